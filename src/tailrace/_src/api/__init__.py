@@ -1,0 +1,1 @@
+"""The `tf.*` functions, written over the primitives."""

@@ -1,0 +1,1 @@
+"""Tapes, reverse and forward differentiation, and batching."""

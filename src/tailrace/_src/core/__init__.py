@@ -1,0 +1,1 @@
+"""Types, tensors, graphs, and `apply`, the one dispatch point."""

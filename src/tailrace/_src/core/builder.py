@@ -1,0 +1,120 @@
+"""Collects nodes while a function, branch or loop body is traced."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+from tailrace._src.core.context import context, current_line, switch
+from tailrace._src.core.graph import Closure, Graph, Node
+from tailrace._src.core.primitive import Primitive
+from tailrace._src.core.source import located
+from tailrace._src.core.tensor import SymbolicTensor, Tensor
+from tailrace._src.core.types import Type
+
+
+def out_of_scope(tensor: SymbolicTensor) -> TypeError:
+    """Make the error for a symbolic tensor that is used outside its graph."""
+    message = located(
+        f"{tensor!r} is out of scope and cannot be used here. It belongs to a function, branch or loop that"
+        " was being traced. Return it from there, or keep it in a `tf.Variable`.",
+        current_line(),
+    )
+    made = tensor._node.source if tensor._node else None
+    return TypeError(located(f"{message}\nIt was made at:", made) if made else message)
+
+
+class GraphBuilder:
+    """A graph under construction. Inside `with builder:`, `apply` appends to it and outer tapes rest.
+
+    It may be entered many times before `finish`.
+    """
+
+    def __init__(self, parent: GraphBuilder | None = None, role: str = "function") -> None:
+        self.parent = parent
+        self.role = role  # "function", "branch" or "loop"
+        self.open = True
+        self.parameters: list[SymbolicTensor] = []
+        self.nodes: list[Node] = []
+        # Nodes that read a dimension. They can be added at any time, and go right after their operand.
+        self.measures: dict[int, list[Node]] = {}
+        self._captures: dict[int, SymbolicTensor] = {}
+        self._saved: list[Any] = []
+
+    def child(self, role: str) -> GraphBuilder:
+        """Return a builder for a branch or loop body of this graph."""
+        return GraphBuilder(self, role)
+
+    def why_unconverted(self) -> str:
+        """Say why Python's own control flow met a tensor of this graph."""
+        return self.parent.why_unconverted() if self.parent else "Use `tf.cond` or `tf.while_loop`."
+
+    def __enter__(self) -> Self:
+        self._saved.append((context.builder, context.tapes))
+        switch(self, ())
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        switch(*self._saved.pop())
+
+    def parameter(self, type_: Type) -> SymbolicTensor:
+        """Add a parameter."""
+        self.parameters.append(SymbolicTensor(type_, self))
+        return self.parameters[-1]
+
+    def capture(self, tensor: Tensor) -> SymbolicTensor:
+        """Return `tensor` as a value of this graph. An outer value becomes a parameter."""
+        if type(tensor) is SymbolicTensor:
+            if tensor._owner is self:
+                return tensor
+            if not tensor._owner.open:
+                raise out_of_scope(tensor)
+        inner = self._captures.get(id(tensor))
+        if inner is None:
+            inner = self._captures[id(tensor)] = SymbolicTensor(tensor._type, self)
+            inner._origin = tensor
+        return inner
+
+    def append(
+        self, primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, Any], types: Sequence[Type]
+    ) -> Sequence[Tensor]:
+        """Add a node whose outputs have the given types, and return them."""
+        node = Node(primitive, [self.capture(x) for x in operands], attrs, (), current_line())
+        node.outputs = [SymbolicTensor(type_, self, node) for type_ in types]
+        self.nodes.append(node)
+        return node.outputs
+
+    def finish(self, results: Sequence[Tensor]) -> Closure:
+        """Close the graph. Its tensors cannot be used after this."""
+        inner = [self.capture(x) for x in results]
+        captures = list(self._captures.values())
+        closure = Closure(
+            Graph(self.parameters + captures, self._ordered_nodes(), inner),
+            [x._origin for x in captures if x._origin is not None],
+        )
+        # A finished graph may be run on other operands, so it must forget these.
+        for parameter in captures:
+            parameter._origin = None
+        self.open, self.parent, self._captures, self.nodes = False, None, {}, []
+        return closure
+
+    def _ordered_nodes(self) -> list[Node]:
+        if not self.measures:
+            return self.nodes
+        nodes = [m for x in self.parameters for m in self.measures.get(id(x), ())]
+        for node in self.nodes:
+            nodes += [node, *(m for x in node.outputs for m in self.measures.get(id(x), ()))]
+        return nodes
+
+
+def inner_builder(role: str) -> GraphBuilder:
+    """Return a builder for a graph inside the one being traced, if any."""
+    return context.builder.child(role) if context.builder else GraphBuilder(None, role)
+
+
+def trace(
+    function: Callable[..., Sequence[Tensor]], types: Sequence[Type] = (), role: str = "function"
+) -> Closure:
+    """Trace a function from flat tensors of the given types to flat tensors."""
+    with inner_builder(role) as builder:
+        return builder.finish(function(*map(builder.parameter, types)))

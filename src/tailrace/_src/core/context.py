@@ -1,0 +1,65 @@
+"""What this thread is doing: which graph it builds and which tapes listen."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from tailrace._src.core.source import Source, user_line
+
+if TYPE_CHECKING:
+    from tailrace._src.core.builder import GraphBuilder
+    from tailrace._src.core.records import Listener
+
+# One entry for each reason, on any thread, why a call cannot go straight to native code. The native
+# entry reads this list's length, which is far cheaper than reading thread-local state.
+DETOURS: list[None] = []
+
+
+class _Context(threading.local):
+    builder: GraphBuilder | None = None
+    tapes: tuple[Listener, ...] = ()
+    # Set while nodes are replayed or differentiated, so that they keep the line that first made them.
+    source: Source | None = None
+
+
+context = _Context()
+
+
+def switch(builder: GraphBuilder | None, tapes: tuple[Listener, ...]) -> None:
+    """Set this thread's builder and tapes. Nothing else may write them."""
+    was_plain = context.builder is None and not context.tapes
+    context.builder, context.tapes = builder, tapes
+    if was_plain != (builder is None and not tapes):
+        if was_plain:
+            DETOURS.append(None)
+        else:
+            DETOURS.pop()
+
+
+@contextlib.contextmanager
+def using(builder: GraphBuilder | None, tapes: tuple[Listener, ...] = ()) -> Iterator[None]:
+    """Run a block with another builder and other tapes. `using(None)` is plain eager mode."""
+    saved = context.builder, context.tapes
+    switch(builder, tapes)
+    try:
+        yield
+    finally:
+        switch(*saved)
+
+
+@contextlib.contextmanager
+def attributed_to(source: Source | None) -> Iterator[None]:
+    """Give the nodes and errors of a block this line. With None they take the stack's again."""
+    saved, context.source = context.source, source
+    try:
+        yield
+    finally:
+        context.source = saved
+
+
+def current_line() -> Source | None:
+    """Return the user's line that is being run or traced."""
+    return context.source or user_line()

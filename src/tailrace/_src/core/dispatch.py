@@ -1,0 +1,178 @@
+"""`apply`: evaluate a primitive or append a node, then tell the tapes."""
+
+from __future__ import annotations
+
+import contextvars
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tailrace._src.core import errors
+from tailrace._src.core.builder import GraphBuilder, out_of_scope
+from tailrace._src.core.context import context, current_line, using
+from tailrace._src.core.errors import DTypeError, OpError, ShapeError
+from tailrace._src.core.primitive import Effect, Primitive
+from tailrace._src.core.records import notify
+from tailrace._src.core.tensor import Array, EagerList, EagerTensor, SymbolicTensor, Tensor
+from tailrace._src.core.types import ListType, TensorType, Type, is_static
+
+# NumPy keeps its warning settings in a context variable. Running in a copy of this context silences
+# overflow and NaN warnings at a tenth of the cost of `np.errstate`.
+QUIET = contextvars.Context()
+QUIET.run(np.seterr, all="ignore")
+
+# Larger values are not worked out while tracing.
+STATIC_LIMIT = 1024
+
+
+def apply(primitive: Primitive, /, *operands: Tensor, **attrs: Any) -> Any:
+    """Apply a primitive. Returns a tensor, or a sequence of them if the primitive has `multiple`."""
+    builder = context.builder
+    try:
+        if builder is None:
+            outputs = evaluate(primitive, operands, attrs)
+        else:
+            outputs = _stage(builder, primitive, operands, attrs)
+    except (ShapeError, DTypeError) as error:
+        raise rejection(error, primitive.name) from None
+    except OpError as error:
+        errors.at(error, current_line())
+        raise
+    if context.tapes:
+        notify(primitive, operands, attrs, outputs)
+    return outputs if primitive.multiple else outputs[0]
+
+
+def rejection(error: ShapeError | DTypeError, name: str) -> Exception:
+    """Return what TensorFlow raises, in the current mode, for operands of the wrong shape or dtype."""
+    message = f"{name}: {error}"
+    eager = errors.at(errors.invalid(message), current_line())
+    if context.builder is None:
+        return eager
+    traced = (ValueError if isinstance(error, ShapeError) else TypeError)(str(eager))
+    traced.__dict__["_when_run"] = eager
+    return traced
+
+
+def when_run(error: BaseException) -> OpError | None:
+    """If `error` is a `rejection` made while tracing, return what running the operation would raise."""
+    return error.__dict__.get("_when_run")
+
+
+def wrap(value: Any, type_: Type) -> Tensor:
+    """Make a tensor of what an evaluation rule returned."""
+    if type(type_) is ListType:
+        return EagerList(value, type_)
+    dtype = type_.dtype
+    if type(value) is not np.ndarray or value.dtype is not dtype.numpy:
+        value = QUIET.copy().run(np.asarray, value, dtype.numpy)
+    return EagerTensor(value, dtype)
+
+
+def evaluate(primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, Any]) -> Sequence[Tensor]:
+    """Compute a primitive's outputs now. The tapes hear nothing."""
+    try:
+        values = [x._value for x in operands]
+    except AttributeError:
+        raise out_of_scope(next(x for x in operands if type(x) is SymbolicTensor)) from None
+    for name in primitive.sizes:
+        for size in attrs[name]:
+            if type(size) is not int:
+                attrs[name] = tuple(map(int, attrs[name]))
+                break
+    types = primitive.infer(*[x._type for x in operands], **attrs)
+    if primitive.evaluate is None:
+        assert primitive.expand is not None
+        with using(None):
+            outputs = primitive.expand(*operands, **attrs)
+        return outputs if primitive.multiple else (outputs,)  # type: ignore[no-any-return]
+    try:
+        if primitive.effect is Effect.CALLBACK:
+            result = primitive.evaluate(*values, **attrs)
+        else:
+            result = QUIET.copy().run(primitive.evaluate, *values, **attrs)
+    except (MemoryError, ValueError, OverflowError) as error:
+        if primitive.effect is not Effect.NONE or not _is_too_large(error):
+            raise
+        raise errors.exhausted(f"{primitive.name}: cannot allocate the result: {error}") from None
+    if primitive.multiple:
+        return [wrap(value, type_) for value, type_ in zip(result, types)]
+    return (wrap(result, types),)
+
+
+def _is_too_large(error: Exception) -> bool:
+    return not isinstance(error, ValueError) or any(
+        s in str(error) for s in ("too big", "too large", "Maxim")
+    )
+
+
+def _stage(
+    builder: GraphBuilder, primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, Any]
+) -> Sequence[Tensor]:
+    types = [x._type for x in operands]
+    if primitive.sizes:
+        operands, attrs = list(operands), dict(attrs)
+        for name in primitive.sizes:
+            sizes = [static_size(size) for size in attrs[name]]
+            operands += [size for size, known in zip(attrs[name], sizes) if known is None]
+            attrs[name] = tuple(sizes)
+    inferred = primitive.infer(*types, **attrs)
+    return builder.append(primitive, operands, attrs, inferred if primitive.multiple else (inferred,))
+
+
+def static_size(size: Any) -> int | None:
+    """Return the value of an integer or scalar tensor, if it is known while tracing."""
+    if not isinstance(size, Tensor):
+        return int(size)
+    value = static_value(size)
+    return None if value is None else int(value)
+
+
+def static_value(tensor: Tensor) -> Array | None:
+    """Return a tensor's value if it is eager, a constant, or small and computed only from those."""
+    if type(tensor) is not SymbolicTensor:
+        return tensor._value if type(tensor) is EagerTensor else None
+    # An explicit stack, because an unrolled loop makes a chain as long as itself.
+    stack = [tensor]
+    while stack:
+        top = stack[-1]
+        if "value" not in top._facts:
+            needed = _needed_for_value(top)
+            waiting = [x for x in needed or () if type(x) is SymbolicTensor and "value" not in x._facts]
+            if waiting:
+                stack += waiting
+                continue
+            top._facts["value"] = None if needed is None else _fold(top, [static_value(x) for x in needed])
+        stack.pop()
+    value: Array | None = tensor._facts["value"]
+    return value
+
+
+def _needed_for_value(tensor: SymbolicTensor) -> Sequence[Tensor] | None:
+    node, type_ = tensor._node, tensor._type
+    if node is None:
+        return None if tensor._origin is None else [tensor._origin]
+    primitive = node.primitive
+    if primitive.effect or primitive.restage or type(type_) is not TensorType or not is_static(type_.shape):
+        return None
+    if primitive.name != "constant" and math.prod(tensor.shape) > STATIC_LIMIT:
+        return None
+    return node.operands
+
+
+def _fold(tensor: SymbolicTensor, values: list[Array | None]) -> Array | None:
+    node = tensor._node
+    if node is None:
+        return values[0]
+    known = [EagerTensor(v, x.dtype) for v, x in zip(values, node.operands) if v is not None]
+    if len(known) < len(values):
+        return None
+    try:
+        outputs = evaluate(node.primitive, *node.bind(known))
+    except (OpError, ShapeError):
+        # The failure belongs to the run that reaches it.
+        return None
+    value: Array = next(new._value for old, new in zip(node.outputs, outputs) if old is tensor)
+    return value

@@ -1,0 +1,139 @@
+"""Nested structures of lists, tuples, mappings and attrs classes."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Callable, Iterator, Mapping, MappingView, Sequence
+from typing import Any
+
+_ATOMS = (str, bytes, bytearray, range, memoryview)
+
+
+def is_nested(seq: Any) -> bool:
+    """Whether `seq` is a structure rather than a leaf."""
+    if isinstance(seq, (list, tuple, dict)):
+        return True
+    if isinstance(seq, (Mapping, Sequence, MappingView)):
+        return not isinstance(seq, _ATOMS)
+    return hasattr(type(seq), "__attrs_attrs__")
+
+
+def _keys(mapping: Mapping[Any, Any]) -> list[Any]:
+    try:
+        return sorted(mapping)
+    except TypeError:
+        raise TypeError("nest only supports dicts with sortable keys.") from None
+
+
+def children(structure: Any) -> list[Any]:
+    """Return the direct parts of a structure. A mapping's come in the order of its sorted keys."""
+    if isinstance(structure, Mapping):
+        return [structure[key] for key in _keys(structure)]
+    if fields := getattr(type(structure), "__attrs_attrs__", None):
+        return [getattr(structure, field.name) for field in fields]
+    return list(structure)
+
+
+def rebuild(structure: Any, parts: list[Any]) -> Any:
+    """Return a structure like the given one, with `parts` in place of its `children`."""
+    kind = type(structure)
+    if isinstance(structure, Mapping):
+        by_key = dict(zip(_keys(structure), parts))
+        items = {key: by_key[key] for key in structure}
+        if isinstance(structure, collections.defaultdict):
+            return kind(structure.default_factory, items)
+        return kind(items)
+    if hasattr(kind, "_fields") or hasattr(kind, "__attrs_attrs__"):
+        return kind(*parts)
+    return parts if isinstance(structure, MappingView) else kind(parts)
+
+
+def _is_composite(value: Any) -> bool:
+    return hasattr(type(value), "_components")
+
+
+def flatten(structure: Any, expand_composites: bool = False) -> list[Any]:
+    """Return the leaves of a structure, in order."""
+    if is_nested(structure):
+        return [leaf for part in children(structure) for leaf in flatten(part, expand_composites)]
+    if expand_composites and _is_composite(structure):
+        return flatten(structure._components(), True)
+    return [structure]
+
+
+def _pack(structure: Any, leaves: Iterator[Any], expand: bool) -> Any:
+    if is_nested(structure):
+        return rebuild(structure, [_pack(part, leaves, expand) for part in children(structure)])
+    if expand and _is_composite(structure):
+        return structure._with_components(_pack(structure._components(), leaves, True))
+    return next(leaves)
+
+
+def pack_sequence_as(structure: Any, flat_sequence: Sequence[Any], expand_composites: bool = False) -> Any:
+    """Return a structure like the given one whose leaves are `flat_sequence`."""
+    if not is_nested(flat_sequence) and not hasattr(flat_sequence, "__array__"):
+        raise TypeError(f"`flat_sequence` must be a sequence, not {type(flat_sequence).__name__}.")
+    count = len(flatten(structure, expand_composites))
+    if count != len(flat_sequence):
+        raise ValueError(
+            f"Could not pack sequence. Structure had {count} atoms, but flat_sequence had"
+            f" {len(flat_sequence)} items. Structure: {structure!r:.200}"
+        )
+    return _pack(structure, iter(flat_sequence), expand_composites)
+
+
+def _same_kind(a: Any, b: Any) -> bool:
+    if hasattr(a, "_fields") and hasattr(b, "_fields"):
+        return type(a).__name__ == type(b).__name__ and bool(a._fields == b._fields)
+    return type(a) is type(b) or any(isinstance(a, k) and isinstance(b, k) for k in (list, Mapping))
+
+
+def assert_same_structure(
+    nest1: Any, nest2: Any, check_types: bool = True, expand_composites: bool = False
+) -> None:
+    """Raise ValueError if two structures nest differently, and TypeError if their containers differ."""
+
+    def problem(reason: str) -> str:
+        return f"The two structures don't have the same nested structure: {reason}.\n{nest1!r}\n{nest2!r}"
+
+    def compare(a: Any, b: Any) -> None:
+        if expand_composites and _is_composite(a) and _is_composite(b):
+            a, b = a._components(), b._components()
+        if is_nested(a) != is_nested(b):
+            raise ValueError(problem("one has a sequence where the other has a leaf"))
+        if not is_nested(a):
+            return
+        if check_types and not _same_kind(a, b):
+            raise TypeError(problem(f"one has a {type(a).__name__} and the other a {type(b).__name__}"))
+        if isinstance(a, Mapping) and isinstance(b, Mapping) and a.keys() != b.keys():
+            raise ValueError(problem("their keys differ"))
+        left, right = children(a), children(b)
+        if len(left) != len(right):
+            raise ValueError(problem("their lengths differ"))
+        for pair in zip(left, right):
+            compare(*pair)
+
+    compare(nest1, nest2)
+
+
+def map_structure(
+    func: Callable[..., Any], *structure: Any, check_types: bool = True, expand_composites: bool = False
+) -> Any:
+    """Apply `func` to corresponding leaves, and return the results in the first structure's form."""
+    if not callable(func):
+        raise TypeError(f"func must be callable, got: {func}")
+    if not structure:
+        raise ValueError("Must provide at least one structure")
+    for other in structure[1:]:
+        assert_same_structure(structure[0], other, check_types, expand_composites)
+    results = [func(*leaves) for leaves in zip(*(flatten(s, expand_composites) for s in structure))]
+    return _pack(structure[0], iter(results), expand_composites)
+
+
+EXPORTS = {
+    "is_nested": "nest.is_nested",
+    "flatten": "nest.flatten",
+    "pack_sequence_as": "nest.pack_sequence_as",
+    "assert_same_structure": "nest.assert_same_structure",
+    "map_structure": "nest.map_structure",
+}

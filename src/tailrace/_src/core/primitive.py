@@ -1,0 +1,59 @@
+"""The record that describes one primitive."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+from collections.abc import Callable, Sequence
+from typing import Any
+
+Rule = Callable[..., Any]
+
+
+class Effect(enum.Flag):
+    """What a node does besides computing its outputs."""
+
+    NONE = 0
+    READ = enum.auto()  # Reads its first operand, a cell. Dropped if unused.
+    WRITE = enum.auto()  # Writes its first operand, a cell.
+    REPORT = enum.auto()  # Prints or raises.
+    CALLBACK = enum.auto()  # Runs the user's Python, which may read and write any variable.
+
+
+@dataclasses.dataclass(eq=False, slots=True)
+class Primitive:
+    """An operation that graphs are made of. Every rule also gets the attributes, as keywords."""
+
+    name: str
+    # Types of operands -> type of the result. Raises ShapeError or DTypeError.
+    infer: Rule
+    # Arrays -> array. It must not write to its operands, and may return a view of one.
+    evaluate: Rule | None = None
+    # One rule for each operand, `rule(g, result, *operands)`, or None where no gradient flows.
+    # Operands beyond the rules have no gradient. None instead of rules means that nobody wrote them,
+    # and differentiating raises.
+    gradient: Sequence[Rule | None] | None = None
+    # Instead of `gradient`: `backward(record, gs, wanted, sums)` returns the gradient of every operand.
+    backward: Rule | None = None
+    # `batch(operands, batched, size)` gives the result with a leading batch axis. Without this rule
+    # the primitive runs in a loop over the batch.
+    batch: Rule | None = None
+    # Makes this a composite: tensors -> tensors, by way of other primitives, after differentiation.
+    # It may return None, before applying anything, to stay as it is.
+    expand: Rule | None = None
+    # For a primitive that holds graphs or functions: `restage(run, *operands)` applies it anew to
+    # operands that may be eager or better known, using `run(graph, operands)` for its graphs.
+    restage: Rule | None = None
+    # Attributes that are tuples of sizes. An entry may be a scalar tensor: then `infer` sees None,
+    # `evaluate` sees the integer, and the other rules see the tensor.
+    sizes: tuple[str, ...] = ()
+    effect: Effect = Effect.NONE
+    # The result is a sequence.
+    multiple: bool = False
+    # "elementwise", "view" (only moves elements), "library" (native code calls `evaluate`) or "other".
+    kind: str = "other"
+    # Whether it can fail on some values, even with static shapes.
+    checks_values: bool = False
+
+    def __repr__(self) -> str:
+        return self.name

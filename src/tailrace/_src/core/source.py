@@ -1,0 +1,40 @@
+"""Finding the user's line, so that every node and error can name it."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import sys
+from types import FrameType
+from typing import NamedTuple
+
+LIBRARY = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
+
+
+class Source(NamedTuple):
+    """One line of the user's program."""
+
+    file: str
+    line: int
+    function: str
+
+    def __str__(self) -> str:
+        text = linecache.getline(self.file, self.line).strip()
+        where = f'  File "{self.file}", line {self.line}, in {self.function}'
+        return f"{where}\n    {text}" if text else where
+
+
+def user_line() -> Source | None:
+    """Return the innermost line on the stack that is outside this library."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        code = frame.f_code
+        if not code.co_filename.startswith(LIBRARY):
+            return Source(code.co_filename, frame.f_lineno, code.co_name)
+        frame = frame.f_back
+    return None
+
+
+def located(message: str, source: Source | None) -> str:
+    """Return `message` followed by the line that it is about."""
+    return f"{message}\n{source}" if source else message

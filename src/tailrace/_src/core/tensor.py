@@ -1,0 +1,333 @@
+"""The operands of primitives: tensors with a value, symbolic tensors, and the cells of variables."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+
+import numpy as np
+
+from tailrace._src.core import types
+from tailrace._src.core.dtypes import DType
+from tailrace._src.core.errors import NotStaticError, OperatorNotAllowedInGraphError
+from tailrace._src.core.shapes import TensorShape, shape_of
+from tailrace._src.core.source import located, user_line
+from tailrace._src.core.types import CellType, ListType, TensorType, Type
+
+if TYPE_CHECKING:
+    from tailrace._src.core.builder import GraphBuilder
+    from tailrace._src.core.graph import Node
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
+
+
+class Operators:
+    """Python's operators, for all that acts as a tensor. `values.operators` attaches them."""
+
+    __slots__ = ()
+    # Makes `array + tensor` call the tensor's operator instead of NumPy's.
+    __array_priority__ = 100
+
+    if TYPE_CHECKING:
+
+        def __add__(self, other: Any) -> Tensor: ...
+        def __radd__(self, other: Any) -> Tensor: ...
+        def __sub__(self, other: Any) -> Tensor: ...
+        def __rsub__(self, other: Any) -> Tensor: ...
+        def __mul__(self, other: Any) -> Tensor: ...
+        def __rmul__(self, other: Any) -> Tensor: ...
+        def __truediv__(self, other: Any) -> Tensor: ...
+        def __rtruediv__(self, other: Any) -> Tensor: ...
+        def __floordiv__(self, other: Any) -> Tensor: ...
+        def __rfloordiv__(self, other: Any) -> Tensor: ...
+        def __mod__(self, other: Any) -> Tensor: ...
+        def __rmod__(self, other: Any) -> Tensor: ...
+        def __pow__(self, other: Any) -> Tensor: ...
+        def __rpow__(self, other: Any) -> Tensor: ...
+        def __matmul__(self, other: Any) -> Tensor: ...
+        def __rmatmul__(self, other: Any) -> Tensor: ...
+        def __and__(self, other: Any) -> Tensor: ...
+        def __rand__(self, other: Any) -> Tensor: ...
+        def __or__(self, other: Any) -> Tensor: ...
+        def __ror__(self, other: Any) -> Tensor: ...
+        def __xor__(self, other: Any) -> Tensor: ...
+        def __rxor__(self, other: Any) -> Tensor: ...
+        def __lt__(self, other: Any) -> Tensor: ...
+        def __le__(self, other: Any) -> Tensor: ...
+        def __gt__(self, other: Any) -> Tensor: ...
+        def __ge__(self, other: Any) -> Tensor: ...
+        def __eq__(self, other: Any) -> Tensor: ...  # type: ignore[override]
+        def __ne__(self, other: Any) -> Tensor: ...  # type: ignore[override]
+        def __neg__(self) -> Tensor: ...
+        def __pos__(self) -> Tensor: ...
+        def __abs__(self) -> Tensor: ...
+        def __invert__(self) -> Tensor: ...
+        def __getitem__(self, key: Any) -> Tensor: ...
+
+    def __hash__(self) -> int:
+        raise TypeError(f"{type(self).__name__} is unhashable. Use its `ref()` as the key instead.")
+
+
+class Reference:
+    """A hashable stand-in for a tensor or variable, equal only for the same object."""
+
+    __slots__ = ("_wrapped",)
+
+    def __init__(self, wrapped: Any) -> None:
+        self._wrapped = wrapped
+
+    def deref(self) -> Any:
+        """Return the tensor or variable."""
+        return self._wrapped
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Reference) and self._wrapped is other._wrapped
+
+    def __hash__(self) -> int:
+        return id(self._wrapped)
+
+    def __repr__(self) -> str:
+        return f"<Reference wrapping {self._wrapped!r}>"
+
+
+class Tensor(Operators):
+    """An immutable array with a dtype."""
+
+    __slots__ = ("__weakref__", "dtype")
+    dtype: DType
+
+    if TYPE_CHECKING:
+        _value: Any
+
+        @property
+        def _type(self) -> Type: ...
+        def numpy(self) -> Any: ...
+
+    @property
+    def shape(self) -> TensorShape:
+        """The shape, as far as it is known."""
+        return shape_of(self._type.shape)
+
+    @property
+    def ndim(self) -> int | None:
+        """The rank, or None."""
+        return self.shape.rank
+
+    @property
+    def device(self) -> str:
+        """The name of the device that holds the value."""
+        return CPU
+
+    def get_shape(self) -> TensorShape:
+        """Return `shape`."""
+        return self.shape
+
+    def set_shape(self, shape: Any) -> None:
+        """Declare more of the shape. A graph checks the claim when it runs."""
+        self.shape.assert_is_compatible_with(shape)
+
+    def ref(self) -> Reference:
+        """Return a hashable reference to this tensor."""
+        return Reference(self)
+
+    def __len__(self) -> int:
+        shape = self._type.shape
+        if shape == ():
+            raise TypeError("Scalar tensor has no `len()`")
+        if shape is None or shape[0] is None:
+            message = "The length of this tensor is not known while tracing. Use `tf.shape(x)[0]`."
+            raise OperatorNotAllowedInGraphError(located(message, user_line()))
+        return shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        if self._type.shape == ():
+            raise TypeError("Cannot iterate over a scalar tensor.")
+        return (self[i] for i in range(len(self)))
+
+    def __copy__(self) -> Tensor:
+        return self
+
+    def __deepcopy__(self, memo: Any) -> Tensor:
+        return self
+
+
+def format_value(value: Any) -> str:
+    """Show an array as TensorFlow does after `numpy=`."""
+    text = repr(value) if isinstance(value, (np.ndarray, bytes)) else repr(value.item())
+    return "\n" + text if "\n" in text else text
+
+
+class EagerTensor(Tensor):
+    """A tensor with a value. The array is never written, though it may be a view of another."""
+
+    __slots__ = ("_value",)
+
+    def __init__(self, value: Array, dtype: DType) -> None:
+        self._value = value
+        self.dtype = dtype
+
+    @property
+    def _type(self) -> TensorType:
+        return tuple.__new__(TensorType, (self.dtype, self._value.shape))
+
+    def numpy(self) -> Any:
+        """Return a copy of the value: an array, or a NumPy scalar for rank 0."""
+        value = self._value
+        return value.copy() if value.ndim else value[()]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            view: Array = np.asarray(self._value, dtype, copy=False).view()
+            view.flags.writeable = False
+            return view
+        return np.array(self._value, dtype, order="C")
+
+    def __bool__(self) -> bool:
+        return bool(self._value)
+
+    def __int__(self) -> int:
+        return int(self._scalar())
+
+    def __float__(self) -> float:
+        return float(self._scalar())
+
+    def __complex__(self) -> complex:
+        return complex(self._scalar())
+
+    def __index__(self) -> int:
+        index: int = self._value.__index__()
+        return index
+
+    def _scalar(self) -> Any:
+        if self._value.size != 1:
+            raise TypeError(f"A tensor of shape {self.shape} cannot be converted to a Python scalar.")
+        return self._value.item()
+
+    def __format__(self, spec: str) -> str:
+        return format(self.numpy(), spec)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return EagerTensor, (self._value, self.dtype)
+
+    def __repr__(self) -> str:
+        value = format_value(self.numpy())
+        return f"<tf.Tensor: shape={self.shape}, dtype={self.dtype.name}, numpy={value}>"
+
+    def __str__(self) -> str:
+        text = str(self.numpy())
+        text = "\n" + text if "\n" in text else text
+        return f"tf.Tensor({text}, shape={self.shape}, dtype={self.dtype.name})"
+
+
+class EagerList(Tensor):
+    """A list with a value."""
+
+    __slots__ = ("_type", "_value")
+    _type: ListType
+
+    def __init__(self, value: Any, type_: ListType) -> None:
+        self._value, self._type, self.dtype = value, type_, type_.dtype
+
+
+class Cell(Tensor):
+    """The storage of a variable. Graphs hold cells, so they keep no Variable or Module alive."""
+
+    __slots__ = ("_type", "array", "variable")
+    _type: CellType
+
+    def __init__(self, array: Array, type_: CellType) -> None:
+        # Native code that writes in place swaps the array for its thread's id until it is done.
+        self.array: Array | int = array
+        self._type, self.dtype = type_, type_.dtype
+        self.variable: Callable[[], Any] | None = None
+
+    @property
+    def _value(self) -> Cell:  # type: ignore[override]
+        return self
+
+    def get(self) -> Array:
+        """Return the current array, waiting for any other thread's call that is writing it."""
+        while isinstance(array := self.array, int):
+            if array == threading.get_ident():
+                raise RuntimeError("A signal handler cannot use a variable that a running graph writes.")
+            time.sleep(1e-5)
+        return array
+
+    def set(self, array: Array) -> None:
+        """Replace the array."""
+        while isinstance(self.array, int):
+            self.get()
+        self.array = array
+
+
+class SymbolicTensor(Tensor):
+    """A value in a graph: a parameter, or an output of a node."""
+
+    __slots__ = ("_facts", "_node", "_origin", "_owner", "_type")
+    _type: Type
+
+    def __init__(self, type_: Type, owner: GraphBuilder, node: Node | None = None) -> None:
+        self._type, self.dtype, self._owner, self._node = type_, type_.dtype, owner, node
+        # For a captured parameter, the outer tensor that it stands for.
+        self._origin: Tensor | None = None
+        # Things worked out about this tensor, such as its static value and its dimensions.
+        self._facts: dict[Any, Any] = {}
+
+    @property
+    def name(self) -> str:
+        """A name made from the operation that produces this tensor."""
+        default = self._node.primitive.name if self._node else "Placeholder"
+        return f"{self._facts.get('name', default)}:0"
+
+    def set_shape(self, shape: Any) -> None:
+        """Declare more of the shape. A graph checks the claim when it runs."""
+        super().set_shape(shape)
+        self._type = TensorType(self.dtype, types.merge_shapes(self._type.shape, TensorShape(shape)._dims))
+
+    def _refuse(self, use: str, advice: str) -> NoReturn:
+        message = f"{use} is not allowed: it has no value while the function is traced. {advice}"
+        raise OperatorNotAllowedInGraphError(located(message, user_line()))
+
+    def __bool__(self) -> bool:
+        self._refuse("Using a symbolic `tf.Tensor` as a Python `bool`", self._owner.why_unconverted())
+
+    def __index__(self) -> int:
+        self._refuse("Using a symbolic `tf.Tensor` as a Python number", "Use `tf.cast` or `tf.range`.")
+
+    __int__ = __float__ = __index__
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NoReturn:
+        message = "Cannot convert a symbolic tf.Tensor to a NumPy array. Use a `tf` function instead."
+        raise NotImplementedError(located(message, user_line()))
+
+    if not TYPE_CHECKING:
+
+        @property
+        def numpy(self):
+            message = "A symbolic tensor has no `numpy()`. Return it from the function, or use `tf.print`."
+            raise AttributeError(located(message, user_line()))
+
+    def __repr__(self) -> str:
+        return f"<tf.Tensor {self.name!r} shape={self.shape} dtype={self.dtype.name}>"
+
+    def __str__(self) -> str:
+        return f'Tensor("{self.name}", shape={self.shape}, dtype={self.dtype.name})'
+
+
+def static_dims(x: Tensor) -> types.Dims:
+    """Return the static dimensions of `x`, whose rank must be known."""
+    shape = x._type.shape
+    if shape is None:
+        raise NotStaticError("This operation needs to know the rank of its operand.")
+    return shape
+
+
+def rank_of(x: Tensor) -> int:
+    """Return the rank of `x`, which must be known."""
+    return len(static_dims(x))
+
+
+EXPORTS = {"Tensor": "Tensor"}

@@ -1,0 +1,1 @@
+"""`tf.function`: signatures, the trace cache, and calling compiled graphs."""

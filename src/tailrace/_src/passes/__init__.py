@@ -1,0 +1,1 @@
+"""Graph to graph: specialise, expand composites, fold, merge, simplify, hoist and prune."""

@@ -1,0 +1,1 @@
+"""One record for each primitive, and a plain function that applies it."""

@@ -1,0 +1,98 @@
+"""Turning Python values, arrays and tensor-like objects into tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tailrace._src.core import dtypes
+from tailrace._src.core.arrays import to_array
+from tailrace._src.core.context import context
+from tailrace._src.core.dispatch import apply
+from tailrace._src.core.dtypes import DType
+from tailrace._src.core.primitive import Primitive
+from tailrace._src.core.tensor import Array, EagerTensor, SymbolicTensor, Tensor
+from tailrace._src.core.types import TensorType
+
+CONSTANT = Primitive(
+    "constant",
+    infer=lambda value, dtype: TensorType(dtype, value.shape),
+    evaluate=lambda value, dtype: value,
+    gradient=(),
+)
+
+_PLAIN = (int, float, bool, complex, str, bytes)
+_FLOATS = (dtypes.float32, dtypes.float64)
+
+
+def constant(array: Array, dtype: DType) -> Tensor:
+    """Wrap an array that nobody will write. While tracing, the result is symbolic."""
+    if context.builder is None:
+        return EagerTensor(array, dtype)
+    result: Tensor = apply(CONSTANT, value=array, dtype=dtype)
+    return result
+
+
+def is_tensor_like(value: Any) -> bool:
+    """Whether `value` is a tensor, or an object such as a variable that stands for one."""
+    return isinstance(value, Tensor) or hasattr(type(value), "__tf_tensor__")
+
+
+def _first_tensor(items: Sequence[Any]) -> Any:
+    """Return the first tensor in nested lists. Objects that adapt to any dtype come last."""
+    weak = None
+    for item in items:
+        if type(item) in _PLAIN:
+            continue
+        found = _first_tensor(item) if isinstance(item, (list, tuple)) else item
+        if found is not None and is_tensor_like(found):
+            if not getattr(found, "_is_weak", False):
+                return found
+            weak = found if weak is None else weak
+    return weak
+
+
+def convert(value: Any, dtype: DType | None = None, hint: DType | None = None) -> Tensor:
+    """Return `value` as a tensor. It must have `dtype`; a value with no dtype of its own prefers `hint`.
+
+    An object converts itself with `__tf_tensor__(dtype=None, name=None)`. If it sets `_is_weak` it has
+    no dtype of its own, like a Python number, and is given the hint as `dtype`.
+    """
+    kind = type(value)
+    if kind is not EagerTensor and kind is not SymbolicTensor:
+        if kind is float or kind is int:
+            # The common case of `x * 2.0`, without the general rules.
+            target = dtype or hint
+            if target is _FLOATS[1] or (target is _FLOATS[0] and -1e38 < value < 1e38):
+                return constant(np.array(value, target.numpy), target)
+            if kind is int and target is not None and target.kind == "i" and -128 <= value < 128:
+                return constant(np.array(value, target.numpy), target)
+        if hasattr(kind, "__tf_tensor__"):
+            value = value.__tf_tensor__(dtype or (hint if getattr(value, "_is_weak", False) else None))
+        elif isinstance(value, (list, tuple)) and (first := _first_tensor(value)) is not None:
+            from tailrace._src.primitives.indexing import stack
+
+            hint = hint if getattr(first, "_is_weak", False) else getattr(first, "dtype", hint)
+            value = stack([convert(item, dtype, hint) for item in value])
+        elif not isinstance(value, Tensor):
+            return constant(*to_array(value, dtype, hint))
+    if dtype is not None and value.dtype is not dtype:
+        raise ValueError(
+            f"Tensor conversion requested dtype {dtype.name} for a Tensor with dtype {value.dtype.name}."
+            " Use `tf.cast`."
+        )
+    return value  # type: ignore[no-any-return]
+
+
+def convert_all(values: Sequence[Any], hint: DType | None = None) -> list[Tensor]:
+    """Convert operands that should share a dtype: the first tensor's, or else the first value's."""
+    first = _first_tensor(values)
+    if first is not None and not getattr(first, "_is_weak", False):
+        hint = getattr(first, "dtype", hint)
+    tensors = []
+    for value in values:
+        tensors.append(convert(value, None, hint))
+        hint = hint or tensors[0].dtype
+    return tensors

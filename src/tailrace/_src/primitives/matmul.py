@@ -1,0 +1,76 @@
+"""The one contraction primitive, behind matmul, tensordot, einsum and convolution."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from tailrace._src.core import types
+from tailrace._src.core.dispatch import apply, rejection
+from tailrace._src.core.errors import ShapeError
+from tailrace._src.core.primitive import Primitive
+from tailrace._src.core.tensor import Array, Tensor, rank_of
+from tailrace._src.core.types import TensorType, Type
+from tailrace._src.primitives import elementwise as ew
+from tailrace._src.primitives import indexing as ix
+from tailrace._src.primitives.deferred import op
+from tailrace._src.primitives.elementwise import NUMBERS, common_dtype
+from tailrace._src.primitives.sizes import broadcast_sizes, dims
+
+
+def _infer(a: Type, b: Type, batch: int, inner: int) -> TensorType:
+    left, right = ix.known_dims(a), ix.known_dims(b)
+    cut = len(left) - inner
+    if cut < batch or not types.compatible(left[cut:], right[batch : batch + inner]):
+        raise ShapeError(f"inner dimensions differ: {left} @ {right}")
+    if batch and not types.compatible(left[:batch], right[:batch]):
+        raise ShapeError(f"batch dimensions differ: {left} @ {right}")
+    outer = (types.merge_shapes(left[:batch], right[:batch]) or ()) if batch else ()
+    return TensorType(common_dtype([a, b], NUMBERS), outer + left[batch:cut] + right[batch + inner :])
+
+
+def _evaluate(a: Array, b: Array, batch: int, inner: int) -> Array:
+    if a.dtype.itemsize == 2 and a.dtype.kind not in "iu":
+        a, b = a.astype(np.float32), b.astype(np.float32)
+    if inner == 1 and a.ndim == b.ndim == batch + 2:
+        return a @ b
+    outer, rows, columns = a.shape[:batch], a.shape[batch : a.ndim - inner], b.shape[batch + inner :]
+    depth = math.prod(b.shape[batch : batch + inner])
+    flat = a.reshape(*outer, math.prod(rows), depth) @ b.reshape(*outer, depth, math.prod(columns))
+    return flat.reshape(outer + rows + columns)
+
+
+def _adjoint(x: Tensor, batch: int, cut: int) -> Tensor:
+    """Swap the axes between `batch` and `cut` with those after `cut`."""
+    x = ix.transpose(x, [*range(batch), *range(cut, rank_of(x)), *range(batch, cut)])
+    return ew.conj(x) if x.dtype.is_complex else x
+
+
+def _left_gradient(g: Tensor, y: Tensor, a: Tensor, b: Tensor, batch: int, inner: int) -> Tensor:
+    return contract(g, _adjoint(b, batch, batch + inner), batch, rank_of(b) - batch - inner)
+
+
+def _right_gradient(g: Tensor, y: Tensor, a: Tensor, b: Tensor, batch: int, inner: int) -> Tensor:
+    return contract(_adjoint(a, batch, rank_of(a) - inner), g, batch, rank_of(a) - batch - inner)
+
+
+MATMUL = Primitive("matmul", _infer, _evaluate, [_left_gradient, _right_gradient])
+
+
+def contract(a: Tensor, b: Tensor, batch: int = 0, inner: int = 1) -> Tensor:
+    """Multiply [batch..., rows..., inner...] by [batch..., inner..., columns...]. Nothing broadcasts."""
+    return apply(MATMUL, a, b, batch=batch, inner=inner)  # type: ignore[no-any-return]
+
+
+@op
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    """Multiply matrices in the last two axes, and broadcast the others."""
+    left, right = rank_of(a), rank_of(b)
+    if left < 2 or right < 2:
+        problem = ShapeError(f"operands must have rank 2 or more: {a.shape} @ {b.shape}")
+        raise rejection(problem, "matmul")
+    if right == 2:
+        return contract(a, b)
+    outer = broadcast_sizes(dims(a)[:-2], dims(b)[:-2])
+    return contract(ix.broadcast(a, outer + dims(a)[-2:]), ix.broadcast(b, outer + dims(b)[-2:]), len(outer))

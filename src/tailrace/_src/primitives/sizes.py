@@ -1,0 +1,186 @@
+"""Sizes: Python integers where they are known while tracing, and int64 scalar tensors elsewhere."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tailrace._src.core import dtypes
+from tailrace._src.core.builder import out_of_scope
+from tailrace._src.core.context import current_line
+from tailrace._src.core.dispatch import rejection, static_value
+from tailrace._src.core.errors import DTypeError, NotStaticError, ShapeError
+from tailrace._src.core.graph import Node
+from tailrace._src.core.primitive import Primitive
+from tailrace._src.core.shapes import TensorShape
+from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor, static_dims
+from tailrace._src.core.types import TensorType
+from tailrace._src.primitives import elementwise as ew
+from tailrace._src.primitives.convert import convert
+
+Size: TypeAlias = Any  # int | Tensor. Python's arithmetic works on both.
+SIZE = TensorType(dtypes.int64, ())
+
+_SHORT = {(), *((n,) for n in range(17))}
+
+DIM = Primitive("dim", lambda x, axis: SIZE, lambda x, axis: x.shape[axis], gradient=())
+
+
+def dim(x: Tensor, axis: int) -> Size:
+    """Return one dimension of `x`. The same dimension always gives the same object."""
+    shape = static_dims(x)
+    if shape[axis] is not None:
+        return shape[axis]
+    assert isinstance(x, SymbolicTensor)
+    axis %= len(shape)
+    if ("dim", axis) not in x._facts:
+        # The node goes into the graph that made `x`. So a backward loop that needs only a shape does
+        # not have to keep the tensor.
+        if not x._owner.open:
+            raise out_of_scope(x)
+        node = Node(DIM, [x], {"axis": axis}, (), current_line())
+        node.outputs = [SymbolicTensor(SIZE, x._owner, node)]
+        x._owner.measures.setdefault(id(x), []).append(node)
+        x._facts["dim", axis] = node.outputs[0]
+    return x._facts["dim", axis]
+
+
+def dims(x: Tensor) -> tuple[Size, ...]:
+    """Return every dimension of `x`."""
+    if type(x) is EagerTensor:
+        return x._value.shape  # type: ignore[no-any-return]
+    shape = static_dims(x)
+    return tuple(dim(x, i) for i in range(len(shape))) if None in shape else shape
+
+
+def is_known(size: Size, value: int | None = None) -> bool:
+    """Whether a size is a Python integer, and equal to `value` if that is given."""
+    return type(size) is int and value in (None, size)
+
+
+def same_size(a: Size, b: Size) -> bool:
+    """Whether two sizes are known to be equal."""
+    return a is b or (type(a) is int and type(b) is int and a == b)
+
+
+def product(sizes: Sequence[Size]) -> Size:
+    """Multiply sizes."""
+    known = functools.reduce(operator.mul, (n for n in sizes if type(n) is int), 1)
+    factors = [n for n in sizes if type(n) is not int]
+    if not factors or not known:
+        return known
+    return functools.reduce(operator.mul, factors if known == 1 else [*factors, known])
+
+
+def larger(a: Size, b: Size) -> Size:
+    """Return the larger of two sizes."""
+    return max(a, b) if type(a) is int and type(b) is int else ew.maximum(a, b)
+
+
+def smaller(a: Size, b: Size) -> Size:
+    """Return the smaller of two sizes."""
+    return min(a, b) if type(a) is int and type(b) is int else ew.minimum(a, b)
+
+
+def choose(condition: Any, a: Size, b: Size) -> Size:
+    """Return `a` if a condition on sizes holds, or else `b`."""
+    if isinstance(condition, Tensor):
+        return ew.select(condition, convert(a, dtypes.int64), b)
+    return a if condition else b
+
+
+def broadcast_sizes(*shapes: Sequence[Size]) -> tuple[Size, ...]:
+    """Return the sizes that shapes broadcast to. Broadcasting to them checks that they can."""
+
+    def both(a: Size, b: Size) -> Size:
+        if is_known(b, 1) or same_size(a, b) or (is_known(a) and a != 1):
+            return a
+        return b if is_known(a, 1) or is_known(b) else choose(a == 1, b, a)
+
+    rank = max(map(len, shapes))
+    padded = [(1,) * (rank - len(shape)) + tuple(shape) for shape in shapes]
+    return tuple(functools.reduce(both, column) for column in zip(*padded))
+
+
+def as_size(value: Any) -> Size:
+    """Convert an integer, or a tensor with one integer in it."""
+    if type(value) is int:
+        return value
+    sizes = as_sizes(value)
+    if len(sizes) != 1:
+        raise rejection(ShapeError(f"expected one integer, got {len(sizes)}"), "size")
+    return sizes[0]
+
+
+def as_sizes(value: Any) -> tuple[Size, ...]:
+    """Convert a shape: a sequence of integers and scalar tensors, a vector, a scalar or a TensorShape."""
+    if isinstance(value, (list, tuple, TensorShape)):
+        if any(item is None for item in value):
+            raise ValueError(f"Cannot convert a partly known shape, {value}, to a tensor. Use `tf.shape`.")
+        return tuple(item if type(item) is int else as_size(item) for item in value)
+    if isinstance(value, (int, np.integer)):
+        return (int(value),)
+    tensor = convert(value)
+    if not tensor.dtype.is_integer and tensor._type.shape != (0,):
+        raise rejection(DTypeError(f"expected integers, got {tensor.dtype.name}"), "size")
+    if len(static_dims(tensor)) > 1:
+        raise rejection(ShapeError(f"expected a scalar or vector, got shape {tensor.shape}"), "size")
+    return tuple(_elements(tensor))
+
+
+def _elements(x: Tensor) -> list[Size]:
+    """Take a scalar or vector apart. Looking through `tf.shape(x)[1:]` keeps what is known of it."""
+    from tailrace._src.primitives.indexing import take
+
+    if (value := static_value(x)) is not None:
+        return value.ravel().tolist()  # type: ignore[no-any-return]
+    assert isinstance(x, SymbolicTensor)
+    shape, node = static_dims(x), x._node
+    if None in shape:
+        raise NotStaticError("The length of this vector of sizes is not known while tracing.")
+    wide = (dtypes.int32, dtypes.int64)
+    if node and all(y.dtype in wide and y._type.shape in _SHORT for y in node.operands):
+        name, operands = (
+            node.primitive.name,
+            [y._origin if y._origin is not None else y for y in node.operands],
+        )
+        if name in ("concat", "reshape", "cast", "identity") and x.dtype in wide:
+            if name == "concat" or len(operands) == 1:
+                return [size for operand in operands for size in _elements(operand)]
+        elif name == "slice" and len(operands) == 1 and shape:
+            (start,), (count,), (step,) = (node.attrs[key] for key in ("start", "shape", "step"))
+            whole = _elements(operands[0])
+            return [whole[start + i * step] for i in range(count)]
+    x = ew.cast(x, dtypes.int64)
+    return [take(x, i) for i in range(len(x))] if shape else [x]
+
+
+def static_ints(value: Any, what: str) -> tuple[int, ...]:
+    """Convert integers, such as axes, whose values must be known while tracing."""
+    sizes = as_sizes(value)
+    if not all(map(is_known, sizes)):
+        raise NotStaticError(f"`{what}` must be known while tracing.")
+    return sizes
+
+
+def as_axis(axis: Any, rank: int, name: str = "axis") -> int:
+    """Convert an axis that may be negative. `name` names the operation in the error."""
+    if type(axis) is not int:
+        (axis,) = static_ints(axis, "axis")
+    if not -rank <= axis < rank:
+        raise rejection(ShapeError(f"axis {axis} is out of range for rank {rank}"), name)
+    return axis % rank  # type: ignore[no-any-return]
+
+
+def as_axes(axis: Any, rank: int, name: str = "axis") -> tuple[int, ...]:
+    """Convert one axis, several, or None for all. They come back sorted."""
+    if axis is None:
+        return tuple(range(rank))
+    axes = sorted(as_axis(a, rank, name) for a in static_ints(axis, "axis"))
+    if len(set(axes)) < len(axes):
+        raise rejection(ShapeError(f"axes {axes} contain a duplicate"), name)
+    return tuple(axes)

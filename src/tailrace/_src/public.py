@@ -1,0 +1,34 @@
+"""Fills the public modules on first use, which keeps `import tailrace` quick."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+# These attach the operators and the gradients of control flow, which any tensor may need.
+import tailrace._src.autodiff.control
+import tailrace._src.values.operators  # noqa: F401
+
+VERSION = "0.1.0"
+
+
+def install(namespace: dict[str, Any], table: dict[str, str]) -> None:
+    """Give a module the names in `table`. Each is at "module:name" under `_src`, or is a submodule."""
+    package = namespace["__name__"]
+
+    def find(name: str) -> Any:
+        if name not in table:
+            raise AttributeError(
+                f"module {package!r} has no attribute {name!r}. tailrace does not have"
+                f" tf{package.removeprefix('tailrace')}.{name}; docs/compatibility.md lists what it has."
+            )
+        module, _, own = table[name].partition(":")
+        found = importlib.import_module(f"tailrace._src.{module}" if module else f"{package}.{name}")
+        namespace[name] = getattr(found, own) if module else found
+        return namespace[name]
+
+    namespace["__getattr__"] = find
+    namespace["__dir__"] = lambda: sorted(table)
+
+
+EXPORTS = {"VERSION": "__version__ version.VERSION"}

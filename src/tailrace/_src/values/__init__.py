@@ -1,0 +1,1 @@
+"""The objects that users hold: variables, specs, arrays of tensors, and the operators on tensors."""

@@ -1,0 +1,133 @@
+"""`x[...]`: integers, slices, `...`, `None`, scalar tensors and boolean masks."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tailrace._src.core import dtypes
+from tailrace._src.core.dispatch import rejection
+from tailrace._src.core.errors import ShapeError
+from tailrace._src.core.tensor import Tensor, rank_of
+from tailrace._src.core.types import compatible
+from tailrace._src.primitives import elementwise as ew
+from tailrace._src.primitives import indexing as ix
+from tailrace._src.primitives.convert import convert, is_tensor_like
+from tailrace._src.primitives.deferred import op
+from tailrace._src.primitives.effects import require
+from tailrace._src.primitives.gather import gather, nonzero
+from tailrace._src.primitives.sizes import Size, as_size, choose, dims, is_known, larger, product, smaller
+
+
+class Region(NamedTuple):
+    """The arguments of the slice primitive for a key, and the shape of the result."""
+
+    start: list[Size]
+    count: list[Size]
+    step: list[Size]
+    shape: list[Size]
+
+
+def _index(value: Any) -> Size:
+    if isinstance(value, (int, np.integer)) and not isinstance(value, bool):
+        return int(value)
+    if is_tensor_like(value) or isinstance(value, np.ndarray):
+        tensor = convert(value)
+        if tensor.dtype.is_integer and tensor._type.shape == ():
+            return as_size(tensor)
+    raise TypeError(
+        "Only integers, slices (`:`), ellipsis (`...`), tf.newaxis (`None`) and scalar tf.int32/tf.int64"
+        f" tensors are valid indices, got {value!r:.100}. Use `tf.gather` for a list of indices."
+    )
+
+
+def _span(key: slice, n: Size) -> tuple[Size, Size, Size]:
+    """Return the start, count and step of a slice, by Python's rules."""
+    start, stop, step = (None if part is None else _index(part) for part in (key.start, key.stop, key.step))
+    step = 1 if step is None else step
+    if is_known(step, 0):
+        raise rejection(ShapeError("the step must not be zero"), "slice")
+    if all(part is None or is_known(part) for part in (start, stop, step, n)):
+        span = range(n)[start:stop:step]
+        return span.start, len(span), span.step
+    if not is_known(step):
+        step = require(step, step != 0, "slice: the step must not be zero")
+    forward = step > 0
+    low, high = choose(forward, 0, -1), n if forward is True else choose(forward, n, n - 1)
+
+    def bound(index: Size, default: Size) -> Size:
+        if index is None or (is_known(index, 0) and forward is True):
+            return default if index is None else 0
+        if is_known(index):
+            return larger(index + n, low) if index < 0 else smaller(index, high)
+        return choose(index < 0, larger(index + n, low), smaller(index, high))
+
+    first, last = bound(start, choose(forward, low, high)), bound(stop, choose(forward, high, low))
+    if is_known(step, 1):
+        return first, last if is_known(first, 0) else larger(last - first, 0), 1
+    return first, larger(-((first - last) // step), 0), step
+
+
+def region(x: Tensor, key: tuple[Any, ...]) -> Region:
+    """Work out what a key of integers, slices, `...` and `None` selects."""
+    sizes = dims(x)
+    spare = len(sizes) - sum(part is not None and part is not Ellipsis for part in key)
+    ellipses = [i for i, part in enumerate(key) if part is Ellipsis]
+    if spare < 0 or len(ellipses) > 1:
+        problem = "too many indices" if spare < 0 else "more than one ellipsis"
+        raise rejection(ShapeError(f"{problem} for a tensor of shape {x.shape}"), "slice")
+    at = ellipses[0] if ellipses else len(key)
+    found = Region([], [], [], [])
+    for part in (*key[:at], *(slice(None),) * spare, *key[at + 1 :]):
+        if part is None:
+            found.shape.append(1)
+            continue
+        n = sizes[len(found.start)]
+        if isinstance(part, slice):
+            start, count, step = _span(part, n)
+            found.shape.append(count)
+        else:
+            start, count, step = _index(part), 1, 1
+            if not is_known(start, 0) and not (is_known(start) and start > 0):
+                # An index below -n stays as it is, so that the error names it.
+                start = choose((start < 0) & (start + n >= 0), start + n, start)
+        found.start.append(start)
+        found.count.append(count)
+        found.step.append(step)
+    return found
+
+
+@op
+def masked(x: Tensor, mask: Tensor, axis: int = 0) -> Tensor:
+    """Keep the parts of `x` where `mask` is true. The mask covers the axes from `axis` on."""
+    end, shape = axis + rank_of(mask), dims(x)
+    if axis == end:
+        raise ValueError("mask cannot be scalar.")
+    if not compatible(ix.known_dims(x._type)[axis:end], mask._type.shape):
+        raise ValueError(f"Shapes {x.shape[axis:end]} and {mask.shape} are incompatible")
+    for m, n in zip(shape[axis:end], dims(mask)):
+        mask = require(mask, m is n or m == n, "boolean_mask: a dimension is {} but the mask's is {}", m, n)
+    count = product(shape[axis:end])
+    flat = ix.reshape(x, [*shape[:axis], count, *shape[end:]])
+    return gather(flat, [nonzero(ix.reshape(ew.cast(mask, dtypes.bool_), [count]))], axis)
+
+
+@op
+def _sliced(x: Tensor, key: list[Any]) -> Tensor:
+    found = region(x, tuple(slice(*part) if type(part) is list else part for part in key))
+    part = ix.slice_(x, found.start, found.count, found.step)
+    unchanged = len(found.shape) == len(found.count) and all(a is b for a, b in zip(found.shape, found.count))
+    return part if unchanged else ix.reshape(part, found.shape)
+
+
+def getitem(x: Any, key: Any) -> Tensor:
+    """Return `x[key]`."""
+    x = convert(x)
+    if isinstance(key, bool) or getattr(key, "dtype", None) == dtypes.bool_.numpy:
+        return masked(x, convert(key))
+    parts = key if isinstance(key, (tuple, list)) else (key,)
+    if any(type(part) is list for part in parts):
+        _index(key)
+    # Slices travel as lists, so that `op` finds the tensors in them.
+    return _sliced(x, [[p.start, p.stop, p.step] if isinstance(p, slice) else p for p in parts])

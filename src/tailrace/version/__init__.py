@@ -1,0 +1,17 @@
+"""`tf.version`."""
+
+# Written by tools/generate_api.py. Change the EXPORTS tables and run `make api`.
+import typing as _typing
+
+from tailrace._src import public as _public
+
+if _typing.TYPE_CHECKING:
+    from tailrace._src.public import VERSION as VERSION
+
+__all__ = [
+    "VERSION",
+]
+
+_public.install(globals(), {
+    "VERSION": "public:VERSION",
+})
