@@ -20,7 +20,14 @@ class Variable(Operators):
 
     _handle: Tensor  # A Cell, or the graph parameter that stands for one.
 
-    def __init__(self, initial_value: Any = None, trainable: bool | None = None, dtype: Any = None) -> None:
+    def __init__(
+        self,
+        initial_value: Any = None,
+        trainable: bool | None = None,
+        dtype: Any = None,
+        name: Any = None,
+        **_: Any,
+    ) -> None:
         with using(None):
             value = convert(initial_value, None if dtype is None else dtypes.as_dtype(dtype))
         self.dtype, self.trainable = value.dtype, trainable is None or trainable
