@@ -43,8 +43,7 @@ def _evaluate(a: Array, b: Array, batch: int, inner: int) -> Array:
 
 def _adjoint(x: Tensor, batch: int, cut: int) -> Tensor:
     """Swap the axes between `batch` and `cut` with those after `cut`."""
-    x = ix.transpose(x, [*range(batch), *range(cut, rank_of(x)), *range(batch, cut)])
-    return ew.conj(x) if x.dtype.is_complex else x
+    return conjugate(ix.transpose(x, [*range(batch), *range(cut, rank_of(x)), *range(batch, cut)]))
 
 
 def _left_gradient(g: Tensor, y: Tensor, a: Tensor, b: Tensor, batch: int, inner: int) -> Tensor:
@@ -74,3 +73,21 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
         return contract(a, b)
     outer = broadcast_sizes(dims(a)[:-2], dims(b)[:-2])
     return contract(ix.broadcast(a, outer + dims(a)[-2:]), ix.broadcast(b, outer + dims(b)[-2:]), len(outer))
+
+
+@op
+def transposed(x: Tensor) -> Tensor:
+    """Swap the last two axes."""
+    if rank_of(x) < 2:
+        raise rejection(ShapeError(f"expected matrices, got shape {x.shape}"), "transpose")
+    return ix.move_axis(x, -1, -2)
+
+
+def conjugate(x: Tensor) -> Tensor:
+    """Return the complex conjugate, or a real `x` itself."""
+    return ew.conj(x) if x.dtype.is_complex else x
+
+
+def adjoint(x: Tensor) -> Tensor:
+    """Return the conjugate transpose of the matrices in the last two axes."""
+    return conjugate(transposed(x))
