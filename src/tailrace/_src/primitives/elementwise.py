@@ -9,7 +9,7 @@ import numpy as np
 
 from tailrace._src.core import dtypes, errors
 from tailrace._src.core.context import context
-from tailrace._src.core.dispatch import QUIET, apply
+from tailrace._src.core.dispatch import QUIET, apply, rejection
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import DTypeError
 from tailrace._src.core.primitive import Primitive, Rule
@@ -31,6 +31,18 @@ def common_dtype(types: Sequence[Type], kinds: str = ANY) -> DType:
     if dtype.kind not in kinds:
         raise DTypeError(f"{dtype.name} operands are not supported")
     return dtype
+
+
+def operands(name: str, kinds: str, *values: Any) -> list[Tensor]:
+    """Convert the operands of the function `name`, which must share a dtype of one of these kinds."""
+    tensors = convert_all(values)
+    for tensor in tensors:
+        if tensor.dtype is not tensors[0].dtype or tensor.dtype.kind not in kinds:
+            try:
+                common_dtype([x._type for x in tensors], kinds)
+            except DTypeError as error:
+                raise rejection(error, name) from None
+    return tensors
 
 
 class Elementwise(Primitive):
@@ -245,6 +257,19 @@ equal = elementwise("equal", np.equal, (), ANY, result=_boolean)
 not_equal = elementwise("not_equal", np.not_equal, (), ANY, result=_boolean)
 less = elementwise("less", np.less, (), REALS, result=_boolean)
 less_equal = elementwise("less_equal", np.less_equal, (), REALS, result=_boolean)
+
+
+def greater(x: Any, y: Any) -> Tensor:
+    """Return `x > y`."""
+    x, y = convert_all((x, y))
+    return less(y, x)
+
+
+def greater_equal(x: Any, y: Any) -> Tensor:
+    """Return `x >= y`."""
+    x, y = convert_all((x, y))
+    return less_equal(y, x)
+
 
 # On booleans these are the logical operations.
 bitwise_and = elementwise("bitwise_and", np.bitwise_and, (), BITS)

@@ -1,0 +1,228 @@
+"""Arithmetic on the elements of tensors."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from tailrace._src.core import dtypes
+from tailrace._src.core.dispatch import rejection
+from tailrace._src.core.errors import ShapeError
+from tailrace._src.core.tensor import Tensor, rank_of
+from tailrace._src.primitives import elementwise as ew
+from tailrace._src.primitives import indexing as ix
+from tailrace._src.primitives.convert import convert, convert_all, is_tensor_like
+from tailrace._src.primitives.deferred import op
+from tailrace._src.primitives.effects import require
+from tailrace._src.primitives.sizes import dims, same_size
+from tailrace._src.values.indexed_slices import IndexedSlices
+from tailrace._src.values.operators import true_divide
+
+
+def add(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """Return `x + y`. Strings are joined."""
+    return ew.add(x, y)
+
+
+def subtract(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """Return `x - y`."""
+    return ew.subtract(x, y)
+
+
+def multiply(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """Return `x * y`."""
+    return ew.multiply(x, y)
+
+
+def divide(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """Return `x / y`. Integers give a floating-point result."""
+    return true_divide(x, y)
+
+
+def truediv(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """Return `x / y` as Python does. Integers give a floating-point result."""
+    return true_divide(x, y)
+
+
+def realdiv(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """Return `x / y` for floating-point or complex operands."""
+    return ew.divide(x, y)
+
+
+def floordiv(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """Return `x / y`, rounded down."""
+    return ew.floordiv(x, y)
+
+
+def floormod(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """Return the remainder of `x // y`, which has the sign of `y`."""
+    return ew.floormod(x, y)
+
+
+def truncatediv(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """Return `x / y`, rounded toward zero."""
+    x, y = convert_all((x, y))
+    if x.dtype.is_integer:
+        return ew.floordiv(x - truncatemod(x, y), y)
+    quotient = ew.divide(x, y)
+    return ew.select(quotient < 0, ew.ceil(quotient), ew.floor(quotient))
+
+
+def truncatemod(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """Return the remainder of `truncatediv`, which has the sign of `x`."""
+    x, y = convert_all((x, y))
+    if x.dtype.is_floating:
+        rest = abs(x) % abs(y)
+        return ew.select(x < 0, -rest, rest)
+    rest = x % y
+    return ew.select((rest != 0) & ((x < 0) != (y < 0)), rest - y, rest)
+
+
+def pow_(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """Return `x` to the power `y`."""
+    return ew.power(x, y)
+
+
+def maximum(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """Return the larger of `x` and `y`. On a tie the gradient goes to `x`."""
+    return ew.maximum(x, y)
+
+
+def minimum(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """Return the smaller of `x` and `y`. On a tie the gradient goes to `x`."""
+    return ew.minimum(x, y)
+
+
+def negative(x: Any, name: str | None = None) -> Tensor:
+    """Return `-x`."""
+    return ew.negative(x)
+
+
+def abs_(x: Any, name: str | None = None) -> Tensor:
+    """Return the magnitude of each element."""
+    return ew.absolute(x)
+
+
+def sign(x: Any, name: str | None = None) -> Tensor:
+    """Return -1, 0 or 1 for each element, or `x / |x|` if it is complex."""
+    return ew.sign(x)
+
+
+def reciprocal(x: Any, name: str | None = None) -> Tensor:
+    """Return `1 / x`."""
+    return ew.divide(1, convert(x))
+
+
+def square(x: Any, name: str | None = None) -> Tensor:
+    """Return `x * x`."""
+    x = convert(x)
+    return ew.multiply(x, x)
+
+
+def squared_difference(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """Return the square of the distance between `x` and `y`."""
+    difference = ew.subtract(x, y)
+    return difference * (ew.conj(difference) if difference.dtype.is_complex else difference)
+
+
+def divide_no_nan(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """Return `x / y`, but 0 where `y` is 0."""
+    x, y = convert_all((x, y))
+    is_zero = y == 0
+    # The inner selection keeps NaN out of the gradient.
+    return ew.select(is_zero, 0, true_divide(x, ew.select(is_zero, 1, y)))
+
+
+def multiply_no_nan(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """Return `x * y`, but 0 where `y` is 0, even if `x` is infinite or NaN."""
+    x, y = convert_all((x, y))
+    return ew.select((y == 0) & (x - x != 0), 0, x) * y
+
+
+def reciprocal_no_nan(x: Any, name: str | None = None) -> Tensor:
+    """Return `1 / x`, but 0 where `x` is 0."""
+    return divide_no_nan(1, convert(x))
+
+
+def scalar_mul(scalar: Any, x: Any, name: str | None = None) -> Any:
+    """Multiply a tensor or `IndexedSlices` by a scalar. Slices stay slices."""
+    values = convert(x.values if isinstance(x, IndexedSlices) else x)
+    scalar = convert(scalar, values.dtype)
+    if scalar._type.shape not in ((), None):
+        raise ValueError(f"`scalar` must have rank 0, but has shape {scalar.shape}.")
+    scaled = ix.refine(scalar, ()) * values
+    return IndexedSlices(scaled, x.indices, x.dense_shape) if isinstance(x, IndexedSlices) else scaled
+
+
+def add_n(inputs: Sequence[Any], name: str | None = None) -> Tensor:
+    """Add tensors or `IndexedSlices` of one shape. Nothing broadcasts."""
+    if is_tensor_like(inputs) or not hasattr(inputs, "__iter__") or not (inputs := list(inputs)):
+        raise ValueError("`inputs` must be a list of at least one tensor.")
+    return _add_n(convert_all(inputs))
+
+
+@op
+def _add_n(terms: Sequence[Tensor]) -> Tensor:
+    return functools.reduce(lambda total, term: total + _with_shape_of(term, total), terms)
+
+
+def _with_shape_of(x: Tensor, other: Tensor) -> Tensor:
+    if rank_of(x) != rank_of(other) or not x.shape.is_compatible_with(other.shape):
+        raise rejection(ShapeError(f"inputs must have the same shape: {other.shape} vs. {x.shape}"), "add_n")
+    for m, n in zip(dims(other), dims(x)):
+        if not same_size(m, n):
+            x = require(x, m == n, "add_n: inputs must have the same shape: size {} vs. {}", m, n)
+    return x
+
+
+def accumulate_n(
+    inputs: Sequence[Any], shape: Any = None, tensor_dtype: Any = None, name: str | None = None
+) -> Tensor:
+    """Return `add_n(inputs)`, and check its shape and dtype if they are given."""
+    total = add_n(inputs)
+    if tensor_dtype is not None and dtypes.as_dtype(tensor_dtype) is not total.dtype:
+        raise TypeError(f"`tensor_dtype` is {tensor_dtype!r}, but the inputs are {total.dtype!r}.")
+    total.shape.assert_is_compatible_with(shape)
+    return total
+
+
+def polyval(coeffs: Sequence[Any], x: Any, name: str | None = None) -> Tensor:
+    """Evaluate a polynomial whose coefficients are listed from the highest power down."""
+    if not isinstance(coeffs, list):
+        raise ValueError(f"`coeffs` must be a list, not {type(coeffs).__name__}.")
+    x = convert(x)
+    if not coeffs:
+        return ix.full_like(x)
+    terms = [convert(coefficient, None, x.dtype) for coefficient in coeffs]
+    return functools.reduce(lambda total, coefficient: coefficient + total * x, terms)
+
+
+EXPORTS = {
+    "add": "add math.add",
+    "subtract": "subtract math.subtract",
+    "multiply": "multiply math.multiply",
+    "divide": "divide math.divide",
+    "truediv": "truediv math.truediv",
+    "pow_": "pow math.pow",
+    "maximum": "maximum math.maximum",
+    "minimum": "minimum math.minimum",
+    "negative": "negative math.negative",
+    "abs_": "abs math.abs",
+    "sign": "sign math.sign",
+    "square": "square math.square",
+    "scalar_mul": "scalar_mul math.scalar_mul",
+    "add_n": "add_n math.add_n",
+    "floordiv": "math.floordiv",
+    "reciprocal": "math.reciprocal",
+    "squared_difference": "math.squared_difference",
+    "divide_no_nan": "math.divide_no_nan",
+    "multiply_no_nan": "math.multiply_no_nan",
+    "reciprocal_no_nan": "math.reciprocal_no_nan",
+    "accumulate_n": "math.accumulate_n",
+    "polyval": "math.polyval",
+    "floormod": "math.floormod math.mod",
+    "realdiv": "realdiv",
+    "truncatediv": "truncatediv",
+    "truncatemod": "truncatemod",
+}
