@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
-from tailrace._src.core.context import attributed_to, context, current_line
+from tailrace._src.core.context import attributed_to, context, current_line, switch
 from tailrace._src.core.records import Record
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import EagerTensor, Tensor
@@ -52,6 +53,30 @@ class Recorder:
         """Keep a record, and follow its outputs."""
         self.records.append(record)
         self.follow(record.outputs)
+
+    def start(self) -> None:
+        """Listen to this thread's operations."""
+        switch(context.builder, (*context.tapes, self))
+
+    def stop(self) -> None:
+        """Stop listening. Tapes need not stop in the order that they started in."""
+        switch(context.builder, tuple(tape for tape in context.tapes if tape is not self))
+
+    def release(self) -> None:
+        """Let go of every tensor, and record no more."""
+        self.records, self.followed, self.watch_variables = [], {}, False
+
+
+@contextlib.contextmanager
+def recording(sources: Sequence[Tensor], watch_variables: bool = False) -> Iterator[Recorder]:
+    """Record what a block computes from these tensors. Other tapes go on listening."""
+    tape = Recorder(watch_variables)
+    tape.follow(sources)
+    tape.start()
+    try:
+        yield tape
+    finally:
+        tape.stop()
 
 
 class Sums:
@@ -129,6 +154,21 @@ def backprop(records: Sequence[Record], sums: Sums, sources: Sequence[Tensor]) -
             for x, want, g in zip(operands, wanted, _gradients(record, gs, wanted, sums)):
                 if want and g is not None:
                     sums.add(x, g)
+
+
+def pull_back(
+    records: Sequence[Record],
+    targets: Sequence[Tensor],
+    seeds: Sequence[Gradient | None],
+    sources: Sequence[Tensor],
+) -> Sums:
+    """Return the gradients for the sources, given those for the targets."""
+    sums = Sums()
+    for y, g in zip(targets, seeds):
+        if g is not None:
+            sums.add(y, g)
+    backprop(records, sums, sources)
+    return sums
 
 
 def _gradients(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Sequence
 from typing import Any, Protocol
 
@@ -14,7 +15,7 @@ from tailrace._src.core.tensor import SymbolicTensor, Tensor
 class Record:
     """One application of a primitive, shared by all the tapes that follow it."""
 
-    __slots__ = ("attrs", "listeners", "node", "operands", "outputs", "primitive")
+    __slots__ = ("__weakref__", "attrs", "listeners", "node", "operands", "outputs", "primitive")
 
     def __init__(
         self,
@@ -25,9 +26,22 @@ class Record:
     ) -> None:
         self.primitive, self.operands, self.attrs, self.outputs = primitive, operands, attrs, outputs
         first = outputs[0]
-        self.node: Node | None = first._node if type(first) is SymbolicTensor else None
+        self.node: Node | None = None
+        if type(first) is SymbolicTensor:
+            self.node = first._node
+            first._facts["record"] = weakref.ref(self)
         # Differentiating a branch or loop gives its node more outputs, which these must follow too.
         self.listeners: list[Listener] = []
+
+
+def record_of(node: Node) -> Record:
+    """Return the record of a node in an open graph: the one that tapes share, if they have it."""
+    shared = node.outputs[0]._facts.get("record")
+    record: Record | None = shared() if shared else None
+    if record is None:
+        operands, attrs = node.bind([x if x._origin is None else x._origin for x in node.operands])
+        record = Record(node.primitive, operands, attrs, node.outputs)
+    return record
 
 
 class Listener(Protocol):

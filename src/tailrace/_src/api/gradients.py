@@ -1,0 +1,285 @@
+"""`GradientTape` and the other ways to ask for a derivative."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+from tailrace._src.autodiff.backprop import Recorder, pull_back, recording
+from tailrace._src.autodiff.sources import (
+    UnconnectedGradients,
+    as_source,
+    as_sources,
+    seed,
+    to_user,
+    variables_among,
+    wants_zeros,
+)
+from tailrace._src.core import nest
+from tailrace._src.core.builder import GraphBuilder
+from tailrace._src.core.context import context, current_line, using
+from tailrace._src.core.records import Listener, Record, record_of
+from tailrace._src.core.source import located
+from tailrace._src.core.tensor import EagerTensor, Tensor
+from tailrace._src.core.types import CellType
+from tailrace._src.primitives import elementwise as ew
+from tailrace._src.primitives import lists
+from tailrace._src.primitives.convert import convert
+from tailrace._src.values.variable import Variable
+
+NONE = UnconnectedGradients.NONE
+
+
+def _open_graphs(below: GraphBuilder | None) -> list[GraphBuilder]:
+    """Return the graphs that are being traced inside `below`, outermost first."""
+    builders, builder = [], context.builder
+    while builder is not None and builder is not below:
+        builders.append(builder)
+        builder = builder.parent
+    return builders[::-1]
+
+
+def _records_in(builders: Sequence[GraphBuilder]) -> list[Record]:
+    nodes = [node for builder in builders for node in builder.nodes]
+    return [record_of(node) for node in nodes if node.outputs and node.primitive.gradient != ()]
+
+
+class _Tape:
+    """What tapes and accumulators share: they record inside a `with` block."""
+
+    def __init__(self, watch_variables: bool) -> None:
+        self._recorder = Recorder(watch_variables)
+        self._recording = False
+        self._builder: GraphBuilder | None = None
+
+    def __enter__(self) -> Self:
+        if self._recording:
+            raise ValueError("This tape is still recording, so it cannot be entered again.")
+        self._recording, self._builder = True, context.builder
+        self._recorder.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._recording:
+            self._recording = False
+            self._recorder.stop()
+
+    def _records(self, targets: Sequence[Tensor], sources: Sequence[Tensor]) -> list[Record]:
+        """Return the records so far. A tape hears of a branch or loop only at its end, so look inside."""
+        builders = _open_graphs(self._builder) if self._recording else []
+        if not builders:
+            return list(self._recorder.records)
+        inner = _records_in(builders)
+        needed, known = set(map(id, targets)), set(map(id, sources))
+        for record in reversed(inner):
+            if any(id(y) in needed and id(y) not in known and y.dtype.kind in "fco" for y in record.outputs):
+                needed.update(map(id, record.operands))
+        for x in (x for builder in builders for x in builder.parameters):
+            if id(x) in needed - known and x.dtype.kind in "fco" and not isinstance(x._type, CellType):
+                message = (
+                    "This derivative is taken inside a loop or function, but its tape began outside, so it"
+                    " cannot see how the loop variables or arguments were computed. Open the tape inside."
+                )
+                raise NotImplementedError(located(message, current_line()))
+        heard = Recorder(self._recorder.watch_variables)
+        heard.followed, heard.records = dict(self._recorder.followed), list(self._recorder.records)
+        for record in inner:
+            if heard.follows(record.operands):
+                heard.add(record)
+        return heard.records
+
+    def _as_targets(self, structure: Any) -> list[Tensor]:
+        """Convert the leaves. This tape must see a variable being read, even if it has stopped."""
+        leaves = nest.flatten(structure)
+        if all(isinstance(leaf, Tensor) for leaf in leaves):
+            return leaves
+        if any(leaf is None for leaf in leaves):
+            raise TypeError("Argument `target` should be a tensor, or a structure of them, but has None.")
+        others = tuple(tape for tape in context.tapes if tape is not self._recorder)
+        with using(context.builder, (*others, self._recorder)):
+            return [convert(leaf) for leaf in leaves]
+
+
+class GradientTape(_Tape):
+    """Records operations on watched tensors and trainable variables, so that they can be differentiated.
+
+    Unless it is `persistent`, a tape gives one gradient or Jacobian and then frees what it recorded.
+    """
+
+    def __init__(self, persistent: bool = False, watch_accessed_variables: bool = True) -> None:
+        super().__init__(watch_accessed_variables)
+        self._persistent, self._watch_accessed_variables = persistent, watch_accessed_variables
+        self._spent = False
+        self._spent_cells: list[Tensor] = []
+
+    def __enter__(self) -> Self:
+        if self._spent:
+            self._start_afresh()
+        return super().__enter__()
+
+    def _start_afresh(self) -> None:
+        self._recorder.release()
+        self._recorder.watch_variables, self._spent = self._watch_accessed_variables, False
+
+    def watch(self, tensor: Any) -> None:
+        """Record operations on a tensor or variable, or on each one in a structure."""
+        self._recorder.follow(as_sources(nest.flatten(tensor, expand_composites=True)))
+
+    def watched_variables(self) -> tuple[Variable, ...]:
+        """Return the variables that this tape watches, in the order that they were created."""
+        return tuple(variables_among(self._spent_cells if self._spent else self._cells()))
+
+    def _cells(self) -> list[Tensor]:
+        followed = self._recorder.followed.values()
+        return [x for x in followed if type(x) is not EagerTensor and isinstance(x._type, CellType)]
+
+    @contextlib.contextmanager
+    def stop_recording(self) -> Iterator[None]:
+        """Leave the operations in a `with` block off this tape."""
+        if self._spent:
+            raise RuntimeError("Trying to stop recording a tape which is not recording.")
+        self._check_can_interrupt("stop_recording")
+        self.__exit__()
+        try:
+            yield
+        finally:
+            self.__enter__()
+
+    def reset(self) -> None:
+        """Forget all that was recorded and watched, and go on recording."""
+        self._check_can_interrupt("reset")
+        self._start_afresh()
+
+    def _check_can_interrupt(self, method: str) -> None:
+        if not self._recording:
+            raise ValueError("Tape is not recording.")
+        if context.builder is not self._builder:
+            message = (
+                f"`{method}` cannot be used in a branch, loop or function that is traced inside the tape's"
+                " `with` block. Use `tf.stop_gradient`, or open the tape inside."
+            )
+            raise NotImplementedError(located(message, current_line()))
+
+    def _use(self, target: Any, sources: Any) -> tuple[list[Record], list[Tensor], list[Tensor]]:
+        """Return the records, targets and sources for one derivative."""
+        if self._spent:
+            raise RuntimeError(
+                "A non-persistent GradientTape can only be used to compute one set of gradients (or"
+                " jacobians). Create it with `persistent=True` to ask for more."
+            )
+        if sources is None:
+            raise TypeError("Argument `sources` should be a tensor or variable, or a structure of them.")
+        targets, flat_sources = self._as_targets(target), as_sources(sources)
+        records = self._records(targets, flat_sources)
+        # A branch may be traced more than once, and so may the other branch use the tape.
+        if not self._persistent and not _open_graphs(self._builder):
+            self.__exit__()
+            self._spent, self._spent_cells = True, self._cells()
+            self._recorder.release()
+        return records, targets, flat_sources
+
+    def gradient(
+        self, target: Any, sources: Any, output_gradients: Any = None, unconnected_gradients: Any = NONE
+    ) -> Any:
+        """Return the gradient of the sum of `target` for each source, in the structure of `sources`.
+
+        `output_gradients` weights the elements of the target. A source that is only gathered from gets
+        `IndexedSlices`.
+        """
+        zeros = wants_zeros(unconnected_gradients)
+        records, targets, flat_sources = self._use(target, sources)
+        sums = pull_back(records, targets, _seeds(targets, output_gradients), flat_sources)
+        return nest.pack_sequence_as(sources, [to_user(sums, x, zeros) for x in flat_sources])
+
+
+def _seeds(targets: Sequence[Tensor], given: Any) -> list[Tensor | None]:
+    weights = [None] * len(targets) if given is None else nest.flatten(given)
+    if len(weights) != len(targets):
+        raise ValueError(f"Got {len(weights)} output gradients for {len(targets)} targets.")
+    return [seed(y, weight) for y, weight in zip(targets, weights)]
+
+
+class ForwardAccumulator(_Tape):
+    """Computes how results change when `primals` move in the direction of `tangents`."""
+
+    def __init__(self, primals: Any, tangents: Any) -> None:
+        super().__init__(watch_variables=False)
+        self._primals, given = as_sources(primals), nest.flatten(tangents)
+        if len(set(map(id, self._primals))) < len(self._primals):
+            raise ValueError("A tensor was specified as a primal multiple times. Sum its tangents instead.")
+        if len(given) != len(self._primals):
+            raise ValueError(f"Got {len(given)} tangents for {len(self._primals)} primals.")
+        self._tangents = [seed(x, tangent) for x, tangent in zip(self._primals, given)]
+        self._recorder.follow(self._primals)
+        self._outer: tuple[Listener, ...] = ()
+
+    def __enter__(self) -> Self:
+        self._outer = context.tapes
+        return super().__enter__()
+
+    def jvp(self, primals: Any, unconnected_gradients: Any = NONE) -> Any:
+        """Return the Jacobian-vector product for a tensor computed in the block, or for a structure."""
+        zeros = wants_zeros(unconnected_gradients)
+        targets = self._as_targets(primals)
+        records = self._records(targets, self._primals)
+        outer = self._outer if context.builder is self._builder else context.tapes
+        # The backward pass is linear in its seeds, so its own gradient for them is the forward product.
+        with using(context.builder, outer):
+            seeds = [seed(y) for y in targets]
+            present = [u for u in seeds if u is not None]
+            with recording(present) as tape:
+                sums = pull_back(records, targets, seeds, self._primals)
+                pairs = [
+                    (g, t) for x, t in zip(self._primals, self._tangents) if (g := sums.get(x)) is not None
+                ]
+            sums = pull_back(tape.records, [g for g, _ in pairs], [t for _, t in pairs], present)
+            found = [None if u is None else sums.get(u) for u in seeds]
+        products = [lists.zeros_like(y) if g is None and zeros else g for y, g in zip(targets, found)]
+        return nest.pack_sequence_as(primals, products)
+
+
+def stop_gradient(input: Any, name: str | None = None) -> Any:
+    """Return the same value, but as a constant to every derivative."""
+    if hasattr(type(input), "_components") and not isinstance(input, Variable):
+        return nest.map_structure(stop_gradient, input, expand_composites=True)
+    return ew.stop_gradient(convert(input))
+
+
+def _as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, (list, tuple)) else [value]
+
+
+def _graph_records(name: str, stops: Sequence[Tensor] = ()) -> list[Record]:
+    if context.builder is None:
+        raise RuntimeError(
+            f"tf.{name} is not supported when eager execution is enabled. Use tf.GradientTape instead."
+        )
+    stopped = set(map(id, stops))
+    return [r for r in _records_in(_open_graphs(None)) if not all(id(y) in stopped for y in r.outputs)]
+
+
+def gradients(
+    ys: Any,
+    xs: Any,
+    grad_ys: Any = None,
+    name: str = "gradients",
+    gate_gradients: bool = False,
+    aggregation_method: Any = None,
+    stop_gradients: Any = None,
+    unconnected_gradients: Any = NONE,
+) -> list[Any]:
+    """Inside a `tf.function`, return the gradient of the sum of `ys` for each of `xs`. It needs no tape."""
+    zeros = wants_zeros(unconnected_gradients)
+    targets, sources = [convert(y) for y in _as_list(ys)], [as_source(x) for x in _as_list(xs)]
+    records = _graph_records("gradients", [] if stop_gradients is None else as_sources(stop_gradients))
+    sums = pull_back(records, targets, _seeds(targets, grad_ys), sources)
+    return [to_user(sums, x, zeros) for x in sources]
+
+
+EXPORTS = {
+    "GradientTape": "GradientTape autodiff.GradientTape",
+    "ForwardAccumulator": "autodiff.ForwardAccumulator",
+    "stop_gradient": "stop_gradient",
+    "gradients": "gradients",
+}

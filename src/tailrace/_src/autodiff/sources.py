@@ -1,0 +1,135 @@
+"""Between what users differentiate, such as variables and structures, and the tensors that tapes follow."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+from typing import Any
+
+from tailrace._src.autodiff.backprop import Gradient, Sums
+from tailrace._src.core import dtypes, nest
+from tailrace._src.core.tensor import Cell, SymbolicTensor, Tensor, rank_of
+from tailrace._src.core.types import CellType, is_differentiable
+from tailrace._src.primitives import elementwise as ew
+from tailrace._src.primitives import indexing as ix
+from tailrace._src.primitives import lists
+from tailrace._src.primitives.convert import convert, is_tensor_like
+from tailrace._src.primitives.deferred import op
+from tailrace._src.primitives.gather import scatter
+from tailrace._src.primitives.patches import Patch
+from tailrace._src.primitives.sizes import dims, product
+from tailrace._src.values.indexed_slices import IndexedSlices
+from tailrace._src.values.variable import Variable
+
+
+class UnconnectedGradients(enum.Enum):
+    """What to return for a source that the target does not depend on."""
+
+    NONE = "none"
+    ZERO = "zero"
+
+
+def wants_zeros(unconnected_gradients: Any) -> bool:
+    """Read an `unconnected_gradients` argument."""
+    try:
+        return UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
+    except ValueError:
+        raise ValueError(f"Unknown value for unconnected_gradients: {unconnected_gradients!r}") from None
+
+
+def as_source(value: Any) -> Tensor:
+    """Return the tensor that tapes follow for a value. For a variable that is its cell."""
+    if isinstance(value, Variable):
+        return value._handle
+    if not is_tensor_like(value):
+        raise ValueError(
+            f"Passed in object {value!r:.80} of type {type(value).__name__!r}, expected tf.Tensor or"
+            " tf.Variable."
+        )
+    return convert(value)
+
+
+def as_sources(structure: Any) -> list[Tensor]:
+    """Apply `as_source` to each leaf."""
+    return [as_source(leaf) for leaf in nest.flatten(structure)]
+
+
+def variables_among(tensors: Sequence[Tensor]) -> list[Variable]:
+    """Return the living variables whose cells are among these tensors."""
+    found = []
+    for x in tensors:
+        if isinstance(x, Cell):
+            found.append(x.variable() if x.variable else None)
+        elif isinstance(x, SymbolicTensor) and isinstance(x._type, CellType):
+            found.append(x._facts["variable"]() if "variable" in x._facts else None)
+    return [variable for variable in found if variable is not None]
+
+
+def seed(target: Tensor, given: Any = None) -> Tensor | None:
+    """Return the gradient that a target starts with: the given one, or ones."""
+    if not is_differentiable(target._type):
+        return None
+    if given is None:
+        return ix.full_like(target, 1)
+    g = convert(given, None, target.dtype)
+    if g.dtype is not target.dtype:
+        raise TypeError(f"A gradient of {g.dtype.name} was given for a tensor of {target.dtype.name}.")
+    return broadcast_like(g, target)
+
+
+@op
+def broadcast_like(x: Tensor, like: Tensor) -> Tensor:
+    """Broadcast `x` to the shape of `like`."""
+    return ix.broadcast(x, dims(like))
+
+
+def row_patch(indices: Tensor, values: Tensor, like: Tensor) -> Patch:
+    """Return the gradient for `like` that is zero except in some rows."""
+
+    def add_to(total: Tensor) -> Tensor:
+        return scatter(total, values, [indices], 0, "add")
+
+    return Patch(add_to, lambda: add_to(lists.zeros_like(like)), (indices, values))
+
+
+def rows_of(sums: Sums, source: Tensor) -> tuple[Tensor, Tensor] | None:
+    """If the gradient for a source is only some rows, return a vector of their indices, and the rows."""
+    patches = sums.only_patches(source)
+    parts = [patch.rows for patch in patches if patch.rows]
+    if not parts or len(parts) < len(patches) or source._type.shape is None:
+        return None
+    dtype = parts[0][0].dtype if len({indices.dtype for indices, _ in parts}) == 1 else dtypes.int64
+    all_indices, all_values = [], []
+    for indices, values in parts:
+        if rank_of(indices) != 1:
+            count = product(dims(indices))
+            values = ix.reshape(values, [count, *dims(values)[rank_of(indices) :]])
+            indices = ix.reshape(indices, [count])
+        all_indices.append(ew.cast(indices, dtype))
+        all_values.append(values)
+    if len(parts) == 1:
+        return all_indices[0], all_values[0]
+    return ix.concat(all_indices, 0), ix.concat(all_values, 0)
+
+
+def to_user(sums: Sums, source: Tensor, zeros: bool = False) -> Tensor | IndexedSlices | None:
+    """Return the gradient for a source in the form that users get."""
+    if rows := rows_of(sums, source):
+        shape = source._type.shape
+        sizes = dims(convert(source) if shape and None not in shape else lists.zeros_like(source))
+        dense_shape = ix.stack([ew.cast(convert(n), dtypes.int32) for n in sizes])
+        return IndexedSlices(rows[1], rows[0], dense_shape)
+    g = sums.get(source) if is_differentiable(source._type) else None
+    return lists.zeros_like(source) if g is None and zeros else g
+
+
+def from_user(g: Any, source: Tensor) -> Gradient | None:
+    """Convert a gradient that the user's code returned for a source."""
+    if g is None or not is_differentiable(source._type):
+        return None
+    if isinstance(g, IndexedSlices):
+        return row_patch(convert(g.indices), convert(g.values), source)
+    return convert(g, None, source.dtype)
+
+
+EXPORTS = {"UnconnectedGradients": "UnconnectedGradients"}
