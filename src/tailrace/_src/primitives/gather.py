@@ -12,11 +12,12 @@ from tailrace._src.core.dispatch import apply
 from tailrace._src.core.errors import DTypeError, ShapeError
 from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.records import Record
-from tailrace._src.core.tensor import Array, Tensor
+from tailrace._src.core.tensor import Array, Tensor, rank_of
 from tailrace._src.core.types import Dims, TensorType, Type
 from tailrace._src.primitives import elementwise as ew
+from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.elementwise import REALS, common_dtype
-from tailrace._src.primitives.indexing import check_sizes, full_like, known_dims
+from tailrace._src.primitives.indexing import check_sizes, full_like, known_dims, positions
 from tailrace._src.primitives.patches import Patch
 from tailrace._src.primitives.sizes import Size, dim
 
@@ -62,6 +63,22 @@ GATHER = Primitive(
 def gather(x: Tensor, indices: Sequence[Tensor], axis: int = 0) -> Tensor:
     """Index consecutive axes from `axis` on, as NumPy does with arrays. Negative indices fail."""
     return apply(GATHER, x, *indices, axis=axis)  # type: ignore[no-any-return]
+
+
+def as_indices(value: Any) -> Tensor:
+    """Convert indices. An empty list holds integers too."""
+    indices = convert(value)
+    if isinstance(value, (list, tuple)) and 0 in (indices._type.shape or ()):
+        return ew.cast(indices, dtypes.int32)
+    return indices
+
+
+def take_along(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    """Pick along one axis with an index for each element of the result."""
+    if rank_of(x) == 1:
+        # The identity makes the gradient a tensor, and not a set of rows.
+        return gather(ew.identity(x), [indices])
+    return gather(x, [indices if i == axis else positions(x, i) for i in range(rank_of(x))])
 
 
 def _infer_scatter(x: Type, updates: Type, *indices: Type, axis: int, combine: str) -> TensorType:

@@ -15,11 +15,11 @@ from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import NotStaticError, ShapeError
 from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.records import Record
-from tailrace._src.core.tensor import Array, Tensor, rank_of
+from tailrace._src.core.tensor import Array, SymbolicTensor, Tensor, rank_of
 from tailrace._src.core.types import Dims, Shape, TensorType, Type
 from tailrace._src.primitives.convert import constant, convert
 from tailrace._src.primitives.deferred import op
-from tailrace._src.primitives.elementwise import common_dtype
+from tailrace._src.primitives.elementwise import cast, common_dtype
 from tailrace._src.primitives.patches import Patch
 from tailrace._src.primitives.sizes import Size, dim, dims, is_known, same_size
 
@@ -351,6 +351,21 @@ def stack(parts: Sequence[Tensor], axis: int = 0) -> Tensor:
         shapes = ", ".join(str(part.shape) for part in parts)
         raise rejection(ShapeError(f"Shapes of all inputs must match: {shapes:.200}"), "stack")
     return concat([insert_axes(part, [axis]) for part in parts], axis)
+
+
+def size_tensor(sizes: Size | tuple[Size, ...], dtype: DType) -> Tensor:
+    """Return a size as a scalar, or a tuple of them as a vector that remembers its elements."""
+    if type(sizes) is int or (type(sizes) is tuple and all(type(n) is int for n in sizes)):
+        try:
+            return constant(np.array(sizes, dtype.numpy), dtype)
+        except OverflowError:
+            raise rejection(ShapeError(f"{sizes} does not fit in {dtype.name}"), "shape") from None
+    if type(sizes) is not tuple:
+        return cast(sizes, dtype)
+    vector = stack([size_tensor(n, dtype) for n in sizes])
+    if type(vector) is SymbolicTensor:
+        vector._facts["sizes"] = sizes
+    return vector
 
 
 def _infer_split(x: Type, lengths: Dims, axis: int) -> list[TensorType]:

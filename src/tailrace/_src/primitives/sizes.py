@@ -12,7 +12,7 @@ import numpy as np
 from tailrace._src.core import dtypes
 from tailrace._src.core.builder import out_of_scope
 from tailrace._src.core.context import current_line
-from tailrace._src.core.dispatch import rejection, static_value
+from tailrace._src.core.dispatch import rejection, static_size, static_value
 from tailrace._src.core.errors import DTypeError, NotStaticError, ShapeError
 from tailrace._src.core.graph import Node
 from tailrace._src.core.primitive import Primitive
@@ -21,6 +21,7 @@ from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor, stati
 from tailrace._src.core.types import TensorType
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives.convert import convert
+from tailrace._src.primitives.effects import require
 
 Size: TypeAlias = Any  # int | Tensor. Python's arithmetic works on both.
 SIZE = TensorType(dtypes.int64, ())
@@ -65,6 +66,52 @@ def is_known(size: Size, value: int | None = None) -> bool:
 def same_size(a: Size, b: Size) -> bool:
     """Whether two sizes are known to be equal."""
     return a is b or (type(a) is int and type(b) is int and a == b)
+
+
+def is_natural(size: Size, depth: int = 6) -> bool:
+    """Whether a size is known not to be negative, because it is worked out from dimensions alone."""
+    if (value := static_size(size)) is not None:
+        return value >= 0
+    while size._origin is not None:
+        size = size._origin
+    node = size._node
+    if node is None or not depth:
+        return False
+    if node.primitive in (ew.add, ew.multiply, ew.floordiv, ew.CAST):
+        return all(x.dtype.is_integer and is_natural(x, depth - 1) for x in node.operands)
+    return node.primitive is DIM
+
+
+def expect(x: Tensor, ok: Any, name: str, message: str, *facts: Size) -> Tensor:
+    """Return `x` if a condition on sizes holds. It fails while tracing if it can, and else when it runs.
+
+    `name` names the operation, and `facts` are sizes for the `{}` in `message`.
+    """
+    if ok is False:
+        shown = [n if is_known(n) else None for n in facts]
+        raise rejection(ShapeError(message.format(*shown)), name)
+    return require(x, ok, f"{name}: {message}", *facts)
+
+
+def expect_same(x: Tensor, these: Sequence[Size], those: Sequence[Size], name: str, what: str) -> Tensor:
+    """Return `x` if two lists of sizes are equal. `what` says what they are."""
+    if len(these) != len(those):
+        raise rejection(ShapeError(f"{what} differ in rank: {len(these)} and {len(those)}"), name)
+    for m, n in zip(these, those):
+        x = expect(x, m is n or m == n, name, what + " differ: {} and {}", m, n)
+    return x
+
+
+def total(sizes: Sequence[Size]) -> Size:
+    """Add sizes."""
+    known = sum(n for n in sizes if type(n) is int)
+    terms = [n for n in sizes if type(n) is not int]
+    return functools.reduce(operator.add, [*terms, known] if known or not terms else terms)
+
+
+def minus(a: Size, b: Size) -> Size:
+    """Subtract sizes."""
+    return 0 if a is b else a if is_known(b, 0) else a - b
 
 
 def product(sizes: Sequence[Size]) -> Size:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.errors import ShapeError
-from tailrace._src.core.tensor import Tensor, rank_of
+from tailrace._src.core.tensor import SymbolicTensor, Tensor, rank_of
 from tailrace._src.core.types import compatible
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import indexing as ix
@@ -121,9 +122,23 @@ def _sliced(x: Tensor, key: list[Any]) -> Tensor:
     return part if unchanged else ix.reshape(part, found.shape)
 
 
+def known_sizes(x: Tensor) -> tuple[Size, ...] | None:
+    """Return the elements of a symbolic vector that `tf.shape` made, or else None."""
+    return x._facts.get("sizes") if type(x) is SymbolicTensor else None
+
+
+def _is_static(key: Any) -> bool:
+    parts = (key.start, key.stop, key.step) if type(key) is slice else (key,)
+    return key is not None and all(part is None or type(part) is int for part in parts)
+
+
 def getitem(x: Any, key: Any) -> Tensor:
     """Return `x[key]`."""
     x = convert(x)
+    if (sizes := known_sizes(x)) is not None and _is_static(key):
+        # `tf.shape(x)[1]` is a constant if that dimension is known. A bad key gets its error below.
+        with contextlib.suppress(IndexError, ValueError):
+            return ix.size_tensor(sizes[key], x.dtype)
     if isinstance(key, bool) or getattr(key, "dtype", None) == dtypes.bool_.numpy:
         return masked(x, convert(key))
     parts = key if isinstance(key, (tuple, list)) else (key,)
