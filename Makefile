@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint api bench
+.PHONY: demo test test-full interop lint api bench
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -13,6 +13,19 @@ demo: .venv/ready
 
 test: .venv/ready
 	$(BIN)/pytest -q -n auto
+
+# Every row of the op table in every dtype and every kind of graph, instead of a seeded share.
+test-full: .venv/ready
+	TAILRACE_OPS=full $(BIN)/pytest -q -n auto tests/ops
+
+.venv-interop/ready: pyproject.toml
+	$(PYTHON) -m venv .venv-interop
+	.venv-interop/bin/pip install --quiet --editable . pytest "tensorflow-cpu==2.22.*"
+	touch $@
+
+# Compares with TensorFlow itself, which is kept out of the main environment.
+interop: .venv-interop/ready
+	TF_CPP_MIN_LOG_LEVEL=2 .venv-interop/bin/pytest -q tests/interop
 
 lint: .venv/ready
 	$(BIN)/ruff check .
