@@ -182,18 +182,19 @@ def conv_filter(x: Tensor, y: Tensor, window: Sequence[Size], strides: Ints, dil
     return apply(CONV_FILTER, x, y, window=tuple(window), strides=strides, dilations=dilations)  # type: ignore[no-any-return]
 
 
-def _window_axes(window: Ints) -> range:
+def window_axes(window: Ints) -> range:
+    """The axes that run over one window, in what `windows` gives for [batch, space..., channels]."""
     return range(1 + len(window), 1 + 2 * len(window))
 
 
 def _infer_max_pool(x: Type, window: Ints, **how: Ints) -> TensorType:
     shape = ix.known_dims(_infer_windows(x, window, 1, **how))
-    return TensorType(x.dtype, tuple(n for i, n in enumerate(shape) if i not in _window_axes(window)))
+    return TensorType(x.dtype, tuple(n for i, n in enumerate(shape) if i not in window_axes(window)))
 
 
 def _max_pool_gradient(g: Tensor, y: Tensor, x: Tensor, window: Ints, **how: Ints) -> Tensor:
     # The first of equal values takes the whole gradient.
-    seen, axes = windows(x, window, 1, **how), _window_axes(window)
+    seen, axes = windows(x, window, 1, **how), window_axes(window)
     order = ix.reshape(ix.iota(math.prod(window), dtypes.int32), window + (1,) * (rank_of(seen) - axes.stop))
     found = (seen == ix.insert_axes(y, axes)) | (seen != seen)
     first = reduce(ew.select(found, order, dtypes.int32.max), axes, "minimum", keepdims=True)
@@ -205,7 +206,7 @@ MAX_POOL = Primitive(
     "max_pool",
     _infer_max_pool,
     gradient=[_max_pool_gradient],
-    expand=lambda x, window, **how: reduce(windows(x, window, 1, **how), _window_axes(window), "maximum"),
+    expand=lambda x, window, **how: reduce(windows(x, window, 1, **how), window_axes(window), "maximum"),
 )
 
 

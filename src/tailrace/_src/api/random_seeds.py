@@ -1,0 +1,124 @@
+"""Where the keys of random draws come from: the global seed, an operation's seed, or a stateless seed."""
+
+from __future__ import annotations
+
+import operator
+import os
+import weakref
+from typing import Any
+
+import numpy as np
+
+from tailrace._src.core import dtypes
+from tailrace._src.core.dispatch import rejection
+from tailrace._src.core.errors import DTypeError, ShapeError
+from tailrace._src.core.tensor import Array, Cell, Tensor
+from tailrace._src.core.types import CellType, compatible
+from tailrace._src.primitives import indexing as ix
+from tailrace._src.primitives import random
+from tailrace._src.primitives.convert import convert
+from tailrace._src.primitives.deferred import op
+from tailrace._src.primitives.sizes import as_size
+
+# Stands for the global seed when only an operation's own seed is given.
+_DEFAULT_SEED = 0x5EED_0F_7A11
+
+
+def words(*numbers: int) -> Array:
+    """Return the low 64 bits of each number, as int64."""
+    return np.array([operator.index(n) % 2**64 for n in numbers], np.uint64).view(np.int64)
+
+
+def entropy(count: int) -> Array:
+    """Return `count` words from the operating system."""
+    return np.frombuffer(os.urandom(8 * count), np.int64).copy()
+
+
+class _Streams:
+    """The states behind `tf.random`: one for draws without a seed, and one for each seed that draws name.
+
+    Graphs capture the cells, and seeding refills them. So a seed counts when a function is called.
+    """
+
+    def __init__(self) -> None:
+        self.seed: int | None = None
+        self.unseeded = self._cell(None)
+        # A seed's cell lives until the next global seed, and after that for as long as a graph holds it.
+        self._seeded: weakref.WeakValueDictionary[int, Cell] = weakref.WeakValueDictionary()
+        self._in_use: dict[int, Cell] = {}
+
+    def _start(self, own_seed: int | None) -> Array:
+        if own_seed is None:
+            return entropy(1) if self.seed is None else words(self.seed)
+        return words(_DEFAULT_SEED if self.seed is None else self.seed, own_seed)
+
+    def _cell(self, own_seed: int | None) -> Cell:
+        state = self._start(own_seed)
+        return Cell(state, CellType(dtypes.int64, state.shape, trainable=False))
+
+    def seeded(self, own_seed: int) -> Cell:
+        """Return the state of the draws that name this seed."""
+        if own_seed not in self._in_use:
+            self._in_use[own_seed] = self._seeded.setdefault(own_seed, self._cell(own_seed))
+        return self._in_use[own_seed]
+
+    def restart(self, seed: int | None) -> None:
+        """Start every stream anew from a global seed."""
+        self.seed = seed
+        self._in_use.clear()
+        self.unseeded.set(self._start(None))
+        for own_seed, cell in list(self._seeded.items()):
+            cell.set(self._start(own_seed))
+
+    def after_fork(self) -> None:
+        """Keep a child process from repeating its parent's numbers, unless a seed asked for that."""
+        # A thread that was drawing does not exist in the child, and would never give the cell back.
+        if self.seed is None or isinstance(self.unseeded.array, int):
+            self.unseeded.array = entropy(1)
+
+
+_STREAMS = _Streams()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_STREAMS.after_fork)
+
+
+def set_seed(seed: int | None) -> None:
+    """Make the draws that follow repeatable, also in functions traced earlier. None undoes that."""
+    _STREAMS.restart(None if seed is None else operator.index(seed))
+
+
+def stateful_key(seed: int | None) -> Tensor:
+    """Return a new key from the global stream, or from the stream of an operation's own seed."""
+    return random.next_key(_STREAMS.unseeded if seed is None else _STREAMS.seeded(operator.index(seed)))
+
+
+@op
+def stateless_key(seed: Any) -> Tensor:
+    """Return the key that a pair of integers stands for."""
+    pair = convert(seed)
+    if not pair.dtype.is_integer:
+        raise rejection(DTypeError(f"`seed` must be integers, not {pair.dtype.name}"), "random")
+    if not compatible(pair._type.shape, (2,)):
+        raise rejection(ShapeError(f"`seed` must have shape [2], not {pair.shape}"), "random")
+    return random.key_of(ix.refine(pair, (2,)))
+
+
+def split(seed: Any, num: Any = 2, alg: Any = "auto_select") -> Tensor:
+    """Make `num` independent stateless seeds from one, as the rows of a matrix."""
+    pair = convert(seed)
+    return random.bits(random.fold(stateless_key(pair), 0), [as_size(num), 2], pair.dtype)
+
+
+def fold_in(seed: Any, data: Any, alg: Any = "auto_select") -> Tensor:
+    """Make a new stateless seed from a seed and an integer, such as a step number. It has the integer's dtype."""
+    number = convert(data)
+    if not number.dtype.is_integer:
+        raise rejection(DTypeError(f"`data` must be an integer, not {number.dtype.name}"), "fold_in")
+    return random.bits(random.fold(random.fold(stateless_key(seed), 1), number), [2], number.dtype)
+
+
+EXPORTS = {
+    "set_seed": "random.set_seed",
+    "split": "random.split random.experimental.stateless_split",
+    "fold_in": "random.fold_in random.experimental.stateless_fold_in",
+}
