@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from tailrace._src.api import shortcuts
+from tailrace._src.api.shortcuts import shortcut
 from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.errors import ShapeError
@@ -39,6 +41,7 @@ from tailrace._src.values.slicing import getitem, known_sizes
 newaxis = None
 
 
+@shortcut(shortcuts.concat)
 @op
 def concat(values: Any, axis: Any, name: str | None = "concat") -> Tensor:
     """Join tensors along an axis that they have."""
@@ -62,6 +65,7 @@ def _python_axis(axis: Any, rank: int) -> int:
     return found % rank
 
 
+@shortcut(shortcuts.stack)
 @op
 def stack(values: Any, axis: Any = 0, name: str | None = "stack") -> Tensor:
     """Join tensors of one shape along a new axis."""
@@ -77,6 +81,7 @@ def parallel_stack(values: Any, name: str | None = "parallel_stack") -> Tensor:
     return stack(values)
 
 
+@shortcut(shortcuts.unstack)
 def unstack(value: Any, num: Any = None, axis: Any = 0, name: str | None = "unstack") -> list[Tensor]:
     """Return the list of parts along an axis, without that axis. Give `num` if its size is unknown."""
     x = convert(value)
@@ -102,6 +107,7 @@ def _may_be_open(n: Size) -> bool:
     return n == -1 if is_known(n) else not is_natural(n)
 
 
+@shortcut(shortcuts.split)
 @op
 def split(
     value: Any, num_or_size_splits: Any, axis: Any = 0, num: Any = None, name: str | None = "split"
@@ -223,8 +229,11 @@ def pad(
         raise ValueError(f"`mode` must be CONSTANT, REFLECT or SYMMETRIC, got {mode!r}.")
     pairs = _paddings(paddings, rank_of(x))
     if mode == "CONSTANT":
-        is_default = type(constant_values) is int and constant_values == 0
-        value = None if is_default else ew.stop_gradient(convert(constant_values, None, x.dtype))
+        value = None
+        if is_tensor_like(constant_values):
+            value = ew.stop_gradient(convert(constant_values, None, x.dtype))
+        elif type(constant_values) is not int or constant_values:
+            value = convert(constant_values, x.dtype)
         return ix.pad(x, [low for low, _ in pairs], [high for _, high in pairs], value)
     for axis, (low, high) in enumerate(pairs):
         if not is_known(low, 0) or not is_known(high, 0):

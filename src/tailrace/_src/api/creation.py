@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from tailrace._src.api import shortcuts
+from tailrace._src.api.shortcuts import shortcut
 from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import rejection, static_value
 from tailrace._src.core.dtypes import DType, as_dtype
@@ -43,6 +45,7 @@ def _optional_dtype(dtype: Any) -> DType | None:
     return None if dtype is None else as_dtype(dtype)
 
 
+@shortcut(shortcuts.constant)
 def constant(value: Any, dtype: Any = None, shape: Any = None, name: str | None = "Const") -> Tensor:
     """Make a tensor from a value. With `shape`, the value is reshaped, or repeated if it is one element."""
     if dtype is not None:
@@ -109,12 +112,14 @@ def _one(dtype: DType) -> Tensor:
     return from_array(np.array(1, dtype.numpy), dtype)
 
 
+@shortcut(shortcuts.zeros)
 @op
 def zeros(shape: Any, dtype: Any = dtypes.float32, name: str | None = None, layout: None = None) -> Tensor:
     """Return a tensor of zeros."""
     return ix.zeros(as_sizes(shape), as_dtype(dtype))
 
 
+@shortcut(shortcuts.ones)
 @op
 def ones(shape: Any, dtype: Any = dtypes.float32, name: str | None = None, layout: None = None) -> Tensor:
     """Return a tensor of ones."""
@@ -127,12 +132,14 @@ def _scalar(x: Tensor, name: str, what: str) -> Tensor:
     return ix.refine(x, ())
 
 
+@shortcut(shortcuts.fill)
 @op
 def fill(dims: Any, value: Any, name: str | None = None, layout: None = None) -> Tensor:
     """Return a tensor of shape `dims` in which every element is a scalar `value`."""
     return ix.broadcast(_scalar(convert(value), "fill", "value"), as_sizes(dims))
 
 
+@shortcut(shortcuts.zeros_like)
 @op
 def zeros_like(input: Any, dtype: Any = None, name: str | None = None, layout: None = None) -> Tensor:
     """Return zeros of the shape of `input`, and by default of its dtype."""
@@ -140,6 +147,7 @@ def zeros_like(input: Any, dtype: Any = None, name: str | None = None, layout: N
     return ix.zeros(dims(x), _optional_dtype(dtype) or x.dtype)
 
 
+@shortcut(shortcuts.ones_like)
 @op
 def ones_like(input: Any, dtype: Any = None, name: str | None = None, layout: None = None) -> Tensor:
     """Return ones of the shape of `input`, and by default of its dtype."""
@@ -198,6 +206,7 @@ def _leads(first: Any, last: Any, step: Any) -> Any:
     return first <= last if step > 0 else bool(step < 0) and first >= last
 
 
+@shortcut(shortcuts.range_)
 def range_(
     start: Any, limit: Any = None, delta: Any = 1, dtype: Any = None, name: str | None = "range"
 ) -> Tensor:
@@ -206,6 +215,7 @@ def range_(
         start, limit = 0, start
     dtype = _optional_dtype(dtype)
     given = [convert(x, None if isinstance(x, Tensor) else dtype) for x in (start, limit, delta)]
+    given = [ix.reshape(x, ()) if x._type.shape == (1,) else x for x in given]
     for found in [dtype] if dtype else [x.dtype for x in given]:
         if found not in _RANGE_DTYPES and not (dtype and found.is_integer):
             raise rejection(DTypeError(f"{found.name} is not supported"), "range")
@@ -259,6 +269,7 @@ def meshgrid(*args: Any, indexing: str = "xy", name: str | None = "meshgrid") ->
     ]
 
 
+@shortcut(shortcuts.one_hot)
 @op
 def one_hot(
     indices: Any,
@@ -297,7 +308,10 @@ def sequence_mask(
     lengths: Any, maxlen: Any = None, dtype: Any = dtypes.bool_, name: str | None = None
 ) -> Tensor:
     """Add a last axis of size `maxlen`, by default the longest length, that is true before each length."""
-    lengths = ew.cast(convert(lengths), dtypes.int64)
+    lengths = convert(lengths)
+    lengths = ew.cast(
+        ew.ceil(lengths) if lengths.dtype.is_floating and maxlen is None else lengths, dtypes.int64
+    )
     if maxlen is None:
         maxlen = ew.maximum(reduce(lengths, range(rank_of(lengths)), "maximum"), 0)
     elif type(maxlen) is not int:

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from typing import Any
 
+from tailrace._src.api import shortcuts
+from tailrace._src.api.shortcuts import shortcut
 from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.errors import DTypeError, NotStaticError, ShapeError
@@ -35,6 +39,7 @@ def _batch_positions(x: Tensor, index: Tensor, batch_dims: int, name: str) -> tu
     return x, [ix.positions(index, axis) for axis in range(batch_dims)]
 
 
+@shortcut(shortcuts.gather)
 @op
 def gather(
     params: Any,
@@ -67,47 +72,59 @@ def gather(
     )
 
 
-def _coordinates(x: Tensor, indices: Any, axis: int, name: str) -> tuple[Tensor, list[Tensor]]:
-    """Take the last axis of `indices` apart, into an index for each axis of `x` from `axis` on."""
+def _coordinates(x: Tensor, indices: Any, axis: int, policy: str, name: str) -> tuple[Tensor, list[Tensor]]:
+    """Take the last axis of `indices` apart, into an index for each axis from `axis` on.
+
+    They index the tensor that is returned, which is `x` with perhaps one more axis or row.
+    """
+    if policy not in ("", "DEFAULT", "ERROR", "IGNORE"):
+        raise ValueError(f"`bad_indices_policy` must be DEFAULT, ERROR or IGNORE, got {policy!r}.")
     index = as_indices(indices)
     shape = static_dims(index)
     if len(shape) <= axis:
         raise rejection(ShapeError(f"`indices` must have rank {axis + 1} or more, not {len(shape)}"), name)
     if shape[-1] is None:
         raise NotStaticError("The last dimension of `indices` is not known while tracing.")
+    if axis + shape[-1] > rank_of(x):
+        raise rejection(ShapeError(f"cannot index {axis + shape[-1]} axes of shape {x.shape}"), name)
     if shape[-1] == 0:
         # An empty index picks everything, as index 0 of a new axis does.
         return ix.insert_axes(x, [axis]), [ix.zeros(dims(index)[:-1], index.dtype)]
-    return x, [ix.take(index, i, len(shape) - 1) for i in range(shape[-1])]
+    columns = [ix.take(index, i, len(shape) - 1) for i in range(shape[-1])]
+    return _divert_bad(x, columns, axis) if policy == "IGNORE" else (x, columns)
 
 
-def _check_policy(bad_indices_policy: str) -> None:
-    if bad_indices_policy not in ("", "DEFAULT", "ERROR"):
-        raise ValueError(f"`bad_indices_policy={bad_indices_policy!r}` is not supported: bad indices raise.")
+def _divert_bad(x: Tensor, columns: list[Tensor], axis: int) -> tuple[Tensor, list[Tensor]]:
+    """Add a row of zeros to `x`, and send the coordinates that are out of range there."""
+    sizes, columns = dims(x)[axis:], [ew.cast(column, dtypes.int64) for column in columns]
+    good = functools.reduce(operator.and_, [(i >= 0) & (i < n) for i, n in zip(columns, sizes)])
+    padded = ix.pad(x, [0] * rank_of(x), [int(i == axis) for i in range(rank_of(x))])
+    return padded, [ew.select(good, column, 0 if i else sizes[0]) for i, column in enumerate(columns)]
 
 
+@shortcut(shortcuts.gather_nd)
 @op
 def gather_nd(
     params: Any, indices: Any, batch_dims: int = 0, name: str | None = None, bad_indices_policy: str = ""
 ) -> Tensor:
     """Pick the elements or slices whose coordinates lie along the last axis of `indices`."""
-    _check_policy(bad_indices_policy)
     if batch_dims < 0:
         raise ValueError(f"`batch_dims` must not be negative, got {batch_dims}.")
-    x, columns = _coordinates(convert(params), indices, batch_dims, "gather_nd")
+    x, columns = _coordinates(convert(params), indices, batch_dims, bad_indices_policy, "gather_nd")
     x, positions = _batch_positions(x, columns[0], batch_dims, "gather_nd")
     return picking.gather(x, positions + columns)
 
 
 @op
 def _scatter_nd(tensor: Any, indices: Any, updates: Any, combine: str, policy: str) -> Tensor:
-    _check_policy(policy)
     whole, updates = convert_all((tensor, updates))
     if whole.dtype is dtypes.bool_ and combine == "add":
         combine = "maximum"
-    x, columns = _coordinates(whole, indices, 0, "scatter_nd")
+    x, columns = _coordinates(whole, indices, 0, policy, "scatter_nd")
     result = scatter(x, updates, columns, 0, combine)
-    return result if x is whole else ix.reshape(result, dims(whole))
+    if x is whole:
+        return result
+    return ix.take(result, 0) if rank_of(x) > rank_of(whole) else ix.slice_axis(result, 0, 0, dims(whole)[0])
 
 
 @op
@@ -119,11 +136,10 @@ def scatter_nd(
     return _scatter_nd(ix.zeros(as_sizes(shape), updates.dtype), indices, updates, "add", bad_indices_policy)
 
 
-def tensor_scatter_nd_update(
-    tensor: Any, indices: Any, updates: Any, bad_indices_policy: str = "", name: str | None = None
-) -> Tensor:
+@shortcut(shortcuts.tensor_scatter_nd_update)
+def tensor_scatter_nd_update(tensor: Any, indices: Any, updates: Any, name: str | None = None) -> Tensor:
     """Return `tensor` with `updates` put at the coordinates in `indices`. The last of duplicates wins."""
-    return _scatter_nd(tensor, indices, updates, "set", bad_indices_policy)
+    return _scatter_nd(tensor, indices, updates, "set", "")
 
 
 def tensor_scatter_nd_add(
@@ -180,6 +196,7 @@ def _true_coordinates(condition: Tensor) -> Tensor:
     return ix.stack(_unravel(flat, tuple(larger(n, 1) for n in sizes)), 1)
 
 
+@shortcut(shortcuts.where)
 def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None) -> Tensor:
     """Choose `x` where `condition` holds and `y` elsewhere. Without those, list where it holds."""
     if x is None and y is None:

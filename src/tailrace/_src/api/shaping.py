@@ -6,6 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from tailrace._src.api import shortcuts
+from tailrace._src.api.shortcuts import shortcut
 from tailrace._src.core import dtypes, types
 from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.dtypes import DType, as_dtype
@@ -83,6 +85,7 @@ def _missing_size(old: Sequence[Size], others: Sequence[Size]) -> Size:
     return whole // product([larger(n, 1) for n in divisors])
 
 
+@shortcut(shortcuts.reshape)
 @op
 def reshape(tensor: Any, shape: Any, name: str | None = None) -> Tensor:
     """Give the elements another shape. One size may be -1, and is then worked out from the others."""
@@ -93,12 +96,19 @@ def reshape(tensor: Any, shape: Any, name: str | None = None) -> Tensor:
     resolved = list(sizes)
     for i in open_ or [i for i, n in enumerate(sizes) if not is_known(n) and not is_natural(n)]:
         missing = _missing_size(dims(x), sizes[:i] + sizes[i + 1 :])
-        resolved[i] = choose(sizes[i] == -1, missing, sizes[i])
+        if not open_ and is_known(missing) and missing > 0:
+            # No other value can be right, so the result's shape is static.
+            ok = (sizes[i] == -1) | (sizes[i] == missing)
+            x = expect(x, ok, "reshape", "size {} must be {} or -1", sizes[i], missing)
+            resolved[i] = missing
+        else:
+            resolved[i] = choose(sizes[i] == -1, missing, sizes[i])
     if open_ and all(map(is_known, (*dims(x), *sizes))) and math.prod(resolved) != math.prod(dims(x)):
         raise rejection(ShapeError(f"cannot reshape {x.shape} to {sizes}"), "reshape")
     return ix.reshape(x, resolved)
 
 
+@shortcut(shortcuts.expand_dims)
 @op
 def expand_dims(input: Any, axis: Any, name: str | None = None) -> Tensor:
     """Insert a dimension of size 1."""
@@ -106,6 +116,7 @@ def expand_dims(input: Any, axis: Any, name: str | None = None) -> Tensor:
     return ix.insert_axes(x, [as_axis(axis, rank_of(x) + 1, "expand_dims")])
 
 
+@shortcut(shortcuts.squeeze)
 @op
 def squeeze(input: Any, axis: Any = None, name: str | None = None) -> Tensor:
     """Remove the given dimensions of size 1, or all of them."""
@@ -121,6 +132,7 @@ def squeeze(input: Any, axis: Any = None, name: str | None = None) -> Tensor:
     return ix.reshape(x, [n for i, n in enumerate(sizes) if i not in axes])
 
 
+@shortcut(shortcuts.transpose)
 @op
 def transpose(a: Any, perm: Any = None, conjugate: bool = False, name: str | None = "transpose") -> Tensor:
     """Put axis `perm[i]` at position `i`. By default the axes are reversed."""

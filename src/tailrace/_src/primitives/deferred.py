@@ -8,7 +8,9 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeAlias, TypeVar
+
+import numpy as np
 
 from tailrace._src.core import nest, types
 from tailrace._src.core.builder import GraphBuilder
@@ -17,13 +19,15 @@ from tailrace._src.core.dispatch import apply, static_value
 from tailrace._src.core.errors import NotStaticError, OpError
 from tailrace._src.core.graph import Closure
 from tailrace._src.core.primitive import Primitive
-from tailrace._src.core.tensor import SymbolicTensor, Tensor
+from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor
 from tailrace._src.core.types import ListType, TensorType, Type
 from tailrace._src.primitives.convert import convert, is_tensor_like
 
 P = ParamSpec("P")
 R = TypeVar("R")
-_RANKS = range(6)
+_RANKS = range(8)
+# A type, or a stand-in value, for each operand.
+_Guess: TypeAlias = list[Type | Tensor]
 
 # `call` maps the first `count` operands to the results. `probe` is a trace of it for one guess at the
 # ranks, and shows which effects it has. `autodiff.deferred` adds the gradient.
@@ -74,29 +78,120 @@ def _with_rank(type_: Type, rank: int) -> Type:
     return TensorType(type_.dtype, (None,) * rank) if type_.shape is None else type_
 
 
-def _guesses(tensors: Sequence[Tensor]) -> Iterator[list[list[Type | Tensor]]]:
-    """Yield rounds of ever bolder guesses. A guess has a type, or a stand-in value, for each tensor."""
+def _rank_choices(tensors: Sequence[Tensor]) -> Iterator[tuple[list[Type], int]]:
+    """Yield types with every rank known, each with a length for vectors that may list axes or sizes."""
+    for rank in _RANKS:
+        yield [_with_rank(x._type, rank) for x in tensors], rank
+    # The operands need not have one rank: an index is a scalar, and a mask covers only some axes.
+    unranked = [x for x in tensors if x._type.shape is None]
+    for odd, usual, rank in itertools.product(unranked[:4] if unranked[1:] else (), range(4), _RANKS):
+        yield [_with_rank(x._type, rank if x is odd else usual) for x in tensors], max(rank, usual)
 
-    def guess(tensor: Tensor, rank: int, lengths: bool, values: int | None) -> Type | Tensor:
-        if static_value(tensor) is not None:
-            return tensor
-        type_ = _with_rank(tensor._type, rank)
-        if type_.dtype.kind in "ib" and type_.shape is not None and len(type_.shape) < 3:
-            if lengths and type_.shape[:1] == (None,) and tensor._type.shape is not None:
-                type_ = TensorType(type_.dtype, (rank, *type_.shape[1:]))
-            if values is not None and types.is_static(type_.shape) and len(type_.shape or ()) < 2:
-                count = type_.shape[0] if type_.shape else None
-                return convert(values if count is None else list(range(count)), type_.dtype)
+
+def _may_be_axes(type_: Type) -> bool:
+    return isinstance(type_, TensorType) and type_.dtype.kind in "iub" and len(type_.shape or ()) < 2
+
+
+def _same(type_: Type, length: int, variant: int) -> Type:
+    return type_
+
+
+def _with_length(type_: Type, length: int, variant: int) -> Type:
+    return TensorType(type_.dtype, (length,)) if _may_be_axes(type_) and type_.shape == (None,) else type_
+
+
+def _with_value(type_: Type, length: int, variant: int) -> Type | Tensor:
+    if not _may_be_axes(type_):
         return type_
+    shape = _with_length(type_, length, variant).shape
+    axes = np.arange(shape[0])[:: 1 - 2 * variant] if shape else np.array(variant)
+    return EagerTensor(axes.astype(type_.dtype.numpy), type_.dtype)
 
-    for lengths, values in ((False, [None]), (True, [None]), (False, [0, 1]), (True, [0, 1])):
-        yield [[guess(x, rank, lengths, value) for x in tensors] for rank in _RANKS for value in values]
-    ranks = itertools.islice(itertools.product(_RANKS, repeat=len(tensors)), 216)
-    yield [[guess(x, rank, True, None) for x, rank in zip(tensors, each)] for each in ranks]
+
+def _with_sizes(type_: Type, length: int, variant: int) -> Type:
+    if not isinstance(type_, TensorType):
+        return type_
+    return TensorType(type_.dtype, tuple(1 + variant if n is None else n for n in type_.shape or ()))
+
+
+# Ever bolder ways to guess what is unknown about an operand, once its rank is chosen.
+_ROUNDS: tuple[Callable[[Type, int, int], Type | Tensor], ...] = (
+    _same,
+    _with_length,
+    _with_value,
+    _with_sizes,
+)
+
+
+def _guesses(tensors: Sequence[Tensor], guess: Callable[[Type, int, int], Type | Tensor]) -> Iterator[_Guess]:
+    """Yield each distinct guess of one round. Operands whose values are known stay as they are."""
+    seen = set()
+    for (ranked, length), variant in itertools.product(_rank_choices(tensors), (0, 1)):
+        pairs = zip(tensors, ranked)
+        found = [guess(type_, length, variant) if static_value(x) is None else x for x, type_ in pairs]
+        key = tuple((g._type, g._value.tobytes()) if type(g) is EagerTensor else _type_of(g) for g in found)
+        if key not in seen:
+            seen.add(key)
+            yield found
+
+
+def _type_of(guess: Type | Tensor) -> Type:
+    return guess._type if isinstance(guess, Tensor) else guess
+
+
+def _probe(call: Callable[[Sequence[Tensor]], Any], guess: _Guess) -> tuple[Any, Closure]:
+    with _Probe(context.builder) as builder:
+        parameters = [builder.parameter(_type_of(g)) for g in guess]
+        for parameter, g in zip(parameters, guess):
+            parameter._facts["value"] = static_value(g) if isinstance(g, Tensor) else None
+        result = call(parameters)
+        return result, builder.finish(_tensors_in(result))
+
+
+def _forget(type_: Type, keep_rank: bool) -> Type:
+    if not isinstance(type_, TensorType) or type_.shape is None:
+        return type_
+    return TensorType(type_.dtype, (None,) * len(type_.shape) if keep_rank else None)
+
+
+def _explore(
+    call: Callable[[Sequence[Tensor]], Any], tensors: Sequence[Tensor], name: str
+) -> tuple[Any, Closure, list[Type]]:
+    """Trace `call` on guesses. Return one result and its trace, and types that cover every result."""
+    failures: list[Exception] = []
+    for round_ in _ROUNDS:
+        traced: list[tuple[Any, Closure]] = []
+        joined: list[Type] = []
+        earlier = len(failures)
+        for guess in _guesses(tensors, round_):
+            try:
+                traced.append(_probe(call, guess))
+            except (ValueError, IndexError, TypeError, OpError) as error:
+                failures.append(error)
+                continue
+            found = [x._type for x in traced[-1][1].graph.results]
+            if joined and len(joined) != len(found):
+                raise NotStaticError(f"`{name}` needs to know the rank of its operand.")
+            joined = list(map(types.join, joined or found, found))
+            if traced[1:] and all(type_.shape is None for type_ in joined):
+                break
+        if not traced:
+            continue
+        # The guesses that could not be traced may run, and so may values and ranks that were not tried.
+        untraced = any(isinstance(error, NotStaticError) for error in failures[earlier:])
+        edge = len(traced) == 1 and (
+            round_ in (_with_value, _with_sizes)
+            or any(x.shape.rank == _RANKS[-1] for x in traced[0][1].graph.parameters)
+        )
+        if untraced or edge or round_ is not _same:
+            joined = [_forget(type_, keep_rank=not (untraced or edge)) for type_ in joined]
+        return *traced[-1], joined
+    # A wrong dtype is wrong for every guess, so it explains more than a wrong shape does.
+    raise next((error for error in failures if isinstance(error, TypeError)), failures[0])
 
 
 def _defer(function: Callable[..., Any], wrapper: Callable[..., Any], arguments: Any) -> Any:
-    leaves = [convert(x) if is_tensor_like(x) else x for x in nest.flatten(arguments)]
+    leaves = [_snapshot(leaf) for leaf in nest.flatten(arguments)]
     places = [i for i, leaf in enumerate(leaves) if isinstance(leaf, Tensor)]
     tensors = [leaves[i] for i in places]
     for i in places:
@@ -110,46 +205,27 @@ def _defer(function: Callable[..., Any], wrapper: Callable[..., Any], arguments:
         args, kwargs = nest.pack_sequence_as(skeleton, filled)
         return target(*args, **kwargs)
 
-    def probe(guess: list[Type | Tensor]) -> tuple[Any, Closure]:
-        with _Probe(context.builder) as builder:
-            parameters = [builder.parameter(g._type if isinstance(g, Tensor) else g) for g in guess]
-            for parameter, g in zip(parameters, guess):
-                parameter._facts["value"] = static_value(g) if isinstance(g, Tensor) else None
-            result = call_with(function, parameters)
-            return result, builder.finish(_tensors_in(result))
+    result, closure, joined = _explore(functools.partial(call_with, function), tensors, function.__name__)
+    outputs = iter(
+        apply(
+            DEFERRED,
+            *tensors,
+            *closure.captured,
+            name=function.__name__,
+            call=lambda *operands: _tensors_in(call_with(wrapper, operands)),
+            count=len(tensors),
+            probe=closure.graph,
+            types=tuple(joined),
+        )
+    )
+    return nest.map_structure(lambda x: next(outputs) if isinstance(x, Tensor) else x, result)
 
-    failure: Exception | None = None
-    for attempt, guesses in enumerate(_guesses(tensors)):
-        found = []
-        for guess in guesses:
-            try:
-                found.append(probe(guess))
-            except (ValueError, IndexError, TypeError, OpError) as error:
-                failure = error if failure is None or isinstance(error, TypeError) else failure
-        if found:
-            result, closure = found[-1]
-            if len({len(c.graph.results) for _, c in found}) > 1:
-                raise NotStaticError(f"`{function.__name__}` needs to know the rank of its operand.")
-            each = zip(*([x._type for x in c.graph.results] for _, c in found))
-            joined = [functools.reduce(types.join, column) for column in each]
-            if attempt >= 2:
-                # A few guessed values cannot show that a shape is the same for all values.
-                joined = [TensorType(t.dtype, None) if isinstance(t, TensorType) else t for t in joined]
-            outputs = iter(
-                apply(
-                    DEFERRED,
-                    *tensors,
-                    *closure.captured,
-                    name=function.__name__,
-                    call=lambda *operands: _tensors_in(call_with(wrapper, operands)),
-                    count=len(tensors),
-                    probe=closure.graph,
-                    types=tuple(joined),
-                )
-            )
-            return nest.map_structure(lambda x: next(outputs) if isinstance(x, Tensor) else x, result)
-    assert failure is not None
-    raise failure
+
+def _snapshot(argument: Any) -> Any:
+    """Return an argument as it is now: a variable or an array may change before the call is made."""
+    if isinstance(argument, np.ndarray):
+        return argument.copy()
+    return convert(argument) if is_tensor_like(argument) else argument
 
 
 def _tensors_in(result: Any) -> list[Tensor]:

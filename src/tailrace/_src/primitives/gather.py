@@ -37,10 +37,20 @@ def _infer_gather(x: Type, *indices: Type, axis: int) -> TensorType:
 
 def _checked_key(name: str, x: Array, indices: Sequence[Array], axis: int) -> tuple[Any, ...]:
     for index, n in zip(indices, x.shape[axis:]):
-        if index.size and (index.min() < 0 or index.max() >= n):
-            bad = index.min() if index.min() < 0 else index.max()
-            raise errors.invalid(f"{name}: index {bad} is not in [0, {n})")
+        # For a few indices, Python's min and max are quicker than NumPy's.
+        ends = index.ravel().tolist() if index.size < 32 else (index.min(), index.max())
+        if ends and (min(ends) < 0 or max(ends) >= n):
+            raise errors.invalid(
+                f"{name}: index {min(ends) if min(ends) < 0 else max(ends)} is not in [0, {n})"
+            )
     return (*(slice(None),) * axis, *indices, ...)
+
+
+def _gather(x: Array, *indices: Array, axis: int) -> Array:
+    key = _checked_key("gather", x, indices, axis)
+    if len(indices) == 1 and indices[0].ndim and indices[0].dtype.kind == "i" and x.flags.c_contiguous:
+        return x.take(indices[0], axis)
+    return x[key]
 
 
 def _gather_gradient(g: Tensor, y: Tensor, x: Tensor, *indices: Tensor, axis: int) -> Patch:
@@ -54,7 +64,7 @@ def _gather_gradient(g: Tensor, y: Tensor, x: Tensor, *indices: Tensor, axis: in
 GATHER = Primitive(
     "gather",
     _infer_gather,
-    lambda x, *indices, axis: x[_checked_key("gather", x, indices, axis)],
+    _gather,
     [_gather_gradient],
     checks_values=True,
 )

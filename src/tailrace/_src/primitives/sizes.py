@@ -157,6 +157,10 @@ def as_size(value: Any) -> Size:
     """Convert an integer, or a tensor with one integer in it."""
     if type(value) is int:
         return value
+    if type(value) is SymbolicTensor and value._type.shape == (None,):
+        from tailrace._src.primitives.indexing import reshape
+
+        value = reshape(value, ())
     sizes = as_sizes(value)
     if len(sizes) != 1:
         raise rejection(ShapeError(f"expected one integer, got {len(sizes)}"), "size")
@@ -165,12 +169,16 @@ def as_size(value: Any) -> Size:
 
 def as_sizes(value: Any) -> tuple[Size, ...]:
     """Convert a shape: a sequence of integers and scalar tensors, a vector, a scalar or a TensorShape."""
+    if type(value) in (list, tuple) and all(type(item) is int for item in value):
+        return tuple(value)
     if isinstance(value, (list, tuple, TensorShape)):
         if any(item is None for item in value):
             raise ValueError(f"Cannot convert a partly known shape, {value}, to a tensor. Use `tf.shape`.")
         return tuple(item if type(item) is int else as_size(item) for item in value)
     if isinstance(value, (int, np.integer)):
         return (int(value),)
+    if isinstance(value, float):
+        raise TypeError(f"Expected an integer, got {value!r}.")
     tensor = convert(value)
     if not tensor.dtype.is_integer and tensor._type.shape != (0,):
         raise rejection(DTypeError(f"expected integers, got {tensor.dtype.name}"), "size")

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tailrace._src.core import dtypes
+from tailrace._src.core.context import DETOURS
 from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.errors import ShapeError
-from tailrace._src.core.tensor import SymbolicTensor, Tensor, rank_of
+from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor, rank_of
 from tailrace._src.core.types import compatible
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import indexing as ix
@@ -18,7 +19,20 @@ from tailrace._src.primitives.convert import convert, is_tensor_like
 from tailrace._src.primitives.deferred import op
 from tailrace._src.primitives.effects import require
 from tailrace._src.primitives.gather import gather, nonzero
-from tailrace._src.primitives.sizes import Size, as_size, choose, dims, is_known, larger, product, smaller
+from tailrace._src.primitives.sizes import (
+    Size,
+    as_size,
+    choose,
+    dims,
+    expect_same,
+    is_known,
+    larger,
+    product,
+    smaller,
+)
+
+_PLAIN_BOUNDS = {int, type(None)}
+_PLAIN_PARTS = {int, type(None), type(...)}
 
 
 class Region(NamedTuple):
@@ -107,8 +121,7 @@ def masked(x: Tensor, mask: Tensor, axis: int = 0) -> Tensor:
         raise ValueError("mask cannot be scalar.")
     if not compatible(ix.known_dims(x._type)[axis:end], mask._type.shape):
         raise ValueError(f"Shapes {x.shape[axis:end]} and {mask.shape} are incompatible")
-    for m, n in zip(shape[axis:end], dims(mask)):
-        mask = require(mask, m is n or m == n, "boolean_mask: a dimension is {} but the mask's is {}", m, n)
+    mask = expect_same(mask, shape[axis:end], dims(mask), "boolean_mask", "the dimensions of tensor and mask")
     count = product(shape[axis:end])
     flat = ix.reshape(x, [*shape[:axis], count, *shape[end:]])
     return gather(flat, [nonzero(ix.reshape(ew.cast(mask, dtypes.bool_), [count]))], axis)
@@ -132,9 +145,30 @@ def _is_static(key: Any) -> bool:
     return key is not None and all(part is None or type(part) is int for part in parts)
 
 
+def _view(x: Tensor, key: Any) -> Tensor | None:
+    """Let NumPy slice an eager tensor, if the key is plain. Otherwise, or if it is wrong, return None."""
+    parts = key if type(key) is tuple else (key,)
+    for part in parts:
+        if type(part) is slice:
+            if not {type(part.start), type(part.stop), type(part.step)} <= _PLAIN_BOUNDS:
+                return None
+        elif type(part) not in _PLAIN_PARTS:
+            return None
+    try:
+        # With an ellipsis, NumPy returns an array even for one element.
+        return EagerTensor(x._value[parts if ... in parts else (*parts, ...)], x.dtype)
+    except (IndexError, ValueError):
+        return None
+
+
 def getitem(x: Any, key: Any) -> Tensor:
     """Return `x[key]`."""
     x = convert(x)
+    if type(x) is EagerTensor and not DETOURS:
+        if type(key) is EagerTensor and key.dtype.kind == "i" and not key._value.ndim:
+            key = int(key._value)
+        if (view := _view(x, key)) is not None:
+            return view
     if (sizes := known_sizes(x)) is not None and _is_static(key):
         # `tf.shape(x)[1]` is a constant if that dimension is known. A bad key gets its error below.
         with contextlib.suppress(IndexError, ValueError):
