@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
+from tailrace._src.api.vectorize import jacobians
 from tailrace._src.autodiff.backprop import Recorder, pull_back, recording
 from tailrace._src.autodiff.sources import (
     UnconnectedGradients,
@@ -65,11 +66,18 @@ class _Tape:
             self._recording = False
             self._recorder.stop()
 
-    def _records(self, targets: Sequence[Tensor], sources: Sequence[Tensor]) -> list[Record]:
-        """Return the records so far. A tape hears of a branch or loop only at its end, so look inside."""
+    def _history(
+        self, targets: Sequence[Tensor], sources: Sequence[Tensor]
+    ) -> tuple[list[Record], list[Tensor]]:
+        """Return the records so far, and those of the sources that this tape follows."""
+        heard = self._heard(targets, sources)
+        return list(heard.records), [x for x in sources if id(x) in heard.followed]
+
+    def _heard(self, targets: Sequence[Tensor], sources: Sequence[Tensor]) -> Recorder:
+        """A tape hears of a branch or loop only at its end, so add what those still open have done."""
         builders = _open_graphs(self._builder) if self._recording else []
         if not builders:
-            return list(self._recorder.records)
+            return self._recorder
         inner = _records_in(builders)
         needed, known = set(map(id, targets)), set(map(id, sources))
         for record in reversed(inner):
@@ -87,7 +95,7 @@ class _Tape:
         for record in inner:
             if heard.follows(record.operands):
                 heard.add(record)
-        return heard.records
+        return heard
 
     def _as_targets(self, structure: Any) -> list[Tensor]:
         """Convert the leaves. This tape must see a variable being read, even if it has stopped."""
@@ -127,7 +135,7 @@ class GradientTape(_Tape):
         self._recorder.follow(as_sources(nest.flatten(tensor, expand_composites=True)))
 
     def watched_variables(self) -> tuple[Variable, ...]:
-        """Return the variables that this tape watches, in the order that they were created."""
+        """Return the variables that this tape watches, in the order of their first use."""
         return tuple(variables_among(self._spent_cells if self._spent else self._cells()))
 
     def _cells(self) -> list[Tensor]:
@@ -161,23 +169,20 @@ class GradientTape(_Tape):
             )
             raise NotImplementedError(located(message, current_line()))
 
-    def _use(self, target: Any, sources: Any) -> tuple[list[Record], list[Tensor], list[Tensor]]:
-        """Return the records, targets and sources for one derivative."""
+    def _use(self, targets: Sequence[Tensor], sources: Sequence[Tensor]) -> tuple[list[Record], list[Tensor]]:
+        """Return the history for one derivative, which is the last unless this tape is persistent."""
         if self._spent:
             raise RuntimeError(
                 "A non-persistent GradientTape can only be used to compute one set of gradients (or"
                 " jacobians). Create it with `persistent=True` to ask for more."
             )
-        if sources is None:
-            raise TypeError("Argument `sources` should be a tensor or variable, or a structure of them.")
-        targets, flat_sources = self._as_targets(target), as_sources(sources)
-        records = self._records(targets, flat_sources)
+        history = self._history(targets, sources)
         # A branch may be traced more than once, and so may the other branch use the tape.
         if not self._persistent and not _open_graphs(self._builder):
             self.__exit__()
             self._spent, self._spent_cells = True, self._cells()
             self._recorder.release()
-        return records, targets, flat_sources
+        return history
 
     def gradient(
         self, target: Any, sources: Any, output_gradients: Any = None, unconnected_gradients: Any = NONE
@@ -188,9 +193,60 @@ class GradientTape(_Tape):
         `IndexedSlices`.
         """
         zeros = wants_zeros(unconnected_gradients)
-        records, targets, flat_sources = self._use(target, sources)
-        sums = pull_back(records, targets, _seeds(targets, output_gradients), flat_sources)
-        return nest.pack_sequence_as(sources, [to_user(sums, x, zeros) for x in flat_sources])
+        targets, flat = self._as_targets(target), as_sources(sources)
+        records, followed = self._use(targets, flat)
+        # A target that is itself a source has a gradient even if it is not watched.
+        sums = pull_back(records, targets, _seeds(targets, output_gradients), followed)
+        return nest.pack_sequence_as(sources, [to_user(sums, x, zeros) for x in flat])
+
+    def jacobian(
+        self,
+        target: Any,
+        sources: Any,
+        unconnected_gradients: Any = NONE,
+        parallel_iterations: int | None = None,
+        experimental_use_pfor: bool = True,
+    ) -> Any:
+        """Return, for each source, the derivative of every element of `target` by every one of its own.
+
+        The shape is the target's followed by the source's. With `experimental_use_pfor=False` the rows are
+        computed one at a time, which takes less memory.
+        """
+        zeros = wants_zeros(unconnected_gradients)
+        y, flat = self._as_target(target), as_sources(sources)
+        records, followed = self._use([y], flat)
+        found = jacobians(records, y, flat, followed, zeros=zeros, in_order=not experimental_use_pfor)
+        return nest.pack_sequence_as(sources, found)
+
+    def batch_jacobian(
+        self,
+        target: Any,
+        source: Any,
+        unconnected_gradients: Any = NONE,
+        parallel_iterations: int | None = None,
+        experimental_use_pfor: bool = True,
+    ) -> Any:
+        """Return the Jacobian of `target[i]` by `source[i]` for each `i`. The examples must be independent.
+
+        An unconnected source gives zeros.
+        """
+        wants_zeros(unconnected_gradients)
+        y, x = self._as_target(target), as_source(source)
+        for shape in (y.shape, x.shape):
+            if shape.rank is not None and shape.rank < 2:
+                raise ValueError(f"Shape {shape} must have rank at least 2")
+        if not y.shape[:1].is_compatible_with(x.shape[:1]):
+            raise ValueError(
+                f"Need first dimension of target shape ({y.shape}) and source shape ({x.shape}) to match."
+            )
+        records, followed = self._use([y], [x])
+        in_order = not experimental_use_pfor
+        return jacobians(records, y, [x], followed, zeros=True, per_example=True, in_order=in_order)[0]
+
+    def _as_target(self, target: Any) -> Tensor:
+        if nest.is_nested(target):
+            raise TypeError("The target of a Jacobian must be one tensor. Join several with `tf.stack`.")
+        return self._as_targets(target)[0]
 
 
 def _seeds(targets: Sequence[Tensor], given: Any) -> list[Tensor | None]:
@@ -222,7 +278,7 @@ class ForwardAccumulator(_Tape):
         """Return the Jacobian-vector product for a tensor computed in the block, or for a structure."""
         zeros = wants_zeros(unconnected_gradients)
         targets = self._as_targets(primals)
-        records = self._records(targets, self._primals)
+        records, _ = self._history(targets, self._primals)
         outer = self._outer if context.builder is self._builder else context.tapes
         # The backward pass is linear in its seeds, so its own gradient for them is the forward product.
         with using(context.builder, outer):
@@ -277,9 +333,21 @@ def gradients(
     return [to_user(sums, x, zeros) for x in sources]
 
 
+def hessians(
+    ys: Any, xs: Any, gate_gradients: bool = False, aggregation_method: Any = None, name: str = "hessians"
+) -> list[Tensor]:
+    """Inside a `tf.function`, return the second derivatives of the sum of `ys` by each of `xs`."""
+    found = []
+    for x, slope in zip(_as_list(xs), gradients(ys, xs, unconnected_gradients="zero")):
+        y, sources = convert(slope), [as_source(x)]
+        found += jacobians(_graph_records("hessians"), y, sources, sources, zeros=True)
+    return found  # type: ignore[return-value]
+
+
 EXPORTS = {
     "GradientTape": "GradientTape autodiff.GradientTape",
     "ForwardAccumulator": "autodiff.ForwardAccumulator",
     "stop_gradient": "stop_gradient",
     "gradients": "gradients",
+    "hessians": "hessians",
 }

@@ -106,7 +106,7 @@ def _owner(record: Record) -> GraphBuilder:
     return output._owner
 
 
-def _replace(
+def replace_node(
     record: Record, operands: Callable[[], Sequence[Tensor]], attrs: dict[str, Any], extra: Sequence[Tensor]
 ) -> None:
     """Put a node with more outputs in place of the record's, after whatever `operands` adds."""
@@ -188,7 +188,7 @@ def _while_backward(
             *captured,
         ]
 
-    _replace(record, new_operands, {"body": graph}, [trips, *(stack for _, stack in kept)])
+    replace_node(record, new_operands, {"body": graph}, [trips, *(stack for _, stack in kept)])
     initial = [_or_zeros(sums.pop(operands[i]), operands[i]) for i in captures]
     initial += [_or_zeros(gs[i], outputs[i]) for i in carries]
     for i, g in zip(captures + carries, bind_while([trips > 0, trips, *initial], backward)[2:]):
@@ -241,7 +241,7 @@ def _cond_backward(
             closures.append(builder.finish([*forward.results, *(residual(x) for x, _ in kept)]))
     (on_true, on_false), now_captured = share_captures(closures)
     attrs = {"on_true": on_true, "on_false": on_false}
-    _replace(record, lambda: [condition, *now_captured], attrs, [output for _, output in kept])
+    replace_node(record, lambda: [condition, *now_captured], attrs, [output for _, output in kept])
     for i, g in zip(active, bind_cond(condition, *backwards)):
         sums.add(captured[i], g)
     return ()

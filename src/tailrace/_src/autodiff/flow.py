@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from tailrace._src.autodiff.custom import CUSTOM
 from tailrace._src.core.graph import Graph, Node
 from tailrace._src.core.types import is_differentiable
 from tailrace._src.primitives.control import COND, WHILE
 from tailrace._src.primitives.deferred import DEFERRED
+from tailrace._src.primitives.effects import CALLBACK
 
 
 def _union(masks: Sequence[int], chosen: int = -1) -> int:
@@ -58,5 +60,9 @@ def _node_flow(node: Node) -> list[int]:
         return cond_flow(**node.attrs)
     if primitive is DEFERRED:
         return flow(node.attrs["probe"])
+    if primitive is CUSTOM:
+        return [sum(1 << i for i in node.attrs["routes"])] * len(node.outputs)
+    if primitive is CALLBACK and getattr(node.attrs["function"], "python", None) is None:
+        return [0] * len(node.outputs)
     rules = primitive.gradient
     return [-1 if rules is None else sum(1 << i for i, rule in enumerate(rules) if rule)] * len(node.outputs)

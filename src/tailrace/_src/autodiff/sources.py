@@ -8,13 +8,14 @@ from typing import Any
 
 from tailrace._src.autodiff.backprop import Gradient, Sums
 from tailrace._src.core import dtypes, nest
-from tailrace._src.core.tensor import Cell, SymbolicTensor, Tensor, rank_of
-from tailrace._src.core.types import CellType, is_differentiable
+from tailrace._src.core.tensor import Cell, Tensor, rank_of
+from tailrace._src.core.types import is_differentiable, is_static
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives import lists
 from tailrace._src.primitives.convert import convert, is_tensor_like
 from tailrace._src.primitives.deferred import op
+from tailrace._src.primitives.effects import read
 from tailrace._src.primitives.gather import scatter
 from tailrace._src.primitives.patches import Patch
 from tailrace._src.primitives.sizes import dims, product
@@ -41,6 +42,8 @@ def as_source(value: Any) -> Tensor:
     """Return the tensor that tapes follow for a value. For a variable that is its cell."""
     if isinstance(value, Variable):
         return value._handle
+    if value is None:
+        raise TypeError("Expected a tensor or variable to differentiate by, but got None.")
     if not is_tensor_like(value):
         raise ValueError(
             f"Passed in object {value!r:.80} of type {type(value).__name__!r}, expected tf.Tensor or"
@@ -56,12 +59,7 @@ def as_sources(structure: Any) -> list[Tensor]:
 
 def variables_among(tensors: Sequence[Tensor]) -> list[Variable]:
     """Return the living variables whose cells are among these tensors."""
-    found = []
-    for x in tensors:
-        if isinstance(x, Cell):
-            found.append(x.variable() if x.variable else None)
-        elif isinstance(x, SymbolicTensor) and isinstance(x._type, CellType):
-            found.append(x._facts["variable"]() if "variable" in x._facts else None)
+    found = [x.variable() for x in tensors if isinstance(x, Cell) and x.variable]
     return [variable for variable in found if variable is not None]
 
 
@@ -115,10 +113,9 @@ def rows_of(sums: Sums, source: Tensor) -> tuple[Tensor, Tensor] | None:
 def to_user(sums: Sums, source: Tensor, zeros: bool = False) -> Tensor | IndexedSlices | None:
     """Return the gradient for a source in the form that users get."""
     if rows := rows_of(sums, source):
-        shape = source._type.shape
-        sizes = dims(convert(source) if shape and None not in shape else lists.zeros_like(source))
-        dense_shape = ix.stack([ew.cast(convert(n), dtypes.int32) for n in sizes])
-        return IndexedSlices(rows[1], rows[0], dense_shape)
+        is_open_cell = isinstance(source, Cell) and not is_static(source._type.shape)
+        sizes = dims(read(source) if is_open_cell else source)
+        return IndexedSlices(rows[1], rows[0], ix.size_tensor(sizes, dtypes.int32))
     g = sums.get(source) if is_differentiable(source._type) else None
     return lists.zeros_like(source) if g is None and zeros else g
 
@@ -129,7 +126,14 @@ def from_user(g: Any, source: Tensor) -> Gradient | None:
         return None
     if isinstance(g, IndexedSlices):
         return row_patch(convert(g.indices), convert(g.values), source)
-    return convert(g, None, source.dtype)
+    tensor = convert(g, None, source.dtype)
+    if tensor.dtype is not source.dtype:
+        raise TypeError(
+            f"A gradient of {tensor.dtype.name} was returned for an input of {source.dtype.name}."
+        )
+    if tensor._type.shape == () and source._type.shape != ():
+        return tensor + lists.zeros_like(source)
+    return tensor
 
 
 EXPORTS = {"UnconnectedGradients": "UnconnectedGradients"}

@@ -1,0 +1,112 @@
+"""Operations whose gradient is given by a function instead of by a primitive's rules."""
+
+from __future__ import annotations
+
+import contextvars
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from tailrace._src.autodiff.backprop import Gradient, Sums
+from tailrace._src.core.builder import trace
+from tailrace._src.core.context import context
+from tailrace._src.core.dispatch import apply, wrap
+from tailrace._src.core.graph import Graph
+from tailrace._src.core.primitive import Primitive
+from tailrace._src.core.records import Record, notify
+from tailrace._src.core.tensor import Tensor
+from tailrace._src.core.types import is_differentiable
+from tailrace._src.primitives import lists
+from tailrace._src.primitives.patches import Patch
+from tailrace._src.primitives.replay import replay
+
+# From the gradients for the outputs, and which inputs want one, to the gradients for the inputs.
+Backward: TypeAlias = Callable[[Sequence[Tensor | None], Sequence[bool]], Sequence[Gradient | None]]
+
+# A gradient function may call the function that it belongs to, so tracing them has to stop somewhere.
+MAX_NESTING = 5
+_nesting = contextvars.ContextVar("nesting", default=0)
+
+# Never applied: it only stands on eager tapes for something that was computed by other means.
+OPAQUE = Primitive(
+    "opaque",
+    lambda *_, backward: (),
+    backward=lambda record, gs, wanted, sums: record.attrs["backward"](gs, wanted),
+    multiple=True,
+)
+
+
+def _custom_backward(
+    record: Record, gs: Sequence[Tensor | None], wanted: Sequence[bool], _: Sums
+) -> list[Tensor | None]:
+    gradient, routes = record.attrs["gradient"], record.attrs["routes"]
+    found: list[Tensor | None] = [None] * len(record.operands)
+    if any(wanted[i] for i in routes):
+        if not isinstance(gradient, Graph):
+            raise gradient
+        seeds = [lists.zeros_like(y) if g is None else g for g, y in zip(gs, record.outputs)]
+        captured = record.operands[len(record.operands) - len(gradient.parameters) + len(seeds) :]
+        for i, g in zip(routes, replay(gradient, [*seeds, *captured])):
+            found[i] = g
+    return found
+
+
+# The identity on the first `count` operands. Then come the inputs that they were computed from, and what
+# the graph `gradient` captures. That graph maps the outputs' gradients to those for the operands at
+# `routes`. If tracing it failed, `gradient` is the exception.
+CUSTOM = Primitive(
+    "custom_gradient",
+    lambda *operands, count, **_: operands[:count],
+    lambda *operands, count, **_: operands[:count],
+    backward=_custom_backward,
+    expand=lambda *operands, count, **_: operands[:count],
+    multiple=True,
+)
+
+
+def with_gradient(results: Sequence[Tensor], inputs: Sequence[Tensor], backward: Backward) -> list[Tensor]:
+    """Return the results again, as tensors whose gradients go to the inputs by way of `backward` alone."""
+    if context.builder is None:
+        outputs = [wrap(y._value, y._type) for y in results]
+        notify(OPAQUE, inputs, {"backward": backward}, outputs)
+        return outputs
+    # Whether a gradient will be asked for is not known yet, and by then this graph may be closed.
+    wanted = [is_differentiable(x._type) for x in inputs]
+    if not results or not any(wanted):
+        return [pass_through(y) for y in results]
+    routes = [i for i, want in enumerate(wanted) if want]
+
+    def traced(*gs: Tensor) -> list[Tensor]:
+        found = backward(gs, wanted)
+        routes[:] = [i for i in routes if found[i] is not None]
+        return [g.dense() if isinstance(g, Patch) else g for i in routes if (g := found[i]) is not None]
+
+    gradient: Graph | Exception
+    captured: list[Tensor] = []
+    token = _nesting.set(_nesting.get() + 1)
+    try:
+        if _nesting.get() > MAX_NESTING:
+            raise NotImplementedError(
+                f"In a graph, custom gradients can call custom gradients only {MAX_NESTING} levels deep."
+            )
+        gradient, captured = trace(traced, [y._type for y in results], "branch")
+    except Exception as error:
+        gradient = error
+    finally:
+        _nesting.reset(token)
+    count = len(results)
+    attrs: dict[str, Any] = {"count": count, "gradient": gradient, "routes": tuple(count + i for i in routes)}
+    return list(apply(CUSTOM, *results, *inputs, *captured, **attrs))
+
+
+PASS_THROUGH = Primitive(
+    "pass_through",
+    lambda value, *_: value,
+    lambda value, *_: value,
+    [None, lambda g, y, value, target: g],
+    expand=lambda value, *_: value,
+)
+
+
+def pass_through(value: Tensor, *target: Tensor) -> Tensor:
+    """Return `value`, whose gradient goes unchanged to `target` instead, or nowhere without one."""
+    return apply(PASS_THROUGH, value, *target)  # type: ignore[no-any-return]

@@ -1,0 +1,227 @@
+"""Calling a compiled function while an eager tape listens.
+
+The call runs the ordinary program and is one record on the tape. Its gradient is a second program, which
+computes the forward values again from snapshots of the variables, and then differentiates them. That program
+is called in the same way, which gives every order.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from tailrace._src.autodiff.backprop import Gradient, Sums, pull_back, recording
+from tailrace._src.autodiff.callbacks import with_receipt
+from tailrace._src.autodiff.custom import pass_through, with_gradient
+from tailrace._src.autodiff.sources import row_patch, rows_of
+from tailrace._src.core.builder import trace
+from tailrace._src.core.context import context, using
+from tailrace._src.core.graph import Node
+from tailrace._src.core.primitive import Effect
+from tailrace._src.core.tensor import Array, Cell, Tensor
+from tailrace._src.core.types import CellType, TensorType, Type
+from tailrace._src.function.program import Program
+from tailrace._src.primitives.effects import CALLBACK, CHECK, PRINT, READ, assign, callback, read
+from tailrace._src.primitives.replay import Run, reapply, replay
+
+
+class _Log(NamedTuple):
+    """What each callback of one run returned, and what the variables held after it."""
+
+    cells: Sequence[Cell]
+    entries: list[tuple[Sequence[Array], list[Array]]]
+
+
+_writing: contextvars.ContextVar[_Log] = contextvars.ContextVar("writing")
+_reading: contextvars.ContextVar[_Log] = contextvars.ContextVar("reading")
+
+
+@contextlib.contextmanager
+def _holding(variable: contextvars.ContextVar[_Log], log: _Log) -> Iterator[None]:
+    token = variable.set(log)
+    try:
+        yield
+    finally:
+        variable.reset(token)
+
+
+def _logged(node: Node, operands: Sequence[Tensor], run: Run) -> Sequence[Tensor]:
+    """Apply a node. A callback also writes to the log."""
+    if node.primitive is not CALLBACK:
+        return reapply(node, operands, run)
+    function, types = with_receipt(node.attrs["function"], node.attrs["types"])
+
+    def call(*arrays: Array) -> Any:
+        results, log = function(*arrays), _writing.get()
+        log.entries.append((results, [cell.get() for cell in log.cells]))
+        return results
+
+    return callback(call, operands, types)[: len(node.outputs)]  # type: ignore[no-any-return]
+
+
+class _FromLog:
+    """Stands for a callback, and repeats what it did to the scratch variables instead of calling it."""
+
+    has_receipt = True
+
+    def __init__(self, function: Any) -> None:
+        self.python = getattr(function, "python", None)
+
+    def __call__(self, *arrays: Array) -> Sequence[Array]:
+        log = _reading.get()
+        results, values = log.entries.pop()
+        for cell, value in zip(log.cells, values):
+            cell.set(value)
+        return results
+
+
+def _repeater(snapshots: dict[int, Tensor], scratch: dict[int, Tensor]) -> Callable[..., Sequence[Tensor]]:
+    """Return a step for `replay` that computes the same values but changes nothing. Keys are ids of cells."""
+
+    def step(node: Node, operands: Sequence[Tensor], run: Run) -> Sequence[Tensor]:
+        primitive = node.primitive
+        if primitive is PRINT or primitive is CHECK:
+            return ()
+        if primitive is CALLBACK:
+            function, types = with_receipt(node.attrs["function"], node.attrs["types"])
+            return callback(_FromLog(function), operands, types)[: len(node.outputs)]  # type: ignore[no-any-return]
+        if primitive is READ:
+            # The gradient for a variable is the sum over all its reads, whatever was written between.
+            key = id(operands[0])
+            return [pass_through(read(scratch[key]), snapshots[key]) if key in scratch else snapshots[key]]
+        if Effect.WRITE in primitive.effect:
+            operands = [scratch[id(operands[0])], *operands[1:]]
+        return reapply(node, operands, run)
+
+    return step
+
+
+class _Call:
+    """One call: its distinct inputs, and the values that they had before it."""
+
+    def __init__(self, program: Program, operands: Sequence[Tensor]) -> None:
+        self.program, self.graph = program, program.closure.graph
+        everything = [*operands, *program.closure.captured]
+        self.inputs = list({id(x): x for x in everything}.values())
+        position = {id(x): i for i, x in enumerate(self.inputs)}
+        # For each parameter of the graph, which input it is.
+        self.places = tuple(position[id(x)] for x in everything)
+        self.own = len({id(x) for x in operands})
+        self.values = [read(x) if isinstance(x, Cell) else x for x in self.inputs]
+        self.cells = [i for i, x in enumerate(self.inputs) if isinstance(x, Cell)]
+        self.calls_back = Effect.CALLBACK in self.graph.effect
+        self.written = self.cells if self.calls_back else sorted({self.places[i] for i in self.graph.written})
+        self.log = _Log([x for x in self.inputs if isinstance(x, Cell)], [])
+
+    def forward(self, operands: Sequence[Tensor]) -> list[Tensor]:
+        """Run the program."""
+        with using(None):
+            if not self.calls_back:
+                return self.program(operands)
+            with _holding(_writing, self.log):
+                return self._cached("logging", self._logging_program)(operands)  # type: ignore[no-any-return]
+
+    def _cached(self, key: Any, make: Callable[[], Any]) -> Any:
+        # What is made holds the captured tensors, so their ids stay theirs.
+        key = key, *map(id, self.program.closure.captured)
+        if key not in self.graph.cache:
+            self.graph.cache[key] = make()
+        return self.graph.cache[key]
+
+    def _program(
+        self, function: Callable[..., Sequence[Tensor]], types: Sequence[Type], name: str
+    ) -> Program:
+        with using(None):
+            return Program(trace(function, types), name, self.program.must_compile)
+
+    def _logging_program(self) -> Program:
+        graph, captured = self.program.closure
+        types = [x._type for x in graph.parameters[: len(graph.parameters) - len(captured)]]
+        return self._program(lambda *xs: replay(graph, [*xs, *captured], _logged), types, self.program.name)
+
+    def _differentiate(
+        self,
+        inputs: Sequence[Tensor],
+        values: Sequence[Tensor],
+        scratch: Sequence[Tensor],
+        gs: Sequence[Tensor | None],
+        wanted: Sequence[bool],
+    ) -> Sums:
+        """Add the forward computation and its gradient to the graph that is being traced."""
+        for i, cell in zip(self.written, scratch):
+            assign(cell, values[i])
+        snapshots = {id(inputs[i]): values[i] for i in self.cells}
+        step = _repeater(snapshots, {id(inputs[i]): cell for i, cell in zip(self.written, scratch)})
+        sources = [x for x, want in zip(values, wanted) if want]
+        with recording(sources) as tape:
+            results = replay(self.graph, [inputs[i] for i in self.places], step)
+        return pull_back(tape.records, results, gs, sources)
+
+    def backward(self, gs: Sequence[Tensor | None], wanted: Sequence[bool]) -> list[Gradient | None]:
+        """Return the gradient for each of `values`."""
+        scratch = [
+            Cell(self.values[i]._value, CellType(self.inputs[i].dtype, self.inputs[i]._type.shape, False))
+            for i in self.written
+        ]
+        if context.builder is not None:
+            if self.calls_back:
+                raise NotImplementedError(
+                    "A graph cannot differentiate an eager call that uses `py_function`."
+                )
+            sums = self._differentiate(self.inputs, self.values, scratch, gs, wanted)
+            return [sums.get(x) if want else None for x, want in zip(self.values, wanted)]
+        present = [g for g in gs if g is not None]
+        seed_types = tuple(None if g is None else _seed_type(g, y) for g, y in zip(gs, self.graph.results))
+        key = "gradient", self.places, tuple(wanted), seed_types
+        program, counts = self._cached(key, lambda: self._gradient_program(scratch, seed_types, wanted))
+        operands = [*self.inputs[: self.own], *(self.values[i] for i in self.cells), *scratch, *present]
+        with _holding(_reading, _Log(scratch, self.log.entries[::-1])):
+            results = iter(call_with_tapes(program, operands))
+        found: list[Gradient | None] = []
+        for x, count in zip(self.values, counts):
+            parts = [next(results) for _ in range(count)]
+            found.append(row_patch(parts[0], parts[1], x) if count == 2 else parts[0] if parts else None)
+        return found
+
+    def _gradient_program(
+        self, scratch: Sequence[Cell], seed_types: Sequence[Type | None], wanted: Sequence[bool]
+    ) -> tuple[Program, list[int]]:
+        """Trace the gradient. For each input it has no result, one, or two: indices and rows."""
+        declared = {place: x._type for place, x in zip(self.places, self.graph.parameters)}
+        counts: list[int] = []
+
+        def gradient(*parameters: Tensor) -> list[Tensor]:
+            remaining = iter(parameters)
+            inputs = [next(remaining) if i < self.own else x for i, x in enumerate(self.inputs)]
+            values = [next(remaining) if i in self.cells else x for i, x in enumerate(inputs)]
+            cells = [next(remaining) for _ in scratch]
+            gs = [None if type_ is None else next(remaining) for type_ in seed_types]
+            sums = self._differentiate(inputs, values, cells, gs, wanted)
+            results: list[Tensor] = []
+            for x, want in zip(values, wanted):
+                parts = [g for g in rows_of(sums, x) or [sums.get(x)] if g is not None] if want else []
+                counts.append(len(parts))
+                results += parts
+            return results
+
+        types = [declared[i] for i in range(self.own)]
+        types += [TensorType(declared[i].dtype, declared[i].shape) for i in self.cells]
+        types += [cell._type for cell in scratch] + [type_ for type_ in seed_types if type_ is not None]
+        return self._program(gradient, types, f"gradient of {self.program.name}"), counts
+
+
+def _seed_type(g: Tensor, y: Tensor) -> Type:
+    return y._type if isinstance(y._type, TensorType) else g._type
+
+
+def call_with_tapes(program: Program, operands: Sequence[Tensor]) -> list[Tensor]:
+    """Run a program on eager operands, and tell the active tapes."""
+    everything = [*operands, *program.closure.captured]
+    # Every tape is asked, because that is how one learns of the variables.
+    if not sum(tape.follows(everything) for tape in context.tapes):
+        with using(None):
+            return program(operands)
+    call = _Call(program, operands)
+    return with_gradient(call.forward(operands), call.values, call.backward)
