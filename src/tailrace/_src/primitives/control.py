@@ -5,6 +5,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,12 +14,13 @@ from tailrace._src.core import dtypes, types
 from tailrace._src.core.builder import trace
 from tailrace._src.core.context import context
 from tailrace._src.core.dispatch import apply, static_value
-from tailrace._src.core.errors import DTypeError, ShapeError
+from tailrace._src.core.errors import DTypeError, OpError, ShapeError
 from tailrace._src.core.graph import Closure, Graph, Node
 from tailrace._src.core.primitive import Effect, Primitive
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
-from tailrace._src.core.types import Type
+from tailrace._src.core.types import ListType, TensorType, Type
 from tailrace._src.primitives.convert import convert
+from tailrace._src.primitives.deferred import DEFERRED
 from tailrace._src.primitives.effects import READ, read
 from tailrace._src.primitives.replay import Run, replay
 from tailrace._src.primitives.sizes import Size
@@ -128,9 +131,70 @@ def _carry_types(initial: Sequence[Type], body: Graph) -> list[Type]:
     return [types.join(types.join(start, old._type), new._type) for start, old, new in pairs]
 
 
+def _is_blank(type_: Type) -> bool:
+    return isinstance(type_, ListType) and type_.blank
+
+
+def _next_types(initial: Sequence[Type], carried: Sequence[Type], body: Graph) -> list[Type]:
+    """Return the types to trace a body with, after a trace with `carried`."""
+    wider = _carry_types(carried, body)
+    if any(_is_blank(old) and not _is_blank(new) for old, new in zip(carried, wider)):
+        # What was read from a blank list had no shape, so the other carries start afresh.
+        return [new if _is_blank(start) else start for start, new in zip(initial, wider)]
+    return wider
+
+
+def settle(body: Body, initial: Sequence[Type], extra: Sequence[Type] = ()) -> tuple[Closure, list[Type]]:
+    """Trace a user's function as seldom as possible, until it covers every iteration.
+
+    It maps carries and `extra` arguments to the next carries and any further results. Returns the
+    trace, which is to be replayed, and the types of the carries.
+    """
+    carried = list(initial)
+    while True:
+        closure = trace(body, [*carried, *extra], "loop")
+        wider = _carry_types(carried, closure.graph)
+        # Replaying is enough to tell a list its element type.
+        if all(old == new or _is_blank(old) for old, new in zip(carried, wider)):
+            return closure, wider
+        carried = _next_types(initial, carried, closure.graph)
+
+
+def _with_guessed_ranks(initial: Sequence[Type], body: Closure) -> Closure:
+    """Find the rank of a list that starts blank, when what is written to it depends on what is read.
+
+    A blank list fits any element type, so a guess is proved right if the body keeps to it.
+    """
+    graph, captured = body
+    unranked = {
+        i: type_.element.dtype
+        for i, start in enumerate(initial)
+        if _is_blank(start)
+        and isinstance(type_ := graph.results[i]._type, ListType)
+        and not type_.blank
+        and type_.element.shape is None
+    }
+    if not unranked or not any(
+        node.primitive is DEFERRED and any(isinstance(x._type, ListType) for x in node.operands)
+        for node in graph.walk()
+    ):
+        return body
+    alike = [(rank,) * len(unranked) for rank in range(5)]
+    mixed = itertools.islice(itertools.product(range(5), repeat=len(unranked)), 25)
+    for ranks in dict.fromkeys([*alike, *mixed]):
+        guess = list(initial)
+        for (i, dtype), rank in zip(unranked.items(), ranks):
+            guess[i] = ListType(TensorType(dtype, (None,) * rank))
+        with contextlib.suppress(ValueError, IndexError, TypeError, OpError):
+            closure = _fixed_point(lambda *carries: replay(graph, [*carries, *captured]), guess)
+            if all(closure.graph.parameters[i]._type == guess[i] for i in unranked):
+                return closure
+    return body
+
+
 def bind_while(initial: Sequence[Tensor], body: Closure) -> list[Tensor]:
     """Add a loop whose body was traced with parameters that cover the shapes of every iteration."""
-    graph, captured = body
+    graph, captured = body = _with_guessed_ranks([x._type for x in initial], body)
     count = len(initial)
     if _carry_types([x._type for x in initial], graph) != [x._type for x in graph.parameters[:count]]:
         # A list learns its element type from its first write.
@@ -154,12 +218,16 @@ def loop(body: Body, initial: Sequence[Tensor]) -> list[Tensor]:
         while carries[0]:
             carries = list(body(*carries))
         return carries
-    carried = [x._type for x in initial]
+    return bind_while(initial, _fixed_point(body, [x._type for x in initial]))
+
+
+def _fixed_point(body: Body, initial: Sequence[Type]) -> Closure:
+    carried = list(initial)
     while True:
         closure = trace(body, carried, "loop")
-        wider = _carry_types(carried, closure.graph)
+        wider = _next_types(initial, carried, closure.graph)
         if wider == carried:
-            return bind_while(initial, closure)
+            return closure
         carried = wider
 
 

@@ -5,25 +5,28 @@ The gradient for a list is a list in which a missing entry stands for zeros.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from tailrace._src.core import dtypes, errors, types
+from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.context import context
-from tailrace._src.core.dispatch import apply
-from tailrace._src.core.errors import DTypeError, NotStaticError
+from tailrace._src.core.dispatch import apply, rejection
+from tailrace._src.core.dtypes import DType
+from tailrace._src.core.errors import DTypeError, NotStaticError, ShapeError
 from tailrace._src.core.primitive import Primitive
-from tailrace._src.core.tensor import Tensor
+from tailrace._src.core.tensor import SymbolicTensor, Tensor, rank_of
 from tailrace._src.core.types import CellType, Dims, ListType, TensorType, Type
 from tailrace._src.primitives import indexing as ix
-from tailrace._src.primitives.control import cond, repeat
+from tailrace._src.primitives.control import cond, loop, repeat
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.deferred import op
 from tailrace._src.primitives.effects import read, require
 from tailrace._src.primitives.patches import Patch
-from tailrace._src.primitives.sizes import SIZE, Size, dim, dims
+from tailrace._src.primitives.sizes import SIZE, Size, as_axis, as_size, dim, dims
 
 
 class Items:
@@ -235,25 +238,69 @@ def add(a: Tensor, b: Tensor) -> Tensor:
     return a if b._type == ListType(element_type(b), True) else repeat(length(b), add_entry, [a])[0]
 
 
+def first_present(items: Tensor) -> Size:
+    """Return the index of the first entry that is not missing, or the length if all are."""
+    count = length(items)
+    if context.builder is None:
+        return next((i for i in range(count) if items._value.get(i) is not None), count)
+
+    def go_on(i: Tensor) -> list[Tensor]:
+        return [(i < count) & ~has(items, i), i]
+
+    return loop(lambda _, i: go_on(i + 1), go_on(convert(0, dtypes.int64)))[1]
+
+
+def _stays_blank(items: Tensor) -> bool:
+    """Whether a list is blank for good. In a loop body, the next iteration may find it written."""
+    if not (isinstance(items._type, ListType) and items._type.blank):
+        return False
+    while isinstance(items, SymbolicTensor) and items._origin is not None:
+        items = items._origin
+    if not isinstance(items, SymbolicTensor) or (items._node and items._node.primitive is NEW):
+        return True
+    builder: GraphBuilder | None = items._owner
+    while builder is not None and builder.role != "loop":
+        builder = builder.parent
+    return builder is None
+
+
 def element_dims(items: Tensor) -> tuple[Size, ...]:
-    """Return the dimensions of the first entry. Without one, unknown dimensions are 0."""
+    """Return the dimensions of the first entry that is present. Without one, unknown dimensions are 0."""
     shape = element_type(items).shape
+    if _stays_blank(items):
+        return tuple(n or 0 for n in shape or ())
     if shape is None:
         if context.builder is None:
-            return dims(get(items, 0)) if has(items, 0) else ()
-        if isinstance(items._type, ListType) and items._type.blank:
-            return ()
+            index = first_present(items)
+            return dims(get(items, index)) if has(items, index) else ()
         raise NotStaticError("The rank of this list's elements is not known while tracing.")
     unknown = [axis for axis, n in enumerate(shape) if n is None]
     if not unknown:
         return shape
+    index = first_present(items)
 
     def measure() -> list[Tensor]:
-        first = get(items, 0)
+        first = get(items, index)
         return [convert(dim(first, axis), dtypes.int64) for axis in unknown]
 
-    found = iter(cond(has(items, 0), measure, lambda: [convert(0, dtypes.int64)] * len(unknown)))
-    return tuple(next(found) if n is None else n for n in shape)
+    found = iter(cond(has(items, index), measure, lambda: [convert(0, dtypes.int64)] * len(unknown)))
+    return tuple(as_size(next(found)) if n is None else n for n in shape)
+
+
+def canvas(shape: Sequence[Size], dtype: DType) -> Tensor:
+    """Return a tensor of which every element is to be set once by `paint`."""
+    # Adding -0.0 changes nothing, not even the sign of a zero.
+    return ix.broadcast(-ix.zero(dtype) if dtype.kind in "fc" else ix.zero(dtype), shape)
+
+
+def paint(whole: Tensor, part: Tensor, start: Sequence[Size]) -> Tensor:
+    """Set a region of a `canvas`. Adding, unlike replacing, passes the gradient on without a copy."""
+    return ix.update_slice(whole, part, start, add=whole.dtype.kind in "fc")
+
+
+def paint_row(whole: Tensor, index: Size, row: Tensor) -> Tensor:
+    """Set one row of a `canvas`."""
+    return paint(whole, ix.insert_axes(row, [0]), [index] + [0] * rank_of(row))
 
 
 @op
@@ -262,20 +309,21 @@ def stack(items: Tensor, count: Size = None) -> Tensor:
     shape, count = element_dims(items), length(items) if count is None else count
     if context.builder is None and count:
         return ix.stack([get_or_zeros(items, i, shape) for i in range(count)])
-
-    def place(i: Size, whole: Tensor) -> list[Tensor]:
-        return [
-            ix.update_slice(whole, ix.insert_axes(get_or_zeros(items, i, shape), [0]), [i] + [0] * len(shape))
-        ]
-
-    return repeat(count, place, [ix.zeros([count, *shape], element_type(items).dtype)])[0]
+    whole = canvas([count, *shape], element_type(items).dtype)
+    return repeat(count, lambda i, whole: [paint_row(whole, i, get_or_zeros(items, i, shape))], [whole])[0]
 
 
 @op
 def concat(items: Tensor, axis: int = 0) -> Tensor:
     """Join the entries along an axis. None may be missing."""
-    shape, count = list(element_dims(items)) or [0], length(items)
-    axis %= len(shape)
+    shape, count, dtype = list(element_dims(items)), length(items), element_type(items).dtype
+    if _stays_blank(items):
+        shape = shape or [0]
+        shape[axis] = 0
+        return ix.zeros(shape, dtype)
+    if not shape:
+        raise rejection(ShapeError("cannot join scalars; stack them instead"), "concat")
+    axis = as_axis(axis, len(shape), "concat")
     if context.builder is None and count:
         return ix.concat([get(items, i) for i in range(count)], axis)
 
@@ -285,19 +333,22 @@ def concat(items: Tensor, axis: int = 0) -> Tensor:
             if other != axis:
                 part = require(part, m == n, f"concat: dimension {other} is {{}} and {{}}", m, n)
         start = [offset if other == axis else 0 for other in range(len(shape))]
-        return [ix.update_slice(whole, part, start), offset + dim(part, axis)]
+        return [paint(whole, part, start), offset + dim(part, axis)]
 
     start = convert(0, dtypes.int64)
-    if isinstance(items._type, ListType) and items._type.blank:
-        return ix.zeros(
-            [0 if other == axis else n for other, n in enumerate(shape)], element_type(items).dtype
-        )
     (shape[axis],) = repeat(count, lambda i, total: [total + dim(get(items, i), axis)], [start])
-    return repeat(count, place, [ix.zeros(shape, element_type(items).dtype), start])[0]
+    return repeat(count, place, [canvas(shape, dtype), start])[0]
+
+
+def rows(x: Tensor) -> list[Tensor]:
+    """Take an eager tensor apart along its first axis. One split keeps the gradient's cost linear."""
+    count, *shape = dims(x)
+    return [ix.reshape(part, shape) for part in ix.split(x, [1] * count, 0)] if count else []
 
 
 @op
 def unstack(x: Tensor, into: Tensor | None = None, grow: bool = True) -> Tensor:
     """Write the rows of `x` to the start of a list, by default a new one."""
     items = new(TensorType(x.dtype, ix.known_dims(x._type)[1:]), blank=False) if into is None else into
-    return repeat(dim(x, 0), lambda i, items: [put(items, i, ix.take(x, i), grow)], [items])[0]
+    row = rows(x).__getitem__ if context.builder is None else functools.partial(ix.take, x)
+    return repeat(dim(x, 0), lambda i, items: [put(items, i, row(i), grow)], [items])[0]

@@ -1,0 +1,38 @@
+"""The `tailrace` command."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from tailrace._src.cli.run import run
+from tailrace._src.public import VERSION
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(prog="tailrace", description="Run TensorFlow programs as native code.")
+    parser.add_argument("--version", action="version", version=f"tailrace {VERSION}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    runner = commands.add_parser(
+        "run",
+        usage="%(prog)s (SCRIPT | -m MODULE) [ARGS ...]",
+        help="run a Python program in which `import tensorflow` gives tailrace",
+        description="Run a script or a module as Python does, with tailrace in the place of TensorFlow.",
+    )
+    commands.add_parser("demo", help="run a few programs eagerly and compiled, and compare them")
+
+    # What follows `run` belongs to the program, so argparse must not see it.
+    if arguments[:1] == ["run"] and arguments[1:2] not in (["-h"], ["--help"]):
+        program = arguments[1:]
+        if program in ([], ["-m"]):
+            runner.error("name a script, or a module after -m")
+        if program[0].startswith("-") and not program[0].startswith("-m"):
+            runner.error(f"unknown option {program[0]}; the program's own arguments go after its name")
+        return run(program)
+    parser.parse_args(arguments)
+    from tailrace._src.cli.demo import demo
+
+    return demo()

@@ -1,0 +1,39 @@
+"""`tailrace run`: Python itself runs the program, with a `tensorflow` on its path that is this library.
+
+So `__main__`, `sys.argv`, tracebacks, signals and the exit status are Python's own, and the Python
+processes that the program starts get tailrace too.
+"""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+SHIM = Path(__file__).with_name("shim")
+
+
+def _interpreter_options() -> list[str]:
+    """Return the options, such as `-u`, that this Python was started with."""
+    if sys.flags.ignore_environment:
+        # With -E or -I the new process would not see the path, and might find the real TensorFlow.
+        return []
+    options = sys.orig_argv[1 : -len(sys.argv)]
+    if options and options[-1].startswith("-") and options[-1][-1] in "mc":
+        # The letter that named our own program may end a group, as in `-um`.
+        options[-1] = options[-1][:-1]
+    return [option for option in options if option != "-"]
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Do what `python ARGUMENTS` does. Where the system allows it, that replaces this process."""
+    path = os.pathsep.join(filter(None, [str(SHIM), os.environ.get("PYTHONPATH")]))
+    command, environment = (
+        [sys.executable, *_interpreter_options(), *arguments],
+        os.environ | {"PYTHONPATH": path},
+    )
+    if os.name == "posix":
+        os.execve(sys.executable, command, environment)
+    return subprocess.run(command, env=environment, check=False).returncode
