@@ -7,8 +7,6 @@ from collections.abc import Callable
 from typing import Any
 
 from tailrace._src.core import dtypes
-from tailrace._src.core.dispatch import rejection
-from tailrace._src.core.errors import DTypeError
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import indexing as ix
@@ -18,14 +16,6 @@ from tailrace._src.primitives.deferred import op
 from tailrace._src.primitives.sizes import as_axis
 
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
-
-
-def floats(value: Any, name: str) -> Tensor:
-    """Convert the operand of a function, `name`, that takes only real floating-point numbers."""
-    x = convert(value)
-    if x.dtype.kind != "f":
-        raise rejection(DTypeError(f"{x.dtype.name} operands are not supported"), name)
-    return x
 
 
 def widened(x: Tensor) -> Tensor:
@@ -66,17 +56,19 @@ def _exponential_below_zero(x: Tensor, alpha: float) -> Tensor:
 
 def elu(features: Any, name: str | None = None) -> Tensor:
     """Return `exp(features) - 1` below zero, and `features` elsewhere."""
-    return _exponential_below_zero(floats(features, "elu"), 1.0)
+    (x,) = ew.operands("elu", ew.FLOATS, features)
+    return _exponential_below_zero(x, 1.0)
 
 
 def selu(features: Any, name: str | None = None) -> Tensor:
     """Return the exponential linear unit, scaled to keep zero mean and unit variance."""
-    return _SELU_SCALE * _exponential_below_zero(floats(features, "selu"), _SELU_ALPHA)
+    (x,) = ew.operands("selu", ew.FLOATS, features)
+    return _SELU_SCALE * _exponential_below_zero(x, _SELU_ALPHA)
 
 
 def softsign(features: Any, name: str | None = None) -> Tensor:
     """Return `features / (abs(features) + 1)`."""
-    x = floats(features, "softsign")
+    (x,) = ew.operands("softsign", ew.FLOATS, features)
     return x / (abs(x) + 1)
 
 
@@ -95,7 +87,7 @@ def gelu(features: Any, approximate: bool = False, name: str | None = None) -> T
         raise ValueError(f"`features` must be floating-point, but has dtype {x.dtype.name}.")
     if approximate:
         return 0.5 * x * (1 + ew.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * (x * x * x))))
-    return 0.5 * x * (1 + ew.erf(x * math.sqrt(0.5)))
+    return 0.5 * x * ew.erfc(x * -math.sqrt(0.5))
 
 
 @op

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tailrace._src.api.nn_activations import widened
-from tailrace._src.api.nn_windows import Layout, require_sizes
+from tailrace._src.api.nn_windows import Layout
 from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.tensor import Tensor, rank_of
@@ -15,7 +15,7 @@ from tailrace._src.primitives.convert import convert, convert_all
 from tailrace._src.primitives.deferred import op
 from tailrace._src.primitives.matmul import contract
 from tailrace._src.primitives.reductions import reduce
-from tailrace._src.primitives.sizes import as_sizes, dim, dims, is_known, larger, product, same_size
+from tailrace._src.primitives.sizes import as_sizes, dim, dims, expect, is_known, larger, product, same_size
 from tailrace._src.primitives.windows import Ints, conv, conv_input, windows
 
 
@@ -42,9 +42,9 @@ def _grouped(name: str, x: Tensor, w: Tensor, strides: Ints, dilations: Ints) ->
     channels = dim(x, -1)
     groups = larger(channels // larger(depth, 1), 1)
     problem = "the input's depth, {}, must be a multiple of the filters' depth, {}"
-    x = require_sizes(x, groups * depth == channels, name, problem, channels, depth)
+    x = expect(x, groups * depth == channels, name, problem, channels, depth)
     problem = "the number of filters, {}, must be a multiple of the number of groups, {}"
-    w = require_sizes(w, count % groups == 0, name, problem, count, groups)
+    w = expect(w, count % groups == 0, name, problem, count, groups)
     if is_known(depth, 1):
         return _depthwise(x, ix.reshape(w, [*window, groups, count // groups]), strides, dilations)
     x = ix.move_axis(ix.reshape(x, [*dims(x)[:-1], groups, depth]), -2, 0)
@@ -157,7 +157,7 @@ def depthwise_conv2d(
     strides, dilations = layout.spatial(strides, "strides"), layout.spatial(dilations, "dilations")
     channels, depth = dim(x, -1), dim(w, -2)
     problem = "the input and the filter must have the same depth, not {} and {}"
-    x = require_sizes(x, channels == depth, layout.name, problem, channels, depth)
+    x = expect(x, channels == depth, layout.name, problem, channels, depth)
     x = layout.padded(x, padding, dims(w)[:2], strides, dilations)
     return layout.restore(_depthwise(x, w, strides, dilations))
 
@@ -200,7 +200,7 @@ def _transposed(
     batch, *space, channels = layout.reorder(shape)
     for what, wanted, found in (("batch size", batch, dim(y, 0)), ("depth", channels, dim(w, -2))):
         problem = f"`output_shape` asks for a {what} of {{}}, but the operands give {{}}"
-        y = require_sizes(y, wanted == found, name, problem, wanted, found)
+        y = expect(y, wanted == found, name, problem, wanted, found)
     low, high = layout.margins(padding, space, dims(w)[:rank], strides, dilations)
     x = conv_input(y, w, [a + n + b for a, n, b in zip(low, space, high)], strides, dilations)
     return layout.restore(ix.slice_(x, [0, *low, 0], [batch, *space, channels]))

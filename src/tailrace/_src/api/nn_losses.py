@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from tailrace._src.api.nn_activations import floats, widened
+from tailrace._src.api.nn_activations import widened
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.core.types import compatible
 from tailrace._src.primitives import elementwise as ew
@@ -72,7 +72,7 @@ def sigmoid_cross_entropy_with_logits(
 def weighted_cross_entropy_with_logits(
     labels: Any, logits: Any, pos_weight: Any, name: str | None = None
 ) -> Tensor:
-    """Like `sigmoid_cross_entropy_with_logits`, but the term for positive labels counts `pos_weight` times."""
+    """Like `sigmoid_cross_entropy_with_logits`, but positive labels count `pos_weight` times."""
     z, x = _same_shaped(labels, logits)
     return (1 - z) * ew.softplus(x) + z * pos_weight * ew.softplus(-x)
 
@@ -93,7 +93,7 @@ def log_poisson_loss(
 @op
 def l2_loss(t: Any, name: str | None = None) -> Tensor:
     """Return half the sum of the squares."""
-    x = floats(t, "l2_loss")
+    (x,) = ew.operands("l2_loss", ew.FLOATS, t)
     wide = widened(x)
     return ew.cast(reduce(wide * wide, range(rank_of(x))) * 0.5, x.dtype)
 

@@ -11,16 +11,8 @@ from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.primitives import indexing as ix
-from tailrace._src.primitives.effects import require
-from tailrace._src.primitives.sizes import Size, dims, is_known, larger, static_ints
+from tailrace._src.primitives.sizes import Size, dims, expect, larger, static_ints
 from tailrace._src.primitives.windows import Ints
-
-
-def require_sizes(x: Tensor, ok: Any, name: str, problem: str, *sizes: Size) -> Tensor:
-    """Return `x` if a condition on sizes holds. It fails now if it can, or else when the graph runs."""
-    if ok is False:
-        raise rejection(ShapeError(problem.format(*(n if is_known(n) else "?" for n in sizes))), name)
-    return require(x, ok, f"{name}: {problem}", *sizes)
 
 
 def unimplemented(message: str) -> Exception:
@@ -59,7 +51,7 @@ class Layout(NamedTuple):
         return ix.move_axis(x, -1, -self.rank - 1) if self.channels_first else x
 
     def per_axis(self, value: Any, what: str) -> Ints:
-        """Convert strides or the like, in any form, to one for the batch, each spatial axis and the channels."""
+        """Convert strides or the like to one each for the batch, the spatial axes and the channels."""
         given = (1,) if value is None else static_ints(value, what)
         if len(given) not in (1, self.rank, self.rank + 2):
             raise ValueError(
@@ -121,9 +113,8 @@ class Layout(NamedTuple):
         low, high = self.margins(padding, dims(x)[1:-1], window, strides, dilations)
         x = ix.pad(x, [0, *low, 0], [0, *high, 0], value)
         if padding != "SAME":
-            for n, k, s, d in zip(dims(x)[1:], window, strides, dilations):
-                # As in TensorFlow, a window that only just fails to fit gives an empty result.
+            for n, k, d in zip(dims(x)[1:], window, dilations):
                 reach = (k - 1) * d + 1
                 problem = "Negative dimension size: a window of {} does not fit in {}"
-                x = require_sizes(x, reach - n < 2 * s, self.name, problem, reach, n)
+                x = expect(x, reach <= n, self.name, problem, reach, n)
         return x

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tailrace._src.api.nn_windows import require_sizes
 from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.dtypes import DType
@@ -20,7 +19,8 @@ from tailrace._src.primitives.deferred import op
 from tailrace._src.primitives.effects import require
 from tailrace._src.primitives.gather import argsort, gather
 from tailrace._src.primitives.reductions import reduce, running
-from tailrace._src.primitives.sizes import Size, as_size, as_sizes, dim, dims, product
+from tailrace._src.primitives.search import search
+from tailrace._src.primitives.sizes import Size, as_size, as_sizes, dim, dims, expect, product
 
 
 def dtype_for(name: str, dtype: Any, kinds: str = ew.FLOATS) -> DType:
@@ -106,11 +106,21 @@ def uniform(key: Tensor, shape: Any, minval: Any, maxval: Any, dtype: Any) -> Te
     return _scaled(x, convert(maxval, dtype) - low, low)
 
 
+def uniform_or_full(key: Tensor, shape: Any, minval: Any, maxval: Any, dtype: Any) -> Tensor:
+    """Like `uniform`, but integers with neither bound take any value of their dtype."""
+    if minval is None and maxval is None and dtypes.as_dtype(dtype).is_integer:
+        return full_integers(key, shape, dtype)
+    return uniform(key, shape, minval, maxval, dtype)
+
+
 @op
 def shuffle(key: Tensor, value: Any) -> Tensor:
     """Put the rows of a tensor in a random order."""
     x = convert(value)
-    return gather(x, [argsort(random.bits(key, [dim(x, 0)], dtypes.int64))]) if rank_of(x) else x
+    if not rank_of(x):
+        return x
+    # Without `identity`, the gradient would be IndexedSlices.
+    return gather(ew.identity(x), [argsort(random.bits(key, [dim(x, 0)], dtypes.int64))])
 
 
 @op
@@ -123,12 +133,11 @@ def categorical(key: Tensor, logits: Any, num_samples: Any, dtype: Any) -> Tenso
     if rank_of(x) != 2:
         raise rejection(ShapeError(f"logits must be a matrix, but have shape {x.shape}"), name)
     rows, classes = dims(x)
-    x = require_sizes(x, classes > 0, name, "there must be at least one class")
+    x = expect(x, classes > 0, name, "there must be at least one class")
     x = ew.cast(ew.stop_gradient(x), dtypes.float64)
     # As in TensorFlow, a class whose logit is not finite is never drawn.
     finite = abs(x) < float("inf")
     top = reduce(ew.select(finite, x, -float("inf")), [1], "maximum", keepdims=True)
     totals = running(ew.select(finite, ew.exp(x - top), 0), 1)
     targets = random.uniform(key, [rows, count], dtypes.float64) * ix.slice_axis(totals, 1, classes - 1, 1)
-    below = ix.insert_axes(totals, [1]) <= ix.insert_axes(targets, [2])
-    return reduce(ew.cast(below, dtype), [2])
+    return ew.cast(search(totals, targets, right=True), dtype)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import enum
 import operator
 import os
+import re
 import weakref
 from typing import Any
 
@@ -22,6 +24,26 @@ from tailrace._src.primitives.sizes import as_size
 
 # Stands for the global seed when only an operation's own seed is given.
 _DEFAULT_SEED = 0x5EED_0F_7A11
+
+
+class Algorithm(enum.Enum):
+    """TensorFlow's generators. Here they differ only in the size of their state."""
+
+    PHILOX = 1
+    THREEFRY = 2
+    AUTO_SELECT = 3
+
+
+def as_algorithm(alg: Any) -> Algorithm:
+    """Convert an algorithm, its name or its number. The default is Philox."""
+    if alg is None or isinstance(alg, Algorithm):
+        return alg or Algorithm.PHILOX
+    if not isinstance(alg, str):
+        return Algorithm(operator.index(alg))
+    for known in Algorithm:
+        if known.name.replace("_", "") == re.sub("[-_ ]", "", alg.upper()):
+            return known
+    raise ValueError(f'`alg` must be "philox", "threefry" or "auto_select", not {alg!r}.')
 
 
 def words(*numbers: int) -> Array:
@@ -93,8 +115,9 @@ def stateful_key(seed: int | None) -> Tensor:
 
 
 @op
-def stateless_key(seed: Any) -> Tensor:
-    """Return the key that a pair of integers stands for."""
+def stateless_key(seed: Any, alg: Any = None) -> Tensor:
+    """Return the key that a pair of integers stands for. `alg` is only checked."""
+    as_algorithm(alg)
     pair = convert(seed)
     if not pair.dtype.is_integer:
         raise rejection(DTypeError(f"`seed` must be integers, not {pair.dtype.name}"), "random")
@@ -106,18 +129,19 @@ def stateless_key(seed: Any) -> Tensor:
 def split(seed: Any, num: Any = 2, alg: Any = "auto_select") -> Tensor:
     """Make `num` independent stateless seeds from one, as the rows of a matrix."""
     pair = convert(seed)
-    return random.bits(random.fold(stateless_key(pair), 0), [as_size(num), 2], pair.dtype)
+    return random.bits(random.fold(stateless_key(pair, alg), 0), [as_size(num), 2], pair.dtype)
 
 
 def fold_in(seed: Any, data: Any, alg: Any = "auto_select") -> Tensor:
-    """Make a new stateless seed from a seed and an integer, such as a step number. It has the integer's dtype."""
+    """Make a new stateless seed, of the dtype of `data`, from a seed and an integer such as a step."""
     number = convert(data)
     if not number.dtype.is_integer:
         raise rejection(DTypeError(f"`data` must be an integer, not {number.dtype.name}"), "fold_in")
-    return random.bits(random.fold(random.fold(stateless_key(seed), 1), number), [2], number.dtype)
+    return random.bits(random.fold(random.fold(stateless_key(seed, alg), 1), number), [2], number.dtype)
 
 
 EXPORTS = {
+    "Algorithm": "random.Algorithm random.experimental.Algorithm",
     "set_seed": "random.set_seed",
     "split": "random.split random.experimental.stateless_split",
     "fold_in": "random.fold_in random.experimental.stateless_fold_in",

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tailrace._src.core import dtypes
+from tailrace._src.core.context import context
 from tailrace._src.core.dispatch import apply
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.primitive import Effect, Primitive, Rule
@@ -23,6 +24,7 @@ from tailrace._src.core.tensor import Array, Cell, Tensor
 from tailrace._src.core.types import TensorType
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import indexing as ix
+from tailrace._src.primitives import special
 from tailrace._src.primitives.convert import constant, convert
 from tailrace._src.primitives.effects import assign, read
 from tailrace._src.primitives.sizes import Size, product
@@ -135,6 +137,9 @@ NEXT_KEY = Primitive(
 
 def next_key(cell: Tensor) -> Tensor:
     """Advance a state, a cell with a vector of int64, and return a key. Not for use inside an `@op`."""
+    if context.tapes and context.builder is None:
+        # `recompute_grad` rewinds the states that it sees being read.
+        read(cell)
     return apply(NEXT_KEY, cell)  # type: ignore[no-any-return]
 
 
@@ -182,3 +187,15 @@ def _sampler(name: str, formula: Rule) -> Callable[[Tensor, Sequence[Size], DTyp
 bits = _sampler("random_bits", _bits)
 uniform = _sampler("random_uniform", _uniform)
 normal = _sampler("random_normal", _normal)
+
+
+def _draw_by_alpha(g: Tensor, y: Tensor, draw: Tensor, alpha: Tensor) -> Tensor:
+    """The draw moves so that its quantile stays the same (Figurnov, Mohamed and Mnih, 2018)."""
+    density = ew.exp((alpha - 1) * ew.log(y) - y - special.gammaln(alpha))
+    return -g * special.gammainc_by_shape(alpha, y) / density
+
+
+# Returns draws from gamma distributions as they are, but differentiable in their concentrations.
+moving_with_alpha = ew.elementwise(
+    "gamma_draw", lambda draw, alpha: draw, [None, _draw_by_alpha], ew.FLOATS, expand=lambda draw, alpha: draw
+)
