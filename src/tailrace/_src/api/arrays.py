@@ -241,6 +241,7 @@ def pad(
     return x
 
 
+@shortcut(shortcuts.tile)
 @op
 def tile(input: Any, multiples: Any, name: str | None = None) -> Tensor:
     """Lay `multiples[i]` copies of `input` end to end along each axis."""
@@ -279,6 +280,7 @@ def repeat(input: Any, repeats: Any, axis: Any = None, name: str | None = None) 
     return gather(ew.identity(x), [running(ix.slice_axis(ended, 0, 0, length), 0)], axis)
 
 
+@shortcut(shortcuts.roll)
 @op
 def roll(input: Any, shift: Any, axis: Any, name: str | None = None) -> Tensor:
     """Move elements `shift` places along `axis`, wrapping around. Both may be lists."""

@@ -154,7 +154,9 @@ def stack(values: Any, axis: Any = 0) -> Any:
     return EagerTensor(joined, dtype)
 
 
-def unstack(value: Any, *, axis: Any = 0) -> Any:
+def unstack(value: Any, num: Any = None, axis: Any = 0) -> Any:
+    if num is not None:
+        return None
     array, dtype = _array(value), value.dtype
     before = (slice(None),) * range(array.ndim)[axis]
     return [EagerTensor(array[(*before, i, ...)], dtype) for i in range(array.shape[axis])]
@@ -168,7 +170,23 @@ def split(value: Any, num_or_size_splits: Any, axis: Any = 0) -> Any:
     return [EagerTensor(array[(*before, slice(i * n, i * n + n))], value.dtype) for i in range(count)]
 
 
-def gather(params: Any, indices: Any, *, axis: Any = 0) -> Any:
+def tile(input: Any, multiples: Any) -> Any:
+    array = _array(input)
+    if len(_shape(multiples)) != array.ndim or min(multiples) < 1:
+        return None
+    return EagerTensor(np.tile(array, multiples), input.dtype)
+
+
+def roll(input: Any, shift: Any, axis: Any) -> Any:
+    array = _array(input)
+    if type(shift) is not int or type(axis) is not int:
+        return None
+    before, cut = (slice(None),) * range(array.ndim)[axis], -shift % array.shape[axis]
+    parts = array[(*before, slice(cut, None))], array[(*before, slice(cut))]
+    return EagerTensor(np.concatenate(parts, axis), input.dtype)
+
+
+def gather(params: Any, indices: Any, validate_indices: Any = None, axis: Any = 0) -> Any:
     array = _array(params)
     picked = GATHER.evaluate(array, _indices(indices), axis=range(array.ndim)[axis])  # type: ignore[misc]
     return EagerTensor(picked, params.dtype)

@@ -5,15 +5,17 @@ So a library function marked `@op` may assume that it knows every rank, and the 
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 
 from tailrace._src.core import nest, types
-from tailrace._src.core.builder import GraphBuilder
+from tailrace._src.core.builder import GraphBuilder, trace
 from tailrace._src.core.context import context
 from tailrace._src.core.dispatch import apply, static_value
 from tailrace._src.core.errors import NotStaticError, OpError
@@ -29,12 +31,23 @@ _RANKS = range(8)
 # A type, or a stand-in value, for each operand.
 _Guess: TypeAlias = list[Type | Tensor]
 
+
+def _restage(run: Any, *operands: Tensor, call: Callable[..., Sequence[Tensor]], count: int, **_: Any) -> Any:
+    arguments = operands[:count]
+    if context.builder is not None and not _lacks_rank(arguments):
+        # The builder may merge and rewrite nodes, which would mislead a tape inside the call.
+        graph, captured = trace(lambda: call(*arguments))
+        if all(node.primitive is not DEFERRED for node in graph.walk()):
+            return run(graph, captured)
+    return call(*arguments)
+
+
 # `call` maps the first `count` operands to the results. `probe` is a trace of it for one guess at the
-# ranks, and shows which effects it has. `autodiff.deferred` adds the gradient.
+# ranks, and shows which effects it has. `autodiff.control` adds the gradient.
 DEFERRED = Primitive(
     "deferred",
     infer=lambda *operands, types, **_: types,
-    restage=lambda run, *operands, call, count, **_: call(*operands[:count]),
+    restage=_restage,
     multiple=True,
     checks_values=True,
 )
@@ -59,17 +72,32 @@ def op(function: Callable[P, R]) -> Callable[P, R]:
             return function(*args, **kwargs)
         if not any(map(_lacks_rank, args)) and not any(map(_lacks_rank, kwargs.values())):
             try:
-                return function(*args, **kwargs)
+                with _inside_op():
+                    return function(*args, **kwargs)
             except NotStaticError:
-                if isinstance(context.builder, _Probe):
+                # The outermost function is the one to wait, since it needs this result.
+                if _nesting.depth:
                     raise
         return _defer(function, wrapper, (args, kwargs))  # type: ignore[no-any-return]
 
     return wrapper
 
 
-class _Probe(GraphBuilder):
-    """Traces a function for one guess at what is unknown."""
+class _Nesting(threading.local):
+    # How many functions marked `@op` this thread is tracing.
+    depth = 0
+
+
+_nesting = _Nesting()
+
+
+@contextlib.contextmanager
+def _inside_op() -> Iterator[None]:
+    _nesting.depth += 1
+    try:
+        yield
+    finally:
+        _nesting.depth -= 1
 
 
 def _with_rank(type_: Type, rank: int) -> Type:
@@ -140,7 +168,7 @@ def _type_of(guess: Type | Tensor) -> Type:
 
 
 def _probe(call: Callable[[Sequence[Tensor]], Any], guess: _Guess) -> tuple[Any, Closure]:
-    with _Probe(context.builder) as builder:
+    with GraphBuilder(context.builder) as builder, _inside_op():
         parameters = [builder.parameter(_type_of(g)) for g in guess]
         for parameter, g in zip(parameters, guess):
             parameter._facts["value"] = static_value(g) if isinstance(g, Tensor) else None

@@ -57,9 +57,15 @@ def _index(value: Any) -> Size:
     )
 
 
+def _bound(value: Any) -> Size:
+    """Convert a start, stop or step. Python's may be any size, and sums of them must fit in int64."""
+    index = None if value is None else _index(value)
+    return max(-(2**62), min(index, 2**62)) if is_known(index) else index
+
+
 def _span(key: slice, n: Size) -> tuple[Size, Size, Size]:
     """Return the start, count and step of a slice, by Python's rules."""
-    start, stop, step = (None if part is None else _index(part) for part in (key.start, key.stop, key.step))
+    start, stop, step = (_bound(part) for part in (key.start, key.stop, key.step))
     step = 1 if step is None else step
     if is_known(step, 0):
         raise rejection(ShapeError("the step must not be zero"), "slice")
