@@ -7,32 +7,29 @@ from collections.abc import Sequence
 from typing import Any
 
 from tailrace._src.core import dtypes
-from tailrace._src.core.dispatch import rejection
-from tailrace._src.core.errors import ShapeError
-from tailrace._src.core.tensor import Tensor, rank_of
+from tailrace._src.core.tensor import Tensor
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import indexing as ix
-from tailrace._src.primitives.convert import convert, convert_all, is_tensor_like
+from tailrace._src.primitives.convert import convert, convert_all
 from tailrace._src.primitives.deferred import op
-from tailrace._src.primitives.effects import require
-from tailrace._src.primitives.sizes import dims, same_size
+from tailrace._src.primitives.sizes import dims, expect_same
 from tailrace._src.values.indexed_slices import IndexedSlices
 from tailrace._src.values.operators import true_divide
 
 
 def add(x: Any, y: Any, name: str | None = None) -> Tensor:
     """Return `x + y`. Strings are joined."""
-    return ew.add(x, y)
+    return ew.add.binary(x, y)
 
 
 def subtract(x: Any, y: Any, name: str | None = None) -> Tensor:
     """Return `x - y`."""
-    return ew.subtract(x, y)
+    return ew.subtract.binary(x, y)
 
 
 def multiply(x: Any, y: Any, name: str | None = None) -> Tensor:
     """Return `x * y`."""
-    return ew.multiply(x, y)
+    return ew.multiply.binary(x, y)
 
 
 def divide(x: Any, y: Any, name: str | None = None) -> Tensor:
@@ -52,12 +49,12 @@ def realdiv(x: Any, y: Any, name: str | None = None) -> Tensor:
 
 def floordiv(x: Any, y: Any, name: str | None = None) -> Tensor:
     """Return `x / y`, rounded down."""
-    return ew.floordiv(x, y)
+    return ew.floordiv.binary(x, y)
 
 
 def floormod(x: Any, y: Any, name: str | None = None) -> Tensor:
     """Return the remainder of `x // y`, which has the sign of `y`."""
-    return ew.floormod(x, y)
+    return ew.floormod.binary(x, y)
 
 
 def truncatediv(x: Any, y: Any, name: str | None = None) -> Tensor:
@@ -81,17 +78,17 @@ def truncatemod(x: Any, y: Any, name: str | None = None) -> Tensor:
 
 def pow_(x: Any, y: Any, name: str | None = None) -> Tensor:
     """Return `x` to the power `y`."""
-    return ew.power(x, y)
+    return ew.power.binary(x, y)
 
 
 def maximum(x: Any, y: Any, name: str | None = None) -> Tensor:
     """Return the larger of `x` and `y`. On a tie the gradient goes to `x`."""
-    return ew.maximum(x, y)
+    return ew.maximum.binary(x, y)
 
 
 def minimum(x: Any, y: Any, name: str | None = None) -> Tensor:
     """Return the smaller of `x` and `y`. On a tie the gradient goes to `x`."""
-    return ew.minimum(x, y)
+    return ew.minimum.binary(x, y)
 
 
 def negative(x: Any, name: str | None = None) -> Tensor:
@@ -117,7 +114,7 @@ def reciprocal(x: Any, name: str | None = None) -> Tensor:
 def square(x: Any, name: str | None = None) -> Tensor:
     """Return `x * x`."""
     x = convert(x)
-    return ew.multiply(x, x)
+    return ew.multiply.binary(x, x)
 
 
 def squared_difference(x: Any, y: Any, name: str | None = None) -> Tensor:
@@ -157,23 +154,15 @@ def scalar_mul(scalar: Any, x: Any, name: str | None = None) -> Any:
 
 def add_n(inputs: Sequence[Any], name: str | None = None) -> Tensor:
     """Add tensors or `IndexedSlices` of one shape. Nothing broadcasts."""
-    if is_tensor_like(inputs) or not hasattr(inputs, "__iter__") or not (inputs := list(inputs)):
+    if not hasattr(inputs, "__iter__") or not (inputs := list(inputs)):
         raise ValueError("`inputs` must be a list of at least one tensor.")
     return _add_n(convert_all(inputs))
 
 
 @op
 def _add_n(terms: Sequence[Tensor]) -> Tensor:
-    return functools.reduce(lambda total, term: total + _with_shape_of(term, total), terms)
-
-
-def _with_shape_of(x: Tensor, other: Tensor) -> Tensor:
-    if rank_of(x) != rank_of(other) or not x.shape.is_compatible_with(other.shape):
-        raise rejection(ShapeError(f"inputs must have the same shape: {other.shape} vs. {x.shape}"), "add_n")
-    for m, n in zip(dims(other), dims(x)):
-        if not same_size(m, n):
-            x = require(x, m == n, "add_n: inputs must have the same shape: size {} vs. {}", m, n)
-    return x
+    shape = dims(terms[0])
+    return functools.reduce(ew.add, [expect_same(x, shape, dims(x), "add_n", "the shapes") for x in terms])
 
 
 def accumulate_n(
@@ -195,7 +184,20 @@ def polyval(coeffs: Sequence[Any], x: Any, name: str | None = None) -> Tensor:
     if not coeffs:
         return ix.full_like(x)
     terms = [convert(coefficient, None, x.dtype) for coefficient in coeffs]
+    if len(terms) == 1:
+        return terms[0] + ix.full_like(x)
     return functools.reduce(lambda total, coefficient: coefficient + total * x, terms)
+
+
+def nextafter(x1: Any, x2: Any, name: str | None = None) -> Tensor:
+    """Return the floating-point number next to `x1` in the direction of `x2`."""
+    x, y = ew.operands("nextafter", ew.FLOATS, x1, x2)
+    # Magnitudes have the order of their bit patterns.
+    bits = ew.bitcast(abs(x), dtypes.as_dtype(f"int{8 * x.dtype.size}"))
+    outward = (x == 0) | ((y > x) == (x > 0))
+    magnitude = ew.bitcast(ew.select(outward, bits + 1, bits - 1), x.dtype)
+    moved = ew.select(ew.select(x == 0, y, x) < 0, -magnitude, magnitude)
+    return ew.stop_gradient(ew.select((x < y) | (x > y), moved, ew.select(x == y, y, x + y)))
 
 
 EXPORTS = {
@@ -220,6 +222,7 @@ EXPORTS = {
     "multiply_no_nan": "math.multiply_no_nan",
     "reciprocal_no_nan": "math.reciprocal_no_nan",
     "accumulate_n": "math.accumulate_n",
+    "nextafter": "math.nextafter",
     "polyval": "math.polyval",
     "floormod": "math.floormod math.mod",
     "realdiv": "realdiv",

@@ -24,7 +24,8 @@ _UNSIGNED = {1: dtypes.uint8, 2: dtypes.uint16, 4: dtypes.uint32, 8: dtypes.uint
 
 def cast(x: Any, dtype: Any, name: str | None = None) -> Any:
     """Convert each element to `dtype`. Floats become integers by dropping the fraction."""
-    dtype = dtypes.as_dtype(dtype)
+    if type(dtype) is not DType:
+        dtype = dtypes.as_dtype(dtype)
     if isinstance(x, IndexedSlices):
         return IndexedSlices(cast(x.values, dtype), x.indices, x.dense_shape)
     return ew.cast(convert(x), dtype)
@@ -100,23 +101,28 @@ def complex_(real: Any, imag: Any, name: str | None = None) -> Tensor:
     return ew.make_complex(real, imag)
 
 
+def _numeric(value: Any) -> Tensor:
+    x = convert(value)
+    if x.dtype.kind not in "biufc":
+        raise TypeError(f"Expected a numeric tensor, got {x.dtype.name}.")
+    return x
+
+
 def real(input: Any, name: str | None = None) -> Tensor:
     """Return the real part of each element."""
-    x = convert(input)
+    x = _numeric(input)
     return ew.real(x) if x.dtype.is_complex else x
 
 
 def imag(input: Any, name: str | None = None) -> Tensor:
     """Return the imaginary part of each element, which is 0 for a real dtype."""
-    x = convert(input)
+    x = _numeric(input)
     return ew.imag(x) if x.dtype.is_complex else ix.full_like(x)
 
 
 def conj(x: Any, name: str | None = None) -> Tensor:
     """Return the complex conjugate of each element."""
-    tensor = convert(x)
-    if not tensor.dtype.is_numeric:
-        raise TypeError(f"Expected a numeric tensor, got {tensor.dtype.name}.")
+    tensor = _numeric(x)
     return ew.conj(tensor) if tensor.dtype.is_complex else tensor
 
 
@@ -125,7 +131,7 @@ def angle(input: Any, name: str | None = None) -> Tensor:
     x = convert(input)
     if x.dtype.is_complex:
         return ew.atan2(ew.imag(x), ew.real(x))
-    return ew.select(x < 0, convert(np.pi, x.dtype), 0)
+    return ew.select(x < 0, ew.cast(convert(np.pi, dtypes.float64), x.dtype), 0)
 
 
 EXPORTS = {

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.primitives import elementwise as ew
-from tailrace._src.primitives.convert import convert
+from tailrace._src.values.operators import round_half_even
 
 
 def floor(x: Any, name: str | None = None) -> Tensor:
@@ -26,8 +27,7 @@ def rint(x: Any, name: str | None = None) -> Tensor:
 
 def round_(x: Any, name: str | None = None) -> Tensor:
     """Round each element to the nearest integer, and halves to the even one. Integers stay as they are."""
-    x = convert(x)
-    return x if x.dtype.is_integer else ew.rint(x)
+    return round_half_even(x)
 
 
 def sqrt(x: Any, name: str | None = None) -> Tensor:
@@ -140,16 +140,20 @@ def log_sigmoid(x: Any, name: str | None = None) -> Tensor:
     return -ew.softplus(ew.negative(x))
 
 
+def _has_finite_log(y: Tensor, pole: int) -> Tensor:
+    return (y != pole if y.dtype.is_complex else y > pole) & (abs(y) < math.inf)
+
+
 def xlogy(x: Any, y: Any, name: str | None = None) -> Tensor:
     """Return `x * log(y)`, but 0 where `x` is 0."""
     x, y = ew.operands("xlogy", ew.INEXACT, x, y)
-    return ew.select(x == 0, 0, x * ew.log(ew.select(x == 0, 1, y)))
+    return x * ew.log(ew.select((x != 0) | _has_finite_log(y, 0), y, 1))
 
 
 def xlog1py(x: Any, y: Any, name: str | None = None) -> Tensor:
     """Return `x * log1p(y)`, but 0 where `x` is 0."""
     x, y = ew.operands("xlog1py", ew.INEXACT, x, y)
-    return ew.select(x == 0, 0, x * ew.log1p(ew.select(x == 0, 0, y)))
+    return x * ew.log1p(ew.select((x != 0) | _has_finite_log(y, -1), y, 0))
 
 
 def xdivy(x: Any, y: Any, name: str | None = None) -> Tensor:

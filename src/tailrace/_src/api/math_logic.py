@@ -11,22 +11,22 @@ from tailrace._src.primitives import elementwise as ew
 
 def equal(x: Any, y: Any, name: str | None = None) -> Tensor:
     """Return `x == y` for each element."""
-    return ew.equal(x, y)
+    return ew.equal.binary(x, y)
 
 
 def not_equal(x: Any, y: Any, name: str | None = None) -> Tensor:
     """Return `x != y` for each element."""
-    return ew.not_equal(x, y)
+    return ew.not_equal.binary(x, y)
 
 
 def less(x: Any, y: Any, name: str | None = None) -> Tensor:
     """Return `x < y` for each element."""
-    return ew.less(x, y)
+    return ew.less.binary(x, y)
 
 
 def less_equal(x: Any, y: Any, name: str | None = None) -> Tensor:
     """Return `x <= y` for each element."""
-    return ew.less_equal(x, y)
+    return ew.less_equal.binary(x, y)
 
 
 def greater(x: Any, y: Any, name: str | None = None) -> Tensor:

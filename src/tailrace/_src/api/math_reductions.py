@@ -2,21 +2,45 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from tailrace._src.api.math_logic import is_finite
 from tailrace._src.core import dtypes
-from tailrace._src.core.tensor import Tensor, rank_of
+from tailrace._src.core.context import context
+from tailrace._src.core.dispatch import rejection
+from tailrace._src.core.dtypes import DType
+from tailrace._src.core.errors import DTypeError
+from tailrace._src.core.tensor import EagerTensor, Tensor, rank_of
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import indexing as ix
+from tailrace._src.primitives.control import loop
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.deferred import op
 from tailrace._src.primitives.reductions import argreduce, reduce, running
-from tailrace._src.primitives.sizes import as_axes, as_axis, dim, dims, larger, product
+from tailrace._src.primitives.sizes import Size, as_axes, as_axis, as_size, dim, dims, larger, product
+
+_WIDE_FLOATS = {dtypes.float32, dtypes.float64}
+
+
+def _plain_axes(x: Any, axis: Any) -> tuple[int, ...] | None:
+    """Return the axes in the usual eager call, for which the general conversions take longer than NumPy."""
+    if type(x) is not EagerTensor or context.builder is not None:
+        return None
+    rank = x._value.ndim
+    if axis is None:
+        return tuple(range(rank))
+    return (axis % rank,) if type(axis) is int and -rank <= axis < rank else None
+
+
+def _reduce(name: str, kinds: str, combine: str, x: Any, axis: Any, keepdims: bool | None) -> Tensor:
+    if (axes := _plain_axes(x, axis)) is not None and x.dtype.kind in kinds:
+        return reduce(x, axes, combine, bool(keepdims))
+    return _reduce_in_general(name, combine, *ew.operands(name, kinds, x), axis, keepdims)
 
 
 @op
-def _reduce(name: str, combine: str, x: Tensor, axis: Any, keepdims: bool | None) -> Tensor:
+def _reduce_in_general(name: str, combine: str, x: Tensor, axis: Any, keepdims: bool | None) -> Tensor:
     return reduce(x, as_axes(axis, rank_of(x), name), combine, bool(keepdims))
 
 
@@ -24,54 +48,57 @@ def reduce_sum(
     input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
     """Add the elements along axes."""
-    return _reduce("reduce_sum", "add", convert(input_tensor), axis, keepdims)
+    return _reduce("reduce_sum", ew.NUMBERS, "add", input_tensor, axis, keepdims)
 
 
 def reduce_prod(
     input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
     """Multiply the elements along axes."""
-    return _reduce("reduce_prod", "multiply", convert(input_tensor), axis, keepdims)
+    return _reduce("reduce_prod", ew.NUMBERS, "multiply", input_tensor, axis, keepdims)
 
 
 def reduce_max(
     input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
     """Return the largest element along axes. Ties share the gradient."""
-    (x,) = ew.operands("reduce_max", ew.REALS, input_tensor)
-    return _reduce("reduce_max", "maximum", x, axis, keepdims)
+    return _reduce("reduce_max", ew.REALS, "maximum", input_tensor, axis, keepdims)
 
 
 def reduce_min(
     input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
     """Return the smallest element along axes. Ties share the gradient."""
-    (x,) = ew.operands("reduce_min", ew.REALS, input_tensor)
-    return _reduce("reduce_min", "minimum", x, axis, keepdims)
+    return _reduce("reduce_min", ew.REALS, "minimum", input_tensor, axis, keepdims)
 
 
 def reduce_any(
     input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
     """Return whether any boolean along axes holds."""
-    (x,) = ew.operands("reduce_any", "b", input_tensor)
-    return _reduce("reduce_any", "maximum", x, axis, keepdims)
+    return _reduce("reduce_any", "b", "maximum", input_tensor, axis, keepdims)
 
 
 def reduce_all(
     input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
     """Return whether every boolean along axes holds."""
-    (x,) = ew.operands("reduce_all", "b", input_tensor)
-    return _reduce("reduce_all", "minimum", x, axis, keepdims)
+    return _reduce("reduce_all", "b", "minimum", input_tensor, axis, keepdims)
 
 
-@op
 def reduce_mean(
     input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
     """Return the mean along axes. The mean of integers is rounded toward zero."""
-    (x,) = ew.operands("reduce_mean", ew.NUMBERS, input_tensor)
+    x = input_tensor
+    if (axes := _plain_axes(x, axis)) is not None and x.dtype in _WIDE_FLOATS and x._value.size:
+        total = reduce(x, axes, "add", keepdims)
+        return ew.divide.binary(total, x._value.size // total._value.size)
+    return _mean(*ew.operands("reduce_mean", ew.NUMBERS, x), axis, keepdims)
+
+
+@op
+def _mean(x: Tensor, axis: Any, keepdims: bool) -> Tensor:
     axes = as_axes(axis, rank_of(x), "reduce_mean")
     count = product([dim(x, i) for i in axes])
     if x.dtype.is_integer:
@@ -85,7 +112,8 @@ def reduce_mean(
     return ew.cast(total / (count if type(count) is int else ew.cast(count, wide)), x.dtype)
 
 
-def _squared_magnitude(x: Tensor) -> Tensor:
+def squared_magnitude(x: Tensor) -> Tensor:
+    """Return `abs(x) ** 2`, with a finite gradient at zero."""
     return ew.real(x * ew.conj(x)) if x.dtype.is_complex else x * x
 
 
@@ -96,7 +124,7 @@ def reduce_variance(
     x = convert(input_tensor)
     if x.dtype.kind not in ew.INEXACT:
         raise TypeError(f"Input must be either real or complex, not {x.dtype.name}.")
-    return reduce_mean(_squared_magnitude(x - reduce_mean(x, axis, True)), axis, keepdims)
+    return reduce_mean(squared_magnitude(x - reduce_mean(x, axis, True)), axis, keepdims)
 
 
 def reduce_std(
@@ -111,8 +139,10 @@ def reduce_euclidean_norm(
 ) -> Tensor:
     """Return the square root of the sum of squared magnitudes along axes."""
     x = convert(input_tensor)
-    total = reduce_sum(_squared_magnitude(x), axis, keepdims)
-    return ew.cast(ew.sqrt(ew.cast(total, dtypes.float64) if x.dtype.is_integer else total), x.dtype)
+    total = reduce_sum(squared_magnitude(x), axis, keepdims)
+    total = ew.cast(total, dtypes.float64) if x.dtype.is_integer else total
+    # The square root has no finite gradient at zero.
+    return ew.cast(ew.select(total == 0, 0, ew.sqrt(ew.select(total == 0, 1, total))), x.dtype)
 
 
 @op
@@ -137,7 +167,7 @@ def count_nonzero(
 ) -> Tensor:
     """Count the elements along axes that are not zero, False or the empty string."""
     x = convert(input)
-    count = _reduce("count_nonzero", "add", ew.cast(x != ix.zero(x.dtype), dtypes.int64), axis, keepdims)
+    count = reduce_sum(ew.cast(x != ix.zero(x.dtype), dtypes.int64), axis, bool(keepdims))
     return ew.cast(count, dtypes.as_dtype(dtype))
 
 
@@ -147,22 +177,28 @@ def zero_fraction(value: Any, name: str | None = None) -> Tensor:
     return ew.cast(reduce_mean(ew.cast(x == ix.zero(x.dtype), dtypes.float64)), dtypes.float32)
 
 
+def _argreduce(name: str, combine: str, x: Any, axis: Any, output_type: Any) -> Tensor:
+    axis = 0 if axis is None else axis
+    if output_type is dtypes.int64 and (axes := _plain_axes(x, axis)) is not None:
+        return argreduce(x, axes[0], combine)
+    return _argreduce_in_general(name, combine, convert(x), axis, dtypes.as_dtype(output_type))
+
+
 @op
-def _argreduce(name: str, combine: str, x: Tensor, axis: Any, output_type: Any) -> Tensor:
-    dtype = dtypes.as_dtype(output_type)
+def _argreduce_in_general(name: str, combine: str, x: Tensor, axis: Any, dtype: DType) -> Tensor:
     if not dtype.is_integer:
-        raise TypeError(f"{name}: `output_type` must be an integer type, not {dtype.name}.")
-    return ew.cast(argreduce(x, as_axis(0 if axis is None else axis, rank_of(x), name), combine), dtype)
+        raise rejection(DTypeError(f"`output_type` must be an integer type, not {dtype.name}"), name)
+    return ew.cast(argreduce(x, as_axis(axis, rank_of(x), name), combine), dtype)
 
 
 def argmax(input: Any, axis: Any = None, output_type: Any = dtypes.int64, name: str | None = None) -> Tensor:
     """Return the index of the first largest element along one axis, by default axis 0."""
-    return _argreduce("argmax", "maximum", convert(input), axis, output_type)
+    return _argreduce("argmax", "maximum", input, axis, output_type)
 
 
 def argmin(input: Any, axis: Any = None, output_type: Any = dtypes.int64, name: str | None = None) -> Tensor:
     """Return the index of the first smallest element along one axis, by default axis 0."""
-    return _argreduce("argmin", "minimum", convert(input), axis, output_type)
+    return _argreduce("argmin", "minimum", input, axis, output_type)
 
 
 @op
@@ -181,6 +217,40 @@ def cumprod(
     """Return the running product along an axis. With `exclusive`, each leaves out its own element."""
     x = convert(x)
     return running(x, as_axis(axis, rank_of(x), "cumprod"), "multiply", exclusive, reverse)
+
+
+def _log_add_exp(x: Tensor, y: Tensor) -> Tensor:
+    peak = ew.stop_gradient(ew.maximum(x, y))
+    finite = is_finite(peak)
+    # Masking the operands, and not only the result, keeps NaN out of the gradient.
+    total = ew.exp(ew.select(finite, x - peak, 0)) + ew.exp(ew.select(finite, y - peak, 0))
+    return peak + ew.log(total)
+
+
+def _delayed(x: Tensor, axis: int, count: Size) -> Tensor:
+    """Move the elements `count` places along an axis, and let minus infinity in behind them."""
+    low = [count if i == axis else 0 for i in range(rank_of(x))]
+    padded = ix.pad(x, low, [0] * len(low), convert(-math.inf, x.dtype))
+    return ix.slice_axis(padded, axis, 0, dim(x, axis))
+
+
+@op
+def cumulative_logsumexp(
+    x: Any, axis: Any = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None
+) -> Tensor:
+    """Return `log(cumsum(exp(x)))` along an axis, without overflow or underflow."""
+    (total,) = ew.operands("cumulative_logsumexp", ew.FLOATS, x)
+    axis = as_axis(axis, rank_of(total), "cumulative_logsumexp")
+    if reverse:
+        return ix.flip(cumulative_logsumexp(ix.flip(total, [axis]), axis, exclusive), [axis])
+    length = dim(total, axis)
+
+    # No one shift suits every prefix, so each round doubles the span that an element has summed.
+    def double(_: Tensor, span: Tensor, total: Tensor) -> list[Tensor]:
+        return [2 * span < length, 2 * span, _log_add_exp(total, _delayed(total, axis, as_size(span)))]
+
+    span = convert(1, dtypes.int64)
+    return loop(double, [span < length, span, _delayed(total, axis, 1) if exclusive else total])[2]
 
 
 @op
@@ -217,6 +287,7 @@ EXPORTS = {
     "reduce_std": "math.reduce_std",
     "reduce_euclidean_norm": "math.reduce_euclidean_norm",
     "count_nonzero": "math.count_nonzero",
+    "cumulative_logsumexp": "math.cumulative_logsumexp",
     "cumprod": "math.cumprod",
     "is_non_decreasing": "math.is_non_decreasing",
     "is_strictly_increasing": "math.is_strictly_increasing",

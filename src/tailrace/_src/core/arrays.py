@@ -7,11 +7,16 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import dtypes
+from tailrace._src.core.dispatch import QUIET
 from tailrace._src.core.dtypes import BY_NUMPY, DType
+from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import Array
 
 # The kinds of dtype that a Python value of each kind may take.
 _ACCEPTS = {"b": "biufc", "i": "iufc", "u": "iufc", "f": "fc", "c": "c", "s": "s"}
+# Narrowing that the caller did not ask for must not turn a number into infinity.
+_LOUD = QUIET.copy()
+_LOUD.run(np.seterr, over="raise")
 
 
 def _encode(item: Any) -> bytes:
@@ -30,52 +35,81 @@ def string_array(value: Any) -> Array:
     return result
 
 
-def _default_dtype(value: Any, array: Array, found: DType) -> DType:
-    """Python's numbers are narrowed to 32 bits, and NumPy's inside a list keep their type."""
-    first = value
-    while isinstance(first, (list, tuple)) and first:
-        first = first[0]
-    if isinstance(first, (np.ndarray, np.generic)):
-        own = BY_NUMPY.get(first.dtype)
-        return own if own is not None and own.kind == found.kind else found
-    if found is dtypes.float64:
-        return dtypes.float32
-    if found is dtypes.int64 and (not array.size or (array.min() >= -(2**31) and array.max() < 2**31)):
-        return dtypes.int32
-    return found
+def _is_all_ints(value: Any) -> bool:
+    return all(type(x) is int and x >= 0 for x in np.array(value, object).flat)
 
 
-def to_array(value: Any, dtype: DType | None = None, hint: DType | None = None) -> tuple[Array, DType]:
-    """Copy `value` into a new array. It must take `dtype`, and it takes `hint` if it can."""
-    from_numpy = isinstance(value, (np.ndarray, np.generic)) or hasattr(value, "__array__")
+def _fits_int32(array: Array) -> bool:
+    # Python is quicker than NumPy's reductions on a few elements.
+    extremes = array.ravel().tolist() if array.size < 32 else (array.min(), array.max())
+    return not extremes or (min(extremes) >= -(2**31) and max(extremes) < 2**31)
+
+
+def _as_found(value: Any, wanted: DType | None) -> tuple[Array, DType]:
+    """Return `value` in a dtype that loses nothing. It may be the caller's own array."""
     try:
         array = np.asarray(value)
     except ValueError:
         raise ValueError("Can't convert non-rectangular Python sequence to Tensor.") from None
+    if wanted is dtypes.uint64 and array.dtype.kind == "f" and _is_all_ints(value):
+        # NumPy makes floats of a list that has integers on both sides of 2**63.
+        array = np.array(value, np.uint64)
+    if (found := BY_NUMPY.get(array.dtype)) is not None and found is not dtypes.string:
+        return array, found
     if array.dtype.kind == "O" and array.size and all(isinstance(x, (int, float)) for x in array.flat):
         array = np.array(array.tolist())
         if array.dtype.kind == "O":
-            if (dtype or hint or dtypes.int32).kind not in "fc":
+            if wanted is None or wanted.kind not in "fc":
                 raise ValueError("Can't convert Python sequence with out-of-range integer to Tensor.")
             array = array.astype(np.float64)
     if array.dtype.kind in "OSUT":
-        array, found = string_array(value), dtypes.string
+        return string_array(value), dtypes.string
+    if (found := BY_NUMPY.get(array.dtype.newbyteorder("="))) is None:
+        raise ValueError(f"Cannot convert a NumPy array of dtype {array.dtype} to a Tensor.")
+    return array, found
+
+
+def _default_dtype(value: Any, array: Array, found: DType) -> DType:
+    """Real numbers take 32 bits, except wide integers and a list that starts with a NumPy float."""
+    if found.kind in "iu":
+        return dtypes.int32 if _fits_int32(array) else found if found is dtypes.uint64 else dtypes.int64
+    if found.kind != "f":
+        return dtypes.complex128 if found.kind == "c" else found
+    if isinstance(value, TensorShape):
+        return dtypes.int32
+    first = value
+    while isinstance(first, (list, tuple)) and first:
+        first = first[0]
+    own = BY_NUMPY.get(first.dtype) if isinstance(first, (np.ndarray, np.generic)) else None
+    return own if own is not None and own.kind == "f" else dtypes.float32
+
+
+def _accepts(target: DType, found: DType, from_numpy: bool) -> bool:
+    if from_numpy and found.kind != "s":
+        return target.kind in "biufc" and (found.kind != "c" or target.kind == "c")
+    return target.kind in _ACCEPTS[found.kind]
+
+
+def refusal(value: Any, dtype: DType) -> TypeError:
+    """Make the error for a value that cannot take a dtype."""
+    return TypeError(f"Cannot convert {value!r:.80} to EagerTensor of dtype {dtype.name}")
+
+
+def to_array(value: Any, dtype: DType | None = None, hint: DType | None = None) -> tuple[Array, DType]:
+    """Copy `value` into a new array. It must take `dtype`, and it takes `hint` if it can."""
+    from_numpy = hasattr(value, "__array__")
+    array, found = _as_found(value, dtype or hint)
+    if dtype is not None:
+        if array.size and not _accepts(dtype, found, from_numpy) and (dtype.kind, found.kind) != ("b", "i"):
+            raise refusal(value, dtype)
+    elif hint is not None and (not array.size or _accepts(hint, found, from_numpy)):
+        dtype = hint
+    elif from_numpy:
+        dtype = found
     else:
-        found = BY_NUMPY.get(array.dtype) or dtypes.as_dtype(array.dtype)
-
-    def accepts(target: DType) -> bool:
-        if from_numpy and found.kind != "s":
-            return target.kind in "biufc" and (found.kind != "c" or target.kind == "c")
-        return target.kind in _ACCEPTS[found.kind] or not array.size
-
-    if dtype is None:
-        if hint is not None and accepts(hint) and (found.kind != "b" or from_numpy):
-            dtype = hint
-        else:
-            dtype = found if from_numpy else _default_dtype(value, array, found)
-    elif not accepts(dtype) and not (dtype.kind == "b" and found.kind == "i"):
-        raise TypeError(f"Cannot convert {value!r:.80} to EagerTensor of dtype {dtype.name}")
-    if dtype is found:
-        return np.array(array, dtype.numpy, order="C"), dtype
-    with np.errstate(all="ignore"):
-        return array.astype(dtype.numpy, order="C"), dtype
+        dtype = _default_dtype(value, array, found)
+        try:
+            return _LOUD.copy().run(array.astype, dtype.numpy, "C"), dtype
+        except FloatingPointError:
+            raise ValueError(f"{value!r:.80} is out of range for {dtype.name}. Give a wider dtype.") from None
+    return QUIET.copy().run(array.astype, dtype.numpy, "C"), dtype

@@ -12,6 +12,7 @@ import numpy as np
 from tailrace._src.core import errors
 from tailrace._src.core.builder import GraphBuilder, out_of_scope
 from tailrace._src.core.context import context, current_line, using
+from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import DTypeError, OpError, ShapeError
 from tailrace._src.core.primitive import Effect, Primitive
 from tailrace._src.core.records import notify
@@ -25,6 +26,8 @@ QUIET.run(np.seterr, all="ignore")
 
 # Larger values are not worked out while tracing.
 STATIC_LIMIT = 1024
+# Looking up a member of an enum is slow.
+_CALLBACK = Effect.CALLBACK
 
 
 def apply(primitive: Primitive, /, *operands: Tensor, **attrs: Any) -> Any:
@@ -43,6 +46,23 @@ def apply(primitive: Primitive, /, *operands: Tensor, **attrs: Any) -> Any:
     if context.tapes:
         notify(primitive, operands, attrs, outputs)
     return outputs if primitive.multiple else outputs[0]
+
+
+def computed(
+    primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, Any], value: Any, dtype: DType
+) -> Tensor:
+    """Return what `apply` would, given the value. It is for eager callers that checked the operands.
+
+    The most used primitives go this way, because a shape rule takes longer than NumPy on small arrays.
+    """
+    if type(value) is not np.ndarray:
+        value = np.asarray(value)
+    if value.dtype is not dtype.numpy:
+        value = QUIET.copy().run(np.asarray, value, dtype.numpy)
+    output = EagerTensor(value, dtype)
+    if context.tapes:
+        notify(primitive, operands, attrs, (output,))
+    return output
 
 
 def rejection(error: ShapeError | DTypeError, name: str) -> Exception:
@@ -73,8 +93,11 @@ def wrap(value: Any, type_: Type) -> Tensor:
 
 def evaluate(primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, Any]) -> Sequence[Tensor]:
     """Compute a primitive's outputs now. The tapes hear nothing."""
+    values, operand_types = [], []
     try:
-        values = [x._value for x in operands]
+        for x in operands:
+            values.append(x._value)
+            operand_types.append(x._type)
     except AttributeError:
         raise out_of_scope(next(x for x in operands if type(x) is SymbolicTensor)) from None
     for name in primitive.sizes:
@@ -82,14 +105,14 @@ def evaluate(primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, 
             if type(size) is not int:
                 attrs[name] = tuple(map(int, attrs[name]))
                 break
-    types = primitive.infer(*[x._type for x in operands], **attrs)
+    types = primitive.infer(*operand_types, **attrs)
     if primitive.evaluate is None:
         assert primitive.expand is not None
         with using(None):
             outputs = primitive.expand(*operands, **attrs)
         return outputs if primitive.multiple else (outputs,)  # type: ignore[no-any-return]
     try:
-        if primitive.effect is Effect.CALLBACK:
+        if primitive.effect is _CALLBACK:
             result = primitive.evaluate(*values, **attrs)
         else:
             result = QUIET.copy().run(primitive.evaluate, *values, **attrs)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+from collections.abc import Iterable
 from typing import Any
 
 import ml_dtypes
@@ -92,6 +93,13 @@ class DType:
         """The highest finite value."""
         return self._limits().max
 
+    @property
+    def limits(self) -> tuple[Any, Any]:
+        """The range of intensities in an image of this type."""
+        if self.kind not in "biuf":
+            raise ValueError(f"{self.name} has no range of intensities.")
+        return 0, self.max if self.is_integer else 1
+
     def _limits(self) -> Any:
         if self.kind not in "iuf":
             raise TypeError(f"{self.name} has no lowest or highest value.")
@@ -100,6 +108,14 @@ class DType:
     def is_compatible_with(self, other: Any) -> builtins.bool:
         """Whether `other` names this type."""
         return as_dtype(other) is self
+
+    def is_subtype_of(self, other: Any) -> builtins.bool:
+        """Whether `other` is this type."""
+        return self == other  # type: ignore[no-any-return]
+
+    def most_specific_common_supertype(self, types: Iterable[Any]) -> DType | None:
+        """Return this type if all the others are the same, or else None."""
+        return self if all(self == other for other in types) else None
 
     def __eq__(self, other: object) -> builtins.bool:
         if type(other) is DType or other is None:
@@ -151,7 +167,8 @@ uint64 = _define("uint64", np.uint64, "u", 23)
 
 _BY_ENUM = {dtype.as_datatype_enum: dtype for dtype in _BY_NAME.values()}
 _BY_NAME |= {"half": float16, "float": float32, "double": float64}
-_BY_PYTHON_TYPE = {float: float32, int: int64, str: string, bytes: string}
+_BY_PYTHON_TYPE = {float: float32, int: int64, bool: bool_, complex: complex128}
+_BY_PYTHON_TYPE |= dict.fromkeys([str, bytes, object], string)
 
 
 def as_dtype(type_value: Any) -> DType:
@@ -163,10 +180,11 @@ def as_dtype(type_value: Any) -> DType:
         found = _BY_NAME.get(type_value)
     elif isinstance(type_value, int):
         found = _BY_ENUM.get(type_value)
+    elif isinstance(type_value, type) and not issubclass(type_value, np.generic):
+        found = _BY_PYTHON_TYPE.get(type_value)
     elif isinstance(type_value, (type, np.dtype)):
         numpy = np.dtype(type_value)
-        found = _BY_PYTHON_TYPE.get(type_value) if isinstance(type_value, type) else None
-        found = found or (string if numpy.kind in "SU" else BY_NUMPY.get(numpy.newbyteorder("=")))
+        found = string if numpy.kind in "SUT" else BY_NUMPY.get(numpy.newbyteorder("="))
     if found is None:
         raise TypeError(f"Cannot convert the argument `type_value`: {type_value!r} to a DType.")
     return found

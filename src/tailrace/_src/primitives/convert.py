@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import dtypes
-from tailrace._src.core.arrays import to_array
+from tailrace._src.core.arrays import refusal, to_array
 from tailrace._src.core.context import context
 from tailrace._src.core.dispatch import apply
 from tailrace._src.core.dtypes import DType
@@ -24,7 +24,7 @@ CONSTANT = Primitive(
 )
 
 _PLAIN = (int, float, bool, complex, str, bytes)
-_FLOATS = (dtypes.float32, dtypes.float64)
+_HOLD_INT32 = {dtypes.int32, dtypes.int64, dtypes.float64}
 
 
 def constant(array: Array, dtype: DType) -> Tensor:
@@ -54,6 +54,24 @@ def _first_tensor(items: Sequence[Any]) -> Any:
     return weak
 
 
+def _stacked(items: Sequence[Any], first: Any, dtype: DType | None, hint: DType | None) -> Tensor:
+    """Convert a list that has tensors in it. Unlike a lone tensor, they are cast to `dtype`."""
+    from tailrace._src.primitives.elementwise import cast
+    from tailrace._src.primitives.indexing import stack
+
+    own = None if getattr(first, "_is_weak", False) else getattr(first, "dtype", None)
+    hint, parts = own or hint, []
+    for item in items:
+        if is_tensor_like(item):
+            part = convert(item, None, dtype or hint)
+        else:
+            part = convert(item, dtype, hint)
+            if part.dtype is not (dtype or own or part.dtype) and type(item) in _PLAIN:
+                raise refusal(item, dtype or first.dtype)
+        parts.append(part if dtype is None else cast(part, dtype))
+    return stack(parts)
+
+
 def convert(value: Any, dtype: DType | None = None, hint: DType | None = None) -> Tensor:
     """Return `value` as a tensor. It must have `dtype`; a value with no dtype of its own prefers `hint`.
 
@@ -65,19 +83,20 @@ def convert(value: Any, dtype: DType | None = None, hint: DType | None = None) -
         if kind is float or kind is int:
             # The common case of `x * 2.0`, without the general rules.
             target = dtype or hint
-            if target is _FLOATS[1] or (target is _FLOATS[0] and -1e38 < value < 1e38):
-                return constant(np.array(value, target.numpy), target)
-            if kind is int and target is not None and target.kind == "i" and -128 <= value < 128:
-                return constant(np.array(value, target.numpy), target)
-        if hasattr(kind, "__tf_tensor__"):
+            if (
+                (target is dtypes.float32 and -1e38 < value < 1e38)
+                or (target is dtypes.float64 and kind is float)
+                or (kind is int and target in _HOLD_INT32 and -(2**31) <= value < 2**31)
+            ):
+                array = np.array(value, target.numpy)  # type: ignore[union-attr]
+                return constant(array, target)  # type: ignore[arg-type]
+        if kind is list or kind is tuple or not hasattr(kind, "__tf_tensor__"):
+            if isinstance(value, (list, tuple)) and (first := _first_tensor(value)) is not None:
+                return _stacked(value, first, dtype, hint)
+            if not isinstance(value, Tensor):
+                return constant(*to_array(value, dtype, hint))
+        else:
             value = value.__tf_tensor__(dtype or (hint if getattr(value, "_is_weak", False) else None))
-        elif isinstance(value, (list, tuple)) and (first := _first_tensor(value)) is not None:
-            from tailrace._src.primitives.indexing import stack
-
-            hint = hint if getattr(first, "_is_weak", False) else getattr(first, "dtype", hint)
-            value = stack([convert(item, dtype, hint) for item in value])
-        elif not isinstance(value, Tensor):
-            return constant(*to_array(value, dtype, hint))
     if dtype is not None and value.dtype is not dtype:
         raise ValueError(
             f"Tensor conversion requested dtype {dtype.name} for a Tensor with dtype {value.dtype.name}."
@@ -88,7 +107,7 @@ def convert(value: Any, dtype: DType | None = None, hint: DType | None = None) -
 
 def convert_all(values: Sequence[Any], hint: DType | None = None) -> list[Tensor]:
     """Convert operands that should share a dtype: the first tensor's, or else the first value's."""
-    first = _first_tensor(values)
+    first = values[0] if values and type(values[0]) is EagerTensor else _first_tensor(values)
     if first is not None and not getattr(first, "_is_weak", False):
         hint = getattr(first, "dtype", hint)
     tensors = []

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tailrace._src.core import dtypes, errors
+from tailrace._src.core.arrays import refusal
 from tailrace._src.core.context import context
-from tailrace._src.core.dispatch import QUIET, apply, rejection
+from tailrace._src.core.dispatch import QUIET, apply, computed, rejection
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import DTypeError
 from tailrace._src.core.primitive import Primitive, Rule
-from tailrace._src.core.records import notify
 from tailrace._src.core.tensor import Array, EagerTensor, Tensor
 from tailrace._src.core.types import TensorType, Type, broadcast_shapes
-from tailrace._src.primitives.convert import convert, convert_all
+from tailrace._src.primitives.convert import convert, convert_all, is_tensor_like
 
 # Sets of `DType.kind`.
 ANY, NUMBERS, REALS, INEXACT, FLOATS, INTEGERS, BITS = "biufcs", "iufc", "iuf", "fc", "f", "iu", "biu"
@@ -35,9 +35,10 @@ def common_dtype(types: Sequence[Type], kinds: str = ANY) -> DType:
 
 def operands(name: str, kinds: str, *values: Any) -> list[Tensor]:
     """Convert the operands of the function `name`, which must share a dtype of one of these kinds."""
-    tensors = convert_all(values)
+    tensors = convert_all(values, dtypes.bool_ if kinds == "b" else None)
     for tensor in tensors:
         if tensor.dtype is not tensors[0].dtype or tensor.dtype.kind not in kinds:
+            _refuse_python_values(values, tensors, dtypes.bool_ if kinds == "b" else None)
             try:
                 common_dtype([x._type for x in tensors], kinds)
             except DTypeError as error:
@@ -45,42 +46,66 @@ def operands(name: str, kinds: str, *values: Any) -> list[Tensor]:
     return tensors
 
 
+def _refuse_python_values(values: Sequence[Any], tensors: Sequence[Tensor], dtype: DType | None) -> None:
+    """Raise TypeError for a Python value, such as 0.5 beside integers, that cannot take the common dtype."""
+    pairs = list(zip(values, tensors))
+    dtype = dtype or next((x.dtype for value, x in pairs if is_tensor_like(value)), tensors[0].dtype)
+    for value, x in pairs:
+        if x.dtype is not dtype and not is_tensor_like(value):
+            raise refusal(value, dtype)
+
+
+_ABSENT: Any = object()
+# `apply` explains these when they come from NumPy.
+_FAILURES = (ValueError, MemoryError, errors.OpError)
+
+
 class Elementwise(Primitive):
     """Calling one converts its operands to a common dtype and applies it."""
 
     __slots__ = ("kinds", "result")
+    evaluate: Rule
     kinds: str
     result: Callable[[DType], DType] | None
 
-    def __call__(self, x: Any, y: Any = None, /, *more: Any) -> Tensor:
-        # Eager arithmetic is mostly this function, so it skips the shape rule unless NumPy objects.
-        if type(x) is EagerTensor and not more and context.builder is None:
-            dtype = x.dtype
-            if y is not None and type(y) is not EagerTensor:
-                y = convert(y, None, dtype)
-            operands = (x,) if y is None else (x, y)
-            if dtype.kind in self.kinds and (y is None or (type(y) is EagerTensor and y.dtype is dtype)):
-                try:
-                    if y is None:
-                        value = QUIET.copy().run(self.evaluate, x._value)  # type: ignore[arg-type]
-                    else:
-                        value = QUIET.copy().run(self.evaluate, x._value, y._value)  # type: ignore[arg-type]
-                except (ValueError, MemoryError, errors.OpError):
-                    return apply(self, *operands)  # type: ignore[no-any-return]
-                if self.result:
-                    dtype = self.result(dtype)
-                if type(value) is not np.ndarray or value.dtype is not dtype.numpy:
-                    value = np.asarray(value, dtype.numpy)
-                output = EagerTensor(value, dtype)
-                if context.tapes:
-                    notify(self, operands, {}, (output,))
-                return output
-        if y is None:
-            return apply(self, convert(x))  # type: ignore[no-any-return]
-        operands = convert_all((x, y, *more))  # type: ignore[assignment]
-        if type(x) is not EagerTensor and not more and type(operands[0]) is EagerTensor:
-            return self(*operands)
-        return apply(self, *operands)  # type: ignore[no-any-return]
+    def __call__(self, x: Any, y: Any = _ABSENT, z: Any = _ABSENT, /) -> Tensor:
+        if y is not _ABSENT:
+            return self.binary(x, y) if z is _ABSENT else apply(self, *convert_all((x, y, z)))
+        if type(x) is not EagerTensor:
+            x = convert(x)
+        dtype = x.dtype
+        if type(x) is EagerTensor and context.builder is None and dtype.kind in self.kinds:
+            try:
+                value = QUIET.copy().run(self.evaluate, x._value)
+            except _FAILURES:
+                pass
+            else:
+                return computed(self, (x,), {}, value, self.result(dtype) if self.result else dtype)
+        return apply(self, x)  # type: ignore[no-any-return]
+
+    def binary(self, x: Any, y: Any) -> Tensor:
+        """Call with two operands. Eager arithmetic is mostly this method, so NumPy checks the shapes."""
+        if context.builder is not None:
+            return apply(self, *convert_all((x, y)))  # type: ignore[no-any-return]
+        if type(x) is EagerTensor:
+            a, b = x, y if type(y) is EagerTensor else convert(y, None, x.dtype)
+        elif type(y) is EagerTensor:
+            a, b = convert(x, None, y.dtype), y
+        else:
+            a, b = convert_all((x, y))
+        dtype = a.dtype
+        if b.dtype is not dtype:
+            # TensorFlow's addition alone converts first, and then objects to the two dtypes.
+            if self is not add or is_tensor_like(y):
+                _refuse_python_values((x, y), (a, b), None)
+        elif dtype.kind in self.kinds and type(a) is type(b) is EagerTensor:
+            try:
+                value = QUIET.copy().run(self.evaluate, a._value, b._value)
+            except _FAILURES:
+                pass
+            else:
+                return computed(self, (a, b), {}, value, self.result(dtype) if self.result else dtype)
+        return apply(self, a, b)  # type: ignore[no-any-return]
 
 
 def _unbroadcast(rule: Rule | None, position: int, holomorphic: bool) -> Rule | None:
@@ -89,13 +114,18 @@ def _unbroadcast(rule: Rule | None, position: int, holomorphic: bool) -> Rule | 
         return None
 
     def gradient(g: Tensor, y: Tensor, *operands: Tensor) -> Tensor:
-        from tailrace._src.primitives.indexing import sum_like
-
         if holomorphic and y.dtype.kind == "c":
             part: Tensor = conj(rule(conj(g), y, *operands))
         else:
             part = rule(g, y, *operands)
-        return sum_like(part, operands[position]) if len(operands) > 1 else part
+        x = operands[position]
+        if len(operands) == 1 or (
+            type(part) is type(x) is EagerTensor and part._value.shape == x._value.shape
+        ):
+            return part
+        from tailrace._src.primitives.indexing import sum_like
+
+        return sum_like(part, x)
 
     return gradient
 
@@ -188,8 +218,11 @@ def _real(dtype: DType) -> DType:
     return dtype.real_dtype
 
 
-def _zero(g: Tensor, *_: Tensor) -> Tensor:
-    return select(False, g, 0)
+def _sign_gradient(g: Tensor, y: Tensor, x: Tensor) -> Tensor:
+    if not x.dtype.is_complex:
+        return select(False, g, 0)
+    # The sign moves along the unit circle, by the part of a change that is across its direction.
+    return y * make_complex(0, imag(conj(y) * g) / select(x == 0, 1, abs(x)))
 
 
 add = elementwise("add", np.add, [_same, _same], NUMBERS + "s", holomorphic=False)
@@ -209,7 +242,7 @@ power = elementwise(
 )
 negative = elementwise("negative", np.negative, lambda g, y, x: -g, NUMBERS, holomorphic=False)
 absolute = elementwise("absolute", np.abs, _abs_gradient, NUMBERS, result=_real)
-sign = elementwise("sign", np.sign, _zero, NUMBERS)
+sign = elementwise("sign", np.sign, _sign_gradient, NUMBERS, holomorphic=False)
 maximum = elementwise(
     "maximum",
     np.maximum,
@@ -261,14 +294,17 @@ less_equal = elementwise("less_equal", np.less_equal, (), REALS, result=_boolean
 
 def greater(x: Any, y: Any) -> Tensor:
     """Return `x > y`."""
-    x, y = convert_all((x, y))
-    return less(y, x)
+    return less.binary(y, x) if type(x) is EagerTensor else less.binary(*_swapped(x, y))
 
 
 def greater_equal(x: Any, y: Any) -> Tensor:
     """Return `x >= y`."""
-    x, y = convert_all((x, y))
-    return less_equal(y, x)
+    return less_equal.binary(y, x) if type(x) is EagerTensor else less_equal.binary(*_swapped(x, y))
+
+
+def _swapped(x: Any, y: Any) -> tuple[Any, Any]:
+    """Of two Python values, the first chooses the dtype."""
+    return y, x if is_tensor_like(y) else convert(x)
 
 
 # On booleans these are the logical operations.
@@ -351,7 +387,16 @@ SELECT = Primitive(
 
 def select(condition: Any, x: Any, y: Any) -> Tensor:
     """Return `x` where `condition` holds and `y` elsewhere."""
-    return apply(SELECT, convert(condition), *convert_all((x, y)))  # type: ignore[no-any-return]
+    condition, (x, y) = convert(condition), convert_all((x, y))
+    eager = context.builder is None and type(condition) is type(x) is type(y) is EagerTensor
+    if eager and condition.dtype is dtypes.bool_ and x.dtype is y.dtype:
+        try:
+            value = np.where(condition._value, x._value, y._value)
+        except _FAILURES:
+            pass
+        else:
+            return computed(SELECT, (condition, x, y), {}, value, x.dtype)
+    return apply(SELECT, condition, x, y)  # type: ignore[no-any-return]
 
 
 def _infer_cast(x: Type, dtype: DType) -> TensorType:
@@ -369,7 +414,11 @@ CAST = Primitive("cast", _infer_cast, _cast, [lambda g, y, x, dtype: cast(g, x.d
 
 def cast(x: Tensor, dtype: DType) -> Tensor:
     """Convert each element to another dtype."""
-    return x if x.dtype is dtype else apply(CAST, x, dtype=dtype)
+    if x.dtype is dtype:
+        return x
+    if type(x) is EagerTensor and context.builder is None and x.dtype.kind in "biuf" and dtype.kind in "biuf":
+        return computed(CAST, (x,), {"dtype": dtype}, QUIET.copy().run(x._value.astype, dtype.numpy), dtype)
+    return apply(CAST, x, dtype=dtype)  # type: ignore[no-any-return]
 
 
 def _infer_bitcast(x: Type, dtype: DType) -> TensorType:

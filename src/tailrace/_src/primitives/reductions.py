@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import dtypes
-from tailrace._src.core.dispatch import apply
+from tailrace._src.core.context import context
+from tailrace._src.core.dispatch import QUIET, apply, computed
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.primitive import Primitive
-from tailrace._src.core.tensor import Array, Tensor, rank_of
+from tailrace._src.core.tensor import Array, EagerTensor, Tensor, rank_of
 from tailrace._src.core.types import TensorType, Type
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import indexing as ix
@@ -47,6 +48,8 @@ def _wide(x: Array) -> Any:
 
 
 def _reduce(x: Array, axes: tuple[int, ...], combine: str) -> Any:
+    if x.itemsize >= 4 and 0 < x.size <= 4096:
+        return COMBINERS[combine].reduce(x, axes, x.dtype)  # type: ignore[attr-defined]
     wide = _wide(x)
     if combine == "add" and x.size > 4096 and x.dtype == np.float32 and x.ndim - 1 not in axes:
         # NumPy sums pairwise only along the last axis, and would drift along any other.
@@ -84,7 +87,12 @@ REDUCE = Primitive("reduce", _infer_reduce, _reduce, [_reduce_gradient])
 
 def reduce(x: Tensor, axes: Sequence[int], combine: str = "add", keepdims: bool = False) -> Tensor:
     """Combine along sorted, non-negative axes with "add", "multiply", "maximum" or "minimum"."""
-    y: Tensor = apply(REDUCE, x, axes=tuple(axes), combine=combine)
+    axes = tuple(axes)
+    if type(x) is EagerTensor and context.builder is None and x.dtype.kind in _KINDS[combine]:
+        value = QUIET.copy().run(_reduce, x._value, axes, combine)
+        y = computed(REDUCE, (x,), {"axes": axes, "combine": combine}, value, x.dtype)
+    else:
+        y = apply(REDUCE, x, axes=axes, combine=combine)
     return ix.insert_axes(y, axes) if keepdims else y
 
 
@@ -106,17 +114,17 @@ def _expand_argreduce(x: Tensor, axis: int, combine: str) -> Tensor:
     return ew.cast(first, dtypes.int64)
 
 
-ARGREDUCE = Primitive(
-    "argreduce",
-    _infer_argreduce,
-    lambda x, axis, combine: x.argmax(axis) if combine == "maximum" else x.argmin(axis),
-    gradient=(),
-    expand=_expand_argreduce,
-)
+def _argreduce(x: Array, axis: int, combine: str) -> Any:
+    return x.argmax(axis) if combine == "maximum" else x.argmin(axis)
+
+
+ARGREDUCE = Primitive("argreduce", _infer_argreduce, _argreduce, gradient=(), expand=_expand_argreduce)
 
 
 def argreduce(x: Tensor, axis: int, combine: str) -> Tensor:
     """Return the index of the first "maximum" or "minimum" along an axis, or of the first NaN."""
+    if type(x) is EagerTensor and context.builder is None and x.dtype.kind in REALS and x._value.size:
+        return EagerTensor(np.asarray(_argreduce(x._value, axis, combine)), dtypes.int64)
     return apply(ARGREDUCE, x, axis=axis, combine=combine)  # type: ignore[no-any-return]
 
 

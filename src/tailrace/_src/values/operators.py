@@ -7,7 +7,7 @@ from typing import Any
 
 from tailrace._src.core import dtypes, types
 from tailrace._src.core.errors import ShapeError
-from tailrace._src.core.tensor import Operators, Tensor
+from tailrace._src.core.tensor import EagerTensor, Operators, Tensor
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives.convert import convert, convert_all
 from tailrace._src.primitives.matmul import matmul
@@ -16,66 +16,86 @@ from tailrace._src.values.slicing import getitem
 
 def true_divide(x: Any, y: Any) -> Tensor:
     """Divide. Integers are first cast to a floating-point type that holds them."""
-    if isinstance(x, Tensor) and x.dtype.kind == "f":
-        return ew.divide(x, y)
+    floating = type(x) is EagerTensor and x.dtype.kind == "f"
+    if floating and (type(y) is float or (type(y) is EagerTensor and y.dtype is x.dtype)):
+        return ew.divide.binary(x, y)
     x, y = convert_all((x, y))
     if x.dtype is not y.dtype:
         raise TypeError(f"`x` and `y` must have the same dtype, got {x.dtype!r} != {y.dtype!r}.")
-    if x.dtype.is_integer:
+    if not x.dtype.is_numeric:
+        raise TypeError(f"Cannot divide tensors of dtype {x.dtype.name}.")
+    if x.dtype.kind in "iu":
         wide = dtypes.float32 if x.dtype.size <= 2 else dtypes.float64
         x, y = ew.cast(x, wide), ew.cast(y, wide)
-    return ew.divide(x, y)
+    return ew.divide.binary(x, y)
+
+
+def _multiply(x: Any, y: Any) -> Tensor:
+    """Unlike `tf.multiply`, the operator takes two masks."""
+    if getattr(x, "dtype", None) is dtypes.bool_ and getattr(y, "dtype", None) is dtypes.bool_:
+        return ew.bitwise_and.binary(x, y)
+    return ew.multiply.binary(x, y)
+
+
+def _matmul(a: Any, b: Any) -> Tensor:
+    return matmul(a, b) if type(a) is type(b) is EagerTensor else matmul(*convert_all((a, b)))
 
 
 def _comparison(primitive: ew.Elementwise, when_unlike: bool) -> Callable[[Any, Any], Any]:
+    """Unlike `tf.equal`, the operators take None, and shapes that do not broadcast."""
+
     def compare(x: Any, y: Any) -> Any:
         if y is None:
             return when_unlike
-        x, y = convert_all((x, y))
-        try:
-            types.broadcast_shapes(x._type.shape, y._type.shape)
-        except ShapeError:
-            return convert(when_unlike)
-        return primitive(x, y)
+        alike = type(x) is type(y) is EagerTensor and x._value.shape == y._value.shape
+        if not alike and type(y) not in _SCALARS:
+            x, y = ew.operands(primitive.name, ew.ANY, x, y)
+            try:
+                types.broadcast_shapes(x._type.shape, y._type.shape)
+            except ShapeError:
+                return convert(when_unlike)
+        return primitive.binary(x, y)
 
     return compare
 
 
+def round_half_even(x: Any) -> Tensor:
+    """Round to the nearest integer. Integers stay as they are."""
+    x = convert(x)
+    return x if x.dtype.is_integer else ew.rint(x)  # type: ignore[no-any-return]
+
+
 def _attach(name: str, function: Callable[[Any, Any], Tensor]) -> None:
-    def forward(self: Any, other: Any) -> Tensor:
-        return function(self, convert(other) if other is None else other)
-
-    def reflected(self: Any, other: Any) -> Tensor:
-        return function(other, self)
-
-    setattr(Operators, f"__{name}__", forward)
-    setattr(Operators, f"__r{name}__", reflected)
+    setattr(Operators, f"__{name}__", lambda self, other: function(self, other))
+    setattr(Operators, f"__r{name}__", lambda self, other: function(other, self))
 
 
+_SCALARS = {int, float, bool}
 _BINARY: dict[str, Callable[[Any, Any], Tensor]] = {
-    "add": ew.add,
-    "sub": ew.subtract,
-    "mul": ew.multiply,
+    "add": ew.add.binary,
+    "sub": ew.subtract.binary,
+    "mul": _multiply,
     "truediv": true_divide,
-    "floordiv": ew.floordiv,
-    "mod": ew.floormod,
-    "pow": ew.power,
-    "matmul": lambda a, b: matmul(*convert_all((a, b))),
-    "and": ew.bitwise_and,
-    "or": ew.bitwise_or,
-    "xor": ew.bitwise_xor,
+    "floordiv": ew.floordiv.binary,
+    "mod": ew.floormod.binary,
+    "pow": ew.power.binary,
+    "matmul": _matmul,
+    "and": ew.bitwise_and.binary,
+    "or": ew.bitwise_or.binary,
+    "xor": ew.bitwise_xor.binary,
 }
 _OTHERS: dict[str, Callable[..., Any]] = {
-    "lt": lambda x, y: ew.less(x, y),
-    "le": lambda x, y: ew.less_equal(x, y),
-    "gt": lambda x, y: ew.less(*convert_all((x, y))[::-1]),
-    "ge": lambda x, y: ew.less_equal(*convert_all((x, y))[::-1]),
+    "lt": lambda x, y: ew.less.binary(x, y),
+    "le": lambda x, y: ew.less_equal.binary(x, y),
+    "gt": lambda x, y: ew.less.binary(y, x),
+    "ge": lambda x, y: ew.less_equal.binary(y, x),
     "eq": _comparison(ew.equal, False),
     "ne": _comparison(ew.not_equal, True),
     "neg": lambda x: ew.negative(x),
     "pos": convert,
     "abs": lambda x: ew.absolute(x),
     "invert": lambda x: ew.invert(x),
+    "round": round_half_even,
     "getitem": getitem,
 }
 for _name, _function in _BINARY.items():
