@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
@@ -34,6 +35,9 @@ class GraphBuilder:
         self.parent = parent
         self.role = role  # "function", "branch" or "loop"
         self.open = True
+        self.node_limit: int = parent.node_limit if parent else sys.maxsize
+        # The values that the call being traced gives its parameters, by id. None if there is no call.
+        self.arguments: dict[int, Tensor] | None = None
         self.parameters: list[SymbolicTensor] = []
         self.nodes: list[Node] = []
         # Nodes that read a dimension. They can be added at any time, and go right after their operand.
@@ -48,6 +52,11 @@ class GraphBuilder:
     def why_unconverted(self) -> str:
         """Say why Python's own control flow met a tensor of this graph."""
         return self.parent.why_unconverted() if self.parent else "Use `tf.cond` or `tf.while_loop`."
+
+    def variable_made(self) -> None:
+        """Hear that the traced code is making a variable. Raise if it may not."""
+        if self.parent:
+            self.parent.variable_made()
 
     def __enter__(self) -> Self:
         self._saved.append((context.builder, context.tapes))
@@ -79,6 +88,12 @@ class GraphBuilder:
         self, primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, Any], types: Sequence[Type]
     ) -> Sequence[Tensor]:
         """Add a node whose outputs have the given types, and return them."""
+        if len(self.nodes) >= self.node_limit:
+            message = (
+                f"The graph has passed its limit of {self.node_limit:,} operations. A Python loop adds its"
+                " body to the graph once for each iteration: loop over `tf.range` or a tensor instead."
+            )
+            raise ValueError(located(message, current_line()))
         node = Node(primitive, [self.capture(x) for x in operands], attrs, (), current_line())
         node.outputs = [SymbolicTensor(type_, self, node) for type_ in types]
         self.nodes.append(node)
@@ -89,7 +104,7 @@ class GraphBuilder:
         inner = [self.capture(x) for x in results]
         captures = list(self._captures.values())
         closure = Closure(
-            Graph(self.parameters + captures, self._ordered_nodes(), inner),
+            Graph(self.parameters + captures, self.ordered_nodes(), inner),
             [x._origin for x in captures if x._origin is not None],
         )
         # A finished graph may be run on other operands, so it must forget these.
@@ -98,7 +113,8 @@ class GraphBuilder:
         self.open, self.parent, self._captures, self.nodes = False, None, {}, []
         return closure
 
-    def _ordered_nodes(self) -> list[Node]:
+    def ordered_nodes(self) -> list[Node]:
+        """Return the nodes so far, with those that read dimensions."""
         if not self.measures:
             return self.nodes
         nodes = [m for x in self.parameters for m in self.measures.get(id(x), ())]

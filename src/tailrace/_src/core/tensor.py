@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -12,6 +13,8 @@ import numpy as np
 from tailrace._src.core import types
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import NotStaticError, OperatorNotAllowedInGraphError
+from tailrace._src.core.numpy_advice import numpy_refusal
+from tailrace._src.core.op_names import op_names
 from tailrace._src.core.shapes import TensorShape, shape_of
 from tailrace._src.core.source import located, user_line
 from tailrace._src.core.types import CellType, ListType, TensorType, Type
@@ -101,6 +104,7 @@ class Tensor(Operators):
 
     if TYPE_CHECKING:
         _value: Any
+        assign: Callable[..., Any]  # Only a slice of a variable has it.
 
         @property
         def _type(self) -> Type: ...
@@ -163,7 +167,7 @@ def format_value(value: Any) -> str:
 class EagerTensor(Tensor):
     """A tensor with a value. The array is never written, though it may be a view of another."""
 
-    __slots__ = ("_value",)
+    __slots__ = ("_value", "assign")
 
     def __init__(self, value: Array, dtype: DType) -> None:
         self._value = value
@@ -262,11 +266,34 @@ class Cell(Tensor):
             self.get()
         self.array = array
 
+    def replace(self, old: Array, new: Array) -> bool:
+        """Replace the array if it is still `old`. Return whether it was."""
+        # Python does not switch threads between these two lines, because they make no call.
+        if self.array is old:
+            self.array = new
+            return True
+        return False
+
+    def modify(self, write: Callable[[Array], object]) -> None:
+        """Let `write` change the array in place. It is copied first if anything else can see it."""
+        thread, unshared = threading.get_ident(), object()
+        while (array := self.array).__class__ is int:
+            self.get()
+        try:
+            self.array = thread
+            assert isinstance(array, np.ndarray)
+            shared = sys.getrefcount(array) > sys.getrefcount(unshared)
+            if shared or array.base is not None or not array.flags.writeable:
+                array = array.copy()
+            write(array)
+        finally:
+            self.array = array
+
 
 class SymbolicTensor(Tensor):
     """A value in a graph: a parameter, or an output of a node."""
 
-    __slots__ = ("_facts", "_node", "_origin", "_owner", "_type")
+    __slots__ = ("_facts", "_node", "_origin", "_owner", "_type", "assign")
     _type: Type
 
     def __init__(self, type_: Type, owner: GraphBuilder, node: Node | None = None) -> None:
@@ -279,8 +306,8 @@ class SymbolicTensor(Tensor):
     @property
     def name(self) -> str:
         """A name made from the operation that produces this tensor."""
-        default = self._node.primitive.name if self._node else "Placeholder"
-        return f"{self._facts.get('name', default)}:0"
+        default = op_names(self._node.primitive.name)[0] if self._node else "Placeholder"
+        return f"{self._facts.get('name', default)}:{self._facts.get('index', 0)}"
 
     def set_shape(self, shape: Any) -> None:
         """Declare more of the shape. A graph checks the claim when it runs."""
@@ -300,8 +327,7 @@ class SymbolicTensor(Tensor):
     __int__ = __float__ = __index__
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NoReturn:
-        message = "Cannot convert a symbolic tf.Tensor to a NumPy array. Use a `tf` function instead."
-        raise NotImplementedError(located(message, user_line()))
+        raise numpy_refusal(self.name)
 
     if not TYPE_CHECKING:
 

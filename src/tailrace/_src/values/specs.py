@@ -6,10 +6,15 @@ import abc
 from collections.abc import Sequence
 from typing import Any
 
-from tailrace._src.core import dtypes, types
+from tailrace._src.core import dtypes, nest, types
+from tailrace._src.core.context import using
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.shapes import TensorShape
-from tailrace._src.core.types import TensorType
+from tailrace._src.core.tensor import Tensor
+from tailrace._src.core.types import CellType, TensorType
+from tailrace._src.primitives import indexing as ix
+from tailrace._src.primitives.convert import convert, is_tensor_like
+from tailrace._src.values.variable import Variable
 
 
 class TraceType(abc.ABC):
@@ -43,10 +48,20 @@ class TraceType(abc.ABC):
 
 
 class TypeSpec(TraceType):
-    """Describes a set of values."""
+    """Describes a set of values. Unless a subclass says otherwise, it covers only equal specs."""
 
-    def __tf_tracing_type__(self, context: Any) -> TraceType:
-        return self
+    def is_subtype_of(self, other: Any) -> bool:
+        """Whether every value that fits this spec also fits the other."""
+        return bool(self == other)
+
+    def most_specific_common_supertype(self, others: Sequence[Any]) -> Any:
+        """Return the narrowest spec that covers this one and the others, or None."""
+        return self if all(self == other for other in others) else None
+
+    def is_compatible_with(self, spec_or_value: Any) -> bool:
+        """Whether the given spec or value fits this spec."""
+        is_spec = isinstance(spec_or_value, TypeSpec)
+        return self.is_subtype_of(spec_or_value if is_spec else type_spec_from_value(spec_or_value))
 
 
 class TensorSpec(TypeSpec):
@@ -58,7 +73,7 @@ class TensorSpec(TypeSpec):
     @classmethod
     def from_tensor(cls, tensor: Any, name: str | None = None) -> TensorSpec:
         """Describe a tensor."""
-        if not hasattr(tensor, "_type") and not hasattr(type(tensor), "__tf_tensor__"):
+        if not is_tensor_like(tensor):
             raise ValueError(f"`tensor` should be a tf.Tensor, but got a {type(tensor).__name__}.")
         return cls(tensor.shape, tensor.dtype, name)
 
@@ -85,8 +100,6 @@ class TensorSpec(TypeSpec):
     @property
     def value_type(self) -> type:
         """The class of the values that are described."""
-        from tailrace._src.core.tensor import Tensor
-
         return Tensor
 
     @property
@@ -140,4 +153,72 @@ class TensorSpec(TypeSpec):
         return f"TensorSpec(shape={self._shape}, dtype={self._dtype!r}, name={self._name!r})"
 
 
-EXPORTS = {"TensorSpec": "TensorSpec", "TypeSpec": "TypeSpec", "TraceType": "types.experimental.TraceType"}
+class VariableSpec(TypeSpec):
+    """Describes variables. Arguments with the same `alias_id` are one variable."""
+
+    value_type = Variable
+
+    def __init__(self, type_: CellType, alias_id: int | None = None) -> None:
+        self._type, self.alias_id = type_, alias_id
+        self.shape, self.dtype, self.trainable = TensorShape(type_.shape), type_.dtype, type_.trainable
+
+    def placeholder_value(self, placeholder_context: Any) -> Variable:
+        """Return a new variable that fits."""
+        with using(None):
+            sizes = [n or 0 for n in self._type.shape or ()]
+            return Variable(ix.zeros(sizes, self.dtype), self.trainable, shape=self.shape)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, VariableSpec) and (self._type, self.alias_id) == (
+            other._type,
+            other.alias_id,
+        )
+
+    def __hash__(self) -> int:
+        return hash(self._type)
+
+    def __repr__(self) -> str:
+        facts = f"shape={self.shape}, dtype={self.dtype!r}, trainable={self.trainable}"
+        return f"VariableSpec({facts}, alias_id={self.alias_id})"
+
+
+class CompositeSpec(TypeSpec):
+    """Describes objects made of tensors, such as `IndexedSlices`, that are like a given one."""
+
+    def __init__(self, example: Any) -> None:
+        self.value_type, self._example = type(example), example
+        parts = nest.flatten(example, expand_composites=True)
+        self._parts = tuple(TensorSpec.from_tensor(x) if isinstance(x, Tensor) else x for x in parts)
+
+    def placeholder_value(self, placeholder_context: Any) -> Any:
+        """Return the object that this spec was made from."""
+        return self._example
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, CompositeSpec) and repr(self) == repr(other)
+
+    def __hash__(self) -> int:
+        return hash(self.value_type)
+
+    def __repr__(self) -> str:
+        return f"{self.value_type.__name__}Spec({', '.join(map(repr, self._parts))})"
+
+
+def type_spec_from_value(value: Any) -> Any:
+    """Return the spec that describes a tensor, variable or composite, or anything that converts to one."""
+    if isinstance(value, Variable):
+        return VariableSpec(value._cell._type)
+    if hasattr(type(value), "_components"):
+        return CompositeSpec(value)
+    try:
+        return TensorSpec.from_tensor(convert(value))
+    except ValueError:
+        raise TypeError(f"Could not build a TypeSpec for {value!r:.100} of type {type(value)}.") from None
+
+
+EXPORTS = {
+    "TensorSpec": "TensorSpec",
+    "TraceType": "types.experimental.TraceType",
+    "TypeSpec": "TypeSpec",
+    "type_spec_from_value": "type_spec_from_value",
+}

@@ -1,0 +1,159 @@
+"""Matching the arguments of a call to a function's parameters, and to a fixed signature."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from tailrace._src.core import nest, types
+from tailrace._src.core.tensor import EagerTensor, Tensor
+from tailrace._src.core.types import TensorType
+from tailrace._src.function import keys
+from tailrace._src.function.keys import CUSTOM, STRUCTURE, Call, Key
+from tailrace._src.function.printing import show
+from tailrace._src.function.structures import split
+from tailrace._src.primitives.convert import convert
+from tailrace._src.values.specs import TensorSpec, TypeSpec
+
+Kind = inspect.Parameter
+_POSITIONAL = (Kind.POSITIONAL_ONLY, Kind.POSITIONAL_OR_KEYWORD)
+_ANYTHING = inspect.Signature([Kind("args", Kind.VAR_POSITIONAL), Kind("kwargs", Kind.VAR_KEYWORD)])
+
+
+@dataclasses.dataclass(eq=False, frozen=True)
+class Parameters:
+    """The parameters that a call fills, with one for each item of `*args` and `**kwargs`.
+
+    A `Signature` makes only one of each, so they compare by identity.
+    """
+
+    names: tuple[str, ...]
+    kinds: tuple[Any, ...]
+
+    def unflatten(self, values: Sequence[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """Return the positional and the keyword arguments, given a value for each parameter."""
+        count = sum(kind in _POSITIONAL for kind in self.kinds)
+        return tuple(values[:count]), dict(zip(self.names[count:], values[count:]))
+
+
+class _Plan(NamedTuple):
+    """How to bind every call that has the same number of positional arguments and the same keywords."""
+
+    parameters: Parameters
+    defaults: tuple[Any, ...]
+    # Positions among the positional arguments, the keyword arguments and the defaults. None if in order.
+    order: tuple[int, ...] | None
+
+
+class Signature:
+    """A function's parameters. `inspect` is slow, so it is asked once for each way of calling."""
+
+    def __init__(self, function: Callable[..., Any], name: str, look_through: bool) -> None:
+        try:
+            self.python = inspect.signature(function, follow_wrapped=look_through)
+        except ValueError:
+            self.python = _ANYTHING
+        self._name = name
+        self._plans: dict[Any, _Plan] = {}
+        self._known: dict[Any, Parameters] = {}
+
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Parameters, Sequence[Any]]:
+        """Return the parameters, and a value for each."""
+        way = (len(args), *kwargs) if kwargs else len(args)
+        plan = self._plans.get(way) or self._plans.setdefault(way, self._plan(len(args), list(kwargs)))
+        parameters, defaults, order = plan
+        values = (*args, *kwargs.values(), *defaults) if kwargs or defaults else args
+        return parameters, values if order is None else [values[i] for i in order]
+
+    def _plan(self, count: int, keywords: list[str]) -> _Plan:
+        try:
+            given = self.python.bind(*range(count), **{k: count + i for i, k in enumerate(keywords)})
+        except TypeError as error:
+            message = f"Binding inputs to tf.function `{self._name}{self.python}` failed: {error}."
+            raise TypeError(message) from None
+        filled: list[tuple[str, Any, int]] = []
+        defaults: list[Any] = []
+        for name, parameter in self.python.parameters.items():
+            if parameter.kind is Kind.VAR_POSITIONAL:
+                if rest := given.arguments.get(name):
+                    filled += [(f"{name}_{n}", Kind.POSITIONAL_ONLY, i) for n, i in enumerate(rest)]
+                    filled = [(label, Kind.POSITIONAL_ONLY, i) for label, _, i in filled]
+            elif parameter.kind is Kind.VAR_KEYWORD:
+                filled += [(key, Kind.KEYWORD_ONLY, i) for key, i in given.arguments.get(name, {}).items()]
+            elif name in given.arguments:
+                filled.append((name, parameter.kind, given.arguments[name]))
+            else:
+                filled.append((name, parameter.kind, count + len(keywords) + len(defaults)))
+                defaults.append(parameter.default)
+        names, kinds, order = zip(*filled) if filled else ((), (), ())
+        parameters = self._known.setdefault((names, kinds), Parameters(names, kinds))
+        return _Plan(parameters, tuple(defaults), None if list(order) == sorted(order) else order)
+
+
+def checked_signature(input_signature: Any) -> tuple[Any, ...] | None:
+    """Return `input_signature` as a tuple, which must hold nothing but specs."""
+    if input_signature is None:
+        return None
+    if not isinstance(input_signature, (list, tuple)):
+        raise TypeError(f"input_signature must be either a tuple or a list, got {type(input_signature)}.")
+    if others := [x for x in nest.flatten(input_signature) if not isinstance(x, TypeSpec)]:
+        raise TypeError(f"input_signature must be a possibly nested sequence of TensorSpecs, got {others}.")
+    return tuple(input_signature)
+
+
+def with_examples(value: Any) -> Any:
+    """Replace the specs of variables and composites by values that they describe."""
+    if isinstance(value, TypeSpec) and not isinstance(value, TensorSpec):
+        return value.placeholder_value(None)
+    if found := split(value):
+        parts = [with_examples(part) for part in found.parts]
+        if any(new is not old for new, old in zip(parts, found.parts)):
+            return found.join(parts)
+    return value
+
+
+class Mismatch(TypeError):
+    """An argument does not fit a fixed signature."""
+
+    def __init__(self, message: str, wrong_dtype: bool = False) -> None:
+        super().__init__(message)
+        self.wrong_dtype = wrong_dtype
+
+
+def conform(call: Call, value: Any, key: Key, name: str) -> None:
+    """Add a value's operands to `call`, converted so that they have the given key."""
+    if type(key) is TensorType:
+        call.tensors.append(_as_tensor(call, value, key, name))
+        return
+    if not keys.is_tensor(key) and key[0] == STRUCTURE and (found := split(value)):
+        wanted, parts = key[1], found.parts
+        if wanted.names is not None and set(wanted.names) == set(found.form.names or ()):
+            by_name = dict(zip(found.form.names or (), parts))
+            parts = [by_name[field] for field in wanted.names]
+        elif wanted[1:] != found.form[1:] and (wanted.names is not None or hasattr(value, "keys")):
+            parts = ()
+        if len(parts) == len(key[2]) and (wanted.names is not None or wanted.detail == found.form.detail):
+            for part, inner in zip(parts, key[2]):
+                conform(call, part, inner, name)
+            return
+    elif not keys.is_tensor(key) and key[0] == CUSTOM:
+        value = key[1].cast(value, None)
+    if not keys.is_subtype(actual := call.key(value), key):
+        raise Mismatch(f"argument `{name}` must be {show(key)}, but is {show(actual)}")
+
+
+def _as_tensor(call: Call, value: Any, key: TensorType, name: str) -> Tensor | TensorSpec:
+    tensor: Tensor | TensorSpec
+    if type(value) is EagerTensor or (call.abstract and isinstance(value, TensorSpec)):
+        tensor = value
+    else:
+        try:
+            tensor = convert(value, None, key.dtype)
+        except (TypeError, ValueError) as error:
+            raise Mismatch(f"argument `{name}` must be {show(key)}: {error}") from None
+    if tensor.dtype is not key.dtype or not types.compatible(tensor._type.shape, key.shape):
+        message = f"argument `{name}` must be {show(key)}, but is {show(tensor._type)}"
+        raise Mismatch(message, wrong_dtype=tensor.dtype is not key.dtype)
+    return tensor

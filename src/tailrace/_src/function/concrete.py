@@ -1,0 +1,245 @@
+"""`ConcreteFunction` and `FunctionType`: the public face of one trace."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+from tailrace._src.core import dtypes, errors, nest
+from tailrace._src.core.context import current_line
+from tailrace._src.core.tensor import Cell, Tensor
+from tailrace._src.function import keys
+from tailrace._src.function.arguments import Kind, Mismatch, conform
+from tailrace._src.function.inspection import Graph
+from tailrace._src.function.keys import Call, Key
+from tailrace._src.function.printing import show
+from tailrace._src.function.tracebacks import hide_library_frames
+from tailrace._src.function.tracing import Trace
+from tailrace._src.values.specs import TensorSpec
+from tailrace._src.values.variable import Variable
+
+
+class _Shown:
+    """A type that has no class of its own."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def __repr__(self) -> str:
+        return self._text
+
+
+class Parameter(inspect.Parameter):
+    """A parameter, and the type that its arguments must have."""
+
+    @property
+    def type_constraint(self) -> Any:
+        """The type, or None."""
+        return None if self.annotation is self.empty else self.annotation
+
+    @property
+    def optional(self) -> bool:
+        """Whether it has a default."""
+        return self.default is not self.empty
+
+
+class FunctionType(inspect.Signature):
+    """The types of a function's parameters, result and captures."""
+
+    def __init__(self, parameters: Sequence[Any] | None = None, captures: Any = None, **rest: Any) -> None:
+        super().__init__(parameters, **rest)
+        self.captures: dict[int, Any] = dict(captures or {})
+
+    @property
+    def output(self) -> Any:
+        """The type of the result, or None."""
+        return None if self.return_annotation is self.empty else self.return_annotation
+
+    def __repr__(self) -> str:
+        inputs = [
+            f"  {p.name} ({p.kind.name}): {getattr(p, 'type_constraint', None)}"
+            for p in self.parameters.values()
+        ]
+        captures = [f"  {name}: {spec}" for name, spec in self.captures.items()]
+        lines = ["Input Parameters:", *(inputs or ["  None"]), "Output Type:", f"  {self.output}"]
+        return "\n".join([*lines, "Captures:", *(captures or ["  None"])])
+
+
+def _constraint(key: Key, names: Any = None) -> Any:
+    if keys.is_tensor(key):
+        return TensorSpec(key.shape, key.dtype, next(names, None) if names else None)
+    return key[1] if key[0] == keys.CUSTOM else _Shown(show(key, names))
+
+
+def _identifier(name: str) -> str:
+    """A keyword argument may be any string, but a parameter's name may not."""
+    safe = "".join(c if c.isalnum() else "_" for c in name)
+    return name if name.isidentifier() else f"arg_{safe}"
+
+
+class ConcreteFunction:
+    """One graph of a function. It takes only the arguments that it was traced for."""
+
+    def __init__(self, trace: Trace, cells: Sequence[Cell] | None) -> None:
+        self._trace = trace
+        # The variable arguments, if the trace serves no others.
+        self._cells = None if cells is None else [weakref.ref(cell) for cell in cells]
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Run the graph. Python arguments that the trace has fixed may be left out."""
+        try:
+            return self._trace.run(self._operands(args, kwargs))
+        except Exception as error:
+            hide_library_frames(error)
+            raise
+
+    def _operands(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Tensor]:
+        try:
+            try:
+                call = self._bind(args, kwargs)
+            except Mismatch:
+                if (flat := self._bind_flat(args, kwargs)) is None:
+                    raise
+                call = flat
+        except Mismatch as error:
+            message = f"Binding inputs to `{self.name}{self.function_type}` failed: {error}."
+            if error.wrong_dtype:
+                raise errors.at(errors.invalid(message), current_line()) from None
+            raise TypeError(message) from None
+        own = self._cells is None or [id(cell()) for cell in self._cells] == list(call.cells)
+        if not own or not self._trace.captured_cells.isdisjoint(call.cells):
+            raise TypeError(
+                f"This graph of `{self.name}` does not serve these variables, because the function also"
+                " reaches them in another way. Call the `tf.function` itself."
+            )
+        return call.operands()
+
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+        _, parameters, parts = self._trace.key
+        positional = sum(kind is not Kind.KEYWORD_ONLY for kind in parameters.kinds)
+        if len(args) > positional:
+            raise Mismatch(f"it takes {positional} positional arguments, but got {len(args)}")
+        given = dict(zip(parameters.names, args))
+        if extra := [name for name in kwargs if name in given or name not in parameters.names]:
+            raise Mismatch(f"argument `{extra[0]}` is unknown or repeated")
+        given |= kwargs
+        call = Call()
+        for name, key in zip(parameters.names, parts):
+            if name in given:
+                conform(call, given[name], key, name)
+            elif any(keys.is_tensor(k) or k[0] == keys.VARIABLE for k in keys.leaves(key)):
+                raise Mismatch(f"argument `{name}` is missing")
+        return call
+
+    def _bind_flat(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
+        """Take just the tensors, in order or by the names of their specs."""
+        graph, captured = self._trace.program.closure
+        inputs = graph.parameters[: len(graph.parameters) - len(captured)]
+        names = [x._facts.get("name") for x in inputs]
+        if len(args) > len(names) or set(kwargs) != set(names[len(args) :]):
+            return None
+        values = [*args, *(kwargs[name] for name in names[len(args) :] if name)]
+        if len(values) != len(self._trace.spec_names) or not all(isinstance(x, Tensor) for x in values):
+            return None
+        call = Call()
+        for value, x in zip(values, inputs):
+            conform(call, value, x._type, x._facts["name"])
+        return call
+
+    @property
+    def name(self) -> str:
+        """The name of the function."""
+        return self._trace.program.name
+
+    @functools.cached_property
+    def graph(self) -> Graph:
+        """The operations, as they were traced."""
+        return Graph._of(self._trace.program.closure, self.name)
+
+    @functools.cached_property
+    def function_type(self) -> FunctionType:
+        """The types of the parameters, the result and the captures."""
+        (_, parameters, parts), names = self._trace.key, iter(self._trace.spec_names)
+        typed = [
+            Parameter(_identifier(name), kind, annotation=_constraint(key, names))
+            for name, kind, key in zip(parameters.names, parameters.kinds, parts)
+        ]
+        captures = {
+            id(x): TensorSpec((), dtypes.resource) if type(x) is Cell else TensorSpec.from_tensor(x)
+            for x in self.captured_inputs
+        }
+        return FunctionType(typed, captures, return_annotation=_constraint(self._trace.results.key))
+
+    @property
+    def structured_input_signature(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The positional and the keyword arguments, with a spec for each tensor."""
+        return self._trace.key[1].unflatten(self._trace.specs)  # type: ignore[no-any-return]
+
+    @property
+    def structured_outputs(self) -> Any:
+        """The result, with symbolic tensors in it."""
+        return self._trace.results.pack(self.outputs)
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        """The graph's placeholders: one for each tensor argument, and then one for each capture."""
+        return self.graph.inputs
+
+    @property
+    def outputs(self) -> list[Tensor]:
+        """The graph's results."""
+        return self.graph.outputs
+
+    @property
+    def output_dtypes(self) -> Any:
+        """The result, with the dtype of each tensor."""
+        return nest.map_structure(lambda y: getattr(y, "dtype", None), self.structured_outputs)
+
+    @property
+    def output_shapes(self) -> Any:
+        """The result, with the shape of each tensor."""
+        return nest.map_structure(lambda y: getattr(y, "shape", None), self.structured_outputs)
+
+    @property
+    def captured_inputs(self) -> list[Tensor]:
+        """The tensors and variable handles from outside that the graph uses."""
+        return list(self._trace.program.closure.captured)
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        """The variables that the graph captures."""
+        found = (x.variable() for x in self.captured_inputs if type(x) is Cell and x.variable)
+        return tuple(variable for variable in found if variable is not None)
+
+    @property
+    def trainable_variables(self) -> tuple[Variable, ...]:
+        """The trainable ones among `variables`."""
+        return tuple(variable for variable in self.variables if variable.trainable)
+
+    def pretty_printed_signature(self, verbose: bool = True) -> str:
+        """Show the function's type, on several lines or on one."""
+        return repr(self.function_type) if verbose else str(self.function_type)
+
+    def __str__(self) -> str:
+        return f"ConcreteFunction {self.function_type!r}"
+
+    def __repr__(self) -> str:
+        return f"<ConcreteFunction {self.function_type} at 0x{id(self):X}>"
+
+
+def concrete_function(trace: Trace, cells: Sequence[Cell] | None = None) -> ConcreteFunction:
+    """Return the public face of a trace. It is the same object for as long as anyone holds it."""
+    found = trace.concrete() if trace.concrete else None
+    if found is None:
+        found = ConcreteFunction(trace, cells)
+        trace.concrete = weakref.ref(found)
+    return found
+
+
+EXPORTS = {
+    "ConcreteFunction": "types.experimental.ConcreteFunction",
+    "FunctionType": "types.experimental.FunctionType",
+}

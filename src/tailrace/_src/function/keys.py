@@ -1,0 +1,177 @@
+"""Trace keys: what must be the same for two calls to share a trace.
+
+A tensor's key is its type. Any other key is a plain tuple `(tag, label, parts)`, because those are the
+quickest to build and to hash:
+
+    LITERAL    (type, value)                  numbers, strings, None, dtypes, shapes
+    VARIABLE   (type of the cell, alias)      `alias` numbers the distinct variables of the call
+    OBJECT     (type, reference)              anything else, by equality, and held weakly
+    CUSTOM     the object's `TraceType`
+    STRUCTURE  its `Form`, and its parts' keys
+    CALL       the `Parameters`, and the arguments' keys
+"""
+
+from __future__ import annotations
+
+import enum
+import types as python_types
+import weakref
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tailrace._src.core import types
+from tailrace._src.core.builder import out_of_scope
+from tailrace._src.core.context import context
+from tailrace._src.core.dtypes import DType
+from tailrace._src.core.shapes import TensorShape
+from tailrace._src.core.tensor import Cell, EagerTensor, Reference, SymbolicTensor, Tensor
+from tailrace._src.core.types import TensorType
+from tailrace._src.function.structures import split
+from tailrace._src.primitives.convert import convert
+from tailrace._src.values.specs import TensorSpec, TypeSpec
+from tailrace._src.values.variable import Variable
+
+Key: TypeAlias = Any
+LITERAL, VARIABLE, OBJECT, CUSTOM, STRUCTURE, CALL = range(6)
+
+_EXACT = frozenset({int, bool, str, bytes, type(None), range, DType, TensorShape, type(Ellipsis)})
+_VALUES = (int, str, bytes, enum.Enum, np.dtype, TypeSpec)
+
+
+class TracingContext:
+    """What `__tf_tracing_type__` is given."""
+
+
+class _Identity(weakref.ref):  # type: ignore[type-arg]
+    """A weak reference to an unhashable object."""
+
+    def __init__(self, target: Any) -> None:
+        self.address = id(target)
+
+    def __hash__(self) -> int:
+        return self.address
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (type(other) is _Identity and self() is other() is not None)
+
+
+class Call:
+    """What is found among the arguments of one call while their keys are made."""
+
+    __slots__ = ("abstract", "cells", "objects", "tensors")
+
+    def __init__(self, abstract: bool = False) -> None:
+        self.abstract = abstract  # A spec stands for the values that it describes.
+        self.tensors: list[Any] = []
+        self.cells: dict[int, tuple[int, Cell]] = {}
+        self.objects: list[Any] = []  # A trace is of no use once any of these is gone.
+
+    def operands(self) -> list[Tensor]:
+        """Return the tensors, and then the distinct cells."""
+        return self.tensors + [cell for _, cell in self.cells.values()] if self.cells else self.tensors
+
+    def keys(self, values: Iterable[Any]) -> tuple[Key, ...]:
+        """Return the key of each value."""
+        found = []
+        for value in values:
+            if type(value) is EagerTensor:
+                self.tensors.append(value)
+                found.append(tuple.__new__(TensorType, (value.dtype, value._value.shape)))
+            else:
+                found.append(self.key(value))
+        return tuple(found)
+
+    def key(self, value: Any) -> Key:
+        """Return the key of a value."""
+        kind = type(value)
+        if kind in _EXACT:
+            return LITERAL, (kind, value), ()
+        if kind is float or kind is complex:
+            # As text, 0.0 differs from -0.0, and NaN equals itself.
+            return LITERAL, (kind, repr(value)), ()
+        if kind is Cell or isinstance(value, Variable):
+            cell = value if kind is Cell else value._handle
+            alias, _ = self.cells.setdefault(id(cell), (len(self.cells), cell))
+            return VARIABLE, (cell._type, alias), ()
+        if isinstance(value, Tensor):
+            if kind is SymbolicTensor and (context.builder is None or not value._owner.open):
+                raise out_of_scope(value)
+            self.tensors.append(value)
+            return value._type
+        if hasattr(kind, "__tf_tracing_type__"):
+            custom = value.__tf_tracing_type__(TracingContext())
+            self.tensors += map(convert, custom.to_tensors(value))
+            return CUSTOM, custom, ()
+        if isinstance(value, _VALUES):
+            if self.abstract and isinstance(value, TensorSpec):
+                self.tensors.append(value)
+                return value._type
+            return LITERAL, (kind, value), ()
+        if found := split(value):
+            return STRUCTURE, found.form, self.keys(found.parts)
+        if hasattr(kind, "__array__") or getattr(kind, "_is_weak", False):
+            return self.key(convert(value))
+        if kind is set or kind is frozenset:
+            return LITERAL, (kind, frozenset((type(item), item) for item in value)), ()
+        if kind is python_types.MethodType:
+            # The method itself is made anew each time that it is named.
+            return OBJECT, (kind, (self._hold(value.__self__), self._hold(value.__func__))), ()
+        return OBJECT, (kind, self._hold(value)), ()
+
+    def _hold(self, value: Any) -> Any:
+        try:
+            hash(value)
+            hashable = True
+        except TypeError:
+            hashable = False
+        try:
+            held = weakref.ref(value) if hashable else _Identity(value)
+        except TypeError:
+            return value if hashable else Reference(value)
+        self.objects.append(value)
+        return held
+
+
+def is_tensor(key: Key) -> bool:
+    """Whether this is the key of one tensor."""
+    return type(key) is not tuple
+
+
+def leaves(key: Key) -> Iterator[Key]:
+    """Yield the keys inside a key that are not structures."""
+    if not is_tensor(key) and key[0] in (STRUCTURE, CALL):
+        for part in key[2]:
+            yield from leaves(part)
+    else:
+        yield key
+
+
+def is_general(key: Key) -> bool:
+    """Whether a trace for this key may serve calls with other keys."""
+    return any(not types.is_static(k.shape) if is_tensor(k) else k[0] == CUSTOM for k in leaves(key))
+
+
+def is_subtype(key: Key, other: Key) -> bool:
+    """Whether a trace for the other key serves this one."""
+    if is_tensor(key) or is_tensor(other):
+        return bool(supertype(key, other) == other)
+    if key[0] == other[0] == CUSTOM:
+        return bool(key[1].is_subtype_of(other[1]))
+    return key[:2] == other[:2] and len(key[2]) == len(other[2]) and all(map(is_subtype, key[2], other[2]))
+
+
+def supertype(key: Key, other: Key) -> Key | None:
+    """Return the narrowest key that covers both, if there is one."""
+    if is_tensor(key) or is_tensor(other):
+        if type(key) is type(other) is TensorType and key.dtype is other.dtype:
+            return types.join(key, other)
+        return key if key == other else None
+    if key[0] == other[0] == CUSTOM:
+        joined = key[1].most_specific_common_supertype([other[1]])
+        return None if joined is None else (CUSTOM, joined, ())
+    if key[:2] != other[:2] or len(key[2]) != len(other[2]):
+        return None
+    parts = tuple(map(supertype, key[2], other[2]))
+    return None if any(part is None for part in parts) else (*key[:2], parts)

@@ -1,0 +1,112 @@
+"""The arguments that a function is traced with."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tailrace._src.core.builder import GraphBuilder
+from tailrace._src.core.tensor import Tensor
+from tailrace._src.core.types import Type
+from tailrace._src.function import keys
+from tailrace._src.function.keys import CUSTOM, LITERAL, STRUCTURE, VARIABLE, Call, Key
+from tailrace._src.function.structures import Split, split
+from tailrace._src.values import loans
+from tailrace._src.values.specs import CompositeSpec, TensorSpec, VariableSpec
+from tailrace._src.values.variable import StandIn, Variable
+
+
+def fill(value: Any, key: Key, leaf: Callable[[Any, Key], Any], made: Callable[[Any], object] = id) -> Any:
+    """Return `value` with `leaf(part, key)` for each leaf. `made` hears of each new container."""
+    if keys.is_tensor(key) or key[0] != STRUCTURE:
+        return leaf(value, key)
+    found = split(value)
+    assert found is not None
+    parts = [fill(part, inner, leaf, made) for part, inner in zip(found.parts, key[2])]
+    if type(value) not in (list, dict) and all(new is old for new, old in zip(parts, found.parts)):
+        return value
+    joined = found.join(parts)
+    made(joined)
+    return joined
+
+
+class Placeholders:
+    """Gives a graph its parameters. This is the context that `TraceType.placeholder_value` gets."""
+
+    def __init__(self, builder: GraphBuilder, call: Call, loan: loans.Loan) -> None:
+        self._builder, self._call, self._loan = builder, call, loan
+        self._stand_ins: dict[int, Variable] = {}
+        self._containers: list[tuple[str, Any, Split]] = []
+        self._name, self._count = "", 0
+        # The name that each tensor's spec had, if any.
+        self.spec_names: list[str | None] = []
+
+    def arguments(self, names: Sequence[str], values: Sequence[Any], parts: Sequence[Key]) -> list[Any]:
+        """Return what the function is given for each value."""
+        found = []
+        for self._name, value, key in zip(names, values, parts):
+            self._count = 0
+            found.append(fill(value, key, self._leaf, self._remember))
+        if len(self._builder.parameters) != len(self._call.tensors):
+            raise TypeError("A `TraceType` must make one placeholder for each of its `to_tensors`.")
+        return found
+
+    def parameter(self, type_: Type, name: str | None = None) -> Tensor:
+        """Add the parameter for the call's next tensor."""
+        given = self._call.tensors[len(self._builder.parameters) :][:1]
+        parameter = self._builder.parameter(type_)
+        parameter._facts["name"] = name or (f"{self._name}_{self._count}" if self._count else self._name)
+        self._count += 1
+        self.spec_names.append(name)
+        if self._builder.arguments is not None and given and isinstance(given[0], Tensor):
+            self._builder.arguments[id(parameter)] = given[0]
+        return parameter
+
+    def _leaf(self, value: Any, key: Key) -> Any:
+        if keys.is_tensor(key):
+            return self.parameter(key, value.name if isinstance(value, TensorSpec) else None)
+        if key[0] == CUSTOM:
+            return key[1].placeholder_value(self)
+        if key[0] != VARIABLE:
+            return value
+        if type(value) not in (Variable, StandIn):
+            # A subclass may do anything, so it has no stand-in.
+            self._loan.pinned = True
+            return value
+        return self._stand_ins.setdefault(key[1][1], StandIn(value, self._loan))
+
+    def _remember(self, container: Any) -> None:
+        if not hasattr(type(container), "_components") and (found := split(container)):
+            self._containers.append((self._name, container, found._replace(parts=list(found.parts))))
+
+    def modified(self) -> list[str]:
+        """Return the names of the arguments in which the traced code changed a container."""
+        names = []
+        for name, container, before in self._containers:
+            now = split(container)
+            assert now is not None
+            if now.form != before.form or list(map(id, now.parts)) != list(map(id, before.parts)):
+                names.append(name)
+        return list(dict.fromkeys(names))
+
+
+class UnknownArgument:
+    """Stands in a signature for an object, which a trace must not keep alive."""
+
+    def __repr__(self) -> str:
+        return "UnknownArgument()"
+
+
+def as_specs(argument: Any, key: Key) -> Any:
+    """Describe an argument that a function is traced with."""
+    if keys.is_tensor(key):
+        return TensorSpec(key.shape, key.dtype, argument._facts["name"])
+    if key[0] == VARIABLE:
+        return VariableSpec(*key[1])
+    if key[0] == LITERAL:
+        return argument
+    if key[0] == STRUCTURE and hasattr(type(argument), "_components"):
+        return CompositeSpec(argument)
+    if key[0] == STRUCTURE and isinstance(argument, (list, tuple, dict)) and (found := split(argument)):
+        return found.join(list(map(as_specs, found.parts, key[2])))
+    return UnknownArgument()
