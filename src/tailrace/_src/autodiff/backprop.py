@@ -6,17 +6,24 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
-from tailrace._src.core.context import attributed_to, context, current_line, switch
+from tailrace._src.core.context import context, current_line, switch
 from tailrace._src.core.records import Record
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.types import CellType, TensorType, is_differentiable
 from tailrace._src.primitives import lists
-from tailrace._src.primitives.effects import READ
-from tailrace._src.primitives.indexing import refine
+from tailrace._src.primitives.effects import READ, REQUIRE
+from tailrace._src.primitives.elementwise import identity
+from tailrace._src.primitives.indexing import REFINE, RESHAPE, refine, reshape
 from tailrace._src.primitives.patches import Patch
+from tailrace._src.primitives.sizes import dims
 
 Gradient: TypeAlias = Tensor | Patch
+
+
+def _can_have_gradient(x: Tensor) -> bool:
+    # Asking the dtype first saves making the type of an eager tensor.
+    return x.dtype.kind in "fc" or is_differentiable(x._type)
 
 
 def _is_trainable(x: Tensor) -> bool:
@@ -35,7 +42,7 @@ class Recorder:
     def follow(self, tensors: Sequence[Tensor]) -> None:
         """Record later operations on these tensors."""
         for x in tensors:
-            if x.dtype.kind in "fc" or is_differentiable(x._type):
+            if _can_have_gradient(x):
                 self.followed[id(x)] = x
 
     def follows(self, operands: Sequence[Tensor]) -> bool:
@@ -118,17 +125,13 @@ class Sums:
 
     def pop(self, x: Tensor) -> Tensor | None:
         """Return the gradient for `x`, and forget it."""
-        self.get(x)
+        if self._patches:
+            self.get(x)
         return self._dense.pop(id(x), None)
 
-    def move(self, source: Tensor, target: Tensor, keep: bool) -> None:
-        """Add the gradient for `source` to that for `target`, keeping patches as they are."""
-        parts: list[Gradient] = [*self._patches.get(id(source), ())]
-        for g in parts or [self._dense[id(source)]]:
-            self.add(target, g)
-        if not keep:
-            self._patches.pop(id(source), None)
-            self._dense.pop(id(source), None)
+    def pop_patches(self, x: Tensor) -> list[Patch]:
+        """Return the gradient for `x` and forget it, if it is only patches."""
+        return self._patches.pop(id(x), [])
 
 
 def backprop(records: Sequence[Record], sums: Sums, sources: Sequence[Tensor]) -> None:
@@ -136,24 +139,55 @@ def backprop(records: Sequence[Record], sums: Sums, sources: Sequence[Tensor]) -
     kept = set(map(id, sources))
     reached, relevant = set(kept), []
     for record in records:
-        if any(id(x) in reached for x in record.operands):
-            reached.update(
-                id(y) for y in record.outputs if y.dtype.kind in "fc" or is_differentiable(y._type)
-            )
+        if not reached.isdisjoint(map(id, record.operands)):
+            reached.update(map(id, filter(_can_have_gradient, record.outputs)))
             relevant.append(record)
-    for record in reversed(relevant):
-        if not any(y in sums for y in record.outputs):
-            continue
-        if record.primitive is READ:
-            sums.move(record.outputs[0], record.operands[0], keep=id(record.outputs[0]) in kept)
-            continue
-        gs = [sums.get(y) if id(y) in kept else sums.pop(y) for y in record.outputs]
-        operands = record.operands
-        wanted = [id(x) in reached and is_differentiable(x._type) for x in operands]
-        with attributed_to(record.node.source if record.node else context.source):
-            for x, want, g in zip(operands, wanted, _gradients(record, gs, wanted, sums)):
-                if want and g is not None:
-                    sums.add(x, g)
+    outer_source = context.source
+    try:
+        for record in reversed(relevant):
+            if any(map(sums.__contains__, record.outputs)):
+                # A gradient's nodes and errors belong to the line of the operation that they come from.
+                context.source = record.node.source if record.node else outer_source
+                _step_back(record, sums, reached, kept)
+    finally:
+        context.source = outer_source
+
+
+def _step_back(record: Record, sums: Sums, reached: set[int], kept: set[int]) -> None:
+    operands = record.operands
+    wanted = [id(x) in reached and _can_have_gradient(x) for x in operands]
+    if record.primitive in _TRANSPARENT and _pass_patches(record, sums, kept):
+        return
+    gs = [sums.get(y) if id(y) in kept else sums.pop(y) for y in record.outputs]
+    for x, want, g in zip(operands, wanted, _gradients(record, gs, wanted, sums)):
+        if want and g is not None:
+            sums.add(x, g)
+
+
+# Their result has the elements of their first operand, in the same order.
+_TRANSPARENT = frozenset([READ, REQUIRE, REFINE, RESHAPE, identity])
+
+
+def _pass_patches(record: Record, sums: Sums, kept: set[int]) -> bool:
+    """Hand patches on as they are, so that they cost the part touched. Returns whether there were any."""
+    x, (y,) = record.operands[0], record.outputs
+    if id(y) in kept or x._type.shape is None:
+        return False
+    patches = sums.pop_patches(y)
+    for patch in patches:
+        if record.primitive is RESHAPE:
+            sums.add(x, _reshaped(patch, y, x))
+        else:
+            # Library functions gather from an identity when their gradient should not be rows.
+            sums.add(x, patch._replace(rows=None) if record.primitive is identity else patch)
+    return bool(patches)
+
+
+def _reshaped(patch: Patch, old: Tensor, new: Tensor) -> Patch:
+    return Patch(
+        lambda total: reshape(patch.add_to(reshape(total, dims(old))), dims(new)),
+        lambda: reshape(patch.dense(), dims(new)),
+    )
 
 
 def pull_back(
@@ -180,7 +214,8 @@ def _gradients(
     if primitive.gradient is None:
         raise LookupError(located(f"No gradient is defined for `{primitive.name}`.", current_line()))
     g, y = (gs, record.outputs) if primitive.multiple else (gs[0], record.outputs[0])
+    # The first operand comes last, because its rule may update `g` in place once nothing else needs it.
     return [
         rule(g, y, *record.operands, **record.attrs) if rule and want else None
-        for rule, want in zip(primitive.gradient, wanted)
-    ]
+        for rule, want in reversed([*zip(primitive.gradient, wanted)])
+    ][::-1]

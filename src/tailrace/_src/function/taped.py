@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from tailrace._src.autodiff.backprop import Gradient, Sums, pull_back, recording
 from tailrace._src.autodiff.callbacks import with_receipt
-from tailrace._src.autodiff.custom import pass_through, with_gradient
+from tailrace._src.autodiff.custom import CUSTOM, pass_through, with_gradient
 from tailrace._src.autodiff.sources import row_patch, rows_of
 from tailrace._src.core.builder import trace
 from tailrace._src.core.context import context, using
@@ -91,7 +91,11 @@ def _repeater(snapshots: dict[int, Tensor], scratch: dict[int, Tensor]) -> Calla
             # The gradient for a variable is the sum over all its reads, whatever was written between.
             key = id(operands[0])
             return [pass_through(read(scratch[key]), snapshots[key]) if key in scratch else snapshots[key]]
-        if Effect.WRITE in primitive.effect:
+        if primitive is CUSTOM:
+            # Its gradient function still uses the real variables.
+            routes = node.attrs["routes"]
+            operands = [snapshots.get(id(x), x) if i in routes else x for i, x in enumerate(operands)]
+        elif Effect.WRITE in primitive.effect:
             operands = [scratch[id(operands[0])], *operands[1:]]
         return reapply(node, operands, run)
 
