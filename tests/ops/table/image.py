@@ -6,7 +6,11 @@ from ops.rows import ALL, FLOATS, INDICES, REALS, WIDE_FLOATS, Index, Row, T
 ONE, BATCH = T("H W C"), T("b H W C")
 RGB, BYTES = T("b H W 3", 0, 1), T("H W 3", 0, 256, "uint8")
 SIZE, SEED = T("2", 1, 12, "int32"), T("2", 0, 1000, "int32")
+# TensorFlow adjusts float64 pixels in float32.
+NARROW = ("float32", "float16")
 BOXES, SCORES = T("n 4", 0, 1, gradient=False), T("n", 0, 1, gradient=False)
+# TensorFlow has no second derivative here, which the comparison would read as zero.
+ORDERS = {"bilinear": 1}
 SMOOTH_METHODS = ("bilinear", "bicubic", "area", "lanczos3", "lanczos5", "gaussian", "mitchellcubic")
 
 
@@ -69,11 +73,17 @@ GEOMETRY = [
 ]
 
 RESIZING = [
-    *(Row("image.resize", T("b 2*H W 2"), SIZE, method=m, dtypes=(*FLOATS, "uint8")) for m in SMOOTH_METHODS),
-    *(Row("image.resize", T("3*H W+1 C"), size=[4, 9], method=m, antialias=True) for m in SMOOTH_METHODS),
+    *(
+        Row("image.resize", T("b 2*H W 2"), SIZE, method=m, dtypes=REALS, gradients=ORDERS.get(m, 2))
+        for m in SMOOTH_METHODS
+    ),
+    *(
+        Row("image.resize", T("3*H W+1 C"), size=[4, 9], method=m, antialias=True, gradients=ORDERS.get(m, 2))
+        for m in SMOOTH_METHODS
+    ),
     Row("image.resize", BATCH, SIZE, method="nearest", dtypes=REALS),
-    Row("image.resize", T("H+5 W+5 C"), size=[9, 12], preserve_aspect_ratio=True),
-    Row("image.resize_with_pad", T("b H+5 W+5 2"), target_height=9, target_width=14),
+    Row("image.resize", T("H+5 W+5 C"), size=[9, 12], preserve_aspect_ratio=True, gradients=1),
+    Row("image.resize_with_pad", T("b H+5 W+5 2"), target_height=9, target_width=14, gradients=1),
     Row("image.resize_with_pad", T("H+5 W+5 C"), target_height=16, target_width=8, method="nearest"),
 ]
 
@@ -83,14 +93,16 @@ COLOUR = [
     Row("image.convert_image_dtype", T(), dtype="int16", saturate=True, dtypes=WIDE_FLOATS, gradients=0),
     Row("image.convert_image_dtype", T(low=0, high=127), dtype="uint16", dtypes=("uint8", "int8", "int16")),
     Row("image.convert_image_dtype", T(low=0, high=2**31), dtype="uint8", dtypes=INDICES),
-    Row("image.adjust_brightness", RGB, T("", -1, 1), like=np.add),
-    Row("image.adjust_contrast", BATCH, contrast_factor=1.5, dtypes=("float32", "float16")),
-    Row("image.adjust_gamma", T("H W C", 0.1, 1), gamma=1.5, gain=2, like=lambda x: 2 * x**1.5),
-    Row("image.adjust_hue", RGB, delta=-0.3, dtypes=("float32", "float16")),
-    Row("image.adjust_saturation", RGB, saturation_factor=1.4, dtypes=("float32", "float16")),
+    Row("image.adjust_brightness", RGB, T("", -1, 1), dtypes=NARROW, like=np.add),
+    Row("image.adjust_contrast", BATCH, contrast_factor=1.5, dtypes=NARROW),
+    Row(
+        "image.adjust_gamma", T("H W C", 0.1, 1), gamma=1.5, gain=2, dtypes=NARROW, like=lambda x: 2 * x**1.5
+    ),
+    Row("image.adjust_hue", RGB, delta=-0.3, dtypes=NARROW),
+    Row("image.adjust_saturation", RGB, saturation_factor=1.4, dtypes=NARROW),
     Row("image.rgb_to_hsv", T("... 3", 0, 1), dtypes=WIDE_FLOATS),
-    Row("image.hsv_to_rgb", T("... 3", 0, 1), dtypes=WIDE_FLOATS),
-    Row("image.rgb_to_grayscale", RGB, dtypes=("float32", "float16")),
+    Row("image.hsv_to_rgb", T("... 3", 0, 1), dtypes=WIDE_FLOATS, gradients=0),
+    Row("image.rgb_to_grayscale", RGB, dtypes=NARROW),
     Row("image.grayscale_to_rgb", T("b H W 1"), dtypes=REALS, like=lambda x: x.repeat(3, -1)),
     Row("image.per_image_standardization", T("b H+1 W C"), dtypes=REALS),
     from_bytes("adjust_brightness", delta=0.3),

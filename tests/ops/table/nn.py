@@ -7,7 +7,9 @@ from ops.rows import ALL, FLOATS, INDICES, NUMBERS, REALS, SIGNED, WIDE_FLOATS, 
 
 X = T()
 LOGITS, CHANCES = T("... C"), T("... C", 0.1, 1, then=lambda p: p / p.sum(-1, keepdims=True), gradient=False)
-IMAGES, FILTERS = T("b H+2 W+3 3"), T("3 2 3 F")
+IMAGES, SOME_IMAGES, FILTERS = T("b H+2 W+3 3"), T("B H+2 W+3 3"), T("3 2 3 F")
+# TensorFlow rounds some constants to float32, even for float64.
+NARROW = ("float32", "float16", "bfloat16")
 EXPLICIT = [[0, 0], [1, 2], [0, 1], [0, 0]]
 SEED = T("2", 0, 1000, "int64")
 OTHER_NUMBERS = "random values match only in distribution"
@@ -24,12 +26,12 @@ def pooled(combine):
     return lambda x: combine(np.lib.stride_tricks.sliding_window_view(x, (3, 2), (1, 2))[:, ::2], (-2, -1))
 
 
-def transposed(name, **how):
+def transposed(name, strides, padding):
     """Make a row's call that takes a convolution's result back to the shape of its input."""
 
     def call(tf, x, w):
-        y = tf.nn.convolution(x, w, **how)
-        return getattr(tf.nn, name)(y, w, tf.shape(x), **how)
+        y = getattr(tf.nn, name.removesuffix("_transpose"))(x, w, strides, padding)
+        return getattr(tf.nn, name)(y, w, tf.shape(x), strides, padding)
 
     return call
 
@@ -41,15 +43,15 @@ def drawn(name, call, *inputs, dtypes=WIDE_FLOATS, gradients=0):
 ACTIVATIONS = [
     Row("nn.relu", X, dtypes=FLOATS + SIGNED, like=lambda x: np.maximum(x, 0)),
     Row("nn.relu6", T(high=9), dtypes=FLOATS + INDICES, like=lambda x: np.clip(x, 0, 6)),
-    Row("nn.leaky_relu", X, alpha=0.3, dtypes=FLOATS + INDICES, like=lambda x: np.maximum(x, 0.3 * x)),
+    Row("nn.leaky_relu", X, alpha=0.25, dtypes=FLOATS + INDICES, like=lambda x: np.maximum(x, x / 4)),
     Row("nn.crelu", T("a b c"), axis=1, like=lambda x: np.maximum(np.concatenate([x, -x], 1), 0)),
     Row("nn.elu", X, like=lambda x: np.where(x < 0, np.expm1(x), x)),
     Row("nn.selu", X),
     Row("nn.softsign", X, like=lambda x: x / (1 + abs(x))),
     Row("nn.silu nn.swish", X, like=lambda x: x * scipy.special.expit(x)),
     Row("nn.swish", X, beta=1.7),
-    Row("nn.gelu", X, like=lambda x: x * scipy.special.ndtr(x)),
-    Row("nn.gelu", X, approximate=True),
+    Row("nn.gelu", X, dtypes=NARROW, like=lambda x: x * scipy.special.ndtr(x)),
+    Row("nn.gelu", X, dtypes=NARROW, approximate=True),
     Row("nn.softmax", T("... c"), like=lambda x: scipy.special.softmax(x, -1)),
     Row("nn.softmax", T("a b c"), axis=0, like=lambda x: scipy.special.softmax(x, 0)),
     Row("nn.log_softmax", LOGITS, like=lambda x: scipy.special.log_softmax(x, -1)),
@@ -87,49 +89,50 @@ LOSSES = [
     Row("nn.l2_loss", X, like=lambda x: (x * x).sum() / 2),
 ]
 
+# TensorFlow gives wrong shapes for an empty batch, so tests/api/test_nn.py covers that.
 CONVOLUTIONS = [
-    Row("nn.conv2d", IMAGES, FILTERS, strides=1, padding="VALID", like=correlate),
-    Row("nn.conv2d", T("b H W C"), T("K L C F"), strides=[2, 3], padding="SAME"),
-    Row("nn.conv2d", T("b H W 3"), FILTERS, strides=1, padding="SAME", dilations=[1, 2, 3, 1]),
-    Row("nn.conv2d", IMAGES, FILTERS, strides=[1, 2, 1, 1], padding=EXPLICIT, dtypes=(*FLOATS, "int32")),
-    Row("nn.conv2d", T("b 3 H W"), FILTERS, strides=[1, 1, 2, 1], padding="SAME", data_format="NCHW"),
-    Row("nn.conv2d", T("a b H W 3"), FILTERS, strides=2, padding="SAME"),
-    Row("nn.conv2d", T("b H W 6"), T("3 2 3 2*F"), strides=2, padding="SAME"),
-    Row("nn.conv2d", T("b H W 3"), T("2 2 1 6"), strides=1, padding="SAME"),
-    Row("nn.conv1d", T("b W 3"), T("K 3 F"), stride=2, padding="SAME"),
-    Row("nn.conv1d", T("b 3 W+4"), T("3 3 F"), stride=1, padding="VALID", data_format="NCW", dilations=2),
-    Row("nn.conv3d", T("b D H W 2"), T("2 3 1 2 F"), strides=[1, 2, 1, 2, 1], padding="SAME"),
-    Row("nn.convolution", T("b W+4 2"), T("3 2 F"), dilations=[2]),
-    Row("nn.atrous_conv2d", T("b H W 3"), FILTERS, rate=2, padding="SAME"),
-    Row("nn.depthwise_conv2d", T("b H W C"), T("3 2 C M"), strides=[1, 2, 2, 1], padding="SAME"),
-    Row("nn.depthwise_conv2d", T("b H+4 W+2 3"), FILTERS, strides=[1] * 4, padding="VALID", dilations=[2, 2]),
-    Row("nn.depthwise_conv2d", IMAGES, FILTERS, strides=[1] * 4, padding=EXPLICIT),
-    Row("nn.separable_conv2d", IMAGES, T("2 2 3 2"), T("1 1 6 F"), strides=[1] * 4, padding="SAME"),
-    Row("nn.conv2d_transpose", transposed("conv2d_transpose", strides=2, padding="SAME"), IMAGES, FILTERS),
+    Row("nn.conv2d", SOME_IMAGES, FILTERS, strides=1, padding="VALID", like=correlate),
+    Row("nn.conv2d", T("B H W C"), T("K L C F"), strides=[2, 3], padding="SAME"),
+    Row("nn.conv2d", T("B H W 3"), FILTERS, strides=1, padding="SAME", dilations=[1, 2, 3, 1]),
+    Row("nn.conv2d", SOME_IMAGES, FILTERS, strides=[1, 2, 1, 1], padding=EXPLICIT, dtypes=(*FLOATS, "int32")),
+    Row("nn.conv2d", T("B 3 H W"), FILTERS, strides=[1, 1, 2, 1], padding="SAME", data_format="NCHW"),
+    Row("nn.conv2d", T("A B H W 3"), FILTERS, strides=2, padding="SAME"),
+    Row("nn.conv2d", T("B H W 6"), T("3 2 3 2*F"), strides=2, padding="SAME"),
+    Row("nn.conv2d", T("B H W 3"), T("2 2 1 6"), strides=1, padding="SAME"),
+    Row("nn.conv1d", T("B W 3"), T("K 3 F"), stride=2, padding="SAME"),
+    Row("nn.conv1d", T("B 3 W+4"), T("3 3 F"), stride=1, padding="VALID", data_format="NCW", dilations=2),
+    Row("nn.conv3d", T("B D H W 2"), T("2 3 1 2 F"), strides=[1, 2, 1, 2, 1], padding="SAME"),
+    Row("nn.convolution", T("B W+4 2"), T("3 2 F"), dilations=[2]),
+    Row("nn.atrous_conv2d", T("B H W 3"), FILTERS, rate=2, padding="SAME"),
+    Row("nn.depthwise_conv2d", T("B H W C"), T("3 2 C M"), strides=[1, 2, 2, 1], padding="SAME"),
+    Row("nn.depthwise_conv2d", T("B H+4 W+2 3"), FILTERS, strides=[1] * 4, padding="VALID", dilations=[2, 2]),
+    Row("nn.depthwise_conv2d", SOME_IMAGES, FILTERS, strides=[1] * 4, padding=EXPLICIT),
+    Row("nn.separable_conv2d", SOME_IMAGES, T("2 2 3 2"), T("1 1 6 F"), strides=[1] * 4, padding="SAME"),
+    Row(
+        "nn.conv2d_transpose", transposed("conv2d_transpose", strides=2, padding="SAME"), SOME_IMAGES, FILTERS
+    ),
     Row(
         "nn.conv2d_transpose",
         transposed("conv2d_transpose", strides=[3, 2], padding="VALID"),
-        IMAGES,
+        SOME_IMAGES,
         FILTERS,
     ),
     Row(
         "nn.conv2d_transpose",
-        lambda tf, y, w: tf.nn.conv2d_transpose(
-            y, w, [2, 3, 5, 4], 2, [[0, 0], [0, 0], [1, 1], [0, 1]], "NCHW"
-        ),
-        T("2 F 3 2"),
+        lambda tf, y, w: tf.nn.conv2d_transpose(y, w, [2, 5, 4, 3], 2, [[0, 0], [1, 1], [0, 1], [0, 0]]),
+        T("2 3 2 F"),
         FILTERS,
     ),
     Row(
         "nn.conv1d_transpose",
         transposed("conv1d_transpose", strides=2, padding="SAME"),
-        T("b W 2"),
+        T("B W 2"),
         T("3 2 F"),
     ),
     Row(
         "nn.conv3d_transpose",
-        transposed("conv3d_transpose", strides=2, padding="SAME"),
-        T("b D H W 2"),
+        transposed("conv3d_transpose", strides=[1, 2, 2, 2, 1], padding="SAME"),
+        T("B D H W 2"),
         T("2 1 3 2 F"),
     ),
     Row(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import numbers
 import re
 from collections.abc import Sequence
@@ -154,11 +155,14 @@ def stateless_dropout(
 
 @op
 def _lookup_in_shards(shards: list[Tensor], ids: Tensor) -> Tensor:
-    flat, row = ix.reshape(ids, [product(dims(ids))]), dims(shards[0])[1:]
+    flat, row = ew.cast(ix.reshape(ids, [product(dims(ids))]), dtypes.int64), dims(shards[0])[1:]
     rows = ix.zeros([dim(flat, 0), *row], shards[0].dtype)
-    for number, shard in enumerate(shards):
-        places = nonzero(flat % len(shards) == number)
-        rows = scatter(rows, gather(shard, gather(flat, places) // len(shards)), [places])
+    starts = [0, *itertools.accumulate(dim(shard, 0) for shard in shards[:-1])]
+    # An id that is out of range goes to the first or last shard, which rejects it.
+    owners = sum((ew.cast(flat >= start, dtypes.int32) for start in starts[1:]), convert(0))
+    for number, (shard, start) in enumerate(zip(shards, starts)):
+        places = nonzero(owners == number)
+        rows = scatter(rows, gather(shard, gather(flat, places) - start), [places])
     return ix.reshape(rows, dims(ids) + row)
 
 
@@ -173,12 +177,12 @@ def _limit_norms(rows: Tensor, ids: Tensor, max_norm: Any) -> Tensor:
 def embedding_lookup(params: Any, ids: Any, max_norm: Any = None, name: str | None = None) -> Tensor:
     """Return the rows of a table that `ids` name, scaled down to `max_norm` if they are longer.
 
-    `params` may be a list of `n` shards. Then row `i` is row `i // n` of shard `i % n`.
+    `params` may be a list of shards, each with the rows that follow those of the one before.
     """
     shards = params if isinstance(params, list) else [params]
     if params is None or not shards:
         raise ValueError("`params` must be a tensor or a list of at least one.")
-    ids = convert(ids)
+    (ids,) = ew.operands("embedding_lookup", ew.INTEGERS, ids)
     rows = gather(shards[0], ids) if len(shards) == 1 else _lookup_in_shards(convert_all(shards), ids)
     return rows if max_norm is None else _limit_norms(rows, ids, max_norm)
 
