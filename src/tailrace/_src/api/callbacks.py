@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tailrace._src.autodiff.callbacks import differentiable_callback
 from tailrace._src.core import errors, types
 from tailrace._src.core.context import context, using
 from tailrace._src.core.dtypes import BY_NUMPY
@@ -15,7 +16,6 @@ from tailrace._src.core.errors import OpError
 from tailrace._src.core.tensor import Array, EagerTensor, Tensor
 from tailrace._src.core.types import TensorType
 from tailrace._src.primitives.convert import convert
-from tailrace._src.primitives.effects import callback
 from tailrace._src.values.specs import TensorSpec
 
 _ERROR_CLASSES: dict[type[Exception], type[OpError]] = {
@@ -72,7 +72,7 @@ class Callback:
         values = result if several else [] if result is None else [result]
         if len(values) != count:
             raise ValueError(f"the function returned {len(values)} values, but `Tout` has {count}")
-        return values  # type: ignore[no-any-return]
+        return values
 
     def _checked(self, tensors: list[Tensor]) -> list[Tensor]:
         for position, (x, promised) in enumerate(zip(tensors, self.results)):
@@ -103,7 +103,7 @@ def _call(func: Any, inp: Any, declared: Any, on_tensors: bool) -> Any:
         # As in TensorFlow, this is a plain call: errors and dtypes are the function's own.
         results = function.on_arrays(*(np.array(x._value) for x in operands))
     else:
-        results = list(callback(function, operands, function.results))
+        results = differentiable_callback(function, operands, function.results)
     return results if several else results[0]
 
 

@@ -30,7 +30,7 @@ def user_function(function: Any, argument: str) -> Callable[..., Any]:
     """Return a callback of the user's, ready to be called in the current mode."""
     if not callable(function):
         raise TypeError(f"`{argument}` must be callable, but is {function!r:.80}.")
-    return function if context.builder is None else maybe_converted(function)  # type: ignore[no-any-return]
+    return function if context.builder is None else maybe_converted(function)
 
 
 def _is_composite(value: Any) -> bool:
@@ -114,7 +114,7 @@ def _branch(condition: Tensor, on_true: Branch, on_false: Branch) -> Any:
         with builder:
             results.append(function())
     try:
-        nest.assert_same_structure(*results, check_types=False)
+        nest.assert_same_structure(results[0], results[1], check_types=False)
     except ValueError:
         raise TypeError(_mismatch(results, "their structures differ")) from None
     leaves, outputs = [], [list[Tensor](), list[Tensor]()]
@@ -124,7 +124,7 @@ def _branch(condition: Tensor, on_true: Branch, on_false: Branch) -> Any:
             raise TypeError(_mismatch(results, f"{pair[0]!r:.80} stands against {pair[1]!r:.80}"))
         # A Python number takes the dtype of the tensor in the other branch.
         hint = next((getattr(x, "dtype", None) for x in pair if _has_dtype(x)), None)
-        converted = []
+        converted: list[Any] = []
         for builder, leaf, flat in zip(builders, pair, outputs):
             with builder:
                 converted.append(with_tensors(leaf) if whole else convert(leaf, None, hint))
@@ -296,7 +296,7 @@ def while_loop(
     if context.builder is not None:
         final = _traced_loop(test, step, with_tensors(loop_vars), shape_invariants, limit)
     else:
-        final, turns, most = loop_vars, 0, float("inf") if limit is None else int(limit)
+        final, turns, most = loop_vars, 0, float("inf") if limit is None else limit.numpy()
         while test(*final) and turns < most:
             final, turns = step(final), turns + 1
         final = with_tensors(final)

@@ -16,13 +16,13 @@ from tailrace._src.api.control_flow import (
 from tailrace._src.core import dtypes, errors, nest
 from tailrace._src.core.context import context, current_line
 from tailrace._src.core.source import located
-from tailrace._src.core.tensor import Tensor
+from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives import lists
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.deferred import op
 from tailrace._src.primitives.effects import require
-from tailrace._src.primitives.sizes import Size, as_size, dim, is_known
+from tailrace._src.primitives.sizes import Size, as_size, choose, dim, dims, is_known, larger
 from tailrace._src.primitives.sweep import sweep
 from tailrace._src.values.specs import TensorSpec
 
@@ -38,7 +38,16 @@ def _take_row(x: Tensor, index: Size) -> Tensor:
 
 
 @op
-def _joined(first: Tensor, rest: Tensor, reverse: bool) -> Tensor:
+def _shaped_if_empty(stacked: Tensor, row: Tensor) -> Tensor:
+    """Without any rows, `stacked` cannot know their unknown dimensions, so it takes those of `row`."""
+    count, *shape = dims(stacked)
+    if all(map(is_known, shape)) or len(shape) != rank_of(row):
+        return stacked
+    return ix.reshape(stacked, [count, *(choose(count == 0, m, n) for m, n in zip(dims(row), shape))])
+
+
+@op
+def _with_first(first: Tensor, rest: Tensor, reverse: bool) -> Tensor:
     parts = [ix.insert_axes(first, [0]), rest]
     return ix.concat(parts[::-1] if reverse else parts, 0)
 
@@ -126,8 +135,8 @@ def _accumulate(fn: Any, elems: Any, initializer: Any, reverse: bool, keep: bool
     count, offset = rows.count, 0
     if initializer is None:
         message = "There are no rows to start from. Pass an `initializer`."
-        count = as_size(require(convert(count, dtypes.int64), count > 0, message)) - 1
-        state, offset = rows[count if reverse else 0], 0 if reverse else 1
+        start = require(convert(count - 1 if reverse else 0, dtypes.int64), count > 0, message)
+        state, count, offset = rows[as_size(start)], larger(count - 1, 0), 0 if reverse else 1
     else:
         state = with_tensors(initializer)
     initial = tensors_of(state)
@@ -141,8 +150,9 @@ def _accumulate(fn: Any, elems: Any, initializer: Any, reverse: bool, keep: bool
     if not keep:
         return replacing(state, last)
     stacked = stacked or [ix.zeros([0, *x.shape], x.dtype) for x in initial]
+    stacked = list(map(_shaped_if_empty, stacked, initial))
     if initializer is None:
-        stacked = [_joined(first, rest, reverse) for first, rest in zip(initial, stacked)]
+        stacked = [_with_first(first, rest, reverse) for first, rest in zip(initial, stacked)]
     return replacing(state, stacked)
 
 

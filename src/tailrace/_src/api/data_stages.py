@@ -23,6 +23,7 @@ from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.replay import replay
 from tailrace._src.primitives.sizes import Size, choose, dim, is_known, larger, smaller
 from tailrace._src.primitives.sweep import sweep
+from tailrace._src.values import loans
 
 # The length of a dataset that repeats for ever. No loop gets this far.
 ENDLESS = 2**62
@@ -202,4 +203,6 @@ class Map(Stage):
         if context.builder is None:
             return list(self.program(element))
         graph, captured = self.program.closure
+        for x in captured:
+            loans.pin(x)
         return replay(graph, [*element, *captured])

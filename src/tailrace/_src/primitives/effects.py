@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from tailrace._src.core import dtypes, errors, types
-from tailrace._src.core.dispatch import apply
+from tailrace._src.core.context import context
+from tailrace._src.core.dispatch import apply, computed
 from tailrace._src.core.errors import DTypeError, ShapeError
 from tailrace._src.core.primitive import Effect, Primitive
 from tailrace._src.core.tensor import Array, Cell, Tensor
@@ -25,6 +26,8 @@ READ = Primitive(
 
 def read(cell: Tensor) -> Tensor:
     """Return a snapshot of a variable."""
+    if type(cell) is Cell and context.builder is None:
+        return computed(READ, (cell,), {}, cell.get(), cell.dtype)
     return apply(READ, cell)  # type: ignore[no-any-return]
 
 

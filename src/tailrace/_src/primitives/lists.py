@@ -128,7 +128,7 @@ def _put(items: Items, value: Any, index: tuple[int], grow: bool, fresh: bool) -
     return items.put(index[0], value)
 
 
-PUT = Primitive(
+PUT: Primitive = Primitive(
     "list_put",
     _infer_put,
     _put,

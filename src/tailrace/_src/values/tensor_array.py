@@ -199,6 +199,7 @@ class TensorArray:
         return lists.element_type(self._items).shape if self._infer_shape else self._declared
 
     def _converted(self, value: Any) -> Tensor:
+        self.mark_used()
         tensor = convert(value, None, self._dtype)
         if tensor.dtype is not self._dtype:
             message = f"TensorArray dtype is {self._dtype.name} but the value has dtype {tensor.dtype.name}."

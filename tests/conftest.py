@@ -1,0 +1,15 @@
+"""Settings for the whole suite."""
+
+import tempfile
+
+import pytest
+
+
+def pytest_configure(config):
+    # A graph that does not compile is a failure, unless a test expects the warning.
+    config.addinivalue_line("filterwarnings", "error::tailrace.FallbackWarning")
+    # Set before any test module is imported, so that the user's own cache is neither read nor written.
+    cache, patch = tempfile.TemporaryDirectory(prefix="tailrace-tests-"), pytest.MonkeyPatch()
+    patch.setenv("TAILRACE_CACHE_DIR", cache.name)
+    config.add_cleanup(cache.cleanup)
+    config.add_cleanup(patch.undo)
