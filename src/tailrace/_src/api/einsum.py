@@ -16,11 +16,10 @@ from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives.convert import convert_all
 from tailrace._src.primitives.deferred import op
-from tailrace._src.primitives.effects import require
 from tailrace._src.primitives.gather import gather
 from tailrace._src.primitives.matmul import contract
 from tailrace._src.primitives.reductions import reduce
-from tailrace._src.primitives.sizes import Size, broadcast_sizes, dims, is_known, same_size
+from tailrace._src.primitives.sizes import Size, broadcast_sizes, dims, expect_same, is_known
 
 _TERM = r"[a-zA-Z]*(?:\.\.\.)?[a-zA-Z]*"
 _EQUATION = re.compile(rf"({_TERM}(?:,{_TERM})*)(?:->({_TERM}))?")
@@ -60,7 +59,7 @@ def _parse(equation: str, ranks: tuple[int, ...]) -> tuple[tuple[str, ...], str]
     if output is None:
         output = "..." + "".join(sorted(label for label in letters if letters.count(label) == 1))
     if missing := sorted(set(output) - set(letters) - {"."}):
-        raise ShapeError(f"the output of {equation!r} has labels that no operand has: {missing}")
+        raise ValueError(f"einsum: the output of {equation!r} has labels that no operand has: {missing}")
     spares = [rank - len(term.replace(".", "")) for term, rank in zip(terms, ranks)]
     for term, rank, spare in zip(terms, ranks, spares):
         if spare < 0 or (spare and "..." not in term):
@@ -104,8 +103,7 @@ def _without_repeats(term: _Term) -> _Term:
             x = ix.transpose(term.tensor, perm)
             first, *others = dims(x)[-count:]
             for n in others:
-                message = f"einsum: axes labelled {label!r} have sizes {{}} and {{}}"
-                x = require(x, same_size(first, n) or first == n, message, first, n)
+                x = expect_same(x, [first], [n], "einsum", f"the axes labelled {label!r}")
             x = gather(x, [ix.iota(first)] * count, len(perm) - count)
             term = _Term(x, term.labels.replace(label, "") + label)
     return term

@@ -9,6 +9,7 @@ from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives.convert import convert
+from tailrace._src.primitives.decompositions import singular_values
 from tailrace._src.primitives.deferred import op
 from tailrace._src.primitives.matmul import conjugate
 from tailrace._src.primitives.reductions import reduce
@@ -16,7 +17,13 @@ from tailrace._src.primitives.sizes import as_axes, as_axis
 
 
 def _euclidean(x: Tensor, axes: tuple[int, ...]) -> Tensor:
-    return ew.sqrt(reduce(x * conjugate(x), axes))
+    if x.dtype.kind not in ew.INEXACT:
+        raise ValueError(
+            f"norm: the Euclidean norm needs floating-point or complex values, not {x.dtype.name}."
+        )
+    squares = reduce(x * conjugate(x), axes)
+    # The root of zero is kept out, so that a zero vector has a zero gradient instead of NaN.
+    return ew.select(squares == 0, 0, ew.sqrt(ew.select(squares == 0, 1, squares)))
 
 
 def _vector_norm(x: Tensor, order: Any, axes: tuple[int, ...]) -> Tensor:
@@ -37,9 +44,7 @@ def _matrix_norm(x: Tensor, order: Any, rows: int, columns: int) -> Tensor:
     last = rank_of(x) - 1
     x = ix.transpose(x, [axis for axis in range(last + 1) if axis not in (rows, columns)] + [rows, columns])
     if order == 2:
-        from tailrace._src.primitives.decompositions import singular_values
-
-        return ew.cast(reduce(singular_values(x), [last - 1], "maximum"), x.dtype)
+        return reduce(singular_values(x), [last - 1], "maximum")
     return reduce(reduce(abs(x), [last - 1 if order == 1 else last]), [last - 1], "maximum")
 
 

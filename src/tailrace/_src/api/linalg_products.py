@@ -43,6 +43,11 @@ def matmul(
 ) -> Tensor:
     """Multiply the matrices in the last two axes, and broadcast the other axes."""
     a, b = convert_all((a, b))
+    if {len(shape) for x in (a, b) if (shape := x._type.shape) is not None} & {0, 1}:
+        raise ValueError(
+            f"matmul: operands must have rank 2 or more, got {a.shape} and {b.shape}. For a vector, use"
+            " `tf.linalg.matvec` or `tf.tensordot`."
+        )
     if output_type is not None:
         a, b = (cast(x, dtypes.as_dtype(output_type)) for x in (a, b))
     return mm.matmul(_oriented(a, transpose_a, adjoint_a, "a"), _oriented(b, transpose_b, adjoint_b, "b"))

@@ -71,8 +71,13 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
         raise rejection(problem, "matmul")
     if right == 2:
         return contract(a, b)
+    return contract(*broadcast_batches(a, b), max(left, right) - 2)
+
+
+def broadcast_batches(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """Give two stacks of matrices the same leading axes."""
     outer = broadcast_sizes(dims(a)[:-2], dims(b)[:-2])
-    return contract(ix.broadcast(a, outer + dims(a)[-2:]), ix.broadcast(b, outer + dims(b)[-2:]), len(outer))
+    return ix.broadcast(a, outer + dims(a)[-2:]), ix.broadcast(b, outer + dims(b)[-2:])
 
 
 @op
