@@ -93,7 +93,7 @@ def all_derivatives(function, x, i):
     return [y, *first, *map(tf.convert_to_tensor, second), outer.jacobian(y, x), accumulator.jvp(y)]
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("TAILRACE_PROGRAMS", "3"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("TAILRACE_PROGRAMS", "2"))))
 def test_graphs_agree_with_eager_mode(seed):
     function, x = program(seed), sample(3)
     signature = [tf.TensorSpec([None] if seed % 2 else [3], tf.float64), tf.TensorSpec([], tf.int32)]

@@ -22,8 +22,9 @@ Gradient: TypeAlias = Tensor | Patch
 
 
 def _can_have_gradient(x: Tensor) -> bool:
-    # Asking the dtype first saves making the type of an eager tensor.
-    return x.dtype.kind in "fc" or is_differentiable(x._type)
+    # Only a list needs its type asked for, which is slow for an eager tensor.
+    kind = x.dtype.kind
+    return kind in "fc" or (kind == "o" and is_differentiable(x._type))
 
 
 def _is_trainable(x: Tensor) -> bool:
@@ -67,7 +68,7 @@ class Recorder:
 
     def stop(self) -> None:
         """Stop listening. Tapes need not stop in the order that they started in."""
-        switch(context.builder, tuple(tape for tape in context.tapes if tape is not self))
+        switch(context.builder, tuple([tape for tape in context.tapes if tape is not self]))
 
     def release(self) -> None:
         """Let go of every tensor, and record no more."""
@@ -105,10 +106,12 @@ class Sums:
             else:
                 self._patches.setdefault(key, []).append(g)
             return
-        if type(x._type) is TensorType and g._type != x._type:
+        plainly_fits = type(x) is type(g) is EagerTensor and x._value.shape == g._value.shape
+        if not plainly_fits and type(x._type) is TensorType:
             g = refine(g, x._type.shape)
-        for patch in self._patches.pop(key, ()):
-            g = patch.add_to(g)
+        if self._patches:
+            for patch in self._patches.pop(key, ()):
+                g = patch.add_to(g)
         self._dense[key] = lists.add(self._dense[key], g) if key in self._dense else g
 
     def only_patches(self, x: Tensor) -> list[Patch]:
@@ -137,7 +140,7 @@ class Sums:
 def backprop(records: Sequence[Record], sums: Sums, sources: Sequence[Tensor]) -> None:
     """Carry the gradients in `sums` back through the records, leaving those for the sources there."""
     kept = set(map(id, sources))
-    reached, relevant = set(kept), []
+    reached, relevant = set(map(id, filter(_can_have_gradient, sources))), []
     for record in records:
         if not reached.isdisjoint(map(id, record.operands)):
             reached.update(map(id, filter(_can_have_gradient, record.outputs)))
@@ -145,23 +148,37 @@ def backprop(records: Sequence[Record], sums: Sums, sources: Sequence[Tensor]) -
     outer_source = context.source
     try:
         for record in reversed(relevant):
-            if any(map(sums.__contains__, record.outputs)):
-                # A gradient's nodes and errors belong to the line of the operation that they come from.
-                context.source = record.node.source if record.node else outer_source
-                _step_back(record, sums, reached, kept)
+            # A gradient's nodes and errors belong to the line of the operation that they come from.
+            context.source = record.node.source if record.node else outer_source
+            _step_back(record, sums, reached, kept)
     finally:
         context.source = outer_source
 
 
 def _step_back(record: Record, sums: Sums, reached: set[int], kept: set[int]) -> None:
-    operands = record.operands
-    wanted = [id(x) in reached and _can_have_gradient(x) for x in operands]
-    if record.primitive in _TRANSPARENT and _pass_patches(record, sums, kept):
+    primitive, operands, outputs = record.primitive, record.operands, record.outputs
+    if primitive in _TRANSPARENT and _pass_patches(record, sums, kept):
         return
-    gs = [sums.get(y) if id(y) in kept else sums.pop(y) for y in record.outputs]
-    for x, want, g in zip(operands, wanted, _gradients(record, gs, wanted, sums)):
-        if want and g is not None:
-            sums.add(x, g)
+    gs, any_found = [], False
+    for y in outputs:
+        gs.append(sums.get(y) if id(y) in kept else sums.pop(y))
+        any_found = any_found or gs[-1] is not None
+    if not any_found:
+        return
+    if primitive.backward:
+        wanted = [id(x) in reached for x in operands]
+        for x, want, found in zip(operands, wanted, primitive.backward(record, gs, wanted, sums)):
+            if want and found is not None:
+                sums.add(x, found)
+        return
+    if (rules := primitive.gradient) is None:
+        raise LookupError(located(f"No gradient is defined for `{primitive.name}`.", current_line()))
+    arguments = (gs, outputs, *operands) if primitive.multiple else (gs[0], outputs[0], *operands)
+    # The first operand comes last, because its rule may update `g` in place once nothing else needs it.
+    for i in reversed(range(min(len(rules), len(operands)))):
+        rule = rules[i]
+        if rule and id(operands[i]) in reached and (found := rule(*arguments, **record.attrs)) is not None:
+            sums.add(operands[i], found)
 
 
 # Their result has the elements of their first operand, in the same order.
@@ -203,19 +220,3 @@ def pull_back(
             sums.add(y, g)
     backprop(records, sums, sources)
     return sums
-
-
-def _gradients(
-    record: Record, gs: Sequence[Tensor | None], wanted: Sequence[bool], sums: Sums
-) -> Sequence[Gradient | None]:
-    primitive = record.primitive
-    if primitive.backward:
-        return primitive.backward(record, gs, wanted, sums)  # type: ignore[no-any-return]
-    if primitive.gradient is None:
-        raise LookupError(located(f"No gradient is defined for `{primitive.name}`.", current_line()))
-    g, y = (gs, record.outputs) if primitive.multiple else (gs[0], record.outputs[0])
-    # The first operand comes last, because its rule may update `g` in place once nothing else needs it.
-    return [
-        rule(g, y, *record.operands, **record.attrs) if rule and want else None
-        for rule, want in reversed([*zip(primitive.gradient, wanted)])
-    ][::-1]

@@ -11,7 +11,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tailrace._src.autodiff.batching_rules import Unbatchable, lift, rule_for
+from tailrace._src.autodiff.batching_rules import Flags, Unbatchable, lift, rule_for
 from tailrace._src.autodiff.custom import CUSTOM, with_gradient
 from tailrace._src.core import types
 from tailrace._src.core.builder import trace
@@ -28,8 +28,6 @@ from tailrace._src.primitives.effects import PRINT
 from tailrace._src.primitives.reductions import reduce
 from tailrace._src.primitives.replay import reapply, replay
 from tailrace._src.primitives.sizes import DIM, Size
-
-Flags = Sequence[bool]
 
 # Every example gives these the same result, even for a batched operand.
 _MEASURES = (DIM, lists.LENGTH, lists.HAS)
@@ -118,12 +116,12 @@ def _by_rule(node: Node, operands: Sequence[Tensor], flags: Flags, size: Size) -
     if rule := rule_for(primitive):
         result = rule(own, own_flags, size, **attrs)
         return result if primitive.multiple else [result]  # type: ignore[no-any-return]
-    if primitive.expand is None:
+    if (expand := primitive.expand) is None:
         raise Unbatchable
 
     def expanded(*parameters: Tensor) -> Any:
         arguments, bound = node.bind([p if flag else x for p, x, flag in zip(parameters, operands, flags)])
-        if (result := primitive.expand(*arguments, **bound)) is None:  # type: ignore[misc]
+        if (result := expand(*arguments, **bound)) is None:
             raise Unbatchable
         return result if primitive.multiple else [result]
 

@@ -21,7 +21,9 @@ from tailrace._src.primitives.matmul import MATMUL, contract
 from tailrace._src.primitives.reductions import reduce
 from tailrace._src.primitives.sizes import DIM, Size, dim, dims
 
-Tensors, Flags, Sizes = Sequence[Tensor], Sequence[bool], Sequence[Size]
+Tensors = Sequence[Tensor]
+Flags = Sequence[bool]
+Sizes = Sequence[Size]
 
 _RULES: dict[Primitive, Rule] = {}
 
@@ -96,7 +98,7 @@ def _broadcasting(primitive: Primitive, operands: Tensors, flags: Flags, size: S
 
 @_shared_rule(softmax.SOFTMAX, softmax.LOG_SOFTMAX, ARGSORT, lists.PUT, lists.GET, lists.CLEAR)
 @_shared_rule(lists.LENGTH, lists.HAS)
-def leading_axes(primitive: Primitive, operands: Tensors, flags: Flags, size: Size, **attrs: Any) -> Any:
+def _leading_axes(primitive: Primitive, operands: Tensors, flags: Flags, size: Size, **attrs: Any) -> Any:
     """The rule for a primitive that takes any number of leading axes, the same for all its operands."""
     return apply(primitive, *_lift_all(operands, flags, size), **attrs)
 
@@ -106,7 +108,7 @@ def leading_axes(primitive: Primitive, operands: Tensors, flags: Flags, size: Si
 def _along_axis(
     primitive: Primitive, operands: Tensors, flags: Flags, size: Size, axis: int, **attrs: Any
 ) -> Any:
-    return leading_axes(primitive, operands, flags, size, axis=axis + 1, **attrs)
+    return _leading_axes(primitive, operands, flags, size, axis=axis + 1, **attrs)
 
 
 @_shared_rule(windows.CONV, windows.CONV_INPUT, windows.MAX_POOL)

@@ -175,10 +175,10 @@ def _while_backward(
         found = [_or_zeros(inner.get(forward.inputs[i]), forward.inputs[i]) for i in captures + carries]
         backward = builder.finish([iteration > 0, iteration, *found])
 
-    with forward.builder as builder:
-        index = builder.parameter(SIZE)
-        stacks = [lists.put(builder.parameter(stack._type), index, x, fresh=True) for x, stack in kept]
-        graph, captured = builder.finish([*forward.results, index + 1, *stacks])
+    with forward.builder as extended:
+        index = extended.parameter(SIZE)
+        stacks = [lists.put(extended.parameter(stack._type), index, x, fresh=True) for x, stack in kept]
+        graph, captured = extended.finish([*forward.results, index + 1, *stacks])
 
     def new_operands() -> list[Tensor]:
         return [
@@ -237,8 +237,8 @@ def _cond_backward(
 
     closures = []
     for forward in forwards:
-        with forward.builder as builder:
-            closures.append(builder.finish([*forward.results, *(residual(x) for x, _ in kept)]))
+        with forward.builder as extended:
+            closures.append(extended.finish([*forward.results, *(residual(x) for x, _ in kept)]))
     (on_true, on_false), now_captured = share_captures(closures)
     attrs = {"on_true": on_true, "on_false": on_false}
     replace_node(record, lambda: [condition, *now_captured], attrs, [output for _, output in kept])

@@ -106,8 +106,17 @@ def _with_rank(type_: Type, rank: int) -> Type:
     return TensorType(type_.dtype, (None,) * rank) if type_.shape is None else type_
 
 
+def suggest_ranks(tensors: Sequence[Tensor | None], examples: Sequence[Tensor]) -> None:
+    """Have an operation on these tensors first guess that they have the ranks of the examples."""
+    for x, example in zip(tensors, examples, strict=True):
+        if type(x) is SymbolicTensor and example.ndim is not None:
+            x._facts["likely rank"] = example.ndim
+
+
 def _rank_choices(tensors: Sequence[Tensor]) -> Iterator[tuple[list[Type], int]]:
     """Yield types with every rank known, each with a length for vectors that may list axes or sizes."""
+    likely = [x._facts.get("likely rank", 0) if type(x) is SymbolicTensor else 0 for x in tensors]
+    yield [_with_rank(x._type, rank) for x, rank in zip(tensors, likely)], max(likely, default=0)
     for rank in _RANKS:
         yield [_with_rank(x._type, rank) for x in tensors], rank
     # The operands need not have one rank: an index is a scalar, and a mask covers only some axes.
@@ -136,6 +145,12 @@ def _with_value(type_: Type, length: int, variant: int) -> Type | Tensor:
     return EagerTensor(axes.astype(type_.dtype.numpy), type_.dtype)
 
 
+def _with_width(type_: Type, length: int, variant: int) -> Type:
+    if isinstance(type_, TensorType) and type_.dtype.is_integer and type_.shape and type_.shape[-1] is None:
+        return TensorType(type_.dtype, (*type_.shape[:-1], 1 + variant))
+    return type_
+
+
 def _with_sizes(type_: Type, length: int, variant: int) -> Type:
     if not isinstance(type_, TensorType):
         return type_
@@ -143,12 +158,7 @@ def _with_sizes(type_: Type, length: int, variant: int) -> Type:
 
 
 # Ever bolder ways to guess what is unknown about an operand, once its rank is chosen.
-_ROUNDS: tuple[Callable[[Type, int, int], Type | Tensor], ...] = (
-    _same,
-    _with_length,
-    _with_value,
-    _with_sizes,
-)
+_ROUNDS = (_same, _with_length, _with_value, _with_width, _with_sizes)
 
 
 def _guesses(tensors: Sequence[Tensor], guess: Callable[[Type, int, int], Type | Tensor]) -> Iterator[_Guess]:
@@ -187,6 +197,8 @@ def _explore(
 ) -> tuple[Any, Closure, list[Type]]:
     """Trace `call` on guesses. Return one result and its trace, and types that cover every result."""
     failures: list[Exception] = []
+    # Every likely rank of one operand is tried, but not every combination of several.
+    several = len({id(x) for x in tensors if x._type.shape is None}) > 1
     for round_ in _ROUNDS:
         traced: list[tuple[Any, Closure]] = []
         joined: list[Type] = []
@@ -201,18 +213,18 @@ def _explore(
             if joined and len(joined) != len(found):
                 raise NotStaticError(f"`{name}` needs to know the rank of its operand.")
             joined = list(map(types.join, joined or found, found))
-            if traced[1:] and all(type_.shape is None for type_ in joined):
+            if traced[1:] and (several or all(type_.shape is None for type_ in joined)):
                 break
         if not traced:
             continue
         # The guesses that could not be traced may run, and so may values and ranks that were not tried.
         untraced = any(isinstance(error, NotStaticError) for error in failures[earlier:])
-        edge = len(traced) == 1 and (
-            round_ in (_with_value, _with_sizes)
-            or any(x.shape.rank == _RANKS[-1] for x in traced[0][1].graph.parameters)
-        )
-        if untraced or edge or round_ is not _same:
-            joined = [_forget(type_, keep_rank=not (untraced or edge)) for type_ in joined]
+        highest = any(x.ndim == _RANKS[-1] for x in traced[0][1].graph.parameters)
+        lone = len(traced) == 1 and (highest or round_ not in (_same, _with_length))
+        if several or untraced or lone:
+            joined = [_forget(type_, keep_rank=False) for type_ in joined]
+        elif round_ is not _same:
+            joined = [_forget(type_, keep_rank=True) for type_ in joined]
         return *traced[-1], joined
     # A wrong dtype is wrong for every guess, so it explains more than a wrong shape does.
     raise next((error for error in failures if isinstance(error, TypeError)), failures[0])

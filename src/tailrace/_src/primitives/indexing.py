@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import dtypes, types
-from tailrace._src.core.dispatch import apply, rejection
+from tailrace._src.core.context import context
+from tailrace._src.core.dispatch import apply, computed, rejection
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import NotStaticError, ShapeError
 from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.records import Record
-from tailrace._src.core.tensor import Array, SymbolicTensor, Tensor, rank_of
+from tailrace._src.core.tensor import Array, EagerTensor, SymbolicTensor, Tensor, rank_of
 from tailrace._src.core.types import Dims, Shape, TensorType, Type
 from tailrace._src.primitives.convert import constant, convert
 from tailrace._src.primitives.deferred import op
@@ -39,7 +40,17 @@ def check_sizes(shape: Dims) -> Dims:
     return shape
 
 
+def _is_eager(x: Tensor, sizes: Sequence[Size]) -> bool:
+    """Whether NumPy can be given `x` and these sizes now. If it objects, the shape rule says why."""
+    for n in sizes:
+        if type(n) is not int or n < 0:
+            return False
+    return type(x) is EagerTensor and context.builder is None
+
+
 def _has_shape(x: Tensor, shape: Sequence[Size]) -> bool:
+    if type(x) is EagerTensor and all(type(n) is int for n in shape):
+        return x._value.shape == tuple(shape)  # type: ignore[no-any-return]
     return rank_of(x) == len(shape) and all(map(same_size, dims(x), shape))
 
 
@@ -62,6 +73,8 @@ RESHAPE = Primitive(
 
 def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
     """Give the elements another shape. No size may be -1."""
+    if _is_eager(x, shape) and x._value.size == math.prod(shape) > 0:
+        return computed(RESHAPE, (x,), {"shape": tuple(shape)}, x._value.reshape(shape), x.dtype)
     return apply(RESHAPE, x, shape=tuple(shape))  # type: ignore[no-any-return]
 
 
@@ -81,7 +94,7 @@ def _infer_broadcast(x: Type, shape: Dims) -> TensorType:
     return TensorType(x.dtype, tuple(m if n is None and m != 1 else n for m, n in zip(padded, shape)))
 
 
-def _broadcast(x: Array, shape: tuple[int, ...]) -> Array:
+def _broadcast(x: Array, shape: Sequence[int]) -> Array:
     # A real array, so that an impossible size fails here and later operations run at full speed.
     result = np.empty(shape, x.dtype)
     result[...] = x
@@ -100,7 +113,14 @@ BROADCAST = Primitive(
 
 def broadcast(x: Tensor, shape: Sequence[Size]) -> Tensor:
     """Repeat `x` along new leading dimensions and along dimensions of size 1."""
-    return x if _has_shape(x, shape) else apply(BROADCAST, x, shape=tuple(shape))
+    if _has_shape(x, shape):
+        return x
+    if _is_eager(x, shape) and x._value.ndim <= len(shape):
+        try:
+            return computed(BROADCAST, (x,), {"shape": tuple(shape)}, _broadcast(x._value, shape), x.dtype)
+        except (ValueError, MemoryError):
+            pass
+    return apply(BROADCAST, x, shape=tuple(shape))  # type: ignore[no-any-return]
 
 
 def zero(dtype: DType) -> Tensor:
@@ -127,11 +147,8 @@ def _infer_sum_to(x: Type, shape: Dims) -> TensorType:
 def _sum_to(x: Array, shape: tuple[int, ...]) -> Array:
     padded = (1,) * (x.ndim - len(shape)) + shape
     axes = tuple(i for i, n in enumerate(padded) if n != x.shape[i])
-    return (
-        x.sum(axes, np.float32 if x.dtype.itemsize == 2 else x.dtype).reshape(shape)
-        if axes
-        else x.reshape(shape)
-    )
+    wide = np.float32 if x.dtype.itemsize == 2 and x.dtype.kind not in "iu" else x.dtype
+    return (x.sum(axes, wide) if axes else x).reshape(shape)
 
 
 SUM_TO = Primitive(
@@ -139,9 +156,15 @@ SUM_TO = Primitive(
 )
 
 
-@op
 def sum_like(x: Tensor, like: Tensor) -> Tensor:
     """Undo broadcasting: sum `x` down to the shape of `like`."""
+    if type(x) is EagerTensor and type(like) is EagerTensor and x._value.shape == like._value.shape:
+        return x
+    return _sum_like(x, like)
+
+
+@op
+def _sum_like(x: Tensor, like: Tensor) -> Tensor:
     return x if _has_shape(x, dims(like)) else apply(SUM_TO, x, shape=dims(like))
 
 
@@ -163,7 +186,12 @@ TRANSPOSE = Primitive(
 
 def transpose(x: Tensor, perm: Sequence[int]) -> Tensor:
     """Put axis `perm[i]` at position `i`."""
-    return x if list(perm) == list(range(rank_of(x))) else apply(TRANSPOSE, x, perm=tuple(perm))
+    axes = list(range(rank_of(x)))
+    if list(perm) == axes:
+        return x
+    if _is_eager(x, ()) and sorted(perm) == axes:
+        return computed(TRANSPOSE, (x,), {"perm": tuple(perm)}, x._value.transpose(perm), x.dtype)
+    return apply(TRANSPOSE, x, perm=tuple(perm))  # type: ignore[no-any-return]
 
 
 def move_axis(x: Tensor, source: int, target: int) -> Tensor:

@@ -235,6 +235,8 @@ def as_axes(axis: Any, rank: int, name: str = "axis") -> tuple[int, ...]:
     """Convert one axis, several, or None for all. They come back sorted."""
     if axis is None:
         return tuple(range(rank))
+    if type(axis) is int:
+        return (as_axis(axis, rank, name),)
     axes = sorted(as_axis(a, rank, name) for a in static_ints(axis, "axis"))
     if len(set(axes)) < len(axes):
         raise rejection(ShapeError(f"axes {axes} contain a duplicate"), name)

@@ -1,0 +1,49 @@
+"""Tells the user's code from that of libraries, which is never converted."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from types import FunctionType, ModuleType
+
+from tailrace._src.core.source import LIBRARY
+
+_STANDARD = os.path.dirname(os.__file__) + os.sep
+# Packages that never branch on a tensor, or that use `tf.cond` when they do.
+_PACKAGES = frozenset(
+    """
+    IPython PIL _pytest absl attr attrs debugpy google h5py ipykernel jax keras llvmlite matplotlib
+    ml_dtypes numpy optree pandas pluggy pytest rich scipy sklearn tensorflow torch tqdm wrapt
+    """.split()  # noqa: SIM905
+)
+
+
+@functools.lru_cache(maxsize=4096)
+def is_library_file(path: str) -> bool:
+    """Whether a file belongs to this library, the standard one, or a package such as NumPy."""
+    if path.startswith((LIBRARY, "<frozen ")):
+        return True
+    _, installed, inside = path.rpartition("-packages" + os.sep)
+    return inside.partition(os.sep)[0] in _PACKAGES if installed else path.startswith(_STANDARD)
+
+
+def is_library_module(module: ModuleType | None) -> bool:
+    """Whether a module is a library's."""
+    if module is None:
+        return False
+    path = vars(module).get("__file__")
+    if isinstance(path, str):
+        return is_library_file(path)
+    return module.__name__.partition(".")[0] in sys.stdlib_module_names
+
+
+def is_library_class(kind: type) -> bool:
+    """Whether a class is a library's."""
+    name = kind.__module__
+    return name == "builtins" or is_library_module(sys.modules.get(name))
+
+
+def is_user_function(value: object) -> bool:
+    """Whether `value` is a Python function from outside the libraries."""
+    return type(value) is FunctionType and not is_library_file(value.__code__.co_filename)

@@ -1,0 +1,144 @@
+"""Shows the runtime each read, write and operator.
+
+That is how it learns of writes to objects in a branch, of names that only one branch bound, of what a
+trace captures, and of operands that Python would not know how to handle.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Container, Iterable
+from typing import Any
+
+from tailrace._src.autograph.rewrite import syntax as s
+from tailrace._src.autograph.rewrite.expressions import COMPARISONS
+
+_OPERATORS = COMPARISONS | {
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.MatMult: "matmul",
+    ast.Div: "truediv",
+    ast.FloorDiv: "floordiv",
+    ast.Mod: "mod",
+    ast.Pow: "pow",
+    ast.LShift: "lshift",
+    ast.RShift: "rshift",
+    ast.BitAnd: "and",
+    ast.BitOr: "or",
+    ast.BitXor: "xor",
+}
+
+
+class Accesses(s.Pass):
+    def __init__(self, names: s.Names, free: Iterable[str], libraries: Container[str]) -> None:
+        super().__init__(names)
+        self.free = set(free) - {"__class__"}
+        # Globals, such as `tf` and `len`, that need no watching.
+        self.libraries = libraries
+        self.locals: set[str] = {"__class__"}
+
+    def _in_scope(self, node: Any, names: set[str]) -> Any:
+        outer, self.locals = self.locals, names
+        self.descend(node)
+        self.locals = outer
+        return node
+
+    def FunctionDef(self, node: ast.FunctionDef) -> Any:
+        own = set() if hasattr(node, "assigns") else s.local_names(node)
+        return self._in_scope(node, (self.locals | own) - s.declared(node.body, ast.Global))
+
+    def Lambda(self, node: ast.Lambda) -> Any:
+        return self._in_scope(node, self.locals | s.local_names(node))
+
+    def GeneratorExp(self, node: Any) -> Any:
+        return self._in_scope(node, self.locals | s.assigned(clause.target for clause in node.generators))
+
+    ListComp = SetComp = DictComp = GeneratorExp
+
+    def arg(self, node: ast.arg) -> ast.AST:
+        return node
+
+    def _is_library(self, node: ast.expr) -> bool:
+        while isinstance(node, ast.Attribute):
+            node = node.value
+        if not isinstance(node, ast.Name) or node.id in self.locals or node.id in self.free:
+            return False
+        return node.id == s.RUNTIME or node.id in self.libraries
+
+    def Name(self, node: ast.Name) -> ast.AST:
+        if not isinstance(node.ctx, ast.Load) or node.id in self.names.helpers or self._is_library(node):
+            return node
+        if node.id in self.locals:
+            return s.at(s.call("local", node, node.id), node)
+        if node.id in self.free:
+            return s.at(s.call("free", s.thunk(node)), node)
+        return s.at(s.call("global_", node, node.id), node)
+
+    def Attribute(self, node: ast.Attribute) -> ast.AST:
+        if self._is_library(node):
+            return node
+        owner = getattr(node.value, "id", None) or getattr(node.value, "attr", "")
+        self.descend(node)
+        if isinstance(node.ctx, ast.Load):
+            return s.at(s.call("attribute", node.value, node.attr, owner), node)
+        node.value = s.at(s.call("attributes", node.value), node.value)
+        return node
+
+    def Subscript(self, node: ast.Subscript) -> ast.AST:
+        self.descend(node)
+        node.value = s.at(s.call("items" if isinstance(node.ctx, ast.Load) else "slots", node.value), node.value)
+        return node
+
+    def BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.descend(node)
+        return s.at(s.call("operate", _OPERATORS[type(node.op)], node.left, node.right), node)
+
+    def Compare(self, node: ast.Compare) -> ast.AST:
+        self.descend(node)
+        if len(node.ops) > 1:
+            return node
+        return s.at(s.call("operate", _OPERATORS[type(node.ops[0])], node.left, node.comparators[0]), node)
+
+    def AugAssign(self, node: ast.AugAssign) -> ast.AST:
+        self.descend(node)
+        if not isinstance(node.target, ast.Name):
+            return node
+        old = self.Name(s.at(s.load(node.target.id), node))
+        return s.assign(node.target.id, s.call("update", _OPERATORS[type(node.op)], old, node.value))
+
+    def AnnAssign(self, node: ast.AnnAssign) -> list[ast.stmt]:
+        # A function never evaluates these annotations, and `nonlocal` forbids them.
+        return [self.Assign(ast.Assign([node.target], node.value))] if node.value else []
+
+    def Assign(self, node: ast.Assign) -> ast.stmt:
+        self.descend(node)
+        target = node.targets[0]
+        if len(node.targets) == 1 and isinstance(target, (ast.Tuple, ast.List)):
+            count = None if any(isinstance(x, ast.Starred) for x in target.elts) else len(target.elts)
+            node.value = s.at(s.call("unpacked", node.value, count), node.value)
+        return node
+
+    def Call(self, node: ast.Call) -> ast.AST:
+        if s.reads_frame(node) or (s.is_runtime(node.func) and getattr(node.func, "attr", "") == "keep"):
+            return node
+        self.descend(node)
+        for argument in node.args:
+            if isinstance(argument, ast.Starred):
+                argument.value = s.at(s.call("unpacked", argument.value, None), argument)
+        return node
+
+    def withitem(self, node: ast.withitem) -> ast.AST:
+        self.descend(node)
+        node.context_expr = s.at(s.call("manager", node.context_expr), node.context_expr)
+        return node
+
+    def Delete(self, node: ast.Delete) -> list[ast.stmt]:
+        statements: list[ast.stmt] = []
+        for target in node.targets:
+            if isinstance(target, ast.Name) and target.id in self.locals:
+                checked = ast.Expr(self.Name(s.at(s.load(target.id), target)))
+                statements += [checked, s.assign(target.id, s.runtime("UNBOUND"))]
+            else:
+                statements.append(ast.Delete([self.visit(target)]))
+        return statements

@@ -1,0 +1,88 @@
+"""Turns comprehensions into functions with loops, which the later passes then convert.
+
+A generator expression is lazy, so it stays as it is unless a builtin uses it up on the spot.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Container
+from typing import Any
+
+from tailrace._src.autograph.rewrite import syntax as s
+
+_CONSUMERS = {"sum", "min", "max", "list", "tuple", "sorted", "any", "all"}
+
+
+class Comprehensions(s.Pass):
+    def __init__(self, names: s.Names, shadowed: Container[str]) -> None:
+        super().__init__(names)
+        self.shadowed = shadowed
+        self.globals: set[str] = set()
+
+    def FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        outer, self.globals = self.globals, s.declared(node.body, ast.Global)
+        self.descend(node)
+        self.globals = outer
+        return node
+
+    def Lambda(self, node: ast.Lambda) -> ast.AST:
+        needs_statements = any(isinstance(x, (*s.COMPREHENSIONS, ast.NamedExpr)) for x in s.walk([node.body]))
+        if self.hoisted is None or not needs_statements or s.defaults(node):
+            return self.without_hoisting(node)
+        function = s.define(self.names.helper("lambda_"), (), [ast.Return(node.body)])
+        function.args = node.args
+        self.hoisted.append(self.visit(s.at(function, node)))
+        return s.at(s.load(function.name), node)
+
+    def GeneratorExp(self, node: ast.GeneratorExp) -> ast.AST:
+        return self.without_hoisting(node)
+
+    def ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> ast.AST:
+        return self._collect(node, ast.List([], s.LOAD), "append", node.elt)
+
+    def SetComp(self, node: ast.SetComp) -> ast.AST:
+        return self._collect(node, ast.Set([]), "add", node.elt)
+
+    def DictComp(self, node: ast.DictComp) -> ast.AST:
+        return self._collect(node, ast.Dict([], []), "__setitem__", node.key, node.value)
+
+    def Call(self, node: ast.Call) -> ast.AST:
+        name = getattr(node.func, "id", "")
+        if name in _CONSUMERS and name not in self.shadowed and node.args:
+            first = node.args[0]
+            if isinstance(first, ast.GeneratorExp) and self._can_lift(first):
+                if name in ("any", "all"):
+                    test = first.elt if name == "any" else ast.UnaryOp(ast.Not(), first.elt)
+                    decide = ast.If(test, [ast.Return(ast.Constant(name == "any"))], [])
+                    return self._lift(first, [], decide, ast.Constant(name == "all"))
+                node.args[0] = s.at(ast.ListComp(first.elt, first.generators), first)
+        return self.descend(node)
+
+    def _can_lift(self, node: ast.expr) -> bool:
+        return self.hoisted is not None and not s.needs_frame([node])
+
+    def _collect(self, node: Any, empty: ast.expr, method: str, *values: ast.expr) -> ast.AST:
+        if not self._can_lift(node):
+            return self.without_hoisting(node)  # type: ignore[no-any-return]
+        result = self.names.new("result")
+        add = ast.Expr(ast.Call(ast.Attribute(s.load(result), method, s.LOAD), list(values), []))
+        return self._lift(node, [s.assign(result, empty)], add, s.load(result))
+
+    def _lift(self, node: Any, start: list[ast.stmt], step: ast.stmt, result: ast.expr) -> ast.expr:
+        assert self.hoisted is not None
+        items, first = self.names.new("items"), node.generators[0]
+        # An assignment expression binds its name in the function around the comprehension.
+        outer = s.assigned([node])
+        for clause in reversed(node.generators):
+            for condition in reversed(clause.ifs):
+                step = ast.If(condition, [step], [])
+            source = s.load(items) if clause is first else clause.iter
+            step = ast.For(clause.target, s.call("unrolled", source), [step], [])
+        for name in sorted(outer):
+            start.insert(0, ast.Global([name]) if name in self.globals else ast.Nonlocal([name]))
+            if name not in self.globals:
+                self.hoisted.append(s.at(s.assign(name, s.call("keep", s.thunk(s.load(name)))), node))
+        function = s.define(self.names.helper("comprehension"), [items], [*start, step, ast.Return(result)])
+        self.hoisted.append(self.visit(s.at(function, node)))
+        return s.at(ast.Call(s.load(function.name), [self.visit(first.iter)], []), node)

@@ -1,0 +1,69 @@
+"""Machine code on disk. A damaged or unwritable cache only costs a compile."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import sys
+import threading
+from pathlib import Path
+
+LIMIT_BYTES = 256 << 20
+_DIGEST = 32
+
+
+def _folder() -> Path | None:
+    """Return the folder, if it is private to this user: what is in it gets run."""
+    root = os.environ.get("TAILRACE_CACHE_DIR")
+    try:
+        if not root:
+            default = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
+            root = os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser(default), "tailrace")
+        folder = Path(root, "code")
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        status = folder.stat()
+    except OSError:
+        return None
+    shared = hasattr(os, "geteuid") and (status.st_uid != os.geteuid() or status.st_mode & 0o022)
+    return None if shared else folder
+
+
+def _checksum(key: str, code: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + code).digest()
+
+
+def load(key: str) -> bytes | None:
+    """Return the code stored under a key, if it is there and whole."""
+    if folder := _folder():
+        with contextlib.suppress(OSError):
+            stored = (folder / key).read_bytes()
+            if stored[:_DIGEST] == _checksum(key, stored[_DIGEST:]):
+                with contextlib.suppress(OSError):
+                    os.utime(folder / key)
+                return stored[_DIGEST:]
+    return None
+
+
+def store(key: str, code: bytes) -> None:
+    """Keep code under a key, which is a hash in hexadecimal."""
+    if folder := _folder():
+        draft = folder / f"{key}.{os.getpid()}.{threading.get_ident()}"
+        with contextlib.suppress(OSError):
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+                file.write(_checksum(key, code) + code)
+            draft.replace(folder / key)
+            # Listing the folder is slow, so small entries do it one time in sixteen.
+            if key.startswith("0") or len(code) > LIMIT_BYTES >> 8:
+                _trim(folder)
+
+
+def _trim(folder: Path) -> None:
+    """Delete the entries that were used longest ago, until the rest fit."""
+    entries = sorted(((entry.stat(), entry.path) for entry in os.scandir(folder)), key=lambda e: -e[0].st_mtime)
+    total = 0
+    for status, path in entries:
+        total += status.st_size
+        if total > LIMIT_BYTES:
+            with contextlib.suppress(OSError):
+                os.unlink(path)

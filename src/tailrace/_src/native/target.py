@@ -1,0 +1,37 @@
+"""What the host processor can do."""
+
+from __future__ import annotations
+
+import functools
+import os
+import platform
+from typing import NamedTuple
+
+
+class Target(NamedTuple):
+    """Tile sizes and vector widths come from this, and from nothing else about the machine."""
+
+    cpu: str
+    features: str
+    vector_bytes: int
+    registers: int
+    # Whether a masked load or store costs no more than a plain one.
+    free_masks: bool
+    is_x86: bool
+
+
+@functools.cache
+def host() -> Target:
+    """Describe this processor. TAILRACE_CPU names an older x86 model to compile for, such as haswell."""
+    import llvmlite.binding as llvm
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    if platform.machine().lower() not in ("x86_64", "amd64"):
+        return Target(llvm.get_host_cpu_name(), "", 16, 32, False, False)
+    if model := os.environ.get("TAILRACE_CPU"):
+        return Target(model, "", 16 if model in ("x86-64", "x86-64-v2", "nehalem") else 32, 16, False, True)
+    found = llvm.get_host_cpu_features()
+    wide = all(found.get(name) for name in ("avx512f", "avx512bw", "avx512dq", "avx512vl"))
+    size = 64 if wide else 32 if found.get("avx2") else 16
+    return Target(llvm.get_host_cpu_name(), found.flatten(), size, 32 if wide else 16, wide, True)

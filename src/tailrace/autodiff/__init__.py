@@ -1,0 +1,20 @@
+"""`tf.autodiff`."""
+
+# Written by tools/generate_api.py. Change the EXPORTS tables and run `make api`.
+import typing as _typing
+
+from tailrace._src import public as _public
+
+if _typing.TYPE_CHECKING:
+    from tailrace._src.api.gradients import ForwardAccumulator as ForwardAccumulator
+    from tailrace._src.api.gradients import GradientTape as GradientTape
+
+__all__ = [
+    "ForwardAccumulator",
+    "GradientTape",
+]
+
+_public.install(globals(), {
+    "ForwardAccumulator": "api.gradients:ForwardAccumulator",
+    "GradientTape": "api.gradients:GradientTape",
+})

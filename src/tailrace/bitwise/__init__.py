@@ -1,0 +1,32 @@
+"""`tf.bitwise`."""
+
+# Written by tools/generate_api.py. Change the EXPORTS tables and run `make api`.
+import typing as _typing
+
+from tailrace._src import public as _public
+
+if _typing.TYPE_CHECKING:
+    from tailrace._src.api.math_logic import bitwise_and as bitwise_and
+    from tailrace._src.api.math_logic import bitwise_or as bitwise_or
+    from tailrace._src.api.math_logic import bitwise_xor as bitwise_xor
+    from tailrace._src.api.math_logic import invert as invert
+    from tailrace._src.api.math_logic import left_shift as left_shift
+    from tailrace._src.api.math_logic import right_shift as right_shift
+
+__all__ = [
+    "bitwise_and",
+    "bitwise_or",
+    "bitwise_xor",
+    "invert",
+    "left_shift",
+    "right_shift",
+]
+
+_public.install(globals(), {
+    "bitwise_and": "api.math_logic:bitwise_and",
+    "bitwise_or": "api.math_logic:bitwise_or",
+    "bitwise_xor": "api.math_logic:bitwise_xor",
+    "invert": "api.math_logic:invert",
+    "left_shift": "api.math_logic:left_shift",
+    "right_shift": "api.math_logic:right_shift",
+})

@@ -1,0 +1,17 @@
+"""`tf.compat`."""
+
+# Written by tools/generate_api.py. Change the EXPORTS tables and run `make api`.
+import typing as _typing
+
+from tailrace._src import public as _public
+
+if _typing.TYPE_CHECKING:
+    from tailrace._src.standin import ROOT as v2
+
+__all__ = [
+    "v2",
+]
+
+_public.install(globals(), {
+    "v2": "standin:ROOT",
+})

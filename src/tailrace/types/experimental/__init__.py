@@ -1,0 +1,29 @@
+"""`tf.types.experimental`."""
+
+# Written by tools/generate_api.py. Change the EXPORTS tables and run `make api`.
+import typing as _typing
+
+from tailrace._src import public as _public
+
+if _typing.TYPE_CHECKING:
+    from tailrace._src.function.concrete import ConcreteFunction as ConcreteFunction
+    from tailrace._src.function.concrete import FunctionType as FunctionType
+    from tailrace._src.function.polymorphic import Function as GenericFunction
+    from tailrace._src.function.polymorphic import Function as PolymorphicFunction
+    from tailrace._src.values.specs import TraceType as TraceType
+
+__all__ = [
+    "ConcreteFunction",
+    "FunctionType",
+    "GenericFunction",
+    "PolymorphicFunction",
+    "TraceType",
+]
+
+_public.install(globals(), {
+    "ConcreteFunction": "function.concrete:ConcreteFunction",
+    "FunctionType": "function.concrete:FunctionType",
+    "GenericFunction": "function.polymorphic:Function",
+    "PolymorphicFunction": "function.polymorphic:Function",
+    "TraceType": "values.specs:TraceType",
+})
