@@ -104,7 +104,9 @@ class Code:
         import llvmlite
         import llvmlite.binding as llvm
 
-        text, target = str(module), host()
+        # Calls out of the module go through a table that the linker puts among the writable data. Unless
+        # there is some, llvmlite reserves no page for it, and aborts.
+        text, target = f"@writable = global i64 0\n{module}", host()
         key = hashlib.sha256(f"{llvmlite.__version__} {llvm.get_process_triple()} {target} {text}".encode()).hexdigest()
         code = cache.load(key)
         if code is None:
