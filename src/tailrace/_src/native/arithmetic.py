@@ -38,7 +38,9 @@ def cast(x: Expr, dtype: DType) -> Expr:
         return make("make_complex", dtype, *(cast(part, dtype.real_dtype) for part in parts))
     if x.dtype.is_complex:
         return cast(_parts(x)[0], dtype)
-    if (is_half(x.dtype) or is_half(dtype)) and dtypes.float32 not in (x.dtype, dtype):
+    # NumPy rounds float64 to float16 in one step.
+    direct = dtypes.float32 in (x.dtype, dtype) or (x.dtype is dtypes.float64 and dtype is dtypes.float16)
+    if (is_half(x.dtype) or is_half(dtype)) and not direct:
         x = cast(x, dtypes.float32)
     return make("cast", dtype, x)
 

@@ -35,3 +35,16 @@ def host() -> Target:
     wide = all(found.get(name) for name in ("avx512f", "avx512bw", "avx512dq", "avx512vl"))
     size = 64 if wide else 32 if found.get("avx2") else 16
     return Target(llvm.get_host_cpu_name(), found.flatten(), size, 32 if wide else 16, wide, True)
+
+
+@functools.lru_cache(64)
+def _has(target: Target, feature: str) -> bool:
+    if target.features:
+        return f"+{feature}" in target.features.split(",")
+    recent = ("haswell", "broadwell", "skylake", "x86-64-v3", "znver")
+    return feature in ("fma", "f16c") and (not target.is_x86 or target.cpu.startswith(recent))
+
+
+def has(feature: str) -> bool:
+    """Whether the host is known to have an x86 feature. ARM has the equals of "fma" and "f16c"."""
+    return _has(host(), feature)
