@@ -13,7 +13,12 @@ import tailrace
 tensorflow = pytest.importorskip("tensorflow")
 
 # Names that TensorFlow does not have.
-OUR_OWN = {"FallbackWarning"}
+OUR_OWN = {"FallbackWarning", "RetracingWarning", "StaleCaptureWarning", "stand_in_for_tensorflow"}
+OUR_OWN_ARGUMENTS = {"function": {"on_stale"}}
+NOT_CONSTRUCTED = {"Tensor", "DType", "dtypes.DType", "Operation", "data.Dataset", "data.Iterator"}
+# Methods that only TensorFlow's own machinery calls with the arguments that differ.
+INTERNAL = {"Graph.as_graph_def", "TensorSpec.cast", "TypeSpec.cast"}
+INTERNAL |= {f"types.experimental.FunctionType.{member}" for member in ("__init__", "from_callable")}
 SHARED = sorted(set(exported()) - OUR_OWN)
 
 
@@ -37,11 +42,37 @@ def arguments(function):
     ]
 
 
+def assert_same_arguments(name, ours, theirs):
+    found, wanted = arguments(ours), arguments(theirs)
+    ignored = OUR_OWN_ARGUMENTS.get(name, set())
+    if any(p.kind is p.VAR_KEYWORD for p in inspect.signature(theirs).parameters.values()):
+        # TensorFlow reads some keywords out of `**kwargs`.
+        ignored = ignored | (dict(found).keys() - dict(wanted).keys())
+    assert [pair for pair in found if pair[0] not in ignored] == wanted
+
+
+def methods():
+    """Yield the public methods and the constructor of every class that users make."""
+    for name in SHARED:
+        ours = resolve(tailrace, name)
+        if inspect.isclass(ours) and not issubclass(ours, (BaseException, enum.Enum)):
+            for member, _ in inspect.getmembers(ours, inspect.isroutine):
+                if not member.startswith("_") or (member == "__init__" and name not in NOT_CONSTRUCTED):
+                    yield name, member
+
+
 @pytest.mark.parametrize("name", SHARED)
 def test_arguments_match(name):
     ours, theirs = resolve(tailrace, name), resolve(tensorflow, name)
     if inspect.isfunction(ours) and inspect.isfunction(theirs):
-        assert arguments(ours) == arguments(theirs)
+        assert_same_arguments(name, ours, theirs)
+
+
+@pytest.mark.parametrize(("name", "member"), [pair for pair in methods() if ".".join(pair) not in INTERNAL])
+def test_methods_match(name, member):
+    ours, theirs = (getattr(resolve(tf, name), member, None) for tf in (tailrace, tensorflow))
+    if inspect.isfunction(theirs) or inspect.ismethod(theirs):
+        assert_same_arguments(f"{name}.{member}", ours, theirs)
 
 
 def test_every_alias_is_exported():

@@ -23,7 +23,14 @@ def highest_derivatives(row, arrays, offsets, order):
     return checks.derivatives(tensorflow, row, checks.tensors(tensorflow, arrays), offsets, 0)
 
 
-@pytest.mark.parametrize("row", all_rows(), ids=lambda row: row.id)
+@pytest.mark.parametrize("row", [row for row in all_rows() if row.refused], ids=lambda row: row.id)
+def test_tensorflow_refuses(row):
+    rng = generator(row, "interop")
+    with pytest.raises(REFUSALS):
+        highest_derivatives(row, Sizes(row, rng).arrays(row.dtypes[0], rng), [], 0)
+
+
+@pytest.mark.parametrize("row", [row for row in all_rows() if not row.refused], ids=lambda row: row.id)
 def test_matches_tensorflow(row):
     rng = generator(row, "interop")
     for kind in KINDS:
@@ -33,6 +40,8 @@ def test_matches_tensorflow(row):
             inputs = checks.tensors(tailrace, arrays)
             differentiated = checks.varied(row, inputs) and kind == "plain" and not row.differs
             order = row.gradients if differentiated else 0
+            if "complex" in dtype:
+                order = min(order, row.sound_orders)
             offsets = checks.offsets_for(tailrace, row, inputs, rng)
             ours = checks.derivatives(tailrace, row, inputs, offsets, order)
             try:

@@ -12,7 +12,6 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.core.errors import DataLossError as DataLossError
     from tailrace._src.core.errors import DeadlineExceededError as DeadlineExceededError
     from tailrace._src.core.errors import FailedPreconditionError as FailedPreconditionError
-    from tailrace._src.core.errors import InaccessibleTensorError as InaccessibleTensorError
     from tailrace._src.core.errors import InternalError as InternalError
     from tailrace._src.core.errors import InvalidArgumentError as InvalidArgumentError
     from tailrace._src.core.errors import NotFoundError as NotFoundError
@@ -33,7 +32,6 @@ __all__ = [
     "DataLossError",
     "DeadlineExceededError",
     "FailedPreconditionError",
-    "InaccessibleTensorError",
     "InternalError",
     "InvalidArgumentError",
     "NotFoundError",
@@ -55,7 +53,6 @@ _public.install(globals(), {
     "DataLossError": "core.errors:DataLossError",
     "DeadlineExceededError": "core.errors:DeadlineExceededError",
     "FailedPreconditionError": "core.errors:FailedPreconditionError",
-    "InaccessibleTensorError": "core.errors:InaccessibleTensorError",
     "InternalError": "core.errors:InternalError",
     "InvalidArgumentError": "core.errors:InvalidArgumentError",
     "NotFoundError": "core.errors:NotFoundError",

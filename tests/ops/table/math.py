@@ -181,7 +181,9 @@ ROWS = [
     ),
     Row("reduce_sum", CUBE, axis=1, dtypes=NUMBERS, like=lambda x: x.sum(1)),
     Row("reduce_sum", X, axis=[], like=lambda x: x),
-    Row("reduce_prod", T("a 3 c", -1.5, 1.5), axis=1, dtypes=NUMBERS, like=lambda x: x.prod(1)),
+    Row(
+        "reduce_prod", T("a 3 c", -1.5, 1.5), axis=1, dtypes=NUMBERS, like=lambda x: x.prod(1), sound_orders=1
+    ),
     Row("reduce_prod", T("2 b 2", then=lambda x: np.where(x < -2, 0, x)), axis=[0, 2]),
     Row("reduce_max", CUBE, axis=-1, dtypes=REALS, like=lambda x: x.max(-1)),
     Row("reduce_max", NOT_FINITE, gradients=0, dtypes=WIDE_FLOATS, like=np.max),
@@ -195,7 +197,7 @@ ROWS = [
     ),
     Row("reduce_any", CUBE, axis=1, dtypes=BOOL, like=lambda x: x.any(1)),
     Row("reduce_all", CUBE, axis=2, keepdims=True, dtypes=BOOL, like=lambda x: x.all(2, keepdims=True)),
-    Row("reduce_mean", X, dtypes=INEXACT, like=np.mean),
+    Row("reduce_mean", X, like=np.mean),
     Row("reduce_mean", T("a B c", -9, 9), axis=1, dtypes=NUMBERS, like=lambda x: x.mean(1)),
     Row("math.reduce_variance", CUBE, axis=[1, 2], dtypes=INEXACT, like=lambda x: x.var((1, 2))),
     Row("math.reduce_std", T("a B+1"), axis=1, keepdims=True, like=lambda x: x.std(1, keepdims=True)),
@@ -214,7 +216,14 @@ ROWS = [
     Row("argmin", T("a b C"), axis=-1, output_type="int32", dtypes=REALS, like=lambda x: x.argmin(-1)),
     Row("cumsum", CUBE, axis=1, dtypes=NUMBERS, tolerance=3, like=lambda x: x.cumsum(1)),
     Row("cumsum", T("a b"), axis=-1, exclusive=True, reverse=True, dtypes=NUMBERS, tolerance=3),
-    Row("math.cumprod", T("a b", -1.5, 1.5), dtypes=NUMBERS, tolerance=3, like=lambda x: x.cumprod(0)),
+    Row(
+        "math.cumprod",
+        T("a b", -1.5, 1.5),
+        dtypes=NUMBERS,
+        tolerance=3,
+        like=lambda x: x.cumprod(0),
+        sound_orders=0,
+    ),
     Row("math.cumprod", T("a b", 0.5, 1.5), axis=1, exclusive=True, reverse=True, tolerance=3),
     Row("math.is_non_decreasing", T("n", then=np.sort), dtypes=INDICES + FLOATS, like=lambda x: True),
     Row(

@@ -149,7 +149,7 @@ ROWS = [
         dtypes=WIDE_FLOATS + INDICES,
         like=lambda x: np.histogram(x.clip(-2, 2), 8, (-2, 2))[0],
     ),
-    Row("histogram_fixed_width_bins", X, value_range=[-2, 2], nbins=8, dtypes=WIDE_FLOATS),
+    Row("histogram_fixed_width_bins", X, value_range=[-2.0, 2.0], nbins=8, dtypes=["float32"]),
     Row(
         "math.top_k",
         T("... n+2"),

@@ -175,10 +175,11 @@ def eye(
 
 def _range_length(start: Tensor, limit: Tensor, delta: Tensor) -> Size:
     values = [static_value(x) for x in (start, limit, delta)]
-    first, last, step = (
+    bounds: list[Any] = [
         x if value is None else value[()] if x.dtype.is_floating else int(value)
         for x, value in zip((start, limit, delta), values)
-    )
+    ]
+    first, last, step = bounds
     problem = "`delta` must not be zero, and must lead from `start` towards `limit`"
     if all(value is not None for value in values):
         if not (first <= last if step > 0 else step < 0 and first >= last):

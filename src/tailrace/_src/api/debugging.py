@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from tailrace._src.core import dtypes, errors, types
@@ -193,7 +192,7 @@ def assert_near(
     if x.dtype.kind not in "fc":
         raise ValueError(f"`assert_near` needs floating-point or complex tensors, not {x.dtype.name}.")
     real = x.dtype.real_dtype
-    default = 10 * float(ml_dtypes.finfo(real.numpy).eps)  # type: ignore[no-untyped-call]
+    default = 10 * float(dtypes.float_info(real).eps)
     rtol, atol = (convert(default if tolerance is None else tolerance, real) for tolerance in (rtol, atol))
 
     def describe(x: Array, y: Array, rtol: Array, atol: Array) -> str:

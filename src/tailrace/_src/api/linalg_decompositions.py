@@ -17,7 +17,7 @@ from tailrace._src.primitives.control import repeat
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.deferred import op
 from tailrace._src.primitives.reductions import reduce
-from tailrace._src.primitives.sizes import expect_same
+from tailrace._src.primitives.sizes import dim, expect_same
 
 
 class Qr(NamedTuple):

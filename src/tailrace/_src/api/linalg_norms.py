@@ -33,7 +33,7 @@ def _vector_norm(x: Tensor, order: Any, axes: tuple[int, ...]) -> Tensor:
         raise ValueError(f"norm: `ord` must be 'euclidean' or a positive number for vectors, got {order!r}.")
     if order in (1, math.inf):
         return reduce(abs(x), axes, "add" if order == 1 else "maximum")
-    return reduce(abs(x) ** order, axes) ** (1 / order)
+    return ew.power(reduce(abs(x) ** order, axes), 1 / order)
 
 
 def _matrix_norm(x: Tensor, order: Any, rows: int, columns: int) -> Tensor:

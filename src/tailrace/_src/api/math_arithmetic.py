@@ -134,7 +134,7 @@ def divide_no_nan(x: Any, y: Any, name: str | None = None) -> Tensor:
 def multiply_no_nan(x: Any, y: Any, name: str | None = None) -> Tensor:
     """Return `x * y`, but 0 where `y` is 0, even if `x` is infinite or NaN."""
     x, y = convert_all((x, y))
-    return ew.select((y == 0) & (x - x != 0), 0, x) * y
+    return ew.multiply(ew.select((y == 0) & (x - x != 0), 0, x), y)
 
 
 def reciprocal_no_nan(x: Any, name: str | None = None) -> Tensor:

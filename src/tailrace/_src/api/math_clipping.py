@@ -51,7 +51,7 @@ def _as_list(t_list: Any) -> list[Any]:
 def global_norm(t_list: Sequence[Any], name: str | None = None) -> Tensor:
     """Return the L2 norm of several tensors or `IndexedSlices` taken together. None is skipped."""
     tensors = [_values(t) for t in _as_list(t_list) if t is not None]
-    return ew.sqrt(functools.reduce(ew.add, [reduce_sum(x * x) for x in tensors] or [0.0]))
+    return ew.sqrt(functools.reduce(ew.add, [reduce_sum(x * x) for x in tensors] or [convert(0.0)]))
 
 
 def clip_by_global_norm(

@@ -147,13 +147,13 @@ def _has_finite_log(y: Tensor, pole: int) -> Tensor:
 def xlogy(x: Any, y: Any, name: str | None = None) -> Tensor:
     """Return `x * log(y)`, but 0 where `x` is 0."""
     x, y = ew.operands("xlogy", ew.INEXACT, x, y)
-    return x * ew.log(ew.select((x != 0) | _has_finite_log(y, 0), y, 1))
+    return ew.multiply(x, ew.log(ew.select((x != 0) | _has_finite_log(y, 0), y, 1)))
 
 
 def xlog1py(x: Any, y: Any, name: str | None = None) -> Tensor:
     """Return `x * log1p(y)`, but 0 where `x` is 0."""
     x, y = ew.operands("xlog1py", ew.INEXACT, x, y)
-    return x * ew.log1p(ew.select((x != 0) | _has_finite_log(y, -1), y, 0))
+    return ew.multiply(x, ew.log1p(ew.select((x != 0) | _has_finite_log(y, -1), y, 0)))
 
 
 def xdivy(x: Any, y: Any, name: str | None = None) -> Tensor:

@@ -54,7 +54,7 @@ def in_top_k(targets: Any, predictions: Any, k: Any, name: str | None = None) ->
     is_target = ix.positions(scores, 1, targets.dtype) == column
     own = reduce(ew.select(is_target, scores, 0), [1], keepdims=True)
     valid = reduce(is_target, [1], "maximum") & reduce_all(is_finite(scores), 1)
-    return valid & (count_nonzero(scores > own, 1) < as_size(k))
+    return valid & ew.less(count_nonzero(scores > own, 1), as_size(k))
 
 
 @op

@@ -36,7 +36,7 @@ def _plain_axes(x: Any, axis: Any) -> tuple[int, ...] | None:
 def _reduce(name: str, kinds: str, combine: str, x: Any, axis: Any, keepdims: bool | None) -> Tensor:
     if (axes := _plain_axes(x, axis)) is not None and x.dtype.kind in kinds:
         return reduce(x, axes, combine, bool(keepdims))
-    return _reduce_in_general(name, combine, *ew.operands(name, kinds, x), axis, keepdims)
+    return _reduce_in_general(name, combine, ew.operands(name, kinds, x)[0], axis, keepdims)
 
 
 @op
@@ -94,7 +94,7 @@ def reduce_mean(
     if (axes := _plain_axes(x, axis)) is not None and x.dtype in _WIDE_FLOATS and x._value.size:
         total = reduce(x, axes, "add", keepdims)
         return ew.divide.binary(total, x._value.size // total._value.size)
-    return _mean(*ew.operands("reduce_mean", ew.NUMBERS, x), axis, keepdims)
+    return _mean(ew.operands("reduce_mean", ew.NUMBERS, x)[0], axis, keepdims)
 
 
 @op

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from tailrace._src.api.math_reductions import reduce_sum
@@ -67,7 +68,7 @@ def erfinv(x: Any, name: str | None = None) -> Tensor:
 
 def erfcinv(x: Any, name: str | None = None) -> Tensor:
     """Return the inverse of `erfc`."""
-    return special.ndtri(ew.multiply(x, 0.5)) * -(0.5**0.5)
+    return special.ndtri(ew.multiply(x, 0.5)) * -math.sqrt(0.5)
 
 
 def ndtri(x: Any, name: str | None = None) -> Tensor:

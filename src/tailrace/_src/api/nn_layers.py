@@ -93,7 +93,7 @@ def batch_normalization(
     factor = 1 / ew.sqrt(convert(variance, None, x.dtype) + variance_epsilon)
     factor = factor if scale is None else factor * scale
     shift = -(factor * mean) if offset is None else ew.subtract(offset, factor * mean)
-    return x * ew.cast(factor, x.dtype) + ew.cast(shift, x.dtype)
+    return ew.add(x * ew.cast(factor, x.dtype), ew.cast(shift, x.dtype))
 
 
 @op
@@ -171,7 +171,7 @@ def _limit_norms(rows: Tensor, ids: Tensor, max_norm: Any) -> Tensor:
     squares = reduce(rows * rows, range(rank_of(ids), rank_of(rows)), keepdims=True)
     # The square root has no gradient at zero.
     norms = ew.select(squares > 0, ew.sqrt(ew.select(squares > 0, squares, 1)), squares)
-    return rows * max_norm / ew.maximum(norms, max_norm)
+    return ew.divide(rows * max_norm, ew.maximum(norms, max_norm))
 
 
 def embedding_lookup(params: Any, ids: Any, max_norm: Any = None, name: str | None = None) -> Tensor:

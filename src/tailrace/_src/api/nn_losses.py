@@ -74,7 +74,7 @@ def weighted_cross_entropy_with_logits(
 ) -> Tensor:
     """Like `sigmoid_cross_entropy_with_logits`, but positive labels count `pos_weight` times."""
     z, x = _same_shaped(labels, logits)
-    return (1 - z) * ew.softplus(x) + z * pos_weight * ew.softplus(-x)
+    return ew.add((1 - z) * ew.softplus(x), z * pos_weight * ew.softplus(-x))
 
 
 def log_poisson_loss(

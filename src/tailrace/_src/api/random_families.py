@@ -8,8 +8,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import ml_dtypes
-
 from tailrace._src.api.random_samplers import dtype_for, until_accepted
 from tailrace._src.core import dtypes
 from tailrace._src.core.tensor import Tensor, rank_of
@@ -58,7 +56,7 @@ def _standard_gamma(key: Tensor, alpha: Tensor) -> Tensor:
 
     draws = until_accepted(random.fold(key, 0), dims(alpha), _WIDE, propose)
     draws = ew.select(small, draws * ew.exp(ew.log(_uniform(key, 1, alpha)) / alpha), draws)
-    return ew.select(alpha < 0, float("nan"), ew.maximum(draws, ml_dtypes.finfo("float64").tiny))
+    return ew.select(alpha < 0, float("nan"), ew.maximum(draws, dtypes.float_info(dtypes.float64).tiny))
 
 
 @op
@@ -68,7 +66,7 @@ def gamma(key: Tensor, shape: Any, alpha: Any, beta: Any, dtype: Any, whole: boo
     alpha, beta = (_wide(convert(p, dtype)) for p in (alpha, 1 if beta is None else beta))
     alpha = ix.broadcast(alpha, _result_shape(shape, [alpha, beta], whole))
     draws = random.moving_with_alpha(_standard_gamma(key, ew.stop_gradient(alpha)), alpha)
-    return ew.maximum(ew.cast(draws / beta, dtype), ml_dtypes.finfo(dtype.numpy).tiny)
+    return ew.maximum(ew.cast(draws / beta, dtype), dtypes.float_info(dtype).tiny)
 
 
 def _poisson_by_counting(key: Tensor, rate: Tensor) -> Tensor:

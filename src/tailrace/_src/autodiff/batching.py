@@ -115,7 +115,7 @@ def _by_rule(node: Node, operands: Sequence[Tensor], flags: Flags, size: Size) -
         raise Unbatchable
     if rule := rule_for(primitive):
         result = rule(own, own_flags, size, **attrs)
-        return result if primitive.multiple else [result]  # type: ignore[no-any-return]
+        return result if primitive.multiple else [result]
     if (expand := primitive.expand) is None:
         raise Unbatchable
 

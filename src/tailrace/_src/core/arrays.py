@@ -30,9 +30,7 @@ def _encode(item: Any) -> bytes:
 def string_array(value: Any) -> Array:
     """Return an object array of bytes."""
     items = np.array(value, object)
-    result = np.empty(items.shape, object)
-    result.flat = [_encode(item) for item in items.flat]
-    return result
+    return np.fromiter(map(_encode, items.flat), object, items.size).reshape(items.shape)
 
 
 def _is_all_ints(value: Any) -> bool:

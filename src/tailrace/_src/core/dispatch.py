@@ -110,7 +110,7 @@ def evaluate(primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, 
         assert primitive.expand is not None
         with using(None):
             outputs = primitive.expand(*operands, **attrs)
-        return outputs if primitive.multiple else (outputs,)  # type: ignore[no-any-return]
+        return outputs if primitive.multiple else (outputs,)
     try:
         if primitive.effect is _CALLBACK:
             result = primitive.evaluate(*values, **attrs)

@@ -103,7 +103,7 @@ class DType:
     def _limits(self) -> Any:
         if self.kind not in "iuf":
             raise TypeError(f"{self.name} has no lowest or highest value.")
-        return ml_dtypes.finfo(self.numpy) if self.kind == "f" else np.iinfo(self.numpy)
+        return float_info(self) if self.kind == "f" else np.iinfo(self.numpy)
 
     def is_compatible_with(self, other: Any) -> builtins.bool:
         """Whether `other` names this type."""
@@ -135,6 +135,11 @@ class DType:
 
     def __str__(self) -> str:
         return f"<dtype: {self.name!r}>"
+
+
+def float_info(dtype: DType) -> Any:
+    """Return the `finfo` of a floating-point type, or of a complex type's parts."""
+    return ml_dtypes.finfo(dtype.real_dtype.numpy)  # type: ignore[no-untyped-call]
 
 
 def _define(name: str, numpy: Any, kind: str, enum: int) -> DType:

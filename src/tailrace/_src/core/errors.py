@@ -119,10 +119,6 @@ class OperatorNotAllowedInGraphError(TypeError):
     """Python needed the value of a symbolic tensor."""
 
 
-class InaccessibleTensorError(ValueError):
-    """A tensor was used outside the branch or loop that made it."""
-
-
 class FallbackWarning(UserWarning):
     """A graph runs on the interpreter instead of as native code."""
 
@@ -174,6 +170,5 @@ EXPORTS = {
     "DataLossError": "errors.DataLossError",
     "UnauthenticatedError": "errors.UnauthenticatedError",
     "OperatorNotAllowedInGraphError": "errors.OperatorNotAllowedInGraphError",
-    "InaccessibleTensorError": "errors.InaccessibleTensorError",
     "FallbackWarning": "FallbackWarning",
 }

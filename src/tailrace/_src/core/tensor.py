@@ -125,6 +125,8 @@ class Tensor(Operators):
         """The name of the device that holds the value."""
         return CPU
 
+    backing_device = device
+
     def get_shape(self) -> TensorShape:
         """Return `shape`."""
         return self.shape
@@ -189,6 +191,13 @@ class EagerTensor(Tensor):
             return view
         return np.array(self._value, dtype, order="C")
 
+    def __dlpack__(self, **options: Any) -> Any:
+        # A copy, because the receiver may write to it.
+        return self.__array__().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._value.__dlpack_device__()  # type: ignore[no-any-return]
+
     def __bool__(self) -> bool:
         return bool(self._value)
 
@@ -249,7 +258,7 @@ class Cell(Tensor):
         self.variable: Callable[[], Any] | None = None
 
     @property
-    def _value(self) -> Cell:  # type: ignore[override]
+    def _value(self) -> Cell:
         return self
 
     def get(self) -> Array:
@@ -306,8 +315,22 @@ class SymbolicTensor(Tensor):
     @property
     def name(self) -> str:
         """A name made from the operation that produces this tensor."""
-        default = op_names(self._node.primitive.name)[0] if self._node else "Placeholder"
+        default = op_names(self._node.primitive.name, self._node.attrs)[0] if self._node else "Placeholder"
         return f"{self._facts.get('name', default)}:{self._facts.get('index', 0)}"
+
+    @property
+    def graph(self) -> Any:
+        """The `tf.Graph` that this tensor is in."""
+        if self._owner.view is None:
+            raise AttributeError(
+                "This tensor's graph is not finished. Inspect `get_concrete_function().graph`."
+            )
+        return self._owner.view
+
+    @property
+    def op(self) -> Any:
+        """The `tf.Operation` that produces this tensor."""
+        return next(op for op in self.graph.get_operations() if any(y is self for y in op.outputs))
 
     def set_shape(self, shape: Any) -> None:
         """Declare more of the shape. A graph checks the claim when it runs."""

@@ -88,8 +88,8 @@ def convert(value: Any, dtype: DType | None = None, hint: DType | None = None) -
                 or (target is dtypes.float64 and kind is float)
                 or (kind is int and target in _HOLD_INT32 and -(2**31) <= value < 2**31)
             ):
-                array = np.array(value, target.numpy)  # type: ignore[union-attr]
-                return constant(array, target)  # type: ignore[arg-type]
+                array = np.array(value, target.numpy)
+                return constant(array, target)
         if kind is list or kind is tuple or not hasattr(kind, "__tf_tensor__"):
             if isinstance(value, (list, tuple)) and (first := _first_tensor(value)) is not None:
                 return _stacked(value, first, dtype, hint)

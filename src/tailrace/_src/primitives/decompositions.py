@@ -101,7 +101,7 @@ def qr(a: Tensor, full: bool = False) -> Sequence[Tensor]:
 
 def _where_finite(function: Callable[[Array], Sequence[Array]], a: Array) -> Sequence[Array]:
     """Give NaN for each matrix that is not finite. LAPACK would fail, or never return."""
-    finite = np.isfinite(a).all((-2, -1))
+    finite = np.asarray(np.isfinite(a).all((-2, -1)))
     if finite.all():
         return function(a)
     results = function(np.where(finite[..., None, None], a, np.eye(*a.shape[-2:], dtype=a.dtype)))

@@ -141,7 +141,7 @@ def _with_value(type_: Type, length: int, variant: int) -> Type | Tensor:
     if not _may_be_axes(type_):
         return type_
     shape = _with_length(type_, length, variant).shape
-    axes = np.arange(shape[0])[:: 1 - 2 * variant] if shape else np.array(variant)
+    axes = np.arange(shape[0] or 0)[:: 1 - 2 * variant] if shape else np.array(variant)
     return EagerTensor(axes.astype(type_.dtype.numpy), type_.dtype)
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -87,6 +88,7 @@ class Elementwise(Primitive):
         """Call with two operands. Eager arithmetic is mostly this method, so NumPy checks the shapes."""
         if context.builder is not None:
             return apply(self, *convert_all((x, y)))  # type: ignore[no-any-return]
+        a: Tensor
         if type(x) is EagerTensor:
             a, b = x, y if type(y) is EagerTensor else convert(y, None, x.dtype)
         elif type(y) is EagerTensor:
@@ -161,7 +163,8 @@ def elementwise(
     return primitive
 
 
-class Special(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Special:
     """A function of `scipy.special`, by name. SciPy is imported late, and native code calls it directly."""
 
     name: str
@@ -265,7 +268,7 @@ expm1 = elementwise("expm1", np.expm1, lambda g, y, x: g * exp(x))
 log = elementwise("log", np.log, lambda g, y, x: g / x)
 log1p = elementwise("log1p", np.log1p, lambda g, y, x: g / (1 + x))
 sin = elementwise("sin", np.sin, lambda g, y, x: g * cos(x))
-cos = elementwise("cos", np.cos, lambda g, y, x: -g * sin(x))
+cos: Elementwise = elementwise("cos", np.cos, lambda g, y, x: -g * sin(x))
 tan = elementwise("tan", np.tan, lambda g, y, x: g * (1 + y * y))
 asin = elementwise("asin", np.arcsin, lambda g, y, x: g / sqrt(1 - x * x))
 acos = elementwise("acos", np.arccos, lambda g, y, x: -g / sqrt(1 - x * x))
@@ -277,7 +280,7 @@ atan2 = elementwise(
     FLOATS,
 )
 sinh = elementwise("sinh", np.sinh, lambda g, y, x: g * cosh(x))
-cosh = elementwise("cosh", np.cosh, lambda g, y, x: g * sinh(x))
+cosh: Elementwise = elementwise("cosh", np.cosh, lambda g, y, x: g * sinh(x))
 tanh = elementwise("tanh", np.tanh, lambda g, y, x: g * (1 - y * y))
 asinh = elementwise("asinh", np.arcsinh, lambda g, y, x: g / cosh(y))
 acosh = elementwise("acosh", np.arccosh, lambda g, y, x: g / sinh(y))
@@ -337,9 +340,9 @@ make_complex = elementwise(
     result=_complex_of,
     holomorphic=False,
 )
-real = elementwise("real", np.real, lambda g, y, x: make_complex(g, 0), "c", result=_real)
-imag = elementwise("imag", np.imag, lambda g, y, x: make_complex(0, g), "c", result=_real)
-conj = elementwise("conj", np.conj, lambda g, y, x: conj(g), "c", holomorphic=False)
+real: Elementwise = elementwise("real", np.real, lambda g, y, x: make_complex(g, 0), "c", result=_real)
+imag: Elementwise = elementwise("imag", np.imag, lambda g, y, x: make_complex(0, g), "c", result=_real)
+conj: Elementwise = elementwise("conj", np.conj, lambda g, y, x: conj(g), "c", holomorphic=False)
 
 # These three leave the graph once it is differentiated.
 identity = elementwise("identity", lambda x: x, _same, ANY, expand=lambda x: x, holomorphic=False)

@@ -50,7 +50,7 @@ def _gather(x: Array, *indices: Array, axis: int) -> Array:
     key = _checked_key("gather", x, indices, axis)
     if len(indices) == 1 and indices[0].ndim and indices[0].dtype.kind == "i" and x.flags.c_contiguous:
         return x.take(indices[0], axis)
-    return x[key]
+    return x[key]  # type: ignore[no-any-return]
 
 
 def _gather_gradient(g: Tensor, y: Tensor, x: Tensor, *indices: Tensor, axis: int) -> Patch:
@@ -104,7 +104,7 @@ def scatter_into(x: Array, updates: Array, *indices: Array, axis: int, combine: 
     if combine == "set":
         x[key] = updates
     else:
-        COMBINERS[combine].at(x, key[:-1], updates)  # type: ignore[attr-defined]
+        COMBINERS[combine].at(x, key[:-1], updates)
     return x
 
 
@@ -157,7 +157,8 @@ def _infer_argsort(x: Type, count: Dims, descending: bool) -> TensorType:
 def _argsort(x: Array, count: tuple[int], descending: bool) -> Array:
     x = x.astype(np.float32) if x.dtype == dtypes.bfloat16.numpy else x
     if descending:
-        return x.shape[-1] - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1][..., : count[0]]
+        backwards = np.argsort(x[..., ::-1], kind="stable")[..., ::-1]
+        return np.asarray(x.shape[-1] - 1 - backwards[..., : count[0]])
     return np.argsort(x, kind="stable")[..., : count[0]]
 
 

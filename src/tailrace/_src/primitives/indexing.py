@@ -389,7 +389,7 @@ def size_tensor(sizes: Size | tuple[Size, ...], dtype: DType) -> Tensor:
         except OverflowError:
             raise rejection(ShapeError(f"{sizes} does not fit in {dtype.name}"), "shape") from None
     if type(sizes) is not tuple:
-        return cast(sizes, dtype)
+        return cast(convert(sizes), dtype)
     vector = stack([size_tensor(n, dtype) for n in sizes])
     if type(vector) is SymbolicTensor:
         vector._facts["sizes"] = sizes

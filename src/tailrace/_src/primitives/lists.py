@@ -134,7 +134,7 @@ PUT: Primitive = Primitive(
     _put,
     [
         lambda g, y, items, value, index, grow, fresh: g if fresh else clear(g, index[0]),
-        lambda g, y, items, value, index, grow, fresh: get_like(g, index[0], value),
+        lambda g, y, items, value, index, grow, fresh: get_like(g, index[0], value),  # type: ignore[has-type]
     ],
     sizes=("index",),
     checks_values=True,

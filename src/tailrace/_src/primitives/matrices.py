@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from tailrace._src.core import types
 from tailrace._src.core.dispatch import apply, rejection
-from tailrace._src.core.dtypes import DType
+from tailrace._src.core.dtypes import DType, float_info
 from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.primitive import Primitive, Rule
 from tailrace._src.core.tensor import Array, Tensor, rank_of
@@ -65,7 +64,8 @@ def library(name: str, infer: Rule, evaluate: Rule, gradient: Any = None, **more
     def batch(operands: Sequence[Tensor], batched: Sequence[bool], size: Size, **attrs: Any) -> Any:
         return apply(primitive, *with_batch(operands, batched, size), **attrs)
 
-    primitive = Primitive(name, infer, widened, gradient, kind="library", **({"batch": batch} | more))
+    more.setdefault("batch", batch)
+    primitive = Primitive(name, infer, widened, gradient, kind="library", **more)
     return primitive
 
 
@@ -130,7 +130,7 @@ def half_lower(x: Tensor) -> Tensor:
 
 def epsilon(dtype: DType) -> float:
     """Return the gap between one and the next number."""
-    return float(ml_dtypes.finfo(dtype.real_dtype.numpy).eps)
+    return float(float_info(dtype).eps)
 
 
 def everywhere(mask: Tensor) -> Tensor:

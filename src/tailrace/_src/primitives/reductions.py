@@ -49,13 +49,13 @@ def _wide(x: Array) -> Any:
 
 def _reduce(x: Array, axes: tuple[int, ...], combine: str) -> Any:
     if x.itemsize >= 4 and 0 < x.size <= 4096:
-        return COMBINERS[combine].reduce(x, axes, x.dtype)  # type: ignore[attr-defined]
+        return COMBINERS[combine].reduce(x, axes, x.dtype)
     wide = _wide(x)
     if combine == "add" and x.size > 4096 and x.dtype == np.float32 and x.ndim - 1 not in axes:
         # NumPy sums pairwise only along the last axis, and would drift along any other.
         wide = np.float64
     if x.size:
-        return COMBINERS[combine].reduce(x, axes, wide)  # type: ignore[attr-defined]
+        return COMBINERS[combine].reduce(x, axes, wide)
     shape = [n for axis, n in enumerate(x.shape) if axis not in axes]
     return np.broadcast_to(identity_of(combine, dtypes.as_dtype(x.dtype)), shape)
 
@@ -147,7 +147,7 @@ def _cumulative_gradient(g: Tensor, y: Tensor, x: Tensor, axis: int, combine: st
 CUMULATIVE = Primitive(
     "cumulative",
     lambda x, axis, combine: TensorType(common_dtype([x], _KINDS[combine]), known_dims(x)),
-    lambda x, axis, combine: COMBINERS[combine].accumulate(x, axis, _wide(x)),  # type: ignore[attr-defined]
+    lambda x, axis, combine: COMBINERS[combine].accumulate(x, axis, _wide(x)),
     [_cumulative_gradient],
 )
 

@@ -7,11 +7,11 @@ from typing import Any, TypeAlias
 
 from tailrace._src.core import errors
 from tailrace._src.core.context import context
-from tailrace._src.core.dispatch import apply, when_run
+from tailrace._src.core.dispatch import apply, static_size, when_run
 from tailrace._src.core.graph import Graph, Node
-from tailrace._src.core.tensor import Tensor
+from tailrace._src.core.tensor import SymbolicTensor, Tensor
 from tailrace._src.core.types import TensorType
-from tailrace._src.primitives.effects import INVALID, check
+from tailrace._src.primitives.effects import INVALID, REQUIRE, check
 from tailrace._src.primitives.indexing import refine
 
 Run: TypeAlias = Callable[[Graph, Sequence[Tensor]], list[Tensor]]
@@ -24,11 +24,24 @@ def reapply(node: Node, operands: Sequence[Tensor], run: Run) -> Sequence[Tensor
     if primitive.restage:
         return primitive.restage(run, *operands, **attrs)  # type: ignore[no-any-return]
     result = apply(primitive, *operands, **attrs)
-    return result if primitive.multiple else (result,)  # type: ignore[no-any-return]
+    return result if primitive.multiple else (result,)
 
 
-def _failure(node: Node, message: str) -> Sequence[Tensor]:
+def _certain_failure(x: Tensor) -> str | None:
+    """Return the message with which computing `x` is known to fail, if it is."""
+    node = x._node if type(x) is SymbolicTensor else None
+    if node is not None and node.primitive is INVALID:
+        return str(node.attrs["message"])
+    if node is not None and node.primitive is REQUIRE:
+        ok, *facts = map(static_size, node.operands[1:])
+        return node.attrs["message"].format(*facts) if ok == 0 else None
+    return None
+
+
+def _failure(node: Node, operands: Sequence[Tensor], message: str) -> Sequence[Tensor]:
     """Better known shapes may show that a node must fail. That is an error only if a run reaches it."""
+    # The failure takes no operands, so an earlier one, which is nearer the cause, would be pruned.
+    message = next(filter(None, map(_certain_failure, operands)), message)
     if node.effect:
         check(False, lambda: errors.invalid(message))
     return apply(INVALID, types=tuple(y._type for y in node.outputs), message=message)  # type: ignore[no-any-return]
@@ -56,13 +69,14 @@ def replay(
     try:
         for node in graph.nodes:
             context.source = node.source
+            arguments = [values[id(x)] for x in node.operands]
             try:
-                outputs = step(node, [values[id(x)] for x in node.operands], run)
+                outputs = step(node, arguments, run)
                 outputs = keeping_shapes(node.outputs, outputs)
             except ValueError as error:
                 if (failure := when_run(error)) is None:
                     raise
-                outputs = _failure(node, failure.message)
+                outputs = _failure(node, arguments, failure.message)
             values.update(zip(map(id, node.outputs), outputs))
     finally:
         context.source = outer_source

@@ -26,8 +26,8 @@ def _search(rows: Array, values: Array, right: bool) -> Array:
     if rows.dtype == dtypes.bfloat16.numpy:
         rows, values = rows.astype(np.float32), values.astype(np.float32)
     found = np.empty(values.shape, np.int64)
-    for row, wanted, places in zip(rows, values, found):
-        places[:] = row.searchsorted(wanted, "right" if right else "left")
+    for i, (row, wanted) in enumerate(zip(rows, values)):
+        found[i] = row.searchsorted(wanted, "right" if right else "left")
     return found
 
 

@@ -157,7 +157,7 @@ def as_size(value: Any) -> Size:
     """Convert an integer, or a tensor with one integer in it."""
     if type(value) is int:
         return value
-    if type(value) is SymbolicTensor and value._type.shape == (None,):
+    if type(value) is SymbolicTensor and value._type.shape in (None, (None,)):
         from tailrace._src.primitives.indexing import reshape
 
         value = reshape(value, ())
@@ -192,7 +192,7 @@ def _elements(x: Tensor) -> list[Size]:
     from tailrace._src.primitives.indexing import take
 
     if (value := static_value(x)) is not None:
-        return value.ravel().tolist()  # type: ignore[no-any-return]
+        return value.ravel().tolist()
     assert isinstance(x, SymbolicTensor)
     shape, node = static_dims(x), x._node
     if None in shape:

@@ -31,7 +31,7 @@ def _cholesky(a: Array) -> Array:
         factor = np.linalg.cholesky(a)
     except np.linalg.LinAlgError:
         factor = for_each(_cholesky, a, a) if a.ndim > 2 else np.full_like(a, np.nan)
-    ok = (factor.diagonal(0, -2, -1).real > 0).all(-1)
+    ok = np.asarray((factor.diagonal(0, -2, -1).real > 0).all(-1))
     return factor if ok.all() else np.tril(np.where(ok[..., None, None], factor, np.nan))
 
 

@@ -63,9 +63,11 @@ def _over(y: Tensor, x: Tensor, limit: float) -> Tensor:
 
 
 gammaln = _special("gammaln", lambda g, y, x: g * psi(x))
-psi = _special("psi", lambda g, y, x: g * polygamma(1, x))
-polygamma = _through_python("polygamma", _polygamma, None, lambda g, y, n, x: g * polygamma(n + 1, x))
-zeta = _through_python("zeta", Special("zeta"), None, lambda g, y, x, q: -g * x * zeta(x + 1, q))
+psi: Elementwise = _special("psi", lambda g, y, x: g * polygamma(1, x))
+polygamma: Elementwise = _through_python(
+    "polygamma", _polygamma, None, lambda g, y, n, x: g * polygamma(n + 1, x)
+)
+zeta: Elementwise = _through_python("zeta", Special("zeta"), None, lambda g, y, x, q: -g * x * zeta(x + 1, q))
 
 gammainc_by_shape = _through_python("gammainc_by_shape", _gammainc_by_shape)
 gammainc = _special(
@@ -80,15 +82,15 @@ erfinv = _special("erfinv", lambda g, y, x: g * (math.sqrt(math.pi) / 2) * ew.ex
 ndtri = _special("ndtri", lambda g, y, x: g * math.sqrt(2 * math.pi) * ew.exp(y * y / 2))
 
 i0 = _special("i0", lambda g, y, x: g * i1(x))
-i1 = _special("i1", lambda g, y, x: g * (i0(x) - _over(y, x, 0.5)))
+i1: Elementwise = _special("i1", lambda g, y, x: g * (i0(x) - _over(y, x, 0.5)))
 i0e = _special("i0e", lambda g, y, x: g * (i1e(x) - ew.sign(x) * y))
-i1e = _special("i1e", lambda g, y, x: g * (i0e(x) - ew.sign(x) * y - _over(y, x, 0.5)))
+i1e: Elementwise = _special("i1e", lambda g, y, x: g * (i0e(x) - ew.sign(x) * y - _over(y, x, 0.5)))
 j0 = _special("j0", lambda g, y, x: -g * j1(x))
-j1 = _special("j1", lambda g, y, x: g * (j0(x) - _over(y, x, 0.5)))
+j1: Elementwise = _special("j1", lambda g, y, x: g * (j0(x) - _over(y, x, 0.5)))
 k0 = _special("k0", lambda g, y, x: -g * k1(x))
-k1 = _special("k1", lambda g, y, x: -g * (k0(x) + y / x))
+k1: Elementwise = _special("k1", lambda g, y, x: -g * (k0(x) + y / x))
 k0e = _special("k0e", lambda g, y, x: g * (y - k1e(x)))
-k1e = _special("k1e", lambda g, y, x: g * (y - y / x - k0e(x)))
+k1e: Elementwise = _special("k1e", lambda g, y, x: g * (y - y / x - k0e(x)))
 y0 = _special("y0", lambda g, y, x: -g * y1(x))
-y1 = _special("y1", lambda g, y, x: g * (y0(x) - y / x))
+y1: Elementwise = _special("y1", lambda g, y, x: g * (y0(x) - y / x))
 dawsn = _special("dawsn", lambda g, y, x: g * (1 - 2 * x * y))

@@ -113,7 +113,7 @@ def _reduce_join(x: Array, count: int, separator: bytes) -> Array:
 
 
 # Joins over the last `count` axes.
-REDUCE_JOIN = Primitive(
+REDUCE_JOIN: Primitive = Primitive(
     "reduce_join",
     lambda x, count, separator: TensorType(x.dtype, ix.known_dims(x)[: len(ix.known_dims(x)) - count]),
     _reduce_join,

@@ -77,7 +77,7 @@ def _overlap_add(x: Array, space: Ints, axis: int, strides: Ints, dilations: Int
     # With either the place or the offset in the window fixed, no two elements meet.
     low, high = min((axis, middle), (middle, end), key=lambda span: math.prod(x.shape[span[0] : span[1]]))
     for fixed in itertools.product(*map(range, x.shape[low:high])):
-        key = (*(slice(None),) * low, *fixed)
+        key: tuple[Any, ...] = (*(slice(None),) * low, *fixed)
         view[key] += x[key]
     return result
 
