@@ -1,24 +1,121 @@
-"""Deciding which functions to convert."""
+"""Where the rest of the library enters converted code."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
+
+from tailrace._src.autograph import calls, choices, functions, layouts, packing, runlists
+from tailrace._src.autograph.libraries import is_library_file
+from tailrace._src.autograph.rewrite import pipeline
+from tailrace._src.autograph.state import UNBOUND, Unreachable, active, new_tracing
+from tailrace._src.core.context import context
+from tailrace._src.core.tensor import Tensor
+from tailrace._src.primitives.convert import convert
+
+_USE_FUNCTIONS = "use `tf.cond` or `tf.while_loop`."
 
 
 def converted(function: Callable[..., Any]) -> Callable[..., Any]:
-    return function
+    """Return a function that runs the converted form of any callable, while a graph is built."""
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        with contextlib.nullcontext() if active.tracing.recording else new_tracing(True):
+            try:
+                return _exported(calls.converted(function)(*args, **kwargs))
+            except Unreachable:
+                # The graph raises before it would return anything.
+                return None
+
+    return run
 
 
 def maybe_converted(function: Callable[..., Any]) -> Callable[..., Any]:
-    return function
+    """Return a callback of the user's, converted if the function being traced is."""
+    if context.builder is None or not active.tracing.enabled:
+        return function
+    return functools.update_wrapper(converted(function), function, updated=())
 
 
 @contextlib.contextmanager
 def conversion_enabled(enabled: bool) -> Iterator[None]:
-    yield
+    """Begin a trace, in which functions are converted or not."""
+    with new_tracing(enabled):
+        yield
+
+
+@contextlib.contextmanager
+def converting_callees(enabled: bool) -> Iterator[None]:
+    """Say whether what a block calls is converted."""
+    tracing = active.tracing
+    outer, tracing.enabled = tracing.enabled, enabled
+    try:
+        yield
+    finally:
+        tracing.enabled = outer
 
 
 def why_unconverted() -> str:
-    return "Use `tf.cond` or `tf.while_loop`."
+    """Say why the innermost code of the user's is not converted, and what to do."""
+    code = calls.caller_code()
+    if not active.tracing.enabled or code is None:
+        return f"AutoGraph is off here, by `autograph=False` or `do_not_convert`. Turn it on, or {_USE_FUNCTIONS}"
+    name = f"`{code.co_name}`"
+    if reason := functions.reason_for(code):
+        return f"AutoGraph could not convert {name}: {reason}, or {_USE_FUNCTIONS}"
+    if is_library_file(code.co_filename):
+        return f"{name} belongs to a library, which AutoGraph does not convert. Give it Python values."
+    if pipeline.is_converted(code):
+        return "Code that is not Python asked for its truth. Test it with `if`, or use `tf.where`."
+    return (
+        f"AutoGraph did not convert {name}, because unconverted code called it. Call it directly, decorate it"
+        f" with `tf.function`, or {_USE_FUNCTIONS}"
+    )
+
+
+class _ReturnedList:
+    """A run-time list on its way out of a function."""
+
+    def __init__(self, element: layouts.Layout, parts: Sequence[Tensor]) -> None:
+        self._element, self._parts = element, list(parts)
+
+    def _components(self) -> list[Tensor]:
+        return self._parts
+
+    def _with_components(self, components: Sequence[Any]) -> Any:
+        return runlists.rebuilt(self._element, components)
+
+
+def _exported(value: Any) -> Any:
+    """Return a result in a form that the tracer can take apart."""
+    if isinstance(value, Tensor) or value is None:
+        return value
+    described = layouts.describe(value)
+    return _export(described, False) if choices.has_choice(described) else value
+
+
+def _export(layout: layouts.Layout, is_option: bool) -> Any:
+    if isinstance(layout, layouts.Listed):
+        assert layout.value is not None
+        return _ReturnedList(layout.element, [layout.value.count, *layout.value.columns])
+    if isinstance(layout, layouts.Record):
+        choices.whole(layout.template)
+        if not is_option and not choices.has_choice(layout):
+            return layout.template
+        return packing.rebuilt(layout, [_export(part, is_option) for part in layout.parts])
+    if not isinstance(layout, layouts.Either):
+        value = layouts.value_of(layout)
+        return convert(value) if is_option and value is not None else value
+    assert layout.which is not None
+    options = [_export(option, True) if option is not None else None for option in _present(layout)]
+    value = choices.Choice(layout.which, options, layout.from_loop)
+    value = choices.bound(value, AttributeError, "A returned object lacks an attribute on this path.")
+    if all(option is None or isinstance(option, Tensor) for option in options):
+        value = choices.as_tensors(value)
+    return choices.Returned(value._which, value._options) if type(value) is choices.Choice else value
+
+
+def _present(layout: layouts.Either) -> list[Any]:
+    return [None if getattr(option, "value", None) is UNBOUND else option for option in layout.options]

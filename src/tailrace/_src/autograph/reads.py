@@ -6,7 +6,13 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from tailrace._src.core.source import Source
+import numpy as np
+
+from tailrace._src.autograph.state import active
+from tailrace._src.core.source import Source, user_line
+from tailrace._src.core.tensor import EagerTensor
+
+BAKED = (int, float, complex, str, bytes, np.generic, EagerTensor)
 
 
 class Read(NamedTuple):
@@ -20,7 +26,17 @@ class Read(NamedTuple):
     source: Source | None
 
 
+def note_read(kind: str, owner: Any, key: str, value: Any, name: str) -> None:
+    """Hear that converted code read one of the `BAKED` values."""
+    tracing, place = active.tracing, (id(owner), key)
+    is_outside = tracing.recording and id(owner) not in tracing.born and place not in tracing.adopted
+    if is_outside and place not in tracing.reads:
+        tracing.reads[place] = Read(kind, owner, key, value, name, user_line())
+
+
 @contextlib.contextmanager
 def watch_reads() -> Iterator[list[Read]]:
-    """Yield a list that holds, once the block ends, what converted code read in it."""
-    yield []
+    """Yield a list that holds, once the block ends, what converted code read in the current trace."""
+    found: list[Read] = []
+    yield found
+    found += active.tracing.reads.values()

@@ -52,7 +52,8 @@ class Accesses(s.Pass):
         return self._in_scope(node, self.locals | s.local_names(node))
 
     def GeneratorExp(self, node: Any) -> Any:
-        return self._in_scope(node, self.locals | s.assigned(clause.target for clause in node.generators))
+        self._in_scope(node, self.locals | s.assigned(clause.target for clause in node.generators))
+        return s.at(s.call("new", node), node)
 
     ListComp = SetComp = DictComp = GeneratorExp
 
@@ -87,8 +88,23 @@ class Accesses(s.Pass):
 
     def Subscript(self, node: ast.Subscript) -> ast.AST:
         self.descend(node)
-        node.value = s.at(s.call("items" if isinstance(node.ctx, ast.Load) else "slots", node.value), node.value)
+        node.value = s.at(s.call("items", node.value), node.value)
         return node
+
+    def If(self, node: ast.If) -> ast.AST:
+        # What the test asks about, to tell set-up on first use from other writes.
+        parts = list(s.walk([node.test]))
+        found = [getattr(x, field, None) for x in parts for field in ("attr", "id", "value")]
+        asks = {"in" if x in ("in_", "not_in") else x for x in found if isinstance(x, str)}
+        if not any(isinstance(x, ast.Compare) for x in parts) and "none_of" not in asks:
+            vars(node)["asks"] = tuple(sorted(asks - {s.RUNTIME}))
+        return self.descend(node)
+
+    def List(self, node: ast.expr) -> ast.AST:
+        self.descend(node)
+        return node if isinstance(getattr(node, "ctx", None), ast.Store) else s.at(s.call("new", node), node)
+
+    Dict = Set = List
 
     def BinOp(self, node: ast.BinOp) -> ast.AST:
         self.descend(node)
@@ -102,10 +118,12 @@ class Accesses(s.Pass):
 
     def AugAssign(self, node: ast.AugAssign) -> ast.AST:
         self.descend(node)
-        if not isinstance(node.target, ast.Name):
+        if not isinstance(target := node.target, ast.Name):
+            assert isinstance(target, (ast.Attribute, ast.Subscript))
+            target.value = s.at(s.call("updating", target.value), target.value)
             return node
-        old = self.Name(s.at(s.load(node.target.id), node))
-        return s.assign(node.target.id, s.call("update", _OPERATORS[type(node.op)], old, node.value))
+        old = self.Name(s.at(s.load(target.id), node))
+        return s.assign(target.id, s.call("update", _OPERATORS[type(node.op)], old, node.value))
 
     def AnnAssign(self, node: ast.AnnAssign) -> list[ast.stmt]:
         # A function never evaluates these annotations, and `nonlocal` forbids them.

@@ -62,13 +62,13 @@ class _Lowering:
         early = body[:-1] if isinstance(body[-1], ast.Return) else body
         if ast.Return not in s.jumps(early) or _must_keep_jumps(body):
             return self.block(body, _Flags())[0]
-        self.result, returned = self.names.new("return_value"), self.names.new("returned")
+        self.result, returned = self.names.new("return_value"), self.names.new("returned__")
         ending = [] if _never_ends(body) else [s.at(ast.Return(None), body[-1])]
         start = [s.assign(self.result, s.runtime("NOTHING")), _set(returned, False)]
         return [
             *(s.at(statement, body[0]) for statement in start),
             *self.block(body + ending, _Flags(returned))[0],
-            s.at(ast.Return(s.load(self.result)), body[-1]),
+            s.at(ast.Return(s.call("result", s.load(self.result))), body[-1]),
         ]
 
     def block(self, body: list[ast.stmt], flags: _Flags) -> tuple[list[ast.stmt], set[str]]:

@@ -6,6 +6,8 @@ import __future__
 
 import ast
 import builtins
+import inspect
+import sys
 from collections.abc import Mapping
 from types import CodeType, ModuleType
 from typing import Any
@@ -23,6 +25,9 @@ from tailrace._src.autograph.rewrite.jumps import Jumps
 from tailrace._src.autograph.rewrite.matches import Matches
 from tailrace._src.autograph.rewrite.statements import Statements
 from tailrace._src.autograph.sources import Definition
+
+# The last constant of converted code.
+_MARK = sys.intern("converted by AutoGraph")
 
 
 def rewritten(
@@ -49,7 +54,7 @@ def rewritten(
     run(Expressions(names))
     if accesses:
         run(Accesses(names, code.co_freevars, {name for name in used if _is_library(name, namespace)}))
-    run(Statements(names))
+    run(Statements(names, accesses))
     return function, names
 
 
@@ -59,12 +64,22 @@ def _is_library(name: str, namespace: Mapping[str, Any]) -> bool:
     return isinstance(value := namespace[name], ModuleType) and is_library_module(value)
 
 
+def wrapped(function: ast.FunctionDef, code: CodeType) -> ast.FunctionDef:
+    """Put a converted function inside one that has its free variables."""
+    return s.at(s.define("wrapper", [s.RUNTIME, *code.co_freevars], [function]), function)
+
+
+def is_converted(code: CodeType) -> bool:
+    """Whether this is converted code, as that of a function defined in a converted one is."""
+    return bool(code.co_consts) and code.co_consts[-1] is _MARK
+
+
 def compiled(definition: Definition, code: CodeType, namespace: Mapping[str, Any]) -> CodeType:
     """Return the converted code of a function. Its free variables are the old ones and the runtime."""
     function, names = rewritten(definition, code, namespace)
     # Under its own name, the function would be a variable of the wrapper instead of a global.
     function.name = names.helper("converted")
-    wrapper = s.at(s.define("wrapper", [s.RUNTIME, *code.co_freevars], [function]), function)
+    wrapper = wrapped(function, code)
     flags = code.co_flags & __future__.annotations.compiler_flag
     result = compile(ast.Module([wrapper], []), code.co_filename, "exec", flags, dont_inherit=True)
     for _ in ("wrapper", "function"):
@@ -74,7 +89,10 @@ def compiled(definition: Definition, code: CodeType, namespace: Mapping[str, Any
 
 def _renamed(code: CodeType, name: str, qualname: str, helpers: set[str]) -> CodeType:
     """Name each block after the function that it came from, which is what a traceback should show."""
+    if not code.co_flags & inspect.CO_OPTIMIZED:
+        # The methods of a class are converted when they are called.
+        return code
     if code.co_name not in helpers:
         name, qualname = code.co_name, f"{qualname}.<locals>.{code.co_name}"
     constants = [_renamed(x, name, qualname, helpers) if isinstance(x, CodeType) else x for x in code.co_consts]
-    return code.replace(co_name=name, co_qualname=qualname, co_consts=tuple(constants))
+    return code.replace(co_name=name, co_qualname=qualname, co_consts=(*constants, _MARK))

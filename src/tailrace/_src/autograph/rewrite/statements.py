@@ -35,7 +35,10 @@ def _assigned(parts: Iterable[ast.AST]) -> set[str]:
 
 
 class Statements(s.Pass):
-    scope = _Scope(set(), set(), set())
+    def __init__(self, names: s.Names, is_to_run: bool) -> None:
+        super().__init__(names)
+        self.is_to_run = is_to_run
+        self.scope = _Scope(set(), set(), set())
 
     def FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         if hasattr(node, "assigns"):
@@ -45,11 +48,17 @@ class Statements(s.Pass):
         self.scope = scope = _Scope(s.declared(node.body, ast.Global), s.declared(node.body, ast.Nonlocal), set())
         # A variable gets a marker until it is bound: reading an empty cell would raise the wrong error.
         moved = any(isinstance(x, (ast.If, *s.LOOPS, *s.TRIES)) for x in s.walk_scope(node.body))
+        inner = [x for x in s.walk(node.body) if isinstance(x, ast.Nonlocal)]
+        lent = sorted(own & {name for x in inner for name in x.names})
         body = self.block(node.body)
         unbound = sorted(((own if moved else set()) | scope.shared) - {x.arg for x in s.parameters(node.args)})
         start = self._declarations(scope.globals | scope.nonlocals)
         if unbound:
             start.append(ast.Assign([ast.Name(name, s.STORE) for name in unbound], s.runtime("UNBOUND")))
+        if lent and self.is_to_run:
+            start.append(ast.Expr(s.call("owning", s.thunk(ast.Tuple(list(map(s.load, lent)), s.LOAD)))))
+        if node.args.kwarg and self.is_to_run:
+            start.append(ast.Expr(s.call("new", s.load(node.args.kwarg.arg))))
         has_docstring = ast.get_docstring(node, clean=False) is not None
         node.body = body[:has_docstring] + [s.at(x, node) for x in start] + body[has_docstring:]
         self.scope = outer
@@ -98,10 +107,11 @@ class Statements(s.Pass):
             node.test = s.at(s.call("python_test", node.test), node.test)
             return self.descend(node)  # type: ignore[no-any-return]
         state = tuple(sorted(self._own(node.body + node.orelse) & node.live))
+        asks = getattr(node, "asks", ())
         branches = [self._define("if_body", node.body, node)]
         if node.orelse:
             branches.append(self._define("else_body", node.orelse, node))
-        return s.at(ast.Expr(s.call("if_", node.test, *branches, state=state)), node.test)
+        return s.at(ast.Expr(s.call("if_", node.test, *branches, state=state, asks=asks)), node.test)
 
     def While(self, node: Any) -> ast.AST:
         if not _can_move(node):
@@ -143,6 +153,8 @@ class Statements(s.Pass):
             guard = ast.withitem(s.call("catching", s.thunk(ast.Tuple(kinds, s.LOAD))))
             node.body = [s.at(ast.With([guard], node.body), node)]
         for handler in node.handlers if isinstance(node, ast.Try) else ():
+            if handler.type and "OperatorNotAllowedInGraphError" in ast.dump(handler.type):
+                continue
             handler.body.insert(0, s.at(ast.Expr(s.call("handling")), handler))
         if not movable:
             return node  # type: ignore[no-any-return]

@@ -1,0 +1,322 @@
+"""Python's built-in functions and the methods of its lists, for values that only the graph knows."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+from tailrace._src.autograph import access, branches, calls, choices, iteration, loops, operators, runlists
+from tailrace._src.autograph.journal import SEQUENCE, attributes_of, will_write
+from tailrace._src.autograph.numbers import BOOL, FLOAT, INT, Number, exact, insist, number, width_of
+from tailrace._src.autograph.state import UNBOUND, new
+from tailrace._src.core.dtypes import DType
+from tailrace._src.core.tensor import Tensor
+from tailrace._src.primitives import elementwise as ew
+from tailrace._src.primitives import indexing as ix
+from tailrace._src.primitives.convert import convert
+from tailrace._src.values.variable import Variable
+
+_ABSENT: Any = object()
+
+
+def fold(items: Any, step: Callable[[Any, Any], Any], total: Any) -> Any:
+    """Apply `total = step(total, item)` for each item."""
+
+    def body(item: Any) -> None:
+        nonlocal total
+        total = step(runlists.seen(total), item)
+
+    loops.for_(iteration.unrolled(items), body, state=("total",))
+    return runlists.seen(total)
+
+
+def extend(target: Any, items: Any) -> None:
+    """Do `target.extend(items)`."""
+    target, items = getattr(target, "host", target), runlists.seen(items)
+    if getattr(items, "host", items) is target:
+        items = items.copy()
+    if not runlists.store_of(target) and iteration.steps_of(items := iteration.unrolled(items)) is None:
+        will_write(SEQUENCE, target)
+        target.extend(calls.iterator_of(items))
+    else:
+        loops.for_(iteration.unrolled(items), lambda item: calls.converted(target.append)(item))
+
+
+def list_(items: Any = ()) -> Any:
+    """Return `list(items)`."""
+    if type(items) is runlists.RunList:
+        return items.copy()
+    if type(items) is choices.Choice:
+        return choices.each(items, lambda option: list_(runlists.seen(option)))
+    if (steps := iteration.steps_of(items)) and type(steps.count) is int and steps.count <= 1024:
+        return new(list(steps))
+    extend(made := new([]), items)
+    return runlists.seen(made)
+
+
+def tuple_(items: Any = ()) -> Any:
+    """Return `tuple(items)`. One whose length only the graph knows is a list."""
+    made = list_(items)
+    return tuple(made) if type(made) is list else made
+
+
+def repeated(items: list[Any], times: Number) -> Any:
+    """Return `items * times`."""
+    made: list[Any] = new([])
+    loops.for_(iteration.range_(times), lambda _: extend(made, items))
+    return runlists.seen(made)
+
+
+def count(items: Any, value: Any) -> Any:
+    """Return `items.count(value)`."""
+    return fold(items, lambda total, x: total + branches.truth(operators.operate("eq", x, value)), 0)
+
+
+def index(items: Any, value: Any) -> Any:
+    """Return `items.index(value)`."""
+
+    def step(found: Any, pair: tuple[Any, Any]) -> Any:
+        is_first = branches.and_(found < 0, lambda: operators.matches(pair[1], value))
+        return branches.if_else(is_first, lambda: pair[0], lambda: found)
+
+    found = fold(iteration.enumerate_(items), step, -1)
+    insist(branches.condition(found >= 0), ValueError, "the value is not in the list")
+    return found
+
+
+def any_(items: Any, test: Callable[[Any], Any]) -> Any:
+    """Return whether some item passes a test. No item after that one is tested."""
+    found = False
+
+    def body(item: Any) -> None:
+        nonlocal found
+        found = branches.truth(test(item))
+
+    loops.for_(iteration.unrolled(items), body, results=("found",), exits=("found",))
+    return found
+
+
+def _all(items: Any) -> Any:
+    return branches.not_(any_(items, branches.not_))
+
+
+def _sum(items: Any, /, start: Any = 0) -> Any:
+    if type(items) in (list, tuple) and all(type(x) in (int, float) for x in (*items, start)):
+        return sum(items, start)
+    return fold(items, lambda total, item: operators.operate("add", total, item), start)
+
+
+def _extreme(name: str, test: str) -> Callable[..., Any]:
+    def extreme(*values: Any, key: Any = None, default: Any = _ABSENT) -> Any:
+        def better(best: Any, item: Any) -> Any:
+            entry = item, (item if key is None else calls.converted(key)(item))
+            if best is None:
+                return entry
+            if key is None:
+                chosen = _choose(operators.operate(test, item, best[0]), item, best[0])
+                return chosen, chosen
+            return branches.if_else(operators.operate(test, entry[1], best[1]), lambda: entry, lambda: best)
+
+        def from_first(steps: iteration.Steps) -> Any:
+            rest = iteration.Steps(steps.count - 1, lambda i: steps.item(i + 1))
+            return fold(rest, better, better(None, steps.item(0)))[0]
+
+        items, empty = iteration.unrolled(values[0]) if len(values) == 1 else values, f"{name}() arg is empty"
+        if (steps := iteration.steps_of(items)) is None:
+            best = fold(items, better, None)
+            insist(best is not None or default is not _ABSENT, ValueError, empty)
+            return default if best is None else best[0]
+        if default is not _ABSENT:
+            return branches.if_else(steps.count > 0, lambda: from_first(steps), lambda: default)
+        insist(steps.count > 0, ValueError, empty)
+        return from_first(steps)
+
+    return extreme
+
+
+def _choose(test: Any, a: Any, b: Any) -> Any:
+    """Return `a if test else b`, without a branch if both are scalars of one dtype."""
+    test = branches.decided(test)
+    scalars = [x for x in (a, b) if isinstance(x, Tensor) and x._type.shape == ()]
+    if type(test) is not bool and scalars and all(width_of(x) or any(x is y for y in scalars) for x in (a, b)):
+        return ew.select(test, convert(a, None, scalars[0].dtype), convert(b, None, scalars[0].dtype))
+    return branches.if_else(test, lambda: a, lambda: b)
+
+
+def _sorted(items: Any, /, *, key: Any = None, reverse: bool = False) -> Any:
+    items = list(list_(items))
+    keys = items if key is None else list(map(calls.converted(key), items))
+    if not any(map(operators.is_staged, [y for x in keys for y in (x if type(x) is tuple else [x])])):
+        return new([items[i] for i in sorted(range(len(items)), key=keys.__getitem__, reverse=reverse)])
+    # Exchanging only neighbours keeps equal items in their order.
+    rows = list(zip(keys, items))
+    for turn in range(len(rows)):
+        for i in range(turn % 2, len(rows) - 1, 2):
+            a, b = rows[i : i + 2]
+            is_wrong = operators.operate("lt", *((a[0], b[0]) if reverse else (b[0], a[0])))
+            rows[i : i + 2] = branches.if_else(is_wrong, lambda a=a, b=b: (b, a), lambda a=a, b=b: (a, b))  # type: ignore[misc]
+    return new([item for _, item in rows])
+
+
+def _len(value: Any) -> Any:
+    if type(value) is choices.Choice:
+        return choices.each(choices.narrowed(value), lambda option: _len(runlists.seen(option)))
+    if type(value) is runlists.RunList:
+        return runlists.length(value)
+    if isinstance(value, Tensor) and value._type.shape != ():
+        return number(iteration.length_of(value))
+    if type(value) is iteration.Steps:
+        return number(value.count)
+    method = calls.user_method(value, "__len__")
+    return method() if method else len(choices.whole(value))
+
+
+def _scalar(value: Any) -> Tensor:
+    if type(value) is Number:
+        return value.tensor
+    tensor = convert(value)
+    if any(n not in (1, None) for n in tensor._type.shape or ()):
+        raise TypeError(f"A tensor of shape {tensor.shape} cannot be converted to a Python scalar.")
+    # A Python number has no gradient.
+    return ew.stop_gradient(ix.reshape(tensor, []))
+
+
+def _cast(python: Callable[..., Any], width: DType) -> Callable[..., Any]:
+    def cast(*values: Any, **options: Any) -> Any:
+        if len(values) != 1 or not operators.is_staged(value := values[0]):
+            return python(*values, **options)
+        if type(value) is choices.Choice:
+            return choices.each(value, cast)
+        scalar = _scalar(value)
+        is_large = getattr(value, "large", False) or scalar.dtype.size > 4 or scalar.dtype.is_floating
+        return Number(ew.cast(scalar, width), is_large)
+
+    return cast
+
+
+def _math(python: Callable[..., Any], function: Callable[..., Tensor], domain: Any = None) -> Callable[..., Any]:
+    def apply(*values: Any) -> Any:
+        if not any(map(operators.is_staged, values)):
+            return python(*values)
+        given = [ew.cast(_scalar(x), FLOAT) if operators.is_staged(x) else exact(x, FLOAT) for x in values]
+        if domain:
+            insist(~domain(given[0]), ValueError, "math domain error")
+        return Number(function(*given), True)
+
+    return apply
+
+
+def _isinstance(value: Any, kinds: Any) -> Any:
+    if type(value) is choices.Choice:
+        return number(choices.holds(value, lambda option: _isinstance(runlists.seen(option), kinds)))
+    if type(value) is Number:
+        return issubclass({BOOL: bool, INT: int, FLOAT: float}[value.width], kinds)
+    return isinstance(value.host if type(value) is runlists.RunList else value, kinds)
+
+
+def _getattr(owner: Any, name: Any, default: Any = _ABSENT) -> Any:
+    if default is _ABSENT:
+        return choices.each(name, lambda option: access.attribute(owner, option))
+    return branches.if_else(_hasattr(owner, name), lambda: access.attribute(owner, name), lambda: default)
+
+
+def _hasattr(owner: Any, name: str) -> Any:
+    if type(owner) is choices.Choice:
+        return choices.each(owner, lambda option: _hasattr(option, name))
+    if type(value := attributes_of(owner).get(name)) is choices.Choice:
+        return number(choices.holds(value, lambda option: option is not UNBOUND))
+    return hasattr(owner, name)
+
+
+def _next(iterator: Any, *default: Any) -> Any:
+    if not type(iterator).__module__.startswith("tailrace."):
+        iteration.check_iterator(iterator)
+    return runlists.seen(next(iterator, *default))
+
+
+def _filter(test: Any, items: Any) -> Any:
+    keeps, kept = branches.truth if test is None else calls.converted(test), new(list[Any]())
+    if iteration.steps_of(items) is None and hasattr(items, "__next__"):
+        return new(filter(keeps, calls.iterator_of(items)))
+
+    def body(item: Any) -> None:
+        branches.if_(keeps(item), lambda: calls.converted(kept.append)(item))
+
+    loops.for_(iteration.unrolled(items), body)
+    return runlists.seen(kept) if runlists.store_of(kept) else new(iter(kept))
+
+
+def reduce(function: Any, items: Any, initial: Any = _ABSENT) -> Any:
+    """Return `functools.reduce(function, items, initial)`."""
+    if initial is _ABSENT:
+        items, empty = iteration.unrolled(items), "reduce() of empty iterable with no initial value"
+        if steps := iteration.steps_of(items):
+            insist(steps.count > 0, TypeError, empty)
+            initial, items = steps.item(0), iteration.Steps(steps.count - 1, lambda i: steps.item(i + 1))
+        else:
+            items = calls.iterator_of(items)
+            insist((initial := next(items, _ABSENT)) is not _ABSENT, TypeError, empty)
+    return fold(items, calls.converted(function), initial)
+
+
+def _unary(python: Callable[..., Any], method: str) -> Callable[..., Any]:
+    def apply(value: Any, *rest: Any) -> Any:
+        if type(value) is choices.Choice:
+            return choices.each(choices.narrowed(value), lambda option: apply(option, *rest))
+        return (calls.user_method(value, method) or (lambda *rest: python(value, *rest)))(*rest)
+
+    return apply
+
+
+def _divmod(a: Any, b: Any) -> Any:
+    if isinstance(a, (Tensor, Variable)) or isinstance(b, (Tensor, Variable)):
+        return a // b, a % b
+    return divmod(a, b)
+
+
+def overloads() -> dict[int, Callable[..., Any]]:
+    """Return what converted code calls in place of each built-in function, by its id."""
+    table: dict[Any, Callable[..., Any]] = {
+        abs: _unary(abs, "__abs__"),
+        all: _all,
+        any: lambda items: any_(items, branches.truth),
+        bool: lambda value=False: branches.truth(value),
+        delattr: access.delete_attribute,
+        divmod: _divmod,
+        enumerate: iteration.enumerate_,
+        filter: _filter,
+        float: _cast(float, FLOAT),
+        getattr: _getattr,
+        hasattr: _hasattr,
+        int: _cast(int, INT),
+        isinstance: _isinstance,
+        len: _len,
+        list: list_,
+        map: iteration.map_,
+        max: _extreme("max", "gt"),
+        min: _extreme("min", "lt"),
+        next: _next,
+        range: iteration.range_,
+        reversed: iteration.reversed_,
+        setattr: access.set_attribute,
+        sorted: _sorted,
+        sum: _sum,
+        tuple: tuple_,
+        zip: iteration.zip_,
+        functools.reduce: reduce,
+        math.prod: lambda items, start=1: fold(items, lambda a, b: operators.operate("mul", a, b), start),
+        math.sqrt: _math(math.sqrt, ew.sqrt, lambda x: x < 0),
+        math.log: _math(math.log, lambda x, *base: ew.log(x) / ew.log(*base) if base else ew.log(x), lambda x: x <= 0),
+        math.floor: _math(math.floor, lambda x: ew.cast(ew.floor(x), INT)),
+        math.ceil: _math(math.ceil, lambda x: ew.cast(ew.ceil(x), INT)),
+        math.fabs: _math(math.fabs, abs),
+        math.pow: _math(math.pow, ew.power),
+        math.isnan: _math(math.isnan, lambda x: x != x),
+        math.isinf: _math(math.isinf, lambda x: abs(x) == math.inf),
+        math.isfinite: _math(math.isfinite, lambda x: abs(x) < math.inf),
+    }
+    for name in ("exp", "sin", "cos", "tanh"):
+        table[getattr(math, name)] = _math(getattr(math, name), getattr(ew, name))
+    return {id(function): overload for function, overload in table.items()}

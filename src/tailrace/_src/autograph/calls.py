@@ -1,0 +1,200 @@
+"""Calls from converted code: the user's functions are converted in turn, and libraries' are watched."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import functools
+import sys
+from collections.abc import Callable, Iterator
+from types import BuiltinMethodType, FunctionType, GeneratorType, MethodType, MethodWrapperType
+from typing import Any
+
+from tailrace._src.autograph import builtins, choices, functions, iteration, operators, runlists
+from tailrace._src.autograph.journal import ATTRIBUTE, kind_of, may_write, will_write
+from tailrace._src.autograph.libraries import is_library_class, is_user_function
+from tailrace._src.autograph.state import active, is_mutable_class, new, note_made
+from tailrace._src.core.context import context
+from tailrace._src.core.source import LIBRARY
+from tailrace._src.core.tensor import Tensor
+from tailrace._src.values.module import Module
+
+_WRITERS = frozenset(
+    "append appendleft extend extendleft insert pop popleft popitem remove clear reverse rotate sort update"  # noqa: SIM905
+    " setdefault add discard fill __setitem__ __delitem__".split()
+)
+_CONTEXT_MANAGER = contextlib.contextmanager(iter).__code__  # type: ignore[arg-type]
+_overloads = functools.cache(lambda: builtins.overloads())
+
+
+def is_module(value: Any) -> bool:
+    """Whether a value is a `tf.Module`."""
+    return isinstance(value, Module)
+
+
+def user_method(value: Any, name: str) -> Callable[..., Any] | None:
+    """Return a special method of a value, converted, if the user wrote it."""
+    function = getattr(type(value), name, None)
+    return converted(MethodType(function, value)) if is_user_function(function) else None  # type: ignore[arg-type]
+
+
+def iterator_of(items: Any) -> Iterator[Any]:
+    """Return `iter(items)`, for Python to advance now."""
+    method = user_method(items, "__iter__")
+    iterator: Iterator[Any] = method() if method else iter(choices.whole(items))
+    if iterator is items:
+        iteration.check_iterator(iterator)
+    return new(iterator)
+
+
+def converted(function: Any) -> Any:
+    """Return what converted code calls in place of `function`."""
+    if context.builder is None or not active.tracing.enabled:
+        return function
+    kind = type(function)
+    if kind is FunctionType:
+        return _function(function)
+    if kind is MethodType:
+        if is_user_function(function.__func__) and (inner := functions.convert(function.__func__)):
+            return MethodType(_generating(inner), function.__self__)
+    elif kind is choices.Choice:
+        return lambda *args, **kwargs: choices.each(function, lambda f: converted(f)(*args, **kwargs))
+    elif kind is functools.partial:
+        return functools.partial(converted(function.func), *function.args, **function.keywords)
+    elif overload := _overloads().get(id(function)):
+        return overload
+    elif kind in (BuiltinMethodType, MethodWrapperType):
+        if kind_of(function.__self__):
+            return functools.partial(_call_container, function)
+    elif isinstance(function, type):
+        return user_method(function, "__call__") or _constructor(function)
+    elif method := user_method(function, "__call__"):
+        return method
+    return functools.partial(_call_library, function)
+
+
+def _function(function: FunctionType) -> Any:
+    code = function.__code__
+    if code.co_filename.startswith(LIBRARY):
+        return functools.partial(_call_operation, function)
+    if code is _CONTEXT_MANAGER:
+        return contextlib.contextmanager(converted(function.__wrapped__))  # type: ignore[attr-defined]
+    if is_user_function(function) and (inner := functions.convert(function)):
+        return _generating(inner)
+    return functools.partial(_call_library, function)
+
+
+def _generating(function: FunctionType) -> Any:
+    if not function.__code__.co_flags & functions.GENERATOR:
+        return function
+    return lambda *args, **kwargs: new(function(*args, **kwargs))
+
+
+def _constructor(kind: Any) -> Any:
+    # `super()` and `type()` look at their caller's frame, or need nothing from us.
+    if kind is super or kind is type or issubclass(kind, BaseException):
+        return kind
+    if is_library_class(kind) and not is_mutable_class(kind) and not issubclass(kind, Module):
+        return functools.partial(_call_library, kind)
+
+    def construct(*args: Any, **kwargs: Any) -> Any:
+        is_plain = type(kind).__call__ is type.__call__ and kind.__new__ is object.__new__
+        if not is_plain or not isinstance(kind.__init__, FunctionType):
+            return new(_call_library(kind, *args, **kwargs))
+        instance = new(object.__new__(kind))
+        converted(instance.__init__)(*args, **kwargs)
+        return instance
+
+    return construct
+
+
+def _result(box: list[Any]) -> Any:
+    if not isinstance(box[0], Tensor) and active.tracing.recording:
+        note_made(box)
+    return runlists.seen(box[0])
+
+
+def _is_tensor_choice(value: Any) -> bool:
+    return sum(option is not None for option in value._options) == 1 and any(
+        isinstance(option, Tensor) for option in value._options
+    )
+
+
+def _call_operation(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call one of this library's functions, once for each option of an argument that has several."""
+    for key, value in (*enumerate(args), *kwargs.items()):
+        if type(value) is choices.Choice and "nest" not in function.__module__:
+
+            def call(option: Any, key: Any = key) -> Any:
+                if isinstance(key, str):
+                    return _call_operation(function, *args, **{**kwargs, key: option})
+                return _call_operation(function, *args[:key], option, *args[key + 1 :], **kwargs)
+
+            value = choices.narrowed(value)
+            if type(value) is choices.Choice and _is_tensor_choice(value) and function.__name__ != "print_":
+                value = choices.without_none(value)
+            return choices.each(value, call)
+    if function.__name__ == "map_structure" and args:
+        args = (converted(args[0]), *args[1:])
+    elif args and type(args[0]) is runlists.RunList and function.__name__ == "add_n":
+        return builtins.reduce(functools.partial(operators.operate, "add"), args[0])
+    return _result([function(*map(runlists.seen, args), **kwargs)])
+
+
+def _call_library(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call what is not converted. It may write to its arguments, or advance them."""
+    owner = getattr(function, "__self__", None)
+    if active.tracing.blocks and function is not print:
+        for value in (owner, *args, *kwargs.values()):
+            kind = type(value)
+            if kind is GeneratorType or (kind.__module__ in ("builtins", "itertools") and hasattr(kind, "__next__")):
+                iteration.check_iterator(value)
+            elif isinstance(value, (list, dict, set, collections.deque)):
+                may_write(kind_of(value), value)
+            elif _writes_attributes(function) and is_mutable_class(kind):
+                may_write(ATTRIBUTE, value)
+    for value in args if active.tracing.partial and function is not print else ():
+        choices.whole(value)
+    return _result([function(*map(runlists.seen, args), **kwargs)])
+
+
+def _writes_attributes(function: Any) -> bool:
+    """Whether this is the user's own code, left unconverted, or a way round `setattr`."""
+    inner = getattr(function, "__func__", function)
+    return is_user_function(inner) or getattr(function, "__name__", "") == "__setattr__"
+
+
+def _call_container(method: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a method of a list, dict, set or array."""
+    owner, name = runlists.seen(method.__self__), method.__name__
+    if type(owner) is list:
+        if name in ("pop", "insert") and args and operators.is_staged(args[0]):
+            owner = runlists.staged(owner)
+        elif name == "extend":
+            return builtins.extend(owner, *args)
+        elif name in ("count", "index") and any(map(operators.is_staged, (*owner, *args))):
+            return getattr(builtins, name)(owner, *args)
+        elif name == "sort":
+            will_write(kind_of(owner), owner)
+            owner[:] = converted(sorted)(owner, **kwargs)
+            return None
+    if type(owner) is runlists.RunList:
+        return getattr(owner, name)(*args, **kwargs)
+    if isinstance(owner, dict):
+        if name == "get":
+            return operators.lookup(owner, *args)
+        if name == "__setitem__" and type(owner) is dict:
+            return operators.setitem(owner, *args)
+        if name != "update":
+            choices.whole(owner)
+    if name in _WRITERS:
+        will_write(kind_of(owner), owner)
+    return _result([method(*args, **kwargs)])
+
+
+def caller_code() -> Any:
+    """Return the code of the innermost frame outside this library."""
+    frame: Any = sys._getframe(1)
+    while frame is not None and frame.f_code.co_filename.startswith(LIBRARY):
+        frame = frame.f_back
+    return frame and frame.f_code

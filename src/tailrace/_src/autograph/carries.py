@@ -1,0 +1,263 @@
+"""Traces the body of a graph loop until the layouts of its variables cover every iteration."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from types import CellType
+from typing import Any
+
+from tailrace._src.autograph import branches, failures, layouts, packing, runlists
+from tailrace._src.autograph.journal import Block, Place, variables
+from tailrace._src.autograph.numbers import Number, is_large, width_of
+from tailrace._src.autograph.state import NOTHING, active, refusal
+from tailrace._src.core import errors
+from tailrace._src.core.dispatch import static_value
+from tailrace._src.core.tensor import SymbolicTensor, Tensor
+from tailrace._src.core.types import ListType, TensorType, Type
+from tailrace._src.primitives import control
+from tailrace._src.primitives import elementwise as ew
+from tailrace._src.primitives.convert import convert
+
+_MOST_TRACES = 12
+
+
+class Scope:
+    """The variables of a loop."""
+
+    def __init__(
+        self,
+        cells: Mapping[str, CellType],
+        state: Sequence[str],
+        results: Sequence[str],
+        exits: Sequence[str],
+        body: Callable[..., Any],
+    ) -> None:
+        self.cells, self.state, self.body = cells, state, body
+        self.names = tuple(dict.fromkeys((*state, *results, *exits)))
+        self.exits = variables(cells, exits)
+
+    def going(self) -> Any:
+        """Return whether no `break` or `return` has ended the loop."""
+        return branches.none_of(*(flag.get() for flag in self.exits))
+
+    def clear_exits(self) -> None:
+        """Note that an iteration has begun, so that nothing has ended the loop."""
+        for flag in self.exits:
+            flag.put(False)
+
+
+class _Slot:
+    """A place that the loop writes."""
+
+    def __init__(self, place: Place, start: layouts.Layout, is_read: bool, is_own: bool) -> None:
+        self.place, self.start, self.is_read, self.is_own = place, start, is_read, is_own
+        # What the body is traced with, what it was given, and what it leaves.
+        self.layout = _guess(start) if is_own else start
+        self.given: Any = None
+        self.parameters: list[SymbolicTensor] = []
+        self.end: layouts.Layout = layouts.EMPTY
+        # The body left the very object that it was given.
+        self.is_untouched = False
+
+
+def _guess(start: layouts.Layout) -> layouts.Layout:
+    """Return the likely layout of a variable that the body assigns, so that one trace is enough."""
+    if isinstance(start, layouts.Fixed) and (width := width_of(start.value)):
+        return layouts.Weak(width, is_large(start.value))
+    if isinstance(start, layouts.Record):
+        parts = list(map(_guess_part, start.parts))
+        return layouts.Record(start.template, start.names, parts, start.origins)
+    return layouts.Listed(start.element, start.origins) if isinstance(start, layouts.Listed) else start
+
+
+def _guess_part(start: layouts.Layout) -> layouts.Layout:
+    # A number inside a structure is as likely to be a setting.
+    return start if isinstance(start, layouts.Fixed) else _guess(start)
+
+
+def _is_blank(type_: Type) -> bool:
+    return isinstance(type_, ListType) and type_.blank
+
+
+class GraphLoop:
+    """One loop. `iterate` maps its counters to whether it goes on and the next counters, as in `start`."""
+
+    def __init__(self, scope: Scope, start: list[Tensor], iterate: Callable[..., list[Any]]) -> None:
+        self.scope, self.start, self.iterate = scope, start, iterate
+        self.tracing = active.tracing
+        self.slots: list[_Slot] = []
+        self.is_entered = static_value(start[0])
+
+    def run(self) -> None:
+        """Add the loop to the graph, and give its variables their last values."""
+        if self.is_entered is not None and not self.is_entered:
+            return
+        tracing, scope = self.tracing, self.scope
+        self.outside = Block("loop", {})
+        exits = {flag.name for flag in scope.exits}
+        for place in variables(scope.cells, scope.names):
+            is_read = place.name in scope.state and place.name not in exits and place.get() is not NOTHING
+            self.slots.append(_Slot(place, layouts.describe(place.get(), self.outside), is_read, True))
+        unrolling, tracing.unrolling = tracing.unrolling, 0
+        try:
+            self._settle()
+        finally:
+            tracing.unrolling = unrolling
+
+    def _settle(self) -> None:
+        tracing, spoiled = self.tracing, dict(self.tracing.spoiled)
+        for turn in range(_MOST_TRACES):
+            tracing.spoiled = dict(spoiled)
+            try:
+                written = self._trace()
+            except (errors.OperatorNotAllowedInGraphError, errors.NotStaticError) as error:
+                if turn or hasattr(error, "_is_final") or not self._unguess():
+                    raise
+                continue
+            wider = [self._wider(slot) for slot in self.slots]
+            if not written and self._finish(wider):
+                return
+            unsettled = [x.place for x, layout in zip(self.slots, wider) if not layouts.is_same(x.layout, layout)]
+            self._widen(wider)
+            for place, end in written:
+                slot = _Slot(place, branches.describe_place(place, self.outside), True, False)
+                slot.layout = _from_loop(layouts.join(slot.start, end))
+                self.slots.append(slot)
+        names = ", ".join(map(str, unsettled or [place for place, _ in written]))
+        raise refusal(
+            f"Each iteration of this tensor loop gives {names} a value of a new kind, such as a longer tuple,"
+            " another string or a tensor of higher rank, so no graph covers them all. Collect values in a"
+            " list, keep text in a string tensor, or use a Python loop."
+        )
+
+    def _unguess(self) -> bool:
+        """The body needs a number while it is traced, so see whether it leaves its numbers alone."""
+        guessed = [x for x in self.slots if x.is_read and isinstance(x.start, layouts.Fixed)]
+        guessed = [x for x in guessed if isinstance(x.layout, layouts.Weak)]
+        for slot in guessed:
+            slot.layout = slot.start
+        return bool(guessed)
+
+    def _trace(self) -> list[tuple[Place, layouts.Layout]]:
+        """Trace the body once. Return the places that it wrote and that have no slot yet, with their values."""
+        self.block = block = Block("loop", self.scope.cells)
+        self.numbers: dict[int, Number] = {}
+        with block:
+            try:
+                self.counters = [block.parameter(x._type) for x in self.start]
+                for slot in self.slots:
+                    self._give(slot)
+                self.scope.clear_exits()
+                is_dead, following = failures.attempt(lambda: self.iterate(*self.counters[1:]))
+                self.following = [convert(False), *self.counters[1:]] if is_dead else following
+                written = block.writes([slot.place for slot in self.slots], layouts.is_symbolic)
+                for slot in self.slots:
+                    slot.end = layouts.EMPTY if is_dead else branches.describe_place(slot.place, block)
+                    slot.is_untouched = slot.is_own and slot.is_read and _host(slot.place.get()) is slot.given
+                return [] if is_dead else [(x, branches.describe_place(x, block)) for x in written]
+            finally:
+                block.undo()
+
+    def _give(self, slot: _Slot) -> None:
+        if slot.is_read:
+            slot.parameters = [self.block.parameter(layouts.type_of(x)) for x in layouts.leaves(slot.layout)]
+            builder = packing.Builder(slot.parameters)
+            slot.given = builder.build(slot.layout)
+            self.numbers |= builder.numbers
+            branches.store(slot.place, slot.given, slot.is_own)
+
+    def _wider(self, slot: _Slot) -> layouts.Layout:
+        if not slot.is_read:
+            is_replaced = self.is_entered and not layouts.is_empty(slot.end)
+            return _from_loop(layouts.join(layouts.EMPTY if is_replaced else slot.start, slot.end))
+        start = slot.start
+        if slot.is_untouched and isinstance(start, (layouts.Record, layouts.Listed)):
+            # It is changed in place, as by `+=`, so it must be the object itself and not a copy.
+            if start.is_outer and id(start.origins[0]) in self.tracing.spoiled:
+                return layouts.Fixed(start.origins[0])
+            return slot.layout
+        return _from_loop(layouts.join(slot.layout, slot.end))
+
+    def _widen(self, wider: list[layouts.Layout]) -> None:
+        for slot, layout in zip(self.slots, wider):
+            if slot.is_read:
+                slot.layout = layout
+
+    def _finish(self, wider: list[layouts.Layout]) -> bool:
+        """Add the loop, if the last trace covers every iteration."""
+        read = [(slot, layout) for slot, layout in zip(self.slots, wider) if slot.is_read]
+        if not all(layouts.is_alike(slot.layout, layout) for slot, layout in read):
+            return False
+        with self.block:
+            ends = [packing.pack(layout, slot.end) for slot, layout in zip(self.slots, wider)]
+        has_blank = any(_is_blank(x._type) for slot, _ in read for x in slot.parameters)
+        for slot, layout in read:
+            for x, old, new in zip(slot.parameters, layouts.leaves(slot.layout), layouts.leaves(layout)):
+                if not self._covers(x, old, new, has_blank):
+                    return False
+        self._bind(wider, ends)
+        return True
+
+    def _covers(self, x: Tensor, old: Any, new: Any, has_blank: bool) -> bool:
+        before, after = layouts.type_of(old), layouts.type_of(new)
+        if isinstance(old, layouts.Weak) and isinstance(new, layouts.Dense):
+            given = self.numbers[id(x)]
+            return after.shape == () and not given.is_used_exactly and given.casts.keys() <= {after.dtype}
+        # Replaying the body tells a TensorArray its element type, and so what is read from it.
+        return before == after or _is_blank(before) or (has_blank and after.shape is None)
+
+    def _parameter(self, x: SymbolicTensor, type_: Type) -> SymbolicTensor:
+        """Return a parameter. For a number that has become a tensor, its cast takes its place."""
+        if x.dtype is type_.dtype:
+            return x
+        cast = self.numbers[id(x)].casts.get(type_.dtype)
+        if not isinstance(cast, SymbolicTensor):
+            return SymbolicTensor(type_, self.block)
+        self.block.nodes[:] = [node for node in self.block.nodes if node is not cast._node]
+        cast._node, cast._facts = None, {}
+        return cast
+
+    def _bind(self, wider: list[layouts.Layout], ends: list[list[Tensor | None]]) -> None:
+        block, initial = self.block, list(self.start)
+        parameters, results = list(self.counters), list(self.following)
+        for slot, layout, end in zip(self.slots, wider, ends):
+            is_replaced = not slot.is_read and self.is_entered and not layouts.is_empty(slot.end)
+            initial += packing.pack_full(layout, layouts.EMPTY if is_replaced else slot.start)
+            types = [layouts.type_of(leaf) for leaf in layouts.leaves(layout)]
+            if slot.is_read:
+                own = list(map(self._parameter, slot.parameters, types))
+            else:
+                own = [SymbolicTensor(type_, block) for type_ in types]
+            parameters += own
+            results += [x if y is None else y for x, y in zip(own, end)]
+        block.parameters = parameters
+        constants = {i: value for i, y in enumerate(results) if (value := _constant(y)) is not None}
+        final = control.bind_while(initial, block.finish(results))
+        # What every iteration sets to one value needs no carry.
+        for i, value in constants.items():
+            last = convert(value, final[i].dtype)
+            if initial[i]._type == last._type:
+                final[i] = last if self.is_entered else ew.select(initial[0], last, initial[i])
+        builder = packing.Builder(final[len(self.start) :])
+        for slot, layout in zip(self.slots, wider):
+            value = builder.build(layout)
+            if not slot.is_untouched:
+                branches.store(slot.place, value, slot.is_own)
+
+
+def _host(value: Any) -> Any:
+    return value.host if type(value) is runlists.RunList else value
+
+
+def _constant(x: Tensor) -> Any:
+    is_flag = type(x._type) is TensorType and x._type.shape == () and x.dtype.kind in "bi"
+    return static_value(x) if is_flag else None
+
+
+def _from_loop(layout: layouts.Layout) -> layouts.Layout:
+    if isinstance(layout, layouts.Either):
+        layout.from_loop = True
+    elif isinstance(layout, layouts.Record):
+        for part in layout.parts:
+            _from_loop(part)
+    return layout

@@ -1,0 +1,351 @@
+"""Describes Python values as trees with tensors at the leaves, and finds the tree that covers two of them.
+
+A tree from `describe` holds the value's own tensors. One from `join` has only their types.
+"""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from types import FunctionType, MethodType, SimpleNamespace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tailrace._src.autograph import choices, runlists
+from tailrace._src.autograph.journal import Block, attributes_of
+from tailrace._src.autograph.libraries import is_library_class
+from tailrace._src.autograph.numbers import Number, fits, is_large, wider, width_of
+from tailrace._src.autograph.state import NOTHING, active
+from tailrace._src.core import dtypes, types
+from tailrace._src.core.dtypes import DType
+from tailrace._src.core.tensor import Tensor
+from tailrace._src.core.types import CellType, ListType, TensorType, Type
+from tailrace._src.values.indexed_slices import IndexedSlices
+from tailrace._src.values.variable import Variable
+
+SELECTOR = TensorType(dtypes.int32, ())
+_DICTS = (dict, collections.OrderedDict, collections.defaultdict, collections.Counter)
+
+
+@dataclass(eq=False)
+class Fixed:
+    """One Python value, which needs no tensor."""
+
+    value: Any
+
+
+@dataclass(eq=False)
+class Dense:
+    """A tensor."""
+
+    type: Type
+    value: Any = None
+
+
+@dataclass(eq=False)
+class Weak:
+    """A Python number."""
+
+    width: DType
+    large: bool = False
+    value: Any = None
+
+
+@dataclass(eq=False)
+class Record:
+    """A tuple, list, dict, object or composite whose parts are known. `origins` are the objects themselves."""
+
+    template: Any
+    names: tuple[Any, ...] | None
+    parts: list[Layout]
+    origins: list[Any]
+    # It is mutable and older than the branch or loop, so it can stay itself.
+    is_outer: bool = False
+
+    @property
+    def is_composite(self) -> bool:
+        """Whether it is one of the library's values, such as a TensorArray."""
+        return hasattr(type(self.template), "_components")
+
+    @property
+    def is_mutable(self) -> bool:
+        """Whether it matters which object it is."""
+        return not self.is_composite and not isinstance(self.template, tuple)
+
+
+@dataclass(eq=False)
+class Listed:
+    """A list whose length is known only when the graph runs."""
+
+    element: Layout
+    origins: list[Any]
+    is_outer: bool = False
+    value: runlists.Store | None = None
+
+
+@dataclass(eq=False)
+class Either:
+    """One of several values that have no common type."""
+
+    options: list[Layout]
+    # A loop made it, and the last option is what the loop's body gives.
+    from_loop: bool = False
+    which: Tensor | None = None
+
+
+Layout: TypeAlias = Fixed | Dense | Weak | Record | Listed | Either
+EMPTY = Fixed(NOTHING)
+
+
+def _is_plain_object(value: Any) -> bool:
+    """Whether an object is no more than its attributes, so that a copy can stand for it."""
+    kind = type(value)
+    if not dataclasses.is_dataclass(kind) and id(value) not in active.tracing.born:
+        return False
+    bases = [base for base in kind.__mro__[:-1] if base.__module__ not in ("abc", "typing")]
+    return kind is SimpleNamespace or (bool(bases) and not any(map(is_library_class, bases)))
+
+
+def describe(value: Any, block: Block | None = None, path: tuple[int, ...] = ()) -> Layout:
+    """Return the tree of a value as it is now. Mutable parts from before `block` are marked as outer."""
+    kind = type(value)
+    if isinstance(value, Tensor):
+        return Fixed(value) if type(value._type) is CellType else Dense(value._type, value)
+    if kind is Number:
+        return Weak(value.width, value.large, value)
+    if kind is choices.Choice:
+        return Either([describe(x, block, path) for x in value._options], value._from_loop, value._which)
+    if kind is runlists.RunList:
+        value, kind = value.host, list
+    if id(value) in path:
+        return Fixed(value)
+    is_outer = block is not None and block.is_older(value)
+    names: tuple[Any, ...] | None = None
+    if kind is list and (store := runlists.store_of(value)):
+        return Listed(store.element, [value], is_outer, store)
+    if kind in (list, tuple, collections.deque) or (isinstance(value, tuple) and hasattr(kind, "_fields")):
+        parts = list(value)
+    elif kind in _DICTS:
+        names, parts = tuple(value), list(value.values())
+    elif hasattr(kind, "_components"):
+        parts = value._components()
+    elif _is_plain_object(value):
+        attributes = attributes_of(value)
+        names, parts = tuple(attributes), list(attributes.values())
+    else:
+        return Fixed(value)
+    record = Record(value, names, [describe(x, block, (*path, id(value))) for x in parts], [value])
+    record.is_outer = is_outer and record.is_mutable
+    return record
+
+
+def is_symbolic(value: Any) -> bool:
+    """Whether a value has a part that belongs to the graph."""
+
+    def has_symbol(layout: Layout) -> bool:
+        if isinstance(layout, Record):
+            return any(map(has_symbol, layout.parts))
+        if isinstance(layout, Dense):
+            return hasattr(layout.value, "_owner")
+        return not isinstance(layout, Fixed)
+
+    return has_symbol(describe(value))
+
+
+def is_empty(layout: Layout) -> bool:
+    """Whether nothing will read the value."""
+    return type(layout) is Fixed and layout.value is NOTHING
+
+
+def alone(layout: Layout) -> Layout:
+    """Return the tree that covers one value only."""
+    if isinstance(layout, (Record, Listed)) and layout.is_outer:
+        return Fixed(layout.origins[0])
+    if isinstance(layout, Record):
+        return replace(layout, parts=list(map(alone, layout.parts)))
+    if isinstance(layout, Either):
+        return Either(list(map(alone, layout.options)), layout.from_loop)
+    return layout
+
+
+def is_same_value(a: Any, b: Any) -> bool:
+    """Whether one Python value can stand for the other."""
+    if a is b or type(a) is not type(b):
+        return a is b
+    if type(a) in (int, float, complex, str, bytes, range, slice) or isinstance(a, np.generic):
+        return repr(a) == repr(b)
+    if type(a) is FunctionType:
+        inner = [[*(f.__closure__ or ()), *(f.__defaults__ or ()), f.__kwdefaults__] for f in (a, b)]
+        return a.__code__ is b.__code__ and all(map(is_same_value, *inner))
+    if type(a) is MethodType:
+        return a.__self__ is b.__self__ and a.__func__ is b.__func__
+    return type(a).__name__ == "TensorShape" and repr(a) == repr(b)
+
+
+def _width(layout: Layout) -> DType | None:
+    if isinstance(layout, Weak):
+        return layout.width
+    return width_of(layout.value) if isinstance(layout, Fixed) else None
+
+
+def value_of(layout: Layout) -> Any:
+    """Return what a described tensor, number or fixed value is."""
+    return layout.template if isinstance(layout, Record) else layout.value  # type: ignore[union-attr]
+
+
+def _tensor_type(layout: Layout, dtype: DType | None) -> Type | None:
+    """Return the type that a value has when it meets a tensor of this dtype."""
+    if isinstance(layout, Dense):
+        return layout.type
+    if width := _width(layout):
+        return TensorType(dtype, ()) if dtype and fits(width, dtype) else None
+    value = value_of(layout) if isinstance(layout, (Fixed, Record)) else None
+    if isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind in "biufc":
+        own = dtypes.as_dtype(value.dtype)
+        return TensorType(dtype if dtype and dtype.kind == own.kind else own, value.shape)
+    if dtype is dtypes.string and isinstance(value, (str, bytes)):
+        return TensorType(dtype, ())
+    if dtype and isinstance(value, (Variable, IndexedSlices)):
+        return TensorType(value.dtype, value.shape._dims)
+    return None
+
+
+def _unify_tensors(a: Layout, b: Layout) -> Layout | None:
+    dtype = next((x.type.dtype for x in (a, b) if isinstance(x, Dense)), None)
+    if dtype is None:
+        dtype = next((t.dtype for x in (a, b) if (t := _tensor_type(x, None))), None)
+    s, t = _tensor_type(a, dtype), _tensor_type(b, dtype)
+    if s is None or t is None or s.dtype is not t.dtype:
+        return None
+    if isinstance(s, ListType) and isinstance(t, ListType) and s.element.dtype is not t.element.dtype:
+        return None
+    if s.shape is not None and t.shape is not None and len(s.shape) != len(t.shape):
+        return None
+    return Dense(types.join(s, t))
+
+
+def parts_in_order(record: Record, names: Sequence[Any] | None) -> list[Layout]:
+    """Return the parts of a record in the order of another's names."""
+    if names is None or record.names is None:
+        return record.parts
+    by_name = dict(zip(record.names, record.parts))
+    return [by_name[name] for name in names]
+
+
+def _origins(a: Record | Listed, b: Record | Listed) -> list[Any]:
+    return list({id(x): x for x in a.origins + b.origins}.values())
+
+
+def _unify_records(a: Record, b: Record) -> Layout | None:
+    template = a.template
+    if type(template) is not type(b.template) or len(a.parts) != len(b.parts):
+        return None
+    if set(a.names or ()) != set(b.names or ()):
+        return None
+    if a.is_composite and hasattr(template, "_joined"):
+        if template.dtype is not b.template.dtype:
+            return None
+        template = template._joined(b.template)
+    elif hasattr(template, "_static_key") and template._static_key() != b.template._static_key():
+        return None
+    parts = [join(x, y) for x, y in zip(a.parts, parts_in_order(b, a.names))]
+    if a.is_composite and any(isinstance(part, Either) for part in parts):
+        return None
+    return Record(template, a.names, parts, _origins(a, b))
+
+
+def element_of(layout: Layout) -> Layout | None:
+    """Return the tree that covers the items of a list, or None if it is not a list."""
+    if isinstance(layout, Listed):
+        return layout.element
+    if not isinstance(layout, Record) or type(layout.template) is not list:
+        return None
+    element: Layout = EMPTY
+    for part in layout.parts:
+        element = join(element, part)
+    return element
+
+
+def unify(a: Layout, b: Layout) -> Layout | None:
+    """Return the tree that covers two values, if they have a common type."""
+    selves = [x.origins if isinstance(x, (Record, Listed)) else [x.value] * (type(x) is Fixed) for x in (a, b)]
+    if len(selves[0]) == len(selves[1]) == 1 and is_same_value(selves[0][0], selves[1][0]):
+        return Fixed(selves[0][0])
+    if (s := _width(a)) and (t := _width(b)):
+        large = any(x.large if isinstance(x, Weak) else is_large(value_of(x)) for x in (a, b))
+        return Weak(wider(s, t), large)
+    a, b = (describe(x.value) if isinstance(x, Fixed) else x for x in (a, b))
+    if isinstance(a, Record) and isinstance(b, Record) and (record := _unify_records(a, b)):
+        return record
+    if isinstance(a, (Record, Listed)) and isinstance(b, (Record, Listed)):
+        first, second = element_of(a), element_of(b)
+        return Listed(join(first, second), _origins(a, b)) if first and second else None
+    return _unify_tensors(a, b)
+
+
+def options_of(layout: Layout) -> list[Layout]:
+    """Return the alternatives of a tree."""
+    return layout.options if isinstance(layout, Either) else [layout]
+
+
+def join(a: Layout, b: Layout) -> Layout:
+    """Return the tree that covers two values."""
+    if is_empty(a) or is_empty(b):
+        return alone(b if is_empty(a) else a)
+    options = list(options_of(a))
+    for option in options_of(b):
+        for i, known in enumerate(options):
+            if both := unify(known, option):
+                options[i] = both
+                break
+        else:
+            options.append(option)
+    from_loop = any(isinstance(x, Either) and x.from_loop for x in (a, b))
+    return alone(Either(options, from_loop) if options[1:] else options[0])
+
+
+def is_alike(a: Layout, b: Layout) -> bool:
+    """Whether two trees differ at most in the types of their leaves."""
+    if isinstance(a, (Dense, Weak)):
+        return isinstance(b, (Dense, Weak))
+    if isinstance(a, Fixed) and isinstance(b, Fixed):
+        return is_same_value(a.value, b.value)
+    if isinstance(a, Listed) and isinstance(b, Listed):
+        return is_same(a.element, b.element, shapes=False)
+    if isinstance(a, Either) and isinstance(b, Either):
+        return len(a.options) == len(b.options) and all(map(is_alike, a.options, b.options))
+    if not isinstance(a, Record) or not isinstance(b, Record) or type(a.template) is not type(b.template):
+        return False
+    if hasattr(a.template, "_static_key") and a.template._static_key() != b.template._static_key():
+        return False
+    return a.names == b.names and len(a.parts) == len(b.parts) and all(map(is_alike, a.parts, b.parts))
+
+
+def leaves(layout: Layout) -> list[Dense | Weak]:
+    """Return a leaf for each tensor that holds a value with this tree."""
+    if isinstance(layout, (Dense, Weak)):
+        return [layout]
+    if isinstance(layout, Record):
+        return [leaf for part in layout.parts for leaf in leaves(part)]
+    if isinstance(layout, Either):
+        return [Dense(SELECTOR), *(leaf for option in layout.options for leaf in leaves(option))]
+    if isinstance(layout, Listed):
+        columns = [Dense(ListType(type_of(leaf))) for leaf in leaves(layout.element)]
+        return [Dense(TensorType(dtypes.int64, ())), *columns]
+    return []
+
+
+def type_of(leaf: Dense | Weak) -> Type:
+    """Return the type of the tensor for a leaf."""
+    return leaf.type if isinstance(leaf, Dense) else TensorType(leaf.width, ())
+
+
+def is_same(a: Layout, b: Layout, shapes: bool = True) -> bool:
+    """Whether two trees are equal, if need be but for the shapes of their tensors."""
+    return is_alike(a, b) and all(
+        type(x) is type(y) and (type_of(x) == type_of(y) if shapes else type_of(x).dtype is type_of(y).dtype)
+        for x, y in zip(leaves(a), leaves(b))
+    )

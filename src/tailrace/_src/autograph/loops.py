@@ -1,0 +1,192 @@
+"""`while` and `for`. A loop runs in Python until a tensor decides whether it goes on."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from tailrace._src.autograph import branches, calls, carries, choices, iteration, runlists
+from tailrace._src.autograph.journal import cells_of
+from tailrace._src.autograph.numbers import INT
+from tailrace._src.autograph.state import active, refusal
+from tailrace._src.core import errors
+from tailrace._src.core.context import context
+from tailrace._src.core.primitive import Effect
+from tailrace._src.core.tensor import Tensor
+from tailrace._src.primitives import elementwise as ew
+from tailrace._src.primitives.convert import convert
+from tailrace._src.primitives.sizes import as_size, is_known, smaller
+
+Thunk = Callable[[], Any]
+# A Python loop that a tensor may end puts at most this many items under a branch each.
+_MOST_GUARDED = 2000
+_END = object()
+
+
+@contextlib.contextmanager
+def _unrolling(may_end_early: bool) -> Iterator[None]:
+    tracing = active.tracing
+    tracing.unrolling += may_end_early
+    try:
+        yield
+    finally:
+        tracing.unrolling -= may_end_early
+
+
+def _next_test(scope: carries.Scope, test: Thunk) -> Any:
+    """Return whether a `while` loop goes on. Its test is not evaluated after a `break` or `return`."""
+    going = branches.condition(scope.going())
+    if type(going) is bool:
+        return going and branches.condition(test())
+    value = branches.branch(going, lambda: branches.truth(test()), lambda: False, scope.cells, scope.names)
+    return branches.condition(value)
+
+
+def while_(
+    test: Thunk,
+    body: Thunk,
+    state: Sequence[str] = (),
+    results: Sequence[str] = (),
+    exits: Sequence[str] = (),
+    maximum_iterations: Thunk | None = None,
+) -> None:
+    """Run a `while` loop. It assigns `state`, which its body reads, and `results`, which only later code does."""
+    scope = carries.Scope(cells_of(test, body), state, results, exits, body)
+    going = branches.condition(test())
+    with _unrolling(True):
+        while going is True:
+            body()
+            going = _next_test(scope, test)
+    if going is False:
+        return
+    limit = _limit(maximum_iterations)
+
+    def iterate(*turn: Tensor) -> list[Any]:
+        body()
+        go_on = convert(_next_test(scope, test))
+        return [go_on] if limit is None else [go_on & (turn[0] + 1 < limit), turn[0] + 1]
+
+    start = [going] if limit is None else [going & (convert(limit, INT) > 0), convert(0, INT)]
+    carries.GraphLoop(scope, start, iterate).run()
+
+
+def _limit(maximum_iterations: Thunk | None) -> Any:
+    limit = maximum_iterations and maximum_iterations()
+    return None if limit is None else as_size(limit)
+
+
+def _counted_loop(scope: carries.Scope, steps: iteration.Steps, body: Callable[[Any], None], limit: Any = None) -> None:
+    """Add a loop over the positions of `steps`."""
+    first, end, item = steps.counter or (convert(0, INT), steps.count, steps.item)
+    if limit is not None:
+        first, end, item = convert(0, INT), smaller(steps.count, limit), steps.item
+
+    def unless_left(go_on: Tensor) -> Tensor:
+        going = branches.condition(scope.going())
+        return go_on if going is True else ew.bitwise_and(go_on, going)
+
+    def iterate(position: Tensor) -> list[Any]:
+        body(item(position))
+        following = position + 1
+        return [unless_left(following < end), following]
+
+    carries.GraphLoop(scope, [unless_left(first < end), first], iterate).run()
+
+
+def for_(
+    items: Any,
+    body: Callable[[Any], None],
+    state: Sequence[str] = (),
+    results: Sequence[str] = (),
+    exits: Sequence[str] = (),
+    maximum_iterations: Thunk | None = None,
+) -> None:
+    """Run a `for` loop. The arguments are those of `while_`."""
+    scope = carries.Scope(cells_of(body), state, results, exits, body)
+    items = choices.narrowed(runlists.seen(items))
+    if type(items) is choices.Choice:
+
+        def over(option: Any) -> None:
+            for_(option, body, state, results, exits, maximum_iterations)
+
+        choices.each(items, over, cells=scope.cells, state=scope.names)
+    elif context.builder is None or (steps := iteration.steps_of(items)) is None:
+        _python_loop(scope, items, body)
+    elif type(items) is iteration.Steps and is_known(steps.count):
+        if not _try_counted(scope, steps, body):
+            _python_loop(scope, iter(steps), body)
+    else:
+        _counted_loop(scope, steps, body, _limit(maximum_iterations))
+
+
+def _try_counted(scope: carries.Scope, steps: iteration.Steps, body: Callable[[Any], None]) -> bool:
+    """Add a graph loop in place of a long Python one, unless its body needs a Python number."""
+    try:
+        _counted_loop(scope, steps, body)
+    except (errors.OperatorNotAllowedInGraphError, errors.NotStaticError) as error:
+        if hasattr(error, "_is_final") or steps.count > _MOST_GUARDED:
+            raise
+        return False
+    return True
+
+
+def _python_loop(scope: carries.Scope, items: Any, body: Callable[[Any], None]) -> None:
+    iterator = calls.iterator_of(items)
+    if not scope.exits:
+        for item in iterator:
+            body(runlists.seen(item))
+            _check_length(items)
+        return
+    done = 0
+    with _unrolling(isinstance(items, (range, itertools.count))):
+        for item in iterator:
+            body(runlists.seen(item))
+            _check_length(items)
+            done += 1
+            if (going := scope.going()) is not True:
+                break
+        else:
+            return
+    if going is False:
+        return
+    rest = iteration.remainder(items, done)
+    if rest is None or not _try_counted(scope, rest, body):
+        _guarded(scope, iterator, body)
+    if iterator is items:
+        message = "was advanced by a loop that a tensor may end, so its position is not known. Use a list."
+        active.tracing.spoiled[id(items)] = items, message
+
+
+def _check_length(items: Any) -> None:
+    if type(items) is list and runlists.store_of(items):
+        raise refusal(
+            "The length of a list depends on a tensor condition in the `for` loop over that same list. Use a"
+            " `while` loop with an index."
+        )
+
+
+def _guarded(scope: carries.Scope, iterator: Iterator[Any], body: Callable[[Any], None]) -> None:
+    """Put each remaining iteration of a Python loop under a branch."""
+    builder = context.builder
+    assert builder is not None
+    for _ in range(_MOST_GUARDED):
+        known = len(builder.nodes)
+        if (item := next(iterator, _END)) is _END:
+            return
+        if any(node.effect & ~Effect.READ for node in builder.nodes[known:]):
+            break
+
+        def iterate(item: Any = item) -> None:
+            scope.clear_exits()
+            body(runlists.seen(item))
+
+        if (going := branches.condition(scope.going())) is False:
+            return
+        branches.branch(convert(going), iterate, lambda: None, scope.cells, scope.names)
+    raise refusal(
+        "A tensor condition may end this loop over a Python iterator, which is endless or very long, or has"
+        " effects of its own, and a graph cannot take its items one by one. Loop over `tf.range`, a tensor"
+        " or a dataset, or use `while`."
+    )

@@ -1,0 +1,315 @@
+"""Operators and subscripts, for the operands that Python would not know how to handle."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tailrace._src.autograph import branches, builtins, calls, choices, iteration, layouts, runlists
+from tailrace._src.autograph.journal import kind_of, may_write, will_write
+from tailrace._src.autograph.numbers import INT, OPERATORS, Number, exact, is_large, number, wider, width_of
+from tailrace._src.autograph.state import UNBOUND, active, new, refusal
+from tailrace._src.core import nest, types
+from tailrace._src.core.context import context
+from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor
+from tailrace._src.primitives import indexing as ix
+from tailrace._src.primitives.convert import convert
+from tailrace._src.values.variable import Variable
+
+_COMPARISONS = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+_FUNCTIONS = {name: getattr(operator, f"__{name}__") for name in (*OPERATORS, *_COMPARISONS)}
+_IN_PLACE = {name: getattr(operator, f"__i{name}__") for name in OPERATORS}
+_SIMPLE = {int, float, bool, SymbolicTensor, EagerTensor, Number}
+# A list of at most this many items stays an ordinary one when a tensor says which item to set.
+_SHORT = 8
+
+
+def is_staged(value: Any) -> bool:
+    """Whether a value is known only when the graph runs."""
+    if type(value) in (SymbolicTensor, Number, choices.Choice):
+        return True
+    return isinstance(value, Variable) and context.builder is not None
+
+
+def _operand(value: Any, name: str) -> Any:
+    value = choices.narrowed(value)
+    if type(value) is choices.Choice and name not in ("eq", "ne"):
+        return choices.without_none(value)
+    return value
+
+
+def operate(name: str, a: Any, b: Any) -> Any:
+    """Apply a binary operator."""
+    if type(a) in _SIMPLE and type(b) in _SIMPLE:
+        return _FUNCTIONS[name](a, b)
+    a, b = _operand(a, name), _operand(b, name)
+    if type(a) is choices.Choice:
+        return choices.each(a, lambda option: operate(name, option, b))
+    if type(b) is choices.Choice:
+        return choices.each(b, lambda option: operate(name, a, option))
+    mirrored = f"__{_COMPARISONS[name]}__" if name in _COMPARISONS else f"__r{name}__"
+    if (method := calls.user_method(a, f"__{name}__")) and (type(a) is type(b) or not isinstance(b, type(a))):
+        if (result := method(b)) is not NotImplemented:
+            return result
+    elif type(a) in (int, float) and (method := calls.user_method(b, mirrored)):  # noqa: SIM102
+        if (result := method(a)) is not NotImplemented:
+            return result
+    if type(a) in (tuple, list) and context.builder is not None:
+        if name in _COMPARISONS and type(b) is type(a) and layouts.is_symbolic((a, b)):
+            return _compare_sequences(name, a, b)
+        if name == "mul" and type(a) is list and type(b) is Number:
+            return builtins.repeated(a, b)
+    result = _FUNCTIONS[name](a, b)
+    return new(result) if kind_of(result) else result
+
+
+def _compare_sequences(name: str, a: Any, b: Any) -> Any:
+    if not a or not b or (name in ("eq", "ne") and len(a) != len(b)):
+        return _FUNCTIONS[name](len(a), len(b))
+    return branches.if_else(
+        a[0] is b[0] or operate("eq", a[0], b[0]),
+        lambda: _compare_sequences(name, a[1:], b[1:]),
+        lambda: name == "ne" if name in ("eq", "ne") else branches.truth(operate(name, a[0], b[0])),
+    )
+
+
+def update(name: str, a: Any, b: Any) -> Any:
+    """Apply an operator such as `+=`."""
+    if type(a) in _SIMPLE:
+        return operate(name, a, b)
+    if type(a := _operand(a, name)) is choices.Choice:
+        return choices.each(a, lambda option: update(name, option, b))
+    if type(a) in (list, runlists.RunList) and name == "add":
+        builtins.extend(a, b)
+        return runlists.seen(a)
+    if method := calls.user_method(a, f"__i{name}__"):
+        return method(b)
+    if not hasattr(a, f"__i{name}__") or (isinstance(a, np.ndarray) and isinstance(b, (Tensor, Variable, Number))):
+        return operate(name, a, b)
+    will_write(kind_of(a), a)
+    return _IN_PLACE[name](a, b)
+
+
+def is_(a: Any, b: Any) -> Any:
+    """Return `a is b`."""
+    if type(b) is choices.Choice and a is not b:
+        return choices.each(b, lambda option: is_(a, option))
+    if type(a) is choices.Choice and a is not b:
+        if type(b) is bool:
+            return choices.each(a, lambda option: is_(option, b))
+        return number(choices.holds(a, lambda option: is_(option, b) is True))
+    for x, y in (a, b), (b, a):
+        if type(x) is Number and type(y) is bool and x.width.kind == "b":
+            return x if y else branches.not_(x)
+    return getattr(a, "host", a) is getattr(b, "host", b) if runlists.RunList in (type(a), type(b)) else a is b
+
+
+def is_not(a: Any, b: Any) -> Any:
+    """Return `a is not b`."""
+    return branches.not_(is_(a, b))
+
+
+def in_(item: Any, container: Any) -> Any:
+    """Return `item in container`."""
+    if type(container) is choices.Choice:
+        return choices.each(container, lambda option: in_(item, option))
+    if type(item) is choices.Choice:
+        return choices.each(item, lambda option: in_(option, container))
+    if method := calls.user_method(container, "__contains__"):
+        return branches.truth(method(item))
+    if context.builder is None:
+        return item in container
+    if type(item) is Number and type(container) is range and container.step == 1:
+        return (item >= container.start) & (item < container.stop) & (item % 1 == 0)  # type: ignore[operator]
+    if isinstance(container, (dict, set, frozenset)) and type(item) is not Number:
+        value = container.get(item) if id(container) in active.tracing.partial else None
+        if type(value) is choices.Choice:
+            return number(choices.holds(value, lambda option: option is not UNBOUND))
+        return item in container
+    is_python = iteration.steps_of(container) is None and not is_staged(item)
+    if is_python and not (type(container) in (list, tuple) and any(map(is_staged, container))):
+        return item in container
+    return builtins.any_(container, lambda x: x is item or operate("eq", x, item))
+
+
+def not_in(item: Any, container: Any) -> Any:
+    """Return `item not in container`."""
+    return branches.not_(in_(item, container))
+
+
+_TESTS: dict[str, Callable[[Any, Any], Any]] = {"is_": is_, "is_not": is_not, "in_": in_, "not_in": not_in}
+
+
+def compare(name: str, a: Any, b: Any) -> Any:
+    """Apply any comparison."""
+    return _TESTS[name](a, b) if name in _TESTS else operate(name, a, b)
+
+
+def matches(subject: Any, literal: Any) -> Any:
+    """Return whether the subject of a `match` statement equals a literal."""
+    return branches.truth(operate("eq", subject, literal))
+
+
+def structure(subject: Any) -> Any:
+    """Return what Python matches a pattern of classes, sequences or mappings against."""
+    if type(subject) in (choices.Choice, runlists.RunList, Number):
+        raise refusal(
+            "The type or length of this subject depends on a tensor condition or loop, so `match` can only"
+            " compare it with literals. Use `if` with `isinstance` or `len`."
+        )
+    return choices.whole(subject)
+
+
+def element(items: Any, index: Any) -> Any:
+    """Return the item of a Python sequence at a valid position, which may be a Number."""
+    if type(index) is not Number:
+        return items[index]
+    position, widths = index.tensor, {width_of(x) for x in items}
+    if None not in widths:
+        width = functools.reduce(wider, widths)  # type: ignore[arg-type]
+        if any(type(x) is Number for x in items):
+            table = ix.stack([exact(x, width) for x in items])  # type: ignore[arg-type]
+        else:
+            table = exact(items, width)  # type: ignore[arg-type]
+        return Number(ix.take(table, position), any(map(is_large, items)))
+    kinds = {x._type if isinstance(x, Tensor) else None for x in items}
+    # Stacking copies every item, so it pays only for small ones.
+    if len(kinds) == 1 and (kind := kinds.pop()) and types.is_static(kind.shape) and items[0].dtype.kind != "o":  # noqa: SIM102
+        if np.prod(kind.shape or ()) <= 16:  # type: ignore[arg-type]
+            return ix.take(ix.stack(items), position)
+    return choices.pick(position, len(items), items.__getitem__)
+
+
+def _by_key(mapping: Any, key: Number, found: Callable[[Any], Any], missing: Callable[[], Any]) -> Any:
+    """Look a Number up in a dict."""
+
+    def search(keys: list[Any]) -> Any:
+        if not keys:
+            return missing()
+        return branches.if_else(key == keys[0], lambda: found(keys[0]), lambda: search(keys[1:]))
+
+    return search([k for k in choices.whole(mapping) if width_of(k)])
+
+
+def lookup(mapping: Any, key: Any, default: Any = None) -> Any:
+    """Return `mapping.get(key, default)`."""
+    if type(key) is Number:
+        return _by_key(mapping, key, mapping.__getitem__, lambda: default)
+    if type(key) is choices.Choice:
+        return choices.each(key, lambda option: lookup(mapping, option, default))
+    value = mapping.get(key, default)
+    if type(value) is choices.Choice and id(mapping) in active.tracing.partial:
+        return choices.each(value, lambda option: default if option is UNBOUND else option)
+    return runlists.seen(value)
+
+
+def _exact_key(key: Any) -> Any:
+    if type(key) is tuple:
+        return tuple(map(_exact_key, key))
+    if type(key) is slice:
+        return slice(*map(_exact_key, (key.start, key.stop, key.step)))
+    return key.tensor if type(key) is Number and key.width is INT else key
+
+
+def _has_staged(key: Any) -> bool:
+    parts = (key.start, key.stop, key.step) if type(key) is slice else key if type(key) is tuple else None
+    return is_staged(key) if parts is None else any(map(_has_staged, parts))
+
+
+def _missing_key(key: Any) -> Any:
+    raise KeyError(key)
+
+
+def getitem(owner: Any, key: Any) -> Any:
+    """Return `owner[key]`."""
+    if type(key) is choices.Choice:
+        return choices.each(key, lambda option: getitem(owner, option))
+    if isinstance(owner, (Tensor, Variable)):
+        return owner[_exact_key(key)]
+    if type(owner := _operand(owner, "getitem")) is choices.Choice:
+        return choices.each(owner, lambda option: getitem(runlists.seen(option), key))
+    if method := calls.user_method(owner, "__getitem__"):
+        return method(key)
+    if _has_staged(key):
+        if isinstance(owner, np.ndarray):
+            value = convert(owner)[_exact_key(key)]
+            return Number(value, True) if value._type.shape == () and width_of(owner.dtype.type()) else value
+        if isinstance(owner, dict) and type(key) is Number:
+            return _by_key(owner, key, owner.__getitem__, lambda: _missing_key(key))
+        if type(owner) is list and type(key) is slice:
+            return runlists.staged(new(list(owner)))[key]
+        if isinstance(owner, (list, tuple, range, str, collections.deque)) and is_staged(key):
+            position = runlists.checked_index(key, len(owner), f"{type(owner).__name__} index out of range")
+            return runlists.seen(element(list(owner), Number(position)) if owner else owner[0])
+    if isinstance(owner, dict) and hasattr(owner, "__missing__"):
+        may_write(kind_of(owner), owner)
+        if key not in owner:
+            return new(owner[key])
+    value = owner[key]
+    if type(value) is choices.Choice:
+        if getattr(owner, "default_factory", None):
+            value = choices.each(value, lambda x: new(owner.default_factory()) if x is UNBOUND else x)
+            owner[key] = value
+            return runlists.seen(value)
+        return choices.bound(value, KeyError, repr(key))
+    return runlists.seen(new(value) if type(key) is slice and type(owner) is list else value)
+
+
+def setitem(owner: Any, key: Any, value: Any) -> None:
+    """Do `owner[key] = value`."""
+    if type(key) is choices.Choice:
+        choices.each(key, lambda option: setitem(owner, option, value))
+    elif type(owner) is choices.Choice:
+        choices.each(owner, lambda option: setitem(runlists.seen(option), key, value))
+    elif method := calls.user_method(owner, "__setitem__"):
+        method(key, value)
+    elif type(owner) is list and is_staged(key):
+        if len(owner) > _SHORT or not owner:
+            runlists.staged(owner)[key] = value
+        else:
+            position = runlists.checked_index(key, len(owner), "list assignment index out of range")
+            choices.pick(position, len(owner), lambda i: setitem(owner, i, value))
+    elif isinstance(owner, dict) and type(key) is Number:
+        message = "A graph cannot add a key to a dict when it runs. Give the dict every key beforehand."
+        _by_key(owner, key, lambda k: setitem(owner, k, value), lambda: _missing_key(message))
+    else:
+        will_write(kind_of(owner), owner)
+        owner[key] = value
+
+
+class Items:
+    """Stands for the owner in `owner[key]`, so that the subscript keeps Python's own syntax."""
+
+    __slots__ = ("_owner",)
+
+    def __init__(self, owner: Any) -> None:
+        self._owner = owner
+
+    def __getitem__(self, key: Any) -> Any:
+        return getitem(self._owner, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        setitem(runlists.seen(self._owner), key, value)
+
+    def __delitem__(self, key: Any) -> None:
+        owner = self._owner
+        if type(owner) is list and is_staged(key):
+            owner = runlists.staged(owner)
+        elif id(owner) in active.tracing.partial:
+            getitem(owner, key)
+        will_write(kind_of(owner), owner)
+        del owner[key]
+
+
+def finished(value: Any) -> Any:
+    """Return an item of a list that a graph has made, in the form that its caller gets."""
+    if type(value) is list and (store := runlists.store_of(value)):
+        return runlists.rebuilt(store.element, [store.count, *store.columns])
+    if nest.is_nested(value):
+        return nest.rebuild(value, list(map(finished, nest.children(value))))
+    return convert(value) if width_of(value) else value

@@ -1,0 +1,313 @@
+"""Lists whose length is known only when the graph runs.
+
+The Python list stays the same object, so every name for it sees a change. It holds one Store in place of
+its items, and converted code that reads it gets a RunList.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NoReturn
+
+from tailrace._src.autograph import builtins, iteration, layouts, operators, packing
+from tailrace._src.autograph.journal import SEQUENCE, will_write
+from tailrace._src.autograph.numbers import INT, Number, insist, number
+from tailrace._src.autograph.state import Unreachable, active, new, refusal
+from tailrace._src.core import dtypes
+from tailrace._src.core.context import context
+from tailrace._src.core.dtypes import DType
+from tailrace._src.core.tensor import EagerTensor, Tensor
+from tailrace._src.core.types import TensorType
+from tailrace._src.primitives import elementwise as ew
+from tailrace._src.primitives import indexing as ix
+from tailrace._src.primitives import lists
+from tailrace._src.primitives.control import repeat
+from tailrace._src.primitives.convert import convert
+from tailrace._src.primitives.sizes import Size, is_known
+from tailrace._src.primitives.sweep import sweep
+from tailrace._src.values.slicing import region
+
+
+def _refuse(*_: Any) -> NoReturn:
+    raise refusal(
+        "The length of this list depends on a tensor condition or loop, so only converted code can use it:"
+        " `for`, `len`, indexing, `append`, `tf.stack`, `tf.concat` and the like. Stack it first."
+    )
+
+
+class Store:
+    """The items of a list: one list tensor for each leaf of the elements. It never changes."""
+
+    def __init__(self, element: layouts.Layout, count: Tensor, columns: Sequence[Tensor]) -> None:
+        self.element, self.count, self.columns = element, count, list(columns)
+
+    def get(self, index: Size, within: Any = None) -> Any:
+        """Return the item at a valid index."""
+        if layouts.is_empty(self.element):
+            insist(convert(False), IndexError, "list index out of range")
+            raise Unreachable
+        return packing.Builder([lists.get(x, index) for x in self.columns], within).build(self.element)
+
+    def put(self, index: Size, value: layouts.Layout, is_new: bool) -> Store:
+        """Return the store with a described value at a valid index, or at the end."""
+        store = self.widened(layouts.join(self.element, value))
+        leaves = packing.pack_full(store.element, value)
+        columns = [lists.put(x, index, y, fresh=is_new) for x, y in zip(store.columns, leaves)]
+        return Store(store.element, self.count + 1 if is_new else self.count, columns)
+
+    def widened(self, element: layouts.Layout) -> Store:
+        """Return the same items in a layout that covers theirs."""
+        if layouts.is_same(self.element, element, shapes=False):
+            return Store(element, self.count, self.columns)
+        if layouts.is_empty(self.element):
+            return _empty(element)
+        return _collected(self.count, self.get, element)
+
+    __tf_tensor__ = __array__ = __bool__ = _refuse
+
+    def __repr__(self) -> str:
+        return "<items known when the graph runs>"
+
+
+def _empty(element: layouts.Layout) -> Store:
+    columns = [lists.new(layouts.type_of(leaf), 0, blank=False) for leaf in layouts.leaves(element)]
+    return Store(element, convert(0, INT), columns)
+
+
+def _collected(count: Size, item: Callable[[Size], Any], element: layouts.Layout) -> Store:
+    def step(i: Size, *columns: Tensor) -> list[Tensor]:
+        leaves = packing.pack_full(element, layouts.describe(item(i)))
+        return [lists.put(x, i, y, fresh=True) for x, y in zip(columns, leaves)]
+
+    columns = _empty(element).columns
+    return Store(element, convert(count, INT), repeat(count, step, columns) if columns else [])
+
+
+def as_store(value: layouts.Layout, element: layouts.Layout) -> Store:
+    """Return the items of a described list of either kind, in a layout that covers them."""
+    if isinstance(value, layouts.Listed):
+        assert value.value is not None
+        return value.value.widened(element)
+    assert isinstance(value, layouts.Record)
+    parts = value.parts
+    if len(parts) > 8 and all(isinstance(x, layouts.Fixed) and x.value is parts[0].value for x in parts):  # type: ignore[union-attr]
+        return _collected(len(parts), lambda _: layouts.value_of(parts[0]), element)
+    columns = _empty(element).columns
+    for i, part in enumerate(parts):
+        columns = [lists.put(x, i, y, fresh=True) for x, y in zip(columns, packing.pack_full(element, part))]
+    return Store(element, convert(len(parts), INT), columns)
+
+
+def store_of(value: Any) -> Store | None:
+    """Return the Store that a Python list holds, if any."""
+    return value[0] if value and type(value[0]) is Store else None
+
+
+def seen(value: Any) -> Any:
+    """Return what converted code should get for a value that it has read."""
+    if type(value) is RunList:
+        value = value.host
+    if (spoiled := active.tracing.spoiled) and id(value) in spoiled:
+        raise refusal(f"This {type(value).__name__} {spoiled[id(value)][1]}\nIt is used at:")
+    return RunList(value) if type(value) is list and value and type(value[0]) is Store else value
+
+
+def staged(items: list[Any]) -> RunList:
+    """Turn an ordinary list into one that a tensor may change."""
+    if not store_of(items):
+        described = layouts.describe(list(items))
+        will_write(SEQUENCE, items)
+        items[:] = [as_store(described, layouts.element_of(described) or layouts.EMPTY)]
+    return RunList(items)
+
+
+def checked_index(index: Any, count: Size, message: str = "list index out of range") -> Size:
+    """Return a position for an index, which may be negative, or raise as Python does."""
+    index = iteration.as_integer(index)
+    if is_known(index):
+        insist(count > (index if index >= 0 else -1 - index), IndexError, message)
+        return index if index >= 0 else count + index
+    insist((index >= -count) & (index < count), IndexError, message)
+    return ew.select(index < 0, index + count, index)
+
+
+class RunList:
+    """Gives a list that holds a Store the methods of a list."""
+
+    def __init__(self, host: list[Any]) -> None:
+        self.host = host
+
+    @property
+    def store(self) -> Store:
+        """The items."""
+        store: Store = self.host[0]
+        return store
+
+    def _replace(self, store: Store) -> None:
+        will_write(SEQUENCE, self.host)
+        self.host[:] = [store]
+
+    def _put(self, index: Size, value: Any, is_new: bool) -> None:
+        described = layouts.describe(value)
+        self._replace(self.store.put(index, described, is_new))
+        # The list has a copy of a mutable item, which a later change to the item would miss.
+        stack = [described]
+        while stack:
+            if isinstance(part := stack.pop(), layouts.Listed) or getattr(part, "is_mutable", False):
+                active.tracing.copies.setdefault(id(part.origins[0]), []).append(self.host)  # type: ignore[union-attr]
+            stack += getattr(part, "parts", ())
+
+    def at(self, position: Size) -> Any:
+        """Return the item at a valid position."""
+        return seen(self.store.get(position, self.host))
+
+    def __getitem__(self, key: Any) -> Any:
+        store = self.store
+        if not isinstance(key, slice):
+            return self.at(checked_index(key, store.count))
+        bounds = [None if x is None else iteration.as_integer(x) for x in (key.start, key.stop, key.step)]
+        (start,), (count,), (step,), _ = region(ix.iota(store.count), (slice(*bounds),))
+        if layouts.is_empty(store.element):
+            return self.copy()
+        return RunList(new([_collected(count, lambda i: store.get(start + i * step), store.element)]))
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if isinstance(key, slice):
+            _refuse()
+        self._put(checked_index(key, self.store.count, "list assignment index out of range"), value, False)
+
+    def __delitem__(self, key: Any) -> None:
+        _refuse() if isinstance(key, slice) else self.pop(key)
+
+    def append(self, value: Any) -> None:
+        """Add an item at the end."""
+        self._put(self.store.count, value, True)
+
+    def extend(self, values: Any) -> None:
+        """Add items at the end."""
+        builtins.extend(self.host, values)
+
+    def insert(self, index: Any, value: Any) -> None:
+        """Add an item before a position."""
+        head, tail = self[:index], self[index:]
+        head.append(value)
+        self._replace((head + tail).store)
+
+    def pop(self, index: Any = -1) -> Any:
+        """Remove an item and return it."""
+        store = self.store
+        position = checked_index(index, store.count, "pop from empty list, or index out of range")
+        value = seen(store.get(position))
+        if type(index) is int and index == -1:
+            self._replace(Store(store.element, position, [lists.clear(x, position) for x in store.columns]))
+        else:
+
+            def item(i: Size) -> Any:
+                return store.get(ew.select(i < position, i, i + 1))
+
+            self._replace(_collected(store.count - 1, item, store.element))
+        return value
+
+    def clear(self) -> None:
+        """Remove every item."""
+        self._replace(_empty(self.store.element))
+
+    def reverse(self) -> None:
+        """Reverse the items in place."""
+        self._replace(self[::-1].store)
+
+    def copy(self) -> RunList:
+        """Return another list of the same items."""
+        return RunList(new([self.store]))
+
+    __copy__ = copy
+
+    def count(self, value: Any) -> Any:
+        """Return how many items equal a value."""
+        return builtins.count(self, value)
+
+    def index(self, value: Any) -> Any:
+        """Return the position of the first item that equals a value."""
+        return builtins.index(self, value)
+
+    def remove(self, value: Any) -> None:
+        """Remove the first item that equals a value."""
+        self.pop(self.index(value))
+
+    def __add__(self, other: Any) -> Any:
+        if not isinstance(other, (list, RunList)):
+            return NotImplemented
+        joined = self.copy()
+        joined.extend(other)
+        return joined
+
+    def __radd__(self, other: Any) -> Any:
+        return staged(new(list(other))) + self if isinstance(other, list) else NotImplemented
+
+    def __iadd__(self, other: Any) -> RunList:
+        self.extend(other)
+        return self
+
+    def __eq__(self, other: object) -> Any:
+        if isinstance(other, list) and not other:
+            return Number(self.store.count == 0)
+        return _refuse() if isinstance(other, (list, RunList)) else NotImplemented
+
+    def __ne__(self, other: object) -> Any:
+        equal = self.__eq__(other)
+        return equal if equal is NotImplemented else Number(~equal.tensor)
+
+    sort = __iter__ = __len__ = __bool__ = __hash__ = __array__ = __mul__ = __rmul__ = _refuse
+
+    @property
+    def _is_weak(self) -> bool:
+        return not any(isinstance(leaf, layouts.Dense) for leaf in layouts.leaves(self.store.element))
+
+    def __tf_tensor__(self, dtype: DType | None = None, name: str | None = None) -> Tensor:
+        store = self.store
+        if layouts.is_empty(store.element):
+            return ix.zeros([0], dtype or dtypes.float32)
+        if isinstance(store.element, layouts.Dense):
+            return lists.stack(store.columns[0], store.count)
+        return sweep(store.count, lambda i, _: ((), [convert(seen(store.get(i)), None, dtype)]))[1][0]
+
+    def _concatenated(self, axis: Any) -> Tensor:
+        """Return `tf.concat(self, axis)`."""
+        store = self.store
+        if layouts.is_empty(store.element):
+            return convert(self)
+        # A copy has no entries that were popped.
+        dense = store.element
+        if not isinstance(dense, layouts.Dense):
+            dense = layouts.Dense(TensorType(convert(self).dtype, convert(self)[0]._type.shape))
+        column = _collected(store.count, lambda i: convert(seen(store.get(i))), dense).columns[0]
+        return lists.concat(column, axis)
+
+    def _components(self) -> list[Tensor]:
+        return [self.store.count, *self.store.columns]
+
+    def _with_components(self, components: Sequence[Any]) -> Any:
+        return rebuilt(self.store.element, components)
+
+    def _static_key(self) -> Hashable:
+        return id(self.store.element)
+
+    def __repr__(self) -> str:
+        return repr(self.host)
+
+
+def rebuilt(element: layouts.Layout, components: Sequence[Any]) -> Any:
+    """Return the list that a function gives its caller: an ordinary one, once the graph has run."""
+    count, *columns = components
+    if not isinstance(count, Tensor):
+        return list(components)
+    store = Store(element, count, columns)
+    if context.builder is not None:
+        return RunList(new([store]))
+    assert type(count) is EagerTensor
+    return [operators.finished(store.get(i)) for i in range(int(count))]
+
+
+def length(value: RunList) -> Any:
+    """Return `len(value)`."""
+    return number(value.store.count)

@@ -1,0 +1,185 @@
+"""What AutoGraph knows during one trace, chiefly how old each mutable object is.
+
+An object that was made inside a branch or loop may change freely there. The changes to an older one are
+merged, and those to one that is older than the trace cannot be kept.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from types import GeneratorType, SimpleNamespace
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from tailrace._src.autograph.libraries import is_library_class
+from tailrace._src.core.context import current_line
+from tailrace._src.core.errors import OperatorNotAllowedInGraphError
+from tailrace._src.core.source import Source, located
+
+if TYPE_CHECKING:
+    from tailrace._src.autograph.journal import Block, Place
+    from tailrace._src.autograph.reads import Read
+
+T = TypeVar("T")
+CONTAINERS = (list, dict, set, collections.deque, bytearray, np.ndarray)
+
+
+class Marker:
+    """Stands where there is no value."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+# A variable, attribute or entry that does not exist.
+UNBOUND = Marker("<unbound>")
+# A value that nothing will read, such as the result of a function that has not returned yet.
+NOTHING = Marker("<nothing>")
+
+
+class Unreachable(BaseException):
+    """Stops tracing where every path has ended in an error that the graph raises."""
+
+
+def refusal(message: str, source: Source | None = None) -> OperatorNotAllowedInGraphError:
+    """Make the error for Python that no graph can stand for."""
+    error = OperatorNotAllowedInGraphError(located(message, source or current_line()))
+    vars(error)["_is_final"] = True
+    return error
+
+
+class Tracing:
+    """The state of one trace."""
+
+    def __init__(self, enabled: bool, recording: bool = True) -> None:
+        self.enabled, self.recording = enabled, recording
+        # The tensor branches and loops that are being traced, outermost first.
+        self.blocks: list[Block] = []
+        # It ticks when a block begins. Holding the objects keeps their ids from being used again.
+        self.clock = 0
+        self.born: dict[int, tuple[Any, int]] = {}
+        self.reads: dict[tuple[int, str], Read] = {}
+        # Places in objects from before the trace: those that the trace uses as its own variables, and
+        # those whose change is a Python side effect.
+        self.adopted: set[tuple[int, Any]] = set()
+        self.kept: set[tuple[int, Any]] = set()
+        # Merging two mutable objects makes a third. Once one is written, the others are out of date.
+        self.origins: dict[int, list[Any]] = {}
+        self.copies: dict[int, list[Any]] = {}
+        self.spoiled: dict[int, tuple[Any, str]] = {}
+        # The dicts that have a key on some paths only.
+        self.partial: dict[int, Any] = {}
+        # By the code of a loop's body, the places that it was found to write.
+        self.written: dict[int, list[Place]] = {}
+        self.cleanups: list[Callable[[], None]] = []
+        self.quotes: dict[str, tuple[Any, str]] = {}
+        # How many Python loops are running that a tensor may yet end.
+        self.unrolling = 0
+
+    def age(self, value: object) -> int:
+        """Return when an object was made. Before the trace is -1."""
+        found = self.born.get(id(value))
+        return found[1] if found else -1
+
+    def link(self, copy: object, origins: Iterable[object]) -> None:
+        """Note that `copy` stands for one of the `origins`."""
+        for origin in origins:
+            self.origins.setdefault(id(copy), []).append(origin)
+            self.copies.setdefault(id(origin), []).append(copy)
+
+    def spoil_aliases(self, value: object) -> None:
+        """Hear that an object is written, which may be the same one as others when the graph runs."""
+        origins = _reach(value, self.origins)
+        if any(self.age(x) < 0 for x in origins):
+            raise refusal(
+                f"This {type(value).__name__} may be one that existed before the function was traced,"
+                " depending on a tensor condition, so a change to it cannot be kept. Change a copy, or keep"
+                " the value in a `tf.Variable`."
+            )
+        siblings = [x for origin in self.origins.get(id(value), ()) for x in self.copies[id(origin)]]
+        message = located(
+            "may be the same object as another, depending on a tensor condition or loop, and the graph cannot"
+            " follow a change through both names. Copy it where it is assigned. The other was changed at:",
+            current_line(),
+        )
+        for other in (*origins, *siblings, *_reach(value, self.copies)):
+            if other is not value:
+                self.spoiled[id(other)] = other, message
+
+
+def _reach(value: object, links: dict[int, list[Any]]) -> list[Any]:
+    found: dict[int, Any] = {}
+    stack = [value]
+    while stack:
+        fresh = {id(x): x for x in links.get(id(stack.pop()), ()) if id(x) not in found}
+        found |= fresh
+        stack += fresh.values()
+    return list(found.values())
+
+
+class _Active(threading.local):
+    def __init__(self) -> None:
+        # Converted code also runs outside any trace, as the function given to `py_function` does.
+        self.tracing = Tracing(enabled=True, recording=False)
+
+
+active = _Active()
+
+
+@contextlib.contextmanager
+def new_tracing(enabled: bool) -> Iterator[Tracing]:
+    """Begin the state of a trace."""
+    outer, active.tracing = active.tracing, Tracing(enabled)
+    try:
+        yield active.tracing
+    finally:
+        active.tracing = outer
+
+
+def new(value: T) -> T:
+    """Note that an object has just been made."""
+    tracing = active.tracing
+    if tracing.recording:
+        tracing.born.setdefault(id(value), (value, tracing.clock))
+    return value
+
+
+def is_mutable_class(kind: type) -> bool:
+    """Whether converted code could change an instance."""
+    if issubclass(kind, (*CONTAINERS, SimpleNamespace, GeneratorType)) or hasattr(kind, "__next__"):
+        return True
+    return not issubclass(kind, (tuple, type)) and not is_library_class(kind)
+
+
+def _parts(value: Any) -> list[Any]:
+    if isinstance(value, dict):
+        return list(dict.values(value))
+    if type(value) in (list, tuple, collections.deque):
+        return list(value)
+    return list(getattr(value, "__dict__", {}).values())
+
+
+def _holders(values: list[Any], index: int) -> int:
+    return sys.getrefcount(values[index])
+
+
+_PLAIN = {int, float, bool, str, bytes, type(None)}
+_ALONE = _holders([object()], 0)
+
+
+def note_made(box: list[Any], holders: int = 0) -> None:
+    """Note as new what a library returned, given in a list, if nothing else refers to it. So too its parts."""
+    for i in range(len(box)):
+        kind = type(box[i])
+        if kind in _PLAIN or _holders(box, i) > _ALONE + holders:
+            continue
+        if kind is tuple or is_mutable_class(kind):
+            note_made(_parts(box[i] if kind is tuple else new(box[i])), 1)
