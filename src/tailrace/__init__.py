@@ -46,6 +46,8 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.math_elementary import atan2 as atan2
     from tailrace._src.api.math_elementary import atanh as atanh
     from tailrace import autodiff as autodiff
+    from tailrace import autograph as autograph
+    from tailrace._src.api.blocks import batch_to_space as batch_to_space
     from tailrace._src.core.dtypes import bfloat16 as bfloat16
     from tailrace._src.api.math_casts import bitcast as bitcast
     from tailrace import bitwise as bitwise
@@ -103,6 +105,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.gathering import gather as gather
     from tailrace._src.api.gathering import gather_nd as gather_nd
     from tailrace._src.values.names import get_current_name_scope as get_current_name_scope
+    from tailrace._src.api.config import get_logger as get_logger
     from tailrace._src.api.creation import get_static_value as get_static_value
     from tailrace._src.api.custom_gradients import grad_pass_through as grad_pass_through
     from tailrace._src.api.gradients import gradients as gradients
@@ -122,6 +125,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.core.dtypes import int32 as int32
     from tailrace._src.core.dtypes import int64 as int64
     from tailrace._src.core.dtypes import int8 as int8
+    from tailrace import io as io
     from tailrace._src.api.creation import is_symbolic_tensor as is_symbolic_tensor
     from tailrace._src.api.creation import is_tensor as is_tensor
     from tailrace._src.api.math_logic import less as less
@@ -195,6 +199,8 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.shaping import size as size
     from tailrace._src.api.arrays import slice_ as slice
     from tailrace._src.api.sorting import sort as sort
+    from tailrace._src.api.blocks import space_to_batch as space_to_batch
+    from tailrace._src.api.blocks import space_to_batch_nd as space_to_batch_nd
     from tailrace._src.api.arrays import split as split
     from tailrace._src.api.math_elementary import sqrt as sqrt
     from tailrace._src.api.math_arithmetic import square as square
@@ -215,7 +221,9 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.gathering import tensor_scatter_nd_sub as tensor_scatter_nd_sub
     from tailrace._src.api.gathering import tensor_scatter_nd_update as tensor_scatter_nd_update
     from tailrace._src.api.linalg_products import tensordot as tensordot
+    from tailrace import test as test
     from tailrace._src.api.arrays import tile as tile
+    from tailrace._src.api.callbacks import timestamp as timestamp
     from tailrace._src.api.shaping import transpose as transpose
     from tailrace._src.api.math_arithmetic import truediv as truediv
     from tailrace._src.api.math_arithmetic import truncatediv as truncatediv
@@ -281,6 +289,8 @@ __all__ = [
     "atan2",
     "atanh",
     "autodiff",
+    "autograph",
+    "batch_to_space",
     "bfloat16",
     "bitcast",
     "bitwise",
@@ -338,6 +348,7 @@ __all__ = [
     "gather",
     "gather_nd",
     "get_current_name_scope",
+    "get_logger",
     "get_static_value",
     "grad_pass_through",
     "gradients",
@@ -357,6 +368,7 @@ __all__ = [
     "int32",
     "int64",
     "int8",
+    "io",
     "is_symbolic_tensor",
     "is_tensor",
     "less",
@@ -430,6 +442,8 @@ __all__ = [
     "size",
     "slice",
     "sort",
+    "space_to_batch",
+    "space_to_batch_nd",
     "split",
     "sqrt",
     "square",
@@ -450,7 +464,9 @@ __all__ = [
     "tensor_scatter_nd_sub",
     "tensor_scatter_nd_update",
     "tensordot",
+    "test",
     "tile",
+    "timestamp",
     "transpose",
     "truediv",
     "truncatediv",
@@ -517,6 +533,8 @@ _public.install(globals(), {
     "atan2": "api.math_elementary:atan2",
     "atanh": "api.math_elementary:atanh",
     "autodiff": "",
+    "autograph": "",
+    "batch_to_space": "api.blocks:batch_to_space",
     "bfloat16": "core.dtypes:bfloat16",
     "bitcast": "api.math_casts:bitcast",
     "bitwise": "",
@@ -574,6 +592,7 @@ _public.install(globals(), {
     "gather": "api.gathering:gather",
     "gather_nd": "api.gathering:gather_nd",
     "get_current_name_scope": "values.names:get_current_name_scope",
+    "get_logger": "api.config:get_logger",
     "get_static_value": "api.creation:get_static_value",
     "grad_pass_through": "api.custom_gradients:grad_pass_through",
     "gradients": "api.gradients:gradients",
@@ -593,6 +612,7 @@ _public.install(globals(), {
     "int32": "core.dtypes:int32",
     "int64": "core.dtypes:int64",
     "int8": "core.dtypes:int8",
+    "io": "",
     "is_symbolic_tensor": "api.creation:is_symbolic_tensor",
     "is_tensor": "api.creation:is_tensor",
     "less": "api.math_logic:less",
@@ -666,6 +686,8 @@ _public.install(globals(), {
     "size": "api.shaping:size",
     "slice": "api.arrays:slice_",
     "sort": "api.sorting:sort",
+    "space_to_batch": "api.blocks:space_to_batch",
+    "space_to_batch_nd": "api.blocks:space_to_batch_nd",
     "split": "api.arrays:split",
     "sqrt": "api.math_elementary:sqrt",
     "square": "api.math_arithmetic:square",
@@ -686,7 +708,9 @@ _public.install(globals(), {
     "tensor_scatter_nd_sub": "api.gathering:tensor_scatter_nd_sub",
     "tensor_scatter_nd_update": "api.gathering:tensor_scatter_nd_update",
     "tensordot": "api.linalg_products:tensordot",
+    "test": "",
     "tile": "api.arrays:tile",
+    "timestamp": "api.callbacks:timestamp",
     "transpose": "api.shaping:transpose",
     "truediv": "api.math_arithmetic:truediv",
     "truncatediv": "api.math_arithmetic:truncatediv",

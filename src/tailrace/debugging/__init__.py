@@ -29,6 +29,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.debugging_shapes import assert_shapes as assert_shapes
     from tailrace._src.api.debugging import assert_type as assert_type
     from tailrace._src.api.debugging import check_numerics as check_numerics
+    from tailrace._src.function.modes import compare_modes as compare_modes
     from tailrace._src.api.config import get_log_device_placement as get_log_device_placement
     from tailrace._src.api.debugging import is_numeric_tensor as is_numeric_tensor
     from tailrace._src.api.config import set_log_device_placement as set_log_device_placement
@@ -57,6 +58,7 @@ __all__ = [
     "assert_shapes",
     "assert_type",
     "check_numerics",
+    "compare_modes",
     "get_log_device_placement",
     "is_numeric_tensor",
     "set_log_device_placement",
@@ -86,6 +88,7 @@ _public.install(globals(), {
     "assert_shapes": "api.debugging_shapes:assert_shapes",
     "assert_type": "api.debugging:assert_type",
     "check_numerics": "api.debugging:check_numerics",
+    "compare_modes": "function.modes:compare_modes",
     "get_log_device_placement": "api.config:get_log_device_placement",
     "is_numeric_tensor": "api.debugging:is_numeric_tensor",
     "set_log_device_placement": "api.config:set_log_device_placement",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import logging
 import operator
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -108,6 +109,26 @@ def get_device_details(device: PhysicalDevice) -> dict[str, Any]:
     """Return what is known of a device's hardware, which for the CPU is nothing."""
     _check_device(device)
     return {}
+
+
+def is_gpu_available(cuda_only: bool = False, min_cuda_compute_capability: Any = None) -> bool:
+    """Whether there is a GPU to run on."""
+    return bool(list_physical_devices("GPU"))
+
+
+def gpu_device_name() -> str:
+    """Return the name of the first GPU, or "" if there is none."""
+    return next((device.name for device in list_logical_devices("GPU")), "")
+
+
+def is_built_with_cuda() -> bool:
+    """Return False: the library has no CUDA code."""
+    return False
+
+
+def get_logger() -> logging.Logger:
+    """Return the logger that scripts set to quieten TensorFlow. This library uses `warnings` instead."""
+    return logging.getLogger("tensorflow")
 
 
 def set_memory_growth(device: PhysicalDevice, enable: bool) -> None:
@@ -226,9 +247,13 @@ EXPORTS = {
     "get_logical_device_configuration": (
         "config.get_logical_device_configuration config.experimental.get_virtual_device_configuration"
     ),
+    "get_logger": "get_logger",
     "get_memory_growth": "config.experimental.get_memory_growth",
     "get_soft_device_placement": "config.get_soft_device_placement",
     "get_visible_devices": "config.get_visible_devices config.experimental.get_visible_devices",
+    "gpu_device_name": "test.gpu_device_name",
+    "is_built_with_cuda": "test.is_built_with_cuda",
+    "is_gpu_available": "test.is_gpu_available",
     "list_logical_devices": "config.list_logical_devices config.experimental.list_logical_devices",
     "list_physical_devices": "config.list_physical_devices config.experimental.list_physical_devices",
     "set_experimental_options": "config.optimizer.set_experimental_options",

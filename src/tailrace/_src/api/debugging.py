@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import dtypes, errors, types
-from tailrace._src.core.context import current_line
+from tailrace._src.core.context import context, current_line
 from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.errors import DTypeError, InvalidArgumentError
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Array, Tensor, rank_of
+from tailrace._src.passes.options import OPTIONS, enabled
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives.convert import convert, convert_all, is_tensor_like
 from tailrace._src.primitives.deferred import op
@@ -34,6 +35,12 @@ def _summary(array: Array, summarize: int | None) -> str:
     return ", ".join([*map(str, shown), *(["..."] if shown.size < array.size else [])])
 
 
+def _check(ok: Tensor, error: Callable[..., BaseException], *data: Tensor) -> None:
+    """Check a scalar, unless the "debug_stripper" option leaves checks out of graphs."""
+    if context.builder is None or not (OPTIONS.get("debug_stripper") and enabled("debug_stripper")):
+        check(ok, error, *data)
+
+
 def assert_that(holds: Any, message: Any, describe: Callable[..., str], *data: Tensor) -> None:
     """Unless every element holds, fail with the user's message, which may be a tensor, and a description."""
     notes = [convert(message)] if is_tensor_like(message) else []
@@ -47,7 +54,7 @@ def assert_that(holds: Any, message: Any, describe: Callable[..., str], *data: T
         ]
         return errors.invalid("\n".join([*fixed, *texts, describe(*arrays[: len(data)])]))
 
-    check(_all(convert(holds)), error, *data, *notes)
+    _check(_all(convert(holds)), error, *data, *notes)
 
 
 def Assert(condition: Any, data: Any, summarize: int | None = None, name: str | None = None) -> None:
@@ -61,7 +68,7 @@ def Assert(condition: Any, data: Any, summarize: int | None = None, name: str | 
     holds = convert(condition)
     if holds.dtype is not dtypes.bool_:
         raise rejection(DTypeError(f"the condition must be bool, not {holds.dtype.name}"), "Assert")
-    check(_all(holds), error, *map(convert, data if isinstance(data, (list, tuple)) else [data]))
+    _check(_all(holds), error, *map(convert, data if isinstance(data, (list, tuple)) else [data]))
 
 
 def _show_pair(x: Array, y: Array, summarize: int | None) -> str:
@@ -211,7 +218,7 @@ def check_numerics(tensor: Any, message: str, name: str | None = None) -> Tensor
         found = [word for word, test in (("Inf", np.isinf), ("NaN", np.isnan)) if test(x).any()]
         return errors.invalid(f"{message} : Tensor had {' and '.join(found)} values")
 
-    check(_all(abs(x) < np.inf), error, x)
+    _check(_all(abs(x) < np.inf), error, x)
     return x
 
 

@@ -38,6 +38,8 @@ class GraphBuilder:
         self.node_limit: int = parent.node_limit if parent else sys.maxsize
         # The values that the call being traced gives its parameters, by id. None if there is no call.
         self.arguments: dict[int, Tensor] | None = None
+        # The `tf.Graph` that shows this graph, once a user has asked for one.
+        self.view: Any = None
         self.parameters: list[SymbolicTensor] = []
         self.nodes: list[Node] = []
         # Nodes that read a dimension. They can be added at any time, and go right after their operand.

@@ -1,4 +1,4 @@
-"""Nested structures of lists, tuples, mappings and attrs classes."""
+"""Nested structures of lists, tuples, mappings, attrs classes and classes with `__tf_flatten__`."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ def is_nested(seq: Any) -> bool:
         return True
     if isinstance(seq, (Mapping, Sequence, MappingView)):
         return not isinstance(seq, _ATOMS)
-    return hasattr(type(seq), "__attrs_attrs__")
+    return hasattr(type(seq), "__attrs_attrs__") or hasattr(type(seq), "__tf_flatten__")
 
 
 def _keys(mapping: Mapping[Any, Any]) -> list[Any]:
@@ -27,6 +27,10 @@ def _keys(mapping: Mapping[Any, Any]) -> list[Any]:
 
 def children(structure: Any) -> list[Any]:
     """Return the direct parts of a structure. A mapping's come in the order of its sorted keys."""
+    if type(structure) is list or type(structure) is tuple:
+        return list(structure)
+    if hasattr(type(structure), "__tf_flatten__"):
+        return list(structure.__tf_flatten__()[1])
     if isinstance(structure, Mapping):
         return [structure[key] for key in _keys(structure)]
     if fields := getattr(type(structure), "__attrs_attrs__", None):
@@ -37,6 +41,10 @@ def children(structure: Any) -> list[Any]:
 def rebuild(structure: Any, parts: list[Any]) -> Any:
     """Return a structure like the given one, with `parts` in place of its `children`."""
     kind = type(structure)
+    if kind is list or kind is tuple:
+        return kind(parts)
+    if hasattr(kind, "__tf_flatten__"):
+        return kind.__tf_unflatten__(structure.__tf_flatten__()[0], tuple(parts))
     if isinstance(structure, Mapping):
         by_key = dict(zip(_keys(structure), parts))
         items = {key: by_key[key] for key in structure}

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 # The name and type of TensorFlow's operation, where they do not follow from the primitive's name.
 _OPERATIONS = {
     "add": ("add", "AddV2"),
@@ -23,7 +25,10 @@ _OPERATIONS = {
 }
 
 
-def op_names(primitive: str) -> tuple[str, str]:
+_REDUCTIONS = {"add": "Sum", "multiply": "Prod", "maximum": "Max", "minimum": "Min"}
+
+
+def op_names(primitive: str, attrs: dict[str, Any]) -> tuple[str, str]:
     """Return the default name and the type of a primitive's operation."""
-    camel = primitive.title().replace("_", "")
+    camel = _REDUCTIONS[attrs["combine"]] if primitive == "reduce" else primitive.title().replace("_", "")
     return _OPERATIONS.get(primitive, (camel, camel))

@@ -13,6 +13,7 @@ from tailrace._src.core.context import context, current_line
 from tailrace._src.core.source import located
 from tailrace._src.function import keys
 from tailrace._src.function.keys import Call, Key
+from tailrace._src.function.locking import TracingLock
 from tailrace._src.function.printing import differences
 from tailrace._src.function.tracebacks import warn
 from tailrace._src.function.tracing import Request, Trace, make_trace
@@ -58,8 +59,8 @@ class TraceCache:
         _CACHES.add(self)
 
     def _reset_lock(self) -> None:
-        self._lock = threading.RLock()
-        self._in_progress: list[Key] = []
+        self._lock = TracingLock()
+        self._in_progress: list[tuple[int, Key]] = []
 
     def find(self, key: Key, call: Call) -> Trace | None:
         """Return the trace that is known to serve a call."""
@@ -105,13 +106,14 @@ class TraceCache:
             return trace
 
     def _trace(self, request: Request) -> Trace:
-        if request.key in self._in_progress:
+        task = threading.get_ident(), request.key
+        if task in self._in_progress:
             message = (
                 f"`{request.options.name}` calls itself with the same kind of arguments while it is traced,"
                 " so tracing would never end. Bound the recursion with a Python argument, or use a loop."
             )
             raise RecursionError(located(message, current_line()))
-        self._in_progress.append(request.key)
+        self._in_progress.append(task)
         try:
             return make_trace(request, is_first=not self.trace_count)
         finally:

@@ -13,7 +13,7 @@ from tailrace._src.core.context import current_line
 from tailrace._src.core.tensor import Cell, Tensor
 from tailrace._src.function import keys
 from tailrace._src.function.arguments import Kind, Mismatch, conform
-from tailrace._src.function.inspection import Graph
+from tailrace._src.function.inspection import Graph, variables_among
 from tailrace._src.function.keys import Call, Key
 from tailrace._src.function.printing import show
 from tailrace._src.function.tracebacks import hide_library_frames
@@ -64,7 +64,7 @@ class FunctionType(inspect.Signature):
             for p in self.parameters.values()
         ]
         captures = [f"  {name}: {spec}" for name, spec in self.captures.items()]
-        lines = ["Input Parameters:", *(inputs or ["  None"]), "Output Type:", f"  {self.output}"]
+        lines = ["Input Parameters:", *inputs, "Output Type:", f"  {self.output}"]
         return "\n".join([*lines, "Captures:", *(captures or ["  None"])])
 
 
@@ -157,7 +157,10 @@ class ConcreteFunction:
     @functools.cached_property
     def graph(self) -> Graph:
         """The operations, as they were traced."""
-        return Graph._of(self._trace.program.closure, self.name)
+        graph = Graph._of(self._trace.program.closure, self.name)
+        graph.structured_input_signature = self.structured_input_signature
+        graph.structured_outputs = self._trace.results.pack(graph.outputs)
+        return graph
 
     @functools.cached_property
     def function_type(self) -> FunctionType:
@@ -181,7 +184,7 @@ class ConcreteFunction:
     @property
     def structured_outputs(self) -> Any:
         """The result, with symbolic tensors in it."""
-        return self._trace.results.pack(self.outputs)
+        return self.graph.structured_outputs
 
     @property
     def inputs(self) -> list[Tensor]:
@@ -211,8 +214,7 @@ class ConcreteFunction:
     @property
     def variables(self) -> tuple[Variable, ...]:
         """The variables that the graph captures."""
-        found = (x.variable() for x in self.captured_inputs if type(x) is Cell and x.variable)
-        return tuple(variable for variable in found if variable is not None)
+        return variables_among(self.captured_inputs)
 
     @property
     def trainable_variables(self) -> tuple[Variable, ...]:

@@ -11,7 +11,14 @@ from typing import Any, Self
 from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.graph import Closure, Node
 from tailrace._src.core.op_names import op_names
-from tailrace._src.core.tensor import SymbolicTensor, Tensor
+from tailrace._src.core.tensor import Cell, SymbolicTensor, Tensor
+from tailrace._src.values.variable import Variable
+
+
+def variables_among(captured: Sequence[Tensor]) -> tuple[Variable, ...]:
+    """Return the variables that are still alive of those whose cells are among some captures."""
+    found = (x.variable() for x in captured if type(x) is Cell and x.variable)
+    return tuple(variable for variable in found if variable is not None)
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -22,6 +29,7 @@ class Operation:
     type: str
     inputs: list[Tensor]
     outputs: list[Tensor]
+    graph: Graph
 
     @property
     def node_def(self) -> NodeDef:
@@ -66,16 +74,22 @@ class Graph:
     def __init__(self) -> None:
         self.name: str | None = None
         self._builder: GraphBuilder | None = GraphBuilder()
+        self._builder.view = self
         self._operations: list[Operation] = []
         self._seen: set[int] = set()
         self._counts: collections.Counter[str] = collections.Counter()
         self.inputs: list[Tensor] = []
         self.outputs: list[Tensor] = []
+        # These say for a function's graph what the `ConcreteFunction` says under like names.
+        self.external_captures: list[Tensor] = []
+        self.structured_input_signature: Any = None
+        self.structured_outputs: Any = None
 
     @classmethod
     def _of(cls, closure: Closure, name: str) -> Self:
         view, graph = cls(), closure.graph
         view.name, view._builder, view.inputs = name, None, list(graph.parameters)
+        view.external_captures = list(closure.captured)
         view._describe(graph.nodes, graph.parameters)
         with GraphBuilder() as builder:
             view.outputs = [builder.parameter(y._type) for y in graph.results]
@@ -90,8 +104,9 @@ class Graph:
         name = f"{name}_{count}" if count else name
         for i, y in enumerate(outputs):
             y._facts.update(name=name, index=i)
+            y._owner.view = self
         self._seen.update(map(id, outputs))
-        self._operations.append(Operation(name, type_, list(inputs), list(outputs)))
+        self._operations.append(Operation(name, type_, list(inputs), list(outputs), self))
 
     def _describe(self, nodes: Sequence[Node], parameters: Sequence[SymbolicTensor] = ()) -> None:
         for x in (*parameters, *(x for node in nodes for x in node.operands if x._node is None)):
@@ -100,7 +115,17 @@ class Graph:
         for node in nodes:
             if id(node) not in self._seen:
                 self._seen.add(id(node))
-                self._add(*op_names(node.primitive.name), node.operands, node.outputs)
+                self._add(*op_names(node.primitive.name, node.attrs), node.operands, node.outputs)
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        """The variables that the graph captures."""
+        return variables_among(self.external_captures)
+
+    @property
+    def trainable_variables(self) -> tuple[Variable, ...]:
+        """The trainable ones among `variables`."""
+        return tuple(variable for variable in self.variables if variable.trainable)
 
     @contextlib.contextmanager
     def as_default(self) -> Iterator[Self]:

@@ -96,7 +96,7 @@ class Call:
             alias, _ = self.cells.setdefault(id(cell), (len(self.cells), cell))
             return VARIABLE, (cell._type, alias), ()
         if isinstance(value, Tensor):
-            if kind is SymbolicTensor and (context.builder is None or not value._owner.open):
+            if type(value) is SymbolicTensor and (context.builder is None or not value._owner.open):
                 raise out_of_scope(value)
             self.tensors.append(value)
             return value._type

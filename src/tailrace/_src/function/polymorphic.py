@@ -75,18 +75,34 @@ class Function:
         self._state = _State(python_function, options)
         # By the id of an instance: its state, and the weak reference that removes the entry.
         self._methods: dict[int, tuple[Callable[[], _State | None], weakref.ref[Any]]] = {}
+        # The classes in whose bodies it is a method.
+        self._owners: tuple[type, ...] = ()
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        if isinstance(self._python, types.FunctionType):
+            self._owners += (owner,)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Run the graph for these arguments, tracing the function first if there is none."""
         try:
             if _EAGER and context.builder is None:
                 return self._python(*args, **kwargs)
+            if self._owners:
+                self, args = self._with_instance(args)
             call = Call()
             self._state.cache.calls += 1
             return self._trace_for(call, args, kwargs).run(call.operands())
         except Exception as error:
             hide_library_frames(error)
             raise
+
+    def _with_instance(self, args: tuple[Any, ...]) -> tuple[Function, tuple[Any, ...]]:
+        """Turn `Base.method(instance, ...)` into a call of the method that is bound to that instance."""
+        if type(self._python) is types.FunctionType and args and isinstance(args[0], self._owners):
+            bound = self.__get__(args[0])
+            if isinstance(bound, Function):
+                return bound, args[1:]
+        return self, args
 
     def _describe(
         self, call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -152,6 +168,7 @@ class Function:
     def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> ConcreteFunction:
         """Return the graph for these arguments, in which a `TensorSpec` may stand for a tensor."""
         try:
+            self, args = self._with_instance(args)
             if self.input_signature is not None and not args and not kwargs:
                 args = self.input_signature
             call = Call(abstract=True)
@@ -219,7 +236,7 @@ class Function:
             return getattr, (self._python.__self__, self.name)
         module = inspect.getmodule(self._python)
         if getattr(module, self.name, None) is self:
-            return self.name
+            return self._options.name
         return Function, (self._python, self._options)
 
     def __repr__(self) -> str:
@@ -236,7 +253,7 @@ def _name_of(function: Any) -> str:
 def function(func: Callable[..., Any], *args: Any, **options: Any) -> Function: ...
 @overload
 def function(func: None = None, *args: Any, **options: Any) -> Callable[[Callable[..., Any]], Function]: ...
-def function(  # type: ignore[misc]
+def function(
     func: Callable[..., Any] | None = None,
     input_signature: Any = None,
     autograph: bool = True,

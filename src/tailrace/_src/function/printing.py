@@ -81,10 +81,10 @@ def _differences(new: Key, old: Key, path: str) -> Iterator[tuple[str, str]]:
         return
     if not is_tensor(new) and not is_tensor(old) and new[:2] == old[:2] and len(new[2]) == len(old[2]):
         form = new[1]
-        for i, pair in enumerate(zip(new[2], old[2])):
+        for i, (part, old_part) in enumerate(zip(new[2], old[2])):
             name = i if form.names is None else form.names[i]
             is_field = form.names is not None and not hasattr(form.kind, "keys")
-            yield from _differences(*pair, f"{path}.{name}" if is_field else f"{path}[{name!r}]")
+            yield from _differences(part, old_part, f"{path}.{name}" if is_field else f"{path}[{name!r}]")
         return
     (sort, which), (old_sort, old_which) = _in_words(new), _in_words(old)
     before = old_which if sort == old_sort else f"{old_sort} {old_which}".strip()
@@ -96,4 +96,4 @@ def differences(new: Key, old: Key) -> list[tuple[str, str]]:
     names, old_names = new[1].names, old[1].names
     if new[1] is not old[1]:
         return [(f"arguments ({', '.join(names)}), were ({', '.join(old_names)})", _FIX_OTHER)]
-    return [found for name, *pair in zip(names, new[2], old[2]) for found in _differences(*pair, name)]
+    return [found for name, a, b in zip(names, new[2], old[2]) for found in _differences(a, b, name)]

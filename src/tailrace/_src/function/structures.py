@@ -51,6 +51,13 @@ def _split_fields(value: Any, names: tuple[str, ...]) -> Split:
     return Split(Form(type(value), names), [getattr(value, name, None) for name in names], join)
 
 
+def _hashable(metadata: Any) -> Any:
+    """Return what must be equal in the static parts of two objects that flatten themselves."""
+    if found := split(metadata):
+        return found.form, tuple(map(_hashable, found.parts))
+    return type(metadata), metadata
+
+
 def split(value: Any) -> Split | None:
     """Take one level of a structure apart. Return None for a leaf."""
     kind: Any = type(value)
@@ -63,6 +70,10 @@ def split(value: Any) -> Split | None:
     if hasattr(kind, "_components"):
         detail = value._static_key() if hasattr(kind, "_static_key") else None
         return Split(Form(kind, None, detail), value._components(), value._with_components)
+    if hasattr(kind, "__tf_flatten__"):
+        metadata, parts = value.__tf_flatten__()
+        form = Form(kind, None, _hashable(metadata))
+        return Split(form, parts, lambda parts: kind.__tf_unflatten__(metadata, tuple(parts)))
     if isinstance(value, tuple) and hasattr(kind, "_fields"):
         return Split(Form(kind, kind._fields), value, lambda parts: tuple.__new__(kind, parts))
     if isinstance(value, Mapping):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -64,7 +65,14 @@ def replay(
             for x, y in zip(old, new, strict=True)
         ]
 
-    values: dict[int, Any] = dict(zip(map(id, graph.parameters), keeping_shapes(graph.parameters, operands)))
+    try:
+        operands = keeping_shapes(graph.parameters, operands)
+    except ValueError as error:
+        if (failure := when_run(error)) is None:
+            raise
+        check(False, functools.partial(errors.invalid, failure.message))
+        return list(apply(INVALID, types=tuple(y._type for y in graph.results), message=failure.message))
+    values: dict[int, Any] = dict(zip(map(id, graph.parameters), operands))
     outer_source = context.source
     try:
         for node in graph.nodes:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import functools
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -24,7 +23,7 @@ def _items(structure: Any) -> list[tuple[Any, Any]]:
     if not isinstance(structure, Mapping):
         return list(enumerate(nest.children(structure)))
     try:
-        keys = list(structure) if isinstance(structure, collections.OrderedDict) else sorted(structure)
+        keys = sorted(structure)
     except TypeError:
         # Such as an optimiser's slots, under `variable.ref()`.
         keys = list(structure)

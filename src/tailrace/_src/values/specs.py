@@ -108,6 +108,8 @@ class TensorSpec(TypeSpec):
 
     def is_compatible_with(self, spec_or_tensor: Any) -> bool:
         """Whether some tensor fits both this spec and the given spec or tensor."""
+        if not isinstance(spec_or_tensor, TensorSpec) and not is_tensor_like(spec_or_tensor):
+            return False
         return self._dtype == spec_or_tensor.dtype and self._shape.is_compatible_with(spec_or_tensor.shape)
 
     def is_subtype_of(self, other: Any) -> bool:

@@ -346,6 +346,12 @@ class Variable(Operators):
 
     __iadd__ = __isub__ = __imul__ = __itruediv__ = __ipow__ = _refuse_in_place
 
+    def __copy__(self) -> Self:
+        # As in TensorFlow, a shallow copy is another name for the same storage.
+        copied = object.__new__(type(self))
+        vars(copied).update(vars(self))
+        return copied
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_cell": (self._handle.get(), self._cell._type)}
 
