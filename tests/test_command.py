@@ -1,5 +1,6 @@
 """The `tailrace` command and `stand_in_for_tensorflow`, each in a process of its own."""
 
+import importlib.metadata
 import os
 import subprocess
 import sys
@@ -8,8 +9,6 @@ import textwrap
 from pathlib import Path
 
 import pytest
-
-import tailrace
 
 COMMAND = [str(Path(sysconfig.get_path("scripts"), "tailrace"))]
 MODULE = [sys.executable, "-m", "tailrace"]
@@ -91,7 +90,7 @@ def test_usage_errors(launch, arguments):
 
 
 def test_version(launch):
-    assert launch(*COMMAND, "--version").stdout == f"tailrace {tailrace.__version__}\n"
+    assert launch(*COMMAND, "--version").stdout == f"tailrace {importlib.metadata.version('tailrace')}\n"
 
 
 def test_demo(launch):
@@ -110,6 +109,7 @@ def test_stand_in_for_tensorflow(launch):
         from tensorflow.nn import relu
 
         assert tensorflow is tailrace and relu is tailrace.nn.relu
+        assert tensorflow.__version__.startswith("2.22.0+tailrace.")
         assert experimental is tailrace.data.experimental
         assert tensorflow.math.__spec__.name == "tailrace.math"
         for statement in ("import tensorflow.lite", "from tensorflow import lite", "tensorflow.lite"):

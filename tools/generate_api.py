@@ -1,4 +1,4 @@
-"""Write the public modules from the `EXPORTS` tables in the implementation.
+"""Write the public modules, and the list of names in docs/compatibility.md, from the `EXPORTS` tables.
 
 A module under `_src` says what it gives to users with a literal such as
 
@@ -16,6 +16,7 @@ import re
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parents[1] / "src" / "tailrace"
+PAGE = PACKAGE.parents[1] / "docs" / "compatibility.md"
 NOTICE = "# Written by tools/generate_api.py. Change the EXPORTS tables and run `make api`."
 TITLE = "TensorFlow's `tf.function`, compiled to native code. Use it as `import tailrace as tf`."
 
@@ -68,8 +69,36 @@ def render() -> dict[Path, str]:
     return files
 
 
+def _members(module: str, name: str) -> list[str]:
+    """Return the public methods and properties that a class defines, or nothing for any other object."""
+    tree = ast.parse(PACKAGE.joinpath("_src", *module.split(".")).with_suffix(".py").read_text())
+    bodies = [node.body for node in tree.body if isinstance(node, ast.ClassDef) and node.name == name]
+    names = {node.name for body in bodies for node in body if isinstance(node, ast.FunctionDef)}
+    return sorted(name for name in names if not name.startswith("_"))
+
+
+def render_page() -> dict[Path, str]:
+    """Return the compatibility page, with tables of every public name between its markers."""
+    modules: dict[str, list[str]] = collections.defaultdict(list)
+    classes: dict[tuple[str, str], str] = {}
+    for dotted, origin in sorted(exports().items(), key=lambda item: (item[0].count("."), item[0].lower())):
+        module, _, name = f"tf.{dotted}".rpartition(".")
+        modules[module].append(name)
+        if name[0].isupper():
+            classes.setdefault(origin, f"tf.{dotted}")
+
+    def table(heading: str, rows: dict[str, list[str]]) -> str:
+        lines = [f"| `{key}` | `{'`, `'.join(names)}` |" for key, names in sorted(rows.items()) if names]
+        return "\n".join([heading, "|---|---|", *lines])
+
+    members = {dotted: _members(*origin) for origin, dotted in classes.items()}
+    tables = table("| Module | Names |", modules), table("| Class | Methods and properties |", members)
+    before, _, after = re.split(r"(?<=<!-- names -->)|(?=<!-- /names -->)", PAGE.read_text())
+    return {PAGE: "\n\n".join([before, *tables, after])}
+
+
 def main() -> None:
-    files = render()
+    files = render() | render_page()
     for path in PACKAGE.rglob("__init__.py"):
         if path not in files and NOTICE in path.read_text():
             path.unlink()

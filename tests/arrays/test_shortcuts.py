@@ -11,6 +11,7 @@ TENSORS = [
     tf.constant(value)
     for value in (2.5, ["a", "b"], np.zeros((0, 2), np.float32), [[1.0, 2.0]], np.arange(6).reshape(2, 1, 3))
 ]
+MATRICES = [*TENSORS, *(tf.constant([[0.1, 3e38], [0.7, 3e38]], t) for t in (tf.float32, tf.float64))]
 INDICES = [tf.constant(value) for value in (1, [0, 0], [-1], [[1, 0]], [[0], [2]], [True], 0.0)] + [[0]]
 SHAPES = [[], [2], (1, 2), [-1], [-2], [2, -1], [0, -1], [1, 0], [-1, 0, 1], [True], [2.0], 2, None]
 AXES = [*range(-4, 5), None, True, [0], 1.0]
@@ -19,7 +20,9 @@ DTYPES = [tf.int8, tf.bool, tf.string, tf.bfloat16, "float64", np.int64, None]
 LISTS = [[], *([x, y] for x in TENSORS for y in (x, TENSORS[3], 1.0)), [TENSORS[0]], TENSORS[3]]
 
 CALLS = {
-    "constant": [SCALARS],
+    "constant": [[*SCALARS, [], [0.5, 2.0], [0.5, 1], [1e39]]],
+    "matmul": [MATRICES, MATRICES, [False, True], [False, True]],
+    **{f"reduce_{name}": [MATRICES, AXES, [False, True, None]] for name in ("sum", "mean", "max", "min")},
     "zeros": [SHAPES, DTYPES],
     "ones": [SHAPES, DTYPES],
     "fill": [SHAPES, SCALARS + TENSORS],

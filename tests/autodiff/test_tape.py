@@ -277,3 +277,18 @@ def test_a_primal_cannot_be_given_twice():
     x = tf.constant(1.0)
     with pytest.raises(ValueError, match="multiple times"):
         tf.autodiff.ForwardAccumulator([x, x], [x, x])
+
+
+@pytest.mark.parametrize("function", [tf.sqrt, tf.math.rsqrt, tf.math.reciprocal])
+def test_a_masked_pole_adds_no_nan(function):
+    masked = slope(lambda x: tf.where(x > 0, function(x), 0))
+    x = wide([0, -1, 4])
+    for run in (masked, tf.function(masked)):
+        close(run(x), [0, 0, slope(function)(x)[2]])
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"), [(tf.sqrt, 0.5), (tf.math.rsqrt, 0.5), (tf.math.reciprocal, 2.0)]
+)
+def test_a_zero_gradient_still_has_a_second_derivative(function, expected):
+    close(slope(slope(lambda x: (function(x) - 1) ** 2))(wide(1)), expected)

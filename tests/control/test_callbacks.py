@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -80,3 +82,10 @@ def test_a_graph_holds_numpy_function_to_its_dtype():
 def test_tout_is_required():
     with pytest.raises(TypeError, match="Tout"):
         tf.py_function(print, [1])
+
+
+def test_timestamps_are_read_in_order_on_every_call(run):
+    before = time.time()
+    first, second = run(lambda: (tf.timestamp(), tf.timestamp()))
+    assert first.dtype == tf.float64 and first.shape == ()
+    assert before <= first <= second <= time.time()

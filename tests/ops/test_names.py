@@ -3,6 +3,7 @@
 import inspect
 import re
 
+import pytest
 from ops.names import GENERATOR, HERE, exported, promised
 from ops.rows import all_rows, resolve
 
@@ -51,8 +52,8 @@ def test_promised_names_are_tested():
     assert [name for name in promised() if not is_tested(name)] == []
 
 
-def test_public_modules_are_up_to_date():
-    stale = [
-        path for path, text in GENERATOR["render"]().items() if not path.exists() or path.read_text() != text
-    ]
+@pytest.mark.parametrize("generated", ["render", "render_page"])
+def test_public_modules_and_the_compatibility_page_are_up_to_date(generated):
+    files = GENERATOR[generated]()
+    stale = [path for path, text in files.items() if not path.exists() or path.read_text() != text]
     assert stale == [], "run `make api`"

@@ -9,7 +9,10 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 
+from tailrace._src.public import VERSION
+
 ROOT = importlib.import_module("tailrace")
+TENSORFLOW_VERSION = "2.22.0"
 
 
 def _lacking(path: Sequence[str]) -> ModuleNotFoundError:
@@ -52,6 +55,8 @@ _IMPORTER = _Importer()
 
 def stand_in_for_tensorflow() -> None:
     """Make every later `import tensorflow`, of any submodule too, give tailrace's modules."""
+    # Scripts check for TensorFlow 2, so the version names the API, and ours becomes its local part.
+    vars(ROOT)["__version__"] = vars(ROOT.version)["VERSION"] = f"{TENSORFLOW_VERSION}+tailrace.{VERSION}"
     if _IMPORTER not in sys.meta_path:
         sys.meta_path.insert(0, _IMPORTER)
     if sys.modules.get("tensorflow") is not ROOT:

@@ -14,6 +14,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.image_color import adjust_saturation as adjust_saturation
     from tailrace._src.api.image_geometry import central_crop as central_crop
     from tailrace._src.api.image_color import convert_image_dtype as convert_image_dtype
+    from tailrace._src.api.image_regions import crop_and_resize as crop_and_resize
     from tailrace._src.api.image_geometry import crop_to_bounding_box as crop_to_bounding_box
     from tailrace._src.api.image_geometry import extract_patches as extract_patches
     from tailrace._src.api.image_geometry import flip_left_right as flip_left_right
@@ -39,7 +40,11 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.image_resize import resize_with_pad as resize_with_pad
     from tailrace._src.api.image_color import rgb_to_grayscale as rgb_to_grayscale
     from tailrace._src.api.image_color import rgb_to_hsv as rgb_to_hsv
+    from tailrace._src.api.image_color import rgb_to_yiq as rgb_to_yiq
+    from tailrace._src.api.image_color import rgb_to_yuv as rgb_to_yuv
     from tailrace._src.api.image_geometry import rot90 as rot90
+    from tailrace._src.api.image_measures import sobel_edges as sobel_edges
+    from tailrace._src.api.image_measures import ssim as ssim
     from tailrace._src.api.image_random import stateless_random_brightness as stateless_random_brightness
     from tailrace._src.api.image_random import stateless_random_contrast as stateless_random_contrast
     from tailrace._src.api.image_random import stateless_random_crop as stateless_random_crop
@@ -49,6 +54,8 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.image_random import stateless_random_saturation as stateless_random_saturation
     from tailrace._src.api.image_measures import total_variation as total_variation
     from tailrace._src.api.image_geometry import transpose as transpose
+    from tailrace._src.api.image_color import yiq_to_rgb as yiq_to_rgb
+    from tailrace._src.api.image_color import yuv_to_rgb as yuv_to_rgb
 
 __all__ = [
     "ResizeMethod",
@@ -59,6 +66,7 @@ __all__ = [
     "adjust_saturation",
     "central_crop",
     "convert_image_dtype",
+    "crop_and_resize",
     "crop_to_bounding_box",
     "extract_patches",
     "flip_left_right",
@@ -84,7 +92,11 @@ __all__ = [
     "resize_with_pad",
     "rgb_to_grayscale",
     "rgb_to_hsv",
+    "rgb_to_yiq",
+    "rgb_to_yuv",
     "rot90",
+    "sobel_edges",
+    "ssim",
     "stateless_random_brightness",
     "stateless_random_contrast",
     "stateless_random_crop",
@@ -94,6 +106,8 @@ __all__ = [
     "stateless_random_saturation",
     "total_variation",
     "transpose",
+    "yiq_to_rgb",
+    "yuv_to_rgb",
 ]
 
 _public.install(globals(), {
@@ -105,6 +119,7 @@ _public.install(globals(), {
     "adjust_saturation": "api.image_color:adjust_saturation",
     "central_crop": "api.image_geometry:central_crop",
     "convert_image_dtype": "api.image_color:convert_image_dtype",
+    "crop_and_resize": "api.image_regions:crop_and_resize",
     "crop_to_bounding_box": "api.image_geometry:crop_to_bounding_box",
     "extract_patches": "api.image_geometry:extract_patches",
     "flip_left_right": "api.image_geometry:flip_left_right",
@@ -130,7 +145,11 @@ _public.install(globals(), {
     "resize_with_pad": "api.image_resize:resize_with_pad",
     "rgb_to_grayscale": "api.image_color:rgb_to_grayscale",
     "rgb_to_hsv": "api.image_color:rgb_to_hsv",
+    "rgb_to_yiq": "api.image_color:rgb_to_yiq",
+    "rgb_to_yuv": "api.image_color:rgb_to_yuv",
     "rot90": "api.image_geometry:rot90",
+    "sobel_edges": "api.image_measures:sobel_edges",
+    "ssim": "api.image_measures:ssim",
     "stateless_random_brightness": "api.image_random:stateless_random_brightness",
     "stateless_random_contrast": "api.image_random:stateless_random_contrast",
     "stateless_random_crop": "api.image_random:stateless_random_crop",
@@ -140,4 +159,6 @@ _public.install(globals(), {
     "stateless_random_saturation": "api.image_random:stateless_random_saturation",
     "total_variation": "api.image_measures:total_variation",
     "transpose": "api.image_geometry:transpose",
+    "yiq_to_rgb": "api.image_color:yiq_to_rgb",
+    "yuv_to_rgb": "api.image_color:yuv_to_rgb",
 })

@@ -23,6 +23,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.nn_convolution import conv_transpose as conv_transpose
     from tailrace._src.api.nn_convolution import convolution as convolution
     from tailrace._src.api.nn_activations import crelu as crelu
+    from tailrace._src.api.nn_ctc import ctc_loss as ctc_loss
     from tailrace._src.api.nn_layers import depth_to_space as depth_to_space
     from tailrace._src.api.nn_convolution import depthwise_conv2d as depthwise_conv2d
     from tailrace._src.api.nn_layers import dropout as dropout
@@ -42,10 +43,13 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.nn_pooling import max_pool1d as max_pool1d
     from tailrace._src.api.nn_pooling import max_pool2d as max_pool2d
     from tailrace._src.api.nn_pooling import max_pool3d as max_pool3d
+    from tailrace._src.api.nn_pooling import max_pool_with_argmax as max_pool_with_argmax
     from tailrace._src.api.nn_layers import moments as moments
+    from tailrace._src.api.nn_sampling import nce_loss as nce_loss
     from tailrace._src.api.nn_pooling import pool as pool
     from tailrace._src.api.nn_activations import relu as relu
     from tailrace._src.api.nn_activations import relu6 as relu6
+    from tailrace._src.api.nn_sampling import sampled_softmax_loss as sampled_softmax_loss
     from tailrace._src.api.nn_activations import selu as selu
     from tailrace._src.api.nn_convolution import separable_conv2d as separable_conv2d
     from tailrace._src.api.math_elementary import sigmoid as sigmoid
@@ -55,6 +59,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.nn_losses import softmax_cross_entropy_with_logits as softmax_cross_entropy_with_logits
     from tailrace._src.api.math_elementary import softplus as softplus
     from tailrace._src.api.nn_activations import softsign as softsign
+    from tailrace._src.api.blocks import space_to_batch as space_to_batch
     from tailrace._src.api.nn_layers import space_to_depth as space_to_depth
     from tailrace._src.api.nn_losses import sparse_softmax_cross_entropy_with_logits as sparse_softmax_cross_entropy_with_logits
     from tailrace._src.api.nn_activations import silu as swish
@@ -82,6 +87,7 @@ __all__ = [
     "conv_transpose",
     "convolution",
     "crelu",
+    "ctc_loss",
     "depth_to_space",
     "depthwise_conv2d",
     "dropout",
@@ -101,10 +107,13 @@ __all__ = [
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",
+    "max_pool_with_argmax",
     "moments",
+    "nce_loss",
     "pool",
     "relu",
     "relu6",
+    "sampled_softmax_loss",
     "selu",
     "separable_conv2d",
     "sigmoid",
@@ -114,6 +123,7 @@ __all__ = [
     "softmax_cross_entropy_with_logits",
     "softplus",
     "softsign",
+    "space_to_batch",
     "space_to_depth",
     "sparse_softmax_cross_entropy_with_logits",
     "swish",
@@ -142,6 +152,7 @@ _public.install(globals(), {
     "conv_transpose": "api.nn_convolution:conv_transpose",
     "convolution": "api.nn_convolution:convolution",
     "crelu": "api.nn_activations:crelu",
+    "ctc_loss": "api.nn_ctc:ctc_loss",
     "depth_to_space": "api.nn_layers:depth_to_space",
     "depthwise_conv2d": "api.nn_convolution:depthwise_conv2d",
     "dropout": "api.nn_layers:dropout",
@@ -161,10 +172,13 @@ _public.install(globals(), {
     "max_pool1d": "api.nn_pooling:max_pool1d",
     "max_pool2d": "api.nn_pooling:max_pool2d",
     "max_pool3d": "api.nn_pooling:max_pool3d",
+    "max_pool_with_argmax": "api.nn_pooling:max_pool_with_argmax",
     "moments": "api.nn_layers:moments",
+    "nce_loss": "api.nn_sampling:nce_loss",
     "pool": "api.nn_pooling:pool",
     "relu": "api.nn_activations:relu",
     "relu6": "api.nn_activations:relu6",
+    "sampled_softmax_loss": "api.nn_sampling:sampled_softmax_loss",
     "selu": "api.nn_activations:selu",
     "separable_conv2d": "api.nn_convolution:separable_conv2d",
     "sigmoid": "api.math_elementary:sigmoid",
@@ -174,6 +188,7 @@ _public.install(globals(), {
     "softmax_cross_entropy_with_logits": "api.nn_losses:softmax_cross_entropy_with_logits",
     "softplus": "api.math_elementary:softplus",
     "softsign": "api.nn_activations:softsign",
+    "space_to_batch": "api.blocks:space_to_batch",
     "space_to_depth": "api.nn_layers:space_to_depth",
     "sparse_softmax_cross_entropy_with_logits": "api.nn_losses:sparse_softmax_cross_entropy_with_logits",
     "swish": "api.nn_activations:silu",

@@ -14,6 +14,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.random_seeds import fold_in as fold_in
     from tailrace._src.api.random import gamma as gamma
     from tailrace._src.api.random_generator import get_global_generator as get_global_generator
+    from tailrace._src.api.nn_sampling import log_uniform_candidate_sampler as log_uniform_candidate_sampler
     from tailrace._src.api.random import normal as normal
     from tailrace._src.api.random import poisson as poisson
     from tailrace._src.api.random_generator import set_global_generator as set_global_generator
@@ -29,6 +30,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.random import stateless_uniform as stateless_uniform
     from tailrace._src.api.random import truncated_normal as truncated_normal
     from tailrace._src.api.random import uniform as uniform
+    from tailrace._src.api.nn_sampling import uniform_candidate_sampler as uniform_candidate_sampler
 
 __all__ = [
     "Algorithm",
@@ -39,6 +41,7 @@ __all__ = [
     "fold_in",
     "gamma",
     "get_global_generator",
+    "log_uniform_candidate_sampler",
     "normal",
     "poisson",
     "set_global_generator",
@@ -54,6 +57,7 @@ __all__ = [
     "stateless_uniform",
     "truncated_normal",
     "uniform",
+    "uniform_candidate_sampler",
 ]
 
 _public.install(globals(), {
@@ -65,6 +69,7 @@ _public.install(globals(), {
     "fold_in": "api.random_seeds:fold_in",
     "gamma": "api.random:gamma",
     "get_global_generator": "api.random_generator:get_global_generator",
+    "log_uniform_candidate_sampler": "api.nn_sampling:log_uniform_candidate_sampler",
     "normal": "api.random:normal",
     "poisson": "api.random:poisson",
     "set_global_generator": "api.random_generator:set_global_generator",
@@ -80,4 +85,5 @@ _public.install(globals(), {
     "stateless_uniform": "api.random:stateless_uniform",
     "truncated_normal": "api.random:truncated_normal",
     "uniform": "api.random:uniform",
+    "uniform_candidate_sampler": "api.nn_sampling:uniform_candidate_sampler",
 })

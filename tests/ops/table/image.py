@@ -151,4 +151,31 @@ AUGMENTING = [
     augmented("saturation", 0.5, 2),
 ]
 
-ROWS = GEOMETRY + RESIZING + COLOUR + MEASURES + BOX_ROWS + AUGMENTING
+PIXELS = {"dtypes": ["float32"], "tolerance": 10}
+# The gradient for a box jumps where a sample crosses a pixel, so finite differences need small images.
+REGIONS = T("2 H+1 W+1 C"), T("n 4", -0.2, 1.2), Index("n", 2)
+FIXED_REGIONS = T("B H W C"), T("n 4", -0.2, 1.2, gradient=False), Index("n", "B")
+FILTERS = [
+    Row("image.sobel_edges", T("b H+1 W+1 C"), tolerance=4),
+    Row("image.ssim", T("B H+3 W+3 C", 0, 1), T("B H+3 W+3 C", 0, 1), max_val=1.0, filter_size=4, **PIXELS),
+    Row(
+        "image.ssim",
+        *[T("H+2 W+2 C", 0, 256)] * 2,
+        **{"max_val": 255, "filter_size": 3, "filter_sigma": 0.8, "return_index_map": True},
+        dtypes=["uint8"],
+        tolerance=10,
+    ),
+    Row(
+        "image.rgb_to_yuv image.yuv_to_rgb image.rgb_to_yiq image.yiq_to_rgb",
+        lambda tf, x: [
+            f(x) for f in (tf.image.rgb_to_yuv, tf.image.yuv_to_rgb, tf.image.rgb_to_yiq, tf.image.yiq_to_rgb)
+        ],
+        T("... 3", 0, 1),
+        **PIXELS,
+    ),
+    Row("image.crop_and_resize", *REGIONS, crop_size=(3, 2), gradients=1, **PIXELS),
+    Row("image.crop_and_resize", *FIXED_REGIONS, crop_size=(1, 4), extrapolation_value=7, **PIXELS),
+    Row("image.crop_and_resize", *FIXED_REGIONS, crop_size=(2, 3), method="nearest", gradients=1, **PIXELS),
+]
+
+ROWS = FILTERS + GEOMETRY + RESIZING + COLOUR + MEASURES + BOX_ROWS + AUGMENTING

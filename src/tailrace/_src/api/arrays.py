@@ -193,7 +193,7 @@ def strided_slice(
     return getitem(input_ if var is None else var, key)
 
 
-def _paddings(paddings: Any, rank: int) -> list[tuple[Size, ...]]:
+def as_pairs(paddings: Any, rank: int, name: str) -> list[tuple[Size, ...]]:
     """Convert a matrix with a row for each axis: the counts before and after."""
     if not isinstance(paddings, (list, tuple)):
         paddings = ix.refine(convert(paddings), (rank, 2))
@@ -201,7 +201,7 @@ def _paddings(paddings: Any, rank: int) -> list[tuple[Size, ...]]:
         return list(zip(flat[::2], flat[1::2]))
     pairs = [as_sizes(pair) for pair in paddings]
     if len(pairs) != rank or any(len(pair) != 2 for pair in pairs):
-        raise rejection(ShapeError(f"`paddings` must have shape ({rank}, 2)"), "pad")
+        raise rejection(ShapeError(f"`paddings` must have shape ({rank}, 2)"), name)
     return pairs
 
 
@@ -227,7 +227,7 @@ def pad(
     x, mode = convert(tensor), mode.upper()
     if mode not in ("CONSTANT", "REFLECT", "SYMMETRIC"):
         raise ValueError(f"`mode` must be CONSTANT, REFLECT or SYMMETRIC, got {mode!r}.")
-    pairs = _paddings(paddings, rank_of(x))
+    pairs = as_pairs(paddings, rank_of(x), "pad")
     if mode == "CONSTANT":
         value = None
         if is_tensor_like(constant_values):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from tailrace._src.autodiff.callbacks import differentiable_callback
 from tailrace._src.core import errors, types
 from tailrace._src.core.context import context, using
-from tailrace._src.core.dtypes import BY_NUMPY
+from tailrace._src.core.dtypes import BY_NUMPY, float64
 from tailrace._src.core.errors import OpError
 from tailrace._src.core.tensor import Array, EagerTensor, Tensor
 from tailrace._src.core.types import TensorType
@@ -122,4 +123,10 @@ def numpy_function(
     return _call(func, inp, Tout, on_tensors=False)
 
 
-EXPORTS = {"py_function": "py_function", "numpy_function": "numpy_function"}
+def timestamp(name: str | None = None) -> Tensor:
+    """Return the seconds since the Unix epoch, as float64, read in program order when the graph runs."""
+    now: Tensor = numpy_function(time.time, [], TensorSpec((), float64))
+    return now
+
+
+EXPORTS = {"timestamp": "timestamp", "py_function": "py_function", "numpy_function": "numpy_function"}

@@ -6,6 +6,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from tailrace._src.api.math_casts import saturate_cast
 from tailrace._src.api.math_reductions import reduce_mean, reduce_std
 from tailrace._src.api.nn_activations import widened
@@ -175,7 +177,43 @@ def per_image_standardization(image: Any) -> Tensor:
     return (x - reduce_mean(x, axes, keepdims=True)) / ew.maximum(reduce_std(x, axes, keepdims=True), least)
 
 
+# Each row makes one channel from red, green and blue.
+_LUMA = (0.299, 0.587, 0.114)
+_YUV = np.array([_LUMA, (-0.14714119, -0.28886916, 0.43601035), (0.61497538, -0.51496512, -0.10001026)])
+_YIQ = np.array([_LUMA, (0.59590059, -0.27455667, -0.32134392), (0.21153661, -0.52273617, 0.31119955)])
+
+
+@op
+def _mixed(images: Any, matrix: Any, name: str) -> Tensor:
+    a, b, c = _channels(ew.operands(name, ew.FLOATS, images)[0], name)
+    return ix.stack([a * i + b * j + c * k for i, j, k in matrix.tolist()], rank_of(a))
+
+
+def rgb_to_yuv(images: Any) -> Tensor:
+    """Convert red, green and blue in [0, 1] to the brightness and colour channels of PAL."""
+    return _mixed(images, _YUV, "rgb_to_yuv")
+
+
+def yuv_to_rgb(images: Any) -> Tensor:
+    """Undo `rgb_to_yuv`."""
+    return _mixed(images, np.linalg.inv(_YUV), "yuv_to_rgb")
+
+
+def rgb_to_yiq(images: Any) -> Tensor:
+    """Convert red, green and blue in [0, 1] to the brightness and colour channels of NTSC."""
+    return _mixed(images, _YIQ, "rgb_to_yiq")
+
+
+def yiq_to_rgb(images: Any) -> Tensor:
+    """Undo `rgb_to_yiq`."""
+    return _mixed(images, np.linalg.inv(_YIQ), "yiq_to_rgb")
+
+
 EXPORTS = {
+    "rgb_to_yuv": "image.rgb_to_yuv",
+    "yuv_to_rgb": "image.yuv_to_rgb",
+    "rgb_to_yiq": "image.rgb_to_yiq",
+    "yiq_to_rgb": "image.yiq_to_rgb",
     "convert_image_dtype": "image.convert_image_dtype",
     "adjust_brightness": "image.adjust_brightness",
     "adjust_contrast": "image.adjust_contrast",

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from tailrace._src.api import shortcuts
+from tailrace._src.api.shortcuts import shortcut
 from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.errors import ShapeError
@@ -27,6 +29,7 @@ def _oriented(x: Tensor, transpose: bool, adjoint: bool, which: str) -> Tensor:
     return mm.transposed(x) if transpose else x
 
 
+@shortcut(shortcuts.matmul)
 def matmul(
     a: Any,
     b: Any,

@@ -108,7 +108,7 @@ def sign(x: Any, name: str | None = None) -> Tensor:
 
 def reciprocal(x: Any, name: str | None = None) -> Tensor:
     """Return `1 / x`."""
-    return ew.divide(1, convert(x))
+    return ew.reciprocal(x)
 
 
 def square(x: Any, name: str | None = None) -> Tensor:

@@ -127,7 +127,7 @@ def atan2(y: Any, x: Any, name: str | None = None) -> Tensor:
 
 def rsqrt(x: Any, name: str | None = None) -> Tensor:
     """Return `1 / sqrt(x)`."""
-    return 1 / ew.sqrt(x)
+    return ew.rsqrt(x)
 
 
 def softplus(features: Any, name: str | None = None) -> Tensor:

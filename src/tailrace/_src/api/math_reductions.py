@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from tailrace._src.api import shortcuts
 from tailrace._src.api.math_logic import is_finite
+from tailrace._src.api.shortcuts import shortcut
 from tailrace._src.core import dtypes
 from tailrace._src.core.context import context
 from tailrace._src.core.dispatch import rejection
@@ -44,6 +46,7 @@ def _reduce_in_general(name: str, combine: str, x: Tensor, axis: Any, keepdims: 
     return reduce(x, as_axes(axis, rank_of(x), name), combine, bool(keepdims))
 
 
+@shortcut(shortcuts.reduce_sum)
 def reduce_sum(
     input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -58,6 +61,7 @@ def reduce_prod(
     return _reduce("reduce_prod", ew.NUMBERS, "multiply", input_tensor, axis, keepdims)
 
 
+@shortcut(shortcuts.reduce_max)
 def reduce_max(
     input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -65,6 +69,7 @@ def reduce_max(
     return _reduce("reduce_max", ew.REALS, "maximum", input_tensor, axis, keepdims)
 
 
+@shortcut(shortcuts.reduce_min)
 def reduce_min(
     input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -86,6 +91,7 @@ def reduce_all(
     return _reduce("reduce_all", "b", "minimum", input_tensor, axis, keepdims)
 
 
+@shortcut(shortcuts.reduce_mean)
 def reduce_mean(
     input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from tailrace._src.api.nn_activations import widened
 from tailrace._src.api.nn_windows import Layout, unimplemented
+from tailrace._src.api.shaping import index_dtype
+from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.tensor import Tensor, rank_of
@@ -17,7 +19,7 @@ from tailrace._src.primitives import windows
 from tailrace._src.primitives.convert import constant, convert
 from tailrace._src.primitives.deferred import op
 from tailrace._src.primitives.reductions import identity_of, reduce
-from tailrace._src.primitives.sizes import dims
+from tailrace._src.primitives.sizes import dims, product
 from tailrace._src.primitives.windows import Ints
 
 
@@ -105,6 +107,45 @@ def max_pool3d(
     return _pool("max_pool3d", _maximum, 3, input, ksize, strides, padding, data_format)
 
 
+class MaxPoolWithArgmax(NamedTuple):
+    """The maximum of each window, and its place in the flattened image."""
+
+    output: Tensor
+    argmax: Tensor
+
+
+@op
+def max_pool_with_argmax(
+    input: Any,
+    ksize: Any,
+    strides: Any,
+    padding: str,
+    data_format: str = "NHWC",
+    output_dtype: Any = dtypes.int64,
+    include_batch_in_index: bool = False,
+    name: str | None = None,
+) -> MaxPoolWithArgmax:
+    """Like `max_pool2d`, but also say where each maximum is, in its image or in the whole batch."""
+    if data_format != "NHWC":
+        raise ValueError(f"max_pool_with_argmax: `data_format` must be 'NHWC', not {data_format!r}.")
+    layout, x = Layout.of("max_pool_with_argmax", 2, data_format), convert(input)
+    pooled = max_pool2d(x, ksize, strides, padding)
+    window, steps = layout.spatial(ksize, "ksize"), layout.spatial(strides, "strides")
+
+    def seen(values: Tensor, margin: Any) -> Tensor:
+        padded = layout.padded(values, padding, window, steps, (1, 1), convert(margin, values.dtype))
+        return windows.windows(padded, window, 1, steps, (1, 1))
+
+    shape = dims(x) if include_batch_in_index else (1, *dims(x)[1:])
+    places = seen(ix.reshape(ix.iota(product(shape)), shape), dtypes.int64.max)
+    # NaN is the maximum of its window.
+    values, peaks = seen(ew.stop_gradient(x), 0), ix.insert_axes(pooled, [3, 4])
+    first = reduce(
+        ew.select((values == peaks) | (values != values), places, dtypes.int64.max), [3, 4], "minimum"
+    )
+    return MaxPoolWithArgmax(pooled, ew.cast(first, index_dtype(output_dtype, layout.name)))
+
+
 def avg_pool(
     input: Any,
     ksize: Any,
@@ -158,6 +199,7 @@ def pool(
 
 
 EXPORTS = {
+    "max_pool_with_argmax": "nn.max_pool_with_argmax",
     "max_pool": "nn.max_pool",
     "max_pool1d": "nn.max_pool1d",
     "max_pool2d": "nn.max_pool2d",

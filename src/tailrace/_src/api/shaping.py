@@ -56,7 +56,7 @@ def shape_n(input: Any, out_type: Any = dtypes.int32, name: str | None = None) -
 @op
 def size(input: Any, out_type: Any = None, name: str | None = None) -> Tensor:
     """Return the number of elements."""
-    return ix.size_tensor(product(dims(convert(input))), index_dtype(out_type, "size"))
+    return ix.size_tensor(product(dims(convert(input))), as_dtype(out_type or dtypes.int32))
 
 
 @op

@@ -8,6 +8,7 @@ So it needs no error messages, but must never accept a call that the full functi
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
@@ -15,14 +16,17 @@ import numpy as np
 
 from tailrace._src.core import dtypes
 from tailrace._src.core.context import DETOURS
+from tailrace._src.core.dispatch import QUIET
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import OpError
 from tailrace._src.core.tensor import Array, EagerTensor
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.gather import GATHER, scatter_into
+from tailrace._src.primitives.reductions import LONGEST_PLAIN_SUM
 
 P = ParamSpec("P")
 R = TypeVar("R")
+_WIDE_FLOATS = {dtypes.float32, dtypes.float64}
 _GIVING_UP = (TypeError, ValueError, IndexError, ArithmeticError, AttributeError, MemoryError, OpError)
 
 
@@ -69,6 +73,11 @@ def constant(value: Any, dtype: Any = None) -> Any:
         return EagerTensor(np.array(value, np.float32), dtypes.float32)
     if dtype is None and type(value) is int:
         return EagerTensor(np.array(value, np.int32), dtypes.int32)
+    if dtype is None and type(value) is list and len(value) < 32:
+        for item in value:
+            if type(item) is not float or not -1e38 < item < 1e38:
+                return None
+        return EagerTensor(np.array(value, np.float32), dtypes.float32)
     return None
 
 
@@ -210,6 +219,33 @@ def tensor_scatter_nd_update(tensor: Any, indices: Any, updates: Any) -> Any:
     if values.shape != columns[0].shape + array.shape[len(columns) :]:
         return None
     return EagerTensor(scatter_into(array.copy(), values, *columns, axis=0, combine="set"), tensor.dtype)
+
+
+def matmul(a: Any, b: Any, transpose_a: bool = False, transpose_b: bool = False) -> Any:
+    left, right = _array(a), _array(b, a.dtype)
+    if a.dtype not in _WIDE_FLOATS or left.ndim != 2 or right.ndim != 2:
+        return None
+    product = QUIET.copy().run(np.matmul, left.T if transpose_a else left, right.T if transpose_b else right)
+    return EagerTensor(product, a.dtype)
+
+
+def _reduction(reduce: Callable[..., Any], divides: bool = False) -> Callable[..., Any]:
+    def quick(input_tensor: Any, axis: Any = None, keepdims: bool = False) -> Any:
+        array, dtype = _array(input_tensor), input_tensor.dtype
+        plain_axis = axis is None or (type(axis) is int and array.ndim)
+        if dtype not in _WIDE_FLOATS or not 0 < array.size <= LONGEST_PLAIN_SUM or not plain_axis:
+            return None
+        quiet = QUIET.copy()
+        result = quiet.run(reduce, array, axis, None, None, keepdims)
+        if divides:
+            result = quiet.run(operator.truediv, result, array.size // result.size)
+        return EagerTensor(np.asarray(result), dtype)
+
+    return quick
+
+
+reduce_sum, reduce_mean = _reduction(np.add.reduce), _reduction(np.add.reduce, divides=True)
+reduce_max, reduce_min = _reduction(np.maximum.reduce), _reduction(np.minimum.reduce)
 
 
 def where(condition: Any, x: Any, y: Any) -> Any:

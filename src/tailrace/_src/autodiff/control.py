@@ -24,7 +24,7 @@ from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives import lists
 from tailrace._src.primitives.control import COND, WHILE, bind_cond, bind_while, share_captures
 from tailrace._src.primitives.convert import convert
-from tailrace._src.primitives.deferred import DEFERRED, op
+from tailrace._src.primitives.deferred import DEFERRED, op, suggest_ranks
 from tailrace._src.primitives.elementwise import identity
 from tailrace._src.primitives.replay import reapply, replay
 from tailrace._src.primitives.sizes import SIZE
@@ -268,6 +268,9 @@ def _deferred_backward(
         backprop(tape.records, inner, sources)
         return [_or_zeros(inner.get(x), x) for x in sources]
 
+    # These ranks are known to trace, and with many operands few others do.
+    probe = record.attrs["probe"]
+    suggest_ranks([*operands, *gs], [*probe.parameters[: len(operands)], *probe.results])
     found = dict(zip(active, gradient(list(operands), list(gs))))
     return [found.get(i) for i in range(len(operands))]
 

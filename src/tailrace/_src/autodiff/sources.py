@@ -93,7 +93,8 @@ def row_patch(indices: Tensor, values: Tensor, like: Tensor) -> Patch:
 def rows_of(sums: Sums, source: Tensor) -> tuple[Tensor, Tensor] | None:
     """If the gradient for a source is only some rows, return a vector of their indices, and the rows."""
     patches = sums.only_patches(source)
-    parts = [patch.rows for patch in patches if patch.rows]
+    # The patches came last use first.
+    parts = [patch.rows for patch in reversed(patches) if patch.rows]
     if not parts or len(parts) < len(patches) or source._type.shape is None:
         return None
     dtype = parts[0][0].dtype if len({indices.dtype for indices, _ in parts}) == 1 else dtypes.int64

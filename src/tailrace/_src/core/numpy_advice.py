@@ -97,4 +97,4 @@ def numpy_refusal(tensor_name: str) -> NotImplementedError:
         f"Cannot convert a symbolic tf.Tensor ({tensor_name}) to a numpy array: it has no value while the"
         f" function is traced. {advice}, or run NumPy on each call with `tf.numpy_function`."
     )
-    return NotImplementedError(located(message, user_line()))
+    return NotImplementedError(located(message, user_line((LIBRARY, _NUMPY))))

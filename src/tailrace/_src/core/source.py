@@ -24,12 +24,12 @@ class Source(NamedTuple):
         return f"{where}\n    {text}" if text else where
 
 
-def user_line() -> Source | None:
-    """Return the innermost line on the stack that is outside this library."""
+def user_line(libraries: str | tuple[str, ...] = LIBRARY) -> Source | None:
+    """Return the innermost line on the stack that is outside this library, or outside these folders."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         code = frame.f_code
-        if not code.co_filename.startswith(LIBRARY):
+        if not code.co_filename.startswith(libraries):
             return Source(code.co_filename, frame.f_lineno, code.co_name)
         frame = frame.f_back
     return None

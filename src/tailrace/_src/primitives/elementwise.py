@@ -201,6 +201,16 @@ def _power_by_exponent(g: Tensor, z: Tensor, x: Tensor, y: Tensor) -> Tensor:
     return g * z * select(has_log, log(select(has_log, x, 1)), 0)
 
 
+def _tamed(factor: Tensor, g: Tensor, domain: Tensor) -> Tensor:
+    """Make a factor of `g` one where `g` is zero and `domain` is not positive.
+
+    So, as in TensorFlow, masking out a root's or a reciprocal's pole keeps NaN out of the gradient.
+    Elsewhere the factor stays even if `g` is zero, because second derivatives need it.
+    """
+    regular = not_equal(domain, 0) if domain.dtype.is_complex else domain > 0
+    return select(regular | not_equal(g, 0), factor, 1)
+
+
 def _shifting(function: Rule) -> Rule:
     return lambda x, y: function(x, np.clip(y, 0, 8 * x.dtype.itemsize - 1))
 
@@ -262,7 +272,16 @@ floor = elementwise("floor", np.floor, (), FLOATS)
 ceil = elementwise("ceil", np.ceil, (), FLOATS)
 rint = elementwise("rint", np.rint, (), FLOATS)
 
-sqrt = elementwise("sqrt", np.sqrt, lambda g, y, x: 0.5 * g / y)
+sqrt = elementwise("sqrt", np.sqrt, lambda g, y, x: 0.5 * g / _tamed(y, g, y))
+rsqrt = elementwise(
+    "rsqrt",
+    lambda x: 1 / np.sqrt(x),
+    lambda g, y, x: -0.5 * g * _tamed(y * y * y, g, x),
+    expand=lambda x: 1 / sqrt(x),
+)
+reciprocal = elementwise(
+    "reciprocal", np.reciprocal, lambda g, y, x: -g * _tamed(y * y, g, abs(x)), expand=lambda x: divide(1, x)
+)
 exp = elementwise("exp", np.exp, lambda g, y, x: g * y)
 expm1 = elementwise("expm1", np.expm1, lambda g, y, x: g * exp(x))
 log = elementwise("log", np.log, lambda g, y, x: g / x)

@@ -25,6 +25,8 @@ from tailrace._src.primitives.indexing import known_dims
 from tailrace._src.primitives.sizes import dim, dims, product
 
 # On booleans, "maximum" is any and "minimum" is all.
+# Up to this many elements, a sum in their own precision does not drift.
+LONGEST_PLAIN_SUM = 4096
 _KINDS = {"add": NUMBERS, "multiply": NUMBERS, "maximum": REALS + "b", "minimum": REALS + "b"}
 
 
@@ -48,10 +50,10 @@ def _wide(x: Array) -> Any:
 
 
 def _reduce(x: Array, axes: tuple[int, ...], combine: str) -> Any:
-    if x.itemsize >= 4 and 0 < x.size <= 4096:
+    if x.itemsize >= 4 and 0 < x.size <= LONGEST_PLAIN_SUM:
         return COMBINERS[combine].reduce(x, axes, x.dtype)
     wide = _wide(x)
-    if combine == "add" and x.size > 4096 and x.dtype == np.float32 and x.ndim - 1 not in axes:
+    if combine == "add" and x.size > LONGEST_PLAIN_SUM and x.dtype == np.float32 and x.ndim - 1 not in axes:
         # NumPy sums pairwise only along the last axis, and would drift along any other.
         wide = np.float64
     if x.size:

@@ -158,9 +158,9 @@ def as_size(value: Any) -> Size:
     if type(value) is int:
         return value
     if type(value) is SymbolicTensor and value._type.shape in (None, (None,)):
-        from tailrace._src.primitives.indexing import reshape
+        from tailrace._src.primitives.indexing import refine, reshape
 
-        value = reshape(value, ())
+        value = refine(value, ()) if value._type.shape is None else reshape(value, ())
     sizes = as_sizes(value)
     if len(sizes) != 1:
         raise rejection(ShapeError(f"expected one integer, got {len(sizes)}"), "size")
