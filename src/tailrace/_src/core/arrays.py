@@ -62,7 +62,7 @@ def _as_found(value: Any, wanted: DType | None) -> tuple[Array, DType]:
             array = array.astype(np.float64)
     if array.dtype.kind in "OSUT":
         return string_array(value), dtypes.string
-    if (found := BY_NUMPY.get(array.dtype.newbyteorder("="))) is None:
+    if (found := dtypes.from_numpy(array.dtype)) is None:
         raise ValueError(f"Cannot convert a NumPy array of dtype {array.dtype} to a Tensor.")
     return array, found
 

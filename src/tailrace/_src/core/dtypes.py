@@ -6,7 +6,6 @@ import builtins
 from collections.abc import Iterable
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 _BY_NAME: dict[str, DType] = {}
@@ -118,7 +117,7 @@ class DType:
         return self if all(self == other for other in types) else None
 
     def __eq__(self, other: object) -> builtins.bool:
-        if type(other) is DType or other is None:
+        if isinstance(other, DType) or other is None:
             return self is other
         try:
             return self is as_dtype(other)
@@ -128,7 +127,8 @@ class DType:
     __hash__ = object.__hash__
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return as_dtype, (self.name,)
+        # By its NumPy type, so that the process which reads a bfloat16 tensor has loaded that.
+        return as_dtype, (self.numpy if self is bfloat16 else self.name,)
 
     def __repr__(self) -> str:
         return f"tf.{self.name}"
@@ -137,9 +137,35 @@ class DType:
         return f"<dtype: {self.name!r}>"
 
 
+class _Unloaded(DType):
+    """The class of `bfloat16` until it is first used: ml_dtypes takes longer to import than NumPy does."""
+
+    __slots__ = ()
+
+    @property
+    def numpy(self) -> np.dtype[Any]:  # type: ignore[override]
+        import ml_dtypes
+
+        numpy: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+        BY_NUMPY[numpy] = self
+        vars(DType)["numpy"].__set__(self, numpy)
+        self.__class__ = DType  # type: ignore[assignment]
+        return numpy
+
+
+def from_numpy(numpy: np.dtype[Any]) -> DType | None:
+    """Return the type that has the same elements as a NumPy dtype of either byte order, if there is one."""
+    found = BY_NUMPY.get(numpy) or BY_NUMPY.get(numpy.newbyteorder("="))
+    return bfloat16 if found is None and numpy.name == "bfloat16" and numpy == bfloat16.numpy else found
+
+
 def float_info(dtype: DType) -> Any:
     """Return the `finfo` of a floating-point type, or of a complex type's parts."""
-    return ml_dtypes.finfo(dtype.real_dtype.numpy)  # type: ignore[no-untyped-call]
+    if dtype is not bfloat16:
+        return np.finfo(dtype.real_dtype.numpy)
+    import ml_dtypes
+
+    return ml_dtypes.finfo(dtype.numpy)  # type: ignore[no-untyped-call]
 
 
 def _define(name: str, numpy: Any, kind: str, enum: int) -> DType:
@@ -161,7 +187,8 @@ string = _define("string", object, "s", 7)
 complex64 = _define("complex64", np.complex64, "c", 8)
 int64 = _define("int64", np.int64, "i", 9)
 bool_ = _define("bool", np.bool_, "b", 10)
-bfloat16 = _define("bfloat16", ml_dtypes.bfloat16, "f", 14)
+bfloat16: DType = _BY_NAME.setdefault("bfloat16", object.__new__(_Unloaded))
+bfloat16.name, bfloat16.kind, bfloat16.size, bfloat16.as_datatype_enum = "bfloat16", "f", 2, 14
 uint16 = _define("uint16", np.uint16, "u", 17)
 complex128 = _define("complex128", np.complex128, "c", 18)
 float16 = _define("float16", np.float16, "f", 19)
@@ -178,7 +205,7 @@ _BY_PYTHON_TYPE |= dict.fromkeys([str, bytes, object], string)
 
 def as_dtype(type_value: Any) -> DType:
     """Return the `DType` that a name, a NumPy type, a Python type or an enum number stands for."""
-    if type(type_value) is DType:
+    if isinstance(type_value, DType):
         return type_value
     found = None
     if isinstance(type_value, str):
@@ -189,7 +216,7 @@ def as_dtype(type_value: Any) -> DType:
         found = _BY_PYTHON_TYPE.get(type_value)
     elif isinstance(type_value, (type, np.dtype)):
         numpy = np.dtype(type_value)
-        found = string if numpy.kind in "SUT" else BY_NUMPY.get(numpy.newbyteorder("="))
+        found = string if numpy.kind in "SUT" else from_numpy(numpy)
     if found is None:
         raise TypeError(f"Cannot convert the argument `type_value`: {type_value!r} to a DType.")
     return found

@@ -104,6 +104,8 @@ class Call:
             custom = value.__tf_tracing_type__(TracingContext())
             self.tensors += map(convert, custom.to_tensors(value))
             return CUSTOM, custom, ()
+        if isinstance(value, DType):
+            return LITERAL, (DType, value), ()
         if isinstance(value, _VALUES):
             if self.abstract and isinstance(value, TensorSpec):
                 self.tensors.append(value)

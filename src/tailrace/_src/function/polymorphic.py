@@ -236,7 +236,7 @@ class Function:
             return getattr, (self._python.__self__, self.name)
         module = inspect.getmodule(self._python)
         if getattr(module, self.name, None) is self:
-            return self._options.name
+            return str(self.name)
         return Function, (self._python, self._options)
 
     def __repr__(self) -> str:

@@ -155,7 +155,7 @@ def _infer_argsort(x: Type, count: Dims, descending: bool) -> TensorType:
 
 
 def _argsort(x: Array, count: tuple[int], descending: bool) -> Array:
-    x = x.astype(np.float32) if x.dtype == dtypes.bfloat16.numpy else x
+    x = x.astype(np.float32) if dtypes.from_numpy(x.dtype) is dtypes.bfloat16 else x
     if descending:
         backwards = np.argsort(x[..., ::-1], kind="stable")[..., ::-1]
         return np.asarray(x.shape[-1] - 1 - backwards[..., : count[0]])

@@ -23,7 +23,7 @@ def _infer_search(rows: Type, values: Type, right: bool) -> TensorType:
 
 
 def _search(rows: Array, values: Array, right: bool) -> Array:
-    if rows.dtype == dtypes.bfloat16.numpy:
+    if dtypes.from_numpy(rows.dtype) is dtypes.bfloat16:
         rows, values = rows.astype(np.float32), values.astype(np.float32)
     found = np.empty(values.shape, np.int64)
     for i, (row, wanted) in enumerate(zip(rows, values)):
