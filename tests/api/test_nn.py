@@ -1,5 +1,7 @@
 """What the op table cannot show about `tf.nn`: conventions at kinks, extreme values, and errors."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -146,6 +148,20 @@ def test_dropout_shares_noise_and_takes_a_tensor_rate():
     assert {tuple(row) for row in drop(tf.constant(0.5)).numpy()} == {(0,) * 4, (2,) * 4}
     assert drop(tf.constant(0.0)).numpy().all()
     assert not drop(tf.constant(1.0)).numpy().any()
+
+
+def test_an_eager_embedding_update_does_not_copy_the_table():
+    table = tf.Variable(tf.ones([100_000, 8]))
+    peaks = []
+    for _ in range(2):
+        tracemalloc.start()
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(tf.nn.embedding_lookup(table, [[1, 5], [7, 5]]) ** 2)
+        table.scatter_sub(tf.clip_by_norm(tape.gradient(loss, table), 100.0))
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 320_000
+    np.testing.assert_array_equal(table[:8, 0], [1, 1, 1, 1, 1, 9, 1, 1])
 
 
 def test_embedding_gradients_are_the_rows_touched():

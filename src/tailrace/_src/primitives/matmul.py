@@ -7,16 +7,20 @@ import math
 import numpy as np
 
 from tailrace._src.core import types
-from tailrace._src.core.dispatch import apply, rejection
+from tailrace._src.core.context import context
+from tailrace._src.core.dispatch import QUIET, apply, computed, rejection
 from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.primitive import Primitive
-from tailrace._src.core.tensor import Array, Tensor, rank_of
+from tailrace._src.core.tensor import Array, EagerTensor, Tensor, rank_of
 from tailrace._src.core.types import TensorType, Type
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives.deferred import op
 from tailrace._src.primitives.elementwise import NUMBERS, common_dtype
 from tailrace._src.primitives.sizes import broadcast_sizes, dims
+
+# With fewer elements than this, the shape rule takes longer than the product.
+_SMALL = 4096
 
 
 def _infer(a: Type, b: Type, batch: int, inner: int) -> TensorType:
@@ -59,6 +63,12 @@ MATMUL = Primitive("matmul", _infer, _evaluate, [_left_gradient, _right_gradient
 
 def contract(a: Tensor, b: Tensor, batch: int = 0, inner: int = 1) -> Tensor:
     """Multiply [batch..., rows..., inner...] by [batch..., inner..., columns...]. Nothing broadcasts."""
+    if type(a) is type(b) is EagerTensor and context.builder is None and (batch, inner) == (0, 1):
+        left, right = a._value, b._value
+        plain = a.dtype is b.dtype and left.ndim == right.ndim == 2 and left.size + right.size < _SMALL
+        if plain and left.shape[1] == right.shape[0] > 0 and a.dtype.kind == "f" and a.dtype.size >= 4:
+            product = QUIET.copy().run(np.matmul, left, right)
+            return computed(MATMUL, (a, b), {"batch": 0, "inner": 1}, product, a.dtype)
     return apply(MATMUL, a, b, batch=batch, inner=inner)  # type: ignore[no-any-return]
 
 
