@@ -138,6 +138,10 @@ def _call_operation(function: Callable[..., Any], /, *args: Any, **kwargs: Any) 
         args = (converted(args[0]), *args[1:])
     elif args and type(args[0]) is runlists.RunList and function.__name__ == "add_n":
         return builtins.reduce(functools.partial(operators.operate, "add"), args[0])
+    elif function.__name__ == "concat":
+        given = dict(zip(("values", "axis"), args)) | kwargs
+        if type(values := runlists.seen(given.get("values"))) is runlists.RunList and "axis" in given:
+            return values._concatenated(given["axis"])
     return _result([function(*map(runlists.seen, args), **kwargs)])
 
 

@@ -63,7 +63,7 @@ class Store:
             return _empty(element)
         return _collected(self.count, self.get, element)
 
-    __tf_tensor__ = __array__ = __bool__ = _refuse
+    __tf_tensor__ = __array__ = _refuse
 
     def __repr__(self) -> str:
         return "<items known when the graph runs>"
