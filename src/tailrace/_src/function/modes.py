@@ -21,7 +21,7 @@ from tailrace._src.function.keys import Call, Key
 from tailrace._src.function.observations import EagerWatch, GraphValues, brief, close, describe
 from tailrace._src.function.placeholders import fill
 from tailrace._src.function.structures import split
-from tailrace._src.function.tracebacks import hide_library_frames
+from tailrace._src.core.tracebacks import hide_library_frames
 from tailrace._src.function.tracing import Trace
 from tailrace._src.primitives.convert import convert, is_tensor_like
 

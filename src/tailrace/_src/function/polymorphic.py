@@ -20,7 +20,7 @@ from tailrace._src.function.arguments import (
 from tailrace._src.function.cache import TraceCache
 from tailrace._src.function.concrete import ConcreteFunction, FunctionType, Parameter, concrete_function
 from tailrace._src.function.keys import CALL, Call, Key
-from tailrace._src.function.tracebacks import hide_library_frames
+from tailrace._src.core.tracebacks import hide_library_frames
 from tailrace._src.function.tracing import Options, Request, Trace
 from tailrace._src.values.module import Module
 
