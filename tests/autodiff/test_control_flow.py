@@ -112,7 +112,8 @@ def custom_in_loop(x, n):
 
 
 def descent(x, n):
-    y = x
+    # An eager tape that watched `x` itself would also see the factor `x` below.
+    y = tf.identity(x)
     for _ in tf.range(n):
         y = y - 0.1 * slope(lambda z: recurrence(z, n) * x)(y)
     return y

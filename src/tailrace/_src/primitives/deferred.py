@@ -109,8 +109,11 @@ def _with_rank(type_: Type, rank: int) -> Type:
 def suggest_ranks(tensors: Sequence[Tensor | None], examples: Sequence[Tensor]) -> None:
     """Have an operation on these tensors first guess that they have the ranks of the examples."""
     for x, example in zip(tensors, examples, strict=True):
-        if type(x) is SymbolicTensor and example.ndim is not None:
-            x._facts["likely rank"] = example.ndim
+        type_ = example._type
+        while isinstance(type_, ListType):
+            type_ = type_.element
+        if type(x) is SymbolicTensor and type_.shape is not None:
+            x._facts["likely rank"] = len(type_.shape)
 
 
 def _rank_choices(tensors: Sequence[Tensor]) -> Iterator[tuple[list[Type], int]]:
