@@ -2,21 +2,101 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+from tailrace._src.core import errors
+from tailrace._src.core.context import attributed_to, using
 from tailrace._src.core.graph import Closure
+from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Tensor
+from tailrace._src.core.tracebacks import warn
+from tailrace._src.core.types import ListType, TensorType, Type
+from tailrace._src.function import flat_lists
 from tailrace._src.interpreter import interpret
 from tailrace._src.passes.optimize import optimize
+from tailrace._src.primitives.deferred import DEFERRED
+
+if TYPE_CHECKING:
+    from tailrace._src.native.executable import Executable
+
+Runner: TypeAlias = Callable[[Sequence[Tensor]], list[Tensor]]
+# The most versions of one graph that are kept, for different ranks or shapes.
+_MOST_VERSIONS = 64
 
 
 class Program:
-    """Runs a closure on eager operands: one EagerTensor or Cell for each of its own parameters."""
+    """Runs a closure on eager operands: one EagerTensor or Cell for each of its own parameters.
+
+    It is compiled on the first call. Unknown sizes are arguments of the code, and unknown ranks are not: so
+    there is a version for each combination of ranks.
+    """
 
     def __init__(self, closure: Closure, name: str, must_compile: bool = False) -> None:
         self.closure, self.name, self.must_compile = closure, name, must_compile
+        graph, captured = closure
+        self._types = [x._type for x in graph.parameters[: len(graph.parameters) - len(captured)]]
+        self._is_ranked = all(type(t) is not ListType and t.shape is not None for t in self._types)
+        # Some operations need to know sizes too, such as the length of a vector of axes.
+        self._needs_shapes = False
+        self._versions: dict[Any, Runner] = {}
+        # The code and its last operands, if one version serves every call with no help from Python.
+        self.direct: tuple[Executable, Sequence[Tensor]] | None = None
 
     def __call__(self, operands: Sequence[Tensor]) -> list[Tensor]:
         """Run the graph. No tape sees it."""
-        graph, captured = optimize(self.closure, [x._type for x in operands])
-        return interpret(graph, [*operands, *captured])
+        if self.direct:
+            return self.direct[0]([*operands, *self.direct[1]])
+        types = self._types_for(operands)
+        if (runner := self._versions.get(types)) is None:
+            with using(None), attributed_to(None):
+                optimized = optimize(self.closure, types)
+                if not self._needs_shapes and any(
+                    node.primitive is DEFERRED for node in optimized.graph.walk()
+                ):
+                    exact = optimize(self.closure, shaped := tuple(x._type for x in operands))
+                    if all(node.primitive is not DEFERRED for node in exact.graph.walk()):
+                        self._needs_shapes, types, optimized = True, shaped, exact
+                runner = self._compile(optimized)
+            if len(self._versions) >= _MOST_VERSIONS:
+                self._versions.clear()
+            self._versions[types] = runner
+        return runner(operands)
+
+    def _types_for(self, operands: Sequence[Tensor]) -> tuple[Type, ...]:
+        if self._needs_shapes:
+            return tuple(x._type for x in operands)
+        return tuple(
+            TensorType(t.dtype, (None,) * x._value.ndim)
+            if type(t) is TensorType and t.shape is None
+            else t
+            if type(t) is TensorType
+            else x._type
+            for t, x in zip(self._types, operands, strict=True)
+        )
+
+    def _compile(self, closure: Closure) -> Runner:
+        from tailrace._src.native.executable import Executable
+        from tailrace._src.native.jit import UnsupportedError
+
+        graph, captured = closure
+        if not os.environ.get("TAILRACE_NATIVE"):
+            return lambda operands: interpret(graph, [*operands, *captured])
+        given, returned = ([x._type for x in xs] for xs in (graph.parameters, graph.results))
+        try:
+            if any(map(flat_lists.is_flattened, given + returned)):
+                flat = Executable(optimize(*flat_lists.with_flat_lists(graph)).graph)
+                return lambda xs: flat_lists.unflatten(
+                    flat(flat_lists.flatten([*xs, *captured], given)), returned
+                )
+            executable = Executable(graph)
+        except UnsupportedError as error:
+            message = located(f"`{self.name}` cannot be compiled, because {error}.", error.source)
+            if self.must_compile:
+                raise errors.invalid(message) from None
+            warn(errors.FallbackWarning(f"{message}\nIt runs on the interpreter, which is far slower."))
+            return lambda operands: interpret(graph, [*operands, *captured])
+        if self._is_ranked and not self._needs_shapes and executable.is_direct:
+            self.direct = executable, captured
+        return lambda operands: executable([*operands, *captured])

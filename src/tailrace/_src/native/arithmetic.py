@@ -10,6 +10,7 @@ from tailrace._src.core import dtypes
 from tailrace._src.core.dtypes import DType
 from tailrace._src.native import expr as ex
 from tailrace._src.native.expr import Expr, make
+from tailrace._src.primitives.reductions import identity_of
 
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal")
 COMPLEX_OPS = frozenset(
@@ -30,9 +31,16 @@ def number(value: Any, dtype: DType) -> Expr:
     return ex.constant(array.item(), dtype)
 
 
+def identity(combine: str, dtype: DType) -> Expr:
+    """What a reduction of no elements gives."""
+    return number(identity_of(combine, dtype), dtype)
+
+
 def cast(x: Expr, dtype: DType) -> Expr:
     if x.dtype is dtype:
         return x
+    if x.op == "constant" and x.dtype.kind == "i" and dtype is dtypes.int64:
+        return ex.constant(x.args[0], dtype)
     if dtype.is_complex:
         parts = _parts(x) if x.dtype.is_complex else (x, number(0, x.dtype))
         return make("make_complex", dtype, *(cast(part, dtype.real_dtype) for part in parts))

@@ -60,7 +60,9 @@ def store(key: str, code: bytes) -> None:
 
 def _trim(folder: Path) -> None:
     """Delete the entries that were used longest ago, until the rest fit."""
-    entries = sorted(((entry.stat(), entry.path) for entry in os.scandir(folder)), key=lambda e: -e[0].st_mtime)
+    entries = sorted(
+        ((entry.stat(), entry.path) for entry in os.scandir(folder)), key=lambda e: -e[0].st_mtime
+    )
     total = 0
     for status, path in entries:
         total += status.st_size

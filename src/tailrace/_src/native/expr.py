@@ -41,6 +41,10 @@ class Expr:
                 self.cost += arg.cost
                 if arg.buffers:
                     self.buffers = self.buffers | arg.buffers if self.buffers else arg.buffers
+        if op == "load":
+            # Guards and sizes are worked out once for many elements.
+            atoms = (atom for factors in terms_of(args[1]) for atom in factors)
+            self.cost = 1 + sum(atom.cost for atom in atoms if atom.loops or atom.buffers)
 
     def __repr__(self) -> str:
         return f"{self.op}({', '.join(map(repr, self.args))})"
@@ -148,7 +152,9 @@ def as_expr(index: Index) -> Expr:
 def constant(value: Any, dtype: DType) -> Expr:
     """A number. Types that the processor has no arithmetic for are given as their bits."""
     # The text tells -0.0 from 0.0, and makes NaN equal to itself.
-    return make("constant", dtype, value, repr(value)) if value == value else make("constant", dtype, _NAN, "")
+    return (
+        make("constant", dtype, value, repr(value)) if value == value else make("constant", dtype, _NAN, "")
+    )
 
 
 _NAN = float("nan")
@@ -249,7 +255,9 @@ def both(*conditions: Expr | None) -> Expr:
             continue
         if condition.op == "constant":
             return condition
-        result = condition if result.op == "constant" else make("bitwise_and", dtypes.bool_, result, condition)
+        result = (
+            condition if result.op == "constant" else make("bitwise_and", dtypes.bool_, result, condition)
+        )
     return result
 
 
@@ -279,19 +287,25 @@ def choose(condition: Expr, a: Index, b: Index) -> Index:
 def larger(a: Index, b: Index) -> Index:
     if is_nonnegative(a - b) or is_nonnegative(b - a):
         return a if is_nonnegative(a - b) else b
-    return _atom(make("maximum", dtypes.int64, as_expr(a), as_expr(b)), is_nonnegative(a) or is_nonnegative(b))
+    return _atom(
+        make("maximum", dtypes.int64, as_expr(a), as_expr(b)), is_nonnegative(a) or is_nonnegative(b)
+    )
 
 
 def smaller(a: Index, b: Index) -> Index:
     if is_nonnegative(a - b) or is_nonnegative(b - a):
         return b if is_nonnegative(a - b) else a
-    return _atom(make("minimum", dtypes.int64, as_expr(a), as_expr(b)), is_nonnegative(a) and is_nonnegative(b))
+    return _atom(
+        make("minimum", dtypes.int64, as_expr(a), as_expr(b)), is_nonnegative(a) and is_nonnegative(b)
+    )
 
 
 def floor_divide(a: Index, b: Index) -> Index:
     if type(b) is int and b and all(n % b == 0 for factors, n in terms_of(a).items() if factors):
         return poly({factors: n // b for factors, n in terms_of(a).items()})
-    return _atom(make("floordiv", dtypes.int64, as_expr(a), as_expr(b)), is_nonnegative(a) and is_nonnegative(b))
+    return _atom(
+        make("floordiv", dtypes.int64, as_expr(a), as_expr(b)), is_nonnegative(a) and is_nonnegative(b)
+    )
 
 
 def rewriter(
@@ -333,7 +347,10 @@ def reindexer(indices: Sequence[Index], extents: Sequence[Index] = (), guard: Ex
     """Return a function that puts `indices[i]` in place of loop `i`. The new loops have these extents."""
     moved = sum(1 << axis for axis, index in enumerate(indices) if extents or index != loop(axis))
     return rewriter(
-        lambda x: as_expr(indices[x.args[0]]) if x.op == "loop" else None, lambda x: x.loops & moved, extents, guard
+        lambda x: as_expr(indices[x.args[0]]) if x.op == "loop" else None,
+        lambda x: x.loops & moved,
+        extents,
+        guard,
     )
 
 
@@ -354,6 +371,59 @@ def walk(roots: Iterable[Any]) -> list[Expr | Poly]:
         seen[x] = None
 
     for root in roots:
-        if type(root) is Expr or type(root) is Poly:
+        if (type(root) is Expr or type(root) is Poly) and root not in seen:
             visit(root)
     return list(seen)
+
+
+def total_cost(nodes: Iterable[Expr | Poly]) -> int:
+    """Add the costs of the operations that `walk` found. Unlike `Expr.cost`, it counts each once."""
+    return sum(_COSTS.get(x.op, 20) for x in nodes if type(x) is Expr)
+
+
+def can_merge(nodes: Iterable[Any], outer: int, inner: int, extent: Index) -> bool:
+    """Whether these walked nodes use two loops only as `outer * extent + inner`."""
+    pair = 1 << outer | 1 << inner
+    for x in nodes:
+        if not x.loops & pair:
+            continue
+        if type(x) is Expr:
+            if any(type(arg) is Expr and arg.op == "loop" and arg.loops & pair for arg in x.args):
+                return False
+            continue
+        # An atom that is no loop has operands of its own among the nodes.
+        direct = poly(
+            {fs: n for fs, n in x.terms.items() if any(a.op == "loop" and a.loops & pair for a in fs)}
+        )
+        big, small = stride(direct, outer), stride(direct, inner)
+        if big is None or small is None or big != small * extent or loops_of(small) & pair:
+            return False
+    return True
+
+
+def flag(condition: Expr) -> Index:
+    """Return 1 where a condition holds, and 0 elsewhere."""
+    if condition.op == "constant":
+        return int(condition.args[0])
+    return _atom(make("cast", dtypes.int64, condition), True)
+
+
+def is_flag(index: Index | None) -> bool:
+    if type(index) is not Poly:
+        return False
+    ((factors, count), *rest) = index.terms.items()
+    return (
+        not rest and count == 1 and all(a.op == "cast" and a.args[0].dtype is dtypes.bool_ for a in factors)
+    )
+
+
+def negation(condition: Expr) -> Expr:
+    return (
+        truth(not condition.args[0])
+        if condition.op == "constant"
+        else make("invert", dtypes.bool_, condition)
+    )
+
+
+def ceil_divide(a: Index, b: Index) -> Index:
+    return floor_divide(a + b - 1, b)

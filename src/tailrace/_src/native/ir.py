@@ -149,14 +149,20 @@ class V:
         return self.at(index, I64).load(PTR)
 
     def lane(self, index: Int) -> V:
-        return self if self.t.lanes == 1 else self.k.emit(self.t.scalar, f"extractelement {self}, {self.k.value(index)}")
+        return (
+            self
+            if self.t.lanes == 1
+            else self.k.emit(self.t.scalar, f"extractelement {self}, {self.k.value(index)}")
+        )
 
     def shuffle(self, order: Sequence[int], other: V | None = None) -> V:
         """Pick lanes of this vector followed by `other`, by default zeros."""
         if len(order) == 1 and other is None:
             return self.lane(order[0])
         second = f"{self.t} zeroinitializer" if other is None else other
-        return self.k.emit(self.t.times(len(order)), f"shufflevector {self}, {second}, {self.k.vector(order, I32)}")
+        return self.k.emit(
+            self.t.times(len(order)), f"shufflevector {self}, {second}, {self.k.vector(order, I32)}"
+        )
 
 
 class Slot:
@@ -219,6 +225,10 @@ class Function:
         head = f"define {linkage}{self.result or 'void'} @{name}({', '.join(map(str, self.parameters))})"
         attributes = 'noinline nounwind "min-legal-vector-width"="512" "probe-stack"="inline-asm"'
         return "\n".join([f"{head} {attributes} {{", *self._entry, "br label %start", *self._lines, end, "}"])
+
+    @property
+    def length(self) -> int:
+        return len(self._lines)
 
     def line(self, text: str) -> None:
         self._lines.append(text)
@@ -309,6 +319,11 @@ class Function:
 
     def address(self, name: str) -> V:
         """Return the address of a function of this module."""
+        return V(self, PTR, f"@{name}")
+
+    def external(self, name: str) -> V:
+        """Return an address that the linker supplies."""
+        self.module.declarations.setdefault(name, f"@{name} = external global i8")
         return V(self, PTR, f"@{name}")
 
     def intrinsic(self, name: str, *arguments: Any) -> V:
@@ -435,6 +450,8 @@ class Function:
         place = len(self._lines) - 1
         yield index
         following = self.emit(I64, f"add nsw {index}, {self.value(step).text}")
-        self._lines[place] += f"phi i64 [{self.value(begin).text}, %{before}], [{following.text}, %{self.block}]"
+        self._lines[place] += (
+            f"phi i64 [{self.value(begin).text}, %{before}], [{following.text}, %{self.block}]"
+        )
         self.jump_if(following < end, top)
         self.jump(done, done)

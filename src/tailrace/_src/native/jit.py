@@ -11,6 +11,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from tailrace._src.core.source import Source
 from tailrace._src.native import cache
 from tailrace._src.native.ir import Module
 from tailrace._src.native.target import host
@@ -18,7 +19,9 @@ from tailrace._src.native.target import host
 # One graph is compiled at a time.
 LOCK = threading.RLock()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK._at_fork_reinit)  # type: ignore[attr-defined]
+    os.register_at_fork(
+        before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK._at_fork_reinit
+    )  # type: ignore[attr-defined]
 
 _ADDRESSES: dict[str, int] = {}
 _RECIPES: dict[str, Callable[[Module], None]] = {}
@@ -27,6 +30,8 @@ _LIBRARIES: list[Code] = []
 
 class UnsupportedError(Exception):
     """A graph cannot be compiled. The message says why."""
+
+    source: Source | None = None
 
 
 def provide(name: str, address: int) -> None:
@@ -107,7 +112,9 @@ class Code:
         # Calls out of the module go through a table that the linker puts among the writable data. Unless
         # there is some, llvmlite reserves no page for it, and aborts.
         text, target = f"@writable = global i64 0\n{module}", host()
-        key = hashlib.sha256(f"{llvmlite.__version__} {llvm.get_process_triple()} {target} {text}".encode()).hexdigest()
+        key = hashlib.sha256(
+            f"{llvmlite.__version__} {llvm.get_process_triple()} {target} {text}".encode()
+        ).hexdigest()
         code = cache.load(key)
         if code is None:
             code = _compile(text)

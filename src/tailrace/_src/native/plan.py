@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -13,28 +15,29 @@ from tailrace._src.native.expr import Expr, Index
 
 # A buffer of at most this many bytes is copied rather than shared, which lets it live in registers.
 SMALL_BYTES = 128
-step = dataclasses.dataclass(eq=False)
+_serials = itertools.count()
 
 
-@dataclasses.dataclass(eq=False, repr=False)
 class Buffer:
     """Row-major storage. A string is an 8-byte handle, and a list is a counted block of its own."""
 
-    dtype: DType
-    shape: tuple[Index, ...]
-    # "local", or "argument" for inputs, constants and cells, which are at word `place` of the arguments.
-    kind: str = "local"
-    place: int = 0
-    # A constant's elements, if it is small enough for them to be part of the code.
-    values: Any = None
-    # Decided by `memory`: "stack", "arena" (at offset `place`), "heap" (counted), or the storage of `home`.
-    storage: str = "heap"
-    home: Buffer | None = None
-
-    def __post_init__(self) -> None:
-        self.bytes: Index = ex.product(self.shape) * self.dtype.size
-        self.is_list = self.dtype is dtypes.variant
+    def __init__(self, dtype: DType, shape: Sequence[Index], kind: str = "local", place: int = 0) -> None:
+        self.dtype, self.shape, self.serial = dtype, tuple(shape), next(_serials)
+        # "local", "constant", or "argument" or "cell", whose address is at word `place` of the call.
+        self.kind, self.place = kind, place
+        self.values: Any = None  # A constant's array.
+        # Whether a later step may want to update it in place.
+        self.is_mutable = False
+        # Decided by `memory`: "stack", "arena" (at offset `place`), "heap" (counted), "cell" (the memory
+        # of `home`), or "outside" for what is not local.
+        self.storage = "" if kind == "local" else "outside"
+        self.home: Buffer | None = None
+        self.bytes: Index = ex.product(shape) * dtype.size
+        self.is_list = dtype is dtypes.variant
         self.is_small = type(self.bytes) is int and self.bytes <= SMALL_BYTES and not self.is_list
+
+    def __repr__(self) -> str:
+        return f"b{self.serial}"
 
 
 class Dense(NamedTuple):
@@ -42,6 +45,13 @@ class Dense(NamedTuple):
 
     buffer: Buffer
     shape: tuple[Index, ...]
+
+
+class Merge(NamedTuple):
+    """Where a value from one of several places lands. An axis that has a symbol gets its size from there."""
+
+    buffer: Buffer
+    symbols: dict[int, Expr]
 
 
 class Step:
@@ -61,13 +71,26 @@ class Step:
 
 
 def _loaded(roots: Sequence[Any]) -> list[Buffer]:
-    return [x.args[0] for x in ex.walk(r for r in roots if type(r) is not int and r.buffers) if type(x) is Expr and x.op == "load"]
+    # In a fixed order, so that a graph always gives the same text, which is the key of the disk cache.
+    return sorted(
+        {b for root in roots if type(root) is not int for b in root.buffers}, key=lambda b: b.serial
+    )
 
 
-@step
+@dataclasses.dataclass(eq=False)
 class Block:
     steps: list[Step] = dataclasses.field(default_factory=list)
     results: list[Dense] = dataclasses.field(default_factory=list)
+    # From `memory`: the heap blocks to let go of after each step, at the start (-1) and at the end.
+    dying: dict[int, list[Buffer]] = dataclasses.field(default_factory=dict)
+
+    def captured(self) -> set[Buffer]:
+        """Return the buffers that the block reads and does not make."""
+        used = {y.buffer for y in self.results}
+        for step in reversed(self.steps):
+            used.update(step.reads(), *(inner.captured() for inner in step.blocks()))
+            used.difference_update(step.writes())
+        return used
 
     def walk(self) -> Iterator[Step]:
         for each in self.steps:
@@ -80,11 +103,11 @@ class Store(NamedTuple):
     buffer: Buffer
     address: Index
     value: Expr
-    # How it is combined with what is there, for a scatter, or with the others, for a reduction.
-    combine: str | None = None
+    # For a total, the operation that combines the values.
+    combine: str = ""
 
 
-@step
+@dataclasses.dataclass(eq=False)
 class Nest(Step):
     """Loops, one for each extent, around some stores."""
 
@@ -96,13 +119,28 @@ class Nest(Step):
     scan: bool = False
     # Loops in which two iterations may store to one address.
     ordered: tuple[int, ...] = ()
+    # Whether it changes a buffer that an earlier step has filled.
+    updates: bool = False
     barrier = False
 
     def roots(self) -> list[Any]:
         return [x for store in self.stores + self.totals for x in (store.address, store.value)]
 
-    def reads(self) -> Sequence[Buffer]:
+    @functools.cached_property
+    def nodes(self) -> list[Expr | ex.Poly]:
+        """Every expression in the addresses and values, operands first."""
+        return ex.walk(self.roots())
+
+    @functools.cached_property
+    def loads(self) -> list[Expr]:
+        return [x for x in self.nodes if type(x) is Expr and x.op == "load"]
+
+    @functools.cached_property
+    def _reads(self) -> list[Buffer]:
         return _loaded(self.roots())
+
+    def reads(self) -> Sequence[Buffer]:
+        return self._reads
 
     def writes(self) -> Sequence[Buffer]:
         return [store.buffer for store in self.stores + self.totals]
@@ -111,15 +149,28 @@ class Nest(Step):
         """Return a copy with every address, value and extent rewritten."""
 
         def each(stores: list[Store]) -> list[Store]:
-            return [store._replace(address=visit(store.address), value=visit(store.value)) for store in stores]
+            return [
+                store._replace(address=visit(store.address), value=visit(store.value)) for store in stores
+            ]
 
         extents = tuple(map(visit, self.extents))
         return dataclasses.replace(self, extents=extents, stores=each(self.stores), totals=each(self.totals))
 
-    @property
+    def without(self, dropped: Sequence[int]) -> Nest:
+        """Return a copy in which these loops are gone, with 0 in their place."""
+        number = {old: new for new, old in enumerate(i for i in range(len(self.extents)) if i not in dropped)}
+        nest = self.mapped(
+            ex.reindexer([ex.loop(number[i]) if i in number else 0 for i in range(len(self.extents))])
+        )
+        nest.extents = tuple(nest.extents[i] for i in number)
+        nest.reduced = tuple(number[i] for i in self.reduced if i in number)
+        nest.ordered = tuple(number[i] for i in self.ordered if i in number)
+        return nest
+
+    @functools.cached_property
     def cost(self) -> int:
-        """Rough cycles for each vector of iterations."""
-        return sum(store.value.cost + 1 for store in self.stores + self.totals)
+        """Rough count of the instructions in the body."""
+        return ex.total_cost(self.nodes) + len(self.stores) + len(self.totals)
 
     @property
     def is_tiny(self) -> bool:
@@ -128,7 +179,7 @@ class Nest(Step):
         return type(count) is int and (count <= 4 or (count <= 32 and count * self.cost <= 96))
 
 
-@step
+@dataclasses.dataclass(eq=False)
 class Kernel(Step):
     """Nests that share their first `depth` loops, compiled as one function."""
 
@@ -153,7 +204,7 @@ class Axis(NamedTuple):
     b: Index = 0
 
 
-@step
+@dataclasses.dataclass(eq=False)
 class Gemm(Step):
     """c[batch, rows, columns] = the sum over `inner` of a * b, which are read in place."""
 
@@ -175,14 +226,16 @@ class Gemm(Step):
         return [self.c]
 
 
-@step
+@dataclasses.dataclass(eq=False)
 class Sort(Step):
     """Fills each row of `order` with the positions of the smallest uint64 keys, ties in order."""
 
     keys: Dense
-    order: Buffer
+    order: Buffer  # Its last axis may be shorter than that of the keys.
     scratch: Buffer
     barrier = False
+    # Up to this many positions are found by insertion, which needs no scratch.
+    FEW = 16
 
     def reads(self) -> Sequence[Buffer]:
         return [self.keys.buffer]
@@ -191,7 +244,7 @@ class Sort(Step):
         return [self.order, self.scratch]
 
 
-@step
+@dataclasses.dataclass(eq=False)
 class Define(Step):
     symbol: Expr
     value: Expr
@@ -200,7 +253,7 @@ class Define(Step):
         return _loaded([self.value])
 
 
-@step
+@dataclasses.dataclass(eq=False)
 class Guard(Step):
     """Unless `ok`, the call fails at `site`, and reports these integers."""
 
@@ -212,7 +265,7 @@ class Guard(Step):
         return _loaded([self.ok, *self.facts])
 
 
-@step
+@dataclasses.dataclass(eq=False)
 class Take(Step):
     """`target` starts with the contents of `source`, to be updated. It is the same memory if it can be."""
 
@@ -227,7 +280,7 @@ class Take(Step):
         return [self.target]
 
 
-@step
+@dataclasses.dataclass(eq=False)
 class Read(Step):
     target: Buffer
     cell: Buffer
@@ -237,7 +290,7 @@ class Read(Step):
         return [self.target]
 
 
-@step
+@dataclasses.dataclass(eq=False)
 class Assign(Step):
     cell: Buffer
     source: Buffer
@@ -247,13 +300,13 @@ class Assign(Step):
         return [self.source]
 
 
-@step
+@dataclasses.dataclass(eq=False)
 class Host(Step):
     """Calls Python. It fills the outputs, and makes those whose shapes have new symbols."""
 
     site: int
     inputs: list[Dense]
-    outputs: list[Dense]
+    outputs: list[Merge]
     uses_variables: bool
 
     def reads(self) -> Sequence[Buffer]:
@@ -263,14 +316,7 @@ class Host(Step):
         return [y.buffer for y in self.outputs]
 
 
-class Merge(NamedTuple):
-    """Where a value from one of several places lands. An axis that has a symbol gets its size from there."""
-
-    buffer: Buffer
-    symbols: dict[int, Expr]
-
-
-@step
+@dataclasses.dataclass(eq=False)
 class If(Step):
     condition: Expr
     branches: list[Block]
@@ -286,56 +332,72 @@ class If(Step):
         return self.branches
 
 
-@step
+@dataclasses.dataclass(eq=False)
 class Loop(Step):
-    """Runs `body` while the first carry is true. The carries are also the outputs."""
+    """Runs `body` while the first carry is true. The outputs have the sizes that the carries end with."""
 
     initial: list[Dense]
     body: Block
     carries: list[Merge]
+    outputs: list[Buffer]
 
     def reads(self) -> Sequence[Buffer]:
         return [x.buffer for x in self.initial]
 
     def writes(self) -> Sequence[Buffer]:
-        return [y.buffer for y in self.carries]
+        return self.outputs
 
     def blocks(self) -> Sequence[Block]:
         return [self.body]
 
 
-@step
+class Entry(NamedTuple):
+    """How a list keeps an element: 1 and a small value itself, or a pointer and the sizes of `axes`.
+
+    The first word of a missing entry is 0.
+    """
+
+    inline_bytes: int | None
+    axes: tuple[int, ...]
+
+    @property
+    def words(self) -> int:
+        return 1 + (len(self.axes) if self.inline_bytes is None else -(-self.inline_bytes // 8))
+
+
+@dataclasses.dataclass(eq=False)
 class ListNew(Step):
     target: Buffer
     length: Index
+    entry: Entry
     barrier = False
 
     def writes(self) -> Sequence[Buffer]:
         return [self.target]
 
 
-@step
+@dataclasses.dataclass(eq=False)
 class ListQuery(Step):
     """Sets a symbol to the length of a list or, given an index, to whether that entry is there."""
 
     symbol: Expr
     items: Buffer
     index: Index | None
+    entry: Entry
 
     def reads(self) -> Sequence[Buffer]:
         return [self.items]
 
 
-@step
+@dataclasses.dataclass(eq=False)
 class ListPut(Step):
-    """Sets an entry, or clears it. An entry is a small value itself, or a pointer and the sizes of `axes`."""
+    """Sets an entry, or clears it. The list grows if it must."""
 
     target: Buffer
     items: Buffer
     index: Index
     value: Dense | None
-    inline_bytes: int | None
-    axes: Sequence[int]
+    entry: Entry
     barrier = False
 
     def reads(self) -> Sequence[Buffer]:
@@ -345,16 +407,14 @@ class ListPut(Step):
         return [self.target]
 
 
-@step
+@dataclasses.dataclass(eq=False)
 class ListGet(Step):
-    """Fetches an entry and its sizes. If it is missing: zeros of shape `default`, or a failure at `site`."""
+    """Fetches an entry, which must be there, and its sizes."""
 
     output: Merge
     items: Buffer
     index: Index
-    inline_bytes: int | None
-    default: tuple[Index, ...] | None
-    site: int
+    entry: Entry
 
     def reads(self) -> Sequence[Buffer]:
         return [self.items]

@@ -73,7 +73,11 @@ def _multiply(x: Tensor, y: Tensor) -> Tensor | None:
 def _divide(x: Tensor, y: Tensor) -> Tensor | None:
     value = _uniform(y, x)
     # Only a power of two has an exact reciprocal.
-    return x * (1 / value) if value and 2**-14 < abs(value) < 2**14 and abs(math.frexp(value)[0]) == 0.5 else None
+    return (
+        x * (1 / value)
+        if value and 2**-14 < abs(value) < 2**14 and abs(math.frexp(value)[0]) == 0.5
+        else None
+    )
 
 
 @rule("power")
@@ -133,7 +137,10 @@ def _transpose(x: Tensor, perm: tuple[int, ...]) -> Tensor | None:
 
 @rule("slice")
 def _slice(x: Tensor, start: tuple[Any, ...], shape: tuple[Any, ...], step: tuple[Any, ...]) -> Tensor | None:
-    whole = [is_known(a, 0) and is_known(c, 1) and same_size(n, m) for a, n, c, m in zip(start, shape, step, dims(x))]
+    whole = [
+        is_known(a, 0) and is_known(c, 1) and same_size(n, m)
+        for a, n, c, m in zip(start, shape, step, dims(x))
+    ]
     if all(whole):
         return x
     node = _made_by(x, "concat")

@@ -58,7 +58,9 @@ class Simplifier(GraphBuilder):
             return outputs
         return self._pure(primitive, operands, attrs, types)
 
-    def _access(self, primitive: Primitive, operands: Sequence[Tensor], types: Sequence[Type]) -> Sequence[Tensor]:
+    def _access(
+        self, primitive: Primitive, operands: Sequence[Tensor], types: Sequence[Type]
+    ) -> Sequence[Tensor]:
         cell = operands[0]
         if primitive is ASSIGN:
             self._contents[id(cell)] = value = refine(operands[1], cell._type.shape)
@@ -138,13 +140,18 @@ def _fold(
         if math.prod(type_.shape) > dispatch.STATIC_LIMIT or not enabled("constant_folding"):  # type: ignore[arg-type]
             return None
     try:
-        return [constant(y._value, y.dtype) for y in dispatch.evaluate(primitive, *bind_sizes(primitive, known, attrs))]
+        return [
+            constant(y._value, y.dtype)
+            for y in dispatch.evaluate(primitive, *bind_sizes(primitive, known, attrs))
+        ]
     except (OpError, ShapeError):
         # The failure belongs to the run that reaches it.
         return None
 
 
-def _rewrite(primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, Any]) -> Sequence[Tensor] | None:
+def _rewrite(
+    primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, Any]
+) -> Sequence[Tensor] | None:
     rule = primitive.expand
     if rule is None and (primitive.name == "dim" or enabled("arithmetic_optimization")):
         rule = RULES.get(primitive.name)

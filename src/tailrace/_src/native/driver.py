@@ -1,0 +1,450 @@
+"""Compiles a plan into one function, `i64 run(words, constants, call)`, which returns 0 or else has failed.
+
+The driver branches, loops, computes scalars and calls kernels. It knows nothing of Python: it needs only
+`heap`, `threads`, and three functions of its host. `tr_host` runs a site, `tr_poll` asks whether to go on,
+and `tr_busy` says that long work begins.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tailrace._src.native import expr as ex
+from tailrace._src.native import heap, plan, sorting, threads  # noqa: F401 (`sorting` registers its functions)
+from tailrace._src.native.arithmetic import identity
+from tailrace._src.native.emit import Emitter, combined
+from tailrace._src.native.expr import Expr, Index
+from tailrace._src.native.gemm import compile_gemm
+from tailrace._src.native.ir import I8, I64, PTR, U64, Function, Int, Module, Slot, V
+from tailrace._src.native.kernels import Launch, compile_kernel, compile_sort
+from tailrace._src.native.plan import Block, Buffer, Dense, Merge
+from tailrace._src.native.scalars import storage_type, to_storage
+
+OUT_OF_MEMORY = -1
+# Rough cycles between two polls of the host.
+_FUEL = 1 << 21
+# LLVM's time grows faster than the length of a basic block, so long ones are cut.
+_LONGEST_BLOCK = 400
+_MOST_STACK_ARENA = 1 << 15
+
+
+def compile_driver(module: Module, arguments: Sequence[Merge], block: Block, arena: int) -> list[Buffer]:
+    """Define `run`. Return the constants, in the order in which it expects their addresses."""
+    with module.function("run", I64, PTR, PTR, PTR) as k:
+        driver = _Driver(k)
+        driver.run(arguments, block, arena)
+    return list(driver.constants)
+
+
+class _Driver(Emitter):
+    def __init__(self, k: Function) -> None:
+        super().__init__(k)
+        self.words, self.table, self.call = k.parameters
+        self.constants: dict[Buffer, int] = {}
+        self.pointers: dict[Buffer, V] = {}
+        self.symbols: dict[Expr, V | Slot] = {}
+        self.failed, self.exhausted = k.label(), k.label()
+        self.fuel, self.loop_depth = k.slot(_FUEL), 0
+        self.scratch, self.scratch_words = V(k, PTR, "%scratch"), 1
+        # The heap blocks that the current step is the last to use, and that it has not handed on.
+        self.dying: list[Buffer] = []
+        self.last_cut = 0
+
+    def run(self, arguments: Sequence[Merge], block: Block, arena: int) -> None:
+        k = self.k
+        self.arena = k.alloca(I8, max(arena, 1), 64) if arena <= _MOST_STACK_ARENA else self.allocate(arena)
+        for buffer, symbols in arguments:
+            self.symbols.update(
+                (symbol, self.words[buffer.place + 1 + axis]) for axis, symbol in symbols.items()
+            )
+            if buffer.kind == "argument" and buffer.is_small and ex.product(buffer.shape) <= 4:
+                # A copy can stay in registers.
+                value, self.pointers[buffer] = self.read_small(buffer, buffer), self.on_stack(buffer)
+                self.write_small(buffer, value)
+        self.steps(block)
+        place = sum(1 + len(buffer.shape) for buffer, _ in arguments)
+        for y in block.results:
+            for i, word in enumerate([self.owned(y), *map(self.index, y.shape)], place):
+                self.words[i] = word
+            place += 1 + len(y.shape)
+        self.release_dying()
+        if arena > _MOST_STACK_ARENA:
+            k.call("tr_release", None, self.call, self.arena)
+        k.ret(0)
+        k.jump(self.exhausted, self.exhausted)
+        k.call("tr_host", I64, self.call, OUT_OF_MEMORY, self.scratch, 0)
+        k.jump(self.failed, self.failed)
+        k.ret(1)
+        with k.at_entry():
+            k.line(f"%scratch = alloca [{self.scratch_words} x i64], align 16")
+
+    # Values and buffers.
+
+    def outer(self, x: Expr) -> V | None:
+        held = self.symbols.get(x)
+        return held.get() if isinstance(held, Slot) else held
+
+    def on_stack(self, buffer: Buffer) -> V:
+        return self.k.alloca(storage_type(buffer.dtype), ex.product(buffer.shape), 16)
+
+    def pointer(self, buffer: Buffer) -> V:
+        if buffer in self.pointers:
+            return self.pointers[buffer]
+        if buffer.kind == "constant":
+            return self.table.pointer(self.constants.setdefault(buffer, len(self.constants)))
+        if buffer.storage in ("outside", "cell"):
+            # Read afresh each time: a callback may give a variable other memory.
+            return self.words.pointer((buffer.home or buffer).place)
+        if buffer.storage == "stack":
+            return self.pointers.setdefault(buffer, self.on_stack(buffer))
+        # A buffer that nothing writes is empty.
+        return self.arena.at(buffer.place if buffer.storage else 0)
+
+    def address(self, buffer: Buffer, index: Index) -> V:
+        return self.pointer(buffer).at(self.index(index), storage_type(buffer.dtype))
+
+    def _load(self, buffer: Buffer, index: Index, guard: Expr | None) -> V:
+        if (
+            buffer.kind == "constant"
+            and guard is None
+            and buffer.dtype.kind in "biuf"
+            and buffer.dtype.size != 2
+        ):
+            if type(position := self.index(index)) is int and 0 <= position < buffer.values.size:
+                return self.value(ex.constant(buffer.values.flat[position].item(), buffer.dtype))
+        return super()._load(buffer, index, guard)
+
+    def allocate(self, size: Index) -> V:
+        return self.checked(self.k.call("tr_allocate", PTR, self.call, self.index(size)))
+
+    def checked(self, block: V) -> V:
+        self.k.jump_if(block.eq(0), self.exhausted, rare=True)
+        return block
+
+    def make(self, buffers: Sequence[Buffer]) -> None:
+        """Allocate those that need it."""
+        for buffer in buffers:
+            if buffer.storage == "heap" and buffer not in self.pointers:
+                self.pointers[buffer] = self.allocate(buffer.bytes)
+
+    def copy(self, target: V, source: V, size: Index) -> None:
+        self.k.copy(target, source, self.index(size))
+        self.spend(ex.floor_divide(size, 16))
+
+    def owned(self, value: Dense | Buffer) -> V:
+        """Return a heap block with a value, and a count on it that the caller must hand on."""
+        buffer, shape = value if isinstance(value, Dense) else (value, value.shape)
+        if buffer.storage != "heap":
+            size = ex.product(shape) * buffer.dtype.size
+            self.copy(block := self.allocate(size), self.pointer(buffer), size)
+            return block
+        if buffer in self.dying:
+            self.dying.remove(buffer)
+        else:
+            heap.retain(self.pointers[buffer])
+        return self.pointers[buffer]
+
+    def release_dying(self) -> None:
+        for buffer in self.dying:
+            self.k.call("tr_release", None, self.call, self.pointers[buffer])
+
+    def read_small(self, source: Buffer | V, like: Buffer) -> list[V]:
+        """Load a small value in pieces that LLVM can keep in registers."""
+        t, count = storage_type(like.dtype), ex.product(like.shape)
+        start = self.pointer(source) if isinstance(source, Buffer) else source
+        return [start.at(i, t).load(t) for i in range(count)] if count <= 8 else [start.load(t.times(count))]
+
+    def write_small(self, target: Buffer | V, pieces: list[V]) -> None:
+        start = self.pointer(target) if isinstance(target, Buffer) else target
+        for i, piece in enumerate(pieces):
+            start.at(i, piece.t).store(piece)
+
+    def fill(self, target: Buffer, source: Buffer | V) -> None:
+        self.make([target])
+        if target.is_small:
+            self.write_small(target, self.read_small(source, target))
+        else:
+            self.copy(
+                self.pointer(target),
+                self.pointer(source) if isinstance(source, Buffer) else source,
+                target.bytes,
+            )
+
+    def spend(self, cycles: Index) -> None:
+        if self.loop_depth:
+            self.fuel.set(self.fuel.get() - self.index(cycles))
+
+    def scratch_of(self, words: int) -> V:
+        self.scratch_words = max(self.scratch_words, words)
+        return self.scratch
+
+    # Steps.
+
+    def steps(self, block: Block) -> None:
+        """Write a block's steps. After them, `dying` holds the results that it owns."""
+        self.dying = list(block.dying.get(-1, ()))
+        self.release_dying()
+        for i, step in enumerate(block.steps):
+            self.dying = list(block.dying.get(i, ()))
+            self.step(step)
+            self.release_dying()
+            if self.k.length - self.last_cut > _LONGEST_BLOCK:
+                self.last_cut = self.k.length
+                self.k.jump_if(
+                    self.k.emit(I64, 'call i64 asm sideeffect "", "=r,0"(i64 0)').ne(0),
+                    self.failed,
+                    rare=True,
+                )
+        self.dying = list(block.dying.get(len(block.steps), ()))
+
+    @functools.singledispatchmethod
+    def step(self, step: plan.Step) -> None:
+        raise NotImplementedError(step)
+
+    @step.register
+    def _nest(self, step: plan.Nest) -> None:
+        self.make(step.writes())
+        if step.is_tiny:
+            self.unrolled(step)
+        else:
+            self.launch(compile_kernel(self.k.module, step))
+
+    def unrolled(self, nest: plan.Nest) -> None:
+        sums: dict[Any, V] = {}
+        invariant = [
+            x for x in nest.nodes if type(x) is Expr and not x.loops and not (nest.updates and x.buffers)
+        ]
+        with self.scope():
+            for x in invariant:
+                self.value(x)
+            for indices in itertools.product(*map(range, nest.extents)):
+                with self.scope():
+                    self.loops = dict(enumerate(indices))
+                    values = [self.value(store.value) for store in nest.stores]
+                    kept = tuple(i for axis, i in enumerate(indices) if axis not in nest.reduced)
+                    for total in nest.totals:
+                        value = self.value(total.value)
+                        if (total, kept) in sums or not nest.scan:
+                            start = self.value(identity(total.combine, total.value.dtype))
+                            value = combined(total, sums.get((total, kept), start), value)
+                        sums[total, kept] = value
+                        if nest.scan or all(indices[axis] == nest.extents[axis] - 1 for axis in nest.reduced):
+                            self.store(total, value)
+                    for store, value in zip(nest.stores, values):
+                        self.store(store, value)
+        self.loops = {}
+
+    @step.register
+    def _kernel(self, step: plan.Kernel) -> None:
+        self.make(step.writes())
+        self.launch(compile_kernel(self.k.module, step))
+
+    @step.register
+    def _gemm(self, step: plan.Gemm) -> None:
+        self.make(step.writes())
+        self.launch(compile_gemm(self.k.module, step))
+
+    @step.register
+    def _sort(self, step: plan.Sort) -> None:
+        self.make(step.writes())
+        self.launch(compile_sort(self.k.module, *step.keys, step.order, step.scratch))
+
+    def launch(self, launch: Launch) -> None:
+        k, arguments = self.k, self.scratch_of(launch.words)
+        with self.scope():
+            for word, what in launch.arguments:
+                arguments[word] = (
+                    to_storage(self.value(what), what.dtype)
+                    if isinstance(what, Expr)
+                    else self.address(*what)
+                )
+            kernel, units, work = k.address(launch.name), self.index(launch.units), self.index(launch.work)
+            self.spend(launch.work + 10)
+        if type(work) is int and work < 2 * threads.CHUNK_WORK:
+            k.call(kernel, None, arguments, 0, units)
+        else:
+            k.call("tr_busy", None, self.call, work)
+            k.call("tr_parallel", None, kernel, arguments, units, work)
+
+    def scalar(self, x: Expr) -> V:
+        """Evaluate an expression. What it loads is not remembered, as that may be overwritten."""
+        with self.scope() if x.buffers else contextlib.nullcontext():
+            return self.value(x)
+
+    @step.register
+    def _define(self, step: plan.Define) -> None:
+        self.symbols[step.symbol] = self.scalar(step.value)
+
+    def ask_host(self, site: int, words: Sequence[Int], uses_variables: bool = False) -> V:
+        scratch = self.scratch_of(len(words))
+        for i, word in enumerate(words):
+            scratch[i] = word
+        return self.k.call("tr_host", I64, self.call, site, scratch, int(uses_variables))  # type: ignore[no-any-return]
+
+    @step.register
+    def _guard(self, step: plan.Guard) -> None:
+        with self.k.when(~self.scalar(step.ok), rare=True), self.scope():
+            self.ask_host(step.site, [self.value(fact) for fact in step.facts])
+            self.k.jump(self.failed)
+
+    @step.register
+    def _host(self, step: plan.Host) -> None:
+        self.make([y.buffer for y in step.outputs if not y.symbols])
+        words = [word for x in step.inputs for word in (self.pointer(x.buffer), *map(self.index, x.shape))]
+        places = []
+        for buffer, symbols in step.outputs:
+            places.append(len(words))
+            words += [0 if symbols else self.pointer(buffer), *[0] * len(buffer.shape)]
+        self.k.jump_if(self.ask_host(step.site, words, step.uses_variables).ne(0), self.failed, rare=True)
+        for place, (buffer, symbols) in zip(places, step.outputs):
+            self.symbols.update((symbol, self.scratch[place + 1 + axis]) for axis, symbol in symbols.items())
+            if symbols and buffer.storage == "heap":
+                self.pointers[buffer] = self.scratch.pointer(place)
+            elif symbols:
+                self.k.call("tr_release", None, self.call, self.scratch.pointer(place))
+
+    @step.register
+    def _take(self, step: plan.Take) -> None:
+        target, source = step.target, step.source
+        if target.storage == source.storage == "heap":
+            block = self.k.call("tr_unshare", PTR, self.call, self.owned(source), self.index(target.bytes))
+            self.pointers[target] = self.checked(block)
+            with self.k.when(block.ne(self.pointers[source]), rare=True), self.scope():
+                self.spend(ex.floor_divide(target.bytes, 16))
+        elif target.home is None or target.home is not source.home:
+            self.fill(target, source)
+
+    @step.register
+    def _read(self, step: plan.Read) -> None:
+        if step.target.home is None:
+            self.fill(step.target, step.cell)
+
+    @step.register
+    def _assign(self, step: plan.Assign) -> None:
+        if step.source.home is not step.cell:
+            self.fill(step.cell, step.source)
+
+    # Control flow.
+
+    def landing(self, merges: Sequence[Merge]) -> dict[Buffer, Slot]:
+        """Make the slots in which blocks and sizes arrive from several places."""
+        self.symbols.update(
+            (symbol, Slot(self.k, I64)) for merge in merges for symbol in merge.symbols.values()
+        )
+        return {buffer: Slot(self.k, PTR) for buffer, _ in merges if buffer.storage == "heap"}
+
+    def hand_over(self, values: Sequence[Dense], merges: Sequence[Merge], slots: dict[Buffer, Slot]) -> None:
+        """Move values all at once, as a carry may take the old value of another."""
+        sizes = [
+            (symbol, self.index(x.shape[axis]))
+            for x, y in zip(values, merges)
+            for axis, symbol in y.symbols.items()
+        ]
+        moved = [
+            self.owned(x) if y in slots else self.read_small(x.buffer, y) for x, (y, _) in zip(values, merges)
+        ]
+        for value, (buffer, _) in zip(moved, merges):
+            if isinstance(value, V):
+                slots[buffer].set(value)
+            else:
+                self.write_small(buffer, value)
+        for symbol, size in sizes:
+            self.symbols[symbol].set(size)  # type: ignore[union-attr]
+
+    @contextlib.contextmanager
+    def inner(self, block: Block) -> Iterator[None]:
+        """Write a branch or loop body, and then let the caller hand on its results."""
+        dying = self.dying
+        with self.scope():
+            self.steps(block)
+            yield
+            self.release_dying()
+        self.dying = dying
+
+    @step.register
+    def _if(self, step: plan.If) -> None:
+        slots, condition = self.landing(step.outputs), self.scalar(step.condition)
+        with self.k.when(condition) as otherwise:
+            for i, arm in enumerate(step.branches):
+                if i:
+                    otherwise()
+                with self.inner(arm):
+                    self.hand_over(arm.results, step.outputs, slots)
+        # The branches have let go of the rest.
+        self.dying = [buffer for buffer in self.dying if buffer in slots]
+        self.pointers.update((buffer, slot.get()) for buffer, slot in slots.items())
+
+    @step.register
+    def _loop(self, step: plan.Loop) -> None:
+        k, slots, condition = self.k, self.landing(step.carries), step.carries[0].buffer
+        # What the body reads must outlive the loop, even if it also starts a carry.
+        captured = step.body.captured()
+        kept = [buffer for buffer in self.dying if buffer in captured]
+        self.dying = [buffer for buffer in self.dying if buffer not in captured]
+        self.hand_over(step.initial, step.carries, slots)
+        self.dying += kept
+        self.loop_depth += 1
+        with k.when(self.pointer(condition).load(I8).ne(0)), k.forever() as done:
+            self.fuel.set(left := self.fuel.get() - 4 * len(step.body.steps) - 1)
+            with k.when(left < 0, rare=True):
+                k.jump_if(k.call("tr_poll", I64, self.call).ne(0), self.failed, rare=True)
+                self.fuel.set(_FUEL)
+            self.pointers.update((buffer, slot.get()) for buffer, slot in slots.items())
+            with self.inner(step.body):
+                self.hand_over(step.body.results, step.carries, slots)
+            k.jump_if(self.pointer(condition).load(I8).eq(0), done)
+        self.loop_depth -= 1
+        for output, (carry, _) in zip(step.outputs, step.carries):
+            if carry in slots:
+                self.pointers[output] = slots[carry].get()
+            else:
+                self.fill(output, carry)
+
+    # Lists.
+
+    @step.register
+    def _list_new(self, step: plan.ListNew) -> None:
+        entry = step.entry
+        layout = self.index(step.length), 0, entry.words, int(entry.inline_bytes is None)
+        self.pointers[step.target] = self.checked(self.k.call("tr_list_new", PTR, self.call, *layout))
+
+    @step.register
+    def _list_query(self, step: plan.ListQuery) -> None:
+        k, items = self.k, self.pointers[step.items]
+        if step.index is None:
+            self.symbols[step.symbol] = items[heap.LENGTH]
+        else:
+            index = k.value(self.index(step.index))
+            fits = index.to(U64) < items[heap.CAPACITY].to(U64)
+            first = heap.entry_at(items, k.select(fits, index, 0), step.entry.words)
+            self.symbols[step.symbol] = (fits & k.select(fits, first, items)[0].ne(0)).to(I64)
+
+    @step.register
+    def _list_put(self, step: plan.ListPut) -> None:
+        k, index, value = self.k, self.index(step.index), step.value
+        items = self.checked(k.call("tr_list_open", PTR, self.call, self.owned(step.items), index))
+        self.pointers[step.target], entry = items, heap.entry_at(items, index, step.entry.words)
+        if value is not None and step.entry.inline_bytes is not None:
+            entry[0] = 1
+            self.write_small(
+                entry.at(8), self.read_small(value.buffer, Buffer(value.buffer.dtype, value.shape))
+            )
+        elif value is not None:
+            for i, word in enumerate(
+                [self.owned(value), *(self.index(value.shape[axis]) for axis in step.entry.axes)]
+            ):
+                entry[i] = word
+
+    @step.register
+    def _list_get(self, step: plan.ListGet) -> None:
+        (buffer, symbols), layout = step.output, step.entry
+        entry = heap.entry_at(self.pointers[step.items], self.index(step.index), layout.words)
+        if layout.inline_bytes is not None:
+            return self.fill(buffer, entry.at(8))
+        self.pointers[buffer] = entry.pointer()
+        heap.retain(self.pointers[buffer])
+        self.symbols.update((symbol, entry[1 + layout.axes.index(axis)]) for axis, symbol in symbols.items())

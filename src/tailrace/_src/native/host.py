@@ -1,0 +1,141 @@
+"""The places where compiled code needs Python: to word a failure, or to run a node that it cannot.
+
+The code passes the number of a site and some words. It gets back None, or the exception to raise.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from tailrace._src.core import dtypes, errors, types
+from tailrace._src.core.context import attributed_to, using
+from tailrace._src.core.graph import Node
+from tailrace._src.core.source import Source
+from tailrace._src.core.tensor import Array, EagerTensor, Tensor
+from tailrace._src.core.tracebacks import hide_library_frames
+from tailrace._src.core.types import TensorType, Type
+from tailrace._src.native import heap
+
+
+def to_native(array: Array, handles: list[Any]) -> Array:
+    """Replace strings by their positions in `handles`, to which they are added."""
+    if array.dtype != object:
+        return array
+    handles += array.flat
+    return np.arange(len(handles) - array.size, len(handles), dtype=np.uint64).reshape(array.shape)
+
+
+def from_native(array: Array, type_: Type, handles: list[Any]) -> Tensor:
+    """Make a tensor of an array that may hold handles."""
+    if type_.shape is None:
+        return handles[int(array)]  # type: ignore[no-any-return]
+    if type_.dtype is dtypes.string:
+        array = np.array([handles[i] for i in array.ravel().tolist()], object).reshape(array.shape)
+    return EagerTensor(array, type_.dtype)
+
+
+def handle_for(tensor: Tensor, handles: list[Any]) -> Array:
+    handles.append(tensor)
+    return np.array(len(handles) - 1, np.uint64)
+
+
+class Failure(NamedTuple):
+    """A guard. The words are those facts that are None here."""
+
+    explain: Callable[..., Exception]
+    facts: Sequence[int | None]
+    source: Source | None
+
+    def run(self, words: Any, call: int, handles: list[Any]) -> None:
+        found = iter(words)
+        error = self.explain(*(next(found) if fact is None else fact for fact in self.facts))
+        raise errors.at(error, self.source) if isinstance(error, errors.OpError) else error
+
+
+def shape_failure(node: Node, ranks: Sequence[int]) -> Callable[..., Exception]:
+    """Explain a failure from the sizes of a node's operands, followed by its size attributes."""
+    primitive, attrs, known = node.primitive, node.attrs, [x._type for x in node.operands]
+
+    def explain(*facts: int) -> Exception:
+        sizes = iter(facts)
+        shapes = [tuple(next(sizes) for _ in range(rank)) for rank in ranks]
+        operands = [t._replace(shape=shape) if shape else t for t, shape in zip(known, shapes)]  # type: ignore[call-arg]
+        given = {name: tuple(next(sizes) for _ in attrs[name]) for name in primitive.sizes}
+        try:
+            primitive.infer(*operands, **attrs | given)
+        except errors.ShapeError as error:
+            return errors.invalid(f"{primitive.name}: {error}")
+        return errors.exhausted(f"{primitive.name}: the sizes {list(facts)} overflow")
+
+    return explain
+
+
+def too_large(name: str) -> Callable[..., Exception]:
+    return lambda *shape: errors.exhausted(f"{name}: cannot allocate a tensor of shape {shape}")
+
+
+class Call(NamedTuple):
+    """A function of eager tensors. The words are each input's address and sizes, then each output's."""
+
+    function: Callable[..., Sequence[Tensor]]
+    inputs: Sequence[Type]
+    outputs: Sequence[Type]
+    source: Source | None
+
+    def run(self, words: Any, call: int, handles: list[Any]) -> None:
+        place, operands = 0, []
+        for type_ in self.inputs:
+            rank = len(type_.shape or ())
+            shape = words[place + 1 : place + 1 + rank]
+            is_handle = type_.shape is None or type_.dtype is dtypes.string
+            array = np.empty(shape, np.uint64 if is_handle else type_.dtype.numpy)
+            ctypes.memmove(array.ctypes.data, words[place], array.nbytes)
+            operands.append(from_native(array, type_, handles))
+            place += 1 + rank
+        with using(None), attributed_to(self.source):
+            results = self.function(*operands)
+        for y, type_ in zip(results, self.outputs, strict=True):
+            # Native code trusts these sizes.
+            if y.dtype is not type_.dtype or not types.compatible(y._type.shape, type_.shape):
+                message = f"Expected {type_.dtype.name} of shape {type_.shape}, got {y.dtype.name} of shape {y.shape}"
+                raise errors.at(errors.invalid(message), self.source)
+            array = handle_for(y, handles) if type_.shape is None else to_native(y._value, handles)
+            if None in (type_.shape or ()):
+                words[place] = heap.allocate(call, array.nbytes)
+                if not words[place]:
+                    raise errors.at(too_large("allocate")(*array.shape), self.source)
+            for i, n in enumerate(array.shape):
+                words[place + 1 + i] = n
+            ctypes.memmove(words[place], array.tobytes(), math.prod(array.shape) * array.itemsize)
+            place += 1 + array.ndim
+
+
+Site: TypeAlias = Failure | Call
+_WORDS = ctypes.POINTER(ctypes.c_int64)
+
+
+class Handler(NamedTuple):
+    """Serves one call, or every call of a graph that makes no handles."""
+
+    sites: Sequence[Site]
+    handles: list[Any]
+
+    def __call__(self, site: int, words: int, call: int) -> BaseException | None:
+        try:
+            if site < 0:
+                return errors.exhausted("There is not enough memory for this graph's tensors.")
+            self.sites[site].run(ctypes.cast(words, _WORDS), call, self.handles)
+        except BaseException as error:
+            hide_library_frames(error)
+            return error
+        return None
+
+
+def makes_handles(sites: Sequence[Site]) -> bool:
+    outputs = [type_ for site in sites if type(site) is Call for type_ in site.outputs]
+    return any(type(t) is TensorType and (t.shape is None or t.dtype is dtypes.string) for t in outputs)

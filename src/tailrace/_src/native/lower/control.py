@@ -1,0 +1,136 @@
+"""Branches and loops."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tailrace._src.core import dtypes, types
+from tailrace._src.core.graph import Graph
+from tailrace._src.core.types import TensorType
+from tailrace._src.native import expr as ex
+from tailrace._src.native.expr import Expr
+from tailrace._src.native.jit import UnsupportedError
+from tailrace._src.native.lower.nodes import lower_nodes
+from tailrace._src.native.lower.state import Lowering, Value, as_opaque, rule, stored
+from tailrace._src.native.plan import Block, Buffer, If, Loop, Merge
+
+_DATA_DEPENDENT_RANK = "the rank of a tensor depends on a branch or a loop"
+_CHEAP = frozenset(
+    "add subtract multiply negative absolute maximum minimum select cast equal not_equal less less_equal invert"
+    " bitwise_and bitwise_or bitwise_xor left_shift right_shift floordiv floormod".split()
+)
+
+
+def _own(values: Sequence[Value]) -> list[Value]:
+    """Copy values for an inner block: a buffer or symbol that they get there is gone after it."""
+    return [dataclasses.replace(x, is_lone_product=False) for x in values]
+
+
+def _boxed(lo: Lowering, x: Value) -> Value:
+    return x if x.is_opaque else lo.call_python(lambda y: [y], [x], [TensorType(x.dtype, None)])[0]
+
+
+def _landed(merge: Merge, like: Value) -> Value:
+    merge.buffer.is_mutable = True
+    return as_opaque(merge.buffer, like.dtype) if like.is_opaque else stored(merge.buffer)
+
+
+def branch(
+    lo: Lowering, condition: Expr, *arms: Callable[[], Sequence[Value]], opaque: Sequence[int] = ()
+) -> list[Value]:
+    """Add an `If`. The results at the positions `opaque` may differ in rank."""
+    blocks: list[Block] = []
+    results: list[list[Value]] = []
+    from_python = set()
+    for arm in arms:
+        with lo.inner() as block:
+            values = _own(arm())
+            from_python |= {i for i in opaque if values[i].is_opaque}
+            results.append([_boxed(lo, x) if i in opaque else x for i, x in enumerate(values)])
+            block.results = [lo.realize(x) for x in results[-1]]
+        blocks.append(block)
+    if from_python != set(opaque):
+        raise UnsupportedError(_DATA_DEPENDENT_RANK)
+    outputs = [
+        lo.landing(a.buffer.dtype, [m if m == n else None for m, n in zip(a.shape, b.shape)])
+        for a, b in zip(blocks[0].results, blocks[1].results)
+    ]
+    lo.add(If(condition, blocks, outputs))
+    return list(map(_landed, outputs, results[0]))
+
+
+def _is_trivial(graph: Graph, captured: Sequence[Value]) -> bool:
+    """Whether running a branch for nothing is harmless, and costs less than a mispredicted jump."""
+    given = dict(zip(map(id, graph.parameters), captured))
+    for node in graph.nodes:
+        if node.primitive.name not in _CHEAP or any(x.dtype.kind not in "biuf" for x in node.operands):
+            return False
+        if node.primitive.checks_values:
+            divisor = given.get(id(node.operands[1]))
+            if divisor is None or divisor.expr.op != "constant" or not divisor.expr.args[0]:
+                return False
+    shapes: list[Any] = [y._type.shape for y in (*graph.results, *(node.outputs[0] for node in graph.nodes))]
+    if not all(map(types.is_static, shapes)) or any(y.dtype is dtypes.variant for y in graph.results):
+        return False
+    return sum(map(math.prod, shapes)) <= 8
+
+
+@rule("cond")
+def _cond(lo: Lowering, condition: Value, *captured: Value, on_true: Graph, on_false: Graph) -> list[Value]:
+    graphs, outputs = (on_true, on_false), lo.node.outputs
+    if all(types.is_static(y._type.shape) for y in outputs) and all(_is_trivial(g, captured) for g in graphs):
+        lo.before_reuse(condition)
+        arms = [lower_nodes(lo, graph, _own(captured)) for graph in graphs]
+        return [Value(a.dtype, a.shape, ex.select(condition.expr, a.expr, b.expr)) for a, b in zip(*arms)]
+    return branch(
+        lo,
+        condition.expr,
+        lambda: lower_nodes(lo, on_true, _own(captured)),
+        lambda: lower_nodes(lo, on_false, _own(captured)),
+        opaque=[i for i, y in enumerate(outputs) if y._type.shape is None],
+    )
+
+
+def _is_plain(x: Value) -> bool:
+    """Whether reading a value in every iteration costs no more than reading a copy of it."""
+    if x.expr.op != "load":
+        return not x.expr.buffers and x.expr.cost <= 3
+    steps = [ex.stride(x.expr.args[1], axis) for axis, n in enumerate(x.shape) if n != 1]
+    return x.expr.cost == 1 and x.expr.args[2] is None and steps[-1:] in ([], [0], [1])
+
+
+@rule("while")
+def _while(lo: Lowering, *operands: Value, body: Graph) -> list[Value]:
+    node, count = lo.node, len(body.results)
+    starts, captured = list(operands[:count]), operands[count:]
+    for x in captured:
+        if not _is_plain(x):
+            lo.realize(x)
+    opaque = [i for i in range(count) if body.parameters[i]._type.shape is None]
+    from_python = {i for i in opaque if starts[i].is_opaque}
+    starts = [_boxed(lo, x) if i in opaque else x for i, x in enumerate(starts)]
+    initial = [lo.realize(x) for x in starts]
+    with lo.inner() as block:
+        carries = []
+        for i, (start, parameter) in enumerate(zip(initial, body.parameters)):
+            static = parameter._type.shape or ()
+            shape = [None if (node, i, axis) in lo.varying else n for axis, n in enumerate(start.shape)]
+            carries.append(
+                lo.landing(start.buffer.dtype, [m if n is None else n for m, n in zip(shape, static)])
+            )
+        results = _own(lower_nodes(lo, body, [*map(_landed, carries, starts), *_own(captured)]))
+        from_python |= {i for i in opaque if results[i].is_opaque}
+        block.results = [lo.realize(_boxed(lo, x) if i in opaque else x) for i, x in enumerate(results)]
+    if from_python != set(opaque):
+        raise UnsupportedError(_DATA_DEPENDENT_RANK)
+    for i, (carry, result) in enumerate(zip(carries, block.results)):
+        for axis, (m, n) in enumerate(zip(carry.buffer.shape, result.shape)):
+            if m != n and axis not in carry.symbols:
+                lo.found_varying((node, i, axis))
+    # The results have buffers of their own, because the body releases the carries.
+    outputs = [Buffer(carry.buffer.dtype, carry.buffer.shape) for carry in carries]
+    lo.add(Loop(initial, block, carries, outputs))
+    return [_landed(Merge(buffer, {}), x) for buffer, x in zip(outputs, starts)]

@@ -1,0 +1,89 @@
+"""Variables, checks, and the nodes that only Python can run."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tailrace._src.core import dtypes, errors
+from tailrace._src.core.primitive import Effect
+from tailrace._src.core.types import Type
+from tailrace._src.native import expr as ex
+from tailrace._src.native.arithmetic import number
+from tailrace._src.native.jit import UnsupportedError
+from tailrace._src.native.lower.state import Lowering, Value, as_opaque, rule, stored
+from tailrace._src.native.plan import Assign, Buffer, If, ListNew, Read
+from tailrace._src.primitives.replay import reapply, replay
+
+
+def in_python(lo: Lowering, operands: Sequence[Value]) -> list[Value]:
+    """Have the interpreter run the current node."""
+    node = lo.node
+    if any(x.dtype is dtypes.variant for x in (*operands, *node.outputs)):
+        raise UnsupportedError("a list holds tensors whose rank is not known")
+    if any(x.buffer is not None and x.buffer.kind == "cell" for x in operands):
+        raise UnsupportedError("the rank of a tensor is not known")
+    types = [y._type for y in node.outputs]
+    return lo.call_python(
+        lambda *xs: reapply(node, xs, replay), operands, types, Effect.CALLBACK in node.effect
+    )
+
+
+@rule("read")
+def _read(lo: Lowering, cell: Value) -> Value:
+    assert cell.buffer is not None
+    snapshot = Buffer(cell.dtype, cell.shape)
+    snapshot.is_mutable = cell.buffer.is_mutable
+    lo.add(Read(snapshot, cell.buffer))
+    return stored(snapshot)
+
+
+@rule("assign")
+def _assign(lo: Lowering, cell: Value, x: Value) -> list[Value]:
+    assert cell.buffer is not None
+    lo.expect(list(map(ex.same, cell.shape, x.shape)))
+    lo.add(Assign(cell.buffer, lo.realize(x).buffer))
+    return []
+
+
+@rule("check")
+def _check(lo: Lowering, ok: Value, *data: Value, error: Any) -> list[Value]:
+    if not ex.is_constant(ok.expr, True):
+        with lo.inner() as passes:
+            pass
+        with lo.inner() as fails:
+            in_python(lo, [Value(dtypes.bool_, (), ex.truth(False)), *map(dataclasses.replace, data)])
+        lo.add(If(ok.expr, [passes, fails], []))
+    return []
+
+
+@rule("require")
+def _require(lo: Lowering, x: Value, ok: Value, *facts: Value, message: str) -> Value:
+    lo.guard([ok.known or ok.expr], _saying(message), [fact.expr for fact in facts])
+    return dataclasses.replace(x)
+
+
+def _saying(message: str) -> Callable[..., Exception]:
+    return lambda *facts: errors.invalid(message.format(*facts))
+
+
+@rule("invalid")
+def _invalid(lo: Lowering, types: Sequence[Type], message: str) -> list[Value]:
+    lo.guard([ex.truth(False)], lambda: errors.invalid(message))
+    return [unreached(lo, y) for y in lo.node.outputs]
+
+
+def unreached(lo: Lowering, tensor: Any) -> Value:
+    """Return any value of a tensor's type, for code after a certain failure."""
+    dtype, shape = tensor.dtype, tensor._type.shape
+    if dtype is dtypes.variant:
+        lo.add(ListNew(items := Buffer(dtype, ()), 0, lo.entries.of(tensor).entry))
+        return stored(items)
+    if shape is None:
+        return as_opaque(lo.copy(Value(dtypes.string, (), ex.constant(0, dtypes.string))), dtype)
+    return Value(dtype, tuple(n or 0 for n in shape), zero(dtype))
+
+
+def zero(dtype: dtypes.DType) -> ex.Expr:
+    return ex.constant(0, dtype) if dtype is dtypes.string else number(0, dtype)

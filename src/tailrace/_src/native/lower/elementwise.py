@@ -1,0 +1,126 @@
+"""Elementwise primitives, and the arithmetic on sizes that is followed through them."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tailrace._src.core import dtypes, errors
+from tailrace._src.core.dtypes import DType
+from tailrace._src.core.graph import Node
+from tailrace._src.native import arithmetic, scalars
+from tailrace._src.native import expr as ex
+from tailrace._src.native.arithmetic import number, operate
+from tailrace._src.native.expr import Expr
+from tailrace._src.native.lower.reductions import reduced
+from tailrace._src.native.lower.state import Lowering, Value
+from tailrace._src.native.lower.views import common_shape, spread
+
+_ON_SIZES: dict[str, Callable[..., Any]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "negative": operator.neg,
+    "floordiv": ex.floor_divide,
+    "maximum": ex.larger,
+    "minimum": ex.smaller,
+    "select": ex.choose,
+    "cast": lambda n: n,
+}
+_ON_CONDITIONS: dict[str, Callable[..., Expr]] = {
+    "equal": ex.same,
+    "not_equal": lambda a, b: ex.negation(ex.same(a, b)),
+    "less": lambda a, b: ex.nonnegative(b - a - 1),
+    "less_equal": lambda a, b: ex.nonnegative(b - a),
+}
+_LOGIC: dict[str, Callable[..., Expr]] = {
+    "bitwise_and": ex.both,
+    "bitwise_or": ex.either,
+    "invert": ex.negation,
+}
+_SIZE_TYPES = (dtypes.int32, dtypes.int64)
+
+
+def is_native(node: Node) -> bool:
+    """Whether generated code can do an elementwise node."""
+    name, dtype = node.primitive.name, node.operands[-1].dtype
+    if name in ("select", "cast", "bitcast"):
+        return True
+    if dtype.is_complex:
+        return name in arithmetic.COMPLEX_OPS
+    return dtype.kind != "s" and scalars.supports(
+        name, dtypes.float32 if arithmetic.is_half(dtype) else dtype
+    )
+
+
+def lower(lo: Lowering, *operands: Value, dtype: DType | None = None) -> Value:
+    name = lo.node.primitive.name
+    shape = common_shape(lo, [x.shape for x in operands])
+    if lo.node.primitive.checks_values and operands[1].dtype.is_integer:
+        _check_right_operand(lo, name, operands[1])
+    args = [spread(lo, x, shape) for x in operands]
+    if dtype is not None:
+        expr = arithmetic.cast(args[0], dtype) if name == "cast" else ex.make("bitcast", dtype, args[0])
+    else:
+        expr = _fused(name, operands, args) or operate(name, *args)
+    result = Value(expr.dtype, shape, expr, known=None if shape else _known(name, operands, expr.dtype))
+    if type(result.known) is Expr and result.known.op == "constant":
+        result.expr = result.known
+    return result
+
+
+def _fused(name: str, operands: Sequence[Value], args: Sequence[Expr]) -> Expr | None:
+    """Round a product and a sum once, if nothing else sees the product."""
+    if name in ("add", "subtract") and args[0].dtype in (dtypes.float32, dtypes.float64):
+        for i in (1, 0):
+            if operands[i].is_lone_product and args[i].op == "multiply":
+                (a, b), c = args[i].args, args[1 - i]
+                if name == "subtract":
+                    a, c = (_negated(a), c) if i else (a, _negated(c))
+                return ex.make("fma", c.dtype, a, b, c)
+    return None
+
+
+def _negated(x: Expr) -> Expr:
+    return number(-x.args[0], x.dtype) if x.op == "constant" else operate("negative", x)
+
+
+def _known(name: str, operands: Sequence[Value], dtype: DType) -> Any:
+    args = [x.known for x in operands]
+    for i, x in enumerate(operands):
+        if x.expr.op == "constant" and x.dtype in (*_SIZE_TYPES, dtypes.bool_):
+            args[i] = x.expr if x.dtype is dtypes.bool_ else x.expr.args[0]
+    if any(arg is None for arg in args):
+        return None
+    last = operands[-1].dtype
+    if last is dtypes.bool_:
+        return _LOGIC[name](*args) if name in _LOGIC else None
+    # Indices do not wrap around. So a symbol that stands for data, which may, is not followed further.
+    if any(_holds_data(arg) for arg in args) or sum(getattr(arg, "cost", 0) for arg in args) > 40:
+        return None
+    if name in _ON_SIZES and dtype in _SIZE_TYPES and last in _SIZE_TYPES:
+        return _ON_SIZES[name](*args)
+    return _ON_CONDITIONS[name](*args) if name in _ON_CONDITIONS and last is dtypes.int64 else None
+
+
+def _holds_data(index: Any) -> bool:
+    return type(index) is ex.Poly and any(
+        a.op == "symbol" and not a.nonnegative for fs in index.terms for a in fs
+    )
+
+
+def _check_right_operand(lo: Lowering, name: str, y: Value) -> None:
+    if name == "power" and y.dtype.is_unsigned:
+        return
+    if y.expr.op == "constant" and (y.expr.args[0] >= 0 if name == "power" else y.expr.args[0] != 0):
+        return
+    lo.before_reuse(y)
+    fine = operate("less_equal" if name == "power" else "not_equal", number(0, y.dtype), y.expr)
+    ok = reduced(lo, Value(dtypes.bool_, y.shape, fine), range(len(y.shape)), "minimum")
+    message = (
+        "Integers to negative integer powers are not allowed"
+        if name == "power"
+        else "Integer division by zero"
+    )
+    lo.guard([ok.expr], lambda: errors.invalid(message))

@@ -1,0 +1,129 @@
+"""Primitives that index by data, update in place or sort. Guards come first, so no kernel can fail."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tailrace._src.core import dtypes, errors
+from tailrace._src.native import expr as ex
+from tailrace._src.native.arithmetic import cast, number, operate
+from tailrace._src.native.expr import Expr, Index
+from tailrace._src.native.lower.reductions import reduced, running
+from tailrace._src.native.lower.state import Lowering, Shape, Value, element, index_of, rule, stored
+from tailrace._src.native.lower.views import common_shape, detached, natural, region, spread, view
+from tailrace._src.native.plan import Buffer, Sort, Store
+
+
+def _check_range(lo: Lowering, index: Value, n: Index) -> None:
+    name = lo.node.primitive.name
+    if not index.shape:
+        low = high = lo.size(index)
+    else:
+        lo.before_reuse(index)
+        position = index_of(index.expr)
+        if all(ex.is_nonnegative(side, index.shape) for side in (position, n - 1 - position)):
+            return
+        if index.bounds is None:
+            # Unsigned and narrow indices are widened, so that the bounds of no indices pass.
+            dtype = dtypes.int32 if index.dtype is dtypes.int32 else dtypes.int64
+            wide, axes = Value(dtype, index.shape, cast(index.expr, dtype)), range(len(index.shape))
+            index.bounds = reduced(lo, wide, axes, "minimum").expr, reduced(lo, wide, axes, "maximum").expr
+        low, high = map(index_of, index.bounds)
+    lo.guard(
+        [ex.nonnegative(low), operate("less", ex.as_expr(high), ex.as_expr(n))],
+        lambda low, high, n: errors.invalid(f"{name}: index {low if low < 0 else high} is not in [0, {n})"),
+        [low, high, n],
+    )
+
+
+def _picked(lo: Lowering, x: Value, indices: Sequence[Value], axis: int) -> tuple[Shape, list[Index]]:
+    """Return the shape that indices pick out of `x`, and where in `x` each element is."""
+    middle = common_shape(lo, [index.shape for index in indices])
+    for index, n in zip(indices, x.shape[axis:]):
+        _check_range(lo, index, n)
+    shape = x.shape[:axis] + middle + x.shape[axis + len(indices) :]
+    loops, end = ex.own_indices(shape), axis + len(middle)
+    found = [
+        index_of(ex.reindexer(loops[axis:end])(spread(lo, index, middle))) if index.shape else lo.size(index)
+        for index in indices
+    ]
+    return shape, [*loops[:axis], *found, *loops[end:]]
+
+
+@rule("gather")
+def _gather(lo: Lowering, x: Value, *indices: Value, axis: int) -> Value:
+    shape, place = _picked(lo, x, indices, axis)
+    if x.expr.cost > 4 and any(index.shape for index in indices):
+        lo.realize(x)
+    return detached(lo, view(x, shape, place), x)
+
+
+def _update(
+    lo: Lowering, x: Value, update: Value, place: Sequence[Index], combine: str, ordered: range
+) -> Value:
+    if x.buffer in update.expr.buffers:
+        # The update must not read the buffer that it changes, or all of that would have to be copied.
+        lo.realize(update, afresh=True)
+    buffer, address = lo.to_update(x), ex.flat(x.shape, place)
+    value = update.expr if combine == "set" else operate(combine, ex.load(buffer, address), update.expr)
+    lo.nest(update.shape, [Store(buffer, address, value)], ordered=tuple(ordered), updates=True)
+    return stored(buffer)
+
+
+@rule("scatter")
+def _scatter(lo: Lowering, x: Value, updates: Value, *indices: Value, axis: int, combine: str) -> Value:
+    for index in indices:
+        if x.buffer in index.expr.buffers and index.shape:
+            lo.realize(index, afresh=True)
+    shape, place = _picked(lo, x, indices, axis)
+    lo.expect(list(map(ex.same, shape, updates.shape)))
+    ordered = range(axis, axis + len(shape) - len(x.shape) + len(indices))
+    # Duplicates keep the loops from running in vectors, so the arithmetic is done first.
+    if updates.expr.cost > 8 and ordered.stop == len(shape):
+        lo.realize(updates)
+    return _update(lo, x, updates, place, combine, ordered)
+
+
+@rule("update_slice")
+def _update_slice(lo: Lowering, x: Value, update: Value, start: Shape, step: Shape, add: bool) -> Value:
+    place = region(lo, x.shape, start, update.shape, step)
+    return _update(lo, x, update, place, "add" if add else "set", range(0))
+
+
+@rule("nonzero")
+def _nonzero(lo: Lowering, mask: Value) -> Value:
+    lo.before_reuse(mask)
+    (n,) = mask.shape
+    counts = running(lo, Value(dtypes.int64, mask.shape, cast(mask.expr, dtypes.int64)), 0, "add")
+    total = lo.define(ex.load(lo.realize(counts).buffer, n - 1, ex.nonnegative(n - 1)), nonnegative=True)
+    # What is false goes to one more place at the end.
+    buffer = Buffer(dtypes.int64, [total + 1])
+    address = ex.choose(mask.expr, ex.as_index(counts.expr) - 1, total)
+    lo.nest([n], [Store(buffer, address, ex.as_expr(ex.flat([n])))], ordered=(0,), updates=True)
+    return stored(buffer, [total]) if n != 0 else Value(dtypes.int64, (0,), number(0, dtypes.int64))
+
+
+def _sort_key(x: Expr) -> Expr:
+    """Return an unsigned integer that sorts as a number does, with NaN last and the two zeros equal."""
+    unsigned, top = dtypes.uint64, number(2**63, dtypes.uint64)
+    if x.dtype.kind != "f":
+        return (
+            operate("bitwise_xor", cast(cast(x, dtypes.int64), unsigned), top)
+            if x.dtype.kind == "i"
+            else cast(x, unsigned)
+        )
+    x = operate("add", cast(x, dtypes.float64), number(0, dtypes.float64))
+    bits = ex.make("bitcast", unsigned, x)
+    key = ex.select(operate("less", bits, top), operate("bitwise_or", bits, top), operate("invert", bits))
+    return ex.select(operate("equal", x, x), key, number(2**64 - 1, unsigned))
+
+
+@rule("argsort")
+def _argsort(lo: Lowering, x: Value, count: Shape, descending: bool) -> Value:
+    lo.expect(natural([count[0], x.shape[-1] - count[0]]))
+    key = _sort_key(element(x, ex.own_indices(x.shape), x.shape))
+    keys = lo.realize(Value(dtypes.uint64, x.shape, operate("invert", key) if descending else key))
+    order = Buffer(dtypes.int64, x.shape[:-1] + count)
+    few = type(count[0]) is int and count[0] <= Sort.FEW
+    lo.add(Sort(keys, order, Buffer(dtypes.uint64, [0] if few else [*x.shape, 4])))
+    return stored(order)

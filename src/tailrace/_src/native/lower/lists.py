@@ -1,0 +1,219 @@
+"""Lists. All the lists that one may flow into keep their entries in the same way."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tailrace._src.core import dtypes, errors, types
+from tailrace._src.core.graph import Graph
+from tailrace._src.core.tensor import Tensor
+from tailrace._src.core.types import Shape as StaticShape
+from tailrace._src.native import expr as ex
+from tailrace._src.native.expr import Expr, Index
+from tailrace._src.native.jit import UnsupportedError
+from tailrace._src.native.lower.control import branch
+from tailrace._src.native.lower.effects import unreached, zero
+from tailrace._src.native.lower.state import Lowering, Shape, Value, rule, stored
+from tailrace._src.native.plan import SMALL_BYTES, Buffer, Entry, ListGet, ListNew, ListPut, ListQuery, Merge
+
+
+class Family:
+    """Lists that share a layout."""
+
+    def __init__(self) -> None:
+        self.parent = self
+        self.inner: Family | None = None  # The family of the entries, if they are lists.
+        self.written: list[types.Type] = []
+        # The sizes of the first entry that this pass saw written.
+        self.sizes: Shape | None = None
+
+    def root(self) -> Family:
+        while self.parent is not self:
+            self.parent = self.parent.parent
+            self = self.parent
+        return self
+
+    def join(self, other: Family) -> None:
+        a, b = self.root(), other.root()
+        if a is not b:
+            a, b = (a, b) if len(a.written) >= len(b.written) else (b, a)
+            b.parent = a
+            a.written += b.written
+            if a.inner and b.inner:
+                a.inner.join(b.inner)
+            a.inner = a.inner or b.inner
+
+    @functools.cached_property
+    def shape(self) -> StaticShape:
+        """What all entries have in common."""
+        shape = functools.reduce(types.join_shapes, [type_.shape for type_ in self.written] or [()])
+        if shape is None:
+            raise UnsupportedError("a list holds tensors whose ranks differ or are not known")
+        return shape
+
+    @functools.cached_property
+    def entry(self) -> Entry:
+        shape: Any = self.shape
+        if self.inner is None and None not in shape:
+            size = math.prod(shape) * max((type_.dtype.size for type_ in self.written), default=0)
+            if size <= SMALL_BYTES:
+                return Entry(size, ())
+        return Entry(None, tuple(axis for axis, n in enumerate(shape) if n is None))
+
+
+class Families:
+    """The family of each list in a graph."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._families: dict[int, Family] = {}
+        for node in graph.walk():
+            name = node.primitive.name
+            if name in ("cond", "while"):
+                for inner in node.graphs:
+                    self._link(node.operands[name == "cond" :], inner.parameters)
+                    self._link(node.outputs, inner.results)
+                    self._link(node.outputs if name == "while" else (), node.operands)
+            elif name in ("list_put", "list_clear", "require"):
+                self._link(node.operands[:1], node.outputs)
+            if name in ("list_put", "list_get", "list_get_or_zeros"):
+                item, family = (
+                    node.operands[1] if name == "list_put" else node.outputs[0],
+                    self.of(node.operands[0]),
+                )
+                if item.dtype is dtypes.variant:
+                    family.inner = family.inner or Family()
+                    family.inner.join(self.of(item))
+                if name == "list_put":
+                    self.of(node.operands[0]).written.append(item._type)
+
+    def of(self, items: Tensor) -> Family:
+        return self._families.setdefault(id(items), Family()).root()
+
+    def _link(self, these: Sequence[Tensor], those: Sequence[Tensor]) -> None:
+        for a, b in zip(these, those):
+            if a.dtype is dtypes.variant:
+                self.of(a).join(self.of(b))
+
+    def start_pass(self) -> None:
+        for family in self._families.values():
+            family.root().sizes = None
+
+
+def _family(lo: Lowering) -> Family:
+    return lo.entries.of(lo.node.operands[0])  # type: ignore[no-any-return]
+
+
+def _query(lo: Lowering, items: Value, index: Index | None) -> Index:
+    symbol = lo.symbol()
+    lo.add(ListQuery(symbol, lo.realize(items).buffer, index, _family(lo).entry))
+    return ex.as_index(symbol)
+
+
+def _has(lo: Lowering, items: Value, index: Index) -> Expr:
+    return ex.same(_query(lo, items, index), 1)
+
+
+@rule("list_new")
+def _new(lo: Lowering, length: Shape, type_: Any) -> Value:
+    lo.expect([ex.nonnegative(length[0])])
+    lo.add(ListNew(items := Buffer(dtypes.variant, ()), length[0], lo.entries.of(lo.node.outputs[0]).entry))
+    return stored(items)
+
+
+@rule("list_length")
+def _length(lo: Lowering, items: Value) -> Value:
+    length = _query(lo, items, None)
+    return Value(dtypes.int64, (), ex.as_expr(length), known=length)
+
+
+@rule("list_has")
+def _list_has(lo: Lowering, items: Value, index: Shape) -> Value:
+    return Value(dtypes.bool_, (), _has(lo, items, index[0]))
+
+
+def _write(lo: Lowering, items: Value, index: Index, value: Value | None) -> Value:
+    dense, target = None if value is None else lo.realize(value), Buffer(dtypes.variant, ())
+    lo.add(ListPut(target, lo.realize(items).buffer, index, dense, _family(lo).entry))
+    return stored(target)
+
+
+@rule("list_clear")
+def _clear(lo: Lowering, items: Value, index: Shape) -> Value:
+    return branch(
+        lo, _has(lo, items, index[0]), lambda: [_write(lo, items, index[0], None)], lambda: [items]
+    )[0]
+
+
+def _failure(message: str) -> Callable[..., Exception]:
+    return lambda *facts: errors.invalid(message.format(*facts))
+
+
+@rule("list_put")
+def _put(lo: Lowering, items: Value, value: Value, index: Shape, grow: bool, fresh: bool) -> Value:
+    family, (i,) = _family(lo), index
+    # A loop's own counter needs no check. A huge index fails as an allocation, and so does a negative one.
+    if not (grow and fresh):
+        length = _query(lo, items, None)
+        conditions = [ex.nonnegative(i)] + [ex.nonnegative(length - 1 - i)] * (not grow)
+        lo.guard(conditions, _failure("Tried to write to index {} of a list of size {}"), [i, length])
+    family.sizes = value.shape if family.sizes is None else family.sizes
+    for axis in family.entry.axes:
+        size = value.shape[axis]
+        local = any(type(x) is Expr and x.op == "symbol" and x not in lo.stable for x in ex.walk([size]))
+        if local or size != family.sizes[axis]:
+            lo.found_varying((family, axis))
+    return _write(lo, items, i, value)
+
+
+def _fetch(lo: Lowering, items: Value, index: Index) -> Value:
+    family, output = _family(lo), lo.node.outputs[0]
+    shape: list[Any] = list(family.shape or ())
+    if not family.written or len(shape) != len(output._type.shape or shape):
+        lo.guard([ex.truth(False)], _failure("A list has an element of another rank than is needed"))
+        return unreached(lo, output)
+    if output._type.shape is None:
+        raise UnsupportedError("a list holds tensors whose rank is not known")
+    for axis in family.entry.axes:
+        if family.sizes is not None and (family, axis) not in lo.varying:
+            shape[axis] = family.sizes[axis]
+    landing: Merge = lo.landing(output.dtype, shape)
+    lo.add(ListGet(landing, lo.realize(items).buffer, index, family.entry))
+    return stored(landing.buffer)
+
+
+def _of_shape(lo: Lowering, x: Value, shape: Sequence[Index | None]) -> Value:
+    wanted = tuple(m if n is None else n for m, n in zip(x.shape, shape))
+    rank = len(wanted)
+    lo.guard(
+        list(map(ex.same, x.shape, wanted)),
+        lambda *n: errors.invalid(f"A list has an element of shape {n[:rank]} where {n[rank:]} is needed"),
+        [*x.shape, *wanted],
+    )
+    return x if x.shape == wanted else stored(lo.realize(x).buffer, wanted)
+
+
+@rule("list_get")
+def _get(lo: Lowering, items: Value, index: Shape) -> Value:
+    message = "Tried to read index {} of a list of size {}, which is not set"
+    lo.guard([_has(lo, items, index[0])], _failure(message), [index[0], _query(lo, items, None)])
+    return _of_shape(lo, _fetch(lo, items, index[0]), lo.node.outputs[0]._type.shape or ())
+
+
+@rule("list_get_or_zeros")
+def _get_or_zeros(lo: Lowering, items: Value, index: Shape, shape: Shape, dtype: dtypes.DType) -> Value:
+    lo.expect([ex.nonnegative(n) for n in shape])
+    lo.expect_to_fit(shape, dtype)
+
+    def missing() -> list[Value]:
+        return [
+            unreached(lo, lo.node.outputs[0]) if dtype is dtypes.variant else Value(dtype, shape, zero(dtype))
+        ]
+
+    if not _family(lo).written:
+        return missing()[0]
+    return branch(
+        lo, _has(lo, items, index[0]), lambda: [_of_shape(lo, _fetch(lo, items, index[0]), shape)], missing
+    )[0]

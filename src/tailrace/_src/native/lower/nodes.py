@@ -1,0 +1,112 @@
+"""Lowers a graph's nodes in order, and decides which values get a buffer."""
+
+from __future__ import annotations
+
+import collections
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from tailrace._src.core import types
+from tailrace._src.core.graph import Graph, Node
+from tailrace._src.core.tensor import SymbolicTensor
+from tailrace._src.native.jit import UnsupportedError
+from tailrace._src.native.lower import elementwise
+from tailrace._src.native.lower.effects import in_python, zero
+from tailrace._src.native.lower.state import RULES, Lowering, Value
+
+# An expression is stored once it costs this much. So no kernel is huge, and unrolled loops repeat kernels.
+_MOST_COST = 60
+_UPDATES = ("update_slice", "scatter", "list_put", "list_clear")
+
+
+def _reads(graph: Graph) -> dict[int, float]:
+    """Return how often each value's elements are read, on average."""
+    counts: dict[int, float] = collections.defaultdict(float)
+    for node in graph.nodes:
+        share = 0.0 if node.primitive.name == "dim" else 1.0
+        if node.primitive.name == "slice":
+            whole, part = node.operands[0]._type.shape or (), node.outputs[0]._type.shape or ()
+            share = math.prod(m / n for m, n in zip(part, whole) if m and n)
+        for i, x in enumerate(node.operands):
+            counts[id(x)] += 1.0 if i else share
+    for y in graph.results:
+        counts[id(y)] += 1
+    return counts
+
+
+def _in_order(graph: Graph) -> list[Node]:
+    """Put off each update until its result is needed. What reads the old value then need not copy it."""
+    nodes: list[Node] = []
+    waiting: dict[int, Node] = {}
+    for node in graph.nodes:
+        if node.primitive.name == "dim" and (update := waiting.get(id(node.operands[0]))):
+            node = Node(node.primitive, update.operands[:1], node.attrs, node.outputs, node.source)
+        elif waiting:
+            due = list(waiting) if node.effect else [id(x) for x in node.operands]
+            nodes += [waiting.pop(key) for key in dict.fromkeys(due) if key in waiting]
+        if node.primitive.name in _UPDATES:
+            waiting[id(node.outputs[0])] = node
+        else:
+            nodes.append(node)
+    return nodes + list(waiting.values())
+
+
+def lower_nodes(lo: Lowering, graph: Graph, operands: Sequence[Value]) -> list[Value]:
+    """Add a graph's steps to the current block, and return its results."""
+    reads, values = _reads(graph), {}
+
+    def define(tensor: SymbolicTensor, x: Value) -> None:
+        often = reads[id(tensor)] > 1.01
+        if x.buffer is None and x.expr.cost > (_MOST_COST if not often else 3 if x.expr.loops else 1):
+            lo.realize(x)
+        x.is_lone_product = x.expr.op == "multiply" and not often
+        values[id(tensor)] = x
+
+    for parameter, x in zip(graph.parameters, operands, strict=True):
+        define(parameter, x)
+    for node in _in_order(graph):
+        try:
+            outputs = _lower(lo, node, [values[id(x)] for x in node.operands])
+        except UnsupportedError as error:
+            error.source = error.source or node.source
+            raise
+        lo.node = node
+        for tensor, y in zip(node.outputs, outputs, strict=True):
+            define(tensor, _as_declared(lo, y, tensor._type.shape))
+    return [values[id(y)] for y in graph.results]
+
+
+def _as_declared(lo: Lowering, x: Value, static: types.Shape) -> Value:
+    """Give a result the sizes that tracing knew. The node's guards have made sure of them."""
+    if x.shape:
+        if static is not None and static != x.shape:
+            x.shape = tuple(m if n is None else n for m, n in zip(x.shape, static, strict=True))
+        lo.expect_to_fit(x.shape, x.dtype)
+        if 0 in x.shape:
+            return Value(x.dtype, x.shape, zero(x.dtype))
+    return x
+
+
+def _lower(lo: Lowering, node: Node, values: Sequence[Value]) -> Sequence[Value]:
+    primitive, lo.node = node.primitive, node
+    rule = RULES.get(primitive.name)
+    if primitive.kind == "elementwise" and elementwise.is_native(node):
+        rule = elementwise.lower
+    holds_opaque = any(x.is_opaque for x in values)
+    if primitive.name == "deferred" and not holds_opaque:
+        raise UnsupportedError(
+            f"the rank or the axes of `{node.attrs['name']}` depend on the values of tensors"
+        )
+    if rule is not None and (not holds_opaque or primitive.name in ("cond", "while")):
+        operands, attrs = node.bind(values)
+        if primitive.sizes:
+            sizes = {
+                name: [n if type(n) is int else lo.size(n) for n in attrs[name]] for name in primitive.sizes
+            }
+            attrs = attrs | {name: tuple(found) for name, found in sizes.items()}
+        lo.operands, lo.attrs = operands, attrs
+        result: Any = rule(lo, *operands, **attrs)
+        if result is not None:
+            return result if primitive.multiple else [result]  # type: ignore[no-any-return]
+    return in_python(lo, values)

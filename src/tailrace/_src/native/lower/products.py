@@ -1,0 +1,117 @@
+"""Matrix products. One that would waste a matrix kernel becomes a sum of products, which fuses."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tailrace._src.core import dtypes
+from tailrace._src.native import expr as ex
+from tailrace._src.native.arithmetic import is_half, operate
+from tailrace._src.native.expr import Index
+from tailrace._src.native.lower.reductions import converted, joined, parts, reduced
+from tailrace._src.native.lower.state import Lowering, Value, element, rule, stored
+from tailrace._src.native.plan import Axis, Buffer, Gemm
+
+
+@rule("matmul")
+def _matmul(lo: Lowering, a: Value, b: Value, batch: int, inner: int) -> Value:
+    cut = len(a.shape) - inner
+    lo.expect(list(map(ex.same, a.shape[:batch] + a.shape[cut:], b.shape)))
+    lo.expect_to_fit(a.shape[:cut] + b.shape[batch + inner :], a.dtype)
+    return _product(lo, a, b, batch, inner)
+
+
+def _product(lo: Lowering, a: Value, b: Value, batch: int, inner: int) -> Value:
+    if is_half(a.dtype):
+        return converted(_product(lo, *(converted(x, dtypes.float32) for x in (a, b)), batch, inner), a.dtype)
+    if a.dtype.is_complex:
+        left, right = parts(a), parts(b)
+        rr, ri, ir, ii = (_product(lo, x, y, batch, inner) for x in left for y in right)
+        real, imag = operate("subtract", rr.expr, ii.expr), operate("add", ri.expr, ir.expr)
+        return joined(Value(rr.dtype, rr.shape, real), Value(rr.dtype, rr.shape, imag))
+    cut = len(a.shape) - inner
+    shared = [m if type(m) is int else n for m, n in zip(a.shape[:batch] + a.shape[cut:], b.shape)]
+    outer, rows, depth, columns = shared[:batch], a.shape[batch:cut], shared[batch:], b.shape[batch + inner :]
+    m, n, k = ex.product(rows), ex.product(columns), ex.product(depth)
+    shape = (*outer, *rows, *columns)
+    if _is_narrow(m, n, k) or (_at_most(m, 2) and not _runs_along(b, range(batch + inner, len(b.shape)))):
+        for x, repeats in ((a, n), (b, m)):
+            if repeats != 1:
+                lo.before_reuse(x)
+        extents = (*shape, *depth)
+        loops = ex.own_indices(extents)
+        left = element(a, loops[:cut] + loops[len(shape) :], extents)
+        right = element(b, loops[:batch] + loops[len(shape) :] + loops[cut : len(shape)], extents)
+        terms = Value(a.dtype, extents, operate("multiply", left, right))
+        return reduced(lo, terms, range(len(shape), len(extents)), "add")
+
+    (a_buffer, a_start, a_steps), (b_buffer, b_start, b_steps) = _strided(lo, a), _strided(lo, b)
+
+    def axes() -> tuple[list[Axis], list[Axis]]:
+        across = _merged([Axis(size, 0, step) for size, step in zip(columns, b_steps[batch + inner :])])
+        return across, _merged(list(map(Axis, depth, a_steps[cut:], b_steps[batch:])))
+
+    across, down = axes()
+    # The kernel reads `b` along its rows, or along its columns by transposing blocks of it.
+    if len(across) > 1 or 1 not in (across[0].b, down[-1].b):
+        lo.realize(b, afresh=True)
+        b_buffer, b_start, b_steps = _strided(lo, b, b.buffer)
+        across, down = axes()
+    batches = _merged(list(map(Axis, outer, a_steps, b_steps)))
+    along = _merged(list(map(Axis, rows, a_steps[batch:])))
+    pieces = _pieces(ex.product(outer) * m * n, k, down[0].extent)
+    if pieces > 1:
+        length, step_a, step_b = down[0].extent // pieces, down[0].a, down[0].b
+        batches, down[0] = (
+            [Axis(pieces, step_a * length, step_b * length), *batches],
+            Axis(length, step_a, step_b),
+        )
+    c = Buffer(a.dtype, (pieces, *shape) if pieces > 1 else shape)
+    lo.add(Gemm(a_buffer, a_start, b_buffer, b_start, c, batches, along, down, across[0]))
+    return reduced(lo, stored(c), [0] * (pieces > 1), "add")
+
+
+def _at_most(size: Index, limit: int) -> bool:
+    return type(size) is int and size <= limit
+
+
+def _is_narrow(m: Index, n: Index, k: Index) -> bool:
+    return (
+        0 in (m, n, k) or n == 1 or k == 1 or _at_most(m * n * k, 64) or (_at_most(n, 3) and _at_most(k, 4))
+    )
+
+
+def _runs_along(x: Value, axes: Sequence[int]) -> bool:
+    """Whether neighbours along the last of these axes are neighbours in memory, or would be."""
+    last = [axis for axis in axes if x.shape[axis] != 1][-1]
+    return x.expr.op != "load" or ex.stride(x.expr.args[1], last) == 1
+
+
+def _pieces(outputs: Index, k: Index, first: Index) -> int:
+    """Split a long sum with few outputs, as a filter's gradient is, so that threads can share it."""
+    if _at_most(outputs, 8192) and type(k) is int and k >= 2048:
+        return next(count for count in (8, 6, 5, 4, 3, 2, 1) if first % count == 0)
+    return 1
+
+
+def _strided(lo: Lowering, x: Value, whole: Buffer | None = None) -> tuple[Buffer, Index, list[Index]]:
+    """Return a buffer that holds a value, where it starts and its strides. A view is not copied."""
+    if whole is None and x.expr.op == "load" and x.expr.args[2] is None:
+        buffer, address, _ = x.expr.args
+        steps = [ex.stride(address, axis) for axis in range(len(x.shape))]
+        if (type(address) is int or not address.buffers) and all(
+            s is not None and not ex.loops_of(s) for s in steps
+        ):
+            return buffer, address - ex.part(address, -1), steps
+    return lo.realize(x).buffer, 0, [ex.product(x.shape[axis + 1 :]) for axis in range(len(x.shape))]
+
+
+def _merged(axes: list[Axis]) -> list[Axis]:
+    """Join neighbouring axes that are one axis in memory. At least one is left."""
+    result: list[Axis] = []
+    for axis in axes:
+        if result and axis.extent != 1 and result[-1][1:] == (axis.a * axis.extent, axis.b * axis.extent):
+            result[-1] = axis._replace(extent=result[-1].extent * axis.extent)
+        elif axis.extent != 1:
+            result.append(axis)
+    return result or [Axis(1)]

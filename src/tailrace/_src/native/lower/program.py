@@ -1,0 +1,64 @@
+"""Lowers a whole graph, with its arguments and results."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from tailrace._src.core import dtypes, types
+from tailrace._src.core.graph import Graph
+from tailrace._src.core.types import CellType, ListType, TensorType, Type
+from tailrace._src.native.host import Site
+from tailrace._src.native.jit import UnsupportedError
+from tailrace._src.native.lower import indexing, products  # noqa: F401 (they register rules)
+from tailrace._src.native.lower.lists import Families
+from tailrace._src.native.lower.nodes import lower_nodes
+from tailrace._src.native.lower.state import Lowering, as_opaque, stored
+from tailrace._src.native.plan import Block, Buffer, Merge
+
+
+class Plan(NamedTuple):
+    """A lowered graph. A call's words hold each argument's address and sizes, and then each result's."""
+
+    arguments: list[Merge]
+    block: Block
+    sites: list[Site]
+    # The strings that constants refer to.
+    handles: list[Any]
+
+
+def stays_in_python(type_: Type) -> bool:
+    """Whether native code gets only a handle to an argument or result."""
+    if isinstance(type_, CellType):
+        return not types.is_static(type_.shape) or type_.dtype is dtypes.string
+    return type_.shape is None
+
+
+def native_type(type_: Type) -> Type:
+    """Return the type that an argument or result has for native code."""
+    if stays_in_python(type_):
+        return TensorType(dtypes.uint64, ())
+    return TensorType(dtypes.uint64, type_.shape) if type_.dtype is dtypes.string else type_
+
+
+def lower(graph: Graph) -> Plan:
+    if any(isinstance(x._type, ListType) for x in (*graph.parameters, *graph.results)):
+        raise UnsupportedError("a list of lists, or of tensors of unknown rank, is an argument or a result")
+    families, varying = Families(graph), set[Any]()
+    while True:
+        lo, arguments, values, place = Lowering(varying), [], [], 0
+        lo.entries = families
+        families.start_pass()
+        for i, parameter in enumerate(graph.parameters):
+            type_, opaque = parameter._type, stays_in_python(parameter._type)
+            local, symbols = (
+                lo.landing(dtypes.string, ()) if opaque else lo.landing(type_.dtype, type_.shape or ())
+            )
+            kind = "cell" if isinstance(type_, CellType) and not opaque else "argument"
+            buffer = Buffer(local.dtype, local.shape, kind, place)
+            buffer.is_mutable = i in graph.written and not opaque
+            arguments.append(Merge(buffer, symbols))
+            values.append(as_opaque(buffer, type_.dtype) if opaque else stored(buffer))
+            place += 1 + len(buffer.shape)
+        lo.block.results = [lo.realize(y) for y in lower_nodes(lo, graph, values)]
+        if not lo.must_repeat:
+            return Plan(arguments, lo.block, lo.sites, lo.handles)

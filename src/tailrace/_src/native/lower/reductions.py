@@ -1,0 +1,134 @@
+"""Primitives that combine elements along axes."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Sequence
+
+from tailrace._src.core import dtypes
+from tailrace._src.native import expr as ex
+from tailrace._src.native.arithmetic import cast, identity, is_half, operate
+from tailrace._src.native.expr import Index
+from tailrace._src.native.lower.state import Lowering, Shape, Value, element, rule, stored
+from tailrace._src.native.lower.views import expect_to_spread, reshaped, view
+from tailrace._src.native.plan import Buffer, Store
+
+# A long reduction is done in pieces of this many elements, and then over the pieces. That bounds the
+# rounding error and gives threads work. The pieces follow from the shape alone, so threads change no result.
+_PIECE_ALONG_ROWS, _PIECE_DOWN_COLUMNS = 8192, 128
+
+
+def converted(x: Value, dtype: dtypes.DType) -> Value:
+    return x if x.dtype is dtype else Value(dtype, x.shape, cast(x.expr, dtype))
+
+
+def parts(z: Value) -> list[Value]:
+    return [Value(z.dtype.real_dtype, z.shape, operate(name, z.expr)) for name in ("real", "imag")]
+
+
+def joined(real: Value, imag: Value) -> Value:
+    expr = operate("make_complex", real.expr, imag.expr)
+    return Value(expr.dtype, real.shape, expr)
+
+
+@rule("reduce")
+def _reduce(lo: Lowering, x: Value, axes: Sequence[int], combine: str) -> Value | None:
+    return None if x.dtype.is_complex and combine != "add" else reduced(lo, x, axes, combine)
+
+
+def reduced(lo: Lowering, x: Value, axes: Sequence[int], combine: str, may_split: bool = True) -> Value:
+    """Combine along sorted axes."""
+    if not axes:
+        return x
+    if is_half(x.dtype):
+        return converted(reduced(lo, converted(x, dtypes.float32), axes, combine), x.dtype)
+    if x.dtype.is_complex:
+        return joined(*(reduced(lo, part, axes, combine) for part in parts(x)))
+    shape = tuple(n for axis, n in enumerate(x.shape) if axis not in axes)
+    count = ex.product(x.shape[axis] for axis in axes)
+    if type(count) is int and (count <= 1 or (count <= 9 and count * (x.expr.cost + 1) <= 72)):
+        return _unrolled(x, axes, shape, combine)
+    if may_split and (piece := _piece(x.shape, axes, count)) is not None:
+        return _in_pieces(lo, x, axes, combine, piece)
+    return stored(_totals(lo, x, axes, combine))
+
+
+def _totals(lo: Lowering, x: Value, axes: Sequence[int], combine: str) -> Buffer:
+    kept = [axis for axis in range(len(x.shape)) if axis not in axes]
+    buffer, loops = Buffer(x.dtype, [x.shape[axis] for axis in kept]), ex.own_indices(x.shape)
+    total = Store(buffer, ex.flat(buffer.shape, [loops[axis] for axis in kept]), x.expr, combine)
+    lo.nest(x.shape, [], totals=[total], reduced=tuple(axes))
+    return buffer
+
+
+def _unrolled(x: Value, axes: Sequence[int], shape: Shape, combine: str) -> Value:
+    """A short reduction is an elementwise expression, which vectorises along the axes that are kept."""
+    terms = []
+    ranges = [range(x.shape[axis]) if type(x.shape[axis]) is int else () for axis in axes]
+    for fixed in itertools.product(*ranges):
+        indices = ex.own_indices(shape)
+        for axis, index in zip(axes, fixed):
+            indices.insert(axis, index)
+        terms.append(element(x, indices, shape))
+    # A sum of negative zeros is +0, as NumPy's is.
+    if not terms or (combine == "add" and x.dtype.is_floating):
+        terms.insert(0, identity(combine, x.dtype))
+    return Value(x.dtype, shape, functools.reduce(lambda a, b: operate(combine, a, b), terms))
+
+
+def _piece(shape: Shape, axes: Sequence[int], count: Index) -> Index | None:
+    """Return how many steps of the first reduced axis make a piece, or None to do all at once."""
+    moving = [axis for axis, n in enumerate(shape) if n != 1]
+    along_rows = moving[-1] in axes
+    size = _PIECE_ALONG_ROWS if along_rows else _PIECE_DOWN_COLUMNS
+    # Rows of unknown length are seldom long, and stay whole so that a softmax is one kernel.
+    if count <= 4 * size if type(count) is int else (along_rows and moving[0] not in axes):
+        return None
+    rest = ex.product(shape[axis] for axis in [axis for axis in axes if axis in moving][1:])
+    return ex.larger(1, ex.floor_divide(size, ex.larger(rest, 1)))
+
+
+def _in_pieces(lo: Lowering, x: Value, axes: Sequence[int], combine: str, piece: Index) -> Value:
+    first = next(axis for axis in axes if x.shape[axis] != 1)
+    n = x.shape[first]
+    even = type(n) is int and type(piece) is int and n % piece == 0
+    length = piece if even or piece == 1 else ex.smaller(piece, n - ex.loop(first) * piece)
+    extents = (*x.shape[:first], ex.ceil_divide(n, piece), length, *x.shape[first + 1 :])
+    loops = ex.own_indices(extents)
+    indices = [*loops[:first], loops[first] * piece + loops[first + 1], *loops[first + 2 :]]
+    inner = [axis + (axis >= first) for axis in axes]
+    pieces = stored(_totals(lo, Value(x.dtype, extents, element(x, indices)), inner, combine))
+    place = first - sum(axis < first for axis in axes)
+    return reduced(lo, pieces, [place], combine, may_split=type(n) is int and piece != 1)
+
+
+@rule("sum_to")
+def _sum_to(lo: Lowering, x: Value, shape: Shape) -> Value:
+    expect_to_spread(lo, shape, x.shape)
+    extents: list[Index] = []
+    axes, indices = [], []
+    for m, n in zip(x.shape, (1,) * (len(x.shape) - len(shape)) + shape):
+        # Where only the run can tell whether an axis was broadcast, it gets both loops. One runs once.
+        lengths = [n] if m == n else [m] if n == 1 else [n, ex.choose(ex.same(n, m), 1, m)]
+        indices.append(sum(ex.loop(len(extents) + i) for i, length in enumerate(lengths) if length != 1))
+        extents += lengths
+        if m != n:
+            axes.append(len(extents) - 1)
+    total = reduced(lo, view(x, extents, indices), axes, "add", may_split=len(extents) == len(x.shape))
+    return reshaped(lo, total, shape)
+
+
+@rule("cumulative")
+def running(lo: Lowering, x: Value, axis: int, combine: str) -> Value | None:
+    if is_half(x.dtype):
+        return converted(running(lo, converted(x, dtypes.float32), axis, combine), x.dtype)
+    if x.dtype.is_complex:
+        return joined(*(running(lo, part, axis, combine) for part in parts(x))) if combine == "add" else None
+    if x.shape[axis] == 1:
+        return Value(x.dtype, x.shape, x.expr)
+    buffer = Buffer(x.dtype, x.shape)
+    lo.nest(
+        x.shape, [], totals=[Store(buffer, ex.flat(x.shape), x.expr, combine)], reduced=(axis,), scan=True
+    )
+    return stored(buffer)

@@ -1,0 +1,268 @@
+"""Primitives that only move elements. Most just rewrite the indices of an expression."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tailrace._src.core import dtypes
+from tailrace._src.core.dtypes import DType
+from tailrace._src.core.tensor import Array
+from tailrace._src.native import expr as ex
+from tailrace._src.native import host
+from tailrace._src.native.arithmetic import cast, number, operate
+from tailrace._src.native.expr import Expr, Index
+from tailrace._src.native.lower.state import Lowering, Shape, Value, element, rule, stored
+from tailrace._src.native.plan import Buffer, Store
+
+
+def view(x: Value, shape: Sequence[Index], indices: Sequence[Index]) -> Value:
+    return Value(x.dtype, tuple(shape), element(x, indices, tuple(shape)))
+
+
+def natural(sizes: Sequence[Index]) -> list[Expr]:
+    return [ex.nonnegative(n) for n in sizes]
+
+
+@rule("constant")
+def constant(lo: Lowering, value: Array, dtype: DType) -> Value:
+    array = host.to_native(value, lo.handles)
+    if 0 < array.size <= 1024 and array.tobytes() == array.flat[:1].tobytes() * array.size:
+        first = array.flat[0]
+        expr = ex.constant(int(first), dtype) if dtype is dtypes.string else number(first, dtype)
+        return Value(dtype, value.shape, expr)
+    buffer = Buffer(dtype, value.shape, "constant")
+    buffer.values = np.require(array, requirements="CA")
+    return stored(buffer)
+
+
+@rule("dim")
+def _dim(lo: Lowering, x: Value, axis: int) -> Value:
+    return Value(dtypes.int64, (), ex.as_expr(x.shape[axis]), known=x.shape[axis])
+
+
+@rule("iota")
+def _iota(lo: Lowering, shape: Shape, dtype: DType) -> Value:
+    lo.expect(natural(shape))
+    return Value(dtype, shape, cast(ex.as_expr(ex.flat(shape)), dtype))
+
+
+def reshaped(lo: Lowering, x: Value, shape: Shape) -> Value:
+    """Return a value in another shape of the same size."""
+    if x.buffer is None or x.expr.op == "constant":
+        if (indices := _reshaping_indices(x, shape)) is not None:
+            return view(x, shape, indices)
+    return stored(lo.realize(x).buffer, shape)
+
+
+def _reshaping_indices(x: Value, shape: Shape) -> list[Index] | None:
+    """Split axes freely, and join those along which the expression runs as one."""
+    indices: list[Index] = [0] * len(x.shape)
+    if not x.expr.loops:
+        return indices
+    old = [axis for axis, n in enumerate(x.shape) if n != 1]
+    new_ends = {n: i + 1 for i, n in enumerate(itertools.accumulate(shape, operator.mul))}
+    loops, start, size = ex.own_indices(shape), 0, 1
+    for axis, following in itertools.zip_longest(old, old[1:]):
+        size = size * x.shape[axis]
+        end = len(shape) if following is None else new_ends.get(size)
+        if end is not None:
+            indices[axis], start = ex.flat(shape[start:end], loops[start:end]), end
+        elif x.expr.op == "loop" or not ex.can_merge(ex.walk([x.expr]), axis, following, x.shape[following]):
+            return None
+        elif any(type(y) is Expr and y.op == "nonnegative" for y in ex.walk([x.expr])):
+            return None
+    return indices
+
+
+@rule("reshape")
+def _reshape(lo: Lowering, x: Value, shape: Shape) -> Value:
+    lo.expect([*natural(shape), ex.same(ex.product(x.shape), ex.product(shape))])
+    result = reshaped(lo, x, shape)
+    result.known = x.known
+    return result
+
+
+@rule("refine")
+def _refine(lo: Lowering, x: Value, shape: Sequence[int | None]) -> Value:
+    lo.expect([ex.same(m, n) for m, n in zip(x.shape, shape) if n is not None])
+    return Value(x.dtype, x.shape, x.expr, x.buffer, x.known)
+
+
+def _spreads(n: Index, target: Index) -> Expr:
+    return ex.either(ex.same(n, 1), ex.same(n, target))
+
+
+def spread(lo: Lowering, x: Value, shape: Shape) -> Expr:
+    """Return the element of `x` in a shape that it is known to broadcast to."""
+    if x.shape == shape:
+        return x.expr
+    lead = len(shape) - len(x.shape)
+    if any(m == 1 != n for m, n in zip((1,) * lead + x.shape, shape)):
+        lo.before_reuse(x)
+    loops = ex.own_indices(shape)[lead:]
+    indices = [
+        i if m == n else i * ex.flag(ex.negation(ex.same(m, 1)))
+        for i, m, n in zip(loops, x.shape, shape[lead:])
+    ]
+    return element(x, indices, shape)
+
+
+def common_shape(lo: Lowering, shapes: Sequence[Shape]) -> Shape:
+    """Return the shape that these broadcast to, and guard that they do."""
+    rank = max(map(len, shapes))
+    result = []
+    for column in zip(*((1,) * (rank - len(shape)) + shape for shape in shapes)):
+        size, *others = [n for n in dict.fromkeys(column) if n != 1] or [1]
+        for other in others:
+            size = _common_size(lo, size, other)
+        result.append(size)
+    return tuple(result)
+
+
+def _common_size(lo: Lowering, a: Index, b: Index) -> Index:
+    if type(a) is int or type(b) is int:
+        fixed, other = (a, b) if type(a) is int else (b, a)
+        lo.expect([_spreads(other, fixed)])
+        return fixed
+    # The same sizes, met in any order, give the same index.
+    origins = lo.facts.get(("origins", a), frozenset([a])) | lo.facts.get(("origins", b), frozenset([b]))
+    if origins not in lo.facts:
+        lo.expect([ex.either(ex.same(a, 1), _spreads(b, a))])
+        size = lo.facts[origins] = ex.choose(ex.same(a, 1), b, a)
+        lo.facts.setdefault(("origins", size), origins)
+    return lo.facts[origins]
+
+
+def expect_to_spread(lo: Lowering, small: Shape, large: Shape) -> None:
+    lo.expect([*natural(large), *(_spreads(m, n) for m, n in zip(small[::-1], large[::-1]))])
+
+
+@rule("broadcast")
+def _broadcast(lo: Lowering, x: Value, shape: Shape) -> Value:
+    expect_to_spread(lo, x.shape, shape)
+    return Value(x.dtype, shape, spread(lo, x, shape))
+
+
+@rule("transpose")
+def _transpose(lo: Lowering, x: Value, perm: tuple[int, ...]) -> Value:
+    shape = [x.shape[axis] for axis in perm]
+    loops = ex.own_indices(shape)
+    return view(x, shape, [loops[perm.index(axis)] for axis in range(len(perm))])
+
+
+def region(lo: Lowering, whole: Shape, start: Shape, shape: Shape, step: Shape) -> list[Index]:
+    """Guard that a region is in bounds, and return the indices of its elements."""
+    conditions = natural(shape)
+    for n, first, count, stride in zip(whole, start, shape, step):
+        if (first, count, stride) == (0, n, 1):
+            continue
+        last = first + (count - 1) * stride
+        inside = natural([first, n - 1 - first, last, n - 1 - last])
+        if stride not in (1, -1):
+            # Or else the last index could overflow, and so seem to be in bounds.
+            short = ex.both(*natural([n - count, n - stride, n + stride]))
+            inside.append(ex.either(ex.same(count, 1), short))
+        conditions += [ex.negation(ex.same(stride, 0)), ex.either(ex.same(count, 0), ex.both(*inside))]
+    lo.expect(conditions)
+    return [first + i * stride for first, i, stride in zip(start, ex.own_indices(shape), step)]
+
+
+def detached(lo: Lowering, part: Value, whole: Value) -> Value:
+    """Copy a small part of a buffer now, so that it does not keep the buffer from being updated in place."""
+    if any(buffer.is_mutable and not buffer.is_small for buffer in part.expr.buffers):
+        small, large = ex.product(part.shape), ex.product(whole.shape)
+        if type(small) is not int or type(large) is not int or 4 * small <= large:
+            lo.realize(part, afresh=True)
+    return part
+
+
+@rule("slice")
+def _slice(lo: Lowering, x: Value, start: Shape, shape: Shape, step: Shape) -> Value:
+    part = view(x, shape, region(lo, x.shape, start, shape, step))
+    fixed_start = all(type(first) is int for first in start) and all(
+        type(n) is not int or n > 1 for n in shape
+    )
+    return part if fixed_start and type(ex.product(shape)) is not int else detached(lo, part, x)
+
+
+@rule("pad")
+def _pad(lo: Lowering, x: Value, value: Value, low: Shape, high: Shape) -> Value:
+    lo.expect(natural(low + high))
+    lo.before_reuse(value)
+    shape = tuple(a + n + b for a, n, b in zip(low, x.shape, high))
+    lo.expect(natural(shape))
+    indices = [i - first for i, first in zip(ex.own_indices(shape), low)]
+    inside = ex.both(
+        *(ex.nonnegative(side, shape) for i, n in zip(indices, x.shape) for side in (i, n - 1 - i))
+    )
+    return Value(x.dtype, shape, ex.select(inside, element(x, indices, shape, inside), value.expr))
+
+
+@rule("concat")
+def _concat(lo: Lowering, *parts: Value, axis: int) -> Value:
+    shape = [
+        next((n for n in column if type(n) is int), column[0]) for column in zip(*(x.shape for x in parts))
+    ]
+    lo.expect([ex.same(m, n) for x in parts for i, (m, n) in enumerate(zip(x.shape, shape)) if i != axis])
+    shape[axis] = sum(x.shape[axis] for x in parts)
+    lo.expect_to_fit(tuple(shape), parts[0].dtype)
+    buffer, offset = Buffer(parts[0].dtype, shape), 0
+    for x in parts:
+        indices = ex.own_indices(x.shape)
+        indices[axis] += offset
+        lo.nest(x.shape, [Store(buffer, ex.flat(shape, indices), x.expr)])
+        offset += x.shape[axis]
+    return stored(buffer)
+
+
+def _places(space: Shape, window: Shape, strides: Sequence[int], dilations: Sequence[int]) -> Shape:
+    each = zip(space, window, strides, dilations)
+    return tuple(ex.larger(0, ex.floor_divide(n - (k - 1) * d - 1, s) + 1) for n, k, s, d in each)
+
+
+def _under_windows(shape: Shape, axis: int, strides: Sequence[int], dilations: Sequence[int]) -> list[Index]:
+    """Map the loops of [before, places, window, after] to indices of [before, space, after]."""
+    loops, count = ex.own_indices(shape), len(strides)
+    inside = [
+        loops[axis + i] * s + loops[axis + count + i] * d for i, (s, d) in enumerate(zip(strides, dilations))
+    ]
+    return [*loops[:axis], *inside, *loops[axis + 2 * count :]]
+
+
+@rule("windows")
+def _windows(lo: Lowering, x: Value, window: Shape, axis: int, **how: Any) -> Value:
+    lo.expect(natural([k - 1 for k in window]))
+    end = axis + len(window)
+    overlap = any(type(k) is not int or k > s for k, s in zip(window, how["strides"]))
+    if overlap and (x.expr.op != "load" or x.expr.args[2] is not None):
+        lo.realize(x)
+    shape = x.shape[:axis] + _places(x.shape[axis:], window, **how) + window + x.shape[end:]
+    return view(x, shape, _under_windows(shape, axis, **how))
+
+
+@rule("overlap_add")
+def _overlap_add(lo: Lowering, x: Value, space: Shape, axis: int, **how: Any) -> Value:
+    middle, end = axis + len(space), axis + 2 * len(space)
+    places, window = x.shape[axis:middle], x.shape[middle:end]
+    lo.expect(
+        [*natural([*space, *(k - 1 for k in window)]), *map(ex.same, places, _places(space, window, **how))]
+    )
+    shape = x.shape[:axis] + space + x.shape[end:]
+    lo.expect_to_fit(shape, x.dtype)
+    address = ex.flat(shape, _under_windows(x.shape, axis, **how))
+    zeros = Value(x.dtype, shape, number(0, x.dtype))
+    each = list(zip(space, places, window, how["strides"], how["dilations"]))
+    if all(k == s and d == 1 and count * s == n for n, count, k, s, d in each):
+        # The windows tile the result.
+        buffer = Buffer(x.dtype, shape)
+        lo.nest(x.shape, [Store(buffer, address, operate("add", zeros.expr, x.expr))])
+    else:
+        buffer = lo.copy(zeros)
+        total = operate("add", ex.load(buffer, address), x.expr)
+        lo.nest(x.shape, [Store(buffer, address, total)], ordered=tuple(range(axis, end)), updates=True)
+    return stored(buffer)
