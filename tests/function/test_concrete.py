@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import tailrace as tf
+from tailrace._src.passes.optimize import optimize
 
 SCALAR, VECTOR = tf.TensorSpec([]), tf.TensorSpec([None])
 
@@ -173,3 +174,19 @@ def test_settings_that_scripts_begin_with():
             tf.config.threading.set_intra_op_parallelism_threads(-1)
     finally:
         tf.config.threading.set_intra_op_parallelism_threads(before)
+
+
+@pytest.mark.parametrize("switch", [{"constant_folding": False}, {"disable_meta_optimizer": True}], ids=str)
+def test_a_pass_that_is_switched_off_does_not_run(switch):
+    closure = tf.function(lambda: tf.tanh(tf.constant(1.0))).get_concrete_function()._trace.program.closure
+
+    def is_folded():
+        return all(node.primitive.name == "constant" for node in optimize(closure, []).graph.nodes)
+
+    before = tf.config.optimizer.get_experimental_options()
+    tf.config.optimizer.set_experimental_options(switch)
+    try:
+        assert not is_folded()
+    finally:
+        tf.config.optimizer.set_experimental_options(before)
+    assert is_folded()

@@ -11,12 +11,12 @@ from typing import Any
 
 from tailrace._src.core.context import context, current_line
 from tailrace._src.core.source import located
+from tailrace._src.core.tracebacks import warn
 from tailrace._src.function import keys
 from tailrace._src.function.keys import Call, Key
 from tailrace._src.function.locking import TracingLock
 from tailrace._src.function.printing import differences
-from tailrace._src.function.tracebacks import warn
-from tailrace._src.function.tracing import Request, Trace, make_trace
+from tailrace._src.function.tracing import Request, Trace, caller_retraces, make_trace
 
 # A function keeps this many traces. The oldest makes way for a new one.
 TRACE_LIMIT = 256
@@ -73,7 +73,7 @@ class TraceCache:
         """Check a trace's guards, warning of any change. Return whether the trace is still to be used."""
         for guard in trace.guards:
             if guard.is_stale():
-                if guard.retraces:
+                if guard.retraces or caller_retraces():
                     return False
                 trace.guards = tuple(other for other in trace.guards if other is not guard)
                 if guard.place not in self._warned:
@@ -89,7 +89,7 @@ class TraceCache:
             if trace is not None and self.is_fresh(trace, options.name):
                 return trace
             if trace is not None:
-                changes = [guard.change() for guard in trace.guards if guard.retraces and guard.is_stale()]
+                changes = [guard.change() for guard in trace.guards if guard.is_stale()]
                 reason, fix, key = "; ".join(changes), _FIX_STALE, trace.key
                 self._drop(_pinned(key, call) if self.traces.get(key) is not trace else key)
             else:

@@ -11,12 +11,12 @@ from typing import Any
 from tailrace._src.core import dtypes, errors, nest
 from tailrace._src.core.context import current_line
 from tailrace._src.core.tensor import Cell, Tensor
+from tailrace._src.core.tracebacks import hide_library_frames
 from tailrace._src.function import keys
 from tailrace._src.function.arguments import Kind, Mismatch, conform
 from tailrace._src.function.inspection import Graph, variables_among
 from tailrace._src.function.keys import Call, Key
 from tailrace._src.function.printing import show
-from tailrace._src.core.tracebacks import hide_library_frames
 from tailrace._src.function.tracing import Trace
 from tailrace._src.values.specs import TensorSpec
 from tailrace._src.values.variable import Variable

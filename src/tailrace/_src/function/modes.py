@@ -15,13 +15,13 @@ from tailrace._src.core.context import context, using
 from tailrace._src.core.errors import OpError
 from tailrace._src.core.source import LIBRARY, Source, located
 from tailrace._src.core.tensor import Array, Cell, EagerTensor, Tensor
+from tailrace._src.core.tracebacks import hide_library_frames
 from tailrace._src.function import keys, polymorphic
 from tailrace._src.function.concrete import ConcreteFunction
 from tailrace._src.function.keys import Call, Key
 from tailrace._src.function.observations import EagerWatch, GraphValues, brief, close, describe
 from tailrace._src.function.placeholders import fill
 from tailrace._src.function.structures import split
-from tailrace._src.core.tracebacks import hide_library_frames
 from tailrace._src.function.tracing import Trace
 from tailrace._src.primitives.convert import convert, is_tensor_like
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, overload
 
 from tailrace._src.core.context import DETOURS, context
+from tailrace._src.core.tracebacks import hide_library_frames
 from tailrace._src.function.arguments import (
     Mismatch,
     Signature,
@@ -20,7 +21,6 @@ from tailrace._src.function.arguments import (
 from tailrace._src.function.cache import TraceCache
 from tailrace._src.function.concrete import ConcreteFunction, FunctionType, Parameter, concrete_function
 from tailrace._src.function.keys import CALL, Call, Key
-from tailrace._src.core.tracebacks import hide_library_frames
 from tailrace._src.function.tracing import Options, Request, Trace
 from tailrace._src.values.module import Module
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
-from collections.abc import Callable, Sequence
+import gc
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tailrace._src.autograph import conversion
@@ -26,6 +28,8 @@ from tailrace._src.values import loans
 
 # The most operations that one function, branch or loop body may have.
 NODE_LIMIT = 250_000
+# How many objects tracing may make between two runs of the garbage collector.
+_COLLECT_AFTER = 200_000
 
 _ONLY_ONCE = (
     "tf.function only supports singleton tf.Variables created on the first call. Make the variable outside"
@@ -58,8 +62,9 @@ class Request(NamedTuple):
 class FunctionBuilder(GraphBuilder):
     """The graph of a `tf.function`."""
 
-    def __init__(self, may_make_variables: bool) -> None:
+    def __init__(self, may_make_variables: bool, retraces: bool) -> None:
         super().__init__(context.builder, "function")
+        self.retraces = retraces or caller_retraces()
         self.node_limit = NODE_LIMIT
         self._may_make_variables = may_make_variables
         # Something was done that later calls must not do again.
@@ -82,6 +87,12 @@ def _enclosing_function() -> FunctionBuilder | None:
     while builder is not None and not isinstance(builder, FunctionBuilder):
         builder = builder.parent
     return builder
+
+
+def caller_retraces() -> bool:
+    """Whether a function being traced has `on_stale="retrace"`. It must not take in a stale callee."""
+    outer = _enclosing_function()
+    return outer is not None and outer.retraces
 
 
 @dataclasses.dataclass(eq=False, slots=True)
@@ -138,13 +149,28 @@ class Trace:
         return replay(graph, [*operands, *captured])
 
 
+@contextlib.contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Nodes stay alive, so looking for garbage among them would take most of a long trace's time."""
+    first, *rest = gc.get_threshold()
+    if not 0 < first < _COLLECT_AFTER:
+        yield
+        return
+    gc.set_threshold(_COLLECT_AFTER, *rest)
+    try:
+        yield
+    finally:
+        gc.set_threshold(first, *rest)
+
+
 def _trace_once(request: Request, may_make_variables: bool) -> tuple[Trace, bool]:
     """Return a trace, and whether it did what only a first call may do."""
     function, options, key, values, call = request
     cells = [cell for _, cell in call.cells.values()]
-    builder = FunctionBuilder(may_make_variables)
+    builder = FunctionBuilder(may_make_variables, options.on_stale == "retrace")
     builder.arguments = None if call.abstract else {}
     with (
+        _collecting_seldom(),
         loans.Loan(cells) as loan,
         conversion.conversion_enabled(options.autograph),
         watch_reads() as reads,
