@@ -137,7 +137,10 @@ def test_extremes_beside_constants():
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_constant_powers(dtype):
     x = samples(dtype)
-    jobs = [Job("power", dtype, (x, n), 4) for n in (0.0, 1.0, 2.0, 3.0, 4.0, 0.5, -1.0, -2.0, 7.0, 1.5)]
+    jobs = [
+        Job("power", dtype, (x, n), 4)
+        for n in (0.0, 1.0, 2.0, 3.0, 4.0, 0.5, -1.0, -2.0, 7.0, 1.5, -0.5, -1.5, 2.5)
+    ]
     for job, found in zip(jobs, run(jobs)):
         expected, info = with_constant("power", *job.operands)[1], np.finfo(dtype)
         np.testing.assert_allclose(found, expected, rtol=3 * info.eps, atol=info.smallest_subnormal)

@@ -5,6 +5,7 @@ Lanes past the end of an array hold garbage, so nothing here traps or is undefin
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 
@@ -77,7 +78,7 @@ def compute(k: Function, op: str, dtype: DType, operand_dtypes: Sequence[DType],
             return x.bits_as(storage_type(dtype)).shuffle(range(op == "imag", 2 * x.t.lanes, 2))
     if operand_dtypes[0] not in (dtypes.float32, dtypes.float64):
         return _INTEGER[op](*args)
-    if function := _FLOAT.get(op) or vecmath.FUNCTIONS.get(op):
+    if function := _FLOAT.get(op) or vecmath.function(op, x.t.bits):
         return function(*args)
     return lanewise.libm(op, *args) if op in _LIBM else lanewise.special(op, *args)
 
@@ -221,7 +222,13 @@ def _float_power(x: V, y: V) -> V:
     if x.t.bits == 32 and n in range(-64, 65):
         product = _repeated_product(x.to(F64), abs(int(n)))
         return (product if n > 0 else 1 / product).to(F32)
-    return lanewise.libm("pow", x, y)
+    if n in (1.5, -0.5, -1.5):
+        # Unlike a square root, a power ignores the sign of zero and of infinity.
+        x = x.k.select(x.eq(-math.inf), math.inf, x + 0.0)
+        root = x.k.intrinsic("sqrt", x)
+        return x * root if n > 0 else 1 / root if n == -0.5 else 1 / x / root
+    inline = vecmath.function("power", x.t.bits)
+    return inline(x, y) if inline else lanewise.libm("pow", x, y)
 
 
 _COMMON: dict[str, Callable[..., V]] = {

@@ -1,0 +1,152 @@
+"""Fit the polynomials of the native back end, and write them to coefficients.py. It needs mpmath.
+
+Each fit minimises the largest weighted error on a grid, by Lawson's reweighted least squares.
+"""
+
+import itertools
+import struct
+import sys
+from pathlib import Path
+
+import mpmath as mp
+import numpy as np
+from mpmath import mpf
+
+mp.mp.dps = 90
+TARGET = Path(__file__).parents[1] / "src/tailrace/_src/native/coefficients.py"
+HEADER = '''"""Polynomials by float width, lowest power first. Written by tools/fit_polynomials.py."""
+
+# fmt: off
+'''
+# A little more than the reduced arguments reach.
+EXP_REACH, QUARTER_TURN, EIGHTH_TURN = mpf("0.3467"), mpf("1.577"), mpf("0.792")
+
+
+def rounded(x, bits):
+    return struct.unpack("f", struct.pack("f", x))[0] if bits == 32 else float(x)
+
+
+def grid(low, high, count):
+    return [low + (high - low) * (1 - mp.cospi((i + mpf(0.5)) / count)) / 2 for i in range(count)]
+
+
+def least_squares(rows, values, weights):
+    columns = list(zip(*rows))
+    weighted = [[w * x for w, x in zip(weights, column)] for column in columns]
+    normal = mp.matrix([[mp.fdot(a, b) for b in columns] for a in weighted])
+    return list(mp.lu_solve(normal, [mp.fdot(a, values) for a in weighted]))
+
+
+def fit(exact, form, low, high, count, bits, weight=lambda x: 1):
+    """Fit P in `exact(x) = base + factor * P(variable)`, where `form(x)` gives those three."""
+    rows, values = [], []
+    for x in grid(mpf(low), mpf(high), 60 + 4 * count):
+        (base, factor, variable), value = form(x), exact(x)
+        scale = weight(x) / value
+        rows.append([scale * factor * variable**i for i in range(count)])
+        values.append(scale * (value - base))
+    fixed, weights = [], [mpf(1)] * len(rows)
+    # The first few coefficients are rounded one by one, so that the others can make up for it.
+    for steps in (20, 4, 4, 4)[:count]:
+        free = [row[len(fixed) :] for row in rows]
+        rest = [value - mp.fdot(row, fixed) for row, value in zip(rows, values)]
+        for _ in range(steps):
+            found = fixed + least_squares(free, rest, weights)
+            errors = [abs(mp.fdot(row, found) - value) for row, value in zip(rows, values)]
+            worst = max(errors)
+            weights = [w * (e / worst + 1e-3) for w, e in zip(weights, errors)]
+        fixed.append(mpf(rounded(found[len(fixed)], bits)))
+    return [rounded(c, bits) for c in found], worst
+
+
+def odd(x):
+    return x, x**3, x * x
+
+
+def fit_wide_sin():
+    """Nudge the fit until, rounded as native code rounds it, it is 1 at pi/2 and nowhere more."""
+    coefficients, error = fit(mp.sin, odd, 0, QUARTER_TURN, 4, 32)
+
+    def fma(a, b, c):
+        return np.float32(np.float64(a) * b + c)
+
+    r = np.float32(np.pi / 2) + np.arange(-8000, 8001, dtype=np.float32) / 2**23
+    z = r * r
+    for nudges in sorted(itertools.product(range(-6, 7), repeat=3), key=lambda ns: sum(map(abs, ns))):
+        steps = [0, *(n * 5e-9 / (np.pi / 2) ** power for n, power in zip(nudges, (5, 7, 9)))]
+        c = [rounded(old + step, 32) for old, step in zip(coefficients, steps)]
+        peak = fma(r * z, fma(z * z, fma(z, c[3], c[2]), fma(z, c[1], c[0])), r)
+        if peak[8000] == 1 == peak.max():
+            return c, error
+    raise ArithmeticError("no nudge keeps the sine within 1")
+
+
+def fit_erf(count):
+    def rest(x):
+        return 1 - mp.erf(x) ** 2
+
+    return fit(lambda x: mp.erf(x) / mp.sqrt(rest(x)), lambda x: (x, x, x * x), 0, 4, count, 32, rest)
+
+
+def fit_erfc(high, count, bits):
+    def scaled(t):
+        x = 3 * t / (2 - t)
+        return mp.erfc(x) * mp.exp(x * x) * (1 + 2 * x)
+
+    return fit(scaled, lambda t: (1, t, t - 1), 0, 2 * high / (high + 3), count, bits)
+
+
+def tables():
+    """Yield each table's name, its meaning, and its fits by width."""
+
+    def both(exact, form, low, high, narrow, wide):
+        return {bits: fit(exact, form, low, high, n, bits) for bits, n in ((32, narrow), (64, wide)) if n}
+
+    def double_atanh(s):
+        return 2 * mp.atanh(s)
+
+    def half_coth(r):
+        return r / mp.tanh(r) / 2
+
+    reach = -EXP_REACH, EXP_REACH
+    yield "EXP", "exp(r) = 1 + r P(r)", both(mp.exp, lambda r: (1, r, r), *reach, 5, 0)
+    yield "EXPM1", "expm1(r) = r + r^2 P(r)", both(mp.expm1, lambda r: (r, r * r, r), *reach, 5, 11)
+    form = lambda r: (mpf(0.5), r * r, r * r)  # noqa: E731
+    yield "COTH", "r coth(r) / 2 = 1/2 + r^2 P(r^2)", both(half_coth, form, 0, EXP_REACH / 2, 2, 5)
+    yield "SINH", "sinh(x) = x + x^3 P(x^2)", both(mp.sinh, odd, 0, 1, 3, 7)
+    yield "LOG", "log1p(f) = f + f^2 P(f)", both(mp.log1p, lambda f: (f, f * f, f), -0.25, 0.5, 8, 0)
+    form = lambda s: (2 * s, s**3, s * s)  # noqa: E731
+    yield "ATANH", "2 atanh(s) = 2 s + s^3 P(s^2)", both(double_atanh, form, 0, 0.2, 0, 7)
+    yield "POWER_LOG", "The same, for a float32 power", both(double_atanh, form, 0, 0.2, 0, 4)
+    form = lambda r: (1, r, r)  # noqa: E731
+    yield "POWER_EXP", "exp(r) = 1 + r P(r), for a float32 power", both(mp.exp, form, *reach, 0, 6)
+    form = lambda s: (2 * s + 2 * s**3 / 3, s**5, s * s)  # noqa: E731
+    yield "LONG_ATANH", "2 atanh(s) = 2 s + 2/3 s^3 + s^5 P(s^2)", both(double_atanh, form, 0, 0.2, 0, 8)
+    yield "WIDE_SIN", "sin(r) = r + r^3 P(r^2), up to pi/2", {32: fit_wide_sin()}
+    yield "SIN", "The same, up to pi/4", both(mp.sin, odd, 0, EIGHTH_TURN, 3, 6)
+    form = lambda r: (1, r * r, r * r)  # noqa: E731
+    yield "COS", "cos(r) = 1 + r^2 P(r^2)", both(mp.cos, form, 0, EIGHTH_TURN, 4, 7)
+    yield "ASIN", "asin(x) = x + x^3 P(x^2)", both(mp.asin, odd, 0, 0.5, 5, 12)
+    yield "ATAN", "atan(x) = x + x^3 P(x^2)", both(mp.atan, odd, 0, 1, 8, 20)
+    meaning = "(1 + 2 x) exp(x^2) erfc(x) = 1 + t P(t - 1), where t = 2 x / (x + 3)"
+    yield "ERFC", meaning, {32: fit_erfc(10.1, 9, 32), 64: fit_erfc(27.3, 23, 64)}
+    yield "ERF", "erf(x) = N / sqrt(1 + N^2), where N = x + x P(x^2)", {32: fit_erf(9)}
+    yield "SMALL_ERF", "erf(x) = x + x P(x^2)", both(mp.erf, lambda x: (x, x, x * x), 0, 1, 0, 12)
+
+
+def main():
+    lines = []
+    for name, meaning, fits in tables():
+        lines += [f"# {meaning}", f"{name} = {{"]
+        for bits, (coefficients, error) in fits.items():
+            print(f"{name} {bits}: relative error {float(error):.2g}", file=sys.stderr)
+            texts = [f"{c:.9g}," if bits == 32 else f"{c!r}," for c in coefficients]
+            step = 6 if bits == 32 else 4
+            rows = [" " * 8 + " ".join(texts[i : i + step]) for i in range(0, len(texts), step)]
+            lines += [f"    {bits}: [", *rows, "    ],"]
+        lines.append("}")
+    TARGET.write_text(HEADER + "\n".join(lines) + "\n")
+
+
+if __name__ == "__main__":
+    main()
