@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -81,8 +80,6 @@ class Program:
         from tailrace._src.native.jit import UnsupportedError
 
         graph, captured = closure
-        if not os.environ.get("TAILRACE_NATIVE"):
-            return lambda operands: interpret(graph, [*operands, *captured])
         given, returned = ([x._type for x in xs] for xs in (graph.parameters, graph.results))
         try:
             if any(map(flat_lists.is_flattened, given + returned)):
