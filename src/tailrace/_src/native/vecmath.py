@@ -7,13 +7,13 @@ Bounds on the error, in units of the last place. They are measured, not proved:
     expm1     2        2.5
     sinh      2        2
     cosh      2        2
-    tanh      3.5      3.5
+    tanh      4        4
     log       1.5      2
     log1p     3        3
     erf       3.5      1.5
     erfc      4        3.5
-    sin       2.5      2
-    cos       2.5      2
+    sin       3        2
+    cos       3        2
     tan       4        3.5
     asin      2.5      2.5
     acos      1.5      1.5
@@ -168,7 +168,10 @@ def erfc(x: V) -> V:
 def _tail(size: V) -> V:
     k, bits = size.k, size.t.bits
     t = (size + size) / (size + 3)
-    factor = k.fma(t, polynomial(t - 1, c.ERFC[bits]), 1) / k.fma(size, 2, 1)
+    top, inverse = k.fma(t, polynomial(t - 1, c.ERFC[bits]), 1), 1 / k.fma(size, 2, 1)
+    # One correction by the remainder makes up for the rounding of 1 + 2 x.
+    factor = top * inverse
+    factor = k.fma(k.fma(factor * -2, size, top - factor), inverse, factor)
     # The square is not rounded on its way into exp(-x^2).
     high, low = _LN2_PARTS[bits]
     n, whole = nearest(size * size, -1 / _LN2, 2 * BIAS[bits])
