@@ -9,11 +9,11 @@ from types import ModuleType
 from typing import Any
 
 from tailrace._src.autograph import calls, choices, operators, runlists
-from tailrace._src.autograph.journal import ATTRIBUTE, ENTRY, attributes_of, may_write, will_write
+from tailrace._src.autograph.journal import ATTRIBUTE, ENTRY, may_write, will_write
 from tailrace._src.autograph.libraries import is_library_class, is_library_module, is_user_function
 from tailrace._src.autograph.numbers import OPERATORS
 from tailrace._src.autograph.reads import BAKED, note_read
-from tailrace._src.autograph.state import UNBOUND, active
+from tailrace._src.autograph.state import UNBOUND, active, attributes_of
 from tailrace._src.core.tensor import SymbolicTensor
 
 _MISSING = object()
@@ -73,7 +73,9 @@ def attribute(owner: Any, name: str, spelled: str = "") -> Any:
         return getattr(owner, name)
     if type(owner) is choices.Choice:
         message = f"'NoneType' object has no attribute {name!r}"
-        owner = choices.without(choices.narrowed(owner), lambda option: option is None, AttributeError, message)
+        owner = choices.without(
+            choices.narrowed(owner), lambda option: option is None, AttributeError, message
+        )
         return choices.each(owner, lambda option: attribute(runlists.seen(option), name, spelled))
     found = _descriptor(owner, name)
     if type(found) is property and is_user_function(found.fget) and not hasattr(type(owner), "__getattr__"):
@@ -92,7 +94,9 @@ def _is_stored(owner: Any, name: str, value: Any) -> bool:
     """Whether an attribute can be rebound, and can be read again without running any code."""
     if isinstance(owner, ModuleType):
         return not is_library_module(owner)
-    if isinstance(owner, tuple) or (type(owner).__module__.startswith("tailrace.") and not calls.is_module(owner)):
+    if isinstance(owner, tuple) or (
+        type(owner).__module__.startswith("tailrace.") and not calls.is_module(owner)
+    ):
         return False
     if isinstance(owner, type) and is_library_class(owner):
         return False
@@ -102,7 +106,7 @@ def _is_stored(owner: Any, name: str, value: Any) -> bool:
 
 def set_attribute(owner: Any, name: str, value: Any) -> None:
     """Do `owner.name = value`."""
-    if type(owner) is choices.Choice:
+    if type(owner := runlists.writable(owner)) is choices.Choice:
         choices.each(owner, lambda option: set_attribute(option, name, value))
         return
     tracing, place = active.tracing, (id(owner), name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from types import CellType
@@ -175,10 +176,39 @@ def branch(
     builder = packing.Builder(_bind(test, [side.block for side in sides], packed, merged))
     if all(side.is_dead for side in sides):
         raise Unreachable
-    result, *values = map(builder.build, merged)
+    result, *values = built = list(map(builder.build, merged))
+    for value, place, *pair in zip(built, [None, *places], *ends):
+        _note_sources(test, value, pair, place.owner if place and place.kind == SEQUENCE else value)
     for i, (place, value) in enumerate(zip(places, values)):
         store(place, value, i < len(own))
     return result
+
+
+def _note_sources(test: Tensor, value: Any, pair: list[layouts.Layout], host: Any) -> None:
+    """Note, for each mutable object that a branch has made of two others, which of them it stands for."""
+    if not any(isinstance(x, (layouts.Record, layouts.Listed)) for x in pair):
+        return
+    tracing, merged = active.tracing, layouts.describe(value)
+    if isinstance(merged, layouts.Listed):
+        runlists.note_stored([part for x in pair for part in layouts.parts_of(x)], host)
+    sides = [x for x in pair if isinstance(x, (layouts.Record, layouts.Listed))]
+    if len(sides) < 2 or any(origin is value for x in sides for origin in x.origins):
+        return
+    if any(x.is_outer for x in sides) and isinstance(merged, (layouts.Record, layouts.Listed)):
+        which = ew.cast(~test, dtypes.int32)
+
+        def choice() -> Any:
+            own = copy.copy(value)
+            tracing.born[id(own)] = own, tracing.age(value)
+            tracing.link(own, [x.origins[0] for x in sides if not x.is_outer])
+            return choices.Choice(which, [x.origins[0] if x.is_outer else own for x in sides])
+
+        tracing.sources[id(value)] = choice
+    if isinstance(merged, layouts.Record) and not merged.is_composite:
+        records = [layouts.parts_in_order(x, merged.names) for x in sides if isinstance(x, layouts.Record)]
+        for part, *parts in zip(merged.parts, *records):
+            if isinstance(part, (layouts.Record, layouts.Listed)):
+                _note_sources(test, part.origins[0], parts, part.origins[0])
 
 
 def _outside(x: Tensor, block: Block) -> Tensor | None:
@@ -228,7 +258,9 @@ def _bind(
             direct[i] = packing.filler(type_)
         elif outer[0] is not None and outer[0] is outer[-1]:
             direct[i] = outer[0]
-        elif outer[0] is not None and outer[-1] is not None and type_.shape == () and type_.dtype.kind in "biu":
+        elif (
+            outer[0] is not None and outer[-1] is not None and type_.shape == () and type_.dtype.kind in "biu"
+        ):
             direct[i] = _select(test, outer[0], outer[-1])
         else:
             for x, block, flat in zip(pair, blocks, results):

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from typing import Any
 
 from tailrace._src.autograph import access, branches, calls, choices, iteration, loops, operators, runlists
-from tailrace._src.autograph.journal import SEQUENCE, attributes_of, will_write
+from tailrace._src.autograph.journal import SEQUENCE, will_write
 from tailrace._src.autograph.numbers import BOOL, FLOAT, INT, Number, exact, insist, number, width_of
-from tailrace._src.autograph.state import UNBOUND, new
+from tailrace._src.autograph.state import UNBOUND, attributes_of, new
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.primitives import elementwise as ew
@@ -34,7 +34,14 @@ def fold(items: Any, step: Callable[[Any, Any], Any], total: Any) -> Any:
 
 def extend(target: Any, items: Any) -> None:
     """Do `target.extend(items)`."""
-    target, items = getattr(target, "host", target), runlists.seen(items)
+    target, items = runlists.writable(target), runlists.seen(items)
+    if type(target) is choices.Choice:
+        choices.each(target, lambda option: extend(option, items))
+        return
+    if type(items) is choices.Choice:
+        choices.each(items, lambda option: extend(target, option))
+        return
+    target = getattr(target, "host", target)
     if getattr(items, "host", items) is target:
         items = items.copy()
     if not runlists.store_of(target) and iteration.steps_of(items := iteration.unrolled(items)) is None:
@@ -54,6 +61,33 @@ def list_(items: Any = ()) -> Any:
         return new(list(steps))
     extend(made := new([]), items)
     return runlists.seen(made)
+
+
+def spread(*parts: Any) -> Any:
+    """Return the list for a display with starred items, given one iterable for each run."""
+    made: list[Any] = new([])
+    for part in parts:
+        extend(made, part)
+    return runlists.seen(made)
+
+
+def unzip(function: Any, rows: Any) -> Any:
+    """Return `function(*rows)`, for a function that is called `zip`."""
+    if function is not zip or type(rows) is not runlists.RunList:
+        return calls.converted(function)(*iteration.unpacked(rows, None))
+    columns = [list_(iteration.map_(lambda row, k=k: row[k], rows)) for k in range(rows.width())]
+    return new(iter(columns))
+
+
+def starred(value: Any, before: int, after: int) -> Any:
+    """Return one item for each name of a target that has a starred one between others."""
+    items = list_(value)
+    if type(items) is choices.Choice:
+        return choices.each(items, lambda option: starred(runlists.seen(option), before, after))
+    message = f"not enough values to unpack (expected at least {before + after})"
+    insist(branches.condition(_len(items) >= before + after), ValueError, message)
+    middle = operators.getitem(items, slice(before, -after or None))
+    return *(items[i] for i in range(before)), middle, *(items[i] for i in range(-after, 0))
 
 
 def tuple_(items: Any = ()) -> Any:
@@ -140,7 +174,11 @@ def _choose(test: Any, a: Any, b: Any) -> Any:
     """Return `a if test else b`, without a branch if both are scalars of one dtype."""
     test = branches.decided(test)
     scalars = [x for x in (a, b) if isinstance(x, Tensor) and x._type.shape == ()]
-    if type(test) is not bool and scalars and all(width_of(x) or any(x is y for y in scalars) for x in (a, b)):
+    if (
+        type(test) is not bool
+        and scalars
+        and all(width_of(x) or any(x is y for y in scalars) for x in (a, b))
+    ):
         return ew.select(test, convert(a, None, scalars[0].dtype), convert(b, None, scalars[0].dtype))
     return branches.if_else(test, lambda: a, lambda: b)
 
@@ -196,7 +234,9 @@ def _cast(python: Callable[..., Any], width: DType) -> Callable[..., Any]:
     return cast
 
 
-def _math(python: Callable[..., Any], function: Callable[..., Tensor], domain: Any = None) -> Callable[..., Any]:
+def _math(
+    python: Callable[..., Any], function: Callable[..., Tensor], domain: Any = None
+) -> Callable[..., Any]:
     def apply(*values: Any) -> Any:
         if not any(map(operators.is_staged, values)):
             return python(*values)
@@ -231,6 +271,8 @@ def _hasattr(owner: Any, name: str) -> Any:
 
 
 def _next(iterator: Any, *default: Any) -> Any:
+    if not default and (method := calls.user_method(iterator, "__next__")):
+        return method()
     if not type(iterator).__module__.startswith("tailrace."):
         iteration.check_iterator(iterator)
     return runlists.seen(next(iterator, *default))
@@ -308,7 +350,9 @@ def overloads() -> dict[int, Callable[..., Any]]:
         functools.reduce: reduce,
         math.prod: lambda items, start=1: fold(items, lambda a, b: operators.operate("mul", a, b), start),
         math.sqrt: _math(math.sqrt, ew.sqrt, lambda x: x < 0),
-        math.log: _math(math.log, lambda x, *base: ew.log(x) / ew.log(*base) if base else ew.log(x), lambda x: x <= 0),
+        math.log: _math(
+            math.log, lambda x, *base: ew.log(x) / ew.log(*base) if base else ew.log(x), lambda x: x <= 0
+        ),
         math.floor: _math(math.floor, lambda x: ew.cast(ew.floor(x), INT)),
         math.ceil: _math(math.ceil, lambda x: ew.cast(ew.ceil(x), INT)),
         math.fabs: _math(math.fabs, abs),

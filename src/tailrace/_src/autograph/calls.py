@@ -13,9 +13,12 @@ from typing import Any
 from tailrace._src.autograph import builtins, choices, functions, iteration, operators, runlists
 from tailrace._src.autograph.journal import ATTRIBUTE, kind_of, may_write, will_write
 from tailrace._src.autograph.libraries import is_library_class, is_user_function
-from tailrace._src.autograph.state import active, is_mutable_class, new, note_made
-from tailrace._src.core.context import context
-from tailrace._src.core.source import LIBRARY
+from tailrace._src.autograph.numbers import Number
+from tailrace._src.autograph.state import active, is_mutable_class, new, note_made, note_parts
+from tailrace._src.core.context import context, current_line
+from tailrace._src.core.dispatch import when_run
+from tailrace._src.core.errors import OperatorNotAllowedInGraphError
+from tailrace._src.core.source import LIBRARY, located
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.values.module import Module
 
@@ -55,6 +58,8 @@ def converted(function: Any) -> Any:
     if kind is FunctionType:
         return _function(function)
     if kind is MethodType:
+        if type(function.__self__) is runlists.RunList and hasattr(list, function.__name__):
+            return functools.partial(_call_container, getattr(function.__self__.host, function.__name__))
         if is_user_function(function.__func__) and (inner := functions.convert(function.__func__)):
             return MethodType(_generating(inner), function.__self__)
     elif kind is choices.Choice:
@@ -70,13 +75,17 @@ def converted(function: Any) -> Any:
         return user_method(function, "__call__") or _constructor(function)
     elif method := user_method(function, "__call__"):
         return method
+    else:
+        return functools.partial(_call_with_options, _call_library, function)
     return functools.partial(_call_library, function)
 
 
 def _function(function: FunctionType) -> Any:
     code = function.__code__
     if code.co_filename.startswith(LIBRARY):
-        return functools.partial(_call_operation, function)
+        if function.__module__.endswith(".nest"):
+            return functools.partial(_call_operation, function)
+        return functools.partial(_call_with_options, _call_operation, function)
     if code is _CONTEXT_MANAGER:
         return contextlib.contextmanager(converted(function.__wrapped__))  # type: ignore[attr-defined]
     if is_user_function(function) and (inner := functions.convert(function)):
@@ -103,6 +112,7 @@ def _constructor(kind: Any) -> Any:
             return new(_call_library(kind, *args, **kwargs))
         instance = new(object.__new__(kind))
         converted(instance.__init__)(*args, **kwargs)
+        note_parts(instance)
         return instance
 
     return construct
@@ -120,20 +130,26 @@ def _is_tensor_choice(value: Any) -> bool:
     )
 
 
-def _call_operation(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Call one of this library's functions, once for each option of an argument that has several."""
+def _call_with_options(call: Callable[..., Any], function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Make a call once for each option of an argument that has several."""
     for key, value in (*enumerate(args), *kwargs.items()):
-        if type(value) is choices.Choice and "nest" not in function.__module__:
+        if type(value) is choices.Choice:
 
-            def call(option: Any, key: Any = key) -> Any:
+            def again(option: Any, key: Any = key) -> Any:
                 if isinstance(key, str):
-                    return _call_operation(function, *args, **{**kwargs, key: option})
-                return _call_operation(function, *args[:key], option, *args[key + 1 :], **kwargs)
+                    return _call_with_options(call, function, *args, **{**kwargs, key: option})
+                return _call_with_options(call, function, *args[:key], option, *args[key + 1 :], **kwargs)
 
             value = choices.narrowed(value)
-            if type(value) is choices.Choice and _is_tensor_choice(value) and function.__name__ != "print_":
+            needs_tensor = call is _call_operation and not function.__module__.endswith(".printing")
+            if needs_tensor and type(value) is choices.Choice and _is_tensor_choice(value):
                 value = choices.without_none(value)
-            return choices.each(value, call)
+            return choices.each(value, again)
+    return call(function, *args, **kwargs)
+
+
+def _call_operation(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call one of this library's functions."""
     if function.__name__ == "map_structure" and args:
         args = (converted(args[0]), *args[1:])
     elif args and type(args[0]) is runlists.RunList and function.__name__ == "add_n":
@@ -151,7 +167,9 @@ def _call_library(function: Callable[..., Any], /, *args: Any, **kwargs: Any) ->
     if active.tracing.blocks and function is not print:
         for value in (owner, *args, *kwargs.values()):
             kind = type(value)
-            if kind is GeneratorType or (kind.__module__ in ("builtins", "itertools") and hasattr(kind, "__next__")):
+            if kind is GeneratorType or (
+                kind.__module__ in ("builtins", "itertools") and hasattr(kind, "__next__")
+            ):
                 iteration.check_iterator(value)
             elif isinstance(value, (list, dict, set, collections.deque)):
                 may_write(kind_of(value), value)
@@ -159,7 +177,23 @@ def _call_library(function: Callable[..., Any], /, *args: Any, **kwargs: Any) ->
                 may_write(ATTRIBUTE, value)
     for value in args if active.tracing.partial and function is not print else ():
         choices.whole(value)
-    return _result([function(*map(runlists.seen, args), **kwargs)])
+    try:
+        return _result([function(*map(runlists.seen, args), **kwargs)])
+    except TypeError as error:
+        # NumPy and others replace the error that says why by one of their own.
+        given = [x for x in _shallow(args) if type(x) in (Number, choices.Choice, runlists.RunList)]
+        if not given or isinstance(error, OperatorNotAllowedInGraphError) or when_run(error):
+            raise
+        message = (
+            f"`{getattr(function, '__name__', function)}` cannot take {given[0]!r}, which depends on a tensor"
+            " condition or loop. Use TensorFlow's operations on it, or move this call out of the branch or"
+            " loop."
+        )
+        raise OperatorNotAllowedInGraphError(located(message, current_line())) from error
+
+
+def _shallow(args: tuple[Any, ...]) -> list[Any]:
+    return [x for value in args for x in (value if type(value) in (list, tuple) else [value])]
 
 
 def _writes_attributes(function: Any) -> bool:
@@ -170,7 +204,10 @@ def _writes_attributes(function: Any) -> bool:
 
 def _call_container(method: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Call a method of a list, dict, set or array."""
-    owner, name = runlists.seen(method.__self__), method.__name__
+    name = method.__name__
+    owner = (runlists.writable if name in _WRITERS else runlists.seen)(method.__self__)
+    if type(owner) is choices.Choice:
+        return choices.each(owner, lambda option: converted(getattr(option, name))(*args, **kwargs))
     if type(owner) is list:
         if name in ("pop", "insert") and args and operators.is_staged(args[0]):
             owner = runlists.staged(owner)

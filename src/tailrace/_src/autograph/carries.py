@@ -6,12 +6,15 @@ from collections.abc import Callable, Mapping, Sequence
 from types import CellType
 from typing import Any
 
+import numpy as np
+
 from tailrace._src.autograph import branches, failures, layouts, packing, runlists
 from tailrace._src.autograph.journal import Block, Place, variables
 from tailrace._src.autograph.numbers import Number, is_large, width_of
 from tailrace._src.autograph.state import NOTHING, active, refusal
 from tailrace._src.core import errors
 from tailrace._src.core.dispatch import static_value
+from tailrace._src.core.dtypes import as_dtype
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
 from tailrace._src.core.types import ListType, TensorType, Type
 from tailrace._src.primitives import control
@@ -105,9 +108,12 @@ class GraphLoop:
             tracing.unrolling = unrolling
 
     def _settle(self) -> None:
-        tracing, spoiled = self.tracing, dict(self.tracing.spoiled)
+        # What an earlier trace of this loop wrote saves one now, or nested loops would double them.
+        known = self.tracing.written.setdefault(id(self.scope.body.__code__), [])
+        for place, home in known:
+            if (home is None or home in self.tracing.blocks) and place.identity not in self._identities():
+                self._add(place, None)
         for turn in range(_MOST_TRACES):
-            tracing.spoiled = dict(spoiled)
             try:
                 written = self._trace()
             except (errors.OperatorNotAllowedInGraphError, errors.NotStaticError) as error:
@@ -117,18 +123,31 @@ class GraphLoop:
             wider = [self._wider(slot) for slot in self.slots]
             if not written and self._finish(wider):
                 return
-            unsettled = [x.place for x, layout in zip(self.slots, wider) if not layouts.is_same(x.layout, layout)]
+            unsettled = [
+                x.place for x, layout in zip(self.slots, wider) if not layouts.is_same(x.layout, layout)
+            ]
             self._widen(wider)
             for place, end in written:
-                slot = _Slot(place, branches.describe_place(place, self.outside), True, False)
-                slot.layout = _from_loop(layouts.join(slot.start, end))
-                self.slots.append(slot)
+                self._add(place, end)
+                known.append((place, self._home(place.owner)))
         names = ", ".join(map(str, unsettled or [place for place, _ in written]))
         raise refusal(
             f"Each iteration of this tensor loop gives {names} a value of a new kind, such as a longer tuple,"
             " another string or a tensor of higher rank, so no graph covers them all. Collect values in a"
             " list, keep text in a string tensor, or use a Python loop."
         )
+
+    def _home(self, owner: Any) -> Block | None:
+        """Return the innermost block that an object was made in."""
+        return next((x for x in reversed(self.tracing.blocks) if not x.is_older(owner)), None)
+
+    def _identities(self) -> set[Any]:
+        return {slot.place.identity for slot in self.slots}
+
+    def _add(self, place: Place, end: layouts.Layout | None) -> None:
+        slot = _Slot(place, branches.describe_place(place, self.outside), True, False)
+        slot.layout = _from_loop(layouts.join(slot.start, end or layouts.EMPTY))
+        self.slots.append(slot)
 
     def _unguess(self) -> bool:
         """The body needs a number while it is traced, so see whether it leaves its numbers alone."""
@@ -174,6 +193,8 @@ class GraphLoop:
         if slot.is_untouched and isinstance(start, (layouts.Record, layouts.Listed)):
             # It is changed in place, as by `+=`, so it must be the object itself and not a copy.
             if start.is_outer and id(start.origins[0]) in self.tracing.spoiled:
+                slot.is_untouched = False
+                del self.tracing.spoiled[id(start.origins[0])]
                 return layouts.Fixed(start.origins[0])
             return slot.layout
         return _from_loop(layouts.join(slot.layout, slot.end))
@@ -241,6 +262,8 @@ class GraphLoop:
         builder = packing.Builder(final[len(self.start) :])
         for slot, layout in zip(self.slots, wider):
             value = builder.build(layout)
+            if isinstance(layout, layouts.Listed):
+                runlists.note_stored(layouts.parts_of(slot.start), value if slot.is_own else slot.place.owner)
             if not slot.is_untouched:
                 branches.store(slot.place, value, slot.is_own)
 
@@ -256,8 +279,13 @@ def _constant(x: Tensor) -> Any:
 
 def _from_loop(layout: layouts.Layout) -> layouts.Layout:
     if isinstance(layout, layouts.Either):
-        layout.from_loop = True
+        last = getattr(layout.options[-1], "value", None)
+        if isinstance(last, (np.ndarray, np.generic)) and last.dtype.kind in "biufc":
+            # NumPy would give another array in each iteration.
+            tensor = layouts.Dense(TensorType(as_dtype(last.dtype), last.shape))
+            layout = layouts.join(tensor, layout)
+        if isinstance(layout, layouts.Either):
+            layout.from_loop = True
     elif isinstance(layout, layouts.Record):
-        for part in layout.parts:
-            _from_loop(part)
+        layout.parts = list(map(_from_loop, layout.parts))
     return layout

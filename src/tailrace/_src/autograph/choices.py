@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 from tailrace._src.autograph import branches, layouts
 from tailrace._src.autograph.numbers import Number, insist
-from tailrace._src.autograph.state import UNBOUND, active, refusal
+from tailrace._src.autograph.state import UNBOUND, active, new, refusal
 from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import static_value
 from tailrace._src.core.dtypes import DType
@@ -182,6 +182,8 @@ def note_partial(owner: Any, value: Any) -> None:
 
 def whole(value: Any) -> Any:
     """Return a value that Python is about to look at all of."""
+    if type(value) is Choice and all(isinstance(option, dict) for option in value._options):
+        return each(value, lambda option: new(dict(whole(option))))
     if id(value) in active.tracing.partial:
         for key, item in value.items():
             if type(item) is Choice and any(option is UNBOUND for option in item._options):

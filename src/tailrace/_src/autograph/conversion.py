@@ -7,13 +7,16 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from tailrace._src.autograph import calls, choices, functions, layouts, packing, runlists
+from tailrace._src.autograph import calls, choices, failures, functions, layouts, packing, runlists
 from tailrace._src.autograph.libraries import is_library_file
 from tailrace._src.autograph.rewrite import pipeline
-from tailrace._src.autograph.state import UNBOUND, Unreachable, active, new_tracing
-from tailrace._src.core.context import context
+from tailrace._src.autograph.state import Unreachable, active, new_tracing
+from tailrace._src.core.builder import GraphBuilder
+from tailrace._src.core.context import context, using
+from tailrace._src.core.primitive import Effect
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.primitives.convert import convert
+from tailrace._src.primitives.replay import replay
 
 _USE_FUNCTIONS = "use `tf.cond` or `tf.while_loop`."
 
@@ -23,13 +26,36 @@ def converted(function: Callable[..., Any]) -> Callable[..., Any]:
 
     def run(*args: Any, **kwargs: Any) -> Any:
         with contextlib.nullcontext() if active.tracing.recording else new_tracing(True):
+            tracing, builder = active.tracing, context.builder
+            is_callback, tracing.is_running = tracing.is_running, True
             try:
                 return _exported(calls.converted(function)(*args, **kwargs))
             except Unreachable:
-                # The graph raises before it would return anything.
+                # The graph raises before it would return anything, and so does a graph that calls it.
+                if not is_callback and builder and builder.parent and _run_so_far(builder):
+                    raise
                 return None
+            except Exception as error:
+                if not is_callback and builder and failures.is_deliberate(error):
+                    _run_so_far(builder)
+                raise
+            finally:
+                tracing.is_running = is_callback
 
     return run
+
+
+def _run_so_far(builder: GraphBuilder) -> bool:
+    """Let the call being traced have the effects that came before its error, if there is such a call."""
+    arguments, outer = builder.arguments, builder.parent
+    if arguments is None or any(id(x) not in arguments for x in builder.parameters):
+        return False
+    if any(node.effect & ~Effect.READ for node in builder.nodes):
+        operands = [arguments[id(x)] for x in builder.parameters]
+        graph, captured = builder.finish([])
+        with using(outer):
+            replay(graph, [*operands, *captured])
+    return True
 
 
 def maybe_converted(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -108,14 +134,12 @@ def _export(layout: layouts.Layout, is_option: bool) -> Any:
     if not isinstance(layout, layouts.Either):
         value = layouts.value_of(layout)
         return convert(value) if is_option and value is not None else value
-    assert layout.which is not None
-    options = [_export(option, True) if option is not None else None for option in _present(layout)]
-    value = choices.Choice(layout.which, options, layout.from_loop)
-    value = choices.bound(value, AttributeError, "A returned object lacks an attribute on this path.")
-    if all(option is None or isinstance(option, Tensor) for option in options):
+    value = layouts.value_of(layout)
+    value = choices.bound(choices.narrowed(value), AttributeError, "The result lacks an attribute here.")
+    if type(value) is not choices.Choice:
+        return _export(layouts.describe(value), is_option)
+    if not any(isinstance(layouts.describe(x), (layouts.Record, layouts.Listed)) for x in value._options):
         value = choices.as_tensors(value)
-    return choices.Returned(value._which, value._options) if type(value) is choices.Choice else value
-
-
-def _present(layout: layouts.Either) -> list[Any]:
-    return [None if getattr(option, "value", None) is UNBOUND else option for option in layout.options]
+    if type(value) is not choices.Choice:
+        return value
+    return choices.Returned(value._which, [_export(layouts.describe(x), True) for x in value._options])

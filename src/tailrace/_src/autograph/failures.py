@@ -7,12 +7,15 @@ graph gets there. A graph cannot catch, so a handler that might have to is refus
 from __future__ import annotations
 
 import contextlib
+import dis
+import functools
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tailrace._src.autograph import calls
 from tailrace._src.autograph.journal import VARIABLE, Place, cells_of
+from tailrace._src.autograph.libraries import is_library_file
 from tailrace._src.autograph.numbers import Number
 from tailrace._src.autograph.state import Unreachable, active, refusal
 from tailrace._src.core import errors, types
@@ -21,7 +24,7 @@ from tailrace._src.core.dispatch import when_run
 from tailrace._src.core.dtypes import as_dtype
 from tailrace._src.core.graph import Node
 from tailrace._src.core.primitive import Effect
-from tailrace._src.core.source import LIBRARY, Source
+from tailrace._src.core.source import Source
 from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.effects import CHECK, check
@@ -124,19 +127,41 @@ def _origin(error: BaseException) -> tuple[Source | None, bool]:
     source, path, entry = None, "", error.__traceback__
     while entry is not None:
         code = entry.tb_frame.f_code
-        if not (path := code.co_filename).startswith(LIBRARY):
+        if not is_library_file(path := code.co_filename):
             source = Source(path, entry.tb_lineno, code.co_name)
         entry = entry.tb_next
-    return source or current_line(), path.startswith(LIBRARY) and not path.startswith(_AUTOGRAPH)
+    return source or current_line(), is_library_file(path) and not path.startswith(_AUTOGRAPH)
+
+
+@functools.cache
+def _rejection(traced: type[Exception]) -> type[errors.OpError]:
+    """Return the class for bad operands: Python's, and also the one that TensorFlow raises while tracing."""
+    kind = errors.InvalidArgumentError
+    return type(kind.__name__, (kind, traced), {"__module__": kind.__module__})
 
 
 def as_eager(error: BaseException) -> BaseException | None:
     """Return what Python would have raised in place of an exception, or None if it would have gone on."""
     if (eager := when_run(error)) is not None:
-        return eager
+        both = _rejection(ValueError if isinstance(error, ValueError) else TypeError)
+        return errors.at(both(None, None, eager.message), eager._source)
     if isinstance(error, _NEVER_PUT_OFF) or not isinstance(error, Exception):
         return None
     return error if isinstance(error, _FROM_VALUES) or not _origin(error)[1] else None
+
+
+def is_deliberate(error: BaseException) -> bool:
+    """Whether an exception is from the user's `raise`, an unbound name or a bad index."""
+    if (eager := when_run(error)) is not None:
+        return eager.message.startswith("slice")
+    entry = error.__traceback__
+    while entry is not None and entry.tb_next is not None:
+        entry = entry.tb_next
+    if entry is None or as_eager(error) is None:
+        return False
+    code = entry.tb_frame.f_code
+    is_raised = dis.opname[code.co_code[entry.tb_lasti]] == "RAISE_VARARGS"
+    return isinstance(error, (NameError, IndexError)) or (is_raised and not is_library_file(code.co_filename))
 
 
 def attempt(function: Callable[[], Any]) -> tuple[bool, Any]:

@@ -36,7 +36,10 @@ def convert(function: FunctionType) -> FunctionType | None:
     if pipeline.is_converted(code):
         return function
     if key not in _known:
-        _known[key] = weakref.ref(code, lambda _, forget=_known.pop: forget(key, None)), _convert_code(function)  # type: ignore[misc]
+        _known[key] = (
+            weakref.ref(code, lambda _, forget=_known.pop: forget(key, None)),
+            _convert_code(function),
+        )  # type: ignore[misc]
     new = _known[key][1]
     if isinstance(new, str):
         return None

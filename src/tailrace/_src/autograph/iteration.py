@@ -79,7 +79,9 @@ def _tensor_steps(x: Tensor) -> Steps:
         return Steps(length_of(x), lambda i: _row(x, i))
     start, stop, step = map(as_size, bounds)
     counter = (bounds[0], bounds[1], lambda i: i) if is_known(step, 1) else None
-    return Steps(_count(start, stop, step), lambda i: ew.cast(convert(start + i * step, INT), x.dtype), counter)
+    return Steps(
+        _count(start, stop, step), lambda i: ew.cast(convert(start + i * step, INT), x.dtype), counter
+    )
 
 
 def steps_of(items: Any) -> Steps | None:
@@ -107,7 +109,9 @@ def _progression(start: Any, step: Any, count: Size, large: bool) -> Steps:
 
 def _python_steps(items: Any) -> Steps | None:
     if type(items) is range:
-        return _progression(items.start, items.step, len(items), is_large(items.start) or is_large(items.stop))
+        return _progression(
+            items.start, items.step, len(items), is_large(items.start) or is_large(items.stop)
+        )
     if type(items) is itertools.count and type(start := next(items)) is int:
         return _progression(start, next(items) - start, _ENDLESS, False)
     return None
@@ -117,7 +121,10 @@ def remainder(items: Any, done: int) -> Steps | None:
     """Return the rest of a long `range` or a `count`, to be run as a graph loop."""
     if type(items) is range:
         return _python_steps(items[done:]) if len(items) - done > UNROLLED else None
-    if type(items) is itertools.count and repr(items).replace("-", "").strip("count()").replace(", ", "").isdigit():
+    if (
+        type(items) is itertools.count
+        and repr(items).replace("-", "").strip("count()").replace(", ", "").isdigit()
+    ):
         return _python_steps(items)
     return None
 
@@ -183,7 +190,9 @@ def zip_(*iterables: Any, strict: bool = False) -> Any:
         return new(zip(*map(calls.iterator_of, iterables), strict=strict))
     tensors = [steps_of(items) for items in iterables]
     if all(steps is None or steps.is_short for steps in tensors):
-        sources = [calls.iterator_of(x) if steps is None else iter(steps) for x, steps in zip(iterables, tensors)]
+        sources = [
+            calls.iterator_of(x) if steps is None else iter(steps) for x, steps in zip(iterables, tensors)
+        ]
         return new(zip(*sources, strict=strict))
     columns = list(map(_any_steps, iterables))
     count = columns[0].count

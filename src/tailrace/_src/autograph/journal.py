@@ -6,14 +6,13 @@ An object is copied when it is first about to be written, and compared with the 
 from __future__ import annotations
 
 import collections
-import contextlib
 from collections.abc import Callable, Iterable, Mapping
-from types import CellType, MemberDescriptorType
+from types import CellType
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from tailrace._src.autograph.state import UNBOUND, active, new, refusal
+from tailrace._src.autograph.state import UNBOUND, active, attributes_of, new, refusal
 from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.context import context, current_line
 from tailrace._src.core.source import Source
@@ -27,17 +26,6 @@ def _cell_value(cell: CellType) -> Any:
         return cell.cell_contents
     except ValueError:
         return UNBOUND
-
-
-def attributes_of(owner: Any) -> dict[str, Any]:
-    """Return an object's own attributes, with those in slots."""
-    found = dict(getattr(owner, "__dict__", ()))
-    for kind in type(owner).__mro__:
-        for name, slot in vars(kind).items() if "__slots__" in vars(kind) else ():
-            if type(slot) is MemberDescriptorType:
-                with contextlib.suppress(AttributeError):
-                    found[name] = slot.__get__(owner)
-    return found
 
 
 def put_attribute(owner: Any, name: str, value: Any) -> None:
@@ -85,8 +73,7 @@ class Place(NamedTuple):
         """Return the value. That of a list is a copy."""
         if self.kind == ENTRY:
             return dict.get(self.owner, self.key, UNBOUND)
-        value = _contents(self.kind, self.owner).get(self.key, UNBOUND)
-        return value
+        return _contents(self.kind, self.owner).get(self.key, UNBOUND)
 
     def put(self, value: Any) -> None:
         """Replace the value, unseen by the journal."""
@@ -178,7 +165,10 @@ class Block(GraphBuilder):
             now = _contents(place.kind, place.owner)
             for key in before | now:
                 old, value = before.get(key, UNBOUND), now.get(key, UNBOUND)
-                if not _is_unchanged(place.kind, old, value) and (id(place.owner), key) not in self.tracing.kept:
+                if (
+                    not _is_unchanged(place.kind, old, value)
+                    and (id(place.owner), key) not in self.tracing.kept
+                ):
                     found.append(Change(place._replace(key=key), old, value))
         return found
 

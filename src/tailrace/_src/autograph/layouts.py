@@ -15,10 +15,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tailrace._src.autograph import choices, runlists
-from tailrace._src.autograph.journal import Block, attributes_of
+from tailrace._src.autograph.journal import Block
 from tailrace._src.autograph.libraries import is_library_class
 from tailrace._src.autograph.numbers import Number, fits, is_large, wider, width_of
-from tailrace._src.autograph.state import NOTHING, active
+from tailrace._src.autograph.state import NOTHING, active, attributes_of
 from tailrace._src.core import dtypes, types
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import Tensor
@@ -111,6 +111,8 @@ def _is_plain_object(value: Any) -> bool:
 
 def describe(value: Any, block: Block | None = None, path: tuple[int, ...] = ()) -> Layout:
     """Return the tree of a value as it is now. Mutable parts from before `block` are marked as outer."""
+    value = value.host if type(value) is runlists.RunList else value
+    value = active.tracing.forwarded.get(id(value), value)
     kind = type(value)
     if isinstance(value, Tensor):
         return Fixed(value) if type(value._type) is CellType else Dense(value._type, value)
@@ -118,8 +120,6 @@ def describe(value: Any, block: Block | None = None, path: tuple[int, ...] = ())
         return Weak(value.width, value.large, value)
     if kind is choices.Choice:
         return Either([describe(x, block, path) for x in value._options], value._from_loop, value._which)
-    if kind is runlists.RunList:
-        value, kind = value.host, list
     if id(value) in path:
         return Fixed(value)
     is_outer = block is not None and block.is_older(value)
@@ -192,23 +192,26 @@ def _width(layout: Layout) -> DType | None:
 
 
 def value_of(layout: Layout) -> Any:
-    """Return what a described tensor, number or fixed value is."""
-    return layout.template if isinstance(layout, Record) else layout.value  # type: ignore[union-attr]
+    """Return the value that was described."""
+    if isinstance(layout, Either):
+        assert layout.which is not None
+        return choices.Choice(layout.which, list(map(value_of, layout.options)), layout.from_loop)
+    return layout.origins[0] if isinstance(layout, (Record, Listed)) else layout.value
 
 
-def _tensor_type(layout: Layout, dtype: DType | None) -> Type | None:
+def _tensor_type(layout: Layout, dtype: DType) -> Type | None:
     """Return the type that a value has when it meets a tensor of this dtype."""
     if isinstance(layout, Dense):
         return layout.type
     if width := _width(layout):
-        return TensorType(dtype, ()) if dtype and fits(width, dtype) else None
-    value = value_of(layout) if isinstance(layout, (Fixed, Record)) else None
+        return TensorType(dtype, ()) if fits(width, dtype) else None
+    value = layout.template if isinstance(layout, Record) else getattr(layout, "value", None)
     if isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind in "biufc":
         own = dtypes.as_dtype(value.dtype)
-        return TensorType(dtype if dtype and dtype.kind == own.kind else own, value.shape)
+        return TensorType(dtype if dtype.kind == own.kind else own, value.shape)
     if dtype is dtypes.string and isinstance(value, (str, bytes)):
         return TensorType(dtype, ())
-    if dtype and isinstance(value, (Variable, IndexedSlices)):
+    if isinstance(value, (Variable, IndexedSlices)):
         return TensorType(value.dtype, value.shape._dims)
     return None
 
@@ -216,7 +219,8 @@ def _tensor_type(layout: Layout, dtype: DType | None) -> Type | None:
 def _unify_tensors(a: Layout, b: Layout) -> Layout | None:
     dtype = next((x.type.dtype for x in (a, b) if isinstance(x, Dense)), None)
     if dtype is None:
-        dtype = next((t.dtype for x in (a, b) if (t := _tensor_type(x, None))), None)
+        # Two NumPy arrays stay apart, so that each can still take the dtype of a tensor that it meets.
+        return None
     s, t = _tensor_type(a, dtype), _tensor_type(b, dtype)
     if s is None or t is None or s.dtype is not t.dtype:
         return None
@@ -225,6 +229,11 @@ def _unify_tensors(a: Layout, b: Layout) -> Layout | None:
     if s.shape is not None and t.shape is not None and len(s.shape) != len(t.shape):
         return None
     return Dense(types.join(s, t))
+
+
+def parts_of(layout: Layout) -> list[Layout]:
+    """Return the parts of a record. Other trees have none."""
+    return layout.parts if isinstance(layout, Record) else []
 
 
 def parts_in_order(record: Record, names: Sequence[Any] | None) -> list[Layout]:
@@ -271,7 +280,9 @@ def element_of(layout: Layout) -> Layout | None:
 
 def unify(a: Layout, b: Layout) -> Layout | None:
     """Return the tree that covers two values, if they have a common type."""
-    selves = [x.origins if isinstance(x, (Record, Listed)) else [x.value] * (type(x) is Fixed) for x in (a, b)]
+    selves = [
+        x.origins if isinstance(x, (Record, Listed)) else [x.value] * (type(x) is Fixed) for x in (a, b)
+    ]
     if len(selves[0]) == len(selves[1]) == 1 and is_same_value(selves[0][0], selves[1][0]):
         return Fixed(selves[0][0])
     if (s := _width(a)) and (t := _width(b)):

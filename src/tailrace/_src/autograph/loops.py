@@ -77,7 +77,9 @@ def _limit(maximum_iterations: Thunk | None) -> Any:
     return None if limit is None else as_size(limit)
 
 
-def _counted_loop(scope: carries.Scope, steps: iteration.Steps, body: Callable[[Any], None], limit: Any = None) -> None:
+def _counted_loop(
+    scope: carries.Scope, steps: iteration.Steps, body: Callable[[Any], None], limit: Any = None
+) -> None:
     """Add a loop over the positions of `steps`."""
     first, end, item = steps.counter or (convert(0, INT), steps.count, steps.item)
     if limit is not None:

@@ -21,7 +21,14 @@ from tailrace._src.primitives.effects import check
 
 BOOL, INT, FLOAT = WIDTHS = (dtypes.bool_, dtypes.int64, dtypes.float64)
 _DEFAULTS = {BOOL: BOOL, INT: dtypes.int32, FLOAT: dtypes.float32}
-_KINDS: dict[type, DType] = {bool: BOOL, np.bool_: BOOL, int: INT, np.int64: INT, float: FLOAT, np.float64: FLOAT}
+_KINDS: dict[type, DType] = {
+    bool: BOOL,
+    np.bool_: BOOL,
+    int: INT,
+    np.int64: INT,
+    float: FLOAT,
+    np.float64: FLOAT,
+}
 _COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 _BITWISE = ("and", "or", "xor")
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lshift", "rshift")

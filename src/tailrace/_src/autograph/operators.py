@@ -13,10 +13,11 @@ import numpy as np
 from tailrace._src.autograph import branches, builtins, calls, choices, iteration, layouts, runlists
 from tailrace._src.autograph.journal import kind_of, may_write, will_write
 from tailrace._src.autograph.numbers import INT, OPERATORS, Number, exact, is_large, number, wider, width_of
-from tailrace._src.autograph.state import UNBOUND, active, new, refusal
-from tailrace._src.core import nest, types
+from tailrace._src.autograph.state import UNBOUND, active, is_mutable_class, new, refusal
+from tailrace._src.core import dtypes, nest, types
 from tailrace._src.core.context import context
 from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor
+from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives.convert import convert
 from tailrace._src.values.variable import Variable
@@ -68,6 +69,14 @@ def operate(name: str, a: Any, b: Any) -> Any:
     return new(result) if kind_of(result) else result
 
 
+def unary(name: str, value: Any) -> Any:
+    """Apply `-`, `+` or `~`."""
+    if type(value := _operand(value, name)) is choices.Choice:
+        return choices.each(value, lambda option: unary(name, option))
+    method = None if type(value) in _SIMPLE else calls.user_method(value, f"__{name}__")
+    return method() if method else getattr(operator, name)(value)
+
+
 def _compare_sequences(name: str, a: Any, b: Any) -> Any:
     if not a or not b or (name in ("eq", "ne") and len(a) != len(b)):
         return _FUNCTIONS[name](len(a), len(b))
@@ -86,10 +95,12 @@ def update(name: str, a: Any, b: Any) -> Any:
         return choices.each(a, lambda option: update(name, option, b))
     if type(a) in (list, runlists.RunList) and name == "add":
         builtins.extend(a, b)
-        return runlists.seen(a)
+        return getattr(a, "host", a)
     if method := calls.user_method(a, f"__i{name}__"):
         return method(b)
-    if not hasattr(a, f"__i{name}__") or (isinstance(a, np.ndarray) and isinstance(b, (Tensor, Variable, Number))):
+    if not hasattr(a, f"__i{name}__") or (
+        isinstance(a, np.ndarray) and isinstance(b, (Tensor, Variable, Number))
+    ):
         return operate(name, a, b)
     will_write(kind_of(a), a)
     return _IN_PLACE[name](a, b)
@@ -106,7 +117,9 @@ def is_(a: Any, b: Any) -> Any:
     for x, y in (a, b), (b, a):
         if type(x) is Number and type(y) is bool and x.width.kind == "b":
             return x if y else branches.not_(x)
-    return getattr(a, "host", a) is getattr(b, "host", b) if runlists.RunList in (type(a), type(b)) else a is b
+    return (
+        getattr(a, "host", a) is getattr(b, "host", b) if runlists.RunList in (type(a), type(b)) else a is b
+    )
 
 
 def is_not(a: Any, b: Any) -> Any:
@@ -177,9 +190,16 @@ def element(items: Any, index: Any) -> Any:
         else:
             table = exact(items, width)  # type: ignore[arg-type]
         return Number(ix.take(table, position), any(map(is_large, items)))
+    if items[1:] and any(is_mutable_class(type(x)) and not isinstance(x, np.ndarray) for x in items):
+        return choices.Choice(ew.cast(position, dtypes.int32), items)
     kinds = {x._type if isinstance(x, Tensor) else None for x in items}
     # Stacking copies every item, so it pays only for small ones.
-    if len(kinds) == 1 and (kind := kinds.pop()) and types.is_static(kind.shape) and items[0].dtype.kind != "o":  # noqa: SIM102
+    if (
+        len(kinds) == 1
+        and (kind := kinds.pop())
+        and types.is_static(kind.shape)
+        and items[0].dtype.kind != "o"
+    ):  # noqa: SIM102
         if np.prod(kind.shape or ()) <= 16:  # type: ignore[arg-type]
             return ix.take(ix.stack(items), position)
     return choices.pick(position, len(items), items.__getitem__)
@@ -256,6 +276,8 @@ def getitem(owner: Any, key: Any) -> Any:
             value = choices.each(value, lambda x: new(owner.default_factory()) if x is UNBOUND else x)
             owner[key] = value
             return runlists.seen(value)
+        if isinstance(owner, collections.Counter):
+            return choices.each(value, lambda x: 0 if x is UNBOUND else x)
         return choices.bound(value, KeyError, repr(key))
     return runlists.seen(new(value) if type(key) is slice and type(owner) is list else value)
 
@@ -264,7 +286,7 @@ def setitem(owner: Any, key: Any, value: Any) -> None:
     """Do `owner[key] = value`."""
     if type(key) is choices.Choice:
         choices.each(key, lambda option: setitem(owner, option, value))
-    elif type(owner) is choices.Choice:
+    elif type(owner := runlists.writable(owner)) is choices.Choice:
         choices.each(owner, lambda option: setitem(runlists.seen(option), key, value))
     elif method := calls.user_method(owner, "__setitem__"):
         method(key, value)
@@ -294,10 +316,13 @@ class Items:
         return getitem(self._owner, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        setitem(runlists.seen(self._owner), key, value)
+        setitem(self._owner, key, value)
 
     def __delitem__(self, key: Any) -> None:
-        owner = self._owner
+        owner = runlists.writable(self._owner)
+        if type(owner) is choices.Choice:
+            choices.each(owner, lambda option: Items(option).__delitem__(key))
+            return
         if type(owner) is list and is_staged(key):
             owner = runlists.staged(owner)
         elif id(owner) in active.tracing.partial:

@@ -114,8 +114,12 @@ class Builder:
         return self._copy(made, layout.origins) if layout.is_mutable else made
 
     def _copy(self, made: Any, origins: list[Any]) -> Any:
-        if active.tracing.recording:
-            active.tracing.link(new(made), origins if self._within is None else [self._within])
+        tracing = active.tracing
+        if tracing.recording and self._within is None:
+            tracing.link(new(made), origins)
+        elif tracing.recording:
+            # A change to the item would miss the list, but the list may change without harm.
+            tracing.origins[id(new(made))] = [self._within]
         return made
 
 

@@ -107,9 +107,17 @@ def seen(value: Any) -> Any:
     """Return what converted code should get for a value that it has read."""
     if type(value) is RunList:
         value = value.host
-    if (spoiled := active.tracing.spoiled) and id(value) in spoiled:
-        raise refusal(f"This {type(value).__name__} {spoiled[id(value)][1]}\nIt is used at:")
+    tracing = active.tracing
+    if tracing.forwarded and id(value) in tracing.forwarded:
+        return tracing.forwarded[id(value)]
+    if tracing.spoiled and id(value) in tracing.spoiled:
+        raise refusal(f"This {type(value).__name__} {tracing.spoiled[id(value)][1]}\nIt is used at:")
     return RunList(value) if type(value) is list and value and type(value[0]) is Store else value
+
+
+def writable(value: Any) -> Any:
+    """Like `seen`, for a value that is about to change."""
+    return seen(active.tracing.forward(value.host if type(value) is RunList else value))
 
 
 def staged(items: list[Any]) -> RunList:
@@ -118,7 +126,16 @@ def staged(items: list[Any]) -> RunList:
         described = layouts.describe(list(items))
         will_write(SEQUENCE, items)
         items[:] = [as_store(described, layouts.element_of(described) or layouts.EMPTY)]
+        note_stored(layouts.parts_of(described), items)
     return RunList(items)
+
+
+def note_stored(items: Sequence[layouts.Layout], host: list[Any]) -> None:
+    """Hear that a list has copies of these items, and so would miss a later change to one."""
+    for item in items:
+        if isinstance(item, layouts.Listed) or (isinstance(item, layouts.Record) and item.is_mutable):
+            active.tracing.copies.setdefault(id(item.origins[0]), []).append(host)
+        note_stored(layouts.parts_of(item), host)
 
 
 def checked_index(index: Any, count: Size, message: str = "list index out of range") -> Size:
@@ -150,12 +167,14 @@ class RunList:
     def _put(self, index: Size, value: Any, is_new: bool) -> None:
         described = layouts.describe(value)
         self._replace(self.store.put(index, described, is_new))
-        # The list has a copy of a mutable item, which a later change to the item would miss.
-        stack = [described]
-        while stack:
-            if isinstance(part := stack.pop(), layouts.Listed) or getattr(part, "is_mutable", False):
-                active.tracing.copies.setdefault(id(part.origins[0]), []).append(self.host)  # type: ignore[union-attr]
-            stack += getattr(part, "parts", ())
+        note_stored([described], self.host)
+
+    def width(self) -> int:
+        """Return how many parts each item has."""
+        element = self.store.element
+        if not isinstance(element, layouts.Record) or element.names is not None:
+            _refuse()
+        return len(element.parts)
 
     def at(self, position: Size) -> Any:
         """Return the item at a valid position."""

@@ -17,11 +17,23 @@ from tailrace._src.autograph.branches import (
     result,
     truth,
 )
+from tailrace._src.autograph.builtins import spread, starred, unzip
 from tailrace._src.autograph.calls import converted
+from tailrace._src.autograph.choices import whole
 from tailrace._src.autograph.failures import catching, failed_assertion, finally_, handling, manager, quoted
 from tailrace._src.autograph.iteration import python_items, unpacked, unrolled
 from tailrace._src.autograph.journal import owning, rebinding
 from tailrace._src.autograph.loops import for_, while_
 from tailrace._src.autograph.operators import Items as items
-from tailrace._src.autograph.operators import in_, is_, is_not, matches, not_in, operate, structure, update
+from tailrace._src.autograph.operators import (
+    in_,
+    is_,
+    is_not,
+    matches,
+    not_in,
+    operate,
+    structure,
+    unary,
+    update,
+)
 from tailrace._src.autograph.state import NOTHING, UNBOUND, new

@@ -11,7 +11,7 @@ import contextlib
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from types import GeneratorType, SimpleNamespace
+from types import GeneratorType, MemberDescriptorType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -75,10 +75,15 @@ class Tracing:
         self.origins: dict[int, list[Any]] = {}
         self.copies: dict[int, list[Any]] = {}
         self.spoiled: dict[int, tuple[Any, str]] = {}
+        # A branch knows which of two objects its copy stands for, so a change can go to that one. These
+        # give the Choice between them: how to make it, and the Choice once it has replaced the copy.
+        self.sources: dict[int, Callable[[], Any]] = {}
+        self.forwarded: dict[int, Any] = {}
         # The dicts that have a key on some paths only.
         self.partial: dict[int, Any] = {}
-        # By the code of a loop's body, the places that it was found to write.
-        self.written: dict[int, list[Place]] = {}
+        # By the code of a loop's body, the places that it wrote, each with the block that made it.
+        self.written: dict[int, list[tuple[Place, Block | None]]] = {}
+        self.is_running = False
         self.cleanups: list[Callable[[], None]] = []
         self.quotes: dict[str, tuple[Any, str]] = {}
         # How many Python loops are running that a tensor may yet end.
@@ -98,21 +103,31 @@ class Tracing:
     def spoil_aliases(self, value: object) -> None:
         """Hear that an object is written, which may be the same one as others when the graph runs."""
         origins = _reach(value, self.origins)
+        copies = _reach(value, self.copies)
+        for copy in copies:
+            self.forward(copy)
         if any(self.age(x) < 0 for x in origins):
             raise refusal(
                 f"This {type(value).__name__} may be one that existed before the function was traced,"
                 " depending on a tensor condition, so a change to it cannot be kept. Change a copy, or keep"
                 " the value in a `tf.Variable`."
             )
-        siblings = [x for origin in self.origins.get(id(value), ()) for x in self.copies[id(origin)]]
+        siblings = [x for origin in self.origins.get(id(value), ()) for x in self.copies.get(id(origin), ())]
         message = located(
-            "may be the same object as another, depending on a tensor condition or loop, and the graph cannot"
-            " follow a change through both names. Copy it where it is assigned. The other was changed at:",
+            "may be or hold the same object as another name does, depending on a tensor condition or loop,"
+            " and a graph cannot follow a change through both. Make a new object instead of changing that one,"
+            " as in `rows[i] = rows[i] + [x]`. It was changed at:",
             current_line(),
         )
-        for other in (*origins, *siblings, *_reach(value, self.copies)):
-            if other is not value:
+        for other in (*origins, *siblings, *copies):
+            if other is not value and id(other) not in self.forwarded:
                 self.spoiled[id(other)] = other, message
+
+    def forward(self, value: Any) -> Any:
+        """Return what a change to an object should be applied to."""
+        if id(value) in self.sources:
+            self.forwarded[id(value)] = self.sources.pop(id(value))()
+        return self.forwarded.get(id(value), value)
 
 
 def _reach(value: object, links: dict[int, list[Any]]) -> list[Any]:
@@ -159,12 +174,23 @@ def is_mutable_class(kind: type) -> bool:
     return not issubclass(kind, (tuple, type)) and not is_library_class(kind)
 
 
+def attributes_of(owner: Any) -> dict[str, Any]:
+    """Return an object's own attributes, with those in slots."""
+    found = dict(getattr(owner, "__dict__", ()))
+    for kind in type(owner).__mro__:
+        for name, slot in vars(kind).items() if "__slots__" in vars(kind) else ():
+            if type(slot) is MemberDescriptorType:
+                with contextlib.suppress(AttributeError):
+                    found[name] = slot.__get__(owner)
+    return found
+
+
 def _parts(value: Any) -> list[Any]:
     if isinstance(value, dict):
         return list(dict.values(value))
     if type(value) in (list, tuple, collections.deque):
         return list(value)
-    return list(getattr(value, "__dict__", {}).values())
+    return list(attributes_of(value).values())
 
 
 def _holders(values: list[Any], index: int) -> int:
@@ -182,4 +208,9 @@ def note_made(box: list[Any], holders: int = 0) -> None:
         if kind in _PLAIN or _holders(box, i) > _ALONE + holders:
             continue
         if kind is tuple or is_mutable_class(kind):
-            note_made(_parts(box[i] if kind is tuple else new(box[i])), 1)
+            note_parts(box[i] if kind is tuple else new(box[i]))
+
+
+def note_parts(value: Any) -> None:
+    """Note as new the parts of a new object that nothing else refers to."""
+    note_made(_parts(value), 1)

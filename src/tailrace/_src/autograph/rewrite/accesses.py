@@ -28,6 +28,7 @@ _OPERATORS = COMPARISONS | {
     ast.BitOr: "or",
     ast.BitXor: "xor",
 }
+_UNARY = {ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"}
 
 
 class Accesses(s.Pass):
@@ -100,11 +101,28 @@ class Accesses(s.Pass):
             vars(node)["asks"] = tuple(sorted(asks - {s.RUNTIME}))
         return self.descend(node)
 
-    def List(self, node: ast.expr) -> ast.AST:
+    def List(self, node: ast.List) -> ast.AST:
         self.descend(node)
-        return node if isinstance(getattr(node, "ctx", None), ast.Store) else s.at(s.call("new", node), node)
+        if not isinstance(node.ctx, ast.Load):
+            return node
+        if not any(isinstance(x, ast.Starred) for x in node.elts):
+            return s.at(s.call("new", node), node)
+        runs = [x.value if isinstance(x, ast.Starred) else ast.Tuple([x], s.LOAD) for x in node.elts]
+        return s.at(s.call("spread", *runs), node)
 
-    Dict = Set = List
+    def Dict(self, node: ast.Dict) -> ast.AST:
+        self.descend(node)
+        pairs = zip(node.keys, node.values)
+        node.values = [x if key else s.at(s.call("whole", x), x) for key, x in pairs]
+        return s.at(s.call("new", node), node)
+
+    def Set(self, node: ast.Set) -> ast.AST:
+        return s.at(s.call("new", self.descend(node)), node)
+
+    def UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        if isinstance(self.descend(node).operand, ast.Constant):
+            return node
+        return s.at(s.call("unary", _UNARY[type(node.op)], node.operand), node)
 
     def BinOp(self, node: ast.BinOp) -> ast.AST:
         self.descend(node)
@@ -133,14 +151,33 @@ class Accesses(s.Pass):
         self.descend(node)
         target = node.targets[0]
         if len(node.targets) == 1 and isinstance(target, (ast.Tuple, ast.List)):
-            count = None if any(isinstance(x, ast.Starred) for x in target.elts) else len(target.elts)
-            node.value = s.at(s.call("unpacked", node.value, count), node.value)
+            names, value = target.elts, s.call("unpacked", node.value, len(target.elts))
+            for i, name in enumerate(names):
+                if isinstance(name, ast.Starred):
+                    names[i], value = name.value, s.call("starred", node.value, i, len(names) - i - 1)
+            node.value = s.at(value, node.value)
         return node
+
+    def For(self, node: ast.For) -> ast.AST:
+        if not isinstance(node.target, ast.Name):
+            # An assignment of its own, so that what is unpacked is seen.
+            name = self.names.new("item")
+            node.body.insert(0, s.at(ast.Assign([node.target], s.load(name)), node.target))
+            node.target = s.at(ast.Name(name, s.STORE), node.target)
+            self.locals.add(name)
+        return self.descend(node)
 
     def Call(self, node: ast.Call) -> ast.AST:
         if s.reads_frame(node) or (s.is_runtime(node.func) and getattr(node.func, "attr", "") == "keep"):
             return node
+        called = node.func.args[0] if isinstance(node.func, ast.Call) and node.func.args else None
         self.descend(node)
+        if getattr(called, "id", "") == "zip" and not node.keywords and len(node.args) == 1:
+            if isinstance(rows := node.args[0], ast.Starred):
+                return s.at(s.call("unzip", called, rows.value), node)
+        for keyword in node.keywords:
+            if keyword.arg is None:
+                keyword.value = s.at(s.call("whole", keyword.value), keyword)
         for argument in node.args:
             if isinstance(argument, ast.Starred):
                 argument.value = s.at(s.call("unpacked", argument.value, None), argument)

@@ -41,7 +41,9 @@ def _never_ends(body: list[ast.stmt]) -> bool:
 
 def _must_keep_jumps(body: list[ast.stmt]) -> bool:
     """A jump out of `finally` cancels an exception or another jump, which a flag cannot do."""
-    return s.needs_frame(body) or any(isinstance(x, s.TRIES) and s.jumps(x.finalbody) for x in s.walk_scope(body))
+    return s.needs_frame(body) or any(
+        isinstance(x, s.TRIES) and s.jumps(x.finalbody) for x in s.walk_scope(body)
+    )
 
 
 def _set(flag: str, value: bool) -> ast.stmt:

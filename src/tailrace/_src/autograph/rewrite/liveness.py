@@ -25,7 +25,9 @@ def _mentioned(nodes: Iterable[ast.AST]) -> Live:
             if not isinstance(node.ctx, ast.Store):
                 found.add(node.id)
         elif isinstance(node, s.FUNCTIONS):
-            found |= _mentioned(node.body if isinstance(node.body, list) else [node.body]) - s.local_names(node)
+            found |= _mentioned(node.body if isinstance(node.body, list) else [node.body]) - s.local_names(
+                node
+            )
             stack += s.defaults(node)
         else:
             if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
@@ -66,7 +68,9 @@ class Liveness:
         # Where Python's own jumps or `locals()` remain, any variable may be read at any time.
         early = function.body[:-1] if isinstance(function.body[-1], ast.Return) else function.body
         opaque = any(isinstance(x, (ast.Break, ast.Continue)) or s.reads_frame(x) for x in nodes)
-        self._block(function.body, _NONE, frozenset(s.local_names(function)) if opaque or s.jumps(early) else _NONE)
+        self._block(
+            function.body, _NONE, frozenset(s.local_names(function)) if opaque or s.jumps(early) else _NONE
+        )
 
     def _captured(self, loop: ast.AST | None = None) -> Live:
         inside = set(map(id, s.walk_scope([loop]))) if loop and self._closures else set()
@@ -120,12 +124,16 @@ class Liveness:
         live |= self._captured(node)
         at_end = live | head | set(exits(node))
         at_end |= entering(_NONE)
-        self.after[id(node)], self.entering[id(node)] = live, entering(at_end) | self._captured(node)
+        self.entering[id(node)] = entering(at_end) | self._captured(node)
+        # A closure that the body makes may outlive the loop.
+        self.after[id(node)] = live | self._captured()
         return at_end | (self._effect(node.iter)[0] if isinstance(node, ast.For) else _NONE)
 
 
 def _runs_at_once(helper: Any) -> bool:
-    return helper.name.startswith("comprehension") and not any(isinstance(x, _SCOPES) for x in s.walk(helper.body))
+    return helper.name.startswith("comprehension") and not any(
+        isinstance(x, _SCOPES) for x in s.walk(helper.body)
+    )
 
 
 def annotate(function: ast.FunctionDef, names: s.Names) -> None:
@@ -135,7 +143,9 @@ def annotate(function: ast.FunctionDef, names: s.Names) -> None:
     if statements:
         found = Liveness(function, names)
         for node in statements:
-            vars(node).update(live=found.after.get(id(node), _NONE), entering=found.entering.get(id(node), _NONE))
+            vars(node).update(
+                live=found.after.get(id(node), _NONE), entering=found.entering.get(id(node), _NONE)
+            )
     for node in nodes:
         if isinstance(node, ast.FunctionDef):
             annotate(node, names)

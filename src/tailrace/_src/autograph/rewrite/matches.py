@@ -52,7 +52,10 @@ class Matches(s.Pass):
         tests += [case.guard] if case.guard else []
         if not tests:
             return before + case.body
-        return [*before, ast.If(ast.BoolOp(ast.And(), tests) if tests[1:] else tests[0], case.body, otherwise)]
+        return [
+            *before,
+            ast.If(ast.BoolOp(ast.And(), tests) if tests[1:] else tests[0], case.body, otherwise),
+        ]
 
     def _without_literals(self, pattern: ast.pattern, tests: list[ast.expr]) -> ast.pattern:
         if _is_literal(pattern):

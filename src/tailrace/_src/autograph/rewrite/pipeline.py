@@ -94,5 +94,7 @@ def _renamed(code: CodeType, name: str, qualname: str, helpers: set[str]) -> Cod
         return code
     if code.co_name not in helpers:
         name, qualname = code.co_name, f"{qualname}.<locals>.{code.co_name}"
-    constants = [_renamed(x, name, qualname, helpers) if isinstance(x, CodeType) else x for x in code.co_consts]
+    constants = [
+        _renamed(x, name, qualname, helpers) if isinstance(x, CodeType) else x for x in code.co_consts
+    ]
     return code.replace(co_name=name, co_qualname=qualname, co_consts=(*constants, _MARK))

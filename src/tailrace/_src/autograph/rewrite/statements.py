@@ -45,13 +45,17 @@ class Statements(s.Pass):
             node.body[:0] = [s.at(x, node) for x in self._declarations(node.assigns)]
             return node
         outer, own = self.scope, s.local_names(node) - self.names.helpers
-        self.scope = scope = _Scope(s.declared(node.body, ast.Global), s.declared(node.body, ast.Nonlocal), set())
+        self.scope = scope = _Scope(
+            s.declared(node.body, ast.Global), s.declared(node.body, ast.Nonlocal), set()
+        )
         # A variable gets a marker until it is bound: reading an empty cell would raise the wrong error.
         moved = any(isinstance(x, (ast.If, *s.LOOPS, *s.TRIES)) for x in s.walk_scope(node.body))
         inner = [x for x in s.walk(node.body) if isinstance(x, ast.Nonlocal)]
         lent = sorted(own & {name for x in inner for name in x.names})
         body = self.block(node.body)
-        unbound = sorted(((own if moved else set()) | scope.shared) - {x.arg for x in s.parameters(node.args)})
+        unbound = sorted(
+            ((own if moved else set()) | scope.shared) - {x.arg for x in s.parameters(node.args)}
+        )
         start = self._declarations(scope.globals | scope.nonlocals)
         if unbound:
             start.append(ast.Assign([ast.Name(name, s.STORE) for name in unbound], s.runtime("UNBOUND")))
@@ -87,7 +91,9 @@ class Statements(s.Pass):
         if written & scope.globals:
             statements.append(ast.Expr(s.call("rebinding_globals", *sorted(written & scope.globals))))
         if outer := sorted(written & scope.nonlocals):
-            statements.append(ast.Expr(s.call("rebinding", s.thunk(ast.Tuple(list(map(s.load, outer)), s.LOAD)))))
+            statements.append(
+                ast.Expr(s.call("rebinding", s.thunk(ast.Tuple(list(map(s.load, outer)), s.LOAD))))
+            )
         return statements
 
     def _define(self, stem: str, body: list[ast.stmt], place: ast.AST, names: Sequence[str] = ()) -> ast.expr:
