@@ -14,9 +14,9 @@ demo: .venv/ready
 test: .venv/ready
 	$(BIN)/pytest -q -n auto
 
-# Every row of the op table in every dtype and every kind of graph, instead of a seeded share.
+# Adds the largest gradients, and every row of the op table in every dtype and every kind of graph.
 test-full: .venv/ready
-	TAILRACE_OPS=full $(BIN)/pytest -q -n auto tests/ops
+	TAILRACE_OPS=full $(BIN)/pytest -q -n auto
 
 .venv-interop/ready: pyproject.toml
 	$(PYTHON) -m venv .venv-interop

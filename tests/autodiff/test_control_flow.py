@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from derivatives import close, finite_differences, sample, slope, wide
+from ops.samples import FULL
 
 import tailrace as tf
 
@@ -183,14 +184,19 @@ def test_jacobian_and_forward_mode(program):
         close(product, expected @ direction.numpy(), 1e-5)
 
 
-@pytest.mark.parametrize("program", [recurrence, branch_in_loop, array_read_back])
+def stacked(x, n):
+    return tf.TensorArray(tf.float64, size=2).write(n % 2, x * x).stack()
+
+
+@pytest.mark.parametrize("program", [recurrence, branch_in_loop, array_read_back if FULL else stacked])
 def test_unknown_rank(program):
     function = compiled(slope(slope(program)), None)
     for x in (X, sample(2, 2)):
         close(function(x, COUNTS[2]), slope(slope(program))(x, COUNTS[2]))
 
 
-def test_third_order_through_nested_loops_with_an_array_a_write_and_an_assertion():
+@pytest.mark.parametrize("order", [2, 3] if FULL else [2])
+def test_nested_loops_with_an_array_a_write_and_an_assertion(order):
     weight, steps = tf.Variable(wide(0.7)), tf.Variable(0)
 
     def program(x, n):
@@ -204,12 +210,12 @@ def test_third_order_through_nested_loops_with_an_array_a_write_and_an_assertion
         return tf.reduce_sum(squares.stack(), 0) * y
 
     x, n = wide([0.3, 0.9, -0.1]), tf.constant(3)
-    second = slope(slope(program))
-    expected = finite_differences(lambda x: tf.reduce_sum(second(x, n)), x)
-    inside = compiled(slope(second))
-    for third in (inside, slope(slope(compiled(slope(program))))):
+    base = slope(program) if order == 3 else program
+    expected = finite_differences(lambda x: tf.reduce_sum(slope(base)(x, n)), x)
+    inside = compiled(slope(slope(base)))
+    for derivative in (inside, slope(slope(compiled(base)))):
         steps.assign(0)
-        close(third(x, n), expected, 1e-5)
+        close(derivative(x, n), expected, 1e-5)
         assert steps.numpy() == 6
     with pytest.raises(tf.errors.InvalidArgumentError):
         inside(x, tf.constant(5))

@@ -30,6 +30,8 @@ def augmented(name, *arguments):
         f"image.stateless_random_{name}",
         lambda tf, x, seed: getattr(tf.image, f"stateless_random_{name}")(x, *arguments, seed),
         *(T("2 H+1 W+2 3", 0, 1), SEED),
+        # The amount is drawn in float32, and compiled code may round it differently in the last place.
+        dtypes=("float32", "float16", "bfloat16"),
         differs="random values match only in distribution",
     )
 
