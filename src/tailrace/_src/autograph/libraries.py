@@ -10,6 +10,8 @@ from types import FunctionType, ModuleType
 from tailrace._src.core.source import LIBRARY
 
 _STANDARD = os.path.dirname(os.__file__) + os.sep
+# Its programs are written as a user's are.
+_DEMO = os.path.join(LIBRARY, "_src", "cli", "demo.py")
 # Packages that never branch on a tensor, or that use `tf.cond` when they do.
 _PACKAGES = frozenset(
     """
@@ -23,7 +25,7 @@ _PACKAGES = frozenset(
 def is_library_file(path: str) -> bool:
     """Whether a file belongs to this library, the standard one, or a package such as NumPy."""
     if path.startswith((LIBRARY, "<frozen ")):
-        return True
+        return path != _DEMO
     _, installed, inside = path.rpartition("-packages" + os.sep)
     return inside.partition(os.sep)[0] in _PACKAGES if installed else path.startswith(_STANDARD)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import ctypes
 import functools
 import os
 import threading
@@ -49,6 +50,9 @@ class TraceCache:
         # Also has the keys that a more general trace was found to serve.
         self.dispatch: dict[Key, Trace] = {}
         self.calls = self.trace_count = 0
+        # For the native `__call__`, and how many calls it has served.
+        self.shortcuts: list[Any] = []
+        self.native_calls = ctypes.c_int64()
         self.reasons: collections.deque[str] = collections.deque(maxlen=TRACE_LIMIT)
         self._general: dict[Key, Trace] = {}
         self._watches: dict[Key, list[weakref.ref[Any]]] = {}
@@ -152,12 +156,14 @@ class TraceCache:
             self._general[slot] = trace
         # The new trace may suit some calls better than the one that they were sent to.
         self.dispatch = self.traces.copy()
+        self.shortcuts.clear()
 
     def _drop(self, slot: Key) -> None:
         """Forget a trace. The garbage collector may call this at any time, on any thread."""
         for table in (self.traces, self._general, self._watches):
             table.pop(slot, None)
         self.dispatch = self.traces.copy()
+        self.shortcuts.clear()
 
     def _explain(self, key: Key) -> tuple[str, str]:
         """Say how a key differs from the nearest that was traced, and how to avoid that."""
@@ -174,8 +180,8 @@ class TraceCache:
         return "the earlier trace was not kept", "Pass tensors as arguments, instead of closing over them."
 
     def _warn_if_frequent(self, name: str, reason: str, fix: str) -> None:
-        self._traced_at.append(self.calls)
-        if len(self._traced_at) < _FREQUENT_TRACES or self.calls - self._traced_at[0] >= _FREQUENT_CALLS:
+        self._traced_at.append(calls := self.calls + self.native_calls.value)
+        if len(self._traced_at) < _FREQUENT_TRACES or calls - self._traced_at[0] >= _FREQUENT_CALLS:
             return
         if RetracingWarning not in self._warned:
             self._warned.add(RetracingWarning)

@@ -21,6 +21,7 @@ from tailrace._src.function.arguments import (
 from tailrace._src.function.cache import TraceCache
 from tailrace._src.function.concrete import ConcreteFunction, FunctionType, Parameter, concrete_function
 from tailrace._src.function.keys import CALL, Call, Key
+from tailrace._src.function.shortcuts import add_shortcut
 from tailrace._src.function.tracing import Options, Request, Trace
 from tailrace._src.values.module import Module
 
@@ -66,13 +67,14 @@ class Function:
     """A Python function that is traced into a graph once for each kind of arguments, and runs compiled."""
 
     # A method that is bound to an instance has its own slots, and shares the rest.
-    __slots__ = ("__dict__", "__weakref__", "_python", "_state")
+    __slots__ = ("__dict__", "__weakref__", "_python", "_shortcuts", "_state")
 
     def __init__(self, python_function: Callable[..., Any], options: Options) -> None:
         functools.update_wrapper(self, python_function, updated=())
         self.__name__ = options.name
         self._python, self._options = python_function, options
         self._state = _State(python_function, options)
+        self._shortcuts = self._state.cache.shortcuts
         # By the id of an instance: its state, and the weak reference that removes the entry.
         self._methods: dict[int, tuple[Callable[[], _State | None], weakref.ref[Any]]] = {}
         # The classes in whose bodies it is a method.
@@ -89,12 +91,22 @@ class Function:
                 return self._python(*args, **kwargs)
             if self._owners:
                 self, args = self._with_instance(args)
-            call = Call()
-            self._state.cache.calls += 1
-            return self._trace_for(call, args, kwargs).run(call.operands())
+            call, cache = Call(), self._state.cache
+            cache.calls += 1
+            trace, operands = self._trace_for(call, args, kwargs), call.operands()
+            # Only a call that comes again earns a shortcut.
+            if trace.program.direct and not kwargs and not DETOURS:
+                defaults = self._state.signature.bind(args, kwargs)[1][len(args) :]
+                if add_shortcut(cache, trace, args, defaults, operands):
+                    from tailrace._src.native.front import install
+
+                    install(Function, "_shortcuts", Function._call_in_python)
+            return trace.run(operands)
         except Exception as error:
             hide_library_frames(error)
             raise
+
+    _call_in_python = __call__
 
     def _with_instance(self, args: tuple[Any, ...]) -> tuple[Function, tuple[Any, ...]]:
         """Turn `Base.method(instance, ...)` into a call of the method that is bound to that instance."""
@@ -149,6 +161,7 @@ class Function:
             return types.MethodType(self, instance)
         bound = object.__new__(Function)
         bound.__dict__, bound._python, bound._state = self.__dict__, python, state
+        bound._shortcuts = state.cache.shortcuts
         return bound
 
     def _state_for(self, instance: Any, method: Callable[..., Any]) -> _State | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import types
 import weakref
 from collections.abc import Callable, Iterable
@@ -67,6 +68,22 @@ class Guard:
             return owner.cell_contents
         except ValueError:
             return _MISSING
+
+    def getter(self) -> Callable[[], Any]:
+        """Return a function that does what `current` does, or raises, without running Python."""
+        owner = self.owner()
+        if self.kind != "attribute":
+            is_cell = type(owner) is types.CellType
+            return (
+                functools.partial(getattr, owner, "cell_contents")
+                if is_cell
+                else functools.partial(owner.get, self.key)
+            )
+        if owner is None:
+            return self.current
+        return functools.partial(
+            getattr, weakref.proxy(owner) if type(self.owner) is weakref.ref else owner, self.key
+        )
 
     def is_stale(self) -> bool:
         """Whether the place holds another value now."""
