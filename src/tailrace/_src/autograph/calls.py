@@ -14,7 +14,7 @@ from tailrace._src.autograph import builtins, choices, functions, iteration, ope
 from tailrace._src.autograph.journal import ATTRIBUTE, kind_of, may_write, will_write
 from tailrace._src.autograph.libraries import is_library_class, is_user_function
 from tailrace._src.autograph.numbers import Number
-from tailrace._src.autograph.state import active, is_mutable_class, new, note_made, note_parts
+from tailrace._src.autograph.state import active, is_mutable_class, new, note_made, note_parts, refusal
 from tailrace._src.core.context import context, current_line
 from tailrace._src.core.dispatch import when_run
 from tailrace._src.core.errors import OperatorNotAllowedInGraphError
@@ -82,9 +82,9 @@ def converted(function: Any) -> Any:
 
 def _function(function: FunctionType) -> Any:
     code = function.__code__
-    if code.co_filename.startswith(LIBRARY):
+    if code.co_filename.startswith(LIBRARY) and not is_user_function(function):
         if function.__module__.endswith(".nest"):
-            return functools.partial(_call_operation, function)
+            return functools.partial(_call_nest, function)
         return functools.partial(_call_with_options, _call_operation, function)
     if code is _CONTEXT_MANAGER:
         return contextlib.contextmanager(converted(function.__wrapped__))  # type: ignore[attr-defined]
@@ -148,11 +148,29 @@ def _call_with_options(call: Callable[..., Any], function: Any, /, *args: Any, *
     return call(function, *args, **kwargs)
 
 
+def _call_nest(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a function of `tf.nest`, which would take a run-time list for a leaf."""
+    name, structures = function.__name__, args
+    if name == "map_structure" and args:
+        args, structures = (converted(args[0]), *args[1:]), args[1:]
+    if name != "is_nested" and any(map(runlists.is_within, structures)):
+        if name == "map_structure" and all(type(x) is runlists.RunList for x in structures):
+            inner = functools.partial(_call_nest, function, args[0], **kwargs)
+            return builtins.list_(iteration.map_(inner, *structures))
+        if name == "flatten" and type(args[0]) is runlists.RunList:
+            return builtins.fold(
+                args[0], lambda flat, x: operators.update("add", flat, _call_nest(function, x)), new([])
+            )
+        raise refusal(
+            "`tf.nest` cannot look into a list whose length depends on a tensor condition or loop. Use a"
+            " comprehension, or stack the list first."
+        )
+    return _result([function(*(x.host if type(x) is runlists.RunList else x for x in args), **kwargs)])
+
+
 def _call_operation(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call one of this library's functions."""
-    if function.__name__ == "map_structure" and args:
-        args = (converted(args[0]), *args[1:])
-    elif args and type(args[0]) is runlists.RunList and function.__name__ == "add_n":
+    if args and type(args[0]) is runlists.RunList and function.__name__ == "add_n":
         return builtins.reduce(functools.partial(operators.operate, "add"), args[0])
     elif function.__name__ == "concat":
         given = dict(zip(("values", "axis"), args)) | kwargs
@@ -204,6 +222,11 @@ def _writes_attributes(function: Any) -> bool:
 
 def _call_container(method: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Call a method of a list, dict, set or array."""
+    with runlists.changing(method.__self__ if method.__name__ in _WRITERS else None):
+        return _call_method(method, *args, **kwargs)
+
+
+def _call_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
     name = method.__name__
     owner = (runlists.writable if name in _WRITERS else runlists.seen)(method.__self__)
     if type(owner) is choices.Choice:
