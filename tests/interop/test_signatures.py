@@ -28,6 +28,9 @@ def comparable(default):
         return default.name
     if type(default).__name__ == "DType":
         return f"tf.{default.name}"
+    if type(default) is object:
+        # A mark for "not given".
+        return None
     if default is None or isinstance(default, (bool, int, float, str, tuple, list)):
         return default
     return "required" if default is inspect.Parameter.empty else "some object"
