@@ -109,7 +109,7 @@ def test_none_used_as_a_tensor_fails_when_met(x):
 
 @agrees((0, 0), (0, 2), (3, 0), (3, 2))
 def test_boolean_operators(a, b):
-    return a and b, a or b, not a, a and b or -1, not (a > 1 and b > 1), bool(a) + bool(b), (a > 0) is True
+    return a and b, a or b, not a, (a and b) or -1, not (a > 1 and b > 1), bool(a) + bool(b), (a > 0) is True
 
 
 @agrees((0, [1, 2]), (1, [1, 2]), (2, [1, 2]))
@@ -436,3 +436,57 @@ def test_numpy_values_merge(x):
 def test_a_nested_tf_function_returns_none_or_a_tensor(x):
     y = tf.function(test_falling_off_the_end_returns_none.program)(x)
     return -1 if y is None else y
+
+
+@agrees(*SIGNS)
+def test_a_python_bool_in_operations(x):
+    flag = False
+    if x > 0:
+        flag = True
+    return (
+        tf.cast(flag, tf.float32),
+        flag + 1,
+        tf.cond(flag, lambda: c(1), lambda: c(2)),
+        tf.where(flag, 1, 2),
+        tf.logical_and(flag, x < 9),
+        flag & (x > 1),
+        int(flag),
+    )
+
+
+@agrees(*SIGNS)
+def test_an_argument_that_may_be_none(x):
+    a = None if x > 0 else 1
+    return tf.reduce_sum(c([[1, 2], [3, 4]]), axis=a)
+
+
+@agrees(0, 1, 4)
+def test_a_handler_that_raises_again(n):
+    try:
+        if n > 1:
+            raise KeyError(1)
+    except KeyError:
+        raise
+    return n
+
+
+@agrees(0, 1, 4)
+def test_a_handler_for_another_class(n):
+    try:
+        if n > 1:
+            raise KeyError(1)
+    except ValueError:
+        return -1
+    return n
+
+
+@agrees(0, 1, 4)
+def test_converted_code_also_runs_eagerly(n):
+    def host(v):
+        out = []
+        for k in range(int(v)):
+            if v > 1 and k:
+                out.append(k)
+        return sum(out)
+
+    return tf.py_function(host, [n], tf.int32)

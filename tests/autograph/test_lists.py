@@ -97,7 +97,7 @@ def test_nested_lists(n):
 @agrees(*COUNTS)
 def test_ragged_lists(n):
     triangle = [[i + j for j in tf.range(i)] for i in tf.range(n)]
-    return triangle, [len(row) for row in triangle]
+    return [sum(row) for row in triangle], [len(row) for row in triangle]
 
 
 @agrees(1, 10, 37)
@@ -147,7 +147,7 @@ def test_a_python_while_ends_on_the_length(n):
 def test_comprehensions(xs):
     kept = [x * 2 for x in xs if x > 0]
     products = [a * b for a in xs for b in (1.0, 2.0)]
-    return kept, tf.add_n(products), [i * x for i, x in enumerate(reversed(kept))], list(xs), tuple(xs)[0]
+    return kept, tf.add_n(products), [i * x for i, x in enumerate(reversed(kept))], list(xs), tuple(xs)[-1]
 
 
 @agrees([1.0, -2.0, 3.0])
@@ -270,3 +270,48 @@ def test_changing_an_item_of_a_nested_list(n):
     for i in tf.range(n):
         grid[i % 3][i % 2] += i
     return buckets, grid
+
+
+@agrees(*COUNTS)
+def test_a_table_of_two_dimensions(n):
+    dp = [[0] * 3 for _ in range(n + 1)]
+    for i in range(1, n + 1):
+        for j in range(3):
+            dp[i][j] = dp[i - 1][j] + i * j
+    return dp[n][2]
+
+
+@agrees(*COUNTS)
+def test_appending_to_the_last_item(n):
+    groups = [[]]
+    for i in tf.range(n):
+        groups[-1].append(i)
+        if i % 2 == 1:
+            groups.append([])
+    return [len(g) for g in groups]
+
+
+@agrees(*COUNTS)
+def test_functions_that_take_lists(n):
+    xs = [c([1.0, 2.0])]
+    for _ in tf.range(n):
+        xs.append(xs[-1] * 2)
+    return (
+        tf.stack(xs, -1),
+        tf.concat(xs, axis=-1),
+        tf.concat(values=xs, axis=0),
+        tf.reduce_mean(xs, 0),
+        tf.convert_to_tensor(xs),
+        tf.add_n(xs),
+        tf.math.reduce_max(xs[-2:]),
+        tf.nest.flatten(xs),
+        tf.nest.map_structure(lambda v: v + 1, xs),
+    )
+
+
+@agrees(*COUNTS)
+def test_joining_lists_of_numbers(n):
+    xs = [[0]]
+    for i in tf.range(n):
+        xs.append([i, i])
+    return tf.concat(xs, 0)

@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import functools
 import itertools
+import math
 
 import numpy as np
 from parity import INT, MATRIX, VECTOR, agrees
@@ -428,3 +429,97 @@ def test_python_integers_beyond_int32(n):
     for k in range(1, n + 8):
         product *= k
     return product % 1000003, c(1.0, tf.float64) * product
+
+
+@agrees(*COUNTS)
+def test_numpy_arrays_as_loop_variables(n):
+    a = np.zeros(2, np.float32)
+    b = np.ones(2)
+    for _ in tf.range(n):
+        a = a + c([1.0, 2.0])
+        b = b * 2
+    return a, b
+
+
+@agrees(*COUNTS)
+def test_a_string_becomes_a_tensor(n):
+    s = ""
+    for i in tf.range(n):
+        s = s + tf.strings.as_string(i)
+    return s
+
+
+@agrees(*VECTORS, signature=[VECTOR])
+def test_a_generator_expression_over_a_tensor(xs):
+    t = 0.0
+    for v in (x * 2 for x in xs if x > 0):
+        t += v
+    return t
+
+
+@agrees(*VECTORS, signature=[VECTOR])
+def test_next_of_a_generator_expression(xs):
+    return next((x for x in xs if x > 2), -1.0)
+
+
+@agrees(*VECTORS, signature=[VECTOR])
+def test_max_with_a_key(xs):
+    return max(range(len(xs)), key=lambda i: xs[i]), max(enumerate(xs), key=lambda p: p[1]), min(len(xs), 2)
+
+
+@agrees(*COUNTS)
+def test_a_tape_in_the_body(n):
+    w = c(3.0)
+    hist = []
+    for _ in tf.range(n):
+        with tf.GradientTape() as tape:
+            tape.watch(w)
+            loss = w * w
+            if loss < 1:
+                break
+        w -= 0.2 * tape.gradient(loss, w)
+        hist.append(loss)
+    return w, hist
+
+
+@agrees(*COUNTS)
+def test_infinity_as_a_start(n):
+    best = float("inf")
+    bi = -1
+    lo = math.inf
+    for i in tf.range(n):
+        v = tf.cast((i - 2) ** 2, tf.float64)
+        if v < best:
+            best, bi = v, i
+        lo = min(lo, (i - 2) ** 2)
+    return best, bi, lo
+
+
+@agrees(*COUNTS)
+def test_jumps_out_of_match(n):
+    t = 0
+    for i in tf.range(n):
+        match i % 3, "a":
+            case 0, "a":
+                continue
+            case 1, _:
+                t += 10
+            case _:
+                break
+    return t
+
+
+@agrees(1, 3)
+def test_the_rank_grows(n):
+    x = c(1.0)
+    for _ in tf.range(n):
+        x = tf.stack([x, x])
+    return tf.reduce_sum(x)
+
+
+@agrees(1, 3)
+def test_the_dtype_changes(n):
+    x = c(8)
+    for _ in tf.range(n):
+        x = x / 2
+    return x

@@ -218,3 +218,24 @@ def test_a_tensor_assert_has_both_classes():
     with pytest.raises(tf.errors.InvalidArgumentError, match=r"(?s)got -2.*assert x > 0") as caught:
         positive(c(-2))
     assert isinstance(caught.value, AssertionError)
+
+
+@refused("same object as another name", "for _ in")
+def test_a_loop_makes_an_alias_and_changes_it(n):
+    mine, shared = [0], [0]
+    for _ in tf.range(n):
+        mine[0] += 1
+        mine = shared
+    return mine
+
+
+@refused("same object", "return rows")
+def test_changing_an_item_that_a_list_has_many_times(n):
+    rows = [[0, 0]] * int(n)
+    rows[0][1] = 5
+    return rows
+
+
+@refused("which items this generator", "zip(")
+def test_zipping_a_filtered_generator(n):
+    return list(zip((k for k in (1, 5) if k > n), "ab"))

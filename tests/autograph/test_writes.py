@@ -313,3 +313,40 @@ def test_writes_before_an_unconditional_raise_stay():
         with pytest.raises(kind):
             run(c(x))
         assert int(log) == total
+
+
+@agrees(*COUNTS)
+def test_setdefault(n):
+    groups = {}
+    for i in tf.range(n + 1):
+        groups.setdefault("all", []).append(i)
+    known = {"all": groups["all"], "none": []}
+    return list(map(len, known.values()))
+
+
+@agrees((0, 0), (0, 1), (1, 0), (1, 1))
+def test_an_object_is_replaced_and_then_changed(a, b):
+    meter = Meter()
+    meter.count = 5
+    if a > 0:
+        if b > 0:
+            meter = Meter()
+        meter.add(c(2.0))
+    else:
+        meter.count += 10
+    return meter.count, meter.seen
+
+
+def test_finally_runs_before_an_error_of_pythons():
+    log = tf.Variable(0)
+
+    @tf.function
+    def pick(i):
+        try:
+            return [1, 2][i]
+        finally:
+            log.assign_add(1)
+
+    with pytest.raises(IndexError):
+        pick(c(2))
+    assert (int(pick(c(1))), int(log)) == (2, 2)

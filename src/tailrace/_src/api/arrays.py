@@ -46,7 +46,8 @@ newaxis = None
 def concat(values: Any, axis: Any, name: str | None = "concat") -> Tensor:
     """Join tensors along an axis that they have."""
     if not isinstance(values, (list, tuple)):
-        return convert(values)
+        # A list that was appended to in a graph loop joins itself.
+        return values._concatenated(axis) if hasattr(type(values), "_concatenated") else convert(values)
     if not values:
         raise rejection(ShapeError("there is nothing to join"), "concat")
     parts = convert_all(values)

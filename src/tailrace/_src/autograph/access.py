@@ -143,7 +143,8 @@ class Attributes:
         return attribute(_owner(self, "owner"), name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        set_attribute(_owner(self, "owner"), name, value)
+        with runlists.changing(_owner(self, "owner")):
+            set_attribute(_owner(self, "owner"), name, value)
 
     def __delattr__(self, name: str) -> None:
         delete_attribute(_owner(self, "owner"), name)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from types import CellType
@@ -105,6 +104,11 @@ def describe_place(place: Place, block: Block) -> layouts.Layout:
     return layout
 
 
+def host_of(place: Place) -> Any:
+    """Return the list that a place is, if it is one."""
+    return place.owner if place.kind == SEQUENCE else None
+
+
 def store(place: Place, value: Any, is_own: bool) -> None:
     """Write a merged value. A block's own variables need no journal: the code around it knows of them."""
     if not is_own:
@@ -126,6 +130,8 @@ class _Side:
         self.value: layouts.Layout = layouts.EMPTY
         self.written: list[Place] = []
         self._ends: dict[Any, layouts.Layout] = {}
+        aliases = block.tracing.aliases
+        before, aliases.spoiled = aliases.spoiled, dict(aliases.spoiled)
         with block:
             try:
                 self.is_dead, value = failures.attempt(function)
@@ -136,16 +142,22 @@ class _Side:
                     self._forget_unbound(own)
             finally:
                 block.undo()
+                self.spoiled, aliases.spoiled = aliases.spoiled, before
 
     def _forget_unbound(self, own: list[Place]) -> None:
         """What a branch that returned has left unbound is not read, and so needs no check."""
         if any(x.name.startswith(failures.RETURNED) and x.get() is True for x in own):
             self._ends |= {x.identity: layouts.EMPTY for x in own if x.get() is UNBOUND}
 
-    def end(self, place: Place) -> layouts.Layout:
+    def ends(self, places: list[Place]) -> list[layouts.Layout]:
+        """Return the trees of the result and of what these places hold when the branch ends."""
         if self.is_dead:
-            return layouts.EMPTY
-        return self._ends.get(place.identity) or describe_place(place, self.block)
+            return [layouts.EMPTY] * (len(places) + 1)
+        aliases = self.block.tracing.aliases
+        before, aliases.spoiled = aliases.spoiled, self.spoiled
+        found = [self._ends.get(x.identity) or describe_place(x, self.block) for x in places]
+        aliases.spoiled = before
+        return [self.value, *found]
 
 
 def branch(
@@ -167,48 +179,24 @@ def branch(
             " never ends. Write it as a `while` loop, or bound its depth with a Python number."
         ) from None
     places = list({x.identity: x for x in (*own, *sides[0].written, *sides[1].written)}.values())
-    ends = [[side.value, *map(side.end, places)] for side in sides]
+    ends = [side.ends(places) for side in sides]
+    for side in sides:
+        active.tracing.aliases.spoiled |= {} if side.is_dead else side.spoiled
     merged = list(map(layouts.join, *ends))
     packed = []
     for side, values in zip(sides, ends):
         with side.block:
             packed.append([x for pair in zip(merged, values) for x in packing.pack(*pair)])
-    builder = packing.Builder(_bind(test, [side.block for side in sides], packed, merged))
+    builder = packing.Builder(_bind(test, [side.block for side in sides], packed, merged), test)
     if all(side.is_dead for side in sides):
         raise Unreachable
-    result, *values = built = list(map(builder.build, merged))
-    for value, place, *pair in zip(built, [None, *places], *ends):
-        _note_sources(test, value, pair, place.owner if place and place.kind == SEQUENCE else value)
+    before = [layouts.describe(x.get()) for x in places if x.kind != SEQUENCE]
+    builder.dropped = {id(x) for layout in before for x in layouts.objects_in(layout)}
+    hosts = [None, *map(host_of, places)]
+    result, *values = (builder.build(*trees, host=host) for host, *trees in zip(hosts, merged, *ends))
     for i, (place, value) in enumerate(zip(places, values)):
         store(place, value, i < len(own))
     return result
-
-
-def _note_sources(test: Tensor, value: Any, pair: list[layouts.Layout], host: Any) -> None:
-    """Note, for each mutable object that a branch has made of two others, which of them it stands for."""
-    if not any(isinstance(x, (layouts.Record, layouts.Listed)) for x in pair):
-        return
-    tracing, merged = active.tracing, layouts.describe(value)
-    if isinstance(merged, layouts.Listed):
-        runlists.note_stored([part for x in pair for part in layouts.parts_of(x)], host)
-    sides = [x for x in pair if isinstance(x, (layouts.Record, layouts.Listed))]
-    if len(sides) < 2 or any(origin is value for x in sides for origin in x.origins):
-        return
-    if any(x.is_outer for x in sides) and isinstance(merged, (layouts.Record, layouts.Listed)):
-        which = ew.cast(~test, dtypes.int32)
-
-        def choice() -> Any:
-            own = copy.copy(value)
-            tracing.born[id(own)] = own, tracing.age(value)
-            tracing.link(own, [x.origins[0] for x in sides if not x.is_outer])
-            return choices.Choice(which, [x.origins[0] if x.is_outer else own for x in sides])
-
-        tracing.sources[id(value)] = choice
-    if isinstance(merged, layouts.Record) and not merged.is_composite:
-        records = [layouts.parts_in_order(x, merged.names) for x in sides if isinstance(x, layouts.Record)]
-        for part, *parts in zip(merged.parts, *records):
-            if isinstance(part, (layouts.Record, layouts.Listed)):
-                _note_sources(test, part.origins[0], parts, part.origins[0])
 
 
 def _outside(x: Tensor, block: Block) -> Tensor | None:
@@ -223,9 +211,8 @@ def _outside(x: Tensor, block: Block) -> Tensor | None:
 def _select(test: Tensor, a: Tensor, b: Tensor) -> Tensor:
     if a.dtype is not dtypes.bool_:
         return ew.select(test, a, b)
-    first, second = (x is y or None for x, y in ((a, test), (b, test)))
-    first = first or static_value(a)
-    second = False if second else static_value(b)
+    first = True if a is test else static_value(a)
+    second = False if b is test else static_value(b)
     if first is not None and second is not None and first != second:
         return test if first else ~test
     if second is not None and not second:

@@ -7,7 +7,17 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from tailrace._src.autograph import access, branches, calls, choices, iteration, loops, operators, runlists
+from tailrace._src.autograph import (
+    access,
+    branches,
+    calls,
+    choices,
+    generators,
+    iteration,
+    loops,
+    operators,
+    runlists,
+)
 from tailrace._src.autograph.journal import SEQUENCE, will_write
 from tailrace._src.autograph.numbers import BOOL, FLOAT, INT, Number, exact, insist, number, width_of
 from tailrace._src.autograph.state import UNBOUND, attributes_of, new
@@ -19,6 +29,10 @@ from tailrace._src.primitives.convert import convert
 from tailrace._src.values.variable import Variable
 
 _ABSENT: Any = object()
+
+
+def _is_staged(items: Any) -> bool:
+    return type(items) is generators.Generated or iteration.steps_of(items) is not None
 
 
 def fold(items: Any, step: Callable[[Any, Any], Any], total: Any) -> Any:
@@ -44,11 +58,12 @@ def extend(target: Any, items: Any) -> None:
     target = getattr(target, "host", target)
     if getattr(items, "host", items) is target:
         items = items.copy()
-    if not runlists.store_of(target) and iteration.steps_of(items := iteration.unrolled(items)) is None:
+    items = iteration.unrolled(items)
+    if not runlists.store_of(target) and not _is_staged(items):
         will_write(SEQUENCE, target)
         target.extend(calls.iterator_of(items))
     else:
-        loops.for_(iteration.unrolled(items), lambda item: calls.converted(target.append)(item))
+        loops.for_(items, lambda item: calls.converted(target.append)(item))
 
 
 def list_(items: Any = ()) -> Any:
@@ -59,8 +74,7 @@ def list_(items: Any = ()) -> Any:
         return choices.each(items, lambda option: list_(runlists.seen(option)))
     if (steps := iteration.steps_of(items)) and type(steps.count) is int and steps.count <= 1024:
         return new(list(steps))
-    extend(made := new([]), items)
-    return runlists.seen(made)
+    return spread(items)
 
 
 def spread(*parts: Any) -> Any:
@@ -158,6 +172,7 @@ def _extreme(name: str, test: str) -> Callable[..., Any]:
             return fold(rest, better, better(None, steps.item(0)))[0]
 
         items, empty = iteration.unrolled(values[0]) if len(values) == 1 else values, f"{name}() arg is empty"
+        items = list_(items) if type(items) is generators.Generated else items
         if (steps := iteration.steps_of(items)) is None:
             best = fold(items, better, None)
             insist(best is not None or default is not _ABSENT, ValueError, empty)
@@ -294,6 +309,7 @@ def reduce(function: Any, items: Any, initial: Any = _ABSENT) -> Any:
     """Return `functools.reduce(function, items, initial)`."""
     if initial is _ABSENT:
         items, empty = iteration.unrolled(items), "reduce() of empty iterable with no initial value"
+        items = list_(items) if type(items) is generators.Generated else items
         if steps := iteration.steps_of(items):
             insist(steps.count > 0, TypeError, empty)
             initial, items = steps.item(0), iteration.Steps(steps.count - 1, lambda i: steps.item(i + 1))

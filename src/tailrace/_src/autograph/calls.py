@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from types import BuiltinMethodType, FunctionType, GeneratorType, MethodType, MethodWrapperType
 from typing import Any
 
-from tailrace._src.autograph import builtins, choices, functions, iteration, operators, runlists
+from tailrace._src.autograph import builtins, choices, functions, generators, iteration, operators, runlists
 from tailrace._src.autograph.journal import ATTRIBUTE, kind_of, may_write, will_write
 from tailrace._src.autograph.libraries import is_library_class, is_user_function
 from tailrace._src.autograph.numbers import Number
@@ -26,7 +26,7 @@ _WRITERS = frozenset(
     "append appendleft extend extendleft insert pop popleft popitem remove clear reverse rotate sort update"  # noqa: SIM905
     " setdefault add discard fill __setitem__ __delitem__".split()
 )
-_CONTEXT_MANAGER = contextlib.contextmanager(iter).__code__  # type: ignore[arg-type]
+_CONTEXT_MANAGER = contextlib.contextmanager(iter).__code__
 _overloads = functools.cache(lambda: builtins.overloads())
 
 
@@ -67,7 +67,7 @@ def converted(function: Any) -> Any:
     elif kind is functools.partial:
         return functools.partial(converted(function.func), *function.args, **function.keywords)
     elif overload := _overloads().get(id(function)):
-        return overload
+        return lambda *args, **kwargs: overload(*map(runlists.seen, args), **kwargs)
     elif kind in (BuiltinMethodType, MethodWrapperType):
         if kind_of(function.__self__):
             return functools.partial(_call_container, function)
@@ -185,7 +185,7 @@ def _call_library(function: Callable[..., Any], /, *args: Any, **kwargs: Any) ->
     if active.tracing.blocks and function is not print:
         for value in (owner, *args, *kwargs.values()):
             kind = type(value)
-            if kind is GeneratorType or (
+            if kind in (GeneratorType, generators.Generated) or (
                 kind.__module__ in ("builtins", "itertools") and hasattr(kind, "__next__")
             ):
                 iteration.check_iterator(value)
@@ -247,6 +247,8 @@ def _call_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
     if isinstance(owner, dict):
         if name == "get":
             return operators.lookup(owner, *args)
+        if name == "setdefault":
+            return operators.set_default(owner, *args)
         if name == "__setitem__" and type(owner) is dict:
             return operators.setitem(owner, *args)
         if name != "update":

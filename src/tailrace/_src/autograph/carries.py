@@ -10,7 +10,7 @@ import numpy as np
 
 from tailrace._src.autograph import branches, failures, layouts, packing, runlists
 from tailrace._src.autograph.journal import Block, Place, variables
-from tailrace._src.autograph.numbers import Number, is_large, width_of
+from tailrace._src.autograph.numbers import is_large, width_of
 from tailrace._src.autograph.state import NOTHING, active, refusal
 from tailrace._src.core import errors
 from tailrace._src.core.dispatch import static_value
@@ -113,6 +113,7 @@ class GraphLoop:
         for place, home in known:
             if (home is None or home in self.tracing.blocks) and place.identity not in self._identities():
                 self._add(place, None)
+        self.spoiled = dict(self.tracing.aliases.spoiled)
         for turn in range(_MOST_TRACES):
             try:
                 written = self._trace()
@@ -158,14 +159,12 @@ class GraphLoop:
         return bool(guessed)
 
     def _trace(self) -> list[tuple[Place, layouts.Layout]]:
-        """Trace the body once. Return the places that it wrote and that have no slot yet, with their values."""
+        """Trace the body once. Return the written places that have no slot yet, with their values."""
         self.block = block = Block("loop", self.scope.cells)
-        self.numbers: dict[int, Number] = {}
         with block:
             try:
                 self.counters = [block.parameter(x._type) for x in self.start]
-                for slot in self.slots:
-                    self._give(slot)
+                self._give([slot for slot in self.slots if slot.is_read])
                 self.scope.clear_exits()
                 is_dead, following = failures.attempt(lambda: self.iterate(*self.counters[1:]))
                 self.following = [convert(False), *self.counters[1:]] if is_dead else following
@@ -177,13 +176,37 @@ class GraphLoop:
             finally:
                 block.undo()
 
-    def _give(self, slot: _Slot) -> None:
-        if slot.is_read:
+    def _give(self, slots: list[_Slot]) -> None:
+        for slot in slots:
             slot.parameters = [self.block.parameter(layouts.type_of(x)) for x in layouts.leaves(slot.layout)]
-            builder = packing.Builder(slot.parameters)
-            slot.given = builder.build(slot.layout)
-            self.numbers |= builder.numbers
+        self.given = packing.Builder(x for slot in slots for x in slot.parameters)
+        for slot in slots:
+            slot.given = self.given.build(slot.layout, slot.start, host=branches.host_of(slot.place))
             branches.store(slot.place, slot.given, slot.is_own)
+
+    def _check_aliases(self) -> None:
+        """The body was traced as if no two variables shared an object. Later iterations must keep to that."""
+        aliases = self.tracing.aliases
+        if not self.given.copies:
+            return
+        carried = [slot for slot in self.slots if slot.is_read]
+        ends = [(x, slot) for slot in carried for x in layouts.objects_in(slot.end)]
+        changed = {id(slot.place.owner) for slot in self.slots}
+        for i, (x, slot) in enumerate(ends):
+            given = layouts.objects_in(layouts.describe(slot.given))
+            is_written = any(id(y) in aliases.written for y in given)
+            older = [y for y in (x, *aliases.origins(x)) if self.block.is_older(y)]
+            starts = [y for other in carried for y in layouts.objects_in(other.start)]
+            known = {id(z) for y in starts for z in (y, *aliases.origins(y))}
+            outer = [y for y in older if y is x or id(y) not in known]
+            if not any(id(y) == id(made) for y in given for made, _ in self.given.copies):
+                continue
+            is_shared = any(aliases.may_be_same(x, y) for j, (y, _) in enumerate(ends) if i != j)
+            if (is_written and (outer or is_shared)) or any(id(y) in changed for y in outer):
+                raise refusal(
+                    f"This tensor loop makes {slot.place} the same object as another name has, and also"
+                    " changes it, which a graph cannot follow. Assign a copy, such as `list(other)`."
+                )
 
     def _wider(self, slot: _Slot) -> layouts.Layout:
         if not slot.is_read:
@@ -192,9 +215,9 @@ class GraphLoop:
         start = slot.start
         if slot.is_untouched and isinstance(start, (layouts.Record, layouts.Listed)):
             # It is changed in place, as by `+=`, so it must be the object itself and not a copy.
-            if start.is_outer and id(start.origins[0]) in self.tracing.spoiled:
+            if start.is_outer and id(slot.given) in self.tracing.aliases.written:
                 slot.is_untouched = False
-                del self.tracing.spoiled[id(start.origins[0])]
+                self.tracing.aliases.spoiled = dict(self.spoiled)
                 return layouts.Fixed(start.origins[0])
             return slot.layout
         return _from_loop(layouts.join(slot.layout, slot.end))
@@ -216,13 +239,14 @@ class GraphLoop:
             for x, old, new in zip(slot.parameters, layouts.leaves(slot.layout), layouts.leaves(layout)):
                 if not self._covers(x, old, new, has_blank):
                     return False
+        self._check_aliases()
         self._bind(wider, ends)
         return True
 
     def _covers(self, x: Tensor, old: Any, new: Any, has_blank: bool) -> bool:
         before, after = layouts.type_of(old), layouts.type_of(new)
         if isinstance(old, layouts.Weak) and isinstance(new, layouts.Dense):
-            given = self.numbers[id(x)]
+            given = self.given.numbers[id(x)]
             return after.shape == () and not given.is_used_exactly and given.casts.keys() <= {after.dtype}
         # Replaying the body tells a TensorArray its element type, and so what is read from it.
         return before == after or _is_blank(before) or (has_blank and after.shape is None)
@@ -231,7 +255,7 @@ class GraphLoop:
         """Return a parameter. For a number that has become a tensor, its cast takes its place."""
         if x.dtype is type_.dtype:
             return x
-        cast = self.numbers[id(x)].casts.get(type_.dtype)
+        cast = self.given.numbers[id(x)].casts.get(type_.dtype)
         if not isinstance(cast, SymbolicTensor):
             return SymbolicTensor(type_, self.block)
         self.block.nodes[:] = [node for node in self.block.nodes if node is not cast._node]
@@ -261,9 +285,7 @@ class GraphLoop:
                 final[i] = last if self.is_entered else ew.select(initial[0], last, initial[i])
         builder = packing.Builder(final[len(self.start) :])
         for slot, layout in zip(self.slots, wider):
-            value = builder.build(layout)
-            if isinstance(layout, layouts.Listed):
-                runlists.note_stored(layouts.parts_of(slot.start), value if slot.is_own else slot.place.owner)
+            value = builder.build(layout, slot.start, slot.end, host=branches.host_of(slot.place))
             if not slot.is_untouched:
                 branches.store(slot.place, value, slot.is_own)
 

@@ -87,7 +87,9 @@ def why_unconverted() -> str:
     """Say why the innermost code of the user's is not converted, and what to do."""
     code = calls.caller_code()
     if not active.tracing.enabled or code is None:
-        return f"AutoGraph is off here, by `autograph=False` or `do_not_convert`. Turn it on, or {_USE_FUNCTIONS}"
+        return (
+            f"AutoGraph is off here (`autograph=False` or `do_not_convert`). Turn it on, or {_USE_FUNCTIONS}"
+        )
     name = f"`{code.co_name}`"
     if reason := functions.reason_for(code):
         return f"AutoGraph could not convert {name}: {reason}, or {_USE_FUNCTIONS}"
@@ -119,6 +121,8 @@ def _exported(value: Any) -> Any:
     if isinstance(value, Tensor) or value is None:
         return value
     described = layouts.describe(value)
+    for part in layouts.objects_in(described):
+        runlists.seen(part)
     return _export(described, False) if choices.has_choice(described) else value
 
 

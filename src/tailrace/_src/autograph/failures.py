@@ -294,7 +294,7 @@ class _Manager:
     def __exit__(self, *exception: Any) -> Any:
         manager, is_refused = self._manager, isinstance(exception[1], errors.OperatorNotAllowedInGraphError)
         if isinstance(manager, contextlib.suppress) and not is_refused:
-            self._body.refuse_catching(lambda: manager._exceptions)
+            self._body.refuse_catching(lambda: vars(manager)["_exceptions"])
         raising = [node for node in self._body.nodes() if isinstance(node.attrs.get("error"), _Raising)]
         leaving = _Span()
         swallows = calls.converted(manager.__exit__)(*exception)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import weakref
 from types import CellType, CodeType, FunctionType
@@ -36,10 +37,7 @@ def convert(function: FunctionType) -> FunctionType | None:
     if pipeline.is_converted(code):
         return function
     if key not in _known:
-        _known[key] = (
-            weakref.ref(code, lambda _, forget=_known.pop: forget(key, None)),
-            _convert_code(function),
-        )  # type: ignore[misc]
+        _known[key] = weakref.ref(code, functools.partial(_known.pop, key)), _convert_code(function)
     new = _known[key][1]
     if isinstance(new, str):
         return None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 from tailrace._src.autograph import calls, choices, operators, runlists
 from tailrace._src.autograph.numbers import INT, Number, insist, is_large, number
@@ -248,6 +248,11 @@ def unpacked(value: Any, count: int | None) -> Any:
         return iter(steps)
     insist(steps.count == count, ValueError, f"wrong number of values to unpack (expected {count})")
     return [steps.item(i) for i in range(count)]
+
+
+def exhausted() -> NoReturn:
+    """Do what `next` does at the end of a generator expression."""
+    raise StopIteration
 
 
 def check_iterator(iterator: Any) -> None:

@@ -227,8 +227,13 @@ def may_write(kind: str | None, owner: Any, name: str = "") -> None:
 def will_write(kind: str | None, owner: Any) -> None:
     """Hear that an object is about to change."""
     tracing = active.tracing
-    if id(owner) in tracing.origins or id(owner) in tracing.copies:
-        tracing.spoil_aliases(owner)
+    if any(tracing.age(origin) < 0 for origin in tracing.aliases.origins(owner)):
+        raise refusal(
+            f"This {type(owner).__name__} may be one that existed before the function was traced, depending"
+            " on a tensor condition or loop, so a change to it cannot be kept. Change a copy, or keep the"
+            " value in a `tf.Variable`."
+        )
+    tracing.aliases.will_write(owner)
     may_write(kind, owner)
 
 

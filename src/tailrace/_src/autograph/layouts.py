@@ -56,7 +56,7 @@ class Weak:
 
 @dataclass(eq=False)
 class Record:
-    """A tuple, list, dict, object or composite whose parts are known. `origins` are the objects themselves."""
+    """A tuple, list, dict, object or composite with known parts. `origins` are the objects themselves."""
 
     template: Any
     names: tuple[Any, ...] | None
@@ -64,6 +64,8 @@ class Record:
     origins: list[Any]
     # It is mutable and older than the branch or loop, so it can stay itself.
     is_outer: bool = False
+    # Why it must not be read, if an alias was changed.
+    spoiled: str | None = None
 
     @property
     def is_composite(self) -> bool:
@@ -84,6 +86,7 @@ class Listed:
     origins: list[Any]
     is_outer: bool = False
     value: runlists.Store | None = None
+    spoiled: str | None = None
 
 
 @dataclass(eq=False)
@@ -112,7 +115,7 @@ def _is_plain_object(value: Any) -> bool:
 def describe(value: Any, block: Block | None = None, path: tuple[int, ...] = ()) -> Layout:
     """Return the tree of a value as it is now. Mutable parts from before `block` are marked as outer."""
     value = value.host if type(value) is runlists.RunList else value
-    value = active.tracing.forwarded.get(id(value), value)
+    value = active.tracing.aliases.forwarded.get(id(value), value)
     kind = type(value)
     if isinstance(value, Tensor):
         return Fixed(value) if type(value._type) is CellType else Dense(value._type, value)
@@ -123,9 +126,10 @@ def describe(value: Any, block: Block | None = None, path: tuple[int, ...] = ())
     if id(value) in path:
         return Fixed(value)
     is_outer = block is not None and block.is_older(value)
+    _, spoiled = active.tracing.aliases.spoiled.get(id(value), (None, None))
     names: tuple[Any, ...] | None = None
     if kind is list and (store := runlists.store_of(value)):
-        return Listed(store.element, [value], is_outer, store)
+        return Listed(store.element, [value], is_outer, store, spoiled)
     if kind in (list, tuple, collections.deque) or (isinstance(value, tuple) and hasattr(kind, "_fields")):
         parts = list(value)
     elif kind in _DICTS:
@@ -138,7 +142,7 @@ def describe(value: Any, block: Block | None = None, path: tuple[int, ...] = ())
     else:
         return Fixed(value)
     record = Record(value, names, [describe(x, block, (*path, id(value))) for x in parts], [value])
-    record.is_outer = is_outer and record.is_mutable
+    record.is_outer, record.spoiled = is_outer and record.is_mutable, spoiled
     return record
 
 
@@ -248,11 +252,23 @@ def _origins(a: Record | Listed, b: Record | Listed) -> list[Any]:
     return list({id(x): x for x in a.origins + b.origins}.values())
 
 
+def has_same_form(a: Record, b: Record) -> bool:
+    """Whether two records have one class, and parts that correspond."""
+    is_alike = type(a.template) is type(b.template) and len(a.parts) == len(b.parts)
+    return is_alike and set(a.names or ()) == set(b.names or ())
+
+
+def objects_in(layout: Layout) -> list[Any]:
+    """Return the mutable objects in a described value."""
+    if isinstance(layout, Either):
+        return [x for option in layout.options for x in objects_in(option)]
+    is_mutable = isinstance(layout, Listed) or (isinstance(layout, Record) and layout.is_mutable)
+    return getattr(layout, "origins", [])[:is_mutable] + [x for y in parts_of(layout) for x in objects_in(y)]
+
+
 def _unify_records(a: Record, b: Record) -> Layout | None:
     template = a.template
-    if type(template) is not type(b.template) or len(a.parts) != len(b.parts):
-        return None
-    if set(a.names or ()) != set(b.names or ()):
+    if not has_same_form(a, b):
         return None
     if a.is_composite and hasattr(template, "_joined"):
         if template.dtype is not b.template.dtype:
@@ -280,9 +296,7 @@ def element_of(layout: Layout) -> Layout | None:
 
 def unify(a: Layout, b: Layout) -> Layout | None:
     """Return the tree that covers two values, if they have a common type."""
-    selves = [
-        x.origins if isinstance(x, (Record, Listed)) else [x.value] * (type(x) is Fixed) for x in (a, b)
-    ]
+    selves = [[x.value] if isinstance(x, Fixed) else getattr(x, "origins", []) for x in (a, b)]
     if len(selves[0]) == len(selves[1]) == 1 and is_same_value(selves[0][0], selves[1][0]):
         return Fixed(selves[0][0])
     if (s := _width(a)) and (t := _width(b)):
@@ -314,6 +328,10 @@ def join(a: Layout, b: Layout) -> Layout:
                 break
         else:
             options.append(option)
+    if unranked := [x.type for x in options if isinstance(x, Dense) and x.type.shape is None]:
+        # A tensor of unknown rank covers every other of its dtype.
+        options = [x for x in options if not isinstance(x, Dense) or x.type.dtype is not unranked[0].dtype]
+        options.append(Dense(unranked[0]))
     from_loop = any(isinstance(x, Either) and x.from_loop for x in (a, b))
     return alone(Either(options, from_loop) if options[1:] else options[0])
 

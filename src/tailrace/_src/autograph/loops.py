@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from tailrace._src.autograph import branches, calls, carries, choices, iteration, runlists
+from tailrace._src.autograph import branches, calls, carries, choices, generators, iteration, runlists
 from tailrace._src.autograph.journal import cells_of
 from tailrace._src.autograph.numbers import INT
 from tailrace._src.autograph.state import active, refusal
@@ -52,7 +52,7 @@ def while_(
     exits: Sequence[str] = (),
     maximum_iterations: Thunk | None = None,
 ) -> None:
-    """Run a `while` loop. It assigns `state`, which its body reads, and `results`, which only later code does."""
+    """Run a `while` loop. Of what it assigns, its body reads `state` and only later code reads `results`."""
     scope = carries.Scope(cells_of(test, body), state, results, exits, body)
     going = branches.condition(test())
     with _unrolling(True):
@@ -107,20 +107,27 @@ def for_(
 ) -> None:
     """Run a `for` loop. The arguments are those of `while_`."""
     scope = carries.Scope(cells_of(body), state, results, exits, body)
+    _run_for(scope, items, body, maximum_iterations)
+
+
+def _run_for(scope: carries.Scope, items: Any, body: Callable[[Any], None], bound: Thunk | None) -> None:
+    names: dict[str, Any] = {"cells": scope.cells, "state": scope.names}
     items = choices.narrowed(runlists.seen(items))
     if type(items) is choices.Choice:
-
-        def over(option: Any) -> None:
-            for_(option, body, state, results, exits, maximum_iterations)
-
-        choices.each(items, over, cells=scope.cells, state=scope.names)
+        choices.each(items, lambda option: _run_for(scope, option, body, bound), **names)
+    elif type(items) is generators.Generated:
+        source, step = items.take(body, **names)
+        _run_for(scope, source, step, bound)
+        is_staged = not hasattr(source, "__next__") or type(scope.going()) is not bool
+        if is_staged and scope.going() is not True:
+            _lose_position(items)
     elif context.builder is None or (steps := iteration.steps_of(items)) is None:
         _python_loop(scope, items, body)
     elif type(items) is iteration.Steps and is_known(steps.count):
         if not _try_counted(scope, steps, body):
             _python_loop(scope, iter(steps), body)
     else:
-        _counted_loop(scope, steps, body, _limit(maximum_iterations))
+        _counted_loop(scope, steps, body, _limit(bound))
 
 
 def _try_counted(scope: carries.Scope, steps: iteration.Steps, body: Callable[[Any], None]) -> bool:
@@ -157,8 +164,12 @@ def _python_loop(scope: carries.Scope, items: Any, body: Callable[[Any], None]) 
     if rest is None or not _try_counted(scope, rest, body):
         _guarded(scope, iterator, body)
     if iterator is items:
-        message = "was advanced by a loop that a tensor may end, so its position is not known. Use a list."
-        active.tracing.spoiled[id(items)] = items, message
+        _lose_position(items)
+
+
+def _lose_position(iterator: Any) -> None:
+    message = "was advanced by a loop that a tensor may end, so its position is not known. Use a list."
+    active.tracing.aliases.spoiled[id(iterator)] = iterator, message
 
 
 def _check_length(items: Any) -> None:

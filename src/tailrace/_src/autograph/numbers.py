@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from tailrace._src.autograph.state import active
 from tailrace._src.core import dtypes
 from tailrace._src.core.context import context, current_line, using
 from tailrace._src.core.dispatch import static_value
@@ -52,7 +53,14 @@ def insist(ok: Any, kind: type[BaseException], message: str) -> None:
     if not isinstance(ok, Tensor):
         if not ok:
             raise kind(message)
-    elif not static_value(ok):
+    elif static_value(ok):
+        return
+    elif active.tracing.cleanups:
+        # Only the error of a branch can run the `finally` blocks around it.
+        from tailrace._src.autograph.branches import branch
+
+        branch(ok, lambda: None, lambda: insist(False, kind, message))
+    else:
         check(ok, Failure(kind, message))
 
 
@@ -156,7 +164,7 @@ class Number:
         return Number(abs(exact(self, wider(self.width, INT))), self.large)
 
     def __invert__(self) -> Any:
-        return -1 - self  # type: ignore[operator]
+        return -self - 1
 
     def __round__(self, digits: int | None = None) -> Any:
         if self.width is not FLOAT:
@@ -166,7 +174,7 @@ class Number:
         return Number(ew.rint(self.tensor * 10.0**digits) / 10.0**digits)
 
     def __divmod__(self, other: Any) -> Any:
-        return self // other, self % other  # type: ignore[operator]
+        return self // other, self % other
 
     def __rdivmod__(self, other: Any) -> Any:
         return other // self, other % self

@@ -17,6 +17,7 @@ from tailrace._src.autograph.state import UNBOUND, active, is_mutable_class, new
 from tailrace._src.core import dtypes, nest, types
 from tailrace._src.core.context import context
 from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor
+from tailrace._src.core.types import TensorType
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives.convert import convert
@@ -140,7 +141,7 @@ def in_(item: Any, container: Any) -> Any:
     if type(item) is Number and type(container) is range and container.step == 1:
         return (item >= container.start) & (item < container.stop) & (item % 1 == 0)  # type: ignore[operator]
     if isinstance(container, (dict, set, frozenset)) and type(item) is not Number:
-        value = container.get(item) if id(container) in active.tracing.partial else None
+        value = active.tracing.partial.get(id(container), {}).get(item)
         if type(value) is choices.Choice:
             return number(choices.holds(value, lambda option: option is not UNBOUND))
         return item in container
@@ -193,15 +194,15 @@ def element(items: Any, index: Any) -> Any:
     if items[1:] and any(is_mutable_class(type(x)) and not isinstance(x, np.ndarray) for x in items):
         return choices.Choice(ew.cast(position, dtypes.int32), items)
     kinds = {x._type if isinstance(x, Tensor) else None for x in items}
+    kind = kinds.pop()
     # Stacking copies every item, so it pays only for small ones.
     if (
-        len(kinds) == 1
-        and (kind := kinds.pop())
+        not kinds
+        and type(kind) is TensorType
         and types.is_static(kind.shape)
-        and items[0].dtype.kind != "o"
-    ):  # noqa: SIM102
-        if np.prod(kind.shape or ()) <= 16:  # type: ignore[arg-type]
-            return ix.take(ix.stack(items), position)
+        and np.prod(items[0].shape) <= 16
+    ):
+        return ix.take(ix.stack(items), position)
     return choices.pick(position, len(items), items.__getitem__)
 
 
@@ -226,6 +227,12 @@ def lookup(mapping: Any, key: Any, default: Any = None) -> Any:
     if type(value) is choices.Choice and id(mapping) in active.tracing.partial:
         return choices.each(value, lambda option: default if option is UNBOUND else option)
     return runlists.seen(value)
+
+
+def set_default(mapping: Any, key: Any, default: Any = None) -> Any:
+    """Return `mapping.setdefault(key, default)`."""
+    branches.if_(not_in(key, mapping), lambda: setitem(mapping, key, default))
+    return getitem(mapping, key)
 
 
 def _exact_key(key: Any) -> Any:
@@ -316,7 +323,8 @@ class Items:
         return getitem(self._owner, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        setitem(self._owner, key, value)
+        with runlists.changing(self._owner):
+            setitem(self._owner, key, value)
 
     def __delitem__(self, key: Any) -> None:
         owner = runlists.writable(self._owner)

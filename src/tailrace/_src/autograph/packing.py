@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import copy
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 from tailrace._src.autograph import choices, layouts, runlists
 from tailrace._src.autograph.journal import put_attribute
@@ -86,16 +86,21 @@ def _pack_either(layout: layouts.Either, value: layouts.Layout) -> list[Tensor |
 
 
 class Builder:
-    """Builds values from a run of tensors. It notes the Numbers that it makes, by the id of their tensor."""
+    """Builds values from a run of tensors. It notes the Numbers that it makes, by the id of their tensor.
 
-    def __init__(self, tensors: Iterable[Tensor], within: Any = None) -> None:
+    `test` is the condition of the branch that merged them, and `within` the list that they are taken from.
+    """
+
+    def __init__(self, tensors: Iterable[Tensor], test: Tensor | None = None, within: Any = None) -> None:
         self._tensors: Iterator[Tensor] = iter(tensors)
-        # The list that the values are taken from, if any.
-        self._within = within
+        self._test, self._within = test, within
+        # The ids of the objects that the merged variables held before, and now let go of.
+        self.dropped: set[int] = set()
         self.numbers: dict[int, Number] = {}
+        self.copies: list[tuple[Any, list[list[_Mutable]]]] = []
 
-    def build(self, layout: layouts.Layout) -> Any:
-        """Return the next value."""
+    def build(self, layout: layouts.Layout, *paths: layouts.Layout, host: Any = None) -> Any:
+        """Return the next value. `paths` describe what it stands for, and `host` will take its items."""
         if isinstance(layout, layouts.Fixed):
             return layout.value
         if isinstance(layout, layouts.Dense):
@@ -104,23 +109,71 @@ class Builder:
             tensor = next(self._tensors)
             return self.numbers.setdefault(id(tensor), Number(tensor, layout.large))
         if isinstance(layout, layouts.Either):
-            which, options = next(self._tensors), list(map(self.build, layout.options))
+            which, options = next(self._tensors), [self.build(x, *paths) for x in layout.options]
             known = static_value(which)
             return choices.Choice(which, options, layout.from_loop) if known is None else options[int(known)]
+        found = [_candidates(layout, path) for path in paths]
         if isinstance(layout, layouts.Listed):
             count, *columns = (next(self._tensors) for _ in layouts.leaves(layout))
-            return self._copy([runlists.Store(layout.element, count, columns)], layout.origins)
-        made = rebuilt(layout, list(map(self.build, layout.parts)))
-        return self._copy(made, layout.origins) if layout.is_mutable else made
-
-    def _copy(self, made: Any, origins: list[Any]) -> Any:
-        tracing = active.tracing
-        if tracing.recording and self._within is None:
-            tracing.link(new(made), origins)
-        elif tracing.recording:
-            # A change to the item would miss the list, but the list may change without harm.
-            tracing.origins[id(new(made))] = [self._within]
+            made: Any = [runlists.Store(layout.element, count, columns)]
+            for x in (x for path in found for x in path):
+                runlists.note_stored(layouts.parts_of(x), made if host is None else host)
+        else:
+            ordered = [[layouts.parts_in_order(x, layout.names) for x in path] for path in found]  # type: ignore[arg-type]
+            parts = [
+                self.build(part, *(_any_of([x[i] for x in path]) for path in ordered))
+                for i, part in enumerate(layout.parts)
+            ]
+            made = rebuilt(layout, parts)
+            if not layout.is_mutable:
+                return made
+        if host is None and active.tracing.recording:
+            self._note(new(made), found, not any(isinstance(path, layouts.Either) for path in paths))
         return made
+
+    def _note(self, made: Any, found: list[list[_Mutable]], is_plain: bool) -> None:
+        tracing, test = active.tracing, self._test
+        if self._within is not None:
+            tracing.aliases.note_held(made, self._within)
+            return
+        self.copies.append((made, found))
+        tracing.aliases.note_copy(made, self, [[x.origins[0] for x in path] for path in found])
+        for reason in (x.spoiled for path in found for x in path if x.spoiled):
+            tracing.aliases.spoiled[id(made)] = made, reason
+            return
+        if test is None or not is_plain or not all(found):
+            return
+        sides, which = [path[0] for path in found], ew.cast(~test, dtypes.int32)
+
+        def choice() -> Any:
+            own = copy.copy(made)
+            tracing.born[id(own)] = own, tracing.age(made)
+            tracing.aliases.note_copy(own, self, [[] if x.is_outer else x.origins for x in sides])
+            return choices.Choice(which, [x.origins[0] if x.is_outer else own for x in sides])
+
+        outer = {id(x.origins[0]) for x in sides if x.is_outer}
+        if outer:
+            tracing.aliases.note_choice(made, choice, not outer <= self.dropped)
+
+
+_Mutable: TypeAlias = "layouts.Record | layouts.Listed"
+
+
+def _any_of(options: list[layouts.Layout]) -> layouts.Layout:
+    flat = [x for option in options for x in layouts.options_of(option)]
+    return flat[0] if len(flat) == 1 else layouts.Either(flat)
+
+
+def _candidates(layout: _Mutable, path: layouts.Layout) -> list[_Mutable]:
+    """Return the options of a described value that a record or list was made to cover."""
+    found: list[_Mutable] = []
+    for x in layouts.options_of(path):
+        if isinstance(layout, layouts.Listed):
+            if isinstance(x, layouts.Listed) or (isinstance(x, layouts.Record) and type(x.template) is list):
+                found.append(x)
+        elif isinstance(x, layouts.Record) and layouts.has_same_form(x, layout):
+            found.append(x)
+    return found
 
 
 def rebuilt(record: layouts.Record, parts: list[Any]) -> Any:

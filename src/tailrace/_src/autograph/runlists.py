@@ -6,7 +6,8 @@ its items, and converted code that reads it gets a RunList.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+import contextlib
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NoReturn
 
 from tailrace._src.autograph import builtins, iteration, layouts, operators, packing
@@ -46,7 +47,7 @@ class Store:
         if layouts.is_empty(self.element):
             insist(convert(False), IndexError, "list index out of range")
             raise Unreachable
-        return packing.Builder([lists.get(x, index) for x in self.columns], within).build(self.element)
+        return packing.Builder([lists.get(x, index) for x in self.columns], within=within).build(self.element)
 
     def put(self, index: Size, value: layouts.Layout, is_new: bool) -> Store:
         """Return the store with a described value at a valid index, or at the end."""
@@ -64,6 +65,9 @@ class Store:
         return _collected(self.count, self.get, element)
 
     __tf_tensor__ = __array__ = _refuse
+
+    def __deepcopy__(self, memo: Any) -> Store:
+        return self
 
     def __repr__(self) -> str:
         return "<items known when the graph runs>"
@@ -103,21 +107,57 @@ def store_of(value: Any) -> Store | None:
     return value[0] if value and type(value[0]) is Store else None
 
 
+def is_within(structure: Any) -> bool:
+    """Whether a nested structure has a run-time list in it."""
+    if type(structure) in (RunList, Store):
+        return True
+    parts = structure.values() if isinstance(structure, dict) else structure
+    return isinstance(structure, (list, tuple, dict)) and any(map(is_within, parts))
+
+
 def seen(value: Any) -> Any:
     """Return what converted code should get for a value that it has read."""
     if type(value) is RunList:
         value = value.host
-    tracing = active.tracing
-    if tracing.forwarded and id(value) in tracing.forwarded:
-        return tracing.forwarded[id(value)]
-    if tracing.spoiled and id(value) in tracing.spoiled:
-        raise refusal(f"This {type(value).__name__} {tracing.spoiled[id(value)][1]}\nIt is used at:")
+    aliases = active.tracing.aliases
+    if aliases.forwarded and id(value) in aliases.forwarded:
+        return aliases.forwarded[id(value)]
+    if aliases.spoiled and id(value) in aliases.spoiled:
+        raise refusal(f"This {type(value).__name__} {aliases.spoiled[id(value)][1]}\nIt is used at:")
     return RunList(value) if type(value) is list and value and type(value[0]) is Store else value
 
 
 def writable(value: Any) -> Any:
     """Like `seen`, for a value that is about to change."""
-    return seen(active.tracing.forward(value.host if type(value) is RunList else value))
+    return seen(active.tracing.aliases.target(value.host if type(value) is RunList else value))
+
+
+@contextlib.contextmanager
+def changing(value: Any) -> Iterator[None]:
+    """Put an item that was just taken from a run-time list back, once a block has changed it."""
+    aliases, item = active.tracing.aliases, value.host if type(value) is RunList else value
+    host, position, store = aliases.taken.get(id(item), (None, None, None))
+    if store is None or not host or host[0] is not store or aliases.has_shared_items:
+        yield
+        return
+    aliases.release(item, host)
+    aliases.has_put_back = True
+    yield
+    RunList(host)._replace(store.put(position, layouts.describe(item), False))
+    aliases.note_held(item, host)
+    aliases.taken[id(item)] = host, position, host[0]
+
+
+def _note_shared(element: layouts.Layout) -> None:
+    """Hear that items like this may be in a run-time list twice, or in two of them."""
+    if layouts.objects_in(element):
+        aliases = active.tracing.aliases
+        aliases.has_shared_items = True
+        if aliases.has_put_back:
+            raise refusal(
+                "This puts one list or object in several places of a list whose length depends on a tensor,"
+                " and such items are also changed in place, which a graph cannot follow. Add a copy instead."
+            )
 
 
 def staged(items: list[Any]) -> RunList:
@@ -130,12 +170,20 @@ def staged(items: list[Any]) -> RunList:
     return RunList(items)
 
 
-def note_stored(items: Sequence[layouts.Layout], host: list[Any]) -> None:
+def note_stored(items: Sequence[layouts.Layout], host: list[Any], is_added: bool = False) -> None:
     """Hear that a list has copies of these items, and so would miss a later change to one."""
+    met: set[int] = set()
     for item in items:
         if isinstance(item, layouts.Listed) or (isinstance(item, layouts.Record) and item.is_mutable):
-            active.tracing.copies.setdefault(id(item.origins[0]), []).append(host)
-        note_stored(layouts.parts_of(item), host)
+            tracing, value = active.tracing, item.origins[0]
+            is_repeated = is_added and any(x.role == "loop" and x.is_older(value) for x in tracing.blocks)
+            if is_repeated or (is_added and tracing.aliases.is_held(value)) or id(value) in met:
+                _note_shared(item)
+            met.add(id(value))
+            tracing.aliases.note_held(value, host)
+        note_stored(
+            item.options if isinstance(item, layouts.Either) else layouts.parts_of(item), host, is_added
+        )
 
 
 def checked_index(index: Any, count: Size, message: str = "list index out of range") -> Size:
@@ -167,7 +215,7 @@ class RunList:
     def _put(self, index: Size, value: Any, is_new: bool) -> None:
         described = layouts.describe(value)
         self._replace(self.store.put(index, described, is_new))
-        note_stored([described], self.host)
+        note_stored([described], self.host, True)
 
     def width(self) -> int:
         """Return how many parts each item has."""
@@ -178,7 +226,10 @@ class RunList:
 
     def at(self, position: Size) -> Any:
         """Return the item at a valid position."""
-        return seen(self.store.get(position, self.host))
+        item = self.store.get(position, self.host)
+        if (aliases := active.tracing.aliases).is_held(item):
+            aliases.taken[id(item)] = self.host, position, self.store
+        return seen(item)
 
     def __getitem__(self, key: Any) -> Any:
         store = self.store
@@ -188,6 +239,7 @@ class RunList:
         (start,), (count,), (step,), _ = region(ix.iota(store.count), (slice(*bounds),))
         if layouts.is_empty(store.element):
             return self.copy()
+        _note_shared(store.element)
         return RunList(new([_collected(count, lambda i: store.get(start + i * step), store.element)]))
 
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -237,6 +289,7 @@ class RunList:
 
     def copy(self) -> RunList:
         """Return another list of the same items."""
+        _note_shared(self.store.element)
         return RunList(new([self.store]))
 
     __copy__ = copy

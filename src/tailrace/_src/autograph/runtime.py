@@ -21,7 +21,8 @@ from tailrace._src.autograph.builtins import spread, starred, unzip
 from tailrace._src.autograph.calls import converted
 from tailrace._src.autograph.choices import whole
 from tailrace._src.autograph.failures import catching, failed_assertion, finally_, handling, manager, quoted
-from tailrace._src.autograph.iteration import python_items, unpacked, unrolled
+from tailrace._src.autograph.generators import SKIPPED, generator
+from tailrace._src.autograph.iteration import exhausted, python_items, unpacked, unrolled
 from tailrace._src.autograph.journal import owning, rebinding
 from tailrace._src.autograph.loops import for_, while_
 from tailrace._src.autograph.operators import Items as items

@@ -1,7 +1,6 @@
 """Finds the syntax tree of a function, and makes sure that it is the code that is running."""
 
 from __future__ import annotations
-
 import __future__
 
 import ast

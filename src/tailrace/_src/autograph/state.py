@@ -10,12 +10,13 @@ import collections
 import contextlib
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from types import GeneratorType, MemberDescriptorType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from tailrace._src.autograph.aliases import Aliases
 from tailrace._src.autograph.libraries import is_library_class
 from tailrace._src.core.context import current_line
 from tailrace._src.core.errors import OperatorNotAllowedInGraphError
@@ -34,6 +35,9 @@ class Marker:
 
     def __init__(self, name: str) -> None:
         self.name = name
+
+    def __deepcopy__(self, memo: Any) -> Marker:
+        return self
 
     def __repr__(self) -> str:
         return self.name
@@ -71,14 +75,7 @@ class Tracing:
         # those whose change is a Python side effect.
         self.adopted: set[tuple[int, Any]] = set()
         self.kept: set[tuple[int, Any]] = set()
-        # Merging two mutable objects makes a third. Once one is written, the others are out of date.
-        self.origins: dict[int, list[Any]] = {}
-        self.copies: dict[int, list[Any]] = {}
-        self.spoiled: dict[int, tuple[Any, str]] = {}
-        # A branch knows which of two objects its copy stands for, so a change can go to that one. These
-        # give the Choice between them: how to make it, and the Choice once it has replaced the copy.
-        self.sources: dict[int, Callable[[], Any]] = {}
-        self.forwarded: dict[int, Any] = {}
+        self.aliases = Aliases()
         # The dicts that have a key on some paths only.
         self.partial: dict[int, Any] = {}
         # By the code of a loop's body, the places that it wrote, each with the block that made it.
@@ -93,51 +90,6 @@ class Tracing:
         """Return when an object was made. Before the trace is -1."""
         found = self.born.get(id(value))
         return found[1] if found else -1
-
-    def link(self, copy: object, origins: Iterable[object]) -> None:
-        """Note that `copy` stands for one of the `origins`."""
-        for origin in origins:
-            self.origins.setdefault(id(copy), []).append(origin)
-            self.copies.setdefault(id(origin), []).append(copy)
-
-    def spoil_aliases(self, value: object) -> None:
-        """Hear that an object is written, which may be the same one as others when the graph runs."""
-        origins = _reach(value, self.origins)
-        copies = _reach(value, self.copies)
-        for copy in copies:
-            self.forward(copy)
-        if any(self.age(x) < 0 for x in origins):
-            raise refusal(
-                f"This {type(value).__name__} may be one that existed before the function was traced,"
-                " depending on a tensor condition, so a change to it cannot be kept. Change a copy, or keep"
-                " the value in a `tf.Variable`."
-            )
-        siblings = [x for origin in self.origins.get(id(value), ()) for x in self.copies.get(id(origin), ())]
-        message = located(
-            "may be or hold the same object as another name does, depending on a tensor condition or loop,"
-            " and a graph cannot follow a change through both. Make a new object instead of changing that one,"
-            " as in `rows[i] = rows[i] + [x]`. It was changed at:",
-            current_line(),
-        )
-        for other in (*origins, *siblings, *copies):
-            if other is not value and id(other) not in self.forwarded:
-                self.spoiled[id(other)] = other, message
-
-    def forward(self, value: Any) -> Any:
-        """Return what a change to an object should be applied to."""
-        if id(value) in self.sources:
-            self.forwarded[id(value)] = self.sources.pop(id(value))()
-        return self.forwarded.get(id(value), value)
-
-
-def _reach(value: object, links: dict[int, list[Any]]) -> list[Any]:
-    found: dict[int, Any] = {}
-    stack = [value]
-    while stack:
-        fresh = {id(x): x for x in links.get(id(stack.pop()), ()) if id(x) not in found}
-        found |= fresh
-        stack += fresh.values()
-    return list(found.values())
 
 
 class _Active(threading.local):
@@ -202,7 +154,7 @@ _ALONE = _holders([object()], 0)
 
 
 def note_made(box: list[Any], holders: int = 0) -> None:
-    """Note as new what a library returned, given in a list, if nothing else refers to it. So too its parts."""
+    """Note as new each object in a list, and its parts, if only `holders` others refer to it."""
     for i in range(len(box)):
         kind = type(box[i])
         if kind in _PLAIN or _holders(box, i) > _ALONE + holders:

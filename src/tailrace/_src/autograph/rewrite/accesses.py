@@ -68,7 +68,7 @@ class Accesses(s.Pass):
             return False
         return node.id == s.RUNTIME or node.id in self.libraries
 
-    def Name(self, node: ast.Name) -> ast.AST:
+    def Name(self, node: ast.Name) -> ast.expr:
         if not isinstance(node.ctx, ast.Load) or node.id in self.names.helpers or self._is_library(node):
             return node
         if node.id in self.locals:
@@ -172,9 +172,9 @@ class Accesses(s.Pass):
             return node
         called = node.func.args[0] if isinstance(node.func, ast.Call) and node.func.args else None
         self.descend(node)
-        if getattr(called, "id", "") == "zip" and not node.keywords and len(node.args) == 1:
-            if isinstance(rows := node.args[0], ast.Starred):
-                return s.at(s.call("unzip", called, rows.value), node)
+        is_zip = getattr(called, "id", "") == "zip" and not node.keywords and len(node.args) == 1
+        if is_zip and isinstance(rows := node.args[0], ast.Starred):
+            return s.at(s.call("unzip", called, rows.value), node)
         for keyword in node.keywords:
             if keyword.arg is None:
                 keyword.value = s.at(s.call("whole", keyword.value), keyword)

@@ -1,6 +1,6 @@
 """Turns comprehensions into functions with loops, which the later passes then convert.
 
-A generator expression is lazy, so it stays as it is unless a builtin uses it up on the spot.
+A generator expression is lazy. Unless a builtin uses it up on the spot, it becomes a function of one item.
 """
 
 from __future__ import annotations
@@ -11,7 +11,8 @@ from typing import Any
 
 from tailrace._src.autograph.rewrite import syntax as s
 
-_CONSUMERS = {"sum", "min", "max", "list", "tuple", "sorted", "any", "all"}
+_CONSUMERS = {"sum", "min", "max", "list", "tuple", "sorted", "any", "all", "next"}
+_INERT = (ast.Constant, ast.UnaryOp)
 
 
 class Comprehensions(s.Pass):
@@ -36,7 +37,19 @@ class Comprehensions(s.Pass):
         return s.at(s.load(function.name), node)
 
     def GeneratorExp(self, node: ast.GeneratorExp) -> ast.AST:
-        return self.without_hoisting(node)
+        clause, *others = node.generators
+        if others or not self._can_lift(node) or s.assigned([node]):
+            return self.without_hoisting(node)
+        assert self.hoisted is not None
+        item, value = self.names.new("item"), node.elt
+        for condition in reversed(clause.ifs):
+            value = ast.IfExp(condition, value, s.runtime("SKIPPED"))
+        body = [ast.Assign([clause.target], s.load(item)), ast.Return(value)]
+        function = s.define(self.names.helper("generated"), [item], body)
+        self.hoisted.append(self.visit(s.at(function, node)))
+        return s.at(
+            s.call("generator", s.load(function.name), self.visit(clause.iter), bool(clause.ifs)), node
+        )
 
     def ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> ast.AST:
         return self._collect(node, ast.List([], s.LOAD), "append", node.elt)
@@ -56,6 +69,12 @@ class Comprehensions(s.Pass):
                     test = first.elt if name == "any" else ast.UnaryOp(ast.Not(), first.elt)
                     decide = ast.If(test, [ast.Return(ast.Constant(name == "any"))], [])
                     return self._lift(first, [], decide, ast.Constant(name == "all"))
+                if name == "next":
+                    default = node.args[1] if node.args[1:] else s.call("exhausted")
+                    # A default that is evaluated last must not be able to tell.
+                    if all(isinstance(x, _INERT) for x in s.walk(node.args[1:])):
+                        return self._lift(first, [], ast.Return(first.elt), default)
+                    return self.descend(node)
                 node.args[0] = s.at(ast.ListComp(first.elt, first.generators), first)
         return self.descend(node)
 

@@ -1,7 +1,6 @@
 """Runs the passes over one function, and compiles the result."""
 
 from __future__ import annotations
-
 import __future__
 
 import ast
@@ -47,7 +46,9 @@ def rewritten(
     run(Asserts(names), ast.Assert, ast.Raise)
     run(Matches(names), ast.Match)
     if not kinds.isdisjoint((*s.COMPREHENSIONS, ast.NamedExpr)):
-        bound = {getattr(x, "arg", None) or s.bound_by(x) for x in [*nodes, *s.parameters(function.args)]}
+        bound = {
+            getattr(x, "arg", None) or s.bound_by(x) or "" for x in [*nodes, *s.parameters(function.args)]
+        }
         run(Comprehensions(names, bound | set(code.co_freevars) | (used & namespace.keys())))
     run(Jumps(names))
     liveness.annotate(function, names)
