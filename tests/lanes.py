@@ -34,11 +34,9 @@ def processor(model):
             if model:
                 patch.setenv("TAILRACE_CPU", model)
             target.host.cache_clear()
-            jit._compiler.cache_clear()
             yield
     finally:
         target.host.cache_clear()
-        jit._compiler.cache_clear()
 
 
 def _define(module, name, job):

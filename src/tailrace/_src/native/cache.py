@@ -7,6 +7,7 @@ import hashlib
 import os
 import sys
 import threading
+from collections.abc import Sequence
 from pathlib import Path
 
 LIMIT_BYTES = 256 << 20
@@ -33,21 +34,26 @@ def _checksum(key: str, code: bytes) -> bytes:
     return hashlib.sha256(key.encode() + code).digest()
 
 
-def load(key: str) -> bytes | None:
-    """Return the code stored under a key, if it is there and whole."""
+def load(key: str) -> list[bytes]:
+    """Return the objects stored under a key, or none unless they are there and whole."""
+    objects: list[bytes] = []
     if folder := _folder():
         with contextlib.suppress(OSError):
             stored = (folder / key).read_bytes()
-            if stored[:_DIGEST] == _checksum(key, stored[_DIGEST:]):
-                with contextlib.suppress(OSError):
-                    os.utime(folder / key)
-                return stored[_DIGEST:]
-    return None
+            digest, rest = stored[:_DIGEST], stored[_DIGEST:]
+            if digest == _checksum(key, rest):
+                while rest:
+                    end = 8 + int.from_bytes(rest[:8], "little")
+                    objects.append(rest[8:end])
+                    rest = rest[end:]
+                os.utime(folder / key)
+    return objects
 
 
-def store(key: str, code: bytes) -> None:
-    """Keep code under a key, which is a hash in hexadecimal."""
+def store(key: str, objects: Sequence[bytes]) -> None:
+    """Keep object code under a key, which is a hash in hexadecimal."""
     if folder := _folder():
+        code = b"".join(len(each).to_bytes(8, "little") + each for each in objects)
         draft = folder / f"{key}.{os.getpid()}.{threading.get_ident()}"
         with contextlib.suppress(OSError):
             with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:

@@ -13,6 +13,9 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
+from tailrace._src.core import dtypes
 from tailrace._src.native import expr as ex
 from tailrace._src.native import heap, plan, sorting, threads  # noqa: F401 (`sorting` registers its functions)
 from tailrace._src.native.arithmetic import identity
@@ -20,7 +23,7 @@ from tailrace._src.native.emit import Emitter, combined
 from tailrace._src.native.expr import Expr, Index
 from tailrace._src.native.gemm import compile_gemm
 from tailrace._src.native.ir import I8, I64, PTR, U64, Function, Int, Module, Slot, V
-from tailrace._src.native.kernels import Launch, compile_kernel, compile_sort
+from tailrace._src.native.kernels import Argument, Launch, compile_kernel, compile_sort
 from tailrace._src.native.plan import Block, Buffer, Dense, Merge
 from tailrace._src.native.scalars import storage_type, to_storage
 
@@ -30,6 +33,8 @@ _FUEL = 1 << 21
 # LLVM's time grows faster than the length of a basic block, so long ones are cut.
 _LONGEST_BLOCK = 400
 _MOST_STACK_ARENA = 1 << 15
+# A driver without loops is not optimised if kernels take this many cycles for each of its instructions.
+_COLD_WORK = 20
 
 
 def compile_driver(module: Module, arguments: Sequence[Merge], block: Block, arena: int) -> list[Buffer]:
@@ -53,6 +58,9 @@ class _Driver(Emitter):
         # The heap blocks that the current step is the last to use, and that it has not handed on.
         self.dying: list[Buffer] = []
         self.last_cut = 0
+        self.tables: dict[tuple[int, ...], Buffer] = {}
+        # The cycles that kernels of known size take.
+        self.work = 0
 
     def run(self, arguments: Sequence[Merge], block: Block, arena: int) -> None:
         k = self.k
@@ -79,6 +87,9 @@ class _Driver(Emitter):
         k.call("tr_host", I64, self.call, OUT_OF_MEMORY, self.scratch, 0)
         k.jump(self.failed, self.failed)
         k.ret(1)
+        k.is_cold = self.work > _COLD_WORK * k.length and not any(
+            isinstance(s, plan.Loop) for s in block.walk()
+        )
         with k.at_entry():
             k.line(f"%scratch = alloca [{self.scratch_words} x i64], align 16")
 
@@ -246,7 +257,7 @@ class _Driver(Emitter):
     @step.register
     def _gemm(self, step: plan.Gemm) -> None:
         self.make(step.writes())
-        self.launch(compile_gemm(self.k.module, step))
+        self.launch(compile_gemm(step))
 
     @step.register
     def _sort(self, step: plan.Sort) -> None:
@@ -257,18 +268,32 @@ class _Driver(Emitter):
         k, arguments = self.k, self.scratch_of(launch.words)
         with self.scope():
             for word, what in launch.arguments:
-                arguments[word] = (
-                    to_storage(self.value(what), what.dtype)
-                    if isinstance(what, Expr)
-                    else self.address(*what)
-                )
-            kernel, units, work = k.address(launch.name), self.index(launch.units), self.index(launch.work)
+                arguments[word] = self.argument(what, launch.words)
+            units, work = self.index(launch.units), self.index(launch.work)
             self.spend(launch.work + 10)
+        self.work += work if type(work) is int else 0
         if type(work) is int and work < 2 * threads.CHUNK_WORK:
-            k.call(kernel, None, arguments, 0, units)
+            k.call(launch.name, None, arguments, 0, units)
         else:
             k.call("tr_busy", None, self.call, work)
-            k.call("tr_parallel", None, kernel, arguments, units, work)
+            k.call("tr_parallel", None, k.address(launch.name), arguments, units, work)
+
+    def argument(self, what: Argument, spare: int) -> V:
+        """Evaluate a kernel's argument. The scratch words are free from `spare` on."""
+        if isinstance(what, Expr):
+            return to_storage(self.value(what), what.dtype)
+        if isinstance(what, tuple):
+            return self.address(*what)
+        if isinstance(what, str):
+            return self.k.address(what)
+        if all(type(word) is int for word in what):
+            table = self.tables.setdefault(tuple(what), Buffer(dtypes.int64, [len(what)], "constant"))
+            table.values = np.array(what, np.int64)
+            return self.pointer(table)
+        words = self.scratch_of(spare + len(what)).at(spare, I64)
+        for i, word in enumerate(what):
+            words[i] = self.index(word)
+        return words
 
     def scalar(self, x: Expr) -> V:
         """Evaluate an expression. What it loads is not remembered, as that may be overwritten."""

@@ -46,7 +46,7 @@ class Executable:
             self._constants = [
                 x.values for x in compile_driver(module, plan.arguments, plan.block, plan_memory(plan.block))
             ]
-            self._code = jit.Code(module)
+            self._code = jit.Code(module, also=["tr_entry"])
             self._launch = entry.launcher()
         operands, results = (list(map(native_type, some)) for some in (self._operands, self._results))
         addresses = [array.ctypes.data for array in self._constants]

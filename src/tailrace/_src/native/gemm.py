@@ -2,153 +2,35 @@
 
 A tile of the result stays in registers while a few rows of `a`, read in place, meet a panel of `b`. Only
 `b` is ever packed. Rows are reached through offsets, so a convolution is the same code over its windows.
-The tile and packing functions are shared by all graphs, and each product gets a small loop around them.
+One kernel, led by a description, serves every product. So a product adds nothing to compile.
 """
 
 from __future__ import annotations
 
 import contextlib
-import functools
-import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from tailrace._src.native import expr as ex
-from tailrace._src.native import jit
+from tailrace._src.native import jit, tiles
 from tailrace._src.native.expr import Index
-from tailrace._src.native.ir import I64, PTR, Function, Int, Module, T, V
-from tailrace._src.native.kernels import KernelEmitter, Launch, divided, unflattened
-from tailrace._src.native.plan import Gemm
+from tailrace._src.native.ir import I64, PTR, U64, Function, Module, V
+from tailrace._src.native.kernels import Argument, Launch
+from tailrace._src.native.plan import Axis, Gemm
 from tailrace._src.native.scalars import storage_type
 from tailrace._src.native.target import host
 
 # A packed panel has at most this many bytes. It is on the stack, and stays in the second-level cache.
 _PANEL_BYTES = 1 << 17
 
-
-class Tile(NamedTuple):
-    """`rows` by `vectors` registers of the vector type `t`."""
-
-    t: T
-    rows: int
-    vectors: int
-    is_masked: bool
-
-    @property
-    def width(self) -> int:
-        return self.vectors * self.t.lanes
-
-
-def _choose_tile(t: T, m: Index, n: Index) -> Tile:
-    """Return the shape that wastes least on the edges and best keeps two multipliers busy."""
-    m, n = (size if type(size) is int else 960 for size in (m, n))
-    lanes = min(host().vector_bytes * 8 // t.bits, 64)
-    shapes = (
-        [(6, 4), (8, 3), (8, 2), (8, 1), (4, 4), (1, 8)]
-        if host().registers > 16
-        else [(6, 2), (8, 1), (4, 2), (1, 8)]
-    )
-
-    def cycles(shape: tuple[int, int]) -> float:
-        rows, vectors = shape
-        each = max(rows * vectors / 2, 4, (rows + vectors) / 1.6) + 0.1 * vectors + 0.25 * rows
-        return math.ceil(m / rows) * math.ceil(n / (vectors * lanes)) * each
-
-    return Tile(t.times(lanes), *min(shapes, key=cycles), True)
-
-
-def _library(recipe: functools.partial[None]) -> str:
-    name = recipe.args[0]
-    jit.library(recipe, name)
-    return name  # type: ignore[no-any-return]
-
-
-def _tile_function(tile: Tile) -> str:
-    name = f"tr_tile_{tile.t.mangled}_{tile.rows}x{tile.vectors}{'_masked' * tile.is_masked}"
-    return _library(functools.partial(_define_tile, name, tile))
-
-
-def _define_tile(name: str, tile: Tile, module: Module) -> None:
-    """`c = a @ b`, or `c += a @ b`. The words of `job` stay the same from one tile to the next."""
-    t, lanes = tile.t, tile.t.lanes
-    with module.function(name, None, PTR, PTR, PTR, I64) as k:
-        job, offsets, c, count = k.parameters
-        a, b, outer, inner, a_outer, a_inner, b_outer, b_inner = (
-            job.pointer(0),
-            job.pointer(1),
-            *(job[i] for i in range(2, 8)),
-        )
-        sums = [[k.slot(0, t) for _ in range(tile.vectors)] for _ in range(tile.rows)]
-        rows = [a.at(offsets[r], t) for r in range(tile.rows)]
-        with k.loop(0, outer) as i:
-            # One offset serves every row, which leaves the registers to their addresses.
-            offset, line = k.slot(i * a_outer), k.slot(b.at(i * b_outer))
-            with k.loop(0, inner):
-                across = [line.get().at(v * lanes, t).load(t) for v in range(tile.vectors)]
-                shift = k.emit(I64, f'call i64 asm "", "=r,0"({offset.get()})')
-                for row, totals in zip(rows, sums):
-                    x = k.splat(row.at(shift).load(t.scalar), lanes)
-                    for y, total in zip(across, totals):
-                        total.set(k.fma(x, y, total.get()) if t.kind == "f" else x * y + total.get())
-                offset.set(shift + a_inner)
-                line.set(line.get().at(b_inner))
-        masks = [
-            k.first_lanes(job[9] - v * lanes, lanes) if tile.is_masked else None for v in range(tile.vectors)
-        ]
-        # Rows past the end repeat the last one, and store the same values again.
-        starts = [c.at(k.min(count - 1, r) * job[8], t) if r else c for r in range(tile.rows)]
-        cells = [
-            (start.at(v * lanes, t), masks[v], total)
-            for start, row in zip(starts, sums)
-            for v, total in enumerate(row)
-        ]
-        with k.when(job[10].ne(0)):
-            for address, mask, total in cells:
-                total.set(total.get() + k.load(address, t, mask))
-        for address, mask, total in cells:
-            k.store(address, total.get(), mask)
-
-
-def _pack_function(tile: Tile, is_transposed: bool) -> str:
-    """The function fills `depth` rows of a panel from `columns` columns, and pads them."""
-    t = T("i", tile.t.bits, tile.t.lanes)
-    if is_transposed:
-        t = t.times(min(t.lanes, 16))
-        return _library(functools.partial(_define_transposing, f"tr_pack_across_{t.mangled}", t))
-    return _library(
-        functools.partial(_define_copying, f"tr_pack_{t.mangled}x{tile.vectors}", t, tile.vectors)
-    )
-
-
-def _define_copying(name: str, t: T, vectors: int, module: Module) -> None:
-    with module.function(name, None, PTR, PTR, I64, I64, I64, I64) as k:
-        panel, source, depth, columns, stride, width = k.parameters
-        masks = [k.first_lanes(columns - v * t.lanes, t.lanes) for v in range(vectors)]
-        with k.loop(0, depth) as i:
-            for v, mask in enumerate(masks):
-                panel.at(i * width + v * t.lanes, t).store(
-                    k.load(source.at(i * stride + v * t.lanes, t), t, mask)
-                )
-
-
-def _define_transposing(name: str, t: T, module: Module) -> None:
-    """It writes whole squares, so a panel needs that many spare rows."""
-    lanes = t.lanes
-    with module.function(name, None, PTR, PTR, I64, I64, I64, I64) as k:
-        panel, source, depth, columns, stride, width = k.parameters
-        with k.loop(0, width, lanes) as j, k.loop(0, depth, lanes) as i:
-            mask = k.first_lanes(depth - i, lanes)
-            square = [
-                k.load(source.at(k.min(j + r, columns - 1) * stride + i, t), t, mask) for r in range(lanes)
-            ]
-            # Interleaving the two halves, once for each bit of an index, swaps rows and columns.
-            for _ in range(lanes.bit_length() - 1):
-                orders = [[start + n // 2 + n % 2 * lanes for n in range(lanes)] for start in (0, lanes // 2)]
-                square = [
-                    x.shuffle(order, y) for x, y in zip(square, square[lanes // 2 :]) for order in orders
-                ]
-            for r, row in enumerate(square):
-                panel.at((i + r) * width + j, t).store(row)
+# The kernel's arguments.
+_A, _B, _C, _WHOLE_TILE, _EDGE_TILE, _PACK, _DESCRIPTION = range(7)
+# The words of a description. Strides are in bytes. Lists of axes follow, innermost first.
+(
+    _M, _N, _SIZE, _TILE_ROWS, _WIDTH, _TILES, _PANELS, _B_COLUMN, _PACK_STRIDE, _PACK_AFTER, _PACKED_BYTES,
+    _OUTER, _OUTER_BLOCK, _A_OUTER, _B_OUTER, _INNER, _INNER_BLOCK, _A_INNER, _B_INNER,
+    _FAR_STEPS, _BATCH_AXES, _FAR_AXES, _ROW_AXES,
+) = range(23)  # fmt: skip
+_NEVER = 1 << 62
 
 
 def _even(total: Index, most: Index) -> Index:
@@ -157,130 +39,177 @@ def _even(total: Index, most: Index) -> Index:
     return ex.ceil_divide(total, ex.ceil_divide(total, most))
 
 
-@contextlib.contextmanager
-def _blocks(k: Function, total: Int, size: Int) -> Iterator[tuple[Int, Int]]:
-    """Loop over the starts and lengths of blocks. There is always one, so that an empty sum is stored."""
-    with k.loop(0, k.max(total, 1), size) as start:
-        yield start, k.min(total - start, size)
-
-
-def _dot(indices: Sequence[Int], strides: Sequence[Int]) -> Int:
-    return sum(i * stride for i, stride in zip(indices, strides) if not (type(stride) is int and stride == 0))
-
-
-def compile_gemm(module: Module, step: Gemm) -> Launch:
+def compile_gemm(step: Gemm) -> Launch:
     """A unit is one tile. Those of one panel are neighbours, so a range of them packs it once."""
-    e = KernelEmitter(module)
-    k, t = e.k, storage_type(step.c.dtype)
-    size, n = t.bits // 8, step.columns.extent
-    m, depth = (ex.product(axis.extent for axis in axes) for axes in (step.rows, step.inner))
-    tile = _choose_tile(t, m, n)
-    width, has_tail = tile.width, type(n) is not int or n % tile.width != 0
-    tiles, panels = ex.ceil_divide(m, tile.rows), ex.ceil_divide(n, width)
+    size, n = step.c.dtype.size, step.columns.extent
+    batches, m, depth = (
+        ex.product(axis.extent for axis in axes) for axes in (step.batch, step.rows, step.inner)
+    )
+    tile = tiles.choose_tile(storage_type(step.c.dtype), m, n)
+    width, count, panels = tile.width, ex.ceil_divide(m, tile.rows), ex.ceil_divide(n, tile.width)
     # The tile function runs the two innermost axes of the sum.
-    *beyond, outer, inner = [step.inner[0]._replace(extent=1)] * (len(step.inner) == 1) + step.inner
+    *far, outer, inner = [Axis(1)] * (len(step.inner) == 1) + step.inner
     most = _PANEL_BYTES // (width * size)
     inner_block = _even(inner.extent, most)
     outer_block = _even(outer.extent, ex.floor_divide(most, inner_block))
-    is_transposed = step.columns.b != 1
-    is_near = type(inner.b) is int and (
-        inner.b * size <= 256 or (type(depth) is int and depth * inner.b * size <= 1 << 15)
+    is_transposed, has_tail = step.columns.b != 1, type(n) is not int or n % width != 0
+    # Rows that are far apart share cache sets. A copy pays once a few tiles read it.
+    span = depth * inner.b * size
+    is_near = type(inner.b) is int and (inner.b * size <= 256 or (type(span) is int and span <= 1 << 15))
+    pack_after = 0 if is_transposed else _NEVER if is_near or (type(count) is int and count <= 2) else 2
+    packs = has_tail or pack_after != _NEVER
+    has_terms = ex.flag(ex.negation(ex.same(depth, 0)))
+    words = [
+        m, n, size, tile.rows, width, count, panels, step.columns.b * size,
+        (step.columns.b if is_transposed else inner.b) * size, pack_after,
+        (inner_block * outer_block + tiles.SPARE_ROWS) * width * size if packs else 0,
+        outer.extent * has_terms, outer_block, outer.a * size, outer.b * size,
+        inner.extent, inner_block, inner.a * size, inner.b * size,
+        ex.larger(ex.product(axis.extent for axis in far), 1),
+    ]  # fmt: skip
+    lists = [_listed(axes, size) for axes in (step.batch, far or [Axis(1)], step.rows)]
+    start = _ROW_AXES + 1
+    words += [start, start + len(lists[0]), start + len(lists[0] + lists[1]), *lists[0], *lists[1], *lists[2]]
+    edge = tiles.tile_function(tile) if has_tail or host().free_masks else None
+    whole = (
+        edge
+        if host().free_masks or (type(n) is int and n < width)
+        else tiles.tile_function(tile._replace(is_masked=False))
     )
-    held = inner_block * outer_block
-    job, offsets = k.alloca(I64, 11), k.alloca(I64, tile.rows)
-    at = e.index
+    pack = tiles.pack_function(tile, is_transposed) if packs else None
+    arguments: list[Argument | None] = [
+        (step.a, step.a_start),
+        (step.b, step.b_start),
+        (step.c, 0),
+        whole,
+        edge,
+        pack,
+        words,
+    ]
+    units = batches * panels * count
+    work = units * (depth * max(4, tile.rows * tile.vectors // 2) + 40)
+    return Launch(
+        "tr_gemm", [(i, x) for i, x in enumerate(arguments) if x is not None], len(arguments), units, work
+    )
 
-    following = k.slot(e.begin)
-    with k.forever() as finished:
-        k.jump_if(following.get() >= e.end, finished)
-        run, first = divided(k, following.get(), at(tiles))
-        count = k.min(at(tiles) - first, e.end - following.get())
-        following.set(following.get() + count)
-        number, panel = divided(k, run, at(panels))
-        batch = unflattened(k, number, [at(axis.extent) for axis in step.batch])
-        columns = k.min(at(n) - panel * width, width) if has_tail else width
-        a = e.address(step.a, step.a_start).at(_dot(batch, [at(axis.a) for axis in step.batch]), t)
-        b = e.address(step.b, step.b_start).at(_dot(batch, [at(axis.b) for axis in step.batch]), t)
-        b = b.at(panel * width * at(step.columns.b), t)
-        c = e.address(step.c, 0).at(number * at(m * n) + panel * width, t)
-        job[8], job[9], job[10] = at(n), columns, 0
-        sizes = [at(axis.extent) for axis in beyond]
-        is_empty = ex.same(depth, 0)
-        with (
-            k.loop(0, k.max(at(ex.product(axis.extent for axis in beyond)), 1)) as far,
-            _blocks(k, at(outer.extent), at(outer_block)) as (i, outer_count),
-            _blocks(k, at(inner.extent), at(inner_block)) as (j, inner_count),
-        ):
-            if is_empty.op != "constant":
-                outer_count = k.select(e.value(is_empty), 0, outer_count)
-            indices = [*unflattened(k, far, [k.max(extent, 1) for extent in sizes]), i, j]
-            axes = [*beyond, outer, inner]
-            source = b.at(_dot(indices, [at(axis.b) for axis in axes]), t)
-            job[0], job[1] = a.at(_dot(indices, [at(axis.a) for axis in axes]), t), source
-            job[2], job[3] = outer_count, inner_count
-            for word, stride in enumerate((outer.a, inner.a, outer.b, inner.b), 4):
-                job[word] = at(stride * size)
-            if is_transposed or has_tail or not is_near:
-                # Rows far apart share cache sets. A copy pays once a few tiles read it.
-                wanted = k.value(columns) < width
-                wanted = wanted if is_near else wanted | (count > 2)
-                with contextlib.nullcontext() if is_transposed else k.when(wanted):
-                    packed = k.alloca(t, ((held if type(held) is int else most) + 16) * width, 64)
-                    pack, stride = (
-                        _pack_function(tile, is_transposed),
-                        step.columns.b if is_transposed else inner.b,
-                    )
-                    with k.loop(0, outer_count) as level:
-                        into, start = (
-                            packed.at(level * inner_count * width, t),
-                            source.at(level * at(outer.b), t),
+
+def _listed(axes: Sequence[Axis], size: int) -> list[Index]:
+    """Each axis is its extent and its two strides. An extent of 0 marks the outermost."""
+    extents = [0, *(ex.larger(axis.extent, 1) for axis in axes[1:])]
+    return [x for n, axis in zip(extents[::-1], axes[::-1]) for x in (n, axis.a * size, axis.b * size)]
+
+
+def _divided(a: V, b: V) -> tuple[V, V]:
+    quotient = (a.to(U64) // b.to(U64)).to(I64)
+    return quotient, a - quotient * b
+
+
+def _located(k: Function, axes: V, number: V) -> tuple[V, V]:
+    """Return the offsets in `a` and in `b` of the element at a row-major position of these axes."""
+    axis, rest, a, b = k.slot(axes), k.slot(number), k.slot(0), k.slot(0)
+    with k.forever() as outermost:
+        k.jump_if(axis.get()[0].eq(0), outermost)
+        above, index = _divided(rest.get(), axis.get()[0])
+        a.set(a.get() + index * axis.get()[1])
+        b.set(b.get() + index * axis.get()[2])
+        rest.set(above)
+        axis.set(axis.get().at(3, I64))
+    return a.get() + rest.get() * axis.get()[1], b.get() + rest.get() * axis.get()[2]
+
+
+@contextlib.contextmanager
+def _blocks(k: Function, total: V, size: V) -> Iterator[tuple[V, V]]:
+    """Loop over the starts and lengths of blocks. There is always one, so that an empty sum is stored."""
+    start = k.slot(0)
+    with k.forever() as done:
+        yield start.get(), k.min(total - start.get(), size)
+        start.set(start.get() + size)
+        k.jump_if(start.get() >= total, done)
+
+
+def _define(module: Module) -> None:
+    # Runs the tiles of some rows against one block of a panel.
+    with module.function("tr_gemm_rows", None, PTR, PTR, PTR, PTR, I64, I64) as k:
+        d, job, function, c, first, end = k.parameters
+        axes, m, step = d.at(d[_ROW_AXES], I64), d[_M], d[_TILE_ROWS]
+        offsets, line = k.alloca(I64, tiles.MOST_ROWS, 64), k.select(axes[0].eq(0), m, axes[0])
+        # Where the next row is, and how many rows follow it at even steps, as in a line of an image.
+        offset, left = k.slot(0), k.slot(0)
+        with k.loop(first, end, step) as row:
+            with k.when(left.get() >= step) as otherwise:
+                for r in range(tiles.MOST_ROWS):
+                    offsets[r] = offset.get() + r * axes[1] if r else offset.get()
+                offset.set(offset.get() + step * axes[1])
+                left.set(left.get() - step)
+                otherwise()
+                with k.loop(0, step) as r:
+                    with k.when(left.get().eq(0)):
+                        wanted = k.min(row + r, m - 1)
+                        offset.set(_located(k, axes, wanted)[0])
+                        left.set(line - wanted)
+                        with k.when(wanted >= line):
+                            left.set(line - _divided(wanted, line)[1])
+                    offsets[r] = offset.get()
+                    offset.set(offset.get() + axes[1])
+                    left.set(left.get() - 1)
+            k.call(function, None, job, offsets, c.at(row * job[tiles.C_ROW]), m - row)
+
+    with module.function("tr_gemm", None, PTR, I64, I64) as k:
+        arguments, begin, end = k.parameters
+        d, job, following = arguments.pointer(_DESCRIPTION), k.alloca(I64, tiles.JOB_WORDS), k.slot(begin)
+        packed = k.emit(PTR, f"alloca i8, {d[_PACKED_BYTES]}, align 64")
+        width, size = d[_WIDTH], d[_SIZE]
+        job[tiles.A_OUTER], job[tiles.A_INNER], job[tiles.C_ROW] = d[_A_OUTER], d[_A_INNER], d[_N] * size
+        with k.forever() as finished:
+            k.jump_if(following.get() >= end, finished)
+            run, first = _divided(following.get(), d[_TILES])
+            count = k.min(d[_TILES] - first, end - following.get())
+            following.set(following.get() + count)
+            batch, panel = _divided(run, d[_PANELS])
+            a_start, b_start = _located(k, d.at(d[_BATCH_AXES], I64), batch)
+            a, b = (
+                arguments.pointer(_A).at(a_start),
+                arguments.pointer(_B).at(b_start + panel * width * d[_B_COLUMN]),
+            )
+            c = arguments.pointer(_C).at((batch * d[_M] * d[_N] + panel * width) * size)
+            job[tiles.COLUMNS] = columns = k.min(d[_N] - panel * width, width)
+            job[tiles.ADDS] = 0
+            function = arguments.pointer(k.select(columns < width, _EDGE_TILE, _WHOLE_TILE))
+            with k.loop(0, d[_FAR_STEPS]) as far:
+                a_far, b_far = _located(k, d.at(d[_FAR_AXES], I64), far)
+                with (
+                    _blocks(k, d[_OUTER], d[_OUTER_BLOCK]) as (i, outer),
+                    _blocks(k, d[_INNER], d[_INNER_BLOCK]) as (j, inner),
+                ):
+                    source = b.at(b_far + i * d[_B_OUTER] + j * d[_B_INNER])
+                    job[tiles.A] = a.at(a_far + i * d[_A_OUTER] + j * d[_A_INNER])
+                    job[tiles.OUTER], job[tiles.INNER] = outer, inner
+                    with k.when((columns < width) | (count > d[_PACK_AFTER])) as otherwise:
+                        with k.loop(0, outer) as level:
+                            places = packed.at(level * inner * width * size), source.at(level * d[_B_OUTER])
+                            k.call(
+                                arguments.pointer(_PACK),
+                                None,
+                                *places,
+                                inner,
+                                columns,
+                                d[_PACK_STRIDE],
+                                width,
+                            )
+                        job[tiles.B], job[tiles.B_OUTER], job[tiles.B_INNER] = (
+                            packed,
+                            inner * width * size,
+                            width * size,
                         )
-                        k.call(pack, None, into, start, inner_count, columns, at(stride), width)
-                    job[1], job[6], job[7] = packed, inner_count * (width * size), width * size
-            with k.loop(first, first + count) as index:
-                row = index * tile.rows
-                _fill_offsets(e, step, offsets, row, tile.rows, at(m))
-                _call_tile(k, tile, columns, job, offsets, c.at(row * at(n), t), at(m) - row)
-            job[10] = 1
-    batches = ex.product(axis.extent for axis in step.batch)
-    return e.finish(
-        batches * panels * tiles,
-        batches * panels * tiles * (depth * max(4, tile.rows * tile.vectors // 2) + 40),
-    )
+                        otherwise()
+                        job[tiles.B], job[tiles.B_OUTER], job[tiles.B_INNER] = (
+                            source,
+                            d[_B_OUTER],
+                            d[_B_INNER],
+                        )
+                    rows = first * d[_TILE_ROWS], (first + count) * d[_TILE_ROWS]
+                    k.call("tr_gemm_rows", None, d, job, function, c, *rows)
+                    job[tiles.ADDS] = 1
 
 
-def _fill_offsets(e: KernelEmitter, step: Gemm, offsets: V, first: Int, rows: int, m: Int) -> None:
-    """Write where each row of a tile starts in `a`."""
-    k, extents, strides = (
-        e.k,
-        [e.index(axis.extent) for axis in step.rows],
-        [e.index(axis.a) for axis in step.rows],
-    )
-    if len(step.rows) == 1:
-        for r in range(rows):
-            offsets[r] = k.min(first + r, m - 1) * strides[0]
-        return
-    indices = unflattened(k, first, extents)
-    # Most tiles lie within one row of an image.
-    with k.when(indices[-1] + rows <= extents[-1]) as otherwise:
-        start = k.value(_dot(indices, strides))
-        for r in range(rows):
-            offsets[r] = start + r * strides[-1]
-        otherwise()
-        with k.loop(0, rows) as r:
-            offsets[r] = _dot(unflattened(k, k.min(first + r, m - 1), extents), strides)
-
-
-def _call_tile(k: Function, tile: Tile, columns: Int, *arguments: Int) -> None:
-    whole = tile._replace(is_masked=host().free_masks)
-    if type(columns) is int or whole == tile:
-        k.call(
-            _tile_function(whole if type(columns) is int and columns == tile.width else tile),
-            None,
-            *arguments,
-        )
-        return
-    with k.when(columns.eq(tile.width)) as otherwise:
-        k.call(_tile_function(whole), None, *arguments)
-        otherwise()
-        k.call(_tile_function(tile), None, *arguments)
+jit.library(_define, "tr_gemm")

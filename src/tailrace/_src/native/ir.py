@@ -6,6 +6,7 @@ Values overload Python's operators, and Python numbers beside them become consta
 from __future__ import annotations
 
 import contextlib
+import re
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -40,6 +41,8 @@ class T(NamedTuple):
 _FLOATS = {16: "half", 32: "float", 64: "double"}
 BOOL, I8, I32, I64, U64 = T("b", 1), T("i", 8), T("i", 32), T("i", 64), T("u", 64)
 F32, F64, PTR = T("f", 32), T("f", 64), T("p", 64)
+# The fewest lines that are worth a module of their own.
+_LEAST_PART = 120
 Int: TypeAlias = Any  # int | V
 
 
@@ -191,11 +194,11 @@ class Module:
         """Define a function that other modules can call."""
         k = Function(self, result, parameters)
         yield k
-        self.definitions[name] = k.render(name, "")
+        self.definitions[name] = k.render(name)
 
     def merge(self, k: Function) -> str:
-        """Add a private function unless an identical one is there, and return its name."""
-        text = k.render("$", "internal ")
+        """Add a function unless an identical one is there, and return its name."""
+        text = k.render("$")
         if text not in self._by_body:
             name = self._by_body[text] = f"kernel{len(self._by_body)}"
             self.definitions[name] = text.replace("@$", f"@{name}", 1)
@@ -204,6 +207,29 @@ class Module:
     @property
     def externals(self) -> list[str]:
         return [name for name in self.declarations if name not in self.definitions]
+
+    def parts(self, most: int) -> list[str]:
+        """Return the text as some modules of about equal size, which link with each other."""
+        weights = {
+            name: text.count("\n") // (3 if " optnone " in text else 1) + 20
+            for name, text in self.definitions.items()
+        }
+        count = max(1, min(most, len(weights), sum(weights.values()) // _LEAST_PART))
+        groups, loads = [list[str]() for _ in range(count)], [0] * count
+        for name in sorted(weights, key=weights.__getitem__, reverse=True):
+            lightest = loads.index(min(loads))
+            groups[lightest].append(name)
+            loads[lightest] += weights[name]
+        return list(map(self._part, groups))
+
+    def _part(self, names: Sequence[str]) -> str:
+        text, lines = "\n".join(self.definitions[name] for name in names), []
+        for used in dict.fromkeys(re.findall(r"@([\w.]+)", text)):
+            if used not in self.definitions:
+                lines.append(self.declarations[used])
+            elif used not in names:
+                lines.append("declare" + self.definitions[used][len("define") :].partition(")")[0] + ")")
+        return "\n".join([*lines, text])
 
     def __str__(self) -> str:
         return "\n".join([*(self.declarations[name] for name in self.externals), *self.definitions.values()])
@@ -219,11 +245,16 @@ class Function:
         self._lines: list[str] = ["start:"]
         self._count = 0
         self.block = "start"
+        # Whether its own speed matters so little that it is compiled in the quickest way.
+        self.is_cold = False
 
-    def render(self, name: str, linkage: str) -> str:
+    def render(self, name: str) -> str:
         end = "unreachable" if self.result else "ret void"
-        head = f"define {linkage}{self.result or 'void'} @{name}({', '.join(map(str, self.parameters))})"
-        attributes = 'noinline nounwind "min-legal-vector-width"="512" "probe-stack"="inline-asm"'
+        head = f"define {self.result or 'void'} @{name}({', '.join(map(str, self.parameters))})"
+        attributes = (
+            'noinline nounwind "min-legal-vector-width"="512" "probe-stack"="inline-asm"'
+            + " optnone" * self.is_cold
+        )
         return "\n".join([f"{head} {attributes} {{", *self._entry, "br label %start", *self._lines, end, "}"])
 
     @property
@@ -313,18 +344,23 @@ class Function:
             if target not in self.module.declarations:
                 signature = ", ".join(str(x.t) for x in values)
                 self.module.declarations[target] = f"declare {result or 'void'} @{target}({signature})"
-            target = self.address(target)
+            target = V(self, PTR, f"@{target}")
         text = f"call {result or 'void'} {target.text}({', '.join(map(str, values))})"
         return self.emit(result, text) if result else self.line(text)
 
     def address(self, name: str) -> V:
-        """Return the address of a function of this module."""
+        """Return the address of a function, which is not called here."""
+        self.module.declarations.setdefault(name, f"declare void @{name}()")
         return V(self, PTR, f"@{name}")
 
     def external(self, name: str) -> V:
         """Return an address that the linker supplies."""
         self.module.declarations.setdefault(name, f"@{name} = external global i8")
         return V(self, PTR, f"@{name}")
+
+    def opaque(self, x: Int) -> V:
+        """Return a word about which LLVM knows nothing."""
+        return self.emit(I64, f'call i64 asm "", "=r,0"({self.value(x)})')
 
     def intrinsic(self, name: str, *arguments: Any) -> V:
         values = self.alike(*arguments)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from tailrace._src.native import expr as ex
 from tailrace._src.native.arithmetic import identity
@@ -24,11 +24,15 @@ from tailrace._src.native.target import host
 _MANY_FUNCTIONS = 64
 
 
+# A scalar, or the address of an element, of a function or of some words.
+Argument: TypeAlias = Expr | tuple[Buffer, Index] | str | list[Index]
+
+
 class Launch(NamedTuple):
-    """How to call a kernel. An argument is a scalar, or an element whose address is passed, at a word."""
+    """How to call a kernel. Each argument has its word."""
 
     name: str
-    arguments: list[tuple[int, Expr | tuple[Buffer, Index]]]
+    arguments: list[tuple[int, Argument]]
     words: int
     units: Index
     work: Index
@@ -75,7 +79,7 @@ class KernelEmitter(Emitter):
         return self._argument((buffer, index - moving - offset)).at(self.index(moving), t).at(offset, t)
 
     def finish(self, units: Index, cycles: Index) -> Launch:
-        arguments = [(word, what) for what, (word, _) in self._arguments.items()]
+        arguments: list[tuple[int, Argument]] = [(word, what) for what, (word, _) in self._arguments.items()]
         return Launch(self.k.module.merge(self.k), arguments, self._words, units, cycles)
 
     @contextlib.contextmanager

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import math
 import os
 import platform
+from pathlib import Path
 from typing import NamedTuple
 
 
@@ -48,3 +51,15 @@ def _has(target: Target, feature: str) -> bool:
 def has(feature: str) -> bool:
     """Whether the host is known to have an x86 feature. ARM has the equals of "fma" and "f16c"."""
     return _has(host(), feature)
+
+
+def available_cores() -> int:
+    """Return how many cores this process may keep busy, given its affinity and its cgroup's quota."""
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with contextlib.suppress(OSError, ValueError):
+            quota, period = map(
+                int, " ".join(Path("/sys/fs/cgroup", name).read_text() for name in names).split()
+            )
+            count = min(count, math.ceil(quota / period)) if quota > 0 else count
+    return count

@@ -8,13 +8,11 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import math
 import os
-from pathlib import Path
 
 from tailrace._src.native import jit
 from tailrace._src.native.ir import I32, I64, PTR, Function, Module, V
-from tailrace._src.native.target import host
+from tailrace._src.native.target import available_cores, host
 
 _MOST_THREADS = 256
 # The words of the pool. Those that different threads write are on different cache lines.
@@ -37,18 +35,6 @@ CHUNK_WORK, _MOST_CHUNKS = 12_000, 8
 _memory = (ctypes.c_int64 * (POOL_WORDS + 8))()
 _pool = (ctypes.c_int64 * POOL_WORDS).from_buffer(_memory, -ctypes.addressof(_memory) % 64)
 _chosen = [0, 0]
-
-
-def available_cores() -> int:
-    """Return how many cores this process may keep busy, given its affinity and its cgroup's quota."""
-    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        with contextlib.suppress(OSError, ValueError):
-            quota, period = map(
-                int, " ".join(Path("/sys/fs/cgroup", name).read_text() for name in names).split()
-            )
-            count = min(count, math.ceil(quota / period)) if quota > 0 else count
-    return count
 
 
 def set_threads(intra: int | None = None, inter: int | None = None) -> None:
