@@ -298,7 +298,9 @@ def _initialise(body: Thunk, asks: Sequence[str]) -> None:
         and (place.key in asks or place.name in asks or (old is UNBOUND and "in" in asks))
         for place, old, _ in fresh
     ):
-        tracing.kept.update(place.identity for place, _, value in fresh if not layouts.is_symbolic(value))
+        for place, _, value in fresh:
+            if not layouts.is_symbolic(value):
+                tracing.keep(place, value)
 
 
 def if_else(test: Any, body: Thunk, orelse: Thunk, state: Sequence[str] = ()) -> Any:

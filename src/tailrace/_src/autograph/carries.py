@@ -127,6 +127,7 @@ class GraphLoop:
             unsettled = [
                 x.place for x, layout in zip(self.slots, wider) if not layouts.is_same(x.layout, layout)
             ]
+            self.block.open = False
             self._widen(wider)
             for place, end in written:
                 self._add(place, end)

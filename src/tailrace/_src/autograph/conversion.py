@@ -29,7 +29,8 @@ def converted(function: Callable[..., Any]) -> Callable[..., Any]:
             tracing, builder = active.tracing, context.builder
             is_callback, tracing.is_running = tracing.is_running, True
             try:
-                return _exported(calls.converted(function)(*args, **kwargs))
+                result = calls.converted(function)(*args, **kwargs)
+                return result if is_callback else _exported(result)
             except Unreachable:
                 # The graph raises before it would return anything, and so does a graph that calls it.
                 if not is_callback and builder and builder.parent and _run_so_far(builder):

@@ -165,10 +165,9 @@ class Block(GraphBuilder):
             now = _contents(place.kind, place.owner)
             for key in before | now:
                 old, value = before.get(key, UNBOUND), now.get(key, UNBOUND)
-                if (
-                    not _is_unchanged(place.kind, old, value)
-                    and (id(place.owner), key) not in self.tracing.kept
-                ):
+                kept, when = self.tracing.kept.get((id(place.owner), key), (None, 0))
+                old = kept if when >= self.began else old
+                if not _is_unchanged(place.kind, old, value):
                     found.append(Change(place._replace(key=key), old, value))
         return found
 
@@ -191,7 +190,7 @@ class Block(GraphBuilder):
                 # Building a model on first use is one Python side effect, and keeping a log is another.
                 is_log = place.kind == SEQUENCE and _is_unchanged(SEQUENCE, old, value[: len(old)])
                 if (self.made_variable or is_log) and not is_symbolic(value):
-                    tracing.kept.add(place.identity)
+                    tracing.keep(place, value)
                     continue
                 raise refusal(
                     f"A tensor {self.role} changes {place}, which existed before the function was traced. A"

@@ -129,7 +129,7 @@ def _is_same(running: CodeType, fresh: CodeType, node: ast.AST) -> bool:
     if any("@pytest_ar" in code.co_names for code in _with_inner(running)):
         # pytest compiles its own version of each `assert`, in which we can only find the same constants.
         asserts = [x for x in s.walk([node]) if isinstance(x, ast.Assert)]
-        constants = {repr(x) for code in _with_inner(running) for x in code.co_consts}
+        constants = {repr(x.argval) for code in _with_inner(running) for x in dis.get_instructions(code)}
         tested = [x for x in s.walk(x.test for x in asserts) if isinstance(x, ast.Compare)]
         literals = [x.value for test in tested for x in test.comparators if isinstance(x, ast.Constant)]
         if not constants.issuperset(map(repr, literals)):

@@ -72,9 +72,9 @@ class Tracing:
         self.born: dict[int, tuple[Any, int]] = {}
         self.reads: dict[tuple[int, str], Read] = {}
         # Places in objects from before the trace: those that the trace uses as its own variables, and
-        # those whose change is a Python side effect.
+        # those whose change is a Python side effect, with the value that stays and its time.
         self.adopted: set[tuple[int, Any]] = set()
-        self.kept: set[tuple[int, Any]] = set()
+        self.kept: dict[tuple[int, Any], tuple[Any, int]] = {}
         self.aliases = Aliases()
         # The dicts that have a key on some paths only.
         self.partial: dict[int, Any] = {}
@@ -85,6 +85,10 @@ class Tracing:
         self.quotes: dict[str, tuple[Any, str]] = {}
         # How many Python loops are running that a tensor may yet end.
         self.unrolling = 0
+
+    def keep(self, place: Place, value: Any) -> None:
+        """Let a write stay as a Python side effect. The blocks that are being traced will not undo it."""
+        self.kept[place.identity] = value, self.clock
 
     def age(self, value: object) -> int:
         """Return when an object was made. Before the trace is -1."""

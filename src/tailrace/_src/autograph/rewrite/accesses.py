@@ -47,6 +47,8 @@ class Accesses(s.Pass):
 
     def FunctionDef(self, node: ast.FunctionDef) -> Any:
         own = set() if hasattr(node, "assigns") else s.local_names(node)
+        # Finding them again, in the larger tree that this pass leaves, would take longer.
+        vars(node)["own"] = own
         return self._in_scope(node, (self.locals | own) - s.declared(node.body, ast.Global))
 
     def Lambda(self, node: ast.Lambda) -> Any:

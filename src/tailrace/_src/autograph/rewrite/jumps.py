@@ -42,7 +42,7 @@ def _never_ends(body: list[ast.stmt]) -> bool:
 def _must_keep_jumps(body: list[ast.stmt]) -> bool:
     """A jump out of `finally` cancels an exception or another jump, which a flag cannot do."""
     return s.needs_frame(body) or any(
-        isinstance(x, s.TRIES) and s.jumps(x.finalbody) for x in s.walk_scope(body)
+        isinstance(x, s.TRIES) and s.jumps(x.finalbody) for x in s.statements(body)
     )
 
 
@@ -129,7 +129,7 @@ class _Lowering:
 
 class Jumps(s.Pass):
     def FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
-        for inner in [x for x in s.walk_scope(node.body) if isinstance(x, ast.FunctionDef)]:
+        for inner in [x for x in s.statements(node.body) if isinstance(x, ast.FunctionDef)]:
             self.FunctionDef(inner)
         node.body = _Lowering(self.names).function(node.body)
         return node

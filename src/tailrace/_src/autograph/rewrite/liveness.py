@@ -138,7 +138,7 @@ def _runs_at_once(helper: Any) -> bool:
 
 def annotate(function: ast.FunctionDef, names: s.Names) -> None:
     """Give each `if` and loop the attribute `live`, and each loop `entering` too, in inner functions also."""
-    nodes = list(s.walk_scope(function.body))
+    nodes = list(s.statements(function.body))
     statements = [x for x in nodes if isinstance(x, (ast.If, *s.LOOPS))]
     if statements:
         found = Liveness(function, names)

@@ -44,13 +44,14 @@ class Statements(s.Pass):
         if hasattr(node, "assigns"):
             node.body[:0] = [s.at(x, node) for x in self._declarations(node.assigns)]
             return node
-        outer, own = self.scope, s.local_names(node) - self.names.helpers
+        outer, own = self.scope, getattr(node, "own", None) or s.local_names(node)
+        own -= self.names.helpers
         self.scope = scope = _Scope(
             s.declared(node.body, ast.Global), s.declared(node.body, ast.Nonlocal), set()
         )
         # A variable gets a marker until it is bound: reading an empty cell would raise the wrong error.
-        moved = any(isinstance(x, (ast.If, *s.LOOPS, *s.TRIES)) for x in s.walk_scope(node.body))
-        inner = [x for x in s.walk(node.body) if isinstance(x, ast.Nonlocal)]
+        moved = any(isinstance(x, (ast.If, *s.LOOPS, *s.TRIES)) for x in s.statements(node.body))
+        inner = [x for x in s.statements(node.body, inner=True) if isinstance(x, ast.Nonlocal)]
         lent = sorted(own & {name for x in inner for name in x.names})
         body = self.block(node.body)
         unbound = sorted(

@@ -105,9 +105,19 @@ def assigned(nodes: Iterable[ast.AST]) -> set[str]:
     return {name for node in walk_scope(nodes) if (name := bound_by(node))}
 
 
+def statements(body: Iterable[ast.AST], inner: bool = False) -> Iterator[Any]:
+    """Yield statements and those in their blocks, and with `inner` those of functions too. It is quick."""
+    for statement in body:
+        yield statement
+        for block in blocks(statement):
+            yield from statements(block, inner)
+        if inner and isinstance(statement, (ast.FunctionDef, ast.ClassDef)):
+            yield from statements(statement.body, inner)
+
+
 def declared(body: Iterable[ast.AST], kind: type[ast.Global | ast.Nonlocal]) -> set[str]:
     """Return the names in a function's `global` or `nonlocal` statements."""
-    return {name for node in walk_scope(body) if isinstance(node, kind) for name in node.names}
+    return {name for node in statements(body) if isinstance(node, kind) for name in node.names}
 
 
 def parameters(args: ast.arguments) -> list[ast.arg]:
