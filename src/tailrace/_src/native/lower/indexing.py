@@ -77,6 +77,9 @@ def _scatter(lo: Lowering, x: Value, updates: Value, *indices: Value, axis: int,
             lo.realize(index, afresh=True)
     shape, place = _picked(lo, x, indices, axis)
     lo.expect(list(map(ex.same, shape, updates.shape)))
+    # The place has no loop for an axis that it knows to be 1, so the updates must not have one either.
+    if (known := tuple(m if type(m) is int else n for m, n in zip(shape, updates.shape))) != updates.shape:
+        updates = view(updates, known, ex.own_indices(known))
     ordered = range(axis, axis + len(shape) - len(x.shape) + len(indices))
     # Duplicates keep the loops from running in vectors, so the arithmetic is done first.
     if updates.expr.cost > 8 and ordered.stop == len(shape):
