@@ -94,8 +94,7 @@ class _Streams:
 
     def after_fork(self) -> None:
         """Keep a child process from repeating its parent's numbers, unless a seed asked for that."""
-        # A thread that was drawing does not exist in the child, and would never give the cell back.
-        if self.seed is None or isinstance(self.unseeded.array, int):
+        if self.seed is None:
             self.unseeded.array = entropy(1)
 
 

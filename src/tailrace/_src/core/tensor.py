@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
@@ -248,12 +250,15 @@ class EagerList(Tensor):
 class Cell(Tensor):
     """The storage of a variable. Graphs hold cells, so they keep no Variable or Module alive."""
 
-    __slots__ = ("_type", "array", "variable")
+    __slots__ = ("_type", "array", "lent", "variable")
     _type: CellType
 
     def __init__(self, array: Array, type_: CellType) -> None:
         # Native code that writes in place swaps the array for its thread's id until it is done.
         self.array: Array | int = array
+        # The array meanwhile, for a forked child: the writer's thread is not there to give it back.
+        self.lent: Any = None
+        _CELLS[id(self)] = self
         self._type, self.dtype = type_, type_.dtype
         self.variable: Callable[[], Any] | None = None
 
@@ -289,14 +294,27 @@ class Cell(Tensor):
         while (array := self.array).__class__ is int:
             self.get()
         try:
-            self.array = thread
+            self.lent, self.array = array, thread
             assert isinstance(array, np.ndarray)
-            shared = sys.getrefcount(array) > sys.getrefcount(unshared)
+            shared = sys.getrefcount(array) > sys.getrefcount(unshared) + 1
             if shared or array.base is not None or not array.flags.writeable:
-                array = array.copy()
+                self.lent = array = array.copy()
             write(array)
         finally:
-            self.array = array
+            self.array, self.lent = array, None
+
+
+_CELLS: weakref.WeakValueDictionary[int, Cell] = weakref.WeakValueDictionary()
+
+
+def _after_fork() -> None:
+    for cell in list(_CELLS.values()):
+        if isinstance(cell.array, int) and cell.array != threading.get_ident():
+            cell.array, cell.lent = cell.lent, None
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 class SymbolicTensor(Tensor):

@@ -186,8 +186,8 @@ class _Driver(Emitter):
             )
 
     def spend(self, cycles: Index) -> None:
-        if self.loop_depth:
-            self.fuel.set(self.fuel.get() - self.index(cycles))
+        if self.loop_depth and cycles != 0:
+            self.fuel.set(self.fuel.get() - (cycles if isinstance(cycles, V) else self.index(cycles)))
 
     def scratch_of(self, words: int) -> V:
         self.scratch_words = max(self.scratch_words, words)
@@ -221,6 +221,7 @@ class _Driver(Emitter):
         self.make(step.writes())
         if step.is_tiny:
             self.unrolled(step)
+            self.spend(step.cost * ex.product(step.extents) if step.cost > 20 else 0)
         else:
             self.launch(compile_kernel(self.k.module, step))
 
@@ -453,6 +454,8 @@ class _Driver(Emitter):
         k, index, value = self.k, self.index(step.index), step.value
         items = self.checked(k.call("tr_list_open", PTR, self.call, self.owned(step.items), index))
         self.pointers[step.target], entry = items, heap.entry_at(items, index, step.entry.words)
+        with k.when(items.ne(self.pointers[step.items]), rare=True):
+            self.spend(items[heap.CAPACITY] * step.entry.words)
         if value is not None and step.entry.inline_bytes is not None:
             entry[0] = 1
             self.write_small(

@@ -74,7 +74,10 @@ def table(
 def _settle(operand: EagerTensor | Cell) -> None:
     """Give an operand an array that native code can use: dense, aligned and, for a cell, its own."""
     if isinstance(operand, EagerTensor):
-        operand._value = np.array(operand._value, order="C")
+        dense = np.array(old := operand._value, order="C")
+        # Another thread may have been quicker, and be running on its own copy by now.
+        if operand._value is old:
+            operand._value = dense
         return
     operand.modify(lambda array: None)
     if not (flags := operand.get().flags).c_contiguous or not flags.aligned:
@@ -115,7 +118,7 @@ def _define_borrowing(module: Module) -> None:
         layouts.slot_of(Cell, "array"),
         layouts.slot_of(Cell, "dtype"),
     )
-    usable = layouts.C_CONTIGUOUS | layouts.ALIGNED
+    lent, usable = layouts.slot_of(Cell, "lent"), layouts.C_CONTIGUOUS | layouts.ALIGNED
 
     # Returns 0 once the words hold the operands, 1 after an exception, and 2 if they do not fit the graph.
     with module.function("tr_borrow", I64, PTR) as k:
@@ -163,6 +166,8 @@ def _define_borrowing(module: Module) -> None:
                 # Others wait for a cell that is written. One that is only read they may replace, but not change.
                 operand[held] = stand_in = k.select(record[_MODE].eq(_WRITTEN), thread, array)
                 k.call("Py_IncRef", None, stand_in)
+                with k.when(record[_MODE].eq(_WRITTEN)):
+                    operand[lent] = array  # It shares the reference that `borrowed` holds.
             k.call("Py_DecRef", None, thread)
         k.ret(0)
 
@@ -172,6 +177,7 @@ def _define_borrowing(module: Module) -> None:
             with _each_operand(k, call) as (operand, record, _, borrowed):
                 with k.when(record[_MODE].eq(_WRITTEN) & borrowed[0].ne(0)):
                     operand[held], borrowed[0] = borrowed[0], operand[held]
+                    operand[lent] = k.external("tr_none")
             # Freeing an array may run Python, so every cell is whole again first.
             with _each_operand(k, call) as (_, _, _, borrowed):
                 array, borrowed[0] = borrowed.pointer(), 0
