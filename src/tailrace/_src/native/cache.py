@@ -62,6 +62,9 @@ def store(key: str, objects: Sequence[bytes]) -> None:
             # Listing the folder is slow, so small entries do it one time in sixteen.
             if key.startswith("0") or len(code) > LIMIT_BYTES >> 8:
                 _trim(folder)
+        # A full disk would otherwise keep a piece of every entry.
+        with contextlib.suppress(OSError):
+            draft.unlink(missing_ok=True)
 
 
 def _trim(folder: Path) -> None:

@@ -66,10 +66,12 @@ def _blocks(module: Module) -> None:
             with k.when(call[_KEPT] > rounded * 2 + _STALE):
                 k.call("tr_trim", None, call)
             memory, is_huge = k.alloca(PTR), rounded >= 2 * _HUGE_PAGE
-            with k.when(
-                k.call("posix_memalign", I32, memory, k.select(is_huge, _HUGE_PAGE, 64), rounded).ne(0)
-            ):
-                k.ret(0)
+            with k.forever() as granted:
+                alignment = k.select(is_huge, _HUGE_PAGE, 64)
+                k.jump_if(k.call("posix_memalign", I32, memory, alignment, rounded).eq(0), granted)
+                with k.when(call[_KEPT].eq(0)):
+                    k.ret(0)
+                k.call("tr_trim", None, call)
             if sys.platform == "linux":
                 with k.when(is_huge):
                     k.call("madvise", I32, memory.pointer(), rounded, k.value(14, I32))  # MADV_HUGEPAGE
@@ -111,6 +113,9 @@ def _blocks(module: Module) -> None:
         with k.forever() as done:
             k.jump_if(call.pointer(_NEXT).eq(call), done)
             k.call("tr_discard", None, call, call.pointer(_NEXT))
+        # The call may have failed for want of memory, which the rest of the program then needs back.
+        with k.when(call[_KEPT] > _STALE):
+            k.call("tr_trim", None, call)
 
     # Gives up a block for one with the same first bytes that nothing else holds.
     with module.function("tr_unshare", PTR, PTR, PTR, I64) as k:

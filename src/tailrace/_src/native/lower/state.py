@@ -39,6 +39,8 @@ RULES: dict[str, Rule] = {}
 
 # A tensor of more bytes than this counts as impossible to allocate, even if it would never be stored.
 MOST_BYTES = 2**40
+# The same for an empty tensor, with its zeros taken as ones.
+MOST_SPAN = 2**56
 
 
 def rule(*names: str) -> Callable[[Rule], Rule]:
@@ -229,6 +231,16 @@ class Lowering:
         """Guard against a size that would overflow."""
         fixed = ex.product(n for n in shape if type(n) is int) * dtype.size
         unknown = tuple(n for n in shape if type(n) is not int)
+        if (not fixed or len(unknown) > 1) and ("span", shape) not in self.facts:
+            # The strides of an empty tensor, and sums of its sizes, must not overflow either.
+            span = number(dtype.size, dtypes.float64)
+            for n in shape:
+                factor = cast(ex.as_expr(ex.larger(n, 1)), dtypes.float64)
+                span = ex.make("multiply", dtypes.float64, span, factor)
+            self.facts["span", shape] = None
+            if unknown or ex.product(n or 1 for n in shape) * dtype.size > MOST_SPAN:
+                ok = ex.make("less_equal", dtypes.bool_, span, number(MOST_SPAN, dtypes.float64))
+                self.guard([ok], host.too_large(self.node.primitive.name), shape)
         if not fixed or (not unknown and fixed <= MOST_BYTES) or (unknown, fixed) in self.facts:
             return
         self.facts[unknown, fixed] = None

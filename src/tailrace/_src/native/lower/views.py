@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from tailrace._src.core import dtypes
+from tailrace._src.core import dtypes, errors
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import Array
 from tailrace._src.native import expr as ex
 from tailrace._src.native import host
 from tailrace._src.native.arithmetic import cast, number, operate
 from tailrace._src.native.expr import Expr, Index
-from tailrace._src.native.lower.state import Lowering, Shape, Value, element, rule, stored
+from tailrace._src.native.lower.state import MOST_SPAN, Lowering, Shape, Value, element, rule, stored
 from tailrace._src.native.plan import Buffer, Store
 
 
@@ -72,9 +72,7 @@ def _reshaping_indices(x: Value, shape: Shape) -> list[Index] | None:
         end = len(shape) if following is None else new_ends.get(size)
         if end is not None:
             indices[axis], start = ex.flat(shape[start:end], loops[start:end]), end
-        elif x.expr.op == "loop" or not ex.can_merge(ex.walk([x.expr]), axis, following, x.shape[following]):
-            return None
-        elif any(type(y) is Expr and y.op == "nonnegative" for y in ex.walk([x.expr])):
+        elif x.expr.op == "loop" or not ex.can_merge(ex.walk([x.expr]), axis, following, x.shape[following]) or any(type(y) is Expr and y.op == "nonnegative" for y in ex.walk([x.expr])):
             return None
     return indices
 
@@ -193,6 +191,12 @@ def _slice(lo: Lowering, x: Value, start: Shape, shape: Shape, step: Shape) -> V
 @rule("pad")
 def _pad(lo: Lowering, x: Value, value: Value, low: Shape, high: Shape) -> Value:
     lo.expect(natural(low + high))
+    # Or else the sums below could wrap around.
+    lo.guard(
+        natural([MOST_SPAN - n for n in low + high]),
+        lambda *amounts: errors.exhausted(f"pad: cannot allocate {max(amounts)} cells of padding"),
+        low + high,
+    )
     lo.before_reuse(value)
     shape = tuple(a + n + b for a, n, b in zip(low, x.shape, high))
     lo.expect(natural(shape))
