@@ -50,6 +50,9 @@ def _wide(x: Array) -> Any:
 
 
 def _reduce(x: Array, axes: tuple[int, ...], combine: str) -> Any:
+    if not axes:
+        # NumPy would add each element to +0, which loses the sign of a zero.
+        return x
     if x.itemsize >= 4 and 0 < x.size <= LONGEST_PLAIN_SUM:
         return COMBINERS[combine].reduce(x, axes, x.dtype)
     wide = _wide(x)
