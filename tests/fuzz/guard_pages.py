@@ -1,0 +1,79 @@
+"""Makes compiled code crash when it leaves a buffer: every block ends at a page that cannot be touched."""
+
+import ctypes
+import mmap
+
+import numpy as np
+
+from tailrace._src.native import executable, heap, jit, memory
+from tailrace._src.native.ir import I8, I32, I64, PTR, U64
+
+_PAGE = mmap.PAGESIZE
+_CANARY = 0x5A5A5A5A5A5A5A5A
+_protect = ctypes.CDLL(None).mprotect
+_protect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+# How many blocks are allocated.
+live = ctypes.c_int64()
+
+
+def guarded(array, at_end=True):
+    """Return a copy of an array that ends just before such a page, or starts just after one."""
+    inside = -(-array.nbytes // _PAGE) * _PAGE
+    whole = np.frombuffer(mmap.mmap(-1, inside + 2 * _PAGE), np.uint8)
+    for offset in (0, _PAGE + inside):
+        assert _protect(whole.ctypes.data + offset, _PAGE, 0) == 0
+    start = _PAGE + (inside - array.nbytes) * at_end
+    copy = np.ndarray(array.shape, array.dtype, whole, start)
+    copy[...] = array
+    return copy
+
+
+def _allocator(module):
+    """Replace the two functions of the heap that get and give back memory."""
+    heap._blocks(module)
+    jit.provide("tr_live", ctypes.addressof(live))
+    with module.function("tr_allocate", PTR, PTR, I64) as k:
+        call, size = k.parameters
+        with k.when(size.to(U64) > 1 << 32):
+            k.ret(0)
+        inside = (size + (heap._HEADER + _PAGE - 1)) & -_PAGE
+        modes = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1
+        start = k.call("mmap", PTR, k.value(0, PTR), inside + _PAGE, *(k.value(n, I32) for n in modes), 0)
+        k.call("mprotect", I32, start.at(inside), _PAGE, k.value(0, I32))
+        # What is read before it is written is then far from any right answer.
+        k.call("memset", PTR, start, k.value(0x5A, I32), inside)
+        block, after = start.at(inside - size, I8), call.pointer(heap._NEXT)
+        block[heap.COUNT], block[heap._IS_LIST], block[heap._CLASS], block[heap._SIZE] = 1, 0, start, inside
+        block[heap._PREVIOUS], block[heap._NEXT] = call, after
+        after[heap._PREVIOUS] = call[heap._NEXT] = block
+        k.atomic("add", k.external("tr_live"), 1)
+        k.ret(block)
+    with module.function("tr_discard", None, PTR, PTR) as k:
+        _, block = k.parameters
+        with k.when(block[-1].ne(_CANARY)):
+            k.call("abort", None)
+        heap.unlink(block)
+        k.call("munmap", I32, block.pointer(heap._CLASS), block[heap._SIZE] + _PAGE)
+        k.atomic("sub", k.external("tr_live"), 1)
+
+
+def install():
+    """Guard the buffers and constants of every graph. It must be called before any is compiled."""
+    assert "tr_allocate" not in jit._ADDRESSES
+    jit._RECIPES.update({name: _allocator for name, recipe in jit._RECIPES.items() if recipe is heap._blocks})
+    place, compile_driver = memory._Planner.place, executable.compile_driver
+
+    def on_heap(planner, buffer):
+        # Small carries and results of branches are passed by value.
+        if buffer.home is None and not (buffer.is_small and buffer in planner.counted):
+            buffer.storage = "heap"
+        else:
+            place(planner, buffer)
+
+    def with_guarded_constants(*arguments):
+        constants = compile_driver(*arguments)
+        for buffer in constants:
+            buffer.values = guarded(buffer.values)
+        return constants
+
+    memory._Planner.place, executable.compile_driver = on_heap, with_guarded_constants

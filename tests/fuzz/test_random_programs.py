@@ -1,0 +1,67 @@
+"""Random programs do the same eagerly, on the interpreter and compiled. tools/fuzz.py runs many more."""
+
+import collections
+import itertools
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from fuzz import comparison, programs
+from hypothesis import HealthCheck, given, note, settings
+from hypothesis import strategies as st
+from plans import output_of, start_script
+
+_ROOT = Path(__file__).parents[2]
+needs_mprotect = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
+
+
+# Hypothesis can shrink a program when it makes every choice. Its choices are simpler than a seed's, though.
+@pytest.mark.parametrize(
+    ("randoms", "count"),
+    [(st.randoms(use_true_random=False), 60), (st.integers(0, 2**32).map(random.Random), 100)],
+    ids=["drawn", "seeded"],
+)
+def test_all_modes_agree(randoms, count, tmp_path):
+    numbers, verdicts = itertools.count(), collections.Counter()
+
+    @settings(
+        max_examples=count,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    @given(randoms.map(programs.generate))
+    def check(program):
+        note(program.source)
+        verdicts.update(comparison.compare(program, tmp_path / f"program_{next(numbers)}.py"))
+
+    check()
+    assert verdicts["agreed"] > 0.6 * verdicts.total()
+
+
+@needs_mprotect
+def test_no_program_leaves_its_buffers_or_leaks_one():
+    command = [sys.executable, _ROOT / "tools/fuzz.py", "--count=30", "--guard"]
+    run = subprocess.run(command, capture_output=True, text=True, timeout=100)
+    assert run.returncode == 0, run.stderr
+    assert run.stdout.startswith("30 programs")
+
+
+@needs_mprotect
+def test_guard_pages_catch_a_buffer_that_is_one_element_short(tmp_path):
+    source = """
+        from fuzz import guard_pages
+        from tailrace._src.native import driver
+
+        guard_pages.install()
+        print(tf.function(lambda x: x + 1)(tf.zeros(100))[99].numpy(), flush=True)
+        allocate = driver._Driver.allocate
+        driver._Driver.allocate = lambda self, size: allocate(self, size - 4)
+        tf.function(lambda x: x + 2)(tf.zeros(100))
+    """
+    process = start_script(tmp_path, source, PYTHONPATH=str(_ROOT / "tests"))
+    with pytest.raises(AssertionError, match=r"Segmentation fault|Bus error"):
+        output_of(process)

@@ -1,0 +1,124 @@
+"""Compare eager, interpreted and compiled runs of many random programs.
+
+    python tools/fuzz.py --count 20000
+    python tools/fuzz.py --count 2000 --guard --cpu haswell
+    python tools/fuzz.py --show 1234
+
+The programs run in a child process, so a crash or a hang is reported with its seed and the run goes on.
+"""
+
+import argparse
+import collections
+import faulthandler
+import functools
+import gc
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+import traceback
+from pathlib import Path
+
+# In the place of this folder, where `fuzz` would be this file.
+sys.path[0] = str(Path(__file__).resolve().parents[1] / "tests")
+_SECONDS_FOR_ONE = 30
+
+
+def work(options, folder):
+    """Print each seed before its program runs, and then what became of each call."""
+    from fuzz import comparison, guard_pages, programs
+
+    if options.guard:
+        guard_pages.install()
+    gc.freeze()
+    for seed in range(options.start, options.start + options.count):
+        if time.time() > options.deadline:
+            break
+        print("seed", seed, flush=True)
+        faulthandler.dump_traceback_later(_SECONDS_FOR_ONE, exit=True)
+        program = programs.generate(random.Random(seed))
+        place = (
+            {"place": functools.partial(guard_pages.guarded, at_end=seed % 4 > 0)} if options.guard else {}
+        )
+        try:
+            live = guard_pages.live.value
+            verdicts = comparison.compare(program, Path(folder, f"program_{seed}.py"), **place)
+            if guard_pages.live.value > live:
+                gc.collect()
+                assert guard_pages.live.value <= live, "a block was not freed"
+        except Exception:
+            verdicts = ["WRONG"]
+            print(f"Seed {seed}:\n{program.source}{traceback.format_exc(-3)}", file=sys.stderr)
+        print("calls", ",".join(verdicts), flush=True)
+
+
+def show(seed):
+    from fuzz import programs
+
+    program = programs.generate(random.Random(seed))
+    print(program.source)
+    print("signature:", [(spec.dtype.name, spec.shape.as_list()) for spec in program.signature])
+    print("variables:", {name: array.shape for name, array in program.variables.items()})
+    for arrays in program.calls:
+        print("call:", [array.shape or array.item() for array in arrays])
+
+
+def supervise(options, folder):
+    """Return whether every program passed."""
+    seed, end, counts, bad = options.start, options.start + options.count, collections.Counter(), []
+    deadline = time.time() + options.seconds
+    environment = (
+        os.environ | {"TAILRACE_CACHE_DIR": folder} | ({"TAILRACE_CPU": options.cpu} if options.cpu else {})
+    )
+    while seed < end and time.time() < deadline:
+        command = [
+            sys.executable,
+            "-X",
+            "faulthandler",
+            __file__,
+            "--child",
+            folder,
+            f"--deadline={deadline}",
+        ]
+        command += [f"--start={seed}", f"--count={min(end - seed, 2000)}", *["--guard"] * options.guard]
+        child, first = subprocess.run(command, stdout=subprocess.PIPE, text=True, env=environment), seed
+        for kind, _, text in (line.partition(" ") for line in child.stdout.splitlines()):
+            if kind == "seed":
+                seed = int(text) + 1
+            elif kind == "calls":
+                counts.update(text.split(","))
+                bad += [seed - 1] * (text == "WRONG")
+        if child.returncode:
+            if seed == first:
+                sys.exit("The child process did not start.")
+            print(f"Seed {seed - 1} ended its process with status {child.returncode}.", file=sys.stderr)
+            counts["CRASHED"] += 1
+            bad.append(seed - 1)
+    print(f"{seed - options.start} programs from seed {options.start}: {dict(counts)}; bad seeds: {bad}")
+    return not bad
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--start", type=int, default=0, help="the first seed")
+    parser.add_argument("--count", type=int, default=1000, help="how many programs to run")
+    parser.add_argument("--seconds", type=float, default=float("inf"), help="stop after this long")
+    parser.add_argument("--guard", action="store_true", help="put every buffer against a protected page")
+    parser.add_argument("--cpu", help="an older x86 model to compile for, such as haswell or x86-64")
+    parser.add_argument("--show", type=int, metavar="SEED", help="print a program and exit")
+    parser.add_argument("--child", help=argparse.SUPPRESS)
+    parser.add_argument("--deadline", type=float, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.show is not None:
+        show(options.show)
+    elif options.child:
+        work(options, options.child)
+    else:
+        with tempfile.TemporaryDirectory(prefix="tailrace-fuzz-") as folder:
+            sys.exit(not supervise(options, folder))
+
+
+if __name__ == "__main__":
+    main()
