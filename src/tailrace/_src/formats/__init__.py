@@ -1,0 +1,1 @@
+"""Files that other programs read and write: SavedModel, checkpoints, event files, ONNX and C."""
