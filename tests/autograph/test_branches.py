@@ -490,3 +490,37 @@ def test_converted_code_also_runs_eagerly(n):
         return sum(out)
 
     return tf.py_function(host, [n], tf.int32)
+
+
+@functools.singledispatch
+def dispatched(x):
+    return x if x > 1 else -x
+
+
+@dataclasses.dataclass
+class Indirect(tf.Module):
+    x: object
+
+    def __post_init__(self):
+        tf.Module.__init__(self)
+        if self.x > 0:
+            self.x = self.x * 2
+
+    def __getattr__(self, name):
+        if name == "sign":
+            return 1 if self.x > 0 else -1
+        raise AttributeError(name)
+
+    @functools.cached_property
+    def size(self):
+        return self.x if self.x > 0 else -self.x
+
+    @tf.Module.with_name_scope
+    def scoped(self):
+        return self.x or 7
+
+
+@agrees(*SIGNS)
+def test_functions_that_python_or_a_library_calls(x):
+    o = Indirect(x)
+    return dispatched(x), o.x, o.sign, (o.size if x != 0 else 1), o.size, o.scoped()

@@ -315,3 +315,15 @@ def test_joining_lists_of_numbers(n):
     for i in tf.range(n):
         xs.append([i, i])
     return tf.concat(xs, 0)
+
+
+@agrees(1, 2, 9)
+def test_appending_to_the_list_that_the_loop_is_over(n):
+    queue = [c(1)]
+    for node in queue:
+        if 2 * node <= n:
+            queue += [2 * node, 2 * node + 1]
+    for i, node in enumerate(queue):
+        if i < 2:
+            queue.append(-node)
+    return queue

@@ -523,3 +523,13 @@ def test_the_dtype_changes(n):
     for _ in tf.range(n):
         x = x / 2
     return x
+
+
+@agrees(*COUNTS)
+def test_a_long_python_range_that_makes_keys(n):
+    table, total = {f"k{i}": i for i in range(40)}, 0
+    for i in range(40):
+        if i > n:
+            break
+        total += table[f"k{i}"]
+    return total

@@ -239,3 +239,13 @@ def test_changing_an_item_that_a_list_has_many_times(n):
 @refused("which items this generator", "zip(")
 def test_zipping_a_filtered_generator(n):
     return list(zip((k for k in (1, 5) if k > n), "ab"))
+
+
+@refused("calls itself", "if n <= 1:")
+def test_recursion_inside_a_loop(n):
+    return sum(factorial(i) for i in tf.range(n))
+
+
+@refused("can only be printed", "")
+def test_text_made_from_a_number(n):
+    return f"version {1 if n > 0 else 2}"

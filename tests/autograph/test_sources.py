@@ -97,3 +97,9 @@ def test_a_notebook_cell(monkeypatch):
     for statement in ast.parse(text).body:
         exec(compile(ast.Module([statement], []), name, "exec"), names)
     assert results(names["f"]) == [3, 5]
+
+
+def test_a_long_run_of_early_returns(tmp_path):
+    tests = "".join(f"    if x == {i}:\n        return {i + 1}\n    y = x\n" for i in range(40, 0, -1))
+    (path := tmp_path / "long.py").write_text(f"def f(x):\n{tests}    return -y\n")
+    assert results(load(path)) == [3, 5]

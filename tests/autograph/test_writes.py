@@ -350,3 +350,23 @@ def test_finally_runs_before_an_error_of_pythons():
     with pytest.raises(IndexError):
         pick(c(2))
     assert (int(pick(c(1))), int(log)) == (2, 2)
+
+
+@agrees(*COUNTS)
+def test_a_dict_with_keys_on_some_paths_is_returned(n):
+    d = {"n": n, "one": 1}
+    for i in tf.range(n):
+        d["last"] = i, 2
+    return d
+
+
+@agrees(*COUNTS)
+def test_attributes_of_a_local_class(n):
+    class Counted:
+        count = 0
+
+    o = Counted()
+    for _ in tf.range(n):
+        o.count += 1
+        Counted.count += 10
+    return o.count, Counted().count

@@ -61,6 +61,7 @@ def to_graph(entity: Any, recursive: bool = True, experimental_optional_features
         with conversion.converting_callees(recursive):
             return conversion.converted(inner)(*args, **kwargs)
 
+    vars(run)["_is_unconverted"] = True
     return run
 
 
@@ -74,6 +75,7 @@ def do_not_convert(func: Callable[..., Any] | None = None) -> Any:
         with conversion.converting_callees(False):
             return func(*args, **kwargs)
 
+    vars(run)["_is_unconverted"] = True
     return run
 
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import sys
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from tailrace._src.autograph import calls, choices, operators, runlists
+from tailrace._src.autograph import calls, choices, layouts, operators, runlists
 from tailrace._src.autograph.journal import ATTRIBUTE, ENTRY, may_write, will_write
 from tailrace._src.autograph.libraries import is_library_class, is_library_module, is_user_function
 from tailrace._src.autograph.numbers import OPERATORS
@@ -60,11 +61,30 @@ def rebinding_globals(*names: str) -> None:
     may_write(ENTRY, sys._getframe(1).f_globals, "globals")
 
 
-def _descriptor(owner: Any, name: str) -> Any:
+def _descriptor(owner: Any, name: str, default: Any = None) -> Any:
     for kind in type(owner).__mro__:
         if name in vars(kind):
             return vars(kind)[name]
-    return None
+    return default
+
+
+def _looked_up(owner: Any, name: str) -> Any:
+    """Return `getattr(owner, name)`, with the user's properties and `__getattr__` converted."""
+    found, fallback = _descriptor(owner, name), calls.user_method(owner, "__getattr__")
+    try:
+        if type(found) is property and is_user_function(found.fget):
+            return calls.converted(found.fget)(owner)
+        if type(found) is functools.cached_property and name not in vars(owner):
+            value, blocks = calls.converted(found.func)(owner), active.tracing.blocks
+            # A tensor of a branch is of no use outside it.
+            if not (blocks and blocks[-1].is_older(owner) and layouts.is_symbolic(value)):
+                vars(owner)[name] = value
+            return value
+        return owner.__getattribute__(name) if fallback else getattr(owner, name)
+    except AttributeError:
+        if fallback is None:
+            raise
+    return fallback(name)
 
 
 def attribute(owner: Any, name: str, spelled: str = "") -> Any:
@@ -77,13 +97,13 @@ def attribute(owner: Any, name: str, spelled: str = "") -> Any:
             choices.narrowed(owner), lambda option: option is None, AttributeError, message
         )
         return choices.each(owner, lambda option: attribute(runlists.seen(option), name, spelled))
-    found = _descriptor(owner, name)
-    if type(found) is property and is_user_function(found.fget) and not hasattr(type(owner), "__getattr__"):
-        return calls.converted(found.fget)(owner)
-    value = getattr(owner, name)
+    value = _looked_up(owner, name)
     if isinstance(value, BAKED):
         if _is_stored(owner, name, value):
             note_read("attribute", owner, name, value, f"{spelled}.{name}" if spelled else name)
+    elif type(value) is choices.Choice and (shared := _descriptor(owner, name, _MISSING)) is not _MISSING:
+        # Where the object has no attribute of its own, that of its class shows.
+        value = choices.each(value, lambda option: shared if option is UNBOUND else option)
     elif type(value) is choices.Choice:
         message = f"{type(owner).__name__!r} object has no attribute {name!r}"
         value = choices.bound(value, AttributeError, message)

@@ -169,15 +169,7 @@ def branch(
 ) -> Any:
     """Add a branch between two functions, and merge their results, the variables `state` and their writes."""
     own = variables(cells, state)
-    try:
-        sides = [_Side(function, cells, own) for function in (on_true, on_false)]
-    except RecursionError:
-        if active.tracing.blocks:
-            raise
-        raise refusal(
-            "A function calls itself under a tensor condition. Both branches are traced, so the recursion"
-            " never ends. Write it as a `while` loop, or bound its depth with a Python number."
-        ) from None
+    sides = [_Side(function, cells, own) for function in (on_true, on_false)]
     places = list({x.identity: x for x in (*own, *sides[0].written, *sides[1].written)}.values())
     ends = [side.ends(places) for side in sides]
     for side in sides:

@@ -20,7 +20,7 @@ from tailrace._src.autograph import (
 )
 from tailrace._src.autograph.journal import SEQUENCE, will_write
 from tailrace._src.autograph.numbers import BOOL, FLOAT, INT, Number, exact, insist, number, width_of
-from tailrace._src.autograph.state import UNBOUND, attributes_of, new
+from tailrace._src.autograph.state import UNBOUND, attributes_of, new, real_text
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.primitives import elementwise as ew
@@ -222,7 +222,7 @@ def _len(value: Any) -> Any:
         return number(iteration.length_of(value))
     if type(value) is iteration.Steps:
         return number(value.count)
-    method = calls.user_method(value, "__len__")
+    method = calls.user_method(real_text(value), "__len__")
     return method() if method else len(choices.whole(value))
 
 
@@ -272,6 +272,7 @@ def _isinstance(value: Any, kinds: Any) -> Any:
 
 
 def _getattr(owner: Any, name: Any, default: Any = _ABSENT) -> Any:
+    real_text(name)
     if default is _ABSENT:
         return choices.each(name, lambda option: access.attribute(owner, option))
     return branches.if_else(_hasattr(owner, name), lambda: access.attribute(owner, name), lambda: default)
@@ -280,7 +281,7 @@ def _getattr(owner: Any, name: Any, default: Any = _ABSENT) -> Any:
 def _hasattr(owner: Any, name: str) -> Any:
     if type(owner) is choices.Choice:
         return choices.each(owner, lambda option: _hasattr(option, name))
-    if type(value := attributes_of(owner).get(name)) is choices.Choice:
+    if type(value := attributes_of(owner).get(name)) is choices.Choice and not hasattr(type(owner), name):
         return number(choices.holds(value, lambda option: option is not UNBOUND))
     return hasattr(owner, name)
 
@@ -320,10 +321,12 @@ def reduce(function: Any, items: Any, initial: Any = _ABSENT) -> Any:
 
 
 def _unary(python: Callable[..., Any], method: str) -> Callable[..., Any]:
-    def apply(value: Any, *rest: Any) -> Any:
+    def apply(value: Any = "", /, *rest: Any, **options: Any) -> Any:
+        if rest or options:
+            return python(value, *rest, **options)
         if type(value) is choices.Choice:
-            return choices.each(choices.narrowed(value), lambda option: apply(option, *rest))
-        return (calls.user_method(value, method) or (lambda *rest: python(value, *rest)))(*rest)
+            return choices.each(choices.narrowed(value), apply)
+        return (calls.user_method(value, method) or (lambda: python(value)))()
 
     return apply
 
@@ -358,6 +361,7 @@ def overloads() -> dict[int, Callable[..., Any]]:
         next: _next,
         range: iteration.range_,
         reversed: iteration.reversed_,
+        str: _unary(str, "__str__"),
         setattr: access.set_attribute,
         sorted: _sorted,
         sum: _sum,

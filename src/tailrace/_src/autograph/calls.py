@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 import collections
-import contextlib
 import functools
 import sys
 from collections.abc import Callable, Iterator
-from types import BuiltinMethodType, FunctionType, GeneratorType, MethodType, MethodWrapperType
+from types import BuiltinMethodType, CellType, FunctionType, GeneratorType, MethodType, MethodWrapperType
 from typing import Any
 
 from tailrace._src.autograph import builtins, choices, functions, generators, iteration, operators, runlists
-from tailrace._src.autograph.journal import ATTRIBUTE, kind_of, may_write, will_write
+from tailrace._src.autograph.journal import ATTRIBUTE, cell_value, kind_of, may_write, will_write
 from tailrace._src.autograph.libraries import is_library_class, is_user_function
 from tailrace._src.autograph.numbers import Number
-from tailrace._src.autograph.state import active, is_mutable_class, new, note_made, note_parts, refusal
+from tailrace._src.autograph.state import (
+    active,
+    is_mutable_class,
+    new,
+    note_made,
+    note_parts,
+    real_text,
+    refusal,
+)
 from tailrace._src.core.context import context, current_line
 from tailrace._src.core.dispatch import when_run
 from tailrace._src.core.errors import OperatorNotAllowedInGraphError
@@ -26,7 +33,7 @@ _WRITERS = frozenset(
     "append appendleft extend extendleft insert pop popleft popitem remove clear reverse rotate sort update"  # noqa: SIM905
     " setdefault add discard fill __setitem__ __delitem__".split()
 )
-_CONTEXT_MANAGER = contextlib.contextmanager(iter).__code__
+_DISPATCHER = functools.singledispatch(repr).__code__  # type: ignore[attr-defined]
 _overloads = functools.cache(lambda: builtins.overloads())
 
 
@@ -47,7 +54,7 @@ def iterator_of(items: Any) -> Iterator[Any]:
     iterator: Iterator[Any] = method() if method else iter(choices.whole(items))
     if iterator is items:
         iteration.check_iterator(iterator)
-    return new(iterator)
+    return new(runlists.watched(items, iterator))
 
 
 def converted(function: Any) -> Any:
@@ -62,6 +69,8 @@ def converted(function: Any) -> Any:
             return functools.partial(_call_container, getattr(function.__self__.host, function.__name__))
         if is_user_function(function.__func__) and (inner := functions.convert(function.__func__)):
             return MethodType(_generating(inner), function.__self__)
+        if is_user_function(getattr(function.__func__, "__wrapped__", None)):
+            return MethodType(converted(function.__func__), function.__self__)
     elif kind is choices.Choice:
         return lambda *args, **kwargs: choices.each(function, lambda f: converted(f)(*args, **kwargs))
     elif kind is functools.partial:
@@ -82,15 +91,31 @@ def converted(function: Any) -> Any:
 
 def _function(function: FunctionType) -> Any:
     code = function.__code__
-    if code.co_filename.startswith(LIBRARY) and not is_user_function(function):
+    if hasattr(function, "__wrapped__") and not is_user_function(function):
+        if code is _DISPATCHER:
+            return lambda *args, **kwargs: converted(function.dispatch(type(args[0])))(*args, **kwargs)  # type: ignore[attr-defined]
+        function = _rewrapped(function)
+    is_own = code.co_filename.startswith(LIBRARY) and not is_user_function(function)
+    if is_own and not hasattr(function, "_wraps_converted"):
         if function.__module__.endswith(".nest"):
             return functools.partial(_call_nest, function)
         return functools.partial(_call_with_options, _call_operation, function)
-    if code is _CONTEXT_MANAGER:
-        return contextlib.contextmanager(converted(function.__wrapped__))  # type: ignore[attr-defined]
     if is_user_function(function) and (inner := functions.convert(function)):
         return _generating(inner)
     return functools.partial(_call_library, function)
+
+
+def _rewrapped(wrapper: FunctionType) -> FunctionType:
+    """Return a library's decorator, such as `contextmanager`, around the user's function converted."""
+    inner, cells = vars(wrapper)["__wrapped__"], wrapper.__closure__ or ()
+    if not is_user_function(inner) or hasattr(wrapper, "_is_unconverted"):
+        return wrapper
+    closure = tuple(CellType(converted(inner)) if cell_value(cell) is inner else cell for cell in cells)
+    made = FunctionType(
+        wrapper.__code__, wrapper.__globals__, wrapper.__name__, wrapper.__defaults__, closure
+    )
+    made.__kwdefaults__, vars(made)["_wraps_converted"] = wrapper.__kwdefaults__, True
+    return made
 
 
 def _generating(function: FunctionType) -> Any:
@@ -111,7 +136,13 @@ def _constructor(kind: Any) -> Any:
         if not is_plain or not isinstance(kind.__init__, FunctionType):
             return new(_call_library(kind, *args, **kwargs))
         instance = new(object.__new__(kind))
+        # The `__init__` of a dataclass has no source, so it would call this method unconverted.
+        later = hasattr(instance, "__dict__") and user_method(instance, "__post_init__")
+        if later:
+            vars(instance)["__post_init__"] = later
         converted(instance.__init__)(*args, **kwargs)
+        if later:
+            del vars(instance)["__post_init__"]
         note_parts(instance)
         return instance
 
@@ -170,6 +201,8 @@ def _call_nest(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
 
 def _call_operation(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call one of this library's functions."""
+    if function.__module__.endswith((".creation", ".strings")):
+        args = tuple(map(real_text, args))
     if args and type(args[0]) is runlists.RunList and function.__name__ == "add_n":
         return builtins.reduce(functools.partial(operators.operate, "add"), args[0])
     elif function.__name__ == "concat":

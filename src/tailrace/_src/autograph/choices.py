@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 from tailrace._src.autograph import branches, layouts
 from tailrace._src.autograph.numbers import Number, insist
-from tailrace._src.autograph.state import UNBOUND, active, new, refusal
+from tailrace._src.autograph.state import UNBOUND, UNKNOWN, active, new, refusal
 from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import static_value
 from tailrace._src.core.dtypes import DType
@@ -62,7 +62,7 @@ class Choice(Operators):
         return repr(self)
 
     def __repr__(self) -> str:
-        return f"<{_listing(self)}>"
+        return f"<{_listing(self)}, {UNKNOWN}"
 
 
 def _brief(value: Any) -> str:
@@ -209,6 +209,22 @@ class Returned:
             return tuple(options)
         known = static_value(which)
         return Choice(which, options) if known is None else options[int(known)]
+
+
+class ReturnedDict:
+    """A dict with keys that exist on some paths only, on its way out of a function."""
+
+    def __init__(self, entries: dict[Any, Any]) -> None:
+        self._keys, self._values = list(entries), list(entries.values())
+
+    def _components(self) -> list[Any]:
+        return self._values
+
+    def _with_components(self, components: Sequence[Any]) -> Any:
+        entries = {key: value for key, value in zip(self._keys, components) if value is not UNBOUND}
+        for value in entries.values():
+            note_partial(entries, value)
+        return new(entries)
 
 
 def has_choice(layout: layouts.Layout) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 from tailrace._src.autograph import calls, choices, failures, functions, layouts, packing, runlists
 from tailrace._src.autograph.libraries import is_library_file
 from tailrace._src.autograph.rewrite import pipeline
-from tailrace._src.autograph.state import Unreachable, active, new_tracing
+from tailrace._src.autograph.state import UNBOUND, Unreachable, active, new_tracing, real_text
 from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.context import context, using
 from tailrace._src.core.primitive import Effect
@@ -36,6 +36,8 @@ def converted(function: Callable[..., Any]) -> Callable[..., Any]:
                 if not is_callback and builder and builder.parent and _run_so_far(builder):
                     raise
                 return None
+            except RecursionError as error:
+                raise error if is_callback else failures.explained(error) from None
             except Exception as error:
                 if not is_callback and builder and failures.is_deliberate(error):
                     _run_so_far(builder)
@@ -124,27 +126,35 @@ def _exported(value: Any) -> Any:
     described = layouts.describe(value)
     for part in layouts.objects_in(described):
         runlists.seen(part)
-    return _export(described, False) if choices.has_choice(described) else value
+    return _export(described, False)
 
 
-def _export(layout: layouts.Layout, is_option: bool) -> Any:
+def _export(layout: layouts.Layout, is_inside: bool, is_entry: bool = False) -> Any:
+    """The tracer converts leaves to tensors, but not those `is_inside` one of our own composites."""
     if isinstance(layout, layouts.Listed):
         assert layout.value is not None
         return _ReturnedList(layout.element, [layout.value.count, *layout.value.columns])
-    if isinstance(layout, layouts.Record):
-        choices.whole(layout.template)
-        if not is_option and not choices.has_choice(layout):
-            return layout.template
-        return packing.rebuilt(layout, [_export(part, is_option) for part in layout.parts])
-    if not isinstance(layout, layouts.Either):
-        value = layouts.value_of(layout)
-        return convert(value) if is_option and value is not None else value
-    value = layouts.value_of(layout)
-    value = choices.bound(choices.narrowed(value), AttributeError, "The result lacks an attribute here.")
+    if isinstance(layout, layouts.Either):
+        return _export_choice(choices.narrowed(layouts.value_of(layout)), is_inside, is_entry)
+    if not isinstance(layout, layouts.Record):
+        value = real_text(layouts.value_of(layout))
+        return convert(value) if is_inside and value is not None and value is not UNBOUND else value
+    if layout.is_composite:
+        return layout.template
+    is_partial = id(layout.template) in active.tracing.partial
+    parts = [_export(part, is_inside or is_partial, is_partial) for part in layout.parts]
+    if is_partial:
+        return choices.ReturnedDict(dict(zip(layout.names or (), parts)))
+    return packing.rebuilt(layout, parts) if is_inside or choices.has_choice(layout) else layout.template
+
+
+def _export_choice(value: Any, is_inside: bool, is_entry: bool) -> Any:
+    if not is_entry:
+        value = choices.bound(value, AttributeError, "The result lacks an attribute here.")
+    if type(value) is choices.Choice and not is_entry:
+        options = [layouts.describe(real_text(x)) for x in value._options]
+        if not any(isinstance(x, (layouts.Record, layouts.Listed)) for x in options):
+            value = choices.as_tensors(value)
     if type(value) is not choices.Choice:
-        return _export(layouts.describe(value), is_option)
-    if not any(isinstance(layouts.describe(x), (layouts.Record, layouts.Listed)) for x in value._options):
-        value = choices.as_tensors(value)
-    if type(value) is not choices.Choice:
-        return value
+        return _export(layouts.describe(value), is_inside)
     return choices.Returned(value._which, [_export(layouts.describe(x), True) for x in value._options])

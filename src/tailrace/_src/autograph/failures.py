@@ -6,10 +6,12 @@ graph gets there. A graph cannot catch, so a handler that might have to is refus
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import dis
 import functools
 import sys
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -164,6 +166,27 @@ def is_deliberate(error: BaseException) -> bool:
     return isinstance(error, (NameError, IndexError)) or (is_raised and not is_library_file(code.co_filename))
 
 
+def explained(error: RecursionError) -> BaseException:
+    """Return the error for running out of stack, which says so if tensor conditions are the cause."""
+    lines, last = collections.Counter[Source](), None
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        code = frame.f_code
+        if not is_library_file(code.co_filename):
+            last = Source(code.co_filename, line, code.co_name)
+        elif code is attempt.__code__ and last:
+            lines[last] += 1
+    if lines.total() < 20:
+        return error
+    ((source, count),) = lines.most_common(1)
+    if count < 4:
+        return refusal("Tensor branches are nested too deeply. Index a list or a tensor instead.", source)
+    return refusal(
+        "A function calls itself under a tensor condition. Both branches are traced, so the recursion never"
+        " ends. Write it as a `while` loop, or bound its depth with a Python number.",
+        source,
+    )
+
+
 def attempt(function: Callable[[], Any]) -> tuple[bool, Any]:
     """Trace a block. Return whether it ends in an error, which the graph then raises, and else its result."""
     try:
@@ -276,7 +299,10 @@ class catching:
 
 def handling() -> None:
     """Begin an `except` block, unless Python would not have entered it."""
-    if isinstance(error := sys.exception(), (errors.OperatorNotAllowedInGraphError, Unreachable)):
+    error = sys.exception()
+    if isinstance(error, RecursionError):
+        error = explained(error)
+    if isinstance(error, (errors.OperatorNotAllowedInGraphError, Unreachable)):
         raise error
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
@@ -37,6 +38,13 @@ class Steps:
         counter: tuple[Tensor, Any, Callable[[Tensor], Any]] | None = None,
     ) -> None:
         self.count, self.item, self.counter = count, item, counter
+        # The count after an iteration, which may have appended to the list that the loop is over.
+        self.recount: Callable[[], Size] = lambda: count
+
+    def counted_by(self, recount: Callable[[], Size]) -> Steps:
+        """Say how to count the steps again."""
+        self.recount = recount
+        return self
 
     @property
     def is_short(self) -> bool:
@@ -90,8 +98,7 @@ def steps_of(items: Any) -> Steps | None:
     if type(items) is Steps:
         return items
     if type(items) is runlists.RunList:
-        store, host = items.store, items.host
-        return Steps(store.count, lambda i: runlists.RunList(host).at(i))
+        return Steps(items.store.count, items.at).counted_by(lambda: items.store.count)
     if isinstance(items, (Tensor, Variable)):
         return _tensor_steps(convert(items))
     if type(items) is choices.Choice and isinstance(items._options[-1], Tensor):
@@ -181,6 +188,7 @@ def enumerate_(iterable: Any, start: Any = 0) -> Any:
         return new(enumerate(calls.iterator_of(iterable), start))
     steps, first = _any_steps(iterable), as_integer(start)
     counted = Steps(steps.count, lambda i: (number(i if is_known(first, 0) else i + first), steps.item(i)))
+    counted.recount = steps.recount
     return counted if hasattr(type(iterable), "_loop_source") else _lazy(counted)
 
 
@@ -200,7 +208,8 @@ def zip_(*iterables: Any, strict: bool = False) -> Any:
         if strict:
             insist(column.count == count, ValueError, "zip() arguments have different lengths")
         count = smaller(count, column.count)
-    return _lazy(Steps(count, lambda i: tuple(column.item(i) for column in columns)))
+    rows = Steps(count, lambda i: tuple(column.item(i) for column in columns))
+    return _lazy(rows.counted_by(lambda: functools.reduce(smaller, [x.recount() for x in columns])))
 
 
 def reversed_(sequence: Any) -> Any:
@@ -215,7 +224,7 @@ def map_(function: Any, *iterables: Any) -> Any:
     """Return `map(function, *iterables)`."""
     rows = zip_(*iterables)
     if type(rows) is Steps:
-        return Steps(rows.count, lambda i: calls.converted(function)(*rows.item(i)))
+        return Steps(rows.count, lambda i: calls.converted(function)(*rows.item(i))).counted_by(rows.recount)
     return new(itertools.starmap(calls.converted(function), rows))
 
 

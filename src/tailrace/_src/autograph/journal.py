@@ -21,7 +21,8 @@ from tailrace._src.core.source import Source
 VARIABLE, ATTRIBUTE, ENTRY, SEQUENCE, OPAQUE = "variable", "attribute", "entry", "sequence", "opaque"
 
 
-def _cell_value(cell: CellType) -> Any:
+def cell_value(cell: CellType) -> Any:
+    """Return what a variable holds."""
     try:
         return cell.cell_contents
     except ValueError:
@@ -39,7 +40,7 @@ def put_attribute(owner: Any, name: str, value: Any) -> None:
 
 def _contents(kind: str, owner: Any) -> dict[Any, Any]:
     if kind == VARIABLE:
-        return {None: _cell_value(owner)}
+        return {None: cell_value(owner)}
     if kind == ATTRIBUTE:
         return attributes_of(owner)
     if kind == ENTRY:
@@ -132,7 +133,7 @@ class Block(GraphBuilder):
         self.tracing.clock += 1
         self.began = self.tracing.clock
         self.made_variable = False
-        self._cells = [(cell, _cell_value(cell)) for cell in cells.values()]
+        self._cells = [(cell, cell_value(cell)) for cell in cells.values()]
         self._journal: dict[tuple[int, str], tuple[Place, dict[Any, Any]]] = {}
 
     def variable_made(self) -> None:
@@ -176,7 +177,7 @@ class Block(GraphBuilder):
         for change in self.changes():
             change.place.put(change.old)
         for cell, value in self._cells:
-            if _cell_value(cell) is not value and (id(cell), None) not in self.tracing.kept:
+            if cell_value(cell) is not value and (id(cell), None) not in self.tracing.kept:
                 cell.cell_contents = value
         self._journal, self._cells = {}, []
 

@@ -92,7 +92,7 @@ def _counted_loop(
     def iterate(position: Tensor) -> list[Any]:
         body(item(position))
         following = position + 1
-        return [unless_left(following < end), following]
+        return [unless_left(following < (steps.recount() if end is steps.count else end)), following]
 
     carries.GraphLoop(scope, [unless_left(first < end), first], iterate).run()
 
@@ -142,27 +142,26 @@ def _try_counted(scope: carries.Scope, steps: iteration.Steps, body: Callable[[A
 
 
 def _python_loop(scope: carries.Scope, items: Any, body: Callable[[Any], None]) -> None:
-    iterator = calls.iterator_of(items)
-    if not scope.exits:
+    iterator, done = iter(items) if type(items) is list else calls.iterator_of(items), 0
+    with _unrolling(bool(scope.exits) and isinstance(items, (range, itertools.count))):
         for item in iterator:
             body(runlists.seen(item))
-            _check_length(items)
-        return
-    done = 0
-    with _unrolling(isinstance(items, (range, itertools.count))):
-        for item in iterator:
-            body(runlists.seen(item))
-            _check_length(items)
             done += 1
-            if (going := scope.going()) is not True:
+            if (going := scope.going()) is not True or (type(items) is list and runlists.store_of(items)):
                 break
         else:
             return
+    if going is not False and type(items) is list and runlists.store_of(items):
+        # The body appends to the list under a tensor condition, as a breadth-first search does.
+        queue = runlists.RunList(items)
+        steps = iteration.Steps(queue.store.count - done, lambda i: queue.at(i + done))
+        _counted_loop(scope, steps.counted_by(lambda: queue.store.count - done), body)
+        return
     if going is False:
         return
     rest = iteration.remainder(items, done)
     if rest is None or not _try_counted(scope, rest, body):
-        _guarded(scope, iterator, body)
+        _guarded(scope, runlists.watched(items, iterator), body)
     if iterator is items:
         _lose_position(items)
 
@@ -170,14 +169,6 @@ def _python_loop(scope: carries.Scope, items: Any, body: Callable[[Any], None]) 
 def _lose_position(iterator: Any) -> None:
     message = "was advanced by a loop that a tensor may end, so its position is not known. Use a list."
     active.tracing.aliases.spoiled[id(iterator)] = iterator, message
-
-
-def _check_length(items: Any) -> None:
-    if type(items) is list and runlists.store_of(items):
-        raise refusal(
-            "The length of a list depends on a tensor condition in the `for` loop over that same list. Use a"
-            " `while` loop with an index."
-        )
 
 
 def _guarded(scope: carries.Scope, iterator: Iterator[Any], body: Callable[[Any], None]) -> None:

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from tailrace._src.autograph.state import active
+from tailrace._src.autograph.state import UNKNOWN, active
 from tailrace._src.core import dtypes
 from tailrace._src.core.context import context, current_line, using
 from tailrace._src.core.dispatch import static_value
@@ -189,7 +189,7 @@ class Number:
         return repr(self)
 
     def __repr__(self) -> str:
-        return f"<{self._kind()} known when the graph runs>"
+        return f"<{self._kind()} {UNKNOWN}"
 
 
 def _compute(name: str, a: Any, b: Any) -> Any:

@@ -13,7 +13,7 @@ import numpy as np
 from tailrace._src.autograph import branches, builtins, calls, choices, iteration, layouts, runlists
 from tailrace._src.autograph.journal import kind_of, may_write, will_write
 from tailrace._src.autograph.numbers import INT, OPERATORS, Number, exact, is_large, number, wider, width_of
-from tailrace._src.autograph.state import UNBOUND, active, is_mutable_class, new, refusal
+from tailrace._src.autograph.state import UNBOUND, active, is_mutable_class, new, real_text, refusal
 from tailrace._src.core import dtypes, nest, types
 from tailrace._src.core.context import context
 from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor
@@ -54,6 +54,10 @@ def operate(name: str, a: Any, b: Any) -> Any:
         return choices.each(a, lambda option: operate(name, option, b))
     if type(b) is choices.Choice:
         return choices.each(b, lambda option: operate(name, a, option))
+    if name in _COMPARISONS:
+        real_text(a), real_text(b)
+    elif name == "mod" and type(a) is str and Number in map(type, b if type(b) is tuple else [b]):
+        return f"{a} % {b!r}"
     mirrored = f"__{_COMPARISONS[name]}__" if name in _COMPARISONS else f"__r{name}__"
     if (method := calls.user_method(a, f"__{name}__")) and (type(a) is type(b) or not isinstance(b, type(a))):
         if (result := method(b)) is not NotImplemented:
@@ -130,6 +134,7 @@ def is_not(a: Any, b: Any) -> Any:
 
 def in_(item: Any, container: Any) -> Any:
     """Return `item in container`."""
+    real_text(item)
     if type(container) is choices.Choice:
         return choices.each(container, lambda option: in_(item, option))
     if type(item) is choices.Choice:
@@ -219,6 +224,7 @@ def _by_key(mapping: Any, key: Number, found: Callable[[Any], Any], missing: Cal
 
 def lookup(mapping: Any, key: Any, default: Any = None) -> Any:
     """Return `mapping.get(key, default)`."""
+    real_text(key)
     if type(key) is Number:
         return _by_key(mapping, key, mapping.__getitem__, lambda: default)
     if type(key) is choices.Choice:
@@ -254,6 +260,7 @@ def _missing_key(key: Any) -> Any:
 
 def getitem(owner: Any, key: Any) -> Any:
     """Return `owner[key]`."""
+    real_text(key)
     if type(key) is choices.Choice:
         return choices.each(key, lambda option: getitem(owner, option))
     if isinstance(owner, (Tensor, Variable)):
@@ -291,6 +298,7 @@ def getitem(owner: Any, key: Any) -> Any:
 
 def setitem(owner: Any, key: Any, value: Any) -> None:
     """Do `owner[key] = value`."""
+    real_text(key)
     if type(key) is choices.Choice:
         choices.each(key, lambda option: setitem(owner, option, value))
     elif type(owner := runlists.writable(owner)) is choices.Choice:

@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 from tailrace._src.autograph import builtins, iteration, layouts, operators, packing
 from tailrace._src.autograph.journal import SEQUENCE, will_write
 from tailrace._src.autograph.numbers import INT, Number, insist, number
-from tailrace._src.autograph.state import Unreachable, active, new, refusal
+from tailrace._src.autograph.state import UNKNOWN, Unreachable, active, new, refusal
 from tailrace._src.core import dtypes
 from tailrace._src.core.context import context
 from tailrace._src.core.dtypes import DType
@@ -70,7 +70,7 @@ class Store:
         return self
 
     def __repr__(self) -> str:
-        return "<items known when the graph runs>"
+        return f"<items {UNKNOWN}"
 
 
 def _empty(element: layouts.Layout) -> Store:
@@ -105,6 +105,23 @@ def as_store(value: layouts.Layout, element: layouts.Layout) -> Store:
 def store_of(value: Any) -> Store | None:
     """Return the Store that a Python list holds, if any."""
     return value[0] if value and type(value[0]) is Store else None
+
+
+def watched(items: Any, iterator: Iterator[Any]) -> Iterator[Any]:
+    """Return an iterator that fails if it is over a list that turns into a run-time one."""
+    if type(items) is not list or context.builder is None:
+        return iterator
+
+    def run() -> Iterator[Any]:
+        for item in iterator:
+            yield item
+            if store_of(items):
+                raise refusal(
+                    "A tensor condition changes the length of a list that Python is iterating over. Use a"
+                    " `while` loop with an index."
+                )
+
+    return run()
 
 
 def is_within(structure: Any) -> bool:

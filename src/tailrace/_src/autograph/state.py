@@ -60,6 +60,21 @@ def refusal(message: str, source: Source | None = None) -> OperatorNotAllowedInG
     return error
 
 
+# What the text for a value ends in, if only the graph knows the value.
+UNKNOWN = "known when the graph runs>"
+
+
+def real_text(value: T) -> T:
+    """Return a value that is used as data. Text that was made from an unknown value is fit only to print."""
+    if isinstance(value, str) and UNKNOWN in value:
+        message = (
+            f"The text {value!r:.100} was made from a value that depends on a tensor condition or loop, so it"
+            " can only be printed. Use `tf.strings.as_string`, or index a list with the number."
+        )
+        raise OperatorNotAllowedInGraphError(located(message, current_line()))
+    return value
+
+
 class Tracing:
     """The state of one trace."""
 

@@ -60,6 +60,9 @@ class Accesses(s.Pass):
 
     ListComp = SetComp = DictComp = GeneratorExp
 
+    def ClassDef(self, node: ast.ClassDef) -> Any:  # type: ignore[override]
+        return [node, ast.Expr(s.call("new", s.load(node.name)))]
+
     def arg(self, node: ast.arg) -> ast.AST:
         return node
 

@@ -11,6 +11,9 @@ from typing import Any, NamedTuple
 
 from tailrace._src.autograph.rewrite import syntax as s
 
+# Each early exit nests what follows it. Beyond this depth, that would cost too much of Python's stack.
+_DEEPEST = 24
+
 
 class _Flags(NamedTuple):
     """The variable that each kind of jump sets. With None, the jump stays Python's own."""
@@ -59,6 +62,7 @@ class _Lowering:
     def __init__(self, names: s.Names) -> None:
         self.names = names
         self.result = ""
+        self.depth = 0
 
     def function(self, body: list[ast.stmt]) -> list[ast.stmt]:
         early = body[:-1] if isinstance(body[-1], ast.Return) else body
@@ -75,6 +79,22 @@ class _Lowering:
 
     def block(self, body: list[ast.stmt], flags: _Flags) -> tuple[list[ast.stmt], set[str]]:
         """Return the new statements, and the flags that they may set."""
+        self.depth += 1
+        try:
+            return self._nested(body, flags) if self.depth < _DEEPEST else self._flat(body, flags)
+        finally:
+            self.depth -= 1
+
+    def _flat(self, body: list[ast.stmt], flags: _Flags) -> tuple[list[ast.stmt], set[str]]:
+        done: list[ast.stmt] = []
+        raised: set[str] = set()
+        for statement in body:
+            new, own = self.statement(statement, flags)
+            done += _unless(raised, [s.at(x, statement) for x in new])
+            raised |= own
+        return done, raised
+
+    def _nested(self, body: list[ast.stmt], flags: _Flags) -> tuple[list[ast.stmt], set[str]]:
         done: list[ast.stmt] = []
         for position, statement in enumerate(body, 1):
             rest = body[position:]
