@@ -1,0 +1,106 @@
+"""Writing a file so that a crash leaves the old one or the new one, and TensorFlow's errors for files."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import secrets
+import stat
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+from tailrace._src.core import errors
+from tailrace._src.core.tensor import EagerTensor
+
+_ERRORS = {
+    errno.ENOENT: errors.NotFoundError,
+    errno.EEXIST: errors.AlreadyExistsError,
+    errno.EACCES: errors.PermissionDeniedError,
+    errno.EPERM: errors.PermissionDeniedError,
+    errno.EROFS: errors.PermissionDeniedError,
+    errno.ENOSPC: errors.ResourceExhaustedError,
+    errno.EISDIR: errors.FailedPreconditionError,
+    errno.ENOTDIR: errors.FailedPreconditionError,
+    errno.ENAMETOOLONG: errors.InvalidArgumentError,
+}
+
+
+def as_path(path: Any) -> str:
+    """Return a string, bytes, `Path` or string tensor as a string."""
+    return os.fsdecode(path.numpy() if isinstance(path, EagerTensor) else path)
+
+
+def damaged(path: str, problem: str) -> errors.DataLossError:
+    """Make the error for a file whose contents are wrong."""
+    return errors.DataLossError(None, None, f"{path} is damaged: {problem}.")
+
+
+@contextlib.contextmanager
+def file_errors(path: str) -> Iterator[None]:
+    """Turn the operating system's errors into TensorFlow's."""
+    try:
+        yield
+    except OSError as error:
+        kind = _ERRORS.get(error.errno or 0, errors.UnknownError)
+        raise kind(None, None, f"{path}; {error.strerror or error}") from None
+
+
+def open_regular(path: str) -> BinaryIO:
+    """Open a file for reading. A pipe or device is refused, because reading it might never end."""
+    with file_errors(path):
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            raise errors.FailedPreconditionError(None, None, f"{path} is not a regular file.")
+        return open(path, "rb")
+
+
+def read_bytes(path: str, limit: int) -> bytes:
+    """Return the contents of a regular file that has at most `limit` bytes."""
+    with open_regular(path) as file, file_errors(path):
+        if (size := os.fstat(file.fileno()).st_size) > limit:
+            raise damaged(path, f"it has {size:,} bytes, and a file of its kind has at most {limit:,}")
+        return file.read()
+
+
+@contextlib.contextmanager
+def temporary(path: str) -> Iterator[str]:
+    """Give an unused name beside `path`, whose folder is made if need be. The name is freed afterwards."""
+    folder, base = os.path.split(path)
+    name = os.path.join(folder, f".{base[:100]}.{secrets.token_hex(6)}.tmp")
+    with file_errors(path):
+        if folder and not os.path.exists(folder):
+            os.makedirs(folder, exist_ok=True)
+        try:
+            yield name
+        finally:
+            with contextlib.suppress(OSError):
+                os.unlink(name)
+
+
+@contextlib.contextmanager
+def synced(path: str) -> Iterator[BinaryIO]:
+    """Create a file, and wait afterwards until it is on the disk."""
+    with open(path, "xb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def replace(source: str, path: str) -> None:
+    """Rename a file, and wait until the new name is on the disk, so that renames keep their order."""
+    os.replace(source, path)
+    # Not every system can open or sync a folder.
+    with contextlib.suppress(OSError):
+        folder = os.open(os.path.dirname(path) or ".", os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def write_atomically(path: str, data: bytes) -> None:
+    """Replace a file's contents in one step."""
+    with temporary(path) as name:
+        with synced(name) as file:
+            file.write(data)
+        replace(name, path)
