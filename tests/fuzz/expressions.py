@@ -148,7 +148,8 @@ class Expressions:
     @weight(3)
     def join(self):
         x, shape, axis = self.ranked()
-        forms = "tf.concat([{x}, {y}], {axis}) ; tf.concat([{y}, {x}, {y}], {axis}) ; tf.stack([{x}, {y}], {axis})"
+        forms = "tf.concat([{x}, {y}], {axis}) ; tf.concat([{y}, {x}, {y}], {axis})"
+        forms += " ; tf.stack([{x}, {y}], {axis})"
         forms += " ; tf.roll({x}, {i}, {axis}) ; tf.tile({x}, {twice}) ; tf.repeat({x}, 2, {axis})"
         twice = [1 + (k == axis) for k in range(len(shape))]
         return self.options(

@@ -71,6 +71,7 @@ def test_a_loop_lets_go_of_a_carry_at_its_update_even_if_the_old_value_is_read_l
         total = 0.0
         for i in tf.range(n):
             new = tf.tensor_scatter_nd_update(x, [[i]], [total])
+            tf.debugging.assert_less(total, 1e9)
             total, x = total + x[i + 1], new
         return x, total
 
@@ -113,3 +114,25 @@ def test_a_failed_check_keeps_earlier_writes_and_makes_no_later_one():
     with pytest.raises(tf.errors.InvalidArgumentError):
         f(-tf.ones(1000))
     assert (set(before.numpy()), set(after.numpy())) == ({-1}, {0})
+
+
+@pytest.mark.parametrize(
+    "update",
+    [
+        lambda x, i: tf.tensor_scatter_nd_update(x, [[i]], [1.0]),
+        lambda x, i: tf.TensorArray(tf.float32, 1000).unstack(x).write(i, 1.0),
+    ],
+)
+def test_an_update_that_is_put_off_still_fails_before_later_writes(update):
+    count = tf.Variable(0)
+
+    @tf.function
+    def f(x, i):
+        new = update(x, i)
+        count.assign_add(1)
+        return new.stack() if isinstance(new, tf.TensorArray) else new
+
+    assert f(tf.zeros(1000), tf.constant(7))[7] == 1
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        f(tf.zeros(1000), tf.constant(1000))
+    assert count == 1

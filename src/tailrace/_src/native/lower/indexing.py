@@ -61,6 +61,8 @@ def _gather(lo: Lowering, x: Value, *indices: Value, axis: int) -> Value:
 def _update(
     lo: Lowering, x: Value, update: Value, place: Sequence[Index], combine: str, ordered: range
 ) -> Value:
+    if not lo.node.outputs:
+        return x  # Only its guards are due.
     if x.buffer in update.expr.buffers:
         # The update must not read the buffer that it changes, or all of that would have to be copied.
         lo.realize(update, afresh=True)

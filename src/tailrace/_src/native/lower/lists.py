@@ -159,6 +159,8 @@ def _put(lo: Lowering, items: Value, value: Value, index: Shape, grow: bool, fre
         length = _query(lo, items, None)
         conditions = [ex.nonnegative(i)] + [ex.nonnegative(length - 1 - i)] * (not grow)
         lo.guard(conditions, _failure("Tried to write to index {} of a list of size {}"), [i, length])
+    if not lo.node.outputs:
+        return items  # Only its guards are due.
     family.sizes = value.shape if family.sizes is None else family.sizes
     for axis in family.entry.axes:
         size = value.shape[axis]

@@ -36,17 +36,26 @@ def _reads(graph: Graph) -> dict[int, float]:
 
 
 def _in_order(graph: Graph) -> list[Node]:
-    """Put off each update until its result is needed. What reads the old value then need not copy it."""
+    """Put off each update until its result is needed. What reads the old value then need not copy it.
+
+    Its failure must still come before any later effect. So it may appear twice, first without outputs.
+    """
     nodes: list[Node] = []
     waiting: dict[int, Node] = {}
+    unchecked: list[int] = []
     for node in graph.nodes:
         if node.primitive.name == "dim" and (update := waiting.get(id(node.operands[0]))):
             node = Node(node.primitive, update.operands[:1], node.attrs, node.outputs, node.source)
         elif waiting:
-            due = list(waiting) if node.effect else [id(x) for x in node.operands]
-            nodes += [waiting.pop(key) for key in dict.fromkeys(due) if key in waiting]
+            nodes += [waiting.pop(id(x)) for x in node.operands if id(x) in waiting]
+        if node.effect:
+            for update in filter(None, map(waiting.get, unchecked)):
+                if update.primitive.name != "list_clear":
+                    nodes.append(Node(update.primitive, update.operands, update.attrs, (), update.source))
+            unchecked.clear()
         if node.primitive.name in _UPDATES:
             waiting[id(node.outputs[0])] = node
+            unchecked.append(id(node.outputs[0]))
         else:
             nodes.append(node)
     return nodes + list(waiting.values())
@@ -72,7 +81,7 @@ def lower_nodes(lo: Lowering, graph: Graph, operands: Sequence[Value]) -> list[V
             error.source = error.source or node.source
             raise
         lo.node = node
-        for tensor, y in zip(node.outputs, outputs, strict=True):
+        for tensor, y in zip(node.outputs, outputs if node.outputs else (), strict=True):
             define(tensor, _as_declared(lo, y, tensor._type.shape))
     return [values[id(y)] for y in graph.results]
 

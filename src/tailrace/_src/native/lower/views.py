@@ -72,7 +72,9 @@ def _reshaping_indices(x: Value, shape: Shape) -> list[Index] | None:
         end = len(shape) if following is None else new_ends.get(size)
         if end is not None:
             indices[axis], start = ex.flat(shape[start:end], loops[start:end]), end
-        elif x.expr.op == "loop" or not ex.can_merge(ex.walk([x.expr]), axis, following, x.shape[following]) or any(type(y) is Expr and y.op == "nonnegative" for y in ex.walk([x.expr])):
+        elif x.expr.op == "loop" or not ex.can_merge(ex.walk([x.expr]), axis, following, x.shape[following]):
+            return None
+        elif any(type(y) is Expr and y.op == "nonnegative" for y in ex.walk([x.expr])):
             return None
     return indices
 
