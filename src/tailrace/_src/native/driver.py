@@ -17,13 +17,15 @@ import numpy as np
 
 from tailrace._src.core import dtypes
 from tailrace._src.native import expr as ex
-from tailrace._src.native import heap, plan, sorting, threads  # noqa: F401 (`sorting` registers its functions)
+from tailrace._src.native import forks, heap, plan, sorting, threads  # noqa: F401 (`sorting` registers its functions)
 from tailrace._src.native.arithmetic import identity
 from tailrace._src.native.emit import Emitter, combined
 from tailrace._src.native.expr import Expr, Index
+from tailrace._src.native.fingerprint import MOST_EMBEDDED
 from tailrace._src.native.gemm import compile_gemm
 from tailrace._src.native.ir import I8, I64, PTR, U64, Function, Int, Module, Slot, V
 from tailrace._src.native.kernels import Argument, Launch, compile_kernel, compile_sort
+from tailrace._src.native.memory import plan_memory
 from tailrace._src.native.plan import Block, Buffer, Dense, Merge
 from tailrace._src.native.scalars import storage_type, to_storage
 
@@ -40,16 +42,16 @@ _COLD_WORK = 20
 def compile_driver(module: Module, arguments: Sequence[Merge], block: Block, arena: int) -> list[Buffer]:
     """Define `run`. Return the constants, in the order in which it expects their addresses."""
     with module.function("run", I64, PTR, PTR, PTR) as k:
-        driver = _Driver(k)
+        driver = _Driver(k, {})
         driver.run(arguments, block, arena)
     return list(driver.constants)
 
 
 class _Driver(Emitter):
-    def __init__(self, k: Function) -> None:
+    def __init__(self, k: Function, constants: dict[Buffer, int], is_branch: bool = False) -> None:
         super().__init__(k)
         self.words, self.table, self.call = k.parameters
-        self.constants: dict[Buffer, int] = {}
+        self.constants, self.is_branch = constants, is_branch
         self.pointers: dict[Buffer, V] = {}
         self.symbols: dict[Expr, V | Slot] = {}
         self.failed, self.exhausted = k.label(), k.label()
@@ -84,7 +86,8 @@ class _Driver(Emitter):
             k.call("tr_release", None, self.call, self.arena)
         k.ret(0)
         k.jump(self.exhausted, self.exhausted)
-        k.call("tr_host", I64, self.call, OUT_OF_MEMORY, self.scratch, 0)
+        with self.with_host():
+            self.ask_host(OUT_OF_MEMORY, [])
         k.jump(self.failed, self.failed)
         k.ret(1)
         k.is_cold = self.work > _COLD_WORK * k.length and not any(
@@ -125,7 +128,10 @@ class _Driver(Emitter):
             and buffer.dtype.kind in "biuf"
             and buffer.dtype.size != 2
         ):
-            if type(position := self.index(index)) is int and 0 <= position < buffer.values.size:
+            if (
+                type(position := self.index(index)) is int
+                and 0 <= position < buffer.values.size <= MOST_EMBEDDED
+            ):
                 return self.value(ex.constant(buffer.values.flat[position].item(), buffer.dtype))
         return super()._load(buffer, index, guard)
 
@@ -188,6 +194,10 @@ class _Driver(Emitter):
     def spend(self, cycles: Index) -> None:
         if self.loop_depth and cycles != 0:
             self.fuel.set(self.fuel.get() - (cycles if isinstance(cycles, V) else self.index(cycles)))
+
+    def with_host(self) -> contextlib.AbstractContextManager[Any]:
+        """Write what a thread that runs a branch of a fork must skip."""
+        return self.k.when(self.call[heap.IS_DETACHED].eq(0)) if self.is_branch else contextlib.nullcontext()
 
     def scratch_of(self, words: int) -> V:
         self.scratch_words = max(self.scratch_words, words)
@@ -276,7 +286,8 @@ class _Driver(Emitter):
         if type(work) is int and work < 2 * threads.CHUNK_WORK:
             k.call(launch.name, None, arguments, 0, units)
         else:
-            k.call("tr_busy", None, self.call, work)
+            with self.with_host():
+                k.call("tr_busy", None, self.call, work)
             k.call("tr_parallel", None, k.address(launch.name), arguments, units, work)
 
     def argument(self, what: Argument, spare: int) -> V:
@@ -314,7 +325,8 @@ class _Driver(Emitter):
     @step.register
     def _guard(self, step: plan.Guard) -> None:
         with self.k.when(~self.scalar(step.ok), rare=True), self.scope():
-            self.ask_host(step.site, [self.value(fact) for fact in step.facts])
+            with self.with_host():
+                self.ask_host(step.site, [self.value(fact) for fact in step.facts])
             self.k.jump(self.failed)
 
     @step.register
@@ -417,7 +429,11 @@ class _Driver(Emitter):
         with k.when(self.pointer(condition).load(I8).ne(0)), k.forever() as done:
             self.fuel.set(left := self.fuel.get() - 4 * len(step.body.steps) - 1)
             with k.when(left < 0, rare=True):
-                k.jump_if(k.call("tr_poll", I64, self.call).ne(0), self.failed, rare=True)
+                k.jump_if(
+                    k.call("tr_fork_poll" if self.is_branch else "tr_poll", I64, self.call).ne(0),
+                    self.failed,
+                    rare=True,
+                )
                 self.fuel.set(_FUEL)
             self.pointers.update((buffer, slot.get()) for buffer, slot in slots.items())
             with self.inner(step.body):
@@ -429,6 +445,35 @@ class _Driver(Emitter):
                 self.pointers[output] = slots[carry].get()
             else:
                 self.fill(output, carry)
+
+    @step.register
+    def _fork(self, step: plan.Fork) -> None:
+        k, results = self.k, []
+        fork = k.alloca(I64, forks.BRANCHES + len(step.branches) * forks.BRANCH_WORDS)
+        fork[forks.COUNT], fork[forks.CONSTANTS] = len(step.branches), self.table
+        for i, branch in enumerate(step.branches):
+            own = Function(k.module, I64, (PTR, PTR, PTR))
+            _Driver(own, self.constants, is_branch=True).run(
+                branch.arguments, branch.block, plan_memory(branch.block)
+            )
+            given = [
+                word for x in branch.inputs for word in (self.pointer(x.buffer), *map(self.index, x.shape))
+            ]
+            words, place = (
+                k.alloca(I64, len(given) + sum(1 + len(y.buffer.shape) for y in branch.outputs)),
+                len(given),
+            )
+            for j, word in enumerate(given):
+                words[j] = word
+            record = fork.at(forks.BRANCHES + i * forks.BRANCH_WORDS, I64)
+            record[forks.FUNCTION], record[forks.WORDS] = k.address(k.module.merge(own)), words
+            for y in branch.outputs:
+                results.append((y, words.at(place, I64)))
+                place += 1 + len(y.buffer.shape)
+        k.jump_if(k.call("tr_fork", I64, self.call, fork).ne(0), self.failed, rare=True)
+        for (buffer, symbols), words in results:
+            self.pointers[buffer] = words.pointer()
+            self.symbols.update((symbol, words[1 + axis]) for axis, symbol in symbols.items())
 
     # Lists.
 

@@ -352,22 +352,22 @@ def _define_launch(module: Module) -> None:
 
 def _define(module: Module) -> None:
     layouts.checked()
-    objects = {
-        "tr_array": np.ndarray,
-        "tr_tensor": EagerTensor,
-        "tr_cell": Cell,
-        "tr_settle": _settle,
-        "tr_none": None,
-        "tr_not_implemented": NotImplemented,
-    }
-    for name, value in objects.items():
-        jit.provide(name, id(value))
-    jit.provide("tr_idle", ctypes.addressof(_idle))
-    jit.provide("PyArray_NewFromDescr", layouts.numpy_function(94))
     for part in (_define_borrowing, _define_host, _define_results, _define_launch):
         part(module)
 
 
+_OBJECTS = {
+    "tr_array": np.ndarray,
+    "tr_tensor": EagerTensor,
+    "tr_cell": Cell,
+    "tr_settle": _settle,
+    "tr_none": None,
+    "tr_not_implemented": NotImplemented,
+}
+for _name, _value in _OBJECTS.items():
+    jit.provide_later(_name, functools.partial(id, _value))
+jit.provide_later("tr_idle", functools.partial(ctypes.addressof, _idle))
+jit.provide_later("PyArray_NewFromDescr", functools.partial(layouts.numpy_function, 94))
 jit.library(_define, "tr_entry", "tr_launch", "tr_host", "tr_poll", "tr_busy")
 
 

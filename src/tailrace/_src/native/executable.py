@@ -2,37 +2,40 @@
 
 from __future__ import annotations
 
-import contextlib
-import sys
-from collections.abc import Iterator, Sequence
+import functools
+import json
+from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from tailrace._src.core import dtypes
 from tailrace._src.core.graph import Graph
-from tailrace._src.core.tensor import EagerTensor, Tensor
-from tailrace._src.native import entry, expr, host, jit
-from tailrace._src.native.driver import compile_driver
-from tailrace._src.native.fuse import fuse
-from tailrace._src.native.ir import Module
-from tailrace._src.native.lower.program import lower, native_type, stays_in_python
-from tailrace._src.native.memory import plan_memory
+from tailrace._src.core.tensor import Array, EagerTensor, Tensor
+from tailrace._src.native import cache, entry, host, jit, layouts, threads  # noqa: F401 (cached code needs the pool)
+from tailrace._src.native.fingerprint import MOST_EMBEDDED, fingerprint
+from tailrace._src.native.host import native_type, stays_in_python
 from tailrace._src.passes.options import enabled
 
-# Expressions are walked recursively. Fusion bounds their depth.
-_EXTRA_FRAMES = 3000
+
+class _LateSites:
+    """The sites of code from the cache. Lowering finds them again, and most graphs never need one."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+
+    @functools.cached_property
+    def _sites(self) -> list[host.Site]:
+        from tailrace._src.native.pipeline import lowered
+
+        return lowered(self._graph).sites
+
+    def __getitem__(self, site: int) -> host.Site:
+        return self._sites[site]
 
 
-@contextlib.contextmanager
-def _compiling() -> Iterator[None]:
-    with jit.LOCK:
-        limit = sys.getrecursionlimit()
-        sys.setrecursionlimit(limit + _EXTRA_FRAMES)
-        try:
-            yield
-        finally:
-            expr.forget()
-            if sys.getrecursionlimit() == limit + _EXTRA_FRAMES:
-                sys.setrecursionlimit(limit)
+def _arrays(graph: Graph) -> list[Array]:
+    return [node.attrs["value"] for node in graph.walk() if node.primitive.name == "constant"]
 
 
 class Executable:
@@ -40,22 +43,43 @@ class Executable:
 
     def __init__(self, graph: Graph) -> None:
         self._operands, self._results = ([x._type for x in xs] for xs in (graph.parameters, graph.results))
-        with _compiling():
-            plan, module = lower(graph), Module()
-            fuse(plan.block, merging=enabled("remapping"))
-            self._constants = [
-                x.values for x in compile_driver(module, plan.arguments, plan.block, plan_memory(plan.block))
-            ]
-            self._code = jit.Code(module, also=["tr_entry"])
-            self._launch = entry.launcher()
         operands, results = (list(map(native_type, some)) for some in (self._operands, self._results))
+        # Whether the entry alone can serve a call.
+        self.is_direct = (operands, results) == (self._operands, self._results)
+        with jit.LOCK:
+            layouts.checked()
+            key = fingerprint(graph, (jit.toolchain(), enabled("remapping")))
+            if not (key and self._restore(graph, key)):
+                self._compile(graph, key)
+            self._launch = entry.launcher()
         addresses = [array.ctypes.data for array in self._constants]
         self.table = entry.table(self._code.address("run"), operands, graph.written, results, addresses)
-        self.handler = host.Handler(plan.sites, plan.handles)
-        # Whether the entry alone can serve a call.
-        self.is_direct = (operands, results) == (self._operands, self._results) and not host.makes_handles(
-            plan.sites
-        )
+
+    def _compile(self, graph: Graph, key: str | None) -> None:
+        from tailrace._src.native.pipeline import generate
+
+        plan, module, self._constants = generate(graph)
+        self._code, self.handler = jit.Code(module, also=["tr_entry"]), host.Handler(plan.sites, plan.handles)
+        self.is_direct &= not host.makes_handles(plan.sites)
+        places = {id(array): i for i, array in enumerate(_arrays(graph))}
+        has_all = all(id(x) in places or x.size <= MOST_EMBEDDED for x in self._constants)
+        if key and has_all and self.is_direct and len(plan.handles) == 1:
+            constants = [places[id(x)] if id(x) in places else x.tobytes().hex() for x in self._constants]
+            cache.store(key, [json.dumps([self._code.pieces, constants]).encode()])
+
+    def _restore(self, graph: Graph, key: str) -> bool:
+        for note in cache.load(key):
+            pieces, constants = json.loads(note)
+            if code := jit.Code.restore([jit.Piece(*piece) for piece in pieces]):
+                arrays = _arrays(graph)
+                found = [
+                    arrays[x] if type(x) is int else np.frombuffer(bytes.fromhex(x), np.uint8)
+                    for x in constants
+                ]
+                self._code, self._constants = code, [np.require(x, requirements="CA") for x in found]
+                self.handler = host.Handler(_LateSites(graph), [b""])
+                return True
+        return False
 
     def __call__(self, operands: Sequence[Tensor]) -> list[Tensor]:
         if len(operands) != len(self._operands):

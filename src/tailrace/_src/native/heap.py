@@ -21,12 +21,20 @@ COUNT, _CLASS, _PREVIOUS, _NEXT, _IS_LIST, _SIZE = range(-8, -2)
 _HEADER = 64
 # The words of a call's record. It has a header too, as the head of the ring of live blocks.
 _KEPT, FIRST_FREE_WORD, _FREE_LISTS, RECORD_WORDS = 0, 1, 16, 16 + 256
+# In a branch of a fork: that fork, and whether this record belongs to a thread which it started.
+FORK, IS_DETACHED = 14, 15
 # The words of a list. Its entries follow.
 LENGTH, CAPACITY, _ENTRY_WORDS, _COUNTED, ENTRIES = range(5)
 
 # Freed blocks are kept up to the first size. They are dropped on a miss once they pass the second.
 _MOST_KEPT, _STALE = 1 << 29, 1 << 26
 _HUGE_PAGE = 1 << 21
+
+
+def _link(call: V, block: V) -> None:
+    after = call.pointer(_NEXT)
+    block[_PREVIOUS], block[_NEXT] = call, after
+    after[_PREVIOUS] = call[_NEXT] = block
 
 
 def unlink(block: V) -> None:
@@ -77,9 +85,9 @@ def _blocks(module: Module) -> None:
                     k.call("madvise", I32, memory.pointer(), rounded, k.value(14, I32))  # MADV_HUGEPAGE
             found.set(memory.pointer().at(_HEADER))
             found.get()[_CLASS], found.get()[_SIZE] = kind, rounded
-        block, after = found.get(), call.pointer(_NEXT)
-        block[COUNT], block[_IS_LIST], block[_PREVIOUS], block[_NEXT] = 1, 0, call, after
-        after[_PREVIOUS] = call[_NEXT] = block
+        block = found.get()
+        block[COUNT], block[_IS_LIST] = 1, 0
+        _link(call, block)
         k.ret(block)
 
     with module.function("tr_trim", None, PTR) as k:
@@ -127,7 +135,21 @@ def _blocks(module: Module) -> None:
             k.copy(copy, block, size)
             block[COUNT] = block[COUNT] - 1
         k.ret(copy)
-    _lists(module)
+
+
+def _adoption(module: Module) -> None:
+    # Takes over the live blocks of another record, and frees it.
+    with module.function("tr_adopt", None, PTR, PTR) as k:
+        call, other = k.parameters
+        with k.forever() as done:
+            block = other.pointer(_NEXT)
+            k.jump_if(block.eq(other), done)
+            unlink(block)
+            _link(call, block)
+            # Too large to be kept: this record would gather ever more blocks that it never asks for.
+            block[_SIZE] = _MOST_KEPT + 1
+        k.call("tr_trim", None, other)
+        k.call("free", None, other.at(-_HEADER))
 
 
 @contextlib.contextmanager
@@ -182,7 +204,9 @@ def _lists(module: Module) -> None:
         k.ret(items)
 
 
-jit.library(_blocks, "tr_allocate", "tr_release", "tr_sweep", "tr_unshare", "tr_list_new", "tr_list_open")
+jit.library(_blocks, "tr_allocate", "tr_trim", "tr_discard", "tr_release", "tr_sweep", "tr_unshare")
+jit.library(_lists, "tr_list_new", "tr_list_open")
+jit.library(_adoption, "tr_adopt")
 
 
 @functools.cache

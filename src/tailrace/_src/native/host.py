@@ -18,8 +18,22 @@ from tailrace._src.core.graph import Node
 from tailrace._src.core.source import Source
 from tailrace._src.core.tensor import Array, EagerTensor, Tensor
 from tailrace._src.core.tracebacks import hide_library_frames
-from tailrace._src.core.types import TensorType, Type
+from tailrace._src.core.types import CellType, TensorType, Type
 from tailrace._src.native import heap
+
+
+def stays_in_python(type_: Type) -> bool:
+    """Whether native code gets only a handle to an argument or result."""
+    if isinstance(type_, CellType):
+        return not types.is_static(type_.shape) or type_.dtype is dtypes.string
+    return type_.shape is None
+
+
+def native_type(type_: Type) -> Type:
+    """Return the type that an argument or result has for native code."""
+    if stays_in_python(type_):
+        return TensorType(dtypes.uint64, ())
+    return TensorType(dtypes.uint64, type_.shape) if type_.dtype is dtypes.string else type_
 
 
 def to_native(array: Array, handles: list[Any]) -> Array:
@@ -122,7 +136,7 @@ _WORDS = ctypes.POINTER(ctypes.c_int64)
 class Handler(NamedTuple):
     """Serves one call, or every call of a graph that makes no handles."""
 
-    sites: Sequence[Site]
+    sites: Any  # Sites, by number.
     handles: list[Any]
 
     def __call__(self, site: int, words: int, call: int) -> BaseException | None:

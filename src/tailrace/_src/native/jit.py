@@ -9,7 +9,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tailrace._src.core.source import Source
 from tailrace._src.native import cache, codegen
@@ -25,7 +25,9 @@ if hasattr(os, "register_at_fork"):
 
 _ADDRESSES: dict[str, int] = {}
 _RECIPES: dict[str, Callable[[Module], None]] = {}
-_LIBRARIES: list[Any] = []
+_FINDERS: dict[str, Callable[[], int]] = {}
+# For each library function that is linked: its module, and the engine that holds the code.
+_LIBRARIES: dict[str, tuple[Piece, Any]] = {}
 # Part of the key of cached code. It changes with the way in which text becomes machine code.
 _FORMAT = 1
 
@@ -44,6 +46,11 @@ def provide(name: str, address: int) -> None:
     llvm.add_symbol(name, address)
 
 
+def provide_later(name: str, address: Callable[[], int]) -> None:
+    """Say how to find an address, for when some code first needs it."""
+    _FINDERS[name] = address
+
+
 def library(recipe: Callable[[Module], None], *names: str) -> None:
     """Say that `recipe` defines these functions. It is compiled once, when some code first needs one."""
     for name in names:
@@ -53,11 +60,14 @@ def library(recipe: Callable[[Module], None], *names: str) -> None:
 def address_of(name: str) -> int:
     """Return the address of a function of ours, of Python's C API or of the C library."""
     if name not in _ADDRESSES:
-        _link_libraries(_with_libraries([], [name]))
+        for unit in _with_libraries([], [name]):
+            _link_library(unit.piece, unit.objects)
     return _ADDRESSES[name]
 
 
 def _from_process(name: str) -> int:
+    if name in _FINDERS:
+        return _FINDERS[name]()
     function = getattr(ctypes.pythonapi, name, None)
     if function is None and sys.platform == "linux":
         with contextlib.suppress(OSError):
@@ -68,31 +78,58 @@ def _from_process(name: str) -> int:
     return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
+class Piece(NamedTuple):
+    """A module in the disk cache: its key, the library functions that it defines, and what it calls."""
+
+    key: str
+    exports: list[str]
+    externals: list[str]
+
+
 class _Unit:
     """A module on its way to machine code. A large one is compiled in parts, on several threads."""
 
     def __init__(self, module: Module) -> None:
-        import llvmlite
-        import llvmlite.binding as llvm
-
-        self.module = module
-        about = f"{_FORMAT} {llvmlite.__version__} {llvm.get_process_triple()} {host()}"
-        self.key = hashlib.sha256(f"{about} {module}".encode()).hexdigest()
-        self.objects = cache.load(self.key)
+        self.piece = Piece(
+            hashlib.sha256(f"{toolchain()} {module}".encode()).hexdigest(),
+            [name for name in module.definitions if name in _RECIPES],
+            [name for name in module.externals if not name.startswith("llvm.")],
+        )
+        self.objects = cache.load(self.piece.key)
         # Calls out of a module go through a table that the linker puts among the writable data. Unless
         # there is some, llvmlite reserves no page for it, and aborts.
         parts = [] if self.objects else module.parts(codegen.thread_count())
         self.texts = [f"@writable{i} = global i64 0\n{part}" for i, part in enumerate(parts)]
 
-    def link(self) -> Any:
-        import llvmlite.binding as llvm
 
-        # llvmlite's memory manager keeps code and constants close, as the small code model needs.
-        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), codegen.new_machine(), use_lmm=True)
-        for code in self.objects:
-            engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-        engine.finalize_object()
-        return engine
+def toolchain() -> str:
+    """Describe all that decides the machine code of some text."""
+    import llvmlite
+    import llvmlite.binding as llvm
+
+    return f"{_FORMAT} {llvmlite.__version__} {llvm.get_process_triple()} {host()}"
+
+
+def _link(piece: Piece, objects: Sequence[bytes]) -> Any:
+    import llvmlite.binding as llvm
+
+    for name in piece.externals:
+        if name not in _ADDRESSES:
+            provide(name, _from_process(name))
+    # llvmlite's memory manager keeps code and constants close, as the small code model needs.
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), codegen.new_machine(), use_lmm=True)
+    for code in objects:
+        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    return engine
+
+
+def _link_library(piece: Piece, objects: Sequence[bytes]) -> None:
+    engine = _link(piece, objects)
+    for name in piece.exports:
+        if name not in _ADDRESSES:
+            _LIBRARIES[name] = piece, engine
+            provide(name, engine.get_function_address(name))
 
 
 def _with_libraries(own: list[_Unit], names: Sequence[str]) -> list[_Unit]:
@@ -118,25 +155,46 @@ def _with_libraries(own: list[_Unit], names: Sequence[str]) -> list[_Unit]:
     compiled = codegen.compile_all([text for unit in missing for text in unit.texts]) if missing else {}
     for unit in missing:
         unit.objects = [compiled[text] for text in unit.texts]
-        cache.store(unit.key, unit.objects)
+        cache.store(unit.piece.key, unit.objects)
     return list(found.values())
 
 
-def _link_libraries(units: Sequence[_Unit]) -> None:
-    for unit in units:
-        _LIBRARIES.append(engine := unit.link())
-        for name in unit.module.definitions:
-            if name in _RECIPES and name not in _ADDRESSES:
-                provide(name, engine.get_function_address(name))
+def _needed(names: Sequence[str], found: dict[str, Piece]) -> dict[str, Piece]:
+    for name in names:
+        if name in _LIBRARIES and (piece := _LIBRARIES[name][0]).key not in found:
+            _needed(piece.externals, found)[piece.key] = piece
+    return found
 
 
 class Code:
     """A module's machine code. It is freed with this object. `also` names library functions to get ready."""
 
     def __init__(self, module: Module, also: Sequence[str] = ()) -> None:
-        unit = _Unit(module)
-        _link_libraries(_with_libraries([unit], [*module.externals, *also]))
-        self._engine = unit.link()
+        unit, names = _Unit(module), [*module.externals, *also]
+        for library in _with_libraries([unit], names):
+            _link_library(library.piece, library.objects)
+        self._engine = _link(unit.piece, unit.objects)
+        # All that another process must load, callees first.
+        self.pieces = [*_needed(names, {}).values(), unit.piece]
+
+    @classmethod
+    def restore(cls, pieces: Sequence[Piece]) -> Code | None:
+        """Link code from the disk cache, unless some part is missing."""
+        code = object.__new__(cls)
+        code.pieces = list(pieces)
+        for piece in pieces:
+            if piece is not pieces[-1] and all(name in _ADDRESSES for name in piece.exports):
+                continue
+            if not (objects := cache.load(piece.key)):
+                return None
+            try:
+                if piece is pieces[-1]:
+                    code._engine = _link(piece, objects)
+                else:
+                    _link_library(piece, objects)
+            except UnsupportedError:
+                return None
+        return code
 
     def address(self, name: str) -> int:
         return self._engine.get_function_address(name)  # type: ignore[no-any-return]

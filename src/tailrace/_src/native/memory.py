@@ -14,6 +14,7 @@ from tailrace._src.native.plan import (
     Assign,
     Block,
     Buffer,
+    Fork,
     Gemm,
     Host,
     If,
@@ -94,6 +95,8 @@ class _Planner:
             self.counted.update(carry.buffer for carry in step.carries)
         if isinstance(step, ListGet) and step.entry.inline_bytes is None:
             self.fetched.add(step.output.buffer)
+        if isinstance(step, Fork):
+            self.fetched.update(step.writes())
 
     def place(self, buffer: Buffer) -> None:
         is_counted = buffer in self.fetched or (buffer in self.counted and not buffer.is_small)

@@ -351,6 +351,28 @@ class Loop(Step):
         return [self.body]
 
 
+class Branch(NamedTuple):
+    """A program of its own, which borrows its inputs and hands over its outputs."""
+
+    inputs: list[Dense]
+    arguments: list[Merge]
+    block: Block
+    outputs: list[Merge]
+
+
+@dataclasses.dataclass(eq=False)
+class Fork(Step):
+    """Branches without effects, which may run at the same time."""
+
+    branches: list[Branch]
+
+    def reads(self) -> Sequence[Buffer]:
+        return [x.buffer for branch in self.branches for x in branch.inputs]
+
+    def writes(self) -> Sequence[Buffer]:
+        return [y.buffer for branch in self.branches for y in branch.outputs]
+
+
 class Entry(NamedTuple):
     """How a list keeps an element: 1 and a small value itself, or a pointer and the sizes of `axes`.
 

@@ -24,6 +24,7 @@ _WANTED, _STARTED, _BUSY, _KERNEL, _ARGUMENTS, _UNITS, _EACH, _SHARERS, _DONE, _
     32,
     48,
 )
+_SIDE_BY_SIDE = 2
 # The words of a thread. A mutex and a condition variable fit in 16 words on every system.
 _LEFT, _ASLEEP, _NUMBER, _HANDLE, _MUTEX, _CONDITION, _THREAD_WORDS = 0, 16, 17, 18, 32, 48, 64
 POOL_WORDS = _THREADS + _MOST_THREADS * _THREAD_WORDS
@@ -40,7 +41,7 @@ _chosen = [0, 0]
 def set_threads(intra: int | None = None, inter: int | None = None) -> None:
     """Choose how many threads share a kernel, and how many independent parts run at once. 0 is all."""
     _chosen[:] = [old if new is None else new for old, new in zip(_chosen, (intra, inter))]
-    _pool[_WANTED] = min(_chosen[0] or available_cores(), _MOST_THREADS)
+    _pool[_WANTED], _pool[_SIDE_BY_SIDE] = (min(n or available_cores(), _MOST_THREADS) for n in _chosen)
 
 
 def get_threads() -> tuple[int, int]:
@@ -49,13 +50,22 @@ def get_threads() -> tuple[int, int]:
 
 def _after_fork() -> None:
     # The child has none of the workers. It starts its own when it needs them.
-    wanted = _pool[_WANTED]
     ctypes.memset(_pool, 0, ctypes.sizeof(_pool))
-    _pool[_WANTED] = wanted
+    set_threads()
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
+
+
+def _pool_address() -> int:
+    set_threads()
+    return ctypes.addressof(_pool)
+
+
+def side_by_side(k: Function) -> V:
+    """Return how many independent parts may run at once."""
+    return k.external("tr_pool")[_SIDE_BY_SIDE]
 
 
 def _thread(pool: V, number: V) -> V:
@@ -77,9 +87,6 @@ def _locked(k: Function, thread: V):  # type: ignore[no-untyped-def]
 
 
 def _define(module: Module) -> None:
-    set_threads()
-    jit.provide("tr_pool", ctypes.addressof(_pool))
-
     # Runs the chunks that are left. Claiming one is what makes it safe to read the job.
     with module.function("tr_help", None, I64) as k:
         (own,), pool = k.parameters, k.external("tr_pool")
@@ -170,4 +177,5 @@ def _define(module: Module) -> None:
         k.call(kernel, None, arguments, 0, units)
 
 
+jit.provide_later("tr_pool", _pool_address)
 jit.library(_define, "tr_parallel")

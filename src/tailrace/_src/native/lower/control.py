@@ -94,20 +94,22 @@ def _cond(lo: Lowering, condition: Value, *captured: Value, on_true: Graph, on_f
     )
 
 
-def _is_plain(x: Value) -> bool:
+def _is_plain(x: Value, any_layout: bool) -> bool:
     """Whether reading a value in every iteration costs no more than reading a copy of it."""
     if x.expr.op != "load":
         return not x.expr.buffers and x.expr.cost <= 3
     steps = [ex.stride(x.expr.args[1], axis) for axis, n in enumerate(x.shape) if n != 1]
-    return x.expr.cost == 1 and x.expr.args[2] is None and steps[-1:] in ([], [0], [1])
+    return x.expr.cost == 1 and x.expr.args[2] is None and (any_layout or steps[-1:] in ([], [0], [1]))
 
 
 @rule("while")
 def _while(lo: Lowering, *operands: Value, body: Graph) -> list[Value]:
     node, count = lo.node, len(body.results)
     starts, captured = list(operands[:count]), operands[count:]
-    for x in captured:
-        if not _is_plain(x):
+    # A product reads its left operand in any layout.
+    others = {id(x) for inner in body.nodes for x in inner.operands[inner.primitive.name == "matmul" :]}
+    for x, parameter in zip(captured, body.parameters[count:]):
+        if not _is_plain(x, any_layout=id(parameter) not in others):
             lo.realize(x)
     opaque = [i for i in range(count) if body.parameters[i]._type.shape is None]
     from_python = {i for i in opaque if starts[i].is_opaque}

@@ -13,6 +13,7 @@ from tailrace._src.core.tensor import SymbolicTensor
 from tailrace._src.native.jit import UnsupportedError
 from tailrace._src.native.lower import elementwise
 from tailrace._src.native.lower.effects import in_python, zero
+from tailrace._src.native.lower.forks import grouped, lower_fork
 from tailrace._src.native.lower.state import RULES, Lowering, Value
 
 # An expression is stored once it costs this much. So no kernel is huge, and unrolled loops repeat kernels.
@@ -74,7 +75,11 @@ def lower_nodes(lo: Lowering, graph: Graph, operands: Sequence[Value]) -> list[V
 
     for parameter, x in zip(graph.parameters, operands, strict=True):
         define(parameter, x)
-    for node in _in_order(graph):
+    for node in _in_order(graph) if lo.depth else grouped(_in_order(graph)):
+        if isinstance(node, list):
+            for tensor, y in lower_fork(lo, node, values, _lower):
+                define(tensor, y)
+            continue
         try:
             outputs = _lower(lo, node, [values[id(x)] for x in node.operands])
         except UnsupportedError as error:

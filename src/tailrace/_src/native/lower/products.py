@@ -82,9 +82,10 @@ def _is_narrow(m: Index, n: Index, k: Index) -> bool:
 
 
 def _runs_along(x: Value, axes: Sequence[int]) -> bool:
-    """Whether neighbours along the last of these axes are neighbours in memory, or would be."""
+    """Whether what a value reads lies together in memory along the last of these axes."""
     last = [axis for axis in axes if x.shape[axis] != 1][-1]
-    return x.expr.op != "load" or ex.stride(x.expr.args[1], last) == 1
+    loads = [y for y in ex.walk([x.expr]) if type(y) is ex.Expr and y.op == "load"]
+    return all(ex.stride(y.args[1], last) in (0, 1) for y in loads)
 
 
 def _pieces(outputs: Index, k: Index, first: Index) -> int:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from tailrace._src.core import dtypes, types
+from tailrace._src.core import dtypes
 from tailrace._src.core.graph import Graph
-from tailrace._src.core.types import CellType, ListType, TensorType, Type
-from tailrace._src.native.host import Site
+from tailrace._src.core.types import CellType, ListType
+from tailrace._src.native.host import Site, stays_in_python
 from tailrace._src.native.jit import UnsupportedError
 from tailrace._src.native.lower import indexing, products  # noqa: F401 (they register rules)
 from tailrace._src.native.lower.lists import Families
@@ -24,20 +24,6 @@ class Plan(NamedTuple):
     sites: list[Site]
     # The strings that constants refer to.
     handles: list[Any]
-
-
-def stays_in_python(type_: Type) -> bool:
-    """Whether native code gets only a handle to an argument or result."""
-    if isinstance(type_, CellType):
-        return not types.is_static(type_.shape) or type_.dtype is dtypes.string
-    return type_.shape is None
-
-
-def native_type(type_: Type) -> Type:
-    """Return the type that an argument or result has for native code."""
-    if stays_in_python(type_):
-        return TensorType(dtypes.uint64, ())
-    return TensorType(dtypes.uint64, type_.shape) if type_.dtype is dtypes.string else type_
 
 
 def lower(graph: Graph) -> Plan:

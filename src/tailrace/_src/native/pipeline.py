@@ -1,0 +1,57 @@
+"""The stages from an optimised graph to LLVM text."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tailrace._src.core.graph import Graph
+from tailrace._src.core.tensor import Array
+from tailrace._src.native import expr, jit
+from tailrace._src.native.driver import compile_driver
+from tailrace._src.native.fuse import fuse
+from tailrace._src.native.ir import Module
+from tailrace._src.native.lower.program import Plan, lower
+from tailrace._src.native.memory import plan_memory
+from tailrace._src.passes.options import enabled
+
+# Expressions are walked recursively. Fusion bounds their depth.
+_EXTRA_FRAMES = 3000
+
+
+class Generated(NamedTuple):
+    """A module that defines `run`, with the arrays whose addresses it expects."""
+
+    plan: Plan
+    module: Module
+    constants: list[Array]
+
+
+@contextlib.contextmanager
+def compiling() -> Iterator[None]:
+    """Every use of expressions belongs inside this."""
+    with jit.LOCK:
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(limit + _EXTRA_FRAMES)
+        try:
+            yield
+        finally:
+            expr.forget()
+            if sys.getrecursionlimit() == limit + _EXTRA_FRAMES:
+                sys.setrecursionlimit(limit)
+
+
+def lowered(graph: Graph) -> Plan:
+    with compiling():
+        return lower(graph)
+
+
+def generate(graph: Graph) -> Generated:
+    """Raises UnsupportedError if the graph cannot be compiled."""
+    with compiling():
+        plan, module = lower(graph), Module()
+        fuse(plan.block, merging=enabled("remapping"))
+        constants = compile_driver(module, plan.arguments, plan.block, plan_memory(plan.block))
+        return Generated(plan, module, [buffer.values for buffer in constants])
