@@ -349,10 +349,15 @@ class _Driver(Emitter):
     def _take(self, step: plan.Take) -> None:
         target, source = step.target, step.source
         if target.storage == source.storage == "heap":
-            block = self.k.call("tr_unshare", PTR, self.call, self.owned(source), self.index(target.bytes))
-            self.pointers[target] = self.checked(block)
-            with self.k.when(block.ne(self.pointers[source]), rare=True), self.scope():
+            block = self.k.slot(self.owned(source))
+            with self.k.when(block.get()[heap.COUNT].ne(1), rare=True), self.scope():
+                block.set(
+                    self.checked(
+                        self.k.call("tr_unshare", PTR, self.call, block.get(), self.index(target.bytes))
+                    )
+                )
                 self.spend(ex.floor_divide(target.bytes, 16))
+            self.pointers[target] = block.get()
         elif target.home is None or target.home is not source.home:
             self.fill(target, source)
 
@@ -497,10 +502,17 @@ class _Driver(Emitter):
     @step.register
     def _list_put(self, step: plan.ListPut) -> None:
         k, index, value = self.k, self.index(step.index), step.value
-        items = self.checked(k.call("tr_list_open", PTR, self.call, self.owned(step.items), index))
-        self.pointers[step.target], entry = items, heap.entry_at(items, index, step.entry.words)
-        with k.when(items.ne(self.pointers[step.items]), rare=True):
-            self.spend(items[heap.CAPACITY] * step.entry.words)
+        old = self.owned(step.items)
+        opened, is_simple = k.slot(old), value is not None and step.entry.inline_bytes is not None
+        has_room = (k.value(index).to(U64) < old[heap.CAPACITY].to(U64)) & old[heap.COUNT].eq(1)
+        with k.when(~has_room, rare=True) if is_simple else contextlib.nullcontext():
+            opened.set(self.checked(k.call("tr_list_open", PTR, self.call, old, index)))
+            with k.when(opened.get().ne(old), rare=True):
+                self.spend(opened.get()[heap.CAPACITY] * step.entry.words)
+        self.pointers[step.target] = items = opened.get()
+        entry = heap.entry_at(items, index, step.entry.words)
+        if is_simple:
+            items[heap.LENGTH] = k.max(items[heap.LENGTH], index + 1)
         if value is not None and step.entry.inline_bytes is not None:
             entry[0] = 1
             self.write_small(

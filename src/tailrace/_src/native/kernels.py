@@ -17,11 +17,14 @@ from tailrace._src.native.expr import Expr, Index
 from tailrace._src.native.ir import BOOL, I64, PTR, Function, Int, Module, Slot, V
 from tailrace._src.native.plan import Buffer, Kernel, Nest
 from tailrace._src.native.scalars import from_storage, storage_type, value_type
-from tailrace._src.native.schedule import Schedule, schedule, work
+from tailrace._src.native.schedule import Schedule, collapsed, schedule, work
 from tailrace._src.native.target import host
+from tailrace._src.native.tiles import transpose_function
 
 # With more functions than this, a module passes numbers to kernels too, as an unrolled loop may vary them.
 _MANY_FUNCTIONS = 64
+# How many rows of a transposed result make a unit.
+_BAND = 32
 
 
 # A scalar, or the address of an element, of a function or of some words.
@@ -107,6 +110,8 @@ def divided(k: Function, a: Int, b: Int) -> tuple[Int, Int]:
 
 
 def compile_kernel(module: Module, step: Kernel | Nest) -> Launch:
+    if isinstance(step, Nest) and (launch := _compile_transposition(module, step)):
+        return launch
     kernel = step if isinstance(step, Kernel) else Kernel([step])
     e = KernelEmitter(module)
     e.written = {buffer for nest in kernel.nests for buffer in nest.writes()}
@@ -124,6 +129,42 @@ def compile_kernel(module: Module, step: Kernel | Nest) -> Launch:
                 e.loops = dict(enumerate(indices))
                 _Loops(e, plan).run(plan.order)
     return e.finish(ex.product(shared), cycles)
+
+
+def _compile_transposition(module: Module, nest: Nest) -> Launch | None:
+    """A copy that reads along one loop and writes along another goes by squares, and not by gathers."""
+    if (
+        nest.totals
+        or nest.updates
+        or len(nest.stores) > 1
+        or nest.stores[0].value.op != "load"
+        or not host().is_x86
+    ):
+        return None
+    nest = collapsed(nest, 0)
+    ((target, to, value, _),), axes = nest.stores, range(len(nest.extents))
+    source, start, guard = value.args
+    reads, writes = ([ex.stride(address, axis) for axis in axes] for address in (start, to))
+    if (
+        guard
+        or any(step is None or ex.loops_of(step) for step in reads + writes)
+        or 1 not in reads
+        or 1 not in writes
+    ):
+        return None
+    down, across = reads.index(1), writes.index(1)
+    sides = [nest.extents[down], nest.extents[across]]
+    if down == across or target.dtype.size > 8 or any(type(n) is int and n < 8 for n in sides):
+        return None
+    e, others = KernelEmitter(module), [axis for axis in axes if axis not in (down, across)]
+    extents = [*(nest.extents[axis] for axis in others), ex.ceil_divide(sides[0], _BAND)]
+    with e.each_unit(extents) as (*indices, band):
+        e.loops = {**dict(zip(others, indices)), down: band * _BAND, across: 0}
+        sizes = e.k.min(e.index(sides[0]) - band * _BAND, _BAND), e.index(sides[1])
+        strides = e.index(reads[across] * target.dtype.size), e.index(writes[down])
+        function = transpose_function(8 * target.dtype.size)
+        e.k.call(function, None, e.address(target, to), e.address(source, start), *sizes, *strides)
+    return e.finish(ex.product(extents), ex.floor_divide(ex.product(nest.extents), 3))
 
 
 class _Loops:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import os
+from collections.abc import Iterator
 
 from tailrace._src.native import jit
 from tailrace._src.native.ir import I32, I64, PTR, Function, Module, V
@@ -29,7 +30,7 @@ _SIDE_BY_SIDE = 2
 _LEFT, _ASLEEP, _NUMBER, _HANDLE, _MUTEX, _CONDITION, _THREAD_WORDS = 0, 16, 17, 18, 32, 48, 64
 POOL_WORDS = _THREADS + _MOST_THREADS * _THREAD_WORDS
 # A worker looks for work this many times, which takes 100 to 400 microseconds, before it sleeps.
-_SPINS = 8192
+_SPINS, _SPINS_BETWEEN_YIELDS = 8192, 256
 # The least work, in cycles, that is worth a thread, and the most chunks that a thread's share is cut into.
 CHUNK_WORK, _MOST_CHUNKS = 12_000, 8
 
@@ -72,7 +73,10 @@ def _thread(pool: V, number: V) -> V:
     return pool.at(number * _THREAD_WORDS + _THREADS, I64)
 
 
-def _pause(k: Function) -> None:
+def _pause(k: Function, count: V) -> None:
+    """Wait a moment. Now and then give way, as the thread that is waited for may need this core."""
+    with k.when((count & (_SPINS_BETWEEN_YIELDS - 1)).eq(0), rare=True):
+        k.call("sched_yield", I32)
     if host().is_x86:
         k.call("llvm.x86.sse2.pause", None)
     else:
@@ -80,7 +84,7 @@ def _pause(k: Function) -> None:
 
 
 @contextlib.contextmanager
-def _locked(k: Function, thread: V):  # type: ignore[no-untyped-def]
+def _locked(k: Function, thread: V) -> Iterator[None]:
     k.call("pthread_mutex_lock", I32, thread.at(_MUTEX, I64))
     yield
     k.call("pthread_mutex_unlock", I32, thread.at(_MUTEX, I64))
@@ -114,8 +118,8 @@ def _define(module: Module) -> None:
             k.call("tr_help", None, thread[_NUMBER])
             idle.set(0)
             otherwise()
-            _pause(k)
             idle.set(idle.get() + 1)
+            _pause(k, idle.get())
             with k.when(idle.get() > _SPINS, rare=True), _locked(k, thread):
                 k.publish(thread.at(_ASLEEP, I64), 1)
                 with k.forever() as woken:
@@ -167,10 +171,7 @@ def _define(module: Module) -> None:
         with k.forever() as finished:
             k.jump_if(k.atomic_load(pool.at(_DONE, I64)).eq(each * sharers), finished)
             waited.set(waited.get() + 1)
-            with k.when(waited.get() > _SPINS // 4, rare=True) as otherwise:
-                k.call("sched_yield", I32)
-                otherwise()
-                _pause(k)
+            _pause(k, waited.get())
         k.publish(pool.at(_BUSY, I64), 0)
         k.ret()
         k.jump(alone, alone)

@@ -112,7 +112,7 @@ def pack_function(tile: Tile, is_transposed: bool) -> str:
     t = T("i", tile.t.bits, tile.t.lanes)
     if is_transposed:
         t = t.times(min(t.lanes, SPARE_ROWS))
-        return _library(functools.partial(_define_transposing, f"tr_pack_across_{t.mangled}", t))
+        return _library(functools.partial(_define_transposing, f"tr_pack_across_{t.mangled}", t, False))
     return _library(
         functools.partial(_define_copying, f"tr_pack_{t.mangled}x{tile.vectors}", t, tile.vectors)
     )
@@ -129,12 +129,18 @@ def _define_copying(name: str, t: T, vectors: int, module: Module) -> None:
                 )
 
 
-def _define_transposing(name: str, t: T, module: Module) -> None:
+def transpose_function(bits: int) -> str:
+    """The function transposes `columns` rows of `depth` elements, and writes nothing else."""
+    t = T("i", bits, min(host().vector_bytes * 8 // bits, SPARE_ROWS))
+    return _library(functools.partial(_define_transposing, f"tr_transpose_{t.mangled}", t, True))
+
+
+def _define_transposing(name: str, t: T, is_exact: bool, module: Module) -> None:
     lanes = t.lanes
     with module.function(name, None, PTR, PTR, I64, I64, I64, I64) as k:
-        panel, source, depth, columns, stride, width = k.parameters
-        with k.loop(0, width, lanes) as j, k.loop(0, depth, lanes) as i:
-            mask = k.first_lanes(depth - i, lanes)
+        target, source, depth, columns, stride, width = k.parameters
+        with k.loop(0, columns if is_exact else width, lanes) as j, k.loop(0, depth, lanes) as i:
+            mask = k.first_lanes(k.min(depth - i, lanes), lanes)
             square = [
                 k.load(source.at(k.min(j + r, columns - 1) * stride).at(i, t), t, mask) for r in range(lanes)
             ]
@@ -144,5 +150,8 @@ def _define_transposing(name: str, t: T, module: Module) -> None:
                 square = [
                     x.shuffle(order, y) for x, y in zip(square, square[lanes // 2 :]) for order in orders
                 ]
-            for r, row in enumerate(square):
-                panel.at((i + r) * width + j, t).store(row)
+            across = k.first_lanes(k.min(columns - j, lanes), lanes) if is_exact else None
+            # Rows past the end land on the last one, which is written after them.
+            for r in reversed(range(lanes)):
+                row = k.min(i + r, depth - 1) if is_exact else i + r
+                k.store(target.at(row * width + j, t), square[r], across)
