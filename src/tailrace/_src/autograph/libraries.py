@@ -17,7 +17,7 @@ _PACKAGES = frozenset(
     """
     IPython PIL _pytest absl attr attrs debugpy google h5py ipykernel jax keras llvmlite matplotlib
     ml_dtypes numpy optree pandas pluggy pytest rich scipy sklearn tensorflow torch tqdm wrapt
-    """.split()  # noqa: SIM905
+    """.split()
 )
 
 
