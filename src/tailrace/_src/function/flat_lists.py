@@ -30,7 +30,7 @@ def is_flattened(type_: Type) -> bool:
     return type_.blank or type_.element.shape is not None
 
 
-def _part_types(type_: Any) -> list[Type]:
+def _part_types(type_: Any) -> list[Any]:
     rank = len(type_.element.shape or ())
     return [SIZE, TensorType(dtypes.int64, (None, 1 + rank)), TensorType(type_.element.dtype, (None,))]
 
@@ -70,7 +70,7 @@ def _build(type_: Any, parts: Iterator[Tensor]) -> Tensor:
 def _parts(items: Tensor, type_: Any) -> list[Tensor]:
     _, rows, elements = _part_types(type_)
     if type_.blank:
-        return [lists.length(items), ix.zeros([0, rows.shape[1]], rows.dtype), ix.zeros([0], elements.dtype)]  # type: ignore[index]
+        return [lists.length(items), ix.zeros([0, rows.shape[1]], rows.dtype), ix.zeros([0], elements.dtype)]
 
     def add(i: Size, rows: Tensor, elements: Tensor) -> list[Tensor]:
         def present() -> list[Tensor]:
@@ -83,7 +83,7 @@ def _parts(items: Tensor, type_: Any) -> list[Tensor]:
 
         return cond(lists.has(items, i), present, lambda: [rows, elements])
 
-    empty = [lists.new(TensorType(rows.dtype, rows.shape[1:]), blank=False), lists.new(elements, blank=False)]  # type: ignore[index]
+    empty = [lists.new(TensorType(rows.dtype, rows.shape[1:]), blank=False), lists.new(elements, blank=False)]
     found = repeat(lists.length(items), add, empty)
     return [lists.length(items), lists.stack(found[0]), lists.concat(found[1])]
 
@@ -100,7 +100,7 @@ def flatten(operands: Sequence[Tensor], types: Sequence[Type]) -> list[Tensor]:
             np.array(x._value.length, np.int64),
             np.array([(i, *entry.shape) for i, entry in entries.items()], np.int64).reshape(
                 -1, rows.shape[1]
-            ),  # type: ignore[index]
+            ),
             np.concatenate(
                 [np.empty(0, elements.dtype.numpy), *(entry.ravel() for entry in entries.values())]
             ),

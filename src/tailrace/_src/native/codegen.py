@@ -11,8 +11,8 @@ from typing import Any
 from tailrace._src.native.target import Target, available_cores, host
 
 _MOST_THREADS = 8
-# The text is already vectorised and hoisted, and processors reorder instructions themselves. Leaving out these
-# passes halves the time. Each option has the value that turns its pass off, and then its default.
+# The text is already vectorised and hoisted, and processors reorder instructions themselves. Leaving out
+# these passes halves the time. Each option has the value that turns its pass off, and then its default.
 _SHORTCUTS = {
     "disable-lsr": ("true", "false"),
     "disable-post-ra": ("true", "false"),

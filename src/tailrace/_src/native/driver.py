@@ -19,19 +19,17 @@ from tailrace._src.core import dtypes
 from tailrace._src.native import expr as ex
 from tailrace._src.native import forks, heap, plan, sorting, threads  # noqa: F401 (`sorting` registers its functions)
 from tailrace._src.native.arithmetic import identity
-from tailrace._src.native.emit import Emitter, combined
-from tailrace._src.native.expr import Expr, Index
-from tailrace._src.native.fingerprint import MOST_EMBEDDED
+from tailrace._src.native.emit import combined
+from tailrace._src.native.expr import Expr
 from tailrace._src.native.gemm import compile_gemm
 from tailrace._src.native.ir import I8, I64, PTR, U64, Function, Int, Module, Slot, V
 from tailrace._src.native.kernels import Argument, Launch, compile_kernel, compile_sort
 from tailrace._src.native.memory import plan_memory
 from tailrace._src.native.plan import Block, Buffer, Dense, Merge
-from tailrace._src.native.scalars import storage_type, to_storage
+from tailrace._src.native.scalars import to_storage
+from tailrace._src.native.storage import FUEL, Storage
 
 OUT_OF_MEMORY = -1
-# Rough cycles between two polls of the host.
-_FUEL = 1 << 21
 # LLVM's time grows faster than the length of a basic block, so long ones are cut.
 _LONGEST_BLOCK = 400
 _MOST_STACK_ARENA = 1 << 15
@@ -47,18 +45,12 @@ def compile_driver(module: Module, arguments: Sequence[Merge], block: Block, are
     return list(driver.constants)
 
 
-class _Driver(Emitter):
+class _Driver(Storage):
     def __init__(self, k: Function, constants: dict[Buffer, int], is_branch: bool = False) -> None:
-        super().__init__(k)
-        self.words, self.table, self.call = k.parameters
-        self.constants, self.is_branch = constants, is_branch
-        self.pointers: dict[Buffer, V] = {}
-        self.symbols: dict[Expr, V | Slot] = {}
-        self.failed, self.exhausted = k.label(), k.label()
-        self.fuel, self.loop_depth = k.slot(_FUEL), 0
+        super().__init__(k, constants)
+        self.is_branch = is_branch
+        self.failed = k.label()
         self.scratch, self.scratch_words = V(k, PTR, "%scratch"), 1
-        # The heap blocks that the current step is the last to use, and that it has not handed on.
-        self.dying: list[Buffer] = []
         self.last_cut = 0
         self.tables: dict[tuple[int, ...], Buffer] = {}
         # The cycles that kernels of known size take.
@@ -95,105 +87,6 @@ class _Driver(Emitter):
         )
         with k.at_entry():
             k.line(f"%scratch = alloca [{self.scratch_words} x i64], align 16")
-
-    # Values and buffers.
-
-    def outer(self, x: Expr) -> V | None:
-        held = self.symbols.get(x)
-        return held.get() if isinstance(held, Slot) else held
-
-    def on_stack(self, buffer: Buffer) -> V:
-        return self.k.alloca(storage_type(buffer.dtype), ex.product(buffer.shape), 16)
-
-    def pointer(self, buffer: Buffer) -> V:
-        if buffer in self.pointers:
-            return self.pointers[buffer]
-        if buffer.kind == "constant":
-            return self.table.pointer(self.constants.setdefault(buffer, len(self.constants)))
-        if buffer.storage in ("outside", "cell"):
-            # Read afresh each time: a callback may give a variable other memory.
-            return self.words.pointer((buffer.home or buffer).place)
-        if buffer.storage == "stack":
-            return self.pointers.setdefault(buffer, self.on_stack(buffer))
-        # A buffer that nothing writes is empty.
-        return self.arena.at(buffer.place if buffer.storage else 0)
-
-    def address(self, buffer: Buffer, index: Index) -> V:
-        return self.pointer(buffer).at(self.index(index), storage_type(buffer.dtype))
-
-    def _load(self, buffer: Buffer, index: Index, guard: Expr | None) -> V:
-        if (
-            buffer.kind == "constant"
-            and guard is None
-            and buffer.dtype.kind in "biuf"
-            and buffer.dtype.size != 2
-        ):
-            if (
-                type(position := self.index(index)) is int
-                and 0 <= position < buffer.values.size <= MOST_EMBEDDED
-            ):
-                return self.value(ex.constant(buffer.values.flat[position].item(), buffer.dtype))
-        return super()._load(buffer, index, guard)
-
-    def allocate(self, size: Index) -> V:
-        return self.checked(self.k.call("tr_allocate", PTR, self.call, self.index(size)))
-
-    def checked(self, block: V) -> V:
-        self.k.jump_if(block.eq(0), self.exhausted, rare=True)
-        return block
-
-    def make(self, buffers: Sequence[Buffer]) -> None:
-        """Allocate those that need it."""
-        for buffer in buffers:
-            if buffer.storage == "heap" and buffer not in self.pointers:
-                self.pointers[buffer] = self.allocate(buffer.bytes)
-
-    def copy(self, target: V, source: V, size: Index) -> None:
-        self.k.copy(target, source, self.index(size))
-        self.spend(ex.floor_divide(size, 16))
-
-    def owned(self, value: Dense | Buffer) -> V:
-        """Return a heap block with a value, and a count on it that the caller must hand on."""
-        buffer, shape = value if isinstance(value, Dense) else (value, value.shape)
-        if buffer.storage != "heap":
-            size = ex.product(shape) * buffer.dtype.size
-            self.copy(block := self.allocate(size), self.pointer(buffer), size)
-            return block
-        if buffer in self.dying:
-            self.dying.remove(buffer)
-        else:
-            heap.retain(self.pointers[buffer])
-        return self.pointers[buffer]
-
-    def release_dying(self) -> None:
-        for buffer in self.dying:
-            self.k.call("tr_release", None, self.call, self.pointers[buffer])
-
-    def read_small(self, source: Buffer | V, like: Buffer) -> list[V]:
-        """Load a small value in pieces that LLVM can keep in registers."""
-        t, count = storage_type(like.dtype), ex.product(like.shape)
-        start = self.pointer(source) if isinstance(source, Buffer) else source
-        return [start.at(i, t).load(t) for i in range(count)] if count <= 8 else [start.load(t.times(count))]
-
-    def write_small(self, target: Buffer | V, pieces: list[V]) -> None:
-        start = self.pointer(target) if isinstance(target, Buffer) else target
-        for i, piece in enumerate(pieces):
-            start.at(i, piece.t).store(piece)
-
-    def fill(self, target: Buffer, source: Buffer | V) -> None:
-        self.make([target])
-        if target.is_small:
-            self.write_small(target, self.read_small(source, target))
-        else:
-            self.copy(
-                self.pointer(target),
-                self.pointer(source) if isinstance(source, Buffer) else source,
-                target.bytes,
-            )
-
-    def spend(self, cycles: Index) -> None:
-        if self.loop_depth and cycles != 0:
-            self.fuel.set(self.fuel.get() - (cycles if isinstance(cycles, V) else self.index(cycles)))
 
     def with_host(self) -> contextlib.AbstractContextManager[Any]:
         """Write what a thread that runs a branch of a fork must skip."""
@@ -439,7 +332,7 @@ class _Driver(Emitter):
                     self.failed,
                     rare=True,
                 )
-                self.fuel.set(_FUEL)
+                self.fuel.set(FUEL)
             self.pointers.update((buffer, slot.get()) for buffer, slot in slots.items())
             with self.inner(step.body):
                 self.hand_over(step.body.results, step.carries, slots)

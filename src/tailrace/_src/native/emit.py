@@ -190,7 +190,7 @@ class Emitter:
         """Take an expression into a reduction."""
         dtype = total.value.dtype
         if total.combine == "add" and x.op == "multiply" and dtype.is_floating and self.mask is None:
-            return self.k.fma(*map(self.value, x.args), so_far)
+            return self.k.fma(self.value(x.args[0]), self.value(x.args[1]), so_far)
         result = combined(total, so_far, self.k.splat(self.value(x), so_far.t.lanes))
         return result if self.mask is None else self.k.select(self.mask, result, so_far)
 

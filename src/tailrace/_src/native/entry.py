@@ -163,7 +163,7 @@ def _define_borrowing(module: Module) -> None:
                 k.ret(1)
             with _each_operand(k, call) as (operand, record, _, borrowed), k.when(record[_MODE].ne(_TENSOR)):
                 borrowed[0] = array = operand.pointer(held)
-                # Others wait for a cell that is written. One that is only read they may replace, but not change.
+                # Others wait for a cell that is written. One that is only read they may replace.
                 operand[held] = stand_in = k.select(record[_MODE].eq(_WRITTEN), thread, array)
                 k.call("Py_IncRef", None, stand_in)
                 with k.when(record[_MODE].eq(_WRITTEN)):
@@ -175,7 +175,8 @@ def _define_borrowing(module: Module) -> None:
         (call,) = k.parameters
         with k.when(call.pointer(_TABLE)[_CELLS].ne(0)):
             with _each_operand(k, call) as (operand, record, _, borrowed):
-                with k.when(record[_MODE].eq(_WRITTEN) & borrowed[0].ne(0)):
+                is_lent = record[_MODE].eq(_WRITTEN) & borrowed[0].ne(0)
+                with k.when(is_lent):
                     operand[held], borrowed[0] = borrowed[0], operand[held]
                     operand[lent] = k.external("tr_none")
             # Freeing an array may run Python, so every cell is whole again first.

@@ -76,7 +76,7 @@ class Executable:
                     arrays[x] if type(x) is int else np.frombuffer(bytes.fromhex(x), np.uint8)
                     for x in constants
                 ]
-                self._code, self._constants = code, [np.require(x, requirements="CA") for x in found]
+                self._code, self._constants = code, [np.require(x, requirements=["C", "A"]) for x in found]
                 self.handler = host.Handler(_LateSites(graph), [b""])
                 return True
         return False

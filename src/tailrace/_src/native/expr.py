@@ -208,7 +208,7 @@ def flat(shape: Sequence[Index], indices: Sequence[Index] | None = None) -> Inde
     return offset
 
 
-def stride(index: Index, axis: int) -> Index | None:
+def stride(index: Index, axis: int) -> Index:
     """Return how much an index grows with each step of a loop, or None if that varies with the loop."""
     found: Terms = {}
     for factors, count in terms_of(index).items():

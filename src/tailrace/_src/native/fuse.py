@@ -176,7 +176,7 @@ def _drop_dead(block: Block) -> set[Buffer]:
     live, steps = {y.buffer for y in block.results}, []
     for step in reversed(block.steps):
         if isinstance(step, Kernel):
-            outside, nests = set(live) & set(step.writes()), []
+            outside, nests = set(live) & set(step.writes()), list[Nest]()
             for nest in reversed(step.nests):
                 if kept := _live_part(nest, live):
                     nests.insert(0, kept)

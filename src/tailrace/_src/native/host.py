@@ -89,7 +89,7 @@ def shape_failure(node: Node, ranks: Sequence[int]) -> Callable[..., Exception]:
     return explain
 
 
-def too_large(name: str) -> Callable[..., Exception]:
+def too_large(name: str) -> Callable[..., errors.OpError]:
     return lambda *shape: errors.exhausted(f"{name}: cannot allocate a tensor of shape {shape}")
 
 
@@ -116,7 +116,8 @@ class Call(NamedTuple):
         for y, type_ in zip(results, self.outputs, strict=True):
             # Native code trusts these sizes.
             if y.dtype is not type_.dtype or not types.compatible(y._type.shape, type_.shape):
-                message = f"Expected {type_.dtype.name} of shape {type_.shape}, got {y.dtype.name} of shape {y.shape}"
+                found = f"{y.dtype.name} of shape {y.shape}"
+                message = f"Expected {type_.dtype.name} of shape {type_.shape}, got {found}"
                 raise errors.at(errors.invalid(message), self.source)
             array = handle_for(y, handles) if type_.shape is None else to_native(y._value, handles)
             if None in (type_.shape or ()):

@@ -334,7 +334,7 @@ class Function:
         """Return a mask of the first `count` lanes. `count` must fit in 32 bits."""
         if type(count) is int:
             return self.vector([i < count for i in range(lanes)], BOOL)
-        return self.vector(range(lanes), I32) < count.to(I32)
+        return self.vector(range(lanes), I32) < self.value(count).to(I32)
 
     # Calls.
 

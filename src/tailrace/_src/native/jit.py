@@ -19,9 +19,8 @@ from tailrace._src.native.target import host
 # One graph is compiled at a time.
 LOCK = threading.RLock()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK._at_fork_reinit
-    )  # type: ignore[attr-defined]
+    _reset = LOCK._at_fork_reinit  # type: ignore[attr-defined]
+    os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=_reset)
 
 _ADDRESSES: dict[str, int] = {}
 _RECIPES: dict[str, Callable[[Module], None]] = {}

@@ -1,4 +1,4 @@
-"""Where Python and NumPy keep what the native entry reads. Every offset is found or checked on real objects."""
+"""Where Python and NumPy keep what the native entry reads. Every offset is checked on real objects."""
 
 from __future__ import annotations
 
@@ -34,7 +34,8 @@ def _refuse() -> UnsupportedError:
 
 def slot_of(owner: type, name: str) -> int:
     """Return the word in which instances of a class keep a slot."""
-    probe, marker = object.__new__(owner), object()
+    probe: object = object.__new__(owner)
+    marker = object()
     getattr(owner, name).__set__(probe, marker)
     return _words(probe, owner.__basicsize__ // 8).index(id(marker))
 

@@ -168,8 +168,8 @@ def _define(module: Module) -> None:
                 k.call("pthread_cond_signal", I32, thread.at(_CONDITION, I64))
         k.call("tr_help", None, 0)
         waited = k.slot(0)
-        with k.forever() as finished:
-            k.jump_if(k.atomic_load(pool.at(_DONE, I64)).eq(each * sharers), finished)
+        with k.forever() as complete:
+            k.jump_if(k.atomic_load(pool.at(_DONE, I64)).eq(each * sharers), complete)
             waited.set(waited.get() + 1)
             _pause(k, waited.get())
         k.publish(pool.at(_BUSY, I64), 0)

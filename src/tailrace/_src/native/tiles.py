@@ -47,7 +47,7 @@ def choose_tile(t: T, m: Index, n: Index) -> Tile:
     def cycles(shape: tuple[int, int]) -> float:
         rows, vectors = shape
         each = max(rows * vectors / 2, 4, (rows + vectors) / 1.6) + 0.1 * vectors + 0.25 * rows
-        return math.ceil(m / rows) * math.ceil(n / (vectors * lanes)) * each
+        return float(math.ceil(m / rows) * math.ceil(n / (vectors * lanes)) * each)
 
     return Tile(t.times(lanes), *min(shapes, key=cycles), True)
 

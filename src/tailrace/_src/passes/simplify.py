@@ -159,4 +159,4 @@ def _rewrite(
         return None
     operands, attrs = bind_sizes(primitive, operands, attrs)
     result = rule(*operands, **attrs)
-    return result if result is None or primitive.multiple else [result]  # type: ignore[no-any-return]
+    return result if result is None or primitive.multiple else [result]

@@ -19,8 +19,8 @@ from tailrace._src.native.plan import Block, Buffer, If, Loop, Merge
 
 _DATA_DEPENDENT_RANK = "the rank of a tensor depends on a branch or a loop"
 _CHEAP = frozenset(
-    "add subtract multiply negative absolute maximum minimum select cast equal not_equal less less_equal invert"
-    " bitwise_and bitwise_or bitwise_xor left_shift right_shift floordiv floormod".split()
+    """add subtract multiply negative absolute maximum minimum select cast equal not_equal less less_equal
+    invert bitwise_and bitwise_or bitwise_xor left_shift right_shift floordiv floormod""".split()
 )
 
 

@@ -20,7 +20,7 @@ from tailrace._src.primitives.replay import reapply, replay
 def in_python(lo: Lowering, operands: Sequence[Value]) -> list[Value]:
     """Have the interpreter run the current node."""
     node = lo.node
-    if any(x.dtype is dtypes.variant for x in (*operands, *node.outputs)):
+    if any(x.dtype is dtypes.variant for x in (*node.operands, *node.outputs)):
         raise UnsupportedError("a list holds tensors whose rank is not known")
     if any(x.buffer is not None and x.buffer.kind == "cell" for x in operands):
         raise UnsupportedError("the rank of a tensor is not known")

@@ -84,7 +84,7 @@ def lower_fork(
             for x in node.operands
             if x.dtype is not dtypes.variant
         }
-        # A constant stays one. Anything else is an argument, about which the branch knows only its fixed sizes.
+        # A constant stays one. Anything else is an argument, of which the branch knows the fixed sizes.
         passed = {
             key: lo.realize(x)
             for key, x in given.items()

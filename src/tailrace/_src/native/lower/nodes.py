@@ -122,5 +122,5 @@ def _lower(lo: Lowering, node: Node, values: Sequence[Value]) -> Sequence[Value]
         lo.operands, lo.attrs = operands, attrs
         result: Any = rule(lo, *operands, **attrs)
         if result is not None:
-            return result if primitive.multiple else [result]  # type: ignore[no-any-return]
+            return result if primitive.multiple else [result]
     return in_python(lo, values)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
 from tailrace._src.core import dtypes
@@ -23,10 +24,10 @@ def _matmul(lo: Lowering, a: Value, b: Value, batch: int, inner: int) -> Value:
 
 def _product(lo: Lowering, a: Value, b: Value, batch: int, inner: int) -> Value:
     if is_half(a.dtype):
-        return converted(_product(lo, *(converted(x, dtypes.float32) for x in (a, b)), batch, inner), a.dtype)
+        wide = _product(lo, converted(a, dtypes.float32), converted(b, dtypes.float32), batch, inner)
+        return converted(wide, a.dtype)
     if a.dtype.is_complex:
-        left, right = parts(a), parts(b)
-        rr, ri, ir, ii = (_product(lo, x, y, batch, inner) for x in left for y in right)
+        rr, ri, ir, ii = (_product(lo, x, y, batch, inner) for x, y in itertools.product(parts(a), parts(b)))
         real, imag = operate("subtract", rr.expr, ii.expr), operate("add", ri.expr, ir.expr)
         return joined(Value(rr.dtype, rr.shape, real), Value(rr.dtype, rr.shape, imag))
     cut = len(a.shape) - inner

@@ -37,7 +37,7 @@ def constant(lo: Lowering, value: Array, dtype: DType) -> Value:
         expr = ex.constant(int(first), dtype) if dtype is dtypes.string else number(first, dtype)
         return Value(dtype, value.shape, expr)
     buffer = Buffer(dtype, value.shape, "constant")
-    buffer.values = np.require(array, requirements="CA")
+    buffer.values = np.require(array, requirements=["C", "A"])
     return stored(buffer)
 
 
@@ -54,9 +54,9 @@ def _iota(lo: Lowering, shape: Shape, dtype: DType) -> Value:
 
 def reshaped(lo: Lowering, x: Value, shape: Shape) -> Value:
     """Return a value in another shape of the same size."""
-    if x.buffer is None or x.expr.op == "constant":
-        if (indices := _reshaping_indices(x, shape)) is not None:
-            return view(x, shape, indices)
+    is_lazy = x.buffer is None or x.expr.op == "constant"
+    if is_lazy and (indices := _reshaping_indices(x, shape)) is not None:
+        return view(x, shape, indices)
     return stored(lo.realize(x).buffer, shape)
 
 
@@ -65,7 +65,8 @@ def _reshaping_indices(x: Value, shape: Shape) -> list[Index] | None:
     indices: list[Index] = [0] * len(x.shape)
     if not x.expr.loops:
         return indices
-    old = [axis for axis, n in enumerate(x.shape) if n != 1]
+    old, nodes = [axis for axis, n in enumerate(x.shape) if n != 1], ex.walk([x.expr])
+    is_simple = x.expr.op != "loop" and not any(type(y) is Expr and y.op == "nonnegative" for y in nodes)
     new_ends = {n: i + 1 for i, n in enumerate(itertools.accumulate(shape, operator.mul))}
     loops, start, size = ex.own_indices(shape), 0, 1
     for axis, following in itertools.zip_longest(old, old[1:]):
@@ -73,9 +74,7 @@ def _reshaping_indices(x: Value, shape: Shape) -> list[Index] | None:
         end = len(shape) if following is None else new_ends.get(size)
         if end is not None:
             indices[axis], start = ex.flat(shape[start:end], loops[start:end]), end
-        elif x.expr.op == "loop" or not ex.can_merge(ex.walk([x.expr]), axis, following, x.shape[following]):
-            return None
-        elif any(type(y) is Expr and y.op == "nonnegative" for y in ex.walk([x.expr])):
+        elif not is_simple or not ex.can_merge(nodes, axis, following, x.shape[following]):
             return None
     return indices
 
