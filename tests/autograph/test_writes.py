@@ -370,3 +370,15 @@ def test_attributes_of_a_local_class(n):
         o.count += 1
         Counted.count += 10
     return o.count, Counted().count
+
+
+@agrees((0, 0), (0, 1), (1, 0), (1, 1))
+def test_a_chosen_list_among_other_options(a, b):
+    first, second = [c(1)], [c(2)]
+    chosen = first if a > 0 else second
+    maybe = chosen if b > 0 else None
+    either = [chosen, "text"][b]
+    first[0] = c(7)
+    if a > b:
+        either = None
+    return either, first, maybe is None

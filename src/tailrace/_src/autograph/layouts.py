@@ -23,6 +23,7 @@ from tailrace._src.core import dtypes, types
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.types import CellType, ListType, TensorType, Type
+from tailrace._src.primitives import elementwise as ew
 from tailrace._src.values.indexed_slices import IndexedSlices
 from tailrace._src.values.variable import Variable
 
@@ -122,7 +123,7 @@ def describe(value: Any, block: Block | None = None, path: tuple[int, ...] = ())
     if kind is Number:
         return Weak(value.width, value.large, value)
     if kind is choices.Choice:
-        return Either([describe(x, block, path) for x in value._options], value._from_loop, value._which)
+        return _flat([describe(x, block, path) for x in value._options], value._from_loop, value._which)
     if id(value) in path:
         return Fixed(value)
     is_outer = block is not None and block.is_older(value)
@@ -144,6 +145,19 @@ def describe(value: Any, block: Block | None = None, path: tuple[int, ...] = ())
     record = Record(value, names, [describe(x, block, (*path, id(value))) for x in parts], [value])
     record.is_outer, record.spoiled = is_outer and record.is_mutable, spoiled
     return record
+
+
+def _flat(options: list[Layout], from_loop: bool, which: Tensor) -> Either:
+    """Describe a Choice. An option may have given way to a Choice itself."""
+    if not any(isinstance(option, Either) for option in options):
+        return Either(options, from_loop, which)
+    flat: list[Layout] = []
+    position = which
+    for i, option in enumerate(options):
+        inner = option.which if isinstance(option, Either) and option.which is not None else 0
+        position = ew.select(which == i, inner + len(flat), position)
+        flat += options_of(option)
+    return Either(flat, from_loop, position)
 
 
 def is_symbolic(value: Any) -> bool:
