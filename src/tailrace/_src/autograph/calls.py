@@ -30,7 +30,7 @@ from tailrace._src.core.tensor import Tensor
 from tailrace._src.values.module import Module
 
 _WRITERS = frozenset(
-    "append appendleft extend extendleft insert pop popleft popitem remove clear reverse rotate sort update"  # noqa: SIM905
+    "append appendleft extend extendleft insert pop popleft popitem remove clear reverse rotate sort update"
     " setdefault add discard fill __setitem__ __delitem__".split()
 )
 _DISPATCHER = functools.singledispatch(repr).__code__  # type: ignore[attr-defined]
