@@ -6,6 +6,7 @@ BIN := .venv/bin
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(BIN)/python -m compileall -q src
 	touch $@
 
 demo: .venv/ready
@@ -35,3 +36,15 @@ lint: .venv/ready
 
 api:
 	$(PYTHON) tools/generate_api.py
+
+.venv-bench/ready: pyproject.toml
+	$(PYTHON) -m venv .venv-bench
+	.venv-bench/bin/pip install --quiet --editable . "tensorflow-cpu==2.22.*" jax numba torch==2.13.0 matplotlib
+	.venv-bench/bin/python -m compileall -q src
+	touch $@
+
+# Times tailrace beside its peers. Run it on an idle machine; docs/performance.md explains the figures.
+bench: .venv-bench/ready
+	.venv-bench/bin/python benchmarks/run.py
+	.venv-bench/bin/python benchmarks/run.py --suite benchmarks/more --who tailrace,jax.jit
+	.venv-bench/bin/python benchmarks/costs.py

@@ -173,7 +173,7 @@ def _fits_rows(kernel: Kernel, nest: Nest) -> bool:
 
 def _drop_dead(block: Block) -> set[Buffer]:
     """Drop the stores and steps whose results nothing reads. Return the buffers that the rest read."""
-    live, steps = {y.buffer for y in block.results}, []
+    live, steps = {y.buffer for y in block.results}, list[Step]()
     for step in reversed(block.steps):
         if isinstance(step, Kernel):
             outside, nests = set(live) & set(step.writes()), list[Nest]()

@@ -23,6 +23,9 @@ def _check_range(lo: Lowering, index: Value, n: Index) -> None:
         position = index_of(index.expr)
         if all(ex.is_nonnegative(side, index.shape) for side in (position, n - 1 - position)):
             return
+        if any(type(m) is not int and not index.expr.loops >> i & 1 for i, m in enumerate(index.shape)):
+            # No indices pass the check. A read that needs no loop would still be made, ahead of the loop.
+            index.expr = stored(lo.realize(index, afresh=True).buffer).expr
         if index.bounds is None:
             # Unsigned and narrow indices are widened, so that the bounds of no indices pass.
             dtype = dtypes.int32 if index.dtype is dtypes.int32 else dtypes.int64
