@@ -9,7 +9,7 @@ import numpy as np
 
 import tailrace as tf
 from tailrace._src.core.context import using
-from tailrace._src.native import executable, plan
+from tailrace._src.native import pipeline, plan
 from tailrace._src.passes.optimize import optimize
 from tailrace._src.passes.verify import verify
 
@@ -28,13 +28,7 @@ def optimized(function, *arguments):
 
 def planned(function, *arguments):
     """Return the block of steps that the driver is compiled from."""
-    found, plan_memory = [], executable.plan_memory
-    executable.plan_memory = lambda block: found.append(block) or plan_memory(block)
-    try:
-        executable.Executable(optimized(function, *arguments))
-    finally:
-        executable.plan_memory = plan_memory
-    return found[0]
+    return pipeline.generate(optimized(function, *arguments)).plan.block
 
 
 def passes_over_memory(block):

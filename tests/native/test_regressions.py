@@ -1,6 +1,7 @@
 """Programs that compiled code once got wrong."""
 
 import numpy as np
+import pytest
 from plans import assert_same_bits
 
 import tailrace as tf
@@ -14,3 +15,31 @@ def test_a_scatter_whose_updates_have_an_unknown_size_where_the_target_has_one()
         return v.scatter_add(tf.IndexedSlices(rows, at))
 
     assert_same_bits(f([[1.0], [2.0]], [3, 30]), np.bincount([3, 30, 30]).astype(np.float32)[:, None])
+
+
+@pytest.mark.parametrize("is_constant", [False, True])
+def test_a_gather_of_no_indices_reads_nothing(is_constant):
+    @tf.function
+    def f(x, n, k):
+        return tf.gather(x, tf.fill([n], 2**31 - 1 if is_constant else k))
+
+    assert f(tf.ones(100), tf.constant(0), tf.constant(2**31 - 1)).shape == [0]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="not in"):
+        f(tf.ones(100), tf.constant(1), tf.constant(2**31 - 1))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, n: tf.cumsum(x, np.int64(n)),
+        lambda x, n: tf.argsort(x, np.int32(n)),
+        lambda x, n: tf.math.top_k(x, np.int64(2), sorted=np.bool_(n)).values * np.float32(n),
+        lambda x, n: tf.transpose(x, np.array([n, 1 - n])),
+        lambda x, n: x + np.full((40, 40), n, np.float32)[3, 4],
+        lambda x, n: x + tf.constant(np.arange(1600.0, dtype=np.float32) * n)[7],
+    ],
+)
+def test_graphs_that_differ_in_one_attribute_share_no_cached_code(function):
+    x = tf.reshape(tf.range(1600.0) % 7, [40, 40])
+    for n in (0, 1):
+        assert_same_bits(tf.function(function)(x, n), function(x, n))

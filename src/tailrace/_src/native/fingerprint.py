@@ -15,7 +15,7 @@ from tailrace._src.core.graph import Graph
 
 # The elements of a constant up to this size may end up in the code. A larger one is only ever read.
 MOST_EMBEDDED = 1024
-_PLAIN = (int, float, str, tuple, DType, type(None))
+_PLAIN = (int, float, str, tuple, list, np.generic, DType, type(None))
 
 
 @functools.cache
