@@ -1,7 +1,7 @@
 """Compare eager, interpreted and compiled runs of many random programs.
 
     python tools/fuzz.py --count 20000
-    python tools/fuzz.py --count 2000 --guard --cpu haswell
+    python tools/fuzz.py --count 2000 --guard --strain --cpu haswell
     python tools/fuzz.py --show 1234
 
 The programs run in a child process, so a crash or a hang is reported with its seed and the run goes on.
@@ -28,8 +28,10 @@ _SECONDS_FOR_ONE = 30
 
 def work(options, folder):
     """Print each seed before its program runs, and then what became of each call."""
-    from fuzz import comparison, guard_pages, programs
+    from fuzz import comparison, guard_pages, programs, strain
 
+    if options.strain:
+        strain.install()
     if options.guard:
         guard_pages.install()
     gc.freeze()
@@ -83,6 +85,7 @@ def supervise(options, folder):
             f"--deadline={deadline}",
         ]
         command += [f"--start={seed}", f"--count={min(end - seed, 2000)}", *["--guard"] * options.guard]
+        command += ["--strain"] * options.strain
         child, first = subprocess.run(command, stdout=subprocess.PIPE, text=True, env=environment), seed
         for kind, _, text in (line.partition(" ") for line in child.stdout.splitlines()):
             if kind == "seed":
@@ -106,6 +109,7 @@ def main():
     parser.add_argument("--count", type=int, default=1000, help="how many programs to run")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="stop after this long")
     parser.add_argument("--guard", action="store_true", help="put every buffer against a protected page")
+    parser.add_argument("--strain", action="store_true", help="compile small programs as if they were large")
     parser.add_argument("--cpu", help="an older x86 model to compile for, such as haswell or x86-64")
     parser.add_argument("--show", type=int, metavar="SEED", help="print a program and exit")
     parser.add_argument("--child", help=argparse.SUPPRESS)

@@ -40,7 +40,7 @@ def compare(program, path, place=np.array):
         except (tf.errors.OpError, ValueError, IndexError) as failure:
             error = failure
         for x, array in zip(operands, arrays):
-            assert np.array_equal(x, array), "an argument was changed"
+            assert np.asarray(x).tobytes() == array.tobytes(), "an argument was changed"
         return Outcome(results, error, [np.asarray(v.numpy()) for v in variables.values()])
 
     with warnings.catch_warnings(), np.errstate(all="ignore"):
@@ -99,7 +99,7 @@ def _largest(call):
     def watch(frame, event, argument):
         for x in frame.f_locals.values():
             if isinstance(x, EagerTensor) and x.dtype.numpy.kind in "fc":
-                found.append(np.abs(x.numpy().astype(complex)).max(initial=0))
+                found.append(np.nan_to_num(np.abs(x.numpy().astype(complex)), posinf=0).max(initial=0))
         return watch
 
     previous = sys.gettrace()

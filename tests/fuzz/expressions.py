@@ -1,5 +1,6 @@
 """The expressions of random programs. Each method returns source text, over values that it picks."""
 
+import itertools
 import math
 
 import numpy as np
@@ -104,7 +105,8 @@ class Expressions:
     def select(self):
         x = self.pick()
         y, z = self.partner(x), self.partner(x, "bool")
-        self.limit(np.broadcast_shapes(*map(self.shape, (x, y, z))))
+        columns = itertools.zip_longest(*(self.shape(w)[::-1] for w in (x, y, z)), fillvalue=1)
+        self.limit(list(map(max, columns)))
         return f"tf.where({z}, {x}, {y})"
 
     @weight(2)
@@ -248,3 +250,31 @@ class Expressions:
             return f"tf.nn.depthwise_conv2d({x}, {w}, [1, {stride}, {stride}, 1], {padding})"
         dilation = 2 if stride == 1 and self.chance(0.3) else 1
         return f"tf.nn.convolution({x}, {w}, {stride}, {padding}, dilations={dilation})"
+
+    @weight(1.5)
+    def sized_by_the_run(self):
+        x, shape, axis = self.ranked()
+        forms = "{x}[:: {i} + 1] ; {x}[..., :: -1 - {i}] ; tf.repeat({x}, {i}, {axis}) ; {x}[-{i} :]"
+        forms += " ; tf.broadcast_to({x}[:1], tf.shape({x})) ; tf.ensure_shape({x}, {shape})"
+        forms += " ; tf.fill(tf.shape({x}), {x}[{first}]) ; {x}[: tf.shape({x})[-1] // 2]"
+        forms += " ; tf.reshape(tf.range(tf.size({x})), tf.shape({x})) ; {x}[tf.shape({x})[0] - 1 - {i}]"
+        forms += " ; tf.reshape(tf.numpy_function(lambda a: a[::-1], [{x}], {x}.dtype), tf.shape({x}))"
+        return self.options(forms, x=x, i=self.scalar(3), axis=axis, shape=shape, first=(0,) * len(shape))
+
+    @weight(2)
+    def composite(self):
+        x, shape, axis = self.ranked(lambda x: self.ordered(x) and self.summable(x), least=2)
+        forms = (
+            "tf.linalg.band_part({x}, 1, {i}) ; tf.linalg.diag_part({x}) ; tf.split({x}, [1, -1], {axis})[1]"
+        )
+        forms += " ; tf.einsum('...ij,...ij->...j', {x}, {y}) ; tf.linalg.matvec({x}, {y}[..., 0, :])"
+        forms += " ; tf.tensordot({x}[..., :9], {y}[..., :7], [{outer}, {outer}]) ; tf.linalg.trace({x})"
+        forms += " ; tf.gather_nd({x}, tf.where({y} > 2)) ; tf.clip_by_value({x}, 1, 3) ; tf.add_n([{x}, {y}, {x}])"
+        forms += " ; tf.signal.frame({x}, 3, 2, axis={axis}) ; tf.signal.overlap_and_add({x}, 2)"
+        forms += " ; tf.tensor_scatter_nd_add({x}, tf.where({y} > 2), {x}[{y} > 2])"
+        forms += (
+            " ; tf.linalg.set_diag({x}, tf.linalg.diag_part({y})) ; {x} + tf.constant({table}, {x}.dtype)"
+        )
+        table = f"[n % 5 for n in range({shape[-1]})]"
+        y, outer = self.like(shape, self.dtype(x)), list(range(len(shape) - 1))
+        return self.options(forms, x=x, y=y, i=self.scalar(3), axis=axis, outer=outer, table=table)

@@ -5,7 +5,7 @@ import mmap
 
 import numpy as np
 
-from tailrace._src.native import executable, heap, jit, memory
+from tailrace._src.native import heap, jit, memory, pipeline
 from tailrace._src.native.ir import I8, I32, I64, PTR, U64
 
 _PAGE = mmap.PAGESIZE
@@ -61,7 +61,7 @@ def install():
     """Guard the buffers and constants of every graph. It must be called before any is compiled."""
     assert "tr_allocate" not in jit._ADDRESSES
     jit._RECIPES.update({name: _allocator for name, recipe in jit._RECIPES.items() if recipe is heap._blocks})
-    place, compile_driver = memory._Planner.place, executable.compile_driver
+    place, compile_driver = memory._Planner.place, pipeline.compile_driver
 
     def on_heap(planner, buffer):
         # Small carries and results of branches are passed by value.
@@ -76,4 +76,4 @@ def install():
             buffer.values = guarded(buffer.values)
         return constants
 
-    memory._Planner.place, executable.compile_driver = on_heap, with_guarded_constants
+    memory._Planner.place, pipeline.compile_driver = on_heap, with_guarded_constants

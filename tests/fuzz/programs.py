@@ -47,6 +47,9 @@ class _Writer(Expressions):
         self.lines, self.scope, self.unused, self.rounded = [], [], [], []
         self.count = self.depth = 0
         self.counters = []
+        # A program that favours a few operations chains them in ways that an even mix seldom does.
+        favoured = random.sample(list(EXACT), random.choice([0, 2, 3, 5]))
+        self.weights = [count * (12 if method in favoured else 1) for method, count in EXACT.items()]
 
     def chance(self, probability):
         return self.random.random() > 1 - probability
@@ -152,7 +155,7 @@ class _Writer(Expressions):
         kinds = [(self.expression, 16), (self.update, 2.5), (self.check, 0.4)]
         if self.depth < 2:
             kinds += [(self.branch, 1.2), (self.loop, 1.8), (self.gradient, 1.2)]
-        kinds += [(self.rounding, 1.2)] * (not self.depth)
+        kinds += [(self.rounding, 1.2), (self.loops, 0.4)] * (not self.depth)
         for _ in range(8):
             saved = [list(some) for some in (self.lines, self.scope, self.unused, self.counters)], self.depth
             try:
@@ -161,7 +164,8 @@ class _Writer(Expressions):
                 (self.lines, self.scope, self.unused, self.counters), self.depth = saved
 
     def expression(self):
-        self.define(self.random.choices(list(EXACT), EXACT.values())[0](self))
+        for _ in range(self.random.choice([1, 1, 2])):
+            self.define(self.random.choices(list(EXACT), self.weights)[0](self))
 
     def rounding(self):
         x = self.pick(lambda x: self.dtype(x) in ("float32", "float64"))
@@ -196,7 +200,9 @@ class _Writer(Expressions):
             if self.chance(0.3):
                 self.expression()
             x, kind = self.like(shape, dtype), self.random.randrange(8 if shape and shape[0] else 4)
-            if kind < 2:
+            if self.chance(0.06):
+                self.emit(f"tf.py_function(lambda x: {v}.assign_add(x), [{x}], [])")
+            elif kind < 2:
                 self.emit(f"{v}.{self.random.choice(['assign', 'assign_add', 'assign_sub'])}({x})")
             elif kind == 2:
                 self.emit(f"{v}.assign({self.variable(x)} - {x})")
@@ -275,6 +281,15 @@ class _Writer(Expressions):
         if kind:
             self.add(f"{items}_out")
 
+    def loops(self):
+        """Add loops that do not depend on each other, and so may run at the same time."""
+        scope, made = self.scope, []
+        for _ in range(self.random.randint(2, 3)):
+            self.scope = list(scope)
+            self.loop()
+            made += self.scope[len(scope) :]
+        self.scope = scope + made
+
     def next_carry(self, c):
         dtype, y = self.dtype(c), self.successor(c)
         if self.shape(c) and self.chance(0.2):
@@ -286,7 +301,7 @@ class _Writer(Expressions):
     def around_list(self, lines, kind, items, item, count):
         """Start a list with an element like `item` before the loop, and read it afterwards."""
         first = self.like(self.shape(item), self.dtype(item))
-        reads = ["tf.stack({0})", "{0}[-1]", "tf.concat({0}, 0)"]
+        reads = ["tf.stack({0})", "{0}[-1]", "tf.concat({0}, 0)"][: 2 + bool(self.shape(item))]
         start = f"[{first}]"
         if kind != "list":
             size = "0, dynamic_size=True" if kind == "growing" else f"{count} + 1"
@@ -331,18 +346,28 @@ class _Writer(Expressions):
         results = [x for x in self.unused if words.count(x) == 1 or x[0] in "bci" or self.chance(0.15)]
         inputs = {x: spec for x, spec in self.inputs.items() if x in words}
         text += f"\nreturn [{', '.join(results)}], [{', '.join(self.rounded)}]"
+        # Now and then one size is known in some parameters and not in others.
+        known = {x for x in inputs if self.chance(0.3)} if self.chance(0.25) else set()
         signature = [
-            tf.TensorSpec([None if n in self.unknown else n for n in shape], dtype)
-            for shape, dtype, *_ in inputs.values()
+            tf.TensorSpec([None if n in self.unknown and x not in known else n for n in shape], dtype)
+            for x, (shape, dtype, *_) in inputs.items()
         ]
         calls = [[np.asarray(self.values[x].numpy()) for x in inputs]]
-        calls += [self.other_call(inputs.values()) for _ in range(2 if self.unknown else 1)]
+        fixed = {n for x in known for n in inputs[x][0]}
+        calls += [self.other_call(inputs.values(), fixed) for _ in range(2 if self.unknown else 1)]
+        # NaN has no integer, and a zero gradient that one mode leaves out would turn into NaN in another.
+        if self.chance(0.4) and not any(word in text for word in ("% 16", "% 61", "tape", "complex")):
+            for array in calls[-1]:
+                if array.dtype.kind == "f":
+                    special = self.rng.choice([np.nan, np.inf, -np.inf], array.shape)
+                    np.copyto(array, special, where=self.rng.random(array.shape) < 2 / (array.size + 4))
         source = f"def main({', '.join(inputs)}):\n{textwrap.indent(text, '    ')}\n"
         return Program(source, signature, {v: x for v, x in self.variables.items() if v in words}, calls)
 
-    def other_call(self, inputs):
+    def other_call(self, inputs, fixed):
         """Return arguments with other values and other sizes. Now and then one size alone is 1."""
-        sizes = {n: self.random.choice([n, 0, 1, n + 1, n // 2, abs(n - 1)]) for n in sorted(self.unknown)}
+        free = sorted(self.unknown - fixed)
+        sizes = {n: self.random.choice([n, 0, 1, n + 1, n // 2, abs(n - 1)]) for n in free}
         return [
             self.data(
                 [1 if n in sizes and self.chance(0.06) else sizes.get(n, n) for n in shape],

@@ -20,7 +20,7 @@ needs_mprotect = pytest.mark.skipif(sys.platform == "win32", reason="needs mprot
 # Hypothesis can shrink a program when it makes every choice. Its choices are simpler than a seed's, though.
 @pytest.mark.parametrize(
     ("randoms", "count"),
-    [(st.randoms(use_true_random=False), 60), (st.integers(0, 2**32).map(random.Random), 100)],
+    [(st.randoms(use_true_random=False), 40), (st.integers(0, 2**32).map(random.Random), 70)],
     ids=["drawn", "seeded"],
 )
 def test_all_modes_agree(randoms, count, tmp_path):
@@ -44,22 +44,22 @@ def test_all_modes_agree(randoms, count, tmp_path):
 
 @needs_mprotect
 def test_no_program_leaves_its_buffers_or_leaks_one():
-    command = [sys.executable, _ROOT / "tools/fuzz.py", "--count=30", "--guard"]
+    command = [sys.executable, _ROOT / "tools/fuzz.py", "--count=25", "--guard", "--strain"]
     run = subprocess.run(command, capture_output=True, text=True, timeout=100)
     assert run.returncode == 0, run.stderr
-    assert run.stdout.startswith("30 programs")
+    assert run.stdout.startswith("25 programs")
 
 
 @needs_mprotect
 def test_guard_pages_catch_a_buffer_that_is_one_element_short(tmp_path):
     source = """
         from fuzz import guard_pages
-        from tailrace._src.native import driver
+        from tailrace._src.native.storage import Storage
 
         guard_pages.install()
         print(tf.function(lambda x: x + 1)(tf.zeros(100))[99].numpy(), flush=True)
-        allocate = driver._Driver.allocate
-        driver._Driver.allocate = lambda self, size: allocate(self, size - 4)
+        allocate = Storage.allocate
+        Storage.allocate = lambda self, size: allocate(self, size - 4)
         tf.function(lambda x: x + 2)(tf.zeros(100))
     """
     process = start_script(tmp_path, source, PYTHONPATH=str(_ROOT / "tests"))

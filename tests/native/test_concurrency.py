@@ -123,6 +123,26 @@ def test_a_callback_may_wait_for_a_thread_that_writes_the_same_variable():
     assert [float(f()[0]) for _ in range(3)] == [5, 25, 105]
 
 
+def test_a_loop_that_fails_beside_another_raises_and_spares_later_calls():
+    @tf.function
+    def f(table, long, short):
+        totals = []
+        for n, shift in ((long, 0), (short, short)):
+            total, rows = tf.zeros(100), []
+            for i in tf.range(n):
+                total += table[i % 10 + shift]
+                if i < 3:
+                    rows.append(total)
+            totals += [total, tf.stack(rows)]
+        return totals
+
+    table, long = tf.ones([20, 100]), tf.constant(1_000_000)
+    for _ in range(3):
+        assert [float(tf.reduce_max(y)) for y in f(table, long, tf.constant(10))] == [1e6, 3, 10, 3]
+        with pytest.raises(tf.errors.InvalidArgumentError, match=r"(?s)20.*test_concurrency"):
+            f(table, long, tf.constant(11))
+
+
 def test_results_do_not_depend_on_the_number_of_threads(use_threads):
     rng = np.random.default_rng(0)
     x, image = (tf.constant(rng.normal(size=shape), tf.float32) for shape in [(2500, 130), (4, 30, 30, 8)])
@@ -200,6 +220,7 @@ def test_ctrl_c_stops_an_endless_loop_within_a_second_and_the_function_still_wor
     source = """
         import signal, time
 
+        tf.config.threading.set_inter_op_parallelism_threads(3)
         v = tf.Variable(tf.zeros(1000))
 
         def scalar(n):
@@ -249,9 +270,12 @@ def test_ctrl_c_stops_an_endless_loop_within_a_second_and_the_function_still_wor
                 n, x = n - 2, tf.linalg.inv(x)
             return x[0, 0]
 
+        def side_by_side(n):
+            return scalar(n + n % 2 * 5_000_001) + scalar(n + 2) + kernels(n)
+
         # The timer counts processor time, so a busy machine changes nothing.
         signal.signal(signal.SIGVTALRM, signal.default_int_handler)
-        for f in (scalar, costly_scalar, kernels, nested, writing, copying_a_list, library):
+        for f in (scalar, costly_scalar, kernels, nested, writing, copying_a_list, library, side_by_side):
             compiled = tf.function(f)
             expected = [compiled(tf.constant(4)) for _ in range(3)][0]
             start = time.thread_time()
@@ -263,5 +287,5 @@ def test_ctrl_c_stops_an_endless_loop_within_a_second_and_the_function_still_wor
             assert compiled(tf.constant(4)) == expected
     """
     seconds = dict(map(str.split, output_of(start_script(tmp_path, source)).splitlines()))
-    assert len(seconds) == 7
+    assert len(seconds) == 8
     assert max(map(float, seconds.values())) < 1, seconds

@@ -1,0 +1,27 @@
+"""Lowers the back end's thresholds, so that small programs take the paths that are meant for large ones."""
+
+import importlib
+
+import tailrace as tf
+
+_LIMITS = {
+    "driver": {"FUEL": 1, "_LONGEST_BLOCK": 30, "_MOST_STACK_ARENA": 256},
+    "fuse": {"_WINDOW": 4, "_LEAST_ROW": 4},
+    "gemm": {"_PANEL_BYTES": 2048},
+    "kernels": {"_MANY_FUNCTIONS": 1},
+    "lower.nodes": {"_MOST_COST": 8},
+    "lower.reductions": {"_PIECE_ALONG_ROWS": 24, "_PIECE_DOWN_COLUMNS": 4},
+    "memory": {"_MOST_STACK_BUFFERS": 3},
+    "storage": {"FUEL": 1},
+    "threads": {"CHUNK_WORK": 8},
+}
+
+
+def install():
+    """It must be called before any graph is compiled, and with a disk cache of its own."""
+    for name, limits in _LIMITS.items():
+        module = importlib.import_module(f"tailrace._src.native.{name}")
+        assert limits.keys() <= vars(module).keys(), f"{name} has no {limits.keys() - vars(module).keys()}"
+        vars(module).update(limits)
+    tf.config.threading.set_intra_op_parallelism_threads(3)
+    tf.config.threading.set_inter_op_parallelism_threads(3)
