@@ -45,6 +45,8 @@ def compare(program, path, place=np.array):
 
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("error", tf.FallbackWarning)
+        # A failure in the middle of a loop drops its array.
+        warnings.filterwarnings("ignore", "A write to a TensorArray is lost")
         function = tf.function(main, input_signature=program.signature)
         try:
             concrete = function.get_concrete_function()

@@ -269,7 +269,8 @@ class Expressions:
         )
         forms += " ; tf.einsum('...ij,...ij->...j', {x}, {y}) ; tf.linalg.matvec({x}, {y}[..., 0, :])"
         forms += " ; tf.tensordot({x}[..., :9], {y}[..., :7], [{outer}, {outer}]) ; tf.linalg.trace({x})"
-        forms += " ; tf.gather_nd({x}, tf.where({y} > 2)) ; tf.clip_by_value({x}, 1, 3) ; tf.add_n([{x}, {y}, {x}])"
+        forms += " ; tf.gather_nd({x}, tf.where({y} > 2)) ; tf.clip_by_value({x}, 1, 3)"
+        forms += " ; tf.add_n([{x}, {y}, {x}])"
         forms += " ; tf.signal.frame({x}, 3, 2, axis={axis}) ; tf.signal.overlap_and_add({x}, 2)"
         forms += " ; tf.tensor_scatter_nd_add({x}, tf.where({y} > 2), {x}[{y} > 2])"
         forms += (

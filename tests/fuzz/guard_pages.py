@@ -10,6 +10,8 @@ from tailrace._src.native.ir import I8, I32, I64, PTR, U64
 
 _PAGE = mmap.PAGESIZE
 _CANARY = 0x5A5A5A5A5A5A5A5A
+# A spare word of the header. The last one keeps the canary, which shows a write before the block.
+_MAPPED = -2
 _protect = ctypes.CDLL(None).mprotect
 _protect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 # How many blocks are allocated.
@@ -43,7 +45,7 @@ def _allocator(module):
         # What is read before it is written is then far from any right answer.
         k.call("memset", PTR, start, k.value(0x5A, I32), inside)
         block, after = start.at(inside - size, I8), call.pointer(heap._NEXT)
-        block[heap.COUNT], block[heap._IS_LIST], block[heap._CLASS], block[heap._SIZE] = 1, 0, start, inside
+        block[heap.COUNT], block[heap._IS_LIST], block[heap._CLASS], block[_MAPPED] = 1, 0, start, inside
         block[heap._PREVIOUS], block[heap._NEXT] = call, after
         after[heap._PREVIOUS] = call[heap._NEXT] = block
         k.atomic("add", k.external("tr_live"), 1)
@@ -53,7 +55,7 @@ def _allocator(module):
         with k.when(block[-1].ne(_CANARY)):
             k.call("abort", None)
         heap.unlink(block)
-        k.call("munmap", I32, block.pointer(heap._CLASS), block[heap._SIZE] + _PAGE)
+        k.call("munmap", I32, block.pointer(heap._CLASS), block[_MAPPED] + _PAGE)
         k.atomic("sub", k.external("tr_live"), 1)
 
 
