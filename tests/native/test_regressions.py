@@ -43,3 +43,11 @@ def test_graphs_that_differ_in_one_attribute_share_no_cached_code(function):
     x = tf.reshape(tf.range(1600.0) % 7, [40, 40])
     for n in (0, 1):
         assert_same_bits(tf.function(function)(x, n), function(x, n))
+
+
+def test_a_size_times_a_large_number_wraps_around():
+    def f(x):
+        return x[tf.size(x) * 2**29 + 3], tf.cast(tf.size(x) * 2**24, tf.int64) < 0
+
+    x = tf.range(200.0)
+    assert_same_bits(tf.function(f, input_signature=[tf.TensorSpec([None])])(x), f(x))

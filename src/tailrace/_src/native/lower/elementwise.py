@@ -100,7 +100,10 @@ def _known(name: str, operands: Sequence[Value], dtype: DType) -> Any:
     if any(_holds_data(arg) for arg in args) or sum(getattr(arg, "cost", 0) for arg in args) > 40:
         return None
     if name in _ON_SIZES and dtype in _SIZE_TYPES and last in _SIZE_TYPES:
-        return _ON_SIZES[name](*args)
+        size = _ON_SIZES[name](*args)
+        # A size times a large number is no size but a hash, which may count on wrapping around.
+        most, terms = 2 ** (4 * dtype.size), ex.terms_of(size).items()
+        return size if all(abs(n) <= (most if factors else dtype.max) for factors, n in terms) else None
     return _ON_CONDITIONS[name](*args) if name in _ON_CONDITIONS and last is dtypes.int64 else None
 
 
