@@ -93,6 +93,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.graphs import executing_eagerly as executing_eagerly
     from tailrace._src.api.math_elementary import exp as exp
     from tailrace._src.api.shaping import expand_dims as expand_dims
+    from tailrace import export as export
     from tailrace._src.api.creation import eye as eye
     from tailrace._src.api.creation import fill as fill
     from tailrace._src.core.dtypes import float16 as float16
@@ -120,6 +121,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.creation import identity_n as identity_n
     from tailrace import image as image
     from tailrace._src.api.graphs import init_scope as init_scope
+    from tailrace._src.keras_loader import initializers as initializers
     from tailrace._src.api.graphs import inside_function as inside_function
     from tailrace._src.core.dtypes import int16 as int16
     from tailrace._src.core.dtypes import int32 as int32
@@ -128,6 +130,7 @@ if _typing.TYPE_CHECKING:
     from tailrace import io as io
     from tailrace._src.api.creation import is_symbolic_tensor as is_symbolic_tensor
     from tailrace._src.api.creation import is_tensor as is_tensor
+    from tailrace._src.keras_loader import keras as keras
     from tailrace._src.api.math_logic import less as less
     from tailrace._src.api.math_logic import less_equal as less_equal
     from tailrace import linalg as linalg
@@ -135,12 +138,14 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.math_logic import logical_and as logical_and
     from tailrace._src.api.math_logic import logical_not as logical_not
     from tailrace._src.api.math_logic import logical_or as logical_or
+    from tailrace._src.keras_loader import losses as losses
     from tailrace._src.api.control_flow_rows import map_fn as map_fn
     from tailrace import math as math
     from tailrace._src.api.linalg_products import matmul as matmul
     from tailrace._src.api.linalg_decompositions import sqrtm as matrix_square_root
     from tailrace._src.api.math_arithmetic import maximum as maximum
     from tailrace._src.api.creation import meshgrid as meshgrid
+    from tailrace._src.keras_loader import metrics as metrics
     from tailrace._src.api.math_arithmetic import minimum as minimum
     from tailrace._src.api.math_arithmetic import multiply as multiply
     from tailrace._src.values.names import name_scope as name_scope
@@ -156,6 +161,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.creation import ones as ones
     from tailrace._src.api.initializers import Ones as ones_initializer
     from tailrace._src.api.creation import ones_like as ones_like
+    from tailrace._src.keras_loader import optimizers as optimizers
     from tailrace._src.api.arrays import pad as pad
     from tailrace._src.api.arrays import parallel_stack as parallel_stack
     from tailrace._src.api.math_arithmetic import pow_ as pow
@@ -212,6 +218,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.core.dtypes import string as string
     from tailrace import strings as strings
     from tailrace._src.api.math_arithmetic import subtract as subtract
+    from tailrace import summary as summary
     from tailrace._src.api.control_flow import switch_case as switch_case
     from tailrace._src.api.math_elementary import tan as tan
     from tailrace._src.api.math_elementary import tanh as tanh
@@ -224,6 +231,7 @@ if _typing.TYPE_CHECKING:
     from tailrace import test as test
     from tailrace._src.api.arrays import tile as tile
     from tailrace._src.api.callbacks import timestamp as timestamp
+    from tailrace import train as train
     from tailrace._src.api.shaping import transpose as transpose
     from tailrace._src.api.math_arithmetic import truediv as truediv
     from tailrace._src.api.math_arithmetic import truncatediv as truncatediv
@@ -336,6 +344,7 @@ __all__ = [
     "executing_eagerly",
     "exp",
     "expand_dims",
+    "export",
     "eye",
     "fill",
     "float16",
@@ -363,6 +372,7 @@ __all__ = [
     "identity_n",
     "image",
     "init_scope",
+    "initializers",
     "inside_function",
     "int16",
     "int32",
@@ -371,6 +381,7 @@ __all__ = [
     "io",
     "is_symbolic_tensor",
     "is_tensor",
+    "keras",
     "less",
     "less_equal",
     "linalg",
@@ -378,12 +389,14 @@ __all__ = [
     "logical_and",
     "logical_not",
     "logical_or",
+    "losses",
     "map_fn",
     "math",
     "matmul",
     "matrix_square_root",
     "maximum",
     "meshgrid",
+    "metrics",
     "minimum",
     "multiply",
     "name_scope",
@@ -399,6 +412,7 @@ __all__ = [
     "ones",
     "ones_initializer",
     "ones_like",
+    "optimizers",
     "pad",
     "parallel_stack",
     "pow",
@@ -455,6 +469,7 @@ __all__ = [
     "string",
     "strings",
     "subtract",
+    "summary",
     "switch_case",
     "tan",
     "tanh",
@@ -467,6 +482,7 @@ __all__ = [
     "test",
     "tile",
     "timestamp",
+    "train",
     "transpose",
     "truediv",
     "truncatediv",
@@ -580,6 +596,7 @@ _public.install(globals(), {
     "executing_eagerly": "api.graphs:executing_eagerly",
     "exp": "api.math_elementary:exp",
     "expand_dims": "api.shaping:expand_dims",
+    "export": "",
     "eye": "api.creation:eye",
     "fill": "api.creation:fill",
     "float16": "core.dtypes:float16",
@@ -607,6 +624,7 @@ _public.install(globals(), {
     "identity_n": "api.creation:identity_n",
     "image": "",
     "init_scope": "api.graphs:init_scope",
+    "initializers": "keras_loader:initializers",
     "inside_function": "api.graphs:inside_function",
     "int16": "core.dtypes:int16",
     "int32": "core.dtypes:int32",
@@ -615,6 +633,7 @@ _public.install(globals(), {
     "io": "",
     "is_symbolic_tensor": "api.creation:is_symbolic_tensor",
     "is_tensor": "api.creation:is_tensor",
+    "keras": "keras_loader:keras",
     "less": "api.math_logic:less",
     "less_equal": "api.math_logic:less_equal",
     "linalg": "",
@@ -622,12 +641,14 @@ _public.install(globals(), {
     "logical_and": "api.math_logic:logical_and",
     "logical_not": "api.math_logic:logical_not",
     "logical_or": "api.math_logic:logical_or",
+    "losses": "keras_loader:losses",
     "map_fn": "api.control_flow_rows:map_fn",
     "math": "",
     "matmul": "api.linalg_products:matmul",
     "matrix_square_root": "api.linalg_decompositions:sqrtm",
     "maximum": "api.math_arithmetic:maximum",
     "meshgrid": "api.creation:meshgrid",
+    "metrics": "keras_loader:metrics",
     "minimum": "api.math_arithmetic:minimum",
     "multiply": "api.math_arithmetic:multiply",
     "name_scope": "values.names:name_scope",
@@ -643,6 +664,7 @@ _public.install(globals(), {
     "ones": "api.creation:ones",
     "ones_initializer": "api.initializers:Ones",
     "ones_like": "api.creation:ones_like",
+    "optimizers": "keras_loader:optimizers",
     "pad": "api.arrays:pad",
     "parallel_stack": "api.arrays:parallel_stack",
     "pow": "api.math_arithmetic:pow_",
@@ -699,6 +721,7 @@ _public.install(globals(), {
     "string": "core.dtypes:string",
     "strings": "",
     "subtract": "api.math_arithmetic:subtract",
+    "summary": "",
     "switch_case": "api.control_flow:switch_case",
     "tan": "api.math_elementary:tan",
     "tanh": "api.math_elementary:tanh",
@@ -711,6 +734,7 @@ _public.install(globals(), {
     "test": "",
     "tile": "api.arrays:tile",
     "timestamp": "api.callbacks:timestamp",
+    "train": "",
     "transpose": "api.shaping:transpose",
     "truediv": "api.math_arithmetic:truediv",
     "truncatediv": "api.math_arithmetic:truncatediv",

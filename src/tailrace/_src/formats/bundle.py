@@ -74,6 +74,7 @@ def write_bundle(prefix: str, arrays: Iterable[tuple[str, Array]]) -> None:
         header = protos.BundleHeaderProto(num_shards=count, version={"producer": 1}).SerializeToString()
         files.write_atomically(prefix + ".index", bundle_table.encode({b"": header, **table}))
 
+    files.remove_leftovers(data)
     with files.temporary(data) as written:
         with files.synced(written) as file:
             for key, array in arrays:

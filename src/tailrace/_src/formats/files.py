@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import glob
 import os
 import secrets
 import stat
+import zlib
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
@@ -28,7 +30,10 @@ _ERRORS = {
 
 def as_path(path: Any) -> str:
     """Return a string, bytes, `Path` or string tensor as a string."""
-    return os.fsdecode(path.numpy() if isinstance(path, EagerTensor) else path)
+    text = os.fsdecode(path.numpy() if isinstance(path, EagerTensor) else path)
+    if "\0" in text:
+        raise errors.invalid(f"The path {text!r:.200} has a null character.")
+    return text
 
 
 def damaged(path: str, problem: str) -> errors.DataLossError:
@@ -62,11 +67,16 @@ def read_bytes(path: str, limit: int) -> bytes:
         return file.read()
 
 
+def _stem(path: str) -> str:
+    """The start of the names of a file's temporaries. It is short, as the file's own may be the longest."""
+    folder, base = os.path.split(path)
+    return os.path.join(folder, f".{base[:40]}.{zlib.crc32(os.fsencode(base)):08x}.")
+
+
 @contextlib.contextmanager
 def temporary(path: str) -> Iterator[str]:
     """Give an unused name beside `path`, whose folder is made if need be. The name is freed afterwards."""
-    folder, base = os.path.split(path)
-    name = os.path.join(folder, f".{base[:100]}.{secrets.token_hex(6)}.tmp")
+    folder, name = os.path.dirname(path), f"{_stem(path)}{secrets.token_hex(6)}.tmp"
     with file_errors(path):
         if folder and not os.path.exists(folder):
             os.makedirs(folder, exist_ok=True)
@@ -75,6 +85,13 @@ def temporary(path: str) -> Iterator[str]:
         finally:
             with contextlib.suppress(OSError):
                 os.unlink(name)
+
+
+def remove_leftovers(path: str) -> None:
+    """Delete the temporary files that killed writers of `path` have left."""
+    for name in glob.glob(glob.escape(_stem(path)) + "[0-9a-f]" * 12 + ".tmp"):
+        with contextlib.suppress(OSError):
+            os.unlink(name)
 
 
 @contextlib.contextmanager

@@ -11,7 +11,7 @@ by defining either method:
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -137,7 +137,7 @@ def walk(root: Any, save_type: str = CHECKPOINT, extra: Mapping[str, Any] | None
     return nodes
 
 
-def with_ancestors(edges: list[Iterable[int]], marked: Iterable[int]) -> set[int]:
+def with_ancestors(edges: Sequence[Iterable[int]], marked: Iterable[int]) -> set[int]:
     """Return the marked nodes and all that reach them. `edges` lists each node's children."""
     parents: list[list[int]] = [[] for _ in edges]
     for number, targets in enumerate(edges):

@@ -30,6 +30,8 @@ from tailrace._src.values import loans
 NODE_LIMIT = 250_000
 # How many objects tracing may make between two runs of the garbage collector.
 _COLLECT_AFTER = 200_000
+# While `tf.summary.trace_on` lasts, holds the function that hears of each trace that is run.
+WATCHERS: list[Callable[[Trace], None]] = []
 
 _ONLY_ONCE = (
     "tf.function only supports singleton tf.Variables created on the first call. Make the variable outside"
@@ -126,6 +128,8 @@ class Trace:
             return first.run(operands)
         if context.builder is not None:
             return self.results.pack(self._inline(operands))
+        for watcher in WATCHERS:
+            watcher(self)
         if context.tapes:
             return self.results.pack(call_with_tapes(self.program, operands))
         return self.results.pack(self.program(operands))

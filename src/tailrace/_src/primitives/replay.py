@@ -12,7 +12,7 @@ from tailrace._src.core.dispatch import apply, static_size, when_run
 from tailrace._src.core.graph import Graph, Node
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
 from tailrace._src.core.types import TensorType
-from tailrace._src.primitives.effects import INVALID, REQUIRE, check
+from tailrace._src.primitives.effects import CALLBACK, INVALID, REQUIRE, check
 from tailrace._src.primitives.indexing import refine
 
 Run: TypeAlias = Callable[[Graph, Sequence[Tensor]], list[Tensor]]
@@ -24,6 +24,9 @@ def reapply(node: Node, operands: Sequence[Tensor], run: Run) -> Sequence[Tensor
     operands, attrs = node.bind(operands)
     if primitive.restage:
         return primitive.restage(run, *operands, **attrs)  # type: ignore[no-any-return]
+    if primitive is CALLBACK and hasattr(attrs["function"], "reapply"):
+        # A summary takes its writer and step from the graph that it is inlined into.
+        return attrs["function"].reapply(*operands)  # type: ignore[no-any-return]
     result = apply(primitive, *operands, **attrs)
     return result if primitive.multiple else (result,)
 

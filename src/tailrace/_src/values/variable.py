@@ -37,6 +37,9 @@ from tailrace._src.values.lifting import lift
 from tailrace._src.values.names import scoped
 from tailrace._src.values.slicing import getitem
 
+# While a checkpoint has values for variables that did not exist yet, holds the function that looks for those.
+BEFORE_USE: list[Callable[[Cell], None]] = []
+
 
 class VariableSynchronization(enum.Enum):
     """When the copies of a distributed variable are brought together."""
@@ -115,6 +118,9 @@ class Variable(Operators):
         """The cell, for an operation to use."""
         if loans.OPEN:
             loans.pin(self._cell)
+        if BEFORE_USE:
+            for look in BEFORE_USE[:]:
+                look(self._cell)
         return self._cell
 
     @property
