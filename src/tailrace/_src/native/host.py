@@ -71,22 +71,26 @@ class Failure(NamedTuple):
         raise errors.at(error, self.source) if isinstance(error, errors.OpError) else error
 
 
-def shape_failure(node: Node, ranks: Sequence[int]) -> Callable[..., Exception]:
-    """Explain a failure from the sizes of a node's operands, followed by its size attributes."""
-    primitive, attrs, known = node.primitive, node.attrs, [x._type for x in node.operands]
+class ShapeFailure(NamedTuple):
+    """Explains a failure from the sizes of a node's operands, followed by its size attributes."""
 
-    def explain(*facts: int) -> Exception:
-        sizes = iter(facts)
-        shapes = [tuple(next(sizes) for _ in range(rank)) for rank in ranks]
+    node: Node
+    ranks: Sequence[int]
+
+    def unpack(self, facts: Sequence[Any]) -> tuple[list[tuple[Any, ...]], dict[str, tuple[Any, ...]]]:
+        sizes, attrs = iter(facts), self.node.attrs
+        shapes = [tuple(next(sizes) for _ in range(rank)) for rank in self.ranks]
+        return shapes, {name: tuple(next(sizes) for _ in attrs[name]) for name in self.node.primitive.sizes}
+
+    def __call__(self, *facts: int) -> Exception:
+        (shapes, given), primitive = self.unpack(facts), self.node.primitive
+        known = [x._type for x in self.node.operands]
         operands = [t._replace(shape=shape) if shape else t for t, shape in zip(known, shapes)]  # type: ignore[call-arg]
-        given = {name: tuple(next(sizes) for _ in attrs[name]) for name in primitive.sizes}
         try:
-            primitive.infer(*operands, **attrs | given)
+            primitive.infer(*operands, **self.node.attrs | given)
         except errors.ShapeError as error:
             return errors.invalid(f"{primitive.name}: {error}")
         return errors.exhausted(f"{primitive.name}: the sizes {list(facts)} overflow")
-
-    return explain
 
 
 def too_large(name: str) -> Callable[..., errors.OpError]:
@@ -99,7 +103,11 @@ class Call(NamedTuple):
     function: Callable[..., Sequence[Tensor]]
     inputs: Sequence[Type]
     outputs: Sequence[Type]
-    source: Source | None
+    node: Node
+
+    @property
+    def source(self) -> Source | None:
+        return self.node.source
 
     def run(self, words: Any, call: int, handles: list[Any]) -> None:
         place, operands = 0, []

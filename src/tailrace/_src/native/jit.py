@@ -56,6 +56,12 @@ def library(recipe: Callable[[Module], None], *names: str) -> None:
         _RECIPES.setdefault(name, recipe)
 
 
+def add_libraries(module: Module) -> None:
+    """Define in a module itself the library functions that it needs and has not defined."""
+    while names := [name for name in module.externals if name in _RECIPES]:
+        _RECIPES[names[0]](module)
+
+
 def address_of(name: str) -> int:
     """Return the address of a function of ours, of Python's C API or of the C library."""
     if name not in _ADDRESSES:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import functools
 import math
 import os
 import platform
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,8 +25,26 @@ class Target(NamedTuple):
     is_x86: bool
 
 
-@functools.cache
+_chosen = contextvars.ContextVar[Target | None]("target", default=None)
+
+
+@contextlib.contextmanager
+def compiling_for(target: Target) -> Iterator[None]:
+    """Have this thread generate code for another processor. None of it may be run here."""
+    token = _chosen.set(target)
+    try:
+        yield
+    finally:
+        _chosen.reset(token)
+
+
 def host() -> Target:
+    """Describe the processor that the code being generated will run on."""
+    return _chosen.get() or _this_processor()
+
+
+@functools.cache
+def _this_processor() -> Target:
     """Describe this processor. TAILRACE_CPU names an older x86 model to compile for, such as haswell."""
     import llvmlite.binding as llvm
 

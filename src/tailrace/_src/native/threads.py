@@ -69,6 +69,12 @@ def side_by_side(k: Function) -> V:
     return k.external("tr_pool")[_SIDE_BY_SIDE]
 
 
+def limit(k: Function, count: V) -> None:
+    """Do in native code what `set_threads` does, for a positive count."""
+    pool = k.external("tr_pool")
+    pool[_WANTED] = pool[_SIDE_BY_SIDE] = k.min(count, _MOST_THREADS)
+
+
 def _thread(pool: V, number: V) -> V:
     return pool.at(number * _THREAD_WORDS + _THREADS, I64)
 
@@ -80,7 +86,7 @@ def _pause(k: Function, count: V) -> None:
     if host().is_x86:
         k.call("llvm.x86.sse2.pause", None)
     else:
-        k.line('call void asm sideeffect "isb", ""()')
+        k.call("llvm.aarch64.isb", None, k.value(15, I32))
 
 
 @contextlib.contextmanager

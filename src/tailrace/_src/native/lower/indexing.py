@@ -34,8 +34,8 @@ def _check_range(lo: Lowering, index: Value, n: Index) -> None:
         low, high = map(index_of, index.bounds)
     lo.guard(
         [ex.nonnegative(low), operate("less", ex.as_expr(high), ex.as_expr(n))],
-        lambda low, high, n: errors.invalid(f"{name}: index {low if low < 0 else high} is not in [0, {n})"),
-        [low, high, n],
+        lambda index, n: errors.invalid(f"{name}: index {index} is not in [0, {n})"),
+        [ex.choose(ex.nonnegative(low), high, low), n],
     )
 
 

@@ -223,9 +223,7 @@ class Lowering:
         if any(not ex.is_constant(c, True) and c not in self.facts for c in conditions):
             sizes = [n for name in self.node.primitive.sizes for n in self.attrs[name]]
             facts = [*(n for x in self.operands for n in x.shape), *sizes]
-            self.guard(
-                conditions, host.shape_failure(self.node, [len(x.shape) for x in self.operands]), facts
-            )
+            self.guard(conditions, host.ShapeFailure(self.node, [len(x.shape) for x in self.operands]), facts)
 
     def expect_to_fit(self, shape: Shape, dtype: DType) -> None:
         """Guard against a size that would overflow."""
@@ -262,7 +260,7 @@ class Lowering:
     ) -> list[Value]:
         """Call a function from eager tensors to eager tensors of these types."""
         taken = [TensorType(x.dtype, None if x.is_opaque else (None,) * len(x.shape)) for x in inputs]
-        site = self.site(host.Call(function, taken, types, self.node.source))
+        site = self.site(host.Call(function, taken, types, self.node))
         arguments = [self.realize(x) for x in inputs]
         outputs = [
             self.landing(dtypes.string, ()) if t.shape is None else self.landing(t.dtype, t.shape)
