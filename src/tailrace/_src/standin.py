@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import functools
 import importlib
+import os
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 
+from tailrace._src import keras_loader
 from tailrace._src.public import VERSION
 
 ROOT = importlib.import_module("tailrace")
 TENSORFLOW_VERSION = "2.22.0"
+_SHIM = os.path.join(os.path.dirname(__file__), "cli", "shim")
 
 
 def _lacking(path: Sequence[str]) -> ModuleNotFoundError:
@@ -24,13 +27,27 @@ def _lacking(path: Sequence[str]) -> ModuleNotFoundError:
     )
 
 
+def _find_keras() -> ModuleSpec | None:
+    """Find the real Keras, and put it on tailrace unless the program chose a backend other than TensorFlow."""
+    if os.environ.get("KERAS_BACKEND", "") in ("", "tensorflow", "tailrace"):
+        keras_loader.select_backend()
+    spec = PathFinder.find_spec("keras", [folder for folder in sys.path if folder != _SHIM])
+    if spec is None and _SHIM in sys.path:
+        keras_loader.check_installed()
+    return spec
+
+
 class _Importer:
     """Finds and loads the modules under `tensorflow`."""
 
     def find_spec(
         self, fullname: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
+        if fullname == "keras":
+            return _find_keras()
         top, *rest = fullname.split(".")
+        if top == "tailrace" and rest and isinstance(vars(ROOT).get(rest[0]), type(keras_loader.keras)):
+            top = "tensorflow"
         if top == "tailrace" and rest and PathFinder.find_spec(fullname, path) is None:
             # `from tensorflow import name` asks for a missing name under the module's real name.
             raise _lacking(rest)

@@ -42,6 +42,8 @@ def as_source(value: Any) -> Tensor:
     """Return the tensor that tapes follow for a value. For a variable that is its cell."""
     if isinstance(value, Variable):
         return value._handle
+    if hasattr(type(value), "_trackable_variable"):
+        return as_source(value._trackable_variable())
     if value is None:
         raise TypeError("Expected a tensor or variable to differentiate by, but got None.")
     if not is_tensor_like(value):

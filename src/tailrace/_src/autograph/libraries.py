@@ -7,7 +7,7 @@ import os
 import sys
 from types import FunctionType, ModuleType
 
-from tailrace._src.core.source import LIBRARY
+from tailrace._src.core.source import KERAS_BACKEND, LIBRARY
 
 _STANDARD = os.path.dirname(os.__file__) + os.sep
 # Its programs are written as a user's are.
@@ -24,7 +24,7 @@ _PACKAGES = frozenset(
 @functools.lru_cache(maxsize=4096)
 def is_library_file(path: str) -> bool:
     """Whether a file belongs to this library, the standard one, or a package such as NumPy."""
-    if path.startswith((LIBRARY, "<frozen ")):
+    if path.startswith((LIBRARY, KERAS_BACKEND, "<frozen ")):
         return path != _DEMO
     _, installed, inside = path.rpartition("-packages" + os.sep)
     return inside.partition(os.sep)[0] in _PACKAGES if installed else path.startswith(_STANDARD)

@@ -7,7 +7,7 @@ import sys
 import warnings
 from types import FrameType, TracebackType
 
-from tailrace._src.core.source import LIBRARY
+from tailrace._src.core.source import KERAS_BACKEND, LIBRARY
 
 
 def hide_library_frames(error: BaseException) -> None:
@@ -16,7 +16,7 @@ def hide_library_frames(error: BaseException) -> None:
         return
     kept, entry = [], error.__traceback__
     while entry is not None:
-        if not entry.tb_frame.f_code.co_filename.startswith(LIBRARY):
+        if not entry.tb_frame.f_code.co_filename.startswith((LIBRARY, KERAS_BACKEND)):
             kept.append(entry)
         entry = entry.tb_next
     shorter = None

@@ -54,12 +54,18 @@ def _first_tensor(items: Sequence[Any]) -> Any:
     return weak
 
 
+def _own_dtype(value: Any) -> DType | None:
+    dtype = None if getattr(value, "_is_weak", False) else getattr(value, "dtype", None)
+    # A Keras variable gives its dtype's name.
+    return dtypes.as_dtype(dtype) if type(dtype) is str else dtype
+
+
 def _stacked(items: Sequence[Any], first: Any, dtype: DType | None, hint: DType | None) -> Tensor:
     """Convert a list that has tensors in it. Unlike a lone tensor, they are cast to `dtype`."""
     from tailrace._src.primitives.elementwise import cast
     from tailrace._src.primitives.indexing import stack
 
-    own = None if getattr(first, "_is_weak", False) else getattr(first, "dtype", None)
+    own = _own_dtype(first)
     hint, parts = own or hint, []
     for item in items:
         if is_tensor_like(item):
@@ -108,8 +114,8 @@ def convert(value: Any, dtype: DType | None = None, hint: DType | None = None) -
 def convert_all(values: Sequence[Any], hint: DType | None = None) -> list[Tensor]:
     """Convert operands that should share a dtype: the first tensor's, or else the first value's."""
     first = values[0] if values and type(values[0]) is EagerTensor else _first_tensor(values)
-    if first is not None and not getattr(first, "_is_weak", False):
-        hint = getattr(first, "dtype", hint)
+    if first is not None:
+        hint = first.dtype if type(first) is EagerTensor else _own_dtype(first) or hint
     tensors = []
     for value in values:
         tensors.append(convert(value, None, hint))

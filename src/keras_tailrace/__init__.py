@@ -1,0 +1,1 @@
+"""The Keras 3 backend named "tailrace". Keras imports `keras_tailrace.src` by itself; see docs/keras.md."""

@@ -1,0 +1,34 @@
+"""What Keras asks of a backend package."""
+
+from keras.src.backend.common.name_scope import name_scope
+
+from keras_tailrace.src import ops, random, rnn, workarounds
+from keras_tailrace.src.specs import compute_output_spec
+from keras_tailrace.src.tensors import device_scope
+from keras_tailrace.src.variable import Variable
+
+# Keras reads this only to move callbacks to another thread, which costs more than a small step does.
+IS_THREAD_SAFE = False
+SUPPORTS_COMPLEX_DTYPES = True
+SUPPORTS_GRADIENT = True
+SUPPORTS_RAGGED_TENSORS = False
+SUPPORTS_SPARSE_TENSORS = False
+distribution_lib = None
+
+workarounds.adjust_core()
+
+__all__ = [
+    "IS_THREAD_SAFE",
+    "SUPPORTS_COMPLEX_DTYPES",
+    "SUPPORTS_GRADIENT",
+    "SUPPORTS_RAGGED_TENSORS",
+    "SUPPORTS_SPARSE_TENSORS",
+    "Variable",
+    "compute_output_spec",
+    "device_scope",
+    "distribution_lib",
+    "name_scope",
+    "ops",
+    "random",
+    "rnn",
+]

@@ -1,0 +1,22 @@
+"""The base class that Keras gives every layer."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from keras_tailrace.src.user_code import converting_attributes, is_users
+from tailrace._src.core.context import context
+
+
+class BackendLayer:
+    """Lets a layer's `call` branch and loop on tensors."""
+
+    def _dispatch_call(self: Any, *args: Any, **kwargs: Any) -> Any:
+        dispatch = super()._dispatch_call  # type: ignore[misc]
+        if context.builder is None:
+            return dispatch(*args, **kwargs)
+        if is_users(self.call):
+            with converting_attributes(self, "call"):
+                return dispatch(*args, **kwargs)
+        with converting_attributes(self, "function", "activation"):
+            return dispatch(*args, **kwargs)

@@ -1,0 +1,89 @@
+"""Normalization, attention and encodings."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import tailrace as tf
+from keras_tailrace.src.ops.numpy.creation import tri
+from keras_tailrace.src.tensors import (
+    as_dtype,
+    as_indices,
+    cast,
+    floating,
+    promote,
+    rank,
+    refuse_sparse,
+    shape,
+    tensor,
+)
+from tailrace import Tensor
+
+
+def one_hot(x: Any, num_classes: Any, axis: int = -1, dtype: Any = None, sparse: bool = False) -> Tensor:
+    refuse_sparse(sparse)
+    return cast(tf.one_hot(as_indices(x), num_classes, True, False, axis), as_dtype(dtype))
+
+
+def multi_hot(x: Any, num_classes: Any, axis: int = -1, dtype: Any = None, sparse: bool = False) -> Tensor:
+    x = tensor(x)
+    return cast(tf.reduce_any(one_hot(x, num_classes, axis, tf.bool, sparse), 1 if rank(x) > 1 else 0), dtype)
+
+
+def moments(x: Any, axes: Any, keepdims: bool = False, synchronized: bool = False) -> tuple[Tensor, Tensor]:
+    x = floating(x)
+    if x.dtype.size >= 4:
+        mean, variance = tf.nn.moments(x, axes, keepdims=keepdims)
+        return mean, variance
+    mean, variance = (tf.saturate_cast(y, x.dtype) for y in moments(cast(x, tf.float32), axes, keepdims))
+    return mean, variance
+
+
+def batch_normalization(
+    x: Any, mean: Any, variance: Any, axis: int, offset: Any = None, scale: Any = None, epsilon: float = 1e-3
+) -> Tensor:
+    x = floating(x)
+
+    def spread(values: Any) -> Tensor:
+        return tf.reshape(cast(values, x.dtype), [-1 if i == axis % rank(x) else 1 for i in range(rank(x))])
+
+    factor = tf.math.rsqrt(spread(variance) + epsilon)
+    y = (x - spread(mean)) * (factor if scale is None else factor * spread(scale))
+    return y if offset is None else y + spread(offset)
+
+
+def dot_product_attention(
+    query: Any,
+    key: Any,
+    value: Any,
+    bias: Any = None,
+    mask: Any = None,
+    scale: Any = None,
+    is_causal: bool = False,
+    flash_attention: Any = None,
+    attn_logits_soft_cap: float | None = None,
+) -> Tensor:
+    if flash_attention:
+        raise ValueError("Flash attention is not supported by the tailrace backend.")
+    query, key, value = promote(query, key, value)
+    if not rank(query) == rank(key) == rank(value) == 4:
+        shapes = f"{query.shape}, {key.shape} and {value.shape}"
+        raise ValueError(f"`dot_product_attention` only supports 4D inputs. Received shapes {shapes}.")
+    heads, shared = query.shape[2], key.shape[2]
+    if heads and shared and heads != shared:
+        key, value = (tf.repeat(x, heads // shared, 2) for x in (key, value))
+    wide = tf.float64 if query.dtype is tf.float64 else tf.float32
+    depth = shape(key)[-1]
+    if scale is None:
+        scale = 1 / math.sqrt(depth) if isinstance(depth, int) else tf.math.rsqrt(cast(depth, wide))
+    logits = cast(tf.einsum("btnh,bsnh->bnts", query, key), wide) * cast(scale, wide)
+    if bias is not None:
+        logits += cast(bias, wide)
+    if attn_logits_soft_cap is not None:
+        logits = tf.tanh(logits / attn_logits_soft_cap) * attn_logits_soft_cap
+    allowed = [] if mask is None else [cast(mask, tf.bool)]
+    for keep in allowed + ([tri(*shape(logits)[2:], dtype=tf.bool)] if is_causal else []):
+        # Finite, so that a row with nothing to attend to gives no NaN.
+        logits = tf.where(keep, logits, wide.min / 2)
+    return tf.einsum("bnts,bsnh->btnh", cast(tf.nn.softmax(logits), value.dtype), value)

@@ -1,0 +1,46 @@
+"""Finds the shapes and dtypes that a function gives, by tracing it into a graph that is thrown away."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from keras.src import tree
+from keras.src.backend.common.keras_tensor import KerasTensor
+from keras.src.backend.common.stateless_scope import StatelessScope
+from keras.src.backend.common.symbolic_scope import SymbolicScope
+
+from keras_tailrace.src.tensors import as_dtype, is_tensor, refuse_sparse, tensor
+from tailrace._src.autograph import conversion
+from tailrace._src.core.builder import GraphBuilder
+from tailrace._src.core.context import using
+from tailrace._src.core.types import TensorType
+
+
+def compute_output_spec(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Call `fn` on stand-ins for the Keras tensors among its arguments, and describe its results."""
+    builder, found = GraphBuilder(), []
+
+    def stand_in(x: Any) -> Any:
+        if not isinstance(x, KerasTensor):
+            return x
+        refuse_sparse(x.sparse, x.ragged)
+        return builder.parameter(TensorType(as_dtype(x.dtype), tuple(x.shape)))
+
+    def describe(y: Any) -> Any:
+        if not is_tensor(y):
+            return y
+        y = tensor(y)
+        return KerasTensor(y.shape, y.dtype.name)
+
+    def run() -> None:
+        given, named = tree.map_structure(stand_in, (args, kwargs))
+        found.append(tree.map_structure(describe, conversion.converted(fn)(*given, **named)))
+
+    # Leaving the stateless scope gives new variables their values, which must happen outside any graph.
+    with using(None), StatelessScope(), SymbolicScope(), conversion.conversion_enabled(True), builder:
+        conversion.converted(run)()
+        builder.finish([])
+    if not found:
+        raise ValueError(f"{fn!r} raises on every path, so it has no output to describe.")
+    return found[0]

@@ -1,0 +1,179 @@
+"""Making tensors of what Keras passes, with Keras's rules for mixing dtypes."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from keras.src.backend import config
+from keras.src.backend.common import dtypes as keras_dtypes
+
+import tailrace as tf
+from tailrace import DType, Tensor
+from tailrace._src.core.tensor import EagerTensor, SymbolicTensor
+from tailrace._src.primitives import sizes
+from tailrace._src.primitives.convert import convert, is_tensor_like
+
+_NUMBERS = (bool, int, float, complex)
+
+
+def as_dtype(dtype: Any) -> DType:
+    """Return the dtype that Keras means. None is its default floating-point type."""
+    return dtype if isinstance(dtype, DType) else tf.as_dtype(keras_dtypes.standardize_dtype(dtype))
+
+
+def refuse_sparse(sparse: Any, ragged: Any = False) -> None:
+    """Raise if a sparse or ragged tensor is asked for."""
+    if sparse or ragged:
+        option = "sparse" if sparse else "ragged"
+        raise ValueError(f"`{option}=True` is not supported: tailrace has only dense tensors.")
+
+
+def convert_to_tensor(x: Any, dtype: Any = None, sparse: Any = None, ragged: Any = None) -> Tensor:
+    """Make a tensor, casting it if it has another dtype."""
+    if sparse or ragged:
+        refuse_sparse(sparse, ragged)
+    wanted = None if dtype is None else as_dtype(dtype)
+    if type(x) is not EagerTensor and type(x) is not SymbolicTensor:
+        if hasattr(x, "toarray"):
+            x = x.toarray()
+        if type(x) is float and wanted is None:
+            wanted = as_dtype(None)
+        # A hint keeps the digits of a Python number that float32 or int32 would lose.
+        x = convert(x, None, None if wanted is tf.bool else wanted)
+    return x if wanted is None or x.dtype is wanted else tf.cast(x, wanted)
+
+
+tensor = convert_to_tensor
+
+
+def cast(x: Any, dtype: Any) -> Tensor:
+    """Convert to a dtype."""
+    return convert_to_tensor(x, as_dtype(dtype))
+
+
+def convert_to_numpy(x: Any) -> Any:
+    """Return a copy of the value as an array."""
+    return np.array(convert(x) if is_tensor_like(x) else x)
+
+
+def is_tensor(x: Any) -> bool:
+    """Whether `x` is a tensor or a variable, as `tf.is_tensor` would say."""
+    return isinstance(x, (Tensor, tf.Variable, tf.IndexedSlices)) or hasattr(type(x), "_trackable_variable")
+
+
+def shape(x: Any) -> tuple[Any, ...]:
+    """Return the sizes: integers, with a scalar tensor for each that is not known while tracing."""
+    x = tensor(x)
+    return tuple(n if isinstance(n, int) else tf.cast(n, tf.int32) for n in sizes.dims(x))
+
+
+def rank(x: Tensor) -> int:
+    """Return the number of axes."""
+    return len(x.shape)
+
+
+def as_shape(value: Any) -> list[Any]:
+    """Return a shape as a list of sizes. One number stands for a vector."""
+    if not isinstance(value, (list, tuple, tf.TensorShape)) and not len(getattr(value, "shape", ())):
+        value = [value]
+    return [n if isinstance(n, int) else tf.cast(n, tf.int32) for n in sizes.as_sizes(value)]
+
+
+def as_axis(axis: Any, count: int) -> int:
+    """Return an axis as a number from 0."""
+    if not -count <= int(axis) < count:
+        raise ValueError(f"axis {axis} is out of bounds for an array of dimension {count}.")
+    return int(axis) % count
+
+
+def as_axes(axis: Any, count: int) -> list[int]:
+    """Return one axis, several or, for None, all of them."""
+    if axis is None:
+        return list(range(count))
+    return [as_axis(each, count) for each in (axis if np.ndim(axis) else [axis])]
+
+
+@functools.cache
+def _result_type(kinds: tuple[Any, ...], settings: tuple[str, str]) -> DType:
+    return tf.as_dtype(keras_dtypes.result_type(*(k.name if isinstance(k, DType) else k for k in kinds)))
+
+
+def result_type(*kinds: Any) -> DType:
+    """Return the dtype for a mix of dtypes and Python's number types."""
+    return _result_type(kinds, (config.floatx(), config.x64_mode()))
+
+
+def promote(*values: Any, at_least: Any = None) -> list[Tensor]:
+    """Make tensors of one dtype. Python numbers yield to tensors; `at_least=float` rules out integers."""
+    items = [x if type(x) in _NUMBERS or getattr(x, "_is_weak", False) else tensor(x) for x in values]
+    kinds = [_kind(x) for x in items]
+    dtype = kinds[0]
+    if not isinstance(dtype, DType) or any(kind is not dtype for kind in kinds):
+        dtype = tf.string if any(kind is tf.string for kind in kinds) else result_type(*kinds)
+    if at_least is not None and dtype.kind in "biu":
+        dtype = result_type(dtype, at_least)
+    return [tensor(x, dtype) for x in items]
+
+
+def _kind(x: Any) -> Any:
+    if isinstance(x, Tensor):
+        return x.dtype
+    # What is left stands for a Python number that converted code computes.
+    return type(x) if type(x) in _NUMBERS else {"b": bool, "f": float}.get(convert(x).dtype.kind, int)
+
+
+def floating(x: Any) -> Tensor:
+    """Make a tensor that is not of integers."""
+    x = tensor(x)
+    return tf.cast(x, result_type(x.dtype, float)) if x.dtype.kind in "biu" else x
+
+
+def counting(x: Any) -> Tensor:
+    """Make a tensor that is not of booleans."""
+    x = tensor(x)
+    return tf.cast(x, tf.int32) if x.dtype is tf.bool else x
+
+
+def as_indices(x: Any) -> Tensor:
+    """Make a tensor of int32 or int64."""
+    x = tensor(x)
+    return x if x.dtype in (tf.int32, tf.int64) else tf.cast(x, tf.int32 if x.dtype.size < 4 else tf.int64)
+
+
+def moved(x: Tensor, sources: Sequence[int], targets: Sequence[int]) -> Tensor:
+    """Move some axes, and keep the order of the others."""
+    sources, targets = as_axes(sources, rank(x)), as_axes(targets, rank(x))
+    if len(sources) != len(targets):
+        raise ValueError(f"Cannot move the axes {sources} to {targets}: their numbers differ.")
+    order = [axis for axis in range(rank(x)) if axis not in sources]
+    for target, source in sorted(zip(targets, sources)):
+        order.insert(target, source)
+    return x if order == sorted(order) else tf.transpose(x, order)
+
+
+def along(x: Tensor, axis: int, key: Any) -> Tensor:
+    """Index one axis."""
+    return x[(slice(None),) * as_axis(axis, rank(x)) + (key,)]
+
+
+def device_scope(device_name: Any) -> contextlib.AbstractContextManager[Any]:
+    """Return the scope of `tf.device`."""
+    return tf.device(device_name)
+
+
+class MissingOp(NotImplementedError, AttributeError):
+    """An op that this backend lacks. It is an AttributeError so that Keras finds its own fallbacks."""
+
+
+def missing_ops(module: str) -> Callable[[str], Any]:
+    """Return the `__getattr__` for a module of ops."""
+
+    def find(name: str) -> Any:
+        family = module.rpartition(".")[2]
+        raise MissingOp(f"The tailrace backend has no op `{family}.{name}`; docs/keras.md lists its limits.")
+
+    return find

@@ -1,0 +1,338 @@
+"""`fit`, `evaluate` and `predict`. Steps take `data` and use a tape, as they do on TensorFlow."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from keras.src import callbacks as keras_callbacks
+from keras.src import tree
+from keras.src.backend import config
+from keras.src.trainers.data_adapters import array_slicing
+from keras.src.trainers.data_adapters.data_adapter_utils import unpack_x_y_sample_weight
+from keras.src.trainers.trainer import BaseTrainer
+from keras.src.utils import python_utils, traceback_utils
+
+import tailrace as tf
+from keras_tailrace.src import user_code, workarounds
+from keras_tailrace.src.batches import Batch, Epochs, as_batch, with_class_weight
+from keras_tailrace.src.steps import Step
+from keras_tailrace.src.tensors import convert_to_numpy, shape
+from tailrace._src.core.tensor import EagerTensor
+
+workarounds.adjust_training()
+
+
+class Trainer(BaseTrainer):
+    """The training methods of `keras.Model`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.train_function: Any = None
+        self.test_function: Any = None
+        self.predict_function: Any = None
+
+    def _forward(self, x: Any, training: bool) -> Any:
+        model: Any = self
+        return model(x, training=training) if self._call_has_training_arg else model(x)
+
+    def _tracked_loss(self, x: Any, y: Any, y_pred: Any, sample_weight: Any, training: bool) -> Any:
+        with user_code.converting_attributes(self, "compute_loss"):
+            loss = self._compute_loss(x=x, y=y, y_pred=y_pred, sample_weight=sample_weight, training=training)
+        first = next(leaf for leaf in tree.flatten(x) if leaf is not None)
+        self._loss_tracker.update_state(loss, sample_weight=shape(first)[0])
+        return loss
+
+    def _metrics_of_step(self, x: Any, y: Any, y_pred: Any, sample_weight: Any) -> Any:
+        with user_code.converting_attributes(self, "compute_metrics"):
+            return self.compute_metrics(x, y, y_pred, sample_weight=sample_weight)
+
+    def train_step(self, data: Any) -> Any:
+        """Update the weights and the metrics from one batch, and return the logs."""
+        x, y, sample_weight = unpack_x_y_sample_weight(data)
+        with tf.GradientTape() as tape:
+            y_pred = self._forward(x, training=True)
+            loss = self._tracked_loss(x, y, y_pred, sample_weight, training=True)
+            if self.optimizer is not None:
+                loss = self.optimizer.scale_loss(loss)
+        if weights := self.trainable_weights:
+            self.optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights))
+        else:
+            warnings.warn("The model does not have any trainable weights.", stacklevel=2)
+        return self._metrics_of_step(x, y, y_pred, sample_weight)
+
+    def test_step(self, data: Any) -> Any:
+        """Update the metrics from one batch, and return the logs."""
+        x, y, sample_weight = unpack_x_y_sample_weight(data)
+        y_pred = self._forward(x, training=False)
+        self._tracked_loss(x, y, y_pred, sample_weight, training=False)
+        return self._metrics_of_step(x, y, y_pred, sample_weight)
+
+    def predict_step(self, data: Any) -> Any:
+        """Return the model's output for one batch."""
+        return self._forward(unpack_x_y_sample_weight(data)[0], training=False)
+
+    def _make_function(self, mode: str, force: bool) -> Step:
+        function = getattr(self, f"{mode}_function")
+        if function is None or force:
+            step = getattr(self, f"{mode}_step")
+            function = Step(step, self.run_eagerly, functools.partial(self._prepare, mode))
+            setattr(self, f"{mode}_function", function)
+        return function
+
+    def _prepare(self, mode: str, batch: Batch) -> None:
+        """Make the optimizer's variables early, because a step that makes variables is traced twice."""
+        is_stock = mode == "train" and type(self).train_step is Trainer.train_step
+        is_waiting = is_stock and self.optimizer is not None and not self.optimizer.built
+        if is_waiting and all(layer.built for layer in self._flatten_layers()):
+            self.optimizer.build(self.trainable_weights)
+
+    def make_train_function(self, force: bool = False) -> Step:
+        """Return the compiled `train_step`. With `force` it is traced anew."""
+        return self._make_function("train", force)
+
+    def make_test_function(self, force: bool = False) -> Step:
+        """Return the compiled `test_step`. With `force` it is traced anew."""
+        return self._make_function("test", force)
+
+    def make_predict_function(self, force: bool = False) -> Step:
+        """Return the compiled `predict_step`. With `force` it is traced anew."""
+        return self._make_function("predict", force)
+
+    def _callback_list(self, callbacks: Any, verbose: Any, **options: Any) -> Any:
+        if isinstance(callbacks, keras_callbacks.CallbackList):
+            return callbacks
+        return keras_callbacks.CallbackList(
+            callbacks, add_progbar=verbose != 0, verbose=verbose, model=self, **options
+        )
+
+    def _run_epoch(
+        self, mode: str, epochs: Epochs, callbacks: Any, keep: Callable[[Any], Any] | None = None
+    ) -> Any:
+        """Run a step on each batch, between the callbacks. Return what the last one gave."""
+        stop = {"train": "stop_training", "test": "stop_evaluating", "predict": "stop_predicting"}[mode]
+        begin, end = (getattr(callbacks, f"on_{mode}_batch_{when}") for when in ("begin", "end"))
+        make, result = getattr(self, f"make_{mode}_function"), {}
+        is_heard, step = _hears_batches(callbacks, mode), make()
+        for first, _, batches in epochs:
+            if is_heard:
+                begin(first)
+                # A callback may have compiled the model again.
+                step = make()
+            for batch in batches:
+                result = _run(step, batch)
+                if keep:
+                    keep(result)
+            if is_heard:
+                end(first + len(batches) - 1, {"outputs": result} if keep else result)
+            if getattr(self, stop):
+                break
+        return result
+
+    @traceback_utils.filter_traceback
+    def fit(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        epochs: int = 1,
+        verbose: Any = "auto",
+        callbacks: Any = None,
+        validation_split: float = 0.0,
+        validation_data: Any = None,
+        shuffle: Any = True,
+        class_weight: Any = None,
+        sample_weight: Any = None,
+        initial_epoch: int = 0,
+        steps_per_epoch: int | None = None,
+        validation_steps: int | None = None,
+        validation_batch_size: int | None = None,
+        validation_freq: Any = 1,
+    ) -> Any:
+        self._assert_compile_called("fit")
+        self._warn_if_trainable_state_changed()
+        if (most := config.max_epochs()) and most < epochs:
+            warnings.warn(f"Limiting epochs to {most}", stacklevel=2)
+            epochs = most
+        if validation_split and validation_data is None:
+            split = array_slicing.train_validation_split((x, y, sample_weight), validation_split)
+            (x, y, sample_weight), validation_data = split
+        source = Epochs(
+            x,
+            y,
+            sample_weight,
+            batch_size=batch_size,
+            steps_per_epoch=steps_per_epoch,
+            shuffle=shuffle,
+            class_weight=class_weight,
+            steps_per_execution=self.steps_per_execution,
+        )
+        if validation_data is not None:
+            held_out = unpack_x_y_sample_weight(validation_data)
+            validation = {"batch_size": validation_batch_size or batch_size, "steps": validation_steps}
+            held_out_source = self._epochs(*held_out, **validation)
+        callbacks = self._callback_list(
+            callbacks, verbose, add_history=True, epochs=epochs, steps=source.num_batches
+        )
+        self.stop_training = False
+        self.make_train_function()
+        callbacks.on_train_begin()
+        logs = None
+        # `BackupAndRestore` sets `_initial_epoch` when training begins.
+        for epoch in range(self._initial_epoch or initial_epoch, epochs):
+            self.reset_metrics()
+            callbacks.on_epoch_begin(epoch)
+            logs = dict(self._get_metrics_result_or_logs(self._run_epoch("train", source, callbacks)))
+            if validation_data is not None and self._should_eval(epoch, validation_freq):
+                # Through `evaluate`, because a subclass may override it.
+                scores = self.evaluate(
+                    x=held_out[0],
+                    y=held_out[1],
+                    sample_weight=held_out[2],
+                    callbacks=callbacks,
+                    return_dict=True,
+                    _epochs=held_out_source,
+                    **validation,
+                )
+                logs.update({f"val_{name}": value for name, value in scores.items()})
+            callbacks.on_epoch_end(epoch, logs)
+            if self.stop_training:
+                break
+        if getattr(self.optimizer, "built", False) and epochs > 0:
+            self.optimizer.finalize_variable_values(self.trainable_weights)
+        callbacks.on_train_end(logs=logs)
+        return self.history
+
+    def _epochs(self, x: Any, y: Any, sample_weight: Any, batch_size: Any, steps: Any) -> Epochs:
+        options = {"steps_per_epoch": steps, "steps_per_execution": self.steps_per_execution}
+        return Epochs(x, y, sample_weight, batch_size=batch_size, **options)
+
+    @traceback_utils.filter_traceback
+    def evaluate(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        verbose: Any = "auto",
+        sample_weight: Any = None,
+        steps: int | None = None,
+        callbacks: Any = None,
+        return_dict: bool = False,
+        **kwargs: Any,
+    ) -> Any:
+        self._assert_compile_called("evaluate")
+        source = kwargs.pop("_epochs", None)
+        if kwargs:
+            raise ValueError(f"Arguments not recognized: {kwargs}")
+        if source is None:
+            source = self._epochs(x, y, sample_weight, batch_size, steps)
+        callbacks = self._callback_list(callbacks, verbose, epochs=1, steps=source.num_batches)
+        self.stop_evaluating = False
+        self.make_test_function()
+        callbacks.on_test_begin()
+        self.reset_metrics()
+        logs = self._get_metrics_result_or_logs(self._run_epoch("test", source, callbacks))
+        logs = python_utils.pythonify_logs(logs)
+        callbacks.on_test_end(logs)
+        return logs if return_dict else self._flatten_metrics_in_order(logs)
+
+    @traceback_utils.filter_traceback
+    def predict(
+        self,
+        x: Any,
+        batch_size: int | None = None,
+        verbose: Any = "auto",
+        steps: int | None = None,
+        callbacks: Any = None,
+    ) -> Any:
+        source = self._epochs(x, None, None, batch_size, steps)
+        callbacks = self._callback_list(callbacks, verbose, epochs=1, steps=source.num_batches)
+        self.stop_predicting = False
+        callbacks.on_predict_begin()
+        outputs: list[Any] = []
+        self._run_epoch("predict", source, callbacks, outputs.append)
+        callbacks.on_predict_end()
+        if not outputs:
+            raise ValueError("`predict` got no data: `x` gave no batches.")
+        return tree.map_structure(_joined, *outputs)
+
+    def train_on_batch(
+        self,
+        x: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        class_weight: Any = None,
+        return_dict: bool = False,
+    ) -> Any:
+        self._assert_compile_called("train_on_batch")
+        data = (x, y, sample_weight)
+        if class_weight is not None:
+            data = with_class_weight(data, class_weight)
+        return self._reported(_run(self.make_train_function(), as_batch(data)), return_dict)
+
+    def test_on_batch(
+        self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False
+    ) -> Any:
+        self._assert_compile_called("test_on_batch")
+        return self._reported(_run(self.make_test_function(), as_batch((x, y, sample_weight))), return_dict)
+
+    def _reported(self, logs: Any, as_dict: bool) -> Any:
+        logs = _as_arrays(logs)
+        return logs if as_dict else self._flatten_metrics_in_order(logs)
+
+    def predict_on_batch(self, x: Any) -> Any:
+        return _as_arrays(_run(self.predict_function or self.make_predict_function(), as_batch((x,))))
+
+    def compiled_loss(
+        self, y: Any, y_pred: Any, sample_weight: Any = None, regularization_losses: Any = None
+    ) -> Any:
+        """Keras 2's name for `compute_loss`."""
+        return self.compute_loss(x=None, y=y, y_pred=y_pred, sample_weight=sample_weight)
+
+    @property
+    def compiled_metrics(self) -> _CompiledMetrics:
+        """Keras 2's way to update the metrics that `compile` was given."""
+        return _CompiledMetrics(self)
+
+
+class _CompiledMetrics:
+    def __init__(self, model: Trainer) -> None:
+        self._model = model
+
+    def update_state(self, y: Any, y_pred: Any, sample_weight: Any = None) -> None:
+        for metric in self._model.metrics:
+            metric.update_state(y, y_pred, sample_weight=sample_weight)
+
+
+def _run(function: Any, batch: Batch) -> Any:
+    # A user's own `train_function` takes an iterator.
+    return function.run(batch) if type(function) is Step else function(iter([batch.nested()]))
+
+
+def _as_arrays(result: Any) -> Any:
+    if type(result) is EagerTensor:
+        return result._value.copy()
+    return tree.map_structure(convert_to_numpy, result, none_is_leaf=False)
+
+
+def _joined(*parts: Any) -> Any:
+    if parts[0] is None:
+        return None
+    arrays = [convert_to_numpy(part) for part in parts]
+    return np.concatenate(arrays) if arrays[0].ndim else np.stack(arrays)
+
+
+def _hears_batches(callbacks: Any, mode: str) -> bool:
+    """Whether any callback acts on single batches. Telling the others costs as much as a small step."""
+    if type(callbacks) is not keras_callbacks.CallbackList:
+        return True
+    hooks = [f"on_{prefix}batch_{when}" for prefix in (f"{mode}_", "") for when in ("begin", "end")]
+    return any(
+        getattr(getattr(callback, hook, None), "__func__", None)
+        is not getattr(keras_callbacks.Callback, hook)
+        for callback in callbacks.callbacks
+        for hook in hooks
+    )

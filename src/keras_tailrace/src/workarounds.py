@@ -1,0 +1,132 @@
+"""Every change that this backend makes to Keras itself, and to tensors for Keras's sake.
+
+Keras decides some things by the backend's name, or by looking for TensorFlow. Each function here puts one of
+them right, and has a test in tests/keras/test_workarounds.py.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import types
+import weakref
+from typing import Any
+
+import keras
+
+import tailrace as tf
+from keras_tailrace.src import user_code
+from tailrace._src.core import source
+
+
+def adjust_core() -> None:
+    """Make the changes that are possible while Keras is still importing its backend."""
+    _keep_wide_types()
+    _stay_on_this_backend_in_graphs()
+    _be_keras_tensorflow()
+    _let_tensors_carry("_keras_mask")
+    _let_tensors_carry("_keras_logits")
+    source.pass_over(os.path.dirname(keras.__file__))
+
+
+def adjust_training() -> None:
+    """Make the changes to classes that Keras defines after its backend."""
+    _let_optimizers_take_tf_values()
+    _convert_user_code()
+
+
+def _keep_wide_types() -> None:
+    """Keras narrows 64-bit types on backends that it does not know. TensorFlow keeps them."""
+    from keras.src.backend import config
+    from keras.src.backend.common import dtypes
+
+    config._X64_BACKENDS |= {"tailrace"}
+    config.set_x64_mode("explicit_x64")
+    dtypes.PYTHON_DTYPES_MAP.update({int: "int64", "int": "int64"})
+
+
+def _stay_on_this_backend_in_graphs() -> None:
+    """While `tensorflow` traces, preprocessing layers would switch to Keras's TensorFlow backend."""
+    from keras.src.utils import backend_utils
+
+    backend_utils.in_tf_graph = lambda: False
+
+
+class _Absent:
+    """Stands for a TensorFlow class that Keras only tests values against."""
+
+
+class _TensorFlow:
+    """tailrace, with the few names that Keras's `isinstance` tests need beyond it."""
+
+    RaggedTensor = SparseTensor = RaggedTensorSpec = SparseTensorSpec = _Absent
+    __internal__ = types.SimpleNamespace(CompositeTensor=_Absent)
+    compat = types.SimpleNamespace(v1=types.SimpleNamespace(Dimension=_Absent))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(tf, name)
+
+
+def _be_keras_tensorflow() -> None:
+    """Keras uses `tensorflow` for shapes, dtypes, seeds and datasets. These must be ours, installed or not."""
+    from keras.src.utils.module_utils import tensorflow
+
+    tensorflow.module, tensorflow._available = _TensorFlow(), True
+
+
+def _let_tensors_carry(name: str) -> None:
+    """Keras notes masks and logits in attributes of tensors, and ours have no room for any."""
+    notes: dict[int, tuple[Any, weakref.ref[Any]]] = {}
+
+    def read(x: tf.Tensor) -> Any:
+        if id(x) not in notes:
+            raise AttributeError(f"This tensor has no `{name}`.")
+        return notes[id(x)][0]
+
+    def write(x: tf.Tensor, value: Any) -> None:
+        key = id(x)
+        if value is None:
+            notes.pop(key, None)
+        else:
+            notes[key] = value, weakref.ref(x, lambda _: notes.pop(key, None))
+
+    setattr(tf.Tensor, name, property(read, write, lambda x: write(x, None)))
+
+
+def _let_optimizers_take_tf_values() -> None:
+    """Gradients may be `IndexedSlices`, and one variable may arrive under several names."""
+    from keras.src.optimizers.optimizer import BackendOptimizer
+
+    apply = BackendOptimizer.apply
+
+    @functools.wraps(apply)
+    def apply_dense(self: Any, grads: Any, trainable_variables: Any = None) -> Any:
+        dense = [tf.convert_to_tensor(g) if isinstance(g, tf.IndexedSlices) else g for g in grads]
+        return apply(self, dense, trainable_variables)
+
+    def key(self: Any, variable: Any) -> int:
+        # Traced code gets stand-ins for its arguments, and a tape gives the storage of Keras's variables.
+        real = variable.ref().deref()
+        return getattr(real, "_keras_id", id(real))
+
+    BackendOptimizer.apply, BackendOptimizer._var_key = apply_dense, key
+
+
+def _convert_user_code() -> None:
+    """Let the user's losses, metrics, schedules and the like branch on tensors, as layers may."""
+    from keras.src.constraints.constraints import Constraint
+    from keras.src.losses.loss import Loss
+    from keras.src.losses.losses import LossFunctionWrapper
+    from keras.src.metrics.metric import Metric
+    from keras.src.metrics.reduction_metrics import MeanMetricWrapper
+    from keras.src.optimizers.optimizer import Optimizer
+    from keras.src.optimizers.schedules.learning_rate_schedule import LearningRateSchedule
+    from keras.src.regularizers.regularizers import Regularizer
+
+    user_code.convert_in_subclasses(Loss, "call")
+    user_code.convert_in_subclasses(Metric, "update_state", "result")
+    user_code.convert_in_subclasses(Optimizer, "update_step")
+    for base in (Constraint, LearningRateSchedule, Regularizer):
+        user_code.convert_in_subclasses(base, "__call__")
+    user_code.convert_held_function(LossFunctionWrapper, "call", "fn")
+    user_code.convert_held_function(MeanMetricWrapper, "update_state", "_fn")
