@@ -6,7 +6,7 @@ import pytest
 from plans import output_of, start_script
 
 import tailrace as tf
-from tailrace._src.native import cache, codegen
+from tailrace._src.native import cache, codegen, pipeline
 
 _SCRIPT = """
     from tailrace._src.native import codegen
@@ -63,9 +63,21 @@ def test_processes_fill_the_cache_together_and_a_new_one_compiles_nothing(tmp_pa
 )
 def test_a_damaged_entry_is_replaced(damage, compilations, tmp_path):
     assert (compilations(), compilations()) == (1, 0)
-    (entry,) = tmp_path.glob("code/*")
-    entry.write_bytes(damage(entry.read_bytes()))
+    for entry in tmp_path.glob("code/*"):
+        entry.write_bytes(damage(entry.read_bytes()))
     assert (compilations(), compilations()) == (1, 0)
+
+
+def test_a_known_graph_is_not_lowered_again_and_keeps_its_own_constants_and_lines(monkeypatch):
+    def picker(table):
+        return tf.function(lambda i: tf.gather(table, i) + tf.constant([2.0, 3.0, 4.0]))
+
+    assert picker(tf.range(5000.0))(tf.constant(7)).numpy().tolist() == [9, 10, 11]
+    monkeypatch.setattr(pipeline, "generate", None)
+    again = picker(-tf.range(5000.0))
+    assert again(tf.constant(7)).numpy().tolist() == [-5, -4, -3]
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"(?s)index 5000 is not in.*tf.gather\(table"):
+        again(tf.constant(5000))
 
 
 def test_an_entry_under_another_key_is_not_used(compilations, tmp_path):
@@ -81,11 +93,12 @@ def test_a_cache_that_cannot_be_made_only_costs_compiles(compilations, tmp_path)
 
 def test_a_write_that_fails_leaves_nothing_behind(compilations, tmp_path):
     compilations()
-    (entry,) = tmp_path.glob("code/*")
-    entry.unlink()
-    entry.mkdir()
+    entries = sorted(tmp_path.glob("code/*"))
+    for entry in entries:
+        entry.unlink()
+        entry.mkdir()
     assert (compilations(), compilations()) == (1, 1)
-    assert list(tmp_path.glob("code/*")) == [entry]
+    assert sorted(tmp_path.glob("code/*")) == entries
 
 
 @pytest.mark.skipif(not hasattr(os, "geteuid"), reason="needs POSIX permissions")

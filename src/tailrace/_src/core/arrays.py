@@ -10,7 +10,7 @@ from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import QUIET
 from tailrace._src.core.dtypes import BY_NUMPY, DType
 from tailrace._src.core.shapes import TensorShape
-from tailrace._src.core.tensor import Array
+from tailrace._src.core.tensor import Array, aligned_copy
 
 # The kinds of dtype that a Python value of each kind may take.
 _ACCEPTS = {"b": "biufc", "i": "iufc", "u": "iufc", "f": "fc", "c": "c", "s": "s"}
@@ -110,4 +110,4 @@ def to_array(value: Any, dtype: DType | None = None, hint: DType | None = None) 
             return _LOUD.copy().run(array.astype, dtype.numpy, "C"), dtype
         except FloatingPointError:
             raise ValueError(f"{value!r:.80} is out of range for {dtype.name}. Give a wider dtype.") from None
-    return QUIET.copy().run(array.astype, dtype.numpy, "C"), dtype
+    return QUIET.copy().run(aligned_copy, array, dtype.numpy), dtype

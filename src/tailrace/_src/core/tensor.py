@@ -29,6 +29,18 @@ Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
 
 
+def aligned_copy(array: Array, dtype: np.dtype[Any] | None = None) -> Array:
+    """Copy an array. A large one starts on a cache line, which up to doubles the speed of reading it."""
+    dtype = array.dtype if dtype is None else dtype
+    if array.size < 2048 or dtype.hasobject:
+        return array.astype(dtype, "C")
+    memory = np.empty(array.size + 64 // dtype.itemsize, dtype)
+    start = -memory.__array_interface__["data"][0] % 64 // dtype.itemsize
+    copy = memory[start : start + array.size].reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
 class Operators:
     """Python's operators, for all that acts as a tensor. `values.operators` attaches them."""
 
@@ -297,8 +309,12 @@ class Cell(Tensor):
             self.lent, self.array = array, thread
             assert isinstance(array, np.ndarray)
             shared = sys.getrefcount(array) > sys.getrefcount(unshared) + 1
-            if shared or array.base is not None or not array.flags.writeable:
-                self.lent = array = array.copy()
+            if (owner := array.base) is not None:
+                # An aligned array is a view, of memory that nothing else may refer to either.
+                shared |= sys.getrefcount(owner) > sys.getrefcount(unshared) + 1
+                shared |= type(owner) is not np.ndarray or owner.base is not None
+            if shared or not array.flags.writeable:
+                self.lent = array = aligned_copy(array)
             write(array)
         finally:
             self.array, self.lent = array, None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import ctypes
 import functools
 import os
 import threading
@@ -17,6 +16,7 @@ from tailrace._src.function import keys
 from tailrace._src.function.keys import Call, Key
 from tailrace._src.function.locking import TracingLock
 from tailrace._src.function.printing import differences
+from tailrace._src.function.shortcuts import Shortcuts
 from tailrace._src.function.tracing import Request, Trace, caller_retraces, make_trace
 
 # A function keeps this many traces. The oldest makes way for a new one.
@@ -50,9 +50,7 @@ class TraceCache:
         # Also has the keys that a more general trace was found to serve.
         self.dispatch: dict[Key, Trace] = {}
         self.calls = self.trace_count = 0
-        # For the native `__call__`, and how many calls it has served.
-        self.shortcuts: list[Any] = []
-        self.native_calls = ctypes.c_int64()
+        self.shortcuts = Shortcuts()
         self.reasons: collections.deque[str] = collections.deque(maxlen=TRACE_LIMIT)
         self._general: dict[Key, Trace] = {}
         self._watches: dict[Key, list[weakref.ref[Any]]] = {}
@@ -72,6 +70,12 @@ class TraceCache:
         if call.cells and (trace is None or not trace.captured_cells.isdisjoint(call.cells)):
             return self.dispatch.get(_pinned(key, call))
         return trace
+
+    def is_certain(self, trace: Trace) -> bool:
+        """Whether every call that fits a trace is meant for it, and not for a more specific one."""
+        return self.traces.get(trace.key) is trace and (
+            len(self.traces) == 1 or trace.key not in self._general
+        )
 
     def is_fresh(self, trace: Trace, name: str) -> bool:
         """Check a trace's guards, warning of any change. Return whether the trace is still to be used."""
@@ -180,7 +184,7 @@ class TraceCache:
         return "the earlier trace was not kept", "Pass tensors as arguments, instead of closing over them."
 
     def _warn_if_frequent(self, name: str, reason: str, fix: str) -> None:
-        self._traced_at.append(calls := self.calls + self.native_calls.value)
+        self._traced_at.append(calls := self.calls + self.shortcuts.served.value)
         if len(self._traced_at) < _FREQUENT_TRACES or calls - self._traced_at[0] >= _FREQUENT_CALLS:
             return
         if RetracingWarning not in self._warned:

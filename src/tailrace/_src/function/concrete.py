@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tailrace._src.core import dtypes, errors, nest
-from tailrace._src.core.context import current_line
+from tailrace._src.core.context import DETOURS, current_line
 from tailrace._src.core.tensor import Cell, Tensor
 from tailrace._src.core.tracebacks import hide_library_frames
 from tailrace._src.function import keys
@@ -17,6 +17,7 @@ from tailrace._src.function.arguments import Kind, Mismatch, conform
 from tailrace._src.function.inspection import Graph, variables_among
 from tailrace._src.function.keys import Call, Key
 from tailrace._src.function.printing import show
+from tailrace._src.function.shortcuts import Callee, Shortcuts
 from tailrace._src.function.tracing import Trace
 from tailrace._src.values.specs import TensorSpec
 from tailrace._src.values.variable import Variable
@@ -80,18 +81,21 @@ def _identifier(name: str) -> str:
     return name if name.isidentifier() else f"arg_{safe}"
 
 
-class ConcreteFunction:
+class ConcreteFunction(Callee):
     """One graph of a function. It takes only the arguments that it was traced for."""
 
     def __init__(self, trace: Trace, cells: Sequence[Cell] | None) -> None:
-        self._trace = trace
+        self._trace, self._shortcuts = trace, Shortcuts()
         # The variable arguments, if the trace serves no others.
         self._cells = None if cells is None else [weakref.ref(cell) for cell in cells]
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def _call(self, /, *args: Any, **kwargs: Any) -> Any:
         """Run the graph. Python arguments that the trace has fixed may be left out."""
         try:
-            return self._trace.run(self._operands(args, kwargs))
+            operands = self._operands(args, kwargs)
+            if not DETOURS:
+                self._shortcuts.add(self._trace, args, kwargs, operands)
+            return self._trace.run(operands)
         except Exception as error:
             hide_library_frames(error)
             raise

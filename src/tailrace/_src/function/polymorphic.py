@@ -21,7 +21,7 @@ from tailrace._src.function.arguments import (
 from tailrace._src.function.cache import TraceCache
 from tailrace._src.function.concrete import ConcreteFunction, FunctionType, Parameter, concrete_function
 from tailrace._src.function.keys import CALL, Call, Key
-from tailrace._src.function.shortcuts import add_shortcut
+from tailrace._src.function.shortcuts import LITERALS, Callee
 from tailrace._src.function.tracing import Options, Request, Trace
 from tailrace._src.values.module import Module
 
@@ -63,11 +63,11 @@ class _Keeper(list[_State]):
         return _Keeper, ()
 
 
-class Function:
+class Function(Callee):
     """A Python function that is traced into a graph once for each kind of arguments, and runs compiled."""
 
     # A method that is bound to an instance has its own slots, and shares the rest.
-    __slots__ = ("__dict__", "__weakref__", "_python", "_shortcuts", "_state")
+    __slots__ = ("__dict__", "__weakref__", "_python", "_state")
 
     def __init__(self, python_function: Callable[..., Any], options: Options) -> None:
         functools.update_wrapper(self, python_function, updated=())
@@ -84,7 +84,7 @@ class Function:
         if isinstance(self._python, types.FunctionType):
             self._owners += (owner,)
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def _call(self, /, *args: Any, **kwargs: Any) -> Any:
         """Run the graph for these arguments, tracing the function first if there is none."""
         try:
             if _EAGER and context.builder is None:
@@ -95,18 +95,21 @@ class Function:
             cache.calls += 1
             trace, operands = self._trace_for(call, args, kwargs), call.operands()
             # Only a call that comes again earns a shortcut.
-            if trace.program.direct and not kwargs and not DETOURS:
-                defaults = self._state.signature.bind(args, kwargs)[1][len(args) :]
-                if add_shortcut(cache, trace, args, defaults, operands):
-                    from tailrace._src.native.front import install
-
-                    install(Function, "_shortcuts", Function._call_in_python)
+            if (
+                trace.program.direct
+                and not DETOURS
+                and cache.is_certain(trace)
+                and self._has_literal_defaults()
+            ):
+                cache.shortcuts.add(trace, args, kwargs, operands, trace.guards, call.objects)
             return trace.run(operands)
         except Exception as error:
             hide_library_frames(error)
             raise
 
-    _call_in_python = __call__
+    def _has_literal_defaults(self) -> bool:
+        defaults = (p.default for p in self._state.signature.python.parameters.values())
+        return all(type(x) in LITERALS or x is inspect.Parameter.empty for x in defaults)
 
     def _with_instance(self, args: tuple[Any, ...]) -> tuple[Function, tuple[Any, ...]]:
         """Turn `Base.method(instance, ...)` into a call of the method that is bound to that instance."""

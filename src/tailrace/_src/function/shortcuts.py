@@ -1,45 +1,96 @@
-"""Lets native code serve the next call like this one, if its arguments are plain tensors and literals."""
+"""Lets native code serve the next call like this one, if its arguments are simple enough to match there."""
 
 from __future__ import annotations
 
-import operator
+import ctypes
+import weakref
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from tailrace._src.core.tensor import EagerTensor, Tensor
+from tailrace._src.core.tracebacks import hide_library_frames
 from tailrace._src.function import keys
-from tailrace._src.function.cache import TraceCache
-from tailrace._src.function.tracing import Trace
+
+if TYPE_CHECKING:
+    from tailrace._src.function.stale import Guard
+    from tailrace._src.function.tracing import Trace
 
 _MOST_SHORTCUTS = 8
-_PLAIN = frozenset({EagerTensor, int, float, bool, str, bytes, type(None)})
+LITERALS = frozenset({int, float, bool, str, bytes, type(None)})
 
 
-def add_shortcut(
-    cache: TraceCache, trace: Trace, args: Sequence[Any], defaults: Sequence[Any], operands: Sequence[Tensor]
-) -> bool:
-    """Note a call with positional arguments that is about to run this trace. Return whether it qualified."""
-    direct = trace.program.direct
-    if (
-        direct is None
-        or len(cache.shortcuts) >= _MOST_SHORTCUTS
-        or not _PLAIN.issuperset(map(type, (*args, *defaults)))
-    ):
-        return False
-    tensors = [x for x in args if type(x) is EagerTensor]
-    if len(tensors) != len(operands) or not all(map(operator.is_, tensors, operands)):
-        return False
-    # A general trace would also take the calls that a more specific one is meant for.
-    if (
-        trace.first
-        or cache.traces.get(trace.key) is not trace
-        or (keys.is_general(trace.key) and len(cache.traces) > 1)
-    ):
-        return False
-    from tailrace._src.native import front
+class Shortcuts(list[Any]):
+    """What the native `__call__` tries in turn. It counts the calls that it serves."""
 
-    pattern = [front.TENSOR if type(x) is EagerTensor else x for x in args]
-    guards = [(guard.getter(), guard.value) for guard in trace.guards]
-    pack = None if keys.is_tensor(trace.results.key) else trace.results.pack
-    cache.shortcuts.append(front.shortcut(direct[0], pattern, direct[1], guards, pack, cache.native_calls))
-    return True
+    def __init__(self) -> None:
+        self.served = ctypes.c_int64()
+
+    def add(
+        self,
+        trace: Trace,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        operands: Sequence[Tensor],
+        guards: Sequence[Guard] = (),
+        objects: Sequence[Any] = (),
+    ) -> None:
+        """Note a call that is about to run a trace. `objects` are the arguments that its key holds weakly."""
+        if trace.program.direct is None or trace.first or len(self) >= _MOST_SHORTCUTS:
+            return
+        from tailrace._src.native import front
+
+        names, leaves = trace.key[1].names, list[Any]()
+
+        def described(value: Any) -> Any:
+            if type(value) is EagerTensor or type(value) is np.ndarray:
+                leaves.append(value)
+                return front.TENSOR
+            if type(value) is tuple:
+                return tuple(map(described, value))
+            if type(value) in LITERALS:
+                return value
+            if type(value).__eq__ is object.__eq__ and any(value is other for other in objects):
+                return weakref.ref(value)
+            raise LookupError
+
+        try:
+            pattern, places = described((*args, *kwargs.values())), [names.index(name) for name in kwargs]
+        except (LookupError, ValueError):
+            return
+        # Native code takes the tensors in the order in which they are written.
+        if places != sorted(places) or len(leaves) != len(operands):
+            return
+        if not all(x is y or _is_usable(x, y) for x, y in zip(leaves, operands)):
+            return
+        executable, captured = trace.program.direct
+        if not executable.takes_arrays and any(type(x) is np.ndarray for x in leaves):
+            return
+        checks = [(guard.getter(), guard.value) for guard in guards]
+        pack = None if keys.is_tensor(trace.results.key) else trace.results.pack
+        self.append(front.shortcut(executable, pattern, tuple(kwargs), captured, checks, pack, self.served))
+        front.install(Callee, "_shortcuts", "_call")
+
+
+def _is_usable(array: Any, tensor: Tensor) -> bool:
+    """Whether native code could read a NumPy argument in place of the tensor that was made of it."""
+    return type(array) is np.ndarray and array.dtype is tensor.dtype.numpy and array.flags.c_contiguous
+
+
+class Callee:
+    """Runs a graph when it is called. The first shortcut replaces this `__call__` by a native one."""
+
+    __slots__ = ("_shortcuts",)
+    _shortcuts: Shortcuts
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Run the graph for these arguments."""
+        try:
+            return self._call(*args, **kwargs)
+        except Exception as error:
+            hide_library_frames(error)
+            raise
+
+    def _call(self, /, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError

@@ -32,6 +32,8 @@ from tailrace._src.native.storage import FUEL, Storage
 OUT_OF_MEMORY = -1
 # LLVM's time grows faster than the length of a basic block, so long ones are cut.
 _LONGEST_BLOCK = 400
+# For the same reason, once this much is unrolled into the driver, small nests become kernels too.
+_MOST_UNROLLED_LINES = 12_000
 _MOST_STACK_ARENA = 1 << 15
 # A driver without loops is not optimised if kernels take this many cycles for each of its instructions.
 _COLD_WORK = 20
@@ -51,7 +53,7 @@ class _Driver(Storage):
         self.is_branch = is_branch
         self.failed = k.label()
         self.scratch, self.scratch_words = V(k, PTR, "%scratch"), 1
-        self.last_cut = 0
+        self.last_cut = self.unrolled_lines = 0
         self.tables: dict[tuple[int, ...], Buffer] = {}
         # The cycles that kernels of known size take.
         self.work = 0
@@ -122,8 +124,10 @@ class _Driver(Storage):
     @step.register
     def _nest(self, step: plan.Nest) -> None:
         self.make(step.writes())
-        if step.is_tiny:
+        if step.is_tiny and self.unrolled_lines < _MOST_UNROLLED_LINES:
+            before = self.k.length
             self.unrolled(step)
+            self.unrolled_lines += self.k.length - before
             self.spend(step.cost * ex.product(step.extents) if step.cost > 20 else 0)
         else:
             self.launch(compile_kernel(self.k.module, step))

@@ -15,17 +15,17 @@ from typing import Any
 
 import numpy as np
 
-from tailrace._src.core.tensor import Cell, EagerTensor
+from tailrace._src.core.tensor import Cell, EagerTensor, aligned_copy
 from tailrace._src.core.types import CellType, Type
 from tailrace._src.native import heap, jit, layouts
 from tailrace._src.native.ir import I32, I64, PTR, Function, Module, V
 from tailrace._src.native.layouts import BASE, DATA, DIMS, FLAGS, RANK, REFERENCES, TYPE
 
 # The words of a table. A record for each operand and for each result follows, and then the constants.
-_CODE, _OPERANDS, _RESULTS, _WORDS, _CELLS, _FIRST_RESULT, _CONSTANTS, _RECORDS = range(8)
+_CODE, OPERANDS, _RESULTS, _WORDS, _CELLS, _FIRST_RESULT, _CONSTANTS, _RECORDS = range(8)
 # The words of a record. An operand's sizes follow, with -1 for any.
-_MODE, _DTYPE, _RANK, _SIZES = range(4)
-_DESCR, _ITEM_SIZE = _MODE, _SIZES
+_DESCR, _DTYPE, _RANK, _MODE, _SIZES = range(5)
+_ITEM_SIZE = _MODE
 _TENSOR, _READ, _WRITTEN = range(3)
 # The host's words in a call's record.
 _NEXT_IDLE, _THREAD, _HANDLER, _TABLE, _ARGUMENTS, _CALL_WORDS, _HELD, _POLLS = range(heap.FIRST_FREE_WORD, 9)
@@ -45,17 +45,15 @@ def table(
     written: frozenset[int],
     results: Sequence[Type],
     constants: Sequence[int],
+    takes_arrays: bool,
 ) -> bytes:
-    """Describe a compiled graph to the entry. Every rank is known."""
+    """Describe a compiled graph to the entry. Every rank is known. NumPy arrays may stand for tensors."""
     words: list[int] = [0] * _RECORDS
     for i, type_ in enumerate(operands):
         mode = _TENSOR if not isinstance(type_, CellType) else _WRITTEN if i in written else _READ
-        words += [
-            mode,
-            id(type_.dtype),
-            len(type_.shape or ()),
-            *(-1 if n is None else n for n in type_.shape or ()),
-        ]
+        sizes = [-1 if n is None else n for n in type_.shape or ()]
+        descr = id(type_.dtype.numpy) if takes_arrays and mode == _TENSOR else 0
+        words += [descr, id(type_.dtype), len(sizes), mode, *sizes]
     words[_FIRST_RESULT] = len(words)
     for type_ in results:
         words += [id(type_.dtype.numpy), id(type_.dtype), len(type_.shape or ()), type_.dtype.size]
@@ -82,7 +80,7 @@ def _settle(operand: EagerTensor | Cell) -> None:
     operand.modify(lambda array: None)
     if not (flags := operand.get().flags).c_contiguous or not flags.aligned:
         old = operand.get()
-        operand.replace(old, np.array(old, order="C"))
+        operand.replace(old, aligned_copy(old))
 
 
 def _low(word: V) -> V:
@@ -95,7 +93,7 @@ def _each_operand(k: Function, call: V) -> Iterator[tuple[V, V, V, V]]:
     """Loop over the operands, with the record, the first word and the borrowed array of each."""
     table = call.pointer(_TABLE)
     record, word = k.slot(table.at(_RECORDS, I64)), k.slot(call.pointer(_CALL_WORDS))
-    with k.loop(0, table[_OPERANDS]) as i:
+    with k.loop(0, table[OPERANDS]) as i:
         yield call.pointer(_ARGUMENTS).pointer(i), record.get(), word.get(), call.pointer(_HELD).at(i, I64)
         word.set(word.get().at(record.get()[_RANK] + 1, I64))
         record.set(record.get().at(record.get()[_RANK] + _SIZES, I64))
@@ -122,32 +120,36 @@ def _define_borrowing(module: Module) -> None:
 
     # Returns 0 once the words hold the operands, 1 after an exception, and 2 if they do not fit the graph.
     with module.function("tr_borrow", I64, PTR) as k:
-        (call,) = k.parameters
+        (call,), unfit = k.parameters, k.label()
         # Settling runs Python, which lets other threads run. So it is repeated until a pass needs none.
         with k.forever() as settled:
             is_ready = k.slot(1)
             with _each_operand(k, call) as (operand, record, word, _):
-                is_cell = record[_MODE].ne(_TENSOR)
-                with k.when(
-                    operand.pointer(TYPE).ne(
-                        k.select(is_cell, k.external("tr_cell"), k.external("tr_tensor"))
-                    )
-                ):
-                    k.ret(2)
-                array, unsettled, following = (
-                    operand.pointer(k.select(is_cell, held, value)),
-                    k.label(),
-                    k.label(),
+                is_cell, unsettled, following = record[_MODE].ne(_TENSOR), k.label(), k.label()
+                kind, found = (
+                    k.select(is_cell, k.external("tr_cell"), k.external("tr_tensor")),
+                    k.slot(operand),
                 )
-                k.jump_if(array.pointer(TYPE).ne(k.external("tr_array")), unsettled, rare=True)
-                with k.when(operand[dtype].ne(record[_DTYPE]) | _low(array[RANK]).ne(record[_RANK])):
-                    k.ret(2)
+                with k.when(operand.pointer(TYPE).eq(kind)) as otherwise:
+                    found.set(operand.pointer(k.select(is_cell, held, value)))
+                    k.jump_if(found.get().pointer(TYPE).ne(k.external("tr_array")), unsettled, rare=True)
+                    k.jump_if(operand[dtype].ne(record[_DTYPE]), unfit)
+                    otherwise()
+                    k.jump_if(operand.pointer(TYPE).ne(k.external("tr_array")), unfit)
+                    k.jump_if(operand[layouts.DESCR].ne(record[_DESCR]) | ~_has_flags(operand, usable), unfit)
+                array = found.get()
+                k.jump_if(_low(array[RANK]).ne(record[_RANK]), unfit)
                 with k.loop(0, record[_RANK]) as axis:
                     word[axis + 1] = size = array.pointer(DIMS)[axis]
-                    with k.when(size.ne(record[axis + _SIZES]) & (record[axis + _SIZES] >= 0)):
-                        k.ret(2)
+                    k.jump_if(size.ne(record[axis + _SIZES]) & (record[axis + _SIZES] >= 0), unfit)
                 word[0] = array[DATA]
-                is_own = array[REFERENCES].eq(1) & array[BASE].eq(0) & _has_flags(array, layouts.WRITEABLE)
+                # The same test as in `Cell.modify`.
+                owner = k.select(array[BASE].eq(0), array, array.pointer(BASE))
+                is_own = (
+                    array[REFERENCES].eq(1) & owner[REFERENCES].eq(1) & _has_flags(array, layouts.WRITEABLE)
+                )
+                is_own &= owner[TYPE].eq(array[TYPE])
+                is_own &= k.load(owner.at(BASE, I64), I64, is_own).eq(0)
                 k.jump_if(_has_flags(array, usable) & (is_own | record[_MODE].ne(_WRITTEN)), following)
                 k.jump(unsettled, unsettled)
                 result = _call_python(k, k.external("tr_settle"), operand)
@@ -170,6 +172,8 @@ def _define_borrowing(module: Module) -> None:
                     operand[lent] = array  # It shares the reference that `borrowed` holds.
             k.call("Py_DecRef", None, thread)
         k.ret(0)
+        k.jump(unfit, unfit)
+        k.ret(2)
 
     with module.function("tr_return", None, PTR) as k:
         (call,) = k.parameters
@@ -301,10 +305,10 @@ def _define_launch(module: Module) -> None:
             k.ret(k.call("PyErr_NoMemory", PTR))
         idle, result = k.external("tr_idle"), k.slot(0, PTR)
         idle[0] = call[_NEXT_IDLE]
-        words = k.emit(PTR, f"alloca i64, {table[_WORDS] + table[_OPERANDS]}")
+        words = k.emit(PTR, f"alloca i64, {table[_WORDS] + table[OPERANDS]}")
         held = words.at(table[_WORDS], I64)
         with k.when(table[_CELLS].ne(0)):
-            k.clear(held, table[_OPERANDS] * 8)
+            k.clear(held, table[OPERANDS] * 8)
         call[_HANDLER], call[_TABLE], call[_ARGUMENTS], call[_CALL_WORDS], call[_HELD] = (
             handler,
             table,
@@ -321,9 +325,9 @@ def _define_launch(module: Module) -> None:
         k.call("tr_hold", None, call)
         k.call("tr_return", None, call)
         k.jump_if(status.ne(0), done)
-        # The operands have one word more than they have sizes, and their records have three more.
+        # The operands have one word more than they have sizes, and their records have `_SIZES` more.
         records = table.at(table[_FIRST_RESULT], I64)
-        word = k.slot(words.at(table[_FIRST_RESULT] - _RECORDS - table[_OPERANDS] * (_SIZES - 1), I64))
+        word = k.slot(words.at(table[_FIRST_RESULT] - _RECORDS - table[OPERANDS] * (_SIZES - 1), I64))
         with k.when(alone.ne(0)):
             result.set(k.call("tr_wrap", PTR, call, records, word.get()))
             k.jump(done)

@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from tailrace._src.core import dtypes
+from tailrace._src.core import dtypes, errors, types
+from tailrace._src.core.context import current_line
 from tailrace._src.core.graph import Graph
+from tailrace._src.core.primitive import Effect
 from tailrace._src.core.tensor import Array, EagerTensor, Tensor
 from tailrace._src.native import cache, entry, host, jit, layouts, threads  # noqa: F401 (cached code needs the pool)
 from tailrace._src.native.fingerprint import MOST_EMBEDDED, fingerprint
@@ -53,7 +55,9 @@ class Executable:
                 self._compile(graph, key)
             self._launch = entry.launcher()
         addresses = [array.ctypes.data for array in self._constants]
-        self.table = entry.table(self._code.address("run"), operands, graph.written, results, addresses)
+        # A callback could change the caller's array, of which a tensor would be a copy.
+        self.takes_arrays, code = Effect.CALLBACK not in graph.effect, self._code.address("run")
+        self.table = entry.table(code, operands, graph.written, results, addresses, self.takes_arrays)
 
     def _compile(self, graph: Graph, key: str | None) -> None:
         from tailrace._src.native.pipeline import generate
@@ -94,8 +98,16 @@ class Executable:
     def _run(self, handler: host.Handler, operands: Sequence[Tensor]) -> list[Tensor]:
         results: list[Tensor] = self._launch(self.table, handler, *operands)
         if results is NotImplemented:
-            raise TypeError(f"The graph takes {self._operands}, not {[x._type for x in operands]}.")
+            raise self._mismatch(operands)
         return results
+
+    def _mismatch(self, operands: Sequence[Tensor]) -> Exception:
+        """An operand can be more general than the graph, if `set_shape` made a claim about it."""
+        for x, type_ in zip(operands, map(native_type, self._operands)):
+            if x.dtype is type_.dtype and not types.compatible(x._type.shape, type_.shape):
+                message = f"shape {x._type.shape} is not compatible with the expected shape {type_.shape}"
+                return errors.at(errors.invalid(message), current_line())
+        return TypeError(f"The graph takes {self._operands}, not {[x._type for x in operands]}.")
 
 
 def _to_native(x: Tensor, type_: Any, handles: list[Any]) -> Tensor:

@@ -425,5 +425,9 @@ def negation(condition: Expr) -> Expr:
     )
 
 
+def is_multiple(index: Index, divisor: int) -> bool:
+    return all(count % divisor == 0 for count in terms_of(index).values())
+
+
 def ceil_divide(a: Index, b: Index) -> Index:
     return floor_divide(a + b - 1, b)

@@ -9,21 +9,25 @@ from __future__ import annotations
 import ctypes
 import functools
 import struct
+import sys
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from tailrace._src.core.context import DETOURS
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.native import jit, layouts
-from tailrace._src.native.entry import MethodDefinition
+from tailrace._src.native.entry import OPERANDS, MethodDefinition
 from tailrace._src.native.executable import Executable
 from tailrace._src.native.ir import I32, I64, PTR, Module, V
-from tailrace._src.native.layouts import SIZE
+from tailrace._src.native.layouts import SIZE, TYPE
 
-# In a pattern, this stands for a tensor. Anything else must be the argument itself.
+# In a pattern, this stands for a tensor or a NumPy array. A tuple stands for a tuple that matches it, a weak
+# reference for its object, and anything else for itself.
 TENSOR = NotImplemented
-_TABLE, _HANDLER, _PATTERN, _CAPTURED, _GUARDS, _PACK, _COUNTER = range(7)
+_TABLE, _HANDLER, _PATTERN, _KEYWORDS, _CAPTURED, _GUARDS, _PACK, _COUNTER = range(8)
 _FASTCALL_WITH_KEYWORDS = 0x82
+_KEPT: dict[str, str] = {}
 _DEFINITION = MethodDefinition(
     b"__call__", None, _FASTCALL_WITH_KEYWORDS, b"Run the graph for these arguments."
 )
@@ -31,22 +35,17 @@ _DEFINITION = MethodDefinition(
 
 def shortcut(
     executable: Executable,
-    pattern: Sequence[Any],
+    pattern: tuple[Any, ...],
+    keywords: tuple[str, ...],
     captured: Sequence[Tensor],
     guards: Sequence[tuple[Callable[[], Any], Any]],
     pack: Callable[[list[Tensor]], Any] | None,
     counter: ctypes.c_int64,
 ) -> tuple[Any, ...]:
     """Describe a call. Each guard's function must return its value. Without `pack`, there is one result."""
-    parts = tuple(pattern), tuple(captured), tuple(x for guard in guards for x in guard), pack
-    return (
-        executable.table,
-        executable.handler,
-        *parts,
-        struct.pack("q", ctypes.addressof(counter)),
-        executable,
-        counter,
-    )
+    checks, address = tuple(x for guard in guards for x in guard), struct.pack("q", ctypes.addressof(counter))
+    read = executable.table, executable.handler, pattern, keywords, tuple(captured), checks, pack, address
+    return *read, executable, counter
 
 
 def _define(slot: int, module: Module) -> None:
@@ -55,22 +54,46 @@ def _define(slot: int, module: Module) -> None:
     def items(sequence: V) -> V:
         return sequence.at(sequences.tuple_items, I64)
 
-    # Returns NotImplemented if the shortcut is not for this call.
-    with module.function("tr_try", PTR, PTR, PTR, I64) as k:
-        (entry, arguments, count), no, null = k.parameters, k.external("tr_not_implemented"), k.value(0, PTR)
-        pattern, captured, guards, pack = (
-            items(entry).pointer(i) for i in (_PATTERN, _CAPTURED, _GUARDS, _PACK)
-        )
-        refuse = k.label()
+    # Writes the tensors among some arguments from `place` on. Returns the next place, or null on a mismatch.
+    with module.function("tr_match", PTR, PTR, PTR, I64, PTR) as k:
+        (pattern, arguments, count, first), refuse = k.parameters, k.label()
+        place = k.slot(first)
         k.jump_if(pattern[SIZE].ne(count), refuse)
-        operands, taken = k.emit(PTR, f"alloca i64, {count + captured[SIZE]}"), k.slot(0)
-        with k.loop(0, count) as i, k.when(items(pattern).pointer(i).eq(no)) as otherwise:
-            operands[taken.get()] = arguments[i]
-            taken.set(taken.get() + 1)
-            otherwise()
-            k.jump_if(items(pattern)[i].ne(arguments[i]), refuse)
+        with k.loop(0, count) as i:
+            wanted, given = items(pattern).pointer(i), arguments.pointer(i)
+            with k.when(wanted.eq(k.external("tr_not_implemented"))) as otherwise:
+                place.get()[0] = given
+                place.set(place.get().at(8))
+                otherwise()
+                with k.when(wanted.pointer(TYPE).eq(k.external("PyTuple_Type"))) as not_a_tuple:
+                    k.jump_if(given[TYPE].ne(wanted[TYPE]), refuse)
+                    place.set(k.call("tr_match", PTR, wanted, items(given), given[SIZE], place.get()))
+                    k.jump_if(place.get().eq(0), refuse)
+                    not_a_tuple()
+                    with k.when(wanted.pointer(TYPE).eq(k.external("tr_weak_reference"))) as literal:
+                        alive = k.call("PyObject_CallNoArgs", PTR, wanted)
+                        k.call("Py_DecRef", None, alive)
+                        k.jump_if(alive.ne(given) | alive.eq(k.external("tr_none")), refuse)
+                        literal()
+                        k.jump_if(wanted.ne(given), refuse)
+        k.ret(place.get())
+        k.jump(refuse, refuse)
+        k.ret(0)
+
+    # Returns NotImplemented if the shortcut is not for this call.
+    with module.function("tr_try", PTR, PTR, PTR, I64, PTR) as k:
+        (entry, arguments, count, keywords), no = k.parameters, k.external("tr_not_implemented")
+        pattern, names, captured, guards, pack = map(items(entry).pointer, range(_PATTERN, _COUNTER))
+        refuse, null = k.label(), k.value(0, PTR)
+        k.jump_if(names[SIZE].ne(k.load(keywords.at(SIZE, I64), I64, keywords.ne(0))), refuse)
+        with k.loop(0, names[SIZE]) as i:
+            k.jump_if(items(names)[i].ne(items(keywords)[i]), refuse)
+        table = items(entry).pointer(_TABLE)
+        operands = k.emit(PTR, f"alloca i64, {table.at(sequences.bytes_data, I64)[OPERANDS]}")
+        rest = k.call("tr_match", PTR, pattern, arguments, count, operands)
+        k.jump_if(rest.eq(0), refuse)
         with k.loop(0, captured[SIZE]) as i:
-            operands[taken.get() + i] = items(captured)[i]
+            rest[i] = items(captured)[i]
         with k.loop(0, guards[SIZE], 2) as i:
             found = k.call("PyObject_CallNoArgs", PTR, items(guards).pointer(i))
             with k.when(found.eq(0), rare=True):
@@ -85,7 +108,7 @@ def _define(slot: int, module: Module) -> None:
         result = k.call(
             "tr_launch",
             PTR,
-            items(entry)[_TABLE].to(PTR),
+            table,
             items(entry).pointer(_HANDLER),
             operands,
             is_alone.to(I64),
@@ -108,33 +131,35 @@ def _define(slot: int, module: Module) -> None:
     with module.function("tr_front", PTR, PTR, PTR, I64, PTR) as k:
         function, arguments, count, keywords = k.parameters
         shortcuts, i = function.pointer(slot), k.slot(0)
-        with (
-            k.when(keywords.eq(0) & shortcuts.ne(0) & k.external("tr_detours")[SIZE].eq(0)),
-            k.forever() as missed,
-        ):
+        total = count + k.load(keywords.at(SIZE, I64), I64, keywords.ne(0))
+        with k.when(shortcuts.ne(0) & k.external("tr_detours")[SIZE].eq(0)), k.forever() as missed:
             k.jump_if(i.get() >= shortcuts[SIZE], missed)
             # The list may be emptied while the graph runs.
             entry = shortcuts.pointer(sequences.list_items).pointer(i.get())
             k.call("Py_IncRef", None, entry)
-            result = k.call("tr_try", PTR, entry, arguments, count)
+            result = k.call("tr_try", PTR, entry, arguments, total, keywords)
             k.call("Py_DecRef", None, entry)
             with k.when(result.ne(k.external("tr_not_implemented"))):
                 k.ret(result)
             k.call("Py_DecRef", None, result)
             i.set(i.get() + 1)
-        total = count + k.load(keywords.at(SIZE, I64), I64, keywords.ne(0))
         everything = k.emit(PTR, f"alloca i64, {total + 1}")
         everything[0] = function
         k.copy(everything.at(1, I64), arguments, total * 8)
-        k.ret(k.call("PyObject_Vectorcall", PTR, k.external("tr_slow_call"), everything, count + 1, keywords))
+        k.ret(
+            k.call(
+                "PyObject_VectorcallMethod", PTR, k.external("tr_slow_call"), everything, count + 1, keywords
+            )
+        )
 
 
 @functools.cache
-def install(owner: type, shortcuts: str, slow_call: Callable[..., Any]) -> None:
-    """Replace the `__call__` of a class, whose instances keep their shortcuts in the slot of this name."""
+def install(owner: type, shortcuts: str, slow_call: str) -> None:
+    """Replace the `__call__` of a class, given the names of a slot with shortcuts and of a method."""
     with jit.LOCK:
         jit.provide("tr_detours", id(DETOURS))
-        jit.provide("tr_slow_call", id(slow_call))
+        jit.provide("tr_slow_call", id(_KEPT.setdefault(slow_call, sys.intern(slow_call))))
+        jit.provide("tr_weak_reference", id(weakref.ref))
         jit.library(functools.partial(_define, layouts.slot_of(owner, shortcuts)), "tr_front")
         _DEFINITION.code = jit.address_of("tr_front")
     new_method = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object, ctypes.c_void_p)

@@ -49,6 +49,7 @@ class KernelEmitter(Emitter):
         self.written: set[Buffer] = set()
         self._arguments: dict[Expr | tuple[Buffer, Index], tuple[int, V]] = {}
         self._words = 0
+        self.computes_scalars, self.passes_numbers = False, len(module.definitions) > _MANY_FUNCTIONS
         self._origins: dict[Buffer, int] = {}
 
     def _argument(self, what: Expr | tuple[Buffer, Index]) -> V:
@@ -69,8 +70,9 @@ class KernelEmitter(Emitter):
 
     def outer(self, x: Expr) -> V | None:
         if x.op == "constant":
-            is_passed = x.dtype.is_floating and len(self.k.module.definitions) > _MANY_FUNCTIONS
-            return self._argument(x) if is_passed else None
+            return self._argument(x) if x.dtype.is_floating and self.passes_numbers else None
+        if self.computes_scalars and x.op != "symbol":
+            return None
         return self._argument(x) if self.written.isdisjoint(x.buffers) else None
 
     def address(self, buffer: Buffer, index: Index) -> V:
@@ -115,6 +117,8 @@ def compile_kernel(module: Module, step: Kernel | Nest) -> Launch:
     kernel = step if isinstance(step, Kernel) else Kernel([step])
     e = KernelEmitter(module)
     e.written = {buffer for nest in kernel.nests for buffer in nest.writes()}
+    if isinstance(step, Nest) and step.is_tiny:
+        e.computes_scalars = e.passes_numbers = True
     plans = [schedule(nest, kernel.depth) for nest in kernel.nests]
     cycles = sum(map(work, plans))
     if not kernel.depth:
@@ -199,7 +203,7 @@ class _Loops:
         if free == [plan.axis]:
             # Units of whole cache lines.
             extent, size = nest.extents[free[0]], max(plan.lanes, 16)
-            is_even = type(extent) is int and extent % size == 0
+            is_even = ex.is_multiple(extent, size)
             self.bounds[free[0]] = (
                 e.begin * size,
                 e.end * size if is_even else k.min(e.end * size, e.passed(extent)),
@@ -265,7 +269,7 @@ class _Loops:
         """Write the body with no masks for the interior, and with masks for the edges."""
         e, k, nest, lanes = self.e, self.k, self.nest, self.plan.lanes
         extent, bound = nest.extents[axis], sum(1 << i for i in (*e.loops, axis))
-        has_tail = type(extent) is not int or extent % lanes != 0
+        has_tail = not ex.is_multiple(extent, lanes)
         steps = [ex.stride(x.args[1], axis) for x in nest.loads]
         flags = [step for step in dict.fromkeys(steps) if ex.is_flag(step)]
         is_shuffled = any(type(step) is int and 1 < step <= MOST_SHUFFLED_STRIDE for step in steps)
@@ -277,16 +281,22 @@ class _Loops:
         ]
 
         def body(count: Int | None, is_interior: bool = False) -> None:
+            # Those of outer loops have been hoisted, and are needed again at the edges.
+            hoisted = {x: e.known[x] for x in guards if x in e.known}
             with e.scope():
                 e.mask = None if count is None else k.first_lanes(k.min(count, lanes), lanes)
                 e.flags_are_set = is_interior
-                e.known.update((x, k.value(True, BOOL)) for x in guards if is_interior and x not in e.known)
+                e.known.update((x, k.value(True, BOOL)) for x in guards if is_interior)
                 inside()
+            e.known.update(hoisted)
 
         e.lane, e.lanes = 1 << axis, lanes
         is_short = type(extent) is int and extent < lanes
-        # One masked body halves the time to compile, and where masks are free a long one runs no slower.
-        is_masked = host().free_masks and not flags and not is_shuffled and (nest.cost > 16 or not has_tail)
+        # One masked body halves the time to compile. Where masks are cheap it runs little slower.
+        is_brief = (
+            type(extent) is int and extent < (6 if guards else 16) * lanes and bool(guards or nest.cost > 16)
+        )
+        is_masked = host().free_masks and not flags and not is_shuffled and is_brief
         if is_short or is_masked:
             with k.loop(begin, end, lanes) as e.loops[axis]:
                 body(extent if is_short else end - e.loops[axis] if has_tail else None)

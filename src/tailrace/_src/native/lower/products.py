@@ -77,9 +77,7 @@ def _at_most(size: Index, limit: int) -> bool:
 
 
 def _is_narrow(m: Index, n: Index, k: Index) -> bool:
-    return (
-        0 in (m, n, k) or n == 1 or k == 1 or _at_most(m * n * k, 64) or (_at_most(n, 3) and _at_most(k, 4))
-    )
+    return 0 in (m, n, k) or 1 in (m, n, k) or _at_most(m * n * k, 64) or (_at_most(n, 3) and _at_most(k, 4))
 
 
 def _runs_along(x: Value, axes: Sequence[int]) -> bool:
