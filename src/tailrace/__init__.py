@@ -190,6 +190,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.arrays import roll as roll
     from tailrace._src.api.math_elementary import round_ as round
     from tailrace._src.api.math_casts import saturate_cast as saturate_cast
+    from tailrace import saved_model as saved_model
     from tailrace._src.api.math_arithmetic import scalar_mul as scalar_mul
     from tailrace._src.api.control_flow_rows import scan as scan
     from tailrace._src.api.gathering import scatter_nd as scatter_nd
@@ -441,6 +442,7 @@ __all__ = [
     "roll",
     "round",
     "saturate_cast",
+    "saved_model",
     "scalar_mul",
     "scan",
     "scatter_nd",
@@ -693,6 +695,7 @@ _public.install(globals(), {
     "roll": "api.arrays:roll",
     "round": "api.math_elementary:round_",
     "saturate_cast": "api.math_casts:saturate_cast",
+    "saved_model": "",
     "scalar_mul": "api.math_arithmetic:scalar_mul",
     "scan": "api.control_flow_rows:scan",
     "scatter_nd": "api.gathering:scatter_nd",

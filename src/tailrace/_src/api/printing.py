@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import functools
+import dataclasses
 import logging
 import math
 import pprint
 import sys
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -78,26 +78,47 @@ class _Hole:
         return ord(text[0]) - 0x10000
 
 
-def _to_stream(name: str, text: str) -> None:
-    # Looked up for each call, so that a graph follows `contextlib.redirect_stdout`.
-    stream = getattr(sys, name)
-    stream.write(text)
-    stream.flush()
+@dataclasses.dataclass(frozen=True, eq=False)
+class Template:
+    """Text with arrays in it. It is data and not a closure, so that a graph that prints can be saved."""
+
+    # The text before the first array, and after each one.
+    texts: Sequence[str]
+    summarize: int
+
+    def __call__(self, *arrays: Array) -> bytes:
+        shown = (format_array(array, self.summarize) + text for array, text in zip(arrays, self.texts[1:]))
+        return (self.texts[0] + "".join(shown)).encode(errors="surrogatepass")
 
 
-def _to_file(path: str, text: str) -> None:
-    with open(path, "a", encoding="utf-8", newline="") as file:
-        file.write(text)
+@dataclasses.dataclass(frozen=True, eq=False)
+class Printer:
+    """Writes arrays to "stdout", "stderr" or "file://<path>". Without a template it takes one string."""
+
+    stream: str
+    template: Template | None
+    end: str
+
+    def __call__(self, *arrays: Array) -> None:
+        text = (self.template(*arrays) if self.template else arrays[0].item()).decode(errors="replace")
+        if self.stream.startswith("file://"):
+            with open(self.stream.removeprefix("file://"), "a", encoding="utf-8", newline="") as file:
+                file.write(text + self.end)
+            return
+        # Looked up for each call, so that a graph follows `contextlib.redirect_stdout`.
+        stream = sys.stdout if self.stream == "stdout" else sys.stderr
+        stream.write(text + self.end)
+        stream.flush()
 
 
-def _writer(stream: Any) -> Callable[[str], None]:
+def _stream_name(stream: Any) -> str:
     if isinstance(stream, str) and stream.startswith("file://"):
-        return functools.partial(_to_file, stream.removeprefix("file://"))
+        return stream
     if stream is sys.stdout or stream is sys.__stdout__:
-        return functools.partial(_to_stream, "stdout")
+        return "stdout"
     logs = stream in _LOG_LEVELS or getattr(stream, "__name__", None) in _LOG_FUNCTIONS
     if stream is None or stream is sys.stderr or stream is sys.__stderr__ or logs:
-        return functools.partial(_to_stream, "stderr")
+        return "stderr"
     raise ValueError(
         f"Unsupported output stream {stream!r}. Use sys.stdout, sys.stderr, a logging level or"
         " 'file://<path>'."
@@ -116,11 +137,11 @@ def print_(
 
     `summarize` is how many entries to show at each end of an axis; -1 shows all.
     """
-    write, ends = _writer(output_stream), 3 if summarize is None else int(summarize)
+    stream, ends = _stream_name(output_stream), 3 if summarize is None else int(summarize)
     if len(inputs) == 1 and is_tensor_like(inputs[0]):
         inputs = (only := convert(inputs[0]),)
         if only.dtype is dtypes.string and only._type.shape == ():
-            emit(lambda text: write(text.item().decode(errors="replace") + end), only)
+            emit(Printer(stream, None, end), only)
             return
     tensors: list[Tensor] = []
     # The text before the first tensor, and after each one.
@@ -129,12 +150,7 @@ def print_(
         first, *rest = [value] if isinstance(value, str) else _lay_out(value, tensors)
         texts[-1] += (sep if position else "") + first
         texts += rest
-
-    def show(*arrays: Array) -> None:
-        shown = (format_array(array, ends) + text for array, text in zip(arrays, texts[1:]))
-        write(texts[0] + "".join(shown) + end)
-
-    emit(show, *tensors)
+    emit(Printer(stream, Template(texts, ends), end), *tensors)
 
 
 def _lay_out(value: Any, tensors: list[Tensor]) -> list[str]:

@@ -108,9 +108,22 @@ def set_seed(seed: int | None) -> None:
     _STREAMS.restart(None if seed is None else operator.index(seed))
 
 
+def stream(seed: int | None) -> Cell:
+    """Return the state of the global stream, or of the stream of an operation's own seed."""
+    return _STREAMS.unseeded if seed is None else _STREAMS.seeded(operator.index(seed))
+
+
+def stream_seeds(cell: Cell) -> tuple[int, ...] | None:
+    """If a cell is a stream's state, return the global seed and the stream's own, or () if it has none."""
+    if cell is _STREAMS.unseeded:
+        return ()
+    first = _DEFAULT_SEED if _STREAMS.seed is None else _STREAMS.seed
+    return next(((first, own) for own, other in list(_STREAMS._seeded.items()) if other is cell), None)
+
+
 def stateful_key(seed: int | None) -> Tensor:
     """Return a new key from the global stream, or from the stream of an operation's own seed."""
-    return random.next_key(_STREAMS.unseeded if seed is None else _STREAMS.seeded(operator.index(seed)))
+    return random.next_key(stream(seed))
 
 
 @op

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tailrace._src.api.printing import format_array
+from tailrace._src.api.printing import Template
 from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import apply, rejection
 from tailrace._src.core.errors import DTypeError, ShapeError
 from tailrace._src.core.primitive import Primitive
-from tailrace._src.core.tensor import Array, Tensor, rank_of
+from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives import strings
@@ -87,11 +87,7 @@ def format_(
     first, *rest = template.split(placeholder)
     if len(rest) != len(tensors):
         raise ValueError(f"format: the template has {len(rest)} placeholders for {len(tensors)} tensors.")
-
-    def render(*arrays: Array) -> bytes:
-        return (first + "".join(format_array(x, summarize) + text for x, text in zip(arrays, rest))).encode()
-
-    return _apply(strings.FORMAT, *tensors, render=render)
+    return _apply(strings.FORMAT, *tensors, render=Template((first, *rest), summarize))
 
 
 @op

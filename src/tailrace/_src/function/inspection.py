@@ -8,6 +8,7 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
+from tailrace._src.core import graph as graphs
 from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.graph import Closure, Node
 from tailrace._src.core.op_names import op_names
@@ -57,17 +58,6 @@ class NodeDef:
         return "".join(f'{field}: "{text}"\n' for field, text in fields)
 
 
-@dataclasses.dataclass
-class GraphDef:
-    """The operations of a graph as plain data."""
-
-    node: list[NodeDef]
-
-    def __str__(self) -> str:
-        blocks = ("".join(f"  {line}\n" for line in str(node).splitlines()) for node in self.node)
-        return "".join(f"node {{\n{block}}}\n" for block in blocks)
-
-
 class Graph:
     """Operations and the tensors between them, as they were traced and before any optimisation."""
 
@@ -75,6 +65,7 @@ class Graph:
         self.name: str | None = None
         self._builder: GraphBuilder | None = GraphBuilder()
         self._builder.view = self
+        self._closure: Closure | None = None
         self._operations: list[Operation] = []
         self._seen: set[int] = set()
         self._counts: collections.Counter[str] = collections.Counter()
@@ -89,7 +80,7 @@ class Graph:
     def _of(cls, closure: Closure, name: str) -> Self:
         view, graph = cls(), closure.graph
         view.name, view._builder, view.inputs = name, None, list(graph.parameters)
-        view.external_captures = list(closure.captured)
+        view._closure, view.external_captures = closure, list(closure.captured)
         view._describe(graph.nodes, graph.parameters)
         with GraphBuilder() as builder:
             view.outputs = [builder.parameter(y._type) for y in graph.results]
@@ -163,9 +154,20 @@ class Graph:
             raise KeyError(f"The graph has no tensor named {name!r}.")
         return outputs[int(index)]
 
-    def as_graph_def(self, from_version: int | None = None, add_shapes: bool = False) -> GraphDef:
-        """Return the name, type and inputs of each operation."""
-        return GraphDef([operation.node_def for operation in self.get_operations()])
+    def as_graph_def(self, from_version: int | None = None, add_shapes: bool = False) -> Any:
+        """Return the graph as a GraphDef message, in TensorFlow's operations."""
+        from tailrace._src.formats.graphdef.export import graph_def
+
+        return graph_def(self._closure or self._so_far(), add_shapes)
+
+    def _so_far(self) -> Closure:
+        """Return what an unfinished graph has, with a parameter for each value that it does not compute."""
+        assert self._builder is not None
+        nodes = self._builder.ordered_nodes()
+        inputs = {id(x): x for node in nodes for x in node.operands if x._node is None}
+        captured = [x._origin for x in inputs.values() if x._origin is not None]
+        parameters = sorted(inputs.values(), key=lambda x: x._origin is not None)
+        return Closure(graphs.Graph(parameters, nodes, ()), captured)
 
 
 EXPORTS = {"Graph": "Graph", "Operation": "Operation"}

@@ -1,0 +1,140 @@
+"""Replacing the model in a folder, so that a crash at any moment leaves the old one or the new one."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import os
+import secrets
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+
+from tailrace._src.formats import files
+
+MODEL = "saved_model.pb"
+VARIABLES = os.path.join("variables", "variables")
+EXACT = os.path.join("assets.extra", "tailrace_graphs.json")
+# Holds the whole of a new model for as long as the folder around it has only a part.
+_PENDING = ".tailrace-pending"
+_DRAFT = ".tailrace-draft-"
+
+
+def current(folder: str) -> str:
+    """Return where a folder's model is. After a save that was killed, that may be a folder inside it."""
+    pending = os.path.join(folder, _PENDING)
+    return pending if os.path.isfile(os.path.join(pending, MODEL)) else folder
+
+
+def _contents(folder: str) -> Iterator[str]:
+    """Yield the files, links and empty folders under a folder, by their paths inside it."""
+    for parent, folders, names in os.walk(folder):
+        links = [name for name in folders if os.path.islink(os.path.join(parent, name))]
+        for name in [*names, *links] if names or folders else ["."]:
+            yield os.path.relpath(os.path.join(parent, name), folder)
+
+
+def _is_of_a_model(path: str) -> bool:
+    known = (MODEL, "saved_model.pbtxt", "fingerprint.pb", EXACT, VARIABLES + ".index")
+    return path in known or path.startswith(VARIABLES + ".data-")
+
+
+def _can_be_swapped(folder: str) -> bool:
+    """Whether nothing would be lost, or left standing in the old folder, if another took its place."""
+    if os.path.ismount(folder) or not os.access(os.path.dirname(folder), os.W_OK):
+        return False
+    with contextlib.suppress(OSError):
+        if os.path.join(os.getcwd(), "").startswith(os.path.join(folder, "")):
+            return False
+    return os.path.exists(os.path.join(folder, MODEL)) and all(
+        _is_of_a_model(path) or (path == "assets" and os.path.isdir(os.path.join(folder, path)))
+        for path in _contents(folder)
+    )
+
+
+def _swap(first: str, second: str) -> bool:
+    """Exchange two names in one step, if the system and the file system can."""
+    paths, here, exchange = (os.fsencode(first), os.fsencode(second)), -100, 2
+    with contextlib.suppress(OSError, AttributeError, TypeError):
+        system = ctypes.CDLL(None)
+        if sys.platform == "darwin":
+            return bool(system.renamex_np(*paths, exchange) == 0)
+        return bool(system.renameat2(here, paths[0], here, paths[1], exchange) == 0)
+    return False
+
+
+def _install(folder: str) -> None:
+    """Bring a pending model out. Readers that know nothing of it find no model meanwhile, never a mix."""
+    pending = os.path.join(folder, _PENDING)
+    variables = os.path.join(folder, "variables")
+    old = (
+        [os.path.join("variables", name) for name in os.listdir(variables)]
+        if os.path.isdir(variables)
+        else []
+    )
+    for path in filter(_is_of_a_model, [MODEL, *os.listdir(folder), EXACT, *old]):
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(os.path.join(folder, path))
+    for path in sorted(_contents(pending), key=lambda path: path == MODEL):
+        source, target = os.path.join(pending, path), os.path.join(folder, path)
+        with files.temporary(target) as name:
+            try:
+                os.link(source, name)
+            except OSError:
+                with open(source, "rb") as original, files.synced(name) as copy:
+                    shutil.copyfileobj(original, copy)
+            files.replace(name, target)
+    files.replace(pending, spent := os.path.join(folder, _DRAFT + secrets.token_hex(6)))
+    shutil.rmtree(spent)
+
+
+@contextlib.contextmanager
+def _locked(folder: str) -> Iterator[bool]:
+    """Make other saves that draft in this folder wait. Yields whether the system could."""
+    with contextlib.ExitStack() as stack:
+        try:
+            import fcntl
+
+            stack.callback(os.close, handle := os.open(folder, os.O_RDONLY))
+            fcntl.flock(handle, fcntl.LOCK_EX)
+            is_held = True
+        except (ImportError, OSError):
+            is_held = False
+        yield is_held
+
+
+def _remove_drafts(folder: str, prefix: str) -> None:
+    for name in os.listdir(folder) if os.path.isdir(folder) else ():
+        if name.startswith(prefix):
+            shutil.rmtree(os.path.join(folder, name), ignore_errors=True)
+
+
+def publish(folder: str, write: Callable[[str], None]) -> None:
+    """Have `write` fill an empty folder, and make that the model in `folder`. Other files there stay."""
+    with files.file_errors(folder):
+        folder = os.path.realpath(folder)
+        parent, name = os.path.split(folder)
+        os.makedirs(parent, exist_ok=True)
+        beside = f"{_DRAFT}{name[:100]}."
+        with _locked(parent) as is_alone:
+            is_new = not os.path.exists(folder)
+            if is_alone:
+                # What killed saves left behind.
+                _remove_drafts(parent, beside)
+                _remove_drafts(folder, _DRAFT)
+            if current(folder) != folder:
+                _install(folder)
+            is_whole = is_new or _can_be_swapped(folder)
+            draft = os.path.join(parent if is_whole else folder, beside + secrets.token_hex(6))
+            os.mkdir(draft)
+            try:
+                write(draft)
+                if is_new:
+                    files.replace(draft, folder)
+                    return
+                shutil.copymode(folder, draft)
+                if not (is_whole and _swap(draft, folder)):
+                    files.replace(draft, os.path.join(folder, _PENDING))
+                    _install(folder)
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
