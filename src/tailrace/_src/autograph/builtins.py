@@ -222,6 +222,8 @@ def _len(value: Any) -> Any:
         return number(iteration.length_of(value))
     if type(value) is iteration.Steps:
         return number(value.count)
+    if hasattr(type(value), "_loop_source") and hasattr(type(value), "_length"):
+        return number(value._length())
     method = calls.user_method(real_text(value), "__len__")
     return method() if method else len(choices.whole(value))
 

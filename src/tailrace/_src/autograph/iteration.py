@@ -36,10 +36,11 @@ class Steps:
         count: Size,
         item: Callable[[Size], Any],
         counter: tuple[Tensor, Any, Callable[[Tensor], Any]] | None = None,
+        recount: Callable[[], Size] | None = None,
     ) -> None:
         self.count, self.item, self.counter = count, item, counter
         # The count after an iteration, which may have appended to the list that the loop is over.
-        self.recount: Callable[[], Size] = lambda: count
+        self.recount: Callable[[], Size] = recount or (lambda: count)
 
     def counted_by(self, recount: Callable[[], Size]) -> Steps:
         """Say how to count the steps again."""
@@ -202,7 +203,8 @@ def zip_(*iterables: Any, strict: bool = False) -> Any:
             calls.iterator_of(x) if steps is None else iter(steps) for x, steps in zip(iterables, tensors)
         ]
         return new(zip(*sources, strict=strict))
-    columns = list(map(_any_steps, iterables))
+    # Asking a dataset for its steps begins a pass over it, so that is done only once.
+    columns = [steps or _any_steps(items) for items, steps in zip(iterables, tensors)]
     count = columns[0].count
     for column in columns[1:]:
         if strict:

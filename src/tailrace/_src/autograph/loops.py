@@ -92,6 +92,8 @@ def _counted_loop(
     def iterate(position: Tensor) -> list[Any]:
         body(item(position))
         following = position + 1
+        if limit is not None:
+            return [unless_left(following < smaller(steps.recount(), limit)), following]
         return [unless_left(following < (steps.recount() if end is steps.count else end)), following]
 
     carries.GraphLoop(scope, [unless_left(first < end), first], iterate).run()

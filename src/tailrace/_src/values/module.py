@@ -31,7 +31,8 @@ def _items(structure: Any) -> list[tuple[Any, Any]]:
 
 
 def _leaves(value: Any, path: Path, expand_composites: bool) -> Iterator[tuple[Path, Any]]:
-    if expand_composites and hasattr(type(value), "_components"):
+    # The variables in a dataset or its iterator are not the module's.
+    if expand_composites and hasattr(type(value), "_components") and not hasattr(type(value), "_loop_source"):
         value = value._components()
     if isinstance(value, Module) or not nest.is_nested(value):
         yield path, value

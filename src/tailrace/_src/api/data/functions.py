@@ -1,0 +1,219 @@
+"""The user's functions in a pipeline: traced once, and compiled for one element or for a batch."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+
+from tailrace._src.api import random_seeds
+from tailrace._src.api.data.parts import Part
+from tailrace._src.api.data.shuffling import Seed, mix
+from tailrace._src.api.data.stages import At, Element, Following, Stream
+from tailrace._src.api.data.threads import in_parallel
+from tailrace._src.autodiff.batching import has_ordered_effects, vectorize
+from tailrace._src.autograph.iteration import length_of
+from tailrace._src.core import dtypes, types
+from tailrace._src.core.builder import trace
+from tailrace._src.core.context import context, using
+from tailrace._src.core.graph import Closure, Graph, Node
+from tailrace._src.core.primitive import Effect
+from tailrace._src.core.tensor import Cell, SymbolicTensor, Tensor
+from tailrace._src.core.types import TensorType, Type
+from tailrace._src.function.program import Program
+from tailrace._src.function.sameness import same_work
+from tailrace._src.primitives import elementwise as ew
+from tailrace._src.primitives.control import COND
+from tailrace._src.primitives.convert import convert
+from tailrace._src.primitives.random import NEXT_KEY
+from tailrace._src.primitives.replay import Run, reapply, replay
+from tailrace._src.primitives.sizes import SIZE
+from tailrace._src.values import loans
+
+# Sets the elements of different laps apart.
+_LAP = 2**36 + 31
+
+
+class _Code:
+    """A graph whose first `width` parameters differ between elements. Two that do the same are equal."""
+
+    def __init__(self, closure: Closure, width: int, name: str) -> None:
+        self.closure, self.width, self.name = closure, width, name
+        self.for_one = Program(closure, name)
+        self.has_effects = has_ordered_effects(closure.graph)
+
+    def stage_one(self, operands: Sequence[Tensor]) -> list[Tensor]:
+        """Add the graph to the one being built."""
+        return replay(self.closure.graph, [*operands, *self._cells()])
+
+    def stage_batch(self, *operands: Tensor) -> list[Tensor]:
+        """Add the graph, for a batch of elements, to the one being built."""
+        arguments = [*operands, *self._cells()]
+        flags = [i < self.width for i in range(len(arguments))]
+        size = length_of(operands[0])
+        return replay(*vectorize(self.closure.graph, arguments, flags, size, self.has_effects))
+
+    def _cells(self) -> list[Tensor]:
+        for cell in self.closure.captured:
+            loans.pin(cell)
+        return self.closure.captured
+
+    @functools.cached_property
+    def for_batch(self) -> Program:
+        """The program for eager batches."""
+        graph, cells = self.closure
+        own = [x._type for x in graph.parameters[: len(graph.parameters) - len(cells)]]
+        rows = [TensorType(t.dtype, None if t.shape is None else (None, *t.shape)) for t in own[: self.width]]
+        return Program(trace(self.stage_batch, [*rows, *own[self.width :]]), self.name)
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (type(other) is _Code and same_work(self.closure, other.closure))
+
+    def __hash__(self) -> int:
+        return len(self.closure.graph.nodes)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def _only_draws_once(graph: Graph, cell: SymbolicTensor) -> bool:
+    """Whether a graph uses a random stream only for draws that are outside any loop."""
+    for node in graph.nodes:
+        for position, operand in enumerate(node.operands):
+            if operand is cell and node.primitive is not NEXT_KEY:
+                if node.primitive is not COND:
+                    return False
+                if not all(_only_draws_once(g, g.parameters[position - 1]) for g in node.graphs):
+                    return False
+    return True
+
+
+@dataclasses.dataclass(eq=False)
+class Applied(Part):
+    """A traced function of flat elements, and the outer tensors that it uses.
+
+    Its draws from `tf.random` depend only on a seed and the element's position. So they are the same in any
+    order, in a batch, and while another thread draws too.
+    """
+
+    code: _Code
+    captured: list[Tensor]
+    seeds: list[Seed]
+
+    @staticmethod
+    def of(function: Callable[..., Sequence[Tensor]], inputs: Sequence[Type], name: str) -> Applied:
+        """Trace a function of flat tensors."""
+        graph, captured = trace(function, inputs)
+        known = random_seeds._STREAMS
+        own_seeds = {id(known.unseeded): None} | {id(cell): seed for seed, cell in known._seeded.items()}
+        streams = [
+            x
+            for x, inner in zip(captured, graph.parameters[len(inputs) :])
+            if id(x) in own_seeds and _only_draws_once(graph, inner)
+        ]
+        tensors = [x for x in captured if type(x) is not Cell]
+        width = len(inputs) + bool(streams)
+
+        def closed(*parameters: Tensor) -> list[Tensor]:
+            inner = dict(zip(map(id, [*tensors, *streams]), parameters[width:]))
+            draws = itertools.count()
+
+            def step(node: Node, operands: Sequence[Tensor], run: Run) -> Sequence[Tensor]:
+                if node.primitive is NEXT_KEY and any(operands[0] is x for x in streams):
+                    key = mix(mix(inner[id(operands[0])], next(draws)), parameters[width - 1])
+                    return [ew.cast(key, dtypes.uint64)]
+                return reapply(node, operands, run)
+
+            outer = [x if type(x) is Cell else inner[id(x)] for x in captured]
+            return replay(graph, [*parameters[: len(inputs)], *outer], step)
+
+        taken = [*inputs, *[SIZE] * bool(streams), *(x._type for x in tensors), *[SIZE] * len(streams)]
+        with using(None):
+            code = _Code(trace(closed, taken), width, name)
+        return Applied(code, tensors, [Seed.of(own_seeds[id(x)]) for x in streams])
+
+    @property
+    def has_effects(self) -> bool:
+        return self.code.has_effects
+
+    @property
+    def calls_python(self) -> bool:
+        """Whether it has a `py_function` or the like."""
+        return Effect.CALLBACK in self.code.closure.graph.effect
+
+    @property
+    def suits_blocks(self) -> bool:
+        """Whether its arguments can always be stacked, and it may run early."""
+        own = self.code.closure.graph.parameters[: self.code.width]
+        return bool(own) and not self.has_effects and all(types.is_static(x._type.shape) for x in own)
+
+    def __call__(self, element: Element, at: At) -> Element:
+        """Apply an opened function to the element or the batch that is at these positions."""
+        operands = [*element, *self.captured]
+        if self.seeds:
+            keys = [convert(seed.key, dtypes.int64) for seed in self.seeds]
+            position = at.spelled().index + at.lap % 2**26 * _LAP
+            operands = [*element, convert(position, dtypes.int64), *self.captured, *keys]
+        if context.builder is None:
+            return (self.code.for_one if at.count is None else self.code.for_batch)(operands)
+        return self.code.stage_one(operands) if at.count is None else self.code.stage_batch(*operands)
+
+    def begin(self) -> Callable[[Element], Element]:
+        """Return the function for the elements of an eager pass, in order."""
+        opened, positions = self.opened(), itertools.count()
+        return lambda element: opened(element, At(next(positions)))
+
+    def begin_blocks(self) -> Callable[[Element], Element]:
+        """Return the function for the blocks of an eager pass, in order."""
+        opened, done = self.opened(), 0
+
+        def apply(block: Element) -> Element:
+            nonlocal done
+            count = len(block[0]._value)
+            done += count
+            return opened(block, At(done - count, 0, count, True))
+
+        return apply
+
+
+def has_rows(block: Element) -> bool:
+    """Whether a block is not empty."""
+    return len(block[0]._value) > 0
+
+
+@dataclasses.dataclass(eq=False)
+class Map(Following):
+    """A function of each element."""
+
+    function: Applied
+    # How many elements a stream works on at once.
+    calls: int = 1
+
+    @functools.cached_property
+    def is_indexed(self) -> bool:
+        return self.source.is_indexed and not self.function.calls_python
+
+    def get(self, at: At) -> Element:
+        if at.count is not None and (not self.function.code.width or self._shares_effects):
+            return at.each(self.get)
+        return self.function(self.source.get(at), at)
+
+    @property
+    def _shares_effects(self) -> bool:
+        """Two functions with effects must take turns, an element at a time."""
+        return self.function.has_effects and self.source.has_effects
+
+    def elements(self) -> Stream:
+        source = self.source.stream()
+        if self.calls == 1 or not self.function.calls_python:
+            return map(self.function.begin(), source)
+        function, positions = self.function.opened(), itertools.count()
+        return in_parallel(lambda x: functools.partial(function, x, At(next(positions))), source, self.calls)
+
+    def blocks(self, size: int) -> Stream | None:
+        if self.is_indexed:
+            return super().blocks(size)
+        if not self.function.suits_blocks or (source := self.source.blocks(size)) is None:
+            return None
+        return map(self.function.begin_blocks(), filter(has_rows, source))

@@ -1,0 +1,249 @@
+"""Seeds, and the order that a shuffle buffer gives.
+
+A buffer's choices do not depend on its elements. So an indexed dataset shuffles positions, and then
+gathers each batch at once.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from tailrace._src.api import random_seeds
+from tailrace._src.api.data.indexed import Repeat
+from tailrace._src.api.data.parts import Part
+from tailrace._src.api.data.stages import ENDLESS, At, Element, Following, Stage, Stream, pulling
+from tailrace._src.core import dtypes
+from tailrace._src.core.builder import trace
+from tailrace._src.core.context import context, using
+from tailrace._src.core.dispatch import QUIET
+from tailrace._src.core.tensor import Array, EagerTensor, Tensor
+from tailrace._src.core.types import TensorType
+from tailrace._src.function.program import Program
+from tailrace._src.primitives import elementwise as ew
+from tailrace._src.primitives import indexing as ix
+from tailrace._src.primitives import random
+from tailrace._src.primitives.control import loop, repeat
+from tailrace._src.primitives.convert import convert
+from tailrace._src.primitives.effects import assign, read
+from tailrace._src.primitives.sizes import SIZE, Size, as_size, choose, dim, larger, smaller
+from tailrace._src.values.variable import Variable
+
+# Up to this many positions are shuffled at once. A longer dataset is shuffled a stretch at a time.
+_AT_ONCE, _STRETCH = 2**24, 2**14
+# An order begins with a tag for the pass that it belongs to, and with its first position.
+_HEADER = 2
+
+
+def mix(key: Any, number: Any) -> Any:
+    """Hash a key with integers, to int64 that are not negative. Eagerly they are Python's or NumPy's."""
+    if context.builder is not None:
+        words = (ew.cast(convert(x, dtypes.int64), dtypes.uint64) for x in (key, number))
+        return ew.cast(ew.right_shift(random._hash(random._TENSORS, *words), 1), dtypes.int64)
+    arrays = (np.asarray(x, np.int64).view(np.uint64) for x in (key, number))
+    mixed = (QUIET.copy().run(random._hash, random._ARRAYS, *arrays) >> 1).astype(np.int64)
+    return mixed if mixed.ndim else int(mixed)
+
+
+def counter() -> Variable:
+    """Return a count of 0. In a graph it starts again each time that the graph gets here."""
+    with using(None):
+        count = Variable(np.zeros((), np.int64), trainable=False)
+    if context.builder is not None:
+        assign(count._handle, convert(0, dtypes.int64))
+    return count
+
+
+@dataclasses.dataclass(eq=False)
+class Seed(Part):
+    """The source of a stage's random numbers."""
+
+    key: Size
+    # Whether each pass gets other numbers, and how many passes have begun. An opened seed does not count.
+    renews: bool
+    passes: Variable | None
+    sizes = ("key",)
+    is_random = True
+
+    @staticmethod
+    def of(seed: Any, renews: bool = True) -> Seed:
+        """Combine a stage's own seed with the global one. With none, draw from the global stream."""
+        if seed is None:
+            key = as_size(ew.cast(random_seeds.stateful_key(None), dtypes.int64))
+        else:
+            key = mix(int(random_seeds._STREAMS._start(0)[0]), as_size(seed))
+        return Seed(key, renews, counter() if renews else None)
+
+    def opened(self) -> Seed:
+        if self.passes is None:
+            return self
+        number = as_size(read(self.passes._handle))
+        assign(self.passes._handle, convert(number + 1, dtypes.int64))
+        return Seed(mix(self.key, number), True, None)
+
+    def of_lap(self, lap: Any) -> Any:
+        """Return the key for a lap of this pass."""
+        return mix(self.key, lap if self.renews else 0)
+
+    def numbers(self) -> Iterator[int]:
+        """Begin an eager pass, and give `mix(key, i)` for each `i`."""
+        key = self.opened().of_lap(0)
+        some = (mix(key, np.arange(start, start + 256)).tolist() for start in itertools.count(0, 256))
+        return itertools.chain.from_iterable(some)
+
+
+@dataclasses.dataclass(eq=False)
+class Random(Stage):
+    """Random integers of 32 bits, without end."""
+
+    seed: Seed
+    is_indexed = True
+
+    def measure(self) -> Size:
+        return ENDLESS
+
+    def get(self, at: At) -> Element:
+        return [convert(mix(self.seed.of_lap(at.lap), at.spelled().index) % 2**32, dtypes.int64)]
+
+
+def _stretch(total: Size, size: Size) -> Size:
+    return choose(total <= _AT_ONCE, larger(total, 1), larger(size, _STRETCH))
+
+
+def _tag(key: Size, total: Size, size: Size) -> Size:
+    """A graph keeps its last order between calls, so this covers all that the order depends on."""
+    return key ^ total ^ size % 2**31 * 2**31
+
+
+def _next_order(old: Tensor, key: Size, total: Size, size: Size, wanted: Size) -> list[Tensor]:
+    """Return an order that is one stretch nearer to the one that starts at `wanted`.
+
+    An order has the positions that a stretch gives, and then those that are left in the buffer.
+    """
+    stretch, tag, begun = _stretch(total, size), _tag(key, total, size), ix.take(old, 1)
+    goes_on = (ix.take(old, 0) == tag) & (begun >= 0) & (begun < wanted)
+    start = choose(goes_on, begun + stretch, 0)
+    kept = choose(goes_on, dim(old, 0) - _HEADER - stretch, 0)
+    left = total - start
+    fresh = start + kept + ix.iota(smaller(stretch + size, left) - kept)
+    header = ix.stack([convert(tag, dtypes.int64), start])
+    order = ix.concat([header, ix.slice_axis(old, 0, dim(old, 0) - kept, kept), fresh], 0)
+
+    # The `size` places from `i` on are the buffer. One is swapped to the front, and the next place joins.
+    def swap(i: Size, order: Tensor) -> list[Tensor]:
+        here = i + _HEADER
+        there = here + mix(key, start + i) % smaller(size, left - i)
+        mine, theirs = (ix.slice_axis(order, 0, place, 1) for place in (here, there))
+        return [ix.update_slice(ix.update_slice(order, theirs, [here]), mine, [there])]
+
+    return repeat(smaller(stretch, left), swap, [order])
+
+
+@functools.cache
+def _eager_next_order() -> Program:
+    return Program(trace(_next_order, [TensorType(dtypes.int64, (None,)), *[SIZE] * 4]), "shuffle")
+
+
+@dataclasses.dataclass(eq=False)
+class Shuffle(Following):
+    """Elements drawn at random from a buffer that is refilled in order."""
+
+    size: Size
+    seed: Seed
+    # The order that a pass last used. It only saves work: any order can be made again from the seed.
+    order: Variable | None = None
+    sizes = ("size",)
+
+    @functools.cached_property
+    def is_indexed(self) -> bool:
+        # Jumping between the laps of another shuffle would make its order again for every jump.
+        parts = (self.source, *self.source.below)
+        jumps = any(isinstance(x, Repeat) and x.contains(Shuffle) for x in parts)
+        return self.source.is_indexed and not self.source.has_effects and not jumps
+
+    def opened(self) -> Shuffle:
+        with using(None):
+            order = Variable(np.array([0, -1], np.int64), trainable=False, shape=[None])
+        return Shuffle(self.source.opened(), self.size, self.seed.opened(), order)
+
+    def get(self, at: At) -> Element:
+        total = self.source.count()
+        size = smaller(self.size, total)
+        if context.builder is None:
+            index = self._eager_positions(at, total, size)
+        elif at.count is None:
+            index = self._position(at, total, size)
+        else:
+            (index,) = at.each(lambda one: [self._position(one, total, size)])
+        return self.source.get(At(index, at.lap, at.count))
+
+    def _position(self, at: At, total: Size, size: Size) -> Tensor:
+        assert self.order is not None
+        cell, key = self.order._handle, self.seed.of_lap(at.lap)
+        offset = at.index % _stretch(total, size)
+        start = at.index - offset
+
+        def is_stale() -> list[Tensor]:
+            order = read(cell)
+            return [(ix.take(order, 0) != _tag(key, total, size)) | (ix.take(order, 1) != start)]
+
+        def advance(_: Tensor) -> list[Tensor]:
+            assign(cell, *_next_order(read(cell), key, total, size, start))
+            return is_stale()
+
+        loop(advance, is_stale())
+        return ix.take(read(cell), offset + _HEADER)
+
+    def _eager_order(self, lap: int, start: int, total: int, size: int) -> Array:
+        assert self.order is not None
+        last = vars(self).get("_last")
+        if last is None or last[0] != (lap, start):
+            cell, key = self.order._cell, self.seed.of_lap(lap)
+            order, header = cell.get(), [_tag(key, total, size), start]
+            while order[:_HEADER].tolist() != header:
+                arrays = [order, *(np.array(n, np.int64) for n in (key, total, size, start))]
+                order = _eager_next_order()([EagerTensor(x, dtypes.int64) for x in arrays])[0]._value
+                cell.set(order)
+            last = vars(self)["_last"] = (lap, start), order[_HEADER:]
+        return last[1]
+
+    def _eager_positions(self, at: At, total: Size, size: int) -> Any:
+        stretch = _stretch(total, size)
+        if at.count is None or (at.is_run and at.index % stretch + at.count <= stretch):
+            offset = at.index % stretch
+            order = self._eager_order(at.lap, at.index - offset, total, size)
+            return int(order[offset]) if at.count is None else order[offset : offset + at.count]
+        index, laps = np.broadcast_arrays(at.spelled().index, at.lap)
+        offsets, found = index % stretch, np.full(at.count, -1)
+        starts = index - offsets
+        while found[i := found.argmin()] < 0:
+            alike = (laps == laps[i]) & (starts == starts[i])
+            found[alike] = self._eager_order(int(laps[i]), int(starts[i]), total, size)[offsets[alike]]
+        return found
+
+    def elements(self) -> Stream:
+        source, numbers = self.source.stream(), self.seed.numbers()
+        buffer: list[Element] = []
+        front = 0
+
+        # The same swaps as in `_next_order`, so a seed gives one order whether or not the source is indexed.
+        def pull() -> Element | None:
+            nonlocal front
+            while len(buffer) - front < self.size and (element := next(source, None)) is not None:
+                buffer.append(element)
+            if front == len(buffer):
+                return None
+            there = front + next(numbers) % (len(buffer) - front)
+            element, buffer[there] = buffer[there], buffer[front]
+            buffer[front], front = [], front + 1
+            if 2 * front > len(buffer):
+                del buffer[:front]
+                front = 0
+            return element
+
+        return pulling(pull)

@@ -1,0 +1,259 @@
+"""Shuffling, threads, caches and errors."""
+
+import collections
+import threading
+import time
+
+import numpy as np
+import pytest
+from data_pipelines import plain
+
+import tailrace as tf
+from tailrace._src.api.data import shuffling
+
+Dataset = tf.data.Dataset
+slices = Dataset.from_tensor_slices
+NUMBER = tf.TensorSpec([], tf.int64)
+Invalid = tf.errors.InvalidArgumentError
+
+
+def generated(generator):
+    return Dataset.from_generator(generator, output_signature=NUMBER)
+
+
+def order(dataset):
+    return plain(dataset.batch(10**6))[0]
+
+
+def test_seeds():
+    tf.random.set_seed(None)
+    a, b, c = (Dataset.range(30).shuffle(30, seed) for seed in (1, 1, 2))
+    first, second = order(a), order(a)
+    assert sorted(first) == sorted(second) == list(range(30))
+    assert order(c) != first != second
+    assert [plain(b), plain(b)] == [first, second]
+    fixed = Dataset.range(30).shuffle(30, reshuffle_each_iteration=False)
+    assert order(fixed.repeat(2)) == order(fixed) + order(fixed)
+    assert order(fixed) != order(Dataset.range(30).shuffle(30))
+
+
+def test_every_order_is_as_likely():
+    counts = collections.Counter(map(tuple, plain(Dataset.range(3).shuffle(3, 0).repeat(1200).batch(3))))
+    assert len(counts) == 6
+    assert all(150 < n < 250 for n in counts.values())
+
+
+@pytest.mark.parametrize("size", [2, 7, 500])
+def test_positions_are_shuffled_as_a_buffer_of_elements_is(size):
+    found = order(Dataset.range(99).shuffle(size, 5))
+    assert found == order(generated(lambda: range(99)).shuffle(size, 5))
+    assert all(x < i + size for i, x in enumerate(found))
+
+
+def test_an_endless_shuffle_goes_on_from_one_stretch_to_the_next():
+    count = 2 * shuffling._STRETCH + 50
+    endless, finite = (Dataset.range(n).shuffle(40, 3).take(count) for n in (10**15, 2 * count))
+    assert order(endless) == order(finite)
+    assert plain(tf.function(lambda d: d.batch(count).get_single_element())(endless)) == order(finite)
+
+
+def test_random_numbers_in_map_do_not_depend_on_batching_or_on_other_draws():
+    def make():
+        tf.random.set_seed(7)
+        return Dataset.range(6).map(lambda _: tf.random.uniform([], 0, 10**9, tf.int32))
+
+    found = [(int(x), tf.random.normal([]))[0] for x in make()]
+    assert found == order(make())
+    assert len(set(found + order(make().repeat(2))[6:])) == 12
+
+
+def test_sampling_follows_the_weights_and_drains_every_source():
+    sources = [Dataset.from_tensors(0).repeat(), Dataset.from_tensors(1).repeat()]
+    assert 0.72 < np.mean(order(Dataset.sample_from_datasets(sources, [1.0, 3.0], seed=0).take(2000))) < 0.78
+    short = [Dataset.range(3), Dataset.range(3, 50)]
+    assert sorted(order(Dataset.sample_from_datasets(short, seed=0))) == list(range(50))
+    assert len(order(Dataset.sample_from_datasets(short, seed=0, stop_on_empty_dataset=True))) < 50
+    assert len(set(order(Dataset.random(1).take(20)))) == 20
+
+
+def threads():
+    return [thread for thread in threading.enumerate() if thread.name.startswith("tailrace-")]
+
+
+def assert_end(started):
+    assert started
+    for thread in started:
+        thread.join(10)
+        assert not thread.is_alive()
+
+
+def test_prefetch_works_ahead_within_its_buffer_and_ends_with_the_iterator():
+    made, is_full = [], threading.Event()
+
+    def generator():
+        for i in range(100):
+            made.append(i)
+            if i == 3:
+                is_full.set()
+            yield i
+
+    iterator = iter(generated(generator).prefetch(3))
+    assert int(next(iterator)) == 0
+    assert is_full.wait(10)
+    started = threads()
+    del iterator
+    assert_end(started)
+    assert made == [0, 1, 2, 3]
+
+
+def test_the_thread_of_a_loop_in_a_function_ends_with_the_call():
+    seen = set()
+
+    def generator():
+        while True:
+            seen.add(threading.current_thread())
+            yield 1
+
+    assert int(tf.function(lambda d: next(iter(d)))(generated(generator).prefetch(1))) == 1
+    assert_end(seen)
+
+
+def test_slow_elements_from_memory_are_prefetched(monkeypatch):
+    monkeypatch.setattr("tailrace._src.api.data.iterators._WORTH_A_THREAD", -1)
+    iterator = iter(Dataset.range(9).map(lambda x: x * 2).prefetch(2))
+    assert [int(step(iterator)) for step in [next] * 4 + [tf.function(lambda i: next(i)), next]] == [
+        0,
+        2,
+        4,
+        6,
+        8,
+        10,
+    ]
+    started = threads()
+    del iterator
+    assert_end(started)
+
+
+def test_parallel_calls_run_at_once_and_keep_the_order():
+    barrier = threading.Barrier(3, timeout=10)
+
+    def meet(x):
+        time.sleep(0.002 * barrier.wait())
+        return x
+
+    assert plain(Dataset.range(6).map(lambda x: tf.numpy_function(meet, [x], tf.int64), 3)) == list(range(6))
+
+
+@pytest.mark.parametrize("in_a_file", [False, True])
+def test_a_cache_keeps_only_a_whole_pass(tmp_path, in_a_file):
+    passes = []
+
+    def generator():
+        passes.append(1)
+        yield from range(3)
+
+    dataset = generated(generator).map(lambda x: (x, ["a", "bc"])).cache(tmp_path / "c" if in_a_file else "")
+    next(iter(dataset))
+    assert list(tmp_path.iterdir()) == []
+    assert plain(dataset) == plain(dataset) == [(i, [b"a", b"bc"]) for i in range(3)]
+    assert len(passes) == 2
+
+
+def test_a_cache_fixes_what_is_random_before_it():
+    dataset = Dataset.range(20).shuffle(20).cache()
+    assert order(dataset) == plain(dataset) != list(range(20))
+
+
+def test_a_damaged_cache_is_reported(tmp_path):
+    dataset = Dataset.range(3).cache(tmp_path / "c")
+    plain(dataset)
+    (path,) = tmp_path.iterdir()
+    whole = path.read_bytes()
+    for end in range(len(whole)):
+        path.write_bytes(whole[:end])
+        with pytest.raises(tf.errors.DataLossError, match="Delete it"):
+            plain(dataset)
+
+
+def failing():
+    yield 1
+    raise KeyError("lost")
+
+
+@pytest.mark.parametrize(
+    ("make", "error", "message"),
+    [
+        (lambda: generated(failing).prefetch(2), tf.errors.UnknownError, "KeyError: 'lost'"),
+        (lambda: generated(lambda: [1, [2]]), Invalid, r"shape \(1,\) where an element of shape \(\)"),
+        (lambda: slices([0, 5]).map(lambda i: tf.gather([1, 2], i)).cache(), Invalid, "5 is not in"),
+    ],
+)
+def test_an_error_reaches_the_consumer_after_the_elements_before_it(make, error, message):
+    iterator, total = iter(make()), tf.Variable(0)
+    assert int(next(iterator)) == 1
+    with pytest.raises(error, match=message):
+        next(iterator)
+
+    @tf.function
+    def add_up(dataset):
+        for x in dataset:
+            total.assign_add(tf.cast(x, tf.int32))
+
+    with pytest.raises(error, match=message):
+        add_up(make())
+    assert int(total) == 1
+
+
+def test_element_spec():
+    dataset = slices({"x": np.zeros([5, 3], np.float32)})
+    assert dataset.element_spec == {"x": tf.TensorSpec([3])}
+    assert dataset.batch(2).element_spec == {"x": tf.TensorSpec([None, 3])}
+    assert dataset.batch(2, True).map(lambda d: d["x"] > 0).element_spec == tf.TensorSpec([2, 3], tf.bool)
+    assert dataset.window(2).element_spec == {"x": tf.data.DatasetSpec(tf.TensorSpec([3]))}
+    assert int(dataset.repeat().enumerate().cardinality()) == tf.data.INFINITE_CARDINALITY
+
+
+def test_options_are_kept():
+    options = tf.data.Options()
+    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
+    kept = Dataset.range(3).with_options(options).batch(2).with_options(tf.data.Options()).options()
+    assert kept.experimental_distribute.auto_shard_policy == tf.data.experimental.AutoShardPolicy.OFF
+
+
+def ragged():
+    return Dataset.range(3).map(lambda n: tf.range(n))
+
+
+@pytest.mark.parametrize(
+    ("action", "error", "message"),
+    [
+        (lambda: slices(([1, 2], [1, 2, 3])), ValueError, "Dimensions 2 and 3"),
+        (lambda: slices(1), ValueError, "not scalars"),
+        (lambda: Dataset.range(3).batch(0), Invalid, "greater than zero"),
+        (lambda: Dataset.range(3).shuffle(0), Invalid, "greater than zero"),
+        (lambda: Dataset.range(3).shard(2, 2), Invalid, "between 0 and"),
+        (lambda: Dataset.range(0, 3, 0), Invalid, "non-zero"),
+        (lambda: len(Dataset.range(3).repeat()), TypeError, "infinite"),
+        (lambda: len(generated(list)), TypeError, "unknown"),
+        (lambda: Dataset.zip([Dataset.range(3)]), TypeError, "tuples or dicts"),
+        (lambda: Dataset.range(3).concatenate(slices([1.0])), TypeError, "Incompatible dataset elements"),
+        (lambda: Dataset.range(3).filter(lambda x: x), ValueError, "scalar bool"),
+        (lambda: Dataset.range(3).flat_map(lambda x: x), TypeError, "must return a `Dataset`"),
+        (lambda: Dataset.range(3).unbatch(), ValueError, "scalar components"),
+        (lambda: Dataset.range(3).window(2).batch(2), TypeError, "flat_map"),
+        (lambda: Dataset.range(2).get_single_element(), Invalid, "more than one"),
+        (lambda: plain(ragged().batch(2)), Invalid, "shape"),
+        (lambda: plain(ragged().padded_batch(3, [1])), tf.errors.DataLossError, "smaller size"),
+        (lambda: ragged().padded_batch(3, [1, 1]), ValueError, "not compatible"),
+        (lambda: Dataset.list_files("no such folder/*"), Invalid, "No files matched"),
+        (lambda: plain(tf.data.TextLineDataset("no such file")), tf.errors.NotFoundError, "no such file"),
+        (lambda: plain(tf.data.TextLineDataset(__file__, "GZIP")), tf.errors.DataLossError, "gzip"),
+        (lambda: Dataset.from_generator(list), TypeError, "output_signature"),
+        (lambda: Dataset.range(3).snapshot, AttributeError, "does not have tf.data.Dataset.snapshot"),
+        (lambda: Dataset.load, AttributeError, "does not have tf.data.Dataset.load"),
+        (tf.function(lambda: list(Dataset.range(3)), autograph=False), TypeError, "Python cannot iterate"),
+    ],
+)
+def test_misuse(action, error, message):
+    with pytest.raises(error, match=message):
+        action()
