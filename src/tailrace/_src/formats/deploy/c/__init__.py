@@ -1,0 +1,1 @@
+"""Graphs as object files with a C header."""

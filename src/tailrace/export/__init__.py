@@ -1,0 +1,20 @@
+"""`tf.export`."""
+
+# Written by tools/generate_api.py. Change the EXPORTS tables and run `make api`.
+import typing as _typing
+
+from tailrace._src import public as _public
+
+if _typing.TYPE_CHECKING:
+    from tailrace._src.formats.deploy.public import to_c as to_c
+    from tailrace._src.formats.deploy.public import to_onnx as to_onnx
+
+__all__ = [
+    "to_c",
+    "to_onnx",
+]
+
+_public.install(globals(), {
+    "to_c": "formats.deploy.public:to_c",
+    "to_onnx": "formats.deploy.public:to_onnx",
+})
