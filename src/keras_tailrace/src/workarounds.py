@@ -15,7 +15,7 @@ from typing import Any
 import keras
 
 import tailrace as tf
-from keras_tailrace.src import user_code
+from keras_tailrace.src import tracking, user_code
 from tailrace._src.core import source
 
 
@@ -33,6 +33,7 @@ def adjust_training() -> None:
     """Make the changes to classes that Keras defines after its backend."""
     _let_optimizers_take_tf_values()
     _convert_user_code()
+    _join_checkpoints()
 
 
 def _keep_wide_types() -> None:
@@ -110,6 +111,16 @@ def _let_optimizers_take_tf_values() -> None:
         return getattr(real, "_keras_id", id(real))
 
     BackendOptimizer.apply, BackendOptimizer._var_key = apply_dense, key
+
+
+def _join_checkpoints() -> None:
+    """Only layers have a base class that a backend can supply."""
+    from keras.src.metrics.metric import Metric
+    from keras.src.optimizers.optimizer import BackendOptimizer
+    from keras.src.random.seed_generator import SeedGenerator
+
+    for kind in (BackendOptimizer, Metric, SeedGenerator):
+        kind._trackable_children = tracking.trackable_children
 
 
 def _convert_user_code() -> None:

@@ -234,7 +234,7 @@ def gaussian_blur(
             )
             return tf.nn.softmax(-tf.square(offsets / cast(sigma[i], wide.dtype)) / 2)
 
-        kernel = tf.tile((bell(1)[:, None] * bell(0))[..., None, None], [1, 1, shape(x)[3], 1])
+        kernel = tf.tile((bell(0)[:, None] * bell(1))[..., None, None], [1, 1, shape(x)[3], 1])
         return _restored(depthwise_conv(wide, kernel, 1, "same", "channels_last"), x)
 
     return _on_batch(run, images, data_format)

@@ -78,6 +78,10 @@ def _joined(x: Any) -> Tensor:
     return tf.complex(real, imag)
 
 
+# `keras.ops.polar` calls it by this name.
+_get_complex_tensor_from_tuple = _joined
+
+
 def _parts(z: Tensor) -> tuple[Tensor, Tensor]:
     return tf.math.real(z), tf.math.imag(z)
 

@@ -155,22 +155,8 @@ def fold(
 
 
 def depth_to_space(x: Any, block_size: int, data_format: str = "channels_last") -> Tensor:
-    x = tensor(x)
-    if data_format == "channels_last":
-        return tf.nn.depth_to_space(x, block_size)
-    batch, channels, rows, columns = shape(x)
-    depth = channels // block_size**2
-    x = tf.transpose(tf.reshape(x, [batch, depth, block_size, block_size, rows, columns]), [0, 1, 4, 2, 5, 3])
-    return tf.reshape(x, [batch, depth, rows * block_size, columns * block_size])
+    return _channels_last(lambda x: tf.nn.depth_to_space(x, block_size), x, data_format)
 
 
 def space_to_depth(x: Any, block_size: int, data_format: str = "channels_last") -> Tensor:
-    x = tensor(x)
-    if data_format == "channels_last":
-        return tf.nn.space_to_depth(x, block_size)
-    batch, channels, rows, columns = shape(x)
-    rows, columns = rows // block_size, columns // block_size
-    x = tf.transpose(
-        tf.reshape(x, [batch, channels, rows, block_size, columns, block_size]), [0, 1, 3, 5, 2, 4]
-    )
-    return tf.reshape(x, [batch, channels * block_size**2, rows, columns])
+    return _channels_last(lambda x: tf.nn.space_to_depth(x, block_size), x, data_format)

@@ -167,8 +167,8 @@ def where(condition: Any, x1: Any = None, x2: Any = None) -> Any:
     return tf.where(condition, *promote(x1, x2))
 
 
-def nonzero(x: Any) -> Tensor:
-    return cast(tf.transpose(tf.where(cast(x, tf.bool))), tf.int32)
+def nonzero(x: Any) -> tuple[Tensor, ...]:
+    return tuple(tf.unstack(cast(tf.where(cast(x, tf.bool)), tf.int32), axis=1))
 
 
 def select(condlist: Any, choicelist: Any, default: Any = 0) -> Tensor:
