@@ -6,6 +6,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
+from tailrace._src.cli.compile import add_arguments, compile_model
 from tailrace._src.cli.run import run
 from tailrace._src.public import VERSION
 
@@ -22,6 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         help="run a Python program in which `import tensorflow` gives tailrace",
         description="Run a script or a module as Python does, with tailrace in the place of TensorFlow.",
     )
+    add_arguments(commands.add_parser("compile", help="compile a SavedModel into an object file for C"))
     commands.add_parser("demo", help="run a few programs eagerly and compiled, and compare them")
 
     # What follows `run` belongs to the program, so argparse must not see it.
@@ -32,7 +34,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         if program[0].startswith("-") and not program[0].startswith("-m"):
             runner.error(f"unknown option {program[0]}; the program's own arguments go after its name")
         return run(program)
-    parser.parse_args(arguments)
+    options = parser.parse_args(arguments)
+    if options.command == "compile":
+        return compile_model(options)
     from tailrace._src.cli.demo import demo
 
     return demo()
