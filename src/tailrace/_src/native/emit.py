@@ -115,7 +115,12 @@ class Emitter:
                 return self._load(*x.args)
             case "cast" if first.op in ("loop", "index") and x.dtype in (dtypes.int32, dtypes.uint32):
                 return self.each_lane(ex.as_index(first), value_type(x.dtype))
+        # In the interior of a padded tensor the conditions are known, and the borders need no code.
+        if x.op == "select" and (known := self.value(first).constant) is not None:
+            return self.value(x.args[1 if known else 2])
         args = [self.value(arg) for arg in x.args]
+        if x.dtype is dtypes.bool_ and x.op == "bitwise_and" and all(arg.constant for arg in args):
+            return args[0]
         lanes = max(arg.t.lanes for arg in args)
         return scalars.compute(
             k, x.op, x.dtype, [arg.dtype for arg in x.args], [k.splat(arg, lanes) for arg in args]

@@ -338,6 +338,8 @@ def rewriter(
             return nonnegative(args[0], extents)
         if x.op == "bitwise_and" and x.dtype is dtypes.bool_:
             return both(*args)
+        if x.op == "invert" and x.dtype is dtypes.bool_:
+            return negation(args[0])
         return select(*args) if x.op == "select" else make(x.op, x.dtype, *args)
 
     return visit

@@ -120,10 +120,12 @@ def _sort_key(x: Expr) -> Expr:
             if x.dtype.kind == "i"
             else cast(x, unsigned)
         )
-    x = operate("add", cast(x, dtypes.float64), number(0, dtypes.float64))
+    # Narrow floats get narrow keys, which take fewer passes.
+    wide, unsigned = (x.dtype, unsigned) if x.dtype is dtypes.float64 else (dtypes.float32, dtypes.uint32)
+    x, top = operate("add", cast(x, wide), number(0, wide)), number(unsigned.max // 2 + 1, unsigned)
     bits = ex.make("bitcast", unsigned, x)
     key = ex.select(operate("less", bits, top), operate("bitwise_or", bits, top), operate("invert", bits))
-    return ex.select(operate("equal", x, x), key, number(2**64 - 1, unsigned))
+    return cast(ex.select(operate("equal", x, x), key, number(unsigned.max, unsigned)), dtypes.uint64)
 
 
 @rule("argsort")

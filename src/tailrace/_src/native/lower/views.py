@@ -217,6 +217,8 @@ def _concat(lo: Lowering, *parts: Value, axis: int) -> Value:
     lo.expect([ex.same(m, n) for x in parts for i, (m, n) in enumerate(zip(x.shape, shape)) if i != axis])
     shape[axis] = sum(x.shape[axis] for x in parts)
     lo.expect_to_fit(tuple(shape), parts[0].dtype)
+    if (expr := _with_borders(parts, axis, tuple(shape))) is not None:
+        return Value(parts[0].dtype, tuple(shape), expr)
     buffer, offset = Buffer(parts[0].dtype, shape), 0
     for x in parts:
         indices = ex.own_indices(x.shape)
@@ -224,6 +226,29 @@ def _concat(lo: Lowering, *parts: Value, axis: int) -> Value:
         lo.nest(x.shape, [Store(buffer, ex.flat(shape, indices), x.expr)])
         offset += x.shape[axis]
     return stored(buffer)
+
+
+def _with_borders(parts: Sequence[Value], axis: int, shape: Shape) -> Expr | None:
+    """A long part with a thin one on either side, as a roll or a boundary gives, fuses as a pad does."""
+    lengths = [x.shape[axis] for x in parts]
+    if any(type(n) is not int for n in lengths) or sum(x.expr.cost for x in parts) > 16:
+        return None
+    main = lengths.index(max(lengths))
+    if lengths[main] < 16 * (shape[axis] - lengths[main]) or main > 1 or len(parts) - main > 2:
+        return None
+    loops, starts = ex.own_indices(shape), [0, *itertools.accumulate(lengths)]
+    sides = [
+        ex.nonnegative(n, shape) for n in (loops[axis] - starts[main], starts[main + 1] - 1 - loops[axis])
+    ]
+
+    def part(i: int, guard: Expr) -> Expr:
+        return element(parts[i], [*loops[:axis], loops[axis] - starts[i], *loops[axis + 1 :]], shape, guard)
+
+    expr = part(main, ex.both(*sides))
+    for i, inside in zip((main - 1, main + 1), sides):
+        if 0 <= i < len(parts):
+            expr = ex.select(inside, expr, part(i, ex.negation(inside)))
+    return expr
 
 
 def _places(space: Shape, window: Shape, strides: Sequence[int], dilations: Sequence[int]) -> Shape:
