@@ -33,10 +33,10 @@ def processor(model):
         with pytest.MonkeyPatch.context() as patch:
             if model:
                 patch.setenv("TAILRACE_CPU", model)
-            target.host.cache_clear()
+            target._this_processor.cache_clear()
             yield
     finally:
-        target.host.cache_clear()
+        target._this_processor.cache_clear()
 
 
 def _define(module, name, job):

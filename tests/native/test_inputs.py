@@ -86,3 +86,14 @@ def test_a_rank_that_depends_on_data_warns_once_and_is_interpreted(function):
 def test_an_argument_of_unknown_rank_is_compiled_for_each_rank():
     f = tf.function(lambda x: tf.reduce_sum(x * x), input_signature=[tf.TensorSpec(None)], jit_compile=True)
     assert [float(f(tf.ones(shape))) for shape in ([], [3], [2, 4], [5])] == [1, 3, 8, 5]
+
+
+@pytest.mark.parametrize("size", [100, 5000])
+@pytest.mark.parametrize(
+    "look", [lambda v: v[3:9], lambda v: tf.reshape(v, [2, -1]), lambda v: v.numpy()[::2]]
+)
+def test_a_view_of_a_variable_keeps_its_values_through_an_update_in_place(size, look):
+    v = tf.Variable(np.zeros(size, np.float32))
+    f = tf.function(lambda: v.assign_add(tf.ones(size))[0])
+    views = [(f(), look(v))[1] for _ in range(4)]
+    assert [np.unique(view).tolist() for view in views] == [[1], [2], [3], [4]]
