@@ -3,8 +3,9 @@
     python benchmarks/scaling.py [NAME ...]
 
 Each loop runs at one length and at ten times that, each in a process of its own. Linear growth gives ratios
-near 10, and quadratic growth gives 100. Times are the least processor time of several calls on one thread.
-Memory is how far a call raises the peak. Linux only.
+near 10, and quadratic growth gives 100. Times are processor time on one thread, of the first call at a length
+and of the quickest later one. A later call reuses memory, which the caches hold more of at the shorter length,
+so its ratio is shown but not judged. Memory is how far the calls raise the peak. Linux only.
 """
 
 import argparse
@@ -16,8 +17,7 @@ from pathlib import Path
 
 import tailrace as tf
 
-# Both lengths outgrow the caches, or else a step would cost several times more at the longer one.
-LENGTH, WIDTH = 30_000, 64
+LENGTH, WIDTH = 10_000, 64
 # A ratio above this fails the run.
 WORST_RATIO = 30
 
@@ -142,7 +142,7 @@ def memory(field):
 
 
 def measure(name, length):
-    """Print the seconds and the bytes that one call takes."""
+    """Print the seconds of the first call and of a later one, and the bytes that they take."""
     tf.config.threading.set_intra_op_parallelism_threads(1)
     f = tf.function(CASES[name], input_signature=[tf.TensorSpec([None, WIDTH])])
     x = tf.random.stateless_uniform([length, WIDTH], [1, 2], -0.5, 0.5)
@@ -150,23 +150,22 @@ def measure(name, length):
         f(x[:4])
     before, times = memory("VmRSS"), []
     Path("/proc/self/clear_refs").write_text("5")
-    while len(times) < 5 and sum(times) < 1:
+    for _ in range(4):
         start = time.thread_time()
         f(x)
         times.append(time.thread_time() - start)
-    print(min(times), memory("VmHWM") - before)
+    print(times[0], min(times[1:]), memory("VmHWM") - before)
 
 
 def compare(name, length):
     """Print a row, and return whether the growth is linear."""
     commands = [[sys.executable, __file__, name, "--child", f"--length={n}"] for n in (length, 10 * length)]
-    (short, small), (long, large) = (map(float, subprocess.check_output(c).split()) for c in commands)
+    short, long = (list(map(float, subprocess.check_output(command).split())) for command in commands)
     # Less than the input's size is lost among the pages that the process already has.
-    ratios = long / short, large / max(small, length * WIDTH * 4)
-    print(
-        f"{name:34}{long * 1e3:9.2f} ms{ratios[0]:7.1f}x{large / 2**20:9.1f} MB{ratios[1]:7.1f}x", flush=True
-    )
-    return max(ratios) < WORST_RATIO
+    first, later, peak = long[0] / short[0], long[1] / short[1], long[2] / max(short[2], length * WIDTH * 4)
+    times = f"{long[0] * 1e3:9.1f} ms{first:6.1f}x{long[1] * 1e3:9.1f} ms{later:6.1f}x"
+    print(f"{name:36}{times}{long[2] / 2**20:9.1f} MB{peak:6.1f}x", flush=True)
+    return max(first, peak) < WORST_RATIO
 
 
 def stays_flat(label, step, count):
@@ -211,7 +210,8 @@ def main():
     if options.child:
         return measure(names[0], options.length)
     if CASES.keys() & names:
-        print(f"{f'At {10 * options.length:,} steps':34}{'time':>12}{'ratio':>8}{'memory':>12}{'ratio':>8}")
+        columns = "".join(f"{label:>12}  ratio" for label in ("first call", "later", "memory"))
+        print(f"At {10 * options.length:,} steps".ljust(36) + columns)
     passed = [flat[name]() if name in flat else compare(name, options.length) for name in names]
     sys.exit(not all(passed))
 
