@@ -50,7 +50,7 @@ class _Outcome(NamedTuple):
     arrays: list[Array]
 
 
-class _State:
+class State:
     """The contents of every variable, random stream and iterator.
 
     Eager code may reach any of them, so all are saved. That copies nothing until one is written.
@@ -119,7 +119,7 @@ def _difference(what: str, eager: Any, graph: Any) -> str | None:
     )
 
 
-def _final_difference(eager: _Outcome, graph: _Outcome, state: _State) -> tuple[str, Cell | None] | None:
+def _final_difference(eager: _Outcome, graph: _Outcome, state: State) -> tuple[str, Cell | None] | None:
     """Describe the first difference in what the modes returned or left, with the cell that has it."""
     if eager.leaves.keys() != graph.leaves.keys():
         path = next(iter(sorted(eager.leaves.keys() ^ graph.leaves.keys())))
@@ -170,11 +170,11 @@ def _compare(function: polymorphic.Function, args: tuple[Any, ...], kwargs: dict
         # Tracing comes first, because it may make variables, which both modes must then start from.
         trace: Trace = function._trace_for(call, args, kwargs)
     except Exception as error:
-        eager = _State().outcome(lambda: _eagerly(function.python_function, *arguments))
+        eager = State().outcome(lambda: _eagerly(function.python_function, *arguments))
         if eager.error:
             raise
         return _disagreement(name, *_failure(eager, _Outcome({}, error, [])))
-    state, operands, closure = _State(), call.operands(), trace.program.closure
+    state, operands, closure = State(), call.operands(), trace.program.closure
     graph = state.outcome(lambda: trace.results.pack(trace.program(operands)))
     watch = EagerWatch(closure, operands)
     eager = state.outcome(lambda: watch.run(lambda: _eagerly(function.python_function, *arguments)))

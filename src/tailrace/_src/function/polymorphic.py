@@ -7,7 +7,7 @@ import inspect
 import types
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 from tailrace._src.core.context import DETOURS, context
 from tailrace._src.core.tracebacks import hide_library_frames
@@ -24,6 +24,9 @@ from tailrace._src.function.keys import CALL, Call, Key
 from tailrace._src.function.shortcuts import LITERALS, Callee
 from tailrace._src.function.tracing import Options, Request, Trace
 from tailrace._src.values.module import Module
+
+if TYPE_CHECKING:
+    from tailrace._src.function.explain.report import Explanation
 
 # Holds one entry while functions run eagerly.
 _EAGER: list[None] = []
@@ -192,6 +195,19 @@ class Function(Callee):
             return concrete_function(
                 trace, [cell for _, cell in call.cells.values()] if trace.pinned else None
             )
+        except Exception as error:
+            hide_library_frames(error)
+            raise
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
+        """Report what the compiler makes of this call, and which lines take its time.
+
+        The graph is run, but variables and random state stay as they are, and nothing is printed or logged.
+        """
+        from tailrace._src.function.explain.gather import explain
+
+        try:
+            return explain(*self._with_instance(args), kwargs)
         except Exception as error:
             hide_library_frames(error)
             raise

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tailrace._src.core import errors
 from tailrace._src.core.context import attributed_to, using
-from tailrace._src.core.graph import Closure
+from tailrace._src.core.graph import Closure, Graph
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.tracebacks import warn
@@ -75,19 +75,23 @@ class Program:
             for t, x in zip(self._types, operands, strict=True)
         )
 
-    def _compile(self, closure: Closure) -> Runner:
+    def _executable(self, graph: Graph) -> Executable:
         from tailrace._src.native.executable import Executable
+
+        return Executable(graph)
+
+    def _compile(self, closure: Closure) -> Runner:
         from tailrace._src.native.jit import UnsupportedError
 
         graph, captured = closure
         given, returned = ([x._type for x in xs] for xs in (graph.parameters, graph.results))
         try:
             if any(map(flat_lists.is_flattened, given + returned)):
-                flat = Executable(optimize(*flat_lists.with_flat_lists(graph)).graph)
+                flat = self._executable(optimize(*flat_lists.with_flat_lists(graph)).graph)
                 return lambda xs: flat_lists.unflatten(
                     flat(flat_lists.flatten([*xs, *captured], given)), returned
                 )
-            executable = Executable(graph)
+            executable = self._executable(graph)
         except UnsupportedError as error:
             message = located(f"`{self.name}` cannot be compiled, because {error}.", error.source)
             if self.must_compile:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import sys
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tailrace._src.core.graph import Graph
 from tailrace._src.core.tensor import Array
@@ -48,10 +48,12 @@ def lowered(graph: Graph) -> Plan:
         return lower(graph)
 
 
-def generate(graph: Graph) -> Generated:
-    """Raises UnsupportedError if the graph cannot be compiled."""
+def generate(graph: Graph, probe: Any = None) -> Generated:
+    """Raises UnsupportedError if the graph cannot be compiled. See `profile` for `probe`."""
     with compiling():
-        plan, module = lower(graph), Module()
+        plan, module = lower(graph, probe.lowering) if probe else lower(graph), Module()
         fuse(plan.block, merging=enabled("remapping"))
+        if probe:
+            probe.instrument(plan.block)
         constants = compile_driver(module, plan.arguments, plan.block, plan_memory(plan.block))
         return Generated(plan, module, [buffer.values for buffer in constants])

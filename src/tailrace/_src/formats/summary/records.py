@@ -78,6 +78,11 @@ class Record:
         with using(None):
             return [np.array(self._write(arrays[: self.data_count], *arrays[self.data_count :]))]
 
+    @staticmethod
+    def silent(*arrays: Array) -> list[Array]:
+        """What `explain` calls instead."""
+        return [np.array(False)]
+
     def _write(self, data: Sequence[Array], step: Any = None) -> bool:
         settings = scopes.settings()
         writer = self.writer or settings["writer"]

@@ -81,11 +81,12 @@ def lower_nodes(lo: Lowering, graph: Graph, operands: Sequence[Value]) -> list[V
                 define(tensor, y)
             continue
         try:
-            outputs = _lower(lo, node, [values[id(x)] for x in node.operands])
+            outputs = _lower(lo, node, given := [values[id(x)] for x in node.operands])
         except UnsupportedError as error:
             error.source = error.source or node.source
             raise
         lo.node = node
+        lo.lowered(given, outputs)
         for tensor, y in zip(node.outputs, outputs if node.outputs else (), strict=True):
             define(tensor, _as_declared(lo, y, tensor._type.shape))
     return [values[id(y)] for y in graph.results]

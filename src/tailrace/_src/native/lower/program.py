@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from tailrace._src.core import dtypes
@@ -26,12 +27,12 @@ class Plan(NamedTuple):
     handles: list[Any]
 
 
-def lower(graph: Graph) -> Plan:
+def lower(graph: Graph, lowering: Callable[[set[Any]], Lowering] = Lowering) -> Plan:
     if any(isinstance(x._type, ListType) for x in (*graph.parameters, *graph.results)):
         raise UnsupportedError("a list of lists, or of tensors of unknown rank, is an argument or a result")
     families, varying = Families(graph), set[Any]()
     while True:
-        lo, arguments, values, place = Lowering(varying), [], [], 0
+        lo, arguments, values, place = lowering(varying), [], [], 0
         lo.entries = families
         families.start_pass()
         for i, parameter in enumerate(graph.parameters):

@@ -119,6 +119,9 @@ class Lowering:
     def add(self, step: Step) -> None:
         self.block.steps.append(step)
 
+    def lowered(self, operands: Sequence[Value], outputs: Sequence[Value]) -> None:
+        """Hear that the current node has these outputs. Only `explain` listens."""
+
     @contextlib.contextmanager
     def inner(self) -> Iterator[Block]:
         """Collect the steps of a branch or a loop body."""

@@ -1,0 +1,1 @@
+"""`Function.explain`: what the compiler made of a function, and where its time goes."""
