@@ -1,0 +1,1 @@
+"""TensorFlow's graph functions, applied as tailrace operations."""

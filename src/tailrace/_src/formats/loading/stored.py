@@ -1,0 +1,127 @@
+"""The files of a SavedModel, read and checked. Nothing in them is run."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from tailrace._src.core import dtypes, errors, types
+from tailrace._src.core.dtypes import DType
+from tailrace._src.core.tensor import Array
+from tailrace._src.formats import files, protos, trackable
+from tailrace._src.formats.bundle import BundleReader
+from tailrace._src.formats.importing.library import MalformedError
+from tailrace._src.formats.protos_tensors import MAX_BYTES, read_shape
+from tailrace._src.formats.saving.folders import current
+
+# The one version of the format that there has been.
+SCHEMA_VERSION = 1
+
+
+def read_dtype(number: int) -> DType:
+    """Return the dtype that a DataType stands for."""
+    try:
+        return dtypes.as_dtype(number)
+    except TypeError:
+        message = f"The model uses the element type number {number}, which tailrace does not support."
+        raise errors.UnimplementedError(None, None, message) from None
+
+
+class StoredModel:
+    """One MetaGraphDef, and the bundle with its variables. Every edge of its object graph leads to a node."""
+
+    def __init__(self, path: Any, tags: Any = None) -> None:
+        self.folder = current(files.as_path(path))
+        self.file = os.path.join(self.folder, "saved_model.pb")
+        if not os.path.exists(self.file):
+            hint = " Only the binary format is supported." if os.path.exists(f"{self.file}txt") else ""
+            raise OSError(f"SavedModel file does not exist at: {self.file}.{hint}")
+        self.contents = files.read_bytes(self.file, MAX_BYTES)
+        with self.blaming():
+            self.meta_graph = self._choose(protos.SavedModel.FromString(self.contents), tags)
+            self.nodes = list(self.meta_graph.object_graph_def.nodes)
+            self.functions = self.meta_graph.object_graph_def.concrete_functions
+            self._check_edges()
+
+    @contextlib.contextmanager
+    def blaming(self) -> Iterator[None]:
+        """Report what is wrong with the file's contents as DataLossError."""
+        from google.protobuf.message import DecodeError
+
+        try:
+            yield
+        except DecodeError:
+            raise files.damaged(self.file, "it is cut short, or is not a SavedModel") from None
+        except MalformedError as error:
+            raise files.damaged(self.file, str(error).rstrip(".")) from error
+
+    def _choose(self, model: Any, tags: Any) -> Any:
+        if not model.meta_graphs:
+            raise MalformedError("it holds no graph")
+        if model.saved_model_schema_version > SCHEMA_VERSION:
+            version = model.saved_model_schema_version
+            message = f"{self.file} has format version {version}, and this release reads {SCHEMA_VERSION}."
+            raise errors.UnimplementedError(None, None, message)
+        if len(model.meta_graphs) > 1 or not (graph := model.meta_graphs[0]).object_graph_def.nodes:
+            message = (
+                f"{self.file} has no object graph, so it is cut short or was written by TensorFlow 1."
+                " Load it in TensorFlow 2, and save it again."
+            )
+            raise errors.UnimplementedError(None, None, message)
+        own = set(graph.meta_info_def.tags)
+        if tags is not None and own != ({tags} if isinstance(tags, str) else set(tags)):
+            raise ValueError(f"The SavedModel at {self.folder} has the tags {sorted(own)}, not {tags!r}.")
+        return graph
+
+    def _check_edges(self) -> None:
+        targets = [i for function in self.functions.values() for i in function.bound_inputs]
+        for node in self.nodes:
+            targets += [edge.node_id for edge in node.children]
+            for slot in node.slot_variables:
+                targets += [slot.original_variable_node_id, slot.slot_variable_node_id]
+        if not all(0 <= i < len(self.nodes) for i in targets):
+            raise MalformedError("its object graph refers to an object that it does not have")
+
+    @functools.cached_property
+    def _bundle(self) -> BundleReader:
+        return BundleReader(os.path.join(self.folder, "variables", "variables"))
+
+    @functools.cached_property
+    def _keys(self) -> dict[int, str]:
+        """The key of each variable. The bundle has an object graph of its own, with the same names."""
+        saved = trackable.read_graph(self._bundle).nodes
+        twins, queue = {0: 0}, [0]
+        for number in queue:
+            named = {edge.local_name: edge.node_id for edge in saved[twins[number]].children}
+            for edge in self.nodes[number].children:
+                if edge.node_id not in twins and edge.local_name in named:
+                    twins[edge.node_id] = named[edge.local_name]
+                    queue.append(edge.node_id)
+        for number in queue:
+            slots = {
+                (slot.original_variable_node_id, slot.slot_name): slot.slot_variable_node_id
+                for slot in saved[twins[number]].slot_variables
+            }
+            for slot in self.nodes[number].slot_variables:
+                twin = slots.get((twins.get(slot.original_variable_node_id), slot.slot_name), -1)
+                if 0 <= twin < len(saved):
+                    twins.setdefault(slot.slot_variable_node_id, twin)
+        found = {i: key for i, twin in twins.items() if (key := trackable.value_key(saved[twin]))}
+        if len(set(found.values())) < len(found):
+            raise MalformedError("two of its variables have one entry in the checkpoint")
+        return found
+
+    def value_of(self, number: int) -> Array:
+        """Return the value of the variable at a position in the object graph."""
+        variable = self.nodes[number].variable
+        if (key := self._keys.get(number)) is None:
+            raise MalformedError(f"its checkpoint has no value for the variable {variable.name!r:.200}")
+        dtype, shape = self._bundle.describe(key)
+        if dtype is not read_dtype(variable.dtype) or not types.compatible(shape, read_shape(variable.shape)):
+            raise MalformedError(
+                f"the variable {variable.name!r:.200} does not fit its value, {dtype.name} of shape {shape}"
+            )
+        return self._bundle.read(key)
