@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
 from tailrace._src.autograph import calls, choices, operators, runlists
@@ -37,10 +37,13 @@ class Steps:
         item: Callable[[Size], Any],
         counter: tuple[Tensor, Any, Callable[[Tensor], Any]] | None = None,
         recount: Callable[[], Size] | None = None,
+        memos: Sequence[Any] = (),
     ) -> None:
         self.count, self.item, self.counter = count, item, counter
         # The count after an iteration, which may have appended to the list that the loop is over.
         self.recount: Callable[[], Size] = recount or (lambda: count)
+        # Each has a tensor as its `value`, which saves `item` work if the loop carries it from step to step.
+        self.memos = memos
 
     def counted_by(self, recount: Callable[[], Size]) -> Steps:
         """Say how to count the steps again."""
@@ -189,7 +192,7 @@ def enumerate_(iterable: Any, start: Any = 0) -> Any:
         return new(enumerate(calls.iterator_of(iterable), start))
     steps, first = _any_steps(iterable), as_integer(start)
     counted = Steps(steps.count, lambda i: (number(i if is_known(first, 0) else i + first), steps.item(i)))
-    counted.recount = steps.recount
+    counted.recount, counted.memos = steps.recount, steps.memos
     return counted if hasattr(type(iterable), "_loop_source") else _lazy(counted)
 
 
@@ -211,6 +214,7 @@ def zip_(*iterables: Any, strict: bool = False) -> Any:
             insist(column.count == count, ValueError, "zip() arguments have different lengths")
         count = smaller(count, column.count)
     rows = Steps(count, lambda i: tuple(column.item(i) for column in columns))
+    rows.memos = [memo for column in columns for memo in column.memos]
     return _lazy(rows.counted_by(lambda: functools.reduce(smaller, [x.recount() for x in columns])))
 
 
@@ -226,7 +230,9 @@ def map_(function: Any, *iterables: Any) -> Any:
     """Return `map(function, *iterables)`."""
     rows = zip_(*iterables)
     if type(rows) is Steps:
-        return Steps(rows.count, lambda i: calls.converted(function)(*rows.item(i))).counted_by(rows.recount)
+        return Steps(
+            rows.count, lambda i: calls.converted(function)(*rows.item(i)), None, rows.recount, rows.memos
+        )
     return new(itertools.starmap(calls.converted(function), rows))
 
 

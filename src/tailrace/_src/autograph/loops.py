@@ -89,14 +89,19 @@ def _counted_loop(
         going = branches.condition(scope.going())
         return go_on if going is True else ew.bitwise_and(go_on, going)
 
-    def iterate(position: Tensor) -> list[Any]:
+    def iterate(position: Tensor, *kept: Tensor) -> list[Any]:
+        for memo, value in zip(steps.memos, kept):
+            memo.value = value
         body(item(position))
         following = position + 1
         if limit is not None:
-            return [unless_left(following < smaller(steps.recount(), limit)), following]
-        return [unless_left(following < (steps.recount() if end is steps.count else end)), following]
+            last = smaller(steps.recount(), limit)
+        else:
+            last = steps.recount() if end is steps.count else end
+        return [unless_left(following < last), following, *(memo.value for memo in steps.memos)]
 
-    carries.GraphLoop(scope, [unless_left(first < end), first], iterate).run()
+    start = [unless_left(first < end), first, *(memo.value for memo in steps.memos)]
+    carries.GraphLoop(scope, start, iterate).run()
 
 
 def for_(

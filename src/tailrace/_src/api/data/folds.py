@@ -6,7 +6,7 @@ from typing import Any
 
 from tailrace._src.api.control_flow import next_state, replacing, tensors_of
 from tailrace._src.api.data import elements, iterators
-from tailrace._src.api.data.stages import Stage
+from tailrace._src.api.data.stages import Stage, restore
 from tailrace._src.api.data.streams import Scan
 from tailrace._src.autograph.conversion import converted
 from tailrace._src.core import dtypes, nest
@@ -36,14 +36,16 @@ def reduced(dataset: elements.Elements, initial: Any, function: Any) -> Any:
         return next_state(state, call(replacing(state, carries), element), "The state")
 
     def run() -> list[Tensor]:
-        count, item, _, recount = iterators.steps_of(dataset._stage, dataset._spec)
+        count, item, _, recount, memos = iterators.steps_of(dataset._stage, dataset._spec)
 
         def step(_: Tensor, i: Tensor, *carries: Tensor) -> list[Tensor]:
-            following = update(carries, item(i))
-            return [i + 1 < (recount() if recount else count), i + 1, *following]
+            following = update(restore(memos, carries), item(i))
+            go_on = i + 1 < (recount() if recount else count)
+            return [go_on, i + 1, *(memo.value for memo in memos), *following]
 
         start = convert(0, dtypes.int64)
-        return loop(step, [start < count, start, *tensors_of(state)])[2:]
+        initial = [start < count, start, *(memo.value for memo in memos), *tensors_of(state)]
+        return loop(step, initial)[2 + len(memos) :]
 
     if context.builder is not None:
         return replacing(state, run())

@@ -196,7 +196,7 @@ class Map(Following):
 
     def get(self, at: At) -> Element:
         if at.count is not None and (not self.function.code.width or self._shares_effects):
-            return at.each(self.get)
+            return at.each(self.get, self.memos)
         return self.function(self.source.get(at), at)
 
     @property

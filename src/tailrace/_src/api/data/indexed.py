@@ -19,6 +19,7 @@ from tailrace._src.api.data.stages import (
     first,
     picked,
     pulling,
+    restore,
     stacked,
 )
 from tailrace._src.core import dtypes
@@ -105,7 +106,7 @@ class Batch(Following):
 
     def get(self, at: At) -> Element:
         if at.count is not None:
-            return at.each(self.get)
+            return at.each(self.get, self.memos)
         start, size = at.index * self.size, self.size
         if not self.drops_remainder:
             total: Size = self.source.count()
@@ -333,10 +334,22 @@ class Concatenate(Stage):
     def get(self, at: At) -> Element:
         border = self.head.count()
         if at.count is None:
-            sides = lambda: self.head.get(at), lambda: self.tail.get(at.to(at.index - border))
-            return cond(at.index < border if context.builder is None else convert(at.index < border), *sides)
+            rest = at.to(at.index - border)
+            if context.builder is None:
+                return self.head.get(at) if at.index < border else self.tail.get(rest)
+            kept = [memo.value for memo in self.memos]
+
+            def side(stage: Stage, place: At) -> Element:
+                restore(self.memos, kept)
+                element = stage.get(place)
+                return [*(memo.value for memo in self.memos), *element]
+
+            is_early = convert(at.index < border)
+            return restore(
+                self.memos, cond(is_early, lambda: side(self.head, at), lambda: side(self.tail, rest))
+            )
         if context.builder is not None or self.has_effects:
-            return at.each(self.get)
+            return at.each(self.get, self.memos)
         index, lap = np.broadcast_arrays(at.spelled().index, at.lap)
         early = index < border
         pieces = [

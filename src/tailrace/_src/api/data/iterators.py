@@ -11,8 +11,8 @@ import numpy as np
 
 from tailrace._src.api.data import elements
 from tailrace._src.api.data.parts import made, unboxed
-from tailrace._src.api.data.shuffling import counter
-from tailrace._src.api.data.stages import ENDLESS, At, Element, Stage, Stream
+from tailrace._src.api.data.shuffling import counter, has_known_sizes, with_stores
+from tailrace._src.api.data.stages import ENDLESS, At, Element, Memo, Stage, Stream
 from tailrace._src.api.data.threads import Ahead, Prefetch
 from tailrace._src.core import dtypes, errors, nest
 from tailrace._src.core.context import context, current_line, using
@@ -27,8 +27,8 @@ from tailrace._src.primitives.control import cond
 from tailrace._src.primitives.effects import assign, callback, check, read
 from tailrace._src.primitives.sizes import Size, choose
 
-# The number of steps, the element at each, and perhaps how to count the steps again after each.
-Steps = tuple[Size, Callable[[Size], Any], None, Callable[[], Size] | None]
+# The number of steps, the element at each, and perhaps how to count them again, and what to carry.
+Steps = tuple[Size, Callable[[Size], Any], None, Callable[[], Size] | None, Sequence[Memo]]
 
 _FLAG = TensorType(dtypes.bool_, ())
 # Handing an element from one thread to another takes about a third of this many seconds.
@@ -102,7 +102,7 @@ def steps_of(stage: Stage, spec: Any) -> Steps:
     if not (stage := stage.settled()).is_indexed:
         return DatasetIterator._over(stage, spec)._loop_source()
     opened, pack = stage.opened(), elements.packer(spec)
-    return opened.count(), lambda i: pack(_element_at(opened, i)), None, None
+    return opened.count(), lambda i: pack(_element_at(opened, i)), None, None, opened.memos
 
 
 class Optional:
@@ -148,8 +148,8 @@ class DatasetIterator:
     @staticmethod
     def _over(stage: Stage, spec: Any) -> DatasetIterator:
         """Begin a pass over a dataset."""
-        if (stage := stage.settled()).is_indexed:
-            return DatasetIterator(stage.opened(), counter(), spec)
+        if (stage := stage.settled()).is_indexed and has_known_sizes(stage):
+            return DatasetIterator(with_stores(stage.opened()), counter(), spec)
         return DatasetIterator(None, made(_Cursor, stage.handle()), spec)
 
     @property
@@ -241,7 +241,7 @@ class DatasetIterator:
             return choose(self._has_next(), ENDLESS, 0)
 
         # The loop's body may take elements too, so it asks again after each step.
-        return count(), lambda _: self.get_next(), None, count
+        return count(), lambda _: self.get_next(), None, count, ()
 
     def _components(self) -> list[Any]:
         return [self._state, *(self._stage.leaves() if self._stage else ())]

@@ -17,7 +17,7 @@ import numpy as np
 from tailrace._src.api import random_seeds
 from tailrace._src.api.data.indexed import Repeat
 from tailrace._src.api.data.parts import Part
-from tailrace._src.api.data.stages import ENDLESS, At, Element, Following, Stage, Stream, pulling
+from tailrace._src.api.data.stages import ENDLESS, At, Element, Following, Memo, Stage, Stream, pulling
 from tailrace._src.core import dtypes
 from tailrace._src.core.builder import trace
 from tailrace._src.core.context import context, using
@@ -31,12 +31,12 @@ from tailrace._src.primitives import random
 from tailrace._src.primitives.control import loop, repeat
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.effects import assign, read
-from tailrace._src.primitives.sizes import SIZE, Size, as_size, choose, dim, larger, smaller
+from tailrace._src.primitives.sizes import SIZE, Size, as_size, choose, is_known, larger, smaller
 from tailrace._src.values.variable import Variable
 
 # Up to this many positions are shuffled at once. A longer dataset is shuffled a stretch at a time.
 _AT_ONCE, _STRETCH = 2**24, 2**14
-# An order begins with a tag for the pass that it belongs to, and with its first position.
+# An order begins with a tag for the pass that it belongs to, and with its first position plus 1.
 _HEADER = 2
 
 
@@ -120,19 +120,24 @@ def _tag(key: Size, total: Size, size: Size) -> Size:
     return key ^ total ^ size % 2**31 * 2**31
 
 
+def _length(total: Size, size: Size) -> Size:
+    return _HEADER + smaller(_stretch(total, size) + size, total)
+
+
 def _next_order(old: Tensor, key: Size, total: Size, size: Size, wanted: Size) -> list[Tensor]:
     """Return an order that is one stretch nearer to the one that starts at `wanted`.
 
     An order has the positions that a stretch gives, and then those that are left in the buffer.
     """
-    stretch, tag, begun = _stretch(total, size), _tag(key, total, size), ix.take(old, 1)
+    stretch, tag, begun = _stretch(total, size), _tag(key, total, size), ix.take(old, 1) - 1
     goes_on = (ix.take(old, 0) == tag) & (begun >= 0) & (begun < wanted)
     start = choose(goes_on, begun + stretch, 0)
-    kept = choose(goes_on, dim(old, 0) - _HEADER - stretch, 0)
     left = total - start
-    fresh = start + kept + ix.iota(smaller(stretch + size, left) - kept)
-    header = ix.stack([convert(tag, dtypes.int64), start])
-    order = ix.concat([header, ix.slice_axis(old, 0, dim(old, 0) - kept, kept), fresh], 0)
+    kept = ix.slice_axis(
+        old, 0, choose(goes_on, _HEADER + stretch, 0), choose(goes_on, smaller(size, left), 0)
+    )
+    order = ix.update_slice(start - _HEADER + ix.iota(_length(total, size)), kept, [_HEADER])
+    order = ix.update_slice(order, ix.stack([convert(tag, dtypes.int64), start + 1]), [0])
 
     # The `size` places from `i` on are the buffer. One is swapped to the front, and the next place joins.
     def swap(i: Size, order: Tensor) -> list[Tensor]:
@@ -155,8 +160,8 @@ class Shuffle(Following):
 
     size: Size
     seed: Seed
-    # The order that a pass last used. It only saves work: any order can be made again from the seed.
-    order: Variable | None = None
+    # Where an iterator keeps the order that a graph last used. A loop carries that in a memo instead.
+    store: Variable | None = None
     sizes = ("size",)
 
     @functools.cached_property
@@ -166,51 +171,60 @@ class Shuffle(Following):
         jumps = any(isinstance(x, Repeat) and x.contains(Shuffle) for x in parts)
         return self.source.is_indexed and not self.source.has_effects and not jumps
 
-    def opened(self) -> Shuffle:
-        with using(None):
-            order = Variable(np.array([0, -1], np.int64), trainable=False, shape=[None])
-        return Shuffle(self.source.opened(), self.size, self.seed.opened(), order)
+    def _sizes(self) -> tuple[Size, Size]:
+        total = self.source.count()
+        return total, smaller(self.size, total)
+
+    @functools.cached_property
+    def memos(self) -> list[Memo]:
+        if context.builder is None or self.store is not None:
+            return self.source.memos
+        return [Memo(ix.zeros([_length(*self._sizes())], dtypes.int64)), *self.source.memos]
 
     def get(self, at: At) -> Element:
-        total = self.source.count()
-        size = smaller(self.size, total)
+        total, size = self._sizes()
         if context.builder is None:
             index = self._eager_positions(at, total, size)
         elif at.count is None:
             index = self._position(at, total, size)
         else:
-            (index,) = at.each(lambda one: [self._position(one, total, size)])
+            (index,) = at.each(lambda one: [self._position(one, total, size)], self.memos)
         return self.source.get(At(index, at.lap, at.count))
 
     def _position(self, at: At, total: Size, size: Size) -> Tensor:
-        assert self.order is not None
-        cell, key = self.order._handle, self.seed.of_lap(at.lap)
-        offset = at.index % _stretch(total, size)
+        key, offset = self.seed.of_lap(at.lap), at.index % _stretch(total, size)
         start = at.index - offset
 
-        def is_stale() -> list[Tensor]:
-            order = read(cell)
-            return [(ix.take(order, 0) != _tag(key, total, size)) | (ix.take(order, 1) != start)]
+        def is_stale(order: Tensor) -> Any:
+            return (ix.take(order, 0) != _tag(key, total, size)) | (ix.take(order, 1) != start + 1)
 
-        def advance(_: Tensor) -> list[Tensor]:
-            assign(cell, *_next_order(read(cell), key, total, size, start))
-            return is_stale()
+        def advance(_: Tensor, old: Tensor) -> list[Tensor]:
+            (order,) = _next_order(old, key, total, size, start)
+            return [is_stale(order), order]
 
-        loop(advance, is_stale())
+        if self.store is None:
+            memo = self.memos[0]
+            memo.value = loop(advance, [is_stale(memo.value), memo.value])[1]
+            return ix.take(memo.value, offset + _HEADER)
+        cell = self.store._handle
+
+        def advance_store(go_on: Tensor) -> list[Tensor]:
+            go_on, order = advance(go_on, read(cell))
+            assign(cell, ix.update_slice(read(cell), order, [0]))
+            return [go_on]
+
+        loop(advance_store, [is_stale(read(cell))])
         return ix.take(read(cell), offset + _HEADER)
 
     def _eager_order(self, lap: int, start: int, total: int, size: int) -> Array:
-        assert self.order is not None
-        last = vars(self).get("_last")
-        if last is None or last[0] != (lap, start):
-            cell, key = self.order._cell, self.seed.of_lap(lap)
-            order, header = cell.get(), [_tag(key, total, size), start]
-            while order[:_HEADER].tolist() != header:
+        place, order = vars(self).get("_last", (None, np.zeros(_HEADER, np.int64)))
+        if place != (lap, start):
+            key = self.seed.of_lap(lap)
+            while order[:_HEADER].tolist() != [_tag(key, total, size), start + 1]:
                 arrays = [order, *(np.array(n, np.int64) for n in (key, total, size, start))]
                 order = _eager_next_order()([EagerTensor(x, dtypes.int64) for x in arrays])[0]._value
-                cell.set(order)
-            last = vars(self)["_last"] = (lap, start), order[_HEADER:]
-        return last[1]
+            vars(self)["_last"] = (lap, start), order
+        return order[_HEADER:]  # type: ignore[no-any-return]
 
     def _eager_positions(self, at: At, total: Size, size: int) -> Any:
         stretch = _stretch(total, size)
@@ -247,3 +261,25 @@ class Shuffle(Following):
             return element
 
         return pulling(pull)
+
+
+def has_known_sizes(stage: Stage) -> bool:
+    """Whether `with_stores` can be used. Compiled code can write only variables of a fixed shape."""
+    shuffles = [x for x in (stage, *stage.below) if isinstance(x, Shuffle)]
+    return all(is_known(n) for shuffle in shuffles for n in shuffle._sizes())
+
+
+def with_stores(stage: Stage) -> Stage:
+    """Give each shuffle of an opened stage a variable for its order."""
+    if not stage.is_random:
+        return stage
+    stage = stage.changed(lambda _, x: with_stores(x) if isinstance(x, Stage) else x)
+    if not isinstance(stage, Shuffle):
+        return stage
+    # There are few capacities, so that most iterators share a trace.
+    capacity = 2**12
+    while capacity < _length(*stage._sizes()):
+        capacity *= 8
+    with using(None):
+        store = Variable(EagerTensor(np.zeros(capacity, np.int64), dtypes.int64), trainable=False)
+    return dataclasses.replace(stage, store=store)

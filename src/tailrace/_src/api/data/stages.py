@@ -13,7 +13,7 @@ import numpy as np
 from tailrace._src.api.data.parts import Part, unboxed
 from tailrace._src.core import errors
 from tailrace._src.core.context import context
-from tailrace._src.core.tensor import EagerTensor, Tensor
+from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor
 from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives.sizes import Size
 from tailrace._src.primitives.sweep import sweep
@@ -24,6 +24,30 @@ ENDLESS = 2**62
 Element: TypeAlias = list[Tensor]
 # It may be read on after an error, as `ignore_errors` does. A Python generator cannot be: see `pulling`.
 Stream: TypeAlias = Iterator[Element]
+
+
+class Memo:
+    """A tensor that saves a stage work, if the loops around it carry it along. If they do not, it is lost."""
+
+    def __init__(self, value: Tensor) -> None:
+        self._first = self._last = value
+
+    @property
+    def value(self) -> Tensor:
+        """The last value that is still in scope, or else the first."""
+        is_lost = type(self._last) is SymbolicTensor and not self._last._owner.open
+        return self._first if is_lost else self._last
+
+    @value.setter
+    def value(self, value: Tensor) -> None:
+        self._last = value
+
+
+def restore(memos: Sequence[Memo], values: Sequence[Tensor]) -> list[Tensor]:
+    """Give memos the first of some values, and return the others."""
+    for memo, value in zip(memos, values):
+        memo.value = value
+    return list(values[len(memos) :])
 
 
 class At(NamedTuple):
@@ -48,7 +72,7 @@ class At(NamedTuple):
         """Return other positions in the same laps."""
         return At(index, self.lap, self.count, self.is_run)
 
-    def each(self, get: Callable[[At], Element]) -> Element:
+    def each(self, get: Callable[[At], Element], memos: Sequence[Memo]) -> Element:
         """Stack what `get` gives for each of several positions."""
 
         def pick(x: Any, i: Size) -> Size:
@@ -61,7 +85,15 @@ class At(NamedTuple):
 
         if context.builder is None:
             return stacked([one(i) for i in range(self.count)])
-        return sweep(self.count, lambda i, _: ((), one(i)))[1]
+
+        def step(i: Size, kept: Sequence[Tensor]) -> tuple[list[Tensor], Element]:
+            restore(memos, kept)
+            element = one(i)
+            return [memo.value for memo in memos], element
+
+        kept, rows = sweep(self.count, step, [memo.value for memo in memos])
+        restore(memos, kept)
+        return rows
 
 
 def pulling(pull: Callable[[], Element | None]) -> Stream:
@@ -120,6 +152,11 @@ class Stage(Part):
     def get(self, at: At) -> Element:
         """Return the element at a position, or those at several, stacked. The stage must be `opened`."""
         raise NotImplementedError
+
+    @functools.cached_property
+    def memos(self) -> list[Memo]:
+        """Those of an opened stage and of its sources."""
+        return [memo for _, x in self._fields() if isinstance(x, Stage) for memo in x.memos]
 
     def elements(self) -> Stream:
         """Begin a pass over a stage that is not indexed."""
