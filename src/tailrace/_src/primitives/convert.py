@@ -111,6 +111,23 @@ def convert(value: Any, dtype: DType | None = None, hint: DType | None = None) -
     return value  # type: ignore[no-any-return]
 
 
+_NUMBERS: dict[tuple[Any, ...], Tensor] = {}
+
+
+def eager_operand(value: Any, hint: DType) -> Tensor:
+    """Convert what stands beside an eager tensor. Nobody can watch a number's tensor, so those are reused."""
+    kind = type(value)
+    if kind is not float and kind is not int:
+        return convert(value, None, hint)
+    # The text tells -0.0 from 0.0.
+    key = value or str(value), kind, hint.name
+    if (found := _NUMBERS.get(key)) is None:
+        if len(_NUMBERS) >= 256:
+            _NUMBERS.clear()
+        found = _NUMBERS[key] = convert(value, None, hint)
+    return found
+
+
 def convert_all(values: Sequence[Any], hint: DType | None = None) -> list[Tensor]:
     """Convert operands that should share a dtype: the first tensor's, or else the first value's."""
     first = values[0] if values and type(values[0]) is EagerTensor else _first_tensor(values)

@@ -17,7 +17,7 @@ from tailrace._src.core.errors import DTypeError
 from tailrace._src.core.primitive import Primitive, Rule
 from tailrace._src.core.tensor import Array, EagerTensor, Tensor
 from tailrace._src.core.types import TensorType, Type, broadcast_shapes
-from tailrace._src.primitives.convert import convert, convert_all, is_tensor_like
+from tailrace._src.primitives.convert import convert, convert_all, eager_operand, is_tensor_like
 
 # Sets of `DType.kind`.
 ANY, NUMBERS, REALS, INEXACT, FLOATS, INTEGERS, BITS = "biufcs", "iufc", "iuf", "fc", "f", "iu", "biu"
@@ -57,6 +57,8 @@ def _refuse_python_values(values: Sequence[Any], tensors: Sequence[Tensor], dtyp
 
 
 _ABSENT: Any = object()
+# NumPy takes longer to convert a Python number than to run on a small array.
+_ZEROS = {np.dtype(name): np.zeros((), name) for name in ("float32", "float64")}
 # `apply` explains these when they come from NumPy.
 _FAILURES = (ValueError, MemoryError, errors.OpError)
 
@@ -90,9 +92,9 @@ class Elementwise(Primitive):
             return apply(self, *convert_all((x, y)))  # type: ignore[no-any-return]
         a: Tensor
         if type(x) is EagerTensor:
-            a, b = x, y if type(y) is EagerTensor else convert(y, None, x.dtype)
+            a, b = x, y if type(y) is EagerTensor else eager_operand(y, x.dtype)
         elif type(y) is EagerTensor:
-            a, b = convert(x, None, y.dtype), y
+            a, b = eager_operand(x, y.dtype), y
         else:
             a, b = convert_all((x, y))
         dtype = a.dtype
@@ -368,7 +370,7 @@ identity = elementwise("identity", lambda x: x, _same, ANY, expand=lambda x: x, 
 stop_gradient = elementwise("stop_gradient", lambda x: x, (), ANY, expand=lambda x: x)
 relu = elementwise(
     "relu",
-    lambda x: np.maximum(x, 0),
+    lambda x: np.maximum(x, _ZEROS.get(x.dtype, 0)),
     lambda g, y, x: select(y > 0, g, 0),
     REALS,
     expand=lambda x: maximum(x, 0),
