@@ -4,7 +4,7 @@
 
 Each loop runs at one length and at ten times that, each in a process of its own. Linear growth gives ratios
 near 10, and quadratic growth gives 100. Times are processor time on one thread, of the first call at a length
-and of the quickest later one. A later call reuses memory, which the caches hold more of at the shorter length,
+and of the quickest later one. A later call reuses memory, which fits the caches better at the shorter length,
 so its ratio is shown but not judged. Memory is how far the calls raise the peak. Linux only.
 """
 
