@@ -27,6 +27,16 @@ def plain(element):
     return None if element is None else np.asarray(element).tolist()
 
 
+def collect(tf, dataset, found):
+    """Append each element to a list, from inside a graph."""
+
+    def keep(*arrays):
+        found.append(plain(tf.nest.pack_sequence_as(dataset.element_spec, arrays)))
+
+    for element in dataset:
+        tf.numpy_function(keep, tf.nest.flatten(element), [])
+
+
 def pipelines(tf, folder):
     """Return for each name a function that makes a dataset, and its elements."""
     data, int64 = tf.data.Dataset, tf.int64
@@ -79,6 +89,8 @@ def pipelines(tf, folder):
             [([1, 5], [1, 1]), ([3], [1])],
         ),
         "map batches": (lambda: slices(X).batch(4).map(lambda x: tf.reduce_sum(x, 0)), [[12, 16], [30, 33]]),
+        "map to one shape": (lambda: ragged().map(tf.reduce_sum).batch(3), [[1, 4, 9], [16]]),
+        "map short batches": (lambda: count(5).batch(2).map(tf.reduce_sum).batch(3), [[1, 5, 4]]),
         "map to none": (lambda: count(2).map(lambda x: (x, None)), [(0, None), (1, None)]),
         "map in python": (
             lambda: count(5).map(lambda x: tf.numpy_function(np.square, [x], int64), 3).batch(3),

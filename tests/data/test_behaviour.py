@@ -1,6 +1,7 @@
 """Shuffling, threads, caches and errors."""
 
 import collections
+import copy
 import threading
 import time
 
@@ -204,6 +205,23 @@ def test_an_error_reaches_the_consumer_after_the_elements_before_it(make, error,
     assert int(total) == 1
 
 
+@pytest.mark.parametrize("source", [Dataset.range(9).shuffle(9), generated(lambda: range(9))])
+def test_a_checkpoint_keeps_the_place_of_an_iterator(tmp_path, source):
+    old, new = (iter(source.repeat().batch(2)) for _ in range(2))
+    next(old)
+    path = tf.train.Checkpoint(iterator=old).save(str(tmp_path / "c"))
+    expected = [plain(next(old)) for _ in range(6)]
+    for iterator in (old, new):
+        tf.train.Checkpoint(iterator=iterator).restore(path).assert_consumed()
+        assert [plain(next(iterator)) for _ in range(6)] == expected
+
+
+def test_a_copy_of_a_module_can_have_a_dataset():
+    module = tf.Module()
+    module.dataset = Dataset.range(2).map(lambda x: x + 1)
+    assert plain(module.dataset) == plain(copy.deepcopy(module).dataset) == [1, 2]
+
+
 def test_element_spec():
     dataset = slices({"x": np.zeros([5, 3], np.float32)})
     assert dataset.element_spec == {"x": tf.TensorSpec([3])}
@@ -242,7 +260,7 @@ def ragged():
         (lambda: Dataset.range(3).unbatch(), ValueError, "scalar components"),
         (lambda: Dataset.range(3).window(2).batch(2), TypeError, "flat_map"),
         (lambda: Dataset.range(2).get_single_element(), Invalid, "more than one"),
-        (lambda: plain(ragged().batch(2)), Invalid, "shape"),
+        (lambda: plain(ragged().batch(2)), Invalid, "different shapes"),
         (lambda: plain(ragged().padded_batch(3, [1])), tf.errors.DataLossError, "smaller size"),
         (lambda: ragged().padded_batch(3, [1, 1]), ValueError, "not compatible"),
         (lambda: Dataset.list_files("no such folder/*"), Invalid, "No files matched"),

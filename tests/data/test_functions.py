@@ -171,6 +171,34 @@ def test_zip_and_iter_in_a_function(source):
     assert [int(products(source(5), source(n))) for n in (3, 4, 0)] == [8, 20, 0]
 
 
+@pytest.mark.parametrize("source", [Dataset.range, generated])
+def test_the_end_comes_before_a_default_or_a_limit(source):
+    @tf.function
+    def count(dataset):
+        iterator, steps = iter(dataset), 0
+        for _ in iterator:
+            tf.autograph.experimental.set_loop_options(maximum_iterations=3)
+            steps += 1
+        return steps, next(iterator, ZERO - 1)
+
+    assert [plain(count(source(n))) for n in (2, 9)] == [(2, -1), (3, 3)]
+
+
+def test_a_loop_carries_the_order_of_a_shuffle():
+    """Or else it would shuffle again at each step, and still give the right elements."""
+
+    @tf.function
+    def total(dataset):
+        found = ZERO
+        for _, (x, y) in enumerate(zip(dataset, dataset)):
+            found += x[0] + y[0]
+        return found
+
+    graph = total.get_concrete_function(Dataset.range(9).shuffle(9).batch(2))._trace.program.closure.graph
+    (loop,) = (node for node in graph.nodes if node.primitive.name == "while")
+    assert [y.shape.rank for y in loop.outputs].count(1) == 2
+
+
 def test_a_function_returns_a_dataset():
     make = tf.function(lambda x: slices(x).map(lambda v: v + x[0]).batch(2))
     assert plain(make(tf.constant([1, 2, 3]))) == [[2, 3], [4]]

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from data_pipelines import pipelines, plain, write_files
+from data_pipelines import collect, pipelines, plain, write_files
 
 import tailrace
 
@@ -34,6 +34,17 @@ def test_each_method(tables, name):
     assert ours == theirs
 
 
+# These make a variable, or have elements that are not all tensors.
+EAGER_ONLY = {"effects of skipped", "map to none", "window", "window with gaps", "window of pairs"}
+
+
+@pytest.mark.parametrize("name", [name for name in pipelines(tailrace, None) if name not in EAGER_ONLY])
+def test_each_method_in_a_function(tables, name):
+    found, (ours, theirs) = [], (table[name][0] for table in tables)
+    tailrace.function(lambda: collect(tailrace, ours(), found))()
+    assert found == plain(theirs())
+
+
 def random_pipeline(tf, seed):
     rng, data = np.random.default_rng(seed), tf.data.Dataset
     stages = [
@@ -60,7 +71,7 @@ def random_pipeline(tf, seed):
     return dataset.batch(3)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(100))
 def test_random_pipelines(seed):
     ours, theirs = (facts(random_pipeline(tf, seed)) for tf in MODULES)
     assert ours == theirs

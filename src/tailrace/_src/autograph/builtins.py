@@ -291,6 +291,8 @@ def _hasattr(owner: Any, name: str) -> Any:
 def _next(iterator: Any, *default: Any) -> Any:
     if not default and (method := calls.user_method(iterator, "__next__")):
         return method()
+    if default and hasattr(type(iterator), "get_next_as_optional"):
+        return branches.branch(iterator._has_next(), iterator.get_next, lambda: default[0])
     if not type(iterator).__module__.startswith("tailrace."):
         iteration.check_iterator(iterator)
     return runlists.seen(next(iterator, *default))

@@ -486,6 +486,10 @@ class Dataset(elements.Elements, metaclass=_DatasetClass):
     def __bool__(self) -> bool:
         return True
 
+    def __deepcopy__(self, memo: Any) -> Dataset:
+        # It never changes, and compiled code cannot be copied.
+        return self
+
     def __getattr__(self, name: str) -> NoReturn:
         _missing(name)
 

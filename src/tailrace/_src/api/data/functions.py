@@ -14,7 +14,7 @@ from tailrace._src.api.data.stages import At, Element, Following, Stream
 from tailrace._src.api.data.threads import in_parallel
 from tailrace._src.autodiff.batching import has_ordered_effects, vectorize
 from tailrace._src.autograph.iteration import length_of
-from tailrace._src.core import dtypes, types
+from tailrace._src.core import dtypes, errors, types
 from tailrace._src.core.builder import trace
 from tailrace._src.core.context import context, using
 from tailrace._src.core.graph import Closure, Graph, Node
@@ -41,6 +41,7 @@ class _Code:
     def __init__(self, closure: Closure, width: int, name: str) -> None:
         self.closure, self.width, self.name = closure, width, name
         self.for_one = Program(closure, name)
+        self._batched: Program | None = None
         self.has_effects = has_ordered_effects(closure.graph)
 
     def stage_one(self, operands: Sequence[Tensor]) -> list[Tensor]:
@@ -59,9 +60,12 @@ class _Code:
             loans.pin(cell)
         return self.closure.captured
 
-    @functools.cached_property
-    def for_batch(self) -> Program:
-        """The program for eager batches."""
+    def for_batch(self, operands: Sequence[Tensor]) -> list[Tensor]:
+        """Run the graph on an eager batch."""
+        self._batched = self._batched or self._trace_batch()
+        return self._batched(operands)
+
+    def _trace_batch(self) -> Program:
         graph, cells = self.closure
         own = [x._type for x in graph.parameters[: len(graph.parameters) - len(cells)]]
         rows = [TensorType(t.dtype, None if t.shape is None else (None, *t.shape)) for t in own[: self.width]]
@@ -142,11 +146,16 @@ class Applied(Part):
         """Whether it has a `py_function` or the like."""
         return Effect.CALLBACK in self.code.closure.graph.effect
 
+    @functools.cached_property
+    def takes_batches(self) -> bool:
+        """Whether its arguments have fixed shapes, so that they can always be stacked."""
+        own = self.code.closure.graph.parameters[: self.code.width]
+        return bool(own) and all(types.is_static(x._type.shape) for x in own)
+
     @property
     def suits_blocks(self) -> bool:
-        """Whether its arguments can always be stacked, and it may run early."""
-        own = self.code.closure.graph.parameters[: self.code.width]
-        return bool(own) and not self.has_effects and all(types.is_static(x._type.shape) for x in own)
+        """Whether it takes batches, and may run early."""
+        return self.takes_batches and not self.has_effects
 
     def __call__(self, element: Element, at: At) -> Element:
         """Apply an opened function to the element or the batch that is at these positions."""
@@ -195,14 +204,22 @@ class Map(Following):
         return self.source.is_indexed and not self.function.calls_python
 
     def get(self, at: At) -> Element:
-        if at.count is not None and (not self.function.code.width or self._shares_effects):
+        if at.count is not None and not self._works_on_batches:
             return at.each(self.get, self.memos)
-        return self.function(self.source.get(at), at)
+        element = self.source.get(at)
+        try:
+            return self.function(element, at)
+        except errors.InvalidArgumentError:
+            if at.count is None or self.has_effects or context.builder is not None:
+                raise
+        # One element at a time fails in words that fit the user's function, and not its batched form.
+        return at.each(self.get, self.memos)
 
-    @property
-    def _shares_effects(self) -> bool:
-        """Two functions with effects must take turns, an element at a time."""
-        return self.function.has_effects and self.source.has_effects
+    @functools.cached_property
+    def _works_on_batches(self) -> bool:
+        # A function that uses variables must take turns with a source that may write them.
+        takes_turns = self.source.has_effects and self.function.code.closure.graph.effect
+        return self.function.takes_batches and not takes_turns
 
     def elements(self) -> Stream:
         source = self.source.stream()

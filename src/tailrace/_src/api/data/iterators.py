@@ -10,8 +10,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tailrace._src.api.data import elements
-from tailrace._src.api.data.parts import made, unboxed
-from tailrace._src.api.data.shuffling import counter, has_known_sizes, with_stores
+from tailrace._src.api.data.parts import Part, made, unboxed
+from tailrace._src.api.data.shuffling import Seed, counter, has_known_sizes, with_stores
 from tailrace._src.api.data.stages import ENDLESS, At, Element, Memo, Stage, Stream
 from tailrace._src.api.data.threads import Ahead, Prefetch
 from tailrace._src.core import dtypes, errors, nest
@@ -26,6 +26,7 @@ from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives.control import cond
 from tailrace._src.primitives.effects import assign, callback, check, read
 from tailrace._src.primitives.sizes import Size, choose
+from tailrace._src.values.variable import Variable
 
 # The number of steps, the element at each, and perhaps how to count them again, and what to carry.
 Steps = tuple[Size, Callable[[Size], Any], None, Callable[[], Size] | None, Sequence[Memo]]
@@ -53,13 +54,37 @@ class _Cursor:
     """A pass over a stream, which can look one element ahead."""
 
     def __init__(self, stage: Any) -> None:
-        self._stream: Stream = stage[()].stream()
+        self._stage: Stage = stage[()]
+        self._stream: Stream = self._stage.stream()
+        self._taken = 0
+        # What a checkpoint saves and restores, and the value that was last put there.
+        self._mark: Variable | None = None
+        self._marked = 0
         self._next: Element | Exception | None = None
         self._lock = threading.RLock()
+
+    def mark(self) -> Variable:
+        """Return a variable with the position. Another value in it moves the cursor."""
+        with self._lock:
+            self._follow_mark()
+            self._mark = counter() if self._mark is None else self._mark
+            self._mark._cell.set(np.array(self._taken, np.int64))
+            self._marked = self._taken
+            return self._mark
+
+    def _follow_mark(self) -> None:
+        if self._mark is None or (wanted := int(self._mark._handle.get())) == self._marked:
+            return
+        self._marked = wanted
+        if wanted < self._taken:
+            self._stream, self._next, self._taken = self._stage.stream(), None, 0
+        while self._taken < wanted and self.take() is not None:
+            pass
 
     def has_next(self) -> bool:
         """Whether `take` would give an element, or raise the error that stands in its place."""
         with self._lock:
+            self._follow_mark()
             if self._next is None:
                 try:
                     self._next = next(self._stream, None)
@@ -70,8 +95,9 @@ class _Cursor:
     def take(self) -> Element | None:
         """Return the next element, if there is one."""
         with self._lock:
-            if self._next is None:
-                return next(self._stream, None)
+            if not self.has_next():
+                return None
+            self._taken += 1
             try:
                 if isinstance(self._next, Exception):
                     raise self._next
@@ -135,7 +161,10 @@ class DatasetIterator:
 
     def __init__(self, stage: Stage | None, state: Any, spec: Any) -> None:
         # An opened indexed stage and a variable with the position, or else None and a cursor's handle.
-        self._stage, self._state, self._spec = stage, state, spec
+        self._opened, self._state, self._spec = stage, state, spec
+        # The keys of the stage's seeds as a checkpoint has them, and as the stage has.
+        self._saved_keys: Variable | None = None
+        self._keys: list[int] = []
         self._pack = elements.packer(spec)
         self._traced_steps = 0 if context.builder is not None else None
         prefetches = [x for x in (stage, *stage.below) if isinstance(x, Prefetch)] if stage else []
@@ -151,6 +180,30 @@ class DatasetIterator:
         if (stage := stage.settled()).is_indexed and has_known_sizes(stage):
             return DatasetIterator(with_stores(stage.opened()), counter(), spec)
         return DatasetIterator(None, made(_Cursor, stage.handle()), spec)
+
+    @property
+    def _stage(self) -> Stage | None:
+        if self._saved_keys is not None and (keys := self._saved_keys._handle.get().tolist()) != self._keys:
+            fill = iter(keys)
+
+            def reseeded(_: str, x: Any) -> Any:
+                if isinstance(x, Seed):
+                    return Seed(next(fill), x.renews, None)
+                return x.changed(reseeded) if isinstance(x, Part) else x
+
+            self._opened, self._keys, self._ahead = reseeded("", self._opened), keys, None
+        return self._opened
+
+    def _trackable_children(self, save_type: str) -> dict[str, Variable]:
+        """Return what a checkpoint needs to go on from this position."""
+        if save_type != "checkpoint":
+            return {}
+        if self._opened is None:
+            return {"position": unboxed(self._state).mark()}
+        if self._saved_keys is None:
+            self._keys = [x.key for x in self._opened.below if isinstance(x, Seed)]
+            self._saved_keys = Variable(np.array(self._keys, np.int64), trainable=False)
+        return {"position": self._state, "seeds": self._saved_keys}
 
     @property
     def element_spec(self) -> Any:
@@ -171,9 +224,9 @@ class DatasetIterator:
         return Optional(is_there, cond(is_there, self._take, nothing), self._spec)
 
     def _has_next(self) -> Tensor:
-        if self._stage is None:
+        if (stage := self._stage) is None:
             return callback(_has_next, [self._state], [_FLAG])[0]  # type: ignore[no-any-return]
-        return read(self._state._handle) < self._stage.count()
+        return read(self._state._handle) < stage.count()
 
     def _take(self) -> Element:
         if context.builder is None:
