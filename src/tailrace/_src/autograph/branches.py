@@ -202,7 +202,11 @@ def _outside(x: Tensor, block: Block) -> Tensor | None:
 
 def _select(test: Tensor, a: Tensor, b: Tensor) -> Tensor:
     if a.dtype is not dtypes.bool_:
-        return ew.select(test, a, b)
+        chosen = ew.select(test, a, b)
+        if type(chosen) is SymbolicTensor:
+            # So that `as_graph_def` shows the branch that the user wrote.
+            chosen._facts["was branch"] = True
+        return chosen
     first = True if a is test else static_value(a)
     second = False if b is test else static_value(b)
     if first is not None and second is not None and first != second:

@@ -33,6 +33,9 @@ from tailrace._src.formats.graphdef.writer import (
     set_attribute,
 )
 from tailrace._src.primitives import indexing as ix
+from tailrace._src.primitives.control import cond
+
+_SERIAL = itertools.count(1)
 
 
 class Stream(NamedTuple):
@@ -73,7 +76,8 @@ class Library:
     def begin(self, name: str, is_outermost: bool = False) -> Body:
         """Add an empty function."""
         function = self.proto.function.add()
-        function.signature.name = self.names.unique(name)
+        # Two GraphDefs can be imported into one graph only if their functions' names differ.
+        function.signature.name = self.names.unique(name if self.strict else f"{name}_{next(_SERIAL)}")
         return Body(self, Writer(function), is_outermost)
 
 
@@ -179,7 +183,7 @@ class Body:
     def _invalid(self, node: Node, operands: Sequence[Parts]) -> list[Value]:
         def stand_in(type_: Type) -> Sequence[Tensor]:
             if isinstance(type_, ListType):
-                return rules_lists.new((0,), type_).parts
+                return parts_of(rules_lists.new((0,), type_))
             # Its shape must tell TensorFlow no more than it told us.
             zeros = tf_op("Fill", vector([n or 0 for n in type_.shape or ()]), ix.zero(type_.dtype))
             return [tf_op("PlaceholderWithDefault", zeros, shape=TensorShape(type_.shape))]
@@ -217,7 +221,9 @@ class Body:
 
     def _cond(self, node: Node, operands: Sequence[Parts]) -> list[Value]:
         parts = [part for y in node.outputs for part in part_types(y._type)]
-        attrs: dict[str, Any] = {"Tout": [part.dtype for part in parts], "_lower_using_switch_merge": True}
+        attrs: dict[str, Any] = {"Tout": [part.dtype for part in parts]}
+        # Once a branch is inlined, TensorFlow takes the rank that it declares for a fact outside it too.
+        attrs["_lower_using_switch_merge"] = all(x._type.shape is not None for x in node.operands)
         attrs["output_shapes"] = [TensorShape(part.shape) for part in parts]
         is_stateful = False
         for side, key in (("true", "then_branch"), ("false", "else_branch")):
@@ -227,6 +233,11 @@ class Body:
             attrs[key] = FunctionName(branch.name)
             is_stateful |= branch.writer.is_stateful
         return self.writer.add("If" if is_stateful else "StatelessIf", _flat(operands), attrs, "cond")
+
+    def _select(self, node: Node, operands: Sequence[Parts]) -> list[Value]:
+        if self.library.strict or not node.outputs[0]._facts.get("was branch"):
+            return self._by_rule(node, operands)
+        return self._traced(lambda test, a, b: cond(test, lambda: [a], lambda: [b]), node, operands) or []
 
     def _while(self, node: Node, operands: Sequence[Parts]) -> list[Value]:
         """TensorFlow's gradient takes the first two carries for a count and a limit, and has no captures."""
@@ -268,6 +279,7 @@ _SPECIAL: dict[str, Callable[[Body, Node, Sequence[Parts]], list[Value]]] = {
     "deferred": Body._deferred,
     "custom_gradient": Body._custom_gradient,
     "pass_through": Body._custom_gradient,
+    "select": Body._select,
     "cond": Body._cond,
     "while": Body._while,
 }

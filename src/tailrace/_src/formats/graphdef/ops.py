@@ -12,7 +12,7 @@ _SIGNATURES = {
     BesselY0 BesselY1 Ceil Cos Cosh Dawsn Digamma Erf Erfc Erfinv Exp
     Expm1 Floor Invert Lgamma Log Log1p Ndtri Neg Reciprocal Rint Rsqrt
     Sigmoid Sign Sin Sinh Sqrt Tan Tanh""": "x:T > y:T",
-    """AddV2 BitwiseAnd BitwiseOr BitwiseXor FloorDiv FloorMod LeftShift
+    """Add AddV2 BitwiseAnd BitwiseOr BitwiseXor FloorDiv FloorMod LeftShift
     Maximum Minimum Mul MulNoNan Pow RealDiv RightShift Sub""": "x:T y:T > z:T",
     "All Any": "input:bool reduction_indices:Tidx > output:bool",
     "ArgMax ArgMin": "input:T dimension:Tidx > output:output_type",
@@ -149,6 +149,7 @@ READS = frozenset({"ReadVariableOp"})
 
 # What TensorFlow's Python functions call a node, where that is not its operation.
 NODE_NAMES = {
+    "Add": "add",
     "AddV2": "add",
     "ConcatV2": "concat",
     "FloorDiv": "floordiv",

@@ -23,7 +23,9 @@ from tailrace._src.primitives.sizes import Size, broadcast_sizes, choose, dims, 
 from tailrace._src.primitives.windows import Ints
 
 Sizes = Sequence[Size]
-_NO_MASKS = {"begin_mask": 0, "end_mask": 0, "ellipsis_mask": 0, "new_axis_mask": 0, "shrink_axis_mask": 0}
+_NO_MASKS: dict[str, Any] = {
+    f"{name}_mask": 0 for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
+}
 
 RULES["reshape"] = lambda x, shape: tf_op("Reshape", x, vector(shape))
 RULES["transpose"] = lambda x, perm: tf_op("Transpose", x, vector(perm))

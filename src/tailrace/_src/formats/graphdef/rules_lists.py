@@ -94,12 +94,13 @@ def _put(items: Items, value: Items | Tensor, index: tuple[Size], grow: bool, fr
 
 
 def _entry(items: Items, index: Size) -> list[Tensor]:
-    return [
-        tf_op(
-            "TensorListGetItem", handle, scalar(index), scalar(-1), element_dtype=part.dtype, known=part.shape
+    found = []
+    for handle, (dtype, shape) in zip(items.parts, part_types(items.type.element)):
+        declared = scalar(-1) if shape is None else vector([-1 if n is None else n for n in shape])
+        found.append(
+            tf_op("TensorListGetItem", handle, scalar(index), declared, element_dtype=dtype, known=shape)
         )
-        for handle, part in zip(items.parts, part_types(items.type.element))
-    ]
+    return found
 
 
 @rule("list_get")

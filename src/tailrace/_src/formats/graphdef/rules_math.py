@@ -27,7 +27,6 @@ _OPERATIONS |= {
     name: f"Bessel{name.capitalize()}" for name in "i0 i0e i1 i1e j0 j1 k0 k0e k1 k1e y0 y1".split()
 }
 _OPERATIONS |= {
-    "add": "AddV2",
     "divide": "RealDiv",
     "floordiv": "FloorDiv",
     "floormod": "FloorMod",
@@ -50,6 +49,7 @@ def _direct(op: str, *operands: Tensor, **attrs: Any) -> Tensor:
 
 
 RULES.update({name: functools.partial(_direct, op) for name, op in _OPERATIONS.items()})
+RULES["add"] = lambda x, y: _direct("Add" if x.dtype is dtypes.string else "AddV2", x, y)
 RULES["real"] = lambda x: _direct("Real", x, Tout=x.dtype.real_dtype)
 RULES["imag"] = lambda x: _direct("Imag", x, Tout=x.dtype.real_dtype)
 RULES["invert"] = lambda x: _direct("LogicalNot" if x.dtype.is_bool else "Invert", x)
@@ -155,7 +155,7 @@ def _matmul(a: Tensor, b: Tensor, batch: int, inner: int) -> Tensor:
 def _in_order(x: Tensor) -> Tensor:
     """Return signed integers that are in the order of `x`, with NaN as its largest value."""
     if x.dtype is dtypes.uint64:
-        return ew.bitcast(x, dtypes.int64) ^ dtypes.int64.min
+        return ew.bitwise_xor(ew.bitcast(x, dtypes.int64), dtypes.int64.min)
     if not x.dtype.is_floating:
         return ew.cast(x, dtypes.int64)
     x = ew.stop_gradient(x if x.dtype.size > 2 else ew.cast(x, dtypes.float32))

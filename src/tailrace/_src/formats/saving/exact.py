@@ -121,7 +121,7 @@ def _written_graph(graph: Graph, sources: dict[Source | None, int]) -> dict[str,
         name = node.primitive.name
         if primitives().get(name) is not node.primitive:
             raise _Unwritable
-        attrs = {"error": _failure_of(node)} if name == "check" else node.attrs
+        attrs: dict[str, Any] = {"error": _failure_of(node)} if name == "check" else node.attrs
         if name == "custom_gradient":
             attrs = attrs | {"gradient": _savable_gradient(attrs["gradient"])}
         written = {key: _written(value, sources) for key, value in attrs.items()}

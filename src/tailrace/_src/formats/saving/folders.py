@@ -75,17 +75,18 @@ def _install(folder: str) -> None:
     for path in filter(_is_of_a_model, [MODEL, *os.listdir(folder), EXACT, *old]):
         with contextlib.suppress(FileNotFoundError):
             os.unlink(os.path.join(folder, path))
-    for path in sorted(_contents(pending), key=lambda path: path == MODEL):
-        source, target = os.path.join(pending, path), os.path.join(folder, path)
-        with files.temporary(target) as name:
-            try:
-                os.link(source, name)
-            except OSError:
-                with open(source, "rb") as original, files.synced(name) as copy:
-                    shutil.copyfileobj(original, copy)
-            files.replace(name, target)
-    files.replace(pending, spent := os.path.join(folder, _DRAFT + secrets.token_hex(6)))
-    shutil.rmtree(spent)
+    os.mkdir(scratch := os.path.join(folder, _DRAFT + secrets.token_hex(6)))
+    for path in list(_contents(pending)):
+        source, target = os.path.join(pending, path), os.path.join(scratch if path == MODEL else folder, path)
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        try:
+            os.link(source, target)
+        except OSError:
+            with open(source, "rb") as original, files.synced(target) as copy:
+                shutil.copyfileobj(original, copy)
+    files.replace(os.path.join(scratch, MODEL), os.path.join(folder, MODEL))
+    files.replace(pending, os.path.join(scratch, _PENDING))
+    shutil.rmtree(scratch)
 
 
 @contextlib.contextmanager

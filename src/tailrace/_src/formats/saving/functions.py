@@ -80,7 +80,8 @@ def outline(trace: Trace, lenient: bool, defaults: Mapping[str, Any] | None = No
         result = Outliner([""] * len(graph.results), lenient=True).outline(trace.results.key)
     except Refused as error:
         raise ValueError(f"Cannot save `{name}`: it returns {error}.") from None
-    return Outline(trace, *parameters.unflatten(values), result)
+    args, kwargs = parameters.unflatten(values)
+    return Outline(trace, args, kwargs, result)
 
 
 def _is_opaque_default(default: Any, key: keys.Key) -> bool:

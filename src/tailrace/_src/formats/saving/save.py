@@ -241,7 +241,7 @@ class _Model:
         proto.argument_keywords.extend(function.keywords)
         count = len(function.inputs)
         proto.allowed_positional_arguments = 0 if is_signature and count > 1 else count
-        named = [
+        named: list[tuple[str, Any]] = [
             (name, Kind.POSITIONAL_OR_KEYWORD) for name in function.trace.key[1].names[: len(function.args)]
         ]
         named += [(name, Kind.KEYWORD_ONLY) for name in function.kwargs]
