@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from tailrace._src.cli.compile import add_arguments, compile_model
 from tailrace._src.cli.run import run
+from tailrace._src.cli.show import show
 from tailrace._src.public import VERSION
 
 
@@ -24,6 +25,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         description="Run a script or a module as Python does, with tailrace in the place of TensorFlow.",
     )
     add_arguments(commands.add_parser("compile", help="compile a SavedModel into an object file for C"))
+    shower = commands.add_parser("show", help="list a SavedModel's signatures, functions and variables")
+    shower.add_argument("model", metavar="SAVED_MODEL", help="the model's folder")
     commands.add_parser("demo", help="run a few programs eagerly and compiled, and compare them")
 
     # What follows `run` belongs to the program, so argparse must not see it.
@@ -37,6 +40,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     options = parser.parse_args(arguments)
     if options.command == "compile":
         return compile_model(options)
+    if options.command == "show":
+        return show(options.model)
     from tailrace._src.cli.demo import demo
 
     return demo()

@@ -181,6 +181,7 @@ class Library:
                 body.size += 1 + sum(inner.size for inner in called) * (2 if "While" in step.op else 1)
                 body.depth = max([body.depth, *(inner.depth + 1 for inner in called)])
         body.results = [self._edge(text, nodes) for text in results]
+        _keep_summed_axes(body)
         if body.size > MAX_NODES:
             raise MalformedError(f"the function {body.name!r:.200} has more than {MAX_NODES:,} nodes")
         if body.depth >= MAX_DEPTH:
@@ -287,6 +288,16 @@ def _is_type(value: Any) -> bool:
     return bool(
         kind == "type" or (kind == "list" and all(f.name == "type" for f, _ in value.list.ListFields()))
     )
+
+
+def _keep_summed_axes(body: Body) -> None:
+    """A gradient sums over axes that depend on sizes, and then reshapes. With them kept, the rank is known."""
+    seen = {name for name, _ in body.results}
+    for step in body.steps:
+        seen.update(name for name, _ in step.inputs[step.op == "Reshape" :])
+    for i, step in enumerate(body.steps):
+        if step.op == "Sum" and step.name not in seen and not step.attributes.get("keep_dims"):
+            body.steps[i] = step._replace(attributes={"keep_dims": True}, shapes=())
 
 
 def _functions_in(values: Sequence[Any]) -> list[Body]:

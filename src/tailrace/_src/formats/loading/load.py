@@ -16,7 +16,7 @@ from tailrace._src.formats.importing.handles import Value
 from tailrace._src.formats.importing.library import CustomGradient, Library, MalformedError, unsupported_error
 from tailrace._src.formats.loading.functions import SavedGraph, revive_concrete, revive_function
 from tailrace._src.formats.loading.objects import Asset, CallableObject, LoadedObject, SignatureMap
-from tailrace._src.formats.loading.stored import StoredModel, read_dtype
+from tailrace._src.formats.loading.stored import StoredModel, edges, graph_names, read_dtype
 from tailrace._src.formats.protos_tensors import read_shape
 from tailrace._src.formats.saving.exact import read_exact
 from tailrace._src.primitives.convert import convert
@@ -27,31 +27,15 @@ _SEQUENCES = ("trackable_list_wrapper", "trackable_tuple_wrapper")
 _MOST_GAPS = 1 << 22
 
 
-def reachable(model: StoredModel) -> dict[int, str]:
+def _reachable(model: StoredModel) -> dict[int, str]:
     """Return the positions of the objects that a user can reach from the root, with the name of each."""
     names, queue = {0: "root"}, [0]
     for number in queue:
-        for name, child in _edges(model.nodes[number]):
+        for name, child in edges(model.nodes[number]):
             if child not in names:
                 names[child] = name
                 queue.append(child)
     return names
-
-
-def _edges(node: Any) -> list[tuple[str, int]]:
-    edges = [(edge.local_name, edge.node_id) for edge in node.children]
-    if node.WhichOneof("kind") != "user_object" and not node.HasField("resource"):
-        # TensorFlow lists a function's graphs again as its children. Only the root has any other.
-        return [edge for edge in edges if edge[0] == "signatures"]
-    slots = [(f"_slot_{i}", slot.slot_variable_node_id) for i, slot in enumerate(node.slot_variables)]
-    return edges + slots
-
-
-def graph_names(node: Any) -> Sequence[str]:
-    """Return the names of the concrete functions of a SavedObject."""
-    if node.HasField("bare_concrete_function"):
-        return [node.bare_concrete_function.concrete_function_name]
-    return list(node.function.concrete_functions)
 
 
 class _Loader:
@@ -68,7 +52,7 @@ class _Loader:
         self._exact = read_exact(model.folder, model.contents)
 
     def load(self) -> Any:
-        names, nodes = reachable(self._model), self._model.nodes
+        names, nodes = _reachable(self._model), self._model.nodes
         for number in names:
             for name in graph_names(nodes[number]):
                 self._body(name)
@@ -78,7 +62,7 @@ class _Loader:
             if number not in self._objects:
                 self._objects[number] = self._make(number, name)
         for number in names:
-            for name, child in _edges(nodes[number]):
+            for name, child in edges(nodes[number]):
                 self._attach(self._objects[number], name, self._objects[child])
         root, info = self._objects[0], self._model.meta_graph.meta_info_def
         if isinstance(root, LoadedObject):
@@ -163,25 +147,20 @@ class _Loader:
         found = self._objects[number]
         return lambda: found._handle if isinstance(found, Variable) else found.asset_path
 
-    def _saved(self, name: str) -> Any:
-        if name not in self._model.functions:
-            raise MalformedError(f"the function {name!r:.200} is not described")
-        return self._model.functions[name]
-
     def _body(self, name: str) -> Callable[..., Sequence[Value]]:
         if name not in self._exact:
             return self._library.body(name)
         return lambda *operands: self._exact[name](operands)
 
     def _graph(self, name: str) -> SavedGraph:
-        saved, body = self._saved(name), self._body(name)
+        saved, body = self._model.function(name), self._body(name)
         captures = list(map(self._capture, saved.bound_inputs))
         return SavedGraph.of(saved, lambda operands: body(*operands, *(get() for get in captures)))
 
     def _custom_gradient(self, op_type: str, user: str) -> CustomGradient | None:
         if (name := self._gradient_names.get(op_type)) is None:
             return None
-        saved = self._saved(name)
+        saved = self._model.function(name)
         local = {i: self._model.nodes[i].captured_tensor for i in saved.bound_inputs}
         local = {i: proto for i, proto in local.items() if proto.name}
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tailrace._src.core import dtypes, errors, types
@@ -30,6 +30,23 @@ def read_dtype(number: int) -> DType:
         raise errors.UnimplementedError(None, None, message) from None
 
 
+def edges(node: Any) -> list[tuple[str, int]]:
+    """Return the names and positions of the objects that a SavedObject has as attributes."""
+    found = [(edge.local_name, edge.node_id) for edge in node.children]
+    if node.WhichOneof("kind") != "user_object" and not node.HasField("resource"):
+        # TensorFlow lists a function's graphs again as its children. Only the root has any other.
+        return [edge for edge in found if edge[0] == "signatures"]
+    slots = [(f"_slot_{i}", slot.slot_variable_node_id) for i, slot in enumerate(node.slot_variables)]
+    return found + slots
+
+
+def graph_names(node: Any) -> Sequence[str]:
+    """Return the names of the concrete functions of a SavedObject."""
+    if node.HasField("bare_concrete_function"):
+        return [node.bare_concrete_function.concrete_function_name]
+    return list(node.function.concrete_functions)
+
+
 class StoredModel:
     """One MetaGraphDef, and the bundle with its variables. Every edge of its object graph leads to a node."""
 
@@ -43,7 +60,7 @@ class StoredModel:
         with self.blaming():
             self.meta_graph = self._choose(protos.SavedModel.FromString(self.contents), tags)
             self.nodes = list(self.meta_graph.object_graph_def.nodes)
-            self.functions = self.meta_graph.object_graph_def.concrete_functions
+            self._functions = self.meta_graph.object_graph_def.concrete_functions
             self._check_edges()
 
     @contextlib.contextmanager
@@ -77,13 +94,19 @@ class StoredModel:
         return graph
 
     def _check_edges(self) -> None:
-        targets = [i for function in self.functions.values() for i in function.bound_inputs]
+        targets = [i for function in self._functions.values() for i in function.bound_inputs]
         for node in self.nodes:
             targets += [edge.node_id for edge in node.children]
             for slot in node.slot_variables:
                 targets += [slot.original_variable_node_id, slot.slot_variable_node_id]
         if not all(0 <= i < len(self.nodes) for i in targets):
             raise MalformedError("its object graph refers to an object that it does not have")
+
+    def function(self, name: str) -> Any:
+        """Return the SavedConcreteFunction of this name."""
+        if name not in self._functions:
+            raise MalformedError(f"the function {name!r:.200} is not described")
+        return self._functions[name]
 
     @functools.cached_property
     def _bundle(self) -> BundleReader:
