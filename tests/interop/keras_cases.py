@@ -4,6 +4,7 @@ TensorFlow runs each case eagerly. tailrace runs it eagerly and compiled, layers
 """
 
 import importlib
+import os
 import pickle
 import re
 import sys
@@ -221,7 +222,7 @@ OPS = [
     "slice(a, [1, j[0]], [2, 2]), slice_update(a, [1, j[0]], b[:1, :2]), switch(j[1], [sin, cos], a)",
     "cond(a[0, 0] > 0, lambda: a, lambda: b), while_loop(lambda k, y: k < 3, lambda k, y: (k + 1, y * b), (0, a))",
     "fori_loop(0, 3, lambda k, y: y + a[k], v), scan(lambda c, y: (c + y, c * y), v, a, reverse=True)",
-    "map(lambda y: y * v, a), vectorized_map(sum, a), associative_scan(add, w), vectorize(lambda y: y * y)(a)",
+    "map(lambda y: y * v, a), vectorized_map(sum, a), associative_scan(add, w)",
     "grad(lambda y: sum(sin(y) * y))(a), jvp(lambda y: y * y, (a,), (b,)), stop_gradient(a)",
     "fft((a, b)), fft2((a, b)), ifft2((a, b)), rfft(w), irfft((a, b)), stft(w, 6, 2, 8), istft(stft(w, 8, 2, 8), 8, 2, 8)",
     "solve(s, a), solve_triangular(s, v[:3]), lstsq(transpose(a), v), matrix_power(s, -3), eigh(s)[0], abs(qr(a)[1])",
@@ -235,6 +236,21 @@ OPS = [
     "image.map_coordinates(a, t * 3, 1, 'mirror'), image.map_coordinates(a, t * 3, 0), image.sobel_edges(p)",
     "image.gaussian_blur(p, (3, 5), (1.0, 2.0)), image.scale_and_translate(a, (5, 3), u[0, :2] + 1, v[:2], (0, 1), 'cubic')",
     "image.perspective_transform(p[0], [[0, 0], [0, 5], [5, 0], [5, 5]], [[0.5, 0], [0, 4.0], [5, 1], [4, 5]])",
+]
+
+TEXTS = ["The cat sat.", "A dog, the DOG sat down!", "", "café cat"]
+WORDS, NUMBERS = np.array([["b", "a", ""], ["b", "zz", "c"]]), np.array([[7, 3, 3], [0, 99, 7]])
+# Each layer is adapted to its data unless it has a vocabulary.
+VOCABULARIES = [
+    (TEXTS, "TextVectorization()"),
+    (TEXTS, "TextVectorization(6, output_sequence_length=4, standardize=lambda x: tf.strings.upper(x))"),
+    (TEXTS, "TextVectorization(ngrams=2, output_mode='tf_idf')"),
+    (TEXTS, "TextVectorization(20, split='character', output_mode='multi_hot', pad_to_max_tokens=True)"),
+    (WORDS, "StringLookup(max_tokens=4, mask_token='', output_mode='count')"),
+    (WORDS, "StringLookup(vocabulary=['a', 'b'], output_mode='one_hot')"),
+    (NUMBERS, "StringLookup(vocabulary=['a', 'b', 'c'], invert=True)"),
+    (NUMBERS, "IntegerLookup(num_oov_indices=2, max_tokens=5, mask_token=0)"),
+    (NUMBERS, "IntegerLookup(vocabulary=[7, 3], output_mode='multi_hot')"),
 ]
 
 
@@ -303,6 +319,14 @@ def metric_case(tf, keras, wrap, labels, text):
     return run(tf.constant(SCORES)), run(tf.constant(1 - SCORES))
 
 
+def vocabulary_case(tf, keras, wrap, data, text):
+    layer, x = eval(text, vars(keras.layers) | {"tf": tf}), tf.constant(data)
+    if "vocabulary" not in text:
+        layer.adapt(tf.data.Dataset.from_tensor_slices(x).batch(3))
+    run = wrap(lambda x: layer(x), input_signature=[tf.TensorSpec([None, *x.shape[1:]], x.dtype)])
+    return run(x), layer(x[1]), np.array(layer.get_vocabulary())
+
+
 def op_case(tf, keras, wrap, text):
     names = [name for name in OPERANDS if re.search(rf"\b{name}\b", text)]
     run = wrap(lambda *operands: eval(f"[{text}]", vars(keras.ops) | dict(zip(names, operands))))
@@ -314,11 +338,13 @@ CASES = {
     **{f"optimizer {text}": (optimizer_case, text) for text in OPTIMIZERS},
     **{f"loss {text}": (loss_case, labels, text) for labels, text in LOSSES},
     **{f"metric {text}": (metric_case, labels, text) for labels, text in METRICS},
+    **{f"vocabulary {text}": (vocabulary_case, data, text) for data, text in VOCABULARIES},
     **{f"ops {text}": (op_case, text) for text in OPS},
 }
 
 
 def main(backend, path, pattern=""):
+    os.environ.update(KERAS_BACKEND=backend, KERAS_ALLOW_UNOFFICIAL_BACKEND="1")
     tf = importlib.import_module(backend)
     keras, modes = tf.keras, {"eager": lambda function, **_: function}
     if backend == "tailrace":

@@ -118,14 +118,15 @@ class Epochs(EpochIterator):
 
 
 def _whole_arrays(adapter: Any) -> tuple[Any, list[tuple[Any, tf.DType]]] | None:
-    """Return the data as NumPy arrays of numbers, if it is that. Keras slices them ten times slower."""
+    """Return the data as NumPy arrays, if it is that. Keras slices them ten times slower."""
     if type(adapter) is not ArrayDataAdapter or adapter._shuffle == "batch":
         return None
     leaves: list[Any] = []
     form = _take_apart(adapter._inputs, leaves)
     arrays = [x._value if type(x) is EagerTensor else x for x in leaves]
-    if not all(type(x) is np.ndarray and x.dtype.kind in "biuf" and x.dtype.isnative for x in arrays):
+    if not all(type(x) is np.ndarray and x.dtype.kind in "biufOSU" and x.dtype.isnative for x in arrays):
         return None
+    arrays = [tensor(x)._value if x.dtype.kind in "OSU" else x for x in arrays]
     floatx = tf.as_dtype(config.floatx()).numpy
     arrays = [np.ascontiguousarray(x, floatx if x.dtype.kind == "f" else None) for x in arrays]
     return form, [(x, tf.as_dtype(x.dtype)) for x in arrays]

@@ -15,7 +15,7 @@ from typing import Any
 import keras
 
 import tailrace as tf
-from keras_tailrace.src import tracking, user_code
+from keras_tailrace.src import facade, ops, tracking, user_code
 from tailrace._src.core import source
 
 
@@ -26,7 +26,7 @@ def adjust_core() -> None:
     _be_keras_tensorflow()
     _let_tensors_carry("_keras_mask")
     _let_tensors_carry("_keras_logits")
-    source.pass_over(os.path.dirname(keras.__file__))
+    _keep_errors_whole()
 
 
 def adjust_training() -> None:
@@ -34,6 +34,8 @@ def adjust_training() -> None:
     _let_optimizers_take_tf_values()
     _convert_user_code()
     _join_checkpoints()
+    _run_vocabulary_layers_here()
+    _write_our_summaries()
 
 
 def _keep_wide_types() -> None:
@@ -53,26 +55,29 @@ def _stay_on_this_backend_in_graphs() -> None:
     backend_utils.in_tf_graph = lambda: False
 
 
-class _Absent:
-    """Stands for a TensorFlow class that Keras only tests values against."""
-
-
-class _TensorFlow:
-    """tailrace, with the few names that Keras's `isinstance` tests need beyond it."""
-
-    RaggedTensor = SparseTensor = RaggedTensorSpec = SparseTensorSpec = _Absent
-    __internal__ = types.SimpleNamespace(CompositeTensor=_Absent)
-    compat = types.SimpleNamespace(v1=types.SimpleNamespace(Dimension=_Absent))
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(tf, name)
-
-
 def _be_keras_tensorflow() -> None:
     """Keras uses `tensorflow` for shapes, dtypes, seeds and datasets. These must be ours, installed or not."""
     from keras.src.utils.module_utils import tensorflow
 
-    tensorflow.module, tensorflow._available = _TensorFlow(), True
+    tensorflow.module, tensorflow._available = facade.tensorflow, True
+
+
+def _keep_errors_whole() -> None:
+    """Keras rebuilds a layer's error with its arguments, which loses the type and text of an `OpError`."""
+    from keras.src.utils import traceback_utils
+
+    build = traceback_utils._build_augmented_exception
+
+    def rebuild(error: Exception, fn: Any, arguments: str, tf_errors: Any, name: Any) -> Any:
+        new = build(error, fn, arguments, tf.errors, name)
+        if isinstance(error, tf.errors.OpError):
+            new._source = error._source
+        return new
+
+    traceback_utils._build_augmented_exception = rebuild
+    source.pass_over(os.path.dirname(keras.__file__))
+    if not os.environ.get("TAILRACE_FULL_TRACEBACK"):
+        traceback_utils._EXCLUDED_PATHS += (source.LIBRARY, source.KERAS_BACKEND)
 
 
 def _let_tensors_carry(name: str) -> None:
@@ -121,6 +126,26 @@ def _join_checkpoints() -> None:
 
     for kind in (BackendOptimizer, Metric, SeedGenerator):
         kind._trackable_children = tracking.trackable_children
+
+
+def _run_vocabulary_layers_here() -> None:
+    """They import the TensorFlow backend's ops, and on other backends give a standardizer NumPy arrays."""
+    from keras.src import backend
+    from keras.src.layers.preprocessing.text_vectorization import TextVectorization
+
+    def standardize(self: Any, texts: Any) -> Any:
+        return self._standardize(tf.convert_to_tensor(texts, tf.string))
+
+    # By this name Keras counts tokens with `bincount`, instead of summing one-hot rows.
+    backend.tensorflow = types.SimpleNamespace(__name__="tensorflow", ops=ops)
+    TextVectorization._apply_standardize_with_np_arrays = standardize
+
+
+def _write_our_summaries() -> None:
+    """The TensorBoard callback imports `tensorflow.summary`, which may be absent or the real one."""
+    from keras.src.callbacks.tensorboard import TensorBoard
+
+    TensorBoard.summary = property(lambda self: tf.summary)
 
 
 def _convert_user_code() -> None:

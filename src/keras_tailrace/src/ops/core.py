@@ -17,16 +17,12 @@ from keras_tailrace.src.tensors import (
     as_indices,
     as_shape,
     cast,
-    convert_to_numpy,
-    convert_to_tensor,
-    device_scope,
     is_tensor,
     missing_ops,
     shape,
     tensor,
 )
 from keras_tailrace.src.user_code import converting
-from keras_tailrace.src.variable import Variable
 from tailrace import Tensor
 from tailrace._src.primitives import indexing, sizes
 

@@ -240,6 +240,14 @@ def gaussian_blur(
     return _on_batch(run, images, data_format)
 
 
+def _smoothing(count: Any, sigma: Tensor) -> Tensor:
+    """Return a Gaussian blur as a matrix, whose size does not depend on `sigma` as a kernel's would."""
+    reach, places = tf.floor(3 * sigma), creation.arange(count, dtype=tf.float32)
+    offsets = places[:, None] - places
+    total = tf.reduce_sum(tf.exp(-tf.square(tf.range(-reach, reach + 1) / sigma) / 2))
+    return tf.where(tf.abs(offsets) <= reach, tf.exp(-tf.square(offsets / sigma) / 2) / total, 0)
+
+
 def elastic_transform(
     images: Any,
     alpha: Any = 20.0,
@@ -252,10 +260,8 @@ def elastic_transform(
 ) -> Tensor:
     def run(x: Tensor) -> Tensor:
         noise = random.normal([*shape(x)[:3], 2], stddev=sigma, dtype=tf.float32, seed=seed)
-        width = int(6 * sigma) | 1
-        shifts = gaussian_blur(noise, (width, width), (sigma, sigma), "channels_last") * cast(
-            alpha, tf.float32
-        )
+        across, down = (_smoothing(n, cast(sigma, tf.float32)) for n in shape(x)[2:0:-1])
+        shifts = tf.einsum("ij,bjkc,kl->bilc", down, noise, across) * cast(alpha, tf.float32)
         rows, columns = _grid(x)
         return _warp(x, rows + shifts[..., 0], columns + shifts[..., 1], interpolation, fill_mode, fill_value)
 

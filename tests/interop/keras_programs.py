@@ -1,4 +1,4 @@
-"""Ordinary Keras programs on tailrace. They need no TensorFlow, but are too slow for the main suite."""
+"""Ordinary Keras programs on tailrace. test_keras.py runs them where no TensorFlow has loaded Keras."""
 
 import pickle
 import warnings
@@ -371,6 +371,19 @@ def test_random_layer_traces_to_what_it_does_eagerly(text):
     np.testing.assert_allclose(*found, atol=0.05)
 
 
+def test_text_classifier():
+    texts, labels = np.array(["good fun", "bad, dull", "so good", "so very bad"] * 4), np.array([1, 0] * 8)
+    words = layers.TextVectorization(output_sequence_length=3)
+    words.adapt(texts)
+    stack = [words, layers.Embedding(words.vocabulary_size(), 4), layers.GlobalAveragePooling1D()]
+    model = keras.Sequential([keras.Input([1], dtype="string"), *stack, layers.Dense(1, "sigmoid")])
+    model.compile(keras.optimizers.Adam(0.1), "binary_crossentropy")
+    assert_learns(model, texts.astype(object), labels, epochs=30)
+    model.save("text.keras")
+    scores = keras.models.load_model("text.keras").predict(tf.constant(["So GOOD!", "bad dull"]), verbose=0)
+    assert scores[0] > 0.5 > scores[1]
+
+
 def test_windows_of_a_series():
     dataset = keras.utils.timeseries_dataset_from_array(X[:-3], Y[3:], 3, batch_size=20, shuffle=True)
     model = keras.Sequential([layers.Conv1D(2, 3), layers.Flatten(), layers.Dense(1)])
@@ -451,7 +464,6 @@ def test_q_learning_step_with_a_target_network():
 
 def test_quantized_and_low_rank_layers():
     model = regressor(layers.Dense(8))
-    exact = model.predict(X, verbose=0)
     model.layers[0].enable_lora(2)
     assert_learns(model, X, Y)
     model = regressor(layers.Dense(8))
