@@ -3,6 +3,8 @@
 TensorFlow runs each case eagerly. tailrace runs it eagerly and compiled, layers with an unknown batch size.
 """
 
+# The rows of the tables are code, which cannot be wrapped.
+# ruff: noqa: E501
 import importlib
 import os
 import pickle

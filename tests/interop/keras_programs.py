@@ -357,10 +357,11 @@ def test_augmentation_in_a_model_and_in_a_dataset():
 @pytest.mark.parametrize(
     "text",
     """
-    AlphaDropout(0.2) AutoContrast() CutMix() Equalization() GaussianDropout(0.2) MixUp() RandomBrightness(0.2)
-    RandomColorDegeneration(0.5) RandomElasticTransform() RandomErasing() RandomGaussianBlur() RandomGrayscale()
-    RandomHue(0.2) RandomInvert() RandomPerspective() RandomPosterization(4) RandomSaturation(0.2)
-    RandomSharpness(0.2) RandomShear(0.2,0.2) Solarization() SpatialDropout2D(0.2)
+    AlphaDropout(0.2) AutoContrast() CutMix() Equalization() GaussianDropout(0.2) MixUp()
+    RandomBrightness(0.2) RandomColorDegeneration(0.5) RandomElasticTransform() RandomErasing()
+    RandomGaussianBlur() RandomGrayscale() RandomHue(0.2) RandomInvert() RandomPerspective()
+    RandomPosterization(4) RandomSaturation(0.2) RandomSharpness(0.2) RandomShear(0.2,0.2) Solarization()
+    SpatialDropout2D(0.2)
     """.split(),
 )
 def test_random_layer_traces_to_what_it_does_eagerly(text):

@@ -56,7 +56,7 @@ def _stay_on_this_backend_in_graphs() -> None:
 
 
 def _be_keras_tensorflow() -> None:
-    """Keras uses `tensorflow` for shapes, dtypes, seeds and datasets. These must be ours, installed or not."""
+    """Keras uses `tensorflow` for shapes, dtypes, seeds and datasets. These must be ours."""
     from keras.src.utils.module_utils import tensorflow
 
     tensorflow.module, tensorflow._available = facade.tensorflow, True

@@ -37,8 +37,8 @@ def _load() -> ModuleType:
     backend = importlib.import_module("keras").config.backend()
     if backend != "tailrace":
         raise ImportError(
-            f"tf.keras needs Keras's tailrace backend, but Keras is already imported with its {backend} backend."
-            " Use tf.keras before `import keras`, or set KERAS_BACKEND=tailrace and"
+            f"tf.keras needs the tailrace backend, but Keras is already imported with its {backend}"
+            " backend. Use tf.keras before `import keras`, or set KERAS_BACKEND=tailrace and"
             " KERAS_ALLOW_UNOFFICIAL_BACKEND=1."
         )
     # Keras's own face for TensorFlow, which has the older names too.

@@ -28,7 +28,7 @@ def _lacking(path: Sequence[str]) -> ModuleNotFoundError:
 
 
 def _find_keras() -> ModuleSpec | None:
-    """Find the real Keras, and put it on tailrace unless the program chose a backend other than TensorFlow."""
+    """Find the real Keras. It runs on tailrace unless the program chose a backend other than TensorFlow."""
     if os.environ.get("KERAS_BACKEND", "") in ("", "tensorflow", "tailrace"):
         keras_loader.select_backend()
     spec = PathFinder.find_spec("keras", [folder for folder in sys.path if folder != _SHIM])

@@ -17,20 +17,46 @@ from keras_tailrace.src.tensors import (
     as_indices,
     as_shape,
     cast,
+    convert_to_numpy,
+    convert_to_tensor,
+    device_scope,
     is_tensor,
     missing_ops,
     shape,
     tensor,
 )
 from keras_tailrace.src.user_code import converting
+from keras_tailrace.src.variable import Variable
 from tailrace import Tensor
 from tailrace._src.primitives import indexing, sizes
 
-__all__ = """
-    Variable associative_scan cast compute_output_spec cond convert_to_numpy convert_to_tensor custom_gradient
-    device_scope fori_loop grad is_tensor map remat scan scatter scatter_update shape slice slice_update
-    stop_gradient switch unstack vectorized_map while_loop
-    """.split()
+__all__ = [
+    "Variable",
+    "associative_scan",
+    "cast",
+    "compute_output_spec",
+    "cond",
+    "convert_to_numpy",
+    "convert_to_tensor",
+    "custom_gradient",
+    "device_scope",
+    "fori_loop",
+    "grad",
+    "is_tensor",
+    "map",
+    "remat",
+    "scan",
+    "scatter",
+    "scatter_update",
+    "shape",
+    "slice",
+    "slice_update",
+    "stop_gradient",
+    "switch",
+    "unstack",
+    "vectorized_map",
+    "while_loop",
+]
 __getattr__ = missing_ops(__name__)
 Function = Callable[..., Any]
 

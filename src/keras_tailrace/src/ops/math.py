@@ -69,7 +69,7 @@ def _joined(x: Any) -> Tensor:
     real, imag = map(tensor, x)
     if not real.shape.is_compatible_with(imag.shape):
         raise ValueError(
-            f"Both the real and imaginary parts should have the same shape, not {real.shape} and {imag.shape}."
+            f"The real and imaginary parts should have the same shape, not {real.shape} and {imag.shape}."
         )
     if not (real.dtype.is_floating and imag.dtype.is_floating):
         raise ValueError(
