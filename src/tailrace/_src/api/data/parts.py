@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -164,7 +164,7 @@ class Part:
         return self.changed(change)
 
     @functools.cached_property
-    def form(self) -> tuple[Hashable, ...]:
+    def form(self) -> tuple[Any, ...]:
         """All of the tree that is not in its leaves."""
         return type(self), *(
             x.form if isinstance(x, Part) else name if self._is_leaf(name, x) else x
