@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tailrace._src.core import errors
+from tailrace._src.autograph.choices import Choice
+from tailrace._src.core import errors, nest
 from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.context import attributed_to, using
 from tailrace._src.core.dispatch import static_value
@@ -97,17 +98,8 @@ def model_of(function: Any, *passes: type[ExportBuilder], reserved: Iterable[str
     concrete = _concrete(function)
     traced, captured = concrete._trace.program.closure
     given = traced.parameters[: len(traced.parameters) - len(captured)]
-    for x in given:
-        if type(x._type) is not TensorType:
-            raise ValueError(
-                f"`{concrete.name}` cannot be exported, because it takes a variable or a list as an argument."
-                " Export a function that takes only tensors, and that reaches its variables by itself."
-            )
-        if x._type.shape is None:
-            raise ValueError(
-                f"`{concrete.name}` cannot be exported, because the rank of `{x._facts['name']}` is unknown."
-                " Trace it with a shape such as `[None, 10]`, whose sizes may be None."
-            )
+    if reason := _unfit_signature(concrete, given, traced.results):
+        raise ValueError(f"`{concrete.name}` cannot be exported, because {reason}")
     graph, cells = traced, captured
     for kind in passes:
         with using(None), attributed_to(None), kind() as builder:
@@ -123,12 +115,25 @@ def model_of(function: Any, *passes: type[ExportBuilder], reserved: Iterable[str
     paths = dict(_paths(concrete._trace.results.pack(range(len(graph.results))), ()))
     outputs = [unique(paths.get(i, f"output_{i}"), taken) for i in range(len(graph.results))]
     variables: dict[str, Any] = {unique(_name_of(cell), taken): cell for _, cell in kept}
-    for name, y in zip(outputs, graph.results):
-        if type(y._type) is not TensorType:
-            raise ValueError(
-                f"`{concrete.name}` cannot be exported, because `{name}` is a list. Return `.stack()` of it."
-            )
     return Model(concrete.name, graph, inputs, outputs, variables)
+
+
+def _unfit_signature(concrete: ConcreteFunction, given: Sequence[Any], results: Sequence[Any]) -> str | None:
+    if any(type(x._type) is not TensorType for x in given):
+        return (
+            "it takes a variable or a list as an argument. Export a function that takes only tensors, and"
+            " that reaches its variables by itself."
+        )
+    if unranked := [x._facts["name"] for x in given if x._type.shape is None]:
+        return (
+            f"the rank of `{unranked[0]}` is unknown. Trace it with a shape such as `[None, 10]`, whose"
+            " sizes may be None."
+        )
+    if any(type(y._type) is not TensorType for y in results):
+        return "it returns a TensorArray or a list that grows in a loop. Return it stacked."
+    if any(isinstance(y, Choice) for y in nest.flatten(concrete.structured_outputs)):
+        return "what it returns, such as None or a tensor, depends on a condition. Always return tensors."
+    return None
 
 
 def _concrete(function: Any) -> ConcreteFunction:

@@ -20,7 +20,7 @@ MESSAGE_BYTES = 512
 FUNCTIONS = ("run", "free", "set_threads", "reset")
 # The host's words in a call's record.
 _NEXT_IDLE, _STATUS, _MESSAGE = range(heap.FIRST_FREE_WORD, heap.FIRST_FREE_WORD + 3)
-# The words that calls share. On Linux a mutex of zeros is ready for use.
+# The words that calls share. Versions count from 1. On Linux a mutex of zeros is ready for use.
 _IDLE, _VERSION, _HAS_THREADS, _HAS_STATE, _IDLE_MUTEX, _STATE_MUTEX, SHARED_WORDS = 0, 1, 2, 3, 8, 16, 24
 _ALIGNMENT = 64
 
@@ -107,8 +107,8 @@ def _available_cores(k: Function) -> V:
     return k.max(count.get(), 1)  # type: ignore[no-any-return]
 
 
-def _has_avx2(k: Function) -> V:
-    """Whether the processor has all of x86-64-v3, and the system saves its registers."""
+def _best_version(k: Function) -> V:
+    """Return 1 for x86-64-v3, 2 for v4, and otherwise 0. The system must save the registers too."""
 
     def ask(instruction: str, leaf: int, register: int) -> V:
         outputs, first = "={ax},={bx},={cx},={dx},{ax},{cx}", k.value(leaf, I32)
@@ -125,7 +125,10 @@ def _has_avx2(k: Function) -> V:
     result = k.slot(0)
     with k.when((ask("cpuid", 0, 0) >= 7) & has(ask("cpuid", 1, 2), 0, 9, 12, 19, 20, 22, 23, 27, 28, 29)):
         found = has(ask("cpuid", 7, 1), 3, 5, 8) & has(ask("cpuid", 0x80000001, 2), 5)
-        result.set((found & has(ask("xgetbv", 0, 0), 1, 2)).to(I64))
+        found &= has(saved := ask("xgetbv", 0, 0), 1, 2)
+        # AVX-512 F, DQ, CD, BW and VL.
+        is_wide = found & has(ask("cpuid", 7, 1), 16, 17, 28, 30, 31) & has(saved, 5, 6, 7)
+        result.set(found.to(I64) + is_wide.to(I64))
     return result.get()
 
 
@@ -138,7 +141,7 @@ def _define_records(module: Module, versions: int) -> None:
                 shared[_HAS_THREADS] = 1
             if versions > 1:
                 with k.when(shared[_VERSION].eq(0), rare=True):
-                    shared[_VERSION] = _has_avx2(k) + 1
+                    shared[_VERSION] = _best_version(k) + 1
             call = shared.pointer(_IDLE)
             with k.when(call.ne(0)):
                 shared[_IDLE] = call[_NEXT_IDLE]
@@ -254,5 +257,7 @@ def _define_run(module: Module, name: str, model: Model, layout: Layout, version
 
 
 def _of_version(k: Function, name: str, versions: int) -> V:
-    base, *faster = (V(k, PTR, f"@{name}.{i}") for i in range(versions))
-    return k.select(k.external("tr_shared")[_VERSION].eq(2), faster[0], base) if faster else base
+    chosen, *faster = (V(k, PTR, f"@{name}.{i}") for i in range(versions))
+    for number, version in enumerate(faster, 2):
+        chosen = k.select(k.external("tr_shared")[_VERSION].eq(number), version, chosen)
+    return chosen

@@ -33,10 +33,10 @@ NAMED |= {"aarch64": _arm("generic"), **{cpu: _arm(cpu) for cpu in _ARM.split()}
 
 
 class Machine(NamedTuple):
-    """What an object is compiled for. With a `faster` version, the object picks one when it runs."""
+    """What an object is compiled for. With `faster` versions, the object picks one when it runs."""
 
     base: Target
-    faster: Target | None = None
+    faster: tuple[Target, ...] = ()
 
     @property
     def architecture(self) -> str:
@@ -44,11 +44,11 @@ class Machine(NamedTuple):
 
     @property
     def versions(self) -> list[Target]:
-        return [self.base, self.faster] if self.faster else [self.base]
+        return [self.base, *self.faster]
 
     def __str__(self) -> str:
         if self.faster:
-            return "any x86-64 processor. It uses AVX2 and FMA where it finds them"
+            return "any x86-64 processor. It uses AVX2 and AVX-512 where it finds them"
         return (
             "any aarch64 processor"
             if self.base.cpu == "generic"
@@ -67,5 +67,7 @@ def machine_named(name: str) -> Machine:
     if name in ("portable", "native") and this_architecture() in ("x86_64", "aarch64"):
         if name == "native":
             return Machine(host())
-        return Machine(NAMED["x86-64"], NAMED["x86-64-v3"]) if host().is_x86 else Machine(NAMED["aarch64"])
+        if host().is_x86:
+            return Machine(NAMED["x86-64"], (NAMED["x86-64-v3"], NAMED["x86-64-v4"]))
+        return Machine(NAMED["aarch64"])
     raise ValueError(f"Unknown target {name!r}. Choose from: portable, native, {', '.join(NAMED)}.")

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import dtypes, types
-from tailrace._src.core.dispatch import static_value
+from tailrace._src.core.dispatch import apply, static_value
 from tailrace._src.core.graph import Node, bind_sizes
 from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor, rank_of
-from tailrace._src.core.types import Type
+from tailrace._src.core.types import TensorType, Type
 from tailrace._src.formats.deploy.model import ExportBuilder
 from tailrace._src.formats.deploy.onnx.formulas import formula
 from tailrace._src.primitives import elementwise as ew
@@ -22,11 +22,13 @@ from tailrace._src.primitives.convert import constant, convert
 from tailrace._src.primitives.gather import argsort, gather, scatter
 from tailrace._src.primitives.matmul import contract
 from tailrace._src.primitives.reductions import argreduce, identity_of, reduce
-from tailrace._src.primitives.sizes import Size, dim, dims, larger, product
-from tailrace._src.primitives.windows import WINDOWS, Ints, window_axes
+from tailrace._src.primitives.sizes import Size, dim, dims, is_known, larger, product, same_size
+from tailrace._src.primitives.windows import Ints, window_axes
 
 # One of ONNX's operators that slide a window, on channels-last tensors. The attributes are ONNX's.
 SLIDING = Primitive("sliding", lambda *_, type_, **attrs: type_, checks_values=True)
+# An operator whose other inputs are constant vectors. It saves working out the sizes that do not change.
+OPERATOR = Primitive("operator", lambda *_, type_, **attrs: type_, checks_values=True)
 _EXPANSIONS: dict[str, Callable[..., Tensor | None]] = {}
 
 
@@ -64,16 +66,17 @@ class OnnxBuilder(ExportBuilder):
 
 
 class FinalBuilder(OnnxBuilder):
-    """For a second pass, which expands the windows that did not turn out to be part of a pool."""
+    """For a second pass, which rewrites the views that the first had to recognise as parts of a pool."""
 
     def append(
         self, primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, Any], types: Sequence[Type]
     ) -> Sequence[Tensor]:
-        if primitive is SLIDING:
+        if primitive is SLIDING or primitive is OPERATOR:
             return self._keep(primitive, operands, attrs, types)
-        if primitive is WINDOWS:
+        if primitive.name in _VIEWS and operands[0].dtype.kind != "s":
             bound, given = bind_sizes(primitive, operands, attrs)
-            return [_windows(*bound, **given)]
+            if (result := _VIEWS[primitive.name](*bound, **given)) is not None:
+                return [result]
         return super().append(primitive, operands, attrs, types)
 
 
@@ -255,3 +258,40 @@ def _argreduce(x: Tensor, axis: int, combine: str) -> Tensor:
 @_expansion("argsort")
 def _argsort(x: Tensor, count: tuple[Size], descending: bool) -> Tensor | None:
     return argsort(_signed(x), descending, count[0]) if x.dtype is dtypes.uint64 else None
+
+
+def _operator(op: str, x: Tensor, shape: Sequence[Size], *constants: Ints) -> Tensor:
+    node = _made_by(x, "operator")
+    if op == "Squeeze" and node and (node.attrs["op"], node.attrs["constants"]) == ("Unsqueeze", constants):
+        return _operand(node)
+    type_ = TensorType(x.dtype, tuple(n if is_known(n) else None for n in shape))
+    y: SymbolicTensor = apply(OPERATOR, x, op=op, constants=constants, type_=type_)
+    y._facts.update({("dim", axis): n for axis, n in enumerate(shape) if not is_known(n)})
+    return y
+
+
+def _reshape(x: Tensor, shape: Sequence[Size]) -> Tensor | None:
+    old, new = ([n for n in sizes if not is_known(n, 1)] for sizes in (dims(x), shape))
+    if all(map(is_known, shape)) or len(old) != len(new) or not all(map(same_size, old, new)):
+        return None
+    for op, sizes, result in (("Squeeze", dims(x), new), ("Unsqueeze", shape, shape)):
+        if ones := tuple(axis for axis, n in enumerate(sizes) if is_known(n, 1)):
+            x = _operator(op, x, result, ones)
+    return x
+
+
+def _slice(x: Tensor, start: Sequence[Size], shape: Sequence[Size], step: Sequence[Size]) -> Tensor | None:
+    spans = enumerate(zip(dims(x), start, shape, step))
+    cut = {i: s for i, s in spans if not (same_size(s[0], s[2]) and is_known(s[1], 0) and is_known(s[3], 1))}
+    if len(cut) != 1:
+        return None
+    ((axis, (n, first, count, stride)),) = cut.items()
+    if all(map(is_known, (n, first, count, stride))) and stride > 0:
+        return _operator("Slice", x, shape, (first,), (first + count * stride,), (axis,), (stride,))
+    if not is_known(count, 1):
+        return None
+    row = gather(x, [convert(first)], axis)
+    return _operator("Unsqueeze", row, shape, (axis,))
+
+
+_VIEWS: dict[str, Callable[..., Tensor | None]] = {"windows": _windows, "reshape": _reshape, "slice": _slice}

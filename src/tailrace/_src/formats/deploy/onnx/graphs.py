@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from tailrace._src.core import dtypes
+from tailrace._src.core import dtypes, types
 from tailrace._src.core.graph import Graph, Node
+from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.types import ListType, Shape, Type
 from tailrace._src.formats.deploy.model import op_name
 from tailrace._src.formats.deploy.onnx import lists, pairs
@@ -151,6 +152,15 @@ def _stacked(node: Node, operands: Sequence[Any]) -> dict[int, Node]:
     def equals(value: Any, number: int) -> bool:
         return type(value) is Value and value.known is not None and value.known.tolist() == number
 
+    def is_steady(x: Tensor) -> bool:
+        """Whether a tensor has the same shape in every iteration."""
+        if types.is_static(x._type.shape) or (maker := makers.get(id(x))) is None:
+            return types.is_static(x._type.shape)
+        operands, attrs = maker.bind(maker.operands)
+        if maker.primitive.name in ("reshape", "list_get_or_zeros"):
+            return all(type(n) is int or id(n) in outer for n in attrs["shape"])
+        return maker.primitive.name == "operator" and is_steady(operands[0])
+
     counters = [
         x
         for x, y, start in zip(body.parameters, body.results, operands)
@@ -168,13 +178,7 @@ def _stacked(node: Node, operands: Sequence[Any]) -> dict[int, Node]:
         (whole, row, *sizes), start = update.operands, update.attrs["start"]
         if whole is not x or start != (None, *[0] * (len(start) - 1)) or set(update.attrs["step"]) != {1}:
             continue
-        shaping, shape = makers.get(id(row)), row._type.shape or ()
-        is_steady = None not in shape or (
-            shaping
-            and shaping.primitive.name == "reshape"
-            and all(id(n) in outer for n in shaping.operands[1:])
-        )
-        if shape[0] == 1 and is_steady and any(sizes[0] is counter for counter in counters):
+        if (row._type.shape or ())[0] == 1 and is_steady(row) and any(sizes[0] is n for n in counters):
             found[i] = update
     return found
 

@@ -74,7 +74,7 @@ def _get_or_zeros(g: Scope, items: Items, index: Sizes, shape: Sizes, dtype: DTy
         g.insist(
             g.all(g("Equal", g("Shape", entry), g.vector(shape))), "A list has an element of another shape"
         )
-        return [g.reshape(entry, shape)]
+        return [entry]
 
     def missing(g: Scope) -> list[Value]:
         return [

@@ -18,7 +18,7 @@ from tailrace._src.formats.deploy.onnx.scope import ABSENT, InexpressibleError, 
 _LAST_AXIS = {"shape": 2, "start": 0, "step": 1}
 _LINEAR = """
     add subtract negative dim reshape broadcast refine sum_to slice update_slice concat gather scatter reduce
-    cumulative require list_put list_get
+    cumulative operator require list_put list_get
 """.split()
 
 
