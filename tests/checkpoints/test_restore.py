@@ -217,3 +217,9 @@ def test_refusals(prefix):
     for method in ("save", "read", "restore"):
         with pytest.raises(NotImplementedError, match="test_restore"):
             tf.function(getattr(tf.train.Checkpoint(), method))(prefix)
+
+
+def test_a_saved_models_folder_is_a_checkpoint(tmp_path):
+    tf.saved_model.save(model(2.0), str(tmp_path))
+    tf.train.Checkpoint(fresh := model(0.0)).restore(tmp_path)
+    assert [v.numpy().tolist() for v in fresh.variables] == [[2, 4], 6, 8, 10]

@@ -17,6 +17,7 @@ from tailrace._src.formats import checkpoint_state, files, restoring, trackable
 from tailrace._src.formats.bundle import write_bundle
 from tailrace._src.formats.file_ops import one_string, path_tensor
 from tailrace._src.formats.restoring import LoadStatus
+from tailrace._src.formats.saving import folders
 from tailrace._src.primitives.effects import emit
 from tailrace._src.values.names import name_scope
 from tailrace._src.values.variable import Variable
@@ -146,10 +147,9 @@ class Checkpoint:
         None, which `latest_checkpoint` gives for an empty folder, restores nothing.
         """
         only_eagerly("Checkpoint.restore")
-        if save_path is not None and os.path.isfile(os.path.join(files.as_path(save_path), "saved_model.pb")):
-            return self.read(
-                os.path.join(files.as_path(save_path), "variables", "variables")
-            ).expect_partial()
+        folder = None if save_path is None else folders.current(files.as_path(save_path))
+        if folder is not None and os.path.isfile(os.path.join(folder, folders.MODEL)):
+            return self.read(os.path.join(folder, "variables", "variables")).expect_partial()
         self.save_counter  # noqa: B018 (this makes it)
         return self.read(save_path, options)
 

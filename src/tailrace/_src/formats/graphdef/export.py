@@ -193,7 +193,7 @@ class Body:
         return [self.writer.add("Identity", [x], after=failed)[0] for x in values or ()]
 
     def _callback(self, node: Node, operands: Sequence[Parts]) -> list[Value]:
-        raise Inexpressible("calls back into Python, through `tf.py_function` or `tf.numpy_function`")
+        raise Inexpressible("calls back into Python, as `tf.py_function`, `tf.summary` and file reads do")
 
     def _deferred(self, node: Node, operands: Sequence[Parts]) -> list[Value]:
         raise Inexpressible(

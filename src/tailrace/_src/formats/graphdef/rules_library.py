@@ -209,6 +209,6 @@ def _string_format(*values: Tensor, render: Template) -> Tensor:
 @rule("print")
 def _print(*values: Tensor, write: Any) -> list[Tensor]:
     if not isinstance(write, Printer):
-        raise Inexpressible("writes through Python, as `tf.summary` does")
+        raise Inexpressible("writes through Python, as `tf.io.write_file` does")
     text = values[0] if write.template is None else _string_format(*values, render=write.template)
     return tf_ops("PrintV2", text, output_stream=write.stream, end=write.end)

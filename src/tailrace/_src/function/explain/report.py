@@ -26,8 +26,10 @@ _STYLE = """
 .tailrace .columns { display: flex; flex-wrap: wrap; gap: 0 32px; align-items: flex-start }
 .tailrace .columns > div { flex: 3 1 620px; min-width: 0 }
 .tailrace .columns > div + div { flex: 2 1 380px }
-.tailrace .graph { overflow: auto; max-height: 90vh }
-.tailrace .graph img { max-width: none }
+.tailrace .graph { display: block; overflow: auto; max-height: 90vh }
+.tailrace .graph input { display: none }
+.tailrace .graph img { max-width: 100%; max-height: 88vh; cursor: zoom-in }
+.tailrace .graph :checked + img { max-width: none; max-height: none; cursor: zoom-out }
 .tailrace table { border-collapse: collapse; width: 100% }
 .tailrace tr { background: none !important }
 .tailrace th, .tailrace td { padding: 3px 12px 3px 4px; text-align: left; vertical-align: top }
@@ -155,7 +157,8 @@ class Explanation:
             return f"<p>{html.escape(drawn)}</p>"
         # As an image, the drawing can neither run nor restyle anything.
         source = "data:image/svg+xml;base64," + base64.b64encode(drawn).decode()
-        return f'<div class="graph"><img alt="The optimised graph" src="{source}"></div>'
+        image = f'<img alt="The optimised graph" title="Click to zoom" src="{source}">'
+        return f'<label class="graph"><input type="checkbox">{image}</label>'
 
     def _repr_html_(self) -> str:
         tables = "\n".join(table.html() for table in self._tables())
