@@ -217,6 +217,14 @@ def _gather(items: Value, indices: Tensor, element_shape: Tensor, *, element_dty
     return sweep(dim(indices, 0), pick)[1][0]
 
 
+def _resize(items: Value, size: Tensor) -> Value:
+    if isinstance(items, Mixed):
+        return Mixed({kind: _resize(part, size) for kind, part in items.parts.items()})
+    if isinstance(items, Untyped):
+        return Untyped(as_size(size))
+    return settled(Prefix(as_list(items), as_size(size)))
+
+
 def _as_array(items: Tensor) -> TensorArray:
     return TensorArray(lists.element_type(items).dtype, flow=items, dynamic_size=True, infer_shape=False)
 
@@ -332,7 +340,7 @@ OPS: dict[str, Callable[..., Any]] = {
     "TensorListSetItem": _set_item,
     "TensorListPushBack": lambda items, item: _put(items, _length(items), item, grow=True, fresh=True),
     "TensorListPopBack": _pop_back,
-    "TensorListResize": lambda items, size: settled(Prefix(as_list(items), as_size(size))),
+    "TensorListResize": _resize,
     "TensorListStack": _stack,
     "TensorListGather": _gather,
     "TensorListScatter": _scatter,
