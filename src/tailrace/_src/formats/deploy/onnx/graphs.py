@@ -5,20 +5,19 @@ A variable is its name. Its value is in the scope's `state`, and passes through 
 
 from __future__ import annotations
 
-import collections
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from tailrace._src.core import dtypes, types
+from tailrace._src.core import dtypes
 from tailrace._src.core.graph import Graph, Node
-from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.types import ListType, Shape, Type
 from tailrace._src.formats.deploy.model import op_name
 from tailrace._src.formats.deploy.onnx import lists, pairs
 from tailrace._src.formats.deploy.onnx.lists import Items
 from tailrace._src.formats.deploy.onnx.operators import RULES, rule, update_slice
+from tailrace._src.formats.deploy.onnx.patterns import Patterns
 from tailrace._src.formats.deploy.onnx.scope import InexpressibleError, Scope, Value
 
 _REASONS = {
@@ -137,55 +136,10 @@ def _cond(g: Scope, node: Node, operands: Sequence[Any], written: Sequence[str])
     return outputs
 
 
-def _stacked(node: Node, operands: Sequence[Any]) -> dict[int, Node]:
-    """Find the carries of which iteration `i` only updates row `i`, and those updates.
-
-    ONNX would copy such a carry each time, so the loop stacks the rows instead.
-    """
-    body: Graph = node.attrs["body"]
-    makers = {id(y): inner for inner in body.nodes for y in inner.outputs}
-    uses = collections.Counter(map(id, [*body.results, *(x for inner in body.nodes for x in inner.operands)]))
-    outer = {
-        id(x): value for x, value in zip(body.parameters[len(body.results) :], operands[len(body.results) :])
-    }
-
-    def equals(value: Any, number: int) -> bool:
-        return type(value) is Value and value.known is not None and value.known.tolist() == number
-
-    def is_steady(x: Tensor) -> bool:
-        """Whether a tensor has the same shape in every iteration."""
-        if types.is_static(x._type.shape) or (maker := makers.get(id(x))) is None:
-            return types.is_static(x._type.shape)
-        operands, attrs = maker.bind(maker.operands)
-        if maker.primitive.name in ("reshape", "list_get_or_zeros"):
-            return all(type(n) is int or id(n) in outer for n in attrs["shape"])
-        return maker.primitive.name == "operator" and is_steady(operands[0])
-
-    counters = [
-        x
-        for x, y, start in zip(body.parameters, body.results, operands)
-        if equals(start, 0)
-        and (step := makers.get(id(y)))
-        and step.primitive.name == "add"
-        and step.operands[0] is x
-        and equals(outer.get(id(step.operands[1])), 1)
-    ]
-    found = {}
-    for i, (x, y) in enumerate(zip(body.parameters, body.results)):
-        update = makers.get(id(y))
-        if update is None or update.primitive.name != "update_slice" or (uses[id(x)], uses[id(y)]) != (1, 1):
-            continue
-        (whole, row, *sizes), start = update.operands, update.attrs["start"]
-        if whole is not x or start != (None, *[0] * (len(start) - 1)) or set(update.attrs["step"]) != {1}:
-            continue
-        if (row._type.shape or ())[0] == 1 and is_steady(row) and any(sizes[0] is n for n in counters):
-            found[i] = update
-    return found
-
-
 def _while(g: Scope, node: Node, operands: Sequence[Any], written: Sequence[str]) -> list[Any]:
     body: Graph = node.attrs["body"]
-    count, stacked = len(body.results), _stacked(node, operands)
+    count, is_outermost, patterns = len(body.results), not g.is_in_loop, Patterns(body, operands)
+    stacked = patterns.stacked()
     carried = [i for i in range(count) if i not in stacked]
     initial = [_typed(operands[i], body.parameters[i]._type) for i in carried]
     lean = Graph(
@@ -197,7 +151,7 @@ def _while(g: Scope, node: Node, operands: Sequence[Any], written: Sequence[str]
     def iterate(g: Scope, _: Value, go_on: Value, *flat: Value) -> list[Value]:
         parts, arguments = iter(flat), list(operands)
         for i, value in zip(carried, _like(initial, parts)):
-            arguments[i] = value
+            arguments[i] = value._replace(is_counter=is_outermost) if i in patterns.counters else value
         _take_state(g, written, parts)
         results = translate(g, lean, arguments)
         rows = [g("Squeeze", y, [0])._replace(shape=y.shape[1:]) for y in results[len(carried) :]]

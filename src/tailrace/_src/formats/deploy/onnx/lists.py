@@ -65,24 +65,15 @@ def _get(g: Scope, items: Items, index: Sizes) -> Value | Items:
 
 @rule("list_get_or_zeros")
 def _get_or_zeros(g: Scope, items: Items, index: Sizes, shape: Sizes, dtype: DType) -> Any:
-    position = _position(g, items, g.size(index[0]))
-
-    def present(g: Scope) -> list[Value]:
-        entry = _fetch(g, items, position)
-        if isinstance(entry, Items):
-            return [entry.slots]
-        g.insist(
-            g.all(g("Equal", g("Shape", entry), g.vector(shape))), "A list has an element of another shape"
-        )
-        return [entry]
-
-    def missing(g: Scope) -> list[Value]:
-        return [
-            g.constant([]) if dtype is dtypes.variant else g("Expand", g.constant(0, dtype), g.vector(shape))
-        ]
-
-    (found,) = g.branch(g("LessOrEqual", 0, position), present, missing)
-    return Items(found, items.pools[1:], items.dtype) if dtype is dtypes.variant else found
+    first, *rest = items.pools
+    zeros = g.constant([]) if rest else g("Expand", g.constant(0, first.dtype), g.vector(shape))
+    # The position of a missing entry counts from the end, where the zeros now are. An If would be far slower.
+    filled = items._replace(pools=(g("SequenceInsert", first, zeros), *rest))
+    entry = _fetch(g, filled, _position(g, items, g.size(index[0])))
+    if isinstance(entry, Value):
+        same = g("Equal", g("Shape", entry), g.vector(shape))
+        g.insist(g.all(same), "A list has an element of another shape")
+    return entry
 
 
 def _store(g: Scope, pools: tuple[Value, ...], value: Value | Items) -> tuple[Value, ...]:
@@ -111,7 +102,7 @@ def _with_slot(g: Scope, slots: Value, index: Value, position: int | Value) -> V
 @rule("list_put")
 def _put(g: Scope, items: Items, value: Value | Items, index: Sizes, grow: bool, fresh: bool) -> Items:
     slots, place, (pool, *_) = items.slots, g.size(index[0]), items.pools
-    if fresh or isinstance(value, Items):
+    if fresh or place.is_counter or not g.is_in_loop or isinstance(value, Items):
         position, *pools = _store(g, items.pools, value)
     else:
         # Reusing the position keeps a list that is rewritten many times from growing.

@@ -58,6 +58,8 @@ class Value(NamedTuple):
     shape: Shape = None
     is_sequence: bool = False
     known: Array | None = None
+    # It counts the iterations of an outermost loop, so it takes no value twice.
+    is_counter: bool = False
 
 
 # An optional input that is left out.
@@ -94,6 +96,7 @@ class Scope:
         # What each variable holds at this point.
         self.state: dict[str, Value] = dict(parent.state) if parent else {}
         self.source: Source | None = parent.source if parent else None
+        self.is_in_loop: bool = parent.is_in_loop if parent else False
         # The rest belongs to the whole model.
         self.initializers: list[Any] = parent.initializers if parent else []
         self.problems: list[tuple[str, Source | None]] = parent.problems if parent else []
@@ -147,7 +150,7 @@ class Scope:
             return x
         if x.known is not None and x.known.size == 1 and x.dtype.kind == dtype.kind:
             return self.constant(x.known.astype(dtype.numpy), dtype)
-        return self.node("Cast", [x], dtype, to=element_type(dtype))
+        return self.node("Cast", [x], dtype, to=element_type(dtype))._replace(is_counter=x.is_counter)
 
     def size(self, n: int | Value) -> Value:
         return self.cast(n, dtypes.int64) if isinstance(n, Value) else self.constant(n)
@@ -219,7 +222,8 @@ class Scope:
         `body(scope, iteration, *carries)` returns the next carries, followed by the rows to stack.
         """
         inner = Scope(self)
-        carries = [x._replace(name=self.fresh("carry"), known=None) for x in initial]
+        inner.is_in_loop = True
+        carries = [x._replace(name=self.fresh("carry"), known=None, is_counter=False) for x in initial]
         inputs = [Value(self.fresh("iteration"), dtypes.int64, ()), *carries]
         results = list(body(inner, *inputs))
         results[: len(carries)] = [y._replace(shape=x.shape) for x, y in zip(carries, results)]
