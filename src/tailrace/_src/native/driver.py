@@ -34,6 +34,7 @@ OUT_OF_MEMORY = -1
 _LONGEST_BLOCK = 400
 # For the same reason, once this much is unrolled into the driver, small nests become kernels too.
 _MOST_UNROLLED_LINES = 12_000
+_BRIEF_REPEATS = 4
 _MOST_STACK_ARENA = 1 << 15
 # A driver without loops is not optimised if kernels take this many cycles for each of its instructions.
 _COLD_WORK = 20
@@ -45,6 +46,13 @@ def compile_driver(module: Module, arguments: Sequence[Merge], block: Block, are
         driver = _Driver(k, {})
         driver.run(arguments, block, arena)
     return list(driver.constants)
+
+
+def _is_brief(body: Block) -> bool:
+    """Whether a loop's body is a few operations on scalars, beside which a poll would count."""
+    nests = [step for step in body.steps if isinstance(step, plan.Nest) and not step.extents]
+    in_registers = all(buffer.storage == "stack" for nest in nests for buffer in nest.writes())
+    return len(nests) == len(body.steps) and in_registers and sum(nest.cost for nest in nests) <= 48
 
 
 class _Driver(Storage):
@@ -338,9 +346,10 @@ class _Driver(Storage):
                 )
                 self.fuel.set(FUEL)
             self.pointers.update((buffer, slot.get()) for buffer, slot in slots.items())
-            with self.inner(step.body):
-                self.hand_over(step.body.results, step.carries, slots)
-            k.jump_if(self.pointer(condition).load(I8).eq(0), done)
+            for _ in range(_BRIEF_REPEATS if not slots and _is_brief(step.body) else 1):
+                with self.inner(step.body):
+                    self.hand_over(step.body.results, step.carries, slots)
+                k.jump_if(self.pointer(condition).load(I8).eq(0), done)
         self.loop_depth -= 1
         for output, (carry, _) in zip(step.outputs, step.carries):
             if carry in slots:
