@@ -291,7 +291,7 @@ def _is_type(value: Any) -> bool:
 
 
 def _keep_summed_axes(body: Body) -> None:
-    """A gradient sums over axes that depend on sizes, and then reshapes. With them kept, the rank is known."""
+    """A gradient sums over axes that depend on sizes, then reshapes. With those kept, the rank is known."""
     seen = {name for name, _ in body.results}
     for step in body.steps:
         seen.update(name for name, _ in step.inputs[step.op == "Reshape" :])

@@ -143,7 +143,14 @@ def _bucketize(x: Tensor, *, boundaries: Sequence[float]) -> Tensor:
 
 @op
 def _list_diff(x: Tensor, y: Tensor, *, out_idx: DType = dtypes.int32) -> list[Tensor]:
-    kept = nonzero(reduce(ix.insert_axes(x, [1]) != y, [1], "minimum"))
+    is_kept = reduce(ix.insert_axes(x, [1]) != y, [1], "minimum")
+    # Gradients find axes this way, and those must be known while tracing.
+    known = static_value(is_kept)
+    kept = (
+        nonzero(is_kept)
+        if known is None
+        else ix.size_tensor(tuple(known.nonzero()[0].tolist()), dtypes.int64)
+    )
     return [gather(x, [kept]), ew.cast(kept, out_idx)]
 
 

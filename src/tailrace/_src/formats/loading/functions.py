@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tailrace._src.core import types
+from tailrace._src.core import errors, types
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.formats.importing.handles import Value, is_array, settled
 from tailrace._src.formats.importing.library import MalformedError
@@ -214,7 +214,10 @@ def _trace(revived: Function, graph: SavedGraph) -> ConcreteFunction | None:
     try:
         args, kwargs = rebuilt((graph.args, graph.kwargs), example)
         return revived.get_concrete_function(*args, **kwargs)
-    except (TypeError, ValueError) as error:
+    except (MalformedError, errors.UnimplementedError):
+        raise
+    except Exception as error:
+        # The file chose every operation and operand, so whatever they raise is about the file.
         problem = str(error).partition("\n")[0]
         raise MalformedError(f"a graph of {revived.name!r:.200} is not valid: {problem:.500}") from error
 
