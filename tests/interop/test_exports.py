@@ -11,6 +11,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from deploy.in_c import Runner, tools_for
 from deploy.models import MODELS, assert_runs_alike
@@ -19,6 +20,7 @@ from ops.rows import all_rows
 from ops.samples import FULL, KINDS, generator
 
 import tailrace as tf
+from tailrace._src.cli.main import main
 
 pytest.importorskip("onnxruntime")
 from deploy.in_onnx import Exported, through_pairs
@@ -99,6 +101,20 @@ def test_model(name, form, runners, tmp_path):
     concrete, inputs = MODELS[name]()
     run = Exported(concrete, tmp_path) if form == "onnx" else runners(form).export(concrete)
     assert_runs_alike(concrete, run, inputs)
+
+
+def test_a_keras_model_that_tensorflow_saved(runners, tmp_path):
+    pytest.importorskip("tensorflow")
+    keras = pytest.importorskip("keras")
+    layers, x = keras.layers, np.random.default_rng(0).normal(size=(3, 12, 4)).astype(np.float32)
+    stack = [layers.Conv1D(8, 3, activation="relu"), layers.BatchNormalization(), layers.MaxPool1D()]
+    model = keras.Sequential([keras.Input([12, 4]), *stack, layers.LSTM(6), layers.Dense(3, "softmax")])
+    model.export(tmp_path / "saved", verbose=False)
+    serve = tf.saved_model.load(tmp_path / "saved").signatures["serving_default"]
+    for run in (Exported(serve, tmp_path), runners("portable").export(serve)):
+        np.testing.assert_allclose(run(x)[0], model(x), atol=1e-5)
+    assert main(["compile", str(tmp_path / "saved"), "-o", str(tmp_path), "--target", "aarch64"]) == 0
+    assert "int saved_run(" in (tmp_path / "saved.h").read_text()
 
 
 @pytest.mark.parametrize("cpu", ["qemu64", "SandyBridge", "Haswell"])

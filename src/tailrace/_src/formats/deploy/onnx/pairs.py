@@ -105,15 +105,14 @@ def _pad(g: Scope, z: Value, value: Value, low: Sizes, high: Sizes) -> Value:
 
 def _transform(g: Scope, z: Value, axes: range, inverse: bool, scaled: bool) -> Value:
     """The axes count from the end, where the pairs are."""
+    # onnxruntime's own inverse is scaled in float32, whatever the dtype.
+    z = _conj(g, z) if inverse else z
     for axis in axes:
         count = g.cast(g.dim(z, axis), z.dtype)
-        # onnxruntime wants a batch.
-        z = g(
-            "Squeeze", g("DFT", g("Unsqueeze", z, [0]), ABSENT, g.constant(axis), inverse=int(inverse)), [0]
-        )
-        if inverse != scaled:
-            z = g("Mul" if inverse else "Div", z, count)
-    return z
+        # It also wants a batch.
+        z = g("Squeeze", g("DFT", g("Unsqueeze", z, [0]), ABSENT, g.constant(axis)), [0])
+        z = g("Div", z, count) if scaled else z
+    return _conj(g, z) if inverse else z
 
 
 def _rfft(g: Scope, x: Value, rank: int, scaled: bool) -> Value:
