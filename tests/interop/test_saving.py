@@ -162,6 +162,19 @@ def test_signatures_serve_in_a_session(theirs, tmp_path):
         assert session.run(two.outputs["d"].name, {two.inputs["a"].name: 1, two.inputs["b"].name: 5}) == 4
 
 
+def test_a_signature_names_its_inputs_as_tensorflow_does(tmp_path):
+    def served(library):
+        root, spec = library.Module(), library.TensorSpec([])
+        root.f = library.function(lambda d, e: d["a"] - 10 * d["b"] + 100 * e)
+        concrete = root.f.get_concrete_function({"b": spec, "a": spec}, library.TensorSpec([], name="D"))
+        library.saved_model.save(root, str(folder := tmp_path / library.__name__), concrete)
+        signature = tensorflow.saved_model.load(folder).signatures["serving_default"]
+        names = sorted(signature.structured_input_signature[1])
+        return names, float(signature(**dict(zip(names, [1.0, 2.0, 3.0])))["output_0"])
+
+    assert served(tf) == served(tensorflow)
+
+
 def test_an_unknown_rank(theirs):
     root = tf.Module()
     root.f = tf.function(

@@ -158,6 +158,12 @@ def test_variables_that_no_attribute_reaches_are_saved(reload):
     assert [float(loaded.f(1.0)), float(loaded.f(1.0)), float(hidden)] == [3, 4, 2]
 
 
+def test_a_variable_of_any_shape_stays_one(reload):
+    variable = tf.Variable(1.0, shape=tf.TensorShape(None))
+    loaded = reload(holding(lambda x: variable.assign(x), tf.TensorSpec(None)))
+    assert loaded.f([1.0, 2.0]).numpy().tolist() == [1, 2]
+
+
 def test_a_large_constant_is_written_once(tmp_path):
     root, table = tf.Module(), tf.constant(np.random.default_rng(0).normal(size=50_000))
     root.f, root.g = (holding(lambda: tf.reduce_sum(table)).f for _ in range(2))

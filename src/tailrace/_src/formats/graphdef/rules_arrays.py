@@ -16,10 +16,10 @@ from tailrace._src.core.types import Dims
 from tailrace._src.formats.graphdef.rules import RULES, rule, scalar, static, tf_op, tf_ops, vector, vectors
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import indexing as ix
-from tailrace._src.primitives.convert import constant
+from tailrace._src.primitives.convert import constant, convert
 from tailrace._src.primitives.gather import gather, scatter
 from tailrace._src.primitives.reductions import reduce
-from tailrace._src.primitives.sizes import Size, broadcast_sizes, choose, dims, is_known, product, same_size
+from tailrace._src.primitives.sizes import Size, choose, dims, is_known, product, same_size
 from tailrace._src.primitives.windows import Ints
 
 Sizes = Sequence[Size]
@@ -132,15 +132,17 @@ def _nonzero(mask: Tensor) -> Tensor:
     return tf_op("Reshape", tf_op("Where", mask), vector([-1]))
 
 
-def _as_index(x: Tensor) -> Tensor:
-    return x if x.dtype is dtypes.int32 else ew.cast(x, dtypes.int64)
-
-
-def _coordinates(indices: Sequence[Tensor]) -> tuple[Tensor, Sizes]:
-    """Return the indices along a new last axis, and the shape that they broadcast to."""
-    shape = broadcast_sizes(*map(dims, indices))
-    columns = [ix.broadcast(ew.cast(index, dtypes.int64), shape) for index in indices]
-    return tf_op("Pack", *columns, axis=len(shape), known=static([*shape, len(indices)])), shape
+def _merged(x: Tensor, indices: Sequence[Tensor], axis: int) -> tuple[Tensor, Tensor]:
+    """Make one axis of those that are indexed, and one index, which is out of range if any of them is."""
+    if len(indices) == 1:
+        return x, indices[0] if indices[0].dtype is dtypes.int32 else ew.cast(indices[0], dtypes.int64)
+    shape, end = dims(x), axis + len(indices)
+    place, fits = convert(0, dtypes.int64), convert(True)
+    for index, n in zip(indices, shape[axis:]):
+        index = ew.cast(index, dtypes.int64)
+        place, fits = place * n + index, fits & (index >= 0) & (index < n)
+    count = product(shape[axis:end])
+    return ix.reshape(x, (*shape[:axis], count, *shape[end:])), ew.select(fits, place, count)
 
 
 def _moved(x: Tensor, first: int, second: int) -> Tensor:
@@ -150,11 +152,7 @@ def _moved(x: Tensor, first: int, second: int) -> Tensor:
 
 @rule("gather")
 def _gather(x: Tensor, *indices: Tensor, axis: int) -> Tensor:
-    if len(indices) < 2:
-        return tf_op("GatherV2", x, _as_index(indices[0]), scalar(axis), batch_dims=0) if indices else x
-    (coordinates, shape), x = _coordinates(indices), _moved(x, axis, len(indices))
-    picked = tf_op("GatherNd", x, coordinates, known=static([*shape, *dims(x)[len(indices) :]]))
-    return _moved(picked, len(shape), axis)
+    return tf_op("GatherV2", *_merged(x, indices, axis), scalar(axis), batch_dims=0) if indices else x
 
 
 @rule("scatter")
@@ -164,18 +162,22 @@ def _scatter(x: Tensor, updates: Tensor, *indices: Tensor, axis: int, combine: s
     if x.dtype.is_bool and combine != "set":
         wide = (ew.cast(operand, dtypes.int32) for operand in (x, updates))
         return ew.cast(_scatter(*wide, *indices, axis=axis, combine=combine), x.dtype)
-    (coordinates, shape), x = _coordinates(indices), _moved(x, axis, len(indices))
-    count, (picked, rest) = product(shape), (dims(x)[: len(indices)], dims(x)[len(indices) :])
-    updates = ix.reshape(_moved(updates, axis, len(shape)), [count, *rest])
-    coordinates = ix.reshape(coordinates, [count, len(indices)])
+    rows, index = _merged(x, indices, axis)
+    rows, updates = _moved(rows, axis, 1), _moved(updates, axis, rank_of(index))
     if combine == "multiply":
-        rows = tf_op("GatherNd", ix.reshape(ix.iota(product(picked)), picked), coordinates)
-        factors = tf_op("UnsortedSegmentProd", updates, rows, scalar(product(picked)))
-        result = x * tf_op("Reshape", factors, vector(dims(x)), known=x._type.shape)
+        factors = tf_op("UnsortedSegmentProd", updates, index, scalar(dims(rows)[0]), known=rows._type.shape)
+        result = rows * factors
     else:
+        count, rest = product(dims(index)), dims(rows)[1:]
+        index = ix.reshape(index, [count, 1])
+        # TensorFlow takes no indices for rows that are empty.
+        if (needed := choose(product(rest) == 0, 0, count)) is not count:
+            index = ix.slice_axis(index, 0, 0, needed)
         op = {"set": "Update", "add": "Add", "maximum": "Max", "minimum": "Min"}[combine]
-        result = tf_op(f"TensorScatter{op}", x, coordinates, updates, known=x._type.shape)
-    return _moved(result, len(indices), axis)
+        updates = ix.reshape(updates, [needed, *rest])
+        result = tf_op(f"TensorScatter{op}", rows, index, updates, known=rows._type.shape)
+    result = _moved(result, 1, axis)
+    return result if len(indices) == 1 else ix.reshape(result, dims(x))
 
 
 def _window_places(space: Sizes, counts: Sizes, window: Sizes, strides: Ints, dilations: Ints) -> Tensor:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -95,18 +95,19 @@ def output_types(op: str, attrs: dict[str, Any]) -> list[tuple[str, int, DType]]
 
 
 class Names:
-    """Hands out names as TensorFlow does: `add`, `add_1`, `add_2`, whatever their case."""
+    """Hands out names as TensorFlow does: `add`, `add_1`, `add_2`. Those of nodes must differ beyond case."""
 
-    def __init__(self) -> None:
+    def __init__(self, fold: Callable[[str], str] = str.lower) -> None:
         self._counts: dict[str, int] = {}
+        self._fold = fold
 
     def unique(self, base: str) -> str:
         """Return a name that was not returned before."""
-        name = base
-        while name.lower() in self._counts:
-            self._counts[base.lower()] += 1
-            name = f"{base}_{self._counts[base.lower()]}"
-        self._counts[name.lower()] = 0
+        name, key = base, self._fold(base)
+        while self._fold(name) in self._counts:
+            self._counts[key] += 1
+            name = f"{base}_{self._counts[key]}"
+        self._counts[self._fold(name)] = 0
         return name
 
 
@@ -127,6 +128,8 @@ class Writer:
         self._names = Names()
         self._last_write: list[str] = []
         self._reads: list[str] = []
+        # Of the newest node, which may have no output to tell it.
+        self.last_name = ""
 
     def parameter(self, name: str, dtype: DType, shape: Shape, cell: Type | None = None) -> Value:
         """Add an input. `cell` is the type of the variable, if it is a handle to one."""

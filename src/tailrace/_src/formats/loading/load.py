@@ -9,6 +9,7 @@ from typing import Any
 
 from tailrace._src.core import errors
 from tailrace._src.core.context import using
+from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.tracebacks import hide_library_frames
 from tailrace._src.formats.importing.constants import Constant
@@ -77,7 +78,10 @@ class _Loader:
                 saved = node.variable
                 value = EagerTensor(self._model.value_of(number), read_dtype(saved.dtype))
                 return Variable(
-                    value, saved.trainable, name=saved.name or None, shape=read_shape(saved.shape)
+                    value,
+                    saved.trainable,
+                    name=saved.name or None,
+                    shape=TensorShape(read_shape(saved.shape)),
                 )
             case "function":
                 return revive_function(

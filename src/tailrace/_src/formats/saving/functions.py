@@ -49,8 +49,18 @@ class Outline:
     @property
     def keywords(self) -> list[str]:
         """A distinct name for each input."""
-        names = Names()
-        return [names.unique(slot.name or "variable") for slot in self.inputs]
+        names, given = Names(fold=str), self.trace.spec_names
+        labels = self.trace.key[1].names[: len(self.args)]
+        owners = {
+            slot.position: label
+            for label, value in (*zip(labels, self.args), *self.kwargs.items())
+            for slot in slots(value)
+        }
+        # Tensors that the user did not name are numbered after their argument, in TensorFlow's order.
+        return [
+            names.unique((given[i] if i < len(given) else None) or owners[i])
+            for i in (slot.position for slot in self.inputs)
+        ]
 
 
 def outline(trace: Trace, lenient: bool, defaults: Mapping[str, Any] | None = None) -> Outline:

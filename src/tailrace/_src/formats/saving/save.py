@@ -11,6 +11,7 @@ from typing import Any
 
 from tailrace._src.core.context import context, using
 from tailrace._src.core.graph import Graph
+from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import Cell, EagerTensor, Tensor
 from tailrace._src.core.tracebacks import hide_library_frames, warn
 from tailrace._src.formats import files, protos, trackable
@@ -94,7 +95,7 @@ def _signatures(root: Any, given: Any) -> _Signatures:
         named = given if isinstance(given, Mapping) else {DEFAULT_SIGNATURE: given}
         return _Signatures({key: _signature(function, key) for key, function in named.items()})
     found = []
-    for concrete in filter(None, map(_only_graph, children.values())):
+    for concrete in filter(None, map(_only_graph, [root, *children.values()])):
         with contextlib.suppress(ValueError):
             found.append(_signature(concrete, DEFAULT_SIGNATURE))
     return _Signatures({DEFAULT_SIGNATURE: found[0]} if len(found) == 1 else {})
@@ -138,7 +139,9 @@ def _variable_for(cell: Cell) -> Variable:
     """Return the variable that has this storage, or a copy if there is none, as with an iterator's."""
     variable: Variable | None = cell.variable() if cell.variable else None
     if variable is None:
-        return Variable(EagerTensor(cell.get(), cell.dtype), cell._type.trainable, shape=cell._type.shape)
+        return Variable(
+            EagerTensor(cell.get(), cell.dtype), cell._type.trainable, shape=TensorShape(cell._type.shape)
+        )
     return variable
 
 
