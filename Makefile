@@ -21,7 +21,7 @@ test-full: .venv/ready
 
 .venv-interop/ready: pyproject.toml
 	$(PYTHON) -m venv .venv-interop
-	.venv-interop/bin/pip install --quiet --editable ".[onnx]" onnxruntime pytest tensorboard "tensorflow-cpu==2.22.*"
+	.venv-interop/bin/pip install --quiet --editable ".[keras,onnx]" pillow onnxruntime pytest tensorboard "tensorflow-cpu==2.22.*"
 	touch $@
 
 # Compares with TensorFlow itself, which is kept out of the main environment.
@@ -40,7 +40,7 @@ api:
 
 .venv-bench/ready: pyproject.toml
 	$(PYTHON) -m venv .venv-bench
-	.venv-bench/bin/pip install --quiet --editable . "tensorflow-cpu==2.22.*" jax numba torch==2.13.0 matplotlib
+	.venv-bench/bin/pip install --quiet --editable ".[keras]" "tensorflow-cpu==2.22.*" jax numba torch==2.13.0 matplotlib
 	.venv-bench/bin/python -m compileall -q src
 	touch $@
 
@@ -49,3 +49,4 @@ bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/run.py
 	.venv-bench/bin/python benchmarks/run.py --suite benchmarks/more --who tailrace,jax.jit
 	.venv-bench/bin/python benchmarks/costs.py
+	.venv-bench/bin/python benchmarks/keras_models.py
