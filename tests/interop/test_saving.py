@@ -166,7 +166,7 @@ def test_a_signature_names_its_inputs_as_tensorflow_does(tmp_path):
     def served(library):
         root, spec = library.Module(), library.TensorSpec([])
         root.f = library.function(lambda d, e: d["a"] - 10 * d["b"] + 100 * e)
-        concrete = root.f.get_concrete_function({"b": spec, "a": spec}, library.TensorSpec([], name="D"))
+        concrete = root.f.get_concrete_function({"b": spec, "a": spec}, library.TensorSpec([], name="Own"))
         library.saved_model.save(root, str(folder := tmp_path / library.__name__), concrete)
         signature = tensorflow.saved_model.load(folder).signatures["serving_default"]
         names = sorted(signature.structured_input_signature[1])
