@@ -127,6 +127,29 @@ def test_kinds_of_data_train_alike():
     assert trained(Batches(), class_weight=weights) == pytest.approx(weighted)
 
 
+def test_validation_steps_see_the_same_batches_in_every_epoch():
+    model, dataset = (
+        regressor(optimizer=keras.optimizers.SGD(0.0)),
+        tf.data.Dataset.from_tensor_slices((X, Y)),
+    )
+    history = model.fit(
+        X, Y, epochs=3, validation_data=dataset.batch(8), validation_steps=2, verbose=0
+    ).history
+    assert history["val_loss"] == pytest.approx([model.evaluate(X[:16], Y[:16], verbose=0)] * 3)
+
+
+def test_feature_space():
+    space, rows = (
+        keras.utils.FeatureSpace({"a": "float_normalized", "b": "integer_categorical"}),
+        {"a": Y[:, 0], "b": LABELS},
+    )
+    dataset = tf.data.Dataset.from_tensor_slices(rows)
+    space.adapt(dataset)
+    [features] = dataset.batch(64).map(space)
+    np.testing.assert_allclose(features[:, :1], (Y - Y.mean()) / Y.std(), atol=1e-4)
+    assert features.shape == [64, 4] and (features.numpy()[:, 1:].sum(1) == 1).all()
+
+
 def test_batches_of_many_shapes():
     model = keras.Sequential([keras.Input([None], dtype="int32"), layers.Embedding(9, 3), layers.GRU(2)])
     model.compile("sgd", "mse")
@@ -252,9 +275,10 @@ def test_stateful_layer_with_own_cell():
 
         def build(self, shape):
             self.w = self.add_weight(shape=(shape[-1], 2))
+            self.drop = layers.Dropout(0.3)
 
-        def call(self, x, states):
-            y = states[0] + x @ self.w
+        def call(self, x, states, training=False):
+            y = states[0] + self.drop(x, training=training) @ self.w
             if tf.reduce_max(y) > 1:
                 y = y / 2
             return y, [y]
@@ -265,6 +289,13 @@ def test_stateful_layer_with_own_cell():
         return model
 
     assert_compiled_equals_eager(make, X[..., None], X[:, :2], batch_size=8, shuffle=False)
+
+
+def test_recurrence_over_images_of_unknown_size():
+    layer, x = layers.ConvLSTM1D(2, 2, return_sequences=True), tf.constant(IMAGES[:2, :3])
+    expected = layer(x)
+    found = tf.function(lambda x: layer(x), [tf.TensorSpec([None, None, None, 3])])(x)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 def test_subclassed_model_with_loops_and_own_metric():
@@ -312,6 +343,24 @@ def test_subclassed_model_with_loops_and_own_metric():
         return model
 
     assert_compiled_equals_eager(make, X, Y, validation_data=(X, Y))
+
+
+def test_a_step_in_the_style_of_keras_2():
+    class Old(keras.Sequential):
+        def train_step(self, data):
+            with tf.GradientTape() as tape:
+                y_pred = self(data[0], training=True)
+                loss = self.compiled_loss(data[1], y_pred, regularization_losses=self.losses)
+            self.optimizer.apply(tape.gradient(loss, self.trainable_weights), self.trainable_weights)
+            self.compiled_metrics.update_state(data[1], y_pred)
+            return self.get_metrics_result()
+
+    found = []
+    for kind in (Old, keras.Sequential):
+        model = kind([layers.Dense(1, kernel_initializer="ones")])
+        model.compile("sgd", "mse", metrics=["mae"])
+        found.append(model.fit(X, Y, batch_size=24, verbose=0).history)
+    assert all(found[0][name] == pytest.approx(found[1][name]) for name in ("loss", "mae"))
 
 
 def test_fine_tuning():
@@ -383,6 +432,18 @@ def test_text_classifier():
     model.save("text.keras")
     scores = keras.models.load_model("text.keras").predict(tf.constant(["So GOOD!", "bad dull"]), verbose=0)
     assert scores[0] > 0.5 > scores[1]
+
+
+def test_datasets_from_folders(tmp_path):
+    pytest.importorskip("PIL")
+    for label, name in enumerate(["cats", "dogs"]):
+        (folder := tmp_path / name).mkdir()
+        keras.utils.save_img(folder / "a.png", np.full((4, 6, 3), 100 * label), scale=False)
+        (folder / "a.txt").write_text(name)
+    [(images, labels)] = keras.utils.image_dataset_from_directory(tmp_path, image_size=(2, 2))
+    assert images.shape == [2, 2, 2, 3] and (images.numpy()[:, 0, 0, 0] == 100 * labels.numpy()).all()
+    [(texts, labels)] = keras.utils.text_dataset_from_directory(tmp_path, shuffle=False)
+    assert texts.numpy().tolist() == [b"cats", b"dogs"] and labels.numpy().tolist() == [0, 1]
 
 
 def test_windows_of_a_series():

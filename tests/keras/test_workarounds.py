@@ -108,3 +108,8 @@ def test_the_tensorboard_callback_writes_our_summaries(tmp_path):
     board.on_epoch_end(0, {"loss": 1.0})
     board.on_train_end()
     assert b"epoch_loss" in next((tmp_path / "train").iterdir()).read_bytes()
+
+
+def test_a_batched_dataset_is_split_by_its_elements():
+    parts = keras.utils.split_dataset(tf.data.Dataset.range(5).batch(2), 3)
+    assert [[x.numpy().tolist() for x in part] for part in parts] == [[[0, 1], [2]], [[3, 4]]]

@@ -6,8 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 from keras.src import tree
+from keras.src.backend.common.stateless_scope import StatelessScope
 
 import tailrace as tf
+from keras_tailrace.src.specs import compute_output_spec
 from keras_tailrace.src.tensors import cast, moved, rank, shape, tensor
 from keras_tailrace.src.user_code import converting
 from tailrace import Tensor
@@ -68,10 +70,22 @@ def rnn(
             made.append(last)
         outputs = tree.map_structure(lambda *ys: tf.stack(ys), *(made if return_all_outputs else [last]))
     else:
-        # The graph drops this step: it only shows what an output looks like.
-        blank = tree.map_structure(tf.zeros_like, call(0, states)[0])
+        blank = _blank(lambda: call(0, states)[0], shape(sequences[0])[1])
         last, outputs, states = _loop(advance, length, states, blank, return_all_outputs)
     return last, tree.map_structure(swapped, outputs), tree.pack_sequence_as(initial_states, states)
+
+
+def _blank(step: Callable[[], Any], batch: Any) -> Any:
+    """Return zeros like a step's output. Finding its shape must not repeat the step's effects."""
+    specs = compute_output_spec(step)
+    is_open = not isinstance(batch, int)
+    if all(None not in y.shape[is_open:] for y in tree.flatten(specs)):
+        return tree.map_structure(
+            lambda y: tf.zeros([batch if n is None else n for n in y.shape], y.dtype), specs
+        )
+    # Only running the step tells the other sizes.
+    with StatelessScope():
+        return tree.map_structure(tf.zeros_like, step())
 
 
 def _loop(

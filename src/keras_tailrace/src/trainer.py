@@ -17,13 +17,14 @@ from keras.src.trainers.trainer import BaseTrainer
 from keras.src.utils import python_utils, traceback_utils
 
 import tailrace as tf
-from keras_tailrace.src import user_code, workarounds
+from keras_tailrace.src import distribution, user_code, workarounds
 from keras_tailrace.src.batches import Batch, Epochs, as_batch, with_class_weight
 from keras_tailrace.src.steps import Step
 from keras_tailrace.src.tensors import convert_to_numpy, shape
 from tailrace._src.core.tensor import EagerTensor
 
 workarounds.adjust_training()
+distribution.adjust()
 
 
 class Trainer(BaseTrainer):
@@ -34,6 +35,12 @@ class Trainer(BaseTrainer):
         self.train_function: Any = None
         self.test_function: Any = None
         self.predict_function: Any = None
+        self._distribute_strategy = distribution.current_strategy()
+
+    compile = distribution.in_scope(BaseTrainer.compile)
+
+    def _aggregate_additional_loss(self, loss: Any) -> Any:
+        return distribution.scaled(super()._aggregate_additional_loss(loss))
 
     def _forward(self, x: Any, training: bool) -> Any:
         model: Any = self
@@ -43,7 +50,7 @@ class Trainer(BaseTrainer):
         with user_code.converting_attributes(self, "compute_loss"):
             loss = self._compute_loss(x=x, y=y, y_pred=y_pred, sample_weight=sample_weight, training=training)
         first = next(leaf for leaf in tree.flatten(x) if leaf is not None)
-        self._loss_tracker.update_state(loss, sample_weight=shape(first)[0])
+        self._loss_tracker.update_state(distribution.unscaled(loss), sample_weight=shape(first)[0])
         return loss
 
     def _metrics_of_step(self, x: Any, y: Any, y_pred: Any, sample_weight: Any) -> Any:
@@ -79,6 +86,7 @@ class Trainer(BaseTrainer):
         function = getattr(self, f"{mode}_function")
         if function is None or force:
             step = getattr(self, f"{mode}_step")
+            step = step if mode == "predict" else distribution.on_replicas(self, step)
             function = Step(step, self.run_eagerly, functools.partial(self._prepare, mode))
             setattr(self, f"{mode}_function", function)
         return function
@@ -133,6 +141,7 @@ class Trainer(BaseTrainer):
         return result
 
     @traceback_utils.filter_traceback
+    @distribution.in_scope
     def fit(
         self,
         x: Any = None,
@@ -153,7 +162,6 @@ class Trainer(BaseTrainer):
         validation_freq: Any = 1,
     ) -> Any:
         self._assert_compile_called("fit")
-        self._warn_if_trainable_state_changed()
         if (most := config.max_epochs()) and most < epochs:
             warnings.warn(f"Limiting epochs to {most}", stacklevel=2)
             epochs = most
@@ -177,6 +185,7 @@ class Trainer(BaseTrainer):
         callbacks = self._callback_list(
             callbacks, verbose, add_history=True, epochs=epochs, steps=source.num_batches
         )
+        source.reset()
         self.stop_training = False
         self.make_train_function()
         callbacks.on_train_begin()
@@ -211,6 +220,7 @@ class Trainer(BaseTrainer):
         return Epochs(x, y, sample_weight, batch_size=batch_size, **options)
 
     @traceback_utils.filter_traceback
+    @distribution.in_scope
     def evaluate(
         self,
         x: Any = None,
@@ -230,6 +240,8 @@ class Trainer(BaseTrainer):
         if source is None:
             source = self._epochs(x, y, sample_weight, batch_size, steps)
         callbacks = self._callback_list(callbacks, verbose, epochs=1, steps=source.num_batches)
+        # Validation starts from the first batch in every epoch.
+        source.reset()
         self.stop_evaluating = False
         self.make_test_function()
         callbacks.on_test_begin()
@@ -259,6 +271,7 @@ class Trainer(BaseTrainer):
             raise ValueError("`predict` got no data: `x` gave no batches.")
         return tree.map_structure(_joined, *outputs)
 
+    @distribution.in_scope
     def train_on_batch(
         self,
         x: Any,
@@ -273,6 +286,7 @@ class Trainer(BaseTrainer):
             data = with_class_weight(data, class_weight)
         return self._reported(_run(self.make_train_function(), as_batch(data)), return_dict)
 
+    @distribution.in_scope
     def test_on_batch(
         self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False
     ) -> Any:
@@ -280,7 +294,9 @@ class Trainer(BaseTrainer):
         return self._reported(_run(self.make_test_function(), as_batch((x, y, sample_weight))), return_dict)
 
     def _reported(self, logs: Any, as_dict: bool) -> Any:
-        logs = _as_arrays(logs)
+        logs = _as_arrays(
+            logs if self._distribute_strategy is None else self._get_metrics_result_or_logs(logs)
+        )
         return logs if as_dict else self._flatten_metrics_in_order(logs)
 
     def predict_on_batch(self, x: Any) -> Any:
@@ -289,8 +305,12 @@ class Trainer(BaseTrainer):
     def compiled_loss(
         self, y: Any, y_pred: Any, sample_weight: Any = None, regularization_losses: Any = None
     ) -> Any:
-        """Keras 2's name for `compute_loss`."""
-        return self.compute_loss(x=None, y=y, y_pred=y_pred, sample_weight=sample_weight)
+        """Keras 2's way to compute the loss, which also adds it to the `loss` metric."""
+        loss = self.compute_loss(x=None, y=y, y_pred=y_pred, sample_weight=sample_weight)
+        self._loss_tracker.update_state(
+            distribution.unscaled(loss), sample_weight=shape(tree.flatten(y_pred)[0])[0]
+        )
+        return loss
 
     @property
     def compiled_metrics(self) -> _CompiledMetrics:
@@ -303,8 +323,8 @@ class _CompiledMetrics:
         self._model = model
 
     def update_state(self, y: Any, y_pred: Any, sample_weight: Any = None) -> None:
-        for metric in self._model.metrics:
-            metric.update_state(y, y_pred, sample_weight=sample_weight)
+        if self._model._compile_metrics is not None:
+            self._model._compile_metrics.update_state(y, y_pred, sample_weight)
 
 
 def _run(function: Any, batch: Batch) -> Any:

@@ -45,7 +45,7 @@ def converting_attributes(owner: Any, *names: str) -> Iterator[None]:
 def convert_in_subclasses(base: Any, *names: str) -> None:
     """Convert these methods in every class that the user derives from `base`."""
 
-    def wrap(cls: type, **options: Any) -> None:
+    def wrap(cls: type, /, **options: Any) -> None:
         super(base, cls).__init_subclass__(**options)
         for name in names:
             if is_user_function(vars(cls).get(name)):

@@ -26,7 +26,13 @@ class Variable(KerasVariable):
         # Keras makes the global seed's state on first use, which may be in any trace.
         with using(None) if self.name == "seed_generator_state" else contextlib.nullcontext():
             initial = convert_to_tensor(value, self._dtype)
-            self._value = tf.Variable(initial, trainable=self._trainable, name=self.path)
+            self._value = tf.Variable(
+                initial,
+                trainable=self._trainable,
+                name=self.path,
+                synchronization=tf.VariableSynchronization[self.synchronization.upper()],
+                aggregation=tf.VariableAggregation[self.aggregation.upper()],
+            )
         self._value._keras_id = id(self)
 
     def _initialize_with_initializer(self, initializer: Callable[..., Any]) -> None:

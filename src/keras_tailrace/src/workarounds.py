@@ -36,6 +36,7 @@ def adjust_training() -> None:
     _join_checkpoints()
     _run_vocabulary_layers_here()
     _write_our_summaries()
+    _split_our_datasets()
 
 
 def _keep_wide_types() -> None:
@@ -139,6 +140,21 @@ def _run_vocabulary_layers_here() -> None:
     # By this name Keras counts tokens with `bincount`, instead of summing one-hot rows.
     backend.tensorflow = types.SimpleNamespace(__name__="tensorflow", ops=ops)
     TextVectorization._apply_standardize_with_np_arrays = standardize
+
+
+def _split_our_datasets() -> None:
+    """`split_dataset` knows a dataset by the name of its module, and a batched one by a private attribute."""
+    from keras.src.utils import dataset_utils
+
+    def batch_size(dataset: Any) -> Any:
+        from tailrace._src.api.data.indexed import Batch
+
+        stage = getattr(dataset, "_stage", None)
+        return stage.size if isinstance(stage, Batch) else None
+
+    dataset_utils.is_tf_dataset = lambda dataset: isinstance(dataset, tf.data.Dataset)
+    dataset_utils.is_batched = lambda dataset: batch_size(dataset) is not None
+    dataset_utils.get_batch_size = batch_size
 
 
 def _write_our_summaries() -> None:

@@ -128,6 +128,13 @@ def scan(
         carry, y = converting(f)(carry, tree.map_structure(lambda x: x[i], xs, none_is_leaf=False))
         return carry, _tensors(y)
 
+    if tf.executing_eagerly() and count:
+        carry, made = init, {}
+        for i in range(count)[:: -1 if reverse else 1]:
+            carry, made[i] = call(i, carry)
+        ordered = [made[i] for i in range(count)]
+        return _tensors(carry), tree.map_structure(lambda *ys: tf.stack(ys), *ordered, none_is_leaf=False)
+
     # The arrays need their dtypes before the loop begins.
     example = compute_output_spec(lambda: call(_any_index(), init)[1])
     specs = [y for y in tree.flatten(example) if y is not None]

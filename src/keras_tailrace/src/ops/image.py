@@ -127,7 +127,7 @@ def _sample(
     _check("fill_mode", fill_mode, _FILL_MODES)
     wide = floating(x) if order else x
     own = (..., *[None] * (rank(x) - len(fixed) - len(places)))
-    neighbours = []
+    neighbours: list[list[tuple[Tensor, Any]]] = []
     for place in map(floating, places):
         low = tf.floor(place) if order else tf.sign(place) * tf.floor(tf.abs(place) + 0.5)
         index, share = cast(low, tf.int32), cast(place - low, wide.dtype)[own]

@@ -31,7 +31,8 @@ rsqrt, erf, erfc, erfinv, lgamma = map(_of_floats, ("rsqrt", "erf", "erfc", "erf
 
 
 def gammainc(x1: Any, x2: Any) -> Tensor:
-    return tf.math.igamma(*promote(x1, x2, at_least=float))
+    x1, x2 = promote(x1, x2, at_least=float)
+    return tf.math.igamma(x1, x2)
 
 
 def top_k(x: Any, k: Any, sorted: bool = True, is_stable: bool = True) -> tuple[Tensor, Tensor]:

@@ -83,7 +83,7 @@ def dot_product_attention(
     if attn_logits_soft_cap is not None:
         logits = tf.tanh(logits / attn_logits_soft_cap) * attn_logits_soft_cap
     allowed = [] if mask is None else [cast(mask, tf.bool)]
-    for keep in allowed + ([tri(*shape(logits)[2:], dtype=tf.bool)] if is_causal else []):
+    for keep in allowed + ([tri(shape(query)[1], shape(key)[1], 0, tf.bool)] if is_causal else []):
         # Finite, so that a row with nothing to attend to gives no NaN.
         logits = tf.where(keep, logits, wide.min / 2)
     return tf.einsum("bnts,bsnh->btnh", cast(tf.nn.softmax(logits), value.dtype), value)

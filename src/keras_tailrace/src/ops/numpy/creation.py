@@ -52,7 +52,8 @@ def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) ->
     found = promote(*given)[0].dtype
     dtype = found if dtype is None else as_dtype(dtype)
     wide = tf.float64 if found.is_floating else tf.int64
-    return cast(tf.range(*(cast(x, wide) for x in given)), dtype)
+    start, stop, step = (cast(x, wide) for x in given)
+    return cast(tf.range(start, stop, step), dtype)
 
 
 def linspace(
