@@ -32,7 +32,7 @@ _SAME_NAME = (
 _DIRECT = {
     name: name.title() for name in f"{_SAME_NAME} equal less relu sigmoid softplus softmax det".split()
 }
-_DIRECT |= {"subtract": "Sub", "multiply": "Mul", "divide": "Div", "negative": "Neg", "absolute": "Abs"}
+_DIRECT |= {"subtract": "Sub", "multiply": "Mul", "negative": "Neg", "absolute": "Abs"}
 _DIRECT |= {"maximum": "Max", "minimum": "Min", "rint": "Round", "less_equal": "LessOrEqual"}
 _DIRECT |= {"select": "Where", "log_softmax": "LogSoftmax"}
 RULES.update({name: functools.partial(_direct, op, op) for name, op in _DIRECT.items()})
@@ -51,6 +51,12 @@ RULES["matmul"] = lambda g, a, b, batch, inner: g("MatMul", a, b)
 RULES["cumulative"] = lambda g, x, axis, combine: g("CumSum", x, g.constant(axis))
 RULES["nonzero"] = lambda g, mask: g("Squeeze", g("NonZero", mask), [0])
 RULES["gather"] = lambda g, x, index, axis: g("Gather", x, g.index(index), axis=axis)
+
+
+@rule("divide")
+def _divide(g: Scope, x: Value, y: Value) -> Value:
+    # onnxruntime would turn (1 / y) * z into z / y, which rounds differently.
+    return g("Reciprocal", y) if x.known is not None and x.known.tolist() == 1 else g("Div", x, y)
 
 
 def _divisor(g: Scope, y: Value) -> Value:

@@ -29,6 +29,7 @@ _KERNELS = {
         "Acos Acosh Asin Asinh Atan Atanh Cosh Sinh Tan Erf Softplus Det": "float32",
         "Conv ConvTranspose AveragePool MaxPool": "float32",
         "Ceil Floor Round Cos Sin Exp Log Sqrt Tanh Sigmoid Relu Softmax LogSoftmax DFT": _FLOATS,
+        "Reciprocal": _FLOATS,
         "CumSum Neg Pow Range ReduceSum ReduceProd ReduceMax ReduceMin ArgMax ArgMin TopK": _CORE,
         "ReduceL1 ScatterElements": _CORE,
         "MatMul Max Min": _WIDE,
