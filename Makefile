@@ -21,7 +21,7 @@ test-full: .venv/ready
 
 .venv-interop/ready: pyproject.toml
 	$(PYTHON) -m venv .venv-interop
-	.venv-interop/bin/pip install --quiet --editable ".[keras,onnx]" pillow onnxruntime pytest tensorboard "tensorflow-cpu==2.22.*"
+	.venv-interop/bin/pip install --quiet --editable ".[keras,onnx,mpi]" pillow "jax>=0.10.2" onnxruntime pytest tensorboard "tensorflow-cpu==2.22.*"
 	touch $@
 
 # Compares with TensorFlow itself, which is kept out of the main environment.

@@ -78,7 +78,8 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.custom_gradients import custom_gradient as custom_gradient
     from tailrace import data as data
     from tailrace import debugging as debugging
-    from tailrace._src.api.graphs import device as device
+    from tailrace._src.api.devices import device as device
+    from tailrace import distribute as distribute
     from tailrace._src.api.math_arithmetic import divide as divide
     from tailrace._src.core.dtypes import float64 as double
     from tailrace import dtypes as dtypes
@@ -331,6 +332,7 @@ __all__ = [
     "data",
     "debugging",
     "device",
+    "distribute",
     "divide",
     "double",
     "dtypes",
@@ -583,7 +585,8 @@ _public.install(globals(), {
     "custom_gradient": "api.custom_gradients:custom_gradient",
     "data": "",
     "debugging": "",
-    "device": "api.graphs:device",
+    "device": "api.devices:device",
+    "distribute": "",
     "divide": "api.math_arithmetic:divide",
     "double": "core.dtypes:float64",
     "dtypes": "",

@@ -184,8 +184,8 @@ def _sum_gradients() -> None:
         for variable in (*(variables or self._trainable_variables), self._iterations):
             if _strategy_of(variable) is not strategy:
                 raise ValueError(
-                    f"The variable {variable.name!r} was not made in this strategy's scope. Make the model and"
-                    " the optimizer inside `with strategy.scope():`."
+                    f"The variable {variable.name!r} was not made in this strategy's scope. Make the model"
+                    " and the optimizer inside `with strategy.scope():`."
                 )
         totals = replica.all_reduce("SUM", list(grads))
         with _in_unison(replica):

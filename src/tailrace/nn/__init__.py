@@ -14,6 +14,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.nn_pooling import avg_pool3d as avg_pool3d
     from tailrace._src.api.nn_layers import batch_normalization as batch_normalization
     from tailrace._src.api.nn_layers import bias_add as bias_add
+    from tailrace._src.distribute.losses import compute_average_loss as compute_average_loss
     from tailrace._src.api.nn_convolution import conv1d as conv1d
     from tailrace._src.api.nn_convolution import conv1d_transpose as conv1d_transpose
     from tailrace._src.api.nn_convolution import conv2d as conv2d
@@ -50,6 +51,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.nn_activations import relu as relu
     from tailrace._src.api.nn_activations import relu6 as relu6
     from tailrace._src.api.nn_sampling import sampled_softmax_loss as sampled_softmax_loss
+    from tailrace._src.distribute.losses import scale_regularization_loss as scale_regularization_loss
     from tailrace._src.api.nn_activations import selu as selu
     from tailrace._src.api.nn_convolution import separable_conv2d as separable_conv2d
     from tailrace._src.api.math_elementary import sigmoid as sigmoid
@@ -78,6 +80,7 @@ __all__ = [
     "avg_pool3d",
     "batch_normalization",
     "bias_add",
+    "compute_average_loss",
     "conv1d",
     "conv1d_transpose",
     "conv2d",
@@ -114,6 +117,7 @@ __all__ = [
     "relu",
     "relu6",
     "sampled_softmax_loss",
+    "scale_regularization_loss",
     "selu",
     "separable_conv2d",
     "sigmoid",
@@ -143,6 +147,7 @@ _public.install(globals(), {
     "avg_pool3d": "api.nn_pooling:avg_pool3d",
     "batch_normalization": "api.nn_layers:batch_normalization",
     "bias_add": "api.nn_layers:bias_add",
+    "compute_average_loss": "distribute.losses:compute_average_loss",
     "conv1d": "api.nn_convolution:conv1d",
     "conv1d_transpose": "api.nn_convolution:conv1d_transpose",
     "conv2d": "api.nn_convolution:conv2d",
@@ -179,6 +184,7 @@ _public.install(globals(), {
     "relu": "api.nn_activations:relu",
     "relu6": "api.nn_activations:relu6",
     "sampled_softmax_loss": "api.nn_sampling:sampled_softmax_loss",
+    "scale_regularization_loss": "distribute.losses:scale_regularization_loss",
     "selu": "api.nn_activations:selu",
     "separable_conv2d": "api.nn_convolution:separable_conv2d",
     "sigmoid": "api.math_elementary:sigmoid",

@@ -20,10 +20,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     runner = commands.add_parser(
         "run",
-        usage="%(prog)s (SCRIPT | -m MODULE) [ARGS ...]",
+        usage="%(prog)s [-n RANKS] (SCRIPT | -m MODULE) [ARGS ...]",
         help="run a Python program in which `import tensorflow` gives tailrace",
         description="Run a script or a module as Python does, with tailrace in the place of TensorFlow.",
     )
+    runner.add_argument("-n", metavar="RANKS", help="start this many MPI ranks on this machine")
     add_arguments(commands.add_parser("compile", help="compile a SavedModel into an object file for C"))
     shower = commands.add_parser("show", help="list a SavedModel's signatures, functions and variables")
     shower.add_argument("model", metavar="SAVED_MODEL", help="the model's folder")
@@ -31,12 +32,16 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     # What follows `run` belongs to the program, so argparse must not see it.
     if arguments[:1] == ["run"] and arguments[1:2] not in (["-h"], ["--help"]):
-        program = arguments[1:]
+        program, ranks = arguments[1:], 1
+        if program and program[0].startswith("-n"):
+            count, *program = [program[0][2:], *program[1:]] if program[0][2:] else program[1:] or [""]
+            if not count.isdecimal() or (ranks := int(count)) < 1:
+                runner.error(f"-n takes the number of ranks, which is at least 1, not {count!r}")
         if program in ([], ["-m"]):
             runner.error("name a script, or a module after -m")
         if program[0].startswith("-") and not program[0].startswith("-m"):
             runner.error(f"unknown option {program[0]}; the program's own arguments go after its name")
-        return run(program)
+        return run(program, ranks)
     options = parser.parse_args(arguments)
     if options.command == "compile":
         return compile_model(options)

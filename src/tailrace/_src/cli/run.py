@@ -6,9 +6,12 @@ processes that the program starts get tailrace too.
 
 from __future__ import annotations
 
+import importlib.util
 import os
+import shutil
 import subprocess
 import sys
+import sysconfig
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -27,13 +30,24 @@ def _interpreter_options() -> list[str]:
     return [option for option in options if option != "-"]
 
 
-def run(arguments: Sequence[str]) -> int:
-    """Do what `python ARGUMENTS` does. Where the system allows it, that replaces this process."""
+def _launcher(ranks: int) -> list[str]:
+    """Return the words that start a command as several ranks."""
+    # The launcher beside this Python belongs to the library that mpi4py prefers.
+    found = shutil.which("mpiexec", path=sysconfig.get_path("scripts")) or shutil.which("mpiexec")
+    if found is None or importlib.util.find_spec("mpi4py") is None:
+        sys.exit("tailrace run: -n needs mpi4py and mpiexec. Install them with: pip install 'tailrace[mpi]'")
+    return [found, "-n", str(ranks), sys.executable, "-I", str(Path(__file__).with_name("rank.py"))]
+
+
+def run(arguments: Sequence[str], ranks: int = 1) -> int:
+    """Do what `python ARGUMENTS` does, on each rank. If the system allows, that replaces this process."""
     path = os.pathsep.join(filter(None, [str(SHIM), os.environ.get("PYTHONPATH")]))
     command, environment = (
         [sys.executable, *_interpreter_options(), *arguments],
         os.environ | {"PYTHONPATH": path},
     )
+    if ranks > 1:
+        command = _launcher(ranks) + command
     if os.name == "posix":
-        os.execve(sys.executable, command, environment)
+        os.execve(command[0], command, environment)
     return subprocess.run(command, env=environment, check=False).returncode

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tailrace._src.core.source import Source, user_line
 
@@ -23,6 +23,9 @@ class _Context(threading.local):
     tapes: tuple[Listener, ...] = ()
     # Set while nodes are replayed or differentiated, so that they keep the line that first made them.
     source: Source | None = None
+    # The `tf.distribute` strategy whose scope is open, and the replica that is running.
+    strategy: Any = None
+    replica: Any = None
 
 
 context = _Context()
@@ -58,6 +61,16 @@ def attributed_to(source: Source | None) -> Iterator[None]:
         yield
     finally:
         context.source = saved
+
+
+@contextlib.contextmanager
+def undistributed() -> Iterator[None]:
+    """Leave any strategy's scope, to make a variable that belongs to this process alone."""
+    saved, context.strategy = context.strategy, None
+    try:
+        yield
+    finally:
+        context.strategy = saved
 
 
 def current_line() -> Source | None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tailrace._src.core import dtypes
+from tailrace._src.core import dtypes, job
 from tailrace._src.core.context import context, current_line, using
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Array
@@ -105,8 +105,8 @@ class Checkpoint:
         root, extra = self._graph()
         nodes = trackable.walk(root, extra=extra)
         if context.builder is None:
-            path = files.as_path(file_prefix)
-            write_bundle(path, trackable.bundle_contents(nodes))
+            path, contents = files.as_path(file_prefix), list(trackable.bundle_contents(nodes))
+            job.once(lambda: write_bundle(path, contents))
             (options or CheckpointOptions())._after_write(path)
             return path
         variables = {node.key: node.variable for node in nodes if node.variable is not None}
@@ -114,7 +114,7 @@ class Checkpoint:
 
         def write(prefix: Array, *arrays: Array) -> None:
             path = files.as_path(one_string(prefix, "file_prefix"))
-            write_bundle(path, [*zip(keys, arrays), (trackable.GRAPH_KEY, graph)])
+            job.once(lambda: write_bundle(path, [*zip(keys, arrays), (trackable.GRAPH_KEY, graph)]))
             (options or CheckpointOptions())._after_write(path)
 
         prefix = path_tensor(file_prefix)
@@ -126,7 +126,7 @@ class Checkpoint:
         only_eagerly("Checkpoint.save", "Use `Checkpoint.write`, which does not number its files.")
         prefix = files.as_path(file_prefix)
         path: str = self.write(f"{prefix}-{self._count_save()}", options)
-        checkpoint_state.write_state(os.path.dirname(prefix), {path: None})
+        job.once(lambda: checkpoint_state.write_state(os.path.dirname(prefix), {path: None}))
         return path
 
     def _count_save(self) -> int:

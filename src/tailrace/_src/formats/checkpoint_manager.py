@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from tailrace._src.core import job
 from tailrace._src.formats import checkpoint_state, files
 from tailrace._src.formats.bundle import delete_bundle
 from tailrace._src.formats.checkpoint import Checkpoint, CheckpointOptions, only_eagerly
@@ -91,14 +92,17 @@ class CheckpointManager:
         self._checkpoint.write(path, options)
         self._times = {old: saved for old, saved in self._times.items() if not _is_same(old, path)}
         self._times[path], self._latest, self._last_step = time.time(), path, step
-        # The list changes before anything is deleted, so it never names a checkpoint that is gone.
         expired = self._expire()
+        job.once(lambda: self._record(expired))
+        return path
+
+    def _record(self, expired: list[str]) -> None:
+        # The list changes before anything is deleted, so it never names a checkpoint that is gone.
         checkpoint_state.write_state(self._directory, self._times, self._preserved)
         for old in expired:
             # The names come from a file, and a copied folder's may still point into the original.
             if checkpoint_state.is_inside(old, self._directory):
                 delete_bundle(old)
-        return path
 
     def _is_due(self, step: int | None, check_interval: bool) -> bool:
         if step is None or self._last_step is None or self._interval is None:

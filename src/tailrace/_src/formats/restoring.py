@@ -152,14 +152,14 @@ class Restore:
     def match(self, root: Any, first: int, reached: _Place, extra: Mapping[str, Any] | None = None) -> None:
         """Restore an object from a node. Nothing is assigned unless all that is found can be."""
         queue, seen = [(root, first, reached)], {(id(trackable.identity(root)), first)}
-        values: dict[int, tuple[Cell, Array]] = {}
+        values: dict[int, tuple[Variable, Array]] = {}
         used, waits = [], []
         for value, number, place in queue:
             variable = trackable.variable_of(value)
             if variable is not None and number in self._keys:
                 used.append(number)
                 if id(variable._cell) not in values and id(variable._cell) not in self.restored:
-                    values[id(variable._cell)] = variable._cell, self._read(self._keys[number], variable)
+                    values[id(variable._cell)] = variable, self._read(self._keys[number], variable)
             found, place = trackable.children(value), _own_place(value, place)
             found, extra = found | dict(extra or {}), None
             for edge in self._nodes[number].children:
@@ -170,9 +170,9 @@ class Restore:
                 elif (pair := (id(trackable.identity(child)), edge.node_id)) not in seen:
                     seen.add(pair)
                     queue.append((child, edge.node_id, below))
-        for address, (cell, array) in values.items():
-            cell.set(array)
-            self.restored[address] = _SETTLED[address] = cell
+        for address, (restored, array) in values.items():
+            restored._restore(array)
+            self.restored[address] = _SETTLED[address] = restored._cell
         for number in used:
             self.unused.pop(number, None)
         self.matched.update(number for _, number, _ in queue)

@@ -169,7 +169,7 @@ def graph_proto(nodes: list[Node]) -> Any:
 def bundle_contents(nodes: list[Node]) -> Iterator[tuple[str, Array]]:
     """Yield what `write_bundle` needs to save the nodes: the variables' values and the object graph."""
     # All are taken at once, so that another thread's training step is unlikely to fall between two.
-    yield from [(node.key, node.variable._handle.get()) for node in nodes if node.variable is not None]
+    yield from [(node.key, node.variable._stored()) for node in nodes if node.variable is not None]
     yield GRAPH_KEY, np.array(graph_proto(nodes).SerializeToString(), object)
 
 

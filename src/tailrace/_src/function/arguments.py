@@ -98,7 +98,7 @@ def checked_signature(input_signature: Any) -> tuple[Any, ...] | None:
         return None
     if not isinstance(input_signature, (list, tuple)):
         raise TypeError(f"input_signature must be either a tuple or a list, got {type(input_signature)}.")
-    if others := [x for x in nest.flatten(input_signature) if not isinstance(x, TypeSpec)]:
+    if others := [x for x in nest.flatten(input_signature, True) if not isinstance(x, TypeSpec)]:
         raise TypeError(f"input_signature must be a possibly nested sequence of TensorSpecs, got {others}.")
     return tuple(input_signature)
 

@@ -49,7 +49,7 @@ def functions_run_eagerly() -> bool:
 class _State:
     """What a function learns from its calls. A method has one for each instance."""
 
-    __slots__ = ("__weakref__", "cache", "fixed", "signature")
+    __slots__ = ("__weakref__", "cache", "fixed", "of_replicas", "signature")
 
     def __init__(self, function: Callable[..., Any], options: Options) -> None:
         # A decorator may change the arguments, so its own signature counts unless the user gave one.
@@ -57,6 +57,7 @@ class _State:
         self.cache = TraceCache()
         # The key and the arguments that `input_signature` stands for.
         self.fixed: tuple[Key, Sequence[Any]] | None = None
+        self.of_replicas: weakref.WeakKeyDictionary[Any, _State] | None = None
 
 
 class _Keeper(list[_State]):
@@ -94,6 +95,8 @@ class Function(Callee):
                 return self._python(*args, **kwargs)
             if self._owners:
                 self, args = self._with_instance(args)
+            if DETOURS and context.replica is not None and context.replica.num_replicas_in_sync > 1:
+                self = self._for_replica(context.replica)
             call, cache = Call(), self._state.cache
             cache.calls += 1
             trace, operands = self._trace_for(call, args, kwargs), call.operands()
@@ -109,6 +112,18 @@ class Function(Callee):
         except Exception as error:
             hide_library_frames(error)
             raise
+
+    def _for_replica(self, replica: Any) -> Function:
+        """A replica has its own number and its own copies of variables, and so its own graphs."""
+        if self._state.of_replicas is None:
+            self._state.of_replicas = weakref.WeakKeyDictionary()
+        states = self._state.of_replicas
+        if replica not in states:
+            states[replica] = _State(self._python, self._options)
+        own = object.__new__(Function)
+        own.__dict__, own._python, own._state = self.__dict__, self._python, states[replica]
+        own._shortcuts = own._state.cache.shortcuts
+        return own
 
     def _has_literal_defaults(self) -> bool:
         defaults = (p.default for p in self._state.signature.python.parameters.values())

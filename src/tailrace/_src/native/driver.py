@@ -22,7 +22,7 @@ from tailrace._src.native.arithmetic import identity
 from tailrace._src.native.emit import combined
 from tailrace._src.native.expr import Expr
 from tailrace._src.native.gemm import compile_gemm
-from tailrace._src.native.ir import I8, I64, PTR, U64, Function, Int, Module, Slot, V
+from tailrace._src.native.ir import I8, I32, I64, PTR, U64, Function, Int, Module, Slot, V
 from tailrace._src.native.kernels import Argument, Launch, compile_kernel, compile_sort
 from tailrace._src.native.memory import plan_memory
 from tailrace._src.native.plan import Block, Buffer, Dense, Merge
@@ -249,6 +249,16 @@ class _Driver(Storage):
                 self.pointers[buffer] = self.scratch.pointer(place)
             elif symbols:
                 self.k.call("tr_release", None, self.call, self.scratch.pointer(place))
+
+    @step.register
+    def _all_reduce(self, step: plan.AllReduce) -> None:
+        self.make(step.writes())
+        k, handles, count = self.k, self.pointer(step.handles), self.index(ex.product(step.source.shape))
+        # The wait may be long, and other threads may use it to prepare the next batch.
+        k.call("tr_busy", None, self.call, 1 << 40)
+        buffers = self.pointer(step.source.buffer), self.pointer(step.target)
+        status = k.call(handles.pointer(), I32, *buffers, count, handles[1], handles[2], handles[3])
+        self.symbols[step.status] = status.to(I64)
 
     @step.register
     def _take(self, step: plan.Take) -> None:

@@ -317,6 +317,22 @@ class Host(Step):
 
 
 @dataclasses.dataclass(eq=False)
+class AllReduce(Step):
+    """Calls `MPI_Allreduce`, whose address and handles are the words of `handles`, and keeps its status."""
+
+    source: Dense
+    handles: Buffer
+    target: Buffer
+    status: Expr
+
+    def reads(self) -> Sequence[Buffer]:
+        return [self.source.buffer, self.handles]
+
+    def writes(self) -> Sequence[Buffer]:
+        return [self.target]
+
+
+@dataclasses.dataclass(eq=False)
 class If(Step):
     condition: Expr
     branches: list[Block]

@@ -108,6 +108,8 @@ class Variable(Operators):
             )
         self._name = scoped(name or "Variable") + ":0"
         self._hold(value._value, CellType(value.dtype, declared, bool(trainable)))
+        if context.strategy is not None:
+            context.strategy._variable_made(self)
 
     def _hold(self, array: Array, type_: CellType) -> None:
         self._cell, self.dtype = Cell(array, type_), type_.dtype
@@ -122,6 +124,14 @@ class Variable(Operators):
             for look in BEFORE_USE[:]:
                 look(self._cell)
         return self._cell
+
+    def _stored(self) -> Array:
+        """Return what a checkpoint keeps."""
+        return self._handle.get()
+
+    def _restore(self, array: Array) -> None:
+        """Take a checkpoint's value."""
+        self._cell.set(array)
 
     @property
     def name(self) -> str:

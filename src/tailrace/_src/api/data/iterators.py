@@ -15,7 +15,7 @@ from tailrace._src.api.data.shuffling import Seed, counter, has_known_sizes, wit
 from tailrace._src.api.data.stages import ENDLESS, At, Element, Memo, Stage, Stream
 from tailrace._src.api.data.threads import Ahead, Prefetch
 from tailrace._src.core import dtypes, errors, nest
-from tailrace._src.core.context import context, current_line, using
+from tailrace._src.core.context import context, current_line, undistributed, using
 from tailrace._src.core.errors import OperatorNotAllowedInGraphError
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Array, EagerTensor, Tensor
@@ -202,7 +202,8 @@ class DatasetIterator:
             return {"position": unboxed(self._state).mark()}
         if self._saved_keys is None:
             self._keys = [x.key for x in self._opened.below if isinstance(x, Seed)]
-            self._saved_keys = Variable(np.array(self._keys, np.int64), trainable=False)
+            with undistributed():
+                self._saved_keys = Variable(np.array(self._keys, np.int64), trainable=False)
         return {"position": self._state, "seeds": self._saved_keys}
 
     @property

@@ -20,7 +20,7 @@ from tailrace._src.api.data.parts import Part
 from tailrace._src.api.data.stages import ENDLESS, At, Element, Following, Memo, Stage, Stream, pulling
 from tailrace._src.core import dtypes
 from tailrace._src.core.builder import trace
-from tailrace._src.core.context import context, using
+from tailrace._src.core.context import context, undistributed, using
 from tailrace._src.core.dispatch import QUIET
 from tailrace._src.core.tensor import Array, EagerTensor, Tensor
 from tailrace._src.core.types import TensorType
@@ -52,7 +52,7 @@ def mix(key: Any, number: Any) -> Any:
 
 def counter() -> Variable:
     """Return a count of 0. In a graph it starts again each time that the graph gets here."""
-    with using(None):
+    with using(None), undistributed():
         count = Variable(np.zeros((), np.int64), trainable=False)
     if context.builder is not None:
         assign(count._handle, convert(0, dtypes.int64))

@@ -101,6 +101,8 @@ def explain(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -
         raise RuntimeError("`explain` runs a graph, so call it outside any `tf.function`.")
     with using(None), attributed_to(None):
         trace = function._trace_for(call := Call(), args, kwargs)
+        if any(node.primitive.name == "all_reduce" for node in trace.program.closure.graph.walk()):
+            raise RuntimeError("`explain` cannot repeat a graph that waits for other ranks. Use one process.")
         found = measure(trace.program, call.operands())
         passes, shares = _passes(trace.program.closure, found.types), _node_shares(found)
     return Explanation(

@@ -79,5 +79,8 @@ def problems(generated: Generated, nodes: list[Any]) -> Iterator[tuple[str, Sour
         if isinstance(site, host.Call) and site.node.primitive is not CHECK:
             reason = _REASONS.get(site.node.primitive.name, "has no native code, and needs Python")
             yield f"`{op_name(site.node)}` {reason}", site.source
+    yield from (
+        ("`all_reduce` needs MPI", node.source) for node in nodes if node.primitive.name == "all_reduce"
+    )
     special = {name.split("_")[1] for name in generated.module.externals if name.startswith("scipy_")}
     yield from ((f"`{op_name(node)}` needs SciPy", node.source) for node in nodes if op_name(node) in special)

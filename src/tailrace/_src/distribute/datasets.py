@@ -1,0 +1,297 @@
+"""Datasets whose elements have a part for each replica."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Hashable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from tailrace._src.api.data import iterators
+from tailrace._src.api.data.dataset import Dataset
+from tailrace._src.api.data.options import AutoShardPolicy
+from tailrace._src.api.data.parts import Part
+from tailrace._src.api.data.shuffling import Seed
+from tailrace._src.api.data.stages import ENDLESS
+from tailrace._src.core import dtypes, errors, nest
+from tailrace._src.core.context import context, current_line
+from tailrace._src.core.source import located
+from tailrace._src.core.tensor import Tensor, rank_of
+from tailrace._src.distribute.values import PerReplica, regroup
+from tailrace._src.primitives import elementwise as ew
+from tailrace._src.primitives import indexing as ix
+from tailrace._src.primitives.control import cond
+from tailrace._src.primitives.effects import check
+from tailrace._src.primitives.sizes import Size, choose, dim, smaller
+from tailrace._src.values.specs import TensorSpec
+
+if TYPE_CHECKING:
+    from tailrace._src.distribute.strategy import Strategy
+
+
+@dataclasses.dataclass(frozen=True)
+class InputContext:
+    """What a function that makes one rank's dataset is told."""
+
+    num_input_pipelines: int = 1
+    input_pipeline_id: int = 0
+    num_replicas_in_sync: int = 1
+
+    def get_per_replica_batch_size(self, global_batch_size: int) -> int:
+        """Divide a batch size among the replicas. It must leave no remainder."""
+        if global_batch_size % self.num_replicas_in_sync:
+            raise ValueError(
+                f"The `global_batch_size` {global_batch_size} is not divisible by `num_replicas_in_sync`"
+                f" {self.num_replicas_in_sync}."
+            )
+        return global_batch_size // self.num_replicas_in_sync
+
+
+def rows_of(count: Size, replica: int, replicas: int) -> tuple[Size, Size]:
+    """Return where a replica's part of a batch starts and ends. The last parts may be short or empty."""
+    each = (count + (replicas - 1)) // replicas
+    return smaller(each * replica, count), smaller(each * (replica + 1), count)
+
+
+def part_of(batch: Any, replica: int, replicas: int) -> Any:
+    """Return a replica's rows of each tensor of a batch."""
+
+    def rows(x: Tensor | None) -> Tensor | None:
+        if x is None:
+            return None
+        if not rank_of(x):
+            raise ValueError(located(_UNBATCHED, current_line()))
+        return x[slice(*rows_of(dim(x, 0), replica, replicas))]
+
+    return batch if replicas == 1 else nest.map_structure(rows, batch)
+
+
+_UNBATCHED = "Every tensor needs a batch axis to be split between replicas. Call `batch` on the dataset."
+
+
+def _checked(dataset: Any, what: str) -> Dataset:
+    if not isinstance(dataset, Dataset):
+        raise TypeError(f"{what} must be a `tf.data.Dataset`, not {type(dataset).__name__}.")
+    return dataset
+
+
+def in_one_order(dataset: Dataset, strategy: Strategy) -> Dataset:
+    """Give the dataset rank 0's seeds, so that every rank shuffles alike and no example is used twice."""
+    if strategy._ranks is None:
+        return dataset
+    if dataset.options().experimental_distribute.auto_shard_policy == AutoShardPolicy.OFF:
+        raise NotImplementedError(
+            "`AutoShardPolicy.OFF` is not supported. To give each rank its own data, use"
+            " `distribute_datasets_from_function`."
+        )
+    stage, count = dataset._stage, int(dataset.cardinality()._value)
+    own = [int(x.key) for x in stage.below if isinstance(x, Seed)]
+    facts = strategy._ranks.exchange((count, own))
+    if any((other, len(keys)) != (count, len(own)) for other, keys in facts):
+        raise ValueError(
+            f"Every rank must distribute the same dataset, but theirs have {[n for n, _ in facts]} batches."
+            " To give each rank its own data, use `distribute_datasets_from_function`."
+        )
+    first = dict(zip(own, facts[0][1]))
+
+    def reseeded(_: str, x: Any) -> Any:
+        if isinstance(x, Seed):
+            return dataclasses.replace(x, key=first[int(x.key)])
+        return x.changed(reseeded) if isinstance(x, Part) and x.contains(Seed) else x
+
+    return dataset._then(reseeded("", stage))
+
+
+@dataclasses.dataclass(frozen=True)
+class _Split:
+    """Each element is a global batch, of which every replica takes some rows."""
+
+    strategy: Strategy
+
+    def spread(self, batch: Any) -> Any:
+        count = self.strategy.num_replicas_in_sync
+        return regroup([part_of(batch, replica._id, count) for replica in self.strategy._replicas])
+
+    def has_next(self, source: iterators.DatasetIterator) -> Tensor:
+        return source._has_next()
+
+    def take(self, source: iterators.DatasetIterator) -> Any:
+        return self.spread(source.get_next())
+
+    def leading(self, size: int | None) -> int | None:
+        count = self.strategy.num_replicas_in_sync
+        return None if size is None or size % count else size // count
+
+
+@dataclasses.dataclass(frozen=True)
+class _Dealt:
+    """Each element goes to one replica. Unless they all end together, the first to end get empty batches."""
+
+    strategy: Strategy
+    is_even: bool
+
+    def has_next(self, source: iterators.DatasetIterator) -> Tensor:
+        is_there, ranks = source._has_next(), self.strategy._ranks
+        return is_there if self.is_even or ranks is None else ranks.sum(ew.cast(is_there, dtypes.int32)) > 0
+
+    def take(self, source: iterators.DatasetIterator) -> Any:
+        take = source.get_next if self.is_even else lambda: _next_or_empty(source)
+        return regroup([take() for _ in self.strategy._replicas])
+
+    def leading(self, size: int | None) -> int | None:
+        return size if self.is_even else None
+
+
+def _next_or_empty(source: iterators.DatasetIterator) -> Any:
+    specs = [spec for spec in nest.flatten(source.element_spec) if spec is not None]
+
+    def empty() -> list[Tensor]:
+        has_batches = all(spec._type.shape for spec in specs)
+        check(
+            has_batches,
+            lambda: errors.invalid(
+                "A replica has run out of elements, and cannot be given an empty one unless they are batches."
+            ),
+        )
+        shapes = [[n or 0 if axis else 0 for axis, n in enumerate(spec._type.shape or ())] for spec in specs]
+        return [ix.zeros(shape, spec.dtype) for shape, spec in zip(shapes, specs)]
+
+    return source._pack(cond(source._has_next(), source._take, empty))
+
+
+class _Distributed:
+    """A dataset or an iterator, and the way in which replicas share its elements."""
+
+    def __init__(self, source: Any, sharing: _Split | _Dealt) -> None:
+        self._source, self._sharing = source, sharing
+
+    @property
+    def element_spec(self) -> Any:
+        """The structure of an element, which can serve in an `input_signature`."""
+
+        def each(spec: Any) -> Any:
+            if not isinstance(spec, TensorSpec):
+                return spec
+            if shape := spec._type.shape:
+                spec = TensorSpec([self._sharing.leading(shape[0]), *shape[1:]], spec.dtype)
+            count = len(self._sharing.strategy._replicas)
+            return spec if count == 1 else PerReplica([spec] * count)
+
+        return nest.map_structure(each, self._source.element_spec)
+
+    def _components(self) -> list[Any]:
+        return [self._source]
+
+    def _with_components(self, components: Sequence[Any]) -> Any:
+        return type(self)(components[0], self._sharing)
+
+    def _static_key(self) -> Hashable:
+        return self._sharing
+
+
+class _Optional:
+    """The next element of a distributed iterator, or nothing at its end."""
+
+    def __init__(self, is_there: Tensor, value: Callable[[], Any]) -> None:
+        self._is_there, self._value = is_there, value
+
+    def has_value(self) -> Tensor:
+        """Return whether there is an element."""
+        return self._is_there
+
+    def get_value(self) -> Any:
+        """Return the element, or raise InvalidArgumentError."""
+        check(self._is_there, lambda: errors.invalid("The given optional does not have a value."))
+        return self._value()
+
+
+class DistributedIterator(_Distributed):
+    """A position in a distributed dataset. It ends on every rank at the same step."""
+
+    def get_next(self) -> Any:
+        """Return the next element, or raise OutOfRangeError."""
+        if isinstance(self._sharing, _Dealt):
+            check(self._sharing.has_next(self._source), iterators._end_of_sequence)
+        return self._sharing.take(self._source)
+
+    def get_next_as_optional(self) -> _Optional:
+        """Return the next element as an optional, which is empty at the end."""
+        sharing, source = self._sharing, self._source
+        if isinstance(sharing, _Split):
+            batch = source.get_next_as_optional()
+            return _Optional(batch.has_value(), lambda: sharing.spread(batch.get_value()))
+        is_there = sharing.has_next(source)
+        if sharing.is_even:
+            parts = [source.get_next_as_optional() for _ in sharing.strategy._replicas]
+            return _Optional(is_there, lambda: regroup([part.get_value() for part in parts]))
+        element = sharing.take(source)
+        return _Optional(is_there, lambda: element)
+
+    def __next__(self) -> Any:
+        if context.builder is not None:
+            return self.get_next()
+        if not self._sharing.has_next(self._source):
+            raise StopIteration
+        return self._sharing.take(self._source)
+
+    next = __next__
+
+    def __iter__(self) -> DistributedIterator:
+        iter(self._source)
+        return self
+
+    def _loop_source(self) -> iterators.Steps:
+        def count() -> Size:
+            return choose(self._sharing.has_next(self._source), ENDLESS, 0)
+
+        return count(), lambda _: self._sharing.take(self._source), None, count, ()
+
+    def _trackable_children(self, save_type: str) -> dict[str, Any]:
+        return self._source._trackable_children(save_type)  # type: ignore[no-any-return]
+
+
+class DistributedDataset(_Distributed):
+    """What a strategy makes of a dataset. Its elements are for `strategy.run`."""
+
+    def __iter__(self) -> DistributedIterator:
+        return DistributedIterator(iter(self._source), self._sharing)
+
+    def _loop_source(self) -> iterators.Steps:
+        sharing = self._sharing
+        if isinstance(sharing, _Dealt):
+            return iter(self)._loop_source()
+        count, batch, counter, recount, memos = self._source._loop_source()
+        return count, lambda i: sharing.spread(batch(i)), counter, recount, memos
+
+    def _global_batches(self) -> Dataset | None:
+        """Return the dataset whose batches are split, if they are."""
+        return self._source if isinstance(self._sharing, _Split) else None
+
+
+def split(dataset: Any, strategy: Strategy) -> DistributedDataset:
+    """Distribute a dataset of global batches."""
+    specs = [spec for spec in nest.flatten(_checked(dataset, "`dataset`").element_spec) if spec is not None]
+    if strategy.num_replicas_in_sync > 1 and not all(
+        isinstance(spec, TensorSpec) and spec._type.shape for spec in specs
+    ):
+        raise ValueError(f"{_UNBATCHED} Ranks must be known too. Its elements are {dataset.element_spec}.")
+    return DistributedDataset(in_one_order(dataset, strategy), _Split(strategy))
+
+
+def dealt(dataset_fn: Callable[[InputContext], Any], strategy: Strategy) -> DistributedDataset:
+    """Distribute a dataset of this rank's own batches."""
+    ranks = strategy._ranks
+    where = InputContext(
+        ranks.size if ranks else 1, ranks.rank if ranks else 0, strategy.num_replicas_in_sync
+    )
+    dataset = _checked(dataset_fn(where), "The result of `dataset_fn`")
+    count = int(dataset.cardinality()._value)
+    is_same = ranks is None or len(set(ranks.exchange(count))) == 1
+    is_even = is_same and (count == -1 or (count >= 0 and count % len(strategy._replicas) == 0))
+    return DistributedDataset(dataset, _Dealt(strategy, is_even or strategy.num_replicas_in_sync == 1))
+
+
+EXPORTS = {
+    "DistributedDataset": "distribute.DistributedDataset",
+    "DistributedIterator": "distribute.DistributedIterator",
+    "InputContext": "distribute.InputContext",
+}

@@ -1,0 +1,344 @@
+"""Strategies, which run one function on several replicas, and what a replica knows of the others."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from tailrace._src.api.config import list_logical_devices
+from tailrace._src.autograph.conversion import maybe_converted
+from tailrace._src.core import dtypes, errors, nest
+from tailrace._src.core.context import DETOURS, context, current_line
+from tailrace._src.core.source import located
+from tailrace._src.core.tensor import Tensor, rank_of
+from tailrace._src.distribute import datasets, ranks, variables
+from tailrace._src.distribute.turns import Turns
+from tailrace._src.distribute.values import (
+    PerReplica,
+    ReduceOp,
+    add_all,
+    as_operand,
+    as_reduce_op,
+    divided,
+    regroup,
+    select,
+    summed,
+    summed_together,
+)
+from tailrace._src.function.polymorphic import Function, function
+from tailrace._src.primitives import indexing as ix
+from tailrace._src.primitives.convert import convert
+from tailrace._src.primitives.reductions import reduce
+from tailrace._src.primitives.sizes import as_axes, as_axis, as_size, dim, product, total
+from tailrace._src.values.variable import Variable
+
+
+class ReplicaContext:
+    """One replica, as the function that `strategy.run` calls sees it."""
+
+    def __init__(self, strategy: Strategy, replica_id_in_sync_group: int, index: int = 0) -> None:
+        # Its number in the whole job, and in this process.
+        self.strategy, self._id, self._index = strategy, replica_id_in_sync_group, index
+        self._turns: Turns | None = None
+        # Set while all replicas are known to write the same values, as in an optimizer's update.
+        self._is_in_unison = False
+
+    @property
+    def num_replicas_in_sync(self) -> int:
+        """How many replicas there are, on all ranks together."""
+        return self.strategy.num_replicas_in_sync
+
+    @property
+    def replica_id_in_sync_group(self) -> Tensor:
+        """This replica's number, from 0."""
+        return convert(self._id, dtypes.int32)
+
+    def all_reduce(self, reduce_op: Any, value: Any, options: Any = None) -> Any:
+        """Give every replica the sum or the mean of a structure of tensors. It is differentiable."""
+        is_mean, count = as_reduce_op(reduce_op) is ReduceOp.MEAN, self.num_replicas_in_sync
+        leaves = nest.flatten(value)
+        if count == 1:
+            return nest.pack_sequence_as(value, [x if x is None else convert(x) for x in leaves])
+        totals = summed_together(leaves, self._sum)
+        return nest.pack_sequence_as(
+            value, [divided(x, count) if is_mean and x is not None else x for x in totals]
+        )
+
+    def _sum(self, x: Tensor) -> Tensor:
+        if context.replica is not self:
+            message = "`all_reduce` and its gradient can be computed only inside `strategy.run`."
+            raise RuntimeError(located(message, current_line()))
+        job: ranks.Ranks | None = self.strategy._ranks
+        if job is not None:
+            return job.sum(x)
+        assert self._turns is not None
+        return self._turns.meet(self._index, x, add_all)  # type: ignore[no-any-return]
+
+
+class Strategy:
+    """Some replicas, each of which runs the same function on its own part of a batch."""
+
+    def __init__(self, local: int = 1, job: ranks.Ranks | None = None) -> None:
+        self._ranks = job
+        self._replicas = [ReplicaContext(self, job.rank if job else i, i) for i in range(local)]
+        # For each `tf.function` that was given to `run`, the one that runs it on every replica.
+        self._compiled: weakref.WeakKeyDictionary[Any, Function] = weakref.WeakKeyDictionary()
+        self._calling: list[Function] = []
+
+    @property
+    def num_replicas_in_sync(self) -> int:
+        """How many replicas there are, on all ranks together."""
+        return self._ranks.size if self._ranks else len(self._replicas)
+
+    @contextlib.contextmanager
+    def scope(self) -> Iterator[Strategy]:
+        """Make this the current strategy. Variables that are made meanwhile have a copy on each replica."""
+        outer = context.strategy
+        if outer not in (None, self):
+            raise RuntimeError("Mixing different tf.distribute.Strategy objects: a scope is already open.")
+        context.strategy = None if self is _DEFAULT else self
+        try:
+            yield self
+        finally:
+            context.strategy = outer
+
+    def _variable_made(self, variable: Variable) -> None:
+        if self.num_replicas_in_sync > 1:
+            variables.adopt(variable, self)
+
+    def _outside_run(self, name: str) -> None:
+        if context.replica is not None:
+            message = f"`strategy.{name}` requires a cross-replica context. Call it outside `strategy.run`."
+            raise RuntimeError(located(message, current_line()))
+
+    def run(
+        self,
+        fn: Callable[..., Any],
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+        options: Any = None,
+    ) -> Any:
+        """Call `fn` for each replica of this process, with that replica's part of distributed arguments."""
+        if not isinstance(args, (list, tuple)):
+            raise ValueError(f"positional args must be a list or tuple, got {type(args)}")
+        self._outside_run("run")
+        kwargs = dict(kwargs or {})
+        if self is _DEFAULT:
+            return maybe_converted(fn)(*args, **kwargs)
+        if len(self._replicas) == 1:
+            return self._as_replica(0, maybe_converted(fn), args, kwargs)
+        if context.tapes:
+            message = "A tape cannot record `MirroredStrategy.run`. Open it inside the replica's function."
+            raise NotImplementedError(located(message, current_line()))
+        if isinstance(fn, Function):
+            # Replicas meet in one graph, so the function goes around them all.
+            if context.builder is None:
+                return self._run_compiled(fn, args, kwargs)
+            fn = fn.python_function
+        return self._in_turns(fn, args, kwargs)
+
+    def _run_compiled(self, fn: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if fn._state not in self._compiled:
+            # It holds `fn` only during a call, so that the object of a method can still be collected.
+            def run(*args: Any, **kwargs: Any) -> Any:
+                return self._in_turns(self._calling[-1].python_function, args, kwargs)
+
+            run.__name__ = fn.name
+            self._compiled[fn._state] = function(run, autograph=fn._options.autograph)
+        self._calling.append(fn)
+        try:
+            return self._compiled[fn._state](*args, **kwargs)
+        finally:
+            self._calling.pop()
+
+    def _in_turns(self, fn: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        turns, converted = Turns(len(self._replicas)), maybe_converted(fn)
+        for replica in self._replicas:
+            replica._turns = turns
+        try:
+            return regroup(turns.run(lambda i: self._as_replica(i, converted, args, kwargs)))
+        finally:
+            for replica in self._replicas:
+                replica._turns = None
+
+    def _as_replica(self, index: int, fn: Callable[..., Any], args: Sequence[Any], kwargs: Any) -> Any:
+        with self.scope():
+            context.replica = self._replicas[index]
+            # A function has other graphs for each replica, which its native entry knows nothing of.
+            DETOURS.append(None)
+            try:
+                return fn(*select(args, index), **select(kwargs, index))
+            finally:
+                DETOURS.pop()
+                context.replica = None
+
+    def experimental_local_results(self, value: Any) -> tuple[Any, ...]:
+        """Return what each replica of this process has of a value."""
+        if isinstance(value, variables.DistributedVariable):
+            return value.values
+        if not any(isinstance(x, PerReplica) for x in nest.flatten(value)):
+            return (value,)
+        return tuple(select(value, i) for i in range(len(self._replicas)))
+
+    def _parts(self, value: Any) -> list[Tensor]:
+        if isinstance(value, (PerReplica, variables.DistributedVariable)):
+            return [as_operand(x) for x in value.values]
+        return [as_operand(value)] * len(self._replicas)
+
+    def reduce(self, reduce_op: Any, value: Any, axis: Any = None) -> Any:
+        """Combine the replicas' values, and also an `axis` of them, whose length may differ between them."""
+        self._outside_run("reduce")
+        is_mean, sums, counts = as_reduce_op(reduce_op) is ReduceOp.MEAN, list[Any](), list[Any]()
+        for leaf in nest.flatten(value):
+            parts = self._parts(leaf)
+            if axis is not None:
+                axes = as_axes(axis, rank_of(parts[0]))
+                count = total([product([dim(x, i) for i in axes]) for x in parts])
+                counts += [convert(count, dtypes.int64)] if is_mean else []
+                parts = [reduce(x, axes) for x in parts]
+            sums.append(add_all(parts))
+        if self._ranks is not None:
+            together = summed_together([*sums, *counts], self._ranks.sum)
+            sums, counts = together[: len(sums)], together[len(sums) :]
+        if is_mean and (counts or self.num_replicas_in_sync > 1):
+            sums = list(map(divided, sums, counts or [self.num_replicas_in_sync] * len(sums)))
+        return nest.pack_sequence_as(value, sums)
+
+    def gather(self, value: Any, axis: int) -> Any:
+        """Join the replicas' values along an axis, whose length may differ between them."""
+        self._outside_run("gather")
+
+        def joined(leaf: Any) -> Tensor:
+            if self._ranks is None:
+                parts = [convert(select(leaf, i)) for i in range(len(self._replicas))]
+                return ix.concat(parts, as_axis(axis, rank_of(parts[0])))
+            x = as_operand(leaf)
+            return _from_all_ranks(x, as_axis(axis, rank_of(x)), self._ranks)
+
+        return nest.map_structure(joined, value)
+
+    def experimental_distribute_dataset(self, dataset: Any, options: Any = None) -> Any:
+        """Split each batch of a dataset between the replicas. Every rank must pass the same dataset."""
+        _not_while_tracing("experimental_distribute_dataset")
+        return datasets.split(dataset, self)
+
+    def distribute_datasets_from_function(
+        self, dataset_fn: Callable[[datasets.InputContext], Any], options: Any = None
+    ) -> Any:
+        """Deal out the batches of a dataset that each rank makes for itself, one to each replica."""
+        _not_while_tracing("distribute_datasets_from_function")
+        return datasets.dealt(dataset_fn, self)
+
+    def __deepcopy__(self, memo: Any) -> Strategy:
+        return self
+
+
+def _not_while_tracing(name: str) -> None:
+    if context.builder is not None:
+        message = f"Call `{name}` outside the `tf.function`, and pass the result in."
+        raise NotImplementedError(located(message, current_line()))
+
+
+def _from_all_ranks(x: Tensor, axis: int, job: ranks.Ranks) -> Tensor:
+    """Each rank puts its part among zeros, so that a sum joins them."""
+    own = ix.reshape(convert(dim(x, axis), dtypes.int64), [1])
+    lengths = job.sum(ix.pad(own, [job.rank], [job.size - job.rank - 1]))
+    margins = [as_size(reduce(part, [0])) for part in (lengths[: job.rank], lengths[job.rank + 1 :])]
+    low, high = ([n if i == axis else 0 for i in range(rank_of(x))] for n in margins)
+    return summed(ix.pad(x, low, high), job.sum)
+
+
+def _device_number(name: Any) -> int:
+    name = getattr(name, "name", name)
+    found = re.fullmatch(r"(?:.*[/:])?(?<!_)CPU(?::(\d+))?", str(name), re.IGNORECASE)
+    count = len(list_logical_devices("CPU"))
+    if not found or int(found[1] or 0) >= count:
+        raise errors.invalid(
+            f"A strategy runs on logical CPU devices, and {name!r} is not among the {count} that there are."
+            " `tf.config.set_logical_device_configuration` makes more."
+        )
+    return int(found[1] or 0)
+
+
+class MirroredStrategy(Strategy):
+    """A replica on each of some logical CPU devices, all in this process. The default is the first alone."""
+
+    def __init__(self, devices: Sequence[Any] | None = None, cross_device_ops: Any = None) -> None:
+        numbers = [0] if devices is None else list(map(_device_number, devices))
+        if not numbers or len(set(numbers)) < len(numbers):
+            raise ValueError(f"`devices` must name at least one device, and none twice. Got {devices}.")
+        super().__init__(len(numbers))
+
+
+class OneDeviceStrategy(Strategy):
+    """One replica, on a logical CPU device."""
+
+    def __init__(self, device: Any) -> None:
+        _device_number(device)
+        super().__init__()
+
+
+class _Task(NamedTuple):
+    """What programs read from a cluster resolver."""
+
+    task_type: str
+    task_id: int
+
+
+class MultiWorkerMirroredStrategy(Strategy):
+    """A replica on each rank of an MPI job. Without a launcher there is one."""
+
+    def __init__(self, cluster_resolver: Any = None, communication_options: Any = None) -> None:
+        job = ranks.join()
+        if cluster_resolver is not None or (job is None and _configured_workers() > 1):
+            raise NotImplementedError(
+                "Workers find each other through MPI, not through TF_CONFIG or a cluster resolver. Start the"
+                " program with `tailrace run -n`, `mpiexec` or `srun`."
+            )
+        super().__init__(1, job)
+        self.cluster_resolver = _Task("worker", job.rank if job else 0)
+
+
+def _configured_workers() -> int:
+    return sum(map(len, json.loads(os.environ.get("TF_CONFIG") or "{}").get("cluster", {}).values()))
+
+
+_DEFAULT = Strategy()
+
+
+def get_strategy() -> Strategy:
+    """Return the strategy whose scope is open, or else one with a single replica."""
+    return context.strategy or _DEFAULT
+
+
+def has_strategy() -> bool:
+    """Whether a strategy's scope is open."""
+    return context.strategy is not None
+
+
+def get_replica_context() -> ReplicaContext | None:
+    """Return the replica that is running. That is None in a scope, outside `run`."""
+    return _DEFAULT._replicas[0] if context.strategy is None else context.replica
+
+
+def in_cross_replica_context() -> bool:
+    """Whether this is in a scope, and outside `run`."""
+    return get_replica_context() is None
+
+
+EXPORTS = {
+    "MirroredStrategy": "distribute.MirroredStrategy",
+    "MultiWorkerMirroredStrategy": "distribute.MultiWorkerMirroredStrategy",
+    "OneDeviceStrategy": "distribute.OneDeviceStrategy",
+    "ReplicaContext": "distribute.ReplicaContext",
+    "Strategy": "distribute.Strategy",
+    "get_replica_context": "distribute.get_replica_context",
+    "get_strategy": "distribute.get_strategy",
+    "has_strategy": "distribute.has_strategy",
+    "in_cross_replica_context": "distribute.in_cross_replica_context",
+}

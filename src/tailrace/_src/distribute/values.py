@@ -1,0 +1,130 @@
+"""Values that differ between replicas, and the arithmetic that brings them together."""
+
+from __future__ import annotations
+
+import collections
+import enum
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from tailrace._src.api.math_arithmetic import add_n
+from tailrace._src.core import nest
+from tailrace._src.core.context import context, using
+from tailrace._src.core.dispatch import apply
+from tailrace._src.core.primitive import Primitive
+from tailrace._src.core.tensor import Tensor
+from tailrace._src.primitives import elementwise as ew
+from tailrace._src.primitives import indexing as ix
+from tailrace._src.primitives.convert import convert
+from tailrace._src.primitives.sizes import dims, product
+
+# Adds up one tensor over all replicas, or over all ranks.
+Summing: TypeAlias = Callable[[Tensor], Tensor]
+
+
+class ReduceOp(enum.Enum):
+    """How the values of replicas are combined."""
+
+    SUM = "SUM"
+    MEAN = "MEAN"
+
+
+def as_reduce_op(reduce_op: Any) -> ReduceOp:
+    """Convert a `ReduceOp`, or its name in any case."""
+    return ReduceOp(reduce_op.upper() if isinstance(reduce_op, str) else reduce_op)
+
+
+class PerReplica:
+    """One value for each replica of this process. With a single replica, values are not wrapped."""
+
+    def __init__(self, values: Sequence[Any]) -> None:
+        self.values = tuple(values)
+
+    def _components(self) -> list[Any]:
+        return list(self.values)
+
+    def _with_components(self, components: Sequence[Any]) -> PerReplica:
+        return PerReplica(components)
+
+    def __repr__(self) -> str:
+        return "PerReplica:{\n" + ",\n".join(f"  {i}: {x}" for i, x in enumerate(self.values)) + "\n}"
+
+
+def select(structure: Any, index: int) -> Any:
+    """Return one replica's view of a structure. What holds no `PerReplica` stays the same object."""
+    if isinstance(structure, PerReplica):
+        return structure.values[index]
+    if not nest.is_nested(structure):
+        return structure
+    parts = nest.children(structure)
+    chosen = [select(part, index) for part in parts]
+    return structure if all(map(operator.is_, parts, chosen)) else nest.rebuild(structure, chosen)
+
+
+def regroup(structures: Sequence[Any]) -> Any:
+    """Turn a structure for each replica into one structure with `PerReplica` leaves."""
+
+    def group(*leaves: Any) -> Any:
+        return leaves[0] if all(x is leaves[0] for x in leaves) else PerReplica(leaves)
+
+    return structures[0] if len(structures) == 1 else nest.map_structure(group, *structures)
+
+
+def as_operand(value: Any) -> Tensor:
+    """Convert what is to be reduced or gathered."""
+    x = convert(value)
+    if x.dtype.numpy.kind == "O":
+        raise TypeError(f"Replicas cannot exchange tensors of dtype {x.dtype.name}.")
+    if x._type.shape is None:
+        raise ValueError("Replicas cannot exchange a tensor of unknown rank. Use `tf.ensure_shape` first.")
+    return x
+
+
+def add_all(tensors: Sequence[Tensor]) -> Tensor:
+    """Add the tensors of this process's replicas, whose shapes must agree."""
+    if tensors[0].dtype.is_bool:
+        return functools.reduce(operator.or_, tensors)
+    return tensors[0] if len(tensors) == 1 else add_n(tensors)
+
+
+def divided(total: Tensor, count: Any) -> Tensor:
+    """Turn a sum into a mean. Integers give floats, as `/` does."""
+    return total / ew.cast(convert(count), total.dtype)
+
+
+# `total` is the sum of every replica's `x`. So the gradient for `x` is the sum of every replica's gradient.
+_SUMMED = Primitive(
+    "summed",
+    lambda x, total, summing: total,
+    lambda x, total, summing: total,
+    [lambda g, y, x, total, summing: summed(g, summing), None],
+    expand=lambda x, total, summing: total,
+)
+
+
+def summed(x: Tensor, summing: Summing) -> Tensor:
+    """Return `summing(x)`, with a gradient."""
+    with using(context.builder):
+        total = summing(x)
+    return apply(_SUMMED, x, total, summing=summing)  # type: ignore[no-any-return]
+
+
+def summed_together(values: Sequence[Any], summing: Summing) -> list[Any]:
+    """Sum many tensors with one exchange for each dtype. None stays None, and `IndexedSlices` turn dense."""
+    results = [None if x is None else as_operand(x) for x in values]
+    groups: dict[Any, dict[int, Tensor]] = collections.defaultdict(dict)
+    for i, x in enumerate(results):
+        if x is not None:
+            groups[x.dtype][i] = x
+    for group in groups.values():
+        counts = [product(dims(x)) for x in group.values()]
+        flat = [ix.reshape(x, [n]) for x, n in zip(group.values(), counts)]
+        total = summed(ix.concat(flat, 0) if len(flat) > 1 else flat[0], summing)
+        for (i, x), part in zip(group.items(), ix.split(total, counts, 0) if len(flat) > 1 else [total]):
+            results[i] = ix.reshape(part, dims(x))
+    return results
+
+
+EXPORTS = {"PerReplica": "distribute.DistributedValues", "ReduceOp": "distribute.ReduceOp"}

@@ -1,0 +1,18 @@
+"""Calls of MPI."""
+
+from __future__ import annotations
+
+from tailrace._src.native import expr as ex
+from tailrace._src.native.lower.state import Lowering, Value, rule, stored
+from tailrace._src.native.plan import AllReduce, Buffer
+from tailrace._src.primitives import collectives
+
+
+@rule("all_reduce")
+def _all_reduce(lo: Lowering, x: Value, handles: Value) -> Value:
+    count = ex.product(x.shape)
+    lo.guard([ex.nonnegative(collectives.MOST_ELEMENTS - count)], collectives.too_many, [count])
+    target, status = Buffer(x.dtype, x.shape), lo.symbol(nonnegative=False)
+    lo.add(AllReduce(lo.realize(x), lo.realize(handles).buffer, target, status))
+    lo.guard([ex.same(ex.as_index(status), 0)], collectives.failure, [ex.as_index(status)])
+    return stored(target)
