@@ -8,13 +8,16 @@ from tailrace._src import public as _public
 if _typing.TYPE_CHECKING:
     from tailrace._src.formats.deploy.public import to_c as to_c
     from tailrace._src.formats.deploy.public import to_onnx as to_onnx
+    from tailrace._src.formats.deploy.stablehlo import to_stablehlo as to_stablehlo
 
 __all__ = [
     "to_c",
     "to_onnx",
+    "to_stablehlo",
 ]
 
 _public.install(globals(), {
     "to_c": "formats.deploy.public:to_c",
     "to_onnx": "formats.deploy.public:to_onnx",
+    "to_stablehlo": "formats.deploy.stablehlo:to_stablehlo",
 })

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tailrace._src.passes.options import OPTIONS
+from tailrace._src.xla.devices import gpus, has_jax
 
 
 class PhysicalDevice(NamedTuple):
@@ -48,7 +49,8 @@ _DEFAULT_OPTIONS = {
 
 @dataclasses.dataclass
 class _Settings:
-    cpu_is_visible: bool = True
+    hidden: frozenset[PhysicalDevice] = frozenset()
+    growing: frozenset[PhysicalDevice] = frozenset()
     split: list[LogicalDeviceConfiguration] | None = None
     soft_placement: bool = True
     log_placement: bool = False
@@ -60,18 +62,23 @@ _settings = _Settings()
 
 
 def _check_device(device: Any) -> None:
-    if device != _CPU:
+    if not isinstance(device, PhysicalDevice) or device not in list_physical_devices(device.device_type):
         raise ValueError(f"Unrecognized device: {device!r}")
 
 
 def list_physical_devices(device_type: str | None = None) -> list[PhysicalDevice]:
-    """Return the hardware of one type, or of all: the CPU."""
-    return [_CPU] if device_type in (None, "CPU") else []
+    """Return the hardware of one type, or of all. "XLA_CPU" is the CPU again, so it must be asked for."""
+    found = [_CPU] if device_type in (None, "CPU") else []
+    if device_type in (None, "GPU"):
+        found += [PhysicalDevice(f"/physical_device:GPU:{i}", "GPU") for i in range(len(gpus()))]
+    if device_type == "XLA_CPU" and has_jax():
+        found.append(PhysicalDevice("/physical_device:XLA_CPU:0", "XLA_CPU"))
+    return found
 
 
 def get_visible_devices(device_type: str | None = None) -> list[PhysicalDevice]:
     """Return the physical devices that are not hidden."""
-    return list_physical_devices(device_type) if _settings.cpu_is_visible else []
+    return [device for device in list_physical_devices(device_type) if device not in _settings.hidden]
 
 
 def set_visible_devices(devices: Any, device_type: str | None = None) -> None:
@@ -79,14 +86,17 @@ def set_visible_devices(devices: Any, device_type: str | None = None) -> None:
     listed = [devices] if isinstance(devices, PhysicalDevice) else list(devices)
     for device in listed:
         _check_device(device)
-    if device_type in (None, "CPU"):
-        _settings.cpu_is_visible = bool(listed)
+    _settings.hidden = _settings.hidden.union(list_physical_devices(device_type)).difference(listed)
 
 
 def list_logical_devices(device_type: str | None = None) -> list[LogicalDevice]:
     """Return the devices that `tf.device` can name."""
     count = len(_settings.split or [None]) if device_type in (None, "CPU") else 0
-    return [LogicalDevice(f"/device:CPU:{i}", "CPU") for i in range(count)]
+    others = [] if device_type == "CPU" else [d for d in get_visible_devices(device_type) if d != _CPU]
+    return [
+        *(LogicalDevice(f"/device:CPU:{i}", "CPU") for i in range(count)),
+        *(LogicalDevice(f"/device:{d.device_type}:{i}", d.device_type) for i, d in enumerate(others)),
+    ]
 
 
 def set_logical_device_configuration(
@@ -94,6 +104,8 @@ def set_logical_device_configuration(
 ) -> None:
     """Split the CPU into logical devices. They share its memory and threads."""
     _check_device(device)
+    if device != _CPU:
+        raise NotImplementedError(f"Only the CPU can be split or limited, not {device.name}.")
     if any(value is not None for configuration in logical_devices for value in configuration):
         raise ValueError("A logical CPU cannot have a memory limit, a priority or an ordinal.")
     _settings.split = list(logical_devices)
@@ -102,13 +114,14 @@ def set_logical_device_configuration(
 def get_logical_device_configuration(device: PhysicalDevice) -> list[LogicalDeviceConfiguration] | None:
     """Return how a device was split, or None."""
     _check_device(device)
-    return _settings.split
+    return _settings.split if device == _CPU else None
 
 
 def get_device_details(device: PhysicalDevice) -> dict[str, Any]:
     """Return what is known of a device's hardware, which for the CPU is nothing."""
     _check_device(device)
-    return {}
+    index = int(device.name.rpartition(":")[2])
+    return {"device_name": gpus()[index].device_kind} if device.device_type == "GPU" else {}
 
 
 def is_gpu_available(cuda_only: bool = False, min_cuda_compute_capability: Any = None) -> bool:
@@ -132,14 +145,17 @@ def get_logger() -> logging.Logger:
 
 
 def set_memory_growth(device: PhysicalDevice, enable: bool) -> None:
-    """Raise ValueError, as this setting is only for a GPU."""
+    """Ask that a GPU's memory be taken only as it is needed. It always is."""
     _check_device(device)
-    raise ValueError("Cannot set memory growth on non-GPU and non-Pluggable devices")
+    if device.device_type != "GPU":
+        raise ValueError("Cannot set memory growth on non-GPU and non-Pluggable devices")
+    _settings.growing = _settings.growing | {device} if enable else _settings.growing - {device}
 
 
-def get_memory_growth(device: PhysicalDevice) -> None:
-    """Return None: the CPU has no such setting."""
+def get_memory_growth(device: PhysicalDevice) -> bool | None:
+    """Return what `set_memory_growth` was given for a GPU. The CPU has no such setting."""
     _check_device(device)
+    return device in _settings.growing if device.device_type == "GPU" else None
 
 
 def set_soft_device_placement(enabled: bool) -> None:
@@ -153,7 +169,7 @@ def get_soft_device_placement() -> bool:
 
 
 def set_log_device_placement(enabled: bool) -> None:
-    """Ask to be told where operations run. It is always the CPU, so nothing is logged."""
+    """Ask to be told where operations run. Nothing is logged: look at `Tensor.device`."""
     _settings.log_placement = bool(enabled)
 
 
@@ -167,7 +183,7 @@ def enable_op_determinism() -> None:
 
 
 def enable_tensor_float_32_execution(enabled: bool) -> None:
-    """Allow a GPU to multiply matrices with less precision. The CPU never does."""
+    """Allow a GPU to multiply matrices with less precision. No device does."""
     _settings.tensor_float_32 = bool(enabled)
 
 

@@ -29,6 +29,11 @@ Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
 
 
+def device_name(array: Any) -> str:
+    """Return the full name of the device that holds an array. One that XLA holds is not NumPy's."""
+    return CPU.replace("CPU:0", getattr(array, "placement", "CPU:0"))
+
+
 def aligned_copy(array: Array, dtype: np.dtype[Any] | None = None) -> Array:
     """Copy an array. A large one starts on a cache line, which up to doubles the speed of reading it."""
     dtype = array.dtype if dtype is None else dtype
@@ -137,7 +142,7 @@ class Tensor(Operators):
     @property
     def device(self) -> str:
         """The name of the device that holds the value."""
-        return CPU
+        return device_name(getattr(self, "_value", None))
 
     backing_device = device
 
@@ -307,7 +312,8 @@ class Cell(Tensor):
             self.get()
         try:
             self.lent, self.array = array, thread
-            assert isinstance(array, np.ndarray)
+            if not isinstance(array, np.ndarray):
+                self.lent = array = aligned_copy(np.asarray(array))
             shared = sys.getrefcount(array) > sys.getrefcount(unshared) + 1
             if (owner := array.base) is not None:
                 # An aligned array is a view, of memory that nothing else may refer to either.

@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tailrace._src.core import errors
-from tailrace._src.core.context import attributed_to, using
+from tailrace._src.core.context import DETOURS, attributed_to, using
 from tailrace._src.core.graph import Closure, Graph
+from tailrace._src.core.placement import HOST, device_of, thread
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.tracebacks import warn
@@ -29,7 +30,7 @@ class Program:
     """Runs a closure on eager operands: one EagerTensor or Cell for each of its own parameters.
 
     It is compiled on the first call. Unknown sizes are arguments of the code, and unknown ranks are not: so
-    there is a version for each combination of ranks.
+    there is a version for each combination of ranks. It runs on the host, whatever `tf.device` says.
     """
 
     def __init__(self, closure: Closure, name: str, must_compile: bool = False) -> None:
@@ -101,3 +102,34 @@ class Program:
         if self._is_ranked and not self._needs_shapes and executable.is_direct:
             self.direct = executable, captured
         return lambda operands: executable([*operands, *captured])
+
+
+class PlacedProgram(Program):
+    """A program that obeys `tf.device`, around the call and inside the graph.
+
+    XLA needs every size, so off the host there is a version for each combination of shapes.
+    """
+
+    def __init__(self, closure: Closure, name: str, must_compile: bool = False) -> None:
+        super().__init__(closure, name, must_compile)
+        self._leaves_host = any(device_of(node.source) not in (None, HOST) for node in closure.graph.walk())
+        self._splits: dict[Any, tuple[Runner, list[Tensor]]] = {}
+
+    def __call__(self, operands: Sequence[Tensor]) -> list[Tensor]:
+        """Run the graph. No tape sees it."""
+        if not self._leaves_host and (not DETOURS or thread.device == HOST):
+            return Program.__call__(self, operands)
+        key = thread.device, *[x._type for x in operands]
+        if (found := self._splits.get(key)) is None:
+            from tailrace._src.xla.split import Splitter, specialise
+
+            def on_host(part: Graph) -> Runner:
+                return Program(Closure(part, []), self.name, self.must_compile)
+
+            with using(None), attributed_to(None):
+                graph, captured = specialise(self.closure, key[1:])
+                found = Splitter(self.name, key[0], on_host).runner(graph), captured
+            if len(self._splits) >= _MOST_VERSIONS:
+                self._splits.clear()
+            self._splits[key] = found
+        return found[0]([*operands, *found[1]])

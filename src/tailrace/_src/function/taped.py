@@ -22,7 +22,7 @@ from tailrace._src.core.graph import Node
 from tailrace._src.core.primitive import Effect
 from tailrace._src.core.tensor import Array, Cell, Tensor
 from tailrace._src.core.types import CellType, TensorType, Type
-from tailrace._src.function.program import Program
+from tailrace._src.function.program import PlacedProgram, Program
 from tailrace._src.primitives.effects import CALLBACK, CHECK, PRINT, READ, assign, callback, read
 from tailrace._src.primitives.replay import Run, reapply, replay
 
@@ -138,7 +138,7 @@ class _Call:
         self, function: Callable[..., Sequence[Tensor]], types: Sequence[Type], name: str
     ) -> Program:
         with using(None):
-            return Program(trace(function, types), name, self.program.must_compile)
+            return PlacedProgram(trace(function, types), name, self.program.must_compile)
 
     def _logging_program(self) -> Program:
         graph, captured = self.program.closure

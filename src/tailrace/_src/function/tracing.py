@@ -18,7 +18,7 @@ from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Cell, SymbolicTensor, Tensor
 from tailrace._src.function.keys import Call, Key
 from tailrace._src.function.placeholders import Placeholders, as_specs
-from tailrace._src.function.program import Program
+from tailrace._src.function.program import PlacedProgram, Program
 from tailrace._src.function.results import Results
 from tailrace._src.function.sameness import same_work
 from tailrace._src.function.stale import Guard, guards_for
@@ -203,7 +203,7 @@ def _trace_once(request: Request, may_make_variables: bool) -> tuple[Trace, bool
     inherited, builder.inherited_guards = builder.inherited_guards, []
     trace = Trace(
         key,
-        Program(closure, options.name, options.must_compile),
+        PlacedProgram(closure, options.name, options.must_compile),
         results,
         guards_for(reads, inherited, options.on_stale == "retrace") if options.on_stale != "ignore" else (),
         # A callback may hold a stand-in, and use it on a later call.

@@ -31,7 +31,7 @@ def constant(array: Array, dtype: DType) -> Tensor:
     """Wrap an array that nobody will write. While tracing, the result is symbolic."""
     if context.builder is None:
         return EagerTensor(array, dtype)
-    result: Tensor = apply(CONSTANT, value=array, dtype=dtype)
+    result: Tensor = apply(CONSTANT, value=np.asarray(array), dtype=dtype)
     return result
 
 

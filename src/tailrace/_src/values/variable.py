@@ -14,13 +14,13 @@ from tailrace._src.core.dtypes import DType
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import (
-    CPU,
     Array,
     Cell,
     EagerTensor,
     Operators,
     Reference,
     Tensor,
+    device_name,
     format_value,
     rank_of,
 )
@@ -152,7 +152,7 @@ class Variable(Operators):
     @property
     def device(self) -> str:
         """The name of the device that holds the value."""
-        return CPU
+        return device_name(self._cell.array)
 
     @property
     def initializer(self) -> None:

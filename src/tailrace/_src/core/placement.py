@@ -1,0 +1,55 @@
+"""Which device the user asked for: a thread's, for the calls that it makes, and a node's own."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Iterator
+
+from tailrace._src.core.context import DETOURS, context
+from tailrace._src.core.source import Source
+
+# Native code and NumPy. The other devices, such as "GPU:0" and "XLA_CPU:0", are XLA's.
+HOST = "CPU:0"
+
+
+class _Thread(threading.local):
+    device = HOST
+
+
+thread = _Thread()
+
+
+class _Placed(Source):
+    """A line inside `tf.device`. Replays and gradients hand on a node's line, and so its device."""
+
+    device: str
+
+
+def device_of(source: Source | None) -> str | None:
+    """Return the device of the nodes that have this line, or None if they run where they are called."""
+    return source.device if type(source) is _Placed else None
+
+
+def placed(source: Source | None, device: str) -> Source:
+    """Return a line that has a device. One that it has already stays."""
+    if type(source) is not _Placed:
+        source = _Placed(*(source or ("<unknown>", 0, "<unknown>")))
+        source.device = device
+    return source
+
+
+@contextlib.contextmanager
+def on_device(device: str | None) -> Iterator[None]:
+    """Place the nodes that a block traces, or else the calls that it makes. None undoes outer blocks."""
+    holder = context.builder or thread
+    detours = holder is thread and device not in (None, HOST)
+    saved, holder.device = holder.device, device or (HOST if holder is thread else None)  # type: ignore[assignment]
+    if detours:
+        DETOURS.append(None)
+    try:
+        yield
+    finally:
+        holder.device = saved  # type: ignore[assignment]
+        if detours:
+            DETOURS.pop()

@@ -1,0 +1,1 @@
+"""Runs graphs through XLA. `devices`, `resident` and `split` can be imported without JAX."""

@@ -1,0 +1,69 @@
+"""Arrays that stay on a device until the host looks at them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from tailrace._src.core.tensor import Array
+
+
+class Resident(np.lib.mixins.NDArrayOperatorsMixin):
+    """Stands in for the NumPy array of a tensor or a cell. Any use but of its shape copies it, once."""
+
+    __slots__ = ("_copy", "buffer", "dtype", "placement", "shape")
+
+    def __init__(self, buffer: Any, placement: str, copy: Array | None = None) -> None:
+        self.buffer, self.placement, self._copy = buffer, placement, copy
+        self.shape, self.dtype = buffer.shape, buffer.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def _on_host(self) -> Array:
+        if self._copy is None:
+            self._copy = np.asarray(self.buffer)
+        return self._copy
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self._on_host(), dtype, copy=copy)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        arrays = (x._on_host() if type(x) is Resident else x for x in inputs)
+        return getattr(ufunc, method)(*arrays, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._on_host(), name)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._on_host()[key]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._on_host())
+
+    def __len__(self) -> int:
+        return len(self._on_host())
+
+    def __bool__(self) -> bool:
+        return bool(self._on_host())
+
+    def __int__(self) -> int:
+        return int(self._on_host())
+
+    def __float__(self) -> float:
+        return float(self._on_host())
+
+    def __index__(self) -> int:
+        return self._on_host().__index__()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return np.array, (self._on_host(),)
+
+    def __str__(self) -> str:
+        return str(self._on_host())
+
+    def __repr__(self) -> str:
+        return repr(self._on_host())
