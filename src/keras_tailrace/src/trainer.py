@@ -25,6 +25,8 @@ from tailrace._src.core.tensor import EagerTensor
 
 workarounds.adjust_training()
 distribution.adjust()
+# On the base class: Keras does not restore the optimizer of a loaded model whose `compile` is overridden.
+BaseTrainer.compile = distribution.in_scope(BaseTrainer.compile)
 
 
 class Trainer(BaseTrainer):
@@ -36,8 +38,6 @@ class Trainer(BaseTrainer):
         self.test_function: Any = None
         self.predict_function: Any = None
         self._distribute_strategy = distribution.current_strategy()
-
-    compile = distribution.in_scope(BaseTrainer.compile)
 
     def _aggregate_additional_loss(self, loss: Any) -> Any:
         return distribution.scaled(super()._aggregate_additional_loss(loss))
