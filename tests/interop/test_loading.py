@@ -313,6 +313,28 @@ def test_a_call_finds_its_graph(stateful):
     assert ours.signatures["two"](b=tailrace.constant(1), a=tailrace.constant(5))["output_0"] == 4
 
 
+def test_a_keras_training_step(tmp_path):
+    keras = pytest.importorskip("keras")
+    network, x = keras_model("lstm", keras)
+    optimizer, labels = keras.optimizers.Adam(0.01), np.array([0, 3, 1], np.int32)
+    optimizer.build(network.trainable_variables)
+    model = tf.Module()
+    model.state = [v.value for v in (*network.variables, *optimizer.variables)]
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 6, 4]), tf.TensorSpec([None], tf.int32)])
+    def step(x, labels):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(keras.losses.sparse_categorical_crossentropy(labels, network(x)))
+        optimizer.apply(tape.gradient(loss, network.trainable_variables), network.trainable_variables)
+        return loss
+
+    model.step = step
+    tf.saved_model.save(model, str(tmp_path), signatures={})
+    ours = tailrace.saved_model.load(tmp_path)
+    for _ in range(3):
+        assert_same(ours.step(x, labels), step(x, labels))
+
+
 def test_unsupported_ops_are_named_together(tmp_path):
     @tf.function(input_signature=[tf.TensorSpec([], tf.string)])
     def read(text):

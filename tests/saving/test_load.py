@@ -112,6 +112,23 @@ def test_a_signature_outlives_its_model_and_loading_works_while_tracing(folder):
     )
 
 
+def test_characters_from_operations(tmp_path):
+    def split(text):
+        return (
+            tf.strings.unicode_split(text, "UTF-8"),
+            tf.strings.unicode_decode(text, "UTF-8"),
+            tf.strings.bytes_split(text),
+        )
+
+    model = tf.Module()
+    model.split = tf.function(split, input_signature=[tf.TensorSpec([], tf.string)])
+    tf.saved_model.save(model, tmp_path, signatures={})
+    (tmp_path / folders.EXACT).unlink()
+    loaded = tf.saved_model.load(tmp_path)
+    for text in ("aé€😀", ""):
+        assert [list(y.numpy()) for y in loaded.split(text)] == [list(y.numpy()) for y in split(text)]
+
+
 def test_effects_run_if_the_function_lists_them_and_in_their_order(with_functions):
     model = with_functions(
         function(

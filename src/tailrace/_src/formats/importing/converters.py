@@ -68,6 +68,8 @@ _OUTPUTS = {
     "TensorListConcatV2": "tensor lengths",
     "TensorListPopBack": "output_handle tensor",
     "TopKV2": "values indices",
+    "UnicodeDecode": "row_splits char_values",
+    "UnicodeDecodeWithOffsets": "row_splits char_values char_to_byte_starts",
     "UniformCandidateSampler": _CANDIDATES,
     "Unique": "y idx",
     "UniqueWithCounts": "y idx count",
@@ -92,6 +94,7 @@ _LIMITS: dict[str, dict[str, Limit]] = {
     "ResizeArea": {"align_corners": _OFF},
     "ResizeBicubic": _CENTRED,
     "ResizeBicubicGrad": _CENTRED,
+    "UnicodeEncode": {"output_encoding": Limit(None, ("UTF-8", "LATIN-1"))},
 }
 
 # Hints, and counts that the inputs show. Types need not be read either, where the inputs have them.
