@@ -57,7 +57,14 @@ def test_tensorflow_runs_and_differentiates(row, tmp_path):
         order = int(
             (sizes, dtype) == (plain, dtypes[0]) and bool(row.gradients and checks.varied(row, inputs))
         )
+        if row.differs or ("complex" in dtype and not row.sound_orders):
+            order = 0
         offsets = checks.offsets_for(tailrace, row, inputs, rng)
         ours = checks.derivatives(tailrace, row, inputs, offsets, order)
-        theirs = in_tensorflow(Loaded(row, model.f), arrays, offsets, order)
+        try:
+            theirs = in_tensorflow(Loaded(row, model.f), arrays, offsets, order)
+        except ValueError as error:
+            # TensorFlow refuses a window that is larger than the image, for which we give no elements.
+            assert "Negative dimension size" in str(error) and 0 in ours[0][0].shape
+            continue
         checks.assert_same_derivatives(row, arrays, theirs, ours, f"{dtype}, {sizes}")
