@@ -35,9 +35,8 @@ RULES["rank"] = lambda x: tf_op("Rank", x)
 @rule("dim")
 def _dim(x: Tensor, axis: int) -> Tensor:
     shape = tf_op("Shape", x, out_type=dtypes.int64)
-    return tf_op(
-        "StridedSlice", shape, *vectors([axis], [axis + 1], [1]), **_NO_MASKS | {"shrink_axis_mask": 1}
-    )
+    masks: dict[str, Any] = _NO_MASKS | {"shrink_axis_mask": 1}
+    return tf_op("StridedSlice", shape, *vectors([axis], [axis + 1], [1]), **masks)
 
 
 @rule("refine")
