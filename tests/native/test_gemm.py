@@ -86,3 +86,13 @@ def test_nan_and_infinity_reach_only_their_own_row_and_column():
     a, b = np.ones((13, 21), np.float32), np.ones((21, 35), np.float32)
     a[12, 20], b[0, 34] = np.nan, np.inf
     assert_same_bits(tf.function(tf.matmul)(a, b), (a[:, :, None] * b).sum(1))
+
+
+@pytest.mark.parametrize("columns", [64, 128, 160, 70])
+def test_an_unknown_batch_of_few_rows(columns):
+    random = np.random.default_rng(0)
+    b = tf.constant(random.integers(-4, 5, (700, columns)), tf.float32)
+    product = tf.function(lambda a: a @ b, input_signature=[tf.TensorSpec([None, 700])])
+    for rows in (0, 1, 2, 3, 9):
+        a = tf.constant(random.integers(-4, 5, (rows, 700)), tf.float32)
+        np.testing.assert_array_equal(product(a), a @ b)

@@ -136,3 +136,11 @@ def test_an_update_that_is_put_off_still_fails_before_later_writes(update):
     with pytest.raises(tf.errors.InvalidArgumentError):
         f(tf.zeros(1000), tf.constant(1000))
     assert count == 1
+
+
+def test_a_vector_times_a_matrix_is_not_run_row_by_row():
+    def layer(x, w):
+        return tf.nn.relu(x @ w + 1)
+
+    block = planned(layer, tf.ones([1, 256]), tf.ones([256, 512]))
+    assert [type(step) for step in passes_over_memory(block)] == [plan.Nest, plan.Nest]

@@ -128,9 +128,21 @@ def _as_one(a: Nest, b: Nest) -> Nest | None:
     return Nest(a.extents, a.stores + b.stores, a.totals + b.totals, a.reduced or b.reduced)
 
 
+def _reads_across_rows(nest: Nest) -> bool:
+    """Whether a nest, such as a vector times a matrix, is better vectorised along an outer loop."""
+    last = len(nest.extents) - 1
+    for load in nest.loads:
+        address = load.args[1]
+        if ex.stride(address, last) not in (0, 1) and any(
+            ex.stride(address, axis) == 1 for axis in range(last)
+        ):
+            return True
+    return False
+
+
 def _row_depth(nest: Nest) -> int:
     """Return how many outer loops a nest could share with others, or 0."""
-    if not nest.reduced or not _reduces_last(nest):
+    if not nest.reduced or not _reduces_last(nest) or _reads_across_rows(nest):
         return 0
     depth = nest.reduced[0]
     row = ex.product(nest.extents[depth:])
@@ -158,6 +170,8 @@ def _fits_rows(kernel: Kernel, nest: Nest) -> bool:
     depth, rows = kernel.depth, _rows(kernel)
     outer = kernel.nests[0].extents[:depth]
     if not depth or nest.scan or nest.extents[:depth] != outer or len(kernel.nests) >= _MOST_NESTS:
+        return False
+    if nest.extents[depth:] and _reads_across_rows(nest):
         return False
     if not _reduces_last(nest) or any(axis < depth for axis in nest.reduced):
         return False

@@ -23,13 +23,13 @@ from tailrace._src.native.target import host
 _PANEL_BYTES = 1 << 17
 
 # The kernel's arguments.
-_A, _B, _C, _WHOLE_TILE, _EDGE_TILE, _PACK, _DESCRIPTION = range(7)
+_A, _B, _C, _WHOLE_TILE, _EDGE_TILE, _PACK, _ROW_TILE, _DESCRIPTION = range(8)
 # The words of a description. Strides are in bytes. Lists of axes follow, innermost first.
 (
     _M, _N, _SIZE, _TILE_ROWS, _WIDTH, _TILES, _PANELS, _B_COLUMN, _PACK_STRIDE, _PACK_AFTER, _PACKED_BYTES,
     _OUTER, _OUTER_BLOCK, _A_OUTER, _B_OUTER, _INNER, _INNER_BLOCK, _A_INNER, _B_INNER,
-    _FAR_STEPS, _BATCH_AXES, _FAR_AXES, _ROW_AXES,
-) = range(23)  # fmt: skip
+    _FAR_STEPS, _FULL_TILE, _BATCH_AXES, _FAR_AXES, _ROW_AXES,
+) = range(24)  # fmt: skip
 _NEVER = 1 << 62
 
 
@@ -37,6 +37,17 @@ def _even(total: Index, most: Index) -> Index:
     """Return the size of equal blocks of at most `most`."""
     total = ex.larger(total, 1)
     return ex.ceil_divide(total, ex.ceil_divide(total, most))
+
+
+def _row_tile(step: Gemm, m: Index, usual: tiles.Tile) -> tiles.Tile | None:
+    """Return a tile of one row that needs no packing, if the rows may turn out to be one or two."""
+    n, lanes = step.columns.extent, usual.t.lanes
+    if type(m) is int or type(n) is not int or step.columns.b != 1:
+        return None
+    if any(type(axis.extent) is int and axis.extent > 2 for axis in step.rows):
+        return None
+    vectors = next((count for count in (8, 7, 6, 5, 4) if n % (count * lanes) == 0), None)
+    return tiles.Tile(usual.t, 1, vectors, False) if vectors else None
 
 
 def compile_gemm(step: Gemm) -> Launch:
@@ -65,8 +76,15 @@ def compile_gemm(step: Gemm) -> Launch:
         (inner_block * outer_block + tiles.SPARE_ROWS) * width * size if packs else 0,
         outer.extent * has_terms, outer_block, outer.a * size, outer.b * size,
         inner.extent, inner_block, inner.a * size, inner.b * size,
-        ex.larger(ex.product(axis.extent for axis in far), 1),
+        ex.larger(ex.product(axis.extent for axis in far), 1), _WHOLE_TILE,
     ]  # fmt: skip
+    if row_tile := _row_tile(step, m, tile):
+        # A taller tile would repeat the row, as at a batch of one.
+        is_short = ex.flag(ex.nonnegative(2 - m))
+        short = {_TILE_ROWS: 1, _WIDTH: row_tile.width, _TILES: m, _PANELS: n // row_tile.width}
+        for word, value in (short | {_FULL_TILE: _ROW_TILE}).items():
+            words[word] += is_short * (value - words[word])
+        count, panels = words[_TILES], words[_PANELS]
     lists = [_listed(axes, size) for axes in (step.batch, far or [Axis(1)], step.rows)]
     start = _ROW_AXES + 1
     words += [start, start + len(lists[0]), start + len(lists[0] + lists[1]), *lists[0], *lists[1], *lists[2]]
@@ -84,6 +102,7 @@ def compile_gemm(step: Gemm) -> Launch:
         whole,
         edge,
         pack,
+        row_tile and tiles.tile_function(row_tile),
         words,
     ]
     units = batches * panels * count
@@ -174,7 +193,7 @@ def _define(module: Module) -> None:
             c = arguments.pointer(_C).at((batch * d[_M] * d[_N] + panel * width) * size)
             job[tiles.COLUMNS] = columns = k.min(d[_N] - panel * width, width)
             job[tiles.ADDS] = 0
-            function = arguments.pointer(k.select(columns < width, _EDGE_TILE, _WHOLE_TILE))
+            function = arguments.pointer(k.select(columns < width, _EDGE_TILE, d[_FULL_TILE]))
             with k.loop(0, d[_FAR_STEPS]) as far:
                 a_far, b_far = _located(k, d.at(d[_FAR_AXES], I64), far)
                 with (
