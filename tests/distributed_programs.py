@@ -71,7 +71,7 @@ def shared_statistic(strategy):
 
 
 def keras_model(seed):
-    import keras
+    keras = tf.keras
 
     keras.utils.set_random_seed(seed)
     layers = [
@@ -83,7 +83,7 @@ def keras_model(seed):
 
 
 def fit(strategy, seed=0, callbacks=()):
-    import keras
+    keras = tf.keras
 
     with strategy.scope():
         model = keras_model(seed)
@@ -97,7 +97,7 @@ def fit(strategy, seed=0, callbacks=()):
 
 
 def keras_loop(strategy, seed=0):
-    import keras
+    keras = tf.keras
 
     with strategy.scope():
         model, optimizer, metric = keras_model(seed), keras.optimizers.SGD(0.1, 0.9), keras.metrics.Mean()

@@ -167,11 +167,7 @@ def adjust() -> None:
     _save_on_first_rank()
 
 
-def _sum_gradients() -> None:
-    from keras.src.optimizers.optimizer import BackendOptimizer
-
-    apply, add_variable = BackendOptimizer.apply, BackendOptimizer.add_variable
-
+def _summing(apply: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(apply)
     def apply_sum(self: Any, grads: Any, trainable_variables: Any = None) -> Any:
         strategy, replica = current_strategy() or _strategy_of(self._iterations), context.replica
@@ -187,9 +183,25 @@ def _sum_gradients() -> None:
                     f"The variable {variable.name!r} was not made in this strategy's scope. Make the model"
                     " and the optimizer inside `with strategy.scope():`."
                 )
+        if replica in _SHARES:
+            # Statistics of an empty part make its gradients NaN.
+            is_empty = tf.equal(_SHARES[replica], 0)
+            grads = [g if g is None else tf.where(is_empty, tf.zeros_like(g), g) for g in grads]
         totals = replica.all_reduce("SUM", list(grads))
         with _in_unison(replica):
             return apply(self, totals, trainable_variables)
+
+    return apply_sum
+
+
+def _sum_gradients() -> None:
+    from keras.src.optimizers.loss_scale_optimizer import LossScaleOptimizer
+    from keras.src.optimizers.optimizer import BackendOptimizer
+
+    # Loss scaling must look for overflow in the sum, so that all replicas skip the same steps.
+    for kind in (BackendOptimizer, LossScaleOptimizer):
+        kind.apply = _summing(kind.apply)
+    add_variable = BackendOptimizer.add_variable
 
     @functools.wraps(add_variable)
     def add_in_scope(self: Any, *args: Any, **kwargs: Any) -> Any:
@@ -197,7 +209,7 @@ def _sum_gradients() -> None:
         with contextlib.nullcontext() if strategy is None else strategy.scope():
             return add_variable(self, *args, **kwargs)
 
-    BackendOptimizer.apply, BackendOptimizer.add_variable = apply_sum, add_in_scope
+    BackendOptimizer.add_variable = add_in_scope
 
 
 def _save_on_first_rank() -> None:
