@@ -21,7 +21,7 @@ from tailrace._src.core.graph import Graph, Node
 from tailrace._src.core.tensor import EagerTensor
 from tailrace._src.core.types import ListType, TensorType, Type
 from tailrace._src.xla import arrays, elementwise, library, lists
-from tailrace._src.xla.lists import Loose, Room, Stack, conform, form_of, is_list, join
+from tailrace._src.xla.lists import Loose, Room, Same, Stack, conform, form_of, is_list, join
 from tailrace._src.xla.trips import Counter
 from tailrace._src.xla.values import UnsupportedError, Value, both, is_known
 
@@ -47,6 +47,9 @@ class Evaluator:
         # A node that writes to a list whose room is only an estimate.
         self.growing: Node | None = None
         self._slack, self._longest = slack, 0
+        # By id, the sizes that one branch knows and the other leaves at zero: those that a branch keeps for
+        # its gradient, and those of the entries of a list that might be empty. Each use checks the guess.
+        self._likely: dict[int, tuple[Value, int]] = {}
 
     def run(self, graph: Graph, operands: Sequence[Value]) -> list[Value]:
         """Return the results of a graph."""
@@ -84,14 +87,21 @@ class Evaluator:
         if primitive.restage:
             raise UnsupportedError("has a rank or an axis that depends on the values of tensors")
         operands, attrs = node.bind(operands)
-        attrs = attrs | {
-            key: tuple(int(n) if is_known(n) else n for n in attrs[key]) for key in primitive.sizes
-        }
-        if not all(is_known(n) for key in primitive.sizes if key not in _POSITIONS for n in attrs[key]):
-            raise UnsupportedError(_DEPENDS_ON_DATA)
+        attrs = attrs | {key: tuple(self._size(n, key) for n in attrs[key]) for key in primitive.sizes}
         if name.startswith("list_"):
             return [self._on_list(node, *operands, **attrs)]
         return self._compute(node, operands, attrs)
+
+    def _size(self, size: Value, role: str) -> Value:
+        if is_known(size):
+            return int(size)
+        if role in _POSITIONS:
+            return size
+        if id(size) not in self._likely:
+            raise UnsupportedError(_DEPENDS_ON_DATA)
+        _, likely = self._likely[id(size)]
+        self._expect(size == likely)
+        return likely
 
     def _compute(self, node: Node, operands: Sequence[Value], attrs: dict[str, Any]) -> Sequence[Value]:
         primitive, name = node.primitive, node.primitive.name
@@ -163,7 +173,7 @@ class Evaluator:
         room = index + 1 if is_known(index) else 1
         if grows and not is_known(index) and type(items) is Loose:
             room = max(self._longest, items.length + 1) * self._slack
-        stack = lists.put(lists.stacked(items, room, form_of(entry)), index, entry)
+        stack = lists.put(lists.stacked(items, room, lists.entry_form(entry)), index, entry)
         if not grows:
             return stack
         self.state[FITS], self.growing = both(self.state[FITS], index < len(stack.has)), node
@@ -200,6 +210,9 @@ class Evaluator:
         forms = [join(form_of(a), form_of(b)) for a, b in zip(seen[0], seen[-1])]
         found = lax.cond(condition, *(lambda trace=trace: trace.again(forms) for trace in traces))
         found = [_with_fact(y, _shared_fact(a, b)) for y, a, b in zip(found, seen[0], seen[-1])]
+        for y, *pair in zip(found, map(lists.entry_form, seen[0]), map(lists.entry_form, seen[-1])):
+            if all(type(form) is Same for form in pair) and min(form.size for form in pair) == 0:
+                self._likely[id(y)] = y, max(form.size for form in pair)
         if len(seen) == 1:
             found[0] = both(found[0], condition if traces[1].values is None else ~condition)
         self.state.update(zip(keys, found))

@@ -22,6 +22,14 @@ class Loose:
     length: int = dataclasses.field(metadata={"static": True})
 
 
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class Same:
+    """The rows, and the form, of sizes that are all equal. A loop saves such sizes for its gradient."""
+
+    size: int
+
+
 class Stack(NamedTuple):
     """A list with room for a fixed number of entries. In a list of lists every array has one more axis."""
 
@@ -47,11 +55,19 @@ def form_of(value: Value, outer: int = 0) -> Any:
     if type(value) is Loose:
         element = None
         for entry in value.entries.values():
-            element = join(element, form_of(entry))
+            element = join(element, entry_form(entry))
         return Room(value.length, element)
     if type(value) is Stack:
         return Room(value.has.shape[outer], form_of(value.rows, outer + 1))
-    return None if value is None else jax.ShapeDtypeStruct(value.shape[outer:], value.dtype)
+    if value is None or type(value) is Same:
+        return value
+    return jax.ShapeDtypeStruct(value.shape[outer:], value.dtype)
+
+
+def entry_form(entry: Value) -> Any:
+    """Return the form that a value has as the entry of a list."""
+    is_size = is_known(entry) and entry.shape == () and entry.dtype == np.int64
+    return Same(int(entry)) if is_size else form_of(entry)
 
 
 def join(a: Any, b: Any) -> Any:
@@ -60,6 +76,8 @@ def join(a: Any, b: Any) -> Any:
         return b if a is None else a
     if type(a) is Room:
         return Room(max(a.capacity, b.capacity), join(a.element, b.element))
+    if type(a) is Same or type(b) is Same:
+        return a if type(a) is type(b) and a == b else jax.ShapeDtypeStruct((), np.int64)
     if a.shape != b.shape:
         raise UnsupportedError(f"gives a value whose shape varies, from {a.shape} to {b.shape}")
     return a
@@ -72,6 +90,10 @@ def conform(value: Value, form: Any, outer: tuple[int, ...] = ()) -> Value:
         for index, entry in value.entries.items():
             stack = put(stack, index, entry)
         return stack
+    if type(form) is Same:
+        return form
+    if type(value) is Same:
+        return jnp.full(outer, value.size, np.int64)
     if type(form) is not Room:
         return jnp.zeros(outer + form.shape, form.dtype) if value is None and form is not None else value
     inner = (*outer, form.capacity)
@@ -119,7 +141,8 @@ def get(items: Value, index: Value) -> Value:
     """Return an entry. If it is missing the result is None, or any value."""
     if type(items) is Loose and is_known(index):
         return items.entries.get(index)
-    return jax.tree.map(lambda rows: _row(rows, index), stacked(items).rows)
+    entry = jax.tree.map(lambda rows: _row(rows, index), stacked(items).rows)
+    return np.asarray(entry.size, np.int64) if type(entry) is Same else entry
 
 
 def clear(items: Value, index: Value) -> Value:

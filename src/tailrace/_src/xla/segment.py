@@ -13,14 +13,14 @@ from tailrace._src.core import errors
 from tailrace._src.core.context import current_line, using
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.graph import Graph, Node
-from tailrace._src.core.source import located
+from tailrace._src.core.source import Source, located
 from tailrace._src.core.tensor import Cell, EagerList, EagerTensor, Tensor
 from tailrace._src.core.tracebacks import warn
 from tailrace._src.core.types import CellType, ListType, Type
 from tailrace._src.primitives.lists import Items
 from tailrace._src.xla.devices import client_device
 from tailrace._src.xla.evaluate import FITS, OK, CertainFailureError, Evaluator
-from tailrace._src.xla.lists import Loose, Stack
+from tailrace._src.xla.lists import Loose, Same, Stack
 from tailrace._src.xla.resident import Resident
 from tailrace._src.xla.values import UnsupportedError, Value, is_known
 
@@ -58,6 +58,7 @@ class _Version(NamedTuple):
     code: Any
     slack: int = 1
     growing: Node | None = None
+    must_fail: bool = False
 
 
 class Segment:
@@ -84,14 +85,20 @@ class Segment:
                 kind = errors.ResourceExhaustedError if "EXHAUSTED" in str(error) else errors.InternalError
                 failure = kind(None, None, f"`{self._name}` failed on {self._placement}: {error}")
                 raise errors.at(failure, current_line()) from None
-        return self._on_host(operands) if found is None else found
+        if type(found) is list:
+            return found
+        results = self._on_host(operands)
+        if found:
+            self._warn("this call has a matrix that is not finite, or a size that varies with the data", None)
+        return results
 
-    def _on_device(self, operands: Sequence[Tensor]) -> list[Tensor] | None:
+    def _on_device(self, operands: Sequence[Tensor]) -> list[Tensor] | bool:
+        """Return the results, or else whether a check failed."""
         held = [self._hold(x) for x in operands]
         while True:
             version = self._versions.get(self._key(held)) or self._keep(held, self._compile(held))
             if version.code is None:
-                return None
+                return version.must_fail
             results, contents, (ok, fits) = version.code(*self._arguments(held, self._fixed))
             if fits is None or np.asarray(fits):
                 break
@@ -102,7 +109,7 @@ class Segment:
             error.node = version.growing
             self._keep(held, self._refuse(error))
         if ok is not None and not np.asarray(ok):
-            return None
+            return True
         for i, buffer in zip(self._written, contents):
             operands[i]._value.set(Resident(buffer, self._placement))
         return [self._tensor(y, type_) for y, type_ in zip(results, self._types)]
@@ -152,7 +159,7 @@ class Segment:
         except UnsupportedError as error:
             return self._refuse(error)
         except CertainFailureError:
-            return _Version(None)
+            return _Version(None, must_fail=True)
         return _Version(traced.lower().compile(_OPTIONS), slack, staged.growing)
 
     def _trace_with_values(self, held: Sequence[Any], slack: int) -> tuple[Any, Staged]:
@@ -169,12 +176,14 @@ class Segment:
         return found
 
     def _refuse(self, error: UnsupportedError) -> _Version:
-        message = f"`{self._name}` cannot run on {self._placement}, because {error.sentence()}."
-        source = error.node.source if error.node else None
+        self._warn(error.sentence(), error.node.source if error.node else None)
+        return _Version(None)
+
+    def _warn(self, reason: str, source: Source | None) -> None:
+        message = f"`{self._name}` cannot run on {self._placement}, because {reason}."
         if (text := located(message, source)) not in self._warned:
             warn(errors.FallbackWarning(f"{text}\nIt runs as native code on the CPU."))
             self._warned.add(text)
-        return _Version(None)
 
     def _tensor(self, value: Value, type_: Type) -> Tensor:
         if type(type_) is ListType:
@@ -207,4 +216,4 @@ def _items(value: Value) -> Any:
         present = np.flatnonzero(value.has).tolist()
         rows = {i: jax.tree.map(lambda rows, i=i: rows[i], value.rows) for i in present}
         return Items(int(value.length), {i: _items(row) for i, row in rows.items()})
-    return np.asarray(value)
+    return np.asarray(value.size, np.int64) if type(value) is Same else np.asarray(value)
