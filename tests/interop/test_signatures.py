@@ -14,7 +14,7 @@ tensorflow = pytest.importorskip("tensorflow")
 
 # Names that TensorFlow does not have.
 OUR_OWN = {"FallbackWarning", "RetracingWarning", "StaleCaptureWarning", "stand_in_for_tensorflow"}
-OUR_OWN |= {"debugging.compare_modes"}
+OUR_OWN |= {"debugging.compare_modes", "export.to_c", "export.to_onnx", "export.to_stablehlo"}
 OUR_OWN_ARGUMENTS = {"function": {"on_stale"}}
 NOT_CONSTRUCTED = {"Tensor", "DType", "dtypes.DType", "Operation", "data.Dataset", "data.Iterator"}
 # Methods that only TensorFlow's own machinery calls with the arguments that differ.
