@@ -36,7 +36,11 @@ def keras():
     ]
     found = {"fit": programs.fit(strategy, rank, saving), "loop": programs.keras_loop(strategy, rank)}
     assert not os.path.exists("backup")
-    return found | {"saved": tf.keras.models.load_model("model.keras").get_weights()[0].tolist()}
+    kernel = tf.keras.models.load_model("model.keras").get_weights()[0]
+    assert set(kernel.ravel().tolist()) <= set(found["fit"])
+    # Importing Keras is slow, so each rank also works out one of the undistributed results.
+    name, program = [("fit", programs.fit), ("loop", programs.keras_loop)][rank]
+    return found | {"alone": {name: program(tf.distribute.get_strategy())}}
 
 
 def collectives():

@@ -79,8 +79,9 @@ def test_collectives(tmp_path):
 
 def test_keras_equals_one_process(tmp_path):
     pytest.importorskip("keras")
-    (alone,) = results(launch("alone", tmp_path, "keras"), tmp_path)
-    assert_alike(results(launch("run", tmp_path, "keras"), tmp_path), alone)
+    pair = results(launch("run", tmp_path, "keras"), tmp_path)
+    alone = {name: found for rank in pair for name, found in rank.pop("alone").items()}
+    assert_alike(pair, alone)
 
 
 def test_a_killed_job_resumes_from_its_checkpoint(tmp_path):

@@ -259,6 +259,8 @@ class _Driver(Storage):
         buffers = self.pointer(step.source.buffer), self.pointer(step.target)
         status = k.call(handles.pointer(), I32, *buffers, count, handles[1], handles[2], handles[3])
         self.symbols[step.status] = status.to(I64)
+        # Nobody knows how long it took, and a loop must still hear of an interrupt soon.
+        self.spend(FUEL)
 
     @step.register
     def _take(self, step: plan.Take) -> None:
