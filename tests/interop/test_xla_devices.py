@@ -97,6 +97,22 @@ def test_a_scope_belongs_to_its_thread(device):
     assert found[0].endswith(":CPU:0")
 
 
+def test_threads_lose_no_update(device):
+    count = tf.Variable(0)
+    bump = tf.function(lambda: count.assign_add(1)).get_concrete_function()
+
+    def work():
+        with tf.device(device):
+            for _ in range(300):
+                bump()
+
+    threads = [threading.Thread(target=work) for _ in range(3)]
+    for action in threading.Thread.start, threading.Thread.join:
+        for thread in threads:
+            action(thread)
+    assert int(count) == 900
+
+
 def test_semantics_are_kept(device):
     agrees(device, lambda n, x: (n * 3, x / 3), np.int64(2**40), np.float64(1))
     agrees(device, lambda x, y: (x // y, x % y, x ** (y * y * 9)), [7, -7, -(2**31)], [-2, 3, -1])

@@ -44,12 +44,12 @@ def on_device(device: str | None) -> Iterator[None]:
     """Place the nodes that a block traces, or else the calls that it makes. None undoes outer blocks."""
     holder = context.builder or thread
     detours = holder is thread and device not in (None, HOST)
-    saved, holder.device = holder.device, device or (HOST if holder is thread else None)  # type: ignore[assignment]
+    saved, holder.device = holder.device, device or (HOST if holder is thread else None)
     if detours:
         DETOURS.append(None)
     try:
         yield
     finally:
-        holder.device = saved  # type: ignore[assignment]
+        holder.device = saved
         if detours:
             DETOURS.pop()

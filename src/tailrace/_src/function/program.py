@@ -119,7 +119,7 @@ class PlacedProgram(Program):
         """Run the graph. No tape sees it."""
         if not self._leaves_host and (not DETOURS or thread.device == HOST):
             return Program.__call__(self, operands)
-        key = thread.device, *[x._type for x in operands]
+        key = device, types = thread.device, tuple([x._type for x in operands])
         if (found := self._splits.get(key)) is None:
             from tailrace._src.xla.split import Splitter, specialise
 
@@ -127,8 +127,8 @@ class PlacedProgram(Program):
                 return Program(Closure(part, []), self.name, self.must_compile)
 
             with using(None), attributed_to(None):
-                graph, captured = specialise(self.closure, key[1:])
-                found = Splitter(self.name, key[0], on_host).runner(graph), captured
+                graph, captured = specialise(self.closure, types)
+                found = Splitter(self.name, device, on_host).runner(graph), captured
             if len(self._splits) >= _MOST_VERSIONS:
                 self._splits.clear()
             self._splits[key] = found

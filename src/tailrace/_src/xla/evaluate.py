@@ -203,7 +203,7 @@ class Evaluator:
             return self.run(graphs[not condition], captures)
         keys = self._threaded(graphs, captures)
         before = [self.state[key] for key in keys]
-        traces = [_Traced(lambda g=g: self._enclosed(g, captures, keys, before)) for g in graphs]  # type: ignore[misc]
+        traces = [_Traced(lambda g=g: self._enclosed(g, captures, keys, before)) for g in graphs]
         seen = [trace.values for trace in traces if trace.values is not None]
         if not seen:
             raise CertainFailureError
@@ -277,7 +277,12 @@ class Evaluator:
         # A flag that the body never lowers stays known, and then no call waits to read it.
         kept = [x if same else y for x, y, same in zip(start, last[:2], trace.unchanged)]
         self.state.update(zip(keys, [*kept, *last[2:]]))
-        return [_with_fact(y, fact) for y, fact in zip(last[cut:], facts)]
+        finals = [_with_fact(y, fact) for y, fact in zip(last[cut:], facts)]
+        # A condition on floats might round differently in the count.
+        for y, final in zip(last[cut:], finals):
+            if final is not y:
+                self._expect(y.length == final.length if is_list(y) else y == final)
+        return finals
 
 
 class _Traced:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -30,6 +31,9 @@ _MOST_VERSIONS, _MOST_SLACK, _MOST_FIXED = 64, 64, 16
 _OPTIONS = {"xla_allow_excess_precision": False}
 # By the id of a tensor on the host: its copy on a device, and the weak reference that removes the entry.
 _UPLOADS: dict[int, tuple[Resident, Any]] = {}
+
+# Threads take turns to write variables, so that none loses another's update.
+_WRITING = threading.RLock()
 
 
 class Staged:
@@ -76,9 +80,10 @@ class Segment:
         self._fixed: list[int] = []
         self._versions: dict[Any, _Version] = {}
         self._warned: set[str] = set()
+        self._lock = _WRITING if self._written else threading.RLock()
 
     def __call__(self, operands: Sequence[Tensor]) -> list[Tensor]:
-        with jax.enable_x64(True):
+        with jax.enable_x64(True), self._lock:
             try:
                 found = self._on_device(operands)
             except jax.errors.JaxRuntimeError as error:

@@ -63,7 +63,7 @@ def to_stablehlo(concrete: Any, path: Any = None) -> str:
             text: str = jax.jit(main, keep_unused=True).lower(*forms).as_text()
     except UnsupportedError as error:
         raise refusal(
-            model, "StableHLO", [(f"{error.sentence()}.", error.node and error.node.source)]
+            model, "StableHLO", [(f"{error.sentence()}.", error.node.source if error.node else None)]
         ) from None
     except CertainFailureError:
         raise refusal(model, "StableHLO", [("Every run of it fails. Call it to see why.", None)]) from None
