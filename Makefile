@@ -21,13 +21,13 @@ test-full: .venv/ready
 
 .venv-interop/ready: pyproject.toml
 	$(PYTHON) -m venv .venv-interop
-	.venv-interop/bin/pip install --quiet --editable ".[keras,onnx,mpi]" pillow "jax>=0.10.2" onnxruntime pytest tensorboard "tensorflow-cpu==2.22.*"
+	.venv-interop/bin/pip install --quiet --editable ".[keras,onnx,mpi]" pillow "jax>=0.10.2" onnxruntime pytest pytest-xdist tensorboard "tensorflow-cpu==2.22.*"
 	touch $@
 
 # Compares with TensorFlow itself, which is kept out of the main environment.
 interop: .venv-interop/ready
 	sh tools/install_cross_tools.sh
-	TF_CPP_MIN_LOG_LEVEL=2 .venv-interop/bin/pytest -q -rs tests/interop
+	TF_CPP_MIN_LOG_LEVEL=2 .venv-interop/bin/pytest -q -rs -n auto --dist loadfile tests/interop
 
 lint: .venv/ready
 	$(BIN)/ruff check .
