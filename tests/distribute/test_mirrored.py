@@ -162,6 +162,10 @@ def test_refusals(strategy, monkeypatch):
         strategy.run(lambda: strategy.reduce("SUM", 1.0, axis=None))
     with pytest.raises(NotImplementedError, match="tape"), tf.GradientTape():
         strategy.run(number)
+    outer = tf.function(lambda: tf.function(lambda: strategy.reduce("SUM", strategy.run(number), None))())
+    assert int(outer()) == 3
+    with pytest.raises(NotImplementedError, match="tape"), tf.GradientTape():
+        outer()
     for name in ("CPU:3", "GPU:0", "XLA_CPU:0"):
         with pytest.raises(tf.errors.InvalidArgumentError, match="logical CPU"):
             tf.distribute.OneDeviceStrategy(name)

@@ -31,6 +31,7 @@ from tailrace._src.distribute.values import (
     summed_together,
 )
 from tailrace._src.function.polymorphic import Function, function
+from tailrace._src.function.tracing import refuse_tapes
 from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.reductions import reduce
@@ -132,9 +133,7 @@ class Strategy:
             return maybe_converted(fn)(*args, **kwargs)
         if len(self._replicas) == 1:
             return self._as_replica(0, maybe_converted(fn), args, kwargs)
-        if context.tapes:
-            message = "A tape cannot record `MirroredStrategy.run`. Open it inside the replica's function."
-            raise NotImplementedError(located(message, current_line()))
+        refuse_tapes("A tape cannot record `MirroredStrategy.run`. Open it inside the replica's function.")
         if isinstance(fn, Function):
             # Replicas meet in one graph, so the function goes around them all.
             if context.builder is None:

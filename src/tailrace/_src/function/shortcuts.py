@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import inspect
 import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -51,7 +52,9 @@ class Shortcuts(list[Any]):
                 return tuple(map(described, value))
             if type(value) in LITERALS:
                 return value
-            if type(value).__eq__ is object.__eq__ and any(value is other for other in objects):
+            if inspect.getattr_static(type(value), "__eq__") is object.__eq__ and any(
+                value is other for other in objects
+            ):
                 return weakref.ref(value)
             raise LookupError
 

@@ -72,6 +72,7 @@ class FunctionBuilder(GraphBuilder):
         # Something was done that later calls must not do again.
         self.is_first_call = False
         self.inherited_guards: list[Guard] = []
+        self.tape_refusal = ""
 
     def why_unconverted(self) -> str:
         """Say why Python's own control flow met a tensor of this graph."""
@@ -89,6 +90,14 @@ def _enclosing_function() -> FunctionBuilder | None:
     while builder is not None and not isinstance(builder, FunctionBuilder):
         builder = builder.parent
     return builder
+
+
+def refuse_tapes(message: str) -> None:
+    """Raise if a tape is open, now or around any call of the function that is being traced."""
+    if context.tapes:
+        raise NotImplementedError(located(message, current_line()))
+    if outer := _enclosing_function():
+        outer.tape_refusal = message
 
 
 def caller_retraces() -> bool:
@@ -112,6 +121,8 @@ class Trace:
     # The arguments, with specs for tensors, and the names that the user gave to those.
     specs: list[Any]
     spec_names: list[str | None]
+    # Why no tape may record it, if none may.
+    tape_refusal: str
     # The trace that made variables, if it did more than this one. The next call runs it instead.
     first: list[Trace] = dataclasses.field(default_factory=list)
     # The public face of this trace, once it was asked for.
@@ -126,6 +137,8 @@ class Trace:
         """Run the graph, or add it to the one being built, and return the function's result."""
         if self.first and (first := self._claim_first()):
             return first.run(operands)
+        if self.tape_refusal:
+            refuse_tapes(self.tape_refusal)
         if context.builder is not None:
             return self.results.pack(self._inline(operands))
         for watcher in WATCHERS:
@@ -211,6 +224,7 @@ def _trace_once(request: Request, may_make_variables: bool) -> tuple[Trace, bool
         frozenset(id(x) for x in closure.captured if type(x) is Cell),
         specs,
         placeholders.spec_names,
+        builder.tape_refusal,
     )
     return trace, builder.is_first_call
 

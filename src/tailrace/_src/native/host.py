@@ -6,6 +6,7 @@ The code passes the number of a site and some words. It gets back None, or the e
 from __future__ import annotations
 
 import ctypes
+import dataclasses
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -71,7 +72,8 @@ class Failure(NamedTuple):
         raise errors.at(error, self.source) if isinstance(error, errors.OpError) else error
 
 
-class ShapeFailure(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class ShapeFailure:
     """Explains a failure from the sizes of a node's operands, followed by its size attributes."""
 
     node: Node

@@ -62,7 +62,7 @@ def _comparison(primitive: ew.Elementwise, when_unlike: bool) -> Callable[[Any, 
 def round_half_even(x: Any) -> Tensor:
     """Round to the nearest integer. Integers stay as they are."""
     x = convert(x)
-    return x if x.dtype.is_integer else ew.rint(x)  # type: ignore[no-any-return]
+    return x if x.dtype.is_integer else ew.rint(x)
 
 
 def _attach(name: str, function: Callable[[Any, Any], Tensor]) -> None:

@@ -39,7 +39,7 @@ class Region(NamedTuple):
     """The arguments of the slice primitive for a key, and the shape of the result."""
 
     start: list[Size]
-    count: list[Size]
+    lengths: list[Size]
     step: list[Size]
     shape: list[Size]
 
@@ -59,7 +59,7 @@ def _index(value: Any) -> Size:
 
 def _bound(value: Any) -> Size:
     """Convert a start, stop or step. Python's may be any size, and sums of them must fit in int64."""
-    index = None if value is None else _index(value)
+    index: Size = None if value is None else _index(value)
     return max(-(2**62), min(index, 2**62)) if is_known(index) else index
 
 
@@ -73,7 +73,7 @@ def _span(key: slice, n: Size) -> tuple[Size, Size, Size]:
         span = range(n)[start:stop:step]
         return span.start, len(span), span.step
     if not is_known(step):
-        step = require(step, step != 0, "slice: the step must not be zero")
+        step = require(convert(step), step != 0, "slice: the step must not be zero")
     forward = step > 0
     low, high = choose(forward, 0, -1), n if forward is True else choose(forward, n, n - 1)
 
@@ -114,7 +114,7 @@ def region(x: Tensor, key: tuple[Any, ...]) -> Region:
                 # An index below -n stays as it is, so that the error names it.
                 start = choose((start < 0) & (start + n >= 0), start + n, start)
         found.start.append(start)
-        found.count.append(count)
+        found.lengths.append(count)
         found.step.append(step)
     return found
 
@@ -136,8 +136,10 @@ def masked(x: Tensor, mask: Tensor, axis: int = 0) -> Tensor:
 @op
 def _sliced(x: Tensor, key: list[Any]) -> Tensor:
     found = region(x, tuple(slice(*part) if type(part) is list else part for part in key))
-    part = ix.slice_(x, found.start, found.count, found.step)
-    unchanged = len(found.shape) == len(found.count) and all(a is b for a, b in zip(found.shape, found.count))
+    part = ix.slice_(x, found.start, found.lengths, found.step)
+    unchanged = len(found.shape) == len(found.lengths) and all(
+        a is b for a, b in zip(found.shape, found.lengths)
+    )
     return part if unchanged else ix.reshape(part, found.shape)
 
 

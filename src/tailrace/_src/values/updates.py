@@ -117,7 +117,7 @@ def _fitted(value: Tensor, part: Tensor, key: Sequence[Any]) -> tuple[Tensor, li
     found = region(value, tuple(key))
     if rank_of(part) > len(found.shape):
         raise rejection(ShapeError(f"cannot assign shape {part.shape} to a slice of lower rank"), "assign")
-    return ix.reshape(ix.broadcast(part, found.shape), found.count), found.start, found.step
+    return ix.reshape(ix.broadcast(part, found.shape), found.lengths), found.start, found.step
 
 
 @op
@@ -137,6 +137,7 @@ def assign_region(cell: Cell, key: Any, part: Tensor) -> None:
         fitted, start, step = _fitted(read(cell), part, keys)
 
         spans = zip(start, fitted._value.shape, step)
-        picks = [slice(a, None if a + n * d < 0 else a + n * d, d) for a, n, d in spans]
+        picks: list[Any] = [slice(a, None if a + n * d < 0 else a + n * d, d) for a, n, d in spans]
         if fitted._value.size:
-            cell.modify(lambda array: array.__setitem__((*picks, ...), fitted._value))
+            where: Any = (*picks, ...)
+            cell.modify(lambda array: array.__setitem__(where, fitted._value))

@@ -139,7 +139,7 @@ def _slice_update(
 ) -> Tensor:
     found = region(x, slice_key(begin, end, strides, masks))
     return ix.update_slice(
-        x, ix.reshape(ix.broadcast(part, found.shape), found.count), found.start, found.step
+        x, ix.reshape(ix.broadcast(part, found.shape), found.lengths), found.start, found.step
     )
 
 
