@@ -53,11 +53,11 @@ def measure(options):
     for _ in range(1 + ROUNDS):
         for name, step in steps.items():
             # This lines the ranks up.
-            strategy.reduce("SUM", 0)
+            strategy.reduce("SUM", 0, axis=None)
             start = time.perf_counter()
             for _ in range(STEPS):
                 step(x, y)
-            rates[name].append(float(strategy.reduce("MEAN", STEPS / (time.perf_counter() - start))))
+            rates[name].append(float(strategy.reduce("MEAN", STEPS / (time.perf_counter() - start), None)))
     if strategy.cluster_resolver.task_id:
         return
     apart, together, exchanging = (1 / statistics.median(found[1:]) for found in rates.values())

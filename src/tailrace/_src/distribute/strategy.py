@@ -189,7 +189,7 @@ class Strategy:
             return [as_operand(x) for x in value.values]
         return [as_operand(value)] * len(self._replicas)
 
-    def reduce(self, reduce_op: Any, value: Any, axis: Any = None) -> Any:
+    def reduce(self, reduce_op: Any, value: Any, axis: Any) -> Any:
         """Combine the replicas' values, and also an `axis` of them, whose length may differ between them."""
         self._outside_run("reduce")
         is_mean, sums, counts = as_reduce_op(reduce_op) is ReduceOp.MEAN, list[Any](), list[Any]()
