@@ -55,8 +55,9 @@ def warm_cache():
     """The first call of a process: empty cache / warm cache"""
     for name in TRAINING:
         with tempfile.TemporaryDirectory() as cache:
-            cold = min(apart(first_call, name, cache=folder) for folder in (None, cache))
-            warm = min(apart(first_call, name, cache=cache) for _ in range(3))
+            apart(first_call, name, cache=cache)
+            pairs = [(apart(first_call, name), apart(first_call, name, cache=cache)) for _ in range(5)]
+        cold, warm = map(min, zip(*pairs))
         yield f"{name}: {cold * 1e3:.0f} ms / {warm * 1e3:.0f} ms", cold / warm
 
 
@@ -79,7 +80,7 @@ def with_any_batch(name):
     tensors = cells["tensors"]
     specs = [tf.TensorSpec([None, *x.shape[1:]], x.dtype) for x in tensors]
     general = tf.function(cells["compiled"].python_function, input_signature=specs)
-    pairs = [(seconds(lambda: general(*tensors)), seconds(fixed)) for _ in range(3)]
+    pairs = [(seconds(lambda: general(*tensors)), seconds(fixed)) for _ in range(6)]
     smaller = [x[:-1] for x in tensors]
     other = timeit.timeit(lambda: general(*smaller), number=1) if name != "cnn_train" else None
     return *map(min, zip(*pairs)), other

@@ -66,7 +66,7 @@ def address_of(name: str) -> int:
     """Return the address of a function of ours, of Python's C API or of the C library."""
     if name not in _ADDRESSES:
         for unit in _with_libraries([], [name]):
-            _link_library(unit.piece, unit.objects)
+            _link_libraries([unit.piece], unit.objects)
     return _ADDRESSES[name]
 
 
@@ -115,10 +115,10 @@ def toolchain() -> str:
     return f"{_FORMAT} {llvmlite.__version__} {llvm.get_process_triple()} {host()}"
 
 
-def _link(piece: Piece, objects: Sequence[bytes]) -> Any:
+def _link(externals: Sequence[str], objects: Sequence[bytes]) -> Any:
     import llvmlite.binding as llvm
 
-    for name in piece.externals:
+    for name in externals:
         if name not in _ADDRESSES:
             provide(name, _from_process(name))
     # llvmlite's memory manager keeps code and constants close, as the small code model needs.
@@ -129,9 +129,10 @@ def _link(piece: Piece, objects: Sequence[bytes]) -> Any:
     return engine
 
 
-def _link_library(piece: Piece, objects: Sequence[bytes]) -> None:
-    engine = _link(piece, objects)
-    for name in piece.exports:
+def _link_libraries(pieces: Sequence[Piece], objects: Sequence[bytes]) -> None:
+    exports = {name: piece for piece in pieces for name in piece.exports}
+    engine = _link([name for piece in pieces for name in piece.externals if name not in exports], objects)
+    for name, piece in exports.items():
         if name not in _ADDRESSES:
             _LIBRARIES[name] = piece, engine
             provide(name, engine.get_function_address(name))
@@ -177,8 +178,8 @@ class Code:
     def __init__(self, module: Module, also: Sequence[str] = ()) -> None:
         unit, names = _Unit(module), [*module.externals, *also]
         for library in _with_libraries([unit], names):
-            _link_library(library.piece, library.objects)
-        self._engine = _link(unit.piece, unit.objects)
+            _link_libraries([library.piece], library.objects)
+        self._engine = _link(unit.piece.externals, unit.objects)
         # All that another process must load, callees first.
         self.pieces = [*_needed(names, {}).values(), unit.piece]
 
@@ -187,18 +188,18 @@ class Code:
         """Link code from the disk cache, unless some part is missing."""
         code = object.__new__(cls)
         code.pieces = list(pieces)
-        for piece in pieces:
-            if piece is not pieces[-1] and all(name in _ADDRESSES for name in piece.exports):
-                continue
-            if not (objects := cache.load(piece.key)):
-                return None
-            try:
-                if piece is pieces[-1]:
-                    code._engine = _link(piece, objects)
-                else:
-                    _link_library(piece, objects)
-            except UnsupportedError:
-                return None
+        *libraries, own = pieces
+        libraries = [piece for piece in libraries if any(name not in _ADDRESSES for name in piece.exports)]
+        *shared, objects = [cache.load(piece.key) for piece in (*libraries, own)]
+        if not objects or not all(shared):
+            return None
+        try:
+            if libraries:
+                # In one engine, as making one takes longer than loading a library.
+                _link_libraries(libraries, [each for some in shared for each in some])
+            code._engine = _link(own.externals, objects)
+        except UnsupportedError:
+            return None
         return code
 
     def address(self, name: str) -> int:
