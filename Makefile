@@ -49,4 +49,7 @@ bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/run.py
 	.venv-bench/bin/python benchmarks/run.py --suite benchmarks/more --who tailrace,jax.jit
 	.venv-bench/bin/python benchmarks/costs.py
+	.venv-bench/bin/python benchmarks/peak.py
+	.venv-bench/bin/python benchmarks/eager.py
+	.venv-bench/bin/python benchmarks/scaling.py
 	.venv-bench/bin/python benchmarks/keras_models.py
