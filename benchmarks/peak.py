@@ -10,7 +10,7 @@ from tailrace._src.native import jit
 from tailrace._src.native.ir import F32, I64, PTR, Module
 from tailrace._src.native.target import available_cores, host
 
-CHAINS, STEPS = 12, 50_000_000
+CHAINS, STEPS = 12, 5_000_000
 
 
 def gigaflops():
