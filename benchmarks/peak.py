@@ -37,6 +37,5 @@ def gigabytes():
 
 
 if __name__ == "__main__":
-    print(
-        f"{max(gigaflops() for _ in range(10)):.0f} GFLOPS in float32, {gigabytes():.0f} GB/s read and written"
-    )
+    best = max(gigaflops() for _ in range(200))
+    print(f"{best:.0f} GFLOPS in float32, {gigabytes():.0f} GB/s read and written")
