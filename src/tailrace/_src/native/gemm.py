@@ -13,8 +13,8 @@ from collections.abc import Iterator, Sequence
 from tailrace._src.native import expr as ex
 from tailrace._src.native import jit, tiles
 from tailrace._src.native.expr import Index
-from tailrace._src.native.ir import I64, PTR, U64, Function, Module, V
-from tailrace._src.native.kernels import Argument, Launch
+from tailrace._src.native.ir import I64, PTR, Function, Module, V
+from tailrace._src.native.kernels import Argument, Launch, divided
 from tailrace._src.native.plan import Axis, Gemm
 from tailrace._src.native.scalars import storage_type
 from tailrace._src.native.target import host
@@ -118,17 +118,12 @@ def _listed(axes: Sequence[Axis], size: int) -> list[Index]:
     return [x for n, axis in zip(extents[::-1], axes[::-1]) for x in (n, axis.a * size, axis.b * size)]
 
 
-def _divided(a: V, b: V) -> tuple[V, V]:
-    quotient = (a.to(U64) // b.to(U64)).to(I64)
-    return quotient, a - quotient * b
-
-
 def _located(k: Function, axes: V, number: V) -> tuple[V, V]:
     """Return the offsets in `a` and in `b` of the element at a row-major position of these axes."""
     axis, rest, a, b = k.slot(axes), k.slot(number), k.slot(0), k.slot(0)
     with k.forever() as outermost:
         k.jump_if(axis.get()[0].eq(0), outermost)
-        above, index = _divided(rest.get(), axis.get()[0])
+        above, index = divided(k, rest.get(), axis.get()[0])
         a.set(a.get() + index * axis.get()[1])
         b.set(b.get() + index * axis.get()[2])
         rest.set(above)
@@ -167,7 +162,7 @@ def _define(module: Module) -> None:
                         offset.set(_located(k, axes, wanted)[0])
                         left.set(line - wanted)
                         with k.when(wanted >= line):
-                            left.set(line - _divided(wanted, line)[1])
+                            left.set(line - divided(k, wanted, line)[1])
                     offsets[r] = offset.get()
                     offset.set(offset.get() + axes[1])
                     left.set(left.get() - 1)
@@ -181,10 +176,10 @@ def _define(module: Module) -> None:
         job[tiles.A_OUTER], job[tiles.A_INNER], job[tiles.C_ROW] = d[_A_OUTER], d[_A_INNER], d[_N] * size
         with k.forever() as finished:
             k.jump_if(following.get() >= end, finished)
-            run, first = _divided(following.get(), d[_TILES])
+            run, first = divided(k, following.get(), d[_TILES])
             count = k.min(d[_TILES] - first, end - following.get())
             following.set(following.get() + count)
-            batch, panel = _divided(run, d[_PANELS])
+            batch, panel = divided(k, run, d[_PANELS])
             a_start, b_start = _located(k, d.at(d[_BATCH_AXES], I64), batch)
             a, b = (
                 arguments.pointer(_A).at(a_start),

@@ -14,7 +14,7 @@ from tailrace._src.native import expr as ex
 from tailrace._src.native.arithmetic import identity
 from tailrace._src.native.emit import MOST_SHUFFLED_STRIDE, Emitter, combined
 from tailrace._src.native.expr import Expr, Index
-from tailrace._src.native.ir import BOOL, I64, PTR, Function, Int, Module, Slot, V
+from tailrace._src.native.ir import BOOL, I64, PTR, U64, Function, Int, Module, Slot, V
 from tailrace._src.native.plan import Buffer, Kernel, Nest
 from tailrace._src.native.scalars import from_storage, storage_type, value_type
 from tailrace._src.native.schedule import Schedule, collapsed, schedule, work
@@ -107,7 +107,7 @@ def divided(k: Function, a: Int, b: Int) -> tuple[Int, Int]:
     """Return the quotient and the remainder of numbers that are not negative. `b` is not 0."""
     if type(b) is int and (b == 1 or type(a) is int):
         return (a, 0) if b == 1 else divmod(a, b)
-    quotient = (k.value(a).to(I64._replace(kind="u")) // b).to(I64)
+    quotient = (k.value(a).to(U64) // b).to(I64)
     return quotient, a - quotient * b
 
 
@@ -312,14 +312,11 @@ class _Loops:
                     otherwise()
                     body(end - i if has_tail else None)
         else:
-            left = (extent % lanes if axis not in self.bounds else None) if type(extent) is int else None
-            whole = (
-                end if not has_tail else end - ((end - begin) & (lanes - 1)) if left is None else end - left
-            )
+            whole = end - ((end - begin) & (lanes - 1)) if has_tail else end
             with k.loop(begin, whole, lanes) as e.loops[axis]:
                 body(None)
-            with k.loop(whole, end, lanes) if has_tail else contextlib.nullcontext() as e.loops[axis]:
-                if has_tail:
+            if has_tail:
+                with k.loop(whole, end, lanes) as e.loops[axis]:
                     body(end - whole)
         e.lane, e.lanes, e.mask, e.flags_are_set = 0, 1, None, False
 

@@ -60,11 +60,11 @@ def _check(lo: Lowering, ok: Value, *data: Value, error: Any) -> list[Value]:
 
 @rule("require")
 def _require(lo: Lowering, x: Value, ok: Value, *facts: Value, message: str) -> Value:
-    lo.guard([ok.known or ok.expr], _saying(message), [fact.expr for fact in facts])
+    lo.guard([ok.known or ok.expr], saying(message), [fact.expr for fact in facts])
     return dataclasses.replace(x)
 
 
-def _saying(message: str) -> Callable[..., Exception]:
+def saying(message: str) -> Callable[..., Exception]:
     return lambda *facts: errors.invalid(message.format(*facts))
 
 

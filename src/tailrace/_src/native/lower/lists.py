@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from tailrace._src.core import dtypes, errors, types
@@ -15,7 +15,7 @@ from tailrace._src.native import expr as ex
 from tailrace._src.native.expr import Expr, Index
 from tailrace._src.native.jit import UnsupportedError
 from tailrace._src.native.lower.control import branch
-from tailrace._src.native.lower.effects import unreached, zero
+from tailrace._src.native.lower.effects import saying, unreached, zero
 from tailrace._src.native.lower.state import Lowering, Shape, Value, rule, stored
 from tailrace._src.native.plan import SMALL_BYTES, Buffer, Entry, ListGet, ListNew, ListPut, ListQuery, Merge
 
@@ -147,10 +147,6 @@ def _clear(lo: Lowering, items: Value, index: Shape) -> Value:
     )[0]
 
 
-def _failure(message: str) -> Callable[..., Exception]:
-    return lambda *facts: errors.invalid(message.format(*facts))
-
-
 @rule("list_put")
 def _put(lo: Lowering, items: Value, value: Value, index: Shape, grow: bool, fresh: bool) -> Value:
     family, (i,) = _family(lo), index
@@ -158,7 +154,7 @@ def _put(lo: Lowering, items: Value, value: Value, index: Shape, grow: bool, fre
     if not (grow and fresh):
         length = _query(lo, items, None)
         conditions = [ex.nonnegative(i)] + [ex.nonnegative(length - 1 - i)] * (not grow)
-        lo.guard(conditions, _failure("Tried to write to index {} of a list of size {}"), [i, length])
+        lo.guard(conditions, saying("Tried to write to index {} of a list of size {}"), [i, length])
     if not lo.node.outputs:
         return items  # Only its guards are due.
     family.sizes = value.shape if family.sizes is None else family.sizes
@@ -174,7 +170,7 @@ def _fetch(lo: Lowering, items: Value, index: Index) -> Value:
     family, output = _family(lo), lo.node.outputs[0]
     shape: list[Any] = list(family.shape or ())
     if not family.written or len(shape) != len(output._type.shape or shape):
-        lo.guard([ex.truth(False)], _failure("A list has an element of another rank than is needed"))
+        lo.guard([ex.truth(False)], saying("A list has an element of another rank than is needed"))
         return unreached(lo, output)
     if output._type.shape is None:
         raise UnsupportedError("a list holds tensors whose rank is not known")
@@ -200,7 +196,7 @@ def _of_shape(lo: Lowering, x: Value, shape: Sequence[Index | None]) -> Value:
 @rule("list_get")
 def _get(lo: Lowering, items: Value, index: Shape) -> Value:
     message = "Tried to read index {} of a list of size {}, which is not set"
-    lo.guard([_has(lo, items, index[0])], _failure(message), [index[0], _query(lo, items, None)])
+    lo.guard([_has(lo, items, index[0])], saying(message), [index[0], _query(lo, items, None)])
     return _of_shape(lo, _fetch(lo, items, index[0]), lo.node.outputs[0]._type.shape or ())
 
 
