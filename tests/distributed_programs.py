@@ -5,6 +5,14 @@ import numpy as np
 import tailrace as tf
 
 
+def number():
+    return tf.distribute.get_replica_context().replica_id_in_sync_group
+
+
+def local(strategy, value):
+    return [x.numpy().tolist() for x in strategy.experimental_local_results(value)]
+
+
 def data(count=21):
     rng = np.random.default_rng(0)
     return rng.normal(size=(count, 3)).astype("float32"), rng.normal(size=(count, 2)).astype("float32")

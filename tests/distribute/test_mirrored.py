@@ -6,27 +6,11 @@ import threading
 import distributed_programs as programs
 import numpy as np
 import pytest
+from distributed_programs import local, number
 
 import tailrace as tf
-from tailrace._src.api import config
 
 ON_READ, AGGREGATION = tf.VariableSynchronization.ON_READ, tf.VariableAggregation
-
-
-@pytest.fixture
-def strategy(monkeypatch):
-    monkeypatch.setattr(config._settings, "split", None)
-    cpu = tf.config.list_physical_devices("CPU")[0]
-    tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 3)
-    return tf.distribute.MirroredStrategy(tf.config.list_logical_devices("CPU"))
-
-
-def number():
-    return tf.distribute.get_replica_context().replica_id_in_sync_group
-
-
-def local(strategy, value):
-    return [x.numpy().tolist() for x in strategy.experimental_local_results(value)]
 
 
 @pytest.mark.parametrize("mode", programs.MODES)
@@ -153,11 +137,6 @@ def test_a_replica_that_fails_or_strays_ends_the_run(strategy, odd_one):
 
 
 def test_refusals(strategy, monkeypatch):
-    def branching(x):
-        return tf.distribute.get_replica_context().all_reduce("SUM", x) if x > 0 else x
-
-    with pytest.raises(RuntimeError, match="cannot meet inside"):
-        strategy.run(tf.function(branching), (tf.constant(1.0),))
     with pytest.raises(RuntimeError, match="cross-replica"):
         strategy.run(lambda: strategy.reduce("SUM", 1.0, axis=None))
     with pytest.raises(NotImplementedError, match="tape"), tf.GradientTape():

@@ -12,7 +12,6 @@ import pytest
 
 import tailrace as tf
 from tailrace._src.native import plan, profile
-from tailrace._src.native.origins import all_steps
 from tailrace._src.native.pipeline import generate
 
 
@@ -93,9 +92,7 @@ def test_counters_do_not_change_where_values_are_kept():
         tf.function(lambda: w.assign(w * 2, read_value=False)).get_concrete_function()._trace.program.closure
     )
     for probe in (None, profile._Probe()):
-        (write,) = [
-            s for s in all_steps(generate(closure.graph, probe).plan.block) if isinstance(s, plan.Assign)
-        ]
+        (write,) = [s for s in generate(closure.graph, probe).plan.block.walk() if isinstance(s, plan.Assign)]
         assert write.source.home is write.cell
 
 

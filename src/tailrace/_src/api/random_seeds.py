@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import dtypes
+from tailrace._src.core.context import context
 from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.errors import DTypeError, ShapeError
 from tailrace._src.core.tensor import Array, Cell, Tensor
@@ -56,6 +57,10 @@ def entropy(count: int) -> Array:
     return np.frombuffer(os.urandom(8 * count), np.int64).copy()
 
 
+def _cell(state: Array) -> Cell:
+    return Cell(state, CellType(dtypes.int64, state.shape, trainable=False))
+
+
 class _Streams:
     """The states behind `tf.random`: one for draws without a seed, and one for each seed that draws name.
 
@@ -64,38 +69,46 @@ class _Streams:
 
     def __init__(self) -> None:
         self.seed: int | None = None
-        self.unseeded = self._cell(None)
+        # One for each replica of this process, so that they need not take turns. The first is the usual one.
+        self._unseeded: dict[int, Cell] = {}
         # A seed's cell lives until the next global seed, and after that for as long as a graph holds it.
         self._seeded: weakref.WeakValueDictionary[int, Cell] = weakref.WeakValueDictionary()
         self._in_use: dict[int, Cell] = {}
 
-    def _start(self, own_seed: int | None) -> Array:
-        if own_seed is None:
-            return entropy(1) if self.seed is None else words(self.seed)
+    def _start(self, own_seed: int) -> Array:
         return words(_DEFAULT_SEED if self.seed is None else self.seed, own_seed)
 
-    def _cell(self, own_seed: int | None) -> Cell:
-        state = self._start(own_seed)
-        return Cell(state, CellType(dtypes.int64, state.shape, trainable=False))
+    def _unseeded_start(self, replica: int) -> Array:
+        first = entropy(1) if self.seed is None else words(self.seed)
+        # Three words, as two would be the state of a seeded stream.
+        return np.append(first, words(0, replica)) if replica else first
+
+    def unseeded(self, replica: int) -> Cell:
+        """Return the state of a replica's draws that name no seed."""
+        if replica not in self._unseeded:
+            self._unseeded.setdefault(replica, _cell(self._unseeded_start(replica)))
+        return self._unseeded[replica]
 
     def seeded(self, own_seed: int) -> Cell:
         """Return the state of the draws that name this seed."""
         if own_seed not in self._in_use:
-            self._in_use[own_seed] = self._seeded.setdefault(own_seed, self._cell(own_seed))
+            self._in_use[own_seed] = self._seeded.setdefault(own_seed, _cell(self._start(own_seed)))
         return self._in_use[own_seed]
 
     def restart(self, seed: int | None) -> None:
         """Start every stream anew from a global seed."""
         self.seed = seed
         self._in_use.clear()
-        self.unseeded.set(self._start(None))
+        for replica, cell in list(self._unseeded.items()):
+            cell.set(self._unseeded_start(replica))
         for own_seed, cell in list(self._seeded.items()):
             cell.set(self._start(own_seed))
 
     def after_fork(self) -> None:
         """Keep a child process from repeating its parent's numbers, unless a seed asked for that."""
         if self.seed is None:
-            self.unseeded.array = entropy(1)
+            for replica, cell in self._unseeded.items():
+                cell.array = self._unseeded_start(replica)
 
 
 _STREAMS = _Streams()
@@ -110,15 +123,23 @@ def set_seed(seed: int | None) -> None:
 
 def stream(seed: int | None) -> Cell:
     """Return the state of the global stream, or of the stream of an operation's own seed."""
-    return _STREAMS.unseeded if seed is None else _STREAMS.seeded(operator.index(seed))
+    if seed is not None:
+        return _STREAMS.seeded(operator.index(seed))
+    return _STREAMS.unseeded(0 if context.replica is None else context.replica._index)
+
+
+def own_seeds() -> dict[int, int | None]:
+    """Return the seed, or None, that each stream's draws name, by the id of its state."""
+    unseeded = dict.fromkeys(map(id, list(_STREAMS._unseeded.values())))
+    return unseeded | {id(cell): seed for seed, cell in list(_STREAMS._seeded.items())}
 
 
 def stream_seeds(cell: Cell) -> tuple[int, ...] | None:
     """If a cell is a stream's state, return the global seed and the stream's own, or () if it has none."""
-    if cell is _STREAMS.unseeded:
-        return ()
-    first = _DEFAULT_SEED if _STREAMS.seed is None else _STREAMS.seed
-    return next(((first, own) for own, other in list(_STREAMS._seeded.items()) if other is cell), None)
+    if id(cell) not in (known := own_seeds()):
+        return None
+    own = known[id(cell)]
+    return () if own is None else (_DEFAULT_SEED if _STREAMS.seed is None else _STREAMS.seed, own)
 
 
 def stateful_key(seed: int | None) -> Tensor:

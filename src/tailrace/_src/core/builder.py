@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from tailrace._src.core.context import context, current_line, switch
 from tailrace._src.core.graph import Closure, Graph, Node
-from tailrace._src.core.placement import placed
+from tailrace._src.core.placement import in_replica, placed
 from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
@@ -38,6 +38,8 @@ class GraphBuilder:
         self.open = True
         # Set inside `tf.device`. A function's own trace serves every device, so it inherits none.
         self.device: str | None = parent.device if parent and role != "function" else None
+        # Set while one of several replicas is traced.
+        self.replica: int | None = parent.replica if parent and role != "function" else None
         self.node_limit: int = parent.node_limit if parent else sys.maxsize
         # The values that the call being traced gives its parameters, by id. None if there is no call.
         self.arguments: dict[int, Tensor] | None = None
@@ -100,6 +102,8 @@ class GraphBuilder:
             )
             raise ValueError(located(message, current_line()))
         source = placed(current_line(), self.device) if self.device else current_line()
+        if self.replica is not None:
+            source = in_replica(source, self.replica)
         node = Node(primitive, [self.capture(x) for x in operands], attrs, (), source)
         node.outputs = [SymbolicTensor(type_, self, node) for type_ in types]
         self.nodes.append(node)

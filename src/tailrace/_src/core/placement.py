@@ -1,4 +1,7 @@
-"""Which device the user asked for: a thread's, for the calls that it makes, and a node's own."""
+"""Which device the user asked for: a thread's, for the calls that it makes, and a node's own.
+
+A node also knows its replica, under a strategy that has several in this process.
+"""
 
 from __future__ import annotations
 
@@ -21,9 +24,16 @@ thread = _Thread()
 
 
 class _Placed(Source):
-    """A line inside `tf.device`. Replays and gradients hand on a node's line, and so its device."""
+    """A line inside `tf.device` or a replica. Replays and gradients hand on a node's line, and so these."""
 
-    device: str
+    device: str | None = None
+    replica: int | None = None
+
+
+def _marked(source: Source | None, device: str | None, replica: int | None) -> Source:
+    marked = _Placed(*(source or ("<unknown>", 0, "<unknown>")))
+    marked.device, marked.replica = device, replica
+    return marked
 
 
 def device_of(source: Source | None) -> str | None:
@@ -31,12 +41,19 @@ def device_of(source: Source | None) -> str | None:
     return source.device if type(source) is _Placed else None
 
 
+def replica_of(source: Source | None) -> int | None:
+    """Return which replica of this process the nodes that have this line belong to, if any."""
+    return source.replica if type(source) is _Placed else None
+
+
 def placed(source: Source | None, device: str) -> Source:
     """Return a line that has a device. One that it has already stays."""
-    if type(source) is not _Placed:
-        source = _Placed(*(source or ("<unknown>", 0, "<unknown>")))
-        source.device = device
-    return source
+    return _marked(source, device_of(source) or device, replica_of(source))
+
+
+def in_replica(source: Source | None, replica: int | None) -> Source:
+    """Return a line that belongs to a replica, or to none."""
+    return _marked(source, device_of(source), replica)
 
 
 @contextlib.contextmanager

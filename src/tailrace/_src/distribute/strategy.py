@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import os
 import re
@@ -14,10 +15,12 @@ from tailrace._src.api.config import list_logical_devices
 from tailrace._src.autograph.conversion import maybe_converted
 from tailrace._src.core import dtypes, errors, nest
 from tailrace._src.core.context import DETOURS, context, current_line
+from tailrace._src.core.dispatch import apply
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.distribute import datasets, ranks, variables
-from tailrace._src.distribute.turns import Turns
+from tailrace._src.distribute.lockstep import trace_replicas
+from tailrace._src.distribute.turns import MEET, OUTSIDE, Turns
 from tailrace._src.distribute.values import (
     PerReplica,
     ReduceOp,
@@ -65,20 +68,20 @@ class ReplicaContext:
         leaves = nest.flatten(value)
         if count == 1:
             return nest.pack_sequence_as(value, [x if x is None else convert(x) for x in leaves])
-        totals = summed_together(leaves, self._sum)
+        if self.strategy._ranks is None and context.builder is not None:
+            # Within one graph an exchange costs nothing, and packing would copy.
+            totals = [x if x is None else summed(as_operand(x), self._sum) for x in leaves]
+        else:
+            totals = summed_together(leaves, self._sum)
         return nest.pack_sequence_as(
             value, [divided(x, count) if is_mean and x is not None else x for x in totals]
         )
 
     def _sum(self, x: Tensor) -> Tensor:
         if context.replica is not self:
-            message = "`all_reduce` and its gradient can be computed only inside `strategy.run`."
-            raise RuntimeError(located(message, current_line()))
+            raise RuntimeError(located(OUTSIDE, current_line()))
         job: ranks.Ranks | None = self.strategy._ranks
-        if job is not None:
-            return job.sum(x)
-        assert self._turns is not None
-        return self._turns.meet(self._index, x, add_all)  # type: ignore[no-any-return]
+        return apply(MEET, x) if job is None else job.sum(x)
 
 
 class Strategy:
@@ -139,13 +142,13 @@ class Strategy:
             if context.builder is None:
                 return self._run_compiled(fn, args, kwargs)
             fn = fn.python_function
-        return self._in_turns(fn, args, kwargs)
+        return self._on_each_replica(fn, args, kwargs)
 
     def _run_compiled(self, fn: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if fn._state not in self._compiled:
             # It holds `fn` only during a call, so that the object of a method can still be collected.
             def run(*args: Any, **kwargs: Any) -> Any:
-                return self._in_turns(self._calling[-1].python_function, args, kwargs)
+                return self._on_each_replica(self._calling[-1].python_function, args, kwargs)
 
             run.__name__ = fn.name
             self._compiled[fn._state] = function(run, autograph=fn._options.autograph)
@@ -155,12 +158,15 @@ class Strategy:
         finally:
             self._calling.pop()
 
-    def _in_turns(self, fn: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        turns, converted = Turns(len(self._replicas)), maybe_converted(fn)
+    def _on_each_replica(self, fn: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        each = functools.partial(self._as_replica, fn=maybe_converted(fn), args=args, kwargs=kwargs)
+        if context.builder is not None:
+            return regroup(trace_replicas(context.builder, len(self._replicas), each))
+        turns = Turns(len(self._replicas))
         for replica in self._replicas:
             replica._turns = turns
         try:
-            return regroup(turns.run(lambda i: self._as_replica(i, converted, args, kwargs)))
+            return regroup(turns.run(each))
         finally:
             for replica in self._replicas:
                 replica._turns = None

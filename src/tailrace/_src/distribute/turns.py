@@ -1,27 +1,39 @@
-"""Runs a function once for each replica of one process, so that the replicas can meet in the middle.
+"""Runs a function eagerly once for each replica of one process, so that they can meet in the middle.
 
-Each replica has a thread, but only to keep its Python stack: they take turns, in order, and write to one
-graph. A turn ends at a meeting or at the end of the function.
+Each replica has a thread, but only to keep its Python stack: they take turns, in order. A turn ends at a
+meeting or at the end of the function.
 """
 
 from __future__ import annotations
 
 import contextvars
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
-from tailrace._src.autograph.state import active
-from tailrace._src.core.context import attributed_to, context, current_line, using
+from tailrace._src.core.context import context, current_line
+from tailrace._src.core.primitive import Effect, Primitive
 from tailrace._src.core.source import located
+from tailrace._src.core.tensor import Array, Tensor
+from tailrace._src.distribute.values import add_all
+from tailrace._src.primitives.convert import convert
 from tailrace._src.values.names import _scopes
 
-_UNEVEN = "Every replica must make the same calls of `all_reduce`, `apply_gradients` and the like, in order."
-_NESTED = (
-    "The replicas of a `MirroredStrategy` cannot meet inside a tensor branch or loop, or inside a"
-    " `tf.function` that the replica's function calls. Move this call out of it, and put `tf.function` and"
-    " loops around `strategy.run`."
-)
+UNEVEN = "Every replica must make the same calls of `all_reduce`, `apply_gradients` and the like, in order."
+OUTSIDE = "`all_reduce` and its gradient can be computed only inside `strategy.run`."
+_TOO_SOON = "A variable's initial value cannot depend on `all_reduce` in a graph. Make it, and then assign."
+
+
+def _meet(x: Array) -> Array:
+    replica = context.replica
+    if replica is None or replica._turns is None:
+        raise RuntimeError(located(_TOO_SOON if replica else OUTSIDE, current_line()))
+    return replica._turns.meet(replica._index, convert(x))._value  # type: ignore[no-any-return]
+
+
+# The sum of every replica's operand. The others run meanwhile, so it counts as a callback. In a graph that
+# holds all the replicas, `lockstep` replaces it.
+MEET = Primitive("meet", lambda x: x, _meet, effect=Effect.CALLBACK)
 
 
 class _Cancelled(BaseException):
@@ -32,27 +44,20 @@ class Turns:
     """One run of several replicas."""
 
     def __init__(self, count: int) -> None:
-        self._builder = context.builder
         self._turn, self._changed = 0, threading.Condition()
         self._running = list(range(count))
-        self._offers: list[Any] = []
+        self._offers: list[Tensor] = []
         self._results: list[Any] = [None] * count
         self._outcome: Any = None
         self._error: BaseException | None = None
 
     def run(self, function: Callable[[int], Any]) -> list[Any]:
         """Return `function(index)` for each replica. The first runs on this thread."""
-        builder, source, tracing, prefixes = (
-            context.builder,
-            context.source,
-            active.tracing,
-            _scopes.prefixes[:],
-        )
+        prefixes = _scopes.prefixes[:]
 
         def follow(index: int) -> None:
-            active.tracing, _scopes.prefixes = tracing, prefixes[:]
-            with using(builder), attributed_to(source):
-                self._play(function, index)
+            _scopes.prefixes = prefixes[:]
+            self._play(function, index)
 
         threads = [
             threading.Thread(target=contextvars.copy_context().run, args=(follow, i), daemon=True)
@@ -67,18 +72,16 @@ class Turns:
             raise self._error
         return self._results
 
-    def meet(self, index: int, value: Any, combine: Callable[[Sequence[Any]], Any]) -> Any:
-        """Wait until every replica has brought a value, and return `combine(values)`."""
-        if context.builder is not self._builder:
-            raise RuntimeError(located(_NESTED, current_line()))
+    def meet(self, index: int, value: Tensor) -> Any:
+        """Wait until every replica has brought a value, and return their sum."""
         self._offers.append(value)
         if index == self._running[-1]:
             offers, self._offers = self._offers, []
             if len(offers) < len(self._results):
-                self._fail(RuntimeError(located(_UNEVEN, current_line())))
+                self._fail(RuntimeError(located(UNEVEN, current_line())))
             else:
                 try:
-                    self._outcome = combine(offers)
+                    self._outcome = add_all(offers)
                 except Exception as error:
                     self._fail(error)
         self._pass_on(index)
@@ -93,7 +96,7 @@ class Turns:
             if self._error is None:
                 self._results[index] = function(index)
                 if self._offers:
-                    self._fail(RuntimeError(_UNEVEN))
+                    self._fail(RuntimeError(UNEVEN))
         except BaseException as error:
             self._fail(error)
         # An interrupt may have come while it was another's turn.

@@ -24,12 +24,10 @@ from tailrace._src.native.expr import Expr
 from tailrace._src.native.gemm import compile_gemm
 from tailrace._src.native.ir import I8, I32, I64, PTR, U64, Function, Int, Module, Slot, V
 from tailrace._src.native.kernels import Argument, Launch, compile_kernel, compile_sort
-from tailrace._src.native.memory import plan_memory
 from tailrace._src.native.plan import Block, Buffer, Dense, Merge
 from tailrace._src.native.scalars import to_storage
 from tailrace._src.native.storage import FUEL, Storage
 
-OUT_OF_MEMORY = -1
 # LLVM's time grows faster than the length of a basic block, so long ones are cut.
 _LONGEST_BLOCK = 400
 # For the same reason, once this much is unrolled into the driver, small nests become kernels too.
@@ -44,7 +42,7 @@ def compile_driver(module: Module, arguments: Sequence[Merge], block: Block, are
     """Define `run`. Return the constants, in the order in which it expects their addresses."""
     with module.function("run", I64, PTR, PTR, PTR) as k:
         driver = _Driver(k, {})
-        driver.run(arguments, block, arena)
+        driver.run(arguments, block, arena, sum(1 + len(buffer.shape) for buffer, _ in arguments))
     return list(driver.constants)
 
 
@@ -56,9 +54,10 @@ def _is_brief(body: Block) -> bool:
 
 
 class _Driver(Storage):
-    def __init__(self, k: Function, constants: dict[Buffer, int], is_branch: bool = False) -> None:
+    poll = "tr_poll"
+
+    def __init__(self, k: Function, constants: dict[Buffer, int]) -> None:
         super().__init__(k, constants)
-        self.is_branch = is_branch
         self.failed = k.label()
         self.scratch, self.scratch_words = V(k, PTR, "%scratch"), 1
         self.last_cut = self.unrolled_lines = 0
@@ -66,7 +65,8 @@ class _Driver(Storage):
         # The cycles that kernels of known size take.
         self.work = 0
 
-    def run(self, arguments: Sequence[Merge], block: Block, arena: int) -> None:
+    def run(self, arguments: Sequence[Merge], block: Block, arena: int, place: int) -> None:
+        """Write the whole function. The results go to the words from `place` on."""
         k = self.k
         self.arena = k.alloca(I8, max(arena, 1), 64) if arena <= _MOST_STACK_ARENA else self.allocate(arena)
         for buffer, symbols in arguments:
@@ -78,7 +78,6 @@ class _Driver(Storage):
                 value, self.pointers[buffer] = self.read_small(buffer, buffer), self.on_stack(buffer)
                 self.write_small(buffer, value)
         self.steps(block)
-        place = sum(1 + len(buffer.shape) for buffer, _ in arguments)
         for y in block.results:
             for i, word in enumerate([self.owned(y), *map(self.index, y.shape)], place):
                 self.words[i] = word
@@ -88,8 +87,7 @@ class _Driver(Storage):
             k.call("tr_release", None, self.call, self.arena)
         k.ret(0)
         k.jump(self.exhausted, self.exhausted)
-        with self.with_host():
-            self.ask_host(OUT_OF_MEMORY, [])
+        self.ask_host(forks.OUT_OF_MEMORY, [])
         k.jump(self.failed, self.failed)
         k.ret(1)
         k.is_cold = self.work > _COLD_WORK * k.length and not any(
@@ -97,10 +95,6 @@ class _Driver(Storage):
         )
         with k.at_entry():
             k.line(f"%scratch = alloca [{self.scratch_words} x i64], align 16")
-
-    def with_host(self) -> contextlib.AbstractContextManager[Any]:
-        """Write what a thread that runs a branch of a fork must skip."""
-        return self.k.when(self.call[heap.IS_DETACHED].eq(0)) if self.is_branch else contextlib.nullcontext()
 
     def scratch_of(self, words: int) -> V:
         self.scratch_words = max(self.scratch_words, words)
@@ -191,9 +185,11 @@ class _Driver(Storage):
         if type(work) is int and work < 2 * threads.CHUNK_WORK:
             k.call(launch.name, None, arguments, 0, units)
         else:
-            with self.with_host():
-                k.call("tr_busy", None, self.call, work)
-            k.call("tr_parallel", None, k.address(launch.name), arguments, units, work)
+            self.share(k.address(launch.name), arguments, units, work)
+
+    def share(self, kernel: V, arguments: V, units: Int, work: Int) -> None:
+        self.k.call("tr_busy", None, self.call, work)
+        self.k.call("tr_parallel", None, kernel, arguments, units, work)
 
     def argument(self, what: Argument, spare: int) -> V:
         """Evaluate a kernel's argument. The scratch words are free from `spare` on."""
@@ -227,17 +223,20 @@ class _Driver(Storage):
             scratch[i] = word
         return self.k.call("tr_host", I64, self.call, site, scratch, int(uses_variables))  # type: ignore[no-any-return]
 
+    def shown(self, x: Dense) -> V:
+        """Return the address at which the host is to find a value."""
+        return self.pointer(x.buffer)
+
     @step.register
     def _guard(self, step: plan.Guard) -> None:
         with self.k.when(~self.scalar(step.ok), rare=True), self.scope():
-            with self.with_host():
-                self.ask_host(step.site, [self.value(fact) for fact in step.facts])
+            self.ask_host(step.site, [self.value(fact) for fact in step.facts])
             self.k.jump(self.failed)
 
     @step.register
     def _host(self, step: plan.Host) -> None:
         self.make([y.buffer for y in step.outputs if not y.symbols])
-        words = [word for x in step.inputs for word in (self.pointer(x.buffer), *map(self.index, x.shape))]
+        words = [word for x in step.inputs for word in (self.shown(x), *map(self.index, x.shape))]
         places = []
         for buffer, symbols in step.outputs:
             places.append(len(words))
@@ -351,11 +350,7 @@ class _Driver(Storage):
         with k.when(self.pointer(condition).load(I8).ne(0)), k.forever() as done:
             self.fuel.set(left := self.fuel.get() - 4 * len(step.body.steps) - 1)
             with k.when(left < 0, rare=True):
-                k.jump_if(
-                    k.call("tr_fork_poll" if self.is_branch else "tr_poll", I64, self.call).ne(0),
-                    self.failed,
-                    rare=True,
-                )
+                k.jump_if(k.call(self.poll, I64, self.call).ne(0), self.failed, rare=True)
                 self.fuel.set(FUEL)
             self.pointers.update((buffer, slot.get()) for buffer, slot in slots.items())
             for _ in range(_BRIEF_REPEATS if not slots and _is_brief(step.body) else 1):
@@ -375,25 +370,23 @@ class _Driver(Storage):
         fork = k.alloca(I64, forks.BRANCHES + len(step.branches) * forks.BRANCH_WORDS)
         fork[forks.COUNT], fork[forks.CONSTANTS] = len(step.branches), self.table
         for i, branch in enumerate(step.branches):
-            own = Function(k.module, I64, (PTR, PTR, PTR))
-            _Driver(own, self.constants, is_branch=True).run(
-                branch.arguments, branch.block, plan_memory(branch.block)
-            )
-            given = [
-                word for x in branch.inputs for word in (self.pointer(x.buffer), *map(self.index, x.shape))
-            ]
-            words, place = (
-                k.alloca(I64, len(given) + sum(1 + len(y.buffer.shape) for y in branch.outputs)),
-                len(given),
-            )
-            for j, word in enumerate(given):
-                words[j] = word
+            own = _Branch(Function(k.module, I64, (PTR, PTR, PTR)), self.constants, branch)
+            own.run((), branch.block, branch.arena, forks.FIRST_RESULT)
+            words, place = k.alloca(I64, own.first_given + len(own.given), 64), forks.FIRST_RESULT
+            words[forks.SITE_WORDS] = k.alloca(I64, own.most_site_words)
+            with self.scope():
+                for what, word in own.given.items():
+                    words[word] = self.pointer(what) if isinstance(what, Buffer) else self.value(what)
             record = fork.at(forks.BRANCHES + i * forks.BRANCH_WORDS, I64)
-            record[forks.FUNCTION], record[forks.WORDS] = k.address(k.module.merge(own)), words
+            record[forks.FUNCTION], record[forks.WORDS] = k.address(k.module.merge(own.k)), words
             for y in branch.outputs:
                 results.append((y, words.at(place, I64)))
                 place += 1 + len(y.buffer.shape)
-        k.jump_if(k.call("tr_fork", I64, self.call, fork).ne(0), self.failed, rare=True)
+        if step.work is not None:
+            k.call("tr_busy", None, self.call, work := min(step.work, FUEL))
+            self.spend(work)
+        name = "tr_fork_loops" if step.work is None else "tr_fork_replicas"
+        k.jump_if(k.call(name, I64, self.call, fork).ne(0), self.failed, rare=True)
         for (buffer, symbols), words in results:
             self.pointers[buffer] = words.pointer()
             self.symbols.update((symbol, words[1 + axis]) for axis, symbol in symbols.items())
@@ -451,3 +444,47 @@ class _Driver(Storage):
         self.pointers[buffer] = entry.pointer()
         heap.retain(self.pointers[buffer])
         self.symbols.update((symbol, entry[1 + layout.axes.index(axis)]) for axis, symbol in symbols.items())
+
+
+class _Branch(_Driver):
+    """The driver of one branch of a fork. It notes what it needs from outside, to be given in its words."""
+
+    poll = "tr_fork_poll"
+
+    def __init__(self, k: Function, constants: dict[Buffer, int], branch: plan.Branch) -> None:
+        super().__init__(k, constants)
+        self.borrowed = branch.borrowed()
+        self.first_given = forks.FIRST_RESULT + sum(1 + len(y.buffer.shape) for y in branch.outputs)
+        self.given: dict[Buffer | Expr, int] = {}
+        self.most_site_words = 1
+
+    def word_of(self, what: Buffer | Expr) -> int:
+        return self.given.setdefault(what, self.first_given + len(self.given))
+
+    def outer(self, x: Expr) -> V | None:
+        return self.words[self.word_of(x)] if x.op == "symbol" and x not in self.symbols else super().outer(x)
+
+    def pointer(self, buffer: Buffer) -> V:
+        buffer = buffer.home or buffer
+        if buffer.kind in ("argument", "cell") or (buffer.kind == "local" and buffer in self.borrowed):
+            return self.words.pointer(self.word_of(buffer))
+        return super().pointer(buffer)
+
+    def is_counted(self, buffer: Buffer) -> bool:
+        # Counts are not atomic, so a branch copies what it would otherwise share with the caller.
+        return super().is_counted(buffer) and buffer not in self.borrowed
+
+    def share(self, kernel: V, arguments: V, units: Int, work: Int) -> None:
+        self.k.call("tr_fork_parallel", None, self.call, kernel, arguments, units, work)
+
+    def shown(self, x: Dense) -> V:
+        # The host looks only after the branch has returned.
+        return self.owned(x)
+
+    def ask_host(self, site: int, words: Sequence[Int], uses_variables: bool = False) -> V:
+        """Leave a failure for the caller to report. A branch has no other sites."""
+        self.words[forks.SITE], kept = site, self.words.pointer(forks.SITE_WORDS)
+        for i, word in enumerate(words):
+            kept[i] = word
+        self.most_site_words = max(self.most_site_words, len(words))
+        return self.k.value(1)

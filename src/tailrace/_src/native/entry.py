@@ -284,7 +284,7 @@ def _define_results(module: Module) -> None:
             with k.when(owner.eq(0)):
                 k.call("Py_DecRef", None, array)
                 k.ret(0)
-            heap.unlink(block)
+            heap.hand_out(block)
         tensor = k.call("PyType_GenericAlloc", PTR, k.external("tr_tensor"), 0)
         with k.when(tensor.eq(0)):
             k.call("Py_DecRef", None, array)

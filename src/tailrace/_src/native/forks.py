@@ -1,8 +1,10 @@
-"""Runs independent loops at the same time.
+"""Runs the branches of a fork at the same time: independent loops, or the replicas of a strategy.
 
-The caller starts on the first branch. Only if that lasts until its first poll are threads started for the
-others, so short loops pay nothing. A branch has no effects, so one that fails on another thread is simply
-run again by the caller, who can raise.
+For loops, the caller starts on the first. Only if that lasts until its first poll are threads started for
+the others, so short loops pay nothing. Replicas divide the pool into teams, whose first threads lead them.
+
+Each branch has a record of its own for its memory. Only the caller may use the host, so a branch that fails
+leaves its site and words, and the caller reports the first such branch once all have stopped.
 """
 
 from __future__ import annotations
@@ -13,86 +15,152 @@ from collections.abc import Iterator
 from tailrace._src.native import heap, jit, threads
 from tailrace._src.native.ir import I32, I64, PTR, Function, Module, V
 
-# The words of a fork. Those of each branch follow: its function, its words, and what became of it.
-COUNT, CONSTANTS, _CLAIMED, _STARTED, _CANCELLED, BRANCHES = range(6)
-FUNCTION, WORDS, _STATE, _RECORD, _THREAD, BRANCH_WORDS = range(6)
-_WAITING, _DONE, _FAILED = range(3)
-# While it waits, the caller sleeps this many microseconds between polls.
-_NAP = 100
+OUT_OF_MEMORY = -1
+# The words of a fork. Those of each branch follow. `_FAILED` is the first branch that has, or the count.
+COUNT, CONSTANTS, _CALL, _CALLER, _FAILED, _CLAIMED, _DONE, _STARTED, _TEAMS, _TEAM_SIZE, BRANCHES = range(11)
+FUNCTION, WORDS, _RECORD, _THREAD, BRANCH_WORDS = range(5)
+# The first words that a branch is given: the site where it failed, and the address for that site's words.
+SITE, SITE_WORDS, FIRST_RESULT = range(3)
+# The words of a branch's record.
+_FORK, _NUMBER, _TEAM = range(heap.SIBLING + 1, heap.SIBLING + 4)
+_INTERRUPTED = -1
+# The caller looks this often for the others to end. Then it sleeps this many microseconds between polls.
+_SPINS, _NAP = 1 << 16, 100
 
 
 def _branch(fork: V, number: V) -> V:
     return fork.at(number * BRANCH_WORDS + BRANCHES, I64)
 
 
-def _run(k: Function, fork: V, branch: V, call: V) -> V:
-    return k.call(branch.pointer(FUNCTION), I64, branch.pointer(WORDS), fork.pointer(CONSTANTS), call)  # type: ignore[no-any-return]
+def _is_caller(k: Function, fork: V) -> V:
+    return k.call("pthread_self", I64).eq(fork[_CALLER])  # type: ignore[no-any-return]
+
+
+def _poll(k: Function, fork: V) -> None:
+    failed = fork.at(_FAILED, I64)
+    with (
+        k.when(k.atomic_load(failed).ne(_INTERRUPTED)),
+        k.when(k.call("tr_poll", I64, fork.pointer(_CALL)).ne(0)),
+    ):
+        k.atomic("min", failed, _INTERRUPTED)
 
 
 @contextlib.contextmanager
-def _each_claimed(k: Function, fork: V) -> Iterator[V]:
-    with k.forever() as none_left:
-        number = k.atomic("add", fork.at(_CLAIMED, I64), 1)
-        k.jump_if(number >= fork[COUNT], none_left)
-        yield _branch(fork, number)
+def _forking(k: Function) -> Iterator[V]:
+    """Write a function of a call and a fork, around the code that has the branches run."""
+    call, fork = k.parameters
+    fork[_CALL], fork[_CALLER], fork[_FAILED] = call, k.call("pthread_self", I64), fork[COUNT]
+    fork[_CLAIMED] = fork[_DONE] = fork[_STARTED] = fork[_TEAM_SIZE] = 0
+    last = k.slot(call)
+    with k.loop(0, fork[COUNT]) as number:
+        # The records stay with the call's, and so keep their memory for the next fork.
+        with k.when(last.get()[heap.SIBLING].eq(0), rare=True):
+            last.get()[heap.SIBLING] = heap.new_record(k)
+        _branch(fork, number)[_RECORD] = record = last.get().pointer(heap.SIBLING)
+        with k.when(record.eq(0), rare=True):
+            k.call("tr_host", I64, call, OUT_OF_MEMORY, fork, 0)
+            k.ret(1)
+        record[_FORK], record[_NUMBER] = fork, number
+        last.set(record)
+    yield fork
+    failed = fork[_FAILED]
+    with k.when((failed >= 0) & (failed < fork[COUNT]), rare=True):
+        words = _branch(fork, failed).pointer(WORDS)
+        k.call("tr_host", I64, call, words[SITE], words.pointer(SITE_WORDS), 0)
+    with k.loop(0, fork[COUNT]) as number:
+        k.call("tr_adopt", None, call, _branch(fork, number).pointer(_RECORD))
+    k.ret((failed < fork[COUNT]).to(I64))
 
 
-def _define(module: Module) -> None:
+def _run(k: Function, fork: V, number: V) -> None:
+    branch, failed = _branch(fork, number), fork.at(_FAILED, I64)
+    with k.when(number < k.atomic_load(failed)):
+        given = branch.pointer(WORDS), fork.pointer(CONSTANTS), branch.pointer(_RECORD)
+        with k.when(k.call(branch.pointer(FUNCTION), I64, *given).ne(0), rare=True):
+            k.atomic("min", failed, number)
+
+
+def _wait(k: Function, fork: V, done: V, count: V, spins: int) -> None:
+    looks = k.slot(0)
+    with k.forever() as ended:
+        k.jump_if(k.atomic_load(done).eq(count), ended)
+        looks.set(looks.get() + 1)
+        with k.when(looks.get() < spins) as otherwise:
+            threads.pause(k, looks.get())
+            otherwise()
+            _poll(k, fork)
+            k.call("usleep", I32, k.value(_NAP, I32))
+
+
+def _define_loops(module: Module) -> None:
     with module.function("tr_fork_thread", PTR, PTR) as k:
         (fork,) = k.parameters
-        with _each_claimed(k, fork) as branch:
-            branch[_RECORD] = call = heap.new_record(k)
-            state = k.slot(_FAILED)
-            with k.when(call.ne(0)):
-                call[heap.FORK], call[heap.IS_DETACHED] = fork, 1
-                state.set(k.select(_run(k, fork, branch, call).eq(0), _DONE, _FAILED))
-            k.publish(branch.at(_STATE, I64), state.get())
+        with k.forever() as none_left:
+            number = k.atomic("add", fork.at(_CLAIMED, I64), 1)
+            k.jump_if(number >= fork[COUNT], none_left)
+            _run(k, fork, number)
+            k.atomic("add", fork.at(_DONE, I64), 1)
         k.ret(0)
 
-    # The poll of a loop in a branch.
-    with module.function("tr_fork_poll", I64, PTR) as k:
-        (call,) = k.parameters
-        fork = call.pointer(heap.FORK)
-        with k.when(call[heap.IS_DETACHED].ne(0)):
-            k.ret(k.atomic_load(fork.at(_CANCELLED, I64)))
-        with k.when(fork[_STARTED] < 0):
-            fork[_STARTED] = 0
-            with k.loop(0, k.min(fork[COUNT] - fork[_CLAIMED], threads.side_by_side(k) - 1)):
-                handle, start = _branch(fork, fork[_STARTED]).at(_THREAD, I64), k.address("tr_fork_thread")
-                fork[_STARTED] = fork[_STARTED] + k.call(
-                    "pthread_create", I32, handle, k.value(0, PTR), start, fork
-                ).eq(0).to(I64)
-        k.ret(k.call("tr_poll", I64, call))
-
-    with module.function("tr_fork", I64, PTR, PTR) as k:
-        call, fork = k.parameters
-        call[heap.FORK], fork[_CLAIMED], fork[_STARTED], fork[_CANCELLED] = fork, 0, -1, 0
-        with k.loop(0, fork[COUNT]) as number:
-            _branch(fork, number)[_STATE], _branch(fork, number)[_RECORD] = _WAITING, 0
-        status, stop = k.slot(1), k.label()
-        with _each_claimed(k, fork) as branch:
-            k.jump_if(_run(k, fork, branch, call).ne(0), stop)
-            branch[_STATE] = _DONE
-        with k.loop(0, fork[COUNT]) as number:
-            branch = _branch(fork, number)
-            with k.forever() as ended:
-                k.jump_if(k.atomic_load(branch.at(_STATE, I64)).ne(_WAITING), ended)
-                k.jump_if(k.call("tr_poll", I64, call).ne(0), stop)
-                k.call("usleep", I32, k.value(_NAP, I32))
-            with k.when(branch[_STATE].eq(_FAILED)):
-                k.jump_if(_run(k, fork, branch, call).ne(0), stop)
-        status.set(0)
-        k.jump(stop, stop)
-        k.publish(fork.at(_CANCELLED, I64), 1)
+    with module.function("tr_fork_loops", I64, PTR, PTR) as k, _forking(k) as fork:
+        fork[_STARTED] = -1
+        k.call("tr_fork_thread", PTR, fork)
+        _wait(k, fork, fork.at(_DONE, I64), fork[COUNT], 0)
         with k.loop(0, fork[_STARTED]) as number:
             k.call("pthread_join", I32, _branch(fork, number)[_THREAD], k.value(0, PTR))
-        with k.loop(0, fork[COUNT]) as number:
-            branch = _branch(fork, number)
-            with k.when(branch[_RECORD].ne(0)):
-                with k.when(branch[_STATE].eq(_FAILED)):
-                    k.call("tr_sweep", None, branch.pointer(_RECORD))
-                k.call("tr_adopt", None, call, branch.pointer(_RECORD))
-        k.ret(status.get())
+
+    # What `tr_poll` is to a driver, for a branch.
+    with module.function("tr_fork_poll", I64, PTR) as k:
+        (record,) = k.parameters
+        fork = record.pointer(_FORK)
+        with k.when(_is_caller(k, fork)):
+            with k.when(fork[_STARTED] < 0):
+                fork[_STARTED] = 0
+                with k.loop(0, k.min(fork[COUNT] - fork[_CLAIMED], threads.side_by_side(k) - 1)):
+                    handle, start = (
+                        _branch(fork, fork[_STARTED]).at(_THREAD, I64),
+                        k.address("tr_fork_thread"),
+                    )
+                    status = k.call("pthread_create", I32, handle, k.value(0, PTR), start, fork)
+                    fork[_STARTED] = fork[_STARTED] + status.eq(0).to(I64)
+            _poll(k, fork)
+        k.ret((k.atomic_load(fork.at(_FAILED, I64)) < record[_NUMBER]).to(I64))
 
 
-jit.library(_define, "tr_fork", "tr_fork_poll")
+def _define_kernels(module: Module) -> None:
+    # What `tr_busy` and `tr_parallel` are to a driver, for a branch.
+    with module.function("tr_fork_parallel", None, PTR, PTR, PTR, I64, I64) as k:
+        record, *launch = k.parameters
+        fork = record.pointer(_FORK)
+        with k.when(_is_caller(k, fork)):
+            k.call("tr_busy", None, fork.pointer(_CALL), launch[-1])
+        with k.when(fork[_TEAM_SIZE].eq(0)) as otherwise:
+            k.call("tr_parallel", None, *launch)
+            otherwise()
+            k.call("tr_share", None, record[_TEAM] * fork[_TEAM_SIZE], fork[_TEAM_SIZE], *launch)
+
+
+def _define_replicas(module: Module) -> None:
+    # A kernel whose units are teams. A replica keeps to one team, where its variables are in the cache.
+    with module.function("tr_fork_team", None, PTR, I64, I64) as k:
+        fork, team, _ = k.parameters
+        with k.loop(team, fork[COUNT], fork[_TEAMS]) as number:
+            _branch(fork, number).pointer(_RECORD)[_TEAM] = team
+            _run(k, fork, number)
+
+    with module.function("tr_fork_replicas", I64, PTR, PTR) as k, _forking(k) as fork:
+        wanted, alone, ended = k.min(fork[COUNT], threads.side_by_side(k)), k.label(), k.label()
+        k.jump_if(wanted < 2, alone)
+        with threads.in_teams(k, wanted, alone) as (teams, size):
+            fork[_TEAMS], fork[_TEAM_SIZE] = teams, size
+            done = threads.lead_teams(k, k.address("tr_fork_team"), fork, teams, size)
+            _wait(k, fork, done, teams, _SPINS)
+        k.jump(ended, alone)
+        fork[_TEAMS] = 1
+        k.call("tr_fork_team", None, fork, 0, 1)
+        k.jump(ended, ended)
+
+
+jit.library(_define_loops, "tr_fork_loops", "tr_fork_poll")
+jit.library(_define_kernels, "tr_fork_parallel")
+jit.library(_define_replicas, "tr_fork_replicas")

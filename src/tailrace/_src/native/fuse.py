@@ -14,7 +14,6 @@ from tailrace._src.native.plan import (
     Block,
     Buffer,
     Define,
-    Fork,
     Gemm,
     Guard,
     Kernel,
@@ -50,7 +49,7 @@ def fuse(block: Block, merging: bool = True) -> None:
     _drop_dead(block)
     placed: list[_Placed] = []
     for step in block.steps:
-        for inner in [branch.block for branch in step.branches] if isinstance(step, Fork) else step.blocks():
+        for inner in step.blocks():
             fuse(inner, merging)
         if merging:
             _place(placed, step)

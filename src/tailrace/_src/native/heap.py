@@ -16,13 +16,14 @@ from typing import Any
 from tailrace._src.native import jit
 from tailrace._src.native.ir import BOOL, I32, I64, PTR, U64, Function, Int, Module, V
 
-# The words of a block's header, which lies before its data.
-COUNT, _CLASS, _PREVIOUS, _NEXT, _IS_LIST, _SIZE = range(-8, -2)
+# The words of a block's header, which lies before its data. `_HOME` is the branch's record, if any,
+# that a call has adopted it from.
+COUNT, _CLASS, _PREVIOUS, _NEXT, _IS_LIST, _SIZE, _HOME = range(-8, -1)
 _HEADER = 64
 # The words of a call's record. It has a header too, as the head of the ring of live blocks.
 _KEPT, FIRST_FREE_WORD, _FREE_LISTS, RECORD_WORDS = 0, 1, 16, 16 + 256
-# In a branch of a fork: that fork, and whether this record belongs to a thread which it started.
-FORK, IS_DETACHED = 14, 15
+# The records for the branches of a call's forks are chained to its own. `forks` uses the words after this.
+SIBLING = 12
 # The words of a list. Its entries follow.
 LENGTH, CAPACITY, _ENTRY_WORDS, _COUNTED, ENTRIES = range(5)
 
@@ -37,11 +38,17 @@ def _link(call: V, block: V) -> None:
     after[_PREVIOUS] = call[_NEXT] = block
 
 
-def unlink(block: V) -> None:
-    """Take a block out of its call's ring. Doing so twice is harmless."""
+def _unlink(block: V) -> None:
     before, after = block.pointer(_PREVIOUS), block.pointer(_NEXT)
     before[_NEXT], after[_PREVIOUS] = after, before
     block[_PREVIOUS] = block[_NEXT] = block
+
+
+def hand_out(block: V) -> None:
+    """Let a block outlive its call. Doing so twice is harmless."""
+    _unlink(block)
+    # A branch's block is not kept: the call's record would gather ever more that it never asks for.
+    block[_SIZE], block[_HOME] = block.k.select(block[_HOME].eq(0), block[_SIZE], _MOST_KEPT + 1), 0
 
 
 def retain(block: V) -> None:
@@ -86,7 +93,7 @@ def _blocks(module: Module) -> None:
             found.set(memory.pointer().at(_HEADER))
             found.get()[_CLASS], found.get()[_SIZE] = kind, rounded
         block = found.get()
-        block[COUNT], block[_IS_LIST] = 1, 0
+        block[COUNT], block[_IS_LIST], block[_HOME] = 1, 0, 0
         _link(call, block)
         k.ret(block)
 
@@ -100,8 +107,9 @@ def _blocks(module: Module) -> None:
         call[_KEPT] = 0
 
     with module.function("tr_discard", None, PTR, PTR) as k:
-        call, block = k.parameters
-        unlink(block)
+        holder, block = k.parameters
+        call = k.select(block[_HOME].eq(0), holder, block.pointer(_HOME))
+        _unlink(block)
         kept, place = call[_KEPT] + block[_SIZE], block[_CLASS] + _FREE_LISTS
         with k.when(kept > _MOST_KEPT, rare=True) as otherwise:
             k.call("free", None, block.at(-_HEADER))
@@ -122,8 +130,12 @@ def _blocks(module: Module) -> None:
             k.jump_if(call.pointer(_NEXT).eq(call), done)
             k.call("tr_discard", None, call, call.pointer(_NEXT))
         # The call may have failed for want of memory, which the rest of the program then needs back.
-        with k.when(call[_KEPT] > _STALE):
-            k.call("tr_trim", None, call)
+        record = k.slot(call)
+        with k.forever() as done:
+            with k.when(record.get()[_KEPT] > _STALE):
+                k.call("tr_trim", None, record.get())
+            record.set(record.get().pointer(SIBLING))
+            k.jump_if(record.get().eq(0), done)
 
     # Gives up a block for one with the same first bytes that nothing else holds.
     with module.function("tr_unshare", PTR, PTR, PTR, I64) as k:
@@ -138,18 +150,15 @@ def _blocks(module: Module) -> None:
 
 
 def _adoption(module: Module) -> None:
-    # Takes over the live blocks of another record, and frees it.
+    # Takes over the live blocks of a branch's record. They go back to it when they are freed.
     with module.function("tr_adopt", None, PTR, PTR) as k:
         call, other = k.parameters
         with k.forever() as done:
             block = other.pointer(_NEXT)
             k.jump_if(block.eq(other), done)
-            unlink(block)
+            _unlink(block)
             _link(call, block)
-            # Too large to be kept: this record would gather ever more blocks that it never asks for.
-            block[_SIZE] = _MOST_KEPT + 1
-        k.call("tr_trim", None, other)
-        k.call("free", None, other.at(-_HEADER))
+            block[_HOME] = other
 
 
 @contextlib.contextmanager

@@ -97,6 +97,7 @@ class _Planner:
             self.fetched.add(step.output.buffer)
         if isinstance(step, Fork):
             self.fetched.update(step.writes())
+            self.counted.update(y.buffer for inner in step.blocks() for y in inner.results)
 
     def place(self, buffer: Buffer) -> None:
         is_counted = buffer in self.fetched or (buffer in self.counted and not buffer.is_small)
@@ -137,6 +138,10 @@ class _Planner:
                 self.free(carries)
             for arm in step.branches if isinstance(step, If) else ():
                 self.plan(arm, [b for b in ending[i] if b.storage == "heap" and first[b] < i])
+            for branch in step.branches if isinstance(step, Fork) else ():
+                outer, self.arena = self.arena, Arena()
+                self.plan(branch.block, [])
+                branch.arena, self.arena = self.arena.size, outer
             self.free(ending[i])
         self.free(ending[len(block.steps)])
         block.dying = {i: [b for b in buffers if b.storage == "heap"] for i, buffers in ending.items()}

@@ -2,29 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from tailrace._src.core.graph import Node
 from tailrace._src.native.expr import Expr
 from tailrace._src.native.lower.state import Lowering, Value
-from tailrace._src.native.plan import Block, Buffer, Fork, Kernel, Nest, Step
+from tailrace._src.native.plan import Block, Buffer, Kernel, Nest, Step
 
 # Nodes, each with a rough count of its instructions for one element.
 Work: TypeAlias = dict[Node, float]
 # What a node counts for if it only changes indices.
 _LEAST = 0.25
-
-
-def inner_blocks(step: Step) -> Sequence[Block]:
-    return [branch.block for branch in step.branches] if isinstance(step, Fork) else step.blocks()
-
-
-def all_steps(block: Block) -> Iterable[Step]:
-    for step in block.steps:
-        yield step
-        for inner in inner_blocks(step):
-            yield from all_steps(inner)
 
 
 def _nests(step: Step) -> Sequence[Nest]:
@@ -78,7 +67,7 @@ class TracedLowering(Lowering):
             for nest in _nests(step):
                 for buffer in set(nest.writes()):
                     makers.setdefault((buffer, nest.updates), []).append(nest)
-        steps = list(all_steps(fused))
+        steps = list(fused.walk())
         kept = {buffer for step in steps for part in (step, *_nests(step)) for buffer in part.writes()}
         found = {}
         for step in steps:

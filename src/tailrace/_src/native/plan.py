@@ -367,26 +367,32 @@ class Loop(Step):
         return [self.body]
 
 
-class Branch(NamedTuple):
-    """A program of its own, which borrows its inputs and hands over its outputs."""
+@dataclasses.dataclass(eq=False)
+class Branch:
+    """A block with memory of its own. It borrows what it reads from outside, and hands over its outputs."""
 
-    inputs: list[Dense]
-    arguments: list[Merge]
     block: Block
     outputs: list[Merge]
+    arena: int = 0  # From `memory`.
+
+    def borrowed(self) -> set[Buffer]:
+        loops = (step for step in self.block.walk() if isinstance(step, Loop))
+        return self.block.captured() - {carry.buffer for loop in loops for carry in loop.carries}
 
 
 @dataclasses.dataclass(eq=False)
 class Fork(Step):
-    """Branches without effects, which may run at the same time."""
+    """Branches that may run at the same time. None uses a variable that another writes, or needs Python."""
 
     branches: list[Branch]
-
-    def reads(self) -> Sequence[Buffer]:
-        return [x.buffer for branch in self.branches for x in branch.inputs]
+    # For replicas, a guess of the cycles that one takes. For independent loops, None.
+    work: int | None
 
     def writes(self) -> Sequence[Buffer]:
         return [y.buffer for branch in self.branches for y in branch.outputs]
+
+    def blocks(self) -> Sequence[Block]:
+        return [branch.block for branch in self.branches]
 
 
 class Entry(NamedTuple):

@@ -15,7 +15,7 @@ from tailrace._src.native import driver, host, jit, plan
 from tailrace._src.native.executable import Executable
 from tailrace._src.native.expr import Index
 from tailrace._src.native.ir import I64
-from tailrace._src.native.origins import TracedLowering, Work, all_steps, inner_blocks
+from tailrace._src.native.origins import TracedLowering, Work
 from tailrace._src.native.pipeline import generate
 from tailrace._src.native.plan import Block, Buffer, Step
 
@@ -135,7 +135,7 @@ class _Probe:
             steps.append(_Tick(self.counters, self._counter(part), clock))
 
         for step in block.steps:
-            whole = list(all_steps(Block([step])))
+            whole = list(Block([step]).walk())
             if _is_cheap(step):
                 steps.append(step)
                 run += whole
@@ -145,7 +145,7 @@ class _Probe:
             steps.append(step)
             run = []
             if isinstance(step, plan.Fork):
-                for inner in inner_blocks(step):
+                for inner in step.blocks():
                     self._start(inner)
                 steps.append(_Tick(self.counters, _DISCARDED, clock))
             elif isinstance(step, plan.If) or not all(_is_cheap(s) for b in step.blocks() for s in b.steps):

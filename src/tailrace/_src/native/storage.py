@@ -78,10 +78,13 @@ class Storage(Emitter):
         self.k.copy(target, source, self.index(size))
         self.spend(ex.floor_divide(size, 16))
 
+    def is_counted(self, buffer: Buffer) -> bool:
+        return buffer.storage == "heap"
+
     def owned(self, value: Dense | Buffer) -> V:
         """Return a heap block with a value, and a count on it that the caller must hand on."""
         buffer, shape = value if isinstance(value, Dense) else (value, value.shape)
-        if buffer.storage != "heap":
+        if not self.is_counted(buffer):
             size = ex.product(shape) * buffer.dtype.size
             self.copy(block := self.allocate(size), self.pointer(buffer), size)
             return block

@@ -1,7 +1,8 @@
 """The thread pool. The caller works too, and waits only for chunks that a worker has claimed.
 
 So a worker that the system has put aside delays nobody. Each thread starts on the same share of every
-kernel, which keeps data in its cache, and then takes what others have left.
+kernel, which keeps data in its cache, and then takes what others have left. Teams of neighbouring threads
+can each run kernels of their own.
 """
 
 from __future__ import annotations
@@ -9,25 +10,20 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from tailrace._src.native import jit
-from tailrace._src.native.ir import I32, I64, PTR, Function, Module, V
+from tailrace._src.native.ir import I32, I64, PTR, Function, Int, Module, V
 from tailrace._src.native.target import available_cores, host
 
 _MOST_THREADS = 256
-# The words of the pool. Those that different threads write are on different cache lines.
-_WANTED, _STARTED, _BUSY, _KERNEL, _ARGUMENTS, _UNITS, _EACH, _SHARERS, _DONE, _THREADS = (
-    0,
-    1,
-    8,
-    *range(16, 21),
-    32,
-    48,
-)
-_SIDE_BY_SIDE = 2
-# The words of a thread. A mutex and a condition variable fit in 16 words on every system.
-_LEFT, _ASLEEP, _NUMBER, _HANDLE, _MUTEX, _CONDITION, _THREAD_WORDS = 0, 16, 17, 18, 32, 48, 64
+# The words of the pool, and of a job. Those that different threads write are on different cache lines.
+_WANTED, _STARTED, _SIDE_BY_SIDE, _BUSY, _THREADS = 0, 1, 2, 8, 16
+_KERNEL, _ARGUMENTS, _UNITS, _CHUNKS, _DONE, _JOB_WORDS = 0, 1, 2, 3, 8, 16
+# The words of a thread: how many chunks of which job it has left, and where they end. A mutex and a
+# condition variable fit in 16 words on every system.
+_LEFT, _JOB, _END = range(3)
+_ASLEEP, _NUMBER, _HANDLE, _MUTEX, _CONDITION, _THREAD_WORDS = 16, 17, 18, 32, 48, 64
 POOL_WORDS = _THREADS + _MOST_THREADS * _THREAD_WORDS
 # A worker looks for work this many times, which takes 100 to 400 microseconds, before it sleeps.
 _SPINS, _SPINS_BETWEEN_YIELDS = 8192, 256
@@ -79,7 +75,7 @@ def _thread(pool: V, number: V) -> V:
     return pool.at(number * _THREAD_WORDS + _THREADS, I64)
 
 
-def _pause(k: Function, count: V) -> None:
+def pause(k: Function, count: V) -> None:
     """Wait a moment. Now and then give way, as the thread that is waited for may need this core."""
     with k.when((count & (_SPINS_BETWEEN_YIELDS - 1)).eq(0), rare=True):
         k.call("sched_yield", I32)
@@ -96,36 +92,78 @@ def _locked(k: Function, thread: V) -> Iterator[None]:
     k.call("pthread_mutex_unlock", I32, thread.at(_MUTEX, I64))
 
 
+@contextlib.contextmanager
+def _holding(k: Function, wanted: V, taken: str) -> Iterator[V]:
+    """Have the pool, and yield how many of the wanted threads there are. If it is taken, jump."""
+    pool = k.external("tr_pool")
+    k.jump_if(k.atomic("xchg", pool.at(_BUSY, I64), 1).ne(0), taken)
+    with k.when(pool[_STARTED] + 1 < wanted, rare=True):
+        k.call("tr_start", None, wanted)
+    yield k.min(wanted, pool[_STARTED] + 1)
+    k.publish(pool.at(_BUSY, I64), 0)
+
+
+def _post(k: Function, job: Sequence[V], first: Int, step: Int, sharers: V, each: Int) -> V:
+    """Hand out a kernel, its arguments and its units. Return the address that counts the finished chunks."""
+    words = k.alloca(I64, _JOB_WORDS, 64)
+    words[_KERNEL], words[_ARGUMENTS], words[_UNITS] = job
+    words[_CHUNKS], words[_DONE] = each * sharers, 0
+    with k.loop(0, sharers) as number:
+        thread = _thread(k.external("tr_pool"), number * step + first)
+        thread[_JOB], thread[_END] = words, (number + 1) * each
+        k.publish(thread.at(_LEFT, I64), each)
+        # A worker that is just falling asleep misses this job, and the others do its share.
+        with k.when(k.atomic_load(thread.at(_ASLEEP, I64)).ne(0), rare=True), _locked(k, thread):
+            thread[_ASLEEP] = 0
+            k.call("pthread_cond_signal", I32, thread.at(_CONDITION, I64))
+    return words.at(_DONE, I64)
+
+
+@contextlib.contextmanager
+def in_teams(k: Function, wanted: V, taken: str) -> Iterator[tuple[V, V]]:
+    """Have the pool, and yield how many teams there are, and their size. If it is taken, jump."""
+    size = k.max(k.external("tr_pool")[_WANTED] // wanted, 1)
+    with _holding(k, wanted * size, taken) as count:
+        teams = k.min(wanted, count)
+        yield teams, count // teams
+
+
+def lead_teams(k: Function, kernel: V, arguments: V, teams: V, size: V) -> V:
+    """Start `kernel(arguments, team, team + 1)` for each team. Return where the finished are counted."""
+    done = _post(k, (kernel, arguments, teams), 0, size, teams, 1)
+    k.call("tr_help", None, 0, 0, teams * size)
+    return done
+
+
 def _define(module: Module) -> None:
-    # Runs the chunks that are left. Claiming one is what makes it safe to read the job.
-    with module.function("tr_help", None, I64) as k:
-        (own,), pool = k.parameters, k.external("tr_pool")
-        count, finished = k.atomic_load(pool.at(_STARTED, I64)) + 1, k.slot(0)
-        with k.loop(0, count) as offset, k.forever() as exhausted:
-            number = (own + offset) % count
-            left = _thread(pool, number).at(_LEFT, I64)
-            k.jump_if(k.atomic_load(left) <= 0, exhausted)
-            ticket = k.atomic("sub", left, 1)
-            k.jump_if(ticket <= 0, exhausted)
-            chunk, units, chunks = (
-                (number + 1) * pool[_EACH] - ticket,
-                pool[_UNITS],
-                pool[_EACH] * pool[_SHARERS],
-            )
-            begin, end = chunk * units // chunks, (chunk + 1) * units // chunks
-            k.call(pool.pointer(_KERNEL), None, pool.pointer(_ARGUMENTS), begin, end)
-            finished.set(finished.get() + 1)
-        k.atomic("add", pool.at(_DONE, I64), finished.get())
+    # Runs the chunks that some threads have left. Claiming one is what makes it safe to read their job.
+    with module.function("tr_help", None, I64, I64, I64) as k:
+        (own, first, count), pool = k.parameters, k.external("tr_pool")
+        with k.loop(0, count) as offset:
+            thread = _thread(pool, first + (own + offset) % count)
+            left, finished, claimed = thread.at(_LEFT, I64), k.slot(0), k.slot(0, PTR)
+            with k.forever() as exhausted:
+                k.jump_if(k.atomic_load(left) <= 0, exhausted)
+                ticket = k.atomic("sub", left, 1)
+                k.jump_if(ticket <= 0, exhausted)
+                claimed.set(job := thread.pointer(_JOB))
+                chunk, units, chunks = thread[_END] - ticket, job[_UNITS], job[_CHUNKS]
+                begin, end = chunk * units // chunks, (chunk + 1) * units // chunks
+                k.call(job.pointer(_KERNEL), None, job.pointer(_ARGUMENTS), begin, end)
+                finished.set(finished.get() + 1)
+            with k.when(finished.get().ne(0)):
+                k.atomic("add", claimed.get().at(_DONE, I64), finished.get())
 
     with module.function("tr_worker", PTR, PTR) as k:
         (thread,) = k.parameters
         idle = k.slot(0)
         with k.forever(), k.when(k.atomic_load(thread.at(_LEFT, I64)) > 0) as otherwise:
-            k.call("tr_help", None, thread[_NUMBER])
+            count = k.atomic_load(k.external("tr_pool").at(_STARTED, I64)) + 1
+            k.call("tr_help", None, thread[_NUMBER], 0, count)
             idle.set(0)
             otherwise()
             idle.set(idle.get() + 1)
-            _pause(k, idle.get())
+            pause(k, idle.get())
             with k.when(idle.get() > _SPINS, rare=True), _locked(k, thread):
                 k.publish(thread.at(_ASLEEP, I64), 1)
                 with k.forever() as woken:
@@ -133,56 +171,47 @@ def _define(module: Module) -> None:
                     k.jump_if(thread[_ASLEEP].eq(0), woken)
                 idle.set(0)
 
-    # Calls `kernel(arguments, begin, end)` on ranges that cover the units.
-    with module.function("tr_parallel", None, PTR, PTR, I64, I64) as k:
-        (kernel, arguments, units, work), pool = k.parameters, k.external("tr_pool")
-        wanted = k.min(k.min(pool[_WANTED], units), work // CHUNK_WORK)
-        alone = k.label()
-        k.jump_if(wanted < 2, alone)
-        k.jump_if(k.atomic("xchg", pool.at(_BUSY, I64), 1).ne(0), alone)
-        with k.forever() as enough:
-            k.jump_if(pool[_STARTED] + 1 >= wanted, enough)
-            number = pool[_STARTED] + 1
+    with module.function("tr_start", None, I64) as k:
+        (wanted,), pool = k.parameters, k.external("tr_pool")
+        with k.loop(pool[_STARTED] + 1, wanted) as number:
             thread, null = _thread(pool, number), k.value(0, PTR)
             thread[_NUMBER] = number
             k.call("pthread_mutex_init", I32, thread.at(_MUTEX, I64), null)
             k.call("pthread_cond_init", I32, thread.at(_CONDITION, I64), null)
             k.publish(pool.at(_STARTED, I64), number)
-            with k.when(
-                k.call(
-                    "pthread_create", I32, thread.at(_HANDLE, I64), null, k.address("tr_worker"), thread
-                ).ne(0)
-            ):
+            status = k.call(
+                "pthread_create", I32, thread.at(_HANDLE, I64), null, k.address("tr_worker"), thread
+            )
+            with k.when(status.ne(0)):
                 pool[_STARTED], pool[_WANTED] = number - 1, number
-                k.jump(enough)
-        sharers = k.min(wanted, pool[_STARTED] + 1)
+                k.ret()
+
+    # Does the work of `tr_parallel` on a team: its first thread, for which the caller stands, and its size.
+    with module.function("tr_share", None, I64, I64, PTR, PTR, I64, I64) as k:
+        first, size, kernel, arguments, units, work = k.parameters
+        sharers = k.min(k.min(size, units), work // CHUNK_WORK)
+        with k.when(sharers < 2):
+            k.call(kernel, None, arguments, 0, units)
+            k.ret()
         each = k.max(1, k.min(k.min(units // sharers, work // (sharers * (8 * CHUNK_WORK))), _MOST_CHUNKS))
-        pool[_KERNEL], pool[_ARGUMENTS], pool[_UNITS], pool[_EACH], pool[_SHARERS] = (
-            kernel,
-            arguments,
-            units,
-            each,
-            sharers,
-        )
-        pool[_DONE] = 0
-        with k.loop(0, sharers) as number:
-            thread = _thread(pool, number)
-            k.publish(thread.at(_LEFT, I64), each)
-            # A worker that is just falling asleep misses this job, and the others do its share.
-            with k.when(k.atomic_load(thread.at(_ASLEEP, I64)).ne(0), rare=True), _locked(k, thread):
-                thread[_ASLEEP] = 0
-                k.call("pthread_cond_signal", I32, thread.at(_CONDITION, I64))
-        k.call("tr_help", None, 0)
-        waited = k.slot(0)
+        done, waited = _post(k, (kernel, arguments, units), first, 1, sharers, each), k.slot(0)
+        k.call("tr_help", None, 0, first, sharers)
         with k.forever() as complete:
-            k.jump_if(k.atomic_load(pool.at(_DONE, I64)).eq(each * sharers), complete)
+            k.jump_if(k.atomic_load(done).eq(each * sharers), complete)
             waited.set(waited.get() + 1)
-            _pause(k, waited.get())
-        k.publish(pool.at(_BUSY, I64), 0)
+            pause(k, waited.get())
+
+    # Calls `kernel(arguments, begin, end)` on ranges that cover the units.
+    with module.function("tr_parallel", None, PTR, PTR, I64, I64) as k:
+        (kernel, arguments, units, work), alone = k.parameters, k.label()
+        wanted = k.min(k.min(k.external("tr_pool")[_WANTED], units), work // CHUNK_WORK)
+        k.jump_if(wanted < 2, alone)
+        with _holding(k, wanted, alone) as count:
+            k.call("tr_share", None, 0, count, *k.parameters)
         k.ret()
         k.jump(alone, alone)
         k.call(kernel, None, arguments, 0, units)
 
 
 jit.provide_later("tr_pool", _pool_address)
-jit.library(_define, "tr_parallel")
+jit.library(_define, "tr_parallel", "tr_share", "tr_help", "tr_start")

@@ -8,8 +8,10 @@ from typing import Any
 
 from tailrace._src.core import dispatch, types
 from tailrace._src.core.builder import GraphBuilder
+from tailrace._src.core.context import context
 from tailrace._src.core.errors import OpError, ShapeError
 from tailrace._src.core.graph import bind_sizes
+from tailrace._src.core.placement import replica_of
 from tailrace._src.core.primitive import Effect, Primitive
 from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor
 from tailrace._src.core.types import TensorType, Type
@@ -33,6 +35,7 @@ class Simplifier(GraphBuilder):
         self._seen: dict[Hashable, Sequence[Tensor]] = {}
         # What each variable is known to hold at this point.
         self._contents: dict[int, Tensor] = {}
+        self._last_replica: int | None = None
 
     def child(self, role: str) -> GraphBuilder:
         return Simplifier(self, role) if role in ("branch", "loop") else GraphBuilder(self, role)
@@ -41,6 +44,9 @@ class Simplifier(GraphBuilder):
         self, primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, Any], types: Sequence[Type]
     ) -> Sequence[Tensor]:
         operands = [_as_constant(x) if type(x) is EagerTensor else x for x in operands]
+        if primitive is not CONSTANT and (replica := replica_of(context.source)) != self._last_replica:
+            # A replica reads a variable anew after a meeting, as keeping the value would mean copying it.
+            self._last_replica, self._contents = replica, {}
         if primitive is READ or primitive is ASSIGN:
             return self._access(primitive, operands, types)
         if primitive is not CONSTANT:
@@ -72,15 +78,18 @@ class Simplifier(GraphBuilder):
     def _pure(
         self, primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, Any], types: Sequence[Type]
     ) -> Sequence[Tensor]:
-        key = _key(primitive, operands, attrs)
+        key = own = _key(primitive, operands, attrs)
+        # Replicas that shared a value would have to wait for each other.
+        if primitive is not CONSTANT and (replica := replica_of(context.source)) is not None:
+            own = key, replica
         scope: Simplifier | None = self
         while scope is not None and key is not None:
-            if key in scope._seen:
-                return scope._seen[key]
+            if found := scope._seen.get(own) or scope._seen.get(key):
+                return found
             scope = scope.parent
         if self.parent and (primitive is CONSTANT or self._is_invariant(primitive, operands)):
             return self.parent._pure(primitive, operands, attrs, types)
-        self._seen[key] = outputs = super().append(primitive, operands, attrs, types)
+        self._seen[own] = outputs = super().append(primitive, operands, attrs, types)
         return outputs
 
     def _is_invariant(self, primitive: Primitive, operands: Sequence[Tensor]) -> bool:

@@ -109,8 +109,7 @@ class Applied(Part):
     def of(function: Callable[..., Sequence[Tensor]], inputs: Sequence[Type], name: str) -> Applied:
         """Trace a function of flat tensors."""
         graph, captured = trace(function, inputs)
-        known = random_seeds._STREAMS
-        own_seeds = {id(known.unseeded): None} | {id(cell): seed for seed, cell in known._seeded.items()}
+        own_seeds = random_seeds.own_seeds()
         streams = [
             x
             for x, inner in zip(captured, graph.parameters[len(inputs) :])

@@ -1,42 +1,49 @@
-"""Finds loops that do not depend on each other, and lowers each as a program of its own."""
+"""Finds loops that do not depend on each other, and lowers nodes as the branches of a fork."""
 
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable, Sequence
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from tailrace._src.core import dtypes
 from tailrace._src.core.graph import Node
 from tailrace._src.core.tensor import SymbolicTensor
+from tailrace._src.native import expr as ex
+from tailrace._src.native.host import Call, stays_in_python
 from tailrace._src.native.lower.elementwise import is_native
 from tailrace._src.native.lower.state import RULES, Lowering, Value, stored
-from tailrace._src.native.plan import Branch, Buffer, Fork, Host, Merge
+from tailrace._src.native.plan import Branch, Buffer, Fork
 
 # Looking for independent loops takes time in proportion to their number times that of the nodes.
 _MOST_LOOPS = 64
 
 
-def grouped(nodes: Sequence[Node]) -> list[Node | list[Node]]:
-    """Reorder nodes so that independent loops meet in a list, with the empty lists that only they fill."""
+class Together(NamedTuple):
+    """Runs of nodes that may go at the same time. `work` is as in a `Fork`."""
+
+    branches: list[list[Node]]
+    work: int | None = None
+
+
+def grouped(nodes: Sequence[Node]) -> list[Node | Together]:
+    """Reorder nodes so that independent loops come together, with the empty lists that only they fill."""
     if not 2 <= sum(node.primitive.name == "while" for node in nodes) <= _MOST_LOOPS:
         return list(nodes)
     uses = collections.Counter(id(x) for node in nodes for x in node.operands)
 
     def own_lists(node: Node) -> list[Node] | None:
         """Return the nodes that make a loop's lists, or None if it cannot run on another thread."""
-        if node.primitive.name != "while" or node.effect or not all(map(_is_native, node.graphs[0].walk())):
+        if node.primitive.name != "while" or node.effect or not runs_anywhere(node):
             return None
         lists = [x for x in node.operands if x.dtype is dtypes.variant]
         made = [
             x._node for x in lists if x._node and x._node.primitive.name == "list_new" and uses[id(x)] == 1
         ]
-        return (
-            made
-            if len(made) == len(lists) and all(x._type.shape is not None for x in node.operands)
-            else None
-        )
+        return made if len(made) == len(lists) else None
 
-    ordered: list[Node | list[Node]] = []
+    ordered: list[Node | Together] = []
     rest = list(nodes)
     while (
         first := next((i for i, node in enumerate(rest) if own_lists(node) is not None), None)
@@ -53,64 +60,72 @@ def grouped(nodes: Sequence[Node]) -> list[Node | list[Node]]:
         if len(loops) == 1:
             ordered, rest = ordered + rest[: first + 1], rest[first + 1 :]
             continue
-        moved = [made for node in loops for made in own_lists(node) or ()]
-        ordered, rest = [node for node in ordered + before if node not in moved] + [moved + loops], after
+        branches = [[*(own_lists(node) or ()), node] for node in loops]
+        moved = {node for branch in branches for node in branch}
+        ordered, rest = [*(x for x in ordered + before if not isinstance(x, Node) or x not in moved)], after
+        ordered.append(Together(branches))
     return ordered + rest
 
 
-def _is_native(node: Node) -> bool:
-    if any(x._type.shape is None for x in (*node.operands, *node.outputs)):
+def runs_anywhere(node: Node) -> bool:
+    """Whether a node can run on any thread, as it needs Python only to word a failure."""
+    name = node.primitive.name
+    if any(stays_in_python(x._type) for x in (*node.operands, *node.outputs)):
         return False
     if node.primitive.kind == "elementwise":
         return is_native(node)
-    return node.primitive.name in RULES and not (
-        node.attrs.get("combine", "add") != "add" and node.operands[0].dtype.is_complex
-    )
+    if name not in RULES or name == "all_reduce":
+        return False
+    if node.attrs.get("combine", "add") != "add" and node.operands[0].dtype.is_complex:
+        return False
+    return all(runs_anywhere(inner) for graph in node.graphs for inner in graph.nodes)
 
 
 def lower_fork(
     lo: Lowering,
-    nodes: Sequence[Node],
+    together: Together,
     values: dict[int, Value],
-    lower: Callable[[Lowering, Node, Sequence[Value]], Sequence[Value]],
+    uses: Mapping[int, int],
+    lower: Callable[[Sequence[Node], dict[int, Value]], None],
 ) -> list[tuple[SymbolicTensor, Value]]:
-    """Add the loops among these nodes as one step, and return their outputs."""
-    branches, results = [], []
-    for loop in (node for node in nodes if node.primitive.name == "while"):
-        lists = [x._node for x in loop.operands if x._node and x.dtype is dtypes.variant]
-        given = {
-            id(x): values[id(x)]
-            for node in (*lists, loop)
-            for x in node.operands
-            if x.dtype is not dtypes.variant
+    """Add some branches as one step, and return those of their outputs that have uses elsewhere."""
+    branches, results, sites = [], [], len(lo.sites)
+    lo.is_forked, lo.node = True, together.branches[0][0]
+    for nodes in together.branches:
+        inside = collections.Counter(id(x) for node in nodes for x in node.operands)
+        own = {
+            key: dataclasses.replace(values[key], is_lone_product=False) for key in inside if key in values
         }
-        # A constant stays one. Anything else is an argument, of which the branch knows the fixed sizes.
-        passed = {
-            key: lo.realize(x)
-            for key, x in given.items()
-            if x.expr.op != "constant" or _fixed(x.shape) != x.shape
-        }
-        outer_facts, lo.facts = lo.facts, {}
+        is_outer, handed = _from_before(), []
         with lo.inner() as block:
-            arguments, place = [], 0
-            inner = {key: Value(x.dtype, x.shape, x.expr) for key, x in given.items()}
-            for key, x in passed.items():
-                local, symbols = lo.landing(x.buffer.dtype, _fixed(x.shape))
-                arguments.append(Merge(Buffer(local.dtype, local.shape, "argument", place), symbols))
-                inner[key], place = stored(arguments[-1].buffer), place + 1 + len(x.shape)
-            for node in (*lists, loop):
-                inner.update(
-                    zip(map(id, node.outputs), lower(lo, node, [inner[id(x)] for x in node.operands]))
-                )
-            block.results = [lo.realize(inner[id(y)]) for y in loop.outputs]
-        lo.facts = outer_facts
-        assert not any(isinstance(step, Host) for step in block.walk())
-        outputs = [lo.landing(y.buffer.dtype, _fixed(y.shape)) for y in block.results]
-        branches.append(Branch(list(passed.values()), arguments, block, outputs))
-        results += [(y, stored(output.buffer)) for y, output in zip(loop.outputs, outputs)]
-    lo.add(Fork(branches))
+            lower(nodes, own)
+            for y in (y for node in nodes for y in node.outputs if uses[id(y)] > inside[id(y)]):
+                x = own[id(y)]
+                known = x.known if is_outer(x.known) else None
+                if x.dtype is not dtypes.variant and is_outer(x.expr, *x.shape):
+                    results.append((y, Value(x.dtype, x.shape, x.expr, known=known)))
+                else:
+                    block.results.append(lo.realize(x))
+                    handed.append((y, known))
+        outputs = [
+            lo.landing(x.buffer.dtype, [n if is_outer(n) else None for n in x.shape]) for x in block.results
+        ]
+        branches.append(Branch(block, outputs))
+        for (y, known), output in zip(handed, outputs):
+            results.append((y, dataclasses.replace(stored(output.buffer), known=known)))
+    lo.is_forked = False
+    assert all(type(site) is not Call or site.node.primitive.name == "check" for site in lo.sites[sites:])
+    lo.add(Fork(branches, together.work))
     return results
 
 
-def _fixed(shape: Sequence[object]) -> tuple[int | None, ...]:
-    return tuple(n if type(n) is int else None for n in shape)
+def _from_before() -> Callable[..., bool]:
+    """Return a test of whether expressions use only the symbols and buffers that there are by now."""
+    next_symbol, next_buffer = ex.symbol().serial, Buffer(dtypes.bool_, ()).serial
+
+    def is_new(x: Any) -> bool:
+        if type(x) is ex.Expr and x.op == "load":
+            return bool(x.args[0].kind == "local" and x.args[0].serial > next_buffer)
+        return type(x) is ex.Expr and x.op == "symbol" and x.serial > next_symbol
+
+    return lambda *roots: not any(map(is_new, ex.walk(roots)))

@@ -13,7 +13,8 @@ from tailrace._src.core.tensor import SymbolicTensor
 from tailrace._src.native.jit import UnsupportedError
 from tailrace._src.native.lower import elementwise
 from tailrace._src.native.lower.effects import in_python, zero
-from tailrace._src.native.lower.forks import grouped, lower_fork
+from tailrace._src.native.lower.forks import Together, grouped, lower_fork
+from tailrace._src.native.lower.replicas import staged
 from tailrace._src.native.lower.state import RULES, Lowering, Value
 
 # An expression is stored once it costs this much. So no kernel is huge, and unrolled loops repeat kernels.
@@ -36,7 +37,7 @@ def _reads(graph: Graph) -> dict[int, float]:
     return counts
 
 
-def _in_order(graph: Graph) -> list[Node]:
+def _in_order(given: Sequence[Node]) -> list[Node]:
     """Put off each update until its result is needed. What reads the old value then need not copy it.
 
     Its failure must still come before any later effect. So it may appear twice, first without outputs.
@@ -44,7 +45,7 @@ def _in_order(graph: Graph) -> list[Node]:
     nodes: list[Node] = []
     waiting: dict[int, Node] = {}
     unchecked: list[int] = []
-    for node in graph.nodes:
+    for node in given:
         if node.primitive.name == "dim" and (update := waiting.get(id(node.operands[0]))):
             node = Node(node.primitive, update.operands[:1], node.attrs, node.outputs, node.source)
         elif waiting:
@@ -64,22 +65,16 @@ def _in_order(graph: Graph) -> list[Node]:
 
 def lower_nodes(lo: Lowering, graph: Graph, operands: Sequence[Value]) -> list[Value]:
     """Add a graph's steps to the current block, and return its results."""
-    reads, values = _reads(graph), {}
+    reads, values = _reads(graph), dict[int, Value]()
 
-    def define(tensor: SymbolicTensor, x: Value) -> None:
+    def define(tensor: SymbolicTensor, x: Value, values: dict[int, Value]) -> None:
         often = reads[id(tensor)] > 1.01
         if x.buffer is None and x.expr.cost > (_MOST_COST if not often else 3 if x.expr.loops else 1):
             lo.realize(x)
         x.is_lone_product = x.expr.op == "multiply" and not often
         values[id(tensor)] = x
 
-    for parameter, x in zip(graph.parameters, operands, strict=True):
-        define(parameter, x)
-    for node in _in_order(graph) if lo.depth else grouped(_in_order(graph)):
-        if isinstance(node, list):
-            for tensor, y in lower_fork(lo, node, values, _lower):
-                define(tensor, y)
-            continue
+    def add(node: Node, values: dict[int, Value]) -> None:
         try:
             outputs = _lower(lo, node, given := [values[id(x)] for x in node.operands])
         except UnsupportedError as error:
@@ -88,8 +83,32 @@ def lower_nodes(lo: Lowering, graph: Graph, operands: Sequence[Value]) -> list[V
         lo.node = node
         lo.lowered(given, outputs)
         for tensor, y in zip(node.outputs, outputs if node.outputs else (), strict=True):
-            define(tensor, _as_declared(lo, y, tensor._type.shape))
+            define(tensor, _as_declared(lo, y, tensor._type.shape), values)
+
+    def add_all(nodes: Sequence[Node], values: dict[int, Value]) -> None:
+        for node in _in_order(nodes):
+            add(node, values)
+
+    for parameter, x in zip(graph.parameters, operands, strict=True):
+        define(parameter, x, values)
+    uses = collections.Counter[int]()
+    for item in _schedule(lo, graph.nodes):
+        if isinstance(item, Node):
+            add(item, values)
+            continue
+        if not uses:
+            uses.update(map(id, [*graph.results, *(x for node in graph.nodes for x in node.operands)]))
+        for tensor, y in lower_fork(lo, item, values, uses, add_all):
+            define(tensor, y, values)
     return [values[id(y)] for y in graph.results]
+
+
+def _schedule(lo: Lowering, nodes: Sequence[Node]) -> Sequence[Node | Together]:
+    """Order nodes, and gather those that are to run side by side. Forks do not nest."""
+    parts = [list(nodes)] if lo.is_forked else staged(nodes)
+    if len(parts) == 1 and not lo.depth:
+        return grouped(_in_order(nodes))
+    return [x for part in parts for x in ([part] if isinstance(part, Together) else _in_order(part))]
 
 
 def _as_declared(lo: Lowering, x: Value, static: types.Shape) -> Value:

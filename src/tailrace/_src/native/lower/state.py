@@ -110,7 +110,7 @@ class Lowering:
         self.facts: dict[Any, Any] = {}
         # The symbols that keep their value until the call ends.
         self.stable: set[Expr] = set()
-        self.depth = 0
+        self.depth, self.is_forked = 0, False
         self.entries: Any = None
         self.node: Node
         self.operands: Sequence[Value] = ()

@@ -75,14 +75,8 @@ def define_host(module: Module, reports: Sequence[Report], data: Data) -> None:
         with k.loop(0, row[2]) as i:
             numbers[i] = words[row[i + 3]]
         call[_STATUS] = row[0]
-        # A branch on another thread has nowhere to write. The caller runs it again.
-        with k.when(call[_MESSAGE].ne(0)):
-            _format(
-                k,
-                call.pointer(_MESSAGE),
-                k.external("tr_data").at(row[1]),
-                *(numbers[i] for i in range(most)),
-            )
+        text = k.external("tr_data").at(row[1])
+        _format(k, call.pointer(_MESSAGE), text, *(numbers[i] for i in range(most)))
         k.ret(1)
     with module.function("tr_poll", I64, PTR) as k:
         k.ret(0)
@@ -251,7 +245,7 @@ def _define_run(module: Module, name: str, model: Model, layout: Layout, version
             k.copy(result, words.at(len(arguments), I64), 8 * layout.message)
             message.store(k.value(0, I8))
             for place in layout.outputs:
-                heap.unlink(result.pointer(place))
+                heap.hand_out(result.pointer(place))
         k.call("tr_keep_record", None, call)
         k.ret(status)
 

@@ -1,0 +1,115 @@
+"""Sorts the nodes of a strategy's replicas into stages, in each of which the replicas need not wait.
+
+Stages are numbered. The caller runs the even ones, and in an odd one each replica runs its own nodes. A node
+goes to the first stage that keeps its replica's order, and follows what it uses or would disturb.
+"""
+
+from __future__ import annotations
+
+import collections
+import math
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+from tailrace._src.core import dtypes
+from tailrace._src.core.graph import Node
+from tailrace._src.core.placement import replica_of
+from tailrace._src.core.primitive import Effect
+from tailrace._src.core.tensor import SymbolicTensor
+from tailrace._src.core.types import CellType
+from tailrace._src.native.lower.forks import Together, runs_anywhere
+
+# A stage must spare the caller this many cycles, or it is not worth the hand-over.
+_LEAST_WORK = 8_000
+# Guesses for a size that is not known, and for the iterations of a loop.
+_ANY_SIZE, _ANY_TRIPS = 64, 1000
+
+
+class _Place(NamedTuple):
+    stage: int = 0
+    replica: int | None = None
+
+
+def staged(nodes: Sequence[Node]) -> list[list[Node] | Together]:
+    """Return runs of nodes for the caller, with what the replicas do side by side between them."""
+    if all(replica_of(node.source) is None for node in nodes):
+        return [list(nodes)]
+    stages: dict[int, dict[int | None, list[Node]]] = collections.defaultdict(dict)
+    for node, place in zip(nodes, _places(nodes)):
+        stages[place.stage].setdefault(place.replica, []).append(node)
+    parts: list[list[Node] | Together] = []
+    own: list[Node] = []
+    for stage in sorted(stages):
+        branches = list(stages[stage].values())
+        *others, most = sorted(sum(map(_work, branch)) for branch in branches)
+        if sum(others) < _LEAST_WORK:
+            own += [node for branch in branches for node in branch]
+        else:
+            parts, own = [*parts, own, Together(branches, most)], []
+    return [*parts, own] if parts else [list(nodes)]
+
+
+def _places(nodes: Sequence[Node]) -> Iterator[_Place]:
+    made: dict[int, _Place] = {}
+    # Where each replica has got to, and the last node that belongs to none.
+    reached: dict[int | None, _Place] = {None: _Place()}
+    writers: dict[Hashable, _Place] = {}
+    readers: dict[Hashable, set[_Place]] = collections.defaultdict(set)
+    for node in nodes:
+        replica = replica_of(node.source)
+        earlier = [made.get(id(x), _Place()) for x in node.operands]
+        if node.primitive.name in ("constant", "dim"):
+            # They cost nothing, and must not part the nodes around them.
+            place = max(earlier, default=_Place())
+        else:
+            read, written = _touched(node)
+            lists = [place for x, place in zip(node.operands, earlier) if x.dtype is dtypes.variant]
+            earlier += (
+                reached.values() if replica is None else (reached[None], reached.get(replica, _Place()))
+            )
+            earlier += [writers[key] for key in read if key in writers]
+            earlier += [place for key in written for place in readers.pop(key, ())]
+            place = _after(earlier, replica if runs_anywhere(node) else None)
+            # A list is counted by one thread, so no other can be lent it.
+            if any(other != place for other in lists):
+                place = _after(earlier, None)
+            reached[replica] = place
+            for key in read:
+                readers[key].add(place)
+            writers.update(dict.fromkeys(written, place))
+        made.update(dict.fromkeys(map(id, node.outputs), place))
+        yield place
+
+
+def _after(earlier: Sequence[_Place], replica: int | None) -> _Place:
+    stage = max(place.stage + (place.replica not in (None, replica)) for place in earlier)
+    return _Place(stage + (stage % 2 == (replica is None)), replica)
+
+
+def _touched(node: Node) -> tuple[list[Hashable], list[Hashable]]:
+    """Return what a node uses besides its operands' values, and which of that it changes."""
+    if not node.effect:
+        return [], []
+    written: list[Hashable] = [id(cell) for cell in node.written()]
+    if not runs_anywhere(node) and node.effect & (Effect.REPORT | Effect.CALLBACK):
+        written += ["output", "any variable"] if Effect.CALLBACK in node.effect else ["output"]
+    return [*written, "any variable", *(id(x) for x in node.operands if type(x._type) is CellType)], written
+
+
+def _elements(x: SymbolicTensor) -> int:
+    return math.prod(_ANY_SIZE if n is None else n for n in x._type.shape or ())
+
+
+def _work(node: Node) -> int:
+    """Guess the cycles that a node takes."""
+    name = node.primitive.name
+    if node.graphs:
+        inner = max(sum(map(_work, graph.nodes)) for graph in node.graphs)
+        return inner * (_ANY_TRIPS if name == "while" else 1)
+    if node.primitive.kind == "view" or name in ("constant", "dim", "read"):
+        return 0
+    if name == "matmul":
+        a, b, c = map(_elements, (*node.operands[:2], node.outputs[0]))
+        return math.isqrt(a * b * c) // 16 + (a + b + c) // 8
+    passed = node.outputs if name == "gather" else (*node.operands, *node.outputs)
+    return 4 + max(map(_elements, passed), default=0) // 8
