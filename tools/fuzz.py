@@ -26,27 +26,44 @@ sys.path[0] = str(Path(__file__).resolve().parents[1] / "tests")
 _SECONDS_FOR_ONE = 30
 
 
+def two_replicas():
+    import tailrace as tf
+
+    cpu = tf.config.list_physical_devices("CPU")[0]
+    tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+    return tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+
+
+def generated(options, seed):
+    from fuzz import programs
+
+    return programs.generate(random.Random(seed), meets=options.replicas and seed % 3 > 0)
+
+
 def work(options, folder):
     """Print each seed before its program runs, and then what became of each call."""
-    from fuzz import comparison, guard_pages, programs, strain
+    from fuzz import comparison, guard_pages, strain
 
     if options.strain:
         strain.install()
     if options.guard:
         guard_pages.install()
+    strategy = two_replicas() if options.replicas else None
     gc.freeze()
     for seed in range(options.start, options.start + options.count):
         if time.time() > options.deadline:
             break
         print("seed", seed, flush=True)
         faulthandler.dump_traceback_later(_SECONDS_FOR_ONE, exit=True)
-        program = programs.generate(random.Random(seed))
+        program = generated(options, seed)
         place = (
             {"place": functools.partial(guard_pages.guarded, at_end=seed % 4 > 0)} if options.guard else {}
         )
         try:
             live = guard_pages.live.value
-            verdicts = comparison.compare(program, Path(folder, f"program_{seed}.py"), **place)
+            verdicts = comparison.compare(
+                program, Path(folder, f"program_{seed}.py"), strategy=strategy, **place
+            )
             if guard_pages.live.value > live:
                 gc.collect()
                 assert guard_pages.live.value <= live, "a block was not freed"
@@ -56,10 +73,7 @@ def work(options, folder):
         print("calls", ",".join(verdicts), flush=True)
 
 
-def show(seed):
-    from fuzz import programs
-
-    program = programs.generate(random.Random(seed))
+def show(program):
     print(program.source)
     print("signature:", [(spec.dtype.name, spec.shape.as_list()) for spec in program.signature])
     print("variables:", {name: array.shape for name, array in program.variables.items()})
@@ -85,7 +99,7 @@ def supervise(options, folder):
             f"--deadline={deadline}",
         ]
         command += [f"--start={seed}", f"--count={min(end - seed, 2000)}", *["--guard"] * options.guard]
-        command += ["--strain"] * options.strain
+        command += ["--strain"] * options.strain + ["--replicas"] * options.replicas
         child, first = subprocess.run(command, stdout=subprocess.PIPE, text=True, env=environment), seed
         for kind, _, text in (line.partition(" ") for line in child.stdout.splitlines()):
             if kind == "seed":
@@ -110,13 +124,14 @@ def main():
     parser.add_argument("--seconds", type=float, default=float("inf"), help="stop after this long")
     parser.add_argument("--guard", action="store_true", help="put every buffer against a protected page")
     parser.add_argument("--strain", action="store_true", help="compile small programs as if they were large")
+    parser.add_argument("--replicas", action="store_true", help="run each program on two replicas")
     parser.add_argument("--cpu", help="an older x86 model to compile for, such as haswell or x86-64")
     parser.add_argument("--show", type=int, metavar="SEED", help="print a program and exit")
     parser.add_argument("--child", help=argparse.SUPPRESS)
     parser.add_argument("--deadline", type=float, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.show is not None:
-        show(options.show)
+        show(generated(options, options.show))
     elif options.child:
         work(options, options.child)
     else:

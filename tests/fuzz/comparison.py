@@ -1,5 +1,6 @@
 """Runs a random program eagerly, on the interpreter and compiled, and compares all that it does."""
 
+import contextlib
 import sys
 import warnings
 from typing import NamedTuple
@@ -20,16 +21,22 @@ class Outcome(NamedTuple):
     variables: list
 
 
-def compare(program, path, place=np.array):
+def compare(program, path, place=np.array, strategy=None):
     """Raise AssertionError if the modes differ, or else return what became of each call.
 
     The source is saved at `path`, for AutoGraph. `place` copies an argument to where compiled code reads it.
+    With a strategy, each of its replicas runs the program.
     """
     path.write_text(program.source)
-    variables = {name: tf.Variable(array) for name, array in program.variables.items()}
+    variables = {}
+    for i, (name, array) in enumerate(program.variables.items()):
+        # Replicas that meet must stay alike. Others share some variables.
+        is_mirrored = strategy and (i % 2 or "all_reduce" in program.source)
+        with strategy.scope() if is_mirrored else contextlib.nullcontext():
+            variables[name] = tf.Variable(array)
     names = {"tf": tf, "__name__": path.stem, **variables}
     exec(compile(program.source, path, "exec"), names)
-    main = names["main"]
+    main = _on_replicas(strategy, names["main"], program) if strategy else names["main"]
 
     def run(function, arrays, place=np.array):
         for name, variable in variables.items():
@@ -41,7 +48,9 @@ def compare(program, path, place=np.array):
             error = failure
         for x, array in zip(operands, arrays):
             assert np.asarray(x).tobytes() == array.tobytes(), "an argument was changed"
-        return Outcome(results, error, [np.asarray(v.numpy()) for v in variables.values()])
+        # How far the other replicas got when one failed is open.
+        copies = [] if strategy and error else [getattr(v, "values", [v]) for v in variables.values()]
+        return Outcome(results, error, [np.asarray(x.numpy()) for x in tf.nest.flatten(copies)])
 
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("error", tf.FallbackWarning)
@@ -77,6 +86,19 @@ def compare(program, path, place=np.array):
                     raise
                 verdicts.append("inexact")
     return verdicts
+
+
+def _on_replicas(strategy, main, program):
+    def each(*arguments):
+        if tf.distribute.get_replica_context()._index and "all_reduce" not in program.source:
+            arguments = [x[::-1] if x.shape.rank else x for x in arguments]
+        return main(*arguments)
+
+    def all_replicas(*arguments):
+        found = strategy.experimental_local_results(strategy.run(each, arguments))
+        return [[y for some in found for y in some[kind]] for kind in (0, 1)]
+
+    return all_replicas
 
 
 def _assert_same(actual, expected, exact, where):

@@ -10,8 +10,8 @@ from tailrace._src.native.ir import I8, I32, I64, PTR, U64
 
 _PAGE = mmap.PAGESIZE
 _CANARY = 0x5A5A5A5A5A5A5A5A
-# A spare word of the header. The last one keeps the canary, which shows a write before the block.
-_MAPPED = -2
+# A word before the header. The header's last one keeps the canary, which shows a write before the block.
+_MAPPED = -9
 _protect = ctypes.CDLL(None).mprotect
 _protect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 # How many blocks are allocated.
@@ -38,7 +38,7 @@ def _allocator(module):
         call, size = k.parameters
         with k.when(size.to(U64) > 1 << 32):
             k.ret(0)
-        inside = (size + (heap._HEADER + _PAGE - 1)) & -_PAGE
+        inside = (size + (heap._HEADER + 8 + _PAGE - 1)) & -_PAGE
         modes = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1
         start = k.call("mmap", PTR, k.value(0, PTR), inside + _PAGE, *(k.value(n, I32) for n in modes), 0)
         k.call("mprotect", I32, start.at(inside), _PAGE, k.value(0, I32))
@@ -54,7 +54,7 @@ def _allocator(module):
         _, block = k.parameters
         with k.when(block[-1].ne(_CANARY)):
             k.call("abort", None)
-        heap.unlink(block)
+        heap._unlink(block)
         k.call("munmap", I32, block.pointer(heap._CLASS), block[_MAPPED] + _PAGE)
         k.atomic("sub", k.external("tr_live"), 1)
 

@@ -31,13 +31,14 @@ class Program(NamedTuple):
     calls: list
 
 
-def generate(random):
-    """Return a program, given a `random.Random`."""
-    return _Writer(random).program()
+def generate(random, meets=False):
+    """Return a program, given a `random.Random`. If it `meets`, it has all-reduces."""
+    return _Writer(random, meets).program()
 
 
 class _Writer(Expressions):
-    def __init__(self, random):
+    def __init__(self, random, meets):
+        self.meets = meets
         self.random, self.rng = random, np.random.default_rng(random.randrange(2**16))
         self.sizes = [random.choice(_SIZES) for _ in range(3)]
         self.sizes += [random.choice(_LONG) for _ in range(random.choice([0, 0, 1, 2]))]
@@ -153,6 +154,7 @@ class _Writer(Expressions):
 
     def statement(self):
         kinds = [(self.expression, 16), (self.update, 2.5), (self.check, 0.4)]
+        kinds += [(self.meeting, 5)] * self.meets
         if self.depth < 2:
             kinds += [(self.branch, 1.2), (self.loop, 1.8), (self.gradient, 1.2)]
         kinds += [(self.rounding, 1.2), (self.loops, 0.4)] * (not self.depth)
@@ -166,6 +168,10 @@ class _Writer(Expressions):
     def expression(self):
         for _ in range(self.random.choice([1, 1, 2])):
             self.define(self.random.choices(list(EXACT), self.weights)[0](self))
+
+    def meeting(self):
+        x = self.pick(lambda x: self.dtype(x) in ("float32", "float64"))
+        self.define(f"tf.distribute.get_replica_context().all_reduce('MEAN', {x})")
 
     def rounding(self):
         x = self.pick(lambda x: self.dtype(x) in ("float32", "float64"))

@@ -11,6 +11,7 @@ _LIMITS = {
     "kernels": {"_MANY_FUNCTIONS": 1},
     "lower.nodes": {"_MOST_COST": 8},
     "lower.reductions": {"_PIECE_ALONG_ROWS": 24, "_PIECE_DOWN_COLUMNS": 4},
+    "lower.replicas": {"_LEAST_WORK": 1},
     "memory": {"_MOST_STACK_BUFFERS": 3},
     "storage": {"FUEL": 1},
     "threads": {"CHUNK_WORK": 8},

@@ -43,8 +43,9 @@ def test_all_modes_agree(randoms, count, tmp_path):
 
 
 @needs_mprotect
-def test_no_program_leaves_its_buffers_or_leaks_one():
-    command = [sys.executable, _ROOT / "tools/fuzz.py", "--count=25", "--guard", "--strain"]
+@pytest.mark.parametrize("more", [[], ["--replicas"]], ids=["alone", "replicas"])
+def test_no_program_leaves_its_buffers_or_leaks_one(more):
+    command = [sys.executable, _ROOT / "tools/fuzz.py", "--count=25", "--guard", "--strain", *more]
     run = subprocess.run(command, capture_output=True, text=True, timeout=100)
     assert run.returncode == 0, run.stderr
     assert run.stdout.startswith("25 programs")
