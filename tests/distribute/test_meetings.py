@@ -174,3 +174,48 @@ def test_a_replica_may_make_variables_from_earlier_effects(strategy):
         return strategy.run(step)
 
     assert local(strategy, run()) == [15] * 3 and counter == 2
+
+
+def test_a_list_that_a_loop_fills_is_each_replicas_own(strategy):
+    def history(x):
+        rows = [x[number()]]
+        for _ in tf.range(2):
+            rows.append(total(rows[-1]) * rows[0])
+        return tf.stack(rows)
+
+    found, expected = (local(strategy, strategy.run(f, (X,))) for f in (tf.function(history), history))
+    np.testing.assert_allclose(found, expected)
+
+
+@pytest.mark.parametrize("call", [tf.py_function, tf.numpy_function])
+def test_a_callback_runs_as_its_replica(strategy, call):
+    with strategy.scope():
+        v = tf.Variable(10)
+    strategy.run(tf.function(lambda: call(lambda: v.assign_add(number()), [], [])))
+    assert local(strategy, v) == [10, 11, 12] and not tf.distribute.has_strategy()
+    with pytest.raises(tf.errors.UnknownError, match="cannot meet inside `py_function`"):
+        strategy.run(tf.function(lambda: call(lambda: total(1), [], [])))
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tf.function])
+def test_a_caught_error_keeps_what_came_before_the_meeting(strategy, wrap):
+    with strategy.scope():
+        v = tf.Variable(0)
+
+    def step(problems):
+        v.assign_add(1)
+        if next(problems):
+            raise KeyError
+        try:
+            v.assign_add(total(5))
+        except Exception:
+            v.assign(-1)
+
+    def run():
+        try:
+            strategy.run(step, (iter([False, True]),))
+        except KeyError:
+            v.assign_add(10)
+
+    wrap(run)()
+    assert local(strategy, v) == [11, 11, 10]

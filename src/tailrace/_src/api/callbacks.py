@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import time
 from collections.abc import Callable, Sequence
@@ -11,7 +12,7 @@ import numpy as np
 
 from tailrace._src.autodiff.callbacks import differentiable_callback
 from tailrace._src.core import errors, types
-from tailrace._src.core.context import context, using
+from tailrace._src.core.context import as_replica, context, using
 from tailrace._src.core.dtypes import BY_NUMPY, float64
 from tailrace._src.core.errors import OpError
 from tailrace._src.core.tensor import Array, EagerTensor, Tensor
@@ -33,6 +34,8 @@ class Callback:
 
     def __init__(self, function: Callable[..., Any], results: Sequence[TensorType], on_tensors: bool) -> None:
         self.function, self.results = function, results
+        # A graph runs outside any replica, but the function must see the variables of the one that traced it.
+        self._replica = context.replica
         # From eager tensors to a list of them, for gradients. A function on arrays has none.
         self.python = self._on_tensors if on_tensors else None
 
@@ -56,16 +59,18 @@ class Callback:
 
     def on_arrays(self, *arrays: Array) -> list[Tensor]:
         """Call a function on arrays. NumPy's results keep their dtype, and Python's take the promised one."""
-        values = self._spread(self.function(*(x if x.ndim else x[()] for x in arrays)))
+        values = self._run(*(x if x.ndim else x[()] for x in arrays))
         hints = (None if hasattr(x, "dtype") else t.dtype for x, t in zip(values, self.results))
         return [convert(x, None, hint) for x, hint in zip(values, hints)]
 
     def _on_tensors(self, *tensors: Tensor) -> list[Tensor]:
-        values = self._spread(self.function(*tensors))
+        values = self._run(*tensors)
         return self._checked([convert(x, None, t.dtype) for x, t in zip(values, self.results)])
 
-    def _spread(self, result: Any) -> Sequence[Any]:
-        """Return one value for each promised result."""
+    def _run(self, *arguments: Any) -> Sequence[Any]:
+        """Call the function, and return one value for each promised result."""
+        with contextlib.nullcontext() if self._replica is None else as_replica(self._replica):
+            result = self.function(*arguments)
         count = len(self.results)
         if not count:
             return []

@@ -241,7 +241,7 @@ def can_fail(node: Node) -> bool:
     """Whether a node may raise when it runs, apart from the nodes inside it."""
     primitive = node.primitive
     if primitive is CHECK or primitive.effect is Effect.CALLBACK:
-        return True
+        return primitive.name != "meet"
     if primitive.restage or not primitive.checks_values:
         return False
     if primitive.kind == "elementwise":

@@ -73,6 +73,19 @@ def undistributed() -> Iterator[None]:
         context.strategy = saved
 
 
+@contextlib.contextmanager
+def as_replica(replica: Any) -> Iterator[None]:
+    """Run a block as a replica, in its strategy's scope."""
+    saved, context.strategy, context.replica = (context.strategy, context.replica), replica.strategy, replica
+    # A function has other graphs for each replica, which its native entry knows nothing of.
+    DETOURS.append(None)
+    try:
+        yield
+    finally:
+        DETOURS.pop()
+        context.strategy, context.replica = saved
+
+
 def current_line() -> Source | None:
     """Return the user's line that is being run or traced."""
     return context.source or user_line()

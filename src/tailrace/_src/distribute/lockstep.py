@@ -10,9 +10,10 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
 
+from tailrace._src.autograph.state import active
 from tailrace._src.core import errors
 from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.context import attributed_to
@@ -27,6 +28,7 @@ from tailrace._src.primitives.control import COND, WHILE
 from tailrace._src.primitives.effects import check
 from tailrace._src.primitives.elementwise import equal, identity
 
+T = TypeVar("T")
 _PARTED = (
     "The replicas disagree about this condition. They meet inside its branch or loop, as `all_reduce` and"
     " `apply_gradients` make them do, so it must be the same on all. Reduce it with `all_reduce` first."
@@ -38,17 +40,21 @@ _MARK = Primitive("replica", lambda: (), multiple=True)
 def trace_replicas(builder: GraphBuilder, count: int, function: Callable[[int], Any]) -> list[Any]:
     """Add `function(index)` for each replica to a graph, and return the results."""
     # Positions would not do, as making a variable can take earlier nodes out.
-    marks, results = [Node(_MARK, (), {}, (), None) for _ in range(count)], []
+    marks, results, written = list[Node](), [], active.tracing.written
     try:
-        for index, mark in enumerate(marks):
-            builder.replica = index
-            builder.nodes.append(mark)
+        for index in range(count):
+            # AutoGraph would carry what a loop wrote for one replica through the same loop of the next.
+            builder.replica, active.tracing.written = index, {}
+            marks.append(Node(_MARK, (), {}, (), None))
+            builder.nodes.append(marks[-1])
             results.append(function(index))
     finally:
-        builder.replica = None
-        # After an error they stay out. The caller may catch it, and no replica must be left waiting.
-        parts = [_taken_from(builder.nodes, mark) for mark in reversed(marks[: len(results) + 1])]
-    woven = _woven(parts[::-1])
+        builder.replica, active.tracing.written = None, written
+        parts = [_taken_from(builder.nodes, mark) for mark in reversed(marks)][::-1]
+        if len(results) < count:
+            # The caller may catch the error. As in eager mode, no replica has got past a meeting.
+            builder.nodes += _all(itertools.takewhile(lambda node: not _meets(node), part) for part in parts)
+    woven = _woven(parts)
     _check_order(woven)
     builder.nodes += woven
     return results
@@ -130,7 +136,7 @@ def _parted() -> Exception:
     return errors.AbortedError(None, None, _PARTED)
 
 
-def _all(groups: Any) -> list[SymbolicTensor]:
+def _all(groups: Iterable[Iterable[T]]) -> list[T]:
     return list(itertools.chain.from_iterable(groups))
 
 

@@ -21,13 +21,16 @@ from tailrace._src.values.names import _scopes
 
 UNEVEN = "Every replica must make the same calls of `all_reduce`, `apply_gradients` and the like, in order."
 OUTSIDE = "`all_reduce` and its gradient can be computed only inside `strategy.run`."
-_TOO_SOON = "A variable's initial value cannot depend on `all_reduce` in a graph. Make it, and then assign."
+_ALONE = (
+    "In a graph, the replicas of a `MirroredStrategy` cannot meet inside `py_function`, or to compute a"
+    " variable's initial value. Call `all_reduce` before the first, and `assign` its result for the second."
+)
 
 
 def _meet(x: Array) -> Array:
     replica = context.replica
     if replica is None or replica._turns is None:
-        raise RuntimeError(located(_TOO_SOON if replica else OUTSIDE, current_line()))
+        raise RuntimeError(located(_ALONE if replica else OUTSIDE, current_line()))
     return replica._turns.meet(replica._index, convert(x))._value  # type: ignore[no-any-return]
 
 
