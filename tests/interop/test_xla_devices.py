@@ -238,7 +238,7 @@ def unbounded(x):
     [
         (lambda x: tf.where(x > 2), r"`nonzero` has a shape that depends(?s:.*)tf.where\(x > 2\)"),
         (gradient(unbounded), r"`while` has no bound(?s:.*)while tf.reduce_sum"),
-        (lambda x: tf.math.special.dawsn(x), "`dawsn` has no counterpart"),
+        (lambda x: tf.math.special.bessel_j0(x), "`j0` has no counterpart"),
     ],
 )
 def test_a_fallback_warns_once_and_is_right(device, function, reason):

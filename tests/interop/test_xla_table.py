@@ -17,7 +17,7 @@ pytest.importorskip("jax")
 ROWS = all_rows()
 SHARE = ROWS if FULL else [ROWS[i] for i in sorted(np.random.default_rng(8).permutation(len(ROWS))[:40])]
 # The only reasons for which a row may leave the device.
-WITHOUT_RULE = "j0|j1|k0|k1|k0e|k1e|y0|y1|dawsn|eig|lu|sqrtm|logm|sylvester|tridiagonal_solve"
+WITHOUT_RULE = "j0|j1|k0|k1|k0e|k1e|y0|y1|sqrtm|logm|sylvester"
 ALLOWED = re.compile(rf"depends on the values of tensors|has no bound|`({WITHOUT_RULE})` has no counterpart")
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from tailrace._src.passes.options import OPTIONS
 from tailrace._src.xla.devices import gpus, has_jax
+from tailrace._src.xla.devices import settings as xla_settings
 
 
 class PhysicalDevice(NamedTuple):
@@ -179,7 +180,11 @@ def get_log_device_placement() -> bool:
 
 
 def enable_op_determinism() -> None:
-    """Ask for the same results on every run. With a seed they always are."""
+    """Ask for the same results on every run. On the CPU, with a seed, they always are.
+
+    On a GPU it applies to the graphs that are compiled from now on.
+    """
+    xla_settings.is_deterministic = True
 
 
 def enable_tensor_float_32_execution(enabled: bool) -> None:

@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tailrace._src.core import errors
-from tailrace._src.core.context import DETOURS, attributed_to, using
+from tailrace._src.core.context import DETOURS, attributed_to, current_line, using
 from tailrace._src.core.graph import Closure, Graph
 from tailrace._src.core.placement import HOST, device_of, thread
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.tracebacks import warn
-from tailrace._src.core.types import ListType, TensorType, Type
+from tailrace._src.core.types import ListType, TensorType, Type, is_static
 from tailrace._src.function import flat_lists
 from tailrace._src.interpreter import interpret
 from tailrace._src.passes.optimize import optimize
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 Runner: TypeAlias = Callable[[Sequence[Tensor]], list[Tensor]]
 # The most versions of one graph that are kept, for different ranks or shapes.
 _MOST_VERSIONS = 64
+# Compiling this many for a device earns a warning.
+_MANY_VERSIONS = 32
 
 
 class Program:
@@ -114,22 +116,45 @@ class PlacedProgram(Program):
         super().__init__(closure, name, must_compile)
         self._leaves_host = any(device_of(node.source) not in (None, HOST) for node in closure.graph.walk())
         self._splits: dict[Any, tuple[Runner, list[Tensor]]] = {}
+        # The other operands have the same type in every call.
+        self._varying = [
+            i for i, t in enumerate(self._types) if type(t) is ListType or not is_static(t.shape)
+        ]
+        self._has_warned = False
 
     def __call__(self, operands: Sequence[Tensor]) -> list[Tensor]:
         """Run the graph. No tape sees it."""
         if not self._leaves_host and (not DETOURS or thread.device == HOST):
             return Program.__call__(self, operands)
-        key = device, types = thread.device, tuple([x._type for x in operands])
+        key: Any = thread.device
+        if self._varying:
+            key = key, *[operands[i]._type for i in self._varying]
         if (found := self._splits.get(key)) is None:
-            from tailrace._src.xla.split import Splitter, specialise
-
-            def on_host(part: Graph) -> Runner:
-                return Program(Closure(part, []), self.name, self.must_compile)
-
-            with using(None), attributed_to(None):
-                graph, captured = specialise(self.closure, types)
-                found = Splitter(self.name, device, on_host).runner(graph), captured
-            if len(self._splits) >= _MOST_VERSIONS:
-                self._splits.clear()
-            self._splits[key] = found
+            found = self._splits[key] = self._split([x._type for x in operands])
+            if len(self._splits) > _MOST_VERSIONS:
+                self._splits.pop(next(iter(self._splits)), None)
+            self._has_compiled(len(self._splits))
         return found[0]([*operands, *found[1]])
+
+    def _split(self, types: Sequence[Type]) -> tuple[Runner, list[Tensor]]:
+        from tailrace._src.xla.split import Splitter, specialise
+        from tailrace._src.xla.values import Caller
+
+        def on_host(part: Graph) -> Runner:
+            return Program(Closure(part, []), self.name, self.must_compile)
+
+        with using(None), attributed_to(None):
+            graph, captured = specialise(self.closure, types)
+            caller = Caller(self.name, on_host, self._has_compiled)
+            return Splitter(caller, thread.device).runner(graph), captured
+
+    def _has_compiled(self, count: int) -> None:
+        from tailrace._src.function.cache import RetracingWarning
+
+        if count >= _MANY_VERSIONS and not self._has_warned:
+            self._has_warned = True
+            message = (
+                f"`{self.name}` has been compiled {count} times, because XLA needs new code for each"
+                " combination of sizes. Pad the data to a few sizes, or run it on the CPU."
+            )
+            warn(RetracingWarning(located(message, current_line())))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -68,6 +68,33 @@ def _update_slice(x: Value, update: Value, start: Sequence[Value], step: Sequenc
     return jnp.asarray(x).at[jnp.ix_(*places)].set(update)
 
 
+class Region(NamedTuple):
+    """A slice whose sizes are not known. It can only be copied into another tensor."""
+
+    x: Value
+    start: Sequence[Value]
+    shape: Sequence[Value]
+
+    def fits(self) -> Value:
+        """Whether it lies within its tensor."""
+        fits = True
+        for n, first, count in zip(self.x.shape, self.start, self.shape):
+            fits = both(fits, (count == 0) | ((count > 0) & (first >= 0) & (first + count <= n)))
+        return fits
+
+    def copied_into(self, whole: Value, start: Sequence[Value], add: bool) -> Value:
+        """Copy the most that it could hold, and drop what is beyond its ends."""
+        part, places = self.x, []
+        if not part.size or not whole.size:
+            return whole
+        for axis, (n, first, count, to) in enumerate(zip(whole.shape, self.start, self.shape, start)):
+            steps = jnp.arange(min(n, part.shape[axis], count if is_known(count) else n))
+            part = jnp.take(part, first + steps, axis, mode="clip")
+            places.append(jnp.where(steps < count, to + steps, n))
+        target = jnp.asarray(whole).at[jnp.ix_(*places)]
+        return (target.add if add else target.set)(part, mode="drop")
+
+
 def _indices_fit(x: Value, *indices: Value, axis: int) -> Value:
     wide = (index.astype(np.int64) for index in indices)
     return functools.reduce(both, (((i >= 0) & (i < n)).all() for i, n in zip(wide, x.shape[axis:])), True)
@@ -89,6 +116,18 @@ def _scatter(x: Value, updates: Value, *indices: Value, axis: int, combine: str)
         indices = (jnp.where(wins, indices[0].astype(np.int64), x.shape[axis]), *indices[1:])
     method = {"minimum": "min", "maximum": "max"}.get(combine, combine)
     return getattr(_at(x, indices, axis), method)(updates, mode="drop")
+
+
+def _scatter_if(wanted: Value, x: Value, updates: Value, first: Value, *others: Value, **how: Any) -> Value:
+    first = jnp.where(wanted, first.astype(np.int64), x.shape[how["axis"]])
+    return _scatter(x, updates, first, *others, **how)
+
+
+def _update_slice_if(
+    wanted: Value, x: Value, update: Value, start: Sequence[Value], step: Sequence[Value], add: bool
+) -> Value:
+    old = _slice(x, start, update.shape, step)
+    return _update_slice(x, jnp.where(wanted, old + update if add else update, old), start, step, False)
 
 
 def _reduce(x: Value, axes: Ints, combine: str) -> Value:
@@ -195,6 +234,9 @@ RULES: dict[str, Rule] = {
     "conv_input": widened(_conv_input),
     "conv_filter": widened(_conv_filter),
 }
+
+# These take a boolean first, and change nothing unless it holds, whatever their indices are.
+CONDITIONAL: dict[str, Rule] = {"scatter": _scatter_if, "update_slice": _update_slice_if}
 
 # XLA clamps an index that is out of bounds.
 GUARDS: dict[str, Rule] = {

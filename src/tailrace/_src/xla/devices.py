@@ -2,12 +2,32 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import importlib.util
 import os
 from typing import Any
 
+from tailrace._src.core import errors
+from tailrace._src.core.context import current_line
+
 INSTALL = 'Install it with `pip install "tailrace[gpu]"`, or `pip install jax` for XLA_CPU alone.'
+
+
+@dataclasses.dataclass
+class _Settings:
+    # A GPU otherwise adds up duplicate indices, and chooses kernels, in ways that vary from run to run.
+    is_deterministic: bool = False
+
+
+settings = _Settings()
+
+
+def device_failure(what: str, placement: str, error: Exception) -> Exception:
+    """Return TensorFlow's error for one of XLA's."""
+    is_full = "EXHAUSTED" in str(error) or "Out of memory" in str(error)
+    kind = errors.ResourceExhaustedError if is_full else errors.InternalError
+    return errors.at(kind(None, None, f"{what} failed on {placement}: {error}"), current_line())
 
 
 def has_jax() -> bool:

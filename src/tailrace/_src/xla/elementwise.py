@@ -77,6 +77,7 @@ RULES: dict[str, Rule] = {
     "gammaincc": _in_float64(lax.igammac),
     "gammainc_by_shape": _in_float64(lax.igamma_grad_a),
     "betainc": _in_float64(lax.betainc),
+    "dawsn": _in_float64(special.dawsn),
     "floordiv": _floordiv,
     "floormod": jnp.mod,
     "power": _power,

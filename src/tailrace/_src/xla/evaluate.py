@@ -1,11 +1,13 @@
 """Evaluates an optimised graph on JAX's tracers.
 
 XLA has no effects and no errors, so the variables are threaded through branches and loops as values, with
-two flags: that no check has failed, and that no list has outgrown its room. Either ends every loop.
+two flags: that no check has failed, and that no list or size has outgrown the hints. Either ends every loop.
 """
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -18,21 +20,21 @@ from jax import lax
 from tailrace._src.core import dispatch, dtypes, types
 from tailrace._src.core.errors import OpError, ShapeError
 from tailrace._src.core.graph import Graph, Node
-from tailrace._src.core.tensor import EagerTensor
+from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.types import ListType, TensorType, Type
 from tailrace._src.xla import arrays, elementwise, library, lists
-from tailrace._src.xla.lists import Loose, Room, Same, Stack, conform, form_of, is_list, join
-from tailrace._src.xla.trips import Counter
+from tailrace._src.xla.hints import POSITIONS, Hints
+from tailrace._src.xla.lists import Guess, Loose, Room, Stack, conform, form_of, is_list, join
+from tailrace._src.xla.trips import Counter, Survey
 from tailrace._src.xla.values import UnsupportedError, Value, both, is_known
 
 _RULES = elementwise.RULES | arrays.RULES | library.RULES
 _GUARDS = elementwise.GUARDS | arrays.GUARDS | library.GUARDS
 _RESULT_GUARDS = library.RESULT_GUARDS
-# The sizes that do not decide a shape, and so may be unknown.
-_POSITIONS = ("start", "step", "index")
-_MOST_UNROLLED = 256
+_MOST_UNROLLED, _MOST_PINNED = 256, 3
 _DEPENDS_ON_DATA = "has a shape that depends on the values of tensors"
 OK, FITS = "ok", "fits"
+Inner = Callable[[], list[Value]]
 
 
 class CertainFailureError(Exception):
@@ -40,35 +42,95 @@ class CertainFailureError(Exception):
 
 
 class Evaluator:
-    """One trace. A cell is its key in `state`. `slack` multiplies the room of the lists that grow."""
+    """One trace. A cell is its key in `state`. `slack` multiplies the room of the lists that grow.
 
-    def __init__(self, contents: dict[int, Value], slack: int = 1) -> None:
+    `pinned` has, by id, values that are known although they are not constants. With `counts`, every loop
+    adds to the hints.
+    """
+
+    def __init__(
+        self, contents: dict[int, Value], pinned: dict[int, Value], hints: Hints, slack: int, counts: bool
+    ) -> None:
         self.state: dict[Any, Value] = {OK: np.True_, FITS: np.True_, **contents}
         # A node that writes to a list whose room is only an estimate.
         self.growing: Node | None = None
-        self._slack, self._longest = slack, 0
+        self._pinned, self._hints, self._counts = dict(pinned), hints, counts
+        self._slack, self._longest, self._most_pinned = slack, 0, len(pinned) + _MOST_PINNED
         # By id, the sizes that one branch knows and the other leaves at zero: those that a branch keeps for
         # its gradient, and those of the entries of a list that might be empty. Each use checks the guess.
-        self._likely: dict[int, tuple[Value, int]] = {}
+        self._likely: dict[int, Guess] = {}
+        # By id, the results of changing a part of a tensor, with the primitive, operands and attributes.
+        self._patched: dict[int, tuple[Value, str, Sequence[Value], dict[str, Any]]] = {}
 
     def run(self, graph: Graph, operands: Sequence[Value]) -> list[Value]:
         """Return the results of a graph."""
-        values = dict(zip(map(id, graph.parameters), operands, strict=True))
+        before, pinned, regions = dict(self.state), self._pinned, _regions(graph)
+        values = {
+            id(x): pinned.get(id(x), value) for x, value in zip(graph.parameters, operands, strict=True)
+        }
+
+        def is_open(x: Tensor) -> bool:
+            return id(x) in values and not is_known(values[id(x)])
+
         for node in graph.nodes:
             try:
-                outputs = self._apply(node, [values[id(x)] for x in node.operands])
+                outputs = self._apply(node, [values[id(x)] for x in node.operands], node in regions)
             except UnsupportedError as error:
                 error.node = error.node or node
-                raise
-            values.update(zip(map(id, node.outputs), outputs, strict=True))
+                size = self._hints.size_to_pin(node, is_open)
+                if size is None or len(pinned) >= self._most_pinned:
+                    raise
+                cases, found = sorted(self._hints.cases[id(size)]), values[id(size)]
+                fits = self._fitting(jnp.isin(found, np.array(cases, found.dtype)))
+                self.state = before | {FITS: fits}
+                try:
+                    return self._by_cases(graph, operands, size, found, cases)
+                except UnsupportedError as other:
+                    raise (other if other.node else error) from None
+            values.update((id(y), pinned.get(id(y), x)) for y, x in zip(node.outputs, outputs, strict=True))
         return [values[id(y)] for y in graph.results]
+
+    def _by_cases(
+        self, graph: Graph, operands: Sequence[Value], size: Tensor, found: Value, cases: Sequence[int]
+    ) -> list[Value]:
+        """Run a graph anew, with its own code for each value that one of its sizes may have."""
+
+        def first() -> list[Value]:
+            self._pinned[id(size)] = np.asarray(cases[0], size.dtype.numpy)
+            try:
+                return self.run(graph, operands)
+            finally:
+                del self._pinned[id(size)]
+
+        if len(cases) == 1:
+            return first()
+        others = functools.partial(self._by_cases, graph, operands, size, found, cases[1:])
+        return self._branch(found == cases[0], self._threaded([graph], operands), first, others)
+
+    def undone_unless(self, wanted: Value, new: Value, old: Value) -> Value:
+        """Choose between a cell's new and old values. A change to a part of it still touches only that."""
+        if new is old or (is_known(wanted) and wanted):
+            return new
+        changes, source = [], new
+        while id(source) in self._patched:
+            _, name, (source, *rest), attrs = self._patched[id(source)]
+            changes.append((arrays.CONDITIONAL[name], rest, attrs))
+        if source is not old:
+            return jnp.where(wanted, new, old)
+        for rule, rest, attrs in reversed(changes):
+            source = rule(wanted, source, *rest, **attrs)
+        return source
+
+    def _fitting(self, fits: Value) -> Value:
+        """Return the next flag. After a failure the values mean nothing, and so do not count."""
+        return both(self.state[FITS], ~both(self.state[OK], ~fits))
 
     def _expect(self, ok: Value) -> None:
         if is_known(ok) and not ok:
             raise CertainFailureError
         self.state[OK] = both(self.state[OK], ok)
 
-    def _apply(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
+    def _apply(self, node: Node, operands: Sequence[Value], is_region: bool) -> Sequence[Value]:
         primitive, name = node.primitive, node.primitive.name
         if name == "constant":
             return [np.asarray(node.attrs["value"])]
@@ -87,6 +149,13 @@ class Evaluator:
         if primitive.restage:
             raise UnsupportedError("has a rank or an axis that depends on the values of tensors")
         operands, attrs = node.bind(operands)
+        if is_region and not all(map(is_known, attrs["shape"])):
+            region = arrays.Region(operands[0], attrs["start"], attrs["shape"])
+            self._expect(region.fits())
+            return [region]
+        if name == "update_slice" and type(operands[1]) is arrays.Region:
+            self._expect(arrays.Region(operands[0], attrs["start"], operands[1].shape).fits())
+            return [operands[1].copied_into(operands[0], attrs["start"], attrs["add"])]
         attrs = attrs | {key: tuple(self._size(n, key) for n in attrs[key]) for key in primitive.sizes}
         if name.startswith("list_"):
             return [self._on_list(node, *operands, **attrs)]
@@ -95,13 +164,26 @@ class Evaluator:
     def _size(self, size: Value, role: str) -> Value:
         if is_known(size):
             return int(size)
-        if role in _POSITIONS:
+        if role in POSITIONS:
             return size
         if id(size) not in self._likely:
             raise UnsupportedError(_DEPENDS_ON_DATA)
-        _, likely = self._likely[id(size)]
+        likely = self._likely[id(size)].size
         self._expect(size == likely)
         return likely
+
+    def _with_guess(self, value: Value) -> Value:
+        """Return a value as a list keeps it."""
+        guess = self._likely.get(id(value))
+        return guess if guess is not None and value.dtype == np.int64 else value
+
+    def _pass_guess(self, node: Node, operands: Sequence[Value], result: Value) -> None:
+        """What is worked out from likely sizes has a likely value too."""
+        if all(is_known(x) or id(x) in self._likely for x in operands) and node.primitive.evaluate:
+            likely = (x if is_known(x) else np.asarray(self._likely[id(x)].size, x.dtype) for x in operands)
+            with contextlib.suppress(OpError), np.errstate(all="ignore"):
+                size = np.asarray(node.primitive.evaluate(*likely, **node.attrs)).astype(result.dtype)
+                self._likely[id(result)] = Guess(result, int(size))
 
     def _compute(self, node: Node, operands: Sequence[Value], attrs: dict[str, Any]) -> Sequence[Value]:
         primitive, name = node.primitive, node.primitive.name
@@ -132,7 +214,12 @@ class Evaluator:
         if name in _RESULT_GUARDS:
             self._expect(_RESULT_GUARDS[name](result))
         pairs = zip(result if primitive.multiple else [result], made, strict=True)
-        return [y if y.dtype == t.dtype.numpy else y.astype(t.dtype.numpy) for y, t in pairs]
+        results = [y if y.dtype == t.dtype.numpy else y.astype(t.dtype.numpy) for y, t in pairs]
+        if name in arrays.CONDITIONAL and results[0] is not operands[0]:
+            self._patched[id(results[0])] = results[0], name, operands, attrs
+        elif primitive.kind == "elementwise" and made[0].shape == () and made[0].dtype.kind in "biu":
+            self._pass_guess(node, operands, results[0])
+        return results
 
     def _on_list(self, node: Node, items: Value = None, entry: Value = None, **attrs: Any) -> Value:
         name = node.primitive.name
@@ -144,13 +231,15 @@ class Evaluator:
             return np.asarray(items.length, np.int64) if is_known(items.length) else items.length
         (index,) = attrs["index"]
         if name == "list_put":
-            return self._put(node, items, index, entry)
+            return self._put(node, items, index, self._with_guess(entry))
         if name == "list_clear":
             return lists.clear(items, index)
         is_present = lists.has(items, index)
         if name == "list_has":
             return is_present
         entry = lists.get(items, index)
+        if type(entry) is Guess:
+            self._likely[id(entry.rows)], entry = entry, entry.rows
         if name == "list_get":
             if entry is None and not is_known(is_present):
                 # A loop's first trace has yet to see the write.
@@ -176,7 +265,7 @@ class Evaluator:
         stack = lists.put(lists.stacked(items, room, lists.entry_form(entry)), index, entry)
         if not grows:
             return stack
-        self.state[FITS], self.growing = both(self.state[FITS], index < len(stack.has)), node
+        self.state[FITS], self.growing = self._fitting(np.bool_(True) & (index < len(stack.has))), node
         larger = np.maximum if is_known(index) and is_known(stack.length) else jnp.maximum
         return stack._replace(length=larger(stack.length, index + 1))
 
@@ -184,13 +273,11 @@ class Evaluator:
         """Return the keys of the state that these graphs may change."""
         return [OK, FITS, *sorted({operands[i] for graph in graphs for i in graph.written})]
 
-    def _enclosed(
-        self, graph: Graph, operands: Sequence[Value], keys: Sequence[Any], state: Sequence[Value]
-    ) -> list[Value] | None:
+    def _enclosed(self, inner: Inner, keys: Sequence[Any], state: Sequence[Value]) -> list[Value] | None:
         """Run an inner graph from a state. Return the new state and the results, or None if it must fail."""
         saved, self.state = self.state, self.state | dict(zip(keys, state))
         try:
-            results = self.run(graph, operands)
+            results = inner()
             return [*(self.state[key] for key in keys), *results]
         except CertainFailureError:
             return None
@@ -201,18 +288,22 @@ class Evaluator:
         graphs = node.attrs["on_true"], node.attrs["on_false"]
         if is_known(condition):
             return self.run(graphs[not condition], captures)
-        keys = self._threaded(graphs, captures)
+        branches = (functools.partial(self.run, graph, captures) for graph in graphs)
+        return self._branch(condition, self._threaded(graphs, captures), *branches)
+
+    def _branch(self, condition: Value, keys: Sequence[Any], *branches: Inner) -> list[Value]:
         before = [self.state[key] for key in keys]
-        traces = [_Traced(lambda g=g: self._enclosed(g, captures, keys, before)) for g in graphs]
+        traces = [_Traced(functools.partial(self._enclosed, branch, keys, before)) for branch in branches]
         seen = [trace.values for trace in traces if trace.values is not None]
         if not seen:
             raise CertainFailureError
         forms = [join(form_of(a), form_of(b)) for a, b in zip(seen[0], seen[-1])]
         found = lax.cond(condition, *(lambda trace=trace: trace.again(forms) for trace in traces))
         found = [_with_fact(y, _shared_fact(a, b)) for y, a, b in zip(found, seen[0], seen[-1])]
-        for y, *pair in zip(found, map(lists.entry_form, seen[0]), map(lists.entry_form, seen[-1])):
-            if all(type(form) is Same for form in pair) and min(form.size for form in pair) == 0:
-                self._likely[id(y)] = y, max(form.size for form in pair)
+        for y, *pair in zip(found, seen[0], seen[-1]):
+            form = None if is_list(y) else join(*(lists.entry_form(self._with_guess(x)) for x in pair))
+            if type(form) is Guess and not is_known(y):
+                self._likely[id(y)] = Guess(y, form.size)
         if len(seen) == 1:
             found[0] = both(found[0], condition if traces[1].values is None else ~condition)
         self.state.update(zip(keys, found))
@@ -223,11 +314,19 @@ class Evaluator:
         carries, captures = list(operands[:count]), operands[count:]
         if is_known(carries[0]) and not carries[0]:
             return carries
+        counts, self._counts = self._counts, False
+        if counts:
+            self._survey(body, operands)
         try:
-            return self._rolled(body, carries, captures)
+            try:
+                return self._rolled(body, carries, captures)
+            except UnsupportedError:
+                if counts or not self._survey(body, operands):
+                    raise
+                return self._rolled(body, carries, captures)
         except UnsupportedError:
             # Shapes may differ from one iteration to the next if each has its own code.
-            trips, _ = _count(body, operands)
+            trips, _ = self._count(Counter, body, operands)[1]
             if trips is not None and trips > _MOST_UNROLLED:
                 raise
             for _ in range(_MOST_UNROLLED + 1):
@@ -237,14 +336,28 @@ class Evaluator:
                     return carries
                 carries = self.run(body, [*carries, *captures])
             raise
+        finally:
+            self._counts = counts
+
+    def _count(self, kind: Any, body: Graph, operands: Sequence[Value]) -> tuple[Any, Any]:
+        """Return a counter that has followed a loop, and what it found."""
+        cells = {x: fact for x in operands if type(x) is int and (fact := _fact(self.state[x])) is not None}
+        facts = [(x if x in cells else None) if type(x) is int else _fact(x) for x in operands]
+        with np.errstate(all="ignore"):
+            return (counter := kind(cells)), counter.loop(body, facts)
+
+    def _survey(self, body: Graph, operands: Sequence[Value]) -> bool:
+        """Add to the hints what counting this loop shows. Return whether anything was new."""
+        survey, _ = self._count(Survey, body, operands)
+        return self._hints.add(survey.trips, survey.cases)
 
     def _rolled(self, body: Graph, carries: Sequence[Value], captures: Sequence[Value]) -> Sequence[Value]:
         keys = self._threaded([body], [*carries, *captures])
         cut, facts, room = len(keys), [None] * len(carries), 0
         if any(map(is_list, carries)):
-            trips, facts = _count(body, [*carries, *captures])
+            trips, facts = self._count(Counter, body, [*carries, *captures])[1]
             if any(node.primitive.name == "list_put" and node.attrs["grow"] for node in body.walk()):
-                room = self._longest if trips is None else trips
+                room = self._hints.trips.get(body, self._longest) if trips is None else trips
                 if not room:
                     raise UnsupportedError(
                         "has no bound on its iterations, but keeps values from each, for a gradient or a list"
@@ -258,10 +371,10 @@ class Evaluator:
                 forms[i] = join(forms[i], Room(max(1, room * self._slack + int(_fact(x) or 0)), None))
 
         def step(*values: Value) -> list[Value] | None:
-            return self._enclosed(body, [*values[cut:], *captures], keys, values[:cut])
+            return self._enclosed(lambda: self.run(body, [*values[cut:], *captures]), keys, values[:cut])
 
         # A list learns the form of its entries from the body, and may pass that on to another.
-        for _ in range(len(carries) + 1):
+        for _ in range(len(carries) + 3):
             first = [conform(x, form) for x, form in zip(start, forms)]
             trace = _Traced(step, *first)
             if trace.values is None:
@@ -309,15 +422,26 @@ class _Traced:
         return [conform(y, form) for y, form in zip(jax.tree.unflatten(self._tree, leaves), forms)]
 
 
-def _count(body: Graph, operands: Sequence[Value]) -> tuple[int | None, list[Any]]:
-    with np.errstate(all="ignore"):
-        return Counter().loop(body, [_fact(x) for x in operands])
+def _regions(graph: Graph) -> set[Node]:
+    """Return the dense slices that are only copied into other tensors, and so need no known size."""
+
+    def is_dense(node: Node, name: str) -> bool:
+        return node.primitive.name == name and all(step == 1 for step in node.attrs["step"])
+
+    if "regions" not in graph.cache:
+        needed = set(map(id, graph.results))
+        for node in graph.nodes:
+            is_copy = is_dense(node, "update_slice")
+            needed.update(id(x) for i, x in enumerate(node.operands) if i != 1 or not is_copy)
+        graph.cache["regions"] = {
+            n for n in graph.nodes if is_dense(n, "slice") and id(n.outputs[0]) not in needed
+        }
+    regions: set[Node] = graph.cache["regions"]
+    return regions
 
 
 def _fact(value: Value) -> Any:
-    """Return the value of a scalar or the length of a list, if it is known. A cell has neither."""
-    if type(value) is int:
-        return None
+    """Return the value of a scalar or the length of a list, if it is known."""
     known = value.length if is_list(value) else value
     return np.asarray(known)[()] if is_known(known) and not np.ndim(known) else None
 

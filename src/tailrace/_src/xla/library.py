@@ -32,6 +32,16 @@ def _svd(a: Value, full: bool) -> Value:
     return s, u, jnp.conj(vh).swapaxes(-1, -2)
 
 
+def _eig(a: Value, vectors: bool) -> Value:
+    # NumPy works in double precision too, and the signs of the vectors depend on that.
+    wide = jnp.where(jnp.isfinite(a), a, 0).astype(np.result_type(a.dtype, np.float64))
+    results = lax.linalg.eig(wide, compute_left_eigenvectors=False, compute_right_eigenvectors=vectors)
+    if a.dtype.kind != "c":
+        return results
+    order = jnp.argsort(abs(results[0]), stable=True)
+    return [jnp.take_along_axis(y, index, -1) for y, index in zip(results, (order, order[..., None, :]))]
+
+
 def _all_finite(*arrays: Value, **_: Any) -> Value:
     return jnp.stack([jnp.isfinite(x).all() for x in arrays]).all()
 
@@ -52,9 +62,17 @@ _RULES: dict[str, Rule] = {
     "svd": _svd,
     "singular_values": lambda a: jnp.linalg.svdvals(jnp.where(jnp.isfinite(a), a, 0)),
     "eigh": lambda a, vectors: jnp.linalg.eigh(a, symmetrize_input=False)[: 1 + vectors],
+    "eig": _eig,
+    "lu": lambda a: lax.linalg.lu(a)[::2],
 }
 RULES = {name: widened(rule) for name, rule in _RULES.items()}
 
 # The host decides what becomes of matrices that are singular or not finite.
-GUARDS: dict[str, Rule] = dict.fromkeys(("svd", "singular_values", "eigh"), _all_finite)
-RESULT_GUARDS: dict[str, Rule] = dict.fromkeys(("solve", "inv"), _all_finite)
+GUARDS: dict[str, Rule] = {
+    **dict.fromkeys(("svd", "singular_values", "eig"), _all_finite),
+    "eigh": lambda a, vectors: _all_finite(jnp.tril(a)),
+}
+RESULT_GUARDS: dict[str, Rule] = {
+    **dict.fromkeys(("solve", "inv"), _all_finite),
+    "lu": lambda results: (abs(jnp.diagonal(results[0], 0, -2, -1)) > 0).all(),
+}

@@ -30,6 +30,15 @@ class Same:
     size: int
 
 
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Guess:
+    """Sizes that are `size` wherever they matter, as those that a branch saves. As a form it has no rows."""
+
+    rows: Value
+    size: int = dataclasses.field(metadata={"static": True})
+
+
 class Stack(NamedTuple):
     """A list with room for a fixed number of entries. In a list of lists every array has one more axis."""
 
@@ -61,6 +70,8 @@ def form_of(value: Value, outer: int = 0) -> Any:
         return Room(value.has.shape[outer], form_of(value.rows, outer + 1))
     if value is None or type(value) is Same:
         return value
+    if type(value) is Guess:
+        return Guess(None, value.size)
     return jax.ShapeDtypeStruct(value.shape[outer:], value.dtype)
 
 
@@ -70,14 +81,25 @@ def entry_form(entry: Value) -> Any:
     return Same(int(entry)) if is_size else form_of(entry)
 
 
+def keeping_sizes(value: Value) -> Value:
+    """Return a result, in which the known sizes of a list stay known for the next part of the graph."""
+    if type(value) is not Loose:
+        return value
+    forms = {i: entry_form(x) for i, x in value.entries.items()}
+    entries = {i: forms[i] if type(forms[i]) is Same else keeping_sizes(x) for i, x in value.entries.items()}
+    return Loose(entries, value.length)
+
+
 def join(a: Any, b: Any) -> Any:
     """Return a form that holds values of either form."""
     if a is None or b is None:
         return b if a is None else a
     if type(a) is Room:
         return Room(max(a.capacity, b.capacity), join(a.element, b.element))
-    if type(a) is Same or type(b) is Same:
-        return a if type(a) is type(b) and a == b else jax.ShapeDtypeStruct((), np.int64)
+    if sizes := [form.size for form in (a, b) if type(form) is Same or type(form) is Guess]:
+        if len(sizes) == 2 and min(sizes) in (0, max(sizes)):
+            return a if a == b else Guess(None, max(sizes))
+        return jax.ShapeDtypeStruct((), np.int64)
     if a.shape != b.shape:
         raise UnsupportedError(f"gives a value whose shape varies, from {a.shape} to {b.shape}")
     return a
@@ -92,6 +114,10 @@ def conform(value: Value, form: Any, outer: tuple[int, ...] = ()) -> Value:
         return stack
     if type(form) is Same:
         return form
+    if type(value) is Guess:
+        value = value.rows
+    if type(form) is Guess:
+        return Guess(conform(value, jax.ShapeDtypeStruct((), np.int64), outer), form.size)
     if type(value) is Same:
         return jnp.full(outer, value.size, np.int64)
     if type(form) is not Room:
@@ -140,8 +166,9 @@ def has(items: Value, index: Value) -> Value:
 def get(items: Value, index: Value) -> Value:
     """Return an entry. If it is missing the result is None, or any value."""
     if type(items) is Loose and is_known(index):
-        return items.entries.get(index)
-    entry = jax.tree.map(lambda rows: _row(rows, index), stacked(items).rows)
+        entry = items.entries.get(index)
+    else:
+        entry = jax.tree.map(lambda rows: _row(rows, index), stacked(items).rows)
     return np.asarray(entry.size, np.int64) if type(entry) is Same else entry
 
 

@@ -8,24 +8,39 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core.tensor import Array
+from tailrace._src.xla.devices import device_failure
 
 
 class Resident(np.lib.mixins.NDArrayOperatorsMixin):
     """Stands in for the NumPy array of a tensor or a cell. Any use but of its shape copies it, once."""
 
-    __slots__ = ("_copy", "buffer", "dtype", "placement", "shape")
+    __slots__ = ("_copy", "buffer", "elsewhere", "placement", "shape")
 
     def __init__(self, buffer: Any, placement: str, copy: Array | None = None) -> None:
         self.buffer, self.placement, self._copy = buffer, placement, copy
-        self.shape, self.dtype = buffer.shape, buffer.dtype
+        self.shape = buffer.shape
+        # Its buffers on other devices, by their names.
+        self.elsewhere: dict[str, Any] | None = None
+
+    @property
+    def dtype(self) -> Any:
+        return self.buffer.dtype
 
     @property
     def ndim(self) -> int:
         return len(self.shape)
 
+    def is_only_on(self, placement: str) -> bool:
+        """Whether there is no copy of it, which might share its memory."""
+        return self.placement == placement and self._copy is None and self.elsewhere is None
+
     def _on_host(self) -> Array:
         if self._copy is None:
-            self._copy = np.asarray(self.buffer)
+            try:
+                self._copy = np.asarray(self.buffer)
+            except RuntimeError as error:
+                # Calls do not wait for the device, so this may be the first that is heard of it.
+                raise device_failure("The call that computes this value", self.placement, error) from None
         return self._copy
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
@@ -67,3 +82,15 @@ class Resident(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __repr__(self) -> str:
         return repr(self._on_host())
+
+
+class ResidentList:
+    """Stands in for the items of a list, between the parts of one graph."""
+
+    def __init__(self, parts: Any, placement: str) -> None:
+        self.parts, self.placement = parts, placement
+
+    @property
+    def length(self) -> int:
+        """The number of entries."""
+        return int(self.parts.length)

@@ -2,58 +2,41 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import itertools
+import math
+import sys
 import threading
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from tailrace._src.core import errors
-from tailrace._src.core.context import current_line, using
-from tailrace._src.core.dtypes import DType
+from tailrace._src.core import errors, types
 from tailrace._src.core.graph import Graph, Node
 from tailrace._src.core.source import Source, located
-from tailrace._src.core.tensor import Cell, EagerList, EagerTensor, Tensor
+from tailrace._src.core.tensor import Array, EagerList, EagerTensor, SymbolicTensor, Tensor
 from tailrace._src.core.tracebacks import warn
-from tailrace._src.core.types import CellType, ListType, Type
-from tailrace._src.primitives.lists import Items
-from tailrace._src.xla.devices import client_device
-from tailrace._src.xla.evaluate import FITS, OK, CertainFailureError, Evaluator
-from tailrace._src.xla.lists import Loose, Same, Stack
-from tailrace._src.xla.resident import Resident
-from tailrace._src.xla.values import UnsupportedError, Value, is_known
+from tailrace._src.core.types import CellType, ListType
+from tailrace._src.interpreter import interpret
+from tailrace._src.xla import transfers
+from tailrace._src.xla.devices import client_device, device_failure
+from tailrace._src.xla.evaluate import CertainFailureError
+from tailrace._src.xla.probe import Probe
+from tailrace._src.xla.resident import Resident, ResidentList
+from tailrace._src.xla.staging import Draft, Staged, Stager
+from tailrace._src.xla.values import Caller, Runner, UnsupportedError, Value
 
-Runner = Callable[[Sequence[Tensor]], list[Tensor]]
-_MOST_VERSIONS, _MOST_SLACK, _MOST_FIXED = 64, 64, 16
-# XLA would otherwise skip the rounding of a cast to half precision and back.
-_OPTIONS = {"xla_allow_excess_precision": False}
-# By the id of a tensor on the host: its copy on a device, and the weak reference that removes the entry.
-_UPLOADS: dict[int, tuple[Resident, Any]] = {}
+__all__ = ["Segment", "Staged"]
 
-# Threads take turns to write variables, so that none loses another's update.
-_WRITING = threading.RLock()
-
-
-class Staged:
-    """A graph as a pure function. It returns the results, the new values of the cells, and two flags."""
-
-    def __init__(self, graph: Graph, known: dict[int, Any], slack: int = 1) -> None:
-        self.graph, self._known, self._slack = graph, known, slack
-        self.growing: Node | None = None
-
-    def __call__(self, *unknown: Value) -> tuple[list[Value], list[Value], list[Value]]:
-        """A flag that is certain to hold is None."""
-        rest, parameters = iter(unknown), self.graph.parameters
-        values = [self._known[i] if i in self._known else next(rest) for i in range(len(parameters))]
-        cells = {i: values[i] for i, x in enumerate(parameters) if type(x._type) is CellType}
-        evaluator = Evaluator(cells, self._slack)
-        with using(None):
-            results = evaluator.run(self.graph, [i if i in cells else x for i, x in enumerate(values)])
-        state, self.growing = evaluator.state, evaluator.growing
-        flags = [None if is_known(state[key]) and state[key] else state[key] for key in (OK, FITS)]
-        return results, [state[i] for i in sorted(self.graph.written)], flags
+_MOST_VERSIONS, _MOST_SLACK = 256, 64
+# A smaller variable is as quickly written anew as in place.
+_LEAST_DONATED_BYTES = 1 << 16
+# What `sys.getrefcount` says of an entry of a list that has one other holder.
+_PAIR = [object()] * 2
+_HELD_TWICE = sys.getrefcount(_PAIR[0])
 
 
 class _Version(NamedTuple):
@@ -63,33 +46,57 @@ class _Version(NamedTuple):
     slack: int = 1
     growing: Node | None = None
     must_fail: bool = False
+    # The kinds of arguments that it has been called with.
+    calls: Any = None
+
+
+class _Fixed(NamedTuple):
+    """The values that decide shapes, and so are part of the code, and the versions that they tell apart."""
+
+    values: Sequence[SymbolicTensor]
+    read: Callable[[Sequence[Any]], list[Array]]
+    versions: dict[Any, _Version]
+
+
+def _is_large(x: Tensor) -> bool:
+    shape: Any = x._type.shape
+    return types.is_static(shape) and math.prod(shape) * x.dtype.size >= _LEAST_DONATED_BYTES
 
 
 class Segment:
     """Runs a graph without prints and callbacks on a device.
 
-    The device changes nothing until a run has succeeded. So one that fails is simply repeated on the host,
-    which makes the writes that come before the failure and raises the usual error.
+    A run that fails changes no variable. So it is simply repeated on the host, which makes the writes that
+    come before the failure and raises the usual error.
     """
 
-    def __init__(self, graph: Graph, name: str, device: str, on_host: Runner) -> None:
-        self._graph, self._name, self._placement, self._on_host = graph, name, device, on_host
-        self._device, self._written = client_device(device), sorted(graph.written)
+    def __init__(self, graph: Graph, caller: Caller, device: str, on_host: Runner) -> None:
+        self._graph, self._caller, self._placement, self._on_host = graph, caller, device, on_host
+        self._written = sorted(graph.written)
+        self._donated = [i for i in self._written if _is_large(graph.parameters[i])]
+        self._stager = Stager(graph, client_device(device), self._donated)
+        kinds = [type(x._type) for x in graph.parameters]
+        self._cells = [i for i, kind in enumerate(kinds) if kind is CellType]
+        self._others = [i for i, kind in enumerate(kinds) if kind is not CellType]
+        self._lists = [i for i, kind in enumerate(kinds) if kind is ListType]
+        # The others have the same shape in every call.
+        self._varying = [
+            i
+            for i, x in enumerate(graph.parameters)
+            if kinds[i] is not ListType and not types.is_static(x._type.shape)
+        ]
         self._types = [y._type for y in graph.results]
-        # The operands whose values decide shapes or the room of lists, and so are part of the code.
-        self._fixed: list[int] = []
-        self._versions: dict[Any, _Version] = {}
+        self._fixed = _Fixed((), lambda _: [], {})
         self._warned: set[str] = set()
-        self._lock = _WRITING if self._written else threading.RLock()
+        self._compiling = threading.RLock()
 
     def __call__(self, operands: Sequence[Tensor]) -> list[Tensor]:
-        with jax.enable_x64(True), self._lock:
-            try:
-                found = self._on_device(operands)
-            except jax.errors.JaxRuntimeError as error:
-                kind = errors.ResourceExhaustedError if "EXHAUSTED" in str(error) else errors.InternalError
-                failure = kind(None, None, f"`{self._name}` failed on {self._placement}: {error}")
-                raise errors.at(failure, current_line()) from None
+        try:
+            with jax.enable_x64(True):
+                while (found := self._attempt(operands)) is None:
+                    pass
+        except jax.errors.JaxRuntimeError as error:
+            raise device_failure(f"`{self._caller.name}`", self._placement, error) from None
         if type(found) is list:
             return found
         results = self._on_host(operands)
@@ -97,128 +104,172 @@ class Segment:
             self._warn("this call has a matrix that is not finite, or a size that varies with the data", None)
         return results
 
-    def _on_device(self, operands: Sequence[Tensor]) -> list[Tensor] | bool:
-        """Return the results, or else whether a check failed."""
-        held = [self._hold(x) for x in operands]
-        while True:
-            version = self._versions.get(self._key(held)) or self._keep(held, self._compile(held))
-            if version.code is None:
-                return version.must_fail
-            results, contents, (ok, fits) = version.code(*self._arguments(held, self._fixed))
-            if fits is None or np.asarray(fits):
-                break
-            if version.slack < _MOST_SLACK:
-                self._keep(held, self._compile(held, version.slack * 4))
-                continue
-            error = UnsupportedError("writes to a list whose length is not known ahead of the run")
-            error.node = version.growing
-            self._keep(held, self._refuse(error))
+    def _attempt(self, operands: Sequence[Any]) -> list[Tensor] | bool | None:
+        """Return the results, or whether a check failed, or None to try again."""
+        placement, fixed = self._placement, self._fixed
+        contents, arguments = transfers.gather(operands, self._cells, self._others, placement)
+        try:
+            key = self._key(fixed, contents, arguments)
+            if (version := fixed.versions.get(key)) is None:
+                return self._compile(fixed, key, contents, arguments, None)
+        except errors.OpError:
+            # The host has failed to work out a size.
+            return True
+        if version.code is None:
+            return version.must_fail
+        if self._written:
+            if (outputs := self._run_writing(version, operands, contents, arguments)) is None:
+                return None
+        else:
+            outputs = version.code(*arguments)
+        _, results, (ok, fits) = outputs
+        if fits is not None and not np.asarray(fits):
+            contents, arguments = transfers.gather(operands, self._cells, self._others, placement)
+            try:
+                return self._compile(fixed, key, contents, arguments, version)
+            except errors.OpError:
+                return True
         if ok is not None and not np.asarray(ok):
             return True
-        for i, buffer in zip(self._written, contents):
-            operands[i]._value.set(Resident(buffer, self._placement))
-        return [self._tensor(y, type_) for y, type_ in zip(results, self._types)]
+        return [
+            EagerList(ResidentList(y, placement), type_)
+            if type(type_) is ListType
+            else EagerTensor(Resident(y, placement), type_.dtype)  # type: ignore[arg-type]
+            for y, type_ in zip(results, self._types)
+        ]
 
-    def _hold(self, x: Tensor) -> Any:
-        """Return an operand's value on the device. It stays there for the next call."""
-        if type(x) is EagerList:
-            return _loose(x._value)
-        value: Any = x.get() if type(x) is Cell else x._value
-        if type(value) is Resident and value.placement == self._placement:
-            return value
-        key = id(x)
-        if (upload := _UPLOADS.get(key)) and upload[0].placement == self._placement:
-            return upload[0]
-        array = np.asarray(value)
-        moved: Any = Resident(jax.device_put(array, self._device), self._placement, array)
-        if type(x) is Cell:
-            x.replace(value, moved)
-        else:
-            _UPLOADS[key] = moved, weakref.ref(x, lambda _, forget=_UPLOADS.pop: forget(key, None))  # type: ignore[misc]
-        return moved
+    def _key(self, fixed: _Fixed, contents: Sequence[Any], arguments: Sequence[Value]) -> Any:
+        if not (self._varying or self._lists or fixed.values):
+            return ()
+        return (
+            *[contents[i].shape for i in self._varying],
+            *[transfers.outline(arguments[i]) for i in self._lists],
+            *[x.tobytes() for x in fixed.read(contents)],
+        )
 
-    def _key(self, held: Sequence[Any]) -> Any:
-        shapes = [x.shape if type(x) is Resident else _outline(x) for x in held]
-        return *shapes, *[held[i].tobytes() for i in self._fixed]
-
-    def _arguments(self, held: Sequence[Any], fixed: Sequence[int]) -> list[Value]:
-        return [x.buffer if type(x) is Resident else x for i, x in enumerate(held) if i not in fixed]
-
-    def _keep(self, held: Sequence[Any], version: _Version) -> _Version:
-        if len(self._versions) >= _MOST_VERSIONS:
-            self._versions.clear()
-        self._versions[self._key(held)] = version
-        return version
-
-    def _trace(self, held: Sequence[Any], fixed: Sequence[int], slack: int) -> tuple[Any, Staged]:
-        staged = Staged(self._graph, {i: np.asarray(held[i]) for i in fixed}, slack)
-        function = jax.jit(staged, out_shardings=jax.sharding.SingleDeviceSharding(self._device))
-        return function.trace(*self._arguments(held, fixed)), staged
-
-    def _compile(self, held: Sequence[Any], slack: int = 1) -> _Version:
+    def _run_writing(
+        self, version: _Version, operands: Sequence[Any], contents: list[Any], arguments: list[Value]
+    ) -> Any:
+        """Borrow the cells as native code does, and run. Return None if another thread wrote one first."""
+        thread, outputs, succeeded = threading.get_ident(), list[Any](), False
         try:
+            for i in self._written:
+                cell = operands[i]
+                # Python does not switch threads between these lines, because they make no call.
+                if cell.array is not contents[i]:
+                    return None
+                cell.lent, cell.array = contents[i], thread
+            code = self._donating(version, contents, arguments) if self._donated else version.code
+            # No Python runs between the call and the keeping of its outputs, so Ctrl-C cannot lose them.
+            outputs.extend(itertools.starmap(code, [arguments]))
+            ok, fits = outputs[0][2]
+            succeeded = (ok is None or bool(np.asarray(ok))) and (fits is None or bool(np.asarray(fits)))
+            return outputs[0]
+        finally:
             try:
-                traced, staged = self._trace(held, self._fixed, slack)
-            except UnsupportedError:
-                traced, staged = self._trace_with_values(held, slack)
-        except UnsupportedError as error:
-            return self._refuse(error)
+                self._give_back(operands, outputs, succeeded)
+            except BaseException:
+                # A signal has cut it short.
+                self._give_back(operands, outputs, succeeded)
+                raise
+
+    def _donating(self, version: _Version, contents: list[Any], arguments: list[Value]) -> Any:
+        """Put a copy in the place of each donated value that anything else can see. Return the code."""
+        # For a new kind of arguments JAX goes through Python, where a signal could lose the outputs.
+        kinds = tuple(map(type, arguments))
+        is_new = kinds not in version.calls
+        version.calls.add(kinds)
+        for i in self._donated:
+            is_shared = sys.getrefcount(contents[i]) > _HELD_TWICE
+            if is_new or is_shared or not contents[i].is_only_on(self._placement):
+                arguments[i] = arguments[i].copy()
+        return getattr(version.code, "_call", None) or version.code
+
+    def _give_back(self, operands: Sequence[Any], outputs: Sequence[Any], succeeded: bool) -> None:
+        thread, placement = threading.get_ident(), self._placement
+        # Unless the flags were read, it is the device that has chosen between the new and the old.
+        if outputs and not succeeded and self._donated:
+            succeeded = _holds(outputs[0][2])
+        for place, i in enumerate(self._written):
+            cell = operands[i]
+            if type(cell.array) is int and cell.array == thread:
+                is_new = succeeded or (outputs and i in self._donated)
+                value = Resident(outputs[0][0][place], placement) if is_new else cell.lent
+                cell.array, cell.lent = value, None
+
+    @functools.cached_property
+    def _probe(self) -> Probe:
+        return Probe(self._graph)
+
+    def _compile(
+        self,
+        fixed: _Fixed,
+        key: Any,
+        contents: Sequence[Any],
+        arguments: Sequence[Value],
+        outgrown: _Version | None,
+    ) -> bool | None:
+        """Keep a version for this call. Return True instead if it must fail for its values alone."""
+        with self._compiling:
+            if fixed is not self._fixed or fixed.versions.get(key) is not outgrown:
+                return None
+            values: Sequence[SymbolicTensor] = fixed.values
+            try:
+                if (found := self._draft(contents, arguments, outgrown)) is None:
+                    return True
+                draft, values, slack = found
+                version = _Version(draft.compile(), slack, draft.growing, calls=set())
+            except UnsupportedError as error:
+                self._warn(error.sentence(), error.node.source if error.node else None)
+                version, values = _Version(None), fixed.values
+            except CertainFailureError:
+                version = _Version(None, must_fail=True)
+            had = set(map(id, fixed.values))
+            # Calls that need different values must not undo each other's work.
+            serves_all = had and version.code and not (values or self._varying or self._lists)
+            if serves_all or not had.issuperset(map(id, values)):
+                values = [*fixed.values, *(x for x in values if id(x) not in had)] if values else ()
+                fixed = _Fixed(values, self._probe.reader(values, self._caller.on_host), {})
+                key = self._key(fixed, contents, arguments)
+            fixed.versions[key], self._fixed = version, fixed
+            if len(fixed.versions) > _MOST_VERSIONS:
+                del fixed.versions[next(iter(fixed.versions))]
+            self._caller.has_compiled(len(fixed.versions))
+            return None
+
+    def _draft(
+        self, contents: Sequence[Any], arguments: Sequence[Value], outgrown: _Version | None
+    ) -> tuple[Draft, Sequence[SymbolicTensor], int] | None:
+        """Return a trace, the values that it depends on, and its slack. None says that these values fail."""
+        stager, slack = self._stager, outgrown.slack if outgrown else 1
+        if outgrown is None:
+            with contextlib.suppress(UnsupportedError):
+                return stager.trace(arguments, {}, slack), (), slack
+        values = self._probe.values
+        found = self._probe.reader(values, lambda graph: functools.partial(interpret, graph))(contents)
+        known = dict(zip(map(id, values), found))
+        try:
+            if not stager.learn(arguments, known) and outgrown:
+                if slack >= _MOST_SLACK:
+                    error = UnsupportedError("writes to a list whose length is not known ahead of the run")
+                    error.node = outgrown.growing
+                    raise error
+                slack *= 4
+            # A float may bound a loop, but takes too many values to be part of the code.
+            sizes = [x for x in values if not x.dtype.is_floating]
+            return *stager.trace_with_fewest(arguments, known, sizes, slack), slack
         except CertainFailureError:
-            return _Version(None, must_fail=True)
-        return _Version(traced.lower().compile(_OPTIONS), slack, staged.growing)
-
-    def _trace_with_values(self, held: Sequence[Any], slack: int) -> tuple[Any, Staged]:
-        """Fix the values of the small integer operands, and then free again all that need not be."""
-        fixed = [i for i, x in enumerate(held) if i not in self._written and _may_be_sizes(x)]
-        found = self._trace(held, fixed, slack)
-        for i in [i for i in fixed if i not in self._fixed]:
-            fewer = [j for j in fixed if j != i]
-            try:
-                found, fixed = self._trace(held, fewer, slack), fewer
-            except UnsupportedError:
-                continue
-        self._fixed, self._versions = fixed, {}
-        return found
-
-    def _refuse(self, error: UnsupportedError) -> _Version:
-        self._warn(error.sentence(), error.node.source if error.node else None)
-        return _Version(None)
+            return None
 
     def _warn(self, reason: str, source: Source | None) -> None:
-        message = f"`{self._name}` cannot run on {self._placement}, because {reason}."
+        message = f"`{self._caller.name}` cannot run on {self._placement}, because {reason}."
         if (text := located(message, source)) not in self._warned:
             warn(errors.FallbackWarning(f"{text}\nIt runs as native code on the CPU."))
             self._warned.add(text)
 
-    def _tensor(self, value: Value, type_: Type) -> Tensor:
-        if type(type_) is ListType:
-            return EagerList(_items(jax.device_get(value)), type_)
-        resident: Any = Resident(value, self._placement)
-        dtype: DType = type_.dtype
-        return EagerTensor(resident, dtype)
 
-
-def _may_be_sizes(x: Any) -> bool:
-    return type(x) is Resident and x.dtype.kind in "biu" and x.buffer.size <= _MOST_FIXED
-
-
-def _loose(items: Any) -> Value:
-    if type(items) is not Items:
-        return np.asarray(items)
-    entries = {i: _loose(x) for i in range(items.length) if (x := items.get(i)) is not None}
-    return Loose(entries, items.length)
-
-
-def _outline(items: Loose) -> Any:
-    leaves, tree = jax.tree.flatten(items)
-    return tree, *(x.shape for x in leaves)
-
-
-def _items(value: Value) -> Any:
-    if type(value) is Loose:
-        return Items(value.length, {i: _items(x) for i, x in value.entries.items()})
-    if type(value) is Stack:
-        present = np.flatnonzero(value.has).tolist()
-        rows = {i: jax.tree.map(lambda rows, i=i: rows[i], value.rows) for i in present}
-        return Items(int(value.length), {i: _items(row) for i, row in rows.items()})
-    return np.asarray(value.size, np.int64) if type(value) is Same else np.asarray(value)
+def _holds(flags: Sequence[Value]) -> bool:
+    try:
+        return all(flag is None or np.asarray(flag) for flag in flags)
+    except jax.errors.JaxRuntimeError:
+        return False

@@ -2,27 +2,34 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tailrace._src.core import dispatch, dtypes
 from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.graph import Closure, Graph, Node
 from tailrace._src.core.placement import HOST, device_of
 from tailrace._src.core.primitive import Effect, Primitive
-from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor
+from tailrace._src.core.tensor import Cell, EagerList, EagerTensor, SymbolicTensor, Tensor
 from tailrace._src.core.types import ListType, Type
+from tailrace._src.interpreter import interpret
 from tailrace._src.passes.prune import prune
 from tailrace._src.passes.simplify import Simplifier
 from tailrace._src.primitives.control import COND, WHILE
 from tailrace._src.primitives.convert import CONSTANT, constant
 from tailrace._src.primitives.effects import ASSIGN, CHECK, READ
+from tailrace._src.primitives.elementwise import cast
 from tailrace._src.primitives.replay import replay
-from tailrace._src.xla.resident import Resident
+from tailrace._src.xla.resident import Resident, ResidentList
+from tailrace._src.xla.values import Caller, Runner
 
-Runner = Callable[[Sequence[Tensor]], list[Tensor]]
+# Where the lists of a steered loop are kept. On a device, each of their lengths would need its own code.
+_PYTHON = "Python"
+# A larger constant is an operand on a device. In the code it would be copied for each version, and folded.
+_MOST_EMBEDDED = 1 << 14
 
 
 class XlaBuilder(Simplifier):
@@ -37,6 +44,9 @@ class XlaBuilder(Simplifier):
         if primitive.name in ("conv", "conv_input", "conv_filter") and types[0].dtype.is_floating:
             operands = [constant(x._value, x.dtype) if type(x) is EagerTensor else x for x in operands]
             return self._pure(primitive, operands, attrs, types)
+        if primitive.name == "tridiagonal_solve" and types[0].dtype.size == 2:
+            wide = dispatch.apply(primitive, *(cast(x, dtypes.float32) for x in operands))
+            return [cast(wide, types[0].dtype)]
         return super().append(primitive, operands, attrs, types)
 
 
@@ -73,69 +83,125 @@ def _device(node: Node, default: str) -> str | None:
     return found.pop() if len(found) == 1 else None
 
 
+def _is_list(x: Tensor) -> bool:
+    return type(x._type) is ListType
+
+
+def _groups(graph: Graph, default: str, is_steered: bool) -> list[tuple[str | None, list[Node]]]:
+    """Return the runs of nodes that lie on one device."""
+    in_python = {id(x) for x in graph.parameters if is_steered and _is_list(x)}
+    groups: list[tuple[str | None, list[Node]]] = []
+    # What the last group makes, and whether it has effects.
+    made: set[int] = set()
+    has_effects = False
+    for node in graph.nodes:
+        if node.primitive is CONSTANT:
+            continue
+        device = _device(node, default)
+        if not in_python.isdisjoint(map(id, node.operands)) and (device != HOST or is_steered):
+            device = _PYTHON if not node.graphs else HOST if device == HOST else None
+        if device in (None, HOST, _PYTHON):
+            in_python.update(id(y) for y in node.outputs if _is_list(y))
+        if groups and groups[-1][0] == device:
+            groups[-1][1].append(node)
+        elif device == _PYTHON and groups and not has_effects and made.isdisjoint(map(id, node.operands)):
+            # Reading a list early saves cutting the last group in two.
+            if len(groups) == 1 or groups[-2][0] != _PYTHON:
+                groups.insert(-1, (_PYTHON, []))
+            groups[-2][1].append(node)
+            continue
+        else:
+            groups.append((device, [node]))
+            made, has_effects = set(), False
+        made.update(map(id, node.outputs))
+        has_effects |= node.effect not in (Effect.NONE, Effect.READ)
+    return groups
+
+
 class _Step(NamedTuple):
     run: Runner
     operands: list[int]
     outputs: list[int]
+    # The values that nothing needs afterwards.
+    spent: list[int]
 
 
 class Splitter:
-    """Makes runners of graphs. `on_host` makes one that uses native code."""
+    """Makes runners of graphs. Nodes that have no device of their own get the default."""
 
-    def __init__(self, name: str, default: str, on_host: Callable[[Graph], Runner]) -> None:
-        self._name, self._default, self._on_host = name, default, on_host
+    def __init__(self, caller: Caller, default: str) -> None:
+        self._caller, self._default = caller, default
 
-    def runner(self, graph: Graph) -> Runner:
+    def runner(self, graph: Graph, is_steered: bool = False) -> Runner:
         """Return a function that runs the parts of a graph in order."""
         constants = {id(node.outputs[0]): node for node in graph.nodes if node.primitive is CONSTANT}
-        others = (node for node in graph.nodes if node.primitive is not CONSTANT)
-        groups = [(d, list(ns)) for d, ns in itertools.groupby(others, lambda n: _device(n, self._default))]
+        small = {key: node for key, node in constants.items() if node.attrs["value"].size <= _MOST_EMBEDDED}
         steps: list[_Step] = []
         later = set(map(id, graph.results))
-        for device, nodes in reversed(groups):
+
+        def prepend(run: Runner, operands: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+            keys = list(map(id, operands))
+            steps.append(_Step(run, keys, list(map(id, outputs)), list(set(keys) - later)))
+            later.update(keys)
+
+        for device, nodes in reversed(_groups(graph, self._default, is_steered)):
             if device is None:
                 for node in reversed(nodes):
-                    steps.append(_step(self._steer(node), node.operands, node.outputs))
+                    prepend(self._steer(node), node.operands, node.outputs)
             else:
-                part = _part(nodes, constants, later)
-                steps.append(_step(self._on(device, part), part.parameters, part.results))
-            later.update(id(x) for node in nodes for x in node.operands)
+                part = _part(graph, nodes, constants if device == HOST else small, later)
+                prepend(self._on(device, part), part.parameters, part.results)
         steps.reverse()
         fixed = {
             key: EagerTensor(node.attrs["value"], node.attrs["dtype"]) for key, node in constants.items()
         }
-        wanted = {key for step in steps for key in step.operands} | set(map(id, graph.results))
-        start: dict[int, Tensor] = {key: x for key, x in fixed.items() if key in wanted}
-        parameters = list(map(id, graph.parameters))
+        start: dict[int, Tensor] = {key: x for key, x in fixed.items() if key in later}
+        parameters, results = list(map(id, graph.parameters)), list(map(id, graph.results))
+        has_lists = any(map(_is_list, graph.results))
+        if (
+            len(steps) == 1
+            and (steps[0].operands, steps[0].outputs) == (parameters, results)
+            and not has_lists
+        ):
+            return steps[0].run
 
         def run(operands: Sequence[Tensor]) -> list[Tensor]:
             values = start | dict(zip(parameters, operands, strict=True))
             for step in steps:
                 values.update(zip(step.outputs, step.run([values[key] for key in step.operands])))
-            return [values[id(y)] for y in graph.results]
+                for key in step.spent:
+                    del values[key]
+            return [_with_items(values[key]) if has_lists else values[key] for key in results]
 
         return run
 
     def _on(self, device: str, graph: Graph) -> Runner:
-        native = self._on_host(graph)
+        if device == _PYTHON:
+            return lambda operands: interpret(graph, list(map(_with_items, operands)))
+        native = self._caller.on_host(graph)
+        may_write = range(len(graph.parameters)) if Effect.CALLBACK in graph.effect else graph.written
 
         def on_host(operands: Sequence[Tensor]) -> list[Tensor]:
-            return native(list(map(_for_host, operands)))
+            return native(
+                [x if type(x) is Cell and i in may_write else _for_host(x) for i, x in enumerate(operands)]
+            )
 
         if device == HOST:
             return on_host
         from tailrace._src.xla.segment import Segment
 
-        return Segment(graph, self._name, device, on_host)
+        return Segment(graph, self._caller, device, on_host)
 
     def _steer(self, node: Node) -> Runner:
         """Python takes the decisions of a branch or loop that spans devices."""
+        runner = functools.partial(self.runner, is_steered=True)
         if node.primitive is COND:
-            on_true, on_false = self.runner(node.attrs["on_true"]), self.runner(node.attrs["on_false"])
+            on_true, on_false = runner(node.attrs["on_true"]), runner(node.attrs["on_false"])
             return lambda operands: (on_true if operands[0] else on_false)(operands[1:])
-        body, count = self.runner(node.attrs["body"]), len(node.outputs)
+        body, count = runner(node.attrs["body"]), len(node.outputs)
 
         def loop(operands: Sequence[Tensor]) -> list[Tensor]:
+            operands = list(map(_with_items, operands))
             carries = list(operands[:count])
             while carries[0]:
                 carries = body([*carries, *operands[count:]])
@@ -144,19 +210,33 @@ class Splitter:
         return loop
 
 
+def _with_items(x: Tensor) -> Tensor:
+    if type(x) is not EagerList or type(x._value) is not ResidentList:
+        return x
+    from tailrace._src.xla.transfers import fetch
+
+    return EagerList(fetch(x._value), x._type)
+
+
 def _for_host(x: Tensor) -> Tensor:
-    """Native code would take the tensor itself off its device."""
-    return EagerTensor(np.asarray(x._value), x.dtype) if type(x._value) is Resident else x
+    """Native code would take the tensor itself, or a variable that it only reads, off its device."""
+    if type(x) is Cell:
+        value: Any = x.get()
+        return Cell(np.asarray(value), x._type) if type(value) is Resident else x
+    return EagerTensor(np.asarray(x._value), x.dtype) if type(x._value) is Resident else _with_items(x)
 
 
-def _step(run: Runner, operands: Sequence[Tensor], outputs: Sequence[Tensor]) -> _Step:
-    return _Step(run, list(map(id, operands)), list(map(id, outputs)))
+def _part(graph: Graph, nodes: Sequence[Node], constants: dict[int, Node], later: set[int]) -> Graph:
+    """Close some nodes into a graph, with its own constants, that returns the values in `later`.
 
-
-def _part(nodes: Sequence[Node], constants: dict[int, Node], later: set[int]) -> Graph:
-    """Close some nodes into a graph, with its own constants, that returns the values in `later`."""
+    Parameters and results keep the order that they have in the whole graph.
+    """
     made: dict[int, SymbolicTensor] = {id(y): y for node in nodes for y in node.outputs}
     used = {id(x): x for node in nodes for x in node.operands if id(x) not in made}
-    parameters = [x for key, x in used.items() if key not in constants]
-    own = [constants[key] for key in used if key in constants]
-    return Graph(parameters, [*own, *nodes], [y for key, y in made.items() if key in later])
+    parameters = {id(x): x for x in graph.parameters if id(x) in used} | used
+    results = {id(y): y for y in graph.results if id(y) in made} | made
+    return Graph(
+        [x for key, x in parameters.items() if key not in constants],
+        [*(constants[key] for key in used if key in constants), *nodes],
+        [y for key, y in results.items() if key in later],
+    )

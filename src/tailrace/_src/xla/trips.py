@@ -1,6 +1,7 @@
 """Counts the iterations of a loop ahead of time, by running only the scalars that are known.
 
-A fact is a NumPy scalar or None, for unknown. The fact about a list is its length.
+A fact is a NumPy scalar or None, for unknown. The fact about a list is its length, and that about a
+cell is its key, a Python integer.
 """
 
 from __future__ import annotations
@@ -13,11 +14,12 @@ import numpy as np
 from tailrace._src.core.errors import OpError
 from tailrace._src.core.graph import Graph, Node
 from tailrace._src.core.tensor import Tensor
+from tailrace._src.xla.hints import MOST_CASES, sizes_in
 
 # Counting takes a few microseconds for each node, so a longer loop counts as having no bound.
 _MOST_STEPS = 500_000
 _ON_LISTS = ("list_put", "list_clear", "list_length")
-_PASSING = ("while", "cond", "require", "refine", *_ON_LISTS)
+_PASSING = ("while", "cond", "require", "refine", "read", *_ON_LISTS)
 
 
 def _is_followed(x: Tensor) -> bool:
@@ -29,45 +31,62 @@ def _either(these: Sequence[Any], those: Sequence[Any]) -> list[Any]:
 
 
 class Counter:
-    """Follows loops, within one budget of steps."""
+    """Follows loops, within one budget of steps. `cells` has the facts about what the cells hold."""
 
-    def __init__(self) -> None:
-        self._steps = 0
+    def __init__(self, cells: dict[int, Any]) -> None:
+        self._cells, self._steps = dict(cells), 0
 
     def loop(self, body: Graph, facts: Sequence[Any]) -> tuple[int | None, list[Any]]:
         """Return the most iterations that there can be, or None, and the facts about the last carries."""
         count = len(body.results)
-        carries, captures, trips = list(facts[:count]), facts[count:], 0
+        state, captures, trips = [*facts[:count], *self._cells.values()], facts[count:], 0
         exits: list[Any] | None = None
-        deciding = _deciding(body)
+        start = state
+        if "deciding" not in body.cache:
+            body.cache["deciding"] = _deciding(body)
+        deciding = [*body.cache["deciding"], *range(count, len(state))]
         if not _may_know(body, [x is not None for x in facts])[0] and (facts[0] is None or facts[0]):
-            return None, self._invariants(body, facts)
-        while carries[0] is None or carries[0]:
-            if carries[0] is None:
-                exits = carries if exits is None else _either(exits, carries)
-            following = self._run(body, [np.True_, *carries[1:], *captures])
-            if self._steps > _MOST_STEPS or all(following[i] == carries[i] for i in deciding):
-                return None, self._invariants(body, facts)
-            carries, trips = following, trips + 1
-        return trips, carries if exits is None else _either(exits, carries)
+            return None, self._leave(self._invariants(body, start, captures), count)
+        while state[0] is None or state[0]:
+            if state[0] is None:
+                exits = state if exits is None else _either(exits, state)
+            following = self._iterate(body, [np.True_, *state[1:]], captures)
+            if self._steps > _MOST_STEPS or all(following[i] == state[i] for i in deciding):
+                return None, self._leave(self._invariants(body, start, captures), count)
+            state, trips = following, trips + 1
+        return trips, self._leave(state if exits is None else _either(exits, state), count)
 
-    def _invariants(self, body: Graph, facts: Sequence[Any]) -> list[Any]:
-        count = len(body.results)
-        carries = [None, *facts[1:count]]
-        while (wider := _either(carries, self._run(body, [*carries, *facts[count:]]))) != carries:
-            carries = wider
-        return carries
+    def _leave(self, state: Sequence[Any], count: int) -> list[Any]:
+        """Take the cells from a state, and return its first facts."""
+        self._cells = dict(zip(self._cells, state[count:]))
+        return list(state[:count])
+
+    def _iterate(self, body: Graph, state: Sequence[Any], captures: Sequence[Any]) -> list[Any]:
+        results = self._run(body, [*self._leave(state, len(body.results)), *captures])
+        return [*results, *self._cells.values()]
+
+    def _invariants(self, body: Graph, start: Sequence[Any], captures: Sequence[Any]) -> list[Any]:
+        state = [None, *start[1:]]
+        while (wider := _either(state, self._iterate(body, state, captures))) != state:
+            state = wider
+        return state
 
     def _run(self, graph: Graph, facts: Sequence[Any]) -> list[Any]:
         if "scalar nodes" not in graph.cache:
-            graph.cache["scalar nodes"] = [n for n in graph.nodes if any(map(_is_followed, n.outputs))]
+            graph.cache["scalar nodes"] = [
+                n for n in graph.nodes if n.graphs or any(map(_is_followed, [*n.outputs, *n.written()]))
+            ]
         known = dict(zip(map(id, graph.parameters), facts))
         self._steps += 1 + len(graph.cache["scalar nodes"])
         for node in graph.cache["scalar nodes"]:
             known.update(
                 zip(map(id, node.outputs), self._step(node, [known.get(id(x)) for x in node.operands]))
             )
+        self._note(graph, known)
         return [known.get(id(y)) for y in graph.results]
+
+    def _note(self, graph: Graph, known: dict[int, Any]) -> None:
+        """Is told the facts of each run of a graph."""
 
     def _step(self, node: Node, facts: list[Any]) -> Sequence[Any]:
         name = node.primitive.name
@@ -76,7 +95,17 @@ class Counter:
         if name == "cond":
             if facts[0] is not None:
                 return self._run(node.attrs["on_true" if facts[0] else "on_false"], facts[1:])
-            return _either(*(self._run(graph, facts[1:]) for graph in node.graphs))
+            before, ends = self._cells, []
+            for graph in node.graphs:
+                self._cells = dict(before)
+                ends.append([*self._run(graph, facts[1:]), *self._cells.values()])
+            return self._leave(_either(*ends), len(node.outputs))
+        if name == "read":
+            return [self._cells.get(facts[0])]
+        if name == "assign":
+            if facts[0] is not None:
+                self._cells[facts[0]] = facts[1]
+            return ()
         if name == "list_put" and node.attrs["grow"]:
             (index,) = node.bind(facts)[1]["index"]
             return [None if facts[0] is None or index is None else np.maximum(facts[0], index + 1)]
@@ -93,6 +122,43 @@ class Counter:
         except OpError:
             return ()
         return [np.asarray(value, node.outputs[0].dtype.numpy)[()]]
+
+
+class Survey(Counter):
+    """Counts a loop, and notes the iterations of the loops in it, and the values of their sizes."""
+
+    def __init__(self, cells: dict[int, Any]) -> None:
+        super().__init__(cells)
+        self.trips: dict[Graph, int | None] = {}
+        self.cases: dict[int, set[Any]] = {}
+        self._spent: dict[Graph, int] = {}
+
+    def loop(self, body: Graph, facts: Sequence[Any]) -> tuple[int | None, list[Any]]:
+        count, before = len(body.results), self._steps
+        if self._spent.get(body, 0) > _MOST_STEPS // 10:
+            # An inner loop must leave enough steps for the outer one. What it has shown so far stands.
+            self._cells |= {facts[i]: None for i in body.written if facts[i] is not None}
+            return None, [None] * count
+        # A float that is not a clock is data, and a loop that waits for it has no bound.
+        facts = [None if i < count and _is_data(body, i) else x for i, x in enumerate(facts)]
+        trips, last = super().loop(body, facts)
+        most = self.trips.get(body, 0)
+        self.trips[body] = None if trips is None or most is None else max(trips, most)
+        self._spent[body] = self._spent.get(body, 0) + self._steps - before
+        return trips, last
+
+    def _note(self, graph: Graph, known: dict[int, Any]) -> None:
+        for key in sizes_in(graph):
+            if len(seen := self.cases.setdefault(key, set())) <= MOST_CASES:
+                seen.add(known.get(key))
+
+
+def _is_data(body: Graph, carry: int) -> bool:
+    old, node = body.parameters[carry], body.results[carry]._node
+    moves_on = (
+        node and node.primitive.name in ("add", "subtract") and sum(x is old for x in node.operands) == 1
+    )
+    return old.dtype.is_floating and not moves_on
 
 
 def _despite_unknowns(node: Node, facts: list[Any]) -> Sequence[Any]:

@@ -2,13 +2,26 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tailrace._src.core.graph import Node
+from tailrace._src.core.graph import Graph, Node
+from tailrace._src.core.tensor import Tensor
 
 Value: TypeAlias = Any
+Runner: TypeAlias = Callable[[Sequence[Tensor]], list[Tensor]]
+
+
+class Caller(NamedTuple):
+    """The function that a graph belongs to."""
+
+    name: str
+    # Makes a runner that uses native code.
+    on_host: Callable[[Graph], Runner]
+    # Is told how many versions of one part there are now.
+    has_compiled: Callable[[int], None]
 
 
 class UnsupportedError(Exception):
@@ -21,7 +34,7 @@ class UnsupportedError(Exception):
     def sentence(self) -> str:
         """Return the reason, with the operation's name."""
         if self.node is None:
-            return f"a result {self}"
+            return f"it {self}"
         name = self.node.attrs["name"] if self.node.primitive.name == "deferred" else self.node.primitive.name
         return f"`{name}` {self}"
 
