@@ -327,3 +327,8 @@ def test_appending_to_the_list_that_the_loop_is_over(n):
         if i < 2:
             queue.append(-node)
     return queue
+
+
+@agrees(*COUNTS)
+def test_only_a_lone_scalar_can_be_concatenated(n):
+    return tf.concat([i + 7 for i in tf.range(n)], 0)

@@ -233,3 +233,38 @@ def test_an_index_out_of_range(run, action, index):
 def test_misuse(run, action, error, message):
     with pytest.raises(error, match=message):
         run(action)
+
+
+@pytest.mark.parametrize("shape", [[2, 2], [None, 2], [None, None], None])
+def test_concat_takes_unwritten_entries_for_zeros(shape):
+    def f(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            joined = array(4).write(1, x).write(3, x * x).concat()
+        return joined, tape.gradient(joined, x)
+
+    x = ROWS[1:]
+    joined, gradient = tf.function(f, input_signature=[tf.TensorSpec(shape)])(x)
+    assert_array_equal(joined, np.concatenate([0 * x, x, 0 * x, x * x]))
+    assert not np.signbit(joined).any()
+    assert_array_equal(gradient, 1 + 2 * x)
+
+
+def test_concat_refuses_an_unwritten_entry_of_doubtful_shape(run):
+    def uneven(x, n):
+        return array(3, infer_shape=False).write(0, x).write(2, x[:n]).concat()
+
+    assert run(uneven, ROWS, 3).shape == (9, 2)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="differ in length"):
+        run(uneven, ROWS, 1)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="never written"):
+        run(lambda: array(3, element_shape=[None, 2]).concat())
+
+
+def test_concat_of_one_scalar_is_that_scalar(run):
+    def f(i):
+        return array(0, dynamic_size=True).write(i, 5.0).concat()
+
+    assert run(f, 0).numpy().tolist() == 5
+    with pytest.raises(tf.errors.InvalidArgumentError, match="cannot join scalars"):
+        run(f, 1)

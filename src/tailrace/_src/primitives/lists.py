@@ -14,9 +14,9 @@ import numpy as np
 from tailrace._src.core import dtypes, errors, types
 from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.context import context
-from tailrace._src.core.dispatch import apply, rejection
+from tailrace._src.core.dispatch import apply
 from tailrace._src.core.dtypes import DType
-from tailrace._src.core.errors import DTypeError, NotStaticError, ShapeError
+from tailrace._src.core.errors import DTypeError, NotStaticError
 from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.tensor import SymbolicTensor, Tensor, rank_of
 from tailrace._src.core.types import CellType, Dims, ListType, TensorType, Type
@@ -26,7 +26,7 @@ from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.deferred import op
 from tailrace._src.primitives.effects import read, require
 from tailrace._src.primitives.patches import Patch
-from tailrace._src.primitives.sizes import SIZE, Size, as_axis, as_size, dim, dims
+from tailrace._src.primitives.sizes import SIZE, Size, as_axis, as_size, dim, dims, expect
 
 
 class Items:
@@ -314,21 +314,43 @@ def stack(items: Tensor, count: Size = None) -> Tensor:
 
 
 @op
-def concat(items: Tensor, axis: int = 0) -> Tensor:
-    """Join the entries along an axis. None may be missing."""
-    shape, count, dtype = list(element_dims(items)), length(items), element_type(items).dtype
+def concat(items: Tensor, axis: int = 0, count: Size = None, gaps: bool = False) -> Tensor:
+    """Join the entries along an axis. `count` is the length, if the caller knows it.
+
+    With `gaps`, an entry may be missing if the others have one shape, and is then zeros.
+    """
+    shape, dtype = list(element_dims(items)), element_type(items).dtype
+    count = length(items) if count is None else count
     if _stays_blank(items):
         shape = shape or [0]
         shape[axis] = 0
         return ix.zeros(shape, dtype)
     if not shape:
-        raise rejection(ShapeError("cannot join scalars; stack them instead"), "concat")
+        # As in `tf.concat`, a lone tensor is itself whatever its rank.
+        message = "cannot join scalars; stack them instead"
+        return expect(get_or_zeros(items, 0, ()), count == 1, "concat", message)
     axis = as_axis(axis, len(shape), "concat")
-    if context.builder is None and count:
+    if context.builder is None and count and all(items._value.get(i) is not None for i in range(count)):
         return ix.concat([get(items, i) for i in range(count)], axis)
+    usual = convert(shape[axis], dtypes.int64)
+
+    def extent(i: Size) -> Tensor:
+        def own() -> list[Tensor]:
+            return [convert(dim(get(items, i), axis), dtypes.int64)]
+
+        return (cond(has(items, i), own, lambda: [usual]) if gaps else own())[0]
+
+    def entry(i: Size) -> Tensor:
+        if not gaps:
+            return get(items, i)
+        return get_or_zeros(items, i, [*shape[:axis], as_size(extent(i)), *shape[axis + 1 :]])
+
+    def measure(i: Size, total: Tensor, is_even: Tensor, is_full: Tensor) -> list[Tensor]:
+        n = extent(i)
+        return [total + n, is_even & (n == usual), is_full & has(items, i)]
 
     def place(i: Size, whole: Tensor, offset: Tensor) -> list[Tensor]:
-        part = get(items, i)
+        part = entry(i)
         for other, (m, n) in enumerate(zip(dims(part), shape)):
             if other != axis:
                 part = require(part, m == n, f"concat: dimension {other} is {{}} and {{}}", m, n)
@@ -336,8 +358,13 @@ def concat(items: Tensor, axis: int = 0) -> Tensor:
         return [paint(whole, part, start), offset + dim(part, axis)]
 
     start = convert(0, dtypes.int64)
-    (shape[axis],) = repeat(count, lambda i, total: [total + dim(get(items, i), axis)], [start])
-    return repeat(count, place, [canvas(shape, dtype), start])[0]
+    total, is_even, is_full = repeat(count, measure, [start, convert(True), convert(True)])
+    if gaps:
+        message = "concat: an entry is not set, and the others differ in length, so its own is not known"
+        total = require(total, is_even | is_full, message)
+    if context.builder is None and count:
+        return ix.concat([entry(i) for i in range(count)], axis)
+    return repeat(count, place, [canvas([*shape[:axis], total, *shape[axis + 1 :]], dtype), start])[0]
 
 
 def rows(x: Tensor) -> list[Tensor]:

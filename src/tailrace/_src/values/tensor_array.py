@@ -111,24 +111,15 @@ class TensorArray:
 
     def stack(self, name: str | None = None) -> Tensor:
         """Return the entries as the rows of one tensor."""
-        items, count = self.flow, self._length()
-        stacked = lists.stack(items, count)
-        if not types.is_static(lists.element_type(items).shape):
-            written = (count == 0) | lists.has(items, lists.first_present(items))
-            message = "Cannot stack a TensorArray that was never written and has no full `element_shape`."
-            stacked = require(stacked, written, message)
-        if is_known(count) and context.builder is not None:
-            message = "A TensorArray of size {} has come to hold {} entries. Use `dynamic_size=True`."
-            stacked = require(stacked, lists.length(items) == count, message, count, lists.length(items))
-        return stacked
+        return self._whole(lists.stack(self.flow, self._length()), "stack")
 
     def concat(self, name: str | None = None) -> Tensor:
-        """Join the entries along their first axis."""
+        """Join the entries along their first axis. One that was never written is zeros."""
         shape = lists.element_type(self.flow).shape
         if shape and types.is_static(shape):
             count, *entry = dims(stacked := self.stack())
             return ix.reshape(stacked, [count * entry[0], *entry[1:]])
-        return lists.concat(self.flow)
+        return self._whole(lists.concat(self.flow, 0, self._length(), gaps=True), "concat")
 
     def gather(self, indices: Any, name: str | None = None) -> Tensor:
         """Stack the entries at a vector of indices."""
@@ -182,6 +173,18 @@ class TensorArray:
     def _length(self) -> Size:
         items = self.flow
         return lists.length(items) if self._static_size is None else self._static_size
+
+    def _whole(self, joined: Tensor, action: str) -> Tensor:
+        """Return a tensor that was made of all the entries, or fail if their shape or number is in doubt."""
+        items, count = self.flow, self._length()
+        if not types.is_static(lists.element_type(items).shape):
+            written = (count == 0) | lists.has(items, lists.first_present(items))
+            message = f"Cannot {action} a TensorArray that was never written and has no full `element_shape`."
+            joined = require(joined, written, message)
+        if is_known(count) and context.builder is not None:
+            message = "A TensorArray of size {} has come to hold {} entries. Use `dynamic_size=True`."
+            joined = require(joined, lists.length(items) == count, message, count, lists.length(items))
+        return joined
 
     def _checked(self, index: Size, action: str) -> Size:
         """Return an index that is below the size, or fail."""
