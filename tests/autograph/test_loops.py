@@ -533,3 +533,64 @@ def test_a_long_python_range_that_makes_keys(n):
             break
         total += table[f"k{i}"]
     return total
+
+
+LOW, HIGH = -(2**63), 2**63 - 1
+WIDE_RANGES = [
+    tuple(map(np.int64, bounds))
+    for bounds in [
+        (LOW, HIGH, 2**62),
+        (LOW, HIGH, HIGH),
+        (HIGH, LOW, -(2**62)),
+        (HIGH, LOW, LOW),
+        (0, LOW, -(2**62)),
+        (-7, 8, 5),
+        (-7, 9, 5),
+        (8, -7, -5),
+        (9, -7, -5),
+        (HIGH, HIGH, 3),
+    ]
+]
+
+
+@agrees(*WIDE_RANGES, tuple(map(np.int64, (1, 5, 0))), tuple(map(np.int64, (HIGH, LOW, 2))))
+def test_the_span_of_a_range_may_overflow(start, limit, delta):
+    return tf.range(start, limit, delta)
+
+
+@agrees(*WIDE_RANGES)
+def test_a_loop_over_a_range_whose_span_overflows(start, limit, delta):
+    return list(tf.range(start, limit, delta)), [i % 1000 for i in range(start, limit, delta)]
+
+
+@agrees(*(tuple(map(np.uint64, bounds)) for bounds in [(1, 2**64 - 1, 2**62), (0, 2**64 - 1, 2**63 + 1)]))
+def test_an_unsigned_range_may_pass_the_largest_size(start, limit, delta):
+    return list(tf.range(start, limit, delta, dtype=tf.uint64))
+
+
+@agrees(*(tuple(map(np.int64, bounds)) for bounds in [(LOW, HIGH), (HIGH, LOW), (-1, HIGH), (3, 5)]))
+def test_a_range_of_too_many_steps_is_left_early(start, stop):
+    steps = 0
+    for _ in range(start, stop):
+        steps += 1
+        if steps == 4:
+            break
+    return steps
+
+
+@agrees(0, 1, 15)
+def test_a_variable_gains_an_axis_in_each_iteration(n):
+    x, state = c([1.0, 2.0]), {"total": 0.5}
+    for _ in tf.range(n):
+        tf.autograph.experimental.set_loop_options(shape_invariants=[(x, tf.TensorShape(None))])
+        x = x[None] * 2
+        state = {"total": tf.expand_dims(state["total"], -1) + 1}
+    return x, tf.reduce_sum(x), tf.shape(state["total"])
+
+
+@agrees(0, 1, 2, 3)
+def test_a_variable_loses_an_axis_in_each_iteration(n):
+    x = tf.ones([2, 3, 4])
+    for _ in tf.range(n):
+        x = tf.reduce_sum(x, 0)
+    return x

@@ -32,8 +32,10 @@ from tailrace._src.primitives.sizes import (
     is_known,
     is_natural,
     larger,
+    leads,
     product,
     static_ints,
+    step_count,
 )
 from tailrace._src.values.indexed_slices import IndexedSlices
 
@@ -189,22 +191,21 @@ def _range_length(start: Tensor, limit: Tensor, delta: Tensor) -> Size:
         if not length < 2**63:
             raise rejection(ShapeError(f"there are too many steps of {step} from {first} to {last}"), "range")
         return int(length)
-    if start.dtype.is_integer:
-        first, last, step = map(as_size, (first, last, step))
-        if is_known(first, 0) and is_known(step, 1):
-            return require(last, is_natural(last) or last >= 0, f"range: {problem}")
-    span = require(convert(last - first), _leads(first, last, step), f"range: {problem}")
     if start.dtype.is_floating:
+        span = require(convert(last - first), leads(first, last, step), f"range: {problem}")
         return ew.cast(ew.ceil(span / delta), dtypes.int64)
-    span = ew.cast(span, dtypes.int64)
-    return span if is_known(step, 1) else -(-span // step)
-
-
-def _leads(first: Any, last: Any, step: Any) -> Any:
-    """Whether steps from `first` go towards `last`. Each is a number or a scalar tensor."""
-    if isinstance(step, Tensor):
-        return ew.select(step > 0, first <= last, (step < 0) & (first >= last))
-    return first <= last if step > 0 else bool(step < 0) and first >= last
+    if start.dtype is dtypes.uint64:
+        # These do not fit in a size, but their span cannot overflow.
+        span = require(limit - start, leads(start, limit, delta), f"range: {problem}")
+        return ew.cast(span // delta, dtypes.int64) + ew.cast(span % delta > 0, dtypes.int64)
+    first, last, step = map(as_size, (first, last, step))
+    if is_known(first, 0) and is_known(step, 1):
+        return require(last, is_natural(last) or last >= 0, f"range: {problem}")
+    # Every division waits for the check, so that a zero step is reported as that.
+    ok = leads(first, last, step)
+    if is_known(step) and step:
+        return require(convert(step_count(first, last, step)), ok, f"range: {problem}")
+    return step_count(first, last, require(convert(step, dtypes.int64), ok, f"range: {problem}"))
 
 
 @shortcut(shortcuts.range_)

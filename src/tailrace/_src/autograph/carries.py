@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from types import CellType
 from typing import Any
 
@@ -22,6 +24,8 @@ from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives.convert import convert
 
 _MOST_TRACES = 12
+# A variable that has had more ranks than this is taken to gain one for ever.
+_MOST_RANKS = 4
 
 
 class Scope:
@@ -134,9 +138,9 @@ class GraphLoop:
                 known.append((place, self._home(place.owner)))
         names = ", ".join(map(str, unsettled or [place for place, _ in written]))
         raise refusal(
-            f"Each iteration of this tensor loop gives {names} a value of a new kind, such as a longer tuple,"
-            " another string or a tensor of higher rank, so no graph covers them all. Collect values in a"
-            " list, keep text in a string tensor, or use a Python loop."
+            f"Each iteration of this tensor loop gives {names} a value of a new kind, such as a longer tuple"
+            " or another string, so no graph covers them all. Collect values in a list, keep text in a string"
+            " tensor, or use a Python loop."
         )
 
     def _home(self, owner: Any) -> Block | None:
@@ -226,7 +230,7 @@ class GraphLoop:
     def _widen(self, wider: list[layouts.Layout]) -> None:
         for slot, layout in zip(self.slots, wider):
             if slot.is_read:
-                slot.layout = layout
+                slot.layout = _unranked(layout)
 
     def _finish(self, wider: list[layouts.Layout]) -> bool:
         """Add the loop, if the last trace covers every iteration."""
@@ -300,6 +304,29 @@ def _constant(x: Tensor) -> Any:
     return static_value(x) if is_flag else None
 
 
+def _tensor_types(layout: layouts.Layout) -> list[TensorType]:
+    found = [x.type for x in layouts.options_of(layout) if isinstance(x, layouts.Dense)]
+    return [type_ for type_ in found if type(type_) is TensorType]
+
+
+def _unranked(layout: layouts.Layout) -> layouts.Layout:
+    """Return a layout in which a tensor whose rank keeps changing has an unknown one."""
+    if isinstance(layout, layouts.Record):
+        return replace(layout, parts=list(map(_unranked, layout.parts)))
+    if isinstance(layout, layouts.Listed):
+        return replace(layout, element=_unranked(layout.element))
+    for dtype, ranks in Counter(type_.dtype for type_ in _tensor_types(layout)).items():
+        if ranks > _MOST_RANKS:
+            layout = layouts.join(layouts.Dense(TensorType(dtype, None)), layout)
+    return layout
+
+
+def _settles(layout: layouts.Either) -> bool:
+    """Whether the last option is where the loop is heading, as it is when broadcasting adds axes."""
+    ranks = [len(type_.shape or ()) for type_ in _tensor_types(layout)]
+    return len(ranks) < 3 or ranks == sorted(ranks)
+
+
 def _from_loop(layout: layouts.Layout) -> layouts.Layout:
     if isinstance(layout, layouts.Either):
         last = getattr(layout.options[-1], "value", None)
@@ -308,7 +335,7 @@ def _from_loop(layout: layouts.Layout) -> layouts.Layout:
             tensor = layouts.Dense(TensorType(as_dtype(last.dtype), last.shape))
             layout = layouts.join(tensor, layout)
         if isinstance(layout, layouts.Either):
-            layout.from_loop = True
+            layout.from_loop = _settles(layout)
     elif isinstance(layout, layouts.Record):
         layout.parts = list(map(_from_loop, layout.parts))
     return layout

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 from tailrace._src.autograph import calls, choices, operators, runlists
 from tailrace._src.autograph.numbers import INT, Number, insist, is_large, number
 from tailrace._src.autograph.state import active, new, refusal
+from tailrace._src.core import dtypes
 from tailrace._src.core.context import context
 from tailrace._src.core.dispatch import static_value
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
@@ -17,7 +18,18 @@ from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.deferred import op
-from tailrace._src.primitives.sizes import Size, as_size, dim, is_known, larger, smaller
+from tailrace._src.primitives.sizes import (
+    Size,
+    as_size,
+    choose,
+    dim,
+    is_known,
+    larger,
+    leads,
+    smaller,
+    span_fits,
+    step_count,
+)
 from tailrace._src.values.variable import Variable
 
 # Python unrolls up to this many steps of a comprehension, `zip` or `enumerate`. Longer ones are graph loops.
@@ -82,12 +94,17 @@ def length_of(x: Tensor) -> Size:
 
 
 def _count(start: Size, stop: Size, step: Size) -> Size:
-    return larger(stop - start if is_known(step, 1) else -((start - stop) // step), 0)
+    count = step_count(start, stop, step)
+    if span_fits(start, stop) or (is_known(start, 0) and is_known(step, 1)):
+        return larger(count, 0)
+    # No loop gets to the end of a count that overflows, but `break` may leave it.
+    count = min(count, _ENDLESS) if is_known(count) else choose(count < 0, _ENDLESS, count)
+    return choose(leads(start, stop, step), count, 0)
 
 
 def _tensor_steps(x: Tensor) -> Steps:
     bounds = x._facts.get("range") if type(x) is SymbolicTensor else None
-    if bounds is None or not x.dtype.is_integer:
+    if bounds is None or not x.dtype.is_integer or x.dtype is dtypes.uint64:
         return Steps(length_of(x), lambda i: _row(x, i))
     start, stop, step = map(as_size, bounds)
     counter = (bounds[0], bounds[1], lambda i: i) if is_known(step, 1) else None

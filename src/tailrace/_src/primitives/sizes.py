@@ -140,6 +140,38 @@ def choose(condition: Any, a: Size, b: Size) -> Size:
     return a if condition else b
 
 
+def _is_modest(size: Size) -> bool:
+    """Whether a size is known to be far from the ends of int64."""
+    if (value := static_size(size)) is not None:
+        return abs(value) < 2**62
+    while size._origin is not None:
+        size = size._origin
+    node = size._node
+    return is_natural(size) or bool(node and node.primitive is ew.CAST and node.operands[0].dtype.size < 8)
+
+
+def span_fits(first: Size, last: Size) -> bool:
+    """Whether the difference of two sizes is known not to overflow."""
+    return _is_modest(first) and _is_modest(last)
+
+
+def step_count(first: Size, last: Size, step: Size) -> Size:
+    """Return `ceil((last - first) / step)`, which wraps around only if it is itself too large."""
+    if is_known(step, 1):
+        return last - first
+    if span_fits(first, last) or is_known(step, 0):
+        return -((first - last) // step)
+    low, high = first % step, last % step
+    return last // step - first // step + choose(choose(step > 0, high - low, low - high) > 0, 1, 0)
+
+
+def leads(first: Any, last: Any, step: Any) -> Any:
+    """Whether steps from `first` go towards `last`. Each is a number or a scalar tensor."""
+    if isinstance(step, Tensor):
+        return ew.select(step > 0, first <= last, (step < 0) & (first >= last))
+    return first <= last if step > 0 else bool(step < 0) and first >= last
+
+
 def broadcast_sizes(*shapes: Sequence[Size]) -> tuple[Size, ...]:
     """Return the sizes that shapes broadcast to. Broadcasting to them checks that they can."""
 
