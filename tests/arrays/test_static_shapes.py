@@ -1,5 +1,7 @@
 """What is known of results while tracing, when some dimensions or ranks are not."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -131,3 +133,17 @@ def test_gradients_pass_through_operations_that_wait(call, shape):
 
     found = traced(gradients, shape, tf.TensorSpec([], tf.int32))(tf.constant([[1.0], [2.0]]), tf.constant(2))
     assert [g.numpy().tolist() for g in found] == [[[3], [12]], [[6], [12]]]
+
+
+@pytest.mark.parametrize("spec", [[None, None, None], [None, None, 2], [None, 0, None], [None, 0, 2]])
+def test_reshape_beside_a_size_that_turns_out_zero(spec):
+    def f(x):
+        a, b = tf.shape(x)[0], tf.shape(x)[1]
+        shapes = [a, -1], [-1, b], [a, -1, 2], [a, b, -1], [a * 1, -1], [a, b + 0, -1]
+        return [tf.shape(tf.reshape(x, shape)) for shape in shapes]
+
+    graph = tf.function(f, input_signature=[tf.TensorSpec(spec)])
+    for shape in itertools.product([0, 1, 3], [0, 1, 3], [2, 4]):
+        if tf.TensorShape(spec).is_compatible_with(shape):
+            x = tf.zeros(shape)
+            assert [y.numpy().tolist() for y in graph(x)] == [y.numpy().tolist() for y in f(x)], shape

@@ -75,14 +75,19 @@ def _missing_size(old: Sequence[Size], others: Sequence[Size]) -> Size:
             del left[same[0]]
         else:
             divisors.append(n)
+
+    def without_zeros(sizes: Sequence[Size]) -> Size:
+        if all(is_known(n) and n for n in sizes) or all(is_known(n) and n for n in others):
+            return product(sizes)
+        return choose(product(others) == 0, product([larger(n, 1) for n in sizes]), product(sizes))
+
     divisor = product(divisors)
     if is_known(divisor) and divisor > 0:
         known = math.prod(n for n in left if is_known(n))
-        if known % divisor:
-            return product(left) // divisor
-        return product([known // divisor, *(n for n in left if not is_known(n))])
-    whole = choose(divisor == 0, product([larger(n, 1) for n in left]), product(left))
-    return whole // product([larger(n, 1) for n in divisors])
+        if known and not known % divisor:
+            return without_zeros([known // divisor, *(n for n in left if not is_known(n))])
+        return without_zeros(left) // divisor
+    return without_zeros(left) // product([larger(n, 1) for n in divisors])
 
 
 @shortcut(shortcuts.reshape)
