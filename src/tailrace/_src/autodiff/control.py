@@ -11,6 +11,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tailrace._src.autodiff import scatters
 from tailrace._src.autodiff.backprop import Recorder, Sums, backprop
 from tailrace._src.autodiff.flow import cond_flow, flow, loop_flow, reached_from
 from tailrace._src.core import dtypes, types
@@ -26,6 +27,7 @@ from tailrace._src.primitives.control import COND, WHILE, bind_cond, bind_while,
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.deferred import DEFERRED, op, suggest_ranks
 from tailrace._src.primitives.elementwise import identity
+from tailrace._src.primitives.gather import SCATTER, gather, scatter_backward
 from tailrace._src.primitives.replay import reapply, replay
 from tailrace._src.primitives.sizes import SIZE
 
@@ -42,6 +44,11 @@ class _Forward:
         active: Sequence[int],
     ) -> None:
         self.builder = GraphBuilder(owner, "loop" if carries else "branch")
+        # The branch or loop around this one, if that is being differentiated too.
+        self.outer: _Forward | None = (
+            context.builder.forward if isinstance(context.builder, _Backward) else None
+        )
+        self.is_repeated: bool = bool(carries) or (self.outer is not None and self.outer.is_repeated)
         self.inputs = [*(self.builder.parameter(x._type) for x in graph.parameters[:carries]), *captured]
         self.sources = [self.inputs[i] for i in active]
         self.tape = Recorder()
@@ -57,13 +64,23 @@ class _Forward:
     def is_invariant(self, x: SymbolicTensor) -> bool:
         return x._origin is not None or id(x) in self.invariant
 
+    def varies(self, x: Tensor) -> bool:
+        """Whether the nearest loop around this graph would have to keep `x` for each iteration."""
+        if type(x) is not SymbolicTensor or not self.is_repeated:
+            return False
+        if x._origin is not None:
+            return self.varies(x._origin)
+        if x._owner is self.builder:
+            return id(x) not in self.invariant
+        return self.builder.role == "branch" and self.outer is not None and self.outer.varies(x)
+
     def is_cheap(self, x: SymbolicTensor) -> bool:
         """Whether to compute `x` again from its operands, which costs less than keeping it."""
         node = x._node
         if node is None or id(x) in self.invariant:
             return node is not None
         if node.primitive.name == "slice":
-            return self.is_invariant(node.operands[0])
+            return self.is_invariant(node.operands[0]) and not self.varies(node.operands[0])
         return node.primitive.kind == "view" or node.primitive.name == "constant"
 
 
@@ -247,6 +264,27 @@ def _cond_backward(
     return ()
 
 
+def _ahead_of(record: Record, compute: Callable[[], Tensor]) -> Tensor:
+    """Compute a value in the forward graph, just before the record's node."""
+    owner = _owner(record)
+    end = len(owner.nodes)
+    with owner:
+        value = compute()
+    added, owner.nodes[end:] = owner.nodes[end:], []
+    place = next(i for i in reversed(range(end)) if owner.nodes[i] is record.node)
+    owner.nodes[place:place] = added
+    return value
+
+
+def _scatter_backward(record: Record, gs: Sequence[Tensor], wanted: Sequence[bool], sums: Sums) -> list[Any]:
+    builder = context.builder
+    if not (isinstance(builder, _Backward) and builder.forward.is_repeated and scatters.is_sparse(record)):
+        return scatter_backward(record, gs, wanted, sums)
+    x, _, *indices = record.operands
+    old = _ahead_of(record, lambda: gather(x, indices, record.attrs["axis"]))
+    return scatters.sparse_gradients(record, gs[0], old)
+
+
 def _deferred_backward(
     record: Record, gs: Sequence[Tensor | None], wanted: Sequence[bool], _: Sums
 ) -> list[Any]:
@@ -276,3 +314,4 @@ def _deferred_backward(
 
 
 WHILE.backward, COND.backward, DEFERRED.backward = _while_backward, _cond_backward, _deferred_backward
+SCATTER.backward = _scatter_backward

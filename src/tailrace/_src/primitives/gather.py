@@ -108,7 +108,8 @@ def scatter_into(x: Array, updates: Array, *indices: Array, axis: int, combine: 
     return x
 
 
-def _scatter_backward(record: Record, gs: Sequence[Tensor], wanted: Sequence[bool], _: Any) -> list[Any]:
+def scatter_backward(record: Record, gs: Sequence[Tensor], wanted: Sequence[bool], _: Any) -> list[Any]:
+    """Return the gradients for a scatter's tensor and updates. `autodiff.control` has a rule for loops."""
     (x, updates, *indices), (g,), (y,) = record.operands, gs, record.outputs
     axis, combine = record.attrs["axis"], record.attrs["combine"]
     if combine == "add":
@@ -116,6 +117,13 @@ def _scatter_backward(record: Record, gs: Sequence[Tensor], wanted: Sequence[boo
     if combine == "set":
         picked = gather(g, indices, axis) if wanted[1] else None
         return [scatter(g, full_like(updates), indices, axis) if wanted[0] else None, picked]
+    return combining_gradients(g, y, x, updates, indices, axis, combine)
+
+
+def combining_gradients(
+    g: Tensor, y: Tensor, x: Tensor, updates: Tensor, indices: Sequence[Tensor], axis: int, combine: str
+) -> list[Tensor]:
+    """Return the gradients for `x` and `updates` of a scatter that takes products, maxima or minima."""
     if combine == "multiply":
         # The product of the others, without dividing by a zero.
         is_zero = updates == 0
@@ -134,7 +142,7 @@ SCATTER = Primitive(
     "scatter",
     _infer_scatter,
     lambda x, *rest, **attrs: scatter_into(x.copy(), *rest, **attrs),
-    backward=_scatter_backward,
+    backward=scatter_backward,
     checks_values=True,
 )
 
