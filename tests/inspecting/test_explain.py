@@ -189,3 +189,29 @@ def test_the_page_stands_alone_and_escapes_the_users_text(tmp_path, monkeypatch,
             base64.b64decode(link.removeprefix("data:image/svg+xml;base64,"))
         )
         assert path.name in "".join(picture.itertext())
+
+
+def test_the_summary_tells_of_a_variable_without_a_fixed_shape():
+    def summary(shape):
+        v = tf.Variable([1.0, 2.0], shape=shape)
+
+        @tf.function
+        def halve(n):
+            for _ in tf.range(n):
+                tf.debugging.assert_positive(n)
+                v.assign(v / 2)
+
+        return str(halve.explain(tf.constant(10))).partition("\n\n")[0]
+
+    assert summary([2]).endswith("It runs as native code.")
+    assert re.search("calls Python 20 times.*\n.*variable that has no fixed shape", summary([None]))
+
+
+def test_the_summary_tells_of_an_unknown_rank():
+    @tf.function
+    def wrap(x, n):
+        for _ in tf.range(n):
+            x = x[None]
+        return x
+
+    assert "whose rank is known only when" in str(wrap.explain(tf.ones(2), tf.constant(3)))

@@ -17,6 +17,11 @@ from tailrace._src.function.explain import picture
 from tailrace._src.function.explain.facts import Kernel, Line, Pass
 
 _TEXT_ROWS, _PAGE_ROWS = 12, 200
+# Why Python runs an operation that is usually native.
+_CAUSES = dict.fromkeys(
+    ("ReadVariableOp", "AssignVariableOp"),
+    "Python reads and writes a variable that has no fixed shape, or that holds strings.",
+) | {"Deferred": "Python computes with a tensor whose rank is known only when the graph runs."}
 # Every rule names the outer element, so that a notebook's own page is left alone.
 _STYLE = """
 .tailrace { font: 14px/1.45 system-ui, sans-serif; color: #1d2433; background: #fff; padding: 8px 20px 20px }
@@ -119,8 +124,19 @@ class Explanation:
 
     def _summary(self) -> str:
         runs = "one run" if self.runs == 1 else f"the median of {self.runs} runs"
-        how = f"It is interpreted, because {self.fallback}" if self.fallback else "It runs as native code."
+        how = f"It is interpreted, because {self.fallback}" if self.fallback else self._native()
         return f"A call takes {_duration(self.seconds)} ({runs}). {how}"
+
+    def _native(self) -> str:
+        slow = [kernel for kernel in self.kernels if kernel.kind == "Python" and kernel.calls]
+        if not slow:
+            return "It runs as native code."
+        calls, share = sum(x.calls for x in slow), sum(x.share for x in slow)
+        often = "once" if calls == 1 else f"{calls:,} times"
+        causes = dict.fromkeys(_CAUSES[name] for x in slow for name in x.operations if name in _CAUSES)
+        return "\n".join(
+            [f"It runs as native code that calls Python {often}, for {share:.0%} of the time.", *causes]
+        )
 
     def _tables(self) -> list[_Table]:
         lines: list[Sequence[str]] = [
