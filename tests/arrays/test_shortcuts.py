@@ -1,6 +1,7 @@
 """An eager shortcut gives what the full function gives, errors included. A tape switches them off."""
 
 import itertools
+import operator
 
 import numpy as np
 import pytest
@@ -23,6 +24,7 @@ CALLS = {
     "constant": [[*SCALARS, [], [0.5, 2.0], [0.5, 1], [1e39]]],
     "matmul": [MATRICES, MATRICES, [False, True], [False, True]],
     **{f"reduce_{name}": [MATRICES, AXES, [False, True, None]] for name in ("sum", "mean", "max", "min")},
+    "nn.relu": [[*MATRICES, tf.constant([-1.0, -0.0, float("nan"), -float("inf")]), -1.0, [-2, 3]]],
     "zeros": [SHAPES, DTYPES],
     "ones": [SHAPES, DTYPES],
     "fill": [SHAPES, SCALARS + TENSORS],
@@ -49,7 +51,7 @@ CALLS = {
 
 def outcome(name, arguments):
     try:
-        results = tf.nest.flatten(getattr(tf, name)(*arguments))
+        results = tf.nest.flatten(operator.attrgetter(name)(tf)(*arguments))
     except Exception as error:
         return type(error)
     return [(y.dtype, y.shape, repr(y.numpy())) for y in results]

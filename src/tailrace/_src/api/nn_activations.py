@@ -6,6 +6,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from tailrace._src.api import shortcuts
+from tailrace._src.api.shortcuts import shortcut
 from tailrace._src.core import dtypes
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.primitives import elementwise as ew
@@ -23,6 +25,7 @@ def widened(x: Tensor) -> Tensor:
     return ew.cast(x, dtypes.float32) if x.dtype.size == 2 and x.dtype.kind == "f" else x
 
 
+@shortcut(shortcuts.relu)
 def relu(features: Any, name: str | None = None) -> Tensor:
     """Return `max(features, 0)`."""
     return ew.relu(features)

@@ -229,23 +229,41 @@ def matmul(a: Any, b: Any, transpose_a: bool = False, transpose_b: bool = False)
     return EagerTensor(product, a.dtype)
 
 
+@functools.lru_cache(maxsize=256)
+def _scalar(value: int, dtype: DType) -> Array:
+    """NumPy takes longer to convert a Python number than to run on a small array."""
+    return np.array(value, dtype.numpy)
+
+
 def _reduction(reduce: Callable[..., Any], divides: bool = False) -> Callable[..., Any]:
     def quick(input_tensor: Any, axis: Any = None, keepdims: bool = False) -> Any:
-        array, dtype = _array(input_tensor), input_tensor.dtype
-        plain_axis = axis is None or (type(axis) is int and array.ndim)
-        if dtype not in _WIDE_FLOATS or not 0 < array.size <= LONGEST_PLAIN_SUM or not plain_axis:
+        if type(input_tensor) is not EagerTensor:
+            return None
+        array, dtype = input_tensor._value, input_tensor.dtype
+        size, plain_axis = array.size, axis is None or (type(axis) is int and array.ndim)
+        if dtype not in _WIDE_FLOATS or not 0 < size <= LONGEST_PLAIN_SUM or not plain_axis:
             return None
         quiet = QUIET.copy()
         result = quiet.run(reduce, array, axis, None, None, keepdims)
-        if divides:
-            result = quiet.run(operator.truediv, result, array.size // result.size)
-        return EagerTensor(np.asarray(result), dtype)
+        if type(result) is not np.ndarray:
+            result = np.asarray(quiet.run(operator.truediv, result, size) if divides else result)
+        elif divides:
+            quiet.run(np.divide, result, _scalar(size // result.size, dtype), result)
+        return EagerTensor(result, dtype)
 
     return quick
 
 
 reduce_sum, reduce_mean = _reduction(np.add.reduce), _reduction(np.add.reduce, divides=True)
 reduce_max, reduce_min = _reduction(np.maximum.reduce), _reduction(np.minimum.reduce)
+
+
+def relu(features: Any) -> Any:
+    dtype = features.dtype
+    if type(features) is not EagerTensor or dtype not in _WIDE_FLOATS or not features._value.ndim:
+        return None
+    # A maximum raises no floating-point warning, so there is none to silence.
+    return EagerTensor(np.maximum(features._value, _scalar(0, dtype)), dtype)
 
 
 def where(condition: Any, x: Any, y: Any) -> Any:
