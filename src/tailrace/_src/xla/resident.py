@@ -11,6 +11,11 @@ from tailrace._src.core.tensor import Array
 from tailrace._src.xla.devices import device_failure
 
 
+def to_numpy(buffer: Any) -> Array:
+    """Wait for a buffer, and return it. NumPy alone would abort the process if its run had failed."""
+    return np.asarray(buffer.block_until_ready())
+
+
 class Resident(np.lib.mixins.NDArrayOperatorsMixin):
     """Stands in for the NumPy array of a tensor or a cell. Any use but of its shape copies it, once."""
 
@@ -37,7 +42,7 @@ class Resident(np.lib.mixins.NDArrayOperatorsMixin):
     def _on_host(self) -> Array:
         if self._copy is None:
             try:
-                self._copy = np.asarray(self.buffer)
+                self._copy = to_numpy(self.buffer)
             except RuntimeError as error:
                 # Calls do not wait for the device, so this may be the first that is heard of it.
                 raise device_failure("The call that computes this value", self.placement, error) from None

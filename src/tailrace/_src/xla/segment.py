@@ -12,7 +12,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
-import numpy as np
 
 from tailrace._src.core import errors, types
 from tailrace._src.core.graph import Graph, Node
@@ -25,7 +24,7 @@ from tailrace._src.xla import transfers
 from tailrace._src.xla.devices import client_device, device_failure
 from tailrace._src.xla.evaluate import CertainFailureError
 from tailrace._src.xla.probe import Probe
-from tailrace._src.xla.resident import Resident, ResidentList
+from tailrace._src.xla.resident import Resident, ResidentList, to_numpy
 from tailrace._src.xla.staging import Draft, Staged, Stager
 from tailrace._src.xla.values import Caller, Runner, UnsupportedError, Value
 
@@ -46,7 +45,7 @@ class _Version(NamedTuple):
     slack: int = 1
     growing: Node | None = None
     must_fail: bool = False
-    # The kinds of arguments that it has been called with.
+    # The kinds of arguments with which it has run to the end.
     calls: Any = None
 
 
@@ -123,13 +122,13 @@ class Segment:
         else:
             outputs = version.code(*arguments)
         _, results, (ok, fits) = outputs
-        if fits is not None and not np.asarray(fits):
+        if fits is not None and not to_numpy(fits):
             contents, arguments = transfers.gather(operands, self._cells, self._others, placement)
             try:
                 return self._compile(fixed, key, contents, arguments, version)
             except errors.OpError:
                 return True
-        if ok is not None and not np.asarray(ok):
+        if ok is not None and not to_numpy(ok):
             return True
         return [
             EagerList(ResidentList(y, placement), type_)
@@ -159,11 +158,22 @@ class Segment:
                 if cell.array is not contents[i]:
                     return None
                 cell.lent, cell.array = contents[i], thread
-            code = self._donating(version, contents, arguments) if self._donated else version.code
+            # For a new kind of arguments JAX goes through Python, where a signal could lose the outputs.
+            # A first run is also the one that finds the memory too small, and then the variables must stay.
+            kinds = tuple(map(type, arguments)) if self._donated else ()
+            is_first = kinds not in version.calls
+            for i in self._donated:
+                is_shared = sys.getrefcount(contents[i]) > _HELD_TWICE
+                if is_first or is_shared or not contents[i].is_only_on(self._placement):
+                    arguments[i] = arguments[i].copy()
             # No Python runs between the call and the keeping of its outputs, so Ctrl-C cannot lose them.
+            code = getattr(version.code, "_call", None) or version.code
             outputs.extend(itertools.starmap(code, [arguments]))
+            if is_first:
+                jax.block_until_ready(outputs)
+                version.calls.add(kinds)
             ok, fits = outputs[0][2]
-            succeeded = (ok is None or bool(np.asarray(ok))) and (fits is None or bool(np.asarray(fits)))
+            succeeded = (ok is None or bool(to_numpy(ok))) and (fits is None or bool(to_numpy(fits)))
             return outputs[0]
         finally:
             try:
@@ -173,27 +183,15 @@ class Segment:
                 self._give_back(operands, outputs, succeeded)
                 raise
 
-    def _donating(self, version: _Version, contents: list[Any], arguments: list[Value]) -> Any:
-        """Put a copy in the place of each donated value that anything else can see. Return the code."""
-        # For a new kind of arguments JAX goes through Python, where a signal could lose the outputs.
-        kinds = tuple(map(type, arguments))
-        is_new = kinds not in version.calls
-        version.calls.add(kinds)
-        for i in self._donated:
-            is_shared = sys.getrefcount(contents[i]) > _HELD_TWICE
-            if is_new or is_shared or not contents[i].is_only_on(self._placement):
-                arguments[i] = arguments[i].copy()
-        return getattr(version.code, "_call", None) or version.code
-
     def _give_back(self, operands: Sequence[Any], outputs: Sequence[Any], succeeded: bool) -> None:
         thread, placement = threading.get_ident(), self._placement
-        # Unless the flags were read, it is the device that has chosen between the new and the old.
+        # A signal may have come before the flags were read, and a donation cannot be taken back.
         if outputs and not succeeded and self._donated:
-            succeeded = _holds(outputs[0][2])
+            succeeded = _has_succeeded(outputs[0])
         for place, i in enumerate(self._written):
             cell = operands[i]
             if type(cell.array) is int and cell.array == thread:
-                is_new = succeeded or (outputs and i in self._donated)
+                is_new = succeeded or (outputs and cell.lent.buffer.is_deleted())
                 value = Resident(outputs[0][0][place], placement) if is_new else cell.lent
                 cell.array, cell.lent = value, None
 
@@ -268,8 +266,8 @@ class Segment:
             self._warned.add(text)
 
 
-def _holds(flags: Sequence[Value]) -> bool:
+def _has_succeeded(outputs: Any) -> bool:
     try:
-        return all(flag is None or np.asarray(flag) for flag in flags)
+        return all(flag is None or to_numpy(flag) for flag in jax.block_until_ready(outputs)[2])
     except jax.errors.JaxRuntimeError:
         return False

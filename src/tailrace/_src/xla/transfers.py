@@ -13,7 +13,7 @@ from tailrace._src.core.tensor import Array, Tensor
 from tailrace._src.primitives.lists import Items
 from tailrace._src.xla.devices import client_device
 from tailrace._src.xla.lists import Guess, Loose, Same, Stack
-from tailrace._src.xla.resident import Resident, ResidentList
+from tailrace._src.xla.resident import Resident, ResidentList, to_numpy
 from tailrace._src.xla.values import Value
 
 # A smaller array goes with the call, which is quicker than sending it by itself.
@@ -94,7 +94,7 @@ def outline(items: Value) -> Any:
 
 def fetch(items: ResidentList) -> Items:
     """Return a list as the host keeps it."""
-    fetched: Items = _items(jax.device_get(items.parts))
+    fetched: Items = _items(jax.tree.map(to_numpy, items.parts))
     return fetched
 
 
