@@ -524,3 +524,28 @@ class Indirect(tf.Module):
 def test_functions_that_python_or_a_library_calls(x):
     o = Indirect(x)
     return dispatched(x), o.x, o.sign, (o.size if x != 0 else 1), o.size, o.scoped()
+
+
+@agrees(0, 1, 2)
+def test_types_are_pythons(n):
+    value = None if n == 0 else int(n) if n == 1 else abs
+    made = type("Made", (), {})
+    kinds = type(value) is int, type(value).__name__, type(list(range(n))) is list
+    return kinds, callable(value), hasattr(int(n), "shape"), made.__module__
+
+
+@agrees(0, 1)
+def test_containers_keep_their_settings(n):
+    counts = collections.defaultdict(int) if n > 0 else collections.defaultdict(lambda: 5)
+    return counts["missing"]
+
+
+@agrees(-2.5, 3.5, math.nan, math.inf)
+def test_only_a_finite_float_is_an_integer(x):
+    return int(x), math.floor(float(x)), math.trunc(float(x)), round(float(x))
+
+
+@agrees(8.0, 1000.0, 0.25, 0.0)
+def test_logarithms_of_powers_are_whole(x):
+    x = float(x)
+    return int(math.log2(x)), int(math.log10(x)), math.log1p(x), math.atan2(x, -1), math.acos(1 / (1 + x))

@@ -332,3 +332,20 @@ def test_appending_to_the_list_that_the_loop_is_over(n):
 @agrees(*COUNTS)
 def test_only_a_lone_scalar_can_be_concatenated(n):
     return tf.concat([i + 7 for i in tf.range(n)], 0)
+
+
+@agrees(*COUNTS)
+def test_repeating_and_comparing(n):
+    items = list(range(n))
+    return items * 2, int(n) * items, items == [0], items != items[::-1], items == [0, 1, 2, 4]
+
+
+@agrees(*COUNTS)
+def test_assigning_to_slices(n):
+    items = [9, *range(n)]
+    items[1:2] = [5, 6]
+    items[3:1] = [7]
+    items[-1:] = items
+    del items[:1]
+    del items[n + 3 :]
+    return items

@@ -594,3 +594,29 @@ def test_a_variable_loses_an_axis_in_each_iteration(n):
     for _ in tf.range(n):
         x = tf.reduce_sum(x, 0)
     return x
+
+
+@agrees(*COUNTS)
+def test_an_integer_outgrows_int32_inside_the_body(n):
+    power, before, total = 1, 0, c(0.0, tf.float64)
+    for _ in range(n):
+        total += tf.cast(power, tf.float64)
+        before, power = power, power * 1000
+    return total, tf.cast(before, tf.int64)
+
+
+@agrees(np.int64(2**40))
+def test_a_count_starts_beyond_int32(start):
+    counted = [tf.cast(i, tf.float64) - 2.0**40 for i in range(start, start + 2)]
+    return counted, [tf.cast(i, tf.int64) for i, _ in enumerate("ab", start)]
+
+
+@agrees(*COUNTS)
+def test_a_range_is_a_sequence(n):
+    odd = range(1, 2 * n, 2)
+    return bool(odd), odd[-1] if odd else 0, list(odd[::-1]), sum(odd), sum(odd)
+
+
+@agrees(*VECTORS, [], signature=[VECTOR])
+def test_next_of_an_iterator_over_a_tensor(x):
+    return next(filter(lambda v: v > 3, x), c(0.0)), next(enumerate(x), (-1, c(0.0))), next(reversed(x))

@@ -249,3 +249,50 @@ def test_recursion_inside_a_loop(n):
 @refused("can only be printed", "")
 def test_text_made_from_a_number(n):
     return f"version {1 if n > 0 else 2}"
+
+
+@refused("beyond 64 bits", "a, b = b, a + b", 100, kind=OverflowError)
+def test_a_python_sum_overflows(n):
+    a, b = 1, 1
+    for _ in range(n):
+        a, b = b, a + b
+    return b % 7
+
+
+@refused("cannot give them again", "return first", [1.0, 2.0], signature=[VECTOR])
+def test_a_second_pass_over_an_iterator(x):
+    pairs = zip(x, x)
+    first = max(i for i, _ in enumerate(pairs))
+    return first, list(pairs)
+
+
+@refused("made outside it", "for v in sizes", [1.0, 2.0], signature=[VECTOR])
+def test_a_pass_over_an_iterator_in_each_iteration(x):
+    sizes, total = map(abs, x), 0.0
+    for _ in x:
+        for v in sizes:
+            total += v
+    return total
+
+
+@refused("can only be printed", "startswith")
+def test_a_method_of_text_made_from_a_number(n):
+    return str(int(n)).startswith("3")
+
+
+@refused("can only be printed", '"3" in')
+def test_searching_text_made_from_a_number(n):
+    return "3" in str(int(n))
+
+
+@refused("no value while the function is traced", "bit_length")
+def test_a_method_of_a_number(n):
+    return int(n).bit_length()
+
+
+@refused("gives `z` a value of a new kind", "for _ in range(n)")
+def test_options_that_multiply(n):
+    z = 0j
+    for _ in range(n):
+        z = z * z + (0.1 + 0.2j)
+    return abs(z)

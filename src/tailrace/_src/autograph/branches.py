@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from types import CellType
 from typing import Any
 
-from tailrace._src.autograph import calls, choices, failures, layouts, operators, packing, runlists
+from tailrace._src.autograph import calls, choices, failures, iteration, layouts, operators, packing, runlists
 from tailrace._src.autograph.journal import SEQUENCE, VARIABLE, Block, Place, cells_of, may_write, variables
 from tailrace._src.autograph.numbers import Number, number
 from tailrace._src.autograph.state import NOTHING, UNBOUND, Unreachable, active, new, refusal
@@ -41,6 +41,8 @@ def condition(value: Any) -> Any:
         return condition(choices.each(value, truth))
     elif type(value := runlists.seen(value)) is runlists.RunList:
         value = value.store.count > 0
+    elif kind is iteration.Steps and not value.iterators:
+        value = value.count > 0
     if context.builder is None:
         return bool(value)
     if not isinstance(value, (Tensor, Variable)):

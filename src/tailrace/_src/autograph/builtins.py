@@ -19,7 +19,7 @@ from tailrace._src.autograph import (
     runlists,
 )
 from tailrace._src.autograph.journal import SEQUENCE, will_write
-from tailrace._src.autograph.numbers import BOOL, FLOAT, INT, Number, exact, insist, number, width_of
+from tailrace._src.autograph.numbers import FLOAT, INT, Number, exact, insist, number, whole_number, width_of
 from tailrace._src.autograph.state import UNBOUND, attributes_of, new, real_text
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import Tensor
@@ -73,6 +73,7 @@ def list_(items: Any = ()) -> Any:
     if type(items) is choices.Choice:
         return choices.each(items, lambda option: list_(runlists.seen(option)))
     if (steps := iteration.steps_of(items)) and type(steps.count) is int and steps.count <= 1024:
+        steps.use_up()
         return new(list(steps))
     return spread(items)
 
@@ -110,11 +111,20 @@ def tuple_(items: Any = ()) -> Any:
     return tuple(made) if type(made) is list else made
 
 
-def repeated(items: list[Any], times: Number) -> Any:
+def repeated(items: Any, times: Any) -> Any:
     """Return `items * times`."""
     made: list[Any] = new([])
     loops.for_(iteration.range_(times), lambda _: extend(made, items))
     return runlists.seen(made)
+
+
+def are_equal(a: Any, b: Any) -> Any:
+    """Return `a == b` for two lists."""
+
+    def differ(pair: tuple[Any, Any]) -> Any:
+        return branches.not_(operators.operate("eq", *pair))
+
+    return branches.and_(_len(a) == _len(b), lambda: branches.not_(any_(iteration.zip_(a, b), differ)))
 
 
 def count(items: Any, value: Any) -> Any:
@@ -168,8 +178,7 @@ def _extreme(name: str, test: str) -> Callable[..., Any]:
             return branches.if_else(operators.operate(test, entry[1], best[1]), lambda: entry, lambda: best)
 
         def from_first(steps: iteration.Steps) -> Any:
-            rest = iteration.Steps(steps.count - 1, lambda i: steps.item(i + 1))
-            return fold(rest, better, better(None, steps.item(0)))[0]
+            return fold(steps.rest(), better, better(None, steps.item(0)))[0]
 
         items, empty = iteration.unrolled(values[0]) if len(values) == 1 else values, f"{name}() arg is empty"
         items = list_(items) if type(items) is generators.Generated else items
@@ -246,7 +255,7 @@ def _cast(python: Callable[..., Any], width: DType) -> Callable[..., Any]:
             return choices.each(value, cast)
         scalar = _scalar(value)
         is_large = getattr(value, "large", False) or scalar.dtype.size > 4 or scalar.dtype.is_floating
-        return Number(ew.cast(scalar, width), is_large)
+        return Number(whole_number(scalar) if width is INT else ew.cast(scalar, width), is_large)
 
     return cast
 
@@ -265,11 +274,30 @@ def _math(
     return apply
 
 
+def _exact_log(x: Tensor, base: float) -> Tensor:
+    """Return a logarithm that is whole for a power of the base, as programs go on to round it down."""
+    rough = ew.log(x) / math.log(base)
+    return ew.select(base ** ew.rint(rough) == x, ew.rint(rough), rough)
+
+
+def type_(value: Any) -> Any:
+    """Return `type(value)`."""
+    if type(value) is choices.Choice:
+        return choices.each(value, lambda option: type_(runlists.seen(option)))
+    if type(value) is Number:
+        return type(value.example)
+    return list if type(value) is runlists.RunList else type(value)
+
+
+def _callable(value: Any) -> Any:
+    return number(choices.holds(value, callable)) if type(value) is choices.Choice else callable(value)
+
+
 def _isinstance(value: Any, kinds: Any) -> Any:
     if type(value) is choices.Choice:
         return number(choices.holds(value, lambda option: _isinstance(runlists.seen(option), kinds)))
     if type(value) is Number:
-        return issubclass({BOOL: bool, INT: int, FLOAT: float}[value.width], kinds)
+        return isinstance(value.example, kinds)
     return isinstance(value.host if type(value) is runlists.RunList else value, kinds)
 
 
@@ -283,12 +311,19 @@ def _getattr(owner: Any, name: Any, default: Any = _ABSENT) -> Any:
 def _hasattr(owner: Any, name: str) -> Any:
     if type(owner) is choices.Choice:
         return choices.each(owner, lambda option: _hasattr(option, name))
+    if type(owner) is Number:
+        return hasattr(owner.example, name)
     if type(value := attributes_of(owner).get(name)) is choices.Choice and not hasattr(type(owner), name):
         return number(choices.holds(value, lambda option: option is not UNBOUND))
     return hasattr(owner, name)
 
 
 def _next(iterator: Any, *default: Any) -> Any:
+    if type(iterator) is iteration.Steps and iterator.iterators:
+        empty = (lambda: default[0]) if default else iteration.exhausted
+        item = branches.if_else(iterator.count > 0, lambda: iterator.item(0), empty)
+        iterator.use_up()
+        return item
     if not default and (method := calls.user_method(iterator, "__next__")):
         return method()
     if default and hasattr(type(iterator), "get_next_as_optional"):
@@ -307,7 +342,8 @@ def _filter(test: Any, items: Any) -> Any:
         branches.if_(keeps(item), lambda: calls.converted(kept.append)(item))
 
     loops.for_(iteration.unrolled(items), body)
-    return runlists.seen(kept) if runlists.store_of(kept) else new(iter(kept))
+    steps = iteration.steps_of(kept)
+    return steps.once() if steps else new(iter(kept))
 
 
 def reduce(function: Any, items: Any, initial: Any = _ABSENT) -> Any:
@@ -317,7 +353,7 @@ def reduce(function: Any, items: Any, initial: Any = _ABSENT) -> Any:
         items = list_(items) if type(items) is generators.Generated else items
         if steps := iteration.steps_of(items):
             insist(steps.count > 0, TypeError, empty)
-            initial, items = steps.item(0), iteration.Steps(steps.count - 1, lambda i: steps.item(i + 1))
+            initial, items = steps.item(0), steps.rest()
         else:
             items = calls.iterator_of(items)
             insist((initial := next(items, _ABSENT)) is not _ABSENT, TypeError, empty)
@@ -348,6 +384,7 @@ def overloads() -> dict[int, Callable[..., Any]]:
         all: _all,
         any: lambda items: any_(items, branches.truth),
         bool: lambda value=False: branches.truth(value),
+        callable: _callable,
         delattr: access.delete_attribute,
         divmod: _divmod,
         enumerate: iteration.enumerate_,
@@ -377,14 +414,20 @@ def overloads() -> dict[int, Callable[..., Any]]:
         math.log: _math(
             math.log, lambda x, *base: ew.log(x) / ew.log(*base) if base else ew.log(x), lambda x: x <= 0
         ),
-        math.floor: _math(math.floor, lambda x: ew.cast(ew.floor(x), INT)),
-        math.ceil: _math(math.ceil, lambda x: ew.cast(ew.ceil(x), INT)),
+        math.floor: _math(math.floor, lambda x: whole_number(ew.floor(x))),
+        math.ceil: _math(math.ceil, lambda x: whole_number(ew.ceil(x))),
+        math.trunc: _cast(math.trunc, INT),
+        math.log2: _math(math.log2, lambda x: _exact_log(x, 2.0), lambda x: x <= 0),
+        math.log10: _math(math.log10, lambda x: _exact_log(x, 10.0), lambda x: x <= 0),
+        math.log1p: _math(math.log1p, ew.log1p, lambda x: x <= -1),
+        math.asin: _math(math.asin, ew.asin, lambda x: abs(x) > 1),
+        math.acos: _math(math.acos, ew.acos, lambda x: abs(x) > 1),
         math.fabs: _math(math.fabs, abs),
         math.pow: _math(math.pow, ew.power),
         math.isnan: _math(math.isnan, lambda x: x != x),
         math.isinf: _math(math.isinf, lambda x: abs(x) == math.inf),
         math.isfinite: _math(math.isfinite, lambda x: abs(x) < math.inf),
     }
-    for name in ("exp", "sin", "cos", "tanh"):
+    for name in ("exp", "expm1", "sin", "cos", "tan", "atan", "atan2", "sinh", "cosh", "tanh", "erf", "erfc"):
         table[getattr(math, name)] = _math(getattr(math, name), getattr(ew, name))
     return {id(function): overload for function, overload in table.items()}

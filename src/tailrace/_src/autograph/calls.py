@@ -12,7 +12,7 @@ from typing import Any
 from tailrace._src.autograph import builtins, choices, functions, generators, iteration, operators, runlists
 from tailrace._src.autograph.journal import ATTRIBUTE, cell_value, kind_of, may_write, will_write
 from tailrace._src.autograph.libraries import is_library_class, is_user_function
-from tailrace._src.autograph.numbers import Number
+from tailrace._src.autograph.numbers import INT, Number
 from tailrace._src.autograph.state import (
     active,
     is_mutable_class,
@@ -24,9 +24,11 @@ from tailrace._src.autograph.state import (
 )
 from tailrace._src.core.context import context, current_line
 from tailrace._src.core.dispatch import when_run
+from tailrace._src.core.dtypes import as_dtype
 from tailrace._src.core.errors import OperatorNotAllowedInGraphError
 from tailrace._src.core.source import LIBRARY, located
 from tailrace._src.core.tensor import Tensor
+from tailrace._src.primitives.convert import convert
 from tailrace._src.values.module import Module
 
 _WRITERS = frozenset(
@@ -51,7 +53,7 @@ def user_method(value: Any, name: str) -> Callable[..., Any] | None:
 def iterator_of(items: Any) -> Iterator[Any]:
     """Return `iter(items)`, for Python to advance now."""
     method = user_method(items, "__iter__")
-    iterator: Iterator[Any] = method() if method else iter(choices.whole(items))
+    iterator: Iterator[Any] = method() if method else iter(choices.whole(real_text(items)))
     if iterator is items:
         iteration.check_iterator(iterator)
     return new(runlists.watched(items, iterator))
@@ -80,6 +82,8 @@ def converted(function: Any) -> Any:
     elif kind in (BuiltinMethodType, MethodWrapperType):
         if kind_of(function.__self__):
             return functools.partial(_call_container, function)
+        if isinstance(function.__self__, str):
+            return functools.partial(_call_text, function)
     elif isinstance(function, type):
         return user_method(function, "__call__") or _constructor(function)
     elif method := user_method(function, "__call__"):
@@ -125,8 +129,10 @@ def _generating(function: FunctionType) -> Any:
 
 
 def _constructor(kind: Any) -> Any:
-    # `super()` and `type()` look at their caller's frame, or need nothing from us.
-    if kind is super or kind is type or issubclass(kind, BaseException):
+    if kind is type:
+        return _call_type
+    # `super()` looks at its caller's frame, and an exception needs nothing from us.
+    if kind is super or issubclass(kind, BaseException):
         return kind
     if is_library_class(kind) and not is_mutable_class(kind) and not issubclass(kind, Module):
         return functools.partial(_call_library, kind)
@@ -147,6 +153,21 @@ def _constructor(kind: Any) -> Any:
         return instance
 
     return construct
+
+
+def _call_type(*args: Any, **kwargs: Any) -> Any:
+    if len(args) != 3:
+        return builtins.type_(*args, **kwargs)
+    # A class belongs to the module that makes it, which is not this one.
+    return type(*args[:2], {"__module__": sys._getframe(1).f_globals.get("__name__"), **args[2]}, **kwargs)
+
+
+def _call_text(method: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a method of a string. One that was made from an unknown value gives only more such text."""
+    result = _call_library(method, *args, **kwargs)
+    if not isinstance(result, str):
+        real_text(method.__self__)
+    return result
 
 
 def _result(box: list[Any]) -> Any:
@@ -205,6 +226,10 @@ def _call_operation(function: Callable[..., Any], /, *args: Any, **kwargs: Any) 
         args = tuple(map(real_text, args))
     if args and type(args[0]) is runlists.RunList and function.__name__ == "add_n":
         return builtins.reduce(functools.partial(operators.operate, "add"), args[0])
+    elif function.__name__ == "cast" and args and type(args[0]) is Number and args[0].width is INT:
+        # Python's integer would become int64 if it had to, so it must not pass through int32.
+        dtype = as_dtype(args[1] if args[1:] else kwargs.get("dtype"))
+        args = (convert(args[0], None, dtype if dtype.size > 4 or dtype.is_floating else None), *args[1:])
     elif function.__name__ == "concat":
         given = dict(zip(("values", "axis"), args)) | kwargs
         if type(values := runlists.seen(given.get("values"))) is runlists.RunList and "axis" in given:

@@ -132,6 +132,8 @@ class GraphLoop:
                 x.place for x, layout in zip(self.slots, wider) if not layouts.is_same(x.layout, layout)
             ]
             self.block.open = False
+            if turn > 1 and any(_multiplies(x.layout, layout) for x, layout in zip(self.slots, wider)):
+                break
             self._widen(wider)
             for place, end in written:
                 self._add(place, end)
@@ -237,6 +239,9 @@ class GraphLoop:
         read = [(slot, layout) for slot, layout in zip(self.slots, wider) if slot.is_read]
         if not all(layouts.is_alike(slot.layout, layout) for slot, layout in read):
             return False
+        # The body made int32 tensors of such an integer without checking that it fits.
+        if any(layouts.has_grown(slot.layout, layout) for slot, layout in read):
+            return False
         with self.block:
             ends = [packing.pack(layout, slot.end) for slot, layout in zip(self.slots, wider)]
         has_blank = any(_is_blank(x._type) for slot, _ in read for x in slot.parameters)
@@ -319,6 +324,11 @@ def _unranked(layout: layouts.Layout) -> layouts.Layout:
         if ranks > _MOST_RANKS:
             layout = layouts.join(layouts.Dense(TensorType(dtype, None)), layout)
     return layout
+
+
+def _multiplies(old: layouts.Layout, new: layouts.Layout) -> bool:
+    """Whether a variable's options grow so fast that the next traces would take for ever."""
+    return len(layouts.options_of(new)) > max(24, 3 * len(layouts.options_of(old)))
 
 
 def _settles(layout: layouts.Either) -> bool:

@@ -56,6 +56,28 @@ class Steps:
         self.recount: Callable[[], Size] = recount or (lambda: count)
         # Each has a tensor as its `value`, which saves `item` work if the loop carries it from step to step.
         self.memos = memos
+        # The steps that stand for Python iterators, which a pass over these leaves empty.
+        self.iterators: list[Steps] = []
+
+    def once(self, *sources: Steps) -> Steps:
+        """Say that Python would have an iterator here, which takes its items from these."""
+        self.iterators = [new(self), *(x for source in sources for x in source.iterators)]
+        return self
+
+    def use_up(self) -> None:
+        """Hear that items were taken. An iterator's position is not followed, so it cannot be used again."""
+        for iterator in self.iterators:
+            check_iterator(iterator, "loop")
+            message = (
+                "has given its items to a graph loop, so it cannot give them again. Make it a list first."
+            )
+            active.tracing.aliases.spoiled[id(iterator)] = iterator, message
+
+    def rest(self) -> Steps:
+        """Return the steps after the first."""
+        rest = Steps(self.count - 1, lambda i: self.item(i + 1))
+        rest.iterators = self.iterators
+        return rest
 
     def counted_by(self, recount: Callable[[], Size]) -> Steps:
         """Say how to count the steps again."""
@@ -193,6 +215,13 @@ def as_integer(value: Any) -> Size:
     return ew.cast(ix.refine(tensor, ()), INT)
 
 
+def _may_be_large(value: Any) -> bool:
+    """Whether an integer of any kind may be beyond int32."""
+    if isinstance(value, (Tensor, Variable, choices.Choice)):
+        return bool(convert(value).dtype.max > dtypes.int32.max)
+    return is_large(value)
+
+
 def range_(*bounds: Any) -> Any:
     """Return `range(*bounds)`."""
     if context.builder is None or not any(_is_staged(x) or type(x) is Number for x in bounds):
@@ -200,7 +229,8 @@ def range_(*bounds: Any) -> Any:
     sizes = [as_size(as_integer(x)) for x in bounds]
     start, stop, step = [0, *sizes, 1] if len(sizes) == 1 else [*sizes, 1][:3]
     insist(step != 0, ValueError, "range() arg 3 must not be zero")
-    return _progression(start, step, _count(start, stop, step), False)
+    large = any(map(_may_be_large, bounds[::2] if len(bounds) > 1 else ()))
+    return _progression(start, step, _count(start, stop, step), large)
 
 
 def enumerate_(iterable: Any, start: Any = 0) -> Any:
@@ -208,7 +238,8 @@ def enumerate_(iterable: Any, start: Any = 0) -> Any:
     if not _is_staged(iterable, start) and type(start) is not Number:
         return new(enumerate(calls.iterator_of(iterable), start))
     steps, first = _any_steps(iterable), as_integer(start)
-    counted = Steps(steps.count, lambda i: (number(i if is_known(first, 0) else i + first), steps.item(i)))
+    counts = _progression(first, 1, steps.count, _may_be_large(start))
+    counted = Steps(steps.count, lambda i: (counts.item(i), steps.item(i))).once(steps)
     counted.recount, counted.memos = steps.recount, steps.memos
     return counted if hasattr(type(iterable), "_loop_source") else _lazy(counted)
 
@@ -230,7 +261,7 @@ def zip_(*iterables: Any, strict: bool = False) -> Any:
         if strict:
             insist(column.count == count, ValueError, "zip() arguments have different lengths")
         count = smaller(count, column.count)
-    rows = Steps(count, lambda i: tuple(column.item(i) for column in columns))
+    rows = Steps(count, lambda i: tuple(column.item(i) for column in columns)).once(*columns)
     rows.memos = [memo for column in columns for memo in column.memos]
     return _lazy(rows.counted_by(lambda: functools.reduce(smaller, [x.recount() for x in columns])))
 
@@ -240,7 +271,7 @@ def reversed_(sequence: Any) -> Any:
     steps = steps_of(sequence) if _is_staged(sequence) else None
     if steps is None:
         return new(reversed(choices.whole(sequence)))
-    return _lazy(Steps(steps.count, lambda i: steps.item(steps.count - 1 - i)))
+    return _lazy(Steps(steps.count, lambda i: steps.item(steps.count - 1 - i)).once())
 
 
 def map_(function: Any, *iterables: Any) -> Any:
@@ -249,7 +280,7 @@ def map_(function: Any, *iterables: Any) -> Any:
     if type(rows) is Steps:
         return Steps(
             rows.count, lambda i: calls.converted(function)(*rows.item(i)), None, rows.recount, rows.memos
-        )
+        ).once(rows)
     return new(itertools.starmap(calls.converted(function), rows))
 
 
@@ -265,6 +296,7 @@ def unrolled(items: Any) -> Any:
 def python_items(items: Any) -> Any:
     """Return the items for a loop that had to stay Python's own."""
     if _is_staged(items) and (steps := steps_of(items)):
+        steps.use_up()
         return iter(steps)
     return calls.iterator_of(items)
 
@@ -289,9 +321,9 @@ def exhausted() -> NoReturn:
     raise StopIteration
 
 
-def check_iterator(iterator: Any) -> None:
+def check_iterator(iterator: Any, role: str | None = None) -> None:
     """Hear that a Python iterator is advanced, which a graph cannot do when it runs."""
-    blocks = active.tracing.blocks
+    blocks = [block for block in active.tracing.blocks if role in (None, block.role)]
     if blocks and blocks[-1].is_older(iterator):
         raise refusal(
             f"A tensor {blocks[-1].role} takes an item from a Python generator or iterator that was made"

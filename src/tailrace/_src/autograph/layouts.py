@@ -29,6 +29,8 @@ from tailrace._src.values.variable import Variable
 
 SELECTOR = TensorType(dtypes.int32, ())
 _DICTS = (dict, collections.OrderedDict, collections.defaultdict, collections.Counter)
+# What a container holds besides its items.
+_SETTINGS: dict[type, str] = {collections.deque: "maxlen", collections.defaultdict: "default_factory"}
 
 
 @dataclass(eq=False)
@@ -269,6 +271,8 @@ def _origins(a: Record | Listed, b: Record | Listed) -> list[Any]:
 def has_same_form(a: Record, b: Record) -> bool:
     """Whether two records have one class, and parts that correspond."""
     is_alike = type(a.template) is type(b.template) and len(a.parts) == len(b.parts)
+    if is_alike and (setting := _SETTINGS.get(type(a.template))):
+        is_alike = is_same_value(getattr(a.template, setting), getattr(b.template, setting))
     return is_alike and set(a.names or ()) == set(b.names or ())
 
 
@@ -384,6 +388,17 @@ def leaves(layout: Layout) -> list[Dense | Weak]:
 def type_of(leaf: Dense | Weak) -> Type:
     """Return the type of the tensor for a leaf."""
     return leaf.type if isinstance(leaf, Dense) else TensorType(leaf.width, ())
+
+
+def has_grown(a: Layout, b: Layout) -> bool:
+    """Whether an integer of the second of two like trees may be beyond int32, but not so in the first."""
+    if isinstance(a, Weak) and isinstance(b, Weak):
+        return b.large and not a.large and b.width is dtypes.int64
+    if isinstance(a, Listed) and isinstance(b, Listed):
+        return has_grown(a.element, b.element)
+    if isinstance(a, Either) and isinstance(b, Either):
+        return any(map(has_grown, a.options, b.options))
+    return any(map(has_grown, parts_of(a), parts_of(b)))
 
 
 def is_same(a: Layout, b: Layout, shapes: bool = True) -> bool:

@@ -133,8 +133,10 @@ def _run_for(scope: carries.Scope, items: Any, body: Callable[[Any], None], boun
     elif type(items) is iteration.Steps and is_known(steps.count):
         if not _try_counted(scope, steps, body):
             _python_loop(scope, iter(steps), body)
+        steps.use_up()
     else:
         _counted_loop(scope, steps, body, _limit(bound))
+        steps.use_up()
 
 
 def _try_counted(scope: carries.Scope, steps: iteration.Steps, body: Callable[[Any], None]) -> bool:

@@ -34,6 +34,7 @@ _COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 _BITWISE = ("and", "or", "xor")
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lshift", "rshift")
 OPERATORS = (*_ARITHMETIC, *_BITWISE, "matmul")
+_BEYOND = "This Python integer is beyond 64 bits, which is all that a graph has. Use a float."
 
 
 class Failure:
@@ -99,6 +100,15 @@ def number(value: Any, large: bool = False) -> Any:
     return Number(value, large) if isinstance(value, Tensor) else value
 
 
+def whole_number(x: Tensor) -> Tensor:
+    """Return `int(x)` for a scalar. A cast alone would make some number of a NaN."""
+    if x.dtype.is_floating:
+        insist(x == x, ValueError, "cannot convert float NaN to integer")
+        message = "This float is infinite or beyond 64 bits, so a graph cannot convert it to an integer."
+        insist(abs(ew.cast(x, FLOAT)) < 2.0**63, OverflowError, message)
+    return ew.cast(x, INT)
+
+
 class Number:
     """A bool, int or float. It computes as Python's does, and takes the dtype of a tensor that it meets."""
 
@@ -137,12 +147,19 @@ class Number:
 
     def __getattr__(self, name: str) -> Any:
         # TensorFlow makes a tensor of such a number, so programs ask for its dtype and shape.
+        if not name.startswith("_") and hasattr(self.example, name):
+            self._refuse()
         if name not in ("dtype", "shape", "get_shape", "ndim", "set_shape", "numpy"):
             raise AttributeError(f"{self._kind()!r} object has no attribute {name!r}")
         return getattr(convert(self), name)
 
+    @property
+    def example(self) -> Any:
+        """A Python number of this one's type."""
+        return {BOOL: False, INT: 0, FLOAT: 0.0}[self.width]
+
     def _kind(self) -> str:
-        return {BOOL: "bool", INT: "int", FLOAT: "float"}[self.width]
+        return type(self.example).__name__
 
     def _refuse(self, *_: Any) -> NoReturn:
         message = (
@@ -170,7 +187,7 @@ class Number:
         if self.width is not FLOAT:
             return +self if (digits or 0) >= 0 else self._refuse()
         if digits is None:
-            return Number(ew.cast(ew.rint(self.tensor), INT), True)
+            return Number(whole_number(ew.rint(self.tensor)), True)
         return Number(ew.rint(self.tensor * 10.0**digits) / 10.0**digits)
 
     def __divmod__(self, other: Any) -> Any:
@@ -216,10 +233,14 @@ def _compute(name: str, a: Any, b: Any) -> Any:
     if grows:
         if name == "pow":
             insist(y >= 0, ValueError, "An int to a negative power is a float. Make the base a float.")
-        message = "This Python integer is beyond 64 bits, which is all that a graph has. Use a float."
-        insist(abs(function(exact(a, FLOAT), exact(b, FLOAT))) < 2.0**63, OverflowError, message)
+        insist(abs(function(exact(a, FLOAT), exact(b, FLOAT))) < 2.0**63, OverflowError, _BEYOND)
+    result = function(x, y)
+    if width is INT and name in ("add", "sub") and is_large(a) and is_large(b):
+        # A sum has wrapped around if its sign is that of neither term.
+        whole, term = (result, x) if name == "add" else (x, result)
+        insist(((whole ^ term) & (whole ^ y)) >= 0, OverflowError, _BEYOND)
     accumulates = name in ("add", "sub") and type(a) is type(b)
-    return Number(function(x, y), grows or accumulates or is_large(a) or is_large(b))
+    return Number(result, grows or accumulates or is_large(a) or is_large(b))
 
 
 def _attach(name: str) -> None:

@@ -134,7 +134,7 @@ def is_not(a: Any, b: Any) -> Any:
 
 def in_(item: Any, container: Any) -> Any:
     """Return `item in container`."""
-    real_text(item)
+    real_text(item), real_text(container)
     if type(container) is choices.Choice:
         return choices.each(container, lambda option: in_(item, option))
     if type(item) is choices.Choice:
@@ -261,6 +261,8 @@ def _missing_key(key: Any) -> Any:
 def getitem(owner: Any, key: Any) -> Any:
     """Return `owner[key]`."""
     real_text(key)
+    if type(key) is not slice:
+        real_text(owner)
     if type(key) is choices.Choice:
         return choices.each(key, lambda option: getitem(owner, option))
     if isinstance(owner, (Tensor, Variable)):
@@ -269,6 +271,10 @@ def getitem(owner: Any, key: Any) -> Any:
         return choices.each(owner, lambda option: getitem(runlists.seen(option), key))
     if method := calls.user_method(owner, "__getitem__"):
         return method(key)
+    if type(owner) is iteration.Steps and not owner.iterators:
+        if type(key) is slice:
+            return getitem(builtins.list_(owner), key)
+        return owner.item(runlists.checked_index(key, owner.count, "range object index out of range"))
     if _has_staged(key):
         if isinstance(owner, np.ndarray):
             value = convert(owner)[_exact_key(key)]

@@ -10,7 +10,7 @@ import contextlib
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NoReturn
 
-from tailrace._src.autograph import builtins, iteration, layouts, operators, packing
+from tailrace._src.autograph import branches, builtins, iteration, layouts, operators, packing
 from tailrace._src.autograph.journal import SEQUENCE, will_write
 from tailrace._src.autograph.numbers import INT, Number, insist, number
 from tailrace._src.autograph.state import UNKNOWN, Unreachable, active, new, refusal
@@ -140,7 +140,8 @@ def seen(value: Any) -> Any:
     if aliases.forwarded and id(value) in aliases.forwarded:
         return aliases.forwarded[id(value)]
     if aliases.spoiled and id(value) in aliases.spoiled:
-        raise refusal(f"This {type(value).__name__} {aliases.spoiled[id(value)][1]}\nIt is used at:")
+        kind = "iterator" if type(value) is iteration.Steps else type(value).__name__
+        raise refusal(f"This {kind} {aliases.spoiled[id(value)][1]}\nIt is used at:")
     return RunList(value) if type(value) is list and value and type(value[0]) is Store else value
 
 
@@ -260,12 +261,20 @@ class RunList:
         return RunList(new([_collected(count, lambda i: store.get(start + i * step), store.element)]))
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if isinstance(key, slice):
+        if not isinstance(key, slice):
+            position = checked_index(key, self.store.count, "list assignment index out of range")
+            self._put(position, value, False)
+            return
+        if key.step is not None:
             _refuse()
-        self._put(checked_index(key, self.store.count, "list assignment index out of range"), value, False)
+        head = self[: 0 if key.start is None else key.start]
+        replaced = self[key].store.count
+        tail = self[Number(head.store.count + replaced) :]
+        head.extend(value)
+        self._replace((head + tail).store)
 
     def __delitem__(self, key: Any) -> None:
-        _refuse() if isinstance(key, slice) else self.pop(key)
+        self.__setitem__(key, ()) if isinstance(key, slice) else self.pop(key)
 
     def append(self, value: Any) -> None:
         """Add an item at the end."""
@@ -340,13 +349,19 @@ class RunList:
     def __eq__(self, other: object) -> Any:
         if isinstance(other, list) and not other:
             return Number(self.store.count == 0)
-        return _refuse() if isinstance(other, (list, RunList)) else NotImplemented
+        if not isinstance(other, (list, RunList)):
+            return NotImplemented
+        return builtins.are_equal(self, other)
 
     def __ne__(self, other: object) -> Any:
         equal = self.__eq__(other)
-        return equal if equal is NotImplemented else Number(~equal.tensor)
+        return equal if equal is NotImplemented else branches.not_(equal)
 
-    sort = __iter__ = __len__ = __bool__ = __hash__ = __array__ = __mul__ = __rmul__ = _refuse
+    def __mul__(self, times: Any) -> Any:
+        return builtins.repeated(self, times)
+
+    __rmul__ = __mul__
+    sort = __iter__ = __len__ = __bool__ = __hash__ = __array__ = __imul__ = _refuse
 
     @property
     def _is_weak(self) -> bool:
