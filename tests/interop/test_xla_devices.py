@@ -193,7 +193,14 @@ def growing(x, n):
     return x
 
 
-@pytest.mark.parametrize("loop", [counted, with_break, nested, appending, growing])
+def shrinking(x, n):
+    total = 0.0
+    for i in tf.range(n):
+        total += x[i % 2] * tf.reduce_sum(x[i % 2 :])
+    return total
+
+
+@pytest.mark.parametrize("loop", [shrinking, counted, with_break, nested, appending, growing])
 def test_gradient_of_a_loop_whose_bound_is_an_argument(device, loop):
     agrees(device, gradient(loop), [1.5, 1.25], 4)
 

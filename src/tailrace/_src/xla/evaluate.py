@@ -370,8 +370,15 @@ class Evaluator:
             if is_list(x):
                 forms[i] = join(forms[i], Room(max(1, room * self._slack + int(_fact(x) or 0)), None))
 
+        # The gradient of a loop could not tell by which case an iteration went.
+        saves = any(node.primitive.name == "list_put" and node.attrs["fresh"] for node in body.nodes)
+
         def step(*values: Value) -> list[Value] | None:
-            return self._enclosed(lambda: self.run(body, [*values[cut:], *captures]), keys, values[:cut])
+            most, self._most_pinned = self._most_pinned, 0 if saves else self._most_pinned
+            try:
+                return self._enclosed(lambda: self.run(body, [*values[cut:], *captures]), keys, values[:cut])
+            finally:
+                self._most_pinned = most
 
         # A list learns the form of its entries from the body, and may pass that on to another.
         for _ in range(len(carries) + 3):
