@@ -16,6 +16,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 SHIM = Path(__file__).with_name("shim")
+_WATCHER = [sys.executable, "-I", str(Path(__file__).with_name("rank.py"))]
+# Left to itself, Open MPI ties each of two ranks to one core, and refuses more ranks than cores. The first
+# two names are those of version 5, and the others those of version 4.
+_OPEN_MPI = {
+    "PRTE_MCA_hwloc_default_binding_policy": "none",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    "OMPI_MCA_hwloc_base_binding_policy": "none",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+}
 
 
 def _interpreter_options() -> list[str]:
@@ -36,7 +45,14 @@ def _launcher(ranks: int) -> list[str]:
     found = shutil.which("mpiexec", path=sysconfig.get_path("scripts")) or shutil.which("mpiexec")
     if found is None or importlib.util.find_spec("mpi4py") is None:
         sys.exit("tailrace run: -n needs mpi4py and mpiexec. Install them with: pip install 'tailrace[mpi]'")
-    return [found, "-n", str(ranks), sys.executable, "-I", str(Path(__file__).with_name("rank.py"))]
+    return [found, "-n", str(ranks), *_WATCHER]
+
+
+def _needs_watching() -> bool:
+    """Whether this is a rank of MPICH's launcher, which goes on waiting if a rank fails before it joins."""
+    size = os.environ.get("PMI_SIZE", "1")
+    # What a rank starts inherits its variables, but is no rank.
+    return size.isdecimal() and int(size) > 1 and "TAILRACE_RANK_WATCHED" not in os.environ
 
 
 def run(arguments: Sequence[str], ranks: int = 1) -> int:
@@ -47,7 +63,9 @@ def run(arguments: Sequence[str], ranks: int = 1) -> int:
         os.environ | {"PYTHONPATH": path},
     )
     if ranks > 1:
-        command = _launcher(ranks) + command
+        command, environment = _launcher(ranks) + command, _OPEN_MPI | environment
+    elif _needs_watching():
+        command = _WATCHER + command
     if os.name == "posix":
         os.execve(command[0], command, environment)
     return subprocess.run(command, env=environment, check=False).returncode
