@@ -104,6 +104,79 @@ def fit(strategy, seed=0, callbacks=()):
     return np.concatenate([np.ravel(part) for part in numbers]).tolist()
 
 
+def _fitted(strategy, layers, options, *arguments, **more):
+    with strategy.scope():
+        tf.keras.utils.set_random_seed(0)
+        model = tf.keras.Sequential(layers())
+        model.compile(tf.keras.optimizers.SGD(0.1), **options)
+    history = model.fit(*arguments, epochs=2, verbose=0, shuffle=False, **more).history
+    numbers = [*history.values(), *model.get_weights()]
+    return np.concatenate([np.ravel(part) for part in numbers]).tolist()
+
+
+def fit_own_batches(strategy):
+    """Each replica reads its own rows of batches of 6, 6 and 1."""
+    x, labels = data(13)[0], np.arange(13) % 2
+
+    def own(where):
+        batches = tf.data.Dataset.from_tensor_slices((x, labels)).batch(where.get_per_replica_batch_size(6))
+        return batches.shard(where.num_input_pipelines, where.input_pipeline_id)
+
+    def layers():
+        return [tf.keras.Input((3,)), tf.keras.layers.Dense(1, "sigmoid")]
+
+    batches = strategy.distribute_datasets_from_function(own)
+    options = {"loss": "binary_crossentropy", "metrics": ["accuracy"], "steps_per_execution": 2}
+    return _fitted(strategy, layers, options, batches, validation_data=batches, class_weight={0: 1, 1: 3})
+
+
+def fit_masked(strategy):
+    """The replicas have different numbers of tokens that count, and their statistics are shared."""
+    keras, tokens = tf.keras, np.random.default_rng(0).integers(0, 3, (6, 4))
+
+    def layers():
+        embedding = keras.layers.Embedding(3, 3, mask_zero=True)
+        return [
+            keras.Input((4,), dtype="int32"),
+            embedding,
+            keras.layers.BatchNormalization(synchronized=True),
+        ]
+
+    options = {"loss": keras.losses.SparseCategoricalCrossentropy(from_logits=True)}
+    return _fitted(strategy, layers, options, tokens, tokens[::-1], batch_size=5)
+
+
+def fit_weighted(strategy):
+    keras = tf.keras
+
+    def layers():
+        normalisation = keras.layers.BatchNormalization(synchronized=True)
+        return [keras.Input((3,)), keras.layers.Dense(2), normalisation]
+
+    options = {"loss": keras.losses.MeanSquaredError("mean_with_sample_weight")}
+    return _fitted(strategy, layers, options, *data(10), sample_weight=np.arange(10.0), batch_size=5)
+
+
+FITS = [fit_own_batches, fit_masked, fit_weighted]
+
+
+def contrastive(strategy):
+    """Each row is compared with the rows of all replicas, whose parts are uneven."""
+
+    def step(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            everyone = tf.distribute.get_replica_context().all_gather(x, 0)
+            loss = tf.reduce_sum(tf.reduce_logsumexp(tf.matmul(x, everyone, transpose_b=True), 1))
+        return tape.gradient(loss, x)
+
+    def run(batch):
+        return strategy.gather(strategy.run(step, (batch,)), 0)
+
+    (batch,) = strategy.experimental_distribute_dataset(tf.data.Dataset.from_tensors(data(5)[0]))
+    return np.ravel([run(batch), tf.function(run)(batch)]).tolist()
+
+
 def keras_loop(strategy, seed=0):
     keras = tf.keras
 

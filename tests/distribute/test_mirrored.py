@@ -19,7 +19,10 @@ def test_replicas_train_as_one_does(strategy, mode):
     np.testing.assert_allclose(programs.custom_loop(strategy, mode), expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("program", [programs.shared_statistic, programs.keras_loop, programs.fit])
+@pytest.mark.parametrize(
+    "program",
+    [programs.shared_statistic, programs.contrastive, programs.keras_loop, programs.fit, *programs.FITS],
+)
 def test_programs_do_not_depend_on_the_replicas(strategy, program):
     np.testing.assert_allclose(program(strategy), program(tf.distribute.get_strategy()), atol=1e-5)
 
@@ -34,6 +37,111 @@ def test_strategies_with_one_replica():
     ):
         assert one.num_replicas_in_sync == 1
         assert programs.custom_loop(one, "eager") == expected
+
+
+def test_the_default_is_every_logical_cpu(strategy):
+    for devices in (None, []):
+        assert tf.distribute.MirroredStrategy(devices).num_replicas_in_sync == 3
+    names = tf.distribute.MirroredStrategy(["CPU:2", "/cpu:0"]).extended.worker_devices
+    assert names == tuple(f"/job:localhost/replica:0/task:0/device:CPU:{i}" for i in (2, 0))
+    assert strategy.cluster_resolver is None
+    with pytest.raises(ValueError, match="twice"):
+        tf.distribute.MirroredStrategy(["CPU:0", "/device:CPU:0"])
+
+
+def test_one_device_is_placed_as_tf_device_does():
+    missing = tf.distribute.OneDeviceStrategy("/gpu:7")
+    assert missing.run(tf.function(lambda: tf.ones([]) + 1)) == 2
+    tf.config.set_soft_device_placement(False)
+    try:
+        with pytest.raises(tf.errors.InvalidArgumentError, match="no device"):
+            tf.distribute.OneDeviceStrategy("/gpu:7")
+    finally:
+        tf.config.set_soft_device_placement(True)
+
+
+def test_values_from_a_function(strategy):
+    def make():
+        return strategy.experimental_distribute_values_from_function(
+            lambda where: {"x": tf.constant([where.replica_id_in_sync_group, where.num_replicas_in_sync])}
+        )
+
+    for values in (make(), tf.function(make)()):
+        assert local(strategy, strategy.run(lambda v: v["x"] * 2, (values,))) == [[0, 6], [2, 6], [4, 6]]
+
+
+def test_options_are_checked(strategy):
+    kinds = tf.distribute
+    for ops in (kinds.ReductionToOneDevice(), kinds.HierarchicalCopyAllReduce(2), kinds.NcclAllReduce()):
+        both = kinds.MirroredStrategy(["CPU:0", "CPU:1"], cross_device_ops=ops)
+        assert both.reduce("SUM", both.run(number, options=kinds.RunOptions()), None) == 1
+    options = kinds.experimental.CommunicationOptions(implementation="ring")
+    assert options.implementation is kinds.experimental.CommunicationImplementation.RING
+    with pytest.raises(ValueError, match="bytes_per_pack"):
+        kinds.experimental.CommunicationOptions(-1)
+    with pytest.raises(NotImplementedError, match="timeout"):
+        kinds.experimental.CommunicationOptions(timeout_seconds=5)
+    with pytest.raises(NotImplementedError, match="accumulation_fn"):
+        kinds.ReductionToOneDevice(accumulation_fn=max)
+    each = kinds.InputOptions(experimental_replication_mode=kinds.InputReplicationMode.PER_REPLICA)
+    with pytest.raises(NotImplementedError, match="PER_REPLICA"):
+        strategy.distribute_datasets_from_function(lambda _: tf.data.Dataset.range(3), each)
+
+
+def test_merge_call_needs_one_replica_in_the_process(strategy):
+    def merged(strategy, x, factor):
+        assert tf.distribute.in_cross_replica_context()
+        return strategy.reduce("SUM", x, 0) * factor
+
+    def step():
+        return (
+            tf.distribute.get_replica_context().merge_call(merged, (tf.range(3),), {"factor": 2}) + number()
+        )
+
+    assert tf.distribute.OneDeviceStrategy("CPU:0").run(step) == 6
+    with pytest.raises(NotImplementedError, match="`all_reduce` or `all_gather`"):
+        strategy.run(step)
+
+
+def test_shapes_must_agree_and_not_only_sizes(strategy):
+    def step():
+        shape = [2, 3] if number() else [3, 2]
+        return tf.distribute.get_replica_context().all_reduce("SUM", [tf.ones(shape), 1.0])
+
+    with pytest.raises(tf.errors.InvalidArgumentError, match="shapes differ"):
+        strategy.run(step)
+
+
+def test_gather_takes_each_copy_of_a_variable(strategy):
+    with strategy.scope():
+        counts = tf.Variable([0], synchronization=ON_READ, aggregation=AGGREGATION.SUM)
+    strategy.run(lambda: counts.assign_add([number()]))
+    assert strategy.gather(counts, 0).numpy().tolist() == [0, 1, 2]
+
+
+def test_elements_of_unknown_rank_are_split(strategy):
+    def doubled(i):
+        return tf.py_function(lambda x: 2 * x, [i], tf.int64)
+
+    batches = strategy.experimental_distribute_dataset(tf.data.Dataset.range(5).map(doubled).batch(4))
+    assert [local(strategy, batch) for batch in batches] == [[[0, 2], [4, 6], []], [[8], [], []]]
+
+    @tf.function
+    def total(batches):
+        result = tf.constant(0, tf.int64)
+        for batch in batches:
+            sums = strategy.run(lambda x: tf.reduce_sum(x) * tf.cast(number() + 1, tf.int64), (batch,))
+            result += strategy.reduce("SUM", sums, None)
+        return result
+
+    assert total(batches) == 2 + 2 * 10 + 8
+
+
+def test_cardinality_counts_steps(strategy):
+    seven = tf.data.Dataset.range(7).batch(1)
+    assert strategy.experimental_distribute_dataset(seven).cardinality == 7
+    for dataset, steps in [(seven, 3), (seven.repeat(), -1), (seven.filter(lambda x: x[0] > 0), -2)]:
+        assert strategy.distribute_datasets_from_function(lambda _, d=dataset: d).cardinality == steps
 
 
 def test_contexts(strategy):
@@ -147,7 +255,9 @@ def test_refusals(strategy, monkeypatch):
         outer()
     for name in ("CPU:3", "GPU:0", "XLA_CPU:0"):
         with pytest.raises(tf.errors.InvalidArgumentError, match="logical CPU"):
-            tf.distribute.OneDeviceStrategy(name)
+            tf.distribute.MirroredStrategy([name])
+    with pytest.raises(tf.errors.InvalidArgumentError, match="logical CPU"):
+        tf.distribute.OneDeviceStrategy("CPU:3")
     monkeypatch.setenv("TF_CONFIG", '{"cluster": {"worker": ["a", "b"]}}')
     with pytest.raises(NotImplementedError, match="TF_CONFIG"):
         tf.distribute.MultiWorkerMirroredStrategy()
@@ -166,15 +276,32 @@ def test_keras_refuses_what_was_made_outside_the_scope(strategy):
         optimizer.apply_gradients(pairs)
 
 
-def test_an_empty_part_leaves_moving_averages_finite(strategy):
+def test_fit_refuses_parts_that_are_not_the_models(strategy):
+    x, y = programs.data(6)
+    parts = strategy.distribute_datasets_from_function(lambda _: tf.data.Dataset.from_tensors((x, y)))
+    outside = programs.keras_model(0)
+    outside.compile("sgd", "mse")
+    with pytest.raises(ValueError, match="scope of the strategy that distributes"):
+        outside.fit(parts)
+    with strategy.scope():
+        model = programs.keras_model(0)
+    model.compile("sgd", "mse")
+    with pytest.raises(ValueError, match="part of its elements"):
+        model.fit(parts, y)
+
+
+def test_fit_keeps_moving_averages_alike_and_finite(strategy):
     keras = tf.keras
     with strategy.scope():
         model = keras.Sequential([keras.layers.BatchNormalization(), keras.layers.Dense(2)])
         model.build((None, 3))
     model.compile("sgd", "mse")
-    history = model.fit(*programs.data(4), epochs=2, verbose=0).history
-    copies = [x for w in model.weights for x in strategy.experimental_local_results(w.value)]
-    assert np.isfinite(history["loss"]).all() and all(np.isfinite(x).all() for x in copies)
+    x, y = programs.data(4)
+    history = model.fit(x, y, epochs=2, verbose=0).history
+    copies = [local(strategy, w.value) for w in model.weights]
+    assert np.isfinite(history["loss"]).all() and all(np.isfinite(c).all() for c in copies)
+    assert all(first == second == third for first, second, third in copies)
+    np.testing.assert_allclose(model.layers[0].moving_mean, (1 - 0.99**2) * x.mean(0), atol=1e-6)
 
 
 def test_overflow_on_one_replica_skips_the_step_on_all(strategy):

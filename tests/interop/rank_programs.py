@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import sys
+import threading
 import warnings
 from pathlib import Path
 
@@ -26,7 +27,7 @@ def summed(x):
 
 def loops():
     found = {mode: programs.custom_loop(strategy, mode, seed=rank) for mode in programs.MODES}
-    return found | {"statistic": programs.shared_statistic(strategy)}
+    return found | {f.__name__: f(strategy) for f in (programs.shared_statistic, programs.contrastive)}
 
 
 def keras():
@@ -38,9 +39,27 @@ def keras():
     assert not os.path.exists("backup")
     kernel = tf.keras.models.load_model("model.keras").get_weights()[0]
     assert set(kernel.ravel().tolist()) <= set(found["fit"])
-    # Importing Keras is slow, so each rank also works out one of the undistributed results.
-    name, program = [("fit", programs.fit), ("loop", programs.keras_loop)][rank]
-    return found | {"alone": {name: program(tf.distribute.get_strategy())}}
+    # Importing Keras is slow, so each rank also works out half of the undistributed results.
+    others = {program.__name__: program for program in programs.FITS}
+    found |= {name: program(strategy) for name, program in others.items()}
+    own = [*{"fit": programs.fit, "loop": programs.keras_loop, **others}.items()][rank::2]
+    fit_without_sharding()
+    return found | {"alone": {name: program(tf.distribute.get_strategy()) for name, program in own}}
+
+
+def unsharded(dataset):
+    options = tf.data.Options()
+    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
+    return dataset.with_options(options)
+
+
+def fit_without_sharding():
+    with strategy.scope():
+        model = tf.keras.Sequential([tf.keras.Input((1,)), tf.keras.layers.Identity()])
+        model.compile(loss="mae")
+    rows = np.array([[[1.0], [2.0], [3.0]], [[10.0]]][rank], "float32")
+    loss = model.evaluate(unsharded(tf.data.Dataset.from_tensor_slices((rows, 0 * rows)).batch(2)), verbose=0)
+    np.testing.assert_allclose(loss, 4, rtol=1e-6)
 
 
 def collectives():
@@ -70,15 +89,39 @@ def collectives():
     uneven = tf.ones([2, 1 + rank]) * rank
     assert strategy.gather(uneven, 1).numpy().tolist() == [[0, 1, 1]] * 2
     np.testing.assert_allclose(strategy.reduce("MEAN", uneven, axis=1), [2 / 3] * 2)
+    assert np.signbit(strategy.gather(tf.constant([-0.0, 0.0]), 0)).tolist() == [True, False] * 2
+    # One rank's graph knows its sizes, and the other's does not.
+    signature = [tf.TensorSpec([None, None] if rank else [2, 3])]
+    assert (tf.function(summed, signature)(tf.ones([2, 3])).numpy() == 2).all()
+    for run in (summed, tf.function(summed, signature)):
+        with np.testing.assert_raises_regex(tf.errors.InvalidArgumentError, "shapes differ"):
+            run(tf.ones([2 + rank, 3 - rank]))
+    with np.testing.assert_raises_regex(tf.errors.InvalidArgumentError, "shapes differ"):
+        summed([tf.ones(2 + rank), tf.ones(3 - rank)])
 
-    shuffled = strategy.experimental_distribute_dataset(tf.data.Dataset.range(50).shuffle(50).batch(7))
+    def merging(x):
+        return tf.distribute.get_replica_context().merge_call(lambda _, x: summed(x), (x,))
+
+    own = strategy.experimental_distribute_values_from_function(lambda c: c.replica_id_in_sync_group + 1)
+    assert strategy.run(tf.function(merging), (own,)) == 3
+
+    dataset = tf.data.Dataset.range(50).shuffle(50).batch(7)
+    if rank == 0:
+        next(iter(dataset))
+    shuffled = strategy.experimental_distribute_dataset(dataset)
     for _ in range(2):
         assert sorted(np.concatenate([strategy.gather(batch, 0) for batch in shuffled])) == list(range(50))
     own = strategy.distribute_datasets_from_function(
         lambda where: tf.data.Dataset.range(2 + 3 * where.input_pipeline_id).batch(2)
     )
     assert [strategy.gather(batch, 0).numpy().tolist() for batch in own] == [[0, 1, 0, 1], [2, 3], [4]]
-    assert tf.function(count_rows)(own) == 7
+    assert tf.function(count_rows)(own) == 7 and own.cardinality == 3
+    whole = strategy.experimental_distribute_dataset(
+        unsharded(tf.data.Dataset.range(10 * rank, 15 * rank + 3).batch(4))
+    )
+    expected = [[0, 1, 10, 11], [2, 12, 13], [14, 15], [16, 17]]
+    assert [strategy.gather(batch, 0).numpy().tolist() for batch in whole] == expected
+    assert tf.function(count_rows)(whole) == 11
 
     with strategy.scope():
         mean = tf.Variable(0.0, aggregation=tf.VariableAggregation.MEAN)
@@ -88,6 +131,10 @@ def collectives():
     path = tf.train.Checkpoint(mean=mean).save(f"of-{rank}/saved")
     assert os.path.exists("of-0/saved-1.index") and not os.path.exists("of-1"), path
     return "checked"
+
+
+def cores():
+    return [sorted(os.sched_getaffinity(0)), int(summed(1))]
 
 
 def count_rows(batches):
@@ -125,6 +172,15 @@ def resumable(*kill):
         strategy.run(step, batch)
         manager.save()
     return {"first step": first, "w": w.numpy().tolist(), "steps": int(steps), "seen": int(seen)}
+
+
+def warned():
+    heard = threading.Event()
+    signal.signal(signal.SIGUSR1, lambda *_: heard.set())
+    if summed(1) == 2 and rank == 0:
+        print("ready", flush=True)
+    # The signal may reach another thread, and then only ends a wait when that runs out.
+    return int(summed(int(any(heard.wait(0.05) for _ in range(1200)))))
 
 
 def failing(how):

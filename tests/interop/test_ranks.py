@@ -1,6 +1,7 @@
 """Jobs of two MPI ranks on this machine. The programs are in rank_programs.py."""
 
 import contextlib
+import importlib.util
 import json
 import os
 import shutil
@@ -23,6 +24,7 @@ LAUNCHERS = {
     "alone": RUN,
     "run": [*RUN, "-n", "2"],
     "mpiexec": [MPIEXEC, "-n", "2", sys.executable],
+    "both": [MPIEXEC, "-n", "2", *RUN],
 }
 
 
@@ -77,8 +79,15 @@ def test_collectives(tmp_path):
     assert results(launch("run", tmp_path, "collectives"), tmp_path) == ["checked"] * 2
 
 
+@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="the system does not tell a process's cores")
+def test_ranks_may_use_every_core(tmp_path):
+    """Open MPI would give each one core, and refuse more ranks than cores, as a small machine has here."""
+    outcome = execute([*RUN, "-n", "3", SCRIPT, "cores"], tmp_path)
+    assert results(outcome, tmp_path) == [[sorted(os.sched_getaffinity(0)), 3]] * 3
+
+
+@pytest.mark.skipif(importlib.util.find_spec("keras") is None, reason="Keras is not installed")
 def test_keras_equals_one_process(tmp_path):
-    pytest.importorskip("keras")
     pair = results(launch("run", tmp_path, "keras"), tmp_path)
     alone = {name: found for rank in pair for name, found in rank.pop("alone").items()}
     assert_alike(pair, alone)
@@ -102,11 +111,25 @@ def test_a_killed_job_resumes_from_its_checkpoint(tmp_path):
         ("mpiexec", "kill", "signal 9"),
         ("run", "shape", "one is reducing 2 float32 values while another is reducing 3 float32 values"),
         ("run", "early", "rank 1 exited with status 3"),
+        # Open MPI's launcher reports this itself.
+        ("both", "early", "exited with"),
     ],
 )
 def test_a_failing_rank_ends_the_job(launcher, how, message, tmp_path):
     status, text = launch(launcher, tmp_path, "failing", how)
     assert status != 0 and message in text, text
+
+
+def test_ranks_can_save_when_the_launcher_is_signalled(tmp_path):
+    command = [*LAUNCHERS["run"], SCRIPT, "warned"]
+    settings = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    with subprocess.Popen(
+        command, cwd=tmp_path, env=settings, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True
+    ) as job:
+        next(line for line in job.stdout if "ready" in line)
+        job.send_signal(signal.SIGUSR1)
+        text = job.communicate(timeout=120)[0]
+    assert results((job.returncode, text), tmp_path) == [2, 2]
 
 
 def cable(namespace):

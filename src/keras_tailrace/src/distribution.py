@@ -7,7 +7,7 @@ import functools
 import inspect
 import weakref
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import tailrace as tf
 from tailrace._src.autograph.conversion import maybe_converted
@@ -17,6 +17,12 @@ from tailrace._src.primitives.sizes import dim
 
 # During a step of `fit` or `evaluate`, the fraction of the batch that each replica has.
 _SHARES: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+
+
+class _Parts(NamedTuple):
+    """A step's data when each replica of this process has a batch of its own."""
+
+    batches: tuple[Any, ...]
 
 
 def current_strategy() -> Any:
@@ -49,24 +55,29 @@ def unscaled(loss: Any) -> Any:
 
 
 def on_replicas(model: Any, step: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """Make a step that takes a global batch, and returns the same logs on every rank."""
+    """Make a step that takes a global batch or its parts, and returns the same logs on every rank."""
     strategy = model._distribute_strategy
     if strategy is None:
         return step
     from tailrace._src.distribute import datasets, values
 
+    is_training = step == model.train_step
     # A graph of its own would keep the share of the batch that it was traced with.
     step = getattr(step, "python_function", step)
 
     def on_replica(data: Any) -> Any:
-        replica, replicas = context.replica, strategy.num_replicas_in_sync
-        part = datasets.part_of(data, replica._id, replicas)
-        whole, own = (dim(next(x for x in tf.nest.flatten(b) if x is not None), 0) for b in (data, part))
+        replica = context.replica
+        if isinstance(data, _Parts):
+            part = data.batches[replica._index]
+            whole = replica.all_reduce("SUM", tf.cast(_rows(part), tf.int64))
+        else:
+            part, whole = datasets.part_of(data, replica._id, strategy.num_replicas_in_sync), _rows(data)
+        own = _rows(part)
         _SHARES[replica] = tf.math.divide_no_nan(tf.cast(own, tf.float64), tf.cast(whole, tf.float64))
         try:
             with contextlib.nullcontext() if type(own) is int and own else _surviving(model, own):
                 logs = maybe_converted(step)(part)
-            return _averaged(logs, replica)
+            return _averaged(logs, _moving_averages(model) if is_training else [], replica)
         finally:
             del _SHARES[replica]
 
@@ -75,6 +86,10 @@ def on_replicas(model: Any, step: Callable[[Any], Any]) -> Callable[[Any], Any]:
         return values.select(strategy.run(on_replica, (data,)), 0)
 
     return distributed
+
+
+def _rows(batch: Any) -> Any:
+    return dim(next(x for x in tf.nest.flatten(batch) if x is not None), 0)
 
 
 @contextlib.contextmanager
@@ -97,13 +112,27 @@ def _surviving(model: Any, rows: Any) -> Iterator[None]:
             variable.assign(tf.where(tf.equal(rows, 0) & tf.math.is_nan(variable), old, variable))
 
 
-def _averaged(logs: Any, replica: Any) -> Any:
-    """Callbacks decide by the logs, so every rank must see the same."""
+def _moving_averages(model: Any) -> list[Any]:
+    """Return the weights that each replica has just moved towards the statistics of its own rows."""
+    from keras.src.layers.normalization.batch_normalization import BatchNormalization
+
+    layers = [x for x in model._flatten_layers() if isinstance(x, BatchNormalization) and x.trainable]
+    names = ("moving_mean", "moving_variance", "moving_stddev", "renorm_mean", "renorm_stddev")
+    found = [getattr(layer, name, None) for layer in layers for name in names]
+    return [weight._value for weight in found if weight is not None]
+
+
+def _averaged(logs: Any, weights: list[Any], replica: Any) -> Any:
+    """Callbacks decide by the logs, so every rank must see the same. So must `evaluate` and `predict`."""
     leaves = tf.nest.flatten(logs)
     numbers = [i for i, x in enumerate(leaves) if isinstance(x, tf.Tensor) and x.dtype.is_floating]
     numbers = [i for i in numbers if leaves[i].shape.rank == 0]
-    for i, mean in zip(numbers, replica.all_reduce("SUM", [scaled(leaves[i]) for i in numbers])):
+    own = [leaves[i] for i in numbers], [weight.read_value() for weight in weights]
+    of_logs, of_weights = replica.all_reduce("SUM", tf.nest.map_structure(scaled, own))
+    for i, mean in zip(numbers, of_logs):
         leaves[i] = mean
+    for weight, mean in zip(weights, of_weights):
+        weight.assign(mean)
     return tf.nest.pack_sequence_as(logs, leaves)
 
 
@@ -119,11 +148,14 @@ def in_scope(method: Callable[..., Any]) -> Callable[..., Any]:
         if strategy is None and not any(map(_is_distributed, (*args, *kwargs.values()))):
             return method(self, *args, **kwargs)
         given = signature.bind(self, *args, **kwargs)
-        for name in ("x", "validation_data"):
-            if name in given.arguments:
-                given.arguments[name] = _global_batches(given.arguments[name], strategy)
+        arguments = given.arguments
+        if "x" in arguments:
+            extras = {name: arguments.get(name) for name in ("y", "sample_weight", "class_weight")}
+            arguments["x"] = _batches(arguments["x"], strategy, **extras)
+        if "validation_data" in arguments:
+            arguments["validation_data"] = _batches(arguments["validation_data"], strategy)
         if "verbose" in signature.parameters and strategy is not None and strategy._replicas[0]._id:
-            given.arguments["verbose"] = 0
+            arguments["verbose"] = 0
         with contextlib.nullcontext() if strategy is None else strategy.scope():
             return method(*given.args, **given.kwargs)
 
@@ -134,19 +166,47 @@ def _is_distributed(data: Any) -> bool:
     return hasattr(type(data), "_global_batches")
 
 
-def _global_batches(data: Any, strategy: Any) -> Any:
-    if _is_distributed(data):
-        if (batches := data._global_batches()) is None:
-            raise NotImplementedError(
-                "`fit` and `evaluate` split global batches, so they cannot take the result of"
-                " `distribute_datasets_from_function`. Pass the dataset itself, or write the training loop."
-            )
-        return batches
-    if strategy is not None and isinstance(data, tf.data.Dataset):
-        from tailrace._src.distribute.datasets import in_one_order
+def _batches(
+    data: Any, strategy: Any, y: Any = None, sample_weight: Any = None, class_weight: Any = None
+) -> Any:
+    """Return what gives each step its data: global batches that are alike on all ranks, or else `_Parts`."""
+    from tailrace._src.distribute import datasets
 
-        return in_one_order(data, strategy)
-    return data
+    if strategy is not None and isinstance(data, tf.data.Dataset):
+        if not datasets.is_own(data, strategy):
+            return datasets.in_one_order(data, strategy)
+        data = strategy.experimental_distribute_dataset(data)
+    if not _is_distributed(data):
+        return data
+    if (batches := data._global_batches()) is not None:
+        return batches
+    owner = data._sharing.strategy
+    if strategy is None and owner.num_replicas_in_sync == 1:
+        return data._source
+    if owner is not strategy:
+        raise ValueError("The model must be made in the scope of the strategy that distributes its data.")
+    if y is not None or sample_weight is not None:
+        raise ValueError("With a distributed dataset, `y` and `sample_weight` must be part of its elements.")
+    return _adapter_of_parts(data, class_weight)
+
+
+def _adapter_of_parts(dataset: Any, class_weight: Any) -> Any:
+    from keras.src.trainers.data_adapters.data_adapter import DataAdapter
+
+    from keras_tailrace.src.batches import with_class_weight
+    from tailrace._src.distribute.values import select
+
+    class Adapter(DataAdapter):
+        batch_size = has_partial_batch = partial_batch_size = None
+        num_batches = int(dataset.cardinality) if dataset.cardinality >= 0 else None
+
+        def get_numpy_iterator(self) -> Iterator[_Parts]:
+            strategy = dataset._sharing.strategy
+            for element in dataset:
+                parts = [select(element, replica._index) for replica in strategy._replicas]
+                yield _Parts(tuple(with_class_weight(x, class_weight) if class_weight else x for x in parts))
+
+    return Adapter()
 
 
 def adjust() -> None:
@@ -162,9 +222,77 @@ def adjust() -> None:
         return reduce_values(values, sample_weight, reduction)
 
     loss.reduce_values = reduce_any
+    loss.reduce_weighted_values = _over_all_weights(loss.reduce_weighted_values)
     loss.scale_loss_for_distribution, loss.unscale_loss_for_distribution = scaled, unscaled
     _sum_gradients()
+    _synchronise_statistics()
     _save_on_first_rank()
+
+
+def _over_all_weights(reduce: Callable[..., Any]) -> Callable[..., Any]:
+    """A mean over a mask or over weights must count for the replica's share of those, not of the rows."""
+    from keras.src.losses.loss import apply_mask
+
+    @functools.wraps(reduce)
+    def reweighted(
+        values: Any,
+        sample_weight: Any = None,
+        mask: Any = None,
+        reduction: Any = "sum_over_batch_size",
+        dtype: Any = None,
+    ) -> Any:
+        result, replica = reduce(values, sample_weight, mask, reduction, dtype), context.replica
+        if replica is None or replica not in _SHARES or tf.convert_to_tensor(values).shape.rank == 0:
+            return result
+        if reduction == "mean_with_sample_weight" and (sample_weight is not None or mask is not None):
+            weights = tf.convert_to_tensor(apply_mask(sample_weight, mask, result.dtype, reduction))
+        elif reduction in ("mean", "sum_over_batch_size") and mask is not None:
+            weights = tf.convert_to_tensor(mask)
+        else:
+            return result
+        own = tf.reduce_sum(tf.cast(weights, tf.float32))
+        # One weight for the whole batch is the same divisor on every replica.
+        share = tf.math.divide_no_nan(own, replica.all_reduce("SUM", own)) if len(weights.shape) else 1
+        return unscaled(result) * tf.cast(share, result.dtype)
+
+    return reweighted
+
+
+def _synchronise_statistics() -> None:
+    """Let batch normalisation take `synchronized=True`, and then see the rows of all replicas."""
+    from keras.src.layers.normalization.batch_normalization import BatchNormalization
+
+    initialise, own_moments = BatchNormalization.__init__, BatchNormalization._moments
+    signature = inspect.signature(initialise)
+
+    @functools.wraps(initialise)
+    def accepting(self: Any, *args: Any, **kwargs: Any) -> None:
+        given = signature.bind(self, *args, **kwargs)
+        synchronized, given.arguments["synchronized"] = given.arguments.get("synchronized", False), False
+        initialise(*given.args, **given.kwargs)
+        self.synchronized = synchronized
+
+    def moments(self: Any, inputs: Any, mask: Any) -> Any:
+        replica, axes = context.replica, list(self._reduction_axes)
+        if not self.synchronized or replica is None or replica.num_replicas_in_sync == 1:
+            return own_moments(self, inputs, mask)
+        x = tf.convert_to_tensor(inputs)
+        is_kept = tf.ones_like(x, tf.bool)
+        if mask is not None:
+            is_kept &= tf.cast(mask, tf.bool)[..., None]
+
+        def total(values: Any) -> Any:
+            return tf.reduce_sum(tf.where(is_kept, values, 0), axes, keepdims=True)
+
+        sums, count = replica.all_reduce("SUM", [total(x), total(tf.ones_like(x))])
+        mean = tf.math.divide_no_nan(sums, count)
+        # A second exchange, as the mean of squares would lose a small variance beside a large mean.
+        variance = tf.math.divide_no_nan(replica.all_reduce("SUM", total(tf.square(x - mean))), count)
+        return tf.squeeze(mean, axes), tf.squeeze(variance, axes)
+
+    # Keras reads a layer's arguments in a way that does not follow `__wrapped__`.
+    vars(accepting)["__signature__"] = signature
+    BatchNormalization.__init__, BatchNormalization._moments = accepting, moments
 
 
 def _summing(apply: Callable[..., Any]) -> Callable[..., Any]:

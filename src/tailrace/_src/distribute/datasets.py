@@ -6,6 +6,8 @@ import dataclasses
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from tailrace._src.api.data import iterators
 from tailrace._src.api.data.dataset import Dataset
 from tailrace._src.api.data.options import AutoShardPolicy
@@ -20,12 +22,17 @@ from tailrace._src.distribute.values import PerReplica, regroup
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives.control import cond
+from tailrace._src.primitives.convert import convert
+from tailrace._src.primitives.deferred import op
 from tailrace._src.primitives.effects import check
-from tailrace._src.primitives.sizes import Size, choose, dim, smaller
+from tailrace._src.primitives.sizes import Size, as_size, choose, dim, smaller
 from tailrace._src.values.specs import TensorSpec
 
 if TYPE_CHECKING:
     from tailrace._src.distribute.strategy import Strategy
+
+# What `cardinality` gives in place of a count.
+_INFINITE, _UNKNOWN = -1, -2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,23 +53,29 @@ class InputContext:
         return global_batch_size // self.num_replicas_in_sync
 
 
-def rows_of(count: Size, replica: int, replicas: int) -> tuple[Size, Size]:
+def rows_of(count: Size, replica: Size, replicas: int) -> tuple[Size, Size]:
     """Return where a replica's part of a batch starts and ends. The last parts may be short or empty."""
     each = (count + (replicas - 1)) // replicas
     return smaller(each * replica, count), smaller(each * (replica + 1), count)
 
 
-def part_of(batch: Any, replica: int, replicas: int) -> Any:
+@op
+def _rows(x: Tensor, replica: Size, replicas: int) -> Tensor:
+    if not rank_of(x):
+        raise ValueError(located(_UNBATCHED, current_line()))
+    return x[slice(*rows_of(dim(x, 0), replica, replicas))]
+
+
+@op
+def _has_rows(x: Tensor) -> Tensor:
+    return convert(dim(x, 0) > 0)
+
+
+def part_of(batch: Any, replica: Size, replicas: int) -> Any:
     """Return a replica's rows of each tensor of a batch."""
-
-    def rows(x: Tensor | None) -> Tensor | None:
-        if x is None:
-            return None
-        if not rank_of(x):
-            raise ValueError(located(_UNBATCHED, current_line()))
-        return x[slice(*rows_of(dim(x, 0), replica, replicas))]
-
-    return batch if replicas == 1 else nest.map_structure(rows, batch)
+    if replicas == 1:
+        return batch
+    return nest.map_structure(lambda x: x if x is None else _rows(x, replica, replicas), batch)
 
 
 _UNBATCHED = "Every tensor needs a batch axis to be split between replicas. Call `batch` on the dataset."
@@ -78,24 +91,24 @@ def in_one_order(dataset: Dataset, strategy: Strategy) -> Dataset:
     """Give the dataset rank 0's seeds, so that every rank shuffles alike and no example is used twice."""
     if strategy._ranks is None:
         return dataset
-    if dataset.options().experimental_distribute.auto_shard_policy == AutoShardPolicy.OFF:
-        raise NotImplementedError(
-            "`AutoShardPolicy.OFF` is not supported. To give each rank its own data, use"
-            " `distribute_datasets_from_function`."
-        )
     stage, count = dataset._stage, int(dataset.cardinality()._value)
-    own = [int(x.key) for x in stage.below if isinstance(x, Seed)]
+    seeds = [x for x in stage.below if isinstance(x, Seed)]
+    own = [(int(x.key), 0 if x.passes is None else int(x.passes)) for x in seeds]
     facts = strategy._ranks.exchange((count, own))
     if any((other, len(keys)) != (count, len(own)) for other, keys in facts):
         raise ValueError(
             f"Every rank must distribute the same dataset, but theirs have {[n for n, _ in facts]} batches."
             " To give each rank its own data, use `distribute_datasets_from_function`."
         )
-    first = dict(zip(own, facts[0][1]))
+    keys = {id(seed): key for seed, (key, _) in zip(seeds, facts[0][1])}
+    for seed, (_, passes) in zip(seeds, facts[0][1]):
+        # Each pass has its own order, and one rank may have looked at the data before.
+        if seed.passes is not None:
+            seed.passes.assign(np.int64(passes))
 
     def reseeded(_: str, x: Any) -> Any:
         if isinstance(x, Seed):
-            return dataclasses.replace(x, key=first[int(x.key)])
+            return dataclasses.replace(x, key=keys[id(x)])
         return x.changed(reseeded) if isinstance(x, Part) and x.contains(Seed) else x
 
     return dataset._then(reseeded("", stage))
@@ -252,6 +265,11 @@ class DistributedIterator(_Distributed):
 class DistributedDataset(_Distributed):
     """What a strategy makes of a dataset. Its elements are for `strategy.run`."""
 
+    # As an argument of a function it has no known length, so that one graph serves all lengths.
+    def __init__(self, source: Any, sharing: _Split | _Dealt, steps: int = _UNKNOWN) -> None:
+        super().__init__(source, sharing)
+        self._steps = steps
+
     def __iter__(self) -> DistributedIterator:
         return DistributedIterator(iter(self._source), self._sharing)
 
@@ -262,19 +280,45 @@ class DistributedDataset(_Distributed):
         count, batch, counter, recount, memos = self._source._loop_source()
         return count, lambda i: sharing.spread(batch(i)), counter, recount, memos
 
+    @property
+    def cardinality(self) -> Any:
+        """The number of steps, or `tf.data.INFINITE_CARDINALITY` or `UNKNOWN_CARDINALITY`."""
+        return np.int64(self._steps)
+
     def _global_batches(self) -> Dataset | None:
         """Return the dataset whose batches are split, if they are."""
         return self._source if isinstance(self._sharing, _Split) else None
+
+
+def is_own(dataset: Dataset, strategy: Strategy) -> bool:
+    """Whether each rank is to use the whole of its dataset."""
+    policy = dataset.options().experimental_distribute.auto_shard_policy
+    return strategy._ranks is not None and policy == AutoShardPolicy.OFF
+
+
+def _in_parts(dataset: Dataset, count: int) -> Dataset:
+    """Cut each batch as it would be for the replicas, and give the parts that have rows one by one."""
+
+    def parts(_: Tensor, batch: Any) -> Dataset:
+        return Dataset.range(count).map(lambda i: (i, part_of(batch, as_size(i), count)))
+
+    def has_rows(_: Tensor, part: Any) -> Tensor:
+        return _has_rows(next(x for x in nest.flatten(part) if x is not None))
+
+    # The numbers keep an element whole, where a tuple would be spread over the arguments.
+    return dataset.enumerate().flat_map(parts).filter(has_rows).map(lambda _, part: part)
 
 
 def split(dataset: Any, strategy: Strategy) -> DistributedDataset:
     """Distribute a dataset of global batches."""
     specs = [spec for spec in nest.flatten(_checked(dataset, "`dataset`").element_spec) if spec is not None]
     if strategy.num_replicas_in_sync > 1 and not all(
-        isinstance(spec, TensorSpec) and spec._type.shape for spec in specs
+        isinstance(spec, TensorSpec) and spec._type.shape != () for spec in specs
     ):
-        raise ValueError(f"{_UNBATCHED} Ranks must be known too. Its elements are {dataset.element_spec}.")
-    return DistributedDataset(in_one_order(dataset, strategy), _Split(strategy))
+        raise ValueError(f"{_UNBATCHED} Its elements are {dataset.element_spec}.")
+    if is_own(dataset, strategy):
+        return dealt(lambda where: _in_parts(dataset, where.num_replicas_in_sync), strategy)
+    return DistributedDataset(in_one_order(dataset, strategy), _Split(strategy), int(dataset.cardinality()))
 
 
 def dealt(dataset_fn: Callable[[InputContext], Any], strategy: Strategy) -> DistributedDataset:
@@ -285,9 +329,11 @@ def dealt(dataset_fn: Callable[[InputContext], Any], strategy: Strategy) -> Dist
     )
     dataset = _checked(dataset_fn(where), "The result of `dataset_fn`")
     count = int(dataset.cardinality()._value)
-    is_same = ranks is None or len(set(ranks.exchange(count))) == 1
-    is_even = is_same and (count == -1 or (count >= 0 and count % len(strategy._replicas) == 0))
-    return DistributedDataset(dataset, _Dealt(strategy, is_even or strategy.num_replicas_in_sync == 1))
+    counts, local = set(ranks.exchange(count)) if ranks else {count}, len(strategy._replicas)
+    is_even = len(counts) == 1 and (count == _INFINITE or (count >= 0 and count % local == 0))
+    # The longest decides: an endless one, or else one of unknown length.
+    steps = next((n for n in (_INFINITE, _UNKNOWN) if n in counts), -(-max(counts) // local))
+    return DistributedDataset(dataset, _Dealt(strategy, is_even or strategy.num_replicas_in_sync == 1), steps)
 
 
 EXPORTS = {

@@ -13,7 +13,7 @@ import functools
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -29,13 +29,15 @@ from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives.collectives import ALL_REDUCE
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.effects import check, read
-from tailrace._src.primitives.sizes import Size, dims, product
+from tailrace._src.primitives.sizes import Size, dims, is_known, product
 
 # Where launchers put the number of ranks. PMIx gives only the rank.
 _SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 # A header is `size * _SPAN + kind`. The kinds after these are sums, one for each dtype.
 _END, _FILES, _INITIAL, _SETUP, _SUM = range(5)
 _SPAN = 32
+# Shapes are compared by a hash. It stays below this prime, so that its steps fit in 64 bits.
+_PRIME = 2**31 - 1
 _DOING = ("ending", "saving files", "making a variable of {} elements", "distributing a dataset")
 _NARROW = {"bool": dtypes.int32, "float16": dtypes.float32, "bfloat16": dtypes.float32}
 _SUMMED = "int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64 complex64 complex128".split()
@@ -46,11 +48,26 @@ def _described(header: int) -> str:
     return _DOING[kind].format(size) if kind < _SUM else f"reducing {size} {_SUMMED[kind - _SUM]} values"
 
 
+def _layout(tensors: Sequence[Tensor]) -> Size:
+    """Hash some shapes. A size gives the same whether or not it is known while tracing."""
+    fixed, varying, factor = 0, list[Size](), 1
+    for size in (n for x in tensors for n in (len(dims(x)), *dims(x))):
+        factor = factor * 48271 % _PRIME
+        if is_known(size):
+            fixed += size * factor
+        else:
+            varying.append(size * factor % _PRIME)
+    return sum(varying, fixed % _PRIME) % _PRIME
+
+
 def _out_of_step(extremes: Array) -> Exception:
+    most, least = int(extremes[0]), -int(extremes[2])
+    if most == least:
+        return errors.invalid(f"The ranks are {_described(most)}, but of tensors whose shapes differ.")
     message = (
-        f"The ranks are out of step: one is {_described(-int(extremes[1]))} while another is"
-        f" {_described(int(extremes[0]))}. Every rank must make the same variables, run the same steps, read"
-        " the same metrics and save the same checkpoints, in the same order."
+        f"The ranks are out of step: one is {_described(least)} while another is {_described(most)}. Every"
+        " rank must make the same variables, run the same steps, read the same metrics and save the same"
+        " checkpoints, in the same order."
     )
     return errors.AbortedError(None, None, message)
 
@@ -94,18 +111,20 @@ class Ranks:
             self._cells[dtype, combine] = Cell(words, CellType(dtypes.int64, (4,), trainable=False))
         return read(self._cells[dtype, combine])
 
-    def _agree(self, kind: int, size: Size = 0) -> None:
-        header = convert(size * _SPAN + kind, dtypes.int64)
-        extremes = apply(ALL_REDUCE, ix.stack([header, -header]), self._handles(dtypes.int64, "MAX"))
-        check(ew.equal(extremes[0], -extremes[1]), _out_of_step, extremes)
+    def _agree(self, kind: int, size: Size = 0, layout: Size = 0) -> None:
+        words = [convert(n, dtypes.int64) for n in (size * _SPAN + kind, layout)]
+        both = ix.stack([*words, *(-word for word in words)])
+        extremes = apply(ALL_REDUCE, both, self._handles(dtypes.int64, "MAX"))
+        is_alike = ew.equal(extremes[0], -extremes[2]) & ew.equal(extremes[1], -extremes[3])
+        check(is_alike, _out_of_step, extremes)
 
-    def sum(self, x: Tensor) -> Tensor:
+    def sum(self, x: Tensor, packed: Sequence[Tensor] = ()) -> Tensor:
         """Add up a tensor over the ranks, eagerly or as part of a graph. No tape sees it."""
         if self.is_alone:
             return x
         dtype = _NARROW.get(x.dtype.name, x.dtype)
         with using(context.builder):
-            self._agree(_SUM + _SUMMED.index(dtype.name), product(dims(x)))
+            self._agree(_SUM + _SUMMED.index(dtype.name), product(dims(x)), _layout(packed or [x]))
             return ew.cast(apply(ALL_REDUCE, ew.cast(x, dtype), self._handles(dtype, "SUM")), x.dtype)
 
     def first_value(self, array: Array, dtype: DType) -> Array:

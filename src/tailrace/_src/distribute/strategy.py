@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import json
 import os
@@ -12,6 +13,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tailrace._src.api.config import list_logical_devices
+from tailrace._src.api.devices import device as on_named_device
 from tailrace._src.autograph.conversion import maybe_converted
 from tailrace._src.core import dtypes, errors, nest
 from tailrace._src.core.context import DETOURS, context, current_line
@@ -20,14 +22,17 @@ from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.distribute import datasets, ranks, variables
 from tailrace._src.distribute.lockstep import trace_replicas
+from tailrace._src.distribute.options import InputReplicationMode
 from tailrace._src.distribute.turns import MEET, OUTSIDE, Turns
 from tailrace._src.distribute.values import (
     PerReplica,
     ReduceOp,
+    ValueContext,
     add_all,
     as_operand,
     as_reduce_op,
     divided,
+    joined,
     regroup,
     select,
     summed,
@@ -38,7 +43,7 @@ from tailrace._src.function.tracing import refuse_tapes
 from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.reductions import reduce
-from tailrace._src.primitives.sizes import as_axes, as_axis, as_size, dim, product, total
+from tailrace._src.primitives.sizes import as_axes, as_axis, dim, product, total
 from tailrace._src.values.variable import Variable
 
 
@@ -68,8 +73,8 @@ class ReplicaContext:
         leaves = nest.flatten(value)
         if count == 1:
             return nest.pack_sequence_as(value, [x if x is None else convert(x) for x in leaves])
-        if self.strategy._ranks is None and context.builder is not None:
-            # Within one graph an exchange costs nothing, and packing would copy.
+        if self.strategy._ranks is None:
+            # Within one process an exchange costs little, and packing would copy.
             totals = [x if x is None else summed(as_operand(x), self._sum) for x in leaves]
         else:
             totals = summed_together(leaves, self._sum)
@@ -77,18 +82,63 @@ class ReplicaContext:
             value, [divided(x, count) if is_mean and x is not None else x for x in totals]
         )
 
-    def _sum(self, x: Tensor) -> Tensor:
+    def all_gather(self, value: Any, axis: int, options: Any = None) -> Any:
+        """Give every replica the tensors of all, joined along an axis. It is differentiable."""
+
+        def gathered(leaf: Any) -> Tensor:
+            x, count = as_operand(leaf), self.num_replicas_in_sync
+            along = as_axis(axis, rank_of(x))
+            return x if count == 1 else joined(x, along, self._id, count, self._sum)
+
+        return nest.map_structure(gathered, value)
+
+    def merge_call(
+        self, merge_fn: Callable[..., Any], args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
+    ) -> Any:
+        """Return `merge_fn(strategy, *args, **kwargs)`, called as if outside `run`."""
+        if context.replica is not self and self.strategy is not _DEFAULT:
+            raise RuntimeError(located("`merge_call` must be called inside `strategy.run`.", current_line()))
+        if len(self.strategy._replicas) > 1:
+            message = (
+                "`merge_call` is not supported under a `MirroredStrategy` of several replicas. Use"
+                " `all_reduce` or `all_gather`, or return the values from `run`."
+            )
+            raise NotImplementedError(located(message, current_line()))
+        outer, context.replica = context.replica, None
+        try:
+            return maybe_converted(merge_fn)(self.strategy, *args, **(kwargs or {}))
+        finally:
+            context.replica = outer
+
+    def _sum(self, x: Tensor, packed: Sequence[Tensor] = ()) -> Tensor:
         if context.replica is not self:
             raise RuntimeError(located(OUTSIDE, current_line()))
         job: ranks.Ranks | None = self.strategy._ranks
-        return apply(MEET, x) if job is None else job.sum(x)
+        return apply(MEET, x) if job is None else job.sum(x, packed)
+
+
+@dataclasses.dataclass(frozen=True)
+class StrategyExtended:
+    """Where a strategy's replicas and variables are."""
+
+    _strategy: Strategy
+
+    @property
+    def worker_devices(self) -> tuple[str, ...]:
+        """The device of each replica of this process."""
+        return tuple(f"/job:localhost/replica:0/task:0/device:{name}" for name in self._strategy._devices)
+
+    parameter_devices = worker_devices
 
 
 class Strategy:
     """Some replicas, each of which runs the same function on its own part of a batch."""
 
+    # Only a strategy of ranks has one.
+    cluster_resolver: Any = None
+
     def __init__(self, local: int = 1, job: ranks.Ranks | None = None) -> None:
-        self._ranks = job
+        self._ranks, self._devices = job, ["CPU:0"] * local
         self._replicas = [ReplicaContext(self, job.rank if job else i, i) for i in range(local)]
         # For each `tf.function` that was given to `run`, the one that runs it on every replica.
         self._compiled: weakref.WeakKeyDictionary[Any, Function] = weakref.WeakKeyDictionary()
@@ -98,6 +148,11 @@ class Strategy:
     def num_replicas_in_sync(self) -> int:
         """How many replicas there are, on all ranks together."""
         return self._ranks.size if self._ranks else len(self._replicas)
+
+    @property
+    def extended(self) -> StrategyExtended:
+        """The strategy's devices."""
+        return StrategyExtended(self)
 
     @contextlib.contextmanager
     def scope(self) -> Iterator[Strategy]:
@@ -182,6 +237,11 @@ class Strategy:
                 DETOURS.pop()
                 context.replica = None
 
+    def experimental_distribute_values_from_function(self, value_fn: Callable[[ValueContext], Any]) -> Any:
+        """Call `value_fn` for each replica of this process, and return the results as arguments for `run`."""
+        count, call = self.num_replicas_in_sync, maybe_converted(value_fn)
+        return regroup([call(ValueContext(replica._id, count)) for replica in self._replicas])
+
     def experimental_local_results(self, value: Any) -> tuple[Any, ...]:
         """Return what each replica of this process has of a value."""
         if isinstance(value, variables.DistributedVariable):
@@ -218,18 +278,22 @@ class Strategy:
         """Join the replicas' values along an axis, whose length may differ between them."""
         self._outside_run("gather")
 
-        def joined(leaf: Any) -> Tensor:
-            if self._ranks is None:
-                parts = [convert(select(leaf, i)) for i in range(len(self._replicas))]
+        def gathered(leaf: Any) -> Tensor:
+            if (job := self._ranks) is None:
+                is_variable = isinstance(leaf, variables.DistributedVariable)
+                own = leaf.values if is_variable else [select(leaf, i) for i in range(len(self._replicas))]
+                parts = list(map(convert, own))
                 return ix.concat(parts, as_axis(axis, rank_of(parts[0])))
-            x = as_operand(leaf)
-            return _from_all_ranks(x, as_axis(axis, rank_of(x)), self._ranks)
+            (x,) = self._parts(leaf)
+            return joined(x, as_axis(axis, rank_of(x)), job.rank, job.size, job.sum)
 
-        return nest.map_structure(joined, value)
+        return nest.map_structure(gathered, value)
 
     def experimental_distribute_dataset(self, dataset: Any, options: Any = None) -> Any:
         """Split each batch of a dataset between the replicas. Every rank must pass the same dataset."""
         _not_while_tracing("experimental_distribute_dataset")
+        if _is_per_replica(options):
+            raise NotImplementedError("`PER_REPLICA` is only for `distribute_datasets_from_function`.")
         return datasets.split(dataset, self)
 
     def distribute_datasets_from_function(
@@ -237,6 +301,11 @@ class Strategy:
     ) -> Any:
         """Deal out the batches of a dataset that each rank makes for itself, one to each replica."""
         _not_while_tracing("distribute_datasets_from_function")
+        if _is_per_replica(options) and len(self._replicas) > 1:
+            raise NotImplementedError(
+                "`InputReplicationMode.PER_REPLICA` is not supported. The replicas of a process take turns at"
+                " one dataset."
+            )
         return datasets.dealt(dataset_fn, self)
 
     def __deepcopy__(self, memo: Any) -> Strategy:
@@ -249,13 +318,8 @@ def _not_while_tracing(name: str) -> None:
         raise NotImplementedError(located(message, current_line()))
 
 
-def _from_all_ranks(x: Tensor, axis: int, job: ranks.Ranks) -> Tensor:
-    """Each rank puts its part among zeros, so that a sum joins them."""
-    own = ix.reshape(convert(dim(x, axis), dtypes.int64), [1])
-    lengths = job.sum(ix.pad(own, [job.rank], [job.size - job.rank - 1]))
-    margins = [as_size(reduce(part, [0])) for part in (lengths[: job.rank], lengths[job.rank + 1 :])]
-    low, high = ([n if i == axis else 0 for i in range(rank_of(x))] for n in margins)
-    return summed(ix.pad(x, low, high), job.sum)
+def _is_per_replica(options: Any) -> bool:
+    return getattr(options, "experimental_replication_mode", None) is InputReplicationMode.PER_REPLICA
 
 
 def _device_number(name: Any) -> int:
@@ -271,21 +335,34 @@ def _device_number(name: Any) -> int:
 
 
 class MirroredStrategy(Strategy):
-    """A replica on each of some logical CPU devices, all in this process. The default is the first alone."""
+    """A replica on each of some logical CPU devices, all in this process. The default is all of them."""
 
     def __init__(self, devices: Sequence[Any] | None = None, cross_device_ops: Any = None) -> None:
-        numbers = [0] if devices is None else list(map(_device_number, devices))
-        if not numbers or len(set(numbers)) < len(numbers):
-            raise ValueError(f"`devices` must name at least one device, and none twice. Got {devices}.")
+        numbers = list(map(_device_number, devices or list_logical_devices("CPU")))
+        if len(set(numbers)) < len(numbers):
+            raise ValueError(f"`devices` must not name a device twice. Got {devices}.")
         super().__init__(len(numbers))
+        self._devices = [f"CPU:{number}" for number in numbers]
 
 
 class OneDeviceStrategy(Strategy):
-    """One replica, on a logical CPU device."""
+    """One replica, on a logical CPU or on any other device that `tf.device` takes."""
 
     def __init__(self, device: Any) -> None:
-        _device_number(device)
         super().__init__()
+        name = str(getattr(device, "name", device))
+        if found := re.search(r"(GPU|XLA_CPU)(?::(\d+))?$", name.upper()):
+            # A device that is not there is refused now, unless soft placement is on.
+            on_named_device(name)
+            self._devices, self._placement = [f"{found[1]}:{found[2] or 0}"], name
+        else:
+            self._devices, self._placement = [f"CPU:{_device_number(device)}"], ""
+
+    @contextlib.contextmanager
+    def scope(self) -> Iterator[Strategy]:
+        """Make this the current strategy, and its device the one that functions run on."""
+        with super().scope(), on_named_device(self._placement):
+            yield self
 
 
 class _Task(NamedTuple):

@@ -3,25 +3,39 @@
 from __future__ import annotations
 
 import collections
+import dataclasses
 import enum
 import functools
 import operator
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 from tailrace._src.api.math_arithmetic import add_n
-from tailrace._src.core import nest
+from tailrace._src.core import dtypes, nest
 from tailrace._src.core.context import context, using
 from tailrace._src.core.dispatch import apply
 from tailrace._src.core.primitive import Primitive
-from tailrace._src.core.tensor import Tensor
+from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives.convert import convert
-from tailrace._src.primitives.sizes import dims, product
+from tailrace._src.primitives.reductions import reduce
+from tailrace._src.primitives.sizes import Size, as_size, dim, dims, product
 
-# Adds up one tensor over all replicas, or over all ranks.
-Summing: TypeAlias = Callable[[Tensor], Tensor]
+
+class Summing(Protocol):
+    """Adds up one tensor over all replicas, or over all ranks."""
+
+    def __call__(self, x: Tensor, packed: Sequence[Tensor] = ()) -> Tensor:
+        """If `x` is several tensors laid end to end, they are in `packed`, and their shapes must agree."""
+
+
+@dataclasses.dataclass(frozen=True)
+class ValueContext:
+    """What a function that makes one replica's value is told."""
+
+    replica_id_in_sync_group: int = 0
+    num_replicas_in_sync: int = 1
 
 
 class ReduceOp(enum.Enum):
@@ -104,10 +118,10 @@ _SUMMED = Primitive(
 )
 
 
-def summed(x: Tensor, summing: Summing) -> Tensor:
+def summed(x: Tensor, summing: Summing, packed: Sequence[Tensor] = ()) -> Tensor:
     """Return `summing(x)`, with a gradient."""
     with using(context.builder):
-        total = summing(x)
+        total = summing(x, packed)
     return apply(_SUMMED, x, total, summing=summing)  # type: ignore[no-any-return]
 
 
@@ -121,10 +135,26 @@ def summed_together(values: Sequence[Any], summing: Summing) -> list[Any]:
     for group in groups.values():
         counts = [product(dims(x)) for x in group.values()]
         flat = [ix.reshape(x, [n]) for x, n in zip(group.values(), counts)]
-        total = summed(ix.concat(flat, 0) if len(flat) > 1 else flat[0], summing)
+        total = summed(ix.concat(flat, 0) if len(flat) > 1 else flat[0], summing, list(group.values()))
         for (i, x), part in zip(group.items(), ix.split(total, counts, 0) if len(flat) > 1 else [total]):
             results[i] = ix.reshape(part, dims(x))
     return results
 
 
-EXPORTS = {"PerReplica": "distribute.DistributedValues", "ReduceOp": "distribute.ReduceOp"}
+def joined(x: Tensor, axis: int, index: int, count: int, summing: Summing) -> Tensor:
+    """Join the tensors of `count` replicas. Each puts its own among zeros, so that a sum does it."""
+    own = ix.reshape(convert(dim(x, axis), dtypes.int64), [1])
+    lengths = summed(ix.pad(own, [index], [count - index - 1]), summing)
+    margins = [as_size(reduce(part, [0])) for part in (lengths[:index], lengths[index + 1 :])]
+    low: list[Size]
+    low, high = ([n if i == axis else 0 for i in range(rank_of(x))] for n in margins)
+    # Adding -0.0 changes nothing, where adding 0.0 would change -0.0.
+    blank = convert(-0.0, x.dtype) if x.dtype.is_floating else None
+    return summed(ix.pad(x, low, high, blank), summing)
+
+
+EXPORTS = {
+    "PerReplica": "distribute.DistributedValues",
+    "ReduceOp": "distribute.ReduceOp",
+    "ValueContext": "distribute.experimental.ValueContext",
+}
