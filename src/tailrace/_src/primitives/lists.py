@@ -25,6 +25,7 @@ from tailrace._src.primitives.control import cond, loop, repeat
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.deferred import op
 from tailrace._src.primitives.effects import read, require
+from tailrace._src.primitives.elementwise import select
 from tailrace._src.primitives.patches import Patch
 from tailrace._src.primitives.sizes import SIZE, Size, as_axis, as_size, dim, dims, expect
 
@@ -332,22 +333,25 @@ def concat(items: Tensor, axis: int = 0, count: Size = None, gaps: bool = False)
     axis = as_axis(axis, len(shape), "concat")
     if context.builder is None and count and all(items._value.get(i) is not None for i in range(count)):
         return ix.concat([get(items, i) for i in range(count)], axis)
-    usual = convert(shape[axis], dtypes.int64)
+    first = convert(first_present(items), dtypes.int64) if gaps else None
 
-    def extent(i: Size) -> Tensor:
-        def own() -> list[Tensor]:
-            return [convert(dim(get(items, i), axis), dtypes.int64)]
-
-        return (cond(has(items, i), own, lambda: [usual]) if gaps else own())[0]
+    def extent(i: Size) -> Size:
+        # Measuring some entry, with no branch, keeps the length known once a call gives the shapes.
+        if first is not None:
+            first_set = require(
+                first, first < count, "concat: no entry was ever written, so none has a shape"
+            )
+            i = as_size(select(has(items, i), convert(i, dtypes.int64), first_set))
+        return dim(get(items, i), axis)
 
     def entry(i: Size) -> Tensor:
         if not gaps:
             return get(items, i)
-        return get_or_zeros(items, i, [*shape[:axis], as_size(extent(i)), *shape[axis + 1 :]])
+        return get_or_zeros(items, i, [*shape[:axis], extent(i), *shape[axis + 1 :]])
 
     def measure(i: Size, total: Tensor, is_even: Tensor, is_full: Tensor) -> list[Tensor]:
         n = extent(i)
-        return [total + n, is_even & (n == usual), is_full & has(items, i)]
+        return [total + n, is_even & (n == shape[axis]), is_full & has(items, i)]
 
     def place(i: Size, whole: Tensor, offset: Tensor) -> list[Tensor]:
         part = entry(i)
@@ -359,12 +363,13 @@ def concat(items: Tensor, axis: int = 0, count: Size = None, gaps: bool = False)
 
     start = convert(0, dtypes.int64)
     total, is_even, is_full = repeat(count, measure, [start, convert(True), convert(True)])
+    whole = canvas([*shape[:axis], total, *shape[axis + 1 :]], dtype)
     if gaps:
         message = "concat: an entry is not set, and the others differ in length, so its own is not known"
-        total = require(total, is_even | is_full, message)
+        whole = require(whole, is_even | is_full, message)
     if context.builder is None and count:
         return ix.concat([entry(i) for i in range(count)], axis)
-    return repeat(count, place, [canvas([*shape[:axis], total, *shape[axis + 1 :]], dtype), start])[0]
+    return repeat(count, place, [whole, start])[0]
 
 
 def rows(x: Tensor) -> list[Tensor]:
