@@ -157,6 +157,32 @@ def test_unknown_sizes_are_specialised(device):
             assert mean(tf.ones(shape)).numpy().tolist() == np.full(shape, 2).tolist()
 
 
+def test_a_claim_about_a_shape_is_checked_in_every_call(device):
+    @tf.function(input_signature=[tf.TensorSpec([None])])
+    def double(x):
+        x.set_shape([2])
+        return x * 2
+
+    with tf.device(device):
+        for _ in range(2):
+            with pytest.raises(tf.errors.InvalidArgumentError, match="not compatible"):
+                double(tf.ones(3))
+            assert double(tf.ones(2)).numpy().tolist() == [2, 2]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
+def test_factorisations_that_jax_has(device, dtype):
+    a = np.random.default_rng(0).normal(size=(2, 5, 5)).astype(dtype)
+    with tf.device(device):
+        (packed, rows), (values, vectors) = tf.function(lambda a: (tf.linalg.lu(a), tf.linalg.eig(a)))(a)
+        with pytest.raises(tf.errors.InvalidArgumentError, match="not invertible"):
+            tf.function(tf.linalg.lu)(a * 0)
+    np.testing.assert_allclose(packed, tf.linalg.lu(a)[0], atol=1e-5)
+    np.testing.assert_array_equal(rows, tf.linalg.lu(a)[1])
+    np.testing.assert_allclose(a @ vectors.numpy(), vectors * values[:, None], atol=1e-5)
+    agrees(device, tf.math.special.dawsn, [-30.0, -1.0, 0.0, 1e-3, 4.0])
+
+
 def counted(x, n):
     for _ in tf.range(n):
         x = tf.sin(x) * x

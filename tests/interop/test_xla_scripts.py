@@ -212,6 +212,30 @@ def second_gradient_of_branches_in_a_loop_with_unknown_sizes():
 
 
 @script
+def inner_loops_of_varying_length():
+    def drift(x):
+        for i in tf.range(260):
+            for _ in tf.range(i % 3):
+                x += 0.001 * tf.sin(x)
+        return x
+
+    return tf.function(lambda x: with_gradient(drift, x))(numbers(2))
+
+
+@script
+def windows_joined_after_a_long_loop():
+    def joined(x, count):
+        parts = tf.TensorArray(tf.float32, 0, dynamic_size=True, infer_shape=False)
+        for i in tf.range(count):
+            x = tf.cos(x)
+            parts = parts.write(i, x)
+        return parts.concat()
+
+    specs = [tf.TensorSpec([None]), tf.TensorSpec([], tf.int32)]
+    return tf.function(lambda *xs: with_gradient(joined, *xs), specs)(numbers(2), tf.constant(260))
+
+
+@script
 def meta_learning():
     def adapted_loss(w, x, y, steps):
         for _ in tf.range(steps):
@@ -375,6 +399,25 @@ def variable_that_changes_shape():
     history = tf.Variable(tf.zeros([0]), shape=[None])
     note = tf.function(lambda x: tf.reduce_mean(history.assign(tf.concat([history, x], 0))))
     return note(numbers(2)), note(numbers(3)), history
+
+
+def test_loops_that_are_too_long_to_count():
+    def drift(x, steps):
+        for _ in tf.range(steps):
+            x += 1e-5 * tf.sin(x)
+        return tf.while_loop(
+            lambda x: x[0] * x[0] > 1e-3, lambda x: [tf.sin(x)], [x], maximum_iterations=10**9
+        )[0]
+
+    def run():
+        x, dataset = tf.cast(numbers(2), tf.float64), tf.data.Dataset.range(200_001).batch(2)
+        total = tf.function(lambda: dataset.reduce(np.int64(0), lambda total, x: total + tf.reduce_sum(x)))
+        return *tf.function(lambda *xs: with_gradient(drift, *xs))(x, tf.constant(200_000)), total()
+
+    with tf.device(XLA):
+        actual = run()
+    for a, b in zip(actual, run()):
+        np.testing.assert_allclose(a, b, rtol=1e-6)
 
 
 def values(results):

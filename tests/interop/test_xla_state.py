@@ -321,7 +321,8 @@ for turn in range(6):
     before = w.read_value()
     with tf.device(f"GPU:{turn // 2 % 2}"):
         for y in bump(x), fill():
-            assert y._value.buffer.device.id == 1 + turn // 2 % 2 and y.device.endswith(f"GPU:{turn // 2 % 2}")
+            assert y._value.buffer.device.id == 1 + turn // 2 % 2
+            assert y.device.endswith(f"GPU:{turn // 2 % 2}")
     np.testing.assert_allclose(w, before + 1)
 
 tf.config.set_visible_devices(tf.config.list_physical_devices("GPU")[1], "GPU")

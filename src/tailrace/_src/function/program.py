@@ -12,7 +12,7 @@ from tailrace._src.core.placement import HOST, device_of, thread
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.tracebacks import warn
-from tailrace._src.core.types import ListType, TensorType, Type, is_static
+from tailrace._src.core.types import ListType, TensorType, Type
 from tailrace._src.function import flat_lists
 from tailrace._src.interpreter import interpret
 from tailrace._src.passes.optimize import optimize
@@ -116,21 +116,15 @@ class PlacedProgram(Program):
         super().__init__(closure, name, must_compile)
         self._leaves_host = any(device_of(node.source) not in (None, HOST) for node in closure.graph.walk())
         self._splits: dict[Any, tuple[Runner, list[Tensor]]] = {}
-        # The other operands have the same type in every call.
-        self._varying = [
-            i for i, t in enumerate(self._types) if type(t) is ListType or not is_static(t.shape)
-        ]
         self._has_warned = False
 
     def __call__(self, operands: Sequence[Tensor]) -> list[Tensor]:
         """Run the graph. No tape sees it."""
         if not self._leaves_host and (not DETOURS or thread.device == HOST):
             return Program.__call__(self, operands)
-        key: Any = thread.device
-        if self._varying:
-            key = key, *[operands[i]._type for i in self._varying]
+        key = thread.device, *[x._type for x in operands]
         if (found := self._splits.get(key)) is None:
-            found = self._splits[key] = self._split([x._type for x in operands])
+            found = self._splits[key] = self._split(key[1:])
             if len(self._splits) > _MOST_VERSIONS:
                 self._splits.pop(next(iter(self._splits)), None)
             self._has_compiled(len(self._splits))

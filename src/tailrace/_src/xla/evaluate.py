@@ -23,8 +23,8 @@ from tailrace._src.core.graph import Graph, Node
 from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.types import ListType, TensorType, Type
 from tailrace._src.xla import arrays, elementwise, library, lists
-from tailrace._src.xla.hints import POSITIONS, Hints
-from tailrace._src.xla.lists import Guess, Loose, Room, Stack, conform, form_of, is_list, join
+from tailrace._src.xla.hints import POSITIONS, Hints, sizes_in
+from tailrace._src.xla.lists import Guess, Loose, Room, Same, Stack, conform, form_of, is_list, join
 from tailrace._src.xla.trips import Counter, Survey
 from tailrace._src.xla.values import UnsupportedError, Value, both, is_known
 
@@ -59,12 +59,14 @@ class Evaluator:
         # By id, the sizes that one branch knows and the other leaves at zero: those that a branch keeps for
         # its gradient, and those of the entries of a list that might be empty. Each use checks the guess.
         self._likely: dict[int, Guess] = {}
+        # By id, the known or likely sizes that `dim` and branches gave when they were last traced.
+        self._sizes: dict[int, Any] = {}
         # By id, the results of changing a part of a tensor, with the primitive, operands and attributes.
         self._patched: dict[int, tuple[Value, str, Sequence[Value], dict[str, Any]]] = {}
 
     def run(self, graph: Graph, operands: Sequence[Value]) -> list[Value]:
         """Return the results of a graph."""
-        before, pinned, regions = dict(self.state), self._pinned, _regions(graph)
+        before, pinned = dict(self.state), self._pinned
         values = {
             id(x): pinned.get(id(x), value) for x, value in zip(graph.parameters, operands, strict=True)
         }
@@ -74,7 +76,7 @@ class Evaluator:
 
         for node in graph.nodes:
             try:
-                outputs = self._apply(node, [values[id(x)] for x in node.operands], node in regions)
+                outputs = self._apply(node, [values[id(x)] for x in node.operands], graph)
             except UnsupportedError as error:
                 error.node = error.node or node
                 size = self._hints.size_to_pin(node, is_open)
@@ -105,7 +107,10 @@ class Evaluator:
         if len(cases) == 1:
             return first()
         others = functools.partial(self._by_cases, graph, operands, size, found, cases[1:])
-        return self._branch(found == cases[0], self._threaded([graph], operands), first, others)
+        results = self._branch(found == cases[0], self._threaded([graph], operands), first, others)
+        # They are those of one case only.
+        self._sizes.clear()
+        return results
 
     def undone_unless(self, wanted: Value, new: Value, old: Value) -> Value:
         """Choose between a cell's new and old values. A change to a part of it still touches only that."""
@@ -130,12 +135,12 @@ class Evaluator:
             raise CertainFailureError
         self.state[OK] = both(self.state[OK], ok)
 
-    def _apply(self, node: Node, operands: Sequence[Value], is_region: bool) -> Sequence[Value]:
+    def _apply(self, node: Node, operands: Sequence[Value], graph: Graph) -> Sequence[Value]:
         primitive, name = node.primitive, node.primitive.name
         if name == "constant":
             return [np.asarray(node.attrs["value"])]
         if name == "dim":
-            return [np.asarray(operands[0].shape[node.attrs["axis"]], np.int64)]
+            return self._noted(node, [np.asarray(operands[0].shape[node.attrs["axis"]], np.int64)])
         if name == "read":
             return [self.state[operands[0]]]
         if name == "assign":
@@ -143,13 +148,15 @@ class Evaluator:
             self.state[operands[0]] = operands[1]
             return ()
         if name == "cond":
-            return self._cond(node, operands[0], operands[1:])
+            return self._noted(node, self._cond(node, operands[0], operands[1:]))
         if name == "while":
-            return self._while(node.attrs["body"], operands)
+            return self._while(
+                node.attrs["body"], operands, not sizes_in(graph).isdisjoint(map(id, node.outputs))
+            )
         if primitive.restage:
             raise UnsupportedError("has a rank or an axis that depends on the values of tensors")
         operands, attrs = node.bind(operands)
-        if is_region and not all(map(is_known, attrs["shape"])):
+        if node in _regions(graph) and not all(map(is_known, attrs["shape"])):
             region = arrays.Region(operands[0], attrs["start"], attrs["shape"])
             self._expect(region.fits())
             return [region]
@@ -171,6 +178,14 @@ class Evaluator:
         likely = self._likely[id(size)].size
         self._expect(size == likely)
         return likely
+
+    def _noted(self, node: Node, results: Sequence[Value]) -> Sequence[Value]:
+        for y, value in zip(node.outputs, results):
+            form = lists.entry_form(self._with_guess(value)) if y.dtype is dtypes.int64 else None
+            self._sizes.pop(id(y), None)
+            if type(form) is Same or type(form) is Guess:
+                self._sizes[id(y)] = np.int64(form.size)
+        return results
 
     def _with_guess(self, value: Value) -> Value:
         """Return a value as a list keeps it."""
@@ -309,7 +324,7 @@ class Evaluator:
         self.state.update(zip(keys, found))
         return found[len(keys) :]
 
-    def _while(self, body: Graph, operands: Sequence[Value]) -> Sequence[Value]:
+    def _while(self, body: Graph, operands: Sequence[Value], gives_sizes: bool) -> Sequence[Value]:
         count = len(body.results)
         carries, captures = list(operands[:count]), operands[count:]
         if is_known(carries[0]) and not carries[0]:
@@ -319,14 +334,14 @@ class Evaluator:
             self._survey(body, operands)
         try:
             try:
-                return self._rolled(body, carries, captures)
+                return self._rolled(body, carries, captures, gives_sizes)
             except UnsupportedError:
                 if counts or not self._survey(body, operands):
                     raise
-                return self._rolled(body, carries, captures)
+                return self._rolled(body, carries, captures, gives_sizes)
         except UnsupportedError:
             # Shapes may differ from one iteration to the next if each has its own code.
-            trips, _ = self._count(Counter, body, operands)[1]
+            trips, _ = self._count(body, operands)
             if trips is not None and trips > _MOST_UNROLLED:
                 raise
             for _ in range(_MOST_UNROLLED + 1):
@@ -339,23 +354,32 @@ class Evaluator:
         finally:
             self._counts = counts
 
-    def _count(self, kind: Any, body: Graph, operands: Sequence[Value]) -> tuple[Any, Any]:
-        """Return a counter that has followed a loop, and what it found."""
+    def _facts(self, operands: Sequence[Value]) -> tuple[dict[int, Any], list[Any]]:
+        """Return the facts about the cells among some operands, and about the operands."""
         cells = {x: fact for x in operands if type(x) is int and (fact := _fact(self.state[x])) is not None}
-        facts = [(x if x in cells else None) if type(x) is int else _fact(x) for x in operands]
+        return cells, [(x if x in cells else None) if type(x) is int else _fact(x) for x in operands]
+
+    def _count(
+        self, body: Graph, operands: Sequence[Value], sizes: dict[int, Any] | None = None
+    ) -> tuple[int | None, list[Any]]:
+        cells, facts = self._facts(operands)
         with np.errstate(all="ignore"):
-            return (counter := kind(cells)), counter.loop(body, facts)
+            return Counter(cells, sizes or {}).loop(body, facts)
 
     def _survey(self, body: Graph, operands: Sequence[Value]) -> bool:
         """Add to the hints what counting this loop shows. Return whether anything was new."""
-        survey, _ = self._count(Survey, body, operands)
+        cells, facts = self._facts(operands)
+        with np.errstate(all="ignore"):
+            (survey := Survey(cells)).loop(body, facts)
         return self._hints.add(survey.trips, survey.cases)
 
-    def _rolled(self, body: Graph, carries: Sequence[Value], captures: Sequence[Value]) -> Sequence[Value]:
+    def _rolled(
+        self, body: Graph, carries: Sequence[Value], captures: Sequence[Value], gives_sizes: bool
+    ) -> Sequence[Value]:
         keys = self._threaded([body], [*carries, *captures])
         cut, facts, room = len(keys), [None] * len(carries), 0
         if any(map(is_list, carries)):
-            trips, facts = self._count(Counter, body, [*carries, *captures])[1]
+            trips, facts = self._count(body, [*carries, *captures])
             if any(node.primitive.name == "list_put" and node.attrs["grow"] for node in body.walk()):
                 room = self._hints.trips.get(body, self._longest) if trips is None else trips
                 if not room:
@@ -393,11 +417,20 @@ class Evaluator:
             forms = wider
         else:
             raise UnsupportedError("makes lists of ever greater sizes")
+        guesses: list[Any] = []
+        if gives_sizes:
+            # The trace has shown the sizes in the body, such as those whose sum is the length of a `concat`.
+            own = (id(y) for node in body.nodes for y in node.outputs)
+            sizes = {key: self._sizes[key] for key in own if key in self._sizes}
+            _, guesses = self._count(body, [*carries, *captures], sizes)
         last = lax.while_loop(lambda xs: xs[0] & xs[1] & xs[cut], lambda xs: trace.again(forms, *xs), first)
         # A flag that the body never lowers stays known, and then no call waits to read it.
         kept = [x if same else y for x, y, same in zip(start, last[:2], trace.unchanged)]
         self.state.update(zip(keys, [*kept, *last[2:]]))
         finals = [_with_fact(y, fact) for y, fact in zip(last[cut:], facts)]
+        for y, guess in zip(last[cut:], guesses):
+            if guess is not None and not is_list(y) and y.dtype.kind == "i":
+                self._likely[id(y)] = Guess(y, int(guess))
         # A condition on floats might round differently in the count.
         for y, final in zip(last[cut:], finals):
             if final is not y:

@@ -28,6 +28,7 @@ from tailrace._src.xla.resident import Resident, ResidentList, to_numpy
 from tailrace._src.xla.staging import Draft, Staged, Stager
 from tailrace._src.xla.values import Caller, Runner, UnsupportedError, Value
 
+# The export to StableHLO takes `Staged` from here.
 __all__ = ["Segment", "Staged"]
 
 _MOST_VERSIONS, _MOST_SLACK = 256, 64
@@ -106,10 +107,13 @@ class Segment:
     def _attempt(self, operands: Sequence[Any]) -> list[Tensor] | bool | None:
         """Return the results, or whether a check failed, or None to try again."""
         placement, fixed = self._placement, self._fixed
+        if (version := fixed.versions.get(())) and version.code is None:
+            # No call can use the device, so nothing is sent there.
+            return version.must_fail
         contents, arguments = transfers.gather(operands, self._cells, self._others, placement)
         try:
             key = self._key(fixed, contents, arguments)
-            if (version := fixed.versions.get(key)) is None:
+            if (version := version or fixed.versions.get(key)) is None:
                 return self._compile(fixed, key, contents, arguments, None)
         except errors.OpError:
             # The host has failed to work out a size.
@@ -249,7 +253,8 @@ class Segment:
         try:
             if not stager.learn(arguments, known) and outgrown:
                 if slack >= _MOST_SLACK:
-                    error = UnsupportedError("writes to a list whose length is not known ahead of the run")
+                    what = "writes to a list whose length" if outgrown.growing else "has a size that"
+                    error = UnsupportedError(f"{what} is not known ahead of the run")
                     error.node = outgrown.growing
                     raise error
                 slack *= 4

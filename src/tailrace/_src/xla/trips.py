@@ -6,7 +6,10 @@ cell is its key, a Python integer.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import bisect
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,8 +19,8 @@ from tailrace._src.core.graph import Graph, Node
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.xla.hints import MOST_CASES, sizes_in
 
-# Counting takes a few microseconds for each node, so a longer loop counts as having no bound.
-_MOST_STEPS = 500_000
+# Counting takes a few microseconds for each node, so a longer loop gets only an estimate.
+_MOST_STEPS, _ESTIMATE_AFTER = 500_000, 1024
 _ON_LISTS = ("list_put", "list_clear", "list_length")
 _PASSING = ("while", "cond", "require", "refine", "read", *_ON_LISTS)
 
@@ -30,18 +33,29 @@ def _either(these: Sequence[Any], those: Sequence[Any]) -> list[Any]:
     return [a if a is not None and b is not None and a == b else None for a, b in zip(these, those)]
 
 
-class Counter:
-    """Follows loops, within one budget of steps. `cells` has the facts about what the cells hold."""
+def _first_true(holds: Callable[[int], bool]) -> int | None:
+    high = next((1 << n for n in range(32) if holds(1 << n)), None)
+    return high and bisect.bisect_left(range(high), True, high // 2, key=holds)
 
-    def __init__(self, cells: dict[int, Any]) -> None:
-        self._cells, self._steps = dict(cells), 0
+
+class Counter:
+    """Follows loops, within one budget of steps.
+
+    `cells` has the facts about what the cells hold, and `sizes`, by id, values to take for granted.
+    """
+
+    def __init__(self, cells: dict[int, Any], sizes: dict[int, Any]) -> None:
+        self._cells, self._sizes, self._steps = dict(cells), sizes, 0
+        self._is_guessing = False
+        # For the bodies of loops that are too long to count.
+        self.estimates: dict[Graph, int] = {}
 
     def loop(self, body: Graph, facts: Sequence[Any]) -> tuple[int | None, list[Any]]:
         """Return the most iterations that there can be, or None, and the facts about the last carries."""
         count = len(body.results)
         state, captures, trips = [*facts[:count], *self._cells.values()], facts[count:], 0
         exits: list[Any] | None = None
-        start = state
+        start, before = state, self._steps
         if "deciding" not in body.cache:
             body.cache["deciding"] = _deciding(body)
         deciding = [*body.cache["deciding"], *range(count, len(state))]
@@ -53,8 +67,42 @@ class Counter:
             following = self._iterate(body, [np.True_, *state[1:]], captures)
             if self._steps > _MOST_STEPS or all(following[i] == state[i] for i in deciding):
                 return None, self._leave(self._invariants(body, start, captures), count)
+            if trips == _ESTIMATE_AFTER:
+                jump = functools.partial(self._jump, body, state, following, captures)
+                with self._guessing():
+                    more = _first_true(jump)
+                if more and self._steps + more * (self._steps - before) // trips > _MOST_STEPS:
+                    # A loop that may stop early seldom needs all of a generous limit.
+                    self.estimates[body] = trips + 1 + (more if exits is None else 0)
+                    # The last iteration is the one most likely to differ, as a last batch does.
+                    jump(more)
+                    with self._guessing():
+                        return None, self._leave(self._invariants(body, start, captures), count)
             state, trips = following, trips + 1
         return trips, self._leave(state if exits is None else _either(exits, state), count)
+
+    @contextlib.contextmanager
+    def _guessing(self) -> Iterator[None]:
+        """A survey must not take these runs for what the loop does."""
+        self._is_guessing, saved = True, self._is_guessing
+        yield
+        self._is_guessing = saved
+
+    def _jump(
+        self, body: Graph, state: Sequence[Any], following: Sequence[Any], captures: Sequence[Any], by: int
+    ) -> bool:
+        """Run a later iteration, as if every number kept moving as it just has. Say if it ends the loop."""
+
+        def moved(old: Any, new: Any) -> Any:
+            if old is None or new is None or new.dtype.kind == "b":
+                return new
+            far = old.item() + (new.item() - old.item()) * by
+            if new.dtype.kind in "iu":
+                far = min(max(far, np.iinfo(new.dtype).min + 1), np.iinfo(new.dtype).max - 1)
+            return new.dtype.type(far)
+
+        goes_on = self._iterate(body, [np.True_, *map(moved, state[1:], following[1:])], captures)[0]
+        return goes_on is not None and not goes_on
 
     def _leave(self, state: Sequence[Any], count: int) -> list[Any]:
         """Take the cells from a state, and return its first facts."""
@@ -82,7 +130,8 @@ class Counter:
             known.update(
                 zip(map(id, node.outputs), self._step(node, [known.get(id(x)) for x in node.operands]))
             )
-        self._note(graph, known)
+        if not self._is_guessing:
+            self._note(graph, known)
         return [known.get(id(y)) for y in graph.results]
 
     def _note(self, graph: Graph, known: dict[int, Any]) -> None:
@@ -90,6 +139,8 @@ class Counter:
 
     def _step(self, node: Node, facts: list[Any]) -> Sequence[Any]:
         name = node.primitive.name
+        if self._sizes and node.outputs and all(id(y) in self._sizes for y in node.outputs):
+            return [self._sizes[id(y)] for y in node.outputs]
         if name == "while":
             return self.loop(node.attrs["body"], facts)[1]
         if name == "cond":
@@ -128,7 +179,7 @@ class Survey(Counter):
     """Counts a loop, and notes the iterations of the loops in it, and the values of their sizes."""
 
     def __init__(self, cells: dict[int, Any]) -> None:
-        super().__init__(cells)
+        super().__init__(cells, {})
         self.trips: dict[Graph, int | None] = {}
         self.cases: dict[int, set[Any]] = {}
         self._spent: dict[Graph, int] = {}
@@ -142,8 +193,9 @@ class Survey(Counter):
         # A float that is not a clock is data, and a loop that waits for it has no bound.
         facts = [None if i < count and _is_data(body, i) else x for i, x in enumerate(facts)]
         trips, last = super().loop(body, facts)
-        most = self.trips.get(body, 0)
-        self.trips[body] = None if trips is None or most is None else max(trips, most)
+        if not self._is_guessing:
+            found, most = self.estimates.get(body) if trips is None else trips, self.trips.get(body, 0)
+            self.trips[body] = None if found is None or most is None else max(found, most)
         self._spent[body] = self._spent.get(body, 0) + self._steps - before
         return trips, last
 
