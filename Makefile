@@ -53,3 +53,4 @@ bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/eager.py
 	.venv-bench/bin/python benchmarks/scaling.py
 	.venv-bench/bin/python benchmarks/keras_models.py
+	.venv-bench/bin/python benchmarks/replicas.py

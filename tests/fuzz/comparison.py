@@ -92,7 +92,8 @@ def _on_replicas(strategy, main, program):
     def each(*arguments):
         if tf.distribute.get_replica_context()._index and "all_reduce" not in program.source:
             arguments = [x[::-1] if x.shape.rank else x for x in arguments]
-        return main(*arguments)
+        # Results that are the same objects on all replicas would count as one replica's.
+        return *main(*arguments), tf.distribute.get_replica_context().replica_id_in_sync_group
 
     def all_replicas(*arguments):
         found = strategy.experimental_local_results(strategy.run(each, arguments))

@@ -12,6 +12,7 @@ import numpy as np
 
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.graph import Graph
+from tailrace._src.core.placement import replica_of
 
 # The elements of a constant up to this size may end up in the code. A larger one is only ever read.
 MOST_EMBEDDED = 1024
@@ -34,6 +35,7 @@ def _words(graph: Graph) -> Iterator[object]:
     yield [x._type for x in graph.parameters]
     for node in graph.nodes:
         yield node.primitive.name, [numbers[id(x)] for x in node.operands], [y._type for y in node.outputs]
+        yield replica_of(node.source)
         for name, value in node.attrs.items():
             if type(value) is Graph:
                 yield name, list(_words(value))
