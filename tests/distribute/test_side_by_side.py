@@ -9,7 +9,7 @@ from distributed_programs import local, number
 
 import tailrace as tf
 from tailrace._src.native.pipeline import lowered
-from tailrace._src.native.plan import Assign, Fork, Gemm
+from tailrace._src.native.plan import Assign, Fork, Gemm, Take
 from tailrace._src.passes.optimize import optimize
 
 WIDTH = 128
@@ -99,6 +99,19 @@ def test_each_replica_has_a_branch_with_all_its_products(strategy, name):
 
 def test_small_replicas_are_not_forked(strategy):
     assert forks(tf.function(lambda x: strategy.run(lambda: tf.tanh(x[number()]))), X[:, 0]) == []
+
+
+def test_a_loop_that_meets_updates_its_carries_in_place(strategy):
+    def history(x):
+        h, rows = x[number()], tf.zeros([50, WIDTH], x.dtype)
+        for i in tf.range(50):
+            h = centred(tf.tanh(h @ tf.transpose(h) @ h))
+            rows = tf.tensor_scatter_nd_update(rows, [[i]], h[:1])
+        return rows
+
+    run = tf.function(lambda x: strategy.run(history, (x,)))
+    found = forks(run, X)
+    assert found and not any(isinstance(s, Take) for f in found for b in f.blocks() for s in b.walk())
 
 
 def test_replicas_draw_different_numbers(strategy):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tailrace._src.core import types
@@ -92,7 +92,8 @@ def lower_nodes(lo: Lowering, graph: Graph, operands: Sequence[Value]) -> list[V
     for parameter, x in zip(graph.parameters, operands, strict=True):
         define(parameter, x, values)
     uses = collections.Counter[int]()
-    for item in _schedule(lo, graph.nodes):
+    carries = (p for p, x in zip(graph.parameters, operands) if x.buffer and x.buffer.is_mutable)
+    for item in _schedule(lo, graph.nodes, carries):
         if isinstance(item, Node):
             add(item, values)
             continue
@@ -103,9 +104,11 @@ def lower_nodes(lo: Lowering, graph: Graph, operands: Sequence[Value]) -> list[V
     return [values[id(y)] for y in graph.results]
 
 
-def _schedule(lo: Lowering, nodes: Sequence[Node]) -> Sequence[Node | Together]:
+def _schedule(
+    lo: Lowering, nodes: Sequence[Node], carries: Iterable[SymbolicTensor]
+) -> Sequence[Node | Together]:
     """Order nodes, and gather those that are to run side by side. Forks do not nest."""
-    parts = [list(nodes)] if lo.is_forked else staged(nodes)
+    parts = [list(nodes)] if lo.is_forked else staged(nodes, carries)
     if len(parts) == 1 and not lo.depth:
         return grouped(_in_order(nodes))
     return [x for part in parts for x in ([part] if isinstance(part, Together) else _in_order(part))]

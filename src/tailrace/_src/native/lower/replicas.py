@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import collections
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tailrace._src.core import dtypes
@@ -23,6 +23,7 @@ from tailrace._src.native.lower.forks import Together, runs_anywhere
 _LEAST_WORK = 8_000
 # Guesses for a size that is not known, and for the iterations of a loop.
 _ANY_SIZE, _ANY_TRIPS = 64, 1000
+_UPDATES = ("update_slice", "scatter")
 
 
 class _Place(NamedTuple):
@@ -30,12 +31,15 @@ class _Place(NamedTuple):
     replica: int | None = None
 
 
-def staged(nodes: Sequence[Node]) -> list[list[Node] | Together]:
-    """Return runs of nodes for the caller, with what the replicas do side by side between them."""
+def staged(nodes: Sequence[Node], carries: Iterable[SymbolicTensor]) -> list[list[Node] | Together]:
+    """Return runs of nodes for the caller, with what the replicas do side by side between them.
+
+    `carries` are the parameters that may be updated in place.
+    """
     if all(replica_of(node.source) is None for node in nodes):
         return [list(nodes)]
     stages: dict[int, dict[int | None, list[Node]]] = collections.defaultdict(dict)
-    for node, place in zip(nodes, _places(nodes)):
+    for node, place in zip(nodes, _places(nodes, set(map(id, carries)))):
         stages[place.stage].setdefault(place.replica, []).append(node)
     parts: list[list[Node] | Together] = []
     own: list[Node] = []
@@ -49,7 +53,7 @@ def staged(nodes: Sequence[Node]) -> list[list[Node] | Together]:
     return [*parts, own] if parts else [list(nodes)]
 
 
-def _places(nodes: Sequence[Node]) -> Iterator[_Place]:
+def _places(nodes: Sequence[Node], carried: set[int]) -> Iterator[_Place]:
     made: dict[int, _Place] = {}
     # Where each replica has got to, and the last node that belongs to none.
     reached: dict[int | None, _Place] = {None: _Place()}
@@ -71,7 +75,12 @@ def _places(nodes: Sequence[Node]) -> Iterator[_Place]:
             earlier += [place for key in written for place in readers.pop(key, ())]
             place = _after(earlier, replica if runs_anywhere(node) else None)
             # A list is counted by one thread, so no other can be lent it.
-            if any(other != place for other in lists):
+            stays = any(other != place for other in lists)
+            if node.primitive.name in _UPDATES and id(node.operands[0]) in carried:
+                # A branch would copy the whole of it in every iteration.
+                carried.add(id(node.outputs[0]))
+                stays = True
+            if stays:
                 place = _after(earlier, None)
             reached[replica] = place
             for key in read:
@@ -111,5 +120,5 @@ def _work(node: Node) -> int:
     if name == "matmul":
         a, b, c = map(_elements, (*node.operands[:2], node.outputs[0]))
         return math.isqrt(a * b * c) // 16 + (a + b + c) // 8
-    passed = node.outputs if name == "gather" else (*node.operands, *node.outputs)
+    passed = node.operands[1:] if name in _UPDATES else (*node.operands[name == "gather" :], *node.outputs)
     return 4 + max(map(_elements, passed), default=0) // 8
