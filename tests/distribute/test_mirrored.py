@@ -304,6 +304,26 @@ def test_fit_keeps_moving_averages_alike_and_finite(strategy):
     np.testing.assert_allclose(model.layers[0].moving_mean, (1 - 0.99**2) * x.mean(0), atol=1e-6)
 
 
+def test_fit_leaves_statistics_alone_that_do_not_move(strategy):
+    keras, means = tf.keras, np.random.default_rng(0).normal(size=50).astype("float32")
+
+    class Tuned(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.dense, self.fixed = keras.layers.Dense(50), keras.layers.BatchNormalization()
+
+        def call(self, x):
+            return self.fixed(self.dense(x), training=False)[:, :2]
+
+    with strategy.scope():
+        model = Tuned()
+        model(tf.zeros([1, 3]))
+    model.fixed.moving_mean.assign(means)
+    model.compile("sgd", "mse")
+    model.fit(*programs.data(7), verbose=0)
+    assert local(strategy, model.fixed.moving_mean.value) == [means.tolist()] * 3
+
+
 def test_overflow_on_one_replica_skips_the_step_on_all(strategy):
     with strategy.scope():
         v = tf.keras.Variable([0.0])

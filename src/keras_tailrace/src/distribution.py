@@ -74,10 +74,13 @@ def on_replicas(model: Any, step: Callable[[Any], Any]) -> Callable[[Any], Any]:
             part, whole = datasets.part_of(data, replica._id, strategy.num_replicas_in_sync), _rows(data)
         own = _rows(part)
         _SHARES[replica] = tf.math.divide_no_nan(tf.cast(own, tf.float64), tf.cast(whole, tf.float64))
+        before = {id(v): v.read_value() for v in _moving_averages(model)} if is_training else {}
         try:
             with contextlib.nullcontext() if type(own) is int and own else _surviving(model, own):
                 logs = maybe_converted(step)(part)
-            return _averaged(logs, _moving_averages(model) if is_training else [], replica)
+            # The step may have built more layers.
+            moved = [(v, before.get(id(v), 0)) for v in _moving_averages(model)] if is_training else []
+            return _averaged(logs, moved, replica)
         finally:
             del _SHARES[replica]
 
@@ -122,17 +125,18 @@ def _moving_averages(model: Any) -> list[Any]:
     return [weight._value for weight in found if weight is not None]
 
 
-def _averaged(logs: Any, weights: list[Any], replica: Any) -> Any:
+def _averaged(logs: Any, moved: list[tuple[Any, Any]], replica: Any) -> Any:
     """Callbacks decide by the logs, so every rank must see the same. So must `evaluate` and `predict`."""
     leaves = tf.nest.flatten(logs)
     numbers = [i for i, x in enumerate(leaves) if isinstance(x, tf.Tensor) and x.dtype.is_floating]
     numbers = [i for i in numbers if leaves[i].shape.rank == 0]
-    own = [leaves[i] for i in numbers], [weight.read_value() for weight in weights]
-    of_logs, of_weights = replica.all_reduce("SUM", tf.nest.map_structure(scaled, own))
+    # Averaging the changes leaves a weight that did not move exactly as it was.
+    own = [leaves[i] for i in numbers], [weight - old for weight, old in moved]
+    of_logs, changes = replica.all_reduce("SUM", tf.nest.map_structure(scaled, own))
     for i, mean in zip(numbers, of_logs):
         leaves[i] = mean
-    for weight, mean in zip(weights, of_weights):
-        weight.assign(mean)
+    for (weight, old), change in zip(moved, changes):
+        weight.assign(old + change)
     return tf.nest.pack_sequence_as(logs, leaves)
 
 
