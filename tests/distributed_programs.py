@@ -160,6 +160,20 @@ def fit_weighted(strategy):
 FITS = [fit_own_batches, fit_masked, fit_weighted]
 
 
+def draws(strategy, wrap):
+    """Draw on the replicas, outside them, and on them again."""
+    with strategy.scope():
+        generator = tf.random.Generator.from_seed(1)
+
+    def each():
+        return strategy.gather(strategy.run(generator.normal, ([1],)), 0)
+
+    def run():
+        return tf.concat([each(), generator.normal([1]), each()], 0)
+
+    return wrap(run)().numpy().tolist()
+
+
 def contrastive(strategy):
     """Each row is compared with the rows of all replicas, whose parts are uneven."""
 

@@ -130,6 +130,16 @@ def collectives():
     assert mean == 0.5 and text[0] == "of rank 0"
     path = tf.train.Checkpoint(mean=mean).save(f"of-{rank}/saved")
     assert os.path.exists("of-0/saved-1.index") and not os.path.exists("of-1"), path
+
+    with strategy.scope():
+        counted = tf.Variable(
+            1, synchronization=tf.VariableSynchronization.ON_READ, aggregation=tf.VariableAggregation.SUM
+        )
+    for folder in ("model", f"model-{rank}"):
+        tf.saved_model.save(tf.train.Checkpoint(counted=counted), folder)
+        summed(0)
+        assert tf.saved_model.load(folder).counted == 2
+    assert len(set(programs.draws(strategy, tf.function))) == 5
     return "checked"
 
 

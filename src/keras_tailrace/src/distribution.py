@@ -170,6 +170,11 @@ def _is_distributed(data: Any) -> bool:
     return hasattr(type(data), "_global_batches")
 
 
+def as_read(data: Any) -> Any:
+    """Return the batches that this rank reads for a distributed dataset, and any other data as it is."""
+    return data._source if _is_distributed(data) else data
+
+
 def _batches(
     data: Any, strategy: Any, y: Any = None, sample_weight: Any = None, class_weight: Any = None
 ) -> Any:

@@ -260,7 +260,7 @@ class Trainer(BaseTrainer):
         steps: int | None = None,
         callbacks: Any = None,
     ) -> Any:
-        source = self._epochs(x, None, None, batch_size, steps)
+        source = self._epochs(distribution.as_read(x), None, None, batch_size, steps)
         callbacks = self._callback_list(callbacks, verbose, epochs=1, steps=source.num_batches)
         self.stop_predicting = False
         callbacks.on_predict_begin()

@@ -158,6 +158,8 @@ def _lay_out(value: Any, tensors: list[Tensor]) -> list[str]:
     found: list[Tensor] = []
 
     def hole(leaf: Any) -> Any:
+        if hasattr(type(leaf), "_map_replicas"):
+            return leaf._map_replicas(lambda part: nest.map_structure(hole, part))
         if not is_tensor_like(leaf):
             return leaf
         found.append(convert(leaf))

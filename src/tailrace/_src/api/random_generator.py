@@ -9,7 +9,7 @@ from tailrace._src.api import random_families as families
 from tailrace._src.api import random_samplers as samplers
 from tailrace._src.api.random_seeds import Algorithm, as_algorithm, entropy, words
 from tailrace._src.core import dtypes
-from tailrace._src.core.context import using
+from tailrace._src.core.context import undistributed, using
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import indexing as ix
@@ -126,7 +126,15 @@ class Generator:
         return old
 
     def _next_key(self) -> Tensor:
-        return random.next_key(self._state_var._handle)
+        state: Any = self._state_var
+        key = random.next_key(state._handle)
+        if getattr(state, "_strategy", None) is None:
+            return key
+        # It was made in a strategy's scope. The copies of its state stay alike, and the draws differ.
+        if state._replica is not None:
+            return random.fold(key, state._replica._id)
+        state.assign(state.read_value())
+        return key
 
     def normal(
         self,
@@ -188,7 +196,7 @@ def get_global_generator() -> Generator:
     """Return the shared generator. It is made on first use, from the operating system's entropy."""
     global _global_generator
     if _global_generator is None:
-        with using(None):
+        with using(None), undistributed():
             _global_generator = Generator.from_non_deterministic_state()
     return _global_generator
 

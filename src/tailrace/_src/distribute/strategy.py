@@ -16,7 +16,7 @@ from tailrace._src.api.config import list_logical_devices
 from tailrace._src.api.devices import device as on_named_device
 from tailrace._src.autograph.conversion import maybe_converted
 from tailrace._src.core import dtypes, errors, nest
-from tailrace._src.core.context import DETOURS, context, current_line
+from tailrace._src.core.context import as_replica, context, current_line
 from tailrace._src.core.dispatch import apply
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Tensor, rank_of
@@ -227,15 +227,8 @@ class Strategy:
                 replica._turns = None
 
     def _as_replica(self, index: int, fn: Callable[..., Any], args: Sequence[Any], kwargs: Any) -> Any:
-        with self.scope():
-            context.replica = self._replicas[index]
-            # A function has other graphs for each replica, which its native entry knows nothing of.
-            DETOURS.append(None)
-            try:
-                return fn(*select(args, index), **select(kwargs, index))
-            finally:
-                DETOURS.pop()
-                context.replica = None
+        with self.scope(), as_replica(self._replicas[index]):
+            return fn(*select(args, index), **select(kwargs, index))
 
     def experimental_distribute_values_from_function(self, value_fn: Callable[[ValueContext], Any]) -> Any:
         """Call `value_fn` for each replica of this process, and return the results as arguments for `run`."""

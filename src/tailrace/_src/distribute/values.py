@@ -7,7 +7,7 @@ import dataclasses
 import enum
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from tailrace._src.api.math_arithmetic import add_n
@@ -61,6 +61,9 @@ class PerReplica:
 
     def _with_components(self, components: Sequence[Any]) -> PerReplica:
         return PerReplica(components)
+
+    def _map_replicas(self, function: Callable[[Any], Any]) -> PerReplica:
+        return PerReplica(list(map(function, self.values)))
 
     def __repr__(self) -> str:
         return "PerReplica:{\n" + ",\n".join(f"  {i}: {x}" for i, x in enumerate(self.values)) + "\n}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import inspect
 import weakref
@@ -9,7 +10,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from tailrace._src.core import dtypes, errors, nest
-from tailrace._src.core.context import DETOURS, current_line
+from tailrace._src.core.builder import GraphBuilder
+from tailrace._src.core.context import DETOURS, context, current_line
 from tailrace._src.core.tensor import Cell, Tensor
 from tailrace._src.core.tracebacks import hide_library_frames
 from tailrace._src.function import keys
@@ -17,8 +19,11 @@ from tailrace._src.function.arguments import Kind, Mismatch, conform
 from tailrace._src.function.inspection import Graph, variables_among
 from tailrace._src.function.keys import Call, Key
 from tailrace._src.function.printing import show
+from tailrace._src.function.program import PlacedProgram
 from tailrace._src.function.shortcuts import Callee, Shortcuts
 from tailrace._src.function.tracing import Trace
+from tailrace._src.primitives.replay import replay
+from tailrace._src.values import copies
 from tailrace._src.values.specs import TensorSpec
 from tailrace._src.values.variable import Variable
 
@@ -88,6 +93,7 @@ class ConcreteFunction(Callee):
         self._trace, self._shortcuts = trace, Shortcuts()
         # The variable arguments, if the trace serves no others.
         self._cells = None if cells is None else [weakref.ref(cell) for cell in cells]
+        self._of_replicas: dict[int, Trace] = {}
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
         """Run the graph. Python arguments that the trace has fixed may be left out."""
@@ -95,10 +101,27 @@ class ConcreteFunction(Callee):
             operands = self._operands(args, kwargs)
             if not DETOURS:
                 self._shortcuts.add(self._trace, args, kwargs, operands)
+            elif context.replica is not None:
+                return self._for_replica(context.replica).run(operands)
             return self._trace.run(operands)
         except Exception as error:
             hide_library_frames(error)
             raise
+
+    def _for_replica(self, replica: Any) -> Trace:
+        """Return the trace, with the replica's copies of the variables that it captures."""
+        old, index = self._trace.program, replica._index
+        graph, captured = old.closure
+        ours = [x for x in captured if copies.is_first(x, replica.strategy)]
+        if not ours or self._trace.is_transient:
+            return self._trace
+        if index not in self._of_replicas:
+            with GraphBuilder() as builder:
+                own = [builder.parameter(x._type) for x in graph.parameters[: -len(captured)]]
+                closure = builder.finish(replay(graph, [*own, *captured], copies.on_one_copy(index, ours)))
+            program = PlacedProgram(closure, old.name, old.must_compile)
+            self._of_replicas[index] = dataclasses.replace(self._trace, program=program)
+        return self._of_replicas[index]
 
     def _operands(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Tensor]:
         try:

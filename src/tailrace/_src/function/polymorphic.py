@@ -203,6 +203,8 @@ class Function(Callee):
         """Return the graph for these arguments, in which a `TensorSpec` may stand for a tensor."""
         try:
             self, args = self._with_instance(args)
+            if context.replica is not None and context.replica.num_replicas_in_sync > 1:
+                self = self._for_replica(context.replica)
             if self.input_signature is not None and not args and not kwargs:
                 args = self.input_signature
             call = Call(abstract=True)

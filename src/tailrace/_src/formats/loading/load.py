@@ -21,6 +21,7 @@ from tailrace._src.formats.loading.stored import StoredModel, edges, graph_names
 from tailrace._src.formats.protos_tensors import read_shape
 from tailrace._src.formats.saving.exact import read_exact
 from tailrace._src.primitives.convert import convert
+from tailrace._src.values.copies import spreading
 from tailrace._src.values.variable import Variable
 
 _SEQUENCES = ("trackable_list_wrapper", "trackable_tuple_wrapper")
@@ -159,7 +160,11 @@ class _Loader:
     def _graph(self, name: str) -> SavedGraph:
         saved, body = self._model.function(name), self._body(name)
         captures = list(map(self._capture, saved.bound_inputs))
-        return SavedGraph.of(saved, lambda operands: body(*operands, *(get() for get in captures)))
+
+        def run(operands: Sequence[Value]) -> Sequence[Value]:
+            return spreading(lambda: body(*operands, *(get() for get in captures)))
+
+        return SavedGraph.of(saved, run)
 
     def _custom_gradient(self, op_type: str, user: str) -> CustomGradient | None:
         if (name := self._gradient_names.get(op_type)) is None:

@@ -29,7 +29,8 @@ from tailrace._src.function.tracing import Trace
 from tailrace._src.passes.prune import prune
 from tailrace._src.primitives import lists
 from tailrace._src.primitives.convert import CONSTANT
-from tailrace._src.primitives.replay import Run, reapply, replay
+from tailrace._src.primitives.replay import Run, reapply
+from tailrace._src.values.copies import replay_on_first
 
 
 @dataclasses.dataclass(eq=False)
@@ -149,6 +150,6 @@ def rearranged(function: Outline, constants: dict[int, EagerTensor]) -> tuple[Gr
             for slot in function.inputs
         }
         outer = [_rebuilt(x._value, x._type) if type(x) is EagerList else x for x in captured]
-        results = replay(prune(graph), [*(own[i] for i in range(len(own))), *outer], step)
+        results = replay_on_first(prune(graph), [*(own[i] for i in range(len(own))), *outer], step)
         graph, captured = builder.finish([results[slot.position] for slot in slots(function.result)])
     return for_each_rank(prune(graph)), captured

@@ -182,6 +182,8 @@ class _Model:
         for node, proto in zip(self.nodes, [self._objects.nodes.add() for _ in self.nodes]):
             self._describe(node, proto)
         self._finish(extra["signatures"], options)
+        # Not while the folder is locked: reading a metric waits for the other ranks, which may want the lock.
+        self._contents = list(trackable.bundle_contents(self.nodes))
 
     def _number(self, captured: Tensor) -> int:
         if id(captured) not in self._numbers:
@@ -281,7 +283,7 @@ class _Model:
             raise ValueError(
                 "A SavedModel's constants must fit in 2 GB. Keep large tensors in `tf.Variable`s."
             )
-        write_bundle(os.path.join(folder, folders.VARIABLES), trackable.bundle_contents(self.nodes))
+        write_bundle(os.path.join(folder, folders.VARIABLES), self._contents)
         files.write_atomically(os.path.join(folder, folders.EXACT), exact_bytes(data, self.exact))
         files.write_atomically(os.path.join(folder, folders.MODEL), data)
 

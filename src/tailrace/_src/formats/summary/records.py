@@ -55,6 +55,9 @@ class Record:
 
     def reapply(self, *operands: Tensor) -> Sequence[Tensor]:
         """Write the summary, or add it to the graph. The one result says whether it was written."""
+        if context.replica is not None and context.replica._index:
+            # The replicas of a process share its writer, so only the first uses it.
+            return [convert(False)]
         if context.builder is None:
             return [EagerTensor(self(*(x._value for x in operands))[0], dtypes.bool_)]
         settings = scopes.settings()
