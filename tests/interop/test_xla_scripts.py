@@ -98,6 +98,21 @@ def several_steps_a_call_from_an_iterator():
 
 
 @script
+def loop_over_an_iterator_that_logs():
+    (step, w), dataset, seen = regression(), samples(23).shuffle(9, seed=1).batch(4).enumerate(), []
+
+    @tf.function
+    def train(batches):
+        for i, (x, y) in batches:
+            loss = step(x, y)
+            if i % 2 == 1:
+                tf.numpy_function(seen.append, [loss], [])
+
+    train(iter(dataset))
+    return w, seen
+
+
+@script
 def reduced_dataset():
     dataset = tf.data.Dataset.range(10).shuffle(4, seed=3).batch(3)
     return tf.function(lambda: dataset.reduce(np.int64(0), lambda total, x: total * 2 + tf.reduce_sum(x)))()
@@ -399,6 +414,34 @@ def variable_that_changes_shape():
     history = tf.Variable(tf.zeros([0]), shape=[None])
     note = tf.function(lambda x: tf.reduce_mean(history.assign(tf.concat([history, x], 0))))
     return note(numbers(2)), note(numbers(3)), history
+
+
+def test_checkpoint_and_saved_model_of_a_variable_that_is_updated_in_place(tmp_path):
+    def run(folder):
+        module, x = tf.Module(), numbers(2, 8)
+        module.table = tf.Variable(tf.ones([5000, 8]))
+
+        @tf.function(input_signature=[tf.TensorSpec([None, 8]), tf.TensorSpec([], tf.int32)])
+        def step(x, count):
+            for i in tf.range(count):
+                x = tf.tanh(x * module.table[i])
+            module.table.assign(module.table * 1.1)
+            return x
+
+        module.step, checkpoint = step, tf.train.Checkpoint(module)
+        found = [step(x, 2) for _ in range(3)]
+        path = checkpoint.save(folder / "checkpoint")
+        found += [step(x, 2), step(x, 2)]
+        checkpoint.restore(path)
+        found.append(step(x, 2))
+        tf.saved_model.save(module, folder / "model")
+        loaded = tf.saved_model.load(folder / "model")
+        return values([found, loaded.step(x, 3), with_gradient(loaded.step, x, tf.constant(2)), loaded.table])
+
+    with tf.device(XLA):
+        actual = run(tmp_path / "device")
+    for a, b in zip(actual, run(tmp_path / "host"), strict=True):
+        np.testing.assert_allclose(a, b, rtol=1e-4)
 
 
 def test_loops_that_are_too_long_to_count():

@@ -122,9 +122,9 @@ class PlacedProgram(Program):
         """Run the graph. No tape sees it."""
         if not self._leaves_host and (not DETOURS or thread.device == HOST):
             return Program.__call__(self, operands)
-        key = thread.device, *[x._type for x in operands]
+        key = thread.device, tuple([x._type for x in operands])
         if (found := self._splits.get(key)) is None:
-            found = self._splits[key] = self._split(key[1:])
+            found = self._splits[key] = self._split(key[1])
             if len(self._splits) > _MOST_VERSIONS:
                 self._splits.pop(next(iter(self._splits)), None)
             self._has_compiled(len(self._splits))
