@@ -1,17 +1,17 @@
 """Times `MirroredStrategy` beside one replica that has the whole batch and the whole thread pool.
 
-The three ways take turns, so that a change in the machine's speed affects all.
+The three ways take turns, so that a change in the machine's speed affects all. A time is that of the
+fastest round.
 
     python benchmarks/replicas.py [--replicas 2]
 """
 
 import argparse
-import statistics
 import time
 
 import tailrace as tf
 
-ROUNDS, SECONDS = 15, 0.1
+ROUNDS, SECONDS = 30, 0.1
 
 
 def perceptron(width, rows):
@@ -82,7 +82,7 @@ def main():
             for step, at_once, found in ways:
                 tf.config.threading.set_inter_op_parallelism_threads(at_once)
                 found.append(seconds_each(step))
-        times = [statistics.median(found[1:]) * 1e6 for _, _, found in ways]
+        times = [min(found[1:]) * 1e6 for _, _, found in ways]
         print(f"| {name} | {' | '.join(f'{t:,.0f}' for t in times)} | {times[0] / times[2]:.2f} |")
 
 

@@ -17,7 +17,9 @@ from tailrace._src.native.ir import I32, I64, PTR, Function, Module, V
 
 OUT_OF_MEMORY = -1
 # The words of a fork. Those of each branch follow. `_FAILED` is the first branch that has, or the count.
-COUNT, CONSTANTS, _CALL, _CALLER, _FAILED, _CLAIMED, _DONE, _STARTED, _TEAMS, _TEAM_SIZE, BRANCHES = range(11)
+COUNT, CONSTANTS, _CALL, _CALLER, _FAILED, _CLAIMED, _DONE, _STARTED = range(8)
+# For replicas: how many teams there are, their size, and the pool's job if they have the pool.
+_TEAMS, _TEAM_SIZE, _JOB, BRANCHES = range(8, 12)
 FUNCTION, WORDS, _RECORD, _THREAD, BRANCH_WORDS = range(5)
 # The first words that a branch is given: the site where it failed, and the address for that site's words.
 SITE, SITE_WORDS, FIRST_RESULT = range(3)
@@ -50,7 +52,7 @@ def _forking(k: Function) -> Iterator[V]:
     """Write a function of a call and a fork, around the code that has the branches run."""
     call, fork = k.parameters
     fork[_CALL], fork[_CALLER], fork[_FAILED] = call, k.call("pthread_self", I64), fork[COUNT]
-    fork[_CLAIMED] = fork[_DONE] = fork[_STARTED] = fork[_TEAM_SIZE] = 0
+    fork[_CLAIMED] = fork[_DONE] = fork[_STARTED] = fork[_JOB] = 0
     last = k.slot(call)
     with k.loop(0, fork[COUNT]) as number:
         # The records stay with the call's, and so keep their memory for the next fork.
@@ -80,16 +82,9 @@ def _run(k: Function, fork: V, number: V) -> None:
             k.atomic("min", failed, number)
 
 
-def _wait(k: Function, fork: V, done: V, count: V, spins: int) -> None:
-    looks = k.slot(0)
-    with k.forever() as ended:
-        k.jump_if(k.atomic_load(done).eq(count), ended)
-        looks.set(looks.get() + 1)
-        with k.when(looks.get() < spins) as otherwise:
-            threads.pause(k, looks.get())
-            otherwise()
-            _poll(k, fork)
-            k.call("usleep", I32, k.value(_NAP, I32))
+def _nap(k: Function, fork: V) -> None:
+    _poll(k, fork)
+    k.call("usleep", I32, k.value(_NAP, I32))
 
 
 def _define_loops(module: Module) -> None:
@@ -105,7 +100,9 @@ def _define_loops(module: Module) -> None:
     with module.function("tr_fork_loops", I64, PTR, PTR) as k, _forking(k) as fork:
         fork[_STARTED] = -1
         k.call("tr_fork_thread", PTR, fork)
-        _wait(k, fork, fork.at(_DONE, I64), fork[COUNT], 0)
+        with k.forever() as ended:
+            k.jump_if(k.atomic_load(fork.at(_DONE, I64)).eq(fork[COUNT]), ended)
+            _nap(k, fork)
         with k.loop(0, fork[_STARTED]) as number:
             k.call("pthread_join", I32, _branch(fork, number)[_THREAD], k.value(0, PTR))
 
@@ -134,10 +131,24 @@ def _define_kernels(module: Module) -> None:
         fork = record.pointer(_FORK)
         with k.when(_is_caller(k, fork)):
             k.call("tr_busy", None, fork.pointer(_CALL), launch[-1])
-        with k.when(fork[_TEAM_SIZE].eq(0)) as otherwise:
+        with k.when(fork[_JOB].eq(0)) as otherwise:
             k.call("tr_parallel", None, *launch)
             otherwise()
-            k.call("tr_share", None, record[_TEAM] * fork[_TEAM_SIZE], fork[_TEAM_SIZE], *launch)
+            threads.share_in_team(k, fork.pointer(_JOB), record[_TEAM], fork[_TEAM_SIZE], launch)
+
+
+def _wait_for_teams(k: Function, fork: V, job: V) -> None:
+    looks = k.slot(0)
+    with k.forever() as ended:
+        k.jump_if(threads.chunks_done(k, job).eq(fork[_TEAMS]), ended)
+        with threads.helping(k):
+            _poll(k, fork)
+            looks.set(0)
+        looks.set(looks.get() + 1)
+        with k.when(looks.get() < _SPINS) as otherwise:
+            threads.pause(k, looks.get())
+            otherwise()
+            _nap(k, fork)
 
 
 def _define_replicas(module: Module) -> None:
@@ -152,9 +163,10 @@ def _define_replicas(module: Module) -> None:
         wanted, alone, ended = k.min(fork[COUNT], threads.side_by_side(k)), k.label(), k.label()
         k.jump_if(wanted < 2, alone)
         with threads.in_teams(k, wanted, alone) as (teams, size):
-            fork[_TEAMS], fork[_TEAM_SIZE] = teams, size
-            done = threads.lead_teams(k, k.address("tr_fork_team"), fork, teams, size)
-            _wait(k, fork, done, teams, _SPINS)
+            job = threads.new_job(k, k.address("tr_fork_team"), fork, teams)
+            fork[_TEAMS], fork[_TEAM_SIZE], fork[_JOB] = teams, size, job
+            threads.lead_teams(k, job, teams, size)
+            _wait_for_teams(k, fork, job)
         k.jump(ended, alone)
         fork[_TEAMS] = 1
         k.call("tr_fork_team", None, fork, 0, 1)

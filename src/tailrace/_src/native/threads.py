@@ -103,20 +103,28 @@ def _holding(k: Function, wanted: V, taken: str) -> Iterator[V]:
     k.publish(pool.at(_BUSY, I64), 0)
 
 
-def _post(k: Function, job: Sequence[V], first: Int, step: Int, sharers: V, each: Int) -> V:
-    """Hand out a kernel, its arguments and its units. Return the address that counts the finished chunks."""
-    words = k.alloca(I64, _JOB_WORDS, 64)
-    words[_KERNEL], words[_ARGUMENTS], words[_UNITS] = job
-    words[_CHUNKS], words[_DONE] = each * sharers, 0
+def new_job(k: Function, kernel: V, arguments: V, units: V) -> V:
+    """Describe a kernel's work, on the stack."""
+    job = k.alloca(I64, _JOB_WORDS, 64)
+    job[_KERNEL], job[_ARGUMENTS], job[_UNITS], job[_DONE] = kernel, arguments, units, 0
+    return job
+
+
+def chunks_done(k: Function, job: V) -> V:
+    return k.atomic_load(job.at(_DONE, I64))
+
+
+def _post(k: Function, job: V, first: Int, step: Int, sharers: V, each: Int) -> None:
+    """Give `each` chunks of a job to some threads."""
+    job[_CHUNKS] = each * sharers
     with k.loop(0, sharers) as number:
         thread = _thread(k.external("tr_pool"), number * step + first)
-        thread[_JOB], thread[_END] = words, (number + 1) * each
+        thread[_JOB], thread[_END] = job, (number + 1) * each
         k.publish(thread.at(_LEFT, I64), each)
         # A worker that is just falling asleep misses this job, and the others do its share.
         with k.when(k.atomic_load(thread.at(_ASLEEP, I64)).ne(0), rare=True), _locked(k, thread):
             thread[_ASLEEP] = 0
             k.call("pthread_cond_signal", I32, thread.at(_CONDITION, I64))
-    return words.at(_DONE, I64)
 
 
 @contextlib.contextmanager
@@ -128,11 +136,32 @@ def in_teams(k: Function, wanted: V, taken: str) -> Iterator[tuple[V, V]]:
         yield teams, count // teams
 
 
-def lead_teams(k: Function, kernel: V, arguments: V, teams: V, size: V) -> V:
-    """Start `kernel(arguments, team, team + 1)` for each team. Return where the finished are counted."""
-    done = _post(k, (kernel, arguments, teams), 0, size, teams, 1)
+def lead_teams(k: Function, job: V, teams: V, size: V) -> None:
+    """Start a job whose units are teams, each on its first thread, and do those that nobody has begun."""
+    _post(k, job, 0, size, teams, 1)
     k.call("tr_help", None, 0, 0, teams * size)
-    return done
+
+
+def share_in_team(k: Function, job: V, team: V, size: V, launch: Sequence[V]) -> None:
+    """Run a kernel for one unit of such a job. The last team that is left gets the threads of all."""
+    teams, own = job[_UNITS], team * size
+    is_last, every = chunks_done(k, job).eq(teams - 1), k.min(teams * size, k.external("tr_pool")[_WANTED])
+    k.call(
+        "tr_share",
+        None,
+        k.select(is_last, own, 0),
+        k.select(is_last, 0, own),
+        k.select(is_last, every, size),
+        *launch,
+    )
+
+
+@contextlib.contextmanager
+def helping(k: Function) -> Iterator[None]:
+    """Have the pool's holder do the chunks that a team has given it, if any, and then a block."""
+    with k.when(k.atomic_load(_thread(k.external("tr_pool"), k.value(0)).at(_LEFT, I64)) > 0):
+        k.call("tr_help", None, 0, 0, k.external("tr_pool")[_STARTED] + 1)
+        yield
 
 
 def _define(module: Module) -> None:
@@ -186,18 +215,19 @@ def _define(module: Module) -> None:
                 pool[_STARTED], pool[_WANTED] = number - 1, number
                 k.ret()
 
-    # Does the work of `tr_parallel` on a team: its first thread, for which the caller stands, and its size.
-    with module.function("tr_share", None, I64, I64, PTR, PTR, I64, I64) as k:
-        first, size, kernel, arguments, units, work = k.parameters
+    # Does the work of `tr_parallel` on `size` threads from `first` on. The caller is `own` among them.
+    with module.function("tr_share", None, I64, I64, I64, PTR, PTR, I64, I64) as k:
+        own, first, size, kernel, arguments, units, work = k.parameters
         sharers = k.min(k.min(size, units), work // CHUNK_WORK)
         with k.when(sharers < 2):
             k.call(kernel, None, arguments, 0, units)
             k.ret()
         each = k.max(1, k.min(k.min(units // sharers, work // (sharers * (8 * CHUNK_WORK))), _MOST_CHUNKS))
-        done, waited = _post(k, (kernel, arguments, units), first, 1, sharers, each), k.slot(0)
-        k.call("tr_help", None, 0, first, sharers)
+        job, waited = new_job(k, kernel, arguments, units), k.slot(0)
+        _post(k, job, first, 1, sharers, each)
+        k.call("tr_help", None, own, first, sharers)
         with k.forever() as complete:
-            k.jump_if(k.atomic_load(done).eq(each * sharers), complete)
+            k.jump_if(chunks_done(k, job).eq(each * sharers), complete)
             waited.set(waited.get() + 1)
             pause(k, waited.get())
 
@@ -207,7 +237,7 @@ def _define(module: Module) -> None:
         wanted = k.min(k.min(k.external("tr_pool")[_WANTED], units), work // CHUNK_WORK)
         k.jump_if(wanted < 2, alone)
         with _holding(k, wanted, alone) as count:
-            k.call("tr_share", None, 0, count, *k.parameters)
+            k.call("tr_share", None, 0, 0, count, *k.parameters)
         k.ret()
         k.jump(alone, alone)
         k.call(kernel, None, arguments, 0, units)

@@ -25,11 +25,8 @@ from tailrace._src.xla.devices import client_device, device_failure
 from tailrace._src.xla.evaluate import CertainFailureError
 from tailrace._src.xla.probe import Probe
 from tailrace._src.xla.resident import Resident, ResidentList, to_numpy
-from tailrace._src.xla.staging import Draft, Staged, Stager
+from tailrace._src.xla.staging import Draft, Stager
 from tailrace._src.xla.values import Caller, Runner, UnsupportedError, Value
-
-# The export to StableHLO takes `Staged` from here.
-__all__ = ["Segment", "Staged"]
 
 _MOST_VERSIONS, _MOST_SLACK = 256, 64
 # A smaller variable is as quickly written anew as in place.

@@ -31,7 +31,7 @@ def to_stablehlo(concrete: Any, path: Any = None) -> str:
     import jax
 
     from tailrace._src.xla.evaluate import CertainFailureError
-    from tailrace._src.xla.segment import Staged
+    from tailrace._src.xla.staging import Staged
 
     model = model_of(concrete, _Builder)
     graph = model.graph
