@@ -2,7 +2,7 @@
 """Time the suite's workloads on one of XLA's devices, beside `jax.jit` on the same device.
 
 Usage: devices.py [--device GPU:0 | XLA_CPU:0] [workload ...]. Both wait for the result of each step.
-Needs: pip install "tailrace[gpu]", or plain jax for XLA_CPU:0.
+Needs: pip install ".[gpu]", or plain jax for XLA_CPU:0.
 """
 
 from __future__ import annotations
@@ -43,7 +43,7 @@ def main() -> None:
         parser.error(f"there is no workload {min(unknown)}")
     device = jax.local_devices(backend="gpu" if kind == "GPU" else "cpu")[0]
     print(f"{options.device} ({device.device_kind}), JAX {jax.__version__}, microseconds a step\n")
-    print("| workload | tailrace | jax.jit | jax.jit / tailrace |\n|---|---|---|---|")
+    print("| Workload | tailrace | jax.jit | jax.jit / tailrace |\n|---|---|---|---|")
     for name in options.workloads or ours:
         with tf.device(options.device):
             mine = measure(waiting(ours[name]()))
