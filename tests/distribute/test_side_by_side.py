@@ -198,6 +198,31 @@ def test_a_signal_or_a_failure_stops_endless_replicas(strategy, ends):
     assert local(strategy, run(fine)) == [1, 1, 1]
 
 
+def test_a_loop_around_forks_counts_their_work_towards_its_polls(strategy):
+    with strategy.scope():
+        steps = tf.Variable(0)
+
+    def step(x):
+        steps.assign_add(tf.cast(tf.reduce_max(x @ x) > 0, tf.int32))
+
+    @tf.function(input_signature=[tf.TensorSpec([None, None]), tf.TensorSpec([], tf.int32)])
+    def repeat(x, count):
+        for i in tf.range(count):
+            strategy.run(step, (x + tf.cast(i, x.dtype),))
+
+    x = tf.ones([512, 512])
+    repeat(x, 0)
+    assert forks(repeat, x, tf.constant(0))
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.02)
+            repeat(x, 10**6)
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+    assert steps < 200
+
+
 @any_threads
 def test_several_threads_run_replicas_at_once(strategy):
     run = tf.function(lambda x: strategy.gather(strategy.run(lambda: x[number()] @ tf.transpose(x[0])), 0))

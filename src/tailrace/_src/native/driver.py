@@ -85,7 +85,7 @@ class _Driver(Storage):
         self.release_dying()
         if arena > _MOST_STACK_ARENA:
             k.call("tr_release", None, self.call, self.arena)
-        k.ret(0)
+        self.succeed()
         k.jump(self.exhausted, self.exhausted)
         self.ask_host(forks.OUT_OF_MEMORY, [])
         k.jump(self.failed, self.failed)
@@ -95,6 +95,9 @@ class _Driver(Storage):
         )
         with k.at_entry():
             k.line(f"%scratch = alloca [{self.scratch_words} x i64], align 16")
+
+    def succeed(self) -> None:
+        self.k.ret(0)
 
     def scratch_of(self, words: int) -> V:
         self.scratch_words = max(self.scratch_words, words)
@@ -366,7 +369,7 @@ class _Driver(Storage):
 
     @step.register
     def _fork(self, step: plan.Fork) -> None:
-        k, results = self.k, []
+        k, results, all_words = self.k, [], []
         fork = k.alloca(I64, forks.BRANCHES + len(step.branches) * forks.BRANCH_WORDS)
         fork[forks.COUNT], fork[forks.CONSTANTS] = len(step.branches), self.table
         for i, branch in enumerate(step.branches):
@@ -374,6 +377,7 @@ class _Driver(Storage):
             own.run((), branch.block, branch.arena, forks.FIRST_RESULT)
             words, place = k.alloca(I64, own.first_given + len(own.given), 64), forks.FIRST_RESULT
             words[forks.SITE_WORDS] = k.alloca(I64, own.most_site_words)
+            all_words.append(words)
             with self.scope():
                 for what, word in own.given.items():
                     words[word] = self.pointer(what) if isinstance(what, Buffer) else self.value(what)
@@ -383,10 +387,11 @@ class _Driver(Storage):
                 results.append((y, words.at(place, I64)))
                 place += 1 + len(y.buffer.shape)
         if step.work is not None:
-            k.call("tr_busy", None, self.call, work := min(step.work, FUEL))
-            self.spend(work)
+            k.call("tr_busy", None, self.call, min(step.work, FUEL))
         name = "tr_fork_loops" if step.work is None else "tr_fork_replicas"
         k.jump_if(k.call(name, I64, self.call, fork).ne(0), self.failed, rare=True)
+        for words in all_words:
+            self.spend(words[forks.SPENT])
         for (buffer, symbols), words in results:
             self.pointers[buffer] = words.pointer()
             self.symbols.update((symbol, words[1 + axis]) for axis, symbol in symbols.items())
@@ -457,6 +462,12 @@ class _Branch(_Driver):
         self.first_given = forks.FIRST_RESULT + sum(1 + len(y.buffer.shape) for y in branch.outputs)
         self.given: dict[Buffer | Expr, int] = {}
         self.most_site_words = 1
+        # It counts its cycles even outside its own loops, as the fork may be in one that must poll.
+        self.loop_depth = 1
+
+    def succeed(self) -> None:
+        self.words[forks.SPENT] = FUEL - self.fuel.get()
+        super().succeed()
 
     def word_of(self, what: Buffer | Expr) -> int:
         return self.given.setdefault(what, self.first_given + len(self.given))

@@ -21,8 +21,9 @@ COUNT, CONSTANTS, _CALL, _CALLER, _FAILED, _CLAIMED, _DONE, _STARTED = range(8)
 # For replicas: how many teams there are, their size, and the pool's job if they have the pool.
 _TEAMS, _TEAM_SIZE, _JOB, BRANCHES = range(8, 12)
 FUNCTION, WORDS, _RECORD, _THREAD, BRANCH_WORDS = range(5)
-# The first words that a branch is given: the site where it failed, and the address for that site's words.
-SITE, SITE_WORDS, FIRST_RESULT = range(3)
+# The first words that a branch is given: the site where it failed, the address for that site's words, and the
+# cycles that it took after its last poll.
+SITE, SITE_WORDS, SPENT, FIRST_RESULT = range(4)
 # The words of a branch's record.
 _FORK, _NUMBER, _TEAM = range(heap.SIBLING + 1, heap.SIBLING + 4)
 _INTERRUPTED = -1
@@ -114,11 +115,8 @@ def _define_loops(module: Module) -> None:
             with k.when(fork[_STARTED] < 0):
                 fork[_STARTED] = 0
                 with k.loop(0, k.min(fork[COUNT] - fork[_CLAIMED], threads.side_by_side(k) - 1)):
-                    handle, start = (
-                        _branch(fork, fork[_STARTED]).at(_THREAD, I64),
-                        k.address("tr_fork_thread"),
-                    )
-                    status = k.call("pthread_create", I32, handle, k.value(0, PTR), start, fork)
+                    handle, null = _branch(fork, fork[_STARTED]).at(_THREAD, I64), k.value(0, PTR)
+                    status = k.call("pthread_create", I32, handle, null, k.address("tr_fork_thread"), fork)
                     fork[_STARTED] = fork[_STARTED] + status.eq(0).to(I64)
             _poll(k, fork)
         k.ret((k.atomic_load(fork.at(_FAILED, I64)) < record[_NUMBER]).to(I64))
