@@ -1,5 +1,6 @@
 """Impossible sizes, and memory that must stay flat. benchmarks/scaling.py does the same at full size."""
 
+import ctypes
 import gc
 import sys
 import weakref
@@ -9,6 +10,8 @@ import pytest
 from plans import output_of, start_script
 
 import tailrace as tf
+from tailrace._src.native import codegen, jit
+from tailrace._src.native.ir import I64, Module
 
 _TOO_LARGE = {
     "fill": lambda n: tf.fill([n, 1000], 1.0),
@@ -167,3 +170,17 @@ def test_a_result_outlives_its_function_and_later_calls():
     assert cell() is None
     tf.function(lambda x: x * 0)(tf.ones(5000))
     assert [(set(a.numpy()), int(b[-1])) for a, b in results] == [({n}, 4999) for n in (2, 4, 8, 16)]
+
+
+@pytest.mark.parametrize("count", [450, 1100, 5000])
+def test_a_module_may_call_very_many_functions_in_its_other_parts(count, monkeypatch):
+    monkeypatch.setattr(codegen, "thread_count", lambda: 3)
+    module = Module()
+    with module.function("run", I64) as k:
+        k.ret(sum(k.call(f"part{i}", I64) for i in range(count)))
+    for i in range(count):
+        with module.function(f"part{i}", I64) as k:
+            k.ret(i)
+    with jit.LOCK:
+        code = jit.Code(module)
+    assert ctypes.CFUNCTYPE(ctypes.c_int64)(code.address("run"))() == sum(range(count))

@@ -28,7 +28,7 @@ _FINDERS: dict[str, Callable[[], int]] = {}
 # For each library function that is linked: its module, and the engine that holds the code.
 _LIBRARIES: dict[str, tuple[Piece, Any]] = {}
 # Part of the key of cached code. It changes with the way in which text becomes machine code.
-_FORMAT = 1
+_FORMAT = 2
 
 
 class UnsupportedError(Exception):
@@ -101,10 +101,20 @@ class _Unit:
             [name for name in module.externals if not name.startswith("llvm.")],
         )
         self.objects = cache.load(self.piece.key)
-        # Calls out of a module go through a table that the linker puts among the writable data. Unless
-        # there is some, llvmlite reserves no page for it, and aborts.
         parts = [] if self.objects else module.parts(codegen.thread_count())
-        self.texts = [f"@writable{i} = global i64 0\n{part}" for i, part in enumerate(parts)]
+        self.texts = [_room_for_calls(i, part) + part for i, part in enumerate(parts)]
+
+
+def _room_for_calls(number: int, text: str) -> str:
+    """Return data that makes llvmlite reserve enough memory for a part. With too little, it aborts.
+
+    Each function outside the part takes a word among the writable data, which the reserve leaves out. But the
+    reserve rounds every section up to the largest alignment, so a section of one word spares nearly a page.
+    """
+    lines = [f"@writable{number} = global i64 0, align 4096\n"]
+    for i in range(text.count("declare ") // 400 if sys.platform == "linux" else 0):
+        lines.append(f'@writable{number}.{i} = global i64 0, section ".data.spare{i}"\n')
+    return "".join(lines)
 
 
 def toolchain() -> str:
