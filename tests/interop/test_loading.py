@@ -374,8 +374,10 @@ def test_converter_agrees_with_the_op_definition(name):
                 ), key
 
 
-# This form of `norm` works out its axes in a loop, so they are not known while tracing.
-ROWS = [row for row in all_rows() if not row.refused and not row.differs and row.id != "linalg:norm:5"]
+# This form of `norm` works out its axes in a loop, so they are not known while tracing. For this form of
+# `diag`, TensorFlow infers and saves a wrong shape.
+UNLOADED = ("linalg:norm:5", "linalg:linalg.diag:2")
+ROWS = [row for row in all_rows() if not row.refused and not row.differs and row.id not in UNLOADED]
 
 
 @pytest.mark.parametrize("share", range(3))
