@@ -123,6 +123,14 @@ def _owner(record: Record) -> GraphBuilder:
     return output._owner
 
 
+def _move_ahead(nodes: list[Node], end: int, node: Node | None) -> int:
+    """Move the nodes from `end` on to just before an earlier one, and return where that now is."""
+    added, nodes[end:] = nodes[end:], []
+    place = next(i for i in reversed(range(end)) if nodes[i] is node)
+    nodes[place:place] = added
+    return place + len(added)
+
+
 def replace_node(
     record: Record, operands: Callable[[], Sequence[Tensor]], attrs: dict[str, Any], extra: Sequence[Tensor]
 ) -> None:
@@ -137,9 +145,7 @@ def replace_node(
     record.node = Node(old.primitive, [owner.capture(x) for x in record.operands], attrs, outputs, old.source)
     for y in outputs:
         y._node = record.node
-    added, owner.nodes[end:] = owner.nodes[end:], []
-    place = next(i for i in reversed(range(end)) if owner.nodes[i] is old)
-    owner.nodes[place : place + 1] = [*added, record.node]
+    owner.nodes[_move_ahead(owner.nodes, end, old)] = record.node
     for tape in record.listeners:
         tape.follow(extra)
 
@@ -270,9 +276,7 @@ def _ahead_of(record: Record, compute: Callable[[], Tensor]) -> Tensor:
     end = len(owner.nodes)
     with owner:
         value = compute()
-    added, owner.nodes[end:] = owner.nodes[end:], []
-    place = next(i for i in reversed(range(end)) if owner.nodes[i] is record.node)
-    owner.nodes[place:place] = added
+    _move_ahead(owner.nodes, end, record.node)
     return value
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,7 +13,7 @@ from tailrace._src.native import expr as ex
 from tailrace._src.native.expr import Expr
 from tailrace._src.native.jit import UnsupportedError
 from tailrace._src.native.lower.nodes import lower_nodes
-from tailrace._src.native.lower.state import Lowering, Value, as_opaque, rule, stored
+from tailrace._src.native.lower.state import Lowering, Value, as_opaque, own_copies, rule, stored
 from tailrace._src.native.plan import Block, Buffer, If, Loop, Merge
 
 _DATA_DEPENDENT_RANK = "the rank of a tensor depends on a branch or a loop"
@@ -22,11 +21,6 @@ _CHEAP = frozenset(
     """add subtract multiply negative absolute maximum minimum select cast equal not_equal less less_equal
     invert bitwise_and bitwise_or bitwise_xor left_shift right_shift floordiv floormod""".split()
 )
-
-
-def _own(values: Sequence[Value]) -> list[Value]:
-    """Copy values for an inner block: a buffer or symbol that they get there is gone after it."""
-    return [dataclasses.replace(x, is_lone_product=False) for x in values]
 
 
 def _boxed(lo: Lowering, x: Value) -> Value:
@@ -47,7 +41,7 @@ def branch(
     from_python = set()
     for arm in arms:
         with lo.inner() as block:
-            values = _own(arm())
+            values = own_copies(arm())
             from_python |= {i for i in opaque if values[i].is_opaque}
             results.append([_boxed(lo, x) if i in opaque else x for i, x in enumerate(values)])
             block.results = [lo.realize(x) for x in results[-1]]
@@ -83,13 +77,13 @@ def _cond(lo: Lowering, condition: Value, *captured: Value, on_true: Graph, on_f
     graphs, outputs = (on_true, on_false), lo.node.outputs
     if all(types.is_static(y._type.shape) for y in outputs) and all(_is_trivial(g, captured) for g in graphs):
         lo.before_reuse(condition)
-        arms = [lower_nodes(lo, graph, _own(captured)) for graph in graphs]
+        arms = [lower_nodes(lo, graph, own_copies(captured)) for graph in graphs]
         return [Value(a.dtype, a.shape, ex.select(condition.expr, a.expr, b.expr)) for a, b in zip(*arms)]
     return branch(
         lo,
         condition.expr,
-        lambda: lower_nodes(lo, on_true, _own(captured)),
-        lambda: lower_nodes(lo, on_false, _own(captured)),
+        lambda: lower_nodes(lo, on_true, own_copies(captured)),
+        lambda: lower_nodes(lo, on_false, own_copies(captured)),
         opaque=[i for i, y in enumerate(outputs) if y._type.shape is None],
     )
 
@@ -123,7 +117,7 @@ def _while(lo: Lowering, *operands: Value, body: Graph) -> list[Value]:
             carries.append(
                 lo.landing(start.buffer.dtype, [m if n is None else n for m, n in zip(shape, static)])
             )
-        results = _own(lower_nodes(lo, body, [*map(_landed, carries, starts), *_own(captured)]))
+        results = own_copies(lower_nodes(lo, body, [*map(_landed, carries, starts), *own_copies(captured)]))
         from_python |= {i for i in opaque if results[i].is_opaque}
         block.results = [lo.realize(_boxed(lo, x) if i in opaque else x) for i, x in enumerate(results)]
     if from_python != set(opaque):

@@ -13,7 +13,7 @@ from tailrace._src.core.tensor import SymbolicTensor
 from tailrace._src.native import expr as ex
 from tailrace._src.native.host import Call, stays_in_python
 from tailrace._src.native.lower.elementwise import is_native
-from tailrace._src.native.lower.state import RULES, Lowering, Value, stored
+from tailrace._src.native.lower.state import RULES, Lowering, Value, own_copies, stored
 from tailrace._src.native.plan import Branch, Buffer, Fork
 
 # Looking for independent loops takes time in proportion to their number times that of the nodes.
@@ -93,9 +93,8 @@ def lower_fork(
     lo.is_forked, lo.node = True, together.branches[0][0]
     for nodes in together.branches:
         inside = collections.Counter(id(x) for node in nodes for x in node.operands)
-        own = {
-            key: dataclasses.replace(values[key], is_lone_product=False) for key in inside if key in values
-        }
+        given = [key for key in inside if key in values]
+        own = dict(zip(given, own_copies([values[key] for key in given])))
         is_outer, handed = _from_before(), []
         with lo.inner() as block:
             lower(nodes, own)

@@ -79,6 +79,11 @@ def stored(buffer: Buffer, shape: Sequence[Index] | None = None) -> Value:
     return Value(buffer.dtype, shape, ex.load(buffer, ex.flat(shape)), buffer)
 
 
+def own_copies(values: Sequence[Value]) -> list[Value]:
+    """Copy values for an inner block: a buffer or symbol that they get there is gone after it."""
+    return [dataclasses.replace(x, is_lone_product=False) for x in values]
+
+
 def element(x: Value, indices: Sequence[Index], extents: Shape = (), guard: Expr | None = None) -> Expr:
     """Return the element of `x` at indices that depend on other loops, which have these extents."""
     if not x.expr.loops or (
