@@ -18,7 +18,7 @@ from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.tensor import Array, Tensor, rank_of
 from tailrace._src.core.types import TensorType, Type
 from tailrace._src.primitives import indexing as ix
-from tailrace._src.primitives import patterns
+from tailrace._src.primitives import regex
 from tailrace._src.primitives.sizes import Size
 
 _CHARACTER = re.compile(rb"[^\x80-\xbf][\x80-\xbf]*")
@@ -103,8 +103,8 @@ WITH_CASE = _each("string_case", _with_case, dtypes.string)
 STRIP = _each("string_strip", bytes.strip, dtypes.string)
 SUBSTR = _each("substr", _substr, dtypes.string, checks_values=True)
 JOIN = _each("string_join", lambda *parts, separator: separator.join(parts), dtypes.string)
-FULL_MATCH = _each("regex_full_match", patterns.full_match, dtypes.bool_, checks_values=True)
-REPLACE = _each("regex_replace", patterns.replace, dtypes.string, checks_values=True)
+FULL_MATCH = _each("regex_full_match", regex.full_match, dtypes.bool_, checks_values=True)
+REPLACE = _each("regex_replace", regex.replace, dtypes.string, checks_values=True)
 
 
 def _reduce_join(x: Array, count: int, separator: bytes) -> Array:
