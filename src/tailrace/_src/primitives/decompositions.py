@@ -264,7 +264,10 @@ def _by_scipy(name: str) -> Callable[..., Array]:
             result = getattr(scipy.linalg, name)(*matrices)
         if matrices[0].dtype.kind == "c" or result.dtype.kind != "c":
             return result
-        return np.nan if result.imag.any() else result.real
+        # Before 1.16, SciPy takes a real root by way of complex numbers, whose rounding leaves an imaginary
+        # part. One this small changes the square of the root by no more than rounding does.
+        noise = np.sqrt(np.finfo(matrices[0].dtype).eps) * np.abs(result).max()
+        return result.real if np.abs(result.imag).max() <= noise else np.nan
 
     return lambda *operands: for_each(one, operands[0], *operands)
 
