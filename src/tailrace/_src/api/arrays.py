@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from tailrace._src.api import shortcuts
@@ -41,6 +42,19 @@ from tailrace._src.values.slicing import getitem, known_sizes
 newaxis = None
 
 
+def _parts(values: Sequence[Any]) -> list[Tensor]:
+    """Convert what is to be joined. As in TensorFlow, tensors in a list take the dtype of one beside it."""
+    parts = convert_all(values)
+    dtype = next((x.dtype for value, x in zip(values, parts) if is_tensor_like(value)), None)
+    for i, value in enumerate(values):
+        if dtype and isinstance(value, (list, tuple)) and parts[i].dtype is not dtype:
+            # TensorFlow would also drop fractions.
+            is_integer = parts[i].dtype.is_integer and dtype.is_integer
+            if is_integer or (parts[i].dtype.kind in ew.REALS and dtype.is_floating):
+                parts[i] = ew.cast(parts[i], dtype)
+    return parts
+
+
 @shortcut(shortcuts.concat)
 @op
 def concat(values: Any, axis: Any, name: str | None = "concat") -> Tensor:
@@ -50,7 +64,7 @@ def concat(values: Any, axis: Any, name: str | None = "concat") -> Tensor:
         return values._concatenated(axis) if hasattr(type(values), "_concatenated") else convert(values)
     if not values:
         raise rejection(ShapeError("there is nothing to join"), "concat")
-    parts = convert_all(values)
+    parts = _parts(values)
     if len(parts) == 1:
         return ew.identity(parts[0])
     if not rank_of(parts[0]):
@@ -71,7 +85,7 @@ def _python_axis(axis: Any, rank: int) -> int:
 def stack(values: Any, axis: Any = 0, name: str | None = "stack") -> Tensor:
     """Join tensors of one shape along a new axis."""
     if isinstance(values, (list, tuple)) and any(map(is_tensor_like, values)):
-        parts = convert_all(values)
+        parts = _parts(values)
         return ix.stack(parts, _python_axis(axis, rank_of(parts[0]) + 1))
     x = convert(values)
     return ix.move_axis(x, 0, _python_axis(axis, rank_of(x))) if axis != 0 else x

@@ -12,8 +12,10 @@ from tailrace._src.core.dispatch import apply, static_size, when_run
 from tailrace._src.core.graph import Graph, Node
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
 from tailrace._src.core.types import TensorType
+from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.effects import CALLBACK, INVALID, REQUIRE, check
 from tailrace._src.primitives.indexing import refine
+from tailrace._src.primitives.sizes import DIM, SIZE
 
 Run: TypeAlias = Callable[[Graph, Sequence[Tensor]], list[Tensor]]
 
@@ -27,6 +29,9 @@ def reapply(node: Node, operands: Sequence[Tensor], run: Run) -> Sequence[Tensor
     if primitive is CALLBACK and hasattr(attrs["function"], "reapply"):
         # A summary takes its writer and step from the graph that it is inlined into.
         return attrs["function"].reapply(*operands)  # type: ignore[no-any-return]
+    if primitive is DIM and (shape := operands[0]._type.shape) and shape[attrs["axis"]] is not None:
+        # So a function that is inlined knows as much of its results' shapes as if it were traced here.
+        return (convert(shape[attrs["axis"]], SIZE.dtype),)
     result = apply(primitive, *operands, **attrs)
     return result if primitive.multiple else (result,)
 
