@@ -87,11 +87,9 @@ def without_gradients(structure: Any) -> Any:
 def _scalar(value: Any, name: str) -> Tensor:
     tensor = convert(value)
     shape = tensor._type.shape
-    if shape is None:
-        return ix.refine(tensor, ())
-    if any(n not in (1, None) for n in shape):
+    if any(n not in (1, None) for n in shape or ()):
         raise rejection(ShapeError(f"expected a single value, but got shape {tensor.shape}"), name)
-    return ix.reshape(tensor, []) if shape else tensor
+    return ix.only_element(tensor)
 
 
 def _condition(value: Any, name: str) -> Tensor:

@@ -186,7 +186,11 @@ def einsum(equation: str, *inputs: Any, **kwargs: Any) -> Tensor:
     """
     if unknown := sorted(set(kwargs) - {"name", "optimize"}):
         raise TypeError(f"einsum: unknown keyword arguments {unknown}. It takes `name` and `optimize`.")
-    return _einsum(equation, convert_all(inputs))
+    tensors, terms = convert_all(inputs), "".join(equation.split()).partition("->")[0].split(",")
+    for i, (x, term) in enumerate(zip(tensors, terms)):
+        if x._type.shape is None and "." not in term:
+            tensors[i] = ix.refine(x, (None,) * len(term))
+    return _einsum(equation, tensors)
 
 
 EXPORTS = {"einsum": "einsum linalg.einsum"}

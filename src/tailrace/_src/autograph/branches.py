@@ -57,7 +57,7 @@ def condition(value: Any) -> Any:
         )
         raise ValueError(located(message, current_line()))
     if shape != ():
-        tensor = ix.reshape(tensor, [])
+        tensor = ix.only_element(tensor)
     return tensor if tensor.dtype is dtypes.bool_ else tensor != ix.zero(tensor.dtype)
 
 

@@ -244,7 +244,7 @@ def _scalar(value: Any) -> Tensor:
     if any(n not in (1, None) for n in tensor._type.shape or ()):
         raise TypeError(f"A tensor of shape {tensor.shape} cannot be converted to a Python scalar.")
     # A Python number has no gradient.
-    return ew.stop_gradient(ix.reshape(tensor, []))
+    return ew.stop_gradient(ix.only_element(tensor))
 
 
 def _cast(python: Callable[..., Any], width: DType) -> Callable[..., Any]:

@@ -27,7 +27,7 @@ def stays_in_python(type_: Type) -> bool:
     """Whether native code gets only a handle to an argument or result."""
     if isinstance(type_, CellType):
         return not types.is_static(type_.shape) or type_.dtype is dtypes.string
-    return type_.shape is None
+    return type_.shape is None or type_.dtype is dtypes.variant
 
 
 def native_type(type_: Type) -> Type:
@@ -47,7 +47,7 @@ def to_native(array: Array, handles: list[Any]) -> Array:
 
 def from_native(array: Array, type_: Type, handles: list[Any]) -> Tensor:
     """Make a tensor of an array that may hold handles."""
-    if type_.shape is None:
+    if stays_in_python(type_):
         return handles[int(array)]  # type: ignore[no-any-return]
     if type_.dtype is dtypes.string:
         array = np.array([handles[i] for i in array.ravel().tolist()], object).reshape(array.shape)

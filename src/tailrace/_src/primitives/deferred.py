@@ -28,6 +28,10 @@ from tailrace._src.primitives.convert import convert, is_tensor_like
 P = ParamSpec("P")
 R = TypeVar("R")
 _RANKS = range(8)
+# NumPy's limit.
+_MOST_RANK = 64
+# Enough for four operands. A call that is simply wrong tries them all.
+_MOST_MIXES = 256
 # A type, or a stand-in value, for each operand.
 _Guess: TypeAlias = list[Type | Tensor]
 
@@ -100,6 +104,10 @@ def _inside_op() -> Iterator[None]:
         _nesting.depth -= 1
 
 
+def _is_unranked(type_: Type) -> bool:
+    return _is_unranked(type_.element) if isinstance(type_, ListType) else type_.shape is None
+
+
 def _with_rank(type_: Type, rank: int) -> Type:
     if isinstance(type_, ListType):
         return ListType(_with_rank(type_.element, rank))
@@ -123,7 +131,7 @@ def _rank_choices(tensors: Sequence[Tensor]) -> Iterator[tuple[list[Type], int]]
     for rank in _RANKS:
         yield [_with_rank(x._type, rank) for x in tensors], rank
     # The operands need not have one rank: an index is a scalar, and a mask covers only some axes.
-    unranked = [x for x in tensors if x._type.shape is None]
+    unranked = [x for x in tensors if _is_unranked(x._type)]
     for odd, usual, rank in itertools.product(unranked[:4] if unranked[1:] else (), range(4), _RANKS):
         yield [_with_rank(x._type, rank if x is odd else usual) for x in tensors], max(rank, usual)
 
@@ -176,6 +184,18 @@ def _guesses(tensors: Sequence[Tensor], guess: Callable[[Type, int, int], Type |
             yield found
 
 
+def _last_guesses(tensors: Sequence[Tensor]) -> Iterator[_Guess]:
+    """Yield the ranks that few operations need: high ones, and every mix of low ones."""
+    unranked = list(dict.fromkeys(id(x) for x in tensors if _is_unranked(x._type)))
+    high = ([rank] * len(unranked) for rank in range(len(_RANKS), _MOST_RANK + 1))
+    mixed = itertools.islice(itertools.product(range(4), repeat=len(unranked)), _MOST_MIXES)
+    for ranks in itertools.chain(high, mixed) if unranked else ():
+        chosen = dict(zip(unranked, ranks))
+        for guess in _same, _with_sizes:
+            ranked = [guess(_with_rank(x._type, chosen.get(id(x), 0)), 0, 0) for x in tensors]
+            yield [type_ if static_value(x) is None else x for x, type_ in zip(tensors, ranked)]
+
+
 def _type_of(guess: Type | Tensor) -> Type:
     return guess._type if isinstance(guess, Tensor) else guess
 
@@ -190,6 +210,8 @@ def _probe(call: Callable[[Sequence[Tensor]], Any], guess: _Guess) -> tuple[Any,
 
 
 def _forget(type_: Type, keep_rank: bool) -> Type:
+    if isinstance(type_, ListType):
+        return ListType(_forget(type_.element, keep_rank), type_.blank)
     if not isinstance(type_, TensorType) or type_.shape is None:
         return type_
     return TensorType(type_.dtype, (None,) * len(type_.shape) if keep_rank else None)
@@ -201,7 +223,7 @@ def _explore(
     """Trace `call` on guesses. Return one result and its trace, and types that cover every result."""
     failures: list[Exception] = []
     # Every likely rank of one operand is tried, but not every combination of several.
-    several = len({id(x) for x in tensors if x._type.shape is None}) > 1
+    several = len({id(x) for x in tensors if _is_unranked(x._type)}) > 1
     for round_ in _ROUNDS:
         traced: list[tuple[Any, Closure]] = []
         joined: list[Type] = []
@@ -229,6 +251,10 @@ def _explore(
         elif round_ is not _same:
             joined = [_forget(type_, keep_rank=True) for type_ in joined]
         return *traced[-1], joined
+    for guess in _last_guesses(tensors):
+        with contextlib.suppress(ValueError, IndexError, TypeError, OpError):
+            result, closure = _probe(call, guess)
+            return result, closure, [_forget(x._type, keep_rank=False) for x in closure.graph.results]
     # A wrong dtype is wrong for every guess, so it explains more than a wrong shape does.
     raise next((error for error in failures if isinstance(error, TypeError)), failures[0])
 

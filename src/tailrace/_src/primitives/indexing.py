@@ -78,6 +78,12 @@ def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
     return apply(RESHAPE, x, shape=tuple(shape))  # type: ignore[no-any-return]
 
 
+@op
+def only_element(x: Tensor) -> Tensor:
+    """Return as a scalar the one element of a tensor of any rank."""
+    return reshape(x, []) if rank_of(x) else x
+
+
 def insert_axes(x: Tensor, axes: Sequence[int]) -> Tensor:
     """Add dimensions of size 1, at these sorted positions of the result."""
     shape = list(dims(x))

@@ -169,6 +169,14 @@ def _view(x: Tensor, key: Any) -> Tensor | None:
         return None
 
 
+def _key_part(part: Any) -> Any:
+    if isinstance(part, slice):
+        # Slices travel as lists, so that `op` finds the tensors in them.
+        return [_key_part(part.start), _key_part(part.stop), _key_part(part.step)]
+    # An index can only be a scalar, and saying so keeps the result's rank known.
+    return ix.refine(part, ()) if type(part) is SymbolicTensor and part._type.shape is None else part
+
+
 def getitem(x: Any, key: Any) -> Tensor:
     """Return `x[key]`."""
     x = convert(x)
@@ -186,5 +194,4 @@ def getitem(x: Any, key: Any) -> Tensor:
     parts = key if isinstance(key, (tuple, list)) else (key,)
     if any(type(part) is list for part in parts):
         _index(key)
-    # Slices travel as lists, so that `op` finds the tensors in them.
-    return _sliced(x, [[p.start, p.stop, p.step] if isinstance(p, slice) else p for p in parts])
+    return _sliced(x, list(map(_key_part, parts)))

@@ -46,7 +46,7 @@ def branch(
             results.append([_boxed(lo, x) if i in opaque else x for i, x in enumerate(values)])
             block.results = [lo.realize(x) for x in results[-1]]
         blocks.append(block)
-    if from_python != set(opaque):
+    if from_python != set(opaque) and not lo.has_unranked:
         raise UnsupportedError(_DATA_DEPENDENT_RANK)
     outputs = [
         lo.landing(a.buffer.dtype, [m if m == n else None for m, n in zip(a.shape, b.shape)])
@@ -120,7 +120,7 @@ def _while(lo: Lowering, *operands: Value, body: Graph) -> list[Value]:
         results = own_copies(lower_nodes(lo, body, [*map(_landed, carries, starts), *own_copies(captured)]))
         from_python |= {i for i in opaque if results[i].is_opaque}
         block.results = [lo.realize(_boxed(lo, x) if i in opaque else x) for i, x in enumerate(results)]
-    if from_python != set(opaque):
+    if from_python != set(opaque) and not lo.has_unranked:
         raise UnsupportedError(_DATA_DEPENDENT_RANK)
     for i, (carry, result) in enumerate(zip(carries, block.results)):
         for axis, (m, n) in enumerate(zip(carry.buffer.shape, result.shape)):

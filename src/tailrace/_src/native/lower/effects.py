@@ -8,25 +8,32 @@ from typing import Any
 
 from tailrace._src.core import dtypes, errors
 from tailrace._src.core.primitive import Effect
-from tailrace._src.core.types import Type
+from tailrace._src.core.types import TensorType, Type
 from tailrace._src.native import expr as ex
 from tailrace._src.native.arithmetic import number
 from tailrace._src.native.jit import UnsupportedError
 from tailrace._src.native.lower.state import Lowering, Value, as_opaque, rule, stored
 from tailrace._src.native.plan import Assign, Buffer, If, ListNew, Read
+from tailrace._src.primitives.deferred import DEFERRED
 from tailrace._src.primitives.replay import reapply, replay
 
 
 def in_python(lo: Lowering, operands: Sequence[Value]) -> list[Value]:
     """Have the interpreter run the current node."""
     node = lo.node
-    if any(x.dtype is dtypes.variant for x in (*node.operands, *node.outputs)):
+    lists = [x for x in (*node.operands, *node.outputs) if x.dtype is dtypes.variant]
+    if not all(map(lo.entries.in_python, lists)):
         raise UnsupportedError("a list holds tensors whose rank is not known")
+    uses_variables = Effect.CALLBACK in node.effect
+    if node.primitive is DEFERRED:
+        # The call finds by itself what it captured, such as the state of a random generator.
+        operands, uses_variables = operands[: node.attrs["count"]], bool(node.effect)
     if any(x.buffer is not None and x.buffer.kind == "cell" for x in operands):
         raise UnsupportedError("the rank of a tensor is not known")
-    types = [y._type for y in node.outputs]
+    types = [TensorType(y.dtype, None) if y.dtype is dtypes.variant else y._type for y in node.outputs]
+    # A node that is there only for its failure has no outputs.
     return lo.call_python(
-        lambda *xs: reapply(node, xs, replay), operands, types, Effect.CALLBACK in node.effect
+        lambda *xs: reapply(node, xs, replay)[: len(types)], operands, types, uses_variables
     )
 
 
@@ -77,7 +84,9 @@ def _invalid(lo: Lowering, types: Sequence[Type], message: str) -> list[Value]:
 def unreached(lo: Lowering, tensor: Any) -> Value:
     """Return any value of a tensor's type, for code after a certain failure."""
     dtype, shape = tensor.dtype, tensor._type.shape
-    if dtype is dtypes.variant:
+    if lo.entries.in_python(tensor):
+        shape = None
+    elif dtype is dtypes.variant:
         lo.add(ListNew(items := Buffer(dtype, ()), 0, lo.entries.of(tensor).entry))
         return stored(items)
     if shape is None:

@@ -70,7 +70,9 @@ def grouped(nodes: Sequence[Node]) -> list[Node | Together]:
 def runs_anywhere(node: Node) -> bool:
     """Whether a node can run on any thread, as it needs Python only to word a failure."""
     name = node.primitive.name
-    if any(stays_in_python(x._type) for x in (*node.operands, *node.outputs)):
+    if any(
+        x.dtype is not dtypes.variant and stays_in_python(x._type) for x in (*node.operands, *node.outputs)
+    ):
         return False
     if node.primitive.kind == "elementwise":
         return is_native(node)

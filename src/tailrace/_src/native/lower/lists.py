@@ -1,4 +1,7 @@
-"""Lists. All the lists that one may flow into keep their entries in the same way."""
+"""Lists. All the lists that one may flow into keep their entries in the same way.
+
+Python holds a list of tensors that it gave without a rank, as it holds those tensors: the code has a handle.
+"""
 
 from __future__ import annotations
 
@@ -18,6 +21,8 @@ from tailrace._src.native.lower.control import branch
 from tailrace._src.native.lower.effects import saying, unreached, zero
 from tailrace._src.native.lower.state import Lowering, Shape, Value, rule, stored
 from tailrace._src.native.plan import SMALL_BYTES, Buffer, Entry, ListGet, ListNew, ListPut, ListQuery, Merge
+from tailrace._src.primitives.deferred import DEFERRED
+from tailrace._src.primitives.lists import GET
 
 
 class Family:
@@ -29,6 +34,7 @@ class Family:
         self.written: list[types.Type] = []
         # The sizes of the first entry that this pass saw written.
         self.sizes: Shape | None = None
+        self.in_python = False
 
     def root(self) -> Family:
         while self.parent is not self:
@@ -47,10 +53,14 @@ class Family:
             a.inner = a.inner or b.inner
 
     @functools.cached_property
-    def shape(self) -> StaticShape:
+    def common_shape(self) -> StaticShape:
         """What all entries have in common."""
-        shape = functools.reduce(types.join_shapes, [type_.shape for type_ in self.written] or [()])
-        if shape is None:
+        return functools.reduce(types.join_shapes, [type_.shape for type_ in self.written] or [()])
+
+    @property
+    def shape(self) -> StaticShape:
+        """The common shape, for a list that native code holds."""
+        if (shape := self.common_shape) is None:
             raise UnsupportedError("a list holds tensors whose ranks differ or are not known")
         return shape
 
@@ -67,7 +77,7 @@ class Family:
 class Families:
     """The family of each list in a graph."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, has_unranked: bool) -> None:
         self._families: dict[int, Family] = {}
         for node in graph.walk():
             name = node.primitive.name
@@ -88,6 +98,29 @@ class Families:
                     family.inner.join(self.of(item))
                 if name == "list_put":
                     self.of(node.operands[0]).written.append(item._type)
+        self.has_python_lists = False
+        if has_unranked:
+            self._leave_to_python(graph)
+
+    def _leave_to_python(self, graph: Graph) -> None:
+        """Mark the lists whose entries have no one rank, and those that only Python can take or give."""
+        used = [*graph.parameters, *graph.results]
+        for node in graph.walk():
+            if node.primitive is DEFERRED or (node.primitive is GET and node.outputs[0]._type.shape is None):
+                used += [*node.operands, *node.outputs]
+        found = {self.of(x) for x in used if x.dtype is dtypes.variant}
+        families = {family.root() for family in self._families.values()}
+        found |= {family for family in families if family.common_shape is None}
+        # A list and the lists in it are held by the same side.
+        nested = [{family, family.inner.root()} for family in families if family.inner]
+        while more := [pair for pair in nested if len(pair - found) == 1 and pair & found]:
+            found.update(*more)
+        for family in found:
+            family.in_python = self.has_python_lists = True
+
+    def in_python(self, x: Tensor) -> bool:
+        """Whether a value is a list that Python holds."""
+        return x.dtype is dtypes.variant and self.has_python_lists and self.of(x).in_python
 
     def of(self, items: Tensor) -> Family:
         return self._families.setdefault(id(items), Family()).root()
@@ -117,7 +150,9 @@ def _has(lo: Lowering, items: Value, index: Index) -> Expr:
 
 
 @rule("list_new")
-def _new(lo: Lowering, length: Shape, type_: Any) -> Value:
+def _new(lo: Lowering, length: Shape, type_: Any) -> Value | None:
+    if lo.entries.in_python(lo.node.outputs[0]):
+        return None
     lo.expect([ex.nonnegative(length[0])])
     lo.add(ListNew(items := Buffer(dtypes.variant, ()), length[0], lo.entries.of(lo.node.outputs[0]).entry))
     return stored(items)

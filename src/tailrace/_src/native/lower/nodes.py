@@ -108,6 +108,9 @@ def _schedule(
     lo: Lowering, nodes: Sequence[Node], carries: Iterable[SymbolicTensor]
 ) -> Sequence[Node | Together]:
     """Order nodes, and gather those that are to run side by side. Forks do not nest."""
+    if lo.entries.has_python_lists:
+        # The branches of a fork cannot call Python, and their nodes do not show who holds a list.
+        return _in_order(nodes)
     parts = [list(nodes)] if lo.is_forked else staged(nodes, carries)
     if len(parts) == 1 and not lo.depth:
         return grouped(_in_order(nodes))
@@ -131,10 +134,13 @@ def _lower(lo: Lowering, node: Node, values: Sequence[Value]) -> Sequence[Value]
     if primitive.kind == "elementwise" and elementwise.is_native(node):
         rule = elementwise.lower
     holds_opaque = any(x.is_opaque for x in values)
-    if primitive.name == "deferred" and not holds_opaque:
+    if primitive.name == "deferred" and not holds_opaque and not lo.has_unranked:
         raise UnsupportedError(
             f"the rank or the axes of `{node.attrs['name']}` depend on the values of tensors"
         )
+    if primitive.name == "require":
+        # It only passes its first operand on.
+        holds_opaque = any(x.is_opaque for x in values[1:])
     if rule is not None and (not holds_opaque or primitive.name in ("cond", "while")):
         operands, attrs = node.bind(values)
         if primitive.sizes:

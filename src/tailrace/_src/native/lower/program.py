@@ -15,6 +15,7 @@ from tailrace._src.native.lower.lists import Families
 from tailrace._src.native.lower.nodes import lower_nodes
 from tailrace._src.native.lower.state import Lowering, as_opaque, stored
 from tailrace._src.native.plan import Block, Buffer, Merge
+from tailrace._src.primitives.effects import CALLBACK
 
 
 class Plan(NamedTuple):
@@ -27,13 +28,20 @@ class Plan(NamedTuple):
     handles: list[Any]
 
 
+def _gets_unranked_values(graph: Graph) -> bool:
+    """Whether a callback or a variable gives the graph a tensor whose rank is not known."""
+    given = [y for node in graph.walk() if node.primitive is CALLBACK for y in node.outputs]
+    return any(x._type.shape is None for x in (*graph.parameters, *given))
+
+
 def lower(graph: Graph, lowering: Callable[[set[Any]], Lowering] = Lowering) -> Plan:
-    if any(isinstance(x._type, ListType) for x in (*graph.parameters, *graph.results)):
+    has_unranked = _gets_unranked_values(graph)
+    if not has_unranked and any(isinstance(x._type, ListType) for x in (*graph.parameters, *graph.results)):
         raise UnsupportedError("a list of lists, or of tensors of unknown rank, is an argument or a result")
-    families, varying = Families(graph), set[Any]()
+    families, varying = Families(graph, has_unranked), set[Any]()
     while True:
         lo, arguments, values, place = lowering(varying), [], [], 0
-        lo.entries = families
+        lo.entries, lo.has_unranked = families, has_unranked
         families.start_pass()
         for i, parameter in enumerate(graph.parameters):
             type_, opaque = parameter._type, stays_in_python(parameter._type)

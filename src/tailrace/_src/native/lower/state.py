@@ -63,7 +63,7 @@ class Value:
     buffer: Buffer | None = None
     # For a scalar that follows from sizes alone: an index, or a condition on indices.
     known: Any = None
-    # Only Python holds it, because its rank is not known. Here it is a scalar handle.
+    # Only Python holds it, as its rank, or that of its entries, is not known. Here it is a scalar handle.
     is_opaque: bool = False
     # Its one use may round it together with a sum.
     is_lone_product: bool = False
@@ -117,6 +117,8 @@ class Lowering:
         self.stable: set[Expr] = set()
         self.depth, self.is_forked = 0, False
         self.entries: Any = None
+        # Python gives the graph values of unknown rank, so it also runs what needs to know theirs.
+        self.has_unranked = False
         self.node: Node
         self.operands: Sequence[Value] = ()
         self.attrs: dict[str, Any] = {}
