@@ -57,7 +57,7 @@ def test_graphs_draw_what_eager_mode_draws_from_the_seed_at_the_call():
         return [
             total,
             tf.random.normal([n, 7], seed=5),
-            tf.random.normal([n], dtype=tf.float64, seed=5),
+            tf.random.normal([n], dtype=tf.float64, seed=6),
             tf.random.truncated_normal([n, 20]),
             tf.random.uniform([n], 3, 1000, tf.int32),
             tf.random.shuffle(tf.range(10 * n)),

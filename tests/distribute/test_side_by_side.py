@@ -73,7 +73,6 @@ MIDDLES = {
     "library_call": lambda h: tf.signal.irfft(tf.signal.rfft(h) * 0.5),
     "callback": lambda h: tf.ensure_shape(tf.py_function(tf.sin, [h], h.dtype), h.shape),
     "random": lambda h: tf.nn.dropout(tf.nn.dropout(h, 0.1) * h, 0.2),
-    "one_seeded_stream": lambda h: tf.nn.dropout(h, 0.1, seed=3),
 }
 
 
@@ -117,6 +116,18 @@ def test_a_loop_that_meets_updates_its_carries_in_place(strategy):
 def test_replicas_draw_different_numbers(strategy):
     for wrap in (lambda f: f, tf.function):
         assert len(set(local(strategy, strategy.run(wrap(lambda: tf.random.normal([], dtype=X.dtype)))))) == 3
+
+
+def test_replicas_agree_about_a_draw_with_a_seed(strategy):
+    def draw():
+        return tf.random.normal([], dtype=X.dtype, seed=3)
+
+    tf.random.set_seed(5)
+    expected = [[float(draw())] * 3 for _ in range(2)]
+    inner, concrete = tf.function(draw), tf.function(draw).get_concrete_function()
+    outer = tf.function(lambda: strategy.run(draw))
+    for run in (outer, lambda: strategy.run(inner), lambda: strategy.run(concrete)):
+        np.testing.assert_allclose([local(strategy, run()) for _ in range(2)], expected)
 
 
 def test_shared_variables_and_prints_keep_the_order_of_the_replicas(strategy, capsys):

@@ -7,11 +7,12 @@ from typing import Any, Self
 import numpy as np
 
 from tailrace._src.api import creation, random_samplers
-from tailrace._src.api.random_seeds import stateful_key, stateless_key, words
+from tailrace._src.api.random_seeds import stateful_key, stateless_key
 from tailrace._src.core import dtypes
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.primitives import elementwise as ew
+from tailrace._src.values.streams import words
 
 
 class Initializer:

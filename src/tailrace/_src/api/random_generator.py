@@ -7,7 +7,7 @@ from typing import Any
 
 from tailrace._src.api import random_families as families
 from tailrace._src.api import random_samplers as samplers
-from tailrace._src.api.random_seeds import Algorithm, as_algorithm, entropy, words
+from tailrace._src.api.random_seeds import Algorithm, as_algorithm
 from tailrace._src.core import dtypes
 from tailrace._src.core.context import undistributed, using
 from tailrace._src.core.tensor import Tensor
@@ -16,6 +16,7 @@ from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives import random
 from tailrace._src.primitives.convert import convert, is_tensor_like
 from tailrace._src.primitives.sizes import as_size, dims, product
+from tailrace._src.values.streams import entropy, words
 from tailrace._src.values.variable import Variable
 
 

@@ -4,27 +4,20 @@ from __future__ import annotations
 
 import enum
 import operator
-import os
 import re
-import weakref
 from typing import Any
 
-import numpy as np
-
-from tailrace._src.core import dtypes
-from tailrace._src.core.context import context
 from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.errors import DTypeError, ShapeError
-from tailrace._src.core.tensor import Array, Cell, Tensor
-from tailrace._src.core.types import CellType, compatible
+from tailrace._src.core.tensor import Tensor
+from tailrace._src.core.types import compatible
 from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives import random
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.deferred import op
 from tailrace._src.primitives.sizes import as_size
-
-# Stands for the global seed when only an operation's own seed is given.
-_DEFAULT_SEED = 0x5EED_0F_7A11
+from tailrace._src.values.streams import restart
+from tailrace._src.values.streams import stream as stream
 
 
 class Algorithm(enum.Enum):
@@ -47,99 +40,9 @@ def as_algorithm(alg: Any) -> Algorithm:
     raise ValueError(f'`alg` must be "philox", "threefry" or "auto_select", not {alg!r}.')
 
 
-def words(*numbers: int) -> Array:
-    """Return the low 64 bits of each number, as int64."""
-    return np.array([operator.index(n) % 2**64 for n in numbers], np.uint64).view(np.int64)
-
-
-def entropy(count: int) -> Array:
-    """Return `count` words from the operating system."""
-    return np.frombuffer(os.urandom(8 * count), np.int64).copy()
-
-
-def _cell(state: Array) -> Cell:
-    return Cell(state, CellType(dtypes.int64, state.shape, trainable=False))
-
-
-class _Streams:
-    """The states behind `tf.random`: one for draws without a seed, and one for each seed that draws name.
-
-    Graphs capture the cells, and seeding refills them. So a seed counts when a function is called.
-    """
-
-    def __init__(self) -> None:
-        self.seed: int | None = None
-        # One for each replica of this process, so that they need not take turns. The first is the usual one.
-        self._unseeded: dict[int, Cell] = {}
-        # A seed's cell lives until the next global seed, and after that for as long as a graph holds it.
-        self._seeded: weakref.WeakValueDictionary[int, Cell] = weakref.WeakValueDictionary()
-        self._in_use: dict[int, Cell] = {}
-
-    def _start(self, own_seed: int) -> Array:
-        return words(_DEFAULT_SEED if self.seed is None else self.seed, own_seed)
-
-    def _unseeded_start(self, replica: int) -> Array:
-        first = entropy(1) if self.seed is None else words(self.seed)
-        # Three words, as two would be the state of a seeded stream.
-        return np.append(first, words(0, replica)) if replica else first
-
-    def unseeded(self, replica: int) -> Cell:
-        """Return the state of a replica's draws that name no seed."""
-        if replica not in self._unseeded:
-            self._unseeded.setdefault(replica, _cell(self._unseeded_start(replica)))
-        return self._unseeded[replica]
-
-    def seeded(self, own_seed: int) -> Cell:
-        """Return the state of the draws that name this seed."""
-        if own_seed not in self._in_use:
-            self._in_use[own_seed] = self._seeded.setdefault(own_seed, _cell(self._start(own_seed)))
-        return self._in_use[own_seed]
-
-    def restart(self, seed: int | None) -> None:
-        """Start every stream anew from a global seed."""
-        self.seed = seed
-        self._in_use.clear()
-        for replica, cell in list(self._unseeded.items()):
-            cell.set(self._unseeded_start(replica))
-        for own_seed, cell in list(self._seeded.items()):
-            cell.set(self._start(own_seed))
-
-    def after_fork(self) -> None:
-        """Keep a child process from repeating its parent's numbers, unless a seed asked for that."""
-        if self.seed is None:
-            for replica, cell in self._unseeded.items():
-                cell.array = self._unseeded_start(replica)
-
-
-_STREAMS = _Streams()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_STREAMS.after_fork)
-
-
 def set_seed(seed: int | None) -> None:
     """Make the draws that follow repeatable, also in functions traced earlier. None undoes that."""
-    _STREAMS.restart(None if seed is None else operator.index(seed))
-
-
-def stream(seed: int | None) -> Cell:
-    """Return the state of the global stream, or of the stream of an operation's own seed."""
-    if seed is not None:
-        return _STREAMS.seeded(operator.index(seed))
-    return _STREAMS.unseeded(0 if context.replica is None else context.replica._index)
-
-
-def own_seeds() -> dict[int, int | None]:
-    """Return the seed, or None, that each stream's draws name, by the id of its state."""
-    unseeded = dict.fromkeys(map(id, list(_STREAMS._unseeded.values())))
-    return unseeded | {id(cell): seed for seed, cell in list(_STREAMS._seeded.items())}
-
-
-def stream_seeds(cell: Cell) -> tuple[int, ...] | None:
-    """If a cell is a stream's state, return the global seed and the stream's own, or () if it has none."""
-    if id(cell) not in (known := own_seeds()):
-        return None
-    own = known[id(cell)]
-    return () if own is None else (_DEFAULT_SEED if _STREAMS.seed is None else _STREAMS.seed, own)
+    restart(None if seed is None else operator.index(seed))
 
 
 def stateful_key(seed: int | None) -> Tensor:

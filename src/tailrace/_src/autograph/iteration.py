@@ -30,6 +30,7 @@ from tailrace._src.primitives.sizes import (
     span_fits,
     step_count,
 )
+from tailrace._src.values.streams import Repeated
 from tailrace._src.values.variable import Variable
 
 # Python unrolls up to this many steps of a comprehension, `zip` or `enumerate`. Longer ones are graph loops.
@@ -95,7 +96,14 @@ class Steps:
                 "The number of these items is known only when the graph runs, so Python cannot iterate over"
                 " them. Use a `for` statement or a list comprehension, and no `yield` in its body."
             )
-        return map(self.item, range(self.count))
+        return self._unrolled(self.count)
+
+    def _unrolled(self, count: int) -> Iterator[Any]:
+        # What is done with each item draws as it would in a graph loop, which only more items would be.
+        repeated = Repeated()
+        for i in range(count):
+            with repeated.copy():
+                yield self.item(i)
 
 
 @op

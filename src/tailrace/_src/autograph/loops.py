@@ -18,6 +18,7 @@ from tailrace._src.core.tensor import Tensor
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.sizes import as_size, is_known, smaller
+from tailrace._src.values.streams import Repeated
 
 Thunk = Callable[[], Any]
 # A Python loop that a tensor may end puts at most this many items under a branch each.
@@ -54,17 +55,20 @@ def while_(
 ) -> None:
     """Run a `while` loop. Of what it assigns, its body reads `state` and only later code reads `results`."""
     scope = carries.Scope(cells_of(test, body), state, results, exits, body)
+    test, repeated = Repeated().each_call(test), Repeated()
     going = branches.condition(test())
     with _unrolling(True):
         while going is True:
-            body()
+            with repeated.copy(anew=True):
+                body()
             going = _next_test(scope, test)
     if going is False:
         return
     limit = _limit(maximum_iterations)
 
     def iterate(*turn: Tensor) -> list[Any]:
-        body()
+        with repeated.copy():
+            body()
         go_on = convert(_next_test(scope, test))
         return [go_on] if limit is None else [go_on & (turn[0] + 1 < limit), turn[0] + 1]
 
@@ -152,14 +156,17 @@ def _try_counted(scope: carries.Scope, steps: iteration.Steps, body: Callable[[A
 
 def _python_loop(scope: carries.Scope, items: Any, body: Callable[[Any], None]) -> None:
     iterator, done = iter(items) if type(items) is list else calls.iterator_of(items), 0
+    repeated = Repeated()
     with _unrolling(bool(scope.exits) and isinstance(items, (range, itertools.count))):
         for item in iterator:
-            body(runlists.seen(item))
+            with repeated.copy(anew=True):
+                body(runlists.seen(item))
             done += 1
             if (going := scope.going()) is not True or (type(items) is list and runlists.store_of(items)):
                 break
         else:
             return
+    body = repeated.each_call(body)
     if going is not False and type(items) is list and runlists.store_of(items):
         # The body appends to the list under a tensor condition, as a breadth-first search does.
         queue = runlists.RunList(items)

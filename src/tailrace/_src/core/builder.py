@@ -40,6 +40,8 @@ class GraphBuilder:
         self.device: str | None = parent.device if parent and role != "function" else None
         # Set while one of several replicas is traced.
         self.replica: int | None = parent.replica if parent and role != "function" else None
+        # The loops of this function whose code is being traced, each as a `streams.Repeated`.
+        self.repeats: list[Any] = parent.repeats if parent and role != "function" else []
         self.node_limit: int = parent.node_limit if parent else sys.maxsize
         # The values that the call being traced gives its parameters, by id. None if there is no call.
         self.arguments: dict[int, Tensor] | None = None

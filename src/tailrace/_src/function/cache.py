@@ -18,6 +18,7 @@ from tailrace._src.function.locking import TracingLock
 from tailrace._src.function.printing import differences
 from tailrace._src.function.shortcuts import Shortcuts
 from tailrace._src.function.tracing import Request, Trace, caller_retraces, make_trace
+from tailrace._src.values.streams import Retraces
 
 # A function keeps this many traces. The oldest makes way for a new one.
 TRACE_LIMIT = 256
@@ -57,6 +58,7 @@ class TraceCache:
         self._last_key: Key = None
         self._traced_at: collections.deque[int] = collections.deque(maxlen=_FREQUENT_TRACES)
         self._warned: set[Any] = set()
+        self._streams = Retraces()
         self._reset_lock()
         _CACHES.add(self)
 
@@ -123,7 +125,9 @@ class TraceCache:
             raise RecursionError(located(message, current_line()))
         self._in_progress.append(task)
         try:
-            return make_trace(request, is_first=not self.trace_count)
+            trace = make_trace(request, is_first=not self.trace_count)
+            self._streams.carry_on(trace.key, trace.program.closure.captured)
+            return trace
         finally:
             self._in_progress = self._in_progress[:-1]
 

@@ -23,7 +23,7 @@ from tailrace._src.function.program import PlacedProgram
 from tailrace._src.function.shortcuts import Callee, Shortcuts
 from tailrace._src.function.tracing import Trace
 from tailrace._src.primitives.replay import replay
-from tailrace._src.values import copies
+from tailrace._src.values import copies, streams
 from tailrace._src.values.specs import TensorSpec
 from tailrace._src.values.variable import Variable
 
@@ -109,16 +109,17 @@ class ConcreteFunction(Callee):
             raise
 
     def _for_replica(self, replica: Any) -> Trace:
-        """Return the trace, with the replica's copies of the variables that it captures."""
+        """Return the trace, with the replica's own copies of the variables and seeded streams."""
         old, index = self._trace.program, replica._index
         graph, captured = old.closure
         ours = [x for x in captured if copies.is_first(x, replica.strategy)]
-        if not ours or self._trace.is_transient:
+        if not (ours or any(map(streams.site_of, captured))) or self._trace.is_transient:
             return self._trace
         if index not in self._of_replicas:
             with GraphBuilder() as builder:
                 own = [builder.parameter(x._type) for x in graph.parameters[: -len(captured)]]
-                closure = builder.finish(replay(graph, [*own, *captured], copies.on_one_copy(index, ours)))
+                operands = [*own, *streams.renewed(captured)]
+                closure = builder.finish(replay(graph, operands, copies.on_one_copy(index, ours)))
             program = PlacedProgram(closure, old.name, old.must_compile)
             self._of_replicas[index] = dataclasses.replace(self._trace, program=program)
         return self._of_replicas[index]

@@ -24,6 +24,7 @@ from tailrace._src.function.placeholders import fill
 from tailrace._src.function.structures import split
 from tailrace._src.function.tracing import Trace
 from tailrace._src.primitives.convert import convert, is_tensor_like
+from tailrace._src.values import streams
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -63,7 +64,8 @@ class State:
     @contextlib.contextmanager
     def restored(self) -> Iterator[None]:
         try:
-            yield
+            with streams.from_start():
+                yield
         finally:
             for cell, array in zip(self.cells, self._arrays):
                 cell.set(array)
@@ -128,7 +130,8 @@ def _final_difference(eager: _Outcome, graph: _Outcome, state: State) -> tuple[s
         if text := _difference(path, value, graph.leaves[path]):
             return text, None
     for cell, *arrays in zip(state.cells, eager.arrays, graph.arrays):
-        if arrays[0] is not arrays[1]:
+        # Each mode has streams of its own for the draws with a seed.
+        if arrays[0] is not arrays[1] and not streams.site_of(cell):
             left, right = (EagerTensor(array, cell.dtype) for array in arrays)
             if text := _difference(describe(cell), left, right):
                 return text, cell

@@ -24,7 +24,7 @@ from tailrace._src.function.sameness import same_work
 from tailrace._src.function.stale import Guard, guards_for
 from tailrace._src.function.taped import call_with_tapes
 from tailrace._src.primitives.replay import replay
-from tailrace._src.values import loans
+from tailrace._src.values import loans, streams
 
 # The most operations that one function, branch or loop body may have.
 NODE_LIMIT = 250_000
@@ -163,7 +163,7 @@ class Trace:
                 loans.pin(x)
         if outer := _enclosing_function():
             outer.inherited_guards += self.guards
-        return replay(graph, [*operands, *captured])
+        return replay(graph, [*operands, *streams.renewed(captured)])
 
 
 @contextlib.contextmanager
@@ -237,6 +237,7 @@ def make_trace(request: Request, is_first: bool) -> Trace:
     trace, once = _trace_once(request, may_make_variables=False)
     if once:
         raise ValueError(located(_ONLY_ONCE, current_line()))
+    streams.share(trace.program.closure, first.program.closure)
     if first.results.key != trace.results.key or not same_work(first.program.closure, trace.program.closure):
         trace.first.append(first)
         trace.pinned |= first.pinned

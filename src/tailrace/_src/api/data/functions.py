@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
-from tailrace._src.api import random_seeds
 from tailrace._src.api.data.parts import Part
-from tailrace._src.api.data.shuffling import Seed, mix
+from tailrace._src.api.data.shuffling import DrawSeed, Seed, mix
 from tailrace._src.api.data.stages import At, Element, Following, Stream
 from tailrace._src.api.data.threads import in_parallel
 from tailrace._src.autodiff.batching import has_ordered_effects, vectorize
@@ -29,7 +29,7 @@ from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.random import NEXT_KEY
 from tailrace._src.primitives.replay import Run, reapply, replay
 from tailrace._src.primitives.sizes import SIZE
-from tailrace._src.values import loans
+from tailrace._src.values import loans, streams
 
 # Sets the elements of different laps apart.
 _LAP = 2**36 + 31
@@ -93,6 +93,21 @@ def _only_draws_once(graph: Graph, cell: SymbolicTensor) -> bool:
     return True
 
 
+def _positional_streams(
+    captures: Iterable[tuple[Tensor, SymbolicTensor]], graph: Graph
+) -> list[list[Tensor]]:
+    """Return, for each seed, the streams whose draws can follow from an element's position."""
+    by_seed: dict[int | None, list[tuple[Tensor, SymbolicTensor]]] = collections.defaultdict(list)
+    for outer, inner in captures:
+        if streams.is_stream(outer):
+            by_seed[streams.own_seed(outer)].append((outer, inner))
+    return [
+        [outer for outer, _ in group]
+        for group in by_seed.values()
+        if all(_only_draws_once(graph, inner) for _, inner in group)
+    ]
+
+
 @dataclasses.dataclass(eq=False)
 class Applied(Part):
     """A traced function of flat elements, and the outer tensors that it uses.
@@ -109,32 +124,32 @@ class Applied(Part):
     def of(function: Callable[..., Sequence[Tensor]], inputs: Sequence[Type], name: str) -> Applied:
         """Trace a function of flat tensors."""
         graph, captured = trace(function, inputs)
-        own_seeds = random_seeds.own_seeds()
-        streams = [
-            x
-            for x, inner in zip(captured, graph.parameters[len(inputs) :])
-            if id(x) in own_seeds and _only_draws_once(graph, inner)
-        ]
+        groups = _positional_streams(zip(captured, graph.parameters[len(inputs) :]), graph)
         tensors = [x for x in captured if type(x) is not Cell]
-        width = len(inputs) + bool(streams)
+        width = len(inputs) + bool(groups)
 
         def closed(*parameters: Tensor) -> list[Tensor]:
-            inner = dict(zip(map(id, [*tensors, *streams]), parameters[width:]))
-            draws = itertools.count()
+            inner = dict(zip(map(id, tensors), parameters[width:]))
+            given = parameters[width + len(tensors) :]
+            keys = {id(cell): key for cells, key in zip(groups, given) for cell in cells}
+            draws: collections.Counter[int] = collections.Counter()
 
             def step(node: Node, operands: Sequence[Tensor], run: Run) -> Sequence[Tensor]:
-                if node.primitive is NEXT_KEY and any(operands[0] is x for x in streams):
-                    key = mix(mix(inner[id(operands[0])], next(draws)), parameters[width - 1])
-                    return [ew.cast(key, dtypes.uint64)]
-                return reapply(node, operands, run)
+                if node.primitive is not NEXT_KEY or id(cell := operands[0]) not in keys:
+                    return reapply(node, operands, run)
+                # Draws with one seed agree, whatever else the function draws.
+                number = draws[id(cell)] if streams.site_of(cell) else draws.total()
+                draws[id(cell)] += 1
+                return [ew.cast(mix(mix(keys[id(cell)], number), parameters[width - 1]), dtypes.uint64)]
 
             outer = [x if type(x) is Cell else inner[id(x)] for x in captured]
             return replay(graph, [*parameters[: len(inputs)], *outer], step)
 
-        taken = [*inputs, *[SIZE] * bool(streams), *(x._type for x in tensors), *[SIZE] * len(streams)]
+        taken = [*inputs, *[SIZE] * bool(groups), *(x._type for x in tensors), *[SIZE] * len(groups)]
         with using(None):
             code = _Code(trace(closed, taken), width, name)
-        return Applied(code, tensors, [Seed.of(own_seeds[id(x)]) for x in streams])
+        own = [streams.own_seed(cells[0]) for cells in groups]
+        return Applied(code, tensors, [Seed.of(None) if seed is None else DrawSeed.of(seed) for seed in own])
 
     @property
     def has_effects(self) -> bool:

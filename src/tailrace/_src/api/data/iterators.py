@@ -11,7 +11,7 @@ import numpy as np
 
 from tailrace._src.api.data import elements
 from tailrace._src.api.data.parts import Part, made, unboxed
-from tailrace._src.api.data.shuffling import Seed, counter, has_known_sizes, with_stores
+from tailrace._src.api.data.shuffling import Seed, counter, has_known_sizes, in_step, with_stores
 from tailrace._src.api.data.stages import ENDLESS, At, Element, Memo, Stage, Stream
 from tailrace._src.api.data.threads import Ahead, Prefetch
 from tailrace._src.core import dtypes, errors, nest
@@ -125,7 +125,7 @@ def _element_at(stage: Stage, index: Size) -> Element:
 
 def steps_of(stage: Stage, spec: Any) -> Steps:
     """Begin a graph's loop over a dataset."""
-    if not (stage := stage.settled()).is_indexed:
+    if not (stage := in_step(stage.settled())).is_indexed:
         return DatasetIterator._over(stage, spec)._loop_source()
     opened, pack = stage.opened(), elements.packer(spec)
     return opened.count(), lambda i: pack(_element_at(opened, i)), None, None, opened.memos
@@ -177,7 +177,7 @@ class DatasetIterator:
     @staticmethod
     def _over(stage: Stage, spec: Any) -> DatasetIterator:
         """Begin a pass over a dataset."""
-        if (stage := stage.settled()).is_indexed and has_known_sizes(stage):
+        if (stage := in_step(stage.settled())).is_indexed and has_known_sizes(stage):
             return DatasetIterator(with_stores(stage.opened()), counter(), spec)
         return DatasetIterator(None, made(_Cursor, stage.handle()), spec)
 

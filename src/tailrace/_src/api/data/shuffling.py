@@ -32,6 +32,7 @@ from tailrace._src.primitives.control import loop, repeat
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.effects import assign, read
 from tailrace._src.primitives.sizes import SIZE, Size, as_size, choose, is_known, larger, smaller
+from tailrace._src.values import streams
 from tailrace._src.values.variable import Variable
 
 # Up to this many positions are shuffled at once. A longer dataset is shuffled a stretch at a time.
@@ -70,14 +71,14 @@ class Seed(Part):
     sizes = ("key",)
     is_random = True
 
-    @staticmethod
-    def of(seed: Any, renews: bool = True) -> Seed:
+    @classmethod
+    def of(cls, seed: Any, renews: bool = True) -> Seed:
         """Combine a stage's own seed with the global one. With none, draw from the global stream."""
         if seed is None:
             key = as_size(ew.cast(random_seeds.stateful_key(None), dtypes.int64))
         else:
-            key = mix(int(random_seeds._STREAMS._start(0)[0]), as_size(seed))
-        return Seed(key, renews, counter() if renews else None)
+            key = mix(int(streams.words(streams.global_seed())[0]), as_size(seed))
+        return cls(key, renews, counter() if renews else None)
 
     def opened(self) -> Seed:
         if self.passes is None:
@@ -95,6 +96,32 @@ class Seed(Part):
         key = self.opened().of_lap(0)
         some = (mix(key, np.arange(start, start + 256)).tolist() for start in itertools.count(0, 256))
         return itertools.chain.from_iterable(some)
+
+
+class DrawSeed(Seed):
+    """The source of a function's draws that name one seed."""
+
+
+def in_step(stage: Stage) -> Stage:
+    """Begin a pass in which the draws with one seed agree between all the functions of a dataset.
+
+    Each counts its own passes, and some may have made more: the images were looked at, and the masks not.
+    """
+    if not stage.is_random:
+        return stage
+    counts = [x.passes._handle for x in stage.below if type(x) is DrawSeed and x.passes is not None]
+    if not counts:
+        return stage
+    number = functools.reduce(larger, [as_size(read(count)) for count in counts])
+    for count in counts:
+        assign(count, convert(number + 1, dtypes.int64))
+
+    def for_this_pass(_: str, x: Any) -> Any:
+        if type(x) is DrawSeed:
+            return Seed(mix(x.key, number), True, counter())
+        return x.changed(for_this_pass) if isinstance(x, Part) and x.contains(DrawSeed) else x
+
+    return stage.changed(for_this_pass)
 
 
 @dataclasses.dataclass(eq=False)

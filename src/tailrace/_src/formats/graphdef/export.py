@@ -7,7 +7,6 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from tailrace._src.api.random_seeds import stream_seeds
 from tailrace._src.core import dtypes
 from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.context import attributed_to, using
@@ -15,7 +14,7 @@ from tailrace._src.core.graph import Closure, Graph, Node
 from tailrace._src.core.primitive import Rule
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.source import located
-from tailrace._src.core.tensor import Cell, Tensor
+from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.types import CellType, ListType, Type
 from tailrace._src.formats import protos
 from tailrace._src.formats.graphdef import failures, rules_arrays, rules_library, rules_lists  # noqa: F401
@@ -34,6 +33,7 @@ from tailrace._src.formats.graphdef.writer import (
 )
 from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives.control import cond
+from tailrace._src.values import streams
 
 _SERIAL = itertools.count(1)
 
@@ -293,8 +293,10 @@ def _note_shapes(values: Sequence[Value], types: Sequence[Type]) -> None:
 
 def as_stream(captured: Tensor) -> Stream | None:
     """Return what stands for a captured value, if it is a state behind `tf.random`."""
-    seeds = stream_seeds(captured) if type(captured) is Cell else None
-    return None if seeds is None else Stream(seeds)
+    if not streams.is_stream(captured):
+        return None
+    own = streams.own_seed(captured)
+    return Stream(() if own is None else (streams.global_seed(), own))
 
 
 def graph_def(closure: Closure, add_shapes: bool = False) -> Any:

@@ -32,6 +32,7 @@ from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.deferred import op
 from tailrace._src.primitives.sizes import dims, product
+from tailrace._src.values.streams import Repeated
 
 if TYPE_CHECKING:
     from tailrace._src.formats.importing.library import Body, CustomGradient
@@ -157,8 +158,10 @@ def _while(*inputs: Value, cond: Body, body: Body, output_shapes: Sequence[Shape
         ]
         return _replaced(state, slots, parts)
 
+    test = Repeated().each_call(cond)
+
     def with_condition(carries: Sequence[Tensor]) -> list[Tensor]:
-        (go_on,) = cond(*from_carries(carries))
+        (go_on,) = test(*from_carries(carries))
         return [_condition(go_on), *carries]
 
     def step(_: Tensor, *carries: Tensor) -> list[Tensor]:
