@@ -9,14 +9,13 @@ from __future__ import annotations
 import functools
 import os
 import types
-import weakref
 from typing import Any
 
 import keras
 
 import tailrace as tf
 from keras_tailrace.src import facade, ops, tracking, user_code
-from tailrace._src.core import source
+from tailrace._src.core import source, tree
 
 
 def adjust_core() -> None:
@@ -24,8 +23,8 @@ def adjust_core() -> None:
     _keep_wide_types()
     _stay_on_this_backend_in_graphs()
     _be_keras_tensorflow()
-    _let_tensors_carry("_keras_mask")
-    _let_tensors_carry("_keras_logits")
+    _let_tensors_carry("_keras_mask", _nothing_masked)
+    _let_tensors_carry("_keras_logits", None)
     _keep_errors_whole()
 
 
@@ -81,23 +80,27 @@ def _keep_errors_whole() -> None:
         traceback_utils._EXCLUDED_PATHS += (source.LIBRARY, source.KERAS_BACKEND)
 
 
-def _let_tensors_carry(name: str) -> None:
-    """Keras notes masks and logits in attributes of tensors, and ours have no room for any."""
-    notes: dict[int, tuple[Any, weakref.ref[Any]]] = {}
+def _let_tensors_carry(name: str, default: tree.NoteDefault | None) -> None:
+    """Keras notes masks and logits on tensors. It clears one with None, which must leave no note behind."""
 
     def read(x: tf.Tensor) -> Any:
-        if id(x) not in notes:
+        if name not in vars(x):
             raise AttributeError(f"This tensor has no `{name}`.")
-        return notes[id(x)][0]
+        return vars(x)[name]
 
     def write(x: tf.Tensor, value: Any) -> None:
-        key = id(x)
         if value is None:
-            notes.pop(key, None)
+            vars(x).pop(name, None)
         else:
-            notes[key] = value, weakref.ref(x, lambda _: notes.pop(key, None))
+            vars(x)[name] = value
 
     setattr(tf.Tensor, name, property(read, write, lambda x: write(x, None)))
+    tree.NOTE_DEFAULTS[name] = default
+
+
+def _nothing_masked(x: tf.Tensor, rank: int, dtype: tf.DType) -> tf.Tensor:
+    """Return the mask that means the same as having none."""
+    return tf.ones(tf.shape(x)[:rank], dtype)
 
 
 def _let_optimizers_take_tf_values() -> None:

@@ -14,6 +14,7 @@ from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Tensor
+from tailrace._src.core.tree import Composite
 from tailrace._src.core.types import TensorType, Type
 from tailrace._src.primitives import control
 from tailrace._src.primitives import elementwise as ew
@@ -31,10 +32,6 @@ def user_function(function: Any, argument: str) -> Callable[..., Any]:
     if not callable(function):
         raise TypeError(f"`{argument}` must be callable, but is {function!r:.80}.")
     return function if context.builder is None else maybe_converted(function)
-
-
-def _is_composite(value: Any) -> bool:
-    return hasattr(type(value), "_components")
 
 
 def _has_dtype(value: Any) -> bool:
@@ -117,8 +114,8 @@ def _branch(condition: Tensor, on_true: Branch, on_false: Branch) -> Any:
         raise TypeError(_mismatch(results, "their structures differ")) from None
     leaves, outputs = [], [list[Tensor](), list[Tensor]()]
     for pair in zip(*map(nest.flatten, results)):
-        whole = type(pair[0]) is type(pair[1]) and (pair[0] is None or _is_composite(pair[0]))
-        if not whole and any(x is None or (_is_composite(x) and not is_tensor_like(x)) for x in pair):
+        whole = type(pair[0]) is type(pair[1]) and (pair[0] is None or isinstance(pair[0], Composite))
+        if not whole and any(x is None or (isinstance(x, Composite) and not is_tensor_like(x)) for x in pair):
             raise TypeError(_mismatch(results, f"{pair[0]!r:.80} stands against {pair[1]!r:.80}"))
         # A Python number takes the dtype of the tensor in the other branch.
         hint = next((getattr(x, "dtype", None) for x in pair if _has_dtype(x)), None)
@@ -131,10 +128,8 @@ def _branch(condition: Tensor, on_true: Branch, on_false: Branch) -> Any:
         kinds = [[getattr(x, "dtype", None), *(y.dtype for y in tensors_of(x))] for x in converted]
         if kinds[0] != kinds[1]:
             raise TypeError(_mismatch(results, f"{first!r:.80} stands against {second!r:.80}"))
-        if whole and hasattr(first, "_joined"):
-            first = first._joined(second)
-        elif whole and hasattr(first, "_static_key") and first._static_key() != second._static_key():
-            raise TypeError(_mismatch(results, f"{first!r:.80} is not built like {second!r:.80}"))
+        if isinstance(first, Composite) and (first := first._joined(second)) is None:
+            raise TypeError(_mismatch(results, f"{converted[0]!r:.80} is not built like {second!r:.80}"))
         leaves.append(first)
     closures = [builder.finish(flat) for builder, flat in zip(builders, outputs)]
     return nest.pack_sequence_as(results[0], replacing(leaves, control.bind_cond(condition, *closures)))
@@ -311,7 +306,7 @@ def group(*inputs: Any, name: str | None = None) -> None:
 
 def tuple_(tensors: Any, control_inputs: Any = None, name: str | None = None) -> list[Any]:
     """Return the tensors in a list. Effects always happen in program order, so nothing has to wait."""
-    return [with_tensors(x) if x is None or _is_composite(x) else convert(x) for x in tensors]
+    return [with_tensors(x) if x is None or isinstance(x, Composite) else convert(x) for x in tensors]
 
 
 EXPORTS = {

@@ -23,6 +23,7 @@ from tailrace._src.core.context import context, current_line, using
 from tailrace._src.core.records import Listener, Record, record_of
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import EagerTensor, Tensor
+from tailrace._src.core.tree import Composite
 from tailrace._src.core.types import CellType
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import lists
@@ -297,7 +298,7 @@ class ForwardAccumulator(_Tape):
 
 def stop_gradient(input: Any, name: str | None = None) -> Any:
     """Return the same value, but as a constant to every derivative."""
-    if hasattr(type(input), "_components") and not isinstance(input, Variable):
+    if isinstance(input, Composite):
         return nest.map_structure(stop_gradient, input, expand_composites=True)
     return ew.stop_gradient(convert(input))
 

@@ -73,7 +73,7 @@ def _guess(start: layouts.Layout) -> layouts.Layout:
         return layouts.Weak(width, is_large(start.value))
     if isinstance(start, layouts.Record):
         parts = list(map(_guess_part, start.parts))
-        return layouts.Record(start.template, start.names, parts, start.origins)
+        return layouts.Record(start.template, start.form, start.join, parts, start.origins)
     return layouts.Listed(start.element, start.origins) if isinstance(start, layouts.Listed) else start
 
 

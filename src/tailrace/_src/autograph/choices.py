@@ -17,6 +17,7 @@ from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import static_value
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import Operators, Tensor
+from tailrace._src.core.tree import Composite
 from tailrace._src.primitives import control
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives.convert import convert, is_tensor_like
@@ -194,7 +195,7 @@ def whole(value: Any) -> Any:
     return value
 
 
-class Returned:
+class Returned(Composite):
     """A Choice on its way out of a function. The caller gets the option that the graph chose."""
 
     def __init__(self, which: Tensor, options: Sequence[Any]) -> None:
@@ -211,7 +212,7 @@ class Returned:
         return Choice(which, options) if known is None else options[int(known)]
 
 
-class ReturnedDict:
+class ReturnedDict(Composite):
     """A dict with keys that exist on some paths only, on its way out of a function."""
 
     def __init__(self, entries: dict[Any, Any]) -> None:

@@ -15,6 +15,7 @@ from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.context import context, using
 from tailrace._src.core.primitive import Effect
 from tailrace._src.core.tensor import Tensor
+from tailrace._src.core.tree import Composite
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.replay import replay
 
@@ -106,7 +107,7 @@ def why_unconverted() -> str:
     )
 
 
-class _ReturnedList:
+class _ReturnedList(Composite):
     """A run-time list on its way out of a function."""
 
     def __init__(self, element: layouts.Layout, parts: Sequence[Tensor]) -> None:

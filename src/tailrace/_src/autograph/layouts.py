@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any, TypeAlias
@@ -15,11 +15,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tailrace._src.autograph import choices, runlists
-from tailrace._src.autograph.journal import Block
+from tailrace._src.autograph.journal import ATTRIBUTE, Block
 from tailrace._src.autograph.libraries import is_library_class
 from tailrace._src.autograph.numbers import Number, fits, is_large, wider, width_of
-from tailrace._src.autograph.state import NOTHING, active, attributes_of
-from tailrace._src.core import dtypes, types
+from tailrace._src.autograph.state import NOTHING, active
+from tailrace._src.core import dtypes, tree, types
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.types import CellType, ListType, TensorType, Type
@@ -28,9 +28,6 @@ from tailrace._src.values.indexed_slices import IndexedSlices
 from tailrace._src.values.variable import Variable
 
 SELECTOR = TensorType(dtypes.int32, ())
-_DICTS = (dict, collections.OrderedDict, collections.defaultdict, collections.Counter)
-# What a container holds besides its items.
-_SETTINGS: dict[type, str] = {collections.deque: "maxlen", collections.defaultdict: "default_factory"}
 
 
 @dataclass(eq=False)
@@ -62,7 +59,8 @@ class Record:
     """A tuple, list, dict, object or composite with known parts. `origins` are the objects themselves."""
 
     template: Any
-    names: tuple[Any, ...] | None
+    form: tree.Form
+    join: Callable[[list[Any]], Any]
     parts: list[Layout]
     origins: list[Any]
     # It is mutable and older than the branch or loop, so it can stay itself.
@@ -71,9 +69,18 @@ class Record:
     spoiled: str | None = None
 
     @property
+    def names(self) -> tuple[Any, ...] | None:
+        """What tells each part from the others, or None if only its position does."""
+        names, attributes = self.form.names, self.form.attributes
+        if not attributes:
+            return names
+        items = range(len(self.parts) - len(attributes)) if names is None else names
+        return (*items, *((ATTRIBUTE, name) for name in attributes))
+
+    @property
     def is_composite(self) -> bool:
         """Whether it is one of the library's values, such as a TensorArray."""
-        return hasattr(type(self.template), "_components")
+        return isinstance(self.template, tree.Composite)
 
     @property
     def is_mutable(self) -> bool:
@@ -115,6 +122,18 @@ def _is_plain_object(value: Any) -> bool:
     return kind is SimpleNamespace or (bool(bases) and not any(map(is_library_class, bases)))
 
 
+def _split(value: Any) -> tree.Split | None:
+    """Take apart a value for which a copy can stand."""
+    if isinstance(value, tree.Composite):
+        return tree.split(value)
+    if _is_plain_object(value):
+        return tree.split_object(value)
+    if isinstance(value, (list, tuple, dict, collections.deque)):
+        return None if isinstance(value, list) and runlists.store_of(value) else tree.split(value)
+    # Of the rest, slices, views and the like have no attributes.
+    return tree.split(value) if tree.family_of(value) and tree.attributes_of(value) else None
+
+
 def describe(value: Any, block: Block | None = None, path: tuple[int, ...] = ()) -> Layout:
     """Return the tree of a value as it is now. Mutable parts from before `block` are marked as outer."""
     value = value.host if type(value) is runlists.RunList else value
@@ -130,21 +149,12 @@ def describe(value: Any, block: Block | None = None, path: tuple[int, ...] = ())
         return Fixed(value)
     is_outer = block is not None and block.is_older(value)
     _, spoiled = active.tracing.aliases.spoiled.get(id(value), (None, None))
-    names: tuple[Any, ...] | None = None
     if kind is list and (store := runlists.store_of(value)):
         return Listed(store.element, [value], is_outer, store, spoiled)
-    if kind in (list, tuple, collections.deque) or (isinstance(value, tuple) and hasattr(kind, "_fields")):
-        parts = list(value)
-    elif kind in _DICTS:
-        names, parts = tuple(value), list(value.values())
-    elif hasattr(kind, "_components"):
-        parts = value._components()
-    elif _is_plain_object(value):
-        attributes = attributes_of(value)
-        names, parts = tuple(attributes), list(attributes.values())
-    else:
+    if (found := _split(value)) is None:
         return Fixed(value)
-    record = Record(value, names, [describe(x, block, (*path, id(value))) for x in parts], [value])
+    parts = [describe(x, block, (*path, id(value))) for x in found.parts]
+    record = Record(value, found.form, found.join, parts, [value])
     record.is_outer, record.spoiled = is_outer and record.is_mutable, spoiled
     return record
 
@@ -270,10 +280,10 @@ def _origins(a: Record | Listed, b: Record | Listed) -> list[Any]:
 
 def has_same_form(a: Record, b: Record) -> bool:
     """Whether two records have one class, and parts that correspond."""
-    is_alike = type(a.template) is type(b.template) and len(a.parts) == len(b.parts)
-    if is_alike and (setting := _SETTINGS.get(type(a.template))):
-        is_alike = is_same_value(getattr(a.template, setting), getattr(b.template, setting))
-    return is_alike and set(a.names or ()) == set(b.names or ())
+    if a.form.kind is not b.form.kind or len(a.parts) != len(b.parts):
+        return False
+    # Composites decide for themselves which details must agree.
+    return (a.is_composite or a.form.detail == b.form.detail) and set(a.names or ()) == set(b.names or ())
 
 
 def objects_in(layout: Layout) -> list[Any]:
@@ -285,19 +295,17 @@ def objects_in(layout: Layout) -> list[Any]:
 
 
 def _unify_records(a: Record, b: Record) -> Layout | None:
-    template = a.template
     if not has_same_form(a, b):
         return None
-    if a.is_composite and hasattr(template, "_joined"):
-        if template.dtype is not b.template.dtype:
+    template, form, rebuild = a.template, a.form, a.join
+    if a.is_composite:
+        if (template := template._joined(b.template)) is None:
             return None
-        template = template._joined(b.template)
-    elif hasattr(template, "_static_key") and template._static_key() != b.template._static_key():
-        return None
+        form, rebuild = form._replace(detail=template._static_key()), template._with_components
     parts = [join(x, y) for x, y in zip(a.parts, parts_in_order(b, a.names))]
     if a.is_composite and any(isinstance(part, Either) for part in parts):
         return None
-    return Record(template, a.names, parts, _origins(a, b))
+    return Record(template, form, rebuild, parts, _origins(a, b))
 
 
 def element_of(layout: Layout) -> Layout | None:
@@ -366,7 +374,7 @@ def is_alike(a: Layout, b: Layout) -> bool:
         return len(a.options) == len(b.options) and all(map(is_alike, a.options, b.options))
     if not isinstance(a, Record) or not isinstance(b, Record) or type(a.template) is not type(b.template):
         return False
-    if hasattr(a.template, "_static_key") and a.template._static_key() != b.template._static_key():
+    if a.form.detail != b.form.detail:
         return False
     return a.names == b.names and len(a.parts) == len(b.parts) and all(map(is_alike, a.parts, b.parts))
 

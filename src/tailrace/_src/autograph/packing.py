@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import collections
 import copy
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from tailrace._src.autograph import choices, layouts, runlists
-from tailrace._src.autograph.journal import put_attribute
 from tailrace._src.autograph.numbers import Number, exact
-from tailrace._src.autograph.state import NOTHING, active, new
+from tailrace._src.autograph.state import NOTHING, UNBOUND, active, new
 from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import static_value
 from tailrace._src.core.tensor import Tensor
@@ -178,22 +176,11 @@ def _candidates(layout: _Mutable, path: layouts.Layout) -> list[_Mutable]:
 
 def rebuilt(record: layouts.Record, parts: list[Any]) -> Any:
     """Return an object like that of a record, with these parts."""
-    template, kind = record.template, type(record.template)
-    if record.is_composite:
-        return template._with_components(parts)
-    if isinstance(template, tuple):
-        return tuple.__new__(kind, parts)
-    if record.names is None:
-        return parts if kind is list else collections.deque(parts, template.maxlen)
-    if isinstance(template, dict):
-        made = copy.copy(template)
-        made.clear()
-        for name, part in zip(record.names, parts):
-            made[name] = part
+    if isinstance(record.template, dict):
+        made = record.join(parts)
+        for part in parts:
             choices.note_partial(made, part)
         return made
-    made = kind() if kind.__module__ == "types" else object.__new__(kind)
-    for name, part in zip(record.names, parts):
-        if part is not NOTHING:
-            put_attribute(made, name, part)
-    return made
+    if record.is_composite or isinstance(record.template, (Sequence, Mapping)):
+        return record.join(parts)
+    return record.join([UNBOUND if part is NOTHING else part for part in parts])

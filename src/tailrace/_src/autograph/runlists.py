@@ -18,6 +18,7 @@ from tailrace._src.core import dtypes
 from tailrace._src.core.context import context
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import EagerTensor, Tensor
+from tailrace._src.core.tree import Composite
 from tailrace._src.core.types import TensorType
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import indexing as ix
@@ -214,7 +215,7 @@ def checked_index(index: Any, count: Size, message: str = "list index out of ran
     return ew.select(index < 0, index + count, index)
 
 
-class RunList:
+class RunList(Composite):
     """Gives a list that holds a Store the methods of a list."""
 
     def __init__(self, host: list[Any]) -> None:

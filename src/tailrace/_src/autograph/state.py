@@ -11,7 +11,7 @@ import contextlib
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from types import GeneratorType, MemberDescriptorType, SimpleNamespace
+from types import GeneratorType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -21,6 +21,9 @@ from tailrace._src.autograph.libraries import is_library_class
 from tailrace._src.core.context import current_line
 from tailrace._src.core.errors import OperatorNotAllowedInGraphError
 from tailrace._src.core.source import Source, located
+from tailrace._src.core.tree import UNBOUND as UNBOUND
+from tailrace._src.core.tree import Marker
+from tailrace._src.core.tree import attributes_of as attributes_of
 
 if TYPE_CHECKING:
     from tailrace._src.autograph.journal import Block, Place
@@ -30,21 +33,6 @@ T = TypeVar("T")
 CONTAINERS = (list, dict, set, collections.deque, bytearray, np.ndarray)
 
 
-class Marker:
-    """Stands where there is no value."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-
-    def __deepcopy__(self, memo: Any) -> Marker:
-        return self
-
-    def __repr__(self) -> str:
-        return self.name
-
-
-# A variable, attribute or entry that does not exist.
-UNBOUND = Marker("<unbound>")
 # A value that nothing will read, such as the result of a function that has not returned yet.
 NOTHING = Marker("<nothing>")
 
@@ -143,17 +131,6 @@ def is_mutable_class(kind: type) -> bool:
     if issubclass(kind, (*CONTAINERS, SimpleNamespace, GeneratorType)) or hasattr(kind, "__next__"):
         return True
     return not issubclass(kind, (tuple, type)) and not is_library_class(kind)
-
-
-def attributes_of(owner: Any) -> dict[str, Any]:
-    """Return an object's own attributes, with those in slots."""
-    found = dict(getattr(owner, "__dict__", ()))
-    for kind in type(owner).__mro__:
-        for name, slot in vars(kind).items() if "__slots__" in vars(kind) else ():
-            if type(slot) is MemberDescriptorType:
-                with contextlib.suppress(AttributeError):
-                    found[name] = slot.__get__(owner)
-    return found
 
 
 def _parts(value: Any) -> list[Any]:

@@ -1,4 +1,8 @@
-"""Nested structures of lists, tuples, mappings, attrs classes and classes with `__tf_flatten__`."""
+"""`tf.nest`: TensorFlow's view of the structures of `tree`.
+
+It sees only items, takes a mapping's in the order of its sorted keys, and makes containers with their
+constructors. Dataclasses and slices are leaves, and so are composites unless it is told to expand them.
+"""
 
 from __future__ import annotations
 
@@ -6,16 +10,15 @@ import collections
 from collections.abc import Callable, Iterator, Mapping, MappingView, Sequence
 from typing import Any
 
-_ATOMS = (str, bytes, bytearray, range, memoryview)
+from tailrace._src.core import tree
+from tailrace._src.core.tree import Composite, Family
+
+_NESTED = (Family.SEQUENCE, Family.MAPPING, Family.ATTRS, Family.CUSTOM)
 
 
 def is_nested(seq: Any) -> bool:
     """Whether `seq` is a structure rather than a leaf."""
-    if isinstance(seq, (list, tuple, dict)):
-        return True
-    if isinstance(seq, (Mapping, Sequence, MappingView)):
-        return not isinstance(seq, _ATOMS)
-    return hasattr(type(seq), "__attrs_attrs__") or hasattr(type(seq), "__tf_flatten__")
+    return tree.family_of(seq) in _NESTED
 
 
 def _keys(mapping: Mapping[Any, Any]) -> list[Any]:
@@ -29,13 +32,12 @@ def children(structure: Any) -> list[Any]:
     """Return the direct parts of a structure. A mapping's come in the order of its sorted keys."""
     if type(structure) is list or type(structure) is tuple:
         return list(structure)
-    if hasattr(type(structure), "__tf_flatten__"):
-        return list(structure.__tf_flatten__()[1])
-    if isinstance(structure, Mapping):
+    rule = tree.rule_of(type(structure))
+    if rule is None or rule.family is Family.SEQUENCE:
+        return list(structure)
+    if rule.family is Family.MAPPING:
         return [structure[key] for key in _keys(structure)]
-    if fields := getattr(type(structure), "__attrs_attrs__", None):
-        return [getattr(structure, field.name) for field in fields]
-    return list(structure)
+    return list(rule.split(structure).items)
 
 
 def rebuild(structure: Any, parts: list[Any]) -> Any:
@@ -43,28 +45,26 @@ def rebuild(structure: Any, parts: list[Any]) -> Any:
     kind = type(structure)
     if kind is list or kind is tuple:
         return kind(parts)
-    if hasattr(kind, "__tf_flatten__"):
-        return kind.__tf_unflatten__(structure.__tf_flatten__()[0], tuple(parts))
-    if isinstance(structure, Mapping):
+    rule = tree.rule_of(kind)
+    assert rule is not None
+    if rule.family is Family.CUSTOM:
+        return rule.split(structure).join(parts)
+    if rule.family is Family.MAPPING:
         by_key = dict(zip(_keys(structure), parts))
         items = {key: by_key[key] for key in structure}
         if isinstance(structure, collections.defaultdict):
             return kind(structure.default_factory, items)
         return kind(items)
-    if hasattr(kind, "_fields") or hasattr(kind, "__attrs_attrs__"):
+    if rule.family is Family.ATTRS or hasattr(kind, "_fields"):
         return kind(*parts)
     return parts if isinstance(structure, MappingView) else kind(parts)
-
-
-def _is_composite(value: Any) -> bool:
-    return hasattr(type(value), "_components")
 
 
 def flatten(structure: Any, expand_composites: bool = False) -> list[Any]:
     """Return the leaves of a structure, in order."""
     if is_nested(structure):
         return [leaf for part in children(structure) for leaf in flatten(part, expand_composites)]
-    if expand_composites and _is_composite(structure):
+    if expand_composites and isinstance(structure, Composite):
         return flatten(structure._components(), True)
     return [structure]
 
@@ -72,7 +72,7 @@ def flatten(structure: Any, expand_composites: bool = False) -> list[Any]:
 def _pack(structure: Any, leaves: Iterator[Any], expand: bool) -> Any:
     if is_nested(structure):
         return rebuild(structure, [_pack(part, leaves, expand) for part in children(structure)])
-    if expand and _is_composite(structure):
+    if expand and isinstance(structure, Composite):
         return structure._with_components(_pack(structure._components(), leaves, True))
     return next(leaves)
 
@@ -105,7 +105,7 @@ def assert_same_structure(
         return f"The two structures don't have the same nested structure: {reason}.\n{nest1!r}\n{nest2!r}"
 
     def compare(a: Any, b: Any) -> None:
-        if expand_composites and _is_composite(a) and _is_composite(b):
+        if expand_composites and isinstance(a, Composite) and isinstance(b, Composite):
             a, b = a._components(), b._components()
         if is_nested(a) != is_nested(b):
             raise ValueError(problem("one has a sequence where the other has a leaf"))

@@ -96,7 +96,7 @@ class Operators:
 class Reference:
     """A hashable stand-in for a tensor or variable, equal only for the same object."""
 
-    __slots__ = ("_wrapped",)
+    __slots__ = ("__weakref__", "_wrapped")
 
     def __init__(self, wrapped: Any) -> None:
         self._wrapped = wrapped
@@ -118,7 +118,8 @@ class Reference:
 class Tensor(Operators):
     """An immutable array with a dtype."""
 
-    __slots__ = ("__weakref__", "dtype")
+    # The library's attributes are all in slots, so `__dict__` holds only what others put there.
+    __slots__ = ("__dict__", "__weakref__", "dtype")
     dtype: DType
 
     if TYPE_CHECKING:
@@ -242,7 +243,7 @@ class EagerTensor(Tensor):
         return format(self.numpy(), spec)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return EagerTensor, (self._value, self.dtype)
+        return EagerTensor, (self._value, self.dtype), vars(self) or None
 
     def __repr__(self) -> str:
         value = format_value(self.numpy())

@@ -18,6 +18,7 @@ from tailrace._src.core import dtypes, errors, nest
 from tailrace._src.core.context import context, current_line
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Tensor, rank_of
+from tailrace._src.core.tree import Composite
 from tailrace._src.distribute.values import PerReplica, regroup
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import indexing as ix
@@ -171,7 +172,7 @@ def _next_or_empty(source: iterators.DatasetIterator) -> Any:
     return source._pack(cond(source._has_next(), source._take, empty))
 
 
-class _Distributed:
+class _Distributed(Composite):
     """A dataset or an iterator, and the way in which replicas share its elements."""
 
     def __init__(self, source: Any, sharing: _Split | _Dealt) -> None:

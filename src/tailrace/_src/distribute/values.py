@@ -16,6 +16,7 @@ from tailrace._src.core.context import context, using
 from tailrace._src.core.dispatch import apply
 from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.tensor import Tensor, rank_of
+from tailrace._src.core.tree import Composite
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives.convert import convert
@@ -50,7 +51,7 @@ def as_reduce_op(reduce_op: Any) -> ReduceOp:
     return ReduceOp(reduce_op.upper() if isinstance(reduce_op, str) else reduce_op)
 
 
-class PerReplica:
+class PerReplica(Composite):
     """One value for each replica of this process. With a single replica, values are not wrapped."""
 
     def __init__(self, values: Sequence[Any]) -> None:

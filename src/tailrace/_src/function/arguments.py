@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tailrace._src.core import nest, types
 from tailrace._src.core.tensor import EagerTensor, Tensor
+from tailrace._src.core.tree import Form, is_cached, split, split_tensor
 from tailrace._src.core.types import TensorType
 from tailrace._src.function import keys
-from tailrace._src.function.keys import CUSTOM, STRUCTURE, Call, Key
+from tailrace._src.function.keys import CUSTOM, LITERAL, OBJECT, STRUCTURE, Call, Kept, Key, NumpyValue
 from tailrace._src.function.printing import show
-from tailrace._src.function.structures import split
 from tailrace._src.primitives.convert import convert
 from tailrace._src.values.specs import TensorSpec, TypeSpec
 
@@ -103,12 +103,12 @@ def checked_signature(input_signature: Any) -> tuple[Any, ...] | None:
     return tuple(input_signature)
 
 
-def with_examples(value: Any) -> Any:
+def with_examples(value: Any, path: tuple[int, ...] = ()) -> Any:
     """Replace the specs of variables and composites by values that they describe."""
     if isinstance(value, TypeSpec) and not isinstance(value, TensorSpec):
         return value.placeholder_value(None)
-    if found := split(value):
-        parts = [with_examples(part) for part in found.parts]
+    if id(value) not in path and (found := split(value)):
+        parts = [with_examples(part, (*path, id(value))) for part in found.parts]
         if any(new is not old for new, old in zip(parts, found.parts)):
             return found.join(parts)
     return value
@@ -127,21 +127,39 @@ def conform(call: Call, value: Any, key: Key, name: str) -> None:
     if type(key) is TensorType:
         call.tensors.append(_as_tensor(call, value, key, name))
         return
-    if not keys.is_tensor(key) and key[0] == STRUCTURE and (found := split(value)):
-        wanted, parts = key[1], found.parts
-        if wanted.names is not None and set(wanted.names) == set(found.form.names or ()):
-            by_name = dict(zip(found.form.names or (), parts))
-            parts = [by_name[field] for field in wanted.names]
-        elif wanted[1:] != found.form[1:] and (wanted.names is not None or hasattr(value, "keys")):
-            parts = ()
-        if len(parts) == len(key[2]) and (wanted.names is not None or wanted.detail == found.form.detail):
-            for part, inner in zip(parts, key[2]):
-                conform(call, part, inner, name)
-            return
-    elif not keys.is_tensor(key) and key[0] == CUSTOM:
+    tag = None if keys.is_tensor(key) else key[0]
+    if tag == STRUCTURE and (parts := _parts_for(value, key[1], len(key[2]))) is not None:
+        for part, inner in zip(parts, key[2]):
+            conform(call, part, inner, name)
+        return
+    if tag == CUSTOM:
         value = key[1].cast(value, None)
-    if not keys.is_subtype(actual := call.key(value), key):
+    is_kept = tag == OBJECT or (tag == LITERAL and isinstance(key[1][1], NumpyValue))
+    if not keys.is_subtype(actual := call.key(value, Kept.EVERYTHING if is_kept else Kept.NOTHING), key):
         raise Mismatch(f"argument `{name}` must be {show(key)}, but is {show(actual)}")
+
+
+def _parts_for(value: Any, wanted: Form, count: int) -> list[Any] | None:
+    """Return the parts of a structure in the order of a form, if it fits. A list may stand for a tuple."""
+    found = split_tensor(value) if isinstance(value, Tensor) and wanted.kind is Tensor else split(value)
+    if found is None:
+        return None
+    form, items, attributes = found.form, list(found.items), found.attributes
+    if wanted.names is not None:
+        if set(wanted.names) != set(form.names or ()):
+            return None
+        by_name = dict(zip(form.names or (), items))
+        items = [by_name[name] for name in wanted.names]
+    elif isinstance(value, Mapping):
+        return None
+    is_like = form.kind is wanted.kind
+    if form.detail != wanted.detail and (is_like or wanted.names is None):
+        return None
+    extra = [name for name in attributes if name not in wanted.attributes and not is_cached(form.kind, name)]
+    if (is_like and extra) or any(name not in attributes for name in wanted.attributes):
+        return None
+    parts = items + [attributes[name] for name in wanted.attributes]
+    return parts if len(parts) == count else None
 
 
 def _as_tensor(call: Call, value: Any, key: TensorType, name: str) -> Tensor | TensorSpec:

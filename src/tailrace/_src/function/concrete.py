@@ -185,7 +185,7 @@ class ConcreteFunction(Callee):
     @functools.cached_property
     def graph(self) -> Graph:
         """The operations, as they were traced."""
-        graph = Graph._of(self._trace.program.closure, self.name)
+        graph = Graph._of(self._trace.results.without_notes(self._trace.program.closure), self.name)
         graph.structured_input_signature = self.structured_input_signature
         graph.structured_outputs = self._trace.results.pack(graph.outputs)
         return graph

@@ -7,13 +7,15 @@ quickest to build and to hash:
     VARIABLE   (type of the cell, alias)      `alias` numbers the distinct variables of the call
     OBJECT     (type, reference)              anything else, by equality, and held weakly
     CUSTOM     the object's `TraceType`
-    STRUCTURE  its `Form`, and its parts' keys
+    STRUCTURE  its `Form`, and its parts' keys. A tensor with notes is one too, and its own first part.
     CALL       the `Parameters`, and the arguments' keys
 """
 
 from __future__ import annotations
 
+import dataclasses
 import enum
+import hashlib
 import types as python_types
 import weakref
 from collections.abc import Iterable, Iterator
@@ -21,14 +23,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tailrace._src.core import types
+from tailrace._src.core import tree, types
 from tailrace._src.core.builder import out_of_scope
 from tailrace._src.core.context import context
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import Cell, EagerTensor, Reference, SymbolicTensor, Tensor
 from tailrace._src.core.types import TensorType
-from tailrace._src.function.structures import split
 from tailrace._src.primitives.convert import convert
 from tailrace._src.values.specs import TensorSpec, TypeSpec
 from tailrace._src.values.variable import Variable
@@ -57,33 +58,66 @@ class _Identity(weakref.ref):  # type: ignore[type-arg]
         return self is other or (type(other) is _Identity and self() is other() is not None)
 
 
+@dataclasses.dataclass(frozen=True)
+class NumpyValue:
+    """A NumPy scalar or array that the function gets as it is, and that is therefore compared by value."""
+
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    digest: bytes
+    # None for an array, which its owner may change.
+    scalar: Any = dataclasses.field(compare=False)
+
+    @classmethod
+    def of(cls, value: Any) -> NumpyValue:
+        """Describe a value."""
+        digest = hashlib.blake2b(value.tobytes(), digest_size=16).digest()
+        return cls(value.dtype, value.shape, digest, value if isinstance(value, np.generic) else None)
+
+    def __repr__(self) -> str:
+        if self.scalar is not None:
+            return str(self.scalar)
+        return f"<{self.dtype} array of shape {self.shape}, digest {self.digest[:4].hex()}>"
+
+
+class Kept(enum.IntEnum):
+    """Which NumPy values stay as they are. A tensor made of one would not take the dtype of what it meets."""
+
+    NOTHING = 0
+    # In the fields of a dataclass, where an array is data but a scalar is a setting.
+    SCALARS = 1
+    # In attributes that are not fields or items.
+    EVERYTHING = 2
+
+
 class Call:
     """What is found among the arguments of one call while their keys are made."""
 
-    __slots__ = ("abstract", "cells", "objects", "tensors")
+    __slots__ = ("abstract", "cells", "objects", "path", "tensors")
 
     def __init__(self, abstract: bool = False) -> None:
         self.abstract = abstract  # A spec stands for the values that it describes.
         self.tensors: list[Any] = []
         self.cells: dict[int, tuple[int, Cell]] = {}
         self.objects: list[Any] = []  # A trace is of no use once any of these is gone.
+        self.path: tuple[int, ...] = ()  # The ids of the structures around the value in hand.
 
     def operands(self) -> list[Tensor]:
         """Return the tensors, and then the distinct cells."""
         return self.tensors + [cell for _, cell in self.cells.values()] if self.cells else self.tensors
 
-    def keys(self, values: Iterable[Any]) -> tuple[Key, ...]:
+    def keys(self, values: Iterable[Any], kept: Kept = Kept.NOTHING) -> tuple[Key, ...]:
         """Return the key of each value."""
         found = []
         for value in values:
-            if type(value) is EagerTensor:
+            if type(value) is EagerTensor and not value.__dict__:
                 self.tensors.append(value)
                 found.append(tuple.__new__(TensorType, (value.dtype, value._value.shape)))
             else:
-                found.append(self.key(value))
+                found.append(self.key(value, kept))
         return tuple(found)
 
-    def key(self, value: Any) -> Key:
+    def key(self, value: Any, kept: Kept = Kept.NOTHING) -> Key:
         """Return the key of a value."""
         kind = type(value)
         if kind in _EXACT:
@@ -99,7 +133,14 @@ class Call:
             if type(value) is SymbolicTensor and (context.builder is None or not value._owner.open):
                 raise out_of_scope(value)
             self.tensors.append(value)
-            return value._type
+            if not value.__dict__ or id(value) in self.path:
+                return value._type
+            found = tree.split_tensor(value)
+            return (
+                STRUCTURE,
+                found.form,
+                (value._type, *self._inside(value, found.parts[1:], Kept.EVERYTHING)),
+            )
         if hasattr(kind, "__tf_tracing_type__"):
             custom = value.__tf_tracing_type__(TracingContext())
             self.tensors += map(convert, custom.to_tensors(value))
@@ -111,9 +152,15 @@ class Call:
                 self.tensors.append(value)
                 return value._type
             return LITERAL, (kind, value), ()
-        if found := split(value):
-            return STRUCTURE, found.form, self.keys(found.parts)
-        if hasattr(kind, "__array__") or getattr(kind, "_is_weak", False):
+        if id(value) in self.path:
+            # A part that refers back to what holds it gets the caller's own object.
+            return OBJECT, (kind, self._hold(value)), ()
+        if structure := tree.split(value):
+            return STRUCTURE, structure.form, self._parts(value, structure, kept)
+        stays = kept is Kept.EVERYTHING or (kept is Kept.SCALARS and isinstance(value, np.generic))
+        if stays and isinstance(value, (np.generic, np.ndarray)):
+            return LITERAL, (kind, NumpyValue.of(value)), ()
+        if (hasattr(kind, "__array__") and not stays) or getattr(kind, "_is_weak", False):
             return self.key(convert(value))
         if kind is set or kind is frozenset:
             return LITERAL, (kind, frozenset((type(item), item) for item in value)), ()
@@ -121,6 +168,23 @@ class Call:
             # The method itself is made anew each time that it is named.
             return OBJECT, (kind, (self._hold(value.__self__), self._hold(value.__func__))), ()
         return OBJECT, (kind, self._hold(value)), ()
+
+    def _parts(self, value: Any, found: tree.Split, kept: Kept) -> tuple[Key, ...]:
+        kind = type(value)
+        if kind is tuple or kind is list or kind is dict:
+            return self.keys(found.parts, kept)
+        if isinstance(value, tree.Composite):
+            return self.keys(found.parts)
+        if tree.family_of(value) is tree.Family.DATACLASS:
+            kept = max(kept, Kept.SCALARS)
+        items = self._inside(value, found.items, kept)
+        return items + self._inside(value, found.attributes.values(), Kept.EVERYTHING)
+
+    def _inside(self, owner: Any, parts: Iterable[Any], kept: Kept) -> tuple[Key, ...]:
+        outer, self.path = self.path, (*self.path, id(owner))
+        found = self.keys(parts, kept)
+        self.path = outer
+        return found
 
     def _hold(self, value: Any) -> Any:
         try:

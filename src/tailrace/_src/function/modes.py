@@ -16,12 +16,12 @@ from tailrace._src.core.errors import OpError
 from tailrace._src.core.source import LIBRARY, Source, located
 from tailrace._src.core.tensor import Array, Cell, EagerTensor, Tensor
 from tailrace._src.core.tracebacks import hide_library_frames
+from tailrace._src.core.tree import split
 from tailrace._src.function import keys, polymorphic
 from tailrace._src.function.concrete import ConcreteFunction
 from tailrace._src.function.keys import Call, Key
 from tailrace._src.function.observations import EagerWatch, GraphValues, brief, close, describe
 from tailrace._src.function.placeholders import fill
-from tailrace._src.function.structures import split
 from tailrace._src.function.tracing import Trace
 from tailrace._src.primitives.convert import convert, is_tensor_like
 from tailrace._src.values import streams
@@ -83,7 +83,7 @@ def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
     if is_tensor_like(value):
         yield path, convert(value)
     elif found := split(value):
-        for name, part in zip(found.form.names or range(len(found.parts)), found.parts):
+        for name, part in zip(found.form.labels(len(found.parts)), found.parts):
             yield from _leaves(part, f"{path}[{name!r}]")
     else:
         yield path, value

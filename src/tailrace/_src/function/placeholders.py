@@ -2,27 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from tailrace._src.core import tree
 from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.tensor import Tensor
+from tailrace._src.core.tree import Composite, Split, split
 from tailrace._src.core.types import Type
 from tailrace._src.function import keys
 from tailrace._src.function.keys import CUSTOM, LITERAL, STRUCTURE, VARIABLE, Call, Key
-from tailrace._src.function.structures import Split, split
 from tailrace._src.values import loans
 from tailrace._src.values.specs import CompositeSpec, TensorSpec, VariableSpec
-from tailrace._src.values.variable import StandIn, Variable
+from tailrace._src.values.variable import StandIn, Variable, itself
 
 
 def fill(value: Any, key: Key, leaf: Callable[[Any, Key], Any], made: Callable[[Any], object] = id) -> Any:
     """Return `value` with `leaf(part, key)` for each leaf. `made` hears of each new container."""
     if keys.is_tensor(key) or key[0] != STRUCTURE:
         return leaf(value, key)
-    found = split(value)
+    found = tree.split_tensor(value) if isinstance(value, Tensor) else split(value)
     assert found is not None
-    parts = [fill(part, inner, leaf, made) for part, inner in zip(found.parts, key[2])]
+    # An earlier trace of this call may have added attributes, as set-up on first use does. They stay.
+    count = len(key[2]) - len(key[1].attributes)
+    by_name = dict(zip(key[1].attributes, key[2][count:]))
+    parts = [fill(part, inner, leaf, made) for part, inner in zip(found.items, key[2])]
+    parts += [
+        fill(x, by_name[name], leaf, made) if name in by_name else x for name, x in found.attributes.items()
+    ]
     if type(value) not in (list, dict) and all(new is old for new, old in zip(parts, found.parts)):
         return value
     joined = found.join(parts)
@@ -69,14 +76,14 @@ class Placeholders:
             return key[1].placeholder_value(self)
         if key[0] != VARIABLE:
             return value
-        if type(value) not in (Variable, StandIn):
+        if self._loan.pinned or type(value) not in (Variable, StandIn):
             # A subclass may do anything, so it has no stand-in.
             self._loan.pinned = True
-            return value
+            return itself(value)
         return self._stand_ins.setdefault(key[1][1], StandIn(value, self._loan))
 
     def _remember(self, container: Any) -> None:
-        if not hasattr(type(container), "_components") and (found := split(container)):
+        if not isinstance(container, Composite) and (found := split(container)):
             self._containers.append((self._name, container, found._replace(parts=list(found.parts))))
 
     def modified(self) -> list[str]:
@@ -85,9 +92,19 @@ class Placeholders:
         for name, container, before in self._containers:
             now = split(container)
             assert now is not None
-            if now.form != before.form or list(map(id, now.parts)) != list(map(id, before.parts)):
+            if _differs(before, now):
                 names.append(name)
         return list(dict.fromkeys(names))
+
+
+def _differs(before: Split, now: Split) -> bool:
+    """Whether a container was changed. An attribute that it has gained, such as a cache, does not count."""
+
+    def identities(parts: Iterable[Any]) -> list[int]:
+        return [id(x._cell if isinstance(x, Variable) else x) for x in parts]
+
+    kept = [now.attributes.get(name, tree.UNBOUND) for name in before.form.attributes]
+    return now.form[:3] != before.form[:3] or identities([*now.items, *kept]) != identities(before.parts)
 
 
 class UnknownArgument:
@@ -105,8 +122,11 @@ def as_specs(argument: Any, key: Key) -> Any:
         return VariableSpec(*key[1])
     if key[0] == LITERAL:
         return argument
-    if key[0] == STRUCTURE and hasattr(type(argument), "_components"):
+    if key[0] == STRUCTURE and isinstance(argument, Tensor):
+        return as_specs(argument, key[2][0])
+    if key[0] == STRUCTURE and isinstance(argument, Composite):
         return CompositeSpec(argument)
     if key[0] == STRUCTURE and isinstance(argument, (list, tuple, dict)) and (found := split(argument)):
-        return found.join(list(map(as_specs, found.parts, key[2])))
+        specs = list(map(as_specs, found.parts, key[2]))
+        return found.join(specs + [UnknownArgument()] * (len(found.parts) - len(specs)))
     return UnknownArgument()

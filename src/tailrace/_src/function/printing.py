@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tailrace._src.core.shapes import shape_of
+from tailrace._src.core.tensor import Tensor
 from tailrace._src.function.keys import CUSTOM, LITERAL, OBJECT, STRUCTURE, VARIABLE, Key, is_tensor
 from tailrace._src.values.specs import TensorSpec, VariableSpec
 
@@ -43,8 +44,8 @@ def show(key: Key, names: Iterator[str | None] | None = None) -> str:
     if tag == CUSTOM:
         return repr(label)
     shown = [show(part, names) for part in parts]
-    if label.names is not None:
-        shown = [f"[{name!r}, {text}]" for name, text in zip(label.names, shown)]
+    if label.names is not None or label.attributes:
+        shown = [f"[{name!r}, {text}]" for name, text in zip(label.labels(len(parts)), shown)]
     kind = label.kind.__name__
     return f"{kind.title() if label.kind in (list, tuple, dict) else kind}[{', '.join(shown)}]"
 
@@ -62,9 +63,13 @@ def _in_words(key: Key) -> tuple[str, str]:
         sort = f"{'' if trainable else 'untrainable '}{dtype.name} variable of shape {shape_of(shape)},"
         return sort, f"number {alias + 1} of the call's distinct variables"
     if tag == STRUCTURE:
+        rest = f" and attributes {reprlib.repr(list(label.attributes))}" if label.attributes else ""
+        if label.kind is Tensor:
+            sort, which = _in_words(parts[0])
+            return sort, which + rest
         if label.names is not None:
-            return f"{label.kind.__name__} with keys", reprlib.repr(list(label.names))
-        return f"{label.kind.__name__} of length", str(len(parts))
+            return f"{label.kind.__name__} with keys", reprlib.repr(list(label.names)) + rest
+        return f"{label.kind.__name__} of length", f"{len(parts) - len(label.attributes)}{rest}"
     return "", _object(*label) if tag == OBJECT else repr(label)
 
 
@@ -80,11 +85,14 @@ def _differences(new: Key, old: Key, path: str) -> Iterator[tuple[str, str]]:
     if new == old:
         return
     if not is_tensor(new) and not is_tensor(old) and new[:2] == old[:2] and len(new[2]) == len(old[2]):
-        form = new[1]
-        for i, (part, old_part) in enumerate(zip(new[2], old[2])):
-            name = i if form.names is None else form.names[i]
-            is_field = form.names is not None and not hasattr(form.kind, "keys")
-            yield from _differences(part, old_part, f"{path}.{name}" if is_field else f"{path}[{name!r}]")
+        form, count = new[1], len(new[2])
+        has_fields = form.names is not None and not hasattr(form.kind, "keys")
+        for i, (name, part, old_part) in enumerate(zip(form.labels(count), new[2], old[2])):
+            if has_fields or i >= count - len(form.attributes):
+                step = f".{name}"
+            else:
+                step = "" if form.kind is Tensor else f"[{name!r}]"
+            yield from _differences(part, old_part, path + step)
         return
     (sort, which), (old_sort, old_which) = _in_words(new), _in_words(old)
     before = old_which if sort == old_sort else f"{old_sort} {old_which}".strip()

@@ -12,7 +12,6 @@ import numpy as np
 
 from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.tracebacks import hide_library_frames
-from tailrace._src.function import keys
 
 if TYPE_CHECKING:
     from tailrace._src.function.stale import Guard
@@ -45,7 +44,7 @@ class Shortcuts(list[Any]):
         names, leaves = trace.key[1].names, list[Any]()
 
         def described(value: Any) -> Any:
-            if type(value) is EagerTensor or type(value) is np.ndarray:
+            if (type(value) is EagerTensor and not vars(value)) or type(value) is np.ndarray:
                 leaves.append(value)
                 return front.TENSOR
             if type(value) is tuple:
@@ -71,7 +70,7 @@ class Shortcuts(list[Any]):
         if not executable.takes_arrays and any(type(x) is np.ndarray for x in leaves):
             return
         checks = [(guard.getter(), guard.value) for guard in guards]
-        pack = None if keys.is_tensor(trace.results.key) else trace.results.pack
+        pack = None if trace.results.is_one_tensor else trace.results.pack
         self.append(front.shortcut(executable, pattern, tuple(kwargs), captured, checks, pack, self.served))
         front.install(Callee, "_shortcuts", "_call")
 

@@ -62,6 +62,10 @@ def _define(slot: int, module: Module) -> None:
         with k.loop(0, count) as i:
             wanted, given = items(pattern).pointer(i), arguments.pointer(i)
             with k.when(wanted.eq(k.external("tr_not_implemented"))) as otherwise:
+                # A tensor with notes, such as a mask, has another key.
+                notes = k.call("_PyObject_GetDictPtr", PTR, given)
+                with k.when(notes.ne(0)), k.when(notes[0].ne(0)):
+                    k.jump_if(k.call("PyDict_Size", I64, notes.pointer()).ne(0), refuse)
                 place.get()[0] = given
                 place.set(place.get().at(8))
                 otherwise()

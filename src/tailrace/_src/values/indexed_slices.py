@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from tailrace._src.core.dispatch import static_size
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import Tensor
+from tailrace._src.core.tree import Composite
 from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.gather import scatter
 from tailrace._src.primitives.sizes import as_sizes
 
 
-class IndexedSlices:
+class IndexedSlices(Composite):
     """A tensor that is zero except in some rows. Rows with the same index add up."""
 
     def __init__(self, values: Any, indices: Any, dense_shape: Any = None) -> None:
@@ -43,7 +45,7 @@ class IndexedSlices:
     def _components(self) -> list[Any]:
         return [self.values, self.indices] + ([] if self.dense_shape is None else [self.dense_shape])
 
-    def _with_components(self, components: list[Any]) -> IndexedSlices:
+    def _with_components(self, components: Sequence[Any]) -> IndexedSlices:
         return IndexedSlices(*components)
 
     def __neg__(self) -> IndexedSlices:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar, cast
 
-from tailrace._src.core import nest
+from tailrace._src.core import nest, tree
 from tailrace._src.values.names import name_scope, scoped
 from tailrace._src.values.variable import Variable
 
@@ -32,7 +32,7 @@ def _items(structure: Any) -> list[tuple[Any, Any]]:
 
 def _leaves(value: Any, path: Path, expand_composites: bool) -> Iterator[tuple[Path, Any]]:
     # The variables in a dataset or its iterator are not the module's.
-    if expand_composites and hasattr(type(value), "_components") and not hasattr(type(value), "_loop_source"):
+    if expand_composites and isinstance(value, tree.Composite) and not hasattr(type(value), "_loop_source"):
         value = value._components()
     if isinstance(value, Module) or not nest.is_nested(value):
         yield path, value
@@ -122,5 +122,7 @@ class Module:
 
         return visit(self, (), frozenset(seen))
 
+
+tree.register_opaque(Module)
 
 EXPORTS = {"Module": "Module"}

@@ -11,6 +11,7 @@ from tailrace._src.core.context import using
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import Tensor
+from tailrace._src.core.tree import Composite
 from tailrace._src.core.types import CellType, TensorType
 from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives.convert import convert, is_tensor_like
@@ -210,7 +211,7 @@ def type_spec_from_value(value: Any) -> Any:
     """Return the spec that describes a tensor, variable or composite, or anything that converts to one."""
     if isinstance(value, Variable):
         return VariableSpec(value._cell._type)
-    if hasattr(type(value), "_components"):
+    if isinstance(value, Composite):
         return CompositeSpec(value)
     try:
         return TensorSpec.from_tensor(convert(value))

@@ -14,6 +14,7 @@ from tailrace._src.core.errors import NotStaticError, ShapeError
 from tailrace._src.core.shapes import TensorShape, shape_of
 from tailrace._src.core.source import Source, located
 from tailrace._src.core.tensor import Tensor, rank_of
+from tailrace._src.core.tree import Composite
 from tailrace._src.core.types import ListType, Shape, TensorType
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import indexing as ix
@@ -27,7 +28,7 @@ from tailrace._src.primitives.sizes import Size, as_size, dim, dims, is_known
 from tailrace._src.primitives.sweep import sweep
 
 
-class TensorArray:
+class TensorArray(Composite):
     """A list of tensors of one dtype. Keep what `write`, `unstack`, `scatter` and `split` return.
 
     Reading never clears an entry, so `clear_after_read` is only a hint.
@@ -249,8 +250,10 @@ class TensorArray:
     def _static_key(self) -> Hashable:
         return self._dtype, self._dynamic, self._infer_shape, self._declared, self._static_size
 
-    def _joined(self, other: TensorArray) -> TensorArray:
+    def _joined(self, other: TensorArray) -> TensorArray | None:
         """Return this array, knowing only what also holds for the other."""
+        if self._dtype is not other._dtype:
+            return None
         joined = self.identity()
         joined._declared = types.join_shapes(self._declared, other._declared)
         joined._dynamic, joined._infer_shape = (

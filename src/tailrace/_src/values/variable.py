@@ -388,6 +388,8 @@ class StandIn(Variable):
 
     _real: Variable
     _loan: loans.Loan
+    # Conversion asks every operand, which must not count as asking which variable this is.
+    _is_weak = False
 
     def __init__(self, variable: Variable, loan: loans.Loan) -> None:
         real = variable._real if isinstance(variable, StandIn) else variable
@@ -409,9 +411,10 @@ class StandIn(Variable):
         return StandIn(super()._alias(), self._loan)
 
     def __getattr__(self, name: str) -> Any:
-        found = getattr(self._real, name)
-        loans.pin(self._cell)
-        return found
+        # That this variable lacks an attribute says nothing about the next one either.
+        if not name.startswith("__"):
+            loans.pin(self._cell)
+        return getattr(self._real, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         loans.pin(self._cell)
@@ -419,6 +422,11 @@ class StandIn(Variable):
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return Variable.__new__, (Variable,), self._real.__getstate__()
+
+
+def itself(value: Any) -> Any:
+    """Return the variable that a stand-in stands for, to code that may tell them apart, or else `value`."""
+    return value.ref().deref() if type(value) is StandIn else value
 
 
 EXPORTS = {

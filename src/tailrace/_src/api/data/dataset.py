@@ -21,6 +21,7 @@ from tailrace._src.autograph.conversion import converted
 from tailrace._src.core import dtypes, nest, types
 from tailrace._src.core.dispatch import static_value
 from tailrace._src.core.tensor import Tensor, static_dims
+from tailrace._src.core.tree import Composite
 from tailrace._src.core.types import TensorType
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import indexing as ix
@@ -50,7 +51,7 @@ class _DatasetClass(type):
         _missing(name)
 
 
-class Dataset(elements.Elements, metaclass=_DatasetClass):
+class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
     """A sequence of elements that have one structure. Start from one of the static methods."""
 
     def __init__(self, stage: Stage, element_spec: Any, options: Options | None = None) -> None:

@@ -20,6 +20,7 @@ from tailrace._src.core.errors import OperatorNotAllowedInGraphError
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Array, EagerTensor, Tensor
 from tailrace._src.core.tracebacks import hide_library_frames
+from tailrace._src.core.tree import Composite
 from tailrace._src.core.types import TensorType
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import indexing as ix
@@ -131,7 +132,7 @@ def steps_of(stage: Stage, spec: Any) -> Steps:
     return opened.count(), lambda i: pack(_element_at(opened, i)), None, None, opened.memos
 
 
-class Optional:
+class Optional(Composite):
     """The next element of an iterator, or nothing at its end."""
 
     def __init__(self, is_there: Tensor, tensors: Sequence[Tensor], spec: Any) -> None:
@@ -156,7 +157,7 @@ class Optional:
         return repr(self.element_spec)
 
 
-class DatasetIterator:
+class DatasetIterator(Composite):
     """A position in a dataset. It is kept like a variable, so `next` also works inside a function."""
 
     def __init__(self, stage: Stage | None, state: Any, spec: Any) -> None:

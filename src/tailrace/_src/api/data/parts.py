@@ -12,6 +12,7 @@ import numpy as np
 from tailrace._src.core import dtypes
 from tailrace._src.core.context import context
 from tailrace._src.core.tensor import Array, EagerTensor, SymbolicTensor, Tensor, static_dims
+from tailrace._src.core.tree import Composite
 from tailrace._src.core.types import TensorType
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.effects import callback
@@ -43,7 +44,7 @@ def made(make: Callable[..., Any], *operands: Tensor) -> Tensor:
     return handle
 
 
-class _Rows:
+class _Rows(Composite):
     """A tensor as an argument, whose number of rows is no reason to trace again."""
 
     def __init__(self, tensor: Tensor) -> None:

@@ -96,7 +96,7 @@ class Model(NamedTuple):
 def model_of(function: Any, *passes: type[ExportBuilder], reserved: Iterable[str] = ()) -> Model:
     """Replay a concrete function into each builder in turn. No name is in `reserved`."""
     concrete = _concrete(function)
-    traced, captured = concrete._trace.program.closure
+    traced, captured = concrete._trace.results.without_notes(concrete._trace.program.closure)
     given = traced.parameters[: len(traced.parameters) - len(captured)]
     if reason := _unfit_signature(concrete, given, traced.results):
         raise ValueError(f"`{concrete.name}` cannot be exported, because {reason}")

@@ -88,7 +88,7 @@ def outline(trace: Trace, lenient: bool, defaults: Mapping[str, Any] | None = No
         for leaf in keys.leaves(trace.results.key):
             if not keys.is_tensor(leaf) and leaf[1][0] is Cell:
                 raise Refused("a variable's handle")
-        result = Outliner([""] * len(graph.results), lenient=True).outline(trace.results.key)
+        result = Outliner([""] * len(graph.results), lenient=True, is_result=True).outline(trace.results.key)
     except Refused as error:
         raise ValueError(f"Cannot save `{name}`: it returns {error}.") from None
     args, kwargs = parameters.unflatten(values)

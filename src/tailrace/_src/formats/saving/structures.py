@@ -14,6 +14,7 @@ from tailrace._src.core import dtypes
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import EagerTensor
+from tailrace._src.core.tree import Form
 from tailrace._src.core.types import CellType, TensorType
 from tailrace._src.formats import protos
 from tailrace._src.formats.protos_tensors import shape_proto, tensor_proto
@@ -66,6 +67,8 @@ class Outliner:
     names: Sequence[str]
     # What cannot be written is left out, because the function is one graph and its caller has no choice.
     lenient: bool
+    # The keys are those of the result, from which a part may be left out.
+    is_result: bool = False
     count: int = 0
 
     def outline(self, key: Key) -> Any:
@@ -82,9 +85,11 @@ class Outliner:
         if issubclass(kind, (Dataset, DatasetIterator)):
             raise Refused("a Dataset. Pass its elements instead")
         if tag == STRUCTURE:
-            return self._structure(kind, label.names, list(map(self.outline, parts)))
+            return self._with_attributes(label, parts)
         if tag == LITERAL:
             value = float(label[1]) if kind is float else label[1]
+            if isinstance(value, keys.NumpyValue) and value.scalar is not None:
+                value = value.scalar.item()
             if kind is not complex and isinstance(value, (type(None), int, float, str, DType, TensorShape)):
                 return value
         if tag == keys.CUSTOM:
@@ -95,6 +100,26 @@ class Outliner:
         if not self.lenient:
             raise Unwritable(f"a {kind.__name__}")
         return instead
+
+    def _with_attributes(self, form: Form, parts: Sequence[Key]) -> Any:
+        """A record gets a field for each attribute that has tensors. No other container can hold any."""
+        count = len(parts) - len(form.attributes)
+        plain = self._structure(form.kind, form.names, list(map(self.outline, parts[:count])))
+        for name, key in zip(form.attributes, parts[count:]):
+            described = f"a {form.kind.__name__} with the attribute `{name}`"
+            if any(keys.is_tensor(x) or x[0] in (VARIABLE, keys.CUSTOM) for x in keys.leaves(key)):
+                part = self.outline(key)
+                # The fields of a named tuple cannot be private.
+                if isinstance(plain, Record) and not name.startswith("_"):
+                    plain.fields[name] = part
+                elif self.lenient and not self.is_result:
+                    raise Refused(f"{described}. Pass that as an argument of its own")
+                elif not self.is_result:
+                    raise Unwritable(described)
+            elif key[0] == LITERAL and not self.lenient and not isinstance(plain, Record):
+                # The loaded function would take a container with any other value there.
+                raise Unwritable(described)
+        return plain
 
     def _structure(self, kind: type, names: Any, parts: list[Any]) -> Any:
         if issubclass(kind, IndexedSlices) and all(isinstance(part, Slot) for part in parts):
