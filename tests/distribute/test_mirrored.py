@@ -253,7 +253,7 @@ def test_refusals(strategy, monkeypatch):
     assert int(outer()) == 3
     with pytest.raises(NotImplementedError, match="tape"), tf.GradientTape():
         outer()
-    for name in ("CPU:3", "GPU:0", "XLA_CPU:0"):
+    for name in ("CPU:3", "TPU:0", "XLA_CPU:0"):
         with pytest.raises(tf.errors.InvalidArgumentError, match="logical CPU"):
             tf.distribute.MirroredStrategy([name])
     with pytest.raises(tf.errors.InvalidArgumentError, match="logical CPU"):

@@ -346,8 +346,52 @@ def test_unsupported_ops_are_named_together(tmp_path):
     model = tf.Module()
     model.read = read
     tf.saved_model.save(model, str(tmp_path))
+    loaded = tailrace.saved_model.load(tmp_path)
     with pytest.raises(tailrace.errors.UnimplementedError, match="DecodePng, EncodeBase64, PrintV2 with out"):
-        tailrace.saved_model.load(tmp_path)
+        loaded.read("text")
+
+
+def test_what_is_not_supported_blocks_only_its_own_functions(tmp_path):
+    (tmp_path / "words.txt").write_text("tail\nrace\n")
+    model, text = tf.Module(), tf.TensorSpec([None], tf.string)
+    model.w, model.file = tf.Variable(2.0), tf.saved_model.Asset(str(tmp_path / "words.txt"))
+    model.table = tf.lookup.StaticHashTable(
+        tf.lookup.TextFileInitializer(model.file, tf.string, -2, tf.int64, -1), -1
+    )
+    model.counts = tf.lookup.experimental.MutableHashTable(tf.string, tf.int64, 0)
+    model.look = tf.function(lambda words: model.table.lookup(words), [text])
+    model.count = tf.function(lambda words: model.counts.lookup(words), [text])
+    model.split = tf.function(lambda words: tf.strings.split(words), [text])
+    model.rows = tf.function(lambda x: x.flat_values, [tf.RaggedTensorSpec([None, None])])
+    model.scale = tf.function(lambda x: x * model.w)
+    model.scale(tf.constant(1.0)), model.scale(tf.ragged.constant([[1.0], []]))
+    tf.saved_model.save(model, str(tmp_path / "model"), {"look": model.look})
+    loaded, words = tailrace.saved_model.load(tmp_path / "model"), tailrace.constant(["tail"])
+    assert loaded.scale(tailrace.constant(3.0)) == 6
+    for blocked in (loaded.look, loaded.count, loaded.split, loaded.rows, loaded.signatures["look"]):
+        with pytest.raises(tailrace.errors.UnimplementedError, match="not support"):
+            blocked(words)
+    kept = tailrace.train.Checkpoint(file=loaded.file, w=loaded.w)
+    tailrace.saved_model.save(kept, tmp_path / "again")
+    assert tf.io.read_file(tf.saved_model.load(str(tmp_path / "again")).file.asset_path) == b"tail\nrace\n"
+
+
+def test_a_model_of_ours_that_tensorflow_rewrote(tmp_path):
+    from tensorflow.core.protobuf import saved_model_pb2
+
+    model, file = tailrace.Module(), tmp_path / "saved_model.pb"
+    model.w = tailrace.Variable(2.0)
+    model.scale = tailrace.function(lambda x: x * model.w, [tailrace.TensorSpec([])])
+    tailrace.saved_model.save(model, tmp_path)
+    message = saved_model_pb2.SavedModel.FromString(file.read_bytes())
+    assert message.saved_model_schema_version == 1
+    message.meta_graphs[0].meta_info_def.tags.append("edited")
+    theirs = tf.saved_model.load(str(tmp_path))
+    file.write_bytes(message.SerializeToString())
+    assert tailrace.saved_model.load(tmp_path).scale(3.0) == 6
+    theirs.w.assign(5.0)
+    tf.saved_model.save(theirs, str(tmp_path))
+    assert tailrace.saved_model.load(tmp_path).scale(3.0) == 15
 
 
 @pytest.mark.parametrize("name", converters.names())

@@ -12,7 +12,7 @@ from ops.rows import all_rows
 from ops.samples import KINDS, Sizes, generator
 
 import tailrace
-from tailrace._src.formats.saving.exact import read_exact
+from tailrace._src.formats.loading.stored import StoredModel
 
 tensorflow = pytest.importorskip("tensorflow")
 
@@ -49,7 +49,7 @@ def test_tensorflow_runs_and_differentiates(row, tmp_path):
         )
         root.f.get_concrete_function(*(tailrace.TensorSpec(s, x.dtype) for s, x in zip(shapes, inputs)))
     tailrace.saved_model.save(root, tmp_path)
-    assert read_exact(tmp_path, (tmp_path / "saved_model.pb").read_bytes())
+    assert StoredModel(tmp_path).exact_functions()
     model = tensorflow.saved_model.load(tmp_path)
     others = [(Sizes(row, rng, kind, plain), dtypes[0]) for kind in KINDS if kind != "plain"]
     for sizes, dtype in [(plain, dtype) for dtype in dtypes] + others:

@@ -1,5 +1,6 @@
 """`saved_model.load` and `tailrace show`. Models that TensorFlow saves are in tests/interop."""
 
+import copy
 import os
 
 import numpy as np
@@ -159,10 +160,54 @@ def test_unsupported_ops_are_named_together(with_functions, tmp_path, capsys):
         "g", "b:y:0", node("a", "ReadFile", "x"), node("b", "Neg", "a:contents:0", new="b: true")
     )
     words = "Neg with the attribute 'new', PrintV2 with output_stream=.*, PyFunc, ReadFile"
+    model = with_functions(first, inner, function("unused", "a:y:0", node("a", "Unknown")))
     with pytest.raises(tf.errors.UnimplementedError, match=words):
-        with_functions(first, inner, function("unused", "a:y:0", node("a", "Unknown")))
+        model.f(1.0)
     assert main(["show", str(tmp_path)]) == 0
     assert capsys.readouterr().out.endswith("PyFunc, ReadFile\n")
+
+
+def test_an_unsupported_op_blocks_only_the_graphs_that_use_it(tmp_path):
+    model = tf.Module()
+    model.v = tf.Variable(2.0)
+    model.good = tf.function(lambda x: x * model.v, input_signature=[tf.TensorSpec([])])
+    model.bad = tf.function(lambda x: tf.cond(x > 0, lambda: tf.tanh(x), lambda: x), [tf.TensorSpec([])])
+    model.either = tf.function(lambda x, squash: tf.tanh(x) if squash else -x)
+    for squash in (True, False):
+        model.either.get_concrete_function(tf.TensorSpec([]), squash)
+    tf.saved_model.save(model, tmp_path, signatures={"good": model.good, "bad": model.bad})
+
+    def change(graph):
+        for step in (step for f in graph.graph_def.library.function for step in f.node_def):
+            step.op = "Novel" if step.op == "Tanh" else step.op
+
+    loaded, x = tf.saved_model.load(edited(tmp_path, change)), tf.constant(3.0)
+    assert [loaded.good(x), loaded.either(x, False), loaded.signatures["good"](x)["output_0"]] == [6, -3, 6]
+    assert len(loaded.variables) == 1
+    for use in (
+        lambda: loaded.bad(x),
+        lambda: loaded.either(x, True),
+        lambda: tf.function(lambda: loaded.bad(x))(),
+        lambda: loaded.signatures["bad"](x),
+        lambda: loaded.signatures["bad"].structured_outputs,
+        lambda: tf.saved_model.save(loaded, tmp_path),
+    ):
+        with pytest.raises(tf.errors.UnimplementedError, match="Novel"):
+            use()
+    tf.train.Checkpoint(loaded).write(tmp_path / "values")
+    del loaded.bad, loaded.either, loaded.signatures
+    tf.saved_model.save(loaded, tmp_path)
+    assert tf.saved_model.load(tmp_path).good(x) == 6
+
+
+def test_a_deep_copy_never_shares_variables_with_a_loaded_model(folder):
+    model = tf.saved_model.load(folder)
+    with pytest.raises(TypeError, match="cannot be copied"):
+        copy.deepcopy([model])
+    tf.saved_model.save(tf.train.Checkpoint(w=model.w), folder)
+    model = tf.saved_model.load(folder)
+    copy.deepcopy(model).w.assign([[1.0], [1.0]])
+    assert model.w.numpy().tolist() == [[0.5], [0.5]]
 
 
 def doubling(depth):
@@ -232,8 +277,13 @@ def test_an_asset_is_inside_the_model(folder, name):
         graph.asset_file_def.add(filename=name)
 
     if name == "words.txt":
-        path = tf.saved_model.load(edited(folder, change)).words.asset_path
-        assert path.numpy().decode() == str(folder / "assets" / name)
+        model = tf.saved_model.load(edited(folder, change))
+        assert model.words.asset_path.numpy().decode() == str(folder / "assets" / name)
+        tf.io.write_file(model.words.asset_path, "tail race")
+        for target in (folder, folder.parent / "again"):
+            tf.saved_model.save(model, target)
+            assert tf.saved_model.load(target).words.asset_path == str(target / "assets" / name)
+            assert (target / "assets" / name).read_text() == "tail race"
     else:
         with pytest.raises(tf.errors.DataLossError, match="not a file of the model"):
             tf.saved_model.load(edited(folder, change))

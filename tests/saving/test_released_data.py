@@ -55,7 +55,12 @@ def test_released_iterators_go_on_with_the_same_elements(release):
     restored = iterators()
     tf.train.Checkpoint(**restored).read(release / "iterators" / "ckpt").assert_consumed()
     expected = json.loads((release / "iterators" / "rest.json").read_text())
-    assert {name: rest_of(iterator) for name, iterator in restored.items()} == expected
+    found = {name: rest_of(iterator) for name, iterator in restored.items()}
+    if release.name == "0.1.0":
+        # There the numbers of a draw with `seed=` depended on the draws before it, so they could not pair.
+        for rests in (found, expected):
+            rests["shuffled_map"] = [element[:2] for element in rests["shuffled_map"]]
+    assert found == expected
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)

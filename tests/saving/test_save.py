@@ -12,6 +12,7 @@ import tailrace as tf
 from tailrace._src.formats import protos
 from tailrace._src.formats.graphdef.export import _SPECIAL
 from tailrace._src.formats.graphdef.rules import RULES
+from tailrace._src.formats.loading.stored import StoredModel
 from tailrace._src.formats.saving import exact
 from tailrace._src.formats.saving.folders import EXACT, MODEL
 from tailrace._src.passes.optimize import optimize
@@ -164,6 +165,23 @@ def test_a_variable_of_any_shape_stays_one(reload):
     assert loaded.f([1.0, 2.0]).numpy().tolist() == [1, 2]
 
 
+@pytest.mark.parametrize("from_operations", [False, True])
+def test_a_custom_gradient_of_unknown_rank(tmp_path, from_operations):
+    @tf.custom_gradient
+    def double(x):
+        return 2 * x, lambda g: g * tf.reduce_sum(x) + tf.cast(tf.rank(g), g.dtype)
+
+    tf.saved_model.save(holding(lambda x: double(x), tf.TensorSpec(None)), tmp_path, signatures={})
+    if from_operations:
+        (tmp_path / EXACT).unlink()
+    loaded = tf.saved_model.load(tmp_path)
+    for x in (tf.constant(3.0), tf.ones([2, 2])):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = loaded.f(x)
+        np.testing.assert_array_equal(tape.gradient(y, x), np.full(x.shape, np.sum(x) + x.ndim))
+
+
 def test_a_large_constant_is_written_once(tmp_path):
     root, table = tf.Module(), tf.constant(np.random.default_rng(0).normal(size=50_000))
     root.f, root.g = (holding(lambda: tf.reduce_sum(table)).f for _ in range(2))
@@ -237,12 +255,12 @@ def test_a_file_in_the_way_is_kept(tmp_path):
 def test_unsound_graphs_give_way_to_the_operations(old, new, tmp_path):
     tf.saved_model.save(holding(lambda x: tf.reduce_sum(tf.tanh(x), 1), tf.TensorSpec([2, 3])), tmp_path)
     model, (head, body) = (tmp_path / MODEL).read_bytes(), (tmp_path / EXACT).read_bytes().split(b"\n")
-    assert old in body and exact.read_exact(tmp_path, model) and not exact.read_exact(tmp_path, model + b"\0")
+    assert old in body and StoredModel(tmp_path).exact_functions()
     body = body.replace(old, new)
     (tmp_path / EXACT).write_bytes(
         head[:-64] + hashlib.sha256(model + body).hexdigest().encode() + b"\n" + body
     )
-    assert not exact.read_exact(tmp_path, model)
+    assert not StoredModel(tmp_path).exact_functions()
     np.testing.assert_allclose(tf.saved_model.load(tmp_path).f(tf.ones([2, 3])), [3 * np.tanh(1)] * 2, 1e-6)
 
 

@@ -12,7 +12,7 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tailrace._src.api.config import list_logical_devices
+from tailrace._src.api.config import get_soft_device_placement, get_visible_devices, list_logical_devices
 from tailrace._src.api.devices import device as on_named_device
 from tailrace._src.autograph.conversion import maybe_converted
 from tailrace._src.core import dtypes, errors, nest
@@ -38,6 +38,7 @@ from tailrace._src.distribute.values import (
     summed,
     summed_together,
 )
+from tailrace._src.function import replica_calls
 from tailrace._src.function.polymorphic import Function, function
 from tailrace._src.function.tracing import refuse_tapes
 from tailrace._src.primitives import indexing as ix
@@ -192,18 +193,16 @@ class Strategy:
         if len(self._replicas) == 1:
             return self._as_replica(0, maybe_converted(fn), args, kwargs)
         refuse_tapes("A tape cannot record `MirroredStrategy.run`. Open it inside the replica's function.")
-        if isinstance(fn, Function):
+        if isinstance(fn, Function) and context.builder is None:
             # Replicas meet in one graph, so the function goes around them all.
-            if context.builder is None:
-                return self._run_compiled(fn, args, kwargs)
-            fn = fn.python_function
+            return self._run_compiled(fn, args, kwargs)
         return self._on_each_replica(fn, args, kwargs)
 
     def _run_compiled(self, fn: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if fn._state not in self._compiled:
             # It holds `fn` only during a call, so that the object of a method can still be collected.
             def run(*args: Any, **kwargs: Any) -> Any:
-                return self._on_each_replica(self._calling[-1].python_function, args, kwargs)
+                return self._on_each_replica(self._calling[-1], args, kwargs)
 
             run.__name__ = fn.name
             self._compiled[fn._state] = function(run, autograph=fn._options.autograph)
@@ -214,6 +213,9 @@ class Strategy:
             self._calling.pop()
 
     def _on_each_replica(self, fn: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if isinstance(fn, Function):
+            replica_calls.note(fn, (tuple(select(args, 0)), select(kwargs, 0)))
+            fn = fn.python_function
         each = functools.partial(self._as_replica, fn=maybe_converted(fn), args=args, kwargs=kwargs)
         if context.builder is not None:
             return regroup(trace_replicas(context.builder, len(self._replicas), each))
@@ -327,15 +329,23 @@ def _device_number(name: Any) -> int:
     return int(found[1] or 0)
 
 
+def _replica_device(name: Any) -> str:
+    """As in `tf.device`, the processor stands in for a GPU that is not there, if placement is soft."""
+    found = re.fullmatch(r"(?:.*[/:])?GPU(?::(\d+))?", str(getattr(name, "name", name)), re.IGNORECASE)
+    if found and get_soft_device_placement() and int(found[1] or 0) >= len(get_visible_devices("GPU")):
+        return f"GPU:{int(found[1] or 0)}"
+    return f"CPU:{_device_number(name)}"
+
+
 class MirroredStrategy(Strategy):
     """A replica on each of some logical CPU devices, all in this process. The default is all of them."""
 
     def __init__(self, devices: Sequence[Any] | None = None, cross_device_ops: Any = None) -> None:
-        numbers = list(map(_device_number, devices or list_logical_devices("CPU")))
-        if len(set(numbers)) < len(numbers):
+        names = list(map(_replica_device, devices or list_logical_devices("CPU")))
+        if len(set(names)) < len(names):
             raise ValueError(f"`devices` must not name a device twice. Got {devices}.")
-        super().__init__(len(numbers))
-        self._devices = [f"CPU:{number}" for number in numbers]
+        super().__init__(len(names))
+        self._devices = names
 
 
 class OneDeviceStrategy(Strategy):

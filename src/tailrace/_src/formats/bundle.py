@@ -6,7 +6,6 @@ import contextlib
 import glob
 import math
 import os
-import shutil
 import struct
 import threading
 import weakref
@@ -18,7 +17,7 @@ import numpy as np
 from tailrace._src.core import dtypes, errors
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import Array
-from tailrace._src.formats import bundle_table, files, protos
+from tailrace._src.formats import bundle_table, files, locks, protos
 from tailrace._src.formats.bundle_slices import slice_key
 from tailrace._src.formats.bundle_table import Damage, read_varints, varint
 from tailrace._src.formats.checksums import masked_crc
@@ -66,6 +65,18 @@ def _write_array(file: BinaryIO, array: Array) -> Any:
 
 def write_bundle(prefix: str, arrays: Iterable[tuple[str, Array]]) -> None:
     """Write named arrays. Whenever the process dies, `prefix` has the old bundle or the new one, whole."""
+    with locks.sole_writer(prefix + ".index") as is_alone:
+        if is_alone:
+            _remove_leftovers(prefix)
+        _write_bundle(prefix, arrays)
+
+
+def _remove_leftovers(prefix: str) -> None:
+    for path in (_shard(prefix, 0, 1), prefix + ".index"):
+        files.remove_leftovers(path)
+
+
+def _write_bundle(prefix: str, arrays: Iterable[tuple[str, Array]]) -> None:
     table: dict[bytes, bytes] = {}
     data = _shard(prefix, 0, 1)
 
@@ -74,7 +85,6 @@ def write_bundle(prefix: str, arrays: Iterable[tuple[str, Array]]) -> None:
         header = protos.BundleHeaderProto(num_shards=count, version={"producer": 1}).SerializeToString()
         files.write_atomically(prefix + ".index", bundle_table.encode({b"": header, **table}))
 
-    files.remove_leftovers(data)
     with files.temporary(data) as written:
         with files.synced(written) as file:
             for key, array in arrays:
@@ -83,7 +93,7 @@ def write_bundle(prefix: str, arrays: Iterable[tuple[str, Array]]) -> None:
         # of shards, so the new bundle first goes live under a name that the old index does not use.
         if os.path.exists(prefix + ".index") and _shard_count(prefix) == 1:
             with files.temporary(data) as twin:
-                _duplicate(written, twin)
+                files.duplicate(written, twin)
                 publish(twin, 2)
         publish(written, 1)
         for path in _shards(prefix):
@@ -98,24 +108,20 @@ def _shard_count(prefix: str) -> int | None:
         return None
 
 
-def _duplicate(source: str, path: str) -> None:
-    try:
-        os.link(source, path)
-    except OSError:
-        with open(source, "rb") as original, files.synced(path) as copy:
-            shutil.copyfileobj(original, copy)
-
-
 def delete_bundle(prefix: str) -> None:
     """Remove a bundle's files. The index goes first, so that what remains is never taken for a bundle."""
-    for path in [prefix + ".index", *_shards(prefix)]:
-        with files.file_errors(path), contextlib.suppress(FileNotFoundError):
-            os.unlink(path)
+    if not os.path.isdir(os.path.dirname(prefix) or "."):
+        return
+    with locks.sole_writer(prefix + ".index"):
+        for path in [prefix + ".index", *_shards(prefix)]:
+            with files.file_errors(path), contextlib.suppress(FileNotFoundError):
+                os.unlink(path)
 
 
 def _close(opened: dict[int, BinaryIO]) -> None:
     for file in opened.values():
         file.close()
+    opened.clear()
 
 
 class BundleReader:
@@ -124,11 +130,30 @@ class BundleReader:
     def __init__(self, prefix: str) -> None:
         self.prefix = prefix
         self._index = prefix + ".index"
+        self._lock = threading.Lock()
+        self._open: dict[int, BinaryIO] = {}
+        # By shard, the keys read so far and their total size. Overlapping entries could fill the memory.
+        self._seen: dict[int, tuple[set[bytes], int]] = {}
+        weakref.finalize(self, _close, self._open)
+        while not self._open_files():
+            _close(self._open)
+
+    def _open_files(self) -> bool:
+        """Read the index and open the data. Return whether they belong together."""
         if not os.path.exists(self._index):
-            message = f"Failed to find any matching files for {prefix}: there is no {self._index}."
+            message = f"Failed to find any matching files for {self.prefix}: there is no {self._index}."
             raise errors.NotFoundError(None, None, message)
+        with files.open_regular(self._index) as index:
+            self._read_index(index)
+            for number in range(min(self.shard_count, _KEPT_OPEN)):
+                with contextlib.suppress(errors.OpError):
+                    self._open[number] = files.open_regular(_shard(self.prefix, number, self.shard_count))
+            # A writer never touches the data of the index that is in place.
+            return files.is_still_at(index.fileno(), self._index)
+
+    def _read_index(self, index: BinaryIO) -> None:
         with self._blaming(self._index):
-            self._table = bundle_table.decode(files.read_bytes(self._index, _INDEX_BYTES))
+            self._table = bundle_table.decode(files.read_all(index, _INDEX_BYTES))
             header = protos.BundleHeaderProto.FromString(self._table.pop(b"", b""))
             if header.num_shards < 1:
                 raise Damage("it has no header")
@@ -138,14 +163,6 @@ class BundleReader:
             message = f"{self._index} is big-endian, or has a newer version of the format than 1."
             raise errors.UnimplementedError(None, None, message)
         self.shard_count: int = header.num_shards
-        self._lock = threading.Lock()
-        self._open: dict[int, BinaryIO] = {}
-        # By shard, the keys read so far and their total size. Overlapping entries could fill the memory.
-        self._seen: dict[int, tuple[set[bytes], int]] = {}
-        weakref.finalize(self, _close, self._open)
-        for number in range(min(self.shard_count, _KEPT_OPEN)):
-            with contextlib.suppress(errors.OpError):
-                self._open[number] = files.open_regular(_shard(prefix, number, self.shard_count))
 
     @contextlib.contextmanager
     def _blaming(self, path: str) -> Iterator[None]:

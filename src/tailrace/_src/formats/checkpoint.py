@@ -11,13 +11,14 @@ import numpy as np
 
 from tailrace._src.core import dtypes, job
 from tailrace._src.core.context import context, current_line, using
+from tailrace._src.core.paths import as_path
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Array
-from tailrace._src.formats import checkpoint_state, files, restoring, trackable
-from tailrace._src.formats.bundle import write_bundle
+from tailrace._src.formats import checkpoint_state, restoring, trackable
+from tailrace._src.formats.bundle import BundleReader, write_bundle
 from tailrace._src.formats.file_ops import one_string, path_tensor
+from tailrace._src.formats.loading.snapshot import Snapshot
 from tailrace._src.formats.restoring import LoadStatus
-from tailrace._src.formats.saving import folders
 from tailrace._src.primitives.effects import emit
 from tailrace._src.values.names import name_scope
 from tailrace._src.values.variable import Variable
@@ -99,21 +100,39 @@ class Checkpoint:
         """Return the root of what is saved, and the children that it has besides its own."""
         return (self, {}) if self._root is None else (self._root, trackable.children(self))
 
-    def write(self, file_prefix: Any, options: CheckpointOptions | None = None) -> Any:
-        """Save to the files `file_prefix.*`, and return the prefix. A graph saves each time that it runs."""
+    def _nodes(self) -> list[trackable.Node]:
         restoring.settle(thoroughly=True)
         root, extra = self._graph()
-        nodes = trackable.walk(root, extra=extra)
+        return trackable.walk(root, extra=extra)
+
+    def _contents(self) -> list[tuple[str, Array]]:
+        return list(trackable.bundle_contents(self._nodes()))
+
+    def _write_listed(self, path: str, folder: str, list_it: Callable[[], None]) -> None:
+        """Write a checkpoint, and have `list_it` put it in the folder's list, in one turn."""
+        # Not while the folder is locked: reading a metric waits for the other ranks.
+        contents = self._contents()
+
+        def update() -> None:
+            with checkpoint_state.sole_writer(folder):
+                write_bundle(path, contents)
+                list_it()
+
+        job.once(update)
+
+    def write(self, file_prefix: Any, options: CheckpointOptions | None = None) -> Any:
+        """Save to the files `file_prefix.*`, and return the prefix. A graph saves each time that it runs."""
         if context.builder is None:
-            path, contents = files.as_path(file_prefix), list(trackable.bundle_contents(nodes))
+            path, contents = as_path(file_prefix), self._contents()
             job.once(lambda: write_bundle(path, contents))
             (options or CheckpointOptions())._after_write(path)
             return path
+        nodes = self._nodes()
         variables = {node.key: node.variable for node in nodes if node.variable is not None}
         keys, graph = list(variables), np.array(trackable.graph_proto(nodes).SerializeToString(), object)
 
         def write(prefix: Array, *arrays: Array) -> None:
-            path = files.as_path(one_string(prefix, "file_prefix"))
+            path = as_path(one_string(prefix, "file_prefix"))
             job.once(lambda: write_bundle(path, [*zip(keys, arrays), (trackable.GRAPH_KEY, graph)]))
             (options or CheckpointOptions())._after_write(path)
 
@@ -124,9 +143,10 @@ class Checkpoint:
     def save(self, file_prefix: Any, options: CheckpointOptions | None = None) -> str:
         """Save to `file_prefix-N.*`, where N counts the saves, and note that for `latest_checkpoint`."""
         only_eagerly("Checkpoint.save", "Use `Checkpoint.write`, which does not number its files.")
-        prefix = files.as_path(file_prefix)
-        path: str = self.write(f"{prefix}-{self._count_save()}", options)
-        job.once(lambda: checkpoint_state.write_state(os.path.dirname(prefix), {path: None}))
+        prefix = as_path(file_prefix)
+        path, folder = f"{prefix}-{self._count_save()}", os.path.dirname(prefix)
+        self._write_listed(path, folder, lambda: checkpoint_state.write_state(folder, {path: None}))
+        (options or CheckpointOptions())._after_write(path)
         return path
 
     def _count_save(self) -> int:
@@ -139,7 +159,7 @@ class Checkpoint:
         only_eagerly("Checkpoint.read")
         if save_path is None:
             return LoadStatus(None, *self._graph())
-        return restoring.restore(files.as_path(save_path), self, *self._graph())
+        return restoring.restore(BundleReader(as_path(save_path)), self, *self._graph())
 
     def restore(self, save_path: Any, options: CheckpointOptions | None = None) -> LoadStatus:
         """Restore what `save` saved, with `save_counter`, or the variables of a SavedModel's folder.
@@ -147,9 +167,8 @@ class Checkpoint:
         None, which `latest_checkpoint` gives for an empty folder, restores nothing.
         """
         only_eagerly("Checkpoint.restore")
-        folder = None if save_path is None else folders.current(files.as_path(save_path))
-        if folder is not None and os.path.isfile(os.path.join(folder, folders.MODEL)):
-            return self.read(os.path.join(folder, "variables", "variables")).expect_partial()
+        if save_path is not None and (model := Snapshot.of(as_path(save_path))) is not None:
+            return restoring.restore(model.variables, self, *self._graph()).expect_partial()
         self.save_counter  # noqa: B018 (this makes it)
         return self.read(save_path, options)
 

@@ -7,8 +7,9 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from tailrace._src.core import job
-from tailrace._src.formats import checkpoint_state, files
+from tailrace._src.core import errors
+from tailrace._src.core.paths import as_path
+from tailrace._src.formats import checkpoint_state
 from tailrace._src.formats.bundle import delete_bundle
 from tailrace._src.formats.checkpoint import Checkpoint, CheckpointOptions, only_eagerly
 
@@ -36,11 +37,15 @@ class CheckpointManager:
             raise ValueError(f"Expected a positive integer or `None` for `max_to_keep`, got {max_to_keep}.")
         if checkpoint_interval is not None and step_counter is None:
             raise ValueError("`step_counter` should be passed if `checkpoint_interval` is not None.")
-        self._checkpoint, self._directory = checkpoint, files.as_path(directory)
+        self._checkpoint, self._directory = checkpoint, as_path(directory)
         self._prefix = os.path.join(self._directory, checkpoint_name)
         self._max_to_keep, self._hours, self._init_fn = max_to_keep, keep_checkpoint_every_n_hours, init_fn
         self._step_counter, self._interval = step_counter, checkpoint_interval
         self._last_step = last_checkpoint_step
+        self._take_over()
+
+    def _take_over(self) -> None:
+        """Go on from the folder's list."""
         state, now = checkpoint_state.get_checkpoint_state(self._directory), time.time()
         self._latest: str | None = state and state.model_checkpoint_path
         # A second back, so that a coarse clock does not make the first checkpoint look spared.
@@ -89,16 +94,32 @@ class CheckpointManager:
             return None
         count = self._checkpoint._count_save()
         path = f"{self._prefix}-{count if checkpoint_number is None else int(checkpoint_number)}"
-        self._checkpoint.write(path, options)
-        self._times = {old: saved for old, saved in self._times.items() if not _is_same(old, path)}
-        self._times[path], self._latest, self._last_step = time.time(), path, step
-        expired = self._expire()
-        job.once(lambda: self._record(expired))
+        is_noted = False
+
+        # In the folder's turn, so that threads and signal handlers may share a manager.
+        def list_it() -> None:
+            nonlocal is_noted
+            is_noted = True
+            self._record(self._note(path, step))
+
+        self._checkpoint._write_listed(path, self._directory, list_it)
+        if not is_noted:
+            # Another rank did the writing.
+            self._note(path, step)
+        (options or CheckpointOptions())._after_write(path)
         return path
 
+    def _note(self, path: str, step: int | None) -> list[str]:
+        """Take in a new checkpoint, and return those that it makes expire."""
+        self._times = {old: saved for old, saved in self._times.items() if not _is_same(old, path)}
+        self._times[path], self._latest, self._last_step = time.time(), path, step
+        return self._expire()
+
     def _record(self, expired: list[str]) -> None:
-        # The list changes before anything is deleted, so it never names a checkpoint that is gone.
-        checkpoint_state.write_state(self._directory, self._times, self._preserved)
+        # The list never names a checkpoint that is gone: it changes before anything is deleted, and it leaves
+        # out what another manager has deleted.
+        present = {path: saved for path, saved in self._times.items() if checkpoint_state.exists(path)}
+        checkpoint_state.write_state(self._directory, present, self._preserved)
         for old in expired:
             # The names come from a file, and a copied folder's may still point into the original.
             if checkpoint_state.is_inside(old, self._directory):
@@ -119,10 +140,21 @@ class CheckpointManager:
                 expired.append(path)
         return expired
 
+    def _restore_latest(self) -> None:
+        while True:
+            try:
+                self._checkpoint.restore(latest := self._latest)
+                return
+            except errors.NotFoundError:
+                # Another manager may have saved a newer one, and deleted this.
+                self._take_over()
+                if self._latest in (latest, None):
+                    raise
+
     def restore_or_initialize(self) -> str | None:
         """Restore the newest checkpoint and return its prefix. If there is none, call `init_fn`."""
         if self._latest is not None:
-            self._checkpoint.restore(self._latest)
+            self._restore_latest()
             if self._interval is not None:
                 self._last_step = int(self._step_counter)
         elif self._init_fn is not None:

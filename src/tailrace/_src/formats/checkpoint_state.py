@@ -2,16 +2,34 @@
 
 from __future__ import annotations
 
+import contextlib
+import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+from tailrace._src.core import errors
 from tailrace._src.core.dtypes import DType
-from tailrace._src.formats import files, protos
+from tailrace._src.core.paths import as_path
+from tailrace._src.formats import files, locks, protos
 from tailrace._src.formats.bundle import BundleReader
 
 _NAME = "checkpoint"
 _MOST_BYTES = 1 << 24
+
+
+@contextlib.contextmanager
+def sole_writer(folder: str) -> Iterator[None]:
+    """Keep others from changing a folder's list, and so from deleting a checkpoint before it is listed."""
+    with locks.sole_writer(path := os.path.join(folder, _NAME)) as is_alone:
+        if is_alone:
+            files.remove_leftovers(path)
+        yield
+
+
+def exists(prefix: str) -> bool:
+    """Whether there is a checkpoint with this prefix."""
+    return os.path.exists(prefix + ".index")
 
 
 def write_state(folder: str, times: Mapping[str, float | None], preserved: float = 0.0) -> None:
@@ -38,7 +56,7 @@ def get_checkpoint_state(checkpoint_dir: Any, latest_filename: str | None = None
     """Return a folder's list of checkpoints as a CheckpointState message, or None if it has none."""
     from google.protobuf import text_format
 
-    folder = files.as_path(checkpoint_dir)
+    folder = as_path(checkpoint_dir)
     path = os.path.join(folder, latest_filename or _NAME)
     if not os.path.isfile(path):
         return None
@@ -49,23 +67,44 @@ def get_checkpoint_state(checkpoint_dir: Any, latest_filename: str | None = None
     names = [state.model_checkpoint_path, *state.all_model_checkpoint_paths]
     if not all(name and "\0" not in name for name in names):
         raise files.damaged(path, "the name of a checkpoint is missing or impossible")
-    state.model_checkpoint_path, *listed = (os.path.join(folder, name) for name in names)
+    state.model_checkpoint_path, *listed = (os.path.join(folder, as_path(name)) for name in names)
     state.all_model_checkpoint_paths[:] = listed
     return state
 
 
 def latest_checkpoint(checkpoint_dir: Any, latest_filename: str | None = None) -> str | None:
     """Return the prefix of the checkpoint that was last saved in a folder, or None."""
-    state = get_checkpoint_state(checkpoint_dir, latest_filename)
-    path: str | None = state and state.model_checkpoint_path
-    return path if path and os.path.exists(path + ".index") else None
+    missing = None
+    # A manager deletes a checkpoint only once its list names a newer one.
+    while (state := get_checkpoint_state(checkpoint_dir, latest_filename)) and state != missing:
+        if exists(state.model_checkpoint_path):
+            return str(state.model_checkpoint_path)
+        missing = state
+    if missing:
+        logging.getLogger("tensorflow").error(
+            "The latest checkpoint that is listed, %s, is not there.", missing.model_checkpoint_path
+        )
+    return None
+
+
+def open_latest(folder: str) -> BundleReader | None:
+    """Open the checkpoint that was last saved in a folder, though a manager may be deleting old ones."""
+    prefix = latest_checkpoint(folder)
+    while prefix is not None:
+        try:
+            return BundleReader(prefix)
+        except errors.NotFoundError:
+            missing, prefix = prefix, latest_checkpoint(folder)
+            if prefix == missing:
+                raise
+    return None
 
 
 class CheckpointReader:
     """Reads a checkpoint's values by their keys, without the objects that they came from."""
 
-    def __init__(self, prefix: str) -> None:
-        self._reader = BundleReader(prefix)
+    def __init__(self, reader: BundleReader) -> None:
+        self._reader = reader
 
     def has_tensor(self, tensor_str: str | bytes) -> bool:
         """Whether there is a value with this key."""
@@ -87,11 +126,11 @@ class CheckpointReader:
 
 def load_checkpoint(ckpt_dir_or_file: Any) -> CheckpointReader:
     """Return a reader for the checkpoint with this prefix, or for the latest one in this folder."""
-    path = files.as_path(ckpt_dir_or_file)
-    prefix = latest_checkpoint(path) if os.path.isdir(path) else path
-    if prefix is None:
+    path = as_path(ckpt_dir_or_file)
+    reader = open_latest(path) if os.path.isdir(path) else BundleReader(path)
+    if reader is None:
         raise ValueError(f"Couldn't find 'checkpoint' file or checkpoints in given directory {path}")
-    return CheckpointReader(prefix)
+    return CheckpointReader(reader)
 
 
 def list_variables(ckpt_dir_or_file: Any) -> list[tuple[str, list[int]]]:

@@ -7,13 +7,13 @@ import errno
 import glob
 import os
 import secrets
+import shutil
 import stat
 import zlib
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from tailrace._src.core import errors
-from tailrace._src.core.tensor import EagerTensor
 
 _ERRORS = {
     errno.ENOENT: errors.NotFoundError,
@@ -26,14 +26,6 @@ _ERRORS = {
     errno.ENOTDIR: errors.FailedPreconditionError,
     errno.ENAMETOOLONG: errors.InvalidArgumentError,
 }
-
-
-def as_path(path: Any) -> str:
-    """Return a string, bytes, `Path` or string tensor as a string."""
-    text = os.fsdecode(path.numpy() if isinstance(path, EagerTensor) else path)
-    if "\0" in text:
-        raise errors.invalid(f"The path {text!r:.200} has a null character.")
-    return text
 
 
 def damaged(path: str, problem: str) -> errors.DataLossError:
@@ -59,16 +51,39 @@ def open_regular(path: str) -> BinaryIO:
         return open(path, "rb")
 
 
-def read_bytes(path: str, limit: int) -> bytes:
-    """Return the contents of a regular file that has at most `limit` bytes."""
-    with open_regular(path) as file, file_errors(path):
+def read_all(file: BinaryIO, limit: int) -> bytes:
+    """Return the contents of an open file that has at most `limit` bytes."""
+    with file_errors(file.name):
         if (size := os.fstat(file.fileno()).st_size) > limit:
-            raise damaged(path, f"it has {size:,} bytes, and a file of its kind has at most {limit:,}")
+            raise damaged(file.name, f"it has {size:,} bytes, and a file of its kind has at most {limit:,}")
         return file.read()
 
 
-def _stem(path: str) -> str:
-    """The start of the names of a file's temporaries. It is short, as the file's own may be the longest."""
+def read_bytes(path: str, limit: int) -> bytes:
+    """Return the contents of a regular file that has at most `limit` bytes."""
+    with open_regular(path) as file:
+        return read_all(file, limit)
+
+
+def is_still_at(handle: int, path: str) -> bool:
+    """Whether an open file has been neither deleted nor replaced."""
+    try:
+        return os.path.samestat(os.fstat(handle), os.stat(path))
+    except OSError as error:
+        # NFS says ESTALE of a file that another machine has deleted.
+        if error.errno not in (errno.ENOENT, errno.ESTALE):
+            raise
+        return False
+
+
+def make_parent(path: str) -> None:
+    """Make the folder that a path is in, if need be."""
+    if (folder := os.path.dirname(path)) and not os.path.exists(folder):
+        os.makedirs(folder, exist_ok=True)
+
+
+def hidden_stem(path: str) -> str:
+    """The start of the names of a file's temporaries. It is short, as its own may be the longest."""
     folder, base = os.path.split(path)
     return os.path.join(folder, f".{base[:40]}.{zlib.crc32(os.fsencode(base)):08x}.")
 
@@ -76,10 +91,9 @@ def _stem(path: str) -> str:
 @contextlib.contextmanager
 def temporary(path: str) -> Iterator[str]:
     """Give an unused name beside `path`, whose folder is made if need be. The name is freed afterwards."""
-    folder, name = os.path.dirname(path), f"{_stem(path)}{secrets.token_hex(6)}.tmp"
+    name = f"{hidden_stem(path)}{secrets.token_hex(6)}.tmp"
     with file_errors(path):
-        if folder and not os.path.exists(folder):
-            os.makedirs(folder, exist_ok=True)
+        make_parent(path)
         try:
             yield name
         finally:
@@ -89,7 +103,7 @@ def temporary(path: str) -> Iterator[str]:
 
 def remove_leftovers(path: str) -> None:
     """Delete the temporary files that killed writers of `path` have left."""
-    for name in glob.glob(glob.escape(_stem(path)) + "[0-9a-f]" * 12 + ".tmp"):
+    for name in glob.glob(glob.escape(hidden_stem(path)) + "[0-9a-f]" * 12 + ".tmp"):
         with contextlib.suppress(OSError):
             os.unlink(name)
 
@@ -101,6 +115,15 @@ def synced(path: str) -> Iterator[BinaryIO]:
         yield file
         file.flush()
         os.fsync(file.fileno())
+
+
+def duplicate(source: str, path: str) -> None:
+    """Give a file a second name, or copy it where there are no hard links."""
+    try:
+        os.link(source, path)
+    except OSError:
+        with open(source, "rb") as original, synced(path) as copy:
+            shutil.copyfileobj(original, copy)
 
 
 def replace(source: str, path: str) -> None:

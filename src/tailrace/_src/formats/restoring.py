@@ -112,8 +112,8 @@ def _report(prefix: str, unused: dict[int, str]) -> None:
 class Restore:
     """One reading of a checkpoint. It keeps none of the program's objects alive."""
 
-    def __init__(self, prefix: str) -> None:
-        self.reader = BundleReader(prefix)
+    def __init__(self, reader: BundleReader) -> None:
+        self.reader, prefix = reader, reader.prefix
         if trackable.GRAPH_KEY not in self.reader:
             raise errors.UnimplementedError(
                 None,
@@ -262,8 +262,8 @@ class LoadStatus:
         """Do nothing: a variable has its value from the start."""
 
 
-def restore(prefix: str, holder: Any, root: Any, extra: Mapping[str, Any]) -> LoadStatus:
+def restore(reader: BundleReader, holder: Any, root: Any, extra: Mapping[str, Any]) -> LoadStatus:
     """Restore `root` and its `extra` children. `holder` is `root`, or has it as its attribute "root"."""
-    reading = Restore(prefix)
+    reading = Restore(reader)
     reading.start(root, extra, _Place(_own_place(holder, _Place(None, ())).owner, ("root",)))
     return LoadStatus(reading, root, extra)

@@ -2,31 +2,23 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-import functools
 import math
-import os
-import uuid
-from collections.abc import Sequence
 from pathlib import Path
-from typing import BinaryIO
 
-import numpy as np
-
-from tailrace._src.api.data.files import reading
+from tailrace._src.api.data import cache_files
 from tailrace._src.api.data.indexed import Slices
 from tailrace._src.api.data.parts import unboxed
 from tailrace._src.api.data.stages import At, Element, Listed, Stage, Stream, concatenated, pulling, stacked
-from tailrace._src.core import dtypes, errors, types
+from tailrace._src.core import errors, types
 from tailrace._src.core.context import using
-from tailrace._src.core.tensor import EagerTensor, Tensor
+from tailrace._src.core.paths import as_path
+from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.types import TensorType
 from tailrace._src.primitives.sizes import Size
 
 # An indexed source of up to so many numbers is computed when it is first used, so many at a time.
 _MOST_AT_ONCE, _BLOCK = 2**28, 2**18
-_MORE, _END = b"+", b"."
 
 
 class Store:
@@ -97,34 +89,6 @@ class Cache(Stage):
         return pulling(pull)
 
 
-def _write(file: BinaryIO, x: Tensor) -> None:
-    array = x._value
-    file.write(np.array([array.ndim, *array.shape], "<i8").tobytes())
-    if x.dtype is dtypes.string:
-        file.write(np.array(list(map(len, array.flat)), "<i8").tobytes() + b"".join(array.flat))
-    else:
-        file.write(array.tobytes())
-
-
-def _read(file: BinaryIO, size: int, type_: TensorType) -> Tensor:
-    def some(count: int) -> bytes:
-        if not 0 <= count <= size - file.tell():
-            raise ValueError("it is cut short")
-        return file.read(count)
-
-    def numbers(count: int) -> list[int]:
-        return list(map(int, np.frombuffer(some(8 * count), "<i8")))
-
-    shape = tuple(numbers(*numbers(1)))
-    if not types.compatible(shape, type_.shape):
-        raise ValueError(f"it has a tensor of shape {shape}")
-    if type_.dtype is dtypes.string:
-        array = np.array([some(n) for n in numbers(math.prod(shape))], object)
-    else:
-        array = np.frombuffer(some(math.prod(shape) * type_.dtype.numpy.itemsize), type_.dtype.numpy).copy()
-    return EagerTensor(array.reshape(shape), type_.dtype)
-
-
 @dataclasses.dataclass(eq=False)
 class FileCache(Stage):
     """A cache in a file, which appears only when a pass has ended."""
@@ -136,48 +100,8 @@ class FileCache(Stage):
     def measure(self) -> Size | None:
         return self.source.count()
 
-    @functools.cached_property
-    def _header(self) -> bytes:
-        return f"tailrace dataset 1: {' '.join(t.dtype.name for t in self.layout)}\n".encode()
-
     def elements(self) -> Stream:
-        path = Path(os.fsdecode(self.prefix.numpy()) + ".tailrace-cache")
-        return self._saved(path) if path.exists() else self._saving(path)
-
-    def _saved(self, path: Path) -> Stream:
-        with reading(path), path.open("rb") as file:
-            size = os.fstat(file.fileno()).st_size
-            try:
-                if file.read(len(self._header)) != self._header:
-                    raise ValueError("it has elements of other dtypes")
-                while (mark := file.read(1)) == _MORE:
-                    yield [_read(file, size, type_) for type_ in self.layout]
-                if mark != _END:
-                    raise ValueError("it is cut short")
-            except ValueError as error:
-                message = f"Cannot read the cache {path}, because {error}. Delete it."
-                raise errors.DataLossError(None, None, message) from None
-
-    def _saving(self, path: Path) -> Stream:
-        draft = path.with_name(f"{path.name}.{uuid.uuid4().hex}.partial")
-        with reading(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                with draft.open("xb") as file:
-                    file.write(self._header)
-                    for element in self.source.stream():
-                        self._append(file, element)
-                        yield element
-                    file.write(_END)
-                    file.flush()
-                    os.fsync(file.fileno())
-                draft.replace(path)
-            finally:
-                with contextlib.suppress(OSError):
-                    draft.unlink()
-
-    @staticmethod
-    def _append(file: BinaryIO, element: Sequence[Tensor]) -> None:
-        file.write(_MORE)
-        for x in element:
-            _write(file, x)
+        path = Path(as_path(self.prefix) + ".tailrace-cache")
+        if path.exists():
+            return cache_files.read(path, self.layout)
+        return cache_files.write(path, self.layout, self.source.stream())

@@ -16,6 +16,7 @@ import numpy as np
 from tailrace._src.api.data.parts import boxed
 from tailrace._src.api.data.stages import Stream
 from tailrace._src.core import dtypes, errors
+from tailrace._src.core.paths import as_path
 from tailrace._src.core.tensor import Array, EagerTensor
 
 _FAILURES: dict[type[Exception], type[errors.OpError]] = {
@@ -41,7 +42,8 @@ def reading(path: Any) -> Iterator[None]:
 
 def matching(patterns: Array) -> list[Array]:
     """Return the names that match any of some patterns, sorted for each pattern."""
-    names = [name for pattern in patterns.flat for name in sorted(glob.glob(pattern, include_hidden=True))]
+    local = [os.fsencode(as_path(pattern)) for pattern in patterns.flat]
+    names = [name for pattern in local for name in sorted(glob.glob(pattern, include_hidden=True))]
     if not names:
         raise errors.invalid(f"No files matched pattern: {', '.join(map(os.fsdecode, patterns.flat))}")
     return [np.array(names, object)]
@@ -73,7 +75,7 @@ def _opened(name: bytes, compression: bytes) -> Iterator[Any]:
         raise errors.invalid(
             f'`compression_type` must be "", "GZIP" or "ZLIB", not {compression.decode()!r}.'
         )
-    with reading(name), open(name, "rb") as file:
+    with reading(name), open(as_path(name), "rb") as file:
         if compression == b"GZIP":
             yield gzip.GzipFile(fileobj=file)
         else:

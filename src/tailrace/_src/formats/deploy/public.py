@@ -5,8 +5,9 @@ from __future__ import annotations
 import importlib.util
 from typing import Any
 
+from tailrace._src.core.paths import as_path
 from tailrace._src.formats.deploy.model import model_of
-from tailrace._src.formats.files import as_path, write_atomically
+from tailrace._src.formats.files import write_atomically
 
 
 def to_c(concrete: Any, folder: Any, name: str | None = None, target: str = "portable") -> list[str]:

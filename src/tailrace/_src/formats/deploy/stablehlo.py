@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from tailrace._src.core.paths import as_path
 from tailrace._src.core.types import is_static
 from tailrace._src.formats.deploy.model import ExportBuilder, model_of, op_name, refusal
-from tailrace._src.formats.files import as_path, write_atomically
+from tailrace._src.formats.files import write_atomically
 from tailrace._src.xla.devices import INSTALL, has_jax
 from tailrace._src.xla.split import XlaBuilder, needs_host
 from tailrace._src.xla.values import UnsupportedError

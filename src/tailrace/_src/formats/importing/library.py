@@ -68,8 +68,16 @@ class Body:
     # The number of nodes with every call inlined, and how deeply calls nest.
     size: int = 0
     depth: int = 0
+    # The ops that cannot be converted, here or in the functions that it calls.
+    unsupported: set[str] = dataclasses.field(default_factory=set)
+
+    def check_support(self) -> None:
+        """Raise if it has ops that cannot be converted."""
+        if self.unsupported:
+            raise unsupported_error(f"The saved function {self.name!r:.200}", self.unsupported)
 
     def __call__(self, *arguments: Value) -> list[Value]:
+        self.check_support()
         if len(arguments) != len(self.parameters):
             raise ValueError(
                 f"{self.name!r:.200} takes {len(self.parameters)} inputs, but is given {len(arguments)}"
@@ -127,17 +135,21 @@ def _apply(step: Step, inputs: Sequence[Value]) -> list[Value]:
 
 
 class Library:
-    """Reads functions as they are asked for, and collects the names of the ops that it cannot convert."""
+    """Reads functions as they are asked for, and notes in each the ops that it cannot convert."""
 
     def __init__(self, proto: Any, gradients: Gradients | None = None) -> None:
         self._protos = {function.signature.name: function for function in proto.function}
         self._gradients = gradients
         self._bodies: dict[str, Body] = {}
-        self._open: list[str] = []
-        self.unsupported: set[str] = set()
+        # The functions that are being read, innermost last, each with the unsupported ops found so far.
+        self._open: dict[str, set[str]] = {}
+
+    @property
+    def _unsupported(self) -> set[str]:
+        return next(reversed(self._open.values()))
 
     def body(self, name: str) -> Body:
-        """Return a function. It must not be called if that has added to `unsupported`."""
+        """Return a function. If it has unsupported ops, calling it raises."""
         if name not in self._bodies:
             if name not in self._protos:
                 raise MalformedError(f"the function {name!r:.200} is missing")
@@ -145,11 +157,13 @@ class Library:
                 raise MalformedError(f"the function {name!r:.200} is recursive")
             if len(self._open) >= MAX_DEPTH:
                 raise MalformedError(f"functions nest more than {MAX_DEPTH} deep")
-            self._open.append(name)
+            self._open[name] = set()
             try:
                 self._bodies[name] = self._read(self._protos[name])
             finally:
-                self._open.pop()
+                del self._open[name]
+        if self._open:
+            self._unsupported.update(self._bodies[name].unsupported)
         return self._bodies[name]
 
     def _read(self, proto: Any) -> Body:
@@ -181,6 +195,7 @@ class Library:
                 body.size += 1 + sum(inner.size for inner in called) * (2 if "While" in step.op else 1)
                 body.depth = max([body.depth, *(inner.depth + 1 for inner in called)])
         body.results = [self._edge(text, nodes) for text in results]
+        body.unsupported = self._unsupported
         _keep_summed_axes(body)
         if body.size > MAX_NODES:
             raise MalformedError(f"the function {body.name!r:.200} has more than {MAX_NODES:,} nodes")
@@ -229,7 +244,7 @@ class Library:
         if node.op in self._protos:
             return Step(node.name, node.op, self.body(node.op), inputs, {}, True, known, source)
         if (op := converters.find(node.op)) is None:
-            self.unsupported.add(repr(node.op[:100])[1:-1])
+            self._unsupported.add(repr(node.op[:100])[1:-1])
             return None
         attributes = {}
         for key, value in node.attr.items():
@@ -240,11 +255,11 @@ class Library:
             elif _is_type(value):
                 self._attribute(value, node.op)
             elif key not in converters.HARMLESS and key not in op.limits:
-                self.unsupported.add(f"{node.op} with the attribute {key!r:.100}")
+                self._unsupported.add(f"{node.op} with the attribute {key!r:.100}")
         for key, limit in op.limits.items():
             found = self._attribute(node.attr[key], node.op) if key in node.attr else limit.default
             if found not in limit.supported:
-                self.unsupported.add(f"{node.op} with {key}={found!r:.100}")
+                self._unsupported.add(f"{node.op} with {key}={found!r:.100}")
         return Step(node.name, node.op, op.convert, inputs, attributes, op.takes_handles, known, source)
 
     def _attribute(self, value: Any, op: str) -> Any:
@@ -258,7 +273,7 @@ class Library:
             try:
                 return dtypes.as_dtype(value)
             except TypeError:
-                self.unsupported.add(f"{op} on the element type number {value}")
+                self._unsupported.add(f"{op} on the element type number {value}")
         if kind == "tensor":
             return Constant(value)
         if kind == "func":

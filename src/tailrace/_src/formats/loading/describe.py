@@ -11,7 +11,6 @@ from tailrace._src.formats.importing.library import Library
 from tailrace._src.formats.loading.stored import StoredModel, edges, graph_names, read_dtype
 from tailrace._src.formats.loading.structures import SlicesSpec, decode
 from tailrace._src.formats.protos_tensors import read_shape
-from tailrace._src.formats.saving.exact import read_exact
 from tailrace._src.values.specs import TensorSpec, VariableSpec
 
 
@@ -76,12 +75,11 @@ def _lines(model: StoredModel) -> Iterator[str]:
     ]
     widths = [max(map(len, column)) for column in zip(*rows)]
     yield from ("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-    library, exact = Library(model.meta_graph.graph_def.library), read_exact(model.folder, model.contents)
-    for _, name in graphs:
-        if name not in exact:
-            library.body(name)
-    if library.unsupported:
-        yield f"Unsupported ops, which keep it from loading: {', '.join(sorted(library.unsupported))}"
+    library, exact = Library(model.meta_graph.graph_def.library), model.exact_functions()
+    blocked = [(path, library.body(name).unsupported) for path, name in graphs if name not in exact]
+    if lines := [f"  {path}: {', '.join(sorted(ops))}" for path, ops in blocked if ops]:
+        yield "Unsupported ops, which keep these from being called:"
+        yield from dict.fromkeys(lines)
 
 
 def describe(path: Any) -> str:

@@ -14,6 +14,7 @@ from tailrace._src.core import errors, types
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.formats.importing.handles import Value, is_array, settled
 from tailrace._src.formats.importing.library import MalformedError
+from tailrace._src.formats.loading.objects import UNSUPPORTED
 from tailrace._src.formats.loading.structures import SlicesSpec, decode, has_slices, leaves, rebuilt
 from tailrace._src.function.concrete import ConcreteFunction
 from tailrace._src.function.polymorphic import Function, function
@@ -169,7 +170,9 @@ def _shown(args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
     return f"({', '.join(parts):.1000})"
 
 
-def _chooser(name: str, signature: inspect.Signature, graphs: Sequence[SavedGraph]) -> Callable[..., Any]:
+def _chooser(
+    name: str, signature: inspect.Signature, graphs: Sequence[SavedGraph], problems: Sequence[str] = ()
+) -> Callable[..., Any]:
     try:
         options = [_by_parameter(signature, graph.args, graph.kwargs) for graph in graphs]
     except TypeError as error:
@@ -183,6 +186,9 @@ def _chooser(name: str, signature: inspect.Signature, graphs: Sequence[SavedGrap
                 binding, graph, _ = min(found, key=lambda match: _vagueness(match[2]))
                 return graph(binding.operands())
         saved = "".join(f"\n  {_shown(*option)}" for option in options) or " none. It was never traced."
+        if problems:
+            message = f"`{name}` got {_shown(*given)}, and its supported graphs take:{saved}\n{problems[0]}"
+            raise errors.UnimplementedError(None, None, message)
         raise ValueError(
             f"Could not find matching concrete function to call loaded from the SavedModel. `{name}` got"
             f"\n  {_shown(*given)}\nand the arguments that it was saved for are:{saved}"
@@ -222,17 +228,24 @@ def _trace(revived: Function, graph: SavedGraph) -> ConcreteFunction | None:
         raise MalformedError(f"a graph of {revived.name!r:.200} is not valid: {problem:.500}") from error
 
 
-def revive_function(name: str, spec: Any, graphs: Sequence[SavedGraph]) -> Function:
-    """Return the `tf.function` that has these graphs."""
+def revive_function(name: str, spec: Any, graphs: Sequence[SavedGraph], problems: Sequence[str]) -> Function:
+    """Return the `tf.function` that has these graphs. `problems` say why it lacks any others."""
     fixed = decode(spec.input_signature) if spec.input_signature.WhichOneof("kind") else None
     is_plain = isinstance(fixed, (list, tuple)) and not has_slices(fixed)
     if not is_plain or not all(isinstance(leaf, TensorSpec) for leaf in leaves(fixed)):
         fixed = None
     revived = function(
-        _chooser(name, read_signature(spec), graphs), fixed, autograph=False, on_stale="ignore"
+        _chooser(name, read_signature(spec), graphs, problems), fixed, autograph=False, on_stale="ignore"
     )
+    unsupported = list(problems)
     for graph in graphs:
-        _trace(revived, graph)
+        try:
+            _trace(revived, graph)
+        except errors.UnimplementedError as error:
+            # A call that picks this graph raises the same. The others work.
+            unsupported.append(error.message)
+    if unsupported:
+        vars(revived)[UNSUPPORTED] = unsupported[0]
     return revived
 
 

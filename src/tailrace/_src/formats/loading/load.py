@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from tailrace._src.core import errors
 from tailrace._src.core.context import using
@@ -14,12 +14,23 @@ from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.tracebacks import hide_library_frames
 from tailrace._src.formats.importing.constants import Constant
 from tailrace._src.formats.importing.handles import Value
-from tailrace._src.formats.importing.library import CustomGradient, Library, MalformedError, unsupported_error
+from tailrace._src.formats.importing.library import (
+    Body,
+    CustomGradient,
+    Library,
+    MalformedError,
+    unsupported_error,
+)
 from tailrace._src.formats.loading.functions import SavedGraph, revive_concrete, revive_function
-from tailrace._src.formats.loading.objects import Asset, CallableObject, LoadedObject, SignatureMap
+from tailrace._src.formats.loading.objects import (
+    Asset,
+    CallableObject,
+    LoadedObject,
+    SignatureMap,
+    UnsupportedFunction,
+)
 from tailrace._src.formats.loading.stored import StoredModel, edges, graph_names, read_dtype
 from tailrace._src.formats.protos_tensors import read_shape
-from tailrace._src.formats.saving.exact import read_exact
 from tailrace._src.primitives.convert import convert
 from tailrace._src.values.copies import spreading
 from tailrace._src.values.variable import Variable
@@ -40,6 +51,11 @@ def _reachable(model: StoredModel) -> dict[int, str]:
     return names
 
 
+def _refuse_resource() -> NoReturn:
+    message = "The function uses a lookup table or another resource, which tailrace does not support."
+    raise errors.UnimplementedError(None, None, message)
+
+
 class _Loader:
     def __init__(self, model: StoredModel) -> None:
         self._model = model
@@ -51,15 +67,10 @@ class _Loader:
         self._objects: dict[int, Any] = {}
         self._gaps = 0
         # Our own files also hold the graphs as they were traced, which compile to better code.
-        self._exact = read_exact(model.folder, model.contents)
+        self._exact = model.exact_functions()
 
     def load(self) -> Any:
         names, nodes = _reachable(self._model), self._model.nodes
-        for number in names:
-            for name in graph_names(nodes[number]):
-                self._body(name)
-        if self._library.unsupported:
-            raise unsupported_error(f"The SavedModel at {self._model.folder}", self._library.unsupported)
         for number, name in names.items():
             if number not in self._objects:
                 self._objects[number] = self._make(number, name)
@@ -84,12 +95,8 @@ class _Loader:
                     name=saved.name or None,
                     shape=TensorShape(read_shape(saved.shape)),
                 )
-            case "function":
-                return revive_function(
-                    name, node.function.function_spec, list(map(self._graph, graph_names(node)))
-                )
-            case "bare_concrete_function":
-                return revive_concrete(name, node.bare_concrete_function, self._graph(graph_names(node)[0]))
+            case "function" | "bare_concrete_function":
+                return self._function(node, name)
             case "constant":
                 return self._constant(node.constant.operation).tensor()
             case "asset":
@@ -103,6 +110,24 @@ class _Loader:
             return SignatureMap() if identifier == "signature_map" else {}
         is_callable = any(edge.local_name == "__call__" for edge in node.children)
         return CallableObject() if is_callable else LoadedObject()
+
+    def _function(self, node: Any, name: str) -> Any:
+        """Revive a function. What is not supported in it is reported when it is used."""
+        graphs, problems = [], []
+        for graph_name in graph_names(node):
+            try:
+                graphs.append(self._graph(graph_name))
+            except errors.UnimplementedError as error:
+                # Without its types, there is no telling which calls the graph is for.
+                problems.append(error.message)
+        if problems and not graphs:
+            return UnsupportedFunction(problems[0])
+        try:
+            if node.HasField("function"):
+                return revive_function(name, node.function.function_spec, graphs, problems)
+            return revive_concrete(name, node.bare_concrete_function, graphs[0])
+        except errors.UnimplementedError as error:
+            return UnsupportedFunction(error.message)
 
     def _attach(self, parent: Any, name: str, child: Any) -> None:
         if isinstance(parent, list):
@@ -144,6 +169,8 @@ class _Loader:
         node = self._model.nodes[number]
         if node.HasField("constant"):
             return self._constant(node.constant.operation).tensor
+        if node.HasField("resource"):
+            return _refuse_resource
         if node.WhichOneof("kind") not in ("variable", "asset"):
             raise MalformedError("a function captures an object that is no variable or constant")
         if number not in self._objects:
@@ -162,6 +189,9 @@ class _Loader:
         captures = list(map(self._capture, saved.bound_inputs))
 
         def run(operands: Sequence[Value]) -> Sequence[Value]:
+            if isinstance(body, Body):
+                # Its ops say more than what it captures for them.
+                body.check_support()
             return spreading(lambda: body(*operands, *(get() for get in captures)))
 
         return SavedGraph.of(saved, run)
@@ -174,11 +204,10 @@ class _Loader:
         local = {i: proto for i, proto in local.items() if proto.name}
 
         def backward(gs: Sequence[Tensor], captured: Sequence[Value]) -> list[Tensor | None]:
-            # Its ops are looked at apart, so that a model whose gradient is not supported still runs.
-            library = Library(self._proto, self._custom_gradient)
-            body, given = library.body(name), dict(zip(local, captured))
-            if library.unsupported:
-                raise unsupported_error("A custom gradient of this model", library.unsupported)
+            # A library of its own, as several threads may differentiate at once.
+            body, given = Library(self._proto, self._custom_gradient).body(name), dict(zip(local, captured))
+            if body.unsupported:
+                raise unsupported_error("A custom gradient of this model", body.unsupported)
             captures = [given[i] if i in given else self._capture(i)() for i in saved.bound_inputs]
             found = SavedGraph.of(saved, lambda operands: body(*operands, *captures))(gs)
             if not isinstance(found, (list, tuple)) or len(found) != len(gs):

@@ -2,11 +2,20 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NoReturn, Self
 
+from tailrace._src.core import errors
+from tailrace._src.core.context import current_line
 from tailrace._src.core.tensor import Tensor
+from tailrace._src.formats import trackable
+from tailrace._src.function.concrete import ConcreteFunction
+from tailrace._src.function.polymorphic import Function
 from tailrace._src.values.module import Module
+
+# The attribute of a loaded function that says why some of its graphs, or all, cannot be run.
+UNSUPPORTED = "_why_unsupported"
 
 
 class _UnlessSaved:
@@ -21,6 +30,18 @@ class _UnlessSaved:
 
 class LoadedObject(Module):
     """An object of a SavedModel. It has the saved attributes: variables, functions and other objects."""
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        nodes = trackable.walk(self, trackable.SAVED_MODEL)
+        has_functions = any(isinstance(node.value, (Function, ConcreteFunction)) for node in nodes)
+        if has_functions and any(node.variable is not None for node in nodes):
+            raise TypeError(
+                "A loaded model cannot be copied, because the copy's functions would use the original's"
+                " variables. Call `tf.saved_model.load` again, and assign the variables that have changed."
+            )
+        twin = memo[id(self)] = object.__new__(type(self))
+        vars(twin).update(copy.deepcopy(vars(self), memo))
+        return twin
 
 
 for _name, _member in vars(Module).items():
@@ -39,6 +60,27 @@ class Asset(LoadedObject):
     """A file that was saved with a model."""
 
     asset_path: Tensor
+
+
+class UnsupportedFunction:
+    """Stands for a saved function that cannot be run here. Any use of it says why."""
+
+    def __init__(self, problem: str) -> None:
+        vars(self)[UNSUPPORTED] = problem
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> NoReturn:
+        raise errors.at(errors.UnimplementedError(None, None, vars(self)[UNSUPPORTED]), current_line())
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_") or not (hasattr(ConcreteFunction, name) or hasattr(Function, name)):
+            raise AttributeError(f"A saved function has no attribute {name!r}.")
+        self()
+
+    def _trackable_children(self, save_type: str) -> dict[str, Any]:
+        return {}
+
+    def __repr__(self) -> str:
+        return f"<unsupported function: {vars(self)[UNSUPPORTED]}>"
 
 
 class SignatureMap(Mapping[str, Any]):

@@ -5,20 +5,20 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tailrace._src.core import dtypes, errors, types
 from tailrace._src.core.dtypes import DType
-from tailrace._src.core.tensor import Array
+from tailrace._src.core.paths import as_path
+from tailrace._src.core.tensor import Array, Tensor
 from tailrace._src.formats import files, protos, trackable
 from tailrace._src.formats.bundle import BundleReader
 from tailrace._src.formats.importing.library import MalformedError
-from tailrace._src.formats.protos_tensors import MAX_BYTES, read_shape
-from tailrace._src.formats.saving.folders import current
-
-# The one version of the format that there has been.
-SCHEMA_VERSION = 1
+from tailrace._src.formats.loading.snapshot import Snapshot
+from tailrace._src.formats.protos_tensors import read_shape
+from tailrace._src.formats.saving import exact, folders, seal
+from tailrace._src.formats.saving.seal import SCHEMA_VERSION
 
 
 def read_dtype(number: int) -> DType:
@@ -51,14 +51,14 @@ class StoredModel:
     """One MetaGraphDef, and the bundle with its variables. Every edge of its object graph leads to a node."""
 
     def __init__(self, path: Any, tags: Any = None) -> None:
-        self.folder = current(files.as_path(path))
-        self.file = os.path.join(self.folder, "saved_model.pb")
-        if not os.path.exists(self.file):
-            hint = " Only the binary format is supported." if os.path.exists(f"{self.file}txt") else ""
-            raise OSError(f"SavedModel file does not exist at: {self.file}.{hint}")
-        self.contents = files.read_bytes(self.file, MAX_BYTES)
+        folder = as_path(path)
+        if (snapshot := Snapshot.of(folder)) is None:
+            file = os.path.join(folder, folders.MODEL)
+            hint = " Only the binary format is supported." if os.path.exists(f"{file}txt") else ""
+            raise OSError(f"SavedModel file does not exist at: {file}.{hint}")
+        self._snapshot, self.folder, self.file = snapshot, snapshot.folder, snapshot.file
         with self.blaming():
-            self.meta_graph = self._choose(protos.SavedModel.FromString(self.contents), tags)
+            self.meta_graph = self._choose(self._verified(), tags)
             self.nodes = list(self.meta_graph.object_graph_def.nodes)
             self._functions = self.meta_graph.object_graph_def.concrete_functions
             self._check_edges()
@@ -74,6 +74,29 @@ class StoredModel:
             raise files.damaged(self.file, "it is cut short, or is not a SavedModel") from None
         except MalformedError as error:
             raise files.damaged(self.file, str(error).rstrip(".")) from error
+
+    def _verified(self) -> Any:
+        """Return the SavedModel message, unless a checksum says that the model is damaged."""
+        contents, graphs = self._snapshot.contents, self._snapshot.exact
+        is_sealed, beside = seal.has_seal(contents), os.path.join(self.folder, folders.EXACT)
+        if is_sealed and not seal.is_intact(contents):
+            raise MalformedError("it is cut short, or its checksum does not match")
+        model = protos.SavedModel.FromString(contents)
+        if graphs is None or not model.meta_graphs:
+            return model
+        if is_sealed and exact.contradicts(graphs, contents):
+            raise files.damaged(beside, "its checksum does not match. The model loads if it is deleted")
+        # Release 0.1.0 wrote neither a seal nor a git version, but its graphs have a digest of both files.
+        is_early = not model.meta_graphs[0].meta_info_def.tensorflow_git_version
+        if is_early and exact.contradicts(graphs, contents):
+            raise MalformedError(
+                f"it does not match the checksum in {beside}. If it was changed on purpose, delete that file"
+            )
+        return model
+
+    def exact_functions(self) -> dict[str, Callable[[Sequence[Tensor]], list[Tensor]]]:
+        """Return the functions that the model also has in tailrace's primitives."""
+        return exact.read_exact(self._snapshot.exact or b"", self._snapshot.contents)
 
     def _choose(self, model: Any, tags: Any) -> Any:
         if not model.meta_graphs:
@@ -108,9 +131,9 @@ class StoredModel:
             raise MalformedError(f"the function {name!r:.200} is not described")
         return self._functions[name]
 
-    @functools.cached_property
+    @property
     def _bundle(self) -> BundleReader:
-        return BundleReader(os.path.join(self.folder, "variables", "variables"))
+        return self._snapshot.variables
 
     @functools.cached_property
     def _keys(self) -> dict[int, str]:

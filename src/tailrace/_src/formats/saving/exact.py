@@ -14,7 +14,6 @@ import functools
 import hashlib
 import importlib
 import json
-import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -32,10 +31,9 @@ from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.source import Source, located
 from tailrace._src.core.tensor import Array, Tensor
 from tailrace._src.core.types import CellType, ListType, TensorType
-from tailrace._src.formats import files, protos
+from tailrace._src.formats import protos
 from tailrace._src.formats.graphdef import failures
-from tailrace._src.formats.protos_tensors import MAX_BYTES, read_tensor, tensor_proto
-from tailrace._src.formats.saving.folders import EXACT
+from tailrace._src.formats.protos_tensors import read_tensor, tensor_proto
 from tailrace._src.primitives.random import SAMPLERS
 from tailrace._src.primitives.replay import replay
 from tailrace._src.primitives.sizes import SIZE
@@ -264,14 +262,21 @@ def _run(graph: Graph, streams: Sequence[tuple[int, int | None]], operands: Sequ
     return replay(graph, filled)
 
 
-def read_exact(folder: str, model: bytes) -> dict[str, Callable[[Sequence[Tensor]], list[Tensor]]]:
+def contradicts(contents: bytes, model: bytes) -> bool:
+    """Whether a file of graphs is damaged, or is another model's. One of another version says nothing."""
+    head, _, body = contents.partition(b"\n")
+    version = re.fullmatch(rb"tailrace graphs ([1-9]\d*) [0-9a-f]{64}", head)
+    return version is None or (version[1] == b"%d" % VERSION and head != _digest(model, body))
+
+
+def read_exact(contents: bytes, model: bytes) -> dict[str, Callable[[Sequence[Tensor]], list[Tensor]]]:
     """Return, by name, what applies each function of a model to its inputs. It may have none of them."""
     from google.protobuf.message import DecodeError
 
+    head, _, body = contents.partition(b"\n")
+    if head != _digest(model, body):
+        return {}
     try:
-        head, _, body = files.read_bytes(os.path.join(folder, EXACT), MAX_BYTES).partition(b"\n")
-        if head != _digest(model, body):
-            return {}
         found = json.loads(body)
         sources = [
             line and failures.place(Source(str(line[0]), int(line[1]), str(line[2])))

@@ -10,20 +10,20 @@ import shutil
 import sys
 from collections.abc import Callable, Iterator
 
-from tailrace._src.formats import files
+from tailrace._src.formats import files, locks
 
 MODEL = "saved_model.pb"
 VARIABLES = os.path.join("variables", "variables")
 EXACT = os.path.join("assets.extra", "tailrace_graphs.json")
 # Holds the whole of a new model for as long as the folder around it has only a part.
 _PENDING = ".tailrace-pending"
-_DRAFT = ".tailrace-draft-"
+_DRAFT = ".tailrace-draft"
+_SCRATCH = ".tailrace-scratch-"
 
 
-def current(folder: str) -> str:
-    """Return where a folder's model is. After a save that was killed, that may be a folder inside it."""
-    pending = os.path.join(folder, _PENDING)
-    return pending if os.path.isfile(os.path.join(pending, MODEL)) else folder
+def places(folder: str) -> list[str]:
+    """Return where a folder's model may be. The first place has it during a save, or after a killed one."""
+    return [os.path.join(folder, _PENDING), folder]
 
 
 def _contents(folder: str) -> Iterator[str]:
@@ -39,9 +39,13 @@ def _is_of_a_model(path: str) -> bool:
     return path in known or path.startswith(VARIABLES + ".data-")
 
 
+def _can_write_beside(folder: str) -> bool:
+    return not os.path.ismount(folder) and os.access(os.path.dirname(folder), os.W_OK)
+
+
 def _can_be_swapped(folder: str) -> bool:
     """Whether nothing would be lost, or left standing in the old folder, if another took its place."""
-    if os.path.ismount(folder) or not os.access(os.path.dirname(folder), os.W_OK):
+    if not _can_write_beside(folder):
         return False
     with contextlib.suppress(OSError):
         if os.path.join(os.getcwd(), "").startswith(os.path.join(folder, "")):
@@ -75,33 +79,18 @@ def _install(folder: str) -> None:
     for path in filter(_is_of_a_model, [MODEL, *os.listdir(folder), EXACT, *old]):
         with contextlib.suppress(FileNotFoundError):
             os.unlink(os.path.join(folder, path))
-    os.mkdir(scratch := os.path.join(folder, _DRAFT + secrets.token_hex(6)))
+    os.mkdir(scratch := os.path.join(folder, _SCRATCH + secrets.token_hex(6)))
     for path in list(_contents(pending)):
-        source, target = os.path.join(pending, path), os.path.join(scratch if path == MODEL else folder, path)
-        os.makedirs(os.path.dirname(target), exist_ok=True)
-        try:
-            os.link(source, target)
-        except OSError:
-            with open(source, "rb") as original, files.synced(target) as copy:
-                shutil.copyfileobj(original, copy)
+        # By way of the scratch folder, since an asset may take the place of an older one.
+        staged = os.path.join(scratch, path)
+        files.make_parent(staged)
+        files.duplicate(os.path.join(pending, path), staged)
+        if path != MODEL:
+            files.make_parent(os.path.join(folder, path))
+            files.replace(staged, os.path.join(folder, path))
     files.replace(os.path.join(scratch, MODEL), os.path.join(folder, MODEL))
     files.replace(pending, os.path.join(scratch, _PENDING))
     shutil.rmtree(scratch)
-
-
-@contextlib.contextmanager
-def _locked(folder: str) -> Iterator[bool]:
-    """Make other saves that draft in this folder wait. Yields whether the system could."""
-    with contextlib.ExitStack() as stack:
-        try:
-            import fcntl
-
-            stack.callback(os.close, handle := os.open(folder, os.O_RDONLY))
-            fcntl.flock(handle, fcntl.LOCK_EX)
-            is_held = True
-        except (ImportError, OSError):
-            is_held = False
-        yield is_held
 
 
 def _remove_drafts(folder: str, prefix: str) -> None:
@@ -114,28 +103,36 @@ def publish(folder: str, write: Callable[[str], None]) -> None:
     """Have `write` fill an empty folder, and make that the model in `folder`. Other files there stay."""
     with files.file_errors(folder):
         folder = os.path.realpath(folder)
-        parent, name = os.path.split(folder)
-        os.makedirs(parent, exist_ok=True)
-        beside = f"{_DRAFT}{name[:100]}."
-        with _locked(parent) as is_alone:
-            is_new = not os.path.exists(folder)
-            if is_alone:
-                # What killed saves left behind.
-                _remove_drafts(parent, beside)
-                _remove_drafts(folder, _DRAFT)
-            if current(folder) != folder:
-                _install(folder)
-            is_whole = is_new or _can_be_swapped(folder)
-            draft = os.path.join(parent if is_whole else folder, beside + secrets.token_hex(6))
-            os.mkdir(draft)
-            try:
-                write(draft)
-                if is_new:
-                    files.replace(draft, folder)
-                    return
-                shutil.copymode(folder, draft)
-                if not (is_whole and _swap(draft, folder)):
-                    files.replace(draft, os.path.join(folder, _PENDING))
-                    _install(folder)
-            finally:
-                shutil.rmtree(draft, ignore_errors=True)
+        files.make_parent(folder)
+        # The folder may be exchanged for another, so its lock lies beside it if it can.
+        guarded = folder if _can_write_beside(folder) else os.path.join(folder, MODEL)
+        with locks.sole_writer(guarded) as is_alone:
+            _publish(folder, write, is_alone)
+
+
+def _publish(folder: str, write: Callable[[str], None], is_alone: bool) -> None:
+    parent, name = os.path.split(folder)
+    # Folders whose names start alike have different locks, so they must not share the names of drafts.
+    beside = _DRAFT + os.path.basename(files.hidden_stem(name))
+    is_new = not os.path.exists(folder)
+    if is_alone:
+        # What killed saves left behind.
+        _remove_drafts(parent, beside)
+        _remove_drafts(folder, _SCRATCH)
+        _remove_drafts(folder, beside)
+    if os.path.isfile(os.path.join(folder, _PENDING, MODEL)):
+        _install(folder)
+    is_whole = is_new or _can_be_swapped(folder)
+    draft = os.path.join(parent if is_whole else folder, beside + secrets.token_hex(6))
+    os.mkdir(draft)
+    try:
+        write(draft)
+        if is_new:
+            files.replace(draft, folder)
+            return
+        shutil.copymode(folder, draft)
+        if not (is_whole and _swap(draft, folder)):
+            files.replace(draft, os.path.join(folder, _PENDING))
+            _install(folder)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)

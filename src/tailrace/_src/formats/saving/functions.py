@@ -6,8 +6,9 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tailrace._src.autodiff.custom import CUSTOM
 from tailrace._src.core.builder import GraphBuilder
-from tailrace._src.core.dispatch import STATIC_LIMIT
+from tailrace._src.core.dispatch import STATIC_LIMIT, apply
 from tailrace._src.core.graph import Graph, Node
 from tailrace._src.core.tensor import Cell, EagerList, EagerTensor, Tensor
 from tailrace._src.core.types import ListType, Type
@@ -29,7 +30,7 @@ from tailrace._src.function.tracing import Trace
 from tailrace._src.passes.prune import prune
 from tailrace._src.primitives import lists
 from tailrace._src.primitives.convert import CONSTANT
-from tailrace._src.primitives.replay import Run, reapply
+from tailrace._src.primitives.replay import Run, reapply, replay
 from tailrace._src.values.copies import replay_on_first
 
 
@@ -132,6 +133,16 @@ def _rebuilt(value: Any, type_: Type) -> Tensor:
     return items
 
 
+def _with_ranked_gradient(node: Node, operands: Sequence[Tensor], run: Run) -> Sequence[Tensor]:
+    """A step for `replay`, after which no custom gradient waits for the ranks of its parameters."""
+    if node.primitive is not CUSTOM or not isinstance(gradient := node.attrs["gradient"], Graph):
+        return reapply(node, operands, run)
+    with GraphBuilder() as builder:
+        parameters = [builder.parameter(x._type) for x in gradient.parameters]
+        gradient = builder.finish(replay(prune(gradient), parameters, _with_ranked_gradient)).graph
+    return list(apply(CUSTOM, *operands, **node.attrs | {"gradient": for_each_rank(gradient)}))
+
+
 def rearranged(function: Outline, constants: dict[int, EagerTensor]) -> tuple[Graph, list[Tensor]]:
     """Return a graph with inputs and outputs in the outline's order, and the captures that it uses.
 
@@ -140,6 +151,8 @@ def rearranged(function: Outline, constants: dict[int, EagerTensor]) -> tuple[Gr
     graph, captured = function.trace.program.closure
 
     def step(node: Node, operands: Sequence[Tensor], run: Run) -> Sequence[Tensor]:
+        if node.primitive is CUSTOM:
+            return _with_ranked_gradient(node, operands, run)
         if node.primitive is not CONSTANT or (value := node.attrs["value"]).size <= STATIC_LIMIT:
             return reapply(node, operands, run)
         return [constants.setdefault(id(value), EagerTensor(value, node.attrs["dtype"]))]

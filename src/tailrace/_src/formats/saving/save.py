@@ -6,26 +6,31 @@ import contextlib
 import dataclasses
 import inspect
 import os
+import shutil
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tailrace._src.core import errors
 from tailrace._src.core.context import context, using
 from tailrace._src.core.graph import Graph
+from tailrace._src.core.paths import as_path
+from tailrace._src.core.primitive import Effect
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import Cell, EagerTensor, Tensor
 from tailrace._src.core.tracebacks import hide_library_frames, warn
 from tailrace._src.formats import files, protos, trackable
 from tailrace._src.formats.bundle import write_bundle
 from tailrace._src.formats.graphdef.export import Library, Parts, as_stream
-from tailrace._src.formats.graphdef.writer import VERSIONS, identifier
+from tailrace._src.formats.graphdef.writer import VERSIONS, Names, identifier
+from tailrace._src.formats.loading.objects import UNSUPPORTED, Asset, UnsupportedFunction
 from tailrace._src.formats.protos_tensors import MAX_BYTES, shape_proto
-from tailrace._src.formats.saving import folders
+from tailrace._src.formats.saving import folders, seal
 from tailrace._src.formats.saving.exact import exact_bytes
 from tailrace._src.formats.saving.functions import Outline, as_signature, outline, rearranged
 from tailrace._src.formats.saving.gradients import GradientWriter
 from tailrace._src.formats.saving.serving import OuterGraph
 from tailrace._src.formats.saving.structures import Kind, Unwritable, encode, function_spec
-from tailrace._src.function import keys
+from tailrace._src.function import keys, replica_calls
 from tailrace._src.function.concrete import ConcreteFunction
 from tailrace._src.function.polymorphic import Function
 from tailrace._src.function.tracing import Trace
@@ -73,6 +78,13 @@ def _only_graph(function: Any) -> ConcreteFunction | None:
     return function if isinstance(function, ConcreteFunction) else None
 
 
+def _refuse_unsupported(node: trackable.Node) -> None:
+    """Leaving out a loaded function that cannot be run here would lose it, if the model is saved in place."""
+    if isinstance(node.value, (Function, UnsupportedFunction)) and UNSUPPORTED in vars(node.value):
+        message = f"Cannot save `{'.'.join(node.path)}`. {vars(node.value)[UNSUPPORTED]}"
+        raise errors.UnimplementedError(None, None, f"{message} Delete the attribute to save the rest.")
+
+
 def _signature(function: Any, key: str) -> _Signature:
     if not isinstance(key, str):
         raise TypeError(f"The keys of `signatures` must be strings, not {key!r}.")
@@ -110,7 +122,31 @@ def _traces(function: Function) -> list[Trace]:
         shapes = [key.shape for key in keys.leaves(trace.key) if keys.is_tensor(key)]
         return shapes.count(None), sum(shape.count(None) for shape in shapes if shape)
 
-    return sorted(function._state.cache.traces.values(), key=vagueness)
+    return sorted([*function._state.cache.traces.values(), *_traces_for_replicas(function)], key=vagueness)
+
+
+def _traces_for_replicas(function: Function) -> list[Trace]:
+    """Trace the calls that only replicas made. Their own graphs cannot run without the other replicas."""
+    known = {trace.key for trace in function._state.cache.traces.values()}
+    twin, found = Function(function.python_function, function._options), []
+    for args, kwargs in replica_calls.calls_of(function):
+        try:
+            trace = twin.get_concrete_function(*args, **kwargs)._trace
+        except Exception as error:
+            _warn_of_lost_graph(function, f"it fails outside `strategy.run`: {error}")
+            continue
+        if trace.key in known:
+            continue
+        known.add(trace.key)
+        if Effect.CALLBACK in trace.program.closure.graph.effect:
+            _warn_of_lost_graph(function, "it calls back into Python.")
+        else:
+            found.append(trace)
+    return found
+
+
+def _warn_of_lost_graph(function: Function, reason: str) -> None:
+    warn(UserWarning(f"A graph of `{function.name}` is not saved, because {reason}"))
 
 
 def _outlines(value: Any) -> list[Outline]:
@@ -127,11 +163,7 @@ def _outlines(value: Any) -> list[Outline]:
         try:
             found.append(outline(trace, False, defaults))
         except Unwritable as error:
-            warn(
-                UserWarning(
-                    f"A graph of `{value.name}` is not saved, because {error}, which no file can hold."
-                )
-            )
+            _warn_of_lost_graph(value, f"{error}, which no file can hold.")
     return found
 
 
@@ -151,6 +183,7 @@ class _Model:
     def __init__(self, root: Any, signatures: Any, options: SaveOptions) -> None:
         # Tracing may make variables and functions, so it comes before anything is listed.
         for node in trackable.walk(root, trackable.SAVED_MODEL):
+            _refuse_unsupported(node)
             _only_graph(node.value)
         extra: dict[str, Any] = {"signatures": _signatures(root, signatures)}
         nodes = trackable.walk(root, trackable.SAVED_MODEL, extra)
@@ -170,13 +203,16 @@ class _Model:
         self._numbers = {id(trackable.identity(node.value)): i for i, node in enumerate(self.nodes)}
         self._numbers |= {key: self._numbers[id(variable._cell)] for key, variable in untracked.items()}
 
-        self.proto = protos.SavedModel(saved_model_schema_version=1)
+        self.proto = protos.SavedModel(saved_model_schema_version=seal.SCHEMA_VERSION)
         self._meta_graph = self.proto.meta_graphs.add(graph_def={"versions": VERSIONS})
         self._objects = self._meta_graph.object_graph_def
         gradients = GradientWriter(self._objects) if options.experimental_custom_gradients else None
         self._library = Library(self._meta_graph.graph_def.library, True, True, gradients)
         self._outer = OuterGraph(self._meta_graph, self.nodes)
         self._names: dict[Outline, str] = {}
+        # The files to copy, by their names in the model.
+        self._assets: dict[str, str] = {}
+        self._asset_names = Names(fold=str.lower)
         self.exact: dict[str, tuple[Graph, dict[int, int | None]]] = {}
         # Constants are numbered after the objects, as the functions meet them.
         for node, proto in zip(self.nodes, [self._objects.nodes.add() for _ in self.nodes]):
@@ -232,6 +268,8 @@ class _Model:
             proto.function.concrete_functions.extend(map(self._write, functions))
             parameters = list(value.__signature__.parameters.values())
             proto.function.function_spec.CopyFrom(function_spec(parameters, value.input_signature))
+        elif isinstance(value, Asset):
+            self._describe_asset(as_path(value.asset_path), proto.asset)
         elif functions:
             self._describe_graph(functions[0], proto.bare_concrete_function, isinstance(value, _Signature))
         else:
@@ -240,6 +278,11 @@ class _Model:
             pairs = zip(kinds, [*names.split(), "_generic_user_object"])
             proto.user_object.identifier = next(name for kind, name in pairs if isinstance(value, kind))
             proto.user_object.version.producer = proto.user_object.version.min_consumer = 1
+
+    def _describe_asset(self, path: str, proto: Any) -> None:
+        name = self._asset_names.unique(os.path.basename(path))
+        proto.asset_file_def_index, self._assets[name] = len(self._assets), path
+        self._outer.add_asset(name)
 
     def _describe_graph(self, function: Outline, proto: Any, is_signature: bool) -> None:
         proto.concrete_function_name = self._write(function)
@@ -264,6 +307,7 @@ class _Model:
         info = self._meta_graph.meta_info_def
         info.tags.extend(["serve", *(options.extra_tags or ())])
         info.tensorflow_version, info.stripped_default_attrs = "2.22.0", True
+        info.tensorflow_git_version = "tailrace"
         for alias, target in (options.function_aliases or {}).items():
             targets = target if isinstance(target, (list, tuple)) else [target]
             traces = [t for f in targets for t in (_traces(f) if isinstance(f, Function) else [f._trace])]
@@ -276,13 +320,17 @@ class _Model:
         from google.protobuf.message import EncodeError
 
         try:
-            data = self.proto.SerializeToString(deterministic=True)
+            data = seal.sealed(self.proto.SerializeToString(deterministic=True))
         except EncodeError:
             data = None
         if data is None or len(data) >= MAX_BYTES:
             raise ValueError(
                 "A SavedModel's constants must fit in 2 GB. Keep large tensors in `tf.Variable`s."
             )
+        for name, source in self._assets.items():
+            files.make_parent(target := os.path.join(folder, "assets", name))
+            with files.open_regular(source) as original, files.synced(target) as copy:
+                shutil.copyfileobj(original, copy)
         write_bundle(os.path.join(folder, folders.VARIABLES), self._contents)
         files.write_atomically(os.path.join(folder, folders.EXACT), exact_bytes(data, self.exact))
         files.write_atomically(os.path.join(folder, folders.MODEL), data)
@@ -304,7 +352,7 @@ def save(obj: Any, export_dir: Any, signatures: Any = None, options: SaveOptions
             )
         if options is not None and not isinstance(options, SaveOptions):
             raise TypeError(f"`options` must be a `tf.saved_model.SaveOptions`, not {options!r:.80}.")
-        if not (folder := files.as_path(export_dir)):
+        if not (folder := as_path(export_dir)):
             raise ValueError("`export_dir` is empty. Name the folder to save into.")
         with using(None):
             folders.publish(folder, _Model(obj, signatures, options or SaveOptions()).write)

@@ -45,6 +45,11 @@ class OuterGraph:
         self._values[number] = constant(tensor._value, tensor.dtype)
         return self._writer.reference(self._values[number])
 
+    def add_asset(self, filename: str) -> None:
+        """List a file of the model, with the placeholder that a session's loader feeds its path to."""
+        path = self._writer.parameter("asset_path", dtypes.string, ())
+        self._meta_graph.asset_file_def.add(filename=filename).tensor_info.name = _tensor_name(path)
+
     def add_signature(self, key: str, name: str, function: Outline, bound: Sequence[int]) -> None:
         """Call the function of this name on placeholders, and say where they and its results are."""
         signature = self._meta_graph.signature_def[key]

@@ -12,6 +12,7 @@ import time
 import weakref
 from typing import Any
 
+from tailrace._src.core.paths import as_path
 from tailrace._src.formats import files, protos
 from tailrace._src.formats.checksums import masked_crc
 from tailrace._src.formats.summary import scopes
@@ -103,7 +104,7 @@ def create_file_writer(
     """Start an event file in a folder, which is made if need be. Nothing is queued, so nothing is lost."""
     if logdir is None:
         raise ValueError("Argument `logdir` cannot be None")
-    return _FileWriter(files.as_path(logdir), ".v2" if filename_suffix is None else filename_suffix)
+    return _FileWriter(as_path(logdir), ".v2" if filename_suffix is None else filename_suffix)
 
 
 def create_noop_writer() -> SummaryWriter:

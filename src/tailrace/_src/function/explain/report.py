@@ -12,6 +12,7 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tailrace._src.core.paths import as_path
 from tailrace._src.core.source import Source
 from tailrace._src.function.explain import picture
 from tailrace._src.function.explain.facts import Kernel, Line, Pass
@@ -195,7 +196,8 @@ class Explanation:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write `html()` to a file."""
-        page, partial = self.html().encode(errors="replace"), f"{os.fspath(path)}.{os.getpid()}.tmp"
+        path = as_path(path)
+        page, partial = self.html().encode(errors="replace"), f"{path}.{os.urandom(6).hex()}.tmp"
         try:
             with open(partial, "wb") as file:
                 file.write(page)
