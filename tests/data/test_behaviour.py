@@ -176,6 +176,54 @@ def test_a_damaged_cache_is_reported(tmp_path):
             plain(dataset)
 
 
+def test_every_flipped_bit_of_a_cache_is_reported_before_a_wrong_element(tmp_path):
+    dataset = Dataset.from_tensor_slices(([1.5, 2.5], ["a", "bc"])).cache(tmp_path / "c")
+    good = plain(dataset)
+    (path,) = tmp_path.iterdir()
+    whole = int.from_bytes(path.read_bytes()), path.stat().st_size
+    for bit in range(8 * whole[1]):
+        path.write_bytes((whole[0] ^ 1 << bit).to_bytes(whole[1]))
+        with pytest.raises(tf.errors.DataLossError, match="Delete it"):
+            for element, expected in zip(dataset.as_numpy_iterator(), [*good, None]):
+                assert element == expected
+
+
+def test_two_passes_that_write_one_cache_leave_one_of_them_whole(tmp_path):
+    first, second = (iter(Dataset.range(n, n + 3).cache(tmp_path / "c")) for n in (0, 10))
+    assert [int(next(it)) for it in (first, second, first, second)] == [0, 10, 1, 11]
+    assert [int(x) for x in (*first, *second)] == [2, 12]
+    assert plain(Dataset.range(0).cache(tmp_path / "c")) == [10, 11, 12]
+    assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_a_cache_file_goes_on_after_an_error_of_its_source(tmp_path):
+    numbers = Dataset.from_tensor_slices(["1", "x", "3"]).map(tf.strings.to_number)
+    dataset = numbers.cache(tmp_path / "c").ignore_errors()
+    assert plain(dataset) == plain(dataset) == [1, 3]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "drops", "outer", "batches"),
+    [
+        ([1, 2], False, None, [[0], [1, 2], [3], [4, 5]]),
+        ([2, 0, 3], False, None, [[0, 1], [], [2, 3, 4], [5]]),
+        ([0, 4], False, None, [[], [0, 1, 2, 3], [], [4, 5]]),
+        ([3, 0], False, None, [[0, 1, 2], [], [3, 4, 5], []]),
+        ([4, 3], True, None, [[0, 1, 2, 3]]),
+        ([4, 4], True, 4, [[0, 1, 2, 3]]),
+    ],
+)
+def test_rebatch_takes_several_sizes_in_turn(sizes, drops, outer, batches):
+    dataset = Dataset.range(6).batch(3).rebatch(sizes, drops)
+    assert plain(dataset) == batches and dataset.element_spec.shape.as_list() == [outer]
+
+
+@pytest.mark.parametrize("sizes", [[0, 0], [2, -1]])
+def test_rebatch_refuses_sizes_that_would_never_end(sizes):
+    with pytest.raises(tf.errors.InvalidArgumentError, match="batch sizes"):
+        Dataset.range(6).batch(3).rebatch(sizes)
+
+
 def failing():
     yield 1
     raise KeyError("lost")

@@ -102,9 +102,13 @@ def _to_hsv(x: Tensor, name: str) -> list[Tensor]:
     return [ew.select(hue < 0, hue + 1, hue), saturation, value]
 
 
+def _pure(hue: Tensor) -> list[Tensor]:
+    """Return red, green and blue at full saturation and value."""
+    return [_unit(c) for c in (abs(6 * hue - 3) - 1, 2 - abs(6 * hue - 2), 2 - abs(6 * hue - 4))]
+
+
 def _from_hsv(hue: Tensor, saturation: Tensor, value: Tensor) -> Tensor:
-    pure = (abs(6 * hue - 3) - 1, 2 - abs(6 * hue - 2), 2 - abs(6 * hue - 4))
-    return ix.stack([(1 - saturation + saturation * _unit(c)) * value for c in pure], rank_of(value))
+    return ix.stack([(1 - saturation + saturation * c) * value for c in _pure(hue)], rank_of(value))
 
 
 def _unit(x: Tensor) -> Tensor:
@@ -132,9 +136,13 @@ def adjust_hue(image: Any, delta: Any, name: str | None = None) -> Tensor:
         raise ValueError(f"`delta` must be in the interval [-1, 1], not {delta}.")
 
     def adjust(x: Tensor) -> Tensor:
-        hue, saturation, value = _to_hsv(x, "adjust_hue")
-        turned = hue + _amount(delta, x)
-        return _from_hsv(turned - ew.floor(turned), saturation, value)
+        hue, _, most = _to_hsv(x, "adjust_hue")
+        red, green, blue = _channels(x, "adjust_hue")
+        least, turned = ew.minimum(ew.minimum(red, green), blue), hue + _amount(delta, x)
+        # The least and the greatest channel only change places, so they must not be rounded on the way.
+        shares = _pure(turned - ew.floor(turned))
+        channels = [ew.select(share < 1, least + (most - least) * share, most) for share in shares]
+        return ix.stack(channels, rank_of(most))
 
     return _as_floats(image, adjust)
 

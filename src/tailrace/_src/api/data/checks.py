@@ -11,6 +11,7 @@ import numpy as np
 
 from tailrace._src.api.data import elements
 from tailrace._src.api.data.stages import ENDLESS
+from tailrace._src.api.math_reductions import reduce_all, reduce_any
 from tailrace._src.core import dtypes, errors, nest, types
 from tailrace._src.core.dispatch import static_size, static_value
 from tailrace._src.core.shapes import TensorShape
@@ -39,6 +40,19 @@ def positive(value: Any, what: str) -> Size:
     """Convert a count that must be at least 1."""
     insist((count := size(value)) > 0, f"{what} must be greater than zero.")
     return count
+
+
+def batch_sizes(sizes: Tensor) -> tuple[Tensor, int | None]:
+    """Check the sizes for `rebatch`. Return them, and their value if it is known to be the same for all."""
+    if sizes.shape.rank != 1 or not sizes.dtype.is_integer:
+        raise ValueError(
+            f"`batch_size` must be an integer or a vector of them, but is {sizes.dtype.name} of shape"
+            f" {sizes.shape}."
+        )
+    message = "The batch sizes must not be negative, and one must be greater than zero."
+    insist(reduce_all(sizes >= 0) & reduce_any(sizes > 0), message)
+    known = static_value(sizes)
+    return sizes, int(known[0]) if known is not None and len(set(known.tolist())) == 1 else None
 
 
 def flag(value: Any, argument: str) -> bool:

@@ -237,8 +237,14 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
         return self._then(streams.Unbatch(self._stage, rows.pop() if rows else None), spec)
 
     def rebatch(self, batch_size: Any, drop_remainder: bool = False, name: str | None = None) -> Dataset:
-        """Regroup the rows of the elements into batches of another size."""
-        return self.unbatch().batch(batch_size, drop_remainder)
+        """Regroup the rows of the elements into batches of another size, or of several sizes in turn."""
+        if not (sizes := convert(batch_size, None, dtypes.int64)).shape.rank:
+            return self.unbatch().batch(batch_size, drop_remainder)
+        sizes, known = checks.batch_sizes(sizes)
+        rows, drops = self.unbatch(), checks.flag(drop_remainder, "drop_remainder")
+        outer = [known if drops else None]
+        spec = map_specs(lambda s: TensorSpec(outer + s.shape, s.dtype), rows._spec)
+        return self._then(streams.Rebatch(rows._stage, sizes, drops), spec)
 
     def window(
         self,

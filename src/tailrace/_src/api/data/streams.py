@@ -201,6 +201,38 @@ class Unbatch(Stage):
 
 
 @dataclasses.dataclass(eq=False)
+class Rebatch(Stage):
+    """Batches whose sizes take turns."""
+
+    source: Stage
+    batch_sizes: Tensor
+    drops: bool
+
+    def elements(self) -> Stream:
+        source, sizes = self.source.stream(), itertools.cycle(self.batch_sizes._value.tolist())
+        rows: list[Element] = []
+        batch: Element | None = None
+        has_ended = False
+
+        def pull() -> Element | None:
+            nonlocal batch, has_ended
+            size = next(sizes)
+            if size == 0 and batch is not None and not has_ended:
+                return picked(batch, slice(0))
+            # An empty batch that comes first takes its shape from the row after it.
+            while len(rows) < max(size, 1) and (row := next(source, None)) is not None:
+                rows.append(row)
+            has_ended = len(rows) < max(size, 1)
+            if not rows or (has_ended and self.drops):
+                return None
+            batch = picked(stacked(rows), slice(size))
+            del rows[:size]
+            return batch
+
+        return pulling(pull)
+
+
+@dataclasses.dataclass(eq=False)
 class PaddedBatch(Stage):
     """Batches whose elements are first padded to one shape."""
 
