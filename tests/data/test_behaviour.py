@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import itertools
 import threading
 import time
 
@@ -262,6 +263,45 @@ def test_a_checkpoint_keeps_the_place_of_an_iterator(tmp_path, source):
     for iterator in (old, new):
         tf.train.Checkpoint(iterator=iterator).restore(path).assert_consumed()
         assert [plain(next(iterator)) for _ in range(6)] == expected
+
+
+def noisy(x):
+    return x * 100 + tf.random.uniform([], 0, 100, tf.int64)
+
+
+RANDOM_STREAMS = {
+    "shuffle": lambda numbers: numbers.shuffle(5),
+    "fixed order": lambda numbers: numbers.shuffle(5, reshuffle_each_iteration=False),
+    "draws": lambda numbers: numbers.shuffle(5, seed=1).map(noisy).prefetch(2),
+    "inner shuffle": lambda numbers: numbers.flat_map(lambda _: Dataset.range(3).shuffle(3)),
+}
+
+
+@pytest.mark.parametrize("name", RANDOM_STREAMS)
+def test_a_restored_stream_makes_the_same_random_choices(tmp_path, name):
+    def make():
+        return RANDOM_STREAMS[name](generated(lambda: range(7))).repeat()
+
+    dataset = make()
+    old = iter(dataset)
+    for _ in range(3):
+        # Other iterators use up passes in between.
+        next(iter(dataset))
+        list(itertools.islice(old, 8))
+    path = tf.train.Checkpoint(iterator=old).write(tmp_path / "c")
+    expected = list(map(int, itertools.islice(old, 30)))
+    for iterator in (old, iter(make())):
+        tf.train.Checkpoint(iterator=iterator).read(path).assert_consumed()
+        assert list(map(int, itertools.islice(iterator, 30))) == expected
+
+
+@pytest.mark.parametrize("take", [next, tf.function(next)], ids=["captured", "passed on"])
+def test_a_function_that_was_traced_before_a_restore_follows_it(tmp_path, take):
+    old, new = (iter(Dataset.range(20).shuffle(20).map(noisy)) for _ in range(2))
+    step = tf.function(lambda: take(new))
+    step(), next(old), next(old)
+    tf.train.Checkpoint(iterator=new).read(tf.train.Checkpoint(iterator=old).write(tmp_path / "c"))
+    assert [int(step()) for _ in range(18)] == list(map(int, old))
 
 
 def test_a_copy_of_a_module_can_have_a_dataset():

@@ -10,9 +10,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tailrace._src.api.data import elements
+from tailrace._src.api.data.cursors import Cursor
 from tailrace._src.api.data.parts import Part, made, unboxed
 from tailrace._src.api.data.shuffling import Seed, counter, has_known_sizes, in_step, with_stores
-from tailrace._src.api.data.stages import ENDLESS, At, Element, Memo, Stage, Stream
+from tailrace._src.api.data.stages import ENDLESS, At, Element, Memo, Stage
 from tailrace._src.api.data.threads import Ahead, Prefetch
 from tailrace._src.core import dtypes, errors, nest
 from tailrace._src.core.context import context, current_line, undistributed, using
@@ -51,62 +52,6 @@ def _refuse_python_loop() -> NoReturn:
     raise OperatorNotAllowedInGraphError(located(message, current_line()))
 
 
-class _Cursor:
-    """A pass over a stream, which can look one element ahead."""
-
-    def __init__(self, stage: Any) -> None:
-        self._stage: Stage = stage[()]
-        self._stream: Stream = self._stage.stream()
-        self._taken = 0
-        # What a checkpoint saves and restores, and the value that was last put there.
-        self._mark: Variable | None = None
-        self._marked = 0
-        self._next: Element | Exception | None = None
-        self._lock = threading.RLock()
-
-    def mark(self) -> Variable:
-        """Return a variable with the position. Another value in it moves the cursor."""
-        with self._lock:
-            self._follow_mark()
-            self._mark = counter() if self._mark is None else self._mark
-            self._mark._cell.set(np.array(self._taken, np.int64))
-            self._marked = self._taken
-            return self._mark
-
-    def _follow_mark(self) -> None:
-        if self._mark is None or (wanted := int(self._mark._handle.get())) == self._marked:
-            return
-        self._marked = wanted
-        if wanted < self._taken:
-            self._stream, self._next, self._taken = self._stage.stream(), None, 0
-        while self._taken < wanted and self.take() is not None:
-            pass
-
-    def has_next(self) -> bool:
-        """Whether `take` would give an element, or raise the error that stands in its place."""
-        with self._lock:
-            self._follow_mark()
-            if self._next is None:
-                try:
-                    self._next = next(self._stream, None)
-                except Exception as error:
-                    self._next = error
-            return self._next is not None
-
-    def take(self) -> Element | None:
-        """Return the next element, if there is one."""
-        with self._lock:
-            if not self.has_next():
-                return None
-            self._taken += 1
-            try:
-                if isinstance(self._next, Exception):
-                    raise self._next
-                return self._next
-            finally:
-                self._next = None
-
-
 def _has_next(cursor: Any) -> list[Array]:
     return [np.array(cursor[()].has_next())]
 
@@ -122,6 +67,18 @@ def _element_at(stage: Stage, index: Size) -> Element:
     with using(context.builder):
         element = stage.get(At(index))
         return element if context.builder is None else [ew.stop_gradient(x) for x in element]
+
+
+def _with_keys(stage: Stage, keys: Sequence[Size]) -> Stage:
+    """Return an opened stage with other keys for its seeds."""
+    fill = iter(keys)
+
+    def reseeded(_: str, x: Any) -> Any:
+        if isinstance(x, Seed):
+            return Seed(next(fill), x.renews, None)
+        return x.changed(reseeded) if isinstance(x, Part) and x.is_random else x
+
+    return stage.changed(reseeded)
 
 
 def steps_of(stage: Stage, spec: Any) -> Steps:
@@ -166,6 +123,7 @@ class DatasetIterator(Composite):
         # The keys of the stage's seeds as a checkpoint has them, and as the stage has.
         self._saved_keys: Variable | None = None
         self._keys: list[int] = []
+        self._is_eager = context.builder is None
         self._pack = elements.packer(spec)
         self._traced_steps = 0 if context.builder is not None else None
         prefetches = [x for x in (stage, *stage.below) if isinstance(x, Prefetch)] if stage else []
@@ -180,20 +138,27 @@ class DatasetIterator(Composite):
         """Begin a pass over a dataset."""
         if (stage := in_step(stage.settled())).is_indexed and has_known_sizes(stage):
             return DatasetIterator(with_stores(stage.opened()), counter(), spec)
-        return DatasetIterator(None, made(_Cursor, stage.handle()), spec)
+        return DatasetIterator(None, made(Cursor, stage.handle()), spec)
 
     @property
     def _stage(self) -> Stage | None:
-        if self._saved_keys is not None and (keys := self._saved_keys._handle.get().tolist()) != self._keys:
-            fill = iter(keys)
-
-            def reseeded(_: str, x: Any) -> Any:
-                if isinstance(x, Seed):
-                    return Seed(next(fill), x.renews, None)
-                return x.changed(reseeded) if isinstance(x, Part) else x
-
-            self._opened, self._keys, self._ahead = reseeded("", self._opened), keys, None
+        if self._opened is None or not self._opened.is_random:
+            return self._opened
+        if context.builder is not None and self._is_eager:
+            # A checkpoint may be restored after this trace, so the graph reads the keys when it runs.
+            keys = read(self._keys_variable()._handle)
+            return _with_keys(self._opened, [ix.take(keys, i) for i in range(len(self._keys))])
+        if self._saved_keys is not None and (saved := self._saved_keys._handle.get().tolist()) != self._keys:
+            self._opened, self._keys, self._ahead = _with_keys(self._opened, saved), saved, None
         return self._opened
+
+    def _keys_variable(self) -> Variable:
+        if self._saved_keys is None:
+            assert self._opened is not None
+            self._keys = [x.key for x in self._opened.below if isinstance(x, Seed)]
+            with using(None), undistributed():
+                self._saved_keys = Variable(np.array(self._keys, np.int64), trainable=False)
+        return self._saved_keys
 
     def _trackable_children(self, save_type: str) -> dict[str, Variable]:
         """Return what a checkpoint needs to go on from this position."""
@@ -201,11 +166,7 @@ class DatasetIterator(Composite):
             return {}
         if self._opened is None:
             return {"position": unboxed(self._state).mark()}
-        if self._saved_keys is None:
-            self._keys = [x.key for x in self._opened.below if isinstance(x, Seed)]
-            with undistributed():
-                self._saved_keys = Variable(np.array(self._keys, np.int64), trainable=False)
-        return {"position": self._state, "seeds": self._saved_keys}
+        return {"position": self._state, "seeds": self._keys_variable()}
 
     @property
     def element_spec(self) -> Any:
@@ -235,18 +196,18 @@ class DatasetIterator(Composite):
             if (element := self._take_eagerly()) is None:
                 raise _end_of_sequence()
             return element
-        if self._stage is None:
+        if (stage := self._stage) is None:
             with using(context.builder):
                 return list(callback(_take, [self._state], elements.types_of(self._spec)))
         index = read(self._state._handle)
-        check(index < self._stage.count(), _end_of_sequence)
+        check(index < stage.count(), _end_of_sequence)
         assign(self._state._handle, index + 1)
-        return _element_at(self._stage, index)
+        return _element_at(stage, index)
 
     def _take_eagerly(self) -> Element | None:
         stage = self._stage
         if stage is None:
-            cursor: _Cursor = unboxed(self._state)
+            cursor: Cursor = unboxed(self._state)
             return cursor.take()
         with self._lock:
             cell, count = self._state._cell, stage.count() or 0
@@ -299,16 +260,17 @@ class DatasetIterator(Composite):
         return count(), lambda _: self.get_next(), None, count, ()
 
     def _components(self) -> list[Any]:
-        return [self._state, *(self._stage.leaves() if self._stage else ())]
+        stage = self._stage
+        return [self._state, *(stage.leaves() if stage else ())]
 
     def _with_components(self, components: Sequence[Any]) -> DatasetIterator:
-        stage = self._stage and self._stage.with_leaves(iter(components[1:]))
+        stage = self._opened and self._opened.with_leaves(iter(components[1:]))
         copy = DatasetIterator(stage, components[0], self._spec)
         copy._traced_steps = None
         return copy
 
     def _static_key(self) -> Hashable:
-        return self._stage and self._stage.form, repr(self._spec)
+        return self._opened and self._opened.form, repr(self._spec)
 
 
 class NumpyIterator:
