@@ -333,7 +333,7 @@ def test_a_tape_that_cannot_see_earlier_iterations_says_so():
                 total += tape.gradient(y, x)
         return total
 
-    with pytest.raises(NotImplementedError, match="Open the tape inside"):
+    with pytest.raises(tf.errors.OperatorNotAllowedInGraphError, match="Open the tape inside"):
         compiled(program)(X, COUNTS[2])
 
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Any, Self
 
 from tailrace._src.api.vectorize import jacobians
 from tailrace._src.autodiff.backprop import Recorder, pull_back, recording
+from tailrace._src.autodiff.origins import list_refusal, whole_gradients, with_aliases
 from tailrace._src.autodiff.sources import (
     UnconnectedGradients,
     as_source,
@@ -17,17 +18,19 @@ from tailrace._src.autodiff.sources import (
     variables_among,
     wants_zeros,
 )
+from tailrace._src.autograph import choices, runlists
 from tailrace._src.core import nest
 from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.context import context, current_line, using
+from tailrace._src.core.errors import OperatorNotAllowedInGraphError
 from tailrace._src.core.records import Listener, Record, record_of
 from tailrace._src.core.source import located
-from tailrace._src.core.tensor import EagerTensor, Tensor
+from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor
 from tailrace._src.core.tree import Composite
 from tailrace._src.core.types import CellType
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import lists
-from tailrace._src.primitives.convert import convert
+from tailrace._src.primitives.convert import convert, is_tensor_like
 from tailrace._src.values.variable import Variable
 
 NONE = UnconnectedGradients.NONE
@@ -47,6 +50,54 @@ def _records_in(builders: Sequence[GraphBuilder]) -> list[Record]:
     return [record_of(node) for node in nodes if node.outputs and node.primitive.gradient != ()]
 
 
+def _refusal(message: str) -> OperatorNotAllowedInGraphError:
+    return OperatorNotAllowedInGraphError(located(message, current_line()))
+
+
+_BEGAN_OUTSIDE = (
+    "This derivative is taken inside a loop or function, but its tape began outside, so it cannot see how the"
+    " loop variables or arguments were computed. Open the tape inside, or take the derivative outside."
+)
+_BEGAN_INSIDE = (
+    "This tape recorded inside a tensor branch, a tensor loop or a `tf.function` that has ended. Take the"
+    " derivative in there too, or open the tape outside."
+)
+_LEFT_INSIDE = (
+    "This derivative needs a tensor that belongs to a `tf.function`, branch or loop which has ended. Return"
+    " the tensor from there."
+)
+_WATCHED_INSIDE = (
+    "`watch` was called inside a `tf.function` that this tape is outside of, where it has no effect on later"
+    " calls. Watch the function's arguments instead, or open the tape inside."
+)
+
+
+def _check_in_scope(tensors: Sequence[Tensor]) -> None:
+    if any(type(x) is SymbolicTensor and not x._owner.open for x in tensors):
+        raise _refusal(_LEFT_INSIDE)
+
+
+def _options(leaf: Any) -> list[Any]:
+    """Return what a source may be, depending on a tensor condition."""
+    if type(leaf) is choices.Choice:
+        return [x for x in leaf._options if is_tensor_like(x)]
+    return [leaf]
+
+
+def _source_leaves(structure: Any) -> list[Any]:
+    if context.builder is not None and runlists.is_within(structure):
+        raise list_refusal()
+    return nest.flatten(structure)
+
+
+def _plain_sources(structure: Any) -> list[Tensor]:
+    """Like `as_sources`, where each source must be one tensor or variable on every path."""
+    leaves = _source_leaves(structure)
+    if any(type(x) is choices.Choice and not all(isinstance(y, Tensor) for y in _options(x)) for x in leaves):
+        raise _refusal("A tensor decides which variable this source is. Differentiate by each of them.")
+    return as_sources(leaves)
+
+
 class _Tape:
     """What tapes and accumulators share: they record inside a `with` block."""
 
@@ -54,6 +105,8 @@ class _Tape:
         self._recorder = Recorder(watch_variables)
         self._recording = False
         self._builder: GraphBuilder | None = None
+        # The traces of called functions in which it was told to watch a tensor.
+        self._watched_in: list[GraphBuilder] = []
 
     def __enter__(self) -> Self:
         if self._recording:
@@ -69,10 +122,23 @@ class _Tape:
 
     def _history(
         self, targets: Sequence[Tensor], sources: Sequence[Tensor]
-    ) -> tuple[list[Record], list[Tensor]]:
-        """Return the records so far, and those of the sources that this tape follows."""
+    ) -> tuple[list[Record], Container[int]]:
+        """Return the records so far, and the ids of the tensors that this tape follows."""
+        if self._builder is not None and not self._builder.open:
+            raise _refusal(_BEGAN_INSIDE)
+        _check_in_scope([*targets, *sources])
         heard = self._heard(targets, sources)
-        return list(heard.records), [x for x in sources if id(x) in heard.followed]
+        if builders := _open_graphs(self._builder):
+            given = {id(x) for builder in builders for x in builder.parameters if x.dtype.kind in "fc"}
+            if any(
+                id(x) in given and id(x) not in heard.followed for x in with_aliases([*targets, *sources])
+            ):
+                raise _refusal(_BEGAN_OUTSIDE)
+        if not all(builder.open for builder in self._watched_in) and any(
+            id(x) not in heard.followed and not isinstance(x._type, CellType) for x in sources
+        ):
+            raise _refusal(_WATCHED_INSIDE)
+        return list(heard.records), heard.followed
 
     def _heard(self, targets: Sequence[Tensor], sources: Sequence[Tensor]) -> Recorder:
         """A tape hears of a branch or loop only at its end, so add what those still open have done."""
@@ -86,11 +152,7 @@ class _Tape:
                 needed.update(map(id, record.operands))
         for x in (x for builder in builders for x in builder.parameters):
             if id(x) in needed - known and x.dtype.kind in "fco" and not isinstance(x._type, CellType):
-                message = (
-                    "This derivative is taken inside a loop or function, but its tape began outside, so it"
-                    " cannot see how the loop variables or arguments were computed. Open the tape inside."
-                )
-                raise NotImplementedError(located(message, current_line()))
+                raise _refusal(_BEGAN_OUTSIDE)
         heard = Recorder(self._recorder.watch_variables)
         heard.followed, heard.records = dict(self._recorder.followed), list(self._recorder.records)
         for record in inner:
@@ -129,11 +191,32 @@ class GradientTape(_Tape):
 
     def _start_afresh(self) -> None:
         self._recorder.release()
+        self._watched_in = []
         self._recorder.watch_variables, self._spent = self._watch_accessed_variables, False
 
     def watch(self, tensor: Any) -> None:
         """Record operations on a tensor or variable, or on each one in a structure."""
-        self._recorder.follow(as_sources(nest.flatten(tensor, expand_composites=True)))
+        leaves = nest.flatten(tensor, expand_composites=True)
+        tensors = [as_source(x) for leaf in leaves for x in _options(leaf)]
+        if context.builder is not None:
+            # What a branch passed on unchanged is one tensor in eager mode, and is watched under both names.
+            tensors = with_aliases(tensors)
+            self._watch_inside([x._owner for x in tensors if type(x) is SymbolicTensor])
+        self._recorder.follow(tensors)
+
+    def _watch_inside(self, owners: Sequence[GraphBuilder]) -> None:
+        """See to it that this tape will hear of the branches and loops that watched tensors belong to."""
+        builders = _open_graphs(self._builder) if self._recording else []
+        if not any(owner in builders for owner in owners):
+            return
+        if functions := [builder for builder in builders if builder.role == "function"]:
+            self._watched_in += functions
+        elif self._builder is not None:
+            # Each of them captures this tensor, and so has an operand that the tape follows.
+            with self._builder:
+                anchor = ew.identity(0.0)
+            self._recorder.follow([anchor])
+            ew.identity(anchor)
 
     def watched_variables(self) -> tuple[Variable, ...]:
         """Return the variables that this tape watches, in the order of their first use."""
@@ -170,7 +253,9 @@ class GradientTape(_Tape):
             )
             raise NotImplementedError(located(message, current_line()))
 
-    def _use(self, targets: Sequence[Tensor], sources: Sequence[Tensor]) -> tuple[list[Record], list[Tensor]]:
+    def _use(
+        self, targets: Sequence[Tensor], sources: Sequence[Tensor]
+    ) -> tuple[list[Record], Container[int]]:
         """Return the history for one derivative, which is the last unless this tape is persistent."""
         if self._spent:
             raise RuntimeError(
@@ -194,11 +279,13 @@ class GradientTape(_Tape):
         `IndexedSlices`.
         """
         zeros = wants_zeros(unconnected_gradients)
-        targets, flat = self._as_targets(target), as_sources(sources)
+        targets, leaves = self._as_targets(target), _source_leaves(sources)
+        flat = [as_source(x) for leaf in leaves for x in _options(leaf)]
         records, followed = self._use(targets, flat)
         # A target that is itself a source has a gradient even if it is not watched.
-        sums = pull_back(records, targets, _seeds(targets, output_gradients), followed)
-        return nest.pack_sequence_as(sources, [to_user(sums, x, zeros) for x in flat])
+        sums = whole_gradients(records, targets, _seeds(targets, output_gradients), flat, followed)
+        found = iter([to_user(sums, x, zeros) for x in flat])
+        return nest.pack_sequence_as(sources, [_gradient_of(leaf, found) for leaf in leaves])
 
     def jacobian(
         self,
@@ -214,7 +301,7 @@ class GradientTape(_Tape):
         computed one at a time, which takes less memory.
         """
         zeros = wants_zeros(unconnected_gradients)
-        y, flat = self._as_target(target), as_sources(sources)
+        y, flat = self._as_target(target), _plain_sources(sources)
         records, followed = self._use([y], flat)
         found = jacobians(records, y, flat, followed, zeros=zeros, in_order=not experimental_use_pfor)
         return nest.pack_sequence_as(sources, found)
@@ -232,7 +319,7 @@ class GradientTape(_Tape):
         An unconnected source gives zeros.
         """
         wants_zeros(unconnected_gradients)
-        y, x = self._as_target(target), as_source(source)
+        y, (x,) = self._as_target(target), _plain_sources(source)
         for shape in (y.shape, x.shape):
             if shape.rank is not None and shape.rank < 2:
                 raise ValueError(f"Shape {shape} must have rank at least 2")
@@ -248,6 +335,14 @@ class GradientTape(_Tape):
         if nest.is_nested(target):
             raise TypeError("The target of a Jacobian must be one tensor. Join several with `tf.stack`.")
         return self._as_targets(target)[0]
+
+
+def _gradient_of(leaf: Any, found: Iterator[Any]) -> Any:
+    """Take the gradients for a source's `_options`, and return the one for the option that it is."""
+    if type(leaf) is not choices.Choice:
+        return next(found)
+    gradients = {id(option): next(found) for option in _options(leaf)}
+    return choices.each(choices.without_none(leaf), lambda option: gradients[id(option)])
 
 
 def _seeds(targets: Sequence[Tensor], given: Any) -> list[Tensor | None]:
@@ -328,9 +423,10 @@ def gradients(
 ) -> list[Any]:
     """Inside a `tf.function`, return the gradient of the sum of `ys` for each of `xs`. It needs no tape."""
     zeros = wants_zeros(unconnected_gradients)
-    targets, sources = [convert(y) for y in _as_list(ys)], [as_source(x) for x in _as_list(xs)]
+    targets, sources = [convert(y) for y in _as_list(ys)], _plain_sources(xs)
+    _check_in_scope([*targets, *sources])
     records = _graph_records("gradients", [] if stop_gradients is None else as_sources(stop_gradients))
-    sums = pull_back(records, targets, _seeds(targets, grad_ys), sources)
+    sums = whole_gradients(records, targets, _seeds(targets, grad_ys), sources)
     return [to_user(sums, x, zeros) for x in sources]
 
 
@@ -341,7 +437,7 @@ def hessians(
     found = []
     for x, slope in zip(_as_list(xs), gradients(ys, xs, unconnected_gradients="zero")):
         y, sources = convert(slope), [as_source(x)]
-        found += jacobians(_graph_records("hessians"), y, sources, sources, zeros=True)
+        found += jacobians(_graph_records("hessians"), y, sources, zeros=True)
     return found  # type: ignore[return-value]
 
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
-from tailrace._src.autodiff.backprop import pull_back
 from tailrace._src.autodiff.batching import has_ordered_effects, vectorize
+from tailrace._src.autodiff.origins import whole_gradients
 from tailrace._src.autograph.conversion import maybe_converted
 from tailrace._src.core import dtypes, nest
 from tailrace._src.core.builder import trace
@@ -27,6 +27,8 @@ from tailrace._src.primitives.control import WHILE
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.deferred import op
 from tailrace._src.primitives.effects import require
+from tailrace._src.primitives.presence import Flag, gate, presence
+from tailrace._src.primitives.reductions import reduce
 from tailrace._src.primitives.replay import replay
 from tailrace._src.primitives.sizes import SIZE, Size, as_size, broadcast_sizes, dim, dims, is_known, product
 
@@ -117,30 +119,38 @@ def jacobians(
     records: Sequence[Record],
     y: Tensor,
     sources: Sequence[Tensor],
-    followed: Sequence[Tensor],
+    followed: Container[int] | None = None,
     *,
     zeros: bool = False,
     per_example: bool = False,
     in_order: bool = False,
 ) -> list[Tensor | None]:
-    """Return the derivative of each element of `y` by each source. Only `followed` sources are looked for.
+    """Return the derivative of each element of `y` by each source whose id is in `followed`, if given.
 
     With `per_example`, both have a batch as their first axis, and the examples are independent.
     """
     shared = int(per_example)
     count = as_size(_count(y, shared)) if y._type.shape is None else product(dims(y)[shared:])
     connected: list[Tensor] = []
+    # The sources that have a gradient on some paths only.
+    optional: list[tuple[Tensor, Flag]] = []
 
     def row(index: Tensor) -> list[Tensor]:
-        sums = pull_back(records, [y], [_unit(y, index, shared)], followed)
+        sums = whole_gradients(records, [y], [_unit(y, index, shared)], sources, followed)
         connected[:] = [x for x in sources if x in sums]
-        return [g for x in connected if (g := sums.get(x)) is not None]
+        gs = [g for x in connected if (g := sums.get(x)) is not None]
+        optional[:] = (
+            [] if zeros else [(x, flag) for x, g in zip(connected, gs) if (flag := presence(g)) is not True]
+        )
+        return [*gs, *(convert(flag) for _, flag in optional)]
 
     rows = _rows(row, count, in_order) if is_differentiable(y._type) else []
     found = dict(zip(map(id, connected), rows))
+    flags = {id(x): reduce(each, [0], "maximum") for (x, _), each in zip(optional, rows[len(connected) :])}
     if zeros:
         found |= {id(x): _zero_rows(lists.zeros_like(x), count) for x in sources if id(x) not in found}
-    return [_arrange(found[id(x)], y, shared) if id(x) in found else None for x in sources]
+    arranged = {key: _arrange(stacked, y, shared) for key, stacked in found.items()}
+    return [gate(arranged.get(id(x)), flags.get(id(x), True), zeroed=True) for x in sources]
 
 
 def _rows(row: Callable[[Tensor], list[Tensor]], count: Size, in_order: bool) -> list[Tensor]:

@@ -1,21 +1,30 @@
-"""Reverse-mode differentiation of a list of records. Rules call `apply`, so this serves every mode."""
+"""Reverse-mode differentiation of a list of records. Rules call `apply`, so this serves every mode.
+
+In a graph a gradient may be absent on some paths (`primitives/presence.py`). What a rule makes of such a
+gradient is absent on the same paths.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Iterator, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from tailrace._src.core.context import context, current_line, switch
 from tailrace._src.core.records import Record
 from tailrace._src.core.source import located
-from tailrace._src.core.tensor import EagerTensor, Tensor
+from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor
 from tailrace._src.core.types import CellType, TensorType, is_differentiable
-from tailrace._src.primitives import lists
+from tailrace._src.primitives import elementwise as ew
+from tailrace._src.primitives import indexing as ix
+from tailrace._src.primitives import lists, presence
 from tailrace._src.primitives.effects import READ, REQUIRE
 from tailrace._src.primitives.elementwise import identity
+from tailrace._src.primitives.gather import GATHER
 from tailrace._src.primitives.indexing import REFINE, RESHAPE, refine, reshape
 from tailrace._src.primitives.patches import Patch
+from tailrace._src.primitives.presence import FLAGGED, Flag, either, gate, ungated
 from tailrace._src.primitives.sizes import dims
 
 Gradient: TypeAlias = Tensor | Patch
@@ -75,10 +84,17 @@ class Recorder:
         self.records, self.followed, self.watch_variables = [], {}, False
 
 
+class FullRecorder(Recorder):
+    """Keeps every operation, for when the sources are among the values that are yet to be computed."""
+
+    def follows(self, operands: Sequence[Tensor]) -> bool:
+        return True
+
+
 @contextlib.contextmanager
-def recording(sources: Sequence[Tensor], watch_variables: bool = False) -> Iterator[Recorder]:
-    """Record what a block computes from these tensors. Other tapes go on listening."""
-    tape = Recorder(watch_variables)
+def recording(sources: Sequence[Tensor], everything: bool = False) -> Iterator[Recorder]:
+    """Record what a block computes from these tensors, or all it computes. Other tapes go on listening."""
+    tape = FullRecorder() if everything else Recorder()
     tape.follow(sources)
     tape.start()
     try:
@@ -87,32 +103,74 @@ def recording(sources: Sequence[Tensor], watch_variables: bool = False) -> Itera
         tape.stop()
 
 
+class Origin(NamedTuple):
+    """Where a result of a branch, loop or call came from. It may have been used there too."""
+
+    # Its gradient over all its uses, on the paths where it was made inside.
+    own: Tensor | None
+    # The operands that it may be, each with the flag that says whether it is.
+    aliases: Sequence[tuple[Tensor, Flag]]
+
+    def is_alias_of(self, x: Tensor) -> Flag:
+        """Return whether the result is this very operand."""
+        flags = [flag for operand, flag in self.aliases if operand is x]
+        return functools.reduce(either, flags) if flags else False
+
+
+def whole(g: Gradient) -> Tensor:
+    """Return a gradient as one tensor."""
+    return presence.flagged(g.dense(), g.present) if isinstance(g, Patch) else g
+
+
+def or_zeros(g: Tensor | None, x: Tensor) -> Tensor:
+    """Return the gradient for `x`, or zeros if it has none."""
+    return lists.zeros_like(x) if g is None else g
+
+
+def _patched(total: Tensor, patch: Patch) -> Tensor:
+    if type(total) is not SymbolicTensor:
+        return patch.add_to(total)
+    return presence.flagged(patch.add_to(total), either(presence.presence(total), patch.present))
+
+
 class Sums:
     """The gradient so far of each tensor. Patches wait, in case no dense gradient joins them."""
 
     def __init__(self) -> None:
         self._dense: dict[int, Tensor] = {}
         self._patches: dict[int, list[Patch]] = {}
+        # By id: the tensors that a source may be, those of them whose origins the rules must find, and these.
+        self.traced: set[int] = set()
+        self.asked: set[int] = set()
+        self.origins: dict[int, Origin] = {}
 
     def __contains__(self, x: Tensor) -> bool:
         return id(x) in self._dense or id(x) in self._patches
 
-    def add(self, x: Tensor, g: Gradient) -> None:
+    def add(self, x: Tensor, g: Gradient | None) -> None:
         """Add to the gradient for `x`."""
         key = id(x)
+        if g is None:
+            return
         if isinstance(g, Patch):
             if key in self._dense:
-                self._dense[key] = g.add_to(self._dense[key])
+                self._dense[key] = _patched(self._dense[key], g)
             else:
                 self._patches.setdefault(key, []).append(g)
             return
         plainly_fits = type(x) is type(g) is EagerTensor and x._value.shape == g._value.shape
         if not plainly_fits and type(x._type) is TensorType:
-            g = refine(g, x._type.shape)
+            refined = refine(g, x._type.shape)
+            g = g if refined is g else presence.flagged(refined, presence.presence(g))
         if self._patches:
             for patch in self._patches.pop(key, ()):
-                g = patch.add_to(g)
-        self._dense[key] = lists.add(self._dense[key], g) if key in self._dense else g
+                g = _patched(g, patch)
+        if (total := self._dense.get(key)) is None:
+            self._dense[key] = g
+        elif type(g) is SymbolicTensor and type(g._type) is TensorType:
+            self._dense[key] = presence.add(total, g)
+        else:
+            self._dense[key] = lists.add(total, g)
 
     def only_patches(self, x: Tensor) -> list[Patch]:
         """Return the gradient for `x` as patches, or nothing if it is dense."""
@@ -121,7 +179,7 @@ class Sums:
     def get(self, x: Tensor) -> Tensor | None:
         """Return the gradient for `x` as one tensor."""
         if patches := self._patches.pop(id(x), None):
-            self.add(x, patches[0].dense())
+            self.add(x, whole(patches[0]))
             for patch in patches[1:]:
                 self.add(x, patch)
         return self._dense.get(id(x))
@@ -139,10 +197,10 @@ class Sums:
 
 def backprop(records: Sequence[Record], sums: Sums, sources: Sequence[Tensor]) -> None:
     """Carry the gradients in `sums` back through the records, leaving those for the sources there."""
-    kept = set(map(id, sources))
+    kept, asked = set(map(id, sources)), sums.asked
     reached, relevant = set(map(id, filter(_can_have_gradient, sources))), []
     for record in records:
-        if not reached.isdisjoint(map(id, record.operands)):
+        if not reached.isdisjoint(map(id, record.operands)) or (asked and _is_asked(record, asked)):
             reached.update(map(id, filter(_can_have_gradient, record.outputs)))
             relevant.append(record)
     outer_source = context.source
@@ -155,21 +213,41 @@ def backprop(records: Sequence[Record], sums: Sums, sources: Sequence[Tensor]) -
         context.source = outer_source
 
 
+def _is_asked(record: Record, asked: set[int]) -> bool:
+    return not asked.isdisjoint(map(id, record.outputs))
+
+
 def _step_back(record: Record, sums: Sums, reached: set[int], kept: set[int]) -> None:
-    primitive, operands, outputs = record.primitive, record.operands, record.outputs
+    primitive = record.primitive
     if primitive in _TRANSPARENT and _pass_patches(record, sums, kept):
         return
     gs, any_found = [], False
-    for y in outputs:
+    for y in record.outputs:
         gs.append(sums.get(y) if id(y) in kept else sums.pop(y))
         any_found = any_found or gs[-1] is not None
-    if not any_found:
+    if not any_found and not (sums.asked and _is_asked(record, sums.asked)):
         return
+    present: Flag = True
+    if context.builder is not None and not primitive.takes_absent:
+        present = functools.reduce(either, map(presence.presence, gs))
+    if present is True:
+        for x, found in _apply_rules(record, gs, sums, reached):
+            sums.add(x, found)
+    elif present is not False:
+        for x, found in _apply_where_present(record, gs, sums, reached, present):
+            sums.add(x, found)
+
+
+def _apply_rules(
+    record: Record, gs: Sequence[Tensor | None], sums: Sums, reached: set[int]
+) -> Iterator[tuple[Tensor, Gradient | None]]:
+    """Yield the operands that want a gradient, each with what this record adds to it."""
+    primitive, operands, outputs = record.primitive, record.operands, record.outputs
     if primitive.backward:
         wanted = [id(x) in reached for x in operands]
         for x, want, found in zip(operands, wanted, primitive.backward(record, gs, wanted, sums)):
-            if want and found is not None:
-                sums.add(x, found)
+            if want:
+                yield x, found
         return
     if (rules := primitive.gradient) is None:
         raise LookupError(located(f"No gradient is defined for `{primitive.name}`.", current_line()))
@@ -177,12 +255,44 @@ def _step_back(record: Record, sums: Sums, reached: set[int], kept: set[int]) ->
     # The first operand comes last, because its rule may update `g` in place once nothing else needs it.
     for i in reversed(range(min(len(rules), len(operands)))):
         rule = rules[i]
-        if rule and id(operands[i]) in reached and (found := rule(*arguments, **record.attrs)) is not None:
-            sums.add(operands[i], found)
+        if rule and id(operands[i]) in reached:
+            yield operands[i], rule(*arguments, **record.attrs)
+
+
+def _apply_where_present(
+    record: Record, gs: Sequence[Tensor | None], sums: Sums, reached: set[int], present: Tensor
+) -> Iterator[tuple[Tensor, Gradient | None]]:
+    """Like `_apply_rules`, for gradients that are all absent unless `present` holds."""
+    primitive = record.primitive
+    if primitive in _LINEAR or primitive.kind == "view":
+        for x, found in _apply_rules(record, gs, sums, reached):
+            is_patch = isinstance(found, Patch)
+            yield x, found._replace(present=present) if is_patch else gate(found, present, zeroed=True)  # type: ignore[union-attr, arg-type]
+        return
+    # A chain of operations under one flag is then gated only once, at its end.
+    gs = [ungated(g) if g is not None and presence.presence(g) is present else g for g in gs]
+    if primitive.kind != "library" and not (primitive.backward and primitive.multiple):
+        for x, found in _apply_rules(record, gs, sums, reached):
+            yield x, None if found is None else gate(whole(found), present)
+        return
+    # These rules may fail, as on a singular matrix, or run the user's code. So they need a real branch.
+    operands: list[Tensor] = []
+
+    def rules() -> list[Tensor | None]:
+        pairs = [(x, whole(g)) for x, g in _apply_rules(record, gs, sums, reached) if g is not None]
+        operands.extend(x for x, _ in pairs)
+        return [g for _, g in pairs]
+
+    results = presence.choose(
+        present, rules, lambda: [None] * len(operands), lambda i: lists.zeros_like(operands[i])
+    )
+    yield from zip(operands, results)
 
 
 # Their result has the elements of their first operand, in the same order.
-_TRANSPARENT = frozenset([READ, REQUIRE, REFINE, RESHAPE, identity])
+_TRANSPARENT = frozenset([READ, REQUIRE, REFINE, RESHAPE, FLAGGED, identity])
+# Their rules only move or add up the elements of a gradient, and so make zeros of zeros. So do all views.
+_LINEAR = _TRANSPARENT | {ew.add, ew.subtract, GATHER, ix.SUM_TO, ix.UPDATE_SLICE, ix.CONCAT, ix.SPLIT}
 
 
 def _pass_patches(record: Record, sums: Sums, kept: set[int]) -> bool:
@@ -204,6 +314,7 @@ def _reshaped(patch: Patch, old: Tensor, new: Tensor) -> Patch:
     return Patch(
         lambda total: reshape(patch.add_to(reshape(total, dims(old))), dims(new)),
         lambda: reshape(patch.dense(), dims(new)),
+        present=patch.present,
     )
 
 
@@ -216,7 +327,6 @@ def pull_back(
     """Return the gradients for the sources, given those for the targets."""
     sums = Sums()
     for y, g in zip(targets, seeds):
-        if g is not None:
-            sums.add(y, g)
+        sums.add(y, g)
     backprop(records, sums, sources)
     return sums

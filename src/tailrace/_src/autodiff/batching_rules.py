@@ -12,7 +12,7 @@ from tailrace._src.core.dispatch import apply, static_size
 from tailrace._src.core.primitive import Primitive, Rule
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.core.types import Dims, ListType, TensorType, Type
-from tailrace._src.primitives import effects, lists, reductions, softmax, windows
+from tailrace._src.primitives import effects, lists, presence, reductions, softmax, windows
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives.control import cond, repeat
@@ -268,6 +268,14 @@ def _require(operands: Tensors, flags: Flags, size: Size, message: str) -> Tenso
     elif any(flags[2:]):
         raise Unbatchable
     return effects.require(x if flags[0] else lift(x, size), ok, message, *facts)
+
+
+@_shared_rule(presence.GATE, presence.FLAGGED)
+def _gate(primitive: Primitive, operands: Tensors, flags: Flags, size: Size) -> Any:
+    if not flags[1]:
+        return apply(primitive, *operands)
+    x, flag = _align(operands, flags)
+    return ew.select(flag, x, 0)
 
 
 @_rule(PASS_THROUGH)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.autodiff.backprop import Sums, pull_back, recording
-from tailrace._src.autodiff.control import replace_node
+from tailrace._src.autodiff.residuals import replace_node
 from tailrace._src.core import dtypes
 from tailrace._src.core.context import context, using
 from tailrace._src.core.records import Record

@@ -6,7 +6,7 @@ import contextvars
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from tailrace._src.autodiff.backprop import Gradient, Sums
+from tailrace._src.autodiff.backprop import Gradient, Sums, whole
 from tailrace._src.core.builder import trace
 from tailrace._src.core.context import context
 from tailrace._src.core.dispatch import apply, wrap
@@ -16,7 +16,6 @@ from tailrace._src.core.records import Record, notify
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.types import is_differentiable
 from tailrace._src.primitives import lists
-from tailrace._src.primitives.patches import Patch
 from tailrace._src.primitives.replay import replay
 
 # From the gradients for the outputs, and which inputs want one, to the gradients for the inputs.
@@ -78,7 +77,7 @@ def with_gradient(results: Sequence[Tensor], inputs: Sequence[Tensor], backward:
     def traced(*gs: Tensor) -> list[Tensor]:
         found = backward(gs, wanted)
         routes[:] = [i for i in routes if found[i] is not None]
-        return [g.dense() if isinstance(g, Patch) else g for i in routes if (g := found[i]) is not None]
+        return [whole(g) for i in routes if (g := found[i]) is not None]
 
     gradient: Graph | Exception
     captured: list[Tensor] = []

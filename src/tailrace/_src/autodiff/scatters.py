@@ -10,12 +10,14 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from tailrace._src.autodiff.backprop import or_zeros
 from tailrace._src.core import dtypes, types
 from tailrace._src.core.records import Record
 from tailrace._src.core.tensor import SymbolicTensor, Tensor, rank_of
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives.gather import argsort, combining_gradients, gather, scatter
+from tailrace._src.primitives.presence import flagged, gate, presence
 from tailrace._src.primitives.reductions import running
 from tailrace._src.primitives.sizes import dim, dims, is_known, product
 
@@ -71,6 +73,9 @@ def sparse_gradients(record: Record, g: Tensor, old: Tensor) -> list[Any]:
     for_x, for_updates = combining_gradients(
         flat(gather(g, indices, axis)), y, x, values, [leaders], axis, combine
     )
-    for_x = ix.reshape(ew.select(leads, for_x, 0), shape)
+    # Only the part that is touched is gated, as the whole would cost too much.
+    present = presence(g)
+    for_x = ix.reshape(ew.select(leads, or_zeros(gate(for_x, present), x), 0), shape)
     cleared = scatter(g, ix.full_like(for_x), indices, axis)
-    return [scatter(cleared, for_x, indices, axis, "add"), ix.reshape(for_updates, shape)]
+    total = scatter(cleared, for_x, indices, axis, "add")
+    return [flagged(total, present), gate(ix.reshape(for_updates, shape), present)]

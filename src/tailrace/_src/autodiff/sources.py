@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import enum
+import functools
 from collections.abc import Sequence
 from typing import Any
 
-from tailrace._src.autodiff.backprop import Gradient, Sums
+from tailrace._src.autodiff.backprop import Gradient, Sums, or_zeros
 from tailrace._src.core import dtypes, nest
 from tailrace._src.core.tensor import Cell, Tensor, rank_of
 from tailrace._src.core.types import is_differentiable, is_static
@@ -18,6 +19,7 @@ from tailrace._src.primitives.deferred import op
 from tailrace._src.primitives.effects import read
 from tailrace._src.primitives.gather import scatter
 from tailrace._src.primitives.patches import Patch
+from tailrace._src.primitives.presence import either, flagged, unflagged
 from tailrace._src.primitives.sizes import dims, product
 from tailrace._src.values.indexed_slices import IndexedSlices
 from tailrace._src.values.variable import Variable
@@ -74,7 +76,7 @@ def seed(target: Tensor, given: Any = None) -> Tensor | None:
     g = convert(given, None, target.dtype)
     if g.dtype is not target.dtype:
         raise TypeError(f"A gradient of {g.dtype.name} was given for a tensor of {target.dtype.name}.")
-    return broadcast_like(g, target)
+    return broadcast_like(unflagged(g), target)
 
 
 @op
@@ -108,9 +110,10 @@ def rows_of(sums: Sums, source: Tensor) -> tuple[Tensor, Tensor] | None:
             indices = ix.reshape(indices, [count])
         all_indices.append(ew.cast(indices, dtype))
         all_values.append(values)
+    present = functools.reduce(either, [patch.present for patch in patches])
     if len(parts) == 1:
-        return all_indices[0], all_values[0]
-    return ix.concat(all_indices, 0), ix.concat(all_values, 0)
+        return all_indices[0], flagged(all_values[0], present)
+    return ix.concat(all_indices, 0), flagged(ix.concat(all_values, 0), present)
 
 
 def to_user(sums: Sums, source: Tensor, zeros: bool = False) -> Tensor | IndexedSlices | None:
@@ -118,9 +121,11 @@ def to_user(sums: Sums, source: Tensor, zeros: bool = False) -> Tensor | Indexed
     if rows := rows_of(sums, source):
         is_open_cell = isinstance(source, Cell) and not is_static(source._type.shape)
         sizes = dims(read(source) if is_open_cell else source)
-        return IndexedSlices(rows[1], rows[0], ix.size_tensor(sizes, dtypes.int32))
+        return IndexedSlices(
+            unflagged(rows[1]) if zeros else rows[1], rows[0], ix.size_tensor(sizes, dtypes.int32)
+        )
     g = sums.get(source) if is_differentiable(source._type) else None
-    return lists.zeros_like(source) if g is None and zeros else g
+    return unflagged(or_zeros(g, source)) if zeros else g
 
 
 def from_user(g: Any, source: Tensor) -> Gradient | None:

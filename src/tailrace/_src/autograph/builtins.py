@@ -23,6 +23,7 @@ from tailrace._src.autograph.numbers import FLOAT, INT, Number, exact, insist, n
 from tailrace._src.autograph.state import UNBOUND, attributes_of, new, real_text
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import Tensor
+from tailrace._src.primitives import control
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives.convert import convert
@@ -195,7 +196,7 @@ def _extreme(name: str, test: str) -> Callable[..., Any]:
 
 
 def _choose(test: Any, a: Any, b: Any) -> Any:
-    """Return `a if test else b`, without a branch if both are scalars of one dtype."""
+    """Return `a if test else b`, with a number converted to the dtype of a scalar beside it."""
     test = branches.decided(test)
     scalars = [x for x in (a, b) if isinstance(x, Tensor) and x._type.shape == ()]
     if (
@@ -203,7 +204,11 @@ def _choose(test: Any, a: Any, b: Any) -> Any:
         and scalars
         and all(width_of(x) or any(x is y for y in scalars) for x in (a, b))
     ):
-        return ew.select(test, convert(a, None, scalars[0].dtype), convert(b, None, scalars[0].dtype))
+        first, second = (convert(x, None, scalars[0].dtype) for x in (a, b))
+        if first.dtype.is_floating:
+            # `select` would give the other one a gradient of zero, where it should have none.
+            return control.cond(test, lambda: [first], lambda: [second])[0]
+        return ew.select(test, first, second)
     return branches.if_else(test, lambda: a, lambda: b)
 
 

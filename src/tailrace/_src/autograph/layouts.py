@@ -24,10 +24,12 @@ from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.types import CellType, ListType, TensorType, Type
 from tailrace._src.primitives import elementwise as ew
+from tailrace._src.values.gradients import is_optional
 from tailrace._src.values.indexed_slices import IndexedSlices
 from tailrace._src.values.variable import Variable
 
 SELECTOR = TensorType(dtypes.int32, ())
+_FLAG = TensorType(dtypes.bool_, ())
 
 
 @dataclass(eq=False)
@@ -43,6 +45,8 @@ class Dense:
 
     type: Type
     value: Any = None
+    # It is a gradient that may be absent, so a flag goes with it.
+    is_optional: bool = False
 
 
 @dataclass(eq=False)
@@ -140,7 +144,9 @@ def describe(value: Any, block: Block | None = None, path: tuple[int, ...] = ())
     value = active.tracing.aliases.forwarded.get(id(value), value)
     kind = type(value)
     if isinstance(value, Tensor):
-        return Fixed(value) if type(value._type) is CellType else Dense(value._type, value)
+        return (
+            Fixed(value) if type(value._type) is CellType else Dense(value._type, value, is_optional(value))
+        )
     if kind is Number:
         return Weak(value.width, value.large, value)
     if kind is choices.Choice:
@@ -258,7 +264,11 @@ def _unify_tensors(a: Layout, b: Layout) -> Layout | None:
         return None
     if s.shape is not None and t.shape is not None and len(s.shape) != len(t.shape):
         return None
-    return Dense(types.join(s, t))
+    return Dense(types.join(s, t), None, _has_optional([a, b]))
+
+
+def _has_optional(found: Sequence[Layout]) -> bool:
+    return any(isinstance(x, Dense) and x.is_optional for layout in found for x in leaves(layout))
 
 
 def parts_of(layout: Layout) -> list[Layout]:
@@ -356,8 +366,9 @@ def join(a: Layout, b: Layout) -> Layout:
             options.append(option)
     if unranked := [x.type for x in options if isinstance(x, Dense) and x.type.shape is None]:
         # A tensor of unknown rank covers every other of its dtype.
-        options = [x for x in options if not isinstance(x, Dense) or x.type.dtype is not unranked[0].dtype]
-        options.append(Dense(unranked[0]))
+        covered = [x for x in options if isinstance(x, Dense) and x.type.dtype is unranked[0].dtype]
+        options = [x for x in options if x not in covered]
+        options.append(Dense(unranked[0], None, _has_optional(covered)))
     from_loop = any(isinstance(x, Either) and x.from_loop for x in (a, b))
     return alone(Either(options, from_loop) if options[1:] else options[0])
 
@@ -365,7 +376,7 @@ def join(a: Layout, b: Layout) -> Layout:
 def is_alike(a: Layout, b: Layout) -> bool:
     """Whether two trees differ at most in the types of their leaves."""
     if isinstance(a, (Dense, Weak)):
-        return isinstance(b, (Dense, Weak))
+        return isinstance(b, (Dense, Weak)) and _has_optional([a]) == _has_optional([b])
     if isinstance(a, Fixed) and isinstance(b, Fixed):
         return is_same_value(a.value, b.value)
     if isinstance(a, Listed) and isinstance(b, Listed):
@@ -381,6 +392,8 @@ def is_alike(a: Layout, b: Layout) -> bool:
 
 def leaves(layout: Layout) -> list[Dense | Weak]:
     """Return a leaf for each tensor that holds a value with this tree."""
+    if isinstance(layout, Dense) and layout.is_optional:
+        return [layout, Dense(_FLAG)]
     if isinstance(layout, (Dense, Weak)):
         return [layout]
     if isinstance(layout, Record):

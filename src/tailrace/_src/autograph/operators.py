@@ -16,11 +16,14 @@ from tailrace._src.autograph.numbers import INT, OPERATORS, Number, exact, is_la
 from tailrace._src.autograph.state import UNBOUND, active, is_mutable_class, new, real_text, refusal
 from tailrace._src.core import dtypes, nest, types
 from tailrace._src.core.context import context
+from tailrace._src.core.dispatch import static_value
 from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor
 from tailrace._src.core.types import TensorType
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives.convert import convert
+from tailrace._src.primitives.presence import negation
+from tailrace._src.values.gradients import is_optional, presence_of
 from tailrace._src.values.variable import Variable
 
 _COMPARISONS = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
@@ -116,12 +119,14 @@ def is_(a: Any, b: Any) -> Any:
     if type(b) is choices.Choice and a is not b:
         return choices.each(b, lambda option: is_(a, option))
     if type(a) is choices.Choice and a is not b:
-        if type(b) is bool:
+        if type(b) is bool or (b is None and any(map(is_optional, a._options))):
             return choices.each(a, lambda option: is_(option, b))
         return number(choices.holds(a, lambda option: is_(option, b) is True))
     for x, y in (a, b), (b, a):
         if type(x) is Number and type(y) is bool and x.width.kind == "b":
             return x if y else branches.not_(x)
+        if y is None and is_optional(x):
+            return number(negation(presence_of(x)))
     return (
         getattr(a, "host", a) is getattr(b, "host", b) if runlists.RunList in (type(a), type(b)) else a is b
     )
@@ -153,6 +158,8 @@ def in_(item: Any, container: Any) -> Any:
     is_python = iteration.steps_of(container) is None and not is_staged(item)
     if is_python and not (type(container) in (list, tuple) and any(map(is_staged, container))):
         return item in container
+    if item is None:
+        return builtins.any_(container, lambda x: is_(x, None))
     return builtins.any_(container, lambda x: x is item or operate("eq", x, item))
 
 
@@ -207,7 +214,13 @@ def element(items: Any, index: Any) -> Any:
         and types.is_static(kind.shape)
         and np.prod(items[0].shape) <= 16
     ):
-        return ix.take(ix.stack(items), position)
+        if kind.dtype.kind not in "fc":
+            return ix.take(ix.stack(items), position)
+        # A stack would give the other items gradients of zero, where they should have none.
+        if len(items) > iteration.UNROLLED:
+            if all(static_value(x) is not None for x in items):
+                return ix.take(ix.stack(items), position)
+            return runlists.staged(new(list(items))).at(position)
     return choices.pick(position, len(items), items.__getitem__)
 
 

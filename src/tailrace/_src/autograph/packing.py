@@ -17,6 +17,8 @@ from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives import lists
 from tailrace._src.primitives.convert import convert
+from tailrace._src.primitives.presence import as_flag, flagged
+from tailrace._src.values.gradients import presence_of
 
 
 def filler(type_: Type) -> Tensor:
@@ -41,7 +43,9 @@ def pack(layout: layouts.Layout, value: layouts.Layout) -> list[Tensor | None]:
     if isinstance(layout, layouts.Weak):
         return [exact(layouts.value_of(value), layout.width)]
     if isinstance(layout, layouts.Dense):
-        return [convert(layouts.value_of(value), None, layout.type.dtype)]
+        given = layouts.value_of(value)
+        tensor = convert(given, None, layout.type.dtype)
+        return [tensor, convert(presence_of(given))] if layout.is_optional else [tensor]
     if isinstance(value, layouts.Fixed):
         value = layouts.describe(value.value)
     if isinstance(layout, layouts.Listed):
@@ -102,7 +106,8 @@ class Builder:
         if isinstance(layout, layouts.Fixed):
             return layout.value
         if isinstance(layout, layouts.Dense):
-            return next(self._tensors)
+            tensor = next(self._tensors)
+            return flagged(tensor, as_flag(next(self._tensors))) if layout.is_optional else tensor
         if isinstance(layout, layouts.Weak):
             tensor = next(self._tensors)
             return self.numbers.setdefault(id(tensor), Number(tensor, layout.large))

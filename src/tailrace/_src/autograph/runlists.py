@@ -48,7 +48,8 @@ class Store:
         if layouts.is_empty(self.element):
             insist(convert(False), IndexError, "list index out of range")
             raise Unreachable
-        return packing.Builder([lists.get(x, index) for x in self.columns], within=within).build(self.element)
+        leaves = [lists.get_item(x, index) for x in self.columns]
+        return packing.Builder(leaves, within=within).build(self.element)
 
     def put(self, index: Size, value: layouts.Layout, is_new: bool) -> Store:
         """Return the store with a described value at a valid index, or at the end."""

@@ -35,6 +35,8 @@ class Primitive:
     gradient: Sequence[Rule | None] | None = None
     # Instead of `gradient`: `backward(record, gs, wanted, sums)` returns the gradient of every operand.
     backward: Rule | None = None
+    # Whether these rules deal with a gradient that is absent on some paths. Otherwise `backprop` does.
+    takes_absent: bool = False
     # `batch(operands, batched, size)` gives the result with a leading batch axis. Without this rule
     # the primitive runs in a loop over the batch.
     batch: Rule | None = None

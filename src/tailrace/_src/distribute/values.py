@@ -119,6 +119,8 @@ _SUMMED = Primitive(
     lambda x, total, summing: total,
     [lambda g, y, x, total, summing: summed(g, summing), None],
     expand=lambda x, total, summing: total,
+    # A replica that has no gradient adds zeros, and still gets those of the others.
+    takes_absent=True,
 )
 
 

@@ -12,18 +12,23 @@ import contextvars
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tailrace._src.autodiff.backprop import Gradient, Sums, pull_back, recording
+from tailrace._src.autodiff import origins
+from tailrace._src.autodiff.backprop import Gradient, Origin, Sums, recording, whole
 from tailrace._src.autodiff.callbacks import with_receipt
-from tailrace._src.autodiff.custom import CUSTOM, pass_through, with_gradient
+from tailrace._src.autodiff.custom import CUSTOM, pass_through
 from tailrace._src.autodiff.sources import row_patch, rows_of
 from tailrace._src.core.builder import trace
 from tailrace._src.core.context import context, using
+from tailrace._src.core.dispatch import wrap
 from tailrace._src.core.graph import Node
-from tailrace._src.core.primitive import Effect
+from tailrace._src.core.primitive import Effect, Primitive
+from tailrace._src.core.records import Record, notify
 from tailrace._src.core.tensor import Array, Cell, Tensor
 from tailrace._src.core.types import CellType, TensorType, Type
 from tailrace._src.function.program import PlacedProgram, Program
+from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.effects import CALLBACK, CHECK, PRINT, READ, assign, callback, read
+from tailrace._src.primitives.presence import Flag, presence
 from tailrace._src.primitives.replay import Run, reapply, replay
 
 
@@ -102,6 +107,22 @@ def _repeater(snapshots: dict[int, Tensor], scratch: dict[int, Tensor]) -> Calla
     return step
 
 
+class _Form(NamedTuple):
+    """How a gradient is laid out among the results of a program."""
+
+    # None, one tensor, or two: indices and rows.
+    tensors: int
+    # Whether a flag follows, which says if the gradient is present.
+    has_flag: bool
+
+
+def _unpacked(form: _Form, results: Iterator[Tensor], source: Tensor) -> Gradient | None:
+    parts = [next(results) for _ in range(form.tensors)]
+    if not parts or (form.has_flag and not next(results)):
+        return None
+    return row_patch(parts[0], parts[1], source) if form.tensors == 2 else parts[0]
+
+
 class _Call:
     """One call: its distinct inputs, and the values that they had before it."""
 
@@ -152,19 +173,35 @@ class _Call:
         scratch: Sequence[Tensor],
         gs: Sequence[Tensor | None],
         wanted: Sequence[bool],
-    ) -> Sums:
-        """Add the forward computation and its gradient to the graph that is being traced."""
+        asked: Sequence[int],
+    ) -> tuple[Sums, list[Origin]]:
+        """Add the forward computation and its gradient to the graph that is being traced.
+
+        Also returns the origins of the results at the positions `asked`.
+        """
         for i, cell in zip(self.written, scratch):
             assign(cell, values[i])
         snapshots = {id(inputs[i]): values[i] for i in self.cells}
         step = _repeater(snapshots, {id(inputs[i]): cell for i, cell in zip(self.written, scratch)})
         sources = [x for x, want in zip(values, wanted) if want]
-        with recording(sources) as tape:
+        with recording(sources, everything=bool(asked)) as tape:
             results = replay(self.graph, [inputs[i] for i in self.places], step)
-        return pull_back(tape.records, results, gs, sources)
+        sums = Sums()
+        for y, g in zip(results, gs):
+            sums.add(y, g)
+        arguments = [x for i, x in enumerate(values) if i not in self.cells]
+        found = origins.backprop_inside(tape.records, sums, sources, [results[i] for i in asked], arguments)
+        return sums, found
 
-    def backward(self, gs: Sequence[Tensor | None], wanted: Sequence[bool]) -> list[Gradient | None]:
-        """Return the gradient for each of `values`."""
+    def aliases(self, position: int) -> frozenset[int]:
+        """Return the inputs that a result may be."""
+        found = origins.graph_aliases(self.graph)[position]
+        return frozenset(i if i == origins.LISTED else self.places[i] for i in found)
+
+    def backward(
+        self, gs: Sequence[Tensor | None], wanted: Sequence[bool], asked: Sequence[int]
+    ) -> tuple[list[Gradient | None], list[Origin]]:
+        """Return the gradient for each of `values`, and the origins of the results that are `asked` about."""
         scratch = [
             Cell(self.values[i]._value, CellType(self.inputs[i].dtype, self.inputs[i]._type.shape, False))
             for i in self.written
@@ -174,27 +211,33 @@ class _Call:
                 raise NotImplementedError(
                     "A graph cannot differentiate an eager call that uses `py_function`."
                 )
-            sums = self._differentiate(self.inputs, self.values, scratch, gs, wanted)
-            return [sums.get(x) if want else None for x, want in zip(self.values, wanted)]
+            sums, found = self._differentiate(self.inputs, self.values, scratch, gs, wanted, asked)
+            return [sums.get(x) if want else None for x, want in zip(self.values, wanted)], found
         present = [g for g in gs if g is not None]
         seed_types = tuple(None if g is None else _seed_type(g, y) for g, y in zip(gs, self.graph.results))
-        key = "gradient", self.places, tuple(wanted), seed_types
-        program, counts = self._cached(key, lambda: self._gradient_program(scratch, seed_types, wanted))
+        key = "gradient", self.places, tuple(wanted), tuple(asked), seed_types
+        program, forms = self._cached(key, lambda: self._gradient_program(scratch, seed_types, wanted, asked))
         operands = [*self.inputs[: self.own], *(self.values[i] for i in self.cells), *scratch, *present]
         with _holding(_reading, _Log(scratch, self.log.entries[::-1])):
             results = iter(call_with_tapes(program, operands))
-        found: list[Gradient | None] = []
-        for x, count in zip(self.values, counts):
-            parts = [next(results) for _ in range(count)]
-            found.append(row_patch(parts[0], parts[1], x) if count == 2 else parts[0] if parts else None)
-        return found
+        gradients = [_unpacked(form, results, x) for x, form in zip(self.values, forms)]
+        found = []
+        for i, form in zip(asked, forms[len(gradients) :]):
+            own = _unpacked(form, results, self.graph.results[i])
+            aliases = [(self.values[k], bool(next(results))) for k in sorted(self.aliases(i))]
+            found.append(Origin(None if own is None else whole(own), aliases))
+        return gradients, found
 
     def _gradient_program(
-        self, scratch: Sequence[Cell], seed_types: Sequence[Type | None], wanted: Sequence[bool]
-    ) -> tuple[Program, list[int]]:
-        """Trace the gradient. For each input it has no result, one, or two: indices and rows."""
+        self,
+        scratch: Sequence[Cell],
+        seed_types: Sequence[Type | None],
+        wanted: Sequence[bool],
+        asked: Sequence[int],
+    ) -> tuple[Program, list[_Form]]:
+        """Trace the gradient. Its results are those for the inputs, and then the origins."""
         declared = {place: x._type for place, x in zip(self.places, self.graph.parameters)}
-        counts: list[int] = []
+        forms: list[_Form] = []
 
         def gradient(*parameters: Tensor) -> list[Tensor]:
             remaining = iter(parameters)
@@ -202,22 +245,47 @@ class _Call:
             values = [next(remaining) if i in self.cells else x for i, x in enumerate(inputs)]
             cells = [next(remaining) for _ in scratch]
             gs = [None if type_ is None else next(remaining) for type_ in seed_types]
-            sums = self._differentiate(inputs, values, cells, gs, wanted)
+            sums, found = self._differentiate(inputs, values, cells, gs, wanted, asked)
             results: list[Tensor] = []
+
+            def add(*parts: Tensor | None) -> None:
+                given = [part for part in parts if part is not None]
+                flag: Flag = presence(given[-1]) if given else True
+                forms.append(_Form(len(given), flag is not True))
+                results.extend(given if flag is True else [*given, convert(flag)])
+
             for x, want in zip(values, wanted):
-                parts = [g for g in rows_of(sums, x) or [sums.get(x)] if g is not None] if want else []
-                counts.append(len(parts))
-                results += parts
+                add(*(rows_of(sums, x) or [sums.get(x)] if want else ()))
+            for i, origin in zip(asked, found):
+                add(origin.own)
+                results += [convert(origin.is_alias_of(values[k])) for k in sorted(self.aliases(i))]
             return results
 
         types = [declared[i] for i in range(self.own)]
         types += [TensorType(declared[i].dtype, declared[i].shape) for i in self.cells]
         types += [cell._type for cell in scratch] + [type_ for type_ in seed_types if type_ is not None]
-        return self._program(gradient, types, f"gradient of {self.program.name}"), counts
+        return self._program(gradient, types, f"gradient of {self.program.name}"), forms
 
 
 def _seed_type(g: Tensor, y: Tensor) -> Type:
     return y._type if isinstance(y._type, TensorType) else g._type
+
+
+def _call_backward(
+    record: Record, gs: Sequence[Tensor | None], wanted: Sequence[bool], sums: Sums
+) -> list[Gradient | None]:
+    asked = origins.asked_outputs(record, gs, sums)
+    if not asked and not (any(wanted) and any(g is not None for g in gs)):
+        return []
+    call: _Call = record.attrs["call"]
+    gradients, found = call.backward(gs, wanted, asked)
+    sums.origins.update({id(record.outputs[i]): origin for i, origin in zip(asked, found)})
+    return gradients
+
+
+# Never applied: it only stands for a call on eager tapes.
+_CALL = Primitive("call", lambda *_, call: (), backward=_call_backward, takes_absent=True, multiple=True)
+origins.ALIAS_RULES[_CALL] = lambda position, *operands, call: call.aliases(position)
 
 
 def call_with_tapes(program: Program, operands: Sequence[Tensor]) -> list[Tensor]:
@@ -228,4 +296,6 @@ def call_with_tapes(program: Program, operands: Sequence[Tensor]) -> list[Tensor
         with using(None):
             return program(operands)
     call = _Call(program, operands)
-    return with_gradient(call.forward(operands), call.values, call.backward)
+    outputs = [wrap(y._value, y._type) for y in call.forward(operands)]
+    notify(_CALL, call.values, {"call": call}, outputs)
+    return outputs

@@ -1,12 +1,12 @@
 """Immutable lists of tensors or of lists. They hold TensorArrays and what a loop's gradient needs.
 
-The gradient for a list is a list in which a missing entry stands for zeros.
+The gradient for a list is a list in which a missing entry stands for an absent gradient.
 """
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,8 +25,9 @@ from tailrace._src.primitives.control import cond, loop, repeat
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.deferred import op
 from tailrace._src.primitives.effects import read, require
-from tailrace._src.primitives.elementwise import select
+from tailrace._src.primitives.elementwise import elementwise, select
 from tailrace._src.primitives.patches import Patch
+from tailrace._src.primitives.presence import gate, presence, ungated
 from tailrace._src.primitives.sizes import SIZE, Size, as_axis, as_size, dim, dims, expect
 
 
@@ -129,14 +130,17 @@ def _put(items: Items, value: Any, index: tuple[int], grow: bool, fresh: bool) -
     return items.put(index[0], value)
 
 
+def _written_gradient(
+    g: Tensor, y: Tensor, items: Tensor, value: Tensor, index: tuple[Size], **_: Any
+) -> Tensor | None:
+    return gate(get_like(g, index[0], value), has(g, index[0]), zeroed=True)
+
+
 PUT: Primitive = Primitive(
     "list_put",
     _infer_put,
     _put,
-    [
-        lambda g, y, items, value, index, grow, fresh: g if fresh else clear(g, index[0]),
-        lambda g, y, items, value, index, grow, fresh: get_like(g, index[0], value),  # type: ignore[has-type]
-    ],
+    [lambda g, y, items, value, index, grow, fresh: g if fresh else clear(g, index[0]), _written_gradient],
     sizes=("index",),
     checks_values=True,
 )
@@ -156,10 +160,19 @@ def _get(items: Items, index: tuple[int]) -> Any:
 
 
 def _get_gradient(g: Tensor, y: Tensor, items: Tensor, index: tuple[Size], **_: Any) -> Patch:
-    def add_to(total: Tensor) -> Tensor:
-        return put(total, index[0], add(get_like(total, index[0], g), g))
+    present, entry = presence(g), ungated(g)
 
-    return Patch(add_to, lambda: put(zeros_like(items), index[0], g, fresh=True))
+    def if_present(total: Tensor, write: Callable[[], Tensor]) -> Tensor:
+        return write() if present is True else cond(convert(present), lambda: [write()], lambda: [total])[0]
+
+    def add_to(total: Tensor) -> Tensor:
+        return if_present(total, lambda: put(total, index[0], add(get_like(total, index[0], entry), entry)))
+
+    def dense() -> Tensor:
+        empty = zeros_like(items)
+        return if_present(empty, lambda: put(empty, index[0], entry, fresh=True))
+
+    return Patch(add_to, dense)
 
 
 GET = Primitive(
@@ -167,6 +180,7 @@ GET = Primitive(
     lambda items, index: items.element,
     _get,
     [_get_gradient],
+    takes_absent=True,
     sizes=("index",),
     checks_values=True,
 )
@@ -175,6 +189,17 @@ GET = Primitive(
 def get(items: Tensor, index: Size) -> Tensor:
     """Return an entry, which must not be missing."""
     return apply(GET, items, index=(index,))  # type: ignore[no-any-return]
+
+
+# Marks an entry that stands for an item of a Python list. In eager mode that is the very tensor which was
+# put there, so its gradient would have to count every other use of that tensor.
+ITEM = elementwise("list_item", lambda x: x, lambda g, y, x: g, expand=lambda x: x, holomorphic=False)
+
+
+def get_item(items: Tensor, index: Size) -> Tensor:
+    """Like `get`, for a list that stands for a Python one."""
+    entry = get(items, index)
+    return ITEM(entry) if entry.dtype.kind in "fc" else entry
 
 
 def _infer_get_or_zeros(items: ListType, index: Dims, shape: Dims, dtype: Any) -> Type:
@@ -197,6 +222,7 @@ GET_OR_ZEROS = Primitive(
     _infer_get_or_zeros,
     _get_or_zeros,
     [_get_gradient],
+    takes_absent=True,
     sizes=("index", "shape"),
     checks_values=True,
 )

@@ -16,3 +16,5 @@ class Patch(NamedTuple):
     dense: Callable[[], Tensor]
     # The indices and values, if it is a set of rows.
     rows: tuple[Tensor, Tensor] | None = None
+    # A flag, if the gradient is absent on some paths. There the patch is zeros.
+    present: Tensor | bool = True

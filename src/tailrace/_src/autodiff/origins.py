@@ -1,0 +1,261 @@
+"""Whole gradients for sources that came out of a branch, a loop or a compiled call.
+
+In eager mode such a result is the very tensor that was made inside, or an operand that was passed through,
+and its gradient counts the uses of that tensor under every name. A record's output is a new tensor, so its
+rule is *asked* for the output's `Origin`, and the origins are followed back to where the value was made.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Iterable, Sequence
+
+from tailrace._src.autodiff.backprop import Origin, Sums, backprop
+from tailrace._src.core import types
+from tailrace._src.core.context import context, current_line
+from tailrace._src.core.dispatch import static_value
+from tailrace._src.core.errors import OperatorNotAllowedInGraphError
+from tailrace._src.core.graph import Graph
+from tailrace._src.core.primitive import Primitive
+from tailrace._src.core.records import Record, record_of
+from tailrace._src.core.source import located
+from tailrace._src.core.tensor import SymbolicTensor, Tensor
+from tailrace._src.primitives import lists, presence
+from tailrace._src.primitives.control import COND, WHILE
+from tailrace._src.primitives.presence import Flag
+
+# Among the positions of a value's aliases: it may be an item of a run-time list, whose origin is not kept.
+LISTED = -1
+_NONE: frozenset[int] = frozenset()
+
+
+def list_refusal() -> OperatorNotAllowedInGraphError:
+    """Make the error for a source that is in a run-time list."""
+    message = (
+        "This source is in a list whose length or index depends on a tensor, so the graph cannot tell which"
+        " other tensors it is the same as, and its gradient would be incomplete. Add watched zeros to each"
+        " value where it is made, as in `state += probes[i]`, and differentiate by those."
+    )
+    return OperatorNotAllowedInGraphError(located(message, current_line()))
+
+
+def graph_aliases(graph: Graph) -> list[frozenset[int]]:
+    """For each result, return the positions of the parameters that it may be."""
+    if "aliases" not in graph.cache:
+        found = {id(x): frozenset([i]) for i, x in enumerate(graph.parameters)}
+        for node in graph.nodes:
+            if rule := ALIAS_RULES.get(node.primitive):
+                incoming = [found.get(id(x), _NONE) for x in node.operands]
+                for i, y in enumerate(node.outputs):
+                    found[id(y)] = _through(rule(i, *node.operands, **node.attrs), incoming)
+        graph.cache["aliases"] = [found.get(id(y), _NONE) for y in graph.results]
+    return graph.cache["aliases"]  # type: ignore[no-any-return]
+
+
+def _through(positions: Iterable[int], aliases: Sequence[frozenset[int]]) -> frozenset[int]:
+    """Replace each position that `aliases` covers by the positions there."""
+    return _NONE.union(*(aliases[i] if 0 <= i < len(aliases) else [i] for i in positions))
+
+
+def earlier_holders(body: Graph, position: int) -> frozenset[int]:
+    """Return the carries and captures that may have held a loop's result one or more iterations before."""
+    step = graph_aliases(body)
+    found = step[position]
+    while (wider := found | _through(found, step)) != found:
+        found = wider
+    return found
+
+
+def _cond_aliases(position: int, *operands: Tensor, on_true: Graph, on_false: Graph) -> frozenset[int]:
+    inner = graph_aliases(on_true)[position] | graph_aliases(on_false)[position]
+    return frozenset(i if i == LISTED else i + 1 for i in inner)
+
+
+def _while_aliases(position: int, *operands: Tensor, body: Graph) -> frozenset[int]:
+    found = earlier_holders(body, position)
+    return found if static_value(operands[0]) else found | {position}
+
+
+# `rule(position, *operands, **attrs)` gives the positions of the operands that an output may be.
+ALIAS_RULES: dict[Primitive, Callable[..., frozenset[int]]] = {
+    COND: _cond_aliases,
+    WHILE: _while_aliases,
+    lists.ITEM: lambda position, x: frozenset([LISTED]),
+}
+
+
+def _alias_positions(record: Record, position: int) -> frozenset[int]:
+    return ALIAS_RULES[record.primitive](position, *record.operands, **record.attrs)
+
+
+def possible_aliases(record: Record, position: int) -> list[Tensor]:
+    """Return the operands that an output may be."""
+    operands = [record.operands[i] for i in sorted(_alias_positions(record, position) - {LISTED})]
+    return list({id(x): x for x in operands}.values())
+
+
+def _maker(x: Tensor) -> tuple[Record, int] | None:
+    """Return the branch or loop that gave a tensor, whether or not a tape heard of it, and its position."""
+    node = x._node if type(x) is SymbolicTensor and x.dtype.kind in "fc" else None
+    if node is None or node.primitive not in (COND, WHILE):
+        return None
+    return record_of(node), next(i for i, y in enumerate(node.outputs) if y is x)
+
+
+def with_aliases(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """Return these tensors, and the earlier ones that a branch or loop may have passed on as them."""
+    found, waiting = {id(x): x for x in tensors}, list(tensors)
+    while waiting:
+        if made := _maker(waiting.pop()):
+            waiting += [x for x in possible_aliases(*made) if id(x) not in found]
+            found |= {id(x): x for x in waiting}
+    return list(found.values())
+
+
+def asked_outputs(record: Record, gs: Sequence[Tensor | None], sums: Sums) -> list[int]:
+    """Return the positions of the outputs whose origins a record's rule must find.
+
+    An output is as good as a new tensor if it is no other source, and no other output has a gradient.
+    """
+    given = {i for i, g in enumerate(gs) if g is not None}
+    return [
+        i
+        for i, y in enumerate(record.outputs)
+        if id(y) in sums.asked
+        and (given - {i} or any(id(x) in sums.traced for x in possible_aliases(record, i)))
+    ]
+
+
+def instead(flag: Flag, g: Tensor | None, otherwise: Tensor | None, like: Tensor) -> Tensor | None:
+    """Return `g` if a flag holds. `otherwise` is absent then, and both are gradients for `like`."""
+    if g is None or flag is False:
+        return otherwise
+    if types.is_static(g._type.shape) and g._type == like._type:
+        chosen = presence.gate(g, flag)
+        if chosen is None or otherwise is None:
+            return otherwise if chosen is None else chosen
+        return presence.add(otherwise, chosen)
+    return presence.choose(flag, lambda: [g], lambda: [otherwise], lambda _: lists.zeros_like(like))[0]
+
+
+class _Trail:
+    """Some tensors, and all that they may be the same as. Only the aliases in `followed` count, if given."""
+
+    def __init__(
+        self, records: Sequence[Record], tensors: Sequence[Tensor], followed: Container[int] | None = None
+    ) -> None:
+        holders = [record for record in records if record.primitive in ALIAS_RULES]
+        self.recorded = {id(y): (record, i) for record in holders for i, y in enumerate(record.outputs)}
+        self.unrecorded: dict[int, tuple[Record, int]] = {}
+        self.aliases: dict[int, list[Tensor]] = {}
+        # Each tensor comes after its aliases.
+        self.tensors: dict[int, Tensor] = {}
+        stack = list(tensors)
+        while stack:
+            x = stack[-1]
+            if id(x) not in self.aliases:
+                self.aliases[id(x)] = self._aliases(x, followed)
+                stack += self.aliases[id(x)]
+            else:
+                self.tensors.setdefault(id(stack.pop()), x)
+
+    def _aliases(self, x: Tensor, followed: Container[int] | None) -> list[Tensor]:
+        if x.dtype.kind not in "fc":
+            return []
+        if made := self.recorded.get(id(x)):
+            if LISTED in _alias_positions(*made):
+                raise list_refusal()
+        elif followed is not None and (made := _maker(x)):
+            self.unrecorded[id(x)] = made
+        else:
+            return []
+        found = possible_aliases(*made)
+        if followed is None:
+            return found
+        return [y for y in found if id(y) in followed or any(id(z) in followed for z in with_aliases([y]))]
+
+    def backprop(
+        self, records: Sequence[Record], sums: Sums, sources: Sequence[Tensor], inputs: Sequence[Tensor] = ()
+    ) -> dict[int, Origin]:
+        """Do `backprop`, and return each tensor's origin, in which the only aliases are among `inputs`."""
+        outer = set(map(id, inputs))
+        inner = [x for key, x in self.tensors.items() if key not in outer]
+        sums.traced = set(self.tensors)
+        sums.asked = {id(x) for x in inner if id(x) in self.recorded and x.dtype.kind in "fc"}
+        backprop(records, sums, [*sources, *inner])
+        found: dict[int, Origin] = {}
+        for key, x in self.tensors.items():
+            found[key] = Origin(None, [(x, True)]) if key in outer else self._resolved(x, sums, found)
+        return found
+
+    def _resolved(self, x: Tensor, sums: Sums, earlier: dict[int, Origin]) -> Origin:
+        origin, direct = sums.origins.get(id(x)), None
+        if id(x) in self.unrecorded and any(earlier[id(y)].own is not None for y in self.aliases[id(x)]):
+            # No gradient has flowed through this node, so the uses under each name are apart.
+            origin, direct = _origin_alone(*self.unrecorded[id(x)], sums.traced), sums.get(x)
+        if origin is None:
+            return Origin(sums.get(x), [])
+        own, flags, inputs = origin.own, dict[int, Flag](), {}
+        for operand, flag in origin.aliases:
+            if before := earlier.get(id(operand)):
+                own = instead(flag, before.own, own, x)
+                for y, inner in before.aliases:
+                    inputs[id(y)] = y
+                    flags[id(y)] = presence.either(flags.get(id(y), False), presence.both(flag, inner))
+        if direct is not None:
+            own = direct if own is None else presence.add(direct, own)
+        return Origin(own, [(y, flags[key]) for key, y in inputs.items()])
+
+    def is_plain(self, x: Tensor) -> bool:
+        """Whether a tensor has no other name, nor any uses that the records do not show."""
+        return id(x) not in self.recorded and not self.aliases[id(x)]
+
+
+def _origin_alone(record: Record, position: int, traced: set[int]) -> Origin:
+    """Find which operand an output is, without differentiating."""
+    sums, y = Sums(), record.outputs[position]
+    sums.asked, sums.traced = {id(y)}, traced
+    assert record.primitive.backward is not None
+    record.primitive.backward(record, [None] * len(record.outputs), [False] * len(record.operands), sums)
+    return sums.origins[id(y)]
+
+
+def backprop_inside(
+    records: Sequence[Record],
+    sums: Sums,
+    sources: Sequence[Tensor],
+    results: Sequence[Tensor],
+    inputs: Sequence[Tensor],
+) -> list[Origin]:
+    """Do `backprop` through a graph with these inputs, and return the origins of some of its results."""
+    if not results:
+        backprop(records, sums, sources)
+        return []
+    found = _Trail(records, results).backprop(records, sums, sources, inputs)
+    return [found[id(y)] for y in results]
+
+
+def whole_gradients(
+    records: Sequence[Record],
+    targets: Sequence[Tensor],
+    seeds: Sequence[Tensor | None],
+    sources: Sequence[Tensor],
+    followed: Container[int] | None = None,
+) -> Sums:
+    """Like `pull_back`, for sources that the user chose. `followed` has the ids that their tape follows."""
+    sums = Sums()
+    for y, g in zip(targets, seeds):
+        sums.add(y, g)
+    watched = [x for x in sources if followed is None or id(x) in followed]
+    merged: dict[int, Tensor] = {}
+    if context.builder is not None or any(record.primitive in ALIAS_RULES for record in records):
+        trail = _Trail(records, sources, followed)
+        merged = {id(x): x for x in sources if not trail.is_plain(x)}
+    if not merged:
+        backprop(records, sums, watched)
+        return sums
+    trail = _Trail(records, list(merged.values()), followed)
+    found = trail.backprop(records, sums, watched)
+    for key, x in merged.items():
+        sums.pop(x)
+        sums.add(x, found[key].own)
+    return sums
