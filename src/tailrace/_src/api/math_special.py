@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from tailrace._src.api.math_reductions import reduce_sum
+from tailrace._src.core import dtypes
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import special
@@ -48,7 +49,10 @@ def betainc(a: Any, b: Any, x: Any, name: str | None = None) -> Tensor:
 
 def lbeta(x: Any, name: str | None = None) -> Tensor:
     """Return the logarithm of the magnitude of the multivariate beta function of the last axis."""
-    return reduce_sum(lgamma(x), -1) - lgamma(reduce_sum(x, -1))
+    (x,) = ew.operands("lbeta", ew.FLOATS, x)
+    # For large arguments, this is a small difference of large logarithms.
+    wide = ew.cast(x, dtypes.float64)
+    return ew.cast(reduce_sum(lgamma(wide), -1) - lgamma(reduce_sum(wide, -1)), x.dtype)
 
 
 def erf(x: Any, name: str | None = None) -> Tensor:

@@ -7,7 +7,7 @@ import functools
 from collections.abc import Callable
 
 from tailrace._src.native import jit
-from tailrace._src.native.ir import F32, F64, I32, Function, V
+from tailrace._src.native.ir import F64, I32, Function, V
 
 
 def outlined(body: Callable[..., V], *args: V) -> V:
@@ -52,15 +52,14 @@ def patched(value: V, mask: V, name: str, *args: V) -> V:
 
 
 def special(name: str, *args: V) -> V:
-    """Apply a function of `scipy.special`. As in SciPy, one with no float32 version goes through float64."""
-    t = F32 if args[0].t.bits == 32 and special_symbol(name, "float") else F64
-    symbol = special_symbol(name, str(t))
+    """Apply a function of `scipy.special`. As in eager mode, it is computed in float64."""
+    symbol = special_symbol(name, "double")
     if symbol is None:
         raise jit.UnsupportedError(f"this SciPy has no C function `{name}`")
 
     def scalar(*xs: V) -> V:
         k = xs[0].k
-        result: V = k.call(symbol, t, *(x.to(t) for x in xs), k.value(0, I32))
+        result: V = k.call(symbol, F64, *(x.to(F64) for x in xs), k.value(0, I32))
         return result.to(xs[0].t.scalar)
 
     return each_lane(scalar, *args)

@@ -174,9 +174,9 @@ class Special:
     def __call__(self, *values: Array) -> Any:
         import scipy.special
 
-        if values[0].dtype.itemsize == 2:
-            values = tuple(value.astype(np.float32) for value in values)
-        return getattr(scipy.special, self.name)(*values)
+        # SciPy's own float32 versions overflow on the way to results that are in range.
+        wide = (value.astype(np.float64, copy=False) for value in values)
+        return getattr(scipy.special, self.name)(*wide).astype(values[0].dtype, copy=False)
 
 
 def _dividing(function: Rule) -> Rule:
@@ -443,6 +443,11 @@ def cast(x: Tensor, dtype: DType) -> Tensor:
     if type(x) is EagerTensor and context.builder is None and x.dtype.kind in "biuf" and dtype.kind in "biuf":
         return computed(CAST, (x,), {"dtype": dtype}, QUIET.copy().run(x._value.astype, dtype.numpy), dtype)
     return apply(CAST, x, dtype=dtype)  # type: ignore[no-any-return]
+
+
+def widened(x: Tensor) -> Tensor:
+    """Return half-precision floats as float32, and anything else as it is."""
+    return cast(x, dtypes.float32) if x.dtype.is_floating and x.dtype.size == 2 else x
 
 
 def _infer_bitcast(x: Type, dtype: DType) -> TensorType:

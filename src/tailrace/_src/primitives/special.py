@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tailrace._src.core import dtypes
 from tailrace._src.core.primitive import Rule
 from tailrace._src.core.tensor import Array, Tensor
 from tailrace._src.primitives import elementwise as ew
@@ -48,10 +49,17 @@ def _times_log(factor: Tensor, logarithm: Rule, x: Tensor, zero_at: int) -> Tens
     return factor * logarithm(ew.select((factor == 0) & (x == zero_at), 0.5, x))  # type: ignore[no-any-return]
 
 
+def _in_float64(formula: Rule) -> Rule:
+    """For large parameters, these formulas take a small difference of large logarithms."""
+    return lambda *xs: ew.cast(formula(*(ew.cast(x, dtypes.float64) for x in xs)), xs[0].dtype)
+
+
+@_in_float64
 def _gamma_density(a: Tensor, x: Tensor) -> Tensor:
     return ew.exp(_times_log(a - 1, ew.log, x, 0) - x - gammaln(a))
 
 
+@_in_float64
 def _beta_density(a: Tensor, b: Tensor, x: Tensor) -> Tensor:
     powers = _times_log(a - 1, ew.log, x, 0) + _times_log(b - 1, ew.log1p, -x, -1)
     return ew.exp(powers + gammaln(a + b) - gammaln(a) - gammaln(b))
