@@ -56,7 +56,11 @@ def shape_n(input: Any, out_type: Any = dtypes.int32, name: str | None = None) -
 @op
 def size(input: Any, out_type: Any = None, name: str | None = None) -> Tensor:
     """Return the number of elements."""
-    return ix.size_tensor(product(dims(convert(input))), as_dtype(out_type or dtypes.int32))
+    count, dtype = product(dims(convert(input))), as_dtype(out_type or dtypes.int32)
+    if not is_known(count) and dtype.is_integer and dtype.size < 8:
+        message = f"{{}} does not fit in {dtype.name}. Pass `out_type=tf.int64`."
+        count = expect(count, count <= dtype.max, "size", message, count)
+    return ix.size_tensor(count, dtype)
 
 
 @op

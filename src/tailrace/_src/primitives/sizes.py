@@ -21,7 +21,7 @@ from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor, stati
 from tailrace._src.core.types import TensorType
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives.convert import convert
-from tailrace._src.primitives.effects import require
+from tailrace._src.primitives.effects import REQUIRE, require
 
 Size: TypeAlias = Any  # int | Tensor. Python's arithmetic works on both.
 SIZE = TensorType(dtypes.int64, ())
@@ -77,6 +77,8 @@ def is_natural(size: Size, depth: int = 6) -> bool:
     node = size._node
     if node is None or not depth:
         return False
+    if node.primitive is REQUIRE:
+        return is_natural(node.operands[0], depth - 1)
     if node.primitive in (ew.add, ew.multiply, ew.floordiv, ew.CAST):
         return all(x.dtype.is_integer and is_natural(x, depth - 1) for x in node.operands)
     return node.primitive is DIM

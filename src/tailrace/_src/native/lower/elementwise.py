@@ -13,9 +13,11 @@ from tailrace._src.native import arithmetic, scalars
 from tailrace._src.native import expr as ex
 from tailrace._src.native.arithmetic import number, operate
 from tailrace._src.native.expr import Expr
+from tailrace._src.native.lower.effects import saying
 from tailrace._src.native.lower.reductions import reduced
 from tailrace._src.native.lower.state import Lowering, Value
 from tailrace._src.native.lower.views import common_shape, spread
+from tailrace._src.primitives.sizes import DIM
 
 _ON_SIZES: dict[str, Callable[..., Any]] = {
     "add": operator.add,
@@ -59,6 +61,8 @@ def lower(lo: Lowering, *operands: Value, dtype: DType | None = None) -> Value:
     shape = common_shape(lo, [x.shape for x in operands])
     if lo.node.primitive.checks_values and operands[1].dtype.is_integer:
         _check_right_operand(lo, name, operands[1])
+    if name == "cast" and dtype is dtypes.int32:
+        _check_dimension(lo, operands[0])
     args = [spread(lo, x, shape) for x in operands]
     if dtype is not None:
         expr = arithmetic.cast(args[0], dtype) if name == "cast" else ex.make("bitcast", dtype, args[0])
@@ -111,6 +115,14 @@ def _holds_data(index: Any) -> bool:
     return type(index) is ex.Poly and any(
         a.op == "symbol" and not a.nonnegative for fs in index.terms for a in fs
     )
+
+
+def _check_dimension(lo: Lowering, x: Value) -> None:
+    """Fail, as eager mode does, if `tf.shape` would wrap a dimension around."""
+    source = lo.node.operands[0]._node
+    if source is not None and source.primitive is DIM and x.known is not None:
+        message = "shape: {} does not fit in int32. Pass `out_type=tf.int64`."
+        lo.guard([ex.nonnegative(dtypes.int32.max - x.known)], saying(message), [x.known])
 
 
 def _check_right_operand(lo: Lowering, name: str, y: Value) -> None:
