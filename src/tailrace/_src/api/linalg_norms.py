@@ -21,9 +21,10 @@ def _euclidean(x: Tensor, axes: tuple[int, ...]) -> Tensor:
         raise ValueError(
             f"norm: the Euclidean norm needs floating-point or complex values, not {x.dtype.name}."
         )
-    squares = reduce(x * conjugate(x), axes)
+    wide = ew.widened(x)
+    squares = reduce(wide * conjugate(wide), axes)
     # The root of zero is kept out, so that a zero vector has a zero gradient instead of NaN.
-    return ew.select(squares == 0, 0, ew.sqrt(ew.select(squares == 0, 1, squares)))
+    return ew.cast(ew.select(squares == 0, 0, ew.sqrt(ew.select(squares == 0, 1, squares))), x.dtype)
 
 
 def _vector_norm(x: Tensor, order: Any, axes: tuple[int, ...]) -> Tensor:
@@ -33,7 +34,7 @@ def _vector_norm(x: Tensor, order: Any, axes: tuple[int, ...]) -> Tensor:
         raise ValueError(f"norm: `ord` must be 'euclidean' or a positive number for vectors, got {order!r}.")
     if order in (1, math.inf):
         return reduce(abs(x), axes, "add" if order == 1 else "maximum")
-    return ew.power(reduce(abs(x) ** order, axes), 1 / order)
+    return ew.cast(ew.power(reduce(abs(ew.widened(x)) ** order, axes), 1 / order), x.dtype.real_dtype)
 
 
 def _matrix_norm(x: Tensor, order: Any, rows: int, columns: int) -> Tensor:

@@ -13,6 +13,7 @@ from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives.convert import convert, convert_all
 from tailrace._src.primitives.deferred import op
 from tailrace._src.primitives.sizes import dims, expect_same
+from tailrace._src.primitives.sums import total_dtype
 from tailrace._src.values.indexed_slices import IndexedSlices
 from tailrace._src.values.operators import true_divide
 
@@ -162,7 +163,13 @@ def add_n(inputs: Sequence[Any], name: str | None = None) -> Tensor:
 @op
 def _add_n(terms: Sequence[Tensor]) -> Tensor:
     shape = dims(terms[0])
-    return functools.reduce(ew.add, [expect_same(x, shape, dims(x), "add_n", "the shapes") for x in terms])
+    terms = [expect_same(x, shape, dims(x), "add_n", "the shapes") for x in terms]
+    dtype = terms[0].dtype
+    # Terms of another dtype are left for `add` to refuse.
+    wide = total_dtype(dtype, len(terms)) if all(x.dtype is dtype for x in terms) else None
+    if wide is None or len(terms) <= 2:
+        return functools.reduce(ew.add, terms)
+    return ew.cast(functools.reduce(ew.add, [ew.cast(x, wide) for x in terms]), dtype)
 
 
 def accumulate_n(

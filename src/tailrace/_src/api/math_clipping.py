@@ -51,7 +51,10 @@ def _as_list(t_list: Any) -> list[Any]:
 def global_norm(t_list: Sequence[Any], name: str | None = None) -> Tensor:
     """Return the L2 norm of several tensors or `IndexedSlices` taken together. None is skipped."""
     tensors = [_values(t) for t in _as_list(t_list) if t is not None]
-    return ew.sqrt(functools.reduce(ew.add, [reduce_sum(x * x) for x in tensors] or [convert(0.0)]))
+    if not tensors:
+        return convert(0.0)
+    squares = [reduce_sum(x * x) for x in map(ew.widened, tensors)]
+    return ew.cast(ew.sqrt(functools.reduce(ew.add, squares)), tensors[0].dtype)
 
 
 def clip_by_global_norm(
@@ -79,8 +82,10 @@ def l2_normalize(
     if axis is not None and dim is not None:
         raise ValueError("Give `axis` or `dim`, not both.")
     x = convert(x)
-    squares = reduce_sum(squared_magnitude(x), axis if dim is None else dim, keepdims=True)
-    return ew.multiply(x, ew.cast(1 / ew.sqrt(ew.maximum(squares, epsilon)), x.dtype))
+    wide = ew.widened(x)
+    squares = reduce_sum(squared_magnitude(wide), axis if dim is None else dim, keepdims=True)
+    floor = ew.widened(convert(epsilon, None, squares.dtype))
+    return ew.cast(wide * ew.cast(1 / ew.sqrt(ew.maximum(squares, floor)), wide.dtype), x.dtype)
 
 
 EXPORTS = {

@@ -130,14 +130,17 @@ def reduce_variance(
     x = convert(input_tensor)
     if x.dtype.kind not in ew.INEXACT:
         raise TypeError(f"Input must be either real or complex, not {x.dtype.name}.")
-    return reduce_mean(squared_magnitude(x - reduce_mean(x, axis, True)), axis, keepdims)
+    wide = ew.widened(x)
+    variance = reduce_mean(squared_magnitude(wide - reduce_mean(wide, axis, True)), axis, keepdims)
+    return ew.cast(variance, x.dtype.real_dtype)
 
 
 def reduce_std(
     input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
     """Return the square root of `reduce_variance`."""
-    return ew.sqrt(reduce_variance(input_tensor, axis, keepdims))
+    x = convert(input_tensor)
+    return ew.cast(ew.sqrt(reduce_variance(ew.widened(x), axis, keepdims)), x.dtype.real_dtype)
 
 
 def reduce_euclidean_norm(
@@ -145,7 +148,7 @@ def reduce_euclidean_norm(
 ) -> Tensor:
     """Return the square root of the sum of squared magnitudes along axes."""
     x = convert(input_tensor)
-    total = reduce_sum(squared_magnitude(x), axis, keepdims)
+    total = reduce_sum(squared_magnitude(ew.widened(x)), axis, keepdims)
     total = ew.cast(total, dtypes.float64) if x.dtype.is_integer else total
     # The square root has no finite gradient at zero.
     return ew.cast(ew.select(total == 0, 0, ew.sqrt(ew.select(total == 0, 1, total))), x.dtype)
@@ -158,9 +161,10 @@ def reduce_logsumexp(
     """Return `log(sum(exp(x)))` along axes, without overflow or underflow."""
     (x,) = ew.operands("reduce_logsumexp", ew.FLOATS, input_tensor)
     axes = as_axes(axis, rank_of(x), "reduce_logsumexp")
-    peak = reduce(ew.stop_gradient(x), axes, "maximum")
+    wide = ew.widened(x)
+    peak = reduce(ew.stop_gradient(wide), axes, "maximum")
     peak = ew.select(is_finite(peak), peak, 0)
-    result = ew.log(reduce(ew.exp(x - ix.insert_axes(peak, axes)), axes)) + peak
+    result = ew.cast(ew.log(reduce(ew.exp(wide - ix.insert_axes(peak, axes)), axes)) + peak, x.dtype)
     return ix.insert_axes(result, axes) if keepdims else result
 
 

@@ -18,6 +18,10 @@ from tailrace._src.primitives.effects import require
 from tailrace._src.primitives.gather import as_indices, scatter
 from tailrace._src.primitives.reductions import identity_of
 from tailrace._src.primitives.sizes import Size, as_size, dims, expect_same, larger, product, smaller
+from tailrace._src.primitives.sums import total_dtype
+
+# Rows seldom all fall in one segment. If this many do, its float32 total is off by less than a thousandth.
+_MOST_PLAIN_ROWS = 1 << 16
 
 
 def _operands(name: str, combine: str, data: Any, segment_ids: Any) -> tuple[Tensor, Tensor]:
@@ -29,9 +33,21 @@ def _operands(name: str, combine: str, data: Any, segment_ids: Any) -> tuple[Ten
     return data, ids
 
 
+def _for_totals(x: Tensor, ids: Tensor) -> Tensor:
+    """Return terms in a dtype whose totals do not drift, even if all the ids are equal."""
+    return ew.cast(x, total_dtype(x.dtype, ids.shape.num_elements(), _MOST_PLAIN_ROWS))
+
+
+def _add_at(start: Tensor, terms: Tensor, indices: list[Tensor]) -> Tensor:
+    start, wide = (_for_totals(x, indices[-1]) for x in (start, terms))
+    return ew.cast(scatter(start, wide, indices, 0, "add"), terms.dtype)
+
+
 def _combine_segments(data: Tensor, ids: Tensor, count: Size, combine: str, start: Any) -> Tensor:
     """Combine each segment's rows, beginning with `start`. No id may be negative."""
     initial = ix.broadcast(convert(start, data.dtype), [count, *dims(data)[rank_of(ids) :]])
+    if combine == "add":
+        return _add_at(initial, data, [ids])
     return scatter(initial, data, [ids], 0, combine)
 
 
@@ -73,26 +89,28 @@ def unsorted_segment_min(data: Any, segment_ids: Any, num_segments: Any, name: s
 
 
 @op
-def _sums_and_sizes(data: Any, segment_ids: Any, num_segments: Any) -> tuple[Tensor, Tensor]:
-    """Return each segment's sum, and how many rows it has, or 1 if it has none."""
+def _sums_and_sizes(data: Tensor, segment_ids: Any, num_segments: Any) -> tuple[Tensor, Tensor]:
+    """Return each segment's sum, in at least single precision, and how many rows it has, or else 1."""
     ids = as_indices(segment_ids)
-    sums = unsorted_segment_sum(data, ids, num_segments)
+    sums = unsorted_segment_sum(ew.widened(data), ids, num_segments)
     sizes = unsorted_segment_sum(ix.full_like(ids, 1), ids, num_segments)
     return sums, _against_rows(ew.cast(ew.maximum(sizes, 1), sums.dtype), rank_of(sums))
 
 
 def unsorted_segment_mean(data: Any, segment_ids: Any, num_segments: Any, name: str | None = None) -> Tensor:
     """Take the mean of the rows of `data` that share an id. An empty segment is 0."""
+    data = convert(data)
     sums, sizes = _sums_and_sizes(data, segment_ids, num_segments)
-    return sums / sizes
+    return sums / sizes if data.dtype.is_integer else ew.cast(sums / sizes, data.dtype)
 
 
 def unsorted_segment_sqrt_n(
     data: Any, segment_ids: Any, num_segments: Any, name: str | None = None
 ) -> Tensor:
     """Add the rows of `data` that share an id, and divide by the square root of their number."""
+    data = convert(data)
     sums, sizes = _sums_and_sizes(data, segment_ids, num_segments)
-    return sums / ew.sqrt(sizes)
+    return ew.cast(sums / ew.sqrt(sizes), data.dtype)
 
 
 def _count_through(ids: Tensor) -> Size:
@@ -143,8 +161,9 @@ def segment_min(data: Any, segment_ids: Any, name: str | None = None) -> Tensor:
 @op
 def segment_mean(data: Any, segment_ids: Any, name: str | None = None) -> Tensor:
     """Take the mean of the rows that share an id. The ids must be sorted, and an empty segment is 0."""
+    data = convert(data)
     sums, sizes = _sums_and_sizes(data, *_sorted_ids("segment_mean", segment_ids))
-    return truncatediv(sums, sizes) if sums.dtype.is_integer else sums / sizes
+    return truncatediv(sums, sizes) if sums.dtype.is_integer else ew.cast(sums / sizes, data.dtype)
 
 
 @op
@@ -182,7 +201,8 @@ def bincount(
     rows = [ix.positions(bins, 0)] if axis == -1 and rank_of(bins) == 2 else []
     # One more bin takes the values from `maxlength` on.
     totals = ix.zeros([*dims(bins)[: len(rows)], count + 1], amounts.dtype)
-    totals = scatter(totals, amounts, [*rows, ew.minimum(bins, count)], 0, "set" if binary_output else "add")
+    places = [*rows, ew.minimum(bins, count)]
+    totals = scatter(totals, amounts, places) if binary_output else _add_at(totals, amounts, places)
     return ix.slice_axis(totals, len(rows), 0, count)
 
 
@@ -212,7 +232,7 @@ def confusion_matrix(
         weights = ew.cast(convert(weights), dtype)
         weights.shape.assert_is_compatible_with(rows.shape)
         amounts = ix.reshape(weights, dims(rows))
-    return scatter(ix.zeros([count, count], dtype), amounts, [rows, columns], 0, "add")
+    return _add_at(ix.zeros([count, count], dtype), amounts, [rows, columns])
 
 
 def _bins(values: Any, value_range: Any, nbins: Any, precise: bool) -> Tensor:

@@ -22,7 +22,7 @@ from tailrace._src.core.errors import OpError
 from tailrace._src.core.tensor import Array, EagerTensor
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.gather import GATHER, scatter_into
-from tailrace._src.primitives.reductions import LONGEST_PLAIN_SUM
+from tailrace._src.primitives.sums import LONGEST_PLAIN_SUM
 
 P = ParamSpec("P")
 R = TypeVar("R")

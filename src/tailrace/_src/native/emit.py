@@ -12,7 +12,7 @@ from tailrace._src.core import dtypes
 from tailrace._src.native import expr as ex
 from tailrace._src.native import scalars
 from tailrace._src.native.expr import Expr, Index
-from tailrace._src.native.ir import BOOL, I32, I64, Function, Int, T, V
+from tailrace._src.native.ir import BOOL, F64, I32, I64, Function, Int, T, V
 from tailrace._src.native.plan import Buffer, Store
 from tailrace._src.native.scalars import from_storage, storage_type, to_storage, value_type
 
@@ -194,9 +194,13 @@ class Emitter:
     def combine(self, total: Store, so_far: V, x: Expr) -> V:
         """Take an expression into a reduction."""
         dtype = total.value.dtype
-        if total.combine == "add" and x.op == "multiply" and dtype.is_floating and self.mask is None:
+        is_wide = dtype is dtypes.float32 and so_far.t.scalar == F64
+        if is_wide:
+            result = so_far + self.k.splat(self.value(x), so_far.t.lanes).to(F64)
+        elif total.combine == "add" and x.op == "multiply" and dtype.is_floating and self.mask is None:
             return self.k.fma(self.value(x.args[0]), self.value(x.args[1]), so_far)
-        result = combined(total, so_far, self.k.splat(self.value(x), so_far.t.lanes))
+        else:
+            result = combined(total, so_far, self.k.splat(self.value(x), so_far.t.lanes))
         return result if self.mask is None else self.k.select(self.mask, result, so_far)
 
 

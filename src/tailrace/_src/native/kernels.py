@@ -7,6 +7,7 @@ and scalars have the same text, and are compiled once.
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -14,7 +15,8 @@ from tailrace._src.native import expr as ex
 from tailrace._src.native.arithmetic import identity
 from tailrace._src.native.emit import MOST_SHUFFLED_STRIDE, Emitter, combined
 from tailrace._src.native.expr import Expr, Index
-from tailrace._src.native.ir import BOOL, I64, PTR, U64, Function, Int, Module, Slot, V
+from tailrace._src.native.ir import BOOL, F64, I64, PTR, U64, Function, Int, Module, Slot, V
+from tailrace._src.native.long_sums import LongSums, may_drift
 from tailrace._src.native.plan import Buffer, Kernel, Nest
 from tailrace._src.native.scalars import from_storage, storage_type, value_type
 from tailrace._src.native.schedule import Schedule, collapsed, schedule, work
@@ -177,6 +179,7 @@ class _Loops:
     def __init__(self, e: KernelEmitter, plan: Schedule) -> None:
         self.e, self.k, self.plan, self.nest = e, e.k, plan, plan.nest
         self.sums: list[Slot] = []
+        self.long_sums: LongSums | None = None
         self.bounds: dict[int, tuple[Int, Int]] = {}
         # What an update reads may change in any iteration.
         own = set(self.nest.writes())
@@ -242,22 +245,31 @@ class _Loops:
         for total, slot in zip(nest.totals, self.sums):
             slot.set(e.combine(total, slot.get(), total.value))
             if nest.scan:
-                e.store(total, slot.get())
+                e.store(total, slot.get().to(value_type(total.value.dtype)))
+        if self.long_sums:
+            self.long_sums.step()
         for store, value in zip(nest.stores, values):
             e.store(store, value)
 
     def _reduce(self, order: list[int]) -> None:
         e, k, nest = self.e, self.k, self.nest
-        for total in nest.totals:
+        drifting = [may_drift(total, self.plan) for total in nest.totals]
+        for total, drifts in zip(nest.totals, drifting):
             dtype = total.value.dtype
             start = (
                 -0.0
                 if nest.scan and total.combine == "add" and dtype.is_floating
                 else identity(total.combine, dtype).args[0]
             )
-            self.sums.append(k.slot(start, value_type(dtype).times(self.plan.lanes)))
+            # A running sum shows every total, so it is wide throughout.
+            t = F64 if drifts and nest.scan else value_type(dtype)
+            self.sums.append(k.slot(start, t.times(self.plan.lanes)))
+        if any(drifting) and not nest.scan:
+            self.long_sums = LongSums(k, list(itertools.compress(self.sums, drifting)))
         self.run(order)
-        sums, self.sums = self.sums, []
+        if self.long_sums:
+            self.long_sums.finish()
+        sums, self.sums, self.long_sums = self.sums, [], None
         for total, slot in zip(nest.totals, sums) if not nest.scan else ():
             value = slot.get()
             while self.plan.axis in nest.reduced and value.t.lanes > 1:

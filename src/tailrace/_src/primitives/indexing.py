@@ -23,6 +23,7 @@ from tailrace._src.primitives.deferred import op
 from tailrace._src.primitives.elementwise import cast, common_dtype
 from tailrace._src.primitives.patches import Patch
 from tailrace._src.primitives.sizes import Size, dim, dims, is_known, same_size
+from tailrace._src.primitives.sums import add_along
 
 
 def known_dims(x: Type) -> Dims:
@@ -153,8 +154,7 @@ def _infer_sum_to(x: Type, shape: Dims) -> TensorType:
 def _sum_to(x: Array, shape: tuple[int, ...]) -> Array:
     padded = (1,) * (x.ndim - len(shape)) + shape
     axes = tuple(i for i, n in enumerate(padded) if n != x.shape[i])
-    wide = np.float32 if x.dtype.itemsize == 2 and x.dtype.kind not in "iu" else x.dtype
-    return (x.sum(axes, wide) if axes else x).reshape(shape)
+    return (add_along(x, axes) if axes else x).reshape(shape)
 
 
 SUM_TO = Primitive(

@@ -23,10 +23,9 @@ from tailrace._src.primitives.elementwise import NUMBERS, REALS, common_dtype
 from tailrace._src.primitives.gather import COMBINERS, scatter
 from tailrace._src.primitives.indexing import known_dims
 from tailrace._src.primitives.sizes import dim, dims, product
+from tailrace._src.primitives.sums import LONGEST_PLAIN_SUM, add_along, total_dtype
 
 # On booleans, "maximum" is any and "minimum" is all.
-# Up to this many elements, a sum in their own precision does not drift.
-LONGEST_PLAIN_SUM = 4096
 _KINDS = {"add": NUMBERS, "multiply": NUMBERS, "maximum": REALS + "b", "minimum": REALS + "b"}
 
 
@@ -55,12 +54,8 @@ def _reduce(x: Array, axes: tuple[int, ...], combine: str) -> Any:
         return x
     if x.itemsize >= 4 and 0 < x.size <= LONGEST_PLAIN_SUM:
         return COMBINERS[combine].reduce(x, axes, x.dtype)
-    wide = _wide(x)
-    if combine == "add" and x.size > LONGEST_PLAIN_SUM and x.dtype == np.float32 and x.ndim - 1 not in axes:
-        # NumPy sums pairwise only along the last axis, and would drift along any other.
-        wide = np.float64
     if x.size:
-        return COMBINERS[combine].reduce(x, axes, wide)
+        return add_along(x, axes) if combine == "add" else COMBINERS[combine].reduce(x, axes, _wide(x))
     shape = [n for axis, n in enumerate(x.shape) if axis not in axes]
     return np.broadcast_to(identity_of(combine, dtypes.as_dtype(x.dtype)), shape)
 
@@ -149,10 +144,15 @@ def _cumulative_gradient(g: Tensor, y: Tensor, x: Tensor, axis: int, combine: st
     return scatter(ix.full_like(x), g, indices, 0, "add")
 
 
+def _cumulative(x: Array, axis: int, combine: str) -> Any:
+    wide = total_dtype(dtypes.as_dtype(x.dtype), x.shape[axis]).numpy if combine == "add" else _wide(x)
+    return COMBINERS[combine].accumulate(x, axis, wide)
+
+
 CUMULATIVE = Primitive(
     "cumulative",
     lambda x, axis, combine: TensorType(common_dtype([x], _KINDS[combine]), known_dims(x)),
-    lambda x, axis, combine: COMBINERS[combine].accumulate(x, axis, _wide(x)),
+    _cumulative,
     [_cumulative_gradient],
 )
 

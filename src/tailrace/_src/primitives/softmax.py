@@ -18,6 +18,7 @@ from tailrace._src.primitives.effects import require
 from tailrace._src.primitives.elementwise import FLOATS, common_dtype
 from tailrace._src.primitives.reductions import reduce
 from tailrace._src.primitives.sizes import dim, dims
+from tailrace._src.primitives.sums import add_along
 
 
 def _rows(x: Tensor, combine: str = "add", keepdims: bool = True) -> Tensor:
@@ -40,18 +41,22 @@ def _expand_log_softmax(x: Tensor) -> Tensor:
     return shifted - ew.log(_rows(ew.exp(shifted)))
 
 
+def _row_totals(x: Array) -> Any:
+    return add_along(x, (x.ndim - 1,))[..., None].astype(x.dtype, copy=False)
+
+
 def _shifted(x: Array) -> Any:
     return x - np.maximum.reduce(x, -1, keepdims=True, initial=-np.inf)
 
 
 def _softmax(x: Array) -> Any:
     powers = np.exp(_shifted(x))
-    return powers / np.add.reduce(powers, -1, keepdims=True)
+    return powers / _row_totals(powers)
 
 
 def _log_softmax(x: Array) -> Any:
     shifted = _shifted(x)
-    return shifted - np.log(np.add.reduce(np.exp(shifted), -1, keepdims=True))
+    return shifted - np.log(_row_totals(np.exp(shifted)))
 
 
 SOFTMAX = Primitive(
@@ -89,7 +94,7 @@ def _each(g: Tensor) -> Tensor:
 CROSS_ENTROPY = Primitive(
     "cross_entropy",
     _infer_cross_entropy,
-    lambda labels, logits: np.add.reduce(labels * -_log_softmax(logits), -1),
+    lambda labels, logits: _row_totals(labels * -_log_softmax(logits))[..., 0],
     # As in TensorFlow, the gradient for the logits takes each row of labels to sum to one.
     gradient=[
         lambda g, y, labels, logits: ix.sum_like(_each(g) * -log_softmax(logits), labels),
