@@ -51,6 +51,23 @@ def test_stacking_a_list_does_not_copy_the_whole_for_each_row(tmp_path):
     assert "ScatterElements" not in [node.op_type for node in loops[-1].attribute[0].g.node]
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_nan_is_ordered_as_in_tailrace(tmp_path, dtype):
+    def orders(x):
+        sorts = [tf.argsort(x, direction=way) for way in ("ASCENDING", "DESCENDING")]
+        return [tf.argmax(x, 1), tf.argmin(x, 1), tf.math.top_k(x, 2).indices, *sorts]
+
+    x = np.array([[3, np.nan, np.inf, 1, np.nan, -np.inf], [2, 5, 0, 5, 1, 0]], dtype)
+    found = export(tmp_path, orders, tf.TensorSpec([None, 6], dtype))(x)
+    assert [y.tolist() for y in found] == [y.numpy().tolist() for y in orders(x)]
+
+
+def test_erfc_keeps_its_tail(tmp_path):
+    x = np.append(np.linspace(-4, 9, 53), [np.inf, -np.inf, np.nan]).astype(np.float32)
+    (found,) = export(tmp_path, tf.math.erfc, tf.TensorSpec([None]))(x)
+    np.testing.assert_allclose(found, tf.math.erfc(x.astype(np.float64)), rtol=2e-5)
+
+
 def test_names_versions_and_weights(tmp_path):
     scale = tf.Variable([2.0, 3.0], name="layer/scale")
     model = export(

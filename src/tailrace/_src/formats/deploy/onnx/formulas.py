@@ -10,11 +10,22 @@ from tailrace._src.core import dtypes
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.primitives import elementwise as ew
 
+# From here on, this many terms reach float32's precision.
+_ERFC_TAIL, _ERFC_TERMS = 1.5, 16
+
 
 def _log1p(x: Tensor) -> Any:
     # The ratio undoes the rounding of the sum.
     u = 1 + x
     return ew.select((u == 1) | (u == math.inf), x, ew.log(u) * (x / (u - 1)))
+
+
+def _erfc(x: Tensor) -> Any:
+    # In the tail `1 - erf` is all rounding, and Laplace's continued fraction takes over.
+    fraction = far = ew.maximum(x, _ERFC_TAIL)
+    for n in range(_ERFC_TERMS, 0, -1):
+        fraction = far + (n / 2) / fraction
+    return ew.select(x > _ERFC_TAIL, ew.exp(-far * far) / (math.sqrt(math.pi) * fraction), 1 - ew.erf(x))
 
 
 def _is_negative(x: Tensor) -> Any:
@@ -48,7 +59,7 @@ def _acosh(x: Tensor) -> Any:
 _ALWAYS: dict[str, Callable[..., Any]] = {
     "expm1": lambda x: ew.tanh(x / 2) * (ew.exp(x) + 1),
     "log1p": _log1p,
-    "erfc": lambda x: 1 - ew.erf(x),
+    "erfc": _erfc,
     "atan2": _atan2,
 }
 _FOR_FLOAT64: dict[str, Callable[..., Any]] = {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -231,11 +232,21 @@ def _reduce(g: Scope, x: Value, axes: Ints, combine: str) -> Value:
 
 @rule("argreduce")
 def _argreduce(g: Scope, x: Value, axis: int, combine: str) -> Value:
-    return g("ArgMax" if combine == "maximum" else "ArgMin", x, axis=axis, keepdims=0)
+    found = g("ArgMax" if combine == "maximum" else "ArgMin", x, axis=axis, keepdims=0)
+    if not x.dtype.is_floating:
+        return found
+    # The first NaN wins, and ONNX leaves that to the runtime.
+    is_number = g.cast(g("Equal", x, x), dtypes.int32)
+    has_nan = g("Equal", g("ReduceMin", is_number, [axis], keepdims=0), 0)
+    return g("Where", has_nan, g("ArgMin", is_number, axis=axis, keepdims=0), found)
 
 
 @rule("argsort")
 def _argsort(g: Scope, x: Value, count: Sizes, descending: bool) -> Value:
+    if x.dtype.is_floating:
+        # NaN is the largest value. Left in, it would upset the order of the others too.
+        wide = g.cast(x, dtypes.float64)
+        x = g("Where", g("Equal", x, x), g("Min", wide, sys.float_info.max), math.inf)
     return g("TopK", x, g.vector(count), largest=int(descending))
 
 
