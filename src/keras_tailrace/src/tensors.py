@@ -107,6 +107,11 @@ def result_type(*kinds: Any) -> DType:
     return _result_type(kinds, (config.floatx(), config.x64_mode()))
 
 
+def _float_for(dtype: DType) -> DType:
+    """Return the floating-point type for integers or booleans. 64 bits stay 64."""
+    return tf.as_dtype(keras_dtypes.promote_to_float_dtype(dtype.name))
+
+
 def promote(*values: Any, at_least: Any = None) -> list[Tensor]:
     """Make tensors of one dtype. Python numbers yield to tensors; `at_least=float` rules out integers."""
     items = [x if type(x) in _NUMBERS or getattr(x, "_is_weak", False) else tensor(x) for x in values]
@@ -115,7 +120,7 @@ def promote(*values: Any, at_least: Any = None) -> list[Tensor]:
     if not isinstance(dtype, DType) or any(kind is not dtype for kind in kinds):
         dtype = tf.string if any(kind is tf.string for kind in kinds) else result_type(*kinds)
     if at_least is not None and dtype.kind in "biu":
-        dtype = result_type(dtype, at_least)
+        dtype = _float_for(dtype)
     return [tensor(x, dtype) for x in items]
 
 
@@ -129,7 +134,7 @@ def _kind(x: Any) -> Any:
 def floating(x: Any) -> Tensor:
     """Make a tensor that is not of integers."""
     x = tensor(x)
-    return tf.cast(x, result_type(x.dtype, float)) if x.dtype.kind in "biu" else x
+    return tf.cast(x, _float_for(x.dtype)) if x.dtype.kind in "biu" else x
 
 
 def counting(x: Any) -> Tensor:

@@ -84,17 +84,28 @@ def switch(index: Any, branches: Sequence[Function], *operands: Any) -> Any:
     return tf.switch_case(index, [functools.partial(converting(branch), *operands) for branch in branches])
 
 
+def _carried(x: Any, old: Any) -> Any:
+    """Give a loop's next value the width of the last. Cutting a float to an integer would change it."""
+    if not isinstance(old, Tensor):
+        return x
+    if isinstance(x, Tensor) and x.dtype.is_floating and not old.dtype.is_floating:
+        return x
+    return tensor(x, old.dtype)
+
+
 def while_loop(cond: Function, body: Function, loop_vars: Any, maximum_iterations: Any = None) -> Any:
     is_many = isinstance(loop_vars, (tuple, list))
 
     def step(*values: Any) -> tuple[Any, ...]:
         result = converting(body)(*values)
         flat = zip(tree.flatten(result), tree.flatten(values), strict=True)
-        return tree.pack_sequence_as(
-            values, [None if old is None else tensor(x, old.dtype) for x, old in flat]
-        )
+        return tree.pack_sequence_as(values, [_carried(x, old) for x, old in flat])
 
-    start = _tensors(tuple(loop_vars) if is_many else (loop_vars,))
+    def first(x: Any) -> Any:
+        # Eagerly a Python number stays one, so that it mixes with any dtype and can index a list.
+        return x if type(x) in (int, float) and tf.executing_eagerly() else tensor(x)
+
+    start = tree.map_structure(first, tuple(loop_vars) if is_many else (loop_vars,), none_is_leaf=False)
     # In a list, so that one loop variable comes back as any other number of them does.
     (result,) = tf.while_loop(
         lambda values: converting(cond)(*values),
@@ -106,10 +117,13 @@ def while_loop(cond: Function, body: Function, loop_vars: Any, maximum_iteration
 
 
 def fori_loop(lower: Any, upper: Any, body_fun: Function, init_val: Any) -> Any:
-    def body(i: Tensor, value: Any) -> tuple[Tensor, Any]:
+    def body(i: Any, value: Any) -> tuple[Any, Any]:
         return i + 1, converting(body_fun)(i, value)
 
-    return while_loop(lambda i, _: i < cast(upper, i.dtype), body, (lower, init_val))[1]
+    def goes_on(i: Any, _: Any) -> Any:
+        return i < (cast(upper, i.dtype) if isinstance(i, Tensor) else upper)
+
+    return while_loop(goes_on, body, (lower, init_val))[1]
 
 
 def scan(
@@ -143,7 +157,7 @@ def scan(
         i = count - 1 - done if reverse else done
         new, y = call(i, tree.pack_sequence_as(init, carry))
         parts = [part for part in tree.flatten(y) if part is not None]
-        flat = [None if old is None else tensor(x, old.dtype) for x, old in zip(tree.flatten(new), carry)]
+        flat = [_carried(x, old) for x, old in zip(tree.flatten(new), carry)]
         return done + 1, flat, [array.write(i, part) for array, part in zip(arrays, parts)]
 
     arrays = [tf.TensorArray(y.dtype, count, element_shape=y.shape) for y in specs]

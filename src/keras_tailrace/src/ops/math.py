@@ -100,7 +100,9 @@ def ifft2(x: Any) -> tuple[Tensor, Tensor]:
 
 
 def rfft(x: Any, fft_length: int | None = None) -> tuple[Tensor, Tensor]:
-    return _parts(tf.signal.rfft(floating(x), None if fft_length is None else [fft_length]))
+    x = floating(x)
+    x = cast(x, tf.float32) if x.dtype.size < 4 else x
+    return _parts(tf.signal.rfft(x, None if fft_length is None else [fft_length]))
 
 
 def irfft(x: Any, fft_length: int | None = None) -> Tensor:

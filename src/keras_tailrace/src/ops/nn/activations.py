@@ -41,6 +41,11 @@ def tanh_shrink(x: Any) -> Tensor:
     return floating(x) - tanh(x)
 
 
+def squareplus(x: Any, b: Any = 4) -> Tensor:
+    x = floating(x)
+    return (x + tf.sqrt(x * x + cast(b, x.dtype))) / 2
+
+
 def softplus(x: Any) -> Tensor:
     return tf.nn.softplus(floating(x))
 

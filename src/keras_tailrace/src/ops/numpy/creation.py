@@ -75,6 +75,7 @@ def linspace(
     values = tf.where(
         (counts == gaps) & (gaps > 0), stop[..., None], start[..., None] + step[..., None] * counts
     )
+    values = tf.floor(values) if as_dtype(dtype).is_integer else values
     values = cast(moved(values, [-1], [axis]), dtype)
     return (values, cast(tf.where(gaps > 0, step, math.nan), dtype)) if retstep else values
 

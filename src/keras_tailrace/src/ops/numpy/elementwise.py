@@ -43,8 +43,19 @@ def _test(function: Op, otherwise: bool) -> Op:
     return run
 
 
-def _shift(function: Op) -> Op:
+def _floor_divide(x1: Tensor, x2: Tensor) -> Tensor:
+    quotient = tf.math.floordiv(x1, x2)
+    # Infinity has no remainder, and so no whole quotient.
+    return tf.where(tf.math.is_inf(x1) & (x2 != 0), math.nan, quotient) if x1.dtype.is_floating else quotient
+
+
+def _of_bits(function: Op) -> Op:
     return lambda x, y: function(*promote(x, y))
+
+
+def _shift(function: Op) -> Op:
+    """A Python number that is shifted does not take on the narrow dtype of its count."""
+    return lambda x, y: function(*promote(tensor(x), y))
 
 
 arccos, arccosh = _of_floats(tf.acos), _of_floats(tf.acosh)
@@ -65,7 +76,7 @@ add, subtract = _of_two(tf.add, tf.logical_or), _of_two(tf.subtract)
 multiply = _of_two(tf.multiply, tf.logical_and)
 divide = true_divide = _of_two(tf.divide, at_least=float)
 divide_no_nan = _of_two(tf.math.divide_no_nan, at_least=float)
-floor_divide, mod, power = _of_two(tf.math.floordiv), _of_two(tf.math.floormod), _of_two(tf.pow)
+floor_divide, mod, power = _of_two(_floor_divide), _of_two(tf.math.floormod), _of_two(tf.pow)
 maximum, minimum = _of_two(tf.maximum, tf.logical_or), _of_two(tf.minimum, tf.logical_and)
 arctan2, nextafter = _of_two(tf.atan2, at_least=float), _of_two(tf.math.nextafter, at_least=float)
 equal, not_equal = _of_two(tf.equal), _of_two(tf.not_equal)
@@ -74,9 +85,9 @@ greater, greater_equal = _of_two(tf.greater), _of_two(tf.greater_equal)
 
 logical_and, logical_or = _of_truths(tf.logical_and), _of_truths(tf.logical_or)
 logical_xor = _of_truths(tf.math.logical_xor)
-bitwise_and = _shift(lambda x, y: x & y)
-bitwise_or = _shift(lambda x, y: x | y)
-bitwise_xor = _shift(lambda x, y: x ^ y)
+bitwise_and = _of_bits(lambda x, y: x & y)
+bitwise_or = _of_bits(lambda x, y: x | y)
+bitwise_xor = _of_bits(lambda x, y: x ^ y)
 left_shift = bitwise_left_shift = _shift(tf.bitwise.left_shift)
 right_shift = bitwise_right_shift = _shift(tf.bitwise.right_shift)
 
@@ -152,10 +163,17 @@ def round(x: Any, decimals: int = 0) -> Tensor:
     )
 
 
+def _bound(limit: Any, dtype: tf.DType) -> Tensor:
+    """A limit beyond an integer type's range must not wrap around into it."""
+    if dtype.is_integer and isinstance(limit, (int, float)):
+        limit = min(max(limit, dtype.min), dtype.max)
+    return tensor(limit, dtype)
+
+
 def clip(x: Any, x_min: Any, x_max: Any) -> Tensor:
     x = counting(x)
-    x = x if x_min is None else tf.maximum(x, tensor(x_min, x.dtype))
-    return x if x_max is None else tf.minimum(x, tensor(x_max, x.dtype))
+    x = x if x_min is None else tf.maximum(x, _bound(x_min, x.dtype))
+    return x if x_max is None else tf.minimum(x, _bound(x_max, x.dtype))
 
 
 def where(condition: Any, x1: Any = None, x2: Any = None) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 import tailrace as tf
 from keras_tailrace.src.ops.numpy import reductions, shaping
-from keras_tailrace.src.tensors import cast, counting, floating, moved, promote, rank, shape
+from keras_tailrace.src.tensors import cast, counting, floating, moved, promote, rank, shape, tensor
 from tailrace import Tensor
 
 
@@ -15,6 +15,12 @@ def _factors(*values: Any) -> tuple[list[Tensor], Any]:
     factors = promote(*values)
     dtype = tf.int32 if factors[0].dtype is tf.int8 else factors[0].dtype
     return [counting(cast(x, dtype)) for x in factors], dtype
+
+
+def _as_arrays(x1: Any, x2: Any) -> list[Tensor]:
+    """As in NumPy's products, a Python number does not yield to a narrow dtype."""
+    dtype = promote(tensor(x1), tensor(x2))[0].dtype
+    return [tensor(x1, dtype), tensor(x2, dtype)]
 
 
 def matmul(x1: Any, x2: Any) -> Tensor:
@@ -35,12 +41,12 @@ def tensordot(x1: Any, x2: Any, axes: Any = 2) -> Tensor:
 
 
 def dot(x1: Any, x2: Any) -> Tensor:
-    x1, x2 = promote(x1, x2)
+    x1, x2 = _as_arrays(x1, x2)
     return tensordot(x1, x2, [[rank(x1) - 1], [max(rank(x2) - 2, 0)]] if rank(x1) and rank(x2) else 0)
 
 
 def inner(x1: Any, x2: Any) -> Tensor:
-    x1, x2 = promote(x1, x2)
+    x1, x2 = _as_arrays(x1, x2)
     return tensordot(x1, x2, [[rank(x1) - 1], [rank(x2) - 1]] if rank(x1) and rank(x2) else 0)
 
 
@@ -50,7 +56,7 @@ def vdot(x1: Any, x2: Any) -> Tensor:
 
 
 def outer(x1: Any, x2: Any) -> Tensor:
-    x1, x2 = promote(x1, x2)
+    x1, x2 = _as_arrays(x1, x2)
     return shaping.ravel(x1)[:, None] * shaping.ravel(x2)
 
 

@@ -72,8 +72,13 @@ def isin(x1: Any, x2: Any, assume_unique: bool = False, invert: bool = False) ->
 
 def bincount(x: Any, weights: Any = None, minlength: Any = 0, sparse: bool = False) -> Tensor:
     refuse_sparse(sparse)
+    x = tensor(x)
+    amounts = tf.ones_like(x, tf.int32) if weights is None else promote(tensor(weights), x)[0]
+    if amounts.dtype.size < 4:
+        # A narrow total would stop growing.
+        wide = cast(amounts, tf.float32 if amounts.dtype.is_floating else tf.int32)
+        return cast(bincount(cast(x, tf.int32), wide, minlength), amounts.dtype)
     x = cast(x, tf.int32)
-    amounts = tf.ones_like(x) if weights is None else promote(weights, x)[0]
     count = tf.maximum(tf.reduce_max(x) + 1, cast(minlength or 0, tf.int32))
     if rank(x) < 2:
         return tf.math.unsorted_segment_sum(amounts, x, count)
@@ -102,7 +107,7 @@ def quantile(x: Any, q: Any, axis: Any = None, method: str = "linear", keepdims:
         raise ValueError(f"`method` must be one of {list(shares)}. Received: method={method}")
     share = cast(shares[method], x.dtype)[(..., *[None] * len(others))]
     low, high = (tf.gather(ordered, cast(i, tf.int32)) for i in (below, above))
-    y = tf.where(share == 0, low, tf.where(share == 1, high, low + (high - low) * share))
+    y = tf.where((share == 0) | (low == high), low, tf.where(share == 1, high, low + (high - low) * share))
     y = tf.where(tf.reduce_any(tf.math.is_nan(rows), 0), math.nan, y)
     return (
         tf.reshape(y, [*shape(place), *(1 if i in axes else n for i, n in enumerate(sizes))])
@@ -143,8 +148,12 @@ def unique(
     items = tf.reshape(x, [-1]) if axis is None else moved(x, [axis], [0])
 
     def group(array: Any) -> list[Any]:
-        found = np.unique(array, True, True, True, axis=0 if array.ndim > 1 else None)
-        return [part.ravel().astype("int32") for part in found[1:]]
+        # NumPy cannot order bfloat16. No NaN equals another.
+        array = array.astype(np.float32) if x.dtype is tf.bfloat16 else array
+        found = np.unique(array, True, True, True, axis=0 if array.ndim > 1 else None, equal_nan=False)
+        first, inverse, counts = (part.ravel() for part in found[1:])
+        order = np.arange(len(first)) if sorted else np.argsort(first)
+        return [part.astype("int32") for part in (first[order], np.argsort(order)[inverse], counts[order])]
 
     first, inverse, counts = (
         tf.ensure_shape(part, [None])

@@ -32,7 +32,7 @@ def ndim(x: Any) -> int:
 
 
 def size(x: Any) -> Tensor:
-    return tf.size(tensor(x))
+    return tf.size(tensor(x), tf.int64)
 
 
 def reshape(x: Any, newshape: Any) -> Tensor:
