@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import io
 import os
 from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
-
 import tailrace as tf
-from keras_tailrace.src import tables, tokens
+from keras_tailrace.src import decoding, tables, tokens
 from tailrace._src.core.tensor import EagerTensor
 
 
@@ -44,21 +41,6 @@ def _as_text(text: Any, encoding: str = "utf-8") -> str:
     return text.decode(encoding) if isinstance(text, bytes) else text
 
 
-def _decode_image(contents: Any, channels: int, expand_animations: bool) -> Any:
-    try:
-        from PIL import Image
-    except ImportError:
-        raise ImportError("Reading images needs Pillow. Install it with `pip install pillow`.") from None
-
-    def decode(data: Any) -> Any:
-        with Image.open(io.BytesIO(np.asarray(data, object).item())) as image:
-            return np.atleast_3d(np.asarray(image.convert({1: "L", 3: "RGB", 4: "RGBA"}[channels])))
-
-    return tf.ensure_shape(
-        tf.numpy_function(decode, [contents], tf.uint8, stateful=False), [None, None, channels]
-    )
-
-
 def _no_hashing(*args: Any, **kwargs: Any) -> Any:
     raise NotImplementedError(
         "tailrace has no hash functions for strings. They are used by `Hashing`, `HashedCrossing`, and"
@@ -79,7 +61,7 @@ tensorflow = _Extended(
     compat=SimpleNamespace(
         as_text=_as_text, v1=_Extended(tf, Dimension=_Absent, SummaryMetadata=_summary_metadata)
     ),
-    image=_Extended(tf.image, decode_image=_decode_image),
+    image=_Extended(tf.image, decode_image=decoding.decode_image),
     io=_Extended(tf.io, gfile=SimpleNamespace(exists=os.path.exists, join=os.path.join)),
     lookup=tables.lookup,
     map_fn=tokens.map_fn,
