@@ -13,7 +13,7 @@ from keras.src.trainers.data_adapters.data_adapter import DataAdapter
 from keras.src.trainers.epoch_iterator import EpochIterator
 
 import tailrace as tf
-from keras_tailrace.src.tensors import tensor
+from keras_tailrace.src.tensors import convert_to_numpy, tensor
 from tailrace._src.core.tensor import EagerTensor
 
 
@@ -77,13 +77,20 @@ class _DatasetAdapter(DataAdapter):
 
 
 def with_class_weight(data: Any, class_weight: Any) -> tuple[Any, Any, Any]:
-    """Give each sample of a batch the weight of its class."""
+    """Give each label of a batch the weight of its class."""
     x, y, sample_weight = data_adapter_utils.unpack_x_y_sample_weight(data)
     if sample_weight is not None:
-        raise ValueError("You cannot use `class_weight` and `sample_weight` at the same time.")
+        raise ValueError("Arguments `sample_weight` and `class_weight` cannot be specified at the same time.")
     if isinstance(y, (list, tuple, dict)):
         raise ValueError("`class_weight` is only supported for models with a single output.")
-    return x, y, data_adapter_utils.class_weight_to_sample_weights(y, class_weight)
+    labels = convert_to_numpy(y)
+    # Keras's function takes one label for each row, but a sequence or an image has one for each place.
+    places = labels.shape[:-1] if labels.ndim > 1 else labels.shape
+    rows = labels.reshape(-1, labels.shape[-1] if labels.ndim > 1 else 1)
+    classes = rows.argmax(-1) if rows.shape[-1] > 1 else rows[:, 0]
+    distinct, positions = np.unique(classes, return_inverse=True)
+    weights = data_adapter_utils.class_weight_to_sample_weights(distinct, class_weight)
+    return x, y, weights[positions].reshape(places)
 
 
 class Epochs(EpochIterator):

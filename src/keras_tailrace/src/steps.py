@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any
+
+from keras.src import tree
 
 import tailrace as tf
 from keras_tailrace.src.batches import Batch, as_batch
+from keras_tailrace.src.reports import Report
 from tailrace._src.autograph.conversion import maybe_converted
 
 # Code for fixed shapes is the fastest, and most data has two: full batches and the last one.
@@ -16,8 +20,12 @@ _FIXED_SHAPES = 3
 class Step:
     """Calls a step on a batch. Once shapes have varied enough, one graph serves all of them."""
 
-    def __init__(self, step: Callable[[Any], Any], eagerly: bool, prepare: Callable[[Batch], None]) -> None:
+    def __init__(
+        self, step: Callable[[Any], Any], eagerly: bool, prepare: Callable[[Batch], None], per_execution: int
+    ) -> None:
         self._step, self._eagerly, self._prepare = step, eagerly, prepare
+        self._per_execution = per_execution
+        self.report: Report | None = None
         # By the nesting, dtypes and shapes of a batch.
         self._exact: dict[Any, Callable[..., Any]] = {}
         # By the nesting, dtypes and ranks: how many graphs there are, and the sizes that never changed.
@@ -34,9 +42,17 @@ class Step:
             function = self._exact[key] = self._function_for(batch)
         return function(*tensors)
 
+    def run_all(self, batches: Sequence[Batch]) -> Any:
+        """Run the steps of one execution, and return the logs of the last."""
+        for batch in batches:
+            logs = self.run(batch)
+        return logs
+
     def __call__(self, iterator: Any) -> Any:
-        """Run the step on the next batch, as `model.train_function` does on TensorFlow."""
-        return self.run(as_batch(next(iter(iterator))))
+        """Run one execution on the next batches, as `model.train_function` does on TensorFlow."""
+        if not (batches := list(map(as_batch, itertools.islice(iterator, self._per_execution)))):
+            raise StopIteration
+        return self.run_all(batches)
 
     def _function_for(self, batch: Batch) -> Callable[..., Any]:
         form, step = batch.form, self._step
@@ -57,3 +73,29 @@ class Step:
         function = tf.function(flat_step, input_signature=specs if count >= _FIXED_SHAPES else None)
         self._families[family] = count + 1, joined, function
         return function
+
+
+class PredictStep(Step):
+    """A step whose results for all batches count."""
+
+    def run_all(self, batches: Sequence[Batch]) -> Any:
+        """Run the steps of one execution, and return their outputs as one batch."""
+        return self.run(batches[0]) if len(batches) == 1 else joined(list(map(self.run, batches)))
+
+
+def joined(outputs: Sequence[Any]) -> Any:
+    """Make one batch of several outputs of `predict_step`. Scalars become a vector."""
+
+    def join(*parts: Any) -> Any:
+        tensors = [tf.convert_to_tensor(part) for part in parts]
+        return tf.concat(tensors, 0) if tensors[0].shape.rank else tf.stack(tensors)
+
+    return outputs[0] if len(outputs) == 1 else tree.map_structure(join, *outputs, none_is_leaf=False)
+
+
+def execute(function: Any, batches: Sequence[Batch], predicts: bool) -> Any:
+    """Give the batches of one execution to a model's function, which may be the user's own."""
+    if isinstance(function, Step):
+        return function.run_all(batches)
+    data = [batch.nested() for batch in batches]
+    return function(data if predicts else iter(data))

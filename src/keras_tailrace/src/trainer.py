@@ -7,7 +7,6 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from keras.src import callbacks as keras_callbacks
 from keras.src import tree
 from keras.src.backend import config
@@ -17,14 +16,16 @@ from keras.src.trainers.trainer import BaseTrainer
 from keras.src.utils import python_utils, traceback_utils
 
 import tailrace as tf
-from keras_tailrace.src import distribution, user_code, workarounds
+from keras_tailrace.src import distribution, pipelines, user_code, workarounds
 from keras_tailrace.src.batches import Batch, Epochs, as_batch, with_class_weight
-from keras_tailrace.src.steps import Step
+from keras_tailrace.src.reports import Report, python_logs
+from keras_tailrace.src.steps import PredictStep, Step, execute, joined
 from keras_tailrace.src.tensors import convert_to_numpy, shape
 from tailrace._src.core.tensor import EagerTensor
 
 workarounds.adjust_training()
 distribution.adjust()
+pipelines.adjust()
 # On the base class: Keras does not restore the optimizer of a loaded model whose `compile` is overridden.
 BaseTrainer.compile = distribution.in_scope(BaseTrainer.compile)
 
@@ -37,7 +38,16 @@ class Trainer(BaseTrainer):
         self.train_function: Any = None
         self.test_function: Any = None
         self.predict_function: Any = None
+        self._eval_epoch_iterator: Epochs | None = None
         self._distribute_strategy = distribution.current_strategy()
+        # Programs tune TensorFlow's trainer with these. Here they change nothing.
+        self.unrolled_steps_per_execution = 1
+        self.distribute_reduction_method = "auto"
+
+    @property
+    def distribute_strategy(self) -> Any:
+        """The strategy that the model was made under, or else the current one."""
+        return self._distribute_strategy or tf.distribute.get_strategy()
 
     def _aggregate_additional_loss(self, loss: Any) -> Any:
         return distribution.scaled(super()._aggregate_additional_loss(loss))
@@ -87,7 +97,9 @@ class Trainer(BaseTrainer):
         if function is None or force:
             step = getattr(self, f"{mode}_step")
             step = step if mode == "predict" else distribution.on_replicas(self, step)
-            function = Step(step, self.run_eagerly, functools.partial(self._prepare, mode))
+            kind = PredictStep if mode == "predict" else Step
+            prepare = functools.partial(self._prepare, mode)
+            function = kind(step, self.run_eagerly, prepare, self.steps_per_execution)
             setattr(self, f"{mode}_function", function)
         return function
 
@@ -95,7 +107,7 @@ class Trainer(BaseTrainer):
         """Make the optimizer's variables early, because a step that makes variables is traced twice."""
         is_stock = mode == "train" and type(self).train_step is Trainer.train_step
         is_waiting = is_stock and self.optimizer is not None and not self.optimizer.built
-        if is_waiting and all(layer.built for layer in self._flatten_layers()):
+        if is_waiting and self.trainable_weights and all(layer.built for layer in self._flatten_layers()):
             self.optimizer.build(self.trainable_weights)
 
     def make_train_function(self, force: bool = False) -> Step:
@@ -110,6 +122,14 @@ class Trainer(BaseTrainer):
         """Return the compiled `predict_step`. With `force` it is traced anew."""
         return self._make_function("predict", force)
 
+    def _function(self, mode: str) -> Any:
+        """Return what runs the steps now. A callback may have replaced it, or compiled the model again."""
+        if getattr(self, f"{mode}_function") is None:
+            made = getattr(self, f"make_{mode}_function")()
+            # An override may keep the function, return it, or both.
+            return getattr(self, f"{mode}_function") or made
+        return getattr(self, f"{mode}_function")
+
     def _callback_list(self, callbacks: Any, verbose: Any, **options: Any) -> Any:
         if isinstance(callbacks, keras_callbacks.CallbackList):
             return callbacks
@@ -123,19 +143,15 @@ class Trainer(BaseTrainer):
         """Run a step on each batch, between the callbacks. Return what the last one gave."""
         stop = {"train": "stop_training", "test": "stop_evaluating", "predict": "stop_predicting"}[mode]
         begin, end = (getattr(callbacks, f"on_{mode}_batch_{when}") for when in ("begin", "end"))
-        make, result = getattr(self, f"make_{mode}_function"), {}
-        is_heard, step = _hears_batches(callbacks, mode), make()
-        for first, _, batches in epochs:
+        is_heard, result = _hears_batches(callbacks, mode), {}
+        for first, last, batches in epochs:
             if is_heard:
                 begin(first)
-                # A callback may have compiled the model again.
-                step = make()
-            for batch in batches:
-                result = _run(step, batch)
-                if keep:
-                    keep(result)
+            result = execute(self._function(mode), batches, predicts=keep is not None)
+            if keep:
+                keep(result)
             if is_heard:
-                end(first + len(batches) - 1, {"outputs": result} if keep else result)
+                end(last, {"outputs": result} if keep else result)
             if getattr(self, stop):
                 break
         return result
@@ -165,6 +181,7 @@ class Trainer(BaseTrainer):
         if (most := config.max_epochs()) and most < epochs:
             warnings.warn(f"Limiting epochs to {most}", stacklevel=2)
             epochs = most
+        self._eval_epoch_iterator = None
         if validation_split and validation_data is None:
             split = array_slicing.train_validation_split((x, y, sample_weight), validation_split)
             (x, y, sample_weight), validation_data = split
@@ -181,7 +198,6 @@ class Trainer(BaseTrainer):
         if validation_data is not None:
             held_out = unpack_x_y_sample_weight(validation_data)
             validation = {"batch_size": validation_batch_size or batch_size, "steps": validation_steps}
-            held_out_source = self._epochs(*held_out, **validation)
         callbacks = self._callback_list(
             callbacks, verbose, add_history=True, epochs=epochs, steps=source.num_batches
         )
@@ -190,12 +206,17 @@ class Trainer(BaseTrainer):
         self.make_train_function()
         callbacks.on_train_begin()
         logs = None
+        of_step: Any = {}
         # `BackupAndRestore` sets `_initial_epoch` when training begins.
         for epoch in range(self._initial_epoch or initial_epoch, epochs):
             self.reset_metrics()
             callbacks.on_epoch_begin(epoch)
-            logs = dict(self._get_metrics_result_or_logs(self._run_epoch("train", source, callbacks)))
+            # An epoch without data still reports the metrics of the others, so that histories line up.
+            of_step = self._run_epoch("train", source, callbacks) or of_step
+            logs = dict(self._get_metrics_result_or_logs(of_step))
             if validation_data is not None and self._should_eval(epoch, validation_freq):
+                if self._eval_epoch_iterator is None:
+                    self._eval_epoch_iterator = self._epochs(*held_out, **validation)
                 # Through `evaluate`, because a subclass may override it.
                 scores = self.evaluate(
                     x=held_out[0],
@@ -203,7 +224,7 @@ class Trainer(BaseTrainer):
                     sample_weight=held_out[2],
                     callbacks=callbacks,
                     return_dict=True,
-                    _epochs=held_out_source,
+                    _use_cached_eval_dataset=True,
                     **validation,
                 )
                 logs.update({f"val_{name}": value for name, value in scores.items()})
@@ -212,6 +233,7 @@ class Trainer(BaseTrainer):
                 break
         if getattr(self.optimizer, "built", False) and epochs > 0:
             self.optimizer.finalize_variable_values(self.trainable_weights)
+        self._eval_epoch_iterator = None
         callbacks.on_train_end(logs=logs)
         return self.history
 
@@ -234,11 +256,11 @@ class Trainer(BaseTrainer):
         **kwargs: Any,
     ) -> Any:
         self._assert_compile_called("evaluate")
-        source = kwargs.pop("_epochs", None)
+        is_validation = kwargs.pop("_use_cached_eval_dataset", False)
         if kwargs:
             raise ValueError(f"Arguments not recognized: {kwargs}")
-        if source is None:
-            source = self._epochs(x, y, sample_weight, batch_size, steps)
+        source = self._eval_epoch_iterator if is_validation else None
+        source = source or self._epochs(x, y, sample_weight, batch_size, steps)
         callbacks = self._callback_list(callbacks, verbose, epochs=1, steps=source.num_batches)
         # Validation starts from the first batch in every epoch.
         source.reset()
@@ -262,6 +284,7 @@ class Trainer(BaseTrainer):
     ) -> Any:
         source = self._epochs(distribution.as_read(x), None, None, batch_size, steps)
         callbacks = self._callback_list(callbacks, verbose, epochs=1, steps=source.num_batches)
+        self.make_predict_function()
         self.stop_predicting = False
         callbacks.on_predict_begin()
         outputs: list[Any] = []
@@ -269,7 +292,7 @@ class Trainer(BaseTrainer):
         callbacks.on_predict_end()
         if not outputs:
             raise ValueError("`predict` got no data: `x` gave no batches.")
-        return tree.map_structure(_joined, *outputs)
+        return _as_arrays(joined(outputs))
 
     @distribution.in_scope
     def train_on_batch(
@@ -284,23 +307,34 @@ class Trainer(BaseTrainer):
         data = (x, y, sample_weight)
         if class_weight is not None:
             data = with_class_weight(data, class_weight)
-        return self._reported(_run(self.make_train_function(), as_batch(data)), return_dict)
+        return self._on_batch("train", data, return_dict)
 
     @distribution.in_scope
     def test_on_batch(
         self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False
     ) -> Any:
         self._assert_compile_called("test_on_batch")
-        return self._reported(_run(self.make_test_function(), as_batch((x, y, sample_weight))), return_dict)
+        return self._on_batch("test", (x, y, sample_weight), return_dict)
 
-    def _reported(self, logs: Any, as_dict: bool) -> Any:
-        logs = _as_arrays(
-            logs if self._distribute_strategy is None else self._get_metrics_result_or_logs(logs)
-        )
-        return logs if as_dict else self._flatten_metrics_in_order(logs)
+    def _on_batch(self, mode: str, data: Any, as_dict: bool) -> Any:
+        function = self._function(mode)
+        is_compiled = type(function) is Step and not self.run_eagerly and self._distribute_strategy is None
+        if is_compiled and function.report:
+            function.report.reset_metrics(self)
+        else:
+            self.reset_metrics()
+        logs = execute(function, [as_batch(data)], predicts=False)
+        if self._distribute_strategy is not None:
+            logs = self._get_metrics_result_or_logs(logs)
+        logs = python_logs(logs)
+        if not is_compiled:
+            return logs if as_dict else self._flatten_metrics_in_order(logs)
+        if function.report is None or function.report.names != list(logs):
+            function.report = Report(self, logs)
+        return logs if as_dict else function.report.in_order(logs)
 
     def predict_on_batch(self, x: Any) -> Any:
-        return _as_arrays(_run(self.predict_function or self.make_predict_function(), as_batch((x,))))
+        return _as_arrays(execute(self.predict_function or self._function("predict"), [as_batch((x,))], True))
 
     def compiled_loss(
         self, y: Any, y_pred: Any, sample_weight: Any = None, regularization_losses: Any = None
@@ -327,22 +361,10 @@ class _CompiledMetrics:
             self._model._compile_metrics.update_state(y, y_pred, sample_weight)
 
 
-def _run(function: Any, batch: Batch) -> Any:
-    # A user's own `train_function` takes an iterator.
-    return function.run(batch) if type(function) is Step else function(iter([batch.nested()]))
-
-
 def _as_arrays(result: Any) -> Any:
-    if type(result) is EagerTensor:
+    if type(result) is EagerTensor and result._value.ndim:
         return result._value.copy()
-    return tree.map_structure(convert_to_numpy, result, none_is_leaf=False)
-
-
-def _joined(*parts: Any) -> Any:
-    if parts[0] is None:
-        return None
-    arrays = [convert_to_numpy(part) for part in parts]
-    return np.concatenate(arrays) if arrays[0].ndim else np.stack(arrays)
+    return tree.map_structure(lambda x: convert_to_numpy(x)[()], result, none_is_leaf=False)
 
 
 def _hears_batches(callbacks: Any, mode: str) -> bool:

@@ -6,6 +6,7 @@ import collections
 import dataclasses
 import functools
 import itertools
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 
 from tailrace._src.api.data.parts import Part
@@ -15,7 +16,7 @@ from tailrace._src.api.data.threads import in_parallel
 from tailrace._src.autodiff.batching import has_ordered_effects, vectorize
 from tailrace._src.autograph.iteration import length_of
 from tailrace._src.core import dtypes, errors, types
-from tailrace._src.core.builder import trace
+from tailrace._src.core.builder import GraphBuilder, inner_builder, trace
 from tailrace._src.core.context import context, using
 from tailrace._src.core.graph import Closure, Graph, Node
 from tailrace._src.core.primitive import Effect
@@ -33,6 +34,16 @@ from tailrace._src.values import loans, streams
 
 # Sets the elements of different laps apart.
 _LAP = 2**36 + 31
+# The graphs of the users' functions.
+_STAGE_BUILDERS: weakref.WeakSet[GraphBuilder] = weakref.WeakSet()
+
+
+def is_tracing_stage() -> bool:
+    """Whether a dataset's function is being traced. A `tf.function` in it serves other callers too."""
+    builder = context.builder
+    while builder is not None and builder.role != "function":
+        builder = builder.parent
+    return builder is not None and builder in _STAGE_BUILDERS
 
 
 class _Code:
@@ -123,7 +134,9 @@ class Applied(Part):
     @staticmethod
     def of(function: Callable[..., Sequence[Tensor]], inputs: Sequence[Type], name: str) -> Applied:
         """Trace a function of flat tensors."""
-        graph, captured = trace(function, inputs)
+        with inner_builder("function") as builder:
+            _STAGE_BUILDERS.add(builder)
+            graph, captured = builder.finish(function(*map(builder.parameter, inputs)))
         groups = _positional_streams(zip(captured, graph.parameters[len(inputs) :]), graph)
         tensors = [x for x in captured if type(x) is not Cell]
         width = len(inputs) + bool(groups)

@@ -1,0 +1,65 @@
+"""Changes to Keras's input pipelines: what it does for TensorFlow's arrays and graphs, it does for ours."""
+
+from __future__ import annotations
+
+import functools
+import types
+from typing import Any
+
+from keras.src import tree
+
+import tailrace as tf
+
+
+def adjust() -> None:
+    """Make the changes."""
+    _slice_strings_and_tensors()
+    _let_layers_see_traces()
+    _cast_images_in_datasets()
+
+
+def _slice_strings_and_tensors() -> None:
+    """Only on TensorFlow does Keras take arrays of Python strings, and pick a tensor's rows by `gather`."""
+    from keras.src.trainers.data_adapters import array_slicing
+
+    is_float = array_slicing.is_float_dtype
+
+    def rows(self: Any, key: Any) -> Any:
+        return self.array[key] if isinstance(key, slice) else tf.gather(self.array, key)
+
+    array_slicing.is_float_dtype = lambda dtype: getattr(dtype, "kind", "f") not in "OSU" and is_float(dtype)
+    array_slicing.NativeArraySliceable.__getitem__ = rows
+
+
+def _let_layers_see_traces() -> None:
+    """These take the values of tensors, unless they find that TensorFlow is tracing."""
+    from keras.src.layers.preprocessing import feature_space
+    from keras.src.layers.preprocessing.image_preprocessing.aug_mix import AugMix
+
+    AugMix._is_tracing = lambda self, choice: tf.is_symbolic_tensor(choice)
+    feature_space.backend_utils = types.SimpleNamespace(
+        TFGraphScope=feature_space.backend_utils.TFGraphScope, in_tf_graph=lambda: not tf.executing_eagerly()
+    )
+
+
+def _cast_images_in_datasets() -> None:
+    """In a dataset, an image layer gets its inputs in its own dtype. Several cannot work on `uint8`."""
+    from keras.src.layers.preprocessing.image_preprocessing.base_image_preprocessing_layer import (
+        BaseImagePreprocessingLayer,
+    )
+
+    call = BaseImagePreprocessingLayer.__call__
+
+    @functools.wraps(call)
+    def casting(self: Any, inputs: Any, **options: Any) -> Any:
+        def cast(x: Any) -> Any:
+            is_numeric = isinstance(x, tf.Tensor) and x.dtype is not tf.string
+            return tf.cast(x, self.compute_dtype) if is_numeric else x
+
+        if not tf.executing_eagerly():
+            from tailrace._src.api.data.functions import is_tracing_stage
+
+            inputs = tree.map_structure(cast, inputs) if is_tracing_stage() else inputs
+        return call(self, inputs, **options)
+
+    BaseImagePreprocessingLayer.__call__ = casting
