@@ -15,7 +15,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.values.module import Module as Module
     from tailrace._src.function.inspection import Operation as Operation
     from tailrace._src.function.cache import RetracingWarning as RetracingWarning
-    from tailrace._src.function.stale import StaleCaptureWarning as StaleCaptureWarning
+    from tailrace._src.function.captures import StaleCaptureWarning as StaleCaptureWarning
     from tailrace._src.core.tensor import Tensor as Tensor
     from tailrace._src.values.tensor_array import TensorArray as TensorArray
     from tailrace._src.core.shapes import TensorShape as TensorShape
@@ -522,7 +522,7 @@ _public.install(globals(), {
     "Module": "values.module:Module",
     "Operation": "function.inspection:Operation",
     "RetracingWarning": "function.cache:RetracingWarning",
-    "StaleCaptureWarning": "function.stale:StaleCaptureWarning",
+    "StaleCaptureWarning": "function.captures:StaleCaptureWarning",
     "Tensor": "core.tensor:Tensor",
     "TensorArray": "values.tensor_array:TensorArray",
     "TensorShape": "core.shapes:TensorShape",

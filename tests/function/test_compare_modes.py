@@ -3,6 +3,8 @@
 import linecache
 import sys
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -65,7 +67,7 @@ def test_arguments_are_converted_as_for_the_graph():
 def test_the_first_line_that_differs_is_named():
     scale = 2.0
 
-    @tf.function
+    @tf.function(on_stale="ignore")
     def f(x):
         a = x + 1
         b = a * scale
@@ -134,11 +136,10 @@ def test_a_difference_in_a_later_iteration():
 
 
 def test_a_write_that_only_the_graph_repeats():
-    v, started = tf.Variable(0), []
+    v, calls = tf.Variable(0), itertools.count()
 
     def f(x):
-        if not started:
-            started.append(True)
+        if next(calls) == 0:
             v.assign_add(1)
         return x + 1
 

@@ -238,7 +238,7 @@ def test_python_effects_happen_once_unless_they_are_in_a_py_function():
     assert (len(traced), ran) == (1, [1, 2])
 
 
-def test_init_scope_lifts_an_update_out_of_the_graph():
+def test_an_update_on_first_use_happens_once_with_or_without_init_scope():
     class Model(tf.Module):
         def __init__(self, lifted):
             self.v, self.started, self.lifted = tf.Variable(0), False, lifted
@@ -255,7 +255,7 @@ def test_init_scope_lifts_an_update_out_of_the_graph():
             return self.v
 
     inside, lifted = Model(False), Model(True)
-    assert [int(inside()) for _ in range(3)] == [1, 2, 3]
+    assert [int(inside()) for _ in range(3)] == [1, 1, 1]
     assert [int(lifted()) for _ in range(3)] == [1, 1, 1]
 
 
@@ -294,18 +294,16 @@ def test_recursion_needs_a_python_bound():
         countdown(tf.constant(4))
 
 
-@pytest.mark.filterwarnings("ignore:.*keeps the old value")
-def test_a_captured_number_is_fixed_and_a_captured_variable_is_not():
+def test_a_captured_number_and_a_captured_variable_are_followed():
     number, variable = 1, tf.Variable(1)
     read = tf.function(lambda: (number + 1, variable + 1))
     assert list(map(int, read())) == [2, 2]
     number = 50
     variable.assign(50)
-    assert list(map(int, read())) == [2, 51]
+    assert list(map(int, read())) == [51, 51]
 
 
-@pytest.mark.filterwarnings("ignore:.*keeps the old value")
-def test_the_attributes_of_an_argument_are_fixed_unless_they_are_variables():
+def test_the_attributes_of_an_argument_are_followed():
     class Line:
         def __init__(self, wrap):
             self.slope, self.offset = wrap(2.0), wrap(0.0)
@@ -318,7 +316,7 @@ def test_the_attributes_of_an_argument_are_fixed_unless_they_are_variables():
     assert float(compiled(plain, x)) == float(compiled(mutable, x)) == 6
     plain.offset += 1.0
     mutable.offset.assign_add(1.0)
-    assert (float(compiled(plain, x)), float(compiled(mutable, x))) == (6, 7)
+    assert (float(compiled(plain, x)), float(compiled(mutable, x))) == (7, 7)
     assert float(tf.function(evaluate).get_concrete_function(plain, x)(x=x)) == 7
 
 

@@ -14,16 +14,18 @@ SCALE = 2.0
 
 
 def python_calls(call):
-    """Repeat a call, and return its last result and how many functions of Python that one ran."""
+    """Repeat a call, and return its last result and how many functions but guards that one ran."""
     for _ in range(3):
         call()
     entered = []
-    sys.setprofile(lambda frame, event, _: entered.append(frame) if event == "call" else None)
+    sys.setprofile(
+        lambda frame, event, _: entered.append(frame.f_code.co_filename) if event == "call" else None
+    )
     try:
         result = call()
     finally:
         sys.setprofile(None)
-    return result.numpy().tolist(), len(entered) - 1
+    return result.numpy().tolist(), len([name for name in entered if name != "<tailrace guards>"]) - 1
 
 
 class Settings:
@@ -68,7 +70,7 @@ def test_another_kind_of_argument_is_noticed(other):
 
 def test_literals_tapes_eager_mode_and_rebinding_are_noticed(monkeypatch):
     seen = []
-    f = tf.function(lambda x, n: seen.append(n) or x * n * SCALE, on_stale="retrace")
+    f = tf.function(lambda x, n: seen.append(n) or x * n * SCALE)
     assert python_calls(lambda: f(X, 1)) == ([2, 4], 0)
     assert f(X, 3).numpy().tolist() == [6, 12]
     with tf.GradientTape() as tape:

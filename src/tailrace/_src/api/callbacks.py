@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.autodiff.callbacks import differentiable_callback
+from tailrace._src.autograph import following
 from tailrace._src.core import errors, types
 from tailrace._src.core.context import as_replica, context, using
 from tailrace._src.core.dtypes import BY_NUMPY, float64
@@ -34,6 +35,7 @@ class Callback:
 
     def __init__(self, function: Callable[..., Any], results: Sequence[TensorType], on_tensors: bool) -> None:
         self.function, self.results = function, results
+        following.called_back(function)
         # A graph runs outside any replica, but the function must see the variables of the one that traced it.
         self._replica = context.replica
         # From eager tensors to a list of them, for gradients. A function on arrays has none.

@@ -6,18 +6,27 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable
-from types import ModuleType
+from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
-from tailrace._src.autograph import calls, choices, layouts, operators, runlists
-from tailrace._src.autograph.journal import ATTRIBUTE, ENTRY, may_write, will_write
-from tailrace._src.autograph.libraries import is_library_class, is_library_module, is_user_function
-from tailrace._src.autograph.numbers import OPERATORS
-from tailrace._src.autograph.reads import BAKED, note_read
-from tailrace._src.autograph.state import UNBOUND, active, attributes_of
-from tailrace._src.core.tensor import SymbolicTensor
+import numpy as np
 
-_MISSING = object()
+from tailrace._src.autograph import calls, choices, following, layouts, operators, runlists
+from tailrace._src.autograph.journal import ATTRIBUTE, ENTRY, may_write, will_write
+from tailrace._src.autograph.libraries import (
+    is_library_class,
+    is_library_module,
+    is_own_class,
+    is_user_function,
+)
+from tailrace._src.autograph.numbers import OPERATORS
+from tailrace._src.autograph.reads import MISSING, PLAIN
+from tailrace._src.autograph.scanning import MODULE_LISTS
+from tailrace._src.autograph.state import UNBOUND, active, attributes_of
+from tailrace._src.core.tensor import EagerTensor, SymbolicTensor
+from tailrace._src.values.variable import Variable
+
+_SETTINGS = (int, float, complex, str, bytes, np.generic, EagerTensor)
 
 
 def local(value: Any, name: str) -> Any:
@@ -33,19 +42,17 @@ def local(value: Any, name: str) -> Any:
 def free(thunk: Callable[[], Any]) -> Any:
     """Return the value of the variable of an enclosing function that a lambda reads."""
     value, (name,) = thunk(), thunk.__code__.co_freevars
-    if isinstance(value, BAKED):
-        note_read("closure", thunk.__closure__[0], name, value, name)  # type: ignore[index]
-    elif value is UNBOUND or type(value) is choices.Choice:
+    if value is UNBOUND or type(value) is choices.Choice:
         message = f"cannot access free variable {name!r} where it is not associated with a value"
         value = choices.bound(value, NameError, message)
+    else:
+        value = following.closure_variable(thunk.__closure__[0], name, value)  # type: ignore[index]
     return runlists.seen(value)
 
 
 def global_(value: Any, name: str) -> Any:
     """Return the value of a global variable."""
-    if isinstance(value, BAKED):
-        note_read("global", sys._getframe(1).f_globals, name, value, name)
-    return runlists.seen(value)
+    return runlists.seen(following.global_variable(sys._getframe(1).f_globals, name, value))
 
 
 def keep(thunk: Callable[[], Any]) -> Any:
@@ -84,6 +91,8 @@ def _looked_up(owner: Any, name: str) -> Any:
     except AttributeError:
         if fallback is None:
             raise
+    if hasattr(owner, "__dict__"):
+        following.not_own(owner, name)
     return fallback(name)
 
 
@@ -97,31 +106,75 @@ def attribute(owner: Any, name: str, spelled: str = "") -> Any:
             choices.narrowed(owner), lambda option: option is None, AttributeError, message
         )
         return choices.each(owner, lambda option: attribute(runlists.seen(option), name, spelled))
-    value = _looked_up(owner, name)
-    if isinstance(value, BAKED):
-        if _is_stored(owner, name, value):
-            note_read("attribute", owner, name, value, f"{spelled}.{name}" if spelled else name)
-    elif type(value) is choices.Choice and (shared := _descriptor(owner, name, _MISSING)) is not _MISSING:
+    spelled = f"{spelled}.{name}" if spelled else name
+    try:
+        value = _looked_up(owner, name)
+    except AttributeError:
+        note_absent(owner, name)
+        raise
+    if type(value) is not choices.Choice:
+        value = _followed(owner, name, value, spelled)
+    elif (shared := _descriptor(owner, name, MISSING)) is not MISSING:
         # Where the object has no attribute of its own, that of its class shows.
         value = choices.each(value, lambda option: shared if option is UNBOUND else option)
-    elif type(value) is choices.Choice:
+    else:
         message = f"{type(owner).__name__!r} object has no attribute {name!r}"
         value = choices.bound(value, AttributeError, message)
     return runlists.seen(value)
 
 
-def _is_stored(owner: Any, name: str, value: Any) -> bool:
-    """Whether an attribute can be rebound, and can be read again without running any code."""
+def _can_change(owner: Any) -> bool:
+    """Whether the user can give an object other attributes."""
     if isinstance(owner, ModuleType):
         return not is_library_module(owner)
-    if isinstance(owner, tuple) or (
-        type(owner).__module__.startswith("tailrace.") and not calls.is_module(owner)
-    ):
-        return False
-    if isinstance(owner, type) and is_library_class(owner):
-        return False
-    stored = inspect.getattr_static(owner, name, _MISSING)
-    return stored is value or (hasattr(type(owner), "__slots__") and attributes_of(owner).get(name) is value)
+    if isinstance(owner, type):
+        return not is_library_class(owner)
+    if isinstance(owner, Variable) or type(owner).__module__ == "builtins":
+        return type(owner) is FunctionType
+    return not isinstance(owner, PLAIN) and (calls.is_module(owner) or not is_own_class(type(owner)))
+
+
+def note_absent(owner: Any, name: str) -> None:
+    """Hear that an object was found to lack an attribute."""
+    if _can_change(owner) and _descriptor(owner, name, MISSING) is MISSING:
+        if not calls.user_method(owner, "__getattr__"):
+            following.attribute(owner, name, MISSING, name)
+    else:
+        following.used(owner)
+
+
+def _followed(owner: Any, name: str, value: Any, spelled: str) -> Any:
+    """Return what converted code gets for the value of an attribute, which later calls will check."""
+    tracing = active.tracing
+    if isinstance(owner, np.ndarray):
+        return following.array_attribute(owner, name, value)
+    if not tracing.recording or not _can_change(owner):
+        return value
+    if isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):
+        return following.item(owner, owner._fields.index(name), value)  # type: ignore[attr-defined]
+    stored = inspect.getattr_static(owner, name, MISSING)
+    if stored is value or type(stored) is MemberDescriptorType:
+        if isinstance(value, _SETTINGS) and tracing.age(owner) < 0:
+            tracing.settings.add((id(owner), name))
+        if tracing.age(owner) >= 0 and name not in attributes_of(owner) and not isinstance(owner, type):
+            # The object is new, but its class is not.
+            owner = type(owner)
+        return following.attribute(owner, name, value, spelled)
+    holders = [
+        kind for kind in (owner if isinstance(owner, type) else type(owner)).__mro__ if name in vars(kind)
+    ]
+    if holders and not is_library_class(holders[0]):
+        following.method(owner, name, holders[0])
+    elif calls.is_module(owner) and name in MODULE_LISTS:
+        following.variables_of(owner)
+    elif calls.user_method(owner, "__getattr__") and stored is MISSING:
+        following.used(owner)
+    elif isinstance(value, PLAIN) or (stored is MISSING and isinstance(owner, dict)):
+        # A library's property, such as a layer's `trainable`, or an entry that reads as an attribute.
+        return following.attribute(owner, name, value, spelled)
+    elif isinstance(value, (list, dict)) and getattr(owner, name) is value:
+        return following.attribute(owner, name, value, spelled)
+    return value
 
 
 def set_attribute(owner: Any, name: str, value: Any) -> None:
@@ -130,9 +183,10 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
         choices.each(owner, lambda option: set_attribute(option, name, value))
         return
     tracing, place = active.tracing, (id(owner), name)
-    if tracing.recording and not tracing.blocks and place not in tracing.reads:
+    if tracing.recording and not tracing.blocks and place not in tracing.settings:
         tracing.adopted.add(place)
     will_write(ATTRIBUTE, owner)
+    following.used(owner)
     found = _descriptor(owner, name)
     if method := calls.user_method(owner, "__setattr__"):
         method(name, value)

@@ -7,9 +7,20 @@ from collections.abc import Callable, Mapping, Sequence
 from types import CellType
 from typing import Any
 
-from tailrace._src.autograph import calls, choices, failures, iteration, layouts, operators, packing, runlists
+from tailrace._src.autograph import (
+    calls,
+    choices,
+    failures,
+    following,
+    iteration,
+    layouts,
+    operators,
+    packing,
+    runlists,
+)
 from tailrace._src.autograph.journal import SEQUENCE, VARIABLE, Block, Place, cells_of, may_write, variables
 from tailrace._src.autograph.numbers import Number, number
+from tailrace._src.autograph.staged_arrays import StagedArray
 from tailrace._src.autograph.state import NOTHING, UNBOUND, Unreachable, active, new, refusal
 from tailrace._src.core import dtypes
 from tailrace._src.core.context import context, current_line
@@ -45,7 +56,8 @@ def condition(value: Any) -> Any:
         value = value.count > 0
     if context.builder is None:
         return bool(value)
-    if not isinstance(value, (Tensor, Variable)):
+    if not isinstance(value, (Tensor, Variable, StagedArray)):
+        following.length(value)
         method = calls.user_method(value, "__bool__") or calls.user_method(value, "__len__")
         return condition(method()) if method else bool(choices.whole(value))
     tensor = convert(value)

@@ -12,6 +12,7 @@ from tailrace._src.autograph import (
     branches,
     calls,
     choices,
+    following,
     generators,
     iteration,
     loops,
@@ -20,6 +21,7 @@ from tailrace._src.autograph import (
 )
 from tailrace._src.autograph.journal import SEQUENCE, will_write
 from tailrace._src.autograph.numbers import FLOAT, INT, Number, exact, insist, number, whole_number, width_of
+from tailrace._src.autograph.staged_arrays import StagedArray
 from tailrace._src.autograph.state import UNBOUND, attributes_of, new, real_text
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import Tensor
@@ -101,7 +103,7 @@ def starred(value: Any, before: int, after: int) -> Any:
     if type(items) is choices.Choice:
         return choices.each(items, lambda option: starred(runlists.seen(option), before, after))
     message = f"not enough values to unpack (expected at least {before + after})"
-    insist(branches.condition(_len(items) >= before + after), ValueError, message)
+    insist(branches.condition(len_(items) >= before + after), ValueError, message)
     middle = operators.getitem(items, slice(before, -after or None))
     return *(items[i] for i in range(before)), middle, *(items[i] for i in range(-after, 0))
 
@@ -125,7 +127,7 @@ def are_equal(a: Any, b: Any) -> Any:
     def differ(pair: tuple[Any, Any]) -> Any:
         return branches.not_(operators.operate("eq", *pair))
 
-    return branches.and_(_len(a) == _len(b), lambda: branches.not_(any_(iteration.zip_(a, b), differ)))
+    return branches.and_(len_(a) == len_(b), lambda: branches.not_(any_(iteration.zip_(a, b), differ)))
 
 
 def count(items: Any, value: Any) -> Any:
@@ -162,6 +164,7 @@ def _all(items: Any) -> Any:
 
 
 def _sum(items: Any, /, start: Any = 0) -> Any:
+    items = following.opened(items)
     if type(items) in (list, tuple) and all(type(x) in (int, float) for x in (*items, start)):
         return sum(items, start)
     return fold(items, lambda total, item: operators.operate("add", total, item), start)
@@ -227,9 +230,10 @@ def _sorted(items: Any, /, *, key: Any = None, reverse: bool = False) -> Any:
     return new([item for _, item in rows])
 
 
-def _len(value: Any) -> Any:
+def len_(value: Any) -> Any:
+    """Return `len(value)`."""
     if type(value) is choices.Choice:
-        return choices.each(choices.narrowed(value), lambda option: _len(runlists.seen(option)))
+        return choices.each(choices.narrowed(value), lambda option: len_(runlists.seen(option)))
     if type(value) is runlists.RunList:
         return runlists.length(value)
     if isinstance(value, Tensor) and value._type.shape != ():
@@ -239,6 +243,7 @@ def _len(value: Any) -> Any:
     if hasattr(type(value), "_loop_source") and hasattr(type(value), "_length"):
         return number(value._length())
     method = calls.user_method(real_text(value), "__len__")
+    following.length(value)
     return method() if method else len(choices.whole(value))
 
 
@@ -255,6 +260,7 @@ def _scalar(value: Any) -> Tensor:
 def _cast(python: Callable[..., Any], width: DType) -> Callable[..., Any]:
     def cast(*values: Any, **options: Any) -> Any:
         if len(values) != 1 or not operators.is_staged(value := values[0]):
+            following.whole(values)
             return python(*values, **options)
         if type(value) is choices.Choice:
             return choices.each(value, cast)
@@ -270,6 +276,7 @@ def _math(
 ) -> Callable[..., Any]:
     def apply(*values: Any) -> Any:
         if not any(map(operators.is_staged, values)):
+            following.whole(values)
             return python(*values)
         given = [ew.cast(_scalar(x), FLOAT) if operators.is_staged(x) else exact(x, FLOAT) for x in values]
         if domain:
@@ -289,7 +296,7 @@ def type_(value: Any) -> Any:
     """Return `type(value)`."""
     if type(value) is choices.Choice:
         return choices.each(value, lambda option: type_(runlists.seen(option)))
-    if type(value) is Number:
+    if type(value) in (Number, StagedArray):
         return type(value.example)
     return list if type(value) is runlists.RunList else type(value)
 
@@ -301,8 +308,9 @@ def _callable(value: Any) -> Any:
 def _isinstance(value: Any, kinds: Any) -> Any:
     if type(value) is choices.Choice:
         return number(choices.holds(value, lambda option: _isinstance(runlists.seen(option), kinds)))
-    if type(value) is Number:
+    if type(value) in (Number, StagedArray):
         return isinstance(value.example, kinds)
+    following.used(value)
     return isinstance(value.host if type(value) is runlists.RunList else value, kinds)
 
 
@@ -320,7 +328,11 @@ def _hasattr(owner: Any, name: str) -> Any:
         return hasattr(owner.example, name)
     if type(value := attributes_of(owner).get(name)) is choices.Choice and not hasattr(type(owner), name):
         return number(choices.holds(value, lambda option: option is not UNBOUND))
-    return hasattr(owner, name)
+    if not (found := hasattr(owner, name)):
+        access.note_absent(owner, name)
+    elif name in attributes_of(owner):
+        following.not_own(owner, name)
+    return found
 
 
 def _next(iterator: Any, *default: Any) -> Any:
@@ -371,6 +383,7 @@ def _unary(python: Callable[..., Any], method: str) -> Callable[..., Any]:
             return python(value, *rest, **options)
         if type(value) is choices.Choice:
             return choices.each(choices.narrowed(value), apply)
+        following.whole(value)
         return (calls.user_method(value, method) or (lambda: python(value)))()
 
     return apply
@@ -399,7 +412,7 @@ def overloads() -> dict[int, Callable[..., Any]]:
         hasattr: _hasattr,
         int: _cast(int, INT),
         isinstance: _isinstance,
-        len: _len,
+        len: len_,
         list: list_,
         map: iteration.map_,
         max: _extreme("max", "gt"),

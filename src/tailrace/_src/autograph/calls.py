@@ -9,10 +9,26 @@ from collections.abc import Callable, Iterator
 from types import BuiltinMethodType, CellType, FunctionType, GeneratorType, MethodType, MethodWrapperType
 from typing import Any
 
-from tailrace._src.autograph import builtins, choices, functions, generators, iteration, operators, runlists
+import numpy as np
+
+from tailrace._src.autograph import (
+    builtins,
+    choices,
+    following,
+    functions,
+    generators,
+    iteration,
+    operators,
+    runlists,
+)
+from tailrace._src.autograph.draws import Draws, Policy
+from tailrace._src.autograph.generator_states import generator_of
 from tailrace._src.autograph.journal import ATTRIBUTE, cell_value, kind_of, may_write, will_write
-from tailrace._src.autograph.libraries import is_library_class, is_user_function
+from tailrace._src.autograph.libraries import is_library_class, is_own_class, is_user_function
 from tailrace._src.autograph.numbers import INT, Number
+from tailrace._src.autograph.rewrite.pipeline import is_converted
+from tailrace._src.autograph.scanning import callables_in
+from tailrace._src.autograph.staged_arrays import staged_ufunc
 from tailrace._src.autograph.state import (
     active,
     is_mutable_class,
@@ -35,6 +51,12 @@ _WRITERS = frozenset(
     "append appendleft extend extendleft insert pop popleft popitem remove clear reverse rotate sort update"
     " setdefault add discard fill __setitem__ __delitem__".split()
 )
+# These methods of a container do not look at what it holds.
+_BLIND = frozenset(
+    "append appendleft extend extendleft insert clear update add discard fill __setitem__".split()
+)
+# These use their arguments only to show them.
+_SHOWING = (print, id, repr, format)
 _DISPATCHER = functools.singledispatch(repr).__code__  # type: ignore[attr-defined]
 _overloads = functools.cache(lambda: builtins.overloads())
 
@@ -53,7 +75,7 @@ def user_method(value: Any, name: str) -> Callable[..., Any] | None:
 def iterator_of(items: Any) -> Iterator[Any]:
     """Return `iter(items)`, for Python to advance now."""
     method = user_method(items, "__iter__")
-    iterator: Iterator[Any] = method() if method else iter(choices.whole(real_text(items)))
+    iterator: Iterator[Any] = method() if method else iter(following.opened(choices.whole(real_text(items))))
     if iterator is items:
         iteration.check_iterator(iterator)
     return new(runlists.watched(items, iterator))
@@ -62,20 +84,21 @@ def iterator_of(items: Any) -> Iterator[Any]:
 def converted(function: Any) -> Any:
     """Return what converted code calls in place of `function`."""
     if context.builder is None or not active.tracing.enabled:
-        return function
+        return _unconverted(function)
     kind = type(function)
     if kind is FunctionType:
         return _function(function)
     if kind is MethodType:
         if type(function.__self__) is runlists.RunList and hasattr(list, function.__name__):
             return functools.partial(_call_container, getattr(function.__self__.host, function.__name__))
-        if is_user_function(function.__func__) and (inner := functions.convert(function.__func__)):
+        if is_user_function(function.__func__) and (inner := _converted_function(function.__func__)):
             return MethodType(_generating(inner), function.__self__)
         if is_user_function(getattr(function.__func__, "__wrapped__", None)):
             return MethodType(converted(function.__func__), function.__self__)
     elif kind is choices.Choice:
         return lambda *args, **kwargs: choices.each(function, lambda f: converted(f)(*args, **kwargs))
     elif kind is functools.partial:
+        following.calling_partial(function)
         return functools.partial(converted(function.func), *function.args, **function.keywords)
     elif overload := _overloads().get(id(function)):
         return lambda *args, **kwargs: overload(*map(runlists.seen, args), **kwargs)
@@ -93,6 +116,48 @@ def converted(function: Any) -> Any:
     return functools.partial(_call_library, function)
 
 
+def _unconverted(function: Any) -> Any:
+    """Return what converted code calls under `init_scope`, or where its callees are left as they are."""
+    if (
+        active.tracing.watch is None
+        or function in (super, locals, vars, globals)
+        or isinstance(function, type)
+    ):
+        return function
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        _note_users_code(function, args, kwargs)
+        if function not in _SHOWING and getattr(function, "__name__", "") not in _BLIND:
+            following.whole(getattr(function, "__self__", None), args, kwargs)
+        return function(*args, **kwargs)
+
+    return call
+
+
+def _is_users(function: Any) -> bool:
+    """Whether calling something runs code of the user's that reports nothing of what it reads."""
+    found: Any = (*callables_in(function), getattr(type(function), "__call__", None))  # noqa: B004
+    return any(is_user_function(x) and not is_converted(x.__code__) for x in found)
+
+
+def _note_users_code(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    if active.tracing.watch is None:
+        return
+    if _is_users(function):
+        following.unconverted(function, args, kwargs)
+    else:
+        for value in (*args, *kwargs.values()):
+            if callable(value) and _is_users(value):
+                following.unconverted(value)
+
+
+def _converted_function(function: FunctionType) -> FunctionType | None:
+    inner = functions.convert(function)
+    if inner is not None and inner is not function:
+        following.calling(function)
+    return inner
+
+
 def _function(function: FunctionType) -> Any:
     code = function.__code__
     if hasattr(function, "__wrapped__") and not is_user_function(function):
@@ -104,7 +169,7 @@ def _function(function: FunctionType) -> Any:
         if function.__module__.endswith(".nest"):
             return functools.partial(_call_nest, function)
         return functools.partial(_call_with_options, _call_operation, function)
-    if is_user_function(function) and (inner := functions.convert(function)):
+    if is_user_function(function) and (inner := _converted_function(function)):
         return _generating(inner)
     return functools.partial(_call_library, function)
 
@@ -173,6 +238,7 @@ def _call_text(method: Any, /, *args: Any, **kwargs: Any) -> Any:
 def _result(box: list[Any]) -> Any:
     if not isinstance(box[0], Tensor) and active.tracing.recording:
         note_made(box)
+        following.returned(box[0])
     return runlists.seen(box[0])
 
 
@@ -217,7 +283,9 @@ def _call_nest(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
             "`tf.nest` cannot look into a list whose length depends on a tensor condition or loop. Use a"
             " comprehension, or stack the list first."
         )
-    return _result([function(*(x.host if type(x) is runlists.RunList else x for x in args), **kwargs)])
+    with following.passing(args, kwargs, has_stand_ins=True) as (args, kwargs):
+        box = [function(*(x.host if type(x) is runlists.RunList else x for x in args), **kwargs)]
+    return _result(box)
 
 
 def _call_operation(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -234,7 +302,9 @@ def _call_operation(function: Callable[..., Any], /, *args: Any, **kwargs: Any) 
         given = dict(zip(("values", "axis"), args)) | kwargs
         if type(values := runlists.seen(given.get("values"))) is runlists.RunList and "axis" in given:
             return values._concatenated(given["axis"])
-    return _result([function(*map(runlists.seen, args), **kwargs)])
+    with following.passing(args, kwargs, has_stand_ins=True) as (args, kwargs):
+        box = [function(*map(runlists.seen, args), **kwargs)]
+    return _result(box)
 
 
 def _call_library(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -254,7 +324,7 @@ def _call_library(function: Callable[..., Any], /, *args: Any, **kwargs: Any) ->
     for value in args if active.tracing.partial and function is not print else ():
         choices.whole(value)
     try:
-        return _result([function(*map(runlists.seen, args), **kwargs)])
+        return _result([_called(function, tuple(map(runlists.seen, args)), kwargs)])
     except TypeError as error:
         # NumPy and others replace the error that says why by one of their own.
         given = [x for x in _shallow(args) if type(x) in (Number, choices.Choice, runlists.RunList)]
@@ -266,6 +336,33 @@ def _call_library(function: Callable[..., Any], /, *args: Any, **kwargs: Any) ->
             " loop."
         )
         raise OperatorNotAllowedInGraphError(located(message, current_line())) from error
+
+
+def _called(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Make a call of code that is not converted, and note what it may read or draw."""
+    tracing = active.tracing
+    if any(function is x for x in _SHOWING):
+        for value in args:
+            following.used(value)
+        return function(*args, **kwargs)
+    draws = tracing.draws = tracing.draws or Draws(Policy.ALL)
+    if type(function) is np.ufunc and Number in map(type, args) and not kwargs and draws.has_numbers():
+        following.whole(args)
+        return staged_ufunc(function, *args)
+    owner: Any = getattr(function, "__self__", None)
+    if getattr(function, "__name__", "") == "choice" and args and _is_python_draw(function, draws):
+        # Drawing the position takes the same numbers from the generator, and the item may be anything.
+        return operators.getitem(args[0], _called(owner.randrange, (builtins.len_(args[0]),), {}))
+    _note_users_code(function, args, kwargs)
+    following.whole(owner)
+    # A `tf.function` takes its arguments apart, and keeps nothing of them.
+    with following.passing(args, kwargs, has_stand_ins=is_own_class(type(function))) as (args, kwargs):
+        return draws.call(function, args, kwargs)
+
+
+def _is_python_draw(function: Any, draws: Draws) -> bool:
+    generator = generator_of(function)
+    return hasattr(generator, "randrange") and not draws.is_real(generator)
 
 
 def _shallow(args: tuple[Any, ...]) -> list[Any]:
@@ -289,6 +386,16 @@ def _call_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
     owner = (runlists.writable if name in _WRITERS else runlists.seen)(method.__self__)
     if type(owner) is choices.Choice:
         return choices.each(owner, lambda option: converted(getattr(option, name))(*args, **kwargs))
+    if name in _BLIND or name in ("get", "setdefault"):
+        following.used(owner)
+    elif name in ("items", "values", "copy") and type(owner) in (list, dict):
+        method = getattr(following.opened(owner), name)
+    elif name == "keys":
+        following.keys(owner)
+    else:
+        following.whole(owner)
+    if name not in ("append", "appendleft", "get", "setdefault"):
+        following.whole(args, kwargs)
     if type(owner) is list:
         if name in ("pop", "insert") and args and operators.is_staged(args[0]):
             owner = runlists.staged(owner)

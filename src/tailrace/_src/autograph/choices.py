@@ -27,7 +27,7 @@ class Choice(Operators):
     """The option at the position `_which`."""
 
     __slots__ = ("_from_loop", "_options", "_which")
-    _is_weak = True
+    _is_weak = _is_staged = True
 
     def __init__(self, which: Tensor, options: Sequence[Any], from_loop: bool = False) -> None:
         self._which, self._options, self._from_loop = which, list(options), from_loop

@@ -7,8 +7,9 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
-from tailrace._src.autograph import calls, choices, operators, runlists
+from tailrace._src.autograph import calls, choices, following, operators, runlists
 from tailrace._src.autograph.numbers import INT, Number, insist, is_large, number
+from tailrace._src.autograph.staged_arrays import StagedArray
 from tailrace._src.autograph.state import active, new, refusal
 from tailrace._src.core import dtypes
 from tailrace._src.core.context import context
@@ -215,7 +216,7 @@ def as_integer(value: Any) -> Size:
     """Return what Python's `__index__` would, as a size."""
     if type(value) is Number and value.width.kind != "f":
         return ew.cast(value.tensor, INT)
-    if not isinstance(value, (Tensor, Variable, choices.Choice)):
+    if not isinstance(value, (Tensor, Variable, choices.Choice, StagedArray)):
         return range(value).stop
     tensor = convert(value)
     if not tensor.dtype.is_integer or tensor._type.shape not in ((), None):
@@ -225,14 +226,14 @@ def as_integer(value: Any) -> Size:
 
 def _may_be_large(value: Any) -> bool:
     """Whether an integer of any kind may be beyond int32."""
-    if isinstance(value, (Tensor, Variable, choices.Choice)):
+    if isinstance(value, (Tensor, Variable, choices.Choice, StagedArray)):
         return bool(convert(value).dtype.max > dtypes.int32.max)
     return is_large(value)
 
 
 def range_(*bounds: Any) -> Any:
     """Return `range(*bounds)`."""
-    if context.builder is None or not any(_is_staged(x) or type(x) is Number for x in bounds):
+    if context.builder is None or not any(_is_staged(x) or type(x) in (Number, StagedArray) for x in bounds):
         return range(*bounds)
     sizes = [as_size(as_integer(x)) for x in bounds]
     start, stop, step = [0, *sizes, 1] if len(sizes) == 1 else [*sizes, 1][:3]
@@ -278,7 +279,7 @@ def reversed_(sequence: Any) -> Any:
     """Return `reversed(sequence)`."""
     steps = steps_of(sequence) if _is_staged(sequence) else None
     if steps is None:
-        return new(reversed(choices.whole(sequence)))
+        return new(reversed(following.opened(choices.whole(sequence))))
     return _lazy(Steps(steps.count, lambda i: steps.item(steps.count - 1 - i)).once())
 
 
@@ -312,7 +313,7 @@ def python_items(items: Any) -> Any:
 def unpacked(value: Any, count: int | None) -> Any:
     """Return what Python can unpack into `count` names, or into any number."""
     if type(value) is tuple or context.builder is None:
-        return value
+        return following.opened(value)
     value = choices.narrowed(value)
     if type(value) is choices.Choice:
         return choices.each(value, lambda option: tuple(unpacked(option, count)))

@@ -159,6 +159,10 @@ class Block(GraphBuilder):
             place = Place(kind, owner, None, name, current_line())
             self._journal[id(owner), kind] = place, _contents(kind, owner)
 
+    def owners(self) -> list[Any]:
+        """Return the objects that may have been written."""
+        return [place.owner for place, _ in self._journal.values()]
+
     def changes(self) -> list[Change]:
         """Return the writes so far, but for those that stay as Python side effects."""
         found = []
@@ -220,8 +224,11 @@ def kind_of(container: object) -> str | None:
 
 def may_write(kind: str | None, owner: Any, name: str = "") -> None:
     """Hear that an object may be about to change."""
-    if kind and (blocks := active.tracing.blocks):
-        blocks[-1].save(kind, owner, name)
+    tracing = active.tracing
+    if kind and tracing.blocks:
+        tracing.blocks[-1].save(kind, owner, name)
+    if kind and tracing.outside is not None and tracing.age(owner) < 0:
+        tracing.outside.save(kind, owner, name)
 
 
 def will_write(kind: str | None, owner: Any) -> None:

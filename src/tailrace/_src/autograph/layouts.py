@@ -14,10 +14,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tailrace._src.autograph import choices, runlists
+from tailrace._src.autograph import choices, following, runlists
 from tailrace._src.autograph.journal import ATTRIBUTE, Block
 from tailrace._src.autograph.libraries import is_library_class
 from tailrace._src.autograph.numbers import Number, fits, is_large, wider, width_of
+from tailrace._src.autograph.staged_arrays import StagedArray
 from tailrace._src.autograph.state import NOTHING, active
 from tailrace._src.core import dtypes, tree, types
 from tailrace._src.core.dtypes import DType
@@ -151,6 +152,9 @@ def describe(value: Any, block: Block | None = None, path: tuple[int, ...] = ())
         return Weak(value.width, value.large, value)
     if kind is choices.Choice:
         return _flat([describe(x, block, path) for x in value._options], value._from_loop, value._which)
+    if kind is StagedArray:
+        return Dense(value.tensor._type, value.tensor)
+    following.merged(value)
     if id(value) in path:
         return Fixed(value)
     is_outer = block is not None and block.is_older(value)

@@ -46,6 +46,11 @@ def is_library_class(kind: type) -> bool:
     return name == "builtins" or is_library_module(sys.modules.get(name))
 
 
+def is_own_class(kind: type) -> bool:
+    """Whether a class is one of this library's."""
+    return str(kind.__module__).startswith("tailrace.")
+
+
 def is_user_function(value: object) -> bool:
     """Whether `value` is a Python function from outside the libraries."""
     return type(value) is FunctionType and not is_library_file(value.__code__.co_filename)

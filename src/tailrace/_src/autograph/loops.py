@@ -7,7 +7,16 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from tailrace._src.autograph import branches, calls, carries, choices, generators, iteration, runlists
+from tailrace._src.autograph import (
+    branches,
+    calls,
+    carries,
+    choices,
+    following,
+    generators,
+    iteration,
+    runlists,
+)
 from tailrace._src.autograph.journal import cells_of
 from tailrace._src.autograph.numbers import INT
 from tailrace._src.autograph.state import active, refusal
@@ -155,7 +164,7 @@ def _try_counted(scope: carries.Scope, steps: iteration.Steps, body: Callable[[A
 
 
 def _python_loop(scope: carries.Scope, items: Any, body: Callable[[Any], None]) -> None:
-    iterator, done = iter(items) if type(items) is list else calls.iterator_of(items), 0
+    iterator, done = iter(following.opened(items)) if type(items) is list else calls.iterator_of(items), 0
     repeated = Repeated()
     with _unrolling(bool(scope.exits) and isinstance(items, (range, itertools.count))):
         for item in iterator:

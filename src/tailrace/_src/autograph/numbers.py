@@ -113,7 +113,7 @@ class Number:
     """A bool, int or float. It computes as Python's does, and takes the dtype of a tensor that it meets."""
 
     __slots__ = ("_tensor", "casts", "is_used_exactly", "large", "width")
-    _is_weak = True
+    _is_weak = _is_staged = True
     # NumPy leaves the operators to this class.
     __array_ufunc__ = None
 

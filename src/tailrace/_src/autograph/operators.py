@@ -10,9 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from tailrace._src.autograph import branches, builtins, calls, choices, iteration, layouts, runlists
+from tailrace._src.autograph import (
+    branches,
+    builtins,
+    calls,
+    choices,
+    following,
+    iteration,
+    layouts,
+    runlists,
+)
 from tailrace._src.autograph.journal import kind_of, may_write, will_write
 from tailrace._src.autograph.numbers import INT, OPERATORS, Number, exact, is_large, number, wider, width_of
+from tailrace._src.autograph.reads import MISSING
+from tailrace._src.autograph.staged_arrays import StagedArray, rows_of
 from tailrace._src.autograph.state import UNBOUND, active, is_mutable_class, new, real_text, refusal
 from tailrace._src.core import dtypes, nest, types
 from tailrace._src.core.context import context
@@ -36,7 +47,7 @@ _SHORT = 8
 
 def is_staged(value: Any) -> bool:
     """Whether a value is known only when the graph runs."""
-    if type(value) in (SymbolicTensor, Number, choices.Choice):
+    if type(value) in (SymbolicTensor, Number, choices.Choice, StagedArray):
         return True
     return isinstance(value, Variable) and context.builder is not None
 
@@ -68,6 +79,11 @@ def operate(name: str, a: Any, b: Any) -> Any:
     elif type(a) in (int, float) and (method := calls.user_method(b, mirrored)):  # noqa: SIM102
         if (result := method(a)) is not NotImplemented:
             return result
+    with following.passing((a, b), {}, has_stand_ins=True) as ((a, b), _):
+        return _built_in(name, a, b)
+
+
+def _built_in(name: str, a: Any, b: Any) -> Any:
     if type(a) in (tuple, list) and context.builder is not None:
         if name in _COMPARISONS and type(b) is type(a) and layouts.is_symbolic((a, b)):
             return _compare_sequences(name, a, b)
@@ -82,6 +98,7 @@ def unary(name: str, value: Any) -> Any:
     if type(value := _operand(value, name)) is choices.Choice:
         return choices.each(value, lambda option: unary(name, option))
     method = None if type(value) in _SIMPLE else calls.user_method(value, f"__{name}__")
+    following.whole(value)
     return method() if method else getattr(operator, name)(value)
 
 
@@ -107,9 +124,10 @@ def update(name: str, a: Any, b: Any) -> Any:
     if method := calls.user_method(a, f"__i{name}__"):
         return method(b)
     if not hasattr(a, f"__i{name}__") or (
-        isinstance(a, np.ndarray) and isinstance(b, (Tensor, Variable, Number))
+        isinstance(a, np.ndarray) and isinstance(b, (Tensor, Variable, Number, StagedArray))
     ):
         return operate(name, a, b)
+    following.whole(a, b)
     will_write(kind_of(a), a)
     return _IN_PLACE[name](a, b)
 
@@ -122,6 +140,7 @@ def is_(a: Any, b: Any) -> Any:
         if type(b) is bool or (b is None and any(map(is_optional, a._options))):
             return choices.each(a, lambda option: is_(option, b))
         return number(choices.holds(a, lambda option: is_(option, b) is True))
+    following.compared(a, b)
     for x, y in (a, b), (b, a):
         if type(x) is Number and type(y) is bool and x.width.kind == "b":
             return x if y else branches.not_(x)
@@ -146,6 +165,10 @@ def in_(item: Any, container: Any) -> Any:
         return choices.each(item, lambda option: in_(option, container))
     if method := calls.user_method(container, "__contains__"):
         return branches.truth(method(item))
+    if is_staged(item):
+        following.whole(container)
+    else:
+        following.membership(container, item)
     if context.builder is None:
         return item in container
     if type(item) is Number and type(container) is range and container.step == 1:
@@ -188,7 +211,13 @@ def structure(subject: Any) -> Any:
             "The type or length of this subject depends on a tensor condition or loop, so `match` can only"
             " compare it with literals. Use `if` with `isinstance` or `len`."
         )
+    following.whole(subject)
     return choices.whole(subject)
+
+
+def whole(mapping: Any) -> Any:
+    """Return what `**mapping` spreads."""
+    return following.opened(choices.whole(mapping))
 
 
 def element(items: Any, index: Any) -> Any:
@@ -226,6 +255,7 @@ def element(items: Any, index: Any) -> Any:
 
 def _by_key(mapping: Any, key: Number, found: Callable[[Any], Any], missing: Callable[[], Any]) -> Any:
     """Look a Number up in a dict."""
+    following.whole(mapping)
 
     def search(keys: list[Any]) -> Any:
         if not keys:
@@ -242,7 +272,8 @@ def lookup(mapping: Any, key: Any, default: Any = None) -> Any:
         return _by_key(mapping, key, mapping.__getitem__, lambda: default)
     if type(key) is choices.Choice:
         return choices.each(key, lambda option: lookup(mapping, option, default))
-    value = mapping.get(key, default)
+    value = following.item(mapping, key, mapping.get(key, MISSING))
+    value = default if value is MISSING else value
     if type(value) is choices.Choice and id(mapping) in active.tracing.partial:
         return choices.each(value, lambda option: default if option is UNBOUND else option)
     return runlists.seen(value)
@@ -279,6 +310,7 @@ def getitem(owner: Any, key: Any) -> Any:
     if type(key) is choices.Choice:
         return choices.each(key, lambda option: getitem(owner, option))
     if isinstance(owner, (Tensor, Variable)):
+        following.whole(key)
         return owner[_exact_key(key)]
     if type(owner := _operand(owner, "getitem")) is choices.Choice:
         return choices.each(owner, lambda option: getitem(runlists.seen(option), key))
@@ -288,7 +320,13 @@ def getitem(owner: Any, key: Any) -> Any:
         if type(key) is slice:
             return getitem(builtins.list_(owner), key)
         return owner.item(runlists.checked_index(key, owner.count, "range object index out of range"))
+    if type(owner) is StagedArray:
+        following.whole(key)
+        return owner[key]
+    if type(key) is StagedArray and isinstance(owner, np.ndarray):
+        return rows_of(owner, key)
     if _has_staged(key):
+        owner = owner if isinstance(owner, np.ndarray) else following.opened(owner)
         if isinstance(owner, np.ndarray):
             value = convert(owner)[_exact_key(key)]
             return Number(value, True) if value._type.shape == () and width_of(owner.dtype.type()) else value
@@ -302,8 +340,16 @@ def getitem(owner: Any, key: Any) -> Any:
     if isinstance(owner, dict) and hasattr(owner, "__missing__"):
         may_write(kind_of(owner), owner)
         if key not in owner:
+            following.item(owner, key, MISSING)
             return new(owner[key])
-    value = owner[key]
+    try:
+        value = following.item(owner, key, owner[key])
+    except LookupError:
+        if isinstance(owner, dict):
+            following.item(owner, key, MISSING)
+        else:
+            following.length(owner)
+        raise
     if type(value) is choices.Choice:
         if getattr(owner, "default_factory", None):
             value = choices.each(value, lambda x: new(owner.default_factory()) if x is UNBOUND else x)
@@ -334,6 +380,9 @@ def setitem(owner: Any, key: Any, value: Any) -> None:
         message = "A graph cannot add a key to a dict when it runs. Give the dict every key beforehand."
         _by_key(owner, key, lambda k: setitem(owner, k, value), lambda: _missing_key(message))
     else:
+        following.used(owner)
+        if isinstance(owner, np.ndarray):
+            following.whole(key, value)
         will_write(kind_of(owner), owner)
         owner[key] = value
 

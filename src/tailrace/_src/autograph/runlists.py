@@ -40,6 +40,8 @@ def _refuse(*_: Any) -> NoReturn:
 class Store:
     """The items of a list: one list tensor for each leaf of the elements. It never changes."""
 
+    _is_staged = True
+
     def __init__(self, element: layouts.Layout, count: Tensor, columns: Sequence[Tensor]) -> None:
         self.element, self.count, self.columns = element, count, list(columns)
 

@@ -19,7 +19,6 @@ from tailrace._src.autograph.branches import (
 )
 from tailrace._src.autograph.builtins import spread, starred, unzip
 from tailrace._src.autograph.calls import converted
-from tailrace._src.autograph.choices import whole
 from tailrace._src.autograph.failures import catching, failed_assertion, finally_, handling, manager, quoted
 from tailrace._src.autograph.generators import SKIPPED, generator
 from tailrace._src.autograph.iteration import exhausted, python_items, unpacked, unrolled
@@ -36,5 +35,6 @@ from tailrace._src.autograph.operators import (
     structure,
     unary,
     update,
+    whole,
 )
 from tailrace._src.autograph.state import NOTHING, UNBOUND, new

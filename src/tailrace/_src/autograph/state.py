@@ -26,8 +26,9 @@ from tailrace._src.core.tree import Marker
 from tailrace._src.core.tree import attributes_of as attributes_of
 
 if TYPE_CHECKING:
+    from tailrace._src.autograph.draws import Draws
+    from tailrace._src.autograph.following import Watch
     from tailrace._src.autograph.journal import Block, Place
-    from tailrace._src.autograph.reads import Read
 
 T = TypeVar("T")
 CONTAINERS = (list, dict, set, collections.deque, bytearray, np.ndarray)
@@ -73,7 +74,12 @@ class Tracing:
         # It ticks when a block begins. Holding the objects keeps their ids from being used again.
         self.clock = 0
         self.born: dict[int, tuple[Any, int]] = {}
-        self.reads: dict[tuple[int, str], Read] = {}
+        # What a function's trace reads from outside, what it writes there, and its draws from generators.
+        self.watch: Watch | None = None
+        self.outside: Block | None = None
+        self.draws: Draws | None = None
+        # The attributes in which it has found a number, string or tensor from before the trace.
+        self.settings: set[tuple[int, str]] = set()
         # Places in objects from before the trace: those that the trace uses as its own variables, and
         # those whose change is a Python side effect, with the value that stays and its time.
         self.adopted: set[tuple[int, Any]] = set()

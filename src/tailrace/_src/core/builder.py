@@ -11,7 +11,7 @@ from tailrace._src.core.graph import Closure, Graph, Node
 from tailrace._src.core.placement import in_replica, placed
 from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.source import located
-from tailrace._src.core.tensor import SymbolicTensor, Tensor
+from tailrace._src.core.tensor import Array, SymbolicTensor, Tensor
 from tailrace._src.core.types import Type
 
 
@@ -52,6 +52,8 @@ class GraphBuilder:
         # Nodes that read a dimension. They can be added at any time, and go right after their operand.
         self.measures: dict[int, list[Node]] = {}
         self._captures: dict[int, SymbolicTensor] = {}
+        # By the id of each of `input`'s parameters, the value that it has in the call being traced.
+        self.inputs: dict[int, Tensor] = {}
         self._saved: list[Any] = []
 
     def child(self, role: str) -> GraphBuilder:
@@ -61,6 +63,10 @@ class GraphBuilder:
     def why_unconverted(self) -> str:
         """Say why Python's own control flow met a tensor of this graph."""
         return self.parent.why_unconverted() if self.parent else "Use `tf.cond` or `tf.while_loop`."
+
+    def following(self, array: Array) -> Tensor | None:
+        """Return a tensor that follows an array as it changes, if the function being traced captures it."""
+        return self.parent.following(array) if self.parent else None
 
     def variable_made(self) -> None:
         """Hear that the traced code is making a variable. Raise if it may not."""
@@ -93,6 +99,12 @@ class GraphBuilder:
             inner._origin = tensor
         return inner
 
+    def input(self, value: Tensor) -> SymbolicTensor:
+        """Capture a value that later calls may replace. So nothing can see through the parameter to it."""
+        parameter = self._captures[id(value)] = SymbolicTensor(value._type, self)
+        self.inputs[id(parameter)] = value
+        return parameter
+
     def append(
         self, primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, Any], types: Sequence[Type]
     ) -> Sequence[Tensor]:
@@ -117,12 +129,12 @@ class GraphBuilder:
         captures = list(self._captures.values())
         closure = Closure(
             Graph(self.parameters + captures, self.ordered_nodes(), inner),
-            [x._origin for x in captures if x._origin is not None],
+            [self.inputs[id(x)] if x._origin is None else x._origin for x in captures],
         )
         # A finished graph may be run on other operands, so it must forget these.
         for parameter in captures:
             parameter._origin = None
-        self.open, self.parent, self._captures, self.nodes = False, None, {}, []
+        self.open, self.parent, self._captures, self.inputs, self.nodes = False, None, {}, {}, []
         return closure
 
     def ordered_nodes(self) -> list[Node]:

@@ -176,7 +176,9 @@ def static_value(tensor: Tensor) -> Array | None:
 def _needed_for_value(tensor: SymbolicTensor) -> Sequence[Tensor] | None:
     node, type_ = tensor._node, tensor._type
     if node is None:
-        return None if tensor._origin is None else [tensor._origin]
+        # An input may offer its value. Whoever made it looks afterwards to see if the offer was taken.
+        known = tensor._facts.get("offered") if tensor._origin is None else tensor._origin
+        return None if known is None else [known]
     primitive = node.primitive
     if primitive.effect or primitive.restage or type(type_) is not TensorType or not is_static(type_.shape):
         return None

@@ -6,26 +6,32 @@ import collections
 import functools
 import os
 import threading
+import types
 import weakref
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from tailrace._src.core.context import context, current_line
 from tailrace._src.core.source import located
 from tailrace._src.core.tracebacks import warn
 from tailrace._src.function import keys
+from tailrace._src.function.guards import Guard, Test
 from tailrace._src.function.keys import Call, Key
 from tailrace._src.function.locking import TracingLock
 from tailrace._src.function.printing import differences
+from tailrace._src.function.promotion import Promotions, is_worse
 from tailrace._src.function.shortcuts import Shortcuts
-from tailrace._src.function.tracing import Request, Trace, caller_retraces, make_trace
+from tailrace._src.function.tracing import Request, Trace, make_trace, promoted_trace
 from tailrace._src.values.streams import Retraces
 
 # A function keeps this many traces. The oldest makes way for a new one.
 TRACE_LIMIT = 256
+# For one kind of arguments, it also keeps traces for this many earlier settings of the captured values.
+_MOST_VARIANTS = 8
 # Tracing this many times within so many calls earns a warning.
 _FREQUENT_TRACES, _FREQUENT_CALLS = 5, 10
 
-_FIX_STALE = "Keep the value in a `tf.Variable`, or pass it as a tensor."
+_FIX_STALE = "Keep the value in a `tf.Variable` and `assign` to it, or pass it as a tensor."
 _FIX_PINNED = "Pass the same variables each time, or use each variable only through its argument."
 
 
@@ -36,6 +42,18 @@ class RetracingWarning(UserWarning):
 def _pinned(key: Key, call: Call) -> Key:
     """Return the key of a trace that serves only this call's variables."""
     return key, tuple(call.cells)
+
+
+def _listed(reasons: Sequence[str]) -> str:
+    more = f"; and {len(reasons) - 4} more" if len(reasons) > 4 else ""
+    return "; ".join(reasons[:4]) + more or "a captured array lies elsewhere in memory"
+
+
+def _may_come_back(guard: Guard) -> bool:
+    """Whether to keep a trace that this change has made stale. It must not keep an old model alive."""
+    if guard.test is Test.SAME:
+        return True
+    return guard.test is Test.IDENTITY and isinstance(guard.expected(), types.FunctionType)
 
 
 def _evict(cache: weakref.ref[TraceCache], slot: Key, _: object) -> None:
@@ -59,6 +77,8 @@ class TraceCache:
         self._traced_at: collections.deque[int] = collections.deque(maxlen=_FREQUENT_TRACES)
         self._warned: set[Any] = set()
         self._streams = Retraces()
+        self._variants: dict[Key, list[Trace]] = {}
+        self._promotions = Promotions()
         self._reset_lock()
         _CACHES.add(self)
 
@@ -79,43 +99,57 @@ class TraceCache:
             len(self.traces) == 1 or trace.key not in self._general
         )
 
-    def is_fresh(self, trace: Trace, name: str) -> bool:
-        """Check a trace's guards, warning of any change. Return whether the trace is still to be used."""
-        for guard in trace.guards:
-            if guard.is_stale():
-                if guard.retraces or caller_retraces():
-                    return False
-                trace.guards = tuple(other for other in trace.guards if other is not guard)
-                if guard.place not in self._warned:
-                    self._warned.add(guard.place)
-                    warn(guard.warning(name))
-        return True
+    def inputs_of(self, trace: Trace) -> Sequence[Any] | None:
+        """Check a trace's guards. Return the values of its inputs, or None if it is stale."""
+        for frozen in trace.captures.frozen:
+            frozen.warn_of_changes(self._warned)
+        return trace.captures.current()
 
-    def obtain(self, request: Request) -> Trace:
-        """Return a trace for a call: one that covers it, or else a new one."""
+    def obtain(self, request: Request) -> tuple[Trace, Sequence[Any] | None]:
+        """Return a trace for a call, and its inputs: one that covers the call, or else a new one."""
         with self._lock:
             key, call, options = request.key, request.call, request.options
-            trace = self.find(key, call) or self._find_general(key, call)
-            if trace is not None and self.is_fresh(trace, options.name):
-                return trace
-            if trace is not None:
-                changes = [guard.change() for guard in trace.guards if guard.is_stale()]
-                reason, fix, key = "; ".join(changes), _FIX_STALE, trace.key
-                self._drop(_pinned(key, call) if self.traces.get(key) is not trace else key)
-            else:
+            stale = self.find(key, call) or self._find_general(key, call)
+            variants: list[Trace] = []
+            if stale is None:
                 reason, fix = self._explain(key)
                 key = self._generalized(key) if options.reduce_retracing else key
-            trace = self._trace(request._replace(key=key))
+            else:
+                key = stale.key
+                slot = key if self.traces.get(key) is stale else _pinned(key, call)
+                if found := self._fresh_variant(slot, stale):
+                    return found
+                failed = stale.captures.guards.examine()[1]
+                self._promotions.note(stale.captures.guards, failed)
+                reason, fix = _listed([guard.change(value) for guard, value in failed]), _FIX_STALE
+                if failed and all(_may_come_back(guard) for guard, _ in failed):
+                    variants = [stale, *self._variants.get(slot, ())][:_MOST_VARIANTS]
+            trace = self._trace(request._replace(key=key), stale)
+            if stale is not None:
+                self._drop(slot)
             self.trace_count += 1
             self.reasons.append(reason)
             self._last_key = key
             if not trace.is_transient:
-                self._add(trace, call)
+                self._variants[self._add(trace, call)] = variants
             if context.builder is None and not call.abstract:
                 self._warn_if_frequent(options.name, reason, fix)
-            return trace
+            # If another thread has changed a value meanwhile, this call has the one that the trace saw.
+            return trace, self.inputs_of(trace)
 
-    def _trace(self, request: Request) -> Trace:
+    def _fresh_variant(self, slot: Key, current: Trace) -> tuple[Trace, Sequence[Any]] | None:
+        """Return the trace in a slot, or an earlier one, if it fits today's captured values."""
+        variants = self._variants.get(slot, [])
+        for trace in (current, *variants):
+            if (inputs := self.inputs_of(trace)) is not None:
+                if trace is not current:
+                    variants[variants.index(trace)] = current
+                    for table in (self.traces, self.dispatch, self._general):
+                        table.update({at: trace for at, old in table.copy().items() if old is current})
+                return trace, inputs
+        return None
+
+    def _trace(self, request: Request, stale: Trace | None) -> Trace:
         task = threading.get_ident(), request.key
         if task in self._in_progress:
             message = (
@@ -125,11 +159,33 @@ class TraceCache:
             raise RecursionError(located(message, current_line()))
         self._in_progress.append(task)
         try:
-            trace = make_trace(request, is_first=not self.trace_count)
+            trace = (
+                make_trace(request, self._may_set_up()) if stale is None else self._retrace(request, stale)
+            )
             self._streams.carry_on(trace.key, trace.program.closure.captured)
             return trace
         finally:
             self._in_progress = self._in_progress[:-1]
+
+    def _may_set_up(self) -> bool:
+        """A function may make variables on its first call, and again for a model that replaces another."""
+        latest = list(self.traces.values())[-1:]
+        return not self.trace_count or any(trace.captures.current() is None for trace in latest)
+
+    def _retrace(self, request: Request, stale: Trace) -> Trace:
+        """Trace a call whose captured values have changed, with as many of them promoted as can be."""
+        trace, met_set_up, changing = None, False, frozenset[Hashable]()
+        for changing in self._promotions.attempts():
+            trace, met_set_up = promoted_trace(request, changing, stale)
+            if trace or met_set_up:
+                break
+        if trace is None:
+            trace, changing = make_trace(request, may_make_variables=True), frozenset()
+        # A promotion that failed because the function has changed its ways deserves another try.
+        if not met_set_up and not is_worse(trace.program.closure.graph, stale.program.closure.graph):
+            self._promotions.keep_only(changing)
+        trace.captures.learn_from(stale.captures)
+        return trace
 
     def _find_general(self, key: Key, call: Call) -> Trace | None:
         best = None
@@ -151,7 +207,7 @@ class TraceCache:
             key = keys.supertype(key, trace.key) or key
         return key
 
-    def _add(self, trace: Trace, call: Call) -> None:
+    def _add(self, trace: Trace, call: Call) -> Key:
         is_pinned = trace.pinned or (bool(call.cells) and trace.key in self.traces)
         slot = _pinned(trace.key, call) if is_pinned else trace.key
         needed = call.objects + [cell for _, cell in call.cells.values() if is_pinned]
@@ -165,10 +221,11 @@ class TraceCache:
         # The new trace may suit some calls better than the one that they were sent to.
         self.dispatch = self.traces.copy()
         self.shortcuts.clear()
+        return slot
 
     def _drop(self, slot: Key) -> None:
         """Forget a trace. The garbage collector may call this at any time, on any thread."""
-        for table in (self.traces, self._general, self._watches):
+        for table in (self.traces, self._general, self._watches, self._variants):
             table.pop(slot, None)
         self.dispatch = self.traces.copy()
         self.shortcuts.clear()
@@ -181,8 +238,7 @@ class TraceCache:
         alike = [old for old in recent if old[1] is key[1]] or recent
         found = min((differences(key, old) for old in alike), key=len)
         if found:
-            more = f"; and {len(found) - 4} more" if len(found) > 4 else ""
-            return "; ".join(text for text, _ in found[:4]) + more, found[0][1]
+            return _listed([text for text, _ in found]), found[0][1]
         if any(not keys.is_tensor(leaf) and leaf[0] == keys.VARIABLE for leaf in keys.leaves(key)):
             return "other variables, in a function that depends on which they are", _FIX_PINNED
         return "the earlier trace was not kept", "Pass tensors as arguments, instead of closing over them."

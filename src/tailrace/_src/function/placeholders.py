@@ -37,6 +37,18 @@ def fill(value: Any, key: Key, leaf: Callable[[Any, Key], Any], made: Callable[[
     return joined
 
 
+def structures_in(values: Iterable[Any]) -> set[int]:
+    """Return the ids of the structures among some arguments, at any depth."""
+    seen: dict[int, Any] = {}
+    waiting = list(values)
+    while waiting:
+        value = waiting.pop()
+        if id(value) not in seen and not isinstance(value, Composite) and (found := split(value)):
+            seen[id(value)] = value
+            waiting += found.parts
+    return set(seen)
+
+
 class Placeholders:
     """Gives a graph its parameters. This is the context that `TraceType.placeholder_value` gets."""
 

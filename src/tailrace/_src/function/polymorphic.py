@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 from tailrace._src.core.context import DETOURS, context
 from tailrace._src.core.tracebacks import hide_library_frames
+from tailrace._src.function import keys
 from tailrace._src.function.arguments import (
     Mismatch,
     Signature,
@@ -99,16 +100,17 @@ class Function(Callee):
                 self = self._for_replica(context.replica)
             call, cache = Call(), self._state.cache
             cache.calls += 1
-            trace, operands = self._trace_for(call, args, kwargs), call.operands()
+            (trace, inputs), operands = self._find_trace(call, args, kwargs), call.operands()
             # Only a call that comes again earns a shortcut.
             if (
-                trace.program.direct
+                inputs is not None
                 and not DETOURS
+                and trace.captures.is_steady(inputs)
                 and cache.is_certain(trace)
                 and self._has_literal_defaults()
             ):
-                cache.shortcuts.add(trace, args, kwargs, operands, trace.guards, call.objects)
-            return trace.run(operands)
+                cache.shortcuts.add(trace, args, kwargs, operands, inputs, call.objects)
+            return trace.run(operands, inputs)
         except Exception as error:
             hide_library_frames(error)
             raise
@@ -154,13 +156,30 @@ class Function(Callee):
             raise TypeError(f"Binding inputs to tf.function `{self.name}` failed: {error}.") from None
         return key, specs
 
-    def _trace_for(self, call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Trace:
+    def _find_trace(
+        self, call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Trace, Sequence[Any] | None]:
+        """Return the trace for a call, and the values of its inputs."""
         key, values = self._describe(call, args, kwargs)
         cache = self._state.cache
-        trace = cache.find(key, call)
-        if trace is None or (trace.guards and not cache.is_fresh(trace, self._options.name)):
-            return cache.obtain(Request(self._python, self._options, key, values, call))
-        return trace
+        if (trace := cache.find(key, call)) and (inputs := cache.inputs_of(trace)) is not None:
+            return trace, inputs
+        return cache.obtain(Request(self._python, self._options, key, values, call))
+
+    def _trace_for(self, call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Trace:
+        """Return a trace for a call, with today's captured values in its graph."""
+        return self._find_trace(call, args, kwargs)[0].snapshot()
+
+    def _current_traces(self) -> list[Trace]:
+        """Return the traces with today's captured values. A stale one is made again, if it can be."""
+        found = []
+        for trace in list(self._state.cache.traces.values()):
+            if trace.captures.current() is not None:
+                found.append(trace.snapshot())
+            elif all(keys.is_tensor(key) or key[0] == keys.LITERAL for key in keys.leaves(trace.key)):
+                args, kwargs = trace.key[1].unflatten(trace.specs)
+                found.append(self.get_concrete_function(*args, **kwargs)._trace)
+        return found
 
     def _fixed(self) -> tuple[Key, Sequence[Any]]:
         state = self._state
@@ -315,14 +334,14 @@ def function(
     experimental_compile: bool | None = None,
     experimental_follow_type_hints: bool | None = None,
     *,
-    on_stale: str = "warn",
+    on_stale: str = "retrace",
 ) -> Any:
     """Compile a function: trace it into a graph for each kind of arguments, and run that as native code.
 
     `input_signature` fixes one kind, as specs. `reduce_retracing` lets shapes that have varied be unknown.
     `autograph=False` leaves Python's control flow unconverted. `jit_compile=True` raises if a graph cannot
-    be compiled. `on_stale` says what to do when a global, closure variable or attribute that the trace read
-    has been rebound: "warn", "retrace" or "ignore".
+    be compiled. The function follows the Python values that it reads from outside. With `on_stale` as
+    "warn" or "ignore" it keeps those that it was traced with, as TensorFlow does.
     """
     if on_stale not in ("warn", "retrace", "ignore"):
         raise ValueError(f'`on_stale` must be "warn", "retrace" or "ignore", got {on_stale!r}.')

@@ -45,6 +45,12 @@ class Program:
         self._versions: dict[Any, Runner] = {}
         # The code and its last operands, if one version serves every call with no help from Python.
         self.direct: tuple[Executable, Sequence[Tensor]] | None = None
+        self._interprets = False
+
+    @property
+    def is_native(self) -> bool:
+        """Whether it has run, and only as native code on the host."""
+        return bool(self._versions) and not self._interprets
 
     def __call__(self, operands: Sequence[Tensor]) -> list[Tensor]:
         """Run the graph. No tape sees it."""
@@ -99,6 +105,7 @@ class Program:
             message = located(f"`{self.name}` cannot be compiled, because {error}.", error.source)
             if self.must_compile:
                 raise errors.invalid(message) from None
+            self._interprets = True
             warn(errors.FallbackWarning(f"{message}\nIt runs on the interpreter, which is far slower."))
             return lambda operands: interpret(graph, [*operands, *captured])
         if self._is_ranked and not self._needs_shapes and executable.is_direct:
@@ -114,13 +121,13 @@ class PlacedProgram(Program):
 
     def __init__(self, closure: Closure, name: str, must_compile: bool = False) -> None:
         super().__init__(closure, name, must_compile)
-        self._leaves_host = any(device_of(node.source) not in (None, HOST) for node in closure.graph.walk())
+        self.leaves_host = any(device_of(node.source) not in (None, HOST) for node in closure.graph.walk())
         self._splits: dict[Any, tuple[Runner, list[Tensor]]] = {}
         self._has_warned = False
 
     def __call__(self, operands: Sequence[Tensor]) -> list[Tensor]:
         """Run the graph. No tape sees it."""
-        if not self._leaves_host and (not DETOURS or thread.device == HOST):
+        if not self.leaves_host and (not DETOURS or thread.device == HOST):
             return Program.__call__(self, operands)
         key = thread.device, tuple([x._type for x in operands])
         if (found := self._splits.get(key)) is None:

@@ -14,7 +14,6 @@ from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.tracebacks import hide_library_frames
 
 if TYPE_CHECKING:
-    from tailrace._src.function.stale import Guard
     from tailrace._src.function.tracing import Trace
 
 _MOST_SHORTCUTS = 8
@@ -33,11 +32,15 @@ class Shortcuts(list[Any]):
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
         operands: Sequence[Tensor],
-        guards: Sequence[Guard] = (),
+        inputs: Sequence[Any] | None = None,
         objects: Sequence[Any] = (),
     ) -> None:
-        """Note a call that is about to run a trace. `objects` are the arguments that its key holds weakly."""
-        if trace.program.direct is None or trace.first or len(self) >= _MOST_SHORTCUTS:
+        """Note a call that is about to run a trace. `objects` are the arguments that its key holds weakly.
+
+        With `inputs`, the shortcut serves only for as long as the captured values stay as they are.
+        """
+        program = trace.program if inputs is None else trace.captures.program
+        if program.direct is None or trace.first:
             return
         from tailrace._src.native import front
 
@@ -66,10 +69,18 @@ class Shortcuts(list[Any]):
             return
         if not all(x is y or _is_usable(x, y) for x, y in zip(leaves, operands)):
             return
-        executable, captured = trace.program.direct
+        executable, captured = program.direct
         if not executable.takes_arrays and any(type(x) is np.ndarray for x in leaves):
             return
-        checks = [(guard.getter(), guard.value) for guard in guards]
+        if inputs or len(self) >= _MOST_SHORTCUTS:
+            # One for old values would be tried in vain on each call.
+            self[:] = [entry for entry in self if all(check() for check in front.checks_of(entry))]
+        if len(self) >= _MOST_SHORTCUTS:
+            return
+        if (checks := [] if inputs is None else trace.captures.checks(inputs)) is None:
+            return
+        if inputs is not None:
+            captured = [*trace.captures.operands(inputs), *captured]
         pack = None if trace.results.is_one_tensor else trace.results.pack
         self.append(front.shortcut(executable, pattern, tuple(kwargs), captured, checks, pack, self.served))
         front.install(Callee, "_shortcuts", "_call")

@@ -5,23 +5,29 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import gc
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tailrace._src.autograph import conversion
-from tailrace._src.autograph.reads import watch_reads
+from tailrace._src.autograph import conversion, following
+from tailrace._src.autograph.draws import Draws, Policy
+from tailrace._src.autograph.inputs import Inputs, elements_in
+from tailrace._src.autograph.journal import Block
+from tailrace._src.autograph.settling import Settled, lets_stand_ins_out, settle
+from tailrace._src.autograph.state import Tracing, active
 from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.context import attributed_to, context, current_line
+from tailrace._src.core.errors import OperatorNotAllowedInGraphError
 from tailrace._src.core.graph import Closure
 from tailrace._src.core.primitive import Effect
 from tailrace._src.core.source import located
-from tailrace._src.core.tensor import Cell, SymbolicTensor, Tensor
+from tailrace._src.core.tensor import Array, Cell, SymbolicTensor, Tensor
+from tailrace._src.function.captures import Captures, Frozen, StaleCaptureWarning
 from tailrace._src.function.keys import Call, Key
-from tailrace._src.function.placeholders import Placeholders, as_specs
+from tailrace._src.function.placeholders import Placeholders, as_specs, structures_in
 from tailrace._src.function.program import PlacedProgram, Program
+from tailrace._src.function.promotion import is_worse
 from tailrace._src.function.results import Results
 from tailrace._src.function.sameness import same_work
-from tailrace._src.function.stale import Guard, guards_for
 from tailrace._src.function.taped import call_with_tapes
 from tailrace._src.primitives.replay import replay
 from tailrace._src.values import loans, streams
@@ -64,25 +70,31 @@ class Request(NamedTuple):
 class FunctionBuilder(GraphBuilder):
     """The graph of a `tf.function`."""
 
-    def __init__(self, may_make_variables: bool, retraces: bool) -> None:
+    def __init__(self, may_make_variables: bool) -> None:
         super().__init__(context.builder, "function")
-        self.retraces = retraces or caller_retraces()
         self.node_limit = NODE_LIMIT
         self._may_make_variables = may_make_variables
         # Something was done that later calls must not do again.
-        self.is_first_call = False
-        self.inherited_guards: list[Guard] = []
+        self.is_first_call = self.made_variable = False
+        self.watch: following.Watch | None = None
+        # The guards of the functions that it calls and that only warn.
+        self.frozen: list[Frozen] = []
         self.tape_refusal = ""
 
     def why_unconverted(self) -> str:
         """Say why Python's own control flow met a tensor of this graph."""
         return conversion.why_unconverted()
 
+    def following(self, array: Array) -> Tensor | None:
+        """Return a tensor that follows an array as it changes, if the function captures it."""
+        memory = self.watch.memory_of(array) if self.watch else None
+        return None if memory is None else elements_in(memory, array)
+
     def variable_made(self) -> None:
         """Hear that the traced code is making a variable. Raise if it may not."""
+        self.is_first_call = self.made_variable = True
         if not self._may_make_variables:
             raise ValueError(located(_ONLY_ONCE, current_line()))
-        self.is_first_call = True
 
 
 def _enclosing_function() -> FunctionBuilder | None:
@@ -100,12 +112,6 @@ def refuse_tapes(message: str) -> None:
         outer.tape_refusal = message
 
 
-def caller_retraces() -> bool:
-    """Whether a function being traced has `on_stale="retrace"`. It must not take in a stale callee."""
-    outer = _enclosing_function()
-    return outer is not None and outer.retraces
-
-
 @dataclasses.dataclass(eq=False, slots=True)
 class Trace:
     """One graph of a function. Its operands are a call's tensors, and then its distinct cells."""
@@ -113,7 +119,7 @@ class Trace:
     key: Key
     program: Program
     results: Results
-    guards: tuple[Guard, ...]
+    captures: Captures
     # It serves only the variables that it was traced with.
     pinned: bool
     # The ids of the cells that it captures, which therefore cannot be its operands.
@@ -133,19 +139,36 @@ class Trace:
         """Whether it uses tensors of the graph around it. If so it serves one call."""
         return any(type(x) is SymbolicTensor for x in self.program.closure.captured)
 
-    def run(self, operands: Sequence[Tensor]) -> Any:
-        """Run the graph, or add it to the one being built, and return the function's result."""
+    def snapshot(self) -> Trace:
+        """Return a trace whose program has today's values of the inputs."""
+        if (captured := self.captures.captured_now()) is None:
+            return self
+        old = self.program
+        program = PlacedProgram(Closure(old.closure.graph, captured), old.name, old.must_compile)
+        return dataclasses.replace(self, program=program, captures=Captures(program), concrete=None)
+
+    def run(self, operands: Sequence[Tensor], inputs: Sequence[Any] | None = None) -> Any:
+        """Run the graph, or add it to the one being built, and return the function's result.
+
+        Without `inputs`, the captured values are those that it was traced with.
+        """
         if self.first and (first := self._claim_first()):
             return first.run(operands)
         if self.tape_refusal:
             refuse_tapes(self.tape_refusal)
         if context.builder is not None:
-            return self.results.pack(self._inline(operands))
+            return self.results.pack(self._inline(operands, follows=inputs is not None))
         for watcher in WATCHERS:
             watcher(self)
+        program = self.program
+        if inputs is not None:
+            program, operands = self.captures.program, [*operands, *self.captures.operands(inputs)]
+            if active.tracing.watch:
+                # Under `init_scope`, the result becomes part of the graph being traced.
+                self.captures.read_again(active.tracing.watch)
         if context.tapes:
-            return self.results.pack(call_with_tapes(self.program, operands))
-        return self.results.pack(self.program(operands))
+            return self.results.pack(call_with_tapes(program, operands))
+        return self.results.pack(program(operands))
 
     def _claim_first(self) -> Trace | None:
         try:
@@ -156,13 +179,17 @@ class Trace:
             outer.is_first_call = True
         return first
 
-    def _inline(self, operands: Sequence[Tensor]) -> list[Tensor]:
+    def _inline(self, operands: Sequence[Tensor], follows: bool) -> list[Tensor]:
         graph, captured = self.program.closure
         for x in (*operands, *captured) if self.pinned else captured:
             if type(x) is Cell:
                 loans.pin(x)
-        if outer := _enclosing_function():
-            outer.inherited_guards += self.guards
+        if follows:
+            captured = self.captures.read_again(active.tracing.watch)
+            if outer := _enclosing_function():
+                outer.frozen += [x for x in self.captures.frozen if x not in outer.frozen]
+        for generator in self.captures.generators if active.tracing.draws else ():
+            active.tracing.draws.will_stage(generator)  # type: ignore[union-attr]
         return replay(graph, [*operands, *streams.renewed(captured)])
 
 
@@ -180,67 +207,170 @@ def _collecting_seldom() -> Iterator[None]:
         gc.set_threshold(first, *rest)
 
 
-def _trace_once(request: Request, may_make_variables: bool) -> tuple[Trace, bool]:
-    """Return a trace, and whether it did what only a first call may do."""
-    function, options, key, values, call = request
-    cells = [cell for _, cell in call.cells.values()]
-    builder = FunctionBuilder(may_make_variables, options.on_stale == "retrace")
-    builder.arguments = None if call.abstract else {}
-    with (
-        _collecting_seldom(),
-        loans.Loan(cells) as loan,
-        conversion.conversion_enabled(options.autograph),
-        watch_reads() as reads,
-        attributed_to(None),
-        builder,
-    ):
-        try:
-            # The cells are the first captures, so they follow the parameters and can become some.
-            for cell in cells:
-                builder.capture(cell)
-            placeholders = Placeholders(builder, call, loan)
-            arguments = placeholders.arguments(key[1].names, values, key[2])
-            specs = list(map(as_specs, arguments, key[2]))
-            args, kwargs = key[1].unflatten(arguments)
-            target = conversion.converted(function) if options.autograph else function
-            results = Results(target(*args, **kwargs), options.name)
-            graph, captured = builder.finish(results.tensors)
-        finally:
-            builder.open, builder.arguments = False, None
-    if modified := placeholders.modified():
-        raise ValueError(
-            f"`{options.name}` should not modify its Python input arguments, since the caller would not see"
-            f" it. Modify a copy, or return the new value. It modified: {', '.join(modified)}."
+class _Attempt:
+    """One run of the Python function. `changing` has the paths of the captured values to promote."""
+
+    def __init__(
+        self,
+        request: Request,
+        may_make_variables: bool,
+        policy: Policy,
+        changing: frozenset[Hashable] = frozenset(),
+    ) -> None:
+        self.request, self.builder = request, FunctionBuilder(may_make_variables)
+        self.follows = request.options.on_stale == "retrace"
+        self.draws = Draws(policy if self.follows else Policy.NONE, self.builder)
+        self.inputs = Inputs(self.builder, changing, structures_in(request.values))
+        self.draws.has_stand_ins = lambda: bool(self.inputs.promoted)
+        self.outside: Block | None = None
+        self.settled = Settled([], [], has_set_up=False)
+        self.lets_stand_ins_out = False
+
+    def _begin(self, tracing: Tracing) -> None:
+        tracing.draws = self.draws
+        if self.request.options.on_stale != "ignore":
+            tracing.outside = self.outside = Block("function", {})
+            tracing.watch = self.builder.watch = following.Watch(
+                tracing, self.inputs if self.follows else None
+            )
+
+    def _results(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Results:
+        function, options = self.request.function, self.request.options
+        if not options.autograph:
+            following.unconverted(function, args, kwargs)
+        target = conversion.converted(function) if options.autograph else function
+        results = Results(target(*args, **kwargs), options.name)
+        if active.tracing.watch:
+            self.lets_stand_ins_out = lets_stand_ins_out(active.tracing, self.inputs.promoted)
+            self.settled = settle(active.tracing)
+        return results
+
+    def trace(self) -> Trace:
+        """Run the function, and return what it did."""
+        _, options, key, values, call = self.request
+        builder, cells = self.builder, [cell for _, cell in call.cells.values()]
+        # An attempt with stand-ins may fail for their sake, so none of its effects must happen early.
+        builder.arguments = None if call.abstract or self.inputs.changing else {}
+        with (
+            _collecting_seldom(),
+            loans.Loan(cells) as loan,
+            conversion.conversion_enabled(options.autograph),
+            attributed_to(None),
+            builder,
+        ):
+            try:
+                self._begin(active.tracing)
+                # The cells are the first captures, so they follow the parameters and can become some.
+                for cell in cells:
+                    builder.capture(cell)
+                placeholders = Placeholders(builder, call, loan)
+                arguments = placeholders.arguments(key[1].names, values, key[2])
+                specs = list(map(as_specs, arguments, key[2]))
+                results = self._results(*key[1].unflatten(arguments))
+                graph, captured = builder.finish(results.tensors)
+            finally:
+                # The graph's tensors refer to the builder, which must not keep all that was read alive.
+                builder.open, builder.arguments, builder.watch = False, None, None
+                active.tracing.watch = active.tracing.outside = active.tracing.draws = None
+        if modified := placeholders.modified():
+            raise ValueError(
+                f"`{options.name}` should not modify its Python input arguments, since the caller would not"
+                f" see it. Modify a copy, or return the new value. It modified: {', '.join(modified)}."
+            )
+        closure, results.tensors = Closure(graph, captured[len(cells) :]), []
+        program = PlacedProgram(closure, options.name, options.must_compile)
+        captures = (Captures.following if self.follows else Captures.keeping)(program, self.settled)
+        captures.frozen += builder.frozen
+        captures.generators = list(self.draws.staged_generators.values())
+        return Trace(
+            key,
+            program,
+            results,
+            captures,
+            # A callback may hold a stand-in, and use it on a later call.
+            loan.pinned or (bool(cells) and Effect.CALLBACK in graph.effect),
+            frozenset(id(x) for x in closure.captured if type(x) is Cell),
+            specs,
+            placeholders.spec_names,
+            builder.tape_refusal,
         )
-    closure, results.tensors = Closure(graph, captured[len(cells) :]), []
-    inherited, builder.inherited_guards = builder.inherited_guards, []
-    trace = Trace(
-        key,
-        PlacedProgram(closure, options.name, options.must_compile),
-        results,
-        guards_for(reads, inherited, options.on_stale == "retrace") if options.on_stale != "ignore" else (),
-        # A callback may hold a stand-in, and use it on a later call.
-        loan.pinned or (bool(cells) and Effect.CALLBACK in graph.effect),
-        frozenset(id(x) for x in closure.captured if type(x) is Cell),
-        specs,
-        placeholders.spec_names,
-        builder.tape_refusal,
-    )
-    return trace, builder.is_first_call
+
+    @property
+    def may_be_set_up(self) -> bool:
+        """Whether it did something that later calls may not do again."""
+        has_drawn = self.follows and (bool(self.draws.made) or self.draws.were_unseen())
+        return self.builder.is_first_call or (self.follows and self.settled.has_set_up) or has_drawn
 
 
-def make_trace(request: Request, is_first: bool) -> Trace:
-    """Trace a call. One that makes variables is traced again, to find what later calls do."""
-    first, once = _trace_once(request, may_make_variables=is_first)
-    if not once:
+def make_trace(request: Request, may_make_variables: bool) -> Trace:
+    """Trace a call. One that sets something up is traced again, to find what later calls do."""
+    once = _Attempt(request, may_make_variables, Policy.IN_CONTROL_FLOW)
+    try:
+        first = once.trace()
+    except OperatorNotAllowedInGraphError as error:
+        if once.draws.staged and "tf.random" not in str(error):
+            error.add_note(str(once.draws.refusal()))
+        raise
+    if request.options.on_stale == "warn":
+        once.draws.warn_of_frozen(StaleCaptureWarning)
+    if not once.may_be_set_up:
         return first
-    trace, once = _trace_once(request, may_make_variables=False)
-    if once:
-        raise ValueError(located(_ONLY_ONCE, current_line()))
+    again = _Attempt(request, False, Policy.ALL)
+    trace = _trace_again(again)
     streams.share(trace.program.closure, first.program.closure)
-    if first.results.key != trace.results.key or not same_work(first.program.closure, trace.program.closure):
+    if _only_drew(once, again):
+        once.draws.undo()
+    elif first.results.key != trace.results.key or not same_work(
+        first.program.closure, trace.program.closure
+    ):
         trace.first.append(first)
         trace.pinned |= first.pinned
-    if outer := _enclosing_function():
+    if (outer := _enclosing_function()) and (trace.first or once.builder.is_first_call):
         outer.is_first_call = True
+        outer.made_variable |= once.builder.made_variable
     return trace
+
+
+def _trace_again(attempt: _Attempt) -> Trace:
+    try:
+        trace = attempt.trace()
+    except Exception as error:
+        # The same code has just run with real numbers.
+        if attempt.draws.staged and "tf.random" not in str(error) and not attempt.builder.made_variable:
+            raise attempt.draws.refusal() from error
+        raise
+    if attempt.builder.made_variable:
+        raise ValueError(located(_ONLY_ONCE, current_line()))
+    if attempt.follows and attempt.draws.were_unseen():
+        raise attempt.draws.unseen_refusal(attempt.request.options.name)
+    return trace
+
+
+def _only_drew(once: _Attempt, again: _Attempt) -> bool:
+    """Whether all that set a first trace apart was draws that every call makes."""
+    is_set_up = once.builder.is_first_call or once.settled.has_set_up
+    count = len(once.draws.made) + once.draws.staged_outside_control_flow
+    return not is_set_up and bool(once.draws.made) and count == again.draws.staged_outside_control_flow
+
+
+class Promoted(NamedTuple):
+    """The outcome of a trace with stand-ins. One that came upon set-up says nothing about them."""
+
+    trace: Trace | None
+    met_set_up: bool
+
+
+def promoted_trace(request: Request, changing: frozenset[Hashable], stale: Trace) -> Promoted:
+    """Trace a call with stand-ins for some captured values. There is no trace if they will not do."""
+    attempt = _Attempt(request, False, Policy.ALL, changing)
+    try:
+        trace = attempt.trace()
+    except Exception:
+        # The trace with real values raises whatever is the user's own error.
+        trace = None
+    is_fit = trace is not None and not is_worse(trace.program.closure.graph, stale.program.closure.graph)
+    if is_fit and not attempt.lets_stand_ins_out and not attempt.may_be_set_up:
+        return Promoted(trace, met_set_up=False)
+    if attempt.outside:
+        attempt.outside.undo()
+    return Promoted(None, attempt.may_be_set_up)

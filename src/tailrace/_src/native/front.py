@@ -19,7 +19,7 @@ from tailrace._src.core.tensor import Tensor
 from tailrace._src.native import jit, layouts
 from tailrace._src.native.entry import OPERANDS, MethodDefinition
 from tailrace._src.native.executable import Executable
-from tailrace._src.native.ir import I32, I64, PTR, Module, V
+from tailrace._src.native.ir import I64, PTR, Module, V
 from tailrace._src.native.layouts import SIZE, TYPE
 
 # In a pattern, this stands for a tensor or a NumPy array. A tuple stands for a tuple that matches it, a weak
@@ -38,14 +38,28 @@ def shortcut(
     pattern: tuple[Any, ...],
     keywords: tuple[str, ...],
     captured: Sequence[Tensor],
-    guards: Sequence[tuple[Callable[[], Any], Any]],
+    checks: Sequence[Callable[[], Any]],
     pack: Callable[[list[Tensor]], Any] | None,
     counter: ctypes.c_int64,
 ) -> tuple[Any, ...]:
-    """Describe a call. Each guard's function must return its value. Without `pack`, there is one result."""
-    checks, address = tuple(x for guard in guards for x in guard), struct.pack("q", ctypes.addressof(counter))
-    read = executable.table, executable.handler, pattern, keywords, tuple(captured), checks, pack, address
+    """Describe a call. Each check must return True. Without `pack`, there is one result."""
+    address = struct.pack("q", ctypes.addressof(counter))
+    read = (
+        executable.table,
+        executable.handler,
+        pattern,
+        keywords,
+        tuple(captured),
+        tuple(checks),
+        pack,
+        address,
+    )
     return *read, executable, counter
+
+
+def checks_of(entry: tuple[Any, ...]) -> tuple[Callable[[], Any], ...]:
+    """Return the checks of a shortcut."""
+    return entry[_GUARDS]  # type: ignore[no-any-return]
 
 
 def _define(slot: int, module: Module) -> None:
@@ -98,16 +112,12 @@ def _define(slot: int, module: Module) -> None:
         k.jump_if(rest.eq(0), refuse)
         with k.loop(0, captured[SIZE]) as i:
             rest[i] = items(captured)[i]
-        with k.loop(0, guards[SIZE], 2) as i:
+        with k.loop(0, guards[SIZE]) as i:
             found = k.call("PyObject_CallNoArgs", PTR, items(guards).pointer(i))
             with k.when(found.eq(0), rare=True):
-                with k.when(
-                    k.call("PyErr_ExceptionMatches", I32, k.external("PyExc_Exception").pointer()).eq(0)
-                ):
-                    k.ret(0)
-                k.call("PyErr_Clear", None)
+                k.ret(0)
             k.call("Py_DecRef", None, found)
-            k.jump_if(found.ne(items(guards).pointer(i + 1)), refuse)
+            k.jump_if(found.ne(k.external("tr_true")), refuse)
         is_alone = pack.eq(k.external("tr_none"))
         result = k.call(
             "tr_launch",
@@ -163,6 +173,7 @@ def install(owner: type, shortcuts: str, slow_call: str) -> None:
     with jit.LOCK:
         jit.provide("tr_detours", id(DETOURS))
         jit.provide("tr_slow_call", id(_KEPT.setdefault(slow_call, sys.intern(slow_call))))
+        jit.provide("tr_true", id(True))
         jit.provide("tr_weak_reference", id(weakref.ref))
         jit.library(functools.partial(_define, layouts.slot_of(owner, shortcuts)), "tr_front")
         _DEFINITION.code = jit.address_of("tr_front")

@@ -78,6 +78,16 @@ def _stacked(items: Sequence[Any], first: Any, dtype: DType | None, hint: DType 
     return stack(parts)
 
 
+def _of_array(array: Array, dtype: DType | None, hint: DType | None) -> Tensor:
+    """Convert an array while tracing."""
+    from tailrace._src.primitives.elementwise import cast
+
+    assert context.builder is not None
+    if (live := context.builder.following(array)) is None:
+        return constant(*to_array(array, dtype, hint))
+    return cast(live, to_array(np.zeros(1, array.dtype), dtype, hint)[1])
+
+
 def convert(value: Any, dtype: DType | None = None, hint: DType | None = None) -> Tensor:
     """Return `value` as a tensor. It must have `dtype`; a value with no dtype of its own prefers `hint`.
 
@@ -99,6 +109,8 @@ def convert(value: Any, dtype: DType | None = None, hint: DType | None = None) -
         if kind is list or kind is tuple or not hasattr(kind, "__tf_tensor__"):
             if isinstance(value, (list, tuple)) and (first := _first_tensor(value)) is not None:
                 return _stacked(value, first, dtype, hint)
+            if isinstance(value, np.ndarray) and context.builder is not None:
+                return _of_array(value, dtype, hint)
             if not isinstance(value, Tensor):
                 return constant(*to_array(value, dtype, hint))
         else:

@@ -47,7 +47,7 @@ def lift(tensor: Tensor) -> Tensor:
 
 def _outer(x: SymbolicTensor) -> Tensor:
     """Return the value that a parameter stands for."""
-    found = x._origin if x._origin is not None else (x._owner.arguments or {}).get(id(x))
+    found = x._origin if x._origin is not None else (x._owner.inputs | (x._owner.arguments or {})).get(id(x))
     if found is None:
         message = (
             "A variable's initial value cannot depend on a loop variable, or on an argument that is only a"

@@ -122,7 +122,7 @@ def _traces(function: Function) -> list[Trace]:
         shapes = [key.shape for key in keys.leaves(trace.key) if keys.is_tensor(key)]
         return shapes.count(None), sum(shape.count(None) for shape in shapes if shape)
 
-    return sorted([*function._state.cache.traces.values(), *_traces_for_replicas(function)], key=vagueness)
+    return sorted([*function._current_traces(), *_traces_for_replicas(function)], key=vagueness)
 
 
 def _traces_for_replicas(function: Function) -> list[Trace]:

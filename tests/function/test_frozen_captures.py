@@ -1,9 +1,7 @@
-"""Python values that a trace has baked in, and that were rebound since."""
+"""`on_stale="warn"` and `"ignore"` keep the Python values that a function was traced with."""
 
-import gc
 import sys
 import types
-import weakref
 
 import numpy as np
 import pytest
@@ -31,16 +29,16 @@ class Model(tf.Module):
     def __init__(self):
         self.config = types.SimpleNamespace(scale=2.0)
 
-    @tf.function
+    @tf.function(on_stale="warn")
     def __call__(self, x):
         return x * self.config.scale * self.shared
 
 
 def test_a_rebound_global_warns_once_and_keeps_the_old_result(set_rate):
-    f = tf.function(by_rate)
+    f = tf.function(by_rate, on_stale="warn")
     assert [float(f(ONE)) for _ in range(3)] == [2] * 3
     set_rate(3.0)
-    expected = r"(?s)`RATE` was 2\.0 .* now 3\.0.*line \d+, in by_rate\n +return x \* RATE"
+    expected = r"(?s)`RATE`: 3\.0, was 2\.0.*line \d+, in by_rate\n +return x \* RATE"
     with pytest.warns(tf.StaleCaptureWarning, match=expected) as caught:
         assert float(f(ONE)) == 2
     assert [warning.filename for warning in caught] == [__file__]
@@ -57,12 +55,13 @@ def test_a_rebound_global_warns_once_and_keeps_the_old_result(set_rate):
         (True, False),
         ("a", "b"),
         (np.float32(1), np.float32(2)),
+        (np.zeros(()), np.ones(())),
         (ONE, ONE + 1),
     ],
 )
 def test_a_rebound_closure_variable(old, new):
     value = old
-    f = tf.function(lambda: value)
+    f = tf.function(lambda: value, on_stale="warn")
     before = f()
     value = new
     with pytest.warns(tf.StaleCaptureWarning, match="`value`"):
@@ -73,7 +72,7 @@ def test_rebound_attributes(monkeypatch):
     model = Model()
     model(ONE)
     model.config.scale = 5.0
-    with pytest.warns(tf.StaleCaptureWarning, match=r"config\.scale` was 2\.0"):
+    with pytest.warns(tf.StaleCaptureWarning, match=r"config\.scale`: 5\.0, was 2\.0"):
         model(ONE)
     monkeypatch.setattr(Model, "shared", 7.0)
     with pytest.warns(tf.StaleCaptureWarning, match=r"`self\.shared`"):
@@ -82,7 +81,7 @@ def test_rebound_attributes(monkeypatch):
 
 @pytest.mark.parametrize("callee", [by_rate, tf.function(by_rate)], ids=["plain", "compiled"])
 def test_a_read_in_a_callee_or_a_loop_counts(set_rate, callee):
-    @tf.function
+    @tf.function(on_stale="warn")
     def f(x):
         for _ in tf.range(2):
             x = callee(x)
@@ -94,14 +93,23 @@ def test_a_read_in_a_callee_or_a_loop_counts(set_rate, callee):
         assert float(f(ONE)) == 4
 
 
-def test_what_is_not_stale_does_not_warn(set_rate):
-    state = types.SimpleNamespace(traces=0, v=tf.Variable(1.0), tensor=tf.constant(1.0), unread=0)
+def test_a_callee_keeps_its_values_inside_a_function_that_follows(set_rate):
+    warning, ignoring = (tf.function(by_rate, on_stale=choice) for choice in ("warn", "ignore"))
+    f = tf.function(lambda x: warning(x) + ignoring(x))
+    assert float(f(ONE)) == 4
+    set_rate(3.0)
+    with pytest.warns(tf.StaleCaptureWarning, match="`RATE`"):
+        assert float(f(ONE)) == 4
 
-    @tf.function
+
+def test_what_is_not_stale_does_not_warn(set_rate):
+    state = types.SimpleNamespace(traces=0, v=tf.Variable(1.0), unread=0)
+
+    @tf.function(on_stale="warn")
     def f(x):
         state.traces += 1
         local = types.SimpleNamespace(k=1.0)
-        y = x * RATE * state.v * state.tensor * local.k
+        y = x * RATE * state.v * local.k
         local.k = 2.0
         return y + tf.py_function(lambda: float(state.unread), [], tf.float32)
 
@@ -109,27 +117,19 @@ def test_what_is_not_stale_does_not_warn(set_rate):
     f(tf.ones([2]))
     set_rate(float("2"))
     state.v.assign(5.0)
-    state.tensor, state.unread = tf.constant(1.0), 1
+    state.unread = 1
     assert float(f(ONE)) == 11
 
 
-def test_retracing_instead(set_rate):
-    f = tf.function(by_rate, on_stale="retrace")
-    results = []
-    for rate in (2.0, 2.0, 3.0, 3.0, tf.Variable(4.0)):
-        set_rate(rate)
-        results.append(float(f(ONE)))
-    assert results == [2, 2, 3, 3, 4]
-    assert f.retrace_reasons()[:2] == ["first call", "global `RATE`: 3.0, was 2.0"]
-    assert f.experimental_get_tracing_count() == 3
+def test_draws_are_kept_too():
+    def noisy():
+        return ONE * np.random.normal()
 
-
-def test_retracing_reaches_through_compiled_calls(set_rate):
-    retracing, warning = tf.function(by_rate, on_stale="retrace"), tf.function(by_rate)
-    callers = tf.function(lambda x: retracing(x)), tf.function(lambda x: warning(x), on_stale="retrace")
-    assert [float(f(ONE)) for f in callers] == [2, 2]
-    set_rate(3.0)
-    assert [float(f(ONE)) for f in callers] == [3, 3]
+    f = tf.function(noisy, on_stale="warn")
+    with pytest.warns(tf.StaleCaptureWarning, match="tf.random.normal"):
+        assert f() == f()
+    f = tf.function(noisy, on_stale="ignore")
+    assert f() == f()
 
 
 def test_ignoring_and_a_bad_choice(set_rate):
@@ -139,12 +139,3 @@ def test_ignoring_and_a_bad_choice(set_rate):
     assert float(f(ONE)) == 2
     with pytest.raises(ValueError, match="on_stale"):
         tf.function(by_rate, on_stale="raise")
-
-
-def test_watching_an_attribute_does_not_keep_its_owner():
-    f, model = tf.function(lambda m: m.shared * m.config.scale), Model()
-    f(model)
-    watch = weakref.ref(model)
-    del model
-    gc.collect()
-    assert watch() is None
