@@ -2,6 +2,7 @@
 
     python tools/fuzz.py --count 20000
     python tools/fuzz.py --count 2000 --guard --strain --cpu haswell
+    python tools/fuzz.py --count 5000 --kind captures
     python tools/fuzz.py --show 1234
 
 The programs run in a child process, so a crash or a hang is reported with its seed and the run goes on.
@@ -12,6 +13,7 @@ import collections
 import faulthandler
 import functools
 import gc
+import importlib
 import os
 import random
 import subprocess
@@ -24,6 +26,7 @@ from pathlib import Path
 # In the place of this folder, where `fuzz` would be this file.
 sys.path[0] = str(Path(__file__).resolve().parents[1] / "tests")
 _SECONDS_FOR_ONE = 30
+_KINDS = {"captures": "capture_programs", "gradients": "gradient_programs"}
 
 
 def two_replicas():
@@ -38,6 +41,20 @@ def generated(options, seed):
     from fuzz import programs
 
     return programs.generate(random.Random(seed), meets=options.replicas and seed % 3 > 0)
+
+
+def generator(kind):
+    return importlib.import_module(f"fuzz.{_KINDS[kind]}")
+
+
+def checked(kind, seed):
+    """Run a program of a kind that checks itself against eager mode."""
+    try:
+        generator(kind).check(seed)
+    except Exception:
+        print(f"Seed {seed}:\n{traceback.format_exc(-3)}", file=sys.stderr)
+        return "WRONG"
+    return "agreed"
 
 
 def work(options, folder):
@@ -55,6 +72,9 @@ def work(options, folder):
             break
         print("seed", seed, flush=True)
         faulthandler.dump_traceback_later(_SECONDS_FOR_ONE, exit=True)
+        if options.kind != "ops":
+            print("calls", checked(options.kind, seed), flush=True)
+            continue
         program = generated(options, seed)
         place = (
             {"place": functools.partial(guard_pages.guarded, at_end=seed % 4 > 0)} if options.guard else {}
@@ -97,6 +117,7 @@ def supervise(options, folder):
             "--child",
             folder,
             f"--deadline={deadline}",
+            f"--kind={options.kind}",
         ]
         command += [f"--start={seed}", f"--count={min(end - seed, 2000)}", *["--guard"] * options.guard]
         command += ["--strain"] * options.strain + ["--replicas"] * options.replicas
@@ -119,6 +140,13 @@ def supervise(options, folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument(
+        "--kind",
+        choices=["ops", *_KINDS],
+        default="ops",
+        help="ops: operations and control flow\ncaptures: changing Python state and object arguments\n"
+        "gradients: discarded values and sources inside control flow",
+    )
     parser.add_argument("--start", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=1000, help="how many programs to run")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="stop after this long")
@@ -130,7 +158,9 @@ def main():
     parser.add_argument("--child", help=argparse.SUPPRESS)
     parser.add_argument("--deadline", type=float, help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if options.show is not None:
+    if options.show is not None and options.kind != "ops":
+        print(generator(options.kind).show(options.show))
+    elif options.show is not None:
         show(generated(options, options.show))
     elif options.child:
         work(options, options.child)

@@ -1,9 +1,8 @@
 """`tf.debugging.compare_modes`."""
 
+import itertools
 import linecache
 import sys
-
-import itertools
 
 import numpy as np
 import pytest

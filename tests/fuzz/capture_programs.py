@@ -76,7 +76,9 @@ class Holder(NamedTuple):
 _ATTRIBUTES = ("{}.a = {}", "{}.b = {}")
 _POSITIONS = ("{}[0] = {}", "{}[1] = {}")
 HOLDERS = [
-    Holder("Plain({}, {})", (["{}.a", "{}.first", "getattr({}, 'a')"], ["{}.b", "vars({})['b']"]), _ATTRIBUTES),
+    Holder(
+        "Plain({}, {})", (["{}.a", "{}.first", "getattr({}, 'a')"], ["{}.b", "vars({})['b']"]), _ATTRIBUTES
+    ),
     Holder("Layer({}, {})", (["{}.a"], ["{}.b", "{}.second()"]), _ATTRIBUTES),
     Holder("Slots({}, {})", (["{}.a"], ["{}.b"]), _ATTRIBUTES),
     Holder("record({}, {})", (["{}.a"], ["{}.b", "getattr({}, 'b', 0)"]), _ATTRIBUTES),
@@ -84,12 +86,18 @@ HOLDERS = [
     Holder("Batch({}, {})", (["{}['a']"], ["{}.b"]), ("{}['a'] = {}", "{}.b = {}")),
     Holder(
         "dict(a={}, b={})",
-        (["{}['a']", "list({}.values())[0]", "dict({})['a']"], ["{}.get('b')", "{{**{}}}['b']", "{}.copy()['b']"]),
+        (
+            ["{}['a']", "list({}.values())[0]", "dict({})['a']"],
+            ["{}.get('b')", "{{**{}}}['b']", "{}.copy()['b']"],
+        ),
         ("{}['a'] = {}", "{}['b'] = {}"),
     ),
     Holder(
         "[{}, {}]",
-        (["{}[0]", "[v for v in {}][0]", "{}[:1][0]"], ["{}[-1]", "next(reversed({}))", "[*{}][1]", "({} + [0])[1]"]),
+        (
+            ["{}[0]", "[v for v in {}][0]", "{}[:1][0]"],
+            ["{}[-1]", "next(reversed({}))", "[*{}][1]", "({} + [0])[1]"],
+        ),
         _POSITIONS,
     ),
     Holder("collections.deque([{}, {}], 2)", (["{}[0]"], ["{}[1]", "list({})[1]"]), _POSITIONS),
@@ -98,16 +106,25 @@ HOLDERS = [
 ]
 # For each kind of leaf: its text, given a small whole number, and ways to get a new `x` from it.
 LEAVES = {
-    "float": ("{} / 4", ["x * {0}", "x + math.exp(-{0})", "(x + 1 if {0} > 1 else x - {0})", "x + max({0}, 1.0)"]),
+    "float": (
+        "{} / 4",
+        ["x * {0}", "x + math.exp(-{0})", "(x + 1 if {0} > 1 else x - {0})", "x + max({0}, 1.0)"],
+    ),
     "int": ("{}", ["x + {0} % 3", "x * 0.5 ** {0}", "x + sum(range({0}))", "tf.roll(x, {0}, 0)"]),
     "flag": ("{} % 2 == 0", ["(x * 2 if {0} else x)", "x + ({0} and 1.0 or 3.0)"]),
     "optional": ("[None, 1.5, 2.5][{} % 3]", ["(x if {0} is None else x * {0})"]),
     "text": ("['sin', 'cos'][{} % 2]", ["getattr(tf, {0})(x)"]),
     "function": ("[tf.sin, tf.cos, lambda x: x / 2][{} % 3]", ["{0}(x)"]),
-    "tensor": ("tf.constant([1.0, 2.0, {}])", ["x * {0}", "(x if {0}[2] > 4 else -x)", "x + tf.add_n([{0}, x])"]),
+    "tensor": (
+        "tf.constant([1.0, 2.0, {}])",
+        ["x * {0}", "(x if {0}[2] > 4 else -x)", "x + tf.add_n([{0}, x])"],
+    ),
     "variable": ("tf.Variable([1.0, 2.0, {}])", ["x + {0}", "(x if {0} is shared else x - {0})"]),
     "array": ("np.float32([1, 2, {}])", ["x * {0}", "x + {0}[2]", "x + {0}[::-1]", "x - tf.reduce_max({0})"]),
-    "table": ("np.full((400, 3), {}, 'f')", ["x + {0}[-1]", "x + tf.reduce_mean({0}, 0)", "x + tf.gather({0}, 399)"]),
+    "table": (
+        "np.full((400, 3), {}, 'f')",
+        ["x + {0}[-1]", "x + tf.reduce_mean({0}, 0)", "x + tf.gather({0}, 399)"],
+    ),
 }
 # These need the value itself, which an argument does not have.
 _CAPTURED_ONLY = {

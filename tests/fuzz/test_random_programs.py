@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from fuzz import comparison, programs
+from fuzz import capture_programs, comparison, programs
 from hypothesis import HealthCheck, given, note, settings
 from hypothesis import strategies as st
 from plans import output_of, start_script
@@ -66,3 +66,8 @@ def test_guard_pages_catch_a_buffer_that_is_one_element_short(tmp_path):
     process = start_script(tmp_path, source, PYTHONPATH=str(_ROOT / "tests"))
     with pytest.raises(AssertionError, match=r"Segmentation fault|Bus error"):
         output_of(process)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_captured_values_and_object_arguments_are_followed(seed):
+    capture_programs.check(seed)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from keras_tailrace.src.settings import note_settings
 from keras_tailrace.src.tracking import trackable_children
 from keras_tailrace.src.user_code import converting_attributes, is_users
 from tailrace._src.core.context import context
@@ -18,6 +19,7 @@ class BackendLayer:
         dispatch = super()._dispatch_call  # type: ignore[misc]
         if context.builder is None:
             return dispatch(*args, **kwargs)
+        note_settings(self)
         if is_users(self.call):
             with converting_attributes(self, "call"):
                 return dispatch(*args, **kwargs)

@@ -15,6 +15,7 @@ import keras
 
 import tailrace as tf
 from keras_tailrace.src import facade, ops, tracking, user_code
+from keras_tailrace.src.settings import note_settings
 from tailrace._src.core import source, tree
 
 
@@ -112,6 +113,7 @@ def _let_optimizers_take_tf_values() -> None:
     @functools.wraps(apply)
     def apply_dense(self: Any, grads: Any, trainable_variables: Any = None) -> Any:
         dense = [tf.convert_to_tensor(g) if isinstance(g, tf.IndexedSlices) else g for g in grads]
+        note_settings(self)
         return apply(self, dense, trainable_variables)
 
     def key(self: Any, variable: Any) -> int:
