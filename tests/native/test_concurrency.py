@@ -9,7 +9,7 @@ import pytest
 from plans import assert_same_bits, output_of, start_script
 
 import tailrace as tf
-from tailrace._src.native import entry
+from tailrace._src.native import borrowing
 
 needs_posix = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork and timers")
 
@@ -82,12 +82,12 @@ def test_a_strided_tensor_keeps_the_copy_that_another_thread_is_reading(monkeypa
     def overtaken(*arguments, **options):
         # A second thread makes its own dense copy, and starts to run on it, while the first is copying.
         monkeypatch.undo()
-        entry._settle(x)
+        borrowing.settle(x)
         used.append(x._value)
         return copy(*arguments, **options)
 
     monkeypatch.setattr(np, "array", overtaken)
-    entry._settle(x)
+    borrowing.settle(x)
     assert x._value is used[0]
 
 

@@ -3,14 +3,15 @@
 import ctypes
 import gc
 import sys
+import tracemalloc
 import weakref
 
 import numpy as np
 import pytest
-from plans import output_of, start_script
+from plans import assert_same_bits, output_of, start_script
 
 import tailrace as tf
-from tailrace._src.native import codegen, jit
+from tailrace._src.native import codegen, handles, jit
 from tailrace._src.native.ir import I64, Module
 
 _TOO_LARGE = {
@@ -184,3 +185,54 @@ def test_a_module_may_call_very_many_functions_in_its_other_parts(count, monkeyp
     with jit.LOCK:
         code = jit.Code(module)
     assert ctypes.CFUNCTYPE(ctypes.c_int64)(code.address("run"))() == sum(range(count))
+
+
+@pytest.mark.parametrize("kind", ["string", "unranked"])
+@pytest.mark.parametrize("inner", [1, 60])
+def test_a_loop_frees_what_python_gave_its_past_iterations(kind, inner):
+    size, peaks = 100_000, []
+
+    def make(i):
+        peaks.append(tracemalloc.get_traced_memory()[0])
+        return bytes([i % 100]) * size if kind == "string" else np.full(size, i % 100, np.uint8)
+
+    @tf.function
+    def run(n):
+        dtype = tf.string if kind == "string" else tf.uint8
+        first = previous = last = tf.numpy_function(make, [7], dtype)
+        for i in tf.range(n // inner):
+            for j in tf.range(inner):
+                previous, last = last, tf.numpy_function(make, [i * inner + j], dtype)
+        return first, previous, last
+
+    run(tf.constant(inner))
+    tracemalloc.start()
+    try:
+        results = run(tf.constant(240))
+    finally:
+        tracemalloc.stop()
+    assert [y.numpy()[-1] for y in results] == [7, 38, 39]
+    assert max(peaks) < 40 * size
+
+
+@pytest.mark.parametrize("width", [1, 40])
+def test_freeing_strings_spares_those_in_carries_and_lists(monkeypatch, width):
+    monkeypatch.setattr(handles, "LEAST_GARBAGE", 0)
+
+    def run(prefix, n):
+        rows, grown = tf.TensorArray(tf.string, 0, dynamic_size=True), tf.constant(["first"])
+        kept, lists = tf.fill([width], prefix), []
+        for i in tf.range(n):
+            row = prefix + tf.as_string(i * 100 + tf.range(width))
+            parts = []
+            for j in tf.range(i % 3 + 1):
+                parts.append(row[0] + tf.as_string(j))
+            lists.append(parts)
+            rows = rows.write(i, row + "!")
+            grown = tf.concat([grown, row[:1]], 0)
+            if i == 2:
+                kept = row
+        return rows.stack(), grown, kept, lists[4][1]
+
+    arguments = tf.constant("p"), tf.constant(60)
+    assert_same_bits(tf.function(run)(*arguments), run(*arguments))

@@ -5,14 +5,13 @@ from __future__ import annotations
 import os
 import sys
 import threading
-import time
 import weakref
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
 
-from tailrace._src.core import types
+from tailrace._src.core import lending, types
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import NotStaticError, OperatorNotAllowedInGraphError
 from tailrace._src.core.numpy_advice import numpy_refusal
@@ -272,7 +271,7 @@ class Cell(Tensor):
     _type: CellType
 
     def __init__(self, array: Array, type_: CellType) -> None:
-        # Native code that writes in place swaps the array for its thread's id until it is done.
+        # Code that writes in place swaps the array for its thread's id until it is done. See `lending`.
         self.array: Array | int = array
         # The array meanwhile, for a forked child: the writer's thread is not there to give it back.
         self.lent: Any = None
@@ -287,16 +286,27 @@ class Cell(Tensor):
     def get(self) -> Array:
         """Return the current array, waiting for any other thread's call that is writing it."""
         while isinstance(array := self.array, int):
-            if array == threading.get_ident():
-                raise RuntimeError("A signal handler cannot use a variable that a running graph writes.")
-            time.sleep(1e-5)
+            lending.wait_for([self])
         return array
 
     def set(self, array: Array) -> None:
         """Replace the array."""
-        while isinstance(self.array, int):
-            self.get()
+        while self.array.__class__ is int:
+            lending.wait_for([self])
         self.array = array
+
+    def get_borrowed(self) -> Array:
+        """Like `get`, for the call that has borrowed the cell, which then keeps it."""
+        thread = threading.get_ident()
+        return self.lent if self.array.__class__ is int and self.array == thread else self.get()
+
+    def set_borrowed(self, array: Array) -> None:
+        """Like `set`, for the call that has borrowed the cell, which then keeps it."""
+        thread = threading.get_ident()
+        if self.array.__class__ is int and self.array == thread:
+            self.lent = array
+        else:
+            self.set(array)
 
     def replace(self, old: Array, new: Array) -> bool:
         """Replace the array if it is still `old`. Return whether it was."""
@@ -308,23 +318,39 @@ class Cell(Tensor):
 
     def modify(self, write: Callable[[Array], object]) -> None:
         """Let `write` change the array in place. It is copied first if anything else can see it."""
-        thread, unshared = threading.get_ident(), object()
+        while not self._try_to_modify(write):
+            pass
+
+    def _try_to_modify(self, write: Callable[[Array], object]) -> bool:
+        """Return False if a signal handler took the cell before the write, which the cell has then missed."""
+        thread, unshared, taken = threading.get_ident(), object(), []
+
+        def recall(borrower: int) -> None:
+            if self.array is thread and threading.get_ident() == borrower == thread:
+                taken.append(np.array(self.lent))
+                self.array, self.lent = aligned_copy(taken[0]), None
+
         while (array := self.array).__class__ is int:
-            self.get()
+            lending.wait_for([self])
         try:
             self.lent, self.array = array, thread
+            # A call would let a signal handler start before it can recall the cell.
+            lending.RECALLS += (recall,)
             if not isinstance(array, np.ndarray):
-                self.lent = array = aligned_copy(np.asarray(array))
-            shared = sys.getrefcount(array) > sys.getrefcount(unshared) + 1
+                array = aligned_copy(np.asarray(array))
+            shared = sys.getrefcount(array) > sys.getrefcount(unshared) + (array is self.lent)
             if (owner := array.base) is not None:
                 # An aligned array is a view, of memory that nothing else may refer to either.
                 shared |= sys.getrefcount(owner) > sys.getrefcount(unshared) + 1
                 shared |= type(owner) is not np.ndarray or owner.base is not None
             if shared or not array.flags.writeable:
-                self.lent = array = aligned_copy(array)
+                array = aligned_copy(array)
             write(array)
         finally:
-            self.array, self.lent = array, None
+            if self.array is thread:
+                self.array, self.lent = array, None
+            lending.RECALLS.remove(recall)
+        return not taken or taken[0].tobytes() == array.tobytes()
 
 
 _CELLS: weakref.WeakValueDictionary[int, Cell] = weakref.WeakValueDictionary()

@@ -7,17 +7,18 @@ and `tr_busy` says that long work begins.
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from tailrace._src.core import dtypes
 from tailrace._src.native import expr as ex
-from tailrace._src.native import forks, heap, plan, sorting, threads  # noqa: F401 (`sorting` registers its functions)
+from tailrace._src.native import forks, handles, heap, plan, sorting, threads  # noqa: F401 (`sorting` registers its functions)
 from tailrace._src.native.arithmetic import identity
 from tailrace._src.native.emit import combined
 from tailrace._src.native.expr import Expr
@@ -53,6 +54,10 @@ def _is_brief(body: Block) -> bool:
     return len(nests) == len(body.steps) and in_registers and sum(nest.cost for nest in nests) <= 48
 
 
+def _resumes_a_loop(block: Block) -> bool:
+    return any(isinstance(step, plan.Loop) and step.is_resumed for step in block.steps)
+
+
 class _Driver(Storage):
     poll = "tr_poll"
 
@@ -64,6 +69,10 @@ class _Driver(Storage):
         self.tables: dict[tuple[int, ...], Buffer] = {}
         # The cycles that kernels of known size take.
         self.work = 0
+        # The addresses that the host must keep alive and watch, after their count. See `heap.IN_USE`.
+        self.in_use, self.in_use_count = V(k, PTR, "%in_use"), 0
+        # The count of changes from before the reads for a loop that is resumed.
+        self.changes_seen: V | None = None
 
     def run(self, arguments: Sequence[Merge], block: Block, arena: int, place: int) -> None:
         """Write the whole function. The results go to the words from `place` on."""
@@ -77,6 +86,8 @@ class _Driver(Storage):
                 # A copy can stay in registers.
                 value, self.pointers[buffer] = self.read_small(buffer, buffer), self.on_stack(buffer)
                 self.write_small(buffer, value)
+        if any(isinstance(step, plan.Loop) and step.collection for step in block.walk()):
+            self.call[heap.NEXT_HANDLE] = 0
         self.steps(block)
         for y in block.results:
             for i, word in enumerate([self.owned(y), *map(self.index, y.shape)], place):
@@ -95,6 +106,10 @@ class _Driver(Storage):
         )
         with k.at_entry():
             k.line(f"%scratch = alloca [{self.scratch_words} x i64], align 16")
+            if count := self.in_use_count:
+                k.line(f"%in_use = alloca [{count + 1} x i64], align 16")
+                k.clear(self.in_use, 8 * (count + 1))
+                self.in_use[0], self.call[heap.IN_USE] = count, self.in_use
 
     def succeed(self) -> None:
         self.k.ret(0)
@@ -109,10 +124,20 @@ class _Driver(Storage):
         """Write a block's steps. After them, `dying` holds the results that it owns."""
         self.dying = list(block.dying.get(-1, ()))
         self.release_dying()
+        is_watched, expiring = _resumes_a_loop(block), collections.defaultdict(list)
+        if is_watched:
+            self.changes_seen = self.call[heap.CHANGES]
         for i, step in enumerate(block.steps):
             self.dying = list(block.dying.get(i, ()))
             self.step(step)
             self.release_dying()
+            if is_watched and isinstance(step, plan.Read):
+                expiring[len(block.steps) - 1].append(self.pin(step.cell))
+            for buffer in step.writes() if block.pinned else ():
+                if buffer in block.pinned:
+                    expiring[min(block.pinned[buffer], len(block.steps) - 1)].append(self.pin(buffer))
+            for place in expiring.pop(i, ()):
+                self.in_use[place] = 0
             if self.k.length - self.last_cut > _LONGEST_BLOCK:
                 self.last_cut = self.k.length
                 self.k.jump_if(
@@ -121,6 +146,12 @@ class _Driver(Storage):
                     rare=True,
                 )
         self.dying = list(block.dying.get(len(block.steps), ()))
+
+    def pin(self, buffer: Buffer) -> int:
+        """Tell the host that a variable's memory is in use. Return the place to clear afterwards."""
+        self.in_use_count += 1
+        self.in_use[self.in_use_count] = self.pointer(buffer)
+        return self.in_use_count
 
     @functools.singledispatchmethod
     def step(self, step: plan.Step) -> None:
@@ -251,6 +282,8 @@ class _Driver(Storage):
                 self.pointers[buffer] = self.scratch.pointer(place)
             elif symbols:
                 self.k.call("tr_release", None, self.call, self.scratch.pointer(place))
+        # Nobody knows how long it took, and other threads may be waiting for the variables.
+        self.spend(FUEL)
 
     @step.register
     def _all_reduce(self, step: plan.AllReduce) -> None:
@@ -279,11 +312,18 @@ class _Driver(Storage):
             self.pointers[target] = block.get()
         elif target.home is None or target.home is not source.home:
             self.fill(target, source)
+        else:
+            self.make([target])
+            # The variable may have been given other memory since it was read.
+            with self.k.when(self.pointer(target).ne(self.pointer(source)), rare=True), self.scope():
+                self.fill(target, source)
 
     @step.register
     def _read(self, step: plan.Read) -> None:
         if step.target.home is None:
             self.fill(step.target, step.cell)
+        else:
+            self.make([step.target])
 
     @step.register
     def _assign(self, step: plan.Assign) -> None:
@@ -350,22 +390,46 @@ class _Driver(Storage):
         self.hand_over(step.initial, step.carries, slots)
         self.dying += kept
         self.loop_depth += 1
+        changes_seen = self.changes_seen
+        collect = self.collector(*step.collection, slots) if step.collection else None
         with k.when(self.pointer(condition).load(I8).ne(0)), k.forever() as done:
-            self.fuel.set(left := self.fuel.get() - 4 * len(step.body.steps) - 1)
-            with k.when(left < 0, rare=True):
-                k.jump_if(k.call(self.poll, I64, self.call).ne(0), self.failed, rare=True)
-                self.fuel.set(FUEL)
+            self.spend(4 * len(step.body.steps) + 1)
             self.pointers.update((buffer, slot.get()) for buffer, slot in slots.items())
             for _ in range(_BRIEF_REPEATS if not slots and _is_brief(step.body) else 1):
                 with self.inner(step.body):
                     self.hand_over(step.body.results, step.carries, slots)
                 k.jump_if(self.pointer(condition).load(I8).eq(0), done)
+            if collect:
+                collect()
+            with k.when(self.fuel.get() < 0, rare=True):
+                k.jump_if(k.call(self.poll, I64, self.call).ne(0), self.failed, rare=True)
+                self.fuel.set(FUEL)
+            if step.is_resumed:
+                k.jump_if(self.call[heap.CHANGES].ne(changes_seen), done, rare=True)
         self.loop_depth -= 1
         for output, (carry, _) in zip(step.outputs, step.carries):
             if carry in slots:
                 self.pointers[output] = slots[carry].get()
             else:
                 self.fill(output, carry)
+
+    def collector(
+        self, site: int, carries: Sequence[Buffer], slots: dict[Buffer, Slot]
+    ) -> Callable[[], None]:
+        """Begin a loop that makes handles. Return what writes the code that frees them after an iteration."""
+        k, first = self.k, self.call[heap.NEXT_HANDLE]
+        due = k.slot(first + handles.LEAST_GARBAGE)
+
+        def collect() -> None:
+            with k.when(self.call[heap.NEXT_HANDLE] > due.get(), rare=True), self.scope():
+                words: list[Int] = [first, 0]
+                for carry in carries:
+                    words.append(slots[carry].get() if carry in slots else self.pointer(carry))
+                    words.append(handles.IS_LIST if carry.is_list else self.index(ex.product(carry.shape)))
+                k.jump_if(self.ask_host(site, words).ne(0), self.failed, rare=True)
+                due.set(self.scratch[1])
+
+        return collect
 
     @step.register
     def _fork(self, step: plan.Fork) -> None:
@@ -380,7 +444,7 @@ class _Driver(Storage):
             all_words.append(words)
             with self.scope():
                 for what, word in own.given.items():
-                    words[word] = self.pointer(what) if isinstance(what, Buffer) else self.value(what)
+                    words[word] = self.lend(what) if isinstance(what, Buffer) else self.value(what)
             record = fork.at(forks.BRANCHES + i * forks.BRANCH_WORDS, I64)
             record[forks.FUNCTION], record[forks.WORDS] = k.address(k.module.merge(own.k)), words
             for y in branch.outputs:
@@ -395,6 +459,10 @@ class _Driver(Storage):
         for (buffer, symbols), words in results:
             self.pointers[buffer] = words.pointer()
             self.symbols.update((symbol, words[1 + axis]) for axis, symbol in symbols.items())
+
+    def lend(self, buffer: Buffer) -> V:
+        """Return the word that a branch gets for a buffer. A variable's memory may move meanwhile."""
+        return self.words.at(buffer.place, I64) if buffer.kind == "cell" else self.pointer(buffer)
 
     # Lists.
 
@@ -476,8 +544,9 @@ class _Branch(_Driver):
         return self.words[self.word_of(x)] if x.op == "symbol" and x not in self.symbols else super().outer(x)
 
     def pointer(self, buffer: Buffer) -> V:
-        buffer = buffer.home or buffer
-        if buffer.kind in ("argument", "cell") or (buffer.kind == "local" and buffer in self.borrowed):
+        if buffer.kind == "cell":
+            return self.words.pointer(self.word_of(buffer)).pointer()
+        if buffer.kind == "argument" or (buffer.kind == "local" and buffer in self.borrowed):
             return self.words.pointer(self.word_of(buffer))
         return super().pointer(buffer)
 

@@ -14,8 +14,10 @@ from tailrace._src.core.context import current_line
 from tailrace._src.core.graph import Graph
 from tailrace._src.core.primitive import Effect
 from tailrace._src.core.tensor import Array, EagerTensor, Tensor
-from tailrace._src.native import cache, entry, host, jit, layouts, threads  # noqa: F401 (cached code needs the pool)
+from tailrace._src.core.types import CellType
+from tailrace._src.native import cache, entry, host, jit, layouts, tables, threads  # noqa: F401 (cached code needs the pool)
 from tailrace._src.native.fingerprint import MOST_EMBEDDED, fingerprint
+from tailrace._src.native.handles import Handles
 from tailrace._src.native.host import native_type, stays_in_python
 from tailrace._src.passes.options import enabled
 
@@ -57,7 +59,12 @@ class Executable:
         addresses = [array.ctypes.data for array in self._constants]
         # A callback could change the caller's array, of which a tensor would be a copy.
         self.takes_arrays, code = Effect.CALLBACK not in graph.effect, self._code.address("run")
-        self.table = entry.table(code, operands, graph.written, results, addresses, self.takes_arrays)
+        # Native code has only handles for these cells, but it borrows them like the others.
+        self._hidden = [i for i, t in enumerate(self._operands) if type(t) is CellType and stays_in_python(t)]
+        hidden = [i in graph.written for i in self._hidden]
+        self.table = tables.table(
+            code, hidden, operands, graph.written, results, addresses, self.takes_arrays
+        )
 
     def _compile(self, graph: Graph, key: str | None) -> None:
         from tailrace._src.native.pipeline import generate
@@ -67,7 +74,7 @@ class Executable:
         self.is_direct &= not host.makes_handles(plan.sites)
         places = {id(array): i for i, array in enumerate(_arrays(graph))}
         has_all = all(id(x) in places or x.size <= MOST_EMBEDDED for x in self._constants)
-        if key and has_all and self.is_direct and len(plan.handles) == 1:
+        if key and has_all and self.is_direct and len(plan.handles.values) == 1:
             constants = [places[id(x)] if id(x) in places else x.tobytes().hex() for x in self._constants]
             cache.store(key, [json.dumps([self._code.pieces, constants]).encode()])
 
@@ -81,7 +88,7 @@ class Executable:
                     for x in constants
                 ]
                 self._code, self._constants = code, [np.require(x, requirements=["C", "A"]) for x in found]
-                self.handler = host.Handler(_LateSites(graph), [b""])
+                self.handler = host.Handler(_LateSites(graph), Handles())
                 return True
         return False
 
@@ -90,13 +97,18 @@ class Executable:
             raise TypeError(f"The graph takes {len(self._operands)} operands, not {len(operands)}.")
         if self.is_direct:
             return self._run(self.handler, operands)
-        handles = list(self.handler.handles)
+        handles = self.handler.handles.copy()
         given = [_to_native(x, type_, handles) for x, type_ in zip(operands, self._operands)]
-        results = self._run(host.Handler(self.handler.sites, handles), given)
+        handles.first_temporary = handles.next
+        results = self._run(
+            host.Handler(self.handler.sites, handles), given, [operands[i] for i in self._hidden]
+        )
         return [host.from_native(y._value, type_, handles) for y, type_ in zip(results, self._results)]
 
-    def _run(self, handler: host.Handler, operands: Sequence[Tensor]) -> list[Tensor]:
-        results: list[Tensor] = self._launch(self.table, handler, *operands)
+    def _run(
+        self, handler: host.Handler, operands: Sequence[Tensor], hidden: Sequence[Tensor] = ()
+    ) -> list[Tensor]:
+        results: list[Tensor] = self._launch(self.table, handler, *hidden, *operands)
         if results is NotImplemented:
             raise self._mismatch(operands)
         return results
@@ -110,7 +122,7 @@ class Executable:
         return TypeError(f"The graph takes {self._operands}, not {[x._type for x in operands]}.")
 
 
-def _to_native(x: Tensor, type_: Any, handles: list[Any]) -> Tensor:
+def _to_native(x: Tensor, type_: Any, handles: Handles) -> Tensor:
     if stays_in_python(type_):
-        return EagerTensor(host.handle_for(x, handles), dtypes.uint64)
+        return EagerTensor(handles.add(x), dtypes.uint64)
     return EagerTensor(host.to_native(x._value, handles), dtypes.uint64) if x.dtype is dtypes.string else x

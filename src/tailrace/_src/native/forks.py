@@ -4,7 +4,8 @@ For loops, the caller starts on the first. Only if that lasts until its first po
 the others, so short loops pay nothing. Replicas divide the pool into teams, whose first threads lead them.
 
 Each branch has a record of its own for its memory. Only the caller may use the host, so a branch that fails
-leaves its site and words, and the caller reports the first such branch once all have stopped.
+leaves its site and words, and the caller reports the first such branch once all have stopped. While the
+host has recalled the variables, each branch stands still: before its start, at a poll, or after its end.
 """
 
 from __future__ import annotations
@@ -39,6 +40,21 @@ def _is_caller(k: Function, fork: V) -> V:
     return k.call("pthread_self", I64).eq(fork[_CALLER])  # type: ignore[no-any-return]
 
 
+def _stand_still(k: Function, fork: V) -> None:
+    k.atomic("sub", fork.pointer(_CALL).at(heap.RUNNING, I64), 1)
+
+
+def _go_on(k: Function, fork: V) -> None:
+    call = fork.pointer(_CALL)
+    with k.forever() as allowed:
+        k.atomic("add", call.at(heap.RUNNING, I64), 1)
+        k.jump_if(k.atomic_load(call.at(heap.STOPPING, I64)).eq(0), allowed)
+        _stand_still(k, fork)
+        with k.forever() as resumed:
+            k.call("usleep", I32, k.value(_NAP, I32))
+            k.jump_if(k.atomic_load(call.at(heap.STOPPING, I64)).eq(0), resumed)
+
+
 def _poll(k: Function, fork: V) -> None:
     failed = fork.at(_FAILED, I64)
     with (
@@ -46,6 +62,8 @@ def _poll(k: Function, fork: V) -> None:
         k.when(k.call("tr_poll", I64, fork.pointer(_CALL)).ne(0)),
     ):
         k.atomic("min", failed, _INTERRUPTED)
+    # Only now, as after an interrupt the variables may be gone.
+    k.publish(fork.pointer(_CALL).at(heap.STOPPING, I64), 0)
 
 
 @contextlib.contextmanager
@@ -53,7 +71,7 @@ def _forking(k: Function) -> Iterator[V]:
     """Write a function of a call and a fork, around the code that has the branches run."""
     call, fork = k.parameters
     fork[_CALL], fork[_CALLER], fork[_FAILED] = call, k.call("pthread_self", I64), fork[COUNT]
-    fork[_CLAIMED] = fork[_DONE] = fork[_STARTED] = fork[_JOB] = 0
+    fork[_CLAIMED] = fork[_DONE] = fork[_STARTED] = fork[_JOB] = call[heap.STOPPING] = 0
     last = k.slot(call)
     with k.loop(0, fork[COUNT]) as number:
         # The records stay with the call's, and so keep their memory for the next fork.
@@ -77,10 +95,13 @@ def _forking(k: Function) -> Iterator[V]:
 
 def _run(k: Function, fork: V, number: V) -> None:
     branch, failed = _branch(fork, number), fork.at(_FAILED, I64)
+    _go_on(k, fork)
     with k.when(number < k.atomic_load(failed)):
         given = branch.pointer(WORDS), fork.pointer(CONSTANTS), branch.pointer(_RECORD)
         with k.when(k.call(branch.pointer(FUNCTION), I64, *given).ne(0), rare=True):
             k.atomic("min", failed, number)
+        branch.pointer(_RECORD)[heap.IN_USE] = 0
+    _stand_still(k, fork)
 
 
 def _nap(k: Function, fork: V) -> None:
@@ -111,6 +132,7 @@ def _define_loops(module: Module) -> None:
     with module.function("tr_fork_poll", I64, PTR) as k:
         (record,) = k.parameters
         fork = record.pointer(_FORK)
+        _stand_still(k, fork)
         with k.when(_is_caller(k, fork)):
             with k.when(fork[_STARTED] < 0):
                 fork[_STARTED] = 0
@@ -119,6 +141,7 @@ def _define_loops(module: Module) -> None:
                     status = k.call("pthread_create", I32, handle, null, k.address("tr_fork_thread"), fork)
                     fork[_STARTED] = fork[_STARTED] + status.eq(0).to(I64)
             _poll(k, fork)
+        _go_on(k, fork)
         k.ret((k.atomic_load(fork.at(_FAILED, I64)) < record[_NUMBER]).to(I64))
 
 

@@ -21,9 +21,18 @@ from tailrace._src.native.ir import BOOL, I32, I64, PTR, U64, Function, Int, Mod
 COUNT, _CLASS, _PREVIOUS, _NEXT, _IS_LIST, _SIZE, _HOME = range(-8, -1)
 _HEADER = 64
 # The words of a call's record. It has a header too, as the head of the ring of live blocks.
-_KEPT, FIRST_FREE_WORD, _FREE_LISTS, RECORD_WORDS = 0, 1, 16, 16 + 256
-# The records for the branches of a call's forks are chained to its own. `forks` uses the words after this.
-SIBLING = 12
+_KEPT, FIRST_FREE_WORD, _FREE_LISTS, RECORD_WORDS = 0, 1, 40, 40 + 256
+# The records for the branches of a call's forks are chained to its own. `forks` uses the three words after
+# it.
+SIBLING = 16
+# `IN_USE` is null, or points to a count and that many addresses: those of the snapshots that share a
+# variable's memory and are still needed. The host adds to `CHANGES` when one of these variables is assigned
+# from outside.
+IN_USE, CHANGES = 20, 21
+# The number that the host will give its next handle, or 0 before the first. See `handles`.
+NEXT_HANDLE = 22
+# How many branches of a fork are running, and whether the host wants them to stop. They have a cache line.
+RUNNING, STOPPING = 30, 31
 # The words of a list. Its entries follow.
 LENGTH, CAPACITY, _ENTRY_WORDS, _COUNTED, ENTRIES = range(5)
 
@@ -216,6 +225,21 @@ def _lists(module: Module) -> None:
 jit.library(_blocks, "tr_allocate", "tr_trim", "tr_discard", "tr_release", "tr_sweep", "tr_unshare")
 jit.library(_lists, "tr_list_new", "tr_list_open")
 jit.library(_adoption, "tr_adopt")
+
+
+def spans_of_list(address: int) -> Iterator[tuple[int, int]]:
+    """Yield the address and the length of each run of words in which a list keeps its elements."""
+    items = ctypes.cast(address, ctypes.POINTER(ctypes.c_int64))
+    length = items[CAPACITY] * items[_ENTRY_WORDS]
+    if not items[_COUNTED]:
+        yield address + 8 * ENTRIES, length
+        return
+    for entry in filter(None, items[ENTRIES : ENTRIES + length : items[_ENTRY_WORDS]]):
+        block = ctypes.cast(entry, ctypes.POINTER(ctypes.c_int64))
+        if block[_IS_LIST]:
+            yield from spans_of_list(entry)
+        else:
+            yield entry, (block[_SIZE] - _HEADER) // 8
 
 
 @functools.cache

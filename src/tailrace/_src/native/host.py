@@ -21,6 +21,7 @@ from tailrace._src.core.tensor import Array, EagerTensor, Tensor
 from tailrace._src.core.tracebacks import hide_library_frames
 from tailrace._src.core.types import CellType, TensorType, Type
 from tailrace._src.native import heap
+from tailrace._src.native.handles import Collection, Handles
 
 
 def stays_in_python(type_: Type) -> bool:
@@ -37,26 +38,16 @@ def native_type(type_: Type) -> Type:
     return TensorType(dtypes.uint64, type_.shape) if type_.dtype is dtypes.string else type_
 
 
-def to_native(array: Array, handles: list[Any]) -> Array:
-    """Replace strings by their positions in `handles`, to which they are added."""
-    if array.dtype != object:
-        return array
-    handles += array.flat
-    return np.arange(len(handles) - array.size, len(handles), dtype=np.uint64).reshape(array.shape)
+def to_native(array: Array, handles: Handles) -> Array:
+    """Replace strings by new handles."""
+    return handles.add_strings(array) if array.dtype == object else array
 
 
-def from_native(array: Array, type_: Type, handles: list[Any]) -> Tensor:
+def from_native(array: Array, type_: Type, handles: Handles) -> Tensor:
     """Make a tensor of an array that may hold handles."""
     if stays_in_python(type_):
-        return handles[int(array)]  # type: ignore[no-any-return]
-    if type_.dtype is dtypes.string:
-        array = np.array([handles[i] for i in array.ravel().tolist()], object).reshape(array.shape)
-    return EagerTensor(array, type_.dtype)
-
-
-def handle_for(tensor: Tensor, handles: list[Any]) -> Array:
-    handles.append(tensor)
-    return np.array(len(handles) - 1, np.uint64)
+        return handles.values[int(array)]  # type: ignore[no-any-return]
+    return EagerTensor(handles.strings(array) if type_.dtype is dtypes.string else array, type_.dtype)
 
 
 class Failure(NamedTuple):
@@ -66,7 +57,7 @@ class Failure(NamedTuple):
     facts: Sequence[int | None]
     source: Source | None
 
-    def run(self, words: Any, call: int, handles: list[Any]) -> None:
+    def run(self, words: Any, call: int, handles: Handles) -> None:
         found = iter(words)
         error = self.explain(*(next(found) if fact is None else fact for fact in self.facts))
         raise errors.at(error, self.source) if isinstance(error, errors.OpError) else error
@@ -111,7 +102,7 @@ class Call(NamedTuple):
     def source(self) -> Source | None:
         return self.node.source
 
-    def run(self, words: Any, call: int, handles: list[Any]) -> None:
+    def run(self, words: Any, call: int, handles: Handles) -> None:
         place, operands = 0, []
         for type_ in self.inputs:
             rank = len(type_.shape or ())
@@ -129,7 +120,7 @@ class Call(NamedTuple):
                 found = f"{y.dtype.name} of shape {y.shape}"
                 message = f"Expected {type_.dtype.name} of shape {type_.shape}, got {found}"
                 raise errors.at(errors.invalid(message), self.source)
-            array = handle_for(y, handles) if type_.shape is None else to_native(y._value, handles)
+            array = handles.add(y) if type_.shape is None else to_native(y._value, handles)
             if None in (type_.shape or ()):
                 words[place] = heap.allocate(call, array.nbytes)
                 if not words[place]:
@@ -138,9 +129,10 @@ class Call(NamedTuple):
                 words[place + 1 + i] = n
             ctypes.memmove(words[place], array.tobytes(), math.prod(array.shape) * array.itemsize)
             place += 1 + array.ndim
+        ctypes.cast(call, _WORDS)[heap.NEXT_HANDLE] = handles.next
 
 
-Site: TypeAlias = Failure | Call
+Site: TypeAlias = Failure | Call | Collection
 _WORDS = ctypes.POINTER(ctypes.c_int64)
 
 
@@ -148,7 +140,7 @@ class Handler(NamedTuple):
     """Serves one call, or every call of a graph that makes no handles."""
 
     sites: Any  # Sites, by number.
-    handles: list[Any]
+    handles: Handles
 
     def __call__(self, site: int, words: int, call: int) -> BaseException | None:
         try:

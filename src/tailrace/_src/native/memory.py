@@ -123,6 +123,7 @@ class _Planner:
             last.update((buffer, i) for buffer in _uses(step) if buffer in first)
         last.update((y.buffer, len(block.steps)) for y in block.results if y.buffer in first)
         _share_cells(block.steps, first, last)
+        block.pinned = _pinned(block.steps, first, last)
         ending = collections.defaultdict(list)
         for buffer, i in last.items():
             ending[i].append(buffer)
@@ -152,6 +153,20 @@ class _Planner:
                 self.arena.give_back(buffer)
 
 
+def _pinned(steps: list[Step], first: dict[Buffer, int], last: dict[Buffer, int]) -> dict[Buffer, int]:
+    """Return the buffers in a variable's memory that are alive during a step that may return from Python."""
+    places = [
+        i
+        for i, step in enumerate(steps)
+        if any(isinstance(s, (Host, Loop, Fork)) for s in Block([step]).walk())
+    ]
+    return {
+        buffer: end
+        for buffer, end in last.items()
+        if buffer.home and bisect.bisect(places, first[buffer]) < bisect.bisect(places, end)
+    }
+
+
 def _share_cells(steps: list[Step], first: dict[Buffer, int], last: dict[Buffer, int]) -> None:
     """Let a snapshot of a variable, and a value that is assigned to it, be the variable's own memory."""
     tenants: dict[Buffer, list[Buffer]] = {}
@@ -167,8 +182,11 @@ def _share_cells(steps: list[Step], first: dict[Buffer, int], last: dict[Buffer,
         if isinstance(step, Read) and not step.target.is_small:
             step.target.home, touched[step.cell] = step.cell, i
             tenants.setdefault(step.cell, []).append(step.target)
-        elif isinstance(step, Assign) and step.source.home is not step.cell:
+        elif isinstance(step, Assign):
             cell = step.cell
+            # After a barrier the variable may have other memory, and another value.
+            if step.source.home is cell and first.get(step.source, -1) > barrier:
+                continue
             chain = _made_in_place(step, steps, first, last, tenants.get(cell, []))
             if chain and first[chain[-1]] > max(barrier, touched.get(cell, -1)):
                 for buffer in chain:

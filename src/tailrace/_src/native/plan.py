@@ -83,6 +83,9 @@ class Block:
     results: list[Dense] = dataclasses.field(default_factory=list)
     # From `memory`: the heap blocks to let go of after each step, at the start (-1) and at the end.
     dying: dict[int, list[Buffer]] = dataclasses.field(default_factory=dict)
+    # From `memory`: the buffers in a variable's memory that outlast a point where Python may run, and the
+    # step that uses each last.
+    pinned: dict[Buffer, int] = dataclasses.field(default_factory=dict)
 
     def captured(self) -> set[Buffer]:
         """Return the buffers that the block reads and does not make."""
@@ -356,6 +359,10 @@ class Loop(Step):
     body: Block
     carries: list[Merge]
     outputs: list[Buffer]
+    # Whether it also ends when a variable that the loop around it has read is assigned from outside.
+    is_resumed: bool = False
+    # If the body makes handles: the site that frees them, and the carries that may still hold some.
+    collection: tuple[int, list[Buffer]] | None = None
 
     def reads(self) -> Sequence[Buffer]:
         return [x.buffer for x in self.initial]

@@ -43,9 +43,9 @@ class Storage(Emitter):
             return self.pointers[buffer]
         if buffer.kind == "constant":
             return self.table.pointer(self.constants.setdefault(buffer, len(self.constants)))
-        if buffer.storage in ("outside", "cell"):
-            # Read afresh each time: a callback may give a variable other memory.
-            return self.words.pointer((buffer.home or buffer).place)
+        if buffer.storage == "outside":
+            # Read afresh each time: Python may give a variable other memory.
+            return self.words.pointer(buffer.place)
         if buffer.storage == "stack":
             return self.pointers.setdefault(buffer, self.on_stack(buffer))
         # A buffer that nothing writes is empty.
@@ -69,10 +69,12 @@ class Storage(Emitter):
         return block
 
     def make(self, buffers: Sequence[Buffer]) -> None:
-        """Allocate those that need it."""
+        """Allocate those that need it. One that shares a variable's memory stays where that is now."""
         for buffer in buffers:
             if buffer.storage == "heap" and buffer not in self.pointers:
                 self.pointers[buffer] = self.allocate(buffer.bytes)
+            elif buffer.home and buffer not in self.pointers:
+                self.pointers[buffer] = self.pointer(buffer.home)
 
     def copy(self, target: V, source: V, size: Index) -> None:
         self.k.copy(target, source, self.index(size))

@@ -18,7 +18,8 @@ from tailrace._src.core.types import TensorType, Type
 from tailrace._src.passes.options import enabled
 from tailrace._src.passes.rules import RULES
 from tailrace._src.primitives.convert import CONSTANT, constant
-from tailrace._src.primitives.effects import ASSIGN, READ
+from tailrace._src.primitives.early_reads import is_loop
+from tailrace._src.primitives.effects import ASSIGN, PRINT, READ
 from tailrace._src.primitives.indexing import refine
 
 # Folding a larger operand would cost more than running it natively many times.
@@ -55,9 +56,12 @@ class Simplifier(GraphBuilder):
                 replacement = _rewrite(primitive, operands, attrs)
             if replacement is not None:
                 return replacement
+        if primitive is PRINT or primitive.kind == "library":
+            # These run Python, and so may a signal handler, whose assignments a later update must not undo.
+            self._contents.clear()
         if primitive.effect or primitive.restage or primitive.name == "list_new":
             outputs = super().append(primitive, operands, attrs, types)
-            if Effect.CALLBACK in self.nodes[-1].effect:
+            if Effect.CALLBACK in self.nodes[-1].effect or is_loop(self.nodes[-1]):
                 self._contents.clear()
             for cell in self.nodes[-1].written():
                 self._contents.pop(id(cell if cell._origin is None else cell._origin), None)
@@ -95,10 +99,10 @@ class Simplifier(GraphBuilder):
     def _is_invariant(self, primitive: Primitive, operands: Sequence[Tensor]) -> bool:
         if self.role != "loop" or any(type(x) is SymbolicTensor and x._owner is self for x in operands):
             return False
-        return enabled("loop_optimization") and not _may_fail(primitive, operands)
+        return enabled("loop_optimization") and not may_fail(primitive, operands)
 
 
-def _may_fail(primitive: Primitive, operands: Sequence[Tensor]) -> bool:
+def may_fail(primitive: Primitive, operands: Sequence[Tensor]) -> bool:
     """A loop may run no times, so what can fail must stay inside it."""
     if primitive.kind == "elementwise":
         shaped = {id(x): x._type.shape for x in operands if x._type.shape != ()}

@@ -15,13 +15,13 @@ from tailrace._src.core.builder import trace
 from tailrace._src.core.context import context
 from tailrace._src.core.dispatch import apply, static_value
 from tailrace._src.core.errors import DTypeError, OpError, ShapeError
-from tailrace._src.core.graph import Closure, Graph, Node
-from tailrace._src.core.primitive import Effect, Primitive
+from tailrace._src.core.graph import Closure, Graph
+from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
 from tailrace._src.core.types import ListType, TensorType, Type
+from tailrace._src.primitives import early_reads
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.deferred import DEFERRED
-from tailrace._src.primitives.effects import READ, read
 from tailrace._src.primitives.replay import Run, replay
 from tailrace._src.primitives.sizes import Size
 
@@ -65,38 +65,6 @@ def _restage_while(run: Run, *operands: Tensor, body: Graph) -> Any:
 WHILE = Primitive("while", _infer_while, restage=_restage_while, multiple=True, checks_values=True)
 
 
-def _hoist_reads(closures: Sequence[Closure]) -> list[Closure]:
-    """Read a variable before a branch or loop that does not write it. Gradients then keep it just once."""
-    if any(Effect.CALLBACK in graph.effect for graph, _ in closures):
-        return list(closures)
-    written = {id(captured[i - len(graph.parameters)]) for graph, captured in closures for i in graph.written}
-    snapshots: dict[int, Tensor] = {}
-    hoisted = []
-    for graph, captured in closures:
-        outer = {id(inner): x for inner, x in zip(reversed(graph.parameters), reversed(captured))}
-        parameters, captured, nodes = list(graph.parameters), list(captured), []
-        first_reads: dict[int, SymbolicTensor] = {}
-        renamed: dict[int, SymbolicTensor] = {}
-        for node in graph.nodes:
-            cell = outer.get(id(node.operands[0])) if node.primitive is READ else None
-            if cell is None or id(cell) in written:
-                if renamed and any(id(x) in renamed for x in node.operands):
-                    operands = [renamed.get(id(x), x) for x in node.operands]
-                    node = Node(node.primitive, operands, node.attrs, node.outputs, node.source)
-                nodes.append(node)
-            elif id(cell) in first_reads:
-                renamed[id(node.outputs[0])] = first_reads[id(cell)]
-            else:
-                if id(cell) not in snapshots:
-                    snapshots[id(cell)] = read(cell)
-                first_reads[id(cell)] = node.outputs[0]
-                parameters.append(node.outputs[0])
-                captured.append(snapshots[id(cell)])
-        results = [renamed.get(id(x), x) for x in graph.results]
-        hoisted.append(Closure(Graph(parameters, nodes, results), captured))
-    return hoisted
-
-
 def share_captures(closures: Sequence[Closure]) -> tuple[list[Graph], list[Tensor]]:
     """Give graphs whose parameters are all captures the same parameters."""
     captured = list({id(x): x for closure in closures for x in closure.captured}.values())
@@ -114,7 +82,7 @@ def _unused_parameter(type_: Type) -> SymbolicTensor:
 
 def bind_cond(condition: Tensor, on_true: Closure, on_false: Closure) -> list[Tensor]:
     """Add a branch between two traced graphs that have no parameters but their captures."""
-    (true_graph, false_graph), captured = share_captures(_hoist_reads([on_true, on_false]))
+    (true_graph, false_graph), captured = share_captures(early_reads.for_branch([on_true, on_false]))
     return list(apply(COND, condition, *captured, on_true=true_graph, on_false=false_graph))
 
 
@@ -199,7 +167,8 @@ def bind_while(initial: Sequence[Tensor], body: Closure) -> list[Tensor]:
     if _carry_types([x._type for x in initial], graph) != [x._type for x in graph.parameters[:count]]:
         # A list learns its element type from its first write.
         return loop(lambda *carries: replay(graph, [*carries, *captured]), initial)
-    ((graph, captured),) = _hoist_reads([body])
+    if context.tapes:
+        ((graph, captured),) = early_reads.for_gradient([body], "loop")
     # A carry that never changes is a capture: it can be hoisted, and gradients do not stack it.
     moving = [i for i in range(count) if i == 0 or graph.results[i] is not graph.parameters[i]]
     order = moving + sorted(set(range(count)) - set(moving))

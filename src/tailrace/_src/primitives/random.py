@@ -8,8 +8,6 @@ from __future__ import annotations
 
 import functools
 import math
-import os
-import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -101,21 +99,16 @@ def fold(key: Tensor, number: Any) -> Tensor:
     return key_of(ix.stack([key, ew.cast(convert(number), dtypes.uint64)]))
 
 
-# Two threads that draw eagerly must not both see the same state.
-_ADVANCING = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_ADVANCING._at_fork_reinit)  # type: ignore[attr-defined]
-
-
 @functools.cache
 def _step(length: int) -> Array:
     return np.array([STRIDE] + [0] * (length - 1), np.int64)
 
 
 def _evaluate_next_key(cell: Cell) -> Any:
-    with _ADVANCING:
+    state = cell.get()
+    # No other draw, eager or compiled, may see the same state.
+    while not cell.replace(state, state + _step(len(state))):
         state = cell.get()
-        cell.set(state + _step(len(state)))
     return _evaluate_key(state)
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from tailrace._src.core import errors, types
 from tailrace._src.core.context import context, current_line, using
 from tailrace._src.core.dispatch import QUIET, rejection
@@ -41,17 +43,21 @@ def accumulate(cell: Cell, delta: Tensor, primitive: ew.Elementwise) -> None:
         with using(context.builder):
             assign(cell, _combined(read(cell), delta, primitive))
         return
-    while True:
-        old = EagerTensor(cell.get(), cell.dtype)
-        if old._value.shape != delta._type.shape:
-            raise _mismatch(old, delta)
-        if context.tapes:
-            with using(None):
-                new = primitive(old, delta)
-        else:
-            new = primitive(old, delta)
-        if cell.replace(old._value, new._value):
-            return
+    old = cell.get()
+    if not cell.replace(old, _updated(old, delta, primitive)):
+        # Another thread has written it meanwhile, and a training loop would do so every time.
+        del old
+        cell.modify(lambda array: np.copyto(array, _updated(array, delta, primitive)))
+
+
+def _updated(array: Array, delta: Tensor, primitive: ew.Elementwise) -> Any:
+    old = EagerTensor(array, delta.dtype)
+    if array.shape != delta._type.shape:
+        raise _mismatch(old, delta)
+    if not context.tapes:
+        return primitive(old, delta)._value
+    with using(None):
+        return primitive(old, delta)._value
 
 
 @op

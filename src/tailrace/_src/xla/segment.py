@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import jax
 
-from tailrace._src.core import errors, types
+from tailrace._src.core import errors, lending, types
 from tailrace._src.core.graph import Graph, Node
 from tailrace._src.core.source import Source, located
 from tailrace._src.core.tensor import Array, EagerList, EagerTensor, SymbolicTensor, Tensor
@@ -152,7 +152,16 @@ class Segment:
     ) -> Any:
         """Borrow the cells as native code does, and run. Return None if another thread wrote one first."""
         thread, outputs, succeeded = threading.get_ident(), list[Any](), False
+        is_overtaken = False
+
+        def recall(borrower: int) -> None:
+            nonlocal is_overtaken
+            if borrower == thread == threading.get_ident():
+                is_overtaken |= not outputs
+                self._give_back(operands, outputs, succeeded)
+
         try:
+            lending.RECALLS.append(recall)
             for i in self._written:
                 cell = operands[i]
                 # Python does not switch threads between these lines, because they make no call.
@@ -169,7 +178,13 @@ class Segment:
                     arguments[i] = arguments[i].copy()
             # No Python runs between the call and the keeping of its outputs, so Ctrl-C cannot lose them.
             code = getattr(version.code, "_call", None) or version.code
-            outputs.extend(itertools.starmap(code, [arguments]))
+            call = itertools.starmap(code, [arguments])
+            if not is_overtaken:
+                outputs.extend(call)
+            if is_overtaken:
+                # A signal handler has had the variables, so these are not their values any more.
+                outputs.clear()
+                return None
             if is_first:
                 jax.block_until_ready(outputs)
                 version.calls.add(kinds)
@@ -183,11 +198,13 @@ class Segment:
                 # A signal has cut it short.
                 self._give_back(operands, outputs, succeeded)
                 raise
+            finally:
+                lending.RECALLS.remove(recall)
 
     def _give_back(self, operands: Sequence[Any], outputs: Sequence[Any], succeeded: bool) -> None:
         thread, placement = threading.get_ident(), self._placement
         # A signal may have come before the flags were read, and a donation cannot be taken back.
-        if outputs and not succeeded and self._donated:
+        if outputs and not succeeded:
             succeeded = _has_succeeded(outputs[0])
         for place, i in enumerate(self._written):
             cell = operands[i]

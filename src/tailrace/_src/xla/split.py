@@ -20,6 +20,7 @@ from tailrace._src.passes.prune import prune
 from tailrace._src.passes.simplify import Simplifier
 from tailrace._src.primitives.control import COND, WHILE
 from tailrace._src.primitives.convert import CONSTANT, constant
+from tailrace._src.primitives.early_reads import undisturbed
 from tailrace._src.primitives.effects import ASSIGN, CHECK, READ
 from tailrace._src.primitives.elementwise import cast
 from tailrace._src.primitives.replay import replay
@@ -53,7 +54,8 @@ class XlaBuilder(Simplifier):
 def specialise(closure: Closure, types: Sequence[Type]) -> Closure:
     """Optimise a closure for XLA, given the exact types of its operands."""
     with XlaBuilder() as builder:
-        results = replay(prune(closure.graph), [*map(builder.parameter, types), *closure.captured])
+        operands = [*map(builder.parameter, types), *closure.captured]
+        results = replay(prune(closure.graph), operands, undisturbed)
         graph, captured = builder.finish(results)
     return Closure(prune(graph), captured)
 

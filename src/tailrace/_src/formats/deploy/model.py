@@ -22,6 +22,7 @@ from tailrace._src.core.types import TensorType, Type
 from tailrace._src.function.concrete import ConcreteFunction
 from tailrace._src.passes.prune import prune
 from tailrace._src.passes.simplify import Simplifier
+from tailrace._src.primitives.early_reads import undisturbed
 from tailrace._src.primitives.effects import CHECK
 from tailrace._src.primitives.replay import replay
 
@@ -104,7 +105,7 @@ def model_of(function: Any, *passes: type[ExportBuilder], reserved: Iterable[str
     for kind in passes:
         with using(None), attributed_to(None), kind() as builder:
             operands = [*(builder.parameter(x._type) for x in given), *cells]
-            graph, cells = builder.finish(replay(prune(graph), operands))
+            graph, cells = builder.finish(replay(prune(graph), operands, undisturbed))
     graph, taken = prune(graph), set(reserved)
     if any(type(cell) is not Cell for cell in cells):
         raise ValueError(f"`{concrete.name}` cannot be exported, because it uses tensors of another graph.")

@@ -8,10 +8,13 @@ from typing import Any
 
 from tailrace._src.core import dtypes, types
 from tailrace._src.core.graph import Graph
-from tailrace._src.core.types import TensorType
+from tailrace._src.core.types import ListType, TensorType, Type
 from tailrace._src.native import expr as ex
 from tailrace._src.native.expr import Expr
+from tailrace._src.native.handles import Collection
+from tailrace._src.native.host import makes_handles
 from tailrace._src.native.jit import UnsupportedError
+from tailrace._src.native.lower.invariants import outer_body
 from tailrace._src.native.lower.nodes import lower_nodes
 from tailrace._src.native.lower.state import Lowering, Value, as_opaque, own_copies, rule, stored
 from tailrace._src.native.plan import Block, Buffer, If, Loop, Merge
@@ -96,9 +99,16 @@ def _is_plain(x: Value, any_layout: bool) -> bool:
     return x.expr.cost == 1 and x.expr.args[2] is None and (any_layout or steps[-1:] in ([], [0], [1]))
 
 
+def _may_hold_handles(carry: Buffer, type_: Type) -> bool:
+    while type(type_) is ListType:
+        type_ = type_.element
+    return dtypes.string in (carry.dtype, type_.dtype)
+
+
 @rule("while")
-def _while(lo: Lowering, *operands: Value, body: Graph) -> list[Value]:
-    node, count = lo.node, len(body.results)
+def _while(lo: Lowering, *operands: Value, body: Graph, is_resumed: bool = False) -> list[Value]:
+    node, count, first_site = lo.node, len(body.results), len(lo.sites)
+    body = body if is_resumed else outer_body(node)
     starts, captured = list(operands[:count]), operands[count:]
     # A product reads its left operand in any layout.
     others = {id(x) for inner in body.nodes for x in inner.operands[inner.primitive.name == "matmul" :]}
@@ -128,5 +138,9 @@ def _while(lo: Lowering, *operands: Value, body: Graph) -> list[Value]:
                 lo.found_varying((node, i, axis))
     # The results have buffers of their own, because the body releases the carries.
     outputs = [Buffer(carry.buffer.dtype, carry.buffer.shape) for carry in carries]
-    lo.add(Loop(initial, block, carries, outputs))
+    loop = Loop(initial, block, carries, outputs, is_resumed)
+    if makes_handles(lo.sites[first_site:]):
+        holders = [x.buffer for x, y in zip(carries, node.outputs) if _may_hold_handles(x.buffer, y._type)]
+        loop.collection = lo.site(Collection(len(holders))), holders
+    lo.add(loop)
     return [_landed(Merge(buffer, {}), x) for buffer, x in zip(outputs, starts)]

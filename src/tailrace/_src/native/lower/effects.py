@@ -7,7 +7,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tailrace._src.core import dtypes, errors
-from tailrace._src.core.primitive import Effect
+from tailrace._src.core.dispatch import rejection
+from tailrace._src.core.primitive import Effect, Primitive
+from tailrace._src.core.tensor import Cell, EagerTensor, Tensor
 from tailrace._src.core.types import TensorType, Type
 from tailrace._src.native import expr as ex
 from tailrace._src.native.arithmetic import number
@@ -15,7 +17,29 @@ from tailrace._src.native.jit import UnsupportedError
 from tailrace._src.native.lower.state import Lowering, Value, as_opaque, rule, stored
 from tailrace._src.native.plan import Assign, Buffer, If, ListNew, Read
 from tailrace._src.primitives.deferred import DEFERRED
+from tailrace._src.primitives.effects import ASSIGN, READ
 from tailrace._src.primitives.replay import reapply, replay
+
+
+def _read_borrowed(cell: Cell) -> list[Tensor]:
+    return [EagerTensor(cell.get_borrowed(), cell.dtype)]
+
+
+def _assign_borrowed(cell: Cell, x: Tensor) -> list[Tensor]:
+    try:
+        ASSIGN.infer(cell._type, x._type)
+    except errors.ShapeError as error:
+        raise rejection(error, ASSIGN.name) from None
+    cell.set_borrowed(x._value)
+    return []
+
+
+# The call keeps a variable that Python holds from its read to its assignment, so no other update comes
+# between.
+_ON_BORROWED_CELLS: dict[Primitive, Callable[..., list[Tensor]]] = {
+    READ: _read_borrowed,
+    ASSIGN: _assign_borrowed,
+}
 
 
 def in_python(lo: Lowering, operands: Sequence[Value]) -> list[Value]:
@@ -31,6 +55,8 @@ def in_python(lo: Lowering, operands: Sequence[Value]) -> list[Value]:
     if any(x.buffer is not None and x.buffer.kind == "cell" for x in operands):
         raise UnsupportedError("the rank of a tensor is not known")
     types = [TensorType(y.dtype, None) if y.dtype is dtypes.variant else y._type for y in node.outputs]
+    if node.primitive in _ON_BORROWED_CELLS:
+        return lo.call_python(_ON_BORROWED_CELLS[node.primitive], operands, types)
     # A node that is there only for its failure has no outputs.
     return lo.call_python(
         lambda *xs: reapply(node, xs, replay)[: len(types)], operands, types, uses_variables

@@ -8,13 +8,15 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tailrace._src.core import dtypes
-from tailrace._src.core.graph import Node
+from tailrace._src.core.graph import Graph, Node
+from tailrace._src.core.primitive import Effect
 from tailrace._src.core.tensor import SymbolicTensor
 from tailrace._src.native import expr as ex
 from tailrace._src.native.host import Call, stays_in_python
 from tailrace._src.native.lower.elementwise import is_native
 from tailrace._src.native.lower.state import RULES, Lowering, Value, own_copies, stored
 from tailrace._src.native.plan import Branch, Buffer, Fork
+from tailrace._src.passes.prune import prune
 
 # Looking for independent loops takes time in proportion to their number times that of the nodes.
 _MOST_LOOPS = 64
@@ -35,7 +37,7 @@ def grouped(nodes: Sequence[Node]) -> list[Node | Together]:
 
     def own_lists(node: Node) -> list[Node] | None:
         """Return the nodes that make a loop's lists, or None if it cannot run on another thread."""
-        if node.primitive.name != "while" or node.effect or not runs_anywhere(node):
+        if node.primitive.name != "while" or _is_ordered(node) or not runs_anywhere(node):
             return None
         lists = [x for x in node.operands if x.dtype is dtypes.variant]
         made = [
@@ -50,7 +52,7 @@ def grouped(nodes: Sequence[Node]) -> list[Node | Together]:
     ) is not None:
         loops, before, after, waiting = list[Node](), rest[:first], list[Node](), set[int]()
         for i, node in enumerate(rest[first:], first):
-            if node.effect:
+            if node.effect and own_lists(node) is None:
                 after += rest[i:]
                 break
             is_free = waiting.isdisjoint(map(id, node.operands))
@@ -65,6 +67,13 @@ def grouped(nodes: Sequence[Node]) -> list[Node | Together]:
         ordered, rest = [*(x for x in ordered + before if not isinstance(x, Node) or x not in moved)], after
         ordered.append(Together(branches))
     return ordered + rest
+
+
+def _is_ordered(loop: Node) -> bool:
+    """Whether a loop has effects besides reading, or may be waiting for another thread's assignment."""
+    if loop.effect != Effect.READ:
+        return bool(loop.effect)
+    return bool(prune(Graph(loop.operands, [loop], loop.outputs[:1])).effect)
 
 
 def runs_anywhere(node: Node) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from tailrace._src.core import dtypes
 from tailrace._src.core.graph import Graph
 from tailrace._src.core.types import CellType, ListType
+from tailrace._src.native.handles import Handles
 from tailrace._src.native.host import Site, stays_in_python
 from tailrace._src.native.jit import UnsupportedError
 from tailrace._src.native.lower import collectives, indexing, products  # noqa: F401 (they register rules)
@@ -25,7 +26,7 @@ class Plan(NamedTuple):
     block: Block
     sites: list[Site]
     # The strings that constants refer to.
-    handles: list[Any]
+    handles: Handles
 
 
 def _gets_unranked_values(graph: Graph) -> bool:

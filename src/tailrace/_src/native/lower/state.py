@@ -19,6 +19,7 @@ from tailrace._src.native import expr as ex
 from tailrace._src.native import host
 from tailrace._src.native.arithmetic import cast, number
 from tailrace._src.native.expr import Expr, Index
+from tailrace._src.native.handles import Handles
 from tailrace._src.native.plan import (
     Block,
     Buffer,
@@ -108,7 +109,7 @@ class Lowering:
     def __init__(self, varying: set[Any]) -> None:
         self.block = Block()
         self.sites: list[host.Site] = []
-        self.handles: list[Any] = [b""]
+        self.handles = Handles()
         # Sizes in loops and lists are taken to stay the same, until a pass finds that one does not.
         self.varying, self.must_repeat = varying, False
         # What holds at this point. It is forgotten at the end of the block that established it.

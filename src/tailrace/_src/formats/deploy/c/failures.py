@@ -62,6 +62,7 @@ def _complaint(site: host.Failure) -> Complaint:
 
 def report_of(site: host.Site) -> Report:
     """Word a guard or a check."""
+    assert isinstance(site, (host.Failure, host.Call))
     if isinstance(site, host.Failure):
         code, message = _complaint(site)
         words = tuple(map(int, _MARK.findall(message)))
