@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 
 import tailrace as tf
+from tailrace._src.api import config
 
 HERE = Path(__file__).parent
 
@@ -40,7 +41,10 @@ def load(path):
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(sys.modules, "tensorflow", tf)
+        # The logical devices that a program sets up are for its own cases alone.
+        patch.setattr(config._settings, "split", None)
         spec.loader.exec_module(module)
+        module._split = config._settings.split
     return module
 
 
@@ -86,8 +90,9 @@ def test_every_case_is_recorded(path):
 
 
 @pytest.mark.parametrize(("path", "name"), cases("*/*.py"))
-def test_result(path, name):
+def test_result(path, name, monkeypatch):
     module = load(path)
+    monkeypatch.setattr(config._settings, "split", module._split)
     assert_matches(getattr(module, name)(), recorded(path)[name], getattr(module, "RTOL", 1e-4))
 
 

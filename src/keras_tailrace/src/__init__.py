@@ -2,7 +2,7 @@
 
 from keras.src.backend.common.name_scope import name_scope
 
-from keras_tailrace.src import ops, random, rnn, workarounds
+from keras_tailrace.src import ops, paths, random, rnn, workarounds
 from keras_tailrace.src.specs import compute_output_spec
 from keras_tailrace.src.tensors import device_scope
 from keras_tailrace.src.variable import Variable
@@ -16,6 +16,7 @@ SUPPORTS_SPARSE_TENSORS = False
 distribution_lib = None
 
 workarounds.adjust_core()
+paths.check_schemes()
 
 __all__ = [
     "IS_THREAD_SAFE",

@@ -10,6 +10,7 @@ import numpy as np
 
 import tailrace as tf
 from tailrace import Tensor
+from tailrace._src.core.paths import as_path
 
 
 def _items(values: Any, dtype: Any) -> list[Any]:
@@ -40,7 +41,7 @@ class TextFileInitializer(KeyValueTensorInitializer):
         value_index: str,
         value_index_offset: int,
     ) -> None:
-        lines = Path(filename).read_bytes().splitlines()
+        lines = Path(as_path(filename)).read_bytes().splitlines()
 
         def column(index: str, dtype: Any) -> Any:
             if index == "number":

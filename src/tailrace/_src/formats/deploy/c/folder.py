@@ -19,6 +19,7 @@ from tailrace._src.formats.deploy.c.objects import compile_object
 from tailrace._src.formats.deploy.c.targets import Machine, machine_named, this_architecture
 from tailrace._src.formats.deploy.model import ExportBuilder, model_of, unique
 from tailrace._src.formats.files import file_errors, replace, synced, temporary
+from tailrace._src.formats.locks import sole_writer
 
 
 def export(concrete: Any, folder: str, name: str | None, target: str) -> list[str]:
@@ -37,7 +38,7 @@ def export(concrete: Any, folder: str, name: str | None, target: str) -> list[st
         contents[library] = linked
     paths = [os.path.join(folder, file) for file in contents]
     # All are written before any is replaced, as an old header does not describe new code.
-    with contextlib.ExitStack() as stack:
+    with sole_writer(paths[0]), contextlib.ExitStack() as stack:
         drafts = [stack.enter_context(temporary(path)) for path in paths]
         for draft, data in zip(drafts, contents.values()):
             with synced(draft) as file:
