@@ -31,6 +31,7 @@ def test_a_scheme_that_cannot_be_reached_is_refused(model):
         (model.load_weights, "m.weights.h5"),
         (model.export, "m"),
         (keras.models.load_model, "m.keras"),
+        (lambda path: keras.layers.StringLookup(vocabulary=path), "words.txt"),
         (keras.callbacks.BackupAndRestore, "backup"),
     ]:
         with pytest.raises(tf.errors.UnimplementedError, match="scheme 'nosuch'"):

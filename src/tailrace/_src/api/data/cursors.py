@@ -61,7 +61,7 @@ class _CursorSeed(Seed):
 
     choices: _Choices
 
-    def opened(self) -> Seed:
+    def opened(self) -> Seed:  # type: ignore[override]
         if self.passes is None:
             return self
         return Seed(mix(self.key, self.choices.begin_pass(self.passes)), True, None)
@@ -76,7 +76,7 @@ class Cursor:
         self._begin([_Choices(seed.key) for seed in seeds])
         # What a checkpoint saves and restores, and the value that was last put there.
         self._mark: Variable | None = None
-        self._marked: Array | None = None
+        self._marked: Array = np.zeros((), np.int64)
         self._lock = threading.RLock()
 
     def _begin(self, choices: list[_Choices]) -> None:
