@@ -1,15 +1,18 @@
 """A function gives the result for today's values of all that it reads from outside."""
 
 import collections
+import copy
 import dataclasses
 import functools
 import gc
 import math
+import operator
 import types
 import warnings
 import weakref
 
 import numpy as np
+import pandas
 import pytest
 
 import tailrace as tf
@@ -123,6 +126,31 @@ def test_changes_in_place(autograph):
     follows(lambda x: inner(x) * slotted.rate + array[0] + array[1, 2], changes, autograph=autograph)
 
 
+class Plain:
+    def __init__(self):
+        self.values = [1.0]
+
+    def __array__(self, dtype=None, copy=None):
+        return np.array(self.values)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [collections.UserDict, collections.ChainMap, types.MappingProxyType, pandas.Series, pandas.DataFrame],
+)
+def test_the_items_of_other_containers(wrap):
+    entries = {"a": [1.0]}
+    held = wrap(entries)
+    target = entries if wrap is types.MappingProxyType else held
+    follows(lambda x: x * held["a"][0], [lambda: target.__setitem__("a", [2.0])])
+
+
+@pytest.mark.parametrize("read", [lambda v: copy.copy(v).values, operator.attrgetter("values"), np.asarray])
+def test_an_object_that_a_library_looks_into(read):
+    held = Plain()
+    follows(lambda x: x * read(held)[0], setting(held.values, 0, 2.0))
+
+
 def test_attributes_and_methods_that_come_and_go(monkeypatch):
     class Base:
         gain = 2.0
@@ -143,7 +171,7 @@ def test_attributes_and_methods_that_come_and_go(monkeypatch):
         *setting(Base, "act", lambda self, x: -x),
         *setting(model, "act", tf.square),
     ]
-    follows(lambda x: model.act(x) + model.shift, changes)
+    follows(lambda x: model.act(x) + model.shift * globals()["RATE"], changes)
 
 
 def test_code_without_source_or_left_unconverted():

@@ -20,7 +20,7 @@ from tailrace._src.autograph.libraries import (
     is_user_function,
 )
 from tailrace._src.autograph.numbers import OPERATORS
-from tailrace._src.autograph.reads import MISSING, PLAIN
+from tailrace._src.autograph.reads import MISSING, PLAIN, is_table
 from tailrace._src.autograph.scanning import MODULE_LISTS
 from tailrace._src.autograph.state import UNBOUND, active, attributes_of
 from tailrace._src.core.tensor import EagerTensor, SymbolicTensor
@@ -148,6 +148,9 @@ def _followed(owner: Any, name: str, value: Any, spelled: str) -> Any:
     tracing = active.tracing
     if isinstance(owner, np.ndarray):
         return following.array_attribute(owner, name, value)
+    if is_table(owner):
+        following.whole(owner)
+        return value
     if not tracing.recording or not _can_change(owner):
         return value
     if isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):

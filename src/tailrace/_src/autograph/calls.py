@@ -102,6 +102,8 @@ def converted(function: Any) -> Any:
         return functools.partial(converted(function.func), *function.args, **function.keywords)
     elif overload := _overloads().get(id(function)):
         return lambda *args, **kwargs: overload(*map(runlists.seen, args), **kwargs)
+    elif function is globals:
+        return lambda: _result([sys._getframe(1).f_globals])
     elif kind in (BuiltinMethodType, MethodWrapperType):
         if kind_of(function.__self__):
             return functools.partial(_call_container, function)
@@ -110,6 +112,7 @@ def converted(function: Any) -> Any:
     elif isinstance(function, type):
         return user_method(function, "__call__") or _constructor(function)
     elif method := user_method(function, "__call__"):
+        following.method(kind, "__call__", next(base for base in kind.__mro__ if "__call__" in vars(base)))
         return method
     else:
         return functools.partial(_call_with_options, _call_library, function)
@@ -149,6 +152,8 @@ def _note_users_code(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any
         for value in (*args, *kwargs.values()):
             if callable(value) and _is_users(value):
                 following.unconverted(value)
+            if not (is_library_class(type(value)) or is_own_class(type(function))):
+                following.given_to_library(function, value)
 
 
 def _converted_function(function: FunctionType) -> FunctionType | None:

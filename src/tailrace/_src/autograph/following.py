@@ -12,11 +12,35 @@ import numpy as np
 
 from tailrace._src.autograph.draws import SEEDING
 from tailrace._src.autograph.inputs import Inputs
-from tailrace._src.autograph.reads import FETCH, MISSING, Read, Reads, Step, is_data, is_symbolic, own_parts
+from tailrace._src.autograph.reads import (
+    FETCH,
+    MAPPINGS,
+    Read,
+    Reads,
+    Step,
+    is_data,
+    is_symbolic,
+    is_table,
+    item_of,
+    own_parts,
+)
 from tailrace._src.autograph.scanning import Scan, callables_in, note_variables
 from tailrace._src.autograph.state import Tracing, active, new
 from tailrace._src.core.dispatch import STATIC_LIMIT
 from tailrace._src.core.tensor import Array, Tensor
+from tailrace._src.core.tree import attributes_of
+
+# The modules whose functions read any attribute of what they are given.
+_INSPECTING = (
+    "copy",
+    "operator",
+    "_operator",
+    "pickle",
+    "_pickle",
+    "attr._funcs",
+    "attr._make",
+    "attr._next_gen",
+)
 
 
 class Watch:
@@ -152,12 +176,15 @@ def item(owner: Any, key: Any, value: Any) -> Any:
     """Return what converted code gets for `owner[key]`, which is `MISSING` if there is no such item."""
     if (watch := _watch_of(owner)) is None:
         return value
+    watch.reads.bake_whole(key)
     if isinstance(owner, np.ndarray):
-        watch.reads.bake_whole(key)
         return _part_of_array(watch, owner, key, value)
-    if isinstance(owner, dict):
-        watch.reads.bake_whole(key)
-        return watch.taken(Step.ITEM, owner, key, value) if value is dict.get(owner, key, MISSING) else value
+    if isinstance(owner, MAPPINGS):
+        return watch.taken(Step.ITEM, owner, key, value) if value is item_of(owner, key) else value
+    if is_table(owner) and type(key) is str and (column := watch.reads.note(Step.ITEM, owner, key, value)):
+        # The other columns need not be compared.
+        watch.reads.bake_whole(column.value)
+        return value
     if type(key) is int and isinstance(owner, Sequence) and owner[key] is value:
         return watch.taken(Step.ITEM, owner, key, value)
     watch.reads.parts(owner, watch.reads.bake)
@@ -304,6 +331,17 @@ def unconverted(function: Any, args: Sequence[Any] = (), kwargs: Mapping[str, An
         names = watch.scan.attributes | watch.scan.globals
         if active.tracing.draws and names.isdisjoint((*SEEDING, "init_scope")):
             active.tracing.draws.watch(watch.scan.generators.values())
+
+
+def given_to_library(function: Any, value: Any) -> None:
+    """Hear that a library's function gets one of the user's objects, and may call its special methods."""
+    if (watch := active.tracing.watch) is None or not watch.reads.is_outside(value):
+        return
+    unconverted(value)
+    if getattr(function, "__module__", None) in _INSPECTING:
+        for name in attributes_of(value):
+            label = f"attribute {type(value).__name__}.{name}"
+            watch.reads.bake_whole(watch.reads.bake(Step.ATTRIBUTE, value, name, label))
 
 
 def called_back(function: Any) -> None:

@@ -15,7 +15,7 @@ import enum
 import marshal
 import pickle
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from types import CellType, SimpleNamespace
+from types import CellType, MappingProxyType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,9 @@ from tailrace._src.values.module import Module
 
 MISSING = Marker("<missing>")
 PLAIN = (int, float, complex, str, bytes, type(None), np.generic, range, Marker)
-_CONTAINERS = (list, tuple, dict, set, collections.deque, bytearray, np.ndarray)
+MAPPINGS = (dict, MappingProxyType)
+_CONTAINERS = (list, tuple, *MAPPINGS, set, collections.deque, bytearray, np.ndarray)
+_RECORDS = (SimpleNamespace, collections.UserDict, collections.UserList, collections.ChainMap)
 # Plain data with more items than this is compared in one step, and not item by item.
 _MOST_SEPARATE = 16
 
@@ -51,6 +53,8 @@ def contents_of(owner: Any) -> Any:
         return owner.tolist() if owner.dtype.kind in "OT" else owner.tobytes()
     if isinstance(owner, set):
         return frozenset(owner)
+    if is_table(owner):
+        return pickle.dumps(owner)
     # Later versions of the format also write which objects are shared.
     return marshal.dumps(owner, 2)
 
@@ -78,12 +82,17 @@ SUMMARIES = (Step.MEMBERSHIP, Step.LENGTH, Step.KEYS, Step.CONTENTS)
 def is_record(value: Any) -> bool:
     """Whether an object is no more than its attributes."""
     is_dataclass = dataclasses.is_dataclass(type(value)) and not isinstance(value, Module)
-    return is_dataclass or isinstance(value, SimpleNamespace)
+    return is_dataclass or isinstance(value, _RECORDS)
+
+
+def is_table(value: Any) -> bool:
+    """Whether a value is one of pandas's tables or columns."""
+    return type(value).__name__ in ("DataFrame", "Series") and type(value).__module__.startswith("pandas")
 
 
 def is_data(value: Any) -> bool:
     """Whether a value is known by its path and its parts."""
-    return isinstance(value, (*_CONTAINERS, CellType)) or is_record(value)
+    return isinstance(value, (*_CONTAINERS, CellType)) or is_record(value) or is_table(value)
 
 
 def is_plain_data(value: Any) -> bool:
@@ -184,13 +193,15 @@ class Reads:
     def parts(self, owner: Any, take: Callable[[Step, Any, Any], Any]) -> dict[Any, Any] | None:
         """Note the shape of some data, and `take` each part. Return None if one step covers all of it."""
         self.reached[id(owner)].is_used = True
-        if isinstance(owner, (np.ndarray, set, bytearray)) or (
-            type(owner) in (list, tuple, dict) and len(owner) > _MOST_SEPARATE and is_plain_data(owner)
+        if (
+            is_table(owner)
+            or isinstance(owner, (np.ndarray, set, bytearray))
+            or (type(owner) in (list, tuple, dict) and len(owner) > _MOST_SEPARATE and is_plain_data(owner))
         ):
             if (id(owner), Step.CONTENTS, None) not in self.found:
                 self.bake(Step.CONTENTS, owner)
             return None
-        if isinstance(owner, dict):
+        if isinstance(owner, MAPPINGS):
             return {key: take(Step.ITEM, owner, key) for key in self.bake(Step.KEYS, owner)}
         if isinstance(owner, _CONTAINERS):
             return {i: take(Step.ITEM, owner, i) for i in range(self.bake(Step.LENGTH, owner))}

@@ -16,7 +16,17 @@ import numpy as np
 from tailrace._src.autograph import following
 from tailrace._src.autograph.inputs import is_current
 from tailrace._src.autograph.journal import Block, Change
-from tailrace._src.autograph.reads import FETCH, MISSING, PLAIN, SUMMARIES, Read, Reads, Step, is_data
+from tailrace._src.autograph.reads import (
+    FETCH,
+    MISSING,
+    PLAIN,
+    SUMMARIES,
+    Read,
+    Reads,
+    Step,
+    is_data,
+    is_table,
+)
 from tailrace._src.autograph.scanning import Scan, callables_in
 from tailrace._src.autograph.state import Tracing
 from tailrace._src.core.tree import UNBOUND
@@ -80,7 +90,9 @@ def _now(read: Read) -> Any:
 
 def _has_changed(read: Read) -> bool:
     now, old = _now(read), read.value
-    if now is old or (isinstance(read.owner, np.ndarray) and isinstance(now, np.ndarray)):
+    # A view or a column is a new object each time.
+    is_part = isinstance(read.owner, np.ndarray) or is_table(read.owner)
+    if now is old or (is_part and is_data(now)):
         return False
     if read.step in SUMMARIES:
         return bool(now != old)

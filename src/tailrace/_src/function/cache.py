@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import enum
 import functools
 import os
 import threading
@@ -12,6 +13,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from tailrace._src.core.context import context, current_line
+from tailrace._src.core.dtypes import DType
 from tailrace._src.core.source import located
 from tailrace._src.core.tracebacks import warn
 from tailrace._src.function import keys
@@ -31,6 +33,7 @@ _MOST_VARIANTS = 8
 # Tracing this many times within so many calls earns a warning.
 _FREQUENT_TRACES, _FREQUENT_CALLS = 5, 10
 
+_LASTING = (types.FunctionType, type, enum.Enum, DType)
 _FIX_STALE = "Keep the value in a `tf.Variable` and `assign` to it, or pass it as a tensor."
 _FIX_PINNED = "Pass the same variables each time, or use each variable only through its argument."
 
@@ -53,7 +56,7 @@ def _may_come_back(guard: Guard) -> bool:
     """Whether to keep a trace that this change has made stale. It must not keep an old model alive."""
     if guard.test is Test.SAME:
         return True
-    return guard.test is Test.IDENTITY and isinstance(guard.expected(), types.FunctionType)
+    return guard.test is Test.IDENTITY and isinstance(guard.expected(), _LASTING)
 
 
 def _evict(cache: weakref.ref[TraceCache], slot: Key, _: object) -> None:
