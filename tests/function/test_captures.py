@@ -436,3 +436,15 @@ def test_guards_keep_nothing_alive():
     del model
     gc.collect()
     assert watch() is None
+
+
+def test_tracing_leaves_no_cycle_that_holds_an_argument():
+    x, f = tf.ones([2]), tf.function(lambda x: x * RATE)
+    watch = weakref.ref(x)
+    gc.disable()
+    try:
+        f(x)
+        del x
+        assert watch() is None
+    finally:
+        gc.enable()

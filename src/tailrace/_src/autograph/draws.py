@@ -9,7 +9,7 @@ numbers on each call, so its draws are constants.
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from typing import Any
 
 from tailrace._src.autograph import generator_states as states
@@ -56,10 +56,10 @@ def _advice(name: str) -> str:
 class Draws:
     """The draws of one trace. `builder` is the function's own graph."""
 
-    def __init__(self, policy: Policy, builder: GraphBuilder | None = None) -> None:
+    def __init__(self, policy: Policy, builder: GraphBuilder | None = None, promoted: Sized = ()) -> None:
         self.policy, self._builder = policy, builder
-        # Whether a captured number has a stand-in, which must not become the size of a draw.
-        self.has_stand_ins: Callable[[], bool] = lambda: False
+        # The captured values that have stand-ins so far. None of them must become the size of a draw.
+        self._promoted = promoted
         # The name and line of each draw outside control flow that was really made, and of each staged one.
         self.made: list[tuple[str, Source | None]] = []
         self.staged: list[tuple[str, Source | None]] = []
@@ -95,7 +95,7 @@ class Draws:
 
     def has_numbers(self) -> bool:
         """Whether a Number may be one that the user's code takes for an ordinary one, and gives to NumPy."""
-        return bool(self.staged) or self.has_stand_ins()
+        return bool(self.staged or self._promoted)
 
     def _are_seeds(self, values: list[Any]) -> bool:
         def is_seed(value: Any) -> bool:
@@ -132,7 +132,7 @@ class Draws:
         has_size = any(type(x) is Number and x.width is INT for x in leaves_of((tuple(args), kwargs)))
         state = states.state_of(generator)
         try:
-            if name == "shuffle" or "out" in kwargs or (has_size and self.has_stand_ins()):
+            if name == "shuffle" or "out" in kwargs or (has_size and self._promoted):
                 raise refusal("A graph cannot change a Python object when it runs.")
             return staged_call(function, args, kwargs)
         except OperatorNotAllowedInGraphError as error:

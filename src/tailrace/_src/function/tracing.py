@@ -219,9 +219,8 @@ class _Attempt:
     ) -> None:
         self.request, self.builder = request, FunctionBuilder(may_make_variables)
         self.follows = request.options.on_stale == "retrace"
-        self.draws = Draws(policy if self.follows else Policy.NONE, self.builder)
         self.inputs = Inputs(self.builder, changing, structures_in(request.values))
-        self.draws.has_stand_ins = lambda: bool(self.inputs.promoted)
+        self.draws = Draws(policy if self.follows else Policy.NONE, self.builder, self.inputs.promoted)
         self.outside: Block | None = None
         self.settled = Settled([], [], has_set_up=False)
         self.lets_stand_ins_out = False
