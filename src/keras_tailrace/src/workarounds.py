@@ -14,9 +14,9 @@ from typing import Any
 import keras
 
 import tailrace as tf
-from keras_tailrace.src import facade, ops, tracking, user_code
+from keras_tailrace.src import facade, masks, ops, tracking, user_code
 from keras_tailrace.src.settings import note_settings
-from tailrace._src.core import source, tree
+from tailrace._src.core import source
 
 
 def adjust_core() -> None:
@@ -24,8 +24,7 @@ def adjust_core() -> None:
     _keep_wide_types()
     _stay_on_this_backend_in_graphs()
     _be_keras_tensorflow()
-    _let_tensors_carry("_keras_mask", _nothing_masked)
-    _let_tensors_carry("_keras_logits", None)
+    masks.let_tensors_carry_notes()
     _keep_errors_whole()
 
 
@@ -79,29 +78,6 @@ def _keep_errors_whole() -> None:
     source.pass_over(os.path.dirname(keras.__file__))
     if not os.environ.get("TAILRACE_FULL_TRACEBACK"):
         traceback_utils._EXCLUDED_PATHS += (source.LIBRARY, source.KERAS_BACKEND)
-
-
-def _let_tensors_carry(name: str, default: tree.NoteDefault | None) -> None:
-    """Keras notes masks and logits on tensors. It clears one with None, which must leave no note behind."""
-
-    def read(x: tf.Tensor) -> Any:
-        if name not in vars(x):
-            raise AttributeError(f"This tensor has no `{name}`.")
-        return vars(x)[name]
-
-    def write(x: tf.Tensor, value: Any) -> None:
-        if value is None:
-            vars(x).pop(name, None)
-        else:
-            vars(x)[name] = value
-
-    setattr(tf.Tensor, name, property(read, write, lambda x: write(x, None)))
-    tree.NOTE_DEFAULTS[name] = default
-
-
-def _nothing_masked(x: tf.Tensor, rank: int, dtype: tf.DType) -> tf.Tensor:
-    """Return the mask that means the same as having none."""
-    return tf.ones(tf.shape(x)[:rank], dtype)
 
 
 def _let_optimizers_take_tf_values() -> None:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any
 
-from tailrace._src.autograph import conversion, following, functions
+from tailrace._src.autograph import conversion, following, functions, identity
 from tailrace._src.autograph.rewrite import pipeline
 from tailrace._src.autograph.sources import NoSource, definition_of
 
@@ -73,6 +73,7 @@ def do_not_convert(func: Callable[..., Any] | None = None) -> Any:
     @functools.wraps(func)
     def run(*args: Any, **kwargs: Any) -> Any:
         following.unconverted(func, args, kwargs)
+        args, kwargs = identity.arguments_for(func, args, kwargs)
         with conversion.converting_callees(False):
             return func(*args, **kwargs)
 

@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tailrace._src.autograph.conversion import maybe_converted
-from tailrace._src.core import dtypes, errors, nest, types
+from tailrace._src.autograph.notes import Notes
+from tailrace._src.core import dtypes, errors, types
 from tailrace._src.core.builder import inner_builder, trace
 from tailrace._src.core.context import context, current_line
 from tailrace._src.core.dispatch import rejection
@@ -22,6 +23,7 @@ from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives.convert import convert, is_tensor_like
 from tailrace._src.primitives.effects import check
 from tailrace._src.primitives.replay import replay
+from tailrace._src.values import structures
 from tailrace._src.values.tensor_array import TensorArray
 
 Branch = Callable[[], Any]
@@ -40,25 +42,29 @@ def _has_dtype(value: Any) -> bool:
 
 def with_tensors(structure: Any) -> Any:
     """Convert every leaf of a structure, and of the composites in it, except None."""
-    return nest.map_structure(lambda x: x if x is None else convert(x), structure, expand_composites=True)
+    return structures.map_structure(
+        lambda x: x if x is None else convert(x), structure, expand_composites=True
+    )
 
 
 def tensors_of(structure: Any) -> list[Tensor]:
     """Return the tensors in what `with_tensors` gave."""
-    return [x for x in nest.flatten(structure, True) if x is not None]
+    return [x for x in structures.flatten(structure, True) if x is not None]
 
 
 def replacing(structure: Any, tensors: Sequence[Tensor]) -> Any:
     """Return a structure with other tensors in place of its `tensors_of`."""
     fill = iter(tensors)
-    return nest.map_structure(lambda x: x if x is None else next(fill), structure, expand_composites=True)
+    return structures.map_structure(
+        lambda x: x if x is None else next(fill), structure, expand_composites=True
+    )
 
 
 def next_state(state: Any, result: Any, what: str) -> list[Tensor]:
     """Flatten what a loop body returned. It must have the structure and dtypes of the state."""
-    nest.assert_same_structure(state, result, check_types=False)
+    structures.assert_same_structure(state, result, check_types=False)
     tensors = []
-    for before, after in zip(nest.flatten(state), nest.flatten(result)):
+    for before, after in zip(structures.flatten(state), structures.flatten(result)):
         if isinstance(before, Tensor) and after is not None and not isinstance(after, TensorArray):
             after = convert(after, None, before.dtype)
         old, new = tensors_of(before), tensors_of(with_tensors(after))
@@ -78,7 +84,7 @@ def next_state(state: Any, result: Any, what: str) -> list[Tensor]:
 
 def without_gradients(structure: Any) -> Any:
     """Apply `stop_gradient` to the tensors of a structure, for `back_prop=False`."""
-    return nest.map_structure(lambda x: ew.stop_gradient(x) if isinstance(x, Tensor) else x, structure)
+    return structures.map_structure(lambda x: ew.stop_gradient(x) if isinstance(x, Tensor) else x, structure)
 
 
 def _scalar(value: Any, name: str) -> Tensor:
@@ -109,11 +115,12 @@ def _branch(condition: Tensor, on_true: Branch, on_false: Branch) -> Any:
         with builder:
             results.append(function())
     try:
-        nest.assert_same_structure(results[0], results[1], check_types=False)
-    except ValueError:
-        raise TypeError(_mismatch(results, "their structures differ")) from None
+        structures.assert_same_structure(results[0], results[1], check_types=False)
+    except ValueError as error:
+        reason = str(error).partition(": ")[2].partition(".\n")[0]
+        raise TypeError(_mismatch(results, f"their structures differ: {reason}")) from None
     leaves, outputs = [], [list[Tensor](), list[Tensor]()]
-    for pair in zip(*map(nest.flatten, results)):
+    for pair in zip(*map(structures.flatten, results)):
         whole = type(pair[0]) is type(pair[1]) and (pair[0] is None or isinstance(pair[0], Composite))
         if not whole and any(x is None or (isinstance(x, Composite) and not is_tensor_like(x)) for x in pair):
             raise TypeError(_mismatch(results, f"{pair[0]!r:.80} stands against {pair[1]!r:.80}"))
@@ -131,8 +138,15 @@ def _branch(condition: Tensor, on_true: Branch, on_false: Branch) -> Any:
         if isinstance(first, Composite) and (first := first._joined(second)) is None:
             raise TypeError(_mismatch(results, f"{converted[0]!r:.80} is not built like {second!r:.80}"))
         leaves.append(first)
+    notes = Notes(outputs[0])
+    notes.cover(outputs[1])
+    for builder, flat in zip(builders, outputs):
+        with builder:
+            flat += notes.take(flat)
     closures = [builder.finish(flat) for builder, flat in zip(builders, outputs)]
-    return nest.pack_sequence_as(results[0], replacing(leaves, control.bind_cond(condition, *closures)))
+    return structures.pack_sequence_as(
+        results[0], replacing(leaves, notes.put(control.bind_cond(condition, *closures)))
+    )
 
 
 def _choose(pred: Any, on_true: Branch, on_false: Branch, name: str) -> Any:
@@ -213,12 +227,14 @@ def case(
 
 def _invariant_types(state: Any, invariants: Any) -> list[Type | None]:
     """Return the type that `shape_invariants` gives each tensor of the state, or None if it gives none."""
-    if nest.is_nested(state):
-        parts = nest.children(state)
+    if structures.is_nested(state):
+        parts = structures.children(state)
         if invariants is None:
             given = [None] * len(parts)
         else:
-            given = nest.children(invariants) if nest.is_nested(invariants) else [invariants]
+            given = structures.items(invariants) if structures.is_nested(invariants) else [invariants]
+            # The tensors in other attributes may take any shape.
+            given += [None] * (len(parts) - len(structures.items(state)))
         if len(given) != len(parts):
             raise ValueError("`shape_invariants` must have the structure of `loop_vars`.")
         return [type_ for pair in zip(parts, given) for type_ in _invariant_types(*pair)]
@@ -236,14 +252,20 @@ def _kept_to(invariants: Sequence[Type | None], tensors: Sequence[Tensor]) -> li
 
 
 def _traced_loop(test: Any, step: Any, state: Any, shape_invariants: Any, limit: Tensor | None) -> Any:
-    invariants = _invariant_types(state, shape_invariants)
-    initial = _kept_to(invariants, tensors_of(state))
+    invariants, notes = _invariant_types(state, shape_invariants), Notes(tensors_of(state))
+
+    def rebuilt(carries: Sequence[Tensor]) -> Any:
+        return replacing(state, notes.put(carries))
 
     def flat_step(*carries: Tensor) -> list[Tensor]:
-        return _kept_to(invariants, next_state(state, step(replacing(state, carries)), "A loop variable"))
+        following = next_state(state, step(rebuilt(carries)), "A loop variable")
+        return _kept_to(invariants, following) + notes.following(following)
 
-    body, carried = control.settle(flat_step, [t or x._type for t, x in zip(invariants, initial)])
-    condition = trace(lambda *xs: [_condition(test(*replacing(state, xs)), "while_loop")], carried, "loop")
+    own = _kept_to(invariants, tensors_of(state))
+    own_types = [t or x._type for t, x in zip(invariants, own)]
+    body, carried = notes.settled(lambda: control.settle(flat_step, own_types + notes.types))
+    initial = own + notes.take(tensors_of(state))
+    condition = trace(lambda *xs: [_condition(test(*rebuilt(xs)), "while_loop")], carried, "loop")
 
     def decide(turn: Tensor, carries: Sequence[Tensor]) -> list[Tensor]:
         (go_on,) = replay(condition.graph, [*carries, *condition.captured])
@@ -254,7 +276,7 @@ def _traced_loop(test: Any, step: Any, state: Any, shape_invariants: Any, limit:
 
     start = decide(convert(0, dtypes.int64), initial)
     closure = trace(iteration, [start[0]._type, start[1]._type, *carried], "loop")
-    return replacing(state, control.bind_while(start, closure)[2:])
+    return rebuilt(control.bind_while(start, closure)[2:])
 
 
 def while_loop(
@@ -283,8 +305,8 @@ def while_loop(
         # A body may return its only variable bare.
         bare = len(state) == 1 and not (isinstance(result, (list, tuple)) and len(result) == 1)
         result = [result] if bare else result
-        nest.assert_same_structure(loop_vars, result, check_types=False)
-        return nest.rebuild(loop_vars, list(result))
+        structures.assert_same_structure(loop_vars, result, check_types=False)
+        return structures.rebuild(loop_vars, list(result))
 
     if context.builder is not None:
         final = _traced_loop(test, step, with_tensors(loop_vars), shape_invariants, limit)

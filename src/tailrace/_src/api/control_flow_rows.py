@@ -13,7 +13,8 @@ from tailrace._src.api.control_flow import (
     with_tensors,
     without_gradients,
 )
-from tailrace._src.core import dtypes, errors, nest
+from tailrace._src.autograph.notes import Notes
+from tailrace._src.core import dtypes, errors
 from tailrace._src.core.context import context, current_line
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Tensor, rank_of
@@ -24,6 +25,7 @@ from tailrace._src.primitives.deferred import op
 from tailrace._src.primitives.effects import require
 from tailrace._src.primitives.sizes import Size, as_size, choose, dim, dims, is_known, larger
 from tailrace._src.primitives.sweep import sweep
+from tailrace._src.values import structures
 from tailrace._src.values.specs import TensorSpec
 
 
@@ -72,15 +74,15 @@ class _Rows:
     """A structure of tensors, taken apart along their first axis."""
 
     def __init__(self, elems: Any) -> None:
-        self.structure = nest.map_structure(convert, elems)
-        self.tensors = nest.flatten(self.structure)
+        self.structure = structures.map_structure(convert, elems)
+        self.tensors = structures.flatten(self.structure)
         self.count = shared_length(self.tensors)
         self._eager = [lists.rows(x) for x in self.tensors] if context.builder is None else None
 
     def __getitem__(self, index: Size) -> Any:
         if self._eager is None:
-            return nest.pack_sequence_as(self.structure, [_take_row(x, index) for x in self.tensors])
-        return nest.pack_sequence_as(self.structure, [rows[index] for rows in self._eager])
+            return structures.pack_sequence_as(self.structure, [_take_row(x, index) for x in self.tensors])
+        return structures.pack_sequence_as(self.structure, [rows[index] for rows in self._eager])
 
 
 def map_fn(
@@ -101,8 +103,8 @@ def map_fn(
     function, rows = user_function(fn, "fn"), _Rows(elems)
     signature = dtype if fn_output_signature is None else fn_output_signature
     if signature is None:
-        signature = nest.map_structure(lambda x: x.dtype, rows.structure)
-    specs = [s if isinstance(s, TensorSpec) else TensorSpec(None, s) for s in nest.flatten(signature)]
+        signature = structures.map_structure(lambda x: TensorSpec(None, x.dtype), rows.structure)
+    specs = [s if isinstance(s, TensorSpec) else TensorSpec(None, s) for s in structures.flatten(signature)]
 
     def fitted(value: Any, spec: TensorSpec) -> Tensor:
         tensor = convert(value, None, spec.dtype)
@@ -117,15 +119,15 @@ def map_fn(
     def step(i: Size, _: Any) -> tuple[tuple[()], list[Tensor]]:
         result = function(rows[i])
         try:
-            nest.assert_same_structure(signature, result, check_types=False)
+            structures.assert_same_structure(signature, result, check_types=False)
         except ValueError as error:
             advice = "map_fn: give the structure that `fn` returns as `fn_output_signature`."
             raise ValueError(located(f"{advice} {error}", current_line())) from None
-        return (), list(map(fitted, nest.flatten(result), specs))
+        return (), list(map(fitted, structures.flatten(result), specs))
 
     stacked = sweep(rows.count, step)[1]
     stacked = stacked or [ix.zeros([0, *(n or 0 for n in s.shape._dims or ())], s.dtype) for s in specs]
-    result = nest.pack_sequence_as(signature, stacked)
+    result = structures.pack_sequence_as(signature, stacked)
     return result if back_prop else without_gradients(result)
 
 
@@ -141,9 +143,22 @@ def _accumulate(fn: Any, elems: Any, initializer: Any, reverse: bool, keep: bool
         state = with_tensors(initializer)
     initial = tensors_of(state)
 
-    def step(i: Size, carries: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+    def update(i: Size, carries: Sequence[Tensor]) -> list[Tensor]:
         result = function(replacing(state, carries), rows[i + offset if offset else i])
-        following = next_state(state, result, "The accumulator")
+        return next_state(state, result, "The accumulator")
+
+    if context.builder is not None and not keep:
+        notes = Notes(initial)
+
+        def fold(i: Size, carries: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+            following = update(i, notes.put(carries))
+            return following + notes.following(following), []
+
+        last = notes.settled(lambda: sweep(count, fold, initial + notes.take(initial), reverse)[0])
+        return replacing(state, notes.put(last))
+
+    def step(i: Size, carries: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        following = update(i, carries)
         return following, following if keep else []
 
     last, stacked = sweep(count, step, initial, reverse)

@@ -21,6 +21,7 @@ from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import lists
 from tailrace._src.primitives.convert import convert, is_tensor_like
 from tailrace._src.primitives.effects import READ
+from tailrace._src.values import structures
 
 
 class _CellWatcher(Recorder):
@@ -51,11 +52,11 @@ class _CellWatcher(Recorder):
 def _replace_tensors(structure: Any, tensors: Sequence[Tensor]) -> Any:
     """Put these tensors in the places of a structure's leaves that are not None."""
     remaining = iter(tensors)
-    return nest.map_structure(lambda leaf: None if leaf is None else next(remaining), structure)
+    return structures.map_structure(lambda leaf: None if leaf is None else next(remaining), structure)
 
 
 def _tensors_of(structure: Any) -> list[Tensor]:
-    return [convert(leaf) for leaf in nest.flatten(structure) if leaf is not None]
+    return [convert(leaf) for leaf in structures.flatten(structure) if leaf is not None]
 
 
 def _takes_variables(function: Callable[..., Any]) -> bool:
@@ -175,7 +176,7 @@ def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:
         with using(None), _CellWatcher() as watcher:
             result = f(*args, **kwargs)
             results = _tensors_of(result)
-        tensors = {id(x): x for x in nest.flatten((args, kwargs)) if isinstance(x, Tensor)}
+        tensors = {id(x): x for x in structures.flatten((args, kwargs)) if isinstance(x, Tensor)}
         cells = list(watcher.cells.values())
 
         def backward(gs: Sequence[Tensor | None], wanted: Sequence[bool]) -> list[Gradient | None]:
@@ -183,7 +184,7 @@ def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:
                 raise NotImplementedError("An eager call of `recompute_grad` is differentiated eagerly.")
             # Fresh tensors, in case `f` also reaches an argument by another name.
             own = {key: ew.identity(x) for key, x in tensors.items()}
-            positional, named = nest.map_structure(lambda x: own.get(id(x), x), (args, kwargs))
+            positional, named = structures.map_structure(lambda x: own.get(id(x), x), (args, kwargs))
             sources = [*own.values(), *cells]
             chosen = [x for x, want in zip(sources, wanted) if want]
             with _rewound(watcher), recording(chosen) as tape:

@@ -6,6 +6,8 @@ import functools
 import operator
 from typing import Any
 
+import numpy as np
+
 from tailrace._src.api import shortcuts
 from tailrace._src.api.shortcuts import shortcut
 from tailrace._src.core import dtypes
@@ -203,6 +205,8 @@ def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None)
         return _true_coordinates(convert(condition))
     if x is None or y is None:
         raise ValueError("`x` and `y` must both be given, or neither.")
+    if isinstance(condition, (np.ndarray, np.generic)):
+        condition = convert(condition, dtypes.bool_)
     return ew.select(condition, x, y)
 
 

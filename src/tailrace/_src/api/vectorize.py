@@ -8,7 +8,7 @@ from typing import Any
 from tailrace._src.autodiff.batching import has_ordered_effects, vectorize
 from tailrace._src.autodiff.origins import whole_gradients
 from tailrace._src.autograph.conversion import maybe_converted
-from tailrace._src.core import dtypes, nest
+from tailrace._src.core import dtypes
 from tailrace._src.core.builder import trace
 from tailrace._src.core.context import context
 from tailrace._src.core.dispatch import rejection
@@ -31,6 +31,7 @@ from tailrace._src.primitives.presence import Flag, gate, presence
 from tailrace._src.primitives.reductions import reduce
 from tailrace._src.primitives.replay import replay
 from tailrace._src.primitives.sizes import SIZE, Size, as_size, broadcast_sizes, dim, dims, is_known, product
+from tailrace._src.values import structures
 
 
 def _run_batched(closure: Closure, elements: Sequence[Tensor], size: Size, in_order: bool) -> list[Tensor]:
@@ -70,7 +71,7 @@ def vectorized_map(
     `elems` may be a structure, whose first dimensions broadcast. If `fn` writes variables, draws random
     numbers or prints, the rows are taken in order by a compiled loop.
     """
-    elements = [convert(x) for x in nest.flatten(elems)]
+    elements = [convert(x) for x in structures.flatten(elems)]
     if not elements:
         raise ValueError("`vectorized_map` needs at least one tensor in `elems`.")
     (size,) = broadcast_sizes(*([_length(x)] for x in elements))
@@ -80,13 +81,13 @@ def vectorized_map(
 
     def one_example(*rows: Tensor) -> list[Tensor]:
         nonlocal result
-        result = maybe_converted(fn)(nest.pack_sequence_as(elems, rows))
-        return [convert(y) for y in nest.flatten(result) if y is not None]
+        result = maybe_converted(fn)(structures.pack_sequence_as(elems, rows))
+        return [convert(y) for y in structures.flatten(result) if y is not None]
 
     row_types = [TensorType(x.dtype, x._type.shape and x._type.shape[1:]) for x in elements]
     closure = trace(one_example, row_types, "loop")
     stacked = iter(_run_batched(closure, elements, size, has_ordered_effects(closure.graph)))
-    return nest.map_structure(lambda y: None if y is None else next(stacked), result)
+    return structures.map_structure(lambda y: None if y is None else next(stacked), result)
 
 
 @op

@@ -14,6 +14,7 @@ from tailrace._src.autograph import (
     choices,
     following,
     generators,
+    identity,
     iteration,
     loops,
     operators,
@@ -29,7 +30,7 @@ from tailrace._src.primitives import control
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives.convert import convert
-from tailrace._src.values.variable import Variable
+from tailrace._src.values.variable import StandIn, Variable
 
 _ABSENT: Any = object()
 
@@ -130,16 +131,21 @@ def are_equal(a: Any, b: Any) -> Any:
     return branches.and_(len_(a) == len_(b), lambda: branches.not_(any_(iteration.zip_(a, b), differ)))
 
 
+def _is_or_equals(item: Any, value: Any) -> Any:
+    """Compare as a search of a list does."""
+    return operators.is_(item, value) is True or operators.matches(item, value)
+
+
 def count(items: Any, value: Any) -> Any:
     """Return `items.count(value)`."""
-    return fold(items, lambda total, x: total + branches.truth(operators.operate("eq", x, value)), 0)
+    return fold(items, lambda total, x: total + _is_or_equals(x, value), 0)
 
 
 def index(items: Any, value: Any) -> Any:
     """Return `items.index(value)`."""
 
     def step(found: Any, pair: tuple[Any, Any]) -> Any:
-        is_first = branches.and_(found < 0, lambda: operators.matches(pair[1], value))
+        is_first = branches.and_(found < 0, lambda: _is_or_equals(pair[1], value))
         return branches.if_else(is_first, lambda: pair[0], lambda: found)
 
     found = fold(iteration.enumerate_(items), step, -1)
@@ -298,6 +304,8 @@ def type_(value: Any) -> Any:
         return choices.each(value, lambda option: type_(runlists.seen(option)))
     if type(value) in (Number, StagedArray):
         return type(value.example)
+    if type(value) is StandIn:
+        return Variable
     return list if type(value) is runlists.RunList else type(value)
 
 
@@ -410,6 +418,7 @@ def overloads() -> dict[int, Callable[..., Any]]:
         float: _cast(float, FLOAT),
         getattr: _getattr,
         hasattr: _hasattr,
+        id: identity.id_,
         int: _cast(int, INT),
         isinstance: _isinstance,
         len: len_,

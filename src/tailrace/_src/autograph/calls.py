@@ -17,6 +17,7 @@ from tailrace._src.autograph import (
     following,
     functions,
     generators,
+    identity,
     iteration,
     operators,
     runlists,
@@ -107,6 +108,8 @@ def converted(function: Any) -> Any:
     elif kind in (BuiltinMethodType, MethodWrapperType):
         if kind_of(function.__self__):
             return functools.partial(_call_container, function)
+        if isinstance(function.__self__, tuple) and function.__name__ in ("count", "index"):
+            function = getattr(identity.revealed(function.__self__), function.__name__)
         if isinstance(function.__self__, str):
             return functools.partial(_call_text, function)
     elif isinstance(function, type):
@@ -315,6 +318,7 @@ def _call_operation(function: Callable[..., Any], /, *args: Any, **kwargs: Any) 
 def _call_library(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call what is not converted. It may write to its arguments, or advance them."""
     owner = getattr(function, "__self__", None)
+    args, kwargs = identity.arguments_for(function, args, kwargs)
     if active.tracing.blocks and function is not print:
         for value in (owner, *args, *kwargs.values()):
             kind = type(value)
@@ -402,6 +406,8 @@ def _call_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
     if name not in ("append", "appendleft", "get", "setdefault"):
         following.whole(args, kwargs)
     if type(owner) is list:
+        if name in ("count", "index", "remove"):
+            owner, args = identity.revealed(owner), identity.revealed(args)
         if name in ("pop", "insert") and args and operators.is_staged(args[0]):
             owner = runlists.staged(owner)
         elif name == "extend":

@@ -122,7 +122,7 @@ class _ReturnedList(Composite):
 
 def _exported(value: Any) -> Any:
     """Return a result in a form that the tracer can take apart."""
-    if isinstance(value, Tensor) or value is None:
+    if (isinstance(value, Tensor) and not vars(value)) or value is None:
         return value
     described = layouts.describe(value)
     for part in layouts.objects_in(described):
@@ -137,16 +137,28 @@ def _export(layout: layouts.Layout, is_inside: bool, is_entry: bool = False) -> 
         return _ReturnedList(layout.element, [layout.value.count, *layout.value.columns])
     if isinstance(layout, layouts.Either):
         return _export_choice(choices.narrowed(layouts.value_of(layout)), is_inside, is_entry)
+    for name, note in layouts.notes_of(layout).items():
+        vars(layouts.value_of(layout))[name] = _export_note(note)
     if not isinstance(layout, layouts.Record):
         value = real_text(layouts.value_of(layout))
         return convert(value) if is_inside and value is not None and value is not UNBOUND else value
     if layout.is_composite:
         return layout.template
     is_partial = id(layout.template) in active.tracing.partial
-    parts = [_export(part, is_inside or is_partial, is_partial) for part in layout.parts]
+    count = len(layout.parts) - len(layout.form.attributes)
+    parts = [_export(part, is_inside or is_partial, is_partial) for part in layout.parts[:count]]
+    parts += map(_export_note, layout.parts[count:])
     if is_partial:
-        return choices.ReturnedDict(dict(zip(layout.names or (), parts)))
+        return choices.ReturnedDict(dict(zip(layout.form.names or (), parts)))
     return packing.rebuilt(layout, parts) if is_inside or choices.has_choice(layout) else layout.template
+
+
+def _export_note(layout: layouts.Layout) -> Any:
+    """Export an attribute that is not a field, in which Python values stay as they are."""
+    if not isinstance(layout, layouts.Either):
+        return _export(layout, False)
+    assert layout.which is not None
+    return choices.Returned(layout.which, [_export(option, False) for option in layout.options])
 
 
 def _export_choice(value: Any, is_inside: bool, is_entry: bool) -> Any:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import collections
 import dataclasses
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any, TypeAlias
 
@@ -42,12 +42,13 @@ class Fixed:
 
 @dataclass(eq=False)
 class Dense:
-    """A tensor."""
+    """A tensor, and the attributes that were put on it, in the order of their names."""
 
     type: Type
     value: Any = None
     # It is a gradient that may be absent, so a flag goes with it.
     is_optional: bool = False
+    notes: dict[str, Layout] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
@@ -145,9 +146,9 @@ def describe(value: Any, block: Block | None = None, path: tuple[int, ...] = ())
     value = active.tracing.aliases.forwarded.get(id(value), value)
     kind = type(value)
     if isinstance(value, Tensor):
-        return (
-            Fixed(value) if type(value._type) is CellType else Dense(value._type, value, is_optional(value))
-        )
+        if type(value._type) is CellType:
+            return Fixed(value)
+        return replace(with_notes(value, path), is_optional=is_optional(value))
     if kind is Number:
         return Weak(value.width, value.large, value)
     if kind is choices.Choice:
@@ -167,6 +168,42 @@ def describe(value: Any, block: Block | None = None, path: tuple[int, ...] = ())
     record = Record(value, found.form, found.join, parts, [value])
     record.is_outer, record.spoiled = is_outer and record.is_mutable, spoiled
     return record
+
+
+def with_notes(x: Tensor, path: tuple[int, ...] = ()) -> Dense:
+    """Return the tree of a tensor."""
+    notes = tree.notes_of(x) if id(x) not in path else {}
+    return Dense(
+        x._type, x, notes={name: describe(note, None, (*path, id(x))) for name, note in notes.items()}
+    )
+
+
+def notes_of(layout: Layout) -> dict[str, Layout]:
+    """Return the notes of a tensor. Other trees have none."""
+    return layout.notes if isinstance(layout, Dense) else {}
+
+
+def _beside_none(name: str, note: Layout, bare: Layout) -> Layout | None:
+    """Return the tree that covers a note, and a value that lacks it. None drops the note."""
+    if name in tree.NOTE_DEFAULTS and tree.NOTE_DEFAULTS[name] is None:
+        return None
+    if name in tree.NOTE_DEFAULTS and isinstance(note, Dense) and isinstance(bare, Dense):
+        shape, whole = note.type.shape, bare.type.shape
+        if shape is not None and whole is not None and len(shape) <= len(whole):
+            return Dense(TensorType(note.type.dtype, types.join_shapes(shape, whole[: len(shape)])))
+    return join(note, Fixed(tree.UNBOUND))
+
+
+def join_notes(a: Layout, b: Layout) -> dict[str, Layout]:
+    """Return the trees that cover the notes of two values."""
+    first, second = notes_of(a), notes_of(b)
+    joined: dict[str, Layout] = {}
+    for name in sorted(first | second):
+        if name in first and name in second:
+            joined[name] = join(first[name], second[name])
+        elif both := _beside_none(name, (first | second)[name], b if name in first else a):
+            joined[name] = both
+    return joined
 
 
 def _flat(options: list[Layout], from_loop: bool, which: Tensor) -> Either:
@@ -268,7 +305,7 @@ def _unify_tensors(a: Layout, b: Layout) -> Layout | None:
         return None
     if s.shape is not None and t.shape is not None and len(s.shape) != len(t.shape):
         return None
-    return Dense(types.join(s, t), None, _has_optional([a, b]))
+    return Dense(types.join(s, t), None, _has_optional([a, b]), join_notes(a, b))
 
 
 def _has_optional(found: Sequence[Layout]) -> bool:
@@ -380,7 +417,9 @@ def join(a: Layout, b: Layout) -> Layout:
 def is_alike(a: Layout, b: Layout) -> bool:
     """Whether two trees differ at most in the types of their leaves."""
     if isinstance(a, (Dense, Weak)):
-        return isinstance(b, (Dense, Weak)) and _has_optional([a]) == _has_optional([b])
+        first, second = notes_of(a), notes_of(b)
+        has_same_notes = list(first) == list(second) and all(map(is_alike, first.values(), second.values()))
+        return isinstance(b, (Dense, Weak)) and has_same_notes and _has_optional([a]) == _has_optional([b])
     if isinstance(a, Fixed) and isinstance(b, Fixed):
         return is_same_value(a.value, b.value)
     if isinstance(a, Listed) and isinstance(b, Listed):
@@ -396,9 +435,10 @@ def is_alike(a: Layout, b: Layout) -> bool:
 
 def leaves(layout: Layout) -> list[Dense | Weak]:
     """Return a leaf for each tensor that holds a value with this tree."""
-    if isinstance(layout, Dense) and layout.is_optional:
-        return [layout, Dense(_FLAG)]
-    if isinstance(layout, (Dense, Weak)):
+    if isinstance(layout, Dense):
+        flags = [Dense(_FLAG)] if layout.is_optional else []
+        return [layout, *flags, *(leaf for note in layout.notes.values() for leaf in leaves(note))]
+    if isinstance(layout, Weak):
         return [layout]
     if isinstance(layout, Record):
         return [leaf for part in layout.parts for leaf in leaves(part)]

@@ -16,6 +16,7 @@ from tailrace._src.autograph import (
     calls,
     choices,
     following,
+    identity,
     iteration,
     layouts,
     runlists,
@@ -25,7 +26,7 @@ from tailrace._src.autograph.numbers import INT, OPERATORS, Number, exact, is_la
 from tailrace._src.autograph.reads import MISSING
 from tailrace._src.autograph.staged_arrays import StagedArray, rows_of
 from tailrace._src.autograph.state import UNBOUND, active, is_mutable_class, new, real_text, refusal
-from tailrace._src.core import dtypes, nest, types
+from tailrace._src.core import dtypes, types
 from tailrace._src.core.context import context
 from tailrace._src.core.dispatch import static_value
 from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor
@@ -34,6 +35,7 @@ from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.presence import negation
+from tailrace._src.values import structures
 from tailrace._src.values.gradients import is_optional, presence_of
 from tailrace._src.values.variable import Variable
 
@@ -76,7 +78,13 @@ def operate(name: str, a: Any, b: Any) -> Any:
     if (method := calls.user_method(a, f"__{name}__")) and (type(a) is type(b) or not isinstance(b, type(a))):
         if (result := method(b)) is not NotImplemented:
             return result
-    elif type(a) in (int, float) and (method := calls.user_method(b, mirrored)):  # noqa: SIM102
+    elif type(a) in (int, float) and (method := calls.user_method(b, mirrored)):
+        if (result := method(a)) is not NotImplemented:
+            return result
+    elif isinstance(a, (Tensor, Variable)) and (method := calls.user_method(b, mirrored)):
+        # Python would call the other operand's method unconverted.
+        if (result := getattr(a, f"__{name}__", lambda _: NotImplemented)(b)) is not NotImplemented:
+            return result
         if (result := method(a)) is not NotImplemented:
             return result
     with following.passing((a, b), {}, has_stand_ins=True) as ((a, b), _):
@@ -85,6 +93,8 @@ def operate(name: str, a: Any, b: Any) -> Any:
 
 def _built_in(name: str, a: Any, b: Any) -> Any:
     if type(a) in (tuple, list) and context.builder is not None:
+        if name in _COMPARISONS:
+            a, b = identity.revealed(a), identity.revealed(b)
         if name in _COMPARISONS and type(b) is type(a) and layouts.is_symbolic((a, b)):
             return _compare_sequences(name, a, b)
         if name == "mul" and type(a) is list and type(b) is Number:
@@ -141,6 +151,8 @@ def is_(a: Any, b: Any) -> Any:
             return choices.each(a, lambda option: is_(option, b))
         return number(choices.holds(a, lambda option: is_(option, b) is True))
     following.compared(a, b)
+    if isinstance(a, Variable) and isinstance(b, Variable):
+        return identity.is_same(a, b)
     for x, y in (a, b), (b, a):
         if type(x) is Number and type(y) is bool and x.width.kind == "b":
             return x if y else branches.not_(x)
@@ -171,6 +183,8 @@ def in_(item: Any, container: Any) -> Any:
         following.membership(container, item)
     if context.builder is None:
         return item in container
+    if isinstance(item, Variable):
+        item, container = identity.revealed(item), identity.revealed(container)
     if type(item) is Number and type(container) is range and container.step == 1:
         return (item >= container.start) & (item < container.stop) & (item % 1 == 0)  # type: ignore[operator]
     if isinstance(container, (dict, set, frozenset)) and type(item) is not Number:
@@ -183,7 +197,7 @@ def in_(item: Any, container: Any) -> Any:
         return item in container
     if item is None:
         return builtins.any_(container, lambda x: is_(x, None))
-    return builtins.any_(container, lambda x: x is item or operate("eq", x, item))
+    return builtins.any_(container, lambda x: is_(x, item) is True or operate("eq", x, item))
 
 
 def not_in(item: Any, container: Any) -> Any:
@@ -419,6 +433,6 @@ def finished(value: Any) -> Any:
     """Return an item of a list that a graph has made, in the form that its caller gets."""
     if type(value) is list and (store := runlists.store_of(value)):
         return runlists.rebuilt(store.element, [store.count, *store.columns])
-    if nest.is_nested(value):
-        return nest.rebuild(value, list(map(finished, nest.children(value))))
+    if structures.is_nested(value):
+        return structures.rebuild(value, list(map(finished, structures.children(value))))
     return convert(value) if width_of(value) else value

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from tailrace._src.autograph import choices, layouts, runlists
 from tailrace._src.autograph.numbers import Number, exact
 from tailrace._src.autograph.state import NOTHING, UNBOUND, active, new
-from tailrace._src.core import dtypes
+from tailrace._src.core import dtypes, tree
 from tailrace._src.core.dispatch import static_value
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.types import ListType, Type
@@ -43,9 +43,13 @@ def pack(layout: layouts.Layout, value: layouts.Layout) -> list[Tensor | None]:
     if isinstance(layout, layouts.Weak):
         return [exact(layouts.value_of(value), layout.width)]
     if isinstance(layout, layouts.Dense):
-        given = layouts.value_of(value)
+        given, notes = layouts.value_of(value), layouts.notes_of(value)
         tensor = convert(given, None, layout.type.dtype)
-        return [tensor, convert(presence_of(given))] if layout.is_optional else [tensor]
+        own = [tensor, convert(presence_of(given))] if layout.is_optional else [tensor]
+        return [
+            *own,
+            *(x for name, note in layout.notes.items() for x in _pack_note(tensor, name, note, notes)),
+        ]
     if isinstance(value, layouts.Fixed):
         value = layouts.describe(value.value)
     if isinstance(layout, layouts.Listed):
@@ -53,6 +57,16 @@ def pack(layout: layouts.Layout, value: layouts.Layout) -> list[Tensor | None]:
         return [store.count, *store.columns]
     assert isinstance(value, layouts.Record)
     return [x for pair in zip(layout.parts, layouts.parts_in_order(value, layout.names)) for x in pack(*pair)]
+
+
+def _pack_note(
+    x: Tensor, name: str, layout: layouts.Layout, given: dict[str, layouts.Layout]
+) -> list[Tensor | None]:
+    if name in given or not isinstance(layout, layouts.Dense):
+        return pack(layout, given.get(name, layouts.Fixed(UNBOUND)))
+    default, shape = tree.NOTE_DEFAULTS[name], layout.type.shape
+    assert default is not None and shape is not None
+    return [ix.refine(default(x, len(shape), layout.type.dtype), shape)]
 
 
 def pack_full(layout: layouts.Layout, value: layouts.Layout) -> list[Tensor]:
@@ -107,7 +121,9 @@ class Builder:
             return layout.value
         if isinstance(layout, layouts.Dense):
             tensor = next(self._tensors)
-            return flagged(tensor, as_flag(next(self._tensors))) if layout.is_optional else tensor
+            if layout.is_optional:
+                tensor = flagged(tensor, as_flag(next(self._tensors)))
+            return self.noted(tensor, layout)
         if isinstance(layout, layouts.Weak):
             tensor = next(self._tensors)
             return self.numbers.setdefault(id(tensor), Number(tensor, layout.large))
@@ -133,6 +149,10 @@ class Builder:
         if host is None and active.tracing.recording:
             self._note(new(made), found, not any(isinstance(path, layouts.Either) for path in paths))
         return made
+
+    def noted(self, x: Tensor, layout: layouts.Dense) -> Tensor:
+        """Put the next values on a tensor, as the notes of its layout."""
+        return tree.with_notes(x, [(name, self.build(note)) for name, note in layout.notes.items()])
 
     def _note(self, made: Any, found: list[list[_Mutable]], is_plain: bool) -> None:
         tracing, test = active.tracing, self._test

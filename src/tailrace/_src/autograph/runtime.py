@@ -20,6 +20,7 @@ from tailrace._src.autograph.branches import (
 from tailrace._src.autograph.builtins import spread, starred, unzip
 from tailrace._src.autograph.calls import converted
 from tailrace._src.autograph.failures import catching, failed_assertion, finally_, handling, manager, quoted
+from tailrace._src.autograph.frames import own_names, own_variables
 from tailrace._src.autograph.generators import SKIPPED, generator
 from tailrace._src.autograph.iteration import exhausted, python_items, unpacked, unrolled
 from tailrace._src.autograph.journal import owning, rebinding

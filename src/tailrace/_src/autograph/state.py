@@ -21,6 +21,7 @@ from tailrace._src.autograph.libraries import is_library_class
 from tailrace._src.core.context import current_line
 from tailrace._src.core.errors import OperatorNotAllowedInGraphError
 from tailrace._src.core.source import Source, located
+from tailrace._src.core.tensor import SymbolicTensor
 from tailrace._src.core.tree import UNBOUND as UNBOUND
 from tailrace._src.core.tree import Marker
 from tailrace._src.core.tree import attributes_of as attributes_of
@@ -101,6 +102,11 @@ class Tracing:
 
     def age(self, value: object) -> int:
         """Return when an object was made. Before the trace is -1."""
+        if type(value) is SymbolicTensor:
+            builder: Any = value._owner
+            while builder is not None and builder not in self.blocks:
+                builder = builder.parent
+            return builder.began if builder else 0
         found = self.born.get(id(value))
         return found[1] if found else -1
 

@@ -47,6 +47,8 @@ class GraphBuilder:
         self.arguments: dict[int, Tensor] | None = None
         # The `tf.Graph` that shows this graph, once a user has asked for one.
         self.view: Any = None
+        # An error that a library caught, giving a wrong answer instead. `finish` raises it.
+        self.swallowed: Exception | None = None
         self.parameters: list[SymbolicTensor] = []
         self.nodes: list[Node] = []
         # Nodes that read a dimension. They can be added at any time, and go right after their operand.
@@ -125,6 +127,8 @@ class GraphBuilder:
 
     def finish(self, results: Sequence[Tensor]) -> Closure:
         """Close the graph. Its tensors cannot be used after this."""
+        if self.swallowed is not None:
+            raise self.swallowed
         inner = [self.capture(x) for x in results]
         captures = list(self._captures.values())
         closure = Closure(

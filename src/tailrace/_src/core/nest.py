@@ -21,7 +21,8 @@ def is_nested(seq: Any) -> bool:
     return tree.family_of(seq) in _NESTED
 
 
-def _keys(mapping: Mapping[Any, Any]) -> list[Any]:
+def sorted_keys(mapping: Mapping[Any, Any]) -> list[Any]:
+    """Return the keys of a mapping in the order of its leaves."""
     try:
         return sorted(mapping)
     except TypeError:
@@ -36,7 +37,7 @@ def children(structure: Any) -> list[Any]:
     if rule is None or rule.family is Family.SEQUENCE:
         return list(structure)
     if rule.family is Family.MAPPING:
-        return [structure[key] for key in _keys(structure)]
+        return [structure[key] for key in sorted_keys(structure)]
     return list(rule.split(structure).items)
 
 
@@ -50,7 +51,7 @@ def rebuild(structure: Any, parts: list[Any]) -> Any:
     if rule.family is Family.CUSTOM:
         return rule.split(structure).join(parts)
     if rule.family is Family.MAPPING:
-        by_key = dict(zip(_keys(structure), parts))
+        by_key = dict(zip(sorted_keys(structure), parts))
         items = {key: by_key[key] for key in structure}
         if isinstance(structure, collections.defaultdict):
             return kind(structure.default_factory, items)
@@ -60,82 +61,136 @@ def rebuild(structure: Any, parts: list[Any]) -> Any:
     return parts if isinstance(structure, MappingView) else kind(parts)
 
 
-def flatten(structure: Any, expand_composites: bool = False) -> list[Any]:
-    """Return the leaves of a structure, in order."""
-    if is_nested(structure):
-        return [leaf for part in children(structure) for leaf in flatten(part, expand_composites)]
-    if expand_composites and isinstance(structure, Composite):
-        return flatten(structure._components(), True)
-    return [structure]
-
-
-def _pack(structure: Any, leaves: Iterator[Any], expand: bool) -> Any:
-    if is_nested(structure):
-        return rebuild(structure, [_pack(part, leaves, expand) for part in children(structure)])
-    if expand and isinstance(structure, Composite):
-        return structure._with_components(_pack(structure._components(), leaves, True))
-    return next(leaves)
-
-
-def pack_sequence_as(structure: Any, flat_sequence: Sequence[Any], expand_composites: bool = False) -> Any:
-    """Return a structure like the given one whose leaves are `flat_sequence`."""
-    if not is_nested(flat_sequence) and not hasattr(flat_sequence, "__array__"):
-        raise TypeError(f"`flat_sequence` must be a sequence, not {type(flat_sequence).__name__}.")
-    count = len(flatten(structure, expand_composites))
-    if count != len(flat_sequence):
-        raise ValueError(
-            f"Could not pack sequence. Structure had {count} atoms, but flat_sequence had"
-            f" {len(flat_sequence)} items. Structure: {structure!r:.200}"
-        )
-    return _pack(structure, iter(flat_sequence), expand_composites)
-
-
 def _same_kind(a: Any, b: Any) -> bool:
     if hasattr(a, "_fields") and hasattr(b, "_fields"):
         return type(a).__name__ == type(b).__name__ and bool(a._fields == b._fields)
     return type(a) is type(b) or any(isinstance(a, k) and isinstance(b, k) for k in (list, Mapping))
 
 
+class View:
+    """Walks over structures. A subclass may open others, and see other children in them."""
+
+    def is_nested(self, value: Any) -> bool:
+        """Whether a value is a structure rather than a leaf."""
+        return is_nested(value)
+
+    def children(self, structure: Any) -> list[Any]:
+        """Return the direct parts of a structure."""
+        return children(structure)
+
+    def rebuild(self, structure: Any, parts: list[Any]) -> Any:
+        """Return a structure like the given one, with `parts` in place of its `children`."""
+        return rebuild(structure, parts)
+
+    def difference(self, a: Any, b: Any) -> str | None:
+        """Say how two structures differ in what is not among their children, if that matters."""
+        return None
+
+    def flatten(self, structure: Any, expand_composites: bool = False) -> list[Any]:
+        """Return the leaves of a structure, in order."""
+        if self.is_nested(structure):
+            return [
+                leaf for part in self.children(structure) for leaf in self.flatten(part, expand_composites)
+            ]
+        if expand_composites and isinstance(structure, Composite):
+            return self.flatten(structure._components(), True)
+        return [structure]
+
+    def _pack(self, structure: Any, leaves: Iterator[Any], expand: bool) -> Any:
+        if self.is_nested(structure):
+            return self.rebuild(
+                structure, [self._pack(part, leaves, expand) for part in self.children(structure)]
+            )
+        if expand and isinstance(structure, Composite):
+            return structure._with_components(self._pack(structure._components(), leaves, True))
+        return next(leaves)
+
+    def pack_sequence_as(
+        self, structure: Any, flat_sequence: Sequence[Any], expand_composites: bool = False
+    ) -> Any:
+        """Return a structure like the given one whose leaves are `flat_sequence`."""
+        if not self.is_nested(flat_sequence) and not hasattr(flat_sequence, "__array__"):
+            raise TypeError(f"`flat_sequence` must be a sequence, not {type(flat_sequence).__name__}.")
+        count = len(self.flatten(structure, expand_composites))
+        if count != len(flat_sequence):
+            raise ValueError(
+                f"Could not pack sequence. Structure had {count} atoms, but flat_sequence had"
+                f" {len(flat_sequence)} items. Structure: {structure!r:.200}"
+            )
+        return self._pack(structure, iter(flat_sequence), expand_composites)
+
+    def assert_same_structure(
+        self, nest1: Any, nest2: Any, check_types: bool = True, expand_composites: bool = False
+    ) -> None:
+        """Raise ValueError if two structures nest differently, and TypeError if their containers differ."""
+
+        def problem(reason: str) -> str:
+            return f"The two structures don't have the same nested structure: {reason}.\n{nest1!r}\n{nest2!r}"
+
+        def compare(a: Any, b: Any) -> None:
+            if expand_composites and isinstance(a, Composite) and isinstance(b, Composite):
+                a, b = a._components(), b._components()
+            if self.is_nested(a) != self.is_nested(b):
+                raise ValueError(problem("one has a sequence where the other has a leaf"))
+            if not self.is_nested(a):
+                return
+            if check_types and not _same_kind(a, b):
+                raise TypeError(problem(f"one has a {type(a).__name__} and the other a {type(b).__name__}"))
+            if isinstance(a, Mapping) and isinstance(b, Mapping) and a.keys() != b.keys():
+                raise ValueError(problem("their keys differ"))
+            if reason := self.difference(a, b):
+                raise ValueError(problem(reason))
+            left, right = self.children(a), self.children(b)
+            if len(left) != len(right):
+                raise ValueError(problem("their lengths differ"))
+            for pair in zip(left, right):
+                compare(*pair)
+
+        compare(nest1, nest2)
+
+    def map_structure(
+        self,
+        func: Callable[..., Any],
+        *structure: Any,
+        check_types: bool = True,
+        expand_composites: bool = False,
+    ) -> Any:
+        """Apply `func` to corresponding leaves, and return the results in the first structure's form."""
+        if not callable(func):
+            raise TypeError(f"func must be callable, got: {func}")
+        if not structure:
+            raise ValueError("Must provide at least one structure")
+        for other in structure[1:]:
+            self.assert_same_structure(structure[0], other, check_types, expand_composites)
+        results = [func(*leaves) for leaves in zip(*(self.flatten(s, expand_composites) for s in structure))]
+        return self._pack(structure[0], iter(results), expand_composites)
+
+
+_VIEW = View()
+
+
+def flatten(structure: Any, expand_composites: bool = False) -> list[Any]:
+    """Return the leaves of a structure, in order."""
+    return _VIEW.flatten(structure, expand_composites)
+
+
+def pack_sequence_as(structure: Any, flat_sequence: Sequence[Any], expand_composites: bool = False) -> Any:
+    """Return a structure like the given one whose leaves are `flat_sequence`."""
+    return _VIEW.pack_sequence_as(structure, flat_sequence, expand_composites)
+
+
 def assert_same_structure(
     nest1: Any, nest2: Any, check_types: bool = True, expand_composites: bool = False
 ) -> None:
     """Raise ValueError if two structures nest differently, and TypeError if their containers differ."""
-
-    def problem(reason: str) -> str:
-        return f"The two structures don't have the same nested structure: {reason}.\n{nest1!r}\n{nest2!r}"
-
-    def compare(a: Any, b: Any) -> None:
-        if expand_composites and isinstance(a, Composite) and isinstance(b, Composite):
-            a, b = a._components(), b._components()
-        if is_nested(a) != is_nested(b):
-            raise ValueError(problem("one has a sequence where the other has a leaf"))
-        if not is_nested(a):
-            return
-        if check_types and not _same_kind(a, b):
-            raise TypeError(problem(f"one has a {type(a).__name__} and the other a {type(b).__name__}"))
-        if isinstance(a, Mapping) and isinstance(b, Mapping) and a.keys() != b.keys():
-            raise ValueError(problem("their keys differ"))
-        left, right = children(a), children(b)
-        if len(left) != len(right):
-            raise ValueError(problem("their lengths differ"))
-        for pair in zip(left, right):
-            compare(*pair)
-
-    compare(nest1, nest2)
+    _VIEW.assert_same_structure(nest1, nest2, check_types, expand_composites)
 
 
 def map_structure(
     func: Callable[..., Any], *structure: Any, check_types: bool = True, expand_composites: bool = False
 ) -> Any:
     """Apply `func` to corresponding leaves, and return the results in the first structure's form."""
-    if not callable(func):
-        raise TypeError(f"func must be callable, got: {func}")
-    if not structure:
-        raise ValueError("Must provide at least one structure")
-    for other in structure[1:]:
-        assert_same_structure(structure[0], other, check_types, expand_composites)
-    results = [func(*leaves) for leaves in zip(*(flatten(s, expand_composites) for s in structure))]
-    return _pack(structure[0], iter(results), expand_composites)
+    return _VIEW.map_structure(func, *structure, check_types=check_types, expand_composites=expand_composites)
 
 
 EXPORTS = {

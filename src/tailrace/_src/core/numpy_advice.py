@@ -15,9 +15,12 @@ from types import FrameType
 
 import numpy as np
 
+from tailrace._src.core.context import context
 from tailrace._src.core.source import LIBRARY, located, user_line
 
 _NUMPY = os.path.dirname(np.__file__) + os.sep
+# These catch the error and answer False, so the graph has to raise it when it is finished.
+_SWALLOWING = ("array_equal", "array_equiv")
 
 # NumPy's names, where TensorFlow's differ.
 _RENAMED = {
@@ -26,6 +29,7 @@ _RENAMED = {
     **dict.fromkeys(("array", "asarray", "asanyarray"), "convert_to_tensor"),
     **dict.fromkeys(("concatenate", "hstack", "vstack", "append"), "concat"),
     **dict.fromkeys(("float16", "float32", "float64", "int32", "int64"), "cast"),
+    **dict.fromkeys(_SWALLOWING, "reduce_all(a == b)"),
     "absolute": "abs",
     "amax": "reduce_max",
     "amin": "reduce_min",
@@ -97,4 +101,7 @@ def numpy_refusal(tensor_name: str) -> NotImplementedError:
         f"Cannot convert a symbolic tf.Tensor ({tensor_name}) to a numpy array: it has no value while the"
         f" function is traced. {advice}, or run NumPy on each call with `tf.numpy_function`."
     )
-    return NotImplementedError(located(message, user_line((LIBRARY, _NUMPY))))
+    error = NotImplementedError(located(message, user_line((LIBRARY, _NUMPY))))
+    if name in _SWALLOWING and context.builder is not None:
+        context.builder.swallowed = error
+    return error

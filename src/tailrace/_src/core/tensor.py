@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 import numpy as np
 
 from tailrace._src.core import lending, types
+from tailrace._src.core.buffers import export_buffers
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import NotStaticError, OperatorNotAllowedInGraphError
 from tailrace._src.core.numpy_advice import numpy_refusal
@@ -210,6 +211,17 @@ class EagerTensor(Tensor):
             return view
         return np.array(self._value, dtype, order="C")
 
+    def __buffer__(self, flags: int) -> memoryview:
+        array = self._value
+        if type(array) is not np.ndarray or array.dtype.kind not in "biufc":
+            raise BufferError(f"A {self.dtype.name} tensor on {self.device} has no buffer. Use `numpy()`.")
+        if not array.flags.c_contiguous or not array.flags.aligned:
+            # `np.frombuffer` keeps only the tensor alive, so the memory must be the tensor's for good.
+            dense = np.array(array, order="C")
+            if self._value is array:
+                self._value = dense
+        return memoryview(self._value).toreadonly()
+
     def __dlpack__(self, **options: Any) -> Any:
         # A copy, because the receiver may write to it.
         return self.__array__().__dlpack__(**options)
@@ -252,6 +264,10 @@ class EagerTensor(Tensor):
         text = str(self.numpy())
         text = "\n" + text if "\n" in text else text
         return f"tf.Tensor({text}, shape={self.shape}, dtype={self.dtype.name})"
+
+
+if sys.version_info < (3, 12):
+    export_buffers(EagerTensor)
 
 
 class EagerList(Tensor):

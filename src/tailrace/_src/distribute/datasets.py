@@ -14,7 +14,7 @@ from tailrace._src.api.data.options import AutoShardPolicy
 from tailrace._src.api.data.parts import Part
 from tailrace._src.api.data.shuffling import Seed
 from tailrace._src.api.data.stages import ENDLESS
-from tailrace._src.core import dtypes, errors, nest
+from tailrace._src.core import dtypes, errors
 from tailrace._src.core.context import context, current_line
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Tensor, rank_of
@@ -27,6 +27,7 @@ from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.deferred import op
 from tailrace._src.primitives.effects import check
 from tailrace._src.primitives.sizes import Size, as_size, choose, dim, smaller
+from tailrace._src.values import structures
 from tailrace._src.values.specs import TensorSpec
 
 if TYPE_CHECKING:
@@ -76,7 +77,7 @@ def part_of(batch: Any, replica: Size, replicas: int) -> Any:
     """Return a replica's rows of each tensor of a batch."""
     if replicas == 1:
         return batch
-    return nest.map_structure(lambda x: x if x is None else _rows(x, replica, replicas), batch)
+    return structures.map_structure(lambda x: x if x is None else _rows(x, replica, replicas), batch)
 
 
 _UNBATCHED = "Every tensor needs a batch axis to be split between replicas. Call `batch` on the dataset."
@@ -156,7 +157,7 @@ class _Dealt:
 
 
 def _next_or_empty(source: iterators.DatasetIterator) -> Any:
-    specs = [spec for spec in nest.flatten(source.element_spec) if spec is not None]
+    specs = [spec for spec in structures.flatten(source.element_spec) if spec is not None]
 
     def empty() -> list[Tensor]:
         has_batches = all(spec._type.shape for spec in specs)
@@ -190,7 +191,7 @@ class _Distributed(Composite):
             count = len(self._sharing.strategy._replicas)
             return spec if count == 1 else PerReplica([spec] * count)
 
-        return nest.map_structure(each, self._source.element_spec)
+        return structures.map_structure(each, self._source.element_spec)
 
     def _components(self) -> list[Any]:
         return [self._source]
@@ -304,7 +305,7 @@ def _in_parts(dataset: Dataset, count: int) -> Dataset:
         return Dataset.range(count).map(lambda i: (i, part_of(batch, as_size(i), count)))
 
     def has_rows(_: Tensor, part: Any) -> Tensor:
-        return _has_rows(next(x for x in nest.flatten(part) if x is not None))
+        return _has_rows(next(x for x in structures.flatten(part) if x is not None))
 
     # The numbers keep an element whole, where a tuple would be spread over the arguments.
     return dataset.enumerate().flat_map(parts).filter(has_rows).map(lambda _, part: part)
@@ -312,7 +313,9 @@ def _in_parts(dataset: Dataset, count: int) -> Dataset:
 
 def split(dataset: Any, strategy: Strategy) -> DistributedDataset:
     """Distribute a dataset of global batches."""
-    specs = [spec for spec in nest.flatten(_checked(dataset, "`dataset`").element_spec) if spec is not None]
+    specs = [
+        spec for spec in structures.flatten(_checked(dataset, "`dataset`").element_spec) if spec is not None
+    ]
     if strategy.num_replicas_in_sync > 1 and not all(
         isinstance(spec, TensorSpec) and spec._type.shape != () for spec in specs
     ):

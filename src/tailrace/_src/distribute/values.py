@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from tailrace._src.api.math_arithmetic import add_n
-from tailrace._src.core import dtypes, nest
+from tailrace._src.core import dtypes
 from tailrace._src.core.context import context, using
 from tailrace._src.core.dispatch import apply
 from tailrace._src.core.primitive import Primitive
@@ -22,6 +22,7 @@ from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.reductions import reduce
 from tailrace._src.primitives.sizes import Size, as_size, dim, dims, product
+from tailrace._src.values import structures
 
 
 class Summing(Protocol):
@@ -74,20 +75,20 @@ def select(structure: Any, index: int) -> Any:
     """Return one replica's view of a structure. What holds no `PerReplica` stays the same object."""
     if isinstance(structure, PerReplica):
         return structure.values[index]
-    if not nest.is_nested(structure):
+    if not structures.is_nested(structure):
         return structure
-    parts = nest.children(structure)
+    parts = structures.children(structure)
     chosen = [select(part, index) for part in parts]
-    return structure if all(map(operator.is_, parts, chosen)) else nest.rebuild(structure, chosen)
+    return structure if all(map(operator.is_, parts, chosen)) else structures.rebuild(structure, chosen)
 
 
-def regroup(structures: Sequence[Any]) -> Any:
+def regroup(values: Sequence[Any]) -> Any:
     """Turn a structure for each replica into one structure with `PerReplica` leaves."""
 
     def group(*leaves: Any) -> Any:
         return leaves[0] if all(x is leaves[0] for x in leaves) else PerReplica(leaves)
 
-    return structures[0] if len(structures) == 1 else nest.map_structure(group, *structures)
+    return values[0] if len(values) == 1 else structures.map_structure(group, *values)
 
 
 def as_operand(value: Any) -> Tensor:

@@ -139,6 +139,28 @@ def conform(call: Call, value: Any, key: Key, name: str) -> None:
         raise Mismatch(f"argument `{name}` must be {show(key)}, but is {show(actual)}")
 
 
+def conform_with_notes(call: Call, value: Any, example: Any, key: Key, name: str) -> tuple[Key, Any]:
+    """Like `conform`, but a tensor brings its notes along. Return the key and the example that have them."""
+    if type(key) is TensorType and isinstance(value, Tensor) and vars(value):
+        _, form, parts = call.key(_as_tensor(call, value, key, name))
+        return (STRUCTURE, form, (key, *map(_any_size, parts[1:]))), value
+    is_structure = not keys.is_tensor(key) and key[0] == STRUCTURE
+    if is_structure and (found := split(example)) and (parts := _parts_for(value, key[1], len(key[2]))):
+        pairs = [conform_with_notes(call, *part, name) for part in zip(parts, found.parts, key[2])]
+        return (STRUCTURE, key[1], tuple(inner for inner, _ in pairs)), found.join([x for _, x in pairs])
+    conform(call, value, key, name)
+    return key, example
+
+
+def _any_size(key: Key) -> Key:
+    """A signature is there to avoid a trace for each size, also of a mask."""
+    if keys.is_tensor(key):
+        return (
+            TensorType(key.dtype, key.shape and (None,) * len(key.shape)) if type(key) is TensorType else key
+        )
+    return (*key[:2], tuple(map(_any_size, key[2])))
+
+
 def _parts_for(value: Any, wanted: Form, count: int) -> list[Any] | None:
     """Return the parts of a structure in the order of a form, if it fits. A list may stand for a tuple."""
     found = split_tensor(value) if isinstance(value, Tensor) and wanted.kind is Tensor else split(value)

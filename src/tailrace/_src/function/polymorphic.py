@@ -17,12 +17,14 @@ from tailrace._src.function.arguments import (
     Signature,
     checked_signature,
     conform,
+    conform_with_notes,
     with_examples,
 )
 from tailrace._src.function.cache import TraceCache
 from tailrace._src.function.concrete import ConcreteFunction, FunctionType, Parameter, concrete_function
 from tailrace._src.function.keys import CALL, Call, Key
 from tailrace._src.function.shortcuts import LITERALS, Callee
+from tailrace._src.function.spec_names import has_names, named_trace
 from tailrace._src.function.tracing import Options, Request, Trace
 from tailrace._src.values.module import Module
 
@@ -77,6 +79,7 @@ class Function(Callee):
     def __init__(self, python_function: Callable[..., Any], options: Options) -> None:
         functools.update_wrapper(self, python_function, updated=())
         self.__name__ = options.name
+        self.__isabstractmethod__ = getattr(python_function, "__isabstractmethod__", False)
         self._python, self._options = python_function, options
         self._state = _State(python_function, options)
         self._shortcuts = self._state.cache.shortcuts
@@ -154,6 +157,10 @@ class Function(Callee):
                 conform(call, value, part, name)
         except Mismatch as error:
             raise TypeError(f"Binding inputs to tf.function `{self.name}` failed: {error}.") from None
+        if not call.abstract and any(map(vars, call.tensors)):
+            call.tensors.clear()
+            pairs = [conform_with_notes(call, *x) for x in zip(values, specs, key[2], parameters.names)]
+            return (CALL, parameters, tuple(part for part, _ in pairs)), [spec for _, spec in pairs]
         return key, specs
 
     def _find_trace(
@@ -227,7 +234,11 @@ class Function(Callee):
             if self.input_signature is not None and not args and not kwargs:
                 args = self.input_signature
             call = Call(abstract=True)
-            trace = self._trace_for(call, *with_examples((args, kwargs)))
+            args, kwargs = with_examples((args, kwargs))
+            trace = self._trace_for(call, args, kwargs)
+            if self.input_signature is None and not has_names(trace, call):
+                key, values = self._describe(call := Call(abstract=True), args, kwargs)
+                trace = named_trace(trace, Request(self._python, self._options, key, values, call))
             return concrete_function(
                 trace, [cell for _, cell in call.cells.values()] if trace.pinned else None
             )

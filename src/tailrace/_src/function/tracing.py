@@ -8,7 +8,7 @@ import gc
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tailrace._src.autograph import conversion, following
+from tailrace._src.autograph import conversion, following, identity
 from tailrace._src.autograph.draws import Draws, Policy
 from tailrace._src.autograph.inputs import Inputs, elements_in
 from tailrace._src.autograph.journal import Block
@@ -133,6 +133,8 @@ class Trace:
     first: list[Trace] = dataclasses.field(default_factory=list)
     # The public face of this trace, once it was asked for.
     concrete: Callable[[], Any] | None = None
+    # The traces that differ from this one in the names of their specs.
+    renamed: dict[Any, Trace] = dataclasses.field(default_factory=dict)
 
     @property
     def is_transient(self) -> bool:
@@ -246,7 +248,7 @@ class _Attempt:
 
     def trace(self) -> Trace:
         """Run the function, and return what it did."""
-        _, options, key, values, call = self.request
+        function, options, key, values, call = self.request
         builder, cells = self.builder, [cell for _, cell in call.cells.values()]
         # An attempt with stand-ins may fail for their sake, so none of its effects must happen early.
         builder.arguments = None if call.abstract or self.inputs.changing else {}
@@ -262,6 +264,7 @@ class _Attempt:
                 # The cells are the first captures, so they follow the parameters and can become some.
                 for cell in cells:
                     builder.capture(cell)
+                loan.pinned = bool(cells) and not options.autograph and identity.may_ask(function, values)
                 placeholders = Placeholders(builder, call, loan)
                 arguments = placeholders.arguments(key[1].names, values, key[2])
                 specs = list(map(as_specs, arguments, key[2]))

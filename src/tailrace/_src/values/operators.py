@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from tailrace._src.core import dtypes, types
 from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.tensor import EagerTensor, Operators, Tensor
+from tailrace._src.core.tree import Composite
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives.convert import convert, convert_all
 from tailrace._src.primitives.matmul import matmul
@@ -65,11 +68,47 @@ def round_half_even(x: Any) -> Tensor:
     return x if x.dtype.is_integer else ew.rint(x)
 
 
-def _attach(name: str, function: Callable[[Any, Any], Tensor]) -> None:
-    setattr(Operators, f"__{name}__", lambda self, other: function(self, other))
-    setattr(Operators, f"__r{name}__", lambda self, other: function(other, self))
+def _is_foreign(other: Any) -> bool:
+    """Whether an operand that made an operator fail is of a class that tensors know nothing of."""
+    if type(other) in _BUILT_IN or isinstance(other, (Operators, np.ndarray, np.generic, Composite)):
+        return False
+    try:
+        convert(other)
+    except (TypeError, ValueError):
+        return not getattr(type(other), "_is_weak", False)
+    return False
 
 
+def _method(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """Return an operator that lets the class of a foreign operand have its turn."""
+
+    def method(self: Any, other: Any) -> Any:
+        try:
+            return function(self, other)
+        except (TypeError, ValueError):
+            if _is_foreign(other):
+                return NotImplemented
+            raise
+
+    return method
+
+
+def _reflected(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """Like `_method`, with the operands swapped. To call that instead would slow every eager operator."""
+
+    def method(self: Any, other: Any) -> Any:
+        try:
+            return function(other, self)
+        except (TypeError, ValueError):
+            if _is_foreign(other):
+                return NotImplemented
+            raise
+
+    return method
+
+
+# For these the error of the conversion says more than Python's would.
+_BUILT_IN = {int, float, bool, complex, str, bytes, list, tuple, type(None)}
 _SCALARS = {int, float, bool}
 _BINARY: dict[str, Callable[[Any, Any], Tensor]] = {
     "add": ew.add.binary,
@@ -84,13 +123,15 @@ _BINARY: dict[str, Callable[[Any, Any], Tensor]] = {
     "or": ew.bitwise_or.binary,
     "xor": ew.bitwise_xor.binary,
 }
+_COMPARISONS = {
+    "lt": _method(ew.less.binary),
+    "le": _method(ew.less_equal.binary),
+    "gt": _reflected(ew.less.binary),
+    "ge": _reflected(ew.less_equal.binary),
+    "eq": _method(_comparison(ew.equal, False)),
+    "ne": _method(_comparison(ew.not_equal, True)),
+}
 _OTHERS: dict[str, Callable[..., Any]] = {
-    "lt": lambda x, y: ew.less.binary(x, y),
-    "le": lambda x, y: ew.less_equal.binary(x, y),
-    "gt": lambda x, y: ew.less.binary(y, x),
-    "ge": lambda x, y: ew.less_equal.binary(y, x),
-    "eq": _comparison(ew.equal, False),
-    "ne": _comparison(ew.not_equal, True),
     "neg": lambda x: ew.negative(x),
     "pos": convert,
     "abs": lambda x: ew.absolute(x),
@@ -99,6 +140,7 @@ _OTHERS: dict[str, Callable[..., Any]] = {
     "getitem": getitem,
 }
 for _name, _function in _BINARY.items():
-    _attach(_name, _function)
-for _name, _method in _OTHERS.items():
-    setattr(Operators, f"__{_name}__", _method)
+    setattr(Operators, f"__{_name}__", _method(_function))
+    setattr(Operators, f"__r{_name}__", _reflected(_function))
+for _name, _other in (_COMPARISONS | _OTHERS).items():
+    setattr(Operators, f"__{_name}__", _other)

@@ -18,7 +18,7 @@ from tailrace._src.api.data.shuffling import Random, Seed, Shuffle
 from tailrace._src.api.data.stages import ENDLESS, Opaque, Stage
 from tailrace._src.api.data.threads import Prefetch
 from tailrace._src.autograph.conversion import converted
-from tailrace._src.core import dtypes, nest, types
+from tailrace._src.core import dtypes, types
 from tailrace._src.core.dispatch import static_value
 from tailrace._src.core.tensor import Tensor, static_dims
 from tailrace._src.core.tree import Composite
@@ -29,6 +29,7 @@ from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.effects import callback
 from tailrace._src.primitives.reductions import reduce
 from tailrace._src.primitives.sizes import SIZE, Size, as_size, choose, dim, is_known, larger, smaller
+from tailrace._src.values import structures
 from tailrace._src.values.specs import TensorSpec
 
 AUTOTUNE = -1
@@ -148,7 +149,7 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
         if bool(args) == (datasets is not None):
             raise TypeError("Give `Dataset.zip` its datasets either by position or as `datasets`.")
         structure = datasets if not args else args[0] if len(args) == 1 else args
-        parts = nest.flatten(structure)
+        parts = structures.flatten(structure)
         if isinstance(structure, list) or not parts or not all(isinstance(x, Dataset) for x in parts):
             raise TypeError(f"`Dataset.zip` takes datasets in tuples or dicts, but got {structure!r:.200}.")
         return parts[0]._then(indexed.Zip([x._stage for x in parts]), map_specs(lambda x: x._spec, structure))  # type: ignore[no-any-return]
@@ -519,7 +520,7 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
         return self._then(self._portable().with_leaves(iter(components)))
 
     def _static_key(self) -> Hashable:
-        return self._portable().form, repr(self._spec)
+        return self._portable().form, structures.fingerprint(self._spec)
 
 
 EXPORTS = {

@@ -10,12 +10,13 @@ from tailrace._src.api.data.functions import Applied
 from tailrace._src.api.data.parts import HANDLE, unboxed
 from tailrace._src.api.data.stages import Element, Listed, Opaque, Stage
 from tailrace._src.autograph.conversion import converted
-from tailrace._src.core import dtypes, nest, types
+from tailrace._src.core import dtypes, tree, types
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.types import TensorType
 from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives.convert import convert
+from tailrace._src.values import structures
 from tailrace._src.values.specs import TensorSpec, TypeSpec
 
 
@@ -82,10 +83,14 @@ class DatasetSpec(TypeSpec):
         return _Described(self.from_value(value), value._stage) if isinstance(value, Elements) else value
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, DatasetSpec) and bool(self.element_spec == other.element_spec)
+        return (
+            isinstance(other, DatasetSpec)
+            and common_spec(self.element_spec, other.element_spec) is not None
+            and leaves(self.element_spec) == leaves(other.element_spec)
+        )
 
     def __hash__(self) -> int:
-        return hash(tuple(nest.flatten(self.element_spec)))
+        return hash(tuple(structures.flatten(self.element_spec)))
 
     def __repr__(self) -> str:
         return f"DatasetSpec({self.element_spec!r}, TensorShape([]))"
@@ -93,13 +98,14 @@ class DatasetSpec(TypeSpec):
 
 def is_structure(value: Any) -> bool:
     """Whether an element has parts. Unlike elsewhere, a list is one tensor."""
-    return isinstance(value, (tuple, Mapping)) or hasattr(type(value), "__attrs_attrs__")
+    is_list = tree.family_of(value) is tree.Family.SEQUENCE and not isinstance(value, tuple)
+    return structures.is_nested(value) and not is_list
 
 
 def as_element(value: Any) -> Any:
     """Convert the leaves of an element to tensors. Datasets and None stay."""
     if is_structure(value):
-        return nest.rebuild(value, [as_element(part) for part in nest.children(value)])
+        return structures.rebuild(value, [as_element(part) for part in structures.children(value)])
     return value if value is None or isinstance(value, Elements) else convert(value)
 
 
@@ -112,12 +118,12 @@ def spec_of(element: Any) -> Any:
 
 def map_specs(change: Callable[[Any], Any], spec: Any) -> Any:
     """Apply a function to the leaves that are not None."""
-    return nest.map_structure(lambda leaf: None if leaf is None else change(leaf), spec)
+    return structures.map_structure(lambda leaf: None if leaf is None else change(leaf), spec)
 
 
 def leaves(structure: Any) -> list[Any]:
     """Return the leaves that are not None."""
-    return [leaf for leaf in nest.flatten(structure) if leaf is not None]
+    return [leaf for leaf in structures.flatten(structure) if leaf is not None]
 
 
 def flat(element: Any) -> Element:
@@ -164,29 +170,37 @@ def common_spec(a: Any, b: Any) -> Any:
         if x is None and y is None:
             return None
         if isinstance(x, DatasetSpec) and isinstance(y, DatasetSpec):
-            return DatasetSpec(nest.map_structure(join, x.element_spec, y.element_spec))
+            return DatasetSpec(structures.map_structure(join, x.element_spec, y.element_spec))
         if not isinstance(x, TensorSpec):
             raise TypeError
         return x.most_specific_compatible_type(y)
 
     try:
-        return nest.map_structure(join, a, b)
+        return structures.map_structure(join, a, b)
     except (TypeError, ValueError):
         return None
 
 
 def along(spec: Any, value: Any) -> list[Any]:
     """Return the part of `value` for each leaf of a spec. A list may stand for a tuple."""
-    if not nest.is_nested(spec):
+    if not structures.is_nested(spec):
         return [] if spec is None else [value]
     keys = [set(x) if isinstance(x, Mapping) else None for x in (spec, value)]
-    if (
-        not nest.is_nested(value)
-        or keys[0] != keys[1]
-        or len(nest.children(spec)) != len(nest.children(value))
-    ):
+    wanted = structures.items(spec)
+    given = structures.items(value) if structures.is_nested(value) else None
+    if given is None or keys[0] != keys[1] or len(wanted) != len(given):
         raise TypeError(f"{value!r:.200} does not have the structure of {spec}.")
-    return [leaf for pair in zip(nest.children(spec), nest.children(value)) for leaf in along(*pair)]
+    parts = [leaf for pair in zip(wanted, given) for leaf in along(*pair)]
+    if type(spec) in (tuple, list, dict):
+        return parts
+    # An attribute with a spec may be given as anything that converts to a tensor. Any other must be equal.
+    described, attributes = tree.attributes_of(spec), tree.attributes_of(value)
+    names = list(structures.attribute_data(spec))
+    if missing := [name for name in names if name not in attributes]:
+        raise TypeError(f"{value!r:.200} lacks the attribute `{missing[0]}` that its signature has.")
+    if type(value) is type(spec) and (reason := structures.difference(spec, value, names)):
+        raise TypeError(f"{value!r:.200} does not fit its signature: {reason}.")
+    return parts + [leaf for name in names for leaf in along(described[name], attributes[name])]
 
 
 def conformer(spec: Any) -> Callable[[Any], Element]:

@@ -9,19 +9,20 @@ from tailrace._src.api.data import elements, iterators
 from tailrace._src.api.data.stages import Stage, restore
 from tailrace._src.api.data.streams import Scan
 from tailrace._src.autograph.conversion import converted
-from tailrace._src.core import dtypes, nest
+from tailrace._src.core import dtypes
 from tailrace._src.core.builder import trace
 from tailrace._src.core.context import context
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.function.program import Program
 from tailrace._src.primitives.control import loop
 from tailrace._src.primitives.convert import convert
+from tailrace._src.values import structures
 from tailrace._src.values.tensor_array import TensorArray
 
 
 def _as_state(value: Any) -> Any:
     if elements.is_structure(value):
-        return nest.rebuild(value, [_as_state(part) for part in nest.children(value)])
+        return structures.rebuild(value, [_as_state(part) for part in structures.children(value)])
     return value if value is None or isinstance(value, TensorArray) else convert(value)
 
 
@@ -71,6 +72,7 @@ def scanned(dataset: elements.Elements, initial: Any, function: Any) -> tuple[St
 
     while True:
         step, (following, spec) = elements.traced(function, "scan_func", (carried, dataset._spec), finish)
-        if (wider := elements.common_spec(carried, following)) == carried:
+        wider = elements.common_spec(carried, following)
+        if elements.leaves(wider) == elements.leaves(carried):
             return Scan(dataset._stage, step, elements.flat(state)), spec
         carried = wider

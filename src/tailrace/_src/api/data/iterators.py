@@ -15,7 +15,7 @@ from tailrace._src.api.data.parts import Part, made, unboxed
 from tailrace._src.api.data.shuffling import Seed, counter, has_known_sizes, in_step, with_stores
 from tailrace._src.api.data.stages import ENDLESS, At, Element, Memo, Stage
 from tailrace._src.api.data.threads import Ahead, Prefetch
-from tailrace._src.core import dtypes, errors, nest
+from tailrace._src.core import dtypes, errors
 from tailrace._src.core.context import context, current_line, undistributed, using
 from tailrace._src.core.errors import OperatorNotAllowedInGraphError
 from tailrace._src.core.source import located
@@ -28,6 +28,7 @@ from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives.control import cond
 from tailrace._src.primitives.effects import assign, callback, check, read
 from tailrace._src.primitives.sizes import Size, choose
+from tailrace._src.values import structures
 from tailrace._src.values.variable import Variable
 
 # The number of steps, the element at each, and perhaps how to count them again, and what to carry.
@@ -111,7 +112,7 @@ class Optional(Composite):
         return Optional(components[0], components[1:], self.element_spec)
 
     def _static_key(self) -> Hashable:
-        return repr(self.element_spec)
+        return structures.fingerprint(self.element_spec)
 
 
 class DatasetIterator(Composite):
@@ -270,7 +271,7 @@ class DatasetIterator(Composite):
         return copy
 
     def _static_key(self) -> Hashable:
-        return self._opened and self._opened.form, repr(self._spec)
+        return self._opened and self._opened.form, structures.fingerprint(self._spec)
 
 
 class NumpyIterator:
@@ -289,7 +290,7 @@ class NumpyIterator:
         element = next(self._elements)
         if type(element) is EagerTensor:
             return element.numpy()
-        return nest.map_structure(lambda x: None if x is None else x.numpy(), element)
+        return structures.map_structure(lambda x: None if x is None else x.numpy(), element)
 
     next = __next__
 

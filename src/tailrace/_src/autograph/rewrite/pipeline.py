@@ -20,6 +20,7 @@ from tailrace._src.autograph.rewrite.comprehensions import Comprehensions
 from tailrace._src.autograph.rewrite.copying import lifted
 from tailrace._src.autograph.rewrite.directives import Directives
 from tailrace._src.autograph.rewrite.expressions import Expressions
+from tailrace._src.autograph.rewrite.frames import Frames
 from tailrace._src.autograph.rewrite.jumps import Jumps
 from tailrace._src.autograph.rewrite.matches import Matches
 from tailrace._src.autograph.rewrite.statements import Statements
@@ -42,14 +43,14 @@ def rewritten(
         if not triggers or not kinds.isdisjoint(triggers):
             step.visit(function)
 
+    bound = {getattr(x, "arg", None) or s.bound_by(x) or "" for x in [*nodes, *s.parameters(function.args)]}
+    shadowed = bound | set(code.co_freevars) | (used & namespace.keys())
+    if any(map(s.reads_frame, nodes)):
+        run(Frames(names, code, shadowed))
     run(Directives(names), *s.LOOPS)
     run(Asserts(names), ast.Assert, ast.Raise)
     run(Matches(names), ast.Match)
-    if not kinds.isdisjoint((*s.COMPREHENSIONS, ast.NamedExpr)):
-        bound = {
-            getattr(x, "arg", None) or s.bound_by(x) or "" for x in [*nodes, *s.parameters(function.args)]
-        }
-        run(Comprehensions(names, bound | set(code.co_freevars) | (used & namespace.keys())))
+    run(Comprehensions(names, shadowed), *s.COMPREHENSIONS, ast.NamedExpr)
     run(Jumps(names))
     liveness.annotate(function, names)
     run(Expressions(names))
