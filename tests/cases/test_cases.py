@@ -93,7 +93,14 @@ def test_every_case_is_recorded(path):
 def test_result(path, name, monkeypatch):
     module = load(path)
     monkeypatch.setattr(config._settings, "split", module._split)
-    assert_matches(getattr(module, name)(), recorded(path)[name], getattr(module, "RTOL", 1e-4))
+    try:
+        got = getattr(module, name)()
+    except tf.errors.OperatorNotAllowedInGraphError as error:
+        if name not in getattr(module, "MAY_REFUSE", ()):
+            raise
+        assert str(path) in str(error)
+    else:
+        assert_matches(got, recorded(path)[name], getattr(module, "RTOL", 1e-4))
 
 
 def functions_entered(path, action):

@@ -10,10 +10,12 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import tailrace as tf
+from keras_tailrace.src import absent_gradients
 from tailrace._src.autograph.conversion import maybe_converted
 from tailrace._src.core import job
 from tailrace._src.core.context import context
 from tailrace._src.primitives.sizes import dim
+from tailrace._src.values.gradients import with_presence_of
 
 # During a step of `fit` or `evaluate`, the fraction of the batch that each replica has.
 _SHARES: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
@@ -234,6 +236,8 @@ def adjust() -> None:
     loss.reduce_weighted_values = _over_all_weights(loss.reduce_weighted_values)
     loss.scale_loss_for_distribution, loss.unscale_loss_for_distribution = scaled, unscaled
     _sum_gradients()
+    # Its wrappers go around those that sum.
+    absent_gradients.adjust()
     _synchronise_statistics()
     _save_on_first_rank()
 
@@ -323,7 +327,10 @@ def _summing(apply: Callable[..., Any]) -> Callable[..., Any]:
         if replica in _SHARES:
             # Statistics of an empty part make its gradients NaN.
             is_empty = tf.equal(_SHARES[replica], 0)
-            grads = [g if g is None else tf.where(is_empty, tf.zeros_like(g), g) for g in grads]
+            grads = [
+                g if g is None else with_presence_of(g, tf.where(is_empty, tf.zeros_like(g), g))
+                for g in grads
+            ]
         totals = replica.all_reduce("SUM", list(grads))
         with _in_unison(replica):
             return apply(self, totals, trainable_variables)

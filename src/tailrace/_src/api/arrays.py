@@ -37,6 +37,7 @@ from tailrace._src.primitives.sizes import (
     static_ints,
     total,
 )
+from tailrace._src.values.gradients import new_source
 from tailrace._src.values.slicing import getitem, known_sizes
 
 newaxis = None
@@ -249,11 +250,11 @@ def pad(
             value = ew.stop_gradient(convert(constant_values, None, x.dtype))
         elif type(constant_values) is not int or constant_values:
             value = convert(constant_values, x.dtype)
-        return ix.pad(x, [low for low, _ in pairs], [high for _, high in pairs], value)
+        return new_source(ix.pad(x, [low for low, _ in pairs], [high for _, high in pairs], value), tensor)
     for axis, (low, high) in enumerate(pairs):
         if not is_known(low, 0) or not is_known(high, 0):
             x = _mirror(x, axis, low, high, int(mode == "REFLECT"))
-    return x
+    return new_source(x, tensor)
 
 
 @shortcut(shortcuts.tile)

@@ -19,6 +19,7 @@ from tailrace._src.primitives.convert import convert, convert_all, is_tensor_lik
 from tailrace._src.primitives.deferred import op
 from tailrace._src.primitives.effects import check
 from tailrace._src.primitives.reductions import reduce
+from tailrace._src.values.gradients import new_source
 
 
 @op
@@ -219,7 +220,7 @@ def check_numerics(tensor: Any, message: str, name: str | None = None) -> Tensor
         return errors.invalid(f"{message} : Tensor had {' and '.join(found)} values")
 
     _check(_all(abs(x) < np.inf), error, x)
-    return x
+    return new_source(x, tensor)
 
 
 def assert_all_finite(x: Any, message: str, name: str | None = None) -> Tensor:

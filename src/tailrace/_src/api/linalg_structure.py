@@ -38,6 +38,7 @@ from tailrace._src.primitives.sizes import (
     smaller,
     total,
 )
+from tailrace._src.values.gradients import new_source
 
 _ALIGNMENTS = ("LEFT_LEFT", "LEFT_RIGHT", "RIGHT_LEFT", "RIGHT_RIGHT")
 
@@ -186,7 +187,7 @@ def band_part(input: Any, num_lower: Any, num_upper: Any, name: str | None = Non
             x = expect(x, ok, "band_part", "cannot keep {} diagonals of a side of length {}", count, limit)
             keep = distance <= count
             x = ew.select(keep if is_known(count) else keep | (count < 0), x, ix.zero(x.dtype))
-    return x
+    return new_source(x, input)
 
 
 @op

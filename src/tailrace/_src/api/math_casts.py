@@ -17,6 +17,7 @@ from tailrace._src.primitives.convert import convert, convert_all
 from tailrace._src.primitives.deferred import op
 from tailrace._src.primitives.reductions import reduce
 from tailrace._src.primitives.sizes import dims
+from tailrace._src.values.gradients import new_source
 from tailrace._src.values.indexed_slices import IndexedSlices
 
 _UNSIGNED = {1: dtypes.uint8, 2: dtypes.uint16, 4: dtypes.uint32, 8: dtypes.uint64}
@@ -42,7 +43,7 @@ def saturate_cast(value: Any, dtype: Any, name: str | None = None) -> Tensor:
             x = ew.maximum(x, _toward_zero(int(target.min), x.dtype))
         if int(x.dtype.max) > int(target.max):
             x = ew.minimum(x, _toward_zero(int(target.max), x.dtype))
-    return ew.cast(x, dtype)
+    return new_source(ew.cast(x, dtype), value)
 
 
 def _toward_zero(limit: int, dtype: DType) -> Any:

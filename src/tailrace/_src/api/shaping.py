@@ -32,6 +32,7 @@ from tailrace._src.primitives.sizes import (
     product,
     static_ints,
 )
+from tailrace._src.values.gradients import new_source
 
 
 def index_dtype(dtype: Any, name: str) -> DType:
@@ -157,7 +158,7 @@ def transpose(a: Any, perm: Any = None, conjugate: bool = False, name: str | Non
 @op
 def broadcast_to(input: Any, shape: Any, name: str | None = None) -> Tensor:
     """Repeat `input` along new leading dimensions and dimensions of size 1, to reach `shape`."""
-    return ix.broadcast(convert(input), as_sizes(shape))
+    return new_source(ix.broadcast(convert(input), as_sizes(shape)), input)
 
 
 def broadcast_static_shape(shape_x: Any, shape_y: Any) -> TensorShape:
@@ -183,7 +184,7 @@ def broadcast_dynamic_shape(shape_x: Any, shape_y: Any) -> Tensor:
 
 def ensure_shape(x: Any, shape: Any, name: str | None = None) -> Tensor:
     """Return `x` with more of its shape known while tracing. The claim is checked when the graph runs."""
-    return ix.refine(convert(x), TensorShape(shape)._dims)
+    return new_source(ix.refine(convert(x), TensorShape(shape)._dims), x)
 
 
 EXPORTS = {

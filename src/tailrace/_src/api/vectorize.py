@@ -18,7 +18,7 @@ from tailrace._src.core.records import Record
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.types import TensorType, is_differentiable
 from tailrace._src.function.program import Program
-from tailrace._src.function.taped import call_with_tapes
+from tailrace._src.function.taped import call_with_tapes, note_inlined
 from tailrace._src.passes.prune import prune
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import indexing as ix
@@ -146,6 +146,8 @@ def jacobians(
         return [*gs, *(convert(flag) for _, flag in optional)]
 
     rows = _rows(row, count, in_order) if is_differentiable(y._type) else []
+    if not in_order:
+        note_inlined(records)
     found = dict(zip(map(id, connected), rows))
     flags = {id(x): reduce(each, [0], "maximum") for (x, _), each in zip(optional, rows[len(connected) :])}
     if zeros:

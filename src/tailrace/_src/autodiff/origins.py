@@ -38,6 +38,30 @@ def list_refusal() -> OperatorNotAllowedInGraphError:
     return OperatorNotAllowedInGraphError(located(message, current_line()))
 
 
+class Repeats:
+    """The times that a compiled call's results were computed again, by its gradient, while tapes listened.
+
+    At the next order, a result's gradient includes those of its repeats.
+    """
+
+    def __init__(self) -> None:
+        # For each time, a tensor for each result.
+        self.results: list[Sequence[Tensor]] = []
+        # What the tapes follow that heard of a repeat only as separate operations.
+        self.hidden_from: list[Container[int]] = []
+
+    def of(self, position: int, followed: Container[int] | None) -> list[Tensor]:
+        """Return the repeats of one result, for the tape that follows these tensors."""
+        if any(ids is followed for ids in self.hidden_from):
+            message = (
+                "This source is a result of a `tf.function`, and this tape has recorded a Jacobian through"
+                " that call, so the gradient would be incomplete. Open both tapes inside a `tf.function`, or"
+                " give the Jacobian `experimental_use_pfor=False`."
+            )
+            raise OperatorNotAllowedInGraphError(located(message, current_line()))
+        return [results[position] for results in self.results]
+
+
 def graph_aliases(graph: Graph) -> list[frozenset[int]]:
     """For each result, return the positions of the parameters that it may be."""
     if "aliases" not in graph.cache:
@@ -94,9 +118,9 @@ def possible_aliases(record: Record, position: int) -> list[Tensor]:
 
 
 def _maker(x: Tensor) -> tuple[Record, int] | None:
-    """Return the branch or loop that gave a tensor, whether or not a tape heard of it, and its position."""
+    """Return the branch, loop or list that gave a tensor, even if no tape heard of it, and its position."""
     node = x._node if type(x) is SymbolicTensor and x.dtype.kind in "fc" else None
-    if node is None or node.primitive not in (COND, WHILE):
+    if node is None or node.primitive not in ALIAS_RULES:
         return None
     return record_of(node), next(i for i, y in enumerate(node.outputs) if y is x)
 
@@ -125,15 +149,16 @@ def asked_outputs(record: Record, gs: Sequence[Tensor | None], sums: Sums) -> li
     ]
 
 
+def _sum(a: Tensor | None, b: Tensor | None) -> Tensor | None:
+    return b if a is None else a if b is None else presence.add(a, b)
+
+
 def instead(flag: Flag, g: Tensor | None, otherwise: Tensor | None, like: Tensor) -> Tensor | None:
     """Return `g` if a flag holds. `otherwise` is absent then, and both are gradients for `like`."""
     if g is None or flag is False:
         return otherwise
     if types.is_static(g._type.shape) and g._type == like._type:
-        chosen = presence.gate(g, flag)
-        if chosen is None or otherwise is None:
-            return otherwise if chosen is None else chosen
-        return presence.add(otherwise, chosen)
+        return _sum(otherwise, presence.gate(g, flag))
     return presence.choose(flag, lambda: [g], lambda: [otherwise], lambda _: lists.zeros_like(like))[0]
 
 
@@ -147,6 +172,7 @@ class _Trail:
         self.recorded = {id(y): (record, i) for record in holders for i, y in enumerate(record.outputs)}
         self.unrecorded: dict[int, tuple[Record, int]] = {}
         self.aliases: dict[int, list[Tensor]] = {}
+        self.repeats: dict[int, list[Tensor]] = {}
         # Each tensor comes after its aliases.
         self.tensors: dict[int, Tensor] = {}
         stack = list(tensors)
@@ -154,9 +180,16 @@ class _Trail:
             x = stack[-1]
             if id(x) not in self.aliases:
                 self.aliases[id(x)] = self._aliases(x, followed)
-                stack += self.aliases[id(x)]
+                self.repeats[id(x)] = self._repeats(x, followed)
+                stack += self.aliases[id(x)] + self.repeats[id(x)]
             else:
                 self.tensors.setdefault(id(stack.pop()), x)
+
+    def _repeats(self, x: Tensor, followed: Container[int] | None) -> list[Tensor]:
+        record, position = self.recorded.get(id(x), (None, 0))
+        if record is None or "repeats" not in record.attrs or x.dtype.kind not in "fc":
+            return []
+        return [y for y in record.attrs["repeats"].of(position, followed) if id(y) in self.recorded]
 
     def _aliases(self, x: Tensor, followed: Container[int] | None) -> list[Tensor]:
         if x.dtype.kind not in "fc":
@@ -165,6 +198,8 @@ class _Trail:
             if LISTED in _alias_positions(*made):
                 raise list_refusal()
         elif followed is not None and (made := _maker(x)):
+            if id(x) not in followed and LISTED in _alias_positions(*made):
+                raise list_refusal()
             self.unrecorded[id(x)] = made
         else:
             return []
@@ -193,17 +228,21 @@ class _Trail:
             # No gradient has flowed through this node, so the uses under each name are apart.
             origin, direct = _origin_alone(*self.unrecorded[id(x)], sums.traced), sums.get(x)
         if origin is None:
-            return Origin(sums.get(x), [])
-        own, flags, inputs = origin.own, dict[int, Flag](), {}
+            origin = Origin(sums.get(x), [])
+        own, flags, inputs = self._with_repeats(origin.own, x, sums), dict[int, Flag](), {}
         for operand, flag in origin.aliases:
             if before := earlier.get(id(operand)):
                 own = instead(flag, before.own, own, x)
                 for y, inner in before.aliases:
                     inputs[id(y)] = y
                     flags[id(y)] = presence.either(flags.get(id(y), False), presence.both(flag, inner))
-        if direct is not None:
-            own = direct if own is None else presence.add(direct, own)
-        return Origin(own, [(y, flags[key]) for key, y in inputs.items()])
+        return Origin(_sum(direct, own), [(y, flags[key]) for key, y in inputs.items()])
+
+    def _with_repeats(self, g: Tensor | None, x: Tensor, sums: Sums) -> Tensor | None:
+        for y in self.repeats[id(x)]:
+            origin = sums.origins.get(id(y))
+            g = self._with_repeats(g if origin is None else _sum(g, origin.own), y, sums)
+        return g
 
     def is_plain(self, x: Tensor) -> bool:
         """Whether a tensor has no other name, nor any uses that the records do not show."""

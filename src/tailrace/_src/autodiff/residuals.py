@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tailrace._src.autodiff.backprop import FullRecorder, Origin, Recorder, Sums
-from tailrace._src.autodiff.origins import backprop_inside
+from tailrace._src.autodiff.origins import backprop_inside, with_aliases
 from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.context import context, using
 from tailrace._src.core.graph import Graph, Node
@@ -48,6 +48,8 @@ class Forward:
         self.tape.follow(self.sources)
         with using(self.builder, (self.tape,)):
             self.results = replay(graph, self.inputs)
+        # A result may be a source at the next order, so the backward graph must use that very value.
+        self.returned = set(map(id, with_aliases(self.results)))
         # Values that are the same in every iteration are computed again instead of stacked.
         self.invariant: set[int] = set()
         for node in self.builder.nodes if carries else ():
@@ -76,6 +78,8 @@ class Forward:
     def is_cheap(self, x: SymbolicTensor) -> bool:
         """Whether to compute `x` again from its operands, which costs less than keeping it."""
         node = x._node
+        if id(x) in self.returned and x.dtype.kind in "fc":
+            return False
         if node is None or id(x) in self.invariant:
             return node is not None
         if node.primitive.name == "slice":

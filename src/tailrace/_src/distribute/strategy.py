@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from tailrace._src.api.config import get_soft_device_placement, get_visible_devices, list_logical_devices
 from tailrace._src.api.devices import device as on_named_device
 from tailrace._src.autograph.conversion import maybe_converted
+from tailrace._src.autograph.gradients import as_gradient
 from tailrace._src.core import dtypes, errors, nest
 from tailrace._src.core.context import as_replica, context, current_line
 from tailrace._src.core.dispatch import apply
@@ -41,10 +42,12 @@ from tailrace._src.distribute.values import (
 from tailrace._src.function import replica_calls
 from tailrace._src.function.polymorphic import Function, function
 from tailrace._src.function.tracing import refuse_tapes
+from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.reductions import reduce
 from tailrace._src.primitives.sizes import as_axes, as_axis, dim, product, total
+from tailrace._src.values.gradients import is_optional, only_where, presence_of, with_presence_of
 from tailrace._src.values.variable import Variable
 
 
@@ -71,17 +74,23 @@ class ReplicaContext:
     def all_reduce(self, reduce_op: Any, value: Any, options: Any = None) -> Any:
         """Give every replica the sum or the mean of a structure of tensors. It is differentiable."""
         is_mean, count = as_reduce_op(reduce_op) is ReduceOp.MEAN, self.num_replicas_in_sync
-        leaves = nest.flatten(value)
+        leaves = list(map(as_gradient, nest.flatten(value)))
         if count == 1:
-            return nest.pack_sequence_as(value, [x if x is None else convert(x) for x in leaves])
+            return nest.pack_sequence_as(
+                value, [x if x is None else with_presence_of(x, convert(x)) for x in leaves]
+            )
+        # A sum of gradients is absent if every replica's is. So their flags are summed too.
+        optional = [i for i, x in enumerate(leaves) if is_optional(x)]
+        flags = [ew.cast(convert(presence_of(leaves[i])), dtypes.float32) for i in optional]
         if self.strategy._ranks is None:
             # Within one process an exchange costs little, and packing would copy.
-            totals = [x if x is None else summed(as_operand(x), self._sum) for x in leaves]
+            totals = [x if x is None else summed(as_operand(x), self._sum) for x in (*leaves, *flags)]
         else:
-            totals = summed_together(leaves, self._sum)
-        return nest.pack_sequence_as(
-            value, [divided(x, count) if is_mean and x is not None else x for x in totals]
-        )
+            totals = summed_together([*leaves, *flags], self._sum)
+        results = [divided(x, count) if is_mean and x is not None else x for x in totals[: len(leaves)]]
+        for i, present in zip(optional, totals[len(leaves) :]):
+            results[i] = only_where(results[i], convert(present) > 0)
+        return nest.pack_sequence_as(value, results)
 
     def all_gather(self, value: Any, axis: int, options: Any = None) -> Any:
         """Give every replica the tensors of all, joined along an axis. It is differentiable."""

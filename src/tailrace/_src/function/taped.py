@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tailrace._src.autodiff import origins
-from tailrace._src.autodiff.backprop import Gradient, Origin, Sums, recording, whole
+from tailrace._src.autodiff.backprop import Gradient, Origin, Recorder, Sums, recording, whole
 from tailrace._src.autodiff.callbacks import with_receipt
 from tailrace._src.autodiff.custom import CUSTOM, pass_through
 from tailrace._src.autodiff.sources import row_patch, rows_of
@@ -138,6 +138,7 @@ class _Call:
         self.cells = [i for i, x in enumerate(self.inputs) if isinstance(x, Cell)]
         self.calls_back = Effect.CALLBACK in self.graph.effect
         self.written = self.cells if self.calls_back else sorted({self.places[i] for i in self.graph.written})
+        self.repeats = origins.Repeats()
         self.log = _Log([x for x in self.inputs if isinstance(x, Cell)], [])
 
     def forward(self, operands: Sequence[Tensor]) -> list[Tensor]:
@@ -174,10 +175,10 @@ class _Call:
         gs: Sequence[Tensor | None],
         wanted: Sequence[bool],
         asked: Sequence[int],
-    ) -> tuple[Sums, list[Origin]]:
+    ) -> tuple[Sums, list[Origin], list[Tensor]]:
         """Add the forward computation and its gradient to the graph that is being traced.
 
-        Also returns the origins of the results at the positions `asked`.
+        Returns the gradients, the origins of the results at the positions `asked`, and the results.
         """
         for i, cell in zip(self.written, scratch):
             assign(cell, values[i])
@@ -191,7 +192,7 @@ class _Call:
             sums.add(y, g)
         arguments = [x for i, x in enumerate(values) if i not in self.cells]
         found = origins.backprop_inside(tape.records, sums, sources, [results[i] for i in asked], arguments)
-        return sums, found
+        return sums, found, results
 
     def aliases(self, position: int) -> frozenset[int]:
         """Return the inputs that a result may be."""
@@ -211,12 +212,15 @@ class _Call:
                 raise NotImplementedError(
                     "A graph cannot differentiate an eager call that uses `py_function`."
                 )
-            sums, found = self._differentiate(self.inputs, self.values, scratch, gs, wanted, asked)
+            sums, found, _ = self._differentiate(self.inputs, self.values, scratch, gs, wanted, asked)
             return [sums.get(x) if want else None for x, want in zip(self.values, wanted)], found
         present = [g for g in gs if g is not None]
         seed_types = tuple(None if g is None else _seed_type(g, y) for g, y in zip(gs, self.graph.results))
-        key = "gradient", self.places, tuple(wanted), tuple(asked), seed_types
-        program, forms = self._cached(key, lambda: self._gradient_program(scratch, seed_types, wanted, asked))
+        is_heard = bool(context.tapes)
+        key = "gradient", self.places, tuple(wanted), tuple(asked), seed_types, is_heard
+        program, forms = self._cached(
+            key, lambda: self._gradient_program(scratch, seed_types, wanted, asked, is_heard)
+        )
         operands = [*self.inputs[: self.own], *(self.values[i] for i in self.cells), *scratch, *present]
         with _holding(_reading, _Log(scratch, self.log.entries[::-1])):
             results = iter(call_with_tapes(program, operands))
@@ -226,6 +230,8 @@ class _Call:
             own = _unpacked(form, results, self.graph.results[i])
             aliases = [(self.values[k], bool(next(results))) for k in sorted(self.aliases(i))]
             found.append(Origin(None if own is None else whole(own), aliases))
+        if is_heard:
+            self.repeats.results.append(list(results))
         return gradients, found
 
     def _gradient_program(
@@ -234,8 +240,9 @@ class _Call:
         seed_types: Sequence[Type | None],
         wanted: Sequence[bool],
         asked: Sequence[int],
+        is_heard: bool,
     ) -> tuple[Program, list[_Form]]:
-        """Trace the gradient. Its results are those for the inputs, and then the origins."""
+        """Trace the gradients for the inputs, then the origins, and if tapes listen, the repeats."""
         declared = {place: x._type for place, x in zip(self.places, self.graph.parameters)}
         forms: list[_Form] = []
 
@@ -245,7 +252,7 @@ class _Call:
             values = [next(remaining) if i in self.cells else x for i, x in enumerate(inputs)]
             cells = [next(remaining) for _ in scratch]
             gs = [None if type_ is None else next(remaining) for type_ in seed_types]
-            sums, found = self._differentiate(inputs, values, cells, gs, wanted, asked)
+            sums, found, again = self._differentiate(inputs, values, cells, gs, wanted, asked)
             results: list[Tensor] = []
 
             def add(*parts: Tensor | None) -> None:
@@ -259,7 +266,7 @@ class _Call:
             for i, origin in zip(asked, found):
                 add(origin.own)
                 results += [convert(origin.is_alias_of(values[k])) for k in sorted(self.aliases(i))]
-            return results
+            return [*results, *again] if is_heard else results
 
         types = [declared[i] for i in range(self.own)]
         types += [TensorType(declared[i].dtype, declared[i].shape) for i in self.cells]
@@ -284,8 +291,16 @@ def _call_backward(
 
 
 # Never applied: it only stands for a call on eager tapes.
-_CALL = Primitive("call", lambda *_, call: (), backward=_call_backward, takes_absent=True, multiple=True)
-origins.ALIAS_RULES[_CALL] = lambda position, *operands, call: call.aliases(position)
+_CALL = Primitive("call", lambda *_, **attrs: (), backward=_call_backward, takes_absent=True, multiple=True)
+origins.ALIAS_RULES[_CALL] = lambda position, *operands, call, **_: call.aliases(position)
+
+
+def note_inlined(records: Sequence[Record]) -> None:
+    """Hear that the gradients of the calls among these records were traced, and then replayed."""
+    for record in records if context.builder is None else ():
+        if record.primitive is _CALL:
+            tapes = [tape for tape in context.tapes if isinstance(tape, Recorder)]
+            record.attrs["repeats"].hidden_from += [tape.followed for tape in tapes]
 
 
 def call_with_tapes(program: Program, operands: Sequence[Tensor]) -> list[Tensor]:
@@ -297,5 +312,5 @@ def call_with_tapes(program: Program, operands: Sequence[Tensor]) -> list[Tensor
             return program(operands)
     call = _Call(program, operands)
     outputs = [wrap(y._value, y._type) for y in call.forward(operands)]
-    notify(_CALL, call.values, {"call": call}, outputs)
+    notify(_CALL, call.values, {"call": call, "repeats": call.repeats}, outputs)
     return outputs

@@ -42,7 +42,7 @@ from tailrace._src.primitives.sizes import SIZE
 VERSION = 1
 
 _MODULES = """control convert decompositions determinants effects elementwise encodings fft gather indexing
-    lists matmul random reductions search sizes softmax solvers special strings windows"""
+    lists matmul presence random reductions search sizes softmax solvers special strings windows"""
 _HOLD_PYTHON = ("callback", "deferred", "opaque")
 
 
