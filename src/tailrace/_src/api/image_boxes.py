@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from tailrace._src.api.nn_activations import widened
 from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.errors import ShapeError
@@ -26,7 +25,7 @@ _GONE = -math.inf
 
 def _operands(matrix: Any, scores: Any, columns: int | None) -> tuple[Tensor, Tensor]:
     """Convert a matrix with a row for each score. It is square unless `columns` is given."""
-    table, values = (ew.stop_gradient(widened(x)) for x in ew.operands(_NAME, ew.FLOATS, matrix, scores))
+    table, values = (ew.stop_gradient(ew.widened(x)) for x in ew.operands(_NAME, ew.FLOATS, matrix, scores))
     if rank_of(table) != 2 or rank_of(values) != 1:
         problem = (
             f"needs a matrix and a vector of scores, but the shapes are {table.shape} and {values.shape}"
@@ -47,7 +46,7 @@ def _greedy(
     most, count = as_size(max_output_size), dim(scores, 0)
     scores = expect(scores, most >= 0, _NAME, "the output size must be non-negative, not {}", most)
     most, places = larger(smaller(most, count), 0), ix.iota(count, dtypes.int32)
-    threshold = widened(convert(score_threshold, None, scores.dtype))
+    threshold = ew.widened(convert(score_threshold, None, scores.dtype))
 
     def carries(scores: Tensor, taken: Tensor, *chosen: Tensor) -> list[Tensor]:
         scores = ew.select(scores > threshold, scores, _GONE)
@@ -98,7 +97,7 @@ def non_max_suppression_with_scores(
     `exp(-iou**2 / (2 * soft_nms_sigma))`.
     """
     corners, values = _operands(boxes, scores, 4)
-    limit, sigma = (widened(convert(x, None, values.dtype)) for x in (iou_threshold, soft_nms_sigma))
+    limit, sigma = (ew.widened(convert(x, None, values.dtype)) for x in (iou_threshold, soft_nms_sigma))
     values = require(values, (limit >= 0) & (limit <= 1), f"{_NAME}: iou_threshold must be in [0, 1]")
     values = require(values, sigma >= 0, f"{_NAME}: soft_nms_sigma must be >= 0")
     overlap = _overlap_with(corners)

@@ -10,7 +10,6 @@ import numpy as np
 
 from tailrace._src.api.math_casts import saturate_cast
 from tailrace._src.api.math_reductions import reduce_mean, reduce_std
-from tailrace._src.api.nn_activations import widened
 from tailrace._src.core import dtypes
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.primitives import elementwise as ew
@@ -43,7 +42,7 @@ def convert_image_dtype(image: Any, dtype: Any, saturate: bool = False, name: st
 def _as_floats(image: Any, adjust: Callable[[Tensor], Tensor]) -> Tensor:
     """Apply a function of floating-point pixels to an image of any dtype."""
     x = convert(image)
-    adjusted = adjust(widened(x) if x.dtype.is_floating else convert_image_dtype(x, dtypes.float32))
+    adjusted = adjust(ew.widened(x) if x.dtype.is_floating else convert_image_dtype(x, dtypes.float32))
     return convert_image_dtype(adjusted, x.dtype, saturate=True)
 
 
@@ -119,14 +118,14 @@ def _unit(x: Tensor) -> Tensor:
 def rgb_to_hsv(images: Any, name: str | None = None) -> Tensor:
     """Convert floating-point red, green and blue to hue, saturation and value, all in [0, 1]."""
     (x,) = ew.operands("rgb_to_hsv", ew.FLOATS, images)
-    return ew.cast(ix.stack(_to_hsv(widened(x), "rgb_to_hsv"), rank_of(x) - 1), x.dtype)
+    return ew.cast(ix.stack(_to_hsv(ew.widened(x), "rgb_to_hsv"), rank_of(x) - 1), x.dtype)
 
 
 @op
 def hsv_to_rgb(images: Any, name: str | None = None) -> Tensor:
     """Undo `rgb_to_hsv`."""
     (x,) = ew.operands("hsv_to_rgb", ew.FLOATS, images)
-    return ew.cast(_from_hsv(*_channels(widened(x), "hsv_to_rgb")), x.dtype)
+    return ew.cast(_from_hsv(*_channels(ew.widened(x), "hsv_to_rgb")), x.dtype)
 
 
 @op

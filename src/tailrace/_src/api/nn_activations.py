@@ -20,11 +20,6 @@ from tailrace._src.primitives.sizes import as_axis
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 
 
-def widened(x: Tensor) -> Tensor:
-    """Cast half-precision numbers to float32, in which sums and exponentials keep their accuracy."""
-    return ew.cast(x, dtypes.float32) if x.dtype.size == 2 and x.dtype.kind == "f" else x
-
-
 @shortcut(shortcuts.relu)
 def relu(features: Any, name: str | None = None) -> Tensor:
     """Return `max(features, 0)`."""
@@ -95,7 +90,7 @@ def gelu(features: Any, approximate: bool = False, name: str | None = None) -> T
 
 @op
 def _along(function: Callable[[Tensor], Tensor], logits: Tensor, axis: Any) -> Tensor:
-    x = widened(logits)
+    x = ew.widened(logits)
     if axis is None:
         return ew.cast(function(x), logits.dtype)
     axis = as_axis(axis, rank_of(x), function.__name__)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from tailrace._src.api.nn_activations import widened
 from tailrace._src.api.nn_windows import Layout
 from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.errors import ShapeError
@@ -31,8 +30,8 @@ def _operands(layout: Layout, input: Any, filters: Any, one_batch_axis: bool) ->
 def _depthwise(x: Tensor, w: Tensor, strides: Ints, dilations: Ints) -> Tensor:
     """Give each channel of `x` its own filters, from [window..., channels, filters for each]."""
     rank = len(strides)
-    seen = windows(widened(x), dims(w)[:rank], 1, strides, dilations)
-    y = reduce(ix.insert_axes(seen, [2 * rank + 2]) * widened(w), range(rank + 1, 2 * rank + 1))
+    seen = windows(ew.widened(x), dims(w)[:rank], 1, strides, dilations)
+    y = reduce(ix.insert_axes(seen, [2 * rank + 2]) * ew.widened(w), range(rank + 1, 2 * rank + 1))
     return ew.cast(ix.reshape(y, [*dims(y)[:-2], product(dims(w)[rank:])]), x.dtype)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tailrace._src.api.math_reductions import reduce_all, reduce_logsumexp
-from tailrace._src.api.nn_activations import log_softmax, widened
+from tailrace._src.api.nn_activations import log_softmax
 from tailrace._src.core import dtypes
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.primitives import elementwise as ew
@@ -54,7 +54,7 @@ def ctc_loss(
     are too few to spell have an infinite loss and a zero gradient.
     """
     x = ix.refine(ew.operands("ctc_loss", ew.FLOATS, logits)[0], (None,) * 3)
-    scores = log_softmax(widened(x if logits_time_major else ix.move_axis(x, 0, 1)))
+    scores = log_softmax(ew.widened(x if logits_time_major else ix.move_axis(x, 0, 1)))
     (frames, batch, classes), labels = dims(scores), _integers(labels, 2)
     blank = as_size(0 if blank_index is None else blank_index) % classes
     last = 2 * _lengths(label_length, dim(labels, 1), "label_length")

@@ -10,7 +10,6 @@ from typing import Any
 
 from tailrace._src.api.gathering import gather
 from tailrace._src.api.math_reductions import reduce_mean, reduce_sum
-from tailrace._src.api.nn_activations import widened
 from tailrace._src.api.nn_windows import Layout
 from tailrace._src.api.random_seeds import stateful_key, stateless_key
 from tailrace._src.core import dtypes
@@ -59,7 +58,7 @@ def moments(
 ) -> tuple[Tensor, ...]:
     """Return the mean and the variance along some axes. `shift` has no effect, as in TensorFlow."""
     x = convert(x)
-    wide, axes = widened(x), as_axes(axes, rank_of(x), "moments")
+    wide, axes = ew.widened(x), as_axes(axes, rank_of(x), "moments")
     mean = reduce_mean(wide, axes, keepdims=True)
     # The deviations sum to zero, so the mean adds nothing to the variance's gradient.
     deviation = wide - ew.stop_gradient(mean)
@@ -72,7 +71,7 @@ def weighted_moments(
 ) -> tuple[Tensor, ...]:
     """Return the mean and the variance of elements that each count as often as their weight says."""
     x = convert(x)
-    wide, axes = widened(x), as_axes(axes, rank_of(x), "weighted_moments")
+    wide, axes = ew.widened(x), as_axes(axes, rank_of(x), "weighted_moments")
     weights = ew.cast(convert(frequency_weights), wide.dtype) + ix.full_like(wide)
     total = reduce_sum(weights, axes, keepdims=True)
 
@@ -109,7 +108,7 @@ def local_response_normalization(
     (x,) = ew.operands("lrn", ew.FLOATS, input)
     if rank_of(x) != 4:
         raise rejection(ShapeError(f"the input must have rank 4, but has shape {x.shape}"), "lrn")
-    wide, margin = widened(x), [0, 0, 0, depth_radius]
+    wide, margin = ew.widened(x), [0, 0, 0, depth_radius]
     nearby = windows(ix.pad(wide * wide, margin, margin), [2 * depth_radius + 1], 3, (1,), (1,))
     return ew.cast(wide * (bias + alpha * reduce(nearby, [4])) ** -beta, x.dtype)
 
@@ -122,7 +121,7 @@ def _dropout(key: Tensor, x: Tensor, rate: Any, noise_shape: Any) -> Tensor:
         rate = convert(rate, x.dtype)
         if not compatible(rate._type.shape, ()):
             raise ValueError(f"`rate` must be a scalar, but has shape {rate.shape}.")
-        scaled, rate = x / ew.select(rate == 1, 1, 1 - rate), widened(rate)
+        scaled, rate = x / ew.select(rate == 1, 1, 1 - rate), ew.widened(rate)
     elif not isinstance(rate, numbers.Real) or not 0 <= float(rate) < 1:
         raise ValueError(f"`rate` must be a scalar tensor or a float in the range [0, 1), not {rate!r}.")
     elif rate == 0:

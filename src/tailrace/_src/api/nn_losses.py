@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from tailrace._src.api.nn_activations import widened
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.core.types import compatible
 from tailrace._src.primitives import elementwise as ew
@@ -39,7 +38,7 @@ def softmax_cross_entropy_with_logits(
 ) -> Tensor:
     """Return the cross-entropy between the probabilities in `labels` and `softmax(logits)` along an axis."""
     z, x = _pair(labels, logits)
-    wide = widened(x)
+    wide = ew.widened(x)
     z = ew.cast(z, wide.dtype)
     if not (type(axis) is int and axis == -1):
         name = "softmax_cross_entropy_with_logits"
@@ -56,7 +55,7 @@ def sparse_softmax_cross_entropy_with_logits(labels: Any, logits: Any, name: str
             "`labels.shape` must equal `logits.shape` except for the last dimension."
             f" Received: labels.shape={z.shape} and logits.shape={x.shape}"
         )
-    return ew.cast(sparse_cross_entropy(z, widened(x)), x.dtype)
+    return ew.cast(sparse_cross_entropy(z, ew.widened(x)), x.dtype)
 
 
 def sigmoid_cross_entropy_with_logits(
@@ -94,7 +93,7 @@ def log_poisson_loss(
 def l2_loss(t: Any, name: str | None = None) -> Tensor:
     """Return half the sum of the squares."""
     (x,) = ew.operands("l2_loss", ew.FLOATS, t)
-    wide = widened(x)
+    wide = ew.widened(x)
     return ew.cast(reduce(wide * wide, range(rank_of(x))) * 0.5, x.dtype)
 
 

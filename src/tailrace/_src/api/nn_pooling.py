@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from tailrace._src.api.nn_activations import widened
 from tailrace._src.api.nn_windows import Layout, unimplemented
 from tailrace._src.api.shaping import index_dtype
 from tailrace._src.core import dtypes
@@ -34,7 +33,7 @@ def _average(layout: Layout, x: Tensor, padding: Any, window: Ints, strides: Int
         padded = layout.padded(values, padding, window, strides, dilations)
         return reduce(windows.windows(padded, window, 1, strides, dilations), windows.window_axes(window))
 
-    wide = widened(*ew.operands(layout.name, ew.FLOATS, x))
+    wide = ew.widened(*ew.operands(layout.name, ew.FLOATS, x))
     if padding == "VALID":
         return ew.cast(sums(wide) / math.prod(window), x.dtype)
     # Padding does not count towards an average.

@@ -446,7 +446,7 @@ def cast(x: Tensor, dtype: DType) -> Tensor:
 
 
 def widened(x: Tensor) -> Tensor:
-    """Return half-precision floats as float32, and anything else as it is."""
+    """Cast half-precision numbers to float32, in which sums and exponentials keep their accuracy."""
     return cast(x, dtypes.float32) if x.dtype.is_floating and x.dtype.size == 2 else x
 
 

@@ -159,7 +159,7 @@ def _max_pool_grad_with_argmax(
 
 
 def _moments(x: Tensor, axis: int) -> list[Tensor]:
-    return list(layers.moments(activations.widened(x), _all_but(x, axis)))
+    return list(layers.moments(ew.widened(x), _all_but(x, axis)))
 
 
 def _normalised(x: Tensor, axis: int, epsilon: float, *vectors: Tensor) -> Tensor:
