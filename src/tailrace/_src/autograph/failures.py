@@ -10,13 +10,15 @@ import collections
 import contextlib
 import dis
 import functools
+import inspect
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from tailrace._src.autograph import calls
-from tailrace._src.autograph.journal import VARIABLE, Place, cells_of
+from tailrace._src.autograph.cleanups import Protected, with_inner
+from tailrace._src.autograph.journal import VARIABLE, Place, cell_value, cells_of
 from tailrace._src.autograph.libraries import is_library_file
 from tailrace._src.autograph.numbers import Number
 from tailrace._src.autograph.state import Unreachable, active, refusal
@@ -213,9 +215,10 @@ def _run_cleanups() -> None:
     try:
         for i in reversed(range(len(pending))):
             tracing.cleanups = pending[:i]
-            places = [Place(VARIABLE, cell) for cell in cells_of(pending[i]).values()]
+            block: Any = pending[i]
+            places = [Place(VARIABLE, cell) for cell in cells_of(block.body).values()]
             saved = [place.get() for place in places]
-            pending[i]()
+            block()
             for place, value in zip(places, saved):
                 place.put(value)
     finally:
@@ -223,18 +226,29 @@ def _run_cleanups() -> None:
 
 
 class finally_:
-    """Runs a `finally` block."""
+    """Runs a `finally` block. While a generator `yields` before it, the code that runs is not inside it."""
 
-    def __init__(self, body: Callable[[], None]) -> None:
-        self._body, self._tracing = body, active.tracing
+    def __init__(self, body: Callable[[], None], yields: bool = False) -> None:
+        self.body, self._pending = body, [] if yields else active.tracing.cleanups
+        self._protected, self._yields = Protected("`finally` block"), yields
+        self._before = [(cell, cell_value(cell)) for cell in cells_of(body).values()]
 
     def __enter__(self) -> None:
-        self._tracing.cleanups.append(self._body)
+        self._pending.append(self)
+
+    def __call__(self) -> None:
+        """Trace the block ahead of a `raise`."""
+        self._protected.leave()
+        self.body()
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        self._tracing.cleanups.remove(self._body)
-        if kind is not Unreachable:
-            self._body()
+        self._pending.remove(self)
+        if kind is GeneratorExit or (kind is Unreachable and self._yields):
+            self.body()
+        elif kind is not Unreachable:
+            changed = [now for cell, old in self._before if (now := cell_value(cell)) is not old]
+            with self._protected.ending([x._tensor if type(x) is Number else x for x in changed]):
+                self.body()
 
 
 def can_fail(node: Node) -> bool:
@@ -251,13 +265,6 @@ def can_fail(node: Node) -> bool:
     return True
 
 
-def _with_inner(nodes: Sequence[Node]) -> Iterator[Node]:
-    for node in nodes:
-        yield node
-        for graph in node.graphs:
-            yield from graph.walk()
-
-
 class _Span:
     """The nodes that are added to the current graph from now on."""
 
@@ -266,7 +273,7 @@ class _Span:
         self._start = len(self._builder.nodes) if self._builder else 0
 
     def nodes(self) -> list[Node]:
-        return list(_with_inner(self._builder.nodes[self._start :])) if self._builder else []
+        return list(with_inner(self._builder.nodes[self._start :])) if self._builder else []
 
     def refuse_catching(self, kinds: Callable[[], Any]) -> None:
         for node in filter(can_fail, self.nodes()):
@@ -280,10 +287,14 @@ class _Span:
 
 
 class catching:
-    """Watches the body of a `try` statement whose handlers catch the classes `kinds()`."""
+    """Watches the body of a `try` statement whose handlers catch the classes `kinds()`.
 
-    def __init__(self, kinds: Callable[[], Any]) -> None:
+    If it `acts`, it also has a handler that does something and then raises again.
+    """
+
+    def __init__(self, kinds: Callable[[], Any], acts: bool = False) -> None:
         self._kinds, self._span = kinds, _Span()
+        self._protected = Protected("`except` block") if acts else None
 
     def __enter__(self) -> None:
         pass
@@ -291,6 +302,8 @@ class catching:
     def __exit__(self, kind: object, error: BaseException | None, _: object) -> None:
         if not isinstance(error, errors.OperatorNotAllowedInGraphError):
             self._span.refuse_catching(self._kinds)
+        if self._protected and error is None:
+            self._protected.end_unhandled()
         # A shape error has another class while tracing than the handler was written for.
         eager = error and when_run(error)
         if eager and isinstance(eager, self._kinds()) and not isinstance(error, self._kinds()):
@@ -306,6 +319,16 @@ def handling() -> None:
         raise error
 
 
+def _ignores_exception(exit_: Any) -> bool:
+    """Whether a context manager's `__exit__` method never looks at its arguments."""
+    if (code := getattr(exit_, "__code__", None)) is None:
+        return False
+    names = set(code.co_varnames[1 : code.co_argcount + bool(code.co_flags & inspect.CO_VARARGS)])
+    used = [x.argval for x in dis.get_instructions(code) if x.opcode in (*dis.haslocal, *dis.hasfree)]
+    # Newer Pythons load two variables with one instruction.
+    return not any(names.intersection(name if type(name) is tuple else [name]) for name in used)
+
+
 class _Manager:
     """A context manager that the graph's own errors would bypass."""
 
@@ -314,7 +337,7 @@ class _Manager:
 
     def __enter__(self) -> Any:
         value = calls.converted(self._manager.__enter__)()
-        self._body = _Span()
+        self._body, self._protected = _Span(), Protected("context manager's exit")
         return value
 
     def __exit__(self, *exception: Any) -> Any:
@@ -322,9 +345,19 @@ class _Manager:
         if isinstance(manager, contextlib.suppress) and not is_refused:
             self._body.refuse_catching(lambda: vars(manager)["_exceptions"])
         raising = [node for node in self._body.nodes() if isinstance(node.attrs.get("error"), _Raising)]
-        leaving = _Span()
-        swallows = calls.converted(manager.__exit__)(*exception)
-        if raising and any(node.primitive.effect & ~Effect.READ for node in leaving.nodes()):
+        if isinstance(manager, contextlib._GeneratorContextManager):
+            # Only the generator's own `finally` and `with` blocks run after a failure.
+            ending: Any = contextlib.nullcontext()
+            is_covered = True
+        else:
+            is_covered = _ignores_exception(manager.__exit__)
+            ending = self._protected.ending(is_always_alike=is_covered)
+        with ending:
+            leaving = _Span()
+            swallows = calls.converted(manager.__exit__)(*exception)
+            has_effects = any(node.primitive.effect & ~Effect.READ for node in leaving.nodes())
+        # A `raise` runs the `finally` blocks around it first, which would be out of order.
+        if raising and has_effects and (not is_covered or active.tracing.cleanups):
             raise refusal(
                 "This context manager has effects when it is left, but the graph would skip them when it"
                 f" raises the error from:\n{raising[0].source}\nUse `try` and `finally` instead of:"

@@ -20,6 +20,7 @@ from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
 from tailrace._src.core.types import ListType, TensorType, Type
 from tailrace._src.primitives import early_reads
+from tailrace._src.primitives.cleanups import failing_node
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.deferred import DEFERRED
 from tailrace._src.primitives.replay import Run, replay
@@ -82,7 +83,9 @@ def _unused_parameter(type_: Type) -> SymbolicTensor:
 
 def bind_cond(condition: Tensor, on_true: Closure, on_false: Closure) -> list[Tensor]:
     """Add a branch between two traced graphs that have no parameters but their captures."""
-    (true_graph, false_graph), captured = share_captures(early_reads.for_branch([on_true, on_false]))
+    # A cleanup runs later than its place in the graph, so it must read variables for itself.
+    sides = [on_true, on_false] if failing_node(condition) else early_reads.for_branch([on_true, on_false])
+    (true_graph, false_graph), captured = share_captures(sides)
     return list(apply(COND, condition, *captured, on_true=true_graph, on_false=false_graph))
 
 

@@ -10,8 +10,10 @@ from tailrace._src.core import errors
 from tailrace._src.core.context import context
 from tailrace._src.core.dispatch import apply, static_size, when_run
 from tailrace._src.core.graph import Graph, Node
+from tailrace._src.core.primitive import Effect
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
 from tailrace._src.core.types import TensorType
+from tailrace._src.primitives.cleanups import clean_up
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.effects import CALLBACK, INVALID, REQUIRE, check
 from tailrace._src.primitives.indexing import refine
@@ -94,6 +96,10 @@ def replay(
                     raise
                 outputs = _failure(node, arguments, failure.message)
             values.update(zip(map(id, node.outputs), outputs))
+    except BaseException as error:
+        if context.builder is None and Effect.REPORT in graph.effect:
+            clean_up(error, graph.nodes[: graph.nodes.index(node)], values, run)
+        raise
     finally:
         context.source = outer_source
     return [values[id(x)] for x in graph.results]

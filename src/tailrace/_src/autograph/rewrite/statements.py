@@ -149,15 +149,17 @@ class Statements(s.Pass):
 
     def Try(self, node: Any) -> ast.AST:
         final = node.finalbody
-        movable = final and not s.jumps(final) and not s.needs_frame([node])
+        movable = final and not s.jumps(final) and not s.needs_frame(final)
+        yields = s.needs_frame([node])
         if movable:
             node.finalbody = []
         self.descend(node)
-        # A handler that raises again changes nothing by missing an error of the running graph.
+        # A handler that raises again does not change which error the running graph ends in.
         catching = [h for h in node.handlers if not _raises_again(h)]
-        if catching:
+        acts = any(_raises_again(h) and h.body[1:] for h in node.handlers)
+        if catching or acts:
             kinds = [h.type or s.load("BaseException") for h in catching]
-            guard = ast.withitem(s.call("catching", s.thunk(ast.Tuple(kinds, s.LOAD))))
+            guard = ast.withitem(s.call("catching", s.thunk(ast.Tuple(kinds, s.LOAD)), acts=acts))
             node.body = [s.at(ast.With([guard], node.body), node)]
         for handler in node.handlers if isinstance(node, ast.Try) else ():
             if handler.type and "OperatorNotAllowedInGraphError" in ast.dump(handler.type):
@@ -165,7 +167,9 @@ class Statements(s.Pass):
             handler.body.insert(0, s.at(ast.Expr(s.call("handling")), handler))
         if not movable:
             return node  # type: ignore[no-any-return]
-        cleanup = ast.withitem(s.call("finally_", self._define("finally_body", final, final[0])))
+        cleanup = ast.withitem(
+            s.call("finally_", self._define("finally_body", final, final[0]), yields=yields)
+        )
         return ast.With([cleanup], [node] if node.handlers else node.body)
 
     TryStar = Try

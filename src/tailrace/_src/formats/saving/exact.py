@@ -41,8 +41,8 @@ from tailrace._src.primitives.sizes import SIZE
 # Raise this when a primitive's name, operands, attributes or meaning change.
 VERSION = 1
 
-_MODULES = """control convert decompositions determinants effects elementwise encodings fft gather indexing
-    lists matmul presence random reductions search sizes softmax solvers special strings windows"""
+_MODULES = """cleanups control convert decompositions determinants effects elementwise encodings fft gather
+    indexing lists matmul presence random reductions search sizes softmax solvers special strings windows"""
 _HOLD_PYTHON = ("callback", "deferred", "opaque")
 
 

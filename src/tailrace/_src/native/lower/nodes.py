@@ -16,6 +16,7 @@ from tailrace._src.native.lower.effects import in_python, zero
 from tailrace._src.native.lower.forks import Together, grouped, lower_fork
 from tailrace._src.native.lower.replicas import staged
 from tailrace._src.native.lower.state import RULES, Lowering, Value
+from tailrace._src.primitives.cleanups import FAILING, failing_node
 
 # An expression is stored once it costs this much. So no kernel is huge, and unrolled loops repeat kernels.
 _MOST_COST = 60
@@ -65,7 +66,7 @@ def _in_order(given: Sequence[Node]) -> list[Node]:
 
 def lower_nodes(lo: Lowering, graph: Graph, operands: Sequence[Value]) -> list[Value]:
     """Add a graph's steps to the current block, and return its results."""
-    reads, values = _reads(graph), dict[int, Value]()
+    reads, values, cleanups = _reads(graph), dict[int, Value](), lo.cleanups
 
     def define(tensor: SymbolicTensor, x: Value, values: dict[int, Value]) -> None:
         often = reads[id(tensor)] > 1.01
@@ -101,6 +102,7 @@ def lower_nodes(lo: Lowering, graph: Graph, operands: Sequence[Value]) -> list[V
             uses.update(map(id, [*graph.results, *(x for node in graph.nodes for x in node.operands)]))
         for tensor, y in lower_fork(lo, item, values, uses, add_all):
             define(tensor, y, values)
+    lo.cleanups = cleanups
     return [values[id(y)] for y in graph.results]
 
 
@@ -108,8 +110,8 @@ def _schedule(
     lo: Lowering, nodes: Sequence[Node], carries: Iterable[SymbolicTensor]
 ) -> Sequence[Node | Together]:
     """Order nodes, and gather those that are to run side by side. Forks do not nest."""
-    if lo.entries.has_python_lists:
-        # The branches of a fork cannot call Python, and their nodes do not show who holds a list.
+    # The branches of a fork can neither call Python nor run cleanups, and their nodes show neither need.
+    if lo.entries.has_python_lists or lo.cleanups or any(node.primitive is FAILING for node in nodes):
         return _in_order(nodes)
     parts = [list(nodes)] if lo.is_forked else staged(nodes, carries)
     if len(parts) == 1 and not lo.depth:
@@ -130,6 +132,9 @@ def _as_declared(lo: Lowering, x: Value, static: types.Shape) -> Value:
 
 def _lower(lo: Lowering, node: Node, values: Sequence[Value]) -> Sequence[Value]:
     primitive, lo.node = node.primitive, node
+    if primitive.name == "cond" and failing_node(node.operands[0]):
+        lo.cleanups = lo.cleanups.with_graph(node.attrs["on_true"], values[1:])
+        return []
     rule = RULES.get(primitive.name)
     if primitive.kind == "elementwise" and elementwise.is_native(node):
         rule = elementwise.lower

@@ -11,7 +11,7 @@ from tailrace._src.core.types import CellType, ListType
 from tailrace._src.native.handles import Handles
 from tailrace._src.native.host import Site, stays_in_python
 from tailrace._src.native.jit import UnsupportedError
-from tailrace._src.native.lower import collectives, indexing, products  # noqa: F401 (they register rules)
+from tailrace._src.native.lower import cleanups, collectives, indexing, products  # noqa: F401 (they register rules)
 from tailrace._src.native.lower.lists import Families
 from tailrace._src.native.lower.nodes import lower_nodes
 from tailrace._src.native.lower.state import Lowering, as_opaque, stored

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -120,6 +121,8 @@ class Lowering:
         self.entries: Any = None
         # Python gives the graph values of unknown rank, so it also runs what needs to know theirs.
         self.has_unranked = False
+        # The `Cleanups` that a failure here must run first.
+        self.cleanups: Any = None
         self.node: Node
         self.operands: Sequence[Value] = ()
         self.attrs: dict[str, Any] = {}
@@ -223,6 +226,9 @@ class Lowering:
     ) -> None:
         """Unless all the conditions hold, raise `explain(*facts)`. Facts are indices or integer scalars."""
         ok = ex.both(*(c for c in conditions if c not in self.facts))
+        if (cleanups := self.cleanups) and not ex.is_constant(ok, True):
+            cleanups.lower_unless(self, ok)
+            explain = functools.partial(cleanups.explained, explain)
         self.facts.update(dict.fromkeys(c for c in conditions if c.op != "constant"))
         if not ex.is_constant(ok, True):
             given = [index_of(x) if type(x) is Expr else x for x in facts]
@@ -270,6 +276,8 @@ class Lowering:
         uses_variables: bool = False,
     ) -> list[Value]:
         """Call a function from eager tensors to eager tensors of these types."""
+        if self.cleanups:
+            return self.cleanups.call_python(self, function, inputs, types, uses_variables)  # type: ignore[no-any-return]
         taken = [TensorType(x.dtype, None if x.is_opaque else (None,) * len(x.shape)) for x in inputs]
         site = self.site(host.Call(function, taken, types, self.node))
         arguments = [self.realize(x) for x in inputs]
