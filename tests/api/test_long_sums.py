@@ -85,6 +85,14 @@ def test_sums_of_every_length_around_a_run():
         np.testing.assert_array_equal(total(x), x.sum(0))
 
 
+def test_adding_a_list_that_a_loop_made():
+    @tf.function
+    def total(n):
+        return tf.add_n([tf.ones([2], tf.bfloat16) for _ in tf.range(n)])
+
+    assert total(tf.constant(600)).numpy().tolist() == [600, 600]
+
+
 @pytest.mark.parametrize("measure", [tf.size, tf.shape])
 def test_a_size_beyond_int32_is_an_error(measure):
     def measured(n, dtype):

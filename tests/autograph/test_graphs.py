@@ -7,6 +7,7 @@ import pytest
 from parity import INT, VECTOR
 
 import tailrace as tf
+from tailrace._src.core.primitive import Effect
 from tailrace._src.passes.optimize import optimize
 
 c = tf.constant
@@ -52,7 +53,9 @@ def test_a_while_loop_with_a_compound_test(capsys):
 
     loops, counts = summary(escape, FLOAT)
     assert loops == [["float32", "int64"]]
-    assert not counts.keys() & {"cond", "check", "select"} and capsys.readouterr().out == "traced\n"
+    assert not counts.keys() & {"cond", "select"} and capsys.readouterr().out == "traced\n"
+    # The only check is that the result fits in int32.
+    assert [node.effect for node in nodes(escape, FLOAT) if node.graphs] == [Effect.NONE]
 
 
 def test_break_and_continue_carry_no_flags():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import numbers
 from typing import Any
 
 import numpy as np
@@ -74,7 +75,8 @@ def convert_to_tensor(
 
 def is_tensor(x: Any) -> bool:
     """Whether `x` is a tensor or stands for one, as a variable does. NumPy arrays do not count."""
-    return is_tensor_like(x)
+    # A Python number whose value the graph decides is still a Python number.
+    return is_tensor_like(x) and not isinstance(x, numbers.Number)
 
 
 def is_symbolic_tensor(tensor: Any) -> bool:

@@ -13,12 +13,22 @@ from tailrace._src.autograph import (
     failures,
     following,
     iteration,
+    key_order,
     layouts,
     operators,
     packing,
     runlists,
 )
-from tailrace._src.autograph.journal import SEQUENCE, VARIABLE, Block, Place, cells_of, may_write, variables
+from tailrace._src.autograph.journal import (
+    ENTRY,
+    SEQUENCE,
+    VARIABLE,
+    Block,
+    Place,
+    cells_of,
+    may_write,
+    variables,
+)
 from tailrace._src.autograph.numbers import Number, number
 from tailrace._src.autograph.staged_arrays import StagedArray
 from tailrace._src.autograph.state import NOTHING, UNBOUND, Unreachable, active, new, refusal
@@ -186,6 +196,7 @@ def branch(
     sides = [_Side(function, cells, own) for function in (on_true, on_false)]
     places = list({x.identity: x for x in (*own, *sides[0].written, *sides[1].written)}.values())
     ends = [side.ends(places) for side in sides]
+    _compare_new_keys(*sides)
     for side in sides:
         active.tracing.aliases.spoiled |= {} if side.is_dead else side.spoiled
     merged = list(map(layouts.join, *ends))
@@ -203,6 +214,14 @@ def branch(
     for i, (place, value) in enumerate(zip(places, values)):
         store(place, value, i < len(own))
     return result
+
+
+def _compare_new_keys(*sides: _Side) -> None:
+    """Note the dicts to which two branches add the same keys in different orders."""
+    added = [[x for x in side.written if x.kind == ENTRY and x.get() is UNBOUND] for side in sides]
+    for owner in {id(x.owner): x.owner for x in added[0]}.values():
+        if key_order.differ(*([x.key for x in places if x.owner is owner] for places in added)):
+            key_order.lose(owner)
 
 
 def _outside(x: Tensor, block: Block) -> Tensor | None:

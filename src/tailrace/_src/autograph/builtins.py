@@ -16,12 +16,24 @@ from tailrace._src.autograph import (
     generators,
     identity,
     iteration,
+    key_order,
     loops,
     operators,
     runlists,
 )
 from tailrace._src.autograph.journal import SEQUENCE, will_write
-from tailrace._src.autograph.numbers import FLOAT, INT, Number, exact, insist, number, whole_number, width_of
+from tailrace._src.autograph.numbers import (
+    FLOAT,
+    INT,
+    Number,
+    exact,
+    float_power,
+    insist,
+    insist_on_float,
+    number,
+    whole_number,
+    width_of,
+)
 from tailrace._src.autograph.staged_arrays import StagedArray
 from tailrace._src.autograph.state import UNBOUND, attributes_of, new, real_text
 from tailrace._src.core.dtypes import DType
@@ -30,6 +42,7 @@ from tailrace._src.primitives import control
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives.convert import convert
+from tailrace._src.primitives.sums import total_dtype
 from tailrace._src.values.variable import StandIn, Variable
 
 _ABSENT: Any = object()
@@ -222,7 +235,7 @@ def _choose(test: Any, a: Any, b: Any) -> Any:
 
 
 def _sorted(items: Any, /, *, key: Any = None, reverse: bool = False) -> Any:
-    items = list(list_(items))
+    items = list(list_(new(list(items)) if key_order.is_lost(items) else items))
     keys = items if key is None else list(map(calls.converted(key), items))
     if not any(map(operators.is_staged, [y for x in keys for y in (x if type(x) is tuple else [x])])):
         return new([items[i] for i in sorted(range(len(items)), key=keys.__getitem__, reverse=reverse)])
@@ -271,7 +284,8 @@ def _cast(python: Callable[..., Any], width: DType) -> Callable[..., Any]:
         if type(value) is choices.Choice:
             return choices.each(value, cast)
         scalar = _scalar(value)
-        is_large = getattr(value, "large", False) or scalar.dtype.size > 4 or scalar.dtype.is_floating
+        is_narrow = scalar.dtype.size < 4 and not scalar.dtype.is_floating
+        is_large = value.large or value.width is FLOAT if type(value) is Number else not is_narrow
         return Number(whole_number(scalar) if width is INT else ew.cast(scalar, width), is_large)
 
     return cast
@@ -285,11 +299,29 @@ def _math(
             following.whole(values)
             return python(*values)
         given = [ew.cast(_scalar(x), FLOAT) if operators.is_staged(x) else exact(x, FLOAT) for x in values]
-        if domain:
-            insist(~domain(given[0]), ValueError, "math domain error")
+        for x in given if domain else ():
+            insist(~domain(x), ValueError, "math domain error")
         return Number(function(*given), True)
 
     return apply
+
+
+def _whole(python: Callable[..., Any], function: Callable[..., Tensor]) -> Callable[..., Any]:
+    """Return `math.floor` or `math.ceil`. A float64 could not hold every int that they leave as it is."""
+    of_float = _math(python, lambda x: whole_number(function(x)))
+    return lambda x: +x if type(x) is Number and x.width is not FLOAT else of_float(x)
+
+
+def _in_range(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    insist_on_float(result := function(x), x)
+    return result
+
+
+def _log(x: Tensor, base: Tensor | None = None) -> Tensor:
+    if base is None:
+        return ew.log(x)
+    insist(base != 1, ZeroDivisionError, "float division by zero")
+    return ew.log(x) / ew.log(base)
 
 
 def _exact_log(x: Tensor, base: float) -> Tensor:
@@ -302,7 +334,9 @@ def type_(value: Any) -> Any:
     """Return `type(value)`."""
     if type(value) is choices.Choice:
         return choices.each(value, lambda option: type_(runlists.seen(option)))
-    if type(value) in (Number, StagedArray):
+    if type(value) is Number:
+        return value.answer(type)
+    if type(value) is StagedArray:
         return type(value.example)
     if type(value) is StandIn:
         return Variable
@@ -316,7 +350,9 @@ def _callable(value: Any) -> Any:
 def _isinstance(value: Any, kinds: Any) -> Any:
     if type(value) is choices.Choice:
         return number(choices.holds(value, lambda option: _isinstance(runlists.seen(option), kinds)))
-    if type(value) in (Number, StagedArray):
+    if type(value) is Number:
+        return value.answer(lambda example: isinstance(example, kinds))
+    if type(value) is StagedArray:
         return isinstance(value.example, kinds)
     following.used(value)
     return isinstance(value.host if type(value) is runlists.RunList else value, kinds)
@@ -333,7 +369,7 @@ def _hasattr(owner: Any, name: str) -> Any:
     if type(owner) is choices.Choice:
         return choices.each(owner, lambda option: _hasattr(option, name))
     if type(owner) is Number:
-        return hasattr(owner.example, name)
+        return owner.answer(lambda example: hasattr(example, name))
     if type(value := attributes_of(owner).get(name)) is choices.Choice and not hasattr(type(owner), name):
         return number(choices.holds(value, lambda option: option is not UNBOUND))
     if not (found := hasattr(owner, name)):
@@ -383,6 +419,16 @@ def reduce(function: Any, items: Any, initial: Any = _ABSENT) -> Any:
             items = calls.iterator_of(items)
             insist((initial := next(items, _ABSENT)) is not _ABSENT, TypeError, empty)
     return fold(items, calls.converted(function), initial)
+
+
+def add_n(items: Any) -> Tensor:
+    """Return `tf.add_n(items)` for a run-time list."""
+    insist(branches.condition(len_(items) > 0), ValueError, "`inputs` must be a list of at least one tensor.")
+    first = convert(items[0])
+    wide = total_dtype(first.dtype, None)
+    rest = iteration.steps_of(items).rest()  # type: ignore[union-attr]
+    total = fold(rest, lambda total, x: total + ew.cast(convert(x, first.dtype), wide), ew.cast(first, wide))
+    return ew.cast(convert(total), first.dtype)
 
 
 def _unary(python: Callable[..., Any], method: str) -> Callable[..., Any]:
@@ -438,11 +484,9 @@ def overloads() -> dict[int, Callable[..., Any]]:
         functools.reduce: reduce,
         math.prod: lambda items, start=1: fold(items, lambda a, b: operators.operate("mul", a, b), start),
         math.sqrt: _math(math.sqrt, ew.sqrt, lambda x: x < 0),
-        math.log: _math(
-            math.log, lambda x, *base: ew.log(x) / ew.log(*base) if base else ew.log(x), lambda x: x <= 0
-        ),
-        math.floor: _math(math.floor, lambda x: whole_number(ew.floor(x))),
-        math.ceil: _math(math.ceil, lambda x: whole_number(ew.ceil(x))),
+        math.log: _math(math.log, _log, lambda x: x <= 0),
+        math.floor: _whole(math.floor, ew.floor),
+        math.ceil: _whole(math.ceil, ew.ceil),
         math.trunc: _cast(math.trunc, INT),
         math.log2: _math(math.log2, lambda x: _exact_log(x, 2.0), lambda x: x <= 0),
         math.log10: _math(math.log10, lambda x: _exact_log(x, 10.0), lambda x: x <= 0),
@@ -450,11 +494,19 @@ def overloads() -> dict[int, Callable[..., Any]]:
         math.asin: _math(math.asin, ew.asin, lambda x: abs(x) > 1),
         math.acos: _math(math.acos, ew.acos, lambda x: abs(x) > 1),
         math.fabs: _math(math.fabs, abs),
-        math.pow: _math(math.pow, ew.power),
+        math.pow: _math(math.pow, functools.partial(float_power, at_pole=ValueError)),
         math.isnan: _math(math.isnan, lambda x: x != x),
         math.isinf: _math(math.isinf, lambda x: abs(x) == math.inf),
         math.isfinite: _math(math.isfinite, lambda x: abs(x) < math.inf),
     }
-    for name in ("exp", "expm1", "sin", "cos", "tan", "atan", "atan2", "sinh", "cosh", "tanh", "erf", "erfc"):
+    for name in ("exp", "expm1", "sinh", "cosh"):
+        table[getattr(math, name)] = _math(
+            getattr(math, name), functools.partial(_in_range, getattr(ew, name))
+        )
+    for name in ("sin", "cos", "tan"):
+        table[getattr(math, name)] = _math(
+            getattr(math, name), getattr(ew, name), lambda x: abs(x) == math.inf
+        )
+    for name in ("atan", "atan2", "tanh", "erf", "erfc"):
         table[getattr(math, name)] = _math(getattr(math, name), getattr(ew, name))
     return {id(function): overload for function, overload in table.items()}

@@ -19,6 +19,7 @@ from tailrace._src.autograph import (
     generators,
     identity,
     iteration,
+    key_order,
     operators,
     runlists,
 )
@@ -75,7 +76,7 @@ def user_method(value: Any, name: str) -> Callable[..., Any] | None:
 
 def iterator_of(items: Any) -> Iterator[Any]:
     """Return `iter(items)`, for Python to advance now."""
-    method = user_method(items, "__iter__")
+    method = user_method(key_order.needed(items), "__iter__")
     iterator: Iterator[Any] = method() if method else iter(following.opened(choices.whole(real_text(items))))
     if iterator is items:
         iteration.check_iterator(iterator)
@@ -301,7 +302,7 @@ def _call_operation(function: Callable[..., Any], /, *args: Any, **kwargs: Any) 
     if function.__module__.endswith((".creation", ".strings")):
         args = tuple(map(real_text, args))
     if args and type(args[0]) is runlists.RunList and function.__name__ == "add_n":
-        return builtins.reduce(functools.partial(operators.operate, "add"), args[0])
+        return builtins.add_n(args[0])
     elif function.__name__ == "cast" and args and type(args[0]) is Number and args[0].width is INT:
         # Python's integer would become int64 if it had to, so it must not pass through int32.
         dtype = as_dtype(args[1] if args[1:] else kwargs.get("dtype"))
@@ -317,6 +318,10 @@ def _call_operation(function: Callable[..., Any], /, *args: Any, **kwargs: Any) 
 
 def _call_library(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call what is not converted. It may write to its arguments, or advance them."""
+    if args and (function is iter or isinstance(getattr(function, "__self__", None), str)):
+        key_order.needed(args[0])
+    if function is np.isscalar and args and type(args[0]) is choices.Choice:
+        return choices.each(args[0], np.isscalar)
     owner = getattr(function, "__self__", None)
     args, kwargs = identity.arguments_for(function, args, kwargs)
     if active.tracing.blocks and function is not print:
@@ -427,6 +432,10 @@ def _call_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
             return operators.set_default(owner, *args)
         if name == "__setitem__" and type(owner) is dict:
             return operators.setitem(owner, *args)
+        if name == "popitem":
+            key_order.needed(owner)
+        elif name in ("keys", "values", "items", "copy") and key_order.is_lost(owner):
+            return key_order.lose(_result([getattr(choices.whole(owner), name)()]))
         if name != "update":
             choices.whole(owner)
     if name in _WRITERS:

@@ -12,9 +12,9 @@ import numpy as np
 
 from tailrace._src.autograph import branches, failures, layouts, packing, runlists
 from tailrace._src.autograph.journal import Block, Place, variables
-from tailrace._src.autograph.numbers import is_large, width_of
+from tailrace._src.autograph.numbers import INT, Number, insist_on_range, is_large, width_of
 from tailrace._src.autograph.state import NOTHING, active, refusal
-from tailrace._src.core import errors
+from tailrace._src.core import dtypes, errors
 from tailrace._src.core.dispatch import static_value
 from tailrace._src.core.dtypes import as_dtype
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
@@ -73,7 +73,7 @@ def _guess(start: layouts.Layout) -> layouts.Layout:
         return layouts.Weak(width, is_large(start.value))
     if isinstance(start, layouts.Record):
         parts = list(map(_guess_part, start.parts))
-        return layouts.Record(start.template, start.form, start.join, parts, start.origins)
+        return replace(start, parts=parts, is_outer=False, spoiled=None)
     return layouts.Listed(start.element, start.origins) if isinstance(start, layouts.Listed) else start
 
 
@@ -286,6 +286,8 @@ class GraphLoop:
             parameters += own
             results += [x if y is None else y for x, y in zip(own, end)]
         block.parameters = parameters
+        counts = any(x.is_read and not x.is_untouched and _has_small_integer(x.layout) for x in self.slots)
+        is_bounded = _compares_int32(self.following[0])
         constants = {i: value for i, y in enumerate(results) if (value := _constant(y)) is not None}
         final = control.bind_while(initial, block.finish(results))
         # What every iteration sets to one value needs no carry.
@@ -295,9 +297,43 @@ class GraphLoop:
                 final[i] = last if self.is_entered else ew.select(initial[0], last, initial[i])
         builder = packing.Builder(final[len(self.start) :])
         for slot, layout in zip(self.slots, wider):
-            value = builder.build(layout, slot.start, slot.end, host=branches.host_of(slot.place))
+            after = _enlarged(layout) if counts and not slot.is_untouched else layout
+            value = builder.build(after, slot.start, slot.end, host=branches.host_of(slot.place))
+            if not is_bounded and _was_narrowed(slot, layout):
+                insist_on_range(value.tensor, dtypes.int32)
             if not slot.is_untouched:
                 branches.store(slot.place, value, slot.is_own)
+
+
+def _has_small_integer(layout: layouts.Layout) -> bool:
+    return any(isinstance(x, layouts.Weak) and x.width is INT and not x.large for x in layouts.leaves(layout))
+
+
+def _enlarged(layout: layouts.Layout) -> layouts.Layout:
+    """Return a variable's layout after a loop, whose many steps of one may have taken it beyond int32."""
+    if isinstance(layout, layouts.Weak):
+        return replace(layout, large=True)
+    if isinstance(layout, layouts.Record):
+        return replace(layout, parts=list(map(_enlarged, layout.parts)))
+    if isinstance(layout, layouts.Either):
+        return replace(layout, options=list(map(_enlarged, layout.options)))
+    return layout
+
+
+def _was_narrowed(slot: _Slot, layout: layouts.Layout) -> bool:
+    """Whether the body made an int32 of a counter unchecked. Its last value then tells if that was safe."""
+    if not (slot.is_read and isinstance(layout, layouts.Weak) and _has_small_integer(layout)):
+        return False
+    numbers = [x for x in (slot.given, getattr(slot.end, "value", None)) if type(x) is Number]
+    return not slot.is_untouched and any(dtypes.int32 in x.casts for x in numbers)
+
+
+def _compares_int32(going: Tensor) -> bool:
+    """Whether a loop goes on only while one int32 is below another, which ends it before a counter wraps."""
+    node = going._node if type(going) is SymbolicTensor else None
+    if node is not None and node.primitive is ew.bitwise_and:
+        return any(map(_compares_int32, node.operands))
+    return node is not None and node.primitive is ew.less and node.operands[0].dtype is dtypes.int32
 
 
 def _host(value: Any) -> Any:

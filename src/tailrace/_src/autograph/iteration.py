@@ -7,8 +7,8 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
-from tailrace._src.autograph import calls, choices, following, operators, runlists
-from tailrace._src.autograph.numbers import INT, Number, insist, is_large, number
+from tailrace._src.autograph import calls, choices, following, key_order, operators, runlists
+from tailrace._src.autograph.numbers import INT, Number, insist, is_large, may_pass_int32, number
 from tailrace._src.autograph.staged_arrays import StagedArray
 from tailrace._src.autograph.state import active, new, refusal
 from tailrace._src.core import dtypes
@@ -172,7 +172,8 @@ def _python_steps(items: Any) -> Steps | None:
             items.start, items.step, len(items), is_large(items.start) or is_large(items.stop)
         )
     if type(items) is itertools.count and type(start := next(items)) is int:
-        return _progression(start, next(items) - start, _ENDLESS, False)
+        step = next(items) - start
+        return _progression(start, step, _ENDLESS, is_large(start) or abs(step) > 1)
     return None
 
 
@@ -228,7 +229,7 @@ def _may_be_large(value: Any) -> bool:
     """Whether an integer of any kind may be beyond int32."""
     if isinstance(value, (Tensor, Variable, choices.Choice, StagedArray)):
         return bool(convert(value).dtype.max > dtypes.int32.max)
-    return is_large(value)
+    return may_pass_int32(value)
 
 
 def range_(*bounds: Any) -> Any:
@@ -238,8 +239,7 @@ def range_(*bounds: Any) -> Any:
     sizes = [as_size(as_integer(x)) for x in bounds]
     start, stop, step = [0, *sizes, 1] if len(sizes) == 1 else [*sizes, 1][:3]
     insist(step != 0, ValueError, "range() arg 3 must not be zero")
-    large = any(map(_may_be_large, bounds[::2] if len(bounds) > 1 else ()))
-    return _progression(start, step, _count(start, stop, step), large)
+    return _progression(start, step, _count(start, stop, step), any(map(_may_be_large, bounds)))
 
 
 def enumerate_(iterable: Any, start: Any = 0) -> Any:
@@ -247,7 +247,7 @@ def enumerate_(iterable: Any, start: Any = 0) -> Any:
     if not _is_staged(iterable, start) and type(start) is not Number:
         return new(enumerate(calls.iterator_of(iterable), start))
     steps, first = _any_steps(iterable), as_integer(start)
-    counts = _progression(first, 1, steps.count, _may_be_large(start))
+    counts = _progression(first, 1, steps.count, is_large(start) or _may_be_large(start))
     counted = Steps(steps.count, lambda i: (counts.item(i), steps.item(i))).once(steps)
     counted.recount, counted.memos = steps.recount, steps.memos
     return counted if hasattr(type(iterable), "_loop_source") else _lazy(counted)
@@ -279,7 +279,7 @@ def reversed_(sequence: Any) -> Any:
     """Return `reversed(sequence)`."""
     steps = steps_of(sequence) if _is_staged(sequence) else None
     if steps is None:
-        return new(reversed(following.opened(choices.whole(sequence))))
+        return new(reversed(following.opened(key_order.needed(choices.whole(sequence)))))
     return _lazy(Steps(steps.count, lambda i: steps.item(steps.count - 1 - i)).once())
 
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from tailrace._src.autograph import key_order
 from tailrace._src.autograph.state import UNBOUND, active, attributes_of, new, refusal
 from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.context import context, current_line
@@ -180,6 +181,10 @@ class Block(GraphBuilder):
         """Put back everything that was written."""
         for change in self.changes():
             change.place.put(change.old)
+        for place, before in self._journal.values():
+            # A key that was moved, or deleted and put back, is now out of its place.
+            if place.kind == ENTRY and key_order.differ(before, place.owner):
+                key_order.lose(place.owner)
         for cell, value in self._cells:
             if cell_value(cell) is not value and (id(cell), None) not in self.tracing.kept:
                 cell.cell_contents = value

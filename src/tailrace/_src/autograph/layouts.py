@@ -14,10 +14,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tailrace._src.autograph import choices, following, runlists
+from tailrace._src.autograph import choices, following, key_order, runlists
 from tailrace._src.autograph.journal import ATTRIBUTE, Block
 from tailrace._src.autograph.libraries import is_library_class
-from tailrace._src.autograph.numbers import Number, fits, is_large, wider, width_of
+from tailrace._src.autograph.numbers import WIDTHS, Number, fits, is_large, wider, width_of
 from tailrace._src.autograph.staged_arrays import StagedArray
 from tailrace._src.autograph.state import NOTHING, active
 from tailrace._src.core import dtypes, tree, types
@@ -58,6 +58,8 @@ class Weak:
     width: DType
     large: bool = False
     value: Any = None
+    # Its type on the path where that is narrowest, if that is not `width`.
+    narrowest: DType | None = None
 
 
 @dataclass(eq=False)
@@ -73,6 +75,8 @@ class Record:
     is_outer: bool = False
     # Why it must not be read, if an alias was changed.
     spoiled: str | None = None
+    # It is a dict whose order differs by path.
+    is_unordered: bool = False
 
     @property
     def names(self) -> tuple[Any, ...] | None:
@@ -150,7 +154,7 @@ def describe(value: Any, block: Block | None = None, path: tuple[int, ...] = ())
             return Fixed(value)
         return replace(with_notes(value, path), is_optional=is_optional(value))
     if kind is Number:
-        return Weak(value.width, value.large, value)
+        return Weak(value.width, value.large, value, value.narrowest)
     if kind is choices.Choice:
         return _flat([describe(x, block, path) for x in value._options], value._from_loop, value._which)
     if kind is StagedArray:
@@ -166,6 +170,7 @@ def describe(value: Any, block: Block | None = None, path: tuple[int, ...] = ())
         return Fixed(value)
     parts = [describe(x, block, (*path, id(value))) for x in found.parts]
     record = Record(value, found.form, found.join, parts, [value])
+    record.is_unordered = key_order.is_lost(value)
     record.is_outer, record.spoiled = is_outer and record.is_mutable, spoiled
     return record
 
@@ -268,6 +273,10 @@ def _width(layout: Layout) -> DType | None:
     return width_of(layout.value) if isinstance(layout, Fixed) else None
 
 
+def _narrowest(layout: Layout) -> Any:
+    return getattr(layout, "narrowest", None) or _width(layout)
+
+
 def value_of(layout: Layout) -> Any:
     """Return the value that was described."""
     if isinstance(layout, Either):
@@ -356,7 +365,9 @@ def _unify_records(a: Record, b: Record) -> Layout | None:
     parts = [join(x, y) for x, y in zip(a.parts, parts_in_order(b, a.names))]
     if a.is_composite and any(isinstance(part, Either) for part in parts):
         return None
-    return Record(template, form, rebuild, parts, _origins(a, b))
+    is_shuffled = isinstance(template, dict) and key_order.differ(a.names or (), b.names or ())
+    is_unordered = is_shuffled or a.is_unordered or b.is_unordered
+    return Record(template, form, rebuild, parts, _origins(a, b), is_unordered=is_unordered)
 
 
 def element_of(layout: Layout) -> Layout | None:
@@ -378,7 +389,7 @@ def unify(a: Layout, b: Layout) -> Layout | None:
         return Fixed(selves[0][0])
     if (s := _width(a)) and (t := _width(b)):
         large = any(x.large if isinstance(x, Weak) else is_large(value_of(x)) for x in (a, b))
-        return Weak(wider(s, t), large)
+        return Weak(wider(s, t), large, None, min(_narrowest(a), _narrowest(b), key=WIDTHS.index))
     a, b = (describe(x.value) if isinstance(x, Fixed) else x for x in (a, b))
     if isinstance(a, Record) and isinstance(b, Record) and (record := _unify_records(a, b)):
         return record
@@ -428,7 +439,7 @@ def is_alike(a: Layout, b: Layout) -> bool:
         return len(a.options) == len(b.options) and all(map(is_alike, a.options, b.options))
     if not isinstance(a, Record) or not isinstance(b, Record) or type(a.template) is not type(b.template):
         return False
-    if a.form.detail != b.form.detail:
+    if a.form.detail != b.form.detail or a.is_unordered != b.is_unordered:
         return False
     return a.names == b.names and len(a.parts) == len(b.parts) and all(map(is_alike, a.parts, b.parts))
 
@@ -456,9 +467,10 @@ def type_of(leaf: Dense | Weak) -> Type:
 
 
 def has_grown(a: Layout, b: Layout) -> bool:
-    """Whether an integer of the second of two like trees may be beyond int32, but not so in the first."""
+    """Whether a number in the second of two like trees may be larger, or of more types, than in the first."""
     if isinstance(a, Weak) and isinstance(b, Weak):
-        return b.large and not a.large and b.width is dtypes.int64
+        is_more_mixed = _narrowest(a) is not _narrowest(b)
+        return is_more_mixed or (b.large and not a.large and b.width is dtypes.int64)
     if isinstance(a, Listed) and isinstance(b, Listed):
         return has_grown(a.element, b.element)
     if isinstance(a, Either) and isinstance(b, Either):

@@ -18,11 +18,23 @@ from tailrace._src.autograph import (
     following,
     identity,
     iteration,
+    key_order,
     layouts,
     runlists,
 )
 from tailrace._src.autograph.journal import kind_of, may_write, will_write
-from tailrace._src.autograph.numbers import INT, OPERATORS, Number, exact, is_large, number, wider, width_of
+from tailrace._src.autograph.numbers import (
+    INT,
+    OPERATORS,
+    WIDTHS,
+    Number,
+    exact,
+    is_large,
+    narrowest_of,
+    number,
+    wider,
+    width_of,
+)
 from tailrace._src.autograph.reads import MISSING
 from tailrace._src.autograph.staged_arrays import StagedArray, rows_of
 from tailrace._src.autograph.state import UNBOUND, active, is_mutable_class, new, real_text, refusal
@@ -154,7 +166,7 @@ def is_(a: Any, b: Any) -> Any:
     if isinstance(a, Variable) and isinstance(b, Variable):
         return identity.is_same(a, b)
     for x, y in (a, b), (b, a):
-        if type(x) is Number and type(y) is bool and x.width.kind == "b":
+        if type(x) is Number and type(y) is bool and x.answer(lambda example: type(example) is bool):
             return x if y else branches.not_(x)
         if y is None and is_optional(x):
             return number(negation(presence_of(x)))
@@ -245,7 +257,8 @@ def element(items: Any, index: Any) -> Any:
             table = ix.stack([exact(x, width) for x in items])  # type: ignore[arg-type]
         else:
             table = exact(items, width)  # type: ignore[arg-type]
-        return Number(ix.take(table, position), any(map(is_large, items)))
+        narrowest = min(map(narrowest_of, items), key=WIDTHS.index)
+        return Number(ix.take(table, position), any(map(is_large, items)), narrowest)
     if items[1:] and any(is_mutable_class(type(x)) and not isinstance(x, np.ndarray) for x in items):
         return choices.Choice(ew.cast(position, dtypes.int32), items)
     kinds = {x._type if isinstance(x, Tensor) else None for x in items}
@@ -397,6 +410,11 @@ def setitem(owner: Any, key: Any, value: Any) -> None:
         following.used(owner)
         if isinstance(owner, np.ndarray):
             following.whole(key, value)
+        if id(owner) in active.tracing.partial and key in owner and key != next(reversed(owner)):
+            old = owner[key]
+            # On the paths that lack the key, Python adds it at the end.
+            if type(old) is choices.Choice and any(option is UNBOUND for option in old._options):
+                key_order.lose(owner)
         will_write(kind_of(owner), owner)
         owner[key] = value
 

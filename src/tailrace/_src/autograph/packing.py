@@ -6,8 +6,8 @@ import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from tailrace._src.autograph import choices, layouts, runlists
-from tailrace._src.autograph.numbers import Number, exact
+from tailrace._src.autograph import choices, key_order, layouts, runlists
+from tailrace._src.autograph.numbers import Number, merged
 from tailrace._src.autograph.state import NOTHING, UNBOUND, active, new
 from tailrace._src.core import dtypes, tree
 from tailrace._src.core.dispatch import static_value
@@ -41,7 +41,7 @@ def pack(layout: layouts.Layout, value: layouts.Layout) -> list[Tensor | None]:
         slots = [pack_full(layout, option) for option in value.options]
         return list(choices.select(value.which, slots))
     if isinstance(layout, layouts.Weak):
-        return [exact(layouts.value_of(value), layout.width)]
+        return [merged(layouts.value_of(value), layout.width)]
     if isinstance(layout, layouts.Dense):
         given, notes = layouts.value_of(value), layouts.notes_of(value)
         tensor = convert(given, None, layout.type.dtype)
@@ -126,7 +126,7 @@ class Builder:
             return self.noted(tensor, layout)
         if isinstance(layout, layouts.Weak):
             tensor = next(self._tensors)
-            return self.numbers.setdefault(id(tensor), Number(tensor, layout.large))
+            return self.numbers.setdefault(id(tensor), Number(tensor, layout.large, layout.narrowest))
         if isinstance(layout, layouts.Either):
             which, options = next(self._tensors), [self.build(x, *paths) for x in layout.options]
             known = static_value(which)
@@ -205,7 +205,7 @@ def rebuilt(record: layouts.Record, parts: list[Any]) -> Any:
         made = record.join(parts)
         for part in parts:
             choices.note_partial(made, part)
-        return made
+        return key_order.lose(made) if record.is_unordered else made
     if record.is_composite or isinstance(record.template, (Sequence, Mapping)):
         return record.join(parts)
     return record.join([UNBOUND if part is NOTHING else part for part in parts])

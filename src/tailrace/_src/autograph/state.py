@@ -88,6 +88,8 @@ class Tracing:
         self.aliases = Aliases()
         # The dicts that have a key on some paths only.
         self.partial: dict[int, Any] = {}
+        # The dicts, and views of them, whose order differs by path.
+        self.unordered: dict[int, Any] = {}
         # By the code of a loop's body, the places that it wrote, each with the block that made it.
         self.written: dict[int, list[tuple[Place, Block | None]]] = {}
         self.is_running = False
