@@ -116,7 +116,7 @@ def test_the_attributes_of_a_tensor_cross_branches_and_loops():
             y = x * getattr(x, "factor", 2.0)
             if i > 0:
                 y.factor, y.unit = y + 1, "m"
-            x = y
+            x = tf.function(lambda z: z)(y)
         return x
 
     compiled = tf.function(run)

@@ -264,6 +264,45 @@ def test_saving(tmp_path):
     assert [float(x) for x in (record.x, record.twice, table["x"], last)] == [2, 4, 3, 4]
 
 
+def test_a_dataclass_in_signatures(tmp_path):
+    @dataclasses.dataclass
+    class Scaled:
+        x: tf.Tensor
+        rate: float = None
+
+    double = tf.function(lambda v: 2 * v.x, input_signature=[Scaled(*[tf.TensorSpec([])] * 2)])
+    assert float(double(Scaled(3.0, 1.0))) == 6
+    module = tf.Module()
+    module.scale = tf.function(lambda v: v.x * v.rate)
+    module.scale(Scaled(ONE, np.float64(0.5)))
+    module.scale(Scaled(ONE, 3.0))
+    tf.saved_model.save(module, str(tmp_path))
+    loaded = tf.saved_model.load(str(tmp_path))
+    assert [float(loaded.scale(Scaled(TWO, rate))) for rate in (np.float64(0.5), 3.0)] == [1, 6]
+
+
+@every_kind
+def test_gradients(kind):
+    source = kind(TWO + 0, 3.0)
+    object.__setattr__(source, "twice", tf.Variable(5.0))
+    with tf.GradientTape() as tape:
+        tape.watch(source)
+        y = tf.function(lambda v: v.x * v.twice * v.scale)(source)
+    assert summary(tape.gradient(y, source)) == (kind, 15, 3, 6)
+
+
+@pytest.mark.parametrize("base", [int, float, str, set])
+def test_a_subclass_of_a_value_with_an_attribute(base):
+    kind, read = type("Tagged", (base,), {}), tf.function(lambda value: value.tag + bool(value))
+    for tag in 1, 2:
+        value = kind()
+        value.tag = tag
+        assert read(value) == tag
+    if base is set:
+        value.add(0)
+        assert read(value) == 3
+
+
 def test_a_module_may_be_a_composite():
     class Scaled(tf.Module, tree.Composite):
         def __init__(self, factor):

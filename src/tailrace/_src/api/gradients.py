@@ -31,6 +31,7 @@ from tailrace._src.core.types import CellType
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import lists
 from tailrace._src.primitives.convert import convert, is_tensor_like
+from tailrace._src.values.structures import SOURCES
 from tailrace._src.values.variable import Variable
 
 NONE = UnconnectedGradients.NONE
@@ -87,7 +88,7 @@ def _options(leaf: Any) -> list[Any]:
 def _source_leaves(structure: Any) -> list[Any]:
     if context.builder is not None and runlists.is_within(structure):
         raise list_refusal()
-    return nest.flatten(structure)
+    return SOURCES.flatten(structure)
 
 
 def _plain_sources(structure: Any) -> list[Tensor]:
@@ -196,7 +197,7 @@ class GradientTape(_Tape):
 
     def watch(self, tensor: Any) -> None:
         """Record operations on a tensor or variable, or on each one in a structure."""
-        leaves = nest.flatten(tensor, expand_composites=True)
+        leaves = SOURCES.flatten(tensor, expand_composites=True)
         tensors = [as_source(x) for leaf in leaves for x in _options(leaf)]
         if context.builder is not None:
             # What a branch passed on unchanged is one tensor in eager mode, and is watched under both names.
@@ -285,7 +286,7 @@ class GradientTape(_Tape):
         # A target that is itself a source has a gradient even if it is not watched.
         sums = whole_gradients(records, targets, _seeds(targets, output_gradients), flat, followed)
         found = iter([to_user(sums, x, zeros) for x in flat])
-        return nest.pack_sequence_as(sources, [_gradient_of(leaf, found) for leaf in leaves])
+        return SOURCES.pack_sequence_as(sources, [_gradient_of(leaf, found) for leaf in leaves])
 
     def jacobian(
         self,
@@ -304,7 +305,7 @@ class GradientTape(_Tape):
         y, flat = self._as_target(target), _plain_sources(sources)
         records, followed = self._use([y], flat)
         found = jacobians(records, y, flat, followed, zeros=zeros, in_order=not experimental_use_pfor)
-        return nest.pack_sequence_as(sources, found)
+        return SOURCES.pack_sequence_as(sources, found)
 
     def batch_jacobian(
         self,
@@ -357,7 +358,7 @@ class ForwardAccumulator(_Tape):
 
     def __init__(self, primals: Any, tangents: Any) -> None:
         super().__init__(watch_variables=False)
-        self._primals, given = as_sources(primals), nest.flatten(tangents)
+        self._primals, given = as_sources(primals), SOURCES.flatten(tangents)
         if len(set(map(id, self._primals))) < len(self._primals):
             raise ValueError("A tensor was specified as a primal multiple times. Sum its tangents instead.")
         if len(given) != len(self._primals):

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tailrace._src.autodiff.backprop import Gradient, Sums, or_zeros
-from tailrace._src.core import dtypes, nest
+from tailrace._src.core import dtypes
 from tailrace._src.core.tensor import Cell, Tensor, rank_of
 from tailrace._src.core.types import is_differentiable, is_static
 from tailrace._src.primitives import elementwise as ew
@@ -22,6 +22,7 @@ from tailrace._src.primitives.patches import Patch
 from tailrace._src.primitives.presence import either, flagged, unflagged
 from tailrace._src.primitives.sizes import dims, product
 from tailrace._src.values.indexed_slices import IndexedSlices
+from tailrace._src.values.structures import SOURCES
 from tailrace._src.values.variable import Variable
 
 
@@ -58,7 +59,7 @@ def as_source(value: Any) -> Tensor:
 
 def as_sources(structure: Any) -> list[Tensor]:
     """Apply `as_source` to each leaf."""
-    return [as_source(leaf) for leaf in nest.flatten(structure)]
+    return [as_source(leaf) for leaf in SOURCES.flatten(structure)]
 
 
 def variables_among(tensors: Sequence[Tensor]) -> list[Variable]:

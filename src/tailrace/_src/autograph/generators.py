@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tailrace._src.autograph import calls, choices, iteration
-from tailrace._src.autograph.state import Marker, new, refusal
+from tailrace._src.autograph.state import new, refusal
 from tailrace._src.core.context import context
+from tailrace._src.core.tree import Marker
 
 # What a generator's function gives for an item that its `if` leaves out.
 SKIPPED = Marker("<skipped>")

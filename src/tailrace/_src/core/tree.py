@@ -16,10 +16,13 @@ import enum
 import functools
 from collections.abc import Callable, Hashable, Iterable, Mapping, MappingView, Sequence
 from types import BuiltinFunctionType, FunctionType, MemberDescriptorType
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
+
+T = TypeVar("T")
+_FORGETTERS: list[Callable[[], None]] = []
 
 
 class Marker:
@@ -117,7 +120,14 @@ class Rule(NamedTuple):
     split: Callable[[Any], Split]
 
 
-@functools.lru_cache(maxsize=1024)
+def _by_class(function: Callable[[Any], T]) -> Callable[[Any], T]:
+    """Remember the answers for the classes that were last seen, until the registry changes."""
+    cached = functools.lru_cache(maxsize=1024)(function)
+    _FORGETTERS.append(cached.cache_clear)
+    return cached
+
+
+@_by_class
 def _slots(kind: type) -> dict[str, MemberDescriptorType]:
     declared = [vars(base) for base in kind.__mro__ if "__slots__" in vars(base)]
     return {name: x for own in declared for name, x in own.items() if type(x) is MemberDescriptorType}
@@ -302,7 +312,7 @@ def _split_wrapper(value: Any) -> Split:
     return _split_with(storage.form._replace(kind=kind), storage.parts, make, state)
 
 
-def _hashable(metadata: Any) -> Hashable:
+def _hashable(metadata: Any) -> Any:
     """Return what must be equal in the static parts of two objects that flatten themselves."""
     if found := split(metadata):
         return found.form, tuple(map(_hashable, found.parts))
@@ -331,14 +341,14 @@ _OPAQUE: list[type] = []
 _LIST, _TUPLE = Form(list), Form(tuple)
 
 
-@functools.lru_cache(maxsize=1024)
+@_by_class
 def rule_of(kind: type) -> Rule | None:
     """Return the rule for a class, or None for that of a leaf."""
     return next((rule for applies, rule in reversed(_RULES) if applies(kind)), None)
 
 
-@functools.lru_cache(maxsize=1024)
-def _splitter(kind: type) -> Callable[[Any], Split] | None:
+@_by_class
+def _splitter(kind: Any) -> Callable[[Any], Split] | None:
     rule = rule_of(kind)
     if rule is None or (issubclass(kind, tuple(_OPAQUE)) and rule.family is not Family.COMPOSITE):
         return None
@@ -346,17 +356,21 @@ def _splitter(kind: type) -> Callable[[Any], Split] | None:
     return None if rule.family is Family.DATACLASS and kind.__eq__ is object.__eq__ else rule.split
 
 
+def _forget() -> None:
+    for forget in _FORGETTERS:
+        forget()
+
+
 def register(applies: Callable[[type], bool], rule: Rule | None) -> None:
     """Give a rule to the classes that pass a test. It overrides those that were registered before."""
     _RULES.append((applies, rule))
-    rule_of.cache_clear()
-    _splitter.cache_clear()
+    _forget()
 
 
 def register_opaque(kind: type) -> None:
     """Say that it matters which instance of a class one has, so that `split` opens only composite ones."""
     _OPAQUE.append(kind)
-    _splitter.cache_clear()
+    _forget()
 
 
 def family_of(value: Any) -> Family | None:

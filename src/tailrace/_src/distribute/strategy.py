@@ -16,7 +16,7 @@ from tailrace._src.api.config import get_soft_device_placement, get_visible_devi
 from tailrace._src.api.devices import device as on_named_device
 from tailrace._src.autograph.conversion import maybe_converted
 from tailrace._src.autograph.gradients import as_gradient
-from tailrace._src.core import dtypes, errors, nest
+from tailrace._src.core import dtypes, errors
 from tailrace._src.core.context import as_replica, context, current_line
 from tailrace._src.core.dispatch import apply
 from tailrace._src.core.source import located
@@ -47,6 +47,7 @@ from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.reductions import reduce
 from tailrace._src.primitives.sizes import as_axes, as_axis, dim, product, total
+from tailrace._src.values import structures
 from tailrace._src.values.gradients import is_optional, only_where, presence_of, with_presence_of
 from tailrace._src.values.variable import Variable
 
@@ -74,9 +75,9 @@ class ReplicaContext:
     def all_reduce(self, reduce_op: Any, value: Any, options: Any = None) -> Any:
         """Give every replica the sum or the mean of a structure of tensors. It is differentiable."""
         is_mean, count = as_reduce_op(reduce_op) is ReduceOp.MEAN, self.num_replicas_in_sync
-        leaves = list(map(as_gradient, nest.flatten(value)))
+        leaves = list(map(as_gradient, structures.flatten(value)))
         if count == 1:
-            return nest.pack_sequence_as(
+            return structures.pack_sequence_as(
                 value, [x if x is None else with_presence_of(x, convert(x)) for x in leaves]
             )
         # A sum of gradients is absent if every replica's is. So their flags are summed too.
@@ -90,7 +91,7 @@ class ReplicaContext:
         results = [divided(x, count) if is_mean and x is not None else x for x in totals[: len(leaves)]]
         for i, present in zip(optional, totals[len(leaves) :]):
             results[i] = only_where(results[i], convert(present) > 0)
-        return nest.pack_sequence_as(value, results)
+        return structures.pack_sequence_as(value, results)
 
     def all_gather(self, value: Any, axis: int, options: Any = None) -> Any:
         """Give every replica the tensors of all, joined along an axis. It is differentiable."""
@@ -100,7 +101,7 @@ class ReplicaContext:
             along = as_axis(axis, rank_of(x))
             return x if count == 1 else joined(x, along, self._id, count, self._sum)
 
-        return nest.map_structure(gathered, value)
+        return structures.map_structure(gathered, value)
 
     def merge_call(
         self, merge_fn: Callable[..., Any], args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
@@ -250,7 +251,7 @@ class Strategy:
         """Return what each replica of this process has of a value."""
         if isinstance(value, variables.DistributedVariable):
             return value.values
-        if not any(isinstance(x, PerReplica) for x in nest.flatten(value)):
+        if not any(isinstance(x, PerReplica) for x in structures.flatten(value)):
             return (value,)
         return tuple(select(value, i) for i in range(len(self._replicas)))
 
@@ -263,7 +264,7 @@ class Strategy:
         """Combine the replicas' values, and also an `axis` of them, whose length may differ between them."""
         self._outside_run("reduce")
         is_mean, sums, counts = as_reduce_op(reduce_op) is ReduceOp.MEAN, list[Any](), list[Any]()
-        for leaf in nest.flatten(value):
+        for leaf in structures.flatten(value):
             parts = self._parts(leaf)
             if axis is not None:
                 axes = as_axes(axis, rank_of(parts[0]))
@@ -276,7 +277,7 @@ class Strategy:
             sums, counts = together[: len(sums)], together[len(sums) :]
         if is_mean and (counts or self.num_replicas_in_sync > 1):
             sums = list(map(divided, sums, counts or [self.num_replicas_in_sync] * len(sums)))
-        return nest.pack_sequence_as(value, sums)
+        return structures.pack_sequence_as(value, sums)
 
     def gather(self, value: Any, axis: int) -> Any:
         """Join the replicas' values along an axis, whose length may differ between them."""
@@ -291,7 +292,7 @@ class Strategy:
             (x,) = self._parts(leaf)
             return joined(x, as_axis(axis, rank_of(x)), job.rank, job.size, job.sum)
 
-        return nest.map_structure(gathered, value)
+        return structures.map_structure(gathered, value)
 
     def experimental_distribute_dataset(self, dataset: Any, options: Any = None) -> Any:
         """Split each batch of a dataset between the replicas. Every rank must pass the same dataset."""

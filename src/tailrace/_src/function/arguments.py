@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tailrace._src.core import nest, types
+from tailrace._src.core import types
 from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.tree import Form, is_cached, split, split_tensor
 from tailrace._src.core.types import TensorType
@@ -15,6 +15,7 @@ from tailrace._src.function import keys
 from tailrace._src.function.keys import CUSTOM, LITERAL, OBJECT, STRUCTURE, Call, Kept, Key, NumpyValue
 from tailrace._src.function.printing import show
 from tailrace._src.primitives.convert import convert
+from tailrace._src.values import structures
 from tailrace._src.values.specs import TensorSpec, TypeSpec
 
 Kind = inspect.Parameter
@@ -98,7 +99,7 @@ def checked_signature(input_signature: Any) -> tuple[Any, ...] | None:
         return None
     if not isinstance(input_signature, (list, tuple)):
         raise TypeError(f"input_signature must be either a tuple or a list, got {type(input_signature)}.")
-    if others := [x for x in nest.flatten(input_signature, True) if not isinstance(x, TypeSpec)]:
+    if others := [x for x in structures.flatten(input_signature, True) if not isinstance(x, TypeSpec)]:
         raise TypeError(f"input_signature must be a possibly nested sequence of TensorSpecs, got {others}.")
     return tuple(input_signature)
 

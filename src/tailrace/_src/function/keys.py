@@ -18,11 +18,12 @@ import enum
 import hashlib
 import types as python_types
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from tailrace._src.autograph.choices import Choice, Returned
 from tailrace._src.core import tree, types
 from tailrace._src.core.builder import out_of_scope
 from tailrace._src.core.context import context
@@ -32,6 +33,7 @@ from tailrace._src.core.tensor import Cell, EagerTensor, Reference, SymbolicTens
 from tailrace._src.core.types import TensorType
 from tailrace._src.primitives.convert import convert
 from tailrace._src.values.specs import TensorSpec, TypeSpec
+from tailrace._src.values.structures import fingerprint
 from tailrace._src.values.variable import Variable
 
 Key: TypeAlias = Any
@@ -39,6 +41,8 @@ LITERAL, VARIABLE, OBJECT, CUSTOM, STRUCTURE, CALL = range(6)
 
 _EXACT = frozenset({int, bool, str, bytes, type(None), range, DType, TensorShape, type(Ellipsis)})
 _VALUES = (int, str, bytes, enum.Enum, np.dtype, TypeSpec)
+_PLAIN = frozenset({tuple, list, dict})
+_SUBCLASSED = (int, str, bytes)
 
 
 class TracingContext:
@@ -125,6 +129,8 @@ class Call:
         if kind is float or kind is complex:
             # As text, 0.0 differs from -0.0, and NaN equals itself.
             return LITERAL, (kind, repr(value)), ()
+        if kind in _PLAIN and (plain := tree.split(value)):
+            return STRUCTURE, plain.form, self.keys(plain.parts, kept)
         if kind is Cell or isinstance(value, Variable):
             cell = value if kind is Cell else value._handle
             alias, _ = self.cells.setdefault(id(cell), (len(self.cells), cell))
@@ -151,7 +157,16 @@ class Call:
             if self.abstract and isinstance(value, TensorSpec):
                 self.tensors.append(value)
                 return value._type
+            if (
+                isinstance(value, _SUBCLASSED)
+                and not isinstance(value, enum.Enum)
+                and tree.attributes_of(value)
+            ):
+                return _with_attributes(value, value)
             return LITERAL, (kind, value), ()
+        if kind is Choice and kept is Kept.EVERYTHING:
+            # An attribute that differs between the paths of the caller's graph need not be a tensor.
+            return self.key(Returned(value._which, value._options))
         if id(value) in self.path:
             # A part that refers back to what holds it gets the caller's own object.
             return OBJECT, (kind, self._hold(value)), ()
@@ -164,15 +179,16 @@ class Call:
             return self.key(convert(value))
         if kind is set or kind is frozenset:
             return LITERAL, (kind, frozenset((type(item), item) for item in value)), ()
+        if isinstance(value, (set, frozenset)):
+            return _with_attributes(value, frozenset((type(item), item) for item in value))
+        if isinstance(value, float):
+            return _with_attributes(value, float.__repr__(value))
         if kind is python_types.MethodType:
             # The method itself is made anew each time that it is named.
             return OBJECT, (kind, (self._hold(value.__self__), self._hold(value.__func__))), ()
         return OBJECT, (kind, self._hold(value)), ()
 
     def _parts(self, value: Any, found: tree.Split, kept: Kept) -> tuple[Key, ...]:
-        kind = type(value)
-        if kind is tuple or kind is list or kind is dict:
-            return self.keys(found.parts, kept)
         if isinstance(value, tree.Composite):
             return self.keys(found.parts)
         if tree.family_of(value) is tree.Family.DATACLASS:
@@ -198,6 +214,11 @@ class Call:
             return value if hashable else Reference(value)
         self.objects.append(value)
         return held
+
+
+def _with_attributes(value: Any, contents: Hashable) -> Key:
+    """Return the key of a number, string or set of a subclass. Its own equality ignores attributes."""
+    return OBJECT, (type(value), (contents, fingerprint(tree.attributes_of(value)))), ()
 
 
 def is_tensor(key: Key) -> bool:

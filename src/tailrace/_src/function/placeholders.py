@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from tailrace._src.autograph.choices import Choice, Returned
 from tailrace._src.core import tree
 from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.tensor import Tensor
@@ -21,6 +22,7 @@ def fill(value: Any, key: Key, leaf: Callable[[Any, Key], Any], made: Callable[[
     """Return `value` with `leaf(part, key)` for each leaf. `made` hears of each new container."""
     if keys.is_tensor(key) or key[0] != STRUCTURE:
         return leaf(value, key)
+    value = Returned(value._which, value._options) if type(value) is Choice else value
     found = tree.split_tensor(value) if isinstance(value, Tensor) else split(value)
     assert found is not None
     # An earlier trace of this call may have added attributes, as set-up on first use does. They stay.
@@ -30,7 +32,7 @@ def fill(value: Any, key: Key, leaf: Callable[[Any, Key], Any], made: Callable[[
     parts += [
         fill(x, by_name[name], leaf, made) if name in by_name else x for name, x in found.attributes.items()
     ]
-    if type(value) not in (list, dict) and all(new is old for new, old in zip(parts, found.parts)):
+    if type(value) not in (list, dict, Returned) and all(new is old for new, old in zip(parts, found.parts)):
         return value
     joined = found.join(parts)
     made(joined)

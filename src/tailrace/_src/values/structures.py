@@ -7,14 +7,16 @@ the tensors and arrays in other attributes follow the items as leaves, and the r
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sized
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from tailrace._src.core import nest, tree
 from tailrace._src.core.tensor import Reference, Tensor
+from tailrace._src.primitives.convert import is_tensor_like
 from tailrace._src.values.specs import TypeSpec
 
+Test: TypeAlias = Callable[[Any], bool]
 # What the `detail` of a form is called in an error.
 _DETAILS: dict[Any, str] = {tree.Family.SEQUENCE: "maxlen", tree.Family.MAPPING: "default_factory"}
 
@@ -26,19 +28,17 @@ def _is_data(value: Any) -> bool:
     return isinstance(value, (Tensor, TypeSpec, tree.Composite)) or getattr(type(value), "_is_weak", False)
 
 
-def _replaced(value: Any, change: Callable[[Any], Any], path: tuple[int, ...]) -> Any:
+def _replaced(value: Any, is_data: Test, change: Callable[[Any], Any], path: tuple[int, ...]) -> Any:
     """Return an attribute's value with `change(x)` for the data in it."""
-    if _is_data(value):
+    if is_data(value):
         return change(value)
     if id(value) in path or (found := tree.split(value)) is None:
         return value
-    parts = [_replaced(part, change, (*path, id(value))) for part in found.parts]
+    parts = [_replaced(part, is_data, change, (*path, id(value))) for part in found.parts]
     return value if all(new is old for new, old in zip(parts, found.parts)) else found.join(parts)
 
 
-def fingerprint(
-    value: Any, is_ignored: Callable[[Any], bool] | None = None, path: tuple[int, ...] = ()
-) -> Any:
+def fingerprint(value: Any, is_ignored: Test | None = None, path: tuple[int, ...] = ()) -> Hashable:
     """Return what is equal for two structures only if one can stand for the other."""
     if is_ignored is not None and is_ignored(value):
         return None
@@ -47,12 +47,12 @@ def fingerprint(
     if found := tree.split(value):
         return found.form, tuple(fingerprint(x, is_ignored, (*path, id(value))) for x in found.parts)
     if isinstance(value, (float, np.generic, np.ndarray, set)):
-        return type(value), frozenset(value) if isinstance(value, set) else np.asarray(value).tobytes()
+        return id(type(value)), frozenset(value) if isinstance(value, set) else np.asarray(value).tobytes()
     try:
         hash(value)
     except TypeError:
         return Reference(value)
-    return type(value), value
+    return id(type(value)), value
 
 
 def _split(structure: Any) -> tree.Split | None:
@@ -75,7 +75,7 @@ def _order(structure: Any, found: tree.Split) -> list[int]:
     return [positions[key] for key in nest.sorted_keys(positions)]
 
 
-def attribute_data(structure: Any) -> dict[str, list[Any]]:
+def attribute_data(structure: Any, is_data: Test = _is_data) -> dict[str, list[Any]]:
     """Return the leaves that each attribute of a structure has, for those that have any."""
     data: dict[str, list[Any]] = {}
     for name, value in sorted(found.attributes.items()) if (found := _split(structure)) else ():
@@ -84,7 +84,7 @@ def attribute_data(structure: Any) -> dict[str, list[Any]]:
             data.setdefault(name, []).append(leaf)
             return leaf
 
-        _replaced(value, collect, (id(structure),))
+        _replaced(value, is_data, collect, (id(structure),))
     return data
 
 
@@ -104,13 +104,20 @@ def _settings(structure: Any) -> dict[str, Hashable]:
 
 
 class _Whole(nest.View):
+    """`is_data` says which values in attributes are leaves."""
+
+    def __init__(self, is_data: Test) -> None:
+        self._is_data = is_data
+
     def is_nested(self, value: Any) -> bool:
         if tree.family_of(value) is tree.Family.DATACLASS:
             return tree.split(value) is not None
         return nest.is_nested(value)
 
     def children(self, structure: Any) -> list[Any]:
-        return items(structure) + [x for data in attribute_data(structure).values() for x in data]
+        return items(structure) + [
+            x for data in attribute_data(structure, self._is_data).values() for x in data
+        ]
 
     def rebuild(self, structure: Any, parts: list[Any]) -> Any:
         if (found := _split(structure)) is None:
@@ -119,7 +126,9 @@ class _Whole(nest.View):
         by_position = dict(zip(_order(structure, found), given))
         attributes = found.attributes
         for name in sorted(attributes):
-            attributes[name] = _replaced(attributes[name], lambda _: next(given), (id(structure),))
+            attributes[name] = _replaced(
+                attributes[name], self._is_data, lambda _: next(given), (id(structure),)
+            )
         return found.join([*(by_position[i] for i in range(len(by_position))), *attributes.values()])
 
     def difference(self, a: Any, b: Any, ignored: Container[str] = ()) -> str | None:
@@ -133,7 +142,9 @@ class _Whole(nest.View):
         return None
 
 
-_VIEW = _Whole()
+# What a tape differentiates by. A variable in an attribute is a source too, and gets its gradient.
+SOURCES = _Whole(lambda value: is_tensor_like(value) or isinstance(value, tree.Composite))
+_VIEW = _Whole(_is_data)
 is_nested, children, rebuild, difference = _VIEW.is_nested, _VIEW.children, _VIEW.rebuild, _VIEW.difference
 flatten, pack_sequence_as = _VIEW.flatten, _VIEW.pack_sequence_as
 assert_same_structure, map_structure = _VIEW.assert_same_structure, _VIEW.map_structure

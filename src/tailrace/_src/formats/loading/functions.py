@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tailrace._src.core import errors, types
+from tailrace._src.core import errors, tree, types
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.formats.importing.handles import Value, is_array, settled
 from tailrace._src.formats.importing.library import MalformedError
@@ -30,6 +30,8 @@ _ANY_ARGUMENTS = inspect.Signature(
 )
 # A graph that takes a larger variable is traced by its first call, as tracing needs a variable to stand in.
 _LARGEST_STAND_IN = 1 << 24
+# What is saved as a named tuple.
+_RECORDS = (tree.Family.DATACLASS, tree.Family.ATTRS)
 
 
 @dataclasses.dataclass(eq=False)
@@ -91,10 +93,16 @@ class _Binding:
         if isinstance(saved, dict):
             same_keys = isinstance(value, Mapping) and value.keys() == saved.keys()
             return same_keys and self._all([value[key] for key in saved], list(saved.values()))
+        if hasattr(saved, "_fields") and (found := tree.split(value)) and tree.family_of(value) in _RECORDS:
+            fields = dict(zip(found.form.labels(len(found.parts)), found.parts))
+            return fields.keys() == set(saved._fields) and self._all(
+                [fields[x] for x in saved._fields], saved
+            )
         if isinstance(saved, (list, tuple)):
             return isinstance(value, (list, tuple)) and self._all(value, saved)
         if is_tensor_like(value) or isinstance(saved, (Tensor, np.ndarray)):
             return False
+        value = value.item() if isinstance(value, np.generic) else value
         if type(value) is type(saved) is float:
             return repr(value) == repr(saved) or (not self._exact and value == saved)
         return (type(value) is type(saved) or not self._exact) and (value == saved) is True

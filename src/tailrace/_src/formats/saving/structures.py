@@ -116,7 +116,7 @@ class Outliner:
                     raise Refused(f"{described}. Pass that as an argument of its own")
                 elif not self.is_result:
                     raise Unwritable(described)
-            elif key[0] == LITERAL and not self.lenient and not isinstance(plain, Record):
+            elif key[0] == LITERAL and not self.lenient and issubclass(form.kind, (Sequence, Mapping)):
                 # The loaded function would take a container with any other value there.
                 raise Unwritable(described)
         return plain
