@@ -137,6 +137,7 @@ def jacobian(flag, weight):
         tf.function(unused_unless),
         through_a_branch,
         through_a_loop,
+        lambda flag, weight: tf.cond(weight[0] > 0, lambda: unused_unless(flag, weight), lambda: weight * 1),
         jacobian,
         lambda *args: tf.clip_by_global_norm([unused_unless(*args)], 10.0)[0][0],
     ],
@@ -147,10 +148,31 @@ def test_is_none_answers_for_the_path_taken(gradient):
     @tf.function
     def ask(flag):
         g = gradient(flag, weight)
-        return g is None, any(x is None for x in [g]), tf.reduce_max(tf.convert_to_tensor(g))
+        return g is None, None in [g], tf.reduce_max(tf.convert_to_tensor(g))
 
     assert [x.numpy() for x in ask(YES)] == [False, False, 3]
     assert [x.numpy() for x in ask(NO)] == [True, True, 0]
+
+
+def test_a_loop_over_the_gradients_that_are_present_is_compiled():
+    def trained(function):
+        weights = [tf.Variable(tf.ones(shape)) for shape in ([], [2], [2, 3])]
+
+        @function
+        def step(flag):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_sum(weights[0] * weights[2] if flag else weights[1])
+            pairs = [(g, x) for g, x in zip(tape.gradient(loss, weights), weights) if g is not None]
+            gradients, variables = zip(*pairs)
+            for g, variable in zip(gradients, variables):
+                variable.assign(variable / 2 - g)
+            sums = [tf.reduce_sum(g) for g in gradients]
+            return len(pairs), tf.linalg.global_norm(gradients), sums[-1], tf.add_n(sums), tf.stack(sums)
+
+        results = [x for flag in (YES, NO, YES) for x in step(flag)]
+        return np.concatenate([np.ravel(x) for x in results + weights])
+
+    np.testing.assert_allclose(trained(tf.function), trained(lambda f: f), rtol=1e-6)
 
 
 def test_zeros_that_were_asked_for_are_not_none():

@@ -49,6 +49,25 @@ def chosen_after_the_tape(x, n, function):
     return tape.gradient(loss, layers[n % 2])
 
 
+def passed_on_before_the_tape(x, n, function):
+    noisy = x
+    for _ in tf.range(n):
+        noisy += 1
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        loss = noisy * x
+    return tape.gradient(loss, x)
+
+
+def targets_chosen_after_the_tape(x, n, function):
+    with tf.GradientTape() as tape:
+        losses = [x * WEIGHT]
+        for _ in tf.range(n):
+            losses.append(tf.sin(losses[-1]))
+        square, cube = WEIGHT**2, WEIGHT**3
+    return tape.gradient([losses[-1], square if n > 0 else cube], WEIGHT)
+
+
 def chosen_variable(x, n, function):
     variable = WEIGHT if n > 0 else OTHER
     with tf.GradientTape() as tape:
@@ -87,6 +106,7 @@ def second_order_by_a_result(x, n, function):
 
 
 INSIDE = [last_state, watched_inside, chosen_before_the_tape, chosen_after_the_tape, chosen_variable]
+INSIDE += [passed_on_before_the_tape, targets_chosen_after_the_tape]
 AROUND_A_CALL = [jacobian_by_a_result, second_order_by_a_result]
 
 

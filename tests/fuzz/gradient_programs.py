@@ -45,6 +45,7 @@ TAPES = {
 with tf.GradientTape() as tape:
     tape.watch([x, y])
 {body}
+{after}
 gradients = tape.gradient(loss, [{sources}])
 """,
     2: """\
@@ -54,9 +55,8 @@ with tf.GradientTape() as outer:
         tape.watch([x, y])
 {deeper}
     total = tf.reduce_sum(y)
-    for g in tape.gradient(loss, [{sources}]):
-        if g is not None:
-            total += tf.reduce_sum(tf.sin(tf.convert_to_tensor(g)))
+    for k, g in enumerate([g for g in tape.gradient(loss, [{sources}]) if g is not None]):
+        total += tf.reduce_sum(tf.sin(tf.convert_to_tensor(g) + k))
 gradients = outer.gradient(total, [{sources}])
 """,
 }
@@ -188,7 +188,13 @@ class Generator:
         loss = " + ".join(f"tf.sin({name})" for name in self.names(self.random.randint(1, 3)))
         body = f"{start}\n{first}\nmiddle = {self.random.choice(NAMES)}\n{second}\nloss = {loss}"
         made = self.random.sample(["middle", *NAMES], self.random.choice([0, 1, 1, 2]))
-        main = TAPES[order].format(
+        # Choosing among tensors is no operation in eager mode, so it works outside a tape too.
+        before = self.random.choice(
+            ["", "", "y = x if q else y\n", "for _ in tf.range(m):\n    x, y = y, x\n"]
+        )
+        after = self.random.choice(["", "", "loss = loss if p else a", "middle = [b, middle][m % 2]"])
+        main = before + TAPES[order].format(
+            after=after,
             body=textwrap.indent(body, " " * 4),
             deeper=textwrap.indent(body, " " * 8),
             sources=", ".join(["x", "y", "w", "u"][self.random.choice([0, 0, 2, 3]) :] + made),

@@ -30,6 +30,25 @@ def clipped(optimizer, gradients, variables):
     optimizer.apply(tf.clip_by_global_norm(gradients, 0.5)[0])
 
 
+def filtered(optimizer, gradients, variables):
+    optimizer.apply_gradients([(g, x) for g, x in zip(gradients, variables) if g is not None])
+
+
+def filtered_and_clipped(optimizer, gradients, variables):
+    kept, owners = [], []
+    for g, x in zip(gradients, variables):
+        if g is None:
+            continue
+        kept.append(tf.clip_by_value(g, -3, 3))
+        owners.append(x)
+    optimizer.apply(tf.clip_by_global_norm(kept, 0.5)[0], owners)
+
+
+def in_a_function(optimizer, gradients, variables):
+    call = tf.function if tf.inside_function() else lambda f: f
+    call(plain)(optimizer, gradients, variables)
+
+
 def stateless(optimizer, gradients, variables):
     values = optimizer.stateless_apply(optimizer.variables, gradients, variables)
     for variable, value in zip([*variables, *optimizer.variables], [*values[0], *values[1]]):
@@ -67,7 +86,9 @@ def test_no_part_of_a_step_touches_an_unused_variable(name):
     assert_like_eager(OPTIMIZERS[name], plain)
 
 
-@pytest.mark.parametrize("update", [clipped_each, clipped, stateless])
+@pytest.mark.parametrize(
+    "update", [clipped_each, clipped, filtered, filtered_and_clipped, in_a_function, stateless]
+)
 def test_gradients_stay_absent_on_their_way_to_the_optimizer(update):
     assert_like_eager(OPTIMIZERS["momentum"], update)
 

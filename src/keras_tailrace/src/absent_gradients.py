@@ -15,6 +15,7 @@ from typing import Any
 from keras.src.backend.common.stateless_scope import get_stateless_scope
 
 import tailrace as tf
+from tailrace._src.autograph import filtered, iteration
 from tailrace._src.autograph.gradients import as_gradient
 from tailrace._src.autograph.numbers import insist
 from tailrace._src.primitives import control, presence
@@ -82,11 +83,29 @@ def _dense(gradient: Any, variable: Any) -> Any:
     )[0]
 
 
+def _unfiltered(pairs: Any) -> Any:
+    """Put the pairs that `if g is not None` left out of a list back in, with absent gradients."""
+    entries = filtered.entries_of(pairs)
+    if entries is None:
+        return pairs
+    return [(only_where(as_gradient(g), flag), variable) for flag, (g, variable) in entries]
+
+
+def _taking_pairs(apply_gradients: Method) -> Method:
+    @functools.wraps(apply_gradients)
+    def apply_pairs(self: Any, grads_and_vars: Any) -> Any:
+        return apply_gradients(self, _unfiltered(grads_and_vars))
+
+    return apply_pairs
+
+
 def _applying(apply: Method) -> Method:
     @functools.wraps(apply)
     def apply_present(self: Any, grads: Any, trainable_variables: Any = None) -> Any:
         if tf.executing_eagerly():
             return apply(self, grads, trainable_variables)
+        if filtered.entries_of(grads):
+            grads, trainable_variables = zip(*_unfiltered(iteration.zip_(grads, trainable_variables)))
         grads = list(map(as_gradient, grads))
         if trainable_variables is not None:
             trainable_variables = list(trainable_variables)
@@ -183,6 +202,7 @@ def adjust() -> None:
 
     for kind in (BackendOptimizer, LossScaleOptimizer):
         kind.apply = _applying(kind.apply)
+    BackendOptimizer.apply_gradients = _taking_pairs(BackendOptimizer.apply_gradients)
     LossScaleOptimizer._unscale_grads = _unscaling(LossScaleOptimizer._unscale_grads)
     BackendOptimizer._filter_empty_gradients = _noting_flags(BackendOptimizer._filter_empty_gradients)
     replacements: dict[str, Method] = {

@@ -22,6 +22,7 @@ from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives.convert import convert, is_tensor_like
 from tailrace._src.primitives.effects import check
+from tailrace._src.primitives.presence import Join
 from tailrace._src.primitives.replay import replay
 from tailrace._src.values import structures
 from tailrace._src.values.tensor_array import TensorArray
@@ -143,10 +144,10 @@ def _branch(condition: Tensor, on_true: Branch, on_false: Branch) -> Any:
     for builder, flat in zip(builders, outputs):
         with builder:
             flat += notes.take(flat)
-    closures = [builder.finish(flat) for builder, flat in zip(builders, outputs)]
-    return structures.pack_sequence_as(
-        results[0], replacing(leaves, notes.put(control.bind_cond(condition, *closures)))
-    )
+    # A gradient that is absent in the branch that runs is absent after it.
+    found, _ = Join(builders, outputs, outputs[0].__getitem__).bind(condition)
+    joined = [x for x in found if x is not None]
+    return structures.pack_sequence_as(results[0], replacing(leaves, notes.put(joined)))
 
 
 def _choose(pred: Any, on_true: Branch, on_false: Branch, name: str) -> Any:

@@ -18,6 +18,7 @@ from tailrace._src.autodiff.sources import (
     variables_among,
     wants_zeros,
 )
+from tailrace._src.autodiff.unheard import completed, other_names
 from tailrace._src.autograph import choices, runlists
 from tailrace._src.core import nest
 from tailrace._src.core.builder import GraphBuilder
@@ -106,6 +107,8 @@ class _Tape:
         self._recorder = Recorder(watch_variables)
         self._recording = False
         self._builder: GraphBuilder | None = None
+        # The tensors of graphs that it was told to watch, under all their names.
+        self._watched: list[Tensor] = []
         # The traces of called functions in which it was told to watch a tensor.
         self._watched_in: list[GraphBuilder] = []
 
@@ -139,7 +142,10 @@ class _Tape:
             id(x) not in heard.followed and not isinstance(x._type, CellType) for x in sources
         ):
             raise _refusal(_WATCHED_INSIDE)
-        return list(heard.records), heard.followed
+        if context.builder is None:
+            return list(heard.records), heard.followed
+        records, added = completed(list(heard.records), [*targets, *sources, *self._watched], heard.followed)
+        return records, {*heard.followed, *map(id, added)}
 
     def _heard(self, targets: Sequence[Tensor], sources: Sequence[Tensor]) -> Recorder:
         """A tape hears of a branch or loop only at its end, so add what those still open have done."""
@@ -192,7 +198,7 @@ class GradientTape(_Tape):
 
     def _start_afresh(self) -> None:
         self._recorder.release()
-        self._watched_in = []
+        self._watched, self._watched_in = [], []
         self._recorder.watch_variables, self._spent = self._watch_accessed_variables, False
 
     def watch(self, tensor: Any) -> None:
@@ -201,8 +207,9 @@ class GradientTape(_Tape):
         tensors = [as_source(x) for leaf in leaves for x in _options(leaf)]
         if context.builder is not None:
             # What a branch passed on unchanged is one tensor in eager mode, and is watched under both names.
-            tensors = with_aliases(tensors)
             self._watch_inside([x._owner for x in tensors if type(x) is SymbolicTensor])
+            tensors = other_names(tensors, _open_graphs(None))
+            self._watched += tensors
         self._recorder.follow(tensors)
 
     def _watch_inside(self, owners: Sequence[GraphBuilder]) -> None:

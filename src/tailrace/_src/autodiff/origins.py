@@ -117,7 +117,7 @@ def possible_aliases(record: Record, position: int) -> list[Tensor]:
     return list({id(x): x for x in operands}.values())
 
 
-def _maker(x: Tensor) -> tuple[Record, int] | None:
+def maker(x: Tensor) -> tuple[Record, int] | None:
     """Return the branch, loop or list that gave a tensor, even if no tape heard of it, and its position."""
     node = x._node if type(x) is SymbolicTensor and x.dtype.kind in "fc" else None
     if node is None or node.primitive not in ALIAS_RULES:
@@ -125,14 +125,33 @@ def _maker(x: Tensor) -> tuple[Record, int] | None:
     return record_of(node), next(i for i, y in enumerate(node.outputs) if y is x)
 
 
-def with_aliases(tensors: Sequence[Tensor]) -> list[Tensor]:
-    """Return these tensors, and the earlier ones that a branch or loop may have passed on as them."""
-    found, waiting = {id(x): x for x in tensors}, list(tensors)
-    while waiting:
-        if made := _maker(waiting.pop()):
-            waiting += [x for x in possible_aliases(*made) if id(x) not in found]
-            found |= {id(x): x for x in waiting}
-    return list(found.values())
+def _in_order(tensors: Sequence[Tensor], earlier: Callable[[Tensor], Sequence[Tensor]]) -> list[Tensor]:
+    """Return these tensors and all that are `earlier`, each after those that it leads to."""
+    seen: set[int] = set()
+    done: dict[int, Tensor] = {}
+    # An explicit stack, because an unrolled loop makes a chain as long as itself.
+    stack = list(tensors)
+    while stack:
+        x = stack[-1]
+        if id(x) in seen:
+            done.setdefault(id(stack.pop()), x)
+        else:
+            seen.add(id(x))
+            stack += earlier(x)
+    return list(done.values())
+
+
+def with_aliases(tensors: Sequence[Tensor], stops: Container[int] = ()) -> list[Tensor]:
+    """Return these tensors, each after those that a branch or loop may have passed on as it.
+
+    The search ends at the tensors whose ids are among `stops`.
+    """
+
+    def earlier(x: Tensor) -> list[Tensor]:
+        made = None if id(x) in stops else maker(x)
+        return [] if made is None else possible_aliases(*made)
+
+    return _in_order(tensors, earlier)
 
 
 def asked_outputs(record: Record, gs: Sequence[Tensor | None], sums: Sums) -> list[int]:
@@ -170,20 +189,13 @@ class _Trail:
     ) -> None:
         holders = [record for record in records if record.primitive in ALIAS_RULES]
         self.recorded = {id(y): (record, i) for record in holders for i, y in enumerate(record.outputs)}
-        self.unrecorded: dict[int, tuple[Record, int]] = {}
-        self.aliases: dict[int, list[Tensor]] = {}
         self.repeats: dict[int, list[Tensor]] = {}
-        # Each tensor comes after its aliases.
-        self.tensors: dict[int, Tensor] = {}
-        stack = list(tensors)
-        while stack:
-            x = stack[-1]
-            if id(x) not in self.aliases:
-                self.aliases[id(x)] = self._aliases(x, followed)
-                self.repeats[id(x)] = self._repeats(x, followed)
-                stack += self.aliases[id(x)] + self.repeats[id(x)]
-            else:
-                self.tensors.setdefault(id(stack.pop()), x)
+
+        def earlier(x: Tensor) -> list[Tensor]:
+            self.repeats[id(x)] = self._repeats(x, followed)
+            return self._aliases(x, followed) + self.repeats[id(x)]
+
+        self.tensors = {id(x): x for x in _in_order(tensors, earlier)}
 
     def _repeats(self, x: Tensor, followed: Container[int] | None) -> list[Tensor]:
         record, position = self.recorded.get(id(x), (None, 0))
@@ -192,21 +204,12 @@ class _Trail:
         return [y for y in record.attrs["repeats"].of(position, followed) if id(y) in self.recorded]
 
     def _aliases(self, x: Tensor, followed: Container[int] | None) -> list[Tensor]:
-        if x.dtype.kind not in "fc":
-            return []
-        if made := self.recorded.get(id(x)):
-            if LISTED in _alias_positions(*made):
-                raise list_refusal()
-        elif followed is not None and (made := _maker(x)):
-            if id(x) not in followed and LISTED in _alias_positions(*made):
-                raise list_refusal()
-            self.unrecorded[id(x)] = made
-        else:
-            return []
-        found = possible_aliases(*made)
-        if followed is None:
-            return found
-        return [y for y in found if id(y) in followed or any(id(z) in followed for z in with_aliases([y]))]
+        made = self.recorded.get(id(x)) if x.dtype.kind in "fc" else None
+        # What the tape never heard of would otherwise get None.
+        unheard = None if made or followed is None or id(x) in followed else maker(x)
+        if (known := made or unheard) and LISTED in _alias_positions(*known):
+            raise list_refusal()
+        return [y for y in possible_aliases(*made) if followed is None or id(y) in followed] if made else []
 
     def backprop(
         self, records: Sequence[Record], sums: Sums, sources: Sequence[Tensor], inputs: Sequence[Tensor] = ()
@@ -223,12 +226,7 @@ class _Trail:
         return found
 
     def _resolved(self, x: Tensor, sums: Sums, earlier: dict[int, Origin]) -> Origin:
-        origin, direct = sums.origins.get(id(x)), None
-        if id(x) in self.unrecorded and any(earlier[id(y)].own is not None for y in self.aliases[id(x)]):
-            # No gradient has flowed through this node, so the uses under each name are apart.
-            origin, direct = _origin_alone(*self.unrecorded[id(x)], sums.traced), sums.get(x)
-        if origin is None:
-            origin = Origin(sums.get(x), [])
+        origin = sums.origins.get(id(x)) or Origin(sums.get(x), [])
         own, flags, inputs = self._with_repeats(origin.own, x, sums), dict[int, Flag](), {}
         for operand, flag in origin.aliases:
             if before := earlier.get(id(operand)):
@@ -236,7 +234,7 @@ class _Trail:
                 for y, inner in before.aliases:
                     inputs[id(y)] = y
                     flags[id(y)] = presence.either(flags.get(id(y), False), presence.both(flag, inner))
-        return Origin(_sum(direct, own), [(y, flags[key]) for key, y in inputs.items()])
+        return Origin(own, [(y, flags[key]) for key, y in inputs.items()])
 
     def _with_repeats(self, g: Tensor | None, x: Tensor, sums: Sums) -> Tensor | None:
         for y in self.repeats[id(x)]:
@@ -244,15 +242,11 @@ class _Trail:
             g = self._with_repeats(g if origin is None else _sum(g, origin.own), y, sums)
         return g
 
-    def is_plain(self, x: Tensor) -> bool:
-        """Whether a tensor has no other name, nor any uses that the records do not show."""
-        return id(x) not in self.recorded and not self.aliases[id(x)]
 
-
-def _origin_alone(record: Record, position: int, traced: set[int]) -> Origin:
+def origin_alone(record: Record, position: int) -> Origin:
     """Find which operand an output is, without differentiating."""
     sums, y = Sums(), record.outputs[position]
-    sums.asked, sums.traced = {id(y)}, traced
+    sums.asked, sums.traced = {id(y)}, set(map(id, record.operands))
     assert record.primitive.backward is not None
     record.primitive.backward(record, [None] * len(record.outputs), [False] * len(record.operands), sums)
     return sums.origins[id(y)]
@@ -288,7 +282,7 @@ def whole_gradients(
     merged: dict[int, Tensor] = {}
     if context.builder is not None or any(record.primitive in ALIAS_RULES for record in records):
         trail = _Trail(records, sources, followed)
-        merged = {id(x): x for x in sources if not trail.is_plain(x)}
+        merged = {id(x): x for x in sources if id(x) in trail.recorded}
     if not merged:
         backprop(records, sums, watched)
         return sums

@@ -11,6 +11,7 @@ from tailrace._src.autograph import (
     calls,
     choices,
     failures,
+    filtered,
     following,
     iteration,
     key_order,
@@ -199,6 +200,11 @@ def branch(
     _compare_new_keys(*sides)
     for side in sides:
         active.tracing.aliases.spoiled |= {} if side.is_dead else side.spoiled
+    appends: dict[int, filtered.Appended] = {}
+    for i, place in enumerate(places):
+        if type(host_of(place)) is list and (found := filtered.appended(test, *(x[i + 1] for x in ends))):
+            appends[i] = found
+            ends[0][i + 1], ends[1][i + 1] = found.ends
     merged = list(map(layouts.join, *ends))
     packed = []
     for side, values in zip(sides, ends):
@@ -212,7 +218,7 @@ def branch(
     hosts = [None, *map(host_of, places)]
     result, *values = (builder.build(*trees, host=host) for host, *trees in zip(hosts, merged, *ends))
     for i, (place, value) in enumerate(zip(places, values)):
-        store(place, value, i < len(own))
+        store(place, appends[i].joined(value) if i in appends else value, i < len(own))
     return result
 
 

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
-from tailrace._src.autograph import calls, choices, following, key_order, operators, runlists
+from tailrace._src.autograph import calls, choices, filtered, following, key_order, operators, runlists
 from tailrace._src.autograph.numbers import INT, Number, insist, is_large, may_pass_int32, number
 from tailrace._src.autograph.staged_arrays import StagedArray
 from tailrace._src.autograph.state import active, new, refusal
@@ -19,6 +19,7 @@ from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.deferred import op
+from tailrace._src.primitives.presence import Flag, is_same
 from tailrace._src.primitives.sizes import (
     Size,
     as_size,
@@ -60,6 +61,8 @@ class Steps:
         self.memos = memos
         # The steps that stand for Python iterators, which a pass over these leaves empty.
         self.iterators: list[Steps] = []
+        # For a filtered list, each item that it may have: a flag, and a function that gives the item.
+        self.candidates: list[tuple[Flag, Callable[[], Any]]] | None = None
 
     def once(self, *sources: Steps) -> Steps:
         """Say that Python would have an iterator here, which takes its items from these."""
@@ -150,7 +153,10 @@ def steps_of(items: Any) -> Steps | None:
     if type(items) is Steps:
         return items
     if type(items) is runlists.RunList:
-        return Steps(items.store.count, items.at).counted_by(lambda: items.store.count)
+        steps = Steps(items.store.count, items.at).counted_by(lambda: items.store.count)
+        if entries := filtered.entries_of(items):
+            steps.candidates = [(flag, functools.partial(runlists.seen, item)) for flag, item in entries]
+        return steps
     if isinstance(items, (Tensor, Variable)):
         return _tensor_steps(convert(items))
     if type(items) is choices.Choice and isinstance(items._options[-1], Tensor):
@@ -242,6 +248,10 @@ def range_(*bounds: Any) -> Any:
     return _progression(start, step, _count(start, stop, step), any(map(_may_be_large, bounds)))
 
 
+def _numbered(position: Any, item: Callable[[], Any]) -> tuple[Any, Any]:
+    return position, item()
+
+
 def enumerate_(iterable: Any, start: Any = 0) -> Any:
     """Return `enumerate(iterable, start)`."""
     if not _is_staged(iterable, start) and type(start) is not Number:
@@ -250,7 +260,22 @@ def enumerate_(iterable: Any, start: Any = 0) -> Any:
     counts = _progression(first, 1, steps.count, is_large(start) or _may_be_large(start))
     counted = Steps(steps.count, lambda i: (counts.item(i), steps.item(i))).once(steps)
     counted.recount, counted.memos = steps.recount, steps.memos
+    if steps.candidates:
+        counted.candidates, before = [], convert(0, INT)
+        for flag, item in steps.candidates:
+            counted.candidates.append((flag, functools.partial(_numbered, counts.item(before), item)))
+            before += ew.cast(convert(flag), INT)
     return counted if hasattr(type(iterable), "_loop_source") else _lazy(counted)
+
+
+def _zipped_candidates(columns: Sequence[Sequence[tuple[Flag, Callable[[], Any]]]]) -> Any:
+    """Zip filtered lists, if they have left out the same items."""
+    rows = list(zip(*columns))
+    if any(len(column) != len(rows) for column in columns):
+        return None
+    if not all(is_same(flag, row[0][0]) for row in rows for flag, _ in row):
+        return None
+    return [(row[0][0], lambda row=row: tuple(item() for _, item in row)) for row in rows] or None
 
 
 def zip_(*iterables: Any, strict: bool = False) -> Any:
@@ -272,6 +297,7 @@ def zip_(*iterables: Any, strict: bool = False) -> Any:
         count = smaller(count, column.count)
     rows = Steps(count, lambda i: tuple(column.item(i) for column in columns)).once(*columns)
     rows.memos = [memo for column in columns for memo in column.memos]
+    rows.candidates = _zipped_candidates([column.candidates or [] for column in columns])
     return _lazy(rows.counted_by(lambda: functools.reduce(smaller, [x.recount() for x in columns])))
 
 
@@ -287,9 +313,14 @@ def map_(function: Any, *iterables: Any) -> Any:
     """Return `map(function, *iterables)`."""
     rows = zip_(*iterables)
     if type(rows) is Steps:
-        return Steps(
-            rows.count, lambda i: calls.converted(function)(*rows.item(i)), None, rows.recount, rows.memos
-        ).once(rows)
+
+        def applied(row: Callable[..., Any], *position: Size) -> Any:
+            return calls.converted(function)(*row(*position))
+
+        steps = Steps(rows.count, functools.partial(applied, rows.item), None, rows.recount, rows.memos)
+        if rows.candidates:
+            steps.candidates = [(flag, functools.partial(applied, row)) for flag, row in rows.candidates]
+        return steps.once(rows)
     return new(itertools.starmap(calls.converted(function), rows))
 
 

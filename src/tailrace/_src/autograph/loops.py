@@ -26,6 +26,7 @@ from tailrace._src.core.primitive import Effect
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives.convert import convert
+from tailrace._src.primitives.presence import both
 from tailrace._src.primitives.sizes import as_size, is_known, smaller
 from tailrace._src.values.streams import Repeated
 
@@ -143,6 +144,8 @@ def _run_for(scope: carries.Scope, items: Any, body: Callable[[Any], None], boun
             _lose_position(items)
     elif context.builder is None or (steps := iteration.steps_of(items)) is None:
         _python_loop(scope, items, body)
+    elif steps.candidates and bound is None:
+        _filtered_loop(scope, items, steps, body)
     elif type(items) is iteration.Steps and is_known(steps.count):
         if not _try_counted(scope, steps, body):
             _python_loop(scope, iter(steps), body)
@@ -150,6 +153,27 @@ def _run_for(scope: carries.Scope, items: Any, body: Callable[[Any], None], boun
     else:
         _counted_loop(scope, steps, body, _limit(bound))
         steps.use_up()
+
+
+def _filtered_loop(
+    scope: carries.Scope, items: Any, steps: iteration.Steps, body: Callable[[Any], None]
+) -> None:
+    """Put the iteration for each item that a filtered list may hold under a branch."""
+    store = getattr(items, "store", None)
+    for flag, item in steps.candidates or ():
+
+        def iterate(item: Thunk = item) -> None:
+            scope.clear_exits()
+            body(item())
+
+        test = both(flag, branches.condition(scope.going()))
+        if test is True:
+            iterate()
+        elif test is not False:
+            branches.branch(test, iterate, lambda: None, scope.cells, scope.names)
+        if getattr(items, "store", None) is not store:
+            raise refusal("This loop changes the filtered list that it runs over. Loop over a copy.")
+    steps.use_up()
 
 
 def _try_counted(scope: carries.Scope, steps: iteration.Steps, body: Callable[[Any], None]) -> bool:

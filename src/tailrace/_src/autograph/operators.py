@@ -15,7 +15,9 @@ from tailrace._src.autograph import (
     builtins,
     calls,
     choices,
+    filtered,
     following,
+    gradients,
     identity,
     iteration,
     key_order,
@@ -46,7 +48,7 @@ from tailrace._src.core.types import TensorType
 from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives.convert import convert
-from tailrace._src.primitives.presence import negation
+from tailrace._src.primitives.presence import Flag, negation
 from tailrace._src.values import structures
 from tailrace._src.values.gradients import is_optional, presence_of
 from tailrace._src.values.variable import Variable
@@ -159,8 +161,10 @@ def is_(a: Any, b: Any) -> Any:
     if type(b) is choices.Choice and a is not b:
         return choices.each(b, lambda option: is_(a, option))
     if type(a) is choices.Choice and a is not b:
-        if type(b) is bool or (b is None and any(map(is_optional, a._options))):
+        if type(b) is bool:
             return choices.each(a, lambda option: is_(option, b))
+        if b is None:
+            return _absence(gradients.choice_presence(a))
         return number(choices.holds(a, lambda option: is_(option, b) is True))
     following.compared(a, b)
     if isinstance(a, Variable) and isinstance(b, Variable):
@@ -169,10 +173,14 @@ def is_(a: Any, b: Any) -> Any:
         if type(x) is Number and type(y) is bool and x.answer(lambda example: type(example) is bool):
             return x if y else branches.not_(x)
         if y is None and is_optional(x):
-            return number(negation(presence_of(x)))
+            return _absence(presence_of(x))
     return (
         getattr(a, "host", a) is getattr(b, "host", b) if runlists.RunList in (type(a), type(b)) else a is b
     )
+
+
+def _absence(present: Flag) -> Any:
+    return number(filtered.as_filter(negation(present)))
 
 
 def is_not(a: Any, b: Any) -> Any:
@@ -205,7 +213,8 @@ def in_(item: Any, container: Any) -> Any:
             return number(choices.holds(value, lambda option: option is not UNBOUND))
         return item in container
     is_python = iteration.steps_of(container) is None and not is_staged(item)
-    if is_python and not (type(container) in (list, tuple) and any(map(is_staged, container))):
+    parts = container if type(container) in (list, tuple) else ()
+    if is_python and not any(is_staged(x) or is_optional(x) for x in parts):
         return item in container
     if item is None:
         return builtins.any_(container, lambda x: is_(x, None))

@@ -7,10 +7,11 @@ its items, and converted code that reads it gets a RunList.
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NoReturn
 
-from tailrace._src.autograph import branches, builtins, iteration, layouts, operators, packing
+from tailrace._src.autograph import branches, builtins, filtered, iteration, layouts, operators, packing
 from tailrace._src.autograph.journal import SEQUENCE, will_write
 from tailrace._src.autograph.numbers import INT, Number, insist, number
 from tailrace._src.autograph.state import UNKNOWN, Unreachable, active, new, refusal
@@ -66,7 +67,11 @@ class Store:
             return Store(element, self.count, self.columns)
         if layouts.is_empty(self.element):
             return _empty(element)
-        return _collected(self.count, self.get, element)
+        return _collected(self.count, self.plain().get, element)
+
+    def plain(self) -> Store:
+        """Return the same items in a store whose tensors are made, as before a loop over them."""
+        return self
 
     __tf_tensor__ = __array__ = _refuse
 
@@ -75,6 +80,45 @@ class Store:
 
     def __repr__(self) -> str:
         return f"<items {UNKNOWN}"
+
+
+class FilteredStore(Store):
+    """The items of a list that `filtered` describes. Its tensors are made only where they are needed.
+
+    It holds the `earlier` entries, which `element` covers, and then those that are `added`.
+    """
+
+    def __init__(
+        self,
+        added: Sequence[filtered.Entry],
+        earlier: Sequence[filtered.Entry] = (),
+        element: layouts.Layout | None = None,
+    ) -> None:
+        self.entries = [*earlier, *added]
+        self.element = functools.reduce(layouts.join, [item for _, item in added], element or layouts.EMPTY)
+
+    @property
+    def count(self) -> Tensor:  # type: ignore[override]
+        """The number of items."""
+        return functools.reduce(ew.add, [ew.cast(convert(flag), INT) for flag, _ in self.entries])
+
+    @property
+    def columns(self) -> list[Tensor]:  # type: ignore[override]
+        """One list tensor for each leaf of the elements."""
+        columns, count = _empty(self.element).columns, convert(0, INT)
+        for flag, item in self.entries:
+            # An item that is left out is overwritten by the next.
+            columns = [lists.put(x, count, y) for x, y in zip(columns, packing.pack_full(self.element, item))]
+            count += ew.cast(convert(flag), INT)
+        return [lists.clear(x, count) for x in columns]
+
+    def put(self, index: Size, value: layouts.Layout, is_new: bool) -> Store:
+        if is_new and not layouts.objects_in(value):
+            return FilteredStore([filtered.Entry(True, value)], self.entries, self.element)
+        return self.plain().put(self.count if is_new else index, value, is_new)
+
+    def plain(self) -> Store:
+        return Store(self.element, self.count, self.columns)
 
 
 def _empty(element: layouts.Layout) -> Store:
@@ -108,7 +152,7 @@ def as_store(value: layouts.Layout, element: layouts.Layout) -> Store:
 
 def store_of(value: Any) -> Store | None:
     """Return the Store that a Python list holds, if any."""
-    return value[0] if value and type(value[0]) is Store else None
+    return value[0] if value and isinstance(value[0], Store) else None
 
 
 def watched(items: Any, iterator: Iterator[Any]) -> Iterator[Any]:
@@ -130,7 +174,7 @@ def watched(items: Any, iterator: Iterator[Any]) -> Iterator[Any]:
 
 def is_within(structure: Any) -> bool:
     """Whether a nested structure has a run-time list in it."""
-    if type(structure) in (RunList, Store):
+    if isinstance(structure, (RunList, Store)):
         return True
     parts = structure.values() if isinstance(structure, dict) else structure
     return isinstance(structure, (list, tuple, dict)) and any(map(is_within, parts))
@@ -146,7 +190,7 @@ def seen(value: Any) -> Any:
     if aliases.spoiled and id(value) in aliases.spoiled:
         kind = "iterator" if type(value) is iteration.Steps else type(value).__name__
         raise refusal(f"This {kind} {aliases.spoiled[id(value)][1]}\nIt is used at:")
-    return RunList(value) if type(value) is list and value and type(value[0]) is Store else value
+    return RunList(value) if type(value) is list and value and isinstance(value[0], Store) else value
 
 
 def writable(value: Any) -> Any:
@@ -254,7 +298,7 @@ class RunList(Composite):
         return seen(item)
 
     def __getitem__(self, key: Any) -> Any:
-        store = self.store
+        store = self.store.plain()
         if not isinstance(key, slice):
             return self.at(checked_index(key, store.count))
         bounds = [None if x is None else iteration.as_integer(x) for x in (key.start, key.stop, key.step)]
@@ -282,7 +326,8 @@ class RunList(Composite):
 
     def append(self, value: Any) -> None:
         """Add an item at the end."""
-        self._put(self.store.count, value, True)
+        store = self.store
+        self._put(None if isinstance(store, FilteredStore) else store.count, value, True)
 
     def extend(self, values: Any) -> None:
         """Add items at the end."""
@@ -296,7 +341,7 @@ class RunList(Composite):
 
     def pop(self, index: Any = -1) -> Any:
         """Remove an item and return it."""
-        store = self.store
+        store = self.store.plain()
         position = checked_index(index, store.count, "pop from empty list, or index out of range")
         value = seen(store.get(position))
         if type(index) is int and index == -1:
@@ -372,7 +417,7 @@ class RunList(Composite):
         return not any(isinstance(leaf, layouts.Dense) for leaf in layouts.leaves(self.store.element))
 
     def __tf_tensor__(self, dtype: DType | None = None, name: str | None = None) -> Tensor:
-        store = self.store
+        store = self.store.plain()
         if layouts.is_empty(store.element):
             return ix.zeros([0], dtype or dtypes.float32)
         if isinstance(store.element, layouts.Dense):
@@ -381,7 +426,7 @@ class RunList(Composite):
 
     def _concatenated(self, axis: Any) -> Tensor:
         """Return `tf.concat(self, axis)`."""
-        store = self.store
+        store = self.store.plain()
         if layouts.is_empty(store.element):
             return convert(self)
         # A copy has no entries that were popped.

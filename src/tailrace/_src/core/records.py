@@ -23,13 +23,15 @@ class Record:
         operands: Sequence[Tensor],
         attrs: dict[str, Any],
         outputs: Sequence[Tensor],
+        is_shared: bool = True,
     ) -> None:
         self.primitive, self.operands, self.attrs, self.outputs = primitive, operands, attrs, outputs
         first = outputs[0]
         self.node: Node | None = None
         if type(first) is SymbolicTensor:
             self.node = first._node
-            first._facts["record"] = weakref.ref(self)
+            if is_shared:
+                first._facts["record"] = weakref.ref(self)
         # Differentiating a branch or loop gives its node more outputs, which these must follow too.
         self.listeners: list[Listener] = []
 

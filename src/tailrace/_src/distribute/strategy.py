@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from tailrace._src.api.config import get_soft_device_placement, get_visible_devices, list_logical_devices
 from tailrace._src.api.devices import device as on_named_device
+from tailrace._src.autograph import filtered
 from tailrace._src.autograph.conversion import maybe_converted
 from tailrace._src.autograph.gradients import as_gradient
 from tailrace._src.core import dtypes, errors
@@ -48,7 +49,7 @@ from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.reductions import reduce
 from tailrace._src.primitives.sizes import as_axes, as_axis, dim, product, total
 from tailrace._src.values import structures
-from tailrace._src.values.gradients import is_optional, only_where, presence_of, with_presence_of
+from tailrace._src.values.gradients import is_optional, only_where, presence_of
 from tailrace._src.values.variable import Variable
 
 
@@ -74,12 +75,14 @@ class ReplicaContext:
 
     def all_reduce(self, reduce_op: Any, value: Any, options: Any = None) -> Any:
         """Give every replica the sum or the mean of a structure of tensors. It is differentiable."""
+        if entries := filtered.entries_of(value):
+            given = [only_where(as_gradient(x), flag) for flag, x in entries]
+            reduced = self.all_reduce(reduce_op, given, options)
+            return filtered.from_entries([(flag, x) for (flag, _), x in zip(entries, reduced)])
         is_mean, count = as_reduce_op(reduce_op) is ReduceOp.MEAN, self.num_replicas_in_sync
         leaves = list(map(as_gradient, structures.flatten(value)))
         if count == 1:
-            return structures.pack_sequence_as(
-                value, [x if x is None else with_presence_of(x, convert(x)) for x in leaves]
-            )
+            return structures.pack_sequence_as(value, [x if x is None else convert(x) for x in leaves])
         # A sum of gradients is absent if every replica's is. So their flags are summed too.
         optional = [i for i, x in enumerate(leaves) if is_optional(x)]
         flags = [ew.cast(convert(presence_of(leaves[i])), dtypes.float32) for i in optional]

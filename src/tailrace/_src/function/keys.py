@@ -31,7 +31,9 @@ from tailrace._src.core.dtypes import DType
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import Cell, EagerTensor, Reference, SymbolicTensor, Tensor
 from tailrace._src.core.types import TensorType
+from tailrace._src.function.gradient_arguments import OptionalGradient
 from tailrace._src.primitives.convert import convert
+from tailrace._src.primitives.presence import presence
 from tailrace._src.values.specs import TensorSpec, TypeSpec
 from tailrace._src.values.structures import fingerprint
 from tailrace._src.values.variable import Variable
@@ -138,6 +140,10 @@ class Call:
         if isinstance(value, Tensor):
             if type(value) is SymbolicTensor and (context.builder is None or not value._owner.open):
                 raise out_of_scope(value)
+            if type(value) is SymbolicTensor and presence(value) is not True:
+                optional = OptionalGradient(value._type)
+                self.tensors += optional.to_tensors(value)
+                return CUSTOM, optional, ()
             self.tensors.append(value)
             if not value.__dict__ or id(value) in self.path:
                 return value._type

@@ -78,7 +78,18 @@ def unflagged(g: Tensor) -> Tensor:
 
 def negation(flag: Flag) -> Flag:
     """Return `not flag`."""
-    return not flag if isinstance(flag, bool) else ew.invert(flag)
+    if isinstance(flag, bool):
+        return not flag
+    node = _made_by(flag, ew.invert)
+    return ew.invert(flag) if node is None else _operand(node, 0)
+
+
+def is_same(a: Flag, b: Flag) -> bool:
+    """Whether two flags are plainly equal."""
+    if a is b or isinstance(a, bool) or isinstance(b, bool):
+        return a is b
+    node = _made_by(a, ew.invert)
+    return node is not None and _negates(b, _operand(node, 0))
 
 
 def _negates(a: Tensor, b: Tensor) -> bool:
@@ -151,7 +162,7 @@ class Join:
         self._count = len(results[0])
         self._flags = list(zip(*([*map(presence, gs), *more] for gs, more in zip(results, flags))))
         # The positions of the results and the flags that are outputs of the node.
-        self._given = [i for i in range(self._count) if any(flag is not False for flag in self._flags[i])]
+        self._given = [i for i in range(self._count) if any(gs[i] is not None for gs in results)]
         self._computed = {tuple(map(id, pair)): pair for pair in self._flags if not self._is_outer(*pair)}
         self._closures = []
         for side, (builder, gs) in enumerate(zip(builders, results)):
@@ -179,7 +190,7 @@ class Join:
         flags = [joined(*pair) for pair in self._flags]
         gs: list[Tensor | None] = [None] * self._count
         for i, value in zip(self._given, outputs):
-            gs[i] = gate(value, flags[i], zeroed=True)
+            gs[i] = flagged(value, as_flag(flags[i]))
         return gs, flags[self._count :]
 
 

@@ -13,6 +13,7 @@ from tailrace._src.core.tree import Composite
 from tailrace._src.primitives import indexing as ix
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.gather import scatter
+from tailrace._src.primitives.presence import flagged, presence
 from tailrace._src.primitives.sizes import as_sizes
 
 
@@ -38,9 +39,10 @@ class IndexedSlices(Composite):
         if self.dense_shape is None:
             raise ValueError("Cannot convert IndexedSlices without a `dense_shape` to a tensor.")
         values = convert(self.values)
-        return scatter(
+        whole = scatter(
             ix.zeros(as_sizes(self.dense_shape), values.dtype), values, [convert(self.indices)], 0, "add"
         )
+        return flagged(whole, presence(values))
 
     def _components(self) -> list[Any]:
         return [self.values, self.indices] + ([] if self.dense_shape is None else [self.dense_shape])
