@@ -14,8 +14,9 @@ import numpy as np
 import tailrace as tf
 
 warnings.simplefilter("error", tf.FallbackWarning)
-if sys.argv[2:] == ["early"] and "1" in (os.environ.get("PMI_RANK"), os.environ.get("PMIX_RANK")):
-    sys.exit(3)
+is_second = "1" in (os.environ.get("PMI_RANK"), os.environ.get("PMIX_RANK"))
+if is_second and sys.argv[2:] in (["early"], ["quiet"]):
+    sys.exit(3 if sys.argv[2] == "early" else 0)
 strategy = tf.distribute.MultiWorkerMirroredStrategy()
 # As a seed it gives each rank other initial values, which rank 0's must replace.
 rank = strategy.cluster_resolver.task_id
@@ -198,6 +199,8 @@ def failing(how):
         raise KeyError("lost")
     if rank == 1 and how == "exit":
         sys.exit()
+    if rank == 1 and how == "vanish":
+        os._exit(0)
     if rank == 1 and how == "kill":
         os.kill(os.getpid(), signal.SIGKILL)
     tf.function(summed)(tf.ones([2 + rank]))

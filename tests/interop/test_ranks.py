@@ -113,11 +113,19 @@ def test_a_killed_job_resumes_from_its_checkpoint(tmp_path):
         ("run", "early", "rank 1 exited with status 3"),
         # Open MPI's launcher reports this itself.
         ("both", "early", "exited with"),
+        ("run", "quiet", "exit"),
+        ("run", "vanish", "exit"),
     ],
 )
 def test_a_failing_rank_ends_the_job(launcher, how, message, tmp_path):
     status, text = launch(launcher, tmp_path, "failing", how)
     assert status != 0 and message in text, text
+
+
+@pytest.mark.parametrize("program", ["print('done')", "from mpi4py import MPI; print('done')"])
+def test_ranks_that_make_no_strategy_end_well(program, tmp_path):
+    status, text = execute([*LAUNCHERS["run"], "-c", program], tmp_path)
+    assert (status, text.count("done")) == (0, 2), text
 
 
 def test_ranks_can_save_when_the_launcher_is_signalled(tmp_path):
