@@ -262,6 +262,55 @@ def test_running_out_of_memory_is_tensorflows_error():
     assert v[0, 0] == 3
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_later_call_that_runs_out_of_memory_loses_no_variable():
+    run_script("""
+import resource, pytest, tailrace as tf
+
+for rows in (1, 10_000, 2_000_000):
+    table, count = tf.Variable(tf.zeros([rows, 8])), tf.Variable(0)
+
+    def step(x):
+        table.scatter_add(tf.IndexedSlices(tf.ones([1, 8]), [0]))
+        count.assign_add(1)
+        return x + tf.zeros([2**13, 2**13])
+
+    step, x = tf.function(step, autograph=False), tf.constant(1.0)
+    with tf.device("XLA_CPU:0"):
+        kept = [step(x) for _ in range(3)][-1]
+        limits = resource.getrlimit(resource.RLIMIT_AS)
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + 2**26, limits[1]))
+        with pytest.raises(tf.errors.ResourceExhaustedError):
+            step(x)
+        resource.setrlimit(resource.RLIMIT_AS, limits)
+        step(x)
+    assert (table[0, 0], count) == (4, 4)
+""")
+
+
+def test_a_signal_handler_reads_and_writes_the_variables_of_a_call():
+    big, handled = tf.Variable(tf.zeros([ROWS, 8])), []
+    step = tf.function(lambda: big.assign_add(tf.ones([ROWS, 8]), read_value=False))
+
+    def handler(*_):
+        big.assign_add(tf.ones([ROWS, 8]))
+        handled.append(True)
+
+    saved, steps = signal.signal(signal.SIGALRM, handler), 1
+    try:
+        with tf.device(XLA):
+            step()
+            for turn in range(200):
+                signal.setitimer(signal.ITIMER_REAL, 1e-4 + turn * 3e-6)
+                while len(handled) == turn:
+                    step()
+                    steps += 1
+    finally:
+        signal.signal(signal.SIGALRM, saved)
+    assert np.unique(big).tolist() == [steps + 200]
+
+
 def test_the_users_jax_settings_change_nothing():
     scale = tf.function(lambda x, y, i: tf.gather(x * y, i) ** tf.cast(i, tf.float64))
     with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"), tf.device(XLA):

@@ -216,6 +216,59 @@ def test_a_forked_child_runs_graphs_whatever_other_threads_were_doing(tmp_path):
 
 
 @needs_posix
+def test_a_fork_beside_a_thread_that_holds_a_lock_leaves_the_child_able_to_compile(tmp_path):
+    source = """
+        import os, signal, threading
+
+        from tailrace._src.core import forking
+        from tailrace._src.core.graph import Graph
+
+        has_lock, is_forking, has_forked = threading.Event(), threading.Event(), threading.Event()
+        # The hook that is registered last runs first.
+        os.register_at_fork(before=is_forking.set)
+
+        def hold(lock, until):
+            with lock:
+                has_lock.set()
+                until.wait()
+
+        def import_slowly():
+            import importlib._bootstrap
+
+            hold(importlib._bootstrap._ModuleLockManager("tailrace._src.native.pipeline"), is_forking)
+
+        def hold_llvm():
+            import llvmlite.binding as llvm
+
+            hold(llvm.ffi.lib._lock, is_forking)
+
+        def hold_the_rest():
+            from tailrace._src.formats import protos
+
+            with getattr(Graph.effect, "lock", forking.lock()):
+                hold(protos._building, has_forked)
+
+        def work(k):
+            from tailrace._src.formats import protos
+
+            assert protos.GraphDef and tf.function(lambda x: x + k)(tf.constant(0.0)) == k
+
+        for task in (import_slowly, hold_llvm, hold_the_rest):
+            has_lock.clear(), is_forking.clear(), has_forked.clear()
+            (thread := threading.Thread(target=task)).start()
+            has_lock.wait()
+            if not (pid := os.fork()):
+                signal.alarm(30)
+                work(2.0)
+                os._exit(0)
+            has_forked.set(), thread.join()
+            print(os.waitpid(pid, 0)[1], flush=True)
+            tf.function(tf.negative)(tf.constant(1))
+    """
+    assert output_of(start_script(tmp_path, source)).split() == ["0"] * 3
+
+
+@needs_posix
 def test_ctrl_c_stops_an_endless_loop_within_a_second_and_the_function_still_works(tmp_path):
     source = """
         import signal, time

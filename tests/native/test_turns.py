@@ -10,7 +10,7 @@ import threading
 
 import numpy as np
 import pytest
-from plans import planned
+from plans import passes_over_memory, planned
 
 import tailrace as tf
 from tailrace._src.api import config
@@ -394,6 +394,100 @@ def test_a_call_gives_way_to_a_thread_that_has_been_waiting(monkeypatch):
     order.append(int(step()))
     may_go.set(), reader.join()
     assert sorted(order) == [2, 3]
+
+
+def dropped_once(x):
+    return tf.nn.dropout(x, 0.5)
+
+
+def dropped_in_a_loop(x):
+    total = tf.zeros_like(x)
+    for _ in tf.range(200):
+        total += tf.nn.dropout(x, 0.5)
+    return total
+
+
+def dropped_after_a_callback(x):
+    tf.py_function(lambda: None, [], [])
+    return tf.nn.dropout(x, 0.5)
+
+
+@pytest.mark.parametrize("dropped", [dropped_once, dropped_in_a_loop, dropped_after_a_callback])
+def test_threads_that_tape_one_dropout_function_get_their_own_masks(dropped):
+    scale, x, is_over = (
+        tf.Variable(1.0),
+        tf.ones(20_000 if dropped is dropped_once else 2000),
+        threading.Event(),
+    )
+    compiled = tf.function(lambda x: dropped(x) * scale)
+
+    def taped():
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = compiled(x)
+        np.testing.assert_array_equal(tape.gradient(y, x), y)
+        return y.numpy().tobytes()
+
+    def disturb():
+        while not is_over.is_set():
+            tf.random.uniform([]), compiled(x), scale.assign(3 - scale)
+
+    taped()
+    with beside(disturb), contextlib.ExitStack() as threads:
+        threads.callback(is_over.set)
+        found = [threads.enter_context(beside(lambda: [taped() for _ in range(12)])) for _ in range(3)]
+    assert len({mask for (masks,) in found for mask in masks}) == 36
+
+
+def test_a_taped_call_can_be_stopped_and_then_refuses_its_gradient():
+    stop, started, x = tf.Variable(False), tf.Variable(False), tf.constant(1.0)
+
+    @tf.function
+    def run(x):
+        started.assign(True)
+        return x * tf.cast(plain(stop), tf.float32)
+
+    with beside(lambda: (until(started.numpy), stop.assign(True))), tf.GradientTape() as tape:
+        tape.watch(x)
+        y = run(x)
+    assert y < LONG / 2
+    with pytest.raises(tf.errors.FailedPreconditionError, match="ends a loop of `run`"):
+        tape.gradient(y, x)
+
+
+@pytest.mark.parametrize("by", ["tape", "gradients"])
+def test_the_gradient_of_nested_loops_keeps_a_variable_once(by):
+    w = tf.Variable(tf.eye(30) / 2)
+
+    def forward(n):
+        x = tf.ones([1, 30])
+        for _ in tf.range(n):
+            for _ in tf.range(n):
+                x = tf.tanh(x @ w)
+        return x
+
+    def taped(n):
+        with tf.GradientTape() as tape:
+            y = forward(n)
+        return tape.gradient(y, w)
+
+    gradient, n = taped if by == "tape" else lambda n: tf.gradients(forward(n), w)[0], tf.constant(2)
+    kept = [step.value.shape for step in planned(gradient, n).walk() if isinstance(step, plan.ListPut)]
+    assert (1, 30) in kept and (30, 30) not in kept
+    np.testing.assert_allclose(tf.function(gradient)(n), taped(n), rtol=1e-5)
+
+
+def test_what_follows_from_a_variable_alone_stays_out_of_the_inner_loop():
+    w = tf.Variable(tf.eye(50))
+
+    def run(n):
+        x = tf.ones([4, 50])
+        for _ in tf.range(n):
+            x = x @ tf.exp(w)
+        return x
+
+    _, inner = (step for step in planned(run, tf.constant(1)).walk() if isinstance(step, plan.Loop))
+    assert [type(step) for step in passes_over_memory(inner.body)] == [plan.Gemm]
 
 
 @pytest.mark.parametrize("shape", [[None], tf.TensorShape(None)])

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from tailrace._src.api.vectorize import jacobians
 from tailrace._src.autodiff.backprop import Recorder, pull_back, recording
+from tailrace._src.autodiff.control import read_ahead
 from tailrace._src.autodiff.origins import list_refusal, whole_gradients, with_aliases
 from tailrace._src.autodiff.sources import (
     UnconnectedGradients,
@@ -416,6 +417,8 @@ def _graph_records(name: str, stops: Sequence[Tensor] = ()) -> list[Record]:
             f"tf.{name} is not supported when eager execution is enabled. Use tf.GradientTape instead."
         )
     stopped = set(map(id, stops))
+    for record in _records_in(_open_graphs(None)):
+        read_ahead(record)
     return [r for r in _records_in(_open_graphs(None)) if not all(id(y) in stopped for y in r.outputs)]
 
 

@@ -14,12 +14,13 @@ from tailrace._src.autodiff.origins import asked_outputs, possible_aliases
 from tailrace._src.autodiff.residuals import Backward, Forward, ahead_of, distinct, owner_of, replace_node
 from tailrace._src.core import types
 from tailrace._src.core.context import context, using
-from tailrace._src.core.graph import Graph
+from tailrace._src.core.graph import Closure, Graph
+from tailrace._src.core.primitive import Effect
 from tailrace._src.core.records import Record
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
 from tailrace._src.core.types import ListType, TensorType, Type
+from tailrace._src.primitives import early_reads, lists
 from tailrace._src.primitives import indexing as ix
-from tailrace._src.primitives import lists
 from tailrace._src.primitives.control import COND, WHILE, share_captures
 from tailrace._src.primitives.deferred import DEFERRED, op, suggest_ranks
 from tailrace._src.primitives.elementwise import identity
@@ -87,6 +88,29 @@ def _cond_backward(
         mine = [(x, flag) for (j, x), flag in zip(aliases, flags) if j == i]
         sums.origins[id(record.outputs[i])] = Origin(own, mine)
     return ()
+
+
+def read_ahead(record: Record) -> None:
+    """Have a loop that no tape saw, or a branch with one, read its variables as it would under a tape."""
+    node = record.node
+    if node is None or node.primitive not in (WHILE, COND) or not early_reads.is_loop(node):
+        return
+    if Effect.READ not in node.effect:
+        return
+    count, role = (len(node.outputs), "loop") if node.primitive is WHILE else (1, "branch")
+    attrs = dict(node.attrs)
+    names = [name for name, value in attrs.items() if type(value) is Graph]
+
+    def operands() -> list[Tensor]:
+        closures = [Closure(attrs[name], list(node.operands[count:])) for name in names]
+        closures = early_reads.for_gradient(closures, role)
+        graphs, captured = (
+            share_captures(closures) if role == "branch" else ([closures[0][0]], closures[0][1])
+        )
+        attrs.update(zip(names, graphs))
+        return [*node.operands[:count], *captured]
+
+    replace_node(record, operands, attrs, ())
 
 
 def _scatter_backward(record: Record, gs: Sequence[Tensor], wanted: Sequence[bool], sums: Sums) -> list[Any]:

@@ -307,8 +307,10 @@ class Cell(Tensor):
 
     def set(self, array: Array) -> None:
         """Replace the array."""
+        if lending.QUEUE:
+            lending.wait_for([self], [self])
         while self.array.__class__ is int:
-            lending.wait_for([self])
+            lending.wait_for([self], [self])
         self.array = array
 
     def get_borrowed(self) -> Array:
@@ -326,6 +328,8 @@ class Cell(Tensor):
 
     def replace(self, old: Array, new: Array) -> bool:
         """Replace the array if it is still `old`. Return whether it was."""
+        if lending.QUEUE:
+            lending.wait_for([self], [self])
         # Python does not switch threads between these two lines, because they make no call.
         if self.array is old:
             self.array = new
@@ -346,8 +350,10 @@ class Cell(Tensor):
                 taken.append(np.array(self.lent))
                 self.array, self.lent = aligned_copy(taken[0]), None
 
+        if lending.QUEUE:
+            lending.wait_for([self], [self])
         while (array := self.array).__class__ is int:
-            lending.wait_for([self])
+            lending.wait_for([self], [self])
         try:
             self.lent, self.array = array, thread
             # A call would let a signal handler start before it can recall the cell.

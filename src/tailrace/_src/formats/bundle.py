@@ -7,14 +7,13 @@ import glob
 import math
 import os
 import struct
-import threading
 import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from tailrace._src.core import dtypes, errors
+from tailrace._src.core import dtypes, errors, forking
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import Array
 from tailrace._src.formats import bundle_table, files, locks, protos
@@ -130,7 +129,7 @@ class BundleReader:
     def __init__(self, prefix: str) -> None:
         self.prefix = prefix
         self._index = prefix + ".index"
-        self._lock = threading.Lock()
+        self._lock = forking.lock()
         self._open: dict[int, BinaryIO] = {}
         # By shard, the keys read so far and their total size. Overlapping entries could fill the memory.
         self._seen: dict[int, tuple[set[bytes], int]] = {}

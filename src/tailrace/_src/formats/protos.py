@@ -5,13 +5,13 @@ their own, so that TensorFlow and TensorBoard can declare the same names in the 
 """
 
 import functools
-import threading
 from typing import Any
 
+from tailrace._src.core import forking
 from tailrace._src.formats.protos_schema import ENUMS, MESSAGES
 
 _PACKAGE = "tensorflow"
-_building = threading.Lock()
+_building = forking.lock()
 
 
 def __getattr__(name: str) -> Any:

@@ -8,12 +8,11 @@ from __future__ import annotations
 
 import functools
 import logging
-import threading
 import weakref
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
-from tailrace._src.core import errors, types
+from tailrace._src.core import errors, forking, types
 from tailrace._src.core.tensor import Array, Cell
 from tailrace._src.formats import trackable
 from tailrace._src.formats.bundle import BundleReader
@@ -35,7 +34,7 @@ class _Wait(NamedTuple):
     place: _Place
 
 
-_LOCK = threading.RLock()
+_LOCK = forking.lock()
 # By the owner's id and the path, oldest first. A later restore takes over the places of an earlier one.
 _WAITING: dict[tuple[int, Path], _Wait] = {}
 # The cells that have their values from the latest restore. Using one of them is no reason to look.

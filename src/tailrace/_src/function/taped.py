@@ -3,6 +3,9 @@
 The call runs the ordinary program and is one record on the tape. Its gradient is a second program, which
 computes the forward values again from snapshots of the variables, and then differentiates them. That program
 is called in the same way, which gives every order.
+
+The snapshots must be what the call saw, above all the state of a random stream. So no other thread may write
+the call's variables from the snapshots to its end, unless it is in a callback.
 """
 
 from __future__ import annotations
@@ -17,16 +20,19 @@ from tailrace._src.autodiff.backprop import Gradient, Origin, Recorder, Sums, re
 from tailrace._src.autodiff.callbacks import with_receipt
 from tailrace._src.autodiff.custom import CUSTOM, pass_through
 from tailrace._src.autodiff.sources import row_patch, rows_of
+from tailrace._src.core import errors
 from tailrace._src.core.builder import trace
-from tailrace._src.core.context import context, using
+from tailrace._src.core.context import context, current_line, using
 from tailrace._src.core.dispatch import wrap
 from tailrace._src.core.graph import Node
+from tailrace._src.core.lending import Reservation
 from tailrace._src.core.primitive import Effect, Primitive
 from tailrace._src.core.records import Record, notify
 from tailrace._src.core.tensor import Array, Cell, Tensor
 from tailrace._src.core.types import CellType, TensorType, Type
 from tailrace._src.function.program import PlacedProgram, Program
 from tailrace._src.primitives.convert import convert
+from tailrace._src.primitives.early_reads import stop_flags
 from tailrace._src.primitives.effects import CALLBACK, CHECK, PRINT, READ, assign, callback, read
 from tailrace._src.primitives.presence import Flag, presence
 from tailrace._src.primitives.replay import Run, reapply, replay
@@ -37,6 +43,7 @@ class _Log(NamedTuple):
 
     cells: Sequence[Cell]
     entries: list[tuple[Sequence[Array], list[Array]]]
+    reservation: Reservation | None = None
 
 
 _writing: contextvars.ContextVar[_Log] = contextvars.ContextVar("writing")
@@ -59,7 +66,10 @@ def _logged(node: Node, operands: Sequence[Tensor], run: Run) -> Sequence[Tensor
     function, types = with_receipt(node.attrs["function"], node.attrs["types"])
 
     def call(*arrays: Array) -> Any:
-        results, log = function(*arrays), _writing.get()
+        log = _writing.get()
+        assert log.reservation is not None
+        with log.reservation.suspended():
+            results = function(*arrays)
         log.entries.append((results, [cell.get() for cell in log.cells]))
         return results
 
@@ -134,15 +144,32 @@ class _Call:
         # For each parameter of the graph, which input it is.
         self.places = tuple(position[id(x)] for x in everything)
         self.own = len({id(x) for x in operands})
-        self.values = [read(x) if isinstance(x, Cell) else x for x in self.inputs]
         self.cells = [i for i, x in enumerate(self.inputs) if isinstance(x, Cell)]
         self.calls_back = Effect.CALLBACK in self.graph.effect
         self.written = self.cells if self.calls_back else sorted({self.places[i] for i in self.graph.written})
         self.repeats = origins.Repeats()
-        self.log = _Log([x for x in self.inputs if isinstance(x, Cell)], [])
+        # Another thread must still be able to stop a loop.
+        self.flags = {self.places[i] for i in stop_flags(self.graph)}
+        reserved = [self.inputs[i] for i in self.cells if i not in self.flags]
+        self.reservation = Reservation(reserved, [self.inputs[i] for i in self.written])
+        self.log = _Log([x for x in self.inputs if isinstance(x, Cell)], [], self.reservation)
+        self.was_stopped = False
 
     def forward(self, operands: Sequence[Tensor]) -> list[Tensor]:
-        """Run the program."""
+        """Take the snapshots, and run the program."""
+        with self.reservation:
+            self.values = [read(x) if isinstance(x, Cell) else x for x in self.inputs]
+            results = self._run(operands)
+            for i in self.flags:
+                seen = (
+                    self.log.entries[-1][1][self.cells.index(i)]
+                    if self.log.entries
+                    else self.values[i]._value
+                )
+                self.was_stopped |= bool(self.inputs[i]._value.get() != seen)
+        return results
+
+    def _run(self, operands: Sequence[Tensor]) -> list[Tensor]:
         with using(None):
             if not self.calls_back:
                 return self.program(operands)
@@ -203,6 +230,13 @@ class _Call:
         self, gs: Sequence[Tensor | None], wanted: Sequence[bool], asked: Sequence[int]
     ) -> tuple[list[Gradient | None], list[Origin]]:
         """Return the gradient for each of `values`, and the origins of the results that are `asked` about."""
+        if self.was_stopped:
+            message = (
+                f"A variable that ends a loop of `{self.program.name}` was assigned during the call, by"
+                " another thread or a signal handler, so the call cannot be repeated for its gradient. Open"
+                " the tape inside the function."
+            )
+            raise errors.at(errors.FailedPreconditionError(None, None, message), current_line())
         scratch = [
             Cell(self.values[i]._value, CellType(self.inputs[i].dtype, self.inputs[i]._type.shape, False))
             for i in self.written

@@ -22,26 +22,29 @@ from tailrace._src.native.tables import IS_CELL, IS_HIDDEN, IS_WRITTEN, each_ope
 # What `tr_borrow` returns if the operands do not fit the graph. 0 is success, and 1 an exception.
 UNFIT = 2
 _PINNED = 1
+_CACHE_LINE = 64
 # Microseconds between two looks at whether the branches of a fork have stopped.
 _NAP = 50
 
 
 def settle(operand: EagerTensor | Cell) -> None:
-    """Give an operand an array that native code can use: dense, aligned and, for a cell, its own."""
+    """Give an operand an array that native code can use: one of NumPy's, dense and aligned."""
     if isinstance(operand, EagerTensor):
         dense = np.array(old := operand._value, order="C")
         # Another thread may have been quicker, and be running on its own copy by now.
         if operand._value is old:
             operand._value = dense
         return
-    operand.modify(lambda array: None)
-    if not (flags := operand.get().flags).c_contiguous or not flags.aligned:
-        old = operand.get()
+    if type(operand.array) is not np.ndarray:
+        operand.modify(lambda array: None)
+    if not (flags := (old := operand.get()).flags).c_contiguous or not flags.aligned:
         operand.replace(old, aligned_copy(old))
 
 
 def _await_turn(*operands: object) -> None:
-    lending.wait_for([x for x in operands if type(x) is Cell])
+    """Each operand is there twice if the call writes it, and else None follows it."""
+    cells, written = ([x for x in some if type(x) is Cell] for some in (operands[::2], operands[1::2]))
+    lending.wait_for(cells, written)
 
 
 def has_cells(call: V) -> V:
@@ -72,10 +75,49 @@ def _is_unshared(k: Function, array: V, pinned: V) -> V:
     return is_own & k.load(owner.at(BASE, I64), I64, is_own).eq(0)
 
 
+def _own_copy(k: Function, array: V, record: V) -> V:
+    """Do what `aligned_copy` does, or return 1 after an exception.
+
+    This keeps the GIL. Otherwise a busy reader could share one variable again while the next is copied.
+    """
+    descr, null, count = array.pointer(layouts.DESCR), k.value(0, PTR), k.slot(1)
+    with k.loop(0, record[tables.RANK]) as axis:
+        count.set(count.get() * array.pointer(DIMS)[axis])
+
+    def new_array(rank: V, dims: V, data: V, flags: int) -> V:
+        k.call("Py_IncRef", None, descr)
+        shape, kind = (rank.to(I32), dims, null), (k.external("tr_array"), descr)
+        return k.call("PyArray_NewFromDescr", PTR, *kind, *shape, data, k.value(flags, I32), null)  # type: ignore[no-any-return]
+
+    (length := k.alloca(I64)).store(count.get() + k.value(_CACHE_LINE) // record[tables.ITEM_SIZE])
+    owner = new_array(k.value(1), length, null, 0)
+    with k.when(owner.eq(0)):
+        k.ret(1)
+    start = owner.pointer(DATA).at((_CACHE_LINE - owner[DATA]) & (_CACHE_LINE - 1))
+    copy = new_array(record[tables.RANK], array.pointer(DIMS), start, layouts.WRITEABLE)
+    with k.when(copy.eq(0)):
+        k.call("Py_DecRef", None, owner)
+        k.ret(1)
+    copy[BASE] = owner
+    k.copy(start, array.pointer(DATA), count.get() * record[tables.ITEM_SIZE])
+    return copy
+
+
 def _define_borrow(module: Module) -> None:
     value = layouts.slot_of(EagerTensor, "_value")
     held, lent, dtype = (layouts.slot_of(Cell, name) for name in ("array", "lent", "dtype"))
     usable = layouts.C_CONTIGUOUS | layouts.ALIGNED
+
+    with module.function("tr_wait", I64, PTR) as k:
+        (call,) = k.parameters
+        count = call.pointer(tables.TABLE)[tables.OPERANDS] * 2
+        pair = k.slot(pairs := k.emit(PTR, f"alloca i64, {count}"))
+        with each_operand(k, call) as (operand, record, _, _):
+            pair.get()[0] = operand
+            pair.get()[1] = k.select(has_mode(record, IS_WRITTEN), operand, k.external("tr_none"))
+            pair.set(pair.get().at(2, I64))
+        _call_python(k, "tr_await_turn", pairs, count)
+        k.ret(0)
 
     # Puts the operands into the call's words. It borrows all the cells at once, so calls cannot deadlock.
     with module.function("tr_borrow", I64, PTR) as k:
@@ -85,8 +127,8 @@ def _define_borrow(module: Module) -> None:
         # none.
         with k.forever() as settled:
             with k.when(must_wait.get().ne(0), rare=True):
-                count = call.pointer(tables.TABLE)[tables.OPERANDS]
-                _call_python(k, "tr_await_turn", call.pointer(tables.ARGUMENTS), count)
+                with k.when(k.call("tr_wait", I64, call).ne(0)):
+                    k.ret(1)
                 must_wait.set(0)
             is_ready = k.slot(1)
             with each_operand(k, call) as (operand, record, word, borrowed):
@@ -115,9 +157,14 @@ def _define_borrow(module: Module) -> None:
                 k.jump_if(~_has_flags(array, usable), unsettled, rare=True)
                 k.jump_if(~has_mode(record, IS_WRITTEN), following)
                 k.jump_if(_is_unshared(k, array, borrowed.pointer(_PINNED)), following)
-                k.jump(unsettled, unsettled)
+                operand[held] = _own_copy(k, array, record)
+                k.call("Py_DecRef", None, array)
+                is_ready.set(0)
+                k.jump(following, unsettled)
                 (argument := k.alloca(PTR)).store(operand)
                 _call_python(k, "tr_settle", argument, 1)
+                # Another thread may have reserved a cell meanwhile.
+                must_wait.set(must_wait.get() | (has_cells(call) & others_wait(k)).to(I64))
                 is_ready.set(0)
                 k.jump(following, following)
             k.jump_if(is_ready.get().ne(0) & must_wait.get().eq(0), settled)

@@ -120,7 +120,7 @@ def _define_launch(module: Module) -> None:
         result.set(k.call("PyList_New", PTR, table[tables.RESULTS]))
         k.jump_if(result.get().eq(0), done)
         with k.loop(0, table[tables.RESULTS]) as i:
-            record = records.at(i * 4, I64)
+            record = records.at(i * tables.SIZES, I64)
             result.get().pointer(sequences.list_items)[i] = tensor = k.call(
                 "tr_wrap", PTR, call, record, word.get()
             )

@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import hashlib
-import os
 import sys
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from tailrace._src.core import forking
 from tailrace._src.core.source import Source
 from tailrace._src.native import cache, codegen
 from tailrace._src.native.ir import Module
@@ -18,9 +18,7 @@ from tailrace._src.native.target import host
 
 # One graph is compiled at a time.
 LOCK = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    _reset = LOCK._at_fork_reinit  # type: ignore[attr-defined]
-    os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=_reset)
+forking.AWAITED.insert(0, LOCK)
 
 _ADDRESSES: dict[str, int] = {}
 _RECIPES: dict[str, Callable[[Module], None]] = {}

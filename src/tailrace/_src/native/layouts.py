@@ -13,7 +13,7 @@ from tailrace._src.native.jit import UnsupportedError
 
 # Bits of an array's flags.
 C_CONTIGUOUS, ALIGNED, WRITEABLE = 0x1, 0x100, 0x400
-# The words of an object, of an array, and of a tuple or list.
+# The words of an object, of an array, and of a tuple, list or dict.
 REFERENCES, TYPE, SIZE = 0, 1, 2
 DATA, RANK, DIMS, _STRIDES, BASE, DESCR, FLAGS = range(2, 9)
 
@@ -59,6 +59,8 @@ def checked() -> Sequences:
     if words[FLAGS] & 0xFFFF != array.flags.num & 0xFFFF or _words(pair, 3)[SIZE] != 2:
         raise _refuse()
     if ctypes.c_int64.from_address(_words(items, 4)[3]).value != id(marker):
+        raise _refuse()
+    if _words({marker: None}, 3)[SIZE] != 1:
         raise _refuse()
     return Sequences(
         _words(pair, sys.getsizeof(pair) // 8 - 2).index(id(marker)), 3, bytes.__basicsize__ // 8

@@ -13,8 +13,7 @@ from tailrace._src.native.ir import I64, PTR, Function, V
 # The words of a table. A record for each operand and for each result follows, and then the constants.
 CODE, OPERANDS, RESULTS, WORDS, CELLS, HIDDEN, FIRST_RESULT, CONSTANTS, RECORDS = range(9)
 # The words of a record. An operand's sizes follow, with -1 for any.
-DESCR, DTYPE, RANK, MODE, SIZES = range(5)
-ITEM_SIZE = MODE
+DESCR, DTYPE, RANK, ITEM_SIZE, MODE, SIZES = range(6)
 # The bits of an operand's mode. A tensor has none. Only Python looks at the array of a hidden cell.
 IS_CELL, IS_WRITTEN, IS_HIDDEN = 1, 2, 4
 # The host's words in a call's record. `BORROWED` points to two words for each operand: the array that the
@@ -42,15 +41,15 @@ def table(
     """
     words: list[int] = [0] * RECORDS
     for is_written in hidden:
-        words += [0, 0, 0, IS_CELL | IS_HIDDEN | IS_WRITTEN * is_written]
+        words += [0, 0, 0, 0, IS_CELL | IS_HIDDEN | IS_WRITTEN * is_written]
     for i, type_ in enumerate(operands):
         mode = IS_CELL | IS_WRITTEN * (i in written) if isinstance(type_, CellType) else 0
         sizes = [-1 if n is None else n for n in type_.shape or ()]
         descr = id(type_.dtype.numpy) if takes_arrays and not mode else 0
-        words += [descr, id(type_.dtype), len(sizes), mode, *sizes]
+        words += [descr, id(type_.dtype), len(sizes), type_.dtype.size, mode, *sizes]
     words[FIRST_RESULT] = len(words)
     for type_ in results:
-        words += [id(type_.dtype.numpy), id(type_.dtype), len(type_.shape or ()), type_.dtype.size]
+        words += [id(type_.dtype.numpy), id(type_.dtype), len(type_.shape or ()), type_.dtype.size, 0]
     words[CODE], words[CONSTANTS], words[HIDDEN] = code, len(words), len(hidden)
     words[OPERANDS], words[RESULTS] = len(hidden) + len(operands), len(results)
     words[WORDS] = len(hidden) + sum(1 + len(type_.shape or ()) for type_ in (*operands, *results))

@@ -12,6 +12,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from tailrace._src.core import forking
+
 
 class Target(NamedTuple):
     """Tile sizes and vector widths come from this, and from nothing else about the machine."""
@@ -48,6 +50,8 @@ def _this_processor() -> Target:
     """Describe this processor. TAILRACE_CPU names an older x86 model to compile for, such as haswell."""
     import llvmlite.binding as llvm
 
+    # Every call of llvmlite takes this lock, also those that free code, on whichever thread drops it.
+    forking.AWAITED.append(llvm.ffi.lib._lock._lock)
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     if platform.machine().lower() not in ("x86_64", "amd64"):

@@ -31,6 +31,34 @@ def _is_flag(cell: Tensor) -> bool:
     return cell._type.shape == () and cell.dtype.kind in "biu"
 
 
+def deciding_cells(loop: Node) -> list[SymbolicTensor]:
+    """Return the variables among a loop's operands that have a say in when it ends."""
+    body: Graph = loop.attrs["body"]
+    carries, used = {0}, set[int]()
+    while True:
+        used.update(id(body.results[i]) for i in carries)
+        for node in reversed(body.nodes):
+            if not used.isdisjoint(map(id, node.outputs)):
+                used.update(map(id, node.operands))
+        needed = {i for i, x in enumerate(body.parameters) if id(x) in used}
+        if (wider := {i for i in needed if i < len(body.results)}) <= carries:
+            return [x for i, x in enumerate(loop.operands) if i in needed and type(x._type) is CellType]
+        carries |= wider
+
+
+def stop_flags(graph: Graph) -> set[int]:
+    """Return the positions of the parameters that are flags by which something outside may end a loop."""
+    if stop_flags not in graph.cache:
+        found = set[int]()
+        for node in filter(is_loop, graph.nodes):
+            found.update(map(id, deciding_cells(node) if node.primitive.name == "while" else ()))
+            for inner in node.graphs:
+                found.update(id(node.operands[i - len(inner.parameters)]) for i in stop_flags(inner))
+        flags = {i for i, x in enumerate(graph.parameters) if id(x) in found and _is_flag(x)}
+        graph.cache[stop_flags] = flags - graph.written
+    return graph.cache[stop_flags]  # type: ignore[no-any-return]
+
+
 def _unwritten(closures: Sequence[Closure]) -> dict[int, Tensor]:
     """Return the cells that some graphs capture and leave alone, by their ids."""
     if any(Effect.CALLBACK in graph.effect for graph, _ in closures):

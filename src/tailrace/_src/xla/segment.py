@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import jax
 
-from tailrace._src.core import errors, lending, types
+from tailrace._src.core import errors, forking, lending, types
 from tailrace._src.core.graph import Graph, Node
 from tailrace._src.core.source import Source, located
 from tailrace._src.core.tensor import Array, EagerList, EagerTensor, SymbolicTensor, Tensor
@@ -31,6 +31,10 @@ from tailrace._src.xla.values import Caller, Runner, UnsupportedError, Value
 _MOST_VERSIONS, _MOST_SLACK = 256, 64
 # A smaller variable is as quickly written anew as in place.
 _LEAST_DONATED_BYTES = 1 << 16
+# The libraries that XLA calls take memory which it does not count, so this many times as much is tried for.
+_RESERVE = 2
+# Copying variables does not count beside a run that takes this many times their memory.
+_NEGLIGIBLE = 8
 # What `sys.getrefcount` says of an entry of a list that has one other holder.
 _PAIR = [object()] * 2
 _HELD_TWICE = sys.getrefcount(_PAIR[0])
@@ -45,6 +49,8 @@ class _Version(NamedTuple):
     must_fail: bool = False
     # The kinds of arguments with which it has run to the end.
     calls: Any = None
+    # The bytes that a run takes, besides those of its arguments.
+    need: int = 0
 
 
 class _Fixed(NamedTuple):
@@ -55,9 +61,22 @@ class _Fixed(NamedTuple):
     versions: dict[Any, _Version]
 
 
-def _is_large(x: Tensor) -> bool:
+def _bytes(x: Tensor) -> int:
+    """Return the size of a value whose shape is fixed, or else 0."""
     shape: Any = x._type.shape
-    return types.is_static(shape) and math.prod(shape) * x.dtype.size >= _LEAST_DONATED_BYTES
+    return math.prod(shape) * x.dtype.size if types.is_static(shape) else 0
+
+
+def _need(code: Any) -> int:
+    sizes = code.memory_analysis()
+    return int(sizes.temp_size_in_bytes + sizes.output_size_in_bytes - sizes.alias_size_in_bytes)
+
+
+@functools.lru_cache(_MOST_VERSIONS)
+def _allocator(size: int, placement: str) -> Callable[[], Any]:
+    """Return a function that takes some of a device's memory."""
+    where = jax.sharding.SingleDeviceSharding(client_device(placement))
+    return jax.jit(lambda: jax.lax.empty((size,), "uint8"), out_shardings=where)
 
 
 class Segment:
@@ -70,7 +89,8 @@ class Segment:
     def __init__(self, graph: Graph, caller: Caller, device: str, on_host: Runner) -> None:
         self._graph, self._caller, self._placement, self._on_host = graph, caller, device, on_host
         self._written = sorted(graph.written)
-        self._donated = [i for i in self._written if _is_large(graph.parameters[i])]
+        self._donated = [i for i in self._written if _bytes(graph.parameters[i]) >= _LEAST_DONATED_BYTES]
+        self._donated_bytes = sum(_bytes(graph.parameters[i]) for i in self._donated)
         self._stager = Stager(graph, client_device(device), self._donated)
         kinds = [type(x._type) for x in graph.parameters]
         self._cells = [i for i, kind in enumerate(kinds) if kind is CellType]
@@ -85,14 +105,17 @@ class Segment:
         self._types = [y._type for y in graph.results]
         self._fixed = _Fixed((), lambda _: [], {})
         self._warned: set[str] = set()
-        self._compiling = threading.RLock()
+        self._compiling = forking.lock()
 
     def __call__(self, operands: Sequence[Tensor]) -> list[Tensor]:
         try:
             with jax.enable_x64(True):
                 while (found := self._attempt(operands)) is None:
                     pass
-        except jax.errors.JaxRuntimeError as error:
+        except (jax.errors.JaxRuntimeError, ValueError) as error:
+            # A call that is refused its memory at once raises the second kind.
+            if isinstance(error, ValueError) and "RESOURCE_EXHAUSTED" not in str(error):
+                raise
             raise device_failure(f"`{self._caller.name}`", self._placement, error) from None
         if type(found) is list:
             return found
@@ -162,6 +185,8 @@ class Segment:
 
         try:
             lending.RECALLS.append(recall)
+            if lending.QUEUE:
+                lending.wait_for([operands[i] for i in self._cells], [operands[i] for i in self._written])
             for i in self._written:
                 cell = operands[i]
                 # Python does not switch threads between these lines, because they make no call.
@@ -169,12 +194,15 @@ class Segment:
                     return None
                 cell.lent, cell.array = contents[i], thread
             # For a new kind of arguments JAX goes through Python, where a signal could lose the outputs.
-            # A first run is also the one that finds the memory too small, and then the variables must stay.
             kinds = tuple(map(type, arguments)) if self._donated else ()
-            is_first = kinds not in version.calls
+            # A run that finds no memory loses what was donated to it. So it gets copies or, if they
+            # would cost much, the memory is tried for first.
+            gets_copies = kinds not in version.calls or self._donated_bytes * _NEGLIGIBLE <= version.need
+            if version.need and not gets_copies:
+                _allocator(_RESERVE * version.need, self._placement)().block_until_ready()
             for i in self._donated:
                 is_shared = sys.getrefcount(contents[i]) > _HELD_TWICE
-                if is_first or is_shared or not contents[i].is_only_on(self._placement):
+                if gets_copies or is_shared or not contents[i].is_only_on(self._placement):
                     arguments[i] = arguments[i].copy()
             # No Python runs between the call and the keeping of its outputs, so Ctrl-C cannot lose them.
             code = getattr(version.code, "_call", None) or version.code
@@ -185,9 +213,9 @@ class Segment:
                 # A signal handler has had the variables, so these are not their values any more.
                 outputs.clear()
                 return None
-            if is_first:
-                jax.block_until_ready(outputs)
-                version.calls.add(kinds)
+            # Until it has ended, the variables' old values may be needed again.
+            outputs[0][0][0].block_until_ready()
+            version.calls.add(kinds)
             ok, fits = outputs[0][2]
             succeeded = (ok is None or bool(to_numpy(ok))) and (fits is None or bool(to_numpy(fits)))
             return outputs[0]
@@ -208,9 +236,12 @@ class Segment:
             succeeded = _has_succeeded(outputs[0])
         for place, i in enumerate(self._written):
             cell = operands[i]
-            if type(cell.array) is int and cell.array == thread:
-                is_new = succeeded or (outputs and cell.lent.buffer.is_deleted())
-                value = Resident(outputs[0][0][place], placement) if is_new else cell.lent
+            if (old := cell.lent) is None or cell.array.__class__ is not int or cell.array != thread:
+                continue
+            is_new = succeeded or (outputs and old.buffer.is_deleted())
+            value = Resident(outputs[0][0][place], placement) if is_new else old
+            # Meanwhile a signal handler may have recalled it.
+            if cell.array.__class__ is int and cell.array == thread:
                 cell.array, cell.lent = value, None
 
     @functools.cached_property
@@ -234,7 +265,9 @@ class Segment:
                 if (found := self._draft(contents, arguments, outgrown)) is None:
                     return True
                 draft, values, slack = found
-                version = _Version(draft.compile(), slack, draft.growing, calls=set())
+                code = draft.compile()
+                need = _need(code) if self._donated else 0
+                version = _Version(code, slack, draft.growing, calls=set(), need=need)
             except UnsupportedError as error:
                 self._warn(error.sentence(), error.node.source if error.node else None)
                 version, values = _Version(None), fixed.values

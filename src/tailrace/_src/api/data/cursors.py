@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,6 +16,7 @@ import numpy as np
 from tailrace._src.api.data.parts import Part
 from tailrace._src.api.data.shuffling import Seed, mix
 from tailrace._src.api.data.stages import Element, Stage, Stream
+from tailrace._src.core import forking
 from tailrace._src.core.context import undistributed, using
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import Array
@@ -77,7 +77,7 @@ class Cursor:
         # What a checkpoint saves and restores, and the value that was last put there.
         self._mark: Variable | None = None
         self._marked: Array = np.zeros((), np.int64)
-        self._lock = threading.RLock()
+        self._lock = forking.lock()
 
     def _begin(self, choices: list[_Choices]) -> None:
         fill = iter(choices)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 import time
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NoReturn
@@ -15,7 +14,7 @@ from tailrace._src.api.data.parts import Part, made, unboxed
 from tailrace._src.api.data.shuffling import Seed, counter, has_known_sizes, in_step, with_stores
 from tailrace._src.api.data.stages import ENDLESS, At, Element, Memo, Stage
 from tailrace._src.api.data.threads import Ahead, Prefetch
-from tailrace._src.core import dtypes, errors
+from tailrace._src.core import dtypes, errors, forking
 from tailrace._src.core.context import context, current_line, undistributed, using
 from tailrace._src.core.errors import OperatorNotAllowedInGraphError
 from tailrace._src.core.source import located
@@ -132,7 +131,7 @@ class DatasetIterator(Composite):
         # The thread that works ahead, the position that it gives next, and how many elements were slow.
         self._ahead: Ahead | None = None
         self._ahead_at = self._slow = 0
-        self._lock = threading.RLock()
+        self._lock = forking.lock()
 
     @staticmethod
     def _over(stage: Stage, spec: Any) -> DatasetIterator:

@@ -7,11 +7,11 @@ import itertools
 import os
 import platform
 import struct
-import threading
 import time
 import weakref
 from typing import Any
 
+from tailrace._src.core import forking
 from tailrace._src.core.paths import as_path
 from tailrace._src.formats import files, protos
 from tailrace._src.formats.checksums import masked_crc
@@ -67,7 +67,7 @@ class _FileWriter(SummaryWriter):
         name = (
             f"events.out.tfevents.{int(time.time())}.{platform.node()}.{os.getpid()}.{next(_serials)}{suffix}"
         )
-        self._path, self._lock = os.path.join(folder, name), threading.Lock()
+        self._path, self._lock = os.path.join(folder, name), forking.lock()
         with files.file_errors(self._path):
             os.makedirs(folder or ".", exist_ok=True)
             self._file = open(self._path, "ab")  # noqa: SIM115

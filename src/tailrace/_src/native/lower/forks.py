@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tailrace._src.core import dtypes
-from tailrace._src.core.graph import Graph, Node
+from tailrace._src.core.graph import Node
 from tailrace._src.core.primitive import Effect
 from tailrace._src.core.tensor import SymbolicTensor
 from tailrace._src.native import expr as ex
@@ -16,7 +16,7 @@ from tailrace._src.native.host import Call, stays_in_python
 from tailrace._src.native.lower.elementwise import is_native
 from tailrace._src.native.lower.state import RULES, Lowering, Value, own_copies, stored
 from tailrace._src.native.plan import Branch, Buffer, Fork
-from tailrace._src.passes.prune import prune
+from tailrace._src.primitives.early_reads import deciding_cells
 
 # Looking for independent loops takes time in proportion to their number times that of the nodes.
 _MOST_LOOPS = 64
@@ -71,9 +71,7 @@ def grouped(nodes: Sequence[Node]) -> list[Node | Together]:
 
 def _is_ordered(loop: Node) -> bool:
     """Whether a loop has effects besides reading, or may be waiting for another thread's assignment."""
-    if loop.effect != Effect.READ:
-        return bool(loop.effect)
-    return bool(prune(Graph(loop.operands, [loop], loop.outputs[:1])).effect)
+    return bool(deciding_cells(loop) if loop.effect == Effect.READ else loop.effect)
 
 
 def runs_anywhere(node: Node) -> bool:
