@@ -87,6 +87,47 @@ def test_a_function_that_never_asks_has_one_trace(function, autograph):
     assert compiled.experimental_get_tracing_count() == 1
 
 
+@dataclasses.dataclass
+class Box:
+    item: object
+
+
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize(
+    "make",
+    [lambda: tf.ones([2]), lambda: [1.0], lambda: Box(1), lambda: Box(tf.ones([])), lambda: Pair(A, 1)],
+)
+def test_a_tensor_or_structure_is_itself(make, nested):
+    known, a, b = make(), make(), make()
+
+    def ask(x, y):
+        return x is y, x is known, known is not y
+
+    inner = tf.function(ask)
+    compiled = tf.function(lambda x, y: inner(x, y)) if nested else inner
+    pairs = [(a, b), (a, a), (known, b), (b, a), (a, known), (known, known), (b, b)]
+    for pair in pairs[: 2 * nested]:
+        inner(*pair)
+    for pair in pairs * 3:
+        assert tuple(map(bool, compiled(*pair))) == ask(*pair)
+
+
+def test_an_argument_is_compared_with_todays_captured_tensor():
+    box = Box(None)
+    is_last = tf.function(lambda x: x is box.item)
+    for _ in range(5):
+        box.item = tf.ones([])
+        assert [bool(is_last(x)) for x in (tf.ones([]), box.item, tf.ones([]))] == [False, True, False]
+
+
+def test_new_tensors_with_the_same_answers_share_a_trace():
+    attend = tf.function(lambda query, value: query + 1 if query is value else query - value)
+    for _ in range(3):
+        x, y = tf.ones([]), tf.ones([])
+        assert (attend(x, x), attend(x, y)) == (2, 0)
+    assert attend.experimental_get_tracing_count() == 2
+
+
 def noted(x, **notes):
     x = tf.identity(x)
     vars(x).update(notes)

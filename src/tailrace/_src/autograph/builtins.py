@@ -146,7 +146,7 @@ def are_equal(a: Any, b: Any) -> Any:
 
 def _is_or_equals(item: Any, value: Any) -> Any:
     """Compare as a search of a list does."""
-    return operators.is_(item, value) is True or operators.matches(item, value)
+    return operators.is_item(item, value) or operators.matches(item, value)
 
 
 def count(items: Any, value: Any) -> Any:

@@ -25,7 +25,7 @@ from tailrace._src.autograph.reads import (
     own_parts,
 )
 from tailrace._src.autograph.scanning import Scan, callables_in, note_variables
-from tailrace._src.autograph.state import Tracing, active, new
+from tailrace._src.autograph.state import Tracing, active, new, refusal
 from tailrace._src.core.dispatch import STATIC_LIMIT
 from tailrace._src.core.tensor import Array, Tensor
 from tailrace._src.core.tree import attributes_of
@@ -274,6 +274,11 @@ def used(value: Any) -> None:
 def compared(a: Any, b: Any) -> None:
     """Hear that converted code asks whether two values are one object."""
     if (watch := active.tracing.watch) is not None:
+        if isinstance(a, Tensor) and isinstance(b, Tensor) and watch.inputs:
+            stand_ins = [read.stand_in for read in watch.inputs.promoted]
+            if any(x is a or x is b for x in stand_ins):
+                # The trace is then made again with the tensor itself.
+                raise refusal("A stand-in cannot say which tensor it stands for.")
         for value in a, b:
             used(value)
             if is_data(a) and is_data(b):

@@ -22,6 +22,7 @@ from tailrace._src.autograph import (
     iteration,
     key_order,
     layouts,
+    originals,
     runlists,
 )
 from tailrace._src.autograph.journal import kind_of, may_write, will_write
@@ -174,9 +175,14 @@ def is_(a: Any, b: Any) -> Any:
             return x if y else branches.not_(x)
         if y is None and is_optional(x):
             return _absence(presence_of(x))
-    return (
-        getattr(a, "host", a) is getattr(b, "host", b) if runlists.RunList in (type(a), type(b)) else a is b
-    )
+    if runlists.RunList in (type(a), type(b)):
+        return getattr(a, "host", a) is getattr(b, "host", b)
+    return originals.is_same(a, b)
+
+
+def is_item(item: Any, value: Any) -> bool:
+    """Whether a search finds a value by its identity. For a tensor, equality will do."""
+    return item is value or (not isinstance(item, Tensor) and is_(item, value) is True)
 
 
 def _absence(present: Flag) -> Any:
@@ -218,7 +224,7 @@ def in_(item: Any, container: Any) -> Any:
         return item in container
     if item is None:
         return builtins.any_(container, lambda x: is_(x, None))
-    return builtins.any_(container, lambda x: is_(x, item) is True or operate("eq", x, item))
+    return builtins.any_(container, lambda x: is_item(x, item) or operate("eq", x, item))
 
 
 def not_in(item: Any, container: Any) -> Any:

@@ -12,6 +12,7 @@ import weakref
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+from tailrace._src.autograph.originals import pattern_of
 from tailrace._src.core.context import context, current_line
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.source import located
@@ -40,11 +41,6 @@ _FIX_PINNED = "Pass the same variables each time, or use each variable only thro
 
 class RetracingWarning(UserWarning):
     """A function is traced for most of its calls, which is slow."""
-
-
-def _pinned(key: Key, call: Call) -> Key:
-    """Return the key of a trace that serves only this call's variables."""
-    return key, tuple(call.cells)
 
 
 def _listed(reasons: Sequence[str]) -> str:
@@ -82,6 +78,8 @@ class TraceCache:
         self._streams = Retraces()
         self._variants: dict[Key, list[Trace]] = {}
         self._promotions = Promotions()
+        # Those of all the traces, or None if none has asked which objects its arguments are.
+        self._landmarks: dict[int, Any] | None = None
         self._reset_lock()
         _CACHES.add(self)
 
@@ -89,11 +87,24 @@ class TraceCache:
         self._lock = TracingLock()
         self._in_progress: list[tuple[int, Key]] = []
 
+    def _pinned(self, key: Key, call: Call) -> Key:
+        """Return the key of a trace that serves only this call's variables, and its pattern of identities."""
+        if self._landmarks is None:
+            return key, tuple(call.cells), ()
+        return key, tuple(call.cells), pattern_of([*call.tensors, *call.structures], self._landmarks)
+
+    def _gather_landmarks(self, new: Sequence[Trace]) -> None:
+        variants = [trace for traces in self._variants.copy().values() for trace in traces]
+        traces = [*self.traces.copy().values(), *variants, *new]
+        asking = [trace.landmarks for trace in traces if trace.landmarks is not None]
+        self._landmarks = {at: x for found in asking for at, x in found.items()} if asking else None
+
     def find(self, key: Key, call: Call) -> Trace | None:
         """Return the trace that is known to serve a call."""
         trace = self.dispatch.get(key)
-        if call.cells and (trace is None or not trace.captured_cells.isdisjoint(call.cells)):
-            return self.dispatch.get(_pinned(key, call))
+        may_be_pinned = call.cells or self._landmarks is not None
+        if may_be_pinned and (trace is None or not trace.captured_cells.isdisjoint(call.cells)):
+            return self.dispatch.get(self._pinned(key, call))
         return trace
 
     def is_certain(self, trace: Trace) -> bool:
@@ -119,7 +130,7 @@ class TraceCache:
                 key = self._generalized(key) if options.reduce_retracing else key
             else:
                 key = stale.key
-                slot = key if self.traces.get(key) is stale else _pinned(key, call)
+                slot = key if self.traces.get(key) is stale else self._pinned(key, call)
                 if found := self._fresh_variant(slot, stale):
                     return found
                 failed = stale.captures.guards.examine()[1]
@@ -134,6 +145,7 @@ class TraceCache:
             self.reasons.append(reason)
             self._last_key = key
             if not trace.is_transient:
+                self._gather_landmarks([trace, *variants])
                 self._variants[self._add(trace, call)] = variants
             if context.builder is None and not call.abstract:
                 self._warn_if_frequent(options.name, reason, fix)
@@ -196,13 +208,13 @@ class TraceCache:
             if slot is trace.key:
                 serves = trace.captured_cells.isdisjoint(call.cells)
             else:
-                serves = slot[1] == tuple(call.cells)
+                serves = slot[1:] == self._pinned(key, call)[1:]
             if serves and keys.is_subtype(key, trace.key):
                 best = trace if best is None or keys.is_subtype(trace.key, best.key) else best
         if best is not None:
             if len(self.dispatch) >= 8 * TRACE_LIMIT:
                 self.dispatch = self.traces.copy()
-            self.dispatch[key if self.traces.get(best.key) is best else _pinned(key, call)] = best
+            self.dispatch[key if self.traces.get(best.key) is best else self._pinned(key, call)] = best
         return best
 
     def _generalized(self, key: Key) -> Key:
@@ -211,8 +223,10 @@ class TraceCache:
         return key
 
     def _add(self, trace: Trace, call: Call) -> Key:
-        is_pinned = trace.pinned or (bool(call.cells) and trace.key in self.traces)
-        slot = _pinned(trace.key, call) if is_pinned else trace.key
+        is_pinned = (
+            trace.pinned or trace.landmarks is not None or (bool(call.cells) and trace.key in self.traces)
+        )
+        slot = self._pinned(trace.key, call) if is_pinned else trace.key
         needed = call.objects + [cell for _, cell in call.cells.values() if is_pinned]
         if len(self.traces) >= TRACE_LIMIT:
             self._drop(next(iter(self.traces.copy())))
@@ -242,6 +256,11 @@ class TraceCache:
         found = min((differences(key, old) for old in alike), key=len)
         if found:
             return _listed([text for text, _ in found]), found[0][1]
+        if self._landmarks is not None:
+            return (
+                "other objects, in a function that compares them with `is`",
+                "Compare their values instead.",
+            )
         if any(not keys.is_tensor(leaf) and leaf[0] == keys.VARIABLE for leaf in keys.leaves(key)):
             return "other variables, in a function that depends on which they are", _FIX_PINNED
         return "the earlier trace was not kept", "Pass tensors as arguments, instead of closing over them."

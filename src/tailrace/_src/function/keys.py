@@ -99,13 +99,14 @@ class Kept(enum.IntEnum):
 class Call:
     """What is found among the arguments of one call while their keys are made."""
 
-    __slots__ = ("abstract", "cells", "objects", "path", "tensors")
+    __slots__ = ("abstract", "cells", "objects", "path", "structures", "tensors")
 
     def __init__(self, abstract: bool = False) -> None:
         self.abstract = abstract  # A spec stands for the values that it describes.
         self.tensors: list[Any] = []
         self.cells: dict[int, tuple[int, Cell]] = {}
         self.objects: list[Any] = []  # A trace is of no use once any of these is gone.
+        self.structures: list[Any] = []
         self.path: tuple[int, ...] = ()  # The ids of the structures around the value in hand.
 
     def operands(self) -> list[Tensor]:
@@ -132,6 +133,7 @@ class Call:
             # As text, 0.0 differs from -0.0, and NaN equals itself.
             return LITERAL, (kind, repr(value)), ()
         if kind in _PLAIN and (plain := tree.split(value)):
+            self.structures.append(value)
             return STRUCTURE, plain.form, self.keys(plain.parts, kept)
         if kind is Cell or isinstance(value, Variable):
             cell = value if kind is Cell else value._handle
@@ -177,6 +179,7 @@ class Call:
             # A part that refers back to what holds it gets the caller's own object.
             return OBJECT, (kind, self._hold(value)), ()
         if structure := tree.split(value):
+            self.structures.append(value)
             return STRUCTURE, structure.form, self._parts(value, structure, kept)
         stays = kept is Kept.EVERYTHING or (kept is Kept.SCALARS and isinstance(value, np.generic))
         if stays and isinstance(value, (np.generic, np.ndarray)):

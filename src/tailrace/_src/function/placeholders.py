@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from tailrace._src.autograph.choices import Choice, Returned
+from tailrace._src.autograph.originals import Originals
 from tailrace._src.core import tree
 from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.tensor import Tensor
@@ -18,8 +19,13 @@ from tailrace._src.values.specs import CompositeSpec, TensorSpec, VariableSpec
 from tailrace._src.values.variable import StandIn, Variable, itself
 
 
-def fill(value: Any, key: Key, leaf: Callable[[Any, Key], Any], made: Callable[[Any], object] = id) -> Any:
-    """Return `value` with `leaf(part, key)` for each leaf. `made` hears of each new container."""
+def fill(
+    value: Any,
+    key: Key,
+    leaf: Callable[[Any, Key], Any],
+    made: Callable[[Any, Any], object] = lambda *_: None,
+) -> Any:
+    """Return `value` with `leaf(part, key)` for each leaf. `made(new, old)` hears of each structure."""
     if keys.is_tensor(key) or key[0] != STRUCTURE:
         return leaf(value, key)
     value = Returned(value._which, value._options) if type(value) is Choice else value
@@ -33,9 +39,10 @@ def fill(value: Any, key: Key, leaf: Callable[[Any, Key], Any], made: Callable[[
         fill(x, by_name[name], leaf, made) if name in by_name else x for name, x in found.attributes.items()
     ]
     if type(value) not in (list, dict, Returned) and all(new is old for new, old in zip(parts, found.parts)):
-        return value
-    joined = found.join(parts)
-    made(joined)
+        joined = value
+    else:
+        joined = found.join(parts)
+    made(joined, value)
     return joined
 
 
@@ -54,8 +61,8 @@ def structures_in(values: Iterable[Any]) -> set[int]:
 class Placeholders:
     """Gives a graph its parameters. This is the context that `TraceType.placeholder_value` gets."""
 
-    def __init__(self, builder: GraphBuilder, call: Call, loan: loans.Loan) -> None:
-        self._builder, self._call, self._loan = builder, call, loan
+    def __init__(self, builder: GraphBuilder, call: Call, loan: loans.Loan, originals: Originals) -> None:
+        self._builder, self._call, self._loan, self._originals = builder, call, loan, originals
         self._stand_ins: dict[int, Variable] = {}
         self._containers: list[tuple[str, Any, Split]] = []
         self._name, self._count = "", 0
@@ -79,8 +86,10 @@ class Placeholders:
         parameter._facts["name"] = name or (f"{self._name}_{self._count}" if self._count else self._name)
         self._count += 1
         self.spec_names.append(name)
-        if self._builder.arguments is not None and given and isinstance(given[0], Tensor):
-            self._builder.arguments[id(parameter)] = given[0]
+        if given and isinstance(given[0], Tensor):
+            self._originals.add(parameter, given[0])
+            if self._builder.arguments is not None:
+                self._builder.arguments[id(parameter)] = given[0]
         return parameter
 
     def _leaf(self, value: Any, key: Key) -> Any:
@@ -96,8 +105,10 @@ class Placeholders:
             return itself(value)
         return self._stand_ins.setdefault(key[1][1], StandIn(value, self._loan))
 
-    def _remember(self, container: Any) -> None:
-        if not isinstance(container, Composite) and (found := split(container)):
+    def _remember(self, container: Any, original: Any) -> None:
+        if not isinstance(container, Tensor):
+            self._originals.add(container, original)
+        if container is not original and not isinstance(container, Composite) and (found := split(container)):
             self._containers.append((self._name, container, found._replace(parts=list(found.parts))))
 
     def modified(self) -> list[str]:

@@ -12,6 +12,7 @@ from tailrace._src.autograph import conversion, following, identity
 from tailrace._src.autograph.draws import Draws, Policy
 from tailrace._src.autograph.inputs import Inputs, elements_in
 from tailrace._src.autograph.journal import Block
+from tailrace._src.autograph.originals import Originals
 from tailrace._src.autograph.settling import Settled, lets_stand_ins_out, settle
 from tailrace._src.autograph.state import Tracing, active
 from tailrace._src.core.builder import GraphBuilder
@@ -129,6 +130,8 @@ class Trace:
     spec_names: list[str | None]
     # Why no tape may record it, if none may.
     tape_refusal: str
+    # If it asked which objects its tensors or structures are, the others that it compared them with, by id.
+    landmarks: dict[int, Any] | None
     # The trace that made variables, if it did more than this one. The next call runs it instead.
     first: list[Trace] = dataclasses.field(default_factory=list)
     # The public face of this trace, once it was asked for.
@@ -255,6 +258,7 @@ class _Attempt:
         with (
             _collecting_seldom(),
             loans.Loan(cells) as loan,
+            Originals() as originals,
             conversion.conversion_enabled(options.autograph),
             attributed_to(None),
             builder,
@@ -265,7 +269,7 @@ class _Attempt:
                 for cell in cells:
                     builder.capture(cell)
                 loan.pinned = bool(cells) and not options.autograph and identity.may_ask(function, values)
-                placeholders = Placeholders(builder, call, loan)
+                placeholders = Placeholders(builder, call, loan, originals)
                 arguments = placeholders.arguments(key[1].names, values, key[2])
                 specs = list(map(as_specs, arguments, key[2]))
                 results = self._results(*key[1].unflatten(arguments))
@@ -295,6 +299,7 @@ class _Attempt:
             specs,
             placeholders.spec_names,
             builder.tape_refusal,
+            originals.landmarks,
         )
 
     @property
