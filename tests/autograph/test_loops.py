@@ -7,6 +7,7 @@ import itertools
 import math
 
 import numpy as np
+import pytest
 from parity import INT, MATRIX, VECTOR, agrees
 
 import tailrace as tf
@@ -551,3 +552,51 @@ def test_a_variable_loses_an_axis_in_each_iteration(n):
     for _ in tf.range(n):
         x = tf.reduce_sum(x, 0)
     return x
+
+
+def starts_from_a_variable(v, n):
+    x = v
+    for _ in tf.range(n):
+        v.assign_add(1.0)
+        x = 2 * x
+    v.assign_add(10.0)
+    return x + 0
+
+
+def ends_on_a_variable(v, n):
+    x, total = c(5.0), 0.0
+    for _ in tf.range(n):
+        v.assign_add(1.0)
+        total += x
+        x = v
+    return total, x * 1
+
+
+def leaves_a_variable_late(v, n):
+    state = {"x": v, "seen": 0.0}
+    for i in tf.range(n):
+        x = state["x"] * 3 if i == 2 else state["x"]
+        for _ in tf.range(2):
+            v.assign(v * 2)
+        state = {"x": x, "seen": state["seen"] + tf.square(x)}
+    return state["seen"]
+
+
+def differentiates_from_a_variable(v, n):
+    with tf.GradientTape() as tape:
+        x = v
+        while n > 0:
+            v.assign_add(1.0)
+            x, n = x * x, n - 1
+        y = x * 3
+    return y, tape.gradient(y, v)
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [starts_from_a_variable, ends_on_a_variable, leaves_a_variable_late, differentiates_from_a_variable],
+)
+def test_a_name_for_a_variable_sees_what_the_loop_assigns_to_it(loop):
+    compiled = tf.function(loop)
+    for n in (0, 1, 4):
+        np.testing.assert_array_equal(compiled(tf.Variable(1.0), c(n)), loop(tf.Variable(1.0), c(n)))

@@ -17,6 +17,7 @@ from tailrace._src.autograph.state import NOTHING, active, refusal
 from tailrace._src.core import dtypes, errors
 from tailrace._src.core.dispatch import static_value
 from tailrace._src.core.dtypes import as_dtype
+from tailrace._src.core.primitive import Effect
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
 from tailrace._src.core.types import ListType, TensorType, Type
 from tailrace._src.primitives import control
@@ -119,6 +120,7 @@ class GraphLoop:
                 self._add(place, None)
         self.spoiled = dict(self.tracing.aliases.spoiled)
         for turn in range(_MOST_TRACES):
+            joins = len(self.tracing.read_at_joins)
             try:
                 written = self._trace()
             except (errors.OperatorNotAllowedInGraphError, errors.NotStaticError) as error:
@@ -126,6 +128,9 @@ class GraphLoop:
                     raise
                 continue
             wider = [self._wider(slot) for slot in self.slots]
+            if self._keep_apart(self.tracing.read_at_joins[joins:]):
+                self.block.open = False
+                continue
             if not written and self._finish(wider):
                 return
             unsettled = [
@@ -144,6 +149,16 @@ class GraphLoop:
             " or another string, so no graph covers them all. Collect values in a list, keep text in a string"
             " tensor, or use a Python loop."
         )
+
+    def _keep_apart(self, cells: Sequence[Tensor]) -> bool:
+        """Have those of these variables that the body writes stay themselves. Return whether there are any."""
+        nodes = self.block.nodes if cells else []
+        written = {id(x._origin) for node in nodes for x in node.written()}
+        if any(Effect.CALLBACK in node.effect for node in nodes):
+            written = set(map(id, cells))
+        found = written.intersection(map(id, cells))
+        self.tracing.kept_apart |= found
+        return bool(found)
 
     def _home(self, owner: Any) -> Block | None:
         """Return the innermost block that an object was made in."""
@@ -370,6 +385,8 @@ def _multiplies(old: layouts.Layout, new: layouts.Layout) -> bool:
 def _settles(layout: layouts.Either) -> bool:
     """Whether the last option is where the loop is heading, as it is when broadcasting adds axes."""
     ranks = [len(type_.shape or ()) for type_ in _tensor_types(layout)]
+    if any(map(layouts.is_kept_apart, layout.options)):
+        return False
     return len(ranks) < 3 or ranks == sorted(ranks)
 
 

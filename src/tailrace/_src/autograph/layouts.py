@@ -285,6 +285,12 @@ def value_of(layout: Layout) -> Any:
     return layout.origins[0] if isinstance(layout, (Record, Listed)) else layout.value
 
 
+def is_kept_apart(layout: Layout) -> bool:
+    """Whether a value is a variable for which no tensor can stand, because it changes under that name."""
+    value = getattr(layout, "value", None)
+    return isinstance(value, Variable) and id(value._cell) in active.tracing.kept_apart
+
+
 def _tensor_type(layout: Layout, dtype: DType) -> Type | None:
     """Return the type that a value has when it meets a tensor of this dtype."""
     if isinstance(layout, Dense):
@@ -297,6 +303,10 @@ def _tensor_type(layout: Layout, dtype: DType) -> Type | None:
         return TensorType(dtype if dtype.kind == own.kind else own, value.shape)
     if dtype is dtypes.string and isinstance(value, (str, bytes)):
         return TensorType(dtype, ())
+    if isinstance(value, Variable):
+        if is_kept_apart(layout):
+            return None
+        active.tracing.read_at_joins.append(value._cell)
     if isinstance(value, (Variable, IndexedSlices)):
         return TensorType(value.dtype, value.shape._dims)
     return None

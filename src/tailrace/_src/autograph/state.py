@@ -97,6 +97,10 @@ class Tracing:
         self.quotes: dict[str, tuple[Any, str]] = {}
         # How many Python loops are running that a tensor may yet end.
         self.unrolling = 0
+        # A `tf.Variable` that meets a tensor at the end of a branch or iteration is read there. These are the
+        # cells of those that were, and the ids of those that must stay themselves, as a loop writes them.
+        self.read_at_joins: list[Any] = []
+        self.kept_apart: set[int] = set()
 
     def keep(self, place: Place, value: Any) -> None:
         """Let a write stay as a Python side effect. The blocks that are being traced will not undo it."""
