@@ -6,7 +6,7 @@ import pytest
 from plans import output_of, start_script
 
 import tailrace as tf
-from tailrace._src.native import cache, codegen, pipeline
+from tailrace._src.native import cache, codegen, fingerprint, pipeline
 
 _SCRIPT = """
     from tailrace._src.native import codegen
@@ -116,3 +116,12 @@ def test_the_entries_used_longest_ago_make_room(compilations, tmp_path, monkeypa
     assert cache.load("a") == [bytes(1000)]
     cache.store("d", [bytes(1000)])
     assert sorted(path.name for path in tmp_path.glob("code/*")) == ["a", "c", "d"]
+
+
+def test_an_edit_to_a_file_at_any_depth_changes_the_compiler_s_version(tmp_path):
+    source = tmp_path / "native" / "codegen" / "math" / "new.py"
+    source.parent.mkdir(parents=True)
+    source.write_text("a = 1")
+    before = sorted(fingerprint._sources(str(tmp_path)))
+    source.write_text("a = 22")
+    assert len(before) == 1 and sorted(fingerprint._sources(str(tmp_path))) != before

@@ -9,11 +9,11 @@ import pytest
 from saving import models
 
 import tailrace as tf
+from tailrace._src.core import registry
 from tailrace._src.formats import protos
 from tailrace._src.formats.graphdef.export import _SPECIAL
 from tailrace._src.formats.graphdef.rules import RULES
 from tailrace._src.formats.loading.stored import StoredModel
-from tailrace._src.formats.saving import exact
 from tailrace._src.formats.saving.folders import EXACT, MODEL
 from tailrace._src.passes.optimize import optimize
 
@@ -37,9 +37,11 @@ def holding(function, *specs):
 
 def test_every_primitive_can_be_written():
     unwritten = [
-        name for name, p in exact.primitives().items() if not (name in RULES or name in _SPECIAL or p.expand)
+        name
+        for name, p in registry.primitives().items()
+        if not (p.is_private or name in RULES or name in _SPECIAL or p.expand)
     ]
-    assert not unwritten and len(exact.primitives()) > 150
+    assert not unwritten and len(registry.primitives()) > 150
 
 
 def test_a_graph_def_has_tensorflows_names():

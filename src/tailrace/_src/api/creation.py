@@ -11,6 +11,7 @@ import numpy as np
 from tailrace._src.api import shortcuts
 from tailrace._src.api.shortcuts import shortcut
 from tailrace._src.core import dtypes
+from tailrace._src.core.argument_use import Use, uses
 from tailrace._src.core.dispatch import rejection, static_value
 from tailrace._src.core.dtypes import DType, as_dtype
 from tailrace._src.core.errors import DTypeError, ShapeError
@@ -48,6 +49,7 @@ def _optional_dtype(dtype: Any) -> DType | None:
     return None if dtype is None else as_dtype(dtype)
 
 
+@uses(Use.TEXT)
 @shortcut(shortcuts.constant)
 def constant(value: Any, dtype: Any = None, shape: Any = None, name: str | None = "Const") -> Tensor:
     """Make a tensor from a value. With `shape`, the value is reshaped, or repeated if it is one element."""
@@ -66,6 +68,7 @@ def constant(value: Any, dtype: Any = None, shape: Any = None, name: str | None 
     return ix.broadcast(ix.reshape(x, ()), sizes)
 
 
+@uses(Use.TEXT)
 def convert_to_tensor(
     value: Any, dtype: Any = None, dtype_hint: Any = None, name: str | None = None
 ) -> Tensor:
@@ -98,6 +101,7 @@ def get_static_value(tensor: Any, partial: bool = False) -> Any:
     return None
 
 
+@uses(Use.TEXT)
 def identity(input: Any, name: str | None = None) -> Any:
     """Return a new tensor with the same value. For a variable, that is a snapshot."""
     if isinstance(input, IndexedSlices):
@@ -136,6 +140,7 @@ def _scalar(x: Tensor, name: str, what: str) -> Tensor:
     return ix.refine(x, ())
 
 
+@uses(Use.TEXT)
 @shortcut(shortcuts.fill)
 @op
 def fill(dims: Any, value: Any, name: str | None = None, layout: None = None) -> Tensor:

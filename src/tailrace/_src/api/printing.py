@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import dtypes, nest
+from tailrace._src.core.argument_use import Use, uses
 from tailrace._src.core.tensor import Array, Tensor
 from tailrace._src.primitives.convert import convert, is_tensor_like
 from tailrace._src.primitives.effects import emit
@@ -125,6 +126,7 @@ def _stream_name(stream: Any) -> str:
     )
 
 
+@uses(Use.SHOWN)
 def print_(
     *inputs: Any,
     output_stream: Any = None,

@@ -16,8 +16,7 @@ from tailrace._src.primitives import random
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.deferred import op
 from tailrace._src.primitives.sizes import as_size
-from tailrace._src.values.streams import restart
-from tailrace._src.values.streams import stream as stream
+from tailrace._src.values.streams import restart, stream
 
 
 class Algorithm(enum.Enum):

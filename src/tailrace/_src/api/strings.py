@@ -7,6 +7,7 @@ from typing import Any
 
 from tailrace._src.api.printing import Template
 from tailrace._src.core import dtypes
+from tailrace._src.core.argument_use import Use, uses
 from tailrace._src.core.dispatch import apply, rejection
 from tailrace._src.core.errors import DTypeError, ShapeError
 from tailrace._src.core.primitive import Primitive
@@ -43,6 +44,7 @@ def _counts_characters(unit: str, name: str) -> bool:
     return unit == "UTF8_CHAR"
 
 
+@uses(Use.TEXT)
 @op
 def as_string(
     input: Any,
@@ -70,6 +72,7 @@ def as_string(
     return _apply(strings.AS_STRING, x, spec=f"{fill}{width if width > 0 else ''}{ending}".encode())
 
 
+@uses(Use.TEXT)
 @op
 def to_number(input: Any, out_type: Any = dtypes.float32, name: str | None = None) -> Tensor:
     """Read a number from each string."""
@@ -78,6 +81,7 @@ def to_number(input: Any, out_type: Any = dtypes.float32, name: str | None = Non
     return _apply(strings.TO_NUMBER, _text(input, "to_number"), dtype=dtype)
 
 
+@uses(Use.TEXT)
 @op
 def format_(
     template: str, inputs: Any, placeholder: str = "{}", summarize: int = 3, name: str | None = None
@@ -90,6 +94,7 @@ def format_(
     return _apply(strings.FORMAT, *tensors, render=Template((first, *rest), summarize))
 
 
+@uses(Use.TEXT)
 @op
 def join(inputs: Sequence[Any], separator: str | bytes = "", name: str | None = None) -> Tensor:
     """Join corresponding elements of tensors, which are scalars or have one shape."""
@@ -99,6 +104,7 @@ def join(inputs: Sequence[Any], separator: str | bytes = "", name: str | None = 
     return _apply(strings.JOIN, *parts, separator=_bytes(separator))
 
 
+@uses(Use.TEXT)
 @op
 def reduce_join(
     inputs: Any,
@@ -117,6 +123,7 @@ def reduce_join(
     return ix.insert_axes(joined, axes) if keepdims else joined
 
 
+@uses(Use.TEXT)
 @op
 def length(input: Any, unit: str = "BYTE", name: str | None = None) -> Tensor:
     """Count the bytes or the UTF-8 characters of each string."""
@@ -130,22 +137,26 @@ def _with_case(value: Any, encoding: str, name: str) -> Tensor:
     return _apply(strings.WITH_CASE, _text(value, name), upper=name == "upper", utf8=bool(encoding))
 
 
+@uses(Use.TEXT)
 def lower(input: Any, encoding: str = "", name: str | None = None) -> Tensor:
     """Make letters lower case: those of ASCII, or all with `encoding="utf-8"`."""
     return _with_case(input, encoding, "lower")
 
 
+@uses(Use.TEXT)
 def upper(input: Any, encoding: str = "", name: str | None = None) -> Tensor:
     """Make letters upper case: those of ASCII, or all with `encoding="utf-8"`."""
     return _with_case(input, encoding, "upper")
 
 
+@uses(Use.TEXT)
 @op
 def strip(input: Any, name: str | None = None) -> Tensor:
     """Remove white space from both ends of each string."""
     return _apply(strings.STRIP, _text(input, "strip"))
 
 
+@uses(Use.TEXT)
 @op
 def substr(input: Any, pos: Any, len: Any, unit: str = "BYTE", name: str | None = None) -> Tensor:
     """Take up to `len` units of each string from `pos`, which counts from the end if it is negative."""
@@ -156,6 +167,7 @@ def substr(input: Any, pos: Any, len: Any, unit: str = "BYTE", name: str | None 
     )
 
 
+@uses(Use.TEXT)
 @op
 def split(input: Any, sep: Any = None, maxsplit: int = -1, name: str | None = None) -> Tensor:
     """Split one string at a separator, by default at runs of white space, into a vector."""
@@ -170,6 +182,7 @@ def _scalar(value: Any, what: str, name: str) -> Tensor:
     return x
 
 
+@uses(Use.TEXT)
 @op
 def regex_full_match(input: Any, pattern: Any, name: str | None = None) -> Tensor:
     """Whether all of each string matches a pattern in RE2's syntax."""
@@ -177,6 +190,7 @@ def regex_full_match(input: Any, pattern: Any, name: str | None = None) -> Tenso
     return _apply(strings.FULL_MATCH, _text(input, name), _scalar(pattern, "pattern", name))
 
 
+@uses(Use.TEXT)
 @op
 def regex_replace(
     input: Any, pattern: Any, rewrite: Any, replace_global: bool = True, name: str | None = None

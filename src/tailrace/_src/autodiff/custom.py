@@ -31,6 +31,7 @@ OPAQUE = Primitive(
     lambda *_, backward: (),
     backward=lambda record, gs, wanted, sums: record.attrs["backward"](gs, wanted),
     multiple=True,
+    is_private=True,
 )
 
 

@@ -35,7 +35,9 @@ def _backward(
 
 
 # Never applied. Its output is one of its operands, or else a tensor that the tape knows nothing of.
-_SAME = Primitive("same", lambda *_, made: (), backward=_backward, takes_absent=True, multiple=True)
+_SAME = Primitive(
+    "same", lambda *_, made: (), backward=_backward, takes_absent=True, multiple=True, is_private=True
+)
 origins.ALIAS_RULES[_SAME] = lambda position, *operands, made: frozenset(range(len(operands)))
 
 

@@ -40,6 +40,7 @@ from tailrace._src.autograph.state import (
     real_text,
     refusal,
 )
+from tailrace._src.core.argument_use import Use, use_of
 from tailrace._src.core.context import context, current_line
 from tailrace._src.core.dispatch import when_run
 from tailrace._src.core.dtypes import as_dtype
@@ -175,7 +176,7 @@ def _function(function: FunctionType) -> Any:
         function = _rewrapped(function)
     is_own = code.co_filename.startswith(LIBRARY) and not is_user_function(function)
     if is_own and not hasattr(function, "_wraps_converted"):
-        if function.__module__.endswith(".nest"):
+        if use_of(function) is Use.STRUCTURE:
             return functools.partial(_call_nest, function)
         return functools.partial(_call_with_options, _call_operation, function)
     if is_user_function(function) and (inner := _converted_function(function)):
@@ -268,7 +269,7 @@ def _call_with_options(call: Callable[..., Any], function: Any, /, *args: Any, *
                 return _call_with_options(call, function, *args[:key], option, *args[key + 1 :], **kwargs)
 
             value = choices.narrowed(value)
-            needs_tensor = call is _call_operation and not function.__module__.endswith(".printing")
+            needs_tensor = call is _call_operation and use_of(function) is not Use.SHOWN
             if needs_tensor and type(value) is choices.Choice and _is_tensor_choice(value):
                 value = choices.without_none(value)
             return choices.each(value, again)
@@ -299,7 +300,7 @@ def _call_nest(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
 
 def _call_operation(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call one of this library's functions."""
-    if function.__module__.endswith((".creation", ".strings")):
+    if use_of(function) is Use.TEXT:
         args = tuple(map(real_text, args))
     if args and type(args[0]) is runlists.RunList and function.__name__ == "add_n":
         return builtins.add_n(args[0])

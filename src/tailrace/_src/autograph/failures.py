@@ -11,11 +11,13 @@ import contextlib
 import dis
 import functools
 import inspect
+import os
 import sys
 import traceback
 from collections.abc import Callable
 from typing import Any
 
+from tailrace._src import autograph
 from tailrace._src.autograph import calls
 from tailrace._src.autograph.cleanups import Protected, with_inner
 from tailrace._src.autograph.journal import VARIABLE, Place, cell_value, cells_of
@@ -36,7 +38,7 @@ from tailrace._src.values.variable import Variable
 
 # What the names of the flags for `return` start with.
 RETURNED = "returned__"
-_AUTOGRAPH = __file__.removesuffix("failures.py")
+_AUTOGRAPH = os.path.join(autograph.__path__[0], "")
 # These are about tracing, and say nothing of what Python would do.
 _NEVER_PUT_OFF = (
     errors.OperatorNotAllowedInGraphError,

@@ -11,11 +11,13 @@ from collections.abc import Callable, Iterator, Mapping, MappingView, Sequence
 from typing import Any
 
 from tailrace._src.core import tree
+from tailrace._src.core.argument_use import Use, uses
 from tailrace._src.core.tree import Composite, Family
 
 _NESTED = (Family.SEQUENCE, Family.MAPPING, Family.ATTRS, Family.CUSTOM)
 
 
+@uses(Use.STRUCTURE)
 def is_nested(seq: Any) -> bool:
     """Whether `seq` is a structure rather than a leaf."""
     return tree.family_of(seq) in _NESTED
@@ -169,16 +171,19 @@ class View:
 _VIEW = View()
 
 
+@uses(Use.STRUCTURE)
 def flatten(structure: Any, expand_composites: bool = False) -> list[Any]:
     """Return the leaves of a structure, in order."""
     return _VIEW.flatten(structure, expand_composites)
 
 
+@uses(Use.STRUCTURE)
 def pack_sequence_as(structure: Any, flat_sequence: Sequence[Any], expand_composites: bool = False) -> Any:
     """Return a structure like the given one whose leaves are `flat_sequence`."""
     return _VIEW.pack_sequence_as(structure, flat_sequence, expand_composites)
 
 
+@uses(Use.STRUCTURE)
 def assert_same_structure(
     nest1: Any, nest2: Any, check_types: bool = True, expand_composites: bool = False
 ) -> None:
@@ -186,6 +191,7 @@ def assert_same_structure(
     _VIEW.assert_same_structure(nest1, nest2, check_types, expand_composites)
 
 
+@uses(Use.STRUCTURE)
 def map_structure(
     func: Callable[..., Any], *structure: Any, check_types: bool = True, expand_composites: bool = False
 ) -> Any:

@@ -7,6 +7,8 @@ import enum
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tailrace._src.core import registry
+
 Rule = Callable[..., Any]
 
 
@@ -56,6 +58,11 @@ class Primitive:
     kind: str = "other"
     # Whether it can fail on some values, even with static shapes.
     checks_values: bool = False
+    # It holds a Python object, or is only ever seen by one transform, so no file may name it.
+    is_private: bool = False
+
+    def __post_init__(self) -> None:
+        registry.register(self)
 
     def __repr__(self) -> str:
         return self.name

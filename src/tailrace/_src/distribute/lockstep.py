@@ -34,7 +34,7 @@ _PARTED = (
     " `apply_gradients` make them do, so it must be the same on all. Reduce it with `all_reduce` first."
 )
 _CROSSED = "A replica uses a tensor that another makes only after they next meet. Do not share Python state."
-_MARK = Primitive("replica", lambda: (), multiple=True)
+_MARK = Primitive("replica", lambda: (), multiple=True, is_private=True)
 
 
 def trace_replicas(builder: GraphBuilder, count: int, function: Callable[[int], Any]) -> list[Any]:

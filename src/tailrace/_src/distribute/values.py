@@ -122,6 +122,7 @@ _SUMMED = Primitive(
     expand=lambda x, total, summing: total,
     # A replica that has no gradient adds zeros, and still gets those of the others.
     takes_absent=True,
+    is_private=True,
 )
 
 

@@ -10,7 +10,6 @@ from __future__ import annotations
 import collections
 import contextlib
 import dataclasses
-import os
 import sys
 import weakref
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -19,17 +18,18 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from tailrace._src.autodiff import backprop
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.graph import Closure, Graph, Node
 from tailrace._src.core.primitive import Effect
-from tailrace._src.core.source import LIBRARY, Source
+from tailrace._src.core.source import Source
 from tailrace._src.core.tensor import Array, Cell, EagerTensor, Tensor
 from tailrace._src.primitives.effects import PRINT, READ
 from tailrace._src.primitives.replay import Run, reapply, replay
 
 Line: TypeAlias = tuple[str, int]
 
-_BACKWARD = os.path.join(LIBRARY, "_src", "autodiff", "backprop.py")
+_BACKWARD = backprop.__file__
 # A long loop is watched only at its start.
 _LIMIT = 100_000
 _SUMS = 32

@@ -325,7 +325,9 @@ def _call_backward(
 
 
 # Never applied: it only stands for a call on eager tapes.
-_CALL = Primitive("call", lambda *_, **attrs: (), backward=_call_backward, takes_absent=True, multiple=True)
+_CALL = Primitive(
+    "call", lambda *_, **attrs: (), backward=_call_backward, takes_absent=True, multiple=True, is_private=True
+)
 origins.ALIAS_RULES[_CALL] = lambda position, *operands, call, **_: call.aliases(position)
 
 

@@ -13,21 +13,26 @@ import numpy as np
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.graph import Graph
 from tailrace._src.core.placement import replica_of
+from tailrace._src.core.source import LIBRARY
 
 # The elements of a constant up to this size may end up in the code. A larger one is only ever read.
 MOST_EMBEDDED = 1024
 _PLAIN = (int, float, str, tuple, list, np.generic, DType, type(None))
 
 
+def _sources(folder: str) -> Iterator[tuple[str, int, int]]:
+    for entry in os.scandir(folder):
+        if entry.name.endswith(".py"):
+            status = entry.stat()
+            yield entry.path.removeprefix(LIBRARY), status.st_size, status.st_mtime_ns
+        elif entry.name != "__pycache__" and entry.is_dir():
+            yield from _sources(entry.path)
+
+
 @functools.cache
 def _compiler_version() -> str:
-    """Tell this copy of the compiler from any other, even from an edited one of the same release."""
-    root = os.path.dirname(os.path.dirname(__file__))
-    folders = [os.path.join(root, name) for name in ("core", "primitives", "native", "native/lower")]
-    files = [
-        (entry.name, entry.stat()) for folder in folders for entry in os.scandir(folder) if entry.is_file()
-    ]
-    return f"{sys.version} {np.__version__} {sorted((name, s.st_size, s.st_mtime_ns) for name, s in files)}"
+    """Tell this copy of the library from any other, even from an edited one of the same release."""
+    return f"{sys.version} {np.__version__} {sorted(_sources(LIBRARY))}"
 
 
 def _words(graph: Graph) -> Iterator[object]:

@@ -42,4 +42,5 @@ def _all_reduce(x: Array, handles: Array) -> Array:
 
 
 # The other ranks wait for it, so it is an effect even if nothing uses its result.
-ALL_REDUCE = Primitive("all_reduce", lambda x, handles: x, _all_reduce, effect=Effect.REPORT)
+# Private, since its second operand holds an address to call.
+ALL_REDUCE = Primitive("all_reduce", lambda x, handles: x, _all_reduce, effect=Effect.REPORT, is_private=True)

@@ -54,6 +54,7 @@ DEFERRED = Primitive(
     restage=_restage,
     multiple=True,
     checks_values=True,
+    is_private=True,
 )
 
 

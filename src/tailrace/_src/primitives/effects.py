@@ -122,6 +122,7 @@ CALLBACK = Primitive(
     lambda *values, function, types: function(*values),
     effect=Effect.CALLBACK,
     multiple=True,
+    is_private=True,
 )
 
 

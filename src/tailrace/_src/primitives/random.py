@@ -164,9 +164,6 @@ def _normal(kit: _Kit, key: Any, shape: Sequence[Size], dtype: DType) -> Any:
     return kit.cast(kit.sqrt(abs(kit.log(radius)) * 2.0) * kit.cos(turn * (2 * math.pi)), dtype)
 
 
-SAMPLERS: list[Primitive] = []
-
-
 def _sampler(name: str, formula: Rule) -> Callable[[Tensor, Sequence[Size], DType], Tensor]:
     primitive = Primitive(
         name,
@@ -176,7 +173,6 @@ def _sampler(name: str, formula: Rule) -> Callable[[Tensor, Sequence[Size], DTyp
         expand=functools.partial(formula, _TENSORS),
         sizes=("shape",),
     )
-    SAMPLERS.append(primitive)
     return lambda key, shape, dtype: apply(primitive, key, shape=tuple(shape), dtype=dtype)
 
 

@@ -27,7 +27,9 @@ from tailrace._src.primitives.sizes import Size
 RULES: dict[str, Rule] = {}
 
 # Stands for one TensorFlow operation. It is only ever written, never run.
-FOREIGN = Primitive("tf_op", lambda *_, types, **__: types, restage=lambda *_, **__: None, multiple=True)
+FOREIGN = Primitive(
+    "tf_op", lambda *_, types, **__: types, restage=lambda *_, **__: None, multiple=True, is_private=True
+)
 
 
 class Inexpressible(Exception):

@@ -12,7 +12,6 @@ import base64
 import dataclasses
 import functools
 import hashlib
-import importlib
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -21,8 +20,7 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.api.printing import Printer, Template
-from tailrace._src.api.random_seeds import stream
-from tailrace._src.core import dtypes, errors
+from tailrace._src.core import dtypes, errors, registry
 from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.context import attributed_to
 from tailrace._src.core.dtypes import DType
@@ -32,32 +30,20 @@ from tailrace._src.core.source import Source, located
 from tailrace._src.core.tensor import Array, Tensor
 from tailrace._src.core.types import CellType, ListType, TensorType
 from tailrace._src.formats import protos
-from tailrace._src.formats.graphdef import failures
+from tailrace._src.formats.graphdef import failures, ranks  # noqa: F401 (it defines a primitive)
 from tailrace._src.formats.protos_tensors import read_tensor, tensor_proto
-from tailrace._src.primitives.random import SAMPLERS
 from tailrace._src.primitives.replay import replay
 from tailrace._src.primitives.sizes import SIZE
+from tailrace._src.values.streams import stream
 
 # Raise this when a primitive's name, operands, attributes or meaning change.
 VERSION = 1
 
-_MODULES = """cleanups control convert decompositions determinants effects elementwise encodings fft gather
-    indexing lists matmul presence random reductions search sizes softmax solvers special strings windows"""
-_HOLD_PYTHON = ("callback", "deferred", "opaque")
 
-
-@functools.cache
-def primitives() -> dict[str, Primitive]:
-    """Return the primitives that a file may name."""
-    names = [
-        *(f"primitives.{name}" for name in _MODULES.split()),
-        "autodiff.custom",
-        "formats.graphdef.ranks",
-    ]
-    values = [x for name in names for x in vars(importlib.import_module(f"tailrace._src.{name}")).values()]
-    return {
-        x.name: x for x in (*values, *SAMPLERS) if isinstance(x, Primitive) and x.name not in _HOLD_PYTHON
-    }
+def _named(name: str) -> Primitive:
+    primitive = registry.primitives()[name]
+    _expect(not primitive.is_private)
+    return primitive
 
 
 class _Unwritable(Exception):
@@ -117,7 +103,7 @@ def _written_graph(graph: Graph, sources: dict[Source | None, int]) -> dict[str,
     nodes, count = [], len(graph.parameters)
     for node in graph.nodes:
         name = node.primitive.name
-        if primitives().get(name) is not node.primitive:
+        if node.primitive.is_private:
             raise _Unwritable
         attrs: dict[str, Any] = {"error": _failure_of(node)} if name == "check" else node.attrs
         if name == "custom_gradient":
@@ -139,7 +125,7 @@ def _failure_of(node: Node) -> tuple[str, str]:
 
 def _savable_gradient(gradient: Graph | Exception) -> Graph | Exception:
     """A model whose gradient cannot be saved still runs."""
-    if isinstance(gradient, Graph) and any(node.primitive.name in _HOLD_PYTHON for node in gradient.walk()):
+    if isinstance(gradient, Graph) and any(node.primitive.is_private for node in gradient.walk()):
         return LookupError(
             "This custom gradient was not saved: it calls Python, or has operands of unknown rank."
         )
@@ -241,7 +227,7 @@ def _read_graph(written: Mapping[str, Any], sources: Sequence[Source | None]) ->
         builder.parameter(_checked_type(_read(t, sources))) for t in written["parameters"]
     ]
     for name, numbers, attrs, types, line in written["nodes"]:
-        primitive, operands = primitives()[name], [values[i] for i in numbers]
+        primitive, operands = _named(name), [values[i] for i in numbers]
         attrs = {key: _read(value, sources) for key, value in attrs.items()}
         _check_attributes(primitive, operands, attrs)
         if name == "check":

@@ -26,9 +26,9 @@ from tailrace._src.primitives.sizes import Size, dim, dims, is_known, larger, pr
 from tailrace._src.primitives.windows import Ints, window_axes
 
 # One of ONNX's operators that slide a window, on channels-last tensors. The attributes are ONNX's.
-SLIDING = Primitive("sliding", lambda *_, type_, **attrs: type_, checks_values=True)
+SLIDING = Primitive("sliding", lambda *_, type_, **attrs: type_, checks_values=True, is_private=True)
 # An operator whose other inputs are constant vectors. It saves working out the sizes that do not change.
-OPERATOR = Primitive("operator", lambda *_, type_, **attrs: type_, checks_values=True)
+OPERATOR = Primitive("operator", lambda *_, type_, **attrs: type_, checks_values=True, is_private=True)
 _EXPANSIONS: dict[str, Callable[..., Tensor | None]] = {}
 
 
