@@ -87,6 +87,14 @@ def jacobian_by_a_result(x, n, function):
     return tape.jacobian(score, features)
 
 
+def argument_watched_as_a_result(x, n, function):
+    with tf.GradientTape() as tape:
+        same, scaled = function(lambda x: (x, x * WEIGHT))(x)
+        tape.watch(same)
+        loss = same * scaled
+    return tape.gradient(loss, same)
+
+
 def second_order_by_a_result(x, n, function):
     def model(x, n):
         if n > 0:
@@ -107,7 +115,7 @@ def second_order_by_a_result(x, n, function):
 
 INSIDE = [last_state, watched_inside, chosen_before_the_tape, chosen_after_the_tape, chosen_variable]
 INSIDE += [passed_on_before_the_tape, targets_chosen_after_the_tape]
-AROUND_A_CALL = [jacobian_by_a_result, second_order_by_a_result]
+AROUND_A_CALL = [jacobian_by_a_result, argument_watched_as_a_result, second_order_by_a_result]
 
 
 @pytest.mark.parametrize(

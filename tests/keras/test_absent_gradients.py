@@ -13,6 +13,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Gradients do not exist")
 OPTIMIZERS = {
     "momentum": lambda: optimizers.SGD(0.1, momentum=0.9),
     "weight decay": lambda: optimizers.AdamW(0.1, weight_decay=0.5, use_ema=True),
+    "own weight decay": lambda: optimizers.Muon(0.1, weight_decay=0.5),
     "accumulation": lambda: optimizers.Nadam(0.1, gradient_accumulation_steps=2, global_clipnorm=0.5),
     "loss scale": lambda: optimizers.LossScaleOptimizer(optimizers.SGD(0.1, momentum=0.9), initial_scale=2.0),
 }

@@ -198,6 +198,7 @@ def _unscaling(method: Method) -> Method:
 def adjust() -> None:
     """Make the changes to Keras's optimizers. The wrappers must be outermost, so this comes last."""
     from keras.src.optimizers.loss_scale_optimizer import LossScaleOptimizer
+    from keras.src.optimizers.muon import Muon
     from keras.src.optimizers.optimizer import BackendOptimizer
 
     for kind in (BackendOptimizer, LossScaleOptimizer):
@@ -205,6 +206,7 @@ def adjust() -> None:
     BackendOptimizer.apply_gradients = _taking_pairs(BackendOptimizer.apply_gradients)
     LossScaleOptimizer._unscale_grads = _unscaling(LossScaleOptimizer._unscale_grads)
     BackendOptimizer._filter_empty_gradients = _noting_flags(BackendOptimizer._filter_empty_gradients)
+    Muon._apply_weight_decay = _in_step(Muon._apply_weight_decay, _decay)
     replacements: dict[str, Method] = {
         "_overwrite_variables_directly_with_gradients": _overwrite,
         "_backend_apply_gradients": _apply_gradients,

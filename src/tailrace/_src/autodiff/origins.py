@@ -209,7 +209,12 @@ class _Trail:
         unheard = None if made or followed is None or id(x) in followed else maker(x)
         if (known := made or unheard) and LISTED in _alias_positions(*known):
             raise list_refusal()
-        return [y for y in possible_aliases(*made) if followed is None or id(y) in followed] if made else []
+        if made is None:
+            return []
+        # In a graph, watching a tensor follows its aliases too. Nothing does that for a call's arguments.
+        if followed is None or type(x) is not SymbolicTensor:
+            return possible_aliases(*made)
+        return [y for y in possible_aliases(*made) if id(y) in followed]
 
     def backprop(
         self, records: Sequence[Record], sums: Sums, sources: Sequence[Tensor], inputs: Sequence[Tensor] = ()
