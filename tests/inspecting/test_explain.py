@@ -191,7 +191,7 @@ def test_the_page_stands_alone_and_escapes_the_users_text(tmp_path, monkeypatch,
         assert path.name in "".join(picture.itertext())
 
 
-def test_the_summary_tells_of_a_variable_without_a_fixed_shape():
+def test_the_summary_tells_of_a_variable_without_a_fixed_rank():
     def summary(shape):
         v = tf.Variable([1.0, 2.0], shape=shape)
 
@@ -203,8 +203,10 @@ def test_the_summary_tells_of_a_variable_without_a_fixed_shape():
 
         return str(halve.explain(tf.constant(10))).partition("\n\n")[0]
 
-    assert summary([2]).endswith("It runs as native code.")
-    assert re.search("calls Python 20 times.*\n.*variable that has no fixed shape", summary([None]))
+    assert all(summary(shape).endswith("It runs as native code.") for shape in ([2], [None]))
+    assert re.search(
+        "calls Python 30 times.*\n.*variable whose rank is not fixed", summary(tf.TensorShape(None))
+    )
 
 
 def test_the_summary_tells_of_an_unknown_rank():

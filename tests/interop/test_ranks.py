@@ -124,7 +124,8 @@ def test_a_failing_rank_ends_the_job(launcher, how, message, tmp_path):
 
 @pytest.mark.parametrize("program", ["print('done')", "from mpi4py import MPI; print('done')"])
 def test_ranks_that_make_no_strategy_end_well(program, tmp_path):
-    status, text = execute([*LAUNCHERS["run"], "-c", program], tmp_path)
+    (tmp_path / "program.py").write_text(program)
+    status, text = execute([*LAUNCHERS["run"], "program.py"], tmp_path)
     assert (status, text.count("done")) == (0, 2), text
 
 

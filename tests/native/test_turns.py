@@ -10,7 +10,7 @@ import threading
 
 import numpy as np
 import pytest
-from plans import passes_over_memory, planned
+from plans import assert_same_bits, passes_over_memory, planned
 
 import tailrace as tf
 from tailrace._src.api import config
@@ -100,8 +100,7 @@ def test_a_signal_handler_saves_a_whole_checkpoint_during_a_loop_and_stops_it(tm
     last = int(step)
     assert set(w.numpy()) == {last} and last < LONG
     checkpoint.read(tmp_path / "c").assert_consumed()
-    # Only where the loop calls Python for `w` can the handler start between the two assignments.
-    assert set(step.numpy() - w.numpy()) in ([{0}] if shape == [200] else [{0}, {1}])
+    assert set(w.numpy()) == {int(step)}
 
 
 @needs_signals
@@ -488,6 +487,22 @@ def test_what_follows_from_a_variable_alone_stays_out_of_the_inner_loop():
 
     _, inner = (step for step in planned(run, tf.constant(1)).walk() if isinstance(step, plan.Loop))
     assert [type(step) for step in passes_over_memory(inner.body)] == [plan.Gemm]
+
+
+def test_a_variable_of_open_shape_grows_and_shrinks_without_python():
+    def run(rows, n):
+        before = rows.read_value()
+        for i in tf.range(n):
+            rows.assign(tf.concat([rows, tf.fill([i, 2], i)], 0))
+            if i % 4 == 3:
+                rows.assign(rows[i * 2 :] + 1)
+        return before, rows.assign_add(rows * 2)
+
+    compiled = tf.function(run)
+    found, expected = (tf.Variable(tf.zeros([0, 2], tf.int32), shape=[None, 2]) for _ in range(2))
+    assert not any(isinstance(step, plan.Host) for step in planned(lambda: run(found, 9)).walk())
+    snapshots = [(compiled(found, tf.constant(n))[0], run(expected, n)[0]) for n in (0, 4, 1, 9, 0)]
+    assert_same_bits(*zip(*snapshots, (found, expected)))
 
 
 @pytest.mark.parametrize("shape", [[None], tf.TensorShape(None)])

@@ -151,7 +151,7 @@ class GraphLoop:
         )
 
     def _keep_apart(self, cells: Sequence[Tensor]) -> bool:
-        """Have those of these variables that the body writes stay themselves. Return whether there are any."""
+        """Have those of these variables that the body writes stay themselves. Return whether any are."""
         nodes = self.block.nodes if cells else []
         written = {id(x._origin) for node in nodes for x in node.written()}
         if any(Effect.CALLBACK in node.effect for node in nodes):

@@ -112,3 +112,8 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
             dims.append(n if m == 1 or (m is None and n != 1) else m)
         result = tuple(dims)
     return result
+
+
+def is_open_cell(type_: Type) -> bool:
+    """Whether this is a variable that an assignment may give another shape."""
+    return type(type_) is CellType and not is_static(type_.shape)

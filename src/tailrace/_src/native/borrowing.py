@@ -9,6 +9,7 @@ is in use.
 from __future__ import annotations
 
 import functools
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from tailrace._src.core.tensor import Cell, EagerTensor, aligned_copy
 from tailrace._src.native import heap, jit, layouts, tables
 from tailrace._src.native.ir import I32, I64, PTR, Function, Module, V
 from tailrace._src.native.layouts import BASE, DATA, DIMS, FLAGS, RANK, REFERENCES, SIZE, TYPE
-from tailrace._src.native.tables import IS_CELL, IS_HIDDEN, IS_WRITTEN, each_operand, has_mode
+from tailrace._src.native.tables import IS_CELL, IS_HIDDEN, IS_OPEN, IS_WRITTEN, each_operand, has_mode
 
 # What `tr_borrow` returns if the operands do not fit the graph. 0 is success, and 1 an exception.
 UNFIT = 2
@@ -75,32 +76,31 @@ def _is_unshared(k: Function, array: V, pinned: V) -> V:
     return is_own & k.load(owner.at(BASE, I64), I64, is_own).eq(0)
 
 
-def _own_copy(k: Function, array: V, record: V) -> V:
-    """Do what `aligned_copy` does, or return 1 after an exception.
+def _new_array(k: Function, record: V, descr: V, dims: V) -> tuple[V, V]:
+    """Make an array as `aligned_copy` does, and count its bytes. Return 1 after an exception.
 
     This keeps the GIL. Otherwise a busy reader could share one variable again while the next is copied.
     """
-    descr, null, count = array.pointer(layouts.DESCR), k.value(0, PTR), k.slot(1)
+    null, count = k.value(0, PTR), k.slot(1)
     with k.loop(0, record[tables.RANK]) as axis:
-        count.set(count.get() * array.pointer(DIMS)[axis])
+        count.set(count.get() * dims[axis])
 
-    def new_array(rank: V, dims: V, data: V, flags: int) -> V:
+    def array(rank: V, dims: V, data: V, flags: int) -> Any:
         k.call("Py_IncRef", None, descr)
         shape, kind = (rank.to(I32), dims, null), (k.external("tr_array"), descr)
-        return k.call("PyArray_NewFromDescr", PTR, *kind, *shape, data, k.value(flags, I32), null)  # type: ignore[no-any-return]
+        return k.call("PyArray_NewFromDescr", PTR, *kind, *shape, data, k.value(flags, I32), null)
 
     (length := k.alloca(I64)).store(count.get() + k.value(_CACHE_LINE) // record[tables.ITEM_SIZE])
-    owner = new_array(k.value(1), length, null, 0)
+    owner = array(k.value(1), length, null, 0)
     with k.when(owner.eq(0)):
         k.ret(1)
     start = owner.pointer(DATA).at((_CACHE_LINE - owner[DATA]) & (_CACHE_LINE - 1))
-    copy = new_array(record[tables.RANK], array.pointer(DIMS), start, layouts.WRITEABLE)
-    with k.when(copy.eq(0)):
+    view = array(record[tables.RANK], dims, start, layouts.WRITEABLE)
+    with k.when(view.eq(0)):
         k.call("Py_DecRef", None, owner)
         k.ret(1)
-    copy[BASE] = owner
-    k.copy(start, array.pointer(DATA), count.get() * record[tables.ITEM_SIZE])
-    return copy
+    view[BASE] = owner
+    return view, count.get() * record[tables.ITEM_SIZE]
 
 
 def _define_borrow(module: Module) -> None:
@@ -157,7 +157,9 @@ def _define_borrow(module: Module) -> None:
                 k.jump_if(~_has_flags(array, usable), unsettled, rare=True)
                 k.jump_if(~has_mode(record, IS_WRITTEN), following)
                 k.jump_if(_is_unshared(k, array, borrowed.pointer(_PINNED)), following)
-                operand[held] = _own_copy(k, array, record)
+                copy, length = _new_array(k, record, array.pointer(layouts.DESCR), array.pointer(DIMS))
+                k.copy(copy.pointer(DATA), array.pointer(DATA), length)
+                operand[held] = copy
                 k.call("Py_DecRef", None, array)
                 is_ready.set(0)
                 k.jump(following, unsettled)
@@ -197,6 +199,18 @@ def _define_borrow(module: Module) -> None:
                 array, borrowed[0] = borrowed.pointer(), 0
                 k.call("Py_DecRef", None, array)
 
+    # Gives the open cell that has these words an array of other sizes. It returns 0, or 1 after an exception.
+    with module.function("tr_resize", I64, PTR, PTR, PTR) as k:
+        call, cell_words, dims = k.parameters
+        k.call("tr_hold", None, call)
+        with each_operand(k, call) as (operand, record, word, _), k.when(word.eq(cell_words)):
+            old = operand.pointer(lent)
+            new, _ = _new_array(k, record, old.pointer(layouts.DESCR), dims)
+            operand[lent], word[0] = new, new[DATA]
+            k.copy(word.at(1, I64), dims, record[tables.RANK] * 8)
+            k.call("Py_DecRef", None, old)
+        k.ret(0)
+
     # Whether a variable that the call only reads has been given a new value.
     with module.function("tr_is_outdated", I64, PTR) as k, k.when(has_cells(k.parameters[0])) as otherwise:
         with each_operand(k, k.parameters[0]) as (operand, record, _, borrowed):
@@ -234,7 +248,8 @@ def _define_recall(module: Module) -> None:
             k.call("usleep", I32, k.value(_NAP, I32))
         with each_operand(k, call) as (operand, record, _, borrowed), k.when(has_mode(record, IS_CELL)):
             array, unpinned = current(k, operand, record, borrowed), k.label()
-            with k.when(~has_mode(record, IS_HIDDEN)):
+            # A driver copies what it reads from the others, and does not say which it watches.
+            with k.when(~has_mode(record, IS_HIDDEN | IS_OPEN)):
                 k.jump_if(k.call("tr_is_in_use", I64, call, array).eq(0), unpinned)
             borrowed[_PINNED] = array
             k.call("Py_IncRef", None, array)

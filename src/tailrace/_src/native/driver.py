@@ -2,7 +2,7 @@
 
 The driver branches, loops, computes scalars and calls kernels. It knows nothing of Python: it needs only
 `heap`, `threads`, and three functions of its host. `tr_host` runs a site, `tr_poll` asks whether to go on,
-and `tr_busy` says that long work begins.
+and `tr_busy` says that long work begins. Only a variable of open shape needs a fourth, `tr_resize`.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from tailrace._src.native.arithmetic import identity
 from tailrace._src.native.emit import combined
 from tailrace._src.native.expr import Expr
 from tailrace._src.native.gemm import compile_gemm
-from tailrace._src.native.ir import I8, I32, I64, PTR, U64, Function, Int, Module, Slot, V
+from tailrace._src.native.ir import BOOL, I8, I32, I64, PTR, U64, Function, Int, Module, Slot, V
 from tailrace._src.native.kernels import Argument, Launch, compile_kernel, compile_sort
 from tailrace._src.native.plan import Block, Buffer, Dense, Merge
 from tailrace._src.native.scalars import to_storage
@@ -329,6 +329,25 @@ class _Driver(Storage):
     def _assign(self, step: plan.Assign) -> None:
         if step.source.home is not step.cell:
             self.fill(step.cell, step.source)
+
+    @step.register
+    def _read_open(self, step: plan.ReadOpen) -> None:
+        buffer, symbols = step.output
+        self.symbols.update(
+            (symbol, self.words[step.cell.place + 1 + axis]) for axis, symbol in symbols.items()
+        )
+        self.fill(buffer, step.cell)
+
+    @step.register
+    def _assign_open(self, step: plan.AssignOpen) -> None:
+        k, (source, shape), words = self.k, step.source, self.words.at(step.cell.place, I64)
+        sizes, differs = self.scratch_of(len(shape)), k.value(False, BOOL)
+        for axis, size in enumerate(map(self.index, shape)):
+            sizes[axis] = size
+            differs |= words[1 + axis].ne(size)
+        with k.when(differs):
+            k.jump_if(k.call("tr_resize", I64, self.call, words, sizes).ne(0), self.failed, rare=True)
+        self.copy(self.pointer(step.cell), self.pointer(source), ex.product(shape) * source.dtype.size)
 
     # Control flow.
 

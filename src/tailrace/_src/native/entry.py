@@ -158,7 +158,7 @@ for _name, _value in _OBJECTS.items():
     jit.provide_later(_name, functools.partial(id, _value))
 jit.provide_later("tr_idle", functools.partial(ctypes.addressof, _idle))
 jit.provide_later("PyArray_NewFromDescr", functools.partial(layouts.numpy_function, 94))
-jit.library(_define, "tr_entry", "tr_launch", "tr_host", "tr_poll", "tr_busy", "tr_recall_from")
+jit.library(_define, "tr_entry", "tr_launch", "tr_host", "tr_poll", "tr_busy", "tr_recall_from", "tr_resize")
 
 
 class MethodDefinition(ctypes.Structure):

@@ -27,7 +27,7 @@ from tailrace._src.native.handles import Collection, Handles
 def stays_in_python(type_: Type) -> bool:
     """Whether native code gets only a handle to an argument or result."""
     if isinstance(type_, CellType):
-        return not types.is_static(type_.shape) or type_.dtype is dtypes.string
+        return type_.shape is None or type_.dtype is dtypes.string
     return type_.shape is None or type_.dtype is dtypes.variant
 
 

@@ -304,6 +304,28 @@ class Assign(Step):
 
 
 @dataclasses.dataclass(eq=False)
+class ReadOpen(Step):
+    """Copies a variable whose shape may change, and takes its sizes."""
+
+    output: Merge
+    cell: Buffer
+
+    def writes(self) -> Sequence[Buffer]:
+        return [self.output.buffer]
+
+
+@dataclasses.dataclass(eq=False)
+class AssignOpen(Step):
+    """Writes such a variable. If its sizes change, the host gives it other memory."""
+
+    cell: Buffer
+    source: Dense
+
+    def reads(self) -> Sequence[Buffer]:
+        return [self.source.buffer]
+
+
+@dataclasses.dataclass(eq=False)
 class Host(Step):
     """Calls Python. It fills the outputs, and makes those whose shapes have new symbols."""
 

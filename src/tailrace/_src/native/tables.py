@@ -6,7 +6,7 @@ import array
 import contextlib
 from collections.abc import Iterator, Sequence
 
-from tailrace._src.core.types import CellType, Type
+from tailrace._src.core.types import CellType, Type, is_open_cell
 from tailrace._src.native import heap
 from tailrace._src.native.ir import I64, PTR, Function, V
 
@@ -14,8 +14,9 @@ from tailrace._src.native.ir import I64, PTR, Function, V
 CODE, OPERANDS, RESULTS, WORDS, CELLS, HIDDEN, FIRST_RESULT, CONSTANTS, RECORDS = range(9)
 # The words of a record. An operand's sizes follow, with -1 for any.
 DESCR, DTYPE, RANK, ITEM_SIZE, MODE, SIZES = range(6)
-# The bits of an operand's mode. A tensor has none. Only Python looks at the array of a hidden cell.
-IS_CELL, IS_WRITTEN, IS_HIDDEN = 1, 2, 4
+# The bits of an operand's mode. A tensor has none. Only Python looks at the array of a hidden cell, and
+# an open one may change its shape.
+IS_CELL, IS_WRITTEN, IS_HIDDEN, IS_OPEN = 1, 2, 4, 8
 # The host's words in a call's record. `BORROWED` points to two words for each operand: the array that the
 # call has borrowed, and the one that it pins while its cells are recalled.
 NEXT_IDLE, THREAD, HANDLER, TABLE, ARGUMENTS, CALL_WORDS, BORROWED = range(heap.FIRST_FREE_WORD, 8)
@@ -44,6 +45,7 @@ def table(
         words += [0, 0, 0, 0, IS_CELL | IS_HIDDEN | IS_WRITTEN * is_written]
     for i, type_ in enumerate(operands):
         mode = IS_CELL | IS_WRITTEN * (i in written) if isinstance(type_, CellType) else 0
+        mode |= IS_OPEN * is_open_cell(type_)
         sizes = [-1 if n is None else n for n in type_.shape or ()]
         descr = id(type_.dtype.numpy) if takes_arrays and not mode else 0
         words += [descr, id(type_.dtype), len(sizes), type_.dtype.size, mode, *sizes]

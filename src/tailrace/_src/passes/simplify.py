@@ -48,6 +48,9 @@ class Simplifier(GraphBuilder):
         if primitive is not CONSTANT and (replica := replica_of(context.source)) != self._last_replica:
             # A replica reads a variable anew after a meeting, as keeping the value would mean copying it.
             self._last_replica, self._contents = replica, {}
+        if _runs_python(primitive, operands):
+            # A signal handler may start there, and a later update must not undo what it assigns.
+            self._contents.clear()
         if primitive is READ or primitive is ASSIGN:
             return self._access(primitive, operands, types)
         if primitive is not CONSTANT:
@@ -56,9 +59,6 @@ class Simplifier(GraphBuilder):
                 replacement = _rewrite(primitive, operands, attrs)
             if replacement is not None:
                 return replacement
-        if primitive is PRINT or primitive.kind == "library":
-            # These run Python, and so may a signal handler, whose assignments a later update must not undo.
-            self._contents.clear()
         if primitive.effect or primitive.restage or primitive.name == "list_new":
             outputs = super().append(primitive, operands, attrs, types)
             if Effect.CALLBACK in self.nodes[-1].effect or is_loop(self.nodes[-1]):
@@ -100,6 +100,12 @@ class Simplifier(GraphBuilder):
         if self.role != "loop" or any(type(x) is SymbolicTensor and x._owner is self for x in operands):
             return False
         return enabled("loop_optimization") and not may_fail(primitive, operands)
+
+
+def _runs_python(primitive: Primitive, operands: Sequence[Tensor]) -> bool:
+    if primitive is PRINT or primitive.kind == "library":
+        return True
+    return any(x.dtype.kind == "s" or x._type.shape is None for x in operands)
 
 
 def may_fail(primitive: Primitive, operands: Sequence[Tensor]) -> bool:

@@ -76,7 +76,8 @@ def _need(code: Any) -> int:
 def _allocator(size: int, placement: str) -> Callable[[], Any]:
     """Return a function that takes some of a device's memory."""
     where = jax.sharding.SingleDeviceSharding(client_device(placement))
-    return jax.jit(lambda: jax.lax.empty((size,), "uint8"), out_shardings=where)
+    allocate: Callable[[], Any] = jax.jit(lambda: jax.lax.empty((size,), "uint8"), out_shardings=where)
+    return allocate
 
 
 class Segment:

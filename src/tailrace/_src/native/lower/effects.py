@@ -10,12 +10,12 @@ from tailrace._src.core import dtypes, errors
 from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.primitive import Effect, Primitive
 from tailrace._src.core.tensor import Cell, EagerTensor, Tensor
-from tailrace._src.core.types import TensorType, Type
+from tailrace._src.core.types import TensorType, Type, is_open_cell
 from tailrace._src.native import expr as ex
 from tailrace._src.native.arithmetic import number
 from tailrace._src.native.jit import UnsupportedError
 from tailrace._src.native.lower.state import Lowering, Value, as_opaque, rule, stored
-from tailrace._src.native.plan import Assign, Buffer, If, ListNew, Read
+from tailrace._src.native.plan import Assign, AssignOpen, Buffer, If, ListNew, Read, ReadOpen
 from tailrace._src.primitives.deferred import DEFERRED
 from tailrace._src.primitives.effects import ASSIGN, READ
 from tailrace._src.primitives.replay import reapply, replay
@@ -66,6 +66,9 @@ def in_python(lo: Lowering, operands: Sequence[Value]) -> list[Value]:
 @rule("read")
 def _read(lo: Lowering, cell: Value) -> Value:
     assert cell.buffer is not None
+    if is_open_cell(type_ := lo.node.operands[0]._type):
+        lo.add(ReadOpen(output := lo.landing(cell.dtype, type_.shape or ()), cell.buffer))
+        return stored(output.buffer)
     snapshot = Buffer(cell.dtype, cell.shape)
     snapshot.is_mutable = cell.buffer.is_mutable
     lo.add(Read(snapshot, cell.buffer))
@@ -75,8 +78,10 @@ def _read(lo: Lowering, cell: Value) -> Value:
 @rule("assign")
 def _assign(lo: Lowering, cell: Value, x: Value) -> list[Value]:
     assert cell.buffer is not None
-    lo.expect(list(map(ex.same, cell.shape, x.shape)))
-    lo.add(Assign(cell.buffer, lo.realize(x).buffer))
+    type_ = lo.node.operands[0]._type
+    lo.expect([ex.same(m, n) for m, n in zip(type_.shape or (), x.shape) if m is not None])
+    source = lo.realize(x)
+    lo.add(AssignOpen(cell.buffer, source) if is_open_cell(type_) else Assign(cell.buffer, source.buffer))
     return []
 
 

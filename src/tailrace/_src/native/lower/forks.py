@@ -11,6 +11,7 @@ from tailrace._src.core import dtypes
 from tailrace._src.core.graph import Node
 from tailrace._src.core.primitive import Effect
 from tailrace._src.core.tensor import SymbolicTensor
+from tailrace._src.core.types import is_open_cell
 from tailrace._src.native import expr as ex
 from tailrace._src.native.host import Call, stays_in_python
 from tailrace._src.native.lower.elementwise import is_native
@@ -80,6 +81,8 @@ def runs_anywhere(node: Node) -> bool:
     if any(
         x.dtype is not dtypes.variant and stays_in_python(x._type) for x in (*node.operands, *node.outputs)
     ):
+        return False
+    if any(is_open_cell(x._type) for x in node.operands):
         return False
     if node.primitive.kind == "elementwise":
         return is_native(node)

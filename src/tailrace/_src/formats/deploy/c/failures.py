@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 from tailrace._src.core import errors
 from tailrace._src.core.source import Source
+from tailrace._src.core.types import is_open_cell
 from tailrace._src.formats.deploy.model import Complaint, brief, op_name
 from tailrace._src.native import host
 from tailrace._src.native.pipeline import Generated
-from tailrace._src.primitives.effects import CHECK
+from tailrace._src.primitives.effects import ASSIGN, CHECK, READ
 
 _MARK = re.compile("\ue000([0-9]+)\ue001")
 _REASONS = {
@@ -83,5 +84,8 @@ def problems(generated: Generated, nodes: list[Any]) -> Iterator[tuple[str, Sour
     yield from (
         ("`all_reduce` needs MPI", node.source) for node in nodes if node.primitive.name == "all_reduce"
     )
+    for node in nodes:
+        if node.primitive in (READ, ASSIGN) and is_open_cell(node.operands[0]._type):
+            yield f"`{op_name(node)}` uses a variable whose shape is not fixed", node.source
     special = {name.split("_")[1] for name in generated.module.externals if name.startswith("scipy_")}
     yield from ((f"`{op_name(node)}` needs SciPy", node.source) for node in nodes if op_name(node) in special)
