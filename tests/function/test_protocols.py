@@ -50,7 +50,7 @@ def test_the_buffer_of_a_tensor():
         assert np.asarray(other).tolist() == other.numpy().tolist()
         with pytest.raises(BufferError):
             memoryview(other)
-    for key in 0, slice(0, 1), slice(None):
+    for key in 0, slice(0, 1), slice(None), slice(2**40, 0):
         with pytest.raises(TypeError):
             del x[key]
 

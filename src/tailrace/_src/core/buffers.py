@@ -8,6 +8,8 @@ ctypes callback will not do: it drops an exception, a KeyboardInterrupt too, and
 from __future__ import annotations
 
 import ctypes
+import opcode
+import sys
 from typing import Any, NoReturn
 
 # The words of a type object that hold its flags, which are checked, and its buffer functions.
@@ -15,6 +17,7 @@ _AS_BUFFER, _FLAGS = 20, 21
 # Views are on the stack or in Python's arenas, far above this. No index into a tensor is.
 _LOWEST_ADDRESS = 2**32
 _INT_BITS = 2**32 - 1
+_DEL_STATEMENT = opcode.opmap["DELETE_SUBSCR"]
 
 
 def _refuse(self: Any, *_: Any) -> NoReturn:
@@ -31,6 +34,10 @@ def export_buffers(kind: Any) -> None:
 
     def fill_view(self: Any, key: Any) -> None:
         if type(key) is not slice or type(key.start) is not int or key.start < _LOWEST_ADDRESS:
+            _refuse(self)
+        # A `del` statement may have any number in its slice, and that must not be taken for an address.
+        caller = sys._getframe(1)
+        if caller.f_code.co_code[caller.f_lasti] == _DEL_STATEMENT:
             _refuse(self)
         flags = key.stop & _INT_BITS
         get_buffer(self.__buffer__(flags), key.start, flags)
