@@ -251,3 +251,7 @@ def check(seed: int) -> None:
                 raise AssertionError(f"seed {seed}: {error!r}\n{source}") from error
             shown = [x.numpy().tolist() for x in arguments]
             assert problem is None, f"seed {seed}: {problem}, for x, y, {ARGUMENTS} = {shown}\n{source}"
+
+
+def show(seed):
+    return Generator(seed).program()
