@@ -311,6 +311,29 @@ def test_a_signal_handler_reads_and_writes_the_variables_of_a_call():
     assert np.unique(big).tolist() == [steps + 200]
 
 
+def test_a_loop_on_the_device_sees_another_threads_stop_flag():
+    stop, steps = tf.Variable(False), tf.Variable(0)
+
+    @tf.function
+    def train(x):
+        for _ in tf.range(2):
+            while not stop and steps < 10**6:
+                x = tf.sin(x)
+                steps.assign_add(1)
+        return x
+
+    def stop_it():
+        while steps < 3:
+            pass
+        stop.assign(True)
+
+    (thread := threading.Thread(target=stop_it, daemon=True)).start()
+    with tf.device(XLA):
+        assert train(tf.ones(4)).device.endswith(XLA)
+    thread.join()
+    assert 3 <= steps < 10**6
+
+
 def test_the_users_jax_settings_change_nothing():
     scale = tf.function(lambda x, y, i: tf.gather(x * y, i) ** tf.cast(i, tf.float64))
     with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"), tf.device(XLA):

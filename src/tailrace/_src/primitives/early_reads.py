@@ -46,17 +46,27 @@ def deciding_cells(loop: Node) -> list[SymbolicTensor]:
         carries |= wider
 
 
+def _flags_of(node: Node) -> list[SymbolicTensor]:
+    """Return the operands that are flags by which something outside may end a loop, or one inside a node."""
+    found = deciding_cells(node) if node.primitive.name == "while" else []
+    found += [node.operands[i - len(graph.parameters)] for graph in node.graphs for i in stop_flags(graph)]
+    written = set(map(id, node.written()))
+    return [x for x in found if _is_flag(x) and id(x) not in written]
+
+
 def stop_flags(graph: Graph) -> set[int]:
-    """Return the positions of the parameters that are flags by which something outside may end a loop."""
+    """Return the positions of the parameters that are such flags."""
     if stop_flags not in graph.cache:
-        found = set[int]()
-        for node in filter(is_loop, graph.nodes):
-            found.update(map(id, deciding_cells(node) if node.primitive.name == "while" else ()))
-            for inner in node.graphs:
-                found.update(id(node.operands[i - len(inner.parameters)]) for i in stop_flags(inner))
-        flags = {i for i, x in enumerate(graph.parameters) if id(x) in found and _is_flag(x)}
-        graph.cache[stop_flags] = flags - graph.written
+        found = {id(x) for node in filter(is_loop, graph.nodes) for x in _flags_of(node)}
+        graph.cache[stop_flags] = {
+            i for i, x in enumerate(graph.parameters) if id(x) in found
+        } - graph.written
     return graph.cache[stop_flags]  # type: ignore[no-any-return]
+
+
+def switches(node: Node) -> set[int]:
+    """Return the ids of a node's boolean flags. An integer is more likely a bound than a request to stop."""
+    return {id(x) for x in _flags_of(node) if x.dtype.kind == "b"}
 
 
 def _unwritten(closures: Sequence[Closure]) -> dict[int, Tensor]:
@@ -141,12 +151,17 @@ def for_branch(closures: Sequence[Closure]) -> list[Closure]:
     return _reading_ahead(closures, _unwritten(closures), None)
 
 
-def undisturbed(node: Node, operands: Sequence[Tensor], run: Run) -> Sequence[Tensor]:
+def undisturbed(
+    node: Node, operands: Sequence[Tensor], run: Run, but_switches: bool = False
+) -> Sequence[Tensor]:
     """A step for `replay`, for a back end on which nothing else assigns to variables while a loop runs."""
     if node.primitive.name != "while" or Effect.READ not in node.effect:
         return reapply(node, operands, run)
     count = len(node.outputs)
     body = [Closure(node.attrs["body"], list(operands[count:]))]
-    ((graph, captured),) = _reading_ahead(body, _unwritten(body), "loop")
+    spared = switches(node) if but_switches else set()
+    live = {id(x) for own, x in zip(node.operands, operands) if id(own) in spared}
+    cells = {key: cell for key, cell in _unwritten(body).items() if key not in live}
+    ((graph, captured),) = _reading_ahead(body, cells, "loop")
     changed = Node(node.primitive, node.operands, {"body": graph}, node.outputs, node.source)
     return reapply(changed, [*operands[:count], *captured], run)

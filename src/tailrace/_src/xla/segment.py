@@ -49,8 +49,10 @@ class _Version(NamedTuple):
     must_fail: bool = False
     # The kinds of arguments with which it has run to the end.
     calls: Any = None
-    # The bytes that a run takes, besides those of its arguments.
-    need: int = 0
+    # A run that finds no memory loses what was donated to it. So it gets copies or, if they would cost much,
+    # only when this test finds the memory short.
+    gets_copies: bool = False
+    has_room: Callable[[], bool] | None = None
 
 
 class _Fixed(NamedTuple):
@@ -68,16 +70,27 @@ def _bytes(x: Tensor) -> int:
 
 
 def _need(code: Any) -> int:
+    """Return the bytes that a run takes, besides those of its arguments."""
     sizes = code.memory_analysis()
     return int(sizes.temp_size_in_bytes + sizes.output_size_in_bytes - sizes.alias_size_in_bytes)
 
 
 @functools.lru_cache(_MOST_VERSIONS)
-def _allocator(size: int, placement: str) -> Callable[[], Any]:
-    """Return a function that takes some of a device's memory."""
+def _trial(size: int, placement: str) -> Callable[[], bool]:
+    """Return a test of whether a device has this many bytes free."""
     where = jax.sharding.SingleDeviceSharding(client_device(placement))
-    allocate: Callable[[], Any] = jax.jit(lambda: jax.lax.empty((size,), "uint8"), out_shardings=where)
-    return allocate
+    allocate = jax.jit(lambda: jax.lax.empty((size,), "uint8"), out_shardings=where)
+
+    def has_room() -> bool:
+        try:
+            allocate().block_until_ready()
+        except (jax.errors.JaxRuntimeError, ValueError):
+            return False
+        return True
+
+    # This compiles it, which must not happen while variables are borrowed.
+    has_room()
+    return has_room
 
 
 class Segment:
@@ -196,11 +209,9 @@ class Segment:
                 cell.lent, cell.array = contents[i], thread
             # For a new kind of arguments JAX goes through Python, where a signal could lose the outputs.
             kinds = tuple(map(type, arguments)) if self._donated else ()
-            # A run that finds no memory loses what was donated to it. So it gets copies or, if they
-            # would cost much, the memory is tried for first.
-            gets_copies = kinds not in version.calls or self._donated_bytes * _NEGLIGIBLE <= version.need
-            if version.need and not gets_copies:
-                _allocator(_RESERVE * version.need, self._placement)().block_until_ready()
+            gets_copies = version.gets_copies or kinds not in version.calls
+            if version.has_room and not gets_copies:
+                gets_copies = not version.has_room()
             for i in self._donated:
                 is_shared = sys.getrefcount(contents[i]) > _HELD_TWICE
                 if gets_copies or is_shared or not contents[i].is_only_on(self._placement):
@@ -266,9 +277,7 @@ class Segment:
                 if (found := self._draft(contents, arguments, outgrown)) is None:
                     return True
                 draft, values, slack = found
-                code = draft.compile()
-                need = _need(code) if self._donated else 0
-                version = _Version(code, slack, draft.growing, calls=set(), need=need)
+                version = self._guarded(_Version(draft.compile(), slack, draft.growing, calls=set()))
             except UnsupportedError as error:
                 self._warn(error.sentence(), error.node.source if error.node else None)
                 version, values = _Version(None), fixed.values
@@ -286,6 +295,14 @@ class Segment:
                 del fixed.versions[next(iter(fixed.versions))]
             self._caller.has_compiled(len(fixed.versions))
             return None
+
+    def _guarded(self, version: _Version) -> _Version:
+        """Choose how a version keeps its variables if it runs out of memory."""
+        if not self._donated or not (need := _need(version.code)):
+            return version
+        if self._donated_bytes * _NEGLIGIBLE <= need:
+            return version._replace(gets_copies=True)
+        return version._replace(has_room=_trial(_RESERVE * need, self._placement))
 
     def _draft(
         self, contents: Sequence[Any], arguments: Sequence[Value], outgrown: _Version | None

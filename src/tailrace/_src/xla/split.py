@@ -20,7 +20,7 @@ from tailrace._src.passes.prune import prune
 from tailrace._src.passes.simplify import Simplifier
 from tailrace._src.primitives.control import COND, WHILE
 from tailrace._src.primitives.convert import CONSTANT, constant
-from tailrace._src.primitives.early_reads import undisturbed
+from tailrace._src.primitives.early_reads import switches, undisturbed
 from tailrace._src.primitives.effects import ASSIGN, CHECK, READ
 from tailrace._src.primitives.elementwise import cast
 from tailrace._src.primitives.replay import replay
@@ -55,7 +55,7 @@ def specialise(closure: Closure, types: Sequence[Type]) -> Closure:
     """Optimise a closure for XLA, given the exact types of its operands."""
     with XlaBuilder() as builder:
         operands = [*map(builder.parameter, types), *closure.captured]
-        results = replay(prune(closure.graph), operands, undisturbed)
+        results = replay(prune(closure.graph), operands, functools.partial(undisturbed, but_switches=True))
         graph, captured = builder.finish(results)
     return Closure(prune(graph), captured)
 
@@ -75,9 +75,12 @@ def needs_host(node: Node) -> bool:
 
 
 def _device(node: Node, default: str) -> str | None:
-    """Return where a node runs, or None for a branch or loop that spans several devices."""
+    """Return where a node runs, or None for a branch or loop that Python must steer."""
     if node.primitive is not COND and node.primitive is not WHILE:
         return HOST if needs_host(node) else device_of(node.source) or default
+    if switches(node):
+        # Only between calls can the device hear that another thread has set one.
+        return None
     inner = [n for graph in node.graphs for n in graph.nodes if n.primitive is not CONSTANT]
     found = {_device(n, default) for n in inner} or {device_of(node.source) or default}
     if needs_host(node):
