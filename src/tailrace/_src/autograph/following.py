@@ -46,13 +46,15 @@ _INSPECTING = (
 class Watch:
     """What one function's trace has read. Without `inputs`, every value is baked into the graph."""
 
-    def __init__(self, tracing: Tracing, inputs: Inputs | None) -> None:
+    def __init__(self, tracing: Tracing, inputs: Inputs | None, function: Any) -> None:
         self.reads, self.inputs = Reads(tracing), inputs
         self.scan = Scan(self.reads)
         # The functions that the graph calls when it runs.
         self.callbacks: list[Any] = []
         # By the id of a closure variable's cell: a function that has it, and at which position.
         self.holders: dict[int, tuple[FunctionType, int]] = {}
+        # The cells of the traced function itself live as long as its traces do, and so need no holder.
+        self.own_cells = set(map(id, function.__closure__ or ())) if type(function) is FunctionType else set()
 
     def take(self, step: Step, owner: Any, key: Any, name: str = "") -> Any:
         """Take a step, and return what converted code gets for it."""
@@ -315,7 +317,8 @@ def calling(function: FunctionType) -> None:
     if (watch := active.tracing.watch) is None:
         return
     for position, cell in enumerate(function.__closure__ or ()):
-        watch.holders.setdefault(id(cell), (function, position))
+        if id(cell) not in watch.own_cells:
+            watch.holders.setdefault(id(cell), (function, position))
     for name in ("__defaults__", "__kwdefaults__"):
         if any(map(is_data, own_parts(getattr(function, name)))):
             watch.reads.parts(watch.reads.bake(Step.ATTRIBUTE, function, name), watch.reads.bake)

@@ -8,7 +8,7 @@ import functools
 import keyword
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ import numpy as np
 from tailrace._src.autograph.reads import FETCH, MISSING, PLAIN, SUMMARIES, Read, Step, is_data
 from tailrace._src.core.source import Source
 from tailrace._src.core.tensor import EagerTensor
+from tailrace._src.values.variable import Variable
 
 # Stands for the value of a guard whose parent has failed, or whose object is gone.
 UNREACHED = object()
@@ -217,6 +218,15 @@ def _code(text: str) -> CodeType:
     return compile(text, "<tailrace guards>", "exec")
 
 
+def _is_leaf(value: Any) -> bool:
+    """Whether holding a value keeps little alive that the graph does not. That is quicker to check."""
+    if type(value) is FunctionType:
+        return value.__closure__ is None and value.__defaults__ is None
+    return (type(value) is EagerTensor and not vars(value)) or (
+        type(value) is Variable and not vars(value).get("constraint")
+    )
+
+
 def _lines(i: int, guard: Guard, owner: Any, value: Any, constants: dict[str, Any]) -> list[str]:
     """Spell a guard in Python. The user's keys and values go in `constants`, and never in the text."""
     constants |= {f"k{i}": guard.key, f"e{i}": guard.expected, f"f{i}": FETCH[guard.step]}
@@ -238,7 +248,7 @@ def _lines(i: int, guard: Guard, owner: Any, value: Any, constants: dict[str, An
         fetch = inline.get(guard.step, f"f{i}({on}, k{i})")
     if guard.test is Test.KIND and guard.expected == (type(value),) and type(value) is not int:
         constants[f"e{i}"], fails = type(value), f"type(v{i}) is not e{i}"
-    elif guard.test is Test.IDENTITY and not isinstance(guard.expected, weakref.ref):
+    elif guard.test is Test.IDENTITY and (_is_leaf(value) or not isinstance(guard.expected, weakref.ref)):
         constants[f"e{i}"], fails = value, f"v{i} is not e{i}"
     elif guard.test is Test.ALIAS:
         fails = f"v{i} is not v{guard.expected}"

@@ -235,7 +235,7 @@ class _Attempt:
         if self.request.options.on_stale != "ignore":
             tracing.outside = self.outside = Block("function", {})
             tracing.watch = self.builder.watch = following.Watch(
-                tracing, self.inputs if self.follows else None
+                tracing, self.inputs if self.follows else None, self.request.function
             )
 
     def _results(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Results:
