@@ -6,9 +6,9 @@ import timeit
 from concurrent.futures import ThreadPoolExecutor
 
 import tailrace as tf
-from tailrace._src.native import jit
-from tailrace._src.native.ir import F32, I64, PTR, Module
-from tailrace._src.native.target import available_cores, host
+from tailrace._src.native.jit import linker
+from tailrace._src.native.jit.builder import F32, I64, PTR, Module
+from tailrace._src.native.jit.target import available_cores, host
 
 CHAINS, STEPS = 12, 5_000_000
 
@@ -23,7 +23,7 @@ def gigaflops():
                 total.set(k.fma(x, x, total.get()))
         for i, total in enumerate(sums):
             memory.at(64 * i).store(total.get())
-    code, cores = jit.Code(module), available_cores()
+    code, cores = linker.Code(module), available_cores()
     spin = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_void_p)(code.address("spin"))
     with ThreadPoolExecutor(cores) as pool:
         start = time.perf_counter()

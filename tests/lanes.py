@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 from tailrace._src.core.dtypes import as_dtype
-from tailrace._src.native import jit, scalars, target
-from tailrace._src.native.ir import I64, PTR, Module
+from tailrace._src.native.codegen import scalars
+from tailrace._src.native.jit import linker, target
+from tailrace._src.native.jit.builder import I64, PTR, Module
 
 
 class Job(NamedTuple):
@@ -63,7 +64,7 @@ def run(jobs):
     module = Module()
     for i, job in enumerate(jobs):
         _define(module, f"job{i}", job)
-    code, results = jit.Code(module), []
+    code, results = linker.Code(module), []
     for i, job in enumerate(jobs):
         arrays = [x for x in job.operands if isinstance(x, np.ndarray)]
         size = len(arrays[0])

@@ -9,7 +9,8 @@ import numpy as np
 
 import tailrace as tf
 from tailrace._src.core.context import using
-from tailrace._src.native import pipeline, plan
+from tailrace._src.native import pipeline
+from tailrace._src.native.ir import plan
 from tailrace._src.passes.optimize import optimize
 from tailrace._src.passes.verify import verify
 

@@ -13,7 +13,7 @@ import numpy as np
 from mpmath import mpf
 
 mp.mp.dps = 90
-TARGET = Path(__file__).parents[1] / "src/tailrace/_src/native/coefficients.py"
+TARGET = Path(__file__).parents[1] / "src/tailrace/_src/native/codegen/math/coefficients.py"
 HEADER = '''"""Polynomials by float width, lowest power first. Written by tools/fit_polynomials.py."""
 
 # fmt: off

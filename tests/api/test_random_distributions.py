@@ -85,7 +85,7 @@ def test_neighbours_are_unrelated():
 
 
 def test_keys_do_not_give_shifted_copies_of_one_stream():
-    from tailrace._src.primitives import random
+    from tailrace._src.primitives.math import random
 
     def stream(key):
         return random.bits(tf.constant(np.uint64(key)), [100], tf.uint64).numpy().tolist()

@@ -6,7 +6,7 @@ from plans import optimized
 
 import tailrace as tf
 from tailrace._src.core.types import ListType
-from tailrace._src.primitives.gather import scatter
+from tailrace._src.primitives.array.gather import scatter
 
 ROWS = tf.TensorSpec([None, 3], tf.float64)
 

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import tailrace as tf
-from tailrace._src.formats import bundle, bundle_table, protos
+from tailrace._src.formats import protos
+from tailrace._src.formats.checkpoint import bundle, bundle_table
 
 KEY = "v/.ATTRIBUTES/VARIABLE_VALUE"
 

@@ -11,7 +11,7 @@ import pytest
 from data_pipelines import plain
 
 import tailrace as tf
-from tailrace._src.api.data import shuffling
+from tailrace._src.data import shuffling
 
 Dataset = tf.data.Dataset
 slices = Dataset.from_tensor_slices
@@ -121,7 +121,7 @@ def test_the_thread_of_a_loop_in_a_function_ends_with_the_call():
 
 
 def test_slow_elements_from_memory_are_prefetched(monkeypatch):
-    monkeypatch.setattr("tailrace._src.api.data.iterators._WORTH_A_THREAD", -1)
+    monkeypatch.setattr("tailrace._src.data.iterators._WORTH_A_THREAD", -1)
     iterator = iter(Dataset.range(9).map(lambda x: x * 2).prefetch(2))
     assert [int(step(iterator)) for step in [next] * 4 + [tf.function(lambda i: next(i)), next]] == [
         0,

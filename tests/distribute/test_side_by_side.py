@@ -8,8 +8,8 @@ import pytest
 from distributed_programs import local, number
 
 import tailrace as tf
+from tailrace._src.native.ir.plan import Assign, Fork, Gemm, Take
 from tailrace._src.native.pipeline import lowered
-from tailrace._src.native.plan import Assign, Fork, Gemm, Take
 from tailrace._src.passes.optimize import optimize
 
 WIDTH = 128

@@ -16,8 +16,8 @@ import pandas
 import pytest
 
 import tailrace as tf
-from tailrace._src.autograph import reads
-from tailrace._src.native import codegen
+from tailrace._src.autograph.captures import reads
+from tailrace._src.native.jit import compiler
 
 X = tf.constant([1.0, 2.0, 3.0])
 RATE = 2.0
@@ -33,8 +33,8 @@ def quiet():
 @pytest.fixture
 def compiles(monkeypatch):
     """A list with an entry for each time that LLVM is run."""
-    seen, compile_all = [], codegen.compile_all
-    monkeypatch.setattr(codegen, "compile_all", lambda texts: seen.append(1) or compile_all(texts))
+    seen, compile_all = [], compiler.compile_all
+    monkeypatch.setattr(compiler, "compile_all", lambda texts: seen.append(1) or compile_all(texts))
     return seen
 
 

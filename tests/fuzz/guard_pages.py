@@ -5,8 +5,11 @@ import mmap
 
 import numpy as np
 
-from tailrace._src.native import heap, jit, memory, pipeline
-from tailrace._src.native.ir import I8, I32, I64, PTR, U64
+from tailrace._src.native import pipeline
+from tailrace._src.native.jit import linker
+from tailrace._src.native.jit.builder import I8, I32, I64, PTR, U64
+from tailrace._src.native.runtime import heap
+from tailrace._src.native.transform import memory
 
 _PAGE = mmap.PAGESIZE
 _CANARY = 0x5A5A5A5A5A5A5A5A
@@ -33,7 +36,7 @@ def guarded(array, at_end=True):
 def _allocator(module):
     """Replace the two functions of the heap that get and give back memory."""
     heap._blocks(module)
-    jit.provide("tr_live", ctypes.addressof(live))
+    linker.provide("tr_live", ctypes.addressof(live))
     with module.function("tr_allocate", PTR, PTR, I64) as k:
         call, size = k.parameters
         with k.when(size.to(U64) > 1 << 32):
@@ -61,8 +64,10 @@ def _allocator(module):
 
 def install():
     """Guard the buffers and constants of every graph. It must be called before any is compiled."""
-    assert "tr_allocate" not in jit._ADDRESSES
-    jit._RECIPES.update({name: _allocator for name, recipe in jit._RECIPES.items() if recipe is heap._blocks})
+    assert "tr_allocate" not in linker._ADDRESSES
+    linker._RECIPES.update(
+        {name: _allocator for name, recipe in linker._RECIPES.items() if recipe is heap._blocks}
+    )
     place, compile_driver = memory._Planner.place, pipeline.compile_driver
 
     def on_heap(planner, buffer):

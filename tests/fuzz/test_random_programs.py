@@ -55,7 +55,7 @@ def test_no_program_leaves_its_buffers_or_leaks_one(more):
 def test_guard_pages_catch_a_buffer_that_is_one_element_short(tmp_path):
     source = """
         from fuzz import guard_pages
-        from tailrace._src.native.storage import Storage
+        from tailrace._src.native.codegen.storage import Storage
 
         guard_pages.install()
         print(tf.function(lambda x: x + 1)(tf.zeros(100))[99].numpy(), flush=True)

@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 
 import tailrace as tf
-from tailrace._src.native import plan, profile
+from tailrace._src.native.ir import plan
 from tailrace._src.native.pipeline import generate
+from tailrace._src.native.profile import counters
 
 
 def code(source):
@@ -91,7 +92,7 @@ def test_counters_do_not_change_where_values_are_kept():
     closure = (
         tf.function(lambda: w.assign(w * 2, read_value=False)).get_concrete_function()._trace.program.closure
     )
-    for probe in (None, profile._Probe()):
+    for probe in (None, counters._Probe()):
         (write,) = [s for s in generate(closure.graph, probe).plan.block.walk() if isinstance(s, plan.Assign)]
         assert write.source.home is write.cell
 

@@ -13,7 +13,7 @@ from ops.rows import all_rows
 from ops.samples import Sizes, generator
 
 import tailrace
-from tailrace._src.formats.importing import converters
+from tailrace._src.formats.graphdef.read import converters
 
 tf = pytest.importorskip("tensorflow")
 

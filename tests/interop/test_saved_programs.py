@@ -11,7 +11,7 @@ from cases.test_cases import HERE, load, recorded
 
 import tailrace as tf
 from tailrace._src.core.tensor import Cell
-from tailrace._src.formats.saving.functions import outline
+from tailrace._src.formats.saved_model.write.functions import outline
 from tailrace._src.function.concrete import concrete_function
 from tailrace._src.function.inspection import variables_among
 from tailrace._src.function.tracing import Trace

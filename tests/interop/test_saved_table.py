@@ -12,7 +12,7 @@ from ops.rows import all_rows
 from ops.samples import KINDS, Sizes, generator
 
 import tailrace
-from tailrace._src.formats.loading.stored import StoredModel
+from tailrace._src.formats.saved_model.read.stored import StoredModel
 
 tensorflow = pytest.importorskip("tensorflow")
 

@@ -7,8 +7,9 @@ import pytest
 from saving import models
 
 import tailrace as tf
-from tailrace._src.formats import protos, protos_schema
-from tailrace._src.formats.graphdef.ops import OPS
+from tailrace._src.formats import protos
+from tailrace._src.formats.graphdef.write.ops import OPS
+from tailrace._src.formats.protos import schema
 
 tensorflow = pytest.importorskip("tensorflow")
 
@@ -53,7 +54,7 @@ def test_the_messages_have_tensorflows_fields():
 
     for name in ("SavedModel", "Event", "TrackableObjectGraph", "CheckpointState", "RunMetadata"):
         compare(getattr(protos, name).DESCRIPTOR, pool.FindMessageTypeByName(f"tensorflow.{name}"))
-    assert len(seen & set(protos_schema.MESSAGES)) > 50
+    assert len(seen & set(schema.MESSAGES)) > 50
 
 
 def test_a_plain_graph_has_tensorflows_nodes():

@@ -9,7 +9,7 @@ import pytest
 from plans import assert_same_bits, output_of, start_script
 
 import tailrace as tf
-from tailrace._src.native import borrowing
+from tailrace._src.native.python import borrowing
 
 needs_posix = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork and timers")
 

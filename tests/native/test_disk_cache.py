@@ -6,13 +6,14 @@ import pytest
 from plans import output_of, start_script
 
 import tailrace as tf
-from tailrace._src.native import cache, codegen, fingerprint, pipeline
+from tailrace._src.native import pipeline
+from tailrace._src.native.jit import cache, compiler, fingerprint
 
 _SCRIPT = """
-    from tailrace._src.native import codegen
+    from tailrace._src.native.jit import compiler
 
-    compiled, compile_all = [], codegen.compile_all
-    codegen.compile_all = lambda texts: compiled.append(texts) or compile_all(texts)
+    compiled, compile_all = [], compiler.compile_all
+    compiler.compile_all = lambda texts: compiled.append(texts) or compile_all(texts)
     a, b = tf.Variable(tf.ones([40, 40])), tf.Variable(tf.ones([40]))
 
     @tf.function(input_signature=[tf.TensorSpec([None, 40]), tf.TensorSpec([], tf.int32)])
@@ -35,7 +36,7 @@ _SCRIPT = """
 @pytest.fixture
 def compilations(tmp_path, monkeypatch):
     """Use an empty cache, and return a function that runs a new graph and says how often it compiled."""
-    texts, compile_all = [], codegen.compile_all
+    texts, compile_all = [], compiler.compile_all
 
     def run():
         texts.clear()
@@ -44,7 +45,7 @@ def compilations(tmp_path, monkeypatch):
 
     run()
     monkeypatch.setenv("TAILRACE_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(codegen, "compile_all", lambda some: texts.append(some) or compile_all(some))
+    monkeypatch.setattr(compiler, "compile_all", lambda some: texts.append(some) or compile_all(some))
     return run
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import tailrace as tf
+from tailrace._src.native.ir.plan import Fork
 from tailrace._src.native.pipeline import lowered
-from tailrace._src.native.plan import Fork
 from tailrace._src.passes.optimize import optimize
 
 LONG = tf.constant(400_000)

@@ -8,7 +8,7 @@ from lanes import processor
 from plans import assert_same_bits, planned
 
 import tailrace as tf
-from tailrace._src.native.plan import Gemm
+from tailrace._src.native.ir.plan import Gemm
 
 _DTYPES = (
     "float32 float64 float16 bfloat16 complex64 complex128 int8 int16 int32 int64 uint8 uint16 uint32 uint64"

@@ -5,7 +5,7 @@ import pytest
 from plans import assert_same_bits, passes_over_memory, planned
 
 import tailrace as tf
-from tailrace._src.native import plan
+from tailrace._src.native.ir import plan
 
 _MATRIX = tf.TensorSpec([64, 256])
 

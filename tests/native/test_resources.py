@@ -11,8 +11,9 @@ import pytest
 from plans import assert_same_bits, output_of, start_script
 
 import tailrace as tf
-from tailrace._src.native import codegen, handles, jit
-from tailrace._src.native.ir import I64, Module
+from tailrace._src.native.jit import compiler, linker
+from tailrace._src.native.jit.builder import I64, Module
+from tailrace._src.native.python import handles
 
 _TOO_LARGE = {
     "fill": lambda n: tf.fill([n, 1000], 1.0),
@@ -175,15 +176,15 @@ def test_a_result_outlives_its_function_and_later_calls():
 
 @pytest.mark.parametrize("count", [450, 1100, 5000])
 def test_a_module_may_call_very_many_functions_in_its_other_parts(count, monkeypatch):
-    monkeypatch.setattr(codegen, "thread_count", lambda: 3)
+    monkeypatch.setattr(compiler, "thread_count", lambda: 3)
     module = Module()
     with module.function("run", I64) as k:
         k.ret(sum(k.call(f"part{i}", I64) for i in range(count)))
     for i in range(count):
         with module.function(f"part{i}", I64) as k:
             k.ret(i)
-    with jit.LOCK:
-        code = jit.Code(module)
+    with linker.LOCK:
+        code = linker.Code(module)
     assert ctypes.CFUNCTYPE(ctypes.c_int64)(code.address("run"))() == sum(range(count))
 
 

@@ -9,9 +9,9 @@ from lanes import Job, assert_same, processor, run
 
 from tailrace._src.core import dtypes
 from tailrace._src.core.dtypes import as_dtype
-from tailrace._src.native import scalars
-from tailrace._src.primitives import elementwise as ew
-from tailrace._src.primitives import special
+from tailrace._src.native.codegen import scalars
+from tailrace._src.primitives.math import elementwise as ew
+from tailrace._src.primitives.math import special
 
 INTEGERS = [np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64]
 FLOATS = [np.float32, np.float64]

@@ -15,7 +15,7 @@ from plans import assert_same_bits, passes_over_memory, planned
 import tailrace as tf
 from tailrace._src.api import config
 from tailrace._src.core import lending
-from tailrace._src.native import plan
+from tailrace._src.native.ir import plan
 
 needs_signals = pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")
 # The loops that something must stop end by themselves after this many iterations, so a failure is no hang.

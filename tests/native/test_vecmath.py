@@ -8,8 +8,8 @@ import pytest
 import scipy.special
 from lanes import Job, assert_same, processor, run
 
-from tailrace._src.native import vecmath
-from tailrace._src.primitives import elementwise as ew
+from tailrace._src.native.codegen.math import vecmath
+from tailrace._src.primitives.math import elementwise as ew
 
 # The documented bounds are the ones that are tested.
 BOUNDS = {

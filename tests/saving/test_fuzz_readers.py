@@ -14,9 +14,10 @@ import numpy as np
 import pytest
 
 import tailrace as tf
-from tailrace._src.formats import bundle, protos, trackable
-from tailrace._src.formats.loading.describe import describe
-from tailrace._src.formats.saving import folders
+from tailrace._src.formats import protos
+from tailrace._src.formats.checkpoint import bundle, trackable
+from tailrace._src.formats.saved_model.read.describe import describe
+from tailrace._src.formats.saved_model.write import folders
 
 SCALE = int(os.environ.get("TAILRACE_FUZZ_FILES", "1"))
 CLEAR = (tf.errors.DataLossError, tf.errors.UnimplementedError, tf.errors.NotFoundError)

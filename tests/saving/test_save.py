@@ -11,10 +11,10 @@ from saving import models
 import tailrace as tf
 from tailrace._src.core import registry
 from tailrace._src.formats import protos
-from tailrace._src.formats.graphdef.export import _SPECIAL
-from tailrace._src.formats.graphdef.rules import RULES
-from tailrace._src.formats.loading.stored import StoredModel
-from tailrace._src.formats.saving.folders import EXACT, MODEL
+from tailrace._src.formats.graphdef.write.export import _SPECIAL
+from tailrace._src.formats.graphdef.write.rules import RULES
+from tailrace._src.formats.saved_model.read.stored import StoredModel
+from tailrace._src.formats.saved_model.write.folders import EXACT, MODEL
 from tailrace._src.passes.optimize import optimize
 
 SCALAR = tf.TensorSpec([])

@@ -15,11 +15,12 @@ from typing import Any
 from keras.src.backend.common.stateless_scope import get_stateless_scope
 
 import tailrace as tf
-from tailrace._src.autograph import filtered, iteration
-from tailrace._src.autograph.gradients import as_gradient
-from tailrace._src.autograph.numbers import insist
-from tailrace._src.primitives import control, presence
-from tailrace._src.primitives.presence import Flag
+from tailrace._src.autograph.runtime import iteration
+from tailrace._src.autograph.runtime.absent_gradients import as_gradient
+from tailrace._src.autograph.values import filtered_lists
+from tailrace._src.autograph.values.numbers import insist
+from tailrace._src.primitives.control import control_flow, presence
+from tailrace._src.primitives.control.presence import Flag
 from tailrace._src.values.gradients import is_optional, only_where, presence_of, with_presence_of
 
 Method = Callable[..., Any]
@@ -50,7 +51,7 @@ def _only_if(flag: Flag, update: Callable[[], Any]) -> None:
     if flag is True:
         update()
     elif (scope := get_stateless_scope()) is None:
-        control.cond(tf.convert_to_tensor(flag), run, lambda: [])
+        control_flow.cond(tf.convert_to_tensor(flag), run, lambda: [])
     else:
         # The scope collects new values in Python, and those cannot leave a branch.
         before = dict(scope.state_mapping)
@@ -85,7 +86,7 @@ def _dense(gradient: Any, variable: Any) -> Any:
 
 def _unfiltered(pairs: Any) -> Any:
     """Put the pairs that `if g is not None` left out of a list back in, with absent gradients."""
-    entries = filtered.entries_of(pairs)
+    entries = filtered_lists.entries_of(pairs)
     if entries is None:
         return pairs
     return [(only_where(as_gradient(g), flag), variable) for flag, (g, variable) in entries]
@@ -104,7 +105,7 @@ def _applying(apply: Method) -> Method:
     def apply_present(self: Any, grads: Any, trainable_variables: Any = None) -> Any:
         if tf.executing_eagerly():
             return apply(self, grads, trainable_variables)
-        if filtered.entries_of(grads):
+        if filtered_lists.entries_of(grads):
             grads, trainable_variables = zip(*_unfiltered(iteration.zip_(grads, trainable_variables)))
         grads = list(map(as_gradient, grads))
         if trainable_variables is not None:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 import tailrace as tf
-from tailrace._src.autograph import choices, journal
+from tailrace._src.autograph.state import journal
+from tailrace._src.autograph.values import choices
 from tailrace._src.core import tree
 from tailrace._src.core.tensor import SymbolicTensor, rank_of
 

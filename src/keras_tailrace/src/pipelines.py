@@ -57,7 +57,7 @@ def _cast_images_in_datasets() -> None:
             return tf.cast(x, self.compute_dtype) if is_numeric else x
 
         if not tf.executing_eagerly():
-            from tailrace._src.api.data.functions import is_tracing_stage
+            from tailrace._src.data.functions import is_tracing_stage
 
             inputs = tree.map_structure(cast, inputs) if is_tracing_stage() else inputs
         return call(self, inputs, **options)

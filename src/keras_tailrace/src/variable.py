@@ -10,7 +10,7 @@ from keras.src.backend.common.variables import Variable as KerasVariable
 
 import tailrace as tf
 from keras_tailrace.src.tensors import convert_to_tensor
-from tailrace._src.autograph import following
+from tailrace._src.autograph.captures import following
 from tailrace._src.core.context import context, using
 from tailrace._src.core.tensor import Reference
 from tailrace._src.primitives.convert import convert

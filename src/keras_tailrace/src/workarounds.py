@@ -128,7 +128,7 @@ def _split_our_datasets() -> None:
     from keras.src.utils import dataset_utils
 
     def batch_size(dataset: Any) -> Any:
-        from tailrace._src.api.data.indexed import Batch
+        from tailrace._src.data.indexed import Batch
 
         stage = getattr(dataset, "_stage", None)
         return stage.size if isinstance(stage, Batch) else None

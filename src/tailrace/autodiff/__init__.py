@@ -6,8 +6,8 @@ import typing as _typing
 from tailrace._src import public as _public
 
 if _typing.TYPE_CHECKING:
-    from tailrace._src.api.gradients import ForwardAccumulator as ForwardAccumulator
-    from tailrace._src.api.gradients import GradientTape as GradientTape
+    from tailrace._src.api.gradients.tape import ForwardAccumulator as ForwardAccumulator
+    from tailrace._src.api.gradients.tape import GradientTape as GradientTape
 
 __all__ = [
     "ForwardAccumulator",
@@ -15,6 +15,6 @@ __all__ = [
 ]
 
 _public.install(globals(), {
-    "ForwardAccumulator": "api.gradients:ForwardAccumulator",
-    "GradientTape": "api.gradients:GradientTape",
+    "ForwardAccumulator": "api.gradients.tape:ForwardAccumulator",
+    "GradientTape": "api.gradients.tape:GradientTape",
 })

@@ -6,12 +6,12 @@ import typing as _typing
 from tailrace._src import public as _public
 
 if _typing.TYPE_CHECKING:
-    from tailrace._src.api.math_logic import bitwise_and as bitwise_and
-    from tailrace._src.api.math_logic import bitwise_or as bitwise_or
-    from tailrace._src.api.math_logic import bitwise_xor as bitwise_xor
-    from tailrace._src.api.math_logic import invert as invert
-    from tailrace._src.api.math_logic import left_shift as left_shift
-    from tailrace._src.api.math_logic import right_shift as right_shift
+    from tailrace._src.api.math.logic import bitwise_and as bitwise_and
+    from tailrace._src.api.math.logic import bitwise_or as bitwise_or
+    from tailrace._src.api.math.logic import bitwise_xor as bitwise_xor
+    from tailrace._src.api.math.logic import invert as invert
+    from tailrace._src.api.math.logic import left_shift as left_shift
+    from tailrace._src.api.math.logic import right_shift as right_shift
 
 __all__ = [
     "bitwise_and",
@@ -23,10 +23,10 @@ __all__ = [
 ]
 
 _public.install(globals(), {
-    "bitwise_and": "api.math_logic:bitwise_and",
-    "bitwise_or": "api.math_logic:bitwise_or",
-    "bitwise_xor": "api.math_logic:bitwise_xor",
-    "invert": "api.math_logic:invert",
-    "left_shift": "api.math_logic:left_shift",
-    "right_shift": "api.math_logic:right_shift",
+    "bitwise_and": "api.math.logic:bitwise_and",
+    "bitwise_or": "api.math.logic:bitwise_or",
+    "bitwise_xor": "api.math.logic:bitwise_xor",
+    "invert": "api.math.logic:invert",
+    "left_shift": "api.math.logic:left_shift",
+    "right_shift": "api.math.logic:right_shift",
 })

@@ -6,16 +6,16 @@ import typing as _typing
 from tailrace._src import public as _public
 
 if _typing.TYPE_CHECKING:
-    from tailrace._src.api.data.dataset import AUTOTUNE as AUTOTUNE
-    from tailrace._src.api.data.dataset import Dataset as Dataset
-    from tailrace._src.api.data.elements import DatasetSpec as DatasetSpec
-    from tailrace._src.api.data.readers import FixedLengthRecordDataset as FixedLengthRecordDataset
-    from tailrace._src.api.data.dataset import INFINITE_CARDINALITY as INFINITE_CARDINALITY
-    from tailrace._src.api.data.iterators import DatasetIterator as Iterator
-    from tailrace._src.api.data.iterators import NumpyIterator as NumpyIterator
-    from tailrace._src.api.data.options import Options as Options
-    from tailrace._src.api.data.readers import TextLineDataset as TextLineDataset
-    from tailrace._src.api.data.dataset import UNKNOWN_CARDINALITY as UNKNOWN_CARDINALITY
+    from tailrace._src.data.dataset import AUTOTUNE as AUTOTUNE
+    from tailrace._src.data.dataset import Dataset as Dataset
+    from tailrace._src.data.elements import DatasetSpec as DatasetSpec
+    from tailrace._src.data.readers import FixedLengthRecordDataset as FixedLengthRecordDataset
+    from tailrace._src.data.dataset import INFINITE_CARDINALITY as INFINITE_CARDINALITY
+    from tailrace._src.data.iterators import DatasetIterator as Iterator
+    from tailrace._src.data.iterators import NumpyIterator as NumpyIterator
+    from tailrace._src.data.options import Options as Options
+    from tailrace._src.data.readers import TextLineDataset as TextLineDataset
+    from tailrace._src.data.dataset import UNKNOWN_CARDINALITY as UNKNOWN_CARDINALITY
     from tailrace.data import experimental as experimental
 
 __all__ = [
@@ -33,15 +33,15 @@ __all__ = [
 ]
 
 _public.install(globals(), {
-    "AUTOTUNE": "api.data.dataset:AUTOTUNE",
-    "Dataset": "api.data.dataset:Dataset",
-    "DatasetSpec": "api.data.elements:DatasetSpec",
-    "FixedLengthRecordDataset": "api.data.readers:FixedLengthRecordDataset",
-    "INFINITE_CARDINALITY": "api.data.dataset:INFINITE_CARDINALITY",
-    "Iterator": "api.data.iterators:DatasetIterator",
-    "NumpyIterator": "api.data.iterators:NumpyIterator",
-    "Options": "api.data.options:Options",
-    "TextLineDataset": "api.data.readers:TextLineDataset",
-    "UNKNOWN_CARDINALITY": "api.data.dataset:UNKNOWN_CARDINALITY",
+    "AUTOTUNE": "data.dataset:AUTOTUNE",
+    "Dataset": "data.dataset:Dataset",
+    "DatasetSpec": "data.elements:DatasetSpec",
+    "FixedLengthRecordDataset": "data.readers:FixedLengthRecordDataset",
+    "INFINITE_CARDINALITY": "data.dataset:INFINITE_CARDINALITY",
+    "Iterator": "data.iterators:DatasetIterator",
+    "NumpyIterator": "data.iterators:NumpyIterator",
+    "Options": "data.options:Options",
+    "TextLineDataset": "data.readers:TextLineDataset",
+    "UNKNOWN_CARDINALITY": "data.dataset:UNKNOWN_CARDINALITY",
     "experimental": "",
 })

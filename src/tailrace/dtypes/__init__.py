@@ -10,8 +10,8 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.core.dtypes import as_dtype as as_dtype
     from tailrace._src.core.dtypes import bfloat16 as bfloat16
     from tailrace._src.core.dtypes import bool_ as bool
-    from tailrace._src.api.math_casts import cast as cast
-    from tailrace._src.api.math_casts import complex_ as complex
+    from tailrace._src.api.math.casts import cast as cast
+    from tailrace._src.api.math.casts import complex_ as complex
     from tailrace._src.core.dtypes import complex128 as complex128
     from tailrace._src.core.dtypes import complex64 as complex64
     from tailrace._src.core.dtypes import float64 as double
@@ -24,7 +24,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.core.dtypes import int64 as int64
     from tailrace._src.core.dtypes import int8 as int8
     from tailrace._src.core.dtypes import resource as resource
-    from tailrace._src.api.math_casts import saturate_cast as saturate_cast
+    from tailrace._src.api.math.casts import saturate_cast as saturate_cast
     from tailrace._src.core.dtypes import string as string
     from tailrace._src.core.dtypes import uint16 as uint16
     from tailrace._src.core.dtypes import uint32 as uint32
@@ -65,8 +65,8 @@ _public.install(globals(), {
     "as_dtype": "core.dtypes:as_dtype",
     "bfloat16": "core.dtypes:bfloat16",
     "bool": "core.dtypes:bool_",
-    "cast": "api.math_casts:cast",
-    "complex": "api.math_casts:complex_",
+    "cast": "api.math.casts:cast",
+    "complex": "api.math.casts:complex_",
     "complex128": "core.dtypes:complex128",
     "complex64": "core.dtypes:complex64",
     "double": "core.dtypes:float64",
@@ -79,7 +79,7 @@ _public.install(globals(), {
     "int64": "core.dtypes:int64",
     "int8": "core.dtypes:int8",
     "resource": "core.dtypes:resource",
-    "saturate_cast": "api.math_casts:saturate_cast",
+    "saturate_cast": "api.math.casts:saturate_cast",
     "string": "core.dtypes:string",
     "uint16": "core.dtypes:uint16",
     "uint32": "core.dtypes:uint32",

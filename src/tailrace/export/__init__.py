@@ -6,9 +6,9 @@ import typing as _typing
 from tailrace._src import public as _public
 
 if _typing.TYPE_CHECKING:
-    from tailrace._src.formats.deploy.public import to_c as to_c
-    from tailrace._src.formats.deploy.public import to_onnx as to_onnx
-    from tailrace._src.formats.deploy.stablehlo import to_stablehlo as to_stablehlo
+    from tailrace._src.formats.export.public import to_c as to_c
+    from tailrace._src.formats.export.public import to_onnx as to_onnx
+    from tailrace._src.formats.export.stablehlo import to_stablehlo as to_stablehlo
 
 __all__ = [
     "to_c",
@@ -17,7 +17,7 @@ __all__ = [
 ]
 
 _public.install(globals(), {
-    "to_c": "formats.deploy.public:to_c",
-    "to_onnx": "formats.deploy.public:to_onnx",
-    "to_stablehlo": "formats.deploy.stablehlo:to_stablehlo",
+    "to_c": "formats.export.public:to_c",
+    "to_onnx": "formats.export.public:to_onnx",
+    "to_stablehlo": "formats.export.stablehlo:to_stablehlo",
 })

@@ -6,7 +6,7 @@ import typing as _typing
 from tailrace._src import public as _public
 
 if _typing.TYPE_CHECKING:
-    from tailrace._src.api.strings_encodings import decode_raw as decode_raw
+    from tailrace._src.api.strings.encodings import decode_raw as decode_raw
     from tailrace._src.formats.file_ops import read_file as read_file
     from tailrace._src.formats.file_ops import write_file as write_file
 
@@ -17,7 +17,7 @@ __all__ = [
 ]
 
 _public.install(globals(), {
-    "decode_raw": "api.strings_encodings:decode_raw",
+    "decode_raw": "api.strings.encodings:decode_raw",
     "read_file": "formats.file_ops:read_file",
     "write_file": "formats.file_ops:write_file",
 })

@@ -6,10 +6,10 @@ import typing as _typing
 from tailrace._src import public as _public
 
 if _typing.TYPE_CHECKING:
-    from tailrace._src.formats.saving.save import DEFAULT_SIGNATURE as DEFAULT_SERVING_SIGNATURE_DEF_KEY
-    from tailrace._src.formats.saving.save import SaveOptions as SaveOptions
-    from tailrace._src.formats.loading.load import load as load
-    from tailrace._src.formats.saving.save import save as save
+    from tailrace._src.formats.saved_model.write.save import DEFAULT_SIGNATURE as DEFAULT_SERVING_SIGNATURE_DEF_KEY
+    from tailrace._src.formats.saved_model.write.save import SaveOptions as SaveOptions
+    from tailrace._src.formats.saved_model.read.load import load as load
+    from tailrace._src.formats.saved_model.write.save import save as save
 
 __all__ = [
     "DEFAULT_SERVING_SIGNATURE_DEF_KEY",
@@ -19,8 +19,8 @@ __all__ = [
 ]
 
 _public.install(globals(), {
-    "DEFAULT_SERVING_SIGNATURE_DEF_KEY": "formats.saving.save:DEFAULT_SIGNATURE",
-    "SaveOptions": "formats.saving.save:SaveOptions",
-    "load": "formats.loading.load:load",
-    "save": "formats.saving.save:save",
+    "DEFAULT_SERVING_SIGNATURE_DEF_KEY": "formats.saved_model.write.save:DEFAULT_SIGNATURE",
+    "SaveOptions": "formats.saved_model.write.save:SaveOptions",
+    "load": "formats.saved_model.read.load:load",
+    "save": "formats.saved_model.write.save:save",
 })

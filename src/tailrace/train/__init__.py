@@ -6,14 +6,14 @@ import typing as _typing
 from tailrace._src import public as _public
 
 if _typing.TYPE_CHECKING:
-    from tailrace._src.formats.checkpoint import Checkpoint as Checkpoint
-    from tailrace._src.formats.checkpoint_manager import CheckpointManager as CheckpointManager
-    from tailrace._src.formats.checkpoint import CheckpointOptions as CheckpointOptions
-    from tailrace._src.formats.checkpoint_state import get_checkpoint_state as get_checkpoint_state
-    from tailrace._src.formats.checkpoint_state import latest_checkpoint as latest_checkpoint
-    from tailrace._src.formats.checkpoint_state import list_variables as list_variables
-    from tailrace._src.formats.checkpoint_state import load_checkpoint as load_checkpoint
-    from tailrace._src.formats.checkpoint_state import load_variable as load_variable
+    from tailrace._src.formats.checkpoint.checkpoint import Checkpoint as Checkpoint
+    from tailrace._src.formats.checkpoint.manager import CheckpointManager as CheckpointManager
+    from tailrace._src.formats.checkpoint.checkpoint import CheckpointOptions as CheckpointOptions
+    from tailrace._src.formats.checkpoint.state_file import get_checkpoint_state as get_checkpoint_state
+    from tailrace._src.formats.checkpoint.state_file import latest_checkpoint as latest_checkpoint
+    from tailrace._src.formats.checkpoint.state_file import list_variables as list_variables
+    from tailrace._src.formats.checkpoint.state_file import load_checkpoint as load_checkpoint
+    from tailrace._src.formats.checkpoint.state_file import load_variable as load_variable
 
 __all__ = [
     "Checkpoint",
@@ -27,12 +27,12 @@ __all__ = [
 ]
 
 _public.install(globals(), {
-    "Checkpoint": "formats.checkpoint:Checkpoint",
-    "CheckpointManager": "formats.checkpoint_manager:CheckpointManager",
-    "CheckpointOptions": "formats.checkpoint:CheckpointOptions",
-    "get_checkpoint_state": "formats.checkpoint_state:get_checkpoint_state",
-    "latest_checkpoint": "formats.checkpoint_state:latest_checkpoint",
-    "list_variables": "formats.checkpoint_state:list_variables",
-    "load_checkpoint": "formats.checkpoint_state:load_checkpoint",
-    "load_variable": "formats.checkpoint_state:load_variable",
+    "Checkpoint": "formats.checkpoint.checkpoint:Checkpoint",
+    "CheckpointManager": "formats.checkpoint.manager:CheckpointManager",
+    "CheckpointOptions": "formats.checkpoint.checkpoint:CheckpointOptions",
+    "get_checkpoint_state": "formats.checkpoint.state_file:get_checkpoint_state",
+    "latest_checkpoint": "formats.checkpoint.state_file:latest_checkpoint",
+    "list_variables": "formats.checkpoint.state_file:list_variables",
+    "load_checkpoint": "formats.checkpoint.state_file:load_checkpoint",
+    "load_variable": "formats.checkpoint.state_file:load_variable",
 })

@@ -28,7 +28,8 @@ from keras_tailrace.src.tensors import (
 from keras_tailrace.src.user_code import converting
 from keras_tailrace.src.variable import Variable
 from tailrace import Tensor
-from tailrace._src.primitives import indexing, sizes
+from tailrace._src.primitives import sizes
+from tailrace._src.primitives.array import indexing
 
 __all__ = [
     "Variable",
@@ -218,7 +219,7 @@ def scatter_update(inputs: Any, indices: Any, updates: Any, reduction: str | Non
     x, indices = tensor(inputs), as_indices(indices)
     updates = tensor(updates, x.dtype)
     if reduction == "mul":
-        from tailrace._src.primitives.gather import scatter as combine
+        from tailrace._src.primitives.array.gather import scatter as combine
 
         return combine(x, updates, tf.unstack(indices, axis=-1), 0, "multiply")
     if reduction not in (None, "add", "max", "min"):

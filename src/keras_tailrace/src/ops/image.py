@@ -16,7 +16,7 @@ from keras_tailrace.src.ops.numpy import creation, shaping
 from keras_tailrace.src.ops.numpy.elementwise import sinc
 from keras_tailrace.src.tensors import as_shape, cast, floating, missing_ops, moved, rank, shape, tensor
 from tailrace import Tensor
-from tailrace._src.primitives.gather import gather
+from tailrace._src.primitives.array.gather import gather
 
 __getattr__ = missing_ops(__name__)
 # SciPy's names for the ways past an edge, and `np.pad`'s.

@@ -9,9 +9,11 @@ from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any
 
-from tailrace._src.autograph import conversion, following, functions, identity
-from tailrace._src.autograph.rewrite import pipeline
-from tailrace._src.autograph.sources import NoSource, definition_of
+from tailrace._src.autograph import conversion
+from tailrace._src.autograph.captures import following
+from tailrace._src.autograph.rewrite import functions, pipeline
+from tailrace._src.autograph.rewrite.sources import NoSource, definition_of
+from tailrace._src.autograph.runtime import identity
 
 
 class Feature(enum.Enum):

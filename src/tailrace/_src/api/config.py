@@ -205,28 +205,28 @@ def _thread_count(value: Any) -> int:
 
 def set_intra_op_parallelism_threads(num_threads: int) -> None:
     """Set how many threads share the work of one operation. 0 means one for each core."""
-    from tailrace._src.native.threads import set_threads
+    from tailrace._src.native.runtime.threads import set_threads
 
     set_threads(intra=_thread_count(num_threads))
 
 
 def get_intra_op_parallelism_threads() -> int:
     """Return how many threads share the work of one operation."""
-    from tailrace._src.native.threads import get_threads
+    from tailrace._src.native.runtime.threads import get_threads
 
     return get_threads()[0]
 
 
 def set_inter_op_parallelism_threads(num_threads: int) -> None:
     """Set how many independent operations may run at once. 0 leaves the choice to the library."""
-    from tailrace._src.native.threads import set_threads
+    from tailrace._src.native.runtime.threads import set_threads
 
     set_threads(inter=_thread_count(num_threads))
 
 
 def get_inter_op_parallelism_threads() -> int:
     """Return how many independent operations may run at once."""
-    from tailrace._src.native.threads import get_threads
+    from tailrace._src.native.runtime.threads import get_threads
 
     return get_threads()[1]
 

@@ -1,1 +1,1 @@
-"""Tapes, reverse and forward differentiation, and batching."""
+"""Reverse-mode differentiation of what tapes record, and of branches and loops. Start at `backprop.py`."""

@@ -1,6 +1,6 @@
 """Reverse-mode differentiation of a list of records. Rules call `apply`, so this serves every mode.
 
-In a graph a gradient may be absent on some paths (`primitives/presence.py`). What a rule makes of such a
+In a graph a gradient may be absent on some paths (`primitives/control/presence.py`). What a rule makes of such a
 gradient is absent on the same paths.
 """
 
@@ -16,15 +16,16 @@ from tailrace._src.core.records import Record
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor
 from tailrace._src.core.types import CellType, TensorType, is_differentiable
-from tailrace._src.primitives import elementwise as ew
-from tailrace._src.primitives import indexing as ix
-from tailrace._src.primitives import lists, presence
-from tailrace._src.primitives.effects import READ, REQUIRE
-from tailrace._src.primitives.elementwise import identity
-from tailrace._src.primitives.gather import GATHER
-from tailrace._src.primitives.indexing import REFINE, RESHAPE, refine, reshape
-from tailrace._src.primitives.patches import Patch
-from tailrace._src.primitives.presence import FLAGGED, Flag, either, gate, ungated
+from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.array import lists
+from tailrace._src.primitives.array.gather import GATHER
+from tailrace._src.primitives.array.indexing import REFINE, RESHAPE, refine, reshape
+from tailrace._src.primitives.array.patches import Patch
+from tailrace._src.primitives.control import presence
+from tailrace._src.primitives.control.effects import READ, REQUIRE
+from tailrace._src.primitives.control.presence import FLAGGED, Flag, either, gate, ungated
+from tailrace._src.primitives.math import elementwise as ew
+from tailrace._src.primitives.math.elementwise import identity
 from tailrace._src.primitives.sizes import dims
 
 Gradient: TypeAlias = Tensor | Patch

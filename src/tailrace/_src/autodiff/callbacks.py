@@ -20,10 +20,10 @@ from tailrace._src.core.context import context, using
 from tailrace._src.core.records import Record
 from tailrace._src.core.tensor import Array, EagerTensor, SymbolicTensor, Tensor
 from tailrace._src.core.types import TensorType, Type
-from tailrace._src.primitives import elementwise as ew
-from tailrace._src.primitives import indexing as ix
-from tailrace._src.primitives import lists
-from tailrace._src.primitives.effects import CALLBACK, callback
+from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.array import lists
+from tailrace._src.primitives.control.effects import CALLBACK, callback
+from tailrace._src.primitives.math import elementwise as ew
 
 # A string, because then the tape lives exactly as long as a graph keeps the value.
 RECEIPT = TensorType(dtypes.string, ())

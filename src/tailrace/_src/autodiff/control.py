@@ -8,7 +8,7 @@ from typing import Any
 
 from tailrace._src.autodiff import scatters
 from tailrace._src.autodiff.backprop import Origin, Recorder, Sums, backprop, or_zeros
-from tailrace._src.autodiff.flow import cond_flow, flow, reached_from
+from tailrace._src.autodiff.dependence import cond_flow, flow, reached_from
 from tailrace._src.autodiff.loops import while_backward
 from tailrace._src.autodiff.origins import asked_outputs, possible_aliases
 from tailrace._src.autodiff.residuals import Backward, Forward, ahead_of, distinct, owner_of, replace_node
@@ -19,13 +19,14 @@ from tailrace._src.core.primitive import Effect
 from tailrace._src.core.records import Record
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
 from tailrace._src.core.types import ListType, TensorType, Type
-from tailrace._src.primitives import early_reads, lists
-from tailrace._src.primitives import indexing as ix
-from tailrace._src.primitives.control import COND, WHILE, share_captures
-from tailrace._src.primitives.deferred import DEFERRED, op, suggest_ranks
-from tailrace._src.primitives.elementwise import identity
-from tailrace._src.primitives.gather import SCATTER, gather, scatter_backward
-from tailrace._src.primitives.presence import Join, gate, presence
+from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.array import lists
+from tailrace._src.primitives.array.gather import SCATTER, gather, scatter_backward
+from tailrace._src.primitives.control import early_reads
+from tailrace._src.primitives.control.control_flow import COND, WHILE, share_captures
+from tailrace._src.primitives.control.presence import Join, gate, presence
+from tailrace._src.primitives.control.unknown_rank import DEFERRED, op, suggest_ranks
+from tailrace._src.primitives.math.elementwise import identity
 
 
 def _is_small(type_: Type) -> bool:

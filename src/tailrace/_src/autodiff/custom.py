@@ -15,7 +15,7 @@ from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.records import Record, notify
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.types import is_differentiable
-from tailrace._src.primitives import lists
+from tailrace._src.primitives.array import lists
 from tailrace._src.primitives.replay import replay
 
 # From the gradients for the outputs, and which inputs want one, to the gradients for the inputs.

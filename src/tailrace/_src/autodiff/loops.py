@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 
 from tailrace._src.autodiff.backprop import Origin, Sums, or_zeros
-from tailrace._src.autodiff.flow import flow, loop_flow, reached_from
+from tailrace._src.autodiff.dependence import flow, loop_flow, reached_from
 from tailrace._src.autodiff.origins import asked_outputs, earlier_holders, graph_aliases, instead
 from tailrace._src.autodiff.residuals import Backward, Forward, distinct, owner_of, replace_node
 from tailrace._src.core import dtypes
@@ -16,11 +16,11 @@ from tailrace._src.core.graph import Closure
 from tailrace._src.core.records import Record
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
 from tailrace._src.core.types import CellType, ListType, TensorType, Type
-from tailrace._src.primitives import lists
-from tailrace._src.primitives.control import bind_while
+from tailrace._src.primitives.array import lists
+from tailrace._src.primitives.array.indexing import refine
+from tailrace._src.primitives.control.control_flow import bind_while
+from tailrace._src.primitives.control.presence import Flag, both, either, gate, negation, presence
 from tailrace._src.primitives.convert import convert
-from tailrace._src.primitives.indexing import refine
-from tailrace._src.primitives.presence import Flag, both, either, gate, negation, presence
 from tailrace._src.primitives.sizes import SIZE
 
 _BOOL = TensorType(dtypes.bool_, ())

@@ -19,9 +19,10 @@ from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.records import Record, record_of
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
-from tailrace._src.primitives import lists, presence
-from tailrace._src.primitives.control import COND, WHILE
-from tailrace._src.primitives.presence import Flag
+from tailrace._src.primitives.array import lists
+from tailrace._src.primitives.control import presence
+from tailrace._src.primitives.control.control_flow import COND, WHILE
+from tailrace._src.primitives.control.presence import Flag
 
 # Among the positions of a value's aliases: it may be an item of a run-time list, whose origin is not kept.
 LISTED = -1

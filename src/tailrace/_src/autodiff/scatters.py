@@ -14,11 +14,11 @@ from tailrace._src.autodiff.backprop import or_zeros
 from tailrace._src.core import dtypes, types
 from tailrace._src.core.records import Record
 from tailrace._src.core.tensor import SymbolicTensor, Tensor, rank_of
-from tailrace._src.primitives import elementwise as ew
-from tailrace._src.primitives import indexing as ix
-from tailrace._src.primitives.gather import argsort, combining_gradients, gather, scatter
-from tailrace._src.primitives.presence import flagged, gate, presence
-from tailrace._src.primitives.reductions import running
+from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.array.gather import argsort, combining_gradients, gather, scatter
+from tailrace._src.primitives.control.presence import flagged, gate, presence
+from tailrace._src.primitives.math import elementwise as ew
+from tailrace._src.primitives.math.reductions import running
 from tailrace._src.primitives.sizes import dim, dims, is_known, product
 
 # Sorting the indices pays if the tensor has this many elements for each one that is updated.

@@ -11,15 +11,15 @@ from tailrace._src.autodiff.backprop import Gradient, Sums, or_zeros
 from tailrace._src.core import dtypes
 from tailrace._src.core.tensor import Cell, Tensor, rank_of
 from tailrace._src.core.types import is_differentiable, is_static
-from tailrace._src.primitives import elementwise as ew
-from tailrace._src.primitives import indexing as ix
-from tailrace._src.primitives import lists
+from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.array import lists
+from tailrace._src.primitives.array.gather import scatter
+from tailrace._src.primitives.array.patches import Patch
+from tailrace._src.primitives.control.effects import read
+from tailrace._src.primitives.control.presence import either, flagged, unflagged
+from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert, is_tensor_like
-from tailrace._src.primitives.deferred import op
-from tailrace._src.primitives.effects import read
-from tailrace._src.primitives.gather import scatter
-from tailrace._src.primitives.patches import Patch
-from tailrace._src.primitives.presence import either, flagged, unflagged
+from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.sizes import dims, product
 from tailrace._src.values.indexed_slices import IndexedSlices
 from tailrace._src.values.structures import SOURCES

@@ -15,9 +15,9 @@ from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.records import Record, record_of
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
-from tailrace._src.primitives import lists
-from tailrace._src.primitives.control import COND, WHILE
-from tailrace._src.primitives.presence import either, gate, negation
+from tailrace._src.primitives.array import lists
+from tailrace._src.primitives.control.control_flow import COND, WHILE
+from tailrace._src.primitives.control.presence import either, gate, negation
 
 
 def _backward(

@@ -1,1 +1,1 @@
-"""Turns Python control flow on tensors into graph control flow."""
+"""Turns Python's control flow on tensors into that of a graph. Start at `conversion.py`."""

@@ -7,10 +7,11 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from tailrace._src.autograph import calls, choices, failures, functions, layouts, packing, runlists
-from tailrace._src.autograph.libraries import is_library_file
-from tailrace._src.autograph.rewrite import pipeline
-from tailrace._src.autograph.state import UNBOUND, Unreachable, active, new_tracing, real_text
+from tailrace._src.autograph.rewrite import functions, pipeline
+from tailrace._src.autograph.rewrite.libraries import is_library_file
+from tailrace._src.autograph.runtime import calls, failures
+from tailrace._src.autograph.state.tracing import UNBOUND, Unreachable, active, new_tracing, real_text
+from tailrace._src.autograph.values import choices, packing, runtime_lists, trees
 from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.context import context, using
 from tailrace._src.core.primitive import Effect
@@ -110,37 +111,37 @@ def why_unconverted() -> str:
 class _ReturnedList(Composite):
     """A run-time list on its way out of a function."""
 
-    def __init__(self, element: layouts.Layout, parts: Sequence[Tensor]) -> None:
+    def __init__(self, element: trees.Layout, parts: Sequence[Tensor]) -> None:
         self._element, self._parts = element, list(parts)
 
     def _components(self) -> list[Tensor]:
         return self._parts
 
     def _with_components(self, components: Sequence[Any]) -> Any:
-        return runlists.rebuilt(self._element, components)
+        return runtime_lists.rebuilt(self._element, components)
 
 
 def _exported(value: Any) -> Any:
     """Return a result in a form that the tracer can take apart."""
     if (isinstance(value, Tensor) and not vars(value)) or value is None:
         return value
-    described = layouts.describe(value)
-    for part in layouts.objects_in(described):
-        runlists.seen(part)
+    described = trees.describe(value)
+    for part in trees.objects_in(described):
+        runtime_lists.seen(part)
     return _export(described, False)
 
 
-def _export(layout: layouts.Layout, is_inside: bool, is_entry: bool = False) -> Any:
+def _export(layout: trees.Layout, is_inside: bool, is_entry: bool = False) -> Any:
     """The tracer converts leaves to tensors, but not those `is_inside` one of our own composites."""
-    if isinstance(layout, layouts.Listed):
+    if isinstance(layout, trees.Listed):
         assert layout.value is not None
         return _ReturnedList(layout.element, [layout.value.count, *layout.value.columns])
-    if isinstance(layout, layouts.Either):
-        return _export_choice(choices.narrowed(layouts.value_of(layout)), is_inside, is_entry)
-    for name, note in layouts.notes_of(layout).items():
-        vars(layouts.value_of(layout))[name] = _export_note(note)
-    if not isinstance(layout, layouts.Record):
-        value = real_text(layouts.value_of(layout))
+    if isinstance(layout, trees.Either):
+        return _export_choice(choices.narrowed(trees.value_of(layout)), is_inside, is_entry)
+    for name, note in trees.notes_of(layout).items():
+        vars(trees.value_of(layout))[name] = _export_note(note)
+    if not isinstance(layout, trees.Record):
+        value = real_text(trees.value_of(layout))
         return convert(value) if is_inside and value is not None and value is not UNBOUND else value
     if layout.is_composite:
         return layout.template
@@ -153,9 +154,9 @@ def _export(layout: layouts.Layout, is_inside: bool, is_entry: bool = False) -> 
     return packing.rebuilt(layout, parts) if is_inside or choices.has_choice(layout) else layout.template
 
 
-def _export_note(layout: layouts.Layout) -> Any:
+def _export_note(layout: trees.Layout) -> Any:
     """Export an attribute that is not a field, in which Python values stay as they are."""
-    if not isinstance(layout, layouts.Either):
+    if not isinstance(layout, trees.Either):
         return _export(layout, False)
     assert layout.which is not None
     return choices.Returned(layout.which, [_export(option, False) for option in layout.options])
@@ -165,9 +166,9 @@ def _export_choice(value: Any, is_inside: bool, is_entry: bool) -> Any:
     if not is_entry:
         value = choices.bound(value, AttributeError, "The result lacks an attribute here.")
     if type(value) is choices.Choice and not is_entry:
-        options = [layouts.describe(real_text(x)) for x in value._options]
-        if not any(isinstance(x, (layouts.Record, layouts.Listed)) for x in options):
+        options = [trees.describe(real_text(x)) for x in value._options]
+        if not any(isinstance(x, (trees.Record, trees.Listed)) for x in options):
             value = choices.as_tensors(value)
     if type(value) is not choices.Choice:
-        return _export(layouts.describe(value), is_inside)
-    return choices.Returned(value._which, [_export(layouts.describe(x), True) for x in value._options])
+        return _export(trees.describe(value), is_inside)
+    return choices.Returned(value._which, [_export(trees.describe(x), True) for x in value._options])

@@ -1,1 +1,1 @@
-"""The `tailrace` command."""
+"""The `tailrace` command. Start at `main.py`."""

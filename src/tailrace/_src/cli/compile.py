@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def compile_model(options: argparse.Namespace) -> int:
     """Write the files and print their paths. Return the exit status."""
     import tailrace as tf
-    from tailrace._src.formats.deploy.model import unique
+    from tailrace._src.formats.export.model import unique
 
     name = options.name or unique(os.path.basename(os.path.abspath(options.model)), set())
     try:

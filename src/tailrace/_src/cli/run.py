@@ -15,7 +15,7 @@ import sysconfig
 from collections.abc import Sequence
 from pathlib import Path
 
-SHIM = Path(__file__).with_name("shim")
+SHIM = Path(__file__).parents[1] / "standin" / "shim"
 _WATCHER = [sys.executable, "-I", str(Path(__file__).with_name("rank.py"))]
 # Left to itself, Open MPI ties each of two ranks to one core, and refuses more ranks than cores. The first
 # two names are those of version 5, and the others those of version 4.

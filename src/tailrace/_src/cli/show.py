@@ -9,7 +9,7 @@ from tailrace._src.core.errors import OpError
 
 def show(folder: str) -> int:
     """Print what a SavedModel holds, and return the exit status."""
-    from tailrace._src.formats.loading.describe import describe
+    from tailrace._src.formats.saved_model.read.describe import describe
 
     try:
         listing = describe(folder)

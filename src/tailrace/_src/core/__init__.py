@@ -1,1 +1,1 @@
-"""Types, tensors, graphs, and `apply`, the one dispatch point."""
+"""Types, tensors, graphs and the one dispatch point. Start at `dispatch.py`."""

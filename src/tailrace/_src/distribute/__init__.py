@@ -1,1 +1,1 @@
-"""`tf.distribute`: data-parallel training, over MPI ranks or the logical devices of one process."""
+"""`tf.distribute`: replicas in one process, and MPI ranks. Start at `strategy.py`."""

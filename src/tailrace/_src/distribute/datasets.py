@@ -8,24 +8,24 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tailrace._src.api.data import iterators
-from tailrace._src.api.data.dataset import Dataset
-from tailrace._src.api.data.options import AutoShardPolicy
-from tailrace._src.api.data.parts import Part
-from tailrace._src.api.data.shuffling import Seed
-from tailrace._src.api.data.stages import ENDLESS
 from tailrace._src.core import dtypes, errors
 from tailrace._src.core.context import context, current_line
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.core.tree import Composite
+from tailrace._src.data import iterators
+from tailrace._src.data.dataset import Dataset
+from tailrace._src.data.options import AutoShardPolicy
+from tailrace._src.data.parts import Part
+from tailrace._src.data.shuffling import Seed
+from tailrace._src.data.stages import ENDLESS
 from tailrace._src.distribute.values import PerReplica, regroup
-from tailrace._src.primitives import elementwise as ew
-from tailrace._src.primitives import indexing as ix
-from tailrace._src.primitives.control import cond
+from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.control.control_flow import cond
+from tailrace._src.primitives.control.effects import check
+from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert
-from tailrace._src.primitives.deferred import op
-from tailrace._src.primitives.effects import check
+from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.sizes import Size, as_size, choose, dim, smaller
 from tailrace._src.values import structures
 from tailrace._src.values.specs import TensorSpec

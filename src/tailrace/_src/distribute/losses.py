@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from tailrace._src.api.math_arithmetic import divide_no_nan
+from tailrace._src.api.math.arithmetic import divide_no_nan
 from tailrace._src.core import errors
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.distribute.strategy import get_strategy, in_cross_replica_context
-from tailrace._src.primitives import elementwise as ew
-from tailrace._src.primitives import indexing as ix
+from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.control.effects import check
+from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert
-from tailrace._src.primitives.deferred import op
-from tailrace._src.primitives.effects import check
-from tailrace._src.primitives.reductions import reduce
+from tailrace._src.primitives.math import elementwise as ew
+from tailrace._src.primitives.math.reductions import reduce
 from tailrace._src.primitives.sizes import dim, dims
 
 

@@ -24,11 +24,11 @@ from tailrace._src.core.dispatch import apply
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import Array, Cell, Tensor
 from tailrace._src.core.types import CellType
-from tailrace._src.primitives import elementwise as ew
-from tailrace._src.primitives import indexing as ix
-from tailrace._src.primitives.collectives import ALL_REDUCE
+from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.control.collectives import ALL_REDUCE
+from tailrace._src.primitives.control.effects import check, read
 from tailrace._src.primitives.convert import convert
-from tailrace._src.primitives.effects import check, read
+from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.sizes import Size, dims, is_known, product
 
 # Where launchers put the number of ranks. PMIx gives only the rank.
@@ -90,7 +90,8 @@ class Ranks:
 
     def _share_cores(self) -> None:
         """Ranks that may run on the same cores divide them, unless the program chose its threads."""
-        from tailrace._src.native import target, threads
+        from tailrace._src.native.jit import target
+        from tailrace._src.native.runtime import threads
 
         mine = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
         machine = self._world.Split_type(self._mpi.COMM_TYPE_SHARED)

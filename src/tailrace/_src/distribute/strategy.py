@@ -14,18 +14,18 @@ from typing import Any, NamedTuple
 
 from tailrace._src.api.config import get_soft_device_placement, get_visible_devices, list_logical_devices
 from tailrace._src.api.devices import device as on_named_device
-from tailrace._src.autograph import filtered
 from tailrace._src.autograph.conversion import maybe_converted
-from tailrace._src.autograph.gradients import as_gradient
+from tailrace._src.autograph.runtime.absent_gradients import as_gradient
+from tailrace._src.autograph.values import filtered_lists
 from tailrace._src.core import dtypes, errors
 from tailrace._src.core.context import as_replica, context, current_line
 from tailrace._src.core.dispatch import apply
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.distribute import datasets, ranks, variables
-from tailrace._src.distribute.lockstep import trace_replicas
+from tailrace._src.distribute.eager_replicas import MEET, OUTSIDE, Turns
+from tailrace._src.distribute.interleave import trace_replicas
 from tailrace._src.distribute.options import InputReplicationMode
-from tailrace._src.distribute.turns import MEET, OUTSIDE, Turns
 from tailrace._src.distribute.values import (
     PerReplica,
     ReduceOp,
@@ -43,10 +43,10 @@ from tailrace._src.distribute.values import (
 from tailrace._src.function import replica_calls
 from tailrace._src.function.polymorphic import Function, function
 from tailrace._src.function.tracing import refuse_tapes
-from tailrace._src.primitives import elementwise as ew
-from tailrace._src.primitives import indexing as ix
+from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.convert import convert
-from tailrace._src.primitives.reductions import reduce
+from tailrace._src.primitives.math import elementwise as ew
+from tailrace._src.primitives.math.reductions import reduce
 from tailrace._src.primitives.sizes import as_axes, as_axis, dim, product, total
 from tailrace._src.values import structures
 from tailrace._src.values.gradients import is_optional, only_where, presence_of
@@ -75,10 +75,10 @@ class ReplicaContext:
 
     def all_reduce(self, reduce_op: Any, value: Any, options: Any = None) -> Any:
         """Give every replica the sum or the mean of a structure of tensors. It is differentiable."""
-        if entries := filtered.entries_of(value):
+        if entries := filtered_lists.entries_of(value):
             given = [only_where(as_gradient(x), flag) for flag, x in entries]
             reduced = self.all_reduce(reduce_op, given, options)
-            return filtered.from_entries([(flag, x) for (flag, _), x in zip(entries, reduced)])
+            return filtered_lists.from_entries([(flag, x) for (flag, _), x in zip(entries, reduced)])
         is_mean, count = as_reduce_op(reduce_op) is ReduceOp.MEAN, self.num_replicas_in_sync
         leaves = list(map(as_gradient, structures.flatten(value)))
         if count == 1:

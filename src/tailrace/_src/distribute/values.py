@@ -10,17 +10,17 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-from tailrace._src.api.math_arithmetic import add_n
+from tailrace._src.api.math.arithmetic import add_n
 from tailrace._src.core import dtypes
 from tailrace._src.core.context import context, using
 from tailrace._src.core.dispatch import apply
 from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.core.tree import Composite
-from tailrace._src.primitives import elementwise as ew
-from tailrace._src.primitives import indexing as ix
+from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.convert import convert
-from tailrace._src.primitives.reductions import reduce
+from tailrace._src.primitives.math import elementwise as ew
+from tailrace._src.primitives.math.reductions import reduce
 from tailrace._src.primitives.sizes import Size, as_size, dim, dims, product
 from tailrace._src.values import structures
 

@@ -10,9 +10,9 @@ from tailrace._src.core.context import context, current_line, using
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Array, Cell, EagerTensor, Tensor
 from tailrace._src.distribute.values import add_all, as_operand, divided, summed
-from tailrace._src.primitives import indexing as ix
+from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.control.effects import read
 from tailrace._src.primitives.convert import convert
-from tailrace._src.primitives.effects import read
 from tailrace._src.values.variable import Variable, VariableAggregation, VariableSynchronization
 
 if TYPE_CHECKING:

@@ -1,1 +1,1 @@
-"""Files that other programs read and write: SavedModel, checkpoints, event files, ONNX and C."""
+"""Every file that tailrace reads or writes. Start at `files.py`, through which all of them are written."""

@@ -13,8 +13,8 @@ from tailrace._src.core.paths import as_path
 from tailrace._src.core.tensor import Array, Tensor
 from tailrace._src.core.types import TensorType
 from tailrace._src.formats import files
+from tailrace._src.primitives.control.effects import callback, emit
 from tailrace._src.primitives.convert import convert
-from tailrace._src.primitives.effects import callback, emit
 
 
 def path_tensor(path: Any) -> Tensor:

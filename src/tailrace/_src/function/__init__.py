@@ -1,1 +1,1 @@
-"""`tf.function`: signatures, the trace cache, and calling compiled graphs."""
+"""`tf.function`: signatures, the cache of traces, and concrete functions. Start at `polymorphic.py`."""

@@ -12,8 +12,8 @@ from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.tree import Form, is_cached, split, split_tensor
 from tailrace._src.core.types import TensorType
 from tailrace._src.function import keys
+from tailrace._src.function.diagnostics.printing import show
 from tailrace._src.function.keys import CUSTOM, LITERAL, OBJECT, STRUCTURE, Call, Kept, Key, NumpyValue
-from tailrace._src.function.printing import show
 from tailrace._src.primitives.convert import convert
 from tailrace._src.values import structures
 from tailrace._src.values.specs import TensorSpec, TypeSpec

@@ -12,17 +12,17 @@ import weakref
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from tailrace._src.autograph.originals import pattern_of
+from tailrace._src.autograph.state.originals import pattern_of
 from tailrace._src.core.context import context, current_line
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.source import located
 from tailrace._src.core.tracebacks import warn
 from tailrace._src.function import keys
-from tailrace._src.function.guards import Guard, Test
+from tailrace._src.function.captures.guards import Guard, Test
+from tailrace._src.function.captures.promotion import Promotions, is_worse
+from tailrace._src.function.diagnostics.printing import differences
 from tailrace._src.function.keys import Call, Key
 from tailrace._src.function.locking import TracingLock
-from tailrace._src.function.printing import differences
-from tailrace._src.function.promotion import Promotions, is_worse
 from tailrace._src.function.shortcuts import Shortcuts
 from tailrace._src.function.tracing import Request, Trace, make_trace, promoted_trace
 from tailrace._src.values.streams import Retraces

@@ -16,9 +16,9 @@ from tailrace._src.core.tensor import Cell, Tensor
 from tailrace._src.core.tracebacks import hide_library_frames
 from tailrace._src.function import keys
 from tailrace._src.function.arguments import Kind, Mismatch, conform
+from tailrace._src.function.diagnostics.printing import show
 from tailrace._src.function.inspection import Graph, variables_among
 from tailrace._src.function.keys import Call, Key
-from tailrace._src.function.printing import show
 from tailrace._src.function.program import PlacedProgram
 from tailrace._src.function.shortcuts import Callee, Shortcuts
 from tailrace._src.function.tracing import Trace

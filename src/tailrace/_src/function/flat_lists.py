@@ -16,9 +16,9 @@ from tailrace._src.core.builder import trace
 from tailrace._src.core.graph import Closure, Graph
 from tailrace._src.core.tensor import EagerList, EagerTensor, Tensor
 from tailrace._src.core.types import ListType, TensorType, Type
-from tailrace._src.primitives import indexing as ix
-from tailrace._src.primitives import lists
-from tailrace._src.primitives.control import cond, repeat
+from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.array import lists
+from tailrace._src.primitives.control.control_flow import cond, repeat
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.replay import replay
 from tailrace._src.primitives.sizes import SIZE, Size, dim, dims, product

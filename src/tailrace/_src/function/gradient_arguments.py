@@ -9,8 +9,8 @@ from typing import Any
 from tailrace._src.core import dtypes, types
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.types import TensorType, Type
+from tailrace._src.primitives.control.presence import flagged, presence
 from tailrace._src.primitives.convert import convert
-from tailrace._src.primitives.presence import flagged, presence
 
 
 @dataclasses.dataclass(frozen=True)

@@ -156,7 +156,7 @@ class Graph:
 
     def as_graph_def(self, from_version: int | None = None, add_shapes: bool = False) -> Any:
         """Return the graph as a GraphDef message, in TensorFlow's operations."""
-        from tailrace._src.formats.graphdef.export import graph_def
+        from tailrace._src.formats.graphdef.write.export import graph_def
 
         return graph_def(self._closure or self._so_far(), add_shapes)
 

@@ -23,7 +23,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tailrace._src.autograph.choices import Choice, Returned
+from tailrace._src.autograph.values.choices import Choice, Returned
 from tailrace._src.core import tree, types
 from tailrace._src.core.builder import out_of_scope
 from tailrace._src.core.context import context
@@ -32,8 +32,8 @@ from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import Cell, EagerTensor, Reference, SymbolicTensor, Tensor
 from tailrace._src.core.types import TensorType
 from tailrace._src.function.gradient_arguments import OptionalGradient
+from tailrace._src.primitives.control.presence import presence
 from tailrace._src.primitives.convert import convert
-from tailrace._src.primitives.presence import presence
 from tailrace._src.values.specs import TensorSpec, TypeSpec
 from tailrace._src.values.structures import fingerprint
 from tailrace._src.values.variable import Variable

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from tailrace._src.autograph.choices import Choice, Returned
-from tailrace._src.autograph.originals import Originals
+from tailrace._src.autograph.state.originals import Originals
+from tailrace._src.autograph.values.choices import Choice, Returned
 from tailrace._src.core import tree
 from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.tensor import Tensor
@@ -14,7 +14,7 @@ from tailrace._src.core.tree import Composite, Split, split
 from tailrace._src.core.types import Type
 from tailrace._src.function import keys
 from tailrace._src.function.keys import CUSTOM, LITERAL, STRUCTURE, VARIABLE, Call, Key
-from tailrace._src.values import loans
+from tailrace._src.values import variable_arguments
 from tailrace._src.values.specs import CompositeSpec, TensorSpec, VariableSpec
 from tailrace._src.values.variable import StandIn, Variable, itself
 
@@ -61,7 +61,9 @@ def structures_in(values: Iterable[Any]) -> set[int]:
 class Placeholders:
     """Gives a graph its parameters. This is the context that `TraceType.placeholder_value` gets."""
 
-    def __init__(self, builder: GraphBuilder, call: Call, loan: loans.Loan, originals: Originals) -> None:
+    def __init__(
+        self, builder: GraphBuilder, call: Call, loan: variable_arguments.Loan, originals: Originals
+    ) -> None:
         self._builder, self._call, self._loan, self._originals = builder, call, loan, originals
         self._stand_ins: dict[int, Variable] = {}
         self._containers: list[tuple[str, Any, Split]] = []

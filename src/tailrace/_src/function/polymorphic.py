@@ -29,7 +29,7 @@ from tailrace._src.function.tracing import Options, Request, Trace
 from tailrace._src.values.module import Module
 
 if TYPE_CHECKING:
-    from tailrace._src.function.explain.report import Explanation
+    from tailrace._src.function.diagnostics.explain.report import Explanation
 
 # Holds one entry while functions run eagerly.
 _EAGER: list[None] = []
@@ -251,7 +251,7 @@ class Function(Callee):
 
         The graph is run, but variables and random state stay as they are, and nothing is printed or logged.
         """
-        from tailrace._src.function.explain.gather import explain
+        from tailrace._src.function.diagnostics.explain.gather import explain
 
         try:
             return explain(*self._with_instance(args), kwargs)

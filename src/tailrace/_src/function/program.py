@@ -16,7 +16,7 @@ from tailrace._src.core.types import ListType, TensorType, Type
 from tailrace._src.function import flat_lists
 from tailrace._src.interpreter import interpret
 from tailrace._src.passes.optimize import optimize
-from tailrace._src.primitives.deferred import DEFERRED
+from tailrace._src.primitives.control.unknown_rank import DEFERRED
 
 if TYPE_CHECKING:
     from tailrace._src.native.executable import Executable
@@ -90,7 +90,7 @@ class Program:
         return Executable(graph)
 
     def _compile(self, closure: Closure) -> Runner:
-        from tailrace._src.native.jit import UnsupportedError
+        from tailrace._src.native.jit.linker import UnsupportedError
 
         graph, captured = closure
         given, returned = ([x._type for x in xs] for xs in (graph.parameters, graph.results))

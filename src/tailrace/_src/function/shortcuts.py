@@ -42,14 +42,14 @@ class Shortcuts(list[Any]):
         program = trace.program if inputs is None else trace.captures.program
         if program.direct is None or trace.first:
             return
-        from tailrace._src.native import front
+        from tailrace._src.native.python import fast_call
 
         names, leaves = trace.key[1].names, list[Any]()
 
         def described(value: Any) -> Any:
             if (type(value) is EagerTensor and not vars(value)) or type(value) is np.ndarray:
                 leaves.append(value)
-                return front.TENSOR
+                return fast_call.TENSOR
             if type(value) is tuple:
                 return tuple(map(described, value))
             if type(value) in LITERALS:
@@ -74,7 +74,7 @@ class Shortcuts(list[Any]):
             return
         if inputs or len(self) >= _MOST_SHORTCUTS:
             # One for old values would be tried in vain on each call.
-            self[:] = [entry for entry in self if all(check() for check in front.checks_of(entry))]
+            self[:] = [entry for entry in self if all(check() for check in fast_call.checks_of(entry))]
         if len(self) >= _MOST_SHORTCUTS:
             return
         if (checks := [] if inputs is None else trace.captures.checks(inputs)) is None:
@@ -82,8 +82,10 @@ class Shortcuts(list[Any]):
         if inputs is not None:
             captured = [*trace.captures.operands(inputs), *captured]
         pack = None if trace.results.is_one_tensor else trace.results.pack
-        self.append(front.shortcut(executable, pattern, tuple(kwargs), captured, checks, pack, self.served))
-        front.install(Callee, "_shortcuts", "_call")
+        self.append(
+            fast_call.shortcut(executable, pattern, tuple(kwargs), captured, checks, pack, self.served)
+        )
+        fast_call.install(Callee, "_shortcuts", "_call")
 
 
 def _is_usable(array: Any, tensor: Tensor) -> bool:

@@ -31,10 +31,10 @@ from tailrace._src.core.records import Record, notify
 from tailrace._src.core.tensor import Array, Cell, Tensor
 from tailrace._src.core.types import CellType, TensorType, Type
 from tailrace._src.function.program import PlacedProgram, Program
+from tailrace._src.primitives.control.early_reads import stop_flags
+from tailrace._src.primitives.control.effects import CALLBACK, CHECK, PRINT, READ, assign, callback, read
+from tailrace._src.primitives.control.presence import Flag, presence
 from tailrace._src.primitives.convert import convert
-from tailrace._src.primitives.early_reads import stop_flags
-from tailrace._src.primitives.effects import CALLBACK, CHECK, PRINT, READ, assign, callback, read
-from tailrace._src.primitives.presence import Flag, presence
 from tailrace._src.primitives.replay import Run, reapply, replay
 
 

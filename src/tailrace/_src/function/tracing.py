@@ -8,13 +8,15 @@ import gc
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tailrace._src.autograph import conversion, following, identity
-from tailrace._src.autograph.draws import Draws, Policy
-from tailrace._src.autograph.inputs import Inputs, elements_in
-from tailrace._src.autograph.journal import Block
-from tailrace._src.autograph.originals import Originals
-from tailrace._src.autograph.settling import Settled, lets_stand_ins_out, settle
-from tailrace._src.autograph.state import Tracing, active
+from tailrace._src.autograph import conversion
+from tailrace._src.autograph.captures import following
+from tailrace._src.autograph.captures.draws import Draws, Policy
+from tailrace._src.autograph.captures.inputs import Inputs, elements_in
+from tailrace._src.autograph.captures.settling import Settled, lets_stand_ins_out, settle
+from tailrace._src.autograph.runtime import identity
+from tailrace._src.autograph.state.journal import Block
+from tailrace._src.autograph.state.originals import Originals
+from tailrace._src.autograph.state.tracing import Tracing, active
 from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.context import attributed_to, context, current_line
 from tailrace._src.core.errors import OperatorNotAllowedInGraphError
@@ -22,16 +24,16 @@ from tailrace._src.core.graph import Closure
 from tailrace._src.core.primitive import Effect
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Array, Cell, SymbolicTensor, Tensor
-from tailrace._src.function.captures import Captures, Frozen, StaleCaptureWarning
+from tailrace._src.function.captures.operands import Captures, Frozen, StaleCaptureWarning
+from tailrace._src.function.captures.promotion import is_worse
 from tailrace._src.function.keys import Call, Key
 from tailrace._src.function.placeholders import Placeholders, as_specs, structures_in
 from tailrace._src.function.program import PlacedProgram, Program
-from tailrace._src.function.promotion import is_worse
 from tailrace._src.function.results import Results
 from tailrace._src.function.sameness import same_work
 from tailrace._src.function.taped import call_with_tapes
 from tailrace._src.primitives.replay import replay
-from tailrace._src.values import loans, streams
+from tailrace._src.values import streams, variable_arguments
 
 # The most operations that one function, branch or loop body may have.
 NODE_LIMIT = 250_000
@@ -188,7 +190,7 @@ class Trace:
         graph, captured = self.program.closure
         for x in (*operands, *captured) if self.pinned else captured:
             if type(x) is Cell:
-                loans.pin(x)
+                variable_arguments.pin(x)
         if follows:
             captured = self.captures.read_again(active.tracing.watch)
             if outer := _enclosing_function():
@@ -257,7 +259,7 @@ class _Attempt:
         builder.arguments = None if call.abstract or self.inputs.changing else {}
         with (
             _collecting_seldom(),
-            loans.Loan(cells) as loan,
+            variable_arguments.Loan(cells) as loan,
             Originals() as originals,
             conversion.conversion_enabled(options.autograph),
             attributed_to(None),

@@ -1,1 +1,1 @@
-"""Compiles a graph to machine code."""
+"""Compiles a graph to machine code for this processor. Start at `pipeline.py`."""

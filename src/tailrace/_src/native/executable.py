@@ -15,10 +15,20 @@ from tailrace._src.core.graph import Graph
 from tailrace._src.core.primitive import Effect
 from tailrace._src.core.tensor import Array, EagerTensor, Tensor
 from tailrace._src.core.types import CellType
-from tailrace._src.native import cache, entry, host, jit, layouts, tables, threads  # noqa: F401 (cached code needs the pool)
-from tailrace._src.native.fingerprint import MOST_EMBEDDED, fingerprint
-from tailrace._src.native.handles import Handles
-from tailrace._src.native.host import native_type, stays_in_python
+from tailrace._src.native.jit import (
+    cache,
+    linker,
+)
+from tailrace._src.native.jit.fingerprint import MOST_EMBEDDED, fingerprint
+from tailrace._src.native.python import (
+    callbacks,
+    cpython_abi,
+    entry,
+    tables,
+)
+from tailrace._src.native.python.callbacks import native_type, stays_in_python
+from tailrace._src.native.python.handles import Handles
+from tailrace._src.native.runtime import threads  # noqa: F401 (cached code needs the pool)
 from tailrace._src.passes.options import enabled
 
 
@@ -29,12 +39,12 @@ class _LateSites:
         self._graph = graph
 
     @functools.cached_property
-    def _sites(self) -> list[host.Site]:
+    def _sites(self) -> list[callbacks.Site]:
         from tailrace._src.native.pipeline import lowered
 
         return lowered(self._graph).sites
 
-    def __getitem__(self, site: int) -> host.Site:
+    def __getitem__(self, site: int) -> callbacks.Site:
         return self._sites[site]
 
 
@@ -50,9 +60,9 @@ class Executable:
         operands, results = (list(map(native_type, some)) for some in (self._operands, self._results))
         # Whether the entry alone can serve a call.
         self.is_direct = (operands, results) == (self._operands, self._results)
-        with jit.LOCK:
-            layouts.checked()
-            key = fingerprint(graph, (jit.toolchain(), enabled("remapping")))
+        with linker.LOCK:
+            cpython_abi.checked()
+            key = fingerprint(graph, (linker.toolchain(), enabled("remapping")))
             if not (key and self._restore(graph, key)):
                 self._compile(graph, key)
             self._launch = entry.launcher()
@@ -70,8 +80,11 @@ class Executable:
         from tailrace._src.native.pipeline import generate
 
         plan, module, self._constants = generate(graph)
-        self._code, self.handler = jit.Code(module, also=["tr_entry"]), host.Handler(plan.sites, plan.handles)
-        self.is_direct &= not host.makes_handles(plan.sites)
+        self._code, self.handler = (
+            linker.Code(module, also=["tr_entry"]),
+            callbacks.Handler(plan.sites, plan.handles),
+        )
+        self.is_direct &= not callbacks.makes_handles(plan.sites)
         places = {id(array): i for i, array in enumerate(_arrays(graph))}
         has_all = all(id(x) in places or x.size <= MOST_EMBEDDED for x in self._constants)
         if key and has_all and self.is_direct and len(plan.handles.values) == 1:
@@ -81,14 +94,14 @@ class Executable:
     def _restore(self, graph: Graph, key: str) -> bool:
         for note in cache.load(key):
             pieces, constants = json.loads(note)
-            if code := jit.Code.restore([jit.Piece(*piece) for piece in pieces]):
+            if code := linker.Code.restore([linker.Piece(*piece) for piece in pieces]):
                 arrays = _arrays(graph)
                 found = [
                     arrays[x] if type(x) is int else np.frombuffer(bytes.fromhex(x), np.uint8)
                     for x in constants
                 ]
                 self._code, self._constants = code, [np.require(x, requirements=["C", "A"]) for x in found]
-                self.handler = host.Handler(_LateSites(graph), Handles())
+                self.handler = callbacks.Handler(_LateSites(graph), Handles())
                 return True
         return False
 
@@ -101,12 +114,12 @@ class Executable:
         given = [_to_native(x, type_, handles) for x, type_ in zip(operands, self._operands)]
         handles.first_temporary = handles.next
         results = self._run(
-            host.Handler(self.handler.sites, handles), given, [operands[i] for i in self._hidden]
+            callbacks.Handler(self.handler.sites, handles), given, [operands[i] for i in self._hidden]
         )
-        return [host.from_native(y._value, type_, handles) for y, type_ in zip(results, self._results)]
+        return [callbacks.from_native(y._value, type_, handles) for y, type_ in zip(results, self._results)]
 
     def _run(
-        self, handler: host.Handler, operands: Sequence[Tensor], hidden: Sequence[Tensor] = ()
+        self, handler: callbacks.Handler, operands: Sequence[Tensor], hidden: Sequence[Tensor] = ()
     ) -> list[Tensor]:
         results: list[Tensor] = self._launch(self.table, handler, *hidden, *operands)
         if results is NotImplemented:
@@ -125,4 +138,6 @@ class Executable:
 def _to_native(x: Tensor, type_: Any, handles: Handles) -> Tensor:
     if stays_in_python(type_):
         return EagerTensor(handles.add(x), dtypes.uint64)
-    return EagerTensor(host.to_native(x._value, handles), dtypes.uint64) if x.dtype is dtypes.string else x
+    return (
+        EagerTensor(callbacks.to_native(x._value, handles), dtypes.uint64) if x.dtype is dtypes.string else x
+    )

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 from tailrace._src.core.graph import Graph
 from tailrace._src.core.tensor import Array
-from tailrace._src.native import expr, jit
-from tailrace._src.native.driver import compile_driver
-from tailrace._src.native.fuse import fuse
-from tailrace._src.native.ir import Module
+from tailrace._src.native.codegen.driver import compile_driver
+from tailrace._src.native.ir import expr
+from tailrace._src.native.jit import linker
+from tailrace._src.native.jit.builder import Module
 from tailrace._src.native.lower.program import Plan, lower
-from tailrace._src.native.memory import plan_memory
+from tailrace._src.native.transform.fuse import fuse
+from tailrace._src.native.transform.memory import plan_memory
 from tailrace._src.passes.options import enabled
 
 # Expressions are walked recursively. Fusion bounds their depth.
@@ -32,7 +33,7 @@ class Generated(NamedTuple):
 @contextlib.contextmanager
 def compiling() -> Iterator[None]:
     """Every use of expressions belongs inside this."""
-    with jit.LOCK:
+    with linker.LOCK:
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(limit + _EXTRA_FRAMES)
         try:

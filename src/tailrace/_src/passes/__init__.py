@@ -1,1 +1,1 @@
-"""Graph to graph: specialise, expand composites, fold, merge, simplify, hoist and prune."""
+"""Graph to graph: simplifying, pruning and vectorising. Start at `optimize.py`."""

@@ -12,7 +12,7 @@ from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.types import Type
 from tailrace._src.passes.prune import prune
 from tailrace._src.passes.simplify import Simplifier
-from tailrace._src.primitives.cleanups import CLEANUP_OVER, FAILING
+from tailrace._src.primitives.control.cleanups import CLEANUP_OVER, FAILING
 from tailrace._src.primitives.replay import replay
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from tailrace._src.core.graph import Graph, Node
 from tailrace._src.core.primitive import Effect
 from tailrace._src.core.tensor import SymbolicTensor
-from tailrace._src.primitives.control import COND, WHILE
+from tailrace._src.primitives.control.control_flow import COND, WHILE
 
 _KEPT = Effect.WRITE | Effect.REPORT | Effect.CALLBACK
 

@@ -15,9 +15,9 @@ from tailrace._src.core import dtypes, types
 from tailrace._src.core.dispatch import static_value
 from tailrace._src.core.graph import Node
 from tailrace._src.core.tensor import SymbolicTensor, Tensor, rank_of, static_dims
-from tailrace._src.primitives import indexing as ix
+from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.convert import convert
-from tailrace._src.primitives.reductions import reduce
+from tailrace._src.primitives.math.reductions import reduce
 from tailrace._src.primitives.sizes import dim, dims, is_known, same_size
 
 RULES: dict[str, Callable[..., Any]] = {}

@@ -17,10 +17,10 @@ from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor
 from tailrace._src.core.types import TensorType, Type
 from tailrace._src.passes.options import enabled
 from tailrace._src.passes.rules import RULES
+from tailrace._src.primitives.array.indexing import refine
+from tailrace._src.primitives.control.early_reads import is_loop
+from tailrace._src.primitives.control.effects import ASSIGN, PRINT, READ
 from tailrace._src.primitives.convert import CONSTANT, constant
-from tailrace._src.primitives.early_reads import is_loop
-from tailrace._src.primitives.effects import ASSIGN, PRINT, READ
-from tailrace._src.primitives.indexing import refine
 
 # Folding a larger operand would cost more than running it natively many times.
 _FOLDED_OPERAND_LIMIT = 1 << 14

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tailrace._src.core import types
 from tailrace._src.core.graph import Graph
 from tailrace._src.core.types import TensorType
-from tailrace._src.primitives.control import COND, WHILE
+from tailrace._src.primitives.control.control_flow import COND, WHILE
 
 
 def verify(graph: Graph) -> None:

@@ -1,1 +1,1 @@
-"""One record for each primitive, and a plain function that applies it."""
+"""The operations that graphs are made of, one record each. Start at `math/elementwise.py`."""

@@ -62,8 +62,8 @@ def _own_dtype(value: Any) -> DType | None:
 
 def _stacked(items: Sequence[Any], first: Any, dtype: DType | None, hint: DType | None) -> Tensor:
     """Convert a list that has tensors in it. Unlike a lone tensor, they are cast to `dtype`."""
-    from tailrace._src.primitives.elementwise import cast
-    from tailrace._src.primitives.indexing import stack
+    from tailrace._src.primitives.array.indexing import stack
+    from tailrace._src.primitives.math.elementwise import cast
 
     own = _own_dtype(first)
     hint, parts = own or hint, []
@@ -80,7 +80,7 @@ def _stacked(items: Sequence[Any], first: Any, dtype: DType | None, hint: DType 
 
 def _of_array(array: Array, dtype: DType | None, hint: DType | None) -> Tensor:
     """Convert an array while tracing."""
-    from tailrace._src.primitives.elementwise import cast
+    from tailrace._src.primitives.math.elementwise import cast
 
     assert context.builder is not None
     if (live := context.builder.following(array)) is None:

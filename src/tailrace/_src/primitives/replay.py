@@ -13,10 +13,10 @@ from tailrace._src.core.graph import Graph, Node
 from tailrace._src.core.primitive import Effect
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
 from tailrace._src.core.types import TensorType
-from tailrace._src.primitives.cleanups import clean_up
+from tailrace._src.primitives.array.indexing import refine
+from tailrace._src.primitives.control.cleanups import clean_up
+from tailrace._src.primitives.control.effects import CALLBACK, INVALID, REQUIRE, check
 from tailrace._src.primitives.convert import convert
-from tailrace._src.primitives.effects import CALLBACK, INVALID, REQUIRE, check
-from tailrace._src.primitives.indexing import refine
 from tailrace._src.primitives.sizes import DIM, SIZE
 
 Run: TypeAlias = Callable[[Graph, Sequence[Tensor]], list[Tensor]]

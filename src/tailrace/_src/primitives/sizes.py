@@ -19,9 +19,9 @@ from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor, static_dims
 from tailrace._src.core.types import TensorType
-from tailrace._src.primitives import elementwise as ew
+from tailrace._src.primitives.control.effects import REQUIRE, require
 from tailrace._src.primitives.convert import convert
-from tailrace._src.primitives.effects import REQUIRE, require
+from tailrace._src.primitives.math import elementwise as ew
 
 Size: TypeAlias = Any  # int | Tensor. Python's arithmetic works on both.
 SIZE = TensorType(dtypes.int64, ())
@@ -192,7 +192,7 @@ def as_size(value: Any) -> Size:
     if type(value) is int:
         return value
     if type(value) is SymbolicTensor and value._type.shape in (None, (None,)):
-        from tailrace._src.primitives.indexing import refine, reshape
+        from tailrace._src.primitives.array.indexing import refine, reshape
 
         value = refine(value, ()) if value._type.shape is None else reshape(value, ())
     sizes = as_sizes(value)
@@ -223,7 +223,7 @@ def as_sizes(value: Any) -> tuple[Size, ...]:
 
 def _elements(x: Tensor) -> list[Size]:
     """Take a scalar or vector apart. Looking through `tf.shape(x)[1:]` keeps what is known of it."""
-    from tailrace._src.primitives.indexing import take
+    from tailrace._src.primitives.array.indexing import take
 
     if (value := static_value(x)) is not None:
         return value.ravel().tolist()

@@ -1,1 +1,1 @@
-"""The objects that users hold: variables, specs, arrays of tensors, and the operators on tensors."""
+"""Variables, modules, specs and the other objects that hold tensors. Start at `variable.py`."""

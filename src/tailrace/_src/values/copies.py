@@ -16,8 +16,8 @@ from tailrace._src.core.placement import replica_of
 from tailrace._src.core.primitive import Effect
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Cell, Tensor
-from tailrace._src.primitives import indexing as ix
-from tailrace._src.primitives.effects import assign, read
+from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.control.effects import assign, read
 from tailrace._src.primitives.replay import Run, reapply, replay
 from tailrace._src.values.variable import VariableAggregation, VariableSynchronization
 

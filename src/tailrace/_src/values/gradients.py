@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
-from tailrace._src.primitives import elementwise as ew
+from tailrace._src.primitives.control.presence import Flag, gate, presence
 from tailrace._src.primitives.convert import convert
-from tailrace._src.primitives.presence import Flag, gate, presence
+from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.values.indexed_slices import IndexedSlices
 
 

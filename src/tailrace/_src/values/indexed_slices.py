@@ -10,10 +10,10 @@ from tailrace._src.core.dtypes import DType
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.tree import Composite
-from tailrace._src.primitives import indexing as ix
+from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.array.gather import scatter
+from tailrace._src.primitives.control.presence import flagged, presence
 from tailrace._src.primitives.convert import convert
-from tailrace._src.primitives.gather import scatter
-from tailrace._src.primitives.presence import flagged, presence
 from tailrace._src.primitives.sizes import as_sizes
 
 

@@ -11,9 +11,9 @@ from tailrace._src.core import dtypes, types
 from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.tensor import EagerTensor, Operators, Tensor
 from tailrace._src.core.tree import Composite
-from tailrace._src.primitives import elementwise as ew
 from tailrace._src.primitives.convert import convert, convert_all
-from tailrace._src.primitives.matmul import matmul
+from tailrace._src.primitives.linalg.matmul import matmul
+from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.values.slicing import getitem
 
 

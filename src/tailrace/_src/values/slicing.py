@@ -13,12 +13,12 @@ from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor, rank_of
 from tailrace._src.core.types import compatible
-from tailrace._src.primitives import elementwise as ew
-from tailrace._src.primitives import indexing as ix
+from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.array.gather import gather, nonzero
+from tailrace._src.primitives.control.effects import require
+from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert, is_tensor_like
-from tailrace._src.primitives.deferred import op
-from tailrace._src.primitives.effects import require
-from tailrace._src.primitives.gather import gather, nonzero
+from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.sizes import (
     Size,
     as_size,

@@ -13,7 +13,7 @@ from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.tree import Composite
 from tailrace._src.core.types import CellType, TensorType
-from tailrace._src.primitives import indexing as ix
+from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.convert import convert, is_tensor_like
 from tailrace._src.values.variable import Variable
 

@@ -16,16 +16,16 @@ from tailrace._src.core.source import Source, located
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.core.tree import Composite
 from tailrace._src.core.types import ListType, Shape, TensorType
-from tailrace._src.primitives import elementwise as ew
-from tailrace._src.primitives import indexing as ix
-from tailrace._src.primitives import lists
-from tailrace._src.primitives.control import cond, repeat
+from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.array import lists
+from tailrace._src.primitives.control.control_flow import cond, repeat
+from tailrace._src.primitives.control.effects import require
+from tailrace._src.primitives.control.scan import sweep
+from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert
-from tailrace._src.primitives.deferred import op
-from tailrace._src.primitives.effects import require
-from tailrace._src.primitives.reductions import reduce
+from tailrace._src.primitives.math import elementwise as ew
+from tailrace._src.primitives.math.reductions import reduce
 from tailrace._src.primitives.sizes import Size, as_size, dim, dims, is_known
-from tailrace._src.primitives.sweep import sweep
 
 
 class TensorArray(Composite):

@@ -12,11 +12,11 @@ from tailrace._src.core.context import context, current_line, using
 from tailrace._src.core.dispatch import QUIET, rejection
 from tailrace._src.core.errors import DTypeError, OpError, ShapeError
 from tailrace._src.core.tensor import Array, Cell, EagerTensor, Tensor, rank_of, static_dims
-from tailrace._src.primitives import elementwise as ew
-from tailrace._src.primitives import indexing as ix
-from tailrace._src.primitives.deferred import op
-from tailrace._src.primitives.effects import assign, read, require
-from tailrace._src.primitives.gather import SCATTER, gather, scatter, scatter_into
+from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.array.gather import SCATTER, gather, scatter, scatter_into
+from tailrace._src.primitives.control.effects import assign, read, require
+from tailrace._src.primitives.control.unknown_rank import op
+from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.sizes import dims, same_size
 from tailrace._src.values.indexed_slices import IndexedSlices
 from tailrace._src.values.slicing import region

@@ -25,13 +25,13 @@ from tailrace._src.core.tensor import (
     rank_of,
 )
 from tailrace._src.core.types import CellType
-from tailrace._src.primitives import elementwise as ew
-from tailrace._src.primitives import indexing as ix
+from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.array.gather import as_indices, gather
+from tailrace._src.primitives.control.effects import assign, check, read
 from tailrace._src.primitives.convert import convert
-from tailrace._src.primitives.effects import assign, check, read
-from tailrace._src.primitives.gather import as_indices, gather
+from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.sizes import dims
-from tailrace._src.values import loans, updates
+from tailrace._src.values import updates, variable_arguments
 from tailrace._src.values.indexed_slices import IndexedSlices
 from tailrace._src.values.lifting import lift
 from tailrace._src.values.names import scoped
@@ -118,8 +118,8 @@ class Variable(Operators):
     @property
     def _handle(self) -> Cell:
         """The cell, for an operation to use."""
-        if loans.OPEN:
-            loans.pin(self._cell)
+        if variable_arguments.OPEN:
+            variable_arguments.pin(self._cell)
         if BEFORE_USE:
             for look in BEFORE_USE[:]:
                 look(self._cell)
@@ -136,7 +136,7 @@ class Variable(Operators):
     @property
     def name(self) -> str:
         """The name, after those of the scopes that it was made in."""
-        loans.pin(self._cell)
+        variable_arguments.pin(self._cell)
         return self._name
 
     @property
@@ -170,7 +170,7 @@ class Variable(Operators):
 
     def ref(self) -> Reference:
         """Return a hashable reference to this variable."""
-        loans.pin(self._cell)
+        variable_arguments.pin(self._cell)
         return Reference(self)
 
     experimental_ref = ref
@@ -387,18 +387,18 @@ class StandIn(Variable):
     """What traced code gets for a variable argument. See `loans`."""
 
     _real: Variable
-    _loan: loans.Loan
+    _loan: variable_arguments.Loan
     # Conversion asks every operand, which must not count as asking which variable this is.
     _is_weak = False
 
-    def __init__(self, variable: Variable, loan: loans.Loan) -> None:
+    def __init__(self, variable: Variable, loan: variable_arguments.Loan) -> None:
         real = variable._real if isinstance(variable, StandIn) else variable
         vars(self).update(_cell=real._cell, _name=real._name, dtype=real.dtype, _real=real, _loan=loan)
 
     @property
     def _handle(self) -> Cell:
         # Under `init_scope` the value itself may end up in the graph.
-        loans.pin(self._cell, self._loan if context.builder else None)
+        variable_arguments.pin(self._cell, self._loan if context.builder else None)
         return self._cell
 
     def ref(self) -> Reference:
@@ -413,11 +413,11 @@ class StandIn(Variable):
     def __getattr__(self, name: str) -> Any:
         # That this variable lacks an attribute says nothing about the next one either.
         if not name.startswith("__"):
-            loans.pin(self._cell)
+            variable_arguments.pin(self._cell)
         return getattr(self._real, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        loans.pin(self._cell)
+        variable_arguments.pin(self._cell)
         setattr(self._real, name, value)
 
     def __reduce_ex__(self, protocol: Any) -> Any:

@@ -1,1 +1,1 @@
-"""Runs graphs through XLA. `devices`, `resident` and `split` can be imported without JAX."""
+"""Runs a graph on other devices, through JAX. Start at `split.py`."""

@@ -22,10 +22,10 @@ from tailrace._src.core.errors import OpError, ShapeError
 from tailrace._src.core.graph import Graph, Node
 from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.types import ListType, TensorType, Type
-from tailrace._src.xla import arrays, elementwise, library, lists
-from tailrace._src.xla.hints import POSITIONS, Hints, sizes_in
-from tailrace._src.xla.lists import Guess, Loose, Room, Same, Stack, conform, form_of, is_list, join
-from tailrace._src.xla.trips import Counter, Survey
+from tailrace._src.xla.rules import arrays, elementwise, library, lists
+from tailrace._src.xla.rules.lists import Guess, Loose, Room, Same, Stack, conform, form_of, is_list, join
+from tailrace._src.xla.shapes.loop_bounds import POSITIONS, Hints, sizes_in
+from tailrace._src.xla.shapes.trip_counts import Counter, Survey
 from tailrace._src.xla.values import UnsupportedError, Value, both, is_known
 
 _RULES = elementwise.RULES | arrays.RULES | library.RULES

@@ -23,8 +23,8 @@ from tailrace._src.interpreter import interpret
 from tailrace._src.xla import transfers
 from tailrace._src.xla.devices import client_device, device_failure
 from tailrace._src.xla.evaluate import CertainFailureError
-from tailrace._src.xla.probe import Probe
 from tailrace._src.xla.resident import Resident, ResidentList, to_numpy
+from tailrace._src.xla.shapes.probe import Probe
 from tailrace._src.xla.staging import Draft, Stager
 from tailrace._src.xla.values import Caller, Runner, UnsupportedError, Value
 

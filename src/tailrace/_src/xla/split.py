@@ -18,11 +18,11 @@ from tailrace._src.core.types import ListType, Type
 from tailrace._src.interpreter import interpret
 from tailrace._src.passes.prune import prune
 from tailrace._src.passes.simplify import Simplifier
-from tailrace._src.primitives.control import COND, WHILE
+from tailrace._src.primitives.control.control_flow import COND, WHILE
+from tailrace._src.primitives.control.early_reads import switches, undisturbed
+from tailrace._src.primitives.control.effects import ASSIGN, CHECK, READ
 from tailrace._src.primitives.convert import CONSTANT, constant
-from tailrace._src.primitives.early_reads import switches, undisturbed
-from tailrace._src.primitives.effects import ASSIGN, CHECK, READ
-from tailrace._src.primitives.elementwise import cast
+from tailrace._src.primitives.math.elementwise import cast
 from tailrace._src.primitives.replay import replay
 from tailrace._src.xla.resident import Resident, ResidentList
 from tailrace._src.xla.values import Caller, Runner

@@ -13,10 +13,10 @@ from tailrace._src.core.context import using
 from tailrace._src.core.graph import Graph, Node
 from tailrace._src.core.tensor import Array, SymbolicTensor
 from tailrace._src.core.types import CellType
-from tailrace._src.xla import lists
 from tailrace._src.xla.devices import settings
 from tailrace._src.xla.evaluate import FITS, OK, Evaluator
-from tailrace._src.xla.hints import Hints
+from tailrace._src.xla.rules import lists
+from tailrace._src.xla.shapes.loop_bounds import Hints
 from tailrace._src.xla.values import UnsupportedError, Value, both, is_known
 
 

@@ -10,10 +10,10 @@ import jax
 import numpy as np
 
 from tailrace._src.core.tensor import Array, Tensor
-from tailrace._src.primitives.lists import Items
+from tailrace._src.primitives.array.lists import Items
 from tailrace._src.xla.devices import client_device
-from tailrace._src.xla.lists import Guess, Loose, Same, Stack
 from tailrace._src.xla.resident import Resident, ResidentList, to_numpy
+from tailrace._src.xla.rules.lists import Guess, Loose, Same, Stack
 from tailrace._src.xla.values import Value
 
 # A smaller array goes with the call, which is quicker than sending it by itself.

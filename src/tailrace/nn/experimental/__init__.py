@@ -6,12 +6,12 @@ import typing as _typing
 from tailrace._src import public as _public
 
 if _typing.TYPE_CHECKING:
-    from tailrace._src.api.nn_layers import stateless_dropout as stateless_dropout
+    from tailrace._src.api.nn.layers import stateless_dropout as stateless_dropout
 
 __all__ = [
     "stateless_dropout",
 ]
 
 _public.install(globals(), {
-    "stateless_dropout": "api.nn_layers:stateless_dropout",
+    "stateless_dropout": "api.nn.layers:stateless_dropout",
 })

@@ -6,14 +6,14 @@ import typing as _typing
 from tailrace._src import public as _public
 
 if _typing.TYPE_CHECKING:
-    from tailrace._src.api.random_seeds import Algorithm as Algorithm
-    from tailrace._src.api.random_generator import Generator as Generator
-    from tailrace._src.api.random_generator import create_rng_state as create_rng_state
-    from tailrace._src.api.random_generator import get_global_generator as get_global_generator
-    from tailrace._src.api.random_generator import set_global_generator as set_global_generator
-    from tailrace._src.api.random_seeds import fold_in as stateless_fold_in
-    from tailrace._src.api.random import stateless_shuffle as stateless_shuffle
-    from tailrace._src.api.random_seeds import split as stateless_split
+    from tailrace._src.api.random.seeds import Algorithm as Algorithm
+    from tailrace._src.api.random.generator import Generator as Generator
+    from tailrace._src.api.random.generator import create_rng_state as create_rng_state
+    from tailrace._src.api.random.generator import get_global_generator as get_global_generator
+    from tailrace._src.api.random.generator import set_global_generator as set_global_generator
+    from tailrace._src.api.random.seeds import fold_in as stateless_fold_in
+    from tailrace._src.api.random.draws import stateless_shuffle as stateless_shuffle
+    from tailrace._src.api.random.seeds import split as stateless_split
 
 __all__ = [
     "Algorithm",
@@ -27,12 +27,12 @@ __all__ = [
 ]
 
 _public.install(globals(), {
-    "Algorithm": "api.random_seeds:Algorithm",
-    "Generator": "api.random_generator:Generator",
-    "create_rng_state": "api.random_generator:create_rng_state",
-    "get_global_generator": "api.random_generator:get_global_generator",
-    "set_global_generator": "api.random_generator:set_global_generator",
-    "stateless_fold_in": "api.random_seeds:fold_in",
-    "stateless_shuffle": "api.random:stateless_shuffle",
-    "stateless_split": "api.random_seeds:split",
+    "Algorithm": "api.random.seeds:Algorithm",
+    "Generator": "api.random.generator:Generator",
+    "create_rng_state": "api.random.generator:create_rng_state",
+    "get_global_generator": "api.random.generator:get_global_generator",
+    "set_global_generator": "api.random.generator:set_global_generator",
+    "stateless_fold_in": "api.random.seeds:fold_in",
+    "stateless_shuffle": "api.random.draws:stateless_shuffle",
+    "stateless_split": "api.random.seeds:split",
 })

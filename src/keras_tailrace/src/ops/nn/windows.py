@@ -12,8 +12,8 @@ from keras.src.backend.common.standardization import standardize_data_format
 import tailrace as tf
 from keras_tailrace.src.tensors import along, moved, promote, rank, shape, tensor
 from tailrace import Tensor
-from tailrace._src.primitives import indexing
-from tailrace._src.primitives import windows as primitives
+from tailrace._src.primitives.array import indexing
+from tailrace._src.primitives.nn import windows as primitives
 
 
 def _each(value: Any, count: int) -> tuple[int, ...]:

@@ -24,7 +24,8 @@ from keras_tailrace.src.tensors import (
     tensor,
 )
 from tailrace import Tensor
-from tailrace._src.primitives import gather, indexing, sizes
+from tailrace._src.primitives import sizes
+from tailrace._src.primitives.array import gather, indexing
 
 
 def ndim(x: Any) -> int:

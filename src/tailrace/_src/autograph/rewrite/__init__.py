@@ -1,1 +1,1 @@
-"""Python to Python: one pass for each construct, which turns it into a call of the runtime."""
+"""Rewrites a function's syntax tree so that it calls the runtime. Start at `pipeline.py`."""

@@ -11,7 +11,6 @@ from collections.abc import Mapping
 from types import CodeType, ModuleType
 from typing import Any
 
-from tailrace._src.autograph.libraries import is_library_module
 from tailrace._src.autograph.rewrite import liveness
 from tailrace._src.autograph.rewrite import syntax as s
 from tailrace._src.autograph.rewrite.accesses import Accesses
@@ -22,9 +21,10 @@ from tailrace._src.autograph.rewrite.directives import Directives
 from tailrace._src.autograph.rewrite.expressions import Expressions
 from tailrace._src.autograph.rewrite.frames import Frames
 from tailrace._src.autograph.rewrite.jumps import Jumps
+from tailrace._src.autograph.rewrite.libraries import is_library_module
 from tailrace._src.autograph.rewrite.matches import Matches
+from tailrace._src.autograph.rewrite.sources import Definition
 from tailrace._src.autograph.rewrite.statements import Statements
-from tailrace._src.autograph.sources import Definition
 
 # The last constant of converted code.
 _MARK = sys.intern("converted by AutoGraph")

@@ -1,1 +1,1 @@
-"""Graphs as TensorFlow GraphDefs. Each primitive has a rule that spells it in TensorFlow's operations."""
+"""Graphs in TensorFlow's operations. Start at `write/export.py` or `read/library.py`."""

@@ -1,1 +1,1 @@
-"""`tf.summary`: event files for TensorBoard."""
+"""`tf.summary`: event files for TensorBoard. Start at `records.py`."""

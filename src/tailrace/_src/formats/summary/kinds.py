@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tailrace._src.api.image_color import convert_image_dtype
+from tailrace._src.api.image.color import convert_image_dtype
 from tailrace._src.core import dtypes, errors
 from tailrace._src.core.context import current_line
 from tailrace._src.core.source import located

@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from tailrace._src.api.control_flow import cond
+from tailrace._src.api.control.control_flow import cond
 from tailrace._src.core import dtypes, errors
 from tailrace._src.core.context import context, current_line, using
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Array, EagerTensor, Tensor
 from tailrace._src.core.types import TensorType
 from tailrace._src.formats import protos
-from tailrace._src.formats.protos_tensors import tensor_proto
+from tailrace._src.formats.protos.tensors import tensor_proto
 from tailrace._src.formats.summary import scopes
 from tailrace._src.formats.summary.writers import SummaryWriter
+from tailrace._src.primitives.control.effects import callback
 from tailrace._src.primitives.convert import convert, is_tensor_like
-from tailrace._src.primitives.effects import callback
 from tailrace._src.values.names import name_scope, scoped
 
 

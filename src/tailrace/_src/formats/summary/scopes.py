@@ -15,8 +15,8 @@ from typing import Any
 from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.context import context
 from tailrace._src.core.tensor import Tensor
+from tailrace._src.primitives.control.effects import emit
 from tailrace._src.primitives.convert import convert
-from tailrace._src.primitives.effects import emit
 
 
 class _Eager(threading.local):

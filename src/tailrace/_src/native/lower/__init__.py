@@ -1,1 +1,1 @@
-"""Turns a graph into a plan: loop nests, matrix products and the driver's other steps."""
+"""Turns a graph into a plan, with a rule for each primitive. Start at `program.py`."""

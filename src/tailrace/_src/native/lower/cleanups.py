@@ -12,12 +12,12 @@ from tailrace._src.core import dtypes
 from tailrace._src.core.graph import Graph
 from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.types import TensorType, Type
-from tailrace._src.native import expr as ex
-from tailrace._src.native.expr import Expr
+from tailrace._src.native.ir import expr as ex
+from tailrace._src.native.ir.expr import Expr
+from tailrace._src.native.ir.plan import If
 from tailrace._src.native.lower.nodes import lower_nodes
 from tailrace._src.native.lower.state import Lowering, Value, own_copies, rule
-from tailrace._src.native.plan import If
-from tailrace._src.primitives.effects import CHECK
+from tailrace._src.primitives.control.effects import CHECK
 
 
 @dataclasses.dataclass(frozen=True)

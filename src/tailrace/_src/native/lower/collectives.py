@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from tailrace._src.native import expr as ex
+from tailrace._src.native.ir import expr as ex
+from tailrace._src.native.ir.plan import AllReduce, Buffer
 from tailrace._src.native.lower.state import Lowering, Value, rule, stored
-from tailrace._src.native.plan import AllReduce, Buffer
-from tailrace._src.primitives import collectives
+from tailrace._src.primitives.control import collectives
 
 
 @rule("all_reduce")

@@ -9,15 +9,15 @@ from typing import Any
 from tailrace._src.core import dtypes, types
 from tailrace._src.core.graph import Graph
 from tailrace._src.core.types import ListType, TensorType, Type
-from tailrace._src.native import expr as ex
-from tailrace._src.native.expr import Expr
-from tailrace._src.native.handles import Collection
-from tailrace._src.native.host import makes_handles
-from tailrace._src.native.jit import UnsupportedError
+from tailrace._src.native.ir import expr as ex
+from tailrace._src.native.ir.expr import Expr
+from tailrace._src.native.ir.plan import Block, Buffer, If, Loop, Merge
+from tailrace._src.native.jit.linker import UnsupportedError
 from tailrace._src.native.lower.invariants import outer_body
 from tailrace._src.native.lower.nodes import lower_nodes
 from tailrace._src.native.lower.state import Lowering, Value, as_opaque, own_copies, rule, stored
-from tailrace._src.native.plan import Block, Buffer, If, Loop, Merge
+from tailrace._src.native.python.callbacks import makes_handles
+from tailrace._src.native.python.handles import Collection
 
 _DATA_DEPENDENT_RANK = "the rank of a tensor depends on a branch or a loop"
 _CHEAP = frozenset(

@@ -11,13 +11,13 @@ from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.primitive import Effect, Primitive
 from tailrace._src.core.tensor import Cell, EagerTensor, Tensor
 from tailrace._src.core.types import TensorType, Type, is_open_cell
-from tailrace._src.native import expr as ex
-from tailrace._src.native.arithmetic import number
-from tailrace._src.native.jit import UnsupportedError
+from tailrace._src.native.ir import expr as ex
+from tailrace._src.native.ir.plan import Assign, AssignOpen, Buffer, If, ListNew, Read, ReadOpen
+from tailrace._src.native.jit.linker import UnsupportedError
+from tailrace._src.native.lower.arithmetic import number
 from tailrace._src.native.lower.state import Lowering, Value, as_opaque, rule, stored
-from tailrace._src.native.plan import Assign, AssignOpen, Buffer, If, ListNew, Read, ReadOpen
-from tailrace._src.primitives.deferred import DEFERRED
-from tailrace._src.primitives.effects import ASSIGN, READ
+from tailrace._src.primitives.control.effects import ASSIGN, READ
+from tailrace._src.primitives.control.unknown_rank import DEFERRED
 from tailrace._src.primitives.replay import reapply, replay
 
 

@@ -12,12 +12,12 @@ from tailrace._src.core.graph import Node
 from tailrace._src.core.primitive import Effect
 from tailrace._src.core.tensor import SymbolicTensor
 from tailrace._src.core.types import is_open_cell
-from tailrace._src.native import expr as ex
-from tailrace._src.native.host import Call, stays_in_python
+from tailrace._src.native.ir import expr as ex
+from tailrace._src.native.ir.plan import Branch, Buffer, Fork
 from tailrace._src.native.lower.elementwise import is_native
 from tailrace._src.native.lower.state import RULES, Lowering, Value, own_copies, stored
-from tailrace._src.native.plan import Branch, Buffer, Fork
-from tailrace._src.primitives.early_reads import deciding_cells
+from tailrace._src.native.python.callbacks import Call, stays_in_python
+from tailrace._src.primitives.control.early_reads import deciding_cells
 
 # Looking for independent loops takes time in proportion to their number times that of the nodes.
 _MOST_LOOPS = 64

@@ -10,8 +10,8 @@ from tailrace._src.core.graph import Graph, Node
 from tailrace._src.core.primitive import Effect
 from tailrace._src.passes.options import enabled
 from tailrace._src.passes.simplify import may_fail
-from tailrace._src.primitives.early_reads import is_loop
-from tailrace._src.primitives.effects import READ
+from tailrace._src.primitives.control.early_reads import is_loop
+from tailrace._src.primitives.control.effects import READ
 
 
 def outer_body(loop: Node) -> Graph:

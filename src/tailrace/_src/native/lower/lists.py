@@ -14,15 +14,24 @@ from tailrace._src.core import dtypes, errors, types
 from tailrace._src.core.graph import Graph
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.types import Shape as StaticShape
-from tailrace._src.native import expr as ex
-from tailrace._src.native.expr import Expr, Index
-from tailrace._src.native.jit import UnsupportedError
+from tailrace._src.native.ir import expr as ex
+from tailrace._src.native.ir.expr import Expr, Index
+from tailrace._src.native.ir.plan import (
+    SMALL_BYTES,
+    Buffer,
+    Entry,
+    ListGet,
+    ListNew,
+    ListPut,
+    ListQuery,
+    Merge,
+)
+from tailrace._src.native.jit.linker import UnsupportedError
 from tailrace._src.native.lower.control import branch
 from tailrace._src.native.lower.effects import saying, unreached, zero
 from tailrace._src.native.lower.state import Lowering, Shape, Value, rule, stored
-from tailrace._src.native.plan import SMALL_BYTES, Buffer, Entry, ListGet, ListNew, ListPut, ListQuery, Merge
-from tailrace._src.primitives.deferred import DEFERRED
-from tailrace._src.primitives.lists import GET
+from tailrace._src.primitives.array.lists import GET
+from tailrace._src.primitives.control.unknown_rank import DEFERRED
 
 
 class Family:

@@ -10,13 +10,13 @@ from typing import Any
 from tailrace._src.core import types
 from tailrace._src.core.graph import Graph, Node
 from tailrace._src.core.tensor import SymbolicTensor
-from tailrace._src.native.jit import UnsupportedError
+from tailrace._src.native.jit.linker import UnsupportedError
 from tailrace._src.native.lower import elementwise
 from tailrace._src.native.lower.effects import in_python, zero
 from tailrace._src.native.lower.forks import Together, grouped, lower_fork
 from tailrace._src.native.lower.replicas import staged
 from tailrace._src.native.lower.state import RULES, Lowering, Value
-from tailrace._src.primitives.cleanups import FAILING, failing_node
+from tailrace._src.primitives.control.cleanups import FAILING, failing_node
 
 # An expression is stored once it costs this much. So no kernel is huge, and unrolled loops repeat kernels.
 _MOST_COST = 60

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 from tailrace._src.core import dtypes
 from tailrace._src.core.graph import Graph
 from tailrace._src.core.types import CellType, ListType
-from tailrace._src.native.handles import Handles
-from tailrace._src.native.host import Site, stays_in_python
-from tailrace._src.native.jit import UnsupportedError
+from tailrace._src.native.ir.plan import Block, Buffer, Merge
+from tailrace._src.native.jit.linker import UnsupportedError
 from tailrace._src.native.lower import cleanups, collectives, indexing, products  # noqa: F401 (they register rules)
 from tailrace._src.native.lower.lists import Families
 from tailrace._src.native.lower.nodes import lower_nodes
 from tailrace._src.native.lower.state import Lowering, as_opaque, stored
-from tailrace._src.native.plan import Block, Buffer, Merge
-from tailrace._src.primitives.effects import CALLBACK
+from tailrace._src.native.python.callbacks import Site, stays_in_python
+from tailrace._src.native.python.handles import Handles
+from tailrace._src.primitives.control.effects import CALLBACK
 
 
 class Plan(NamedTuple):

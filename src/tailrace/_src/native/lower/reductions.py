@@ -7,12 +7,12 @@ import itertools
 from collections.abc import Sequence
 
 from tailrace._src.core import dtypes
-from tailrace._src.native import expr as ex
-from tailrace._src.native.arithmetic import cast, identity, is_half, operate
-from tailrace._src.native.expr import Index
+from tailrace._src.native.ir import expr as ex
+from tailrace._src.native.ir.expr import Index
+from tailrace._src.native.ir.plan import Buffer, Store
+from tailrace._src.native.lower.arithmetic import cast, identity, is_half, operate
 from tailrace._src.native.lower.state import Lowering, Shape, Value, element, rule, stored
 from tailrace._src.native.lower.views import expect_to_spread, reshaped, view
-from tailrace._src.native.plan import Buffer, Store
 
 # A long reduction is done in pieces of this many elements, and then over the pieces. That bounds the
 # rounding error and gives threads work. The pieces follow from the shape alone, so threads change no result.

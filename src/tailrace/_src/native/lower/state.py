@@ -16,12 +16,9 @@ from tailrace._src.core import dtypes
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.graph import Node
 from tailrace._src.core.types import TensorType, Type
-from tailrace._src.native import expr as ex
-from tailrace._src.native import host
-from tailrace._src.native.arithmetic import cast, number
-from tailrace._src.native.expr import Expr, Index
-from tailrace._src.native.handles import Handles
-from tailrace._src.native.plan import (
+from tailrace._src.native.ir import expr as ex
+from tailrace._src.native.ir.expr import Expr, Index
+from tailrace._src.native.ir.plan import (
     Block,
     Buffer,
     Define,
@@ -34,6 +31,9 @@ from tailrace._src.native.plan import (
     Store,
     Take,
 )
+from tailrace._src.native.lower.arithmetic import cast, number
+from tailrace._src.native.python import callbacks
+from tailrace._src.native.python.handles import Handles
 
 Shape: TypeAlias = tuple[Index, ...]
 Rule: TypeAlias = Callable[..., Any]
@@ -109,7 +109,7 @@ class Lowering:
 
     def __init__(self, varying: set[Any]) -> None:
         self.block = Block()
-        self.sites: list[host.Site] = []
+        self.sites: list[callbacks.Site] = []
         self.handles = Handles()
         # Sizes in loops and lists are taken to stay the same, until a pass finds that one does not.
         self.varying, self.must_repeat = varying, False
@@ -217,7 +217,7 @@ class Lowering:
 
     # Failures and Python.
 
-    def site(self, site: host.Site) -> int:
+    def site(self, site: callbacks.Site) -> int:
         self.sites.append(site)
         return len(self.sites) - 1
 
@@ -232,7 +232,9 @@ class Lowering:
         self.facts.update(dict.fromkeys(c for c in conditions if c.op != "constant"))
         if not ex.is_constant(ok, True):
             given = [index_of(x) if type(x) is Expr else x for x in facts]
-            failure = host.Failure(explain, [x if type(x) is int else None for x in given], self.node.source)
+            failure = callbacks.Failure(
+                explain, [x if type(x) is int else None for x in given], self.node.source
+            )
             self.add(Guard(ok, self.site(failure), [ex.as_expr(x) for x in given if type(x) is not int]))
 
     def expect(self, conditions: Sequence[Expr]) -> None:
@@ -240,7 +242,9 @@ class Lowering:
         if any(not ex.is_constant(c, True) and c not in self.facts for c in conditions):
             sizes = [n for name in self.node.primitive.sizes for n in self.attrs[name]]
             facts = [*(n for x in self.operands for n in x.shape), *sizes]
-            self.guard(conditions, host.ShapeFailure(self.node, [len(x.shape) for x in self.operands]), facts)
+            self.guard(
+                conditions, callbacks.ShapeFailure(self.node, [len(x.shape) for x in self.operands]), facts
+            )
 
     def expect_to_fit(self, shape: Shape, dtype: DType) -> None:
         """Guard against a size that would overflow."""
@@ -255,7 +259,7 @@ class Lowering:
             self.facts["span", shape] = None
             if unknown or ex.product(n or 1 for n in shape) * dtype.size > MOST_SPAN:
                 ok = ex.make("less_equal", dtypes.bool_, span, number(MOST_SPAN, dtypes.float64))
-                self.guard([ok], host.too_large(self.node.primitive.name), shape)
+                self.guard([ok], callbacks.too_large(self.node.primitive.name), shape)
         if not fixed or (not unknown and fixed <= MOST_BYTES) or (unknown, fixed) in self.facts:
             return
         self.facts[unknown, fixed] = None
@@ -266,7 +270,7 @@ class Lowering:
             ok = ex.make("less_equal", dtypes.bool_, total, number(MOST_BYTES, dtypes.float64))
         else:
             ok = ex.nonnegative(MOST_BYTES // fixed - ex.product(unknown))
-        self.guard([ok], host.too_large(self.node.primitive.name), shape)
+        self.guard([ok], callbacks.too_large(self.node.primitive.name), shape)
 
     def call_python(
         self,
@@ -279,7 +283,7 @@ class Lowering:
         if self.cleanups:
             return self.cleanups.call_python(self, function, inputs, types, uses_variables)  # type: ignore[no-any-return]
         taken = [TensorType(x.dtype, None if x.is_opaque else (None,) * len(x.shape)) for x in inputs]
-        site = self.site(host.Call(function, taken, types, self.node))
+        site = self.site(callbacks.Call(function, taken, types, self.node))
         arguments = [self.realize(x) for x in inputs]
         outputs = [
             self.landing(dtypes.string, ()) if t.shape is None else self.landing(t.dtype, t.shape)

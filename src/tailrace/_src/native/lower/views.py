@@ -12,13 +12,13 @@ import numpy as np
 from tailrace._src.core import dtypes, errors
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import Array
-from tailrace._src.native import expr as ex
-from tailrace._src.native import host
-from tailrace._src.native.arithmetic import cast, number, operate
-from tailrace._src.native.expr import Expr, Index
-from tailrace._src.native.fingerprint import MOST_EMBEDDED
+from tailrace._src.native.ir import expr as ex
+from tailrace._src.native.ir.expr import Expr, Index
+from tailrace._src.native.ir.plan import Buffer, Store
+from tailrace._src.native.jit.fingerprint import MOST_EMBEDDED
+from tailrace._src.native.lower.arithmetic import cast, number, operate
 from tailrace._src.native.lower.state import MOST_SPAN, Lowering, Shape, Value, element, rule, stored
-from tailrace._src.native.plan import Buffer, Store
+from tailrace._src.native.python import callbacks
 
 
 def view(x: Value, shape: Sequence[Index], indices: Sequence[Index]) -> Value:
@@ -31,7 +31,7 @@ def natural(sizes: Sequence[Index]) -> list[Expr]:
 
 @rule("constant")
 def constant(lo: Lowering, value: Array, dtype: DType) -> Value:
-    array = host.to_native(value, lo.handles)
+    array = callbacks.to_native(value, lo.handles)
     if 0 < array.size <= MOST_EMBEDDED and array.tobytes() == array.flat[:1].tobytes() * array.size:
         first = array.flat[0]
         expr = ex.constant(int(first), dtype) if dtype is dtypes.string else number(first, dtype)

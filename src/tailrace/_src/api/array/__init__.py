@@ -1,0 +1,1 @@
+"""Making tensors and rearranging their elements. Start at `creation.py`."""

@@ -1,9 +1,0 @@
-"""`tf.data`. A dataset is a tree of stages, and a structure for the flat elements that they give.
-
-A tree is *indexed* if it can give any element, or any batch, by position. A loop over it is a counted loop,
-which compiles like any other. Any other tree is a *stream*: Python runs it, and a graph calls back for each
-element.
-"""
-
-from tailrace._src.api.data.dataset import Dataset as Dataset
-from tailrace._src.api.data.iterators import DatasetIterator as DatasetIterator

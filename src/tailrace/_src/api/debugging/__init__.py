@@ -1,0 +1,1 @@
+"""`tf.debugging` and `tf.print`. Start at `assertions.py`."""

@@ -1,0 +1,1 @@
+"""`tf.image`. Start at `geometry.py`, which has the checks that the others share."""

@@ -1,0 +1,1 @@
+"""`tf.linalg` and `tf.einsum`. Start at `products.py`."""

@@ -1,0 +1,1 @@
+"""`tf.math` and `tf.bitwise`. Start at `arithmetic.py`."""

@@ -1,0 +1,143 @@
+"""Turning a key into draws from each distribution. The stateful and stateless functions share these."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tailrace._src.core import dtypes
+from tailrace._src.core.dispatch import rejection
+from tailrace._src.core.dtypes import DType
+from tailrace._src.core.errors import DTypeError, ShapeError
+from tailrace._src.core.tensor import Tensor, rank_of
+from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.array.gather import argsort, gather
+from tailrace._src.primitives.array.search import search
+from tailrace._src.primitives.control.control_flow import loop
+from tailrace._src.primitives.control.effects import require
+from tailrace._src.primitives.control.unknown_rank import op
+from tailrace._src.primitives.convert import convert
+from tailrace._src.primitives.math import elementwise as ew
+from tailrace._src.primitives.math import random
+from tailrace._src.primitives.math.reductions import reduce, running
+from tailrace._src.primitives.sizes import Size, as_size, as_sizes, dim, dims, expect, product
+
+
+def dtype_for(name: str, dtype: Any, kinds: str = ew.FLOATS) -> DType:
+    """Convert the `dtype` argument of a distribution that can give these kinds of number."""
+    found = dtypes.as_dtype(dtype)
+    if found.kind not in kinds:
+        raise rejection(DTypeError(f"cannot draw values of dtype {found.name}"), name)
+    return found
+
+
+def until_accepted(
+    key: Tensor, shape: Sequence[Size], dtype: DType, propose: Callable[[Tensor], tuple[Tensor, Tensor]]
+) -> Tensor:
+    """Sample by rejection. `propose(key)` gives candidates, and marks those that must be drawn again."""
+
+    def attempt(_: Tensor, number: Tensor, values: Tensor, waiting: Tensor) -> list[Tensor]:
+        candidates, rejected = propose(random.fold(key, number))
+        values, waiting = ew.select(waiting, candidates, values), waiting & rejected
+        return [reduce(waiting, range(len(shape)), "maximum"), number + 1, values, waiting]
+
+    true = convert(True)
+    return loop(attempt, [true, convert(0), ix.zeros(shape, dtype), ix.broadcast(true, shape)])[2]
+
+
+def _is_number(value: Any, number: int) -> bool:
+    return type(value) in (int, float) and value == number
+
+
+def _scaled(x: Tensor, scale: Any, shift: Any) -> Tensor:
+    x = x if _is_number(scale, 1) else x * convert(scale, x.dtype)
+    return x if _is_number(shift, 0) else x + convert(shift, x.dtype)
+
+
+@op
+def normal(key: Tensor, shape: Any, mean: Any, stddev: Any, dtype: Any) -> Tensor:
+    """Draw from a normal distribution."""
+    return _scaled(random.normal(key, as_sizes(shape), dtype_for("random.normal", dtype)), stddev, mean)
+
+
+@op
+def truncated_normal(key: Tensor, shape: Any, mean: Any, stddev: Any, dtype: Any) -> Tensor:
+    """Draw from a normal distribution, again and again until within two deviations of the mean."""
+    sizes, dtype = as_sizes(shape), dtype_for("random.truncated_normal", dtype)
+
+    def propose(key: Tensor) -> tuple[Tensor, Tensor]:
+        x = random.normal(key, sizes, dtype)
+        return x, abs(x) >= 2
+
+    return _scaled(until_accepted(key, sizes, dtype, propose), stddev, mean)
+
+
+@op
+def full_integers(key: Tensor, shape: Any, dtype: Any) -> Tensor:
+    """Draw from all the values of an integer dtype."""
+    return random.bits(key, as_sizes(shape), dtype_for("random.uniform", dtype, ew.INTEGERS))
+
+
+def _integers(key: Tensor, shape: Sequence[Size], low: Tensor, high: Tensor) -> Tensor:
+    if rank_of(low) or rank_of(high):
+        problem = f"integer bounds must be scalars, but have shapes {low.shape} and {high.shape}"
+        raise rejection(ShapeError(problem), "random.uniform")
+    ordered = low < high
+    message = "random.uniform: Need minval < maxval, got {} >= {}"
+    start = ew.cast(require(low, ordered | (product(shape) == 0), message, low, high), dtypes.uint64)
+    span = ew.select(ordered, ew.cast(high, dtypes.uint64) - start, 1)
+    return ew.cast(start + random.bits(key, shape, dtypes.uint64) % span, low.dtype)
+
+
+@op
+def uniform(key: Tensor, shape: Any, minval: Any, maxval: Any, dtype: Any) -> Tensor:
+    """Draw evenly from [minval, maxval)."""
+    sizes, dtype = as_sizes(shape), dtypes.as_dtype(dtype)
+    if dtype.kind not in ew.REALS:
+        raise ValueError(f"`dtype` must be a floating-point or integer type, not {dtype.name}.")
+    if dtype.is_integer:
+        if minval is None or maxval is None:
+            raise ValueError(f"Must specify `minval` and `maxval` for the integer dtype {dtype.name}.")
+        return _integers(key, sizes, convert(minval, dtype), convert(maxval, dtype))
+    x, maxval = random.uniform(key, sizes, dtype), 1 if maxval is None else maxval
+    if _is_number(minval, 0):
+        return _scaled(x, maxval, 0)
+    low = convert(minval, dtype)
+    return _scaled(x, convert(maxval, dtype) - low, low)
+
+
+def uniform_or_full(key: Tensor, shape: Any, minval: Any, maxval: Any, dtype: Any) -> Tensor:
+    """Like `uniform`, but integers with neither bound take any value of their dtype."""
+    if minval is None and maxval is None and dtypes.as_dtype(dtype).is_integer:
+        return full_integers(key, shape, dtype)
+    return uniform(key, shape, minval, maxval, dtype)
+
+
+@op
+def shuffle(key: Tensor, value: Any) -> Tensor:
+    """Put the rows of a tensor in a random order."""
+    x = convert(value)
+    if not rank_of(x):
+        return x
+    # Without `identity`, the gradient would be IndexedSlices.
+    return gather(ew.identity(x), [argsort(random.bits(key, [dim(x, 0)], dtypes.int64))])
+
+
+@op
+def categorical(key: Tensor, logits: Any, num_samples: Any, dtype: Any) -> Tensor:
+    """Draw class numbers for each row of logits, by inverting the row's distribution function."""
+    x, count, name = convert(logits), as_size(num_samples), "random.categorical"
+    dtype = dtypes.as_dtype(dtypes.int64 if dtype is None else dtype)
+    if dtype not in (dtypes.int32, dtypes.int64):
+        raise ValueError(f"`dtype` must be int32 or int64, not {dtype.name}.")
+    if rank_of(x) != 2:
+        raise rejection(ShapeError(f"logits must be a matrix, but have shape {x.shape}"), name)
+    rows, classes = dims(x)
+    x = expect(x, classes > 0, name, "there must be at least one class")
+    x = ew.cast(ew.stop_gradient(x), dtypes.float64)
+    # As in TensorFlow, a class whose logit is not finite is never drawn.
+    finite = abs(x) < float("inf")
+    top = reduce(ew.select(finite, x, -float("inf")), [1], "maximum", keepdims=True)
+    totals = running(ew.select(finite, ew.exp(x - top), 0), 1)
+    targets = random.uniform(key, [rows, count], dtypes.float64) * ix.slice_axis(totals, 1, classes - 1, 1)
+    return ew.cast(search(totals, targets, right=True), dtype)

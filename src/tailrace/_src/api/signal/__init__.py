@@ -1,0 +1,1 @@
+"""`tf.signal`. Start at `fourier.py`."""

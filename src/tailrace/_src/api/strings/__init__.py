@@ -1,0 +1,1 @@
+"""`tf.strings`. Start at `text.py`."""

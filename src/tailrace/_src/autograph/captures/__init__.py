@@ -1,0 +1,1 @@
+"""Notes what traced code reads and draws from outside its arguments. Start at `reads.py`."""

@@ -1,0 +1,377 @@
+"""What converted code reports about the values that it reads, so that its function can follow them."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import CellType, FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from tailrace._src.autograph.captures.draws import SEEDING
+from tailrace._src.autograph.captures.inputs import Inputs
+from tailrace._src.autograph.captures.reads import (
+    FETCH,
+    MAPPINGS,
+    Read,
+    Reads,
+    Step,
+    is_data,
+    is_symbolic,
+    is_table,
+    item_of,
+    own_parts,
+)
+from tailrace._src.autograph.captures.scanning import Scan, callables_in, note_variables
+from tailrace._src.autograph.state.tracing import Tracing, active, new, refusal
+from tailrace._src.core.dispatch import STATIC_LIMIT
+from tailrace._src.core.tensor import Array, Tensor
+from tailrace._src.core.tree import attributes_of
+
+# The modules whose functions read any attribute of what they are given.
+_INSPECTING = (
+    "copy",
+    "operator",
+    "_operator",
+    "pickle",
+    "_pickle",
+    "attr._funcs",
+    "attr._make",
+    "attr._next_gen",
+)
+
+
+class Watch:
+    """What one function's trace has read. Without `inputs`, every value is baked into the graph."""
+
+    def __init__(self, tracing: Tracing, inputs: Inputs | None, function: Any) -> None:
+        self.reads, self.inputs = Reads(tracing), inputs
+        self.scan = Scan(self.reads)
+        # The functions that the graph calls when it runs.
+        self.callbacks: list[Any] = []
+        # By the id of a closure variable's cell: a function that has it, and at which position.
+        self.holders: dict[int, tuple[FunctionType, int]] = {}
+        # The cells of the traced function itself live as long as its traces do, and so need no holder.
+        self.own_cells = set(map(id, function.__closure__ or ())) if type(function) is FunctionType else set()
+
+    def take(self, step: Step, owner: Any, key: Any, name: str = "") -> Any:
+        """Take a step, and return what converted code gets for it."""
+        return self.taken(step, owner, key, FETCH[step](owner, key), name)
+
+    def taken(self, step: Step, owner: Any, key: Any, value: Any, name: str = "") -> Any:
+        """Return what converted code gets for a step that has given this value."""
+        if (read := self.reads.note(step, owner, key, value, name)) is None:
+            return value
+        if self.inputs is None:
+            read.is_baked = True
+            return value
+        return self.inputs.value_for(read, value)
+
+    def opened(self, value: Any, inner: Callable[[Any], Any] = lambda part: part) -> Any:
+        """Note each part of a container. Return a copy of it if any has a stand-in."""
+        if type(value) not in (list, tuple, dict):
+            self.reads.parts(value, self.reads.bake)
+            return value
+        parts = self.reads.parts(value, lambda step, owner, key: inner(self.take(step, owner, key)))
+        if parts is None or all(part is value[key] for key, part in parts.items()):
+            return value
+        return new(parts if type(value) is dict else type(value)(parts.values()))
+
+    def passed(self, value: Any, arrays: list[Read], has_stand_ins: bool, path: tuple[int, ...] = ()) -> Any:
+        """Note all of an argument but the contents of its arrays, which are collected."""
+        if not is_data(value) or id(value) in path:
+            return value
+
+        def inner(part: Any) -> Any:
+            return self.passed(part, arrays, has_stand_ins, (*path, id(value)))
+
+        if (read := self.reads.reached.get(id(value))) is None:
+            parts: Any = own_parts(value)
+        elif isinstance(value, np.ndarray):
+            arrays.append(read)
+            return value
+        elif has_stand_ins and type(value) in (list, tuple, dict):
+            return self.opened(value, inner)
+        else:
+            self.reads.pin_record(value)
+            parts = (self.reads.parts(value, self.reads.bake) or {}).values()
+        for part in parts:
+            # A part that is not replaced must be baked.
+            self.passed(part, arrays, False, (*path, id(value)))
+        return value
+
+    def memory_of(self, array: Array) -> Tensor | None:
+        """Return the dense memory of a captured array as a tensor that follows it, if there can be one."""
+        if (read := self.reads.reached.get(id(array))) is None:
+            return None
+        tensor = self.inputs.memory_for(read) if self.inputs else None
+        if tensor is None:
+            self.reads.bake_whole(array)
+        read.is_used = True
+        return tensor
+
+
+def _watch_of(value: Any) -> Watch | None:
+    """Return the watch of the trace, if this is data from outside it."""
+    watch = active.tracing.watch
+    return watch if watch is not None and id(value) in watch.reads.reached else None
+
+
+def global_variable(namespace: dict[str, Any], name: str, value: Any) -> Any:
+    """Return what converted code gets for a global."""
+    watch = active.tracing.watch
+    if watch is None or name not in namespace:
+        return value
+    return watch.taken(Step.ITEM, namespace, name, value, f"global {name}")
+
+
+def closure_variable(cell: CellType, name: str, value: Any) -> Any:
+    """Return what converted code gets for a variable of an enclosing function."""
+    if (watch := active.tracing.watch) is None or not watch.reads.is_outside(cell):
+        return value
+    if holder := watch.holders.pop(id(cell), None):
+        # Reached through its function, the cell need not be kept alive.
+        watch.reads.bake(Step.ITEM, watch.reads.bake(Step.ATTRIBUTE, holder[0], "__closure__"), holder[1])
+    return watch.taken(Step.ATTRIBUTE, cell, "cell_contents", value, f"closure {name}")
+
+
+def attribute(owner: Any, name: str, value: Any, spelled: str) -> Any:
+    """Return what converted code gets for an attribute that can be read again without any of its code."""
+    if (watch := active.tracing.watch) is None:
+        return value
+    return watch.taken(Step.ATTRIBUTE, owner, name, value, f"attribute {spelled}")
+
+
+def depends_on(owner: Any, *names: str) -> None:
+    """Hear that library code reads these attributes while a function is traced."""
+    if (watch := active.tracing.watch) is not None:
+        for name in names:
+            watch.reads.bake(Step.ATTRIBUTE, owner, name, f"attribute {type(owner).__name__}.{name}")
+
+
+def method(owner: Any, name: str, holder: type) -> None:
+    """Hear that converted code uses a method or property that one of the user's classes defines."""
+    if (watch := active.tracing.watch) is None:
+        return
+    used(owner)
+    watch.reads.bake(Step.ITEM, watch.reads.namespace_of(holder), name, f"attribute {holder.__name__}.{name}")
+    if not isinstance(owner, type) and hasattr(owner, "__dict__"):
+        not_own(owner, name)
+
+
+def not_own(owner: Any, name: str) -> None:
+    """Hear that the trace depends on whether an object has an attribute of its own by this name."""
+    if (watch := active.tracing.watch) is not None and watch.reads.is_outside(owner):
+        own = watch.reads.bake(Step.ATTRIBUTE, owner, "__dict__", f"attribute vars({type(owner).__name__})")
+        watch.reads.bake(Step.MEMBERSHIP, own, name)
+
+
+def variables_of(module: Any) -> None:
+    """Hear that the code asks a `tf.Module` for its variables or submodules."""
+    if (watch := active.tracing.watch) is not None:
+        note_variables(watch.reads, module)
+
+
+def item(owner: Any, key: Any, value: Any) -> Any:
+    """Return what converted code gets for `owner[key]`, which is `MISSING` if there is no such item."""
+    if (watch := _watch_of(owner)) is None:
+        return value
+    watch.reads.bake_whole(key)
+    if isinstance(owner, np.ndarray):
+        return _part_of_array(watch, owner, key, value)
+    if isinstance(owner, MAPPINGS):
+        return watch.taken(Step.ITEM, owner, key, value) if value is item_of(owner, key) else value
+    if is_table(owner) and type(key) is str and (column := watch.reads.note(Step.ITEM, owner, key, value)):
+        # The other columns need not be compared.
+        watch.reads.bake_whole(column.value)
+        return value
+    if type(key) is int and isinstance(owner, Sequence) and owner[key] is value:
+        return watch.taken(Step.ITEM, owner, key, value)
+    watch.reads.parts(owner, watch.reads.bake)
+    return value
+
+
+def _part_of_array(watch: Watch, array: Array, key: Any, value: Any) -> Any:
+    parts = key if type(key) is tuple else (key,)
+    if not all(isinstance(x, (int, np.integer, slice, type(None), type(...))) for x in parts):
+        # The same positions are looked at again on each call, so they must not change meanwhile.
+        key = tuple(np.array(x) if isinstance(x, (list, np.ndarray, Tensor)) else x for x in parts)
+    if (read := watch.reads.note(Step.ITEM, array, key, value)) is None:
+        return value
+    # Each subscript makes a new view, but only the first is known as data.
+    is_same_view = isinstance(value, np.ndarray) and np.may_share_memory(value, array)
+    if is_same_view or watch.inputs is None:
+        read.is_baked = True
+        return read.value if is_same_view else value
+    if isinstance(value, np.ndarray):
+        watch.reads.bake_whole(read.value)
+    return watch.inputs.value_for(read, read.value) if read.stand_in or value is read.value else value
+
+
+def array_attribute(array: Array, name: str, value: Any) -> Any:
+    """Return what converted code gets for an attribute of an array."""
+    if (watch := _watch_of(array)) is None:
+        return value
+    if name == "T":
+        read = watch.reads.note(Step.ATTRIBUTE, array, name, value)
+        return read.value if read else value
+    # A method is seen when it is called, and the shape and dtype are checked in any case.
+    if name not in ("shape", "dtype", "ndim", "size") and not callable(value):
+        watch.reads.bake_whole(array)
+    used(array)
+    return value
+
+
+def membership(container: Any, key: Any) -> None:
+    """Hear that converted code asks if something is in a container."""
+    if (watch := _watch_of(container)) is not None and isinstance(container, (dict, set)):
+        watch.reads.bake(Step.MEMBERSHIP, container, key)
+        whole(key)
+    else:
+        whole(container, key)
+
+
+def length(value: Any) -> None:
+    """Hear that converted code asks for the length or the truth of a value."""
+    if watch := _watch_of(value):
+        if hasattr(type(value), "__len__") and not (isinstance(value, np.ndarray) and value.ndim == 0):
+            watch.reads.bake(Step.LENGTH, value)
+        if isinstance(value, np.ndarray) and value.size == 1:
+            watch.reads.bake_whole(value)
+        used(value)
+
+
+def keys(mapping: Any) -> None:
+    """Hear that converted code asks for the keys of a dict."""
+    if watch := _watch_of(mapping):
+        watch.reads.bake(Step.KEYS, mapping)
+
+
+def opened(value: Any) -> Any:
+    """Return what converted code iterates over, or copies, in place of a value."""
+    watch = _watch_of(value)
+    return watch.opened(value) if watch else value
+
+
+def merged(value: Any) -> None:
+    """Hear that a branch, loop or result may take a value apart. A large array can only be converted."""
+    if (watch := _watch_of(value)) and not (isinstance(value, np.ndarray) and value.size > STATIC_LIMIT):
+        watch.reads.parts(value, watch.reads.bake)
+
+
+def whole(*values: Any) -> None:
+    """Hear that the trace may depend on anything in these values."""
+    if (watch := active.tracing.watch) is not None:
+        watch.reads.bake_whole(values)
+
+
+def used(value: Any) -> None:
+    """Hear of a use that depends on nothing in a value, such as adding to a log."""
+    if watch := _watch_of(value):
+        watch.reads.reached[id(value)].is_used = True
+
+
+def compared(a: Any, b: Any) -> None:
+    """Hear that converted code asks whether two values are one object."""
+    if (watch := active.tracing.watch) is not None:
+        if isinstance(a, Tensor) and isinstance(b, Tensor) and watch.inputs:
+            stand_ins = [read.stand_in for read in watch.inputs.promoted]
+            if any(x is a or x is b for x in stand_ins):
+                # The trace is then made again with the tensor itself.
+                raise refusal("A stand-in cannot say which tensor it stands for.")
+        for value in a, b:
+            used(value)
+            if is_data(a) and is_data(b):
+                watch.reads.pin(value)
+
+
+def returned(value: Any) -> None:
+    """Hear that code which is not converted has returned a value. It may be an old container."""
+    if (watch := active.tracing.watch) is not None:
+        watch.reads.adopt(value, f"a {type(value).__name__}")
+
+
+@contextlib.contextmanager
+def passing(args: Sequence[Any], kwargs: Mapping[str, Any], has_stand_ins: bool = False) -> Iterator[Any]:
+    """Yield the arguments for a call of code that is not converted. It may look at all that they hold."""
+    watch = active.tracing.watch
+    if watch is None or not any(map(is_data, (*args, *kwargs.values()))):
+        yield args, kwargs
+        return
+    arrays: list[Read] = []
+    args = [watch.passed(x, arrays, has_stand_ins) for x in args]
+    kwargs = {name: watch.passed(x, arrays, has_stand_ins) for name, x in kwargs.items()}
+    before = [read.conversions for read in arrays]
+    try:
+        yield args, kwargs
+    finally:
+        for read, count in zip(arrays, before):
+            if read.conversions == count:
+                watch.reads.bake_whole(read.value)
+
+
+def calling(function: FunctionType) -> None:
+    """Hear that converted code is about to call a function that was defined outside the trace."""
+    if (watch := active.tracing.watch) is None:
+        return
+    for position, cell in enumerate(function.__closure__ or ()):
+        if id(cell) not in watch.own_cells:
+            watch.holders.setdefault(id(cell), (function, position))
+    for name in ("__defaults__", "__kwdefaults__"):
+        if any(map(is_data, own_parts(getattr(function, name)))):
+            watch.reads.parts(watch.reads.bake(Step.ATTRIBUTE, function, name), watch.reads.bake)
+
+
+def calling_partial(function: functools.partial[Any]) -> None:
+    """Hear that converted code is about to call a partial function."""
+    if (watch := active.tracing.watch) is not None and watch.reads.is_outside(function):
+        for name in ("args", "keywords"):
+            watch.reads.parts(watch.reads.bake(Step.ATTRIBUTE, function, name), watch.reads.bake)
+
+
+def unconverted(function: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None) -> None:
+    """Hear that the user's own code is about to run without being converted."""
+    if (watch := active.tracing.watch) is not None:
+        watch.scan.add(function, *args, *(kwargs or {}).values())
+        # What the code seeds, or draws under `init_scope`, is meant to be the same on each call.
+        names = watch.scan.attributes | watch.scan.globals
+        if active.tracing.draws and names.isdisjoint((*SEEDING, "init_scope")):
+            active.tracing.draws.watch(watch.scan.generators.values())
+
+
+def given_to_library(function: Any, value: Any) -> None:
+    """Hear that a library's function gets one of the user's objects, and may call its special methods."""
+    if (watch := active.tracing.watch) is None or not watch.reads.is_outside(value):
+        return
+    unconverted(value)
+    if getattr(function, "__module__", None) in _INSPECTING:
+        for name in attributes_of(value):
+            label = f"attribute {type(value).__name__}.{name}"
+            watch.reads.bake_whole(watch.reads.bake(Step.ATTRIBUTE, value, name, label))
+
+
+def called_back(function: Any) -> None:
+    """Hear that the graph will call a function when it runs."""
+    if (watch := active.tracing.watch) is not None:
+        watch.callbacks.append(function)
+
+
+def held_by(function: Any) -> Iterator[Any]:
+    """Yield the values that a callback has taken from the trace around it."""
+    for found in callables_in(function):
+        if isinstance(found, MethodType):
+            yield found.__self__
+        elif isinstance(found, functools.partial):
+            yield from (*found.args, *found.keywords.values())
+        elif isinstance(found, FunctionType):
+            yield from found.__defaults__ or ()
+            for cell in found.__closure__ or ():
+                with contextlib.suppress(ValueError):
+                    yield cell.cell_contents
+
+
+def holds_symbols(value: Any, depth: int = 4) -> bool:
+    """Whether a value has a part that means nothing outside the graph."""
+    return is_symbolic(value) or (depth > 0 and any(holds_symbols(x, depth - 1) for x in own_parts(value)))

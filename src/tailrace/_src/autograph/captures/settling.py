@@ -1,0 +1,141 @@
+"""Decides, when a trace ends, which of its reads a later call must check.
+
+A place that the traced code has itself changed is no reason to trace again, or a count of traces would never
+stop. If the place was empty before, the change is set-up on first use, and the function is traced once more
+to see what later calls read.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from types import CellType, FunctionType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tailrace._src.autograph.captures import following
+from tailrace._src.autograph.captures.inputs import is_current
+from tailrace._src.autograph.captures.reads import (
+    FETCH,
+    MISSING,
+    PLAIN,
+    SUMMARIES,
+    Read,
+    Reads,
+    Step,
+    is_data,
+    is_table,
+)
+from tailrace._src.autograph.captures.scanning import Scan, callables_in
+from tailrace._src.autograph.state.journal import Block, Change
+from tailrace._src.autograph.state.tracing import Tracing
+from tailrace._src.core.tree import UNBOUND
+
+
+class Settled(NamedTuple):
+    """The reads to guard, those of them that are inputs of the graph, and whether there was set-up."""
+
+    reads: list[Read]
+    inputs: list[Read]
+    has_set_up: bool
+
+
+def settle(tracing: Tracing) -> Settled:
+    """Return what a trace that has just ended depends on."""
+    watch, journal = tracing.watch, tracing.outside
+    assert watch is not None and journal is not None
+    reads = watch.reads
+    for function in watch.callbacks:
+        for value in following.held_by(function):
+            reads.pin(value)
+    for read in list(reads):
+        if read.parameter is not None and isinstance(read.value, np.ndarray):
+            _settle_array(read, reads, journal)
+        elif is_data(read.value) and read is reads.reached.get(id(read.value)) and not read.is_used:
+            reads.bake_whole(read.value)
+    changes = {(id(change.place.owner), change.place.key): change for change in journal.changes()}
+    dropped, has_set_up = _only_for_callbacks(watch, tracing), False
+    resized = {id(read.owner) for read in reads if read.step is Step.LENGTH and _has_changed(read)}
+    for read in reads:
+        change = _change_to(read, changes)
+        if read.parent in dropped or (id(read.owner) in resized and not isinstance(read.owner, dict)):
+            dropped.add(read)
+        if _has_changed(read):
+            dropped.add(read)
+            has_set_up |= _is_set_up(read, change)
+        elif change is not None:
+            dropped.add(read)
+    kept = [read for read in reads if read not in dropped]
+    return Settled(kept, [read for read in kept if read.parameter is not None], has_set_up)
+
+
+def _settle_array(read: Read, reads: Reads, journal: Block) -> None:
+    assert read.parameter is not None
+    read.parameter._facts.pop("offered", None)
+    arrays = [x for x in journal.owners() if isinstance(x, np.ndarray)]
+    if not is_current(read) or any(np.may_share_memory(x, read.value) for x in arrays):
+        # The code uses the array as scratch space, so the graph keeps what it held at the time.
+        read.parameter = None
+        reads.bake_whole(read.value)
+    elif read.parameter._facts.pop("value", None) is not None:
+        reads.bake_whole(read.value)
+
+
+def _now(read: Read) -> Any:
+    try:
+        return FETCH[read.step](read.owner, read.key)
+    except (LookupError, ValueError):
+        return MISSING
+
+
+def _has_changed(read: Read) -> bool:
+    now, old = _now(read), read.value
+    # A view or a column is a new object each time.
+    is_part = isinstance(read.owner, np.ndarray) or is_table(read.owner)
+    if now is old or (is_part and is_data(now)):
+        return False
+    if read.step in SUMMARIES:
+        return bool(now != old)
+    return not (isinstance(old, PLAIN) and type(now) is type(old) and repr(now) == repr(old))
+
+
+def _change_to(read: Read, changes: dict[tuple[int, Any], Change]) -> Change | None:
+    """Return the trace's own write to what a read has looked at, if it made one."""
+    if read.step is Step.ATTRIBUTE and not isinstance(read.owner, CellType):
+        return changes.get((id(read.owner), read.key))
+    if isinstance(read.owner, dict):
+        return changes.get((id(read.owner), read.key)) if read.step in (Step.ITEM, Step.MEMBERSHIP) else None
+    return None if read.step is Step.ITSELF else changes.get((id(read.owner), None))
+
+
+def _is_set_up(read: Read, change: Change | None) -> bool:
+    old, now = read.value, _now(read)
+    if read.step is Step.LENGTH:
+        return old == 0 and not read.is_suspected
+    if read.step is Step.MEMBERSHIP:
+        now = change.new if change else None
+        return old is False and type(now) is not int
+    if change is not None and change.old is not old and change.old is not UNBOUND:
+        return False
+    # A count may begin as a missing entry.
+    return old is None or old is False or (old is MISSING and type(now) is not int)
+
+
+def _only_for_callbacks(watch: following.Watch, tracing: Tracing) -> set[Read]:
+    """Return the reads that a scan found only in functions which the graph calls when it runs."""
+    if not watch.callbacks or not watch.scan.roots:
+        return set()
+    functions = [x for callback in watch.callbacks for x in callables_in(callback)]
+    again = Reads(tracing)
+    Scan(again, {x.__code__ for x in functions if isinstance(x, FunctionType)}).add(*watch.scan.roots)
+    return {
+        read for place, read in watch.reads.found.items() if read.is_suspected and place not in again.found
+    }
+
+
+def lets_stand_ins_out(tracing: Tracing, promoted: Sequence[Read]) -> bool:
+    """Whether a stand-in, or a number made from one, is left where Python will look for a real value."""
+    assert tracing.watch is not None and tracing.outside is not None
+    held = [x for function in tracing.watch.callbacks for x in following.held_by(function)]
+    written = [change.new for change in tracing.outside.changes()]
+    return bool(promoted) and following.holds_symbols([*held, *written])

@@ -1,0 +1,1 @@
+"""What converted code calls while it is traced. Start at `namespace.py`, which lists it all."""

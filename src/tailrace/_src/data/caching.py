@@ -1,0 +1,107 @@
+"""`Dataset.cache`: the elements of the first whole pass, kept in memory or in a file."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from pathlib import Path
+
+from tailrace._src.core import errors, types
+from tailrace._src.core.context import using
+from tailrace._src.core.paths import as_path
+from tailrace._src.core.tensor import Tensor
+from tailrace._src.core.types import TensorType
+from tailrace._src.data import cache_files
+from tailrace._src.data.indexed import Slices
+from tailrace._src.data.parts import unboxed
+from tailrace._src.data.stages import At, Element, Listed, Stage, Stream, concatenated, pulling, stacked
+from tailrace._src.primitives.sizes import Size
+
+# An indexed source of up to so many numbers is computed when it is first used, so many at a time.
+_MOST_AT_ONCE, _BLOCK = 2**28, 2**18
+
+
+class Store:
+    """Where a cache and its copies keep the elements, once they have all."""
+
+    stage: Stage | None = None
+    # Computing everything at once failed. A pass in order will say at which element.
+    has_failed = False
+
+
+@dataclasses.dataclass(eq=False)
+class Cache(Stage):
+    """A cache in memory. Once it is full, and its elements have one shape, it is indexed."""
+
+    source: Stage
+    store: Tensor
+    layout: tuple[TensorType, ...]
+    has_cache = True
+
+    def measure(self) -> Size | None:
+        return self.source.count()
+
+    def settled(self) -> Stage:
+        if self.symbols:
+            source = self.source.settled()
+            is_fixed = source.is_indexed and not source.is_random and not source.has_effects
+            return source if is_fixed else self
+        store: Store = unboxed(self.store)
+        if store.stage is None and not store.has_failed:
+            try:
+                with using(None):
+                    store.stage = self._all_at_once()
+            except errors.OpError:
+                store.has_failed = True
+        return store.stage or self
+
+    def _all_at_once(self) -> Stage | None:
+        source = self.source.settled()
+        if isinstance(source, Slices):
+            return source
+        if (
+            not source.is_indexed
+            or source.has_effects
+            or not all(types.is_static(t.shape) for t in self.layout)
+        ):
+            return None
+        count, width = source.count() or 0, sum(math.prod(t.shape) for t in self.layout)  # type: ignore[arg-type,misc]
+        if not 0 < count * width <= _MOST_AT_ONCE:
+            return None
+        opened, step = source.opened(), max(_BLOCK // width, 1)
+        return Slices(
+            concatenated([opened.get(At(i, 0, min(step, count - i), True)) for i in range(0, count, step)])
+        )
+
+    def elements(self) -> Stream:
+        source, store = self.source.stream(), unboxed(self.store)
+        found: list[Element] = []
+
+        def pull() -> Element | None:
+            if (element := next(source, None)) is not None:
+                found.append(element)
+            elif store.stage is None:
+                # Only shapes that the spec fixes are sure to stack.
+                is_static = found and self.layout and all(types.is_static(t.shape) for t in self.layout)
+                store.stage = Slices(stacked(found)) if is_static else Listed(tuple(found))
+            return element
+
+        return pulling(pull)
+
+
+@dataclasses.dataclass(eq=False)
+class FileCache(Stage):
+    """A cache in a file, which appears only when a pass has ended."""
+
+    source: Stage
+    prefix: Tensor
+    layout: tuple[TensorType, ...]
+
+    def measure(self) -> Size | None:
+        return self.source.count()
+
+    def elements(self) -> Stream:
+        path = Path(as_path(self.prefix) + ".tailrace-cache")
+        if path.exists():
+            return cache_files.read(path, self.layout)
+        return cache_files.write(path, self.layout, self.source.stream())

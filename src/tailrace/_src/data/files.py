@@ -1,0 +1,119 @@
+"""The streams that come from outside: the names of files, their lines and records, and generators."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import gzip
+import io
+import os
+import zlib
+from collections.abc import Callable, Iterator
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from tailrace._src.core import dtypes, errors
+from tailrace._src.core.paths import as_path
+from tailrace._src.core.tensor import Array, EagerTensor
+from tailrace._src.data.parts import boxed
+from tailrace._src.data.stages import Stream
+
+_FAILURES: dict[type[Exception], type[errors.OpError]] = {
+    FileNotFoundError: errors.NotFoundError,
+    PermissionError: errors.PermissionDeniedError,
+    IsADirectoryError: errors.FailedPreconditionError,
+    gzip.BadGzipFile: errors.DataLossError,
+    zlib.error: errors.DataLossError,
+    EOFError: errors.DataLossError,
+    OSError: errors.UnknownError,
+}
+
+
+@contextlib.contextmanager
+def reading(path: Any) -> Iterator[None]:
+    """Raise TensorFlow's errors for what goes wrong with a file."""
+    try:
+        yield
+    except tuple(_FAILURES) as error:
+        kind = next(to for of, to in _FAILURES.items() if isinstance(error, of))
+        raise kind(None, None, f"{os.fsdecode(path)}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def matching(patterns: Array) -> list[Array]:
+    """Return the names that match any of some patterns, sorted for each pattern."""
+    local = [os.fsencode(as_path(pattern)) for pattern in patterns.flat]
+    names = [name for pattern in local for name in sorted(glob.glob(pattern, include_hidden=True))]
+    if not names:
+        raise errors.invalid(f"No files matched pattern: {', '.join(map(os.fsdecode, patterns.flat))}")
+    return [np.array(names, object)]
+
+
+class _Inflated(io.RawIOBase):
+    """A file in zlib's own format, for which Python has no reader."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._inflater = file, zlib.decompressobj()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while not self._inflater.eof:
+            packed = self._inflater.unconsumed_tail or self._file.read(2**16)
+            if data := self._inflater.decompress(packed, len(buffer)):
+                buffer[: len(data)] = data
+                return len(data)
+            if not packed and not self._inflater.eof:
+                raise EOFError("the compressed data is cut short")
+        return 0
+
+
+@contextlib.contextmanager
+def _opened(name: bytes, compression: bytes) -> Iterator[Any]:
+    if compression not in (b"", b"GZIP", b"ZLIB"):
+        raise errors.invalid(
+            f'`compression_type` must be "", "GZIP" or "ZLIB", not {compression.decode()!r}.'
+        )
+    with reading(name), open(as_path(name), "rb") as file:
+        if compression == b"GZIP":
+            yield gzip.GzipFile(fileobj=file)
+        else:
+            yield io.BufferedReader(_Inflated(file)) if compression else file
+
+
+def lines(name: bytes, compression: bytes) -> Stream:
+    """Give each line of a file. As in TensorFlow, every carriage return is dropped."""
+    with _opened(name, compression) as file:
+        for line in file:
+            yield [EagerTensor(boxed(line.removesuffix(b"\n").replace(b"\r", b"")), dtypes.string)]
+
+
+def records(name: bytes, compression: bytes, size: Any, header: Any, footer: Any) -> Stream:
+    """Give each record of a file in which all have one size."""
+    with _opened(name, compression) as file:
+        file.read(int(header))
+        ahead = file.read(int(footer))
+        while more := file.read(int(size)):
+            if len(more) < size:
+                message = (
+                    f"The body of {os.fsdecode(name)} is not an exact multiple of the record length {size}."
+                )
+                raise errors.invalid(message)
+            ahead += more
+            record, ahead = ahead[:size], ahead[size:]
+            yield [EagerTensor(boxed(record), dtypes.string)]
+
+
+def generated(generator: Callable[..., Any], flatten: Callable[[Any], Any], *arguments: Any) -> Stream:
+    """Give what a user's generator yields, with its errors as a graph would raise them."""
+    try:
+        for value in generator(*arguments):
+            yield flatten(value)
+    except errors.OpError:
+        raise
+    except Exception as error:
+        kind = (
+            errors.InvalidArgumentError if isinstance(error, (TypeError, ValueError)) else errors.UnknownError
+        )
+        raise kind(None, None, f"{type(error).__name__}: {error}") from error

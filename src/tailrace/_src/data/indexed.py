@@ -1,0 +1,366 @@
+"""The stages that only pick and group elements. They are indexed if their sources are."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from typing import ClassVar
+
+import numpy as np
+
+from tailrace._src.core import dtypes
+from tailrace._src.core.context import context
+from tailrace._src.core.dtypes import DType
+from tailrace._src.core.tensor import EagerTensor, Tensor
+from tailrace._src.data.stages import (
+    ENDLESS,
+    At,
+    Element,
+    Following,
+    Stage,
+    Stream,
+    concatenated,
+    first,
+    picked,
+    pulling,
+    restore,
+    stacked,
+)
+from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.array.gather import gather
+from tailrace._src.primitives.control.control_flow import cond
+from tailrace._src.primitives.convert import convert
+from tailrace._src.primitives.math import elementwise as ew
+from tailrace._src.primitives.sizes import Size, choose, dim, is_known, larger, smaller
+
+# Keeps the laps of a repetition inside another apart.
+_LAPS = 1_000_003
+
+
+def unless_endless(total: Size | None, count: Size) -> Size:
+    """Return `count`, unless the source has no end."""
+    return choose(total == ENDLESS, ENDLESS, count)
+
+
+@dataclasses.dataclass(eq=False)
+class Slices(Stage):
+    """The rows of tensors."""
+
+    tensors: list[Tensor]
+    tables = ("tensors",)
+    is_indexed = True
+
+    def measure(self) -> Size:
+        return dim(self.tensors[0], 0)
+
+    def get(self, at: At) -> Element:
+        index = at.index
+        if context.builder is None:
+            if at.count is None or at.is_run:
+                return picked(self.tensors, slice(index, index + at.count) if at.is_run else index)
+            # `take` is the quicker, but would first copy all of a strided array.
+            return [
+                EagerTensor(a.take(index, 0) if (a := x._value).flags.c_contiguous else a[index], x.dtype)
+                for x in self.tensors
+            ]
+        if at.count is None:
+            return [ix.take(x, index) for x in self.tensors]
+        return [
+            ix.slice_axis(x, 0, index, at.count) if at.is_run else gather(x, [index]) for x in self.tensors
+        ]
+
+
+@dataclasses.dataclass(eq=False)
+class Range(Stage):
+    """Evenly spaced integers."""
+
+    start: Size
+    step: Size
+    length: Size
+    dtype: DType
+    sizes = ("start", "step", "length")
+    is_indexed = True
+
+    def measure(self) -> Size:
+        return self.length
+
+    def get(self, at: At) -> Element:
+        values = self.start + at.spelled().index * self.step
+        if context.builder is None:
+            return [EagerTensor(np.asarray(values).astype(self.dtype.numpy, copy=False), self.dtype)]
+        return [ew.cast(convert(values, dtypes.int64), self.dtype)]
+
+
+@dataclasses.dataclass(eq=False)
+class Batch(Following):
+    """Consecutive elements, stacked. The last batch may be short."""
+
+    size: Size
+    sizes: ClassVar[tuple[str, ...]] = ("size",)
+    drops_remainder: ClassVar[bool] = False
+
+    def measure(self) -> Size | None:
+        if (total := self.source.count()) is None:
+            return None
+        return unless_endless(total, total // self.size if self.drops_remainder else -(-total // self.size))
+
+    def get(self, at: At) -> Element:
+        if at.count is not None:
+            return at.each(self.get, self.memos)
+        start, size = at.index * self.size, self.size
+        if not self.drops_remainder:
+            total: Size = self.source.count()
+            if not (is_known(total) and is_known(size) and (total == ENDLESS or total % size == 0)):
+                size = smaller(size, total - start)
+        return self.source.get(At(start, at.lap, size, True))
+
+    def elements(self) -> Stream:
+        least = self.size if self.drops_remainder else 1
+        if (blocks := self.source.blocks(self.size)) is None:
+            source = self.source.stream()
+            return pulling(
+                lambda: stacked(group) if len(group := first(source, self.size)) >= least else None
+            )
+        waiting: list[Element] = []
+
+        def pull() -> Element | None:
+            count = sum(len(block[0]._value) for block in waiting)
+            while count < self.size and (block := next(blocks, None)) is not None:
+                if rows := len(block[0]._value):
+                    waiting.append(block)
+                    count += rows
+            if count < least:
+                return None
+            pieces, extra = waiting.copy(), count - self.size
+            waiting.clear()
+            if extra > 0:
+                waiting.append(picked(pieces[-1], slice(-extra, None)))
+                pieces[-1] = picked(pieces[-1], slice(-extra))
+            return concatenated(pieces)
+
+        return pulling(pull)
+
+
+class FullBatch(Batch):
+    """Batches without a remainder, whose size is a tensor."""
+
+    drops_remainder = True
+
+
+class FixedBatch(FullBatch):
+    """Batches without a remainder, whose size is part of their shape and so of a trace."""
+
+    sizes = ()
+
+
+@dataclasses.dataclass(eq=False)
+class Take(Following):
+    """The first elements, or all for a negative limit."""
+
+    limit: Size
+    sizes = ("limit",)
+
+    def measure(self) -> Size | None:
+        if (total := self.source.count()) is None:
+            return 0 if is_known(self.limit, 0) else None
+        return choose(self.limit < 0, total, smaller(self.limit, total))
+
+    def get(self, at: At) -> Element:
+        return self.source.get(at)
+
+    def elements(self) -> Stream:
+        source, left = self.source.stream(), self.limit
+
+        def pull() -> Element | None:
+            nonlocal left
+            if not left:
+                return None
+            element, left = next(source), left - 1
+            return element
+
+        return pulling(pull)
+
+
+class _Leaving(Following):
+    """A stage that leaves elements out. Their effects must still happen, which only a stream sees to."""
+
+    @functools.cached_property
+    def is_indexed(self) -> bool:
+        return self.source.is_indexed and not self.source.has_effects
+
+    def every(self, start: int, step: int) -> Stream:
+        source, position = self.source.stream(), -1
+
+        def is_kept(_: Element) -> bool:
+            nonlocal position
+            position += 1
+            return position >= start and (position - start) % step == 0
+
+        return filter(is_kept, source)
+
+
+@dataclasses.dataclass(eq=False)
+class Skip(_Leaving):
+    """All but the first elements, or none for a negative offset."""
+
+    offset: Size
+    sizes = ("offset",)
+
+    def measure(self) -> Size | None:
+        if (total := self.source.count()) is None:
+            return None
+        return choose(self.offset < 0, 0, unless_endless(total, larger(total - self.offset, 0)))
+
+    def get(self, at: At) -> Element:
+        return self.source.get(at.to(at.index + self.offset))
+
+    def elements(self) -> Stream:
+        return self.every(self.offset, 1) if self.offset >= 0 else iter(())
+
+
+@dataclasses.dataclass(eq=False)
+class Shard(_Leaving):
+    """Every `step`th element from `offset` on."""
+
+    step: Size
+    offset: Size
+    sizes = ("step", "offset")
+
+    def measure(self) -> Size | None:
+        if (total := self.source.count()) is None:
+            return None
+        return unless_endless(total, -((self.offset - total) // self.step))
+
+    def get(self, at: At) -> Element:
+        at = at.spelled()
+        return self.source.get(at.to(at.index * self.step + self.offset))
+
+    def elements(self) -> Stream:
+        return self.every(self.offset, self.step)
+
+
+@dataclasses.dataclass(eq=False)
+class Repeat(Following):
+    """The elements several times over, or without end for a negative number."""
+
+    times: Size
+    sizes = ("times",)
+
+    def measure(self) -> Size | None:
+        times = self.times
+        if (total := self.source.count()) is None:
+            return None if not is_known(times) or times > 0 else 0 if times == 0 else ENDLESS
+        endless = (times < 0) | (total >= ENDLESS // larger(times, 1))
+        return choose((total == 0) | (times == 0), 0, choose(endless, ENDLESS, total * times))
+
+    def get(self, at: At) -> Element:
+        total = larger(self.source.count(), 1)
+        if context.builder is not None or (at.is_run and at.index % total + at.count > total):
+            at = at.spelled()
+        lap = at.lap * _LAPS + at.index // total if self.source.is_random else 0
+        return self.source.get(At(at.index % total, lap, at.count, at.is_run))
+
+    def elements(self) -> Stream:
+        source: Stream = iter(())
+        left = self.times
+
+        def pull() -> Element | None:
+            nonlocal source, left
+            if (element := next(source, None)) is not None or not left:
+                return element
+            source, left = self.source.stream(), left - 1
+            return next(source, None)
+
+        return pulling(pull)
+
+
+@dataclasses.dataclass(eq=False)
+class Zip(Stage):
+    """The elements of several stages side by side, for as long as all last."""
+
+    sources: list[Stage]
+
+    @functools.cached_property
+    def is_indexed(self) -> bool:
+        return all(source.is_indexed for source in self.sources)
+
+    def measure(self) -> Size | None:
+        counts = [source.count() for source in self.sources]
+        return None if any(n is None for n in counts) else functools.reduce(smaller, counts)
+
+    def get(self, at: At) -> Element:
+        return [x for source in self.sources for x in source.get(at)]
+
+    def elements(self) -> Stream:
+        streams = [source.stream() for source in self.sources]
+
+        def pull() -> Element | None:
+            element, failure = [], None
+            for stream in streams:
+                # The others advance even if one fails, so that they stay in step.
+                try:
+                    element += next(stream)
+                except StopIteration:
+                    if failure is None:
+                        return None
+                except Exception as error:
+                    failure = failure or error
+            if failure is not None:
+                raise failure
+            return element
+
+        return pulling(pull)
+
+
+@dataclasses.dataclass(eq=False)
+class Concatenate(Stage):
+    """The elements of one stage, and then those of another."""
+
+    head: Stage
+    tail: Stage
+    # The elements of both have the same shapes, so that one graph can give either.
+    are_alike: bool
+
+    @functools.cached_property
+    def is_indexed(self) -> bool:
+        return self.are_alike and self.head.is_indexed and self.tail.is_indexed
+
+    def measure(self) -> Size | None:
+        head, tail = self.head.count(), self.tail.count()
+        if is_known(head, ENDLESS) or is_known(tail, ENDLESS):
+            return ENDLESS
+        return None if head is None or tail is None else head + smaller(tail, ENDLESS - head)
+
+    def get(self, at: At) -> Element:
+        border = self.head.count()
+        if at.count is None:
+            rest = at.to(at.index - border)
+            if context.builder is None:
+                return self.head.get(at) if at.index < border else self.tail.get(rest)
+            kept = [memo.value for memo in self.memos]
+
+            def side(stage: Stage, place: At) -> Element:
+                restore(self.memos, kept)
+                element = stage.get(place)
+                return [*(memo.value for memo in self.memos), *element]
+
+            is_early = convert(at.index < border)
+            return restore(
+                self.memos, cond(is_early, lambda: side(self.head, at), lambda: side(self.tail, rest))
+            )
+        if context.builder is not None or self.has_effects:
+            return at.each(self.get, self.memos)
+        index, lap = np.broadcast_arrays(at.spelled().index, at.lap)
+        early = index < border
+        pieces = [
+            stage.get(At(index[mine] - offset, lap[mine], int(mine.sum())))
+            for stage, mine, offset in ((self.head, early, 0), (self.tail, ~early, border))
+            if mine.any()
+        ]
+        if len(pieces) == 1:
+            return pieces[0]
+        return picked(concatenated(pieces), np.argsort(np.argsort(~early, kind="stable")))
+
+    def elements(self) -> Stream:
+        head, tail = self.head.stream(), functools.cache(self.tail.stream)
+        return pulling(lambda: next(tail()) if (element := next(head, None)) is None else element)

@@ -1,0 +1,106 @@
+"""The datasets that read files, and the functions of `tf.data.experimental`."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from tailrace._src.api.array.shaping import reshape
+from tailrace._src.core import dtypes
+from tailrace._src.core.tensor import Tensor
+from tailrace._src.data import checks, files
+from tailrace._src.data.dataset import INFINITE_CARDINALITY, Dataset
+from tailrace._src.data.stages import ENDLESS, Element, Stage, Stream
+from tailrace._src.data.streams import Counted, Interleave, Produced
+from tailrace._src.primitives.convert import convert
+from tailrace._src.primitives.sizes import choose
+from tailrace._src.values.specs import TensorSpec
+
+_TEXT = TensorSpec((), dtypes.string)
+
+
+@dataclasses.dataclass(eq=False)
+class _EachFile(Stage):
+    """The handle of a reader for each name."""
+
+    names: Stage
+    read: Callable[..., Stream]
+    settings: list[Tensor]
+
+    def elements(self) -> Stream:
+        def reader(name: Element) -> Element:
+            return [Produced(self.read, [*name, *self.settings]).handle()]
+
+        return map(reader, self.names.stream())
+
+
+def _contents(
+    read: Callable[..., Stream], filenames: Any, compression: Any, parallel: Any, *more: Any
+) -> Stage:
+    if not isinstance(filenames, Dataset):
+        filenames = Dataset.from_tensor_slices(reshape(checks.paths(filenames, "filenames"), [-1]))
+    elif not _TEXT.is_compatible_with(filenames.element_spec):
+        raise TypeError(f"`filenames` must give scalar strings, but gives {filenames.element_spec}.")
+    settings = [convert("" if compression is None else compression, dtypes.string)]
+    settings += [convert(n, dtypes.int64) for n in more]
+    readers = _EachFile(filenames._stage, read, settings)
+    return Interleave(readers, 1 if parallel is None else checks.size(parallel), 1)
+
+
+class TextLineDataset(Dataset):
+    """The lines of files, without their ends. `num_parallel_reads` files take turns, a line each."""
+
+    def __init__(
+        self,
+        filenames: Any,
+        compression_type: Any = None,
+        buffer_size: Any = None,
+        num_parallel_reads: Any = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(_contents(files.lines, filenames, compression_type, num_parallel_reads), _TEXT)
+
+
+class FixedLengthRecordDataset(Dataset):
+    """The records of binary files, each of `record_bytes`."""
+
+    def __init__(
+        self,
+        filenames: Any,
+        record_bytes: Any,
+        header_bytes: Any = None,
+        footer_bytes: Any = None,
+        buffer_size: Any = None,
+        compression_type: Any = None,
+        num_parallel_reads: Any = None,
+        name: str | None = None,
+    ) -> None:
+        margins = [0 if n is None else checks.size(n) for n in (header_bytes, footer_bytes)]
+        checks.insist(
+            (margins[0] >= 0) & (margins[1] >= 0), "A header or footer cannot have a negative size."
+        )
+        sizes = checks.positive(record_bytes, "`record_bytes`"), *margins
+        super().__init__(
+            _contents(files.records, filenames, compression_type, num_parallel_reads, *sizes), _TEXT
+        )
+
+
+def cardinality(dataset: Dataset) -> Tensor:
+    """Return the number of elements of a dataset, or `INFINITE_CARDINALITY` or `UNKNOWN_CARDINALITY`."""
+    return dataset.cardinality()
+
+
+def assert_cardinality(expected_cardinality: Any) -> Callable[[Dataset], Dataset]:
+    """Return a function for `Dataset.apply` that gives a dataset a length, which each pass checks."""
+    length = checks.size(expected_cardinality)
+    length = choose(length == INFINITE_CARDINALITY, ENDLESS, length)
+    return lambda dataset: dataset._then(Counted(dataset._stage, length))
+
+
+EXPORTS = {
+    "TextLineDataset": "data.TextLineDataset",
+    "FixedLengthRecordDataset": "data.FixedLengthRecordDataset",
+    "cardinality": "data.experimental.cardinality",
+    "assert_cardinality": "data.experimental.assert_cardinality",
+}

@@ -1,0 +1,449 @@
+"""The stages whose elements depend on the data, so that only a pass in order can find them."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import itertools
+import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tailrace._src.core import errors
+from tailrace._src.core.tensor import Array, EagerTensor, Tensor
+from tailrace._src.core.tracebacks import warn
+from tailrace._src.data.functions import Applied, has_rows
+from tailrace._src.data.indexed import Slices, unless_endless
+from tailrace._src.data.parts import unboxed
+from tailrace._src.data.shuffling import Seed
+from tailrace._src.data.stages import Element, Listed, Stage, Stream, first, picked, pulling, stacked
+from tailrace._src.data.threads import Ahead
+from tailrace._src.primitives.sizes import Size
+
+
+def flattened(streams: Iterator[Stream]) -> Stream:
+    """Give the elements of each stream in turn."""
+    current: Stream = iter(())
+
+    def pull() -> Element:
+        nonlocal current
+        while (element := next(current, None)) is None:
+            current = next(streams)
+        return element
+
+    return pulling(pull)
+
+
+def _holding(elements: Sequence[Element]) -> Tensor:
+    """Return a handle for a dataset of these elements."""
+    if len({tuple(x._value.shape for x in element) for element in elements}) == 1 and elements[0]:
+        return Slices(stacked(elements)).handle()
+    return Listed(tuple(elements)).handle()
+
+
+@dataclasses.dataclass(eq=False)
+class Produced(Stage):
+    """What a Python function gives, when it is called with the values of some tensors."""
+
+    produce: Callable[..., Stream]
+    arguments: list[Tensor]
+
+    def elements(self) -> Stream:
+        return self.produce(*(x.numpy() for x in self.arguments))
+
+
+@dataclasses.dataclass(eq=False)
+class Filter(Stage):
+    """The elements that pass a test."""
+
+    source: Stage
+    test: Applied
+
+    def elements(self) -> Stream:
+        test = self.test.begin()
+        return filter(lambda element: test(element)[0]._value, self.source.stream())
+
+    def blocks(self, size: int) -> Stream | None:
+        if not self.test.suits_blocks or (source := self.source.blocks(size)) is None:
+            return None
+        test = self.test.begin_blocks()
+        return map(lambda block: picked(block, test(block)[0]._value), filter(has_rows, source))  # noqa: C417
+
+
+@dataclasses.dataclass(eq=False)
+class TakeWhile(Stage):
+    """The elements before the first that fails a test."""
+
+    source: Stage
+    test: Applied
+
+    def elements(self) -> Stream:
+        test = self.test.begin()
+        return itertools.takewhile(lambda element: test(element)[0]._value, self.source.stream())
+
+
+@dataclasses.dataclass(eq=False)
+class Scan(Stage):
+    """A function from a state and an element to the next state and a result."""
+
+    source: Stage
+    function: Applied
+    state: list[Tensor]
+
+    def measure(self) -> Size | None:
+        return self.source.count()
+
+    def elements(self) -> Stream:
+        function, state = self.function.begin(), list(self.state)
+
+        def step(element: Element) -> Element:
+            results = function([*state, *element])
+            state[:] = results[: len(state)]
+            return results[len(state) :]
+
+        return map(step, self.source.stream())
+
+
+@dataclasses.dataclass(eq=False)
+class Unique(Stage):
+    """The first of each value."""
+
+    source: Stage
+
+    def elements(self) -> Stream:
+        seen: set[Any] = set()
+
+        def is_new(element: Element) -> bool:
+            known, value = len(seen), element[0]._value
+            seen.add((value.shape, *value.ravel().tolist()))
+            return len(seen) > known
+
+        return filter(is_new, self.source.stream())
+
+
+@dataclasses.dataclass(eq=False)
+class IgnoreErrors(Stage):
+    """The elements that can be computed."""
+
+    source: Stage
+    warns: bool
+
+    def elements(self) -> Stream:
+        source = self.source.stream()
+
+        def pull() -> Element:
+            while True:
+                try:
+                    return next(source)
+                except errors.OpError as error:
+                    if self.warns:
+                        warn(UserWarning(f"An element of a dataset was left out: {error.message}"))
+
+        return pulling(pull)
+
+
+@dataclasses.dataclass(eq=False)
+class Counted(Stage):
+    """A stage whose length the user knows."""
+
+    source: Stage
+    length: Size
+    sizes = ("length",)
+
+    def measure(self) -> Size:
+        return self.length
+
+    def elements(self) -> Stream:
+        source, done = self.source.stream(), 0
+
+        def pull() -> Element | None:
+            nonlocal done
+            element = next(source, None)
+            if (element is None) == (done == self.length):
+                done += element is not None
+                return element
+            done, found = self.length, done if element is None else "more"
+            message = f"The dataset was expected to contain {self.length} elements but contained {found}."
+            raise errors.FailedPreconditionError(None, None, message)
+
+        return pulling(pull)
+
+
+@dataclasses.dataclass(eq=False)
+class Unbatch(Stage):
+    """The rows of each element."""
+
+    source: Stage
+    rows: int | None
+
+    def measure(self) -> Size | None:
+        total = self.source.count()
+        return None if total is None or self.rows is None else unless_endless(total, total * self.rows)
+
+    def _checked(self) -> Stream:
+        def check(element: Element) -> Element:
+            shapes = [x._value.shape for x in element]
+            if () in shapes or len({shape[0] for shape in shapes}) > 1:
+                raise errors.invalid(
+                    f"Cannot unbatch shapes {shapes}: all must have the same number of rows."
+                )
+            return element
+
+        return map(check, self.source.stream())
+
+    def elements(self) -> Stream:
+        return flattened(map(lambda batch: Slices(batch).stream(), self._checked()))  # noqa: C417
+
+    def blocks(self, size: int) -> Stream:
+        return self._checked()
+
+
+@dataclasses.dataclass(eq=False)
+class Rebatch(Stage):
+    """Batches whose sizes take turns."""
+
+    source: Stage
+    batch_sizes: Tensor
+    drops: bool
+
+    def elements(self) -> Stream:
+        source, sizes = self.source.stream(), itertools.cycle(self.batch_sizes._value.tolist())
+        rows: list[Element] = []
+        batch: Element | None = None
+        has_ended = False
+
+        def pull() -> Element | None:
+            nonlocal batch, has_ended
+            size = next(sizes)
+            if size == 0 and batch is not None and not has_ended:
+                return picked(batch, slice(0))
+            # An empty batch that comes first takes its shape from the row after it.
+            while len(rows) < max(size, 1) and (row := next(source, None)) is not None:
+                rows.append(row)
+            has_ended = len(rows) < max(size, 1)
+            if not rows or (has_ended and self.drops):
+                return None
+            batch = picked(stacked(rows), slice(size))
+            del rows[:size]
+            return batch
+
+        return pulling(pull)
+
+
+@dataclasses.dataclass(eq=False)
+class PaddedBatch(Stage):
+    """Batches whose elements are first padded to one shape."""
+
+    source: Stage
+    size: Size
+    drops_remainder: bool
+    # For each tensor of an element: a vector of sizes, with -1 for the longest, and a scalar to pad with.
+    shapes: list[Tensor]
+    fills: list[Tensor]
+    sizes = ("size",)
+
+    def measure(self) -> Size | None:
+        if (total := self.source.count()) is None:
+            return None
+        return unless_endless(total, total // self.size if self.drops_remainder else -(-total // self.size))
+
+    def elements(self) -> Stream:
+        source = self.source.stream()
+
+        def pull() -> Element | None:
+            if len(group := first(source, self.size)) < (self.size if self.drops_remainder else 1):
+                return None
+            return [
+                EagerTensor(
+                    _padded([x._value for x in column], shape._value.tolist(), fill._value), fill.dtype
+                )
+                for column, shape, fill in zip(zip(*group), self.shapes, self.fills)
+            ]
+
+        return pulling(pull)
+
+
+def _padded(arrays: Sequence[Array], wanted: Sequence[int], fill: Array) -> Array:
+    if any(array.ndim != len(wanted) for array in arrays):
+        raise errors.invalid(f"All elements in a batch must have the rank of the padded shape {wanted}.")
+    longest = list(map(max, zip(*(array.shape for array in arrays))))
+    shape = [most if size < 0 else size for most, size in zip(longest, wanted)]
+    if any(most > size for most, size in zip(longest, shape)):
+        message = f"Attempted to pad to a smaller size than the input element: {longest} to {shape}."
+        raise errors.DataLossError(None, None, message)
+    batch = np.full([len(arrays), *shape], fill, fill.dtype)
+    for i, array in enumerate(arrays):
+        place: Any = i, *map(slice, array.shape), ...
+        batch[place] = array
+    return batch
+
+
+@dataclasses.dataclass(eq=False)
+class Window(Stage):
+    """Sliding windows. Each tensor of an element becomes the handle of a short dataset."""
+
+    source: Stage
+    size: Size
+    shift: Size
+    stride: Size
+    drops_remainder: bool
+    sizes = ("size", "shift", "stride")
+
+    def measure(self) -> Size | None:
+        if (total := self.source.count()) is None:
+            return None
+        starts = total - (self.size - 1) * self.stride if self.drops_remainder else total
+        return unless_endless(total, max(-(-starts // self.shift), 0))
+
+    def elements(self) -> Stream:
+        source, span = self.source.stream(), (self.size - 1) * self.stride + 1
+        buffer: collections.deque[Element] = collections.deque()
+        to_drop = 0
+
+        def pull() -> Element | None:
+            nonlocal to_drop
+            while to_drop:
+                buffer.popleft() if buffer else next(source)
+                to_drop -= 1
+            buffer.extend(itertools.islice(source, span - len(buffer)))
+            if len(buffer) < (span if self.drops_remainder else 1):
+                return None
+            to_drop = self.shift
+            return [_holding([[x] for x in column]) for column in zip(*list(buffer)[:: self.stride])]
+
+        return pulling(pull)
+
+
+@dataclasses.dataclass(eq=False)
+class Interleave(Stage):
+    """Blocks from several datasets in turn. The source gives their handles."""
+
+    source: Stage
+    cycle: Size
+    block: Size
+    reads_ahead: bool = False
+    sizes = ("cycle", "block")
+
+    def _open(self, element: Element) -> Stream:
+        stage: Stage = unboxed(element[0])
+        return (
+            Ahead(stage.stream(), 2 * self.block)
+            if self.reads_ahead and not stage.is_indexed
+            else stage.stream()
+        )
+
+    def elements(self) -> Stream:
+        streams = map(self._open, self.source.stream())
+        cycle = self.cycle if self.cycle > 0 else os.cpu_count() or 1
+        slots: list[Stream | None] = []
+        turn, taken, is_spent = 0, 0, False
+
+        def pull() -> Element | None:
+            nonlocal turn, taken, is_spent
+            while self.reads_ahead and len(slots) < cycle and (early := next(streams, None)) is not None:
+                slots.append(early)
+            while not is_spent or any(slot is not None for slot in slots):
+                if turn == len(slots):
+                    slots.append(None)
+                if slots[turn] is None and not is_spent:
+                    slots[turn] = next(streams, None)
+                    is_spent = slots[turn] is None
+                stream = slots[turn]
+                element = None if stream is None else next(stream, None)
+                taken += 1
+                if element is None:
+                    slots[turn] = None
+                if element is None or taken == self.block:
+                    turn, taken = (turn + 1) % (len(slots) if is_spent else cycle), 0
+                if element is not None:
+                    return element
+            return None
+
+        return pulling(pull)
+
+
+@dataclasses.dataclass(eq=False)
+class Groups(Stage):
+    """A key and the handle of a dataset, for each window of elements that have the same key."""
+
+    source: Stage
+    key: Applied
+    size: Applied
+
+    def elements(self) -> Stream:
+        source, key_of, size_of = self.source.stream(), self.key.begin(), self.size.begin()
+        groups: dict[int, tuple[Tensor, int, list[Element]]] = {}
+
+        def close(number: int) -> Element:
+            key, _, group = groups.pop(number)
+            return [key, _holding(group)]
+
+        def pull() -> Element | None:
+            for element in source:
+                (key,) = key_of(element)
+                if (number := int(key._value)) not in groups:
+                    if (size := int(size_of([key])[0]._value)) <= 0:
+                        raise errors.invalid(f"Window size must be greater than zero, but got {size}.")
+                    groups[number] = key, size, []
+                _, size, group = groups[number]
+                group.append(element)
+                if len(group) == size:
+                    return close(number)
+            return close(min(groups)) if groups else None
+
+        return pulling(pull)
+
+
+@dataclasses.dataclass(eq=False)
+class Choose(Stage):
+    """For each number that `choices` gives, the next element of that source."""
+
+    sources: list[Stage]
+    choices: Stage
+    stops_on_empty: bool
+
+    def elements(self) -> Stream:
+        streams, choices = dict(enumerate(source.stream() for source in self.sources)), self.choices.stream()
+
+        def pull() -> Element | None:
+            while streams:
+                if not 0 <= (choice := int(next(choices)[0]._value)) < len(self.sources):
+                    raise errors.invalid(f"Selector index out of range: {choice} of {len(self.sources)}.")
+                if (element := next(streams.get(choice, iter(())), None)) is not None:
+                    return element
+                if self.stops_on_empty:
+                    return None
+                streams.pop(choice, None)
+            return None
+
+        return pulling(pull)
+
+
+@dataclasses.dataclass(eq=False)
+class Sample(Stage):
+    """Elements from sources that are drawn by weight. `weights` gives a vector for each draw."""
+
+    sources: list[Stage]
+    weights: Stage
+    seed: Seed
+    stops_on_empty: bool
+
+    def elements(self) -> Stream:
+        streams, rows = [source.stream() for source in self.sources], self.weights.stream()
+        numbers, is_open = self.seed.numbers(), [True] * len(streams)
+
+        def pull() -> Element | None:
+            weights = next(rows)[0]._value.tolist()
+            if len(weights) != len(streams) or not all(0 <= weight < np.inf for weight in weights):
+                raise errors.invalid(f"Expected {len(streams)} weights that are not negative, got {weights}.")
+            while (ends := list(itertools.accumulate(w * o for w, o in zip(weights, is_open))))[-1]:
+                point = (next(numbers) >> 11) / 2**52 * ends[-1]
+                choice = next(i for i, end in enumerate(ends) if point < end)
+                if (element := next(streams[choice], None)) is not None or self.stops_on_empty:
+                    return element
+                is_open[choice] = False
+            return None
+
+        return pulling(pull)

@@ -1,0 +1,128 @@
+"""Computing elements on other threads, ahead of their use."""
+
+from __future__ import annotations
+
+import atexit
+import collections
+import dataclasses
+import os
+import queue
+import threading
+import weakref
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from tailrace._src.core import errors
+from tailrace._src.data.stages import At, Element, Following, Stream, pulling
+from tailrace._src.primitives.sizes import Size
+
+AUTOTUNE = -1
+# What `AUTOTUNE` stands for as a number of elements.
+_USUAL_DEPTH = 4
+_RUNNING: weakref.WeakSet[Ahead] = weakref.WeakSet()
+
+
+def _produce(source: Stream, room: queue.SimpleQueue[bool], ready: Any, stopped: threading.Event) -> None:
+    while room.get() and not stopped.is_set():
+        try:
+            ready.put(next(source))
+        except StopIteration:
+            break
+        except BaseException as error:
+            ready.put(error)
+    ready.put(None)
+
+
+class Ahead:
+    """A stream that a thread reads ahead. The thread does not hold this object, and ends when it is gone."""
+
+    def __init__(self, source: Stream, depth: int) -> None:
+        self._room: queue.SimpleQueue[bool] = queue.SimpleQueue()
+        self._ready: queue.SimpleQueue[Element | BaseException | None] = queue.SimpleQueue()
+        self._stopped, self._process = threading.Event(), os.getpid()
+        # Room is handed out as elements are taken, so a huge depth would only cost time here.
+        for _ in range(min(depth, 2**16) if depth > 0 else _USUAL_DEPTH):
+            self._room.put(True)
+        arguments = source, self._room, self._ready, self._stopped
+        self._thread = threading.Thread(
+            target=_produce, args=arguments, name="tailrace-prefetch", daemon=True
+        )
+        self._thread.start()
+        _RUNNING.add(self)
+
+    def __iter__(self) -> Ahead:
+        return self
+
+    def __next__(self) -> Element:
+        if self.is_orphaned:
+            message = (
+                "This iterator prefetches on a thread of the parent process. Make a new one after a fork."
+            )
+            raise errors.FailedPreconditionError(None, None, message)
+        item = self._ready.get()
+        if item is None:
+            self._ready.put(None)
+            raise StopIteration
+        self._room.put(True)
+        if isinstance(item, BaseException):
+            try:
+                raise item
+            finally:
+                # The traceback holds this frame. A cycle would keep the thread until the next collection.
+                del item
+        return item
+
+    @property
+    def is_orphaned(self) -> bool:
+        """Whether its thread was left behind by a fork."""
+        return os.getpid() != self._process
+
+    def __del__(self) -> None:
+        self._stopped.set()
+        self._room.put(False)
+
+
+@atexit.register
+def _stop_all() -> None:
+    """A thread must not be inside compiled code when that is unloaded."""
+    running = list(_RUNNING)
+    for ahead in running:
+        ahead.__del__()
+    for ahead in running:
+        ahead._thread.join(1)
+
+
+def in_parallel(prepare: Callable[[Element], Callable[[], Element]], source: Stream, calls: int) -> Stream:
+    """Run the job that `prepare` makes of each element, several at a time, and give the results in order."""
+    calls = calls if calls > 0 else max(os.cpu_count() or 1, _USUAL_DEPTH)
+    # Its threads end when it is collected.
+    pool = ThreadPoolExecutor(calls, "tailrace-map")
+    jobs: collections.deque[Future[Element]] = collections.deque()
+
+    def pull() -> Element | None:
+        while len(jobs) < calls:
+            try:
+                jobs.append(pool.submit(prepare(next(source))))
+            except StopIteration:
+                break
+            except errors.OpError as error:
+                jobs.append(Future())
+                jobs[-1].set_exception(error)
+        return jobs.popleft().result() if jobs else None
+
+    return pulling(pull)
+
+
+@dataclasses.dataclass(eq=False)
+class Prefetch(Following):
+    """Elements that are computed ahead. For an indexed source, the iterator sees to that."""
+
+    depth: Size
+    sizes = ("depth",)
+
+    def get(self, at: At) -> Element:
+        return self.source.get(at)
+
+    def elements(self) -> Stream:
+        return Ahead(self.source.stream(), self.depth) if self.depth else self.source.stream()

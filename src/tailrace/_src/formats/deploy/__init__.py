@@ -1,1 +1,0 @@
-"""Exports that run without Python."""

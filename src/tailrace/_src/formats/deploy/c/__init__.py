@@ -1,1 +1,0 @@
-"""Graphs as object files with a C header."""

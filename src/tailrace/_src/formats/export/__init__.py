@@ -1,0 +1,1 @@
+"""`tailrace.export`, and what its formats share. Start at `model.py`."""

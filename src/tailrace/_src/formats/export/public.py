@@ -1,0 +1,43 @@
+"""`tailrace.export`."""
+
+from __future__ import annotations
+
+import importlib.util
+from typing import Any
+
+from tailrace._src.core.paths import as_path
+from tailrace._src.formats.export.model import model_of
+from tailrace._src.formats.files import write_atomically
+
+
+def to_c(concrete: Any, folder: Any, name: str | None = None, target: str = "portable") -> list[str]:
+    """Compile a concrete function, with the values of its variables, for C programs on Linux.
+
+    Writes `name.h` and `name.o` to the folder, and `libname.so` if there is a C compiler to link it, and
+    returns their paths. `name` starts every symbol, and is by default the function's. `target` is
+    "portable", "native", "aarch64", or a processor such as "x86-64-v4".
+
+    A `tf.function` with an input signature will do too. Operations that need Python raise one
+    UnimplementedError that names them all, each with its source line.
+    """
+    from tailrace._src.formats.c.folder import export
+
+    return export(concrete, as_path(folder), name, target)
+
+
+def to_onnx(concrete: Any, path: Any) -> None:
+    """Write a concrete function, with the values of its variables, as an ONNX model of opset 21.
+
+    A `tf.function` with an input signature will do too. Operations that ONNX cannot express raise one
+    UnimplementedError that names them all, each with its source line.
+    """
+    path = as_path(path)
+    if importlib.util.find_spec("onnx") is None:
+        raise ImportError('`to_onnx` needs the onnx package. Install it with `pip install "tailrace[onnx]"`.')
+    from tailrace._src.formats.onnx.document import serialized
+    from tailrace._src.formats.onnx.expansions import FinalBuilder, OnnxBuilder
+
+    write_atomically(path, serialized(model_of(concrete, OnnxBuilder, FinalBuilder)))
+
+
+EXPORTS = {"to_c": "export.to_c", "to_onnx": "export.to_onnx"}

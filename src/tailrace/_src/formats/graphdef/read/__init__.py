@@ -1,0 +1,1 @@
+"""Applies TensorFlow's operations by way of our own functions. Start at `library.py`."""

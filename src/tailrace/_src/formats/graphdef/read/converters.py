@@ -1,0 +1,134 @@
+"""What is known about each of TensorFlow's ops.
+
+A converter is a function. Its positional parameters are the op's inputs, and its keyword-only parameters are
+the attributes that it reads. Their defaults must be TensorFlow's, because files leave those out.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+from tailrace._src.formats.graphdef.read import (
+    ops_arrays,
+    ops_control,
+    ops_images,
+    ops_linalg,
+    ops_lists,
+    ops_math,
+    ops_nn,
+    ops_random,
+    ops_state,
+    ops_strings,
+)
+
+Converter: TypeAlias = Callable[..., Any]
+
+# The ops that may be given variables and lists.
+_ON_HANDLES = {**ops_control.OPS, **ops_lists.OPS, **ops_state.OPS}
+_CONVERTERS: dict[str, Converter] = {
+    **ops_arrays.OPS,
+    **ops_images.OPS,
+    **ops_linalg.OPS,
+    **ops_math.OPS,
+    **ops_nn.OPS,
+    **ops_random.OPS,
+    **ops_strings.OPS,
+    **_ON_HANDLES,
+}
+
+_BATCH_NORM = "y batch_mean batch_variance reserve_space_1 reserve_space_2"
+_CANDIDATES = "sampled_candidates true_expected_count sampled_expected_count"
+_BATCH_NORM_GRAD = "x_backprop scale_backprop offset_backprop"
+
+# Nodes refer to outputs by name. That matters only for the ops that have several.
+_OUTPUTS = {
+    "BroadcastGradientArgs": "r0 r1",
+    "ComputeAccidentalHits": "indices ids weights",
+    "Eig": "e v",
+    "FusedBatchNorm": _BATCH_NORM,
+    "FusedBatchNormV2": _BATCH_NORM,
+    "FusedBatchNormV3": f"{_BATCH_NORM} reserve_space_3",
+    "FusedBatchNormGradV3": f"{_BATCH_NORM_GRAD} reserve_space_4 reserve_space_5",
+    "ListDiff": "out idx",
+    "LogMatrixDeterminant": "sign log_abs_determinant",
+    "LogUniformCandidateSampler": _CANDIDATES,
+    "Lu": "lu p",
+    "MaxPoolWithArgmax": "output argmax",
+    "NonMaxSuppressionV5": "selected_indices selected_scores valid_outputs",
+    "Qr": "q r",
+    "SelfAdjointEigV2": "e v",
+    "SoftmaxCrossEntropyWithLogits": "loss backprop",
+    "SparseSoftmaxCrossEntropyWithLogits": "loss backprop",
+    "StatelessRandomGetKeyCounter": "key counter",
+    "StringSplitV2": "indices values shape",
+    "Svd": "s u v",
+    "TensorListConcatV2": "tensor lengths",
+    "TensorListPopBack": "output_handle tensor",
+    "TopKV2": "values indices",
+    "UnicodeDecode": "row_splits char_values",
+    "UnicodeDecodeWithOffsets": "row_splits char_values char_to_byte_starts",
+    "UniformCandidateSampler": _CANDIDATES,
+    "Unique": "y idx",
+    "UniqueWithCounts": "y idx count",
+}
+
+
+class Limit(NamedTuple):
+    """An attribute of which only some values are supported."""
+
+    default: Any
+    supported: tuple[Any, ...]
+
+
+_OFF = Limit(False, (False,))
+_CENTRED = {"align_corners": _OFF, "half_pixel_centers": Limit(False, (True,))}
+_STREAMS = ("stderr", "stdout", "log(info)", "log(warning)", "log(error)")
+_LIMITS: dict[str, dict[str, Limit]] = {
+    "Cast": {"Truncate": _OFF},
+    "NonMaxSuppressionV5": {"pad_to_max_output_size": _OFF},
+    # Any other stream is a path, and a model must not choose where to write.
+    "PrintV2": {"output_stream": Limit("stderr", _STREAMS)},
+    "ResizeArea": {"align_corners": _OFF},
+    "ResizeBicubic": _CENTRED,
+    "ResizeBicubicGrad": _CENTRED,
+    "UnicodeEncode": {"output_encoding": Limit(None, ("UTF-8", "LATIN-1"))},
+}
+
+# Hints, and counts that the inputs show. Types need not be read either, where the inputs have them.
+HARMLESS = frozenset(
+    "N config config_proto executor_type grad_a grad_b grad_x grad_y parallel_iterations partial_pivoting"
+    " use_cudnn_on_gpu use_locking validate_indices validate_shape sparse_gradient".split()
+)
+
+
+class Op(NamedTuple):
+    """A supported op."""
+
+    convert: Converter
+    attributes: frozenset[str]
+    # Empty if it has one output, or one list of them.
+    outputs: tuple[str, ...]
+    limits: Mapping[str, Limit]
+    takes_handles: bool
+
+
+def names() -> list[str]:
+    """Return the name of every supported op."""
+    return sorted(_CONVERTERS)
+
+
+def find(name: str) -> Op | None:
+    """Return the op of this name, if it is supported."""
+    return _describe(name) if name in _CONVERTERS else None
+
+
+@functools.cache
+def _describe(name: str) -> Op:
+    convert = _CONVERTERS[name]
+    parameters = inspect.signature(convert).parameters.values()
+    attributes = frozenset(p.name for p in parameters if p.kind is p.KEYWORD_ONLY)
+    outputs = tuple(_OUTPUTS.get(name, "").split())
+    return Op(convert, attributes, outputs, _LIMITS.get(name, {}), name in _ON_HANDLES)

@@ -1,0 +1,1 @@
+"""Spells primitives as TensorFlow's operations. Start at `export.py`."""

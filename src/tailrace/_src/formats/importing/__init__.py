@@ -1,1 +1,0 @@
-"""TensorFlow's graph functions, applied as tailrace operations."""

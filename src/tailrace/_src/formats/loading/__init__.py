@@ -1,1 +1,0 @@
-"""`saved_model.load`."""

@@ -1,0 +1,1 @@
+"""Exports a graph as an ONNX model. Start at `document.py`."""

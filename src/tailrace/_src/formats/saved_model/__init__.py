@@ -1,0 +1,1 @@
+"""SavedModels. Start at `write/save.py` or `read/load.py`."""

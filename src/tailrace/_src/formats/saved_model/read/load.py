@@ -1,0 +1,237 @@
+"""Rebuilding the objects of a SavedModel."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+from tailrace._src.core import errors
+from tailrace._src.core.context import using
+from tailrace._src.core.shapes import TensorShape
+from tailrace._src.core.tensor import EagerTensor, Tensor
+from tailrace._src.core.tracebacks import hide_library_frames
+from tailrace._src.formats.graphdef.read.constants import Constant
+from tailrace._src.formats.graphdef.read.handles import Value
+from tailrace._src.formats.graphdef.read.library import (
+    Body,
+    CustomGradient,
+    Library,
+    MalformedError,
+    unsupported_error,
+)
+from tailrace._src.formats.protos.tensors import read_shape
+from tailrace._src.formats.saved_model.read.functions import SavedGraph, revive_concrete, revive_function
+from tailrace._src.formats.saved_model.read.objects import (
+    Asset,
+    CallableObject,
+    LoadedObject,
+    SignatureMap,
+    UnsupportedFunction,
+)
+from tailrace._src.formats.saved_model.read.stored import StoredModel, edges, graph_names, read_dtype
+from tailrace._src.primitives.convert import convert
+from tailrace._src.values.copies import spreading
+from tailrace._src.values.variable import Variable
+
+_SEQUENCES = ("trackable_list_wrapper", "trackable_tuple_wrapper")
+# Items that could not be saved leave gaps in lists. A few bytes must not ask for endless gaps.
+_MOST_GAPS = 1 << 22
+
+
+def _reachable(model: StoredModel) -> dict[int, str]:
+    """Return the positions of the objects that a user can reach from the root, with the name of each."""
+    names, queue = {0: "root"}, [0]
+    for number in queue:
+        for name, child in edges(model.nodes[number]):
+            if child not in names:
+                names[child] = name
+                queue.append(child)
+    return names
+
+
+def _refuse_resource() -> NoReturn:
+    message = "The function uses a lookup table or another resource, which tailrace does not support."
+    raise errors.UnimplementedError(None, None, message)
+
+
+class _Loader:
+    def __init__(self, model: StoredModel) -> None:
+        self._model = model
+        self._proto = model.meta_graph.graph_def.library
+        self._library = Library(self._proto, self._custom_gradient)
+        self._gradient_names = {
+            g.registered_op_type: g.gradient_func for g in self._proto.registered_gradients
+        }
+        self._objects: dict[int, Any] = {}
+        self._gaps = 0
+        # Our own files also hold the graphs as they were traced, which compile to better code.
+        self._exact = model.exact_functions()
+
+    def load(self) -> Any:
+        names, nodes = _reachable(self._model), self._model.nodes
+        for number, name in names.items():
+            if number not in self._objects:
+                self._objects[number] = self._make(number, name)
+        for number in names:
+            for name, child in edges(nodes[number]):
+                self._attach(self._objects[number], name, self._objects[child])
+        root, info = self._objects[0], self._model.meta_graph.meta_info_def
+        if isinstance(root, LoadedObject):
+            vars(root).setdefault("signatures", SignatureMap())
+            vars(root).setdefault("tensorflow_version", info.tensorflow_version)
+        return root
+
+    def _make(self, number: int, name: str) -> Any:
+        node = self._model.nodes[number]
+        match node.WhichOneof("kind"):
+            case "variable":
+                saved = node.variable
+                value = EagerTensor(self._model.value_of(number), read_dtype(saved.dtype))
+                return Variable(
+                    value,
+                    saved.trainable,
+                    name=saved.name or None,
+                    shape=TensorShape(read_shape(saved.shape)),
+                )
+            case "function" | "bare_concrete_function":
+                return self._function(node, name)
+            case "constant":
+                return self._constant(node.constant.operation).tensor()
+            case "asset":
+                return self._asset(node.asset.asset_file_def_index)
+            case None | "captured_tensor":
+                raise MalformedError(f"the object {name!r:.200} is of no known kind")
+        identifier = node.user_object.identifier
+        if identifier in _SEQUENCES:
+            return []
+        if identifier in ("trackable_dict_wrapper", "signature_map"):
+            return SignatureMap() if identifier == "signature_map" else {}
+        is_callable = any(edge.local_name == "__call__" for edge in node.children)
+        return CallableObject() if is_callable else LoadedObject()
+
+    def _function(self, node: Any, name: str) -> Any:
+        """Revive a function. What is not supported in it is reported when it is used."""
+        graphs, problems = [], []
+        for graph_name in graph_names(node):
+            try:
+                graphs.append(self._graph(graph_name))
+            except errors.UnimplementedError as error:
+                # Without its types, there is no telling which calls the graph is for.
+                problems.append(error.message)
+        if problems and not graphs:
+            return UnsupportedFunction(problems[0])
+        try:
+            if node.HasField("function"):
+                return revive_function(name, node.function.function_spec, graphs, problems)
+            return revive_concrete(name, node.bare_concrete_function, graphs[0])
+        except errors.UnimplementedError as error:
+            return UnsupportedFunction(error.message)
+
+    def _attach(self, parent: Any, name: str, child: Any) -> None:
+        if isinstance(parent, list):
+            # A named tuple lists its items by name too.
+            if name.isascii() and name.isdigit():
+                missing = max(int(name[:18]) + 1 - len(parent), 0)
+                self._gaps += missing
+                if self._gaps > _MOST_GAPS:
+                    raise MalformedError("its lists are too long")
+                parent += [None] * missing
+                parent[int(name[:18])] = child
+        elif isinstance(parent, (dict, SignatureMap)):
+            (parent if isinstance(parent, dict) else parent._functions)[name] = child
+        elif hasattr(parent, "__dict__"):
+            # Not `setattr`, which a name such as `__class__` would mislead.
+            vars(parent)[name] = child
+
+    @functools.cached_property
+    def _constants(self) -> dict[str, Constant]:
+        nodes = self._model.meta_graph.graph_def.node
+        return {node.name: Constant(node.attr["value"].tensor) for node in nodes if node.op == "Const"}
+
+    def _constant(self, name: str) -> Constant:
+        if name not in self._constants:
+            raise MalformedError(f"the constant {name!r:.200} is missing")
+        return self._constants[name]
+
+    def _asset(self, index: int) -> Asset:
+        listed = self._model.meta_graph.asset_file_def
+        name = listed[index].filename if 0 <= index < len(listed) else ""
+        if name in ("", ".", "..") or any(c in name for c in "/\\:\0"):
+            raise MalformedError(f"the asset {name!r:.200} is not a file of the model")
+        asset = Asset()
+        asset.asset_path = convert(os.path.abspath(os.path.join(self._model.folder, "assets", name)))
+        return asset
+
+    def _capture(self, number: int) -> Callable[[], Tensor]:
+        """Return a function that gives, while tracing, the input that a graph has for an object."""
+        node = self._model.nodes[number]
+        if node.HasField("constant"):
+            return self._constant(node.constant.operation).tensor
+        if node.HasField("resource"):
+            return _refuse_resource
+        if node.WhichOneof("kind") not in ("variable", "asset"):
+            raise MalformedError("a function captures an object that is no variable or constant")
+        if number not in self._objects:
+            with using(None):
+                self._objects[number] = self._make(number, "")
+        found = self._objects[number]
+        return lambda: found._handle if isinstance(found, Variable) else found.asset_path
+
+    def _body(self, name: str) -> Callable[..., Sequence[Value]]:
+        if name not in self._exact:
+            return self._library.body(name)
+        return lambda *operands: self._exact[name](operands)
+
+    def _graph(self, name: str) -> SavedGraph:
+        saved, body = self._model.function(name), self._body(name)
+        captures = list(map(self._capture, saved.bound_inputs))
+
+        def run(operands: Sequence[Value]) -> Sequence[Value]:
+            if isinstance(body, Body):
+                # Its ops say more than what it captures for them.
+                body.check_support()
+            return spreading(lambda: body(*operands, *(get() for get in captures)))
+
+        return SavedGraph.of(saved, run)
+
+    def _custom_gradient(self, op_type: str, user: str) -> CustomGradient | None:
+        if (name := self._gradient_names.get(op_type)) is None:
+            return None
+        saved = self._model.function(name)
+        local = {i: self._model.nodes[i].captured_tensor for i in saved.bound_inputs}
+        local = {i: proto for i, proto in local.items() if proto.name}
+
+        def backward(gs: Sequence[Tensor], captured: Sequence[Value]) -> list[Tensor | None]:
+            # A library of its own, as several threads may differentiate at once.
+            body, given = Library(self._proto, self._custom_gradient).body(name), dict(zip(local, captured))
+            if body.unsupported:
+                raise unsupported_error("A custom gradient of this model", body.unsupported)
+            captures = [given[i] if i in given else self._capture(i)() for i in saved.bound_inputs]
+            found = SavedGraph.of(saved, lambda operands: body(*operands, *captures))(gs)
+            if not isinstance(found, (list, tuple)) or len(found) != len(gs):
+                raise errors.DataLossError(None, None, "A custom gradient of this model is not valid.")
+            return [None if g is None else convert(g) for g in found]
+
+        # A tensor of another function has no name here.
+        return CustomGradient(
+            [x.name if x.concrete_function == user else "" for x in local.values()], backward
+        )
+
+
+def load(export_dir: Any, tags: Any = None, options: Any = None) -> Any:
+    """Return the object that `saved_model.save` wrote to a folder, here or in TensorFlow.
+
+    It has the saved variables and functions as attributes, and `signatures`. No code in the folder is run.
+    """
+    try:
+        model = StoredModel(export_dir, tags)
+        with using(None), model.blaming():
+            return _Loader(model).load()
+    except Exception as error:
+        hide_library_frames(error)
+        raise
+
+
+EXPORTS = {"load": "saved_model.load"}

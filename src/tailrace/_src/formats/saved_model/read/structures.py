@@ -1,0 +1,142 @@
+"""StructuredValue messages: the arguments that a function was traced for, and the form of its result."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Self
+
+from tailrace._src.core import errors
+from tailrace._src.core.shapes import TensorShape
+from tailrace._src.core.tensor import EagerTensor
+from tailrace._src.core.types import CellType
+from tailrace._src.formats.graphdef.read.library import MalformedError
+from tailrace._src.formats.protos.tensors import read_shape, read_tensor
+from tailrace._src.formats.saved_model.read.stored import read_dtype
+from tailrace._src.values.indexed_slices import IndexedSlices
+from tailrace._src.values.specs import TensorSpec, VariableSpec
+
+_INDEXED_SLICES, _VARIABLE = 2, 9
+
+
+@dataclasses.dataclass(frozen=True)
+class SlicesSpec:
+    """Describes IndexedSlices by their values, their indices and perhaps their dense shape."""
+
+    parts: tuple[TensorSpec, ...]
+
+
+class _Record(tuple[Any, ...]):
+    """A named tuple. `collections.namedtuple` would pass the file's names to `eval`."""
+
+    _fields: tuple[str, ...] = ()
+
+    def __new__(cls, *values: Any, **named: Any) -> Self:
+        if len(values) > len(cls._fields) or set(named) != set(cls._fields[len(values) :]):
+            raise TypeError(f"{cls.__name__} takes the fields {cls._fields}.")
+        return super().__new__(cls, (*values, *(named[name] for name in cls._fields[len(values) :])))
+
+    @classmethod
+    def _make(cls, values: Iterable[Any]) -> Self:
+        return cls(*values)
+
+    def _asdict(self) -> dict[str, Any]:
+        return dict(zip(self._fields, self))
+
+    def _replace(self, /, **changes: Any) -> Self:
+        return type(self)(**self._asdict() | changes)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self._asdict().items())})"
+
+
+@functools.lru_cache(maxsize=256)
+def _record_class(name: str, fields: tuple[str, ...]) -> type[_Record]:
+    if not name.isidentifier() or not all(f.isidentifier() and not f.startswith("__") for f in fields):
+        raise MalformedError(f"the named tuple {name!r:.100} has a name that is not valid")
+    getters = {field: property(operator.itemgetter(i)) for i, field in enumerate(fields)}
+    return type(name, (_Record,), getters | {"_fields": fields})
+
+
+def _type_spec(proto: Any) -> Any:
+    if proto.type_spec_class not in (_INDEXED_SLICES, _VARIABLE):
+        name = proto.type_spec_class_name
+        message = (
+            f"A function of the model takes or returns a {name!r:.100}, which tailrace does not support."
+        )
+        raise errors.UnimplementedError(None, None, message)
+    match proto.type_spec_class == _VARIABLE, decode(proto.type_state):
+        case True, [TensorShape() as shape, dtype, bool(trainable), int() | None as alias]:
+            return VariableSpec(CellType(TensorSpec(shape, dtype).dtype, shape._dims, trainable), alias)
+        case False, [TensorShape() as shape, dtype, index_dtype, shape_dtype, TensorShape() as rows]:
+            values = TensorSpec(rows.concatenate(shape[1:]), dtype)
+            dense = [] if shape_dtype is None else [TensorSpec([shape.rank], shape_dtype)]
+            return SlicesSpec((values, TensorSpec(rows, index_dtype), *dense))
+    raise MalformedError("the description of an argument is not valid")
+
+
+def _named_tuple(proto: Any) -> Any:
+    kind = _record_class(proto.name, tuple(pair.key for pair in proto.values))
+    return kind._make(decode(pair.value) for pair in proto.values)
+
+
+def _tensor_spec(proto: Any) -> TensorSpec:
+    return TensorSpec(read_shape(proto.shape), read_dtype(proto.dtype), proto.name or None)
+
+
+_DECODERS: dict[str, Callable[[Any], Any]] = {
+    "none_value": lambda proto: None,
+    "float64_value": float,
+    "int64_value": int,
+    "string_value": str,
+    "bool_value": bool,
+    "tensor_shape_value": lambda proto: TensorShape(read_shape(proto)),
+    "tensor_dtype_value": read_dtype,
+    "tensor_spec_value": _tensor_spec,
+    "bounded_tensor_spec_value": _tensor_spec,
+    "type_spec_value": _type_spec,
+    "list_value": lambda proto: list(map(decode, proto.values)),
+    "tuple_value": lambda proto: tuple(map(decode, proto.values)),
+    "dict_value": lambda proto: {key: decode(proto.fields[key]) for key in sorted(proto.fields)},
+    "named_tuple_value": _named_tuple,
+    "tensor_value": lambda proto: EagerTensor(*read_tensor(proto)),
+    "numpy_value": lambda proto: read_tensor(proto)[0],
+}
+
+
+def decode(proto: Any) -> Any:
+    """Return the value of a StructuredValue. Protobuf's parser has limited how deeply they nest."""
+    if (kind := proto.WhichOneof("kind")) is None:
+        raise MalformedError("a function's signature has an empty part")
+    try:
+        return _DECODERS[kind](getattr(proto, kind))
+    except (TypeError, ValueError) as error:
+        raise MalformedError(f"a function's signature is not valid: {error}") from error
+
+
+def leaves(structure: Any) -> Iterator[Any]:
+    """Yield the leaves of a decoded value, in the order of a function's inputs or outputs."""
+    if isinstance(structure, (list, tuple, dict)):
+        for item in structure.values() if isinstance(structure, dict) else structure:
+            yield from leaves(item)
+    else:
+        yield from structure.parts if isinstance(structure, SlicesSpec) else [structure]
+
+
+def rebuilt(structure: Any, leaf: Callable[[Any], Any]) -> Any:
+    """Return a decoded value with `leaf(x)` for each of its `leaves`."""
+    if isinstance(structure, dict):
+        return {key: rebuilt(item, leaf) for key, item in structure.items()}
+    if isinstance(structure, (list, tuple)):
+        items = [rebuilt(item, leaf) for item in structure]
+        return structure._make(items) if isinstance(structure, _Record) else type(structure)(items)
+    return (
+        IndexedSlices(*map(leaf, structure.parts)) if isinstance(structure, SlicesSpec) else leaf(structure)
+    )
+
+
+def has_slices(structure: Any) -> bool:
+    """Whether a decoded value describes any IndexedSlices."""
+    return any(isinstance(leaf, IndexedSlices) for leaf in leaves(rebuilt(structure, lambda leaf: leaf)))

@@ -1,0 +1,1 @@
+"""`tf.saved_model.save`. Start at `save.py`."""

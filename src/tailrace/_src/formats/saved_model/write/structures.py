@@ -1,0 +1,254 @@
+"""A function's parameters, arguments and results as StructuredValue messages."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tailrace._src.core import dtypes
+from tailrace._src.core.dtypes import DType
+from tailrace._src.core.shapes import TensorShape
+from tailrace._src.core.tensor import EagerTensor
+from tailrace._src.core.tree import Form
+from tailrace._src.core.types import CellType, TensorType
+from tailrace._src.data import Dataset, DatasetIterator
+from tailrace._src.formats import protos
+from tailrace._src.formats.protos.tensors import shape_proto, tensor_proto
+from tailrace._src.function import keys
+from tailrace._src.function.keys import LITERAL, OBJECT, STRUCTURE, VARIABLE, Key
+from tailrace._src.values.indexed_slices import IndexedSlices
+from tailrace._src.values.specs import TensorSpec, VariableSpec
+
+Kind = inspect.Parameter
+# Stands for a default that no file can hold, such as a function.
+DEFAULT = "<default>"
+_INDEXED_SLICES_SPEC, _VARIABLE_SPEC = 2, 9
+
+
+class Unwritable(Exception):
+    """A value has no StructuredValue. The message names it."""
+
+
+class Refused(Exception):
+    """A function has a kind of argument or result that cannot be saved. The message names it."""
+
+
+class Slot(NamedTuple):
+    """A tensor or variable among the arguments or results, and its position in the traced graph."""
+
+    position: int
+    type: TensorType | CellType
+    name: str = ""
+    alias: int = 0
+
+
+class Record(NamedTuple):
+    """A named tuple, without its class."""
+
+    name: str
+    fields: dict[str, Any]
+
+
+class Slices(NamedTuple):
+    """The values, the indices and maybe the dense shape of `IndexedSlices`."""
+
+    parts: list[Slot]
+
+
+@dataclasses.dataclass
+class Outliner:
+    """Turns the keys of a trace into plain structures, with a `Slot` for each tensor and variable."""
+
+    # Of the graph's tensor parameters, which its variables follow, or of its results.
+    names: Sequence[str]
+    # What cannot be written is left out, because the function is one graph and its caller has no choice.
+    lenient: bool
+    # The keys are those of the result, from which a part may be left out.
+    is_result: bool = False
+    count: int = 0
+
+    def outline(self, key: Key) -> Any:
+        """Return the structure for a key."""
+        if keys.is_tensor(key):
+            if type(key) is not TensorType:
+                raise Refused("a TensorArray. Use its `stack()`")
+            self.count += 1
+            return Slot(self.count - 1, key, self.names[self.count - 1])
+        tag, label, parts = key
+        if tag == VARIABLE:
+            return Slot(len(self.names) + label[1], label[0], alias=label[1])
+        kind = label[0] if tag in (LITERAL, OBJECT, STRUCTURE) else type(label)
+        if issubclass(kind, (Dataset, DatasetIterator)):
+            raise Refused("a Dataset. Pass its elements instead")
+        if tag == STRUCTURE:
+            return self._with_attributes(label, parts)
+        if tag == LITERAL:
+            value = float(label[1]) if kind is float else label[1]
+            if isinstance(value, keys.NumpyValue) and value.scalar is not None:
+                value = value.scalar.item()
+            if kind is not complex and isinstance(value, (type(None), int, float, str, DType, TensorShape)):
+                return value
+        if tag == keys.CUSTOM:
+            raise Refused(f"an object with its own trace type, {kind.__name__}. Pass its tensors instead")
+        return self._unwritable(kind, None)
+
+    def _unwritable(self, kind: type, instead: Any) -> Any:
+        if not self.lenient:
+            raise Unwritable(f"a {kind.__name__}")
+        return instead
+
+    def _with_attributes(self, form: Form, parts: Sequence[Key]) -> Any:
+        """A record gets a field for each attribute that has tensors. No other container can hold any."""
+        count = len(parts) - len(form.attributes)
+        plain = self._structure(form.kind, form.names, list(map(self.outline, parts[:count])))
+        for name, key in zip(form.attributes, parts[count:]):
+            described = f"a {form.kind.__name__} with the attribute `{name}`"
+            if any(keys.is_tensor(x) or x[0] in (VARIABLE, keys.CUSTOM) for x in keys.leaves(key)):
+                part = self.outline(key)
+                # The fields of a named tuple cannot be private.
+                if isinstance(plain, Record) and not name.startswith("_"):
+                    plain.fields[name] = part
+                elif self.lenient and not self.is_result:
+                    raise Refused(f"{described}. Pass that as an argument of its own")
+                elif not self.is_result:
+                    raise Unwritable(described)
+            elif key[0] == LITERAL and not self.lenient and issubclass(form.kind, (Sequence, Mapping)):
+                # The loaded function would take a container with any other value there.
+                raise Unwritable(described)
+        return plain
+
+    def _structure(self, kind: type, names: Any, parts: list[Any]) -> Any:
+        if issubclass(kind, IndexedSlices) and all(isinstance(part, Slot) for part in parts):
+            return Slices(parts)
+        if names is None:
+            plain = (list if issubclass(kind, list) else tuple)(parts)
+            return plain if issubclass(kind, Sequence) else self._unwritable(kind, plain)
+        if not all(isinstance(name, str) for name in names):
+            raise Refused("a dictionary whose keys are not all strings")
+        fields = dict(zip(names, parts))
+        return fields if issubclass(kind, Mapping) else Record(kind.__name__, fields)
+
+
+def slots(value: Any) -> list[Slot]:
+    """Return the slots of a structure, in TensorFlow's order: dictionaries go by their sorted keys."""
+    if isinstance(value, Slot):
+        return [value]
+    if isinstance(value, (Record, dict)):
+        value = (
+            list(value.fields.values()) if isinstance(value, Record) else [value[k] for k in sorted(value)]
+        )
+    return [slot for part in value for slot in slots(part)] if isinstance(value, (list, tuple)) else []
+
+
+def _type_spec(kind: int, name: str, state: tuple[Any, ...], count: int) -> Any:
+    spec = protos.TypeSpecProto(
+        type_spec_class=kind, type_spec_class_name=name, type_state=encode(state), num_flat_components=count
+    )
+    return protos.StructuredValue(type_spec_value=spec)
+
+
+def encode(value: Any) -> Any:
+    """Return the StructuredValue of a structure."""
+    new = protos.StructuredValue
+    if isinstance(value, (TensorSpec, VariableSpec)):
+        value = Slot(
+            0, value._type, getattr(value, "name", None) or "", getattr(value, "alias_id", None) or 0
+        )
+    if isinstance(value, Slot):
+        dtype, shape = value.type[:2]
+        if isinstance(value.type, CellType):
+            state = TensorShape(shape), dtype, value.type.trainable, value.alias
+            return _type_spec(_VARIABLE_SPEC, "VariableSpec", state, 1)
+        spec = protos.TensorSpecProto(name=value.name, shape=shape_proto(shape), dtype=dtype.as_datatype_enum)
+        return new(tensor_spec_value=spec)
+    if isinstance(value, Slices):
+        values, indices, *whole = (slot.type for slot in value.parts)
+        dense = TensorShape(values.shape and (None, *values.shape[1:]))
+        facts = (
+            dense,
+            values.dtype,
+            indices.dtype,
+            whole[0].dtype if whole else None,
+            TensorShape(indices.shape),
+        )
+        return _type_spec(_INDEXED_SLICES_SPEC, "IndexedSlicesSpec", facts, len(value.parts))
+    if isinstance(value, tuple) and hasattr(value, "_asdict") and not isinstance(value, Record):
+        value = Record(type(value).__name__, value._asdict())
+    if isinstance(value, Record):
+        pairs = [protos.PairValue(key=key, value=encode(part)) for key, part in value.fields.items()]
+        return new(named_tuple_value=protos.NamedTupleValue(name=value.name, values=pairs))
+    if isinstance(value, list):
+        return new(list_value=protos.ListValue(values=map(encode, value)))
+    if isinstance(value, tuple):
+        return new(tuple_value=protos.TupleValue(values=map(encode, value)))
+    if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
+        return new(dict_value=protos.DictValue(fields={key: encode(part) for key, part in value.items()}))
+    return new(**_leaf(value))
+
+
+def _leaf(value: Any) -> dict[str, Any]:
+    if value is None:
+        return {"none_value": protos.NoneValue()}
+    if isinstance(value, DType):
+        return {"tensor_dtype_value": value.as_datatype_enum}
+    if isinstance(value, TensorShape):
+        return {"tensor_shape_value": shape_proto(value._dims)}
+    if isinstance(value, EagerTensor):
+        return {"tensor_value": tensor_proto(value._value, value.dtype)}
+    if isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind in "biufc":
+        return {"numpy_value": tensor_proto(np.asarray(value), dtypes.as_dtype(value.dtype))}
+    for kind, field in (
+        (bool, "bool_value"),
+        (int, "int64_value"),
+        (float, "float64_value"),
+        (str, "string_value"),
+    ):
+        if isinstance(value, kind) and (kind is not int or -(2**63) <= value < 2**63):  # type: ignore[operator]
+            return {field: value}
+    raise Unwritable(f"a {type(value).__name__}")
+
+
+def is_writable(value: Any) -> bool:
+    """Whether a value has a StructuredValue."""
+    try:
+        encode(value)
+    except Unwritable:
+        return False
+    return True
+
+
+def function_spec(parameters: Sequence[inspect.Parameter], input_signature: Any = None) -> Any:
+    """Return the FunctionSpec of a function with these parameters."""
+
+    def of_kind(*kinds: Any) -> list[str]:
+        return [p.name for p in parameters if p.kind in kinds]
+
+    defaults = {
+        p.name: p.default if is_writable(p.default) else DEFAULT
+        for p in parameters
+        if p.default is not p.empty
+    }
+    positional, keywords = (
+        of_kind(Kind.POSITIONAL_ONLY, Kind.POSITIONAL_OR_KEYWORD),
+        of_kind(Kind.KEYWORD_ONLY),
+    )
+    # Loaders drop a first parameter of this name.
+    is_method = positional[:1] == ["self"]
+    fields = {
+        "args": ["self"] * is_method + positional,
+        "varargs": next(iter(of_kind(Kind.VAR_POSITIONAL)), None),
+        "varkw": next(iter(of_kind(Kind.VAR_KEYWORD)), None),
+        "defaults": [defaults[name] for name in positional if name in defaults] or None,
+        "kwonlyargs": keywords,
+        "kwonlydefaults": {name: defaults[name] for name in keywords if name in defaults} or None,
+        "annotations": {},
+    }
+    return protos.FunctionSpec(
+        fullargspec=encode(Record("FullArgSpec", fields)),
+        is_method=is_method,
+        input_signature=encode(input_signature if is_writable(input_signature) else None),
+    )

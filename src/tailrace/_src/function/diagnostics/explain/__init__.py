@@ -1,0 +1,1 @@
+"""`Function.explain`: the time of each line and kernel. Start at `gather.py`."""

@@ -1,0 +1,117 @@
+"""Collects the facts of an explanation."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Sequence
+from typing import Any
+
+from tailrace._src.core.context import attributed_to, context, using
+from tailrace._src.core.graph import Closure, Graph, Node
+from tailrace._src.core.op_names import op_names
+from tailrace._src.core.source import Source, located
+from tailrace._src.core.types import Type
+from tailrace._src.function.concrete import ConcreteFunction
+from tailrace._src.function.diagnostics.explain.facts import Kernel, Line, Pass
+from tailrace._src.function.diagnostics.explain.measure import Measurement, measure
+from tailrace._src.function.diagnostics.explain.picture import dot_text
+from tailrace._src.function.diagnostics.explain.report import Explanation
+from tailrace._src.function.keys import Call
+from tailrace._src.function.polymorphic import Function
+from tailrace._src.passes import options
+from tailrace._src.passes.optimize import optimize
+from tailrace._src.passes.prune import prune
+from tailrace._src.primitives.control.control_flow import WHILE
+
+# The optimiser does all its work in one replay, so each row is a replay with one more switch on.
+_SWITCHES = {
+    "constant_folding": "fold constants",
+    "arithmetic_optimization": "simplify, merge duplicates",
+    "loop_optimization": "hoist out of loops",
+}
+
+
+def _size(graph: Graph) -> int:
+    return sum(1 for _ in graph.walk())
+
+
+def _in_loops(graph: Graph) -> int:
+    counts = (
+        (_size if n.primitive is WHILE else _in_loops)(g)
+        for n in graph.nodes
+        for g in n.graphs
+        if n.primitive.restage
+    )
+    return sum(counts)
+
+
+def _passes(closure: Closure, types: Sequence[Type]) -> list[Pass]:
+    stages, switches = {"remove dead code": prune(closure.graph)}, list(_SWITCHES)
+    for count, name in enumerate(["specialise, expand composites", *_SWITCHES.values()]):
+        with options.without(switches[count:]):
+            stages[name] = optimize(closure, types).graph
+    graphs = [closure.graph, *stages.values()]
+    return [
+        Pass(name, _size(before), _size(after), _in_loops(after))
+        for name, before, after in zip(stages, graphs, graphs[1:])
+    ]
+
+
+def _node_shares(found: Measurement) -> dict[Node, float]:
+    """Share the time of each part among its nodes, by their rough counts of instructions."""
+    shares: dict[Node, float] = collections.defaultdict(float)
+    for part, share in zip(found.parts, found.shares):
+        total = sum(part.work.values())
+        for node, cost in part.work.items():
+            shares[node] += share * cost / total
+    return shares
+
+
+def _operations(nodes: Sequence[Node]) -> tuple[str, ...]:
+    return tuple(op_names(node.primitive.name, node.attrs)[1] for node in nodes)
+
+
+def _lines(shares: dict[Node, float]) -> list[Line]:
+    groups = collections.defaultdict(list)
+    for node in shares:
+        if node.source:
+            groups[node.source[:2]].append(node)
+    lines = [
+        Line(nodes[0].source, sum(shares[node] for node in nodes), _operations(nodes))  # type: ignore[arg-type]
+        for nodes in groups.values()
+    ]
+    return sorted(lines, key=lambda line: -line.share)
+
+
+def _kernels(found: Measurement) -> list[Kernel]:
+    kernels, order = [], {node: i for i, node in enumerate(found.graph.walk())}
+    for part, share, visits in zip(found.parts, found.shares, found.visits):
+        nodes = sorted(part.work, key=lambda node: order.get(node, 0))
+        sources: dict[Any, Source] = {node.source[:2]: node.source for node in nodes if node.source}
+        # Most reads and writes of variables move nothing, and most of the driver's code is too brief to see.
+        if part.kind not in ("copy", "scalar code") or share >= 0.005:
+            lines = tuple(sorted(sources.values()))
+            kernels.append(Kernel(part.kind, part.extents, _operations(nodes), lines, visits, share))
+    return sorted(kernels, key=lambda kernel: -kernel.share)
+
+
+def explain(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Explanation:
+    """Trace a call if need be, and measure its graph."""
+    if context.builder is not None:
+        raise RuntimeError("`explain` runs a graph, so call it outside any `tf.function`.")
+    with using(None), attributed_to(None):
+        trace = function._trace_for(call := Call(), args, kwargs)
+        if any(node.primitive.name == "all_reduce" for node in trace.program.closure.graph.walk()):
+            raise RuntimeError("`explain` cannot repeat a graph that waits for other ranks. Use one process.")
+        found = measure(trace.program, call.operands())
+        passes, shares = _passes(trace.program.closure, found.types), _node_shares(found)
+    return Explanation(
+        signature=f"{function.name}{ConcreteFunction(trace, None).function_type}",
+        seconds=found.seconds,
+        runs=found.runs,
+        fallback=located(f"{found.fallback}.", found.fallback.source) if found.fallback else None,
+        passes=passes,
+        kernels=_kernels(found),
+        lines=_lines(shares),
+        _dot=dot_text(found.graph, shares),
+    )

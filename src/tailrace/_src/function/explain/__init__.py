@@ -1,1 +1,0 @@
-"""`Function.explain`: what the compiler made of a function, and where its time goes."""

@@ -1,0 +1,1 @@
+"""Writes a plan as LLVM text. Start at `driver.py`."""

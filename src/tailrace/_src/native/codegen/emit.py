@@ -1,0 +1,211 @@
+"""Writes expressions as instructions, for one element or for a vector of them along one loop."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+from tailrace._src.core import dtypes
+from tailrace._src.native.codegen import scalars
+from tailrace._src.native.codegen.scalars import from_storage, storage_type, to_storage, value_type
+from tailrace._src.native.ir import expr as ex
+from tailrace._src.native.ir.expr import Expr, Index
+from tailrace._src.native.ir.plan import Buffer, Store
+from tailrace._src.native.jit.builder import BOOL, F64, I32, I64, Function, Int, T, V
+
+# Elements up to this far apart are read as whole vectors and shuffled, which beats a gather.
+MOST_SHUFFLED_STRIDE = 6
+
+
+class Emitter:
+    """Remembers what it has computed. Subclasses say where buffers and symbols come from."""
+
+    def __init__(self, k: Function) -> None:
+        self.k = k
+        self.known: dict[Any, Any] = {}
+        # The index of each loop that is open. For the vector loop it is that of the first lane.
+        self.loops: dict[int, Int] = {}
+        # A bit for the vector loop, and the lanes that are in range, if not all are.
+        self.lane, self.lanes = 0, 1
+        self.mask: V | None = None
+        # Whether the strides that are 0 or 1, as a size of 1 broadcasts or not, are known to be 1.
+        self.flags_are_set = False
+
+    def address(self, buffer: Buffer, index: Index) -> V:
+        """Return the address of an element, given an index in which the vector loop is at its first lane."""
+        raise NotImplementedError
+
+    def outer(self, x: Expr) -> V | None:
+        """Return an expression without loops, unless it is to be computed here."""
+        raise NotImplementedError
+
+    @contextlib.contextmanager
+    def scope(self) -> Iterator[None]:
+        """Forget at the end what is computed inside, as it may not have run."""
+        count = len(self.known)
+        yield
+        while len(self.known) > count:
+            self.known.popitem()
+
+    def index(self, index: Index) -> Int:
+        """Evaluate an index. Only the atoms that are not loops can make it a vector."""
+        if type(index) is int:
+            return index
+        if index not in self.known:
+            # Outer loops first, so that LLVM can hoist the partial sums.
+            total: Int = 0
+            for factors, count in sorted(index.terms.items(), key=lambda term: self._depth(term[0])):
+                total = total + functools.reduce(operator.mul, map(self._atom, factors), count)
+            self.known[index] = total
+        return self.known[index]
+
+    def _depth(self, factors: tuple[Expr, ...]) -> int:
+        loops = functools.reduce(operator.or_, (atom.loops for atom in factors), 0)
+        return max((i for i, axis in enumerate(self.loops) if loops >> axis & 1), default=-1)
+
+    def _atom(self, atom: Expr) -> Int:
+        if atom.op == "loop":
+            return self.loops[atom.args[0]]
+        value = self.value(atom)
+        return value if value.constant is None or value.t.lanes > 1 else value.constant
+
+    def _step(self, index: Index) -> Index | None:
+        return ex.stride(index, self.lane.bit_length() - 1) if ex.loops_of(index) & self.lane else 0
+
+    def each_lane(self, index: Index, t: T = I64) -> V:
+        """Evaluate an index for every lane, in a type that may be narrower."""
+        k, step = self.k, self._step(index)
+        if step is None:
+            terms = [(map(self.value, factors), count) for factors, count in index.terms.items()]
+            return k.value(
+                sum(functools.reduce(operator.mul, factors, count) for factors, count in terms)
+            ).to(t)
+        first = k.value(self.index(index)).to(t)
+        if step == 0:
+            return first
+        if type(step) is int:
+            return k.vector([i * step for i in range(self.lanes)], t) + first
+        return k.vector(range(self.lanes), t) * k.value(self.index(step)).to(t) + first
+
+    def value(self, x: Expr) -> V:
+        """Evaluate an expression. It is a scalar unless it depends on the vector loop."""
+        if x not in self.known:
+            outer = None if x.loops else self.outer(x)
+            self.known[x] = self._compute(x) if outer is None else outer
+        return self.known[x]  # type: ignore[no-any-return]
+
+    def _compute(self, x: Expr) -> V:
+        k, first = self.k, x.args[0]
+        match x.op:
+            case "constant":
+                return k.value(first, value_type(x.dtype))
+            case "loop" | "index":
+                return self.each_lane(ex.as_index(x))
+            case "nonnegative":
+                step = self._step(first)
+                if type(step) is int and 0 < abs(step) < 1 << 20:
+                    # Narrow lanes are enough for the sign.
+                    near = k.value(k.max(k.min(self.index(first), 1 << 30), -(1 << 30))).to(I32)
+                    return k.vector([-i * step for i in range(self.lanes)], I32) <= near
+                return self.each_lane(first) >= 0
+            case "load":
+                return self._load(*x.args)
+            case "cast" if first.op in ("loop", "index") and x.dtype in (dtypes.int32, dtypes.uint32):
+                return self.each_lane(ex.as_index(first), value_type(x.dtype))
+        # In the interior of a padded tensor the conditions are known, and the borders need no code.
+        if x.op == "select" and (known := self.value(first).constant) is not None:
+            return self.value(x.args[1 if known else 2])
+        args = [self.value(arg) for arg in x.args]
+        if x.dtype is dtypes.bool_ and x.op == "bitwise_and" and all(arg.constant for arg in args):
+            return args[0]
+        lanes = max(arg.t.lanes for arg in args)
+        return scalars.compute(
+            k, x.op, x.dtype, [arg.dtype for arg in x.args], [k.splat(arg, lanes) for arg in args]
+        )
+
+    def _load(self, buffer: Buffer, index: Index, guard: Expr | None) -> V:
+        k, t, step = self.k, storage_type(buffer.dtype), self._step(index)
+        wanted = None if guard is None else self.value(guard)
+        if wanted is not None and wanted.constant is not None:
+            if not wanted.constant:
+                return k.value(0, value_type(buffer.dtype))
+            wanted = None
+        if step == 0 and (wanted is None or wanted.t.lanes == 1):
+            return from_storage(k.load(self.address(buffer, index), t, wanted), buffer.dtype)
+        mask = self.mask if wanted is None else wanted if self.mask is None else wanted & self.mask
+        t = t.times(self.lanes)
+        if step == 1 or (self.flags_are_set and ex.is_flag(step)):
+            found = k.load(self.address(buffer, index), t, mask)
+        elif step == -1:
+            backwards = range(self.lanes)[::-1]
+            mask = None if mask is None else k.splat(mask, self.lanes).shuffle(backwards)
+            found = k.load(self.address(buffer, index).at(1 - self.lanes, t), t, mask).shuffle(backwards)
+        elif mask is None and type(step) is int and 1 < step <= min(MOST_SHUFFLED_STRIDE, self.lanes):
+            found = self._shuffled(self.address(buffer, index), t, step)
+        else:
+            found = k.load(self._scattered(buffer, index, step), t, mask)
+        return from_storage(found, buffer.dtype)
+
+    def _shuffled(self, start: V, t: T, step: int) -> V:
+        lanes, span = self.lanes, (self.lanes - 1) * step + 1
+        found = start.load(t)
+        order = [i * step if i * step < lanes else 0 for i in range(lanes)]
+        for offset in range(lanes, span, lanes):
+            # The last vector overlaps the one before, so as to end on the last element.
+            begin = min(offset, span - lanes)
+            order = [
+                lanes + i * step - begin if 0 <= i * step - offset < lanes else j for i, j in enumerate(order)
+            ]
+            found, order = found.shuffle(order, start.at(begin, t).load(t)), list(range(lanes))
+        return found
+
+    def _scattered(self, buffer: Buffer, index: Index, step: Index | None) -> V:
+        """Return an address for each lane."""
+        moving, t = ex.part(index, self.lane), storage_type(buffer.dtype)
+        if type(step) is int and abs(step) * self.lanes < 1 << 28:
+            return self.address(buffer, index).at(
+                self.k.vector([i * step for i in range(self.lanes)], I32), t
+            )
+        is_short = type(buffer.bytes) is int and buffer.bytes < 1 << 31 and self._is_whole(index - moving)
+        offsets = self.k.splat(self.each_lane(moving, I32 if is_short else I64), self.lanes)
+        return self.address(buffer, index - moving).at(offsets, t)
+
+    @staticmethod
+    def _is_whole(rest: Index) -> bool:
+        """Whether the other terms of an address are too small to cancel a large offset."""
+        return all(
+            abs(count) < 1 << 30 and all(a.op == "loop" for a in fs)
+            for fs, count in ex.terms_of(rest).items()
+        )
+
+    def store(self, store: Store, value: V) -> None:
+        k, buffer, step = self.k, store.buffer, self._step(store.address)
+        value = to_storage(value, buffer.dtype)
+        if step == 0:
+            return self.address(buffer, store.address).store(value)
+        target = (
+            self.address(buffer, store.address) if step == 1 else self._scattered(buffer, store.address, step)
+        )
+        k.store(target, k.splat(value, self.lanes), self.mask)
+
+    def combine(self, total: Store, so_far: V, x: Expr) -> V:
+        """Take an expression into a reduction."""
+        dtype = total.value.dtype
+        is_wide = dtype is dtypes.float32 and so_far.t.scalar == F64
+        if is_wide:
+            result = so_far + self.k.splat(self.value(x), so_far.t.lanes).to(F64)
+        elif total.combine == "add" and x.op == "multiply" and dtype.is_floating and self.mask is None:
+            return self.k.fma(self.value(x.args[0]), self.value(x.args[1]), so_far)
+        else:
+            result = combined(total, so_far, self.k.splat(self.value(x), so_far.t.lanes))
+        return result if self.mask is None else self.k.select(self.mask, result, so_far)
+
+
+def combined(total: Store, a: V, b: V) -> V:
+    name, dtype = total.combine, total.value.dtype
+    if a.t.scalar == BOOL:
+        return a | b if name == "maximum" else a & b
+    return scalars.compute(a.k, name, dtype, [dtype, dtype], [a, b])

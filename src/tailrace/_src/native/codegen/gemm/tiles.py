@@ -1,0 +1,157 @@
+"""The inner loops of matrix products: one tile of the result, and the packing of a panel of `b`.
+
+They are compiled once for each shape and type, and shared by all graphs.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import NamedTuple
+
+from tailrace._src.native.ir.expr import Index
+from tailrace._src.native.jit import linker
+from tailrace._src.native.jit.builder import I64, PTR, Module, T
+from tailrace._src.native.jit.target import host
+
+# The words of a job, which stay the same from one tile to the next. Strides are in bytes.
+A, B, OUTER, INNER, A_OUTER, A_INNER, B_OUTER, B_INNER, C_ROW, COLUMNS, ADDS, JOB_WORDS = range(12)
+MOST_ROWS = 8
+# A transposing pack writes whole squares, so a panel needs this many rows to spare.
+SPARE_ROWS = 16
+
+
+class Tile(NamedTuple):
+    """`rows` by `vectors` registers of the vector type `t`."""
+
+    t: T
+    rows: int
+    vectors: int
+    is_masked: bool
+
+    @property
+    def width(self) -> int:
+        return self.vectors * self.t.lanes
+
+
+def choose_tile(t: T, m: Index, n: Index) -> Tile:
+    """Return the shape that wastes least on the edges and best keeps two multipliers busy."""
+    m, n = (size if type(size) is int else 960 for size in (m, n))
+    lanes = min(host().vector_bytes * 8 // t.bits, 64)
+    shapes = (
+        [(6, 4), (8, 3), (8, 2), (8, 1), (4, 4), (1, 8)]
+        if host().registers > 16
+        else [(6, 2), (8, 1), (4, 2), (1, 8)]
+    )
+
+    def cycles(shape: tuple[int, int]) -> float:
+        rows, vectors = shape
+        each = max(rows * vectors / 2, 4, (rows + vectors) / 1.6) + 0.1 * vectors + 0.25 * rows
+        return float(math.ceil(m / rows) * math.ceil(n / (vectors * lanes)) * each)
+
+    return Tile(t.times(lanes), *min(shapes, key=cycles), True)
+
+
+def _library(recipe: functools.partial[None]) -> str:
+    name = recipe.args[0]
+    linker.library(recipe, name)
+    return name  # type: ignore[no-any-return]
+
+
+def tile_function(tile: Tile) -> str:
+    name = f"tr_tile_{tile.t.mangled}_{tile.rows}x{tile.vectors}{'_masked' * tile.is_masked}"
+    return _library(functools.partial(_define_tile, name, tile))
+
+
+def _define_tile(name: str, tile: Tile, module: Module) -> None:
+    """`c = a @ b`, or `c += a @ b`, for the first `count` rows, which start at these offsets in `a`."""
+    t, lanes = tile.t, tile.t.lanes
+    with module.function(name, None, PTR, PTR, PTR, I64) as k:
+        job, offsets, c, count = k.parameters
+        a, inner, a_inner, b_inner = job.pointer(A), job[INNER], job[A_INNER], job[B_INNER]
+        sums = [[k.slot(0, t) for _ in range(tile.vectors)] for _ in range(tile.rows)]
+        rows = [a.at(offsets[r]) for r in range(tile.rows)]
+        with k.loop(0, job[OUTER]) as i:
+            # One offset serves every row, which leaves the registers to their addresses.
+            offset, line, left = (
+                k.slot(i * job[A_OUTER]),
+                k.slot(job.pointer(B).at(i * job[B_OUTER])),
+                k.slot(inner),
+            )
+            with k.forever() as done:
+                across = [line.get().at(v * lanes, t).load(t) for v in range(tile.vectors)]
+                shift = k.opaque(offset.get())
+                for row, totals in zip(rows, sums):
+                    x = k.splat(row.at(shift).load(t.scalar), lanes)
+                    for y, total in zip(across, totals):
+                        total.set(k.fma(x, y, total.get()) if t.kind == "f" else x * y + total.get())
+                offset.set(shift + a_inner)
+                line.set(line.get().at(b_inner))
+                left.set(left.get() - 1)
+                k.jump_if(left.get().eq(0), done)
+        columns, c_row = job[COLUMNS], job[C_ROW]
+        masks = [
+            k.first_lanes(columns - v * lanes, lanes) if tile.is_masked else None for v in range(tile.vectors)
+        ]
+        # Rows past the end repeat the last one, and store the same values again.
+        starts = [c.at(k.min(count - 1, r) * c_row) if r else c for r in range(tile.rows)]
+        cells = [
+            (start.at(v * lanes, t), masks[v], total)
+            for start, row in zip(starts, sums)
+            for v, total in enumerate(row)
+        ]
+        with k.when(job[ADDS].ne(0)):
+            for address, mask, total in cells:
+                total.set(total.get() + k.load(address, t, mask))
+        for address, mask, total in cells:
+            k.store(address, total.get(), mask)
+
+
+def pack_function(tile: Tile, is_transposed: bool) -> str:
+    """The function fills `depth` rows of a panel from `columns` columns, and pads them."""
+    t = T("i", tile.t.bits, tile.t.lanes)
+    if is_transposed:
+        t = t.times(min(t.lanes, SPARE_ROWS))
+        return _library(functools.partial(_define_transposing, f"tr_pack_across_{t.mangled}", t, False))
+    return _library(
+        functools.partial(_define_copying, f"tr_pack_{t.mangled}x{tile.vectors}", t, tile.vectors)
+    )
+
+
+def _define_copying(name: str, t: T, vectors: int, module: Module) -> None:
+    with module.function(name, None, PTR, PTR, I64, I64, I64, I64) as k:
+        panel, source, depth, columns, stride, width = k.parameters
+        masks = [k.first_lanes(columns - v * t.lanes, t.lanes) for v in range(vectors)]
+        with k.loop(0, depth) as i:
+            for v, mask in enumerate(masks):
+                panel.at(i * width + v * t.lanes, t).store(
+                    k.load(source.at(i * stride).at(v * t.lanes, t), t, mask)
+                )
+
+
+def transpose_function(bits: int) -> str:
+    """The function transposes `columns` rows of `depth` elements, and writes nothing else."""
+    t = T("i", bits, min(host().vector_bytes * 8 // bits, SPARE_ROWS))
+    return _library(functools.partial(_define_transposing, f"tr_transpose_{t.mangled}", t, True))
+
+
+def _define_transposing(name: str, t: T, is_exact: bool, module: Module) -> None:
+    lanes = t.lanes
+    with module.function(name, None, PTR, PTR, I64, I64, I64, I64) as k:
+        target, source, depth, columns, stride, width = k.parameters
+        with k.loop(0, columns if is_exact else width, lanes) as j, k.loop(0, depth, lanes) as i:
+            mask = k.first_lanes(k.min(depth - i, lanes), lanes)
+            square = [
+                k.load(source.at(k.min(j + r, columns - 1) * stride).at(i, t), t, mask) for r in range(lanes)
+            ]
+            # Interleaving the two halves, once for each bit of an index, swaps rows and columns.
+            for _ in range(lanes.bit_length() - 1):
+                orders = [[start + n // 2 + n % 2 * lanes for n in range(lanes)] for start in (0, lanes // 2)]
+                square = [
+                    x.shuffle(order, y) for x, y in zip(square, square[lanes // 2 :]) for order in orders
+                ]
+            across = k.first_lanes(k.min(columns - j, lanes), lanes) if is_exact else None
+            # Rows past the end land on the last one, which is written after them.
+            for r in reversed(range(lanes)):
+                row = k.min(i + r, depth - 1) if is_exact else i + r
+                k.store(target.at(row * width + j, t), square[r], across)

@@ -1,0 +1,1 @@
+"""Conversions and transcendental functions as vector code. Start at `vecmath.py`."""

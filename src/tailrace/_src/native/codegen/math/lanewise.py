@@ -1,0 +1,85 @@
+"""Calls to C functions of the C library and of SciPy, one lane at a time."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Callable
+
+from tailrace._src.native.jit import linker
+from tailrace._src.native.jit.builder import F64, I32, Function, V
+
+
+def outlined(body: Callable[..., V], *args: V) -> V:
+    """Call a private function that returns `body(*args)`, which has the type of the first operand."""
+    k = args[0].k
+    inner = Function(k.module, args[0].t, [x.t for x in args])
+    inner.ret(body(*inner.parameters))
+    return k.call(k.address(k.module.merge(inner)), args[0].t, *args)  # type: ignore[no-any-return]
+
+
+def each_lane(scalar: Callable[..., V], *args: V) -> V:
+    """Apply `scalar` to each lane, in a loop, so that the code does not grow with the vectors."""
+    t = args[0].t
+    if t.lanes == 1:
+        return scalar(*args)
+
+    def body(*vectors: V) -> V:
+        k = vectors[0].k
+        arrays = [k.alloca(t) for _ in vectors]
+        for array, vector in zip(arrays, vectors):
+            array.store(vector)
+        with k.loop(0, t.lanes) as i:
+            arrays[0].at(i, t).store(scalar(*(array.at(i, t).load(t.scalar) for array in arrays)))
+        return arrays[0].load(t)
+
+    return outlined(body, *args)
+
+
+def libm(name: str, *args: V) -> V:
+    """Apply the C library's function of this name, or its float version."""
+    name += "f" * (args[0].t.bits == 32)
+    return each_lane(lambda *xs: xs[0].k.call(name, xs[0].t, *xs), *args)
+
+
+def patched(value: V, mask: V, name: str, *args: V) -> V:
+    """Return `value`, but the C library's `name(*args)` in the lanes that `mask` picks, which are rare."""
+    k = value.k
+    result = k.slot(value)
+    with k.when(k.any(mask), rare=True):
+        result.set(k.select(mask, libm(name, *args), value))
+    return result.get()
+
+
+def special(name: str, *args: V) -> V:
+    """Apply a function of `scipy.special`. As in eager mode, it is computed in float64."""
+    symbol = special_symbol(name, "double")
+    if symbol is None:
+        raise linker.UnsupportedError(f"this SciPy has no C function `{name}`")
+
+    def scalar(*xs: V) -> V:
+        k = xs[0].k
+        result: V = k.call(symbol, F64, *(x.to(F64) for x in xs), k.value(0, I32))
+        return result.to(xs[0].t.scalar)
+
+    return each_lane(scalar, *args)
+
+
+@functools.cache
+def special_symbol(name: str, c_type: str) -> str | None:
+    """Return the name under which code can call a function of SciPy's for this C type, if there is one."""
+    from scipy.special import cython_special
+
+    api, capsule_type = ctypes.pythonapi, ctypes.py_object
+    signature_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, capsule_type)(("PyCapsule_GetName", api))
+    address_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, capsule_type, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", api)
+    )
+    # Cython numbers the versions of a function, in an order that SciPy does not promise.
+    for exported in (name, *(f"__pyx_fuse_{i}{name}" for i in range(4))):
+        if capsule := cython_special.__pyx_capi__.get(exported):
+            signature = signature_of(capsule)
+            if signature.decode().replace(f"{c_type}, ", "") == f"{c_type} (int __pyx_skip_dispatch)":
+                linker.provide(f"scipy_{name}_{c_type}", address_of(capsule, signature))
+                return f"scipy_{name}_{c_type}"
+    return None

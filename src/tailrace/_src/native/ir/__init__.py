@@ -1,0 +1,1 @@
+"""The second IR: expressions, buffers and steps. Start at `plan.py`."""

@@ -1,0 +1,122 @@
+"""Turns LLVM text into object code, on several threads."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tailrace._src.native.jit.target import Target, available_cores, host
+
+_MOST_THREADS = 8
+# The text is already vectorised and hoisted, and processors reorder instructions themselves. Leaving out
+# these passes halves the time. Each option has the value that turns its pass off, and then its default.
+_SHORTCUTS = {
+    "disable-lsr": ("true", "false"),
+    "disable-post-ra": ("true", "false"),
+    "enable-misched": ("false", "true"),
+    "disable-machine-sink": ("true", "false"),
+    "disable-early-taildup": ("true", "false"),
+    "disable-constant-hoisting": ("true", "false"),
+}
+# LLVM ends the process on an option that it does not know, so they are set only where they were tried.
+_TRIED_VERSIONS = (22,)
+_idle_machines: dict[Target, list[Any]] = {}
+
+
+def new_machine() -> Any:
+    import llvmlite.binding as llvm
+
+    target = host()
+    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+        target.cpu, target.features, opt=2, reloc="pic", codemodel="small", jit=True
+    )
+
+
+def thread_count() -> int:
+    return min(available_cores(), _MOST_THREADS)
+
+
+@contextlib.contextmanager
+def _fewer_passes() -> Iterator[None]:
+    """The options belong to the whole process, where Numba may use LLVM too. So they are put back."""
+    import llvmlite.binding as llvm
+
+    options = _SHORTCUTS if llvm.llvm_version_info[0] in _TRIED_VERSIONS else {}
+    try:
+        for name, (value, _) in options.items():
+            llvm.set_option("tailrace", f"-{name}={value}")
+        yield
+    finally:
+        for name, (_, default) in options.items():
+            llvm.set_option("tailrace", f"-{name}={default}")
+
+
+def _emit(machine: Any, module: Any) -> bytes:
+    """llvmlite makes all calls take turns. That is needless for one with its own context and machine."""
+    from llvmlite.binding import ffi
+
+    unlocked = getattr(getattr(ffi.lib, "LLVMPY_TargetMachineEmitToMemory", None), "_cfn", None)
+    if unlocked is None:
+        return machine.emit_object(module)  # type: ignore[no-any-return]
+    with ffi.OutputString() as message:
+        if not (memory := unlocked(machine, module, 1, message)):
+            raise RuntimeError(str(message))
+    try:
+        return ctypes.string_at(ffi.lib.LLVMPY_GetBufferStart(memory), ffi.lib.LLVMPY_GetBufferSize(memory))
+    finally:
+        ffi.lib.LLVMPY_DisposeMemoryBuffer(memory)
+
+
+def compile_text(text: str, machine: Any) -> bytes:
+    import llvmlite.binding as llvm
+
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.verify()
+        tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+        with (
+            llvm.create_new_module_pass_manager() as passes,
+            llvm.create_pass_builder(machine, tuning) as builder,
+        ):
+            passes.add_sroa_pass()
+            passes.add_sccp_pass()
+            passes.add_simplify_cfg_pass()
+            passes.run(module, builder)
+        return _emit(machine, module)
+
+
+def compile_all(texts: Sequence[str]) -> dict[str, bytes]:
+    """Return the object code of each text."""
+    waiting, done, failures = (
+        iter(sorted(texts, key=len, reverse=True)),
+        dict[str, bytes](),
+        list[BaseException](),
+    )
+
+    def work(machine: Any) -> None:
+        try:
+            for text in waiting:
+                if not failures:
+                    done[text] = compile_text(text, machine)
+        except BaseException as error:
+            failures.append(error)
+        _idle_machines.setdefault(host(), []).append(machine)
+
+    count, idle = min(thread_count(), len(texts)), _idle_machines.get(host())
+    machines = [idle.pop() if idle else new_machine() for _ in range(count)]
+    with _fewer_passes():
+        helpers = []
+        for machine in machines[1:]:
+            # Without another thread, this one does it all.
+            with contextlib.suppress(RuntimeError):
+                (thread := threading.Thread(target=work, args=(machine,), name="tailrace compiler")).start()
+                helpers.append(thread)
+        work(machines[0])
+        for thread in helpers:
+            thread.join()
+    if failures:
+        raise failures[0]
+    return done

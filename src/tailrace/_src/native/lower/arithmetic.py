@@ -1,0 +1,120 @@
+"""Elementwise primitives as expressions. Half-precision and complex ones become float32 and real ones."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tailrace._src.core import dtypes
+from tailrace._src.core.dtypes import DType
+from tailrace._src.native.ir import expr as ex
+from tailrace._src.native.ir.expr import Expr, make
+from tailrace._src.primitives.math.reductions import identity_of
+
+_COMPARISONS = ("equal", "not_equal", "less", "less_equal")
+COMPLEX_OPS = frozenset(
+    "add subtract multiply divide negative absolute sign exp log equal not_equal real imag conj select cast"
+    " bitcast".split()
+)
+
+
+def is_half(dtype: DType) -> bool:
+    return dtype.kind == "f" and dtype.size == 2
+
+
+def number(value: Any, dtype: DType) -> Expr:
+    """A constant, from a Python or NumPy number."""
+    array = np.asarray(value, dtype.numpy)
+    if is_half(dtype) or dtype.is_complex:
+        return ex.constant(int.from_bytes(array.tobytes(), "little"), dtype)
+    return ex.constant(array.item(), dtype)
+
+
+def identity(combine: str, dtype: DType) -> Expr:
+    """What a reduction of no elements gives."""
+    return number(identity_of(combine, dtype), dtype)
+
+
+def cast(x: Expr, dtype: DType) -> Expr:
+    if x.dtype is dtype:
+        return x
+    if x.op == "constant" and x.dtype.kind == "i" and dtype is dtypes.int64:
+        return ex.constant(x.args[0], dtype)
+    if dtype.is_complex:
+        parts = _parts(x) if x.dtype.is_complex else (x, number(0, x.dtype))
+        return make("make_complex", dtype, *(cast(part, dtype.real_dtype) for part in parts))
+    if x.dtype.is_complex:
+        return cast(_parts(x)[0], dtype)
+    # NumPy rounds float64 to float16 in one step.
+    direct = dtypes.float32 in (x.dtype, dtype) or (x.dtype is dtypes.float64 and dtype is dtypes.float16)
+    if (is_half(x.dtype) or is_half(dtype)) and not direct:
+        x = cast(x, dtypes.float32)
+    return make("cast", dtype, x)
+
+
+def operate(name: str, *args: Expr) -> Expr:
+    """Apply the elementwise primitive of this name."""
+    dtype = args[-1].dtype
+    if name == "select":
+        return ex.select(*args)
+    if is_half(dtype):
+        wide = operate(name, *(cast(x, dtypes.float32) for x in args))
+        return wide if name in _COMPARISONS else cast(wide, dtype)
+    if dtype.is_complex:
+        return _complex(name, dtype, *args)
+    if name == "make_complex":
+        return make(name, dtypes.complex64 if dtype is dtypes.float32 else dtypes.complex128, *args)
+    if dtype is dtypes.bool_ and name in ("maximum", "minimum"):
+        name = "bitwise_or" if name == "maximum" else "bitwise_and"
+    return make(name, dtypes.bool_ if name in _COMPARISONS else dtype, *args)
+
+
+def _parts(z: Expr) -> tuple[Expr, Expr]:
+    if z.op == "make_complex":
+        return z.args
+    return make("real", z.dtype.real_dtype, z), make("imag", z.dtype.real_dtype, z)
+
+
+def _complex(name: str, dtype: DType, z: Expr, w: Expr | None = None) -> Expr:
+    (a, b), (c, d) = _parts(z), _parts(w or z)
+    op, zero = operate, number(0, a.dtype)
+
+    def mul(x: Expr, y: Expr) -> Expr:
+        return op("multiply", x, y)
+
+    match name:
+        case "real" | "imag":
+            return a if name == "real" else b
+        case "absolute":
+            return op("hypot", a, b)
+        case "equal" | "not_equal":
+            return op("bitwise_and" if name == "equal" else "bitwise_or", op(name, a, c), op(name, b, d))
+        case "add" | "subtract":
+            parts = op(name, a, c), op(name, b, d)
+        case "negative":
+            parts = op(name, a), op(name, b)
+        case "conj":
+            parts = a, op("negative", b)
+        case "multiply":
+            parts = op("subtract", mul(a, c), mul(b, d)), op("add", mul(a, d), mul(b, c))
+        case "divide":
+            # Scaling by the larger part keeps the squares from overflowing.
+            scale = op("maximum", op("absolute", c), op("absolute", d))
+            is_zero = op("equal", scale, zero)
+            p, q = ex.select(is_zero, number(1, a.dtype), op("divide", c, scale)), op("divide", d, scale)
+            q = ex.select(is_zero, zero, q)
+            norm = op("add", mul(c, p), mul(d, q))
+            real, imag = op("add", mul(a, p), mul(b, q)), op("subtract", mul(b, p), mul(a, q))
+            parts = op("divide", real, norm), op("divide", imag, norm)
+        case "sign":
+            size = op("hypot", a, b)
+            size = ex.select(op("equal", size, zero), number(1, a.dtype), size)
+            parts = op("divide", a, size), op("divide", b, size)
+        case "exp":
+            size = op("exp", a)
+            parts = mul(size, op("cos", b)), ex.select(op("equal", b, zero), b, mul(size, op("sin", b)))
+        case _:
+            assert name == "log"
+            parts = op("log", op("hypot", a, b)), op("atan2", b, a)
+    return make("make_complex", dtype, *parts)

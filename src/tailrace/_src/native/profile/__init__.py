@@ -1,0 +1,1 @@
+"""Measures the steps of a plan, for `explain`. Start at `counters.py`."""

@@ -1,0 +1,1 @@
+"""Where native code meets Python's objects, in both directions. Start at `entry.py`."""

@@ -1,0 +1,314 @@
+"""How a call borrows the arrays of its operands, gives them back, and does without them for a while.
+
+A call's cells may be *recalled* wherever it runs Python, which is only ever between two whole assignments. A
+snapshot that shares a variable's memory must outlast that, so its array is pinned: whoever writes to the
+variable then copies it first. When the call *resumes*, an array that was replaced is kept for as long as it
+is in use.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from tailrace._src.core import lending
+from tailrace._src.core.tensor import Cell, EagerTensor, aligned_copy
+from tailrace._src.native.jit import linker
+from tailrace._src.native.jit.builder import I32, I64, PTR, Function, Module, V
+from tailrace._src.native.python import cpython_abi, tables
+from tailrace._src.native.python.cpython_abi import BASE, DATA, DIMS, FLAGS, RANK, REFERENCES, SIZE, TYPE
+from tailrace._src.native.python.tables import IS_CELL, IS_HIDDEN, IS_OPEN, IS_WRITTEN, each_operand, has_mode
+from tailrace._src.native.runtime import heap
+
+# What `tr_borrow` returns if the operands do not fit the graph. 0 is success, and 1 an exception.
+UNFIT = 2
+_PINNED = 1
+_CACHE_LINE = 64
+# Microseconds between two looks at whether the branches of a fork have stopped.
+_NAP = 50
+
+
+def settle(operand: EagerTensor | Cell) -> None:
+    """Give an operand an array that native code can use: one of NumPy's, dense and aligned."""
+    if isinstance(operand, EagerTensor):
+        dense = np.array(old := operand._value, order="C")
+        # Another thread may have been quicker, and be running on its own copy by now.
+        if operand._value is old:
+            operand._value = dense
+        return
+    if type(operand.array) is not np.ndarray:
+        operand.modify(lambda array: None)
+    if not (flags := (old := operand.get()).flags).c_contiguous or not flags.aligned:
+        operand.replace(old, aligned_copy(old))
+
+
+def _await_turn(*operands: object) -> None:
+    """Each operand is there twice if the call writes it, and else None follows it."""
+    cells, written = ([x for x in some if type(x) is Cell] for some in (operands[::2], operands[1::2]))
+    lending.wait_for(cells, written)
+
+
+def has_cells(call: V) -> V:
+    return call.pointer(tables.TABLE)[tables.CELLS].ne(0)
+
+
+def others_wait(k: Function) -> V:
+    return k.external("tr_queue")[SIZE].ne(0)
+
+
+def _has_flags(array: V, flags: int) -> V:
+    return (array[FLAGS] & flags).eq(flags)
+
+
+def _call_python(k: Function, name: str, arguments: V, count: V | int) -> None:
+    """Call a function for its effect, and return 1 if it raises."""
+    result = k.call("PyObject_Vectorcall", PTR, k.external(name), arguments, count, k.value(0, PTR))
+    with k.when(result.eq(0)):
+        k.ret(1)
+    k.call("Py_DecRef", None, result)
+
+
+def _is_unshared(k: Function, array: V, pinned: V) -> V:
+    """The same test as in `Cell.modify`. The call's own pin does not count."""
+    owner = k.select(array[BASE].eq(0), array, array.pointer(BASE))
+    is_own = array[REFERENCES].eq(pinned.eq(array).to(I64) + 1) & _has_flags(array, cpython_abi.WRITEABLE)
+    is_own &= (owner.eq(array) | owner[REFERENCES].eq(1)) & owner[TYPE].eq(array[TYPE])
+    return is_own & k.load(owner.at(BASE, I64), I64, is_own).eq(0)
+
+
+def _new_array(k: Function, record: V, descr: V, dims: V) -> tuple[V, V]:
+    """Make an array as `aligned_copy` does, and count its bytes. Return 1 after an exception.
+
+    This keeps the GIL. Otherwise a busy reader could share one variable again while the next is copied.
+    """
+    null, count = k.value(0, PTR), k.slot(1)
+    with k.loop(0, record[tables.RANK]) as axis:
+        count.set(count.get() * dims[axis])
+
+    def array(rank: V, dims: V, data: V, flags: int) -> Any:
+        k.call("Py_IncRef", None, descr)
+        shape, kind = (rank.to(I32), dims, null), (k.external("tr_array"), descr)
+        return k.call("PyArray_NewFromDescr", PTR, *kind, *shape, data, k.value(flags, I32), null)
+
+    (length := k.alloca(I64)).store(count.get() + k.value(_CACHE_LINE) // record[tables.ITEM_SIZE])
+    owner = array(k.value(1), length, null, 0)
+    with k.when(owner.eq(0)):
+        k.ret(1)
+    start = owner.pointer(DATA).at((_CACHE_LINE - owner[DATA]) & (_CACHE_LINE - 1))
+    view = array(record[tables.RANK], dims, start, cpython_abi.WRITEABLE)
+    with k.when(view.eq(0)):
+        k.call("Py_DecRef", None, owner)
+        k.ret(1)
+    view[BASE] = owner
+    return view, count.get() * record[tables.ITEM_SIZE]
+
+
+def _define_borrow(module: Module) -> None:
+    value = cpython_abi.slot_of(EagerTensor, "_value")
+    held, lent, dtype = (cpython_abi.slot_of(Cell, name) for name in ("array", "lent", "dtype"))
+    usable = cpython_abi.C_CONTIGUOUS | cpython_abi.ALIGNED
+
+    with module.function("tr_wait", I64, PTR) as k:
+        (call,) = k.parameters
+        count = call.pointer(tables.TABLE)[tables.OPERANDS] * 2
+        pair = k.slot(pairs := k.emit(PTR, f"alloca i64, {count}"))
+        with each_operand(k, call) as (operand, record, _, _):
+            pair.get()[0] = operand
+            pair.get()[1] = k.select(has_mode(record, IS_WRITTEN), operand, k.external("tr_none"))
+            pair.set(pair.get().at(2, I64))
+        _call_python(k, "tr_await_turn", pairs, count)
+        k.ret(0)
+
+    # Puts the operands into the call's words. It borrows all the cells at once, so calls cannot deadlock.
+    with module.function("tr_borrow", I64, PTR) as k:
+        (call,), unfit = k.parameters, k.label()
+        must_wait = k.slot((has_cells(call) & others_wait(k)).to(I64))
+        # Waiting and settling run Python, which lets other threads run. So it goes on until a pass needs
+        # none.
+        with k.forever() as settled:
+            with k.when(must_wait.get().ne(0), rare=True):
+                with k.when(k.call("tr_wait", I64, call).ne(0)):
+                    k.ret(1)
+                must_wait.set(0)
+            is_ready = k.slot(1)
+            with each_operand(k, call) as (operand, record, word, borrowed):
+                is_cell, unsettled, following = has_mode(record, IS_CELL), k.label(), k.label()
+                kind = k.select(is_cell, k.external("tr_cell"), k.external("tr_tensor"))
+                found = k.slot(operand)
+                with k.when(operand.pointer(TYPE).eq(kind)) as otherwise:
+                    found.set(operand.pointer(k.select(is_cell, held, value)))
+                    is_array = found.get().pointer(TYPE).eq(k.external("tr_array"))
+                    with k.when(~is_array | has_mode(record, IS_HIDDEN), rare=True):
+                        is_lent = found.get().pointer(TYPE).eq(k.external("PyLong_Type"))
+                        must_wait.set(must_wait.get() | is_lent.to(I64))
+                        k.jump_if(is_lent | has_mode(record, IS_HIDDEN), following)
+                        k.jump(unsettled)
+                    k.jump_if(operand[dtype].ne(record[tables.DTYPE]), unfit)
+                    otherwise()
+                    k.jump_if(operand.pointer(TYPE).ne(k.external("tr_array")), unfit)
+                    is_other_dtype = operand[cpython_abi.DESCR].ne(record[tables.DESCR])
+                    k.jump_if(is_other_dtype | ~_has_flags(operand, usable), unfit)
+                array = found.get()
+                k.jump_if(array[RANK].to(I32).to(I64).ne(record[tables.RANK]), unfit)
+                with k.loop(0, record[tables.RANK]) as axis:
+                    word[axis + 1] = size = array.pointer(DIMS)[axis]
+                    k.jump_if(size.ne(wanted := record[axis + tables.SIZES]) & (wanted >= 0), unfit)
+                word[0] = array[DATA]
+                k.jump_if(~_has_flags(array, usable), unsettled, rare=True)
+                k.jump_if(~has_mode(record, IS_WRITTEN), following)
+                k.jump_if(_is_unshared(k, array, borrowed.pointer(_PINNED)), following)
+                copy, length = _new_array(k, record, array.pointer(cpython_abi.DESCR), array.pointer(DIMS))
+                k.copy(copy.pointer(DATA), array.pointer(DATA), length)
+                operand[held] = copy
+                k.call("Py_DecRef", None, array)
+                is_ready.set(0)
+                k.jump(following, unsettled)
+                (argument := k.alloca(PTR)).store(operand)
+                _call_python(k, "tr_settle", argument, 1)
+                # Another thread may have reserved a cell meanwhile.
+                must_wait.set(must_wait.get() | (has_cells(call) & others_wait(k)).to(I64))
+                is_ready.set(0)
+                k.jump(following, following)
+            k.jump_if(is_ready.get().ne(0) & must_wait.get().eq(0), settled)
+        with k.when(has_cells(call)):
+            thread = k.call("PyLong_FromUnsignedLong", PTR, k.call("PyThread_get_thread_ident", I64))
+            with k.when(thread.eq(0)):
+                k.ret(1)
+            with each_operand(k, call) as (operand, record, _, borrowed), k.when(has_mode(record, IS_CELL)):
+                borrowed[0] = array = operand.pointer(held)
+                # Others wait for a cell that is written. One that is only read they may replace.
+                operand[held] = stand_in = k.select(has_mode(record, IS_WRITTEN), thread, array)
+                k.call("Py_IncRef", None, stand_in)
+                with k.when(has_mode(record, IS_WRITTEN)):
+                    operand[lent] = array  # It takes over the cell's reference.
+            k.call("Py_DecRef", None, thread)
+        k.ret(0)
+        k.jump(unfit, unfit)
+        k.ret(UNFIT)
+
+    with module.function("tr_return", None, PTR) as k:
+        (call,) = k.parameters
+        with k.when(has_cells(call)):
+            with each_operand(k, call) as (operand, record, _, borrowed):
+                is_lent = has_mode(record, IS_WRITTEN) & borrowed[0].ne(0)
+                with k.when(is_lent):
+                    operand[held], borrowed[0] = operand[lent], operand[held]
+                    operand[lent] = k.external("tr_none")
+            # Freeing an array may run Python, so every cell is whole again first.
+            with each_operand(k, call) as (_, _, _, borrowed):
+                array, borrowed[0] = borrowed.pointer(), 0
+                k.call("Py_DecRef", None, array)
+
+    # Gives the open cell that has these words an array of other sizes. It returns 0, or 1 after an exception.
+    with module.function("tr_resize", I64, PTR, PTR, PTR) as k:
+        call, cell_words, dims = k.parameters
+        k.call("tr_hold", None, call)
+        with each_operand(k, call) as (operand, record, word, _), k.when(word.eq(cell_words)):
+            old = operand.pointer(lent)
+            new, _ = _new_array(k, record, old.pointer(cpython_abi.DESCR), dims)
+            operand[lent], word[0] = new, new[DATA]
+            k.copy(word.at(1, I64), dims, record[tables.RANK] * 8)
+            k.call("Py_DecRef", None, old)
+        k.ret(0)
+
+    # Whether a variable that the call only reads has been given a new value.
+    with module.function("tr_is_outdated", I64, PTR) as k, k.when(has_cells(k.parameters[0])) as otherwise:
+        with each_operand(k, k.parameters[0]) as (operand, record, _, borrowed):
+            is_read = has_mode(record, IS_CELL) & ~has_mode(record, IS_WRITTEN)
+            with k.when(is_read), k.when(operand[held].ne(borrowed[0])):
+                k.ret(1)
+        k.ret(0)
+        otherwise()
+        k.ret(0)
+
+
+def _define_recall(module: Module) -> None:
+    lent, items = cpython_abi.slot_of(Cell, "lent"), cpython_abi.checked().list_items
+
+    def current(k: Function, operand: V, record: V, borrowed: V) -> V:
+        return k.select(has_mode(record, IS_WRITTEN), operand.pointer(lent), borrowed.pointer())
+
+    # Whether a driver has a snapshot in an array.
+    with module.function("tr_is_in_use", I64, PTR, PTR) as k:
+        call, array = k.parameters
+        with tables.with_branches(k, call) as record, k.when(record[heap.IN_USE].ne(0)):
+            addresses = record.pointer(heap.IN_USE)
+            with k.loop(0, addresses[0]) as i, k.when(addresses[i + 1].eq(array[DATA])):
+                k.ret(1)
+        k.ret(0)
+
+    with module.function("tr_recall", None, PTR) as k:
+        (call,) = k.parameters
+        with k.when(call[tables.IS_RECALLED].ne(0) | ~has_cells(call)):
+            k.ret()
+        call[tables.IS_RECALLED] = call[tables.WAS_RECALLED] = 1
+        k.atomic("xchg", call.at(heap.STOPPING, I64), 1)
+        with k.forever() as stopped:
+            k.jump_if(k.atomic_load(call.at(heap.RUNNING, I64)).eq(0), stopped)
+            k.call("usleep", I32, k.value(_NAP, I32))
+        with each_operand(k, call) as (operand, record, _, borrowed), k.when(has_mode(record, IS_CELL)):
+            array, unpinned = current(k, operand, record, borrowed), k.label()
+            # A driver copies what it reads from the others, and does not say which it watches.
+            with k.when(~has_mode(record, IS_HIDDEN | IS_OPEN)):
+                k.jump_if(k.call("tr_is_in_use", I64, call, array).eq(0), unpinned)
+            borrowed[_PINNED] = array
+            k.call("Py_IncRef", None, array)
+            k.jump(unpinned, unpinned)
+        k.call("tr_return", None, call)
+
+    # Borrows the cells again, if they were recalled. It returns 0, or 1 after an exception.
+    with module.function("tr_resume", I64, PTR) as k:
+        (call,) = k.parameters
+        with k.when(call[tables.IS_RECALLED].eq(0)):
+            k.ret(0)
+        outdated, before = k.call("PyList_New", PTR, 0), call.pointer(tables.OUTDATED)
+        with k.when(outdated.eq(0)):
+            k.ret(1)
+        call[tables.OUTDATED], status = outdated, k.slot(0, I32)
+
+        def keep(array: V) -> None:
+            status.set(status.get() | k.call("PyList_Append", I32, outdated, array))
+
+        with k.when(before.ne(0)):
+            with k.loop(0, before[SIZE]) as i:
+                array = before.pointer(items).pointer(i)
+                with k.when(k.call("tr_is_in_use", I64, call, array).ne(0)):
+                    keep(array)
+            k.call("Py_DecRef", None, before)
+        with k.when(status.get().ne(0)):
+            k.ret(1)
+        with k.when((failure := k.call("tr_borrow", I64, call)).ne(0)):
+            with k.when(failure.eq(UNFIT)):
+                k.call("PyErr_SetNone", None, k.external("PyExc_RuntimeError").pointer())
+            k.ret(1)
+        call[tables.IS_RECALLED] = 0
+        with each_operand(k, call) as (operand, record, _, borrowed), k.when(borrowed[_PINNED].ne(0)):
+            pinned, borrowed[_PINNED] = borrowed.pointer(_PINNED), 0
+            with k.when(pinned.ne(current(k, operand, record, borrowed))):
+                with k.when(~has_mode(record, IS_HIDDEN)):
+                    keep(pinned)
+                with tables.with_branches(k, call) as each:
+                    each[heap.CHANGES] = each[heap.CHANGES] + 1
+            k.call("Py_DecRef", None, pinned)
+        k.ret(status.get().ne(0).to(I64))
+
+    # Lets go of what a call has kept because it was recalled.
+    with module.function("tr_unpin", None, PTR) as k:
+        (call,) = k.parameters
+        outdated = call.pointer(tables.OUTDATED)
+        call[tables.IS_RECALLED] = call[tables.WAS_RECALLED] = call[tables.OUTDATED] = 0
+        k.call("Py_DecRef", None, outdated)
+        with each_operand(k, call) as (_, _, _, borrowed):
+            k.call("Py_DecRef", None, borrowed.pointer(_PINNED))
+
+
+def define(module: Module) -> None:
+    """Add these functions to the entry's module."""
+    _define_borrow(module)
+    _define_recall(module)
+
+
+for _name, _value in {"tr_settle": settle, "tr_await_turn": _await_turn, "tr_queue": lending.QUEUE}.items():
+    linker.provide_later(_name, functools.partial(id, _value))

@@ -1,0 +1,185 @@
+"""The way from Python into compiled code and back. One native function serves every graph, led by a table.
+
+It has the operands checked and borrowed, runs the graph and wraps the results.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tailrace._src.core.tensor import Cell, EagerTensor
+from tailrace._src.native.jit import linker
+from tailrace._src.native.jit.builder import I32, I64, PTR, Function, Module, V
+from tailrace._src.native.python import borrowing, cpython_abi, pauses, tables
+from tailrace._src.native.python.cpython_abi import BASE, DATA
+from tailrace._src.native.python.tables import OPERANDS as OPERANDS
+from tailrace._src.native.runtime import heap
+
+# Smaller results are copied into NumPy's own memory.
+_MOST_COPIED = 2048
+_FASTCALL = 0x80
+
+_idle = ctypes.c_int64()
+
+
+def _idle_call(k: Function) -> V:
+    """Return the record that the next call will use, or null if there is no memory for one."""
+    idle = k.external("tr_idle")
+    with k.when(idle[0].eq(0), rare=True):
+        idle[0] = call = heap.new_record(k)
+        with k.when(call.ne(0)):
+            pauses.register(k, call)
+    return idle.pointer()
+
+
+def _define_results(module: Module) -> None:
+    value, dtype = cpython_abi.slot_of(EagerTensor, "_value"), cpython_abi.slot_of(EagerTensor, "dtype")
+
+    with module.function("tr_free_result", None, PTR) as k:
+        call = _idle_call(k)
+        with k.when(call.ne(0)):
+            k.call(
+                "tr_release",
+                None,
+                call,
+                k.call("PyCapsule_GetPointer", PTR, k.parameters[0], k.value(0, PTR)),
+            )
+
+    # Makes a tensor of a block and its sizes.
+    with module.function("tr_wrap", PTR, PTR, PTR, PTR) as k:
+        call, record, word = k.parameters
+        block, size, null = word.pointer(), k.slot(record[tables.ITEM_SIZE]), k.value(0, PTR)
+        with k.loop(0, record[tables.RANK]) as axis:
+            size.set(size.get() * word[axis + 1])
+        is_copied = size.get() <= _MOST_COPIED
+        k.call("Py_IncRef", None, record.pointer(tables.DESCR))
+        shape = record[tables.RANK].to(I32), word.at(1, I64), null
+        kind, data = (k.external("tr_array"), record.pointer(tables.DESCR)), k.select(is_copied, null, block)
+        array = k.call("PyArray_NewFromDescr", PTR, *kind, *shape, data, k.value(0, I32), null)
+        with k.when(array.eq(0)):
+            k.ret(0)
+        with k.when(is_copied) as otherwise:
+            k.copy(array.pointer(DATA), block, size.get())
+            k.call("tr_release", None, call, block)
+            otherwise()
+            array[BASE] = owner = k.call("PyCapsule_New", PTR, block, null, k.address("tr_free_result"))
+            with k.when(owner.eq(0)):
+                k.call("Py_DecRef", None, array)
+                k.ret(0)
+            heap.hand_out(block)
+        tensor = k.call("PyType_GenericAlloc", PTR, k.external("tr_tensor"), 0)
+        with k.when(tensor.eq(0)):
+            k.call("Py_DecRef", None, array)
+            k.ret(0)
+        k.call("Py_IncRef", None, record.pointer(tables.DTYPE))
+        tensor[value], tensor[dtype] = array, record[tables.DTYPE]
+        k.ret(tensor)
+
+
+def _define_launch(module: Module) -> None:
+    sequences = cpython_abi.checked()
+
+    # Returns a list of tensors, or the only one if `alone`, or NotImplemented if the operands do not fit.
+    with module.function("tr_launch", PTR, PTR, PTR, PTR, I64) as k:
+        table, handler, operands, alone = k.parameters
+        table, call = table.at(sequences.bytes_data, I64), _idle_call(k)
+        with k.when(call.eq(0), rare=True):
+            k.ret(k.call("PyErr_NoMemory", PTR))
+        idle, result = k.external("tr_idle"), k.slot(0, PTR)
+        idle[0] = call[tables.NEXT_IDLE]
+        words = k.emit(PTR, f"alloca i64, {table[tables.WORDS] + table[OPERANDS] * 2}")
+        borrowed = words.at(table[tables.WORDS], I64)
+        with k.when(table[tables.CELLS].ne(0)):
+            k.clear(borrowed, table[OPERANDS] * 16)
+            call[heap.IN_USE] = 0
+        call[tables.HANDLER], call[tables.TABLE], call[tables.ARGUMENTS] = handler, table, operands
+        call[tables.CALL_WORDS], call[tables.BORROWED] = words, borrowed
+        status, done = k.call("tr_borrow", I64, call), k.label()
+        with k.when(status.eq(borrowing.UNFIT)):
+            result.set(k.external("tr_not_implemented"))
+            k.call("Py_IncRef", None, result.get())
+        k.jump_if(status.ne(0), done)
+        own_words, constants = words.at(table[tables.HIDDEN], I64), table.at(table[tables.CONSTANTS], I64)
+        status = k.call(table.pointer(tables.CODE), I64, own_words, constants, call)
+        k.call("tr_hold", None, call)
+        k.call("tr_return", None, call)
+        with k.when(call[tables.WAS_RECALLED].ne(0), rare=True):
+            k.call("tr_unpin", None, call)
+        k.jump_if(status.ne(0), done)
+        # The operands have one word more than they have sizes, and their records have `SIZES` more.
+        records = table.at(table[tables.FIRST_RESULT], I64)
+        word = k.slot(
+            words.at(table[tables.FIRST_RESULT] - tables.RECORDS - table[OPERANDS] * (tables.SIZES - 1), I64)
+        )
+        with k.when(alone.ne(0)):
+            result.set(k.call("tr_wrap", PTR, call, records, word.get()))
+            k.jump(done)
+        result.set(k.call("PyList_New", PTR, table[tables.RESULTS]))
+        k.jump_if(result.get().eq(0), done)
+        with k.loop(0, table[tables.RESULTS]) as i:
+            record = records.at(i * tables.SIZES, I64)
+            result.get().pointer(sequences.list_items)[i] = tensor = k.call(
+                "tr_wrap", PTR, call, record, word.get()
+            )
+            with k.when(tensor.eq(0)):
+                k.call("Py_DecRef", None, result.get())
+                result.set(0)
+                k.jump(done)
+            word.set(word.get().at(record[tables.RANK] + 1, I64))
+        k.jump(done, done)
+        with k.when(result.get().eq(0), rare=True):
+            k.call("tr_sweep", None, call)
+        call[tables.NEXT_IDLE], idle[0] = idle[0], call
+        k.ret(result.get())
+
+    # launch(table, handler, *operands)
+    with module.function("tr_entry", PTR, PTR, PTR, I64) as k:
+        _, arguments, _ = k.parameters
+        k.ret(k.call("tr_launch", PTR, arguments.pointer(0), arguments.pointer(1), arguments.at(2, I64), 0))
+
+
+def _define(module: Module) -> None:
+    cpython_abi.checked()
+    for part in (borrowing.define, pauses.define, _define_results, _define_launch):
+        part(module)
+
+
+_OBJECTS = {
+    "tr_array": np.ndarray,
+    "tr_tensor": EagerTensor,
+    "tr_cell": Cell,
+    "tr_none": None,
+    "tr_not_implemented": NotImplemented,
+}
+for _name, _value in _OBJECTS.items():
+    linker.provide_later(_name, functools.partial(id, _value))
+linker.provide_later("tr_idle", functools.partial(ctypes.addressof, _idle))
+linker.provide_later("PyArray_NewFromDescr", functools.partial(cpython_abi.numpy_function, 94))
+linker.library(
+    _define, "tr_entry", "tr_launch", "tr_host", "tr_poll", "tr_busy", "tr_recall_from", "tr_resize"
+)
+
+
+class MethodDefinition(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("code", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+_DEFINITION = MethodDefinition(b"launch", None, _FASTCALL, None)
+
+
+@functools.cache
+def launcher() -> Callable[..., Any]:
+    """Return `launch(table, handler, *operands)`. The caller must pass as many operands as the table has."""
+    _DEFINITION.code = linker.address_of("tr_entry")
+    signature = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
+    return signature(("PyCFunction_NewEx", ctypes.pythonapi))(ctypes.addressof(_DEFINITION), None, None)  # type: ignore[no-any-return]

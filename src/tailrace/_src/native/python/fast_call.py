@@ -1,0 +1,182 @@
+"""A native `__call__` for functions, which serves a repeated call without running any Python.
+
+A function keeps a list of shortcuts. The first whose arguments and guards match is launched. Any other
+call goes to the method that is written in Python.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import struct
+import sys
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tailrace._src.core.context import DETOURS
+from tailrace._src.core.tensor import Tensor
+from tailrace._src.native.executable import Executable
+from tailrace._src.native.jit import linker
+from tailrace._src.native.jit.builder import I64, PTR, Module, V
+from tailrace._src.native.python import cpython_abi
+from tailrace._src.native.python.cpython_abi import SIZE, TYPE
+from tailrace._src.native.python.entry import OPERANDS, MethodDefinition
+
+# In a pattern, this stands for a tensor or a NumPy array. A tuple stands for a tuple that matches it, a weak
+# reference for its object, and anything else for itself.
+TENSOR = NotImplemented
+_TABLE, _HANDLER, _PATTERN, _KEYWORDS, _CAPTURED, _GUARDS, _PACK, _COUNTER = range(8)
+_FASTCALL_WITH_KEYWORDS = 0x82
+_KEPT: dict[str, str] = {}
+_DEFINITION = MethodDefinition(
+    b"__call__", None, _FASTCALL_WITH_KEYWORDS, b"Run the graph for these arguments."
+)
+
+
+def shortcut(
+    executable: Executable,
+    pattern: tuple[Any, ...],
+    keywords: tuple[str, ...],
+    captured: Sequence[Tensor],
+    checks: Sequence[Callable[[], Any]],
+    pack: Callable[[list[Tensor]], Any] | None,
+    counter: ctypes.c_int64,
+) -> tuple[Any, ...]:
+    """Describe a call. Each check must return True. Without `pack`, there is one result."""
+    address = struct.pack("q", ctypes.addressof(counter))
+    read = (
+        executable.table,
+        executable.handler,
+        pattern,
+        keywords,
+        tuple(captured),
+        tuple(checks),
+        pack,
+        address,
+    )
+    return *read, executable, counter
+
+
+def checks_of(entry: tuple[Any, ...]) -> tuple[Callable[[], Any], ...]:
+    """Return the checks of a shortcut."""
+    return entry[_GUARDS]  # type: ignore[no-any-return]
+
+
+def _define(slot: int, module: Module) -> None:
+    sequences = cpython_abi.checked()
+
+    def items(sequence: V) -> V:
+        return sequence.at(sequences.tuple_items, I64)
+
+    # Writes the tensors among some arguments from `place` on. Returns the next place, or null on a mismatch.
+    with module.function("tr_match", PTR, PTR, PTR, I64, PTR) as k:
+        (pattern, arguments, count, first), refuse = k.parameters, k.label()
+        place = k.slot(first)
+        k.jump_if(pattern[SIZE].ne(count), refuse)
+        with k.loop(0, count) as i:
+            wanted, given = items(pattern).pointer(i), arguments.pointer(i)
+            with k.when(wanted.eq(k.external("tr_not_implemented"))) as otherwise:
+                # A tensor with notes, such as a mask, has another key.
+                notes = k.call("_PyObject_GetDictPtr", PTR, given)
+                with k.when(notes.ne(0)), k.when(notes[0].ne(0)):
+                    k.jump_if(k.call("PyDict_Size", I64, notes.pointer()).ne(0), refuse)
+                place.get()[0] = given
+                place.set(place.get().at(8))
+                otherwise()
+                with k.when(wanted.pointer(TYPE).eq(k.external("PyTuple_Type"))) as not_a_tuple:
+                    k.jump_if(given[TYPE].ne(wanted[TYPE]), refuse)
+                    place.set(k.call("tr_match", PTR, wanted, items(given), given[SIZE], place.get()))
+                    k.jump_if(place.get().eq(0), refuse)
+                    not_a_tuple()
+                    with k.when(wanted.pointer(TYPE).eq(k.external("tr_weak_reference"))) as literal:
+                        alive = k.call("PyObject_CallNoArgs", PTR, wanted)
+                        k.call("Py_DecRef", None, alive)
+                        k.jump_if(alive.ne(given) | alive.eq(k.external("tr_none")), refuse)
+                        literal()
+                        k.jump_if(wanted.ne(given), refuse)
+        k.ret(place.get())
+        k.jump(refuse, refuse)
+        k.ret(0)
+
+    # Returns NotImplemented if the shortcut is not for this call.
+    with module.function("tr_try", PTR, PTR, PTR, I64, PTR) as k:
+        (entry, arguments, count, keywords), no = k.parameters, k.external("tr_not_implemented")
+        pattern, names, captured, guards, pack = map(items(entry).pointer, range(_PATTERN, _COUNTER))
+        refuse, null = k.label(), k.value(0, PTR)
+        k.jump_if(names[SIZE].ne(k.load(keywords.at(SIZE, I64), I64, keywords.ne(0))), refuse)
+        with k.loop(0, names[SIZE]) as i:
+            k.jump_if(items(names)[i].ne(items(keywords)[i]), refuse)
+        table = items(entry).pointer(_TABLE)
+        operands = k.emit(PTR, f"alloca i64, {table.at(sequences.bytes_data, I64)[OPERANDS]}")
+        rest = k.call("tr_match", PTR, pattern, arguments, count, operands)
+        k.jump_if(rest.eq(0), refuse)
+        with k.loop(0, captured[SIZE]) as i:
+            rest[i] = items(captured)[i]
+        with k.loop(0, guards[SIZE]) as i:
+            found = k.call("PyObject_CallNoArgs", PTR, items(guards).pointer(i))
+            with k.when(found.eq(0), rare=True):
+                k.ret(0)
+            k.call("Py_DecRef", None, found)
+            k.jump_if(found.ne(k.external("tr_true")), refuse)
+        is_alone = pack.eq(k.external("tr_none"))
+        result = k.call(
+            "tr_launch",
+            PTR,
+            table,
+            items(entry).pointer(_HANDLER),
+            operands,
+            is_alone.to(I64),
+        )
+        with k.when(result.eq(no) | result.eq(0)):
+            k.ret(result)
+        counter = items(entry).pointer(_COUNTER).pointer(sequences.bytes_data)
+        counter[0] = counter[0] + 1
+        with k.when(is_alone):
+            k.ret(result)
+        operands = k.alloca(PTR)
+        operands[0] = result
+        packed = k.call("PyObject_Vectorcall", PTR, pack, operands, 1, null)
+        k.call("Py_DecRef", None, result)
+        k.ret(packed)
+        k.jump(refuse, refuse)
+        k.call("Py_IncRef", None, no)
+        k.ret(no)
+
+    with module.function("tr_front", PTR, PTR, PTR, I64, PTR) as k:
+        function, arguments, count, keywords = k.parameters
+        shortcuts, i = function.pointer(slot), k.slot(0)
+        total = count + k.load(keywords.at(SIZE, I64), I64, keywords.ne(0))
+        with k.when(shortcuts.ne(0) & k.external("tr_detours")[SIZE].eq(0)), k.forever() as missed:
+            k.jump_if(i.get() >= shortcuts[SIZE], missed)
+            # The list may be emptied while the graph runs.
+            entry = shortcuts.pointer(sequences.list_items).pointer(i.get())
+            k.call("Py_IncRef", None, entry)
+            result = k.call("tr_try", PTR, entry, arguments, total, keywords)
+            k.call("Py_DecRef", None, entry)
+            with k.when(result.ne(k.external("tr_not_implemented"))):
+                k.ret(result)
+            k.call("Py_DecRef", None, result)
+            i.set(i.get() + 1)
+        everything = k.emit(PTR, f"alloca i64, {total + 1}")
+        everything[0] = function
+        k.copy(everything.at(1, I64), arguments, total * 8)
+        k.ret(
+            k.call(
+                "PyObject_VectorcallMethod", PTR, k.external("tr_slow_call"), everything, count + 1, keywords
+            )
+        )
+
+
+@functools.cache
+def install(owner: type, shortcuts: str, slow_call: str) -> None:
+    """Replace the `__call__` of a class, given the names of a slot with shortcuts and of a method."""
+    with linker.LOCK:
+        linker.provide("tr_detours", id(DETOURS))
+        linker.provide("tr_slow_call", id(_KEPT.setdefault(slow_call, sys.intern(slow_call))))
+        linker.provide("tr_true", id(True))
+        linker.provide("tr_weak_reference", id(weakref.ref))
+        linker.library(functools.partial(_define, cpython_abi.slot_of(owner, shortcuts)), "tr_front")
+        _DEFINITION.code = linker.address_of("tr_front")
+    new_method = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object, ctypes.c_void_p)
+    owner.__call__ = new_method(("PyDescr_NewMethod", ctypes.pythonapi))(owner, ctypes.addressof(_DEFINITION))  # type: ignore[method-assign]

@@ -1,0 +1,160 @@
+"""The three functions through which a driver reaches Python, and what may happen to its variables meanwhile.
+
+A loop *pauses* now and then between two iterations. It runs signal handlers, gives a turn to the threads that
+wait for its variables, and takes up what was assigned to them. A signal handler may also start in the Python
+of any site. Its first use of a variable then recalls the call's cells.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import os
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from tailrace._src.core import lending
+from tailrace._src.native.jit import linker
+from tailrace._src.native.jit.builder import I32, I64, PTR, Function, Module, V
+from tailrace._src.native.python import borrowing, tables
+from tailrace._src.native.python.cpython_abi import TYPE
+
+# Work of this many cycles is done without the GIL.
+_LONG_WORK = 100_000
+# A pause may have to wait for the GIL. So a loop runs this many times as long as its last pause took, within
+# these bounds in nanoseconds. If a thread waits for a variable, it runs only as long as that pause took.
+_RUN_PER_PAUSE, _SHORTEST_RUN, _LONGEST_RUN = 20, 5_000_000, 250_000_000
+
+_newest_record = ctypes.c_int64()
+
+
+def register(k: Function, call: V) -> None:
+    """Make a new record known to `_recall`."""
+    newest = k.external("tr_newest_record")
+    call[tables.OLDER], newest[0] = newest[0], call
+
+
+def _nanoseconds(k: Function) -> V:
+    now = k.alloca(I64, 2)
+    k.call("clock_gettime", I32, k.value(time.CLOCK_MONOTONIC, I32), now)
+    return now[0] * 1_000_000_000 + now[1]
+
+
+def _release_gil(k: Function, call: V) -> None:
+    with k.when(call[tables.THREAD].eq(0)):
+        call[tables.THREAD] = k.call("PyEval_SaveThread", PTR)
+
+
+@contextlib.contextmanager
+def _in_python(k: Function, call: V) -> Iterator[None]:
+    call[tables.IN_PYTHON] = k.call("PyThread_get_thread_ident", I64)
+    yield
+    call[tables.IN_PYTHON] = 0
+
+
+def _define_poll(module: Module) -> None:
+    with module.function("tr_poll", I64, PTR) as k:
+        (call,), start = k.parameters, _nanoseconds(k)
+        run, last_pause = start - call[tables.PAUSE_END], call[tables.PAUSE_LENGTH]
+        is_wanted = borrowing.has_cells(call) & borrowing.others_wait(k)
+        usual_run = k.max(last_pause * _RUN_PER_PAUSE, _SHORTEST_RUN)
+        due = k.select(is_wanted | call[tables.THREAD].eq(0), last_pause, usual_run)
+        with k.when(run > k.min(due, _LONGEST_RUN)):
+            k.call("tr_hold", None, call)
+            with _in_python(k, call):
+                has_raised = k.call("PyErr_CheckSignals", I32).ne(0)
+            with k.when(has_raised):
+                k.ret(1)
+            with k.when(borrowing.others_wait(k) | k.call("tr_is_outdated", I64, call).ne(0)):
+                k.call("tr_recall", None, call)
+            with k.when(k.call("tr_resume", I64, call).ne(0)):
+                k.ret(1)
+            call[tables.PAUSE_END] = end = _nanoseconds(k)
+            call[tables.PAUSE_LENGTH] = end - start
+        # In a loop that calls Python, Python sees to the switching of threads.
+        with k.when(call[tables.HAS_CALLED_PYTHON].eq(0)):
+            _release_gil(k, call)
+        call[tables.HAS_CALLED_PYTHON] = 0
+        k.ret(0)
+
+
+def _define_host(module: Module) -> None:
+    with module.function("tr_host", I64, PTR, I64, PTR, I64) as k:
+        call, site, words, uses_variables = k.parameters
+        k.call("tr_hold", None, call)
+        call[tables.HAS_CALLED_PYTHON] = 1
+        with k.when(uses_variables.ne(0)):
+            k.call("tr_recall", None, call)
+        text = k.alloca(I32)
+        text.store(k.value(int.from_bytes(b"LLL\0", "little"), I32))
+        signature = "ptr (ptr, ptr, ...) @PyObject_CallFunction"
+        module.declarations["PyObject_CallFunction"] = "declare ptr @PyObject_CallFunction(ptr, ptr, ...)"
+        arguments = call.pointer(tables.HANDLER), text, site, words.to(I64), call.to(I64)
+        with _in_python(k, call):
+            error = k.emit(PTR, f"call {signature}({', '.join(map(str, arguments))})")
+        with k.when(error.eq(0)):
+            k.ret(1)
+        with k.when(error.ne(k.external("tr_none"))):
+            k.call("PyErr_SetObject", None, error.pointer(TYPE), error)
+            k.call("Py_DecRef", None, error)
+            k.ret(1)
+        k.call("Py_DecRef", None, error)
+        k.ret(k.call("tr_resume", I64, call))
+
+
+def define(module: Module) -> None:
+    """Add these functions to the entry's module."""
+    with module.function("tr_hold", None, PTR) as k:
+        (call,) = k.parameters
+        with k.when(call[tables.THREAD].ne(0)):
+            k.call("PyEval_RestoreThread", None, call.pointer(tables.THREAD))
+            call[tables.THREAD] = 0
+
+    with module.function("tr_busy", None, PTR, I64) as k, k.when(k.parameters[1] > _LONG_WORK):
+        _release_gil(k, k.parameters[0])
+
+    # The test is native, so that no thread can run between it and the recall.
+    with module.function("tr_recall_from", None, PTR, I64) as k:
+        call, thread = k.parameters
+        with k.when(call[tables.IN_PYTHON].eq(thread)):
+            k.call("tr_recall", None, call)
+
+    _define_poll(module)
+    _define_host(module)
+
+
+def _word(call: int, index: int) -> ctypes.c_uint64:
+    return ctypes.c_uint64.from_address(call + 8 * index)
+
+
+def _records() -> Iterator[int]:
+    call = _newest_record.value
+    while call:
+        yield call
+        call = _word(call, tables.OLDER).value
+
+
+@functools.cache
+def _recall_from() -> Any:
+    return ctypes.PYFUNCTYPE(None, ctypes.c_int64, ctypes.c_uint64)(linker.address_of("tr_recall_from"))
+
+
+def _recall(thread: int) -> None:
+    for call in _records():
+        _recall_from()(call, thread)
+
+
+def _after_fork() -> None:
+    # A new thread may get the id of one that is not in the child.
+    for call in _records():
+        if (word := _word(call, tables.IN_PYTHON)).value != threading.get_ident():
+            word.value = 0
+
+
+linker.provide_later("tr_newest_record", functools.partial(ctypes.addressof, _newest_record))
+lending.RECALLS.append(_recall)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

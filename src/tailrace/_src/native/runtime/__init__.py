@@ -1,0 +1,1 @@
+"""The native library that compiled graphs call, itself generated. Start at `heap.py`."""

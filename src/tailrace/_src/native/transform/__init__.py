@@ -1,0 +1,1 @@
+"""Plan to plan: fusing, placing buffers and scheduling loops. Start at `fuse.py`."""

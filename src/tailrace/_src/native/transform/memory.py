@@ -1,0 +1,236 @@
+"""Decides where each buffer lives and when it dies. Values are immutable until this pass.
+
+A block owns the buffers that its steps make, a loop's body owns the carries, and a branch owns what
+nothing needs after it. Heap blocks are counted, so an update copies one only if something still holds it.
+"""
+
+from __future__ import annotations
+
+import bisect
+import collections
+from collections.abc import Iterable
+
+from tailrace._src.native.ir.plan import (
+    Assign,
+    Block,
+    Buffer,
+    Fork,
+    Gemm,
+    Host,
+    If,
+    ListGet,
+    ListPut,
+    Loop,
+    Nest,
+    Read,
+    Step,
+    Take,
+)
+
+# Larger buffers are allocated only if a run reaches them.
+_MOST_ARENA_BYTES = 1 << 26
+_MOST_STACK_BUFFERS = 2048
+
+
+class Arena:
+    """Offsets in one block of memory. A buffer takes the first gap that fits."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._gaps: list[tuple[int, int]] = [(0, 1 << 62)]
+
+    @staticmethod
+    def _length(buffer: Buffer) -> int:
+        # The padding keeps buffers that are streamed together out of each other's cache sets.
+        return max(64, -(-buffer.bytes // 64) * 64) + (320 if buffer.bytes >= 4096 else 0)
+
+    def take(self, buffer: Buffer) -> None:
+        length = self._length(buffer)
+        i = next(i for i, (start, end) in enumerate(self._gaps) if end - start >= length)
+        buffer.place, end = self._gaps[i]
+        self._gaps[i : i + 1] = [(buffer.place + length, end)] if end - buffer.place > length else []
+        self.size = max(self.size, buffer.place + length)
+
+    def give_back(self, buffer: Buffer) -> None:
+        start, end = buffer.place, buffer.place + self._length(buffer)
+        i = bisect.bisect(self._gaps, (start, end))
+        if i < len(self._gaps) and self._gaps[i][0] == end:
+            end = self._gaps.pop(i)[1]
+        if i and self._gaps[i - 1][1] == start:
+            start, i = self._gaps.pop(i - 1)[0], i - 1
+        self._gaps.insert(i, (start, end))
+
+
+def plan_memory(block: Block) -> int:
+    """Give every buffer its storage, and every block its `dying`. Return the size of the arena."""
+    planner = _Planner()
+    planner.counted.update(y.buffer for y in block.results)
+    for step in block.walk():
+        planner.note_counted(step)
+    planner.plan(block, [])
+    return planner.arena.size
+
+
+def _uses(step: Step) -> Iterable[Buffer]:
+    yield from step.writes()
+    yield from step.reads()
+    for inner in step.blocks():
+        yield from sorted(inner.captured(), key=lambda buffer: buffer.serial)
+
+
+class _Planner:
+    def __init__(self) -> None:
+        self.arena = Arena()
+        self.on_stack = 0
+        # Buffers that are handed on by pointer unless they are small, and those that always are.
+        self.counted: set[Buffer] = set()
+        self.fetched: set[Buffer] = set()
+
+    def note_counted(self, step: Step) -> None:
+        if isinstance(step, (Take, If, Loop, ListPut)):
+            self.counted.update(
+                step.writes(), step.reads(), (y.buffer for b in step.blocks() for y in b.results)
+            )
+        if isinstance(step, Loop):
+            self.counted.update(carry.buffer for carry in step.carries)
+        if isinstance(step, ListGet) and step.entry.inline_bytes is None:
+            self.fetched.add(step.output.buffer)
+        if isinstance(step, Fork):
+            self.fetched.update(step.writes())
+            self.counted.update(y.buffer for inner in step.blocks() for y in inner.results)
+
+    def place(self, buffer: Buffer) -> None:
+        is_counted = buffer in self.fetched or (buffer in self.counted and not buffer.is_small)
+        if buffer.home is not None:
+            buffer.storage = "cell"
+        elif (
+            is_counted or buffer.is_list or type(buffer.bytes) is not int or buffer.bytes > _MOST_ARENA_BYTES
+        ):
+            buffer.storage = "heap"
+        elif buffer.is_small and self.on_stack < _MOST_STACK_BUFFERS:
+            buffer.storage, self.on_stack = "stack", self.on_stack + 1
+        else:
+            buffer.storage = "arena"
+            self.arena.take(buffer)
+
+    def plan(self, block: Block, given: list[Buffer]) -> None:
+        """`given` are heap blocks that the block owns from its start."""
+        first: dict[Buffer, int] = dict.fromkeys(given, -1)
+        last = dict(first)
+        for i, step in enumerate(block.steps):
+            for buffer in step.writes():
+                first.setdefault(buffer, i)
+            last.update((buffer, i) for buffer in _uses(step) if buffer in first)
+        last.update((y.buffer, len(block.steps)) for y in block.results if y.buffer in first)
+        _share_cells(block.steps, first, last)
+        block.pinned = _pinned(block.steps, first, last)
+        ending = collections.defaultdict(list)
+        for buffer, i in last.items():
+            ending[i].append(buffer)
+        for i, step in enumerate(block.steps):
+            for buffer in step.writes():
+                if not buffer.storage:
+                    self.place(buffer)
+            if isinstance(step, Loop):
+                carries = [carry.buffer for carry in step.carries]
+                for buffer in carries:
+                    self.place(buffer)
+                self.plan(step.body, [buffer for buffer in carries if buffer.storage == "heap"])
+                self.free(carries)
+            for arm in step.branches if isinstance(step, If) else ():
+                self.plan(arm, [b for b in ending[i] if b.storage == "heap" and first[b] < i])
+            for branch in step.branches if isinstance(step, Fork) else ():
+                outer, self.arena = self.arena, Arena()
+                self.plan(branch.block, [])
+                branch.arena, self.arena = self.arena.size, outer
+            self.free(ending[i])
+        self.free(ending[len(block.steps)])
+        block.dying = {i: [b for b in buffers if b.storage == "heap"] for i, buffers in ending.items()}
+
+    def free(self, buffers: Iterable[Buffer]) -> None:
+        for buffer in buffers:
+            if buffer.storage == "arena":
+                self.arena.give_back(buffer)
+
+
+def _pinned(steps: list[Step], first: dict[Buffer, int], last: dict[Buffer, int]) -> dict[Buffer, int]:
+    """Return the buffers in a variable's memory that are alive during a step that may return from Python."""
+    places = [
+        i
+        for i, step in enumerate(steps)
+        if any(isinstance(s, (Host, Loop, Fork)) for s in Block([step]).walk())
+    ]
+    return {
+        buffer: end
+        for buffer, end in last.items()
+        if buffer.home and bisect.bisect(places, first[buffer]) < bisect.bisect(places, end)
+    }
+
+
+def _share_cells(steps: list[Step], first: dict[Buffer, int], last: dict[Buffer, int]) -> None:
+    """Let a snapshot of a variable, and a value that is assigned to it, be the variable's own memory."""
+    tenants: dict[Buffer, list[Buffer]] = {}
+    # The last step that can fail, and for each cell the last that uses it. A write must not move above them.
+    barrier, touched = -1, dict[Buffer, int]()
+
+    def evict(cell: Buffer, i: int) -> None:
+        for buffer in tenants.pop(cell, ()):
+            if last[buffer] >= i:
+                buffer.home = None
+
+    for i, step in enumerate(steps):
+        if isinstance(step, Read) and not step.target.is_small:
+            step.target.home, touched[step.cell] = step.cell, i
+            tenants.setdefault(step.cell, []).append(step.target)
+        elif isinstance(step, Assign):
+            cell = step.cell
+            # After a barrier the variable may have other memory, and another value.
+            if step.source.home is cell and first.get(step.source, -1) > barrier:
+                continue
+            chain = _made_in_place(step, steps, first, last, tenants.get(cell, []))
+            if chain and first[chain[-1]] > max(barrier, touched.get(cell, -1)):
+                for buffer in chain:
+                    buffer.home = cell
+                tenants[cell] = chain[:1]
+            else:
+                evict(cell, i)
+            touched[cell] = i
+        elif step.barrier:
+            barrier = i
+            for inner in (step, *(inner for block in step.blocks() for inner in block.walk())):
+                if isinstance(inner, Assign):
+                    evict(inner.cell, i)
+                for cell in list(tenants) if isinstance(inner, Host) and inner.uses_variables else ():
+                    evict(cell, i)
+
+
+def _made_in_place(
+    assign: Assign,
+    steps: list[Step],
+    first: dict[Buffer, int],
+    last: dict[Buffer, int],
+    tenants: list[Buffer],
+) -> list[Buffer]:
+    """Return the assigned buffer and those that it updates, newest first, if they can all be the cell."""
+    chain, buffer = [], assign.source
+    while True:
+        start = first.get(buffer, -1)
+        if start < 0 or buffer.home or buffer.is_small or buffer.bytes != assign.cell.bytes:
+            return []
+        chain.append(buffer)
+        maker = steps[start]
+        if not isinstance(maker, Take) or maker.source in tenants or last.get(maker.source) != start:
+            break
+        buffer = maker.source
+    for tenant in tenants:
+        if last[tenant] > start or (last[tenant] == start and not _may_overwrite(maker, tenant, buffer)):
+            return []
+    return chain if isinstance(maker, (Nest, Gemm, Take)) else []
+
+
+def _may_overwrite(step: Step, old: Buffer, new: Buffer) -> bool:
+    """Whether a step reads each element of `old` only to compute the same element of `new`."""
+    if not isinstance(step, Nest):
+        return isinstance(step, Take)
+    addresses = [store.address for store in step.stores if store.buffer is new]
+    return len(addresses) == 1 and all(x.args[1] == addresses[0] for x in step.loads if x.args[0] is old)

@@ -1,0 +1,1 @@
+"""Primitives that move, pick and collect elements. Start at `indexing.py`."""

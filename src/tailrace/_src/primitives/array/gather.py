@@ -1,0 +1,193 @@
+"""Primitives that index by data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tailrace._src.core import dtypes, errors, types
+from tailrace._src.core.dispatch import apply
+from tailrace._src.core.errors import DTypeError, ShapeError
+from tailrace._src.core.primitive import Primitive
+from tailrace._src.core.records import Record
+from tailrace._src.core.tensor import Array, Tensor, rank_of
+from tailrace._src.core.types import Dims, TensorType, Type
+from tailrace._src.primitives.array.indexing import check_sizes, full_like, known_dims, positions
+from tailrace._src.primitives.array.patches import Patch
+from tailrace._src.primitives.convert import convert
+from tailrace._src.primitives.math import elementwise as ew
+from tailrace._src.primitives.math.elementwise import REALS, common_dtype
+from tailrace._src.primitives.sizes import Size, dim
+
+COMBINERS = {"add": np.add, "multiply": np.multiply, "minimum": np.minimum, "maximum": np.maximum}
+
+
+def _infer_gather(x: Type, *indices: Type, axis: int) -> TensorType:
+    shape = known_dims(x)
+    if any(not index.dtype.is_integer for index in indices):
+        raise DTypeError("indices must be integers")
+    if axis + len(indices) > len(shape):
+        raise ShapeError(f"cannot index {axis + len(indices)} axes of shape {shape}")
+    picked = types.broadcast_shapes(*map(known_dims, indices))
+    assert picked is not None
+    return TensorType(x.dtype, shape[:axis] + picked + shape[axis + len(indices) :])
+
+
+def _checked_key(name: str, x: Array, indices: Sequence[Array], axis: int) -> tuple[Any, ...]:
+    for index, n in zip(indices, x.shape[axis:]):
+        # For a few indices, Python's min and max are quicker than NumPy's.
+        ends = index.ravel().tolist() if index.size < 32 else (index.min(), index.max())
+        if ends and (min(ends) < 0 or max(ends) >= n):
+            raise errors.invalid(
+                f"{name}: index {min(ends) if min(ends) < 0 else max(ends)} is not in [0, {n})"
+            )
+    return (*(slice(None),) * axis, *indices, ...)
+
+
+def _gather(x: Array, *indices: Array, axis: int) -> Array:
+    key = _checked_key("gather", x, indices, axis)
+    if len(indices) == 1 and indices[0].ndim and indices[0].dtype.kind == "i" and x.flags.c_contiguous:
+        return x.take(indices[0], axis)
+    return x[key]  # type: ignore[no-any-return]
+
+
+def _gather_gradient(g: Tensor, y: Tensor, x: Tensor, *indices: Tensor, axis: int) -> Patch:
+    def add_to(total: Tensor) -> Tensor:
+        return scatter(total, g, indices, axis, "add")
+
+    rows = (indices[0], g) if axis == 0 and len(indices) == 1 else None
+    return Patch(add_to, lambda: add_to(full_like(x)), rows)
+
+
+GATHER = Primitive(
+    "gather",
+    _infer_gather,
+    _gather,
+    [_gather_gradient],
+    checks_values=True,
+)
+
+
+def gather(x: Tensor, indices: Sequence[Tensor], axis: int = 0) -> Tensor:
+    """Index consecutive axes from `axis` on, as NumPy does with arrays. Negative indices fail."""
+    return apply(GATHER, x, *indices, axis=axis)  # type: ignore[no-any-return]
+
+
+def as_indices(value: Any) -> Tensor:
+    """Convert indices. An empty list holds integers too."""
+    indices = convert(value)
+    if isinstance(value, (list, tuple)) and 0 in (indices._type.shape or ()):
+        return ew.cast(indices, dtypes.int32)
+    return indices
+
+
+def take_along(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    """Pick along one axis with an index for each element of the result."""
+    if rank_of(x) == 1:
+        # The identity makes the gradient a tensor, and not a set of rows.
+        return gather(ew.identity(x), [indices])
+    return gather(x, [indices if i == axis else positions(x, i) for i in range(rank_of(x))])
+
+
+def _infer_scatter(x: Type, updates: Type, *indices: Type, axis: int, combine: str) -> TensorType:
+    expected = _infer_gather(x, *indices, axis=axis).shape
+    if not types.compatible(expected, known_dims(updates)):
+        raise ShapeError(f"updates have shape {updates.shape}, but the indices pick {expected}")
+    return TensorType(common_dtype([x, updates]), x.shape)
+
+
+def scatter_into(x: Array, updates: Array, *indices: Array, axis: int, combine: str) -> Array:
+    """Do a scatter in place."""
+    key = _checked_key("scatter", x, indices, axis)
+    if combine == "set":
+        x[key] = updates
+    else:
+        COMBINERS[combine].at(x, key[:-1], updates)
+    return x
+
+
+def scatter_backward(record: Record, gs: Sequence[Tensor], wanted: Sequence[bool], _: Any) -> list[Any]:
+    """Return the gradients for a scatter's tensor and updates. `autodiff.control` has a rule for loops."""
+    (x, updates, *indices), (g,), (y,) = record.operands, gs, record.outputs
+    axis, combine = record.attrs["axis"], record.attrs["combine"]
+    if combine == "add":
+        return [g, gather(g, indices, axis) if wanted[1] else None]
+    if combine == "set":
+        picked = gather(g, indices, axis) if wanted[1] else None
+        return [scatter(g, full_like(updates), indices, axis) if wanted[0] else None, picked]
+    return combining_gradients(g, y, x, updates, indices, axis, combine)
+
+
+def combining_gradients(
+    g: Tensor, y: Tensor, x: Tensor, updates: Tensor, indices: Sequence[Tensor], axis: int, combine: str
+) -> list[Tensor]:
+    """Return the gradients for `x` and `updates` of a scatter that takes products, maxima or minima."""
+    if combine == "multiply":
+        # The product of the others, without dividing by a zero.
+        is_zero = updates == 0
+        safe = ew.select(is_zero, 1, updates)
+        nonzero = gather(g * scatter(x, safe, indices, axis, combine), indices, axis) / safe
+        zeros = gather(scatter(full_like(x), ew.cast(is_zero, x.dtype), indices, axis, "add"), indices, axis)
+        others = ew.select(zeros == ew.cast(is_zero, x.dtype), nonzero, 0)
+        return [scatter(g, updates, indices, axis, combine), others]
+    # Ties share the gradient.
+    kept, won = ew.cast(x == y, g.dtype), ew.cast(updates == gather(y, indices, axis), g.dtype)
+    share = g / scatter(kept, won, indices, axis, "add")
+    return [share * kept, gather(share, indices, axis) * won]
+
+
+SCATTER = Primitive(
+    "scatter",
+    _infer_scatter,
+    lambda x, *rest, **attrs: scatter_into(x.copy(), *rest, **attrs),
+    backward=scatter_backward,
+    checks_values=True,
+)
+
+
+def scatter(
+    x: Tensor, updates: Tensor, indices: Sequence[Tensor], axis: int = 0, combine: str = "set"
+) -> Tensor:
+    """Return `x` with `updates` put where `gather` would read. With "set", the last of duplicates wins."""
+    return apply(SCATTER, x, updates, *indices, axis=axis, combine=combine)  # type: ignore[no-any-return]
+
+
+def _infer_argsort(x: Type, count: Dims, descending: bool) -> TensorType:
+    shape, (wanted,) = known_dims(x), check_sizes(count)
+    common_dtype([x], REALS + "b")
+    if not shape or (shape[-1] is not None and wanted is not None and wanted > shape[-1]):
+        raise ShapeError(f"cannot take {wanted} elements from the last axis of {shape}")
+    return TensorType(dtypes.int64, shape[:-1] + count)
+
+
+def _argsort(x: Array, count: tuple[int], descending: bool) -> Array:
+    x = x.astype(np.float32) if dtypes.from_numpy(x.dtype) is dtypes.bfloat16 else x
+    if descending:
+        backwards = np.argsort(x[..., ::-1], kind="stable")[..., ::-1]
+        return np.asarray(x.shape[-1] - 1 - backwards[..., : count[0]])
+    return np.argsort(x, kind="stable")[..., : count[0]]
+
+
+ARGSORT = Primitive("argsort", _infer_argsort, _argsort, gradient=(), sizes=("count",))
+
+
+def argsort(x: Tensor, descending: bool = False, count: Size = None) -> Tensor:
+    """Return the first `count` indices that sort the last axis. Ties keep their order; NaN is largest."""
+    count = dim(x, -1) if count is None else count
+    return apply(ARGSORT, x, count=(count,), descending=descending)  # type: ignore[no-any-return]
+
+
+def _infer_nonzero(mask: Type) -> TensorType:
+    if len(known_dims(mask)) != 1 or mask.dtype is not dtypes.bool_:
+        raise ShapeError(f"expected a boolean vector, got {mask.dtype.name} of shape {mask.shape}")
+    return TensorType(dtypes.int64, (None,))
+
+
+NONZERO = Primitive("nonzero", _infer_nonzero, np.flatnonzero, gradient=())
+
+
+def nonzero(mask: Tensor) -> Tensor:
+    """Return the positions at which a boolean vector is true."""
+    return apply(NONZERO, mask)  # type: ignore[no-any-return]

@@ -1,0 +1,1 @@
+"""Branches, loops and effects. Start at `control_flow.py`."""

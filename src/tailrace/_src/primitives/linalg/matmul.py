@@ -1,0 +1,108 @@
+"""The one contraction primitive, behind matmul, tensordot, einsum and convolution."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from tailrace._src.core import types
+from tailrace._src.core.context import context
+from tailrace._src.core.dispatch import QUIET, apply, computed, rejection
+from tailrace._src.core.errors import ShapeError
+from tailrace._src.core.primitive import Primitive
+from tailrace._src.core.tensor import Array, EagerTensor, Tensor, rank_of
+from tailrace._src.core.types import TensorType, Type
+from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.control.unknown_rank import op
+from tailrace._src.primitives.math import elementwise as ew
+from tailrace._src.primitives.math.elementwise import NUMBERS, common_dtype
+from tailrace._src.primitives.sizes import broadcast_sizes, dims
+
+# With fewer elements than this, the shape rule takes longer than the product.
+_SMALL = 4096
+
+
+def _infer(a: Type, b: Type, batch: int, inner: int) -> TensorType:
+    left, right = ix.known_dims(a), ix.known_dims(b)
+    cut = len(left) - inner
+    if cut < batch or not types.compatible(left[cut:], right[batch : batch + inner]):
+        raise ShapeError(f"inner dimensions differ: {left} @ {right}")
+    if batch and not types.compatible(left[:batch], right[:batch]):
+        raise ShapeError(f"batch dimensions differ: {left} @ {right}")
+    outer = (types.merge_shapes(left[:batch], right[:batch]) or ()) if batch else ()
+    return TensorType(common_dtype([a, b], NUMBERS), outer + left[batch:cut] + right[batch + inner :])
+
+
+def _evaluate(a: Array, b: Array, batch: int, inner: int) -> Array:
+    if a.dtype.itemsize == 2 and a.dtype.kind not in "iu":
+        a, b = a.astype(np.float32), b.astype(np.float32)
+    if inner == 1 and a.ndim == b.ndim == batch + 2:
+        return a @ b
+    outer, rows, columns = a.shape[:batch], a.shape[batch : a.ndim - inner], b.shape[batch + inner :]
+    depth = math.prod(b.shape[batch : batch + inner])
+    flat = a.reshape(*outer, math.prod(rows), depth) @ b.reshape(*outer, depth, math.prod(columns))
+    return flat.reshape(outer + rows + columns)
+
+
+def _adjoint(x: Tensor, batch: int, cut: int) -> Tensor:
+    """Swap the axes between `batch` and `cut` with those after `cut`."""
+    return conjugate(ix.transpose(x, [*range(batch), *range(cut, rank_of(x)), *range(batch, cut)]))
+
+
+def _left_gradient(g: Tensor, y: Tensor, a: Tensor, b: Tensor, batch: int, inner: int) -> Tensor:
+    return contract(g, _adjoint(b, batch, batch + inner), batch, rank_of(b) - batch - inner)
+
+
+def _right_gradient(g: Tensor, y: Tensor, a: Tensor, b: Tensor, batch: int, inner: int) -> Tensor:
+    return contract(_adjoint(a, batch, rank_of(a) - inner), g, batch, rank_of(a) - batch - inner)
+
+
+MATMUL = Primitive("matmul", _infer, _evaluate, [_left_gradient, _right_gradient])
+
+
+def contract(a: Tensor, b: Tensor, batch: int = 0, inner: int = 1) -> Tensor:
+    """Multiply [batch..., rows..., inner...] by [batch..., inner..., columns...]. Nothing broadcasts."""
+    if type(a) is type(b) is EagerTensor and context.builder is None and (batch, inner) == (0, 1):
+        left, right = a._value, b._value
+        plain = a.dtype is b.dtype and left.ndim == right.ndim == 2 and left.size + right.size < _SMALL
+        if plain and left.shape[1] == right.shape[0] > 0 and a.dtype.kind == "f" and a.dtype.size >= 4:
+            product = QUIET.copy().run(np.matmul, left, right)
+            return computed(MATMUL, (a, b), {"batch": 0, "inner": 1}, product, a.dtype)
+    return apply(MATMUL, a, b, batch=batch, inner=inner)  # type: ignore[no-any-return]
+
+
+@op
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    """Multiply matrices in the last two axes, and broadcast the others."""
+    left, right = rank_of(a), rank_of(b)
+    if left < 2 or right < 2:
+        problem = ShapeError(f"operands must have rank 2 or more: {a.shape} @ {b.shape}")
+        raise rejection(problem, "matmul")
+    if right == 2:
+        return contract(a, b)
+    return contract(*broadcast_batches(a, b), max(left, right) - 2)
+
+
+def broadcast_batches(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """Give two stacks of matrices the same leading axes."""
+    outer = broadcast_sizes(dims(a)[:-2], dims(b)[:-2])
+    return ix.broadcast(a, outer + dims(a)[-2:]), ix.broadcast(b, outer + dims(b)[-2:])
+
+
+@op
+def transposed(x: Tensor) -> Tensor:
+    """Swap the last two axes."""
+    if rank_of(x) < 2:
+        raise rejection(ShapeError(f"expected matrices, got shape {x.shape}"), "transpose")
+    return ix.move_axis(x, -1, -2)
+
+
+def conjugate(x: Tensor) -> Tensor:
+    """Return the complex conjugate, or a real `x` itself."""
+    return ew.conj(x) if x.dtype.is_complex else x
+
+
+def adjoint(x: Tensor) -> Tensor:
+    """Return the conjugate transpose of the matrices in the last two axes."""
+    return conjugate(transposed(x))

@@ -1,0 +1,1 @@
+"""Arithmetic, reductions, transforms and random numbers. Start at `elementwise.py`."""

@@ -1,0 +1,101 @@
+"""Fourier transforms over the last `rank` axes. If `scaled`, they divide by the number of points."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tailrace._src.core import dtypes
+from tailrace._src.core.dispatch import apply
+from tailrace._src.core.dtypes import DType
+from tailrace._src.core.errors import ShapeError
+from tailrace._src.core.tensor import Array, Tensor
+from tailrace._src.core.types import Dims, TensorType, Type
+from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.linalg.matrices import library
+from tailrace._src.primitives.math import elementwise as ew
+from tailrace._src.primitives.sizes import Size, choose, dim
+
+
+def bins(length: Size) -> Size:
+    """Return how many frequencies a real signal of this length has."""
+    return choose(length == 0, 0, length // 2 + 1)
+
+
+def _dims(x: Type, rank: int, kinds: str) -> Dims:
+    ew.common_dtype([x], kinds)
+    if len(shape := ix.known_dims(x)) < rank:
+        raise ShapeError(f"Input must have rank of at least {rank}, but its shape is {shape}")
+    return shape
+
+
+def _how(rank: int, inverse: bool, scaled: bool) -> dict[str, Any]:
+    return {"axes": range(-rank, 0), "norm": "backward" if inverse == scaled else "forward"}
+
+
+def _fft(x: Array, rank: int, inverse: bool, scaled: bool) -> Array:
+    return (np.fft.ifftn if inverse else np.fft.fftn)(x, **_how(rank, inverse, scaled)) if x.size else x
+
+
+FFT = library(
+    "fft",
+    lambda x, rank, **_: TensorType(x.dtype, _dims(x, rank, "c")),
+    _fft,
+    [lambda g, y, x, rank, inverse, scaled: fft(g, rank, not inverse, scaled)],
+)
+
+
+def fft(x: Tensor, rank: int, inverse: bool, scaled: bool) -> Tensor:
+    """Transform complex values."""
+    return apply(FFT, x, rank=rank, inverse=inverse, scaled=scaled)  # type: ignore[no-any-return]
+
+
+def _multiplicities(length: Size, dtype: DType) -> Tensor:
+    """How many bins of the full spectrum each bin of the half spectrum stands for."""
+    index = ix.iota(bins(length))
+    return ew.cast(ew.select((index == 0) | (2 * index == length), 1, 2), dtype)
+
+
+def _infer_rfft(x: Type, rank: int, scaled: bool) -> TensorType:
+    *outer, length = _dims(x, rank, ew.FLOATS)
+    dtype = dtypes.complex128 if x.dtype is dtypes.float64 else dtypes.complex64
+    return TensorType(dtype, (*outer, None if length is None else bins(length)))
+
+
+def _rfft(x: Array, rank: int, scaled: bool) -> Array:
+    if not x.size:
+        return np.zeros((*x.shape[:-1], bins(x.shape[-1])))
+    return np.fft.rfftn(x, **_how(rank, False, scaled))
+
+
+RFFT = library(
+    "rfft",
+    _infer_rfft,
+    _rfft,
+    [lambda g, y, x, rank, scaled: irfft(g / _multiplicities(dim(x, -1), g.dtype), dim(x, -1), rank, scaled)],
+)
+
+
+def rfft(x: Tensor, rank: int, scaled: bool = False) -> Tensor:
+    """Transform float32 or float64 values, and keep the non-negative frequencies of the last axis."""
+    return apply(RFFT, x, rank=rank, scaled=scaled)  # type: ignore[no-any-return]
+
+
+def _irfft(x: Array, length: tuple[int], rank: int, scaled: bool) -> Array:
+    shape = x.shape[:-1] + length
+    return np.fft.irfftn(x, shape[-rank:], **_how(rank, True, scaled)) if x.size else np.zeros(shape)
+
+
+IRFFT = library(
+    "irfft",
+    lambda x, length, rank, scaled: TensorType(x.dtype.real_dtype, _dims(x, rank, "c")[:-1] + length),
+    _irfft,
+    [lambda g, y, x, length, rank, scaled: rfft(g, rank, scaled) * _multiplicities(length[0], x.dtype)],
+    sizes=("length",),
+)
+
+
+def irfft(x: Tensor, length: Size, rank: int, scaled: bool = True) -> Tensor:
+    """Undo `rfft`. The last axis of `x` must have `bins(length)` elements."""
+    return apply(IRFFT, x, length=(length,), rank=rank, scaled=scaled)  # type: ignore[no-any-return]

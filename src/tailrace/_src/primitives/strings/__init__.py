@@ -1,0 +1,1 @@
+"""Primitives on strings. Start at `string_ops.py`."""

@@ -1,0 +1,60 @@
+"""Taking strings apart into bytes and characters."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tailrace._src.core import dtypes, errors, types
+from tailrace._src.core.dtypes import DType
+from tailrace._src.core.errors import ShapeError
+from tailrace._src.core.primitive import Primitive
+from tailrace._src.core.tensor import Array
+from tailrace._src.core.types import TensorType, Type
+from tailrace._src.primitives.strings.string_ops import objects
+
+
+def _infer_characters(text: Type, encoding: str, on_error: str, replacement: int, dtype: DType) -> TensorType:
+    if not types.compatible(text.shape, ()):
+        raise ShapeError("only a scalar string can be split, since there are no ragged tensors")
+    return TensorType(dtype, (None,))
+
+
+def _characters(text: Array, encoding: str, on_error: str, replacement: int, dtype: DType) -> Array:
+    rest, decoded = text.item(), ""
+    while rest:
+        try:
+            rest, decoded = b"", decoded + rest.decode(encoding)
+        except UnicodeDecodeError as error:
+            if on_error == "strict":
+                raise errors.invalid(f"Invalid formatting on input string: {error}") from None
+            decoded += rest[: error.start].decode(encoding) + chr(replacement) * (on_error == "replace")
+            rest = rest[error.end :]
+    if dtype is dtypes.string:
+        return objects([character.encode(encoding, "replace") for character in decoded], [len(decoded)])
+    return np.array(list(map(ord, decoded)), dtype.numpy)
+
+
+# The characters of one string: each as a string in the same encoding, or as its code point.
+CHARACTERS = Primitive("characters", _infer_characters, _characters, (), kind="library", checks_values=True)
+
+
+def _infer_raw(text: Type, dtype: DType, little_endian: bool, length: int | None) -> TensorType:
+    count = None if length is None else length // dtype.size
+    return TensorType(dtype, None if text.shape is None else (*text.shape, count))
+
+
+def _raw(text: Array, dtype: DType, little_endian: bool, length: int | None) -> Array:
+    items = text.ravel().tolist()
+    if length is None:
+        length = len(items[0]) if items else 0
+        if any(len(item) != length for item in items):
+            raise errors.invalid("decode_raw: the strings must have the same length. Pass `fixed_length`.")
+    if length % dtype.size:
+        raise errors.invalid(f"decode_raw: {length} bytes are not a whole number of {dtype.name}")
+    numbers = np.frombuffer(b"".join(item[:length].ljust(length, b"\0") for item in items), dtype.numpy)
+    numbers = numbers.copy() if little_endian == np.little_endian else numbers.byteswap()
+    return numbers.reshape(*text.shape, length // dtype.size)
+
+
+# The bytes of each string as numbers, along a new last axis.
+DECODE_RAW = Primitive("decode_raw", _infer_raw, _raw, (), kind="library", checks_values=True)

@@ -1,0 +1,1 @@
+"""Answers to the names `tensorflow` and `keras`. Start at `importer.py`."""

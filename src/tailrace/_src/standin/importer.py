@@ -1,0 +1,85 @@
+"""Makes `import tensorflow` give this library."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder
+from types import ModuleType
+
+from tailrace._src.public import VERSION
+from tailrace._src.standin import keras_loader
+
+ROOT = importlib.import_module("tailrace")
+TENSORFLOW_VERSION = "2.22.0"
+_SHIM = os.path.join(os.path.dirname(__file__), "shim")
+
+
+def _lacking(path: Sequence[str]) -> ModuleNotFoundError:
+    name = ".".join(["tensorflow", *path])
+    return ModuleNotFoundError(
+        f"No module named {name!r}. tailrace stands in for TensorFlow here and does not have"
+        f" tf.{'.'.join(path)}; docs/compatibility.md lists what it has.",
+        name=name,
+    )
+
+
+def _find_keras() -> ModuleSpec | None:
+    """Find the real Keras. It runs on tailrace unless the program chose a backend other than TensorFlow."""
+    if os.environ.get("KERAS_BACKEND", "") in ("", "tensorflow", "tailrace"):
+        keras_loader.select_backend()
+    spec = PathFinder.find_spec("keras", [folder for folder in sys.path if folder != _SHIM])
+    if spec is None and _SHIM in sys.path:
+        keras_loader.check_installed()
+    return spec
+
+
+class _Importer:
+    """Finds and loads the modules under `tensorflow`."""
+
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if fullname == "keras":
+            return _find_keras()
+        top, *rest = fullname.split(".")
+        if top == "tailrace" and rest and isinstance(vars(ROOT).get(rest[0]), type(keras_loader.keras)):
+            top = "tensorflow"
+        if top == "tailrace" and rest and PathFinder.find_spec(fullname, path) is None:
+            # `from tensorflow import name` asks for a missing name under the module's real name.
+            raise _lacking(rest)
+        if top != "tensorflow":
+            return None
+        found = functools.reduce(lambda parent, name: getattr(parent, name, None), rest, ROOT)  # type: ignore[arg-type, return-value]
+        if not isinstance(found, ModuleType):
+            raise _lacking(rest)
+        return ModuleSpec(fullname, self, loader_state=found)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        # Swapping it in now, instead of in `create_module`, leaves the real module's `__spec__` alone.
+        assert module.__spec__ is not None
+        sys.modules[module.__name__] = module.__spec__.loader_state
+
+
+_IMPORTER = _Importer()
+
+
+def stand_in_for_tensorflow() -> None:
+    """Make every later `import tensorflow`, of any submodule too, give tailrace's modules."""
+    # Scripts check for TensorFlow 2, so the version names the API, and ours becomes its local part.
+    vars(ROOT)["__version__"] = vars(ROOT.version)["VERSION"] = f"{TENSORFLOW_VERSION}+tailrace.{VERSION}"
+    if _IMPORTER not in sys.meta_path:
+        sys.meta_path.insert(0, _IMPORTER)
+    if sys.modules.get("tensorflow") is not ROOT:
+        for name in [name for name in sys.modules if name.startswith("tensorflow.")]:
+            del sys.modules[name]
+        sys.modules["tensorflow"] = ROOT
+
+
+EXPORTS = {"stand_in_for_tensorflow": "stand_in_for_tensorflow", "ROOT": "compat.v2"}

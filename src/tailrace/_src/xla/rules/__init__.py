@@ -1,0 +1,1 @@
+"""Each primitive in JAX's operations. Start at `elementwise.py`."""

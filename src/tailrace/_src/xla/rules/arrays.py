@@ -1,0 +1,250 @@
+"""Primitives that move, combine and multiply elements, in `jax.lax`."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from tailrace._src.core import dtypes
+from tailrace._src.core.primitive import Rule
+from tailrace._src.primitives.math.reductions import identity_of
+from tailrace._src.xla.rules.elementwise import is_half, widened
+from tailrace._src.xla.values import Value, both, is_known
+
+Ints = tuple[int, ...]
+# A longer window is gathered, because a slice for each of its elements would take long to compile.
+_MOST_SLICES = 8
+
+
+def _sum_to(x: Value, shape: Ints) -> Value:
+    padded = (1,) * (x.ndim - len(shape)) + shape
+    return jnp.sum(x, [i for i, n in enumerate(padded) if n != x.shape[i]], x.dtype).reshape(shape)
+
+
+def _region_fits(x: Value, start: Sequence[Value], shape: Ints, step: Sequence[Value]) -> Value:
+    fits = True
+    for n, first, count, stride in zip(x.shape, start, shape, step):
+        fits = both(fits, stride != 0)
+        for index in (first, first + (count - 1) * stride)[:count]:
+            fits = both(fits, (index >= 0) & (index < n))
+    return fits
+
+
+def _is_dense(x: Value, shape: Ints, step: Sequence[Value]) -> bool:
+    return all(is_known(s) and (s == 1 or m == 1) and m <= n for s, m, n in zip(step, shape, x.shape))
+
+
+def _corner(start: Sequence[Value]) -> list[Value]:
+    return [jnp.asarray(first, np.int64) for first in start]
+
+
+def _slice(x: Value, start: Sequence[Value], shape: Ints, step: Sequence[Value]) -> Value:
+    if not all(map(is_known, start)) and _is_dense(x, shape, step):
+        return lax.dynamic_slice(x, _corner(start), shape, allow_negative_indices=False)
+    for axis, (first, count, stride) in enumerate(zip(start, shape, step)):
+        if is_known(first) and is_known(stride):
+            low, high = sorted((first, first + (count - 1) * stride))
+            x = lax.slice_in_dim(x, low, high + 1, abs(stride), axis)
+            x = lax.rev(x, [axis]) if stride < 0 else x
+        else:
+            x = jnp.take(x, first + stride * jnp.arange(count), axis, mode="clip")
+    return x
+
+
+def _update_slice(x: Value, update: Value, start: Sequence[Value], step: Sequence[Value], add: bool) -> Value:
+    if not update.size:
+        return x
+    update = _slice(x, start, update.shape, step) + update if add else update
+    if _is_dense(x, update.shape, step):
+        return lax.dynamic_update_slice(x, update, _corner(start), allow_negative_indices=False)
+    places = (first + stride * jnp.arange(n) for first, stride, n in zip(start, step, update.shape))
+    return jnp.asarray(x).at[jnp.ix_(*places)].set(update)
+
+
+class Region(NamedTuple):
+    """A slice whose sizes are not known. It can only be copied into another tensor."""
+
+    x: Value
+    start: Sequence[Value]
+    shape: Sequence[Value]
+
+    def fits(self) -> Value:
+        """Whether it lies within its tensor."""
+        fits = True
+        for n, first, count in zip(self.x.shape, self.start, self.shape):
+            fits = both(fits, (count == 0) | ((count > 0) & (first >= 0) & (first + count <= n)))
+        return fits
+
+    def copied_into(self, whole: Value, start: Sequence[Value], add: bool) -> Value:
+        """Copy the most that it could hold, and drop what is beyond its ends."""
+        part, places = self.x, []
+        if not part.size or not whole.size:
+            return whole
+        for axis, (n, first, count, to) in enumerate(zip(whole.shape, self.start, self.shape, start)):
+            steps = jnp.arange(min(n, part.shape[axis], count if is_known(count) else n))
+            part = jnp.take(part, first + steps, axis, mode="clip")
+            places.append(jnp.where(steps < count, to + steps, n))
+        target = jnp.asarray(whole).at[jnp.ix_(*places)]
+        return (target.add if add else target.set)(part, mode="drop")
+
+
+def _indices_fit(x: Value, *indices: Value, axis: int) -> Value:
+    wide = (index.astype(np.int64) for index in indices)
+    return functools.reduce(both, (((i >= 0) & (i < n)).all() for i, n in zip(wide, x.shape[axis:])), True)
+
+
+def _at(x: Value, indices: Sequence[Value], axis: int) -> Any:
+    return jnp.asarray(x).at[(slice(None),) * axis + tuple(jnp.asarray(i, np.int64) for i in indices)]
+
+
+def _scatter(x: Value, updates: Value, *indices: Value, axis: int, combine: str) -> Value:
+    if not updates.size:
+        return x
+    picked = np.broadcast_shapes(*(index.shape for index in indices))
+    if combine == "set" and math.prod(picked) > 1:
+        # XLA may write duplicates in any order, so all but the last are sent out of bounds.
+        order = jnp.arange(math.prod(picked)).reshape(picked)
+        last = _at(jnp.zeros(x.shape[axis : axis + len(indices)], np.int64), indices, 0).max(order)
+        wins = _at(last, indices, 0).get() == order
+        indices = (jnp.where(wins, indices[0].astype(np.int64), x.shape[axis]), *indices[1:])
+    method = {"minimum": "min", "maximum": "max"}.get(combine, combine)
+    return getattr(_at(x, indices, axis), method)(updates, mode="drop")
+
+
+def _scatter_if(wanted: Value, x: Value, updates: Value, first: Value, *others: Value, **how: Any) -> Value:
+    first = jnp.where(wanted, first.astype(np.int64), x.shape[how["axis"]])
+    return _scatter(x, updates, first, *others, **how)
+
+
+def _update_slice_if(
+    wanted: Value, x: Value, update: Value, start: Sequence[Value], step: Sequence[Value], add: bool
+) -> Value:
+    old = _slice(x, start, update.shape, step)
+    return _update_slice(x, jnp.where(wanted, old + update if add else update, old), start, step, False)
+
+
+def _reduce(x: Value, axes: Ints, combine: str) -> Value:
+    start = identity_of(combine, dtypes.as_dtype(x.dtype))
+    logical = {"maximum": lax.bitwise_or, "minimum": lax.bitwise_and}
+    plain = {"add": lax.add, "multiply": lax.mul, "maximum": lax.max, "minimum": lax.min}
+    return lax.reduce(x, start, (logical if x.dtype.kind == "b" else plain)[combine], axes)
+
+
+def _cumulative(x: Value, axis: int, combine: str) -> Value:
+    scans = {"add": lax.cumsum, "multiply": lax.cumprod, "maximum": lax.cummax, "minimum": lax.cummin}
+    return scans[combine](x.astype(np.uint8) if x.dtype.kind == "b" else x, axis)
+
+
+def _matmul(a: Value, b: Value, batch: int, inner: int) -> Value:
+    axes = (range(a.ndim - inner, a.ndim), range(batch, batch + inner)), (range(batch), range(batch))
+    wide = np.float32 if is_half(a) else a.dtype
+    return lax.dot_general(a, b, axes, lax.Precision.HIGHEST, wide)
+
+
+def _places(count: int, window: int, stride: int, dilation: int) -> Value:
+    return jnp.arange(count)[:, None] * stride + jnp.arange(window) * dilation
+
+
+def _windows(x: Value, window: Ints, axis: int, strides: Ints, dilations: Ints) -> Value:
+    rank = len(window)
+    for i in reversed(range(rank)):
+        here, size, stride, dilation = axis + i, window[i], strides[i], dilations[i]
+        count = (x.shape[here] - (size - 1) * dilation - 1) // stride + 1
+        if size > _MOST_SLICES:
+            x = jnp.take(x, _places(count, size, stride, dilation), here, mode="clip")
+        else:
+            firsts, span = range(0, size * dilation, dilation), (count - 1) * stride + 1
+            x = jnp.stack([lax.slice_in_dim(x, j, j + span, stride, here) for j in firsts], here + 1)
+        x = jnp.moveaxis(x, here + 1, axis + rank)
+    return x
+
+
+def _overlap_add(x: Value, space: Ints, axis: int, strides: Ints, dilations: Ints) -> Value:
+    for here, (n, stride, dilation) in enumerate(zip(space, strides, dilations), axis):
+        x = jnp.moveaxis(x, axis + len(space), here + 1)
+        count, size = x.shape[here : here + 2]
+        total = jnp.zeros((*x.shape[:here], n, *x.shape[here + 2 :]), x.dtype)
+        if size > _MOST_SLICES or not count:
+            x = _at(total, [_places(count, size, stride, dilation)], here).add(x)
+            continue
+        for j in range(size):
+            edges = [(0, 0, 0)] * total.ndim
+            edges[here] = j * dilation, n - j * dilation - (count - 1) * stride - 1, stride - 1
+            total += lax.pad(lax.index_in_dim(x, j, here + 1, False), np.zeros((), x.dtype), edges)
+        x = total
+    return x
+
+
+def _conv(x: Value, w: Value, strides: Ints, dilations: Ints) -> Value:
+    rank = len(strides)
+    image = (0, rank + 1, *range(1, rank + 1))
+    layout = lax.ConvDimensionNumbers(image, (rank + 1, rank, *range(rank)), image)
+    return lax.conv_general_dilated(
+        x, w, strides, "VALID", None, dilations, layout, precision=lax.Precision.HIGHEST
+    )
+
+
+def _adjoint(linear: Rule, shape: Ints, y: Value) -> Value:
+    if not y.size:
+        return jnp.zeros(shape, y.dtype)
+    return jax.linear_transpose(linear, jax.ShapeDtypeStruct(shape, y.dtype))(y)[0]
+
+
+def _conv_input(y: Value, w: Value, space: Ints, **how: Ints) -> Value:
+    return _adjoint(lambda x: _conv(x, w, **how), (y.shape[0], *space, w.shape[-2]), y)
+
+
+def _conv_filter(x: Value, y: Value, window: Ints, **how: Ints) -> Value:
+    return _adjoint(lambda w: _conv(x, w, **how), (*window, x.shape[-1], y.shape[-1]), y)
+
+
+def _argsort(x: Value, count: Ints, descending: bool) -> Value:
+    return jnp.argsort(x, stable=True, descending=descending)[..., : count[0]]
+
+
+RULES: dict[str, Rule] = {
+    "reshape": jnp.reshape,
+    "broadcast": jnp.broadcast_to,
+    "sum_to": widened(_sum_to),
+    "transpose": lambda x, perm: lax.transpose(x, perm),
+    "slice": _slice,
+    "update_slice": _update_slice,
+    "pad": lambda x, value, low, high: lax.pad(x, value, [(a, b, 0) for a, b in zip(low, high)]),
+    "concat": lambda *parts, axis: jnp.concatenate(parts, axis),
+    "iota": lambda shape, dtype: lax.iota(np.int64, shape[0]),
+    "refine": lambda x, shape: x,
+    "require": lambda x, *_, message: x,
+    "check": lambda *_, error: (),
+    "gather": lambda x, *indices, axis: _at(x, indices, axis).get(mode="clip"),
+    "scatter": _scatter,
+    "argsort": _argsort,
+    "reduce": widened(_reduce),
+    "cumulative": widened(_cumulative),
+    "matmul": _matmul,
+    "windows": _windows,
+    "overlap_add": _overlap_add,
+    "conv": widened(_conv),
+    "conv_input": widened(_conv_input),
+    "conv_filter": widened(_conv_filter),
+}
+
+# These take a boolean first, and change nothing unless it holds, whatever their indices are.
+CONDITIONAL: dict[str, Rule] = {"scatter": _scatter_if, "update_slice": _update_slice_if}
+
+# XLA clamps an index that is out of bounds.
+GUARDS: dict[str, Rule] = {
+    "slice": _region_fits,
+    "update_slice": lambda x, update, start, step, add: _region_fits(x, start, update.shape, step),
+    "gather": _indices_fit,
+    "scatter": lambda x, updates, *indices, axis, combine: _indices_fit(x, *indices, axis=axis),
+    "require": lambda x, ok, *_, message: ok,
+    "check": lambda ok, *_, error: ok,
+    "invalid": lambda types, message: False,
+}
