@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from derivatives import close, finite_differences, sample, slope, wide
-from ops.samples import FULL
+from api.ops.samples import FULL
+from support.derivatives import close, finite_differences, sample, slope, wide
 
 import tailrace as tf
 

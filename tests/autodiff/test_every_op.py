@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from ops import checks
-from ops.rows import all_rows
-from ops.samples import Sizes, generator
+from api.ops import checks
+from api.ops.rows import all_rows
+from api.ops.samples import Sizes, generator
 
 import tailrace as tf
 

@@ -4,7 +4,7 @@ import os
 import random
 
 import pytest
-from derivatives import close, sample, wide
+from support.derivatives import close, sample, wide
 
 import tailrace as tf
 

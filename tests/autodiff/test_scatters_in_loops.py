@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from plans import optimized
+from support.plans import optimized
 
 import tailrace as tf
 from tailrace._src.core.types import ListType

@@ -5,7 +5,7 @@ import weakref
 
 import numpy as np
 import pytest
-from derivatives import close, finite_differences, sample, slope, wide
+from support.derivatives import close, finite_differences, sample, slope, wide
 
 import tailrace as tf
 

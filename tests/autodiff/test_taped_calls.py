@@ -1,7 +1,7 @@
 """An eager tape around a compiled function."""
 
 import numpy as np
-from derivatives import close, finite_differences, sample, slope
+from support.derivatives import close, finite_differences, sample, slope
 
 import tailrace as tf
 

@@ -8,7 +8,7 @@ import functools
 import math
 
 import numpy as np
-from parity import VECTOR, agrees
+from support.parity import VECTOR, agrees
 
 import tailrace as tf
 

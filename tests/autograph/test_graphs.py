@@ -4,7 +4,7 @@ import collections
 import types
 
 import pytest
-from parity import INT, VECTOR
+from support.parity import INT, VECTOR
 
 import tailrace as tf
 from tailrace._src.core.primitive import Effect

@@ -1,7 +1,7 @@
 """A dict whose order differs by path can be used in every way that does not show the order."""
 
 import pytest
-from parity import agrees
+from support.parity import agrees
 
 import tailrace as tf
 

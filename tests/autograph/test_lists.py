@@ -1,6 +1,6 @@
 """Lists whose length depends on tensors."""
 
-from parity import MATRIX, VECTOR, agrees
+from support.parity import MATRIX, VECTOR, agrees
 
 import tailrace as tf
 

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 import pytest
-from parity import INT, MATRIX, VECTOR, agrees
+from support.parity import INT, MATRIX, VECTOR, agrees
 
 import tailrace as tf
 

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from parity import agrees
+from support.parity import agrees
 
 import tailrace as tf
 

@@ -1,7 +1,7 @@
 """Ranges and Python integers near the ends of their types, and ranges as sequences."""
 
 import numpy as np
-from parity import VECTOR, agrees
+from support.parity import VECTOR, agrees
 
 import tailrace as tf
 

@@ -5,7 +5,7 @@ import itertools
 
 import numpy as np
 import pytest
-from parity import MATRIX, VECTOR
+from support.parity import MATRIX, VECTOR
 
 import tailrace as tf
 

@@ -6,7 +6,7 @@ import dataclasses
 import types
 
 import pytest
-from parity import agrees
+from support.parity import agrees
 
 import tailrace as tf
 

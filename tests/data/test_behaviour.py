@@ -8,7 +8,7 @@ import time
 
 import numpy as np
 import pytest
-from data_pipelines import plain
+from support.data_pipelines import plain
 
 import tailrace as tf
 from tailrace._src.data import shuffling

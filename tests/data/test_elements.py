@@ -1,7 +1,7 @@
 """What each method gives: eagerly, to a function as an argument, and when it is used inside one."""
 
 import pytest
-from data_pipelines import collect, pipelines, plain, write_files
+from support.data_pipelines import collect, pipelines, plain, write_files
 
 import tailrace as tf
 

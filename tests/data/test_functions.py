@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from data_pipelines import plain
+from support.data_pipelines import plain
 
 import tailrace as tf
 from tailrace._src.core.primitive import Effect

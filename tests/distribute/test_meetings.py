@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from distributed_programs import local, number
+from support.distributed_programs import local, number
 
 import tailrace as tf
 

@@ -3,10 +3,10 @@
 import copy
 import threading
 
-import distributed_programs as programs
 import numpy as np
 import pytest
-from distributed_programs import local, number
+from support import distributed_programs as programs
+from support.distributed_programs import local, number
 
 import tailrace as tf
 

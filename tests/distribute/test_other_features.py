@@ -1,9 +1,9 @@
 """Saved models, concrete functions, random numbers, summaries and printing, under a strategy."""
 
-import distributed_programs as programs
 import numpy as np
 import pytest
-from distributed_programs import local, number
+from support import distributed_programs as programs
+from support.distributed_programs import local, number
 
 import tailrace as tf
 

@@ -5,7 +5,7 @@ import threading
 
 import numpy as np
 import pytest
-from distributed_programs import local, number
+from support.distributed_programs import local, number
 
 import tailrace as tf
 from tailrace._src.native.ir.plan import Assign, Fork, Gemm, Take

@@ -11,7 +11,7 @@ import pytest
 from fuzz import capture_programs, comparison, programs
 from hypothesis import HealthCheck, given, note, settings
 from hypothesis import strategies as st
-from plans import output_of, start_script
+from support.plans import output_of, start_script
 
 _ROOT = Path(__file__).parents[2]
 needs_mprotect = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")

@@ -8,8 +8,8 @@ import threading
 import warnings
 from pathlib import Path
 
-import distributed_programs as programs
 import numpy as np
+from support import distributed_programs as programs
 
 import tailrace as tf
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from data_pipelines import collect, pipelines, plain, write_files
+from support.data_pipelines import collect, pipelines, plain, write_files
 
 import tailrace
 

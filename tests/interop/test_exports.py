@@ -13,17 +13,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from deploy.in_c import Runner, tools_for
-from deploy.models import MODELS, assert_runs_alike
-from deploy.table import Case
-from ops.rows import all_rows
-from ops.samples import FULL, KINDS, generator
+from api.ops.rows import all_rows
+from api.ops.samples import FULL, KINDS, generator
+from formats.export.in_c import Runner, tools_for
+from formats.export.models import MODELS, assert_runs_alike
+from formats.export.table import Case
 
 import tailrace as tf
 from tailrace._src.cli.main import main
 
 pytest.importorskip("onnxruntime")
-from deploy.in_onnx import Exported, through_pairs
+from formats.export.in_onnx import Exported, through_pairs
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "deploy"
 # What docs/exporting.md says that both forms refuse.

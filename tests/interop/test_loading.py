@@ -8,9 +8,9 @@ import os
 
 import numpy as np
 import pytest
-from ops import checks
-from ops.rows import all_rows
-from ops.samples import Sizes, generator
+from api.ops import checks
+from api.ops.rows import all_rows
+from api.ops.samples import Sizes, generator
 
 import tailrace
 from tailrace._src.formats.graphdef.read import converters

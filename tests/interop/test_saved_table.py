@@ -7,9 +7,9 @@ import os
 import re
 
 import pytest
-from ops import checks
-from ops.rows import all_rows
-from ops.samples import KINDS, Sizes, generator
+from api.ops import checks
+from api.ops.rows import all_rows
+from api.ops.samples import KINDS, Sizes, generator
 
 import tailrace
 from tailrace._src.formats.saved_model.read.stored import StoredModel

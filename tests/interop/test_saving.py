@@ -4,7 +4,7 @@ import collections
 
 import numpy as np
 import pytest
-from saving import models
+from formats.saved_model import models
 
 import tailrace as tf
 from tailrace._src.formats import protos

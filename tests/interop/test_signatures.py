@@ -5,8 +5,8 @@ import enum
 import inspect
 
 import pytest
-from ops.names import exported
-from ops.rows import resolve
+from api.ops.names import exported
+from api.ops.rows import resolve
 
 import tailrace
 

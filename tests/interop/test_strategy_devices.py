@@ -1,8 +1,8 @@
 """Strategies together with XLA's devices."""
 
-import distributed_programs as programs
 import numpy as np
 import pytest
+from support import distributed_programs as programs
 
 import tailrace as tf
 from tailrace._src.api import config

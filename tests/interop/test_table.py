@@ -1,9 +1,9 @@
 """The op table's values, dtypes and gradients against TensorFlow's. Run by `make interop`."""
 
 import pytest
-from ops import checks
-from ops.rows import all_rows
-from ops.samples import KINDS, Sizes, generator
+from api.ops import checks
+from api.ops.rows import all_rows
+from api.ops.samples import KINDS, Sizes, generator
 
 import tailrace
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from api.ops.samples import FULL
 from cases.test_cases import assert_matches, cases, load, recorded
-from ops.samples import FULL
 
 import tailrace as tf
 

@@ -5,10 +5,10 @@ import warnings
 
 import numpy as np
 import pytest
-from ops import checks
-from ops.rows import all_rows
-from ops.samples import FULL, KINDS, Sizes, generator
-from ops.test_table import Variant, compare_in_one_graph, over
+from api.ops import checks
+from api.ops.rows import all_rows
+from api.ops.samples import FULL, KINDS, Sizes, generator
+from api.ops.test_table import Variant, compare_in_one_graph, over
 
 import tailrace as tf
 

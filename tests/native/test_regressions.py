@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from plans import assert_same_bits
+from support.plans import assert_same_bits
 
 import tailrace as tf
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from plans import assert_same_bits, passes_over_memory, planned
+from support.plans import assert_same_bits, passes_over_memory, planned
 
 import tailrace as tf
 

@@ -1,0 +1,148 @@
+"""Every row of the op table: compiled against eager, eager against NumPy, and gradients against slopes."""
+
+import numpy as np
+import pytest
+from api.ops import checks
+from api.ops.rows import all_rows
+from api.ops.samples import FULL, KINDS, Sizes, generator
+
+import tailrace as tf
+
+
+def over(rows):
+    return pytest.mark.parametrize("row", rows, ids=lambda row: row.id)
+
+
+class Variant:
+    """A row's inputs in one dtype, and what eager mode makes of them."""
+
+    def __init__(self, row, sizes, dtype, order, rng):
+        self.arrays = sizes.arrays(dtype, rng)
+        inputs = checks.tensors(tf, self.arrays)
+        self.order = min(order, row.gradients) if checks.varied(row, inputs) else 0
+        offsets = checks.offsets_for(tf, row, inputs, rng)[: self.order] if self.order else []
+        self.arguments = [inputs, [checks.tensors(tf, group) for group in offsets]]
+        self.expected = checks.derivatives(tf, row, *self.arguments, self.order)
+        self.label = f"{dtype}, {sizes}"
+
+    def signature(self, row, sizes, known):
+        def spec(x, partial):
+            return tf.TensorSpec({"shape": x.shape, "rank": partial, "nothing": None}[known], x.dtype)
+
+        inputs, offsets = self.arguments
+        return [
+            [spec(x, sizes.partial_shape(described)) for x, described in zip(inputs, row.inputs)],
+            [[spec(x, [None] * x.shape.rank) for x in group] for group in offsets],
+        ]
+
+
+def compare_in_one_graph(row, known, orders, kinds, rng):
+    """Trace the row once with every dtype in `orders`, and run that graph on each kind of sizes."""
+    first = graph = None
+    for kind in kinds:
+        sizes = Sizes(row, rng, kind, like=first)
+        variants = [Variant(row, sizes, dtype, order, rng) for dtype, order in orders.items()]
+        if graph is None:
+            first, graph = sizes, trace(row, variants, [v.signature(row, sizes, known) for v in variants])
+        results = graph([variant.arguments for variant in variants])
+        for variant, actual in zip(variants, results, strict=True):
+            where = f"{variant.label}, traced knowing {known}"
+            checks.assert_same_derivatives(row, variant.arrays, actual, variant.expected, where)
+        for claimed, y in zip(tf.nest.flatten(graph.structured_outputs), tf.nest.flatten(results)):
+            assert claimed.shape.is_compatible_with(y.shape), f"{sizes}, traced knowing {known}"
+
+
+def trace(row, variants, signature):
+    def run(arguments):
+        return [checks.derivatives(tf, row, *each, v.order) for v, each in zip(variants, arguments)]
+
+    return tf.function(run, autograph=False).get_concrete_function(signature)
+
+
+@over(all_rows())
+def test_compiled_matches_eager(row):
+    rng = generator(row, "compiled")
+    if FULL:
+        orders = dict.fromkeys(row.dtypes, 2)
+        for kind in KINDS:
+            compare_in_one_graph(row, "shape", orders, [kind], rng)
+        compare_in_one_graph(row, "rank", orders, KINDS * 3, rng)
+        if row.any_rank:
+            compare_in_one_graph(row, "nothing", orders, KINDS, rng)
+        return
+    # Compiling is the cost, so each row gets one graph. Among them the rows cover every combination.
+    known = rng.choice(["rank", "shape", "nothing" if row.any_rank else "rank"], p=[0.6, 0.25, 0.15])
+    orders = {str(rng.choice(row.dtypes)): 0, row.dtypes[0]: int(rng.choice(3, p=[0.4, 0.5, 0.1]))}
+    kinds = {"rank": KINDS, "shape": [rng.choice(KINDS, p=[0.3, 0.6, 0.1])], "nothing": ["awkward"]}[known]
+    compare_in_one_graph(row, known, orders, kinds, rng)
+
+
+@over(all_rows())
+def test_eager_takes_every_dtype(row):
+    rng = generator(row, "eager")
+    for kind in KINDS if FULL else ["plain"]:
+        sizes = Sizes(row, rng, kind)
+        for dtype in row.dtypes:
+            arrays = sizes.arrays(dtype, rng)
+            results = checks.values(tf, row, checks.tensors(tf, arrays))
+            actual = checks.to_numpy(results)
+            assert [a.dtype for a in actual] == [np.dtype(y.dtype.as_numpy_dtype) for y in results]
+            if row.like and all(a.size for a in arrays):
+                wide = [a.astype(np.float64) if "float" in a.dtype.name else a for a in arrays]
+                with np.errstate(all="ignore"):
+                    wanted = tf.nest.flatten(row.like(*wide))
+                    wanted = [np.asarray(b).astype(a.dtype) for a, b in zip(actual, wanted, strict=True)]
+                error = row.tolerance * checks.allowed_error(arrays)
+                checks.assert_same(actual, wanted, error, f"{dtype}, {sizes}")
+
+
+def most_precise(dtypes):
+    """Return the best real dtype and the best complex one, of those that a row has."""
+    choices = ("float64", "float32"), ("complex128", "complex64")
+    return [found[0] for pair in choices if (found := [dtype for dtype in pair if dtype in dtypes])]
+
+
+def gradient_dtypes(row):
+    free = [x for x in row.inputs if x.gradient and x.dtype is None]
+    fixed = most_precise([x.dtype for x in row.inputs if x.gradient])
+    return (free and most_precise(row.dtypes)) or (fixed and row.dtypes[:1])
+
+
+@over([row for row in all_rows() if row.gradients and gradient_dtypes(row)])
+def test_gradients_match_finite_differences(row):
+    rng = generator(row, "slopes")
+    for dtype in gradient_dtypes(row):
+        for kind in ["plain"] * (3 if FULL else 1):
+            compare_with_slopes(row, Sizes(row, rng, kind).arrays(dtype, rng), rng)
+
+
+def compare_with_slopes(row, arrays, rng):
+    inputs = checks.tensors(tf, arrays)
+    offsets = checks.offsets_for(tf, row, inputs, rng)
+    found = checks.derivatives(tf, row, inputs, offsets, row.gradients)
+    coarse = checks.allowed_error([*arrays, *checks.to_numpy(found[0])]) > 1e-6
+    steps, error = ((1e-2, 1e-3, 2e-4), 2e-2) if coarse else ((1e-6, 1e-7, 1e-4), 1e-5)
+
+    def losses(i, moved):
+        nearby = [*inputs[:i], tf.constant(np.asarray(moved, arrays[i].dtype)), *inputs[i + 1 :]]
+        groups = checks.derivatives(tf, row, nearby, offsets, row.gradients - 1)
+        return np.array([float(checks.loss(tf, *pair)) for pair in zip(groups, offsets)])
+
+    for place, i in enumerate(checks.varied(row, inputs)):
+        x = arrays[i]
+        direction = rng.uniform(-1, 1, x.shape) + (
+            1j * rng.uniform(-1, 1, x.shape) if x.dtype.kind == "c" else 0
+        )
+        if row.inputs[i].symmetric:
+            direction = direction + np.conj(np.swapaxes(direction, -1, -2))
+        terms = [np.real(np.conj(group[place].numpy()) * direction) for group in found[1:]]
+        claimed = np.array([term.sum() for term in terms])
+        bounds = row.tolerance * error * np.array([1 + np.abs(term).sum() for term in terms])
+        # One step may cross a kink and another may drown in rounding, so any of them may agree.
+        agreed = np.zeros(len(claimed), bool)
+        for step in steps:
+            slopes = (losses(i, x + step * direction) - losses(i, x - step * direction)) / (2 * step)
+            agreed |= np.abs(slopes - claimed) <= bounds
+            if agreed.all():
+                break
+        assert agreed.all(), f"input {i} ({x.dtype}, {x.shape}): gradients give {claimed}, slopes {slopes}"
