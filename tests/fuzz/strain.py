@@ -5,16 +5,16 @@ import importlib
 import tailrace as tf
 
 _LIMITS = {
-    "driver": {"FUEL": 1, "_LONGEST_BLOCK": 30, "_MOST_STACK_ARENA": 256},
-    "fuse": {"_WINDOW": 4, "_LEAST_ROW": 4},
-    "gemm": {"_PANEL_BYTES": 2048},
-    "kernels": {"_MANY_FUNCTIONS": 1},
+    "codegen.driver": {"FUEL": 1, "_LONGEST_BLOCK": 30, "_MOST_STACK_ARENA": 256},
+    "transform.fuse": {"_WINDOW": 4, "_LEAST_ROW": 4},
+    "codegen.gemm.blocks": {"_PANEL_BYTES": 2048},
+    "codegen.kernels": {"_MANY_FUNCTIONS": 1},
     "lower.nodes": {"_MOST_COST": 8},
     "lower.reductions": {"_PIECE_ALONG_ROWS": 24, "_PIECE_DOWN_COLUMNS": 4},
     "lower.replicas": {"_LEAST_WORK": 1},
-    "memory": {"_MOST_STACK_BUFFERS": 3},
-    "storage": {"FUEL": 1},
-    "threads": {"CHUNK_WORK": 8},
+    "transform.memory": {"_MOST_STACK_BUFFERS": 3},
+    "codegen.storage": {"FUEL": 1},
+    "runtime.threads": {"CHUNK_WORK": 8},
 }
 
 

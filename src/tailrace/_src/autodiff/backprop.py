@@ -1,6 +1,6 @@
 """Reverse-mode differentiation of a list of records. Rules call `apply`, so this serves every mode.
 
-In a graph a gradient may be absent on some paths (`primitives/control/presence.py`). What a rule makes of such a
+In a graph a gradient may be absent on some paths (see `presence.py`). What a rule makes of such a
 gradient is absent on the same paths.
 """
 
