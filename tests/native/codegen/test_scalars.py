@@ -9,6 +9,7 @@ from support.lanes import Job, assert_same, processor, run
 
 from tailrace._src.core import dtypes
 from tailrace._src.core.dtypes import as_dtype
+from tailrace._src.core.primitive import Kind
 from tailrace._src.native.codegen import scalars
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.math import special
@@ -20,7 +21,7 @@ ARITHMETIC = ["add", "subtract", "multiply", "maximum", "minimum", "equal", "not
 SPECIAL = {
     name: primitive
     for name, primitive in vars(special).items()
-    if isinstance(primitive, ew.Elementwise) and primitive.kind == "elementwise"
+    if isinstance(primitive, ew.Elementwise) and primitive.kind is Kind.ELEMENTWISE
 }
 
 

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from tailrace._src.core.context import context, current_line, switch
+from tailrace._src.core.primitive import Kind
 from tailrace._src.core.records import Record
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor
@@ -265,14 +266,14 @@ def _apply_where_present(
 ) -> Iterator[tuple[Tensor, Gradient | None]]:
     """Like `_apply_rules`, for gradients that are all absent unless `present` holds."""
     primitive = record.primitive
-    if primitive in _LINEAR or primitive.kind == "view":
+    if primitive in _LINEAR or primitive.kind is Kind.VIEW:
         for x, found in _apply_rules(record, gs, sums, reached):
             is_patch = isinstance(found, Patch)
             yield x, found._replace(present=present) if is_patch else gate(found, present, zeroed=True)  # type: ignore[union-attr, arg-type]
         return
     # A chain of operations under one flag is then gated only once, at its end.
     gs = [ungated(g) if g is not None and presence.presence(g) is present else g for g in gs]
-    if primitive.kind != "library" and not (primitive.backward and primitive.multiple):
+    if primitive.kind is not Kind.LIBRARY and not (primitive.backward and primitive.multiple):
         for x, found in _apply_rules(record, gs, sums, reached):
             yield x, None if found is None else gate(whole(found), present)
         return

@@ -15,8 +15,11 @@ from tailrace._src.autodiff.origins import backprop_inside, with_aliases
 from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.context import context, using
 from tailrace._src.core.graph import Graph, Node
+from tailrace._src.core.primitive import Kind
 from tailrace._src.core.records import Record
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
+from tailrace._src.primitives.array.indexing import SLICE
+from tailrace._src.primitives.convert import CONSTANT
 from tailrace._src.primitives.replay import reapply, replay
 
 
@@ -82,9 +85,9 @@ class Forward:
             return False
         if node is None or id(x) in self.invariant:
             return node is not None
-        if node.primitive.name == "slice":
+        if node.primitive is SLICE:
             return self.is_invariant(node.operands[0]) and not self.varies(node.operands[0])
-        return node.primitive.kind == "view" or node.primitive.name == "constant"
+        return node.primitive.kind is Kind.VIEW or node.primitive is CONSTANT
 
 
 class Backward(GraphBuilder):

@@ -14,7 +14,7 @@ from tailrace._src.core.builder import GraphBuilder, out_of_scope
 from tailrace._src.core.context import context, current_line, using
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import DTypeError, OpError, ShapeError
-from tailrace._src.core.primitive import Effect, Primitive
+from tailrace._src.core.primitive import Effect, Kind, Primitive
 from tailrace._src.core.records import notify
 from tailrace._src.core.tensor import Array, EagerList, EagerTensor, SymbolicTensor, Tensor
 from tailrace._src.core.types import ListType, TensorType, Type, is_static
@@ -182,7 +182,7 @@ def _needed_for_value(tensor: SymbolicTensor) -> Sequence[Tensor] | None:
     primitive = node.primitive
     if primitive.effect or primitive.restage or type(type_) is not TensorType or not is_static(type_.shape):
         return None
-    if primitive.name != "constant" and math.prod(tensor.shape) > STATIC_LIMIT:
+    if primitive.kind is not Kind.CONSTANT and math.prod(tensor.shape) > STATIC_LIMIT:
         return None
     return node.operands
 

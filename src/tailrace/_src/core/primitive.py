@@ -22,6 +22,19 @@ class Effect(enum.Flag):
     CALLBACK = enum.auto()  # Runs the user's Python, which may read and write any variable.
 
 
+class Kind(enum.Enum):
+    """The families of primitives that passes and back ends treat alike."""
+
+    CONSTANT = enum.auto()  # Its result is one of its attributes.
+    ELEMENTWISE = enum.auto()  # Works on each element alone, with NumPy's broadcasting.
+    VIEW = enum.auto()  # Only moves elements.
+    LIST = enum.auto()  # Makes a list, or takes one as its first operand.
+    BRANCH = enum.auto()
+    LOOP = enum.auto()
+    LIBRARY = enum.auto()  # NumPy or SciPy computes it, so native code calls `evaluate`.
+    OTHER = enum.auto()
+
+
 @dataclasses.dataclass(eq=False, slots=True)
 class Primitive:
     """An operation that graphs are made of. Every rule also gets the attributes, as keywords."""
@@ -54,15 +67,25 @@ class Primitive:
     effect: Effect = Effect.NONE
     # The result is a sequence.
     multiple: bool = False
-    # "elementwise", "view" (only moves elements), "library" (native code calls `evaluate`) or "other".
-    kind: str = "other"
+    kind: Kind = Kind.OTHER
     # Whether it can fail on some values, even with static shapes.
     checks_values: bool = False
+    # It cannot fail, even on shapes that are only known when it runs.
+    never_fails: bool = False
+    # The result is the first operand with a part changed, so a back end may change that in place.
+    updates_first_operand: bool = False
+    # Each result is storage of its own, which later nodes fill. Sharing one would force them to copy it.
+    allocates: bool = False
     # It holds a Python object, or is only ever seen by one transform, so no file may name it.
     is_private: bool = False
 
     def __post_init__(self) -> None:
         registry.register(self)
+
+    @property
+    def is_movable(self) -> bool:
+        """Whether a node may be merged with an equal one, or taken out of a loop."""
+        return not (self.effect or self.restage or self.allocates)
 
     def __repr__(self) -> str:
         return self.name

@@ -36,7 +36,7 @@ def _meet(x: Array) -> Array:
 
 # The sum of every replica's operand. The others run meanwhile, so it counts as a callback. In a graph that
 # holds all the replicas, `lockstep` replaces it.
-MEET = Primitive("meet", lambda x: x, _meet, effect=Effect.CALLBACK, is_private=True)
+MEET = Primitive("meet", lambda x: x, _meet, effect=Effect.CALLBACK, is_private=True, never_fails=True)
 
 
 class _Cancelled(BaseException):

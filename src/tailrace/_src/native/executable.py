@@ -30,6 +30,7 @@ from tailrace._src.native.python.callbacks import native_type, stays_in_python
 from tailrace._src.native.python.handles import Handles
 from tailrace._src.native.runtime import threads  # noqa: F401 (cached code needs the pool)
 from tailrace._src.passes.options import enabled
+from tailrace._src.primitives.convert import CONSTANT
 
 
 class _LateSites:
@@ -49,7 +50,7 @@ class _LateSites:
 
 
 def _arrays(graph: Graph) -> list[Array]:
-    return [node.attrs["value"] for node in graph.walk() if node.primitive.name == "constant"]
+    return [node.attrs["value"] for node in graph.walk() if node.primitive is CONSTANT]
 
 
 class Executable:

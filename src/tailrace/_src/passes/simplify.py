@@ -12,15 +12,16 @@ from tailrace._src.core.context import context
 from tailrace._src.core.errors import OpError, ShapeError
 from tailrace._src.core.graph import bind_sizes
 from tailrace._src.core.placement import replica_of
-from tailrace._src.core.primitive import Effect, Primitive
+from tailrace._src.core.primitive import Effect, Kind, Primitive
 from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor
 from tailrace._src.core.types import TensorType, Type
 from tailrace._src.passes.options import enabled
 from tailrace._src.passes.rules import RULES
-from tailrace._src.primitives.array.indexing import refine
+from tailrace._src.primitives.array.indexing import BROADCAST, IOTA, refine
 from tailrace._src.primitives.control.early_reads import is_loop
 from tailrace._src.primitives.control.effects import ASSIGN, PRINT, READ
 from tailrace._src.primitives.convert import CONSTANT, constant
+from tailrace._src.primitives.sizes import DIM
 
 # Folding a larger operand would cost more than running it natively many times.
 _FOLDED_OPERAND_LIMIT = 1 << 14
@@ -59,7 +60,7 @@ class Simplifier(GraphBuilder):
                 replacement = _rewrite(primitive, operands, attrs)
             if replacement is not None:
                 return replacement
-        if primitive.effect or primitive.restage or primitive.name == "list_new":
+        if not primitive.is_movable:
             outputs = super().append(primitive, operands, attrs, types)
             if Effect.CALLBACK in self.nodes[-1].effect or is_loop(self.nodes[-1]):
                 self._contents.clear()
@@ -103,20 +104,20 @@ class Simplifier(GraphBuilder):
 
 
 def _runs_python(primitive: Primitive, operands: Sequence[Tensor]) -> bool:
-    if primitive is PRINT or primitive.kind == "library":
+    if primitive is PRINT or primitive.kind is Kind.LIBRARY:
         return True
     return any(x.dtype.kind == "s" or x._type.shape is None for x in operands)
 
 
 def may_fail(primitive: Primitive, operands: Sequence[Tensor]) -> bool:
     """A loop may run no times, so what can fail must stay inside it."""
-    if primitive.kind == "elementwise":
+    if primitive.kind is Kind.ELEMENTWISE:
         shaped = {id(x): x._type.shape for x in operands if x._type.shape != ()}
         unsure = len(shaped) > 1 and not all(map(types.is_static, shaped.values()))
         return unsure or (primitive.checks_values and not operands[0].dtype.is_floating)
-    if primitive.checks_values or primitive.kind == "library":
+    if primitive.checks_values or primitive.kind is Kind.LIBRARY:
         return True
-    if primitive.name in ("transpose", "reduce"):
+    if primitive.never_fails:
         return False
     # Sizes that are tensors are integer scalars among the operands.
     has_sizes = bool(primitive.sizes) and any(x.dtype.is_integer and x._type.shape == () for x in operands)
@@ -151,7 +152,7 @@ def _fold(
             return None
         known.append(EagerTensor(node.attrs["value"], x.dtype))
     # Filling and counting cost native code less than reading a table.
-    if primitive.effect or primitive.restage or primitive.name in ("broadcast", "iota"):
+    if primitive.effect or primitive.restage or primitive in (BROADCAST, IOTA):
         return None
     for type_ in results:
         if type(type_) is not TensorType or not types.is_static(type_.shape):
@@ -172,7 +173,7 @@ def _rewrite(
     primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, Any]
 ) -> Sequence[Tensor] | None:
     rule = primitive.expand
-    if rule is None and (primitive.name == "dim" or enabled("arithmetic_optimization")):
+    if rule is None and (primitive is DIM or enabled("arithmetic_optimization")):
         rule = RULES.get(primitive.name)
     if rule is None:
         return None

@@ -9,7 +9,7 @@ from typing import Any
 from tailrace._src.autodiff.custom import PASS_THROUGH, pass_through
 from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import apply, static_size
-from tailrace._src.core.primitive import Primitive, Rule
+from tailrace._src.core.primitive import Kind, Primitive, Rule
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.core.types import Dims, ListType, TensorType, Type
 from tailrace._src.primitives.array import indexing as ix
@@ -39,7 +39,7 @@ def rule_for(primitive: Primitive) -> Rule | None:
     """Return a primitive's batching rule: its own, the one here, or the one for its kind."""
     if rule := primitive.batch or _RULES.get(primitive):
         return rule
-    return functools.partial(_broadcasting, primitive) if primitive.kind == "elementwise" else None
+    return functools.partial(_broadcasting, primitive) if primitive.kind is Kind.ELEMENTWISE else None
 
 
 def _rule(primitive: Primitive) -> Callable[[Rule], Rule]:

@@ -12,7 +12,7 @@ from tailrace._src.core.arrays import refusal, to_array
 from tailrace._src.core.context import context
 from tailrace._src.core.dispatch import apply
 from tailrace._src.core.dtypes import DType
-from tailrace._src.core.primitive import Primitive
+from tailrace._src.core.primitive import Kind, Primitive
 from tailrace._src.core.tensor import Array, EagerTensor, SymbolicTensor, Tensor
 from tailrace._src.core.types import TensorType
 
@@ -21,6 +21,7 @@ CONSTANT = Primitive(
     infer=lambda value, dtype: TensorType(dtype, value.shape),
     evaluate=lambda value, dtype: value,
     gradient=(),
+    kind=Kind.CONSTANT,
 )
 
 _PLAIN = (int, float, bool, complex, str, bytes)

@@ -223,7 +223,7 @@ def as_sizes(value: Any) -> tuple[Size, ...]:
 
 def _elements(x: Tensor) -> list[Size]:
     """Take a scalar or vector apart. Looking through `tf.shape(x)[1:]` keeps what is known of it."""
-    from tailrace._src.primitives.array.indexing import take
+    from tailrace._src.primitives.array.indexing import CONCAT, RESHAPE, SLICE, take
 
     if (value := static_value(x)) is not None:
         return value.ravel().tolist()
@@ -233,14 +233,11 @@ def _elements(x: Tensor) -> list[Size]:
         raise NotStaticError("The length of this vector of sizes is not known while tracing.")
     wide = (dtypes.int32, dtypes.int64)
     if node and all(y.dtype in wide and y._type.shape in _SHORT for y in node.operands):
-        name, operands = (
-            node.primitive.name,
-            [y._origin if y._origin is not None else y for y in node.operands],
-        )
-        if name in ("concat", "reshape", "cast", "identity") and x.dtype in wide:
-            if name == "concat" or len(operands) == 1:
+        operands = [y._origin if y._origin is not None else y for y in node.operands]
+        if node.primitive in (CONCAT, RESHAPE, ew.CAST, ew.identity) and x.dtype in wide:
+            if node.primitive is CONCAT or len(operands) == 1:
                 return [size for operand in operands for size in _elements(operand)]
-        elif name == "slice" and len(operands) == 1 and shape:
+        elif node.primitive is SLICE and len(operands) == 1 and shape:
             (start,), (count,), (step,) = (node.attrs[key] for key in ("start", "shape", "step"))
             whole = _elements(operands[0])
             return [whole[start + i * step] for i in range(count)]

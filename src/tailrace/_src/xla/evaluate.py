@@ -20,8 +20,15 @@ from jax import lax
 from tailrace._src.core import dispatch, dtypes, types
 from tailrace._src.core.errors import OpError, ShapeError
 from tailrace._src.core.graph import Graph, Node
+from tailrace._src.core.primitive import Kind, Primitive
 from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.types import ListType, TensorType, Type
+from tailrace._src.primitives.array.indexing import SLICE, UPDATE_SLICE
+from tailrace._src.primitives.array.lists import CLEAR, GET, HAS, LENGTH, NEW, PUT
+from tailrace._src.primitives.control.control_flow import COND, WHILE
+from tailrace._src.primitives.control.effects import ASSIGN, READ
+from tailrace._src.primitives.convert import CONSTANT
+from tailrace._src.primitives.sizes import DIM
 from tailrace._src.xla.rules import arrays, elementwise, library, lists
 from tailrace._src.xla.rules.lists import Guess, Loose, Room, Same, Stack, conform, form_of, is_list, join
 from tailrace._src.xla.shapes.loop_bounds import POSITIONS, Hints, sizes_in
@@ -136,20 +143,20 @@ class Evaluator:
         self.state[OK] = both(self.state[OK], ok)
 
     def _apply(self, node: Node, operands: Sequence[Value], graph: Graph) -> Sequence[Value]:
-        primitive, name = node.primitive, node.primitive.name
-        if name == "constant":
+        primitive = node.primitive
+        if primitive is CONSTANT:
             return [np.asarray(node.attrs["value"])]
-        if name == "dim":
+        if primitive is DIM:
             return self._noted(node, [np.asarray(operands[0].shape[node.attrs["axis"]], np.int64)])
-        if name == "read":
+        if primitive is READ:
             return [self.state[operands[0]]]
-        if name == "assign":
+        if primitive is ASSIGN:
             self._expect(types.compatible(node.operands[0]._type.shape, operands[1].shape))
             self.state[operands[0]] = operands[1]
             return ()
-        if name == "cond":
+        if primitive is COND:
             return self._noted(node, self._cond(node, operands[0], operands[1:]))
-        if name == "while":
+        if primitive is WHILE:
             return self._while(
                 node.attrs["body"], operands, not sizes_in(graph).isdisjoint(map(id, node.outputs))
             )
@@ -160,11 +167,11 @@ class Evaluator:
             region = arrays.Region(operands[0], attrs["start"], attrs["shape"])
             self._expect(region.fits())
             return [region]
-        if name == "update_slice" and type(operands[1]) is arrays.Region:
+        if primitive is UPDATE_SLICE and type(operands[1]) is arrays.Region:
             self._expect(arrays.Region(operands[0], attrs["start"], operands[1].shape).fits())
             return [operands[1].copied_into(operands[0], attrs["start"], attrs["add"])]
         attrs = attrs | {key: tuple(self._size(n, key) for n in attrs[key]) for key in primitive.sizes}
-        if name.startswith("list_"):
+        if primitive.kind is Kind.LIST:
             return [self._on_list(node, *operands, **attrs)]
         return self._compute(node, operands, attrs)
 
@@ -232,30 +239,30 @@ class Evaluator:
         results = [y if y.dtype == t.dtype.numpy else y.astype(t.dtype.numpy) for y, t in pairs]
         if name in arrays.CONDITIONAL and results[0] is not operands[0]:
             self._patched[id(results[0])] = results[0], name, operands, attrs
-        elif primitive.kind == "elementwise" and made[0].shape == () and made[0].dtype.kind in "biu":
+        elif primitive.kind is Kind.ELEMENTWISE and made[0].shape == () and made[0].dtype.kind in "biu":
             self._pass_guess(node, operands, results[0])
         return results
 
     def _on_list(self, node: Node, items: Value = None, entry: Value = None, **attrs: Any) -> Value:
-        name = node.primitive.name
-        if name == "list_new":
+        primitive = node.primitive
+        if primitive is NEW:
             self._expect(attrs["length"][0] >= 0)
             self._longest = max(self._longest, attrs["length"][0])
             return Loose({}, attrs["length"][0])
-        if name == "list_length":
+        if primitive is LENGTH:
             return np.asarray(items.length, np.int64) if is_known(items.length) else items.length
         (index,) = attrs["index"]
-        if name == "list_put":
+        if primitive is PUT:
             return self._put(node, items, index, self._with_guess(entry))
-        if name == "list_clear":
+        if primitive is CLEAR:
             return lists.clear(items, index)
         is_present = lists.has(items, index)
-        if name == "list_has":
+        if primitive is HAS:
             return is_present
         entry = lists.get(items, index)
         if type(entry) is Guess:
             self._likely[id(entry.rows)], entry = entry, entry.rows
-        if name == "list_get":
+        if primitive is GET:
             if entry is None and not is_known(is_present):
                 # A loop's first trace has yet to see the write.
                 entry = _stand_in(node.outputs[0]._type)
@@ -380,7 +387,7 @@ class Evaluator:
         cut, facts, room = len(keys), [None] * len(carries), 0
         if any(map(is_list, carries)):
             trips, facts = self._count(body, [*carries, *captures])
-            if any(node.primitive.name == "list_put" and node.attrs["grow"] for node in body.walk()):
+            if any(node.primitive is PUT and node.attrs["grow"] for node in body.walk()):
                 room = self._hints.trips.get(body, self._longest) if trips is None else trips
                 if not room:
                     raise UnsupportedError(
@@ -395,7 +402,7 @@ class Evaluator:
                 forms[i] = join(forms[i], Room(max(1, room * self._slack + int(_fact(x) or 0)), None))
 
         # The gradient of a loop could not tell by which case an iteration went.
-        saves = any(node.primitive.name == "list_put" and node.attrs["fresh"] for node in body.nodes)
+        saves = any(node.primitive is PUT and node.attrs["fresh"] for node in body.nodes)
 
         def step(*values: Value) -> list[Value] | None:
             most, self._most_pinned = self._most_pinned, 0 if saves else self._most_pinned
@@ -465,16 +472,16 @@ class _Traced:
 def _regions(graph: Graph) -> set[Node]:
     """Return the dense slices that are only copied into other tensors, and so need no known size."""
 
-    def is_dense(node: Node, name: str) -> bool:
-        return node.primitive.name == name and all(step == 1 for step in node.attrs["step"])
+    def is_dense(node: Node, primitive: Primitive) -> bool:
+        return node.primitive is primitive and all(step == 1 for step in node.attrs["step"])
 
     if "regions" not in graph.cache:
         needed = set(map(id, graph.results))
         for node in graph.nodes:
-            is_copy = is_dense(node, "update_slice")
+            is_copy = is_dense(node, UPDATE_SLICE)
             needed.update(id(x) for i, x in enumerate(node.operands) if i != 1 or not is_copy)
         graph.cache["regions"] = {
-            n for n in graph.nodes if is_dense(n, "slice") and id(n.outputs[0]) not in needed
+            n for n in graph.nodes if is_dense(n, SLICE) and id(n.outputs[0]) not in needed
         }
     regions: set[Node] = graph.cache["regions"]
     return regions

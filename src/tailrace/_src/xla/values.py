@@ -9,6 +9,7 @@ import numpy as np
 
 from tailrace._src.core.graph import Graph, Node
 from tailrace._src.core.tensor import Tensor
+from tailrace._src.primitives.control.unknown_rank import DEFERRED
 
 Value: TypeAlias = Any
 Runner: TypeAlias = Callable[[Sequence[Tensor]], list[Tensor]]
@@ -35,7 +36,7 @@ class UnsupportedError(Exception):
         """Return the reason, with the operation's name."""
         if self.node is None:
             return f"it {self}"
-        name = self.node.attrs["name"] if self.node.primitive.name == "deferred" else self.node.primitive.name
+        name = self.node.attrs["name"] if self.node.primitive is DEFERRED else self.node.primitive.name
         return f"`{name}` {self}"
 
 

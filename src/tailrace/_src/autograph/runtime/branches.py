@@ -27,11 +27,12 @@ from tailrace._src.core import dtypes
 from tailrace._src.core.context import context, current_line
 from tailrace._src.core.dispatch import static_value
 from tailrace._src.core.graph import Closure
+from tailrace._src.core.primitive import Kind
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.control import control_flow
-from tailrace._src.primitives.convert import convert
+from tailrace._src.primitives.convert import CONSTANT, convert
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.replay import replay
 from tailrace._src.values.variable import Variable
@@ -226,7 +227,7 @@ def _outside(x: Tensor, block: Block) -> Tensor | None:
     """Return a tensor in a form that needs no branch, if it has one."""
     if type(x) is not SymbolicTensor or x._owner is not block:
         return x
-    if x._node and x._node.primitive.name == "constant":
+    if x._node and x._node.primitive is CONSTANT:
         return None if x._type.shape else convert(x._node.attrs["value"], x.dtype)
     return None
 
@@ -253,7 +254,7 @@ def _is_cheap(closure: Closure) -> bool:
     return (
         len(nodes) <= _CHEAP
         and all(x._type == (dtypes.bool_, ()) for x in closure.graph.results)
-        and all(node.primitive.kind == "elementwise" or node.primitive.name == "constant" for node in nodes)
+        and all(node.primitive.kind is Kind.ELEMENTWISE or node.primitive is CONSTANT for node in nodes)
         and not any(failures.can_fail(node) or node.outputs[0]._type.shape != () for node in nodes)
     )
 

@@ -16,7 +16,7 @@ from tailrace._src.core.builder import GraphBuilder, trace
 from tailrace._src.core.context import attributed_to, context, current_line, using
 from tailrace._src.core.dispatch import apply
 from tailrace._src.core.graph import Node
-from tailrace._src.core.primitive import Effect
+from tailrace._src.core.primitive import Effect, Kind
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
 from tailrace._src.primitives.control import control_flow
@@ -43,8 +43,8 @@ def with_inner(nodes: Sequence[Node]) -> Iterator[Node]:
 def _may_fail(node: Node) -> bool:
     """Whether values or shapes may make a node fail, apart from the nodes inside it."""
     primitive = node.primitive
-    if primitive is CHECK or primitive.effect is Effect.CALLBACK or primitive.kind == "library":
-        return primitive.name != "meet"
+    if primitive is CHECK or primitive.effect is Effect.CALLBACK or primitive.kind is Kind.LIBRARY:
+        return not primitive.never_fails
     if primitive in (control_flow.COND, control_flow.WHILE):
         return False
     has_sizes = any(None in node.attrs[name] for name in primitive.sizes)

@@ -29,7 +29,7 @@ from tailrace._src.core.context import attributed_to, context, current_line
 from tailrace._src.core.dispatch import when_run
 from tailrace._src.core.dtypes import as_dtype
 from tailrace._src.core.graph import Node
-from tailrace._src.core.primitive import Effect
+from tailrace._src.core.primitive import Effect, Kind
 from tailrace._src.core.source import Source
 from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor
 from tailrace._src.primitives.control.effects import CHECK, check
@@ -257,10 +257,10 @@ def can_fail(node: Node) -> bool:
     """Whether a node may raise when it runs, apart from the nodes inside it."""
     primitive = node.primitive
     if primitive is CHECK or primitive.effect is Effect.CALLBACK:
-        return primitive.name != "meet"
+        return not primitive.never_fails
     if primitive.restage or not primitive.checks_values:
         return False
-    if primitive.kind == "elementwise":
+    if primitive.kind is Kind.ELEMENTWISE:
         return not node.operands[0].dtype.is_floating
     if primitive.sizes and all(None not in node.attrs[name] for name in primitive.sizes):
         return not all(types.is_static(x._type.shape) and x._type.shape != () for x in node.operands)

@@ -13,6 +13,7 @@ from tailrace._src.autograph.runtime import builtins, iteration
 from tailrace._src.autograph.state.tracing import new
 from tailrace._src.autograph.values import runtime_lists, trees
 from tailrace._src.core import dtypes
+from tailrace._src.core.primitive import Kind
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
 from tailrace._src.primitives.control.presence import Flag, both, negation
 
@@ -36,7 +37,7 @@ def _is_filter(test: Tensor) -> bool:
             seen.add(id(x))
             if x._origin is not None:
                 stack.append(x._origin)
-            elif x._node is not None and x._node.primitive.kind == "elementwise":
+            elif x._node is not None and x._node.primitive.kind is Kind.ELEMENTWISE:
                 stack += x._node.operands
     return False
 

@@ -12,14 +12,16 @@ from tailrace._src.core.types import is_open_cell
 from tailrace._src.formats.export.model import Complaint, brief, op_name
 from tailrace._src.native.pipeline import Generated
 from tailrace._src.native.python import callbacks
-from tailrace._src.primitives.control.effects import ASSIGN, CHECK, READ
+from tailrace._src.primitives.control.collectives import ALL_REDUCE
+from tailrace._src.primitives.control.control_flow import COND, WHILE
+from tailrace._src.primitives.control.effects import ASSIGN, CALLBACK, CHECK, PRINT, READ
 
 _MARK = re.compile("\ue000([0-9]+)\ue001")
 _REASONS = {
-    "callback": "calls back into Python",
-    "print": "calls back into Python",
-    "cond": "gives a tensor whose rank depends on the values of tensors",
-    "while": "gives a tensor whose rank depends on the values of tensors",
+    CALLBACK: "calls back into Python",
+    PRINT: "calls back into Python",
+    COND: "gives a tensor whose rank depends on the values of tensors",
+    WHILE: "gives a tensor whose rank depends on the values of tensors",
 }
 
 
@@ -79,11 +81,9 @@ def problems(generated: Generated, nodes: list[Any]) -> Iterator[tuple[str, Sour
     """Name what cannot run without Python."""
     for site in generated.plan.sites:
         if isinstance(site, callbacks.Call) and site.node.primitive is not CHECK:
-            reason = _REASONS.get(site.node.primitive.name, "has no native code, and needs Python")
+            reason = _REASONS.get(site.node.primitive, "has no native code, and needs Python")
             yield f"`{op_name(site.node)}` {reason}", site.source
-    yield from (
-        ("`all_reduce` needs MPI", node.source) for node in nodes if node.primitive.name == "all_reduce"
-    )
+    yield from (("`all_reduce` needs MPI", node.source) for node in nodes if node.primitive is ALL_REDUCE)
     for node in nodes:
         if node.primitive in (READ, ASSIGN) and is_open_cell(node.operands[0]._type):
             yield f"`{op_name(node)}` uses a variable whose shape is not fixed", node.source

@@ -24,6 +24,7 @@ from tailrace._src.passes.prune import prune
 from tailrace._src.passes.simplify import Simplifier
 from tailrace._src.primitives.control.early_reads import undisturbed
 from tailrace._src.primitives.control.effects import CHECK
+from tailrace._src.primitives.control.unknown_rank import DEFERRED
 from tailrace._src.primitives.replay import replay
 
 
@@ -180,7 +181,7 @@ def brief(source: Source | None) -> str:
 
 def op_name(node: Node) -> str:
     """Return the name under which users know a node."""
-    return str(node.attrs["name"]) if node.primitive.name == "deferred" else node.primitive.name
+    return str(node.attrs["name"]) if node.primitive is DEFERRED else node.primitive.name
 
 
 def refusal(model: Model, form: str, problems: Iterable[tuple[str, Source | None]]) -> errors.OpError:

@@ -19,6 +19,9 @@ from tailrace._src.formats.onnx.lists import Items
 from tailrace._src.formats.onnx.operators import RULES, rule, update_slice
 from tailrace._src.formats.onnx.patterns import Patterns
 from tailrace._src.formats.onnx.scope import InexpressibleError, Scope, Value
+from tailrace._src.primitives.array.gather import SCATTER
+from tailrace._src.primitives.control.control_flow import COND, WHILE
+from tailrace._src.primitives.control.effects import INVALID
 
 _REASONS = {
     "callback": "calls back into Python",
@@ -52,25 +55,25 @@ def _shape(type_: Type) -> Shape:
 
 
 def _node(g: Scope, node: Node, operands: Sequence[Any]) -> Sequence[Any]:
-    name = node.primitive.name
-    if name in ("cond", "while"):
+    primitive, name = node.primitive, node.primitive.name
+    if primitive in (COND, WHILE):
         written = list(
             dict.fromkeys(operands[i - len(x.parameters)] for x in node.graphs for i in sorted(x.written))
         )
-        return (_cond if name == "cond" else _while)(g, node, operands, written)
+        return (_cond if primitive is COND else _while)(g, node, operands, written)
     kinds = {x.dtype.kind for x in (*node.operands, *node.outputs)}
     if name in _REASONS or (name not in RULES and "c" not in kinds):
         raise InexpressibleError(_REASONS.get(name, "has no ONNX operator"))
     if "s" in kinds:
         raise InexpressibleError("works on strings")
     # onnxruntime's optimiser takes an Expand from 1 to 0 for one that does nothing.
-    shape = node.outputs[0]._type.shape if len(node.outputs) == 1 and name != "invalid" else None
+    shape = node.outputs[0]._type.shape if len(node.outputs) == 1 and primitive is not INVALID else None
     if shape and 0 in shape and None not in shape:
         return [_anything(g, node.outputs[0]._type)]
-    if name == "scatter" and 0 in (operands[1].shape or ()):
+    if primitive is SCATTER and 0 in (operands[1].shape or ()):
         return operands[:1]
     operands, attrs = node.bind(operands)
-    is_complex = "c" in kinds and name != "invalid"
+    is_complex = "c" in kinds and primitive is not INVALID
     result = pairs.apply(g, node, operands, attrs) if is_complex else RULES[name](g, *operands, **attrs)
     return list(result) if node.primitive.multiple else [result]
 

@@ -13,6 +13,7 @@ from tailrace._src.core.graph import Node
 from tailrace._src.core.tensor import Array
 from tailrace._src.formats.onnx.operators import RULES, Sizes
 from tailrace._src.formats.onnx.scope import ABSENT, InexpressibleError, Scope, Value
+from tailrace._src.primitives.math import elementwise as ew
 
 # For these the real rule serves, once the attributes cover the last axis.
 _LAST_AXIS = {"shape": 2, "start": 0, "step": 1}
@@ -25,7 +26,7 @@ _LINEAR = """
 def apply(g: Scope, node: Node, operands: Sequence[Any], attrs: dict[str, Any]) -> Any:
     """Translate a node that has a complex operand or result."""
     name = node.primitive.name
-    if name == "cast":
+    if node.primitive is ew.CAST:
         return _cast(g, operands[0], node.operands[0].dtype, attrs["dtype"])
     if name in _LINEAR and attrs.get("combine", "add") in ("add", "set"):
         longer = {key: (*attrs[key], last) for key, last in _LAST_AXIS.items() if key in attrs}

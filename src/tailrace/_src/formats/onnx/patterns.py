@@ -10,6 +10,9 @@ from tailrace._src.core import types
 from tailrace._src.core.graph import Graph, Node
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.formats.onnx.scope import Value
+from tailrace._src.primitives.array.indexing import RESHAPE, UPDATE_SLICE
+from tailrace._src.primitives.array.lists import GET_OR_ZEROS
+from tailrace._src.primitives.math import elementwise as ew
 
 
 def _equals(value: Any, number: int) -> bool:
@@ -28,7 +31,7 @@ class Patterns:
 
     def _steps_by_one(self, i: int) -> bool:
         step = self._makers.get(id(self._body.results[i]))
-        if step is None or step.primitive.name != "add" or step.operands[0] is not self._body.parameters[i]:
+        if step is None or step.primitive is not ew.add or step.operands[0] is not self._body.parameters[i]:
             return False
         return _equals(self._captures.get(id(step.operands[1])), 1)
 
@@ -37,7 +40,7 @@ class Patterns:
         if types.is_static(x._type.shape) or (maker := self._makers.get(id(x))) is None:
             return types.is_static(x._type.shape)
         operands, attrs = maker.bind(maker.operands)
-        if maker.primitive.name in ("reshape", "list_get_or_zeros"):
+        if maker.primitive in (RESHAPE, GET_OR_ZEROS):
             return all(type(n) is int or id(n) in self._captures for n in attrs["shape"])
         return maker.primitive.name == "operator" and self._is_steady(operands[0])
 
@@ -52,7 +55,7 @@ class Patterns:
         )
         for i, (x, y) in enumerate(zip(body.parameters, body.results)):
             update = self._makers.get(id(y))
-            if update is None or update.primitive.name != "update_slice" or uses[id(x)] + uses[id(y)] != 2:
+            if update is None or update.primitive is not UPDATE_SLICE or uses[id(x)] + uses[id(y)] != 2:
                 continue
             (whole, row, *sizes), start, step = update.operands, update.attrs["start"], update.attrs["step"]
             if whole is not x or start != (None, *[0] * (len(start) - 1)) or set(step) != {1}:

@@ -20,6 +20,7 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.api.debugging.printing import Printer, Template
+from tailrace._src.autodiff.custom import CUSTOM
 from tailrace._src.core import dtypes, errors, registry
 from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.context import attributed_to
@@ -35,6 +36,9 @@ from tailrace._src.formats.graphdef.write import (
     ranks,  # noqa: F401 (it defines a primitive)
 )
 from tailrace._src.formats.protos.tensors import read_tensor, tensor_proto
+from tailrace._src.primitives.array.lists import GET_OR_ZEROS
+from tailrace._src.primitives.control.effects import CHECK, REQUIRE
+from tailrace._src.primitives.convert import CONSTANT
 from tailrace._src.primitives.replay import replay
 from tailrace._src.primitives.sizes import SIZE
 from tailrace._src.values.streams import stream
@@ -105,16 +109,16 @@ def _written_graph(graph: Graph, sources: dict[Source | None, int]) -> dict[str,
     numbers = {id(x): i for i, x in enumerate(graph.parameters)}
     nodes, count = [], len(graph.parameters)
     for node in graph.nodes:
-        name = node.primitive.name
-        if node.primitive.is_private:
+        primitive = node.primitive
+        if primitive.is_private:
             raise _Unwritable
-        attrs: dict[str, Any] = {"error": _failure_of(node)} if name == "check" else node.attrs
-        if name == "custom_gradient":
+        attrs: dict[str, Any] = {"error": _failure_of(node)} if primitive is CHECK else node.attrs
+        if primitive is CUSTOM:
             attrs = attrs | {"gradient": _savable_gradient(attrs["gradient"])}
         written = {key: _written(value, sources) for key, value in attrs.items()}
         types = [_written(y._type, sources) for y in node.outputs]
         line = sources.setdefault(failures.place(node.source), len(sources))
-        nodes.append([name, [numbers[id(x)] for x in node.operands], written, types, line])
+        nodes.append([primitive.name, [numbers[id(x)] for x in node.operands], written, types, line])
         numbers.update((id(y), count + i) for i, y in enumerate(node.outputs))
         count += len(node.outputs)
     parameters = [_written(x._type, sources) for x in graph.parameters]
@@ -207,7 +211,7 @@ def _check_attributes(primitive: Primitive, operands: Sequence[Tensor], attrs: d
     _expect(attrs.get("axis", 0) <= rank and attrs.get("combine", "add") in _COMBINERS)
     _expect(re.fullmatch(rb"[ +\-0#]?\d*(\.\d+)?[efgds]", attrs.get("spec", b"d")))
     _expect(isinstance(attrs.get("dtype", dtypes.bool_), DType))
-    _expect(not re.search(r"\{[^}]", attrs["message"]) if primitive.name == "require" else True)
+    _expect(primitive is not REQUIRE or not re.search(r"\{[^}]", attrs["message"]))
     if "strides" in attrs:
         steps, window = attrs["strides"] + attrs["dilations"], attrs.get("window", attrs.get("space"))
         _expect(_are_counts(steps) and len(attrs["strides"]) == len(attrs["dilations"]))
@@ -215,9 +219,9 @@ def _check_attributes(primitive: Primitive, operands: Sequence[Tensor], attrs: d
     sizes = [n for key in primitive.sizes for n in attrs[key]]
     _expect(all(n is None or type(n) is int for n in sizes))
     _expect(all(x._type == SIZE for x in operands[len(operands) - sizes.count(None) :]))
-    if primitive.name == "constant":
+    if primitive is CONSTANT:
         _expect(attrs["value"].dtype == attrs["dtype"].numpy)
-    if primitive.name == "list_get_or_zeros":
+    if primitive is GET_OR_ZEROS:
         _expect(operands[0]._type.element.dtype is attrs["dtype"])  # type: ignore[union-attr]
 
 
@@ -233,7 +237,7 @@ def _read_graph(written: Mapping[str, Any], sources: Sequence[Source | None]) ->
         primitive, operands = _named(name), [values[i] for i in numbers]
         attrs = {key: _read(value, sources) for key, value in attrs.items()}
         _check_attributes(primitive, operands, attrs)
-        if name == "check":
+        if primitive is CHECK:
             kind, message = attrs["error"]
             _expect(kind in failures.KINDS)
             attrs["error"] = _Failure(kind, str(message), sources[line])

@@ -18,6 +18,7 @@ from tailrace._src.native.lower.nodes import lower_nodes
 from tailrace._src.native.lower.state import Lowering, Value, as_opaque, own_copies, rule, stored
 from tailrace._src.native.python.callbacks import makes_handles
 from tailrace._src.native.python.handles import Collection
+from tailrace._src.primitives.linalg.matmul import MATMUL
 
 _DATA_DEPENDENT_RANK = "the rank of a tensor depends on a branch or a loop"
 _CHEAP = frozenset(
@@ -111,7 +112,7 @@ def _while(lo: Lowering, *operands: Value, body: Graph, is_resumed: bool = False
     body = body if is_resumed else outer_body(node)
     starts, captured = list(operands[:count]), operands[count:]
     # A product reads its left operand in any layout.
-    others = {id(x) for inner in body.nodes for x in inner.operands[inner.primitive.name == "matmul" :]}
+    others = {id(x) for n in body.nodes for x in (n.operands[1:] if n.primitive is MATMUL else n.operands)}
     for x, parameter in zip(captured, body.parameters[count:]):
         if not _is_plain(x, any_layout=id(parameter) not in others):
             lo.realize(x)

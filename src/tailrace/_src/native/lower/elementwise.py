@@ -9,6 +9,7 @@ from typing import Any
 from tailrace._src.core import dtypes, errors
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.graph import Node
+from tailrace._src.core.primitive import Primitive
 from tailrace._src.native.codegen import scalars
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.expr import Expr
@@ -18,6 +19,7 @@ from tailrace._src.native.lower.effects import saying
 from tailrace._src.native.lower.reductions import reduced
 from tailrace._src.native.lower.state import Lowering, Value
 from tailrace._src.native.lower.views import common_shape, spread
+from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.sizes import DIM
 
 _ON_SIZES: dict[str, Callable[..., Any]] = {
@@ -48,7 +50,7 @@ _SIZE_TYPES = (dtypes.int32, dtypes.int64)
 def is_native(node: Node) -> bool:
     """Whether generated code can do an elementwise node."""
     name, dtype = node.primitive.name, node.operands[-1].dtype
-    if name in ("select", "cast", "bitcast"):
+    if node.primitive in (ew.SELECT, ew.CAST, ew.BITCAST):
         return True
     if dtype.is_complex:
         return name in arithmetic.COMPLEX_OPS
@@ -58,30 +60,30 @@ def is_native(node: Node) -> bool:
 
 
 def lower(lo: Lowering, *operands: Value, dtype: DType | None = None) -> Value:
-    name = lo.node.primitive.name
+    primitive, name = lo.node.primitive, lo.node.primitive.name
     shape = common_shape(lo, [x.shape for x in operands])
-    if lo.node.primitive.checks_values and operands[1].dtype.is_integer:
-        _check_right_operand(lo, name, operands[1])
-    if name == "cast" and dtype is dtypes.int32:
+    if primitive.checks_values and operands[1].dtype.is_integer:
+        _check_right_operand(lo, primitive, operands[1])
+    if primitive is ew.CAST and dtype is dtypes.int32:
         _check_dimension(lo, operands[0])
     args = [spread(lo, x, shape) for x in operands]
     if dtype is not None:
-        expr = arithmetic.cast(args[0], dtype) if name == "cast" else ex.make("bitcast", dtype, args[0])
+        expr = arithmetic.cast(args[0], dtype) if primitive is ew.CAST else ex.make("bitcast", dtype, args[0])
     else:
-        expr = _fused(name, operands, args) or operate(name, *args)
+        expr = _fused(primitive, operands, args) or operate(name, *args)
     result = Value(expr.dtype, shape, expr, known=None if shape else _known(name, operands, expr.dtype))
     if type(result.known) is Expr and result.known.op == "constant":
         result.expr = result.known
     return result
 
 
-def _fused(name: str, operands: Sequence[Value], args: Sequence[Expr]) -> Expr | None:
+def _fused(primitive: Primitive, operands: Sequence[Value], args: Sequence[Expr]) -> Expr | None:
     """Round a product and a sum once, if nothing else sees the product."""
-    if name in ("add", "subtract") and args[0].dtype in (dtypes.float32, dtypes.float64):
+    if primitive in (ew.add, ew.subtract) and args[0].dtype in (dtypes.float32, dtypes.float64):
         for i in (1, 0):
             if operands[i].is_lone_product and args[i].op == "multiply":
                 (a, b), c = args[i].args, args[1 - i]
-                if name == "subtract":
+                if primitive is ew.subtract:
                     a, c = (_negated(a), c) if i else (a, _negated(c))
                 return ex.make("fma", c.dtype, a, b, c)
     return None
@@ -126,17 +128,17 @@ def _check_dimension(lo: Lowering, x: Value) -> None:
         lo.guard([ex.nonnegative(dtypes.int32.max - x.known)], saying(message), [x.known])
 
 
-def _check_right_operand(lo: Lowering, name: str, y: Value) -> None:
-    if name == "power" and y.dtype.is_unsigned:
+def _check_right_operand(lo: Lowering, primitive: Primitive, y: Value) -> None:
+    if primitive is ew.power and y.dtype.is_unsigned:
         return
-    if y.expr.op == "constant" and (y.expr.args[0] >= 0 if name == "power" else y.expr.args[0] != 0):
+    if y.expr.op == "constant" and (y.expr.args[0] >= 0 if primitive is ew.power else y.expr.args[0] != 0):
         return
     lo.before_reuse(y)
-    fine = operate("less_equal" if name == "power" else "not_equal", number(0, y.dtype), y.expr)
+    fine = operate("less_equal" if primitive is ew.power else "not_equal", number(0, y.dtype), y.expr)
     ok = reduced(lo, Value(dtypes.bool_, y.shape, fine), range(len(y.shape)), "minimum")
     message = (
         "Integers to negative integer powers are not allowed"
-        if name == "power"
+        if primitive is ew.power
         else "Integer division by zero"
     )
     lo.guard([ok.expr], lambda: errors.invalid(message))

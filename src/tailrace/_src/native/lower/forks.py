@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from tailrace._src.core import dtypes
 from tailrace._src.core.graph import Node
-from tailrace._src.core.primitive import Effect
+from tailrace._src.core.primitive import Effect, Kind
 from tailrace._src.core.tensor import SymbolicTensor
 from tailrace._src.core.types import is_open_cell
 from tailrace._src.native.ir import expr as ex
@@ -17,7 +17,11 @@ from tailrace._src.native.ir.plan import Branch, Buffer, Fork
 from tailrace._src.native.lower.elementwise import is_native
 from tailrace._src.native.lower.state import RULES, Lowering, Value, own_copies, stored
 from tailrace._src.native.python.callbacks import Call, stays_in_python
+from tailrace._src.primitives.array.lists import NEW
+from tailrace._src.primitives.control.collectives import ALL_REDUCE
+from tailrace._src.primitives.control.control_flow import WHILE
 from tailrace._src.primitives.control.early_reads import deciding_cells
+from tailrace._src.primitives.control.effects import CHECK
 
 # Looking for independent loops takes time in proportion to their number times that of the nodes.
 _MOST_LOOPS = 64
@@ -32,18 +36,16 @@ class Together(NamedTuple):
 
 def grouped(nodes: Sequence[Node]) -> list[Node | Together]:
     """Reorder nodes so that independent loops come together, with the empty lists that only they fill."""
-    if not 2 <= sum(node.primitive.name == "while" for node in nodes) <= _MOST_LOOPS:
+    if not 2 <= sum(node.primitive is WHILE for node in nodes) <= _MOST_LOOPS:
         return list(nodes)
     uses = collections.Counter(id(x) for node in nodes for x in node.operands)
 
     def own_lists(node: Node) -> list[Node] | None:
         """Return the nodes that make a loop's lists, or None if it cannot run on another thread."""
-        if node.primitive.name != "while" or _is_ordered(node) or not runs_anywhere(node):
+        if node.primitive is not WHILE or _is_ordered(node) or not runs_anywhere(node):
             return None
         lists = [x for x in node.operands if x.dtype is dtypes.variant]
-        made = [
-            x._node for x in lists if x._node and x._node.primitive.name == "list_new" and uses[id(x)] == 1
-        ]
+        made = [x._node for x in lists if x._node and x._node.primitive is NEW and uses[id(x)] == 1]
         return made if len(made) == len(lists) else None
 
     ordered: list[Node | Together] = []
@@ -77,16 +79,15 @@ def _is_ordered(loop: Node) -> bool:
 
 def runs_anywhere(node: Node) -> bool:
     """Whether a node can run on any thread, as it needs Python only to word a failure."""
-    name = node.primitive.name
     if any(
         x.dtype is not dtypes.variant and stays_in_python(x._type) for x in (*node.operands, *node.outputs)
     ):
         return False
     if any(is_open_cell(x._type) for x in node.operands):
         return False
-    if node.primitive.kind == "elementwise":
+    if node.primitive.kind is Kind.ELEMENTWISE:
         return is_native(node)
-    if name not in RULES or name == "all_reduce":
+    if node.primitive.name not in RULES or node.primitive is ALL_REDUCE:
         return False
     if node.attrs.get("combine", "add") != "add" and node.operands[0].dtype.is_complex:
         return False
@@ -125,7 +126,7 @@ def lower_fork(
         for (y, known), output in zip(handed, outputs):
             results.append((y, dataclasses.replace(stored(output.buffer), known=known)))
     lo.is_forked = False
-    assert all(type(site) is not Call or site.node.primitive.name == "check" for site in lo.sites[sites:])
+    assert all(type(site) is not Call or site.node.primitive is CHECK for site in lo.sites[sites:])
     lo.add(Fork(branches, together.work))
     return results
 

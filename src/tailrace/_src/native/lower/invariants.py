@@ -51,7 +51,4 @@ def _split(loop: Node, body: Graph) -> Graph:
 
 
 def _is_harmless(node: Node) -> bool:
-    primitive = node.primitive
-    if primitive.effect or primitive.restage or primitive.name == "list_new":
-        return False
-    return not may_fail(primitive, node.operands)
+    return node.primitive.is_movable and not may_fail(node.primitive, node.operands)

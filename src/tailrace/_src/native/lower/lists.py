@@ -30,7 +30,9 @@ from tailrace._src.native.jit.linker import UnsupportedError
 from tailrace._src.native.lower.control import branch
 from tailrace._src.native.lower.effects import saying, unreached, zero
 from tailrace._src.native.lower.state import Lowering, Shape, Value, rule, stored
-from tailrace._src.primitives.array.lists import GET
+from tailrace._src.primitives.array.lists import CLEAR, GET, GET_OR_ZEROS, PUT
+from tailrace._src.primitives.control.control_flow import COND, WHILE
+from tailrace._src.primitives.control.effects import REQUIRE
 from tailrace._src.primitives.control.unknown_rank import DEFERRED
 
 
@@ -89,23 +91,22 @@ class Families:
     def __init__(self, graph: Graph, has_unranked: bool) -> None:
         self._families: dict[int, Family] = {}
         for node in graph.walk():
-            name = node.primitive.name
-            if name in ("cond", "while"):
+            primitive = node.primitive
+            if primitive in (COND, WHILE):
                 for inner in node.graphs:
-                    self._link(node.operands[name == "cond" :], inner.parameters)
+                    self._link(node.operands[-len(inner.parameters) :], inner.parameters)
                     self._link(node.outputs, inner.results)
-                    self._link(node.outputs if name == "while" else (), node.operands)
-            elif name in ("list_put", "list_clear", "require"):
+                if primitive is WHILE:
+                    self._link(node.outputs, node.operands)
+            elif primitive in (PUT, CLEAR, REQUIRE):
                 self._link(node.operands[:1], node.outputs)
-            if name in ("list_put", "list_get", "list_get_or_zeros"):
-                item, family = (
-                    node.operands[1] if name == "list_put" else node.outputs[0],
-                    self.of(node.operands[0]),
-                )
+            if primitive in (PUT, GET, GET_OR_ZEROS):
+                item = node.operands[1] if primitive is PUT else node.outputs[0]
+                family = self.of(node.operands[0])
                 if item.dtype is dtypes.variant:
                     family.inner = family.inner or Family()
                     family.inner.join(self.of(item))
-                if name == "list_put":
+                if primitive is PUT:
                     self.of(node.operands[0]).written.append(item._type)
         self.has_python_lists = False
         if has_unranked:

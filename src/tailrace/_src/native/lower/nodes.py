@@ -9,6 +9,7 @@ from typing import Any
 
 from tailrace._src.core import types
 from tailrace._src.core.graph import Graph, Node
+from tailrace._src.core.primitive import Kind
 from tailrace._src.core.tensor import SymbolicTensor
 from tailrace._src.native.jit.linker import UnsupportedError
 from tailrace._src.native.lower import elementwise
@@ -16,19 +17,23 @@ from tailrace._src.native.lower.effects import in_python, zero
 from tailrace._src.native.lower.forks import Together, grouped, lower_fork
 from tailrace._src.native.lower.replicas import staged
 from tailrace._src.native.lower.state import RULES, Lowering, Value
+from tailrace._src.primitives.array.indexing import SLICE
 from tailrace._src.primitives.control.cleanups import FAILING, failing_node
+from tailrace._src.primitives.control.control_flow import COND, WHILE
+from tailrace._src.primitives.control.effects import REQUIRE
+from tailrace._src.primitives.control.unknown_rank import DEFERRED
+from tailrace._src.primitives.sizes import DIM
 
 # An expression is stored once it costs this much. So no kernel is huge, and unrolled loops repeat kernels.
 _MOST_COST = 60
-_UPDATES = ("update_slice", "scatter", "list_put", "list_clear")
 
 
 def _reads(graph: Graph) -> dict[int, float]:
     """Return how often each value's elements are read, on average."""
     counts: dict[int, float] = collections.defaultdict(float)
     for node in graph.nodes:
-        share = 0.0 if node.primitive.name == "dim" else 1.0
-        if node.primitive.name == "slice":
+        share = 0.0 if node.primitive is DIM else 1.0
+        if node.primitive is SLICE:
             whole, part = node.operands[0]._type.shape or (), node.outputs[0]._type.shape or ()
             share = math.prod(m / n for m, n in zip(part, whole) if m and n)
         for i, x in enumerate(node.operands):
@@ -47,16 +52,16 @@ def _in_order(given: Sequence[Node]) -> list[Node]:
     waiting: dict[int, Node] = {}
     unchecked: list[int] = []
     for node in given:
-        if node.primitive.name == "dim" and (update := waiting.get(id(node.operands[0]))):
+        if node.primitive is DIM and (update := waiting.get(id(node.operands[0]))):
             node = Node(node.primitive, update.operands[:1], node.attrs, node.outputs, node.source)
         elif waiting:
             nodes += [waiting.pop(id(x)) for x in node.operands if id(x) in waiting]
         if node.effect:
             for update in filter(None, map(waiting.get, unchecked)):
-                if update.primitive.name != "list_clear":
+                if not update.primitive.never_fails:
                     nodes.append(Node(update.primitive, update.operands, update.attrs, (), update.source))
             unchecked.clear()
-        if node.primitive.name in _UPDATES:
+        if node.primitive.updates_first_operand:
             waiting[id(node.outputs[0])] = node
             unchecked.append(id(node.outputs[0]))
         else:
@@ -132,21 +137,21 @@ def _as_declared(lo: Lowering, x: Value, static: types.Shape) -> Value:
 
 def _lower(lo: Lowering, node: Node, values: Sequence[Value]) -> Sequence[Value]:
     primitive, lo.node = node.primitive, node
-    if primitive.name == "cond" and failing_node(node.operands[0]):
+    if primitive is COND and failing_node(node.operands[0]):
         lo.cleanups = lo.cleanups.with_graph(node.attrs["on_true"], values[1:])
         return []
     rule = RULES.get(primitive.name)
-    if primitive.kind == "elementwise" and elementwise.is_native(node):
+    if primitive.kind is Kind.ELEMENTWISE and elementwise.is_native(node):
         rule = elementwise.lower
     holds_opaque = any(x.is_opaque for x in values)
-    if primitive.name == "deferred" and not holds_opaque and not lo.has_unranked:
+    if primitive is DEFERRED and not holds_opaque and not lo.has_unranked:
         raise UnsupportedError(
             f"the rank or the axes of `{node.attrs['name']}` depend on the values of tensors"
         )
-    if primitive.name == "require":
+    if primitive is REQUIRE:
         # It only passes its first operand on.
         holds_opaque = any(x.is_opaque for x in values[1:])
-    if rule is not None and (not holds_opaque or primitive.name in ("cond", "while")):
+    if rule is not None and (not holds_opaque or primitive in (COND, WHILE)):
         operands, attrs = node.bind(values)
         if primitive.sizes:
             sizes = {

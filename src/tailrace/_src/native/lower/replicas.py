@@ -14,16 +14,21 @@ from typing import NamedTuple
 from tailrace._src.core import dtypes
 from tailrace._src.core.graph import Node
 from tailrace._src.core.placement import replica_of
-from tailrace._src.core.primitive import Effect
+from tailrace._src.core.primitive import Effect, Kind
 from tailrace._src.core.tensor import SymbolicTensor
 from tailrace._src.core.types import CellType
 from tailrace._src.native.lower.forks import Together, runs_anywhere
+from tailrace._src.primitives.array.gather import GATHER
+from tailrace._src.primitives.control.control_flow import WHILE
+from tailrace._src.primitives.control.effects import READ
+from tailrace._src.primitives.convert import CONSTANT
+from tailrace._src.primitives.linalg.matmul import MATMUL
+from tailrace._src.primitives.sizes import DIM
 
 # A stage must spare the caller this many cycles, or it is not worth the hand-over.
 _LEAST_WORK = 8_000
 # Guesses for a size that is not known, and for the iterations of a loop.
 _ANY_SIZE, _ANY_TRIPS = 64, 1000
-_UPDATES = ("update_slice", "scatter")
 
 
 class _Place(NamedTuple):
@@ -62,7 +67,7 @@ def _places(nodes: Sequence[Node], carried: set[int]) -> Iterator[_Place]:
     for node in nodes:
         replica = replica_of(node.source)
         earlier = [made.get(id(x), _Place()) for x in node.operands]
-        if node.primitive.name in ("constant", "dim"):
+        if node.primitive in (CONSTANT, DIM):
             # They cost nothing, and must not part the nodes around them.
             place = max(earlier, default=_Place())
         else:
@@ -76,7 +81,7 @@ def _places(nodes: Sequence[Node], carried: set[int]) -> Iterator[_Place]:
             place = _after(earlier, replica if runs_anywhere(node) else None)
             # A list is counted by one thread, so no other can be lent it.
             stays = any(other != place for other in lists)
-            if node.primitive.name in _UPDATES and id(node.operands[0]) in carried:
+            if _updates_tensor(node) and id(node.operands[0]) in carried:
                 # A branch would copy the whole of it in every iteration.
                 carried.add(id(node.outputs[0]))
                 stays = True
@@ -88,6 +93,10 @@ def _places(nodes: Sequence[Node], carried: set[int]) -> Iterator[_Place]:
             writers.update(dict.fromkeys(written, place))
         made.update(dict.fromkeys(map(id, node.outputs), place))
         yield place
+
+
+def _updates_tensor(node: Node) -> bool:
+    return node.primitive.updates_first_operand and node.primitive.kind is not Kind.LIST
 
 
 def _after(earlier: Sequence[_Place], replica: int | None) -> _Place:
@@ -111,14 +120,17 @@ def _elements(x: SymbolicTensor) -> int:
 
 def _work(node: Node) -> int:
     """Guess the cycles that a node takes."""
-    name = node.primitive.name
+    primitive = node.primitive
     if node.graphs:
         inner = max(sum(map(_work, graph.nodes)) for graph in node.graphs)
-        return inner * (_ANY_TRIPS if name == "while" else 1)
-    if node.primitive.kind == "view" or name in ("constant", "dim", "read"):
+        return inner * (_ANY_TRIPS if primitive is WHILE else 1)
+    if primitive.kind is Kind.VIEW or primitive in (CONSTANT, DIM, READ):
         return 0
-    if name == "matmul":
+    if primitive is MATMUL:
         a, b, c = map(_elements, (*node.operands[:2], node.outputs[0]))
         return math.isqrt(a * b * c) // 16 + (a + b + c) // 8
-    passed = node.operands[1:] if name in _UPDATES else (*node.operands[name == "gather" :], *node.outputs)
+    if _updates_tensor(node):
+        passed = node.operands[1:]
+    else:
+        passed = (*(node.operands[1:] if primitive is GATHER else node.operands), *node.outputs)
     return 4 + max(map(_elements, passed), default=0) // 8

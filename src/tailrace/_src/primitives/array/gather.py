@@ -144,6 +144,7 @@ SCATTER = Primitive(
     lambda x, *rest, **attrs: scatter_into(x.copy(), *rest, **attrs),
     backward=scatter_backward,
     checks_values=True,
+    updates_first_operand=True,
 )
 
 

@@ -14,7 +14,7 @@ from tailrace._src.core.context import context
 from tailrace._src.core.dispatch import apply, computed, rejection
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import NotStaticError, ShapeError
-from tailrace._src.core.primitive import Primitive
+from tailrace._src.core.primitive import Kind, Primitive
 from tailrace._src.core.records import Record
 from tailrace._src.core.tensor import Array, EagerTensor, SymbolicTensor, Tensor, rank_of
 from tailrace._src.core.types import Dims, Shape, TensorType, Type
@@ -68,7 +68,7 @@ RESHAPE = Primitive(
     lambda x, shape: x.reshape(shape),
     [lambda g, y, x, shape: reshape(g, dims(x))],
     sizes=("shape",),
-    kind="view",
+    kind=Kind.VIEW,
 )
 
 
@@ -114,7 +114,7 @@ BROADCAST = Primitive(
     _broadcast,
     [lambda g, y, x, shape: sum_like(g, x)],
     sizes=("shape",),
-    kind="view",
+    kind=Kind.VIEW,
 )
 
 
@@ -186,7 +186,8 @@ TRANSPOSE = Primitive(
     _infer_transpose,
     lambda x, perm: x.transpose(perm),
     [lambda g, y, x, perm: transpose(g, sorted(range(len(perm)), key=perm.__getitem__))],
-    kind="view",
+    kind=Kind.VIEW,
+    never_fails=True,
 )
 
 
@@ -251,7 +252,7 @@ SLICE = Primitive(
     lambda x, start, shape, step: x[_region(start, shape, step)],
     [_slice_gradient],
     sizes=("start", "shape", "step"),
-    kind="view",
+    kind=Kind.VIEW,
 )
 
 
@@ -301,6 +302,7 @@ UPDATE_SLICE = Primitive(
         lambda g, y, x, u, start, step, add: slice_(g, start, dims(u), step),
     ],
     sizes=("start", "step"),
+    updates_first_operand=True,
 )
 
 
@@ -337,7 +339,7 @@ PAD = Primitive(
         lambda g, y, x, value, low, high: sum_like(update_slice(g, full_like(x), low), value),
     ],
     sizes=("low", "high"),
-    kind="view",
+    kind=Kind.VIEW,
 )
 
 
@@ -449,7 +451,7 @@ IOTA = Primitive(
     lambda shape, dtype: np.arange(shape[0]).astype(dtype.numpy, copy=False),
     gradient=(),
     sizes=("shape",),
-    kind="view",
+    kind=Kind.VIEW,
 )
 
 
@@ -470,7 +472,7 @@ def _infer_refine(x: Type, shape: Dims) -> TensorType:
     return TensorType(x.dtype, types.merge_shapes(x.shape, shape))
 
 
-REFINE = Primitive("refine", _infer_refine, lambda x, shape: x, [lambda g, y, x, shape: g], kind="view")
+REFINE = Primitive("refine", _infer_refine, lambda x, shape: x, [lambda g, y, x, shape: g], kind=Kind.VIEW)
 
 
 def refine(x: Tensor, shape: Shape) -> Tensor:

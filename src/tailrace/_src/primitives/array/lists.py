@@ -17,7 +17,7 @@ from tailrace._src.core.context import context
 from tailrace._src.core.dispatch import apply
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import DTypeError, NotStaticError
-from tailrace._src.core.primitive import Primitive
+from tailrace._src.core.primitive import Kind, Primitive
 from tailrace._src.core.tensor import SymbolicTensor, Tensor, rank_of
 from tailrace._src.core.types import CellType, Dims, ListType, TensorType, Type
 from tailrace._src.primitives.array import indexing as ix
@@ -73,14 +73,17 @@ NEW = Primitive(
     gradient=(),
     sizes=("length",),
     checks_values=True,
+    kind=Kind.LIST,
+    allocates=True,
 )
-LENGTH = Primitive("list_length", lambda items: SIZE, lambda items: items.length, gradient=())
+LENGTH = Primitive("list_length", lambda items: SIZE, lambda items: items.length, gradient=(), kind=Kind.LIST)
 HAS = Primitive(
     "list_has",
     lambda items, index: TensorType(dtypes.bool_, ()),
     lambda items, index: items.get(index[0]) is not None,
     gradient=(),
     sizes=("index",),
+    kind=Kind.LIST,
 )
 CLEAR = Primitive(
     "list_clear",
@@ -88,6 +91,9 @@ CLEAR = Primitive(
     lambda items, index: items if items.get(index[0]) is None else items.put(index[0], None),
     [lambda g, y, items, index: clear(g, index[0])],
     sizes=("index",),
+    kind=Kind.LIST,
+    updates_first_operand=True,
+    never_fails=True,
 )
 
 
@@ -143,6 +149,8 @@ PUT: Primitive = Primitive(
     [lambda g, y, items, value, index, grow, fresh: g if fresh else clear(g, index[0]), _written_gradient],
     sizes=("index",),
     checks_values=True,
+    kind=Kind.LIST,
+    updates_first_operand=True,
 )
 
 
@@ -183,6 +191,7 @@ GET = Primitive(
     takes_absent=True,
     sizes=("index",),
     checks_values=True,
+    kind=Kind.LIST,
 )
 
 
@@ -225,6 +234,7 @@ GET_OR_ZEROS = Primitive(
     takes_absent=True,
     sizes=("index", "shape"),
     checks_values=True,
+    kind=Kind.LIST,
 )
 
 

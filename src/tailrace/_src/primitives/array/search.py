@@ -6,7 +6,7 @@ import numpy as np
 
 from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import apply
-from tailrace._src.core.primitive import Primitive
+from tailrace._src.core.primitive import Kind, Primitive
 from tailrace._src.core.tensor import Array, Tensor
 from tailrace._src.core.types import TensorType, Type
 from tailrace._src.primitives.array import indexing as ix
@@ -71,7 +71,7 @@ STRING_RANKS = Primitive(
     lambda x: TensorType(dtypes.int64, x.shape),
     lambda x: np.unique(x, return_inverse=True)[1].reshape(x.shape),
     gradient=(),
-    kind="library",
+    kind=Kind.LIBRARY,
 )
 
 

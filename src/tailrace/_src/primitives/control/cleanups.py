@@ -12,7 +12,7 @@ from typing import Any
 
 from tailrace._src.core import dtypes
 from tailrace._src.core.graph import Graph, Node
-from tailrace._src.core.primitive import Effect, Primitive
+from tailrace._src.core.primitive import Effect, Kind, Primitive
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
 from tailrace._src.core.types import TensorType
 from tailrace._src.primitives.convert import convert
@@ -64,7 +64,7 @@ def clean_up(
                 over.remove(node.attrs["block"])
             elif node.attrs["note"]:
                 error.add_note(node.attrs["note"])
-        elif node.primitive.name == "cond":
+        elif node.primitive.kind is Kind.BRANCH:
             failing = failing_node(node.operands[0])
             if failing and failing.attrs["block"] not in over:
                 pending.append(node)

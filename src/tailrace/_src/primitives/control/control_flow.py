@@ -16,7 +16,7 @@ from tailrace._src.core.context import context
 from tailrace._src.core.dispatch import apply, static_value
 from tailrace._src.core.errors import DTypeError, OpError, ShapeError
 from tailrace._src.core.graph import Closure, Graph
-from tailrace._src.core.primitive import Primitive
+from tailrace._src.core.primitive import Kind, Primitive
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
 from tailrace._src.core.types import ListType, TensorType, Type
 from tailrace._src.primitives.control import early_reads
@@ -48,7 +48,9 @@ def _restage_cond(run: Run, condition: Tensor, *captured: Tensor, on_true: Graph
 
 
 # Operands: the condition, then the parameters of both branches.
-COND = Primitive("cond", _infer_cond, restage=_restage_cond, multiple=True, checks_values=True)
+COND = Primitive(
+    "cond", _infer_cond, restage=_restage_cond, multiple=True, checks_values=True, kind=Kind.BRANCH
+)
 
 
 def _infer_while(*operands: Type, body: Graph) -> list[Type]:
@@ -63,7 +65,9 @@ def _restage_while(run: Run, *operands: Tensor, body: Graph) -> Any:
 
 # Operands: the first values of the carries, then the captures. The body maps these to the next carries,
 # and runs for as long as the first carry is true.
-WHILE = Primitive("while", _infer_while, restage=_restage_while, multiple=True, checks_values=True)
+WHILE = Primitive(
+    "while", _infer_while, restage=_restage_while, multiple=True, checks_values=True, kind=Kind.LOOP
+)
 
 
 def share_captures(closures: Sequence[Closure]) -> tuple[list[Graph], list[Tensor]]:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.context import context
 from tailrace._src.core.graph import Closure, Graph, Node
-from tailrace._src.core.primitive import Effect
+from tailrace._src.core.primitive import Effect, Kind
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
 from tailrace._src.core.types import CellType
 from tailrace._src.primitives.control.effects import READ, read
@@ -23,7 +23,7 @@ def is_loop(node: Node) -> bool:
     """Whether a node is a loop or holds one. Variables may be assigned from outside while it runs."""
     if not node.primitive.restage:
         return False
-    return node.primitive.name == "while" or any(is_loop(n) for graph in node.graphs for n in graph.nodes)
+    return node.primitive.kind is Kind.LOOP or any(is_loop(n) for graph in node.graphs for n in graph.nodes)
 
 
 def _is_flag(cell: Tensor) -> bool:
@@ -48,7 +48,7 @@ def deciding_cells(loop: Node) -> list[SymbolicTensor]:
 
 def _flags_of(node: Node) -> list[SymbolicTensor]:
     """Return the operands that are flags by which something outside may end a loop, or one inside a node."""
-    found = deciding_cells(node) if node.primitive.name == "while" else []
+    found = deciding_cells(node) if node.primitive.kind is Kind.LOOP else []
     found += [node.operands[i - len(graph.parameters)] for graph in node.graphs for i in stop_flags(graph)]
     written = set(map(id, node.written()))
     return [x for x in found if _is_flag(x) and id(x) not in written]
@@ -155,7 +155,7 @@ def undisturbed(
     node: Node, operands: Sequence[Tensor], run: Run, but_switches: bool = False
 ) -> Sequence[Tensor]:
     """A step for `replay`, for a back end on which nothing else assigns to variables while a loop runs."""
-    if node.primitive.name != "while" or Effect.READ not in node.effect:
+    if node.primitive.kind is not Kind.LOOP or Effect.READ not in node.effect:
         return reapply(node, operands, run)
     count = len(node.outputs)
     body = [Closure(node.attrs["body"], list(operands[count:]))]

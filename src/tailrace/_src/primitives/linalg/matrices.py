@@ -11,7 +11,7 @@ from tailrace._src.core import types
 from tailrace._src.core.dispatch import apply, rejection
 from tailrace._src.core.dtypes import DType, float_info
 from tailrace._src.core.errors import ShapeError
-from tailrace._src.core.primitive import Primitive, Rule
+from tailrace._src.core.primitive import Kind, Primitive, Rule
 from tailrace._src.core.tensor import Array, Tensor, rank_of
 from tailrace._src.core.types import Dims, TensorType, Type
 from tailrace._src.primitives.array import indexing as ix
@@ -65,7 +65,7 @@ def library(name: str, infer: Rule, evaluate: Rule, gradient: Any = None, **more
         return apply(primitive, *with_batch(operands, batched, size), **attrs)
 
     more.setdefault("batch", batch)
-    primitive = Primitive(name, infer, widened, gradient, kind="library", **more)
+    primitive = Primitive(name, infer, widened, gradient, kind=Kind.LIBRARY, **more)
     return primitive
 
 

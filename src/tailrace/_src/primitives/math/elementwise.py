@@ -14,7 +14,7 @@ from tailrace._src.core.context import context
 from tailrace._src.core.dispatch import QUIET, apply, computed, rejection
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import DTypeError
-from tailrace._src.core.primitive import Primitive, Rule
+from tailrace._src.core.primitive import Kind, Primitive, Rule
 from tailrace._src.core.tensor import Array, EagerTensor, Tensor
 from tailrace._src.core.types import TensorType, Type, broadcast_shapes
 from tailrace._src.primitives.convert import convert, convert_all, eager_operand, is_tensor_like
@@ -158,7 +158,7 @@ def elementwise(
         evaluate,
         None if rules is None else tuple(_unbroadcast(r, i, holomorphic) for i, r in enumerate(rules)),
         expand=expand,
-        kind="elementwise",
+        kind=Kind.ELEMENTWISE,
         checks_values=checks_values,
     )
     primitive.kinds, primitive.result = kinds, result
@@ -405,7 +405,7 @@ SELECT = Primitive(
         _unbroadcast(lambda g, z, c, x, y: select(c, g, 0), 1, False),
         _unbroadcast(lambda g, z, c, x, y: select(c, 0, g), 2, False),
     ],
-    kind="elementwise",
+    kind=Kind.ELEMENTWISE,
 )
 
 
@@ -433,7 +433,7 @@ def _cast(x: Array, dtype: DType) -> Array:
     return (x.real if x.dtype.kind == "c" and dtype.kind != "c" else x).astype(dtype.numpy)
 
 
-CAST = Primitive("cast", _infer_cast, _cast, [lambda g, y, x, dtype: cast(g, x.dtype)], kind="elementwise")
+CAST = Primitive("cast", _infer_cast, _cast, [lambda g, y, x, dtype: cast(g, x.dtype)], kind=Kind.ELEMENTWISE)
 
 
 def cast(x: Tensor, dtype: DType) -> Tensor:
@@ -456,7 +456,9 @@ def _infer_bitcast(x: Type, dtype: DType) -> TensorType:
     return TensorType(dtype, x.shape)
 
 
-BITCAST = Primitive("bitcast", _infer_bitcast, lambda x, dtype: x.view(dtype.numpy), (), kind="elementwise")
+BITCAST = Primitive(
+    "bitcast", _infer_bitcast, lambda x, dtype: x.view(dtype.numpy), (), kind=Kind.ELEMENTWISE
+)
 
 
 def bitcast(x: Tensor, dtype: DType) -> Tensor:

@@ -82,7 +82,7 @@ def _product_of_others(x: Tensor, axes: tuple[int, ...]) -> Tensor:
     return ix.transpose(ix.reshape(others, shape), sorted(range(len(perm)), key=perm.__getitem__))
 
 
-REDUCE = Primitive("reduce", _infer_reduce, _reduce, [_reduce_gradient])
+REDUCE = Primitive("reduce", _infer_reduce, _reduce, [_reduce_gradient], never_fails=True)
 
 
 def reduce(x: Tensor, axes: Sequence[int], combine: str = "add", keepdims: bool = False) -> Tensor:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import dtypes
-from tailrace._src.core.primitive import Rule
+from tailrace._src.core.primitive import Kind, Rule
 from tailrace._src.core.tensor import Array, Tensor
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.math.elementwise import FLOATS, Elementwise, Special, elementwise
@@ -23,7 +23,7 @@ def _through_python(name: str, evaluate: Rule, *gradients: Rule | None) -> Eleme
     primitive = elementwise(
         name, lambda *xs: evaluate(*(x.astype(np.float64) for x in xs)), gradients or None, FLOATS
     )
-    primitive.kind = "library"
+    primitive.kind = Kind.LIBRARY
     return primitive
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import apply
 from tailrace._src.core.errors import ShapeError
-from tailrace._src.core.primitive import Primitive
+from tailrace._src.core.primitive import Kind, Primitive
 from tailrace._src.core.tensor import Array, Tensor, rank_of
 from tailrace._src.core.types import Dims, TensorType, Type, compatible
 from tailrace._src.primitives.array import indexing as ix
@@ -51,7 +51,7 @@ WINDOWS = Primitive(
     _windows,
     [lambda g, y, x, window, axis, **how: overlap_add(g, dims(x)[axis : axis + len(window)], axis, **how)],
     sizes=("window",),
-    kind="view",
+    kind=Kind.VIEW,
 )
 
 

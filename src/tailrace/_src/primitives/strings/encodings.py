@@ -7,7 +7,7 @@ import numpy as np
 from tailrace._src.core import dtypes, errors, types
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import ShapeError
-from tailrace._src.core.primitive import Primitive
+from tailrace._src.core.primitive import Kind, Primitive
 from tailrace._src.core.tensor import Array
 from tailrace._src.core.types import TensorType, Type
 from tailrace._src.primitives.strings.string_ops import objects
@@ -35,7 +35,9 @@ def _characters(text: Array, encoding: str, on_error: str, replacement: int, dty
 
 
 # The characters of one string: each as a string in the same encoding, or as its code point.
-CHARACTERS = Primitive("characters", _infer_characters, _characters, (), kind="library", checks_values=True)
+CHARACTERS = Primitive(
+    "characters", _infer_characters, _characters, (), kind=Kind.LIBRARY, checks_values=True
+)
 
 
 def _infer_raw(text: Type, dtype: DType, little_endian: bool, length: int | None) -> TensorType:
@@ -57,4 +59,4 @@ def _raw(text: Array, dtype: DType, little_endian: bool, length: int | None) -> 
 
 
 # The bytes of each string as numbers, along a new last axis.
-DECODE_RAW = Primitive("decode_raw", _infer_raw, _raw, (), kind="library", checks_values=True)
+DECODE_RAW = Primitive("decode_raw", _infer_raw, _raw, (), kind=Kind.LIBRARY, checks_values=True)

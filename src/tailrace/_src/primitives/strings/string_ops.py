@@ -14,7 +14,7 @@ from tailrace._src.core import dtypes, errors, types
 from tailrace._src.core.dispatch import apply
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import ShapeError
-from tailrace._src.core.primitive import Primitive
+from tailrace._src.core.primitive import Kind, Primitive
 from tailrace._src.core.tensor import Array, Tensor, rank_of
 from tailrace._src.core.types import TensorType, Type
 from tailrace._src.primitives.array import indexing as ix
@@ -52,7 +52,9 @@ def _each(
         ]
         return apply(primitive, *aligned, **attrs)
 
-    primitive = Primitive(name, infer, evaluate, (), batch=batch, kind="library", checks_values=checks_values)
+    primitive = Primitive(
+        name, infer, evaluate, (), batch=batch, kind=Kind.LIBRARY, checks_values=checks_values
+    )
     return primitive
 
 
@@ -119,7 +121,7 @@ REDUCE_JOIN: Primitive = Primitive(
     _reduce_join,
     gradient=(),
     batch=lambda operands, batched, size, **attrs: apply(REDUCE_JOIN, *operands, **attrs),
-    kind="library",
+    kind=Kind.LIBRARY,
 )
 
 
@@ -134,7 +136,7 @@ def _split(text: Array, separator: Array, most: int) -> Array:
     return objects(parts, [len(parts)])
 
 
-SPLIT = Primitive("string_split", _infer_split, _split, gradient=(), kind="library")
+SPLIT = Primitive("string_split", _infer_split, _split, gradient=(), kind=Kind.LIBRARY)
 
 # `render(*arrays)` returns bytes.
 FORMAT = Primitive(
@@ -142,5 +144,5 @@ FORMAT = Primitive(
     lambda *_, render: TensorType(dtypes.string, ()),
     lambda *arrays, render: objects([render(*arrays)], ()),
     gradient=(),
-    kind="library",
+    kind=Kind.LIBRARY,
 )

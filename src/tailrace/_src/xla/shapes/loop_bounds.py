@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tailrace._src.core.graph import Graph, Node
+from tailrace._src.core.primitive import Kind
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
 
 # The sizes that do not decide a shape, and so may be unknown.
@@ -43,7 +44,7 @@ class Hints:
 
         size = next((x for x in _sizes_of(node) if 0 < count(x) <= MOST_CASES), None)
         # What it is computed from may settle other sizes too.
-        while size is not None and size._node and size._node.primitive.kind == "elementwise":
+        while size is not None and size._node and size._node.primitive.kind is Kind.ELEMENTWISE:
             sources = [x for x in size._node.operands if is_open(x)]
             if len(sources) != 1 or count(sources[0]) != count(size):
                 break
@@ -68,7 +69,7 @@ def sizes_in(graph: Graph) -> set[int]:
         found: set[int] = set()
         for node in reversed(graph.nodes):
             found.update(map(id, _sizes_of(node)))
-            if node.primitive.kind == "elementwise" and id(node.outputs[0]) in found:
+            if node.primitive.kind is Kind.ELEMENTWISE and id(node.outputs[0]) in found:
                 found.update(id(x) for x in node.operands if x.dtype.is_integer)
         graph.cache["sizes"] = found
     sizes: set[int] = graph.cache["sizes"]

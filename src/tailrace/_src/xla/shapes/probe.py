@@ -13,6 +13,7 @@ import numpy as np
 
 from tailrace._src.core import dtypes, types
 from tailrace._src.core.graph import Graph, Node
+from tailrace._src.core.primitive import Kind
 from tailrace._src.core.tensor import Array, EagerList, EagerTensor, SymbolicTensor, Tensor
 from tailrace._src.core.types import ListType, TensorType
 from tailrace._src.primitives.array import lists
@@ -88,7 +89,7 @@ def _is_plain(node: Node) -> bool:
     primitive = node.primitive
     if primitive is CONSTANT or primitive is lists.LENGTH:
         return True
-    if primitive.effect or primitive.restage or primitive.name.startswith("list_"):
+    if primitive.effect or primitive.restage or primitive.kind is Kind.LIST:
         return False
     return all(_is_within(y, _MOST_COMPUTED) for y in node.outputs)
 

@@ -16,13 +16,21 @@ import numpy as np
 
 from tailrace._src.core.errors import OpError
 from tailrace._src.core.graph import Graph, Node
+from tailrace._src.core.primitive import Kind
 from tailrace._src.core.tensor import Tensor
+from tailrace._src.primitives.array.indexing import REFINE
+from tailrace._src.primitives.array.lists import CLEAR, LENGTH, PUT
+from tailrace._src.primitives.control.control_flow import COND, WHILE
+from tailrace._src.primitives.control.effects import ASSIGN, READ, REQUIRE
+from tailrace._src.primitives.convert import CONSTANT
+from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.xla.shapes.loop_bounds import MOST_CASES, sizes_in
 
 # Counting takes a few microseconds for each node, so a longer loop gets only an estimate.
 _MOST_STEPS, _ESTIMATE_AFTER = 500_000, 1024
-_ON_LISTS = ("list_put", "list_clear", "list_length")
-_PASSING = ("while", "cond", "require", "refine", "read", *_ON_LISTS)
+# The fact about their result is that about their first operand.
+_KEEPING = (PUT, CLEAR, LENGTH, REQUIRE, REFINE)
+_PASSING = (WHILE, COND, READ, *_KEEPING)
 
 
 def _is_followed(x: Tensor) -> bool:
@@ -138,12 +146,12 @@ class Counter:
         """Is told the facts of each run of a graph."""
 
     def _step(self, node: Node, facts: list[Any]) -> Sequence[Any]:
-        name = node.primitive.name
+        primitive = node.primitive
         if self._sizes and node.outputs and all(id(y) in self._sizes for y in node.outputs):
             return [self._sizes[id(y)] for y in node.outputs]
-        if name == "while":
+        if primitive is WHILE:
             return self.loop(node.attrs["body"], facts)[1]
-        if name == "cond":
+        if primitive is COND:
             if facts[0] is not None:
                 return self._run(node.attrs["on_true" if facts[0] else "on_false"], facts[1:])
             before, ends = self._cells, []
@@ -151,20 +159,20 @@ class Counter:
                 self._cells = dict(before)
                 ends.append([*self._run(graph, facts[1:]), *self._cells.values()])
             return self._leave(_either(*ends), len(node.outputs))
-        if name == "read":
+        if primitive is READ:
             return [self._cells.get(facts[0])]
-        if name == "assign":
+        if primitive is ASSIGN:
             if facts[0] is not None:
                 self._cells[facts[0]] = facts[1]
             return ()
-        if name == "list_put" and node.attrs["grow"]:
+        if primitive is PUT and node.attrs["grow"]:
             (index,) = node.bind(facts)[1]["index"]
             return [None if facts[0] is None or index is None else np.maximum(facts[0], index + 1)]
-        if name in _ON_LISTS or name in ("require", "refine"):
+        if primitive in _KEEPING:
             return facts[:1]
-        if name == "constant":
+        if primitive is CONSTANT:
             return [node.attrs["value"][()]]
-        if node.primitive.kind != "elementwise" or node.primitive.evaluate is None:
+        if node.primitive.kind is not Kind.ELEMENTWISE or node.primitive.evaluate is None:
             return ()
         if any(x is None for x in facts):
             return _despite_unknowns(node, facts)
@@ -207,19 +215,17 @@ class Survey(Counter):
 
 def _is_data(body: Graph, carry: int) -> bool:
     old, node = body.parameters[carry], body.results[carry]._node
-    moves_on = (
-        node and node.primitive.name in ("add", "subtract") and sum(x is old for x in node.operands) == 1
-    )
+    moves_on = node and node.primitive in (ew.add, ew.subtract) and sum(x is old for x in node.operands) == 1
     return old.dtype.is_floating and not moves_on
 
 
 def _despite_unknowns(node: Node, facts: list[Any]) -> Sequence[Any]:
     """A loop with a `break` still ends when its counter runs out."""
-    name = node.primitive.name
-    if name == "select":
+    primitive = node.primitive
+    if primitive is ew.SELECT:
         return _either(facts[1:2], facts[2:]) if facts[0] is None else [facts[1 if facts[0] else 2]]
-    if name in ("bitwise_and", "bitwise_or") and node.outputs[0].dtype.kind == "b":
-        return [x for x in facts if x is not None and x == (name == "bitwise_or")]
+    if primitive in (ew.bitwise_and, ew.bitwise_or) and node.outputs[0].dtype.kind == "b":
+        return [x for x in facts if x is not None and x == (primitive is ew.bitwise_or)]
     return ()
 
 
@@ -227,18 +233,18 @@ def _may_know(graph: Graph, given: Sequence[bool]) -> list[bool]:
     """Say which results could be known, if these parameters are. It saves counting to no end."""
     known = {id(x) for x, is_given in zip(graph.parameters, given) if is_given}
     for node in graph.nodes:
-        name, flags = node.primitive.name, [id(x) in known for x in node.operands]
-        if name == "cond":
+        primitive, flags = node.primitive, [id(x) in known for x in node.operands]
+        if primitive is COND:
             pairs = zip(*(_may_know(branch, flags[1:]) for branch in node.graphs))
             found = list(map(any if flags[0] else all, pairs))
-        elif name == "select":
+        elif primitive is ew.SELECT:
             found = [(any if flags[0] else all)(flags[1:])]
-        elif name in ("bitwise_and", "bitwise_or"):
+        elif primitive in (ew.bitwise_and, ew.bitwise_or):
             found = [any(flags)]
-        elif name in _PASSING:
+        elif primitive in _PASSING:
             found = flags
         else:
-            found = [name == "constant" or (node.primitive.kind == "elementwise" and all(flags))]
+            found = [primitive is CONSTANT or (node.primitive.kind is Kind.ELEMENTWISE and all(flags))]
         known.update(id(y) for y, flag in zip(node.outputs, found) if flag)
     return [id(y) in known for y in graph.results]
 
@@ -250,7 +256,7 @@ def _deciding(body: Graph) -> list[int]:
         needed = {id(body.results[i]) for i in found}
         for node in reversed(body.nodes):
             # Nothing is known of other nodes' results, whatever their operands are.
-            passes = node.primitive.kind == "elementwise" or node.primitive.name in _PASSING
+            passes = node.primitive.kind is Kind.ELEMENTWISE or node.primitive in _PASSING
             if passes and any(id(y) in needed and _is_followed(y) for y in node.outputs):
                 needed.update(map(id, node.operands))
         wider = [i for i in range(len(body.results)) if i in found or id(body.parameters[i]) in needed]

@@ -24,7 +24,7 @@ from tailrace._src.formats.graphdef.write import (
     rules_lists,
 )
 from tailrace._src.formats.graphdef.write.ranks import for_each_rank
-from tailrace._src.formats.graphdef.write.rules import RULES, Inexpressible, tf_op, vector
+from tailrace._src.formats.graphdef.write.rules import FOREIGN, RULES, Inexpressible, tf_op, vector
 from tailrace._src.formats.graphdef.write.rules_lists import Items, part_types, parts_of
 from tailrace._src.formats.graphdef.write.rules_math import fresh_key
 from tailrace._src.formats.graphdef.write.writer import (
@@ -113,7 +113,7 @@ class Body:
             except Inexpressible as error:
                 outputs = self._inexpressible(node, own, str(error))
             values.update(zip(map(id, node.outputs), _grouped(outputs, _types(node.outputs))))
-            if self.library.add_shapes and node.primitive.name != "tf_op":
+            if self.library.add_shapes and node.primitive is not FOREIGN:
                 _note_shapes(outputs, [part for y in node.outputs for part in part_types(y._type)])
         return _flat(values[id(y)] for y in graph.results)
 

@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
+from tailrace._src.autodiff.custom import CUSTOM
 from tailrace._src.core.builder import trace
 from tailrace._src.core.graph import Graph, Node
 from tailrace._src.core.types import CellType, TensorType
@@ -84,6 +85,6 @@ class GradientWriter:
 
 def _parts(node: Node) -> tuple[int, Graph | Exception, Sequence[int]]:
     """Return the number of results, the gradient graph and the operands that its results are for."""
-    if node.primitive.name == "custom_gradient":
+    if node.primitive is CUSTOM:
         return node.attrs["count"], node.attrs["gradient"], node.attrs["routes"]
     return 1, trace(lambda g: [g], [node.outputs[0]._type]).graph, range(1, len(node.operands))

@@ -21,6 +21,7 @@ from tailrace._src.function.polymorphic import Function
 from tailrace._src.passes import options
 from tailrace._src.passes.optimize import optimize
 from tailrace._src.passes.prune import prune
+from tailrace._src.primitives.control.collectives import ALL_REDUCE
 from tailrace._src.primitives.control.control_flow import WHILE
 
 # The optimiser does all its work in one replay, so each row is a replay with one more switch on.
@@ -101,7 +102,7 @@ def explain(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -
         raise RuntimeError("`explain` runs a graph, so call it outside any `tf.function`.")
     with using(None), attributed_to(None):
         trace = function._trace_for(call := Call(), args, kwargs)
-        if any(node.primitive.name == "all_reduce" for node in trace.program.closure.graph.walk()):
+        if any(node.primitive is ALL_REDUCE for node in trace.program.closure.graph.walk()):
             raise RuntimeError("`explain` cannot repeat a graph that waits for other ranks. Use one process.")
         found = measure(trace.program, call.operands())
         passes, shares = _passes(trace.program.closure, found.types), _node_shares(found)

@@ -12,6 +12,8 @@ from tailrace._src.core.graph import Graph, Node
 from tailrace._src.core.op_names import op_names
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.types import CellType
+from tailrace._src.primitives.control.control_flow import COND
+from tailrace._src.primitives.convert import CONSTANT
 
 # Graphviz takes too long over more, and nobody could read the result.
 MOST_NODES = 400
@@ -53,7 +55,7 @@ class _Drawing:
         """Draw the nodes, and return the boxes of the results. Constants and variables' handles have none."""
         boxes = dict(zip(map(id, graph.parameters), given))
         for node in graph.nodes:
-            if node.primitive.name != "constant":
+            if node.primitive is not CONSTANT:
                 box = self._node(node, [boxes.get(id(x)) for x in node.operands])
                 boxes.update((id(y), box) for y in node.outputs)
         return [boxes.get(id(y)) for y in graph.results]
@@ -61,7 +63,7 @@ class _Drawing:
     def _node(self, node: Node, inputs: list[str | None]) -> str:
         name, share = op_names(node.primitive.name, node.attrs)[1], self._shares.get(node, 0)
         if node.primitive.restage and node.graphs:
-            results = inputs[:1] if node.primitive.name == "cond" else []
+            results = inputs[:1] if node.primitive is COND else []
             for role, graph in node.attrs.items():
                 if type(graph) is Graph:
                     label = _quoted(f"{name} {role}, {_where(node)}")
@@ -80,7 +82,7 @@ class _Drawing:
 
 def dot_text(graph: Graph, shares: Mapping[Node, float]) -> str | None:
     """Describe a graph for Graphviz, with the costly nodes in colour. Return None if it is too large."""
-    if sum(node.primitive.name != "constant" for node in graph.walk()) > MOST_NODES:
+    if sum(node.primitive is not CONSTANT for node in graph.walk()) > MOST_NODES:
         return None
     drawing, ends = _Drawing(shares), 'fillcolor="#dfe9f7"'
     given = [
