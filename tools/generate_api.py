@@ -63,7 +63,6 @@ def render() -> dict[Path, str]:
             *imports,
             "",
         ]
-        lines += ["__all__ = [", *(f'    "{name}",' for name in sorted(names)), "]", ""]
         lines += ["_public.install(globals(), {", *table, "})", ""]
         files[PACKAGE.joinpath(*module.split("."), "__init__.py")] = "\n".join(lines)
     return files

@@ -27,6 +27,7 @@ def install(namespace: dict[str, Any], table: dict[str, str]) -> None:
         namespace[name] = getattr(found, own) if module else found
         return namespace[name]
 
+    namespace["__all__"] = sorted(table)
     namespace["__getattr__"] = find
     namespace["__dir__"] = lambda: sorted(table)
 

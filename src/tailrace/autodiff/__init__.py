@@ -9,11 +9,6 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.gradients.tape import ForwardAccumulator as ForwardAccumulator
     from tailrace._src.api.gradients.tape import GradientTape as GradientTape
 
-__all__ = [
-    "ForwardAccumulator",
-    "GradientTape",
-]
-
 _public.install(globals(), {
     "ForwardAccumulator": "api.gradients.tape:ForwardAccumulator",
     "GradientTape": "api.gradients.tape:GradientTape",

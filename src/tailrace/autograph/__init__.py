@@ -12,14 +12,6 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.autograph import to_graph as to_graph
     from tailrace._src.api.autograph import trace as trace
 
-__all__ = [
-    "experimental",
-    "set_verbosity",
-    "to_code",
-    "to_graph",
-    "trace",
-]
-
 _public.install(globals(), {
     "experimental": "",
     "set_verbosity": "api.autograph:set_verbosity",

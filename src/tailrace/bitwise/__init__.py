@@ -13,15 +13,6 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.math.logic import left_shift as left_shift
     from tailrace._src.api.math.logic import right_shift as right_shift
 
-__all__ = [
-    "bitwise_and",
-    "bitwise_or",
-    "bitwise_xor",
-    "invert",
-    "left_shift",
-    "right_shift",
-]
-
 _public.install(globals(), {
     "bitwise_and": "api.math.logic:bitwise_and",
     "bitwise_or": "api.math.logic:bitwise_or",

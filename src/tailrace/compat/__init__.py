@@ -8,10 +8,6 @@ from tailrace._src import public as _public
 if _typing.TYPE_CHECKING:
     from tailrace._src.standin.importer import ROOT as v2
 
-__all__ = [
-    "v2",
-]
-
 _public.install(globals(), {
     "v2": "standin.importer:ROOT",
 })

@@ -25,27 +25,6 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.config import set_visible_devices as set_visible_devices
     from tailrace.config import threading as threading
 
-__all__ = [
-    "LogicalDevice",
-    "LogicalDeviceConfiguration",
-    "PhysicalDevice",
-    "experimental",
-    "experimental_functions_run_eagerly",
-    "experimental_run_functions_eagerly",
-    "functions_run_eagerly",
-    "get_logical_device_configuration",
-    "get_soft_device_placement",
-    "get_visible_devices",
-    "list_logical_devices",
-    "list_physical_devices",
-    "optimizer",
-    "run_functions_eagerly",
-    "set_logical_device_configuration",
-    "set_soft_device_placement",
-    "set_visible_devices",
-    "threading",
-]
-
 _public.install(globals(), {
     "LogicalDevice": "api.config:LogicalDevice",
     "LogicalDeviceConfiguration": "api.config:LogicalDeviceConfiguration",

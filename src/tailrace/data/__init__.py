@@ -18,20 +18,6 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.data.dataset import UNKNOWN_CARDINALITY as UNKNOWN_CARDINALITY
     from tailrace.data import experimental as experimental
 
-__all__ = [
-    "AUTOTUNE",
-    "Dataset",
-    "DatasetSpec",
-    "FixedLengthRecordDataset",
-    "INFINITE_CARDINALITY",
-    "Iterator",
-    "NumpyIterator",
-    "Options",
-    "TextLineDataset",
-    "UNKNOWN_CARDINALITY",
-    "experimental",
-]
-
 _public.install(globals(), {
     "AUTOTUNE": "data.dataset:AUTOTUNE",
     "Dataset": "data.dataset:Dataset",

@@ -34,36 +34,6 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.debugging.assertions import is_numeric_tensor as is_numeric_tensor
     from tailrace._src.api.config import set_log_device_placement as set_log_device_placement
 
-__all__ = [
-    "Assert",
-    "assert_all_finite",
-    "assert_equal",
-    "assert_greater",
-    "assert_greater_equal",
-    "assert_integer",
-    "assert_less",
-    "assert_less_equal",
-    "assert_near",
-    "assert_negative",
-    "assert_non_negative",
-    "assert_non_positive",
-    "assert_none_equal",
-    "assert_positive",
-    "assert_proper_iterable",
-    "assert_rank",
-    "assert_rank_at_least",
-    "assert_rank_in",
-    "assert_same_float_dtype",
-    "assert_scalar",
-    "assert_shapes",
-    "assert_type",
-    "check_numerics",
-    "compare_modes",
-    "get_log_device_placement",
-    "is_numeric_tensor",
-    "set_log_device_placement",
-]
-
 _public.install(globals(), {
     "Assert": "api.debugging.assertions:Assert",
     "assert_all_finite": "api.debugging.assertions:assert_all_finite",

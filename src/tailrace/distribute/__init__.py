@@ -28,30 +28,6 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.distribute.strategy import has_strategy as has_strategy
     from tailrace._src.distribute.strategy import in_cross_replica_context as in_cross_replica_context
 
-__all__ = [
-    "DistributedDataset",
-    "DistributedIterator",
-    "DistributedValues",
-    "HierarchicalCopyAllReduce",
-    "InputContext",
-    "InputOptions",
-    "InputReplicationMode",
-    "MirroredStrategy",
-    "MultiWorkerMirroredStrategy",
-    "NcclAllReduce",
-    "OneDeviceStrategy",
-    "ReduceOp",
-    "ReductionToOneDevice",
-    "ReplicaContext",
-    "RunOptions",
-    "Strategy",
-    "experimental",
-    "get_replica_context",
-    "get_strategy",
-    "has_strategy",
-    "in_cross_replica_context",
-]
-
 _public.install(globals(), {
     "DistributedDataset": "distribute.datasets:DistributedDataset",
     "DistributedIterator": "distribute.datasets:DistributedIterator",

@@ -32,34 +32,6 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.core.dtypes import uint8 as uint8
     from tailrace._src.core.dtypes import variant as variant
 
-__all__ = [
-    "DType",
-    "as_dtype",
-    "bfloat16",
-    "bool",
-    "cast",
-    "complex",
-    "complex128",
-    "complex64",
-    "double",
-    "float16",
-    "float32",
-    "float64",
-    "half",
-    "int16",
-    "int32",
-    "int64",
-    "int8",
-    "resource",
-    "saturate_cast",
-    "string",
-    "uint16",
-    "uint32",
-    "uint64",
-    "uint8",
-    "variant",
-]
-
 _public.install(globals(), {
     "DType": "core.dtypes:DType",
     "as_dtype": "core.dtypes:as_dtype",

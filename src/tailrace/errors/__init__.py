@@ -25,27 +25,6 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.core.errors import UnimplementedError as UnimplementedError
     from tailrace._src.core.errors import UnknownError as UnknownError
 
-__all__ = [
-    "AbortedError",
-    "AlreadyExistsError",
-    "CancelledError",
-    "DataLossError",
-    "DeadlineExceededError",
-    "FailedPreconditionError",
-    "InternalError",
-    "InvalidArgumentError",
-    "NotFoundError",
-    "OpError",
-    "OperatorNotAllowedInGraphError",
-    "OutOfRangeError",
-    "PermissionDeniedError",
-    "ResourceExhaustedError",
-    "UnauthenticatedError",
-    "UnavailableError",
-    "UnimplementedError",
-    "UnknownError",
-]
-
 _public.install(globals(), {
     "AbortedError": "core.errors:AbortedError",
     "AlreadyExistsError": "core.errors:AlreadyExistsError",

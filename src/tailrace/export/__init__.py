@@ -10,12 +10,6 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.formats.export.public import to_onnx as to_onnx
     from tailrace._src.formats.export.stablehlo import to_stablehlo as to_stablehlo
 
-__all__ = [
-    "to_c",
-    "to_onnx",
-    "to_stablehlo",
-]
-
 _public.install(globals(), {
     "to_c": "formats.export.public:to_c",
     "to_onnx": "formats.export.public:to_onnx",

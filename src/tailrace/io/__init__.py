@@ -10,12 +10,6 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.formats.file_ops import read_file as read_file
     from tailrace._src.formats.file_ops import write_file as write_file
 
-__all__ = [
-    "decode_raw",
-    "read_file",
-    "write_file",
-]
-
 _public.install(globals(), {
     "decode_raw": "api.strings.encodings:decode_raw",
     "read_file": "formats.file_ops:read_file",

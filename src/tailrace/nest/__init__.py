@@ -12,14 +12,6 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.core.nest import map_structure as map_structure
     from tailrace._src.core.nest import pack_sequence_as as pack_sequence_as
 
-__all__ = [
-    "assert_same_structure",
-    "flatten",
-    "is_nested",
-    "map_structure",
-    "pack_sequence_as",
-]
-
 _public.install(globals(), {
     "assert_same_structure": "core.nest:assert_same_structure",
     "flatten": "core.nest:flatten",

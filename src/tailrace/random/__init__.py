@@ -32,34 +32,6 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.random.draws import uniform as uniform
     from tailrace._src.api.nn.sampling import uniform_candidate_sampler as uniform_candidate_sampler
 
-__all__ = [
-    "Algorithm",
-    "Generator",
-    "categorical",
-    "create_rng_state",
-    "experimental",
-    "fold_in",
-    "gamma",
-    "get_global_generator",
-    "log_uniform_candidate_sampler",
-    "normal",
-    "poisson",
-    "set_global_generator",
-    "set_seed",
-    "shuffle",
-    "split",
-    "stateless_binomial",
-    "stateless_categorical",
-    "stateless_gamma",
-    "stateless_normal",
-    "stateless_poisson",
-    "stateless_truncated_normal",
-    "stateless_uniform",
-    "truncated_normal",
-    "uniform",
-    "uniform_candidate_sampler",
-]
-
 _public.install(globals(), {
     "Algorithm": "api.random.seeds:Algorithm",
     "Generator": "api.random.generator:Generator",

@@ -11,13 +11,6 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.formats.saved_model.read.load import load as load
     from tailrace._src.formats.saved_model.write.save import save as save
 
-__all__ = [
-    "DEFAULT_SERVING_SIGNATURE_DEF_KEY",
-    "SaveOptions",
-    "load",
-    "save",
-]
-
 _public.install(globals(), {
     "DEFAULT_SERVING_SIGNATURE_DEF_KEY": "formats.saved_model.write.save:DEFAULT_SIGNATURE",
     "SaveOptions": "formats.saved_model.write.save:SaveOptions",

@@ -34,36 +34,6 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.signal.frames import stft as stft
     from tailrace._src.api.signal.frames import vorbis_window as vorbis_window
 
-__all__ = [
-    "dct",
-    "fft",
-    "fft2d",
-    "fft3d",
-    "fftshift",
-    "frame",
-    "hamming_window",
-    "hann_window",
-    "idct",
-    "ifft",
-    "ifft2d",
-    "ifft3d",
-    "ifftshift",
-    "inverse_stft",
-    "inverse_stft_window_fn",
-    "irfft",
-    "irfft2d",
-    "irfft3d",
-    "kaiser_window",
-    "linear_to_mel_weight_matrix",
-    "mfccs_from_log_mel_spectrograms",
-    "overlap_and_add",
-    "rfft",
-    "rfft2d",
-    "rfft3d",
-    "stft",
-    "vorbis_window",
-]
-
 _public.install(globals(), {
     "dct": "api.signal.fourier:dct",
     "fft": "api.signal.fourier:fft",

@@ -23,25 +23,6 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.strings.encodings import unicode_split as unicode_split
     from tailrace._src.api.strings.text import upper as upper
 
-__all__ = [
-    "as_string",
-    "bytes_split",
-    "format",
-    "join",
-    "length",
-    "lower",
-    "reduce_join",
-    "regex_full_match",
-    "regex_replace",
-    "split",
-    "strip",
-    "substr",
-    "to_number",
-    "unicode_decode",
-    "unicode_split",
-    "upper",
-]
-
 _public.install(globals(), {
     "as_string": "api.strings.text:as_string",
     "bytes_split": "api.strings.encodings:bytes_split",

@@ -23,25 +23,6 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.formats.summary.graphs import trace_on as trace_on
     from tailrace._src.formats.summary.records import write as write
 
-__all__ = [
-    "SummaryWriter",
-    "create_file_writer",
-    "create_noop_writer",
-    "experimental",
-    "flush",
-    "graph",
-    "histogram",
-    "image",
-    "record_if",
-    "scalar",
-    "should_record_summaries",
-    "text",
-    "trace_export",
-    "trace_off",
-    "trace_on",
-    "write",
-]
-
 _public.install(globals(), {
     "SummaryWriter": "formats.summary.writers:SummaryWriter",
     "create_file_writer": "formats.summary.writers:create_file_writer",

@@ -10,12 +10,6 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.config import is_built_with_cuda as is_built_with_cuda
     from tailrace._src.api.config import is_gpu_available as is_gpu_available
 
-__all__ = [
-    "gpu_device_name",
-    "is_built_with_cuda",
-    "is_gpu_available",
-]
-
 _public.install(globals(), {
     "gpu_device_name": "api.config:gpu_device_name",
     "is_built_with_cuda": "api.config:is_built_with_cuda",

@@ -15,17 +15,6 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.formats.checkpoint.state_file import load_checkpoint as load_checkpoint
     from tailrace._src.formats.checkpoint.state_file import load_variable as load_variable
 
-__all__ = [
-    "Checkpoint",
-    "CheckpointManager",
-    "CheckpointOptions",
-    "get_checkpoint_state",
-    "latest_checkpoint",
-    "list_variables",
-    "load_checkpoint",
-    "load_variable",
-]
-
 _public.install(globals(), {
     "Checkpoint": "formats.checkpoint.checkpoint:Checkpoint",
     "CheckpointManager": "formats.checkpoint.manager:CheckpointManager",

@@ -8,10 +8,6 @@ from tailrace._src import public as _public
 if _typing.TYPE_CHECKING:
     from tailrace.types import experimental as experimental
 
-__all__ = [
-    "experimental",
-]
-
 _public.install(globals(), {
     "experimental": "",
 })

@@ -8,10 +8,6 @@ from tailrace._src import public as _public
 if _typing.TYPE_CHECKING:
     from tailrace._src.public import VERSION as VERSION
 
-__all__ = [
-    "VERSION",
-]
-
 _public.install(globals(), {
     "VERSION": "public:VERSION",
 })

@@ -10,12 +10,6 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.autograph import do_not_convert as do_not_convert
     from tailrace._src.api.autograph import set_loop_options as set_loop_options
 
-__all__ = [
-    "Feature",
-    "do_not_convert",
-    "set_loop_options",
-]
-
 _public.install(globals(), {
     "Feature": "api.autograph:Feature",
     "do_not_convert": "api.autograph:do_not_convert",

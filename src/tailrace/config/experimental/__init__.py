@@ -20,22 +20,6 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.config import set_visible_devices as set_visible_devices
     from tailrace._src.api.config import tensor_float_32_execution_enabled as tensor_float_32_execution_enabled
 
-__all__ = [
-    "VirtualDeviceConfiguration",
-    "enable_op_determinism",
-    "enable_tensor_float_32_execution",
-    "get_device_details",
-    "get_memory_growth",
-    "get_virtual_device_configuration",
-    "get_visible_devices",
-    "list_logical_devices",
-    "list_physical_devices",
-    "set_memory_growth",
-    "set_virtual_device_configuration",
-    "set_visible_devices",
-    "tensor_float_32_execution_enabled",
-]
-
 _public.install(globals(), {
     "VirtualDeviceConfiguration": "api.config:LogicalDeviceConfiguration",
     "enable_op_determinism": "api.config:enable_op_determinism",

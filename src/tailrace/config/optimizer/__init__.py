@@ -11,13 +11,6 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.config import set_experimental_options as set_experimental_options
     from tailrace._src.api.config import set_jit as set_jit
 
-__all__ = [
-    "get_experimental_options",
-    "get_jit",
-    "set_experimental_options",
-    "set_jit",
-]
-
 _public.install(globals(), {
     "get_experimental_options": "api.config:get_experimental_options",
     "get_jit": "api.config:get_jit",

@@ -11,13 +11,6 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.config import set_inter_op_parallelism_threads as set_inter_op_parallelism_threads
     from tailrace._src.api.config import set_intra_op_parallelism_threads as set_intra_op_parallelism_threads
 
-__all__ = [
-    "get_inter_op_parallelism_threads",
-    "get_intra_op_parallelism_threads",
-    "set_inter_op_parallelism_threads",
-    "set_intra_op_parallelism_threads",
-]
-
 _public.install(globals(), {
     "get_inter_op_parallelism_threads": "api.config:get_inter_op_parallelism_threads",
     "get_intra_op_parallelism_threads": "api.config:get_intra_op_parallelism_threads",

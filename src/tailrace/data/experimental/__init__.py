@@ -13,15 +13,6 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.data.readers import assert_cardinality as assert_cardinality
     from tailrace._src.data.readers import cardinality as cardinality
 
-__all__ = [
-    "AUTOTUNE",
-    "AutoShardPolicy",
-    "INFINITE_CARDINALITY",
-    "UNKNOWN_CARDINALITY",
-    "assert_cardinality",
-    "cardinality",
-]
-
 _public.install(globals(), {
     "AUTOTUNE": "data.dataset:AUTOTUNE",
     "AutoShardPolicy": "data.options:AutoShardPolicy",

@@ -11,13 +11,6 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.distribute.options import CommunicationOptions as CommunicationOptions
     from tailrace._src.distribute.values import ValueContext as ValueContext
 
-__all__ = [
-    "CollectiveCommunication",
-    "CommunicationImplementation",
-    "CommunicationOptions",
-    "ValueContext",
-]
-
 _public.install(globals(), {
     "CollectiveCommunication": "distribute.options:CommunicationImplementation",
     "CommunicationImplementation": "distribute.options:CommunicationImplementation",

@@ -20,22 +20,6 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.math.special import bessel_y1 as bessel_y1
     from tailrace._src.api.math.special import dawsn as dawsn
 
-__all__ = [
-    "bessel_i0",
-    "bessel_i0e",
-    "bessel_i1",
-    "bessel_i1e",
-    "bessel_j0",
-    "bessel_j1",
-    "bessel_k0",
-    "bessel_k0e",
-    "bessel_k1",
-    "bessel_k1e",
-    "bessel_y0",
-    "bessel_y1",
-    "dawsn",
-]
-
 _public.install(globals(), {
     "bessel_i0": "api.math.special:bessel_i0",
     "bessel_i0e": "api.math.special:bessel_i0e",

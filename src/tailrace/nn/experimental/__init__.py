@@ -8,10 +8,6 @@ from tailrace._src import public as _public
 if _typing.TYPE_CHECKING:
     from tailrace._src.api.nn.layers import stateless_dropout as stateless_dropout
 
-__all__ = [
-    "stateless_dropout",
-]
-
 _public.install(globals(), {
     "stateless_dropout": "api.nn.layers:stateless_dropout",
 })

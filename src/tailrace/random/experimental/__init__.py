@@ -15,17 +15,6 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.random.draws import stateless_shuffle as stateless_shuffle
     from tailrace._src.api.random.seeds import split as stateless_split
 
-__all__ = [
-    "Algorithm",
-    "Generator",
-    "create_rng_state",
-    "get_global_generator",
-    "set_global_generator",
-    "stateless_fold_in",
-    "stateless_shuffle",
-    "stateless_split",
-]
-
 _public.install(globals(), {
     "Algorithm": "api.random.seeds:Algorithm",
     "Generator": "api.random.generator:Generator",

@@ -10,12 +10,6 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.formats.summary.scopes import set_step as set_step
     from tailrace._src.formats.summary.records import summary_scope as summary_scope
 
-__all__ = [
-    "get_step",
-    "set_step",
-    "summary_scope",
-]
-
 _public.install(globals(), {
     "get_step": "formats.summary.scopes:get_step",
     "set_step": "formats.summary.scopes:set_step",

@@ -12,14 +12,6 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.function.polymorphic import Function as PolymorphicFunction
     from tailrace._src.values.specs import TraceType as TraceType
 
-__all__ = [
-    "ConcreteFunction",
-    "FunctionType",
-    "GenericFunction",
-    "PolymorphicFunction",
-    "TraceType",
-]
-
 _public.install(globals(), {
     "ConcreteFunction": "function.concrete:ConcreteFunction",
     "FunctionType": "function.concrete:FunctionType",
