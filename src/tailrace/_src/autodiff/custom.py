@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from tailrace._src.autodiff.backprop import Gradient, Sums, whole
 from tailrace._src.core.builder import trace
 from tailrace._src.core.context import context
-from tailrace._src.core.dispatch import apply, wrap
+from tailrace._src.core.dispatch import apply, apply_all, wrap
 from tailrace._src.core.graph import Graph
 from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.records import Record, notify
@@ -95,7 +95,7 @@ def with_gradient(results: Sequence[Tensor], inputs: Sequence[Tensor], backward:
         _nesting.reset(token)
     count = len(results)
     attrs: dict[str, Any] = {"count": count, "gradient": gradient, "routes": tuple(count + i for i in routes)}
-    return list(apply(CUSTOM, *results, *inputs, *captured, **attrs))
+    return apply_all(CUSTOM, *results, *inputs, *captured, **attrs)
 
 
 PASS_THROUGH = Primitive(
@@ -109,4 +109,4 @@ PASS_THROUGH = Primitive(
 
 def pass_through(value: Tensor, *target: Tensor) -> Tensor:
     """Return `value`, whose gradient goes unchanged to `target` instead, or nowhere without one."""
-    return apply(PASS_THROUGH, value, *target)  # type: ignore[no-any-return]
+    return apply(PASS_THROUGH, value, *target)

@@ -30,8 +30,18 @@ STATIC_LIMIT = 1024
 _CALLBACK = Effect.CALLBACK
 
 
-def apply(primitive: Primitive, /, *operands: Tensor, **attrs: Any) -> Any:
-    """Apply a primitive. Returns a tensor, or a sequence of them if the primitive has `multiple`."""
+def apply(primitive: Primitive, /, *operands: Tensor, **attrs: Any) -> Tensor:
+    """Apply a primitive that has one result."""
+    assert not primitive.multiple, "Use `apply_all`."
+    return _dispatch(primitive, operands, attrs)[0]
+
+
+def apply_all(primitive: Primitive, /, *operands: Tensor, **attrs: Any) -> list[Tensor]:
+    """Apply any primitive, and return all of its results."""
+    return list(_dispatch(primitive, operands, attrs))
+
+
+def _dispatch(primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, Any]) -> Sequence[Tensor]:
     builder = context.builder
     try:
         if builder is None:
@@ -45,7 +55,7 @@ def apply(primitive: Primitive, /, *operands: Tensor, **attrs: Any) -> Any:
         raise
     if context.tapes:
         notify(primitive, operands, attrs, outputs)
-    return outputs if primitive.multiple else outputs[0]
+    return outputs
 
 
 def computed(

@@ -130,7 +130,7 @@ def summed(x: Tensor, summing: Summing, packed: Sequence[Tensor] = ()) -> Tensor
     """Return `summing(x)`, with a gradient."""
     with using(context.builder):
         total = summing(x, packed)
-    return apply(_SUMMED, x, total, summing=summing)  # type: ignore[no-any-return]
+    return apply(_SUMMED, x, total, summing=summing)
 
 
 def summed_together(values: Sequence[Any], summing: Summing) -> list[Any]:

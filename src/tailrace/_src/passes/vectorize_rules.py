@@ -8,7 +8,7 @@ from typing import Any
 
 from tailrace._src.autodiff.custom import PASS_THROUGH, pass_through
 from tailrace._src.core import dtypes
-from tailrace._src.core.dispatch import apply, static_size
+from tailrace._src.core.dispatch import apply, apply_all, static_size
 from tailrace._src.core.primitive import Kind, Primitive, Rule
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.core.types import Dims, ListType, TensorType, Type
@@ -103,7 +103,8 @@ def _broadcasting(primitive: Primitive, operands: Tensors, flags: Flags, size: S
 @_shared_rule(lists.LENGTH, lists.HAS)
 def _leading_axes(primitive: Primitive, operands: Tensors, flags: Flags, size: Size, **attrs: Any) -> Any:
     """The rule for a primitive that takes any number of leading axes, the same for all its operands."""
-    return apply(primitive, *_lift_all(operands, flags, size), **attrs)
+    results = apply_all(primitive, *_lift_all(operands, flags, size), **attrs)
+    return results if primitive.multiple else results[0]
 
 
 @_shared_rule(ix.CONCAT, ix.SPLIT, reductions.ARGREDUCE, reductions.CUMULATIVE)

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from tailrace._src.core import errors
 from tailrace._src.core.context import context
-from tailrace._src.core.dispatch import apply, static_size, when_run
+from tailrace._src.core.dispatch import apply_all, static_size, when_run
 from tailrace._src.core.graph import Graph, Node
 from tailrace._src.core.primitive import Effect
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
@@ -34,8 +34,7 @@ def reapply(node: Node, operands: Sequence[Tensor], run: Run) -> Sequence[Tensor
     if primitive is DIM and (shape := operands[0]._type.shape) and shape[attrs["axis"]] is not None:
         # So a function that is inlined knows as much of its results' shapes as if it were traced here.
         return (convert(shape[attrs["axis"]], SIZE.dtype),)
-    result = apply(primitive, *operands, **attrs)
-    return result if primitive.multiple else (result,)
+    return apply_all(primitive, *operands, **attrs)
 
 
 def _certain_failure(x: Tensor) -> str | None:
@@ -55,7 +54,7 @@ def _failure(node: Node, operands: Sequence[Tensor], message: str) -> Sequence[T
     message = next(filter(None, map(_certain_failure, operands)), message)
     if node.effect:
         check(False, lambda: errors.invalid(message))
-    return apply(INVALID, types=tuple(y._type for y in node.outputs), message=message)  # type: ignore[no-any-return]
+    return apply_all(INVALID, types=tuple(y._type for y in node.outputs), message=message)
 
 
 def replay(
@@ -81,7 +80,7 @@ def replay(
         if (failure := when_run(error)) is None:
             raise
         check(False, functools.partial(errors.invalid, failure.message))
-        return list(apply(INVALID, types=tuple(y._type for y in graph.results), message=failure.message))
+        return apply_all(INVALID, types=tuple(y._type for y in graph.results), message=failure.message)
     values: dict[int, Any] = dict(zip(map(id, graph.parameters), operands))
     outer_source = context.source
     try:

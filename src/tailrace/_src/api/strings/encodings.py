@@ -29,7 +29,7 @@ def _characters(text: Tensor, encoding: str, on_error: str, replacement: int, dt
         codecs.lookup(encoding)
     except LookupError:
         raise rejection(ShapeError(f"unknown encoding {encoding!r}"), "characters") from None
-    return apply(CHARACTERS, text, encoding=encoding, on_error=on_error, replacement=replacement, dtype=dtype)  # type: ignore[no-any-return]
+    return apply(CHARACTERS, text, encoding=encoding, on_error=on_error, replacement=replacement, dtype=dtype)
 
 
 def bytes_split(input: Any, name: str | None = None) -> Tensor:
@@ -80,7 +80,7 @@ def decode_raw(
     if length is not None and length <= 0:
         raise rejection(ShapeError(f"`fixed_length` must be positive, got {length}"), "decode_raw")
     text = _text(input_bytes, "decode_raw")
-    return apply(DECODE_RAW, text, dtype=dtype, little_endian=bool(little_endian), length=length)  # type: ignore[no-any-return]
+    return apply(DECODE_RAW, text, dtype=dtype, little_endian=bool(little_endian), length=length)
 
 
 EXPORTS = {

@@ -23,7 +23,7 @@ _NUMBER_TYPES = (dtypes.float32, dtypes.float64, dtypes.int32, dtypes.int64, dty
 
 
 def _apply(primitive: Primitive, *operands: Tensor, **attrs: Any) -> Tensor:
-    return apply(primitive, *operands, **attrs)  # type: ignore[no-any-return]
+    return apply(primitive, *operands, **attrs)
 
 
 def _text(value: Any, name: str) -> Tensor:

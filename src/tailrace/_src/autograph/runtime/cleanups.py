@@ -14,7 +14,7 @@ from typing import Any
 from tailrace._src.core import types
 from tailrace._src.core.builder import GraphBuilder, trace
 from tailrace._src.core.context import attributed_to, context, current_line, using
-from tailrace._src.core.dispatch import apply
+from tailrace._src.core.dispatch import apply, apply_all
 from tailrace._src.core.graph import Node
 from tailrace._src.core.primitive import Effect, Kind
 from tailrace._src.core.source import located
@@ -105,7 +105,7 @@ class Protected:
 
     def leave(self) -> None:
         """Say that no cleanup is due from here to the end of the current graph."""
-        apply(CLEANUP_OVER, block=self._block)
+        apply_all(CLEANUP_OVER, block=self._block)
 
     def _first(self, nodes: list[Node]) -> int:
         """Return where the body starts. A gradient may have added nodes before it, or replaced them."""

@@ -265,7 +265,8 @@ def _operator(op: str, x: Tensor, shape: Sequence[Size], *constants: Ints) -> Te
     if op == "Squeeze" and node and (node.attrs["op"], node.attrs["constants"]) == ("Unsqueeze", constants):
         return _operand(node)
     type_ = TensorType(x.dtype, tuple(n if is_known(n) else None for n in shape))
-    y: SymbolicTensor = apply(OPERATOR, x, op=op, constants=constants, type_=type_)
+    y = apply(OPERATOR, x, op=op, constants=constants, type_=type_)
+    assert isinstance(y, SymbolicTensor)
     y._facts.update({("dim", axis): n for axis, n in enumerate(shape) if not is_known(n)})
     return y
 

@@ -72,7 +72,7 @@ GATHER = Primitive(
 
 def gather(x: Tensor, indices: Sequence[Tensor], axis: int = 0) -> Tensor:
     """Index consecutive axes from `axis` on, as NumPy does with arrays. Negative indices fail."""
-    return apply(GATHER, x, *indices, axis=axis)  # type: ignore[no-any-return]
+    return apply(GATHER, x, *indices, axis=axis)
 
 
 def as_indices(value: Any) -> Tensor:
@@ -152,7 +152,7 @@ def scatter(
     x: Tensor, updates: Tensor, indices: Sequence[Tensor], axis: int = 0, combine: str = "set"
 ) -> Tensor:
     """Return `x` with `updates` put where `gather` would read. With "set", the last of duplicates wins."""
-    return apply(SCATTER, x, updates, *indices, axis=axis, combine=combine)  # type: ignore[no-any-return]
+    return apply(SCATTER, x, updates, *indices, axis=axis, combine=combine)
 
 
 def _infer_argsort(x: Type, count: Dims, descending: bool) -> TensorType:
@@ -177,7 +177,7 @@ ARGSORT = Primitive("argsort", _infer_argsort, _argsort, gradient=(), sizes=("co
 def argsort(x: Tensor, descending: bool = False, count: Size = None) -> Tensor:
     """Return the first `count` indices that sort the last axis. Ties keep their order; NaN is largest."""
     count = dim(x, -1) if count is None else count
-    return apply(ARGSORT, x, count=(count,), descending=descending)  # type: ignore[no-any-return]
+    return apply(ARGSORT, x, count=(count,), descending=descending)
 
 
 def _infer_nonzero(mask: Type) -> TensorType:
@@ -191,4 +191,4 @@ NONZERO = Primitive("nonzero", _infer_nonzero, np.flatnonzero, gradient=())
 
 def nonzero(mask: Tensor) -> Tensor:
     """Return the positions at which a boolean vector is true."""
-    return apply(NONZERO, mask)  # type: ignore[no-any-return]
+    return apply(NONZERO, mask)

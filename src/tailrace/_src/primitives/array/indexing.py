@@ -11,7 +11,7 @@ import numpy as np
 
 from tailrace._src.core import dtypes, types
 from tailrace._src.core.context import context
-from tailrace._src.core.dispatch import apply, computed, rejection
+from tailrace._src.core.dispatch import apply, apply_all, computed, rejection
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import NotStaticError, ShapeError
 from tailrace._src.core.primitive import Kind, Primitive
@@ -76,7 +76,7 @@ def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
     """Give the elements another shape. No size may be -1."""
     if _is_eager(x, shape) and x._value.size == math.prod(shape) > 0:
         return computed(RESHAPE, (x,), {"shape": tuple(shape)}, x._value.reshape(shape), x.dtype)
-    return apply(RESHAPE, x, shape=tuple(shape))  # type: ignore[no-any-return]
+    return apply(RESHAPE, x, shape=tuple(shape))
 
 
 @op
@@ -127,7 +127,7 @@ def broadcast(x: Tensor, shape: Sequence[Size]) -> Tensor:
             return computed(BROADCAST, (x,), {"shape": tuple(shape)}, _broadcast(x._value, shape), x.dtype)
         except (ValueError, MemoryError):
             pass
-    return apply(BROADCAST, x, shape=tuple(shape))  # type: ignore[no-any-return]
+    return apply(BROADCAST, x, shape=tuple(shape))
 
 
 def zero(dtype: DType) -> Tensor:
@@ -198,7 +198,7 @@ def transpose(x: Tensor, perm: Sequence[int]) -> Tensor:
         return x
     if _is_eager(x, ()) and sorted(perm) == axes:
         return computed(TRANSPOSE, (x,), {"perm": tuple(perm)}, x._value.transpose(perm), x.dtype)
-    return apply(TRANSPOSE, x, perm=tuple(perm))  # type: ignore[no-any-return]
+    return apply(TRANSPOSE, x, perm=tuple(perm))
 
 
 def move_axis(x: Tensor, source: int, target: int) -> Tensor:
@@ -259,7 +259,7 @@ SLICE = Primitive(
 def slice_(x: Tensor, start: Sequence[Size], shape: Sequence[Size], step: Sequence[Size] = ()) -> Tensor:
     """Take `shape[i]` elements along each axis, from `start[i]`. All must be in bounds."""
     step = tuple(step) or (1,) * len(start)
-    return apply(SLICE, x, start=tuple(start), shape=tuple(shape), step=step)  # type: ignore[no-any-return]
+    return apply(SLICE, x, start=tuple(start), shape=tuple(shape), step=step)
 
 
 def slice_axis(x: Tensor, axis: int, start: Size, count: Size, step: Size = 1) -> Tensor:
@@ -311,7 +311,7 @@ def update_slice(
 ) -> Tensor:
     """Return `x` with a region replaced by `update`, or with `update` added to it."""
     step = tuple(step) or (1,) * len(start)
-    return apply(UPDATE_SLICE, x, update, start=tuple(start), step=step, add=add)  # type: ignore[no-any-return]
+    return apply(UPDATE_SLICE, x, update, start=tuple(start), step=step, add=add)
 
 
 def _infer_pad(x: Type, value: Type, low: Dims, high: Dims) -> TensorType:
@@ -348,7 +348,7 @@ def pad(x: Tensor, low: Sequence[Size], high: Sequence[Size], value: Tensor | No
     if len(low) == rank_of(x) and all(is_known(n, 0) for n in (*low, *high)):
         return x
     value = zero(x.dtype) if value is None else value
-    return apply(PAD, x, value, low=tuple(low), high=tuple(high))  # type: ignore[no-any-return]
+    return apply(PAD, x, value, low=tuple(low), high=tuple(high))
 
 
 def _infer_concat(*parts: Type, axis: int) -> TensorType:
@@ -377,7 +377,7 @@ CONCAT = Primitive(
 
 def concat(parts: Sequence[Tensor], axis: int) -> Tensor:
     """Join tensors along an axis, which must not be negative."""
-    return apply(CONCAT, *parts, axis=axis)  # type: ignore[no-any-return]
+    return apply(CONCAT, *parts, axis=axis)
 
 
 @op
@@ -442,7 +442,7 @@ SPLIT = Primitive(
 
 def split(x: Tensor, lengths: Sequence[Size], axis: int) -> list[Tensor]:
     """Cut `x` into parts of these lengths along an axis, which must not be negative."""
-    return list(apply(SPLIT, x, lengths=tuple(lengths), axis=axis))
+    return apply_all(SPLIT, x, lengths=tuple(lengths), axis=axis)
 
 
 IOTA = Primitive(
@@ -457,7 +457,7 @@ IOTA = Primitive(
 
 def iota(count: Size, dtype: DType = dtypes.int64) -> Tensor:
     """Return 0, 1, ..., count - 1."""
-    return apply(IOTA, shape=(count,), dtype=dtype)  # type: ignore[no-any-return]
+    return apply(IOTA, shape=(count,), dtype=dtype)
 
 
 def positions(x: Tensor, axis: int, dtype: DType = dtypes.int64) -> Tensor:
@@ -480,4 +480,4 @@ def refine(x: Tensor, shape: Shape) -> Tensor:
     known = x._type.shape
     if known == shape or types.join_shapes(known, shape) == shape:
         return x
-    return apply(REFINE, x, shape=shape)  # type: ignore[no-any-return]
+    return apply(REFINE, x, shape=shape)

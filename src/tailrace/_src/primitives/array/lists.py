@@ -99,23 +99,23 @@ CLEAR = Primitive(
 
 def new(element: Type, length: Size = 0, blank: bool = True) -> Tensor:
     """Return a list of missing entries. If it is `blank`, what is written decides the element's shape."""
-    return apply(NEW, length=(length,), type_=ListType(element, blank))  # type: ignore[no-any-return]
+    return apply(NEW, length=(length,), type_=ListType(element, blank))
 
 
 def length(items: Tensor) -> Size:
     """Return the number of entries, missing ones included."""
     count = apply(LENGTH, items)
-    return int(count) if context.builder is None else count
+    return int(count.numpy()) if context.builder is None else count
 
 
 def has(items: Tensor, index: Size) -> Tensor:
     """Whether there is an entry at this index."""
-    return apply(HAS, items, index=(index,))  # type: ignore[no-any-return]
+    return apply(HAS, items, index=(index,))
 
 
 def clear(items: Tensor, index: Size) -> Tensor:
     """Return the list with one entry missing."""
-    return apply(CLEAR, items, index=(index,))  # type: ignore[no-any-return]
+    return apply(CLEAR, items, index=(index,))
 
 
 def element_type(items: Tensor) -> Type:
@@ -156,7 +156,7 @@ PUT: Primitive = Primitive(
 
 def put(items: Tensor, index: Size, value: Tensor, grow: bool = True, fresh: bool = False) -> Tensor:
     """Return the list with one entry set. `fresh` promises that the entry was missing."""
-    return apply(PUT, items, value, index=(index,), grow=grow, fresh=fresh)  # type: ignore[no-any-return]
+    return apply(PUT, items, value, index=(index,), grow=grow, fresh=fresh)
 
 
 def _get(items: Items, index: tuple[int]) -> Any:
@@ -197,7 +197,7 @@ GET = Primitive(
 
 def get(items: Tensor, index: Size) -> Tensor:
     """Return an entry, which must not be missing."""
-    return apply(GET, items, index=(index,))  # type: ignore[no-any-return]
+    return apply(GET, items, index=(index,))
 
 
 # Marks an entry that stands for an item of a Python list. In eager mode that is the very tensor which was
@@ -241,7 +241,7 @@ GET_OR_ZEROS = Primitive(
 def get_or_zeros(items: Tensor, index: Size, shape: Sequence[Size]) -> Tensor:
     """Return an entry, which must have this shape, or zeros if it is missing."""
     dtype = element_type(items).dtype
-    return apply(GET_OR_ZEROS, items, index=(index,), shape=tuple(shape), dtype=dtype)  # type: ignore[no-any-return]
+    return apply(GET_OR_ZEROS, items, index=(index,), shape=tuple(shape), dtype=dtype)
 
 
 @op

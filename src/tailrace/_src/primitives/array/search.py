@@ -63,7 +63,7 @@ SEARCH = Primitive("search", _infer_search, _search, gradient=(), expand=_expand
 
 def search(rows: Tensor, values: Tensor, right: bool) -> Tensor:
     """Count, for each value, the smaller elements in its sorted row. With `right`, equal ones count too."""
-    return apply(SEARCH, rows, values, right=right)  # type: ignore[no-any-return]
+    return apply(SEARCH, rows, values, right=right)
 
 
 STRING_RANKS = Primitive(
@@ -77,4 +77,4 @@ STRING_RANKS = Primitive(
 
 def string_ranks(x: Tensor) -> Tensor:
     """Replace strings with integers that compare as they do."""
-    return apply(STRING_RANKS, x)  # type: ignore[no-any-return]
+    return apply(STRING_RANKS, x)

@@ -13,7 +13,7 @@ from typing import Any
 from tailrace._src.core import dtypes, types
 from tailrace._src.core.builder import trace
 from tailrace._src.core.context import context
-from tailrace._src.core.dispatch import apply, static_value
+from tailrace._src.core.dispatch import apply_all, static_value
 from tailrace._src.core.errors import DTypeError, OpError, ShapeError
 from tailrace._src.core.graph import Closure, Graph
 from tailrace._src.core.primitive import Kind, Primitive
@@ -90,7 +90,7 @@ def bind_cond(condition: Tensor, on_true: Closure, on_false: Closure) -> list[Te
     # A cleanup runs later than its place in the graph, so it must read variables for itself.
     sides = [on_true, on_false] if failing_node(condition) else early_reads.for_branch([on_true, on_false])
     (true_graph, false_graph), captured = share_captures(sides)
-    return list(apply(COND, condition, *captured, on_true=true_graph, on_false=false_graph))
+    return apply_all(COND, condition, *captured, on_true=true_graph, on_false=false_graph)
 
 
 def cond(condition: Tensor, on_true: Body, on_false: Body) -> list[Tensor]:
@@ -182,7 +182,7 @@ def bind_while(initial: Sequence[Tensor], body: Closure) -> list[Tensor]:
     parameters = [graph.parameters[i] for i in order] + list(graph.parameters[count:])
     graph = Graph(parameters, graph.nodes, [graph.results[i] for i in moving])
     final = list(initial)
-    for i, output in zip(moving, apply(WHILE, *(initial[i] for i in order), *captured, body=graph)):
+    for i, output in zip(moving, apply_all(WHILE, *(initial[i] for i in order), *captured, body=graph)):
         final[i] = output
     return final
 

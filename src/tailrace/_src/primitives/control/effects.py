@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from tailrace._src.core import dtypes, errors, types
 from tailrace._src.core.context import context
-from tailrace._src.core.dispatch import apply, computed
+from tailrace._src.core.dispatch import apply, apply_all, computed
 from tailrace._src.core.errors import DTypeError, ShapeError
 from tailrace._src.core.primitive import Effect, Primitive
 from tailrace._src.core.tensor import Array, Cell, Tensor
@@ -28,7 +28,7 @@ def read(cell: Tensor) -> Tensor:
     """Return a snapshot of a variable."""
     if type(cell) is Cell and context.builder is None:
         return computed(READ, (cell,), {}, cell.get(), cell.dtype)
-    return apply(READ, cell)  # type: ignore[no-any-return]
+    return apply(READ, cell)
 
 
 def _infer_assign(cell: Type, value: Type) -> tuple[()]:
@@ -49,7 +49,7 @@ ASSIGN = Primitive("assign", _infer_assign, _assign, gradient=(), effect=Effect.
 
 def assign(cell: Tensor, value: Tensor) -> None:
     """Replace the value of a variable."""
-    apply(ASSIGN, cell, value)
+    apply_all(ASSIGN, cell, value)
 
 
 def _infer_check(ok: Type, *data: Type, error: Any) -> tuple[()]:
@@ -69,7 +69,7 @@ CHECK = Primitive("check", _infer_check, _check, gradient=(), effect=Effect.REPO
 
 def check(ok: Any, error: Callable[..., BaseException], *data: Tensor) -> None:
     """Unless a scalar holds, raise `error(*arrays)`, given the values of `data`. It is never dropped."""
-    apply(CHECK, convert(ok), *data, error=error)
+    apply_all(CHECK, convert(ok), *data, error=error)
 
 
 def _require(x: Array, ok: Array, *facts: Array, message: str) -> Array:
@@ -90,7 +90,7 @@ def require(x: Tensor, ok: Any, message: str, *facts: Any) -> Tensor:
     """
     if ok is True:
         return x
-    return apply(REQUIRE, x, convert(ok), *map(convert, facts), message=message)  # type: ignore[no-any-return]
+    return apply(REQUIRE, x, convert(ok), *map(convert, facts), message=message)
 
 
 def _invalid(types: Sequence[Type], message: str) -> NoReturn:
@@ -113,7 +113,7 @@ PRINT = Primitive("print", lambda *_, write: (), _emit, gradient=(), effect=Effe
 
 def emit(write: Callable[..., None], *values: Tensor) -> None:
     """Call `write(*arrays)` in program order. It must not use variables or keep the arrays."""
-    apply(PRINT, *values, write=write)
+    apply_all(PRINT, *values, write=write)
 
 
 CALLBACK = Primitive(
@@ -130,4 +130,4 @@ def callback(
     function: Callable[..., Sequence[Array]], operands: Sequence[Tensor], types: Sequence[Type]
 ) -> Any:
     """Call `function(*arrays)` in program order. It returns one array for each type, and may do anything."""
-    return apply(CALLBACK, *operands, function=function, types=tuple(types))
+    return apply_all(CALLBACK, *operands, function=function, types=tuple(types))

@@ -131,21 +131,21 @@ def gate(g: Tensor | None, flag: Flag, zeroed: bool = False) -> Tensor | None:
     if own is False:
         return None
     primitive = FLAGGED if zeroed and not _made_by(g, GATE) else GATE
-    return apply(primitive, ungated(g), convert(both(flag, own)))  # type: ignore[no-any-return]
+    return apply(primitive, ungated(g), convert(both(flag, own)))
 
 
 def flagged(g: Tensor, flag: Flag) -> Tensor:
     """Return a tensor that is zeros unless `flag` holds, as a gradient that is absent there."""
     if flag is True or flag is presence(g) or g.dtype is dtypes.variant:
         return g
-    return apply(FLAGGED, g, convert(flag))  # type: ignore[no-any-return]
+    return apply(FLAGGED, g, convert(flag))
 
 
 def add(a: Tensor, b: Tensor) -> Tensor:
     """Add two gradients that are tensors. The sum is present where either is."""
     first, second = presence(a), presence(b)
     if first is second and _made_by(a, GATE) and _made_by(b, GATE):
-        return apply(GATE, ungated(a) + ungated(b), convert(first))  # type: ignore[no-any-return]
+        return apply(GATE, ungated(a) + ungated(b), convert(first))
     return flagged(a + b, either(first, second))
 
 

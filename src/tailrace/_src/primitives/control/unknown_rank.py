@@ -17,7 +17,7 @@ import numpy as np
 from tailrace._src.core import nest, types
 from tailrace._src.core.builder import GraphBuilder, trace
 from tailrace._src.core.context import context
-from tailrace._src.core.dispatch import apply, static_value
+from tailrace._src.core.dispatch import apply_all, static_value
 from tailrace._src.core.errors import NotStaticError, OpError
 from tailrace._src.core.graph import Closure
 from tailrace._src.core.primitive import Primitive
@@ -277,7 +277,7 @@ def _defer(function: Callable[..., Any], wrapper: Callable[..., Any], arguments:
 
     result, closure, joined = _explore(functools.partial(call_with, function), tensors, function.__name__)
     outputs = iter(
-        apply(
+        apply_all(
             DEFERRED,
             *tensors,
             *closure.captured,

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import dtypes, errors
-from tailrace._src.core.dispatch import apply
+from tailrace._src.core.dispatch import apply, apply_all
 from tailrace._src.core.tensor import Array, Tensor, rank_of
 from tailrace._src.core.types import TensorType, Type
 from tailrace._src.primitives.array import indexing as ix
@@ -63,7 +63,7 @@ DETERMINANT = library(
 
 def determinant(a: Tensor) -> Tensor:
     """Return the determinants."""
-    return apply(DETERMINANT, a)  # type: ignore[no-any-return]
+    return apply(DETERMINANT, a)
 
 
 def _log_determinant(a: Array) -> tuple[Array, Array]:
@@ -106,7 +106,7 @@ LOG_DETERMINANT = library(
 
 def log_determinant(a: Tensor) -> Sequence[Tensor]:
     """Return the determinants' signs, and the logarithms of their magnitudes."""
-    return apply(LOG_DETERMINANT, a)  # type: ignore[no-any-return]
+    return apply_all(LOG_DETERMINANT, a)
 
 
 def _lu_factors(a: Array) -> tuple[Array, Array, Array]:
@@ -142,4 +142,4 @@ LU = library(
 
 def lu(a: Tensor) -> Sequence[Tensor]:
     """Return both factors packed in one matrix, and the rows of `a` that their product has."""
-    return apply(LU, a)  # type: ignore[no-any-return]
+    return apply_all(LU, a)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import dtypes, errors
-from tailrace._src.core.dispatch import apply
+from tailrace._src.core.dispatch import apply, apply_all
 from tailrace._src.core.tensor import Array, Tensor, rank_of
 from tailrace._src.core.types import Dims, TensorType, Type
 from tailrace._src.primitives.array import indexing as ix
@@ -96,7 +96,7 @@ QR = library(
 
 def qr(a: Tensor, full: bool = False) -> Sequence[Tensor]:
     """Return an orthonormal and an upper triangular factor."""
-    return apply(QR, a, full=full)  # type: ignore[no-any-return]
+    return apply_all(QR, a, full=full)
 
 
 def _where_finite(function: Callable[[Array], Sequence[Array]], a: Array) -> Sequence[Array]:
@@ -164,12 +164,12 @@ SINGULAR_VALUES = library(
 
 def svd(a: Tensor, full: bool = False) -> Sequence[Tensor]:
     """Return the singular values in descending order, and the left and right vectors as columns."""
-    return apply(SVD, a, full=full)  # type: ignore[no-any-return]
+    return apply_all(SVD, a, full=full)
 
 
 def singular_values(a: Tensor) -> Tensor:
     """Return the singular values in descending order."""
-    return apply(SINGULAR_VALUES, a)  # type: ignore[no-any-return]
+    return apply(SINGULAR_VALUES, a)
 
 
 def rounding(a: Tensor) -> Tensor:
@@ -216,7 +216,7 @@ EIGH = library("eigh", _infer_eigh, _eigh, [_eigh_gradient], multiple=True, chec
 
 def eigh(a: Tensor, vectors: bool = True) -> Sequence[Tensor]:
     """Return the ascending eigenvalues, and maybe vectors, of Hermitian matrices by their lower triangles."""
-    return apply(EIGH, a, vectors=vectors)  # type: ignore[no-any-return]
+    return apply_all(EIGH, a, vectors=vectors)
 
 
 def _infer_eig(a: Type, vectors: bool) -> list[TensorType]:
@@ -249,7 +249,7 @@ EIG = library("eig", _infer_eig, _eig, [_eig_gradient], multiple=True, checks_va
 
 def eig(a: Tensor, vectors: bool = True) -> Sequence[Tensor]:
     """Return the complex eigenvalues, and maybe the right eigenvectors."""
-    return apply(EIG, a, vectors=vectors)  # type: ignore[no-any-return]
+    return apply_all(EIG, a, vectors=vectors)
 
 
 def _by_scipy(name: str) -> Callable[..., Array]:
@@ -292,9 +292,9 @@ LOGARITHM = library(
 
 def square_root(a: Tensor) -> Tensor:
     """Return the principal square roots. A real matrix whose root is not real gives NaN."""
-    return apply(SQUARE_ROOT, a)  # type: ignore[no-any-return]
+    return apply(SQUARE_ROOT, a)
 
 
 def logarithm(a: Tensor) -> Tensor:
     """Return the principal logarithms of complex matrices."""
-    return apply(LOGARITHM, a)  # type: ignore[no-any-return]
+    return apply(LOGARITHM, a)

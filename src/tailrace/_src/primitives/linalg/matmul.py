@@ -69,7 +69,7 @@ def contract(a: Tensor, b: Tensor, batch: int = 0, inner: int = 1) -> Tensor:
         if plain and left.shape[1] == right.shape[0] > 0 and a.dtype.kind == "f" and a.dtype.size >= 4:
             product = QUIET.copy().run(np.matmul, left, right)
             return computed(MATMUL, (a, b), {"batch": 0, "inner": 1}, product, a.dtype)
-    return apply(MATMUL, a, b, batch=batch, inner=inner)  # type: ignore[no-any-return]
+    return apply(MATMUL, a, b, batch=batch, inner=inner)
 
 
 @op

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import types
-from tailrace._src.core.dispatch import apply, rejection
+from tailrace._src.core.dispatch import apply_all, rejection
 from tailrace._src.core.dtypes import DType, float_info
 from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.primitive import Kind, Primitive, Rule
@@ -62,7 +62,8 @@ def library(name: str, infer: Rule, evaluate: Rule, gradient: Any = None, **more
         return evaluate(*(x.astype(np.float32) if x.itemsize == 2 else x for x in values), **attrs)
 
     def batch(operands: Sequence[Tensor], batched: Sequence[bool], size: Size, **attrs: Any) -> Any:
-        return apply(primitive, *with_batch(operands, batched, size), **attrs)
+        results = apply_all(primitive, *with_batch(operands, batched, size), **attrs)
+        return results if primitive.multiple else results[0]
 
     more.setdefault("batch", batch)
     primitive = Primitive(name, infer, widened, gradient, kind=Kind.LIBRARY, **more)

@@ -54,7 +54,7 @@ CHOLESKY = library(
 
 def cholesky(a: Tensor) -> Tensor:
     """Factor by the lower triangle. A matrix that is not positive definite gives a triangle of NaN."""
-    return apply(CHOLESKY, a)  # type: ignore[no-any-return]
+    return apply(CHOLESKY, a)
 
 
 def _infer_system(a: Type, b: Type, **_: Any) -> TensorType:
@@ -107,7 +107,7 @@ def _triangular_backward(record: Any, gs: Sequence[Tensor], wanted: Sequence[boo
 
 def triangular_solve(a: Tensor, b: Tensor, lower: bool) -> Tensor:
     """Solve `a @ x = b`, reading one triangle of `a`. A zero on the diagonal gives infinity or NaN."""
-    return apply(TRIANGULAR_SOLVE, a, b, lower=lower)  # type: ignore[no-any-return]
+    return apply(TRIANGULAR_SOLVE, a, b, lower=lower)
 
 
 TRIANGULAR_SOLVE = library(
@@ -145,7 +145,7 @@ def _solve_backward(record: Any, gs: Sequence[Tensor], wanted: Sequence[bool], _
 
 def solve(a: Tensor, b: Tensor) -> Tensor:
     """Solve `a @ x = b`. It fails if a matrix is singular or holds NaN."""
-    return apply(SOLVE, a, b)  # type: ignore[no-any-return]
+    return apply(SOLVE, a, b)
 
 
 SOLVE = library(
@@ -171,7 +171,7 @@ INVERSE = library(
 
 def inverse(a: Tensor) -> Tensor:
     """Invert. It fails if a matrix is singular or holds NaN."""
-    return apply(INVERSE, a)  # type: ignore[no-any-return]
+    return apply(INVERSE, a)
 
 
 def _infer_tridiagonal(bands: Type, b: Type) -> TensorType:
@@ -214,7 +214,7 @@ def _tridiagonal_backward(record: Any, gs: Sequence[Tensor], wanted: Sequence[bo
 
 def tridiagonal_solve(bands: Tensor, b: Tensor) -> Tensor:
     """Solve for diagonals [..., 3, n], from upper to lower. A singular system gives NaN."""
-    return apply(TRIDIAGONAL_SOLVE, bands, b)  # type: ignore[no-any-return]
+    return apply(TRIDIAGONAL_SOLVE, bands, b)
 
 
 TRIDIAGONAL_SOLVE = library(

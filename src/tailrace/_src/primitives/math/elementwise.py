@@ -84,12 +84,12 @@ class Elementwise(Primitive):
                 pass
             else:
                 return computed(self, (x,), {}, value, self.result(dtype) if self.result else dtype)
-        return apply(self, x)  # type: ignore[no-any-return]
+        return apply(self, x)
 
     def binary(self, x: Any, y: Any) -> Tensor:
         """Call with two operands. Eager arithmetic is mostly this method, so NumPy checks the shapes."""
         if context.builder is not None:
-            return apply(self, *convert_all((x, y)))  # type: ignore[no-any-return]
+            return apply(self, *convert_all((x, y)))
         a: Tensor
         if type(x) is EagerTensor:
             a, b = x, y if type(y) is EagerTensor else eager_operand(y, x.dtype)
@@ -109,7 +109,7 @@ class Elementwise(Primitive):
                 pass
             else:
                 return computed(self, (a, b), {}, value, self.result(dtype) if self.result else dtype)
-        return apply(self, a, b)  # type: ignore[no-any-return]
+        return apply(self, a, b)
 
 
 def _unbroadcast(rule: Rule | None, position: int, holomorphic: bool) -> Rule | None:
@@ -420,7 +420,7 @@ def select(condition: Any, x: Any, y: Any) -> Tensor:
             pass
         else:
             return computed(SELECT, (condition, x, y), {}, value, x.dtype)
-    return apply(SELECT, condition, x, y)  # type: ignore[no-any-return]
+    return apply(SELECT, condition, x, y)
 
 
 def _infer_cast(x: Type, dtype: DType) -> TensorType:
@@ -442,7 +442,7 @@ def cast(x: Tensor, dtype: DType) -> Tensor:
         return x
     if type(x) is EagerTensor and context.builder is None and x.dtype.kind in "biuf" and dtype.kind in "biuf":
         return computed(CAST, (x,), {"dtype": dtype}, QUIET.copy().run(x._value.astype, dtype.numpy), dtype)
-    return apply(CAST, x, dtype=dtype)  # type: ignore[no-any-return]
+    return apply(CAST, x, dtype=dtype)
 
 
 def widened(x: Tensor) -> Tensor:

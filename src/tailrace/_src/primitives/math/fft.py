@@ -48,7 +48,7 @@ FFT = library(
 
 def fft(x: Tensor, rank: int, inverse: bool, scaled: bool) -> Tensor:
     """Transform complex values."""
-    return apply(FFT, x, rank=rank, inverse=inverse, scaled=scaled)  # type: ignore[no-any-return]
+    return apply(FFT, x, rank=rank, inverse=inverse, scaled=scaled)
 
 
 def _multiplicities(length: Size, dtype: DType) -> Tensor:
@@ -79,7 +79,7 @@ RFFT = library(
 
 def rfft(x: Tensor, rank: int, scaled: bool = False) -> Tensor:
     """Transform float32 or float64 values, and keep the non-negative frequencies of the last axis."""
-    return apply(RFFT, x, rank=rank, scaled=scaled)  # type: ignore[no-any-return]
+    return apply(RFFT, x, rank=rank, scaled=scaled)
 
 
 def _irfft(x: Array, length: tuple[int], rank: int, scaled: bool) -> Array:
@@ -98,4 +98,4 @@ IRFFT = library(
 
 def irfft(x: Tensor, length: Size, rank: int, scaled: bool = True) -> Tensor:
     """Undo `rfft`. The last axis of `x` must have `bins(length)` elements."""
-    return apply(IRFFT, x, length=(length,), rank=rank, scaled=scaled)  # type: ignore[no-any-return]
+    return apply(IRFFT, x, length=(length,), rank=rank, scaled=scaled)

@@ -91,7 +91,7 @@ KEY_OF = Primitive("key_of", lambda words: KEY, _evaluate_key, gradient=(), expa
 
 def key_of(words: Tensor) -> Tensor:
     """Return the key that a vector of integers stands for. Its length must be known."""
-    return apply(KEY_OF, words)  # type: ignore[no-any-return]
+    return apply(KEY_OF, words)
 
 
 def fold(key: Tensor, number: Any) -> Tensor:
@@ -133,7 +133,7 @@ def next_key(cell: Tensor) -> Tensor:
     if context.tapes and context.builder is None:
         # `recompute_grad` rewinds the states that it sees being read.
         read(cell)
-    return apply(NEXT_KEY, cell)  # type: ignore[no-any-return]
+    return apply(NEXT_KEY, cell)
 
 
 def _fraction(kit: _Kit, word: Any, precision: int, dtype: DType) -> Any:

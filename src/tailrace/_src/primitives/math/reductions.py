@@ -125,7 +125,7 @@ def argreduce(x: Tensor, axis: int, combine: str) -> Tensor:
     """Return the index of the first "maximum" or "minimum" along an axis, or of the first NaN."""
     if type(x) is EagerTensor and context.builder is None and x.dtype.kind in REALS and x._value.size:
         return EagerTensor(np.asarray(_argreduce(x._value, axis, combine)), dtypes.int64)
-    return apply(ARGREDUCE, x, axis=axis, combine=combine)  # type: ignore[no-any-return]
+    return apply(ARGREDUCE, x, axis=axis, combine=combine)
 
 
 def _cumulative_gradient(g: Tensor, y: Tensor, x: Tensor, axis: int, combine: str) -> Tensor:
@@ -167,4 +167,4 @@ def running(
         low = [int(i == axis) for i in range(rank_of(x))]
         start = constant(identity_of(combine, x.dtype), x.dtype)
         x = ix.slice_axis(ix.pad(x, low, [0] * len(low), start), axis, 0, dim(x, axis))
-    return apply(CUMULATIVE, x, axis=axis, combine=combine)  # type: ignore[no-any-return]
+    return apply(CUMULATIVE, x, axis=axis, combine=combine)

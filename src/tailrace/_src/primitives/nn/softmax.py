@@ -73,12 +73,12 @@ LOG_SOFTMAX = Primitive(
 
 def softmax(x: Tensor) -> Tensor:
     """Exponentiate and normalise along the last axis."""
-    return apply(SOFTMAX, x)  # type: ignore[no-any-return]
+    return apply(SOFTMAX, x)
 
 
 def log_softmax(x: Tensor) -> Tensor:
     """Return the logarithm of `softmax(x)`."""
-    return apply(LOG_SOFTMAX, x)  # type: ignore[no-any-return]
+    return apply(LOG_SOFTMAX, x)
 
 
 def _infer_cross_entropy(labels: Type, logits: Type) -> TensorType:
@@ -106,7 +106,7 @@ CROSS_ENTROPY = Primitive(
 
 def cross_entropy(labels: Tensor, logits: Tensor) -> Tensor:
     """Return the cross-entropy between each row of `labels` and the softmax of that row of `logits`."""
-    return apply(CROSS_ENTROPY, labels, logits)  # type: ignore[no-any-return]
+    return apply(CROSS_ENTROPY, labels, logits)
 
 
 _BAD_LABEL = "sparse_cross_entropy: Received a label value of {} which is outside the valid range of [0, {})"
@@ -166,4 +166,4 @@ SPARSE_CROSS_ENTROPY = Primitive(
 
 def sparse_cross_entropy(labels: Tensor, logits: Tensor) -> Tensor:
     """Return minus the log-softmax of each row of `logits`, at the class that its label names."""
-    return apply(SPARSE_CROSS_ENTROPY, labels, logits)  # type: ignore[no-any-return]
+    return apply(SPARSE_CROSS_ENTROPY, labels, logits)

@@ -57,7 +57,7 @@ WINDOWS = Primitive(
 
 def windows(x: Tensor, window: Sequence[Size], axis: int, strides: Ints, dilations: Ints) -> Tensor:
     """Turn [before..., space..., after...] into [before..., places..., window..., after...]."""
-    return apply(WINDOWS, x, window=tuple(window), axis=axis, strides=strides, dilations=dilations)  # type: ignore[no-any-return]
+    return apply(WINDOWS, x, window=tuple(window), axis=axis, strides=strides, dilations=dilations)
 
 
 def _infer_overlap_add(x: Type, space: Dims, axis: int, strides: Ints, dilations: Ints) -> TensorType:
@@ -93,7 +93,7 @@ OVERLAP_ADD = Primitive(
 
 def overlap_add(x: Tensor, space: Sequence[Size], axis: int, strides: Ints, dilations: Ints) -> Tensor:
     """Add each window back where `windows` would take it from a tensor with these spatial sizes."""
-    return apply(OVERLAP_ADD, x, space=tuple(space), axis=axis, strides=strides, dilations=dilations)  # type: ignore[no-any-return]
+    return apply(OVERLAP_ADD, x, space=tuple(space), axis=axis, strides=strides, dilations=dilations)
 
 
 # Convolution and its two adjoints. Each one's gradients are the other two.
@@ -169,17 +169,17 @@ CONV_FILTER = Primitive(
 
 def conv(x: Tensor, w: Tensor, strides: Ints, dilations: Ints) -> Tensor:
     """Correlate [batch, space..., in] with filters [window..., in, out]."""
-    return apply(CONV, x, w, strides=strides, dilations=dilations)  # type: ignore[no-any-return]
+    return apply(CONV, x, w, strides=strides, dilations=dilations)
 
 
 def conv_input(y: Tensor, w: Tensor, space: Sequence[Size], strides: Ints, dilations: Ints) -> Tensor:
     """The adjoint of `conv` in its input: a transposed convolution."""
-    return apply(CONV_INPUT, y, w, space=tuple(space), strides=strides, dilations=dilations)  # type: ignore[no-any-return]
+    return apply(CONV_INPUT, y, w, space=tuple(space), strides=strides, dilations=dilations)
 
 
 def conv_filter(x: Tensor, y: Tensor, window: Sequence[Size], strides: Ints, dilations: Ints) -> Tensor:
     """The adjoint of `conv` in its filters."""
-    return apply(CONV_FILTER, x, y, window=tuple(window), strides=strides, dilations=dilations)  # type: ignore[no-any-return]
+    return apply(CONV_FILTER, x, y, window=tuple(window), strides=strides, dilations=dilations)
 
 
 def window_axes(window: Ints) -> range:
@@ -212,4 +212,4 @@ MAX_POOL = Primitive(
 
 def max_pool(x: Tensor, window: Ints, strides: Ints, dilations: Ints) -> Tensor:
     """Take the maximum of each window over the axes after the first."""
-    return apply(MAX_POOL, x, window=window, strides=strides, dilations=dilations)  # type: ignore[no-any-return]
+    return apply(MAX_POOL, x, window=window, strides=strides, dilations=dilations)

@@ -11,7 +11,7 @@ from tailrace._src.api.debugging.printing import print_
 from tailrace._src.api.strings import encodings
 from tailrace._src.api.strings import text as strings
 from tailrace._src.core import dtypes
-from tailrace._src.core.dispatch import apply
+from tailrace._src.core.dispatch import apply_all
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.types import TensorType
@@ -71,7 +71,7 @@ def _decode(
         one, input_encoding, errors, replacement_char, replace_control_characters
     )
     message = "The offsets of UnicodeDecodeWithOffsets are not supported"
-    offsets = apply(INVALID, types=(TensorType(dtypes.int64, (None,)),), message=message)
+    offsets = apply_all(INVALID, types=(TensorType(dtypes.int64, (None,)),), message=message)
     return [ix.size_tensor((0, dim(points, 0)), Tsplits), points, *offsets]
 
 

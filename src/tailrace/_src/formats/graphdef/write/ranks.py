@@ -13,7 +13,7 @@ from typing import Any
 
 from tailrace._src.core import dtypes, errors
 from tailrace._src.core.builder import GraphBuilder
-from tailrace._src.core.dispatch import apply
+from tailrace._src.core.dispatch import apply, apply_all
 from tailrace._src.core.graph import Graph
 from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.tensor import Tensor
@@ -81,7 +81,7 @@ def for_each_rank(graph: Graph) -> Graph:
 
     def refuse() -> Any:
         check(False, lambda: errors.invalid(message))
-        return apply(INVALID, types=tuple(y._type for y in graph.results), message=message)
+        return apply_all(INVALID, types=tuple(y._type for y in graph.results), message=message)
 
     def pick(
         operands: Sequence[Tensor], among: list[tuple[tuple[int, ...], Graph]], depth: int

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import dtypes
-from tailrace._src.core.dispatch import apply, static_size
+from tailrace._src.core.dispatch import apply_all, static_size
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.primitive import Primitive, Rule
 from tailrace._src.core.tensor import Tensor
@@ -57,7 +57,7 @@ def tf_ops(op: str, *inputs: Tensor, known: Shape = None, **attrs: Any) -> list[
         return [cast(y, narrow) if y.dtype is wide else y for y in outputs]
     outputs_ = output_types(op, type_attributes(op, [x.dtype for x in inputs])[0] | attrs)
     types = [TensorType(dtype, known) for _, _, dtype in outputs_]
-    return list(apply(FOREIGN, *inputs, op=op, attrs=attrs, types=types))
+    return apply_all(FOREIGN, *inputs, op=op, attrs=attrs, types=types)
 
 
 def tf_op(op: str, *inputs: Tensor, known: Shape = None, **attrs: Any) -> Tensor:

@@ -8,7 +8,7 @@ from typing import Any
 
 from tailrace._src.autodiff.custom import CUSTOM
 from tailrace._src.core.builder import GraphBuilder
-from tailrace._src.core.dispatch import STATIC_LIMIT, apply
+from tailrace._src.core.dispatch import STATIC_LIMIT, apply_all
 from tailrace._src.core.graph import Graph, Node
 from tailrace._src.core.tensor import Cell, EagerList, EagerTensor, Tensor
 from tailrace._src.core.types import ListType, Type
@@ -140,7 +140,7 @@ def _with_ranked_gradient(node: Node, operands: Sequence[Tensor], run: Run) -> S
     with GraphBuilder() as builder:
         parameters = [builder.parameter(x._type) for x in gradient.parameters]
         gradient = builder.finish(replay(prune(gradient), parameters, _with_ranked_gradient)).graph
-    return list(apply(CUSTOM, *operands, **node.attrs | {"gradient": for_each_rank(gradient)}))
+    return apply_all(CUSTOM, *operands, **node.attrs | {"gradient": for_each_rank(gradient)})
 
 
 def rearranged(function: Outline, constants: dict[int, EagerTensor]) -> tuple[Graph, list[Tensor]]:
