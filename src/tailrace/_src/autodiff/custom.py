@@ -16,6 +16,7 @@ from tailrace._src.core.records import Record, notify
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.types import is_differentiable
 from tailrace._src.primitives.array import lists
+from tailrace._src.primitives.batching import leading_axes
 from tailrace._src.primitives.replay import replay
 
 # From the gradients for the outputs, and which inputs want one, to the gradients for the inputs.
@@ -104,6 +105,7 @@ PASS_THROUGH = Primitive(
     lambda value, *_: value,
     [None, lambda g, y, value, target: g],
     expand=lambda value, *_: value,
+    batch=leading_axes,
 )
 
 

@@ -52,8 +52,7 @@ class Primitive:
     backward: Rule | None = None
     # Whether these rules deal with a gradient that is absent on some paths. Otherwise `backprop` does.
     takes_absent: bool = False
-    # `batch(operands, batched, size)` gives the result with a leading batch axis. Without this rule
-    # the primitive runs in a loop over the batch.
+    # See `primitives/batching.py`. An elementwise primitive needs none, and nor does a composite.
     batch: Rule | None = None
     # Makes this a composite: tensors -> tensors, by way of other primitives, after differentiation.
     # It may return None, before applying anything, to stay as it is.

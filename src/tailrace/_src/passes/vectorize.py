@@ -15,19 +15,22 @@ from tailrace._src.autodiff.custom import CUSTOM, with_gradient
 from tailrace._src.core import types
 from tailrace._src.core.builder import trace
 from tailrace._src.core.context import attributed_to
+from tailrace._src.core.dispatch import static_size
 from tailrace._src.core.graph import Closure, Graph, Node
-from tailrace._src.core.primitive import Effect
+from tailrace._src.core.primitive import Effect, Kind
 from tailrace._src.core.tensor import Tensor
-from tailrace._src.core.types import ListType, TensorType
-from tailrace._src.passes.vectorize_rules import Flags, Unbatchable, lift, rule_for
+from tailrace._src.core.types import ListType, TensorType, Type
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array import lists
+from tailrace._src.primitives.batching import Batch, Unbatchable
 from tailrace._src.primitives.control.control_flow import COND, WHILE, cond, loop, repeat
 from tailrace._src.primitives.control.effects import PRINT
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.math.reductions import reduce
 from tailrace._src.primitives.replay import reapply, replay
-from tailrace._src.primitives.sizes import DIM, Size
+from tailrace._src.primitives.sizes import DIM, Size, dims
+
+Flags = Sequence[bool]
 
 # Every example gives these the same result, even for a batched operand.
 _MEASURES = (DIM, lists.LENGTH, lists.HAS)
@@ -65,8 +68,31 @@ def _output_flags(node: Node, flags: Flags) -> list[bool]:
     return [node.primitive not in _MEASURES] * count
 
 
+def _batched_type(type_: Type, size: Size) -> Type:
+    if isinstance(type_, ListType):
+        return ListType(_batched_type(type_.element, size), type_.blank)
+    return TensorType(type_.dtype, None if type_.shape is None else (static_size(size), *type_.shape))
+
+
+def _lift(x: Tensor, size: Size) -> Tensor:
+    """Repeat a tensor or list for every example."""
+    if x._type.shape is None:
+        raise Unbatchable
+    if not isinstance(x._type, ListType):
+        return ix.broadcast(x, [size, *dims(x)])
+
+    def copy(i: Size, items: Tensor) -> list[Tensor]:
+        def present() -> list[Tensor]:
+            return [lists.put(items, i, _lift(lists.get(x, i), size), fresh=True)]
+
+        return cond(lists.has(x, i), present, lambda: [items])
+
+    empty = lists.new(_batched_type(x._type.element, size), lists.length(x), x._type.blank)
+    return empty if x._type.blank else repeat(lists.length(x), copy, [empty])[0]
+
+
 def _lifted(values: Sequence[Tensor], have: Flags, want: Flags, size: Size) -> list[Tensor]:
-    return [lift(x, size) if wanted and not had else x for x, had, wanted in zip(values, have, want)]
+    return [_lift(x, size) if wanted and not had else x for x, had, wanted in zip(values, have, want)]
 
 
 def _batch_graph(graph: Graph, operands: Sequence[Tensor], flags: Flags, size: Size, want: Flags) -> Any:
@@ -113,8 +139,8 @@ def _by_rule(node: Node, operands: Sequence[Tensor], flags: Flags, size: Size) -
     varying = {name for name in primitive.sizes if any(flag is True for flag in size_flags[name])}
     if varying and not (varying == {"start"} and primitive in (ix.SLICE, ix.UPDATE_SLICE)):
         raise Unbatchable
-    if rule := rule_for(primitive):
-        result = rule(own, own_flags, size, **attrs)
+    if rule := primitive.batch or (ix.broadcasting if primitive.kind is Kind.ELEMENTWISE else None):
+        result = rule(Batch(primitive, size, own_flags, lambda x: _lift(x, size)), *own, **attrs)
         return result if primitive.multiple else [result]
     if (expand := primitive.expand) is None:
         raise Unbatchable

@@ -19,6 +19,7 @@ from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor, static_dims
 from tailrace._src.core.types import TensorType
+from tailrace._src.primitives.batching import along_axis
 from tailrace._src.primitives.control.effects import REQUIRE, require
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
@@ -28,7 +29,7 @@ SIZE = TensorType(dtypes.int64, ())
 
 _SHORT = {(), *((n,) for n in range(17))}
 
-DIM = Primitive("dim", lambda x, axis: SIZE, lambda x, axis: x.shape[axis], gradient=())
+DIM = Primitive("dim", lambda x, axis: SIZE, lambda x, axis: x.shape[axis], gradient=(), batch=along_axis)
 
 
 def dim(x: Tensor, axis: int) -> Size:

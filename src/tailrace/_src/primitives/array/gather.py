@@ -14,8 +14,9 @@ from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.records import Record
 from tailrace._src.core.tensor import Array, Tensor, rank_of
 from tailrace._src.core.types import Dims, TensorType, Type
-from tailrace._src.primitives.array.indexing import check_sizes, full_like, known_dims, positions
+from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.patches import Patch
+from tailrace._src.primitives.batching import Batch, leading_axes
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.math.elementwise import REALS, common_dtype
@@ -25,12 +26,12 @@ COMBINERS = {"add": np.add, "multiply": np.multiply, "minimum": np.minimum, "max
 
 
 def _infer_gather(x: Type, *indices: Type, axis: int) -> TensorType:
-    shape = known_dims(x)
+    shape = ix.known_dims(x)
     if any(not index.dtype.is_integer for index in indices):
         raise DTypeError("indices must be integers")
     if axis + len(indices) > len(shape):
         raise ShapeError(f"cannot index {axis + len(indices)} axes of shape {shape}")
-    picked = types.broadcast_shapes(*map(known_dims, indices))
+    picked = types.broadcast_shapes(*map(ix.known_dims, indices))
     assert picked is not None
     return TensorType(x.dtype, shape[:axis] + picked + shape[axis + len(indices) :])
 
@@ -58,7 +59,25 @@ def _gather_gradient(g: Tensor, y: Tensor, x: Tensor, *indices: Tensor, axis: in
         return scatter(total, g, indices, axis, "add")
 
     rows = (indices[0], g) if axis == 0 and len(indices) == 1 else None
-    return Patch(add_to, lambda: add_to(full_like(x)), rows)
+    return Patch(add_to, lambda: add_to(ix.full_like(x)), rows)
+
+
+def _with_example(indices: Sequence[Tensor], flags: Sequence[bool], size: Size) -> list[Tensor]:
+    """Put the example's own number before aligned indices."""
+    aligned = ix.align(indices, flags)
+    return [ix.widen(ix.iota(size), max(map(rank_of, aligned)) - 1), *aligned]
+
+
+def batch_gather(batch: Batch, x: Tensor, *indices: Tensor, axis: int) -> Tensor:
+    """The batching rule of `GATHER`."""
+    is_batched, *flags = batch.flags
+    if not any(flags):
+        return gather(x, indices, axis + 1)
+    if is_batched:
+        picked = gather(ix.move_axis(x, 0, axis), _with_example(indices, flags, batch.size), axis)
+    else:
+        picked = gather(x, ix.align(indices, flags), axis)
+    return ix.move_axis(picked, axis, 0)
 
 
 GATHER = Primitive(
@@ -67,6 +86,7 @@ GATHER = Primitive(
     _gather,
     [_gather_gradient],
     checks_values=True,
+    batch=batch_gather,
 )
 
 
@@ -88,12 +108,12 @@ def take_along(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     if rank_of(x) == 1:
         # The identity makes the gradient a tensor, and not a set of rows.
         return gather(ew.identity(x), [indices])
-    return gather(x, [indices if i == axis else positions(x, i) for i in range(rank_of(x))])
+    return gather(x, [indices if i == axis else ix.positions(x, i) for i in range(rank_of(x))])
 
 
 def _infer_scatter(x: Type, updates: Type, *indices: Type, axis: int, combine: str) -> TensorType:
     expected = _infer_gather(x, *indices, axis=axis).shape
-    if not types.compatible(expected, known_dims(updates)):
+    if not types.compatible(expected, ix.known_dims(updates)):
         raise ShapeError(f"updates have shape {updates.shape}, but the indices pick {expected}")
     return TensorType(common_dtype([x, updates]), x.shape)
 
@@ -116,7 +136,7 @@ def scatter_backward(record: Record, gs: Sequence[Tensor], wanted: Sequence[bool
         return [g, gather(g, indices, axis) if wanted[1] else None]
     if combine == "set":
         picked = gather(g, indices, axis) if wanted[1] else None
-        return [scatter(g, full_like(updates), indices, axis) if wanted[0] else None, picked]
+        return [scatter(g, ix.full_like(updates), indices, axis) if wanted[0] else None, picked]
     return combining_gradients(g, y, x, updates, indices, axis, combine)
 
 
@@ -129,13 +149,28 @@ def combining_gradients(
         is_zero = updates == 0
         safe = ew.select(is_zero, 1, updates)
         nonzero = gather(g * scatter(x, safe, indices, axis, combine), indices, axis) / safe
-        zeros = gather(scatter(full_like(x), ew.cast(is_zero, x.dtype), indices, axis, "add"), indices, axis)
+        zeros = gather(
+            scatter(ix.full_like(x), ew.cast(is_zero, x.dtype), indices, axis, "add"), indices, axis
+        )
         others = ew.select(zeros == ew.cast(is_zero, x.dtype), nonzero, 0)
         return [scatter(g, updates, indices, axis, combine), others]
     # Ties share the gradient.
     kept, won = ew.cast(x == y, g.dtype), ew.cast(updates == gather(y, indices, axis), g.dtype)
     share = g / scatter(kept, won, indices, axis, "add")
     return [share * kept, gather(share, indices, axis) * won]
+
+
+def batch_scatter(
+    batch: Batch, x: Tensor, updates: Tensor, *indices: Tensor, axis: int, combine: str
+) -> Tensor:
+    """The batching rule of `SCATTER`."""
+    x, updates = batch.lifted(x, updates)
+    if not any(flags := batch.flags[2:]):
+        return scatter(x, updates, indices, axis + 1, combine)
+    x, updates = ix.move_axis(x, 0, axis), ix.move_axis(updates, 0, axis)
+    return ix.move_axis(
+        scatter(x, updates, _with_example(indices, flags, batch.size), axis, combine), axis, 0
+    )
 
 
 SCATTER = Primitive(
@@ -145,6 +180,7 @@ SCATTER = Primitive(
     backward=scatter_backward,
     checks_values=True,
     updates_first_operand=True,
+    batch=batch_scatter,
 )
 
 
@@ -156,7 +192,7 @@ def scatter(
 
 
 def _infer_argsort(x: Type, count: Dims, descending: bool) -> TensorType:
-    shape, (wanted,) = known_dims(x), check_sizes(count)
+    shape, (wanted,) = ix.known_dims(x), ix.check_sizes(count)
     common_dtype([x], REALS + "b")
     if not shape or (shape[-1] is not None and wanted is not None and wanted > shape[-1]):
         raise ShapeError(f"cannot take {wanted} elements from the last axis of {shape}")
@@ -171,7 +207,7 @@ def _argsort(x: Array, count: tuple[int], descending: bool) -> Array:
     return np.argsort(x, kind="stable")[..., : count[0]]
 
 
-ARGSORT = Primitive("argsort", _infer_argsort, _argsort, gradient=(), sizes=("count",))
+ARGSORT = Primitive("argsort", _infer_argsort, _argsort, gradient=(), sizes=("count",), batch=leading_axes)
 
 
 def argsort(x: Tensor, descending: bool = False, count: Size = None) -> Tensor:
@@ -181,7 +217,7 @@ def argsort(x: Tensor, descending: bool = False, count: Size = None) -> Tensor:
 
 
 def _infer_nonzero(mask: Type) -> TensorType:
-    if len(known_dims(mask)) != 1 or mask.dtype is not dtypes.bool_:
+    if len(ix.known_dims(mask)) != 1 or mask.dtype is not dtypes.bool_:
         raise ShapeError(f"expected a boolean vector, got {mask.dtype.name} of shape {mask.shape}")
     return TensorType(dtypes.int64, (None,))
 

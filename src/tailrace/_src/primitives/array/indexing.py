@@ -19,6 +19,7 @@ from tailrace._src.core.records import Record
 from tailrace._src.core.tensor import Array, EagerTensor, SymbolicTensor, Tensor, rank_of
 from tailrace._src.core.types import Dims, Shape, TensorType, Type
 from tailrace._src.primitives.array.patches import Patch
+from tailrace._src.primitives.batching import Batch, along_axis
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import constant, convert
 from tailrace._src.primitives.math.elementwise import cast, common_dtype
@@ -69,6 +70,7 @@ RESHAPE = Primitive(
     [lambda g, y, x, shape: reshape(g, dims(x))],
     sizes=("shape",),
     kind=Kind.VIEW,
+    batch=lambda batch, x, shape: reshape(x, [batch.size, *shape]),
 )
 
 
@@ -93,6 +95,22 @@ def insert_axes(x: Tensor, axes: Sequence[int]) -> Tensor:
     return reshape(x, shape) if axes else x
 
 
+def widen(x: Tensor, rank: int) -> Tensor:
+    """Give each example of a batched tensor this rank, by adding leading dimensions of size 1."""
+    return insert_axes(x, range(1, rank + 2 - rank_of(x)))
+
+
+def align(operands: Sequence[Tensor], flags: Sequence[bool]) -> list[Tensor]:
+    """Make operands that broadcast against each other in one example do so in the batch."""
+    rank = max(rank_of(x) - 1 if flag else rank_of(x) for x, flag in zip(operands, flags))
+    return [widen(x, rank) if flag else x for x, flag in zip(operands, flags)]
+
+
+def broadcasting(batch: Batch, /, *operands: Tensor, **attrs: Any) -> Any:
+    """The batching rule for a primitive whose operands broadcast."""
+    return apply(batch.primitive, *align(operands, batch.flags), **attrs)
+
+
 def _infer_broadcast(x: Type, shape: Dims) -> TensorType:
     old = known_dims(x)
     padded = (1,) * (len(check_sizes(shape)) - len(old)) + old
@@ -115,6 +133,7 @@ BROADCAST = Primitive(
     [lambda g, y, x, shape: sum_like(g, x)],
     sizes=("shape",),
     kind=Kind.VIEW,
+    batch=lambda batch, x, shape: broadcast(widen(x, len(shape)), [batch.size, *shape]),
 )
 
 
@@ -157,8 +176,18 @@ def _sum_to(x: Array, shape: tuple[int, ...]) -> Array:
     return (add_along(x, axes) if axes else x).reshape(shape)
 
 
+def _batch_sum_to(batch: Batch, x: Tensor, shape: Sequence[Size]) -> Tensor:
+    ones = [1] * (rank_of(x) - 1 - len(shape))
+    return reshape(apply(SUM_TO, x, shape=(batch.size, *ones, *shape)), [batch.size, *shape])
+
+
 SUM_TO = Primitive(
-    "sum_to", _infer_sum_to, _sum_to, [lambda g, y, x, shape: broadcast(g, dims(x))], sizes=("shape",)
+    "sum_to",
+    _infer_sum_to,
+    _sum_to,
+    [lambda g, y, x, shape: broadcast(g, dims(x))],
+    sizes=("shape",),
+    batch=_batch_sum_to,
 )
 
 
@@ -188,6 +217,7 @@ TRANSPOSE = Primitive(
     [lambda g, y, x, perm: transpose(g, sorted(range(len(perm)), key=perm.__getitem__))],
     kind=Kind.VIEW,
     never_fails=True,
+    batch=lambda batch, x, perm: transpose(x, [0, *(axis + 1 for axis in perm)]),
 )
 
 
@@ -246,6 +276,32 @@ def _slice_gradient(g: Tensor, y: Tensor, x: Tensor, start: Any, shape: Any, ste
     return Patch(lambda total: update_slice(total, g, start, step, add=True), dense)
 
 
+def _varies(start: Size) -> bool:
+    return isinstance(start, Tensor) and rank_of(start) == 1
+
+
+def _region_indices(start: Sequence[Size], shape: Sequence[Size], step: Sequence[Size]) -> list[Tensor]:
+    """Turn a region whose start differs between examples into one index for each axis."""
+    indices = []
+    for axis, (first, count, stride) in enumerate(zip(start, shape, step)):
+        offsets = insert_axes(iota(count) * stride, [i for i in range(len(shape)) if i != axis])
+        indices.append(offsets + (widen(first, len(shape)) if _varies(first) else first))
+    return indices
+
+
+def _batch_slice(batch: Batch, x: Tensor, start: Any, shape: Any, step: Any) -> Tensor:
+    from tailrace._src.primitives.array.gather import batch_gather
+
+    if not any(map(_varies, start)):
+        return slice_(x, [0, *start], [batch.size, *shape], [1, *step])
+    # Only the axes up to the last start that varies need indices.
+    cut = 1 + max(axis for axis, first in enumerate(start) if _varies(first))
+    kept = cut + 1 if batch.flags[0] else cut
+    x = slice_(x, [0] * kept + [*start[cut:]], [*dims(x)[:kept], *shape[cut:]], [1] * kept + [*step[cut:]])
+    indexed = batch._replace(flags=[*batch.flags, *map(_varies, start[:cut])])
+    return batch_gather(indexed, x, *_region_indices(start[:cut], shape[:cut], step[:cut]), axis=0)
+
+
 SLICE = Primitive(
     "slice",
     _infer_slice,
@@ -253,6 +309,7 @@ SLICE = Primitive(
     [_slice_gradient],
     sizes=("start", "shape", "step"),
     kind=Kind.VIEW,
+    batch=_batch_slice,
 )
 
 
@@ -293,6 +350,17 @@ def _update_slice(x: Array, update: Array, start: Any, step: Any, add: bool) -> 
     return result
 
 
+def _batch_update_slice(batch: Batch, x: Tensor, update: Tensor, start: Any, step: Any, add: bool) -> Tensor:
+    from tailrace._src.primitives.array.gather import batch_scatter
+
+    x, update = batch.lifted(x, update)
+    if not any(map(_varies, start)):
+        return update_slice(x, update, [0, *start], [1, *step], add)
+    indexed = batch._replace(flags=[True, True, *map(_varies, start)])
+    indices = _region_indices(start, dims(update)[1:], step)
+    return batch_scatter(indexed, x, update, *indices, axis=0, combine="add" if add else "set")
+
+
 UPDATE_SLICE = Primitive(
     "update_slice",
     _infer_update_slice,
@@ -303,6 +371,7 @@ UPDATE_SLICE = Primitive(
     ],
     sizes=("start", "step"),
     updates_first_operand=True,
+    batch=_batch_update_slice,
 )
 
 
@@ -330,6 +399,14 @@ def _pad(x: Array, value: Array, low: tuple[int, ...], high: tuple[int, ...]) ->
     return result
 
 
+def _batch_pad(batch: Batch, x: Tensor, value: Tensor, low: Sequence[Size], high: Sequence[Size]) -> Tensor:
+    if not batch.flags[1]:
+        return pad(x, [0, *low], [0, *high], value)
+    (x,) = batch.lifted(x)
+    shape = [batch.size, *(a + n + b for a, n, b in zip(low, dims(x)[1:], high))]
+    return update_slice(broadcast(widen(value, len(low)), shape), x, [0, *low])
+
+
 PAD = Primitive(
     "pad",
     _infer_pad,
@@ -340,6 +417,7 @@ PAD = Primitive(
     ],
     sizes=("low", "high"),
     kind=Kind.VIEW,
+    batch=_batch_pad,
 )
 
 
@@ -371,7 +449,11 @@ def _concat_backward(record: Record, gs: Sequence[Tensor], *_: Any) -> Sequence[
 
 
 CONCAT = Primitive(
-    "concat", _infer_concat, lambda *parts, axis: np.concatenate(parts, axis), backward=_concat_backward
+    "concat",
+    _infer_concat,
+    lambda *parts, axis: np.concatenate(parts, axis),
+    backward=_concat_backward,
+    batch=along_axis,
 )
 
 
@@ -437,6 +519,7 @@ SPLIT = Primitive(
     expand=_expand_split,
     sizes=("lengths",),
     multiple=True,
+    batch=along_axis,
 )
 
 
@@ -472,7 +555,14 @@ def _infer_refine(x: Type, shape: Dims) -> TensorType:
     return TensorType(x.dtype, types.merge_shapes(x.shape, shape))
 
 
-REFINE = Primitive("refine", _infer_refine, lambda x, shape: x, [lambda g, y, x, shape: g], kind=Kind.VIEW)
+REFINE = Primitive(
+    "refine",
+    _infer_refine,
+    lambda x, shape: x,
+    [lambda g, y, x, shape: g],
+    kind=Kind.VIEW,
+    batch=lambda batch, x, shape: refine(x, (None, *shape)),
+)
 
 
 def refine(x: Tensor, shape: Shape) -> Tensor:

@@ -22,6 +22,7 @@ from tailrace._src.core.tensor import SymbolicTensor, Tensor, rank_of
 from tailrace._src.core.types import CellType, Dims, ListType, TensorType, Type
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.patches import Patch
+from tailrace._src.primitives.batching import leading_axes
 from tailrace._src.primitives.control.control_flow import cond, loop, repeat
 from tailrace._src.primitives.control.effects import read, require
 from tailrace._src.primitives.control.presence import gate, presence, ungated
@@ -76,7 +77,14 @@ NEW = Primitive(
     kind=Kind.LIST,
     allocates=True,
 )
-LENGTH = Primitive("list_length", lambda items: SIZE, lambda items: items.length, gradient=(), kind=Kind.LIST)
+LENGTH = Primitive(
+    "list_length",
+    lambda items: SIZE,
+    lambda items: items.length,
+    gradient=(),
+    kind=Kind.LIST,
+    batch=leading_axes,
+)
 HAS = Primitive(
     "list_has",
     lambda items, index: TensorType(dtypes.bool_, ()),
@@ -84,6 +92,7 @@ HAS = Primitive(
     gradient=(),
     sizes=("index",),
     kind=Kind.LIST,
+    batch=leading_axes,
 )
 CLEAR = Primitive(
     "list_clear",
@@ -94,6 +103,7 @@ CLEAR = Primitive(
     kind=Kind.LIST,
     updates_first_operand=True,
     never_fails=True,
+    batch=leading_axes,
 )
 
 
@@ -151,6 +161,7 @@ PUT: Primitive = Primitive(
     checks_values=True,
     kind=Kind.LIST,
     updates_first_operand=True,
+    batch=leading_axes,
 )
 
 
@@ -192,6 +203,7 @@ GET = Primitive(
     sizes=("index",),
     checks_values=True,
     kind=Kind.LIST,
+    batch=leading_axes,
 )
 
 
@@ -235,6 +247,9 @@ GET_OR_ZEROS = Primitive(
     sizes=("index", "shape"),
     checks_values=True,
     kind=Kind.LIST,
+    batch=lambda batch, items, index, shape, dtype: get_or_zeros(
+        items, index[0], shape if dtype is dtypes.variant else [batch.size, *shape]
+    ),
 )
 
 

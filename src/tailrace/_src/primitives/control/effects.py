@@ -12,7 +12,9 @@ from tailrace._src.core.errors import DTypeError, ShapeError
 from tailrace._src.core.primitive import Effect, Primitive
 from tailrace._src.core.tensor import Array, Cell, Tensor
 from tailrace._src.core.types import TensorType, Type
+from tailrace._src.primitives.batching import Batch, Unbatchable
 from tailrace._src.primitives.convert import convert
+from tailrace._src.primitives.math import elementwise as ew
 
 # The gradient for a cell is the sum of the gradients for all that was read from it.
 READ = Primitive(
@@ -78,8 +80,29 @@ def _require(x: Array, ok: Array, *facts: Array, message: str) -> Array:
     return x
 
 
+def _batch_require(batch: Batch, x: Tensor, ok: Tensor, *facts: Tensor, message: str) -> Tensor:
+    from tailrace._src.primitives.array.indexing import positions
+    from tailrace._src.primitives.math.reductions import reduce
+
+    _, varies, *flags = batch.flags
+    if varies:
+        # The message is that of the first example that fails.
+        examples = positions(ok, 0)
+        first = examples == reduce(ew.select(ok, batch.size, examples), [0], "minimum")
+        facts = tuple(reduce(ew.select(first, n, 0), [0]) if flag else n for n, flag in zip(facts, flags))
+        ok = reduce(ok, [0], "minimum")
+    elif any(flags):
+        raise Unbatchable
+    return require(batch.lifted(x)[0], ok, message, *facts)
+
+
 REQUIRE = Primitive(
-    "require", lambda x, *_, message: x, _require, [lambda g, *_, message: g], checks_values=True
+    "require",
+    lambda x, *_, message: x,
+    _require,
+    [lambda g, *_, message: g],
+    checks_values=True,
+    batch=_batch_require,
 )
 
 

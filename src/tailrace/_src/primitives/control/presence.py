@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -19,12 +19,22 @@ from tailrace._src.core.dispatch import apply, static_value
 from tailrace._src.core.graph import Node
 from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
+from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.batching import Batch
 from tailrace._src.primitives.control.control_flow import bind_cond
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
 
 # A scalar bool tensor, or a Python bool if it is known while tracing.
 Flag: TypeAlias = Tensor | bool
+
+
+def _batch_gate(batch: Batch, x: Tensor, flag: Tensor) -> Any:
+    if not batch.flags[1]:
+        return apply(batch.primitive, x, flag)
+    x, flag = ix.align([x, flag], batch.flags)
+    return ew.select(flag, x, 0)
+
 
 # Its first operand where the flag holds, and zeros elsewhere. Unlike `select`, it gives that operand no
 # gradient at all where the flag fails, so higher orders are right too.
@@ -34,10 +44,16 @@ GATE: Primitive = Primitive(
     lambda x, flag: x if flag else np.zeros_like(x),
     [lambda g, y, x, flag: gate(g, flag)],
     expand=lambda x, flag: ew.select(flag, x, 0),
+    batch=_batch_gate,
 )
 # The same, for an operand that is zeros already where the flag fails. It costs nothing.
 FLAGGED = Primitive(
-    "flagged", lambda x, flag: x, lambda x, flag: x, [lambda g, y, x, flag: g], expand=lambda x, flag: x
+    "flagged",
+    lambda x, flag: x,
+    lambda x, flag: x,
+    [lambda g, y, x, flag: g],
+    expand=lambda x, flag: x,
+    batch=_batch_gate,
 )
 
 

@@ -14,6 +14,7 @@ from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.tensor import Array, EagerTensor, Tensor, rank_of
 from tailrace._src.core.types import TensorType, Type
 from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.batching import Batch
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.math.elementwise import NUMBERS, common_dtype
@@ -58,7 +59,17 @@ def _right_gradient(g: Tensor, y: Tensor, a: Tensor, b: Tensor, batch: int, inne
     return contract(_adjoint(a, batch, rank_of(a) - inner), g, batch, rank_of(a) - batch - inner)
 
 
-MATMUL = Primitive("matmul", _infer, _evaluate, [_left_gradient, _right_gradient])
+def batch_contract(examples: Batch, a: Tensor, b: Tensor, batch: int, inner: int) -> Tensor:
+    """The batching rule of `MATMUL`."""
+    if all(examples.flags):
+        return contract(a, b, batch + 1, inner)
+    # The examples become more rows or more columns of one product.
+    if examples.flags[0]:
+        return ix.move_axis(contract(ix.move_axis(a, 0, batch), b, batch, inner), batch, 0)
+    return ix.move_axis(contract(a, ix.move_axis(b, 0, -1), batch, inner), -1, 0)
+
+
+MATMUL = Primitive("matmul", _infer, _evaluate, [_left_gradient, _right_gradient], batch=batch_contract)
 
 
 def contract(a: Tensor, b: Tensor, batch: int = 0, inner: int = 1) -> Tensor:

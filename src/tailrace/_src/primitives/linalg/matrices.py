@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tailrace._src.core import types
-from tailrace._src.core.dispatch import apply_all, rejection
+from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.dtypes import DType, float_info
 from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.primitive import Kind, Primitive, Rule
@@ -16,6 +16,7 @@ from tailrace._src.core.tensor import Array, Tensor, rank_of
 from tailrace._src.core.types import Dims, TensorType, Type
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import gather
+from tailrace._src.primitives.batching import leading_axes
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.math.reductions import reduce
 from tailrace._src.primitives.sizes import Size, dim, dims, smaller
@@ -49,11 +50,6 @@ def infer_square(x: Type) -> TensorType:
     return TensorType(x.dtype, (*outer, order, order))
 
 
-def with_batch(operands: Sequence[Tensor], batched: Sequence[bool], size: Size) -> list[Tensor]:
-    """Repeat along a new first axis each operand that has no batch axis."""
-    return [x if has else ix.broadcast(x, (size, *dims(x))) for x, has in zip(operands, batched)]
-
-
 def library(name: str, infer: Rule, evaluate: Rule, gradient: Any = None, **more: Any) -> Primitive:
     """Define a call to NumPy or SciPy that takes any number of leading batch axes."""
 
@@ -61,13 +57,8 @@ def library(name: str, infer: Rule, evaluate: Rule, gradient: Any = None, **more
         # LAPACK has no half precision.
         return evaluate(*(x.astype(np.float32) if x.itemsize == 2 else x for x in values), **attrs)
 
-    def batch(operands: Sequence[Tensor], batched: Sequence[bool], size: Size, **attrs: Any) -> Any:
-        results = apply_all(primitive, *with_batch(operands, batched, size), **attrs)
-        return results if primitive.multiple else results[0]
-
-    more.setdefault("batch", batch)
-    primitive = Primitive(name, infer, widened, gradient, kind=Kind.LIBRARY, **more)
-    return primitive
+    more.setdefault("batch", leading_axes)
+    return Primitive(name, infer, widened, gradient, kind=Kind.LIBRARY, **more)
 
 
 def for_each(function: Callable[..., Array], like: Array, *operands: Array) -> Array:

@@ -13,6 +13,7 @@ from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.tensor import Array, Tensor, rank_of
 from tailrace._src.core.types import TensorType, Type
 from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.batching import Batch, leading_axes
 from tailrace._src.primitives.control.effects import require
 from tailrace._src.primitives.linalg import elimination
 from tailrace._src.primitives.linalg import matrices as mx
@@ -21,7 +22,7 @@ from tailrace._src.primitives.linalg.matmul import adjoint, conjugate
 from tailrace._src.primitives.linalg.matrices import for_each, infer_square, library
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.math.reductions import reduce
-from tailrace._src.primitives.sizes import Size, dim, dims, product
+from tailrace._src.primitives.sizes import dim, dims, product
 
 SINGULAR = "Input matrix is not invertible."
 
@@ -73,13 +74,10 @@ def side_by_side(solver: Callable[[Tensor], Tensor], b: Tensor, count: int) -> T
     return ix.transpose(x, [*range(rank - count, rank), *range(rank - count)])
 
 
-def _batching(solver: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def batch(operands: Sequence[Tensor], batched: Sequence[bool], size: Size, **attrs: Any) -> Tensor:
-        if batched[0]:
-            return solver(*mx.with_batch(operands, batched, size), **attrs)
-        return side_by_side(lambda b: solver(operands[0], b, **attrs), operands[1], 1)
-
-    return batch
+def _batch_system(batch: Batch, a: Tensor, b: Tensor, **attrs: Any) -> Any:
+    if batch.flags[0]:
+        return leading_axes(batch, a, b, **attrs)
+    return side_by_side(lambda sides: apply(batch.primitive, a, sides, **attrs), b, 1)
 
 
 def _triangular_solve(a: Array, b: Array, lower: bool) -> Array:
@@ -115,7 +113,7 @@ TRIANGULAR_SOLVE = library(
     _infer_system,
     _triangular_solve,
     backward=_triangular_backward,
-    batch=_batching(triangular_solve),
+    batch=_batch_system,
     expand=lambda a, b, lower: elimination.triangular_solve(a, b, lower) if is_small(a, b) else None,
 )
 
@@ -153,7 +151,7 @@ SOLVE = library(
     _infer_system,
     _solve,
     backward=_solve_backward,
-    batch=_batching(solve),
+    batch=_batch_system,
     expand=_expand_solve,
     checks_values=True,
 )
@@ -222,6 +220,6 @@ TRIDIAGONAL_SOLVE = library(
     _infer_tridiagonal,
     _tridiagonal_solve,
     backward=_tridiagonal_backward,
-    batch=_batching(tridiagonal_solve),
+    batch=_batch_system,
     expand=lambda bands, b: elimination.tridiagonal_solve(bands, b) if b.dtype.size >= 4 else None,
 )

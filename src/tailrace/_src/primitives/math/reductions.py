@@ -18,6 +18,7 @@ from tailrace._src.core.types import TensorType, Type
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import COMBINERS, scatter
 from tailrace._src.primitives.array.indexing import known_dims
+from tailrace._src.primitives.batching import along_axis
 from tailrace._src.primitives.control.effects import require
 from tailrace._src.primitives.convert import constant
 from tailrace._src.primitives.math import elementwise as ew
@@ -82,7 +83,14 @@ def _product_of_others(x: Tensor, axes: tuple[int, ...]) -> Tensor:
     return ix.transpose(ix.reshape(others, shape), sorted(range(len(perm)), key=perm.__getitem__))
 
 
-REDUCE = Primitive("reduce", _infer_reduce, _reduce, [_reduce_gradient], never_fails=True)
+REDUCE = Primitive(
+    "reduce",
+    _infer_reduce,
+    _reduce,
+    [_reduce_gradient],
+    never_fails=True,
+    batch=lambda batch, x, axes, combine: reduce(x, [axis + 1 for axis in axes], combine),
+)
 
 
 def reduce(x: Tensor, axes: Sequence[int], combine: str = "add", keepdims: bool = False) -> Tensor:
@@ -118,7 +126,9 @@ def _argreduce(x: Array, axis: int, combine: str) -> Any:
     return x.argmax(axis) if combine == "maximum" else x.argmin(axis)
 
 
-ARGREDUCE = Primitive("argreduce", _infer_argreduce, _argreduce, gradient=(), expand=_expand_argreduce)
+ARGREDUCE = Primitive(
+    "argreduce", _infer_argreduce, _argreduce, gradient=(), expand=_expand_argreduce, batch=along_axis
+)
 
 
 def argreduce(x: Tensor, axis: int, combine: str) -> Tensor:
@@ -154,6 +164,7 @@ CUMULATIVE = Primitive(
     lambda x, axis, combine: TensorType(common_dtype([x], _KINDS[combine]), known_dims(x)),
     _cumulative,
     [_cumulative_gradient],
+    batch=along_axis,
 )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from tailrace._src.core import dtypes
 from tailrace._src.core.primitive import Kind, Rule
 from tailrace._src.core.tensor import Array, Tensor
+from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.math.elementwise import FLOATS, Elementwise, Special, elementwise
 
@@ -24,6 +25,7 @@ def _through_python(name: str, evaluate: Rule, *gradients: Rule | None) -> Eleme
         name, lambda *xs: evaluate(*(x.astype(np.float64) for x in xs)), gradients or None, FLOATS
     )
     primitive.kind = Kind.LIBRARY
+    primitive.batch = ix.broadcasting
     return primitive
 
 

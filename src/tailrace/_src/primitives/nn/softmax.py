@@ -13,6 +13,7 @@ from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.tensor import Array, Tensor, rank_of
 from tailrace._src.core.types import TensorType, Type, broadcast_shapes, compatible, merge_shapes
 from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.batching import leading_axes
 from tailrace._src.primitives.control.effects import require
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.math.elementwise import FLOATS, common_dtype
@@ -60,7 +61,12 @@ def _log_softmax(x: Array) -> Any:
 
 
 SOFTMAX = Primitive(
-    "softmax", _infer, _softmax, [lambda g, y, x: (g - _rows(g * y)) * y], expand=_expand_softmax
+    "softmax",
+    _infer,
+    _softmax,
+    [lambda g, y, x: (g - _rows(g * y)) * y],
+    expand=_expand_softmax,
+    batch=leading_axes,
 )
 LOG_SOFTMAX = Primitive(
     "log_softmax",
@@ -68,6 +74,7 @@ LOG_SOFTMAX = Primitive(
     _log_softmax,
     [lambda g, y, x: g - ew.exp(y) * _rows(g)],
     expand=_expand_log_softmax,
+    batch=leading_axes,
 )
 
 
@@ -101,6 +108,7 @@ CROSS_ENTROPY = Primitive(
         lambda g, y, labels, logits: ix.sum_like(_each(g) * (softmax(logits) - labels), logits),
     ],
     expand=lambda labels, logits: _rows(labels * -_expand_log_softmax(logits), keepdims=False),
+    batch=ix.broadcasting,
 )
 
 

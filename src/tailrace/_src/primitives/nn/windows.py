@@ -19,7 +19,8 @@ from tailrace._src.core.primitive import Kind, Primitive
 from tailrace._src.core.tensor import Array, Tensor, rank_of
 from tailrace._src.core.types import Dims, TensorType, Type, compatible
 from tailrace._src.primitives.array import indexing as ix
-from tailrace._src.primitives.linalg.matmul import MATMUL, contract
+from tailrace._src.primitives.batching import Batch, along_axis
+from tailrace._src.primitives.linalg.matmul import MATMUL, batch_contract, contract
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.math.reductions import reduce
 from tailrace._src.primitives.sizes import Size, dims
@@ -52,6 +53,7 @@ WINDOWS = Primitive(
     [lambda g, y, x, window, axis, **how: overlap_add(g, dims(x)[axis : axis + len(window)], axis, **how)],
     sizes=("window",),
     kind=Kind.VIEW,
+    batch=along_axis,
 )
 
 
@@ -88,6 +90,7 @@ OVERLAP_ADD = Primitive(
     _overlap_add,
     [lambda g, y, x, space, axis, **how: windows(g, dims(x)[axis + len(space) :][: len(space)], axis, **how)],
     sizes=("space",),
+    batch=along_axis,
 )
 
 
@@ -136,6 +139,26 @@ def _expand_conv_filter(x: Tensor, y: Tensor, window: Sequence[Size], **how: Int
     )
 
 
+def more_images(batch: Batch, x: Tensor, *shared: Tensor, **attrs: Any) -> Tensor:
+    """The batching rule that makes one batch of all the examples' images, if they share the rest."""
+    _, count, *rest = dims(x)
+    y = apply(batch.primitive, ix.reshape(x, [batch.size * count, *rest]), *shared, **attrs)
+    return ix.reshape(y, [batch.size, count, *dims(y)[1:]])
+
+
+def _batch_conv(batch: Batch, x: Tensor, w: Tensor, **how: Ints) -> Tensor:
+    if not batch.flags[1]:
+        return more_images(batch, x, w, **how)
+    seen = windows(x, dims(w)[1:-2], 2 if batch.flags[0] else 1, **how)
+    return batch_contract(batch, seen, w, 0, rank_of(w) - 2)
+
+
+def _batch_conv_input(batch: Batch, y: Tensor, w: Tensor, space: Sequence[Size], **how: Ints) -> Tensor:
+    if not batch.flags[1]:
+        return more_images(batch, y, w, space=space, **how)
+    return overlap_add(batch_contract(batch, y, ix.move_axis(w, -1, 1), 0, 1), space, 2, **how)
+
+
 CONV = Primitive(
     "conv",
     _infer_conv,
@@ -144,6 +167,7 @@ CONV = Primitive(
         lambda g, y, x, w, **how: conv_filter(x, g, dims(w)[:-2], **how),
     ],
     expand=_expand_conv,
+    batch=_batch_conv,
 )
 CONV_INPUT = Primitive(
     "conv_input",
@@ -154,6 +178,7 @@ CONV_INPUT = Primitive(
     ],
     expand=_expand_conv_input,
     sizes=("space",),
+    batch=_batch_conv_input,
 )
 CONV_FILTER = Primitive(
     "conv_filter",
@@ -207,6 +232,7 @@ MAX_POOL = Primitive(
     _infer_max_pool,
     gradient=[_max_pool_gradient],
     expand=lambda x, window, **how: reduce(windows(x, window, 1, **how), window_axes(window), "maximum"),
+    batch=more_images,
 )
 
 

@@ -11,14 +11,13 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import dtypes, errors, types
-from tailrace._src.core.dispatch import apply
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.primitive import Kind, Primitive
-from tailrace._src.core.tensor import Array, Tensor, rank_of
+from tailrace._src.core.tensor import Array
 from tailrace._src.core.types import TensorType, Type
 from tailrace._src.primitives.array import indexing as ix
-from tailrace._src.primitives.sizes import Size
+from tailrace._src.primitives.batching import leading_axes
 from tailrace._src.primitives.strings import regex
 
 _CHARACTER = re.compile(rb"[^\x80-\xbf][\x80-\xbf]*")
@@ -44,18 +43,9 @@ def _each(
         items = map(functools.partial(function, **attrs), *(x.ravel().tolist() for x in spread))
         return objects(list(items), spread[0].shape)
 
-    def batch(operands: Sequence[Tensor], batched: Sequence[bool], size: Size, **attrs: Any) -> Any:
-        rank = max(rank_of(x) - has for x, has in zip(operands, batched))
-        aligned = [
-            ix.insert_axes(x, range(1, rank + 2 - rank_of(x))) if has else x
-            for x, has in zip(operands, batched)
-        ]
-        return apply(primitive, *aligned, **attrs)
-
-    primitive = Primitive(
-        name, infer, evaluate, (), batch=batch, kind=Kind.LIBRARY, checks_values=checks_values
+    return Primitive(
+        name, infer, evaluate, (), batch=ix.broadcasting, kind=Kind.LIBRARY, checks_values=checks_values
     )
-    return primitive
 
 
 def _as_string(value: Any, spec: bytes) -> bytes:
@@ -115,12 +105,12 @@ def _reduce_join(x: Array, count: int, separator: bytes) -> Array:
 
 
 # Joins over the last `count` axes.
-REDUCE_JOIN: Primitive = Primitive(
+REDUCE_JOIN = Primitive(
     "reduce_join",
     lambda x, count, separator: TensorType(x.dtype, ix.known_dims(x)[: len(ix.known_dims(x)) - count]),
     _reduce_join,
     gradient=(),
-    batch=lambda operands, batched, size, **attrs: apply(REDUCE_JOIN, *operands, **attrs),
+    batch=leading_axes,
     kind=Kind.LIBRARY,
 )
 
