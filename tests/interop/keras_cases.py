@@ -280,6 +280,9 @@ def layer_case(tf, keras, wrap, data, text):
         gradients = tape.gradient(loss, sources, unconnected_gradients="zero")
         return y, [tf.convert_to_tensor(g) for g in gradients], model(list(xs))
 
+    if tf.__name__ == "tensorflow" and re.search(r"Transpose\([^)]*dilation_rate", text):
+        # TensorFlow's own kernel takes a dilation only with oneDNN, which not every processor gets.
+        run = tf.function(run, jit_compile=True)
     specs = [tf.TensorSpec((None, *x.shape[1:]), x.dtype) for x in arrays]
     return wrap(run, input_signature=specs)(*map(tf.constant, arrays)), model.get_weights()
 

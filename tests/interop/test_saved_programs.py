@@ -21,10 +21,10 @@ def traced_by(path):
     """Run a program. Return each graph with the operands of its first call, and its variables."""
     calls, run = {}, Trace.run
 
-    def noting(trace, operands):
+    def noting(trace, operands, inputs=None):
         if trace not in calls and not trace.is_transient:
             calls[trace] = list(operands), variables_among([*operands, *trace.program.closure.captured])
-        return run(trace, operands)
+        return run(trace, operands, inputs)
 
     with mock.patch.object(Trace, "run", noting):
         module = load.__wrapped__(path)
