@@ -141,7 +141,8 @@ def _by_rule(node: Node, operands: Sequence[Tensor], flags: Flags, size: Size) -
         raise Unbatchable
     if rule := primitive.batch or (ix.broadcasting if primitive.kind is Kind.ELEMENTWISE else None):
         result = rule(Batch(primitive, size, own_flags, lambda x: _lift(x, size)), *own, **attrs)
-        return result if primitive.multiple else [result]
+        if result is not None:
+            return result if primitive.multiple else [result]
     if (expand := primitive.expand) is None:
         raise Unbatchable
 

@@ -23,7 +23,7 @@ def verify(graph: Graph) -> None:
             assert type(type_) is not TensorType or types.compatible(y._type.shape, type_.shape), name
         if node.primitive is COND or node.primitive is WHILE:
             for inner in node.graphs:
-                passed = node.operands[node.primitive is COND :]
+                passed = node.operands[1:] if node.primitive is COND else node.operands
                 assert [x.dtype for x in passed] == [x.dtype for x in inner.parameters], name
                 verify(inner)
         defined.update(map(id, node.outputs))

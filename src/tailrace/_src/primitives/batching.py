@@ -1,7 +1,8 @@
 """What batching rules are written with. `passes/vectorize.py` calls them.
 
 A rule is `rule(batch, *operands, **attrs)`. Some operands have one more first axis, which runs over the
-examples, and the result must have it too.
+examples, and the result must have it too. A composite's rule may return None, and then its decomposition
+is batched.
 """
 
 from __future__ import annotations

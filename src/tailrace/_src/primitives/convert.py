@@ -32,8 +32,7 @@ def constant(array: Array, dtype: DType) -> Tensor:
     """Wrap an array that nobody will write. While tracing, the result is symbolic."""
     if context.builder is None:
         return EagerTensor(array, dtype)
-    result: Tensor = apply(CONSTANT, value=np.asarray(array), dtype=dtype)
-    return result
+    return apply(CONSTANT, value=np.asarray(array), dtype=dtype)
 
 
 def is_tensor_like(value: Any) -> bool:
@@ -105,8 +104,7 @@ def convert(value: Any, dtype: DType | None = None, hint: DType | None = None) -
                 or (target is dtypes.float64 and kind is float)
                 or (kind is int and target in _HOLD_INT32 and -(2**31) <= value < 2**31)
             ):
-                array = np.array(value, target.numpy)
-                return constant(array, target)
+                return constant(np.array(value, target.numpy), target)
         if kind is list or kind is tuple or not hasattr(kind, "__tf_tensor__"):
             if isinstance(value, (list, tuple)) and (first := _first_tensor(value)) is not None:
                 return _stacked(value, first, dtype, hint)
@@ -125,6 +123,7 @@ def convert(value: Any, dtype: DType | None = None, hint: DType | None = None) -
 
 
 _NUMBERS: dict[tuple[Any, ...], Tensor] = {}
+_MOST_NUMBERS = 256
 
 
 def eager_operand(value: Any, hint: DType) -> Tensor:
@@ -135,7 +134,7 @@ def eager_operand(value: Any, hint: DType) -> Tensor:
     # The text tells -0.0 from 0.0.
     key = value or str(value), kind, hint.name
     if (found := _NUMBERS.get(key)) is None:
-        if len(_NUMBERS) >= 256:
+        if len(_NUMBERS) >= _MOST_NUMBERS:
             _NUMBERS.clear()
         found = _NUMBERS[key] = convert(value, None, hint)
     return found

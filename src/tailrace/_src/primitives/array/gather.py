@@ -23,6 +23,8 @@ from tailrace._src.primitives.math.elementwise import REALS, common_dtype
 from tailrace._src.primitives.sizes import Size, dim
 
 COMBINERS = {"add": np.add, "multiply": np.multiply, "minimum": np.minimum, "maximum": np.maximum}
+# For fewer indices, Python's min and max are quicker than NumPy's.
+_FEW_INDICES = 32
 
 
 def _infer_gather(x: Type, *indices: Type, axis: int) -> TensorType:
@@ -38,12 +40,10 @@ def _infer_gather(x: Type, *indices: Type, axis: int) -> TensorType:
 
 def _checked_key(name: str, x: Array, indices: Sequence[Array], axis: int) -> tuple[Any, ...]:
     for index, n in zip(indices, x.shape[axis:]):
-        # For a few indices, Python's min and max are quicker than NumPy's.
-        ends = index.ravel().tolist() if index.size < 32 else (index.min(), index.max())
+        ends = index.ravel().tolist() if index.size < _FEW_INDICES else (index.min(), index.max())
         if ends and (min(ends) < 0 or max(ends) >= n):
-            raise errors.invalid(
-                f"{name}: index {min(ends) if min(ends) < 0 else max(ends)} is not in [0, {n})"
-            )
+            worst = min(ends) if min(ends) < 0 else max(ends)
+            raise errors.invalid(f"{name}: index {worst} is not in [0, {n})")
     return (*(slice(None),) * axis, *indices, ...)
 
 
@@ -130,7 +130,8 @@ def scatter_into(x: Array, updates: Array, *indices: Array, axis: int, combine: 
 
 def scatter_backward(record: Record, gs: Sequence[Tensor], wanted: Sequence[bool], _: Any) -> list[Any]:
     """Return the gradients for a scatter's tensor and updates. `autodiff.control` has a rule for loops."""
-    (x, updates, *indices), (g,), (y,) = record.operands, gs, record.outputs
+    x, updates, *indices = record.operands
+    (g,), (y,) = gs, record.outputs
     axis, combine = record.attrs["axis"], record.attrs["combine"]
     if combine == "add":
         return [g, gather(g, indices, axis) if wanted[1] else None]

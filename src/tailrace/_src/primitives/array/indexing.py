@@ -214,7 +214,7 @@ TRANSPOSE = Primitive(
     "transpose",
     _infer_transpose,
     lambda x, perm: x.transpose(perm),
-    [lambda g, y, x, perm: transpose(g, sorted(range(len(perm)), key=perm.__getitem__))],
+    [lambda g, y, x, perm: transpose(g, inverse_permutation(perm))],
     kind=Kind.VIEW,
     never_fails=True,
     batch=lambda batch, x, perm: transpose(x, [0, *(axis + 1 for axis in perm)]),
@@ -229,6 +229,11 @@ def transpose(x: Tensor, perm: Sequence[int]) -> Tensor:
     if _is_eager(x, ()) and sorted(perm) == axes:
         return computed(TRANSPOSE, (x,), {"perm": tuple(perm)}, x._value.transpose(perm), x.dtype)
     return apply(TRANSPOSE, x, perm=tuple(perm))
+
+
+def inverse_permutation(perm: Sequence[int]) -> list[int]:
+    """Return the permutation that undoes another."""
+    return sorted(range(len(perm)), key=perm.__getitem__)
 
 
 def move_axis(x: Tensor, source: int, target: int) -> Tensor:
@@ -264,11 +269,8 @@ def _infer_slice(x: Type, start: Dims, shape: Dims, step: Dims) -> TensorType:
 
 def _slice_gradient(g: Tensor, y: Tensor, x: Tensor, start: Any, shape: Any, step: Any) -> Patch:
     def dense() -> Tensor:
-        if (
-            all(map(is_known, (*start, *shape, *dims(x))))
-            and all(is_known(s, 1) for s in step)
-            and all(shape)
-        ):
+        is_static = all(map(is_known, (*start, *shape, *dims(x))))
+        if is_static and all(is_known(s, 1) for s in step) and all(shape):
             # A pad fuses with its consumers.
             return pad(g, start, [n - first - count for n, first, count in zip(dims(x), start, shape)])
         return update_slice(full_like(x), g, start, step)

@@ -67,9 +67,14 @@ class Items:
         return newer
 
 
+def _infer_new(length: Dims, type_: ListType) -> ListType:
+    ix.check_sizes(length)
+    return type_
+
+
 NEW = Primitive(
     "list_new",
-    lambda length, type_: ix.check_sizes(length) and type_,
+    _infer_new,
     lambda length, type_: Items(length[0], {}),
     gradient=(),
     sizes=("length",),

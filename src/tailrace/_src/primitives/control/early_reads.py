@@ -58,9 +58,8 @@ def stop_flags(graph: Graph) -> set[int]:
     """Return the positions of the parameters that are such flags."""
     if stop_flags not in graph.cache:
         found = {id(x) for node in filter(is_loop, graph.nodes) for x in _flags_of(node)}
-        graph.cache[stop_flags] = {
-            i for i, x in enumerate(graph.parameters) if id(x) in found
-        } - graph.written
+        positions = {i for i, x in enumerate(graph.parameters) if id(x) in found}
+        graph.cache[stop_flags] = positions - graph.written
     return graph.cache[stop_flags]  # type: ignore[no-any-return]
 
 

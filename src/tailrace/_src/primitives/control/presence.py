@@ -201,7 +201,9 @@ class Join:
         def joined(first: Flag, second: Flag) -> Flag:
             if not self._is_outer(first, second):
                 return computed[id(first), id(second)]
-            return first if first is second else condition if first else otherwise()
+            if first is second:
+                return first
+            return condition if first else otherwise()
 
         flags = [joined(*pair) for pair in self._flags]
         gs: list[Tensor | None] = [None] * self._count

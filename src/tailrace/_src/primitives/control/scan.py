@@ -21,13 +21,13 @@ def sweep(
 ) -> tuple[list[Tensor], list[Tensor]]:
     """Apply `step(i, state) -> (state, outputs)` for each size `i` below `count`.
 
-    Returns the last state, and each output stacked in the order of `i`. An eager sweep of no steps
+    Returns the last state, and each output stacked in the order of `i`. An eager loop of no steps
     cannot know its outputs, and returns none.
     """
     if context.builder is None:
         found = []
-        for i in reversed(range(count)) if reverse else range(count):
-            state, outputs = step(i, state)
+        for turn in range(count):
+            state, outputs = step(count - 1 - turn if reverse else turn, state)
             found.append(outputs)
         return list(state), [ix.stack(column) for column in zip(*(found[::-1] if reverse else found))]
 

@@ -21,7 +21,7 @@ from tailrace._src.primitives.linalg.matmul import adjoint, conjugate
 from tailrace._src.primitives.linalg.matrices import infer_square, library
 from tailrace._src.primitives.linalg.solvers import SINGULAR, inverse
 from tailrace._src.primitives.math import elementwise as ew
-from tailrace._src.primitives.math.reductions import reduce, running
+from tailrace._src.primitives.math.reductions import product_of_others, reduce
 
 
 def _infer_determinant(a: Type) -> TensorType:
@@ -47,8 +47,7 @@ def _determinant_gradient(g: Tensor, y: Tensor, a: Tensor) -> Tensor:
 
     def by_singular_values() -> list[Tensor]:
         s, u, v = svd(a)
-        last = rank_of(s) - 1
-        others = running(s, last, "multiply", True) * running(s, last, "multiply", True, reverse=True)
+        others = product_of_others(s, rank_of(s) - 1)
         phase = conjugate(determinant(u)) * determinant(v)
         return [mx.per_matrix(phase) * (u * mx.as_row(ew.cast(others, a.dtype))) @ adjoint(v)]
 
@@ -115,8 +114,9 @@ def _lu_factors(a: Array) -> tuple[Array, Array, Array]:
 
     getrf = get_lapack_funcs("getrf", (a,))
     factors, swaps = np.empty(a.shape, a.dtype), np.empty(a.shape[:-1], np.int32)
-    for index in np.ndindex(a.shape[:-2]) if a.size else ():
-        factors[index], swaps[index], _ = getrf(a[index])
+    if a.size:
+        for index in np.ndindex(a.shape[:-2]):
+            factors[index], swaps[index], _ = getrf(a[index])
     return factors, swaps, np.where(swaps == np.arange(a.shape[-1]), 1, -1).prod(-1).astype(a.dtype)
 
 

@@ -32,8 +32,8 @@ def _sizes(a: Type) -> tuple[Dims, int | None, int | None, int | None]:
     return tuple(outer), m, n, None if m is None or n is None else min(m, n)
 
 
-def _filled(gs: Gradients, ys: Sequence[Tensor]) -> list[Tensor]:
-    return [ix.full_like(y) if g is None else g for g, y in zip(gs, ys)]
+def _or_zeros(g: Tensor | None, y: Tensor) -> Tensor:
+    return ix.full_like(y) if g is None else g
 
 
 def _cut(x: Tensor, count: Size) -> tuple[Tensor, Tensor]:
@@ -71,13 +71,15 @@ def _infer_qr(a: Type, full: bool) -> list[TensorType]:
 
 
 def _qr_gradient(gs: Gradients, ys: Sequence[Tensor], a: Tensor, full: bool) -> Tensor:
-    (q, r), by_q, count = ys, gs[0], smaller(dim(a, -2), dim(a, -1))
-    (by_r,) = _filled(gs[1:], [r])
+    (q, r), (by_q, by_r) = ys, gs
+    by_r = _or_zeros(by_r, r)
+    count = smaller(dim(a, -2), dim(a, -1))
     if full:
         q, by_q = _thin(q, by_q, count)
         r, by_r = (ix.slice_axis(x, -2, 0, count) for x in (r, by_r))
     # The columns of a wide matrix beyond its leading square are only multiplied by the adjoint of q.
-    square, (by_square, by_rest) = _cut(r, count)[0], _cut(by_r, count)
+    square, _ = _cut(r, count)
+    by_square, by_rest = _cut(by_r, count)
     through_rest = _cut(a, count)[1] @ adjoint(by_rest)
     by_q = through_rest if by_q is None else by_q + through_rest
     half = mx.half_lower(square @ adjoint(by_square) - adjoint(by_q) @ q)
@@ -143,7 +145,8 @@ def _svd_gradient(gs: Gradients, ys: Sequence[Tensor], a: Tensor, full: bool) ->
     (by_s, by_u, by_v), (s, u, v) = gs, ys
     if full:
         (u, by_u), (v, by_v) = _thin(u, by_u, dim(s, -1)), _thin(v, by_v, dim(s, -1))
-    s, parts = ew.cast(s, a.dtype), []
+    s = ew.cast(s, a.dtype)
+    parts = []
     if by_s is not None:
         parts.append((u * as_row(ew.cast(by_s, a.dtype))) @ adjoint(v))
     if by_u is not None:
@@ -194,7 +197,8 @@ def _finite(a: Array) -> Array:
 
 def _infer_eigh(a: Type, vectors: bool) -> list[TensorType]:
     square = infer_square(a)
-    return [TensorType(a.dtype.real_dtype, ix.known_dims(square)[:-1]), square][: 1 + vectors]
+    values = TensorType(a.dtype.real_dtype, ix.known_dims(square)[:-1])
+    return [values, square] if vectors else [values]
 
 
 def _eigh(a: Array, vectors: bool) -> Sequence[Array]:
@@ -204,7 +208,7 @@ def _eigh(a: Array, vectors: bool) -> Sequence[Array]:
 
 def _eigh_gradient(gs: Gradients, ys: Sequence[Tensor], a: Tensor, vectors: bool) -> Tensor:
     values, v = ys if vectors else eigh(a)
-    left = v * as_row(ew.cast(_filled(gs, [values])[0], a.dtype))
+    left = v * as_row(ew.cast(_or_zeros(gs[0], values), a.dtype))
     if vectors and gs[1] is not None:
         left += v @ _quotient(adjoint(v) @ gs[1], ew.cast(_gaps(values), a.dtype))
     full = left @ adjoint(v)
@@ -235,7 +239,7 @@ def _eig(a: Array, vectors: bool) -> Sequence[Array]:
 
 def _eig_gradient(gs: Gradients, ys: Sequence[Tensor], a: Tensor, vectors: bool) -> Tensor:
     values, v = ys if vectors else eig(a)
-    middle = mx.diagonal_matrix(_filled(gs, [values])[0])
+    middle = mx.diagonal_matrix(_or_zeros(gs[0], values))
     if vectors and gs[1] is not None:
         inner = adjoint(v) @ gs[1]
         # Each vector has length one, so it cannot move along itself.
@@ -273,7 +277,8 @@ def _by_scipy(name: str) -> Callable[..., Array]:
 
 
 def _sylvester_backward(record: Any, gs: Sequence[Tensor], *_: Any) -> list[Tensor]:
-    (a, b, _c), x = record.operands, adjoint(record.outputs[0])
+    a, b = record.operands[:2]
+    x = adjoint(record.outputs[0])
     by_c = apply(SYLVESTER, adjoint(a), adjoint(b), gs[0])
     return [-(by_c @ x), -(x @ by_c), by_c]
 

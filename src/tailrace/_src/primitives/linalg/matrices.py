@@ -64,8 +64,9 @@ def library(name: str, infer: Rule, evaluate: Rule, gradient: Any = None, **more
 def for_each(function: Callable[..., Array], like: Array, *operands: Array) -> Array:
     """Fill an array such as `like` from a function that takes no batch axes."""
     result = np.empty(like.shape, like.dtype)
-    for index in np.ndindex(like.shape[:-2]) if like.size else ():
-        result[index] = function(*(x[index] for x in operands))
+    if like.size:
+        for index in np.ndindex(like.shape[:-2]):
+            result[index] = function(*(x[index] for x in operands))
     return result
 
 

@@ -1,4 +1,4 @@
-"""Cholesky factors, linear systems and determinants: LAPACK, or `elimination` where they are small."""
+"""Cholesky factors, linear systems and inverses: LAPACK, or `elimination` where they are small."""
 
 from __future__ import annotations
 
@@ -25,6 +25,8 @@ from tailrace._src.primitives.math.reductions import reduce
 from tailrace._src.primitives.sizes import dim, dims, product
 
 SINGULAR = "Input matrix is not invertible."
+# NumPy substitutes in all triangles at once up to this order, if there are this many for each row.
+_SMALL_ORDER, _MATRICES_PER_ROW = 8, 4
 
 
 def _cholesky(a: Array) -> Array:
@@ -82,10 +84,11 @@ def _batch_system(batch: Batch, a: Tensor, b: Tensor, **attrs: Any) -> Any:
 
 def _triangular_solve(a: Array, b: Array, lower: bool) -> Array:
     order = a.shape[-1]
-    if order <= 8 and a.size > 4 * order**3:
+    if order <= _SMALL_ORDER and a.size > _MATRICES_PER_ROW * order**3:
         # Many small systems: a step for each row beats a call for each matrix.
         x = b.copy()
-        for j in range(order) if lower else reversed(range(order)):
+        for count in range(order):
+            j = count if lower else order - 1 - count
             waiting = slice(j + 1, None) if lower else slice(j)
             x[..., j, :] /= a[..., j, j, None]
             x[..., waiting, :] -= a[..., waiting, j, None] * x[..., j, None, :]
@@ -200,11 +203,11 @@ def shifted(x: Tensor, axis: int, by: int) -> Tensor:
 
 
 def _tridiagonal_backward(record: Any, gs: Sequence[Tensor], wanted: Sequence[bool], _: Any) -> list[Any]:
-    bands, x, rank = record.operands[0], conjugate(record.outputs[0]), rank_of(gs[0])
-    upper, main, lower = ix.split(conjugate(bands), [1, 1, 1], rank - 2)
-    by_b = tridiagonal_solve(
-        ix.concat([shifted(lower, -1, 1), main, shifted(upper, -1, -1)], rank - 2), gs[0]
-    )
+    x = conjugate(record.outputs[0])
+    rank = rank_of(x)
+    upper, main, lower = ix.split(conjugate(record.operands[0]), [1, 1, 1], rank - 2)
+    transposed = ix.concat([shifted(lower, -1, 1), main, shifted(upper, -1, -1)], rank - 2)
+    by_b = tridiagonal_solve(transposed, gs[0])
     if not wanted[0]:
         return [None, by_b]
     return [ix.stack([-reduce(by_b * shifted(x, -2, by), [rank - 1]) for by in (1, 0, -1)], rank - 2), by_b]

@@ -32,7 +32,7 @@ _KINDS = {"add": NUMBERS, "multiply": NUMBERS, "maximum": REALS + "b", "minimum"
 
 def identity_of(combine: str, dtype: DType) -> Array:
     """Return what a reduction of no elements gives."""
-    value: Any = combine in ("multiply", "minimum")
+    value: Any = 1 if combine in ("multiply", "minimum") else 0
     if combine in ("maximum", "minimum") and dtype.kind != "b":
         low, high = (-np.inf, np.inf) if dtype.kind == "f" else (dtype.min, dtype.max)
         value = low if combine == "maximum" else high
@@ -66,21 +66,25 @@ def _reduce_gradient(g: Tensor, y: Tensor, x: Tensor, axes: tuple[int, ...], com
     if combine == "add":
         return ix.broadcast(g, dims(x))
     if combine == "multiply":
-        others = _product_of_others(x, axes)
+        others = _product_gradient(x, axes)
         return g * (ew.conj(others) if x.dtype.is_complex else others)
     # Ties share the gradient.
     chosen = ew.cast(x == ix.insert_axes(y, axes), x.dtype)
     return chosen / reduce(chosen, axes, "add", keepdims=True) * g
 
 
-def _product_of_others(x: Tensor, axes: tuple[int, ...]) -> Tensor:
-    """For each element, multiply the others that it is reduced with. No division, so zeros are safe."""
+def product_of_others(x: Tensor, axis: int) -> Tensor:
+    """For each element, multiply the others along an axis. No division, so zeros are safe."""
+    before = running(x, axis, "multiply", exclusive=True)
+    return before * running(x, axis, "multiply", exclusive=True, reverse=True)
+
+
+def _product_gradient(x: Tensor, axes: tuple[int, ...]) -> Tensor:
     perm = [*axes, *(axis for axis in range(rank_of(x)) if axis not in axes)]
     moved = ix.transpose(x, perm)
     shape = dims(moved)
     flat = ix.reshape(moved, [product(shape[: len(axes)]), *shape[len(axes) :]])
-    others = running(flat, 0, "multiply", exclusive=True) * running(flat, 0, "multiply", True, True)
-    return ix.transpose(ix.reshape(others, shape), sorted(range(len(perm)), key=perm.__getitem__))
+    return ix.transpose(ix.reshape(product_of_others(flat, 0), shape), ix.inverse_permutation(perm))
 
 
 REDUCE = Primitive(

@@ -131,9 +131,10 @@ def _infer_sparse(labels: Type, logits: Type) -> TensorType:
 
 def _sparse(labels: Array, logits: Array) -> Any:
     classes = logits.shape[-1]
-    for label in (labels.min(), labels.max()) if labels.size else ():
-        if not 0 <= label < classes:
-            raise errors.invalid(_BAD_LABEL.format(label, classes))
+    if labels.size:
+        for label in (labels.min(), labels.max()):
+            if not 0 <= label < classes:
+                raise errors.invalid(_BAD_LABEL.format(label, classes))
     rows = _log_softmax(logits).reshape(labels.size, classes)
     return 0 - rows[np.arange(labels.size), labels.ravel()].reshape(labels.shape)
 

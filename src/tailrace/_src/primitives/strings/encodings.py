@@ -27,7 +27,8 @@ def _characters(text: Array, encoding: str, on_error: str, replacement: int, dty
         except UnicodeDecodeError as error:
             if on_error == "strict":
                 raise errors.invalid(f"Invalid formatting on input string: {error}") from None
-            decoded += rest[: error.start].decode(encoding) + chr(replacement) * (on_error == "replace")
+            decoded += rest[: error.start].decode(encoding)
+            decoded += chr(replacement) if on_error == "replace" else ""
             rest = rest[error.end :]
     if dtype is dtypes.string:
         return objects([character.encode(encoding, "replace") for character in decoded], [len(decoded)])
