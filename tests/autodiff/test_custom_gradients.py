@@ -1,6 +1,7 @@
 """custom_gradient, recompute_grad, grad_pass_through and the gradient of py_function."""
 
 import gc
+import threading
 import weakref
 
 import numpy as np
@@ -174,6 +175,37 @@ def test_recompute_grad_keeps_nothing_and_repeats_the_same_run():
     v.assign([5.0, 5.0])
     close(tape.gradient(y, v) * [0.5, 1.0], y)
     close(v.numpy(), [5.0, 5.0])
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tf.function, tf.recompute_grad])
+def test_recompute_grad_leaves_shared_state_to_other_threads(wrap):
+    calls, generator, elsewhere = tf.Variable(0), tf.random.Generator.from_seed(1), []
+
+    @wrap
+    def noisy(x):
+        calls.assign_add(1)
+        return x * tf.random.uniform([3]) * generator.uniform([3])
+
+    def draw():
+        calls.assign_add(10)
+        elsewhere.extend([float(tf.random.uniform([])), float(generator.uniform([]))])
+
+    @tf.recompute_grad
+    def block(x):
+        y = noisy(x)
+        other = threading.Thread(target=draw)
+        other.start()
+        other.join()
+        return noisy(y)
+
+    tf.random.set_seed(0)
+    x = tf.ones([3])
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = block(x)
+    close(tape.gradient(y, x), y)
+    draw()
+    assert len(set(elsewhere)) == 6 and int(calls) == 32
 
 
 @everywhere

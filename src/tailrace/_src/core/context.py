@@ -26,6 +26,8 @@ class _Context(threading.local):
     # The `tf.distribute` strategy whose scope is open, and the replica that is running.
     strategy: Any = None
     replica: Any = None
+    # The `StateLog` of the innermost `recompute_grad` that is running.
+    state_log: Any = None
 
 
 context = _Context()

@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -24,10 +25,11 @@ from tailrace._src.core import errors
 from tailrace._src.core.builder import trace
 from tailrace._src.core.context import context, current_line, using
 from tailrace._src.core.dispatch import wrap
-from tailrace._src.core.graph import Node
+from tailrace._src.core.graph import Closure, Node
 from tailrace._src.core.lending import Reservation
 from tailrace._src.core.primitive import Effect, Primitive
 from tailrace._src.core.records import Record, notify
+from tailrace._src.core.reruns import is_repeated_write
 from tailrace._src.core.tensor import Array, Cell, Tensor
 from tailrace._src.core.types import CellType, TensorType, Type
 from tailrace._src.function.program import PlacedProgram, Program
@@ -159,7 +161,13 @@ class _Call:
         """Take the snapshots, and run the program."""
         with self.reservation:
             self.values = [read(x) if isinstance(x, Cell) else x for x in self.inputs]
-            results = self._run(operands)
+            # A rerun works on copies of what the first run saw.
+            repeated = [i for i in self.cells if is_repeated_write(self.inputs[i])]
+            copies = {id(self.inputs[i]): Cell(self.values[i]._value, self.inputs[i]._type) for i in repeated}
+            if copies:
+                self.log = self.log._replace(cells=[copies.get(id(x), x) for x in self.log.cells])
+                return self._run(operands, copies)
+            results = self._run(operands, {})
             for i in self.flags:
                 seen = (
                     self.log.entries[-1][1][self.cells.index(i)]
@@ -169,12 +177,21 @@ class _Call:
                 self.was_stopped |= bool(self.inputs[i]._value.get() != seen)
         return results
 
-    def _run(self, operands: Sequence[Tensor]) -> list[Tensor]:
+    def _run(self, operands: Sequence[Tensor], stand_ins: dict[int, Cell]) -> list[Tensor]:
+        """Run the program, with other cells in place of those whose ids are in `stand_ins`."""
+        program: Program = self._cached("logging", self._logging_program) if self.calls_back else self.program
+        if stand_ins:
+            graph, captured = program.closure
+            operands = [stand_ins.get(id(x), x) for x in (*operands, *captured)]
+            uncaptured = functools.partial(
+                PlacedProgram, Closure(graph, []), program.name, program.must_compile
+            )
+            program = self._cached("uncaptured", uncaptured)
         with using(None):
             if not self.calls_back:
-                return self.program(operands)
+                return program(operands)
             with _holding(_writing, self.log):
-                return self._cached("logging", self._logging_program)(operands)  # type: ignore[no-any-return]
+                return program(operands)
 
     def _cached(self, key: Any, make: Callable[[], Any]) -> Any:
         # What is made holds the captured tensors, so their ids stay theirs.

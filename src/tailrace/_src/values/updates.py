@@ -11,6 +11,7 @@ from tailrace._src.core import errors, types
 from tailrace._src.core.context import context, current_line, using
 from tailrace._src.core.dispatch import QUIET, rejection
 from tailrace._src.core.errors import DTypeError, OpError, ShapeError
+from tailrace._src.core.reruns import is_repeated_write
 from tailrace._src.core.tensor import Array, Cell, EagerTensor, Tensor, rank_of, static_dims
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import SCATTER, gather, scatter, scatter_into
@@ -42,6 +43,8 @@ def accumulate(cell: Cell, delta: Tensor, primitive: ew.Elementwise) -> None:
     if context.builder is not None:
         with using(context.builder):
             assign(cell, _combined(read(cell), delta, primitive))
+        return
+    if is_repeated_write(cell):
         return
     old = cell.get()
     if not cell.replace(old, _updated(old, delta, primitive)):
@@ -98,6 +101,8 @@ def quotients(cell: Cell, divisors: Tensor, indices: Tensor) -> IndexedSlices:
 
 def scatter_cell(cell: Cell, updates: Tensor, indices: Tensor, by_rows: bool, combine: str) -> None:
     """Combine updates with some rows, or with the parts that the last axis of `indices` picks."""
+    if is_repeated_write(cell):
+        return
     with using(context.builder):
         if context.builder is not None:
             assign(cell, _scattered(read(cell), updates, indices, by_rows, combine))
@@ -133,6 +138,8 @@ def _with_region(value: Tensor, part: Tensor, key: list[Any]) -> Tensor:
 
 def assign_region(cell: Cell, key: Any, part: Tensor) -> None:
     """Replace what a key of integers, slices, `...` and `None` selects."""
+    if is_repeated_write(cell):
+        return
     keys = key if isinstance(key, (tuple, list)) else (key,)
     with using(context.builder):
         if context.builder is not None:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tailrace._src.autodiff.backprop import Gradient, Recorder, pull_back, recording
@@ -15,22 +14,21 @@ from tailrace._src.autograph.conversion import maybe_converted
 from tailrace._src.core import nest
 from tailrace._src.core.context import context, using
 from tailrace._src.core.records import Record
-from tailrace._src.core.tensor import Array, Cell, EagerTensor, Tensor
+from tailrace._src.core.reruns import StateLog
+from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.types import CellType
 from tailrace._src.primitives.array import lists
-from tailrace._src.primitives.control.effects import READ
 from tailrace._src.primitives.convert import convert, is_tensor_like
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.values import structures
 
 
 class _CellWatcher(Recorder):
-    """Notes the variables that are used inside a `with` block, and in eager mode their first values."""
+    """Notes the variables that are used inside a `with` block."""
 
     def __init__(self) -> None:
         super().__init__()
         self.cells: dict[int, Tensor] = {}
-        self.first_values: dict[int, Array] = {}
 
     def __enter__(self) -> _CellWatcher:
         self.start()
@@ -45,8 +43,7 @@ class _CellWatcher(Recorder):
         return bool(cells)
 
     def add(self, record: Record) -> None:
-        if record.primitive is READ and record.node is None:
-            self.first_values.setdefault(id(record.operands[0]), record.outputs[0]._value)
+        pass
 
 
 def _replace_tensors(structure: Any, tensors: Sequence[Tensor]) -> Any:
@@ -147,33 +144,19 @@ def grad_pass_through(f: Callable[..., Any]) -> Callable[..., Any]:
     return passing  # type: ignore[no-any-return]
 
 
-@contextlib.contextmanager
-def _rewound(watcher: _CellWatcher) -> Iterator[None]:
-    """Give variables the values that the watcher first saw, for the length of a block."""
-    cells = [
-        cell for key, cell in watcher.cells.items() if isinstance(cell, Cell) and key in watcher.first_values
-    ]
-    current = [cell.get() for cell in cells]
-    for cell in cells:
-        cell.set(watcher.first_values[id(cell)])
-    try:
-        yield
-    finally:
-        for cell, array in zip(cells, current):
-            cell.set(array)
-
-
 def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:
     """Return a version of `f` that an eager tape keeps nothing of: it is run again for the gradient.
 
-    The second run sees the variables and random state that the first saw. In a graph this is just `f`.
+    The second run sees the variables and random state that the first saw, and changes neither. In a graph
+    this is just `f`.
     """
 
     @functools.wraps(f)
     def recomputed(*args: Any, **kwargs: Any) -> Any:
         if context.builder is not None or not context.tapes:
             return maybe_converted(f)(*args, **kwargs)
-        with using(None), _CellWatcher() as watcher:
+        log = StateLog()
+        with using(None), _CellWatcher() as watcher, log.kept(is_rerun=False):
             result = f(*args, **kwargs)
             results = _tensors_of(result)
         tensors = {id(x): x for x in structures.flatten((args, kwargs)) if isinstance(x, Tensor)}
@@ -187,7 +170,8 @@ def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:
             positional, named = structures.map_structure(lambda x: own.get(id(x), x), (args, kwargs))
             sources = [*own.values(), *cells]
             chosen = [x for x, want in zip(sources, wanted) if want]
-            with _rewound(watcher), recording(chosen) as tape:
+            # The watcher has compiled calls take snapshots, even if no gradient is wanted of them.
+            with _CellWatcher(), log.kept(is_rerun=True), recording(chosen) as tape:
                 again = _tensors_of(f(*positional, **named))
             sums = pull_back(tape.records, again, gs, chosen)
             return [sums.get(x) for x in sources]

@@ -10,6 +10,7 @@ from tailrace._src.core.context import context
 from tailrace._src.core.dispatch import apply, apply_all, computed
 from tailrace._src.core.errors import DTypeError, ShapeError
 from tailrace._src.core.primitive import Effect, Primitive
+from tailrace._src.core.reruns import is_repeated_write
 from tailrace._src.core.tensor import Array, Cell, Tensor
 from tailrace._src.core.types import TensorType, Type
 from tailrace._src.primitives.batching import Batch, Unbatchable
@@ -29,7 +30,10 @@ READ = Primitive(
 def read(cell: Tensor) -> Tensor:
     """Return a snapshot of a variable."""
     if type(cell) is Cell and context.builder is None:
-        return computed(READ, (cell,), {}, cell.get(), cell.dtype)
+        log = context.state_log
+        return computed(
+            READ, (cell,), {}, cell.get() if log is None else log.value(cell, cell.get), cell.dtype
+        )
     return apply(READ, cell)
 
 
@@ -51,7 +55,8 @@ ASSIGN = Primitive("assign", _infer_assign, _assign, gradient=(), effect=Effect.
 
 def assign(cell: Tensor, value: Tensor) -> None:
     """Replace the value of a variable."""
-    apply_all(ASSIGN, cell, value)
+    if not is_repeated_write(cell):
+        apply_all(ASSIGN, cell, value)
 
 
 def _infer_check(ok: Type, *data: Type, error: Any) -> tuple[()]:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tailrace._src.core import dtypes
-from tailrace._src.core.context import context
+from tailrace._src.core.context import context, current_line
 from tailrace._src.core.dispatch import apply
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.primitive import Effect, Primitive, Rule
@@ -130,9 +130,10 @@ NEXT_KEY = Primitive(
 
 def next_key(cell: Tensor) -> Tensor:
     """Advance a state, a cell with a vector of int64, and return a key. Not for use inside an `@op`."""
-    if context.tapes and context.builder is None:
-        # `recompute_grad` rewinds the states that it sees being read.
-        read(cell)
+    if context.state_log is not None and context.builder is None:
+        # By line, because a rerun makes no draws for initial values.
+        key: Tensor = context.state_log.value(cell, lambda: apply(NEXT_KEY, cell), current_line())
+        return key
     return apply(NEXT_KEY, cell)
 
 
