@@ -190,3 +190,31 @@ def test_a_pass_that_is_switched_off_does_not_run(switch):
     finally:
         tf.config.optimizer.set_experimental_options(before)
     assert is_folded()
+
+
+def test_notes_that_a_finished_graph_would_ignore_are_refused(tmp_path):
+    module = tf.Module()
+    module.scaled = tf.function(lambda xs: xs[0] * getattr(xs[0], "scale", 1.0))
+    plain, noted = tf.constant(2.0), tf.constant(2.0)
+    noted.scale = tf.constant(3.0)
+    concrete = module.scaled.get_concrete_function([plain])
+    tf.saved_model.save(module, tmp_path, signatures=concrete)
+    loaded = tf.saved_model.load(tmp_path)
+    for function in concrete, loaded.scaled, lambda xs: loaded.signatures["serving_default"](*xs)["output_0"]:
+        assert [float(function([x])) for x in (plain, plain, plain, tf.identity(noted))] == [2] * 4
+        with pytest.raises(TypeError, match="attribute `scale`"):
+            function([noted])
+    assert float(module.scaled.get_concrete_function([noted])([noted])) == 6
+
+
+def test_the_answers_to_is_are_checked_on_each_call():
+    function = tf.function(lambda a, b: a if a is b else a + b)
+    x, y, spec = tf.constant(1.0), tf.constant(2.0), tf.TensorSpec([])
+    apart = function.get_concrete_function(spec, spec)
+    assert float(function(x, x)) == 1
+    same = function.get_concrete_function(x, x)
+    for _ in range(3):
+        assert (float(apart(x, y)), float(same(y, y))) == (3, 2)
+    for concrete, other in (apart, x), (same, y):
+        with pytest.raises(TypeError, match="the same object"):
+            concrete(x, other)

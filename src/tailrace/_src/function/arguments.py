@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from tailrace._src.core import types
 from tailrace._src.core.tensor import EagerTensor, Tensor
-from tailrace._src.core.tree import Form, is_cached, split, split_tensor
+from tailrace._src.core.tree import NOTE_DEFAULTS, Form, is_cached, notes_of, split, split_tensor
 from tailrace._src.core.types import TensorType
 from tailrace._src.function import keys
 from tailrace._src.function.diagnostics.printing import show
@@ -123,15 +123,34 @@ class Mismatch(TypeError):
         self.wrong_dtype = wrong_dtype
 
 
-def conform(call: Call, value: Any, key: Key, name: str) -> None:
-    """Add a value's operands to `call`, converted so that they have the given key."""
+def refuse_notes(value: Any, name: str) -> None:
+    """Raise if a tensor has attributes, such as a Keras mask, that a finished graph would go without."""
+    if not isinstance(value, Tensor) or not vars(value):
+        return
+    # A note that is known to need no default only saves work.
+    if lost := [note for note in notes_of(value) if NOTE_DEFAULTS.get(note, True) is not None]:
+        raise Mismatch(
+            f"{name} has the attribute `{lost[0]}`, which the graph was traced without and would ignore."
+            " Pass its value as an argument of its own, or drop it with `tf.identity`"
+        )
+
+
+def conform(call: Call, value: Any, key: Key, name: str, is_final: bool = False) -> None:
+    """Add a value's operands to `call`, converted so that they have the given key.
+
+    If the key `is_final`, no other trace can be made for a tensor's notes.
+    """
     if type(key) is TensorType:
+        if is_final:
+            refuse_notes(value, f"argument `{name}`")
         call.tensors.append(_as_tensor(call, value, key, name))
         return
     tag = None if keys.is_tensor(key) else key[0]
     if tag == STRUCTURE and (parts := _parts_for(value, key[1], len(key[2]))) is not None:
+        if not isinstance(value, Tensor):
+            call.structures.append(value)
         for part, inner in zip(parts, key[2]):
-            conform(call, part, inner, name)
+            conform(call, part, inner, name, is_final and part is not value)
         return
     if tag == CUSTOM:
         value = key[1].cast(value, None)
@@ -187,8 +206,10 @@ def _parts_for(value: Any, wanted: Form, count: int) -> list[Any] | None:
 
 def _as_tensor(call: Call, value: Any, key: TensorType, name: str) -> Tensor | TensorSpec:
     tensor: Tensor | TensorSpec
-    if type(value) is EagerTensor or (call.abstract and isinstance(value, TensorSpec)):
+    if type(value) is EagerTensor:
         tensor = value
+    elif call.abstract and isinstance(value, TensorSpec):
+        tensor = TensorSpec.from_spec(value)
     else:
         try:
             tensor = convert(value, None, key.dtype)

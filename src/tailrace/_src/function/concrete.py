@@ -100,7 +100,8 @@ class ConcreteFunction(Callee):
         try:
             operands = self._operands(args, kwargs)
             if not DETOURS:
-                self._shortcuts.add(self._trace, args, kwargs, operands)
+                if self._trace.landmarks is None:
+                    self._shortcuts.add(self._trace, args, kwargs, operands)
             elif context.replica is not None:
                 return self._for_replica(context.replica).run(operands)
             return self._trace.run(operands)
@@ -143,6 +144,11 @@ class ConcreteFunction(Callee):
                 f"This graph of `{self.name}` does not serve these variables, because the function also"
                 " reaches them in another way. Call the `tf.function` itself."
             )
+        if self._trace.identities and not self._trace.answers_truly(call):
+            raise TypeError(
+                f"This graph of `{self.name}` depends on which of its arguments are the same object, and was"
+                " traced for another answer. Call the `tf.function` itself."
+            )
         return call.operands()
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
@@ -157,7 +163,7 @@ class ConcreteFunction(Callee):
         call = Call()
         for name, key in zip(parameters.names, parts):
             if name in given:
-                conform(call, given[name], key, name)
+                conform(call, given[name], key, name, is_final=True)
             elif any(keys.is_tensor(k) or k[0] == keys.VARIABLE for k in keys.leaves(key)):
                 raise Mismatch(f"argument `{name}` is missing")
         return call
@@ -174,7 +180,7 @@ class ConcreteFunction(Callee):
             return None
         call = Call()
         for value, x in zip(values, inputs):
-            conform(call, value, x._type, x._facts["name"])
+            conform(call, value, x._type, x._facts["name"], is_final=True)
         return call
 
     @property

@@ -163,7 +163,8 @@ class Call:
             return LITERAL, (DType, value), ()
         if isinstance(value, _VALUES):
             if self.abstract and isinstance(value, TensorSpec):
-                self.tensors.append(value)
+                # A spec that is given twice stands for two tensors.
+                self.tensors.append(TensorSpec.from_spec(value))
                 return value._type
             if (
                 isinstance(value, _SUBCLASSED)

@@ -88,9 +88,9 @@ class Placeholders:
         parameter._facts["name"] = name or (f"{self._name}_{self._count}" if self._count else self._name)
         self._count += 1
         self.spec_names.append(name)
-        if given and isinstance(given[0], Tensor):
+        if given:
             self._originals.add(parameter, given[0])
-            if self._builder.arguments is not None:
+            if self._builder.arguments is not None and isinstance(given[0], Tensor):
                 self._builder.arguments[id(parameter)] = given[0]
         return parameter
 

@@ -15,7 +15,7 @@ from tailrace._src.autograph.captures.inputs import Inputs, elements_in
 from tailrace._src.autograph.captures.settling import Settled, lets_stand_ins_out, settle
 from tailrace._src.autograph.runtime import identity
 from tailrace._src.autograph.state.journal import Block
-from tailrace._src.autograph.state.originals import Originals
+from tailrace._src.autograph.state.originals import Originals, Pattern, pattern_of
 from tailrace._src.autograph.state.tracing import Tracing, active
 from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.context import attributed_to, context, current_line
@@ -115,6 +115,12 @@ def refuse_tapes(message: str) -> None:
         outer.tape_refusal = message
 
 
+def _identities(call: Call, landmarks: dict[int, Any] | None) -> list[Pattern]:
+    if landmarks is None:
+        return []
+    return [pattern_of(call.tensors, landmarks), pattern_of(call.structures, landmarks)]
+
+
 @dataclasses.dataclass(eq=False, slots=True)
 class Trace:
     """One graph of a function. Its operands are a call's tensors, and then its distinct cells."""
@@ -134,6 +140,8 @@ class Trace:
     tape_refusal: str
     # If it asked which objects its tensors or structures are, the others that it compared them with, by id.
     landmarks: dict[int, Any] | None
+    # The answers that it got: the patterns of the tensors, and of the structures.
+    identities: list[Pattern]
     # The trace that made variables, if it did more than this one. The next call runs it instead.
     first: list[Trace] = dataclasses.field(default_factory=list)
     # The public face of this trace, once it was asked for.
@@ -145,6 +153,12 @@ class Trace:
     def is_transient(self) -> bool:
         """Whether it uses tensors of the graph around it. If so it serves one call."""
         return any(type(x) is SymbolicTensor for x in self.program.closure.captured)
+
+    def answers_truly(self, call: Call) -> bool:
+        """Whether `is` gives for a call's arguments what it gave while tracing."""
+        pairs = zip(self.identities, _identities(call, self.landmarks))
+        # A concrete function may be called without its structures.
+        return all(traced == given for traced, given in pairs if len(traced) == len(given))
 
     def snapshot(self) -> Trace:
         """Return a trace whose program has today's values of the inputs."""
@@ -302,6 +316,7 @@ class _Attempt:
             placeholders.spec_names,
             builder.tape_refusal,
             originals.landmarks,
+            _identities(call, originals.landmarks),
         )
 
     @property

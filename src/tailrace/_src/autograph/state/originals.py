@@ -9,9 +9,11 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterable, Mapping
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
+
+Pattern: TypeAlias = tuple[tuple[int, int], ...]
 
 
 class Originals:
@@ -72,7 +74,7 @@ def is_same(a: Any, b: Any) -> bool:
     return _resolved(a, landmarks) is _resolved(b, landmarks)
 
 
-def pattern_of(values: Iterable[Any], landmarks: Mapping[int, Any]) -> tuple[tuple[int, int], ...]:
+def pattern_of(values: Iterable[Any], landmarks: Mapping[int, Any]) -> Pattern:
     """Return for each value which of the distinct ones it is, and its id if it is a landmark."""
     distinct: dict[int, int] = {}
     addresses = [id(_resolved(value, landmarks)) for value in values]

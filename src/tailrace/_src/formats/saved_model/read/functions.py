@@ -16,6 +16,7 @@ from tailrace._src.formats.graphdef.read.handles import Value, is_array, settled
 from tailrace._src.formats.graphdef.read.library import MalformedError
 from tailrace._src.formats.saved_model.read.objects import UNSUPPORTED
 from tailrace._src.formats.saved_model.read.structures import SlicesSpec, decode, has_slices, leaves, rebuilt
+from tailrace._src.function.arguments import refuse_notes
 from tailrace._src.function.concrete import ConcreteFunction
 from tailrace._src.function.polymorphic import Function, function
 from tailrace._src.primitives.array.indexing import refine
@@ -116,6 +117,7 @@ class _Binding:
     def _tensor(self, value: Any, spec: TensorSpec) -> bool:
         if value is None or (self._exact and not isinstance(value, Tensor)):
             return False
+        refuse_notes(value, "An argument of a loaded function")
         try:
             x = convert(value, None, spec.dtype)
         except (TypeError, ValueError):
