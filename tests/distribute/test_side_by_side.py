@@ -8,7 +8,7 @@ import pytest
 from support.distributed_programs import local, number
 
 import tailrace as tf
-from tailrace._src.native.ir.plan import Assign, Fork, Gemm, Take
+from tailrace._src.native.ir.plan import Assign, CopyOnWrite, Fork, Gemm
 from tailrace._src.native.pipeline import lowered
 from tailrace._src.passes.optimize import optimize
 
@@ -110,7 +110,7 @@ def test_a_loop_that_meets_updates_its_carries_in_place(strategy):
 
     run = tf.function(lambda x: strategy.run(history, (x,)))
     found = forks(run, X)
-    assert found and not any(isinstance(s, Take) for f in found for b in f.blocks() for s in b.walk())
+    assert found and not any(isinstance(s, CopyOnWrite) for f in found for b in f.blocks() for s in b.walk())
 
 
 def test_replicas_draw_different_numbers(strategy):

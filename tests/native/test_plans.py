@@ -77,7 +77,7 @@ def test_a_loop_lets_go_of_a_carry_at_its_update_even_if_the_old_value_is_read_l
 
     block = planned(f, tf.ones([1000]), tf.constant(5))
     (body,) = [step.body for step in block.walk() if isinstance(step, plan.Loop)]
-    ((i, take),) = [(i, step) for i, step in enumerate(body.steps) if isinstance(step, plan.Take)]
+    ((i, take),) = [(i, step) for i, step in enumerate(body.steps) if isinstance(step, plan.CopyOnWrite)]
     assert take.source in body.dying[i]
 
 

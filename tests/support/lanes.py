@@ -34,10 +34,10 @@ def processor(model):
         with pytest.MonkeyPatch.context() as patch:
             if model:
                 patch.setenv("TAILRACE_CPU", model)
-            target._this_processor.cache_clear()
+            target._detected.cache_clear()
             yield
     finally:
-        target._this_processor.cache_clear()
+        target._detected.cache_clear()
 
 
 def _define(module, name, job):

@@ -22,7 +22,7 @@ from tailrace._src.passes.options import enabled
 _EXTRA_FRAMES = 3000
 
 
-class Generated(NamedTuple):
+class Emitted(NamedTuple):
     """A module that defines `run`, with the arrays whose addresses it expects."""
 
     plan: Plan
@@ -49,7 +49,7 @@ def lowered(graph: Graph) -> Plan:
         return lower(graph)
 
 
-def generate(graph: Graph, probe: Any = None) -> Generated:
+def generate(graph: Graph, probe: Any = None) -> Emitted:
     """Raises UnsupportedError if the graph cannot be compiled. See `profile` for `probe`."""
     with compiling():
         plan, module = lower(graph, probe.lowering) if probe else lower(graph), Module()
@@ -57,4 +57,4 @@ def generate(graph: Graph, probe: Any = None) -> Generated:
         if probe:
             probe.instrument(plan.block)
         constants = compile_driver(module, plan.arguments, plan.block, plan_memory(plan.block))
-        return Generated(plan, module, [buffer.values for buffer in constants])
+        return Emitted(plan, module, [buffer.values for buffer in constants])

@@ -10,7 +10,7 @@ from tailrace._src.core import errors
 from tailrace._src.core.source import Source
 from tailrace._src.core.types import is_open_cell
 from tailrace._src.formats.export.model import Complaint, brief, op_name
-from tailrace._src.native.pipeline import Generated
+from tailrace._src.native.pipeline import Emitted
 from tailrace._src.native.python import callbacks
 from tailrace._src.primitives.control.collectives import ALL_REDUCE
 from tailrace._src.primitives.control.control_flow import COND, WHILE
@@ -48,7 +48,7 @@ class _Word:
         return f"\ue000{self._position}\ue001"
 
 
-def _complaint(site: callbacks.Failure) -> Complaint:
+def _complaint(site: callbacks.GuardSite) -> Complaint:
     words = map(_Word, range(len(site.facts)))
     facts: list[Any] = [next(words) if fact is None else fact for fact in site.facts]
     if isinstance(site.explain, callbacks.ShapeFailure):
@@ -65,8 +65,8 @@ def _complaint(site: callbacks.Failure) -> Complaint:
 
 def report_of(site: callbacks.Site) -> Report:
     """Word a guard or a check."""
-    assert isinstance(site, (callbacks.Failure, callbacks.Call))
-    if isinstance(site, callbacks.Failure):
+    assert isinstance(site, (callbacks.GuardSite, callbacks.PythonSite))
+    if isinstance(site, callbacks.GuardSite):
         code, message = _complaint(site)
         words = tuple(map(int, _MARK.findall(message)))
     else:
@@ -77,10 +77,10 @@ def report_of(site: callbacks.Site) -> Report:
     return Report(code, _MARK.sub("%lld", text) if words else text, words)
 
 
-def problems(generated: Generated, nodes: list[Any]) -> Iterator[tuple[str, Source | None]]:
+def problems(generated: Emitted, nodes: list[Any]) -> Iterator[tuple[str, Source | None]]:
     """Name what cannot run without Python."""
     for site in generated.plan.sites:
-        if isinstance(site, callbacks.Call) and site.node.primitive is not CHECK:
+        if isinstance(site, callbacks.PythonSite) and site.node.primitive is not CHECK:
             reason = _REASONS.get(site.node.primitive, "has no native code, and needs Python")
             yield f"`{op_name(site.node)}` {reason}", site.source
     yield from (("`all_reduce` needs MPI", node.source) for node in nodes if node.primitive is ALL_REDUCE)

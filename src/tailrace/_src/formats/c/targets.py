@@ -5,7 +5,7 @@ from __future__ import annotations
 import platform
 from typing import NamedTuple
 
-from tailrace._src.native.jit.target import Target, host
+from tailrace._src.native.jit.target import Target, processor
 
 
 def _x86(cpu: str, vector_bytes: int) -> Target:
@@ -66,8 +66,8 @@ def machine_named(name: str) -> Machine:
         return Machine(NAMED[name])
     if name in ("portable", "native") and this_architecture() in ("x86_64", "aarch64"):
         if name == "native":
-            return Machine(host())
-        if host().is_x86:
+            return Machine(processor())
+        if processor().is_x86:
             return Machine(NAMED["x86-64"], (NAMED["x86-64-v3"], NAMED["x86-64-v4"]))
         return Machine(NAMED["aarch64"])
     raise ValueError(f"Unknown target {name!r}. Choose from: portable, native, {', '.join(NAMED)}.")

@@ -24,10 +24,10 @@ from tailrace._src.native.codegen.scalars import to_storage
 from tailrace._src.native.codegen.storage import FUEL, Storage
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir import plan
+from tailrace._src.native.ir.arithmetic import identity
 from tailrace._src.native.ir.expr import Expr
 from tailrace._src.native.ir.plan import Block, Buffer, Dense, Merge
 from tailrace._src.native.jit.builder import BOOL, I8, I32, I64, PTR, U64, Function, Int, Module, Slot, V
-from tailrace._src.native.lower.arithmetic import identity
 from tailrace._src.native.python import handles
 from tailrace._src.native.runtime import (
     forks,
@@ -305,7 +305,7 @@ class _Driver(Storage):
         self.spend(FUEL)
 
     @step.register
-    def _take(self, step: plan.Take) -> None:
+    def _take(self, step: plan.CopyOnWrite) -> None:
         target, source = step.target, step.source
         if target.storage == source.storage == "heap":
             block = self.k.slot(self.owned(source))

@@ -16,11 +16,11 @@ from tailrace._src.native.codegen.gemm.tiles import transpose_function
 from tailrace._src.native.codegen.long_sums import LongSums, may_drift
 from tailrace._src.native.codegen.scalars import from_storage, storage_type, value_type
 from tailrace._src.native.ir import expr as ex
+from tailrace._src.native.ir.arithmetic import identity
 from tailrace._src.native.ir.expr import Expr, Index
 from tailrace._src.native.ir.plan import Buffer, Kernel, Nest
 from tailrace._src.native.jit.builder import BOOL, F64, I64, PTR, U64, Function, Int, Module, Slot, V
-from tailrace._src.native.jit.target import host
-from tailrace._src.native.lower.arithmetic import identity
+from tailrace._src.native.jit.target import processor
 from tailrace._src.native.transform.schedule import Schedule, collapsed, schedule, work
 
 # With more functions than this, a module passes numbers to kernels too, as an unrolled loop may vary them.
@@ -144,7 +144,7 @@ def _compile_transposition(module: Module, nest: Nest) -> Launch | None:
         or nest.updates
         or len(nest.stores) > 1
         or nest.stores[0].value.op != "load"
-        or not host().is_x86
+        or not processor().is_x86
     ):
         return None
     nest = collapsed(nest, 0)
@@ -308,7 +308,7 @@ class _Loops:
         is_brief = (
             type(extent) is int and extent < (6 if guards else 16) * lanes and bool(guards or nest.cost > 16)
         )
-        is_masked = host().free_masks and not flags and not is_shuffled and is_brief
+        is_masked = processor().free_masks and not flags and not is_shuffled and is_brief
         if is_short or is_masked:
             with k.loop(begin, end, lanes) as e.loops[axis]:
                 body(extent if is_short else end - e.loops[axis] if has_tail else None)

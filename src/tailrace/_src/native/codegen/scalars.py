@@ -12,9 +12,9 @@ from collections.abc import Callable, Sequence
 from tailrace._src.core import dtypes
 from tailrace._src.core.dtypes import DType
 from tailrace._src.native.codegen.math import casts, lanewise, vecmath
+from tailrace._src.native.ir.arithmetic import COMPLEX_OPS
 from tailrace._src.native.jit.builder import BOOL, F32, F64, I8, I32, U64, Function, T, V
 from tailrace._src.native.jit.target import has
-from tailrace._src.native.lower.arithmetic import COMPLEX_OPS
 
 _LIBM_NAMES = "exp expm1 log log1p sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh erf erfc"
 _LIBM = frozenset([*_LIBM_NAMES.split(), "hypot"])

@@ -269,7 +269,7 @@ class Guard(Step):
 
 
 @dataclasses.dataclass(eq=False)
-class Take(Step):
+class CopyOnWrite(Step):
     """`target` starts with the contents of `source`, to be updated. It is the same memory if it can be."""
 
     target: Buffer
@@ -424,7 +424,7 @@ class Fork(Step):
         return [branch.block for branch in self.branches]
 
 
-class Entry(NamedTuple):
+class ListLayout(NamedTuple):
     """How a list keeps an element: 1 and a small value itself, or a pointer and the sizes of `axes`.
 
     The first word of a missing entry is 0.
@@ -442,7 +442,7 @@ class Entry(NamedTuple):
 class ListNew(Step):
     target: Buffer
     length: Index
-    entry: Entry
+    entry: ListLayout
     barrier = False
 
     def writes(self) -> Sequence[Buffer]:
@@ -456,7 +456,7 @@ class ListQuery(Step):
     symbol: Expr
     items: Buffer
     index: Index | None
-    entry: Entry
+    entry: ListLayout
 
     def reads(self) -> Sequence[Buffer]:
         return [self.items]
@@ -470,7 +470,7 @@ class ListPut(Step):
     items: Buffer
     index: Index
     value: Dense | None
-    entry: Entry
+    entry: ListLayout
     barrier = False
 
     def reads(self) -> Sequence[Buffer]:
@@ -487,7 +487,7 @@ class ListGet(Step):
     output: Merge
     items: Buffer
     index: Index
-    entry: Entry
+    entry: ListLayout
 
     def reads(self) -> Sequence[Buffer]:
         return [self.items]

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tailrace._src.native.jit.target import Target, available_cores, host
+from tailrace._src.native.jit.target import Target, available_cores, processor
 
 _MOST_THREADS = 8
 # The text is already vectorised and hoisted, and processors reorder instructions themselves. Leaving out
@@ -29,7 +29,7 @@ _idle_machines: dict[Target, list[Any]] = {}
 def new_machine() -> Any:
     import llvmlite.binding as llvm
 
-    target = host()
+    target = processor()
     return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
         target.cpu, target.features, opt=2, reloc="pic", codemodel="small", jit=True
     )
@@ -103,9 +103,9 @@ def compile_all(texts: Sequence[str]) -> dict[str, bytes]:
                     done[text] = compile_text(text, machine)
         except BaseException as error:
             failures.append(error)
-        _idle_machines.setdefault(host(), []).append(machine)
+        _idle_machines.setdefault(processor(), []).append(machine)
 
-    count, idle = min(thread_count(), len(texts)), _idle_machines.get(host())
+    count, idle = min(thread_count(), len(texts)), _idle_machines.get(processor())
     machines = [idle.pop() if idle else new_machine() for _ in range(count)]
     with _fewer_passes():
         helpers = []

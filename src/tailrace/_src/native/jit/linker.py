@@ -14,7 +14,7 @@ from tailrace._src.core import forking
 from tailrace._src.core.source import Source
 from tailrace._src.native.jit import cache, compiler
 from tailrace._src.native.jit.builder import Module
-from tailrace._src.native.jit.target import host
+from tailrace._src.native.jit.target import processor
 
 # One graph is compiled at a time.
 LOCK = threading.RLock()
@@ -120,7 +120,7 @@ def toolchain() -> str:
     import llvmlite
     import llvmlite.binding as llvm
 
-    return f"{_FORMAT} {llvmlite.__version__} {llvm.get_process_triple()} {host()}"
+    return f"{_FORMAT} {llvmlite.__version__} {llvm.get_process_triple()} {processor()}"
 
 
 def _link(externals: Sequence[str], objects: Sequence[bytes]) -> Any:

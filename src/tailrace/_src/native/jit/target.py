@@ -1,4 +1,4 @@
-"""What the host processor can do."""
+"""What the processor that code is generated for can do."""
 
 from __future__ import annotations
 
@@ -40,13 +40,13 @@ def compiling_for(target: Target) -> Iterator[None]:
         _chosen.reset(token)
 
 
-def host() -> Target:
+def processor() -> Target:
     """Describe the processor that the code being generated will run on."""
-    return _chosen.get() or _this_processor()
+    return _chosen.get() or _detected()
 
 
 @functools.cache
-def _this_processor() -> Target:
+def _detected() -> Target:
     """Describe this processor. TAILRACE_CPU names an older x86 model to compile for, such as haswell."""
     import llvmlite.binding as llvm
 
@@ -73,8 +73,8 @@ def _has(target: Target, feature: str) -> bool:
 
 
 def has(feature: str) -> bool:
-    """Whether the host is known to have an x86 feature. ARM has the equals of "fma" and "f16c"."""
-    return _has(host(), feature)
+    """Whether the processor is known to have an x86 feature. ARM has the equals of "fma" and "f16c"."""
+    return _has(processor(), feature)
 
 
 def available_cores() -> int:

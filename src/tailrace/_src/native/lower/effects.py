@@ -12,9 +12,9 @@ from tailrace._src.core.primitive import Effect, Primitive
 from tailrace._src.core.tensor import Cell, EagerTensor, Tensor
 from tailrace._src.core.types import TensorType, Type, is_open_cell
 from tailrace._src.native.ir import expr as ex
+from tailrace._src.native.ir.arithmetic import number
 from tailrace._src.native.ir.plan import Assign, AssignOpen, Buffer, If, ListNew, Read, ReadOpen
 from tailrace._src.native.jit.linker import UnsupportedError
-from tailrace._src.native.lower.arithmetic import number
 from tailrace._src.native.lower.state import Lowering, Value, as_opaque, rule, stored
 from tailrace._src.primitives.control.effects import ASSIGN, READ
 from tailrace._src.primitives.control.unknown_rank import DEFERRED

@@ -11,10 +11,10 @@ from tailrace._src.core.dtypes import DType
 from tailrace._src.core.graph import Node
 from tailrace._src.core.primitive import Primitive
 from tailrace._src.native.codegen import scalars
+from tailrace._src.native.ir import arithmetic
 from tailrace._src.native.ir import expr as ex
+from tailrace._src.native.ir.arithmetic import number, operate
 from tailrace._src.native.ir.expr import Expr
-from tailrace._src.native.lower import arithmetic
-from tailrace._src.native.lower.arithmetic import number, operate
 from tailrace._src.native.lower.effects import saying
 from tailrace._src.native.lower.reductions import reduced
 from tailrace._src.native.lower.state import Lowering, Value

@@ -16,7 +16,7 @@ from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.plan import Branch, Buffer, Fork
 from tailrace._src.native.lower.elementwise import is_native
 from tailrace._src.native.lower.state import RULES, Lowering, Value, own_copies, stored
-from tailrace._src.native.python.callbacks import Call, stays_in_python
+from tailrace._src.native.python.callbacks import PythonSite, stays_in_python
 from tailrace._src.primitives.array.lists import NEW
 from tailrace._src.primitives.control.collectives import ALL_REDUCE
 from tailrace._src.primitives.control.control_flow import WHILE
@@ -126,7 +126,7 @@ def lower_fork(
         for (y, known), output in zip(handed, outputs):
             results.append((y, dataclasses.replace(stored(output.buffer), known=known)))
     lo.is_forked = False
-    assert all(type(site) is not Call or site.node.primitive is CHECK for site in lo.sites[sites:])
+    assert all(type(site) is not PythonSite or site.node.primitive is CHECK for site in lo.sites[sites:])
     lo.add(Fork(branches, together.work))
     return results
 

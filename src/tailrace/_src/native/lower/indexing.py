@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from tailrace._src.core import dtypes, errors
 from tailrace._src.native.ir import expr as ex
+from tailrace._src.native.ir.arithmetic import cast, number, operate
 from tailrace._src.native.ir.expr import Expr, Index
 from tailrace._src.native.ir.plan import Buffer, Sort, Store
-from tailrace._src.native.lower.arithmetic import cast, number, operate
 from tailrace._src.native.lower.reductions import reduced, running
 from tailrace._src.native.lower.state import Lowering, Shape, Value, element, index_of, rule, stored
 from tailrace._src.native.lower.views import common_shape, detached, natural, region, spread, view

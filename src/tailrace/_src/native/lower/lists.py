@@ -19,8 +19,8 @@ from tailrace._src.native.ir.expr import Expr, Index
 from tailrace._src.native.ir.plan import (
     SMALL_BYTES,
     Buffer,
-    Entry,
     ListGet,
+    ListLayout,
     ListNew,
     ListPut,
     ListQuery,
@@ -36,24 +36,24 @@ from tailrace._src.primitives.control.effects import REQUIRE
 from tailrace._src.primitives.control.unknown_rank import DEFERRED
 
 
-class Family:
+class ListFamily:
     """Lists that share a layout."""
 
     def __init__(self) -> None:
         self.parent = self
-        self.inner: Family | None = None  # The family of the entries, if they are lists.
+        self.inner: ListFamily | None = None  # The family of the entries, if they are lists.
         self.written: list[types.Type] = []
         # The sizes of the first entry that this pass saw written.
         self.sizes: Shape | None = None
         self.in_python = False
 
-    def root(self) -> Family:
+    def root(self) -> ListFamily:
         while self.parent is not self:
             self.parent = self.parent.parent
             self = self.parent
         return self
 
-    def join(self, other: Family) -> None:
+    def join(self, other: ListFamily) -> None:
         a, b = self.root(), other.root()
         if a is not b:
             a, b = (a, b) if len(a.written) >= len(b.written) else (b, a)
@@ -76,20 +76,20 @@ class Family:
         return shape
 
     @functools.cached_property
-    def entry(self) -> Entry:
+    def entry(self) -> ListLayout:
         shape: Any = self.shape
         if self.inner is None and None not in shape:
             size = math.prod(shape) * max((type_.dtype.size for type_ in self.written), default=0)
             if size <= SMALL_BYTES:
-                return Entry(size, ())
-        return Entry(None, tuple(axis for axis, n in enumerate(shape) if n is None))
+                return ListLayout(size, ())
+        return ListLayout(None, tuple(axis for axis, n in enumerate(shape) if n is None))
 
 
 class Families:
     """The family of each list in a graph."""
 
     def __init__(self, graph: Graph, has_unranked: bool) -> None:
-        self._families: dict[int, Family] = {}
+        self._families: dict[int, ListFamily] = {}
         for node in graph.walk():
             primitive = node.primitive
             if primitive in (COND, WHILE):
@@ -104,7 +104,7 @@ class Families:
                 item = node.operands[1] if primitive is PUT else node.outputs[0]
                 family = self.of(node.operands[0])
                 if item.dtype is dtypes.variant:
-                    family.inner = family.inner or Family()
+                    family.inner = family.inner or ListFamily()
                     family.inner.join(self.of(item))
                 if primitive is PUT:
                     self.of(node.operands[0]).written.append(item._type)
@@ -132,8 +132,8 @@ class Families:
         """Whether a value is a list that Python holds."""
         return x.dtype is dtypes.variant and self.has_python_lists and self.of(x).in_python
 
-    def of(self, items: Tensor) -> Family:
-        return self._families.setdefault(id(items), Family()).root()
+    def of(self, items: Tensor) -> ListFamily:
+        return self._families.setdefault(id(items), ListFamily()).root()
 
     def _link(self, these: Sequence[Tensor], those: Sequence[Tensor]) -> None:
         for a, b in zip(these, those):
@@ -145,7 +145,7 @@ class Families:
             family.root().sizes = None
 
 
-def _family(lo: Lowering) -> Family:
+def _family(lo: Lowering) -> ListFamily:
     return lo.entries.of(lo.node.operands[0])  # type: ignore[no-any-return]
 
 

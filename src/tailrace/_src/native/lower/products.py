@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from tailrace._src.core import dtypes
 from tailrace._src.native.ir import expr as ex
+from tailrace._src.native.ir.arithmetic import is_half, operate
 from tailrace._src.native.ir.expr import Index
 from tailrace._src.native.ir.plan import Axis, Buffer, Gemm
-from tailrace._src.native.lower.arithmetic import is_half, operate
 from tailrace._src.native.lower.reductions import converted, joined, parts, reduced
 from tailrace._src.native.lower.state import Lowering, Value, element, rule, stored
 

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 from tailrace._src.core import dtypes
 from tailrace._src.native.ir import expr as ex
+from tailrace._src.native.ir.arithmetic import cast, identity, is_half, operate
 from tailrace._src.native.ir.expr import Index
 from tailrace._src.native.ir.plan import Buffer, Store
-from tailrace._src.native.lower.arithmetic import cast, identity, is_half, operate
 from tailrace._src.native.lower.state import Lowering, Shape, Value, element, rule, stored
 from tailrace._src.native.lower.views import expect_to_spread, reshaped, view
 

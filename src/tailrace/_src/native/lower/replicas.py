@@ -31,7 +31,7 @@ _LEAST_WORK = 8_000
 _ANY_SIZE, _ANY_TRIPS = 64, 1000
 
 
-class _Place(NamedTuple):
+class _Position(NamedTuple):
     stage: int = 0
     replica: int | None = None
 
@@ -58,23 +58,23 @@ def staged(nodes: Sequence[Node], carries: Iterable[SymbolicTensor]) -> list[lis
     return [*parts, own] if parts else [list(nodes)]
 
 
-def _places(nodes: Sequence[Node], carried: set[int]) -> Iterator[_Place]:
-    made: dict[int, _Place] = {}
+def _places(nodes: Sequence[Node], carried: set[int]) -> Iterator[_Position]:
+    made: dict[int, _Position] = {}
     # Where each replica has got to, and the last node that belongs to none.
-    reached: dict[int | None, _Place] = {None: _Place()}
-    writers: dict[Hashable, _Place] = {}
-    readers: dict[Hashable, set[_Place]] = collections.defaultdict(set)
+    reached: dict[int | None, _Position] = {None: _Position()}
+    writers: dict[Hashable, _Position] = {}
+    readers: dict[Hashable, set[_Position]] = collections.defaultdict(set)
     for node in nodes:
         replica = replica_of(node.source)
-        earlier = [made.get(id(x), _Place()) for x in node.operands]
+        earlier = [made.get(id(x), _Position()) for x in node.operands]
         if node.primitive in (CONSTANT, DIM):
             # They cost nothing, and must not part the nodes around them.
-            place = max(earlier, default=_Place())
+            place = max(earlier, default=_Position())
         else:
             read, written = _touched(node)
             lists = [place for x, place in zip(node.operands, earlier) if x.dtype is dtypes.variant]
             earlier += (
-                reached.values() if replica is None else (reached[None], reached.get(replica, _Place()))
+                reached.values() if replica is None else (reached[None], reached.get(replica, _Position()))
             )
             earlier += [writers[key] for key in read if key in writers]
             earlier += [place for key in written for place in readers.pop(key, ())]
@@ -99,9 +99,9 @@ def _updates_tensor(node: Node) -> bool:
     return node.primitive.updates_first_operand and node.primitive.kind is not Kind.LIST
 
 
-def _after(earlier: Sequence[_Place], replica: int | None) -> _Place:
+def _after(earlier: Sequence[_Position], replica: int | None) -> _Position:
     stage = max(place.stage + (place.replica not in (None, replica)) for place in earlier)
-    return _Place(stage + (stage % 2 == (replica is None)), replica)
+    return _Position(stage + (stage % 2 == (replica is None)), replica)
 
 
 def _touched(node: Node) -> tuple[list[Hashable], list[Hashable]]:

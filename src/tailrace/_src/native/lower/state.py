@@ -17,10 +17,12 @@ from tailrace._src.core.dtypes import DType
 from tailrace._src.core.graph import Node
 from tailrace._src.core.types import TensorType, Type
 from tailrace._src.native.ir import expr as ex
+from tailrace._src.native.ir.arithmetic import cast, number
 from tailrace._src.native.ir.expr import Expr, Index
 from tailrace._src.native.ir.plan import (
     Block,
     Buffer,
+    CopyOnWrite,
     Define,
     Dense,
     Guard,
@@ -29,9 +31,7 @@ from tailrace._src.native.ir.plan import (
     Nest,
     Step,
     Store,
-    Take,
 )
-from tailrace._src.native.lower.arithmetic import cast, number
 from tailrace._src.native.python import callbacks
 from tailrace._src.native.python.handles import Handles
 
@@ -195,7 +195,7 @@ class Lowering:
             buffer = self.copy(x)
         else:
             buffer = Buffer(x.dtype, x.shape)
-            self.add(Take(buffer, x.buffer))
+            self.add(CopyOnWrite(buffer, x.buffer))
         buffer.is_mutable = True
         return buffer
 
@@ -232,7 +232,7 @@ class Lowering:
         self.facts.update(dict.fromkeys(c for c in conditions if c.op != "constant"))
         if not ex.is_constant(ok, True):
             given = [index_of(x) if type(x) is Expr else x for x in facts]
-            failure = callbacks.Failure(
+            failure = callbacks.GuardSite(
                 explain, [x if type(x) is int else None for x in given], self.node.source
             )
             self.add(Guard(ok, self.site(failure), [ex.as_expr(x) for x in given if type(x) is not int]))
@@ -283,7 +283,7 @@ class Lowering:
         if self.cleanups:
             return self.cleanups.call_python(self, function, inputs, types, uses_variables)  # type: ignore[no-any-return]
         taken = [TensorType(x.dtype, None if x.is_opaque else (None,) * len(x.shape)) for x in inputs]
-        site = self.site(callbacks.Call(function, taken, types, self.node))
+        site = self.site(callbacks.PythonSite(function, taken, types, self.node))
         arguments = [self.realize(x) for x in inputs]
         outputs = [
             self.landing(dtypes.string, ()) if t.shape is None else self.landing(t.dtype, t.shape)

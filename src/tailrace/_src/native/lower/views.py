@@ -13,10 +13,10 @@ from tailrace._src.core import dtypes, errors
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import Array
 from tailrace._src.native.ir import expr as ex
+from tailrace._src.native.ir.arithmetic import cast, number, operate
 from tailrace._src.native.ir.expr import Expr, Index
 from tailrace._src.native.ir.plan import Buffer, Store
 from tailrace._src.native.jit.fingerprint import MOST_EMBEDDED
-from tailrace._src.native.lower.arithmetic import cast, number, operate
 from tailrace._src.native.lower.state import MOST_SPAN, Lowering, Shape, Value, element, rule, stored
 from tailrace._src.native.python import callbacks
 

@@ -37,7 +37,7 @@ _KINDS = {
 }
 
 
-class Part(NamedTuple):
+class Timed(NamedTuple):
     """Steps that are timed together: one kernel, or a run of code in the driver."""
 
     kind: str
@@ -70,7 +70,7 @@ vars(driver._Driver)["step"].register(_Tick, _tick)
 
 def _is_cheap(step: Step) -> bool:
     """Whether reading the counter would take longer than the step does."""
-    if isinstance(step, (plan.Read, plan.Assign, plan.Take)):
+    if isinstance(step, (plan.Read, plan.Assign, plan.CopyOnWrite)):
         return all(buffer.is_small for buffer in (*step.reads(), *step.writes()))
     if isinstance(step, plan.If):
         # The arm of a check that calls Python is taken only to fail.
@@ -104,7 +104,7 @@ class _Probe:
 
     def __init__(self) -> None:
         # By counter. Clocks and the first counters have none.
-        self.parts: list[Part | None] = [None] * _FIRST
+        self.parts: list[Timed | None] = [None] * _FIRST
         self.counters = Buffer(dtypes.int64, [0], "constant")
 
     def lowering(self, varying: set[Any]) -> TracedLowering:
@@ -117,7 +117,7 @@ class _Probe:
         block.steps[1:1] = [_Tick(self.counters, counter, clock) for counter in range(1, _FIRST)]
         self.counters.values = np.zeros((len(self.parts), 2), np.int64)
 
-    def _counter(self, part: Part | None) -> int:
+    def _counter(self, part: Timed | None) -> int:
         self.parts.append(part)
         return len(self.parts) - 1
 
@@ -134,7 +134,7 @@ class _Probe:
 
         def tick(kind: str, timed: Sequence[Step], extents: Sequence[Index] = ()) -> None:
             work = {node: cost for step in timed for node, cost in self._work[step].items()}
-            part = Part(kind, tuple(n if type(n) is int else None for n in extents), work)
+            part = Timed(kind, tuple(n if type(n) is int else None for n in extents), work)
             steps.append(_Tick(self.counters, self._counter(part), clock))
 
         for step in block.steps:

@@ -50,7 +50,7 @@ def from_native(array: Array, type_: Type, handles: Handles) -> Tensor:
     return EagerTensor(handles.strings(array) if type_.dtype is dtypes.string else array, type_.dtype)
 
 
-class Failure(NamedTuple):
+class GuardSite(NamedTuple):
     """A guard. The words are those facts that are None here."""
 
     explain: Callable[..., Exception]
@@ -90,7 +90,7 @@ def too_large(name: str) -> Callable[..., errors.OpError]:
     return lambda *shape: errors.exhausted(f"{name}: cannot allocate a tensor of shape {shape}")
 
 
-class Call(NamedTuple):
+class PythonSite(NamedTuple):
     """A function of eager tensors. The words are each input's address and sizes, then each output's."""
 
     function: Callable[..., Sequence[Tensor]]
@@ -132,7 +132,7 @@ class Call(NamedTuple):
         ctypes.cast(call, _WORDS)[heap.NEXT_HANDLE] = handles.next
 
 
-Site: TypeAlias = Failure | Call | Collection
+Site: TypeAlias = GuardSite | PythonSite | Collection
 _WORDS = ctypes.POINTER(ctypes.c_int64)
 
 
@@ -154,5 +154,5 @@ class Handler(NamedTuple):
 
 
 def makes_handles(sites: Sequence[Site]) -> bool:
-    outputs = [type_ for site in sites if type(site) is Call for type_ in site.outputs]
+    outputs = [type_ for site in sites if type(site) is PythonSite for type_ in site.outputs]
     return any(type(t) is TensorType and (t.shape is None or t.dtype is dtypes.string) for t in outputs)

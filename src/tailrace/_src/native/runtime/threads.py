@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 
 from tailrace._src.native.jit import linker
 from tailrace._src.native.jit.builder import I32, I64, PTR, Function, Int, Module, V
-from tailrace._src.native.jit.target import available_cores, host
+from tailrace._src.native.jit.target import available_cores, processor
 
 _MOST_THREADS = 256
 # The words of the pool, and of a job. Those that different threads write are on different cache lines.
@@ -79,7 +79,7 @@ def pause(k: Function, count: V) -> None:
     """Wait a moment. Now and then give way, as the thread that is waited for may need this core."""
     with k.when((count & (_SPINS_BETWEEN_YIELDS - 1)).eq(0), rare=True):
         k.call("sched_yield", I32)
-    if host().is_x86:
+    if processor().is_x86:
         k.call("llvm.x86.sse2.pause", None)
     else:
         k.call("llvm.aarch64.isb", None, k.value(15, I32))

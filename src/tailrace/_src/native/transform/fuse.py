@@ -13,6 +13,7 @@ from tailrace._src.native.ir.plan import (
     Assign,
     Block,
     Buffer,
+    CopyOnWrite,
     Define,
     Gemm,
     Guard,
@@ -25,7 +26,6 @@ from tailrace._src.native.ir.plan import (
     Sort,
     Step,
     Store,
-    Take,
 )
 
 # How far back a step looks for a place. It keeps the time linear.
@@ -37,7 +37,7 @@ _MOST_ROW_BYTES = 1 << 14
 
 
 @dataclasses.dataclass
-class _Placed:
+class _Ordered:
     step: Step
 
     def __post_init__(self) -> None:
@@ -47,22 +47,22 @@ class _Placed:
 def fuse(block: Block, merging: bool = True) -> None:
     """Fuse a block and those inside it, and drop what nothing reads."""
     _drop_dead(block)
-    placed: list[_Placed] = []
+    placed: list[_Ordered] = []
     for step in block.steps:
         for inner in step.blocks():
             fuse(inner, merging)
         if merging:
             _place(placed, step)
         else:
-            placed.append(_Placed(step))
+            placed.append(_Ordered(step))
     block.steps = [each.step for each in placed]
     _drop_dead(block)
 
 
-def _place(placed: list[_Placed], step: Step) -> None:
+def _place(placed: list[_Ordered], step: Step) -> None:
     is_check = isinstance(step, (Guard, Define, ListQuery, ListGet))
     if not (is_check or isinstance(step, (Nest, Read))):
-        placed.append(_Placed(step))
+        placed.append(_Ordered(step))
         return
     needs = set(step.reads()) | set(step.writes() if isinstance(step, Nest) and step.updates else ())
     # Find the last step that this one must follow.
@@ -78,12 +78,12 @@ def _place(placed: list[_Placed], step: Step) -> None:
     if isinstance(step, Nest) and not step.is_tiny:
         for i in range(max(last, floor), len(placed)) if not step.updates else ():
             if merged := _merged(placed[i].step, step, is_needed=i == last):
-                placed[i] = _Placed(merged)
+                placed[i] = _Ordered(merged)
                 return
-        placed.append(_Placed(step))
+        placed.append(_Ordered(step))
     else:
         # Checks, reads and scalars go as early as they can, so that they part no nests.
-        placed.insert(last + 1, _Placed(step))
+        placed.insert(last + 1, _Ordered(step))
 
 
 def _merged(earlier: Step, nest: Nest, is_needed: bool) -> Step | None:
@@ -197,7 +197,7 @@ def _drop_dead(block: Block) -> set[Buffer]:
             if nests:
                 steps.append(_with_rows(Kernel(nests, step.depth), outside) if nests[1:] else nests[0])
             continue
-        if isinstance(step, (Gemm, Sort, Take, Read, ListPut)) and live.isdisjoint(step.writes()):
+        if isinstance(step, (Gemm, Sort, CopyOnWrite, Read, ListPut)) and live.isdisjoint(step.writes()):
             continue
         if remaining := _live_part(step, live) if isinstance(step, Nest) else step:
             steps.append(remaining)

@@ -14,6 +14,7 @@ from tailrace._src.native.ir.plan import (
     Assign,
     Block,
     Buffer,
+    CopyOnWrite,
     Fork,
     Gemm,
     Host,
@@ -24,7 +25,6 @@ from tailrace._src.native.ir.plan import (
     Nest,
     Read,
     Step,
-    Take,
 )
 
 # Larger buffers are allocated only if a run reaches them.
@@ -87,7 +87,7 @@ class _Planner:
         self.fetched: set[Buffer] = set()
 
     def note_counted(self, step: Step) -> None:
-        if isinstance(step, (Take, If, Loop, ListPut)):
+        if isinstance(step, (CopyOnWrite, If, Loop, ListPut)):
             self.counted.update(
                 step.writes(), step.reads(), (y.buffer for b in step.blocks() for y in b.results)
             )
@@ -219,18 +219,18 @@ def _made_in_place(
             return []
         chain.append(buffer)
         maker = steps[start]
-        if not isinstance(maker, Take) or maker.source in tenants or last.get(maker.source) != start:
+        if not isinstance(maker, CopyOnWrite) or maker.source in tenants or last.get(maker.source) != start:
             break
         buffer = maker.source
     for tenant in tenants:
         if last[tenant] > start or (last[tenant] == start and not _may_overwrite(maker, tenant, buffer)):
             return []
-    return chain if isinstance(maker, (Nest, Gemm, Take)) else []
+    return chain if isinstance(maker, (Nest, Gemm, CopyOnWrite)) else []
 
 
 def _may_overwrite(step: Step, old: Buffer, new: Buffer) -> bool:
     """Whether a step reads each element of `old` only to compute the same element of `new`."""
     if not isinstance(step, Nest):
-        return isinstance(step, Take)
+        return isinstance(step, CopyOnWrite)
     addresses = [store.address for store in step.stores if store.buffer is new]
     return len(addresses) == 1 and all(x.args[1] == addresses[0] for x in step.loads if x.args[0] is old)

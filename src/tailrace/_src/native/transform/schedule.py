@@ -10,7 +10,7 @@ from tailrace._src.native.codegen.emit import MOST_SHUFFLED_STRIDE
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.expr import Expr, Index
 from tailrace._src.native.ir.plan import Nest
-from tailrace._src.native.jit.target import host
+from tailrace._src.native.jit.target import processor
 
 # What an extent that is not known is taken to be, when costs are compared.
 _TYPICAL = 200
@@ -51,7 +51,7 @@ def _full_lanes(nest: Nest) -> int:
     sizes = {x.dtype.size for x in values} | {store.buffer.dtype.size for store in nest.stores + nest.totals}
     if 16 in sizes:
         return 1
-    return host().vector_bytes // (4 if 4 in sizes else max(sizes))
+    return processor().vector_bytes // (4 if 4 in sizes else max(sizes))
 
 
 def _access_cycles(address: Index, axis: int, lanes: int, is_store: bool) -> float:
@@ -85,7 +85,7 @@ def _option(nest: Nest, loops: list[int], axis: int | None, lanes: int) -> Sched
     cycles += sum(_access_cycles(x.args[1], axis, lanes, False) for x in loads)
     cycles += sum(_access_cycles(store.address, axis, lanes, True) for store in nest.stores)
     cycles += sum(_access_cycles(total.address, axis, lanes, True) / summed for total in nest.totals)
-    if extent % lanes and not host().free_masks:
+    if extent % lanes and not processor().free_masks:
         cycles += 2 * (len(loads) + len(nest.stores)) * lanes / max(extent, lanes)
     cycles *= math.ceil(extent / lanes) / extent
     if axis in nest.reduced:

@@ -19,7 +19,7 @@ from tailrace._src.function.diagnostics.modes import State
 from tailrace._src.function.program import Program, Runner
 from tailrace._src.native.executable import Executable
 from tailrace._src.native.jit.linker import UnsupportedError
-from tailrace._src.native.profile.counters import Part, Profiled
+from tailrace._src.native.profile.counters import Profiled, Timed
 from tailrace._src.primitives.control.effects import CALLBACK, PRINT
 from tailrace._src.primitives.replay import Run, reapply, replay
 
@@ -32,7 +32,7 @@ class Measurement(NamedTuple):
 
     graph: Graph
     types: Sequence[Type]
-    parts: list[Part]
+    parts: list[Timed]
     shares: list[float]
     visits: list[int]
     seconds: float
@@ -59,7 +59,7 @@ class _Interpreted:
 
     def __init__(self, graph: Graph) -> None:
         self._graph, self._nodes = graph, [node for node in graph.walk() if not node.primitive.restage]
-        self.parts = [Part("interpreter", (), {node: 1.0}) for node in self._nodes]
+        self.parts = [Timed("interpreter", (), {node: 1.0}) for node in self._nodes]
         self._counts: dict[Node, list[int]] = collections.defaultdict(list)
 
     def __call__(self, operands: Sequence[Tensor]) -> list[Tensor]:

@@ -18,7 +18,7 @@ from tailrace._src.native.ir.expr import Index
 from tailrace._src.native.ir.plan import Axis, Gemm
 from tailrace._src.native.jit import linker
 from tailrace._src.native.jit.builder import I64, PTR, Function, Module, V
-from tailrace._src.native.jit.target import host
+from tailrace._src.native.jit.target import processor
 
 # A packed panel has at most this many bytes. It is on the stack, and stays in the second-level cache.
 _PANEL_BYTES = 1 << 17
@@ -89,10 +89,10 @@ def compile_gemm(step: Gemm) -> Launch:
     lists = [_listed(axes, size) for axes in (step.batch, far or [Axis(1)], step.rows)]
     start = _ROW_AXES + 1
     words += [start, start + len(lists[0]), start + len(lists[0] + lists[1]), *lists[0], *lists[1], *lists[2]]
-    edge = tiles.tile_function(tile) if has_tail or host().free_masks else None
+    edge = tiles.tile_function(tile) if has_tail or processor().free_masks else None
     whole = (
         edge
-        if host().free_masks or (type(n) is int and n < width)
+        if processor().free_masks or (type(n) is int and n < width)
         else tiles.tile_function(tile._replace(is_masked=False))
     )
     pack = tiles.pack_function(tile, is_transposed) if packs else None

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from tailrace._src.native.ir.expr import Index
 from tailrace._src.native.jit import linker
 from tailrace._src.native.jit.builder import I64, PTR, Module, T
-from tailrace._src.native.jit.target import host
+from tailrace._src.native.jit.target import processor
 
 # The words of a job, which stay the same from one tile to the next. Strides are in bytes.
 A, B, OUTER, INNER, A_OUTER, A_INNER, B_OUTER, B_INNER, C_ROW, COLUMNS, ADDS, JOB_WORDS = range(12)
@@ -37,10 +37,10 @@ class Tile(NamedTuple):
 def choose_tile(t: T, m: Index, n: Index) -> Tile:
     """Return the shape that wastes least on the edges and best keeps two multipliers busy."""
     m, n = (size if type(size) is int else 960 for size in (m, n))
-    lanes = min(host().vector_bytes * 8 // t.bits, 64)
+    lanes = min(processor().vector_bytes * 8 // t.bits, 64)
     shapes = (
         [(6, 4), (8, 3), (8, 2), (8, 1), (4, 4), (1, 8)]
-        if host().registers > 16
+        if processor().registers > 16
         else [(6, 2), (8, 1), (4, 2), (1, 8)]
     )
 
@@ -131,7 +131,7 @@ def _define_copying(name: str, t: T, vectors: int, module: Module) -> None:
 
 def transpose_function(bits: int) -> str:
     """The function transposes `columns` rows of `depth` elements, and writes nothing else."""
-    t = T("i", bits, min(host().vector_bytes * 8 // bits, SPARE_ROWS))
+    t = T("i", bits, min(processor().vector_bytes * 8 // bits, SPARE_ROWS))
     return _library(functools.partial(_define_transposing, f"tr_transpose_{t.mangled}", t, True))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tailrace._src.core import dtypes
 from tailrace._src.core.dtypes import DType
 from tailrace._src.native.jit.builder import F32, F64, I32, I64, T, V
-from tailrace._src.native.jit.target import has, host
+from tailrace._src.native.jit.target import has, processor
 
 F16, U16, U32 = T("f", 16), T("u", 16), T("u", 32)
 
@@ -35,7 +35,7 @@ def _to_integer(x: V, t: T) -> V:
     k = x.k
 
     def convert(x: V, t: T) -> V:
-        if host().is_x86:
+        if processor().is_x86:
             limit = 2.0 ** (t.bits - 1)
             return k.select(k.intrinsic("fabs", x) < limit, x.to(t), -int(limit))
         t = t.times(x.t.lanes)
@@ -44,7 +44,7 @@ def _to_integer(x: V, t: T) -> V:
 
     if t.bits < 32:
         return convert(x, I32).to(t)
-    if t.kind == "i" or not host().is_x86:
+    if t.kind == "i" or not processor().is_x86:
         return convert(x, t)
     if t.bits == 32:
         return convert(x, I64).to(t)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tailrace._src.native.jit.builder import I32, T, V
-from tailrace._src.native.jit.target import host
+from tailrace._src.native.jit.target import processor
 
 # By the width of the float.
 FRACTION_BITS = {32: 23, 64: 52}
@@ -106,7 +106,7 @@ def split(x: V) -> tuple[V, V]:
 
 def _has_avx512(x: V) -> bool:
     """The portable code gives the same bits, and serves for less than a whole register."""
-    return host().is_x86 and host().vector_bytes == 64 and x.t.bits * x.t.lanes >= 128
+    return processor().is_x86 and processor().vector_bytes == 64 and x.t.bits * x.t.lanes >= 128
 
 
 def _avx512(name: str, *args: V, control: int | None = None) -> V:

@@ -60,7 +60,7 @@ _EXP_LIMIT = {32: 160, 64: 1400}
 
 
 def function(name: str, bits: int) -> Callable[..., V] | None:
-    """Return the inline version of a function for floats of this width, if the host can run one."""
+    """Return the inline version of a function for floats of this width, if the processor can run one."""
     exact_products = name in ("sin", "cos", "tan", "erfc") or (name, bits) == ("power", 64)
     return None if exact_products and not has("fma") else _FUNCTIONS.get(name)
 
