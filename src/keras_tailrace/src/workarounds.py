@@ -14,7 +14,7 @@ from typing import Any
 import keras
 
 import tailrace as tf
-from keras_tailrace.src import facade, masks, ops, tracking, user_code
+from keras_tailrace.src import facade, masks, ops, saving, tracking, user_code
 from keras_tailrace.src.settings import note_settings
 from tailrace._src.core import source
 
@@ -36,6 +36,7 @@ def adjust_training() -> None:
     _run_vocabulary_layers_here()
     _write_our_summaries()
     _split_our_datasets()
+    saving.save_atomically()
 
 
 def _keep_wide_types() -> None:
