@@ -65,7 +65,7 @@ class Cache(Stage):
             or not all(types.is_static(t.shape) for t in self.layout)
         ):
             return None
-        count, width = source.count() or 0, sum(math.prod(t.shape) for t in self.layout)  # type: ignore[arg-type,misc]
+        count, width = int(source.count() or 0), sum(math.prod(t.shape) for t in self.layout)  # type: ignore[arg-type,misc]
         if not 0 < count * width <= _MOST_AT_ONCE:
             return None
         opened, step = source.opened(), max(_BLOCK // width, 1)

@@ -73,7 +73,7 @@ class Cursor:
     def __init__(self, stage: Any) -> None:
         self._stage: Stage = stage[()]
         seeds = [x for x in self._stage.below if isinstance(x, Seed)] if self._stage.is_random else []
-        self._begin([_Choices(seed.key) for seed in seeds])
+        self._begin([_Choices(int(seed.key)) for seed in seeds])
         # What a checkpoint saves and restores, and the value that was last put there.
         self._mark: Variable | None = None
         self._marked: Array = np.zeros((), np.int64)

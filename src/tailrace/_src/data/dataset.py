@@ -327,8 +327,8 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
         function, spec = traced(map_func, "map_func", self._spec)
         calls = 1 if num_parallel_calls is None or synchronous else checks.size(num_parallel_calls)
         checks.insist((calls > 0) | (calls == AUTOTUNE), "num_parallel_calls must be greater than zero.")
-        is_threaded = function.calls_python and is_known(calls)
-        return self._then(Map(self._stage, function, calls if is_threaded else 1), spec)
+        threads = calls if function.calls_python and is_known(calls) else 1
+        return self._then(Map(self._stage, function, threads), spec)
 
     def filter(self, predicate: Any, name: str | None = None) -> Dataset:
         """Keep the elements for which a function, which is traced now, is true."""

@@ -109,18 +109,17 @@ class Batch(Following):
             return at.each(self.get, self.memos)
         start, size = at.index * self.size, self.size
         if not self.drops_remainder:
-            total: Size = self.source.count()
+            total = self.source.known_count()
             if not (is_known(total) and is_known(size) and (total == ENDLESS or total % size == 0)):
                 size = smaller(size, total - start)
         return self.source.get(At(start, at.lap, size, True))
 
     def elements(self) -> Stream:
-        least = self.size if self.drops_remainder else 1
-        if (blocks := self.source.blocks(self.size)) is None:
+        size = int(self.size)
+        least = size if self.drops_remainder else 1
+        if (blocks := self.source.blocks(size)) is None:
             source = self.source.stream()
-            return pulling(
-                lambda: stacked(group) if len(group := first(source, self.size)) >= least else None
-            )
+            return pulling(lambda: stacked(group) if len(group := first(source, size)) >= least else None)
         waiting: list[Element] = []
 
         def pull() -> Element | None:
@@ -215,7 +214,7 @@ class Skip(_Leaving):
         return self.source.get(at.to(at.index + self.offset))
 
     def elements(self) -> Stream:
-        return self.every(self.offset, 1) if self.offset >= 0 else iter(())
+        return self.every(int(self.offset), 1) if self.offset >= 0 else iter(())
 
 
 @dataclasses.dataclass(eq=False)
@@ -236,7 +235,7 @@ class Shard(_Leaving):
         return self.source.get(at.to(at.index * self.step + self.offset))
 
     def elements(self) -> Stream:
-        return self.every(self.offset, self.step)
+        return self.every(int(self.offset), int(self.step))
 
 
 @dataclasses.dataclass(eq=False)
@@ -254,7 +253,7 @@ class Repeat(Following):
         return choose((total == 0) | (times == 0), 0, choose(endless, ENDLESS, total * times))
 
     def get(self, at: At) -> Element:
-        total = larger(self.source.count(), 1)
+        total = larger(self.source.known_count(), 1)
         if context.builder is not None or (at.is_run and at.index % total + at.count > total):
             at = at.spelled()
         lap = at.lap * _LAPS + at.index // total if self.source.is_random else 0
@@ -285,8 +284,8 @@ class Zip(Stage):
         return all(source.is_indexed for source in self.sources)
 
     def measure(self) -> Size | None:
-        counts = [source.count() for source in self.sources]
-        return None if any(n is None for n in counts) else functools.reduce(smaller, counts)
+        counts = [n for source in self.sources if (n := source.count()) is not None]
+        return functools.reduce(smaller, counts) if len(counts) == len(self.sources) else None
 
     def get(self, at: At) -> Element:
         return [x for source in self.sources for x in source.get(at)]

@@ -86,7 +86,7 @@ def steps_of(stage: Stage, spec: Any) -> Steps:
     if not (stage := in_step(stage.settled())).is_indexed:
         return DatasetIterator._over(stage, spec)._loop_source()
     opened, pack = stage.opened(), elements.packer(spec)
-    return opened.count(), lambda i: pack(_element_at(opened, i)), None, None, opened.memos
+    return opened.known_count(), lambda i: pack(_element_at(opened, i)), None, None, opened.memos
 
 
 class Optional(Composite):
@@ -155,7 +155,7 @@ class DatasetIterator(Composite):
     def _keys_variable(self) -> Variable:
         if self._saved_keys is None:
             assert self._opened is not None
-            self._keys = [x.key for x in self._opened.below if isinstance(x, Seed)]
+            self._keys = [int(x.key) for x in self._opened.below if isinstance(x, Seed)]
             with using(None), undistributed():
                 self._saved_keys = Variable(np.array(self._keys, np.int64), trainable=False)
         return self._saved_keys
@@ -223,7 +223,7 @@ class DatasetIterator(Composite):
                 return element
             # A graph may have moved the position meanwhile.
             if self._ahead is None or self._ahead_at != index or self._ahead.is_orphaned:
-                self._ahead = Ahead(map(stage.get, map(At, range(index, count))), self._depth)
+                self._ahead = Ahead(map(stage.get, map(At, range(index, count))), int(self._depth))
             self._ahead_at = index + 1
             return next(self._ahead)
 

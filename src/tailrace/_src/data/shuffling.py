@@ -164,7 +164,7 @@ def _next_order(old: Tensor, key: Size, total: Size, size: Size, wanted: Size) -
         old, 0, choose(goes_on, _HEADER + stretch, 0), choose(goes_on, smaller(size, left), 0)
     )
     order = ix.update_slice(start - _HEADER + ix.iota(_length(total, size)), kept, [_HEADER])
-    order = ix.update_slice(order, ix.stack([convert(tag, dtypes.int64), start + 1]), [0])
+    order = ix.update_slice(order, ix.stack([convert(tag, dtypes.int64), convert(start + 1)]), [0])
 
     # The `size` places from `i` on are the buffer. One is swapped to the front, and the next place joins.
     def swap(i: Size, order: Tensor) -> list[Tensor]:
@@ -199,7 +199,7 @@ class Shuffle(Following):
         return self.source.is_indexed and not self.source.has_effects and not jumps
 
     def _sizes(self) -> tuple[Size, Size]:
-        total = self.source.count()
+        total = self.source.known_count()
         return total, smaller(self.size, total)
 
     @functools.cached_property
@@ -211,7 +211,7 @@ class Shuffle(Following):
     def get(self, at: At) -> Element:
         total, size = self._sizes()
         if context.builder is None:
-            index = self._eager_positions(at, total, size)
+            index = self._eager_positions(at, int(total), int(size))
         elif at.count is None:
             index = self._position(at, total, size)
         else:
@@ -253,7 +253,7 @@ class Shuffle(Following):
             vars(self)["_last"] = (lap, start), order
         return order[_HEADER:]  # type: ignore[no-any-return]
 
-    def _eager_positions(self, at: At, total: Size, size: int) -> Any:
+    def _eager_positions(self, at: At, total: int, size: int) -> Any:
         stretch = _stretch(total, size)
         if at.count is None or (at.is_run and at.index % stretch + at.count <= stretch):
             offset = at.index % stretch

@@ -56,7 +56,7 @@ class At(NamedTuple):
     index: Any
     # Tells the repetitions of a stage apart, so that each is shuffled anew. One for all, or one for each.
     lap: Any = 0
-    count: Size = None
+    count: Any = None
     # `index` is the first of consecutive positions, and not a vector.
     is_run: bool = False
 
@@ -180,11 +180,17 @@ class Stage(Part):
             return stage.elements()
         return map(stage.opened().get, map(At, range(stage.count() or 0)))
 
+    def known_count(self) -> Size:
+        """Return the number of elements of an indexed stage, which always knows it."""
+        count = self.count()
+        assert count is not None
+        return count
+
     def blocks(self, size: int) -> Stream | None:
         """Begin an eager pass in stacks of about `size` elements, if that needs no Python for each."""
         if not self.is_indexed or self.has_effects:
             return None
-        stage, count = self.opened(), self.count() or 0
+        stage, count = self.opened(), int(self.count() or 0)
         return map(lambda i: stage.get(At(i, 0, min(size, count - i), True)), range(0, count, size))  # noqa: C417
 
 

@@ -20,7 +20,7 @@ from tailrace._src.data.parts import unboxed
 from tailrace._src.data.shuffling import Seed
 from tailrace._src.data.stages import Element, Listed, Stage, Stream, first, picked, pulling, stacked
 from tailrace._src.data.threads import Ahead
-from tailrace._src.primitives.sizes import Size
+from tailrace._src.primitives.sizes import Size, larger
 
 
 def flattened(streams: Iterator[Stream]) -> Stream:
@@ -164,7 +164,7 @@ class Counted(Stage):
             if (element is None) == (done == self.length):
                 done += element is not None
                 return element
-            done, found = self.length, done if element is None else "more"
+            done, found = int(self.length), done if element is None else "more"
             message = f"The dataset was expected to contain {self.length} elements but contained {found}."
             raise errors.FailedPreconditionError(None, None, message)
 
@@ -253,7 +253,7 @@ class PaddedBatch(Stage):
         source = self.source.stream()
 
         def pull() -> Element | None:
-            if len(group := first(source, self.size)) < (self.size if self.drops_remainder else 1):
+            if len(group := first(source, int(self.size))) < (self.size if self.drops_remainder else 1):
                 return None
             return [
                 EagerTensor(
@@ -295,10 +295,10 @@ class Window(Stage):
         if (total := self.source.count()) is None:
             return None
         starts = total - (self.size - 1) * self.stride if self.drops_remainder else total
-        return unless_endless(total, max(-(-starts // self.shift), 0))
+        return unless_endless(total, larger(-(-starts // self.shift), 0))
 
     def elements(self) -> Stream:
-        source, span = self.source.stream(), (self.size - 1) * self.stride + 1
+        source, span = self.source.stream(), int((self.size - 1) * self.stride + 1)
         buffer: collections.deque[Element] = collections.deque()
         to_drop = 0
 
@@ -310,7 +310,7 @@ class Window(Stage):
             buffer.extend(itertools.islice(source, span - len(buffer)))
             if len(buffer) < (span if self.drops_remainder else 1):
                 return None
-            to_drop = self.shift
+            to_drop = int(self.shift)
             return [_holding([[x] for x in column]) for column in zip(*list(buffer)[:: self.stride])]
 
         return pulling(pull)
@@ -329,14 +329,14 @@ class Interleave(Stage):
     def _open(self, element: Element) -> Stream:
         stage: Stage = unboxed(element[0])
         return (
-            Ahead(stage.stream(), 2 * self.block)
+            Ahead(stage.stream(), 2 * int(self.block))
             if self.reads_ahead and not stage.is_indexed
             else stage.stream()
         )
 
     def elements(self) -> Stream:
         streams = map(self._open, self.source.stream())
-        cycle = self.cycle if self.cycle > 0 else os.cpu_count() or 1
+        cycle = int(self.cycle) if self.cycle > 0 else os.cpu_count() or 1
         slots: list[Stream | None] = []
         turn, taken, is_spent = 0, 0, False
 

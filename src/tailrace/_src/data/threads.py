@@ -125,4 +125,4 @@ class Prefetch(Following):
         return self.source.get(at)
 
     def elements(self) -> Stream:
-        return Ahead(self.source.stream(), self.depth) if self.depth else self.source.stream()
+        return Ahead(self.source.stream(), int(self.depth)) if self.depth else self.source.stream()

@@ -69,8 +69,9 @@ def _build(type_: Any, parts: Iterator[Tensor]) -> Tensor:
 
 def _parts(items: Tensor, type_: Any) -> list[Tensor]:
     _, rows, elements = _part_types(type_)
+    length = convert(lists.length(items), dtypes.int64)
     if type_.blank:
-        return [lists.length(items), ix.zeros([0, rows.shape[1]], rows.dtype), ix.zeros([0], elements.dtype)]
+        return [length, ix.zeros([0, rows.shape[1]], rows.dtype), ix.zeros([0], elements.dtype)]
 
     def add(i: Size, rows: Tensor, elements: Tensor) -> list[Tensor]:
         def present() -> list[Tensor]:
@@ -85,7 +86,7 @@ def _parts(items: Tensor, type_: Any) -> list[Tensor]:
 
     empty = [lists.new(TensorType(rows.dtype, rows.shape[1:]), blank=False), lists.new(elements, blank=False)]
     found = repeat(lists.length(items), add, empty)
-    return [lists.length(items), lists.stack(found[0]), lists.concat(found[1])]
+    return [length, lists.stack(found[0]), lists.concat(found[1])]
 
 
 def flatten(operands: Sequence[Tensor], types: Sequence[Type]) -> list[Tensor]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard, overload
 
 import numpy as np
 
@@ -24,7 +24,10 @@ from tailrace._src.primitives.control.effects import REQUIRE, require
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
 
-Size: TypeAlias = Any  # int | Tensor. Python's arithmetic works on both.
+if TYPE_CHECKING:
+    from typing_extensions import TypeIs
+
+Size: TypeAlias = int | Tensor  # Python's arithmetic works on both.
 SIZE = TensorType(dtypes.int64, ())
 
 _SHORT = {(), *((n,) for n in range(17))}
@@ -35,8 +38,8 @@ DIM = Primitive("dim", lambda x, axis: SIZE, lambda x, axis: x.shape[axis], grad
 def dim(x: Tensor, axis: int) -> Size:
     """Return one dimension of `x`. The same dimension always gives the same object."""
     shape = static_dims(x)
-    if shape[axis] is not None:
-        return shape[axis]
+    if (known := shape[axis]) is not None:
+        return known
     assert isinstance(x, SymbolicTensor)
     axis %= len(shape)
     if ("dim", axis) not in x._facts:
@@ -48,18 +51,21 @@ def dim(x: Tensor, axis: int) -> Size:
         node.outputs = [SymbolicTensor(SIZE, x._owner, node)]
         x._owner.measures.setdefault(id(x), []).append(node)
         x._facts["dim", axis] = node.outputs[0]
-    return x._facts["dim", axis]
+    size: Tensor = x._facts["dim", axis]
+    return size
 
 
 def dims(x: Tensor) -> tuple[Size, ...]:
     """Return every dimension of `x`."""
-    if type(x) is EagerTensor:
-        return x._value.shape  # type: ignore[no-any-return]
-    shape = static_dims(x)
+    shape: tuple[Any, ...] = x._value.shape if type(x) is EagerTensor else static_dims(x)
     return tuple(dim(x, i) for i in range(len(shape))) if None in shape else shape
 
 
-def is_known(size: Size, value: int | None = None) -> bool:
+@overload
+def is_known(size: Size | None) -> TypeIs[int]: ...
+@overload
+def is_known(size: Size | None, value: int) -> TypeGuard[int]: ...
+def is_known(size: Size | None, value: int | None = None) -> bool:
     """Whether a size is a Python integer, and equal to `value` if that is given."""
     return type(size) is int and value in (None, size)
 
@@ -69,13 +75,18 @@ def same_size(a: Size, b: Size) -> bool:
     return a is b or (type(a) is int and type(b) is int and a == b)
 
 
+def _maker(size: Size) -> Node | None:
+    """Return the node that computes a size, which may be in an outer graph."""
+    while isinstance(size, SymbolicTensor) and size._origin is not None:
+        size = size._origin
+    return size._node if isinstance(size, SymbolicTensor) else None
+
+
 def is_natural(size: Size, depth: int = 6) -> bool:
     """Whether a size is known not to be negative, because it is worked out from dimensions alone."""
     if (value := static_size(size)) is not None:
         return value >= 0
-    while size._origin is not None:
-        size = size._origin
-    node = size._node
+    node = _maker(size)
     if node is None or not depth:
         return False
     if node.primitive is REQUIRE:
@@ -147,9 +158,7 @@ def _is_modest(size: Size) -> bool:
     """Whether a size is known to be far from the ends of int64."""
     if (value := static_size(size)) is not None:
         return abs(value) < 2**62
-    while size._origin is not None:
-        size = size._origin
-    node = size._node
+    node = _maker(size)
     return is_natural(size) or bool(node and node.primitive is ew.CAST and node.operands[0].dtype.size < 8)
 
 
@@ -249,9 +258,10 @@ def _elements(x: Tensor) -> list[Size]:
 def static_ints(value: Any, what: str) -> tuple[int, ...]:
     """Convert integers, such as axes, whose values must be known while tracing."""
     sizes = as_sizes(value)
-    if not all(map(is_known, sizes)):
+    known = tuple(filter(is_known, sizes))
+    if len(known) < len(sizes):
         raise NotStaticError(f"`{what}` must be known while tracing.")
-    return sizes
+    return known
 
 
 def as_axis(axis: Any, rank: int, name: str = "axis") -> int:

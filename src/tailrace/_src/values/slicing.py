@@ -57,9 +57,9 @@ def _index(value: Any) -> Size:
     )
 
 
-def _bound(value: Any) -> Size:
+def _bound(value: Any) -> Size | None:
     """Convert a start, stop or step. Python's may be any size, and sums of them must fit in int64."""
-    index: Size = None if value is None else _index(value)
+    index = None if value is None else _index(value)
     return max(-(2**62), min(index, 2**62)) if is_known(index) else index
 
 
@@ -77,7 +77,7 @@ def _span(key: slice, n: Size) -> tuple[Size, Size, Size]:
     forward = step > 0
     low, high = choose(forward, 0, -1), n if forward is True else choose(forward, n, n - 1)
 
-    def bound(index: Size, default: Size) -> Size:
+    def bound(index: Size | None, default: Size) -> Size:
         if index is None or (is_known(index, 0) and forward is True):
             return default if index is None else 0
         if is_known(index):

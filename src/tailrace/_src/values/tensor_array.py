@@ -25,7 +25,7 @@ from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.math.reductions import reduce
-from tailrace._src.primitives.sizes import Size, as_size, dim, dims, is_known
+from tailrace._src.primitives.sizes import Size, as_size, as_sizes, dim, dims, is_known
 
 
 class TensorArray(Composite):
@@ -283,7 +283,7 @@ def _as_index(value: Any) -> Size:
 def _read(items: Tensor, index: Size) -> Tensor:
     index, shape = as_size(index), lists.element_type(items).shape
     if shape is not None and types.is_static(shape):
-        return lists.get_or_zeros(items, index, shape)
+        return lists.get_or_zeros(items, index, as_sizes(shape))
     if shape is None and context.builder is not None:
         raise NotStaticError("The rank of this TensorArray's entries is not known while tracing.")
 

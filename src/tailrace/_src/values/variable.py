@@ -337,22 +337,22 @@ class Variable(Operators):
         return iter(self.read_value())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return self.read_value().__array__(dtype, copy)  # type: ignore[attr-defined, no-any-return]
+        return self.read_value().__array__(dtype, copy)
 
     def __bool__(self) -> bool:
         return bool(self.read_value())
 
     def __index__(self) -> int:
-        return self.read_value().__index__()  # type: ignore[attr-defined, no-any-return]
+        return self.read_value().__index__()
 
     def __int__(self) -> int:
-        return int(self.read_value())  # type: ignore[call-overload, no-any-return]
+        return int(self.read_value())
 
     def __float__(self) -> float:
-        return float(self.read_value())  # type: ignore[arg-type]
+        return float(self.read_value())
 
     def __complex__(self) -> complex:
-        return complex(self.read_value())  # type: ignore[call-overload, no-any-return]
+        return complex(self.read_value())
 
     def _refuse_in_place(self, other: Any) -> NoReturn:
         raise RuntimeError(

@@ -17,7 +17,7 @@ from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.math.reductions import reduce
-from tailrace._src.primitives.sizes import as_size, dim, dims, expect, larger, smaller
+from tailrace._src.primitives.sizes import Size, as_size, dim, dims, expect, larger, smaller
 
 _NAME = "non_max_suppression"
 _GONE = -math.inf
@@ -40,7 +40,7 @@ def _operands(matrix: Any, scores: Any, columns: int | None) -> tuple[Tensor, Te
 
 
 def _greedy(
-    scores: Tensor, max_output_size: Any, score_threshold: Any, lower: Callable[[Tensor, Tensor], Tensor]
+    scores: Tensor, max_output_size: Any, score_threshold: Any, lower: Callable[[Tensor, Size], Tensor]
 ) -> tuple[Tensor, Tensor]:
     """Keep taking the best score. After each, `lower(scores, index)` gives the others' new scores."""
     most, count = as_size(max_output_size), dim(scores, 0)
@@ -102,7 +102,7 @@ def non_max_suppression_with_scores(
     values = require(values, sigma >= 0, f"{_NAME}: soft_nms_sigma must be >= 0")
     overlap = _overlap_with(corners)
 
-    def lower(scores: Tensor, index: Tensor) -> Tensor:
+    def lower(scores: Tensor, index: Size) -> Tensor:
         iou = overlap(index)
         hard = ew.select(iou > limit, _GONE, scores)
         if isinstance(soft_nms_sigma, float) and not soft_nms_sigma:
@@ -140,7 +140,7 @@ def non_max_suppression_overlaps(
     """Like `non_max_suppression`, given the overlap of every pair of boxes."""
     table, values = _operands(overlaps, scores, None)
 
-    def lower(scores: Tensor, index: Tensor) -> Tensor:
+    def lower(scores: Tensor, index: Size) -> Tensor:
         return ew.select(ix.take(table, index, 1) > overlap_threshold, _GONE, scores)
 
     return _greedy(values, max_output_size, score_threshold, lower)[0]

@@ -180,7 +180,7 @@ def per_image_standardization(image: Any) -> Tensor:
     """Give each image zero mean and unit variance, as float32. A flat image becomes zeros."""
     x, axes = ew.cast(at_least_3d(image), dtypes.float32), [-3, -2, -1]
     count = product(dims(x)[-3:])
-    least = 1 / math.sqrt(count or 1) if type(count) is int else 1 / ew.sqrt(ew.cast(count, x.dtype))
+    least = 1 / math.sqrt(count or 1) if isinstance(count, int) else 1 / ew.sqrt(ew.cast(count, x.dtype))
     return (x - reduce_mean(x, axes, keepdims=True)) / ew.maximum(reduce_std(x, axes, keepdims=True), least)
 
 

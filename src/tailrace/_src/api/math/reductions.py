@@ -115,7 +115,7 @@ def _mean(x: Tensor, axis: Any, keepdims: bool) -> Tensor:
     # In half precision the sum and the count could overflow where the mean does not.
     wide = dtypes.float32 if x.dtype.size == 2 else x.dtype
     total = reduce(ew.cast(x, wide), axes, "add", keepdims)
-    return ew.cast(total / (count if type(count) is int else ew.cast(count, wide)), x.dtype)
+    return ew.cast(total / (count if isinstance(count, int) else ew.cast(count, wide)), x.dtype)
 
 
 def squared_magnitude(x: Tensor) -> Tensor:

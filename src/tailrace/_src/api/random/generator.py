@@ -14,7 +14,7 @@ from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.convert import convert, is_tensor_like
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.math import random
-from tailrace._src.primitives.sizes import as_size, dims, product
+from tailrace._src.primitives.sizes import as_size, dims, larger, product
 from tailrace._src.values.streams import entropy, words
 from tailrace._src.values.variable import Variable
 
@@ -50,7 +50,7 @@ def create_rng_state(seed: Any, alg: Any) -> Tensor:
         return convert(words(*(seed >> 64 * i for i in range(size))))
     given = _as_words(seed)
     count = product(dims(given))
-    flat = ix.pad(ix.reshape(given, [count]), [max(size - count, 0)], [0])
+    flat = ix.pad(ix.reshape(given, [count]), [larger(size - count, 0)], [0])
     return ix.slice_axis(flat, 0, 0, size)
 
 

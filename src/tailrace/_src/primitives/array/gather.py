@@ -211,7 +211,7 @@ def _argsort(x: Array, count: tuple[int], descending: bool) -> Array:
 ARGSORT = Primitive("argsort", _infer_argsort, _argsort, gradient=(), sizes=("count",), batch=leading_axes)
 
 
-def argsort(x: Tensor, descending: bool = False, count: Size = None) -> Tensor:
+def argsort(x: Tensor, descending: bool = False, count: Size | None = None) -> Tensor:
     """Return the first `count` indices that sort the last axis. Ties keep their order; NaN is largest."""
     count = dim(x, -1) if count is None else count
     return apply(ARGSORT, x, count=(count,), descending=descending)

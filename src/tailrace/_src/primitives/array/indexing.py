@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -119,7 +119,7 @@ def _infer_broadcast(x: Type, shape: Dims) -> TensorType:
     return TensorType(x.dtype, tuple(m if n is None and m != 1 else n for m, n in zip(padded, shape)))
 
 
-def _broadcast(x: Array, shape: Sequence[int]) -> Array:
+def _broadcast(x: Array, shape: Sequence[Size]) -> Array:
     # A real array, so that an impossible size fails here and later operations run at full speed.
     result = np.empty(shape, x.dtype)
     result[...] = x
@@ -278,7 +278,7 @@ def _slice_gradient(g: Tensor, y: Tensor, x: Tensor, start: Any, shape: Any, ste
     return Patch(lambda total: update_slice(total, g, start, step, add=True), dense)
 
 
-def _varies(start: Size) -> bool:
+def _varies(start: Size) -> TypeGuard[Tensor]:
     return isinstance(start, Tensor) and rank_of(start) == 1
 
 
@@ -323,7 +323,7 @@ def slice_(x: Tensor, start: Sequence[Size], shape: Sequence[Size], step: Sequen
 
 def slice_axis(x: Tensor, axis: int, start: Size, count: Size, step: Size = 1) -> Tensor:
     """Slice along one axis."""
-    starts, shape, steps = [0] * rank_of(x), list(dims(x)), [1] * rank_of(x)
+    starts, shape, steps = list[Size]([0] * rank_of(x)), list(dims(x)), list[Size]([1] * rank_of(x))
     starts[axis], shape[axis], steps[axis] = start, count, step
     return slice_(x, starts, shape, steps)
 

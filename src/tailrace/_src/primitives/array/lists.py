@@ -29,7 +29,7 @@ from tailrace._src.primitives.control.presence import gate, presence, ungated
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math.elementwise import elementwise, select
-from tailrace._src.primitives.sizes import SIZE, Size, as_axis, as_size, dim, dims, expect
+from tailrace._src.primitives.sizes import SIZE, Size, as_axis, as_size, dim, dims, expect, is_known
 
 
 class Items:
@@ -120,7 +120,7 @@ def new(element: Type, length: Size = 0, blank: bool = True) -> Tensor:
 def length(items: Tensor) -> Size:
     """Return the number of entries, missing ones included."""
     count = apply(LENGTH, items)
-    return int(count.numpy()) if context.builder is None else count
+    return int(count) if context.builder is None else count
 
 
 def has(items: Tensor, index: Size) -> Tensor:
@@ -333,7 +333,7 @@ def element_dims(items: Tensor) -> tuple[Size, ...]:
         raise NotStaticError("The rank of this list's elements is not known while tracing.")
     unknown = [axis for axis, n in enumerate(shape) if n is None]
     if not unknown:
-        return shape
+        return tuple(filter(is_known, shape))
     index = first_present(items)
 
     def measure() -> list[Tensor]:
@@ -361,7 +361,7 @@ def paint_row(whole: Tensor, index: Size, row: Tensor) -> Tensor:
 
 
 @op
-def stack(items: Tensor, count: Size = None) -> Tensor:
+def stack(items: Tensor, count: Size | None = None) -> Tensor:
     """Stack the entries, with zeros for missing ones. `count` is the length, if the caller knows it."""
     shape, count = element_dims(items), length(items) if count is None else count
     if context.builder is None and count:
@@ -371,7 +371,7 @@ def stack(items: Tensor, count: Size = None) -> Tensor:
 
 
 @op
-def concat(items: Tensor, axis: int = 0, count: Size = None, gaps: bool = False) -> Tensor:
+def concat(items: Tensor, axis: int = 0, count: Size | None = None, gaps: bool = False) -> Tensor:
     """Join the entries along an axis. `count` is the length, if the caller knows it.
 
     With `gaps`, an entry may be missing if the others have one shape, and is then zeros.

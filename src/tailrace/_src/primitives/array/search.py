@@ -12,6 +12,7 @@ from tailrace._src.core.types import TensorType, Type
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import take_along
 from tailrace._src.primitives.control.control_flow import loop
+from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.math.elementwise import REALS, common_dtype
 from tailrace._src.primitives.sizes import Size, dim, dims, is_known
@@ -51,8 +52,8 @@ def _expand_search(rows: Tensor, values: Tensor, right: bool) -> Tensor:
         return low
 
     def body(_: Tensor, low: Tensor, span: Tensor) -> list[Tensor]:
-        low, span = halve(low, span)
-        return [span > 0, low, span]
+        low, rest = halve(low, span)
+        return [convert(rest > 0), low, convert(rest)]
 
     return loop(body, [span > 0, low, span])[1]
 

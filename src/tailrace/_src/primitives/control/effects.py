@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from tailrace._src.core import dtypes, errors, types
 from tailrace._src.core.context import context
@@ -16,6 +16,8 @@ from tailrace._src.core.types import TensorType, Type
 from tailrace._src.primitives.batching import Batch, Unbatchable
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
+
+S = TypeVar("S", bound=int | Tensor)
 
 # The gradient for a cell is the sum of the gradients for all that was read from it.
 READ = Primitive(
@@ -111,14 +113,14 @@ REQUIRE = Primitive(
 )
 
 
-def require(x: Tensor, ok: Any, message: str, *facts: Any) -> Tensor:
+def require(x: S, ok: Any, message: str, *facts: Any) -> S | Tensor:
     """Return `x`, but fail unless a scalar holds. Unlike `check`, it is dropped if the result is unused.
 
     `facts` are integers for the `{}` in `message`.
     """
     if ok is True:
         return x
-    return apply(REQUIRE, x, convert(ok), *map(convert, facts), message=message)
+    return apply(REQUIRE, convert(x), convert(ok), *map(convert, facts), message=message)
 
 
 def _invalid(types: Sequence[Type], message: str) -> NoReturn:

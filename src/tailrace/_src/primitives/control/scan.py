@@ -10,8 +10,9 @@ from tailrace._src.core.tensor import Tensor
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array import lists
 from tailrace._src.primitives.control.control_flow import repeat, settle
+from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.replay import replay
-from tailrace._src.primitives.sizes import SIZE, Size
+from tailrace._src.primitives.sizes import SIZE, Size, is_known
 
 Step = Callable[[Size, Sequence[Tensor]], tuple[Sequence[Tensor], Sequence[Tensor]]]
 
@@ -42,13 +43,13 @@ def sweep(
     made = [y._type for y in graph.results[width:]]
     fixed = [types.is_static(t.shape) for t in made]
     stores = [
-        lists.canvas([count, *(t.shape or ())], t.dtype) if direct else lists.new(t, count)
+        lists.canvas([count, *filter(is_known, t.shape or ())], t.dtype) if direct else lists.new(t, count)
         for t, direct in zip(made, fixed)
     ]
 
     def body(turn: Size, *carries: Tensor) -> list[Tensor]:
         i = count - 1 - turn if reverse else turn
-        results = replay(graph, [*carries[:width], i, *captured])
+        results = replay(graph, [*carries[:width], convert(i, SIZE.dtype), *captured])
         return results[:width] + [
             lists.paint_row(store, i, y) if direct else lists.put(store, i, y, fresh=True)
             for store, y, direct in zip(carries[width:], results[width:], fixed)

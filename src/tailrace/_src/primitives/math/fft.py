@@ -60,7 +60,7 @@ def _multiplicities(length: Size, dtype: DType) -> Tensor:
 def _infer_rfft(x: Type, rank: int, scaled: bool) -> TensorType:
     *outer, length = _dims(x, rank, ew.FLOATS)
     dtype = dtypes.complex128 if x.dtype is dtypes.float64 else dtypes.complex64
-    return TensorType(dtype, (*outer, None if length is None else bins(length)))
+    return TensorType(dtype, (*outer, None if length is None else int(bins(length))))
 
 
 def _rfft(x: Array, rank: int, scaled: bool) -> Array:

@@ -65,7 +65,7 @@ def _stitch(*inputs: Tensor) -> Tensor:
     parts = list(map(sizes_in, data))
     if None not in places + parts and all(i._type.shape == x._type.shape for i, x in zip(indices, data)):
         found = {i: n for where, part in zip(places, parts) for i, n in zip(where or (), part or ())}
-        if sorted(found) == list(range(len(found))):
+        if found.keys() == set(range(len(found))):
             return ix.size_tensor(tuple(found[i] for i in range(len(found))), data[0].dtype)
     return gathering.dynamic_stitch(list(indices), list(data))
 

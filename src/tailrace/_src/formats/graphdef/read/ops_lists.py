@@ -84,7 +84,7 @@ def _entry_sizes(items: Tensor, element_shape: Tensor) -> Sequence[Size]:
     """Return the sizes of an entry that was never set: those asked for, or else those of another entry."""
     known, asked = lists.element_type(items).shape, _asked_sizes(element_shape)
     if known is not None and types.is_static(known):
-        return known
+        return as_sizes(known)
     if asked is None:
         if known is None:
             raise NotStaticError("The rank of this list's entries is not known while tracing.")
@@ -102,7 +102,7 @@ def _entry_sizes(items: Tensor, element_shape: Tensor) -> Sequence[Size]:
 def _entry(items: Tensor, index: Size, element_shape: Tensor) -> Tensor:
     element, index = lists.element_type(items), as_size(index)
     if isinstance(element, ListType) or types.is_static(element.shape):
-        return lists.get_or_zeros(items, index, element.shape or ())
+        return lists.get_or_zeros(items, index, as_sizes(element.shape or ()))
     shape = types.merge_shapes(element.shape, _declared(element_shape))
 
     def unset() -> list[Tensor]:
