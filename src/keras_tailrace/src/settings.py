@@ -6,7 +6,7 @@ from types import FunctionType
 from typing import Any
 
 from tailrace._src.autograph.captures import following
-from tailrace._src.autograph.rewrite.libraries import is_library_class
+from tailrace._src.autograph.libraries import is_library_class
 
 _SETTINGS = (int, float, str, type(None), FunctionType)
 # Keras keeps these behind properties. Adding a layer to a `Sequential` replaces its `_functional`.

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tailrace._src.autograph.conversion import maybe_converted
-from tailrace._src.autograph.rewrite.libraries import is_user_function
+from tailrace._src.autograph.libraries import is_user_function
 from tailrace._src.core.context import context
 
 

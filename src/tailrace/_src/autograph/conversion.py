@@ -7,8 +7,8 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from tailrace._src.autograph.libraries import is_library_file
 from tailrace._src.autograph.rewrite import functions, pipeline
-from tailrace._src.autograph.rewrite.libraries import is_library_file
 from tailrace._src.autograph.runtime import calls, failures
 from tailrace._src.autograph.state.tracing import UNBOUND, Unreachable, active, new_tracing, real_text
 from tailrace._src.autograph.values import choices, packing, runtime_lists, trees

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from tailrace._src.autograph.captures.generator_states import generator_of, generators_in_module
 from tailrace._src.autograph.captures.reads import MISSING, PLAIN, Reads, Step, is_record, own_parts
-from tailrace._src.autograph.rewrite.libraries import (
+from tailrace._src.autograph.libraries import (
     is_library_class,
     is_library_module,
     is_own_class,

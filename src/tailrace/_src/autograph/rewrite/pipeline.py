@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from types import CodeType, ModuleType
 from typing import Any
 
+from tailrace._src.autograph.libraries import is_library_module
 from tailrace._src.autograph.rewrite import liveness
 from tailrace._src.autograph.rewrite import syntax as s
 from tailrace._src.autograph.rewrite.accesses import Accesses
@@ -21,7 +22,6 @@ from tailrace._src.autograph.rewrite.directives import Directives
 from tailrace._src.autograph.rewrite.expressions import Expressions
 from tailrace._src.autograph.rewrite.frames import Frames
 from tailrace._src.autograph.rewrite.jumps import Jumps
-from tailrace._src.autograph.rewrite.libraries import is_library_module
 from tailrace._src.autograph.rewrite.matches import Matches
 from tailrace._src.autograph.rewrite.sources import Definition
 from tailrace._src.autograph.rewrite.statements import Statements

@@ -14,7 +14,7 @@ import numpy as np
 from tailrace._src.autograph.captures import following
 from tailrace._src.autograph.captures.reads import MISSING, PLAIN, is_table
 from tailrace._src.autograph.captures.scanning import MODULE_LISTS
-from tailrace._src.autograph.rewrite.libraries import (
+from tailrace._src.autograph.libraries import (
     is_library_class,
     is_library_module,
     is_own_class,

@@ -9,6 +9,7 @@ from typing import Any
 
 from tailrace._src.autograph.captures import following
 from tailrace._src.autograph.runtime import calls, failures, iteration, operators
+from tailrace._src.autograph.state import key_order
 from tailrace._src.autograph.state.journal import (
     ENTRY,
     SEQUENCE,
@@ -20,7 +21,7 @@ from tailrace._src.autograph.state.journal import (
     variables,
 )
 from tailrace._src.autograph.state.tracing import NOTHING, UNBOUND, Unreachable, active, new, refusal
-from tailrace._src.autograph.values import choices, filtered_lists, key_order, packing, runtime_lists, trees
+from tailrace._src.autograph.values import choices, filtered_lists, packing, runtime_lists, trees
 from tailrace._src.autograph.values.numbers import Number, number
 from tailrace._src.autograph.values.staged_arrays import StagedArray
 from tailrace._src.core import dtypes

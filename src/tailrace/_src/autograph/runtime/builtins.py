@@ -18,9 +18,10 @@ from tailrace._src.autograph.runtime import (
     loops,
     operators,
 )
+from tailrace._src.autograph.state import key_order
 from tailrace._src.autograph.state.journal import SEQUENCE, will_write
 from tailrace._src.autograph.state.tracing import UNBOUND, attributes_of, new, real_text
-from tailrace._src.autograph.values import choices, key_order, runtime_lists
+from tailrace._src.autograph.values import choices, runtime_lists
 from tailrace._src.autograph.values.numbers import (
     FLOAT,
     INT,

@@ -15,10 +15,11 @@ from tailrace._src.autograph.captures import following
 from tailrace._src.autograph.captures.draws import Draws, Policy
 from tailrace._src.autograph.captures.generator_states import generator_of
 from tailrace._src.autograph.captures.scanning import callables_in
+from tailrace._src.autograph.libraries import is_library_class, is_own_class, is_user_function
 from tailrace._src.autograph.rewrite import functions
-from tailrace._src.autograph.rewrite.libraries import is_library_class, is_own_class, is_user_function
 from tailrace._src.autograph.rewrite.pipeline import is_converted
 from tailrace._src.autograph.runtime import builtins, generators, identity, iteration, operators
+from tailrace._src.autograph.state import key_order
 from tailrace._src.autograph.state.journal import ATTRIBUTE, cell_value, kind_of, may_write, will_write
 from tailrace._src.autograph.state.tracing import (
     active,
@@ -29,7 +30,7 @@ from tailrace._src.autograph.state.tracing import (
     real_text,
     refusal,
 )
-from tailrace._src.autograph.values import choices, key_order, runtime_lists
+from tailrace._src.autograph.values import choices, runtime_lists
 from tailrace._src.autograph.values.numbers import INT, Number
 from tailrace._src.autograph.values.staged_arrays import staged_ufunc
 from tailrace._src.core.argument_use import Use, use_of

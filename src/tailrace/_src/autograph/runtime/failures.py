@@ -18,7 +18,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tailrace._src import autograph
-from tailrace._src.autograph.rewrite.libraries import is_library_file
+from tailrace._src.autograph.libraries import is_library_file
 from tailrace._src.autograph.runtime import calls
 from tailrace._src.autograph.runtime.cleanups import Protected, with_inner
 from tailrace._src.autograph.state.journal import VARIABLE, Place, cell_value, cells_of

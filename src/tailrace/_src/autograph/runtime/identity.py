@@ -14,7 +14,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from tailrace._src.autograph.captures import following
-from tailrace._src.autograph.rewrite.libraries import is_library_module
+from tailrace._src.autograph.libraries import is_library_module
 from tailrace._src.autograph.state.journal import cell_value
 from tailrace._src.core import tree
 from tailrace._src.core.dtypes import DType

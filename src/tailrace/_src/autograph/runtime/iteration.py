@@ -9,8 +9,9 @@ from typing import Any, NoReturn
 
 from tailrace._src.autograph.captures import following
 from tailrace._src.autograph.runtime import calls, operators
+from tailrace._src.autograph.state import key_order
 from tailrace._src.autograph.state.tracing import active, new, refusal
-from tailrace._src.autograph.values import choices, filtered_lists, key_order, runtime_lists
+from tailrace._src.autograph.values import choices, filtered_lists, runtime_lists
 from tailrace._src.autograph.values.numbers import INT, Number, insist, is_large, may_pass_int32, number
 from tailrace._src.autograph.values.staged_arrays import StagedArray
 from tailrace._src.core import dtypes

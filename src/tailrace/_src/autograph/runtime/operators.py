@@ -13,10 +13,10 @@ import numpy as np
 from tailrace._src.autograph.captures import following
 from tailrace._src.autograph.captures.reads import MISSING
 from tailrace._src.autograph.runtime import absent_gradients, branches, builtins, calls, identity, iteration
-from tailrace._src.autograph.state import originals
+from tailrace._src.autograph.state import key_order, originals
 from tailrace._src.autograph.state.journal import kind_of, may_write, will_write
 from tailrace._src.autograph.state.tracing import UNBOUND, active, is_mutable_class, new, real_text, refusal
-from tailrace._src.autograph.values import choices, filtered_lists, key_order, runtime_lists, trees
+from tailrace._src.autograph.values import choices, filtered_lists, runtime_lists, trees
 from tailrace._src.autograph.values.numbers import (
     INT,
     OPERATORS,

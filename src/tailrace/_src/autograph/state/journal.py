@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from tailrace._src.autograph.state import key_order
 from tailrace._src.autograph.state.tracing import UNBOUND, active, attributes_of, new, refusal
-from tailrace._src.autograph.values import key_order
 from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.context import context, current_line
 from tailrace._src.core.source import Source

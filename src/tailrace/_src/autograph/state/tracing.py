@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from tailrace._src.autograph.rewrite.libraries import is_library_class
+from tailrace._src.autograph.libraries import is_library_class
 from tailrace._src.autograph.state.aliases import Aliases
 from tailrace._src.core.context import current_line
 from tailrace._src.core.errors import OperatorNotAllowedInGraphError

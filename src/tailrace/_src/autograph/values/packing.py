@@ -6,8 +6,9 @@ import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
+from tailrace._src.autograph.state import key_order
 from tailrace._src.autograph.state.tracing import NOTHING, UNBOUND, active, new
-from tailrace._src.autograph.values import choices, key_order, runtime_lists, trees
+from tailrace._src.autograph.values import choices, runtime_lists, trees
 from tailrace._src.autograph.values.numbers import Number, merged
 from tailrace._src.core import dtypes, tree
 from tailrace._src.core.dispatch import static_value

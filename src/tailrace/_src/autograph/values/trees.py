@@ -15,10 +15,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tailrace._src.autograph.captures import following
-from tailrace._src.autograph.rewrite.libraries import is_library_class
+from tailrace._src.autograph.libraries import is_library_class
+from tailrace._src.autograph.state import key_order
 from tailrace._src.autograph.state.journal import ATTRIBUTE, Block
 from tailrace._src.autograph.state.tracing import NOTHING, active
-from tailrace._src.autograph.values import choices, key_order, runtime_lists
+from tailrace._src.autograph.values import choices, runtime_lists
 from tailrace._src.autograph.values.numbers import WIDTHS, Number, fits, is_large, wider, width_of
 from tailrace._src.autograph.values.staged_arrays import StagedArray
 from tailrace._src.core import dtypes, tree, types
