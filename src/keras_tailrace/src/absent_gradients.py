@@ -16,8 +16,7 @@ from keras.src.backend.common.stateless_scope import get_stateless_scope
 
 import tailrace as tf
 from tailrace._src.autograph.runtime import iteration
-from tailrace._src.autograph.runtime.absent_gradients import as_gradient
-from tailrace._src.autograph.values import filtered_lists
+from tailrace._src.autograph.runtime.absent_gradients import as_gradient, entries_of
 from tailrace._src.autograph.values.numbers import insist
 from tailrace._src.primitives.control import control_flow, presence
 from tailrace._src.primitives.control.presence import Flag
@@ -86,7 +85,7 @@ def _dense(gradient: Any, variable: Any) -> Any:
 
 def _unfiltered(pairs: Any) -> Any:
     """Put the pairs that `if g is not None` left out of a list back in, with absent gradients."""
-    entries = filtered_lists.entries_of(pairs)
+    entries = entries_of(pairs)
     if entries is None:
         return pairs
     return [(only_where(as_gradient(g), flag), variable) for flag, (g, variable) in entries]
@@ -105,7 +104,7 @@ def _applying(apply: Method) -> Method:
     def apply_present(self: Any, grads: Any, trainable_variables: Any = None) -> Any:
         if tf.executing_eagerly():
             return apply(self, grads, trainable_variables)
-        if filtered_lists.entries_of(grads):
+        if entries_of(grads):
             grads, trainable_variables = zip(*_unfiltered(iteration.zip_(grads, trainable_variables)))
         grads = list(map(as_gradient, grads))
         if trainable_variables is not None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -11,10 +12,11 @@ from tailrace._src.autograph.libraries import is_library_file
 from tailrace._src.autograph.rewrite import functions, pipeline
 from tailrace._src.autograph.runtime import calls, failures
 from tailrace._src.autograph.state.tracing import UNBOUND, Unreachable, active, new_tracing, real_text
-from tailrace._src.autograph.values import choices, packing, runtime_lists, trees
+from tailrace._src.autograph.values import choices, layouts, packing, runtime_lists, trees
 from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.context import context, using
 from tailrace._src.core.primitive import Effect
+from tailrace._src.core.source import LIBRARY
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.tree import Composite
 from tailrace._src.primitives.convert import convert
@@ -90,7 +92,7 @@ def converting_callees(enabled: bool) -> Iterator[None]:
 
 def why_unconverted() -> str:
     """Say why the innermost code of the user's is not converted, and what to do."""
-    code = calls.caller_code()
+    code = _caller_code()
     if not active.tracing.enabled or code is None:
         return (
             f"AutoGraph is off here (`autograph=False` or `do_not_convert`). Turn it on, or {_USE_FUNCTIONS}"
@@ -111,7 +113,7 @@ def why_unconverted() -> str:
 class _ReturnedList(Composite):
     """A run-time list on its way out of a function."""
 
-    def __init__(self, element: trees.Layout, parts: Sequence[Tensor]) -> None:
+    def __init__(self, element: layouts.Layout, parts: Sequence[Tensor]) -> None:
         self._element, self._parts = element, list(parts)
 
     def _components(self) -> list[Tensor]:
@@ -126,22 +128,22 @@ def _exported(value: Any) -> Any:
     if (isinstance(value, Tensor) and not vars(value)) or value is None:
         return value
     described = trees.describe(value)
-    for part in trees.objects_in(described):
+    for part in layouts.objects_in(described):
         runtime_lists.seen(part)
     return _export(described, False)
 
 
-def _export(layout: trees.Layout, is_inside: bool, is_entry: bool = False) -> Any:
+def _export(layout: layouts.Layout, is_inside: bool, is_entry: bool = False) -> Any:
     """The tracer converts leaves to tensors, but not those `is_inside` one of our own composites."""
-    if isinstance(layout, trees.Listed):
+    if isinstance(layout, layouts.Listed):
         assert layout.value is not None
         return _ReturnedList(layout.element, [layout.value.count, *layout.value.columns])
-    if isinstance(layout, trees.Either):
-        return _export_choice(choices.narrowed(trees.value_of(layout)), is_inside, is_entry)
-    for name, note in trees.notes_of(layout).items():
-        vars(trees.value_of(layout))[name] = _export_note(note)
-    if not isinstance(layout, trees.Record):
-        value = real_text(trees.value_of(layout))
+    if isinstance(layout, layouts.Either):
+        return _export_choice(choices.narrowed(layouts.value_of(layout)), is_inside, is_entry)
+    for name, note in layouts.notes_of(layout).items():
+        vars(layouts.value_of(layout))[name] = _export_note(note)
+    if not isinstance(layout, layouts.Record):
+        value = real_text(layouts.value_of(layout))
         return convert(value) if is_inside and value is not None and value is not UNBOUND else value
     if layout.is_composite:
         return layout.template
@@ -151,12 +153,12 @@ def _export(layout: trees.Layout, is_inside: bool, is_entry: bool = False) -> An
     parts += map(_export_note, layout.parts[count:])
     if is_partial:
         return choices.ReturnedDict(dict(zip(layout.form.names or (), parts)))
-    return packing.rebuilt(layout, parts) if is_inside or choices.has_choice(layout) else layout.template
+    return packing.rebuilt(layout, parts) if is_inside or layouts.has_choice(layout) else layout.template
 
 
-def _export_note(layout: trees.Layout) -> Any:
+def _export_note(layout: layouts.Layout) -> Any:
     """Export an attribute that is not a field, in which Python values stay as they are."""
-    if not isinstance(layout, trees.Either):
+    if not isinstance(layout, layouts.Either):
         return _export(layout, False)
     assert layout.which is not None
     return choices.Returned(layout.which, [_export(option, False) for option in layout.options])
@@ -167,8 +169,16 @@ def _export_choice(value: Any, is_inside: bool, is_entry: bool) -> Any:
         value = choices.bound(value, AttributeError, "The result lacks an attribute here.")
     if type(value) is choices.Choice and not is_entry:
         options = [trees.describe(real_text(x)) for x in value._options]
-        if not any(isinstance(x, (trees.Record, trees.Listed)) for x in options):
+        if not any(isinstance(x, (layouts.Record, layouts.Listed)) for x in options):
             value = choices.as_tensors(value)
     if type(value) is not choices.Choice:
         return _export(trees.describe(value), is_inside)
     return choices.Returned(value._which, [_export(trees.describe(x), True) for x in value._options])
+
+
+def _caller_code() -> Any:
+    """Return the code of the innermost frame outside this library."""
+    frame: Any = sys._getframe(1)
+    while frame is not None and frame.f_code.co_filename.startswith(LIBRARY):
+        frame = frame.f_back
+    return frame and frame.f_code

@@ -15,8 +15,7 @@ from typing import Any, NamedTuple
 from tailrace._src.api.config import get_soft_device_placement, get_visible_devices, list_logical_devices
 from tailrace._src.api.devices import device as on_named_device
 from tailrace._src.autograph.conversion import maybe_converted
-from tailrace._src.autograph.runtime.absent_gradients import as_gradient
-from tailrace._src.autograph.values import filtered_lists
+from tailrace._src.autograph.runtime.absent_gradients import as_gradient, entries_of, from_entries
 from tailrace._src.core import dtypes, errors
 from tailrace._src.core.context import as_replica, context, current_line
 from tailrace._src.core.dispatch import apply
@@ -75,10 +74,10 @@ class ReplicaContext:
 
     def all_reduce(self, reduce_op: Any, value: Any, options: Any = None) -> Any:
         """Give every replica the sum or the mean of a structure of tensors. It is differentiable."""
-        if entries := filtered_lists.entries_of(value):
+        if entries := entries_of(value):
             given = [only_where(as_gradient(x), flag) for flag, x in entries]
             reduced = self.all_reduce(reduce_op, given, options)
-            return filtered_lists.from_entries([(flag, x) for (flag, _), x in zip(entries, reduced)])
+            return from_entries([(flag, x) for (flag, _), x in zip(entries, reduced)])
         is_mean, count = as_reduce_op(reduce_op) is ReduceOp.MEAN, self.num_replicas_in_sync
         leaves = list(map(as_gradient, structures.flatten(value)))
         if count == 1:

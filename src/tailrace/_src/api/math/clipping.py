@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tailrace._src.api.math.reductions import reduce_euclidean_norm, reduce_sum, squared_magnitude
-from tailrace._src.autograph.runtime.absent_gradients import as_gradient
-from tailrace._src.autograph.values import filtered_lists
+from tailrace._src.autograph.runtime.absent_gradients import as_gradient, entries_of, from_entries
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
@@ -46,7 +45,7 @@ def clip_by_norm(t: Any, clip_norm: Any, axes: Any = None, name: str | None = No
 
 
 def _as_list(t_list: Any) -> list[Any]:
-    if entries := filtered_lists.entries_of(t_list):
+    if entries := entries_of(t_list):
         return [only_where(as_gradient(t), flag) for flag, t in entries]
     if not isinstance(t_list, Sequence) or isinstance(t_list, str):
         raise TypeError(f"`t_list` must be a sequence of tensors, not {type(t_list).__name__}.")
@@ -78,8 +77,8 @@ def clip_by_global_norm(
         values = None if t is None else _values(t)
         scaled = None if values is None else _with_values(t, values * ew.cast(scale, values.dtype))
         clipped.append(with_presence_of(t, scaled))
-    if entries := filtered_lists.entries_of(t_list):
-        clipped = filtered_lists.from_entries([(flag, t) for (flag, _), t in zip(entries, clipped)])
+    if entries := entries_of(t_list):
+        clipped = from_entries([(flag, t) for (flag, _), t in zip(entries, clipped)])
     return clipped, norm
 
 

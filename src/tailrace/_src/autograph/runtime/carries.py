@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from tailrace._src.autograph.runtime import branches, failures
+from tailrace._src.autograph.runtime import branches, failures, merging
 from tailrace._src.autograph.state.journal import Block, Place, variables
 from tailrace._src.autograph.state.tracing import NOTHING, active, refusal
-from tailrace._src.autograph.values import packing, runtime_lists, trees
+from tailrace._src.autograph.values import layouts, packing, runtime_lists, trees
 from tailrace._src.autograph.values.numbers import INT, Number, insist_on_range, is_large, width_of
 from tailrace._src.core import dtypes, errors
 from tailrace._src.core.dispatch import static_value
@@ -58,30 +58,30 @@ class Scope:
 class _Slot:
     """A place that the loop writes."""
 
-    def __init__(self, place: Place, start: trees.Layout, is_read: bool, is_own: bool) -> None:
+    def __init__(self, place: Place, start: layouts.Layout, is_read: bool, is_own: bool) -> None:
         self.place, self.start, self.is_read, self.is_own = place, start, is_read, is_own
         # What the body is traced with, what it was given, and what it leaves.
         self.layout = _guess(start) if is_own else start
         self.given: Any = None
         self.parameters: list[SymbolicTensor] = []
-        self.end: trees.Layout = trees.EMPTY
+        self.end: layouts.Layout = layouts.EMPTY
         # The body left the very object that it was given.
         self.is_untouched = False
 
 
-def _guess(start: trees.Layout) -> trees.Layout:
+def _guess(start: layouts.Layout) -> layouts.Layout:
     """Return the likely layout of a variable that the body assigns, so that one trace is enough."""
-    if isinstance(start, trees.Fixed) and (width := width_of(start.value)):
-        return trees.Weak(width, is_large(start.value))
-    if isinstance(start, trees.Record):
+    if isinstance(start, layouts.Fixed) and (width := width_of(start.value)):
+        return layouts.Weak(width, is_large(start.value))
+    if isinstance(start, layouts.Record):
         parts = list(map(_guess_part, start.parts))
         return replace(start, parts=parts, is_outer=False, spoiled=None)
-    return trees.Listed(start.element, start.origins) if isinstance(start, trees.Listed) else start
+    return layouts.Listed(start.element, start.origins) if isinstance(start, layouts.Listed) else start
 
 
-def _guess_part(start: trees.Layout) -> trees.Layout:
+def _guess_part(start: layouts.Layout) -> layouts.Layout:
     # A number inside a structure is as likely to be a setting.
-    return start if isinstance(start, trees.Fixed) else _guess(start)
+    return start if isinstance(start, layouts.Fixed) else _guess(start)
 
 
 def _is_blank(type_: Type) -> bool:
@@ -135,7 +135,7 @@ class GraphLoop:
             if not written and self._finish(wider):
                 return
             unsettled = [
-                x.place for x, layout in zip(self.slots, wider) if not trees.is_same(x.layout, layout)
+                x.place for x, layout in zip(self.slots, wider) if not layouts.is_same(x.layout, layout)
             ]
             self.block.open = False
             if turn > 1 and any(_multiplies(x.layout, layout) for x, layout in zip(self.slots, wider)):
@@ -168,20 +168,20 @@ class GraphLoop:
     def _identities(self) -> set[Any]:
         return {slot.place.identity for slot in self.slots}
 
-    def _add(self, place: Place, end: trees.Layout | None) -> None:
-        slot = _Slot(place, branches.describe_place(place, self.outside), True, False)
-        slot.layout = _from_loop(trees.join(slot.start, end or trees.EMPTY))
+    def _add(self, place: Place, end: layouts.Layout | None) -> None:
+        slot = _Slot(place, merging.describe_place(place, self.outside), True, False)
+        slot.layout = _from_loop(trees.join(slot.start, end or layouts.EMPTY))
         self.slots.append(slot)
 
     def _unguess(self) -> bool:
         """The body needs a number while it is traced, so see whether it leaves its numbers alone."""
-        guessed = [x for x in self.slots if x.is_read and isinstance(x.start, trees.Fixed)]
-        guessed = [x for x in guessed if isinstance(x.layout, trees.Weak)]
+        guessed = [x for x in self.slots if x.is_read and isinstance(x.start, layouts.Fixed)]
+        guessed = [x for x in guessed if isinstance(x.layout, layouts.Weak)]
         for slot in guessed:
             slot.layout = slot.start
         return bool(guessed)
 
-    def _trace(self) -> list[tuple[Place, trees.Layout]]:
+    def _trace(self) -> list[tuple[Place, layouts.Layout]]:
         """Trace the body once. Return the written places that have no slot yet, with their values."""
         self.block = block = Block("loop", self.scope.cells)
         with block:
@@ -193,19 +193,19 @@ class GraphLoop:
                 self.following = [convert(False), *self.counters[1:]] if is_dead else following
                 written = block.writes([slot.place for slot in self.slots], trees.is_symbolic)
                 for slot in self.slots:
-                    slot.end = trees.EMPTY if is_dead else branches.describe_place(slot.place, block)
+                    slot.end = layouts.EMPTY if is_dead else merging.describe_place(slot.place, block)
                     slot.is_untouched = slot.is_own and slot.is_read and _host(slot.place.get()) is slot.given
-                return [] if is_dead else [(x, branches.describe_place(x, block)) for x in written]
+                return [] if is_dead else [(x, merging.describe_place(x, block)) for x in written]
             finally:
                 block.undo()
 
     def _give(self, slots: list[_Slot]) -> None:
         for slot in slots:
-            slot.parameters = [self.block.parameter(trees.type_of(x)) for x in trees.leaves(slot.layout)]
+            slot.parameters = [self.block.parameter(layouts.type_of(x)) for x in layouts.leaves(slot.layout)]
         self.given = packing.Builder(x for slot in slots for x in slot.parameters)
         for slot in slots:
-            slot.given = self.given.build(slot.layout, slot.start, host=branches.host_of(slot.place))
-            branches.store(slot.place, slot.given, slot.is_own)
+            slot.given = self.given.build(slot.layout, slot.start, host=merging.host_of(slot.place))
+            merging.store(slot.place, slot.given, slot.is_own)
 
     def _check_aliases(self) -> None:
         """The body was traced as if no two variables shared an object. Later iterations must keep to that."""
@@ -213,13 +213,13 @@ class GraphLoop:
         if not self.given.copies:
             return
         carried = [slot for slot in self.slots if slot.is_read]
-        ends = [(x, slot) for slot in carried for x in trees.objects_in(slot.end)]
+        ends = [(x, slot) for slot in carried for x in layouts.objects_in(slot.end)]
         changed = {id(slot.place.owner) for slot in self.slots}
         for i, (x, slot) in enumerate(ends):
-            given = trees.objects_in(trees.describe(slot.given))
+            given = layouts.objects_in(trees.describe(slot.given))
             is_written = any(id(y) in aliases.written for y in given)
             older = [y for y in (x, *aliases.origins(x)) if self.block.is_older(y)]
-            starts = [y for other in carried for y in trees.objects_in(other.start)]
+            starts = [y for other in carried for y in layouts.objects_in(other.start)]
             known = {id(z) for y in starts for z in (y, *aliases.origins(y))}
             outer = [y for y in older if y is x or id(y) not in known]
             if not any(id(y) == id(made) for y in given for made, _ in self.given.copies):
@@ -231,38 +231,38 @@ class GraphLoop:
                     " changes it, which a graph cannot follow. Assign a copy, such as `list(other)`."
                 )
 
-    def _wider(self, slot: _Slot) -> trees.Layout:
+    def _wider(self, slot: _Slot) -> layouts.Layout:
         if not slot.is_read:
-            is_replaced = self.is_entered and not trees.is_empty(slot.end)
-            return _from_loop(trees.join(trees.EMPTY if is_replaced else slot.start, slot.end))
+            is_replaced = self.is_entered and not layouts.is_empty(slot.end)
+            return _from_loop(trees.join(layouts.EMPTY if is_replaced else slot.start, slot.end))
         start = slot.start
-        if slot.is_untouched and isinstance(start, (trees.Record, trees.Listed)):
+        if slot.is_untouched and isinstance(start, (layouts.Record, layouts.Listed)):
             # It is changed in place, as by `+=`, so it must be the object itself and not a copy.
             if start.is_outer and id(slot.given) in self.tracing.aliases.written:
                 slot.is_untouched = False
                 self.tracing.aliases.spoiled = dict(self.spoiled)
-                return trees.Fixed(start.origins[0])
+                return layouts.Fixed(start.origins[0])
             return slot.layout
         return _from_loop(trees.join(slot.layout, slot.end))
 
-    def _widen(self, wider: list[trees.Layout]) -> None:
+    def _widen(self, wider: list[layouts.Layout]) -> None:
         for slot, layout in zip(self.slots, wider):
             if slot.is_read:
                 slot.layout = _unranked(layout)
 
-    def _finish(self, wider: list[trees.Layout]) -> bool:
+    def _finish(self, wider: list[layouts.Layout]) -> bool:
         """Add the loop, if the last trace covers every iteration."""
         read = [(slot, layout) for slot, layout in zip(self.slots, wider) if slot.is_read]
-        if not all(trees.is_alike(slot.layout, layout) for slot, layout in read):
+        if not all(layouts.is_alike(slot.layout, layout) for slot, layout in read):
             return False
         # The body made int32 tensors of such an integer without checking that it fits.
-        if any(trees.has_grown(slot.layout, layout) for slot, layout in read):
+        if any(layouts.has_grown(slot.layout, layout) for slot, layout in read):
             return False
         with self.block:
             ends = [packing.pack(layout, slot.end) for slot, layout in zip(self.slots, wider)]
         has_blank = any(_is_blank(x._type) for slot, _ in read for x in slot.parameters)
         for slot, layout in read:
-            for x, old, new in zip(slot.parameters, trees.leaves(slot.layout), trees.leaves(layout)):
+            for x, old, new in zip(slot.parameters, layouts.leaves(slot.layout), layouts.leaves(layout)):
                 if not self._covers(x, old, new, has_blank):
                     return False
         self._check_aliases()
@@ -270,8 +270,8 @@ class GraphLoop:
         return True
 
     def _covers(self, x: Tensor, old: Any, new: Any, has_blank: bool) -> bool:
-        before, after = trees.type_of(old), trees.type_of(new)
-        if isinstance(old, trees.Weak) and isinstance(new, trees.Dense):
+        before, after = layouts.type_of(old), layouts.type_of(new)
+        if isinstance(old, layouts.Weak) and isinstance(new, layouts.Dense):
             given = self.given.numbers[id(x)]
             return after.shape == () and not given.is_used_exactly and given.casts.keys() <= {after.dtype}
         # Replaying the body tells a TensorArray its element type, and so what is read from it.
@@ -288,13 +288,13 @@ class GraphLoop:
         cast._node, cast._facts = None, {}
         return cast
 
-    def _bind(self, wider: list[trees.Layout], ends: list[list[Tensor | None]]) -> None:
+    def _bind(self, wider: list[layouts.Layout], ends: list[list[Tensor | None]]) -> None:
         block, initial = self.block, list(self.start)
         parameters, results = list(self.counters), list(self.following)
         for slot, layout, end in zip(self.slots, wider, ends):
-            is_replaced = not slot.is_read and self.is_entered and not trees.is_empty(slot.end)
-            initial += packing.pack_full(layout, trees.EMPTY if is_replaced else slot.start)
-            types = [trees.type_of(leaf) for leaf in trees.leaves(layout)]
+            is_replaced = not slot.is_read and self.is_entered and not layouts.is_empty(slot.end)
+            initial += packing.pack_full(layout, layouts.EMPTY if is_replaced else slot.start)
+            types = [layouts.type_of(leaf) for leaf in layouts.leaves(layout)]
             if slot.is_read:
                 own = list(map(self._parameter, slot.parameters, types))
             else:
@@ -314,31 +314,31 @@ class GraphLoop:
         builder = packing.Builder(final[len(self.start) :])
         for slot, layout in zip(self.slots, wider):
             after = _enlarged(layout) if counts and not slot.is_untouched else layout
-            value = builder.build(after, slot.start, slot.end, host=branches.host_of(slot.place))
+            value = builder.build(after, slot.start, slot.end, host=merging.host_of(slot.place))
             if not is_bounded and _was_narrowed(slot, layout):
                 insist_on_range(value.tensor, dtypes.int32)
             if not slot.is_untouched:
-                branches.store(slot.place, value, slot.is_own)
+                merging.store(slot.place, value, slot.is_own)
 
 
-def _has_small_integer(layout: trees.Layout) -> bool:
-    return any(isinstance(x, trees.Weak) and x.width is INT and not x.large for x in trees.leaves(layout))
+def _has_small_integer(layout: layouts.Layout) -> bool:
+    return any(isinstance(x, layouts.Weak) and x.width is INT and not x.large for x in layouts.leaves(layout))
 
 
-def _enlarged(layout: trees.Layout) -> trees.Layout:
+def _enlarged(layout: layouts.Layout) -> layouts.Layout:
     """Return a variable's layout after a loop, whose many steps of one may have taken it beyond int32."""
-    if isinstance(layout, trees.Weak):
+    if isinstance(layout, layouts.Weak):
         return replace(layout, large=True)
-    if isinstance(layout, trees.Record):
+    if isinstance(layout, layouts.Record):
         return replace(layout, parts=list(map(_enlarged, layout.parts)))
-    if isinstance(layout, trees.Either):
+    if isinstance(layout, layouts.Either):
         return replace(layout, options=list(map(_enlarged, layout.options)))
     return layout
 
 
-def _was_narrowed(slot: _Slot, layout: trees.Layout) -> bool:
+def _was_narrowed(slot: _Slot, layout: layouts.Layout) -> bool:
     """Whether the body made an int32 of a counter unchecked. Its last value then tells if that was safe."""
-    if not (slot.is_read and isinstance(layout, trees.Weak) and _has_small_integer(layout)):
+    if not (slot.is_read and isinstance(layout, layouts.Weak) and _has_small_integer(layout)):
         return False
     numbers = [x for x in (slot.given, getattr(slot.end, "value", None)) if type(x) is Number]
     return not slot.is_untouched and any(dtypes.int32 in x.casts for x in numbers)
@@ -361,29 +361,29 @@ def _constant(x: Tensor) -> Any:
     return static_value(x) if is_flag else None
 
 
-def _tensor_types(layout: trees.Layout) -> list[TensorType]:
-    found = [x.type for x in trees.options_of(layout) if isinstance(x, trees.Dense)]
+def _tensor_types(layout: layouts.Layout) -> list[TensorType]:
+    found = [x.type for x in layouts.options_of(layout) if isinstance(x, layouts.Dense)]
     return [type_ for type_ in found if type(type_) is TensorType]
 
 
-def _unranked(layout: trees.Layout) -> trees.Layout:
+def _unranked(layout: layouts.Layout) -> layouts.Layout:
     """Return a layout in which a tensor whose rank keeps changing has an unknown one."""
-    if isinstance(layout, trees.Record):
+    if isinstance(layout, layouts.Record):
         return replace(layout, parts=list(map(_unranked, layout.parts)))
-    if isinstance(layout, trees.Listed):
+    if isinstance(layout, layouts.Listed):
         return replace(layout, element=_unranked(layout.element))
     for dtype, ranks in Counter(type_.dtype for type_ in _tensor_types(layout)).items():
         if ranks > _MOST_RANKS:
-            layout = trees.join(trees.Dense(TensorType(dtype, None)), layout)
+            layout = trees.join(layouts.Dense(TensorType(dtype, None)), layout)
     return layout
 
 
-def _multiplies(old: trees.Layout, new: trees.Layout) -> bool:
+def _multiplies(old: layouts.Layout, new: layouts.Layout) -> bool:
     """Whether a variable's options grow so fast that the next traces would take for ever."""
-    return len(trees.options_of(new)) > max(24, 3 * len(trees.options_of(old)))
+    return len(layouts.options_of(new)) > max(24, 3 * len(layouts.options_of(old)))
 
 
-def _settles(layout: trees.Either) -> bool:
+def _settles(layout: layouts.Either) -> bool:
     """Whether the last option is where the loop is heading, as it is when broadcasting adds axes."""
     ranks = [len(type_.shape or ()) for type_ in _tensor_types(layout)]
     if any(map(trees.is_kept_apart, layout.options)):
@@ -391,15 +391,15 @@ def _settles(layout: trees.Either) -> bool:
     return len(ranks) < 3 or ranks == sorted(ranks)
 
 
-def _from_loop(layout: trees.Layout) -> trees.Layout:
-    if isinstance(layout, trees.Either):
+def _from_loop(layout: layouts.Layout) -> layouts.Layout:
+    if isinstance(layout, layouts.Either):
         last = getattr(layout.options[-1], "value", None)
         if isinstance(last, (np.ndarray, np.generic)) and last.dtype.kind in "biufc":
             # NumPy would give another array in each iteration.
-            tensor = trees.Dense(TensorType(as_dtype(last.dtype), last.shape))
+            tensor = layouts.Dense(TensorType(as_dtype(last.dtype), last.shape))
             layout = trees.join(tensor, layout)
-        if isinstance(layout, trees.Either):
+        if isinstance(layout, layouts.Either):
             layout.from_loop = _settles(layout)
-    elif isinstance(layout, trees.Record):
+    elif isinstance(layout, layouts.Record):
         layout.parts = list(map(_from_loop, layout.parts))
     return layout

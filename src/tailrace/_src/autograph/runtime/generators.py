@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from tailrace._src.autograph.runtime import calls, iteration
+from tailrace._src.autograph.runtime import iteration
+from tailrace._src.autograph.state.journal import check_iterator
 from tailrace._src.autograph.state.tracing import new, refusal
 from tailrace._src.autograph.values import choices
 from tailrace._src.core.context import context
@@ -23,7 +24,7 @@ class Generated:
 
     def take(self, body: Callable[[Any], None], **scope: Any) -> tuple[Any, Callable[[Any], None]]:
         """Return the items and the body of a loop that runs `body` for each of the remaining values."""
-        iteration.check_iterator(self)
+        check_iterator(self)
         source = self._source
         if not hasattr(source, "__next__"):
             self._source = ()
@@ -66,7 +67,7 @@ def generator(function: Callable[[Any], Any], items: Any, is_filtered: bool) -> 
     is_building = context.builder is not None
     if is_building and iteration.steps_of(items := iteration.unrolled(items)) is not None:
         return new(Generated(function, items))
-    items = calls.iterator_of(items)
+    items = iteration.iterator_of(items)
     if is_building and (is_filtered or type(items) is Generated):
         return new(Generated(function, items))
     return new(value for value in map(function, items) if value is not SKIPPED)

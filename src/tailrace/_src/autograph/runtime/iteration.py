@@ -7,17 +7,33 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
+import numpy as np
+
 from tailrace._src.autograph.captures import following
-from tailrace._src.autograph.runtime import calls, operators
+from tailrace._src.autograph.runtime import absent_gradients, calls
 from tailrace._src.autograph.state import key_order
-from tailrace._src.autograph.state.tracing import active, new, refusal
-from tailrace._src.autograph.values import choices, filtered_lists, runtime_lists
-from tailrace._src.autograph.values.numbers import INT, Number, insist, is_large, may_pass_int32, number
+from tailrace._src.autograph.state.journal import check_iterator
+from tailrace._src.autograph.state.tracing import active, is_mutable_class, new, real_text, refusal
+from tailrace._src.autograph.values import choices, runtime_lists
+from tailrace._src.autograph.values.numbers import (
+    INT,
+    WIDTHS,
+    Number,
+    exact,
+    insist,
+    is_large,
+    may_pass_int32,
+    narrowest_of,
+    number,
+    wider,
+    width_of,
+)
 from tailrace._src.autograph.values.staged_arrays import StagedArray
-from tailrace._src.core import dtypes
+from tailrace._src.core import dtypes, types
 from tailrace._src.core.context import context
 from tailrace._src.core.dispatch import static_value
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
+from tailrace._src.core.types import TensorType
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.control.presence import Flag, is_same
 from tailrace._src.primitives.control.unknown_rank import op
@@ -157,7 +173,7 @@ def steps_of(items: Any) -> Steps | None:
         return items
     if type(items) is runtime_lists.RunList:
         steps = Steps(items.store.count, items.at).counted_by(lambda: items.store.count)
-        if entries := filtered_lists.entries_of(items):
+        if entries := absent_gradients.entries_of(items):
             steps.candidates = [(flag, functools.partial(runtime_lists.seen, item)) for flag, item in entries]
         return steps
     if isinstance(items, (Tensor, Variable)):
@@ -205,10 +221,10 @@ def _any_steps(items: Any) -> Steps:
     if type(items) is itertools.repeat:
         value = next(items)
         return Steps(items.__length_hint__() + 1 if "," in repr(items)[-12:] else _ENDLESS, lambda _: value)
-    listed = list(itertools.islice(calls.iterator_of(items), 100_001))
+    listed = list(itertools.islice(iterator_of(items), 100_001))
     if len(listed) > 100_000:
         raise refusal("An endless Python iterator cannot go along with a tensor. Use `enumerate` instead.")
-    return Steps(len(listed), lambda i: operators.element(listed, number(i)))
+    return Steps(len(listed), lambda i: element(listed, number(i)))
 
 
 def _lazy(steps: Steps) -> Any:
@@ -222,18 +238,6 @@ def _is_staged(*values: Any) -> bool:
     )
 
 
-def as_integer(value: Any) -> Size:
-    """Return what Python's `__index__` would, as a size."""
-    if type(value) is Number and value.width.kind != "f":
-        return ew.cast(value.tensor, INT)
-    if not isinstance(value, (Tensor, Variable, choices.Choice, StagedArray)):
-        return range(value).stop
-    tensor = convert(value)
-    if not tensor.dtype.is_integer or tensor._type.shape not in ((), None):
-        raise TypeError("only integer scalar tensors can be converted to an index")
-    return ew.cast(ix.refine(tensor, ()), INT)
-
-
 def _may_be_large(value: Any) -> bool:
     """Whether an integer of any kind may be beyond int32."""
     if isinstance(value, (Tensor, Variable, choices.Choice, StagedArray)):
@@ -245,7 +249,7 @@ def range_(*bounds: Any) -> Any:
     """Return `range(*bounds)`."""
     if context.builder is None or not any(_is_staged(x) or type(x) in (Number, StagedArray) for x in bounds):
         return range(*bounds)
-    sizes = [as_size(as_integer(x)) for x in bounds]
+    sizes = [as_size(runtime_lists.as_integer(x)) for x in bounds]
     start, stop, step = [0, *sizes, 1] if len(sizes) == 1 else [*sizes, 1][:3]
     insist(step != 0, ValueError, "range() arg 3 must not be zero")
     return _progression(start, step, _count(start, stop, step), any(map(_may_be_large, bounds)))
@@ -258,8 +262,8 @@ def _numbered(position: Any, item: Callable[[], Any]) -> tuple[Any, Any]:
 def enumerate_(iterable: Any, start: Any = 0) -> Any:
     """Return `enumerate(iterable, start)`."""
     if not _is_staged(iterable, start) and type(start) is not Number:
-        return new(enumerate(calls.iterator_of(iterable), start))
-    steps, first = _any_steps(iterable), as_integer(start)
+        return new(enumerate(iterator_of(iterable), start))
+    steps, first = _any_steps(iterable), runtime_lists.as_integer(start)
     counts = _progression(first, 1, steps.count, is_large(start) or _may_be_large(start))
     counted = Steps(steps.count, lambda i: (counts.item(i), steps.item(i))).once(steps)
     counted.recount, counted.memos = steps.recount, steps.memos
@@ -284,12 +288,10 @@ def _zipped_candidates(columns: Sequence[Sequence[tuple[Flag, Callable[[], Any]]
 def zip_(*iterables: Any, strict: bool = False) -> Any:
     """Return `zip(*iterables)`."""
     if not _is_staged(*iterables):
-        return new(zip(*map(calls.iterator_of, iterables), strict=strict))
+        return new(zip(*map(iterator_of, iterables), strict=strict))
     tensors = [steps_of(items) for items in iterables]
     if all(steps is None or steps.is_short for steps in tensors):
-        sources = [
-            calls.iterator_of(x) if steps is None else iter(steps) for x, steps in zip(iterables, tensors)
-        ]
+        sources = [iterator_of(x) if steps is None else iter(steps) for x, steps in zip(iterables, tensors)]
         return new(zip(*sources, strict=strict))
     # Asking a dataset for its steps begins a pass over it, so that is done only once.
     columns = [steps or _any_steps(items) for items, steps in zip(iterables, tensors)]
@@ -341,7 +343,7 @@ def python_items(items: Any) -> Any:
     if _is_staged(items) and (steps := steps_of(items)):
         steps.use_up()
         return iter(steps)
-    return calls.iterator_of(items)
+    return iterator_of(items)
 
 
 def unpacked(value: Any, count: int | None) -> Any:
@@ -352,7 +354,7 @@ def unpacked(value: Any, count: int | None) -> Any:
     if type(value) is choices.Choice:
         return choices.each(value, lambda option: tuple(unpacked(option, count)))
     if (steps := steps_of(value)) is None:
-        return calls.iterator_of(value)
+        return iterator_of(value)
     if count is None or is_known(steps.count):
         return iter(steps)
     insist(steps.count == count, ValueError, f"wrong number of values to unpack (expected {count})")
@@ -364,12 +366,44 @@ def exhausted() -> NoReturn:
     raise StopIteration
 
 
-def check_iterator(iterator: Any, role: str | None = None) -> None:
-    """Hear that a Python iterator is advanced, which a graph cannot do when it runs."""
-    blocks = [block for block in active.tracing.blocks if role in (None, block.role)]
-    if blocks and blocks[-1].is_older(iterator):
-        raise refusal(
-            f"A tensor {blocks[-1].role} takes an item from a Python generator or iterator that was made"
-            " outside it. That would happen once, while tracing, and not each time that the graph gets here."
-            " Put the items in a tensor and index it, or use an iterator of a `tf.data.Dataset`."
-        )
+def iterator_of(items: Any) -> Iterator[Any]:
+    """Return `iter(items)`, for Python to advance now."""
+    method = calls.user_method(key_order.needed(items), "__iter__")
+    iterator: Iterator[Any] = method() if method else iter(following.opened(choices.whole(real_text(items))))
+    if iterator is items:
+        check_iterator(iterator)
+    return new(runtime_lists.watched(items, iterator))
+
+
+def element(items: Any, index: Any) -> Any:
+    """Return the item of a Python sequence at a valid position, which may be a Number."""
+    if type(index) is not Number:
+        return items[index]
+    position, widths = index.tensor, {width_of(x) for x in items}
+    if None not in widths:
+        width = functools.reduce(wider, widths)  # type: ignore[arg-type]
+        if any(type(x) is Number for x in items):
+            table = ix.stack([exact(x, width) for x in items])  # type: ignore[arg-type]
+        else:
+            table = exact(items, width)  # type: ignore[arg-type]
+        narrowest = min(map(narrowest_of, items), key=WIDTHS.index)
+        return Number(ix.take(table, position), any(map(is_large, items)), narrowest)
+    if items[1:] and any(is_mutable_class(type(x)) and not isinstance(x, np.ndarray) for x in items):
+        return choices.Choice(ew.cast(position, dtypes.int32), items)
+    kinds = {x._type if isinstance(x, Tensor) else None for x in items}
+    kind = kinds.pop()
+    # Stacking copies every item, so it pays only for small ones.
+    if (
+        not kinds
+        and type(kind) is TensorType
+        and types.is_static(kind.shape)
+        and np.prod(items[0].shape) <= 16
+    ):
+        if kind.dtype.kind not in "fc":
+            return ix.take(ix.stack(items), position)
+        # A stack would give the other items gradients of zero, where they should have none.
+        if len(items) > UNROLLED:
+            if all(static_value(x) is not None for x in items):
+                return ix.take(ix.stack(items), position)
+            return runtime_lists.staged(new(list(items))).at(position)
+    return choices.pick(position, len(items), items.__getitem__)

@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tailrace._src.autograph.captures import following
-from tailrace._src.autograph.runtime import branches, calls, carries, generators, iteration
+from tailrace._src.autograph.runtime import branches, carries, generators, iteration, merging
 from tailrace._src.autograph.state.journal import cells_of
 from tailrace._src.autograph.state.tracing import active, refusal
 from tailrace._src.autograph.values import choices, runtime_lists
+from tailrace._src.autograph.values.layouts import store_of
 from tailrace._src.autograph.values.numbers import INT
 from tailrace._src.core import errors
 from tailrace._src.core.context import context
@@ -44,7 +45,7 @@ def _next_test(scope: carries.Scope, test: Thunk) -> Any:
     going = branches.condition(scope.going())
     if type(going) is bool:
         return going and branches.condition(test())
-    value = branches.branch(going, lambda: branches.truth(test()), lambda: False, scope.cells, scope.names)
+    value = merging.branch(going, lambda: branches.truth(test()), lambda: False, scope.cells, scope.names)
     return branches.condition(value)
 
 
@@ -163,7 +164,7 @@ def _filtered_loop(
         if test is True:
             iterate()
         elif test is not False:
-            branches.branch(test, iterate, lambda: None, scope.cells, scope.names)
+            merging.branch(test, iterate, lambda: None, scope.cells, scope.names)
         if getattr(items, "store", None) is not store:
             raise refusal("This loop changes the filtered list that it runs over. Loop over a copy.")
     steps.use_up()
@@ -181,21 +182,19 @@ def _try_counted(scope: carries.Scope, steps: iteration.Steps, body: Callable[[A
 
 
 def _python_loop(scope: carries.Scope, items: Any, body: Callable[[Any], None]) -> None:
-    iterator, done = iter(following.opened(items)) if type(items) is list else calls.iterator_of(items), 0
+    iterator, done = iter(following.opened(items)) if type(items) is list else iteration.iterator_of(items), 0
     repeated = Repeated()
     with _unrolling(bool(scope.exits) and isinstance(items, (range, itertools.count))):
         for item in iterator:
             with repeated.copy(anew=True):
                 body(runtime_lists.seen(item))
             done += 1
-            if (going := scope.going()) is not True or (
-                type(items) is list and runtime_lists.store_of(items)
-            ):
+            if (going := scope.going()) is not True or (type(items) is list and store_of(items)):
                 break
         else:
             return
     body = repeated.each_call(body)
-    if going is not False and type(items) is list and runtime_lists.store_of(items):
+    if going is not False and type(items) is list and store_of(items):
         # The body appends to the list under a tensor condition, as a breadth-first search does.
         queue = runtime_lists.RunList(items)
         steps = iteration.Steps(queue.store.count - done, lambda i: queue.at(i + done))
@@ -232,7 +231,7 @@ def _guarded(scope: carries.Scope, iterator: Iterator[Any], body: Callable[[Any]
 
         if (going := branches.condition(scope.going())) is False:
             return
-        branches.branch(convert(going), iterate, lambda: None, scope.cells, scope.names)
+        merging.branch(convert(going), iterate, lambda: None, scope.cells, scope.names)
     raise refusal(
         "A tensor condition may end this loop over a Python iterator, which is endless or very long, or has"
         " effects of its own, and a graph cannot take its items one by one. Loop over `tf.range`, a tensor"

@@ -7,7 +7,6 @@ from tailrace._src.autograph.runtime.access import Updating as updating
 from tailrace._src.autograph.runtime.access import attribute, free, global_, keep, local, rebinding_globals
 from tailrace._src.autograph.runtime.branches import (
     and_,
-    chain,
     if_,
     if_else,
     none_of,
@@ -17,22 +16,17 @@ from tailrace._src.autograph.runtime.branches import (
     result,
     truth,
 )
-from tailrace._src.autograph.runtime.builtins import spread, starred, unzip
+from tailrace._src.autograph.runtime.builtins import starred, unzip
 from tailrace._src.autograph.runtime.calls import converted
-from tailrace._src.autograph.runtime.failures import (
-    catching,
-    failed_assertion,
-    finally_,
-    handling,
-    manager,
-    quoted,
-)
+from tailrace._src.autograph.runtime.failures import failed_assertion, quoted
+from tailrace._src.autograph.runtime.folds import spread
 from tailrace._src.autograph.runtime.frames import own_names, own_variables
 from tailrace._src.autograph.runtime.generators import SKIPPED, generator
+from tailrace._src.autograph.runtime.handlers import catching, finally_, handling, manager
 from tailrace._src.autograph.runtime.iteration import exhausted, python_items, unpacked, unrolled
 from tailrace._src.autograph.runtime.loops import for_, while_
-from tailrace._src.autograph.runtime.operators import Items as items
 from tailrace._src.autograph.runtime.operators import (
+    chain,
     in_,
     is_,
     is_not,
@@ -44,5 +38,6 @@ from tailrace._src.autograph.runtime.operators import (
     update,
     whole,
 )
+from tailrace._src.autograph.runtime.subscripts import Items as items
 from tailrace._src.autograph.state.journal import owning, rebinding
 from tailrace._src.autograph.state.tracing import NOTHING, UNBOUND, new

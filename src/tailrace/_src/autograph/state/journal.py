@@ -259,3 +259,14 @@ def owning(thunk: Callable[[], Any]) -> None:
     """Hear that the variables which a lambda reads belong to a call that has just begun."""
     for cell in cells_of(thunk).values():
         new(cell)
+
+
+def check_iterator(iterator: Any, role: str | None = None) -> None:
+    """Hear that a Python iterator is advanced, which a graph cannot do when it runs."""
+    blocks = [block for block in active.tracing.blocks if role in (None, block.role)]
+    if blocks and blocks[-1].is_older(iterator):
+        raise refusal(
+            f"A tensor {blocks[-1].role} takes an item from a Python generator or iterator that was made"
+            " outside it. That would happen once, while tracing, and not each time that the graph gets here."
+            " Put the items in a tensor and index it, or use an iterator of a `tf.data.Dataset`."
+        )

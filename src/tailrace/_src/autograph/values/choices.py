@@ -10,9 +10,8 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-from tailrace._src.autograph.runtime import branches
+from tailrace._src.autograph.runtime import merging
 from tailrace._src.autograph.state.tracing import UNBOUND, UNKNOWN, active, new, refusal
-from tailrace._src.autograph.values import trees
 from tailrace._src.autograph.values.numbers import Number, insist
 from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import static_value
@@ -91,7 +90,7 @@ def pick(which: Tensor, count: int, function: Callable[[int], Any], start: int =
     if count == 1:
         return function(start)
     half = count // 2
-    return branches.branch(
+    return merging.branch(
         which < start + half,
         lambda: pick(which, half, function, start, **scope),
         lambda: pick(which, count - half, function, start + half, **scope),
@@ -229,10 +228,3 @@ class ReturnedDict(Composite):
         for value in entries.values():
             note_partial(entries, value)
         return new(entries)
-
-
-def has_choice(layout: trees.Layout) -> bool:
-    """Whether a described value has a Choice or a run-time list in it."""
-    if isinstance(layout, trees.Record):
-        return any(map(has_choice, layout.parts))
-    return isinstance(layout, (trees.Either, trees.Listed))

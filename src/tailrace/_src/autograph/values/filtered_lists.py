@@ -6,16 +6,21 @@ with every item under its own branch. A real loop would have to treat tensors of
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from tailrace._src.autograph.runtime import builtins, iteration
-from tailrace._src.autograph.state.tracing import new
-from tailrace._src.autograph.values import runtime_lists, trees
+from tailrace._src.autograph.values import layouts, packing, trees
+from tailrace._src.autograph.values.layouts import Store
+from tailrace._src.autograph.values.numbers import INT
 from tailrace._src.core import dtypes
 from tailrace._src.core.primitive import Kind
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
+from tailrace._src.primitives.array import lists
 from tailrace._src.primitives.control.presence import Flag, both, negation
+from tailrace._src.primitives.convert import convert
+from tailrace._src.primitives.math import elementwise as ew
+from tailrace._src.primitives.sizes import Size
 
 _FILTERS = "filters"
 
@@ -46,56 +51,40 @@ class Entry(NamedTuple):
     """An item, described, and whether the list holds it."""
 
     flag: Flag
-    item: trees.Layout
+    item: layouts.Layout
 
 
-def entries_of(items: Any) -> list[tuple[Flag, Any]] | None:
-    """Return each item that a filtered list may hold, after its flag. Any other value gives None."""
-    if type(items) is iteration.Steps and items.candidates:
-        items = builtins.list_(items)
-    items = runtime_lists.seen(items)
-    if type(items) is not runtime_lists.RunList or not isinstance(items.store, runtime_lists.FilteredStore):
-        return None
-    return [(flag, trees.value_of(item)) for flag, item in items.store.entries]
-
-
-def from_entries(entries: Sequence[tuple[Flag, Any]]) -> Any:
-    """Return the list that has these `entries_of`."""
-    described = [Entry(flag, trees.describe(item)) for flag, item in entries]
-    return runtime_lists.RunList(new([runtime_lists.FilteredStore(described)]))
-
-
-def _entries(layout: trees.Layout) -> Sequence[Entry] | None:
+def _entries(layout: layouts.Layout) -> Sequence[Entry] | None:
     """Return the entries of a described list, if they are known and nothing can change them."""
-    if isinstance(layout, trees.Listed):
-        return layout.value.entries if isinstance(layout.value, runtime_lists.FilteredStore) else None
-    if isinstance(layout, trees.Record) and type(layout.template) is list:
-        return None if any(map(trees.objects_in, layout.parts)) else [Entry(True, x) for x in layout.parts]
+    if isinstance(layout, layouts.Listed):
+        return layout.value.entries if isinstance(layout.value, FilteredStore) else None
+    if isinstance(layout, layouts.Record) and type(layout.template) is list:
+        return None if any(map(layouts.objects_in, layout.parts)) else [Entry(True, x) for x in layout.parts]
     return None
 
 
 def _identity(entry: Entry) -> tuple[int, int]:
     item = entry.item
-    return id(entry.flag), id(item.which if isinstance(item, trees.Either) else trees.value_of(item))
+    return id(entry.flag), id(item.which if isinstance(item, layouts.Either) else layouts.value_of(item))
 
 
 class Appended(NamedTuple):
     """What one side of a branch added to a list that the other side left alone."""
 
     earlier: Sequence[Entry]
-    element: trees.Layout
+    element: layouts.Layout
     # Whether that side runs.
     flag: Flag
     # For each side, the tree to merge in place of the list's.
-    ends: list[trees.Layout]
+    ends: list[layouts.Layout]
 
     def joined(self, merged: Any) -> list[Any]:
         """Return what the list holds after the branch, given the flags and items that came out of it."""
         added = [Entry(as_filter(both(self.flag, flag)), trees.describe(item)) for flag, item in merged]
-        return [runtime_lists.FilteredStore(added, self.earlier, self.element)]
+        return [FilteredStore(added, self.earlier, self.element)]
 
 
-def appended(test: Tensor, on_true: trees.Layout, on_false: trees.Layout) -> Appended | None:
+def appended(test: Tensor, on_true: layouts.Layout, on_false: layouts.Layout) -> Appended | None:
     """Compare what a list holds at the ends of a branch. Return None unless the branch filters it."""
     first, second = _entries(on_true), _entries(on_false)
     if first is None or second is None or len(first) == len(second) or not _is_filter(test):
@@ -103,12 +92,51 @@ def appended(test: Tensor, on_true: trees.Layout, on_false: trees.Layout) -> App
     shorter, longer = sorted([first, second], key=len)
     if any(_identity(a) != _identity(b) for a, b in zip(shorter, longer)):
         return None
-    added = trees.describe(tuple((flag, trees.value_of(item)) for flag, item in longer[len(shorter) :]))
+    added = trees.describe(tuple((flag, layouts.value_of(item)) for flag, item in longer[len(shorter) :]))
     if longer is first:
         # Two negations give the flag itself, if the test is `not (g is None)`.
-        return Appended(shorter, _element(on_false), negation(negation(test)), [added, trees.EMPTY])
-    return Appended(shorter, _element(on_true), negation(test), [trees.EMPTY, added])
+        return Appended(shorter, _element(on_false), negation(negation(test)), [added, layouts.EMPTY])
+    return Appended(shorter, _element(on_true), negation(test), [layouts.EMPTY, added])
 
 
-def _element(layout: trees.Layout) -> trees.Layout:
-    return trees.element_of(layout) or trees.EMPTY
+def _element(layout: layouts.Layout) -> layouts.Layout:
+    return trees.element_of(layout) or layouts.EMPTY
+
+
+class FilteredStore(Store):
+    """The items of a list that `filtered` describes. Its tensors are made only where they are needed.
+
+    It holds the `earlier` entries, which `element` covers, and then those that are `added`.
+    """
+
+    def __init__(
+        self,
+        added: Sequence[Entry],
+        earlier: Sequence[Entry] = (),
+        element: layouts.Layout | None = None,
+    ) -> None:
+        self.entries = [*earlier, *added]
+        self.element = functools.reduce(trees.join, [item for _, item in added], element or layouts.EMPTY)
+
+    @property
+    def count(self) -> Tensor:  # type: ignore[override]
+        """The number of items."""
+        return functools.reduce(ew.add, [ew.cast(convert(flag), INT) for flag, _ in self.entries])
+
+    @property
+    def columns(self) -> list[Tensor]:  # type: ignore[override]
+        """One list tensor for each leaf of the elements."""
+        columns, count = packing.empty_store(self.element).columns, convert(0, INT)
+        for flag, item in self.entries:
+            # An item that is left out is overwritten by the next.
+            columns = [lists.put(x, count, y) for x, y in zip(columns, packing.pack_full(self.element, item))]
+            count += ew.cast(convert(flag), INT)
+        return [lists.clear(x, count) for x in columns]
+
+    def put(self, index: Size, value: layouts.Layout, is_new: bool) -> Store:
+        if is_new and not layouts.objects_in(value):
+            return FilteredStore([Entry(True, value)], self.entries, self.element)
+        return self.plain().put(self.count if is_new else index, value, is_new)
+
+    def plain(self) -> Store:
+        return Store(self.element, self.count, self.columns)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from tailrace._src.autograph.state.tracing import refusal
-from tailrace._src.autograph.values import packing, trees
+from tailrace._src.autograph.values import layouts, packing, trees
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.types import Type
 
@@ -32,15 +32,15 @@ class Notes:
         """Widen the layouts to cover those of other tensors. Return whether they did so already."""
         covered = True
         for i, (old, x) in enumerate(zip(self._layouts, tensors)):
-            new = trees.Dense(old.type, notes=trees.join_notes(old, trees.with_notes(x)))
-            covered &= trees.is_same(old, new)
+            new = layouts.Dense(old.type, notes=trees.join_notes(old, trees.with_notes(x)))
+            covered &= layouts.is_same(old, new)
             self._layouts[i] = new
         return covered
 
     @property
     def types(self) -> list[Type]:
         """The types of the tensors in the notes."""
-        return [trees.type_of(leaf) for layout in self._layouts for leaf in trees.leaves(layout)[1:]]
+        return [layouts.type_of(leaf) for layout in self._layouts for leaf in layouts.leaves(layout)[1:]]
 
     def take(self, tensors: Sequence[Tensor]) -> list[Tensor]:
         """Return the tensors in the notes of these."""

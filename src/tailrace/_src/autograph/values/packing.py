@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from tailrace._src.autograph.state import key_order
-from tailrace._src.autograph.state.tracing import NOTHING, UNBOUND, active, new
-from tailrace._src.autograph.values import choices, runtime_lists, trees
-from tailrace._src.autograph.values.numbers import Number, merged
+from tailrace._src.autograph.state.tracing import NOTHING, UNBOUND, active, new, refusal
+from tailrace._src.autograph.values import choices, layouts, trees
+from tailrace._src.autograph.values.layouts import Store
+from tailrace._src.autograph.values.numbers import INT, Number, merged
 from tailrace._src.core import dtypes, tree
 from tailrace._src.core.dispatch import static_value
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.types import ListType, Type
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array import lists
+from tailrace._src.primitives.control.control_flow import repeat
 from tailrace._src.primitives.control.presence import as_flag, flagged
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
+from tailrace._src.primitives.sizes import Size
 from tailrace._src.values.gradients import presence_of
 
 
@@ -29,62 +32,62 @@ def filler(type_: Type) -> Tensor:
     return ix.zeros([n or 0 for n in type_.shape or ()], type_.dtype)
 
 
-def pack(layout: trees.Layout, value: trees.Layout) -> list[Tensor | None]:
+def pack(layout: layouts.Layout, value: layouts.Layout) -> list[Tensor | None]:
     """Return the tensors of a described value in a layout that covers it. None is one that is not read."""
-    if isinstance(layout, trees.Fixed):
+    if isinstance(layout, layouts.Fixed):
         return []
-    if trees.is_empty(value):
-        return [None] * len(trees.leaves(layout))
-    if isinstance(layout, trees.Either):
+    if layouts.is_empty(value):
+        return [None] * len(layouts.leaves(layout))
+    if isinstance(layout, layouts.Either):
         return _pack_either(layout, value)
-    if isinstance(value, trees.Either):
+    if isinstance(value, layouts.Either):
         # Its options have come to have a common type.
         slots = [pack_full(layout, option) for option in value.options]
         return list(choices.select(value.which, slots))
-    if isinstance(layout, trees.Weak):
-        return [merged(trees.value_of(value), layout.width)]
-    if isinstance(layout, trees.Dense):
-        given, notes = trees.value_of(value), trees.notes_of(value)
+    if isinstance(layout, layouts.Weak):
+        return [merged(layouts.value_of(value), layout.width)]
+    if isinstance(layout, layouts.Dense):
+        given, notes = layouts.value_of(value), layouts.notes_of(value)
         tensor = convert(given, None, layout.type.dtype)
         own = [tensor, convert(presence_of(given))] if layout.is_optional else [tensor]
         return [
             *own,
             *(x for name, note in layout.notes.items() for x in _pack_note(tensor, name, note, notes)),
         ]
-    if isinstance(value, trees.Fixed):
+    if isinstance(value, layouts.Fixed):
         value = trees.describe(value.value)
-    if isinstance(layout, trees.Listed):
-        store = runtime_lists.as_store(value, layout.element)
+    if isinstance(layout, layouts.Listed):
+        store = as_store(value, layout.element)
         return [store.count, *store.columns]
-    assert isinstance(value, trees.Record)
-    return [x for pair in zip(layout.parts, trees.parts_in_order(value, layout.names)) for x in pack(*pair)]
+    assert isinstance(value, layouts.Record)
+    return [x for pair in zip(layout.parts, layouts.parts_in_order(value, layout.names)) for x in pack(*pair)]
 
 
 def _pack_note(
-    x: Tensor, name: str, layout: trees.Layout, given: dict[str, trees.Layout]
+    x: Tensor, name: str, layout: layouts.Layout, given: dict[str, layouts.Layout]
 ) -> list[Tensor | None]:
-    if name in given or not isinstance(layout, trees.Dense):
-        return pack(layout, given.get(name, trees.Fixed(UNBOUND)))
+    if name in given or not isinstance(layout, layouts.Dense):
+        return pack(layout, given.get(name, layouts.Fixed(UNBOUND)))
     default, shape = tree.NOTE_DEFAULTS[name], layout.type.shape
     assert default is not None and shape is not None
     return [ix.refine(default(x, len(shape), layout.type.dtype), shape)]
 
 
-def pack_full(layout: trees.Layout, value: trees.Layout) -> list[Tensor]:
+def pack_full(layout: layouts.Layout, value: layouts.Layout) -> list[Tensor]:
     """Like `pack`, but with a tensor for every leaf."""
-    pairs = zip(pack(layout, value), trees.leaves(layout))
-    return [filler(trees.type_of(leaf)) if x is None else x for x, leaf in pairs]
+    pairs = zip(pack(layout, value), layouts.leaves(layout))
+    return [filler(layouts.type_of(leaf)) if x is None else x for x, leaf in pairs]
 
 
-def _position(options: list[trees.Layout], value: trees.Layout) -> int:
+def _position(options: list[layouts.Layout], value: layouts.Layout) -> int:
     unified = [(i, both) for i, option in enumerate(options) if (both := trees.unify(option, value))]
-    return next((i for i, both in unified if trees.is_same(both, options[i])), unified[0][0])
+    return next((i for i, both in unified if layouts.is_same(both, options[i])), unified[0][0])
 
 
-def _pack_either(layout: trees.Either, value: trees.Layout) -> list[Tensor | None]:
-    given = trees.options_of(value)
+def _pack_either(layout: layouts.Either, value: layouts.Layout) -> list[Tensor | None]:
+    given = layouts.options_of(value)
     positions = [_position(layout.options, option) for option in given]
-    which = value.which if isinstance(value, trees.Either) else None
+    which = value.which if isinstance(value, layouts.Either) else None
     selector = convert(positions[0], dtypes.int32)
     if positions == list(range(len(given))) and which is not None:
         selector = which
@@ -95,7 +98,7 @@ def _pack_either(layout: trees.Either, value: trees.Layout) -> list[Tensor | Non
     for i, option in enumerate(layout.options):
         mine = [old for old, position in enumerate(positions) if position == i]
         if len(mine) < 2:
-            packed += pack(option, given[mine[0]] if mine else trees.EMPTY)
+            packed += pack(option, given[mine[0]] if mine else layouts.EMPTY)
         else:
             slots = [pack_full(option, given[old if old in mine else mine[0]]) for old in range(len(given))]
             packed += choices.select(which, slots)
@@ -116,30 +119,30 @@ class Builder:
         self.numbers: dict[int, Number] = {}
         self.copies: list[tuple[Any, list[list[_Mutable]]]] = []
 
-    def build(self, layout: trees.Layout, *paths: trees.Layout, host: Any = None) -> Any:
+    def build(self, layout: layouts.Layout, *paths: layouts.Layout, host: Any = None) -> Any:
         """Return the next value. `paths` describe what it stands for, and `host` will take its items."""
-        if isinstance(layout, trees.Fixed):
+        if isinstance(layout, layouts.Fixed):
             return layout.value
-        if isinstance(layout, trees.Dense):
+        if isinstance(layout, layouts.Dense):
             tensor = next(self._tensors)
             if layout.is_optional:
                 tensor = flagged(tensor, as_flag(next(self._tensors)))
             return self.noted(tensor, layout)
-        if isinstance(layout, trees.Weak):
+        if isinstance(layout, layouts.Weak):
             tensor = next(self._tensors)
             return self.numbers.setdefault(id(tensor), Number(tensor, layout.large, layout.narrowest))
-        if isinstance(layout, trees.Either):
+        if isinstance(layout, layouts.Either):
             which, options = next(self._tensors), [self.build(x, *paths) for x in layout.options]
             known = static_value(which)
             return choices.Choice(which, options, layout.from_loop) if known is None else options[int(known)]
         found = [_candidates(layout, path) for path in paths]
-        if isinstance(layout, trees.Listed):
-            count, *columns = (next(self._tensors) for _ in trees.leaves(layout))
-            made: Any = [runtime_lists.Store(layout.element, count, columns)]
+        if isinstance(layout, layouts.Listed):
+            count, *columns = (next(self._tensors) for _ in layouts.leaves(layout))
+            made: Any = [Store(layout.element, count, columns)]
             for x in (x for path in found for x in path):
-                runtime_lists.note_stored(trees.parts_of(x), made if host is None else host)
+                note_stored(layouts.parts_of(x), made if host is None else host)
         else:
-            ordered = [[trees.parts_in_order(x, layout.names) for x in path] for path in found]  # type: ignore[arg-type]
+            ordered = [[layouts.parts_in_order(x, layout.names) for x in path] for path in found]  # type: ignore[arg-type]
             parts = [
                 self.build(part, *(_any_of([x[i] for x in path]) for path in ordered))
                 for i, part in enumerate(layout.parts)
@@ -148,10 +151,10 @@ class Builder:
             if not layout.is_mutable:
                 return made
         if host is None and active.tracing.recording:
-            self._note(new(made), found, not any(isinstance(path, trees.Either) for path in paths))
+            self._note(new(made), found, not any(isinstance(path, layouts.Either) for path in paths))
         return made
 
-    def noted(self, x: Tensor, layout: trees.Dense) -> Tensor:
+    def noted(self, x: Tensor, layout: layouts.Dense) -> Tensor:
         """Put the next values on a tensor, as the notes of its layout."""
         return tree.with_notes(x, [(name, self.build(note)) for name, note in layout.notes.items()])
 
@@ -183,24 +186,24 @@ class Builder:
 _Mutable: TypeAlias = "trees.Record | trees.Listed"
 
 
-def _any_of(options: list[trees.Layout]) -> trees.Layout:
-    flat = [x for option in options for x in trees.options_of(option)]
-    return flat[0] if len(flat) == 1 else trees.Either(flat)
+def _any_of(options: list[layouts.Layout]) -> layouts.Layout:
+    flat = [x for option in options for x in layouts.options_of(option)]
+    return flat[0] if len(flat) == 1 else layouts.Either(flat)
 
 
-def _candidates(layout: _Mutable, path: trees.Layout) -> list[_Mutable]:
+def _candidates(layout: _Mutable, path: layouts.Layout) -> list[_Mutable]:
     """Return the options of a described value that a record or list was made to cover."""
     found: list[_Mutable] = []
-    for x in trees.options_of(path):
-        if isinstance(layout, trees.Listed):
-            if isinstance(x, trees.Listed) or (isinstance(x, trees.Record) and type(x.template) is list):
+    for x in layouts.options_of(path):
+        if isinstance(layout, layouts.Listed):
+            if isinstance(x, layouts.Listed) or (isinstance(x, layouts.Record) and type(x.template) is list):
                 found.append(x)
-        elif isinstance(x, trees.Record) and trees.has_same_form(x, layout):
+        elif isinstance(x, layouts.Record) and layouts.has_same_form(x, layout):
             found.append(x)
     return found
 
 
-def rebuilt(record: trees.Record, parts: list[Any]) -> Any:
+def rebuilt(record: layouts.Record, parts: list[Any]) -> Any:
     """Return an object like that of a record, with these parts."""
     if isinstance(record.template, dict):
         made = record.join(parts)
@@ -210,3 +213,60 @@ def rebuilt(record: trees.Record, parts: list[Any]) -> Any:
     if record.is_composite or isinstance(record.template, (Sequence, Mapping)):
         return record.join(parts)
     return record.join([UNBOUND if part is NOTHING else part for part in parts])
+
+
+def empty_store(element: layouts.Layout) -> Store:
+    columns = [lists.new(layouts.type_of(leaf), 0, blank=False) for leaf in layouts.leaves(element)]
+    return Store(element, convert(0, INT), columns)
+
+
+def collected(count: Size, item: Callable[[Size], Any], element: layouts.Layout) -> Store:
+    def step(i: Size, *columns: Tensor) -> list[Tensor]:
+        leaves = pack_full(element, trees.describe(item(i)))
+        return [lists.put(x, i, y, fresh=True) for x, y in zip(columns, leaves)]
+
+    columns = empty_store(element).columns
+    return Store(element, convert(count, INT), repeat(count, step, columns) if columns else [])
+
+
+def as_store(value: layouts.Layout, element: layouts.Layout) -> Store:
+    """Return the items of a described list of either kind, in a layout that covers them."""
+    if isinstance(value, layouts.Listed):
+        assert value.value is not None
+        return value.value.widened(element)
+    assert isinstance(value, layouts.Record)
+    parts = value.parts
+    if len(parts) > 8 and all(isinstance(x, layouts.Fixed) and x.value is parts[0].value for x in parts):  # type: ignore[union-attr]
+        return collected(len(parts), lambda _: layouts.value_of(parts[0]), element)
+    columns = empty_store(element).columns
+    for i, part in enumerate(parts):
+        columns = [lists.put(x, i, y, fresh=True) for x, y in zip(columns, pack_full(element, part))]
+    return Store(element, convert(len(parts), INT), columns)
+
+
+def note_shared(element: layouts.Layout) -> None:
+    """Hear that items like this may be in a run-time list twice, or in two of them."""
+    if layouts.objects_in(element):
+        aliases = active.tracing.aliases
+        aliases.has_shared_items = True
+        if aliases.has_put_back:
+            raise refusal(
+                "This puts one list or object in several places of a list whose length depends on a tensor,"
+                " and such items are also changed in place, which a graph cannot follow. Add a copy instead."
+            )
+
+
+def note_stored(items: Sequence[layouts.Layout], host: list[Any], is_added: bool = False) -> None:
+    """Hear that a list has copies of these items, and so would miss a later change to one."""
+    met: set[int] = set()
+    for item in items:
+        if isinstance(item, layouts.Listed) or (isinstance(item, layouts.Record) and item.is_mutable):
+            tracing, value = active.tracing, item.origins[0]
+            is_repeated = is_added and any(x.role == "loop" and x.is_older(value) for x in tracing.blocks)
+            if is_repeated or (is_added and tracing.aliases.is_held(value)) or id(value) in met:
+                note_shared(item)
+            met.add(id(value))
+            tracing.aliases.note_held(value, host)
+        note_stored(
+            item.options if isinstance(item, layouts.Either) else layouts.parts_of(item), host, is_added
+        )

@@ -1,0 +1,118 @@
+"""The methods of lists, dicts, sets and arrays."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tailrace._src.autograph.captures import following
+from tailrace._src.autograph.runtime import (
+    branches,
+    builtins,
+    calls,
+    folds,
+    identity,
+    iteration,
+    library_calls,
+    operators,
+    subscripts,
+)
+from tailrace._src.autograph.state import key_order
+from tailrace._src.autograph.state.journal import kind_of, will_write
+from tailrace._src.autograph.values import choices, runtime_lists
+from tailrace._src.autograph.values.numbers import insist
+
+_WRITERS = frozenset(
+    "append appendleft extend extendleft insert pop popleft popitem remove clear reverse rotate sort update"
+    " setdefault add discard fill __setitem__ __delitem__".split()
+)
+# These methods of a container do not look at what it holds.
+BLIND = frozenset(
+    "append appendleft extend extendleft insert clear update add discard fill __setitem__".split()
+)
+
+
+def call_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a method of a list, dict, set or array."""
+    with runtime_lists.changing(method.__self__ if method.__name__ in _WRITERS else None):
+        return _call_method(method, *args, **kwargs)
+
+
+def _call_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
+    name = method.__name__
+    owner = (runtime_lists.writable if name in _WRITERS else runtime_lists.seen)(method.__self__)
+    if type(owner) is choices.Choice:
+        return choices.each(owner, lambda option: calls.converted(getattr(option, name))(*args, **kwargs))
+    if name in BLIND or name in ("get", "setdefault"):
+        following.used(owner)
+    elif name in ("items", "values", "copy") and type(owner) in (list, dict):
+        method = getattr(following.opened(owner), name)
+    elif name == "keys":
+        following.keys(owner)
+    else:
+        following.whole(owner)
+    if name not in ("append", "appendleft", "get", "setdefault"):
+        following.whole(args, kwargs)
+    if type(owner) is list:
+        if name in ("count", "index", "remove"):
+            owner, args = identity.revealed(owner), identity.revealed(args)
+        if name in ("pop", "insert") and args and operators.is_staged(args[0]):
+            owner = runtime_lists.staged(owner)
+        elif name == "extend":
+            return folds.extend(owner, *args)
+        elif name in ("count", "index") and any(map(operators.is_staged, (*owner, *args))):
+            return getattr(builtins, name)(owner, *args)
+        elif name == "sort":
+            will_write(kind_of(owner), owner)
+            owner[:] = calls.converted(sorted)(owner, **kwargs)
+            return None
+    if type(owner) is runtime_lists.RunList:
+        return getattr(owner, name)(*args, **kwargs)
+    if isinstance(owner, dict):
+        if name == "get":
+            return subscripts.lookup(owner, *args)
+        if name == "setdefault":
+            return subscripts.set_default(owner, *args)
+        if name == "__setitem__" and type(owner) is dict:
+            return subscripts.setitem(owner, *args)
+        if name == "popitem":
+            key_order.needed(owner)
+        elif name in ("keys", "values", "items", "copy") and key_order.is_lost(owner):
+            return key_order.lose(library_calls.result_in([getattr(choices.whole(owner), name)()]))
+        if name != "update":
+            choices.whole(owner)
+    if name in _WRITERS:
+        will_write(kind_of(owner), owner)
+    return library_calls.result_in([method(*args, **kwargs)])
+
+
+def are_equal(a: Any, b: Any) -> Any:
+    """Return `a == b` for two lists."""
+
+    def differ(pair: tuple[Any, Any]) -> Any:
+        return branches.not_(operators.operate("eq", *pair))
+
+    return branches.and_(
+        builtins.len_(a) == builtins.len_(b), lambda: branches.not_(folds.any_(iteration.zip_(a, b), differ))
+    )
+
+
+def _is_or_equals(item: Any, value: Any) -> Any:
+    """Compare as a search of a list does."""
+    return operators.is_item(item, value) or operators.matches(item, value)
+
+
+def count(items: Any, value: Any) -> Any:
+    """Return `items.count(value)`."""
+    return folds.fold(items, lambda total, x: total + _is_or_equals(x, value), 0)
+
+
+def index(items: Any, value: Any) -> Any:
+    """Return `items.index(value)`."""
+
+    def step(found: Any, pair: tuple[Any, Any]) -> Any:
+        is_first = branches.and_(found < 0, lambda: _is_or_equals(pair[1], value))
+        return branches.if_else(is_first, lambda: pair[0], lambda: found)
+
+    found = folds.fold(iteration.enumerate_(items), step, -1)
+    insist(branches.condition(found >= 0), ValueError, "the value is not in the list")
+    return found

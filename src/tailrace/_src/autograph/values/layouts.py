@@ -1,0 +1,322 @@
+"""How a Python value is held in tensors: a tree with a leaf for each.
+
+A layout from `trees.describe` holds the value's own tensors. One from `trees.join` has only their types.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from types import FunctionType, MethodType
+from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
+
+from tailrace._src.autograph.state.journal import ATTRIBUTE
+from tailrace._src.autograph.state.tracing import NOTHING, UNKNOWN, Unreachable, refusal
+from tailrace._src.autograph.values import choices, packing, trees
+from tailrace._src.autograph.values.numbers import insist, width_of
+from tailrace._src.core import dtypes, tree
+from tailrace._src.core.dtypes import DType
+from tailrace._src.core.tensor import Tensor
+from tailrace._src.core.types import ListType, TensorType, Type
+from tailrace._src.primitives.array import lists
+from tailrace._src.primitives.convert import convert
+from tailrace._src.primitives.sizes import Size
+
+_SELECTOR = TensorType(dtypes.int32, ())
+_FLAG = TensorType(dtypes.bool_, ())
+
+
+@dataclass(eq=False)
+class Fixed:
+    """One Python value, which needs no tensor."""
+
+    value: Any
+
+
+@dataclass(eq=False)
+class Dense:
+    """A tensor, and the attributes that were put on it, in the order of their names."""
+
+    type: Type
+    value: Any = None
+    # It is a gradient that may be absent, so a flag goes with it.
+    is_optional: bool = False
+    notes: dict[str, Layout] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Weak:
+    """A Python number."""
+
+    width: DType
+    large: bool = False
+    value: Any = None
+    # Its type on the path where that is narrowest, if that is not `width`.
+    narrowest: DType | None = None
+
+
+@dataclass(eq=False)
+class Record:
+    """A tuple, list, dict, object or composite with known parts. `origins` are the objects themselves."""
+
+    template: Any
+    form: tree.Form
+    join: Callable[[list[Any]], Any]
+    parts: list[Layout]
+    origins: list[Any]
+    # It is mutable and older than the branch or loop, so it can stay itself.
+    is_outer: bool = False
+    # Why it must not be read, if an alias was changed.
+    spoiled: str | None = None
+    # It is a dict whose order differs by path.
+    is_unordered: bool = False
+
+    @property
+    def names(self) -> tuple[Any, ...] | None:
+        """What tells each part from the others, or None if only its position does."""
+        names, attributes = self.form.names, self.form.attributes
+        if not attributes:
+            return names
+        items = range(len(self.parts) - len(attributes)) if names is None else names
+        return (*items, *((ATTRIBUTE, name) for name in attributes))
+
+    @property
+    def is_composite(self) -> bool:
+        """Whether it is one of the library's values, such as a TensorArray."""
+        return isinstance(self.template, tree.Composite)
+
+    @property
+    def is_mutable(self) -> bool:
+        """Whether it matters which object it is."""
+        return not self.is_composite and not isinstance(self.template, tuple)
+
+
+@dataclass(eq=False)
+class Listed:
+    """A list whose length is known only when the graph runs."""
+
+    element: Layout
+    origins: list[Any]
+    is_outer: bool = False
+    value: Store | None = None
+    spoiled: str | None = None
+
+
+@dataclass(eq=False)
+class Either:
+    """One of several values that have no common type."""
+
+    options: list[Layout]
+    # A loop made it, and the last option is what the loop's body gives.
+    from_loop: bool = False
+    which: Tensor | None = None
+
+
+Layout: TypeAlias = Fixed | Dense | Weak | Record | Listed | Either
+EMPTY = Fixed(NOTHING)
+
+
+def refuse_python_use(*_: Any) -> NoReturn:
+    raise refusal(
+        "The length of this list depends on a tensor condition or loop, so only converted code can use it:"
+        " `for`, `len`, indexing, `append`, `tf.stack`, `tf.concat` and the like. Stack it first."
+    )
+
+
+class Store:
+    """The items of a list: one list tensor for each leaf of the elements. It never changes."""
+
+    _is_staged = True
+
+    def __init__(self, element: Layout, count: Tensor, columns: Sequence[Tensor]) -> None:
+        self.element, self.count, self.columns = element, count, list(columns)
+
+    def get(self, index: Size, within: Any = None) -> Any:
+        """Return the item at a valid index."""
+        if is_empty(self.element):
+            insist(convert(False), IndexError, "list index out of range")
+            raise Unreachable
+        leaves = [lists.get_item(x, index) for x in self.columns]
+        return packing.Builder(leaves, within=within).build(self.element)
+
+    def put(self, index: Size, value: Layout, is_new: bool) -> Store:
+        """Return the store with a described value at a valid index, or at the end."""
+        store = self.widened(trees.join(self.element, value))
+        leaves = packing.pack_full(store.element, value)
+        columns = [lists.put(x, index, y, fresh=is_new) for x, y in zip(store.columns, leaves)]
+        return Store(store.element, self.count + 1 if is_new else self.count, columns)
+
+    def widened(self, element: Layout) -> Store:
+        """Return the same items in a layout that covers theirs."""
+        if is_same(self.element, element, shapes=False):
+            return Store(element, self.count, self.columns)
+        if is_empty(self.element):
+            return packing.empty_store(element)
+        return packing.collected(self.count, self.plain().get, element)
+
+    def plain(self) -> Store:
+        """Return the same items in a store whose tensors are made, as before a loop over them."""
+        return self
+
+    __tf_tensor__ = __array__ = refuse_python_use
+
+    def __deepcopy__(self, memo: Any) -> Store:
+        return self
+
+    def __repr__(self) -> str:
+        return f"<items {UNKNOWN}"
+
+
+def store_of(value: Any) -> Store | None:
+    """Return the Store that a Python list holds, if any."""
+    return value[0] if value and isinstance(value[0], Store) else None
+
+
+def is_empty(layout: Layout) -> bool:
+    """Whether nothing will read the value."""
+    return type(layout) is Fixed and layout.value is NOTHING
+
+
+def notes_of(layout: Layout) -> dict[str, Layout]:
+    """Return the notes of a tensor. Other trees have none."""
+    return layout.notes if isinstance(layout, Dense) else {}
+
+
+def parts_of(layout: Layout) -> list[Layout]:
+    """Return the parts of a record. Other trees have none."""
+    return layout.parts if isinstance(layout, Record) else []
+
+
+def parts_in_order(record: Record, names: Sequence[Any] | None) -> list[Layout]:
+    """Return the parts of a record in the order of another's names."""
+    if names is None or record.names is None:
+        return record.parts
+    by_name = dict(zip(record.names, record.parts))
+    return [by_name[name] for name in names]
+
+
+def options_of(layout: Layout) -> list[Layout]:
+    """Return the alternatives of a tree."""
+    return layout.options if isinstance(layout, Either) else [layout]
+
+
+def value_of(layout: Layout) -> Any:
+    """Return the value that was described."""
+    if isinstance(layout, Either):
+        assert layout.which is not None
+        return choices.Choice(layout.which, list(map(value_of, layout.options)), layout.from_loop)
+    return layout.origins[0] if isinstance(layout, (Record, Listed)) else layout.value
+
+
+def objects_in(layout: Layout) -> list[Any]:
+    """Return the mutable objects in a described value."""
+    if isinstance(layout, Either):
+        return [x for option in layout.options for x in objects_in(option)]
+    is_mutable = isinstance(layout, Listed) or (isinstance(layout, Record) and layout.is_mutable)
+    return getattr(layout, "origins", [])[:is_mutable] + [x for y in parts_of(layout) for x in objects_in(y)]
+
+
+def leaves(layout: Layout) -> list[Dense | Weak]:
+    """Return a leaf for each tensor that holds a value with this tree."""
+    if isinstance(layout, Dense):
+        flags = [Dense(_FLAG)] if layout.is_optional else []
+        return [layout, *flags, *(leaf for note in layout.notes.values() for leaf in leaves(note))]
+    if isinstance(layout, Weak):
+        return [layout]
+    if isinstance(layout, Record):
+        return [leaf for part in layout.parts for leaf in leaves(part)]
+    if isinstance(layout, Either):
+        return [Dense(_SELECTOR), *(leaf for option in layout.options for leaf in leaves(option))]
+    if isinstance(layout, Listed):
+        columns = [Dense(ListType(type_of(leaf))) for leaf in leaves(layout.element)]
+        return [Dense(TensorType(dtypes.int64, ())), *columns]
+    return []
+
+
+def type_of(leaf: Dense | Weak) -> Type:
+    """Return the type of the tensor for a leaf."""
+    return leaf.type if isinstance(leaf, Dense) else TensorType(leaf.width, ())
+
+
+def has_optional(found: Sequence[Layout]) -> bool:
+    return any(isinstance(x, Dense) and x.is_optional for layout in found for x in leaves(layout))
+
+
+def number_width(layout: Layout) -> DType | None:
+    if isinstance(layout, Weak):
+        return layout.width
+    return width_of(layout.value) if isinstance(layout, Fixed) else None
+
+
+def narrowest_width(layout: Layout) -> Any:
+    return getattr(layout, "narrowest", None) or number_width(layout)
+
+
+def is_same_value(a: Any, b: Any) -> bool:
+    """Whether one Python value can stand for the other."""
+    if a is b or type(a) is not type(b):
+        return a is b
+    if type(a) in (int, float, complex, str, bytes, range, slice) or isinstance(a, np.generic):
+        return repr(a) == repr(b)
+    if type(a) is FunctionType:
+        inner = [[*(f.__closure__ or ()), *(f.__defaults__ or ()), f.__kwdefaults__] for f in (a, b)]
+        return a.__code__ is b.__code__ and all(map(is_same_value, *inner))
+    if type(a) is MethodType:
+        return a.__self__ is b.__self__ and a.__func__ is b.__func__
+    return type(a).__name__ == "TensorShape" and repr(a) == repr(b)
+
+
+def has_same_form(a: Record, b: Record) -> bool:
+    """Whether two records have one class, and parts that correspond."""
+    if a.form.kind is not b.form.kind or len(a.parts) != len(b.parts):
+        return False
+    # Composites decide for themselves which details must agree.
+    return (a.is_composite or a.form.detail == b.form.detail) and set(a.names or ()) == set(b.names or ())
+
+
+def is_alike(a: Layout, b: Layout) -> bool:
+    """Whether two trees differ at most in the types of their leaves."""
+    if isinstance(a, (Dense, Weak)):
+        first, second = notes_of(a), notes_of(b)
+        has_same_notes = list(first) == list(second) and all(map(is_alike, first.values(), second.values()))
+        return isinstance(b, (Dense, Weak)) and has_same_notes and has_optional([a]) == has_optional([b])
+    if isinstance(a, Fixed) and isinstance(b, Fixed):
+        return is_same_value(a.value, b.value)
+    if isinstance(a, Listed) and isinstance(b, Listed):
+        return is_same(a.element, b.element, shapes=False)
+    if isinstance(a, Either) and isinstance(b, Either):
+        return len(a.options) == len(b.options) and all(map(is_alike, a.options, b.options))
+    if not isinstance(a, Record) or not isinstance(b, Record) or type(a.template) is not type(b.template):
+        return False
+    if a.form.detail != b.form.detail or a.is_unordered != b.is_unordered:
+        return False
+    return a.names == b.names and len(a.parts) == len(b.parts) and all(map(is_alike, a.parts, b.parts))
+
+
+def is_same(a: Layout, b: Layout, shapes: bool = True) -> bool:
+    """Whether two trees are equal, if need be but for the shapes of their tensors."""
+    return is_alike(a, b) and all(
+        type(x) is type(y) and (type_of(x) == type_of(y) if shapes else type_of(x).dtype is type_of(y).dtype)
+        for x, y in zip(leaves(a), leaves(b))
+    )
+
+
+def has_grown(a: Layout, b: Layout) -> bool:
+    """Whether a number in the second of two like trees may be larger, or of more types, than in the first."""
+    if isinstance(a, Weak) and isinstance(b, Weak):
+        is_more_mixed = narrowest_width(a) is not narrowest_width(b)
+        return is_more_mixed or (b.large and not a.large and b.width is dtypes.int64)
+    if isinstance(a, Listed) and isinstance(b, Listed):
+        return has_grown(a.element, b.element)
+    if isinstance(a, Either) and isinstance(b, Either):
+        return any(map(has_grown, a.options, b.options))
+    return any(map(has_grown, parts_of(a), parts_of(b)))
+
+
+def has_choice(layout: Layout) -> bool:
+    """Whether a described value has a Choice or a run-time list in it."""
+    if isinstance(layout, Record):
+        return any(map(has_choice, layout.parts))
+    return isinstance(layout, (Either, Listed))
