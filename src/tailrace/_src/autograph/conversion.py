@@ -8,9 +8,10 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from tailrace._src.autograph import upcalls
 from tailrace._src.autograph.libraries import is_library_file
 from tailrace._src.autograph.rewrite import functions, pipeline
-from tailrace._src.autograph.runtime import calls, failures
+from tailrace._src.autograph.runtime import calls, containers, failures, folds, merging, namespace
 from tailrace._src.autograph.state.tracing import UNBOUND, Unreachable, active, new_tracing, real_text
 from tailrace._src.autograph.values import choices, layouts, packing, runtime_lists, trees
 from tailrace._src.core.builder import GraphBuilder
@@ -23,6 +24,17 @@ from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.replay import replay
 
 _USE_FUNCTIONS = "use `tf.cond` or `tf.while_loop`."
+
+upcalls.namespace = namespace
+upcalls.converted = calls.converted
+upcalls.branch = merging.branch
+upcalls.list_methods = {
+    "extend": folds.extend,
+    "count": containers.count,
+    "index": containers.index,
+    "__eq__": containers.are_equal,
+    "__mul__": folds.repeated,
+}
 
 
 def converted(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -210,7 +210,7 @@ class Trace:
             if outer := _enclosing_function():
                 outer.frozen += [x for x in self.captures.frozen if x not in outer.frozen]
         for generator in self.captures.generators if active.tracing.draws else ():
-            active.tracing.draws.will_stage(generator)  # type: ignore[union-attr]
+            active.tracing.draws.will_stage(generator)
         return replay(graph, [*operands, *streams.renewed(captured)])
 
 

@@ -102,6 +102,12 @@ class Watch:
             self.passed(part, arrays, False, (*path, id(value)))
         return value
 
+    def merged(self, value: Any) -> None:
+        """Hear that a branch, loop or result may take a value apart. A large array can only be converted."""
+        is_large = isinstance(value, np.ndarray) and value.size > STATIC_LIMIT
+        if id(value) in self.reads.reached and not is_large:
+            self.reads.parts(value, self.reads.bake)
+
     def memory_of(self, array: Array) -> Tensor | None:
         """Return the dense memory of a captured array as a tensor that follows it, if there can be one."""
         if (read := self.reads.reached.get(id(array))) is None:
@@ -113,15 +119,21 @@ class Watch:
         return tensor
 
 
+def current() -> Watch | None:
+    """Return the watch of the trace, unless its function ignores changes to what it captures."""
+    watch: Watch | None = active.tracing.watch
+    return watch
+
+
 def _watch_of(value: Any) -> Watch | None:
     """Return the watch of the trace, if this is data from outside it."""
-    watch = active.tracing.watch
+    watch = current()
     return watch if watch is not None and id(value) in watch.reads.reached else None
 
 
 def global_variable(namespace: dict[str, Any], name: str, value: Any) -> Any:
     """Return what converted code gets for a global."""
-    watch = active.tracing.watch
+    watch = current()
     if watch is None or name not in namespace:
         return value
     return watch.taken(Step.ITEM, namespace, name, value, f"global {name}")
@@ -129,7 +141,7 @@ def global_variable(namespace: dict[str, Any], name: str, value: Any) -> Any:
 
 def closure_variable(cell: CellType, name: str, value: Any) -> Any:
     """Return what converted code gets for a variable of an enclosing function."""
-    if (watch := active.tracing.watch) is None or not watch.reads.is_outside(cell):
+    if (watch := current()) is None or not watch.reads.is_outside(cell):
         return value
     if holder := watch.holders.pop(id(cell), None):
         # Reached through its function, the cell need not be kept alive.
@@ -139,21 +151,21 @@ def closure_variable(cell: CellType, name: str, value: Any) -> Any:
 
 def attribute(owner: Any, name: str, value: Any, spelled: str) -> Any:
     """Return what converted code gets for an attribute that can be read again without any of its code."""
-    if (watch := active.tracing.watch) is None:
+    if (watch := current()) is None:
         return value
     return watch.taken(Step.ATTRIBUTE, owner, name, value, f"attribute {spelled}")
 
 
 def depends_on(owner: Any, *names: str) -> None:
     """Hear that library code reads these attributes while a function is traced."""
-    if (watch := active.tracing.watch) is not None:
+    if (watch := current()) is not None:
         for name in names:
             watch.reads.bake(Step.ATTRIBUTE, owner, name, f"attribute {type(owner).__name__}.{name}")
 
 
 def method(owner: Any, name: str, holder: type) -> None:
     """Hear that converted code uses a method or property that one of the user's classes defines."""
-    if (watch := active.tracing.watch) is None:
+    if (watch := current()) is None:
         return
     used(owner)
     watch.reads.bake(Step.ITEM, watch.reads.namespace_of(holder), name, f"attribute {holder.__name__}.{name}")
@@ -163,14 +175,14 @@ def method(owner: Any, name: str, holder: type) -> None:
 
 def not_own(owner: Any, name: str) -> None:
     """Hear that the trace depends on whether an object has an attribute of its own by this name."""
-    if (watch := active.tracing.watch) is not None and watch.reads.is_outside(owner):
+    if (watch := current()) is not None and watch.reads.is_outside(owner):
         own = watch.reads.bake(Step.ATTRIBUTE, owner, "__dict__", f"attribute vars({type(owner).__name__})")
         watch.reads.bake(Step.MEMBERSHIP, own, name)
 
 
 def variables_of(module: Any) -> None:
     """Hear that the code asks a `tf.Module` for its variables or submodules."""
-    if (watch := active.tracing.watch) is not None:
+    if (watch := current()) is not None:
         note_variables(watch.reads, module)
 
 
@@ -255,15 +267,9 @@ def opened(value: Any) -> Any:
     return watch.opened(value) if watch else value
 
 
-def merged(value: Any) -> None:
-    """Hear that a branch, loop or result may take a value apart. A large array can only be converted."""
-    if (watch := _watch_of(value)) and not (isinstance(value, np.ndarray) and value.size > STATIC_LIMIT):
-        watch.reads.parts(value, watch.reads.bake)
-
-
 def whole(*values: Any) -> None:
     """Hear that the trace may depend on anything in these values."""
-    if (watch := active.tracing.watch) is not None:
+    if (watch := current()) is not None:
         watch.reads.bake_whole(values)
 
 
@@ -275,7 +281,7 @@ def used(value: Any) -> None:
 
 def compared(a: Any, b: Any) -> None:
     """Hear that converted code asks whether two values are one object."""
-    if (watch := active.tracing.watch) is not None:
+    if (watch := current()) is not None:
         if isinstance(a, Tensor) and isinstance(b, Tensor) and watch.inputs:
             stand_ins = [read.stand_in for read in watch.inputs.promoted]
             if any(x is a or x is b for x in stand_ins):
@@ -289,14 +295,14 @@ def compared(a: Any, b: Any) -> None:
 
 def returned(value: Any) -> None:
     """Hear that code which is not converted has returned a value. It may be an old container."""
-    if (watch := active.tracing.watch) is not None:
+    if (watch := current()) is not None:
         watch.reads.adopt(value, f"a {type(value).__name__}")
 
 
 @contextlib.contextmanager
 def passing(args: Sequence[Any], kwargs: Mapping[str, Any], has_stand_ins: bool = False) -> Iterator[Any]:
     """Yield the arguments for a call of code that is not converted. It may look at all that they hold."""
-    watch = active.tracing.watch
+    watch = current()
     if watch is None or not any(map(is_data, (*args, *kwargs.values()))):
         yield args, kwargs
         return
@@ -314,7 +320,7 @@ def passing(args: Sequence[Any], kwargs: Mapping[str, Any], has_stand_ins: bool 
 
 def calling(function: FunctionType) -> None:
     """Hear that converted code is about to call a function that was defined outside the trace."""
-    if (watch := active.tracing.watch) is None:
+    if (watch := current()) is None:
         return
     for position, cell in enumerate(function.__closure__ or ()):
         if id(cell) not in watch.own_cells:
@@ -326,14 +332,14 @@ def calling(function: FunctionType) -> None:
 
 def calling_partial(function: functools.partial[Any]) -> None:
     """Hear that converted code is about to call a partial function."""
-    if (watch := active.tracing.watch) is not None and watch.reads.is_outside(function):
+    if (watch := current()) is not None and watch.reads.is_outside(function):
         for name in ("args", "keywords"):
             watch.reads.parts(watch.reads.bake(Step.ATTRIBUTE, function, name), watch.reads.bake)
 
 
 def unconverted(function: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None) -> None:
     """Hear that the user's own code is about to run without being converted."""
-    if (watch := active.tracing.watch) is not None:
+    if (watch := current()) is not None:
         watch.scan.add(function, *args, *(kwargs or {}).values())
         # What the code seeds, or draws under `init_scope`, is meant to be the same on each call.
         names = watch.scan.attributes | watch.scan.globals
@@ -343,7 +349,7 @@ def unconverted(function: Any, args: Sequence[Any] = (), kwargs: Mapping[str, An
 
 def given_to_library(function: Any, value: Any) -> None:
     """Hear that a library's function gets one of the user's objects, and may call its special methods."""
-    if (watch := active.tracing.watch) is None or not watch.reads.is_outside(value):
+    if (watch := current()) is None or not watch.reads.is_outside(value):
         return
     unconverted(value)
     if getattr(function, "__module__", None) in _INSPECTING:
@@ -354,7 +360,7 @@ def given_to_library(function: Any, value: Any) -> None:
 
 def called_back(function: Any) -> None:
     """Hear that the graph will call a function when it runs."""
-    if (watch := active.tracing.watch) is not None:
+    if (watch := current()) is not None:
         watch.callbacks.append(function)
 
 

@@ -7,6 +7,7 @@ import inspect
 import weakref
 from types import CellType, CodeType, FunctionType
 
+from tailrace._src.autograph import upcalls
 from tailrace._src.autograph.rewrite import pipeline
 from tailrace._src.autograph.rewrite import syntax as s
 from tailrace._src.autograph.rewrite.sources import NoSource, definition_of
@@ -41,9 +42,7 @@ def convert(function: FunctionType) -> FunctionType | None:
     new = _known[key][1]
     if isinstance(new, str):
         return None
-    from tailrace._src.autograph.runtime import namespace
-
-    cells = dict(zip(code.co_freevars, function.__closure__ or ())) | {s.RUNTIME: CellType(namespace)}
+    cells = dict(zip(code.co_freevars, function.__closure__ or ())) | {s.RUNTIME: CellType(upcalls.namespace)}
     closure = tuple(cells[name] for name in new.co_freevars)
     made = FunctionType(new, function.__globals__, function.__name__, function.__defaults__, closure)
     made.__kwdefaults__ = function.__kwdefaults__

@@ -7,7 +7,7 @@ from typing import Any
 
 from tailrace._src.autograph.runtime import folds, iteration
 from tailrace._src.autograph.state.tracing import UNBOUND, new
-from tailrace._src.autograph.values import choices, filtered_lists, layouts, runtime_lists, trees
+from tailrace._src.autograph.values import choices, filtered_lists, runtime_lists, trees
 from tailrace._src.primitives.control.presence import Flag, both, either
 from tailrace._src.values.gradients import is_optional, only_where, presence_of
 
@@ -37,7 +37,7 @@ def entries_of(items: Any) -> list[tuple[Flag, Any]] | None:
     items = runtime_lists.seen(items)
     if type(items) is not runtime_lists.RunList or not isinstance(items.store, filtered_lists.FilteredStore):
         return None
-    return [(flag, layouts.value_of(item)) for flag, item in items.store.entries]
+    return items.store.candidates()
 
 
 def from_entries(entries: Sequence[tuple[Flag, Any]]) -> Any:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from tailrace._src.autograph import upcalls
 from tailrace._src.autograph.captures import following
 from tailrace._src.autograph.captures.reads import MISSING, PLAIN, is_table
 from tailrace._src.autograph.captures.scanning import MODULE_LISTS
@@ -20,12 +21,13 @@ from tailrace._src.autograph.libraries import (
     is_own_class,
     is_user_function,
 )
-from tailrace._src.autograph.runtime import calls, operators
+from tailrace._src.autograph.runtime import operators
 from tailrace._src.autograph.state.journal import ATTRIBUTE, ENTRY, may_write, will_write
 from tailrace._src.autograph.state.tracing import UNBOUND, active, attributes_of
 from tailrace._src.autograph.values import choices, runtime_lists, trees
 from tailrace._src.autograph.values.numbers import OPERATORS
 from tailrace._src.core.tensor import EagerTensor, SymbolicTensor
+from tailrace._src.values.module import Module
 from tailrace._src.values.variable import Variable
 
 _SETTINGS = (int, float, complex, str, bytes, np.generic, EagerTensor)
@@ -79,12 +81,12 @@ def _descriptor(owner: Any, name: str, default: Any = None) -> Any:
 
 def _looked_up(owner: Any, name: str) -> Any:
     """Return `getattr(owner, name)`, with the user's properties and `__getattr__` converted."""
-    found, fallback = _descriptor(owner, name), calls.user_method(owner, "__getattr__")
+    found, fallback = _descriptor(owner, name), upcalls.user_method(owner, "__getattr__")
     try:
         if type(found) is property and is_user_function(found.fget):
-            return calls.converted(found.fget)(owner)
+            return upcalls.converted(found.fget)(owner)
         if type(found) is functools.cached_property and name not in vars(owner):
-            value, blocks = calls.converted(found.func)(owner), active.tracing.blocks
+            value, blocks = upcalls.converted(found.func)(owner), active.tracing.blocks
             # A tensor of a branch is of no use outside it.
             if not (blocks and blocks[-1].is_older(owner) and trees.is_symbolic(value)):
                 vars(owner)[name] = value
@@ -133,13 +135,13 @@ def _can_change(owner: Any) -> bool:
         return not is_library_class(owner)
     if isinstance(owner, Variable) or type(owner).__module__ == "builtins":
         return type(owner) is FunctionType
-    return not isinstance(owner, PLAIN) and (calls.is_module(owner) or not is_own_class(type(owner)))
+    return not isinstance(owner, PLAIN) and (isinstance(owner, Module) or not is_own_class(type(owner)))
 
 
 def note_absent(owner: Any, name: str) -> None:
     """Hear that an object was found to lack an attribute."""
     if _can_change(owner) and _descriptor(owner, name, MISSING) is MISSING:
-        if not calls.user_method(owner, "__getattr__"):
+        if not upcalls.user_method(owner, "__getattr__"):
             following.attribute(owner, name, MISSING, name)
     else:
         following.used(owner)
@@ -170,9 +172,9 @@ def _followed(owner: Any, name: str, value: Any, spelled: str) -> Any:
     ]
     if holders and not is_library_class(holders[0]):
         following.method(owner, name, holders[0])
-    elif calls.is_module(owner) and name in MODULE_LISTS:
+    elif isinstance(owner, Module) and name in MODULE_LISTS:
         following.variables_of(owner)
-    elif calls.user_method(owner, "__getattr__") and stored is MISSING:
+    elif upcalls.user_method(owner, "__getattr__") and stored is MISSING:
         following.used(owner)
     elif isinstance(value, PLAIN) or (stored is MISSING and isinstance(owner, dict)):
         # A library's property, such as a layer's `trainable`, or an entry that reads as an attribute.
@@ -193,10 +195,10 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
     will_write(ATTRIBUTE, owner)
     following.used(owner)
     found = _descriptor(owner, name)
-    if method := calls.user_method(owner, "__setattr__"):
+    if method := upcalls.user_method(owner, "__setattr__"):
         method(name, value)
     elif type(found) is property and is_user_function(found.fset):
-        calls.converted(found.fset)(owner, value)
+        upcalls.converted(found.fset)(owner, value)
     else:
         setattr(owner, name, value)
 

@@ -6,8 +6,9 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from tailrace._src.autograph import upcalls
 from tailrace._src.autograph.captures import following
-from tailrace._src.autograph.runtime import calls, iteration, merging
+from tailrace._src.autograph.runtime import iteration, merging
 from tailrace._src.autograph.runtime.merging import NO_CELLS, Thunk
 from tailrace._src.autograph.state.journal import (
     cells_of,
@@ -44,7 +45,7 @@ def condition(value: Any) -> Any:
         return bool(value)
     if not isinstance(value, (Tensor, Variable, StagedArray)):
         following.length(value)
-        method = calls.user_method(value, "__bool__") or calls.user_method(value, "__len__")
+        method = upcalls.user_method(value, "__bool__") or upcalls.user_method(value, "__len__")
         return condition(method()) if method else bool(choices.whole(value))
     tensor = convert(value)
     shape = tensor._type.shape

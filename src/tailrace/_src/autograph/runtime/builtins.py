@@ -7,11 +7,11 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from tailrace._src.autograph import upcalls
 from tailrace._src.autograph.captures import following
 from tailrace._src.autograph.runtime import (
     access,
     branches,
-    calls,
     folds,
     generators,
     identity,
@@ -25,7 +25,7 @@ from tailrace._src.autograph.runtime import (
 from tailrace._src.autograph.state import key_order
 from tailrace._src.autograph.state.journal import check_iterator
 from tailrace._src.autograph.state.tracing import UNBOUND, attributes_of, new, real_text
-from tailrace._src.autograph.values import choices, runtime_lists
+from tailrace._src.autograph.values import choices, layouts, runtime_lists
 from tailrace._src.autograph.values.numbers import (
     Number,
     insist,
@@ -45,7 +45,7 @@ _ABSENT: Any = object()
 def unzip(function: Any, rows: Any) -> Any:
     """Return `function(*rows)`, for a function that is called `zip`."""
     if function is not zip or type(rows) is not runtime_lists.RunList:
-        return calls.converted(function)(*iteration.unpacked(rows, None))
+        return upcalls.converted(function)(*iteration.unpacked(rows, None))
     columns = [folds.list_(iteration.map_(lambda row, k=k: row[k], rows)) for k in range(rows.width())]
     return new(iter(columns))
 
@@ -75,7 +75,7 @@ def _sum(items: Any, /, start: Any = 0) -> Any:
 def _extreme(name: str, test: str) -> Callable[..., Any]:
     def extreme(*values: Any, key: Any = None, default: Any = _ABSENT) -> Any:
         def better(best: Any, item: Any) -> Any:
-            entry = item, (item if key is None else calls.converted(key)(item))
+            entry = item, (item if key is None else upcalls.converted(key)(item))
             if best is None:
                 return entry
             if key is None:
@@ -119,7 +119,7 @@ def _choose(test: Any, a: Any, b: Any) -> Any:
 
 def _sorted(items: Any, /, *, key: Any = None, reverse: bool = False) -> Any:
     items = list(folds.list_(new(list(items)) if key_order.is_lost(items) else items))
-    keys = items if key is None else list(map(calls.converted(key), items))
+    keys = items if key is None else list(map(upcalls.converted(key), items))
     if not any(map(operators.is_staged, [y for x in keys for y in (x if type(x) is tuple else [x])])):
         return new([items[i] for i in sorted(range(len(items)), key=keys.__getitem__, reverse=reverse)])
     # Exchanging only neighbours keeps equal items in their order.
@@ -144,7 +144,7 @@ def len_(value: Any) -> Any:
         return number(value.count)
     if hasattr(type(value), "_loop_source") and hasattr(type(value), "_length"):
         return number(value._length())
-    method = calls.user_method(real_text(value), "__len__")
+    method = upcalls.user_method(real_text(value), "__len__")
     following.length(value)
     return method() if method else len(choices.whole(value))
 
@@ -174,7 +174,7 @@ def _isinstance(value: Any, kinds: Any) -> Any:
     if type(value) is StagedArray:
         return isinstance(value.example, kinds)
     following.used(value)
-    return isinstance(value.host if type(value) is runtime_lists.RunList else value, kinds)
+    return isinstance(layouts.unwrapped(value), kinds)
 
 
 def _getattr(owner: Any, name: Any, default: Any = _ABSENT) -> Any:
@@ -204,7 +204,7 @@ def _next(iterator: Any, *default: Any) -> Any:
         item = branches.if_else(iterator.count > 0, lambda: iterator.item(0), empty)
         iterator.use_up()
         return item
-    if not default and (method := calls.user_method(iterator, "__next__")):
+    if not default and (method := upcalls.user_method(iterator, "__next__")):
         return method()
     if default and hasattr(type(iterator), "get_next_as_optional"):
         return merging.branch(iterator._has_next(), iterator.get_next, lambda: default[0])
@@ -214,12 +214,12 @@ def _next(iterator: Any, *default: Any) -> Any:
 
 
 def _filter(test: Any, items: Any) -> Any:
-    keeps, kept = branches.truth if test is None else calls.converted(test), new(list[Any]())
+    keeps, kept = branches.truth if test is None else upcalls.converted(test), new(list[Any]())
     if iteration.steps_of(items) is None and hasattr(items, "__next__"):
         return new(filter(keeps, iteration.iterator_of(items)))
 
     def body(item: Any) -> None:
-        branches.if_(keeps(item), lambda: calls.converted(kept.append)(item))
+        branches.if_(keeps(item), lambda: upcalls.converted(kept.append)(item))
 
     loops.for_(iteration.unrolled(items), body)
     steps = iteration.steps_of(kept)
@@ -237,7 +237,7 @@ def reduce(function: Any, items: Any, initial: Any = _ABSENT) -> Any:
         else:
             items = iteration.iterator_of(items)
             insist((initial := next(items, _ABSENT)) is not _ABSENT, TypeError, empty)
-    return folds.fold(items, calls.converted(function), initial)
+    return folds.fold(items, upcalls.converted(function), initial)
 
 
 def _unary(python: Callable[..., Any], method: str) -> Callable[..., Any]:
@@ -247,7 +247,7 @@ def _unary(python: Callable[..., Any], method: str) -> Callable[..., Any]:
         if type(value) is choices.Choice:
             return choices.each(choices.narrowed(value), apply)
         following.whole(value)
-        return (calls.user_method(value, method) or (lambda: python(value)))()
+        return (upcalls.user_method(value, method) or (lambda: python(value)))()
 
     return apply
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable
 from types import BuiltinMethodType, CellType, FunctionType, MethodType, MethodWrapperType
 from typing import Any
 
+from tailrace._src.autograph import upcalls
 from tailrace._src.autograph.captures import following
 from tailrace._src.autograph.libraries import is_library_class, is_user_function
 from tailrace._src.autograph.rewrite import functions
@@ -33,17 +33,6 @@ from tailrace._src.values.module import Module
 _DISPATCHER = functools.singledispatch(repr).__code__  # type: ignore[attr-defined]
 
 
-def is_module(value: Any) -> bool:
-    """Whether a value is a `tf.Module`."""
-    return isinstance(value, Module)
-
-
-def user_method(value: Any, name: str) -> Callable[..., Any] | None:
-    """Return a special method of a value, converted, if the user wrote it."""
-    function = getattr(type(value), name, None)
-    return converted(MethodType(function, value)) if is_user_function(function) else None  # type: ignore[arg-type]
-
-
 def converted(function: Any) -> Any:
     """Return what converted code calls in place of `function`."""
     if context.builder is None or not active.tracing.enabled:
@@ -54,7 +43,7 @@ def converted(function: Any) -> Any:
     if kind is MethodType:
         if type(function.__self__) is runtime_lists.RunList and hasattr(list, function.__name__):
             return functools.partial(
-                containers.call_method, getattr(function.__self__.host, function.__name__)
+                containers.call_method, getattr(function.__self__.backing, function.__name__)
             )
         if is_user_function(function.__func__) and (inner := _converted_function(function.__func__)):
             return MethodType(_generating(inner), function.__self__)
@@ -77,8 +66,8 @@ def converted(function: Any) -> Any:
         if isinstance(function.__self__, str):
             return functools.partial(library_calls.call_text, function)
     elif isinstance(function, type):
-        return user_method(function, "__call__") or _constructor(function)
-    elif method := user_method(function, "__call__"):
+        return upcalls.user_method(function, "__call__") or _constructor(function)
+    elif method := upcalls.user_method(function, "__call__"):
         following.method(kind, "__call__", next(base for base in kind.__mro__ if "__call__" in vars(base)))
         return method
     else:
@@ -164,7 +153,7 @@ def _constructor(kind: Any) -> Any:
             return new(library_calls.call_library(kind, *args, **kwargs))
         instance = new(object.__new__(kind))
         # The `__init__` of a dataclass has no source, so it would call this method unconverted.
-        later = hasattr(instance, "__dict__") and user_method(instance, "__post_init__")
+        later = hasattr(instance, "__dict__") and upcalls.user_method(instance, "__post_init__")
         if later:
             vars(instance)["__post_init__"] = later
         converted(instance.__init__)(*args, **kwargs)

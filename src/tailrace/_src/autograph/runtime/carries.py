@@ -13,7 +13,7 @@ import numpy as np
 from tailrace._src.autograph.runtime import branches, failures, merging
 from tailrace._src.autograph.state.journal import Block, Place, variables
 from tailrace._src.autograph.state.tracing import NOTHING, active, refusal
-from tailrace._src.autograph.values import layouts, packing, runtime_lists, trees
+from tailrace._src.autograph.values import layouts, packing, trees
 from tailrace._src.autograph.values.numbers import INT, Number, insist_on_range, is_large, width_of
 from tailrace._src.core import dtypes, errors
 from tailrace._src.core.dispatch import static_value
@@ -194,7 +194,9 @@ class GraphLoop:
                 written = block.writes([slot.place for slot in self.slots], trees.is_symbolic)
                 for slot in self.slots:
                     slot.end = layouts.EMPTY if is_dead else merging.describe_place(slot.place, block)
-                    slot.is_untouched = slot.is_own and slot.is_read and _host(slot.place.get()) is slot.given
+                    slot.is_untouched = (
+                        slot.is_own and slot.is_read and layouts.unwrapped(slot.place.get()) is slot.given
+                    )
                 return [] if is_dead else [(x, merging.describe_place(x, block)) for x in written]
             finally:
                 block.undo()
@@ -204,7 +206,7 @@ class GraphLoop:
             slot.parameters = [self.block.parameter(layouts.type_of(x)) for x in layouts.leaves(slot.layout)]
         self.given = packing.Builder(x for slot in slots for x in slot.parameters)
         for slot in slots:
-            slot.given = self.given.build(slot.layout, slot.start, host=merging.host_of(slot.place))
+            slot.given = self.given.build(slot.layout, slot.start, backing=merging.backing_of(slot.place))
             merging.store(slot.place, slot.given, slot.is_own)
 
     def _check_aliases(self) -> None:
@@ -314,7 +316,7 @@ class GraphLoop:
         builder = packing.Builder(final[len(self.start) :])
         for slot, layout in zip(self.slots, wider):
             after = _enlarged(layout) if counts and not slot.is_untouched else layout
-            value = builder.build(after, slot.start, slot.end, host=merging.host_of(slot.place))
+            value = builder.build(after, slot.start, slot.end, backing=merging.backing_of(slot.place))
             if not is_bounded and _was_narrowed(slot, layout):
                 insist_on_range(value.tensor, dtypes.int32)
             if not slot.is_untouched:
@@ -350,10 +352,6 @@ def _compares_int32(going: Tensor) -> bool:
     if node is not None and node.primitive is ew.bitwise_and:
         return any(map(_compares_int32, node.operands))
     return node is not None and node.primitive is ew.less and node.operands[0].dtype is dtypes.int32
-
-
-def _host(value: Any) -> Any:
-    return value.host if type(value) is runtime_lists.RunList else value
 
 
 def _constant(x: Tensor) -> Any:

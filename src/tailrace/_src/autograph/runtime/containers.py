@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from tailrace._src.autograph import upcalls
 from tailrace._src.autograph.captures import following
 from tailrace._src.autograph.runtime import (
     branches,
     builtins,
-    calls,
     folds,
     identity,
     iteration,
@@ -41,7 +41,7 @@ def _call_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
     name = method.__name__
     owner = (runtime_lists.writable if name in _WRITERS else runtime_lists.seen)(method.__self__)
     if type(owner) is choices.Choice:
-        return choices.each(owner, lambda option: calls.converted(getattr(option, name))(*args, **kwargs))
+        return choices.each(owner, lambda option: upcalls.converted(getattr(option, name))(*args, **kwargs))
     if name in BLIND or name in ("get", "setdefault"):
         following.used(owner)
     elif name in ("items", "values", "copy") and type(owner) in (list, dict):
@@ -60,10 +60,10 @@ def _call_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
         elif name == "extend":
             return folds.extend(owner, *args)
         elif name in ("count", "index") and any(map(operators.is_staged, (*owner, *args))):
-            return getattr(builtins, name)(owner, *args)
+            return (count if name == "count" else index)(owner, *args)
         elif name == "sort":
             will_write(kind_of(owner), owner)
-            owner[:] = calls.converted(sorted)(owner, **kwargs)
+            owner[:] = upcalls.converted(sorted)(owner, **kwargs)
             return None
     if type(owner) is runtime_lists.RunList:
         return getattr(owner, name)(*args, **kwargs)

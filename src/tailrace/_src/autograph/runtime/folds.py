@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from tailrace._src.autograph.runtime import branches, calls, generators, iteration, loops
+from tailrace._src.autograph import upcalls
+from tailrace._src.autograph.runtime import branches, generators, iteration, loops
 from tailrace._src.autograph.state.journal import SEQUENCE, will_write
 from tailrace._src.autograph.state.tracing import new
-from tailrace._src.autograph.values import choices, runtime_lists
+from tailrace._src.autograph.values import choices, layouts, runtime_lists
 from tailrace._src.autograph.values.layouts import store_of
 
 
@@ -36,15 +37,15 @@ def extend(target: Any, items: Any) -> None:
     if type(items) is choices.Choice:
         choices.each(items, lambda option: extend(target, option))
         return
-    target = getattr(target, "host", target)
-    if getattr(items, "host", items) is target:
+    target = layouts.unwrapped(target)
+    if layouts.unwrapped(items) is target:
         items = items.copy()
     items = iteration.unrolled(items)
     if not store_of(target) and not _is_staged(items):
         will_write(SEQUENCE, target)
         target.extend(iteration.iterator_of(items))
     else:
-        loops.for_(items, lambda item: calls.converted(target.append)(item))
+        loops.for_(items, lambda item: upcalls.converted(target.append)(item))
 
 
 def list_(items: Any = ()) -> Any:

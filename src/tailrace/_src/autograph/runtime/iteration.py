@@ -9,12 +9,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from tailrace._src.autograph import upcalls
 from tailrace._src.autograph.captures import following
-from tailrace._src.autograph.runtime import absent_gradients, calls
 from tailrace._src.autograph.state import key_order
 from tailrace._src.autograph.state.journal import check_iterator
 from tailrace._src.autograph.state.tracing import active, is_mutable_class, new, real_text, refusal
-from tailrace._src.autograph.values import choices, runtime_lists
+from tailrace._src.autograph.values import choices, filtered_lists, runtime_lists
 from tailrace._src.autograph.values.numbers import (
     INT,
     WIDTHS,
@@ -92,10 +92,10 @@ class Steps:
         """Hear that items were taken. An iterator's position is not followed, so it cannot be used again."""
         for iterator in self.iterators:
             check_iterator(iterator, "loop")
-            message = (
+            reason = (
                 "has given its items to a graph loop, so it cannot give them again. Make it a list first."
             )
-            active.tracing.aliases.spoiled[id(iterator)] = iterator, message
+            active.tracing.aliases.spoil(iterator, reason, "iterator")
 
     def rest(self) -> Steps:
         """Return the steps after the first."""
@@ -173,7 +173,8 @@ def steps_of(items: Any) -> Steps | None:
         return items
     if type(items) is runtime_lists.RunList:
         steps = Steps(items.store.count, items.at).counted_by(lambda: items.store.count)
-        if entries := absent_gradients.entries_of(items):
+        if isinstance(items.store, filtered_lists.FilteredStore):
+            entries = items.store.candidates()
             steps.candidates = [(flag, functools.partial(runtime_lists.seen, item)) for flag, item in entries]
         return steps
     if isinstance(items, (Tensor, Variable)):
@@ -320,13 +321,13 @@ def map_(function: Any, *iterables: Any) -> Any:
     if type(rows) is Steps:
 
         def applied(row: Callable[..., Any], *position: Size) -> Any:
-            return calls.converted(function)(*row(*position))
+            return upcalls.converted(function)(*row(*position))
 
         steps = Steps(rows.count, functools.partial(applied, rows.item), None, rows.recount, rows.memos)
         if rows.candidates:
             steps.candidates = [(flag, functools.partial(applied, row)) for flag, row in rows.candidates]
         return steps.once(rows)
-    return new(itertools.starmap(calls.converted(function), rows))
+    return new(itertools.starmap(upcalls.converted(function), rows))
 
 
 def unrolled(items: Any) -> Any:
@@ -368,7 +369,7 @@ def exhausted() -> NoReturn:
 
 def iterator_of(items: Any) -> Iterator[Any]:
     """Return `iter(items)`, for Python to advance now."""
-    method = calls.user_method(key_order.needed(items), "__iter__")
+    method = upcalls.user_method(key_order.needed(items), "__iter__")
     iterator: Iterator[Any] = method() if method else iter(following.opened(choices.whole(real_text(items))))
     if iterator is items:
         check_iterator(iterator)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tailrace._src.autograph import upcalls
 from tailrace._src.autograph.captures import following
 from tailrace._src.autograph.captures.draws import Draws, Policy
 from tailrace._src.autograph.captures.generator_states import generator_of
@@ -19,7 +20,6 @@ from tailrace._src.autograph.rewrite.pipeline import is_converted
 from tailrace._src.autograph.runtime import (
     branches,
     builtins,
-    calls,
     folds,
     generators,
     identity,
@@ -30,7 +30,7 @@ from tailrace._src.autograph.runtime import (
 from tailrace._src.autograph.state import key_order
 from tailrace._src.autograph.state.journal import ATTRIBUTE, check_iterator, kind_of, may_write
 from tailrace._src.autograph.state.tracing import active, is_mutable_class, new, note_made, real_text, refusal
-from tailrace._src.autograph.values import choices, runtime_lists
+from tailrace._src.autograph.values import choices, layouts, runtime_lists
 from tailrace._src.autograph.values.numbers import INT, Number, insist
 from tailrace._src.autograph.values.staged_arrays import staged_ufunc
 from tailrace._src.core.argument_use import Use, use_of
@@ -110,7 +110,7 @@ def call_nest(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any
     """Call a function of `tf.nest`, which would take a run-time list for a leaf."""
     name, structures = function.__name__, args
     if name == "map_structure" and args:
-        args, structures = (calls.converted(args[0]), *args[1:]), args[1:]
+        args, structures = (upcalls.converted(args[0]), *args[1:]), args[1:]
     if name != "is_nested" and any(map(runtime_lists.is_within, structures)):
         if name == "map_structure" and all(type(x) is runtime_lists.RunList for x in structures):
             inner = functools.partial(call_nest, function, args[0], **kwargs)
@@ -124,7 +124,7 @@ def call_nest(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any
             " comprehension, or stack the list first."
         )
     with following.passing(args, kwargs, has_stand_ins=True) as (args, kwargs):
-        box = [function(*(x.host if type(x) is runtime_lists.RunList else x for x in args), **kwargs)]
+        box = [function(*(layouts.unwrapped(x) for x in args), **kwargs)]
     return result_in(box)
 
 

@@ -211,7 +211,7 @@ def _python_loop(scope: carries.Scope, items: Any, body: Callable[[Any], None]) 
 
 def _lose_position(iterator: Any) -> None:
     message = "was advanced by a loop that a tensor may end, so its position is not known. Use a list."
-    active.tracing.aliases.spoiled[id(iterator)] = iterator, message
+    active.tracing.aliases.spoil(iterator, message)
 
 
 def _guarded(scope: carries.Scope, iterator: Iterator[Any], body: Callable[[Any], None]) -> None:

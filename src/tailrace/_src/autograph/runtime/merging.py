@@ -47,7 +47,7 @@ def describe_place(place: Place, block: Block) -> layouts.Layout:
     return layout
 
 
-def host_of(place: Place) -> Any:
+def backing_of(place: Place) -> Any:
     """Return the list that a place is, if it is one."""
     return place.owner if place.kind == SEQUENCE else None
 
@@ -120,7 +120,7 @@ def branch(
         active.tracing.aliases.spoiled |= {} if side.is_dead else side.spoiled
     appends: dict[int, filtered_lists.Appended] = {}
     for i, place in enumerate(places):
-        if type(host_of(place)) is list and (
+        if type(backing_of(place)) is list and (
             found := filtered_lists.appended(test, *(x[i + 1] for x in ends))
         ):
             appends[i] = found
@@ -135,8 +135,10 @@ def branch(
         raise Unreachable
     before = [trees.describe(x.get()) for x in places if x.kind != SEQUENCE]
     builder.dropped = {id(x) for layout in before for x in layouts.objects_in(layout)}
-    hosts = [None, *map(host_of, places)]
-    result, *values = (builder.build(*sides, host=host) for host, *sides in zip(hosts, merged, *ends))
+    backings = [None, *map(backing_of, places)]
+    result, *values = (
+        builder.build(*sides, backing=backing) for backing, *sides in zip(backings, merged, *ends)
+    )
     for i, (place, value) in enumerate(zip(places, values)):
         store(place, appends[i].joined(value) if i in appends else value, i < len(own))
     return result

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from tailrace._src.autograph import upcalls
 from tailrace._src.autograph.captures import following
 from tailrace._src.autograph.runtime import (
     absent_gradients,
     branches,
-    calls,
     folds,
     identity,
     iteration,
@@ -22,7 +22,7 @@ from tailrace._src.autograph.runtime.merging import NO_CELLS, Thunk
 from tailrace._src.autograph.state import originals
 from tailrace._src.autograph.state.journal import cells_of, kind_of, will_write
 from tailrace._src.autograph.state.tracing import UNBOUND, active, new, real_text, refusal
-from tailrace._src.autograph.values import choices, filtered_lists, runtime_lists, trees
+from tailrace._src.autograph.values import choices, filtered_lists, layouts, runtime_lists, trees
 from tailrace._src.autograph.values.numbers import (
     OPERATORS,
     Number,
@@ -69,13 +69,15 @@ def operate(name: str, a: Any, b: Any) -> Any:
     elif name == "mod" and type(a) is str and Number in map(type, b if type(b) is tuple else [b]):
         return f"{a} % {b!r}"
     mirrored = f"__{_COMPARISONS[name]}__" if name in _COMPARISONS else f"__r{name}__"
-    if (method := calls.user_method(a, f"__{name}__")) and (type(a) is type(b) or not isinstance(b, type(a))):
+    if (method := upcalls.user_method(a, f"__{name}__")) and (
+        type(a) is type(b) or not isinstance(b, type(a))
+    ):
         if (result := method(b)) is not NotImplemented:
             return result
-    elif type(a) in (int, float) and (method := calls.user_method(b, mirrored)):
+    elif type(a) in (int, float) and (method := upcalls.user_method(b, mirrored)):
         if (result := method(a)) is not NotImplemented:
             return result
-    elif isinstance(a, (Tensor, Variable)) and (method := calls.user_method(b, mirrored)):
+    elif isinstance(a, (Tensor, Variable)) and (method := upcalls.user_method(b, mirrored)):
         # Python would call the other operand's method unconverted.
         if (result := getattr(a, f"__{name}__", lambda _: NotImplemented)(b)) is not NotImplemented:
             return result
@@ -101,7 +103,7 @@ def unary(name: str, value: Any) -> Any:
     """Apply `-`, `+` or `~`."""
     if type(value := operand(value, name)) is choices.Choice:
         return choices.each(value, lambda option: unary(name, option))
-    method = None if type(value) in _SIMPLE else calls.user_method(value, f"__{name}__")
+    method = None if type(value) in _SIMPLE else upcalls.user_method(value, f"__{name}__")
     following.whole(value)
     return method() if method else getattr(operator, name)(value)
 
@@ -124,8 +126,8 @@ def update(name: str, a: Any, b: Any) -> Any:
         return choices.each(a, lambda option: update(name, option, b))
     if type(a) in (list, runtime_lists.RunList) and name == "add":
         folds.extend(a, b)
-        return getattr(a, "host", a)
-    if method := calls.user_method(a, f"__i{name}__"):
+        return layouts.unwrapped(a)
+    if method := upcalls.user_method(a, f"__i{name}__"):
         return method(b)
     if not hasattr(a, f"__i{name}__") or (
         isinstance(a, np.ndarray) and isinstance(b, (Tensor, Variable, Number, StagedArray))
@@ -155,7 +157,7 @@ def is_(a: Any, b: Any) -> Any:
         if y is None and is_optional(x):
             return _absence(presence_of(x))
     if runtime_lists.RunList in (type(a), type(b)):
-        return getattr(a, "host", a) is getattr(b, "host", b)
+        return layouts.unwrapped(a) is layouts.unwrapped(b)
     return originals.is_same(a, b)
 
 
@@ -180,7 +182,7 @@ def in_(item: Any, container: Any) -> Any:
         return choices.each(container, lambda option: in_(item, option))
     if type(item) is choices.Choice:
         return choices.each(item, lambda option: in_(option, container))
-    if method := calls.user_method(container, "__contains__"):
+    if method := upcalls.user_method(container, "__contains__"):
         return branches.truth(method(item))
     if is_staged(item):
         following.whole(container)

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from tailrace._src.autograph import upcalls
 from tailrace._src.autograph.captures import following
 from tailrace._src.autograph.captures.reads import MISSING
-from tailrace._src.autograph.runtime import branches, calls, folds, iteration, operators
+from tailrace._src.autograph.runtime import branches, folds, iteration, operators
 from tailrace._src.autograph.state import key_order
 from tailrace._src.autograph.state.journal import kind_of, may_write, will_write
 from tailrace._src.autograph.state.tracing import UNBOUND, active, new, real_text
@@ -86,7 +87,7 @@ def getitem(owner: Any, key: Any) -> Any:
         return owner[_exact_key(key)]
     if type(owner := operators.operand(owner, "getitem")) is choices.Choice:
         return choices.each(owner, lambda option: getitem(runtime_lists.seen(option), key))
-    if method := calls.user_method(owner, "__getitem__"):
+    if method := upcalls.user_method(owner, "__getitem__"):
         return method(key)
     if type(owner) is iteration.Steps and not owner.iterators:
         if type(key) is slice:
@@ -142,7 +143,7 @@ def setitem(owner: Any, key: Any, value: Any) -> None:
         choices.each(key, lambda option: setitem(owner, option, value))
     elif type(owner := runtime_lists.writable(owner)) is choices.Choice:
         choices.each(owner, lambda option: setitem(runtime_lists.seen(option), key, value))
-    elif method := calls.user_method(owner, "__setitem__"):
+    elif method := upcalls.user_method(owner, "__setitem__"):
         method(key, value)
     elif type(owner) is list and operators.is_staged(key):
         if len(owner) > _SHORT or not owner:

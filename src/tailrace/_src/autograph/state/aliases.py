@@ -73,13 +73,17 @@ class Aliases:
         """Whether a run-time list has the value of an object."""
         return id(value) in self._holders
 
+    def spoil(self, value: Any, reason: str, noun: str = "") -> None:
+        """Refuse later reads of an object. `reason` goes on from "This list"."""
+        self.spoiled[id(value)] = value, f"This {noun or type(value).__name__} {reason}"
+
     def release(self, value: Any, holder: Any) -> None:
         """Hear that an item is about to change and be put back. The list's other items may be that one."""
         del self._holders[id(value)], self.taken[id(value)]
         message = located(_ADVICE, current_line())
         for other, *holders in self._holders.values():
             if any(x is holder or any(x is y for y in self.origins(holder)) for x in holders):
-                self.spoiled[id(other)] = other, message
+                self.spoil(other, message)
 
     def _origins(self, value: Any) -> list[Any]:
         made = self._made.get(id(value))
@@ -134,4 +138,6 @@ class Aliases:
         holders = _reach([value, *same.values()], lambda x: self._holders.get(id(x), [])[1:])
         same |= holders | _reach(holders.values(), lambda x: self._copies.get(id(x), ()))
         message = located(_ADVICE, current_line())
-        self.spoiled |= {k: (x, message) for k, x in same.items() if k != key and k not in self.forwarded}
+        for other in same.values():
+            if other is not value and id(other) not in self.forwarded:
+                self.spoil(other, message)

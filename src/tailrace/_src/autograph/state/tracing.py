@@ -27,8 +27,6 @@ from tailrace._src.core.tree import Marker
 from tailrace._src.core.tree import attributes_of as attributes_of
 
 if TYPE_CHECKING:
-    from tailrace._src.autograph.captures.draws import Draws
-    from tailrace._src.autograph.captures.following import Watch
     from tailrace._src.autograph.state.journal import Block, Place
 
 T = TypeVar("T")
@@ -75,10 +73,11 @@ class Tracing:
         # It ticks when a block begins. Holding the objects keeps their ids from being used again.
         self.clock = 0
         self.born: dict[int, tuple[Any, int]] = {}
-        # What a function's trace reads from outside, what it writes there, and its draws from generators.
-        self.watch: Watch | None = None
+        # The journal of what a function's trace writes to objects from before it.
         self.outside: Block | None = None
-        self.draws: Draws | None = None
+        # Its `Watch` of what it reads from them, and its `Draws`, or None. Both belong to `captures`.
+        self.watch: Any = None
+        self.draws: Any = None
         # The attributes in which it has found a number, string or tensor from before the trace.
         self.settings: set[tuple[int, str]] = set()
         # Places in objects from before the trace: those that the trace uses as its own variables, and

@@ -1,1 +1,1 @@
-"""Python values that depend on a tensor condition or loop. Start at `trees.py`."""
+"""Python values that depend on a tensor condition or loop. Start at `layouts.py`."""

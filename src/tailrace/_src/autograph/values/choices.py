@@ -10,7 +10,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-from tailrace._src.autograph.runtime import merging
+from tailrace._src.autograph import upcalls
 from tailrace._src.autograph.state.tracing import UNBOUND, UNKNOWN, active, new, refusal
 from tailrace._src.autograph.values.numbers import Number, insist
 from tailrace._src.core import dtypes
@@ -90,7 +90,7 @@ def pick(which: Tensor, count: int, function: Callable[[int], Any], start: int =
     if count == 1:
         return function(start)
     half = count // 2
-    return merging.branch(
+    return upcalls.branch(
         which < start + half,
         lambda: pick(which, half, function, start, **scope),
         lambda: pick(which, count - half, function, start + half, **scope),

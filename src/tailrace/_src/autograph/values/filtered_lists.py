@@ -20,7 +20,6 @@ from tailrace._src.primitives.array import lists
 from tailrace._src.primitives.control.presence import Flag, both, negation
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
-from tailrace._src.primitives.sizes import Size
 
 _FILTERS = "filters"
 
@@ -104,7 +103,7 @@ def _element(layout: layouts.Layout) -> layouts.Layout:
 
 
 class FilteredStore(Store):
-    """The items of a list that `filtered` describes. Its tensors are made only where they are needed.
+    """The items of a list that was filtered. Its tensors are made only where they are needed.
 
     It holds the `earlier` entries, which `element` covers, and then those that are `added`.
     """
@@ -133,10 +132,9 @@ class FilteredStore(Store):
             count += ew.cast(convert(flag), INT)
         return [lists.clear(x, count) for x in columns]
 
-    def put(self, index: Size, value: layouts.Layout, is_new: bool) -> Store:
-        if is_new and not layouts.objects_in(value):
-            return FilteredStore([Entry(True, value)], self.entries, self.element)
-        return self.plain().put(self.count if is_new else index, value, is_new)
+    def candidates(self) -> list[tuple[Flag, Any]]:
+        """Return each item that the list may hold, after its flag."""
+        return [(flag, layouts.value_of(item)) for flag, item in self.entries]
 
     def plain(self) -> Store:
         return Store(self.element, self.count, self.columns)

@@ -13,16 +13,13 @@ from typing import Any, NoReturn, TypeAlias
 import numpy as np
 
 from tailrace._src.autograph.state.journal import ATTRIBUTE
-from tailrace._src.autograph.state.tracing import NOTHING, UNKNOWN, Unreachable, refusal
-from tailrace._src.autograph.values import choices, packing, trees
-from tailrace._src.autograph.values.numbers import insist, width_of
+from tailrace._src.autograph.state.tracing import NOTHING, UNKNOWN, refusal
+from tailrace._src.autograph.values import choices
+from tailrace._src.autograph.values.numbers import width_of
 from tailrace._src.core import dtypes, tree
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.types import ListType, TensorType, Type
-from tailrace._src.primitives.array import lists
-from tailrace._src.primitives.convert import convert
-from tailrace._src.primitives.sizes import Size
 
 _SELECTOR = TensorType(dtypes.int32, ())
 _FLAG = TensorType(dtypes.bool_, ())
@@ -133,29 +130,6 @@ class Store:
     def __init__(self, element: Layout, count: Tensor, columns: Sequence[Tensor]) -> None:
         self.element, self.count, self.columns = element, count, list(columns)
 
-    def get(self, index: Size, within: Any = None) -> Any:
-        """Return the item at a valid index."""
-        if is_empty(self.element):
-            insist(convert(False), IndexError, "list index out of range")
-            raise Unreachable
-        leaves = [lists.get_item(x, index) for x in self.columns]
-        return packing.Builder(leaves, within=within).build(self.element)
-
-    def put(self, index: Size, value: Layout, is_new: bool) -> Store:
-        """Return the store with a described value at a valid index, or at the end."""
-        store = self.widened(trees.join(self.element, value))
-        leaves = packing.pack_full(store.element, value)
-        columns = [lists.put(x, index, y, fresh=is_new) for x, y in zip(store.columns, leaves)]
-        return Store(store.element, self.count + 1 if is_new else self.count, columns)
-
-    def widened(self, element: Layout) -> Store:
-        """Return the same items in a layout that covers theirs."""
-        if is_same(self.element, element, shapes=False):
-            return Store(element, self.count, self.columns)
-        if is_empty(self.element):
-            return packing.empty_store(element)
-        return packing.collected(self.count, self.plain().get, element)
-
     def plain(self) -> Store:
         """Return the same items in a store whose tensors are made, as before a loop over them."""
         return self
@@ -167,6 +141,18 @@ class Store:
 
     def __repr__(self) -> str:
         return f"<items {UNKNOWN}"
+
+
+class ListView(tree.Composite):
+    """What converted code gets in place of `backing`, a Python list that holds a Store. See `RunList`."""
+
+    def __init__(self, backing: list[Any]) -> None:
+        self.backing = backing
+
+
+def unwrapped(value: Any) -> Any:
+    """Return the Python list behind a view, and any other value as it is."""
+    return value.backing if isinstance(value, ListView) else value
 
 
 def store_of(value: Any) -> Store | None:

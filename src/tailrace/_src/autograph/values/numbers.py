@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from tailrace._src.autograph import upcalls
 from tailrace._src.autograph.state.tracing import UNKNOWN, active, refusal
 from tailrace._src.autograph.values import floats
 from tailrace._src.core import dtypes
@@ -64,9 +65,7 @@ def insist(ok: Any, kind: type[BaseException], message: str) -> None:
         return
     elif active.tracing.cleanups:
         # Only the error of a branch can run the `finally` blocks around it.
-        from tailrace._src.autograph.runtime.branches import branch
-
-        branch(ok, lambda: None, lambda: insist(False, kind, message))
+        upcalls.branch(ok, lambda: None, lambda: insist(False, kind, message))
     else:
         check(ok, Failure(kind, message))
 

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from tailrace._src.autograph.state import key_order
-from tailrace._src.autograph.state.tracing import NOTHING, UNBOUND, active, new, refusal
+from tailrace._src.autograph.state.tracing import NOTHING, UNBOUND, Unreachable, active, new, refusal
 from tailrace._src.autograph.values import choices, layouts, trees
 from tailrace._src.autograph.values.layouts import Store
-from tailrace._src.autograph.values.numbers import INT, Number, merged
+from tailrace._src.autograph.values.numbers import INT, Number, insist, merged
 from tailrace._src.core import dtypes, tree
 from tailrace._src.core.dispatch import static_value
 from tailrace._src.core.tensor import Tensor
@@ -119,8 +120,8 @@ class Builder:
         self.numbers: dict[int, Number] = {}
         self.copies: list[tuple[Any, list[list[_Mutable]]]] = []
 
-    def build(self, layout: layouts.Layout, *paths: layouts.Layout, host: Any = None) -> Any:
-        """Return the next value. `paths` describe what it stands for, and `host` will take its items."""
+    def build(self, layout: layouts.Layout, *paths: layouts.Layout, backing: Any = None) -> Any:
+        """Return the next value. `paths` describe what it stands for, and `backing` will take its items."""
         if isinstance(layout, layouts.Fixed):
             return layout.value
         if isinstance(layout, layouts.Dense):
@@ -140,7 +141,7 @@ class Builder:
             count, *columns = (next(self._tensors) for _ in layouts.leaves(layout))
             made: Any = [Store(layout.element, count, columns)]
             for x in (x for path in found for x in path):
-                note_stored(layouts.parts_of(x), made if host is None else host)
+                note_stored(layouts.parts_of(x), made if backing is None else backing)
         else:
             ordered = [[layouts.parts_in_order(x, layout.names) for x in path] for path in found]  # type: ignore[arg-type]
             parts = [
@@ -150,7 +151,7 @@ class Builder:
             made = rebuilt(layout, parts)
             if not layout.is_mutable:
                 return made
-        if host is None and active.tracing.recording:
+        if backing is None and active.tracing.recording:
             self._note(new(made), found, not any(isinstance(path, layouts.Either) for path in paths))
         return made
 
@@ -229,11 +230,37 @@ def collected(count: Size, item: Callable[[Size], Any], element: layouts.Layout)
     return Store(element, convert(count, INT), repeat(count, step, columns) if columns else [])
 
 
+def item_of(store: Store, index: Size, within: Any = None) -> Any:
+    """Return the item at a valid index."""
+    if layouts.is_empty(store.element):
+        insist(convert(False), IndexError, "list index out of range")
+        raise Unreachable
+    leaves = [lists.get_item(x, index) for x in store.columns]
+    return Builder(leaves, within=within).build(store.element)
+
+
+def with_item(store: Store, index: Size, value: layouts.Layout, is_new: bool) -> Store:
+    """Return a store with a described value at a valid index, or at the end."""
+    wide = _widened(store, trees.join(store.element, value))
+    leaves = pack_full(wide.element, value)
+    columns = [lists.put(x, index, y, fresh=is_new) for x, y in zip(wide.columns, leaves)]
+    return Store(wide.element, store.count + 1 if is_new else store.count, columns)
+
+
+def _widened(store: Store, element: layouts.Layout) -> Store:
+    """Return the same items in a layout that covers theirs."""
+    if layouts.is_same(store.element, element, shapes=False):
+        return Store(element, store.count, store.columns)
+    if layouts.is_empty(store.element):
+        return empty_store(element)
+    return collected(store.count, functools.partial(item_of, store.plain()), element)
+
+
 def as_store(value: layouts.Layout, element: layouts.Layout) -> Store:
     """Return the items of a described list of either kind, in a layout that covers them."""
     if isinstance(value, layouts.Listed):
         assert value.value is not None
-        return value.value.widened(element)
+        return _widened(value.value, element)
     assert isinstance(value, layouts.Record)
     parts = value.parts
     if len(parts) > 8 and all(isinstance(x, layouts.Fixed) and x.value is parts[0].value for x in parts):  # type: ignore[union-attr]
@@ -256,7 +283,7 @@ def note_shared(element: layouts.Layout) -> None:
             )
 
 
-def note_stored(items: Sequence[layouts.Layout], host: list[Any], is_added: bool = False) -> None:
+def note_stored(items: Sequence[layouts.Layout], backing: list[Any], is_added: bool = False) -> None:
     """Hear that a list has copies of these items, and so would miss a later change to one."""
     met: set[int] = set()
     for item in items:
@@ -266,7 +293,7 @@ def note_stored(items: Sequence[layouts.Layout], host: list[Any], is_added: bool
             if is_repeated or (is_added and tracing.aliases.is_held(value)) or id(value) in met:
                 note_shared(item)
             met.add(id(value))
-            tracing.aliases.note_held(value, host)
+            tracing.aliases.note_held(value, backing)
         note_stored(
-            item.options if isinstance(item, layouts.Either) else layouts.parts_of(item), host, is_added
+            item.options if isinstance(item, layouts.Either) else layouts.parts_of(item), backing, is_added
         )

@@ -10,10 +10,11 @@ import contextlib
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
-from tailrace._src.autograph.runtime import branches, containers, folds, iteration
+from tailrace._src.autograph import upcalls
 from tailrace._src.autograph.state.journal import SEQUENCE, will_write
 from tailrace._src.autograph.state.tracing import active, new, refusal
-from tailrace._src.autograph.values import choices, filtered_lists, layouts, packing, trees
+from tailrace._src.autograph.values import choices, layouts, packing, trees
+from tailrace._src.autograph.values.filtered_lists import Entry, FilteredStore
 from tailrace._src.autograph.values.layouts import Store, store_of
 from tailrace._src.autograph.values.numbers import INT, Number, insist, number, width_of
 from tailrace._src.autograph.values.staged_arrays import StagedArray
@@ -21,7 +22,6 @@ from tailrace._src.core import dtypes
 from tailrace._src.core.context import context
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import EagerTensor, Tensor
-from tailrace._src.core.tree import Composite
 from tailrace._src.core.types import TensorType
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array import lists
@@ -62,35 +62,34 @@ def is_within(structure: Any) -> bool:
 def seen(value: Any) -> Any:
     """Return what converted code should get for a value that it has read."""
     if type(value) is RunList:
-        value = value.host
+        value = value.backing
     aliases = active.tracing.aliases
     if aliases.forwarded and id(value) in aliases.forwarded:
         return aliases.forwarded[id(value)]
     if aliases.spoiled and id(value) in aliases.spoiled:
-        kind = "iterator" if type(value) is iteration.Steps else type(value).__name__
-        raise refusal(f"This {kind} {aliases.spoiled[id(value)][1]}\nIt is used at:")
+        raise refusal(f"{aliases.spoiled[id(value)][1]}\nIt is used at:")
     return RunList(value) if type(value) is list and value and isinstance(value[0], Store) else value
 
 
 def writable(value: Any) -> Any:
     """Like `seen`, for a value that is about to change."""
-    return seen(active.tracing.aliases.target(value.host if type(value) is RunList else value))
+    return seen(active.tracing.aliases.target(layouts.unwrapped(value)))
 
 
 @contextlib.contextmanager
 def changing(value: Any) -> Iterator[None]:
     """Put an item that was just taken from a run-time list back, once a block has changed it."""
-    aliases, item = active.tracing.aliases, value.host if type(value) is RunList else value
-    host, position, store = aliases.taken.get(id(item), (None, None, None))
-    if store is None or not host or host[0] is not store or aliases.has_shared_items:
+    aliases, item = active.tracing.aliases, layouts.unwrapped(value)
+    backing, position, store = aliases.taken.get(id(item), (None, None, None))
+    if store is None or not backing or backing[0] is not store or aliases.has_shared_items:
         yield
         return
-    aliases.release(item, host)
+    aliases.release(item, backing)
     aliases.has_put_back = True
     yield
-    RunList(host)._replace(store.put(position, trees.describe(item), False))
-    aliases.note_held(item, host)
-    aliases.taken[id(item)] = host, position, host[0]
+    RunList(backing)._replace(packing.with_item(store.plain(), position, trees.describe(item), False))
+    aliases.note_held(item, backing)
+    aliases.taken[id(item)] = backing, position, backing[0]
 
 
 def staged(items: list[Any]) -> RunList:
@@ -113,26 +112,30 @@ def checked_index(index: Any, count: Size, message: str = "list index out of ran
     return ew.select(index < 0, index + count, index)
 
 
-class RunList(Composite):
+class RunList(layouts.ListView):
     """Gives a list that holds a Store the methods of a list."""
-
-    def __init__(self, host: list[Any]) -> None:
-        self.host = host
 
     @property
     def store(self) -> Store:
         """The items."""
-        store: Store = self.host[0]
+        store: Store = self.backing[0]
         return store
 
     def _replace(self, store: Store) -> None:
-        will_write(SEQUENCE, self.host)
-        self.host[:] = [store]
+        will_write(SEQUENCE, self.backing)
+        self.backing[:] = [store]
 
-    def _put(self, index: Size, value: Any, is_new: bool) -> None:
-        described = trees.describe(value)
-        self._replace(self.store.put(index, described, is_new))
-        packing.note_stored([described], self.host, True)
+    def _put(self, index: Size | None, value: Any) -> None:
+        """Set the item at a valid index. None adds it at the end."""
+        store, item = self.store, trees.describe(value)
+        if index is None and isinstance(store, FilteredStore) and not layouts.objects_in(item):
+            self._replace(FilteredStore([Entry(True, item)], store.entries, store.element))
+        else:
+            store = store.plain()
+            self._replace(
+                packing.with_item(store, store.count if index is None else index, item, index is None)
+            )
+        packing.note_stored([item], self.backing, True)
 
     def width(self) -> int:
         """Return how many parts each item has."""
@@ -143,9 +146,9 @@ class RunList(Composite):
 
     def at(self, position: Size) -> Any:
         """Return the item at a valid position."""
-        item = self.store.get(position, self.host)
+        item = packing.item_of(self.store, position, self.backing)
         if (aliases := active.tracing.aliases).is_held(item):
-            aliases.taken[id(item)] = self.host, position, self.store
+            aliases.taken[id(item)] = self.backing, position, self.store
         return seen(item)
 
     def __getitem__(self, key: Any) -> Any:
@@ -157,12 +160,14 @@ class RunList(Composite):
         if layouts.is_empty(store.element):
             return self.copy()
         packing.note_shared(store.element)
-        return RunList(new([packing.collected(count, lambda i: store.get(start + i * step), store.element)]))
+        return RunList(
+            new([packing.collected(count, lambda i: packing.item_of(store, start + i * step), store.element)])
+        )
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if not isinstance(key, slice):
             position = checked_index(key, self.store.count, "list assignment index out of range")
-            self._put(position, value, False)
+            self._put(position, value)
             return
         if key.step is not None:
             layouts.refuse_python_use()
@@ -177,12 +182,11 @@ class RunList(Composite):
 
     def append(self, value: Any) -> None:
         """Add an item at the end."""
-        store = self.store
-        self._put(None if isinstance(store, filtered_lists.FilteredStore) else store.count, value, True)
+        self._put(None, value)
 
     def extend(self, values: Any) -> None:
         """Add items at the end."""
-        folds.extend(self.host, values)
+        upcalls.list_methods["extend"](self.backing, values)
 
     def insert(self, index: Any, value: Any) -> None:
         """Add an item before a position."""
@@ -194,13 +198,13 @@ class RunList(Composite):
         """Remove an item and return it."""
         store = self.store.plain()
         position = checked_index(index, store.count, "pop from empty list, or index out of range")
-        value = seen(store.get(position))
+        value = seen(packing.item_of(store, position))
         if type(index) is int and index == -1:
             self._replace(Store(store.element, position, [lists.clear(x, position) for x in store.columns]))
         else:
 
             def item(i: Size) -> Any:
-                return store.get(ew.select(i < position, i, i + 1))
+                return packing.item_of(store, ew.select(i < position, i, i + 1))
 
             self._replace(packing.collected(store.count - 1, item, store.element))
         return value
@@ -222,11 +226,11 @@ class RunList(Composite):
 
     def count(self, value: Any) -> Any:
         """Return how many items equal a value."""
-        return containers.count(self, value)
+        return upcalls.list_methods["count"](self, value)
 
     def index(self, value: Any) -> Any:
         """Return the position of the first item that equals a value."""
-        return containers.index(self, value)
+        return upcalls.list_methods["index"](self, value)
 
     def remove(self, value: Any) -> None:
         """Remove the first item that equals a value."""
@@ -251,14 +255,16 @@ class RunList(Composite):
             return Number(self.store.count == 0)
         if not isinstance(other, (list, RunList)):
             return NotImplemented
-        return containers.are_equal(self, other)
+        return upcalls.list_methods["__eq__"](self, other)
 
     def __ne__(self, other: object) -> Any:
         equal = self.__eq__(other)
-        return equal if equal is NotImplemented else branches.not_(equal)
+        if equal is NotImplemented:
+            return equal
+        return Number(~equal.tensor) if type(equal) is Number else not equal
 
     def __mul__(self, times: Any) -> Any:
-        return folds.repeated(self, times)
+        return upcalls.list_methods["__mul__"](self, times)
 
     __rmul__ = __mul__
     sort = __iter__ = __len__ = __bool__ = __hash__ = __array__ = __imul__ = layouts.refuse_python_use
@@ -273,7 +279,9 @@ class RunList(Composite):
             return ix.zeros([0], dtype or dtypes.float32)
         if isinstance(store.element, layouts.Dense):
             return lists.stack(store.columns[0], store.count)
-        return sweep(store.count, lambda i, _: ((), [convert(seen(store.get(i)), None, dtype)]))[1][0]
+        return sweep(store.count, lambda i, _: ((), [convert(seen(packing.item_of(store, i)), None, dtype)]))[
+            1
+        ][0]
 
     def _concatenated(self, axis: Any) -> Tensor:
         """Return `tf.concat(self, axis)`."""
@@ -284,7 +292,9 @@ class RunList(Composite):
         dense = store.element
         if not isinstance(dense, layouts.Dense):
             dense = layouts.Dense(TensorType(convert(self).dtype, convert(self)[0]._type.shape))
-        column = packing.collected(store.count, lambda i: convert(seen(store.get(i))), dense).columns[0]
+        column = packing.collected(
+            store.count, lambda i: convert(seen(packing.item_of(store, i))), dense
+        ).columns[0]
         return lists.concat(column, axis)
 
     def _components(self) -> list[Tensor]:
@@ -297,7 +307,7 @@ class RunList(Composite):
         return id(self.store.element)
 
     def __repr__(self) -> str:
-        return repr(self.host)
+        return repr(self.backing)
 
 
 def rebuilt(element: layouts.Layout, components: Sequence[Any]) -> Any:
@@ -309,7 +319,7 @@ def rebuilt(element: layouts.Layout, components: Sequence[Any]) -> Any:
     if context.builder is not None:
         return RunList(new([store]))
     assert type(count) is EagerTensor
-    return [_finished(store.get(i)) for i in range(int(count))]
+    return [_finished(packing.item_of(store, i)) for i in range(int(count))]
 
 
 def length(value: RunList) -> Any:

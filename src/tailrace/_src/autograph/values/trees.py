@@ -1,7 +1,4 @@
-"""Describes Python values as trees with tensors at the leaves, and finds the tree that covers two of them.
-
-A tree from `describe` holds the value's own tensors. One from `join` has only their types.
-"""
+"""Describes a Python value as a layout, and finds the layout that covers two of them."""
 
 from __future__ import annotations
 
@@ -13,12 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from tailrace._src.autograph.captures import following
 from tailrace._src.autograph.libraries import is_library_class
 from tailrace._src.autograph.state import key_order
 from tailrace._src.autograph.state.journal import Block
 from tailrace._src.autograph.state.tracing import active
-from tailrace._src.autograph.values import choices, layouts, runtime_lists
+from tailrace._src.autograph.values import choices, layouts
 from tailrace._src.autograph.values.layouts import store_of
 from tailrace._src.autograph.values.numbers import WIDTHS, Number, fits, is_large, wider
 from tailrace._src.autograph.values.staged_arrays import StagedArray
@@ -55,7 +51,7 @@ def _split(value: Any) -> tree.Split | None:
 
 def describe(value: Any, block: Block | None = None, path: tuple[int, ...] = ()) -> layouts.Layout:
     """Return the tree of a value as it is now. Mutable parts from before `block` are marked as outer."""
-    value = value.host if type(value) is runtime_lists.RunList else value
+    value = layouts.unwrapped(value)
     value = active.tracing.aliases.forwarded.get(id(value), value)
     kind = type(value)
     if isinstance(value, Tensor):
@@ -68,7 +64,8 @@ def describe(value: Any, block: Block | None = None, path: tuple[int, ...] = ())
         return _flat([describe(x, block, path) for x in value._options], value._from_loop, value._which)
     if kind is StagedArray:
         return layouts.Dense(value.tensor._type, value.tensor)
-    following.merged(value)
+    if watch := active.tracing.watch:
+        watch.merged(value)
     if id(value) in path:
         return layouts.Fixed(value)
     is_outer = block is not None and block.is_older(value)
