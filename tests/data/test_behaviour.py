@@ -363,3 +363,43 @@ def ragged():
 def test_misuse(action, error, message):
     with pytest.raises(error, match=message):
         action()
+
+
+def lines():
+    return Dataset.from_generator(lambda: range(30), output_signature=tf.TensorSpec([], tf.int64))
+
+
+@pytest.mark.parametrize("earlier_passes", [0, 2])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: Dataset.range(30).shuffle(30).cache().repeat(2),
+        lambda: (
+            Dataset.range(30).map(lambda x: x + tf.random.uniform([], 0, 999, tf.int64)).cache().shuffle(9)
+        ),
+        lambda: lines().shuffle(30).cache(),
+        lambda: lines().cache().shuffle(30).repeat(2),
+        lambda: lines().shuffle(9).cache().shuffle(9).cache().shuffle(9).filter(lambda x: x > 2),
+    ],
+)
+def test_an_iterator_over_a_cache_is_restored_with_its_elements(make, earlier_passes, tmp_path):
+    dataset = make()
+    for _ in range(earlier_passes):
+        plain(dataset)
+    iterator = iter(dataset)
+    for _ in range(7):
+        next(iterator)
+    path = tf.train.Checkpoint(iterator=iterator).write(tmp_path / "c")
+    rest = [int(x) for x in iterator]
+    # A new dataset has other seeds and an empty cache, as in another process.
+    for restored in iter(make()), iterator:
+        tf.train.Checkpoint(iterator=restored).read(path).assert_consumed()
+        assert [int(x) for x in restored] == rest
+
+
+def test_a_captured_iterator_is_not_given_other_cached_elements(tmp_path):
+    saved, other = (iter(Dataset.range(30).shuffle(30).cache()) for _ in range(2))
+    path = tf.train.Checkpoint(iterator=saved).write(tmp_path / "c")
+    tf.function(lambda: next(other))()
+    with pytest.raises(tf.errors.FailedPreconditionError, match="before that function's first call"):
+        tf.train.Checkpoint(iterator=other).read(path)

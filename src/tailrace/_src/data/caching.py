@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import math
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any, TypeAlias
 
 from tailrace._src.core import errors, types
 from tailrace._src.core.context import using
@@ -13,7 +16,8 @@ from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.types import TensorType
 from tailrace._src.data import cache_files
 from tailrace._src.data.indexed import Slices
-from tailrace._src.data.parts import unboxed
+from tailrace._src.data.parts import Part, unboxed
+from tailrace._src.data.shuffling import Seed, counter
 from tailrace._src.data.stages import At, Element, Listed, Stage, Stream, concatenated, pulling, stacked
 from tailrace._src.primitives.sizes import Size
 
@@ -21,10 +25,24 @@ from tailrace._src.primitives.sizes import Size
 _MOST_AT_ONCE, _BLOCK = 2**28, 2**18
 
 
+# The key and the number of the pass, for each seed between a cache and its sources or the caches before it.
+Filling: TypeAlias = tuple[int, ...]
+
+
+def _with_seeds(part: Any, change: Callable[[Seed], Seed]) -> Any:
+    """Change the seeds whose choices a cache of this part keeps."""
+    if isinstance(part, Seed):
+        return change(part)
+    if isinstance(part, Part) and part.is_random and not isinstance(part, Cache):
+        return part.changed(lambda _, x: _with_seeds(x, change))
+    return part
+
+
 class Store:
     """Where a cache and its copies keep the elements, once they have all."""
 
     stage: Stage | None = None
+    filling: Filling | None = None
     # Computing everything at once failed. A pass in order will say at which element.
     has_failed = False
 
@@ -50,10 +68,43 @@ class Cache(Stage):
         if store.stage is None and not store.has_failed:
             try:
                 with using(None):
-                    store.stage = self._all_at_once()
+                    filling = self._next_filling()
+                    if (stage := self._all_at_once()) is not None:
+                        store.filling, store.stage = filling, stage
             except errors.OpError:
                 store.has_failed = True
         return store.stage or self
+
+    def _next_filling(self) -> Filling:
+        numbers: list[int] = []
+
+        def note(seed: Seed) -> Seed:
+            numbers.extend([int(seed.key), seed.next_pass()])
+            return seed
+
+        _with_seeds(self.source, note)
+        return tuple(numbers)
+
+    def refill(self, filling: Filling | None) -> None:
+        """Empty the cache, and if there is a filling, make a pass with its choices."""
+        if filling is not None and len(filling) != len(self._next_filling()):
+            raise ValueError(
+                "The iterator in the checkpoint was saved over a dataset with other random stages."
+            )
+        store: Store = unboxed(self.store)
+        store.stage = store.filling = None
+        if filling is None:
+            return
+        numbers = iter(filling)
+
+        def as_before(seed: Seed) -> Seed:
+            key, passes = next(numbers), counter()
+            passes.assign(next(numbers))
+            return Seed(key, seed.renews, passes if seed.renews else None)
+
+        again = Cache(_with_seeds(self.source, as_before), self.store, self.layout)
+        if again.settled() is again:
+            collections.deque(again.elements(), maxlen=0)
 
     def _all_at_once(self) -> Stage | None:
         source = self.source.settled()
@@ -74,6 +125,7 @@ class Cache(Stage):
         )
 
     def elements(self) -> Stream:
+        filling = self._next_filling()
         source, store = self.source.stream(), unboxed(self.store)
         found: list[Element] = []
 
@@ -84,6 +136,7 @@ class Cache(Stage):
                 # Only shapes that the spec fixes are sure to stack.
                 is_static = found and self.layout and all(types.is_static(t.shape) for t in self.layout)
                 store.stage = Slices(stacked(found)) if is_static else Listed(tuple(found))
+                store.filling = filling
             return element
 
         return pulling(pull)

@@ -61,6 +61,11 @@ class _CursorSeed(Seed):
 
     choices: _Choices
 
+    def next_pass(self) -> int:
+        if self.choices.is_restored:
+            return self.choices.jumps.get(self.choices.begun, self.choices.following)
+        return super().next_pass()
+
     def opened(self) -> Seed:  # type: ignore[override]
         if self.passes is None:
             return self

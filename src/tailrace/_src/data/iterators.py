@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NoReturn
 
@@ -11,12 +12,14 @@ import numpy as np
 from tailrace._src.core import dtypes, errors, forking
 from tailrace._src.core.context import context, current_line, undistributed, using
 from tailrace._src.core.errors import OperatorNotAllowedInGraphError
+from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Array, EagerTensor, Tensor
 from tailrace._src.core.tracebacks import hide_library_frames
 from tailrace._src.core.tree import Composite
 from tailrace._src.core.types import TensorType
-from tailrace._src.data import elements
+from tailrace._src.data import elements, refilling
+from tailrace._src.data.caching import Filling
 from tailrace._src.data.cursors import Cursor
 from tailrace._src.data.parts import Part, made, unboxed
 from tailrace._src.data.shuffling import Seed, counter, has_known_sizes, in_step, with_stores
@@ -132,16 +135,27 @@ class DatasetIterator(Composite):
         self._ahead: Ahead | None = None
         self._ahead_at = self._slow = 0
         self._lock = forking.lock()
+        # If the dataset is random and has caches: its stage, and how they were filled when the pass began.
+        self._cached: Stage | None = None
+        self._fillings: list[Filling | None] = []
+        self._place: refilling.Place | None = None
+        self._is_captured = False
 
     @staticmethod
     def _over(stage: Stage, spec: Any) -> DatasetIterator:
         """Begin a pass over a dataset."""
-        if (stage := in_step(stage.settled())).is_indexed and has_known_sizes(stage):
-            return DatasetIterator(with_stores(stage.opened()), counter(), spec)
-        return DatasetIterator(None, made(Cursor, stage.handle()), spec)
+        if (settled := in_step(stage.settled())).is_indexed and has_known_sizes(settled):
+            iterator = DatasetIterator(with_stores(settled.opened()), counter(), spec)
+        else:
+            iterator = DatasetIterator(None, made(Cursor, settled.handle()), spec)
+        if stage.has_cache and stage.is_random and context.builder is None:
+            iterator._cached, iterator._fillings = stage, refilling.fillings(stage)
+        return iterator
 
     @property
     def _stage(self) -> Stage | None:
+        if context.builder is not None:
+            self._is_captured = True
         if self._opened is None or not self._opened.is_random:
             return self._opened
         if context.builder is not None and self._is_eager:
@@ -164,6 +178,50 @@ class DatasetIterator(Composite):
         """Return what a checkpoint needs to go on from this position."""
         if save_type != "checkpoint":
             return {}
+        entries = self._entries()
+        if self._cached is None:
+            return entries
+        position = entries["position"]._handle.get().ravel().tolist()
+        keys = entries["seeds"]._handle.get().tolist() if "seeds" in entries else []
+        place = np.array(refilling.encoded(self._fillings, position, keys), np.int64)
+        if self._place is None:
+            with using(None), undistributed():
+                self._place = refilling.Place(place, trainable=False, shape=TensorShape(None))
+            self._place.iterator = weakref.ref(self)
+        self._place._cell.set(place)
+        return entries | {"position": self._place}
+
+    def _move_to(self, place: Array) -> None:
+        """Go to a checkpoint's place, over caches that hold what they held then."""
+        assert self._cached is not None
+        if (found := refilling.decoded(place)) is None:
+            self._entries()["position"]._cell.set(place)
+            return
+        fillings, position, keys = found
+        if fillings != self._fillings and self._is_captured:
+            message = (
+                "Restoring this iterator must fill its dataset's `cache()` anew, but a `tf.function` has"
+                " captured it with other elements. Restore it before that function's first call."
+            )
+            raise errors.at(errors.FailedPreconditionError(None, None, message), current_line())
+        with using(None):
+            refilling.refill(self._cached, fillings)
+            if fillings != self._fillings:
+                self._become(self._over(self._cached, self._spec))
+            entries = self._entries()
+            entries["position"]._cell.set(np.array(position if position[1:] else position[0], np.int64))
+            if keys:
+                entries["seeds"].assign(keys)
+
+    def _become(self, other: DatasetIterator) -> None:
+        """Take over another pass, but keep the variables that a restore has matched."""
+        kept: dict[str, Any] = {"_place": self._place}
+        if self._saved_keys is not None and other._opened is not None:
+            is_alike = other._keys_variable().shape == self._saved_keys.shape
+            kept["_saved_keys"] = self._saved_keys if is_alike else other._saved_keys
+        vars(self).update(vars(other), **kept)
+
+    def _entries(self) -> dict[str, Variable]:
         if self._opened is None:
             return {"position": unboxed(self._state).mark()}
         return {"position": self._state, "seeds": self._keys_variable()}

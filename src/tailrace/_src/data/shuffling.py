@@ -87,6 +87,10 @@ class Seed(Part):
         assign(self.passes._handle, convert(number + 1, dtypes.int64))
         return Seed(mix(self.key, number), True, None)
 
+    def next_pass(self) -> int:
+        """Return the number that the next eager pass will have."""
+        return 0 if self.passes is None else int(self.passes._handle.get())
+
     def of_lap(self, lap: Any) -> Any:
         """Return the key for a lap of this pass."""
         return mix(self.key, lap if self.renews else 0)
