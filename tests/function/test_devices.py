@@ -3,14 +3,14 @@
 import pytest
 
 import tailrace as tf
-from tailrace._src.core.context import DETOURS
+from tailrace._src.core.hooks import detours
 from tailrace._src.xla import devices
 
 
 def test_the_cpu_needs_no_detour():
-    before = len(DETOURS)
+    before = len(detours)
     with tf.device("/job:localhost/device:CPU:0"), tf.device("GPU:99"), tf.device(None), tf.device(""):
-        assert len(DETOURS) == before
+        assert len(detours) == before
         assert tf.function(lambda x: x + 1)(tf.constant(1)).device.endswith(":CPU:0")
 
 

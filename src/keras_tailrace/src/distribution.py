@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import tailrace as tf
 from keras_tailrace.src import absent_gradients
 from tailrace._src.autograph.conversion import maybe_converted
-from tailrace._src.core import job
+from tailrace._src.core import hooks
 from tailrace._src.core.context import context
 from tailrace._src.primitives.sizes import dim
 from tailrace._src.values.gradients import with_presence_of
@@ -363,13 +363,13 @@ def _save_on_first_rank() -> None:
     def on_first(function: Callable[..., Any], model_of: Callable[[Any], Any]) -> Callable[..., Any]:
         @functools.wraps(function)
         def once(model: Any, *args: Any, **kwargs: Any) -> Any:
-            if not job.ON_FIRST_RANK or getattr(model_of(model), "_distribute_strategy", None) is None:
+            if not hooks.on_first_rank or getattr(model_of(model), "_distribute_strategy", None) is None:
                 return function(model, *args, **kwargs)
             # Rank 0 cannot ask the others for their counts while it saves, so they hand them over first.
             for variable in model_of(model).metrics_variables:
                 if variable.aggregation == "sum":
                     variable.assign(variable.value)
-            return job.once(lambda: function(model, *args, **kwargs))
+            return hooks.once_per_job(lambda: function(model, *args, **kwargs))
 
         return once
 

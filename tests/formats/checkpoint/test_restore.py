@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import tailrace as tf
-from tailrace._src.values.variable import BEFORE_USE
+from tailrace._src.core.hooks import before_variable_use
 
 Pair = collections.namedtuple("Pair", "left right")
 DTYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloat16 float32 float64 complex128"
@@ -101,7 +101,7 @@ def test_layers_that_are_built_later(prefix, wrap):
     fresh.layers += [Dense(), Dense()]
     assert wrap(lambda x: fresh.layers[1](fresh.layers[0](x)))(tf.ones([2])).numpy().tolist() == [6, 6]
     status.assert_consumed()
-    assert not BEFORE_USE
+    assert not before_variable_use
 
 
 def test_a_variable_is_restored_once_when_it_is_attached(prefix):

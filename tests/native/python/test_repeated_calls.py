@@ -2,6 +2,7 @@
 
 import gc
 import sys
+import threading
 import weakref
 
 import numpy as np
@@ -40,6 +41,47 @@ def test_simple_arguments_run_no_python():
     assert python_calls(lambda: pair((array, X), scale=2.0)) == ([4, 4], 0)
     assert python_calls(lambda: holding(settings, X)) == ([101, 102], 0)
     assert python_calls(lambda: concrete(Y, y=X)) == ([9, 18], 0)
+
+
+@pytest.mark.parametrize("waits_in", ["tape", "trace"])
+def test_only_this_threads_tapes_and_traces_detour_a_call(waits_in):
+    square, begun, done = tf.function(lambda x: x * x), threading.Event(), threading.Event()
+
+    def wait():
+        begun.set()
+        done.wait()
+
+    def taped():
+        with tf.GradientTape():
+            wait()
+
+    other = threading.Thread(target=taped if waits_in == "tape" else tf.function(wait, autograph=False))
+    other.start()
+    try:
+        begun.wait()
+        assert python_calls(lambda: square(X)) == ([1, 4], 0)
+        with tf.GradientTape() as tape:
+            tape.watch(X)
+            y = square(X)
+        assert tape.gradient(y, X).numpy().tolist() == [2, 4]
+    finally:
+        done.set()
+        other.join()
+
+
+def test_running_eagerly_holds_for_every_thread():
+    runs = []
+    f = tf.function(lambda x: runs.append(None) or x, autograph=False)
+    assert python_calls(lambda: f(X)) == ([1, 2], 0)
+    other = threading.Thread(target=tf.config.run_functions_eagerly, args=[True])
+    other.start()
+    other.join()
+    try:
+        runs.clear()
+        f(X)
+        assert len(runs) == 1
+    finally:
+        tf.config.run_functions_eagerly(False)
 
 
 def test_keywords_out_of_order_reach_their_own_parameters():

@@ -7,15 +7,12 @@ import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from tailrace._src.core.hooks import detours
 from tailrace._src.core.source import Source, user_line
 
 if TYPE_CHECKING:
     from tailrace._src.core.builder import GraphBuilder
     from tailrace._src.core.records import Listener
-
-# One entry for each reason, on any thread, why a call cannot go straight to native code. The native
-# entry reads this list's length, which is far cheaper than reading thread-local state.
-DETOURS: list[None] = []
 
 
 class _Context(threading.local):
@@ -39,9 +36,9 @@ def switch(builder: GraphBuilder | None, tapes: tuple[Listener, ...]) -> None:
     context.builder, context.tapes = builder, tapes
     if was_plain != (builder is None and not tapes):
         if was_plain:
-            DETOURS.append(None)
+            detours.begin()
         else:
-            DETOURS.pop()
+            detours.end()
 
 
 @contextlib.contextmanager
@@ -80,11 +77,11 @@ def as_replica(replica: Any) -> Iterator[None]:
     """Run a block as a replica, in its strategy's scope."""
     saved, context.strategy, context.replica = (context.strategy, context.replica), replica.strategy, replica
     # A function has other graphs for each replica, which its native entry knows nothing of.
-    DETOURS.append(None)
+    detours.begin()
     try:
         yield
     finally:
-        DETOURS.pop()
+        detours.end()
         context.strategy, context.replica = saved
 
 

@@ -12,10 +12,13 @@ import itertools
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tailrace._src.core import forking  # noqa: F401 (it must be there before a thread imports the rest)
+from tailrace._src.core import (
+    forking,  # noqa: F401 (it must be there before a thread imports the rest)
+    hooks,
+)
 
 _NAP_SECONDS = 1e-5
 # These count naps, of about 70 microseconds each. After the first, a thread stops giving way to one that does
@@ -38,9 +41,6 @@ class _Ticket:
 # In the order of arrival. It is a dict because `del` makes no call, so no thread can run between the end of a
 # wait and the use of the cells.
 QUEUE: dict[_Ticket, None] = {}
-# Each takes a thread's id. If that thread has been interrupted by Python code while it has borrowed cells,
-# the function returns them, and sees to it that the thread borrows them again before it goes on.
-RECALLS: list[Callable[[int], None]] = []
 
 
 def _ahead_of(ticket: _Ticket) -> list[_Ticket]:
@@ -72,8 +72,7 @@ def _wait(ticket: _Ticket, cells: Sequence[Any]) -> None:
         for borrower in borrowers:
             # A signal handler cannot wait for the code that it has interrupted.
             if borrower == ticket.thread or naps_while_lent > _PATIENCE:
-                for recall in RECALLS.copy():
-                    recall(borrower)
+                hooks.recall_cells(borrower)
         if borrowers:
             naps_while_lent += 1
         elif not any(other.is_reservation for other in ahead):

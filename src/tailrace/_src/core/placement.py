@@ -9,7 +9,8 @@ import contextlib
 import threading
 from collections.abc import Iterator
 
-from tailrace._src.core.context import DETOURS, context
+from tailrace._src.core.context import context
+from tailrace._src.core.hooks import detours
 from tailrace._src.core.source import Source
 
 # Native code and NumPy. The other devices, such as "GPU:0" and "XLA_CPU:0", are XLA's.
@@ -60,13 +61,13 @@ def in_replica(source: Source | None, replica: int | None) -> Source:
 def on_device(device: str | None) -> Iterator[None]:
     """Place the nodes that a block traces, or else the calls that it makes. None undoes outer blocks."""
     holder = context.builder or thread
-    detours = holder is thread and device not in (None, HOST)
+    is_detour = holder is thread and device not in (None, HOST)
     saved, holder.device = holder.device, device or (HOST if holder is thread else None)
-    if detours:
-        DETOURS.append(None)
+    if is_detour:
+        detours.begin()
     try:
         yield
     finally:
         holder.device = saved
-        if detours:
-            DETOURS.pop()
+        if is_detour:
+            detours.end()

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
 
-from tailrace._src.core import lending, types
+from tailrace._src.core import hooks, lending, types
 from tailrace._src.core.buffers import export_buffers
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import NotStaticError, OperatorNotAllowedInGraphError
@@ -359,7 +359,7 @@ class Cell(Tensor):
         try:
             self.lent, self.array = array, thread
             # A call would let a signal handler start before it can recall the cell.
-            lending.RECALLS += (recall,)
+            hooks.recall_cells += (recall,)
             if not isinstance(array, np.ndarray):
                 array = aligned_copy(np.asarray(array))
             shared = sys.getrefcount(array) > sys.getrefcount(unshared) + (array is self.lent)
@@ -373,7 +373,7 @@ class Cell(Tensor):
         finally:
             if self.array is thread:
                 self.array, self.lent = array, None
-            lending.RECALLS.remove(recall)
+            hooks.recall_cells.remove(recall)
         return not taken or taken[0].tobytes() == array.tobytes()
 
 

@@ -18,7 +18,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from tailrace._src.core import dtypes, errors, job
+from tailrace._src.core import dtypes, errors, hooks
 from tailrace._src.core.context import context, using
 from tailrace._src.core.dispatch import apply
 from tailrace._src.core.dtypes import DType
@@ -86,7 +86,7 @@ class Ranks:
         self._process, self._report = os.getpid(), sys.excepthook
         sys.excepthook = self._raised
         atexit.register(self._leave)
-        job.ON_FIRST_RANK[:] = [self._on_first]
+        hooks.on_first_rank[:] = [self._on_first]
 
     def _share_cores(self) -> None:
         """Ranks that may run on the same cores divide them, unless the program chose its threads."""

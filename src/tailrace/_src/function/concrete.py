@@ -11,7 +11,8 @@ from typing import Any
 
 from tailrace._src.core import dtypes, errors, nest
 from tailrace._src.core.builder import GraphBuilder
-from tailrace._src.core.context import DETOURS, context, current_line
+from tailrace._src.core.context import context, current_line
+from tailrace._src.core.hooks import detours
 from tailrace._src.core.tensor import Cell, Tensor
 from tailrace._src.core.tracebacks import hide_library_frames
 from tailrace._src.function import keys
@@ -99,7 +100,7 @@ class ConcreteFunction(Callee):
         """Run the graph. Python arguments that the trace has fixed may be left out."""
         try:
             operands = self._operands(args, kwargs)
-            if not DETOURS:
+            if not detours.hold_here():
                 if self._trace.landmarks is None:
                     self._shortcuts.add(self._trace, args, kwargs, operands)
             elif context.replica is not None:

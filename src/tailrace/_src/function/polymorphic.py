@@ -9,7 +9,8 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
-from tailrace._src.core.context import DETOURS, context
+from tailrace._src.core.context import context
+from tailrace._src.core.hooks import detours
 from tailrace._src.core.tracebacks import hide_library_frames
 from tailrace._src.function import keys
 from tailrace._src.function.arguments import (
@@ -31,22 +32,17 @@ from tailrace._src.values.module import Module
 if TYPE_CHECKING:
     from tailrace._src.function.diagnostics.explain.report import Explanation
 
-# Holds one entry while functions run eagerly.
-_EAGER: list[None] = []
+_EAGERLY = "run_functions_eagerly"
 
 
 def run_functions_eagerly(run_eagerly: bool) -> None:
     """Make every `tf.function` call its Python function directly, for debugging, or stop doing so."""
-    if run_eagerly and not _EAGER:
-        DETOURS.append(None)
-        _EAGER.append(None)
-    elif _EAGER and not run_eagerly:
-        DETOURS.remove(_EAGER.pop())
+    detours.set_shared(_EAGERLY, bool(run_eagerly))
 
 
 def functions_run_eagerly() -> bool:
     """Whether `run_functions_eagerly` is on."""
-    return bool(_EAGER)
+    return _EAGERLY in detours.shared
 
 
 class _State:
@@ -95,11 +91,11 @@ class Function(Callee):
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
         """Run the graph for these arguments, tracing the function first if there is none."""
         try:
-            if _EAGER and context.builder is None:
+            if detours and functions_run_eagerly() and context.builder is None:
                 return self._python(*args, **kwargs)
             if self._owners:
                 self, args = self._with_instance(args)
-            if DETOURS and context.replica is not None and context.replica.num_replicas_in_sync > 1:
+            if detours and context.replica is not None and context.replica.num_replicas_in_sync > 1:
                 self = self._for_replica(context.replica)
             call, cache = Call(), self._state.cache
             cache.calls += 1
@@ -107,7 +103,7 @@ class Function(Callee):
             # Only a call that comes again earns a shortcut.
             if (
                 inputs is not None
-                and not DETOURS
+                and not detours.hold_here()
                 and trace.captures.is_steady(inputs)
                 and cache.is_certain(trace)
                 and self._has_literal_defaults()

@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tailrace._src.core import errors
-from tailrace._src.core.context import DETOURS, attributed_to, current_line, using
+from tailrace._src.core.context import attributed_to, current_line, using
 from tailrace._src.core.graph import Closure, Graph
+from tailrace._src.core.hooks import detours
 from tailrace._src.core.placement import HOST, device_of, thread
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Tensor
@@ -127,7 +128,7 @@ class PlacedProgram(Program):
 
     def __call__(self, operands: Sequence[Tensor]) -> list[Tensor]:
         """Run the graph. No tape sees it."""
-        if not self.leaves_host and (not DETOURS or thread.device == HOST):
+        if not self.leaves_host and (not detours or thread.device == HOST):
             return Program.__call__(self, operands)
         key = thread.device, tuple([x._type for x in operands])
         if (found := self._splits.get(key)) is None:

@@ -17,6 +17,7 @@ from tailrace._src.autograph.runtime import identity
 from tailrace._src.autograph.state.journal import Block
 from tailrace._src.autograph.state.originals import Originals, Pattern, pattern_of
 from tailrace._src.autograph.state.tracing import Tracing, active
+from tailrace._src.core import hooks
 from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.context import attributed_to, context, current_line
 from tailrace._src.core.errors import OperatorNotAllowedInGraphError
@@ -39,8 +40,6 @@ from tailrace._src.values import streams, variable_arguments
 NODE_LIMIT = 250_000
 # How many objects tracing may make between two runs of the garbage collector.
 _COLLECT_AFTER = 200_000
-# While `tf.summary.trace_on` lasts, holds the function that hears of each trace that is run.
-WATCHERS: list[Callable[[Trace], None]] = []
 
 _ONLY_ONCE = (
     "tf.function only supports singleton tf.Variables created on the first call. Make the variable outside"
@@ -179,8 +178,8 @@ class Trace:
             refuse_tapes(self.tape_refusal)
         if context.builder is not None:
             return self.results.pack(self._inline(operands, follows=inputs is not None))
-        for watcher in WATCHERS:
-            watcher(self)
+        if hooks.before_trace_run:
+            hooks.before_trace_run(self)
         program = self.program
         if inputs is not None:
             program, operands = self.captures.program, [*operands, *self.captures.operands(inputs)]

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tailrace._src.core import dtypes
-from tailrace._src.core.context import DETOURS
 from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.errors import ShapeError
+from tailrace._src.core.hooks import detours
 from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor, rank_of
 from tailrace._src.core.types import compatible
 from tailrace._src.primitives.array import indexing as ix
@@ -180,7 +180,7 @@ def _key_part(part: Any) -> Any:
 def getitem(x: Any, key: Any) -> Tensor:
     """Return `x[key]`."""
     x = convert(x)
-    if type(x) is EagerTensor and not DETOURS:
+    if type(x) is EagerTensor and not (detours and detours.own.count):
         if type(key) is EagerTensor and key.dtype.kind == "i" and not key._value.ndim:
             key = int(key._value)
         if (view := _view(x, key)) is not None:

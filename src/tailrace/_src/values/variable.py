@@ -11,6 +11,7 @@ from typing import Any, NoReturn, Self
 from tailrace._src.core import dtypes, errors, types
 from tailrace._src.core.context import context, current_line
 from tailrace._src.core.dtypes import DType
+from tailrace._src.core.hooks import before_variable_use
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import (
@@ -36,9 +37,6 @@ from tailrace._src.values.indexed_slices import IndexedSlices
 from tailrace._src.values.lifting import lift
 from tailrace._src.values.names import scoped
 from tailrace._src.values.slicing import getitem
-
-# While a checkpoint has values for variables that did not exist yet, holds the function that looks for those.
-BEFORE_USE: list[Callable[[Cell], None]] = []
 
 
 class VariableSynchronization(enum.Enum):
@@ -120,9 +118,8 @@ class Variable(Operators):
         """The cell, for an operation to use."""
         if variable_arguments.OPEN:
             variable_arguments.pin(self._cell)
-        if BEFORE_USE:
-            for look in BEFORE_USE[:]:
-                look(self._cell)
+        if before_variable_use:
+            before_variable_use(self._cell)
         return self._cell
 
     def _stored(self) -> Array:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import jax
 
-from tailrace._src.core import errors, forking, lending, types
+from tailrace._src.core import errors, forking, hooks, lending, types
 from tailrace._src.core.graph import Graph, Node
 from tailrace._src.core.source import Source, located
 from tailrace._src.core.tensor import Array, EagerList, EagerTensor, SymbolicTensor, Tensor
@@ -198,7 +198,7 @@ class Segment:
                 self._give_back(operands, outputs, succeeded)
 
         try:
-            lending.RECALLS.append(recall)
+            hooks.recall_cells.append(recall)
             if lending.QUEUE:
                 lending.wait_for([operands[i] for i in self._cells], [operands[i] for i in self._written])
             for i in self._written:
@@ -239,7 +239,7 @@ class Segment:
                 self._give_back(operands, outputs, succeeded)
                 raise
             finally:
-                lending.RECALLS.remove(recall)
+                hooks.recall_cells.remove(recall)
 
     def _give_back(self, operands: Sequence[Any], outputs: Sequence[Any], succeeded: bool) -> None:
         thread, placement = threading.get_ident(), self._placement

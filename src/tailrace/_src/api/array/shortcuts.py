@@ -15,10 +15,10 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from tailrace._src.core import dtypes
-from tailrace._src.core.context import DETOURS
 from tailrace._src.core.dispatch import QUIET
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import OpError
+from tailrace._src.core.hooks import detours
 from tailrace._src.core.tensor import Array, EagerTensor
 from tailrace._src.primitives.array.gather import GATHER, scatter_into
 from tailrace._src.primitives.convert import convert
@@ -36,7 +36,7 @@ def shortcut(quick: Callable[..., Any]) -> Callable[[Callable[P, R]], Callable[P
     def decorate(function: Callable[P, R]) -> Callable[P, R]:
         @functools.wraps(function)
         def wrapper(*args: P.args, **kwargs: P.kwargs) -> R:
-            if not DETOURS:
+            if not (detours and detours.own.count):
                 try:
                     result: R | None = quick(*args, **kwargs)
                 except _GIVING_UP:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tailrace._src.core import dtypes, job
+from tailrace._src.core import dtypes, hooks
 from tailrace._src.core.context import context, current_line, using
 from tailrace._src.core.paths import as_path
 from tailrace._src.core.source import located
@@ -118,13 +118,13 @@ class Checkpoint:
                 write_bundle(path, contents)
                 list_it()
 
-        job.once(update)
+        hooks.once_per_job(update)
 
     def write(self, file_prefix: Any, options: CheckpointOptions | None = None) -> Any:
         """Save to the files `file_prefix.*`, and return the prefix. A graph saves each time that it runs."""
         if context.builder is None:
             path, contents = as_path(file_prefix), self._contents()
-            job.once(lambda: write_bundle(path, contents))
+            hooks.once_per_job(lambda: write_bundle(path, contents))
             (options or CheckpointOptions())._after_write(path)
             return path
         nodes = self._nodes()
@@ -133,7 +133,7 @@ class Checkpoint:
 
         def write(prefix: Array, *arrays: Array) -> None:
             path = as_path(one_string(prefix, "file_prefix"))
-            job.once(lambda: write_bundle(path, [*zip(keys, arrays), (trackable.GRAPH_KEY, graph)]))
+            hooks.once_per_job(lambda: write_bundle(path, [*zip(keys, arrays), (trackable.GRAPH_KEY, graph)]))
             (options or CheckpointOptions())._after_write(path)
 
         prefix = path_tensor(file_prefix)

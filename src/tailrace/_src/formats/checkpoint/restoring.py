@@ -12,11 +12,11 @@ import weakref
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
-from tailrace._src.core import errors, forking, types
+from tailrace._src.core import errors, forking, hooks, types
 from tailrace._src.core.tensor import Array, Cell
 from tailrace._src.formats.checkpoint import trackable
 from tailrace._src.formats.checkpoint.bundle import BundleReader
-from tailrace._src.values.variable import BEFORE_USE, Variable
+from tailrace._src.values.variable import Variable
 
 Path = tuple[str, ...]
 
@@ -74,7 +74,7 @@ def settle(thoroughly: bool = False) -> None:
             if found is not None and trackable.is_trackable(found) and _WAITING.pop(key, None) is wait:
                 wait.restore.match(found, wait.number, wait.place)
         if not _WAITING:
-            BEFORE_USE.clear()
+            hooks.before_variable_use.clear()
 
 
 def _before_use(cell: Cell) -> None:
@@ -186,8 +186,8 @@ class Restore:
                 key = id(wait.place.owner()), wait.place.path
                 _WAITING.pop(key, None)
                 _WAITING[key] = wait
-        if _WAITING and not BEFORE_USE:
-            BEFORE_USE.append(_before_use)
+        if _WAITING:
+            hooks.before_variable_use.add(_before_use)
 
     def _read(self, key: str, variable: Variable) -> Array:
         dtype, shape = self.reader.describe(key)

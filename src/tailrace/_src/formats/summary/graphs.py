@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from tailrace._src.core.context import DETOURS, context
+from tailrace._src.core.context import context
+from tailrace._src.core.hooks import before_trace_run, detours
 from tailrace._src.core.tracebacks import warn
 from tailrace._src.formats import protos
 from tailrace._src.formats.summary import records, scopes
 from tailrace._src.function.concrete import ConcreteFunction
 from tailrace._src.function.inspection import Graph
-from tailrace._src.function.tracing import WATCHERS, Trace
+from tailrace._src.function.tracing import Trace
 
 # The traces that have run since `trace_on`, in order. None if graphs were not asked for.
 _seen: dict[Trace, None] | None = None
@@ -38,21 +39,20 @@ def trace_on(graph: bool = True, profiler: bool = False, profiler_outdir: str | 
     global _seen
     if context.builder is not None:
         warn(UserWarning("Cannot enable trace inside a tf.function."))
-    elif not WATCHERS:
+    elif not before_trace_run:
         if profiler:
             warn(UserWarning("There is no profiler for TensorBoard. `fn.explain(*args)` times each line."))
         _seen = {} if graph else None
         # Calls that native code serves alone would not be seen.
-        DETOURS.append(None)
-        WATCHERS.append(_note)
+        detours.set_shared("trace_on", True)
+        before_trace_run.add(_note)
 
 
 def trace_off() -> None:
     """Stop collecting graphs, and forget them."""
     global _seen
-    if WATCHERS:
-        WATCHERS.clear()
-        DETOURS.pop()
+    before_trace_run.clear()
+    detours.set_shared("trace_on", False)
     _seen = None
 
 
@@ -60,7 +60,7 @@ def trace_export(name: str, step: Any = None, profiler_outdir: str | None = None
     """Write the graphs that have run since `trace_on` under a name, and stop collecting."""
     if context.builder is not None:
         return warn(UserWarning("Cannot export trace inside a tf.function."))
-    if not WATCHERS:
+    if not before_trace_run:
         raise ValueError("Must enable trace before export through tf.summary.trace_on.")
     if _seen is not None:
         run = protos.RunMetadata()

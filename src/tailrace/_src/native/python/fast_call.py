@@ -14,7 +14,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tailrace._src.core.context import DETOURS
+from tailrace._src.core.hooks import detours
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.native.executable import Executable
 from tailrace._src.native.jit import linker
@@ -147,7 +147,16 @@ def _define(slot: int, module: Module) -> None:
         function, arguments, count, keywords = k.parameters
         shortcuts, i = function.pointer(slot), k.slot(0)
         total = count + k.load(keywords.at(SIZE, I64), I64, keywords.ne(0))
-        with k.when(shortcuts.ne(0) & k.external("tr_detours")[SIZE].eq(0)), k.forever() as missed:
+        is_direct = k.slot(shortcuts.ne(0).to(I64))
+        with k.when(k.external("tr_detours")[SIZE].ne(0), rare=True):
+            # This is `detours.hold_here()`. Another thread's tape or trace is no reason to go through Python.
+            own = k.call("PyObject_GetAttr", PTR, k.external("tr_own_detours"), k.external("tr_count"))
+            with k.when(own.eq(0)):
+                k.ret(0)
+            reasons = k.call("PyLong_AsSsize_t", I64, own) + k.external("tr_shared_detours")[SIZE]
+            k.call("Py_DecRef", None, own)
+            is_direct.set(is_direct.get() & reasons.eq(0).to(I64))
+        with k.when(is_direct.get().ne(0)), k.forever() as missed:
             k.jump_if(i.get() >= shortcuts[SIZE], missed)
             # The list may be emptied while the graph runs.
             entry = shortcuts.pointer(sequences.list_items).pointer(i.get())
@@ -172,8 +181,11 @@ def _define(slot: int, module: Module) -> None:
 def install(owner: type, shortcuts: str, slow_call: str) -> None:
     """Replace the `__call__` of a class, given the names of a slot with shortcuts and of a method."""
     with linker.LOCK:
-        linker.provide("tr_detours", id(DETOURS))
-        linker.provide("tr_slow_call", id(_KEPT.setdefault(slow_call, sys.intern(slow_call))))
+        linker.provide("tr_detours", id(detours))
+        linker.provide("tr_own_detours", id(detours.own))
+        linker.provide("tr_shared_detours", id(detours.shared))
+        for symbol, name in ("tr_count", "count"), ("tr_slow_call", slow_call):
+            linker.provide(symbol, id(_KEPT.setdefault(name, sys.intern(name))))
         linker.provide("tr_true", id(True))
         linker.provide("tr_weak_reference", id(weakref.ref))
         linker.library(functools.partial(_define, cpython_abi.slot_of(owner, shortcuts)), "tr_front")

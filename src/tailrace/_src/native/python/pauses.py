@@ -16,7 +16,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from tailrace._src.core import lending
+from tailrace._src.core import hooks
 from tailrace._src.native.jit import linker
 from tailrace._src.native.jit.builder import I32, I64, PTR, Function, Module, V
 from tailrace._src.native.python import borrowing, tables
@@ -155,6 +155,6 @@ def _after_fork() -> None:
 
 
 linker.provide_later("tr_newest_record", functools.partial(ctypes.addressof, _newest_record))
-lending.RECALLS.append(_recall)
+hooks.recall_cells.append(_recall)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,90 @@
+"""The ways in which a higher layer steps into the work of a lower one, which may not import it.
+
+Each is a list, so that one which nobody uses costs a hot path a single test, in Python or in native code.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import Any, ParamSpec
+
+P = ParamSpec("P")
+
+
+class Hook(list[Callable[P, None]]):
+    """Functions that are all called when the hook is. They serve every thread."""
+
+    def add(self, function: Callable[P, None]) -> None:
+        """Add a function, unless it is there."""
+        if function not in self:
+            self.append(function)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> None:
+        # A function may remove itself.
+        for function in self.copy():
+            function(*args, **kwargs)
+
+
+# Gets a variable's cell before an operation uses it. A checkpoint may have a value waiting for it.
+before_variable_use: Hook[[Any]] = Hook()
+# Gets each trace that is about to run, for `tf.summary.trace_on`. Only a detoured call reaches it.
+before_trace_run: Hook[[Any]] = Hook()
+# Gets a thread's id. If Python code has interrupted that thread while it has borrowed cells, the function
+# returns them, and sees to it that the thread borrows them again before it goes on. See `lending`.
+recall_cells: Hook[[int]] = Hook()
+# Gets an action, has rank 0 do it, and waits for that. It is empty unless this process is one of several.
+on_first_rank: Hook[[Callable[[], Any]]] = Hook()
+
+
+def once_per_job(action: Callable[[], Any]) -> None:
+    """Do something once for the whole job. Every rank calls this, and goes on when rank 0 has done it."""
+    if on_first_rank:
+        on_first_rank(action)
+    else:
+        action()
+
+
+class _OwnDetours(threading.local):
+    count = 0
+
+
+class _Detours(list[None]):
+    """Reasons why a call cannot go straight to native code or to NumPy, such as a tape or a trace.
+
+    The list has an entry for each reason of any thread. Its length is far cheaper to read than
+    thread-local state, so a caller asks whose the reasons are only if there are some.
+    """
+
+    __slots__ = ("own", "shared")
+
+    def __init__(self) -> None:
+        self.own = _OwnDetours()
+        # The names of the reasons that hold for every thread.
+        self.shared: list[str] = []
+
+    def begin(self) -> None:
+        """Add a reason for this thread."""
+        self.append(None)
+        self.own.count += 1
+
+    def end(self) -> None:
+        """Undo `begin`."""
+        self.own.count -= 1
+        self.pop()
+
+    def set_shared(self, reason: str, holds: bool) -> None:
+        """Add or remove a reason for every thread."""
+        if holds and reason not in self.shared:
+            self.append(None)
+            self.shared.append(reason)
+        elif not holds and reason in self.shared:
+            self.shared.remove(reason)
+            self.pop()
+
+    def hold_here(self) -> bool:
+        """Whether this thread's calls are detoured."""
+        return bool(self and (self.own.count or self.shared))
+
+
+detours = _Detours()
