@@ -34,8 +34,8 @@ def to_onnx(concrete: Any, path: Any) -> None:
     path = as_path(path)
     if importlib.util.find_spec("onnx") is None:
         raise ImportError('`to_onnx` needs the onnx package. Install it with `pip install "tailrace[onnx]"`.')
+    from tailrace._src.formats.onnx.back_end import FinalBuilder, OnnxBuilder
     from tailrace._src.formats.onnx.document import serialized
-    from tailrace._src.formats.onnx.expansions import FinalBuilder, OnnxBuilder
 
     write_atomically(path, serialized(model_of(concrete, OnnxBuilder, FinalBuilder)))
 

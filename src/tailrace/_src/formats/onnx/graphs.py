@@ -16,8 +16,8 @@ from tailrace._src.core.types import ListType, Shape, Type
 from tailrace._src.formats.export.model import op_name
 from tailrace._src.formats.onnx import lists, pairs
 from tailrace._src.formats.onnx.lists import Items
+from tailrace._src.formats.onnx.loop_carries import Patterns
 from tailrace._src.formats.onnx.operators import RULES, rule, update_slice
-from tailrace._src.formats.onnx.patterns import Patterns
 from tailrace._src.formats.onnx.scope import InexpressibleError, Scope, Value
 from tailrace._src.primitives.array.gather import SCATTER
 from tailrace._src.primitives.control.control_flow import COND, WHILE

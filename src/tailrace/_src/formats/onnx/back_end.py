@@ -14,7 +14,7 @@ from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor, rank_of
 from tailrace._src.core.types import TensorType, Type
 from tailrace._src.formats.export.model import ExportBuilder
-from tailrace._src.formats.onnx.formulas import formula
+from tailrace._src.passes.formulas import formula
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import argsort, gather, scatter
 from tailrace._src.primitives.control.control_flow import loop
