@@ -15,6 +15,7 @@ from tailrace._src.formats.graphdef.write.export import _SPECIAL
 from tailrace._src.formats.graphdef.write.rules import RULES
 from tailrace._src.formats.saved_model.read.stored import StoredModel
 from tailrace._src.formats.saved_model.write.folders import EXACT, MODEL
+from tailrace._src.passes.decompose import decomposition
 from tailrace._src.passes.optimize import optimize
 
 SCALAR = tf.TensorSpec([])
@@ -39,7 +40,7 @@ def test_every_primitive_can_be_written():
     unwritten = [
         name
         for name, p in registry.primitives().items()
-        if not (p.is_private or name in RULES or name in _SPECIAL or p.expand)
+        if not (p.is_private or name in RULES or name in _SPECIAL or decomposition(p))
     ]
     assert not unwritten and len(registry.primitives()) > 150
 

@@ -252,13 +252,32 @@ def _apply_rules(
                 yield x, found
         return
     if (rules := primitive.gradient) is None:
-        raise LookupError(located(f"No gradient is defined for `{primitive.name}`.", current_line()))
+        yield from _through_decomposition(record, gs, reached)
+        return
     arguments = (gs, outputs, *operands) if primitive.multiple else (gs[0], outputs[0], *operands)
     # The first operand comes last, because its rule may update `g` in place once nothing else needs it.
     for i in reversed(range(min(len(rules), len(operands)))):
         rule = rules[i]
         if rule and id(operands[i]) in reached:
             yield operands[i], rule(*arguments, **record.attrs)
+
+
+def _through_decomposition(
+    record: Record, gs: Sequence[Tensor | None], reached: set[int]
+) -> Iterator[tuple[Tensor, Gradient | None]]:
+    """Differentiate a composite that has no rules of its own, by computing its parts again."""
+    primitive = record.primitive
+    # Fresh tensors, in case an operand is passed twice.
+    operands = [identity(x) if id(x) in reached and primitive.expand else x for x in record.operands]
+    wanted = [(x, copy) for x, copy in zip(record.operands, operands) if copy is not x]
+    sources = [copy for _, copy in wanted]
+    with recording(sources) as tape:
+        result = primitive.expand(*operands, **record.attrs) if primitive.expand else None
+    if result is None:
+        raise LookupError(located(f"No gradient is defined for `{primitive.name}`.", current_line()))
+    sums = pull_back(tape.records, result if primitive.multiple else [result], gs, sources)
+    for x, copy in wanted:
+        yield x, sums.get(copy)
 
 
 def _apply_where_present(

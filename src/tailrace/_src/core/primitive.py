@@ -46,7 +46,7 @@ class Primitive:
     evaluate: Rule | None = None
     # One rule for each operand, `rule(g, result, *operands)`, or None where no gradient flows.
     # Operands beyond the rules have no gradient. None instead of rules means that nobody wrote them,
-    # and differentiating raises.
+    # and differentiating raises, or goes through the decomposition of a composite.
     gradient: Sequence[Rule | None] | None = None
     # Instead of `gradient`: `backward(record, gs, wanted, sums)` returns the gradient of every operand.
     backward: Rule | None = None

@@ -1,9 +1,10 @@
-"""Functions of floats that ONNX lacks, or that onnxruntime has only in float32, in terms of others."""
+"""Decompositions of functions of real numbers, for a back end that lacks them or has them only in float32."""
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from tailrace._src.core import dtypes
@@ -38,7 +39,7 @@ def _atan2(y: Tensor, x: Tensor) -> Any:
 
 
 def _atan(x: Tensor) -> Any:
-    """Correct the float32 angle by the tangent of its error."""
+    """For float64: correct the float32 angle by the tangent of its error."""
     x = ew.select(abs(x) > 1e30, ew.sign(x) * 1e30, x)
     rough = ew.cast(ew.atan(ew.cast(x, dtypes.float32)), x.dtype)
     sine, cosine = ew.sin(rough), ew.cos(rough)
@@ -56,13 +57,11 @@ def _acosh(x: Tensor) -> Any:
     return ew.select(x > 1e9, ew.log(x) + math.log(2), ew.log1p(x - 1 + ew.sqrt(x - 1) * ew.sqrt(x + 1)))
 
 
-_ALWAYS: dict[str, Callable[..., Any]] = {
+_FORMULAS: dict[str, Callable[..., Any]] = {
     "expm1": lambda x: ew.tanh(x / 2) * (ew.exp(x) + 1),
     "log1p": _log1p,
     "erfc": _erfc,
     "atan2": _atan2,
-}
-_FOR_FLOAT64: dict[str, Callable[..., Any]] = {
     "tan": lambda x: ew.sin(x) / ew.cos(x),
     "atan": _atan,
     "asin": lambda x: ew.atan2(x, ew.sqrt((1 - x) * (1 + x))),
@@ -75,11 +74,9 @@ _FOR_FLOAT64: dict[str, Callable[..., Any]] = {
 }
 
 
-def formula(name: str, operands: Sequence[Tensor]) -> Tensor | None:
-    """Apply the elementwise primitive of this name by a formula, if it needs one."""
-    if name not in _ALWAYS and (name not in _FOR_FLOAT64 or operands[0].dtype is not dtypes.float64):
-        return None
-    if (dtype := operands[0].dtype).is_complex:
-        return None
-    wide = [ew.cast(x, dtypes.float32) if dtype.size < 4 else x for x in operands]
-    return ew.cast((_ALWAYS | _FOR_FLOAT64)[name](*wide), dtype)
+def _in_full_precision(formula: Callable[..., Any], *operands: Tensor) -> Tensor | None:
+    dtype = operands[0].dtype
+    return None if dtype.is_complex else ew.cast(formula(*map(ew.widened, operands)), dtype)
+
+
+FORMULAS = {name: functools.partial(_in_full_precision, formula) for name, formula in _FORMULAS.items()}

@@ -13,9 +13,8 @@ import numpy as np
 
 from tailrace._src.core import dtypes, types
 from tailrace._src.core.dispatch import static_value
-from tailrace._src.core.graph import Node
-from tailrace._src.core.primitive import Primitive
-from tailrace._src.core.tensor import SymbolicTensor, Tensor, rank_of, static_dims
+from tailrace._src.core.tensor import Tensor, rank_of, static_dims
+from tailrace._src.passes.match import made_by, operand
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
@@ -29,23 +28,13 @@ def rule(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     return lambda function: RULES.setdefault(name, function)
 
 
-def _made_by(x: Tensor, primitive: Primitive) -> Node | None:
-    node = x._node if type(x) is SymbolicTensor else None
-    return node if node and node.primitive is primitive else None
-
-
-def _operand(node: Node, position: int = 0) -> Tensor:
-    x = node.operands[position]
-    return x if x._origin is None else x._origin
-
-
 def _uniform(x: Tensor, other: Tensor) -> Any:
     """Return the value of every element of `x`, if it is known and `x` does not broadcast `other`."""
     shape, into = x._type.shape, other._type.shape
     if shape != () and not (types.is_static(shape) and shape == into):
         return None
-    if node := _made_by(x, ix.BROADCAST):
-        x = _operand(node)
+    if node := made_by(x, ix.BROADCAST):
+        x = operand(node)
     value = static_value(x) if x.dtype.kind in "biuf" else None
     return value.item() if value is not None and value.size == 1 else None
 
@@ -94,12 +83,12 @@ def _power(x: Tensor, y: Tensor) -> Tensor | None:
 
 @rule("negative")
 def _negative(x: Tensor) -> Tensor | None:
-    return _operand(node) if (node := _made_by(x, ew.negative)) else None
+    return operand(node) if (node := made_by(x, ew.negative)) else None
 
 
 @rule("invert")
 def _invert(x: Tensor) -> Tensor | None:
-    return _operand(node) if (node := _made_by(x, ew.invert)) else None
+    return operand(node) if (node := made_by(x, ew.invert)) else None
 
 
 @rule("bitwise_and")
@@ -126,15 +115,15 @@ def _reshape(x: Tensor, shape: tuple[Any, ...]) -> Tensor | None:
     if rank_of(x) == len(shape) and all(map(same_size, dims(x), shape)):
         return x
     # An inner reshape of unknown sizes is also a check, and stays.
-    if static and (node := _made_by(x, ix.RESHAPE)) and types.is_static(node.operands[0]._type.shape):
-        return ix.reshape(_operand(node), shape)
+    if static and (node := made_by(x, ix.RESHAPE)) and types.is_static(node.operands[0]._type.shape):
+        return ix.reshape(operand(node), shape)
     return None
 
 
 @rule("transpose")
 def _transpose(x: Tensor, perm: tuple[int, ...]) -> Tensor | None:
-    node = _made_by(x, ix.TRANSPOSE)
-    return ix.transpose(_operand(node), [node.attrs["perm"][axis] for axis in perm]) if node else None
+    node = made_by(x, ix.TRANSPOSE)
+    return ix.transpose(operand(node), [node.attrs["perm"][axis] for axis in perm]) if node else None
 
 
 @rule("slice")
@@ -145,14 +134,14 @@ def _slice(x: Tensor, start: tuple[Any, ...], shape: tuple[Any, ...], step: tupl
     ]
     if all(whole):
         return x
-    node = _made_by(x, ix.CONCAT)
+    node = made_by(x, ix.CONCAT)
     if node and len(node.operands) <= 64 and all(types.is_static(y._type.shape) for y in node.operands):
         axis, offset = node.attrs["axis"], 0
         if is_known(start[axis]) and is_known(shape[axis]) and is_known(step[axis], 1):
             for i, part in enumerate(node.operands):
                 if offset <= start[axis] and start[axis] + shape[axis] <= offset + dim(part, axis):
                     inner = [first - offset if a == axis else first for a, first in enumerate(start)]
-                    return ix.slice_(_operand(node, i), inner, shape, step)
+                    return ix.slice_(operand(node, i), inner, shape, step)
                 offset += dim(part, axis)
     return None
 

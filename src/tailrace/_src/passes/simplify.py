@@ -15,6 +15,7 @@ from tailrace._src.core.placement import replica_of
 from tailrace._src.core.primitive import Effect, Kind, Primitive
 from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor
 from tailrace._src.core.types import TensorType, Type
+from tailrace._src.passes.decompose import BackEnd
 from tailrace._src.passes.options import enabled
 from tailrace._src.passes.rules import RULES
 from tailrace._src.primitives.array.indexing import BROADCAST, IOTA, refine
@@ -28,19 +29,22 @@ _FOLDED_OPERAND_LIMIT = 1 << 14
 
 
 class Simplifier(GraphBuilder):
-    """Expands composites, folds constants, applies the rules, merges duplicates and hoists invariants."""
+    """Folds constants, applies the rules, decomposes, merges duplicates and hoists invariants."""
 
     parent: Simplifier | None
 
-    def __init__(self, parent: Simplifier | None = None, role: str = "function") -> None:
+    def __init__(self, back_end: BackEnd, parent: Simplifier | None = None, role: str = "function") -> None:
         super().__init__(parent, role)
+        self._back_end = back_end
         self._seen: dict[Hashable, Sequence[Tensor]] = {}
         # What each variable is known to hold at this point.
         self._contents: dict[int, Tensor] = {}
         self._last_replica: int | None = None
 
     def child(self, role: str) -> GraphBuilder:
-        return Simplifier(self, role) if role in ("branch", "loop") else GraphBuilder(self, role)
+        return (
+            Simplifier(self._back_end, self, role) if role in ("branch", "loop") else GraphBuilder(self, role)
+        )
 
     def append(
         self, primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, Any], types: Sequence[Type]
@@ -57,7 +61,7 @@ class Simplifier(GraphBuilder):
         if primitive is not CONSTANT:
             replacement = _fold(primitive, operands, attrs, types)
             if replacement is None:
-                replacement = _rewrite(primitive, operands, attrs)
+                replacement = _rewrite(self._back_end, primitive, operands, attrs)
             if replacement is not None:
                 return replacement
         if not primitive.is_movable:
@@ -154,6 +158,8 @@ def _fold(
     # Filling and counting cost native code less than reading a table.
     if primitive.effect or primitive.restage or primitive in (BROADCAST, IOTA):
         return None
+    if primitive.evaluate is None and primitive.expand is None:
+        return None
     for type_ in results:
         if type(type_) is not TensorType or not types.is_static(type_.shape):
             return None
@@ -170,13 +176,12 @@ def _fold(
 
 
 def _rewrite(
-    primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, Any]
+    back_end: BackEnd, primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, Any]
 ) -> Sequence[Tensor] | None:
-    rule = primitive.expand
-    if rule is None and (primitive is DIM or enabled("arithmetic_optimization")):
-        rule = RULES.get(primitive.name)
-    if rule is None:
-        return None
-    operands, attrs = bind_sizes(primitive, operands, attrs)
-    result = rule(*operands, **attrs)
+    result = None
+    if primitive.name in RULES and (primitive is DIM or enabled("arithmetic_optimization")):
+        own, bound = bind_sizes(primitive, operands, attrs)
+        result = RULES[primitive.name](*own, **bound)
+    if result is None:
+        result = back_end.restate(primitive, operands, attrs)
     return result if result is None or primitive.multiple else [result]

@@ -19,23 +19,25 @@ from jax import lax
 
 from tailrace._src.core import dispatch, dtypes, types
 from tailrace._src.core.errors import OpError, ShapeError
-from tailrace._src.core.graph import Graph, Node
+from tailrace._src.core.graph import Closure, Graph, Node
 from tailrace._src.core.primitive import Kind, Primitive
 from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.types import ListType, TensorType, Type
+from tailrace._src.passes.decompose import BackEnd, expansion
+from tailrace._src.passes.optimize import optimize
 from tailrace._src.primitives.array.indexing import SLICE, UPDATE_SLICE
 from tailrace._src.primitives.array.lists import CLEAR, GET, HAS, LENGTH, NEW, PUT
 from tailrace._src.primitives.control.control_flow import COND, WHILE
 from tailrace._src.primitives.control.effects import ASSIGN, READ
 from tailrace._src.primitives.convert import CONSTANT
 from tailrace._src.primitives.sizes import DIM
-from tailrace._src.xla.rules import arrays, elementwise, library, lists
+from tailrace._src.xla.rules import arrays, elementwise, library, lists, windows
 from tailrace._src.xla.rules.lists import Guess, Loose, Room, Same, Stack, conform, form_of, is_list, join
 from tailrace._src.xla.shapes.loop_bounds import POSITIONS, Hints, sizes_in
 from tailrace._src.xla.shapes.trip_counts import Counter, Survey
 from tailrace._src.xla.values import UnsupportedError, Value, both, is_known
 
-_RULES = elementwise.RULES | arrays.RULES | library.RULES
+_RULES = elementwise.RULES | arrays.RULES | windows.RULES | library.RULES
 _GUARDS = elementwise.GUARDS | arrays.GUARDS | library.GUARDS
 _RESULT_GUARDS = library.RESULT_GUARDS
 _MOST_UNROLLED, _MOST_PINNED = 256, 3
@@ -230,6 +232,8 @@ class Evaluator:
             raise UnsupportedError(_DEPENDS_ON_DATA)
         if made and all(0 in t.shape for t in made) and name not in _RESULT_GUARDS:
             return [np.zeros(t.shape, t.dtype.numpy) for t in made]
+        if name not in _RULES and (graph := expansion(primitive, given, attrs)):
+            return self._composite(name, graph, operands)
         if name not in _RULES:
             raise UnsupportedError("has no counterpart in XLA")
         result = _RULES[name](*operands, **attrs)
@@ -242,6 +246,12 @@ class Evaluator:
         elif primitive.kind is Kind.ELEMENTWISE and made[0].shape == () and made[0].dtype.kind in "biu":
             self._pass_guess(node, operands, results[0])
         return results
+
+    def _composite(self, name: str, graph: Graph, operands: Sequence[Value]) -> Sequence[Value]:
+        """Run a decomposition under its name, so that a compiler may use a kernel of its own instead."""
+        graph = optimize(Closure(graph, []), [x._type for x in graph.parameters], BackEnd()).graph
+        composite = lax.composite(lambda *xs: self.run(graph, xs), f"tailrace.{name}")
+        return composite(*operands)  # type: ignore[no-any-return]
 
     def _on_list(self, node: Node, items: Value = None, entry: Value = None, **attrs: Any) -> Value:
         primitive = node.primitive

@@ -8,22 +8,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tailrace._src.core import dispatch, dtypes
-from tailrace._src.core.builder import GraphBuilder
+from tailrace._src.core import dispatch
 from tailrace._src.core.graph import Closure, Graph, Node
 from tailrace._src.core.placement import HOST, device_of
-from tailrace._src.core.primitive import Effect, Primitive
+from tailrace._src.core.primitive import Effect
 from tailrace._src.core.tensor import Cell, EagerList, EagerTensor, SymbolicTensor, Tensor
 from tailrace._src.core.types import ListType, Type
 from tailrace._src.interpreter import interpret
-from tailrace._src.passes.prune import prune
-from tailrace._src.passes.simplify import Simplifier
+from tailrace._src.passes.decompose import BackEnd, is_floating
+from tailrace._src.passes.optimize import optimize
 from tailrace._src.primitives.control.control_flow import COND, WHILE
 from tailrace._src.primitives.control.early_reads import switches, undisturbed
 from tailrace._src.primitives.control.effects import ASSIGN, CHECK, READ
-from tailrace._src.primitives.convert import CONSTANT, constant
-from tailrace._src.primitives.math.elementwise import cast
-from tailrace._src.primitives.replay import replay
+from tailrace._src.primitives.convert import CONSTANT
+from tailrace._src.primitives.linalg.solvers import TRIDIAGONAL_SOLVE
+from tailrace._src.primitives.math.elementwise import cast, widened
 from tailrace._src.xla.resident import Resident, ResidentList
 from tailrace._src.xla.values import Caller, Runner
 
@@ -33,31 +32,25 @@ _PYTHON = "Python"
 _MOST_EMBEDDED = 1 << 14
 
 
-class XlaBuilder(Simplifier):
-    """Optimises a graph, but leaves convolutions whole, because XLA has kernels for them."""
+def _solve_in_float32(bands: Tensor, b: Tensor) -> Tensor | None:
+    """Half precision has no decomposition, as native code leaves it to a library."""
+    if b.dtype.size > 2:
+        return None
+    return cast(dispatch.apply(TRIDIAGONAL_SOLVE, widened(bands), widened(b)), b.dtype)
 
-    def child(self, role: str) -> GraphBuilder:
-        return type(self)(self, role) if role in ("branch", "loop") else GraphBuilder(self, role)
 
-    def append(
-        self, primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, Any], types: Sequence[Type]
-    ) -> Sequence[Tensor]:
-        if primitive.name in ("conv", "conv_input", "conv_filter") and types[0].dtype.is_floating:
-            operands = [constant(x._value, x.dtype) if type(x) is EagerTensor else x for x in operands]
-            return self._pure(primitive, operands, attrs, types)
-        if primitive.name == "tridiagonal_solve" and types[0].dtype.size == 2:
-            wide = dispatch.apply(primitive, *(cast(x, dtypes.float32) for x in operands))
-            return [cast(wide, types[0].dtype)]
-        return super().append(primitive, operands, attrs, types)
+# Not the gradient of a max pool: XLA's own loses a NaN. Attention has no rule, and so stays a composite.
+_WHOLE = """conv conv_input conv_filter depthwise_conv depthwise_conv_input depthwise_conv_filter
+    max_pool avg_pool avg_pool_grad attention attention_grad"""
+XLA = BackEnd(
+    keeps=dict.fromkeys(_WHOLE.split(), is_floating),
+    rewrites={"tridiagonal_solve": _solve_in_float32},
+)
 
 
 def specialise(closure: Closure, types: Sequence[Type]) -> Closure:
     """Optimise a closure for XLA, given the exact types of its operands."""
-    with XlaBuilder() as builder:
-        operands = [*map(builder.parameter, types), *closure.captured]
-        results = replay(prune(closure.graph), operands, functools.partial(undisturbed, but_switches=True))
-        graph, captured = builder.finish(results)
-    return Closure(prune(graph), captured)
+    return optimize(closure, types, XLA, functools.partial(undisturbed, but_switches=True))
 
 
 def _holds_objects(x: Tensor) -> bool:

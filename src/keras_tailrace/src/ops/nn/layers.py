@@ -6,7 +6,6 @@ import math
 from typing import Any
 
 import tailrace as tf
-from keras_tailrace.src.ops.numpy.creation import tri
 from keras_tailrace.src.tensors import (
     as_dtype,
     as_indices,
@@ -19,6 +18,7 @@ from keras_tailrace.src.tensors import (
     tensor,
 )
 from tailrace import Tensor
+from tailrace._src.primitives.nn.attention import attention
 
 
 def one_hot(x: Any, num_classes: Any, axis: int = -1, dtype: Any = None, sparse: bool = False) -> Tensor:
@@ -77,13 +77,8 @@ def dot_product_attention(
     depth = shape(key)[-1]
     if scale is None:
         scale = 1 / math.sqrt(depth) if isinstance(depth, int) else tf.math.rsqrt(cast(depth, wide))
-    logits = cast(tf.einsum("btnh,bsnh->bnts", query, key), wide) * cast(scale, wide)
-    if bias is not None:
-        logits += cast(bias, wide)
-    if attn_logits_soft_cap is not None:
-        logits = tf.tanh(logits / attn_logits_soft_cap) * attn_logits_soft_cap
-    allowed = [] if mask is None else [cast(mask, tf.bool)]
-    for keep in allowed + ([tri(shape(query)[1], shape(key)[1], 0, tf.bool)] if is_causal else []):
-        # Finite, so that a row with nothing to attend to gives no NaN.
-        logits = tf.where(keep, logits, wide.min / 2)
-    return tf.einsum("bnts,bsnh->btnh", cast(tf.nn.softmax(logits), value.dtype), value)
+    scale = tf.reshape(cast(scale, wide), [])
+    bias = None if bias is None else cast(bias, wide)
+    mask = None if mask is None else cast(mask, tf.bool)
+    cap = None if attn_logits_soft_cap is None else float(attn_logits_soft_cap)
+    return attention(query, key, value, scale, bias, mask, bool(is_causal), cap)

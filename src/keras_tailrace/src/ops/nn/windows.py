@@ -13,6 +13,7 @@ import tailrace as tf
 from keras_tailrace.src.tensors import along, moved, promote, rank, shape, tensor
 from tailrace import Tensor
 from tailrace._src.primitives.array import indexing
+from tailrace._src.primitives.nn import convolution
 from tailrace._src.primitives.nn import windows as primitives
 
 
@@ -125,7 +126,7 @@ def conv_transpose(
 
     def spread(x: Tensor) -> Tensor:
         touched = [(n - 1) * step + reach + 1 for n, step, reach in zip(shape(x)[1:], steps, reaches)]
-        y = primitives.conv_input(x, w, touched, steps, gaps)
+        y = convolution.conv.input(x, w, touched, steps, gaps)
         y = y[(slice(None), *(slice(max(-low, 0), high if high < 0 else None) for low, high in extra))]
         return indexing.pad(y, [0, *(max(n, 0) for n, _ in extra), 0], [0, *(max(n, 0) for _, n in extra), 0])
 

@@ -12,9 +12,8 @@ from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert, convert_all
 from tailrace._src.primitives.linalg.matmul import contract
-from tailrace._src.primitives.math import elementwise as ew
-from tailrace._src.primitives.math.reductions import reduce
-from tailrace._src.primitives.nn.windows import Ints, conv, conv_input, windows
+from tailrace._src.primitives.nn.convolution import conv, depthwise_conv
+from tailrace._src.primitives.nn.windows import Ints, windows
 from tailrace._src.primitives.sizes import as_sizes, dim, dims, expect, is_known, larger, product, same_size
 
 
@@ -29,10 +28,8 @@ def _operands(layout: Layout, input: Any, filters: Any, one_batch_axis: bool) ->
 
 def _depthwise(x: Tensor, w: Tensor, strides: Ints, dilations: Ints) -> Tensor:
     """Give each channel of `x` its own filters, from [window..., channels, filters for each]."""
-    rank = len(strides)
-    seen = windows(ew.widened(x), dims(w)[:rank], 1, strides, dilations)
-    y = reduce(ix.insert_axes(seen, [2 * rank + 2]) * ew.widened(w), range(rank + 1, 2 * rank + 1))
-    return ew.cast(ix.reshape(y, [*dims(y)[:-2], product(dims(w)[rank:])]), x.dtype)
+    y = depthwise_conv(x, w, strides, dilations)
+    return ix.reshape(y, [*dims(y)[:-2], product(dims(w)[-2:])])
 
 
 def _grouped(name: str, x: Tensor, w: Tensor, strides: Ints, dilations: Ints) -> Tensor:
@@ -201,7 +198,7 @@ def _transposed(
         problem = f"`output_shape` asks for a {what} of {{}}, but the operands give {{}}"
         y = expect(y, wanted == found, name, problem, wanted, found)
     low, high = layout.margins(padding, space, dims(w)[:rank], strides, dilations)
-    x = conv_input(y, w, [a + n + b for a, n, b in zip(low, space, high)], strides, dilations)
+    x = conv.input(y, w, [a + n + b for a, n, b in zip(low, space, high)], strides, dilations)
     return layout.restore(ix.slice_(x, [0, *low, 0], [batch, *space, channels]))
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -17,7 +16,7 @@ from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import constant, convert
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.math.reductions import identity_of, reduce
-from tailrace._src.primitives.nn import windows
+from tailrace._src.primitives.nn import pooling, windows
 from tailrace._src.primitives.nn.windows import Ints
 from tailrace._src.primitives.sizes import dims, product
 
@@ -25,20 +24,23 @@ from tailrace._src.primitives.sizes import dims, product
 def _maximum(layout: Layout, x: Tensor, padding: Any, window: Ints, strides: Ints, dilations: Ints) -> Tensor:
     lowest = constant(identity_of("maximum", x.dtype), x.dtype)
     x = layout.padded(x, padding, window, strides, dilations, lowest)
-    return windows.max_pool(x, window, strides, dilations)
+    return pooling.max_pool(x, window, strides, dilations)
 
 
 def _average(layout: Layout, x: Tensor, padding: Any, window: Ints, strides: Ints, dilations: Ints) -> Tensor:
-    def sums(values: Tensor) -> Tensor:
-        padded = layout.padded(values, padding, window, strides, dilations)
-        return reduce(windows.windows(padded, window, 1, strides, dilations), windows.window_axes(window))
+    ew.operands(layout.name, ew.FLOATS, x)
+    if padding == "SAME":
+        return pooling.avg_pool(x, window, strides, dilations, same=True)
 
-    wide = ew.widened(*ew.operands(layout.name, ew.FLOATS, x))
+    def means(values: Tensor) -> Tensor:
+        padded = layout.padded(values, padding, window, strides, dilations)
+        return pooling.avg_pool(padded, window, strides, dilations)
+
     if padding == "VALID":
-        return ew.cast(sums(wide) / math.prod(window), x.dtype)
+        return means(x)
     # Padding does not count towards an average.
-    cells = sums(ix.broadcast(convert(1, wide.dtype), [1, *dims(x)[1:-1], 1]))
-    return ew.cast(sums(wide) / cells, x.dtype)
+    wide = ew.widened(x)
+    return ew.cast(means(wide) / means(ix.broadcast(convert(1, wide.dtype), [1, *dims(x)[1:-1], 1])), x.dtype)
 
 
 @op

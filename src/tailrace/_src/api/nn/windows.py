@@ -11,8 +11,8 @@ from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.primitives.array import indexing as ix
-from tailrace._src.primitives.nn.windows import Ints
-from tailrace._src.primitives.sizes import Size, dims, expect, larger, static_ints
+from tailrace._src.primitives.nn.windows import Ints, same_margins
+from tailrace._src.primitives.sizes import Size, dims, expect, static_ints
 
 
 def unimplemented(message: str) -> Exception:
@@ -81,11 +81,7 @@ class Layout(NamedTuple):
         if padding != "SAME":
             problem = f'`padding` must be "SAME", "VALID" or a list of pairs, not {padding!r}'
             raise rejection(ShapeError(problem), self.name)
-        totals = [
-            (k - 1) * d if s == 1 else larger((k - 1) * d - (n + s - 1) % s, 0)
-            for n, k, s, d in zip(space, window, strides, dilations)
-        ]
-        return [total // 2 for total in totals], [total - total // 2 for total in totals]
+        return same_margins(space, window, strides, dilations)
 
     def _explicit(self, padding: Sequence[Any]) -> tuple[Ints, Ints]:
         if any(not isinstance(pair, (list, tuple)) or len(pair) != 2 for pair in padding):

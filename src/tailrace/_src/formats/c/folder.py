@@ -17,9 +17,13 @@ from tailrace._src.core.tracebacks import warn
 from tailrace._src.formats.c.header import RESERVED, header
 from tailrace._src.formats.c.objects import compile_object
 from tailrace._src.formats.c.targets import Machine, machine_named, this_architecture
-from tailrace._src.formats.export.model import ExportBuilder, model_of, unique
+from tailrace._src.formats.export.model import model_of, unique
 from tailrace._src.formats.files import file_errors, replace, synced, temporary
 from tailrace._src.formats.locks import sole_writer
+from tailrace._src.passes.decompose import BackEnd
+
+# Native code, but for the cleanups: a failed call returns at once.
+C = BackEnd()
 
 
 def export(concrete: Any, folder: str, name: str | None, target: str) -> list[str]:
@@ -29,7 +33,7 @@ def export(concrete: Any, folder: str, name: str | None, target: str) -> list[st
             f"`name` must be a letter followed by letters, digits and underscores, not {name!r}."
         )
     machine = machine_named(target)
-    model = model_of(concrete, ExportBuilder, reserved=RESERVED)
+    model = model_of(concrete, C, reserved=RESERVED)
     name = name or unique(model.name, set())
     code = compile_object(model, name, machine)
     contents = {f"{name}.h": header(model, name, machine).encode(), f"{name}.o": code}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,21 +12,18 @@ import numpy as np
 
 from tailrace._src.autograph.values.choices import Choice
 from tailrace._src.core import errors, nest
-from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.context import attributed_to, using
-from tailrace._src.core.dispatch import static_value
-from tailrace._src.core.graph import Graph, Node
-from tailrace._src.core.primitive import Primitive
+from tailrace._src.core.dispatch import apply_all, static_value
+from tailrace._src.core.graph import Closure, Graph, Node
 from tailrace._src.core.source import Source
 from tailrace._src.core.tensor import Cell, SymbolicTensor, Tensor
-from tailrace._src.core.types import TensorType, Type
+from tailrace._src.core.types import TensorType
 from tailrace._src.function.concrete import ConcreteFunction
-from tailrace._src.passes.prune import prune
-from tailrace._src.passes.simplify import Simplifier
+from tailrace._src.passes.decompose import BackEnd
+from tailrace._src.passes.optimize import optimize
 from tailrace._src.primitives.control.early_reads import undisturbed
 from tailrace._src.primitives.control.effects import CHECK
 from tailrace._src.primitives.control.unknown_rank import DEFERRED
-from tailrace._src.primitives.replay import replay
 
 
 class Complaint(NamedTuple):
@@ -60,18 +58,9 @@ def _complaint(error: Any, data: Sequence[Tensor]) -> Complaint:
         return Complaint(errors.InvalidArgumentError.error_code, "assertion failed")
 
 
-class ExportBuilder(Simplifier):
-    """Optimises a graph for export. Its checks take no data, and their `error` is a `Complaint`."""
-
-    def child(self, role: str) -> GraphBuilder:
-        return type(self)(self, role) if role in ("branch", "loop") else GraphBuilder(self, role)
-
-    def append(
-        self, primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, Any], types: Sequence[Type]
-    ) -> Sequence[Tensor]:
-        if primitive is CHECK and not isinstance(attrs["error"], Complaint):
-            operands, attrs = operands[:1], {"error": _complaint(attrs["error"], operands[1:])}
-        return super().append(primitive, operands, attrs, types)
+def _plain_check(ok: Tensor, *data: Tensor, error: Any) -> Any:
+    """An exported check takes no data, and its `error` is a `Complaint`."""
+    return None if isinstance(error, Complaint) else apply_all(CHECK, ok, error=_complaint(error, data))
 
 
 class Model(NamedTuple):
@@ -95,24 +84,22 @@ class Model(NamedTuple):
         return [name for i, name in enumerate(self.variables, len(self.inputs)) if i in self.graph.written]
 
 
-def model_of(function: Any, *passes: type[ExportBuilder], reserved: Iterable[str] = ()) -> Model:
-    """Replay a concrete function into each builder in turn. No name is in `reserved`."""
+def model_of(function: Any, back_end: BackEnd, reserved: Iterable[str] = ()) -> Model:
+    """Optimise a concrete function for a back end. No name is in `reserved`."""
     concrete = _concrete(function)
     traced, captured = concrete._trace.results.without_notes(concrete._trace.program.closure)
     given = traced.parameters[: len(traced.parameters) - len(captured)]
     if reason := _unfit_signature(concrete, given, traced.results):
         raise ValueError(f"`{concrete.name}` cannot be exported, because {reason}")
-    graph, cells = traced, captured
-    for kind in passes:
-        with using(None), attributed_to(None), kind() as builder:
-            operands = [*(builder.parameter(x._type) for x in given), *cells]
-            graph, cells = builder.finish(replay(prune(graph), operands, undisturbed))
-    graph, taken = prune(graph), set(reserved)
+    back_end = dataclasses.replace(back_end, rewrites={**back_end.rewrites, "check": _plain_check})
+    with using(None), attributed_to(None):
+        graph, cells = optimize(Closure(traced, captured), [x._type for x in given], back_end, undisturbed)
     if any(type(cell) is not Cell for cell in cells):
         raise ValueError(f"`{concrete.name}` cannot be exported, because it uses tensors of another graph.")
     used = {id(x) for node in graph.nodes for x in node.operands}
     kept = [(x, cell) for x, cell in zip(graph.parameters[len(given) :], cells) if id(x) in used]
     graph = Graph([*graph.parameters[: len(given)], *(x for x, _ in kept)], graph.nodes, graph.results)
+    taken = set(reserved)
     inputs = [unique(x._facts["name"], taken) for x in given]
     paths = dict(_paths(concrete._trace.results.pack(range(len(graph.results))), ()))
     outputs = [unique(paths.get(i, f"output_{i}"), taken) for i in range(len(graph.results))]

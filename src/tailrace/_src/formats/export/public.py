@@ -6,7 +6,6 @@ import importlib.util
 from typing import Any
 
 from tailrace._src.core.paths import as_path
-from tailrace._src.formats.export.model import model_of
 from tailrace._src.formats.files import write_atomically
 
 
@@ -25,8 +24,11 @@ def to_c(concrete: Any, folder: Any, name: str | None = None, target: str = "por
     return export(concrete, as_path(folder), name, target)
 
 
-def to_onnx(concrete: Any, path: Any) -> None:
-    """Write a concrete function, with the values of its variables, as an ONNX model of opset 21.
+def to_onnx(concrete: Any, path: Any, opset: int | None = None) -> None:
+    """Write a concrete function, with the values of its variables, as an ONNX model.
+
+    `opset` is 21 or 23, in which attention is one operator. By default it is 21, unless the function has
+    attention and the installed onnxruntime runs that operator.
 
     A `tf.function` with an input signature will do too. Operations that ONNX cannot express raise one
     UnimplementedError that names them all, each with its source line.
@@ -34,10 +36,9 @@ def to_onnx(concrete: Any, path: Any) -> None:
     path = as_path(path)
     if importlib.util.find_spec("onnx") is None:
         raise ImportError('`to_onnx` needs the onnx package. Install it with `pip install "tailrace[onnx]"`.')
-    from tailrace._src.formats.onnx.back_end import FinalBuilder, OnnxBuilder
     from tailrace._src.formats.onnx.document import serialized
 
-    write_atomically(path, serialized(model_of(concrete, OnnxBuilder, FinalBuilder)))
+    write_atomically(path, serialized(concrete, opset))
 
 
 EXPORTS = {"to_c": "export.to_c", "to_onnx": "export.to_onnx"}

@@ -8,15 +8,11 @@ import numpy as np
 
 from tailrace._src.core.paths import as_path
 from tailrace._src.core.types import is_static
-from tailrace._src.formats.export.model import ExportBuilder, model_of, op_name, refusal
+from tailrace._src.formats.export.model import model_of, op_name, refusal
 from tailrace._src.formats.files import write_atomically
 from tailrace._src.xla.devices import INSTALL, has_jax
-from tailrace._src.xla.split import XlaBuilder, needs_host
+from tailrace._src.xla.split import XLA, needs_host
 from tailrace._src.xla.values import UnsupportedError
-
-
-class _Builder(ExportBuilder, XlaBuilder):
-    pass
 
 
 def to_stablehlo(concrete: Any, path: Any = None) -> str:
@@ -34,7 +30,7 @@ def to_stablehlo(concrete: Any, path: Any = None) -> str:
     from tailrace._src.xla.evaluate import CertainFailureError
     from tailrace._src.xla.staging import Staged
 
-    model = model_of(concrete, _Builder)
+    model = model_of(concrete, XLA)
     graph = model.graph
     on_host = [(f"`{op_name(n)}` needs Python or strings.", n.source) for n in graph.walk() if needs_host(n)]
     strings = [(f"`{name}` holds strings.", None) for name, x in model.tensors.items() if x.dtype.kind == "s"]

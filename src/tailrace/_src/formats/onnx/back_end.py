@@ -1,233 +1,136 @@
-"""Optimises a graph for ONNX. Composites that it has are kept, and primitives that it lacks expanded."""
+"""What ONNX keeps whole, what it lacks, and the nodes that become its operators while they are optimised."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from tailrace._src.core import dtypes, types
+from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import apply, static_value
-from tailrace._src.core.graph import Node, bind_sizes
 from tailrace._src.core.primitive import Primitive
-from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor, rank_of
-from tailrace._src.core.types import TensorType, Type
-from tailrace._src.formats.export.model import ExportBuilder
-from tailrace._src.passes.formulas import formula
+from tailrace._src.core.tensor import SymbolicTensor, Tensor, rank_of
+from tailrace._src.core.types import Dims, TensorType, is_static
+from tailrace._src.passes.decompose import BackEnd, always, is_floating
+from tailrace._src.passes.match import made_by, operand
 from tailrace._src.primitives.array import indexing as ix
-from tailrace._src.primitives.array.gather import argsort, gather, scatter
-from tailrace._src.primitives.control.control_flow import loop
-from tailrace._src.primitives.convert import constant, convert
-from tailrace._src.primitives.linalg.matmul import contract
+from tailrace._src.primitives.array.gather import argsort, gather
+from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
-from tailrace._src.primitives.math.reductions import argreduce, identity_of, reduce
-from tailrace._src.primitives.nn.windows import Ints, window_axes
-from tailrace._src.primitives.sizes import Size, dim, dims, is_known, larger, product, same_size
+from tailrace._src.primitives.math.reductions import identity_of, reduce
+from tailrace._src.primitives.nn.attention import SWAP_HEADS, masked, masks
+from tailrace._src.primitives.nn.convolution import conv, depthwise_conv
+from tailrace._src.primitives.nn.pooling import AVG_POOL, MAX_POOL
+from tailrace._src.primitives.nn.windows import Ints
+from tailrace._src.primitives.sizes import Size, dim, dims, is_known, same_size
 
-# One of ONNX's operators that slide a window, on channels-last tensors. The attributes are ONNX's.
-SLIDING = Primitive("sliding", lambda *_, type_, **attrs: type_, checks_values=True, is_private=True)
-# An operator whose other inputs are constant vectors. It saves working out the sizes that do not change.
+# One of ONNX's operators. Its inputs are the operands and then some constant vectors.
 OPERATOR = Primitive("operator", lambda *_, type_, **attrs: type_, checks_values=True, is_private=True)
-_EXPANSIONS: dict[str, Callable[..., Tensor | None]] = {}
+# onnxruntime slides windows over no more axes than this.
+_MOST_AXES = 3
 
 
-class OnnxBuilder(ExportBuilder):
-    def append(
-        self, primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, Any], types: Sequence[Type]
-    ) -> Sequence[Tensor]:
-        name = primitive.name
-        operands = [constant(x._value, x.dtype) if type(x) is EagerTensor else x for x in operands]
-        if operands and not primitive.restage and all(x.dtype.kind in "biufc" for x in operands):
-            dtype = operands[0].dtype
-            is_narrow = dtype.is_floating and dtype.size <= 4
-            if is_narrow and (found := _sliding(name, operands, attrs)):
-                return self._keep(SLIDING, found[0], found[1] | {"type_": types[0]}, types)
-            if (
-                name in ("softmax", "log_softmax")
-                or (name in ("relu", "sigmoid") and dtype.is_floating)
-                or (name in ("softplus", "conv_input") and is_narrow and len(attrs.get("space", ())) <= 3)
-                or (name == "argreduce" and dtype is not dtypes.uint64)
-            ):
-                return self._keep(primitive, operands, attrs, types)
-            bound, given = bind_sizes(primitive, operands, attrs)
-            expanded = _EXPANSIONS[name](*bound, **given) if name in _EXPANSIONS else formula(name, bound)
-            if expanded is not None:
-                return [expanded]
-        return super().append(primitive, operands, attrs, types)
-
-    def _keep(
-        self, primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, Any], types: Sequence[Type]
-    ) -> Sequence[Tensor]:
-        outputs: Any = self._pure(primitive, operands, attrs, types)
-        if primitive.evaluate is None:
-            outputs[0]._facts["value"] = None
-        return outputs  # type: ignore[no-any-return]
+def _operator(
+    op: str, operands: Sequence[Tensor], shape: Sequence[Size | None], *constants: Ints, **attrs: Any
+) -> Tensor:
+    type_ = TensorType(operands[0].dtype, tuple(n if is_known(n) else None for n in shape))
+    y = apply(OPERATOR, *operands, op=op, constants=constants, attrs=tuple(attrs.items()), type_=type_)
+    assert isinstance(y, SymbolicTensor)
+    # It cannot be evaluated. Its sizes are those that the graph already has.
+    y._facts["value"] = None
+    y._facts.update({("dim", axis): n for axis, n in enumerate(shape) if isinstance(n, Tensor)})
+    return y
 
 
-class FinalBuilder(OnnxBuilder):
-    """For a second pass, which rewrites the views that the first had to recognise as parts of a pool."""
-
-    def append(
-        self, primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, Any], types: Sequence[Type]
-    ) -> Sequence[Tensor]:
-        if primitive is SLIDING or primitive is OPERATOR:
-            return self._keep(primitive, operands, attrs, types)
-        if primitive.name in _VIEWS and operands[0].dtype.kind != "s":
-            bound, given = bind_sizes(primitive, operands, attrs)
-            if (result := _VIEWS[primitive.name](*bound, **given)) is not None:
-                return [result]
-        return super().append(primitive, operands, attrs, types)
+def _is_narrow(x: Tensor, *others: Tensor, **attrs: Any) -> bool:
+    return x.dtype.is_floating and x.dtype.size <= 4
 
 
-def _made_by(x: Tensor, name: str) -> Node | None:
-    node = x._node if type(x) is SymbolicTensor else None
-    return node if node and node.primitive.name == name else None
+def _is_float64(x: Tensor) -> bool:
+    return x.dtype is dtypes.float64
 
 
-def _operand(node: Node, position: int = 0) -> Tensor:
-    x = node.operands[position]
-    return x if x._origin is None else x._origin
+def _can_slide(x: Tensor, *others: Tensor, strides: Ints, **attrs: Any) -> bool:
+    return _is_narrow(x) and len(strides) <= _MOST_AXES
 
 
-def _sliding(
-    name: str, operands: Sequence[Tensor], attrs: dict[str, Any]
-) -> tuple[list[Tensor], dict[str, Any]] | None:
-    """Return the operands and attributes of a node that is a convolution or a pool, or finishes one."""
-    x = operands[0]
-    if name == "conv":
-        return _slide("Conv", x, attrs, operands[1])
-    if name == "max_pool":
-        return _slide("MaxPool", x, attrs, kernel_shape=attrs["window"])
-    if name != "reduce" or attrs["combine"] != "add":
-        return None
-    w = None
-    if (times := _made_by(x, "multiply")) and (widened := _made_by(_operand(times), "reshape")):
-        x, w = _operand(widened), _operand(times, 1)
-    node = _made_by(x, "windows")
-    if node is None or node.attrs["axis"] != 1 or None in (window := node.attrs["window"]):
-        return None
-    if rank_of(x) != 2 * len(window) + 2 or attrs["axes"] != tuple(window_axes(window)):
-        return None
-    if w is None:
-        return _slide("AveragePool", _operand(node), node.attrs, kernel_shape=window, count_include_pad=1)
-    assert widened is not None
-    seen, shape = x._type.shape or (), w._type.shape or ()
-    if not types.is_static(shape) or shape[:-1] != seen[len(window) + 1 :] or 0 in shape:
-        return None
-    if widened.attrs["shape"] != (*seen, 1):
-        return None
-    filters = ix.reshape(w, [*window, 1, product(shape[-2:])])
-    return _slide("Conv", _operand(node), node.attrs, filters, group=shape[-2], depthwise=shape[-2:])
-
-
-def _slide(
-    op: str, x: Tensor, how: dict[str, Any], *filters: Tensor, **more: Any
-) -> tuple[list[Tensor], dict[str, Any]] | None:
-    if len(how["strides"]) > 3 or (op == "AveragePool" and set(how["dilations"]) != {1}):
-        return None
-    if (node := _made_by(x, "pad")) and static_value(_operand(node, 1)) == (
-        -np.inf if op == "MaxPool" else 0
-    ):
+def _unpadded(x: Tensor, value: float) -> tuple[Tensor, Ints]:
+    """Return what `x` was before its space was padded with this value, and the margins as ONNX lists them."""
+    if (node := made_by(x, ix.PAD)) and static_value(operand(node, 1)) == value:
         low, high = node.attrs["low"], node.attrs["high"]
-        pads = low[1:-1] + high[1:-1]
-        if None not in pads and (low[0], low[-1], high[0], high[-1]) == (0, 0, 0, 0):  # noqa: SIM102
-            # A pool's margins must be narrower than its window.
-            if filters or (set(how["dilations"]) == {1} and all(map(int.__lt__, pads, how["window"] * 2))):
-                x, more["pads"] = _operand(node), pads
-    return [x, *filters], {"op": op, "strides": how["strides"], "dilations": how["dilations"], **more}
+        if None not in low + high and low[0] == low[-1] == high[0] == high[-1] == 0:
+            return operand(node), low[1:-1] + high[1:-1]
+    return x, (0,) * 2 * (rank_of(x) - 2)
 
 
-def _expansion(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    return lambda function: _EXPANSIONS.setdefault(name, function)
+def _slide(op: str, x: Tensor, filters: Sequence[Tensor], shape: Dims, **attrs: Any) -> Tensor:
+    """Apply an operator whose channels come first. `shape` is that of the result, with its channels last."""
+    rank = len(shape) - 2
+    inputs = [ix.move_axis(x, -1, 1), *(ix.transpose(w, [rank + 1, rank, *range(rank)]) for w in filters)]
+    return ix.move_axis(_operator(op, inputs, (shape[0], shape[-1], *shape[1:-1]), **attrs), 1, -1)
 
 
-@_expansion("matmul")
-def _matmul(a: Tensor, b: Tensor, batch: int, inner: int) -> Tensor | None:
-    if inner == 1 and rank_of(b) == batch + 2 and (rank_of(a) == batch + 2 or (not batch and rank_of(a) > 2)):
+def _conv(x: Tensor, w: Tensor, **how: Any) -> Tensor | None:
+    if not _can_slide(x, **how):
         return None
-    left, right, cut = dims(a), dims(b), rank_of(a) - inner
-    rows, columns, depth = left[batch:cut], right[batch + inner :], product(left[cut:])
-    a = ix.reshape(a, [*left[:batch], product(rows), depth])
-    b = ix.reshape(b, [*left[:batch], depth, product(columns)])
-    return ix.reshape(contract(a, b, batch), left[:batch] + rows + columns)
+    shape = conv.forward.infer(x._type, w._type, **how).shape
+    x, pads = _unpadded(x, 0)
+    return _slide("Conv", x, [w], shape, pads=pads, **how)
 
 
-def _flat_index(x: Tensor, indices: Sequence[Tensor], axis: int) -> tuple[Tensor, Tensor]:
-    """Merge the indexed axes into one. Indices that were out of range still are."""
-    shape, end = dims(x), axis + len(indices)
-    first, *rest = (ew.cast(index, dtypes.int64) for index in indices)
-    flat, fits = first, (first >= 0) & (first < shape[axis])
-    for index, n in zip(rest, shape[axis + 1 :]):
-        flat, fits = flat * n + index, fits & (index >= 0) & (index < n)
-    merged = ix.reshape(x, [*shape[:axis], product(shape[axis:end]), *shape[end:]])
-    return merged, ew.select(fits, flat, -1) if rest else first
-
-
-@_expansion("gather")
-def _gather(x: Tensor, *indices: Tensor, axis: int) -> Tensor | None:
-    if len(indices) < 2:
-        return None if indices else x
-    merged, index = _flat_index(x, indices, axis)
-    return gather(merged, [index], axis)
-
-
-@_expansion("scatter")
-def _scatter(x: Tensor, updates: Tensor, *indices: Tensor, axis: int, combine: str) -> Tensor | None:
-    if len(indices) == 1 and rank_of(indices[0]) == 1:
+def _depthwise_conv(x: Tensor, w: Tensor, **how: Any) -> Tensor | None:
+    *window, groups, multiplier = dims(w)
+    if not _can_slide(x, **how) or not is_static(w._type.shape) or not groups * multiplier:
         return None
-    if not indices:
-        one = scatter(ix.insert_axes(x, [0]), ix.insert_axes(updates, [0]), [ix.iota(1)], 0, combine)
-        return ix.take(one, 0)
-    merged, index = _flat_index(x, indices, axis)
-    count, shape = product(dims(index)), dims(merged)
-    updates = ix.reshape(updates, [*shape[:axis], count, *shape[axis + 1 :]])
-    return ix.reshape(scatter(merged, updates, [ix.reshape(index, [count])], axis, combine), dims(x))
+    *outer, _, _ = depthwise_conv.forward.infer(x._type, w._type, **how).shape
+    x, pads = _unpadded(x, 0)
+    filters = ix.reshape(w, [*window, 1, groups * multiplier])
+    y = _slide("Conv", x, [filters], (*outer, groups * multiplier), group=groups, pads=pads, **how)
+    return ix.reshape(y, [*dims(y)[:-1], groups, multiplier])
 
 
-def _taps(places: Size, window: Size, stride: int, dilation: int) -> Tensor:
-    return ix.insert_axes(ix.iota(places) * stride, [1]) + ix.iota(window) * dilation
-
-
-def _places_first(rank: int, axis: int, count: int) -> list[int]:
-    """The permutation from [place, offset, place, offset...] to [places..., offsets...]."""
-    end = axis + 2 * count
-    return [*range(axis), *range(axis, end, 2), *range(axis + 1, end, 2), *range(end, rank)]
-
-
-def _windows(x: Tensor, window: Sequence[Size], axis: int, strides: Ints, dilations: Ints) -> Tensor:
-    for i, (n, k, s, d) in enumerate(zip(dims(x)[axis:], window, strides, dilations)):
-        x = gather(x, [_taps(larger((n - (k - 1) * d - 1) // s + 1, 0), k, s, d)], axis + 2 * i)
-    return ix.transpose(x, _places_first(rank_of(x), axis, len(window)))
-
-
-@_expansion("overlap_add")
-def _overlap_add(x: Tensor, space: Sequence[Size], axis: int, strides: Ints, dilations: Ints) -> Tensor:
-    perm = _places_first(rank_of(x), axis, len(space))
-    x = ix.transpose(x, sorted(range(len(perm)), key=perm.__getitem__))
-    for i, (n, s, d) in enumerate(zip(space, strides, dilations), axis):
-        shape = dims(x)
-        total = ix.zeros([*shape[:i], n, *shape[i + 2 :]], x.dtype)
-        x = scatter(total, x, [_taps(shape[i], shape[i + 1], s, d)], i, "add")
-    return x
-
-
-@_expansion("cumulative")
-def _cumulative(x: Tensor, axis: int, combine: str) -> Tensor | None:
-    """Each round combines an element with the one that is twice as far back as in the last round."""
-    if combine == "add":
+def _avg_pool(x: Tensor, window: Ints, strides: Ints, dilations: Ints, same: bool) -> Tensor | None:
+    # Where a stride is longer than its window, ONNX's "SAME" may crop the input instead of padding it.
+    skips_cells = same and any(stride > n for stride, n in zip(strides, window))
+    if not _can_slide(x, strides=strides) or set(dilations) != {1} or skips_cells:
         return None
-    count, start = dim(x, axis), constant(identity_of(combine, x.dtype), x.dtype)
-    logical = {"maximum": ew.bitwise_or, "minimum": ew.bitwise_and}
-    function = logical[combine] if x.dtype is dtypes.bool_ else getattr(ew, combine)
+    shape = AVG_POOL.infer(x._type, window, strides, dilations, same).shape
+    padding = "SAME_UPPER" if same else "VALID"
+    return _slide("AveragePool", x, [], shape, kernel_shape=window, strides=strides, auto_pad=padding)
 
-    def double(_: Tensor, reach: Tensor, y: Tensor) -> list[Tensor]:
-        low = [reach if i == axis else 0 for i in range(rank_of(x))]
-        earlier = ix.slice_(ix.pad(y, low, [0] * len(low), start), [0] * len(low), dims(x))
-        return [reach * 2 < count, reach * 2, function(y, earlier)]
 
-    one = convert(1, dtypes.int64)
-    return loop(double, [one < count, one, x])[2]
+def _max_pool(x: Tensor, window: Ints, **how: Any) -> Tensor | None:
+    if not _can_slide(x, **how):
+        return None
+    shape = MAX_POOL.infer(x._type, window, **how).shape
+    inner, pads = _unpadded(x, -np.inf)
+    # A pool's margins must be narrower than its window.
+    if set(how["dilations"]) == {1} and all(margin < n for margin, n in zip(pads, window * 2)):
+        return _slide("MaxPool", inner, [], shape, kernel_shape=window, pads=pads, **how)
+    return _slide("MaxPool", x, [], shape, kernel_shape=window, **how)
+
+
+def _attention(
+    query: Tensor, key: Tensor, value: Tensor, scale: Tensor, *terms: Tensor, causal: bool, cap: float | None
+) -> Tensor | None:
+    factor = static_value(scale)
+    # ONNX takes the root of the scale, and runtimes disagree on whether the cap comes before the bias.
+    if query.dtype is not dtypes.float32 or factor is None or not factor > 0 or cap is not None:
+        return None
+    if any(0 in ix.known_dims(x._type) for x in (query, key, value)):
+        return None
+    inputs = [ix.transpose(x, SWAP_HEADS) for x in (query, key, value)]
+    (batch, rows, heads, _), columns = dims(query), dim(key, 1)
+    if terms:
+        # All becomes one bias, as ONNX's own masks give zeros for a row with nothing to attend to.
+        bias = terms[0] if terms[0].dtype.is_floating else ix.zero(query.dtype)
+        bias = masked(bias, masks(query, key, terms, causal))
+        inputs.append(ix.broadcast(bias, (*dims(bias)[:-2], rows, columns)))
+    shape = (batch, heads, rows, dim(value, -1))
+    y = _operator("Attention", inputs, shape, scale=float(factor), is_causal=int(causal and not terms))
+    return ix.transpose(y, SWAP_HEADS)
 
 
 def _signed(x: Tensor) -> Tensor:
@@ -235,13 +138,9 @@ def _signed(x: Tensor) -> Tensor:
     return ew.cast(x ^ 2**63, dtypes.int64)
 
 
-@_expansion("reduce")
 def _reduce(x: Tensor, axes: Ints, combine: str) -> Tensor | None:
-    if (
-        combine not in ("maximum", "minimum")
-        or x.dtype.is_floating
-        or x.dtype in (dtypes.int32, dtypes.int64)
-    ):
+    """onnxruntime finds the extremes of no integers but int32 and int64."""
+    if combine in ("add", "multiply") or x.dtype.kind not in "biu" or x.dtype in (dtypes.int32, dtypes.int64):
         return None
     if x.dtype is dtypes.uint64:
         return ew.cast(reduce(_signed(x), axes, combine), x.dtype) ^ 2**63
@@ -250,49 +149,63 @@ def _reduce(x: Tensor, axes: Ints, combine: str) -> Tensor | None:
     return ew.cast(getattr(ew, combine)(wide, int(identity_of(combine, x.dtype))), x.dtype)
 
 
-@_expansion("argreduce")
-def _argreduce(x: Tensor, axis: int, combine: str) -> Tensor:
-    return argreduce(_signed(x), axis, combine)
-
-
-@_expansion("argsort")
 def _argsort(x: Tensor, count: tuple[Size], descending: bool) -> Tensor | None:
     return argsort(_signed(x), descending, count[0]) if x.dtype is dtypes.uint64 else None
 
 
-def _operator(op: str, x: Tensor, shape: Sequence[Size], *constants: Ints) -> Tensor:
-    node = _made_by(x, "operator")
-    if op == "Squeeze" and node and (node.attrs["op"], node.attrs["constants"]) == ("Unsqueeze", constants):
-        return _operand(node)
-    type_ = TensorType(x.dtype, tuple(n if is_known(n) else None for n in shape))
-    y = apply(OPERATOR, x, op=op, constants=constants, type_=type_)
-    assert isinstance(y, SymbolicTensor)
-    y._facts.update({("dim", axis): n for axis, n in enumerate(shape) if not is_known(n)})
-    return y
-
-
 def _reshape(x: Tensor, shape: Sequence[Size]) -> Tensor | None:
+    """Adding and dropping axes of 1 saves working out the sizes that do not change."""
     old, new = ([n for n in sizes if not is_known(n, 1)] for sizes in (dims(x), shape))
     if all(map(is_known, shape)) or len(old) != len(new) or not all(map(same_size, old, new)):
         return None
-    for op, sizes, result in (("Squeeze", dims(x), new), ("Unsqueeze", shape, shape)):
-        if ones := tuple(axis for axis, n in enumerate(sizes) if is_known(n, 1)):
-            x = _operator(op, x, result, ones)
-    return x
+    dropped, added = (tuple(i for i, n in enumerate(sizes) if is_known(n, 1)) for sizes in (dims(x), shape))
+    node = made_by(x, OPERATOR)
+    if node and node.attrs["op"] == "Unsqueeze" and node.attrs["constants"] == (dropped,):
+        x = operand(node)
+    elif dropped:
+        x = _operator("Squeeze", [x], new, dropped)
+    return _operator("Unsqueeze", [x], shape, added) if added else x
 
 
 def _slice(x: Tensor, start: Sequence[Size], shape: Sequence[Size], step: Sequence[Size]) -> Tensor | None:
-    spans = enumerate(zip(dims(x), start, shape, step))
-    cut = {i: s for i, s in spans if not (same_size(s[0], s[2]) and is_known(s[1], 0) and is_known(s[3], 1))}
+    """A slice along one axis needs no sizes of the others."""
+    cut = [
+        axis
+        for axis, n in enumerate(dims(x))
+        if not (same_size(n, shape[axis]) and is_known(start[axis], 0) and is_known(step[axis], 1))
+    ]
     if len(cut) != 1:
         return None
-    ((axis, (n, first, count, stride)),) = cut.items()
-    if all(map(is_known, (n, first, count, stride))) and stride > 0:
-        return _operator("Slice", x, shape, (first,), (first + count * stride,), (axis,), (stride,))
+    (axis,) = cut
+    first, count, stride = start[axis], shape[axis], step[axis]
+    if all(map(is_known, (dim(x, axis), first, count, stride))) and stride > 0:
+        return _operator("Slice", [x], shape, (first,), (first + count * stride,), (axis,), (stride,))
     if not is_known(count, 1):
         return None
-    row = gather(x, [convert(first)], axis)
-    return _operator("Unsqueeze", row, shape, (axis,))
+    return _operator("Unsqueeze", [gather(x, [convert(first)], axis)], shape, (axis,))
 
 
-_VIEWS: dict[str, Callable[..., Tensor | None]] = {"windows": _windows, "reshape": _reshape, "slice": _slice}
+ONNX = BackEnd(
+    keeps={
+        **dict.fromkeys(["softmax", "log_softmax", "relu", "sigmoid"], is_floating),
+        "softplus": _is_narrow,
+        "conv_input": _can_slide,
+        "argreduce": lambda x, **attrs: x.dtype is not dtypes.uint64,
+    },
+    lacks={
+        **dict.fromkeys("matmul gather scatter windows overlap_add expm1 log1p erfc atan2".split(), always),
+        **dict.fromkeys("tan asin acos atan sinh cosh asinh acosh atanh".split(), _is_float64),
+        "cumulative": lambda x, axis, combine: combine != "add",
+    },
+    rewrites={
+        "conv": _conv,
+        "depthwise_conv": _depthwise_conv,
+        "avg_pool": _avg_pool,
+        "max_pool": _max_pool,
+        "reduce": _reduce,
+        "argsort": _argsort,
+        "reshape": _reshape,
+        "slice": _slice,
+    },
+)
+ONNX_WITH_ATTENTION = dataclasses.replace(ONNX, rewrites={**ONNX.rewrites, "attention": _attention})

@@ -2,24 +2,44 @@
 
 from __future__ import annotations
 
+import importlib.util
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from onnx import helper, numpy_helper
+from onnx import defs, helper, numpy_helper
 
 from tailrace._src.core.tracebacks import warn
-from tailrace._src.formats.export.model import Model, refusal, unique
+from tailrace._src.formats.export.model import Model, model_of, refusal, unique
+from tailrace._src.formats.onnx.back_end import ONNX, ONNX_WITH_ATTENTION
 from tailrace._src.formats.onnx.graphs import translate
 from tailrace._src.formats.onnx.scope import Scope, Value, declared
 from tailrace._src.public import VERSION
 
-_OPSET, _IR_VERSION = 21, 10
+_OPSET = 21
+# The first opset with the Attention operator, and the first onnxruntime that runs it.
+_ATTENTION_OPSET, _ATTENTION_RUNTIME = 23, (1, 23)
 # Protocol buffers end at 2 GiB.
 _MOST_BYTES = 2**31 - 2**24
 
 
-def serialized(model: Model) -> bytes:
-    """Return the contents of a model's file."""
+def _runtime_has_attention() -> bool:
+    if importlib.util.find_spec("onnxruntime") is None or defs.onnx_opset_version() < _ATTENTION_OPSET:
+        return False
+    major, minor, *_ = importlib.import_module("onnxruntime").__version__.split(".")
+    return (int(major), int(minor)) >= _ATTENTION_RUNTIME
+
+
+def serialized(function: Any, opset: int | None) -> bytes:
+    """Return the contents of a function's file. Without an opset, it gets the lowest that it needs."""
+    if opset not in (None, _OPSET, _ATTENTION_OPSET):
+        raise ValueError(f"`opset` must be {_OPSET}, {_ATTENTION_OPSET} or None, not {opset!r}.")
+    may_attend = _runtime_has_attention() if opset is None else opset == _ATTENTION_OPSET
+    model = model_of(function, ONNX_WITH_ATTENTION if may_attend else ONNX)
+    attends = any(node.attrs.get("op") == "Attention" for node in model.graph.walk())
+    return _serialized(model, opset or (_ATTENTION_OPSET if attends else _OPSET))
+
+
+def _serialized(model: Model, opset: int) -> bytes:
     g, graph = Scope(), model.graph
     given = [
         Value(name, x.dtype, x._type.shape)
@@ -63,10 +83,11 @@ def serialized(model: Model) -> bytes:
     whole = helper.make_graph(
         g.nodes, model.name, described, list(map(declared, outputs)), weights + constants
     )
+    opsets = [helper.make_opsetid("", opset)]
     return helper.make_model(  # type: ignore[no-any-return]
         whole,
-        opset_imports=[helper.make_opsetid("", _OPSET)],
-        ir_version=_IR_VERSION,
+        opset_imports=opsets,
+        ir_version=helper.find_min_ir_version_for(opsets),
         producer_name="tailrace",
         producer_version=VERSION,
     ).SerializeToString()

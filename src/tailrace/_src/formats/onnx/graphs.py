@@ -16,7 +16,7 @@ from tailrace._src.core.types import ListType, Shape, Type
 from tailrace._src.formats.export.model import op_name
 from tailrace._src.formats.onnx import lists, pairs
 from tailrace._src.formats.onnx.lists import Items
-from tailrace._src.formats.onnx.loop_carries import Patterns
+from tailrace._src.formats.onnx.loop_carries import LoopCarries
 from tailrace._src.formats.onnx.operators import RULES, rule, update_slice
 from tailrace._src.formats.onnx.scope import InexpressibleError, Scope, Value
 from tailrace._src.primitives.array.gather import SCATTER
@@ -141,8 +141,8 @@ def _cond(g: Scope, node: Node, operands: Sequence[Any], written: Sequence[str])
 
 def _while(g: Scope, node: Node, operands: Sequence[Any], written: Sequence[str]) -> list[Any]:
     body: Graph = node.attrs["body"]
-    count, is_outermost, patterns = len(body.results), not g.is_in_loop, Patterns(body, operands)
-    stacked = patterns.stacked()
+    count, is_outermost, carries = len(body.results), not g.is_in_loop, LoopCarries(body, operands)
+    stacked = carries.stacked()
     carried = [i for i in range(count) if i not in stacked]
     initial = [_typed(operands[i], body.parameters[i]._type) for i in carried]
     lean = Graph(
@@ -154,7 +154,7 @@ def _while(g: Scope, node: Node, operands: Sequence[Any], written: Sequence[str]
     def iterate(g: Scope, _: Value, go_on: Value, *flat: Value) -> list[Value]:
         parts, arguments = iter(flat), list(operands)
         for i, value in zip(carried, _like(initial, parts)):
-            arguments[i] = value._replace(is_counter=is_outermost) if i in patterns.counters else value
+            arguments[i] = value._replace(is_counter=is_outermost) if i in carries.counters else value
         _take_state(g, written, parts)
         results = translate(g, lean, arguments)
         rows = [g("Squeeze", y, [0])._replace(shape=y.shape[1:]) for y in results[len(carried) :]]

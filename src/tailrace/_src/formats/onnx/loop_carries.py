@@ -9,6 +9,7 @@ from typing import Any
 from tailrace._src.core import types
 from tailrace._src.core.graph import Graph, Node
 from tailrace._src.core.tensor import Tensor
+from tailrace._src.formats.onnx.back_end import OPERATOR
 from tailrace._src.formats.onnx.scope import Value
 from tailrace._src.primitives.array.indexing import RESHAPE, UPDATE_SLICE
 from tailrace._src.primitives.array.lists import GET_OR_ZEROS
@@ -19,7 +20,7 @@ def _equals(value: Any, number: int) -> bool:
     return type(value) is Value and value.known is not None and value.known.tolist() == number
 
 
-class Patterns:
+class LoopCarries:
     """A loop's body, with the values of its operands."""
 
     def __init__(self, body: Graph, operands: Sequence[Any]) -> None:
@@ -42,7 +43,7 @@ class Patterns:
         operands, attrs = maker.bind(maker.operands)
         if maker.primitive in (RESHAPE, GET_OR_ZEROS):
             return all(type(n) is int or id(n) in self._captures for n in attrs["shape"])
-        return maker.primitive.name == "operator" and self._is_steady(operands[0])
+        return maker.primitive is OPERATOR and len(operands) == 1 and self._is_steady(operands[0])
 
     def stacked(self) -> dict[int, Node]:
         """Find the carries of which iteration `i` only updates row `i`, and those updates.

@@ -45,7 +45,7 @@ RULES["cast"] = lambda g, x, dtype: g.cast(x, dtype)
 RULES["not_equal"] = lambda g, x, y: g("Not", g("Equal", x, y))
 RULES["dim"] = lambda g, x, axis: g.dim(x, axis)
 RULES["reshape"] = lambda g, x, shape: g.reshape(x, shape)
-RULES["operator"] = lambda g, x, op, constants, type_: g(op, x, *constants)
+RULES["operator"] = lambda g, *inputs, op, constants, attrs, type_: g(op, *inputs, *constants, **dict(attrs))
 RULES["transpose"] = lambda g, x, perm: g("Transpose", x, perm=perm)
 RULES["concat"] = lambda g, *parts, axis: g("Concat", *parts, axis=axis)
 RULES["matmul"] = lambda g, a, b, batch, inner: g("MatMul", a, b)
@@ -250,38 +250,15 @@ def _argsort(g: Scope, x: Value, count: Sizes, descending: bool) -> Value:
     return g("TopK", x, g.vector(count), largest=int(descending))
 
 
-def _channels_first(g: Scope, x: Value, rank: int) -> Value:
-    return g("Transpose", x, perm=[0, rank + 1, *range(1, rank + 1)])
-
-
-def _channels_last(g: Scope, x: Value, rank: int) -> Value:
-    return g("Transpose", x, perm=[0, *range(2, rank + 2), 1])
-
-
-def _filters(g: Scope, w: Value, rank: int) -> Value:
-    return g("Transpose", w, perm=[rank + 1, rank, *range(rank)])
-
-
-@rule("sliding")
-def _sliding(
-    g: Scope, x: Value, *filters: Value, op: str, type_: Any, depthwise: Ints = (), **how: Any
-) -> Value:
-    rank = len(how["strides"])
-    y = _channels_last(
-        g, g(op, _channels_first(g, x, rank), *(_filters(g, w, rank) for w in filters), **how), rank
-    )
-    if op == "AveragePool":
-        return g("Mul", y, math.prod(how["kernel_shape"]))
-    return g("Reshape", y, [0] * (rank + 1) + list(depthwise)) if depthwise else y
-
-
 @rule("conv_input")
 def _conv_input(g: Scope, y: Value, w: Value, space: Sizes, **how: Ints) -> Value:
     rank = len(space)
-    x = g("ConvTranspose", _channels_first(g, y, rank), _filters(g, w, rank), **how)
+    y = g("Transpose", y, perm=[0, rank + 1, *range(1, rank + 1)])
+    x = g("ConvTranspose", y, g("Transpose", w, perm=[rank + 1, rank, *range(rank)]), **how)
     # No window reaches the last cells, unless the stride happens to fit.
     unreached = g("Sub", g.vector(space), g("Shape", x, start=2))
-    return _channels_last(g, g("Pad", x, g("Concat", [0] * (rank + 4), unreached, axis=0)), rank)
+    x = g("Pad", x, g("Concat", [0] * (rank + 4), unreached, axis=0))
+    return g("Transpose", x, perm=[0, *range(2, rank + 2), 1])
 
 
 @rule("require")

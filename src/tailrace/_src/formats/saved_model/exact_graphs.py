@@ -4,11 +4,14 @@ TensorFlow's operations can say what any graph computes, but lose some of how: w
 place, what is a window, which exception a check raises and at which line. So a model keeps its graphs
 a second time, as JSON, in the folder that the format sets aside for other libraries. This is only ever
 a shortcut. It holds for one saved_model.pb and one `VERSION`, and without it the operations are loaded.
+
+A composite comes with its decomposition, for a process that does not know it.
 """
 
 from __future__ import annotations
 
 import base64
+import contextlib
 import dataclasses
 import functools
 import hashlib
@@ -36,6 +39,7 @@ from tailrace._src.formats.graphdef.write import (
     ranks,  # noqa: F401 (it defines a primitive)
 )
 from tailrace._src.formats.protos.tensors import read_tensor, tensor_proto
+from tailrace._src.passes.decompose import expansion
 from tailrace._src.primitives.array.lists import GET_OR_ZEROS
 from tailrace._src.primitives.control.effects import CHECK, REQUIRE
 from tailrace._src.primitives.convert import CONSTANT
@@ -45,12 +49,6 @@ from tailrace._src.values.streams import stream
 
 # Raise this when a primitive's name, operands, attributes or meaning change.
 VERSION = 1
-
-
-def _named(name: str) -> Primitive:
-    primitive = registry.primitives()[name]
-    _expect(not primitive.is_private)
-    return primitive
 
 
 class _Unwritable(Exception):
@@ -73,14 +71,38 @@ class _Failure:
         return kind(located(message, self.source))
 
 
-def _written(value: Any, sources: dict[Source | None, int]) -> Any:
+def _signature(name: str, operands: Sequence[Tensor], attrs: Mapping[str, Any]) -> str:
+    """Return a short key for all that decides a decomposition. The attributes are JSON."""
+    types = [_written(x._type, _Tables()) for x in operands]
+    return hashlib.sha256(json.dumps([name, types, attrs]).encode()).hexdigest()[:32]
+
+
+@dataclasses.dataclass
+class _Tables:
+    """What the graphs of one file share."""
+
+    # The number of each source line.
+    sources: dict[Source | None, int] = dataclasses.field(default_factory=dict)
+    # By signature. None for one that cannot be written.
+    decompositions: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+    def note_decomposition(self, node: Node, attrs: Mapping[str, Any]) -> None:
+        key = _signature(node.primitive.name, node.operands, attrs)
+        if key not in self.decompositions:
+            self.decompositions[key] = None
+            with contextlib.suppress(_Unwritable, ValueError), attributed_to(node.source):
+                if graph := expansion(node.primitive, [x._type for x in node.operands], node.attrs):
+                    self.decompositions[key] = _written_graph(graph, self)
+
+
+def _written(value: Any, tables: _Tables) -> Any:
     """Return a type or an attribute as JSON. What JSON has no type for is a list that starts with a tag."""
 
     def tagged(tag: str, *parts: Any) -> list[Any]:
-        return [tag, *(_written(part, sources) for part in parts)]
+        return [tag, *(_written(part, tables) for part in parts)]
 
     match value:
-        case None | bool() | int() | str():
+        case None | bool() | int() | float() | str():
             return value
         case np.integer() | np.bool_():
             return value.item()
@@ -101,11 +123,11 @@ def _written(value: Any, sources: dict[Source | None, int]) -> Any:
         case Exception():
             return ["Exception", str(value)]
         case Graph():
-            return ["Graph", _written_graph(value, sources)]
+            return ["Graph", _written_graph(value, tables)]
     raise _Unwritable
 
 
-def _written_graph(graph: Graph, sources: dict[Source | None, int]) -> dict[str, Any]:
+def _written_graph(graph: Graph, tables: _Tables) -> dict[str, Any]:
     numbers = {id(x): i for i, x in enumerate(graph.parameters)}
     nodes, count = [], len(graph.parameters)
     for node in graph.nodes:
@@ -115,13 +137,15 @@ def _written_graph(graph: Graph, sources: dict[Source | None, int]) -> dict[str,
         attrs: dict[str, Any] = {"error": _failure_of(node)} if primitive is CHECK else node.attrs
         if primitive is CUSTOM:
             attrs = attrs | {"gradient": _savable_gradient(attrs["gradient"])}
-        written = {key: _written(value, sources) for key, value in attrs.items()}
-        types = [_written(y._type, sources) for y in node.outputs]
-        line = sources.setdefault(failures.place(node.source), len(sources))
+        written = {key: _written(value, tables) for key, value in attrs.items()}
+        types = [_written(y._type, tables) for y in node.outputs]
+        line = tables.sources.setdefault(failures.place(node.source), len(tables.sources))
         nodes.append([primitive.name, [numbers[id(x)] for x in node.operands], written, types, line])
+        if primitive.expand:
+            tables.note_decomposition(node, written)
         numbers.update((id(y), count + i) for i, y in enumerate(node.outputs))
         count += len(node.outputs)
-    parameters = [_written(x._type, sources) for x in graph.parameters]
+    parameters = [_written(x._type, tables) for x in graph.parameters]
     return {"parameters": parameters, "nodes": nodes, "results": [numbers[id(y)] for y in graph.results]}
 
 
@@ -147,14 +171,14 @@ def _digest(model: bytes, body: bytes) -> bytes:
 
 def exact_bytes(model: bytes, functions: Mapping[str, tuple[Graph, Mapping[int, int | None]]]) -> bytes:
     """Return the file for some graphs. With each come its random streams' own seeds, by parameter."""
-    sources: dict[Source | None, int] = {}
-    written = {}
+    tables, written = _Tables(), {}
     for name, (graph, streams) in functions.items():
         try:
-            written[name] = {"graph": _written_graph(graph, sources), "streams": sorted(streams.items())}
+            written[name] = {"graph": _written_graph(graph, tables), "streams": sorted(streams.items())}
         except _Unwritable:
             continue
-    body = json.dumps({"sources": list(sources), "functions": written}, separators=(",", ":")).encode()
+    whole = {"sources": list(tables.sources), "functions": written, "decompositions": tables.decompositions}
+    body = json.dumps(whole, separators=(",", ":")).encode()
     return _digest(model, body) + b"\n" + body
 
 
@@ -192,14 +216,14 @@ def _checked_type(type_: Any) -> Any:
     return type_
 
 
-def _read(value: Any, sources: Sequence[Source | None]) -> Any:
+def _read(value: Any, sources: Sequence[Source | None], decompositions: Mapping[str, Any]) -> Any:
     if not isinstance(value, list):
-        _expect(value is None or isinstance(value, (int, str)))
+        _expect(value is None or isinstance(value, (int, float, str)))
         return value
     tag, *parts = value
     if tag == "Graph":
-        return _read_graph(parts[0], sources)
-    return _BUILDERS[tag](*(_read(part, sources) for part in parts))
+        return _read_graph(parts[0], sources, decompositions)
+    return _BUILDERS[tag](*(_read(part, sources, decompositions) for part in parts))
 
 
 def _check_attributes(primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, Any]) -> None:
@@ -228,23 +252,30 @@ def _check_attributes(primitive: Primitive, operands: Sequence[Tensor], attrs: d
 _COMBINERS = ("add", "multiply", "minimum", "maximum", "set")
 
 
-def _read_graph(written: Mapping[str, Any], sources: Sequence[Source | None]) -> Graph:
+def _read_graph(
+    written: Mapping[str, Any], sources: Sequence[Source | None], decompositions: Mapping[str, Any]
+) -> Graph:
+    read = functools.partial(_read, sources=sources, decompositions=decompositions)
     builder = GraphBuilder()
-    values: list[Tensor] = [
-        builder.parameter(_checked_type(_read(t, sources))) for t in written["parameters"]
-    ]
+    values: list[Tensor] = [builder.parameter(_checked_type(read(t))) for t in written["parameters"]]
     for name, numbers, attrs, types, line in written["nodes"]:
-        primitive, operands = _named(name), [values[i] for i in numbers]
-        attrs = {key: _read(value, sources) for key, value in attrs.items()}
+        primitive, operands = registry.primitives().get(name), [values[i] for i in numbers]
+        if primitive is None:
+            # All of its parts get the composite's line.
+            parts = decompositions[_signature(name, operands, attrs)]
+            graph = _read_graph(parts, [sources[line]] * len(sources), decompositions)
+            with builder:
+                values += replay(graph, operands)
+            continue
+        _expect(not primitive.is_private)
+        attrs = {key: read(value) for key, value in attrs.items()}
         _check_attributes(primitive, operands, attrs)
         if primitive is CHECK:
             kind, message = attrs["error"]
             _expect(kind in failures.KINDS)
             attrs["error"] = _Failure(kind, str(message), sources[line])
         with attributed_to(sources[line]):
-            values += builder.append(
-                primitive, operands, attrs, [_checked_type(_read(t, sources)) for t in types]
-            )
+            values += builder.append(primitive, operands, attrs, [_checked_type(read(t)) for t in types])
     return builder.finish([values[i] for i in written["results"]]).graph
 
 
@@ -275,8 +306,11 @@ def read_exact(contents: bytes, model: bytes) -> dict[str, Callable[[Sequence[Te
             line and failures.place(Source(str(line[0]), int(line[1]), str(line[2])))
             for line in found["sources"]
         ]
+        decompositions = found.get("decompositions", {})
         return {
-            name: functools.partial(_run, _read_graph(written["graph"], sources), written["streams"])
+            name: functools.partial(
+                _run, _read_graph(written["graph"], sources, decompositions), written["streams"]
+            )
             for name, written in found["functions"].items()
         }
     except (errors.OpError, ValueError, TypeError, LookupError, AttributeError, RecursionError, DecodeError):

@@ -7,7 +7,6 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -19,8 +18,6 @@ from tailrace._src.xla.rules.elementwise import is_half, widened
 from tailrace._src.xla.values import Value, both, is_known
 
 Ints = tuple[int, ...]
-# A longer window is gathered, because a slice for each of its elements would take long to compile.
-_MOST_SLICES = 8
 
 
 def _sum_to(x: Value, shape: Ints) -> Value:
@@ -100,7 +97,7 @@ def _indices_fit(x: Value, *indices: Value, axis: int) -> Value:
     return functools.reduce(both, (((i >= 0) & (i < n)).all() for i, n in zip(wide, x.shape[axis:])), True)
 
 
-def _at(x: Value, indices: Sequence[Value], axis: int) -> Any:
+def at(x: Value, indices: Sequence[Value], axis: int) -> Any:
     return jnp.asarray(x).at[(slice(None),) * axis + tuple(jnp.asarray(i, np.int64) for i in indices)]
 
 
@@ -111,11 +108,11 @@ def _scatter(x: Value, updates: Value, *indices: Value, axis: int, combine: str)
     if combine == "set" and math.prod(picked) > 1:
         # XLA may write duplicates in any order, so all but the last are sent out of bounds.
         order = jnp.arange(math.prod(picked)).reshape(picked)
-        last = _at(jnp.zeros(x.shape[axis : axis + len(indices)], np.int64), indices, 0).max(order)
-        wins = _at(last, indices, 0).get() == order
+        last = at(jnp.zeros(x.shape[axis : axis + len(indices)], np.int64), indices, 0).max(order)
+        wins = at(last, indices, 0).get() == order
         indices = (jnp.where(wins, indices[0].astype(np.int64), x.shape[axis]), *indices[1:])
     method = {"minimum": "min", "maximum": "max"}.get(combine, combine)
-    return getattr(_at(x, indices, axis), method)(updates, mode="drop")
+    return getattr(at(x, indices, axis), method)(updates, mode="drop")
 
 
 def _scatter_if(wanted: Value, x: Value, updates: Value, first: Value, *others: Value, **how: Any) -> Value:
@@ -148,63 +145,6 @@ def _matmul(a: Value, b: Value, batch: int, inner: int) -> Value:
     return lax.dot_general(a, b, axes, lax.Precision.HIGHEST, wide)
 
 
-def _places(count: int, window: int, stride: int, dilation: int) -> Value:
-    return jnp.arange(count)[:, None] * stride + jnp.arange(window) * dilation
-
-
-def _windows(x: Value, window: Ints, axis: int, strides: Ints, dilations: Ints) -> Value:
-    rank = len(window)
-    for i in reversed(range(rank)):
-        here, size, stride, dilation = axis + i, window[i], strides[i], dilations[i]
-        count = (x.shape[here] - (size - 1) * dilation - 1) // stride + 1
-        if size > _MOST_SLICES:
-            x = jnp.take(x, _places(count, size, stride, dilation), here, mode="clip")
-        else:
-            firsts, span = range(0, size * dilation, dilation), (count - 1) * stride + 1
-            x = jnp.stack([lax.slice_in_dim(x, j, j + span, stride, here) for j in firsts], here + 1)
-        x = jnp.moveaxis(x, here + 1, axis + rank)
-    return x
-
-
-def _overlap_add(x: Value, space: Ints, axis: int, strides: Ints, dilations: Ints) -> Value:
-    for here, (n, stride, dilation) in enumerate(zip(space, strides, dilations), axis):
-        x = jnp.moveaxis(x, axis + len(space), here + 1)
-        count, size = x.shape[here : here + 2]
-        total = jnp.zeros((*x.shape[:here], n, *x.shape[here + 2 :]), x.dtype)
-        if size > _MOST_SLICES or not count:
-            x = _at(total, [_places(count, size, stride, dilation)], here).add(x)
-            continue
-        for j in range(size):
-            edges = [(0, 0, 0)] * total.ndim
-            edges[here] = j * dilation, n - j * dilation - (count - 1) * stride - 1, stride - 1
-            total += lax.pad(lax.index_in_dim(x, j, here + 1, False), np.zeros((), x.dtype), edges)
-        x = total
-    return x
-
-
-def _conv(x: Value, w: Value, strides: Ints, dilations: Ints) -> Value:
-    rank = len(strides)
-    image = (0, rank + 1, *range(1, rank + 1))
-    layout = lax.ConvDimensionNumbers(image, (rank + 1, rank, *range(rank)), image)
-    return lax.conv_general_dilated(
-        x, w, strides, "VALID", None, dilations, layout, precision=lax.Precision.HIGHEST
-    )
-
-
-def _adjoint(linear: Rule, shape: Ints, y: Value) -> Value:
-    if not y.size:
-        return jnp.zeros(shape, y.dtype)
-    return jax.linear_transpose(linear, jax.ShapeDtypeStruct(shape, y.dtype))(y)[0]
-
-
-def _conv_input(y: Value, w: Value, space: Ints, **how: Ints) -> Value:
-    return _adjoint(lambda x: _conv(x, w, **how), (y.shape[0], *space, w.shape[-2]), y)
-
-
-def _conv_filter(x: Value, y: Value, window: Ints, **how: Ints) -> Value:
-    return _adjoint(lambda w: _conv(x, w, **how), (*window, x.shape[-1], y.shape[-1]), y)
-
-
 def _argsort(x: Value, count: Ints, descending: bool) -> Value:
     return jnp.argsort(x, stable=True, descending=descending)[..., : count[0]]
 
@@ -222,17 +162,12 @@ RULES: dict[str, Rule] = {
     "refine": lambda x, shape: x,
     "require": lambda x, *_, message: x,
     "check": lambda *_, error: (),
-    "gather": lambda x, *indices, axis: _at(x, indices, axis).get(mode="clip"),
+    "gather": lambda x, *indices, axis: at(x, indices, axis).get(mode="clip"),
     "scatter": _scatter,
     "argsort": _argsort,
     "reduce": widened(_reduce),
     "cumulative": widened(_cumulative),
     "matmul": _matmul,
-    "windows": _windows,
-    "overlap_add": _overlap_add,
-    "conv": widened(_conv),
-    "conv_input": widened(_conv_input),
-    "conv_filter": widened(_conv_filter),
 }
 
 # These take a boolean first, and change nothing unless it holds, whatever their indices are.

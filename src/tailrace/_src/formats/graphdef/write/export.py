@@ -22,6 +22,7 @@ from tailrace._src.formats.graphdef.write import (
     rules_arrays,  # noqa: F401
     rules_library,  # noqa: F401
     rules_lists,
+    rules_windows,  # noqa: F401
 )
 from tailrace._src.formats.graphdef.write.ranks import for_each_rank
 from tailrace._src.formats.graphdef.write.rules import FOREIGN, RULES, Inexpressible, tf_op, vector
@@ -36,6 +37,7 @@ from tailrace._src.formats.graphdef.write.writer import (
     constant,
     set_attribute,
 )
+from tailrace._src.passes.decompose import decomposition
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.control.control_flow import cond
 from tailrace._src.values import streams
@@ -144,7 +146,7 @@ class Body:
         return self.write(graph, [[value] for value in flat])
 
     def _by_rule(self, node: Node, operands: Sequence[Parts]) -> list[Value]:
-        for function in (RULES.get(node.primitive.name), node.primitive.expand):
+        for function in (RULES.get(node.primitive.name), decomposition(node.primitive)):
             if function and (outputs := self._traced(function, node, operands)) is not None:
                 return outputs
         raise Inexpressible(f"uses `{node.primitive.name}`, for which TensorFlow has no operation")

@@ -20,21 +20,27 @@ _SIGNATURES = {
     "Assert": "condition:bool data:T[] >",
     "AssignVariableOp": "resource:resource value:dtype >",
     "Atan2": "y:T x:T > z:T",
+    "AvgPool": "value:T > output:T",
+    "AvgPool3DGrad AvgPoolGrad": "orig_input_shape:int32 grad:T > output:T",
     "BatchMatMulV2": "x:T y:T > output:T",
     "Betainc": "a:T b:T x:T > z:T",
     "Bitcast": "input:T > output:type",
     "BroadcastTo": "input:T shape:Tidx > output:T",
     "Cast": "x:SrcT > y:DstT",
-    """Cholesky Conj EnsureShape Identity MatrixDeterminant MatrixInverse
+    """AvgPool3D Cholesky Conj EnsureShape Identity MatrixDeterminant MatrixInverse
     MatrixLogarithm MatrixSquareRoot MaxPool MaxPool3D PreventGradient
-    StopGradient""": "input:T > output:T",
+    Squeeze StopGradient""": "input:T > output:T",
     "Complex": "real:T imag:T > out:Tout",
     "ComplexAbs": "x:T > y:Tout",
     "ConcatV2": "values:T* axis:Tidx > output:T",
     "Const Placeholder": "> output:dtype",
-    "Conv2D Conv3D": "input:T filter:T > output:T",
-    "Conv2DBackpropFilter Conv3DBackpropFilterV2": "input:T filter_sizes:int32 out_backprop:T > output:T",
-    "Conv2DBackpropInput": "input_sizes:int32 filter:T out_backprop:T > output:T",
+    "Conv2D Conv3D DepthwiseConv2dNative": "input:T filter:T > output:T",
+    "Conv2DBackpropFilter Conv3DBackpropFilterV2 DepthwiseConv2dNativeBackpropFilter": (
+        "input:T filter_sizes:int32 out_backprop:T > output:T"
+    ),
+    "Conv2DBackpropInput DepthwiseConv2dNativeBackpropInput": (
+        "input_sizes:int32 filter:T out_backprop:T > output:T"
+    ),
     "Conv3DBackpropInputV2": "input_sizes:Tshape filter:T out_backprop:T > output:T",
     "Cumprod Cumsum": "x:T axis:Tidx > out:T",
     "DecodeRaw": "bytes:string > output:out_type",
@@ -58,6 +64,7 @@ _SIGNATURES = {
     "MatMul": "a:T b:T > product:T",
     "MatrixSolve MatrixTriangularSolve": "matrix:T rhs:T > output:T",
     "Max Min Prod Sum": "input:T reduction_indices:Tidx > output:T",
+    "MaxPoolGrad": "orig_input:T orig_output:T grad:T > output:T",
     "NoOp": ">",
     "Pack": "values:T* > output:T",
     "PadV2": "input:T paddings:Tpaddings constant_values:T > output:T",
@@ -172,9 +179,10 @@ _MISSING = {
     BesselY0 BesselY1 Betainc Cholesky Dawsn Digamma Eig Erfinv Igamma IgammaGradA Igammac Lgamma
     LogMatrixDeterminant Lu MatrixDeterminant MatrixInverse MatrixSolve MatrixSquareRoot
     MatrixTriangularSolve Ndtri Polygamma Qr RandomGammaGrad Rint SelfAdjointEigV2 Svd TridiagonalSolve
-    Zeta""": "float16 bfloat16",
+    Zeta MaxPool MaxPool3D MaxPoolGrad""": "float16 bfloat16",
     # These exist, but would round after every step.
-    "Cumprod Cumsum Prod Sum": "float16 bfloat16",
+    """AvgPool AvgPool3D AvgPool3DGrad AvgPoolGrad Cumprod Cumsum DepthwiseConv2dNative
+    DepthwiseConv2dNativeBackpropFilter DepthwiseConv2dNativeBackpropInput Prod Sum""": "float16 bfloat16",
 }
 # The dtypes that an operation has no kernel for. They are computed in a wider one.
 WIDENED = {name: frozenset(missing.split()) for names, missing in _MISSING.items() for name in names.split()}

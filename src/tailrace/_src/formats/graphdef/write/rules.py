@@ -1,7 +1,8 @@
 """What rules are written with.
 
 A rule takes a node's operands and attributes, as a primitive's other rules do, and computes the same
-results. It may use `tf_op`, and any primitive that is simpler than its own.
+results. It may use `tf_op`, and any primitive that is simpler than its own. A primitive is kept whole where
+it has a rule here. If it has none, or the rule returns None, its decomposition is written instead.
 """
 
 from __future__ import annotations

@@ -1,9 +1,7 @@
-"""Rules for shapes, slices, indexing, windows and convolution."""
+"""Rules for shapes, slices and indexing."""
 
 from __future__ import annotations
 
-import functools
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,11 +22,10 @@ from tailrace._src.formats.graphdef.write.rules import (
     vectors,
 )
 from tailrace._src.primitives.array import indexing as ix
-from tailrace._src.primitives.array.gather import gather, scatter
-from tailrace._src.primitives.convert import constant, convert
+from tailrace._src.primitives.array.gather import scatter
+from tailrace._src.primitives.convert import constant
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.math.reductions import reduce
-from tailrace._src.primitives.nn.windows import Ints
 from tailrace._src.primitives.sizes import Size, choose, dims, is_known, product, same_size
 
 Sizes = Sequence[Size]
@@ -140,132 +137,32 @@ def _nonzero(mask: Tensor) -> Tensor:
     return tf_op("Reshape", tf_op("Where", mask), vector([-1]))
 
 
-def _merged(x: Tensor, indices: Sequence[Tensor], axis: int) -> tuple[Tensor, Tensor]:
-    """Make one axis of those that are indexed, and one index, which is out of range if any of them is."""
-    if len(indices) == 1:
-        return x, indices[0] if indices[0].dtype is dtypes.int32 else ew.cast(indices[0], dtypes.int64)
-    shape, end = dims(x), axis + len(indices)
-    place, fits = convert(0, dtypes.int64), convert(True)
-    for index, n in zip(indices, shape[axis:]):
-        index = ew.cast(index, dtypes.int64)
-        place, fits = place * n + index, fits & (index >= 0) & (index < n)
-    count = product(shape[axis:end])
-    return ix.reshape(x, (*shape[:axis], count, *shape[end:])), ew.select(fits, place, count)
-
-
-def _moved(x: Tensor, first: int, second: int) -> Tensor:
-    """Swap the `first` leading axes with the `second` that follow them."""
-    return ix.transpose(x, [*range(first, first + second), *range(first), *range(first + second, rank_of(x))])
+def _index(x: Tensor) -> Tensor:
+    return x if x.dtype is dtypes.int32 else ew.cast(x, dtypes.int64)
 
 
 @rule("gather")
-def _gather(x: Tensor, *indices: Tensor, axis: int) -> Tensor:
-    return tf_op("GatherV2", *_merged(x, indices, axis), scalar(axis), batch_dims=0) if indices else x
+def _gather(x: Tensor, *indices: Tensor, axis: int) -> Tensor | None:
+    if len(indices) != 1:
+        return None
+    return tf_op("GatherV2", x, _index(*indices), scalar(axis), batch_dims=0)
 
 
 @rule("scatter")
-def _scatter(x: Tensor, updates: Tensor, *indices: Tensor, axis: int, combine: str) -> Tensor:
-    if not indices:
-        return updates if combine == "set" else getattr(ew, combine)(x, updates)
+def _scatter(x: Tensor, updates: Tensor, *indices: Tensor, axis: int, combine: str) -> Tensor | None:
+    if len(indices) != 1 or rank_of(indices[0]) != 1:
+        return None
     if x.dtype.is_bool and combine != "set":
-        wide = (ew.cast(operand, dtypes.int32) for operand in (x, updates))
-        return ew.cast(_scatter(*wide, *indices, axis=axis, combine=combine), x.dtype)
-    rows, index = _merged(x, indices, axis)
-    rows, updates = _moved(rows, axis, 1), _moved(updates, axis, rank_of(index))
+        wide, updates = ew.cast(x, dtypes.int32), ew.cast(updates, dtypes.int32)
+        return ew.cast(scatter(wide, updates, indices, axis, combine), x.dtype)
+    index, rows, updates = _index(*indices), ix.move_axis(x, axis, 0), ix.move_axis(updates, axis, 0)
     if combine == "multiply":
         factors = tf_op("UnsortedSegmentProd", updates, index, scalar(dims(rows)[0]), known=rows._type.shape)
-        result = rows * factors
-    else:
-        count, rest = product(dims(index)), dims(rows)[1:]
-        index = ix.reshape(index, [count, 1])
-        # TensorFlow takes no indices for rows that are empty.
-        if (needed := choose(product(rest) == 0, 0, count)) is not count:
-            index = ix.slice_axis(index, 0, 0, needed)
-        op = {"set": "Update", "add": "Add", "maximum": "Max", "minimum": "Min"}[combine]
-        updates = ix.reshape(updates, [needed, *rest])
-        result = tf_op(f"TensorScatter{op}", rows, index, updates, known=rows._type.shape)
-    result = _moved(result, 1, axis)
-    return result if len(indices) == 1 else ix.reshape(result, dims(x))
-
-
-def _window_places(space: Sizes, counts: Sizes, window: Sizes, strides: Ints, dilations: Ints) -> Tensor:
-    """Return [places..., window...]: where each element is, in the flattened space."""
-    rank, parts = len(window), []
-    for i, steps in enumerate(zip((*counts, *window), strides + dilations)):
-        along = ix.iota(steps[0]) * (steps[1] * product(space[i % rank + 1 :]))
-        parts.append(ix.insert_axes(along, [other for other in range(2 * rank) if other != i]))
-    return functools.reduce(operator.add, parts)
-
-
-@rule("windows")
-def _windows(x: Tensor, window: Sizes, axis: int, strides: Ints, dilations: Ints) -> Tensor:
-    shape, end = dims(x), axis + len(window)
-    if not window:
-        return x
-    spans = [n - (k - 1) * d for n, k, d in zip(shape[axis:], window, dilations)]
-    counts = [choose(span > 0, (span - 1) // s + 1, 0) for span, s in zip(spans, strides)]
-    flat = ix.reshape(x, (*shape[:axis], product(shape[axis:end]), *shape[end:]))
-    return gather(flat, [_window_places(shape[axis:end], counts, window, strides, dilations)], axis)
-
-
-@rule("overlap_add")
-def _overlap_add(x: Tensor, space: Sizes, axis: int, strides: Ints, dilations: Ints) -> Tensor:
-    shape, middle, end = dims(x), axis + len(space), axis + 2 * len(space)
-    if not space:
-        return x
-    places = _window_places(space, shape[axis:middle], shape[middle:end], strides, dilations)
-    flat = ix.zeros((*shape[:axis], product(space), *shape[end:]), x.dtype)
-    return ix.reshape(scatter(flat, x, [places], axis, "add"), (*shape[:axis], *space, *shape[end:]))
-
-
-def _convolution(
-    ops: tuple[str, str], operands: Sequence[Any], strides: Ints, dilations: Ints
-) -> Tensor | None:
-    """Apply the operation for two or three axes of space. One operand may be sizes."""
-    tensors = [x for x in operands if isinstance(x, Tensor)]
-    # TensorFlow's processor kernels have no gradient for a dilated convolution.
-    if not tensors[0].dtype.is_floating or not 1 <= len(strides) <= 3 or set(dilations) != {1}:
-        return None
-    if any(0 in ix.known_dims(x._type) for x in tensors):
-        return None
-    if len(strides) == 1:
-        # An image's new axis follows the batch, and a filter's comes first.
-        taller = [
-            ix.insert_axes(x, [axis]) if isinstance(x, Tensor) else (*x[:axis], 1, *x[axis:])
-            for x, axis in zip(operands, (1, 0, 1))
-        ]
-        result = _convolution(ops, taller, (1, *strides), (1, 1))
-        assert result is not None
-        shape = list(dims(result))
-        del shape[0 if "Filter" in ops[0] else 1]
-        return ix.reshape(result, shape)
-    inputs = [x if isinstance(x, Tensor) else vector(x, dtypes.int32) for x in operands]
-    known = (None,) * (len(strides) + 2)
-    return tf_op(ops[len(strides) - 2], *inputs, strides=[1, *strides, 1], padding="VALID", known=known)
-
-
-@rule("conv")
-def _conv(x: Tensor, w: Tensor, **how: Ints) -> Tensor | None:
-    return _convolution(("Conv2D", "Conv3D"), [x, w], **how)
-
-
-@rule("conv_input")
-def _conv_input(y: Tensor, w: Tensor, space: Sizes, **how: Ints) -> Tensor | None:
-    sizes = (dims(y)[0], *space, dims(w)[-2])
-    return _convolution(("Conv2DBackpropInput", "Conv3DBackpropInputV2"), [sizes, w, y], **how)
-
-
-@rule("conv_filter")
-def _conv_filter(x: Tensor, y: Tensor, window: Sizes, **how: Ints) -> Tensor | None:
-    sizes = (*window, dims(x)[-1], dims(y)[-1])
-    return _convolution(("Conv2DBackpropFilter", "Conv3DBackpropFilterV2"), [x, sizes, y], **how)
-
-
-@rule("max_pool")
-def _max_pool(x: Tensor, window: Ints, strides: Ints, dilations: Ints) -> Tensor | None:
-    is_plain = x.dtype is dtypes.float32 and set(dilations) == {1} and rank_of(x) == len(window) + 2
-    shape = ix.known_dims(x._type)
-    if not is_plain or len(window) not in (2, 3) or 0 in shape:
-        return None
-    op = "MaxPool" if len(window) == 2 else "MaxPool3D"
-    return tf_op(op, x, ksize=[1, *window, 1], strides=[1, *strides, 1], padding="VALID")
+        return ix.move_axis(rows * factors, 0, axis)
+    (count,), rest = dims(index), dims(rows)[1:]
+    index = ix.reshape(index, [count, 1])
+    # TensorFlow takes no indices for rows that are empty.
+    if (needed := choose(product(rest) == 0, 0, count)) is not count:
+        index, updates = ix.slice_axis(index, 0, 0, needed), ix.reshape(updates, [needed, *rest])
+    op = {"set": "Update", "add": "Add", "maximum": "Max", "minimum": "Min"}[combine]
+    return ix.move_axis(tf_op(f"TensorScatter{op}", rows, index, updates, known=rows._type.shape), 0, axis)

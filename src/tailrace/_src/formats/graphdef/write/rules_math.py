@@ -12,12 +12,11 @@ from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.core.types import broadcast_shapes
 from tailrace._src.formats.graphdef.write.rules import RULES, rule, scalar, static, tf_op, tf_ops, vector
+from tailrace._src.passes.decompose import is_plain_product
 from tailrace._src.primitives.array import indexing as ix
-from tailrace._src.primitives.control.control_flow import loop
-from tailrace._src.primitives.convert import constant, convert
+from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
-from tailrace._src.primitives.math.reductions import identity_of
-from tailrace._src.primitives.sizes import Size, broadcast_sizes, dim, dims, product
+from tailrace._src.primitives.sizes import Size, broadcast_sizes, dims, product
 
 _SAME_NAME = """acos acosh asin asinh atan atan2 atanh betainc ceil conj cos cosh dawsn equal erf erfc erfinv
     exp expm1 floor identity log maximum minimum ndtri not_equal reciprocal relu rint rsqrt sigmoid sign sin
@@ -119,37 +118,18 @@ def _argreduce(x: Tensor, axis: int, combine: str) -> Tensor:
 
 
 @rule("cumulative")
-def _cumulative(x: Tensor, axis: int, combine: str) -> Tensor:
-    if combine in ("add", "multiply"):
-        return tf_op(
-            "Cumsum" if combine == "add" else "Cumprod", x, scalar(axis), exclusive=False, reverse=False
-        )
-    if x.dtype.is_bool:
-        return ew.cast(_cumulative(ew.cast(x, dtypes.int32), axis, combine), x.dtype)
-    count, start = dim(x, axis), constant(identity_of(combine, x.dtype), x.dtype)
-
-    def double(_: Tensor, reach: Tensor, best: Tensor) -> list[Tensor]:
-        low = [reach if i == axis else 0 for i in range(rank_of(x))]
-        earlier = ix.slice_(ix.pad(best, low, [0] * len(low), start), [0] * len(low), dims(x))
-        return [2 * reach < count, 2 * reach, getattr(ew, combine)(best, earlier)]
-
-    one = convert(1, dtypes.int64)
-    return loop(double, [one < count, one, x])[2]
+def _cumulative(x: Tensor, axis: int, combine: str) -> Tensor | None:
+    op = {"add": "Cumsum", "multiply": "Cumprod"}.get(combine)
+    return tf_op(op, x, scalar(axis), exclusive=False, reverse=False) if op else None
 
 
 @rule("matmul")
-def _matmul(a: Tensor, b: Tensor, batch: int, inner: int) -> Tensor:
-    if inner == 1 and rank_of(a) == rank_of(b) == batch + 2:
-        if batch:
-            return tf_op("BatchMatMulV2", a, b, adj_x=False, adj_y=False)
+def _matmul(a: Tensor, b: Tensor, batch: int, inner: int) -> Tensor | None:
+    if not is_plain_product(a, b, batch, inner):
+        return None
+    if rank_of(a) == 2:
         return tf_op("MatMul", a, b, transpose_a=False, transpose_b=False)
-    if (batch, inner, rank_of(b)) == (0, 1, 2) and rank_of(a) > 2:
-        return tf_op("BatchMatMulV2", a, b, adj_x=False, adj_y=False)
-    left, right, cut = dims(a), dims(b), rank_of(a) - inner
-    outer, rows, columns = left[:batch], left[batch:cut], right[batch + inner :]
-    a = ix.reshape(a, (*outer, product(rows), product(left[cut:])))
-    b = ix.reshape(b, (*outer, product(right[batch : batch + inner]), product(columns)))
-    return tf_op("Reshape", _matmul(a, b, batch, 1), vector((*outer, *rows, *columns)))
+    return tf_op("BatchMatMulV2", a, b, adj_x=False, adj_y=False)
 
 
 def _in_order(x: Tensor) -> Tensor:
