@@ -6,6 +6,7 @@ Nothing here waits for a time. Time limits only end a test that has failed.
 import contextlib
 import os
 import signal
+import sys
 import threading
 
 import numpy as np
@@ -519,3 +520,34 @@ def test_threads_lose_no_update_of_a_variable_of_open_shape(shape):
         for task in (bump, bump, bump, lambda: count.assign_add([1])):
             threads.enter_context(beside(lambda task=task: [task() for _ in range(300)]))
     assert (count.numpy().tolist(), len(log.numpy())) == ([1201], 901)
+
+
+@pytest.mark.parametrize(
+    ("start", "shape", "one", "count"),
+    [
+        (0.0, tf.TensorShape(None), 1.0, float),
+        ("", None, "a", len),
+        ([""], [None], ["a"], lambda x: len(x[0])),
+    ],
+)
+def test_a_handler_may_start_anywhere_in_an_update_that_python_makes(start, shape, one, count):
+    v, handled = tf.Variable(start, shape=shape), []
+
+    @tf.function
+    def add(n):
+        for _ in tf.range(n):
+            v.assign_add(one)
+            v.assign_add(one)
+
+    def interrupt(frame, event, argument):
+        # Like a signal handler, this starts in the middle of whatever Python the graph calls.
+        if event == "call" and frame.f_code.co_name == "reapply" and len(handled) < 20:
+            handled.append(v.assign_add(one))
+
+    add(tf.constant(1))
+    sys.setprofile(interrupt)
+    try:
+        add(tf.constant(30))
+    finally:
+        sys.setprofile(None)
+    assert handled and count(v.numpy()) == 62 + len(handled)

@@ -328,6 +328,14 @@ class Cell(Tensor):
         else:
             self.set(array)
 
+    def replace_borrowed(self, old: Array, new: Array) -> bool:
+        """Like `replace`, for the call that has borrowed the cell, which then keeps it."""
+        thread = threading.get_ident()
+        if self.array.__class__ is int and self.array == thread and self.lent is old:
+            self.lent = new
+            return True
+        return self.replace(old, new)
+
     def replace(self, old: Array, new: Array) -> bool:
         """Replace the array if it is still `old`. Return whether it was."""
         if lending.QUEUE:

@@ -17,6 +17,7 @@ from tailrace._src.native.lower.effects import in_python, zero
 from tailrace._src.native.lower.forks import Together, grouped, lower_fork
 from tailrace._src.native.lower.replicas import staged
 from tailrace._src.native.lower.state import RULES, Lowering, Value
+from tailrace._src.native.lower.updates import with_whole_updates
 from tailrace._src.primitives.array.indexing import SLICE
 from tailrace._src.primitives.control.cleanups import FAILING, failing_node
 from tailrace._src.primitives.control.control_flow import COND, WHILE
@@ -99,7 +100,7 @@ def lower_nodes(lo: Lowering, graph: Graph, operands: Sequence[Value]) -> list[V
         define(parameter, x, values)
     uses = collections.Counter[int]()
     carries = (p for p, x in zip(graph.parameters, operands) if x.buffer and x.buffer.is_mutable)
-    for item in _schedule(lo, graph.nodes, carries):
+    for item in _schedule(lo, with_whole_updates(graph), carries):
         if isinstance(item, Node):
             add(item, values)
             continue
