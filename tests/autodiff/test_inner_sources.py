@@ -225,3 +225,53 @@ def recorded_jacobian(x, n):
 def test_what_cannot_be_whole_is_refused_at_the_users_line(program, message):
     with pytest.raises(tf.errors.OperatorNotAllowedInGraphError, match=rf"(?s){message}.*\.gradient\("):
         program(X, tf.constant(2))
+
+
+def slopes_of_a_kernel(x, y):
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch(x)
+        z = x * x * y
+    with tf.autodiff.ForwardAccumulator(x, 1.0) as forward:
+        w = x * x * y
+    return [
+        tape.gradient(z, x),
+        tape.gradient(z, y, unconnected_gradients="zero"),
+        tape.jacobian(z, x),
+        forward.jvp(w),
+    ]
+
+
+def test_a_source_counts_its_uses_as_another_argument():
+    a, b = tf.constant(2.0), tf.constant(3.0)
+    inner = tf.function(slopes_of_a_kernel)
+    for function in inner, tf.function(lambda x, y: inner(x, y)):
+        for pair in [(a, b)] * 3 + [(a, a), (b, b), (b, a)]:
+            assert list(map(float, function(*pair))) == list(map(float, slopes_of_a_kernel(*pair)))
+    captured = tf.function(lambda x: slopes_of_a_kernel(x, a)[0])
+    assert [float(captured(x)) for x in (b, b, b, a)] == [12, 12, 12, 12]
+    assert float(captured(tf.constant(2.0))) == 8
+
+
+@pytest.mark.parametrize("is_converted", [True, False])
+def test_a_loop_variable_that_starts_as_another_input_is_refused(is_converted):
+    def step(adversarial, x):
+        with tf.GradientTape() as tape:
+            tape.watch(adversarial)
+            loss = adversarial * x
+        return adversarial + tape.gradient(loss, adversarial)
+
+    def attack(x, start):
+        adversarial = start(x)
+        if not is_converted:
+            return tf.while_loop(lambda a: a < 7, lambda a: [step(a, x)], [adversarial])[0]
+        while adversarial < 7:
+            with tf.GradientTape() as tape:
+                tape.watch(adversarial)
+                loss = adversarial * x
+            adversarial += tape.gradient(loss, adversarial)
+        return adversarial
+
+    x = tf.constant(2.0)
+    assert float(tf.function(attack)(x, tf.identity)) == float(attack(x, tf.identity)) == 8
+    with pytest.raises(tf.errors.OperatorNotAllowedInGraphError, match="a tensor of its own"):
+        tf.function(attack)(x, lambda x: x)

@@ -266,6 +266,7 @@ def _traced_loop(test: Any, step: Any, state: Any, shape_invariants: Any, limit:
     own_types = [t or x._type for t, x in zip(invariants, own)]
     body, carried = notes.settled(lambda: control_flow.settle(flat_step, own_types + notes.types))
     initial = own + notes.take(tensors_of(state))
+    control_flow.check_apart(initial, body)
     condition = trace(lambda *xs: [_condition(test(*rebuilt(xs)), "while_loop")], carried, "loop")
 
     def decide(turn: Tensor, carries: Sequence[Tensor]) -> list[Tensor]:

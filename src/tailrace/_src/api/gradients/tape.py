@@ -7,6 +7,7 @@ from collections.abc import Container, Iterator, Sequence
 from typing import Any, Self
 
 from tailrace._src.api.control.vectorized_map import jacobians
+from tailrace._src.api.gradients.twins import Twins
 from tailrace._src.autodiff.backprop import Recorder, pull_back, recording
 from tailrace._src.autodiff.control import read_ahead
 from tailrace._src.autodiff.origins import list_refusal, whole_gradients, with_aliases
@@ -191,6 +192,7 @@ class GradientTape(_Tape):
         self._persistent, self._watch_accessed_variables = persistent, watch_accessed_variables
         self._spent = False
         self._spent_cells: list[Tensor] = []
+        self._twins: Twins | None = None
 
     def __enter__(self) -> Self:
         if self._spent:
@@ -199,7 +201,7 @@ class GradientTape(_Tape):
 
     def _start_afresh(self) -> None:
         self._recorder.release()
-        self._watched, self._watched_in = [], []
+        self._watched, self._watched_in, self._twins = [], [], None
         self._recorder.watch_variables, self._spent = self._watch_accessed_variables, False
 
     def watch(self, tensor: Any) -> None:
@@ -211,6 +213,9 @@ class GradientTape(_Tape):
             self._watch_inside([x._owner for x in tensors if type(x) is SymbolicTensor])
             tensors = other_names(tensors, _open_graphs(None))
             self._watched += tensors
+            if self._builder is context.builder or not self._recording:
+                self._twins = self._twins or Twins(context.builder)
+                self._twins.link(tensors, self._recorder)
         self._recorder.follow(tensors)
 
     def _watch_inside(self, owners: Sequence[GraphBuilder]) -> None:
@@ -262,6 +267,9 @@ class GradientTape(_Tape):
             )
             raise NotImplementedError(located(message, current_line()))
 
+    def _resolved(self, targets: Sequence[Tensor], sources: list[Tensor]) -> list[Tensor]:
+        return sources if self._twins is None else self._twins.resolved(targets, sources)
+
     def _use(
         self, targets: Sequence[Tensor], sources: Sequence[Tensor]
     ) -> tuple[list[Record], Container[int]]:
@@ -289,7 +297,7 @@ class GradientTape(_Tape):
         """
         zeros = wants_zeros(unconnected_gradients)
         targets, leaves = self._as_targets(target), _source_leaves(sources)
-        flat = [as_source(x) for leaf in leaves for x in _options(leaf)]
+        flat = self._resolved(targets, [as_source(x) for leaf in leaves for x in _options(leaf)])
         records, followed = self._use(targets, flat)
         # A target that is itself a source has a gradient even if it is not watched.
         sums = whole_gradients(records, targets, _seeds(targets, output_gradients), flat, followed)
@@ -311,6 +319,7 @@ class GradientTape(_Tape):
         """
         zeros = wants_zeros(unconnected_gradients)
         y, flat = self._as_target(target), _plain_sources(sources)
+        flat = self._resolved([y], flat)
         records, followed = self._use([y], flat)
         found = jacobians(records, y, flat, followed, zeros=zeros, in_order=not experimental_use_pfor)
         return SOURCES.pack_sequence_as(sources, found)
@@ -336,6 +345,7 @@ class GradientTape(_Tape):
             raise ValueError(
                 f"Need first dimension of target shape ({y.shape}) and source shape ({x.shape}) to match."
             )
+        (x,) = self._resolved([y], [x])
         records, followed = self._use([y], [x])
         in_order = not experimental_use_pfor
         return jacobians(records, y, [x], followed, zeros=True, per_example=True, in_order=in_order)[0]
@@ -361,18 +371,25 @@ def _seeds(targets: Sequence[Tensor], given: Any) -> list[Tensor | None]:
     return [seed(y, weight) for y, weight in zip(targets, weights)]
 
 
+def _check_distinct(primals: Sequence[Tensor]) -> None:
+    if len(set(map(id, primals))) < len(primals):
+        raise ValueError("A tensor was specified as a primal multiple times. Sum its tangents instead.")
+
+
 class ForwardAccumulator(_Tape):
     """Computes how results change when `primals` move in the direction of `tangents`."""
 
     def __init__(self, primals: Any, tangents: Any) -> None:
         super().__init__(watch_variables=False)
         self._primals, given = as_sources(primals), SOURCES.flatten(tangents)
-        if len(set(map(id, self._primals))) < len(self._primals):
-            raise ValueError("A tensor was specified as a primal multiple times. Sum its tangents instead.")
+        _check_distinct(self._primals)
         if len(given) != len(self._primals):
             raise ValueError(f"Got {len(given)} tangents for {len(self._primals)} primals.")
         self._tangents = [seed(x, tangent) for x, tangent in zip(self._primals, given)]
         self._recorder.follow(self._primals)
+        self._twins = None if context.builder is None else Twins(context.builder)
+        if self._twins is not None:
+            self._twins.link(self._primals, self._recorder)
         self._outer: tuple[Listener, ...] = ()
 
     def __enter__(self) -> Self:
@@ -383,6 +400,8 @@ class ForwardAccumulator(_Tape):
         """Return the Jacobian-vector product for a tensor computed in the block, or for a structure."""
         zeros = wants_zeros(unconnected_gradients)
         targets = self._as_targets(primals)
+        if self._twins is not None:
+            _check_distinct(self._twins.resolved(targets, self._primals))
         records, _ = self._history(targets, self._primals)
         outer = self._outer if context.builder is self._builder else context.tapes
         # The backward pass is linear in its seeds, so its own gradient for them is the forward product.

@@ -74,6 +74,19 @@ def is_same(a: Any, b: Any) -> bool:
     return _resolved(a, landmarks) is _resolved(b, landmarks)
 
 
+def names_of(value: Any) -> list[Any]:
+    """Return all that stands for the same object as a value in the open traces. This is not asking."""
+
+    def original(x: Any) -> Any:
+        for originals in reversed(_thread.open):
+            x = originals._known.get(id(x), (x, x))[1]
+        return x
+
+    given = [x for originals in _thread.open for x, _ in originals._known.values()]
+    root = original(value)
+    return [x for x in (*given, root) if original(x) is root]
+
+
 def pattern_of(values: Iterable[Any], landmarks: Mapping[int, Any]) -> Pattern:
     """Return for each value which of the distinct ones it is, and its id if it is a landmark."""
     distinct: dict[int, int] = {}

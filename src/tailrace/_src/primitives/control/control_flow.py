@@ -14,9 +14,10 @@ from tailrace._src.core import dtypes, types
 from tailrace._src.core.builder import trace
 from tailrace._src.core.context import context
 from tailrace._src.core.dispatch import apply_all, static_value
-from tailrace._src.core.errors import DTypeError, OpError, ShapeError
+from tailrace._src.core.errors import DTypeError, OperatorNotAllowedInGraphError, OpError, ShapeError
 from tailrace._src.core.graph import Closure, Graph
 from tailrace._src.core.primitive import Kind, Primitive
+from tailrace._src.core.source import Source, located
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
 from tailrace._src.core.types import ListType, TensorType, Type
 from tailrace._src.primitives.control import early_reads
@@ -167,8 +168,31 @@ def _with_guessed_ranks(initial: Sequence[Type], body: Closure) -> Closure:
     return body
 
 
+def keep_apart(carry: SymbolicTensor, other: Tensor, line: Source | None) -> None:
+    """Note that a gradient holds only if a loop's variable is never another tensor."""
+    carry._facts.setdefault("apart from", []).append((other, line))
+
+
+def check_apart(initial: Sequence[Tensor], body: Closure) -> None:
+    """Raise if a loop's variable is, in some iteration, a tensor that it must be kept apart from."""
+    graph, captured = body
+    outer = dict(zip(map(id, graph.parameters[len(initial) :]), captured))
+    first = dict(zip(map(id, graph.parameters), initial))
+    following = {id(x): outer.get(id(y), y) for x, y in zip(graph.parameters, graph.results)}
+    for carry in graph.parameters[: len(initial)]:
+        for other, line in carry._facts.get("apart from", ()):
+            if any(values[id(carry)] is values.get(id(other), other) for values in (first, following)):
+                message = (
+                    "In some iterations of this tensor loop, the source has a second name that the target"
+                    " uses, and the graph cannot count those uses only then. Give the loop's variable"
+                    " a tensor of its own, as in `adversarial = tf.identity(x)`."
+                )
+                raise OperatorNotAllowedInGraphError(located(message, line))
+
+
 def bind_while(initial: Sequence[Tensor], body: Closure) -> list[Tensor]:
     """Add a loop whose body was traced with parameters that cover the shapes of every iteration."""
+    check_apart(initial, body)
     graph, captured = body = _with_guessed_ranks([x._type for x in initial], body)
     count = len(initial)
     if _carry_types([x._type for x in initial], graph) != [x._type for x in graph.parameters[:count]]:
