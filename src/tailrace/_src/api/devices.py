@@ -7,8 +7,8 @@ from contextlib import AbstractContextManager, nullcontext
 
 from tailrace._src.api.config import LogicalDevice, get_soft_device_placement, get_visible_devices
 from tailrace._src.core import errors
-from tailrace._src.core.context import current_line
-from tailrace._src.core.placement import HOST, on_device
+from tailrace._src.core.context import current_line, on_device
+from tailrace._src.core.placement import HOST
 from tailrace._src.xla.devices import INSTALL, has_jax
 
 _PART = re.compile(r"(?:job|replica|task):[^:]+|(?:device:(\w+)|([cgt]pu|xla_cpu))(?::(?:(\d+)|\*))?", re.I)

@@ -205,14 +205,19 @@ def backprop(records: Sequence[Record], sums: Sums, sources: Sequence[Tensor]) -
         if not reached.isdisjoint(map(id, record.operands)) or (asked and _is_asked(record, asked)):
             reached.update(map(id, filter(_can_have_gradient, record.outputs)))
             relevant.append(record)
-    outer_source = context.source
+    outer = context.source, context.placement
+    is_attributed = False
     try:
         for record in reversed(relevant):
             # A gradient's nodes and errors belong to the line of the operation that they come from.
-            context.source = record.node.source if record.node else outer_source
+            if record.node:
+                context.source, context.placement = record.node.source, record.node.placement
+            elif is_attributed:
+                context.source, context.placement = outer
+            is_attributed = record.node is not None
             _step_back(record, sums, reached, kept)
     finally:
-        context.source = outer_source
+        context.source, context.placement = outer
 
 
 def _is_asked(record: Record, asked: set[int]) -> bool:

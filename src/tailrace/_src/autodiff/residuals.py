@@ -148,7 +148,9 @@ def replace_node(
         record.operands = operands()
     record.attrs, record.outputs = attrs, [*record.outputs, *extra]
     outputs = [y for y in record.outputs if isinstance(y, SymbolicTensor)]
-    record.node = Node(old.primitive, [owner.capture(x) for x in record.operands], attrs, outputs, old.source)
+    record.node = old.replace(
+        operands=[owner.capture(x) for x in record.operands], attrs=attrs, outputs=outputs
+    )
     for y in outputs:
         y._node = record.node
     owner.nodes[_move_ahead(owner.nodes, end, old)] = record.node

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from tailrace._src.core.context import context, current_line, switch
 from tailrace._src.core.graph import Closure, Graph, Node
-from tailrace._src.core.placement import in_replica, placed
+from tailrace._src.core.placement import Placement
 from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Array, SymbolicTensor, Tensor
@@ -117,10 +117,12 @@ class GraphBuilder:
                 " body to the graph once for each iteration: loop over `tf.range` or a tensor instead."
             )
             raise ValueError(located(message, current_line()))
-        source = placed(current_line(), self.device) if self.device else current_line()
-        if self.replica is not None:
-            source = in_replica(source, self.replica)
-        node = Node(primitive, [self.capture(x) for x in operands], attrs, (), source)
+        placement = context.placement
+        if self.device or self.replica is not None:
+            # A node that is replayed keeps the device that it has, but belongs to the replica that runs it.
+            replica = placement.replica if self.replica is None else self.replica
+            placement = Placement(placement.device or self.device, replica)
+        node = Node(primitive, [self.capture(x) for x in operands], attrs, (), current_line(), placement)
         node.outputs = [SymbolicTensor(type_, self, node) for type_ in types]
         self.nodes.append(node)
         return node.outputs

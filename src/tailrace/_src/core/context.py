@@ -8,18 +8,21 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from tailrace._src.core.hooks import detours
+from tailrace._src.core.placement import ANYWHERE, HOST, Placement, thread
 from tailrace._src.core.source import Source, user_line
 
 if TYPE_CHECKING:
     from tailrace._src.core.builder import GraphBuilder
+    from tailrace._src.core.graph import Node
     from tailrace._src.core.records import Listener
 
 
 class _Context(threading.local):
     builder: GraphBuilder | None = None
     tapes: tuple[Listener, ...] = ()
-    # Set while nodes are replayed or differentiated, so that they keep the line that first made them.
+    # Set while nodes are replayed or differentiated, so that the new ones keep their line and placement.
     source: Source | None = None
+    placement: Placement = ANYWHERE
     # The `tf.distribute` strategy whose scope is open, and the replica that is running.
     strategy: Any = None
     replica: Any = None
@@ -53,13 +56,36 @@ def using(builder: GraphBuilder | None, tapes: tuple[Listener, ...] = ()) -> Ite
 
 
 @contextlib.contextmanager
-def attributed_to(source: Source | None) -> Iterator[None]:
+def attributed_to(source: Source | None, placement: Placement = ANYWHERE) -> Iterator[None]:
     """Give the nodes and errors of a block this line. With None they take the stack's again."""
-    saved, context.source = context.source, source
+    saved = context.source, context.placement
+    context.source, context.placement = source, placement
     try:
         yield
     finally:
-        context.source = saved
+        context.source, context.placement = saved
+
+
+def on_behalf_of(node: Node) -> contextlib.AbstractContextManager[None]:
+    """Give the nodes and errors of a block the line and the placement of this node."""
+    return attributed_to(node.source, node.placement)
+
+
+@contextlib.contextmanager
+def on_device(device: str | None) -> Iterator[None]:
+    """Place the nodes that a block traces, or else the calls that it makes. None undoes outer blocks."""
+    holder = context.builder or thread
+    is_detour = holder is thread and device not in (None, HOST)
+    saved = holder.device
+    holder.device = device or (HOST if holder is thread else None)
+    if is_detour:
+        detours.begin()
+    try:
+        yield
+    finally:
+        holder.device = saved
+        if is_detour:
+            detours.end()
 
 
 @contextlib.contextmanager
@@ -75,7 +101,8 @@ def undistributed() -> Iterator[None]:
 @contextlib.contextmanager
 def as_replica(replica: Any) -> Iterator[None]:
     """Run a block as a replica, in its strategy's scope."""
-    saved, context.strategy, context.replica = (context.strategy, context.replica), replica.strategy, replica
+    saved = context.strategy, context.replica
+    context.strategy, context.replica = replica.strategy, replica
     # A function has other graphs for each replica, which its native entry knows nothing of.
     detours.begin()
     try:

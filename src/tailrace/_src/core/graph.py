@@ -2,30 +2,31 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from tailrace._src.core.placement import Placement
 from tailrace._src.core.primitive import Effect, Primitive
 from tailrace._src.core.source import Source
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
 
 
+@dataclasses.dataclass(eq=False, repr=False, slots=True)
 class Node:
     """One application of a primitive. Sizes that are tensors are the last operands, in order."""
 
-    __slots__ = ("attrs", "operands", "outputs", "primitive", "source")
+    primitive: Primitive
+    operands: Sequence[SymbolicTensor]
+    attrs: dict[str, Any]
+    outputs: Sequence[SymbolicTensor]
+    source: Source | None
+    placement: Placement
 
-    def __init__(
-        self,
-        primitive: Primitive,
-        operands: Sequence[SymbolicTensor],
-        attrs: dict[str, Any],
-        outputs: Sequence[SymbolicTensor],
-        source: Source | None,
-    ) -> None:
-        self.primitive, self.operands, self.attrs = primitive, operands, attrs
-        self.outputs, self.source = outputs, source
+    def replace(self, **changes: Any) -> Node:
+        """Return a copy in which some fields differ."""
+        return dataclasses.replace(self, **changes)
 
     @property
     def graphs(self) -> list[Graph]:

@@ -16,11 +16,11 @@ from typing import Any, TypeVar
 from tailrace._src.autograph.state.tracing import active
 from tailrace._src.core import errors
 from tailrace._src.core.builder import GraphBuilder
-from tailrace._src.core.context import attributed_to
+from tailrace._src.core.context import on_behalf_of
 from tailrace._src.core.graph import Graph, Node
-from tailrace._src.core.placement import in_replica
+from tailrace._src.core.placement import ANYWHERE, Placement
 from tailrace._src.core.primitive import Effect, Primitive
-from tailrace._src.core.source import Source, located
+from tailrace._src.core.source import located
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
 from tailrace._src.distribute.eager_replicas import MEET, UNEVEN
 from tailrace._src.distribute.values import add_all
@@ -45,7 +45,7 @@ def trace_replicas(builder: GraphBuilder, count: int, function: Callable[[int], 
         for index in range(count):
             # AutoGraph would carry what a loop wrote for one replica through the same loop of the next.
             builder.replica, active.tracing.written = index, {}
-            marks.append(Node(_MARK, (), {}, (), None))
+            marks.append(Node(_MARK, (), {}, (), None, ANYWHERE))
             builder.nodes.append(marks[-1])
             results.append(function(index))
     finally:
@@ -93,43 +93,45 @@ def _woven(parts: Sequence[Sequence[Node]]) -> list[Node]:
                 nodes.append(node)
         if not met:
             return nodes
-        source, primitive = in_replica(met[0].source, None), met[0].primitive
-        if len(met) < len(parts) or any(node.primitive is not primitive for node in met):
-            raise RuntimeError(located(UNEVEN, source))
-        nodes += (_sum if primitive is MEET else _branch if primitive is COND else _loop)(met, source)
+        # What the replicas do together belongs to none of them.
+        shared = met[0].replace(placement=Placement(met[0].placement.device))
+        if len(met) < len(parts) or any(node.primitive is not shared.primitive for node in met):
+            raise RuntimeError(located(UNEVEN, shared.source))
+        join = {MEET: _sum, COND: _branch, WHILE: _loop}[shared.primitive]
+        nodes += join(met, shared)
 
 
 def _traced(
     function: Callable[..., Sequence[Tensor]],
     operands: Sequence[SymbolicTensor],
     outputs: Sequence[SymbolicTensor],
-    source: Source | None,
+    shared: Node,
 ) -> list[Node]:
     """Return nodes that compute tensors which a graph has already. Each result must be a node's own."""
-    with GraphBuilder() as builder, attributed_to(source):
+    with GraphBuilder() as builder, on_behalf_of(shared):
         graph, _ = builder.finish(function(*(builder.parameter(x._type) for x in operands)))
     names = dict(zip(map(id, (*graph.parameters, *graph.results)), (*operands, *outputs), strict=True))
 
     def renamed(tensors: Sequence[SymbolicTensor]) -> list[SymbolicTensor]:
         return [names.get(id(x), x) for x in tensors]
 
-    return [Node(n.primitive, renamed(n.operands), n.attrs, renamed(n.outputs), source) for n in graph.nodes]
+    return [n.replace(operands=renamed(n.operands), outputs=renamed(n.outputs)) for n in graph.nodes]
 
 
-def _sum(met: Sequence[Node], source: Source | None) -> list[Node]:
+def _sum(met: Sequence[Node], shared: Node) -> list[Node]:
     def totals(*parts: Tensor) -> list[Tensor]:
         total = add_all(parts)
         return [identity(total) for _ in parts]
 
-    return _traced(totals, _all(node.operands for node in met), _all(node.outputs for node in met), source)
+    return _traced(totals, _all(node.operands for node in met), _all(node.outputs for node in met), shared)
 
 
-def _agreement(conditions: Sequence[SymbolicTensor], source: Source | None) -> list[Node]:
+def _agreement(conditions: Sequence[SymbolicTensor], shared: Node) -> list[Node]:
     def agree(first: Tensor, *others: Tensor) -> list[Tensor]:
         check(functools.reduce(operator.and_, [equal(first, other) for other in others]), _parted)
         return []
 
-    return _traced(agree, conditions, (), source)
+    return _traced(agree, conditions, (), shared)
 
 
 def _parted() -> Exception:
@@ -140,7 +142,7 @@ def _all(groups: Iterable[Iterable[T]]) -> list[T]:
     return list(itertools.chain.from_iterable(groups))
 
 
-def _branch(met: Sequence[Node], source: Source | None) -> list[Node]:
+def _branch(met: Sequence[Node], shared: Node) -> list[Node]:
     def joined(graphs: Sequence[Graph]) -> Graph:
         nodes = _woven([graph.nodes for graph in graphs])
         return Graph(_all(g.parameters for g in graphs), nodes, _all(g.results for g in graphs))
@@ -148,20 +150,21 @@ def _branch(met: Sequence[Node], source: Source | None) -> list[Node]:
     conditions = [node.operands[0] for node in met]
     operands = [conditions[0], *_all(node.operands[1:] for node in met)]
     arms = {name: joined([node.attrs[name] for node in met]) for name in met[0].attrs}
-    return [*_agreement(conditions, source), Node(COND, operands, arms, _all(n.outputs for n in met), source)]
+    branch = shared.replace(operands=operands, attrs=arms, outputs=_all(node.outputs for node in met))
+    return [*_agreement(conditions, shared), branch]
 
 
-def _loop(met: Sequence[Node], source: Source | None) -> list[Node]:
+def _loop(met: Sequence[Node], shared: Node) -> list[Node]:
     bodies: list[Graph] = [node.attrs["body"] for node in met]
 
     def carries_first(lists: Sequence[Sequence[SymbolicTensor]]) -> list[SymbolicTensor]:
         pairs = [(values, len(body.results)) for values, body in zip(lists, bodies)]
         return _all(values[:n] for values, n in pairs) + _all(values[n:] for values, n in pairs)
 
-    nodes = _woven([body.nodes for body in bodies]) + _agreement([body.results[0] for body in bodies], source)
+    nodes = _woven([body.nodes for body in bodies]) + _agreement([body.results[0] for body in bodies], shared)
     body = Graph(carries_first([b.parameters for b in bodies]), nodes, _all(b.results for b in bodies))
     operands, outputs = carries_first([node.operands for node in met]), _all(node.outputs for node in met)
     return [
-        *_agreement([node.operands[0] for node in met], source),
-        Node(WHILE, operands, {"body": body}, outputs, source),
+        *_agreement([node.operands[0] for node in met], shared),
+        shared.replace(operands=operands, attrs={"body": body}, outputs=outputs),
     ]

@@ -9,7 +9,7 @@ from tailrace._src.core import errors
 from tailrace._src.core.context import attributed_to, current_line, using
 from tailrace._src.core.graph import Closure, Graph
 from tailrace._src.core.hooks import detours
-from tailrace._src.core.placement import HOST, device_of, thread
+from tailrace._src.core.placement import HOST, thread
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.tracebacks import warn
@@ -122,7 +122,7 @@ class PlacedProgram(Program):
 
     def __init__(self, closure: Closure, name: str, must_compile: bool = False) -> None:
         super().__init__(closure, name, must_compile)
-        self.leaves_host = any(device_of(node.source) not in (None, HOST) for node in closure.graph.walk())
+        self.leaves_host = any(node.placement.device not in (None, HOST) for node in closure.graph.walk())
         self._splits: dict[Any, tuple[Runner, list[Tensor]]] = {}
         self._has_warned = False
 

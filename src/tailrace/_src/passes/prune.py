@@ -50,7 +50,7 @@ def _prune_cond(node: Node, needed: Sequence[int]) -> Node:
         for name, graph in node.attrs.items()
     }
     operands = [node.operands[0], *_pick(node.operands[1:], captures)]
-    return Node(COND, operands, branches, _pick(node.outputs, needed), node.source)
+    return node.replace(operands=operands, attrs=branches, outputs=_pick(node.outputs, needed))
 
 
 def _prune_while(node: Node, needed: Sequence[int]) -> Node:
@@ -63,6 +63,6 @@ def _prune_while(node: Node, needed: Sequence[int]) -> Node:
             break
         carries = wider
     pruned = Graph(_pick(body.parameters, kept), nodes, _pick(body.results, carries))
-    return Node(
-        WHILE, _pick(node.operands, kept), {"body": pruned}, _pick(node.outputs, carries), node.source
+    return node.replace(
+        operands=_pick(node.operands, kept), attrs={"body": pruned}, outputs=_pick(node.outputs, carries)
     )

@@ -11,7 +11,6 @@ from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.context import context
 from tailrace._src.core.errors import OpError, ShapeError
 from tailrace._src.core.graph import bind_sizes
-from tailrace._src.core.placement import replica_of
 from tailrace._src.core.primitive import Effect, Kind, Primitive
 from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor
 from tailrace._src.core.types import TensorType, Type
@@ -50,7 +49,7 @@ class Simplifier(GraphBuilder):
         self, primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, Any], types: Sequence[Type]
     ) -> Sequence[Tensor]:
         operands = [_as_constant(x) if type(x) is EagerTensor else x for x in operands]
-        if primitive is not CONSTANT and (replica := replica_of(context.source)) != self._last_replica:
+        if primitive is not CONSTANT and (replica := context.placement.replica) != self._last_replica:
             # A replica reads a variable anew after a meeting, as keeping the value would mean copying it.
             self._last_replica, self._contents = replica, {}
         if _runs_python(primitive, operands):
@@ -89,7 +88,7 @@ class Simplifier(GraphBuilder):
     ) -> Sequence[Tensor]:
         key = own = _key(primitive, operands, attrs)
         # Replicas that shared a value would have to wait for each other.
-        if primitive is not CONSTANT and (replica := replica_of(context.source)) is not None:
+        if primitive is not CONSTANT and (replica := context.placement.replica) is not None:
             own = key, replica
         scope: Simplifier | None = self
         while scope is not None and key is not None:

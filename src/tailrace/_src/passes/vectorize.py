@@ -14,7 +14,7 @@ from typing import Any
 from tailrace._src.autodiff.custom import CUSTOM, with_gradient
 from tailrace._src.core import types
 from tailrace._src.core.builder import trace
-from tailrace._src.core.context import attributed_to
+from tailrace._src.core.context import on_behalf_of
 from tailrace._src.core.dispatch import static_size
 from tailrace._src.core.graph import Closure, Graph, Node
 from tailrace._src.core.primitive import Effect, Kind
@@ -102,7 +102,7 @@ def _batch_graph(graph: Graph, operands: Sequence[Tensor], flags: Flags, size: S
     for node in graph.nodes:
         arguments = [values[id(x)] for x in node.operands]
         incoming = [id(x) in batched for x in node.operands]
-        with attributed_to(node.source):
+        with on_behalf_of(node):
             if any(incoming):
                 outputs = _batch_node(node, arguments, incoming, size)
             else:

@@ -82,10 +82,10 @@ def replay(
         check(False, functools.partial(errors.invalid, failure.message))
         return apply_all(INVALID, types=tuple(y._type for y in graph.results), message=failure.message)
     values: dict[int, Any] = dict(zip(map(id, graph.parameters), operands))
-    outer_source = context.source
+    outer = context.source, context.placement
     try:
         for node in graph.nodes:
-            context.source = node.source
+            context.source, context.placement = node.source, node.placement
             arguments = [values[id(x)] for x in node.operands]
             try:
                 outputs = step(node, arguments, run)
@@ -100,5 +100,5 @@ def replay(
             clean_up(error, graph.nodes[: graph.nodes.index(node)], values, run)
         raise
     finally:
-        context.source = outer_source
+        context.source, context.placement = outer
     return [values[id(x)] for x in graph.results]

@@ -11,7 +11,7 @@ import numpy as np
 
 from tailrace._src.core import dtypes
 from tailrace._src.core.builder import out_of_scope
-from tailrace._src.core.context import current_line
+from tailrace._src.core.context import context, current_line
 from tailrace._src.core.dispatch import rejection, static_size, static_value
 from tailrace._src.core.errors import DTypeError, NotStaticError, ShapeError
 from tailrace._src.core.graph import Node
@@ -47,7 +47,7 @@ def dim(x: Tensor, axis: int) -> Size:
         # not have to keep the tensor.
         if not x._owner.open:
             raise out_of_scope(x)
-        node = Node(DIM, [x], {"axis": axis}, (), current_line())
+        node = Node(DIM, [x], {"axis": axis}, (), current_line(), context.placement)
         node.outputs = [SymbolicTensor(SIZE, x._owner, node)]
         x._owner.measures.setdefault(id(x), []).append(node)
         x._facts["dim", axis] = node.outputs[0]

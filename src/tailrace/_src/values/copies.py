@@ -12,7 +12,6 @@ from typing import Any, TypeVar
 
 from tailrace._src.core.context import context
 from tailrace._src.core.graph import Graph, Node
-from tailrace._src.core.placement import replica_of
 from tailrace._src.core.primitive import Effect
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Cell, Tensor
@@ -60,7 +59,7 @@ def on_one_copy(index: int, captured: Sequence[Tensor], step: Step = reapply) ->
             return step(node, operands, run)
         own, variable = copies_of(cell)[index], _owner(cell)
         if not is_first(cell):
-            if Effect.WRITE in node.effect and replica_of(node.source) is not None:
+            if Effect.WRITE in node.effect and node.placement.replica is not None:
                 message = (
                     "This graph updates each replica's copy of a variable through `strategy.run`, so one"
                     " replica cannot run it. Use the function that `run` is given."
@@ -77,7 +76,7 @@ def on_one_copy(index: int, captured: Sequence[Tensor], step: Step = reapply) ->
 
 def replay_on_first(graph: Graph, operands: Sequence[Tensor], step: Step) -> list[Tensor]:
     """Replay a graph so that, before and after it, the first copy of a variable is all that there is."""
-    if not any(Effect.WRITE in node.effect and replica_of(node.source) for node in graph.walk()):
+    if not any(Effect.WRITE in node.effect and node.placement.replica for node in graph.walk()):
         return replay(graph, operands, on_one_copy(0, operands, step))
     # The other replicas need copies to write. Those belong to no variable, and are filled anew on each call.
     firsts: list[Any] = list(filter(is_first, operands))

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 from tailrace._src.core.builder import GraphBuilder, out_of_scope
-from tailrace._src.core.context import attributed_to, current_line, using
+from tailrace._src.core.context import current_line, on_behalf_of, using
 from tailrace._src.core.graph import Node
 from tailrace._src.core.primitive import Effect
 from tailrace._src.core.source import located
@@ -36,7 +36,7 @@ def lift(tensor: Tensor) -> Tensor:
     values: dict[int, Tensor] = {}
     for _, nodes in reversed(plans):
         for node in nodes:
-            with using(None), attributed_to(node.source):
+            with using(None), on_behalf_of(node):
                 outputs = reapply(node, [_value(x, values) for x in node.operands], replay)
             values.update(zip(map(id, node.outputs), outputs))
     written = {_identity(cell) for _, nodes in plans for node in nodes for cell in node.written()}
@@ -114,6 +114,7 @@ def _freeze(builder: GraphBuilder, nodes: list[Node], written: set[int], values:
             kept.append(node)
             continue
         for y in node.outputs:
-            y._node = Node(CONSTANT, (), {"value": values[id(y)]._value, "dtype": y.dtype}, [y], node.source)
+            attrs = {"value": values[id(y)]._value, "dtype": y.dtype}
+            y._node = node.replace(primitive=CONSTANT, operands=(), attrs=attrs, outputs=[y])
             kept.append(y._node)
     builder.nodes[:] = kept

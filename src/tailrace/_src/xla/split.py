@@ -10,7 +10,7 @@ import numpy as np
 
 from tailrace._src.core import dispatch
 from tailrace._src.core.graph import Closure, Graph, Node
-from tailrace._src.core.placement import HOST, device_of
+from tailrace._src.core.placement import HOST
 from tailrace._src.core.primitive import Effect
 from tailrace._src.core.tensor import Cell, EagerList, EagerTensor, SymbolicTensor, Tensor
 from tailrace._src.core.types import ListType, Type
@@ -70,12 +70,12 @@ def needs_host(node: Node) -> bool:
 def _device(node: Node, default: str) -> str | None:
     """Return where a node runs, or None for a branch or loop that Python must steer."""
     if node.primitive is not COND and node.primitive is not WHILE:
-        return HOST if needs_host(node) else device_of(node.source) or default
+        return HOST if needs_host(node) else node.placement.device or default
     if switches(node):
         # Only between calls can the device hear that another thread has set one.
         return None
     inner = [n for graph in node.graphs for n in graph.nodes if n.primitive is not CONSTANT]
-    found = {_device(n, default) for n in inner} or {device_of(node.source) or default}
+    found = {_device(n, default) for n in inner} or {node.placement.device or default}
     if needs_host(node):
         found.add(HOST)
     return found.pop() if len(found) == 1 else None

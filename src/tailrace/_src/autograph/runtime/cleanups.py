@@ -13,7 +13,7 @@ from typing import Any
 
 from tailrace._src.core import types
 from tailrace._src.core.builder import GraphBuilder, trace
-from tailrace._src.core.context import attributed_to, context, current_line, using
+from tailrace._src.core.context import context, current_line, on_behalf_of, using
 from tailrace._src.core.dispatch import apply, apply_all
 from tailrace._src.core.graph import Node
 from tailrace._src.core.primitive import Effect, Kind
@@ -74,7 +74,7 @@ def _repeat(nodes: Sequence[Node], later: set[Node]) -> None:
 
     def again(node: Node) -> None:
         operands = list(map(value, node.operands))
-        with attributed_to(node.source):
+        with on_behalf_of(node):
             values.update(zip(map(id, node.outputs), reapply(node, operands, replay)))
 
     with contextlib.suppress(_TooEarly):

@@ -26,7 +26,7 @@ from tailrace._src.api.debugging.printing import Printer, Template
 from tailrace._src.autodiff.custom import CUSTOM
 from tailrace._src.core import dtypes, errors, registry
 from tailrace._src.core.builder import GraphBuilder
-from tailrace._src.core.context import attributed_to
+from tailrace._src.core.context import attributed_to, on_behalf_of
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.graph import Graph, Node
 from tailrace._src.core.primitive import Primitive
@@ -90,7 +90,7 @@ class _Tables:
         key = _signature(node.primitive.name, node.operands, attrs)
         if key not in self.decompositions:
             self.decompositions[key] = None
-            with contextlib.suppress(_Unwritable, ValueError), attributed_to(node.source):
+            with contextlib.suppress(_Unwritable, ValueError), on_behalf_of(node):
                 if graph := expansion(node.primitive, [x._type for x in node.operands], node.attrs):
                     self.decompositions[key] = _written_graph(graph, self)
 

@@ -12,7 +12,6 @@ import numpy as np
 
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.graph import Graph
-from tailrace._src.core.placement import replica_of
 from tailrace._src.core.source import LIBRARY
 
 # The elements of a constant up to this size may end up in the code. A larger one is only ever read.
@@ -40,7 +39,7 @@ def _words(graph: Graph) -> Iterator[object]:
     yield [x._type for x in graph.parameters]
     for node in graph.nodes:
         yield node.primitive.name, [numbers[id(x)] for x in node.operands], [y._type for y in node.outputs]
-        yield replica_of(node.source)
+        yield node.placement.replica
         for name, value in node.attrs.items():
             if type(value) is Graph:
                 yield name, list(_words(value))

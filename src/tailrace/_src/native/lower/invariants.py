@@ -46,7 +46,7 @@ def _split(loop: Node, body: Graph) -> Graph:
     given = [*body.parameters[count:], *(y for node in ahead for y in node.outputs)]
     operands = [*body.parameters[:count], *(x for x in given if id(x) in used)]
     attrs = {"body": Graph(operands, rest, body.results), "is_resumed": True}
-    inner = Node(loop.primitive, operands, attrs, loop.outputs, loop.source)
+    inner = loop.replace(operands=operands, attrs=attrs)
     return Graph(body.parameters, [*ahead, inner], loop.outputs)
 
 

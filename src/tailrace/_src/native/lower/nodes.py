@@ -54,13 +54,13 @@ def _in_order(given: Sequence[Node]) -> list[Node]:
     unchecked: list[int] = []
     for node in given:
         if node.primitive is DIM and (update := waiting.get(id(node.operands[0]))):
-            node = Node(node.primitive, update.operands[:1], node.attrs, node.outputs, node.source)
+            node = node.replace(operands=update.operands[:1])
         elif waiting:
             nodes += [waiting.pop(id(x)) for x in node.operands if id(x) in waiting]
         if node.effect:
             for update in filter(None, map(waiting.get, unchecked)):
                 if not update.primitive.never_fails:
-                    nodes.append(Node(update.primitive, update.operands, update.attrs, (), update.source))
+                    nodes.append(update.replace(outputs=()))
             unchecked.clear()
         if node.primitive.updates_first_operand:
             waiting[id(node.outputs[0])] = node

@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 from tailrace._src.core import dtypes
 from tailrace._src.core.graph import Node
-from tailrace._src.core.placement import replica_of
 from tailrace._src.core.primitive import Effect, Kind
 from tailrace._src.core.tensor import SymbolicTensor
 from tailrace._src.core.types import CellType
@@ -41,7 +40,7 @@ def staged(nodes: Sequence[Node], carries: Iterable[SymbolicTensor]) -> list[lis
 
     `carries` are the parameters that may be updated in place.
     """
-    if all(replica_of(node.source) is None for node in nodes):
+    if all(node.placement.replica is None for node in nodes):
         return [list(nodes)]
     stages: dict[int, dict[int | None, list[Node]]] = collections.defaultdict(dict)
     for node, place in zip(nodes, _places(nodes, set(map(id, carries)))):
@@ -65,7 +64,7 @@ def _places(nodes: Sequence[Node], carried: set[int]) -> Iterator[_Position]:
     writers: dict[Hashable, _Position] = {}
     readers: dict[Hashable, set[_Position]] = collections.defaultdict(set)
     for node in nodes:
-        replica = replica_of(node.source)
+        replica = node.placement.replica
         earlier = [made.get(id(x), _Position()) for x in node.operands]
         if node.primitive in (CONSTANT, DIM):
             # They cost nothing, and must not part the nodes around them.

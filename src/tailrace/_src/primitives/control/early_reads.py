@@ -105,7 +105,7 @@ def _hoisted(closure: Closure, snapshot_of: Callable[[Tensor], Tensor | None]) -
                 outer = {}
             if renamed and any(id(x) in renamed for x in node.operands):
                 operands = [renamed.get(id(x), x) for x in node.operands]
-                node = Node(node.primitive, operands, node.attrs, node.outputs, node.source)
+                node = node.replace(operands=operands)
             nodes.append(node)
         elif id(cell) in first_reads:
             renamed[id(node.outputs[0])] = first_reads[id(cell)]
@@ -162,5 +162,5 @@ def undisturbed(
     live = {id(x) for own, x in zip(node.operands, operands) if id(own) in spared}
     cells = {key: cell for key, cell in _unwritten(body).items() if key not in live}
     ((graph, captured),) = _reading_ahead(body, cells, "loop")
-    changed = Node(node.primitive, node.operands, {"body": graph}, node.outputs, node.source)
+    changed = node.replace(attrs={"body": graph})
     return reapply(changed, [*operands[:count], *captured], run)

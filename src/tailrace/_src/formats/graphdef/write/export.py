@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from tailrace._src.core import dtypes
 from tailrace._src.core.builder import GraphBuilder
-from tailrace._src.core.context import attributed_to, using
+from tailrace._src.core.context import on_behalf_of, using
 from tailrace._src.core.graph import Closure, Graph, Node
 from tailrace._src.core.primitive import Rule
 from tailrace._src.core.shapes import TensorShape
@@ -129,7 +129,7 @@ class Body:
     def _traced(self, function: Rule, node: Node, operands: Sequence[Parts]) -> list[Value] | None:
         """Write what a function does to a node's operands and attributes, unless it returns None."""
         flat = _flat(operands)
-        with GraphBuilder() as builder, attributed_to(node.source):
+        with GraphBuilder() as builder, on_behalf_of(node):
             arguments: list[Any] = []
             for x, parts in zip(node.operands, operands):
                 if not isinstance(parts, Stream):

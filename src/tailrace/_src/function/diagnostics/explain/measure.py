@@ -50,7 +50,7 @@ def _silenced(graph: Graph) -> Graph:
             attrs["write"] = lambda *arrays: None
         elif node.primitive is CALLBACK:
             attrs["function"] = getattr(attrs["function"], "silent", attrs["function"])
-        nodes.append(Node(node.primitive, node.operands, attrs, node.outputs, node.source))
+        nodes.append(node.replace(attrs=attrs))
     return Graph(graph.parameters, nodes, graph.results)
 
 
