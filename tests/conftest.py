@@ -11,5 +11,6 @@ def pytest_configure(config):
     # Set before any test module is imported, so that the user's own cache is neither read nor written.
     cache, patch = tempfile.TemporaryDirectory(prefix="tailrace-tests-"), pytest.MonkeyPatch()
     patch.setenv("TAILRACE_CACHE_DIR", cache.name)
+    patch.setenv("TAILRACE_VERIFY", "1")
     config.add_cleanup(cache.cleanup)
     config.add_cleanup(patch.undo)

@@ -59,7 +59,7 @@ def checked(kind, seed):
 
 def work(options, folder):
     """Print each seed before its program runs, and then what became of each call."""
-    from fuzz import comparison, guard_pages, strain
+    from fuzz import comparison, guard_pages, schedules, strain
 
     if options.strain:
         strain.install()
@@ -75,6 +75,8 @@ def work(options, folder):
         if options.kind != "ops":
             print("calls", checked(options.kind, seed), flush=True)
             continue
+        if options.schedules:
+            schedules.schedule.choose = functools.partial(schedules.any_valid, random.Random(seed))
         program = generated(options, seed)
         place = (
             {"place": functools.partial(guard_pages.guarded, at_end=seed % 4 > 0)} if options.guard else {}
@@ -106,7 +108,9 @@ def supervise(options, folder):
     seed, end, counts, bad = options.start, options.start + options.count, collections.Counter(), []
     deadline = time.time() + options.seconds
     environment = (
-        os.environ | {"TAILRACE_CACHE_DIR": folder} | ({"TAILRACE_CPU": options.cpu} if options.cpu else {})
+        os.environ
+        | {"TAILRACE_CACHE_DIR": folder, "TAILRACE_VERIFY": "1"}
+        | ({"TAILRACE_CPU": options.cpu} if options.cpu else {})
     )
     while seed < end and time.time() < deadline:
         command = [
@@ -121,6 +125,7 @@ def supervise(options, folder):
         ]
         command += [f"--start={seed}", f"--count={min(end - seed, 2000)}", *["--guard"] * options.guard]
         command += ["--strain"] * options.strain + ["--replicas"] * options.replicas
+        command += ["--schedules"] * options.schedules
         child, first = subprocess.run(command, stdout=subprocess.PIPE, text=True, env=environment), seed
         for kind, _, text in (line.partition(" ") for line in child.stdout.splitlines()):
             if kind == "seed":
@@ -152,6 +157,7 @@ def main():
     parser.add_argument("--seconds", type=float, default=float("inf"), help="stop after this long")
     parser.add_argument("--guard", action="store_true", help="put every buffer against a protected page")
     parser.add_argument("--strain", action="store_true", help="compile small programs as if they were large")
+    parser.add_argument("--schedules", action="store_true", help="give each nest a random valid schedule")
     parser.add_argument("--replicas", action="store_true", help="run each program on two replicas")
     parser.add_argument("--cpu", help="an older x86 model to compile for, such as haswell or x86-64")
     parser.add_argument("--show", type=int, metavar="SEED", help="print a program and exit")

@@ -43,7 +43,9 @@ def test_all_modes_agree(randoms, count, tmp_path):
 
 
 @needs_mprotect
-@pytest.mark.parametrize("more", [[], ["--replicas"]], ids=["alone", "replicas"])
+@pytest.mark.parametrize(
+    "more", [[], ["--replicas"], ["--schedules"]], ids=["alone", "replicas", "schedules"]
+)
 def test_no_program_leaves_its_buffers_or_leaks_one(more):
     command = [sys.executable, _ROOT / "tools/fuzz.py", "--count=25", "--guard", "--strain", *more]
     run = subprocess.run(command, capture_output=True, text=True, timeout=100)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from tailrace._src.native.jit.builder import Module
 from tailrace._src.native.lower.program import Plan, lower
 from tailrace._src.native.transform.fuse import fuse
 from tailrace._src.native.transform.memory import plan_memory
+from tailrace._src.native.transform.schedule import schedule
 from tailrace._src.passes.options import enabled
 
 # Expressions are walked recursively. Fusion bounds their depth.
@@ -49,12 +51,36 @@ def lowered(graph: Graph) -> Plan:
         return lower(graph)
 
 
+def _stages(graph: Graph, probe: Any = None) -> Iterator[tuple[str, Plan]]:
+    """Yield the plan after each stage, which changes it in place."""
+    plan = lower(graph, probe.lowering) if probe else lower(graph)
+    yield "lowered", plan
+    fuse(plan.block, merging=enabled("remapping"))
+    if probe:
+        probe.instrument(plan.block)
+    yield "fused", plan
+    schedule(plan.block)
+    yield "scheduled", plan
+    plan_memory(plan.block)
+    yield "placed", plan
+
+
+def printed(graph: Graph) -> dict[str, str]:
+    """Return the plan as text, after each stage."""
+    from tailrace._src.native.ir.printer import Printer
+
+    with compiling():
+        printer = Printer()
+        return {stage: printer.plan(plan.arguments, plan.block) for stage, plan in _stages(graph)}
+
+
 def generate(graph: Graph, probe: Any = None) -> Emitted:
     """Raises UnsupportedError if the graph cannot be compiled. See `profile` for `probe`."""
     with compiling():
-        plan, module = lower(graph, probe.lowering) if probe else lower(graph), Module()
-        fuse(plan.block, merging=enabled("remapping"))
-        if probe:
-            probe.instrument(plan.block)
-        constants = compile_driver(module, plan.arguments, plan.block, plan_memory(plan.block))
+        for stage, plan in _stages(graph, probe):
+            if os.environ.get("TAILRACE_VERIFY"):
+                from tailrace._src.native.ir.verifier import Verifier
+
+                Verifier(stage).plan(plan.arguments, plan.block)
+        constants = compile_driver(module := Module(), plan.arguments, plan.block)
         return Emitted(plan, module, [buffer.values for buffer in constants])

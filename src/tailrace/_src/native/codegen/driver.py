@@ -10,21 +10,18 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
-import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from tailrace._src.core import dtypes
-from tailrace._src.native.codegen.emit import combined
 from tailrace._src.native.codegen.gemm.blocks import compile_gemm
 from tailrace._src.native.codegen.kernels import Argument, Launch, compile_kernel, compile_sort
+from tailrace._src.native.codegen.loops import LoopWriter
 from tailrace._src.native.codegen.scalars import to_storage
 from tailrace._src.native.codegen.storage import FUEL, Storage
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir import plan
-from tailrace._src.native.ir.arithmetic import identity
 from tailrace._src.native.ir.expr import Expr
 from tailrace._src.native.ir.plan import Block, Buffer, Dense, Merge
 from tailrace._src.native.jit.builder import BOOL, I8, I32, I64, PTR, U64, Function, Int, Module, Slot, V
@@ -32,25 +29,22 @@ from tailrace._src.native.python import handles
 from tailrace._src.native.runtime import (
     forks,
     heap,
-    sorting,  # noqa: F401 (`sorting` registers its functions)
     threads,
 )
 
 # LLVM's time grows faster than the length of a basic block, so long ones are cut.
 _LONGEST_BLOCK = 400
-# For the same reason, once this much is unrolled into the driver, small nests become kernels too.
-_MOST_UNROLLED_LINES = 12_000
 _BRIEF_REPEATS = 4
 _MOST_STACK_ARENA = 1 << 15
 # A driver without loops is not optimised if kernels take this many cycles for each of its instructions.
 _COLD_WORK = 20
 
 
-def compile_driver(module: Module, arguments: Sequence[Merge], block: Block, arena: int) -> list[Buffer]:
+def compile_driver(module: Module, arguments: Sequence[Merge], block: Block) -> list[Buffer]:
     """Define `run`. Return the constants, in the order in which it expects their addresses."""
     with module.function("run", I64, PTR, PTR, PTR) as k:
         driver = _Driver(k, {})
-        driver.run(arguments, block, arena, sum(1 + len(buffer.shape) for buffer, _ in arguments))
+        driver.run(arguments, block, sum(1 + len(buffer.shape) for buffer, _ in arguments))
     return list(driver.constants)
 
 
@@ -72,7 +66,7 @@ class _Driver(Storage):
         super().__init__(k, constants)
         self.failed = k.label()
         self.scratch, self.scratch_words = V(k, PTR, "%scratch"), 1
-        self.last_cut = self.unrolled_lines = 0
+        self.last_cut = 0
         self.tables: dict[tuple[int, ...], Buffer] = {}
         # The cycles that kernels of known size take.
         self.work = 0
@@ -81,9 +75,9 @@ class _Driver(Storage):
         # The count of changes from before the reads for a loop that is resumed.
         self.changes_seen: V | None = None
 
-    def run(self, arguments: Sequence[Merge], block: Block, arena: int, place: int) -> None:
+    def run(self, arguments: Sequence[Merge], block: Block, place: int) -> None:
         """Write the whole function. The results go to the words from `place` on."""
-        k = self.k
+        k, arena = self.k, block.arena
         self.arena = k.alloca(I8, max(arena, 1), 64) if arena <= _MOST_STACK_ARENA else self.allocate(arena)
         for buffer, symbols in arguments:
             self.symbols.update(
@@ -167,38 +161,14 @@ class _Driver(Storage):
     @step.register
     def _nest(self, step: plan.Nest) -> None:
         self.make(step.writes())
-        if step.is_tiny and self.unrolled_lines < _MOST_UNROLLED_LINES:
-            before = self.k.length
-            self.unrolled(step)
-            self.unrolled_lines += self.k.length - before
-            self.spend(step.cost * ex.product(step.extents) if step.cost > 20 else 0)
-        else:
-            self.launch(compile_kernel(self.k.module, step))
-
-    def unrolled(self, nest: plan.Nest) -> None:
-        sums: dict[Any, V] = {}
-        invariant = [
-            x for x in nest.nodes if type(x) is Expr and not x.loops and not (nest.updates and x.buffers)
-        ]
+        if not (step.schedule and step.schedule.is_inline):
+            return self.launch(compile_kernel(self.k.module, step))
         with self.scope():
-            for x in invariant:
-                self.value(x)
-            for indices in itertools.product(*map(range, nest.extents)):
-                with self.scope():
-                    self.loops = dict(enumerate(indices))
-                    values = [self.value(store.value) for store in nest.stores]
-                    kept = tuple(i for axis, i in enumerate(indices) if axis not in nest.reduced)
-                    for total in nest.totals:
-                        value = self.value(total.value)
-                        if (total, kept) in sums or not nest.scan:
-                            start = self.value(identity(total.combine, total.value.dtype))
-                            value = combined(total, sums.get((total, kept), start), value)
-                        sums[total, kept] = value
-                        if nest.scan or all(indices[axis] == nest.extents[axis] - 1 for axis in nest.reduced):
-                            self.store(total, value)
-                    for store, value in zip(nest.stores, values):
-                        self.store(store, value)
-        self.loops = {}
+            for x in step.nodes:
+                if type(x) is Expr and not x.loops and not (step.updates and x.buffers):
+                    self.value(x)
+            LoopWriter(self, step).write(step.schedule.levels)
+        self.spend(step.schedule.work)
 
     @step.register
     def _kernel(self, step: plan.Kernel) -> None:
@@ -213,7 +183,7 @@ class _Driver(Storage):
     @step.register
     def _sort(self, step: plan.Sort) -> None:
         self.make(step.writes())
-        self.launch(compile_sort(self.k.module, *step.keys, step.order, step.scratch))
+        self.launch(compile_sort(self.k.module, step))
 
     def launch(self, launch: Launch) -> None:
         k, arguments = self.k, self.scratch_of(launch.words)
@@ -293,14 +263,12 @@ class _Driver(Storage):
         self.spend(FUEL)
 
     @step.register
-    def _all_reduce(self, step: plan.AllReduce) -> None:
+    def _extern(self, step: plan.Extern) -> None:
         self.make(step.writes())
-        k, handles, count = self.k, self.pointer(step.handles), self.index(ex.product(step.source.shape))
         # The wait may be long, and other threads may use it to prepare the next batch.
-        k.call("tr_busy", None, self.call, 1 << 40)
-        buffers = self.pointer(step.source.buffer), self.pointer(step.target)
-        status = k.call(handles.pointer(), I32, *buffers, count, handles[1], handles[2], handles[3])
-        self.symbols[step.status] = status.to(I64)
+        self.k.call("tr_busy", None, self.call, 1 << 40)
+        arguments = [self.pointer(x) if isinstance(x, Buffer) else self.scalar(x) for x in step.arguments]
+        self.symbols[step.status] = self.k.call(self.scalar(step.address).to(PTR), I32, *arguments).to(I64)
         # Nobody knows how long it took, and a loop must still hear of an interrupt soon.
         self.spend(FUEL)
 
@@ -464,7 +432,7 @@ class _Driver(Storage):
         fork[forks.COUNT], fork[forks.CONSTANTS] = len(step.branches), self.table
         for i, branch in enumerate(step.branches):
             own = _Branch(Function(k.module, I64, (PTR, PTR, PTR)), self.constants, branch)
-            own.run((), branch.block, branch.arena, forks.FIRST_RESULT)
+            own.run((), branch.block, forks.FIRST_RESULT)
             words, place = k.alloca(I64, own.first_given + len(own.given), 64), forks.FIRST_RESULT
             words[forks.SITE_WORDS] = k.alloca(I64, own.most_site_words)
             all_words.append(words)
@@ -494,7 +462,7 @@ class _Driver(Storage):
 
     @step.register
     def _list_new(self, step: plan.ListNew) -> None:
-        entry = step.entry
+        entry = step.layout
         layout = self.index(step.length), 0, entry.words, int(entry.inline_bytes is None)
         self.pointers[step.target] = self.checked(self.k.call("tr_list_new", PTR, self.call, *layout))
 
@@ -506,37 +474,37 @@ class _Driver(Storage):
         else:
             index = k.value(self.index(step.index))
             fits = index.to(U64) < items[heap.CAPACITY].to(U64)
-            first = heap.entry_at(items, k.select(fits, index, 0), step.entry.words)
+            first = heap.entry_at(items, k.select(fits, index, 0), step.layout.words)
             self.symbols[step.symbol] = (fits & k.select(fits, first, items)[0].ne(0)).to(I64)
 
     @step.register
     def _list_put(self, step: plan.ListPut) -> None:
         k, index, value = self.k, self.index(step.index), step.value
         old = self.owned(step.items)
-        opened, is_simple = k.slot(old), value is not None and step.entry.inline_bytes is not None
+        opened, is_simple = k.slot(old), value is not None and step.layout.inline_bytes is not None
         has_room = (k.value(index).to(U64) < old[heap.CAPACITY].to(U64)) & old[heap.COUNT].eq(1)
         with k.when(~has_room, rare=True) if is_simple else contextlib.nullcontext():
             opened.set(self.checked(k.call("tr_list_open", PTR, self.call, old, index)))
             with k.when(opened.get().ne(old), rare=True):
-                self.spend(opened.get()[heap.CAPACITY] * step.entry.words)
+                self.spend(opened.get()[heap.CAPACITY] * step.layout.words)
         self.pointers[step.target] = items = opened.get()
-        entry = heap.entry_at(items, index, step.entry.words)
+        entry = heap.entry_at(items, index, step.layout.words)
         if is_simple:
             items[heap.LENGTH] = k.max(items[heap.LENGTH], index + 1)
-        if value is not None and step.entry.inline_bytes is not None:
+        if value is not None and step.layout.inline_bytes is not None:
             entry[0] = 1
             self.write_small(
                 entry.at(8), self.read_small(value.buffer, Buffer(value.buffer.dtype, value.shape))
             )
         elif value is not None:
             for i, word in enumerate(
-                [self.owned(value), *(self.index(value.shape[axis]) for axis in step.entry.axes)]
+                [self.owned(value), *(self.index(value.shape[axis]) for axis in step.layout.axes)]
             ):
                 entry[i] = word
 
     @step.register
     def _list_get(self, step: plan.ListGet) -> None:
-        (buffer, symbols), layout = step.output, step.entry
+        (buffer, symbols), layout = step.output, step.layout
         entry = heap.entry_at(self.pointers[step.items], self.index(step.index), layout.words)
         if layout.inline_bytes is not None:
             return self.fill(buffer, entry.at(8))

@@ -14,10 +14,8 @@ from tailrace._src.native.codegen.scalars import from_storage, storage_type, to_
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.expr import Expr, Index
 from tailrace._src.native.ir.plan import Buffer, Store
+from tailrace._src.native.ir.schedule import MOST_SHUFFLED_STRIDE
 from tailrace._src.native.jit.builder import BOOL, F64, I32, I64, Function, Int, T, V
-
-# Elements up to this far apart are read as whole vectors and shuffled, which beats a gather.
-MOST_SHUFFLED_STRIDE = 6
 
 
 class Emitter:
@@ -68,7 +66,7 @@ class Emitter:
 
     def _atom(self, atom: Expr) -> Int:
         if atom.op == "loop":
-            return self.loops[atom.args[0]]
+            return self.loops[atom.axis]
         value = self.value(atom)
         return value if value.constant is None or value.t.lanes > 1 else value.constant
 

@@ -5,25 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tailrace._src.core import dtypes
-from tailrace._src.native.ir import expr as ex
-from tailrace._src.native.ir.plan import Store
+from tailrace._src.native.ir.plan import Nest, Store
 from tailrace._src.native.jit.builder import F32, F64, Function, Slot
-from tailrace._src.native.transform.schedule import Schedule
 from tailrace._src.primitives.math.sums import LONGEST_PLAIN_SUM
 
 # How many terms each lane adds in float32 at a time. It is a power of two.
 _RUN = 1024
 
 
-def may_drift(total: Store, plan: Schedule) -> bool:
-    """Whether one lane of a total may get too many terms for float32."""
+def may_drift(total: Store, nest: Nest, lanes: int) -> bool:
+    """Whether a total that is spread over some lanes may get too many terms in one for float32."""
     if total.combine != "add" or total.value.dtype is not dtypes.float32:
         return False
-    nest = plan.nest
-    # An extent that depends on a loop is at its largest in the first step.
-    at_start = ex.reindexer([0] * len(nest.extents))
-    terms = ex.product(at_start(nest.extents[axis]) for axis in nest.reduced)
-    lanes = plan.lanes if plan.axis in nest.reduced else 1
+    terms = nest.most_steps(nest.reduced)
     return type(terms) is not int or terms > LONGEST_PLAIN_SUM * lanes
 
 

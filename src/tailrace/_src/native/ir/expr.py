@@ -7,6 +7,7 @@ them, which makes equal sizes, strides and bounds easy to prove. A constant poly
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -17,6 +18,7 @@ _NOTHING: frozenset[Any] = frozenset()
 _INTERNED: dict[tuple[Any, ...], Expr] = {}
 _serials = itertools.count()
 # Rough cycles for each vector. Whatever is not listed calls a polynomial or the C library.
+_CALL_COST = 20
 _COSTS = dict.fromkeys(("constant", "loop", "symbol", "index", "bitcast", "real", "imag"), 0)
 _COSTS |= dict.fromkeys(("divide", "sqrt", "floordiv", "floormod"), 5)
 _CHEAP = "load cast add subtract multiply fma negative absolute sign maximum minimum floor ceil rint select"
@@ -25,15 +27,21 @@ _COSTS |= dict.fromkeys((*_CHEAP.split(), "make_complex", "nonnegative"), 1)
 
 
 class Expr:
-    """An operation on expressions, polynomials and plain data."""
+    """An operation on expressions, polynomials and plain data. Three operations also name their operands."""
 
-    __slots__ = ("args", "buffers", "cost", "dtype", "loops", "nonnegative", "op", "serial")
+    __slots__ = "op dtype args serial loops buffers cost nonnegative axis number buffer address guard".split()
+    axis: int  # Of a loop.
+    number: Any  # Of a constant.
+    # Of a load.
+    buffer: Any
+    address: Index
+    guard: Expr | None
 
     def __init__(self, op: str, dtype: DType, args: tuple[Any, ...]) -> None:
         self.op, self.dtype, self.args, self.serial = op, dtype, args, next(_serials)
-        self.loops = 1 << args[0] if op == "loop" else 0  # A bit for each loop that it depends on.
-        self.buffers = frozenset(args[:1]) if op == "load" else _NOTHING
-        self.cost = _COSTS.get(op, 20)
+        self.loops = 0  # A bit for each loop that it depends on.
+        self.buffers = _NOTHING
+        self.cost = _COSTS.get(op, _CALL_COST)
         self.nonnegative = op == "loop"
         for arg in args:
             if type(arg) is Expr or type(arg) is Poly:
@@ -41,9 +49,16 @@ class Expr:
                 self.cost += arg.cost
                 if arg.buffers:
                     self.buffers = self.buffers | arg.buffers if self.buffers else arg.buffers
-        if op == "load":
+        if op == "loop":
+            self.axis = args[0]
+            self.loops = 1 << self.axis
+        elif op == "constant":
+            self.number = args[0]
+        elif op == "load":
+            self.buffer, self.address, self.guard = args
+            self.buffers |= {self.buffer}
             # Guards and sizes are worked out once for many elements.
-            atoms = (atom for factors in terms_of(args[1]) for atom in factors)
+            atoms = (atom for factors in terms_of(self.address) for atom in factors)
             self.cost = 1 + sum(atom.cost for atom in atoms if atom.loops or atom.buffers)
 
     def __repr__(self) -> str:
@@ -130,7 +145,7 @@ def terms_of(index: Index) -> Terms:
 def poly(terms: Terms) -> Index:
     if 0 in terms.values():
         terms = {factors: n for factors, n in terms.items() if n}
-    return Poly(terms) if len(terms) > (() in terms) else terms.get((), 0)
+    return Poly(terms) if any(terms) else terms.get((), 0)
 
 
 def loops_of(index: Index) -> int:
@@ -152,12 +167,9 @@ def as_expr(index: Index) -> Expr:
 def constant(value: Any, dtype: DType) -> Expr:
     """A number. Types that the processor has no arithmetic for are given as their bits."""
     # The text tells -0.0 from 0.0, and makes NaN equal to itself.
-    return (
-        make("constant", dtype, value, repr(value)) if value == value else make("constant", dtype, _NAN, "")
-    )
-
-
-_NAN = float("nan")
+    if value != value:
+        return make("constant", dtype, math.nan, "")
+    return make("constant", dtype, value, repr(value))
 
 
 def truth(value: bool) -> Expr:
@@ -165,7 +177,7 @@ def truth(value: bool) -> Expr:
 
 
 def is_constant(expr: Expr, value: Any) -> bool:
-    return expr.op == "constant" and bool(expr.args[0] == value)
+    return expr.op == "constant" and bool(expr.number == value)
 
 
 def loop(axis: int) -> Index:
@@ -182,7 +194,7 @@ def symbol(nonnegative: bool = True) -> Expr:
 def load(buffer: Any, address: Index, guard: Expr | None = None) -> Expr:
     """An element of a buffer. Where `guard` is false nothing is read, and the result is zero."""
     if guard is not None and guard.op == "constant":
-        if not guard.args[0]:
+        if not guard.number:
             return constant(0, buffer.dtype)
         guard = None
     return make("load", buffer.dtype, buffer, address, guard)
@@ -255,9 +267,8 @@ def both(*conditions: Expr | None) -> Expr:
             continue
         if condition.op == "constant":
             return condition
-        result = (
-            condition if result.op == "constant" else make("bitwise_and", dtypes.bool_, result, condition)
-        )
+        is_first = result.op == "constant"
+        result = condition if is_first else make("bitwise_and", dtypes.bool_, result, condition)
     return result
 
 
@@ -270,42 +281,40 @@ def either(a: Expr, b: Expr) -> Expr:
 def select(condition: Expr, a: Expr, b: Expr) -> Expr:
     if condition.op == "constant" or a is b:
         return b if is_constant(condition, False) else a
-    if a.op == "load" and a.args[2] is condition and b.op == "constant" and b.args[1] in ("0", "0.0"):
+    if a.op == "load" and a.guard is condition and b.op == "constant" and repr(b.number) in ("0", "0.0"):
         return a
     return make("select", a.dtype, condition, a, b)
 
 
-def _atom(expr: Expr, at_least_zero: bool) -> Index:
+def _atom(op: str, a: Index, b: Index, at_least_zero: bool) -> Index:
+    return _noted(make(op, dtypes.int64, as_expr(a), as_expr(b)), at_least_zero)
+
+
+def _noted(expr: Expr, at_least_zero: bool) -> Index:
     expr.nonnegative = expr.nonnegative or at_least_zero
     return as_index(expr)
 
 
 def choose(condition: Expr, a: Index, b: Index) -> Index:
-    return _atom(select(condition, as_expr(a), as_expr(b)), is_nonnegative(a) and is_nonnegative(b))
+    return _noted(select(condition, as_expr(a), as_expr(b)), is_nonnegative(a) and is_nonnegative(b))
 
 
 def larger(a: Index, b: Index) -> Index:
     if is_nonnegative(a - b) or is_nonnegative(b - a):
         return a if is_nonnegative(a - b) else b
-    return _atom(
-        make("maximum", dtypes.int64, as_expr(a), as_expr(b)), is_nonnegative(a) or is_nonnegative(b)
-    )
+    return _atom("maximum", a, b, is_nonnegative(a) or is_nonnegative(b))
 
 
 def smaller(a: Index, b: Index) -> Index:
     if is_nonnegative(a - b) or is_nonnegative(b - a):
         return b if is_nonnegative(a - b) else a
-    return _atom(
-        make("minimum", dtypes.int64, as_expr(a), as_expr(b)), is_nonnegative(a) and is_nonnegative(b)
-    )
+    return _atom("minimum", a, b, is_nonnegative(a) and is_nonnegative(b))
 
 
 def floor_divide(a: Index, b: Index) -> Index:
     if type(b) is int and b and all(n % b == 0 for factors, n in terms_of(a).items() if factors):
         return poly({factors: n // b for factors, n in terms_of(a).items()})
-    return _atom(
-        make("floordiv", dtypes.int64, as_expr(a), as_expr(b)), is_nonnegative(a) and is_nonnegative(b)
-    )
+    return _atom("floordiv", a, b, is_nonnegative(a) and is_nonnegative(b))
 
 
 def rewriter(
@@ -331,7 +340,8 @@ def rewriter(
             return replacement
         args = [visit(arg) for arg in x.args]
         if x.op == "load":
-            return load(args[0], args[1], args[2] if guard is None else both(args[2], guard))
+            buffer, address, own = args
+            return load(buffer, address, own if guard is None else both(own, guard))
         if x.op == "index":
             return as_expr(args[0])
         if x.op == "nonnegative":
@@ -349,7 +359,7 @@ def reindexer(indices: Sequence[Index], extents: Sequence[Index] = (), guard: Ex
     """Return a function that puts `indices[i]` in place of loop `i`. The new loops have these extents."""
     moved = sum(1 << axis for axis, index in enumerate(indices) if extents or index != loop(axis))
     return rewriter(
-        lambda x: as_expr(indices[x.args[0]]) if x.op == "loop" else None,
+        lambda x: as_expr(indices[x.axis]) if x.op == "loop" else None,
         lambda x: x.loops & moved,
         extents,
         guard,
@@ -380,7 +390,7 @@ def walk(roots: Iterable[Any]) -> list[Expr | Poly]:
 
 def total_cost(nodes: Iterable[Expr | Poly]) -> int:
     """Add the costs of the operations that `walk` found. Unlike `Expr.cost`, it counts each once."""
-    return sum(_COSTS.get(x.op, 20) for x in nodes if type(x) is Expr)
+    return sum(_COSTS.get(x.op, _CALL_COST) for x in nodes if type(x) is Expr)
 
 
 def can_merge(nodes: Iterable[Any], outer: int, inner: int, extent: Index) -> bool:
@@ -406,25 +416,22 @@ def can_merge(nodes: Iterable[Any], outer: int, inner: int, extent: Index) -> bo
 def flag(condition: Expr) -> Index:
     """Return 1 where a condition holds, and 0 elsewhere."""
     if condition.op == "constant":
-        return int(condition.args[0])
-    return _atom(make("cast", dtypes.int64, condition), True)
+        return int(condition.number)
+    return _noted(make("cast", dtypes.int64, condition), True)
 
 
 def is_flag(index: Index | None) -> bool:
     if type(index) is not Poly:
         return False
     ((factors, count), *rest) = index.terms.items()
-    return (
-        not rest and count == 1 and all(a.op == "cast" and a.args[0].dtype is dtypes.bool_ for a in factors)
-    )
+    are_flags = all(atom.op == "cast" and atom.args[0].dtype is dtypes.bool_ for atom in factors)
+    return not rest and count == 1 and are_flags
 
 
 def negation(condition: Expr) -> Expr:
-    return (
-        truth(not condition.args[0])
-        if condition.op == "constant"
-        else make("invert", dtypes.bool_, condition)
-    )
+    if condition.op == "constant":
+        return truth(not condition.number)
+    return make("invert", dtypes.bool_, condition)
 
 
 def is_multiple(index: Index, divisor: int) -> bool:

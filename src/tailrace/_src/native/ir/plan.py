@@ -5,16 +5,19 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, ClassVar, NamedTuple, dataclass_transform
 
 from tailrace._src.core import dtypes
 from tailrace._src.core.dtypes import DType
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.expr import Expr, Index
+from tailrace._src.native.ir.schedule import MOST_LANE_BYTES, Schedule
 
 # A buffer of at most this many bytes is copied rather than shared, which lets it live in registers.
 SMALL_BYTES = 128
+# A nest is tiny if it has so few elements, or at most the second number and so few instructions in all.
+_FEW_ELEMENTS, _MOST_TINY_ELEMENTS, _MOST_TINY_COST = 4, 32, 96
 _serials = itertools.count()
 
 
@@ -54,27 +57,49 @@ class Merge(NamedTuple):
     symbols: dict[int, Expr]
 
 
-class Step:
-    """Something that the driver does."""
+def leaves(values: Iterable[Any]) -> Iterator[Any]:
+    """Yield what is in some fields of a step, however they nest it."""
+    for x in values:
+        if isinstance(x, (list, tuple, dict)):
+            yield from leaves(x.values() if isinstance(x, dict) else x)
+        else:
+            yield x
 
+
+@dataclass_transform(eq_default=False)
+class Step:
+    """Something that the driver does. Each kind is a dataclass, and names the fields it reads and writes.
+
+    That is all that the transforms, the printer and the verifier need to know of a new kind.
+    """
+
+    read_fields: ClassVar[list[str]]
+    written_fields: ClassVar[list[str]]
     # Whether it can fail or define a symbol, so that no loop nest may move up across it.
-    barrier = True
+    barrier: ClassVar[bool]
+
+    def __init_subclass__(cls, reads: str = "", writes: str = "", barrier: bool = True) -> None:
+        cls.read_fields, cls.written_fields, cls.barrier = reads.split(), writes.split(), barrier
+        dataclasses.dataclass(eq=False)(cls)
 
     def reads(self) -> Sequence[Buffer]:
-        return ()
+        return _used(leaves(getattr(self, name) for name in self.read_fields))
+
+    def outcomes(self) -> Iterator[Any]:
+        """Yield the buffers that it writes and the symbols that it defines."""
+        return leaves(getattr(self, name) for name in self.written_fields)
 
     def writes(self) -> Sequence[Buffer]:
-        return ()
+        return [x for x in self.outcomes() if type(x) is Buffer]
 
     def blocks(self) -> Sequence[Block]:
         return ()
 
 
-def _loaded(roots: Sequence[Any]) -> list[Buffer]:
+def _used(operands: Iterable[Any]) -> list[Buffer]:
+    found = {b for x in operands for b in ([x] if type(x) is Buffer else getattr(x, "buffers", ()))}
     # In a fixed order, so that a graph always gives the same text, which is the key of the disk cache.
-    return sorted(
-        {b for root in roots if type(root) is not int for b in root.buffers}, key=lambda b: b.serial
-    )
+    return sorted(found, key=lambda buffer: buffer.serial)
 
 
 @dataclasses.dataclass(eq=False)
@@ -86,6 +111,8 @@ class Block:
     # From `memory`: the buffers in a variable's memory that outlast a point where Python may run, and the
     # step that uses each last.
     pinned: dict[Buffer, int] = dataclasses.field(default_factory=dict)
+    # From `memory`: the bytes of the arena, for the whole plan and for a branch of a fork.
+    arena: int = 0
 
     def captured(self) -> set[Buffer]:
         """Return the buffers that the block reads and does not make."""
@@ -110,8 +137,7 @@ class Store(NamedTuple):
     combine: str = ""
 
 
-@dataclasses.dataclass(eq=False)
-class Nest(Step):
+class Nest(Step, barrier=False):
     """Loops, one for each extent, around some stores."""
 
     extents: tuple[Index, ...]
@@ -124,7 +150,7 @@ class Nest(Step):
     ordered: tuple[int, ...] = ()
     # Whether it changes a buffer that an earlier step has filled.
     updates: bool = False
-    barrier = False
+    schedule: Schedule | None = None
 
     def roots(self) -> list[Any]:
         return [x for store in self.stores + self.totals for x in (store.address, store.value)]
@@ -140,7 +166,7 @@ class Nest(Step):
 
     @functools.cached_property
     def _reads(self) -> list[Buffer]:
-        return _loaded(self.roots())
+        return _used(self.roots())
 
     def reads(self) -> Sequence[Buffer]:
         return self._reads
@@ -152,9 +178,7 @@ class Nest(Step):
         """Return a copy with every address, value and extent rewritten."""
 
         def each(stores: list[Store]) -> list[Store]:
-            return [
-                store._replace(address=visit(store.address), value=visit(store.value)) for store in stores
-            ]
+            return [s._replace(address=visit(s.address), value=visit(s.value)) for s in stores]
 
         extents = tuple(map(visit, self.extents))
         return dataclasses.replace(self, extents=extents, stores=each(self.stores), totals=each(self.totals))
@@ -162,9 +186,8 @@ class Nest(Step):
     def without(self, dropped: Sequence[int]) -> Nest:
         """Return a copy in which these loops are gone, with 0 in their place."""
         number = {old: new for new, old in enumerate(i for i in range(len(self.extents)) if i not in dropped)}
-        nest = self.mapped(
-            ex.reindexer([ex.loop(number[i]) if i in number else 0 for i in range(len(self.extents))])
-        )
+        indices = [ex.loop(number[i]) if i in number else 0 for i in range(len(self.extents))]
+        nest = self.mapped(ex.reindexer(indices))
         nest.extents = tuple(nest.extents[i] for i in number)
         nest.reduced = tuple(number[i] for i in self.reduced if i in number)
         nest.ordered = tuple(number[i] for i in self.ordered if i in number)
@@ -177,20 +200,59 @@ class Nest(Step):
 
     @property
     def is_tiny(self) -> bool:
-        """Whether to unroll it into the driver, where its values can stay in registers."""
+        """Whether it is worth unrolling into the driver, where its values can stay in registers."""
         count = ex.product(self.extents)
-        return type(count) is int and (count <= 4 or (count <= 32 and count * self.cost <= 96))
+        if type(count) is not int or count > _MOST_TINY_ELEMENTS:
+            return False
+        return count <= _FEW_ELEMENTS or count * self.cost <= _MOST_TINY_COST
+
+    def most_steps(self, axes: Iterable[int]) -> Index:
+        """Bound the product of some extents. One that depends on a loop is largest in the first step."""
+        at_start = ex.reindexer([0] * len(self.extents))
+        return ex.product(at_start(self.extents[axis]) for axis in axes)
+
+    def item_sizes(self) -> set[int]:
+        """Return the bytes of an element, for all the values that would be vectors."""
+        values = (x for x in self.nodes if type(x) is Expr and x.op not in ("loop", "index", "nonnegative"))
+        return {x.dtype.size for x in values if x.loops} | {buffer.dtype.size for buffer in self.writes()}
+
+    def can_vectorise(self, axis: int) -> bool:
+        is_serial = axis in self.ordered or (self.scan and axis in self.reduced)
+        sets_an_extent = any(ex.loops_of(n) >> axis & 1 for n in self.extents)
+        return not is_serial and not sets_an_extent and max(self.item_sizes()) <= MOST_LANE_BYTES
+
+    def transposed_loops(self) -> tuple[int, int] | None:
+        """For a plain copy that reads along one loop and writes along another, return those two."""
+        if self.totals or self.updates or len(self.stores) > 1:
+            return None
+        ((_, address, value, _),) = self.stores
+        if value.op != "load" or value.guard or value.dtype.size > MOST_LANE_BYTES:
+            return None
+        axes = range(len(self.extents))
+        reads, writes = ([ex.stride(index, axis) for axis in axes] for index in (value.address, address))
+        if any(step is None or ex.loops_of(step) for step in reads + writes):
+            return None
+        is_transposed = 1 in reads and 1 in writes and reads.index(1) != writes.index(1)
+        return (reads.index(1), writes.index(1)) if is_transposed else None
+
+    def strides(self, axis: int) -> list[Index | None]:
+        """Return the distinct steps that the loads take along a loop."""
+        return list(dict.fromkeys(ex.stride(x.address, axis) for x in self.loads))
+
+    def borders(self, axis: int, around: Iterable[int]) -> list[Expr]:
+        """Return the conditions, such as a pad's, that fail only at the ends of a loop within others."""
+        known = sum(1 << i for i in {axis, *around})
+        tests = (x for x in self.nodes if type(x) is Expr and x.op == "nonnegative" and not x.buffers)
+        return [x for x in tests if not x.loops & ~known and type(ex.stride(x.args[0], axis)) is int]
 
 
-@dataclasses.dataclass(eq=False)
-class Kernel(Step):
+class Kernel(Step, barrier=False):
     """Nests that share their first `depth` loops, compiled as one function."""
 
     nests: list[Nest]
     depth: int = 0
     # Buffers of which only one row, of this many elements, is ever alive.
     rows: dict[Buffer, int] = dataclasses.field(default_factory=dict)
-    barrier = False
 
     def reads(self) -> Sequence[Buffer]:
         return [buffer for nest in self.nests for buffer in nest.reads() if buffer not in self.rows]
@@ -207,8 +269,7 @@ class Axis(NamedTuple):
     b: Index = 0
 
 
-@dataclasses.dataclass(eq=False)
-class Gemm(Step):
+class Gemm(Step, reads="a b", writes="c", barrier=False):
     """c[batch, rows, columns] = the sum over `inner` of a * b, which are read in place."""
 
     a: Buffer
@@ -220,113 +281,64 @@ class Gemm(Step):
     rows: list[Axis]
     inner: list[Axis]
     columns: Axis
-    barrier = False
-
-    def reads(self) -> Sequence[Buffer]:
-        return [self.a, self.b]
-
-    def writes(self) -> Sequence[Buffer]:
-        return [self.c]
 
 
-@dataclasses.dataclass(eq=False)
-class Sort(Step):
+class Sort(Step, reads="keys", writes="order scratch", barrier=False):
     """Fills each row of `order` with the positions of the smallest uint64 keys, ties in order."""
 
     keys: Dense
     order: Buffer  # Its last axis may be shorter than that of the keys.
-    scratch: Buffer
-    barrier = False
-    # Up to this many positions are found by insertion, which needs no scratch.
-    FEW = 16
-
-    def reads(self) -> Sequence[Buffer]:
-        return [self.keys.buffer]
-
-    def writes(self) -> Sequence[Buffer]:
-        return [self.order, self.scratch]
+    scratch: Buffer  # It is empty if the positions are few enough to be found by insertion.
 
 
-@dataclasses.dataclass(eq=False)
-class Define(Step):
+class Define(Step, reads="value", writes="symbol"):
     symbol: Expr
     value: Expr
 
-    def reads(self) -> Sequence[Buffer]:
-        return _loaded([self.value])
 
-
-@dataclasses.dataclass(eq=False)
-class Guard(Step):
+class Guard(Step, reads="ok facts"):
     """Unless `ok`, the call fails at `site`, and reports these integers."""
 
     ok: Expr
     site: int
     facts: Sequence[Expr]
 
-    def reads(self) -> Sequence[Buffer]:
-        return _loaded([self.ok, *self.facts])
 
+class CopyOnWrite(Step, reads="source", writes="target", barrier=False):
+    """`target` starts with the contents of `source`, to be updated.
 
-@dataclasses.dataclass(eq=False)
-class CopyOnWrite(Step):
-    """`target` starts with the contents of `source`, to be updated. It is the same memory if it can be."""
+    If both are heap blocks and nothing else has a count on the source, it is handed on. Else it is copied.
+    """
 
     target: Buffer
     source: Buffer
-    barrier = False
-
-    def reads(self) -> Sequence[Buffer]:
-        return [self.source]
-
-    def writes(self) -> Sequence[Buffer]:
-        return [self.target]
 
 
-@dataclasses.dataclass(eq=False)
-class Read(Step):
+class Read(Step, writes="target", barrier=False):
     target: Buffer
     cell: Buffer
-    barrier = False
-
-    def writes(self) -> Sequence[Buffer]:
-        return [self.target]
 
 
-@dataclasses.dataclass(eq=False)
-class Assign(Step):
+class Assign(Step, reads="source", barrier=False):
     cell: Buffer
     source: Buffer
-    barrier = False
-
-    def reads(self) -> Sequence[Buffer]:
-        return [self.source]
 
 
-@dataclasses.dataclass(eq=False)
-class ReadOpen(Step):
+class ReadOpen(Step, writes="output"):
     """Copies a variable whose shape may change, and takes its sizes."""
 
     output: Merge
     cell: Buffer
 
-    def writes(self) -> Sequence[Buffer]:
-        return [self.output.buffer]
 
-
-@dataclasses.dataclass(eq=False)
-class AssignOpen(Step):
+class AssignOpen(Step, reads="source"):
     """Writes such a variable. If its sizes change, the host gives it other memory."""
 
     cell: Buffer
     source: Dense
 
-    def reads(self) -> Sequence[Buffer]:
-        return [self.source.buffer]
 
-
-@dataclasses.dataclass(eq=False)
-class Host(Step):
+class Host(Step, reads="inputs", writes="outputs"):
     """Calls Python. It fills the outputs, and makes those whose shapes have new symbols."""
 
     site: int
@@ -334,47 +346,32 @@ class Host(Step):
     outputs: list[Merge]
     uses_variables: bool
 
-    def reads(self) -> Sequence[Buffer]:
-        return [x.buffer for x in self.inputs]
 
-    def writes(self) -> Sequence[Buffer]:
-        return [y.buffer for y in self.outputs]
+class Extern(Step, reads="address arguments", writes="outputs status"):
+    """Calls the C function at an address, and keeps the `int` that it returns. It may take long.
 
+    A buffer among the arguments stands for its address. The function fills those that are also outputs.
+    """
 
-@dataclasses.dataclass(eq=False)
-class AllReduce(Step):
-    """Calls `MPI_Allreduce`, whose address and handles are the words of `handles`, and keeps its status."""
-
-    source: Dense
-    handles: Buffer
-    target: Buffer
+    address: Expr
+    arguments: list[Buffer | Expr]
+    outputs: list[Buffer]
     status: Expr
 
     def reads(self) -> Sequence[Buffer]:
-        return [self.source.buffer, self.handles]
-
-    def writes(self) -> Sequence[Buffer]:
-        return [self.target]
+        return [buffer for buffer in super().reads() if buffer not in self.outputs]
 
 
-@dataclasses.dataclass(eq=False)
-class If(Step):
+class If(Step, reads="condition", writes="outputs"):
     condition: Expr
     branches: list[Block]
     outputs: list[Merge]
-
-    def reads(self) -> Sequence[Buffer]:
-        return _loaded([self.condition])
-
-    def writes(self) -> Sequence[Buffer]:
-        return [y.buffer for y in self.outputs]
 
     def blocks(self) -> Sequence[Block]:
         return self.branches
 
 
-@dataclasses.dataclass(eq=False)
-class Loop(Step):
+class Loop(Step, reads="initial", writes="outputs"):
     """Runs `body` while the first carry is true. The outputs have the sizes that the carries end with."""
 
     initial: list[Dense]
@@ -386,39 +383,31 @@ class Loop(Step):
     # If the body makes handles: the site that frees them, and the carries that may still hold some.
     collection: tuple[int, list[Buffer]] | None = None
 
-    def reads(self) -> Sequence[Buffer]:
-        return [x.buffer for x in self.initial]
-
-    def writes(self) -> Sequence[Buffer]:
-        return self.outputs
-
     def blocks(self) -> Sequence[Block]:
         return [self.body]
 
 
-@dataclasses.dataclass(eq=False)
-class Branch:
+class Branch(NamedTuple):
     """A block with memory of its own. It borrows what it reads from outside, and hands over its outputs."""
 
     block: Block
     outputs: list[Merge]
-    arena: int = 0  # From `memory`.
 
     def borrowed(self) -> set[Buffer]:
         loops = (step for step in self.block.walk() if isinstance(step, Loop))
         return self.block.captured() - {carry.buffer for loop in loops for carry in loop.carries}
 
 
-@dataclasses.dataclass(eq=False)
-class Fork(Step):
+class Fork(Step, writes="outputs"):
     """Branches that may run at the same time. None uses a variable that another writes, or needs Python."""
 
     branches: list[Branch]
     # For replicas, a guess of the cycles that one takes. For independent loops, None.
     work: int | None
 
-    def writes(self) -> Sequence[Buffer]:
-        return [y.buffer for branch in self.branches for y in branch.outputs]
+    @property
+    def outputs(self) -> list[Merge]:
+        return [y for branch in self.branches for y in branch.outputs]
 
     def blocks(self) -> Sequence[Block]:
         return [branch.block for branch in self.branches]
@@ -438,59 +427,35 @@ class ListLayout(NamedTuple):
         return 1 + (len(self.axes) if self.inline_bytes is None else -(-self.inline_bytes // 8))
 
 
-@dataclasses.dataclass(eq=False)
-class ListNew(Step):
+class ListNew(Step, writes="target", barrier=False):
     target: Buffer
     length: Index
-    entry: ListLayout
-    barrier = False
-
-    def writes(self) -> Sequence[Buffer]:
-        return [self.target]
+    layout: ListLayout
 
 
-@dataclasses.dataclass(eq=False)
-class ListQuery(Step):
+class ListQuery(Step, reads="items", writes="symbol"):
     """Sets a symbol to the length of a list or, given an index, to whether that entry is there."""
 
     symbol: Expr
     items: Buffer
     index: Index | None
-    entry: ListLayout
-
-    def reads(self) -> Sequence[Buffer]:
-        return [self.items]
+    layout: ListLayout
 
 
-@dataclasses.dataclass(eq=False)
-class ListPut(Step):
+class ListPut(Step, reads="items value", writes="target", barrier=False):
     """Sets an entry, or clears it. The list grows if it must."""
 
     target: Buffer
     items: Buffer
     index: Index
     value: Dense | None
-    entry: ListLayout
-    barrier = False
-
-    def reads(self) -> Sequence[Buffer]:
-        return [self.items] if self.value is None else [self.items, self.value.buffer]
-
-    def writes(self) -> Sequence[Buffer]:
-        return [self.target]
+    layout: ListLayout
 
 
-@dataclasses.dataclass(eq=False)
-class ListGet(Step):
+class ListGet(Step, reads="items", writes="output"):
     """Fetches an entry, which must be there, and its sizes."""
 
     output: Merge
     items: Buffer
     index: Index
-    entry: ListLayout
-
-    def reads(self) -> Sequence[Buffer]:
-        return [self.items]
-
-    def writes(self) -> Sequence[Buffer]:
-        return [self.output.buffer]
+    layout: ListLayout

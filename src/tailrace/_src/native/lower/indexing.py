@@ -12,6 +12,7 @@ from tailrace._src.native.ir.plan import Buffer, Sort, Store
 from tailrace._src.native.lower.reductions import reduced, running
 from tailrace._src.native.lower.state import Lowering, Shape, Value, element, index_of, rule, stored
 from tailrace._src.native.lower.views import common_shape, detached, natural, region, spread, view
+from tailrace._src.native.runtime import sorting
 
 
 def _check_range(lo: Lowering, index: Value, n: Index) -> None:
@@ -134,6 +135,6 @@ def _argsort(lo: Lowering, x: Value, count: Shape, descending: bool) -> Value:
     key = _sort_key(element(x, ex.own_indices(x.shape), x.shape))
     keys = lo.realize(Value(dtypes.uint64, x.shape, operate("invert", key) if descending else key))
     order = Buffer(dtypes.int64, x.shape[:-1] + count)
-    few = type(count[0]) is int and count[0] <= Sort.FEW
-    lo.add(Sort(keys, order, Buffer(dtypes.uint64, [0] if few else [*x.shape, 4])))
+    few = type(count[0]) is int and count[0] <= sorting.FEW
+    lo.add(Sort(keys, order, Buffer(dtypes.uint64, [0] if few else [*x.shape, sorting.SCRATCH_WORDS])))
     return stored(order)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -46,16 +45,14 @@ class Timed(NamedTuple):
     work: Work
 
 
-@dataclasses.dataclass(eq=False)
-class _Tick(Step):
+# It is no barrier, so that memory is planned as it is without ticks.
+class _Tick(Step, barrier=False):
     """Adds the cycles since the last tick on the same clock to a counter, and counts the visit."""
 
     counters: Buffer
     counter: int
     # The counter that holds the last reading. Each thread needs its own.
     clock: int
-    # So that memory is planned as it is without ticks.
-    barrier = False
 
 
 def _tick(self: Any, step: _Tick) -> None:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from tailrace._src.native.ir.plan import Sort
 from tailrace._src.native.jit import linker
 from tailrace._src.native.jit.builder import I64, PTR, U64, Function, Module, T, V
 
 # A key in the high half and its position in the low half, so that one comparison breaks ties.
 _PAIR, _BYTE = T("u", 128), T("u", 8)
+# Up to this many positions are found by insertion. More need this many words of scratch for each key.
+FEW, SCRATCH_WORDS = 16, 4
 # Fewer pairs than this are merged instead.
 _LEAST_FOR_BYTES = 96
 
@@ -15,7 +16,7 @@ _LEAST_FOR_BYTES = 96
 def _insertion(module: Module) -> None:
     with module.function("tr_sort_few", None, PTR, I64, PTR, I64) as k:
         keys, length, order, count = k.parameters
-        best = k.alloca(I64, Sort.FEW + 1)
+        best = k.alloca(I64, FEW + 1)
         with k.loop(0, k.select(count > 0, length, 0)) as i:
             key, place = keys[i].to(U64), k.slot(k.min(i, count))
             with k.forever() as placed:
@@ -46,10 +47,8 @@ def _merge(k: Function, source: V, length: V, spare: V) -> V:
                 merged.at(i + j - middle, _PAIR).store(_pair(runs, i + ((j - i) & -step)))
                 left.set(i + 1 - step)
                 right.set(j + step)
-            first, filled = (
-                k.select(left.get().eq(middle), right.get(), left.get()),
-                left.get() + right.get() - middle,
-            )
+            first = k.select(left.get().eq(middle), right.get(), left.get())
+            filled = left.get() + right.get() - middle
             with k.loop(filled, end) as i:
                 merged.at(i, _PAIR).store(_pair(runs, first + i - filled))
         current.set(merged)

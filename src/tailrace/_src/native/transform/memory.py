@@ -61,14 +61,14 @@ class Arena:
         self._gaps.insert(i, (start, end))
 
 
-def plan_memory(block: Block) -> int:
-    """Give every buffer its storage, and every block its `dying`. Return the size of the arena."""
+def plan_memory(block: Block) -> None:
+    """Give every buffer its storage, and every block its `dying`."""
     planner = _Planner()
     planner.counted.update(y.buffer for y in block.results)
     for step in block.walk():
         planner.note_counted(step)
     planner.plan(block, [])
-    return planner.arena.size
+    block.arena = planner.arena.size
 
 
 def _uses(step: Step) -> Iterable[Buffer]:
@@ -93,7 +93,7 @@ class _Planner:
             )
         if isinstance(step, Loop):
             self.counted.update(carry.buffer for carry in step.carries)
-        if isinstance(step, ListGet) and step.entry.inline_bytes is None:
+        if isinstance(step, ListGet) and step.layout.inline_bytes is None:
             self.fetched.add(step.output.buffer)
         if isinstance(step, Fork):
             self.fetched.update(step.writes())
@@ -142,7 +142,8 @@ class _Planner:
             for branch in step.branches if isinstance(step, Fork) else ():
                 outer, self.arena = self.arena, Arena()
                 self.plan(branch.block, [])
-                branch.arena, self.arena = self.arena.size, outer
+                branch.block.arena = self.arena.size
+                self.arena = outer
             self.free(ending[i])
         self.free(ending[len(block.steps)])
         block.dying = {i: [b for b in buffers if b.storage == "heap"] for i, buffers in ending.items()}

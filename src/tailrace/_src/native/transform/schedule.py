@@ -1,4 +1,4 @@
-"""Chooses how a nest's loops run: which are joined, which is a vector, and their order."""
+"""Chooses each nest's schedule: the loops to join, their order, the vector loop and the parallel ones."""
 
 from __future__ import annotations
 
@@ -6,33 +6,72 @@ import dataclasses
 import math
 from typing import NamedTuple
 
-from tailrace._src.native.codegen.emit import MOST_SHUFFLED_STRIDE
 from tailrace._src.native.ir import expr as ex
-from tailrace._src.native.ir.expr import Expr, Index
-from tailrace._src.native.ir.plan import Nest
+from tailrace._src.native.ir.expr import Index
+from tailrace._src.native.ir.plan import Block, Fork, Kernel, Nest
+from tailrace._src.native.ir.schedule import MOST_LANES, MOST_SHUFFLED_STRIDE, Level, Mode, Schedule
 from tailrace._src.native.jit.target import processor
 
 # What an extent that is not known is taken to be, when costs are compared.
 _TYPICAL = 200
+# LLVM's time grows faster than a function's length. Past this many instructions, tiny nests are kernels too.
+_MOST_INLINED = 12_000
+# An inlined nest is charged for its time only if its body costs more than this.
+_LEAST_CHARGED = 20
+# Outer loops are parallel until they have this many steps. An unknown count leaves this many loops inside.
+_ENOUGH_UNITS, _INNER_LOOPS = 32, 2
+# A unit of a vector loop has at least this many elements, which are whole cache lines.
+_LEAST_UNIT = 16
+# How many rows of a transposed result make a unit, and the shortest side that is worth squares.
+_BAND, _LEAST_SIDE = 32, 8
+
+# Rough cycles: for a plain operation, for the chain of a scalar total, and to combine the lanes of a total.
+_OPERATION, _CHAIN, _ACROSS_LANES = 0.5, 3, 10
+# For a vector: a load, each vector of a shuffled load, and the start of a gather or a scatter.
+_LOAD, _SHUFFLED, _GATHER_START = 0.7, 1.2, 6
+# For each lane: a gather, a scatter, and an access with a mask where those are slow.
+_GATHERED, _SCATTERED, _SLOW_MASK = 1.3, 2.5, 2
+_TRANSPOSED_PER_CYCLE = 3
+# A reduction takes several vectors at a time while its body stays below this cost. A tail needs many steps.
+_MOST_WIDENED_COST, _STEPS_FOR_A_TAIL = 48, 8
+# One masked body serves a loop of fewer vectors than this: with borders, and with a body of this cost.
+_BRIEF_WITH_BORDERS, _BRIEF, _COSTLY = 6, 16, 16
 
 
-class Schedule(NamedTuple):
-    nest: Nest
-    # The loops that the nest runs itself, outermost first. The reduced ones come last.
-    order: list[int]
-    # The vector loop, or None.
-    axis: int | None
-    lanes: int
-    # Rough cycles for each element.
-    cycles: float
+def schedule(block: Block, room: int = _MOST_INLINED) -> int:
+    """Give every nest in a block its schedule. Return how much more may be inlined into its driver."""
+    for i, step in enumerate(block.steps):
+        if isinstance(step, Kernel):
+            step.nests = [_scheduled(nest, step.depth) for nest in step.nests]
+        elif isinstance(step, Nest) and step.is_tiny and room > 0:
+            count = ex.product(step.extents)
+            levels = [Level(axis, Mode.UNROLLED) for axis in _ordered(step, 0, None)]
+            work = count * step.cost if step.cost > _LEAST_CHARGED else 0
+            step.schedule = Schedule(tuple(levels), work, is_inline=True)
+            # Each access also computes an address.
+            room -= count * (step.cost + len(step.loads) + len(step.writes()))
+        elif isinstance(step, Nest):
+            block.steps[i] = _scheduled(step, 0)
+        for inner in step.blocks():
+            if isinstance(step, Fork):
+                schedule(inner)
+            else:
+                room = schedule(inner, room)
+    return room
 
 
-def collapsed(nest: Nest, depth: int) -> Nest:
+def _scheduled(nest: Nest, depth: int) -> Nest:
+    nest = _collapsed(nest, depth)
+    nest.schedule = choose(nest, depth)
+    return nest
+
+
+def _collapsed(nest: Nest, depth: int) -> Nest:
     """Join neighbouring loops that step through memory as one. The first `depth` stay."""
     for inner in range(len(nest.extents) - 1, depth, -1):
         outer, extent = inner - 1, nest.extents[inner]
         alike = all((outer in some) == (inner in some) for some in (nest.reduced, nest.ordered))
-        bounded = any(ex.loops_of(n) >> outer & 3 for n in nest.extents)
+        bounded = any(ex.loops_of(n) >> outer & 0b11 for n in nest.extents)
         bare = any(store.value.op == "loop" for store in nest.stores + nest.totals)
         if alike and not bounded and not bare and ex.can_merge(nest.nodes, outer, inner, extent):
             extents = (*nest.extents[:inner], nest.extents[outer] * extent, *nest.extents[inner + 1 :])
@@ -40,79 +79,116 @@ def collapsed(nest: Nest, depth: int) -> Nest:
     return nest
 
 
+def choose(nest: Nest, depth: int) -> Schedule:
+    """Return the schedule that looks fastest. The first `depth` loops are shared with other nests."""
+    axes = range(len(nest.extents))
+    sides = nest.transposed_loops() if not depth and processor().is_x86 else None
+    if sides and all(_size(nest.extents[axis]) >= _LEAST_SIDE for axis in sides):
+        levels = [Level(axis, Mode.PARALLEL) for axis in axes if axis not in sides]
+        levels += [Level(sides[0], Mode.PARALLEL, _BAND), *(Level(axis, Mode.TRANSPOSED) for axis in sides)]
+        return Schedule(tuple(levels), ex.floor_divide(ex.product(nest.extents), _TRANSPOSED_PER_CYCLE))
+    options = [_vectorised(nest, depth, axis) for axis in reversed(axes[depth:]) if nest.can_vectorise(axis)]
+    order, vector, cycles = min([*options, _scalar(nest, depth)], key=lambda option: option.cycles)
+    levels = [vector if vector and vector.axis == axis else Level(axis) for axis in order]
+    levels = (
+        [Level(axis, Mode.PARALLEL) for axis in range(depth)] + levels if depth else _shared(nest, levels)
+    )
+    # In sixteenths of a cycle, as an index has no fractions.
+    work = ex.floor_divide(nest.most_steps(axes) * max(1, round(cycles * 16)), 16)
+    return Schedule(tuple(levels), work, vector is not None and _is_masked(nest, levels, vector))
+
+
+class _Option(NamedTuple):
+    order: list[int]
+    vector: Level | None
+    # Rough cycles for each element.
+    cycles: float
+
+
 def _size(extent: Index) -> int:
     return extent if type(extent) is int else _TYPICAL
 
 
-def _full_lanes(nest: Nest) -> int:
-    values = [
-        x for x in nest.nodes if type(x) is Expr and x.loops and x.op not in ("loop", "index", "nonnegative")
-    ]
-    sizes = {x.dtype.size for x in values} | {store.buffer.dtype.size for store in nest.stores + nest.totals}
-    if 16 in sizes:
-        return 1
-    return processor().vector_bytes // (4 if 4 in sizes else max(sizes))
+def _ordered(nest: Nest, depth: int, vector: int | None) -> list[int]:
+    """The reduced loops go last, and the vector loop last among its kind."""
+    return sorted(range(depth, len(nest.extents)), key=lambda axis: (axis in nest.reduced, axis == vector))
+
+
+def _innermost(nest: Nest, order: list[int]) -> tuple[float, list[ex.Expr]]:
+    """Return the cycles of the arithmetic that cannot be hoisted out of the innermost loop, and its loads."""
+    inside = sum(1 << axis for axis in order[-1:])
+    loads = [x for x in nest.loads if x.loops & inside]
+    return _OPERATION * (ex.total_cost(x for x in nest.nodes if x.loops & inside) - len(loads)) + 1, loads
+
+
+def _scalar(nest: Nest, depth: int) -> _Option:
+    order = _ordered(nest, depth, None)
+    cycles, loads = _innermost(nest, order)
+    cycles += _OPERATION * len(loads) + len(nest.stores)
+    return _Option(order, None, max(cycles, _CHAIN) if nest.totals else cycles)
 
 
 def _access_cycles(address: Index, axis: int, lanes: int, is_store: bool) -> float:
     step = ex.stride(address, axis)
     if step == 0:
         return 0
-    if step == 1 or (not is_store and (step == -1 or ex.is_flag(step))):
-        return 1 if is_store else 0.7
-    if not is_store and type(step) is int and 1 < step <= MOST_SHUFFLED_STRIDE:
-        return 1.2 * step
-    return lanes * (2.5 if is_store else 1.3) + 6
+    if is_store:
+        return 1 if step == 1 else lanes * _SCATTERED + _GATHER_START
+    if step in (1, -1) or ex.is_flag(step):
+        return _LOAD
+    return _SHUFFLED * step if _is_shuffled(step) else lanes * _GATHERED + _GATHER_START
 
 
-def _option(nest: Nest, loops: list[int], axis: int | None, lanes: int) -> Schedule:
-    kept = [i for i in loops if i not in nest.reduced and i != axis]
-    reduced = [i for i in loops if i in nest.reduced and i != axis]
-    if axis is not None:
-        (reduced if axis in nest.reduced else kept).append(axis)
-    order = kept + reduced
-    # The work of the innermost loop, without what can be hoisted out of it.
-    inside = sum(1 << i for i in order[-1:])
-    varying = [x for x in nest.nodes if x.loops & inside]
-    loads = [x for x in nest.loads if x.loops & inside]
-    cycles = 0.5 * (ex.total_cost(varying) - len(loads)) + 1
-    summed = math.prod(_size(nest.extents[i]) for i in nest.reduced) if not nest.scan else 1
-    if axis is None:
-        cycles += 0.5 * len(loads) + len(nest.stores)
-        return Schedule(nest, order, None, 1, max(cycles, 3) if nest.totals else cycles)
-    extent = _size(nest.extents[axis])
-    lanes = min(lanes, 1 << (extent - 1).bit_length())
-    cycles += sum(_access_cycles(x.args[1], axis, lanes, False) for x in loads)
+def _is_shuffled(step: Index | None) -> bool:
+    return type(step) is int and 1 < step <= MOST_SHUFFLED_STRIDE
+
+
+def _vectorised(nest: Nest, depth: int, axis: int) -> _Option:
+    order, extent, sizes = _ordered(nest, depth, axis), _size(nest.extents[axis]), nest.item_sizes()
+    full = processor().vector_bytes // (4 if 4 in sizes else max(sizes))
+    lanes = min(full, 1 << (extent - 1).bit_length())
+    summed = 1 if nest.scan else math.prod(_size(nest.extents[i]) for i in nest.reduced)
+    cycles, loads = _innermost(nest, order)
+    cycles += sum(_access_cycles(x.address, axis, lanes, False) for x in loads)
     cycles += sum(_access_cycles(store.address, axis, lanes, True) for store in nest.stores)
     cycles += sum(_access_cycles(total.address, axis, lanes, True) / summed for total in nest.totals)
     if extent % lanes and not processor().free_masks:
-        cycles += 2 * (len(loads) + len(nest.stores)) * lanes / max(extent, lanes)
+        cycles += _SLOW_MASK * (len(loads) + len(nest.stores)) * lanes / max(extent, lanes)
     cycles *= math.ceil(extent / lanes) / extent
     if axis in nest.reduced:
-        cycles += 10 * len(nest.totals) / summed
-    # Several vectors at a time hide the latency of each step of a reduction.
-    for _ in range(2 if type(nest.extents[axis]) is int else 1) if nest.totals else ():
-        is_long = extent >= 2 * lanes and (extent % (2 * lanes) == 0 or extent >= 8 * lanes)
-        if is_long and lanes < 64 and nest.cost * lanes < 48 * _full_lanes(nest):
+        cycles += _ACROSS_LANES * len(nest.totals) / summed
+    if nest.totals:
+        # Several vectors at a time hide the latency of each step of a reduction.
+        most = min(lanes * (4 if type(nest.extents[axis]) is int else 2), MOST_LANES)
+        while lanes < most and nest.cost * lanes < _MOST_WIDENED_COST * full:
+            if extent % (2 * lanes) and extent < _STEPS_FOR_A_TAIL * lanes:
+                break
             lanes *= 2
-    return Schedule(nest, order, axis, lanes, cycles)
+    return _Option(order, Level(axis, Mode.VECTOR, lanes), cycles)
 
 
-def schedule(nest: Nest, depth: int = 0) -> Schedule:
-    """Plan the loops after the first `depth`."""
-    nest = collapsed(nest, depth)
-    loops, lanes = list(range(depth, len(nest.extents))), _full_lanes(nest)
-    fixed = {*nest.ordered, *(nest.reduced if nest.scan else ())}
-    fixed |= {i for i in loops if any(ex.loops_of(n) >> i & 1 for n in nest.extents)}
-    options = [
-        _option(nest, loops, axis, lanes) for axis in reversed(loops) if axis not in fixed and lanes > 1
-    ]
-    return min([*options, _option(nest, loops, None, 1)], key=lambda option: option.cycles)
+def _shared(nest: Nest, levels: list[Level]) -> list[Level]:
+    """Make the outer levels parallel, until they give threads enough units."""
+    parallel: list[Level] = []
+    for axis, mode, lanes in levels:
+        if axis in nest.reduced or axis in nest.ordered or (mode is Mode.VECTOR and parallel):
+            break
+        if mode is Mode.VECTOR:
+            return [Level(axis, Mode.PARALLEL, max(lanes, _LEAST_UNIT)), *levels]
+        parallel.append(Level(axis, Mode.PARALLEL))
+        units = ex.product(nest.extents[level.axis] for level in parallel)
+        if units >= _ENOUGH_UNITS if type(units) is int else len(levels) - len(parallel) <= _INNER_LOOPS:
+            break
+    return parallel + levels[len(parallel) :]
 
 
-def work(plan: Schedule) -> Index:
-    """Return rough cycles for the whole nest."""
-    # An extent that depends on a loop is at its largest in the first step.
-    at_start = ex.reindexer([0] * len(plan.nest.extents))
-    count = ex.product(map(at_start, plan.nest.extents))
-    return ex.floor_divide(count * max(1, round(plan.cycles * 16)), 16)
+def _is_masked(nest: Nest, levels: list[Level], vector: Level) -> bool:
+    """One masked body halves the time to compile. Where masks are cheap it runs little slower."""
+    extent, steps = nest.extents[vector.axis], nest.strides(vector.axis)
+    if not processor().free_masks or type(extent) is not int:
+        return False
+    if any(ex.is_flag(step) or _is_shuffled(step) for step in steps):
+        return False
+    if nest.borders(vector.axis, (level.axis for level in levels[: levels.index(vector)])):
+        return extent < _BRIEF_WITH_BORDERS * vector.step
+    return nest.cost > _COSTLY and extent < _BRIEF * vector.step
