@@ -14,7 +14,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.values.indexed_slices import IndexedSlices as IndexedSlices
     from tailrace._src.values.module import Module as Module
     from tailrace._src.function.inspection import Operation as Operation
-    from tailrace._src.function.cache import RetracingWarning as RetracingWarning
+    from tailrace._src.function.program import RetracingWarning as RetracingWarning
     from tailrace._src.function.captures.operands import StaleCaptureWarning as StaleCaptureWarning
     from tailrace._src.core.tensor import Tensor as Tensor
     from tailrace._src.values.tensor_array import TensorArray as TensorArray
@@ -267,7 +267,7 @@ _public.install(globals(), {
     "IndexedSlices": "values.indexed_slices:IndexedSlices",
     "Module": "values.module:Module",
     "Operation": "function.inspection:Operation",
-    "RetracingWarning": "function.cache:RetracingWarning",
+    "RetracingWarning": "function.program:RetracingWarning",
     "StaleCaptureWarning": "function.captures.operands:StaleCaptureWarning",
     "Tensor": "core.tensor:Tensor",
     "TensorArray": "values.tensor_array:TensorArray",

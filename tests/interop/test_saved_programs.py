@@ -14,7 +14,7 @@ from tailrace._src.core.tensor import Cell
 from tailrace._src.formats.saved_model.write.functions import outline
 from tailrace._src.function.concrete import concrete_function
 from tailrace._src.function.inspection import variables_among
-from tailrace._src.function.tracing import Trace
+from tailrace._src.function.traces import Trace
 
 
 def traced_by(path):

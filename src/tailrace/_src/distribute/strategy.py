@@ -41,7 +41,7 @@ from tailrace._src.distribute.values import (
 )
 from tailrace._src.function import replica_calls
 from tailrace._src.function.polymorphic import Function, function
-from tailrace._src.function.tracing import refuse_tapes
+from tailrace._src.function.traces import refuse_tapes
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew

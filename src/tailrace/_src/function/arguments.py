@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -13,30 +12,23 @@ from tailrace._src.core.tree import NOTE_DEFAULTS, Form, is_cached, notes_of, sp
 from tailrace._src.core.types import TensorType
 from tailrace._src.function import keys
 from tailrace._src.function.diagnostics.printing import show
-from tailrace._src.function.keys import CUSTOM, LITERAL, OBJECT, STRUCTURE, Call, Kept, Key, NumpyValue
+from tailrace._src.function.keys import (
+    CUSTOM,
+    LITERAL,
+    OBJECT,
+    STRUCTURE,
+    Call,
+    Kept,
+    Key,
+    NumpyValue,
+    Parameters,
+)
 from tailrace._src.primitives.convert import convert
 from tailrace._src.values import structures
 from tailrace._src.values.specs import TensorSpec, TypeSpec
 
 Kind = inspect.Parameter
-_POSITIONAL = (Kind.POSITIONAL_ONLY, Kind.POSITIONAL_OR_KEYWORD)
 _ANYTHING = inspect.Signature([Kind("args", Kind.VAR_POSITIONAL), Kind("kwargs", Kind.VAR_KEYWORD)])
-
-
-@dataclasses.dataclass(eq=False, frozen=True)
-class Parameters:
-    """The parameters that a call fills, with one for each item of `*args` and `**kwargs`.
-
-    A `Signature` makes only one of each, so they compare by identity.
-    """
-
-    names: tuple[str, ...]
-    kinds: tuple[Any, ...]
-
-    def unflatten(self, values: Sequence[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        """Return the positional and the keyword arguments, given a value for each parameter."""
-        count = sum(kind in _POSITIONAL for kind in self.kinds)
-        return tuple(values[:count]), dict(zip(self.names[count:], values[count:]))
 
 
 class _Plan(NamedTuple):

@@ -23,8 +23,10 @@ from tailrace._src.function.captures.promotion import Promotions, is_worse
 from tailrace._src.function.diagnostics.printing import differences
 from tailrace._src.function.keys import Call, Key
 from tailrace._src.function.locking import TracingLock
+from tailrace._src.function.program import RetracingWarning
 from tailrace._src.function.shortcuts import Shortcuts
-from tailrace._src.function.tracing import Request, Trace, make_trace, promoted_trace
+from tailrace._src.function.traces import Trace
+from tailrace._src.function.tracing import Request, make_trace, promoted_trace
 from tailrace._src.values.streams import Retraces
 
 # A function keeps this many traces. The oldest makes way for a new one.
@@ -37,10 +39,6 @@ _FREQUENT_TRACES, _FREQUENT_CALLS = 5, 10
 _LASTING = (types.FunctionType, type, enum.Enum, DType)
 _FIX_STALE = "Keep the value in a `tf.Variable` and `assign` to it, or pass it as a tensor."
 _FIX_PINNED = "Pass the same variables each time, or use each variable only through its argument."
-
-
-class RetracingWarning(UserWarning):
-    """A function is traced for most of its calls, which is slow."""
 
 
 def _listed(reasons: Sequence[str]) -> str:
@@ -286,5 +284,3 @@ def _after_fork() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
-
-EXPORTS = {"RetracingWarning": "RetracingWarning"}

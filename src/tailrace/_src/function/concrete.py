@@ -22,7 +22,7 @@ from tailrace._src.function.inspection import Graph, variables_among
 from tailrace._src.function.keys import Call, Key
 from tailrace._src.function.program import PlacedProgram
 from tailrace._src.function.shortcuts import Callee, Shortcuts
-from tailrace._src.function.tracing import Trace
+from tailrace._src.function.traces import Trace
 from tailrace._src.primitives.replay import replay
 from tailrace._src.values import copies, streams
 from tailrace._src.values.specs import TensorSpec

@@ -16,9 +16,10 @@ from __future__ import annotations
 import dataclasses
 import enum
 import hashlib
+import inspect
 import types as python_types
 import weakref
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -272,3 +273,19 @@ def supertype(key: Key, other: Key) -> Key | None:
         return None
     parts = tuple(map(supertype, key[2], other[2]))
     return None if any(part is None for part in parts) else (*key[:2], parts)
+
+
+@dataclasses.dataclass(eq=False, frozen=True)
+class Parameters:
+    """The parameters that a call fills, with one for each item of `*args` and `**kwargs`.
+
+    A `Signature` makes only one of each, so they compare by identity.
+    """
+
+    names: tuple[str, ...]
+    kinds: tuple[Any, ...]
+
+    def unflatten(self, values: Sequence[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """Return the positional and the keyword arguments, given a value for each parameter."""
+        count = sum(kind is not inspect.Parameter.KEYWORD_ONLY for kind in self.kinds)
+        return tuple(values[:count]), dict(zip(self.names[count:], values[count:]))

@@ -26,7 +26,8 @@ from tailrace._src.function.concrete import ConcreteFunction, FunctionType, Para
 from tailrace._src.function.keys import CALL, Call, Key
 from tailrace._src.function.shortcuts import LITERALS, Callee
 from tailrace._src.function.spec_names import has_names, named_trace
-from tailrace._src.function.tracing import Options, Request, Trace
+from tailrace._src.function.traces import Trace
+from tailrace._src.function.tracing import Options, Request
 from tailrace._src.values.module import Module
 
 if TYPE_CHECKING:
@@ -250,7 +251,8 @@ class Function(Callee):
         from tailrace._src.function.diagnostics.explain.gather import explain
 
         try:
-            return explain(*self._with_instance(args), kwargs)
+            self, args = self._with_instance(args)
+            return explain(lambda call: self._trace_for(call, args, kwargs))
         except Exception as error:
             hide_library_frames(error)
             raise

@@ -29,6 +29,10 @@ _MOST_VERSIONS = 64
 _MANY_VERSIONS = 32
 
 
+class RetracingWarning(UserWarning):
+    """A function is traced for most of its calls, which is slow."""
+
+
 class Program:
     """Runs a closure on eager operands: one EagerTensor or Cell for each of its own parameters.
 
@@ -151,8 +155,6 @@ class PlacedProgram(Program):
             return Splitter(caller, thread.device).runner(graph), captured
 
     def _has_compiled(self, count: int) -> None:
-        from tailrace._src.function.cache import RetracingWarning
-
         if count >= _MANY_VERSIONS and not self._has_warned:
             self._has_warned = True
             message = (
@@ -160,3 +162,6 @@ class PlacedProgram(Program):
                 " combination of sizes. Pad the data to a few sizes, or run it on the CPU."
             )
             warn(RetracingWarning(located(message, current_line())))
+
+
+EXPORTS = {"RetracingWarning": "RetracingWarning"}

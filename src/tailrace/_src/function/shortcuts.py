@@ -6,15 +6,13 @@ import ctypes
 import inspect
 import weakref
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.tracebacks import hide_library_frames
-
-if TYPE_CHECKING:
-    from tailrace._src.function.tracing import Trace
+from tailrace._src.function.traces import Trace
 
 _MOST_SHORTCUTS = 8
 LITERALS = frozenset({int, float, bool, str, bytes, type(None)})

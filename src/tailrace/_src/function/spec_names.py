@@ -7,7 +7,8 @@ other names than a trace has therefore gives a trace of its own, which lives as 
 from __future__ import annotations
 
 from tailrace._src.function.keys import Call
-from tailrace._src.function.tracing import Request, Trace, make_trace
+from tailrace._src.function.traces import Trace
+from tailrace._src.function.tracing import Request, make_trace
 from tailrace._src.values.specs import TensorSpec
 
 

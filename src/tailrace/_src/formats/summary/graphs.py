@@ -11,7 +11,7 @@ from tailrace._src.formats import protos
 from tailrace._src.formats.summary import records, scopes
 from tailrace._src.function.concrete import ConcreteFunction
 from tailrace._src.function.inspection import Graph
-from tailrace._src.function.tracing import Trace
+from tailrace._src.function.traces import Trace
 
 # The traces that have run since `trace_on`, in order. None if graphs were not asked for.
 _seen: dict[Trace, None] | None = None

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-import gc
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -19,10 +17,17 @@ from tailrace._src.core.tracebacks import hide_library_frames
 from tailrace._src.core.tree import split
 from tailrace._src.function import keys, polymorphic
 from tailrace._src.function.concrete import ConcreteFunction
-from tailrace._src.function.diagnostics.observations import EagerWatch, GraphValues, brief, close, describe
+from tailrace._src.function.diagnostics.observations import (
+    EagerWatch,
+    GraphValues,
+    SavedState,
+    brief,
+    close,
+    describe,
+)
 from tailrace._src.function.keys import Call, Key
 from tailrace._src.function.placeholders import fill
-from tailrace._src.function.tracing import Trace
+from tailrace._src.function.traces import Trace
 from tailrace._src.primitives.convert import convert, is_tensor_like
 from tailrace._src.values import streams
 
@@ -51,32 +56,13 @@ class _Outcome(NamedTuple):
     arrays: list[Array]
 
 
-class State:
-    """The contents of every variable, random stream and iterator.
-
-    Eager code may reach any of them, so all are saved. That copies nothing until one is written.
-    """
-
-    def __init__(self) -> None:
-        self.cells = [x for x in gc.get_objects() if type(x) is Cell]
-        self._arrays = [cell.get() for cell in self.cells]
-
-    @contextlib.contextmanager
-    def restored(self) -> Iterator[None]:
+def _outcome(state: SavedState, run: Callable[[], Any]) -> _Outcome:
+    with state.restored():
         try:
-            with streams.from_start():
-                yield
-        finally:
-            for cell, array in zip(self.cells, self._arrays):
-                cell.set(array)
-
-    def outcome(self, run: Callable[[], Any]) -> _Outcome:
-        with self.restored():
-            try:
-                leaves, failure = dict(_leaves(run(), "the result")), None
-            except Exception as error:
-                leaves, failure = {}, error
-            return _Outcome(leaves, failure, [cell.get() for cell in self.cells])
+            leaves, failure = dict(_leaves(run(), "the result")), None
+        except Exception as error:
+            leaves, failure = {}, error
+        return _Outcome(leaves, failure, [cell.get() for cell in state.cells])
 
 
 def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
@@ -121,7 +107,7 @@ def _difference(what: str, eager: Any, graph: Any) -> str | None:
     )
 
 
-def _final_difference(eager: _Outcome, graph: _Outcome, state: State) -> tuple[str, Cell | None] | None:
+def _final_difference(eager: _Outcome, graph: _Outcome, state: SavedState) -> tuple[str, Cell | None] | None:
     """Describe the first difference in what the modes returned or left, with the cell that has it."""
     if eager.leaves.keys() != graph.leaves.keys():
         path = next(iter(sorted(eager.leaves.keys() ^ graph.leaves.keys())))
@@ -173,14 +159,14 @@ def _compare(function: polymorphic.Function, args: tuple[Any, ...], kwargs: dict
         # Tracing comes first, because it may make variables, which both modes must then start from.
         trace: Trace = function._trace_for(call, args, kwargs)
     except Exception as error:
-        eager = State().outcome(lambda: _eagerly(function.python_function, *arguments))
+        eager = _outcome(SavedState(), lambda: _eagerly(function.python_function, *arguments))
         if eager.error:
             raise
         return _disagreement(name, *_failure(eager, _Outcome({}, error, [])))
-    state, operands, closure = State(), call.operands(), trace.program.closure
-    graph = state.outcome(lambda: trace.results.pack(trace.program(operands)))
+    state, operands, closure = SavedState(), call.operands(), trace.program.closure
+    graph = _outcome(state, lambda: trace.results.pack(trace.program(operands)))
     watch = EagerWatch(closure, operands)
-    eager = state.outcome(lambda: watch.run(lambda: _eagerly(function.python_function, *arguments)))
+    eager = _outcome(state, lambda: watch.run(lambda: _eagerly(function.python_function, *arguments)))
     if eager.error and graph.error:
         raise graph.error
     if eager.error or graph.error:

@@ -10,6 +10,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import dataclasses
+import gc
 import sys
 import weakref
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -26,6 +27,7 @@ from tailrace._src.core.source import Source
 from tailrace._src.core.tensor import Array, Cell, EagerTensor, Tensor
 from tailrace._src.primitives.control.effects import PRINT, READ
 from tailrace._src.primitives.replay import Run, reapply, replay
+from tailrace._src.values import streams
 
 Line: TypeAlias = tuple[str, int]
 
@@ -248,3 +250,24 @@ class GraphValues:
         if observation.lines is not None and self._lines.isdisjoint(observation.lines):
             return f"{eager}, and the graph computes nothing there"
         return f"{eager}, but not in the graph"
+
+
+class SavedState:
+    """The contents of every variable, random stream and iterator.
+
+    Eager code may reach any of them, so all are saved. That copies nothing until one is written.
+    """
+
+    def __init__(self) -> None:
+        self.cells = [x for x in gc.get_objects() if type(x) is Cell]
+        self._arrays = [cell.get() for cell in self.cells]
+
+    @contextlib.contextmanager
+    def restored(self) -> Iterator[None]:
+        """Put everything back when a block ends."""
+        try:
+            with streams.from_start():
+                yield
+        finally:
+            for cell, array in zip(self.cells, self._arrays):
+                cell.set(array)

@@ -26,7 +26,7 @@ from tailrace._src.formats.saved_model.write.structures import (
     slots,
 )
 from tailrace._src.function import keys
-from tailrace._src.function.tracing import Trace
+from tailrace._src.function.traces import Trace
 from tailrace._src.passes.prune import prune
 from tailrace._src.primitives.array import lists
 from tailrace._src.primitives.convert import CONSTANT

@@ -35,7 +35,7 @@ from tailrace._src.formats.saved_model.write.structures import Kind, Unwritable,
 from tailrace._src.function import keys, replica_calls
 from tailrace._src.function.concrete import ConcreteFunction
 from tailrace._src.function.polymorphic import Function
-from tailrace._src.function.tracing import Trace
+from tailrace._src.function.traces import Trace
 from tailrace._src.values.variable import Variable
 
 DEFAULT_SIGNATURE = "serving_default"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tailrace._src.core.context import attributed_to, context, using
@@ -17,7 +17,7 @@ from tailrace._src.function.diagnostics.explain.measure import Measurement, meas
 from tailrace._src.function.diagnostics.explain.picture import dot_text
 from tailrace._src.function.diagnostics.explain.report import Explanation
 from tailrace._src.function.keys import Call
-from tailrace._src.function.polymorphic import Function
+from tailrace._src.function.traces import Trace
 from tailrace._src.passes import options
 from tailrace._src.passes.optimize import optimize
 from tailrace._src.passes.prune import prune
@@ -96,18 +96,18 @@ def _kernels(found: Measurement) -> list[Kernel]:
     return sorted(kernels, key=lambda kernel: -kernel.share)
 
 
-def explain(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Explanation:
-    """Trace a call if need be, and measure its graph."""
+def explain(find_trace: Callable[[Call], Trace]) -> Explanation:
+    """Measure the graph of a call. `find_trace` traces it if need be, and collects its operands."""
     if context.builder is not None:
         raise RuntimeError("`explain` runs a graph, so call it outside any `tf.function`.")
     with using(None), attributed_to(None):
-        trace = function._trace_for(call := Call(), args, kwargs)
+        trace = find_trace(call := Call())
         if any(node.primitive is ALL_REDUCE for node in trace.program.closure.graph.walk()):
             raise RuntimeError("`explain` cannot repeat a graph that waits for other ranks. Use one process.")
         found = measure(trace.program, call.operands())
         passes, shares = _passes(trace.program.closure, found.types), _node_shares(found)
     return Explanation(
-        signature=f"{function.name}{ConcreteFunction(trace, None).function_type}",
+        signature=f"{trace.program.name}{ConcreteFunction(trace, None).function_type}",
         seconds=found.seconds,
         runs=found.runs,
         fallback=located(f"{found.fallback}.", found.fallback.source) if found.fallback else None,

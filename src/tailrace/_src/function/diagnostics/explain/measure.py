@@ -15,7 +15,7 @@ from tailrace._src.core.graph import Closure, Graph, Node
 from tailrace._src.core.primitive import Effect
 from tailrace._src.core.tensor import Array, Cell, Tensor
 from tailrace._src.core.types import Type
-from tailrace._src.function.diagnostics.modes import State
+from tailrace._src.function.diagnostics.observations import SavedState
 from tailrace._src.function.program import Program, Runner
 from tailrace._src.native.executable import Executable
 from tailrace._src.native.jit.linker import UnsupportedError
@@ -86,7 +86,7 @@ def _undone(graph: Graph, operands: Sequence[Tensor], calls_user: bool) -> Itera
     """Give operands on which a run leaves every variable, random stream and iterator as it was."""
     if calls_user:
         # A callback reaches the real variables, and must see what the graph has written to them.
-        with State().restored():
+        with SavedState().restored():
             yield operands
     else:
         written = [x for i in graph.written if type(x := operands[i]) is Cell]
