@@ -8,20 +8,21 @@ from typing import Any, NamedTuple
 
 from tailrace._src.core import types
 from tailrace._src.core.tensor import EagerTensor, Tensor
-from tailrace._src.core.tree import NOTE_DEFAULTS, Form, is_cached, notes_of, split, split_tensor
+from tailrace._src.core.tree import NOTE_DEFAULTS, is_cached, notes_of, split, split_tensor
 from tailrace._src.core.types import TensorType
 from tailrace._src.function import keys
 from tailrace._src.function.diagnostics.printing import show
 from tailrace._src.function.keys import (
-    CUSTOM,
-    LITERAL,
-    OBJECT,
-    STRUCTURE,
+    LITERALS,
     Call,
+    CustomKey,
     Kept,
     Key,
+    LiteralKey,
     NumpyValue,
+    ObjectKey,
     Parameters,
+    StructureKey,
 )
 from tailrace._src.primitives.convert import convert
 from tailrace._src.values import structures
@@ -49,6 +50,8 @@ class Signature:
         except ValueError:
             self.python = _ANYTHING
         self._name = name
+        defaults = (p.default for p in self.python.parameters.values())
+        self.has_literal_defaults = all(type(x) in LITERALS or x is Kind.empty for x in defaults)
         self._plans: dict[Any, _Plan] = {}
         self._known: dict[Any, Parameters] = {}
 
@@ -137,16 +140,15 @@ def conform(call: Call, value: Any, key: Key, name: str, is_final: bool = False)
             refuse_notes(value, f"argument `{name}`")
         call.tensors.append(_as_tensor(call, value, key, name))
         return
-    tag = None if keys.is_tensor(key) else key[0]
-    if tag == STRUCTURE and (parts := _parts_for(value, key[1], len(key[2]))) is not None:
+    if type(key) is StructureKey and (parts := _parts_for(value, key)) is not None:
         if not isinstance(value, Tensor):
             call.structures.append(value)
-        for part, inner in zip(parts, key[2]):
+        for part, inner in zip(parts, key.parts):
             conform(call, part, inner, name, is_final and part is not value)
         return
-    if tag == CUSTOM:
-        value = key[1].cast(value, None)
-    is_kept = tag == OBJECT or (tag == LITERAL and isinstance(key[1][1], NumpyValue))
+    if type(key) is CustomKey:
+        value = key.trace_type.cast(value, None)
+    is_kept = type(key) is ObjectKey or (type(key) is LiteralKey and isinstance(key.value, NumpyValue))
     if not keys.is_subtype(actual := call.key(value, Kept.EVERYTHING if is_kept else Kept.NOTHING), key):
         raise Mismatch(f"argument `{name}` must be {show(key)}, but is {show(actual)}")
 
@@ -154,27 +156,26 @@ def conform(call: Call, value: Any, key: Key, name: str, is_final: bool = False)
 def conform_with_notes(call: Call, value: Any, example: Any, key: Key, name: str) -> tuple[Key, Any]:
     """Like `conform`, but a tensor brings its notes along. Return the key and the example that have them."""
     if type(key) is TensorType and isinstance(value, Tensor) and vars(value):
-        _, form, parts = call.key(_as_tensor(call, value, key, name))
-        return (STRUCTURE, form, (key, *map(_any_size, parts[1:]))), value
-    is_structure = not keys.is_tensor(key) and key[0] == STRUCTURE
-    if is_structure and (found := split(example)) and (parts := _parts_for(value, key[1], len(key[2]))):
-        pairs = [conform_with_notes(call, *part, name) for part in zip(parts, found.parts, key[2])]
-        return (STRUCTURE, key[1], tuple(inner for inner, _ in pairs)), found.join([x for _, x in pairs])
+        noted = call.key(_as_tensor(call, value, key, name))
+        assert isinstance(noted, StructureKey)
+        return StructureKey(noted.form, (key, *map(_any_size, noted.parts[1:]))), value
+    if type(key) is StructureKey and (found := split(example)) and (parts := _parts_for(value, key)):
+        pairs = [conform_with_notes(call, *part, name) for part in zip(parts, found.parts, key.parts)]
+        return StructureKey(key.form, tuple(inner for inner, _ in pairs)), found.join([x for _, x in pairs])
     conform(call, value, key, name)
     return key, example
 
 
 def _any_size(key: Key) -> Key:
     """A signature is there to avoid a trace for each size, also of a mask."""
-    if keys.is_tensor(key):
-        return (
-            TensorType(key.dtype, key.shape and (None,) * len(key.shape)) if type(key) is TensorType else key
-        )
-    return (*key[:2], tuple(map(_any_size, key[2])))
+    if type(key) is TensorType:
+        return TensorType(key.dtype, key.shape and (None,) * len(key.shape))
+    return StructureKey(key.form, tuple(map(_any_size, key.parts))) if type(key) is StructureKey else key
 
 
-def _parts_for(value: Any, wanted: Form, count: int) -> list[Any] | None:
-    """Return the parts of a structure in the order of a form, if it fits. A list may stand for a tuple."""
+def _parts_for(value: Any, key: StructureKey) -> list[Any] | None:
+    """Return the parts of a structure in the order of a key, if it fits. A list may stand for a tuple."""
+    wanted = key.form
     found = split_tensor(value) if isinstance(value, Tensor) and wanted.kind is Tensor else split(value)
     if found is None:
         return None
@@ -193,7 +194,7 @@ def _parts_for(value: Any, wanted: Form, count: int) -> list[Any] | None:
     if (is_like and extra) or any(name not in attributes for name in wanted.attributes):
         return None
     parts = items + [attributes[name] for name in wanted.attributes]
-    return parts if len(parts) == count else None
+    return parts if len(parts) == len(key.parts) else None
 
 
 def _as_tensor(call: Call, value: Any, key: TensorType, name: str) -> Tensor | TensorSpec:

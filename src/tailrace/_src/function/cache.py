@@ -10,9 +10,9 @@ import threading
 import types
 import weakref
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
-from tailrace._src.autograph.state.originals import pattern_of
+from tailrace._src.autograph.state.originals import Pattern, pattern_of
 from tailrace._src.core.context import context, current_line
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.source import located
@@ -21,7 +21,7 @@ from tailrace._src.function import keys
 from tailrace._src.function.captures.guards import Guard, Test
 from tailrace._src.function.captures.promotion import Promotions, is_worse
 from tailrace._src.function.diagnostics.printing import differences
-from tailrace._src.function.keys import Call, Key
+from tailrace._src.function.keys import Call, CallKey, VariableKey
 from tailrace._src.function.locking import TracingLock
 from tailrace._src.function.program import RetracingWarning
 from tailrace._src.function.shortcuts import Shortcuts
@@ -41,6 +41,17 @@ _FIX_STALE = "Keep the value in a `tf.Variable` and `assign` to it, or pass it a
 _FIX_PINNED = "Pass the same variables each time, or use each variable only through its argument."
 
 
+class _Pinned(NamedTuple):
+    """Where a trace is kept that serves only certain variables, or one pattern of identities."""
+
+    key: CallKey
+    cells: tuple[int, ...]
+    pattern: Pattern
+
+
+_Slot: TypeAlias = CallKey | _Pinned
+
+
 def _listed(reasons: Sequence[str]) -> str:
     more = f"; and {len(reasons) - 4} more" if len(reasons) > 4 else ""
     return "; ".join(reasons[:4]) + more or "a captured array lies elsewhere in memory"
@@ -53,7 +64,7 @@ def _may_come_back(guard: Guard) -> bool:
     return guard.test is Test.IDENTITY and isinstance(guard.expected(), _LASTING)
 
 
-def _evict(cache: weakref.ref[TraceCache], slot: Key, _: object) -> None:
+def _evict(cache: weakref.ref[TraceCache], slot: _Slot, _: object) -> None:
     if (alive := cache()) is not None:
         alive._drop(slot)
 
@@ -62,19 +73,19 @@ class TraceCache:
     """Finding a trace takes no lock. Making one takes this function's own."""
 
     def __init__(self) -> None:
-        self.traces: dict[Key, Trace] = {}
+        self.traces: dict[_Slot, Trace] = {}
         # Also has the keys that a more general trace was found to serve.
-        self.dispatch: dict[Key, Trace] = {}
+        self.dispatch: dict[_Slot, Trace] = {}
         self.calls = self.trace_count = 0
         self.shortcuts = Shortcuts()
         self.reasons: collections.deque[str] = collections.deque(maxlen=TRACE_LIMIT)
-        self._general: dict[Key, Trace] = {}
-        self._watches: dict[Key, list[weakref.ref[Any]]] = {}
-        self._last_key: Key = None
+        self._general: dict[_Slot, Trace] = {}
+        self._watches: dict[_Slot, list[weakref.ref[Any]]] = {}
+        self._last_key: CallKey | None = None
         self._traced_at: collections.deque[int] = collections.deque(maxlen=_FREQUENT_TRACES)
         self._warned: set[Any] = set()
         self._streams = Retraces()
-        self._variants: dict[Key, list[Trace]] = {}
+        self._variants: dict[_Slot, list[Trace]] = {}
         self._promotions = Promotions()
         # Those of all the traces, or None if none has asked which objects its arguments are.
         self._landmarks: dict[int, Any] | None = None
@@ -83,13 +94,12 @@ class TraceCache:
 
     def _reset_lock(self) -> None:
         self._lock = TracingLock()
-        self._in_progress: list[tuple[int, Key]] = []
+        self._in_progress: list[tuple[int, CallKey]] = []
 
-    def _pinned(self, key: Key, call: Call) -> Key:
-        """Return the key of a trace that serves only this call's variables, and its pattern of identities."""
-        if self._landmarks is None:
-            return key, tuple(call.cells), ()
-        return key, tuple(call.cells), pattern_of([*call.tensors, *call.structures], self._landmarks)
+    def _pinned(self, key: CallKey, call: Call) -> _Pinned:
+        landmarks = self._landmarks
+        pattern = () if landmarks is None else pattern_of([*call.tensors, *call.structures], landmarks)
+        return tuple.__new__(_Pinned, (key, tuple(call.cells), pattern))
 
     def _gather_landmarks(self, new: Sequence[Trace]) -> None:
         variants = [trace for traces in self._variants.copy().values() for trace in traces]
@@ -97,7 +107,7 @@ class TraceCache:
         asking = [trace.landmarks for trace in traces if trace.landmarks is not None]
         self._landmarks = {at: x for found in asking for at, x in found.items()} if asking else None
 
-    def find(self, key: Key, call: Call) -> Trace | None:
+    def find(self, key: CallKey, call: Call) -> Trace | None:
         """Return the trace that is known to serve a call."""
         trace = self.dispatch.get(key)
         may_be_pinned = call.cells or self._landmarks is not None
@@ -150,7 +160,7 @@ class TraceCache:
             # If another thread has changed a value meanwhile, this call has the one that the trace saw.
             return trace, self.inputs_of(trace)
 
-    def _fresh_variant(self, slot: Key, current: Trace) -> tuple[Trace, Sequence[Any]] | None:
+    def _fresh_variant(self, slot: _Slot, current: Trace) -> tuple[Trace, Sequence[Any]] | None:
         """Return the trace in a slot, or an earlier one, if it fits today's captured values."""
         variants = self._variants.get(slot, [])
         for trace in (current, *variants):
@@ -200,13 +210,13 @@ class TraceCache:
         trace.captures.learn_from(stale.captures)
         return trace
 
-    def _find_general(self, key: Key, call: Call) -> Trace | None:
+    def _find_general(self, key: CallKey, call: Call) -> Trace | None:
         best = None
         for slot, trace in list(self._general.items()):
             if slot is trace.key:
                 serves = trace.captured_cells.isdisjoint(call.cells)
             else:
-                serves = slot[1:] == self._pinned(key, call)[1:]
+                serves = slot == self._pinned(trace.key, call)
             if serves and keys.is_subtype(key, trace.key):
                 best = trace if best is None or keys.is_subtype(trace.key, best.key) else best
         if best is not None:
@@ -215,12 +225,12 @@ class TraceCache:
             self.dispatch[key if self.traces.get(best.key) is best else self._pinned(key, call)] = best
         return best
 
-    def _generalized(self, key: Key) -> Key:
+    def _generalized(self, key: CallKey) -> CallKey:
         for trace in list(self.traces.values()):
             key = keys.supertype(key, trace.key) or key
         return key
 
-    def _add(self, trace: Trace, call: Call) -> Key:
+    def _add(self, trace: Trace, call: Call) -> _Slot:
         is_pinned = (
             trace.pinned or trace.landmarks is not None or (bool(call.cells) and trace.key in self.traces)
         )
@@ -238,19 +248,19 @@ class TraceCache:
         self.shortcuts.clear()
         return slot
 
-    def _drop(self, slot: Key) -> None:
+    def _drop(self, slot: _Slot) -> None:
         """Forget a trace. The garbage collector may call this at any time, on any thread."""
         for table in (self.traces, self._general, self._watches, self._variants):
             table.pop(slot, None)
         self.dispatch = self.traces.copy()
         self.shortcuts.clear()
 
-    def _explain(self, key: Key) -> tuple[str, str]:
+    def _explain(self, key: CallKey) -> tuple[str, str]:
         """Say how a key differs from the nearest that was traced, and how to avoid that."""
         if self._last_key is None:
             return "first call", ""
         recent = [self._last_key, *(trace.key for trace in list(self.traces.values())[:-17:-1])]
-        alike = [old for old in recent if old[1] is key[1]] or recent
+        alike = [old for old in recent if old.parameters is key.parameters] or recent
         found = min((differences(key, old) for old in alike), key=len)
         if found:
             return _listed([text for text, _ in found]), found[0][1]
@@ -259,7 +269,7 @@ class TraceCache:
                 "other objects, in a function that compares them with `is`",
                 "Compare their values instead.",
             )
-        if any(not keys.is_tensor(leaf) and leaf[0] == keys.VARIABLE for leaf in keys.leaves(key)):
+        if any(type(leaf) is VariableKey for leaf in keys.leaves(key)):
             return "other variables, in a function that depends on which they are", _FIX_PINNED
         return "the earlier trace was not kept", "Pass tensors as arguments, instead of closing over them."
 

@@ -15,11 +15,12 @@ from tailrace._src.core.context import context, current_line
 from tailrace._src.core.hooks import detours
 from tailrace._src.core.tensor import Cell, Tensor
 from tailrace._src.core.tracebacks import hide_library_frames
+from tailrace._src.core.types import Type
 from tailrace._src.function import keys
 from tailrace._src.function.arguments import Kind, Mismatch, conform
 from tailrace._src.function.diagnostics.printing import show
 from tailrace._src.function.inspection import Graph, variables_among
-from tailrace._src.function.keys import Call, Key
+from tailrace._src.function.keys import Call, CustomKey, Key, VariableKey
 from tailrace._src.function.program import PlacedProgram
 from tailrace._src.function.shortcuts import Callee, Shortcuts
 from tailrace._src.function.traces import Trace
@@ -76,9 +77,9 @@ class FunctionType(inspect.Signature):
 
 
 def _constraint(key: Key, names: Any = None) -> Any:
-    if keys.is_tensor(key):
+    if isinstance(key, Type):
         return TensorSpec(key.shape, key.dtype, next(names, None) if names else None)
-    return key[1] if key[0] == keys.CUSTOM else _Shown(show(key, names))
+    return key.trace_type if type(key) is CustomKey else _Shown(show(key, names))
 
 
 def _identifier(name: str) -> str:
@@ -153,7 +154,7 @@ class ConcreteFunction(Callee):
         return call.operands()
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
-        _, parameters, parts = self._trace.key
+        parameters, parts = self._trace.key
         positional = sum(kind is not Kind.KEYWORD_ONLY for kind in parameters.kinds)
         if len(args) > positional:
             raise Mismatch(f"it takes {positional} positional arguments, but got {len(args)}")
@@ -165,7 +166,7 @@ class ConcreteFunction(Callee):
         for name, key in zip(parameters.names, parts):
             if name in given:
                 conform(call, given[name], key, name, is_final=True)
-            elif any(keys.is_tensor(k) or k[0] == keys.VARIABLE for k in keys.leaves(key)):
+            elif any(isinstance(leaf, Type | VariableKey) for leaf in keys.leaves(key)):
                 raise Mismatch(f"argument `{name}` is missing")
         return call
 
@@ -200,7 +201,8 @@ class ConcreteFunction(Callee):
     @functools.cached_property
     def function_type(self) -> FunctionType:
         """The types of the parameters, the result and the captures."""
-        (_, parameters, parts), names = self._trace.key, iter(self._trace.spec_names)
+        parameters, parts = self._trace.key
+        names = iter(self._trace.spec_names)
         typed = [
             Parameter(_identifier(name), kind, annotation=_constraint(key, names))
             for name, kind, key in zip(parameters.names, parameters.kinds, parts)
@@ -214,7 +216,7 @@ class ConcreteFunction(Callee):
     @property
     def structured_input_signature(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The positional and the keyword arguments, with a spec for each tensor."""
-        return self._trace.key[1].unflatten(self._trace.specs)  # type: ignore[no-any-return]
+        return self._trace.key.parameters.unflatten(self._trace.specs)
 
     @property
     def structured_outputs(self) -> Any:

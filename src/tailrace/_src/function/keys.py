@@ -1,14 +1,7 @@
 """Trace keys: what must be the same for two calls to share a trace.
 
-A tensor's key is its type. Any other key is a plain tuple `(tag, label, parts)`, because those are the
-quickest to build and to hash:
-
-    LITERAL    (type, value)                  numbers, strings, None, dtypes, shapes
-    VARIABLE   (type of the cell, alias)      `alias` numbers the distinct variables of the call
-    OBJECT     (type, reference)              anything else, by equality, and held weakly
-    CUSTOM     the object's `TraceType`
-    STRUCTURE  its `Form`, and its parts' keys. A tensor with notes is one too, and its own first part.
-    CALL       the `Parameters`, and the arguments' keys
+A tensor's key is its type. Most others are named tuples, because every call that Python serves builds and
+hashes its key. Such a call makes them with `_new`, which is twice as quick as the class.
 """
 
 from __future__ import annotations
@@ -20,7 +13,7 @@ import inspect
 import types as python_types
 import weakref
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -31,7 +24,7 @@ from tailrace._src.core.context import context
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import Cell, EagerTensor, Reference, SymbolicTensor, Tensor
-from tailrace._src.core.types import TensorType
+from tailrace._src.core.types import CellType, TensorType, Type
 from tailrace._src.function.gradient_arguments import OptionalGradient
 from tailrace._src.primitives.control.presence import presence
 from tailrace._src.primitives.convert import convert
@@ -39,13 +32,74 @@ from tailrace._src.values.specs import TensorSpec, TypeSpec
 from tailrace._src.values.structures import fingerprint
 from tailrace._src.values.variable import Variable
 
-Key: TypeAlias = Any
-LITERAL, VARIABLE, OBJECT, CUSTOM, STRUCTURE, CALL = range(6)
-
+_new = tuple.__new__
+# The arguments that native code can match by value.
+LITERALS = frozenset({int, float, bool, str, bytes, type(None)})
 _EXACT = frozenset({int, bool, str, bytes, type(None), range, DType, TensorShape, type(Ellipsis)})
 _VALUES = (int, str, bytes, enum.Enum, np.dtype, TypeSpec)
 _PLAIN = frozenset({tuple, list, dict})
-_SUBCLASSED = (int, str, bytes)
+
+
+@dataclasses.dataclass(eq=False, frozen=True)
+class Parameters:
+    """The parameters that a call fills, with one for each item of `*args` and `**kwargs`.
+
+    A `Signature` makes only one of each, so they compare by identity.
+    """
+
+    names: tuple[str, ...]
+    kinds: tuple[Any, ...]
+
+    def unflatten(self, values: Sequence[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """Return the positional and the keyword arguments, given a value for each parameter."""
+        count = sum(kind is not inspect.Parameter.KEYWORD_ONLY for kind in self.kinds)
+        return tuple(values[:count]), dict(zip(self.names[count:], values[count:]))
+
+
+class LiteralKey(NamedTuple):
+    """A number, string, None, dtype or shape. A float's `value` is its text."""
+
+    kind: type
+    value: Any
+
+
+class VariableKey(NamedTuple):
+    """A variable. `alias` numbers the distinct variables of the call."""
+
+    type: CellType
+    alias: int
+
+
+class ObjectKey(NamedTuple):
+    """Any other object, compared by equality and held weakly if it can be."""
+
+    kind: type
+    held: Any
+
+
+@dataclasses.dataclass(frozen=True)
+class CustomKey:
+    """An object with its own `TraceType`. This is no tuple, so that type is compared only with others."""
+
+    trace_type: Any
+
+
+class StructureKey(NamedTuple):
+    """A container, record or composite. A tensor with notes is one too, and its own first part."""
+
+    form: tree.Form
+    parts: tuple[Key, ...]
+
+
+class CallKey(NamedTuple):
+    """A whole call, with one part for each parameter."""
+
+    parameters: Parameters
+    parts: tuple[Key, ...]
+
+
+Key: TypeAlias = Type | LiteralKey | VariableKey | ObjectKey | CustomKey | StructureKey
+AnyKey: TypeAlias = Key | CallKey
 
 
 class TracingContext:
@@ -116,11 +170,13 @@ class Call:
 
     def keys(self, values: Iterable[Any], kept: Kept = Kept.NOTHING) -> tuple[Key, ...]:
         """Return the key of each value."""
-        found = []
+        found: list[Key] = []
         for value in values:
             if type(value) is EagerTensor and not value.__dict__:
                 self.tensors.append(value)
-                found.append(tuple.__new__(TensorType, (value.dtype, value._value.shape)))
+                found.append(_new(TensorType, (value.dtype, value._value.shape)))
+            elif type(value) in _EXACT:
+                found.append(_new(LiteralKey, (type(value), value)))
             else:
                 found.append(self.key(value, kept))
         return tuple(found)
@@ -129,75 +185,69 @@ class Call:
         """Return the key of a value."""
         kind = type(value)
         if kind in _EXACT:
-            return LITERAL, (kind, value), ()
+            return LiteralKey(kind, value)
         if kind is float or kind is complex:
             # As text, 0.0 differs from -0.0, and NaN equals itself.
-            return LITERAL, (kind, repr(value)), ()
+            return _new(LiteralKey, (kind, repr(value)))
         if kind in _PLAIN and (plain := tree.split(value)):
             self.structures.append(value)
-            return STRUCTURE, plain.form, self.keys(plain.parts, kept)
+            return _new(StructureKey, (plain.form, self.keys(plain.parts, kept)))
         if kind is Cell or isinstance(value, Variable):
             cell = value if kind is Cell else value._handle
             alias, _ = self.cells.setdefault(id(cell), (len(self.cells), cell))
-            return VARIABLE, (cell._type, alias), ()
+            return _new(VariableKey, (cell._type, alias))
         if isinstance(value, Tensor):
             if type(value) is SymbolicTensor and (context.builder is None or not value._owner.open):
                 raise out_of_scope(value)
             if type(value) is SymbolicTensor and presence(value) is not True:
                 optional = OptionalGradient(value._type)
                 self.tensors += optional.to_tensors(value)
-                return CUSTOM, optional, ()
+                return CustomKey(optional)
             self.tensors.append(value)
             if not value.__dict__ or id(value) in self.path:
                 return value._type
             found = tree.split_tensor(value)
-            return (
-                STRUCTURE,
-                found.form,
-                (value._type, *self._inside(value, found.parts[1:], Kept.EVERYTHING)),
-            )
+            notes = self._inside(value, found.parts[1:], Kept.EVERYTHING)
+            return StructureKey(found.form, (value._type, *notes))
         if hasattr(kind, "__tf_tracing_type__"):
             custom = value.__tf_tracing_type__(TracingContext())
             self.tensors += map(convert, custom.to_tensors(value))
-            return CUSTOM, custom, ()
+            return CustomKey(custom)
         if isinstance(value, DType):
-            return LITERAL, (DType, value), ()
+            return LiteralKey(DType, value)
         if isinstance(value, _VALUES):
             if self.abstract and isinstance(value, TensorSpec):
                 # A spec that is given twice stands for two tensors.
                 self.tensors.append(TensorSpec.from_spec(value))
                 return value._type
-            if (
-                isinstance(value, _SUBCLASSED)
-                and not isinstance(value, enum.Enum)
-                and tree.attributes_of(value)
-            ):
+            is_subclassed = isinstance(value, (int, str, bytes)) and not isinstance(value, enum.Enum)
+            if is_subclassed and tree.attributes_of(value):
                 return _with_attributes(value, value)
-            return LITERAL, (kind, value), ()
+            return LiteralKey(kind, value)
         if kind is Choice and kept is Kept.EVERYTHING:
             # An attribute that differs between the paths of the caller's graph need not be a tensor.
             return self.key(Returned(value._which, value._options))
         if id(value) in self.path:
             # A part that refers back to what holds it gets the caller's own object.
-            return OBJECT, (kind, self._hold(value)), ()
+            return ObjectKey(kind, self._hold(value))
         if structure := tree.split(value):
             self.structures.append(value)
-            return STRUCTURE, structure.form, self._parts(value, structure, kept)
+            return _new(StructureKey, (structure.form, self._parts(value, structure, kept)))
         stays = kept is Kept.EVERYTHING or (kept is Kept.SCALARS and isinstance(value, np.generic))
         if stays and isinstance(value, (np.generic, np.ndarray)):
-            return LITERAL, (kind, NumpyValue.of(value)), ()
+            return LiteralKey(kind, NumpyValue.of(value))
         if (hasattr(kind, "__array__") and not stays) or getattr(kind, "_is_weak", False):
             return self.key(convert(value))
         if kind is set or kind is frozenset:
-            return LITERAL, (kind, frozenset((type(item), item) for item in value)), ()
+            return LiteralKey(kind, frozenset((type(item), item) for item in value))
         if isinstance(value, (set, frozenset)):
             return _with_attributes(value, frozenset((type(item), item) for item in value))
         if isinstance(value, float):
             return _with_attributes(value, float.__repr__(value))
         if kind is python_types.MethodType:
             # The method itself is made anew each time that it is named.
-            return OBJECT, (kind, (self._hold(value.__self__), self._hold(value.__func__))), ()
-        return OBJECT, (kind, self._hold(value)), ()
+            return ObjectKey(kind, (self._hold(value.__self__), self._hold(value.__func__)))
+        return _new(ObjectKey, (kind, self._hold(value)))
 
     def _parts(self, value: Any, found: tree.Split, kept: Kept) -> tuple[Key, ...]:
         if isinstance(value, tree.Composite):
@@ -229,63 +279,56 @@ class Call:
 
 def _with_attributes(value: Any, contents: Hashable) -> Key:
     """Return the key of a number, string or set of a subclass. Its own equality ignores attributes."""
-    return OBJECT, (type(value), (contents, fingerprint(tree.attributes_of(value)))), ()
+    return ObjectKey(type(value), (contents, fingerprint(tree.attributes_of(value))))
 
 
-def is_tensor(key: Key) -> bool:
-    """Whether this is the key of one tensor."""
-    return type(key) is not tuple
-
-
-def leaves(key: Key) -> Iterator[Key]:
+def leaves(key: AnyKey) -> Iterator[Key]:
     """Yield the keys inside a key that are not structures."""
-    if not is_tensor(key) and key[0] in (STRUCTURE, CALL):
-        for part in key[2]:
+    if isinstance(key, (StructureKey, CallKey)):
+        for part in key.parts:
             yield from leaves(part)
     else:
         yield key
 
 
-def is_general(key: Key) -> bool:
+def is_general(key: CallKey) -> bool:
     """Whether a trace for this key may serve calls with other keys."""
-    return any(not types.is_static(k.shape) if is_tensor(k) else k[0] == CUSTOM for k in leaves(key))
+    return any(
+        not types.is_static(x.shape) if isinstance(x, Type) else type(x) is CustomKey for x in leaves(key)
+    )
 
 
-def is_subtype(key: Key, other: Key) -> bool:
-    """Whether a trace for the other key serves this one."""
-    if is_tensor(key) or is_tensor(other):
-        return bool(supertype(key, other) == other)
-    if key[0] == other[0] == CUSTOM:
-        return bool(key[1].is_subtype_of(other[1]))
-    return key[:2] == other[:2] and len(key[2]) == len(other[2]) and all(map(is_subtype, key[2], other[2]))
-
-
-def supertype(key: Key, other: Key) -> Key | None:
-    """Return the narrowest key that covers both, if there is one."""
-    if is_tensor(key) or is_tensor(other):
-        if type(key) is type(other) is TensorType and key.dtype is other.dtype:
-            return types.join(key, other)
-        return key if key == other else None
-    if key[0] == other[0] == CUSTOM:
-        joined = key[1].most_specific_common_supertype([other[1]])
-        return None if joined is None else (CUSTOM, joined, ())
-    if key[:2] != other[:2] or len(key[2]) != len(other[2]):
+def paired_parts(key: AnyKey, other: AnyKey) -> list[tuple[Key, Key]] | None:
+    """Return the parts of two structures or calls side by side, if they differ in nothing else."""
+    if isinstance(key, StructureKey) and isinstance(other, StructureKey):
+        is_alike = key.form == other.form and len(key.parts) == len(other.parts)
+    elif isinstance(key, CallKey) and isinstance(other, CallKey):
+        is_alike = key.parameters is other.parameters
+    else:
         return None
-    parts = tuple(map(supertype, key[2], other[2]))
-    return None if any(part is None for part in parts) else (*key[:2], parts)
+    return list(zip(key.parts, other.parts)) if is_alike else None
 
 
-@dataclasses.dataclass(eq=False, frozen=True)
-class Parameters:
-    """The parameters that a call fills, with one for each item of `*args` and `**kwargs`.
+def is_subtype(key: AnyKey, other: AnyKey) -> bool:
+    """Whether a trace for the other key serves this one."""
+    if isinstance(key, CustomKey) and isinstance(other, CustomKey):
+        return bool(key.trace_type.is_subtype_of(other.trace_type))
+    if isinstance(key, (StructureKey, CallKey)):
+        pairs = paired_parts(key, other)
+        return pairs is not None and all(is_subtype(*pair) for pair in pairs)
+    return bool(supertype(key, other) == other)
 
-    A `Signature` makes only one of each, so they compare by identity.
-    """
 
-    names: tuple[str, ...]
-    kinds: tuple[Any, ...]
-
-    def unflatten(self, values: Sequence[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        """Return the positional and the keyword arguments, given a value for each parameter."""
-        count = sum(kind is not inspect.Parameter.KEYWORD_ONLY for kind in self.kinds)
-        return tuple(values[:count]), dict(zip(self.names[count:], values[count:]))
+def supertype(key: AnyKey, other: AnyKey) -> Any:
+    """Return the narrowest key that covers both, if there is one."""
+    if isinstance(key, TensorType) and isinstance(other, TensorType) and key.dtype is other.dtype:
+        return types.join(key, other)
+    if isinstance(key, CustomKey) and isinstance(other, CustomKey):
+        joined = key.trace_type.most_specific_common_supertype([other.trace_type])
+        return None if joined is None else CustomKey(joined)
+    if not isinstance(key, (StructureKey, CallKey)):
+        return key if type(key) is type(other) and key == other else None
+    if (pairs := paired_parts(key, other)) is None:
+        return None
+    parts = tuple(part for pair in pairs if (part := supertype(*pair)))
+    return key._replace(parts=parts) if len(parts) == len(pairs) else None

@@ -12,8 +12,7 @@ from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.tree import Composite, Split, split
 from tailrace._src.core.types import Type
-from tailrace._src.function import keys
-from tailrace._src.function.keys import CUSTOM, LITERAL, STRUCTURE, VARIABLE, Call, Key
+from tailrace._src.function.keys import Call, CustomKey, Key, LiteralKey, StructureKey, VariableKey
 from tailrace._src.values import variable_arguments
 from tailrace._src.values.specs import CompositeSpec, TensorSpec, VariableSpec
 from tailrace._src.values.variable import StandIn, Variable, itself
@@ -26,15 +25,15 @@ def fill(
     made: Callable[[Any, Any], object] = lambda *_: None,
 ) -> Any:
     """Return `value` with `leaf(part, key)` for each leaf. `made(new, old)` hears of each structure."""
-    if keys.is_tensor(key) or key[0] != STRUCTURE:
+    if type(key) is not StructureKey:
         return leaf(value, key)
     value = Returned(value._which, value._options) if type(value) is Choice else value
     found = tree.split_tensor(value) if isinstance(value, Tensor) else split(value)
     assert found is not None
     # An earlier trace of this call may have added attributes, as set-up on first use does. They stay.
-    count = len(key[2]) - len(key[1].attributes)
-    by_name = dict(zip(key[1].attributes, key[2][count:]))
-    parts = [fill(part, inner, leaf, made) for part, inner in zip(found.items, key[2])]
+    count = len(key.parts) - len(key.form.attributes)
+    by_name = dict(zip(key.form.attributes, key.parts[count:]))
+    parts = [fill(part, inner, leaf, made) for part, inner in zip(found.items, key.parts)]
     parts += [
         fill(x, by_name[name], leaf, made) if name in by_name else x for name, x in found.attributes.items()
     ]
@@ -95,17 +94,17 @@ class Placeholders:
         return parameter
 
     def _leaf(self, value: Any, key: Key) -> Any:
-        if keys.is_tensor(key):
+        if isinstance(key, Type):
             return self.parameter(key, value.name if isinstance(value, TensorSpec) else None)
-        if key[0] == CUSTOM:
-            return key[1].placeholder_value(self)
-        if key[0] != VARIABLE:
+        if type(key) is CustomKey:
+            return key.trace_type.placeholder_value(self)
+        if type(key) is not VariableKey:
             return value
         if self._loan.pinned or type(value) not in (Variable, StandIn):
             # A subclass may do anything, so it has no stand-in.
             self._loan.pinned = True
             return itself(value)
-        return self._stand_ins.setdefault(key[1][1], StandIn(value, self._loan))
+        return self._stand_ins.setdefault(key.alias, StandIn(value, self._loan))
 
     def _remember(self, container: Any, original: Any) -> None:
         if not isinstance(container, Tensor):
@@ -131,7 +130,8 @@ def _differs(before: Split, now: Split) -> bool:
         return [id(x._cell if isinstance(x, Variable) else x) for x in parts]
 
     kept = [now.attributes.get(name, tree.UNBOUND) for name in before.form.attributes]
-    return now.form[:3] != before.form[:3] or identities([*now.items, *kept]) != identities(before.parts)
+    old, new = ((x.form.kind, x.form.names, x.form.detail) for x in (before, now))
+    return new != old or identities([*now.items, *kept]) != identities(before.parts)
 
 
 class UnknownArgument:
@@ -143,17 +143,19 @@ class UnknownArgument:
 
 def as_specs(argument: Any, key: Key) -> Any:
     """Describe an argument that a function is traced with."""
-    if keys.is_tensor(key):
+    if isinstance(key, Type):
         return TensorSpec(key.shape, key.dtype, argument._facts["name"])
-    if key[0] == VARIABLE:
-        return VariableSpec(*key[1])
-    if key[0] == LITERAL:
+    if type(key) is VariableKey:
+        return VariableSpec(key.type, key.alias)
+    if type(key) is LiteralKey:
         return argument
-    if key[0] == STRUCTURE and isinstance(argument, Tensor):
-        return as_specs(argument, key[2][0])
-    if key[0] == STRUCTURE and isinstance(argument, Composite):
+    if type(key) is not StructureKey:
+        return UnknownArgument()
+    if isinstance(argument, Tensor):
+        return as_specs(argument, key.parts[0])
+    if isinstance(argument, Composite):
         return CompositeSpec(argument)
-    if key[0] == STRUCTURE and isinstance(argument, (list, tuple, dict)) and (found := split(argument)):
-        specs = list(map(as_specs, found.parts, key[2]))
+    if isinstance(argument, (list, tuple, dict)) and (found := split(argument)):
+        specs = list(map(as_specs, found.parts, key.parts))
         return found.join(specs + [UnknownArgument()] * (len(found.parts) - len(specs)))
     return UnknownArgument()

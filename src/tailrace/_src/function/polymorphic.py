@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, overload
 from tailrace._src.core.context import context
 from tailrace._src.core.hooks import detours
 from tailrace._src.core.tracebacks import hide_library_frames
+from tailrace._src.core.types import Type
 from tailrace._src.function import keys
 from tailrace._src.function.arguments import (
     Mismatch,
@@ -23,8 +24,8 @@ from tailrace._src.function.arguments import (
 )
 from tailrace._src.function.cache import TraceCache
 from tailrace._src.function.concrete import ConcreteFunction, FunctionType, Parameter, concrete_function
-from tailrace._src.function.keys import CALL, Call, Key
-from tailrace._src.function.shortcuts import LITERALS, Callee
+from tailrace._src.function.keys import Call, CallKey, LiteralKey
+from tailrace._src.function.shortcuts import Callee
 from tailrace._src.function.spec_names import has_names, named_trace
 from tailrace._src.function.traces import Trace
 from tailrace._src.function.tracing import Options, Request
@@ -56,7 +57,7 @@ class _State:
         self.signature = Signature(function, options.name, options.input_signature is not None)
         self.cache = TraceCache()
         # The key and the arguments that `input_signature` stands for.
-        self.fixed: tuple[Key, Sequence[Any]] | None = None
+        self.fixed: tuple[CallKey, Sequence[Any]] | None = None
         self.of_replicas: weakref.WeakKeyDictionary[Any, _State] | None = None
 
 
@@ -107,7 +108,7 @@ class Function(Callee):
                 and not detours.hold_here()
                 and trace.captures.is_steady(inputs)
                 and cache.is_certain(trace)
-                and self._has_literal_defaults()
+                and self._state.signature.has_literal_defaults
             ):
                 cache.shortcuts.add(trace, args, kwargs, operands, inputs, call.objects)
             return trace.run(operands, inputs)
@@ -127,10 +128,6 @@ class Function(Callee):
         own._shortcuts = own._state.cache.shortcuts
         return own
 
-    def _has_literal_defaults(self) -> bool:
-        defaults = (p.default for p in self._state.signature.python.parameters.values())
-        return all(type(x) in LITERALS or x is inspect.Parameter.empty for x in defaults)
-
     def _with_instance(self, args: tuple[Any, ...]) -> tuple[Function, tuple[Any, ...]]:
         """Turn `Base.method(instance, ...)` into a call of the method that is bound to that instance."""
         if type(self._python) is types.FunctionType and args and isinstance(args[0], self._owners):
@@ -141,23 +138,25 @@ class Function(Callee):
 
     def _describe(
         self, call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[Key, Sequence[Any]]:
+    ) -> tuple[CallKey, Sequence[Any]]:
         """Return the key of a call and the arguments to trace it with. `call` collects its operands."""
         parameters, values = self._state.signature.bind(args, kwargs)
         if self._options.input_signature is None:
-            return (CALL, parameters, call.keys(values)), values
+            return tuple.__new__(CallKey, (parameters, call.keys(values))), values
         key, specs = self._fixed()
         try:
-            if parameters is not key[1]:
-                raise Mismatch(f"it takes ({', '.join(key[1].names)}), not ({', '.join(parameters.names)})")
-            for name, value, part in zip(parameters.names, values, key[2]):
+            if parameters is not key.parameters:
+                raise Mismatch(
+                    f"it takes ({', '.join(key.parameters.names)}), not ({', '.join(parameters.names)})"
+                )
+            for name, value, part in zip(parameters.names, values, key.parts):
                 conform(call, value, part, name)
         except Mismatch as error:
             raise TypeError(f"Binding inputs to tf.function `{self.name}` failed: {error}.") from None
         if not call.abstract and any(map(vars, call.tensors)):
             call.tensors.clear()
-            pairs = [conform_with_notes(call, *x) for x in zip(values, specs, key[2], parameters.names)]
-            return (CALL, parameters, tuple(part for part, _ in pairs)), [spec for _, spec in pairs]
+            pairs = [conform_with_notes(call, *x) for x in zip(values, specs, key.parts, parameters.names)]
+            return CallKey(parameters, tuple(part for part, _ in pairs)), [spec for _, spec in pairs]
         return key, specs
 
     def _find_trace(
@@ -180,19 +179,19 @@ class Function(Callee):
         for trace in list(self._state.cache.traces.values()):
             if trace.captures.current() is not None:
                 found.append(trace.snapshot())
-            elif all(keys.is_tensor(key) or key[0] == keys.LITERAL for key in keys.leaves(trace.key)):
-                args, kwargs = trace.key[1].unflatten(trace.specs)
+            elif all(isinstance(key, Type | LiteralKey) for key in keys.leaves(trace.key)):
+                args, kwargs = trace.key.parameters.unflatten(trace.specs)
                 found.append(self.get_concrete_function(*args, **kwargs)._trace)
         return found
 
-    def _fixed(self) -> tuple[Key, Sequence[Any]]:
+    def _fixed(self) -> tuple[CallKey, Sequence[Any]]:
         state = self._state
         if state.fixed is None:
             try:
                 parameters, specs = state.signature.bind(with_examples(self.input_signature), {})
             except TypeError as error:
                 raise TypeError(f"input_signature does not fit the parameters. {error}") from None
-            state.fixed = (CALL, parameters, Call(abstract=True).keys(specs)), specs
+            state.fixed = CallKey(parameters, Call(abstract=True).keys(specs)), specs
         return state.fixed
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:

@@ -36,5 +36,5 @@ def calls_of(function: Function) -> list[Arguments]:
     of_replicas = function._state.of_replicas
     states = list(of_replicas.values()) if of_replicas else []
     traces = [trace for state in states for trace in state.cache.traces.values()]
-    calls = [trace.key[1].unflatten(trace.specs) for trace in traces]
+    calls = [trace.key.parameters.unflatten(trace.specs) for trace in traces]
     return [*filter(_is_plain, calls), *_GIVEN_TO_RUN.get(function._state, {}).values()]

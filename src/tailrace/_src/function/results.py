@@ -12,7 +12,8 @@ import numpy as np
 from tailrace._src.core import tree
 from tailrace._src.core.graph import Closure, Graph
 from tailrace._src.core.tensor import Cell, Reference, Tensor
-from tailrace._src.function.keys import LITERAL, OBJECT, STRUCTURE, Key, is_tensor
+from tailrace._src.core.types import Type
+from tailrace._src.function.keys import Key, LiteralKey, ObjectKey, StructureKey
 from tailrace._src.primitives.convert import convert
 from tailrace._src.values.variable import itself
 
@@ -22,8 +23,8 @@ Packer: TypeAlias = Callable[[Sequence[Any]], Any]
 def _python_value(value: Any) -> tuple[Packer, Key]:
     """Return the packer and the key of a leaf that stays as it is."""
     if value is None or isinstance(value, (int, float, str, bytes, Cell)):
-        return lambda flat: value, (LITERAL, (type(value), value), ())
-    key = OBJECT, (type(value), Reference(value)), ()
+        return lambda flat: value, LiteralKey(type(value), value)
+    key = ObjectKey(type(value), Reference(value))
     if type(value) in (set, bytearray, np.ndarray):
         # As with a list, each call's result has its own.
         return lambda flat: copy.copy(value), key
@@ -53,7 +54,7 @@ class Results:
     @property
     def is_one_tensor(self) -> bool:
         """Whether the graph's only result is the function's, so that there is nothing to pack."""
-        return is_tensor(self.key) and not self._notes
+        return isinstance(self.key, Type) and not self._notes
 
     def without_notes(self, closure: Closure) -> Closure:
         """Return the function's graph as its type describes it."""
@@ -104,7 +105,7 @@ class Results:
                 " own parts refers back to. Return it without the cycle."
             )
         packers, join = [pack for pack, _ in taken], found.join
-        key = STRUCTURE, found.form, tuple(key for _, key in taken)
+        key = StructureKey(found.form, tuple(key for _, key in taken))
         return lambda flat: join([pack(flat) for pack in packers]), key
 
 

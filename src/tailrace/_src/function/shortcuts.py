@@ -12,10 +12,10 @@ import numpy as np
 
 from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.tracebacks import hide_library_frames
+from tailrace._src.function.keys import LITERALS
 from tailrace._src.function.traces import Trace
 
 _MOST_SHORTCUTS = 8
-LITERALS = frozenset({int, float, bool, str, bytes, type(None)})
 
 
 class Shortcuts(list[Any]):
@@ -42,7 +42,8 @@ class Shortcuts(list[Any]):
             return
         from tailrace._src.native.python import fast_call
 
-        names, leaves = trace.key[1].names, list[Any]()
+        names = trace.key.parameters.names
+        leaves: list[Any] = []
 
         def described(value: Any) -> Any:
             if (type(value) is EagerTensor and not vars(value)) or type(value) is np.ndarray:

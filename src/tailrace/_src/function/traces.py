@@ -18,7 +18,7 @@ from tailrace._src.core.graph import Closure
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Array, Cell, SymbolicTensor, Tensor
 from tailrace._src.function.captures.operands import Captures, Frozen
-from tailrace._src.function.keys import Call, Key
+from tailrace._src.function.keys import Call, CallKey
 from tailrace._src.function.program import PlacedProgram, Program
 from tailrace._src.function.results import Results
 from tailrace._src.function.taped import call_with_tapes
@@ -80,7 +80,7 @@ def refuse_tapes(message: str) -> None:
 class Trace:
     """One graph of a function. Its operands are a call's tensors, and then its distinct cells."""
 
-    key: Key
+    key: CallKey
     program: Program
     results: Results
     captures: Captures

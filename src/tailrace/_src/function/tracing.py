@@ -25,7 +25,7 @@ from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Cell
 from tailrace._src.function.captures.operands import Captures, StaleCaptureWarning
 from tailrace._src.function.captures.promotion import is_worse
-from tailrace._src.function.keys import Call, Key
+from tailrace._src.function.keys import Call, CallKey
 from tailrace._src.function.placeholders import Placeholders, as_specs, structures_in
 from tailrace._src.function.program import PlacedProgram
 from tailrace._src.function.results import Results
@@ -56,7 +56,7 @@ class Request(NamedTuple):
 
     function: Callable[..., Any]
     options: Options
-    key: Key
+    key: CallKey
     values: Sequence[Any]
     call: Call
 
@@ -133,9 +133,9 @@ class _Attempt:
                     builder.capture(cell)
                 loan.pinned = bool(cells) and not options.autograph and identity.may_ask(function, values)
                 placeholders = Placeholders(builder, call, loan, originals)
-                arguments = placeholders.arguments(key[1].names, values, key[2])
-                specs = list(map(as_specs, arguments, key[2]))
-                results = self._results(*key[1].unflatten(arguments))
+                arguments = placeholders.arguments(key.parameters.names, values, key.parts)
+                specs = list(map(as_specs, arguments, key.parts))
+                results = self._results(*key.parameters.unflatten(arguments))
                 graph, captured = builder.finish(results.tensors)
             finally:
                 # The graph's tensors refer to the builder, which must not keep all that was read alive.

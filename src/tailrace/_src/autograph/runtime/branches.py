@@ -10,9 +10,7 @@ from tailrace._src.autograph import upcalls
 from tailrace._src.autograph.captures import following
 from tailrace._src.autograph.runtime import iteration, merging
 from tailrace._src.autograph.runtime.merging import NO_CELLS, Thunk
-from tailrace._src.autograph.state.journal import (
-    cells_of,
-)
+from tailrace._src.autograph.state.journal import cells_of
 from tailrace._src.autograph.state.tracing import NOTHING, UNBOUND, Unreachable, active, refusal
 from tailrace._src.autograph.values import choices, runtime_lists, trees
 from tailrace._src.autograph.values.numbers import Number, number

@@ -26,12 +26,7 @@ from tailrace._src.autograph.state import key_order
 from tailrace._src.autograph.state.journal import check_iterator
 from tailrace._src.autograph.state.tracing import UNBOUND, attributes_of, new, real_text
 from tailrace._src.autograph.values import choices, layouts, runtime_lists
-from tailrace._src.autograph.values.numbers import (
-    Number,
-    insist,
-    number,
-    width_of,
-)
+from tailrace._src.autograph.values.numbers import Number, insist, number, width_of
 from tailrace._src.autograph.values.staged_arrays import StagedArray
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.primitives.control import control_flow

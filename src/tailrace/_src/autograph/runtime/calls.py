@@ -11,19 +11,9 @@ from tailrace._src.autograph import upcalls
 from tailrace._src.autograph.captures import following
 from tailrace._src.autograph.libraries import is_library_class, is_user_function
 from tailrace._src.autograph.rewrite import functions
-from tailrace._src.autograph.runtime import (
-    builtins,
-    containers,
-    identity,
-    library_calls,
-)
+from tailrace._src.autograph.runtime import builtins, containers, identity, library_calls
 from tailrace._src.autograph.state.journal import cell_value, kind_of
-from tailrace._src.autograph.state.tracing import (
-    active,
-    is_mutable_class,
-    new,
-    note_parts,
-)
+from tailrace._src.autograph.state.tracing import active, is_mutable_class, new, note_parts
 from tailrace._src.autograph.values import choices, runtime_lists
 from tailrace._src.core.argument_use import Use, use_of
 from tailrace._src.core.context import context

@@ -10,24 +10,13 @@ import numpy as np
 
 from tailrace._src.autograph import upcalls
 from tailrace._src.autograph.captures import following
-from tailrace._src.autograph.runtime import (
-    absent_gradients,
-    branches,
-    folds,
-    identity,
-    iteration,
-    merging,
-)
+from tailrace._src.autograph.runtime import absent_gradients, branches, folds, identity, iteration, merging
 from tailrace._src.autograph.runtime.merging import NO_CELLS, Thunk
 from tailrace._src.autograph.state import originals
 from tailrace._src.autograph.state.journal import cells_of, kind_of, will_write
 from tailrace._src.autograph.state.tracing import UNBOUND, active, new, real_text, refusal
 from tailrace._src.autograph.values import choices, filtered_lists, layouts, runtime_lists, trees
-from tailrace._src.autograph.values.numbers import (
-    OPERATORS,
-    Number,
-    number,
-)
+from tailrace._src.autograph.values.numbers import OPERATORS, Number, number
 from tailrace._src.autograph.values.staged_arrays import StagedArray
 from tailrace._src.core.context import context
 from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor

@@ -184,7 +184,7 @@ class Builder:
             tracing.aliases.note_choice(made, choice, not outer <= self.dropped)
 
 
-_Mutable: TypeAlias = "trees.Record | trees.Listed"
+_Mutable: TypeAlias = layouts.Record | layouts.Listed
 
 
 def _any_of(options: list[layouts.Layout]) -> layouts.Layout:

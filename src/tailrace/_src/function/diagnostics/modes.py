@@ -15,7 +15,8 @@ from tailrace._src.core.source import LIBRARY, Source, located
 from tailrace._src.core.tensor import Array, Cell, EagerTensor, Tensor
 from tailrace._src.core.tracebacks import hide_library_frames
 from tailrace._src.core.tree import split
-from tailrace._src.function import keys, polymorphic
+from tailrace._src.core.types import Type
+from tailrace._src.function import polymorphic
 from tailrace._src.function.concrete import ConcreteFunction
 from tailrace._src.function.diagnostics.observations import (
     EagerWatch,
@@ -25,7 +26,7 @@ from tailrace._src.function.diagnostics.observations import (
     close,
     describe,
 )
-from tailrace._src.function.keys import Call, Key
+from tailrace._src.function.keys import Call, CallKey, CustomKey, Key
 from tailrace._src.function.placeholders import fill
 from tailrace._src.function.traces import Trace
 from tailrace._src.primitives.convert import convert, is_tensor_like
@@ -75,18 +76,21 @@ def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
         yield path, value
 
 
-def _eager_arguments(key: Key, values: Sequence[Any], call: Call) -> tuple[tuple[Any, ...], dict[str, Any]]:
+def _eager_arguments(
+    key: CallKey, values: Sequence[Any], call: Call
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """Return the arguments with tensors for NumPy arrays and specs, as the graph sees them."""
     tensors = iter(call.tensors)
 
     def leaf(value: Any, part: Key) -> Any:
-        if keys.is_tensor(part):
+        if isinstance(part, Type):
             return next(tensors)
-        for _ in part[1].to_tensors(value) if part[0] == keys.CUSTOM else ():
-            next(tensors)
+        if type(part) is CustomKey:
+            for _ in part.trace_type.to_tensors(value):
+                next(tensors)
         return value
 
-    return key[1].unflatten([fill(*pair, leaf) for pair in zip(values, key[2])])  # type: ignore[no-any-return]
+    return key.parameters.unflatten([fill(*pair, leaf) for pair in zip(values, key.parts)])
 
 
 def _difference(what: str, eager: Any, graph: Any) -> str | None:

@@ -26,6 +26,7 @@ from tailrace._src.formats.saved_model.write.structures import (
     slots,
 )
 from tailrace._src.function import keys
+from tailrace._src.function.keys import LiteralKey
 from tailrace._src.function.traces import Trace
 from tailrace._src.passes.prune import prune
 from tailrace._src.primitives.array import lists
@@ -52,7 +53,7 @@ class Outline:
     def keywords(self) -> list[str]:
         """A distinct name for each input."""
         names, given = Names(fold=str), self.trace.spec_names
-        labels = self.trace.key[1].names[: len(self.args)]
+        labels = self.trace.key.parameters.names[: len(self.args)]
         owners = {
             slot.position: label
             for label, value in (*zip(labels, self.args), *self.kwargs.items())
@@ -67,7 +68,8 @@ class Outline:
 
 def outline(trace: Trace, lenient: bool, defaults: Mapping[str, Any] | None = None) -> Outline:
     """Describe a trace. Unless `lenient`, raise Unwritable for a Python argument that no file can hold."""
-    (graph, _), (_, parameters, parts), name = trace.program.closure, trace.key, trace.program.name
+    graph, name = trace.program.closure.graph, trace.program.name
+    parameters, parts = trace.key
     arguments = Outliner([x._facts["name"] for x in graph.parameters[: len(trace.spec_names)]], lenient)
     values = []
     for label, key in zip(parameters.names, parts):
@@ -87,7 +89,7 @@ def outline(trace: Trace, lenient: bool, defaults: Mapping[str, Any] | None = No
             ) from None
     try:
         for leaf in keys.leaves(trace.results.key):
-            if not keys.is_tensor(leaf) and leaf[1][0] is Cell:
+            if type(leaf) is LiteralKey and leaf.kind is Cell:
                 raise Refused("a variable's handle")
         result = Outliner([""] * len(graph.results), lenient=True, is_result=True).outline(trace.results.key)
     except Refused as error:

@@ -18,6 +18,7 @@ from tailrace._src.core.primitive import Effect
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import Cell, EagerTensor, Tensor
 from tailrace._src.core.tracebacks import hide_library_frames, warn
+from tailrace._src.core.types import Type
 from tailrace._src.formats import files, protos
 from tailrace._src.formats.checkpoint import trackable
 from tailrace._src.formats.checkpoint.bundle import write_bundle
@@ -121,7 +122,7 @@ def _traces(function: Function) -> list[Trace]:
         return [concrete._trace]
 
     def vagueness(trace: Trace) -> tuple[int, int]:
-        shapes = [key.shape for key in keys.leaves(trace.key) if keys.is_tensor(key)]
+        shapes = [key.shape for key in keys.leaves(trace.key) if isinstance(key, Type)]
         return shapes.count(None), sum(shape.count(None) for shape in shapes if shape)
 
     return sorted([*function._current_traces(), *_traces_for_replicas(function)], key=vagueness)
@@ -292,7 +293,8 @@ class _Model:
         count = len(function.inputs)
         proto.allowed_positional_arguments = 0 if is_signature and count > 1 else count
         named: list[tuple[str, Any]] = [
-            (name, Kind.POSITIONAL_OR_KEYWORD) for name in function.trace.key[1].names[: len(function.args)]
+            (name, Kind.POSITIONAL_OR_KEYWORD)
+            for name in function.trace.key.parameters.names[: len(function.args)]
         ]
         named += [(name, Kind.KEYWORD_ONLY) for name in function.kwargs]
         # A keyword may be any string, but then only the flat list of names can say so.

@@ -14,12 +14,12 @@ from tailrace._src.core.dtypes import DType
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import EagerTensor
 from tailrace._src.core.tree import Form
-from tailrace._src.core.types import CellType, TensorType
+from tailrace._src.core.types import CellType, TensorType, Type
 from tailrace._src.data import Dataset, DatasetIterator
 from tailrace._src.formats import protos
 from tailrace._src.formats.protos.tensors import shape_proto, tensor_proto
 from tailrace._src.function import keys
-from tailrace._src.function.keys import LITERAL, OBJECT, STRUCTURE, VARIABLE, Key
+from tailrace._src.function.keys import CustomKey, Key, LiteralKey, StructureKey, VariableKey
 from tailrace._src.values.indexed_slices import IndexedSlices
 from tailrace._src.values.specs import TensorSpec, VariableSpec
 
@@ -73,26 +73,28 @@ class Outliner:
 
     def outline(self, key: Key) -> Any:
         """Return the structure for a key."""
-        if keys.is_tensor(key):
+        if isinstance(key, Type):
             if type(key) is not TensorType:
                 raise Refused("a TensorArray. Use its `stack()`")
             self.count += 1
             return Slot(self.count - 1, key, self.names[self.count - 1])
-        tag, label, parts = key
-        if tag == VARIABLE:
-            return Slot(len(self.names) + label[1], label[0], alias=label[1])
-        kind = label[0] if tag in (LITERAL, OBJECT, STRUCTURE) else type(label)
+        if isinstance(key, VariableKey):
+            return Slot(len(self.names) + key.alias, key.type, alias=key.alias)
+        if isinstance(key, CustomKey):
+            kind = type(key.trace_type)
+        else:
+            kind = key.form.kind if isinstance(key, StructureKey) else key.kind
         if issubclass(kind, (Dataset, DatasetIterator)):
             raise Refused("a Dataset. Pass its elements instead")
-        if tag == STRUCTURE:
-            return self._with_attributes(label, parts)
-        if tag == LITERAL:
-            value = float(label[1]) if kind is float else label[1]
+        if isinstance(key, StructureKey):
+            return self._with_attributes(key.form, key.parts)
+        if isinstance(key, LiteralKey):
+            value = float(key.value) if kind is float else key.value
             if isinstance(value, keys.NumpyValue) and value.scalar is not None:
                 value = value.scalar.item()
             if kind is not complex and isinstance(value, (type(None), int, float, str, DType, TensorShape)):
                 return value
-        if tag == keys.CUSTOM:
+        if isinstance(key, CustomKey):
             raise Refused(f"an object with its own trace type, {kind.__name__}. Pass its tensors instead")
         return self._unwritable(kind, None)
 
@@ -107,7 +109,7 @@ class Outliner:
         plain = self._structure(form.kind, form.names, list(map(self.outline, parts[:count])))
         for name, key in zip(form.attributes, parts[count:]):
             described = f"a {form.kind.__name__} with the attribute `{name}`"
-            if any(keys.is_tensor(x) or x[0] in (VARIABLE, keys.CUSTOM) for x in keys.leaves(key)):
+            if any(isinstance(x, Type | VariableKey | CustomKey) for x in keys.leaves(key)):
                 part = self.outline(key)
                 # The fields of a named tuple cannot be private.
                 if isinstance(plain, Record) and not name.startswith("_"):
@@ -116,7 +118,7 @@ class Outliner:
                     raise Refused(f"{described}. Pass that as an argument of its own")
                 elif not self.is_result:
                     raise Unwritable(described)
-            elif key[0] == LITERAL and not self.lenient and issubclass(form.kind, (Sequence, Mapping)):
+            elif type(key) is LiteralKey and not self.lenient and issubclass(form.kind, (Sequence, Mapping)):
                 # The loaded function would take a container with any other value there.
                 raise Unwritable(described)
         return plain
