@@ -13,8 +13,8 @@ import numpy as np
 
 from tailrace._src.core import dtypes, types
 from tailrace._src.core.dispatch import static_value
+from tailrace._src.core.match import made_by, operand
 from tailrace._src.core.tensor import Tensor, rank_of, static_dims
-from tailrace._src.passes.match import made_by, operand
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew

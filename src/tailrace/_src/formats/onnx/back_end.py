@@ -10,11 +10,11 @@ import numpy as np
 
 from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import apply, static_value
+from tailrace._src.core.match import made_by, operand
 from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.tensor import SymbolicTensor, Tensor, rank_of
 from tailrace._src.core.types import Dims, TensorType, is_static
 from tailrace._src.passes.decompose import BackEnd, always, is_floating
-from tailrace._src.passes.match import made_by, operand
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import argsort, gather
 from tailrace._src.primitives.convert import convert
