@@ -7,10 +7,10 @@ from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
 
 
-def made_by(x: Tensor, primitive: Primitive) -> Node | None:
-    """Return the node that made `x`, if it applies this primitive."""
+def made_by(x: Tensor | None, *primitives: Primitive) -> Node | None:
+    """Return the node that made `x`, if it applies one of these primitives."""
     node = x._node if type(x) is SymbolicTensor else None
-    return node if node and node.primitive is primitive else None
+    return node if node and node.primitive in primitives else None
 
 
 def operand(node: Node, position: int = 0) -> Tensor:

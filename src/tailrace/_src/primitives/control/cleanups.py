@@ -12,8 +12,9 @@ from typing import Any
 
 from tailrace._src.core import dtypes
 from tailrace._src.core.graph import Graph, Node
+from tailrace._src.core.match import made_by
 from tailrace._src.core.primitive import Effect, Kind, Primitive
-from tailrace._src.core.tensor import SymbolicTensor, Tensor
+from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.types import TensorType
 from tailrace._src.primitives.convert import convert
 
@@ -41,8 +42,7 @@ CLEANUP_OVER = Primitive(
 
 def failing_node(condition: Tensor) -> Node | None:
     """If a branch on this condition is a cleanup, return the node that says so."""
-    node = condition._node if type(condition) is SymbolicTensor else None
-    return node if node is not None and node.primitive is FAILING else None
+    return made_by(condition, FAILING)
 
 
 def clean_up(

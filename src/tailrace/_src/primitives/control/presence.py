@@ -16,9 +16,9 @@ import numpy as np
 from tailrace._src.core import dtypes
 from tailrace._src.core.builder import GraphBuilder, inner_builder
 from tailrace._src.core.dispatch import apply, static_value
-from tailrace._src.core.graph import Node
+from tailrace._src.core.match import made_by, operand
 from tailrace._src.core.primitive import Primitive
-from tailrace._src.core.tensor import SymbolicTensor, Tensor
+from tailrace._src.core.tensor import Tensor
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.batching import Batch
 from tailrace._src.primitives.control.control_flow import bind_cond
@@ -57,16 +57,6 @@ FLAGGED = Primitive(
 )
 
 
-def _made_by(x: Tensor | None, *primitives: Primitive) -> Node | None:
-    node = x._node if type(x) is SymbolicTensor else None
-    return node if node is not None and node.primitive in primitives else None
-
-
-def _operand(node: Node, position: int) -> Tensor:
-    x = node.operands[position]
-    return x if x._origin is None else x._origin
-
-
 def as_flag(flag: Flag) -> Flag:
     """Return a flag as a Python bool, if its value is known."""
     if isinstance(flag, bool):
@@ -77,40 +67,40 @@ def as_flag(flag: Flag) -> Flag:
 
 def presence(g: Tensor | None) -> Flag:
     """Return whether a gradient is present. Any other tensor always is."""
-    node = _made_by(g, GATE, FLAGGED)
-    return g is not None if node is None else as_flag(_operand(node, 1))
+    node = made_by(g, GATE, FLAGGED)
+    return g is not None if node is None else as_flag(operand(node, 1))
 
 
 def ungated(g: Tensor) -> Tensor:
     """Return a tensor that equals `g` where that is present, and may hold anything elsewhere."""
-    node = _made_by(g, GATE, FLAGGED)
-    return g if node is None else _operand(node, 0)
+    node = made_by(g, GATE, FLAGGED)
+    return g if node is None else operand(node)
 
 
 def unflagged(g: Tensor) -> Tensor:
     """Return `g` as a tensor that is always present, with zeros where `g` is absent."""
-    return ew.identity(g) if _made_by(g, GATE, FLAGGED) else g
+    return ew.identity(g) if made_by(g, GATE, FLAGGED) else g
 
 
 def negation(flag: Flag) -> Flag:
     """Return `not flag`."""
     if isinstance(flag, bool):
         return not flag
-    node = _made_by(flag, ew.invert)
-    return ew.invert(flag) if node is None else _operand(node, 0)
+    node = made_by(flag, ew.invert)
+    return ew.invert(flag) if node is None else operand(node)
 
 
 def is_same(a: Flag, b: Flag) -> bool:
     """Whether two flags are plainly equal."""
     if a is b or isinstance(a, bool) or isinstance(b, bool):
         return a is b
-    node = _made_by(a, ew.invert)
-    return node is not None and _negates(b, _operand(node, 0))
+    node = made_by(a, ew.invert)
+    return node is not None and _negates(b, operand(node))
 
 
 def _negates(a: Tensor, b: Tensor) -> bool:
-    node = _made_by(a, ew.invert)
-    return node is not None and _operand(node, 0) is b
+    node = made_by(a, ew.invert)
+    return node is not None and operand(node) is b
 
 
 def either(a: Flag, b: Flag) -> Flag:
@@ -146,7 +136,7 @@ def gate(g: Tensor | None, flag: Flag, zeroed: bool = False) -> Tensor | None:
         return g
     if own is False:
         return None
-    primitive = FLAGGED if zeroed and not _made_by(g, GATE) else GATE
+    primitive = FLAGGED if zeroed and not made_by(g, GATE) else GATE
     return apply(primitive, ungated(g), convert(both(flag, own)))
 
 
@@ -160,7 +150,7 @@ def flagged(g: Tensor, flag: Flag) -> Tensor:
 def add(a: Tensor, b: Tensor) -> Tensor:
     """Add two gradients that are tensors. The sum is present where either is."""
     first, second = presence(a), presence(b)
-    if first is second and _made_by(a, GATE) and _made_by(b, GATE):
+    if first is second and made_by(a, GATE) and made_by(b, GATE):
         return apply(GATE, ungated(a) + ungated(b), convert(first))
     return flagged(a + b, either(first, second))
 

@@ -59,8 +59,7 @@ def _right_gradient(g: Tensor, y: Tensor, a: Tensor, b: Tensor, batch: int, inne
     return contract(_adjoint(a, batch, rank_of(a) - inner), g, batch, rank_of(a) - batch - inner)
 
 
-def batch_contract(examples: Batch, a: Tensor, b: Tensor, batch: int, inner: int) -> Tensor:
-    """The batching rule of `MATMUL`."""
+def _batch(examples: Batch, a: Tensor, b: Tensor, batch: int, inner: int) -> Tensor:
     if all(examples.flags):
         return contract(a, b, batch + 1, inner)
     # The examples become more rows or more columns of one product.
@@ -69,7 +68,7 @@ def batch_contract(examples: Batch, a: Tensor, b: Tensor, batch: int, inner: int
     return ix.move_axis(contract(a, ix.move_axis(b, 0, -1), batch, inner), -1, 0)
 
 
-MATMUL = Primitive("matmul", _infer, _evaluate, [_left_gradient, _right_gradient], batch=batch_contract)
+MATMUL = Primitive("matmul", _infer, _evaluate, [_left_gradient, _right_gradient], batch=_batch)
 
 
 def contract(a: Tensor, b: Tensor, batch: int = 0, inner: int = 1) -> Tensor:
