@@ -7,22 +7,16 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from tailrace._src.core import errors
+from tailrace._src.core.primitive import Kind, Primitive
 from tailrace._src.core.source import Source
 from tailrace._src.core.types import is_open_cell
 from tailrace._src.formats.export.model import Complaint, brief, op_name
 from tailrace._src.native.pipeline import Emitted
 from tailrace._src.native.python import callbacks
-from tailrace._src.primitives.control.collectives import ALL_REDUCE
-from tailrace._src.primitives.control.control_flow import COND, WHILE
-from tailrace._src.primitives.control.effects import ASSIGN, CALLBACK, CHECK, PRINT, READ
+from tailrace._src.passes.refusals import Target, stated_reason
+from tailrace._src.primitives.control.effects import ASSIGN, CHECK, READ
 
 _MARK = re.compile("\ue000([0-9]+)\ue001")
-_REASONS = {
-    CALLBACK: "calls back into Python",
-    PRINT: "calls back into Python",
-    COND: "gives a tensor whose rank depends on the values of tensors",
-    WHILE: "gives a tensor whose rank depends on the values of tensors",
-}
 
 
 class Report(NamedTuple):
@@ -77,15 +71,21 @@ def report_of(site: callbacks.Site) -> Report:
     return Report(code, _MARK.sub("%lld", text) if words else text, words)
 
 
+def _reason(primitive: Primitive) -> str:
+    if primitive.kind in (Kind.BRANCH, Kind.LOOP):
+        return "gives a tensor whose rank depends on the values of tensors"
+    return stated_reason(Target.NATIVE, primitive) or "has no native code, and needs Python"
+
+
 def problems(generated: Emitted, nodes: list[Any]) -> Iterator[tuple[str, Source | None]]:
     """Name what cannot run without Python."""
     for site in generated.plan.sites:
         if isinstance(site, callbacks.PythonSite) and site.node.primitive is not CHECK:
-            reason = _REASONS.get(site.node.primitive, "has no native code, and needs Python")
-            yield f"`{op_name(site.node)}` {reason}", site.source
-    yield from (("`all_reduce` needs MPI", node.source) for node in nodes if node.primitive is ALL_REDUCE)
+            yield f"`{op_name(site.node)}` {_reason(site.node.primitive)}", site.source
     for node in nodes:
         if node.primitive in (READ, ASSIGN) and is_open_cell(node.operands[0]._type):
             yield f"`{op_name(node)}` uses a variable whose shape is not fixed", node.source
-    special = {name.split("_")[1] for name in generated.module.externals if name.startswith("scipy_")}
-    yield from ((f"`{op_name(node)}` needs SciPy", node.source) for node in nodes if op_name(node) in special)
+        # Native code can do these, but only in this process.
+        reason = stated_reason(Target.C, node.primitive)
+        if reason and not stated_reason(Target.NATIVE, node.primitive):
+            yield f"`{op_name(node)}` {reason}", node.source

@@ -19,15 +19,10 @@ from tailrace._src.formats.onnx.lists import Items
 from tailrace._src.formats.onnx.loop_carries import LoopCarries
 from tailrace._src.formats.onnx.operators import RULES, rule, update_slice
 from tailrace._src.formats.onnx.scope import InexpressibleError, Scope, Value
+from tailrace._src.passes.refusals import Target, stated_reason
 from tailrace._src.primitives.array.gather import SCATTER
 from tailrace._src.primitives.control.control_flow import COND, WHILE
 from tailrace._src.primitives.control.effects import INVALID
-
-_REASONS = {
-    "callback": "calls back into Python",
-    "print": "calls back into Python",
-    "deferred": "needs a rank or axes that depend on the values of tensors",
-}
 
 
 def translate(g: Scope, graph: Graph, operands: Sequence[Any]) -> list[Any]:
@@ -62,8 +57,9 @@ def _node(g: Scope, node: Node, operands: Sequence[Any]) -> Sequence[Any]:
         )
         return (_cond if primitive is COND else _while)(g, node, operands, written)
     kinds = {x.dtype.kind for x in (*node.operands, *node.outputs)}
-    if name in _REASONS or (name not in RULES and "c" not in kinds):
-        raise InexpressibleError(_REASONS.get(name, "has no ONNX operator"))
+    reason = stated_reason(Target.ONNX, primitive)
+    if reason or (name not in RULES and "c" not in kinds):
+        raise InexpressibleError(reason or "has no ONNX operator")
     if "s" in kinds:
         raise InexpressibleError("works on strings")
     # onnxruntime's optimiser takes an Expand from 1 to 0 for one that does nothing.

@@ -1,0 +1,64 @@
+"""The primitives for which a target has neither a rule nor a decomposition, and why.
+
+Native code then calls Python, batching loops over the examples, XLA leaves the node to native code, and a
+SavedModel keeps only TensorFlow's operations. An export fails, with the reason.
+"""
+
+from __future__ import annotations
+
+import enum
+
+from tailrace._src.core.primitive import Primitive
+
+
+class Target(enum.Flag):
+    """What a graph can be turned into."""
+
+    NATIVE = enum.auto()
+    BATCHING = enum.auto()
+    XLA = enum.auto()
+    GRAPHDEF = enum.auto()
+    EXACT_GRAPHS = enum.auto()
+    ONNX = enum.auto()
+    C = enum.auto()
+
+
+_COMPILED = Target.NATIVE | Target.C
+_BACK_ENDS = _COMPILED | Target.XLA | Target.ONNX
+_OF_STRINGS = """as_string to_number string_length string_case string_strip substr string_join reduce_join
+    regex_full_match regex_replace"""
+_OF_WHOLE_STRINGS = "string_split string_format string_ranks characters decode_raw"
+_ROOTS = "sylvester sqrtm logm"
+_SOLVERS = "triangular_solve solve inv tridiagonal_solve"
+_FACTORS = f"cholesky slogdet lu qr svd singular_values eigh eig {_SOLVERS} {_ROOTS}"
+_BESSEL = "j0 j1 k0 k1 k0e k1e y0 y1"
+_SERIES = "polygamma zeta gammainc_by_shape"
+_SPECIAL = f"gammaln psi gammainc gammaincc betainc erfinv ndtri i0 i1 i0e i1e dawsn {_BESSEL}"
+
+# Each reason completes a sentence that starts with the primitive's name.
+REFUSALS: list[tuple[Target, str, str]] = [
+    (~Target.GRAPHDEF, "callback", "calls back into Python"),
+    (_BACK_ENDS | Target.BATCHING, "print", "calls back into Python"),
+    (~Target.GRAPHDEF, "deferred", "needs a rank or axes that depend on the values of tensors"),
+    (~Target.NATIVE, "all_reduce", "needs MPI"),
+    (~Target(0), "opaque call same meet replica", "is only there for a tape or a strategy"),
+    (Target.EXACT_GRAPHS, "summed", "is only there for a strategy"),
+    (~Target.GRAPHDEF, "tf_op", "is only there to be written to a GraphDef"),
+    (~Target.ONNX, "operator", "is only there to be written to ONNX"),
+    (_BACK_ENDS | Target.BATCHING, "rank", "becomes a constant once its graph is loaded"),
+    (_BACK_ENDS, f"{_OF_STRINGS} {_OF_WHOLE_STRINGS}", "works on strings"),
+    (_COMPILED, f"{_FACTORS} det fft rfft irfft {_SERIES}", "has no native code, and needs Python"),
+    (Target.C, _SPECIAL, "needs SciPy"),
+    (Target.XLA, f"{_ROOTS} {_BESSEL}", "has no counterpart in XLA"),
+    (Target.ONNX, f"{_FACTORS} {_SPECIAL} {_SERIES}", "has no ONNX operator"),
+    (Target.XLA | Target.BATCHING, "nonzero", "has a shape that depends on the values of tensors"),
+    (Target.BATCHING, _OF_WHOLE_STRINGS, "looks at a whole example to shape or order its result"),
+    (Target.BATCHING, "assign check", "has an effect for each example"),
+    (Target.BATCHING, "constant iota invalid list_new read", "takes no tensor that could be batched"),
+]
+
+
+def stated_reason(target: Target, primitive: Primitive) -> str | None:
+    """Return why a target has no rule for a primitive, if it refuses it."""
+    found = (why for targets, names, why in REFUSALS if target in targets and primitive.name in names.split())
+    return next(found, None)
