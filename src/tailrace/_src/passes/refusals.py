@@ -43,6 +43,7 @@ REFUSALS: list[tuple[Target, str, str]] = [
     (~Target.NATIVE, "all_reduce", "needs MPI"),
     (~Target(0), "opaque call same meet replica", "is only there for a tape or a strategy"),
     (Target.EXACT_GRAPHS, "summed", "is only there for a strategy"),
+    (~Target(0), "update", "is only there to be handed to Python, as one step"),
     (~Target.GRAPHDEF, "tf_op", "is only there to be written to a GraphDef"),
     (~Target.ONNX, "operator", "is only there to be written to ONNX"),
     (_BACK_ENDS | Target.BATCHING, "rank", "becomes a constant once its graph is loaded"),
