@@ -131,7 +131,7 @@ def _deferred_backward(
     useful = reached_from(flow(record.attrs["probe"]), gs)
     active = [i for i in range(len(operands)) if wanted[i] and useful >> i & 1]
 
-    @op
+    @op(result=[operands[i]._type.shape for i in active])
     def gradient(operands: Sequence[Tensor], gs: Sequence[Tensor | None]) -> list[Tensor]:
         # Fresh tensors, because one tensor may be several operands.
         own = [identity(x) if i in active and x.dtype.kind != "o" else x for i, x in enumerate(operands)]

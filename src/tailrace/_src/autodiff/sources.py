@@ -80,7 +80,7 @@ def seed(target: Tensor, given: Any = None) -> Tensor | None:
     return broadcast_like(unflagged(g), target)
 
 
-@op
+@op(result="like")
 def broadcast_like(x: Tensor, like: Tensor) -> Tensor:
     """Broadcast `x` to the shape of `like`."""
     return ix.broadcast(x, dims(like))

@@ -68,7 +68,7 @@ def _rows(x: Tensor, replica: Size, replicas: int) -> Tensor:
     return x[slice(*rows_of(dim(x, 0), replica, replicas))]
 
 
-@op
+@op(result=())
 def _has_rows(x: Tensor) -> Tensor:
     return convert(dim(x, 0) > 0)
 

@@ -25,7 +25,7 @@ def _replicas(name: str) -> int:
     return get_strategy().num_replicas_in_sync
 
 
-@op
+@op(result=())
 def _sum(x: Tensor) -> Tensor:
     return reduce(x, range(rank_of(x)))
 
@@ -39,7 +39,7 @@ def _weighted(losses: Tensor, weights: Tensor) -> Tensor:
     return losses * ew.cast(weights, losses.dtype)
 
 
-@op
+@op(result=())
 def _batch_size(losses: Tensor) -> Tensor:
     if not rank_of(losses):
         raise ValueError("`per_example_loss` must have a batch axis, unless `global_batch_size` is given.")

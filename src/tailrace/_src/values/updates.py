@@ -28,7 +28,7 @@ def _mismatch(value: Tensor, delta: Tensor) -> Exception:
     return rejection(ShapeError(problem), "assign")
 
 
-@op
+@op(result="value")
 def _combined(value: Tensor, delta: Tensor, primitive: ew.Elementwise) -> Tensor:
     if not types.compatible(value._type.shape, delta._type.shape):
         raise _mismatch(value, delta)
@@ -63,7 +63,7 @@ def _updated(array: Array, delta: Tensor, primitive: ew.Elementwise) -> Any:
         return primitive(old, delta)._value
 
 
-@op
+@op(result="value")
 def _scattered(value: Tensor, updates: Tensor, indices: Tensor, by_rows: bool, combine: str) -> Tensor:
     return scatter(value, *_scatter_operands(value, updates, indices, by_rows), 0, combine)
 
@@ -131,7 +131,7 @@ def _fitted(value: Tensor, part: Tensor, key: Sequence[Any]) -> tuple[Tensor, li
     return ix.reshape(ix.broadcast(part, found.shape), found.lengths), found.start, found.step
 
 
-@op
+@op(result="value")
 def _with_region(value: Tensor, part: Tensor, key: list[Any]) -> Tensor:
     return ix.update_slice(value, *_fitted(value, part, [slice(*p) if type(p) is list else p for p in key]))
 

@@ -27,7 +27,7 @@ def _order(count: int, rank: int) -> list[int]:
     return [*range(2, 2 * count + 1, 2), 0, *range(1, 2 * count, 2), *range(2 * count + 1, rank + count)]
 
 
-@op
+@op(paddings=2)
 def space_to_batch_nd(input: Any, block_shape: Any, paddings: Any, name: str | None = None) -> Tensor:
     """Pad the axes after the batch, cut them into blocks, and make a batch of each offset in a block."""
     x, name = convert(input), "space_to_batch"
@@ -49,7 +49,7 @@ def space_to_batch(input: Any, block_shape: Any, paddings: Any, name: str | None
     return space_to_batch_nd(input, block_shape, paddings)
 
 
-@op
+@op(crops=2)
 def batch_to_space(input: Any, block_shape: Any, crops: Any, name: str | None = None) -> Tensor:
     """Undo `space_to_batch`, and crop where that padded. An integer `block_shape` is a square."""
     x, name = convert(input), "batch_to_space"

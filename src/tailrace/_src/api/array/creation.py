@@ -19,6 +19,7 @@ from tailrace._src.core.tensor import SymbolicTensor, Tensor, rank_of
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import as_indices
 from tailrace._src.primitives.control.effects import require
+from tailrace._src.primitives.control.rank_rules import FLAT
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import constant as from_array
 from tailrace._src.primitives.convert import convert, is_tensor_like
@@ -121,14 +122,14 @@ def _one(dtype: DType) -> Tensor:
 
 
 @shortcut(shortcuts.zeros)
-@op
+@op(shape=1)
 def zeros(shape: Any, dtype: Any = dtypes.float32, name: str | None = None, layout: None = None) -> Tensor:
     """Return a tensor of zeros."""
     return ix.zeros(as_sizes(shape), as_dtype(dtype))
 
 
 @shortcut(shortcuts.ones)
-@op
+@op(shape=1)
 def ones(shape: Any, dtype: Any = dtypes.float32, name: str | None = None, layout: None = None) -> Tensor:
     """Return a tensor of ones."""
     return ix.broadcast(_one(as_dtype(dtype)), as_sizes(shape))
@@ -142,7 +143,7 @@ def _scalar(x: Tensor, name: str, what: str) -> Tensor:
 
 @uses(Use.TEXT)
 @shortcut(shortcuts.fill)
-@op
+@op(dims=1, value=0)
 def fill(dims: Any, value: Any, name: str | None = None, layout: None = None) -> Tensor:
     """Return a tensor of shape `dims` in which every element is a scalar `value`."""
     return ix.broadcast(_scalar(convert(value), "fill", "value"), as_sizes(dims))
@@ -164,7 +165,7 @@ def ones_like(input: Any, dtype: Any = None, name: str | None = None, layout: No
     return ix.broadcast(_one(_optional_dtype(dtype) or x.dtype), dims(x))
 
 
-@op
+@op(num_rows=0, num_columns=0, batch_shape=1)
 def eye(
     num_rows: Any,
     num_columns: Any = None,
@@ -245,7 +246,7 @@ def range_(
     return result
 
 
-@op
+@op(num=0)
 def linspace(start: Any, stop: Any, num: Any, name: str | None = None, axis: Any = 0) -> Tensor:
     """Return `num` evenly spaced values from `start` to `stop`, both included, along a new axis."""
     start = convert(start)
@@ -262,7 +263,7 @@ def linspace(start: Any, stop: Any, num: Any, name: str | None = None, axis: Any
     return ew.select(index == 0, start, inner)
 
 
-@op
+@op(args=FLAT)
 def meshgrid(*args: Any, indexing: str = "xy", name: str | None = "meshgrid") -> list[Tensor]:
     """Spread each of N vectors over an N-dimensional grid. "xy" swaps the first two axes; "ij" does not."""
     if indexing not in ("xy", "ij"):
@@ -279,7 +280,7 @@ def meshgrid(*args: Any, indexing: str = "xy", name: str | None = "meshgrid") ->
 
 
 @shortcut(shortcuts.one_hot)
-@op
+@op(depth=0, on_value=0, off_value=0, axis=0)
 def one_hot(
     indices: Any,
     depth: Any,
@@ -312,7 +313,7 @@ def one_hot(
     return ew.select(hot, ew.stop_gradient(on), ew.stop_gradient(off))
 
 
-@op
+@op(maxlen=0)
 def sequence_mask(
     lengths: Any, maxlen: Any = None, dtype: Any = dtypes.bool_, name: str | None = None
 ) -> Tensor:

@@ -14,10 +14,12 @@ from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.errors import DTypeError, NotStaticError, ShapeError
 from tailrace._src.core.tensor import Tensor, rank_of, static_dims
+from tailrace._src.core.types import Shape
 from tailrace._src.primitives.array import gather as picking
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import as_indices, nonzero, scatter
 from tailrace._src.primitives.control.effects import require
+from tailrace._src.primitives.control.rank_rules import known_shape, sizes_of
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert, convert_all
 from tailrace._src.primitives.math import elementwise as ew
@@ -42,7 +44,7 @@ def _batch_positions(x: Tensor, index: Tensor, batch_dims: int, name: str) -> tu
 
 
 @shortcut(shortcuts.gather)
-@op
+@op(axis=0)
 def gather(
     params: Any,
     indices: Any,
@@ -117,7 +119,7 @@ def gather_nd(
     return picking.gather(x, positions + columns)
 
 
-@op
+@op(result="tensor")
 def _scatter_nd(tensor: Any, indices: Any, updates: Any, combine: str, policy: str) -> Tensor:
     whole, updates = convert_all((tensor, updates))
     if whole.dtype is dtypes.bool_ and combine == "add":
@@ -129,7 +131,7 @@ def _scatter_nd(tensor: Any, indices: Any, updates: Any, combine: str, policy: s
     return ix.take(result, 0) if rank_of(x) > rank_of(whole) else ix.slice_axis(result, 0, 0, dims(whole)[0])
 
 
-@op
+@op(result=sizes_of("shape"))
 def scatter_nd(
     indices: Any, updates: Any, shape: Any, bad_indices_policy: str = "", name: str | None = None
 ) -> Tensor:
@@ -189,7 +191,7 @@ def _unravel(flat: Tensor, sizes: tuple[Size, ...]) -> list[Tensor]:
     return [flat, *reversed(coordinates)]
 
 
-@op
+@op(result=2)
 def _true_coordinates(condition: Tensor) -> Tensor:
     sizes = dims(condition)
     flat = nonzero(ix.reshape(ew.cast(condition, dtypes.bool_), [product(sizes)]))
@@ -210,7 +212,7 @@ def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None)
     return ew.select(condition, x, y)
 
 
-@op
+@op(dims=1)
 def unravel_index(indices: Any, dims: Any, name: str | None = None) -> Tensor:
     """Turn row-major positions in a shape into coordinates, which lie along the first axis."""
     index, sizes = as_indices(indices), as_sizes(dims)
@@ -245,7 +247,14 @@ def dynamic_partition(
     return [picking.gather(rows, [nonzero(owners == i)]) for i in range(num_partitions)]
 
 
-@op
+def _stitched_shape(call: Any) -> Shape:
+    for index, part in zip(map(known_shape, call.indices), map(known_shape, call.data)):
+        if index is not None and part is not None:
+            return (None, *part[len(index) :])
+    return None
+
+
+@op(result=_stitched_shape)
 def dynamic_stitch(indices: Any, data: Any, name: str | None = None) -> Tensor:
     """Merge tensors into one, with `data[m][i]` at row `indices[m][i]`. The last of duplicates wins."""
     if len(indices) != len(data) or not len(data):

@@ -14,6 +14,7 @@ from tailrace._src.core.tensor import Tensor, rank_of, static_dims
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import as_indices, gather, scatter, take_along
 from tailrace._src.primitives.control.effects import require
+from tailrace._src.primitives.control.rank_rules import flat_without_axis, length_of, per_axis_of, rank_like
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert, convert_all, is_tensor_like
 from tailrace._src.primitives.math import elementwise as ew
@@ -57,7 +58,7 @@ def _parts(values: Sequence[Any]) -> list[Tensor]:
 
 
 @shortcut(shortcuts.concat)
-@op
+@op(values=rank_like("values"), axis=0)
 def concat(values: Any, axis: Any, name: str | None = "concat") -> Tensor:
     """Join tensors along an axis that they have."""
     if not isinstance(values, (list, tuple)):
@@ -82,7 +83,7 @@ def _python_axis(axis: Any, rank: int) -> int:
 
 
 @shortcut(shortcuts.stack)
-@op
+@op(values=rank_like("values"), axis=0)
 def stack(values: Any, axis: Any = 0, name: str | None = "stack") -> Tensor:
     """Join tensors of one shape along a new axis."""
     if isinstance(values, (list, tuple)) and any(map(is_tensor_like, values)):
@@ -124,7 +125,7 @@ def _may_be_open(n: Size) -> bool:
 
 
 @shortcut(shortcuts.split)
-@op
+@op(num_or_size_splits=1, axis=0)
 def split(
     value: Any, num_or_size_splits: Any, axis: Any = 0, num: Any = None, name: str | None = "split"
 ) -> list[Tensor]:
@@ -156,7 +157,7 @@ def split(
     return ix.split(x, lengths, axis)
 
 
-@op
+@op(input_=length_of("begin", "size"), begin=per_axis_of("input_"), size=per_axis_of("input_"))
 def slice_(input_: Any, begin: Any, size: Any, name: str | None = None) -> Tensor:
     """Take `size[i]` elements along each axis, from `begin[i]`. A size of -1 takes all the rest."""
     x, starts, counts = convert(input_), as_sizes(begin), list(as_sizes(size))
@@ -172,7 +173,7 @@ def slice_(input_: Any, begin: Any, size: Any, name: str | None = None) -> Tenso
     return ix.slice_(x, starts, counts)
 
 
-@op
+@op(begin=1, end=1, strides=1)
 def strided_slice(
     input_: Any,
     begin: Any,
@@ -232,7 +233,7 @@ def _mirror(x: Tensor, axis: int, low: Size, high: Size, skip: int) -> Tensor:
     return ix.concat([before, x, after], axis)
 
 
-@op
+@op(tensor=length_of("paddings"), paddings=2, constant_values=0)
 def pad(
     tensor: Any, paddings: Any, mode: str = "CONSTANT", constant_values: Any = 0, name: str | None = None
 ) -> Tensor:
@@ -258,7 +259,7 @@ def pad(
 
 
 @shortcut(shortcuts.tile)
-@op
+@op(input=length_of("multiples"), multiples=per_axis_of("input"))
 def tile(input: Any, multiples: Any, name: str | None = None) -> Tensor:
     """Lay `multiples[i]` copies of `input` end to end along each axis."""
     x, counts = convert(input), as_sizes(multiples)
@@ -273,7 +274,7 @@ def tile(input: Any, multiples: Any, name: str | None = None) -> Tensor:
     return ix.reshape(copies, [product(pair) for pair in zip(counts, sizes)])
 
 
-@op
+@op(input=flat_without_axis, repeats=1, axis=0)
 def repeat(input: Any, repeats: Any, axis: Any = None, name: str | None = None) -> Tensor:
     """Repeat each element along an axis, by one count or its own. Without `axis`, flatten first."""
     x, counts = convert(input), as_indices(repeats)
@@ -297,7 +298,7 @@ def repeat(input: Any, repeats: Any, axis: Any = None, name: str | None = None) 
 
 
 @shortcut(shortcuts.roll)
-@op
+@op(shift=0, result="input")
 def roll(input: Any, shift: Any, axis: Any, name: str | None = None) -> Tensor:
     """Move elements `shift` places along `axis`, wrapping around. Both may be lists."""
     x, shifts, axes = convert(input), as_sizes(shift), static_ints(axis, "axis")
@@ -314,14 +315,14 @@ def roll(input: Any, shift: Any, axis: Any, name: str | None = None) -> Tensor:
     return x
 
 
-@op
+@op(result="tensor")
 def reverse(tensor: Any, axis: Any, name: str | None = None) -> Tensor:
     """Reverse the order along a list of axes."""
     x = convert(tensor)
     return ix.flip(x, as_axes(axis, rank_of(x), "reverse"))
 
 
-@op
+@op(seq_lengths=1, result="input")
 def reverse_sequence(
     input: Any, seq_lengths: Any, seq_axis: Any = None, batch_axis: Any = None, name: str | None = None
 ) -> Tensor:

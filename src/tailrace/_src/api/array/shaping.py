@@ -15,6 +15,7 @@ from tailrace._src.core.errors import DTypeError, NotStaticError, ShapeError
 from tailrace._src.core.shapes import TensorShape, shape_of
 from tailrace._src.core.tensor import Tensor, rank_of, static_dims
 from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.control.rank_rules import FLAT, length_of, rank_like, sizes_of
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert, convert_all
 from tailrace._src.primitives.math import elementwise as ew
@@ -43,7 +44,7 @@ def index_dtype(dtype: Any, name: str) -> DType:
     return found
 
 
-@op
+@op(result=1)
 def shape(input: Any, out_type: Any = None, name: str | None = None) -> Tensor:
     """Return the dimensions as a vector. Unlike `x.shape`, it has every one when the graph runs."""
     return ix.size_tensor(dims(convert(input)), index_dtype(out_type, "shape"))
@@ -54,7 +55,7 @@ def shape_n(input: Any, out_type: Any = dtypes.int32, name: str | None = None) -
     return [shape(x, out_type) for x in input]
 
 
-@op
+@op(result=())
 def size(input: Any, out_type: Any = None, name: str | None = None) -> Tensor:
     """Return the number of elements."""
     count, dtype = product(dims(convert(input))), as_dtype(out_type or dtypes.int32)
@@ -64,7 +65,7 @@ def size(input: Any, out_type: Any = None, name: str | None = None) -> Tensor:
     return ix.size_tensor(count, dtype)
 
 
-@op
+@op(result=())
 def rank(input: Any, name: str | None = None) -> Tensor:
     """Return the number of dimensions."""
     return ix.size_tensor(rank_of(convert(input)), dtypes.int32)
@@ -96,7 +97,7 @@ def _missing_size(old: Sequence[Size], others: Sequence[Size]) -> Size:
 
 
 @shortcut(shortcuts.reshape)
-@op
+@op(tensor=FLAT, shape=1)
 def reshape(tensor: Any, shape: Any, name: str | None = None) -> Tensor:
     """Give the elements another shape. One size may be -1, and is then worked out from the others."""
     x, sizes = convert(tensor), as_sizes(shape)
@@ -119,7 +120,7 @@ def reshape(tensor: Any, shape: Any, name: str | None = None) -> Tensor:
 
 
 @shortcut(shortcuts.expand_dims)
-@op
+@op(axis=0)
 def expand_dims(input: Any, axis: Any, name: str | None = None) -> Tensor:
     """Insert a dimension of size 1."""
     x = convert(input)
@@ -143,7 +144,7 @@ def squeeze(input: Any, axis: Any = None, name: str | None = None) -> Tensor:
 
 
 @shortcut(shortcuts.transpose)
-@op
+@op(a=length_of("perm"), result=rank_like("a"))
 def transpose(a: Any, perm: Any = None, conjugate: bool = False, name: str | None = "transpose") -> Tensor:
     """Put axis `perm[i]` at position `i`. By default the axes are reversed."""
     x = convert(a)
@@ -155,7 +156,7 @@ def transpose(a: Any, perm: Any = None, conjugate: bool = False, name: str | Non
     return ix.transpose(ew.conj(x) if conjugate and x.dtype.is_complex else x, perm)
 
 
-@op
+@op(result=sizes_of("shape"))
 def broadcast_to(input: Any, shape: Any, name: str | None = None) -> Tensor:
     """Repeat `input` along new leading dimensions and dimensions of size 1, to reach `shape`."""
     return new_source(ix.broadcast(convert(input), as_sizes(shape)), input)
@@ -169,7 +170,7 @@ def broadcast_static_shape(shape_x: Any, shape_y: Any) -> TensorShape:
         raise ValueError(str(error)) from None
 
 
-@op
+@op(result=1)
 def broadcast_dynamic_shape(shape_x: Any, shape_y: Any) -> Tensor:
     """Return, as a vector, the shape that two vectors of sizes broadcast to."""
     vectors = convert_all([shape_x, shape_y])

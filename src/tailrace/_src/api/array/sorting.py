@@ -26,7 +26,7 @@ def _order(x: Tensor, axis: int, direction: str) -> Tensor:
     return ix.move_axis(picking.argsort(ix.move_axis(x, axis, -1), direction == "DESCENDING"), -1, axis)
 
 
-@op
+@op(result="values")
 def sort(values: Any, axis: Any = -1, direction: str = "ASCENDING", name: str | None = None) -> Tensor:
     """Sort along an axis. NaN counts as the largest value."""
     x = convert(values)
@@ -34,7 +34,7 @@ def sort(values: Any, axis: Any = -1, direction: str = "ASCENDING", name: str | 
     return take_along(x, _order(x, axis, direction), axis)
 
 
-@op
+@op(result="values")
 def argsort(
     values: Any, axis: Any = -1, direction: str = "ASCENDING", stable: bool = False, name: str | None = None
 ) -> Tensor:
@@ -43,7 +43,7 @@ def argsort(
     return ew.cast(_order(x, as_axis(axis, rank_of(x), "argsort"), direction), dtypes.int32)
 
 
-@op
+@op(result="values")
 def searchsorted(
     sorted_sequence: Any,
     values: Any,
@@ -91,7 +91,7 @@ def _first_occurrences(x: Tensor) -> Tensor:
     return scatter(index, gather(order, [run_start]), [order])
 
 
-@op
+@op(x=1)
 def unique(x: Any, out_idx: Any = dtypes.int32, name: str | None = None) -> Unique:
     """Return a vector's distinct values in the order that they first occur, and each element's index."""
     x, dtype = ew.identity(convert(x)), index_dtype(out_idx, "unique")
@@ -103,7 +103,7 @@ def unique(x: Any, out_idx: Any = dtypes.int32, name: str | None = None) -> Uniq
     return Unique(gather(x, [nonzero(is_first)]), gather(number, [first]))
 
 
-@op
+@op(x=1)
 def unique_with_counts(x: Any, out_idx: Any = dtypes.int32, name: str | None = None) -> UniqueWithCounts:
     """Return what `unique` does, and how often each value occurs."""
     y, idx = unique(x, out_idx)

@@ -21,6 +21,7 @@ from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array import lists
 from tailrace._src.primitives.control.effects import require
+from tailrace._src.primitives.control.rank_rules import rank_like
 from tailrace._src.primitives.control.scan import sweep
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert
@@ -29,7 +30,7 @@ from tailrace._src.values import structures
 from tailrace._src.values.specs import TensorSpec
 
 
-@op
+@op(result=())
 def _count_rows(x: Tensor) -> Tensor:
     return convert(dim(x, 0), dtypes.int64)
 
@@ -39,7 +40,7 @@ def _take_row(x: Tensor, index: Size) -> Tensor:
     return ix.take(x, index)
 
 
-@op
+@op(result=rank_like("stacked"))
 def _shaped_if_empty(stacked: Tensor, row: Tensor) -> Tensor:
     """Without any rows, `stacked` cannot know their unknown dimensions, so it takes those of `row`."""
     count, *shape = dims(stacked)
@@ -48,7 +49,7 @@ def _shaped_if_empty(stacked: Tensor, row: Tensor) -> Tensor:
     return ix.reshape(stacked, [count, *(choose(count == 0, m, n) for m, n in zip(dims(row), shape))])
 
 
-@op
+@op(first=rank_like("rest", -1), rest=rank_like("first", 1))
 def _with_first(first: Tensor, rest: Tensor, reverse: bool) -> Tensor:
     parts = [ix.insert_axes(first, [0]), rest]
     return ix.concat(parts[::-1] if reverse else parts, 0)

@@ -50,7 +50,7 @@ def _length(x: Tensor) -> Size:
     return dim(x, 0) if x._type.shape is not None else _unranked_length(x)
 
 
-@op
+@op(result=())
 def _unranked_length(x: Tensor) -> Tensor:
     return convert(_length(x), dtypes.int64)
 
@@ -90,7 +90,7 @@ def vectorized_map(
     return structures.map_structure(lambda y: None if y is None else next(stacked), result)
 
 
-@op
+@op(result=())
 def _count(y: Tensor, shared: int) -> Tensor:
     return convert(product(dims(y)[shared:]), dtypes.int64)
 

@@ -22,7 +22,7 @@ from tailrace._src.primitives.math.reductions import reduce
 from tailrace._src.values.gradients import new_source
 
 
-@op
+@op(result=())
 def _all(holds: Tensor) -> Tensor:
     return reduce(holds, range(rank_of(holds)), "minimum") if rank_of(holds) else holds
 

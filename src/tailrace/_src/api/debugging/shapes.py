@@ -15,12 +15,12 @@ from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.sizes import Size, as_size, as_sizes, dim
 
 
-@op
+@op(result=())
 def _later_rank(x: Tensor) -> Tensor:
     return convert(rank_of(x), dtypes.int64)
 
 
-@op
+@op(result=())
 def _later_dim(x: Tensor, axis: int) -> Tensor:
     # A wrong rank has been reported by then.
     return convert(dim(x, axis) if -rank_of(x) <= axis < rank_of(x) else 1, dtypes.int64)

@@ -81,7 +81,7 @@ def _overlap_with(boxes: Tensor) -> Callable[[Tensor], Tensor]:
     return overlap
 
 
-@op
+@op(boxes=2, scores=1, max_output_size=0, result=1)
 def non_max_suppression_with_scores(
     boxes: Any,
     scores: Any,
@@ -128,7 +128,7 @@ def non_max_suppression(
     return non_max_suppression_with_scores(boxes, scores, max_output_size, iou_threshold, score_threshold)[0]
 
 
-@op
+@op(overlaps=2, scores=1, max_output_size=0, result=1)
 def non_max_suppression_overlaps(
     overlaps: Any,
     scores: Any,

@@ -59,7 +59,7 @@ def transpose(image: Any, name: str | None = None) -> Tensor:
     return ix.move_axis(as_images(image), HEIGHT, WIDTH)
 
 
-@op
+@op(k=0)
 def rot90(image: Any, k: Any = 1, name: str | None = None) -> Tensor:
     """Turn images counter-clockwise by `k` quarters."""
     x, k = as_images(image), as_size(k) % 4
@@ -96,7 +96,7 @@ def _box(x: Tensor, top: Any, left: Any, height: Any, width: Any) -> tuple[Tenso
     return x, top, left, height, width
 
 
-@op
+@op(offset_height=0, offset_width=0, target_height=0, target_width=0)
 def crop_to_bounding_box(
     image: Any, offset_height: Any, offset_width: Any, target_height: Any, target_width: Any
 ) -> Tensor:
@@ -109,7 +109,7 @@ def crop_to_bounding_box(
     return _crop(x, top, left, height, width)
 
 
-@op
+@op(offset_height=0, offset_width=0, target_height=0, target_width=0)
 def pad_to_bounding_box(
     image: Any, offset_height: Any, offset_width: Any, target_height: Any, target_width: Any
 ) -> Tensor:
@@ -122,7 +122,7 @@ def pad_to_bounding_box(
     return _pad(x, top, left, height, width)
 
 
-@op
+@op(target_height=0, target_width=0)
 def resize_with_crop_or_pad(image: Any, target_height: Any, target_width: Any) -> Tensor:
     """Reach a size by cutting away, or adding zeros, equally on opposite sides."""
     x, _, _, height, width = _box(as_images(image), 0, 0, target_height, target_width)
@@ -132,7 +132,7 @@ def resize_with_crop_or_pad(image: Any, target_height: Any, target_width: Any) -
     return _pad(x, larger(height - rows, 0) // 2, larger(width - columns, 0) // 2, height, width)
 
 
-@op
+@op(central_fraction=0)
 def central_crop(image: Any, central_fraction: Any) -> Tensor:
     """Keep this fraction of the height and of the width, in the middle."""
     if not is_tensor_like(central_fraction) and not 0 < central_fraction <= 1:
@@ -149,7 +149,7 @@ def central_crop(image: Any, central_fraction: Any) -> Tensor:
     return _crop(x, top, left, dim(x, HEIGHT) - 2 * top, dim(x, WIDTH) - 2 * left)
 
 
-@op
+@op(images=4)
 def extract_patches(
     images: Any, sizes: Any, strides: Any, rates: Any, padding: str, name: str | None = None
 ) -> Tensor:

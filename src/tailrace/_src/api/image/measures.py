@@ -35,7 +35,7 @@ def total_variation(images: Any, name: str | None = None) -> Tensor:
     return down + across
 
 
-@op
+@op(image=4)
 def image_gradients(image: Any) -> tuple[Tensor, ...]:
     """Return the steps to the next pixel down and to the next across, which are 0 at the far edge."""
     x = convert(image)
@@ -68,7 +68,7 @@ def _filtered(x: Tensor, down: Tensor, across: Tensor) -> Tensor:
     return x
 
 
-@op
+@op(image=4)
 def sobel_edges(image: Any) -> Tensor:
     """Add a last axis with each channel's Sobel derivative down and across. The edges are mirrored."""
     x = ix.refine(ew.operands("sobel_edges", ew.FLOATS, image)[0], (None,) * 4)

@@ -138,7 +138,7 @@ def _target(size: Any) -> tuple[Size, ...]:
     return as_sizes(size if isinstance(size, (list, tuple)) else ix.refine(pair, (2,)))
 
 
-@op
+@op(size=(2,))
 def resize(
     images: Any,
     size: Any,
@@ -166,7 +166,7 @@ def resize(
     return x
 
 
-@op
+@op(target_height=0, target_width=0)
 def resize_with_pad(
     image: Any,
     target_height: Any,

@@ -7,6 +7,7 @@ from typing import Any
 
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.control.rank_rules import flat_without_axis
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.linalg.factorizations import singular_values
@@ -49,7 +50,7 @@ def _matrix_norm(x: Tensor, order: Any, rows: int, columns: int) -> Tensor:
     return reduce(reduce(abs(x), [last - 1 if order == 1 else last]), [last - 1], "maximum")
 
 
-@op
+@op(tensor=flat_without_axis)
 def norm(
     tensor: Any, ord: Any = "euclidean", axis: Any = None, keepdims: Any = None, name: str | None = None
 ) -> Tensor:

@@ -113,7 +113,7 @@ def tensordot(a: Any, b: Any, axes: Any, name: str | None = None) -> Tensor:
     return mm.contract(a, b, 0, len(left))
 
 
-@op
+@op(a="b", b="a")
 def cross(a: Any, b: Any, name: str | None = None) -> Tensor:
     """Return the cross products of the 3-vectors in the last axis of two tensors of one shape."""
     a, b = convert_all((a, b))

@@ -7,10 +7,11 @@ from typing import Any
 from tailrace._src.api.linalg.structure import diag, diag_part
 from tailrace._src.core import dtypes
 from tailrace._src.core.tensor import Tensor, rank_of, static_dims
-from tailrace._src.core.types import compatible
+from tailrace._src.core.types import Shape, compatible, join_shapes
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import argsort, gather
 from tailrace._src.primitives.control.control_flow import cond
+from tailrace._src.primitives.control.rank_rules import known_shape, rank_like
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert, convert_all
 from tailrace._src.primitives.linalg import elimination, solvers
@@ -30,7 +31,7 @@ from tailrace._src.primitives.sizes import (
 )
 
 
-@op
+@op(matrix=rank_like("rhs"), rhs=rank_like("matrix"))
 def solve(matrix: Any, rhs: Any, adjoint: bool = False, name: str | None = None) -> Tensor:
     """Solve `matrix @ x == rhs`, or the same for its adjoint. Leading axes do not broadcast."""
     a, b = convert_all((matrix, rhs))
@@ -93,7 +94,7 @@ def _lu_operands(name: str, lower_upper: Any, perm: Any) -> tuple[Tensor, Tensor
     return ew.select(mx.offsets_in(packed) == 0, 1, packed), packed, rows
 
 
-@op
+@op(lower_upper=rank_like("perm", 1), perm=rank_like("lower_upper", -1))
 def lu_solve(
     lower_upper: Any, perm: Any, rhs: Any, validate_args: bool = False, name: str | None = None
 ) -> Tensor:
@@ -106,7 +107,7 @@ def lu_solve(
     return triangular_solve(upper, triangular_solve(lower, _rows_of(b, rows)), lower=False)
 
 
-@op
+@op(lower_upper=rank_like("perm", 1), perm=rank_like("lower_upper", -1))
 def lu_matrix_inverse(
     lower_upper: Any, perm: Any, validate_args: bool = False, name: str | None = None
 ) -> Tensor:
@@ -115,7 +116,7 @@ def lu_matrix_inverse(
     return lu_solve(packed, rows, mx.identity_like(packed))
 
 
-@op
+@op(lower_upper=rank_like("perm", 1), perm=rank_like("lower_upper", -1))
 def lu_reconstruct(
     lower_upper: Any, perm: Any, validate_args: bool = False, name: str | None = None
 ) -> Tensor:
@@ -207,7 +208,15 @@ def _three_diagonals(name: str, diagonals: Any, form: str) -> Tensor:
     return ix.slice_axis(bands, -1, 1, dim(x, -1))
 
 
-@op
+def _solution_shape(call: Any) -> Shape:
+    shape = known_shape(call.rhs)
+    if not shape or not call.transpose_rhs:
+        return shape
+    # Matrices are transposed, and vectors are not.
+    return join_shapes(shape, (*shape[:-2], *reversed(shape[-2:])))
+
+
+@op(result=_solution_shape)
 def tridiagonal_solve(
     diagonals: Any,
     rhs: Any,
@@ -239,7 +248,7 @@ def tridiagonal_solve(
     return ix.reshape(x, dims(x)[:-1]) if is_vector else x
 
 
-@op
+@op(result="rhs")
 def tridiagonal_matmul(
     diagonals: Any, rhs: Any, diagonals_format: str = "compact", name: str | None = None
 ) -> Tensor:

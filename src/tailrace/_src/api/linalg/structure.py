@@ -12,8 +12,10 @@ from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.errors import NotStaticError, ShapeError
 from tailrace._src.core.tensor import Tensor, rank_of
+from tailrace._src.core.types import is_static
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import gather
+from tailrace._src.primitives.control.rank_rules import ShapeRule, known_shape, rank_like
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.linalg import matrices as mx
@@ -160,7 +162,15 @@ def diag_part(
     return ew.select(inside, found, _padding(padding_value, x.dtype))
 
 
-@op
+def _rank_around_diagonal(call: Any) -> ShapeRule:
+    """A band has an axis for its diagonals, and one diagonal has none."""
+    ends = as_sizes(call.k) if is_static(known_shape(call.k)) else ()
+    if not ends or not all(map(is_known, ends)):
+        return None
+    return rank_like("diagonal", 1 if ends[0] == ends[-1] else 0)
+
+
+@op(input=_rank_around_diagonal, result="input")
 def set_diag(
     input: Any, diagonal: Any, name: str | None = "set_diag", k: Any = 0, align: str = "RIGHT_LEFT"
 ) -> Tensor:
@@ -176,7 +186,7 @@ def set_diag(
     return band.placed(packed, x, m, n)
 
 
-@op
+@op(num_lower=0, num_upper=0, result="input")
 def band_part(input: Any, num_lower: Any, num_upper: Any, name: str | None = None) -> Tensor:
     """Keep this many diagonals below and above the main one, or all if the number is negative."""
     (x,) = mx.as_matrices("band_part", input, kinds=ew.ANY)

@@ -160,7 +160,7 @@ def add_n(inputs: Sequence[Any], name: str | None = None) -> Tensor:
     return _add_n(convert_all(inputs))
 
 
-@op
+@op(terms="terms")
 def _add_n(terms: Sequence[Tensor]) -> Tensor:
     shape = dims(terms[0])
     terms = [expect_same(x, shape, dims(x), "add_n", "the shapes") for x in terms]

@@ -27,7 +27,7 @@ class TopKV2(NamedTuple):
     indices: Tensor
 
 
-@op
+@op(k=0)
 def top_k(
     input: Any, k: Any = 1, sorted: bool = True, index_type: Any = dtypes.int32, name: str | None = None
 ) -> TopKV2:
@@ -40,7 +40,7 @@ def top_k(
     return TopKV2(take_along(x, indices, rank_of(x) - 1), ew.cast(indices, dtypes.as_dtype(index_type)))
 
 
-@op
+@op(targets=1, predictions=2, k=0)
 def in_top_k(targets: Any, predictions: Any, k: Any, name: str | None = None) -> Tensor:
     """Return for each row whether fewer than `k` predictions exceed that of its target class.
 
@@ -57,7 +57,7 @@ def in_top_k(targets: Any, predictions: Any, k: Any, name: str | None = None) ->
     return valid & ew.less(count_nonzero(scores > own, 1), as_size(k))
 
 
-@op
+@op(x=1)
 def invert_permutation(x: Any, name: str | None = None) -> Tensor:
     """Return the vector `y` for which `y[x[i]]` is `i`."""
     (x,) = ew.operands("invert_permutation", ew.INTEGERS, convert(x, None, dtypes.int32))

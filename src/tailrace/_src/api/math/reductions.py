@@ -16,6 +16,7 @@ from tailrace._src.core.errors import DTypeError
 from tailrace._src.core.tensor import EagerTensor, Tensor, rank_of
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.control.control_flow import loop
+from tailrace._src.primitives.control.rank_rules import FLAT, ShapeRule, flat_without_axis, rank_like
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
@@ -41,7 +42,11 @@ def _reduce(name: str, kinds: str, combine: str, x: Any, axis: Any, keepdims: bo
     return _reduce_in_general(name, combine, ew.operands(name, kinds, x)[0], axis, keepdims)
 
 
-@op
+def _kept_rank(operand: str) -> ShapeRule:
+    return lambda call: rank_like(operand) if call.keepdims else None
+
+
+@op(x=flat_without_axis, result=_kept_rank("x"))
 def _reduce_in_general(name: str, combine: str, x: Tensor, axis: Any, keepdims: bool | None) -> Tensor:
     return reduce(x, as_axes(axis, rank_of(x), name), combine, bool(keepdims))
 
@@ -103,7 +108,7 @@ def reduce_mean(
     return _mean(ew.operands("reduce_mean", ew.NUMBERS, x)[0], axis, keepdims)
 
 
-@op
+@op(x=flat_without_axis, result=_kept_rank("x"))
 def _mean(x: Tensor, axis: Any, keepdims: bool) -> Tensor:
     axes = as_axes(axis, rank_of(x), "reduce_mean")
     count = product([dim(x, i) for i in axes])
@@ -154,7 +159,7 @@ def reduce_euclidean_norm(
     return ew.cast(ew.select(total == 0, 0, ew.sqrt(ew.select(total == 0, 1, total))), x.dtype)
 
 
-@op
+@op(input_tensor=flat_without_axis, result=_kept_rank("input_tensor"))
 def reduce_logsumexp(
     input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -194,7 +199,7 @@ def _argreduce(name: str, combine: str, x: Any, axis: Any, output_type: Any) -> 
     return _argreduce_in_general(name, combine, convert(x), axis, dtypes.as_dtype(output_type))
 
 
-@op
+@op(axis=0)
 def _argreduce_in_general(name: str, combine: str, x: Tensor, axis: Any, dtype: DType) -> Tensor:
     if not dtype.is_integer:
         raise rejection(DTypeError(f"`output_type` must be an integer type, not {dtype.name}"), name)
@@ -211,7 +216,7 @@ def argmin(input: Any, axis: Any = None, output_type: Any = dtypes.int64, name: 
     return _argreduce("argmin", "minimum", input, axis, output_type)
 
 
-@op
+@op(result="x")
 def cumsum(
     x: Any, axis: Any = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None
 ) -> Tensor:
@@ -220,7 +225,7 @@ def cumsum(
     return running(x, as_axis(axis, rank_of(x), "cumsum"), "add", exclusive, reverse)
 
 
-@op
+@op(result="x")
 def cumprod(
     x: Any, axis: Any = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None
 ) -> Tensor:
@@ -244,7 +249,7 @@ def _delayed(x: Tensor, axis: int, count: Size) -> Tensor:
     return ix.slice_axis(padded, axis, 0, dim(x, axis))
 
 
-@op
+@op(result="x")
 def cumulative_logsumexp(
     x: Any, axis: Any = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None
 ) -> Tensor:
@@ -263,7 +268,7 @@ def cumulative_logsumexp(
     return loop(double, [span < length, span, _delayed(total, axis, 1) if exclusive else total])[2]
 
 
-@op
+@op(x=FLAT)
 def _neighbours(x: Tensor) -> tuple[Tensor, Tensor]:
     """Return every element but the last, and every element but the first, in row-major order."""
     size = product(dims(x))

@@ -7,12 +7,13 @@ from typing import Any
 from tailrace._src.api.math.arithmetic import truncatediv
 from tailrace._src.api.math.reductions import is_non_decreasing, reduce_all, reduce_max
 from tailrace._src.core import dtypes
-from tailrace._src.core.dispatch import rejection
+from tailrace._src.core.dispatch import rejection, static_size
 from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import as_indices, scatter
 from tailrace._src.primitives.control.effects import require
+from tailrace._src.primitives.control.rank_rules import FLAT, ShapeRule
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
@@ -56,7 +57,7 @@ def _against_rows(x: Tensor, rank: int) -> Tensor:
     return ix.insert_axes(x, range(rank_of(x), rank))
 
 
-@op
+@op(num_segments=0)
 def _unsorted(name: str, combine: str, data: Any, segment_ids: Any, num_segments: Any) -> Tensor:
     data, ids = _operands(name, combine, data, segment_ids)
     start = {"add": 0, "multiply": 1}.get(combine)
@@ -88,7 +89,7 @@ def unsorted_segment_min(data: Any, segment_ids: Any, num_segments: Any, name: s
     return _unsorted("unsorted_segment_min", "minimum", convert(data), segment_ids, num_segments)
 
 
-@op
+@op(num_segments=0)
 def _sums_and_sizes(data: Tensor, segment_ids: Any, num_segments: Any) -> tuple[Tensor, Tensor]:
     """Return each segment's sum, in at least single precision, and how many rows it has, or else 1."""
     ids = as_indices(segment_ids)
@@ -127,7 +128,7 @@ def _sorted_ids(name: str, segment_ids: Any) -> tuple[Tensor, Size]:
     return ids, _count_through(ids)
 
 
-@op
+@op(segment_ids=1)
 def _sorted(name: str, combine: str, data: Any, segment_ids: Any) -> Tensor:
     data, ids = _operands(name, combine, data, segment_ids)
     ids, count = _sorted_ids(name, ids)
@@ -158,7 +159,7 @@ def segment_min(data: Any, segment_ids: Any, name: str | None = None) -> Tensor:
     return _sorted("segment_min", "minimum", data, segment_ids)
 
 
-@op
+@op(segment_ids=1)
 def segment_mean(data: Any, segment_ids: Any, name: str | None = None) -> Tensor:
     """Take the mean of the rows that share an id. The ids must be sorted, and an empty segment is 0."""
     data = convert(data)
@@ -166,7 +167,7 @@ def segment_mean(data: Any, segment_ids: Any, name: str | None = None) -> Tensor
     return truncatediv(sums, sizes) if sums.dtype.is_integer else ew.cast(sums / sizes, data.dtype)
 
 
-@op
+@op(result=lambda call: None if call.axis == -1 else 1)
 def bincount(
     arr: Any,
     weights: Any = None,
@@ -206,7 +207,11 @@ def bincount(
     return ix.slice_axis(totals, len(rows), 0, count)
 
 
-@op
+def _confusion_shape(call: Any) -> ShapeRule:
+    return 2 if call.num_classes is None else (static_size(call.num_classes),) * 2
+
+
+@op(result=_confusion_shape)
 def confusion_matrix(
     labels: Any,
     predictions: Any,
@@ -250,7 +255,7 @@ def _bins(values: Any, value_range: Any, nbins: Any, precise: bool) -> Tensor:
     return ew.cast(ew.minimum(ew.maximum(place, 0), count - 1), dtypes.int64)
 
 
-@op
+@op(result="values")
 def histogram_fixed_width_bins(
     values: Any, value_range: Any, nbins: Any = 100, dtype: Any = dtypes.int32, name: str | None = None
 ) -> Tensor:
@@ -258,7 +263,7 @@ def histogram_fixed_width_bins(
     return ew.cast(_bins(values, value_range, nbins, precise=False), dtypes.as_dtype(dtype))
 
 
-@op
+@op(values=FLAT, value_range=(2,), nbins=0)
 def histogram_fixed_width(
     values: Any, value_range: Any, nbins: Any = 100, dtype: Any = dtypes.int32, name: str | None = None
 ) -> Tensor:

@@ -88,7 +88,7 @@ def gelu(features: Any, approximate: bool = False, name: str | None = None) -> T
     return 0.5 * x * ew.erfc(x * -math.sqrt(0.5))
 
 
-@op
+@op(result="logits")
 def _along(function: Callable[[Tensor], Tensor], logits: Tensor, axis: Any) -> Tensor:
     x = ew.widened(logits)
     if axis is None:

@@ -9,6 +9,7 @@ from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.control.rank_rules import length_of, per_axis_of, rank_like
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert, convert_all
 from tailrace._src.primitives.linalg.matmul import contract
@@ -49,7 +50,7 @@ def _grouped(name: str, x: Tensor, w: Tensor, strides: Ints, dilations: Ints) ->
     return ix.reshape(y, [*dims(y)[:-2], count])
 
 
-@op
+@op(filters=lambda call: call.rank + 2)
 def _convolve(
     name: str,
     rank: int,
@@ -117,7 +118,7 @@ def conv3d(
     return _convolve("conv3d", 3, input, filters, strides, padding, data_format, dilations)
 
 
-@op
+@op(filters=rank_like("input"))
 def convolution(
     input: Any,
     filters: Any,
@@ -137,7 +138,7 @@ def atrous_conv2d(value: Any, filters: Any, rate: int, padding: str, name: str |
     return _convolve("atrous_conv2d", 2, value, filters, 1, padding, None, rate)
 
 
-@op
+@op(input=4, filter=4)
 def depthwise_conv2d(
     input: Any,
     filter: Any,
@@ -175,7 +176,11 @@ def separable_conv2d(
     return conv2d(separate, pointwise, 1, "VALID", data_format)
 
 
-@op
+def _full_rank(call: Any) -> Any:
+    return call.rank + 2
+
+
+@op(input=_full_rank, filters=_full_rank, output_shape=lambda call: (call.rank + 2,))
 def _transposed(
     name: str,
     rank: int,
@@ -247,7 +252,7 @@ def conv3d_transpose(
     return _transposed("conv3d_transpose", 3, input, filters, output_shape, *how)
 
 
-@op
+@op(input=length_of("output_shape"), filters=length_of("output_shape"), output_shape=per_axis_of("input"))
 def conv_transpose(
     input: Any,
     filters: Any,

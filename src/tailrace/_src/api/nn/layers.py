@@ -20,6 +20,7 @@ from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.core.types import compatible
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import nonzero, scatter
+from tailrace._src.primitives.control.rank_rules import rank_like
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert, convert_all, is_tensor_like
 from tailrace._src.primitives.math import elementwise as ew
@@ -29,7 +30,7 @@ from tailrace._src.primitives.nn.windows import windows
 from tailrace._src.primitives.sizes import as_axes, as_sizes, dim, dims, expect, product
 
 
-@op
+@op(bias=1)
 def bias_add(value: Any, bias: Any, data_format: str | None = None, name: str | None = None) -> Tensor:
     """Add a vector along the channels: the last axis, or axis 1 if `data_format` starts with "NC"."""
     if data_format is not None and not re.fullmatch("NC.*|N.*C", data_format):
@@ -95,7 +96,7 @@ def batch_normalization(
     return ew.add(x * ew.cast(factor, x.dtype), ew.cast(shift, x.dtype))
 
 
-@op
+@op(input=4)
 def local_response_normalization(
     input: Any,
     depth_radius: int = 5,
@@ -113,7 +114,7 @@ def local_response_normalization(
     return ew.cast(wide * (bias + alpha * reduce(nearby, [4])) ** -beta, x.dtype)
 
 
-@op
+@op(rate=0, noise_shape=1)
 def _dropout(key: Tensor, x: Tensor, rate: Any, noise_shape: Any) -> Tensor:
     if not x.dtype.is_floating:
         raise ValueError(f"`x` must be floating-point, since it is scaled, but has dtype {x.dtype.name}.")
@@ -152,7 +153,7 @@ def stateless_dropout(
     return _dropout(stateless_key(seed, rng_alg), convert(x), rate, noise_shape)
 
 
-@op
+@op(shards=rank_like("shards"))
 def _lookup_in_shards(shards: list[Tensor], ids: Tensor) -> Tensor:
     flat, row = ew.cast(ix.reshape(ids, [product(dims(ids))]), dtypes.int64), dims(shards[0])[1:]
     rows = ix.zeros([dim(flat, 0), *row], shards[0].dtype)
@@ -194,7 +195,7 @@ def _blocks(name: str, input: Any, block_size: int, data_format: str) -> tuple[L
     return layout, layout.channels_last(x)
 
 
-@op
+@op(input=4)
 def space_to_depth(input: Any, block_size: int, data_format: str = "NHWC", name: str | None = None) -> Tensor:
     """Turn each square block of pixels into one pixel with all their channels."""
     layout, x = _blocks("space_to_depth", input, block_size, data_format)
@@ -205,7 +206,7 @@ def space_to_depth(input: Any, block_size: int, data_format: str = "NHWC", name:
     return layout.restore(ix.reshape(x, [batch, height // k, width // k, k * k * depth]))
 
 
-@op
+@op(input=4)
 def depth_to_space(input: Any, block_size: int, data_format: str = "NHWC", name: str | None = None) -> Tensor:
     """Spread each pixel's channels over a square block of pixels. It undoes `space_to_depth`."""
     layout, x = _blocks("depth_to_space", input, block_size, data_format)

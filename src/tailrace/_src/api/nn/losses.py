@@ -8,6 +8,7 @@ from typing import Any
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.core.types import compatible
 from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.control.rank_rules import rank_like
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
@@ -46,7 +47,7 @@ def softmax_cross_entropy_with_logits(
     return ew.cast(cross_entropy(z, wide), x.dtype)
 
 
-@op
+@op(labels=rank_like("logits", -1), logits=rank_like("labels", 1))
 def sparse_softmax_cross_entropy_with_logits(labels: Any, logits: Any, name: str | None = None) -> Tensor:
     """Return the cross-entropy of `softmax(logits)` for labels that are class numbers."""
     z, x = _pair(labels, logits)
@@ -89,7 +90,7 @@ def log_poisson_loss(
     return loss + ew.select(small, 0, safe * ew.log(safe) - safe + 0.5 * ew.log(2 * math.pi * safe))
 
 
-@op
+@op(result=())
 def l2_loss(t: Any, name: str | None = None) -> Tensor:
     """Return half the sum of the squares."""
     (x,) = ew.operands("l2_loss", ew.FLOATS, t)

@@ -43,7 +43,11 @@ def _average(layout: Layout, x: Tensor, padding: Any, window: Ints, strides: Int
     return ew.cast(means(wide) / means(ix.broadcast(convert(1, wide.dtype), [1, *dims(x)[1:-1], 1])), x.dtype)
 
 
-@op
+def _pooled_rank(call: Any) -> Any:
+    return None if call.rank is None else call.rank + 2
+
+
+@op(input=_pooled_rank)
 def _pool(
     name: str,
     combine: Callable[..., Tensor],
@@ -115,7 +119,7 @@ class MaxPoolWithArgmax(NamedTuple):
     argmax: Tensor
 
 
-@op
+@op(input=4)
 def max_pool_with_argmax(
     input: Any,
     ksize: Any,

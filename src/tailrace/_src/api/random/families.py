@@ -13,6 +13,7 @@ from tailrace._src.core import dtypes
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.control.control_flow import loop
+from tailrace._src.primitives.control.rank_rules import sizes_of
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
@@ -59,7 +60,7 @@ def _standard_gamma(key: Tensor, alpha: Tensor) -> Tensor:
     return ew.select(alpha < 0, float("nan"), ew.maximum(draws, dtypes.float_info(dtypes.float64).tiny))
 
 
-@op
+@op(shape=1)
 def gamma(key: Tensor, shape: Any, alpha: Any, beta: Any, dtype: Any, whole: bool) -> Tensor:
     """Draw from gamma distributions. A draw too small for the dtype becomes its smallest normal number."""
     dtype = dtype_for("random.gamma", dtype)
@@ -98,7 +99,7 @@ def _poisson_by_rejection(key: Tensor, rate: Tensor, wanted: Tensor) -> Tensor:
     return until_accepted(random.fold(key, 1), dims(rate), _WIDE, propose)
 
 
-@op
+@op(shape=1)
 def poisson(key: Tensor, shape: Any, lam: Any, dtype: Any, whole: bool) -> Tensor:
     """Draw from Poisson distributions. A rate that is not positive gives 0."""
     dtype, rate = dtype_for("random.poisson", dtype, ew.REALS), ew.stop_gradient(_wide(lam))
@@ -109,7 +110,7 @@ def poisson(key: Tensor, shape: Any, lam: Any, dtype: Any, whole: bool) -> Tenso
     return ew.cast(ew.select(rate == float("inf"), rate, counts), dtype)
 
 
-@op
+@op(result=sizes_of("shape"))
 def binomial(key: Tensor, shape: Any, counts: Any, probs: Any, dtype: Any) -> Tensor:
     """Draw from binomial distributions, by bisecting their distribution functions."""
     dtype = dtype_for("random.binomial", dtype, ew.REALS)

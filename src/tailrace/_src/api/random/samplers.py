@@ -15,6 +15,7 @@ from tailrace._src.primitives.array.gather import argsort, gather
 from tailrace._src.primitives.array.search import search
 from tailrace._src.primitives.control.control_flow import loop
 from tailrace._src.primitives.control.effects import require
+from tailrace._src.primitives.control.rank_rules import ShapeRule
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
@@ -54,13 +55,13 @@ def _scaled(x: Tensor, scale: Any, shift: Any) -> Tensor:
     return x if _is_number(shift, 0) else x + convert(shift, x.dtype)
 
 
-@op
+@op(shape=1)
 def normal(key: Tensor, shape: Any, mean: Any, stddev: Any, dtype: Any) -> Tensor:
     """Draw from a normal distribution."""
     return _scaled(random.normal(key, as_sizes(shape), dtype_for("random.normal", dtype)), stddev, mean)
 
 
-@op
+@op(shape=1)
 def truncated_normal(key: Tensor, shape: Any, mean: Any, stddev: Any, dtype: Any) -> Tensor:
     """Draw from a normal distribution, again and again until within two deviations of the mean."""
     sizes, dtype = as_sizes(shape), dtype_for("random.truncated_normal", dtype)
@@ -72,7 +73,7 @@ def truncated_normal(key: Tensor, shape: Any, mean: Any, stddev: Any, dtype: Any
     return _scaled(until_accepted(key, sizes, dtype, propose), stddev, mean)
 
 
-@op
+@op(shape=1)
 def full_integers(key: Tensor, shape: Any, dtype: Any) -> Tensor:
     """Draw from all the values of an integer dtype."""
     return random.bits(key, as_sizes(shape), dtype_for("random.uniform", dtype, ew.INTEGERS))
@@ -89,7 +90,12 @@ def _integers(key: Tensor, shape: Sequence[Size], low: Tensor, high: Tensor) -> 
     return ew.cast(start + random.bits(key, shape, dtypes.uint64) % span, low.dtype)
 
 
-@op
+def _bound_rank(call: Any) -> ShapeRule:
+    """The bounds of integers are scalars, and those of floats broadcast."""
+    return 0 if dtypes.as_dtype(call.dtype).is_integer else None
+
+
+@op(shape=1, minval=_bound_rank, maxval=_bound_rank)
 def uniform(key: Tensor, shape: Any, minval: Any, maxval: Any, dtype: Any) -> Tensor:
     """Draw evenly from [minval, maxval)."""
     sizes, dtype = as_sizes(shape), dtypes.as_dtype(dtype)
@@ -123,7 +129,7 @@ def shuffle(key: Tensor, value: Any) -> Tensor:
     return gather(ew.identity(x), [argsort(random.bits(key, [dim(x, 0)], dtypes.int64))])
 
 
-@op
+@op(logits=2, num_samples=0)
 def categorical(key: Tensor, logits: Any, num_samples: Any, dtype: Any) -> Tensor:
     """Draw class numbers for each row of logits, by inverting the row's distribution function."""
     x, count, name = convert(logits), as_size(num_samples), "random.categorical"

@@ -49,7 +49,7 @@ def stateful_key(seed: int | None) -> Tensor:
     return random.next_key(stream(seed))
 
 
-@op
+@op(seed=(2,))
 def stateless_key(seed: Any, alg: Any = None) -> Tensor:
     """Return the key that a pair of integers stands for. `alg` is only checked."""
     as_algorithm(alg)

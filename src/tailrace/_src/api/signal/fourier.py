@@ -77,7 +77,7 @@ def _lengths(x: Tensor, fft_length: Any, rank: int, name: str) -> tuple[Size, ..
     return lengths
 
 
-@op
+@op(fft_length=lambda call: (call.rank,))
 def _real(value: Any, fft_length: Any, rank: int) -> Tensor:
     x = _converted(value, dtypes.float32)
     if x.dtype not in (dtypes.float32, dtypes.float64):
@@ -85,7 +85,7 @@ def _real(value: Any, fft_length: Any, rank: int) -> Tensor:
     return transforms.rfft(resized(x, _lengths(x, fft_length, rank, "rfft") or ()), rank)
 
 
-@op
+@op(fft_length=lambda call: (call.rank,))
 def _inverse_real(value: Any, fft_length: Any, rank: int) -> Tensor:
     x = _converted(value, dtypes.complex64)
     if not x.dtype.is_complex:
@@ -154,7 +154,7 @@ def irfft3d(input_tensor: Any, fft_length: Any = None, name: str | None = None) 
     return _inverse_real(input_tensor, fft_length, 3)
 
 
-@op
+@op(result="value")
 def _rotated(value: Any, axes: Any, inverse: bool) -> Tensor:
     x = convert(value)
     for axis in as_axes(axes, rank_of(x), "fftshift"):
@@ -191,7 +191,7 @@ def _cosine_sums(x: Tensor, half_period: Size, time_shift: float, frequency_shif
     return ew.cast(ew.real(spectrum * turns(unit * time_shift * (index + frequency_shift))), x.dtype)
 
 
-@op
+@op(n=0)
 def dct(
     input: Any, type: int = 2, n: Any = None, axis: int = -1, norm: str | None = None, name: str | None = None
 ) -> Tensor:

@@ -47,7 +47,7 @@ def _places(count: Size, length: Size, step: Size) -> Tensor:
     return as_column(ix.iota(count) * step) + ix.iota(length)
 
 
-@op
+@op(frame_length=0, frame_step=0, pad_value=0)
 def frame(
     signal: Any,
     frame_length: Any,
@@ -74,7 +74,7 @@ def frame(
     return gather(ew.identity(x), [_places(count, length, step)], axis)
 
 
-@op
+@op(frame_step=0)
 def overlap_and_add(signal: Any, frame_step: Any, name: str | None = None) -> Tensor:
     """Add up frames [..., frames, samples] that start `frame_step` apart."""
     x, step = _with_rank(signal, 2, "overlap_and_add"), _positive(frame_step, "frame_step")

@@ -12,7 +12,9 @@ from tailrace._src.core.dispatch import apply, rejection
 from tailrace._src.core.errors import DTypeError, ShapeError
 from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.tensor import Tensor, rank_of
+from tailrace._src.core.types import Shape
 from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.control.rank_rules import flat_without_axis, known_shape
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert, is_tensor_like
 from tailrace._src.primitives.math import elementwise as ew
@@ -82,7 +84,7 @@ def to_number(input: Any, out_type: Any = dtypes.float32, name: str | None = Non
 
 
 @uses(Use.TEXT)
-@op
+@op(result=())
 def format_(
     template: str, inputs: Any, placeholder: str = "{}", summarize: int = 3, name: str | None = None
 ) -> Tensor:
@@ -94,8 +96,13 @@ def format_(
     return _apply(string_ops.FORMAT, *tensors, render=Template((first, *rest), summarize))
 
 
+def _joined_shape(call: Any) -> Shape:
+    """The parts that are not scalars have one shape."""
+    return next(filter(None, map(known_shape, call.inputs)), None)
+
+
 @uses(Use.TEXT)
-@op
+@op(result=_joined_shape)
 def join(inputs: Sequence[Any], separator: str | bytes = "", name: str | None = None) -> Tensor:
     """Join corresponding elements of tensors, which are scalars or have one shape."""
     parts = [_text(x, "join") for x in inputs] or [convert("")]
@@ -105,7 +112,7 @@ def join(inputs: Sequence[Any], separator: str | bytes = "", name: str | None = 
 
 
 @uses(Use.TEXT)
-@op
+@op(inputs=flat_without_axis)
 def reduce_join(
     inputs: Any,
     axis: Any = None,
@@ -157,7 +164,7 @@ def strip(input: Any, name: str | None = None) -> Tensor:
 
 
 @uses(Use.TEXT)
-@op
+@op(pos="len", len="pos")
 def substr(input: Any, pos: Any, len: Any, unit: str = "BYTE", name: str | None = None) -> Tensor:
     """Take up to `len` units of each string from `pos`, which counts from the end if it is negative."""
     start, count = ew.operands("substr", "i", pos, len)
@@ -168,7 +175,7 @@ def substr(input: Any, pos: Any, len: Any, unit: str = "BYTE", name: str | None 
 
 
 @uses(Use.TEXT)
-@op
+@op(input=0, sep=0)
 def split(input: Any, sep: Any = None, maxsplit: int = -1, name: str | None = None) -> Tensor:
     """Split one string at a separator, by default at runs of white space, into a vector."""
     text, separator = _text(input, "split"), _scalar("" if sep is None else sep, "sep", "split")
@@ -183,7 +190,7 @@ def _scalar(value: Any, what: str, name: str) -> Tensor:
 
 
 @uses(Use.TEXT)
-@op
+@op(result="input")
 def regex_full_match(input: Any, pattern: Any, name: str | None = None) -> Tensor:
     """Whether all of each string matches a pattern in RE2's syntax."""
     name = "regex_full_match"
@@ -191,7 +198,7 @@ def regex_full_match(input: Any, pattern: Any, name: str | None = None) -> Tenso
 
 
 @uses(Use.TEXT)
-@op
+@op(result="input")
 def regex_replace(
     input: Any, pattern: Any, rewrite: Any, replace_global: bool = True, name: str | None = None
 ) -> Tensor:

@@ -129,7 +129,7 @@ class Steps:
                 yield self.item(i)
 
 
-@op
+@op(result=())
 def _row_count(x: Tensor) -> Tensor:
     if x._type.shape == ():
         raise TypeError("Cannot iterate over a scalar tensor.")

@@ -20,6 +20,7 @@ from tailrace._src.core.tensor import Array, EagerTensor, SymbolicTensor, Tensor
 from tailrace._src.core.types import Dims, Shape, TensorType, Type
 from tailrace._src.primitives.array.patches import Patch
 from tailrace._src.primitives.batching import Batch, along_axis
+from tailrace._src.primitives.control.rank_rules import rank_like
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import constant, convert
 from tailrace._src.primitives.math.elementwise import cast, common_dtype
@@ -81,7 +82,7 @@ def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
     return apply(RESHAPE, x, shape=tuple(shape))
 
 
-@op
+@op(result=())
 def only_element(x: Tensor) -> Tensor:
     """Return as a scalar the one element of a tensor of any rank."""
     return reshape(x, []) if rank_of(x) else x
@@ -198,7 +199,7 @@ def sum_like(x: Tensor, like: Tensor) -> Tensor:
     return _sum_like(x, like)
 
 
-@op
+@op(result="like")
 def _sum_like(x: Tensor, like: Tensor) -> Tensor:
     return x if _has_shape(x, dims(like)) else apply(SUM_TO, x, shape=dims(like))
 
@@ -464,7 +465,7 @@ def concat(parts: Sequence[Tensor], axis: int) -> Tensor:
     return apply(CONCAT, *parts, axis=axis)
 
 
-@op
+@op(parts=rank_like("parts"))
 def stack(parts: Sequence[Tensor], axis: int = 0) -> Tensor:
     """Join tensors of one shape along a new axis, which must not be negative."""
     if len({rank_of(part) for part in parts}) > 1:

@@ -264,7 +264,7 @@ def get_or_zeros(items: Tensor, index: Size, shape: Sequence[Size]) -> Tensor:
     return apply(GET_OR_ZEROS, items, index=(index,), shape=tuple(shape), dtype=dtype)
 
 
-@op
+@op(result="like")
 def get_like(items: Tensor, index: Size, like: Tensor) -> Tensor:
     """Return an entry, or zeros of the shape of `like` if it is missing."""
     return get_or_zeros(items, index, dims(like))

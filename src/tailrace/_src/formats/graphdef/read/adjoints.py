@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from tailrace._src.autodiff.backprop import pull_back, recording
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.control.rank_rules import sizes_of
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.sizes import as_sizes
@@ -14,7 +15,7 @@ from tailrace._src.primitives.sizes import as_sizes
 Tensors = Sequence[Tensor]
 
 
-@op
+@op(result=lambda call: [x._type.shape for x in call.inputs])
 def gradients(
     function: Callable[..., Tensor], inputs: Tensors, g: Tensor, before: Tensors = (), after: Tensors = ()
 ) -> list[Tensor]:
@@ -37,7 +38,7 @@ def gradient(
     return gradients(function, [x], g, before, after)[0]
 
 
-@op
+@op(result=sizes_of("shape"))
 def transposed(
     function: Callable[..., Tensor], shape: Tensor, g: Tensor, before: Tensors = (), after: Tensors = ()
 ) -> Tensor:

@@ -15,6 +15,7 @@ from tailrace._src.formats.graphdef.read.ops_math import binary, unary
 from tailrace._src.formats.graphdef.read.shape_vectors import joined_sizes, sizes_in
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import scatter
+from tailrace._src.primitives.control.rank_rules import length_of, sizes_of
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.sizes import Size, as_axis, as_sizes, dims, minus, total
@@ -78,7 +79,7 @@ def _slice(x: Tensor, begin: Tensor, size: Tensor) -> Tensor:
     return sliced
 
 
-@op
+@op(result=1)
 def _concat_offset(axis: Tensor, *shapes: Tensor) -> list[Tensor]:
     sizes = list(map(as_sizes, shapes))
     rank = len(sizes[0])
@@ -120,7 +121,7 @@ def with_masks(function: Callable[..., Any]) -> Callable[..., Any]:
     return converter
 
 
-@op
+@op(begin=1, end=1, strides=1)
 def _strided_slice(x: Tensor, begin: Tensor, end: Tensor, strides: Tensor, masks: Sequence[int]) -> Tensor:
     key = slice_key(begin, end, strides, masks)
     # A lone key lets `getitem` look into a shape.
@@ -133,7 +134,7 @@ def _strided_slice_grad(
     return _slice_update(creation.zeros(shape, g.dtype), begin, end, strides, g, masks)
 
 
-@op
+@op(result="x")
 def _slice_update(
     x: Tensor, begin: Tensor, end: Tensor, strides: Tensor, part: Tensor, masks: Sequence[int]
 ) -> Tensor:
@@ -143,7 +144,7 @@ def _slice_update(
     )
 
 
-@op
+@op(x="y", y="x")
 def _select(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
     # Here a vector chooses rows.
     if rank_of(condition) == 1:
@@ -151,7 +152,7 @@ def _select(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
     return ew.select(condition, x, y)
 
 
-@op
+@op(g=length_of("paddings"), paddings=2)
 def _mirror_pad_grad(g: Tensor, paddings: Tensor, *, mode: str) -> Tensor:
     pairs = joining.as_pairs(paddings, rank_of(g), "MirrorPadGrad")
     shape = ix.size_tensor(
@@ -160,13 +161,13 @@ def _mirror_pad_grad(g: Tensor, paddings: Tensor, *, mode: str) -> Tensor:
     return transposed(lambda x: joining.pad(x, pairs, mode), shape, g)
 
 
-@op
+@op(x=length_of("paddings"), paddings=2, value=0)
 def _pad(x: Tensor, paddings: Tensor, value: Tensor | None = None) -> Tensor:
     pairs = joining.as_pairs(paddings, rank_of(x), "pad")
     return ix.pad(x, [low for low, _ in pairs], [high for _, high in pairs], value)
 
 
-@op
+@op(result=sizes_of("shape"))
 def _sparse_to_dense(indices: Tensor, shape: Tensor, values: Tensor, default: Tensor) -> Tensor:
     indices = ix.insert_axes(indices, range(rank_of(indices), 2))
     whole, updates = ix.broadcast(default, as_sizes(shape)), ix.broadcast(values, dims(indices)[:1])

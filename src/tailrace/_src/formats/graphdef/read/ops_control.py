@@ -43,7 +43,7 @@ Arm = Callable[[], Sequence[Value]]
 Slot = tuple[int, Kind | None]
 
 
-@op
+@op(result=())
 def _truth(x: Tensor) -> Tensor:
     """A scalar is true unless it is zero or the empty string, and any other tensor unless it is empty."""
     if sizes := dims(x):

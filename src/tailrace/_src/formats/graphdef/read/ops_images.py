@@ -53,7 +53,7 @@ def _from_corner(x: Tensor, axis: int, new: Size, method: str, align_corners: bo
     return low + (high - low) * ix.insert_axes(places - ew.floor(places), range(1, 4 - axis))
 
 
-@op
+@op(x=4, size=(2,))
 def _resize(x: Tensor, size: Tensor, method: str, align_corners: bool, centred: bool) -> Tensor:
     if centred:
         return resize(x, size, method)

@@ -98,7 +98,7 @@ def _entry_sizes(items: Tensor, element_shape: Tensor) -> Sequence[Size]:
     return [m if is_known(k) else choose(n < 0, m, n) for k, m, n in zip(known, found, asked, strict=True)]
 
 
-@op
+@op(index=0)
 def _entry(items: Tensor, index: Size, element_shape: Tensor) -> Tensor:
     element, index = lists.element_type(items), as_size(index)
     if isinstance(element, ListType) or types.is_static(element.shape):
@@ -184,7 +184,7 @@ def _from_tensor(tensor: Tensor, element_shape: Tensor) -> Value:
     return lists.unstack(tensor) if tensor._type.shape is None else Rows(tensor)
 
 
-@op
+@op(count=0)
 def _stacked(items: Tensor, count: Size, element_shape: Tensor) -> Tensor:
     shape, count = _entry_sizes(items, element_shape), as_size(count)
     whole = lists.canvas([count, *shape], lists.element_type(items).dtype)

@@ -101,7 +101,7 @@ def _product(x: Tensor, axes: Tensor, *, keep_dims: bool = False) -> Any:
     return _reduction(reductions.reduce_prod)(x, axes, keep_dims=keep_dims)
 
 
-@op
+@op(result=1)
 def _broadcast_gradient_args(first: Tensor, second: Tensor) -> list[Tensor]:
     """Return, for each of two shapes, the axes over which a gradient is summed to get that shape."""
     shapes = as_sizes(first), as_sizes(second)
@@ -128,7 +128,7 @@ def _unsorted(function: Converter) -> Converter:
     return lambda data, ids, count: function(data, ids, count)
 
 
-@op
+@op(size=0, result=lambda call: None if call.by_row else 1)
 def _bincount(x: Tensor, size: Tensor, weights: Tensor, by_row: bool, binary_output: bool) -> Tensor:
     # Without weights, the op is given an empty vector.
     given = None if weights._type.shape == (0,) else weights
@@ -143,7 +143,7 @@ def _bucketize(x: Tensor, *, boundaries: Sequence[float]) -> Tensor:
     return ix.reshape(sorting.searchsorted(edges, flat, "right"), dims(x))
 
 
-@op
+@op(x=1, y=1)
 def _list_diff(x: Tensor, y: Tensor, *, out_idx: DType = dtypes.int32) -> list[Tensor]:
     is_kept = reduce(ix.insert_axes(x, [1]) != y, [1], "minimum")
     # Gradients find axes this way, and those must be known while tracing.
@@ -156,7 +156,7 @@ def _list_diff(x: Tensor, y: Tensor, *, out_idx: DType = dtypes.int32) -> list[T
     return [gather(x, [kept]), ew.cast(kept, out_idx)]
 
 
-@op
+@op(n=0)
 def _nth_element(x: Tensor, n: Tensor, *, reverse: bool = False) -> Tensor:
     ordered = sorting.sort(x, -1, "DESCENDING" if reverse else "ASCENDING")
     return ix.take(ordered, as_size(n), rank_of(x) - 1)

@@ -14,6 +14,7 @@ from tailrace._src.formats.graphdef.read.adjoints import gradient, gradients, tr
 from tailrace._src.formats.graphdef.read.ops_math import unary
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import scatter
+from tailrace._src.primitives.control.rank_rules import FLAT
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
@@ -35,17 +36,17 @@ def _all_but(x: Tensor, axis: int) -> list[int]:
     return [i for i in range(rank_of(x)) if i != axis]
 
 
-@op
+@op(result=1)
 def _bias_add_grad(g: Tensor, *, data_format: str = "NHWC") -> Tensor:
     return reduce(g, _all_but(g, _channel_axis(g, data_format)))
 
 
-@op
+@op(logits=2, labels=2)
 def _cross_entropy(logits: Tensor, labels: Tensor) -> list[Tensor]:
     return [softmax.cross_entropy(labels, logits), softmax.softmax(logits) - labels]
 
 
-@op
+@op(logits=2, labels=1)
 def _sparse_cross_entropy(logits: Tensor, labels: Tensor) -> list[Tensor]:
     is_labelled = ix.insert_axes(labels, [1]) == ix.iota(dim(logits, 1), labels.dtype)
     error = softmax.softmax(logits) - ew.cast(is_labelled, logits.dtype)
@@ -138,7 +139,7 @@ def _max_pool_with_argmax(
     return pooling.max_pool_with_argmax(x, ksize, strides, padding, "NHWC", Targmax, include_batch_in_index)
 
 
-@op
+@op(x=4, g=4, places=4)
 def _max_pool_grad_with_argmax(
     x: Tensor,
     g: Tensor,
@@ -165,7 +166,11 @@ def _normalised(x: Tensor, axis: int, epsilon: float, *vectors: Tensor) -> Tenso
     return ew.cast(wide, x.dtype)
 
 
-@op
+def _laid_out(call: Any) -> int:
+    return len(call.data_format)
+
+
+@op(x=_laid_out, scale=1, offset=1, mean=1, variance=1)
 def _batch_norm(
     x: Tensor,
     scale: Tensor,
@@ -190,7 +195,7 @@ def _batch_norm(
     return [_normalised(x, axis, epsilon, scale, offset, *used), *running, *saved, ix.zero(scale.dtype)]
 
 
-@op
+@op(g=_laid_out, x=_laid_out, scale=1, mean=1, variance=1, unused=FLAT)
 def _batch_norm_grad(
     g: Tensor,
     x: Tensor,

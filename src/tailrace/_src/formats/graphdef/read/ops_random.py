@@ -89,7 +89,7 @@ def _candidates(sampler: Converter) -> Converter:
     )
 
 
-@op
+@op(classes=2, sampled=1)
 def _accidental_hits(
     classes: Tensor, sampled: Tensor, *, num_true: int, seed: int = 0, seed2: int = 0
 ) -> list[Tensor]:
