@@ -32,7 +32,7 @@ Kind = inspect.Parameter
 _ANYTHING = inspect.Signature([Kind("args", Kind.VAR_POSITIONAL), Kind("kwargs", Kind.VAR_KEYWORD)])
 
 
-class _Plan(NamedTuple):
+class _Binder(NamedTuple):
     """How to bind every call that has the same number of positional arguments and the same keywords."""
 
     parameters: Parameters
@@ -52,7 +52,7 @@ class Signature:
         self._name = name
         defaults = (p.default for p in self.python.parameters.values())
         self.has_literal_defaults = all(type(x) in LITERALS or x is Kind.empty for x in defaults)
-        self._plans: dict[Any, _Plan] = {}
+        self._plans: dict[Any, _Binder] = {}
         self._known: dict[Any, Parameters] = {}
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Parameters, Sequence[Any]]:
@@ -63,7 +63,7 @@ class Signature:
         values = (*args, *kwargs.values(), *defaults) if kwargs or defaults else args
         return parameters, values if order is None else [values[i] for i in order]
 
-    def _plan(self, count: int, keywords: list[str]) -> _Plan:
+    def _plan(self, count: int, keywords: list[str]) -> _Binder:
         try:
             given = self.python.bind(*range(count), **{k: count + i for i, k in enumerate(keywords)})
         except TypeError as error:
@@ -85,7 +85,7 @@ class Signature:
                 defaults.append(parameter.default)
         names, kinds, order = zip(*filled) if filled else ((), (), ())
         parameters = self._known.setdefault((names, kinds), Parameters(names, kinds))
-        return _Plan(parameters, tuple(defaults), None if list(order) == sorted(order) else order)
+        return _Binder(parameters, tuple(defaults), None if list(order) == sorted(order) else order)
 
 
 def checked_signature(input_signature: Any) -> tuple[Any, ...] | None:

@@ -119,7 +119,7 @@ def _repeater(snapshots: dict[int, Tensor], scratch: dict[int, Tensor]) -> Calla
     return step
 
 
-class _Form(NamedTuple):
+class _GradientForm(NamedTuple):
     """How a gradient is laid out among the results of a program."""
 
     # None, one tensor, or two: indices and rows.
@@ -128,14 +128,14 @@ class _Form(NamedTuple):
     has_flag: bool
 
 
-def _unpacked(form: _Form, results: Iterator[Tensor], source: Tensor) -> Gradient | None:
+def _unpacked(form: _GradientForm, results: Iterator[Tensor], source: Tensor) -> Gradient | None:
     parts = [next(results) for _ in range(form.tensors)]
     if not parts or (form.has_flag and not next(results)):
         return None
     return row_patch(parts[0], parts[1], source) if form.tensors == 2 else parts[0]
 
 
-class _Call:
+class _TapedCall:
     """One call: its distinct inputs, and the values that they had before it."""
 
     def __init__(self, program: Program, operands: Sequence[Tensor]) -> None:
@@ -292,10 +292,10 @@ class _Call:
         wanted: Sequence[bool],
         asked: Sequence[int],
         is_heard: bool,
-    ) -> tuple[Program, list[_Form]]:
+    ) -> tuple[Program, list[_GradientForm]]:
         """Trace the gradients for the inputs, then the origins, and if tapes listen, the repeats."""
         declared = {place: x._type for place, x in zip(self.places, self.graph.parameters)}
-        forms: list[_Form] = []
+        forms: list[_GradientForm] = []
 
         def gradient(*parameters: Tensor) -> list[Tensor]:
             remaining = iter(parameters)
@@ -309,7 +309,7 @@ class _Call:
             def add(*parts: Tensor | None) -> None:
                 given = [part for part in parts if part is not None]
                 flag: Flag = presence(given[-1]) if given else True
-                forms.append(_Form(len(given), flag is not True))
+                forms.append(_GradientForm(len(given), flag is not True))
                 results.extend(given if flag is True else [*given, convert(flag)])
 
             for x, want in zip(values, wanted):
@@ -335,7 +335,7 @@ def _call_backward(
     asked = origins.asked_outputs(record, gs, sums)
     if not asked and not (any(wanted) and any(g is not None for g in gs)):
         return []
-    call: _Call = record.attrs["call"]
+    call: _TapedCall = record.attrs["call"]
     gradients, found = call.backward(gs, wanted, asked)
     sums.origins.update({id(record.outputs[i]): origin for i, origin in zip(asked, found)})
     return gradients
@@ -363,7 +363,7 @@ def call_with_tapes(program: Program, operands: Sequence[Tensor]) -> list[Tensor
     if not sum(tape.follows(everything) for tape in context.tapes):
         with using(None):
             return program(operands)
-    call = _Call(program, operands)
+    call = _TapedCall(program, operands)
     outputs = [wrap(y._value, y._type) for y in call.forward(operands)]
     notify(_CALL, call.values, {"call": call, "repeats": call.repeats}, outputs)
     return outputs

@@ -24,7 +24,7 @@ from tailrace._src.autograph.captures.reads import (
     item_of,
     own_parts,
 )
-from tailrace._src.autograph.captures.scanning import Scan, callables_in, note_variables
+from tailrace._src.autograph.captures.scanning import CodeScan, callables_in, note_variables
 from tailrace._src.autograph.state.tracing import Tracing, active, new, refusal
 from tailrace._src.core.dispatch import STATIC_LIMIT
 from tailrace._src.core.tensor import Array, Tensor
@@ -48,7 +48,7 @@ class Watch:
 
     def __init__(self, tracing: Tracing, inputs: Inputs | None, function: Any) -> None:
         self.reads, self.inputs = Reads(tracing), inputs
-        self.scan = Scan(self.reads)
+        self.scan = CodeScan(self.reads)
         # The functions that the graph calls when it runs.
         self.callbacks: list[Any] = []
         # By the id of a closure variable's cell: a function that has it, and at which position.

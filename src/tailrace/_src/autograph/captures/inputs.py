@@ -40,7 +40,7 @@ def can_be_live(value: Any) -> bool:
     return type(value) in (np.ndarray, np.memmap) and has_tensor_dtype(value) and value.size > 0
 
 
-class Placement(NamedTuple):
+class ArrayPosition(NamedTuple):
     """Where the elements of an array are in a dense one. The default is the whole of it, in order."""
 
     is_transposed: bool = False
@@ -48,20 +48,20 @@ class Placement(NamedTuple):
     corner: tuple[int, int] | None = None
 
 
-def dense_memory(array: Array) -> tuple[Array, Placement]:
+def dense_memory(array: Array) -> tuple[Array, ArrayPosition]:
     """Return a dense view of the memory that an array lies in, or the array itself if there is none."""
     array, base = np.asarray(array), array.base
     if array.flags.c_contiguous:
-        return array, Placement()
+        return array, ArrayPosition()
     if array.flags.f_contiguous:
-        return array.T, Placement(is_transposed=True)
+        return array.T, ArrayPosition(is_transposed=True)
     if isinstance(base, np.ndarray) and base.flags.c_contiguous and base.dtype == array.dtype:
         width, unaligned = divmod(array.strides[0], array.itemsize)
         if width > 0 and not unaligned and not base.size % width and array[:1].flags.c_contiguous:
             row, column = divmod((array.ctypes.data - base.ctypes.data) // array.itemsize, width)
             if column + array[0].size <= width:
-                return np.asarray(base).reshape(-1, width), Placement(corner=(row, column))
-    return array, Placement()
+                return np.asarray(base).reshape(-1, width), ArrayPosition(corner=(row, column))
+    return array, ArrayPosition()
 
 
 def elements_in(memory: Tensor, array: Array) -> Tensor:

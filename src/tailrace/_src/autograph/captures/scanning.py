@@ -34,7 +34,7 @@ _NOT_IMPLICIT = ("__init__", "__new__", "__repr__", "__str__", "__del__", "__get
 MODULE_LISTS = ("variables", "trainable_variables", "non_trainable_variables", "submodules")
 
 
-class Names(NamedTuple):
+class _LoadedNames(NamedTuple):
     """The names that a code object and those inside it load."""
 
     globals: frozenset[str]
@@ -42,7 +42,7 @@ class Names(NamedTuple):
 
 
 @functools.lru_cache(maxsize=1024)
-def _own_names(code: CodeType) -> Names:
+def _own_names(code: CodeType) -> _LoadedNames:
     instructions = list(dis.get_instructions(code))
     attributes = {
         x.argval for x in instructions if x.opname in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR")
@@ -50,7 +50,7 @@ def _own_names(code: CodeType) -> Names:
     if not {"getattr", "hasattr"}.isdisjoint(code.co_names):
         attributes |= {x for x in code.co_consts if isinstance(x, str)}
     loaded = {x.argval for x in instructions if x.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
-    return Names(frozenset(loaded), frozenset(attributes))
+    return _LoadedNames(frozenset(loaded), frozenset(attributes))
 
 
 def _codes(code: CodeType, skipped: Collection[CodeType]) -> Iterator[CodeType]:
@@ -99,7 +99,7 @@ def note_variables(reads: Reads, module: Module, seen: set[int] | None = None) -
         note_variables(reads, inner, seen)
 
 
-class Scan:
+class CodeScan:
     """Notes all that some functions may read. The code in `skipped` does not run while tracing."""
 
     def __init__(self, reads: Reads, skipped: Collection[CodeType] = ()) -> None:

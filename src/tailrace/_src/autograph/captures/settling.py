@@ -26,7 +26,7 @@ from tailrace._src.autograph.captures.reads import (
     is_data,
     is_table,
 )
-from tailrace._src.autograph.captures.scanning import Scan, callables_in
+from tailrace._src.autograph.captures.scanning import CodeScan, callables_in
 from tailrace._src.autograph.state.journal import Block, Change
 from tailrace._src.autograph.state.tracing import Tracing
 from tailrace._src.core.tree import UNBOUND
@@ -127,7 +127,7 @@ def _only_for_callbacks(watch: following.Watch, tracing: Tracing) -> set[Read]:
         return set()
     functions = [x for callback in watch.callbacks for x in callables_in(callback)]
     again = Reads(tracing)
-    Scan(again, {x.__code__ for x in functions if isinstance(x, FunctionType)}).add(*watch.scan.roots)
+    CodeScan(again, {x.__code__ for x in functions if isinstance(x, FunctionType)}).add(*watch.scan.roots)
     return {
         read for place, read in watch.reads.found.items() if read.is_suspected and place not in again.found
     }

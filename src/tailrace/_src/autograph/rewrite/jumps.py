@@ -58,7 +58,7 @@ def _unless(flags: Iterable[str], body: list[ast.stmt]) -> list[ast.stmt]:
     return [s.at(ast.If(s.call("none_of", *tested), body, []), body[0])] if tested and body else body
 
 
-class _Lowering:
+class _JumpLowering:
     def __init__(self, names: s.Names) -> None:
         self.names = names
         self.result = ""
@@ -151,5 +151,5 @@ class Jumps(s.Pass):
     def FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         for inner in [x for x in s.statements(node.body) if isinstance(x, ast.FunctionDef)]:
             self.FunctionDef(inner)
-        node.body = _Lowering(self.names).function(node.body)
+        node.body = _JumpLowering(self.names).function(node.body)
         return node

@@ -13,7 +13,7 @@ from tailrace._src.autograph.rewrite import liveness
 from tailrace._src.autograph.rewrite import syntax as s
 
 
-class _Scope(NamedTuple):
+class _Declared(NamedTuple):
     globals: set[str]
     nonlocals: set[str]
     # The function's own variables that have moved into blocks.
@@ -38,7 +38,7 @@ class Statements(s.Pass):
     def __init__(self, names: s.Names, is_to_run: bool) -> None:
         super().__init__(names)
         self.is_to_run = is_to_run
-        self.scope = _Scope(set(), set(), set())
+        self.scope = _Declared(set(), set(), set())
 
     def FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         if hasattr(node, "assigns"):
@@ -46,7 +46,7 @@ class Statements(s.Pass):
             return node
         outer, own = self.scope, getattr(node, "own", None) or s.local_names(node)
         own -= self.names.helpers
-        self.scope = scope = _Scope(
+        self.scope = scope = _Declared(
             s.declared(node.body, ast.Global), s.declared(node.body, ast.Nonlocal), set()
         )
         # A variable gets a marker until it is bound: reading an empty cell would raise the wrong error.

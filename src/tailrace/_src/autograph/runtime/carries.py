@@ -30,7 +30,7 @@ _MOST_TRACES = 12
 _MOST_RANKS = 4
 
 
-class Scope:
+class LoopVariables:
     """The variables of a loop."""
 
     def __init__(
@@ -55,7 +55,7 @@ class Scope:
             flag.put(False)
 
 
-class _Slot:
+class _Carried:
     """A place that the loop writes."""
 
     def __init__(self, place: Place, start: layouts.Layout, is_read: bool, is_own: bool) -> None:
@@ -71,17 +71,17 @@ class _Slot:
 
 def _guess(start: layouts.Layout) -> layouts.Layout:
     """Return the likely layout of a variable that the body assigns, so that one trace is enough."""
-    if isinstance(start, layouts.Fixed) and (width := width_of(start.value)):
+    if isinstance(start, layouts.Static) and (width := width_of(start.value)):
         return layouts.Weak(width, is_large(start.value))
-    if isinstance(start, layouts.Record):
+    if isinstance(start, layouts.Struct):
         parts = list(map(_guess_part, start.parts))
         return replace(start, parts=parts, is_outer=False, spoiled=None)
-    return layouts.Listed(start.element, start.origins) if isinstance(start, layouts.Listed) else start
+    return layouts.ListOf(start.element, start.origins) if isinstance(start, layouts.ListOf) else start
 
 
 def _guess_part(start: layouts.Layout) -> layouts.Layout:
     # A number inside a structure is as likely to be a setting.
-    return start if isinstance(start, layouts.Fixed) else _guess(start)
+    return start if isinstance(start, layouts.Static) else _guess(start)
 
 
 def _is_blank(type_: Type) -> bool:
@@ -91,10 +91,10 @@ def _is_blank(type_: Type) -> bool:
 class GraphLoop:
     """One loop. `iterate` maps its counters to whether it goes on and the next counters, as in `start`."""
 
-    def __init__(self, scope: Scope, start: list[Tensor], iterate: Callable[..., list[Any]]) -> None:
+    def __init__(self, scope: LoopVariables, start: list[Tensor], iterate: Callable[..., list[Any]]) -> None:
         self.scope, self.start, self.iterate = scope, start, iterate
         self.tracing = active.tracing
-        self.slots: list[_Slot] = []
+        self.slots: list[_Carried] = []
         self.is_entered = static_value(start[0])
 
     def run(self) -> None:
@@ -106,7 +106,7 @@ class GraphLoop:
         exits = {flag.name for flag in scope.exits}
         for place in variables(scope.cells, scope.names):
             is_read = place.name in scope.state and place.name not in exits and place.get() is not NOTHING
-            self.slots.append(_Slot(place, trees.describe(place.get(), self.outside), is_read, True))
+            self.slots.append(_Carried(place, trees.describe(place.get(), self.outside), is_read, True))
         unrolling, tracing.unrolling = tracing.unrolling, 0
         try:
             self._settle()
@@ -169,13 +169,13 @@ class GraphLoop:
         return {slot.place.identity for slot in self.slots}
 
     def _add(self, place: Place, end: layouts.Layout | None) -> None:
-        slot = _Slot(place, merging.describe_place(place, self.outside), True, False)
+        slot = _Carried(place, merging.describe_place(place, self.outside), True, False)
         slot.layout = _from_loop(trees.join(slot.start, end or layouts.EMPTY))
         self.slots.append(slot)
 
     def _unguess(self) -> bool:
         """The body needs a number while it is traced, so see whether it leaves its numbers alone."""
-        guessed = [x for x in self.slots if x.is_read and isinstance(x.start, layouts.Fixed)]
+        guessed = [x for x in self.slots if x.is_read and isinstance(x.start, layouts.Static)]
         guessed = [x for x in guessed if isinstance(x.layout, layouts.Weak)]
         for slot in guessed:
             slot.layout = slot.start
@@ -201,7 +201,7 @@ class GraphLoop:
             finally:
                 block.undo()
 
-    def _give(self, slots: list[_Slot]) -> None:
+    def _give(self, slots: list[_Carried]) -> None:
         for slot in slots:
             slot.parameters = [self.block.parameter(layouts.type_of(x)) for x in layouts.leaves(slot.layout)]
         self.given = packing.Builder(x for slot in slots for x in slot.parameters)
@@ -233,17 +233,17 @@ class GraphLoop:
                     " changes it, which a graph cannot follow. Assign a copy, such as `list(other)`."
                 )
 
-    def _wider(self, slot: _Slot) -> layouts.Layout:
+    def _wider(self, slot: _Carried) -> layouts.Layout:
         if not slot.is_read:
             is_replaced = self.is_entered and not layouts.is_empty(slot.end)
             return _from_loop(trees.join(layouts.EMPTY if is_replaced else slot.start, slot.end))
         start = slot.start
-        if slot.is_untouched and isinstance(start, (layouts.Record, layouts.Listed)):
+        if slot.is_untouched and isinstance(start, (layouts.Struct, layouts.ListOf)):
             # It is changed in place, as by `+=`, so it must be the object itself and not a copy.
             if start.is_outer and id(slot.given) in self.tracing.aliases.written:
                 slot.is_untouched = False
                 self.tracing.aliases.spoiled = dict(self.spoiled)
-                return layouts.Fixed(start.origins[0])
+                return layouts.Static(start.origins[0])
             return slot.layout
         return _from_loop(trees.join(slot.layout, slot.end))
 
@@ -273,7 +273,7 @@ class GraphLoop:
 
     def _covers(self, x: Tensor, old: Any, new: Any, has_blank: bool) -> bool:
         before, after = layouts.type_of(old), layouts.type_of(new)
-        if isinstance(old, layouts.Weak) and isinstance(new, layouts.Dense):
+        if isinstance(old, layouts.Weak) and isinstance(new, layouts.TensorOf):
             given = self.given.numbers[id(x)]
             return after.shape == () and not given.is_used_exactly and given.casts.keys() <= {after.dtype}
         # Replaying the body tells a TensorArray its element type, and so what is read from it.
@@ -331,14 +331,14 @@ def _enlarged(layout: layouts.Layout) -> layouts.Layout:
     """Return a variable's layout after a loop, whose many steps of one may have taken it beyond int32."""
     if isinstance(layout, layouts.Weak):
         return replace(layout, large=True)
-    if isinstance(layout, layouts.Record):
+    if isinstance(layout, layouts.Struct):
         return replace(layout, parts=list(map(_enlarged, layout.parts)))
     if isinstance(layout, layouts.Either):
         return replace(layout, options=list(map(_enlarged, layout.options)))
     return layout
 
 
-def _was_narrowed(slot: _Slot, layout: layouts.Layout) -> bool:
+def _was_narrowed(slot: _Carried, layout: layouts.Layout) -> bool:
     """Whether the body made an int32 of a counter unchecked. Its last value then tells if that was safe."""
     if not (slot.is_read and isinstance(layout, layouts.Weak) and _has_small_integer(layout)):
         return False
@@ -360,19 +360,19 @@ def _constant(x: Tensor) -> Any:
 
 
 def _tensor_types(layout: layouts.Layout) -> list[TensorType]:
-    found = [x.type for x in layouts.options_of(layout) if isinstance(x, layouts.Dense)]
+    found = [x.type for x in layouts.options_of(layout) if isinstance(x, layouts.TensorOf)]
     return [type_ for type_ in found if type(type_) is TensorType]
 
 
 def _unranked(layout: layouts.Layout) -> layouts.Layout:
     """Return a layout in which a tensor whose rank keeps changing has an unknown one."""
-    if isinstance(layout, layouts.Record):
+    if isinstance(layout, layouts.Struct):
         return replace(layout, parts=list(map(_unranked, layout.parts)))
-    if isinstance(layout, layouts.Listed):
+    if isinstance(layout, layouts.ListOf):
         return replace(layout, element=_unranked(layout.element))
     for dtype, ranks in Counter(type_.dtype for type_ in _tensor_types(layout)).items():
         if ranks > _MOST_RANKS:
-            layout = trees.join(layouts.Dense(TensorType(dtype, None)), layout)
+            layout = trees.join(layouts.TensorOf(TensorType(dtype, None)), layout)
     return layout
 
 
@@ -394,10 +394,10 @@ def _from_loop(layout: layouts.Layout) -> layouts.Layout:
         last = getattr(layout.options[-1], "value", None)
         if isinstance(last, (np.ndarray, np.generic)) and last.dtype.kind in "biufc":
             # NumPy would give another array in each iteration.
-            tensor = layouts.Dense(TensorType(as_dtype(last.dtype), last.shape))
+            tensor = layouts.TensorOf(TensorType(as_dtype(last.dtype), last.shape))
             layout = trees.join(tensor, layout)
         if isinstance(layout, layouts.Either):
             layout.from_loop = _settles(layout)
-    elif isinstance(layout, layouts.Record):
+    elif isinstance(layout, layouts.Struct):
         layout.parts = list(map(_from_loop, layout.parts))
     return layout

@@ -48,7 +48,7 @@ class finally_:
                 self.body()
 
 
-class _Span:
+class _AddedNodes:
     """The nodes that are added to the current graph from now on."""
 
     def __init__(self) -> None:
@@ -76,7 +76,7 @@ class catching:
     """
 
     def __init__(self, kinds: Callable[[], Any], acts: bool = False) -> None:
-        self._kinds, self._span = kinds, _Span()
+        self._kinds, self._span = kinds, _AddedNodes()
         self._protected = Protected("`except` block") if acts else None
 
     def __enter__(self) -> None:
@@ -120,7 +120,7 @@ class _Manager:
 
     def __enter__(self) -> Any:
         value = calls.converted(self._manager.__enter__)()
-        self._body, self._protected = _Span(), Protected("context manager's exit")
+        self._body, self._protected = _AddedNodes(), Protected("context manager's exit")
         return value
 
     def __exit__(self, *exception: Any) -> Any:
@@ -138,7 +138,7 @@ class _Manager:
             is_covered = _ignores_exception(manager.__exit__)
             ending = self._protected.ending(is_always_alike=is_covered)
         with ending:
-            leaving = _Span()
+            leaving = _AddedNodes()
             swallows = calls.converted(manager.__exit__)(*exception)
             has_effects = any(node.primitive.effect & ~Effect.READ for node in leaving.nodes())
         # A `raise` runs the `finally` blocks around it first, which would be out of order.

@@ -40,7 +40,7 @@ def _unrolling(may_end_early: bool) -> Iterator[None]:
         tracing.unrolling -= may_end_early
 
 
-def _next_test(scope: carries.Scope, test: Thunk) -> Any:
+def _next_test(scope: carries.LoopVariables, test: Thunk) -> Any:
     """Return whether a `while` loop goes on. Its test is not evaluated after a `break` or `return`."""
     going = branches.condition(scope.going())
     if type(going) is bool:
@@ -58,7 +58,7 @@ def while_(
     maximum_iterations: Thunk | None = None,
 ) -> None:
     """Run a `while` loop. Of what it assigns, its body reads `state` and only later code reads `results`."""
-    scope = carries.Scope(cells_of(test, body), state, results, exits, body)
+    scope = carries.LoopVariables(cells_of(test, body), state, results, exits, body)
     test, repeated = Repeated().each_call(test), Repeated()
     going = branches.condition(test())
     with _unrolling(True):
@@ -86,7 +86,7 @@ def _limit(maximum_iterations: Thunk | None) -> Any:
 
 
 def _counted_loop(
-    scope: carries.Scope, steps: iteration.Steps, body: Callable[[Any], None], limit: Any = None
+    scope: carries.LoopVariables, steps: iteration.Steps, body: Callable[[Any], None], limit: Any = None
 ) -> None:
     """Add a loop over the positions of `steps`."""
     first, end, item = steps.counter or (convert(0, INT), steps.count, steps.item)
@@ -121,11 +121,13 @@ def for_(
     maximum_iterations: Thunk | None = None,
 ) -> None:
     """Run a `for` loop. The arguments are those of `while_`."""
-    scope = carries.Scope(cells_of(body), state, results, exits, body)
+    scope = carries.LoopVariables(cells_of(body), state, results, exits, body)
     _run_for(scope, items, body, maximum_iterations)
 
 
-def _run_for(scope: carries.Scope, items: Any, body: Callable[[Any], None], bound: Thunk | None) -> None:
+def _run_for(
+    scope: carries.LoopVariables, items: Any, body: Callable[[Any], None], bound: Thunk | None
+) -> None:
     names: dict[str, Any] = {"cells": scope.cells, "state": scope.names}
     items = choices.narrowed(runtime_lists.seen(items))
     if type(items) is choices.Choice:
@@ -150,7 +152,7 @@ def _run_for(scope: carries.Scope, items: Any, body: Callable[[Any], None], boun
 
 
 def _filtered_loop(
-    scope: carries.Scope, items: Any, steps: iteration.Steps, body: Callable[[Any], None]
+    scope: carries.LoopVariables, items: Any, steps: iteration.Steps, body: Callable[[Any], None]
 ) -> None:
     """Put the iteration for each item that a filtered list may hold under a branch."""
     store = getattr(items, "store", None)
@@ -170,7 +172,7 @@ def _filtered_loop(
     steps.use_up()
 
 
-def _try_counted(scope: carries.Scope, steps: iteration.Steps, body: Callable[[Any], None]) -> bool:
+def _try_counted(scope: carries.LoopVariables, steps: iteration.Steps, body: Callable[[Any], None]) -> bool:
     """Add a graph loop in place of a long Python one, unless its body needs a Python number."""
     try:
         _counted_loop(scope, steps, body)
@@ -181,7 +183,7 @@ def _try_counted(scope: carries.Scope, steps: iteration.Steps, body: Callable[[A
     return True
 
 
-def _python_loop(scope: carries.Scope, items: Any, body: Callable[[Any], None]) -> None:
+def _python_loop(scope: carries.LoopVariables, items: Any, body: Callable[[Any], None]) -> None:
     iterator, done = iter(following.opened(items)) if type(items) is list else iteration.iterator_of(items), 0
     repeated = Repeated()
     with _unrolling(bool(scope.exits) and isinstance(items, (range, itertools.count))):
@@ -214,7 +216,7 @@ def _lose_position(iterator: Any) -> None:
     active.tracing.aliases.spoil(iterator, message)
 
 
-def _guarded(scope: carries.Scope, iterator: Iterator[Any], body: Callable[[Any], None]) -> None:
+def _guarded(scope: carries.LoopVariables, iterator: Iterator[Any], body: Callable[[Any], None]) -> None:
     """Put each remaining iteration of a Python loop under a branch."""
     builder = context.builder
     assert builder is not None

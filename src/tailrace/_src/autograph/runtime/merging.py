@@ -42,7 +42,7 @@ def describe_place(place: Place, block: Block) -> layouts.Layout:
         return trees.describe(place.get(), block)
     # The list keeps its identity, so this copy has no origin to stand for.
     layout = trees.describe(new(place.get()), block)
-    assert isinstance(layout, (layouts.Record, layouts.Listed))
+    assert isinstance(layout, (layouts.Struct, layouts.ListOf))
     layout.is_outer, layout.origins = False, []
     return layout
 

@@ -38,6 +38,6 @@ from tailrace._src.autograph.runtime.operators import (
     update,
     whole,
 )
-from tailrace._src.autograph.runtime.subscripts import Items as items
+from tailrace._src.autograph.runtime.subscripts import Subscripts as items
 from tailrace._src.autograph.state.journal import owning, rebinding
 from tailrace._src.autograph.state.tracing import NOTHING, UNBOUND, new

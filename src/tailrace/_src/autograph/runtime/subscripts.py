@@ -167,7 +167,7 @@ def setitem(owner: Any, key: Any, value: Any) -> None:
         owner[key] = value
 
 
-class Items:
+class Subscripts:
     """Stands for the owner in `owner[key]`, so that the subscript keeps Python's own syntax."""
 
     __slots__ = ("_owner",)
@@ -185,7 +185,7 @@ class Items:
     def __delitem__(self, key: Any) -> None:
         owner = runtime_lists.writable(self._owner)
         if type(owner) is choices.Choice:
-            choices.each(owner, lambda option: Items(option).__delitem__(key))
+            choices.each(owner, lambda option: Subscripts(option).__delitem__(key))
             return
         if type(owner) is list and operators.is_staged(key):
             owner = runtime_lists.staged(owner)

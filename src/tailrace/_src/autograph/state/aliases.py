@@ -50,7 +50,7 @@ class Aliases:
         self.forwarded: dict[int, Any] = {}
         self.spoiled: dict[int, tuple[Any, str]] = {}
         self.written: set[int] = set()
-        # For an item of a run-time list: the list, the position, and the Store that it was taken from.
+        # For an item of a run-time list: the list, the position, and the ListStore that it was taken from.
         self.taken: dict[int, tuple[Any, Any, Any]] = {}
         # A change to an item can be put back in its list only if no item is in two places.
         self.has_shared_items = self.has_put_back = False

@@ -38,13 +38,13 @@ class Originals:
         self._known = {}
 
 
-class _Thread(threading.local):
+class _OpenTraces(threading.local):
     def __init__(self) -> None:
         # One for each function that is being traced, outermost first.
         self.open: list[Originals] = []
 
 
-_thread = _Thread()
+_thread = _OpenTraces()
 
 
 def _is_argument(value: Any) -> bool:

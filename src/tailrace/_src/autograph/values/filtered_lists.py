@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tailrace._src.autograph.values import layouts, packing, trees
-from tailrace._src.autograph.values.layouts import Store
+from tailrace._src.autograph.values.layouts import ListStore
 from tailrace._src.autograph.values.numbers import INT
 from tailrace._src.core import dtypes
 from tailrace._src.core.primitive import Kind
@@ -55,9 +55,9 @@ class Entry(NamedTuple):
 
 def _entries(layout: layouts.Layout) -> Sequence[Entry] | None:
     """Return the entries of a described list, if they are known and nothing can change them."""
-    if isinstance(layout, layouts.Listed):
+    if isinstance(layout, layouts.ListOf):
         return layout.value.entries if isinstance(layout.value, FilteredStore) else None
-    if isinstance(layout, layouts.Record) and type(layout.template) is list:
+    if isinstance(layout, layouts.Struct) and type(layout.template) is list:
         return None if any(map(layouts.objects_in, layout.parts)) else [Entry(True, x) for x in layout.parts]
     return None
 
@@ -102,7 +102,7 @@ def _element(layout: layouts.Layout) -> layouts.Layout:
     return trees.element_of(layout) or layouts.EMPTY
 
 
-class FilteredStore(Store):
+class FilteredStore(ListStore):
     """The items of a list that was filtered. Its tensors are made only where they are needed.
 
     It holds the `earlier` entries, which `element` covers, and then those that are `added`.
@@ -136,5 +136,5 @@ class FilteredStore(Store):
         """Return each item that the list may hold, after its flag."""
         return [(flag, layouts.value_of(item)) for flag, item in self.entries]
 
-    def plain(self) -> Store:
-        return Store(self.element, self.count, self.columns)
+    def plain(self) -> ListStore:
+        return ListStore(self.element, self.count, self.columns)

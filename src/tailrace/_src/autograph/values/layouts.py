@@ -26,14 +26,14 @@ _FLAG = TensorType(dtypes.bool_, ())
 
 
 @dataclass(eq=False)
-class Fixed:
+class Static:
     """One Python value, which needs no tensor."""
 
     value: Any
 
 
 @dataclass(eq=False)
-class Dense:
+class TensorOf:
     """A tensor, and the attributes that were put on it, in the order of their names."""
 
     type: Type
@@ -55,7 +55,7 @@ class Weak:
 
 
 @dataclass(eq=False)
-class Record:
+class Struct:
     """A tuple, list, dict, object or composite with known parts. `origins` are the objects themselves."""
 
     template: Any
@@ -91,13 +91,13 @@ class Record:
 
 
 @dataclass(eq=False)
-class Listed:
+class ListOf:
     """A list whose length is known only when the graph runs."""
 
     element: Layout
     origins: list[Any]
     is_outer: bool = False
-    value: Store | None = None
+    value: ListStore | None = None
     spoiled: str | None = None
 
 
@@ -111,8 +111,8 @@ class Either:
     which: Tensor | None = None
 
 
-Layout: TypeAlias = Fixed | Dense | Weak | Record | Listed | Either
-EMPTY = Fixed(NOTHING)
+Layout: TypeAlias = Static | TensorOf | Weak | Struct | ListOf | Either
+EMPTY = Static(NOTHING)
 
 
 def refuse_python_use(*_: Any) -> NoReturn:
@@ -122,7 +122,7 @@ def refuse_python_use(*_: Any) -> NoReturn:
     )
 
 
-class Store:
+class ListStore:
     """The items of a list: one list tensor for each leaf of the elements. It never changes."""
 
     _is_staged = True
@@ -130,13 +130,13 @@ class Store:
     def __init__(self, element: Layout, count: Tensor, columns: Sequence[Tensor]) -> None:
         self.element, self.count, self.columns = element, count, list(columns)
 
-    def plain(self) -> Store:
+    def plain(self) -> ListStore:
         """Return the same items in a store whose tensors are made, as before a loop over them."""
         return self
 
     __tf_tensor__ = __array__ = refuse_python_use
 
-    def __deepcopy__(self, memo: Any) -> Store:
+    def __deepcopy__(self, memo: Any) -> ListStore:
         return self
 
     def __repr__(self) -> str:
@@ -144,7 +144,7 @@ class Store:
 
 
 class ListView(tree.Composite):
-    """What converted code gets in place of `backing`, a Python list that holds a Store. See `RunList`."""
+    """What converted code gets in place of `backing`, a Python list that holds a ListStore. See `RunList`."""
 
     def __init__(self, backing: list[Any]) -> None:
         self.backing = backing
@@ -155,27 +155,27 @@ def unwrapped(value: Any) -> Any:
     return value.backing if isinstance(value, ListView) else value
 
 
-def store_of(value: Any) -> Store | None:
-    """Return the Store that a Python list holds, if any."""
-    return value[0] if value and isinstance(value[0], Store) else None
+def store_of(value: Any) -> ListStore | None:
+    """Return the ListStore that a Python list holds, if any."""
+    return value[0] if value and isinstance(value[0], ListStore) else None
 
 
 def is_empty(layout: Layout) -> bool:
     """Whether nothing will read the value."""
-    return type(layout) is Fixed and layout.value is NOTHING
+    return type(layout) is Static and layout.value is NOTHING
 
 
 def notes_of(layout: Layout) -> dict[str, Layout]:
     """Return the notes of a tensor. Other trees have none."""
-    return layout.notes if isinstance(layout, Dense) else {}
+    return layout.notes if isinstance(layout, TensorOf) else {}
 
 
 def parts_of(layout: Layout) -> list[Layout]:
     """Return the parts of a record. Other trees have none."""
-    return layout.parts if isinstance(layout, Record) else []
+    return layout.parts if isinstance(layout, Struct) else []
 
 
-def parts_in_order(record: Record, names: Sequence[Any] | None) -> list[Layout]:
+def parts_in_order(record: Struct, names: Sequence[Any] | None) -> list[Layout]:
     """Return the parts of a record in the order of another's names."""
     if names is None or record.names is None:
         return record.parts
@@ -193,47 +193,47 @@ def value_of(layout: Layout) -> Any:
     if isinstance(layout, Either):
         assert layout.which is not None
         return choices.Choice(layout.which, list(map(value_of, layout.options)), layout.from_loop)
-    return layout.origins[0] if isinstance(layout, (Record, Listed)) else layout.value
+    return layout.origins[0] if isinstance(layout, (Struct, ListOf)) else layout.value
 
 
 def objects_in(layout: Layout) -> list[Any]:
     """Return the mutable objects in a described value."""
     if isinstance(layout, Either):
         return [x for option in layout.options for x in objects_in(option)]
-    is_mutable = isinstance(layout, Listed) or (isinstance(layout, Record) and layout.is_mutable)
+    is_mutable = isinstance(layout, ListOf) or (isinstance(layout, Struct) and layout.is_mutable)
     return getattr(layout, "origins", [])[:is_mutable] + [x for y in parts_of(layout) for x in objects_in(y)]
 
 
-def leaves(layout: Layout) -> list[Dense | Weak]:
+def leaves(layout: Layout) -> list[TensorOf | Weak]:
     """Return a leaf for each tensor that holds a value with this tree."""
-    if isinstance(layout, Dense):
-        flags = [Dense(_FLAG)] if layout.is_optional else []
+    if isinstance(layout, TensorOf):
+        flags = [TensorOf(_FLAG)] if layout.is_optional else []
         return [layout, *flags, *(leaf for note in layout.notes.values() for leaf in leaves(note))]
     if isinstance(layout, Weak):
         return [layout]
-    if isinstance(layout, Record):
+    if isinstance(layout, Struct):
         return [leaf for part in layout.parts for leaf in leaves(part)]
     if isinstance(layout, Either):
-        return [Dense(_SELECTOR), *(leaf for option in layout.options for leaf in leaves(option))]
-    if isinstance(layout, Listed):
-        columns = [Dense(ListType(type_of(leaf))) for leaf in leaves(layout.element)]
-        return [Dense(TensorType(dtypes.int64, ())), *columns]
+        return [TensorOf(_SELECTOR), *(leaf for option in layout.options for leaf in leaves(option))]
+    if isinstance(layout, ListOf):
+        columns = [TensorOf(ListType(type_of(leaf))) for leaf in leaves(layout.element)]
+        return [TensorOf(TensorType(dtypes.int64, ())), *columns]
     return []
 
 
-def type_of(leaf: Dense | Weak) -> Type:
+def type_of(leaf: TensorOf | Weak) -> Type:
     """Return the type of the tensor for a leaf."""
-    return leaf.type if isinstance(leaf, Dense) else TensorType(leaf.width, ())
+    return leaf.type if isinstance(leaf, TensorOf) else TensorType(leaf.width, ())
 
 
 def has_optional(found: Sequence[Layout]) -> bool:
-    return any(isinstance(x, Dense) and x.is_optional for layout in found for x in leaves(layout))
+    return any(isinstance(x, TensorOf) and x.is_optional for layout in found for x in leaves(layout))
 
 
 def number_width(layout: Layout) -> DType | None:
     if isinstance(layout, Weak):
         return layout.width
-    return width_of(layout.value) if isinstance(layout, Fixed) else None
+    return width_of(layout.value) if isinstance(layout, Static) else None
 
 
 def narrowest_width(layout: Layout) -> Any:
@@ -254,7 +254,7 @@ def is_same_value(a: Any, b: Any) -> bool:
     return type(a).__name__ == "TensorShape" and repr(a) == repr(b)
 
 
-def has_same_form(a: Record, b: Record) -> bool:
+def has_same_form(a: Struct, b: Struct) -> bool:
     """Whether two records have one class, and parts that correspond."""
     if a.form.kind is not b.form.kind or len(a.parts) != len(b.parts):
         return False
@@ -264,17 +264,17 @@ def has_same_form(a: Record, b: Record) -> bool:
 
 def is_alike(a: Layout, b: Layout) -> bool:
     """Whether two trees differ at most in the types of their leaves."""
-    if isinstance(a, (Dense, Weak)):
+    if isinstance(a, (TensorOf, Weak)):
         first, second = notes_of(a), notes_of(b)
         has_same_notes = list(first) == list(second) and all(map(is_alike, first.values(), second.values()))
-        return isinstance(b, (Dense, Weak)) and has_same_notes and has_optional([a]) == has_optional([b])
-    if isinstance(a, Fixed) and isinstance(b, Fixed):
+        return isinstance(b, (TensorOf, Weak)) and has_same_notes and has_optional([a]) == has_optional([b])
+    if isinstance(a, Static) and isinstance(b, Static):
         return is_same_value(a.value, b.value)
-    if isinstance(a, Listed) and isinstance(b, Listed):
+    if isinstance(a, ListOf) and isinstance(b, ListOf):
         return is_same(a.element, b.element, shapes=False)
     if isinstance(a, Either) and isinstance(b, Either):
         return len(a.options) == len(b.options) and all(map(is_alike, a.options, b.options))
-    if not isinstance(a, Record) or not isinstance(b, Record) or type(a.template) is not type(b.template):
+    if not isinstance(a, Struct) or not isinstance(b, Struct) or type(a.template) is not type(b.template):
         return False
     if a.form.detail != b.form.detail or a.is_unordered != b.is_unordered:
         return False
@@ -294,7 +294,7 @@ def has_grown(a: Layout, b: Layout) -> bool:
     if isinstance(a, Weak) and isinstance(b, Weak):
         is_more_mixed = narrowest_width(a) is not narrowest_width(b)
         return is_more_mixed or (b.large and not a.large and b.width is dtypes.int64)
-    if isinstance(a, Listed) and isinstance(b, Listed):
+    if isinstance(a, ListOf) and isinstance(b, ListOf):
         return has_grown(a.element, b.element)
     if isinstance(a, Either) and isinstance(b, Either):
         return any(map(has_grown, a.options, b.options))
@@ -303,6 +303,6 @@ def has_grown(a: Layout, b: Layout) -> bool:
 
 def has_choice(layout: Layout) -> bool:
     """Whether a described value has a Choice or a run-time list in it."""
-    if isinstance(layout, Record):
+    if isinstance(layout, Struct):
         return any(map(has_choice, layout.parts))
-    return isinstance(layout, (Either, Listed))
+    return isinstance(layout, (Either, ListOf))

@@ -32,7 +32,7 @@ class Notes:
         """Widen the layouts to cover those of other tensors. Return whether they did so already."""
         covered = True
         for i, (old, x) in enumerate(zip(self._layouts, tensors)):
-            new = layouts.Dense(old.type, notes=trees.join_notes(old, trees.with_notes(x)))
+            new = layouts.TensorOf(old.type, notes=trees.join_notes(old, trees.with_notes(x)))
             covered &= layouts.is_same(old, new)
             self._layouts[i] = new
         return covered

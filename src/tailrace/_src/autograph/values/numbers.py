@@ -44,7 +44,7 @@ _BEYOND = "This Python integer is beyond 64 bits, which is all that a graph has.
 _LEAST = -(2**63)
 
 
-class Failure:
+class _PythonError:
     """Makes the exception that a graph raises where Python would have."""
 
     def __init__(self, kind: type[BaseException], message: str) -> None:
@@ -67,7 +67,7 @@ def insist(ok: Any, kind: type[BaseException], message: str) -> None:
         # Only the error of a branch can run the `finally` blocks around it.
         upcalls.branch(ok, lambda: None, lambda: insist(False, kind, message))
     else:
-        check(ok, Failure(kind, message))
+        check(ok, _PythonError(kind, message))
 
 
 def width_of(value: Any) -> DType | None:

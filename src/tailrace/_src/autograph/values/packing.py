@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from tailrace._src.autograph.state import key_order
 from tailrace._src.autograph.state.tracing import NOTHING, UNBOUND, Unreachable, active, new, refusal
 from tailrace._src.autograph.values import choices, layouts, trees
-from tailrace._src.autograph.values.layouts import Store
+from tailrace._src.autograph.values.layouts import ListStore
 from tailrace._src.autograph.values.numbers import INT, Number, insist, merged
 from tailrace._src.core import dtypes, tree
 from tailrace._src.core.dispatch import static_value
@@ -35,7 +35,7 @@ def filler(type_: Type) -> Tensor:
 
 def pack(layout: layouts.Layout, value: layouts.Layout) -> list[Tensor | None]:
     """Return the tensors of a described value in a layout that covers it. None is one that is not read."""
-    if isinstance(layout, layouts.Fixed):
+    if isinstance(layout, layouts.Static):
         return []
     if layouts.is_empty(value):
         return [None] * len(layouts.leaves(layout))
@@ -47,7 +47,7 @@ def pack(layout: layouts.Layout, value: layouts.Layout) -> list[Tensor | None]:
         return list(choices.select(value.which, slots))
     if isinstance(layout, layouts.Weak):
         return [merged(layouts.value_of(value), layout.width)]
-    if isinstance(layout, layouts.Dense):
+    if isinstance(layout, layouts.TensorOf):
         given, notes = layouts.value_of(value), layouts.notes_of(value)
         tensor = convert(given, None, layout.type.dtype)
         own = [tensor, convert(presence_of(given))] if layout.is_optional else [tensor]
@@ -55,20 +55,20 @@ def pack(layout: layouts.Layout, value: layouts.Layout) -> list[Tensor | None]:
             *own,
             *(x for name, note in layout.notes.items() for x in _pack_note(tensor, name, note, notes)),
         ]
-    if isinstance(value, layouts.Fixed):
+    if isinstance(value, layouts.Static):
         value = trees.describe(value.value)
-    if isinstance(layout, layouts.Listed):
+    if isinstance(layout, layouts.ListOf):
         store = as_store(value, layout.element)
         return [store.count, *store.columns]
-    assert isinstance(value, layouts.Record)
+    assert isinstance(value, layouts.Struct)
     return [x for pair in zip(layout.parts, layouts.parts_in_order(value, layout.names)) for x in pack(*pair)]
 
 
 def _pack_note(
     x: Tensor, name: str, layout: layouts.Layout, given: dict[str, layouts.Layout]
 ) -> list[Tensor | None]:
-    if name in given or not isinstance(layout, layouts.Dense):
-        return pack(layout, given.get(name, layouts.Fixed(UNBOUND)))
+    if name in given or not isinstance(layout, layouts.TensorOf):
+        return pack(layout, given.get(name, layouts.Static(UNBOUND)))
     default, shape = tree.NOTE_DEFAULTS[name], layout.type.shape
     assert default is not None and shape is not None
     return [ix.refine(default(x, len(shape), layout.type.dtype), shape)]
@@ -122,9 +122,9 @@ class Builder:
 
     def build(self, layout: layouts.Layout, *paths: layouts.Layout, backing: Any = None) -> Any:
         """Return the next value. `paths` describe what it stands for, and `backing` will take its items."""
-        if isinstance(layout, layouts.Fixed):
+        if isinstance(layout, layouts.Static):
             return layout.value
-        if isinstance(layout, layouts.Dense):
+        if isinstance(layout, layouts.TensorOf):
             tensor = next(self._tensors)
             if layout.is_optional:
                 tensor = flagged(tensor, as_flag(next(self._tensors)))
@@ -137,9 +137,9 @@ class Builder:
             known = static_value(which)
             return choices.Choice(which, options, layout.from_loop) if known is None else options[int(known)]
         found = [_candidates(layout, path) for path in paths]
-        if isinstance(layout, layouts.Listed):
+        if isinstance(layout, layouts.ListOf):
             count, *columns = (next(self._tensors) for _ in layouts.leaves(layout))
-            made: Any = [Store(layout.element, count, columns)]
+            made: Any = [ListStore(layout.element, count, columns)]
             for x in (x for path in found for x in path):
                 note_stored(layouts.parts_of(x), made if backing is None else backing)
         else:
@@ -155,7 +155,7 @@ class Builder:
             self._note(new(made), found, not any(isinstance(path, layouts.Either) for path in paths))
         return made
 
-    def noted(self, x: Tensor, layout: layouts.Dense) -> Tensor:
+    def noted(self, x: Tensor, layout: layouts.TensorOf) -> Tensor:
         """Put the next values on a tensor, as the notes of its layout."""
         return tree.with_notes(x, [(name, self.build(note)) for name, note in layout.notes.items()])
 
@@ -184,7 +184,7 @@ class Builder:
             tracing.aliases.note_choice(made, choice, not outer <= self.dropped)
 
 
-_Mutable: TypeAlias = layouts.Record | layouts.Listed
+_Mutable: TypeAlias = layouts.Struct | layouts.ListOf
 
 
 def _any_of(options: list[layouts.Layout]) -> layouts.Layout:
@@ -196,15 +196,15 @@ def _candidates(layout: _Mutable, path: layouts.Layout) -> list[_Mutable]:
     """Return the options of a described value that a record or list was made to cover."""
     found: list[_Mutable] = []
     for x in layouts.options_of(path):
-        if isinstance(layout, layouts.Listed):
-            if isinstance(x, layouts.Listed) or (isinstance(x, layouts.Record) and type(x.template) is list):
+        if isinstance(layout, layouts.ListOf):
+            if isinstance(x, layouts.ListOf) or (isinstance(x, layouts.Struct) and type(x.template) is list):
                 found.append(x)
-        elif isinstance(x, layouts.Record) and layouts.has_same_form(x, layout):
+        elif isinstance(x, layouts.Struct) and layouts.has_same_form(x, layout):
             found.append(x)
     return found
 
 
-def rebuilt(record: layouts.Record, parts: list[Any]) -> Any:
+def rebuilt(record: layouts.Struct, parts: list[Any]) -> Any:
     """Return an object like that of a record, with these parts."""
     if isinstance(record.template, dict):
         made = record.join(parts)
@@ -216,21 +216,21 @@ def rebuilt(record: layouts.Record, parts: list[Any]) -> Any:
     return record.join([UNBOUND if part is NOTHING else part for part in parts])
 
 
-def empty_store(element: layouts.Layout) -> Store:
+def empty_store(element: layouts.Layout) -> ListStore:
     columns = [lists.new(layouts.type_of(leaf), 0, blank=False) for leaf in layouts.leaves(element)]
-    return Store(element, convert(0, INT), columns)
+    return ListStore(element, convert(0, INT), columns)
 
 
-def collected(count: Size, item: Callable[[Size], Any], element: layouts.Layout) -> Store:
+def collected(count: Size, item: Callable[[Size], Any], element: layouts.Layout) -> ListStore:
     def step(i: Size, *columns: Tensor) -> list[Tensor]:
         leaves = pack_full(element, trees.describe(item(i)))
         return [lists.put(x, i, y, fresh=True) for x, y in zip(columns, leaves)]
 
     columns = empty_store(element).columns
-    return Store(element, convert(count, INT), repeat(count, step, columns) if columns else [])
+    return ListStore(element, convert(count, INT), repeat(count, step, columns) if columns else [])
 
 
-def item_of(store: Store, index: Size, within: Any = None) -> Any:
+def item_of(store: ListStore, index: Size, within: Any = None) -> Any:
     """Return the item at a valid index."""
     if layouts.is_empty(store.element):
         insist(convert(False), IndexError, "list index out of range")
@@ -239,36 +239,36 @@ def item_of(store: Store, index: Size, within: Any = None) -> Any:
     return Builder(leaves, within=within).build(store.element)
 
 
-def with_item(store: Store, index: Size, value: layouts.Layout, is_new: bool) -> Store:
+def with_item(store: ListStore, index: Size, value: layouts.Layout, is_new: bool) -> ListStore:
     """Return a store with a described value at a valid index, or at the end."""
     wide = _widened(store, trees.join(store.element, value))
     leaves = pack_full(wide.element, value)
     columns = [lists.put(x, index, y, fresh=is_new) for x, y in zip(wide.columns, leaves)]
-    return Store(wide.element, store.count + 1 if is_new else store.count, columns)
+    return ListStore(wide.element, store.count + 1 if is_new else store.count, columns)
 
 
-def _widened(store: Store, element: layouts.Layout) -> Store:
+def _widened(store: ListStore, element: layouts.Layout) -> ListStore:
     """Return the same items in a layout that covers theirs."""
     if layouts.is_same(store.element, element, shapes=False):
-        return Store(element, store.count, store.columns)
+        return ListStore(element, store.count, store.columns)
     if layouts.is_empty(store.element):
         return empty_store(element)
     return collected(store.count, functools.partial(item_of, store.plain()), element)
 
 
-def as_store(value: layouts.Layout, element: layouts.Layout) -> Store:
+def as_store(value: layouts.Layout, element: layouts.Layout) -> ListStore:
     """Return the items of a described list of either kind, in a layout that covers them."""
-    if isinstance(value, layouts.Listed):
+    if isinstance(value, layouts.ListOf):
         assert value.value is not None
         return _widened(value.value, element)
-    assert isinstance(value, layouts.Record)
+    assert isinstance(value, layouts.Struct)
     parts = value.parts
-    if len(parts) > 8 and all(isinstance(x, layouts.Fixed) and x.value is parts[0].value for x in parts):  # type: ignore[union-attr]
+    if len(parts) > 8 and all(isinstance(x, layouts.Static) and x.value is parts[0].value for x in parts):  # type: ignore[union-attr]
         return collected(len(parts), lambda _: layouts.value_of(parts[0]), element)
     columns = empty_store(element).columns
     for i, part in enumerate(parts):
         columns = [lists.put(x, i, y, fresh=True) for x, y in zip(columns, pack_full(element, part))]
-    return Store(element, convert(len(parts), INT), columns)
+    return ListStore(element, convert(len(parts), INT), columns)
 
 
 def note_shared(element: layouts.Layout) -> None:
@@ -287,7 +287,7 @@ def note_stored(items: Sequence[layouts.Layout], backing: list[Any], is_added: b
     """Hear that a list has copies of these items, and so would miss a later change to one."""
     met: set[int] = set()
     for item in items:
-        if isinstance(item, layouts.Listed) or (isinstance(item, layouts.Record) and item.is_mutable):
+        if isinstance(item, layouts.ListOf) or (isinstance(item, layouts.Struct) and item.is_mutable):
             tracing, value = active.tracing, item.origins[0]
             is_repeated = is_added and any(x.role == "loop" and x.is_older(value) for x in tracing.blocks)
             if is_repeated or (is_added and tracing.aliases.is_held(value)) or id(value) in met:

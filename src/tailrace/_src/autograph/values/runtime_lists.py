@@ -1,6 +1,6 @@
 """Lists whose length is known only when the graph runs.
 
-The Python list stays the same object, so every name for it sees a change. It holds one Store in place of
+The Python list stays the same object, so every name for it sees a change. It holds one ListStore in place of
 its items, and converted code that reads it gets a RunList.
 """
 
@@ -15,7 +15,7 @@ from tailrace._src.autograph.state.journal import SEQUENCE, will_write
 from tailrace._src.autograph.state.tracing import active, new, refusal
 from tailrace._src.autograph.values import choices, layouts, packing, trees
 from tailrace._src.autograph.values.filtered_lists import Entry, FilteredStore
-from tailrace._src.autograph.values.layouts import Store, store_of
+from tailrace._src.autograph.values.layouts import ListStore, store_of
 from tailrace._src.autograph.values.numbers import INT, Number, insist, number, width_of
 from tailrace._src.autograph.values.staged_arrays import StagedArray
 from tailrace._src.core import dtypes
@@ -53,7 +53,7 @@ def watched(items: Any, iterator: Iterator[Any]) -> Iterator[Any]:
 
 def is_within(structure: Any) -> bool:
     """Whether a nested structure has a run-time list in it."""
-    if isinstance(structure, (RunList, Store)):
+    if isinstance(structure, (RunList, ListStore)):
         return True
     parts = structure.values() if isinstance(structure, dict) else structure
     return isinstance(structure, (list, tuple, dict)) and any(map(is_within, parts))
@@ -68,7 +68,7 @@ def seen(value: Any) -> Any:
         return aliases.forwarded[id(value)]
     if aliases.spoiled and id(value) in aliases.spoiled:
         raise refusal(f"{aliases.spoiled[id(value)][1]}\nIt is used at:")
-    return RunList(value) if type(value) is list and value and isinstance(value[0], Store) else value
+    return RunList(value) if type(value) is list and value and isinstance(value[0], ListStore) else value
 
 
 def writable(value: Any) -> Any:
@@ -113,15 +113,15 @@ def checked_index(index: Any, count: Size, message: str = "list index out of ran
 
 
 class RunList(layouts.ListView):
-    """Gives a list that holds a Store the methods of a list."""
+    """Gives a list that holds a ListStore the methods of a list."""
 
     @property
-    def store(self) -> Store:
+    def store(self) -> ListStore:
         """The items."""
-        store: Store = self.backing[0]
+        store: ListStore = self.backing[0]
         return store
 
-    def _replace(self, store: Store) -> None:
+    def _replace(self, store: ListStore) -> None:
         will_write(SEQUENCE, self.backing)
         self.backing[:] = [store]
 
@@ -140,7 +140,7 @@ class RunList(layouts.ListView):
     def width(self) -> int:
         """Return how many parts each item has."""
         element = self.store.element
-        if not isinstance(element, layouts.Record) or element.names is not None:
+        if not isinstance(element, layouts.Struct) or element.names is not None:
             layouts.refuse_python_use()
         return len(element.parts)
 
@@ -200,7 +200,9 @@ class RunList(layouts.ListView):
         position = checked_index(index, store.count, "pop from empty list, or index out of range")
         value = seen(packing.item_of(store, position))
         if type(index) is int and index == -1:
-            self._replace(Store(store.element, position, [lists.clear(x, position) for x in store.columns]))
+            self._replace(
+                ListStore(store.element, position, [lists.clear(x, position) for x in store.columns])
+            )
         else:
 
             def item(i: Size) -> Any:
@@ -271,13 +273,13 @@ class RunList(layouts.ListView):
 
     @property
     def _is_weak(self) -> bool:
-        return not any(isinstance(leaf, layouts.Dense) for leaf in layouts.leaves(self.store.element))
+        return not any(isinstance(leaf, layouts.TensorOf) for leaf in layouts.leaves(self.store.element))
 
     def __tf_tensor__(self, dtype: DType | None = None, name: str | None = None) -> Tensor:
         store = self.store.plain()
         if layouts.is_empty(store.element):
             return ix.zeros([0], dtype or dtypes.float32)
-        if isinstance(store.element, layouts.Dense):
+        if isinstance(store.element, layouts.TensorOf):
             return lists.stack(store.columns[0], store.count)
         return sweep(store.count, lambda i, _: ((), [convert(seen(packing.item_of(store, i)), None, dtype)]))[
             1
@@ -290,8 +292,8 @@ class RunList(layouts.ListView):
             return convert(self)
         # A copy has no entries that were popped.
         dense = store.element
-        if not isinstance(dense, layouts.Dense):
-            dense = layouts.Dense(TensorType(convert(self).dtype, convert(self)[0]._type.shape))
+        if not isinstance(dense, layouts.TensorOf):
+            dense = layouts.TensorOf(TensorType(convert(self).dtype, convert(self)[0]._type.shape))
         column = packing.collected(
             store.count, lambda i: convert(seen(packing.item_of(store, i))), dense
         ).columns[0]
@@ -315,7 +317,7 @@ def rebuilt(element: layouts.Layout, components: Sequence[Any]) -> Any:
     count, *columns = components
     if not isinstance(count, Tensor):
         return list(components)
-    store = Store(element, count, columns)
+    store = ListStore(element, count, columns)
     if context.builder is not None:
         return RunList(new([store]))
     assert type(count) is EagerTensor

@@ -56,35 +56,35 @@ def describe(value: Any, block: Block | None = None, path: tuple[int, ...] = ())
     kind = type(value)
     if isinstance(value, Tensor):
         if type(value._type) is CellType:
-            return layouts.Fixed(value)
+            return layouts.Static(value)
         return replace(with_notes(value, path), is_optional=is_optional(value))
     if kind is Number:
         return layouts.Weak(value.width, value.large, value, value.narrowest)
     if kind is choices.Choice:
         return _flat([describe(x, block, path) for x in value._options], value._from_loop, value._which)
     if kind is StagedArray:
-        return layouts.Dense(value.tensor._type, value.tensor)
+        return layouts.TensorOf(value.tensor._type, value.tensor)
     if watch := active.tracing.watch:
         watch.merged(value)
     if id(value) in path:
-        return layouts.Fixed(value)
+        return layouts.Static(value)
     is_outer = block is not None and block.is_older(value)
     _, spoiled = active.tracing.aliases.spoiled.get(id(value), (None, None))
     if kind is list and (store := store_of(value)):
-        return layouts.Listed(store.element, [value], is_outer, store, spoiled)
+        return layouts.ListOf(store.element, [value], is_outer, store, spoiled)
     if (found := _split(value)) is None:
-        return layouts.Fixed(value)
+        return layouts.Static(value)
     parts = [describe(x, block, (*path, id(value))) for x in found.parts]
-    record = layouts.Record(value, found.form, found.join, parts, [value])
+    record = layouts.Struct(value, found.form, found.join, parts, [value])
     record.is_unordered = key_order.is_lost(value)
     record.is_outer, record.spoiled = is_outer and record.is_mutable, spoiled
     return record
 
 
-def with_notes(x: Tensor, path: tuple[int, ...] = ()) -> layouts.Dense:
+def with_notes(x: Tensor, path: tuple[int, ...] = ()) -> layouts.TensorOf:
     """Return the tree of a tensor."""
     notes = tree.notes_of(x) if id(x) not in path else {}
-    return layouts.Dense(
+    return layouts.TensorOf(
         x._type, x, notes={name: describe(note, None, (*path, id(x))) for name, note in notes.items()}
     )
 
@@ -93,11 +93,17 @@ def _beside_none(name: str, note: layouts.Layout, bare: layouts.Layout) -> layou
     """Return the tree that covers a note, and a value that lacks it. None drops the note."""
     if name in tree.NOTE_DEFAULTS and tree.NOTE_DEFAULTS[name] is None:
         return None
-    if name in tree.NOTE_DEFAULTS and isinstance(note, layouts.Dense) and isinstance(bare, layouts.Dense):
+    if (
+        name in tree.NOTE_DEFAULTS
+        and isinstance(note, layouts.TensorOf)
+        and isinstance(bare, layouts.TensorOf)
+    ):
         shape, whole = note.type.shape, bare.type.shape
         if shape is not None and whole is not None and len(shape) <= len(whole):
-            return layouts.Dense(TensorType(note.type.dtype, types.join_shapes(shape, whole[: len(shape)])))
-    return join(note, layouts.Fixed(tree.UNBOUND))
+            return layouts.TensorOf(
+                TensorType(note.type.dtype, types.join_shapes(shape, whole[: len(shape)]))
+            )
+    return join(note, layouts.Static(tree.UNBOUND))
 
 
 def join_notes(a: layouts.Layout, b: layouts.Layout) -> dict[str, layouts.Layout]:
@@ -129,20 +135,20 @@ def is_symbolic(value: Any) -> bool:
     """Whether a value has a part that belongs to the graph."""
 
     def has_symbol(layout: layouts.Layout) -> bool:
-        if isinstance(layout, layouts.Record):
+        if isinstance(layout, layouts.Struct):
             return any(map(has_symbol, layout.parts))
-        if isinstance(layout, layouts.Dense):
+        if isinstance(layout, layouts.TensorOf):
             return hasattr(layout.value, "_owner")
-        return not isinstance(layout, layouts.Fixed)
+        return not isinstance(layout, layouts.Static)
 
     return has_symbol(describe(value))
 
 
 def alone(layout: layouts.Layout) -> layouts.Layout:
     """Return the tree that covers one value only."""
-    if isinstance(layout, (layouts.Record, layouts.Listed)) and layout.is_outer:
-        return layouts.Fixed(layout.origins[0])
-    if isinstance(layout, layouts.Record):
+    if isinstance(layout, (layouts.Struct, layouts.ListOf)) and layout.is_outer:
+        return layouts.Static(layout.origins[0])
+    if isinstance(layout, layouts.Struct):
         return replace(layout, parts=list(map(alone, layout.parts)))
     if isinstance(layout, layouts.Either):
         return layouts.Either(list(map(alone, layout.options)), layout.from_loop)
@@ -157,11 +163,11 @@ def is_kept_apart(layout: layouts.Layout) -> bool:
 
 def _tensor_type(layout: layouts.Layout, dtype: DType) -> Type | None:
     """Return the type that a value has when it meets a tensor of this dtype."""
-    if isinstance(layout, layouts.Dense):
+    if isinstance(layout, layouts.TensorOf):
         return layout.type
     if width := layouts.number_width(layout):
         return TensorType(dtype, ()) if fits(width, dtype) else None
-    value = layout.template if isinstance(layout, layouts.Record) else getattr(layout, "value", None)
+    value = layout.template if isinstance(layout, layouts.Struct) else getattr(layout, "value", None)
     if isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind in "biufc":
         own = dtypes.as_dtype(value.dtype)
         return TensorType(dtype if dtype.kind == own.kind else own, value.shape)
@@ -177,7 +183,7 @@ def _tensor_type(layout: layouts.Layout, dtype: DType) -> Type | None:
 
 
 def _unify_tensors(a: layouts.Layout, b: layouts.Layout) -> layouts.Layout | None:
-    dtype = next((x.type.dtype for x in (a, b) if isinstance(x, layouts.Dense)), None)
+    dtype = next((x.type.dtype for x in (a, b) if isinstance(x, layouts.TensorOf)), None)
     if dtype is None:
         # Two NumPy arrays stay apart, so that each can still take the dtype of a tensor that it meets.
         return None
@@ -188,14 +194,14 @@ def _unify_tensors(a: layouts.Layout, b: layouts.Layout) -> layouts.Layout | Non
         return None
     if s.shape is not None and t.shape is not None and len(s.shape) != len(t.shape):
         return None
-    return layouts.Dense(types.join(s, t), None, layouts.has_optional([a, b]), join_notes(a, b))
+    return layouts.TensorOf(types.join(s, t), None, layouts.has_optional([a, b]), join_notes(a, b))
 
 
-def _origins(a: layouts.Record | layouts.Listed, b: layouts.Record | layouts.Listed) -> list[Any]:
+def _origins(a: layouts.Struct | layouts.ListOf, b: layouts.Struct | layouts.ListOf) -> list[Any]:
     return list({id(x): x for x in a.origins + b.origins}.values())
 
 
-def _unify_records(a: layouts.Record, b: layouts.Record) -> layouts.Layout | None:
+def _unify_records(a: layouts.Struct, b: layouts.Struct) -> layouts.Layout | None:
     if not layouts.has_same_form(a, b):
         return None
     template, form, rebuild = a.template, a.form, a.join
@@ -208,14 +214,14 @@ def _unify_records(a: layouts.Record, b: layouts.Record) -> layouts.Layout | Non
         return None
     is_shuffled = isinstance(template, dict) and key_order.differ(a.names or (), b.names or ())
     is_unordered = is_shuffled or a.is_unordered or b.is_unordered
-    return layouts.Record(template, form, rebuild, parts, _origins(a, b), is_unordered=is_unordered)
+    return layouts.Struct(template, form, rebuild, parts, _origins(a, b), is_unordered=is_unordered)
 
 
 def element_of(layout: layouts.Layout) -> layouts.Layout | None:
     """Return the tree that covers the items of a list, or None if it is not a list."""
-    if isinstance(layout, layouts.Listed):
+    if isinstance(layout, layouts.ListOf):
         return layout.element
-    if not isinstance(layout, layouts.Record) or type(layout.template) is not list:
+    if not isinstance(layout, layouts.Struct) or type(layout.template) is not list:
         return None
     element: layouts.Layout = layouts.EMPTY
     for part in layout.parts:
@@ -225,9 +231,9 @@ def element_of(layout: layouts.Layout) -> layouts.Layout | None:
 
 def unify(a: layouts.Layout, b: layouts.Layout) -> layouts.Layout | None:
     """Return the tree that covers two values, if they have a common type."""
-    selves = [[x.value] if isinstance(x, layouts.Fixed) else getattr(x, "origins", []) for x in (a, b)]
+    selves = [[x.value] if isinstance(x, layouts.Static) else getattr(x, "origins", []) for x in (a, b)]
     if len(selves[0]) == len(selves[1]) == 1 and layouts.is_same_value(selves[0][0], selves[1][0]):
-        return layouts.Fixed(selves[0][0])
+        return layouts.Static(selves[0][0])
     if (s := layouts.number_width(a)) and (t := layouts.number_width(b)):
         large = any(x.large if isinstance(x, layouts.Weak) else is_large(layouts.value_of(x)) for x in (a, b))
         return layouts.Weak(
@@ -236,12 +242,12 @@ def unify(a: layouts.Layout, b: layouts.Layout) -> layouts.Layout | None:
             None,
             min(layouts.narrowest_width(a), layouts.narrowest_width(b), key=WIDTHS.index),
         )
-    a, b = (describe(x.value) if isinstance(x, layouts.Fixed) else x for x in (a, b))
-    if isinstance(a, layouts.Record) and isinstance(b, layouts.Record) and (record := _unify_records(a, b)):
+    a, b = (describe(x.value) if isinstance(x, layouts.Static) else x for x in (a, b))
+    if isinstance(a, layouts.Struct) and isinstance(b, layouts.Struct) and (record := _unify_records(a, b)):
         return record
-    if isinstance(a, (layouts.Record, layouts.Listed)) and isinstance(b, (layouts.Record, layouts.Listed)):
+    if isinstance(a, (layouts.Struct, layouts.ListOf)) and isinstance(b, (layouts.Struct, layouts.ListOf)):
         first, second = element_of(a), element_of(b)
-        return layouts.Listed(join(first, second), _origins(a, b)) if first and second else None
+        return layouts.ListOf(join(first, second), _origins(a, b)) if first and second else None
     return _unify_tensors(a, b)
 
 
@@ -257,10 +263,12 @@ def join(a: layouts.Layout, b: layouts.Layout) -> layouts.Layout:
                 break
         else:
             options.append(option)
-    if unranked := [x.type for x in options if isinstance(x, layouts.Dense) and x.type.shape is None]:
+    if unranked := [x.type for x in options if isinstance(x, layouts.TensorOf) and x.type.shape is None]:
         # A tensor of unknown rank covers every other of its dtype.
-        covered = [x for x in options if isinstance(x, layouts.Dense) and x.type.dtype is unranked[0].dtype]
+        covered = [
+            x for x in options if isinstance(x, layouts.TensorOf) and x.type.dtype is unranked[0].dtype
+        ]
         options = [x for x in options if x not in covered]
-        options.append(layouts.Dense(unranked[0], None, layouts.has_optional(covered)))
+        options.append(layouts.TensorOf(unranked[0], None, layouts.has_optional(covered)))
     from_loop = any(isinstance(x, layouts.Either) and x.from_loop for x in (a, b))
     return alone(layouts.Either(options, from_loop) if options[1:] else options[0])
