@@ -20,6 +20,14 @@ def one_segment(x):
     return tf.zeros(tf.shape(x)[0], tf.int32)
 
 
+def gather_gradient(x):
+    table = tf.zeros_like(x[:1])
+    with tf.GradientTape() as tape:
+        tape.watch(table)
+        y = tf.gather(table, one_segment(x))
+    return tf.convert_to_tensor(tape.gradient(y, table, output_gradients=x))
+
+
 # Each gives the totals of the columns, if they are all alike.
 TOTALS = {
     "columns": lambda x: tf.reduce_sum(x, 0),
@@ -35,6 +43,8 @@ TOTALS = {
     "gradient": bias_gradient,
     "segments": lambda x: tf.math.unsorted_segment_sum(x, one_segment(x), 1),
     "segment mean": lambda x: tf.math.segment_mean(x, one_segment(x)) * ROWS,
+    "scatter": lambda x: tf.scatter_nd(one_segment(x)[:, None], x, [1, 2]),
+    "gather": gather_gradient,
     "bins": lambda x: tf.math.bincount(one_segment(x), x[:, 0]),
 }
 
@@ -67,6 +77,7 @@ def test_half_precision(dtype):
             tf.math.l2_normalize(x, 0)[0] * 512,
             tf.math.unsorted_segment_mean(x, one_segment(x), 1),
             bias_gradient(x / 64) / 4096,
+            gather_gradient(x / 64) / 4096,
             tf.add_n([x[0] / 512] * 512),
         ]
 

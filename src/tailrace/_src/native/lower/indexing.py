@@ -10,9 +10,18 @@ from tailrace._src.native.ir.arithmetic import cast, number, operate
 from tailrace._src.native.ir.expr import Expr, Index
 from tailrace._src.native.ir.plan import Buffer, Sort, Store
 from tailrace._src.native.lower.reductions import reduced, running
-from tailrace._src.native.lower.state import Lowering, Shape, Value, element, index_of, rule, stored
+from tailrace._src.native.lower.state import (
+    Lowering,
+    Shape,
+    Value,
+    element,
+    index_of,
+    rule,
+    stored,
+)
 from tailrace._src.native.lower.views import common_shape, detached, natural, region, spread, view
 from tailrace._src.native.runtime import sorting
+from tailrace._src.primitives.math.sums import scatter_margins, total_dtype
 
 
 def _check_range(lo: Lowering, index: Value, n: Index) -> None:
@@ -90,7 +99,38 @@ def _scatter(lo: Lowering, x: Value, updates: Value, *indices: Value, axis: int,
     # Duplicates keep the loops from running in vectors, so the arithmetic is done first.
     if updates.expr.cost > 8 and ordered.stop == len(shape):
         lo.realize(updates)
-    return _update(lo, x, updates, place, combine, ordered)
+    margins = scatter_margins(
+        x.dtype, ex.product(shape[axis : ordered.stop]), ex.product(updates.shape), ex.product(x.shape)
+    )
+    is_long = ex.both(*map(ex.nonnegative, margins))
+    if combine != "add" or not lo.node.outputs or ex.is_constant(is_long, False):
+        return _update(lo, x, updates, place, combine, ordered)
+    return _add_without_drift(lo, x, updates, place, ordered, is_long)
+
+
+def _add_without_drift(
+    lo: Lowering, x: Value, updates: Value, place: Sequence[Index], ordered: range, is_long: Expr
+) -> Value:
+    """Add through wider totals if `is_long`. The other way's loops are empty, as a branch would copy `x`."""
+    if x.buffer in updates.expr.buffers:
+        lo.realize(updates, afresh=True)
+    flag = 1 if ex.is_constant(is_long, True) else lo.define(cast(is_long, dtypes.int64), nonnegative=True)
+    size, wide = ex.product(x.shape) * flag, total_dtype(x.dtype, None)
+    buffer, totals, address = lo.to_update(x), Buffer(wide, [size]), ex.flat(x.shape, place)
+    totals.is_mutable = True
+
+    def add(target: Buffer, times: Index) -> None:
+        extents = [n * times if i == ordered.start else n for i, n in enumerate(updates.shape)]
+        value = operate("add", ex.load(target, address), cast(updates.expr, target.dtype))
+        lo.nest(extents, [Store(target, address, value)], ordered=tuple(ordered), updates=True)
+
+    each = ex.flat([size])
+    lo.nest([size], [Store(totals, each, cast(ex.load(buffer, each), wide))])
+    add(totals, flag)
+    lo.nest([size], [Store(buffer, each, cast(ex.load(totals, each), x.dtype))], updates=True)
+    if flag != 1:
+        add(buffer, 1 - flag)
+    return stored(buffer)
 
 
 @rule("update_slice")

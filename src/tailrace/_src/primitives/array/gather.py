@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,6 +21,7 @@ from tailrace._src.primitives.batching import Batch, leading_axes
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.math.elementwise import REALS, common_dtype
+from tailrace._src.primitives.math.sums import MOST_PLAIN_UPDATES, scatter_margins, total_dtype
 from tailrace._src.primitives.sizes import Size, dim
 
 COMBINERS = {"add": np.add, "multiply": np.multiply, "minimum": np.minimum, "maximum": np.maximum}
@@ -118,11 +120,27 @@ def _infer_scatter(x: Type, updates: Type, *indices: Type, axis: int, combine: s
     return TensorType(common_dtype([x, updates]), x.shape)
 
 
+def wide_totals(x: Array, updates: Array, indices: Sequence[Array]) -> np.dtype[Any] | None:
+    """Return the dtype in which to add these updates, if that of `x` could drift."""
+    if updates.size <= MOST_PLAIN_UPDATES and x.dtype.itemsize > 2:
+        return None
+    dtype, count = (
+        dtypes.as_dtype(x.dtype),
+        math.prod(np.broadcast_shapes(*(index.shape for index in indices))),
+    )
+    is_long = min(scatter_margins(dtype, count, updates.size, x.size)) >= 0
+    return total_dtype(dtype, None).numpy if is_long else None
+
+
 def scatter_into(x: Array, updates: Array, *indices: Array, axis: int, combine: str) -> Array:
     """Do a scatter in place."""
     key = _checked_key("scatter", x, indices, axis)
     if combine == "set":
         x[key] = updates
+    elif combine == "add" and (wide := wide_totals(x, updates, indices)) is not None:
+        totals = x.astype(wide)
+        np.add.at(totals, key[:-1], updates.astype(wide))
+        x[...] = totals
     else:
         COMBINERS[combine].at(x, key[:-1], updates)
     return x

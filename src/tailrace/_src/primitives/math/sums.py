@@ -13,6 +13,19 @@ from tailrace._src.core.tensor import Array
 
 # Up to this many terms, a sum in single precision does not drift.
 LONGEST_PLAIN_SUM = 4096
+# Updates seldom all fall in one place. If this many do, its float32 total is off by less than a thousandth.
+MOST_PLAIN_UPDATES = 1 << 16
+_MOST_PLAIN_HALVES = 16
+# Widening costs the whole tensor, so it needs an update for each this many elements.
+_ELEMENTS_PER_UPDATE = 64
+
+
+def scatter_margins(dtype: DType, indices: Any, updates: Any, elements: Any) -> list[Any]:
+    """Return numbers of which none is negative if a scatter of these sizes needs wider totals."""
+    if total_dtype(dtype, None) is dtype:
+        return [-1]
+    most = _MOST_PLAIN_HALVES if dtype.size == 2 else MOST_PLAIN_UPDATES
+    return [indices - most - 1, updates * _ELEMENTS_PER_UPDATE - elements]
 
 
 def total_dtype(dtype: DType, terms: int | None, longest: int = LONGEST_PLAIN_SUM) -> DType:

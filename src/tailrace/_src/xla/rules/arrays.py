@@ -13,6 +13,7 @@ from jax import lax
 
 from tailrace._src.core import dtypes
 from tailrace._src.core.primitive import Rule
+from tailrace._src.primitives.array.gather import wide_totals
 from tailrace._src.primitives.math.reductions import identity_of
 from tailrace._src.xla.rules.elementwise import is_half, widened
 from tailrace._src.xla.values import Value, both, is_known
@@ -111,6 +112,8 @@ def _scatter(x: Value, updates: Value, *indices: Value, axis: int, combine: str)
         last = at(jnp.zeros(x.shape[axis : axis + len(indices)], np.int64), indices, 0).max(order)
         wins = at(last, indices, 0).get() == order
         indices = (jnp.where(wins, indices[0].astype(np.int64), x.shape[axis]), *indices[1:])
+    if combine == "add" and (wide := wide_totals(x, updates, indices)) is not None:
+        return at(x.astype(wide), indices, axis).add(updates.astype(wide), mode="drop").astype(x.dtype)
     method = {"minimum": "min", "maximum": "max"}.get(combine, combine)
     return getattr(at(x, indices, axis), method)(updates, mode="drop")
 
