@@ -432,3 +432,37 @@ model.save(os.environ["MODEL"])
 np.testing.assert_allclose(keras.models.load_model(os.environ["MODEL"])(x), expected[2], rtol=1e-3)
 """
     run_script(script, MODEL=str(tmp_path / "m.keras"))
+
+
+@pytest.mark.parametrize("inner_device", [XLA, "CPU:0"])
+@pytest.mark.parametrize("bad", [0, 1, 2, 3, 9])
+def test_finally_blocks_run_after_a_failure(bad, inner_device):
+    log = tf.Variable(0, dtype=tf.int64)
+
+    def mark(digit, place):
+        tf.debugging.assert_none_equal(*place)
+        log.assign(10 * log + digit)
+
+    def work(bad):
+        try:
+            mark(1, (bad, 0))
+            for i in tf.range(1, 3):
+                try:
+                    with tf.device(inner_device):
+                        mark(2, (bad, i))
+                finally:
+                    log.assign(10 * log + 3)
+        finally:
+            log.assign(10 * log + 4)
+        mark(5, (bad, 3))
+
+    def outcome(function):
+        log.assign(0)
+        with tf.device(XLA):
+            try:
+                function(tf.constant(bad))
+            except tf.errors.InvalidArgumentError:
+                return "raised", int(log)
+        return "returned", int(log)
+
+    assert outcome(tf.function(work)) == outcome(work)

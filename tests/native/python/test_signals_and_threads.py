@@ -551,3 +551,32 @@ def test_a_handler_may_start_anywhere_in_an_update_that_python_makes(start, shap
     finally:
         sys.setprofile(None)
     assert handled and count(v.numpy()) == 62 + len(handled)
+
+
+def test_finally_blocks_run_when_a_handler_raises_in_a_loop():
+    log, steps = tf.Variable(0), tf.Variable(0, dtype=tf.int64)
+
+    @tf.function
+    def spin(n):
+        try:
+            for _ in tf.range(n):
+                try:
+                    for _ in tf.range(n):
+                        steps.assign_add(1)
+                finally:
+                    log.assign(1)
+        finally:
+            log.assign(10 * log + 2)
+
+    def interrupt():
+        while steps.numpy() <= 9:
+            pass
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    spin(tf.constant(3, tf.int64))
+    log.assign(0)
+    with pytest.raises(KeyboardInterrupt):
+        threading.Thread(target=interrupt).start()
+        spin(tf.constant(2**62, tf.int64))
+    assert int(log) == 12
+    spin(tf.constant(3, tf.int64))

@@ -16,7 +16,8 @@ from tailrace._src.core.tensor import Cell, EagerList, EagerTensor, SymbolicTens
 from tailrace._src.core.types import ListType, Type
 from tailrace._src.interpreter import interpret
 from tailrace._src.passes.decompose import BackEnd, is_floating
-from tailrace._src.passes.optimize import optimize
+from tailrace._src.passes.optimize import NATIVE, optimize
+from tailrace._src.primitives.control.cleanups import CLEANUP_OVER, FAILING, clean_up, failing_node
 from tailrace._src.primitives.control.control_flow import COND, WHILE
 from tailrace._src.primitives.control.early_reads import switches, undisturbed
 from tailrace._src.primitives.control.effects import ASSIGN, CHECK, READ
@@ -28,6 +29,8 @@ from tailrace._src.xla.values import Caller, Runner
 
 # Where the lists of a steered loop are kept. On a device, each of their lengths would need its own code.
 _PYTHON = "Python"
+# Where cleanups are kept, in a graph of several parts.
+_ON_FAILURE = "on failure"
 # A larger constant is an operand on a device. In the code it would be copied for each version, and folded.
 _MOST_EMBEDDED = 1 << 14
 
@@ -47,10 +50,13 @@ XLA = BackEnd(
     rewrites={"tridiagonal_solve": _solve_in_float32},
 )
 
+# The device runs no cleanups. They stay in the graph for the host, which repeats what has failed.
+_WITH_CLEANUPS = BackEnd(keeps={**XLA.keeps, **NATIVE.keeps}, rewrites=XLA.rewrites)
+
 
 def specialise(closure: Closure, types: Sequence[Type]) -> Closure:
     """Optimise a closure for XLA, given the exact types of its operands."""
-    return optimize(closure, types, XLA, functools.partial(undisturbed, but_switches=True))
+    return optimize(closure, types, _WITH_CLEANUPS, functools.partial(undisturbed, but_switches=True))
 
 
 def _holds_objects(x: Tensor) -> bool:
@@ -67,6 +73,12 @@ def needs_host(node: Node) -> bool:
     return any(map(_holds_objects, [*node.operands, *node.outputs]))
 
 
+def _is_cleanup(node: Node) -> bool:
+    if node.primitive is COND:
+        return failing_node(node.operands[0]) is not None
+    return node.primitive is FAILING or node.primitive is CLEANUP_OVER
+
+
 def _device(node: Node, default: str) -> str | None:
     """Return where a node runs, or None for a branch or loop that Python must steer."""
     if node.primitive is not COND and node.primitive is not WHILE:
@@ -74,7 +86,9 @@ def _device(node: Node, default: str) -> str | None:
     if switches(node):
         # Only between calls can the device hear that another thread has set one.
         return None
-    inner = [n for graph in node.graphs for n in graph.nodes if n.primitive is not CONSTANT]
+    inner = [
+        n for graph in node.graphs for n in graph.nodes if n.primitive is not CONSTANT and not _is_cleanup(n)
+    ]
     found = {_device(n, default) for n in inner} or {node.placement.device or default}
     if needs_host(node):
         found.add(HOST)
@@ -95,8 +109,9 @@ def _groups(graph: Graph, default: str, is_steered: bool) -> list[tuple[str | No
     for node in graph.nodes:
         if node.primitive is CONSTANT:
             continue
-        device = _device(node, default)
-        if not in_python.isdisjoint(map(id, node.operands)) and (device != HOST or is_steered):
+        device = _ON_FAILURE if _is_cleanup(node) else _device(node, default)
+        uses_lists = device != _ON_FAILURE and not in_python.isdisjoint(map(id, node.operands))
+        if uses_lists and (device != HOST or is_steered):
             device = _PYTHON if not node.graphs else HOST if device == HOST else None
         if device in (None, HOST, _PYTHON):
             in_python.update(id(y) for y in node.outputs if _is_list(y))
@@ -113,6 +128,13 @@ def _groups(graph: Graph, default: str, is_steered: bool) -> list[tuple[str | No
             made, has_effects = set(), False
         made.update(map(id, node.outputs))
         has_effects |= node.effect not in (Effect.NONE, Effect.READ)
+    devices = {device for device, _ in groups}
+    if (
+        _ON_FAILURE in devices
+        and len(others := devices - {_ON_FAILURE}) == 1
+        and others.isdisjoint([None, _PYTHON])
+    ):
+        return [(others.pop(), [node for _, nodes in groups for node in nodes])]
     return groups
 
 
@@ -122,6 +144,8 @@ class _Step(NamedTuple):
     outputs: list[int]
     # The values that nothing needs afterwards.
     spent: list[int]
+    # The nodes before it that say which cleanups are pending.
+    cleanups: Sequence[Node]
 
 
 class Splitter:
@@ -135,15 +159,19 @@ class Splitter:
         constants = {id(node.outputs[0]): node for node in graph.nodes if node.primitive is CONSTANT}
         small = {key: node for key, node in constants.items() if node.attrs["value"].size <= _MOST_EMBEDDED}
         steps: list[_Step] = []
-        later = set(map(id, graph.results))
+        groups = _groups(graph, self._default, is_steered)
+        cleanups = [node for device, nodes in groups if device == _ON_FAILURE for node in nodes]
+        later = set(map(id, [*graph.results, *(x for node in cleanups for x in node.operands[1:])]))
 
         def prepend(run: Runner, operands: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
             keys = list(map(id, operands))
-            steps.append(_Step(run, keys, list(map(id, outputs)), list(set(keys) - later)))
+            steps.append(_Step(run, keys, list(map(id, outputs)), list(set(keys) - later), cleanups[:]))
             later.update(keys)
 
-        for device, nodes in reversed(_groups(graph, self._default, is_steered)):
-            if device is None:
+        for device, nodes in reversed(groups):
+            if device == _ON_FAILURE:
+                del cleanups[-len(nodes) :]
+            elif device is None:
                 for node in reversed(nodes):
                     prepend(self._steer(node), node.operands, node.outputs)
             else:
@@ -160,13 +188,18 @@ class Splitter:
             len(steps) == 1
             and (steps[0].operands, steps[0].outputs) == (parameters, results)
             and not has_lists
+            and not steps[0].cleanups
         ):
             return steps[0].run
 
         def run(operands: Sequence[Tensor]) -> list[Tensor]:
             values = start | dict(zip(parameters, operands, strict=True))
             for step in steps:
-                values.update(zip(step.outputs, step.run([values[key] for key in step.operands])))
+                try:
+                    values.update(zip(step.outputs, step.run([values[key] for key in step.operands])))
+                except BaseException as error:
+                    clean_up(error, step.cleanups, values, lambda inner, xs: self._on(HOST, inner)(xs))
+                    raise
                 for key in step.spent:
                     del values[key]
             return [_with_items(values[key]) if has_lists else values[key] for key in results]
@@ -188,6 +221,8 @@ class Splitter:
             return on_host
         from tailrace._src.xla.segment import Segment
 
+        if any(map(_is_cleanup, graph.walk())):
+            graph = optimize(Closure(graph, []), [x._type for x in graph.parameters], XLA).graph
         return Segment(graph, self._caller, device, on_host)
 
     def _steer(self, node: Node) -> Runner:

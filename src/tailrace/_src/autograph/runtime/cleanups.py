@@ -46,7 +46,8 @@ def _may_fail(node: Node) -> bool:
     if primitive is CHECK or primitive.effect is Effect.CALLBACK or primitive.kind is Kind.LIBRARY:
         return not primitive.never_fails
     if primitive in (control_flow.COND, control_flow.WHILE):
-        return False
+        # A signal handler may raise between two iterations.
+        return primitive is control_flow.WHILE
     has_sizes = any(None in node.attrs[name] for name in primitive.sizes)
     has_shapes = all(types.is_static(x._type.shape) for x in node.operands)
     return primitive.checks_values or has_sizes or not has_shapes

@@ -2,7 +2,8 @@
 
 The driver branches, loops, computes scalars and calls kernels. It knows nothing of Python: it needs only
 `heap`, `threads`, and three functions of its host. `tr_host` runs a site, `tr_poll` asks whether to go on,
-and `tr_busy` says that long work begins. Only a variable of open shape needs a fourth, `tr_resize`.
+and `tr_busy` says that long work begins. Only a variable of open shape needs a fourth, `tr_resize`, and
+only a loop with cleanups `tr_poll_deferring`.
 """
 
 from __future__ import annotations
@@ -396,7 +397,10 @@ class _Driver(Storage):
             if collect:
                 collect()
             with k.when(self.fuel.get() < 0, rare=True):
-                k.jump_if(k.call(self.poll, I64, self.call).ne(0), self.failed, rare=True)
+                status = k.call("tr_poll_deferring" if step.defers_interrupts else self.poll, I64, self.call)
+                if step.defers_interrupts:
+                    k.jump_if(status < 0, done, rare=True)
+                k.jump_if(status.ne(0), self.failed, rare=True)
                 self.fuel.set(FUEL)
             if step.is_resumed:
                 k.jump_if(self.call[heap.CHANGES].ne(changes_seen), done, rare=True)

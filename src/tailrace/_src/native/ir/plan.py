@@ -382,6 +382,8 @@ class Loop(Step, reads="initial", writes="outputs"):
     is_resumed: bool = False
     # If the body makes handles: the site that frees them, and the carries that may still hold some.
     collection: tuple[int, list[Buffer]] | None = None
+    # Whether it ends when a signal handler raises, and leaves that exception to the steps after it.
+    defers_interrupts: bool = False
 
     def blocks(self) -> Sequence[Block]:
         return [self.body]

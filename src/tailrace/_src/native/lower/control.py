@@ -18,6 +18,7 @@ from tailrace._src.native.lower.nodes import lower_nodes
 from tailrace._src.native.lower.state import Lowering, Value, as_opaque, own_copies, rule, stored
 from tailrace._src.native.python.callbacks import makes_handles
 from tailrace._src.native.python.handles import Collection
+from tailrace._src.native.python.pauses import raise_deferred
 from tailrace._src.primitives.linalg.matmul import MATMUL
 
 _DATA_DEPENDENT_RANK = "the rank of a tensor depends on a branch or a loop"
@@ -143,5 +144,10 @@ def _while(lo: Lowering, *operands: Value, body: Graph, is_resumed: bool = False
     if makes_handles(lo.sites[first_site:]):
         holders = [x.buffer for x, y in zip(carries, node.outputs) if _may_hold_handles(x.buffer, y._type)]
         loop.collection = lo.site(Collection(len(holders))), holders
+    loop.defers_interrupts = bool(lo.cleanups)
     lo.add(loop)
+    if lo.cleanups:
+        # A loop that ends while its condition holds may have been interrupted.
+        lo.node = node
+        branch(lo, stored(outputs[0]).expr, lambda: lo.call_python(raise_deferred, [], []), list)
     return [_landed(Merge(buffer, {}), x) for buffer, x in zip(outputs, starts)]

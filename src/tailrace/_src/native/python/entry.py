@@ -161,7 +161,15 @@ for _name, _value in _OBJECTS.items():
 linker.provide_later("tr_idle", functools.partial(ctypes.addressof, _idle))
 linker.provide_later("PyArray_NewFromDescr", functools.partial(cpython_abi.numpy_function, 94))
 linker.library(
-    _define, "tr_entry", "tr_launch", "tr_host", "tr_poll", "tr_busy", "tr_recall_from", "tr_resize"
+    _define,
+    "tr_entry",
+    "tr_launch",
+    "tr_host",
+    "tr_poll",
+    "tr_poll_deferring",
+    "tr_busy",
+    "tr_recall_from",
+    "tr_resize",
 )
 
 

@@ -29,6 +29,17 @@ _LONG_WORK = 100_000
 _RUN_PER_PAUSE, _SHORTEST_RUN, _LONGEST_RUN = 20, 5_000_000, 250_000_000
 
 _newest_record = ctypes.c_int64()
+# Its `error` is the exception that has ended this thread's loop, until the cleanups begin.
+_deferred = threading.local()
+# It runs no Python, in which another signal handler could start.
+_defer = functools.partial(setattr, _deferred, "error")
+
+
+def raise_deferred() -> list[Any]:
+    """Raise what `tr_poll_deferring` has put aside, if anything."""
+    if (error := vars(_deferred).pop("error", None)) is not None:
+        raise error
+    return []
 
 
 def register(k: Function, call: V) -> None:
@@ -81,6 +92,31 @@ def _define_poll(module: Module) -> None:
         k.ret(0)
 
 
+def _define_poll_deferring(module: Module) -> None:
+    # Like `tr_poll`, but an exception is put aside, and the result is then negative.
+    with module.function("tr_poll_deferring", I64, PTR) as k:
+        (call,) = k.parameters
+        with k.when(k.call("tr_poll", I64, call).eq(0)):
+            k.ret(0)
+        parts = k.alloca(I64, 3)
+        for name in ("PyErr_Fetch", "PyErr_NormalizeException"):
+            k.call(name, None, *(parts.at(i, I64) for i in range(3)))
+        k.call(
+            "PyException_SetTraceback",
+            I32,
+            parts.pointer(1),
+            k.select(parts[2].eq(0), k.external("tr_none"), parts.pointer(2)),
+        )
+        kept = k.call(
+            "PyObject_Vectorcall", PTR, k.external("tr_defer"), parts.at(1, I64), 1, k.value(0, PTR)
+        )
+        for part in (kept, *map(parts.pointer, range(3))):
+            k.call("Py_DecRef", None, part)
+        with k.when(kept.eq(0)):
+            k.ret(1)
+        k.ret(k.select(k.call("tr_resume", I64, call).eq(0), k.value(-1), k.value(1)))
+
+
 def _define_host(module: Module) -> None:
     with module.function("tr_host", I64, PTR, I64, PTR, I64) as k:
         call, site, words, uses_variables = k.parameters
@@ -123,6 +159,7 @@ def define(module: Module) -> None:
             k.call("tr_recall", None, call)
 
     _define_poll(module)
+    _define_poll_deferring(module)
     _define_host(module)
 
 
@@ -154,6 +191,7 @@ def _after_fork() -> None:
             word.value = 0
 
 
+linker.provide_later("tr_defer", functools.partial(id, _defer))
 linker.provide_later("tr_newest_record", functools.partial(ctypes.addressof, _newest_record))
 hooks.recall_cells.append(_recall)
 if hasattr(os, "register_at_fork"):

@@ -2,7 +2,7 @@
 
 A cleanup is the true side of a `cond` on `failing`, which is false whenever a run reaches it. So every
 transform sees an ordinary branch. If a later node fails before `cleanup_over`, the interpreter and native
-code go back and run that side. The other back ends expand both primitives away.
+code go back and run that side. For another device the host does so. Exports expand both primitives away.
 """
 
 from __future__ import annotations
