@@ -18,7 +18,7 @@ from tailrace._src.native.codegen import scalars
 from tailrace._src.native.ir import arithmetic
 from tailrace._src.native.lower import control, elementwise
 from tailrace._src.native.lower.state import RULES as NATIVE_RULES
-from tailrace._src.passes import rules, vectorize
+from tailrace._src.passes import vectorize
 from tailrace._src.passes.decompose import DECOMPOSITIONS
 from tailrace._src.passes.optimize import NATIVE
 from tailrace._src.passes.refusals import REFUSALS, Target, stated_reason
@@ -122,7 +122,6 @@ def test_what_a_back_end_keeps_it_has_a_rule_for(primitives, xla):
 def test_tables_name_only_primitives(primitives, xla):
     tables = {
         "refusals": [name for _, names, _ in REFUSALS for name in names.split()],
-        "simplifier": rules.RULES,
         "decompositions": DECOMPOSITIONS,
         "native": [*NATIVE_RULES, *scalars._SPECIAL, *scalars._LIBM_NAMES.split(), *arithmetic.COMPLEX_OPS],
         "native sizes": [*elementwise._ON_SIZES, *elementwise._ON_CONDITIONS, *elementwise._LOGIC],

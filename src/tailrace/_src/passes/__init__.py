@@ -1,1 +1,1 @@
-"""Graph to graph: simplifying, pruning and vectorising. Start at `optimize.py`."""
+"""Graph to graph: simplifying, decomposing, pruning and vectorising. Start at `optimize.py`."""

@@ -39,14 +39,13 @@ def _pick(values: Sequence[SymbolicTensor], positions: Sequence[int]) -> list[Sy
 
 
 def _prune_cond(node: Node, needed: Sequence[int]) -> Node:
-    live = {name: _live(graph, _pick(graph.results, needed)) for name, graph in node.attrs.items()}
-    captures = [
-        i
-        for i in range(len(node.operands) - 1)
-        if any(id(graph.parameters[i]) in live[name][1] for name, graph in node.attrs.items())
-    ]
+    nodes, used = {}, set[int]()
+    for name, graph in node.attrs.items():
+        nodes[name], ids = _live(graph, _pick(graph.results, needed))
+        used.update(i for i, x in enumerate(graph.parameters) if id(x) in ids)
+    captures = sorted(used)
     branches = {
-        name: Graph(_pick(graph.parameters, captures), live[name][0], _pick(graph.results, needed))
+        name: Graph(_pick(graph.parameters, captures), nodes[name], _pick(graph.results, needed))
         for name, graph in node.attrs.items()
     }
     operands = [node.operands[0], *_pick(node.operands[1:], captures)]

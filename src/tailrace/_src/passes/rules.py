@@ -14,18 +14,19 @@ import numpy as np
 from tailrace._src.core import dtypes, types
 from tailrace._src.core.dispatch import static_value
 from tailrace._src.core.match import made_by, operand
+from tailrace._src.core.primitive import Primitive, Rule
 from tailrace._src.core.tensor import Tensor, rank_of, static_dims
 from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.control.effects import CHECK, REQUIRE
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
-from tailrace._src.primitives.math.reductions import reduce
-from tailrace._src.primitives.sizes import dim, dims, is_known, same_size
+from tailrace._src.primitives.math.reductions import REDUCE, reduce
+from tailrace._src.primitives.sizes import DIM, dim, dims, is_known, same_size
 
-RULES: dict[str, Callable[..., Any]] = {}
-
-
-def rule(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    return lambda function: RULES.setdefault(name, function)
+# A slice looks for its part among no more than this many, so that slicing every part stays linear.
+_MOST_PARTS = 64
+# Every floating-point dtype holds this, and its reciprocal.
+_LARGEST_DIVISOR = 2**14
 
 
 def _uniform(x: Tensor, other: Tensor) -> Any:
@@ -44,64 +45,42 @@ def _is_zero(x: Tensor, other: Tensor, sign: int) -> bool:
     return value == 0 and (not x.dtype.is_floating or math.copysign(1, value) == sign)
 
 
-@rule("add")
-def _add(x: Tensor, y: Tensor) -> Tensor | None:
-    # Adding +0 would turn -0 into +0.
-    return x if _is_zero(y, x, -1) else y if _is_zero(x, y, -1) else None
+def _dropping(is_neutral: Callable[[Tensor, Tensor], bool]) -> Rule:
+    """Return the rule for an operation that a neutral element, on either side, has no effect on."""
+
+    def rule(x: Tensor, y: Tensor) -> Tensor | None:
+        if is_neutral(y, x):
+            return x
+        return y if is_neutral(x, y) else None
+
+    return rule
 
 
-@rule("subtract")
-def _subtract(x: Tensor, y: Tensor) -> Tensor | None:
-    return x if _is_zero(y, x, 1) else None
+def _undoing(primitive: Primitive) -> Rule:
+    """Return the rule for an operation that is its own inverse."""
+    return lambda x: operand(node) if (node := made_by(x, primitive)) else None
 
 
-@rule("multiply")
-def _multiply(x: Tensor, y: Tensor) -> Tensor | None:
-    return x if _uniform(y, x) == 1 else y if _uniform(x, y) == 1 else None
-
-
-@rule("divide")
 def _divide(x: Tensor, y: Tensor) -> Tensor | None:
     value = _uniform(y, x)
+    if value is None or not 1 / _LARGEST_DIVISOR < abs(value) < _LARGEST_DIVISOR:
+        return None
     # Only a power of two has an exact reciprocal.
-    return (
-        x * (1 / value)
-        if value and 2**-14 < abs(value) < 2**14 and abs(math.frexp(value)[0]) == 0.5
-        else None
-    )
+    mantissa, _ = math.frexp(value)
+    return x * (1 / value) if abs(mantissa) == 0.5 else None
 
 
-@rule("power")
 def _power(x: Tensor, y: Tensor) -> Tensor | None:
     exponent = _uniform(y, x)
     if exponent in (3, 4) and x.dtype.size > 2:
         return x * x * (x if exponent == 3 else x * x)
     if exponent == -1 and x.dtype.is_floating:
         return 1 / x
-    return x if exponent == 1 else x * x if exponent == 2 else None
+    if exponent == 2:
+        return x * x
+    return x if exponent == 1 else None
 
 
-@rule("negative")
-def _negative(x: Tensor) -> Tensor | None:
-    return operand(node) if (node := made_by(x, ew.negative)) else None
-
-
-@rule("invert")
-def _invert(x: Tensor) -> Tensor | None:
-    return operand(node) if (node := made_by(x, ew.invert)) else None
-
-
-@rule("bitwise_and")
-def _and(x: Tensor, y: Tensor) -> Tensor | None:
-    return x if _uniform(y, x) is True else y if _uniform(x, y) is True else None
-
-
-@rule("bitwise_or")
-def _or(x: Tensor, y: Tensor) -> Tensor | None:
-    return x if _uniform(y, x) is False else y if _uniform(x, y) is False else None
-
-
-@rule("select")
 def _select(condition: Tensor, x: Tensor, y: Tensor) -> Tensor | None:
     known = _uniform(condition, x)
     if known is None or x._type != y._type or not types.is_static(x._type.shape):
@@ -109,7 +88,6 @@ def _select(condition: Tensor, x: Tensor, y: Tensor) -> Tensor | None:
     return x if known else y
 
 
-@rule("reshape")
 def _reshape(x: Tensor, shape: tuple[Any, ...]) -> Tensor | None:
     static = None not in static_dims(x) and all(map(is_known, shape))
     if rank_of(x) == len(shape) and all(map(same_size, dims(x), shape)):
@@ -120,13 +98,11 @@ def _reshape(x: Tensor, shape: tuple[Any, ...]) -> Tensor | None:
     return None
 
 
-@rule("transpose")
 def _transpose(x: Tensor, perm: tuple[int, ...]) -> Tensor | None:
     node = made_by(x, ix.TRANSPOSE)
     return ix.transpose(operand(node), [node.attrs["perm"][axis] for axis in perm]) if node else None
 
 
-@rule("slice")
 def _slice(x: Tensor, start: tuple[Any, ...], shape: tuple[Any, ...], step: tuple[Any, ...]) -> Tensor | None:
     whole = [
         is_known(a, 0) and is_known(c, 1) and same_size(n, m)
@@ -135,7 +111,11 @@ def _slice(x: Tensor, start: tuple[Any, ...], shape: tuple[Any, ...], step: tupl
     if all(whole):
         return x
     node = made_by(x, ix.CONCAT)
-    if node and len(node.operands) <= 64 and all(types.is_static(y._type.shape) for y in node.operands):
+    if (
+        node
+        and len(node.operands) <= _MOST_PARTS
+        and all(types.is_static(y._type.shape) for y in node.operands)
+    ):
         axis, offset = node.attrs["axis"], 0
         if is_known(start[axis]) and is_known(shape[axis]) and is_known(step[axis], 1):
             for i, part in enumerate(node.operands):
@@ -146,31 +126,10 @@ def _slice(x: Tensor, start: tuple[Any, ...], shape: tuple[Any, ...], step: tupl
     return None
 
 
-@rule("concat")
-def _concat(*parts: Tensor, axis: int) -> Tensor | None:
-    return parts[0] if len(parts) == 1 else None
-
-
-@rule("reduce")
-def _reduce(x: Tensor, axes: tuple[int, ...], combine: str) -> Tensor | None:
-    return None if axes else x
-
-
-@rule("sum_to")
 def _sum_to(x: Tensor, shape: tuple[Any, ...]) -> Tensor | None:
     padded = (1,) * (rank_of(x) - len(shape)) + shape
     axes = [axis for axis, (m, n) in enumerate(zip(dims(x), padded)) if not same_size(m, n)]
     return ix.reshape(reduce(x, axes), shape) if all(is_known(padded[axis], 1) for axis in axes) else None
-
-
-@rule("dim")
-def _dim(x: Tensor, axis: int) -> Tensor:
-    return convert(dim(x, axis), dtypes.int64)
-
-
-@rule("refine")
-def _refine(x: Tensor, shape: types.Dims) -> Tensor | None:
-    return x if types.join_shapes(x._type.shape, shape) == shape else None
 
 
 def _holds(ok: Tensor) -> bool:
@@ -178,11 +137,26 @@ def _holds(ok: Tensor) -> bool:
     return value is not None and bool(np.all(value))
 
 
-@rule("require")
-def _require(x: Tensor, ok: Tensor, *facts: Tensor, message: str) -> Tensor | None:
-    return x if _holds(ok) else None
-
-
-@rule("check")
-def _check(ok: Tensor, *data: Tensor, error: Any) -> tuple[()] | None:
-    return () if _holds(ok) else None
+RULES: dict[Primitive, Rule] = {
+    # Adding +0 would turn -0 into +0.
+    ew.add: _dropping(lambda x, other: _is_zero(x, other, -1)),
+    ew.subtract: lambda x, y: x if _is_zero(y, x, 1) else None,
+    ew.multiply: _dropping(lambda x, other: _uniform(x, other) == 1),
+    ew.bitwise_and: _dropping(lambda x, other: _uniform(x, other) is True),
+    ew.bitwise_or: _dropping(lambda x, other: _uniform(x, other) is False),
+    ew.divide: _divide,
+    ew.power: _power,
+    ew.negative: _undoing(ew.negative),
+    ew.invert: _undoing(ew.invert),
+    ew.SELECT: _select,
+    ix.RESHAPE: _reshape,
+    ix.TRANSPOSE: _transpose,
+    ix.SLICE: _slice,
+    ix.SUM_TO: _sum_to,
+    ix.CONCAT: lambda *parts, axis: parts[0] if len(parts) == 1 else None,
+    ix.REFINE: lambda x, shape: x if types.join_shapes(x._type.shape, shape) == shape else None,
+    REDUCE: lambda x, axes, combine: None if axes else x,
+    DIM: lambda x, axis: convert(dim(x, axis), dtypes.int64),
+    REQUIRE: lambda x, ok, *facts, message: x if _holds(ok) else None,
+    CHECK: lambda ok, *data, error: () if _holds(ok) else None,
+}

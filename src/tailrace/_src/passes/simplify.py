@@ -11,6 +11,7 @@ from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.context import context
 from tailrace._src.core.errors import OpError, ShapeError
 from tailrace._src.core.graph import bind_sizes
+from tailrace._src.core.match import made_by
 from tailrace._src.core.primitive import Effect, Kind, Primitive
 from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor
 from tailrace._src.core.types import TensorType, Type
@@ -41,9 +42,9 @@ class Simplifier(GraphBuilder):
         self._last_replica: int | None = None
 
     def child(self, role: str) -> GraphBuilder:
-        return (
-            Simplifier(self._back_end, self, role) if role in ("branch", "loop") else GraphBuilder(self, role)
-        )
+        if role in ("branch", "loop"):
+            return Simplifier(self._back_end, self, role)
+        return GraphBuilder(self, role)
 
     def append(
         self, primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, Any], types: Sequence[Type]
@@ -127,7 +128,7 @@ def may_fail(primitive: Primitive, operands: Sequence[Tensor]) -> bool:
     return has_sizes or not all(types.is_static(x._type.shape) for x in operands)
 
 
-def _as_constant(x: EagerTensor) -> Tensor:
+def _as_constant(x: Tensor) -> Tensor:
     return constant(x._value, x.dtype)
 
 
@@ -150,8 +151,8 @@ def _fold(
 ) -> Sequence[Tensor] | None:
     known = []
     for x in operands:
-        node = x._node if type(x) is SymbolicTensor else None
-        if node is None or node.primitive is not CONSTANT or node.attrs["value"].size > _FOLDED_OPERAND_LIMIT:
+        node = made_by(x, CONSTANT)
+        if node is None or node.attrs["value"].size > _FOLDED_OPERAND_LIMIT:
             return None
         known.append(EagerTensor(node.attrs["value"], x.dtype))
     # Filling and counting cost native code less than reading a table.
@@ -165,10 +166,7 @@ def _fold(
         if math.prod(type_.shape) > dispatch.STATIC_LIMIT or not enabled("constant_folding"):  # type: ignore[arg-type]
             return None
     try:
-        return [
-            constant(y._value, y.dtype)
-            for y in dispatch.evaluate(primitive, *bind_sizes(primitive, known, attrs))
-        ]
+        return list(map(_as_constant, dispatch.evaluate(primitive, *bind_sizes(primitive, known, attrs))))
     except (OpError, ShapeError):
         # The failure belongs to the run that reaches it.
         return None
@@ -178,9 +176,9 @@ def _rewrite(
     back_end: BackEnd, primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, Any]
 ) -> Sequence[Tensor] | None:
     result = None
-    if primitive.name in RULES and (primitive is DIM or enabled("arithmetic_optimization")):
+    if primitive in RULES and (primitive is DIM or enabled("arithmetic_optimization")):
         own, bound = bind_sizes(primitive, operands, attrs)
-        result = RULES[primitive.name](*own, **bound)
+        result = RULES[primitive](*own, **bound)
     if result is None:
         result = back_end.restate(primitive, operands, attrs)
     return result if result is None or primitive.multiple else [result]

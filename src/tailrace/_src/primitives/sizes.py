@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 Size: TypeAlias = int | Tensor  # Python's arithmetic works on both.
 SIZE = TensorType(dtypes.int64, ())
 
+# The shapes of the tensors of sizes that are looked through: scalars, and vectors as long as a likely rank.
 _SHORT = {(), *((n,) for n in range(17))}
 
 DIM = Primitive("dim", lambda x, axis: SIZE, lambda x, axis: x.shape[axis], gradient=(), batch=along_axis)
@@ -125,7 +126,9 @@ def total(sizes: Sequence[Size]) -> Size:
 
 def minus(a: Size, b: Size) -> Size:
     """Subtract sizes."""
-    return 0 if a is b else a if is_known(b, 0) else a - b
+    if a is b:
+        return 0
+    return a if is_known(b, 0) else a - b
 
 
 def product(sizes: Sequence[Size]) -> Size:
