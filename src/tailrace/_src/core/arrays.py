@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import dtypes
-from tailrace._src.core.dispatch import QUIET
 from tailrace._src.core.dtypes import BY_NUMPY, DType
 from tailrace._src.core.shapes import TensorShape
+from tailrace._src.core.shortcuts import QUIET
 from tailrace._src.core.tensor import Array, aligned_copy
 
 # The kinds of dtype that a Python value of each kind may take.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextvars
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -12,17 +11,13 @@ import numpy as np
 from tailrace._src.core import errors
 from tailrace._src.core.builder import GraphBuilder, out_of_scope
 from tailrace._src.core.context import context, current_line, using
-from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import DTypeError, OpError, ShapeError
+from tailrace._src.core.hooks import detours
 from tailrace._src.core.primitive import Effect, Kind, Primitive
 from tailrace._src.core.records import notify
+from tailrace._src.core.shortcuts import GIVING_UP, QUIET
 from tailrace._src.core.tensor import Array, EagerList, EagerTensor, SymbolicTensor, Tensor
 from tailrace._src.core.types import ListType, TensorType, Type, is_static
-
-# NumPy keeps its warning settings in a context variable. Running in a copy of this context silences
-# overflow and NaN warnings at a tenth of the cost of `np.errstate`.
-QUIET = contextvars.Context()
-QUIET.run(np.seterr, all="ignore")
 
 # Larger values are not worked out while tracing.
 STATIC_LIMIT = 1024
@@ -32,6 +27,15 @@ _CALLBACK = Effect.CALLBACK
 
 def apply(primitive: Primitive, /, *operands: Tensor, **attrs: Any) -> Tensor:
     """Apply a primitive that has one result."""
+    if (shortcut := primitive.shortcut) and not (detours and context.builder):
+        try:
+            output: Tensor | None = shortcut(*operands, **attrs)
+        except GIVING_UP:
+            output = None
+        if output is not None:
+            if detours and context.tapes:
+                notify(primitive, operands, attrs, (output,))
+            return output
     assert not primitive.multiple, "Use `apply_all`."
     return _dispatch(primitive, operands, attrs)[0]
 
@@ -56,23 +60,6 @@ def _dispatch(primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str,
     if context.tapes:
         notify(primitive, operands, attrs, outputs)
     return outputs
-
-
-def computed(
-    primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, Any], value: Any, dtype: DType
-) -> Tensor:
-    """Return what `apply` would, given the value. It is for eager callers that checked the operands.
-
-    The most used primitives go this way, because a shape rule takes longer than NumPy on small arrays.
-    """
-    if type(value) is not np.ndarray:
-        value = np.asarray(value)
-    if value.dtype is not dtype.numpy:
-        value = QUIET.copy().run(np.asarray, value, dtype.numpy)
-    output = EagerTensor(value, dtype)
-    if context.tapes:
-        notify(primitive, operands, attrs, (output,))
-    return output
 
 
 def rejection(error: ShapeError | DTypeError, name: str) -> Exception:

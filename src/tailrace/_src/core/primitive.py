@@ -44,6 +44,8 @@ class Primitive:
     infer: Rule
     # Arrays -> array. It must not write to its operands, and may return a view of one.
     evaluate: Rule | None = None
+    # Eager tensors -> tensor, or None. It spares the most used primitives `infer`. See `shortcuts.py`.
+    shortcut: Rule | None = dataclasses.field(default=None, kw_only=True)
     # One rule for each operand, `rule(g, result, *operands)`, or None where no gradient flows.
     # Operands beyond the rules have no gradient. None instead of rules means that nobody wrote them,
     # and differentiating raises, or goes through the decomposition of a composite.

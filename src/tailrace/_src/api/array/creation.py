@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.api.array import shortcuts
-from tailrace._src.api.array.shortcuts import shortcut
 from tailrace._src.core import dtypes
 from tailrace._src.core.argument_use import Use, uses
 from tailrace._src.core.dispatch import rejection, static_value
 from tailrace._src.core.dtypes import DType, as_dtype
 from tailrace._src.core.errors import DTypeError, ShapeError
+from tailrace._src.core.shortcuts import shortcut
 from tailrace._src.core.tensor import SymbolicTensor, Tensor, rank_of
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import as_indices

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.api.array import shortcuts
-from tailrace._src.api.array.shortcuts import shortcut
 from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.errors import DTypeError, NotStaticError, ShapeError
+from tailrace._src.core.shortcuts import shortcut
 from tailrace._src.core.tensor import Tensor, rank_of, static_dims
 from tailrace._src.core.types import Shape
 from tailrace._src.primitives.array import gather as picking

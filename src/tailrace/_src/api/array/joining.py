@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from tailrace._src.api.array import shortcuts
-from tailrace._src.api.array.shortcuts import shortcut
 from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.errors import ShapeError
+from tailrace._src.core.shortcuts import shortcut
 from tailrace._src.core.tensor import Tensor, rank_of, static_dims
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import as_indices, gather, scatter, take_along

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from tailrace._src.api.array import shortcuts
-from tailrace._src.api.array.shortcuts import shortcut
 from tailrace._src.core import dtypes, types
 from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.dtypes import DType, as_dtype
 from tailrace._src.core.errors import DTypeError, NotStaticError, ShapeError
 from tailrace._src.core.shapes import TensorShape, shape_of
+from tailrace._src.core.shortcuts import shortcut
 from tailrace._src.core.tensor import Tensor, rank_of, static_dims
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.control.rank_rules import FLAT, length_of, rank_like, sizes_of

@@ -1,53 +1,23 @@
-"""Eager shortcuts: the usual calls of the most used array functions, each as one call to NumPy.
-
-Working through sizes and shape rules takes longer than NumPy does on a small array. A shortcut gives up,
-by returning None or by raising, on whatever is unusual or wrong, and the full function then takes over.
-So it needs no error messages, but must never accept a call that the full function treats differently.
-"""
+"""The shortcuts of the most used public functions, each as one call to NumPy. See `core/shortcuts.py`."""
 
 from __future__ import annotations
 
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import numpy as np
 
 from tailrace._src.core import dtypes
-from tailrace._src.core.dispatch import QUIET
 from tailrace._src.core.dtypes import DType
-from tailrace._src.core.errors import OpError
-from tailrace._src.core.hooks import detours
+from tailrace._src.core.shortcuts import QUIET
 from tailrace._src.core.tensor import Array, EagerTensor
 from tailrace._src.primitives.array.gather import GATHER, scatter_into
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math.sums import LONGEST_PLAIN_SUM
 
-P = ParamSpec("P")
-R = TypeVar("R")
 _WIDE_FLOATS = {dtypes.float32, dtypes.float64}
-_GIVING_UP = (TypeError, ValueError, IndexError, ArithmeticError, AttributeError, MemoryError, OpError)
-
-
-def shortcut(quick: Callable[..., Any]) -> Callable[[Callable[P, R]], Callable[P, R]]:
-    """Try `quick` before the decorated function, unless a graph is being traced or a tape listens."""
-
-    def decorate(function: Callable[P, R]) -> Callable[P, R]:
-        @functools.wraps(function)
-        def wrapper(*args: P.args, **kwargs: P.kwargs) -> R:
-            if not (detours and detours.own.count):
-                try:
-                    result: R | None = quick(*args, **kwargs)
-                except _GIVING_UP:
-                    result = None
-                if result is not None:
-                    return result
-            return function(*args, **kwargs)
-
-        return wrapper
-
-    return decorate
 
 
 def _array(x: Any, dtype: DType | None = None) -> Array:

@@ -6,13 +6,13 @@ import math
 from typing import Any
 
 from tailrace._src.api.array import shortcuts
-from tailrace._src.api.array.shortcuts import shortcut
 from tailrace._src.api.math.logic import is_finite
 from tailrace._src.core import dtypes
 from tailrace._src.core.context import context
 from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import DTypeError
+from tailrace._src.core.shortcuts import shortcut
 from tailrace._src.core.tensor import EagerTensor, Tensor, rank_of
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.control.control_flow import loop

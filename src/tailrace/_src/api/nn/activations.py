@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from tailrace._src.api.array import shortcuts
-from tailrace._src.api.array.shortcuts import shortcut
 from tailrace._src.core import dtypes
+from tailrace._src.core.shortcuts import shortcut
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.control.unknown_rank import op

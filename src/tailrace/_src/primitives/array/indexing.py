@@ -10,12 +10,12 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from tailrace._src.core import dtypes, types
-from tailrace._src.core.context import context
-from tailrace._src.core.dispatch import apply, apply_all, computed, rejection
+from tailrace._src.core.dispatch import apply, apply_all, rejection
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import NotStaticError, ShapeError
 from tailrace._src.core.primitive import Kind, Primitive
 from tailrace._src.core.records import Record
+from tailrace._src.core.shortcuts import eager_tensor
 from tailrace._src.core.tensor import Array, EagerTensor, SymbolicTensor, Tensor, rank_of
 from tailrace._src.core.types import Dims, Shape, TensorType, Type
 from tailrace._src.primitives.array.patches import Patch
@@ -43,14 +43,6 @@ def check_sizes(shape: Dims) -> Dims:
     return shape
 
 
-def _is_eager(x: Tensor, sizes: Sequence[Size]) -> bool:
-    """Whether NumPy can be given `x` and these sizes now. If it objects, the shape rule says why."""
-    for n in sizes:
-        if type(n) is not int or n < 0:
-            return False
-    return type(x) is EagerTensor and context.builder is None
-
-
 def _has_shape(x: Tensor, shape: Sequence[Size]) -> bool:
     if type(x) is EagerTensor and all(type(n) is int for n in shape):
         return x._value.shape == tuple(shape)  # type: ignore[no-any-return]
@@ -64,11 +56,24 @@ def _infer_reshape(x: Type, shape: Dims) -> TensorType:
     return TensorType(x.dtype, shape)
 
 
+def _are_plain(numbers: Sequence[Size]) -> bool:
+    """Whether these are Python integers, and none is negative, which would mean something else to NumPy."""
+    for n in numbers:  # noqa: SIM110 (a generator takes longer than NumPy does)
+        if type(n) is not int or n < 0:
+            return False
+    return True
+
+
+def _quick_reshape(x: Tensor, shape: Sequence[Size]) -> Tensor | None:
+    return eager_tensor(x._value.reshape(shape), x.dtype) if _are_plain(shape) and x._value.size else None
+
+
 RESHAPE = Primitive(
     "reshape",
     _infer_reshape,
     lambda x, shape: x.reshape(shape),
     [lambda g, y, x, shape: reshape(g, dims(x))],
+    shortcut=_quick_reshape,
     sizes=("shape",),
     kind=Kind.VIEW,
     batch=lambda batch, x, shape: reshape(x, [batch.size, *shape]),
@@ -77,8 +82,6 @@ RESHAPE = Primitive(
 
 def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
     """Give the elements another shape. No size may be -1."""
-    if _is_eager(x, shape) and x._value.size == math.prod(shape) > 0:
-        return computed(RESHAPE, (x,), {"shape": tuple(shape)}, x._value.reshape(shape), x.dtype)
     return apply(RESHAPE, x, shape=tuple(shape))
 
 
@@ -127,11 +130,17 @@ def _broadcast(x: Array, shape: Sequence[Size]) -> Array:
     return result
 
 
+def _quick_broadcast(x: Tensor, shape: Sequence[Size]) -> Tensor | None:
+    fits = _are_plain(shape) and x._value.ndim <= len(shape)
+    return eager_tensor(_broadcast(x._value, shape), x.dtype) if fits else None
+
+
 BROADCAST = Primitive(
     "broadcast",
     _infer_broadcast,
     _broadcast,
     [lambda g, y, x, shape: sum_like(g, x)],
+    shortcut=_quick_broadcast,
     sizes=("shape",),
     kind=Kind.VIEW,
     batch=lambda batch, x, shape: broadcast(widen(x, len(shape)), [batch.size, *shape]),
@@ -140,14 +149,7 @@ BROADCAST = Primitive(
 
 def broadcast(x: Tensor, shape: Sequence[Size]) -> Tensor:
     """Repeat `x` along new leading dimensions and along dimensions of size 1."""
-    if _has_shape(x, shape):
-        return x
-    if _is_eager(x, shape) and x._value.ndim <= len(shape):
-        try:
-            return computed(BROADCAST, (x,), {"shape": tuple(shape)}, _broadcast(x._value, shape), x.dtype)
-        except (ValueError, MemoryError):
-            pass
-    return apply(BROADCAST, x, shape=tuple(shape))
+    return x if _has_shape(x, shape) else apply(BROADCAST, x, shape=tuple(shape))
 
 
 def zero(dtype: DType) -> Tensor:
@@ -216,6 +218,7 @@ TRANSPOSE = Primitive(
     _infer_transpose,
     lambda x, perm: x.transpose(perm),
     [lambda g, y, x, perm: transpose(g, inverse_permutation(perm))],
+    shortcut=lambda x, perm: eager_tensor(x._value.transpose(perm), x.dtype) if _are_plain(perm) else None,
     kind=Kind.VIEW,
     never_fails=True,
     batch=lambda batch, x, perm: transpose(x, [0, *(axis + 1 for axis in perm)]),
@@ -224,12 +227,7 @@ TRANSPOSE = Primitive(
 
 def transpose(x: Tensor, perm: Sequence[int]) -> Tensor:
     """Put axis `perm[i]` at position `i`."""
-    axes = list(range(rank_of(x)))
-    if list(perm) == axes:
-        return x
-    if _is_eager(x, ()) and sorted(perm) == axes:
-        return computed(TRANSPOSE, (x,), {"perm": tuple(perm)}, x._value.transpose(perm), x.dtype)
-    return apply(TRANSPOSE, x, perm=tuple(perm))
+    return x if list(perm) == list(range(rank_of(x))) else apply(TRANSPOSE, x, perm=tuple(perm))
 
 
 def inverse_permutation(perm: Sequence[int]) -> list[int]:

@@ -7,10 +7,12 @@ from typing import Any, NoReturn, TypeVar
 
 from tailrace._src.core import dtypes, errors, types
 from tailrace._src.core.context import context
-from tailrace._src.core.dispatch import apply, apply_all, computed
+from tailrace._src.core.dispatch import apply, apply_all
 from tailrace._src.core.errors import DTypeError, ShapeError
 from tailrace._src.core.primitive import Effect, Primitive
+from tailrace._src.core.records import notify
 from tailrace._src.core.reruns import is_repeated_write
+from tailrace._src.core.shortcuts import eager_tensor
 from tailrace._src.core.tensor import Array, Cell, Tensor
 from tailrace._src.core.types import TensorType, Type
 from tailrace._src.primitives.batching import Batch, Unbatchable
@@ -25,18 +27,19 @@ READ = Primitive(
     lambda cell: TensorType(cell.dtype, cell.shape),
     Cell.get,
     [lambda g, y, cell: g],
+    # A cell that is lent holds a thread's id.
+    shortcut=lambda cell: None if type(array := cell.array) is int else eager_tensor(array, cell.dtype),
     effect=Effect.READ,
 )
 
 
 def read(cell: Tensor) -> Tensor:
     """Return a snapshot of a variable."""
-    if type(cell) is Cell and context.builder is None:
-        log = context.state_log
-        return computed(
-            READ, (cell,), {}, cell.get() if log is None else log.value(cell, cell.get), cell.dtype
-        )
-    return apply(READ, cell)
+    if context.state_log is None or context.builder is not None or type(cell) is not Cell:
+        return apply(READ, cell)
+    value = eager_tensor(context.state_log.value(cell, cell.get), cell.dtype)
+    notify(READ, (cell,), {}, (value,))
+    return value
 
 
 def _infer_assign(cell: Type, value: Type) -> tuple[()]:

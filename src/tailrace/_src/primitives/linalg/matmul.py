@@ -7,11 +7,11 @@ import math
 import numpy as np
 
 from tailrace._src.core import types
-from tailrace._src.core.context import context
-from tailrace._src.core.dispatch import QUIET, apply, computed, rejection
+from tailrace._src.core.dispatch import apply, rejection
 from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.primitive import Primitive
-from tailrace._src.core.tensor import Array, EagerTensor, Tensor, rank_of
+from tailrace._src.core.shortcuts import QUIET, eager_tensor
+from tailrace._src.core.tensor import Array, Tensor, rank_of
 from tailrace._src.core.types import TensorType, Type
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.batching import Batch
@@ -19,9 +19,6 @@ from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.math.elementwise import NUMBERS, common_dtype
 from tailrace._src.primitives.sizes import broadcast_sizes, dims
-
-# With fewer elements than this, the shape rule takes longer than the product.
-_SMALL = 4096
 
 
 def _infer(a: Type, b: Type, batch: int, inner: int) -> TensorType:
@@ -46,6 +43,14 @@ def _evaluate(a: Array, b: Array, batch: int, inner: int) -> Array:
     return flat.reshape(outer + rows + columns)
 
 
+def _quick_product(a: Tensor, b: Tensor, batch: int, inner: int) -> Tensor | None:
+    left, right, dtype = a._value, b._value, a.dtype
+    is_plain = not batch and inner == 1 and left.ndim == right.ndim == 2
+    if not is_plain or b.dtype is not dtype or dtype.kind != "f" or dtype.size < 4:
+        return None
+    return eager_tensor(QUIET.copy().run(np.matmul, left, right), dtype)
+
+
 def _adjoint(x: Tensor, batch: int, cut: int) -> Tensor:
     """Swap the axes between `batch` and `cut` with those after `cut`."""
     return conjugate(ix.transpose(x, [*range(batch), *range(cut, rank_of(x)), *range(batch, cut)]))
@@ -68,17 +73,13 @@ def _batch(examples: Batch, a: Tensor, b: Tensor, batch: int, inner: int) -> Ten
     return ix.move_axis(contract(a, ix.move_axis(b, 0, -1), batch, inner), -1, 0)
 
 
-MATMUL = Primitive("matmul", _infer, _evaluate, [_left_gradient, _right_gradient], batch=_batch)
+MATMUL = Primitive(
+    "matmul", _infer, _evaluate, [_left_gradient, _right_gradient], shortcut=_quick_product, batch=_batch
+)
 
 
 def contract(a: Tensor, b: Tensor, batch: int = 0, inner: int = 1) -> Tensor:
     """Multiply [batch..., rows..., inner...] by [batch..., inner..., columns...]. Nothing broadcasts."""
-    if type(a) is type(b) is EagerTensor and context.builder is None and (batch, inner) == (0, 1):
-        left, right = a._value, b._value
-        plain = a.dtype is b.dtype and left.ndim == right.ndim == 2 and left.size + right.size < _SMALL
-        if plain and left.shape[1] == right.shape[0] > 0 and a.dtype.kind == "f" and a.dtype.size >= 4:
-            product = QUIET.copy().run(np.matmul, left, right)
-            return computed(MATMUL, (a, b), {"batch": 0, "inner": 1}, product, a.dtype)
     return apply(MATMUL, a, b, batch=batch, inner=inner)
 
 

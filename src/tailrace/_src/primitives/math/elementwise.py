@@ -11,10 +11,12 @@ import numpy as np
 from tailrace._src.core import dtypes, errors
 from tailrace._src.core.arrays import refusal
 from tailrace._src.core.context import context
-from tailrace._src.core.dispatch import QUIET, apply, computed, rejection
+from tailrace._src.core.dispatch import apply, rejection
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import DTypeError
+from tailrace._src.core.hooks import detours
 from tailrace._src.core.primitive import Kind, Primitive, Rule
+from tailrace._src.core.shortcuts import QUIET, eager_tensor
 from tailrace._src.core.tensor import Array, EagerTensor, Tensor
 from tailrace._src.core.types import TensorType, Type, broadcast_shapes
 from tailrace._src.primitives.convert import convert, convert_all, eager_operand, is_tensor_like
@@ -59,36 +61,22 @@ def _refuse_python_values(values: Sequence[Any], tensors: Sequence[Tensor], dtyp
 _ABSENT: Any = object()
 # NumPy takes longer to convert a Python number than to run on a small array.
 _ZEROS = {np.dtype(name): np.zeros((), name) for name in ("float32", "float64")}
-# `apply` explains these when they come from NumPy.
-_FAILURES = (ValueError, MemoryError, errors.OpError)
 
 
 class Elementwise(Primitive):
     """Calling one converts its operands to a common dtype and applies it."""
 
-    __slots__ = ("kinds", "result")
+    __slots__ = ()
     evaluate: Rule
-    kinds: str
-    result: Callable[[DType], DType] | None
 
     def __call__(self, x: Any, y: Any = _ABSENT, z: Any = _ABSENT, /) -> Tensor:
-        if y is not _ABSENT:
-            return self.binary(x, y) if z is _ABSENT else apply(self, *convert_all((x, y, z)))
-        if type(x) is not EagerTensor:
-            x = convert(x)
-        dtype = x.dtype
-        if type(x) is EagerTensor and context.builder is None and dtype.kind in self.kinds:
-            try:
-                value = QUIET.copy().run(self.evaluate, x._value)
-            except _FAILURES:
-                pass
-            else:
-                return computed(self, (x,), {}, value, self.result(dtype) if self.result else dtype)
-        return apply(self, x)
+        if y is _ABSENT:
+            return apply(self, x if type(x) is EagerTensor else convert(x))
+        return self.binary(x, y) if z is _ABSENT else apply(self, *convert_all((x, y, z)))
 
     def binary(self, x: Any, y: Any) -> Tensor:
-        """Call with two operands. Eager arithmetic is mostly this method, so NumPy checks the shapes."""
-        if context.builder is not None:
+        """Call with two operands. Eager arithmetic is mostly this method."""
+        if detours and context.builder is not None:
             return apply(self, *convert_all((x, y)))
         a: Tensor
         if type(x) is EagerTensor:
@@ -97,18 +85,9 @@ class Elementwise(Primitive):
             a, b = eager_operand(x, y.dtype), y
         else:
             a, b = convert_all((x, y))
-        dtype = a.dtype
-        if b.dtype is not dtype:
-            # TensorFlow's addition alone converts first, and then objects to the two dtypes.
-            if self is not add or is_tensor_like(y):
-                _refuse_python_values((x, y), (a, b), None)
-        elif dtype.kind in self.kinds and type(a) is type(b) is EagerTensor:
-            try:
-                value = QUIET.copy().run(self.evaluate, a._value, b._value)
-            except _FAILURES:
-                pass
-            else:
-                return computed(self, (a, b), {}, value, self.result(dtype) if self.result else dtype)
+        # TensorFlow's addition alone converts first, and then objects to the two dtypes.
+        if b.dtype is not a.dtype and (self is not add or is_tensor_like(y)):
+            _refuse_python_values((x, y), (a, b), None)
         return apply(self, a, b)
 
 
@@ -151,8 +130,20 @@ def elementwise(
         dtype = common_dtype(types, kinds)
         return TensorType(result(dtype) if result else dtype, broadcast_shapes(*(t.shape for t in types)))
 
+    def shortcut(x: Tensor, y: Tensor | None = None) -> Tensor | None:
+        dtype = x.dtype
+        if dtype.kind not in kinds:
+            return None
+        if y is None:
+            value = QUIET.copy().run(evaluate, x._value)
+        elif y.dtype is dtype:
+            value = QUIET.copy().run(evaluate, x._value, y._value)
+        else:
+            return None
+        return eager_tensor(value, result(dtype) if result else dtype)
+
     rules = [gradient] if callable(gradient) else gradient
-    primitive = Elementwise(
+    return Elementwise(
         name,
         infer,
         evaluate,
@@ -160,9 +151,8 @@ def elementwise(
         expand=expand,
         kind=Kind.ELEMENTWISE,
         checks_values=checks_values,
+        shortcut=shortcut,
     )
-    primitive.kinds, primitive.result = kinds, result
-    return primitive
 
 
 @dataclasses.dataclass(frozen=True)
@@ -396,6 +386,12 @@ def _infer_select(condition: Type, x: Type, y: Type) -> TensorType:
     return TensorType(common_dtype([x, y]), broadcast_shapes(condition.shape, x.shape, y.shape))
 
 
+def _quick_select(condition: Tensor, x: Tensor, y: Tensor) -> Tensor | None:
+    if condition.dtype is not dtypes.bool_ or x.dtype is not y.dtype or x.dtype.kind not in ANY:
+        return None
+    return eager_tensor(np.where(condition._value, x._value, y._value), x.dtype)
+
+
 SELECT = Primitive(
     "select",
     _infer_select,
@@ -405,22 +401,14 @@ SELECT = Primitive(
         _unbroadcast(lambda g, z, c, x, y: select(c, g, 0), 1, False),
         _unbroadcast(lambda g, z, c, x, y: select(c, 0, g), 2, False),
     ],
+    shortcut=_quick_select,
     kind=Kind.ELEMENTWISE,
 )
 
 
 def select(condition: Any, x: Any, y: Any) -> Tensor:
     """Return `x` where `condition` holds and `y` elsewhere."""
-    condition, (x, y) = convert(condition), convert_all((x, y))
-    eager = context.builder is None and type(condition) is type(x) is type(y) is EagerTensor
-    if eager and condition.dtype is dtypes.bool_ and x.dtype is y.dtype:
-        try:
-            value = np.where(condition._value, x._value, y._value)
-        except _FAILURES:
-            pass
-        else:
-            return computed(SELECT, (condition, x, y), {}, value, x.dtype)
-    return apply(SELECT, condition, x, y)
+    return apply(SELECT, convert(condition), *convert_all((x, y)))
 
 
 def _infer_cast(x: Type, dtype: DType) -> TensorType:
@@ -433,16 +421,25 @@ def _cast(x: Array, dtype: DType) -> Array:
     return (x.real if x.dtype.kind == "c" and dtype.kind != "c" else x).astype(dtype.numpy)
 
 
-CAST = Primitive("cast", _infer_cast, _cast, [lambda g, y, x, dtype: cast(g, x.dtype)], kind=Kind.ELEMENTWISE)
+def _quick_cast(x: Tensor, dtype: DType) -> Tensor | None:
+    if x.dtype.kind not in "biuf" or dtype.kind not in "biuf":
+        return None
+    return eager_tensor(QUIET.copy().run(x._value.astype, dtype.numpy), dtype)
+
+
+CAST = Primitive(
+    "cast",
+    _infer_cast,
+    _cast,
+    [lambda g, y, x, dtype: cast(g, x.dtype)],
+    shortcut=_quick_cast,
+    kind=Kind.ELEMENTWISE,
+)
 
 
 def cast(x: Tensor, dtype: DType) -> Tensor:
     """Convert each element to another dtype."""
-    if x.dtype is dtype:
-        return x
-    if type(x) is EagerTensor and context.builder is None and x.dtype.kind in "biuf" and dtype.kind in "biuf":
-        return computed(CAST, (x,), {"dtype": dtype}, QUIET.copy().run(x._value.astype, dtype.numpy), dtype)
-    return apply(CAST, x, dtype=dtype)
+    return x if x.dtype is dtype else apply(CAST, x, dtype=dtype)
 
 
 def widened(x: Tensor) -> Tensor:

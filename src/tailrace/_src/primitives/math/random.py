@@ -191,5 +191,9 @@ def _draw_by_alpha(g: Tensor, y: Tensor, draw: Tensor, alpha: Tensor) -> Tensor:
 
 # Returns draws from gamma distributions as they are, but differentiable in their concentrations.
 moving_with_alpha = ew.elementwise(
-    "gamma_draw", lambda draw, alpha: draw, [None, _draw_by_alpha], ew.FLOATS, expand=lambda draw, alpha: draw
+    "gamma_draw",
+    lambda draw, alpha: np.broadcast_arrays(draw, alpha)[0],
+    [None, _draw_by_alpha],
+    ew.FLOATS,
+    expand=lambda draw, alpha: draw,
 )

@@ -9,10 +9,11 @@ import numpy as np
 
 from tailrace._src.core import dtypes
 from tailrace._src.core.context import context
-from tailrace._src.core.dispatch import QUIET, apply, computed
+from tailrace._src.core.dispatch import apply
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.primitive import Primitive
+from tailrace._src.core.shortcuts import QUIET, eager_tensor
 from tailrace._src.core.tensor import Array, EagerTensor, Tensor, rank_of
 from tailrace._src.core.types import TensorType, Type
 from tailrace._src.primitives.array import indexing as ix
@@ -61,6 +62,12 @@ def _reduce(x: Array, axes: tuple[int, ...], combine: str) -> Any:
     return np.broadcast_to(identity_of(combine, dtypes.as_dtype(x.dtype)), shape)
 
 
+def _quick_reduce(x: Tensor, axes: tuple[int, ...], combine: str) -> Tensor | None:
+    if x.dtype.kind not in _KINDS[combine]:
+        return None
+    return eager_tensor(QUIET.copy().run(_reduce, x._value, axes, combine), x.dtype)
+
+
 def _reduce_gradient(g: Tensor, y: Tensor, x: Tensor, axes: tuple[int, ...], combine: str) -> Tensor:
     g = ix.insert_axes(g, axes)
     if combine == "add":
@@ -92,6 +99,7 @@ REDUCE = Primitive(
     _infer_reduce,
     _reduce,
     [_reduce_gradient],
+    shortcut=_quick_reduce,
     never_fails=True,
     batch=lambda batch, x, axes, combine: reduce(x, [axis + 1 for axis in axes], combine),
 )
@@ -99,12 +107,7 @@ REDUCE = Primitive(
 
 def reduce(x: Tensor, axes: Sequence[int], combine: str = "add", keepdims: bool = False) -> Tensor:
     """Combine along sorted, non-negative axes with "add", "multiply", "maximum" or "minimum"."""
-    axes = tuple(axes)
-    if type(x) is EagerTensor and context.builder is None and x.dtype.kind in _KINDS[combine]:
-        value = QUIET.copy().run(_reduce, x._value, axes, combine)
-        y = computed(REDUCE, (x,), {"axes": axes, "combine": combine}, value, x.dtype)
-    else:
-        y = apply(REDUCE, x, axes=axes, combine=combine)
+    y = apply(REDUCE, x, axes=tuple(axes), combine=combine)
     return ix.insert_axes(y, axes) if keepdims else y
 
 
