@@ -15,7 +15,7 @@ from tailrace._src.core.context import context
 from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor
 from tailrace._src.data.parts import Part, unboxed
 from tailrace._src.primitives.array import indexing as ix
-from tailrace._src.primitives.control.scan import sweep
+from tailrace._src.primitives.control.scan import scan_loop
 from tailrace._src.primitives.sizes import Size
 
 # The length of a dataset that repeats for ever. No loop gets this far.
@@ -91,7 +91,7 @@ class At(NamedTuple):
             element = one(i)
             return [memo.value for memo in memos], element
 
-        kept, rows = sweep(self.count, step, [memo.value for memo in memos])
+        kept, rows = scan_loop(self.count, step, [memo.value for memo in memos])
         restore(memos, kept)
         return rows
 

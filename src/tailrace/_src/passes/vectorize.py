@@ -22,7 +22,7 @@ from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.types import ListType, TensorType, Type
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array import lists
-from tailrace._src.primitives.batching import Batch, Unbatchable
+from tailrace._src.primitives.batching import Batching, Unbatchable
 from tailrace._src.primitives.control.control_flow import COND, WHILE, cond, loop, repeat
 from tailrace._src.primitives.control.effects import PRINT
 from tailrace._src.primitives.control.unknown_rank import op
@@ -140,7 +140,7 @@ def _by_rule(node: Node, operands: Sequence[Tensor], flags: Flags, size: Size) -
     if varying and not (varying == {"start"} and primitive in (ix.SLICE, ix.UPDATE_SLICE)):
         raise Unbatchable
     if rule := primitive.batch or (ix.broadcasting if primitive.kind is Kind.ELEMENTWISE else None):
-        result = rule(Batch(primitive, size, own_flags, lambda x: _lift(x, size)), *own, **attrs)
+        result = rule(Batching(primitive, size, own_flags, lambda x: _lift(x, size)), *own, **attrs)
         if result is not None:
             return result if primitive.multiple else [result]
     if (expand := primitive.expand) is None:
@@ -180,7 +180,7 @@ def _batch_while(node: Node, operands: Sequence[Tensor], flags: Flags, size: Siz
 
 
 def _batch_custom(node: Node, operands: Sequence[Tensor], flags: Flags, size: Size) -> Sequence[Tensor]:
-    """Batch the gradient's graph too, for a tape that is outside the batch."""
+    """Batching the gradient's graph too, for a tape that is outside the batch."""
     count, gradient, routes = node.attrs["count"], node.attrs["gradient"], node.attrs["routes"]
 
     def backward(gs: Sequence[Any], _: Flags) -> list[Tensor]:

@@ -19,7 +19,7 @@ class Unbatchable(Exception):
     """This node cannot be done for the whole batch at once."""
 
 
-class Batch(NamedTuple):
+class Batching(NamedTuple):
     """One node that is to run for `size` examples. `flags` say which operands are batched."""
 
     primitive: Primitive
@@ -33,12 +33,12 @@ class Batch(NamedTuple):
         return [x if flag else self.lift(x) for x, flag in zip(operands, self.flags)]
 
 
-def leading_axes(batch: Batch, /, *operands: Tensor, **attrs: Any) -> Any:
+def leading_axes(batch: Batching, /, *operands: Tensor, **attrs: Any) -> Any:
     """The rule for a primitive that takes any number of leading axes, the same for all its operands."""
     results = apply_all(batch.primitive, *batch.lifted(*operands), **attrs)
     return results if batch.primitive.multiple else results[0]
 
 
-def along_axis(batch: Batch, /, *operands: Tensor, axis: int, **attrs: Any) -> Any:
+def along_axis(batch: Batching, /, *operands: Tensor, axis: int, **attrs: Any) -> Any:
     """The rule for a primitive that works from `axis` on."""
     return leading_axes(batch, *operands, axis=axis + 1, **attrs)

@@ -20,7 +20,7 @@ from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array import lists
 from tailrace._src.primitives.control.control_flow import cond, repeat
 from tailrace._src.primitives.control.effects import require
-from tailrace._src.primitives.control.scan import sweep
+from tailrace._src.primitives.control.scan import scan_loop
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
@@ -128,7 +128,7 @@ class TensorArray(Composite):
         count = dim(indices, 0)
         if is_known(count, 0):
             return lists.stack(self.flow, 0)
-        return sweep(count, lambda i, _: ((), [self.read(ix.take(indices, i))]))[1][0]
+        return scan_loop(count, lambda i, _: ((), [self.read(ix.take(indices, i))]))[1][0]
 
     def unstack(self, value: Any, name: str | None = None) -> TensorArray:
         """Return the array with the rows of `value` as its only entries."""

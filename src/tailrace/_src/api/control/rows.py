@@ -22,7 +22,7 @@ from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array import lists
 from tailrace._src.primitives.control.effects import require
 from tailrace._src.primitives.control.rank_rules import rank_like
-from tailrace._src.primitives.control.scan import sweep
+from tailrace._src.primitives.control.scan import scan_loop
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.sizes import Size, as_size, choose, dim, dims, is_known, larger
@@ -126,7 +126,7 @@ def map_fn(
             raise ValueError(located(f"{advice} {error}", current_line())) from None
         return (), list(map(fitted, structures.flatten(result), specs))
 
-    stacked = sweep(rows.count, step)[1]
+    stacked = scan_loop(rows.count, step)[1]
     stacked = stacked or [ix.zeros([0, *(n or 0 for n in s.shape._dims or ())], s.dtype) for s in specs]
     result = structures.pack_sequence_as(signature, stacked)
     return result if back_prop else without_gradients(result)
@@ -155,14 +155,14 @@ def _accumulate(fn: Any, elems: Any, initializer: Any, reverse: bool, keep: bool
             following = update(i, notes.put(carries))
             return following + notes.following(following), []
 
-        last = notes.settled(lambda: sweep(count, fold, initial + notes.take(initial), reverse)[0])
+        last = notes.settled(lambda: scan_loop(count, fold, initial + notes.take(initial), reverse)[0])
         return replacing(state, notes.put(last))
 
     def step(i: Size, carries: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         following = update(i, carries)
         return following, following if keep else []
 
-    last, stacked = sweep(count, step, initial, reverse)
+    last, stacked = scan_loop(count, step, initial, reverse)
     if not keep:
         return replacing(state, last)
     stacked = stacked or [ix.zeros([0, *x.shape], x.dtype) for x in initial]

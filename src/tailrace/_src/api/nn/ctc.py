@@ -13,7 +13,7 @@ from tailrace._src.core.tensor import Tensor
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import gather, take_along
 from tailrace._src.primitives.control.effects import require
-from tailrace._src.primitives.control.scan import sweep
+from tailrace._src.primitives.control.scan import scan_loop
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.sizes import Size, as_size, dim, dims
@@ -73,7 +73,7 @@ def ctc_loss(
         return [ew.select(duration > t, following, reached)], ()
 
     start = ew.select(place == 0, ix.zero(scores.dtype), _NEVER)
-    (reached,), _ = sweep(frames, step, [ix.broadcast(start, [batch, dim(place, 0)])])
+    (reached,), _ = scan_loop(frames, step, [ix.broadcast(start, [batch, dim(place, 0)])])
     total = reduce_logsumexp(ew.select((place == last) | (place == last - 1), reached, _NEVER), 1)
     return ew.cast(ew.select(total > _NEVER / 2, -total, math.inf), x.dtype)
 

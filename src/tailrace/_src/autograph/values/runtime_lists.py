@@ -25,7 +25,7 @@ from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.types import TensorType
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array import lists
-from tailrace._src.primitives.control.scan import sweep
+from tailrace._src.primitives.control.scan import scan_loop
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.sizes import Size, is_known
@@ -281,9 +281,9 @@ class RunList(layouts.ListView):
             return ix.zeros([0], dtype or dtypes.float32)
         if isinstance(store.element, layouts.TensorOf):
             return lists.stack(store.columns[0], store.count)
-        return sweep(store.count, lambda i, _: ((), [convert(seen(packing.item_of(store, i)), None, dtype)]))[
-            1
-        ][0]
+        return scan_loop(
+            store.count, lambda i, _: ((), [convert(seen(packing.item_of(store, i)), None, dtype)])
+        )[1][0]
 
     def _concatenated(self, axis: Any) -> Tensor:
         """Return `tf.concat(self, axis)`."""

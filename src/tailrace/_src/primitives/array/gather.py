@@ -17,7 +17,7 @@ from tailrace._src.core.tensor import Array, Tensor, rank_of
 from tailrace._src.core.types import Dims, TensorType, Type
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.patches import Patch
-from tailrace._src.primitives.batching import Batch, leading_axes
+from tailrace._src.primitives.batching import Batching, leading_axes
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.math.elementwise import REALS, common_dtype
@@ -70,7 +70,7 @@ def _with_example(indices: Sequence[Tensor], flags: Sequence[bool], size: Size) 
     return [ix.widen(ix.iota(size), max(map(rank_of, aligned)) - 1), *aligned]
 
 
-def batch_gather(batch: Batch, x: Tensor, *indices: Tensor, axis: int) -> Tensor:
+def batch_gather(batch: Batching, x: Tensor, *indices: Tensor, axis: int) -> Tensor:
     """The batching rule of `GATHER`."""
     is_batched, *flags = batch.flags
     if not any(flags):
@@ -180,7 +180,7 @@ def combining_gradients(
 
 
 def batch_scatter(
-    batch: Batch, x: Tensor, updates: Tensor, *indices: Tensor, axis: int, combine: str
+    batch: Batching, x: Tensor, updates: Tensor, *indices: Tensor, axis: int, combine: str
 ) -> Tensor:
     """The batching rule of `SCATTER`."""
     x, updates = batch.lifted(x, updates)

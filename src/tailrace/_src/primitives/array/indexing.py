@@ -19,7 +19,7 @@ from tailrace._src.core.shortcuts import eager_tensor
 from tailrace._src.core.tensor import Array, EagerTensor, SymbolicTensor, Tensor, rank_of
 from tailrace._src.core.types import Dims, Shape, TensorType, Type
 from tailrace._src.primitives.array.patches import Patch
-from tailrace._src.primitives.batching import Batch, along_axis
+from tailrace._src.primitives.batching import Batching, along_axis
 from tailrace._src.primitives.control.rank_rules import rank_like
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import constant, convert
@@ -110,7 +110,7 @@ def align(operands: Sequence[Tensor], flags: Sequence[bool]) -> list[Tensor]:
     return [widen(x, rank) if flag else x for x, flag in zip(operands, flags)]
 
 
-def broadcasting(batch: Batch, /, *operands: Tensor, **attrs: Any) -> Any:
+def broadcasting(batch: Batching, /, *operands: Tensor, **attrs: Any) -> Any:
     """The batching rule for a primitive whose operands broadcast."""
     return apply(batch.primitive, *align(operands, batch.flags), **attrs)
 
@@ -179,7 +179,7 @@ def _sum_to(x: Array, shape: tuple[int, ...]) -> Array:
     return (add_along(x, axes) if axes else x).reshape(shape)
 
 
-def _batch_sum_to(batch: Batch, x: Tensor, shape: Sequence[Size]) -> Tensor:
+def _batch_sum_to(batch: Batching, x: Tensor, shape: Sequence[Size]) -> Tensor:
     ones = [1] * (rank_of(x) - 1 - len(shape))
     return reshape(apply(SUM_TO, x, shape=(batch.size, *ones, *shape)), [batch.size, *shape])
 
@@ -290,7 +290,7 @@ def _region_indices(start: Sequence[Size], shape: Sequence[Size], step: Sequence
     return indices
 
 
-def _batch_slice(batch: Batch, x: Tensor, start: Any, shape: Any, step: Any) -> Tensor:
+def _batch_slice(batch: Batching, x: Tensor, start: Any, shape: Any, step: Any) -> Tensor:
     from tailrace._src.primitives.array.gather import batch_gather
 
     if not any(map(_varies, start)):
@@ -351,7 +351,9 @@ def _update_slice(x: Array, update: Array, start: Any, step: Any, add: bool) -> 
     return result
 
 
-def _batch_update_slice(batch: Batch, x: Tensor, update: Tensor, start: Any, step: Any, add: bool) -> Tensor:
+def _batch_update_slice(
+    batch: Batching, x: Tensor, update: Tensor, start: Any, step: Any, add: bool
+) -> Tensor:
     from tailrace._src.primitives.array.gather import batch_scatter
 
     x, update = batch.lifted(x, update)
@@ -400,7 +402,9 @@ def _pad(x: Array, value: Array, low: tuple[int, ...], high: tuple[int, ...]) ->
     return result
 
 
-def _batch_pad(batch: Batch, x: Tensor, value: Tensor, low: Sequence[Size], high: Sequence[Size]) -> Tensor:
+def _batch_pad(
+    batch: Batching, x: Tensor, value: Tensor, low: Sequence[Size], high: Sequence[Size]
+) -> Tensor:
     if not batch.flags[1]:
         return pad(x, [0, *low], [0, *high], value)
     (x,) = batch.lifted(x)

@@ -15,7 +15,7 @@ from tailrace._src.core.reruns import is_repeated_write
 from tailrace._src.core.shortcuts import eager_tensor
 from tailrace._src.core.tensor import Array, Cell, Tensor
 from tailrace._src.core.types import TensorType, Type
-from tailrace._src.primitives.batching import Batch, Unbatchable
+from tailrace._src.primitives.batching import Batching, Unbatchable
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
 
@@ -90,7 +90,7 @@ def _require(x: Array, ok: Array, *facts: Array, message: str) -> Array:
     return x
 
 
-def _batch_require(batch: Batch, x: Tensor, ok: Tensor, *facts: Tensor, message: str) -> Tensor:
+def _batch_require(batch: Batching, x: Tensor, ok: Tensor, *facts: Tensor, message: str) -> Tensor:
     from tailrace._src.primitives.array.indexing import positions
     from tailrace._src.primitives.math.reductions import reduce
 

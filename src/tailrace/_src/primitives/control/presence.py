@@ -20,7 +20,7 @@ from tailrace._src.core.match import made_by, operand
 from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.primitives.array import indexing as ix
-from tailrace._src.primitives.batching import Batch
+from tailrace._src.primitives.batching import Batching
 from tailrace._src.primitives.control.control_flow import bind_cond
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
@@ -29,7 +29,7 @@ from tailrace._src.primitives.math import elementwise as ew
 Flag: TypeAlias = Tensor | bool
 
 
-def _batch_gate(batch: Batch, x: Tensor, flag: Tensor) -> Any:
+def _batch_gate(batch: Batching, x: Tensor, flag: Tensor) -> Any:
     if not batch.flags[1]:
         return apply(batch.primitive, x, flag)
     x, flag = ix.align([x, flag], batch.flags)

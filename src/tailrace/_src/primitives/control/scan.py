@@ -17,7 +17,7 @@ from tailrace._src.primitives.sizes import SIZE, Size, is_known
 Step = Callable[[Size, Sequence[Tensor]], tuple[Sequence[Tensor], Sequence[Tensor]]]
 
 
-def sweep(
+def scan_loop(
     count: Size, step: Step, state: Sequence[Tensor] = (), reverse: bool = False
 ) -> tuple[list[Tensor], list[Tensor]]:
     """Apply `step(i, state) -> (state, outputs)` for each size `i` below `count`.

@@ -14,7 +14,7 @@ from tailrace._src.core.shortcuts import QUIET, eager_tensor
 from tailrace._src.core.tensor import Array, Tensor, rank_of
 from tailrace._src.core.types import TensorType, Type
 from tailrace._src.primitives.array import indexing as ix
-from tailrace._src.primitives.batching import Batch
+from tailrace._src.primitives.batching import Batching
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.math.elementwise import NUMBERS, common_dtype
@@ -64,7 +64,7 @@ def _right_gradient(g: Tensor, y: Tensor, a: Tensor, b: Tensor, batch: int, inne
     return contract(_adjoint(a, batch, rank_of(a) - inner), g, batch, rank_of(a) - batch - inner)
 
 
-def _batch(examples: Batch, a: Tensor, b: Tensor, batch: int, inner: int) -> Tensor:
+def _batch(examples: Batching, a: Tensor, b: Tensor, batch: int, inner: int) -> Tensor:
     if all(examples.flags):
         return contract(a, b, batch + 1, inner)
     # The examples become more rows or more columns of one product.

@@ -13,7 +13,7 @@ from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.tensor import Array, Tensor, rank_of
 from tailrace._src.core.types import TensorType, Type
 from tailrace._src.primitives.array import indexing as ix
-from tailrace._src.primitives.batching import Batch, leading_axes
+from tailrace._src.primitives.batching import Batching, leading_axes
 from tailrace._src.primitives.control.effects import require
 from tailrace._src.primitives.linalg import elimination
 from tailrace._src.primitives.linalg import matrices as mx
@@ -76,7 +76,7 @@ def side_by_side(solver: Callable[[Tensor], Tensor], b: Tensor, count: int) -> T
     return ix.transpose(x, [*range(rank - count, rank), *range(rank - count)])
 
 
-def _batch_system(batch: Batch, a: Tensor, b: Tensor, **attrs: Any) -> Any:
+def _batch_system(batch: Batching, a: Tensor, b: Tensor, **attrs: Any) -> Any:
     if batch.flags[0]:
         return leading_axes(batch, a, b, **attrs)
     return side_by_side(lambda sides: apply(batch.primitive, a, sides, **attrs), b, 1)

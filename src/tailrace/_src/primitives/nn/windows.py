@@ -16,7 +16,7 @@ from tailrace._src.core.primitive import Kind, Primitive
 from tailrace._src.core.tensor import Array, Tensor
 from tailrace._src.core.types import Dims, TensorType, Type, compatible
 from tailrace._src.primitives.array import indexing as ix
-from tailrace._src.primitives.batching import Batch, along_axis
+from tailrace._src.primitives.batching import Batching, along_axis
 from tailrace._src.primitives.sizes import Size, dims, larger
 
 Ints = tuple[int, ...]
@@ -115,7 +115,7 @@ def window_axes(rank: int) -> range:
     return range(1 + rank, 1 + 2 * rank)
 
 
-def more_images(batch: Batch, x: Tensor, *shared: Tensor, **attrs: Any) -> Tensor | None:
+def more_images(batch: Batching, x: Tensor, *shared: Tensor, **attrs: Any) -> Tensor | None:
     """The batching rule that makes one batch of all the examples' images, if they share the rest."""
     if any(batch.flags[1:]):
         return None

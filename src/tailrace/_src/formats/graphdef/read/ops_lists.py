@@ -32,7 +32,7 @@ from tailrace._src.primitives.array import lists
 from tailrace._src.primitives.array.gather import gather
 from tailrace._src.primitives.control.control_flow import cond, repeat
 from tailrace._src.primitives.control.effects import require
-from tailrace._src.primitives.control.scan import sweep
+from tailrace._src.primitives.control.scan import scan_loop
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
@@ -214,7 +214,7 @@ def _gather(items: Value, indices: Tensor, element_shape: Tensor, *, element_dty
             settled(_get_item(items, ix.take(indices, i), element_shape, element_dtype=element_dtype))
         ]
 
-    return sweep(dim(indices, 0), pick)[1][0]
+    return scan_loop(dim(indices, 0), pick)[1][0]
 
 
 def _resize(items: Value, size: Tensor) -> Value:
@@ -257,7 +257,7 @@ def _joined(items: Tensor, element_shape: Tensor, leading: Tensor) -> list[Tenso
 
     count = lists.length(items)
     (whole,) = repeat(count, fill, [items])
-    lengths = sweep(count, lambda i, _: ((), [convert(dim(lists.get(whole, i), 0), dtypes.int64)]))[1][0]
+    lengths = scan_loop(count, lambda i, _: ((), [convert(dim(lists.get(whole, i), 0), dtypes.int64)]))[1][0]
     return [lists.concat(whole), lengths]
 
 

@@ -19,7 +19,7 @@ from tailrace._src.formats.graphdef.read.ops_math import binary, unary
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import gather
 from tailrace._src.primitives.control.effects import INVALID, require
-from tailrace._src.primitives.control.scan import sweep
+from tailrace._src.primitives.control.scan import scan_loop
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.math.reductions import reduce
@@ -104,7 +104,7 @@ def _encode(
         start, end = as_size(ix.take(splits, i)), as_size(ix.take(splits, i + 1))
         return [], [strings.reduce_join(ix.slice_axis(characters, 0, start, end - start))]
 
-    return sweep(dim(splits, 0) - 1, row)[1][0]
+    return scan_loop(dim(splits, 0) - 1, row)[1][0]
 
 
 def _print(text: Tensor, *, output_stream: str = "stderr", end: str = "\n") -> None:
