@@ -21,7 +21,7 @@ from tailrace._src.primitives.control.effects import CHECK, REQUIRE
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.math.reductions import REDUCE, reduce
-from tailrace._src.primitives.sizes import DIM, dim, dims, is_known, same_size
+from tailrace._src.primitives.sizes import DIM, Size, dim, dims, is_known, same_size
 
 # A slice looks for its part among no more than this many, so that slicing every part stays linear.
 _MOST_PARTS = 64
@@ -116,7 +116,8 @@ def _slice(x: Tensor, start: tuple[Any, ...], shape: tuple[Any, ...], step: tupl
         and len(node.operands) <= _MOST_PARTS
         and all(types.is_static(y._type.shape) for y in node.operands)
     ):
-        axis, offset = node.attrs["axis"], 0
+        axis = node.attrs["axis"]
+        offset: Size = 0
         if is_known(start[axis]) and is_known(shape[axis]) and is_known(step[axis], 1):
             for i, part in enumerate(node.operands):
                 if offset <= start[axis] and start[axis] + shape[axis] <= offset + dim(part, axis):
