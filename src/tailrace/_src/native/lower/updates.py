@@ -59,7 +59,10 @@ def _joined(read: Node, between: Sequence[Node], assign: Node, later: set[int]) 
     operands = list({id(x): x for node in change for x in node.operands if id(x) not in made}.values())
     outputs = [y for key, y in made.items() if key in later]
     graph = Graph([read.outputs[0], *operands], change, [value, *outputs])
-    return [*others, Node(_UPDATE, [cell, *operands], {"change": graph}, outputs, assign.source)]
+    return [
+        *others,
+        Node(_UPDATE, [cell, *operands], {"change": graph}, outputs, assign.source, assign.placement),
+    ]
 
 
 def with_whole_updates(graph: Graph) -> Sequence[Node]:
