@@ -114,6 +114,8 @@ def test_a_killed_job_resumes_from_its_checkpoint(tmp_path):
         # Open MPI's launcher reports this itself.
         ("both", "early", "exited with"),
         ("run", "quiet", "exit"),
+        ("mpiexec", "early", "exit"),
+        ("mpiexec", "quiet", "exit"),
         ("run", "vanish", "exit"),
     ],
 )

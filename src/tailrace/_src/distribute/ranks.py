@@ -24,6 +24,7 @@ from tailrace._src.core.dispatch import apply
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import Array, Cell, Tensor
 from tailrace._src.core.types import CellType
+from tailrace._src.distribute.joining import watching_other_ranks
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.control.collectives import ALL_REDUCE
 from tailrace._src.primitives.control.effects import check, read
@@ -203,7 +204,8 @@ def join() -> Ranks | None:
     if expected == 1 or not (expected or "PMIX_RANK" in os.environ or "mpi4py.MPI" in sys.modules):
         return None
     try:
-        from mpi4py import MPI
+        with watching_other_ranks():
+            from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
         message = f"Several ranks need mpi4py and an MPI library: pip install 'tailrace[mpi]'. ({error})"
         raise ImportError(message) from None
