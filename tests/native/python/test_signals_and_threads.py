@@ -580,3 +580,25 @@ def test_finally_blocks_run_when_a_handler_raises_in_a_loop():
         spin(tf.constant(2**62, tf.int64))
     assert int(log) == 12
     spin(tf.constant(3, tf.int64))
+
+
+def test_a_loop_that_only_waits_is_kept():
+    has_begun, flag, answer = tf.Variable(False), tf.Variable(False), tf.Variable(0)
+
+    @tf.function
+    def wait():
+        has_begun.assign(True)
+        while not flag:
+            pass
+        return answer + 0
+
+    def reply():
+        while not has_begun.numpy():
+            pass
+        answer.assign(7)
+        flag.assign(True)
+
+    thread = threading.Thread(target=reply)
+    thread.start()
+    assert int(wait()) == 7
+    thread.join()

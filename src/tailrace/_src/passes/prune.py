@@ -8,6 +8,7 @@ from tailrace._src.core.graph import Graph, Node
 from tailrace._src.core.primitive import Effect
 from tailrace._src.core.tensor import SymbolicTensor
 from tailrace._src.primitives.control.control_flow import COND, WHILE
+from tailrace._src.primitives.control.early_reads import may_wait
 
 _KEPT = Effect.WRITE | Effect.REPORT | Effect.CALLBACK
 
@@ -24,7 +25,7 @@ def _live(graph: Graph, results: Sequence[SymbolicTensor]) -> tuple[list[Node], 
     nodes = []
     for node in reversed(graph.nodes):
         needed = [i for i, y in enumerate(node.outputs) if id(y) in used]
-        if needed or node.effect & _KEPT:
+        if needed or node.effect & _KEPT or may_wait(node):
             if node.primitive is COND:
                 node = _prune_cond(node, needed)
             elif node.primitive is WHILE:

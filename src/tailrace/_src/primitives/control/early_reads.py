@@ -46,6 +46,15 @@ def deciding_cells(loop: Node) -> list[SymbolicTensor]:
         carries |= wider
 
 
+def may_wait(node: Node) -> bool:
+    """Whether a node is or holds a loop that ends when something outside assigns to a scalar variable."""
+    if Effect.READ not in node.effect or not is_loop(node):
+        return False
+    if node.primitive.kind is Kind.LOOP and any(x._type.shape == () for x in deciding_cells(node)):
+        return True
+    return any(may_wait(inner) for graph in node.graphs for inner in graph.nodes)
+
+
 def _flags_of(node: Node) -> list[SymbolicTensor]:
     """Return the operands that are flags by which something outside may end a loop, or one inside a node."""
     found = deciding_cells(node) if node.primitive.kind is Kind.LOOP else []
