@@ -1,5 +1,7 @@
 """A dict whose order differs by path can be used in every way that does not show the order."""
 
+import copy
+
 import pytest
 from support.parity import agrees
 
@@ -41,6 +43,16 @@ def by_loop(n):
     return d
 
 
+def updated(d, other):
+    d.update(other)
+    return d
+
+
+def merged(d, other):
+    d |= other
+    return d
+
+
 MAKERS = [by_display, by_writes, by_filling, by_moving, by_loop]
 
 
@@ -55,7 +67,20 @@ def test_uses_that_hide_the_order(make):
 
 @pytest.mark.parametrize("make", MAKERS)
 @pytest.mark.parametrize(
-    "show", [list, lambda d: [*d.values()], lambda d: next(iter(d)), lambda d: d.popitem()]
+    "show",
+    [
+        list,
+        lambda d: [*d.values()],
+        lambda d: next(iter(d)),
+        lambda d: d.popitem(),
+        lambda d: [d],
+        lambda d: list(dict(d)),
+        lambda d: list({**d}),
+        lambda d: list(d | {}),
+        lambda d: list(copy.copy(d)),
+        lambda d: list(updated({}, d)),
+        lambda d: list(merged({}, d)),
+    ],
 )
 def test_uses_that_show_it_are_refused(make, show):
     with pytest.raises(tf.errors.OperatorNotAllowedInGraphError, match="order of this dict"):

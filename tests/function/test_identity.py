@@ -186,3 +186,36 @@ def test_the_name_of_a_spec_counts(tmp_path):
     served = tf.saved_model.load(str(tmp_path)).signatures
     results = [served[key](a=tf.ones([2]), b=tf.zeros([2]))["output_0"][0] for key in ("one", "two")]
     assert results == [1, -1]
+
+
+def test_id_is_that_of_the_argument():
+    x, y, pair = tf.constant(1.0), tf.constant(2.0), [tf.constant(0.0)]
+    scales = {id(x): 3.0, id(pair): 5.0}
+
+    def scaled(a, b):
+        return scales.get(id(a), 1.0) + 10 * len({id(a), id(b)})
+
+    inner = tf.function(scaled)
+    for function in inner, tf.function(lambda a, b: inner(a, b)):
+        for arguments in (x, y), (x, x), (y, x), (pair, x), (x, y):
+            assert float(function(*arguments)) == scaled(*arguments)
+
+
+def test_a_count_on_an_argument_does_not_retrace_for_ever():
+    @dataclasses.dataclass
+    class Settings:
+        scale: float = 2.0
+        count: int = 0
+
+    @tf.function
+    def scaled(settings, x, uses_count=False):
+        settings.count += 1
+        return x * (settings.count if uses_count else settings.scale)
+
+    settings, x = Settings(), tf.constant(1.0)
+    assert [float(scaled(settings, x)) for _ in range(9)] == [2] * 9
+    assert scaled.experimental_get_tracing_count() == 2
+    settings.scale = 3.0
+    assert float(scaled(settings, x)) == 3
+    settings = Settings()
+    assert [float(scaled(settings, x, True)) for _ in range(3)] == [1, 2, 3]

@@ -151,3 +151,43 @@ def test_module_names_and_scopes():
     assert (inner.name, inner.build().name) == ("inner", "outer/inner/w:0")
     with pytest.raises(ValueError, match="not a valid module name"):
         tf.Module("two words")
+
+
+def chosen(v, n):
+    x = v if n else tf.constant(2.0)
+    before = x + 0
+    v.assign(5.0)
+    return before, x + 0
+
+
+def chosen_twice_and_returned(v, n):
+    x = v if n else tf.constant(2.0)
+    y = x if n < 2 else x * 3
+    tf.function(lambda: v.assign_add(4.0))()
+    return [y]
+
+
+def left_by_a_loop(v, n):
+    x = v
+    for _ in tf.range(n):
+        x = x * 2
+    v.assign(7.0)
+    return [x + 0]
+
+
+def chosen_in_a_branch(v, n):
+    total = tf.constant(0.0)
+    if n < 2:
+        x = v if n else total
+        for _ in tf.range(2):
+            v.assign_add(1.0)
+            total += x
+    return [total]
+
+
+@pytest.mark.parametrize("function", [chosen, chosen_twice_and_returned, left_by_a_loop, chosen_in_a_branch])
+def test_a_variable_that_met_a_tensor_shows_later_assignments(function):
+    def outcomes(run):
+        return [[float(y) for y in run(tf.Variable(1.0), tf.constant(n))] for n in range(3)]
+
+    assert outcomes(tf.function(function)) == outcomes(function)

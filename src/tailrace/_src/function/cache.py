@@ -23,6 +23,7 @@ from tailrace._src.function.captures.promotion import Promotions, is_worse
 from tailrace._src.function.diagnostics.printing import differences
 from tailrace._src.function.keys import Call, CallKey, VariableKey
 from tailrace._src.function.locking import TracingLock
+from tailrace._src.function.own_changes import OwnChanges
 from tailrace._src.function.program import RetracingWarning
 from tailrace._src.function.shortcuts import Shortcuts
 from tailrace._src.function.traces import Trace
@@ -87,6 +88,7 @@ class TraceCache:
         self._streams = Retraces()
         self._variants: dict[_Slot, list[Trace]] = {}
         self._promotions = Promotions()
+        self._own_changes = OwnChanges()
         # Those of all the traces, or None if none has asked which objects its arguments are.
         self._landmarks: dict[int, Any] | None = None
         self._reset_lock()
@@ -132,6 +134,9 @@ class TraceCache:
         with self._lock:
             key, call, options = request.key, request.call, request.options
             stale = self.find(key, call) or self._find_general(key, call)
+            own = None if stale else self._own_changes.trace_for(request)
+            if own is not None and (inputs := self.inputs_of(own)) is not None:
+                return own, inputs
             variants: list[Trace] = []
             if stale is None:
                 reason, fix = self._explain(key)
@@ -152,6 +157,7 @@ class TraceCache:
             self.trace_count += 1
             self.reasons.append(reason)
             self._last_key = key
+            self._own_changes.note(request, trace)
             if not trace.is_transient:
                 self._gather_landmarks([trace, *variants])
                 self._variants[self._add(trace, call)] = variants
@@ -266,7 +272,7 @@ class TraceCache:
             return _listed([text for text, _ in found]), found[0][1]
         if self._landmarks is not None:
             return (
-                "other objects, in a function that compares them with `is`",
+                "other objects, in a function that compares them with `is` or `id`",
                 "Compare their values instead.",
             )
         if any(type(leaf) is VariableKey for leaf in keys.leaves(key)):

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tailrace._src.autograph.state import key_order
 from tailrace._src.core import tree
 from tailrace._src.core.graph import Closure, Graph
 from tailrace._src.core.tensor import Cell, Reference, Tensor
@@ -94,6 +95,7 @@ class Results:
         return operator.itemgetter(len(self.tensors) - 1), self.tensors[-1]._type
 
     def _take_structure(self, value: Any, found: tree.Split, keeps_python: bool) -> tuple[Packer, Key]:
+        key_order.needed(value)
         before = len(self.tensors)
         self._path.append(id(value))
         taken = [self._take(part, keeps_python) for part in found.items]

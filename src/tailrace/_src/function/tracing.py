@@ -17,6 +17,7 @@ from tailrace._src.autograph.runtime import identity
 from tailrace._src.autograph.state.journal import Block
 from tailrace._src.autograph.state.originals import Originals
 from tailrace._src.autograph.state.tracing import Tracing, active
+from tailrace._src.autograph.values import joined_variables
 from tailrace._src.core.context import attributed_to, current_line
 from tailrace._src.core.errors import OperatorNotAllowedInGraphError
 from tailrace._src.core.graph import Closure
@@ -37,6 +38,11 @@ from tailrace._src.values import streams, variable_arguments
 NODE_LIMIT = 250_000
 # How many objects tracing may make between two runs of the garbage collector.
 _COLLECT_AFTER = 200_000
+_OUTDATED = (
+    "A name in this function is a variable on one path and a tensor on another, and the variable is assigned"
+    " before the name is used. The first call cannot follow that, as it also sets something up. Use"
+    " `read_value()` where the paths part, or do the set-up outside."
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,6 +90,7 @@ class _Attempt:
         may_make_variables: bool,
         policy: Policy,
         changing: frozenset[Hashable] = frozenset(),
+        kept_apart: frozenset[int] = frozenset(),
     ) -> None:
         self.request, self.builder = request, FunctionBuilder(may_make_variables, NODE_LIMIT)
         self.follows = request.options.on_stale == "retrace"
@@ -92,9 +99,12 @@ class _Attempt:
         self.outside: Block | None = None
         self.settled = Settled([], [], has_set_up=False)
         self.lets_stand_ins_out = False
+        # The ids of the cells for which no tensor stands, and of those for which one wrongly did.
+        self.kept_apart, self.outdated = kept_apart, frozenset[int]()
 
     def _begin(self, tracing: Tracing) -> None:
         tracing.draws = self.draws
+        tracing.kept_apart |= self.kept_apart
         if self.request.options.on_stale != "ignore":
             tracing.outside = self.outside = Block("function", {})
             tracing.watch = self.builder.watch = following.Watch(
@@ -137,6 +147,8 @@ class _Attempt:
                 specs = list(map(as_specs, arguments, key.parts))
                 results = self._results(*key.parameters.unflatten(arguments))
                 graph, captured = builder.finish(results.tensors)
+                if active.tracing.read_at_joins:
+                    self.outdated = frozenset(joined_variables.outdated(graph, list(map(id, captured))))
             finally:
                 # The graph's tensors refer to the builder, which must not keep all that was read alive.
                 builder.open, builder.arguments, builder.watch = False, None, None
@@ -166,6 +178,14 @@ class _Attempt:
             identities_of(call, originals.landmarks),
         )
 
+    def corrected(self, trace: Trace) -> Trace:
+        """Return this attempt's trace, or another if it has read a variable too early."""
+        if self.outdated <= self.kept_apart:
+            return trace
+        apart = self.kept_apart | self.outdated
+        attempt = _Attempt(self.request, False, Policy.ALL, self.inputs.changing, apart)
+        return attempt.corrected(attempt.trace())
+
     @property
     def may_be_set_up(self) -> bool:
         """Whether it did something that later calls may not do again."""
@@ -185,15 +205,18 @@ def make_trace(request: Request, may_make_variables: bool) -> Trace:
     if request.options.on_stale == "warn":
         once.draws.warn_of_frozen(StaleCaptureWarning)
     if not once.may_be_set_up:
-        return first
+        return once.corrected(first)
     again = _Attempt(request, False, Policy.ALL)
-    trace = _trace_again(again)
+    plain = _trace_again(again)
+    trace = again.corrected(plain)
     streams.share(trace.program.closure, first.program.closure)
     if _only_drew(once, again):
         once.draws.undo()
-    elif first.results.key != trace.results.key or not same_work(
-        first.program.closure, trace.program.closure
+    elif first.results.key != plain.results.key or not same_work(
+        first.program.closure, plain.program.closure
     ):
+        if once.outdated:
+            raise OperatorNotAllowedInGraphError(located(_OUTDATED, current_line()))
         trace.first.append(first)
         trace.pinned |= first.pinned
     if (outer := enclosing_function()) and (trace.first or once.builder.is_first_call):
@@ -235,7 +258,7 @@ def promoted_trace(request: Request, changing: frozenset[Hashable], stale: Trace
     """Trace a call with stand-ins for some captured values. There is no trace if they will not do."""
     attempt = _Attempt(request, False, Policy.ALL, changing)
     try:
-        trace = attempt.trace()
+        trace = attempt.corrected(attempt.trace())
     except Exception:
         # The trace with real values raises whatever is the user's own error.
         trace = None

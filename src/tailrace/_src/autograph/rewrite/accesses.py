@@ -118,7 +118,7 @@ class Accesses(s.Pass):
     def Dict(self, node: ast.Dict) -> ast.AST:
         self.descend(node)
         pairs = zip(node.keys, node.values)
-        node.values = [x if key else s.at(s.call("whole", x), x) for key, x in pairs]
+        node.values = [x if key else s.at(s.call("in_order", s.call("whole", x)), x) for key, x in pairs]
         return s.at(s.call("new", node), node)
 
     def Set(self, node: ast.Set) -> ast.AST:

@@ -78,7 +78,9 @@ def _call_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
             key_order.needed(owner)
         elif name in ("keys", "values", "items", "copy") and key_order.is_lost(owner):
             return key_order.lose(library_calls.result_in([getattr(choices.whole(owner), name)()]))
-        if name != "update":
+        if name == "update":
+            key_order.passed_on(owner, *args)
+        else:
             choices.whole(owner)
     if name in _WRITERS:
         will_write(kind_of(owner), owner)

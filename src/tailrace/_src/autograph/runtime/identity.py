@@ -15,6 +15,7 @@ from typing import Any
 
 from tailrace._src.autograph.captures import following
 from tailrace._src.autograph.libraries import is_library_module
+from tailrace._src.autograph.state import originals
 from tailrace._src.autograph.state.journal import cell_value
 from tailrace._src.core import tree
 from tailrace._src.core.dtypes import DType
@@ -39,7 +40,7 @@ def is_same(a: Variable, b: Variable) -> bool:
 def id_(value: Any) -> int:
     """Return `id(value)`."""
     following.used(value)
-    return id(itself(value))
+    return originals.address(itself(value))
 
 
 def revealed(value: Any, path: tuple[int, ...] = ()) -> Any:

@@ -188,7 +188,9 @@ def call_library(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
     for value in args if active.tracing.partial and function is not print else ():
         choices.whole(value)
     try:
-        return result_in([_called(function, tuple(map(runtime_lists.seen, args)), kwargs)])
+        return key_order.passed_on(
+            result_in([_called(function, tuple(map(runtime_lists.seen, args)), kwargs)]), *args
+        )
     except TypeError as error:
         # NumPy and others replace the error that says why by one of their own.
         given = [x for x in _shallow(args) if type(x) in (Number, choices.Choice, runtime_lists.RunList)]

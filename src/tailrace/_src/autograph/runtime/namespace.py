@@ -40,4 +40,5 @@ from tailrace._src.autograph.runtime.operators import (
 )
 from tailrace._src.autograph.runtime.subscripts import Subscripts as items
 from tailrace._src.autograph.state.journal import owning, rebinding
+from tailrace._src.autograph.state.key_order import needed as in_order
 from tailrace._src.autograph.state.tracing import NOTHING, UNBOUND, new

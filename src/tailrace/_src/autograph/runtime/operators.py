@@ -12,7 +12,7 @@ from tailrace._src.autograph import upcalls
 from tailrace._src.autograph.captures import following
 from tailrace._src.autograph.runtime import absent_gradients, branches, folds, identity, iteration, merging
 from tailrace._src.autograph.runtime.merging import NO_CELLS, Thunk
-from tailrace._src.autograph.state import originals
+from tailrace._src.autograph.state import key_order, originals
 from tailrace._src.autograph.state.journal import cells_of, kind_of, will_write
 from tailrace._src.autograph.state.tracing import UNBOUND, active, new, real_text, refusal
 from tailrace._src.autograph.values import choices, filtered_lists, layouts, runtime_lists, trees
@@ -84,7 +84,7 @@ def _built_in(name: str, a: Any, b: Any) -> Any:
             return _compare_sequences(name, a, b)
         if name == "mul" and type(a) is list and type(b) is Number:
             return folds.repeated(a, b)
-    result = _FUNCTIONS[name](a, b)
+    result = key_order.passed_on(_FUNCTIONS[name](a, b), a, b)
     return new(result) if kind_of(result) else result
 
 
@@ -124,7 +124,7 @@ def update(name: str, a: Any, b: Any) -> Any:
         return operate(name, a, b)
     following.whole(a, b)
     will_write(kind_of(a), a)
-    return _IN_PLACE[name](a, b)
+    return key_order.passed_on(_IN_PLACE[name](a, b), b)
 
 
 def is_(a: Any, b: Any) -> Any:

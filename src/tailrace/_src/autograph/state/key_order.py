@@ -1,6 +1,7 @@
 """Dicts whose keys are in one order on one path and in another on another.
 
-A graph keeps only one order. That is unseen until code iterates over the dict, which is refused.
+A graph keeps only one order. That is unseen until code iterates over the dict or returns it, which is
+refused.
 """
 
 from __future__ import annotations
@@ -28,6 +29,13 @@ def lose(value: T) -> T:
 def is_lost(value: Any) -> bool:
     """Whether the order of a value depends on the path."""
     return id(value) in active.tracing.unordered
+
+
+def passed_on(made: T, *sources: Any) -> T:
+    """Return what was made of some values. If that is a dict, it has lost its order if one of them has."""
+    if active.tracing.unordered and isinstance(made, dict) and any(map(is_lost, sources)):
+        lose(made)
+    return made
 
 
 def needed(value: T) -> T:

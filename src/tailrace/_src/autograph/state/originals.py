@@ -12,6 +12,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Self, TypeAlias
 
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
+from tailrace._src.values.specs import TensorSpec
 
 Pattern: TypeAlias = tuple[tuple[int, int], ...]
 
@@ -74,17 +75,27 @@ def is_same(a: Any, b: Any) -> bool:
     return _resolved(a, landmarks) is _resolved(b, landmarks)
 
 
+def _original(value: Any) -> Any:
+    """Return the outermost caller's value. This is not asking."""
+    for originals in reversed(_thread.open):
+        value = originals._known.get(id(value), (value, value))[1]
+    return value
+
+
+def address(value: Any) -> int:
+    """Return `id(value)` as it is in eager mode. For an argument, the trace then serves only that object."""
+    if not _is_argument(value):
+        return id(value)
+    original = _original(value)
+    # A spec stands for any tensor.
+    return id(_resolved(value, {} if isinstance(original, TensorSpec) else {id(original): original}))
+
+
 def names_of(value: Any) -> list[Any]:
-    """Return all that stands for the same object as a value in the open traces. This is not asking."""
-
-    def original(x: Any) -> Any:
-        for originals in reversed(_thread.open):
-            x = originals._known.get(id(x), (x, x))[1]
-        return x
-
+    """Return all that stands for the same object as a value in the open traces."""
     given = [x for originals in _thread.open for x, _ in originals._known.values()]
-    root = original(value)
-    return [x for x in (*given, root) if original(x) is root]
+    root = _original(value)
+    return [x for x in (*given, root) if _original(x) is root]
 
 
 def pattern_of(values: Iterable[Any], landmarks: Mapping[int, Any]) -> Pattern:

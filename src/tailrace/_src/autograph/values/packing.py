@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from tailrace._src.autograph.state import key_order
 from tailrace._src.autograph.state.tracing import NOTHING, UNBOUND, Unreachable, active, new, refusal
-from tailrace._src.autograph.values import choices, layouts, trees
+from tailrace._src.autograph.values import choices, joined_variables, layouts, trees
 from tailrace._src.autograph.values.layouts import ListStore
 from tailrace._src.autograph.values.numbers import INT, Number, insist, merged
 from tailrace._src.core import dtypes, tree
@@ -128,6 +128,8 @@ class Builder:
             tensor = next(self._tensors)
             if layout.is_optional:
                 tensor = flagged(tensor, as_flag(next(self._tensors)))
+            if active.tracing.read_at_joins:
+                joined_variables.note(tensor, paths)
             return self.noted(tensor, layout)
         if isinstance(layout, layouts.Weak):
             tensor = next(self._tensors)
