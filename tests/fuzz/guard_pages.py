@@ -37,28 +37,28 @@ def _allocator(module):
     """Replace the two functions of the heap that get and give back memory."""
     heap._blocks(module)
     linker.provide("tr_live", ctypes.addressof(live))
-    with module.function("tr_allocate", PTR, PTR, I64) as k:
+    with module.function("tr_allocate", PTR, heap.Record, I64) as k:
         call, size = k.parameters
         with k.when(size.to(U64) > 1 << 32):
             k.ret(0)
-        inside = (size + (heap._HEADER + 8 + _PAGE - 1)) & -_PAGE
+        inside = (size + (heap._HEADER_BYTES + 8 + _PAGE - 1)) & -_PAGE
         modes = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1
         start = k.call("mmap", PTR, k.value(0, PTR), inside + _PAGE, *(k.value(n, I32) for n in modes), 0)
         k.call("mprotect", I32, start.at(inside), _PAGE, k.value(0, I32))
         # What is read before it is written is then far from any right answer.
         k.call("memset", PTR, start, k.value(0x5A, I32), inside)
-        block, after = start.at(inside - size, I8), call.pointer(heap._NEXT)
-        block[heap.COUNT], block[heap._IS_LIST], block[heap._CLASS], block[_MAPPED] = 1, 0, start, inside
-        block[heap._PREVIOUS], block[heap._NEXT] = call, after
-        after[heap._PREVIOUS] = call[heap._NEXT] = block
+        block, after = heap.Header(start.at(inside - size, I8)), call.next
+        block.count, block.is_list, block.size_class, block[_MAPPED] = 1, 0, start, inside
+        block.previous, block.next = call, after
+        after.previous = call.next = block
         k.atomic("add", k.external("tr_live"), 1)
         k.ret(block)
-    with module.function("tr_discard", None, PTR, PTR) as k:
+    with module.function("tr_discard", None, PTR, heap.Header) as k:
         _, block = k.parameters
         with k.when(block[-1].ne(_CANARY)):
             k.call("abort", None)
         heap._unlink(block)
-        k.call("munmap", I32, block.pointer(heap._CLASS), block[_MAPPED] + _PAGE)
+        k.call("munmap", I32, block.size_class.to(PTR), block[_MAPPED] + _PAGE)
         k.atomic("sub", k.external("tr_live"), 1)
 
 

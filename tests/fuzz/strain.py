@@ -5,7 +5,7 @@ import importlib
 import tailrace as tf
 
 _LIMITS = {
-    "codegen.driver": {"FUEL": 1, "_LONGEST_BLOCK": 30, "_MOST_STACK_ARENA": 256},
+    "codegen.driver": {"_LONGEST_BLOCK": 30, "_MOST_STACK_ARENA": 256},
     "transform.fuse": {"_WINDOW": 4, "_LEAST_ROW": 4},
     "codegen.gemm.blocks": {"_PANEL_BYTES": 2048},
     "codegen.kernels": {"_MANY_FUNCTIONS": 1},
@@ -13,6 +13,7 @@ _LIMITS = {
     "lower.reductions": {"_PIECE_ALONG_ROWS": 24, "_PIECE_DOWN_COLUMNS": 4},
     "lower.replicas": {"_LEAST_WORK": 1},
     "transform.memory": {"_MOST_STACK_BUFFERS": 3},
+    **{f"codegen.steps.{name}": {"FUEL": 1} for name in ("control", "effects", "forks")},
     "codegen.storage": {"FUEL": 1},
     "runtime.threads": {"CHUNK_WORK": 8},
 }

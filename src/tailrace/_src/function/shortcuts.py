@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import inspect
+import struct
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -73,7 +74,7 @@ class Shortcuts(list[Any]):
             return
         if inputs or len(self) >= _MOST_SHORTCUTS:
             # One for old values would be tried in vain on each call.
-            self[:] = [entry for entry in self if all(check() for check in fast_call.checks_of(entry))]
+            self[:] = [entry for entry in self if all(check() for check in entry.checks)]
         if len(self) >= _MOST_SHORTCUTS:
             return
         if (checks := [] if inputs is None else trace.captures.checks(inputs)) is None:
@@ -81,9 +82,9 @@ class Shortcuts(list[Any]):
         if inputs is not None:
             captured = [*trace.captures.operands(inputs), *captured]
         pack = None if trace.results.is_one_tensor else trace.results.pack
-        self.append(
-            fast_call.shortcut(executable, pattern, tuple(kwargs), captured, checks, pack, self.served)
-        )
+        call = pattern, tuple(kwargs), tuple(captured), tuple(checks), pack
+        counter, owners = struct.pack("q", ctypes.addressof(self.served)), (executable, self.served)
+        self.append(fast_call.Shortcut(executable.table, executable.handler, *call, counter, owners))
         fast_call.install(Callee, "_shortcuts", "_call")
 
 

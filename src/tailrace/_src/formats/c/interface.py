@@ -13,16 +13,25 @@ from tailrace._src.core.tensor import Array
 from tailrace._src.formats.c.failures import OUT_OF_MEMORY, Report
 from tailrace._src.formats.export.model import Model
 from tailrace._src.native.jit.builder import F64, I8, I32, I64, PTR, U64, Function, Module, V
+from tailrace._src.native.jit.structs import Embedded, Field, Struct, fields
 from tailrace._src.native.lower.state import MOST_BYTES
 from tailrace._src.native.runtime import heap, threads
 
 MESSAGE_BYTES = 512
 FUNCTIONS = ("run", "free", "set_threads", "reset")
-# The host's words in a call's record.
-_NEXT_IDLE, _STATUS, _MESSAGE = range(heap.FIRST_FREE_WORD, heap.FIRST_FREE_WORD + 3)
-# The words that calls share. Versions count from 1. On Linux a mutex of zeros is ready for use.
-_IDLE, _VERSION, _HAS_THREADS, _HAS_STATE, _IDLE_MUTEX, _STATE_MUTEX, SHARED_WORDS = 0, 1, 2, 3, 8, 16, 24
 _ALIGNMENT = 64
+
+
+class _ExportRecord(heap.Record):
+    next_idle, message, status = Field(PTR), Field(PTR), Field()
+
+
+class Shared(Struct):
+    """What all calls share. Versions count from 1. On Linux a mutex of zeros is ready for use."""
+
+    idle = Field(_ExportRecord)
+    version, has_threads, has_state = fields(3)
+    idle_mutex, state_mutex = Embedded(8, at=8), Embedded(8)
 
 
 class Data:
@@ -65,7 +74,7 @@ def define_host(module: Module, reports: Sequence[Report], data: Data) -> None:
         for code, text, words in reports
     ]
     table = data.add(np.array(rows, np.int64))
-    with module.function("tr_host", I64, PTR, I64, PTR, I64) as k:
+    with module.function("tr_host", I64, _ExportRecord, I64, PTR, I64) as k:
         call, site, words, _ = k.parameters
         row, numbers = (
             k.external("tr_data").at(table).at((site + 1) * (3 + most), I64),
@@ -74,9 +83,9 @@ def define_host(module: Module, reports: Sequence[Report], data: Data) -> None:
         k.clear(numbers, 8 * most)
         with k.loop(0, row[2]) as i:
             numbers[i] = words[row[i + 3]]
-        call[_STATUS] = row[0]
+        call.status = row[0]
         text = k.external("tr_data").at(row[1])
-        _format(k, call.pointer(_MESSAGE), text, *(numbers[i] for i in range(most)))
+        _format(k, call.message, text, *(numbers[i] for i in range(most)))
         k.ret(1)
     with module.function("tr_poll", I64, PTR) as k:
         k.ret(0)
@@ -85,11 +94,11 @@ def define_host(module: Module, reports: Sequence[Report], data: Data) -> None:
 
 
 @contextlib.contextmanager
-def _locked(k: Function, mutex: int) -> Iterator[V]:
-    shared = k.external("tr_shared")
-    k.call("pthread_mutex_lock", I32, shared.at(mutex, I64))
+def _locked(k: Function, mutex: Field) -> Iterator[Shared]:
+    shared = Shared(k.external("tr_shared"))
+    k.call("pthread_mutex_lock", I32, mutex.address(shared))
     yield shared
-    k.call("pthread_mutex_unlock", I32, shared.at(mutex, I64))
+    k.call("pthread_mutex_unlock", I32, mutex.address(shared))
 
 
 def _available_cores(k: Function) -> V:
@@ -129,23 +138,23 @@ def _best_version(k: Function) -> V:
 def _define_records(module: Module, versions: int) -> None:
     """Each running call has a record of its own. They are kept, with their memory, for later calls."""
     with module.function("tr_take_record", PTR) as k:
-        with _locked(k, _IDLE_MUTEX) as shared:
-            with k.when(shared[_HAS_THREADS].eq(0), rare=True):
+        with _locked(k, Shared.idle_mutex) as shared:
+            with k.when(shared.has_threads.eq(0), rare=True):
                 threads.limit(k, _available_cores(k))
-                shared[_HAS_THREADS] = 1
+                shared.has_threads = 1
             if versions > 1:
-                with k.when(shared[_VERSION].eq(0), rare=True):
-                    shared[_VERSION] = _best_version(k) + 1
-            call = shared.pointer(_IDLE)
+                with k.when(shared.version.eq(0), rare=True):
+                    shared.version = _best_version(k) + 1
+            call = shared.idle
             with k.when(call.ne(0)):
-                shared[_IDLE] = call[_NEXT_IDLE]
+                shared.idle = call.next_idle
         with k.when(call.eq(0), rare=True):
-            k.ret(heap.new_record(k))
+            k.ret(heap.new_record(k, _ExportRecord))
         k.ret(call)
 
-    with module.function("tr_keep_record", None, PTR) as k, _locked(k, _IDLE_MUTEX) as shared:
+    with module.function("tr_keep_record", None, _ExportRecord) as k, _locked(k, Shared.idle_mutex) as shared:
         (call,) = k.parameters
-        call[_NEXT_IDLE], shared[_IDLE] = shared[_IDLE], call
+        call.next_idle, shared.idle = shared.idle, call
 
 
 class Layout(NamedTuple):
@@ -184,13 +193,13 @@ def define_interface(module: Module, name: str, model: Model, versions: int, dat
             k.call("tr_keep_record", None, call)
         k.clear(result, 8 * layout.message)
 
-    with module.function(f"{name}_set_threads", None, I32) as k, _locked(k, _IDLE_MUTEX) as shared:
+    with module.function(f"{name}_set_threads", None, I32) as k, _locked(k, Shared.idle_mutex) as shared:
         count = k.parameters[0].to(I64)
         threads.limit(k, k.select(count > 0, count, _available_cores(k)))
-        shared[_HAS_THREADS] = 1
+        shared.has_threads = 1
 
-    with module.function(f"{name}_reset", None) as k, _locked(k, _STATE_MUTEX) as shared:
-        shared[_HAS_STATE] = 0
+    with module.function(f"{name}_reset", None) as k, _locked(k, Shared.state_mutex) as shared:
+        shared.has_state = 0
 
 
 def _define_run(module: Module, name: str, model: Model, layout: Layout, versions: int, data: Data) -> None:
@@ -227,25 +236,25 @@ def _define_run(module: Module, name: str, model: Model, layout: Layout, version
         for i, word in enumerate(arguments):
             words[i] = word
 
-        call = k.call("tr_take_record", PTR)
+        call = _ExportRecord(k.call("tr_take_record", PTR))
         refuse(call.eq(0), *OUT_OF_MEMORY[:2])
-        call[_MESSAGE], call[_STATUS] = message, errors.InternalError.error_code
+        call.message, call.status = message, errors.InternalError.error_code
         run, table = (_of_version(k, what, versions) for what in ("run", "tr_constants"))
-        with _locked(k, _STATE_MUTEX) if layout.state else contextlib.nullcontext() as shared:
+        with _locked(k, Shared.state_mutex) if layout.state else contextlib.nullcontext() as shared:
             if shared is not None:
-                with k.when(shared[_HAS_STATE].eq(0), rare=True):
+                with k.when(shared.has_state.eq(0), rare=True):
                     for label in layout.state:
                         k.copy(held[label], first[label], arrays[label].nbytes)
-                    shared[_HAS_STATE] = 1
+                    shared.has_state = 1
             failed = k.call(run, I64, words, table, call).ne(0)
-        status = k.select(failed, call[_STATUS], 0).to(I32)
+        status = k.select(failed, call.status, 0).to(I32)
         with k.when(failed, rare=True) as otherwise:
             k.call("tr_sweep", None, call)
             otherwise()
             k.copy(result, words.at(len(arguments), I64), 8 * layout.message)
             message.store(k.value(0, I8))
             for place in layout.outputs:
-                heap.hand_out(result.pointer(place))
+                heap.hand_out(heap.Header(result.pointer(place)))
         k.call("tr_keep_record", None, call)
         k.ret(status)
 
@@ -253,5 +262,5 @@ def _define_run(module: Module, name: str, model: Model, layout: Layout, version
 def _of_version(k: Function, name: str, versions: int) -> V:
     chosen, *faster = (V(k, PTR, f"@{name}.{i}") for i in range(versions))
     for number, version in enumerate(faster, 2):
-        chosen = k.select(k.external("tr_shared")[_VERSION].eq(number), version, chosen)
+        chosen = k.select(Shared(k.external("tr_shared")).version.eq(number), version, chosen)
     return chosen

@@ -12,9 +12,9 @@ from tailrace._src.core import dtypes
 from tailrace._src.formats.c import failures
 from tailrace._src.formats.c.interface import (
     FUNCTIONS,
-    SHARED_WORDS,
     Data,
     Layout,
+    Shared,
     define_host,
     define_interface,
 )
@@ -55,8 +55,8 @@ def compile_object(model: Model, name: str, machine: Machine) -> bytes:
         module.declarations["tr_data"] = f"@tr_data = internal constant {blank}, align 64"
         for symbol, size in (
             ("tr_state", state),
-            ("tr_shared", 8 * SHARED_WORDS),
-            ("tr_pool", 8 * threads.POOL_WORDS),
+            ("tr_shared", 8 * Shared.WORDS),
+            ("tr_pool", 8 * threads.Pool.WORDS),
         ):
             module.declarations[symbol] = (
                 f"@{symbol} = internal global [{size} x i8] zeroinitializer, align 64"

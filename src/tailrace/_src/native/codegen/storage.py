@@ -15,6 +15,9 @@ from tailrace._src.native.runtime import heap
 
 # Rough cycles between two polls of the host.
 FUEL = 1 << 21
+COPIED_PER_CYCLE = 16
+# A small value of more elements than this moves as one vector.
+_MOST_PIECES = 8
 
 
 class Storage(Emitter):
@@ -22,7 +25,9 @@ class Storage(Emitter):
 
     def __init__(self, k: Function, constants: dict[Buffer, int]) -> None:
         super().__init__(k)
-        self.words, self.table, self.call = k.parameters
+        self.words: V = k.parameters[0]
+        self.table: V = k.parameters[1]
+        self.call = heap.Record(k.parameters[2])
         self.constants = constants
         self.pointers: dict[Buffer, V] = {}
         self.symbols: dict[Expr, V | Slot] = {}
@@ -35,8 +40,15 @@ class Storage(Emitter):
         held = self.symbols.get(x)
         return held.get() if isinstance(held, Slot) else held
 
+    def take_sizes(self, symbols: dict[int, Expr], words: V, place: int = 0) -> None:
+        """Define symbols from a value's words, which are its address, at `place`, and then its sizes."""
+        self.symbols.update((symbol, words[place + 1 + axis]) for axis, symbol in symbols.items())
+
     def on_stack(self, buffer: Buffer) -> V:
         return self.k.alloca(storage_type(buffer.dtype), ex.product(buffer.shape), 16)
+
+    def start(self, x: Buffer | V) -> V:
+        return self.pointer(x) if isinstance(x, Buffer) else x
 
     def pointer(self, buffer: Buffer) -> V:
         if buffer in self.pointers:
@@ -78,7 +90,7 @@ class Storage(Emitter):
 
     def copy(self, target: V, source: V, size: Index) -> None:
         self.k.copy(target, source, self.index(size))
-        self.spend(ex.floor_divide(size, 16))
+        self.spend(ex.floor_divide(size, COPIED_PER_CYCLE))
 
     def is_counted(self, buffer: Buffer) -> bool:
         return buffer.storage == "heap"
@@ -93,7 +105,7 @@ class Storage(Emitter):
         if buffer in self.dying:
             self.dying.remove(buffer)
         else:
-            heap.retain(self.pointers[buffer])
+            heap.retain(heap.Header(self.pointers[buffer]))
         return self.pointers[buffer]
 
     def release_dying(self) -> None:
@@ -103,11 +115,13 @@ class Storage(Emitter):
     def read_small(self, source: Buffer | V, like: Buffer) -> list[V]:
         """Load a small value in pieces that LLVM can keep in registers."""
         t, count = storage_type(like.dtype), ex.product(like.shape)
-        start = self.pointer(source) if isinstance(source, Buffer) else source
-        return [start.at(i, t).load(t) for i in range(count)] if count <= 8 else [start.load(t.times(count))]
+        start = self.start(source)
+        if count > _MOST_PIECES:
+            return [start.load(t.times(count))]
+        return [start.at(i, t).load(t) for i in range(count)]
 
     def write_small(self, target: Buffer | V, pieces: list[V]) -> None:
-        start = self.pointer(target) if isinstance(target, Buffer) else target
+        start = self.start(target)
         for i, piece in enumerate(pieces):
             start.at(i, piece.t).store(piece)
 
@@ -116,11 +130,7 @@ class Storage(Emitter):
         if target.is_small:
             self.write_small(target, self.read_small(source, target))
         else:
-            self.copy(
-                self.pointer(target),
-                self.pointer(source) if isinstance(source, Buffer) else source,
-                target.bytes,
-            )
+            self.copy(self.pointer(target), self.start(source), target.bytes)
 
     def spend(self, cycles: Index) -> None:
         if self.loop_depth and cycles != 0:

@@ -41,15 +41,18 @@ class T(NamedTuple):
 _FLOATS = {16: "half", 32: "float", 64: "double"}
 BOOL, I8, I32, I64, U64 = T("b", 1), T("i", 8), T("i", 32), T("i", 64), T("u", 64)
 F32, F64, PTR = T("f", 32), T("f", 64), T("p", 64)
-# The fewest lines that are worth a module of their own.
-_LEAST_PART = 120
+_ATTRIBUTES = 'noinline nounwind "min-legal-vector-width"="512" "probe-stack"="inline-asm"'
+# In lines: the fewest that are worth a module of their own, and what any function costs to compile.
+_LEAST_PART, _FUNCTION_OVERHEAD = 120, 20
+# How many times faster a function compiles if it is not optimised.
+_COLD_SPEEDUP = 3
 Int: TypeAlias = Any  # int | V
 
 
 def _binary(floating: str, signed: str, unsigned: str = "", reflected: bool = False) -> Callable[[V, Any], V]:
     def method(self: V, other: Any) -> V:
         kind = self.t.kind
-        if type(other) is int and kind != "f" and other == (signed == "mul") and signed in ("add", "mul"):
+        if type(other) is int and kind != "f" and (signed, other) in (("add", 0), ("mul", 1)):
             return self
         a, b = self.k.pair(other, self) if reflected else self.k.pair(self, other)
         name = floating if kind == "f" else signed if kind == "i" else unsigned or signed
@@ -152,20 +155,17 @@ class V:
         return self.at(index, I64).load(PTR)
 
     def lane(self, index: Int) -> V:
-        return (
-            self
-            if self.t.lanes == 1
-            else self.k.emit(self.t.scalar, f"extractelement {self}, {self.k.value(index)}")
-        )
+        if self.t.lanes == 1:
+            return self
+        return self.k.emit(self.t.scalar, f"extractelement {self}, {self.k.value(index)}")
 
     def shuffle(self, order: Sequence[int], other: V | None = None) -> V:
         """Pick lanes of this vector followed by `other`, by default zeros."""
         if len(order) == 1 and other is None:
             return self.lane(order[0])
         second = f"{self.t} zeroinitializer" if other is None else other
-        return self.k.emit(
-            self.t.times(len(order)), f"shufflevector {self}, {second}, {self.k.vector(order, I32)}"
-        )
+        picks = self.k.vector(order, I32)
+        return self.k.emit(self.t.times(len(order)), f"shufflevector {self}, {second}, {picks}")
 
 
 class Slot:
@@ -190,8 +190,8 @@ class Module:
         self._by_body: dict[str, str] = {}
 
     @contextlib.contextmanager
-    def function(self, name: str, result: T | None, *parameters: T) -> Iterator[Function]:
-        """Define a function that other modules can call."""
+    def function(self, name: str, result: T | None, *parameters: Any) -> Iterator[Function]:
+        """Define a function that other modules can call. Each parameter is a type, or a class of structs."""
         k = Function(self, result, parameters)
         yield k
         self.definitions[name] = k.render(name)
@@ -211,7 +211,7 @@ class Module:
     def parts(self, most: int) -> list[str]:
         """Return the text as some modules of about equal size, which link with each other."""
         weights = {
-            name: text.count("\n") // (3 if " optnone " in text else 1) + 20
+            name: text.count("\n") // (_COLD_SPEEDUP if " optnone " in text else 1) + _FUNCTION_OVERHEAD
             for name, text in self.definitions.items()
         }
         count = max(1, min(most, len(weights), sum(weights.values()) // _LEAST_PART))
@@ -238,9 +238,12 @@ class Module:
 class Function:
     """The body of one function, written top to bottom."""
 
-    def __init__(self, module: Module, result: T | None, parameters: Sequence[T]) -> None:
+    def __init__(self, module: Module, result: T | None, parameters: Sequence[Any]) -> None:
         self.module, self.result = module, result
-        self.parameters = [V(self, t, f"%a{i}") for i, t in enumerate(parameters)]
+        self.parameters: list[Any] = [
+            V(self, t, f"%a{i}") if isinstance(t, T) else t(V(self, PTR, f"%a{i}"))
+            for i, t in enumerate(parameters)
+        ]
         self._entry: list[str] = []
         self._lines: list[str] = ["start:"]
         self._count = 0
@@ -251,10 +254,7 @@ class Function:
     def render(self, name: str) -> str:
         end = "unreachable" if self.result else "ret void"
         head = f"define {self.result or 'void'} @{name}({', '.join(map(str, self.parameters))})"
-        attributes = (
-            'noinline nounwind "min-legal-vector-width"="512" "probe-stack"="inline-asm"'
-            + " optnone" * self.is_cold
-        )
+        attributes = f"{_ATTRIBUTES} optnone" if self.is_cold else _ATTRIBUTES
         return "\n".join([f"{head} {attributes} {{", *self._entry, "br label %start", *self._lines, end, "}"])
 
     @property
@@ -280,7 +280,7 @@ class Function:
 
     def value(self, x: Any, t: T = I64) -> V:
         """Return `x` itself, or a Python number as a constant of type `t`."""
-        if type(x) is V:
+        if isinstance(x, V):
             return x
         if t.kind == "f":
             with np.errstate(over="ignore"):
@@ -307,14 +307,16 @@ class Function:
 
     def alike(self, *values: Any) -> list[V]:
         """Give values, some of which may be scalars or Python numbers, one type."""
-        t = max((x.t for x in values if type(x) is V), key=lambda t: t.lanes, default=I64)
-        return [self.splat(x, t.lanes) if type(x) is V else self.value(x, t) for x in values]
+        t = max((x.t for x in values if isinstance(x, V)), key=lambda t: t.lanes, default=I64)
+        return [self.splat(x, t.lanes) if isinstance(x, V) else self.value(x, t) for x in values]
 
     def pair(self, a: Any, b: Any) -> Sequence[V]:
-        return (a, b) if type(a) is V and type(b) is V and a.t.lanes == b.t.lanes else self.alike(a, b)
+        return (
+            (a, b) if isinstance(a, V) and isinstance(b, V) and a.t.lanes == b.t.lanes else self.alike(a, b)
+        )
 
     def select(self, condition: Any, a: Any, b: Any) -> V:
-        if type(condition) is not V:
+        if not isinstance(condition, V):
             return self.pair(a, b)[0 if condition else 1]
         a, b = self.pair(a, b)
         lanes = max(condition.t.lanes, a.t.lanes)
@@ -322,10 +324,10 @@ class Function:
         return self.emit(a.t, f"select {condition}, {a}, {b}")
 
     def min(self, a: Int, b: Int) -> Int:
-        return self.select(a < b, a, b) if V in (type(a), type(b)) else min(a, b)
+        return self.select(a < b, a, b) if isinstance(a, V) or isinstance(b, V) else min(a, b)
 
     def max(self, a: Int, b: Int) -> Int:
-        return self.select(a > b, a, b) if V in (type(a), type(b)) else max(a, b)
+        return self.select(a > b, a, b) if isinstance(a, V) or isinstance(b, V) else max(a, b)
 
     def any(self, mask: V) -> V:
         return mask if mask.t.lanes == 1 else mask.bits_as(T("u", mask.t.lanes)).ne(0)
@@ -377,7 +379,7 @@ class Function:
             return self.emit(PTR, f"alloca [{count} x {t}], align {align}")
 
     def slot(self, initial: Any, t: T = I64) -> Slot:
-        slot = Slot(self, initial.t if type(initial) is V else t)
+        slot = Slot(self, initial.t if isinstance(initial, V) else t)
         slot.set(initial)
         return slot
 
@@ -486,8 +488,7 @@ class Function:
         place = len(self._lines) - 1
         yield index
         following = self.emit(I64, f"add nsw {index}, {self.value(step).text}")
-        self._lines[place] += (
-            f"phi i64 [{self.value(begin).text}, %{before}], [{following.text}, %{self.block}]"
-        )
+        first = self.value(begin).text
+        self._lines[place] += f"phi i64 [{first}, %{before}], [{following.text}, %{self.block}]"
         self.jump_if(following < end, top)
         self.jump(done, done)

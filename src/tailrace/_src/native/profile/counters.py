@@ -55,14 +55,12 @@ class _Tick(Step, barrier=False):
     clock: int
 
 
-def _tick(self: Any, step: _Tick) -> None:
-    words, now = self.pointer(step.counters), self.k.call("llvm.readcyclecounter", I64)
+@driver.write.register
+def _tick(step: _Tick, d: driver.Driver) -> None:
+    words, now = d.pointer(step.counters), d.k.call("llvm.readcyclecounter", I64)
     words[2 * step.counter] = words[2 * step.counter] + now - words[2 * step.clock]
     words[2 * step.counter + 1] = words[2 * step.counter + 1] + 1
     words[2 * step.clock] = now
-
-
-vars(driver._Driver)["step"].register(_Tick, _tick)
 
 
 def _is_cheap(step: Step) -> bool:

@@ -17,14 +17,22 @@ from tailrace._src.core import lending
 from tailrace._src.core.tensor import Cell, EagerTensor, aligned_copy
 from tailrace._src.native.jit import linker
 from tailrace._src.native.jit.builder import I32, I64, PTR, Function, Module, V
-from tailrace._src.native.python import cpython_abi, tables
+from tailrace._src.native.python import cpython_abi
 from tailrace._src.native.python.cpython_abi import BASE, DATA, DIMS, FLAGS, RANK, REFERENCES, SIZE, TYPE
-from tailrace._src.native.python.tables import IS_CELL, IS_HIDDEN, IS_OPEN, IS_WRITTEN, each_operand, has_mode
+from tailrace._src.native.python.tables import (
+    IS_CELL,
+    IS_HIDDEN,
+    IS_OPEN,
+    IS_WRITTEN,
+    CallRecord,
+    Loan,
+    TypeRow,
+    each_operand,
+)
 from tailrace._src.native.runtime import heap
 
 # What `tr_borrow` returns if the operands do not fit the graph. 0 is success, and 1 an exception.
 UNFIT = 2
-_PINNED = 1
 _CACHE_LINE = 64
 # Microseconds between two looks at whether the branches of a fork have stopped.
 _NAP = 50
@@ -50,8 +58,8 @@ def _await_turn(*operands: object) -> None:
     lending.wait_for(cells, written)
 
 
-def has_cells(call: V) -> V:
-    return call.pointer(tables.TABLE)[tables.CELLS].ne(0)
+def has_cells(call: CallRecord) -> Any:
+    return call.table.cells.ne(0)
 
 
 def others_wait(k: Function) -> V:
@@ -78,13 +86,13 @@ def _is_unshared(k: Function, array: V, pinned: V) -> V:
     return is_own & k.load(owner.at(BASE, I64), I64, is_own).eq(0)
 
 
-def _new_array(k: Function, record: V, descr: V, dims: V) -> tuple[V, V]:
+def _new_array(k: Function, row: TypeRow, descr: V, dims: V) -> tuple[V, V]:
     """Make an array as `aligned_copy` does, and count its bytes. Return 1 after an exception.
 
     This keeps the GIL. Otherwise a busy reader could share one variable again while the next is copied.
     """
     null, count = k.value(0, PTR), k.slot(1)
-    with k.loop(0, record[tables.RANK]) as axis:
+    with k.loop(0, row.rank) as axis:
         count.set(count.get() * dims[axis])
 
     def array(rank: V, dims: V, data: V, flags: int) -> Any:
@@ -92,17 +100,17 @@ def _new_array(k: Function, record: V, descr: V, dims: V) -> tuple[V, V]:
         shape, kind = (rank.to(I32), dims, null), (k.external("tr_array"), descr)
         return k.call("PyArray_NewFromDescr", PTR, *kind, *shape, data, k.value(flags, I32), null)
 
-    (length := k.alloca(I64)).store(count.get() + k.value(_CACHE_LINE) // record[tables.ITEM_SIZE])
+    (length := k.alloca(I64)).store(count.get() + k.value(_CACHE_LINE) // row.item_size)
     owner = array(k.value(1), length, null, 0)
     with k.when(owner.eq(0)):
         k.ret(1)
     start = owner.pointer(DATA).at((_CACHE_LINE - owner[DATA]) & (_CACHE_LINE - 1))
-    view = array(record[tables.RANK], dims, start, cpython_abi.WRITEABLE)
+    view = array(row.rank, dims, start, cpython_abi.WRITEABLE)
     with k.when(view.eq(0)):
         k.call("Py_DecRef", None, owner)
         k.ret(1)
     view[BASE] = owner
-    return view, count.get() * record[tables.ITEM_SIZE]
+    return view, count.get() * row.item_size
 
 
 def _define_borrow(module: Module) -> None:
@@ -110,56 +118,55 @@ def _define_borrow(module: Module) -> None:
     held, lent, dtype = (cpython_abi.slot_of(Cell, name) for name in ("array", "lent", "dtype"))
     usable = cpython_abi.C_CONTIGUOUS | cpython_abi.ALIGNED
 
-    with module.function("tr_wait", I64, PTR) as k:
+    with module.function("tr_wait", I64, CallRecord) as k:
         (call,) = k.parameters
-        count = call.pointer(tables.TABLE)[tables.OPERANDS] * 2
+        count = call.table.operands * 2
         pair = k.slot(pairs := k.emit(PTR, f"alloca i64, {count}"))
-        with each_operand(k, call) as (operand, record, _, _):
+        with each_operand(k, call) as (operand, row, _, _):
             pair.get()[0] = operand
-            pair.get()[1] = k.select(has_mode(record, IS_WRITTEN), operand, k.external("tr_none"))
+            pair.get()[1] = k.select(row.has_mode(IS_WRITTEN), operand, k.external("tr_none"))
             pair.set(pair.get().at(2, I64))
         _call_python(k, "tr_await_turn", pairs, count)
         k.ret(0)
 
     # Puts the operands into the call's words. It borrows all the cells at once, so calls cannot deadlock.
-    with module.function("tr_borrow", I64, PTR) as k:
+    with module.function("tr_borrow", I64, CallRecord) as k:
         (call,), unfit = k.parameters, k.label()
         must_wait = k.slot((has_cells(call) & others_wait(k)).to(I64))
-        # Waiting and settling run Python, which lets other threads run. So it goes on until a pass needs
-        # none.
+        # Waiting and settling run Python, which lets other threads run. So it repeats until neither is due.
         with k.forever() as settled:
             with k.when(must_wait.get().ne(0), rare=True):
                 with k.when(k.call("tr_wait", I64, call).ne(0)):
                     k.ret(1)
                 must_wait.set(0)
             is_ready = k.slot(1)
-            with each_operand(k, call) as (operand, record, word, borrowed):
-                is_cell, unsettled, following = has_mode(record, IS_CELL), k.label(), k.label()
+            with each_operand(k, call) as (operand, row, word, loan):
+                is_cell, unsettled, following = row.has_mode(IS_CELL), k.label(), k.label()
                 kind = k.select(is_cell, k.external("tr_cell"), k.external("tr_tensor"))
                 found = k.slot(operand)
                 with k.when(operand.pointer(TYPE).eq(kind)) as otherwise:
                     found.set(operand.pointer(k.select(is_cell, held, value)))
                     is_array = found.get().pointer(TYPE).eq(k.external("tr_array"))
-                    with k.when(~is_array | has_mode(record, IS_HIDDEN), rare=True):
+                    with k.when(~is_array | row.has_mode(IS_HIDDEN), rare=True):
                         is_lent = found.get().pointer(TYPE).eq(k.external("PyLong_Type"))
                         must_wait.set(must_wait.get() | is_lent.to(I64))
-                        k.jump_if(is_lent | has_mode(record, IS_HIDDEN), following)
+                        k.jump_if(is_lent | row.has_mode(IS_HIDDEN), following)
                         k.jump(unsettled)
-                    k.jump_if(operand[dtype].ne(record[tables.DTYPE]), unfit)
+                    k.jump_if(operand.pointer(dtype).ne(row.dtype), unfit)
                     otherwise()
                     k.jump_if(operand.pointer(TYPE).ne(k.external("tr_array")), unfit)
-                    is_other_dtype = operand[cpython_abi.DESCR].ne(record[tables.DESCR])
+                    is_other_dtype = operand.pointer(cpython_abi.DESCR).ne(row.descr)
                     k.jump_if(is_other_dtype | ~_has_flags(operand, usable), unfit)
                 array = found.get()
-                k.jump_if(array[RANK].to(I32).to(I64).ne(record[tables.RANK]), unfit)
-                with k.loop(0, record[tables.RANK]) as axis:
+                k.jump_if(array[RANK].to(I32).to(I64).ne(row.rank), unfit)
+                with k.loop(0, row.rank) as axis:
                     word[axis + 1] = size = array.pointer(DIMS)[axis]
-                    k.jump_if(size.ne(wanted := record[axis + tables.SIZES]) & (wanted >= 0), unfit)
+                    k.jump_if(size.ne(wanted := row.sizes[axis]) & (wanted >= 0), unfit)
                 word[0] = array[DATA]
                 k.jump_if(~_has_flags(array, usable), unsettled, rare=True)
-                k.jump_if(~has_mode(record, IS_WRITTEN), following)
-                k.jump_if(_is_unshared(k, array, borrowed.pointer(_PINNED)), following)
-                copy, length = _new_array(k, record, array.pointer(cpython_abi.DESCR), array.pointer(DIMS))
+                k.jump_if(~row.has_mode(IS_WRITTEN), following)
+                k.jump_if(_is_unshared(k, array, loan.pinned), following)
+                copy, length = _new_array(k, row, array.pointer(cpython_abi.DESCR), array.pointer(DIMS))
                 k.copy(copy.pointer(DATA), array.pointer(DATA), length)
                 operand[held] = copy
                 k.call("Py_DecRef", None, array)
@@ -176,48 +183,51 @@ def _define_borrow(module: Module) -> None:
             thread = k.call("PyLong_FromUnsignedLong", PTR, k.call("PyThread_get_thread_ident", I64))
             with k.when(thread.eq(0)):
                 k.ret(1)
-            with each_operand(k, call) as (operand, record, _, borrowed), k.when(has_mode(record, IS_CELL)):
-                borrowed[0] = array = operand.pointer(held)
+            with each_operand(k, call) as (operand, row, _, loan), k.when(row.has_mode(IS_CELL)):
+                loan.array = array = operand.pointer(held)
                 # Others wait for a cell that is written. One that is only read they may replace.
-                operand[held] = stand_in = k.select(has_mode(record, IS_WRITTEN), thread, array)
+                operand[held] = stand_in = k.select(row.has_mode(IS_WRITTEN), thread, array)
                 k.call("Py_IncRef", None, stand_in)
-                with k.when(has_mode(record, IS_WRITTEN)):
+                with k.when(row.has_mode(IS_WRITTEN)):
                     operand[lent] = array  # It takes over the cell's reference.
             k.call("Py_DecRef", None, thread)
         k.ret(0)
         k.jump(unfit, unfit)
         k.ret(UNFIT)
 
-    with module.function("tr_return", None, PTR) as k:
+    with module.function("tr_return", None, CallRecord) as k:
         (call,) = k.parameters
         with k.when(has_cells(call)):
-            with each_operand(k, call) as (operand, record, _, borrowed):
-                is_lent = has_mode(record, IS_WRITTEN) & borrowed[0].ne(0)
+            with each_operand(k, call) as (operand, row, _, loan):
+                is_lent = row.has_mode(IS_WRITTEN) & loan.array.ne(0)
                 with k.when(is_lent):
-                    operand[held], borrowed[0] = operand[lent], operand[held]
+                    operand[held], loan.array = operand[lent], operand[held]
                     operand[lent] = k.external("tr_none")
             # Freeing an array may run Python, so every cell is whole again first.
-            with each_operand(k, call) as (_, _, _, borrowed):
-                array, borrowed[0] = borrowed.pointer(), 0
+            with each_operand(k, call) as (_, _, _, loan):
+                array, loan.array = loan.array, 0
                 k.call("Py_DecRef", None, array)
 
     # Gives the open cell that has these words an array of other sizes. It returns 0, or 1 after an exception.
-    with module.function("tr_resize", I64, PTR, PTR, PTR) as k:
+    with module.function("tr_resize", I64, CallRecord, PTR, PTR) as k:
         call, cell_words, dims = k.parameters
         k.call("tr_hold", None, call)
-        with each_operand(k, call) as (operand, record, word, _), k.when(word.eq(cell_words)):
+        with each_operand(k, call) as (operand, row, word, _), k.when(word.eq(cell_words)):
             old = operand.pointer(lent)
-            new, _ = _new_array(k, record, old.pointer(cpython_abi.DESCR), dims)
+            new, _ = _new_array(k, row, old.pointer(cpython_abi.DESCR), dims)
             operand[lent], word[0] = new, new[DATA]
-            k.copy(word.at(1, I64), dims, record[tables.RANK] * 8)
+            k.copy(word.at(1, I64), dims, row.rank * 8)
             k.call("Py_DecRef", None, old)
         k.ret(0)
 
     # Whether a variable that the call only reads has been given a new value.
-    with module.function("tr_is_outdated", I64, PTR) as k, k.when(has_cells(k.parameters[0])) as otherwise:
-        with each_operand(k, k.parameters[0]) as (operand, record, _, borrowed):
-            is_read = has_mode(record, IS_CELL) & ~has_mode(record, IS_WRITTEN)
-            with k.when(is_read), k.when(operand[held].ne(borrowed[0])):
+    with (
+        module.function("tr_is_outdated", I64, CallRecord) as k,
+        k.when(has_cells(k.parameters[0])) as otherwise,
+    ):
+        with each_operand(k, k.parameters[0]) as (operand, row, _, loan):
+            is_read = row.has_mode(IS_CELL) & ~row.has_mode(IS_WRITTEN)
+            with k.when(is_read), k.when(operand.pointer(held).ne(loan.array)):
                 k.ret(1)
         k.ret(0)
         otherwise()
@@ -227,46 +237,46 @@ def _define_borrow(module: Module) -> None:
 def _define_recall(module: Module) -> None:
     lent, items = cpython_abi.slot_of(Cell, "lent"), cpython_abi.checked().list_items
 
-    def current(k: Function, operand: V, record: V, borrowed: V) -> V:
-        return k.select(has_mode(record, IS_WRITTEN), operand.pointer(lent), borrowed.pointer())
+    def current(k: Function, operand: V, row: TypeRow, loan: Loan) -> V:
+        return k.select(row.has_mode(IS_WRITTEN), operand.pointer(lent), loan.array)
 
     # Whether a driver has a snapshot in an array.
-    with module.function("tr_is_in_use", I64, PTR, PTR) as k:
+    with module.function("tr_is_in_use", I64, CallRecord, PTR) as k:
         call, array = k.parameters
-        with tables.with_branches(k, call) as record, k.when(record[heap.IN_USE].ne(0)):
-            addresses = record.pointer(heap.IN_USE)
+        with heap.with_branches(k, call) as each, k.when(each.in_use.ne(0)):
+            addresses = each.in_use
             with k.loop(0, addresses[0]) as i, k.when(addresses[i + 1].eq(array[DATA])):
                 k.ret(1)
         k.ret(0)
 
-    with module.function("tr_recall", None, PTR) as k:
+    with module.function("tr_recall", None, CallRecord) as k:
         (call,) = k.parameters
-        with k.when(call[tables.IS_RECALLED].ne(0) | ~has_cells(call)):
+        with k.when(call.is_recalled.ne(0) | ~has_cells(call)):
             k.ret()
-        call[tables.IS_RECALLED] = call[tables.WAS_RECALLED] = 1
-        k.atomic("xchg", call.at(heap.STOPPING, I64), 1)
+        call.is_recalled = call.was_recalled = 1
+        k.atomic("xchg", CallRecord.stopping.address(call), 1)
         with k.forever() as stopped:
-            k.jump_if(k.atomic_load(call.at(heap.RUNNING, I64)).eq(0), stopped)
+            k.jump_if(k.atomic_load(CallRecord.running.address(call)).eq(0), stopped)
             k.call("usleep", I32, k.value(_NAP, I32))
-        with each_operand(k, call) as (operand, record, _, borrowed), k.when(has_mode(record, IS_CELL)):
-            array, unpinned = current(k, operand, record, borrowed), k.label()
+        with each_operand(k, call) as (operand, row, _, loan), k.when(row.has_mode(IS_CELL)):
+            array, unpinned = current(k, operand, row, loan), k.label()
             # A driver copies what it reads from the others, and does not say which it watches.
-            with k.when(~has_mode(record, IS_HIDDEN | IS_OPEN)):
+            with k.when(~row.has_mode(IS_HIDDEN | IS_OPEN)):
                 k.jump_if(k.call("tr_is_in_use", I64, call, array).eq(0), unpinned)
-            borrowed[_PINNED] = array
+            loan.pinned = array
             k.call("Py_IncRef", None, array)
             k.jump(unpinned, unpinned)
         k.call("tr_return", None, call)
 
     # Borrows the cells again, if they were recalled. It returns 0, or 1 after an exception.
-    with module.function("tr_resume", I64, PTR) as k:
+    with module.function("tr_resume", I64, CallRecord) as k:
         (call,) = k.parameters
-        with k.when(call[tables.IS_RECALLED].eq(0)):
+        with k.when(call.is_recalled.eq(0)):
             k.ret(0)
-        outdated, before = k.call("PyList_New", PTR, 0), call.pointer(tables.OUTDATED)
+        outdated, before = k.call("PyList_New", PTR, 0), call.outdated
         with k.when(outdated.eq(0)):
             k.ret(1)
-        call[tables.OUTDATED], status = outdated, k.slot(0, I32)
+        call.outdated, status = outdated, k.slot(0, I32)
 
         def keep(array: V) -> None:
             status.set(status.get() | k.call("PyList_Append", I32, outdated, array))
@@ -283,25 +293,25 @@ def _define_recall(module: Module) -> None:
             with k.when(failure.eq(UNFIT)):
                 k.call("PyErr_SetNone", None, k.external("PyExc_RuntimeError").pointer())
             k.ret(1)
-        call[tables.IS_RECALLED] = 0
-        with each_operand(k, call) as (operand, record, _, borrowed), k.when(borrowed[_PINNED].ne(0)):
-            pinned, borrowed[_PINNED] = borrowed.pointer(_PINNED), 0
-            with k.when(pinned.ne(current(k, operand, record, borrowed))):
-                with k.when(~has_mode(record, IS_HIDDEN)):
+        call.is_recalled = 0
+        with each_operand(k, call) as (operand, row, _, loan), k.when(loan.pinned.ne(0)):
+            pinned, loan.pinned = loan.pinned, 0
+            with k.when(pinned.ne(current(k, operand, row, loan))):
+                with k.when(~row.has_mode(IS_HIDDEN)):
                     keep(pinned)
-                with tables.with_branches(k, call) as each:
-                    each[heap.CHANGES] = each[heap.CHANGES] + 1
+                with heap.with_branches(k, call) as each:
+                    each.changes = each.changes + 1
             k.call("Py_DecRef", None, pinned)
         k.ret(status.get().ne(0).to(I64))
 
     # Lets go of what a call has kept because it was recalled.
-    with module.function("tr_unpin", None, PTR) as k:
+    with module.function("tr_unpin", None, CallRecord) as k:
         (call,) = k.parameters
-        outdated = call.pointer(tables.OUTDATED)
-        call[tables.IS_RECALLED] = call[tables.WAS_RECALLED] = call[tables.OUTDATED] = 0
+        outdated = call.outdated
+        call.is_recalled = call.was_recalled = call.outdated = 0
         k.call("Py_DecRef", None, outdated)
-        with each_operand(k, call) as (_, _, _, borrowed):
-            k.call("Py_DecRef", None, borrowed.pointer(_PINNED))
+        with each_operand(k, call) as (_, _, _, loan):
+            k.call("Py_DecRef", None, loan.pinned)
 
 
 def define(module: Module) -> None:

@@ -129,7 +129,7 @@ class PythonSite(NamedTuple):
                 words[place + 1 + i] = n
             ctypes.memmove(words[place], array.tobytes(), math.prod(array.shape) * array.itemsize)
             place += 1 + array.ndim
-        ctypes.cast(call, _WORDS)[heap.NEXT_HANDLE] = handles.next
+        heap.Record.next_handle.in_memory(call).value = handles.next
 
 
 Site: TypeAlias = GuardSite | PythonSite | Collection

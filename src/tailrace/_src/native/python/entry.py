@@ -1,6 +1,6 @@
 """The way from Python into compiled code and back. One native function serves every graph, led by a table.
 
-It has the operands checked and borrowed, runs the graph and wraps the results.
+It has the operands checked and loans, runs the graph and wraps the results.
 """
 
 from __future__ import annotations
@@ -14,27 +14,29 @@ import numpy as np
 
 from tailrace._src.core.tensor import Cell, EagerTensor
 from tailrace._src.native.jit import linker
-from tailrace._src.native.jit.builder import I32, I64, PTR, Function, Module, V
-from tailrace._src.native.python import borrowing, cpython_abi, pauses, tables
+from tailrace._src.native.jit.builder import I32, I64, PTR, Function, Module
+from tailrace._src.native.python import borrowing, cpython_abi, pauses
 from tailrace._src.native.python.cpython_abi import BASE, DATA
-from tailrace._src.native.python.tables import OPERANDS as OPERANDS
+from tailrace._src.native.python.tables import CallRecord, Loan, Table, TypeRow
 from tailrace._src.native.runtime import heap
 
 # Smaller results are copied into NumPy's own memory.
 _MOST_COPIED = 2048
 _FASTCALL = 0x80
+# Its place in NumPy's table of C functions.
+_NEW_FROM_DESCR = 94
 
 _idle = ctypes.c_int64()
 
 
-def _idle_call(k: Function) -> V:
+def _idle_call(k: Function) -> CallRecord:
     """Return the record that the next call will use, or null if there is no memory for one."""
     idle = k.external("tr_idle")
     with k.when(idle[0].eq(0), rare=True):
-        idle[0] = call = heap.new_record(k)
+        idle[0] = call = CallRecord(heap.new_record(k, CallRecord))
         with k.when(call.ne(0)):
             pauses.register(k, call)
-    return idle.pointer()
+    return CallRecord(idle.pointer())
 
 
 def _define_results(module: Module) -> None:
@@ -43,23 +45,19 @@ def _define_results(module: Module) -> None:
     with module.function("tr_free_result", None, PTR) as k:
         call = _idle_call(k)
         with k.when(call.ne(0)):
-            k.call(
-                "tr_release",
-                None,
-                call,
-                k.call("PyCapsule_GetPointer", PTR, k.parameters[0], k.value(0, PTR)),
-            )
+            block = k.call("PyCapsule_GetPointer", PTR, k.parameters[0], k.value(0, PTR))
+            k.call("tr_release", None, call, block)
 
     # Makes a tensor of a block and its sizes.
-    with module.function("tr_wrap", PTR, PTR, PTR, PTR) as k:
-        call, record, word = k.parameters
-        block, size, null = word.pointer(), k.slot(record[tables.ITEM_SIZE]), k.value(0, PTR)
-        with k.loop(0, record[tables.RANK]) as axis:
+    with module.function("tr_wrap", PTR, CallRecord, TypeRow, PTR) as k:
+        call, row, word = k.parameters
+        block, size, null = word.pointer(), k.slot(row.item_size), k.value(0, PTR)
+        with k.loop(0, row.rank) as axis:
             size.set(size.get() * word[axis + 1])
         is_copied = size.get() <= _MOST_COPIED
-        k.call("Py_IncRef", None, record.pointer(tables.DESCR))
-        shape = record[tables.RANK].to(I32), word.at(1, I64), null
-        kind, data = (k.external("tr_array"), record.pointer(tables.DESCR)), k.select(is_copied, null, block)
+        k.call("Py_IncRef", None, row.descr)
+        shape = row.rank.to(I32), word.at(1, I64), null
+        kind, data = (k.external("tr_array"), row.descr), k.select(is_copied, null, block)
         array = k.call("PyArray_NewFromDescr", PTR, *kind, *shape, data, k.value(0, I32), null)
         with k.when(array.eq(0)):
             k.ret(0)
@@ -71,13 +69,13 @@ def _define_results(module: Module) -> None:
             with k.when(owner.eq(0)):
                 k.call("Py_DecRef", None, array)
                 k.ret(0)
-            heap.hand_out(block)
+            heap.hand_out(heap.Header(block))
         tensor = k.call("PyType_GenericAlloc", PTR, k.external("tr_tensor"), 0)
         with k.when(tensor.eq(0)):
             k.call("Py_DecRef", None, array)
             k.ret(0)
-        k.call("Py_IncRef", None, record.pointer(tables.DTYPE))
-        tensor[value], tensor[dtype] = array, record[tables.DTYPE]
+        k.call("Py_IncRef", None, row.dtype)
+        tensor[value], tensor[dtype] = array, row.dtype
         k.ret(tensor)
 
 
@@ -87,54 +85,50 @@ def _define_launch(module: Module) -> None:
     # Returns a list of tensors, or the only one if `alone`, or NotImplemented if the operands do not fit.
     with module.function("tr_launch", PTR, PTR, PTR, PTR, I64) as k:
         table, handler, operands, alone = k.parameters
-        table, call = table.at(sequences.bytes_data, I64), _idle_call(k)
+        table, call = Table(table.at(sequences.bytes_data, I64)), _idle_call(k)
         with k.when(call.eq(0), rare=True):
             k.ret(k.call("PyErr_NoMemory", PTR))
         idle, result = k.external("tr_idle"), k.slot(0, PTR)
-        idle[0] = call[tables.NEXT_IDLE]
-        words = k.emit(PTR, f"alloca i64, {table[tables.WORDS] + table[OPERANDS] * 2}")
-        borrowed = words.at(table[tables.WORDS], I64)
-        with k.when(table[tables.CELLS].ne(0)):
-            k.clear(borrowed, table[OPERANDS] * 16)
-            call[heap.IN_USE] = 0
-        call[tables.HANDLER], call[tables.TABLE], call[tables.ARGUMENTS] = handler, table, operands
-        call[tables.CALL_WORDS], call[tables.BORROWED] = words, borrowed
+        idle[0] = call.next_idle
+        words = k.emit(PTR, f"alloca i64, {table.words + table.operands * Loan.WORDS}")
+        loans = words.at(table.words, I64)
+        with k.when(table.cells.ne(0)):
+            k.clear(loans, table.operands * (8 * Loan.WORDS))
+            call.in_use = 0
+        call.handler, call.table, call.arguments = handler, table, operands
+        call.words, call.loans = words, loans
         status, done = k.call("tr_borrow", I64, call), k.label()
         with k.when(status.eq(borrowing.UNFIT)):
             result.set(k.external("tr_not_implemented"))
             k.call("Py_IncRef", None, result.get())
         k.jump_if(status.ne(0), done)
-        own_words, constants = words.at(table[tables.HIDDEN], I64), table.at(table[tables.CONSTANTS], I64)
-        status = k.call(table.pointer(tables.CODE), I64, own_words, constants, call)
+        own_words, constants = words.at(table.hidden, I64), table.at(table.constants, I64)
+        status = k.call(table.code, I64, own_words, constants, call)
         k.call("tr_hold", None, call)
         k.call("tr_return", None, call)
-        with k.when(call[tables.WAS_RECALLED].ne(0), rare=True):
+        with k.when(call.was_recalled.ne(0), rare=True):
             k.call("tr_unpin", None, call)
         k.jump_if(status.ne(0), done)
-        # The operands have one word more than they have sizes, and their records have `SIZES` more.
-        records = table.at(table[tables.FIRST_RESULT], I64)
-        word = k.slot(
-            words.at(table[tables.FIRST_RESULT] - tables.RECORDS - table[OPERANDS] * (tables.SIZES - 1), I64)
-        )
+        # The operands have one word more than they have sizes, and their rows have `TypeRow.WORDS` more.
+        rows, row_words = table.at(table.first_result, I64), table.first_result - Table.WORDS
+        word = k.slot(words.at(row_words - table.operands * (TypeRow.WORDS - 1), I64))
         with k.when(alone.ne(0)):
-            result.set(k.call("tr_wrap", PTR, call, records, word.get()))
+            result.set(k.call("tr_wrap", PTR, call, rows, word.get()))
             k.jump(done)
-        result.set(k.call("PyList_New", PTR, table[tables.RESULTS]))
+        result.set(k.call("PyList_New", PTR, table.results))
         k.jump_if(result.get().eq(0), done)
-        with k.loop(0, table[tables.RESULTS]) as i:
-            record = records.at(i * tables.SIZES, I64)
-            result.get().pointer(sequences.list_items)[i] = tensor = k.call(
-                "tr_wrap", PTR, call, record, word.get()
-            )
+        with k.loop(0, table.results) as i:
+            tensor = k.call("tr_wrap", PTR, call, row := TypeRow.nth(rows, i), word.get())
+            result.get().pointer(sequences.list_items)[i] = tensor
             with k.when(tensor.eq(0)):
                 k.call("Py_DecRef", None, result.get())
                 result.set(0)
                 k.jump(done)
-            word.set(word.get().at(record[tables.RANK] + 1, I64))
+            word.set(word.get().at(row.rank + 1, I64))
         k.jump(done, done)
         with k.when(result.get().eq(0), rare=True):
             k.call("tr_sweep", None, call)
-        call[tables.NEXT_IDLE], idle[0] = idle[0], call
+        call.next_idle, idle[0] = idle[0], call
         k.ret(result.get())
 
     # launch(table, handler, *operands)
@@ -159,7 +153,7 @@ _OBJECTS = {
 for _name, _value in _OBJECTS.items():
     linker.provide_later(_name, functools.partial(id, _value))
 linker.provide_later("tr_idle", functools.partial(ctypes.addressof, _idle))
-linker.provide_later("PyArray_NewFromDescr", functools.partial(cpython_abi.numpy_function, 94))
+linker.provide_later("PyArray_NewFromDescr", functools.partial(cpython_abi.numpy_function, _NEW_FROM_DESCR))
 linker.library(
     _define,
     "tr_entry",

@@ -8,25 +8,21 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import struct
 import sys
 import weakref
-from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tailrace._src.core.hooks import detours
-from tailrace._src.core.tensor import Tensor
-from tailrace._src.native.executable import Executable
 from tailrace._src.native.jit import linker
 from tailrace._src.native.jit.builder import I64, PTR, Module, V
 from tailrace._src.native.python import cpython_abi
 from tailrace._src.native.python.cpython_abi import SIZE, TYPE
-from tailrace._src.native.python.entry import OPERANDS, MethodDefinition
+from tailrace._src.native.python.entry import MethodDefinition
+from tailrace._src.native.python.tables import Table
 
 # In a pattern, this stands for a tensor or a NumPy array. A tuple stands for a tuple that matches it, a weak
 # reference for its object, and anything else for itself.
 TENSOR = NotImplemented
-_TABLE, _HANDLER, _PATTERN, _KEYWORDS, _CAPTURED, _GUARDS, _PACK, _COUNTER = range(8)
 _FASTCALL_WITH_KEYWORDS = 0x82
 _KEPT: dict[str, str] = {}
 _DEFINITION = MethodDefinition(
@@ -34,33 +30,18 @@ _DEFINITION = MethodDefinition(
 )
 
 
-def shortcut(
-    executable: Executable,
-    pattern: tuple[Any, ...],
-    keywords: tuple[str, ...],
-    captured: Sequence[Tensor],
-    checks: Sequence[Callable[[], Any]],
-    pack: Callable[[list[Tensor]], Any] | None,
-    counter: ctypes.c_int64,
-) -> tuple[Any, ...]:
-    """Describe a call. Each check must return True. Without `pack`, there is one result."""
-    address = struct.pack("q", ctypes.addressof(counter))
-    read = (
-        executable.table,
-        executable.handler,
-        pattern,
-        keywords,
-        tuple(captured),
-        tuple(checks),
-        pack,
-        address,
-    )
-    return *read, executable, counter
+class Shortcut(NamedTuple):
+    """A call that can be served natively. Native code reads this tuple."""
 
-
-def checks_of(entry: tuple[Any, ...]) -> tuple[Callable[[], Any], ...]:
-    """Return the checks of a shortcut."""
-    return entry[_GUARDS]  # type: ignore[no-any-return]
+    table: Any
+    handler: Any
+    pattern: Any
+    keywords: Any
+    captured: Any
+    checks: Any  # Functions that must each return True.
+    pack: Any  # It makes the result from a list of tensors. Without it, there is one result.
+    counter: Any  # The bytes of the address at which the calls are counted.
+    owners: Any  # What keeps the code and the counter alive.
 
 
 def _define(slot: int, module: Module) -> None:
@@ -102,48 +83,40 @@ def _define(slot: int, module: Module) -> None:
     # Returns NotImplemented if the shortcut is not for this call.
     with module.function("tr_try", PTR, PTR, PTR, I64, PTR) as k:
         (entry, arguments, count, keywords), no = k.parameters, k.external("tr_not_implemented")
-        pattern, names, captured, guards, pack = map(items(entry).pointer, range(_PATTERN, _COUNTER))
+        own = Shortcut._make(items(entry).pointer(i) for i in range(len(Shortcut._fields)))
         refuse, null = k.label(), k.value(0, PTR)
-        k.jump_if(names[SIZE].ne(k.load(keywords.at(SIZE, I64), I64, keywords.ne(0))), refuse)
-        with k.loop(0, names[SIZE]) as i:
-            k.jump_if(items(names)[i].ne(items(keywords)[i]), refuse)
-        table = items(entry).pointer(_TABLE)
-        operands = k.emit(PTR, f"alloca i64, {table.at(sequences.bytes_data, I64)[OPERANDS]}")
-        rest = k.call("tr_match", PTR, pattern, arguments, count, operands)
+        k.jump_if(own.keywords[SIZE].ne(k.load(keywords.at(SIZE, I64), I64, keywords.ne(0))), refuse)
+        with k.loop(0, own.keywords[SIZE]) as i:
+            k.jump_if(items(own.keywords)[i].ne(items(keywords)[i]), refuse)
+        operands = k.emit(PTR, f"alloca i64, {Table(own.table.at(sequences.bytes_data, I64)).operands}")
+        rest = k.call("tr_match", PTR, own.pattern, arguments, count, operands)
         k.jump_if(rest.eq(0), refuse)
-        with k.loop(0, captured[SIZE]) as i:
-            rest[i] = items(captured)[i]
-        with k.loop(0, guards[SIZE]) as i:
-            found = k.call("PyObject_CallNoArgs", PTR, items(guards).pointer(i))
+        with k.loop(0, own.captured[SIZE]) as i:
+            rest[i] = items(own.captured)[i]
+        with k.loop(0, own.checks[SIZE]) as i:
+            found = k.call("PyObject_CallNoArgs", PTR, items(own.checks).pointer(i))
             with k.when(found.eq(0), rare=True):
                 k.ret(0)
             k.call("Py_DecRef", None, found)
             k.jump_if(found.ne(k.external("tr_true")), refuse)
-        is_alone = pack.eq(k.external("tr_none"))
-        result = k.call(
-            "tr_launch",
-            PTR,
-            table,
-            items(entry).pointer(_HANDLER),
-            operands,
-            is_alone.to(I64),
-        )
+        is_alone = own.pack.eq(k.external("tr_none"))
+        result = k.call("tr_launch", PTR, own.table, own.handler, operands, is_alone.to(I64))
         with k.when(result.eq(no) | result.eq(0)):
             k.ret(result)
-        counter = items(entry).pointer(_COUNTER).pointer(sequences.bytes_data)
+        counter = own.counter.pointer(sequences.bytes_data)
         counter[0] = counter[0] + 1
         with k.when(is_alone):
             k.ret(result)
         operands = k.alloca(PTR)
         operands[0] = result
-        packed = k.call("PyObject_Vectorcall", PTR, pack, operands, 1, null)
+        packed = k.call("PyObject_Vectorcall", PTR, own.pack, operands, 1, null)
         k.call("Py_DecRef", None, result)
         k.ret(packed)
         k.jump(refuse, refuse)
         k.call("Py_IncRef", None, no)
         k.ret(no)
 
-    with module.function("tr_front", PTR, PTR, PTR, I64, PTR) as k:
+    with module.function("tr_fast_call", PTR, PTR, PTR, I64, PTR) as k:
         function, arguments, count, keywords = k.parameters
         shortcuts, i = function.pointer(slot), k.slot(0)
         total = count + k.load(keywords.at(SIZE, I64), I64, keywords.ne(0))
@@ -170,11 +143,8 @@ def _define(slot: int, module: Module) -> None:
         everything = k.emit(PTR, f"alloca i64, {total + 1}")
         everything[0] = function
         k.copy(everything.at(1, I64), arguments, total * 8)
-        k.ret(
-            k.call(
-                "PyObject_VectorcallMethod", PTR, k.external("tr_slow_call"), everything, count + 1, keywords
-            )
-        )
+        method = k.external("tr_slow_call")
+        k.ret(k.call("PyObject_VectorcallMethod", PTR, method, everything, count + 1, keywords))
 
 
 @functools.cache
@@ -188,7 +158,7 @@ def install(owner: type, shortcuts: str, slow_call: str) -> None:
             linker.provide(symbol, id(_KEPT.setdefault(name, sys.intern(name))))
         linker.provide("tr_true", id(True))
         linker.provide("tr_weak_reference", id(weakref.ref))
-        linker.library(functools.partial(_define, cpython_abi.slot_of(owner, shortcuts)), "tr_front")
-        _DEFINITION.code = linker.address_of("tr_front")
+        linker.library(functools.partial(_define, cpython_abi.slot_of(owner, shortcuts)), "tr_fast_call")
+        _DEFINITION.code = linker.address_of("tr_fast_call")
     new_method = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object, ctypes.c_void_p)
     owner.__call__ = new_method(("PyDescr_NewMethod", ctypes.pythonapi))(owner, ctypes.addressof(_DEFINITION))  # type: ignore[method-assign]

@@ -22,6 +22,8 @@ LEAST_GARBAGE = 1 << 20
 _ENTRY_BYTES, _TENSOR_BYTES = 96, 384
 # Stands for the number of elements of a carry that is a list.
 IS_LIST = -1
+# The word in which a `Collection` answers.
+NEXT_DUE = 1
 
 
 def _bytes_of(strings: list[Any]) -> int:
@@ -79,13 +81,14 @@ class Collection(NamedTuple):
     carries: int
 
     def run(self, words: Any, call: int, handles: Handles) -> None:
+        first, _, *places = words[: 2 + 2 * self.carries]
         kept, looked_through = set[int](), 0
-        for i in range(self.carries):
-            for numbers in _numbers_in(words[2 + 2 * i], words[3 + 2 * i]):
-                kept.update(numbers[numbers >= max(words[0], 1)].tolist())
+        for address, count in zip(places[::2], places[1::2]):
+            for numbers in _numbers_in(address, count):
+                kept.update(numbers[numbers >= max(first, 1)].tolist())
                 looked_through += numbers.nbytes
-        handles.free(words[0], kept)
-        words[1] = handles.next + LEAST_GARBAGE + looked_through + len(kept) * _ENTRY_BYTES
+        handles.free(first, kept)
+        words[NEXT_DUE] = handles.next + LEAST_GARBAGE + looked_through + len(kept) * _ENTRY_BYTES
 
 
 def _numbers_in(address: int, count: int) -> Iterator[Array]:

@@ -19,8 +19,9 @@ from typing import Any
 from tailrace._src.core import hooks
 from tailrace._src.native.jit import linker
 from tailrace._src.native.jit.builder import I32, I64, PTR, Function, Module, V
-from tailrace._src.native.python import borrowing, tables
+from tailrace._src.native.python import borrowing
 from tailrace._src.native.python.cpython_abi import TYPE
+from tailrace._src.native.python.tables import CallRecord
 
 # Work of this many cycles is done without the GIL.
 _LONG_WORK = 100_000
@@ -42,10 +43,10 @@ def raise_deferred() -> list[Any]:
     return []
 
 
-def register(k: Function, call: V) -> None:
+def register(k: Function, call: CallRecord) -> None:
     """Make a new record known to `_recall`."""
     newest = k.external("tr_newest_record")
-    call[tables.OLDER], newest[0] = newest[0], call
+    call.older, newest[0] = newest[0], call
 
 
 def _nanoseconds(k: Function) -> V:
@@ -54,25 +55,25 @@ def _nanoseconds(k: Function) -> V:
     return now[0] * 1_000_000_000 + now[1]
 
 
-def _release_gil(k: Function, call: V) -> None:
-    with k.when(call[tables.THREAD].eq(0)):
-        call[tables.THREAD] = k.call("PyEval_SaveThread", PTR)
+def _release_gil(k: Function, call: CallRecord) -> None:
+    with k.when(call.thread.eq(0)):
+        call.thread = k.call("PyEval_SaveThread", PTR)
 
 
 @contextlib.contextmanager
-def _in_python(k: Function, call: V) -> Iterator[None]:
-    call[tables.IN_PYTHON] = k.call("PyThread_get_thread_ident", I64)
+def _in_python(k: Function, call: CallRecord) -> Iterator[None]:
+    call.in_python = k.call("PyThread_get_thread_ident", I64)
     yield
-    call[tables.IN_PYTHON] = 0
+    call.in_python = 0
 
 
 def _define_poll(module: Module) -> None:
-    with module.function("tr_poll", I64, PTR) as k:
+    with module.function("tr_poll", I64, CallRecord) as k:
         (call,), start = k.parameters, _nanoseconds(k)
-        run, last_pause = start - call[tables.PAUSE_END], call[tables.PAUSE_LENGTH]
+        run, last_pause = start - call.pause_end, call.pause_length
         is_wanted = borrowing.has_cells(call) & borrowing.others_wait(k)
         usual_run = k.max(last_pause * _RUN_PER_PAUSE, _SHORTEST_RUN)
-        due = k.select(is_wanted | call[tables.THREAD].eq(0), last_pause, usual_run)
+        due = k.select(is_wanted | call.thread.eq(0), last_pause, usual_run)
         with k.when(run > k.min(due, _LONGEST_RUN)):
             k.call("tr_hold", None, call)
             with _in_python(k, call):
@@ -83,12 +84,12 @@ def _define_poll(module: Module) -> None:
                 k.call("tr_recall", None, call)
             with k.when(k.call("tr_resume", I64, call).ne(0)):
                 k.ret(1)
-            call[tables.PAUSE_END] = end = _nanoseconds(k)
-            call[tables.PAUSE_LENGTH] = end - start
+            call.pause_end = end = _nanoseconds(k)
+            call.pause_length = end - start
         # In a loop that calls Python, Python sees to the switching of threads.
-        with k.when(call[tables.HAS_CALLED_PYTHON].eq(0)):
+        with k.when(call.has_called_python.eq(0)):
             _release_gil(k, call)
-        call[tables.HAS_CALLED_PYTHON] = 0
+        call.has_called_python = 0
         k.ret(0)
 
 
@@ -118,17 +119,17 @@ def _define_poll_deferring(module: Module) -> None:
 
 
 def _define_host(module: Module) -> None:
-    with module.function("tr_host", I64, PTR, I64, PTR, I64) as k:
+    with module.function("tr_host", I64, CallRecord, I64, PTR, I64) as k:
         call, site, words, uses_variables = k.parameters
         k.call("tr_hold", None, call)
-        call[tables.HAS_CALLED_PYTHON] = 1
+        call.has_called_python = 1
         with k.when(uses_variables.ne(0)):
             k.call("tr_recall", None, call)
         text = k.alloca(I32)
         text.store(k.value(int.from_bytes(b"LLL\0", "little"), I32))
         signature = "ptr (ptr, ptr, ...) @PyObject_CallFunction"
         module.declarations["PyObject_CallFunction"] = "declare ptr @PyObject_CallFunction(ptr, ptr, ...)"
-        arguments = call.pointer(tables.HANDLER), text, site, words.to(I64), call.to(I64)
+        arguments = call.handler, text, site, words.to(I64), call.to(I64)
         with _in_python(k, call):
             error = k.emit(PTR, f"call {signature}({', '.join(map(str, arguments))})")
         with k.when(error.eq(0)):
@@ -143,19 +144,19 @@ def _define_host(module: Module) -> None:
 
 def define(module: Module) -> None:
     """Add these functions to the entry's module."""
-    with module.function("tr_hold", None, PTR) as k:
+    with module.function("tr_hold", None, CallRecord) as k:
         (call,) = k.parameters
-        with k.when(call[tables.THREAD].ne(0)):
-            k.call("PyEval_RestoreThread", None, call.pointer(tables.THREAD))
-            call[tables.THREAD] = 0
+        with k.when(call.thread.ne(0)):
+            k.call("PyEval_RestoreThread", None, call.thread)
+            call.thread = 0
 
-    with module.function("tr_busy", None, PTR, I64) as k, k.when(k.parameters[1] > _LONG_WORK):
+    with module.function("tr_busy", None, CallRecord, I64) as k, k.when(k.parameters[1] > _LONG_WORK):
         _release_gil(k, k.parameters[0])
 
     # The test is native, so that no thread can run between it and the recall.
-    with module.function("tr_recall_from", None, PTR, I64) as k:
+    with module.function("tr_recall_from", None, CallRecord, I64) as k:
         call, thread = k.parameters
-        with k.when(call[tables.IN_PYTHON].eq(thread)):
+        with k.when(call.in_python.eq(thread)):
             k.call("tr_recall", None, call)
 
     _define_poll(module)
@@ -163,15 +164,11 @@ def define(module: Module) -> None:
     _define_host(module)
 
 
-def _word(call: int, index: int) -> ctypes.c_uint64:
-    return ctypes.c_uint64.from_address(call + 8 * index)
-
-
 def _records() -> Iterator[int]:
     call = _newest_record.value
     while call:
         yield call
-        call = _word(call, tables.OLDER).value
+        call = CallRecord.older.in_memory(call).value
 
 
 @functools.cache
@@ -186,8 +183,9 @@ def _recall(thread: int) -> None:
 
 def _after_fork() -> None:
     # A new thread may get the id of one that is not in the child.
+    own = ctypes.c_int64(threading.get_ident()).value
     for call in _records():
-        if (word := _word(call, tables.IN_PYTHON)).value != threading.get_ident():
+        if (word := CallRecord.in_python.in_memory(call)).value != own:
             word.value = 0
 
 

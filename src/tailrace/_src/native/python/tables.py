@@ -5,26 +5,55 @@ from __future__ import annotations
 import array
 import contextlib
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from tailrace._src.core.types import CellType, Type, is_open_cell
 from tailrace._src.native.jit.builder import I64, PTR, Function, V
+from tailrace._src.native.jit.structs import Embedded, Field, Struct, fields
 from tailrace._src.native.runtime import heap
 
-# The words of a table. A record for each operand and for each result follows, and then the constants.
-CODE, OPERANDS, RESULTS, WORDS, CELLS, HIDDEN, FIRST_RESULT, CONSTANTS, RECORDS = range(9)
-# The words of a record. An operand's sizes follow, with -1 for any.
-DESCR, DTYPE, RANK, ITEM_SIZE, MODE, SIZES = range(6)
 # The bits of an operand's mode. A tensor has none. Only Python looks at the array of a hidden cell, and
 # an open one may change its shape.
 IS_CELL, IS_WRITTEN, IS_HIDDEN, IS_OPEN = 1, 2, 4, 8
-# The host's words in a call's record. `BORROWED` points to two words for each operand: the array that the
-# call has borrowed, and the one that it pins while its cells are recalled.
-NEXT_IDLE, THREAD, HANDLER, TABLE, ARGUMENTS, CALL_WORDS, BORROWED = range(heap.FIRST_FREE_WORD, 8)
-# All records are chained by `OLDER`. `IN_PYTHON` is the id of the call's thread while that runs Python for
-# it.
-OLDER, IN_PYTHON, HAS_CALLED_PYTHON, IS_RECALLED, WAS_RECALLED, OUTDATED, PAUSE_END, PAUSE_LENGTH = range(
-    8, 16
-)
+
+
+class TypeRow(Struct):
+    """The type of an operand or a result. An operand's sizes follow, with -1 for any."""
+
+    descr, dtype = fields(2, PTR)
+    rank, item_size, mode = fields(3)
+    sizes = Embedded()
+
+    def has_mode(self, bits: int) -> Any:
+        return (self.mode & bits).ne(0)
+
+
+class Table(Struct):
+    """A row for each operand and for each result follows, and then the addresses of the constants."""
+
+    code = Field(PTR)
+    operands, results, words, cells, hidden = fields(5)  # How many there are.
+    first_result, constants = fields(2)  # The words at which they start.
+    rows = Embedded()
+
+
+class Loan(Struct):
+    """The array that a call has borrowed from an operand, and the one that it pins while that is recalled."""
+
+    array, pinned = fields(2, PTR)
+
+
+class CallRecord(heap.Record):
+    """What Python, as the host, keeps for a call."""
+
+    next_idle, table = Field(PTR), Field(Table)
+    handler, arguments, words, loans = fields(4, PTR)
+    thread = Field(PTR)  # Its thread's state, while that is without the GIL.
+    older = Field(PTR)  # It chains all records.
+    # `in_python` is the id of the call's thread while that runs Python for it.
+    in_python, has_called_python, is_recalled, was_recalled = fields(4)
+    outdated = Field(PTR)  # A list of the arrays that were replaced, and are still in use.
+    pause_end, pause_length = fields(2)
 
 
 def table(
@@ -40,46 +69,42 @@ def table(
 
     Hidden cells come before the graph's own operands, and `hidden` says of each whether it is written.
     """
-    words: list[int] = [0] * RECORDS
+    rows: list[int] = []
     for is_written in hidden:
-        words += [0, 0, 0, 0, IS_CELL | IS_HIDDEN | IS_WRITTEN * is_written]
+        rows += TypeRow.packed(mode=IS_CELL | IS_HIDDEN | (IS_WRITTEN if is_written else 0))
     for i, type_ in enumerate(operands):
-        mode = IS_CELL | IS_WRITTEN * (i in written) if isinstance(type_, CellType) else 0
-        mode |= IS_OPEN * is_open_cell(type_)
-        sizes = [-1 if n is None else n for n in type_.shape or ()]
-        descr = id(type_.dtype.numpy) if takes_arrays and not mode else 0
-        words += [descr, id(type_.dtype), len(sizes), type_.dtype.size, mode, *sizes]
-    words[FIRST_RESULT] = len(words)
-    for type_ in results:
-        words += [id(type_.dtype.numpy), id(type_.dtype), len(type_.shape or ()), type_.dtype.size, 0]
-    words[CODE], words[CONSTANTS], words[HIDDEN] = code, len(words), len(hidden)
-    words[OPERANDS], words[RESULTS] = len(hidden) + len(operands), len(results)
-    words[WORDS] = len(hidden) + sum(1 + len(type_.shape or ()) for type_ in (*operands, *results))
-    words[CELLS] = len(hidden) + sum(isinstance(type_, CellType) for type_ in operands)
-    return array.array("q", [*words, *constants]).tobytes()
+        mode = IS_CELL | (IS_WRITTEN if i in written else 0) if isinstance(type_, CellType) else 0
+        mode |= IS_OPEN if is_open_cell(type_) else 0
+        rows += _row(type_, mode, takes_arrays and not mode)
+        rows += [-1 if n is None else n for n in type_.shape or ()]
+    first_result = Table.WORDS + len(rows)
+    rows += [word for type_ in results for word in _row(type_, 0, True)]
+    head = Table.packed(
+        code=code,
+        operands=len(hidden) + len(operands),
+        results=len(results),
+        words=len(hidden) + sum(1 + len(type_.shape or ()) for type_ in (*operands, *results)),
+        cells=len(hidden) + sum(isinstance(type_, CellType) for type_ in operands),
+        hidden=len(hidden),
+        first_result=first_result,
+        constants=Table.WORDS + len(rows),
+    )
+    return array.array("q", [*head, *rows, *constants]).tobytes()
 
 
-def has_mode(record: V, bit: int) -> V:
-    return (record[MODE] & bit).ne(0)
-
-
-@contextlib.contextmanager
-def each_operand(k: Function, call: V) -> Iterator[tuple[V, V, V, V]]:
-    """Loop over the operands, with the record, the first word and the two borrowed words of each."""
-    table = call.pointer(TABLE)
-    record, word = k.slot(table.at(RECORDS, I64)), k.slot(call.pointer(CALL_WORDS))
-    with k.loop(0, table[OPERANDS]) as i:
-        borrowed = call.pointer(BORROWED).at(i * 2, I64)
-        yield call.pointer(ARGUMENTS).pointer(i), record.get(), word.get(), borrowed
-        word.set(word.get().at(record.get()[RANK] + 1, I64))
-        record.set(record.get().at(record.get()[RANK] + SIZES, I64))
+def _row(type_: Type, mode: int, is_array: bool) -> list[int]:
+    dtype, rank = type_.dtype, len(type_.shape or ())
+    descr = id(dtype.numpy) if is_array else 0
+    return TypeRow.packed(descr=descr, dtype=id(dtype), rank=rank, item_size=dtype.size, mode=mode)
 
 
 @contextlib.contextmanager
-def with_branches(k: Function, call: V) -> Iterator[V]:
-    """Loop over a call's record and those of the branches of its forks."""
-    record = k.slot(call, PTR)
-    with k.forever() as done:
-        yield record.get()
-        record.set(record.get().pointer(heap.SIBLING))
-        k.jump_if(record.get().eq(0), done)
+def each_operand(k: Function, call: CallRecord) -> Iterator[tuple[V, TypeRow, V, Loan]]:
+    """Loop over the operands, with the row, the first word and the loan of each."""
+    table = call.table
+    next_row, word = k.slot(table.rows), k.slot(call.words)
+    with k.loop(0, table.operands) as i:
+        row = TypeRow(next_row.get())
+        yield call.arguments.pointer(i), row, word.get(), Loan.nth(call.loans, i)
+        word.set(word.get().at(row.rank + 1, I64))
+        next_row.set(row.sizes.at(row.rank, I64))

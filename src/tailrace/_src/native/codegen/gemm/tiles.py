@@ -7,18 +7,34 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from tailrace._src.native.ir.expr import Index
 from tailrace._src.native.jit import linker
 from tailrace._src.native.jit.builder import I64, PTR, Module, T
+from tailrace._src.native.jit.structs import Struct, fields
 from tailrace._src.native.jit.target import processor
 
-# The words of a job, which stay the same from one tile to the next. Strides are in bytes.
-A, B, OUTER, INNER, A_OUTER, A_INNER, B_OUTER, B_INNER, C_ROW, COLUMNS, ADDS, JOB_WORDS = range(12)
 MOST_ROWS = 8
 # A transposing pack writes whole squares, so a panel needs this many rows to spare.
 SPARE_ROWS = 16
+# The shapes to choose from, as rows and vectors: with 32 registers, and with 16.
+_LARGE_SHAPES = (6, 4), (8, 3), (8, 2), (8, 1), (4, 4), (1, 8)
+_SMALL_SHAPES = (6, 2), (8, 1), (4, 2), (1, 8)
+# What a side that is not known is taken to be. Most shapes divide it.
+_TYPICAL = 960
+# Products and loads in a cycle, the cycles that a product takes, and overheads for each vector and each row.
+PRODUCTS_PER_CYCLE, _LOADS_PER_CYCLE, LATENCY, _VECTOR_CYCLES, _ROW_CYCLES = 2, 1.6, 4, 0.1, 0.25
+
+
+class TileJob(Struct):
+    """What stays the same from one tile to the next. The sum has two loops. Strides are in bytes."""
+
+    a, b = fields(2, PTR)
+    outer, inner = fields(2)
+    a_outer, a_inner, b_outer, b_inner, c_row = fields(5)
+    columns, adds = fields(2)
 
 
 class Tile(NamedTuple):
@@ -36,48 +52,40 @@ class Tile(NamedTuple):
 
 def choose_tile(t: T, m: Index, n: Index) -> Tile:
     """Return the shape that wastes least on the edges and best keeps two multipliers busy."""
-    m, n = (size if type(size) is int else 960 for size in (m, n))
+    m, n = (size if type(size) is int else _TYPICAL for size in (m, n))
     lanes = min(processor().vector_bytes * 8 // t.bits, 64)
-    shapes = (
-        [(6, 4), (8, 3), (8, 2), (8, 1), (4, 4), (1, 8)]
-        if processor().registers > 16
-        else [(6, 2), (8, 1), (4, 2), (1, 8)]
-    )
+    shapes = _LARGE_SHAPES if processor().registers > 16 else _SMALL_SHAPES
 
     def cycles(shape: tuple[int, int]) -> float:
         rows, vectors = shape
-        each = max(rows * vectors / 2, 4, (rows + vectors) / 1.6) + 0.1 * vectors + 0.25 * rows
+        each = max(rows * vectors / PRODUCTS_PER_CYCLE, LATENCY, (rows + vectors) / _LOADS_PER_CYCLE)
+        each = each + _VECTOR_CYCLES * vectors + _ROW_CYCLES * rows
         return float(math.ceil(m / rows) * math.ceil(n / (vectors * lanes)) * each)
 
     return Tile(t.times(lanes), *min(shapes, key=cycles), True)
 
 
-def _library(recipe: functools.partial[None]) -> str:
-    name = recipe.args[0]
-    linker.library(recipe, name)
-    return name  # type: ignore[no-any-return]
+def _library(define: Callable[..., None], name: str, *options: Any) -> str:
+    linker.library(functools.partial(define, name, *options), name)
+    return name
 
 
 def tile_function(tile: Tile) -> str:
-    name = f"tr_tile_{tile.t.mangled}_{tile.rows}x{tile.vectors}{'_masked' * tile.is_masked}"
-    return _library(functools.partial(_define_tile, name, tile))
+    name = f"tr_tile_{tile.t.mangled}_{tile.rows}x{tile.vectors}{'_masked' if tile.is_masked else ''}"
+    return _library(_define_tile, name, tile)
 
 
 def _define_tile(name: str, tile: Tile, module: Module) -> None:
     """`c = a @ b`, or `c += a @ b`, for the first `count` rows, which start at these offsets in `a`."""
     t, lanes = tile.t, tile.t.lanes
-    with module.function(name, None, PTR, PTR, PTR, I64) as k:
+    with module.function(name, None, TileJob, PTR, PTR, I64) as k:
         job, offsets, c, count = k.parameters
-        a, inner, a_inner, b_inner = job.pointer(A), job[INNER], job[A_INNER], job[B_INNER]
+        a, inner, a_inner, b_inner = job.a, job.inner, job.a_inner, job.b_inner
         sums = [[k.slot(0, t) for _ in range(tile.vectors)] for _ in range(tile.rows)]
         rows = [a.at(offsets[r]) for r in range(tile.rows)]
-        with k.loop(0, job[OUTER]) as i:
+        with k.loop(0, job.outer) as i:
             # One offset serves every row, which leaves the registers to their addresses.
-            offset, line, left = (
-                k.slot(i * job[A_OUTER]),
-                k.slot(job.pointer(B).at(i * job[B_OUTER])),
-                k.slot(inner),
-            )
+            offset, line, left = k.slot(i * job.a_outer), k.slot(job.b.at(i * job.b_outer)), k.slot(inner)
             with k.forever() as done:
                 across = [line.get().at(v * lanes, t).load(t) for v in range(tile.vectors)]
                 shift = k.opaque(offset.get())
@@ -89,7 +97,7 @@ def _define_tile(name: str, tile: Tile, module: Module) -> None:
                 line.set(line.get().at(b_inner))
                 left.set(left.get() - 1)
                 k.jump_if(left.get().eq(0), done)
-        columns, c_row = job[COLUMNS], job[C_ROW]
+        columns, c_row = job.columns, job.c_row
         masks = [
             k.first_lanes(columns - v * lanes, lanes) if tile.is_masked else None for v in range(tile.vectors)
         ]
@@ -100,7 +108,7 @@ def _define_tile(name: str, tile: Tile, module: Module) -> None:
             for start, row in zip(starts, sums)
             for v, total in enumerate(row)
         ]
-        with k.when(job[ADDS].ne(0)):
+        with k.when(job.adds.ne(0)):
             for address, mask, total in cells:
                 total.set(total.get() + k.load(address, t, mask))
         for address, mask, total in cells:
@@ -112,10 +120,8 @@ def pack_function(tile: Tile, is_transposed: bool) -> str:
     t = T("i", tile.t.bits, tile.t.lanes)
     if is_transposed:
         t = t.times(min(t.lanes, SPARE_ROWS))
-        return _library(functools.partial(_define_transposing, f"tr_pack_across_{t.mangled}", t, False))
-    return _library(
-        functools.partial(_define_copying, f"tr_pack_{t.mangled}x{tile.vectors}", t, tile.vectors)
-    )
+        return _library(_define_transposing, f"tr_pack_across_{t.mangled}", t, False)
+    return _library(_define_copying, f"tr_pack_{t.mangled}x{tile.vectors}", t, tile.vectors)
 
 
 def _define_copying(name: str, t: T, vectors: int, module: Module) -> None:
@@ -124,15 +130,14 @@ def _define_copying(name: str, t: T, vectors: int, module: Module) -> None:
         masks = [k.first_lanes(columns - v * t.lanes, t.lanes) for v in range(vectors)]
         with k.loop(0, depth) as i:
             for v, mask in enumerate(masks):
-                panel.at(i * width + v * t.lanes, t).store(
-                    k.load(source.at(i * stride).at(v * t.lanes, t), t, mask)
-                )
+                vector = k.load(source.at(i * stride).at(v * t.lanes, t), t, mask)
+                panel.at(i * width + v * t.lanes, t).store(vector)
 
 
 def transpose_function(bits: int) -> str:
     """The function transposes `columns` rows of `depth` elements, and writes nothing else."""
     t = T("i", bits, min(processor().vector_bytes * 8 // bits, SPARE_ROWS))
-    return _library(functools.partial(_define_transposing, f"tr_transpose_{t.mangled}", t, True))
+    return _library(_define_transposing, f"tr_transpose_{t.mangled}", t, True)
 
 
 def _define_transposing(name: str, t: T, is_exact: bool, module: Module) -> None:

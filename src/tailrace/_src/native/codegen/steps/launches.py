@@ -1,0 +1,84 @@
+"""The steps that compute: a nest in the driver itself, or a call of a kernel."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tailrace._src.core import dtypes
+from tailrace._src.native.codegen.driver import Driver, write
+from tailrace._src.native.codegen.gemm.blocks import compile_gemm
+from tailrace._src.native.codegen.kernels import Argument, Launch, compile_kernel, compile_sort
+from tailrace._src.native.codegen.loops import LoopWriter
+from tailrace._src.native.codegen.scalars import to_storage
+from tailrace._src.native.ir import plan
+from tailrace._src.native.ir.expr import Expr
+from tailrace._src.native.ir.plan import Buffer
+from tailrace._src.native.jit.builder import I64, V
+from tailrace._src.native.runtime import (
+    threads,
+)
+
+_CALL_CYCLES = 10
+
+
+@write.register
+def _nest(step: plan.Nest, d: Driver) -> None:
+    d.make(step.writes())
+    if not (step.schedule and step.schedule.is_inline):
+        return _launch(d, compile_kernel(d.k.module, step))
+    with d.scope():
+        for x in step.nodes:
+            if type(x) is Expr and not x.loops and not (step.updates and x.buffers):
+                d.value(x)
+        LoopWriter(d, step).write(step.schedule.levels)
+    d.spend(step.schedule.work)
+
+
+@write.register
+def _kernel(step: plan.Kernel, d: Driver) -> None:
+    d.make(step.writes())
+    _launch(d, compile_kernel(d.k.module, step))
+
+
+@write.register
+def _gemm(step: plan.Gemm, d: Driver) -> None:
+    d.make(step.writes())
+    _launch(d, compile_gemm(step))
+
+
+@write.register
+def _sort(step: plan.Sort, d: Driver) -> None:
+    d.make(step.writes())
+    _launch(d, compile_sort(d.k.module, step))
+
+
+def _launch(d: Driver, launch: Launch) -> None:
+    k, arguments = d.k, d.scratch_of(launch.words)
+    with d.scope():
+        for word, what in launch.arguments:
+            arguments[word] = _argument(d, what, launch.words)
+        units, work = d.index(launch.units), d.index(launch.work)
+        d.spend(launch.work + _CALL_CYCLES)
+    d.work += work if type(work) is int else 0
+    if type(work) is int and work < 2 * threads.CHUNK_WORK:
+        k.call(launch.name, None, arguments, 0, units)
+    else:
+        d.share(k.address(launch.name), arguments, units, work)
+
+
+def _argument(d: Driver, what: Argument, spare: int) -> V:
+    """Evaluate a kernel's argument. The scratch words are free from `spare` on."""
+    if isinstance(what, Expr):
+        return to_storage(d.value(what), what.dtype)
+    if isinstance(what, tuple):
+        return d.address(*what)
+    if isinstance(what, str):
+        return d.k.address(what)
+    if all(type(word) is int for word in what):
+        table = d.tables.setdefault(tuple(what), Buffer(dtypes.int64, [len(what)], "constant"))
+        table.values = np.array(what, np.int64)
+        return d.pointer(table)
+    words = d.scratch_of(spare + len(what)).at(spare, I64)
+    for i, word in enumerate(what):
+        words[i] = d.index(word)
+    return words
