@@ -17,6 +17,7 @@ SHAPES = [(), (1,), (2,), (-1,), (2, 2), (0, 2), (3, 0), (1, 0), (-1, 0), (2, 0,
 COMBINERS = ["add", "multiply", "maximum", "minimum"]
 # The number of operands, and the values of each attribute.
 CALLS = {
+    "argreduce": (1, {"axis": [0, 1], "combine": ["maximum", "minimum"]}),
     "broadcast": (1, {"shape": SHAPES}),
     "cast": (1, {"dtype": [tf.bool, tf.int8, tf.bfloat16, tf.float64, tf.complex64, tf.string]}),
     "matmul": (2, {"batch": [0, 1], "inner": [0, 1]}),

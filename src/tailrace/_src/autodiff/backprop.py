@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from tailrace._src.core.context import context, current_line, switch
@@ -20,13 +20,11 @@ from tailrace._src.core.types import CellType, TensorType, is_differentiable
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array import lists
 from tailrace._src.primitives.array.gather import GATHER
-from tailrace._src.primitives.array.indexing import REFINE, RESHAPE, refine, reshape
 from tailrace._src.primitives.array.patches import Patch
 from tailrace._src.primitives.control import presence
 from tailrace._src.primitives.control.effects import READ, REQUIRE
 from tailrace._src.primitives.control.presence import FLAGGED, Flag, either, gate, ungated
 from tailrace._src.primitives.math import elementwise as ew
-from tailrace._src.primitives.math.elementwise import identity
 from tailrace._src.primitives.sizes import dims
 
 Gradient: TypeAlias = Tensor | Patch
@@ -138,13 +136,14 @@ def _patched(total: Tensor, patch: Patch) -> Tensor:
 class Sums:
     """The gradient so far of each tensor. Patches wait, in case no dense gradient joins them."""
 
-    def __init__(self) -> None:
+    def __init__(self, seeds: Iterable[tuple[Tensor, Gradient | None]] = ()) -> None:
         self._dense: dict[int, Tensor] = {}
         self._patches: dict[int, list[Patch]] = {}
         # By id: the tensors that a source may be, those of them whose origins the rules must find, and these.
         self.traced: set[int] = set()
         self.asked: set[int] = set()
         self.origins: dict[int, Origin] = {}
+        self.add_all(seeds)
 
     def __contains__(self, x: Tensor) -> bool:
         return id(x) in self._dense or id(x) in self._patches
@@ -162,7 +161,7 @@ class Sums:
             return
         plainly_fits = type(x) is type(g) is EagerTensor and x._value.shape == g._value.shape
         if not plainly_fits and type(x._type) is TensorType:
-            refined = refine(g, x._type.shape)
+            refined = ix.refine(g, x._type.shape)
             g = g if refined is g else presence.flagged(refined, presence.presence(g))
         if self._patches:
             for patch in self._patches.pop(key, ()):
@@ -173,6 +172,11 @@ class Sums:
             self._dense[key] = presence.add(total, g)
         else:
             self._dense[key] = lists.add(total, g)
+
+    def add_all(self, gradients: Iterable[tuple[Tensor, Gradient | None]]) -> None:
+        """Add to the gradients for several tensors."""
+        for x, g in gradients:
+            self.add(x, g)
 
     def only_patches(self, x: Tensor) -> list[Patch]:
         """Return the gradient for `x` as patches, or nothing if it is dense."""
@@ -238,11 +242,9 @@ def _step_back(record: Record, sums: Sums, reached: set[int], kept: set[int]) ->
     if context.builder is not None and not primitive.takes_absent:
         present = functools.reduce(either, map(presence.presence, gs))
     if present is True:
-        for x, found in _apply_rules(record, gs, sums, reached):
-            sums.add(x, found)
+        sums.add_all(_apply_rules(record, gs, sums, reached))
     elif present is not False:
-        for x, found in _apply_where_present(record, gs, sums, reached, present):
-            sums.add(x, found)
+        sums.add_all(_apply_where_present(record, gs, sums, reached, present))
 
 
 def _apply_rules(
@@ -273,7 +275,7 @@ def _through_decomposition(
     """Differentiate a composite that has no rules of its own, by computing its parts again."""
     primitive = record.primitive
     # Fresh tensors, in case an operand is passed twice.
-    operands = [identity(x) if id(x) in reached and primitive.expand else x for x in record.operands]
+    operands = [ew.identity(x) if id(x) in reached and primitive.expand else x for x in record.operands]
     wanted = [(x, copy) for x, copy in zip(record.operands, operands) if copy is not x]
     sources = [copy for _, copy in wanted]
     with recording(sources) as tape:
@@ -292,8 +294,10 @@ def _apply_where_present(
     primitive = record.primitive
     if primitive in _LINEAR or primitive.kind is Kind.VIEW:
         for x, found in _apply_rules(record, gs, sums, reached):
-            is_patch = isinstance(found, Patch)
-            yield x, found._replace(present=present) if is_patch else gate(found, present, zeroed=True)  # type: ignore[union-attr, arg-type]
+            if isinstance(found, Patch):
+                yield x, found._replace(present=present)
+            else:
+                yield x, gate(found, present, zeroed=True)
         return
     # A chain of operations under one flag is then gated only once, at its end.
     gs = [ungated(g) if g is not None and presence.presence(g) is present else g for g in gs]
@@ -316,7 +320,7 @@ def _apply_where_present(
 
 
 # Their result has the elements of their first operand, in the same order.
-_TRANSPARENT = frozenset([READ, REQUIRE, REFINE, RESHAPE, FLAGGED, identity])
+_TRANSPARENT = frozenset([READ, REQUIRE, ix.REFINE, ix.RESHAPE, FLAGGED, ew.identity])
 # Their rules only move or add up the elements of a gradient, and so make zeros of zeros. So do all views.
 _LINEAR = _TRANSPARENT | {ew.add, ew.subtract, GATHER, ix.SUM_TO, ix.UPDATE_SLICE, ix.CONCAT, ix.SPLIT}
 
@@ -328,18 +332,18 @@ def _pass_patches(record: Record, sums: Sums, kept: set[int]) -> bool:
         return False
     patches = sums.pop_patches(y)
     for patch in patches:
-        if record.primitive is RESHAPE:
+        if record.primitive is ix.RESHAPE:
             sums.add(x, _reshaped(patch, y, x))
         else:
             # Library functions gather from an identity when their gradient should not be rows.
-            sums.add(x, patch._replace(rows=None) if record.primitive is identity else patch)
+            sums.add(x, patch._replace(rows=None) if record.primitive is ew.identity else patch)
     return bool(patches)
 
 
 def _reshaped(patch: Patch, old: Tensor, new: Tensor) -> Patch:
     return Patch(
-        lambda total: reshape(patch.add_to(reshape(total, dims(old))), dims(new)),
-        lambda: reshape(patch.dense(), dims(new)),
+        lambda total: ix.reshape(patch.add_to(ix.reshape(total, dims(old))), dims(new)),
+        lambda: ix.reshape(patch.dense(), dims(new)),
         present=patch.present,
     )
 
@@ -351,8 +355,6 @@ def pull_back(
     sources: Sequence[Tensor],
 ) -> Sums:
     """Return the gradients for the sources, given those for the targets."""
-    sums = Sums()
-    for y, g in zip(targets, seeds):
-        sums.add(y, g)
+    sums = Sums(zip(targets, seeds))
     backprop(records, sums, sources)
     return sums

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from tailrace._src.autodiff.backprop import Sums, pull_back, recording
+from tailrace._src.autodiff.backprop import Sums, or_zeros, pull_back, recording
 from tailrace._src.autodiff.residuals import replace_node
 from tailrace._src.core import dtypes
 from tailrace._src.core.context import context, using
@@ -21,7 +21,6 @@ from tailrace._src.core.records import Record
 from tailrace._src.core.tensor import Array, EagerTensor, SymbolicTensor, Tensor
 from tailrace._src.core.types import TensorType, Type
 from tailrace._src.primitives.array import indexing as ix
-from tailrace._src.primitives.array import lists
 from tailrace._src.primitives.control.effects import CALLBACK, callback
 from tailrace._src.primitives.math import elementwise as ew
 
@@ -95,7 +94,7 @@ class _Gradient:
             sources = [x for x, want in zip(receipt.inputs, wanted) if want]
             seeds = [next(gs) if given else None for given in present]
             sums = pull_back(receipt.records, receipt.outputs, seeds, sources)
-            return [lists.zeros_like(x) if (g := sums.get(x)) is None else g for x in sources]
+            return [or_zeros(sums.get(x), x) for x in sources]
 
         self.python = python
 

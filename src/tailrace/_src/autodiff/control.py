@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 from tailrace._src.autodiff import scatters
-from tailrace._src.autodiff.backprop import Origin, Recorder, Sums, backprop, or_zeros
+from tailrace._src.autodiff.backprop import Origin, Sums, or_zeros, pull_back, recording
 from tailrace._src.autodiff.dependence import cond_flow, flow, reached_from
 from tailrace._src.autodiff.loops import while_backward
 from tailrace._src.autodiff.origins import asked_outputs, possible_aliases
 from tailrace._src.autodiff.residuals import Backward, Forward, ahead_of, distinct, owner_of, replace_node
-from tailrace._src.core import types
-from tailrace._src.core.context import context, using
+from tailrace._src.core.context import context
 from tailrace._src.core.graph import Closure, Graph
 from tailrace._src.core.primitive import Effect
 from tailrace._src.core.records import Record
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
-from tailrace._src.core.types import ListType, TensorType, Type
+from tailrace._src.core.types import ListType, TensorType
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array import lists
 from tailrace._src.primitives.array.gather import SCATTER, gather, scatter_backward
@@ -28,25 +26,27 @@ from tailrace._src.primitives.control.presence import Join, gate, presence
 from tailrace._src.primitives.control.unknown_rank import DEFERRED, op, suggest_ranks
 from tailrace._src.primitives.math.elementwise import identity
 
+# The branch that does not compute a residual returns zeros in its place, up to this many.
+_MOST_UNBOXED = 16
 
-def _is_small(type_: Type) -> bool:
-    return isinstance(type_, TensorType) and types.is_static(type_.shape) and math.prod(type_.shape) <= 16  # type: ignore[arg-type]
 
-
-def _branches(record: Record) -> tuple[Graph, Graph]:
-    return record.attrs["on_true"], record.attrs["on_false"]
+def _is_small(x: Tensor) -> bool:
+    count = x.shape.num_elements()
+    return isinstance(x._type, TensorType) and count is not None and count <= _MOST_UNBOXED
 
 
 def _cond_backward(
     record: Record, gs: Sequence[Tensor | None], wanted: Sequence[bool], sums: Sums
 ) -> tuple[()]:
-    (condition, *captured), owner = record.operands, owner_of(record)
+    condition, *captured = record.operands
+    owner = owner_of(record)
     useful = reached_from(cond_flow(**record.attrs), gs)
-    active = distinct(captured, [i for i in range(len(captured)) if useful >> i + 1 & 1 and wanted[i + 1]])
+    active = distinct(captured, [i for i in range(len(captured)) if useful >> (i + 1) & 1 and wanted[i + 1]])
     asked = asked_outputs(record, gs, sums)
     if not active and not asked:
         return ()
-    forwards = [Forward(owner, graph, 0, captured, active, asked) for graph in _branches(record)]
+    branches = record.attrs["on_true"], record.attrs["on_false"]
+    forwards = [Forward(owner, graph, 0, captured, active, asked) for graph in branches]
     aliases = [(i, x) for i in asked for x in possible_aliases(record, i)]
     likes = [*(captured[i] for i in active), *(record.outputs[i] for i in asked)]
     totals = [sums.pop(captured[i]) for i in active]
@@ -54,23 +54,22 @@ def _cond_backward(
 
     def keep(x: SymbolicTensor) -> Tensor:
         # The other branch must return something too, and an empty list costs it nothing.
-        boxed = not _is_small(x._type)
+        boxed = not _is_small(x)
         kept.append((x, SymbolicTensor(ListType(x._type) if boxed else x._type, owner)))
         return lists.get(kept[-1][1], 0) if boxed else kept[-1][1]
 
-    builders, results, alias_flags = [Backward(forward, keep) for forward in forwards], [], []
+    builders = [Backward(forward, keep) for forward in forwards]
+    results, alias_flags = [], []
     for forward, builder in zip(forwards, builders):
         with builder:
-            inner = Sums()
-            for x, g in (*zip(forward.sources, totals), *zip(forward.results, gs)):
-                inner.add(x, g)
+            inner = Sums([*zip(forward.sources, totals), *zip(forward.results, gs)])
             origins = forward.backprop(inner)
             results.append([*map(inner.get, forward.sources), *(origins[i].own for i in asked)])
             alias_flags.append([origins[i].is_alias_of(x) for i, x in aliases])
     join = Join(builders, results, lambda i: lists.zeros_like(likes[i]), alias_flags)
 
     def residual(x: SymbolicTensor) -> Tensor:
-        if _is_small(x._type):
+        if _is_small(x):
             return x if x._owner is context.builder else ix.zeros(x.shape.as_list(), x.dtype)
         box = lists.new(x._type)
         return lists.put(box, 0, x, fresh=True) if x._owner is context.builder else box
@@ -83,8 +82,7 @@ def _cond_backward(
     attrs = {"on_true": on_true, "on_false": on_false}
     replace_node(record, lambda: [condition, *now_captured], attrs, [output for _, output in kept])
     found, flags = join.bind(condition)
-    for i, g in zip(active, found):
-        sums.add(captured[i], g)
+    sums.add_all((captured[i], g) for i, g in zip(active, found))
     for i, own in zip(asked, found[len(active) :]):
         mine = [(x, flag) for (j, x), flag in zip(aliases, flags) if j == i]
         sums.origins[id(record.outputs[i])] = Origin(own, mine)
@@ -105,9 +103,10 @@ def read_ahead(record: Record) -> None:
     def operands() -> list[Tensor]:
         closures = [Closure(attrs[name], list(node.operands[count:])) for name in names]
         closures = early_reads.for_gradient(closures, role)
-        graphs, captured = (
-            share_captures(closures) if role == "branch" else ([closures[0][0]], closures[0][1])
-        )
+        if role == "branch":
+            graphs, captured = share_captures(closures)
+        else:
+            graphs, captured = [closures[0].graph], closures[0].captured
         attrs.update(zip(names, graphs))
         return [*node.operands[:count], *captured]
 
@@ -135,13 +134,10 @@ def _deferred_backward(
     def gradient(operands: Sequence[Tensor], gs: Sequence[Tensor | None]) -> list[Tensor]:
         # Fresh tensors, because one tensor may be several operands.
         own = [identity(x) if i in active and x.dtype.kind != "o" else x for i, x in enumerate(operands)]
-        sources, tape, inner = [own[i] for i in active], Recorder(), Sums()
-        tape.follow(sources)
-        with using(context.builder, (*context.tapes, tape)):
+        sources = [own[i] for i in active]
+        with recording(sources) as tape:
             results = call(*own)
-        for y, g in zip(results, gs):
-            inner.add(y, g)
-        backprop(tape.records, inner, sources)
+        inner = pull_back(tape.records, results, gs, sources)
         return [or_zeros(inner.get(x), x) for x in sources]
 
     # These ranks are known to trace, and with many operands few others do.

@@ -6,7 +6,7 @@ import contextvars
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from tailrace._src.autodiff.backprop import Gradient, Sums, whole
+from tailrace._src.autodiff.backprop import Gradient, Sums, or_zeros, whole
 from tailrace._src.core.builder import trace
 from tailrace._src.core.context import context
 from tailrace._src.core.dispatch import apply, apply_all, wrap
@@ -15,7 +15,6 @@ from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.records import Record, notify
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.types import is_differentiable
-from tailrace._src.primitives.array import lists
 from tailrace._src.primitives.batching import leading_axes
 from tailrace._src.primitives.replay import replay
 
@@ -44,7 +43,7 @@ def _custom_backward(
     if any(wanted[i] for i in routes):
         if not isinstance(gradient, Graph):
             raise gradient
-        seeds = [lists.zeros_like(y) if g is None else g for g, y in zip(gs, record.outputs)]
+        seeds = list(map(or_zeros, gs, record.outputs))
         captured = record.operands[len(record.operands) - len(gradient.parameters) + len(seeds) :]
         for i, g in zip(routes, replay(gradient, [*seeds, *captured])):
             found[i] = g

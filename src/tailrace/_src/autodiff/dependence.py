@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tailrace._src.autodiff.custom import CUSTOM
-from tailrace._src.core.graph import Graph, Node
+from tailrace._src.core.graph import Graph, Node, per_graph
 from tailrace._src.core.types import is_differentiable
 from tailrace._src.primitives.control.control_flow import COND, WHILE
 from tailrace._src.primitives.control.effects import CALLBACK
@@ -20,17 +20,16 @@ def _union(masks: Sequence[int], chosen: int = -1) -> int:
     return total
 
 
+@per_graph
 def flow(graph: Graph) -> list[int]:
     """For each result, return the parameters that its gradient can reach."""
-    if "flow" not in graph.cache:
-        masks = {id(x): 1 << i for i, x in enumerate(graph.parameters) if is_differentiable(x._type)}
-        for node in graph.nodes:
-            incoming = [masks.get(id(x), 0) for x in node.operands]
-            if any(incoming):
-                for y, chosen in zip(node.outputs, _node_flow(node)):
-                    masks[id(y)] = _union(incoming, chosen) if is_differentiable(y._type) else 0
-        graph.cache["flow"] = [masks.get(id(y), 0) for y in graph.results]
-    return graph.cache["flow"]  # type: ignore[no-any-return]
+    masks = {id(x): 1 << i for i, x in enumerate(graph.parameters) if is_differentiable(x._type)}
+    for node in graph.nodes:
+        incoming = [masks.get(id(x), 0) for x in node.operands]
+        if any(incoming):
+            for y, chosen in zip(node.outputs, _node_flow(node)):
+                masks[id(y)] = _union(incoming, chosen) if is_differentiable(y._type) else 0
+    return [masks.get(id(y), 0) for y in graph.results]
 
 
 def loop_flow(body: Graph) -> list[int]:

@@ -59,7 +59,9 @@ class _Flag:
         """Return the value that an iteration begins with."""
         if self.is_carried:
             return builder.parameter(_BOOL)
-        return self.start if self.start is self.guess else is_first if self.start else is_later
+        if self.start is self.guess:
+            return self.start
+        return is_first if self.start else is_later
 
     def leave(self, outputs: Iterator[Tensor], is_entered: Flag) -> Flag:
         """Return the value after the loop."""
@@ -132,13 +134,14 @@ class _Reversal:
         self.gradients += [search.own for search in self.searches.values()]
         self.flags = [carry.flag for carry in self.gradients]
         self.flags += [flag for search in self.searches.values() for flag in search.holds.values()]
-        self.trips = SymbolicTensor(SIZE, owner_of(record))
+        self.trip_count = SymbolicTensor(SIZE, owner_of(record))
 
     def settle(self) -> Closure:
         """Trace the body until no flag is misjudged."""
         traces = 0
         while True:
-            body, traces = self._trace(), traces + 1
+            body = self._trace()
+            traces += 1
             if not any(flag.is_misjudged for flag in self.flags):
                 return body
             for flag in self.flags:
@@ -146,9 +149,9 @@ class _Reversal:
                     flag.guess = None
 
     def _trace(self) -> Closure:
-        record, count, active = self.record, len(self.outputs), self.captures + self.carries
+        count, active = len(self.outputs), self.captures + self.carries
         asked = sorted({i for search in self.searches.values() for i in search.carries})
-        owner, graph = owner_of(record), record.attrs["body"]
+        owner, graph = owner_of(self.record), self.record.attrs["body"]
         self.forward = forward = Forward(owner, graph, count, self.operands[count:], active, asked)
         self.kept: list[tuple[SymbolicTensor, SymbolicTensor]] = []
 
@@ -160,14 +163,12 @@ class _Reversal:
         with Backward(forward, keep) as builder:
             builder.parameter(_BOOL)
             remaining = builder.parameter(SIZE)
-            iteration, is_first = remaining - 1, remaining == self.trips
+            iteration, is_first = remaining - 1, remaining == self.trip_count
             is_later = negation(is_first)
             values = [builder.parameter(_gradient_type(carry.like._type)) for carry in self.gradients]
             flags = {id(flag): flag.enter(builder, is_first, is_later) for flag in self.flags}
             given = [gate(x, flags[id(carry.flag)], zeroed=True) for x, carry in zip(values, self.gradients)]
-            inner = Sums()
-            for i, g in zip(active, given):
-                inner.add(forward.results[i] if i < count else forward.inputs[i], g)
+            inner = Sums(zip([forward.results[i] if i < count else forward.inputs[i] for i in active], given))
             origins = forward.backprop(inner)
             sources = [forward.inputs[i] for i in active]
             found = [carry.finish(inner.get(x), x) for carry, x in zip(self.gradients, sources)]
@@ -188,15 +189,15 @@ class _Reversal:
             empty = [lists.new(x._type) for x, _ in self.kept]
             return [*self.operands[: len(self.outputs)], convert(0, dtypes.int64), *empty, *captured]
 
-        replace_node(self.record, operands, {"body": graph}, [self.trips, *(y for _, y in self.kept)])
+        replace_node(self.record, operands, {"body": graph}, [self.trip_count, *(y for _, y in self.kept)])
 
     def bind(self, body: Closure) -> tuple[list[Tensor | None], list[Origin]]:
         """Add the loop. Return the gradients for the captures and the carries, and the origins."""
-        goes_on = self.trips > 0
+        goes_on = self.trip_count > 0
         is_entered: Flag = True if static_value(self.operands[0]) else goes_on
         initial = [or_zeros(carry.start, carry.like) for carry in self.gradients]
         initial += [convert(flag.start) for flag in self.flags if flag.is_carried]
-        outputs = iter(bind_while([goes_on, self.trips, *initial], body)[2:])
+        outputs = iter(bind_while([goes_on, self.trip_count, *initial], body)[2:])
         values = [next(outputs) for _ in self.gradients]
         flags = {id(flag): flag.leave(outputs, is_entered) for flag in self.flags}
         found = [gate(x, flags[id(carry.flag)], zeroed=True) for x, carry in zip(values, self.gradients)]
@@ -224,8 +225,6 @@ def while_backward(
     body = reversal.settle()
     reversal.extend_forward()
     gradients, origins = reversal.bind(body)
-    for i, g in zip(captures + carries, gradients):
-        if wanted[i]:
-            sums.add(operands[i], g)
+    sums.add_all((operands[i], g) for i, g in zip(captures + carries, gradients) if wanted[i])
     sums.origins.update({id(outputs[i]): origin for i, origin in zip(asked, origins)})
     return ()

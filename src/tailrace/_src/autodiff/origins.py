@@ -14,8 +14,7 @@ from tailrace._src.core import types
 from tailrace._src.core.context import context, current_line
 from tailrace._src.core.dispatch import static_value
 from tailrace._src.core.errors import OperatorNotAllowedInGraphError
-from tailrace._src.core.graph import Graph
-from tailrace._src.core.primitive import Primitive
+from tailrace._src.core.graph import Graph, per_graph
 from tailrace._src.core.records import Record, record_of
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
@@ -63,17 +62,16 @@ class Repeats:
         return [results[position] for results in self.results]
 
 
+@per_graph
 def graph_aliases(graph: Graph) -> list[frozenset[int]]:
     """For each result, return the positions of the parameters that it may be."""
-    if "aliases" not in graph.cache:
-        found = {id(x): frozenset([i]) for i, x in enumerate(graph.parameters)}
-        for node in graph.nodes:
-            if rule := ALIAS_RULES.get(node.primitive):
-                incoming = [found.get(id(x), _NONE) for x in node.operands]
-                for i, y in enumerate(node.outputs):
-                    found[id(y)] = _through(rule(i, *node.operands, **node.attrs), incoming)
-        graph.cache["aliases"] = [found.get(id(y), _NONE) for y in graph.results]
-    return graph.cache["aliases"]  # type: ignore[no-any-return]
+    found = {id(x): frozenset([i]) for i, x in enumerate(graph.parameters)}
+    for node in graph.nodes:
+        if rule := node.primitive.aliases:
+            incoming = [found.get(id(x), _NONE) for x in node.operands]
+            for i, y in enumerate(node.outputs):
+                found[id(y)] = _through(rule(i, *node.operands, **node.attrs), incoming)
+    return [found.get(id(y), _NONE) for y in graph.results]
 
 
 def _through(positions: Iterable[int], aliases: Sequence[frozenset[int]]) -> frozenset[int]:
@@ -100,16 +98,13 @@ def _while_aliases(position: int, *operands: Tensor, body: Graph) -> frozenset[i
     return found if static_value(operands[0]) else found | {position}
 
 
-# `rule(position, *operands, **attrs)` gives the positions of the operands that an output may be.
-ALIAS_RULES: dict[Primitive, Callable[..., frozenset[int]]] = {
-    COND: _cond_aliases,
-    WHILE: _while_aliases,
-    lists.ITEM: lambda position, x: frozenset([LISTED]),
-}
+COND.aliases, WHILE.aliases = _cond_aliases, _while_aliases
+lists.ITEM.aliases = lambda position, x: frozenset([LISTED])
 
 
 def _alias_positions(record: Record, position: int) -> frozenset[int]:
-    return ALIAS_RULES[record.primitive](position, *record.operands, **record.attrs)
+    assert record.primitive.aliases is not None
+    return record.primitive.aliases(position, *record.operands, **record.attrs)
 
 
 def possible_aliases(record: Record, position: int) -> list[Tensor]:
@@ -121,7 +116,7 @@ def possible_aliases(record: Record, position: int) -> list[Tensor]:
 def maker(x: Tensor) -> tuple[Record, int] | None:
     """Return the branch, loop or list that gave a tensor, even if no tape heard of it, and its position."""
     node = x._node if type(x) is SymbolicTensor and x.dtype.kind in "fc" else None
-    if node is None or node.primitive not in ALIAS_RULES:
+    if node is None or not node.primitive.aliases:
         return None
     return record_of(node), next(i for i, y in enumerate(node.outputs) if y is x)
 
@@ -188,7 +183,7 @@ class _Trail:
     def __init__(
         self, records: Sequence[Record], tensors: Sequence[Tensor], followed: Container[int] | None = None
     ) -> None:
-        holders = [record for record in records if record.primitive in ALIAS_RULES]
+        holders = [record for record in records if record.primitive.aliases]
         self.recorded = {id(y): (record, i) for record in holders for i, y in enumerate(record.outputs)}
         self.repeats: dict[int, list[Tensor]] = {}
 
@@ -233,7 +228,9 @@ class _Trail:
 
     def _resolved(self, x: Tensor, sums: Sums, earlier: dict[int, Origin]) -> Origin:
         origin = sums.origins.get(id(x)) or Origin(sums.get(x), [])
-        own, flags, inputs = self._with_repeats(origin.own, x, sums), dict[int, Flag](), {}
+        own = self._with_repeats(origin.own, x, sums)
+        flags: dict[int, Flag] = {}
+        inputs = {}
         for operand, flag in origin.aliases:
             if before := earlier.get(id(operand)):
                 own = instead(flag, before.own, own, x)
@@ -281,12 +278,10 @@ def whole_gradients(
     followed: Container[int] | None = None,
 ) -> Sums:
     """Like `pull_back`, for sources that the user chose. `followed` has the ids that their tape follows."""
-    sums = Sums()
-    for y, g in zip(targets, seeds):
-        sums.add(y, g)
+    sums = Sums(zip(targets, seeds))
     watched = [x for x in sources if followed is None or id(x) in followed]
     merged: dict[int, Tensor] = {}
-    if context.builder is not None or any(record.primitive in ALIAS_RULES for record in records):
+    if context.builder is not None or any(record.primitive.aliases for record in records):
         trail = _Trail(records, sources, followed)
         merged = {id(x): x for x in sources if id(x) in trail.recorded}
     if not merged:

@@ -41,13 +41,13 @@ class Forward:
     ) -> None:
         self.builder = GraphBuilder(owner, "loop" if carries else "branch")
         # The branch or loop around this one, if that is being differentiated too.
-        self.outer: Forward | None = (
-            context.builder.forward if isinstance(context.builder, Backward) else None
-        )
+        around = context.builder
+        self.outer: Forward | None = around.forward if isinstance(around, Backward) else None
         self.is_repeated: bool = bool(carries) or (self.outer is not None and self.outer.is_repeated)
         self.inputs = [*(self.builder.parameter(x._type) for x in graph.parameters[:carries]), *captured]
         self.sources = [self.inputs[i] for i in active]
-        self.asked, self.tape = asked, FullRecorder() if asked else Recorder()
+        self.asked = asked
+        self.tape = FullRecorder() if asked else Recorder()
         self.tape.follow(self.sources)
         with using(self.builder, (self.tape,)):
             self.results = replay(graph, self.inputs)
@@ -55,7 +55,11 @@ class Forward:
         self.returned = set(map(id, with_aliases(self.results)))
         # Values that are the same in every iteration are computed again instead of stacked.
         self.invariant: set[int] = set()
-        for node in self.builder.nodes if carries else ():
+        if carries:
+            self._find_invariants()
+
+    def _find_invariants(self) -> None:
+        for node in self.builder.nodes:
             if not node.effect and not node.primitive.restage and all(map(self.is_invariant, node.operands)):
                 self.invariant.update(map(id, node.outputs))
 

@@ -12,8 +12,9 @@ from typing import Any
 
 from tailrace._src.autodiff.backprop import or_zeros
 from tailrace._src.core import dtypes, types
+from tailrace._src.core.match import made_by
 from tailrace._src.core.records import Record
-from tailrace._src.core.tensor import SymbolicTensor, Tensor, rank_of
+from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import argsort, combining_gradients, gather, scatter
 from tailrace._src.primitives.control.presence import flagged, gate, presence
@@ -31,7 +32,7 @@ def is_sparse(record: Record) -> bool:
     if record.attrs["combine"] in ("set", "add"):
         return False
     # A segment reduction fills a new tensor first, so it costs the whole in any case.
-    if isinstance(x, SymbolicTensor) and x._node and x._node.primitive is ix.BROADCAST:
+    if made_by(x, ix.BROADCAST):
         return False
     if not types.is_static(x._type.shape):
         return True
@@ -53,7 +54,8 @@ def _leaders(keys: Tensor) -> Tensor:
 
 def sparse_gradients(record: Record, g: Tensor, old: Tensor) -> list[Any]:
     """Return the gradients for a scatter's tensor and updates. `old` is the part that it changes."""
-    (_, updates, *indices), axis, combine = record.operands, record.attrs["axis"], record.attrs["combine"]
+    _, updates, *indices = record.operands
+    axis, combine = record.attrs["axis"], record.attrs["combine"]
     whole, shape = dims(g), dims(old)
     after = whole[axis + len(indices) :]
     picked = shape[axis : rank_of(old) - len(after)]

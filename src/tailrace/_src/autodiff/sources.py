@@ -10,7 +10,7 @@ from typing import Any
 from tailrace._src.autodiff.backprop import Gradient, Sums, or_zeros
 from tailrace._src.core import dtypes
 from tailrace._src.core.tensor import Cell, Tensor, rank_of
-from tailrace._src.core.types import is_differentiable, is_static
+from tailrace._src.core.types import is_differentiable, is_open_cell
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array import lists
 from tailrace._src.primitives.array.gather import scatter
@@ -120,10 +120,10 @@ def rows_of(sums: Sums, source: Tensor) -> tuple[Tensor, Tensor] | None:
 def to_user(sums: Sums, source: Tensor, zeros: bool = False) -> Tensor | IndexedSlices | None:
     """Return the gradient for a source in the form that users get."""
     if rows := rows_of(sums, source):
-        is_open_cell = isinstance(source, Cell) and not is_static(source._type.shape)
-        sizes = dims(read(source) if is_open_cell else source)
+        indices, values = rows
+        sizes = dims(read(source) if isinstance(source, Cell) and is_open_cell(source._type) else source)
         return IndexedSlices(
-            unflagged(rows[1]) if zeros else rows[1], rows[0], ix.size_tensor(sizes, dtypes.int32)
+            unflagged(values) if zeros else values, indices, ix.size_tensor(sizes, dtypes.int32)
         )
     g = sums.get(source) if is_differentiable(source._type) else None
     return unflagged(or_zeros(g, source)) if zeros else g

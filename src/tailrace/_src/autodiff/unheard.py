@@ -12,6 +12,7 @@ from collections.abc import Container, Sequence
 from tailrace._src.autodiff import origins
 from tailrace._src.autodiff.backprop import Origin, Sums
 from tailrace._src.core.builder import GraphBuilder
+from tailrace._src.core.match import made_by
 from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.records import Record, record_of
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
@@ -38,14 +39,14 @@ def _backward(
 _SAME = Primitive(
     "same", lambda *_, made: (), backward=_backward, takes_absent=True, multiple=True, is_private=True
 )
-origins.ALIAS_RULES[_SAME] = lambda position, *operands, made: frozenset(range(len(operands)))
+_SAME.aliases = lambda position, *operands, made: frozenset(range(len(operands)))
 
 
 def other_names(tensors: Sequence[Tensor], builders: Sequence[GraphBuilder]) -> list[Tensor]:
     """Return these tensors, and all others of these open graphs that may be the same in eager mode."""
     found = {id(x): x for x in origins.with_aliases(tensors)}
     for node in [node for builder in builders for node in builder.nodes if node.primitive in (COND, WHILE)]:
-        if any(id(x if x._origin is None else x._origin) in found for x in node.operands):
+        if any(id(x._outer) in found for x in node.operands):
             for y in node.outputs:
                 made = origins.maker(y)
                 if made and any(id(x) in found for x in origins.possible_aliases(*made)):
@@ -57,10 +58,9 @@ def _item_records(y: Tensor, followed: Container[int]) -> list[Record]:
     """Return the records that take an item from a run-time list, if the tape follows the list."""
     assert isinstance(y, SymbolicTensor) and y._node is not None
     item = record_of(y._node)
-    entry = item.operands[0]
-    if not isinstance(entry, SymbolicTensor) or entry._node is None or entry._node.primitive is not lists.GET:
+    if (node := made_by(item.operands[0], lists.GET)) is None:
         return []
-    get = record_of(entry._node)
+    get = record_of(node)
     return [get, item] if id(get.operands[0]) in followed else []
 
 

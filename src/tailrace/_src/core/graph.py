@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from tailrace._src.core.placement import Placement
 from tailrace._src.core.primitive import Effect, Primitive
 from tailrace._src.core.source import Source
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
+
+R = TypeVar("R")
 
 
 @dataclasses.dataclass(eq=False, repr=False, slots=True)
@@ -115,6 +117,20 @@ class Graph:
             for graph in node.graphs:
                 yield from ("    " + line for line in graph._lines(numbers))
         yield f"  return {names(self.results)}"
+
+
+def per_graph(analysis: Callable[..., R]) -> Callable[..., R]:
+    """Keep a function's results in the graph that is its first argument. The others must be hashable."""
+
+    @functools.wraps(analysis)
+    def remembered(graph: Graph, *args: Any) -> R:
+        key = analysis, *args
+        if key not in graph.cache:
+            graph.cache[key] = analysis(graph, *args)
+        result: R = graph.cache[key]
+        return result
+
+    return remembered
 
 
 class Closure(NamedTuple):

@@ -15,5 +15,4 @@ def made_by(x: Tensor | None, *primitives: Primitive) -> Node | None:
 
 def operand(node: Node, position: int = 0) -> Tensor:
     """Return a node's operand. For a capture that is the outer tensor, whose maker can be matched."""
-    x = node.operands[position]
-    return x if x._origin is None else x._origin
+    return node.operands[position]._outer

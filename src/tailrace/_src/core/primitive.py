@@ -52,6 +52,9 @@ class Primitive:
     gradient: Sequence[Rule | None] | None = None
     # Instead of `gradient`: `backward(record, gs, wanted, sums)` returns the gradient of every operand.
     backward: Rule | None = None
+    # `aliases(position, *operands)` gives the positions of the operands that, in eager mode, an output may
+    # be the very same tensor as. See `autodiff/origins.py`.
+    aliases: Callable[..., frozenset[int]] | None = dataclasses.field(default=None, kw_only=True)
     # Whether these rules deal with a gradient that is absent on some paths. Otherwise `backprop` does.
     takes_absent: bool = False
     # See `primitives/batching.py`. An elementwise primitive needs none, and nor does a composite.

@@ -41,7 +41,7 @@ def record_of(node: Node) -> Record:
     shared = node.outputs[0]._facts.get("record")
     record: Record | None = shared() if shared else None
     if record is None:
-        operands, attrs = node.bind([x if x._origin is None else x._origin for x in node.operands])
+        operands, attrs = node.bind([x._outer for x in node.operands])
         record = Record(node.primitive, operands, attrs, node.outputs)
     return record
 

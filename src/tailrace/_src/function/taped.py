@@ -345,7 +345,7 @@ def _call_backward(
 _CALL = Primitive(
     "call", lambda *_, **attrs: (), backward=_call_backward, takes_absent=True, multiple=True, is_private=True
 )
-origins.ALIAS_RULES[_CALL] = lambda position, *operands, call, **_: call.aliases(position)
+_CALL.aliases = lambda position, *operands, call, **_: call.aliases(position)
 
 
 def note_inlined(records: Sequence[Record]) -> None:

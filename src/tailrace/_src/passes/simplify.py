@@ -69,7 +69,7 @@ class Simplifier(GraphBuilder):
             if Effect.CALLBACK in self.nodes[-1].effect or is_loop(self.nodes[-1]):
                 self._contents.clear()
             for cell in self.nodes[-1].written():
-                self._contents.pop(id(cell if cell._origin is None else cell._origin), None)
+                self._contents.pop(id(cell._outer), None)
             return outputs
         return self._pure(primitive, operands, attrs, types)
 

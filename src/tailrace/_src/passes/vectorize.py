@@ -16,7 +16,7 @@ from tailrace._src.core import types
 from tailrace._src.core.builder import trace
 from tailrace._src.core.context import on_behalf_of
 from tailrace._src.core.dispatch import static_size
-from tailrace._src.core.graph import Closure, Graph, Node
+from tailrace._src.core.graph import Closure, Graph, Node, per_graph
 from tailrace._src.core.primitive import Effect, Kind
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.types import ListType, TensorType, Type
@@ -38,20 +38,18 @@ _MEASURES = (DIM, lists.LENGTH, lists.HAS)
 
 def _result_flags(graph: Graph, flags: Flags) -> list[bool]:
     """Say which results are batched, given which parameters are."""
-    batched = _batched_values(graph, flags)
+    batched = _batched_values(graph, *flags)
     return [id(y) in batched for y in graph.results]
 
 
-def _batched_values(graph: Graph, flags: Flags) -> set[int]:
-    key = ("batched", *flags)
-    if key not in graph.cache:
-        batched = {id(x) for x, flag in zip(graph.parameters, flags) if flag}
-        for node in graph.nodes:
-            incoming = [id(x) in batched for x in node.operands]
-            if any(incoming):
-                batched.update(id(y) for y, flag in zip(node.outputs, _output_flags(node, incoming)) if flag)
-        graph.cache[key] = batched
-    return graph.cache[key]  # type: ignore[no-any-return]
+@per_graph
+def _batched_values(graph: Graph, *flags: bool) -> set[int]:
+    batched = {id(x) for x, flag in zip(graph.parameters, flags) if flag}
+    for node in graph.nodes:
+        incoming = [id(x) in batched for x in node.operands]
+        if any(incoming):
+            batched.update(id(y) for y, flag in zip(node.outputs, _output_flags(node, incoming)) if flag)
+    return batched
 
 
 def _output_flags(node: Node, flags: Flags) -> list[bool]:
@@ -97,7 +95,7 @@ def _lifted(values: Sequence[Tensor], have: Flags, want: Flags, size: Size) -> l
 
 def _batch_graph(graph: Graph, operands: Sequence[Tensor], flags: Flags, size: Size, want: Flags) -> Any:
     """Replay a graph on batched operands. `want` says which results must be batched."""
-    batched = _batched_values(graph, flags)
+    batched = _batched_values(graph, *flags)
     values = dict(zip(map(id, graph.parameters), operands))
     for node in graph.nodes:
         arguments = [values[id(x)] for x in node.operands]

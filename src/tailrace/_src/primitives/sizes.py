@@ -246,7 +246,7 @@ def _elements(x: Tensor) -> list[Size]:
         raise NotStaticError("The length of this vector of sizes is not known while tracing.")
     wide = (dtypes.int32, dtypes.int64)
     if node and all(y.dtype in wide and y._type.shape in _SHORT for y in node.operands):
-        operands = [y._origin if y._origin is not None else y for y in node.operands]
+        operands = [y._outer for y in node.operands]
         if node.primitive in (CONCAT, RESHAPE, ew.CAST, ew.identity) and x.dtype in wide:
             if node.primitive is CONCAT or len(operands) == 1:
                 return [size for operand in operands for size in _elements(operand)]

@@ -72,6 +72,6 @@ class Twins:
         for node in reversed(self._builder.nodes[self._earlier :]):
             reached = [needed.pop(id(y)) for y in node.outputs if id(y) in needed]
             if reached and node.primitive.gradient != ():
-                outer = [x if x._origin is None else x._origin for x in node.operands]
+                outer = [x._outer for x in node.operands]
                 needed.update((id(x), x) for x in outer if x.dtype.kind in "fco")
         return list(needed.values())

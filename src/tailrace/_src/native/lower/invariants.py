@@ -6,7 +6,7 @@ outer one reads and computes, and the inner one does the rest, until it is over 
 
 from __future__ import annotations
 
-from tailrace._src.core.graph import Graph, Node
+from tailrace._src.core.graph import Graph, Node, per_graph
 from tailrace._src.core.primitive import Effect
 from tailrace._src.passes.options import enabled
 from tailrace._src.passes.simplify import may_fail
@@ -19,14 +19,12 @@ def outer_body(loop: Node) -> Graph:
     body: Graph = loop.attrs["body"]
     if Effect.READ not in body.effect or Effect.CALLBACK in body.effect or not enabled("loop_optimization"):
         return body
-    # Lowering may take several passes, and knows a loop by its node.
-    key = outer_body, loop
-    if key not in body.cache:
-        body.cache[key] = _split(loop, body)
-    return body.cache[key]  # type: ignore[no-any-return]
+    return _split(body, loop)
 
 
-def _split(loop: Node, body: Graph) -> Graph:
+# Lowering may take several passes, and knows a loop by its node.
+@per_graph
+def _split(body: Graph, loop: Node) -> Graph:
     """Both graphs keep the body's own tensors, so that each list stays in its family."""
     count = len(body.results)
     invariant = {id(x): x for i, x in enumerate(body.parameters) if i >= count and i not in body.written}

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import dtypes
-from tailrace._src.core.context import context
 from tailrace._src.core.dispatch import apply
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.shortcuts import QUIET, eager_tensor
-from tailrace._src.core.tensor import Array, EagerTensor, Tensor, rank_of
+from tailrace._src.core.tensor import Array, Tensor, rank_of
 from tailrace._src.core.types import TensorType, Type
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import COMBINERS, scatter
@@ -133,15 +132,24 @@ def _argreduce(x: Array, axis: int, combine: str) -> Any:
     return x.argmax(axis) if combine == "maximum" else x.argmin(axis)
 
 
+def _quick_argreduce(x: Tensor, axis: int, combine: str) -> Tensor | None:
+    is_plain = x.dtype.kind in REALS and x._value.size and x._value.ndim
+    return eager_tensor(_argreduce(x._value, axis, combine), dtypes.int64) if is_plain else None
+
+
 ARGREDUCE = Primitive(
-    "argreduce", _infer_argreduce, _argreduce, gradient=(), expand=_expand_argreduce, batch=along_axis
+    "argreduce",
+    _infer_argreduce,
+    _argreduce,
+    gradient=(),
+    shortcut=_quick_argreduce,
+    expand=_expand_argreduce,
+    batch=along_axis,
 )
 
 
 def argreduce(x: Tensor, axis: int, combine: str) -> Tensor:
     """Return the index of the first "maximum" or "minimum" along an axis, or of the first NaN."""
-    if type(x) is EagerTensor and context.builder is None and x.dtype.kind in REALS and x._value.size:
-        return EagerTensor(np.asarray(_argreduce(x._value, axis, combine)), dtypes.int64)
     return apply(ARGREDUCE, x, axis=axis, combine=combine)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from tailrace._src.core.graph import Graph, Node
+from tailrace._src.core.graph import Graph, Node, per_graph
 from tailrace._src.core.primitive import Kind
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
 
@@ -63,14 +63,12 @@ def _sizes_of(node: Node) -> Iterator[SymbolicTensor]:
             yield from (n for n in attrs[name] if name not in POSITIONS and isinstance(n, SymbolicTensor))
 
 
+@per_graph
 def sizes_in(graph: Graph) -> set[int]:
     """Return the ids of the integers of a graph that decide shapes."""
-    if "sizes" not in graph.cache:
-        found: set[int] = set()
-        for node in reversed(graph.nodes):
-            found.update(map(id, _sizes_of(node)))
-            if node.primitive.kind is Kind.ELEMENTWISE and id(node.outputs[0]) in found:
-                found.update(id(x) for x in node.operands if x.dtype.is_integer)
-        graph.cache["sizes"] = found
-    sizes: set[int] = graph.cache["sizes"]
-    return sizes
+    found: set[int] = set()
+    for node in reversed(graph.nodes):
+        found.update(map(id, _sizes_of(node)))
+        if node.primitive.kind is Kind.ELEMENTWISE and id(node.outputs[0]) in found:
+            found.update(id(x) for x in node.operands if x.dtype.is_integer)
+    return found
