@@ -7,7 +7,7 @@ from typing import Any
 
 from tailrace._src.autodiff import scatters
 from tailrace._src.autodiff.backprop import Origin, Sums, or_zeros, pull_back, recording
-from tailrace._src.autodiff.dependence import cond_flow, flow, reached_from
+from tailrace._src.autodiff.dependence import cond_dependence, dependence, reached_from
 from tailrace._src.autodiff.loops import while_backward
 from tailrace._src.autodiff.origins import asked_outputs, possible_aliases
 from tailrace._src.autodiff.residuals import Backward, Forward, ahead_of, distinct, owner_of, replace_node
@@ -40,7 +40,7 @@ def _cond_backward(
 ) -> tuple[()]:
     condition, *captured = record.operands
     owner = owner_of(record)
-    useful = reached_from(cond_flow(**record.attrs), gs)
+    useful = reached_from(cond_dependence(**record.attrs), gs)
     active = distinct(captured, [i for i in range(len(captured)) if useful >> (i + 1) & 1 and wanted[i + 1]])
     asked = asked_outputs(record, gs, sums)
     if not active and not asked:
@@ -127,7 +127,7 @@ def _deferred_backward(
     record: Record, gs: Sequence[Tensor | None], wanted: Sequence[bool], _: Sums
 ) -> list[Any]:
     call, operands = record.attrs["call"], record.operands[: record.attrs["count"]]
-    useful = reached_from(flow(record.attrs["probe"]), gs)
+    useful = reached_from(dependence(record.attrs["probe"]), gs)
     active = [i for i in range(len(operands)) if wanted[i] and useful >> i & 1]
 
     @op(result=[operands[i]._type.shape for i in active])

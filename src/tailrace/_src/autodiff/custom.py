@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import contextvars
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from tailrace._src.autodiff.backprop import Gradient, Sums, or_zeros, whole
 from tailrace._src.core.builder import trace
-from tailrace._src.core.context import context
+from tailrace._src.core.context import context, setting
 from tailrace._src.core.dispatch import apply, apply_all, wrap
 from tailrace._src.core.graph import Graph
 from tailrace._src.core.primitive import Primitive
@@ -19,11 +18,10 @@ from tailrace._src.primitives.batching import leading_axes
 from tailrace._src.primitives.replay import replay
 
 # From the gradients for the outputs, and which inputs want one, to the gradients for the inputs.
-Backward: TypeAlias = Callable[[Sequence[Tensor | None], Sequence[bool]], Sequence[Gradient | None]]
+BackwardFunction: TypeAlias = Callable[[Sequence[Tensor | None], Sequence[bool]], Sequence[Gradient | None]]
 
 # A gradient function may call the function that it belongs to, so tracing them has to stop somewhere.
 MAX_NESTING = 5
-_nesting = contextvars.ContextVar("nesting", default=0)
 
 # Never applied: it only stands on eager tapes for something that was computed by other means.
 OPAQUE = Primitive(
@@ -63,7 +61,9 @@ CUSTOM = Primitive(
 )
 
 
-def with_gradient(results: Sequence[Tensor], inputs: Sequence[Tensor], backward: Backward) -> list[Tensor]:
+def with_gradient(
+    results: Sequence[Tensor], inputs: Sequence[Tensor], backward: BackwardFunction
+) -> list[Tensor]:
     """Return the results again, as tensors whose gradients go to the inputs by way of `backward` alone."""
     if context.builder is None:
         outputs = [wrap(y._value, y._type) for y in results]
@@ -82,17 +82,15 @@ def with_gradient(results: Sequence[Tensor], inputs: Sequence[Tensor], backward:
 
     gradient: Graph | Exception
     captured: list[Tensor] = []
-    token = _nesting.set(_nesting.get() + 1)
     try:
-        if _nesting.get() > MAX_NESTING:
+        if context.custom_gradient_depth >= MAX_NESTING:
             raise NotImplementedError(
                 f"In a graph, custom gradients can call custom gradients only {MAX_NESTING} levels deep."
             )
-        gradient, captured = trace(traced, [y._type for y in results], "branch")
+        with setting(custom_gradient_depth=context.custom_gradient_depth + 1):
+            gradient, captured = trace(traced, [y._type for y in results], "branch")
     except Exception as error:
         gradient = error
-    finally:
-        _nesting.reset(token)
     count = len(results)
     attrs: dict[str, Any] = {"count": count, "gradient": gradient, "routes": tuple(count + i for i in routes)}
     return apply_all(CUSTOM, *results, *inputs, *captured, **attrs)

@@ -21,29 +21,29 @@ def _union(masks: Sequence[int], chosen: int = -1) -> int:
 
 
 @per_graph
-def flow(graph: Graph) -> list[int]:
+def dependence(graph: Graph) -> list[int]:
     """For each result, return the parameters that its gradient can reach."""
     masks = {id(x): 1 << i for i, x in enumerate(graph.parameters) if is_differentiable(x._type)}
     for node in graph.nodes:
         incoming = [masks.get(id(x), 0) for x in node.operands]
         if any(incoming):
-            for y, chosen in zip(node.outputs, _node_flow(node)):
+            for y, chosen in zip(node.outputs, _node_dependence(node)):
                 masks[id(y)] = _union(incoming, chosen) if is_differentiable(y._type) else 0
     return [masks.get(id(y), 0) for y in graph.results]
 
 
-def loop_flow(body: Graph) -> list[int]:
+def loop_dependence(body: Graph) -> list[int]:
     """For each final carry, return the operands that it depends on after any number of iterations."""
-    step = flow(body)
+    step = dependence(body)
     reach = [1 << i if is_differentiable(y._type) else 0 for i, y in enumerate(body.results)]
     while (wider := [mask | _union(step, mask) for mask in reach]) != reach:
         reach = wider
     return reach
 
 
-def cond_flow(on_true: Graph, on_false: Graph) -> list[int]:
+def cond_dependence(on_true: Graph, on_false: Graph) -> list[int]:
     """For each output of a branch, return the operands that it may depend on."""
-    return [(a | b) << 1 for a, b in zip(flow(on_true), flow(on_false))]
+    return [(a | b) << 1 for a, b in zip(dependence(on_true), dependence(on_false))]
 
 
 def reached_from(masks: Sequence[int], gs: Sequence[object | None]) -> int:
@@ -51,14 +51,14 @@ def reached_from(masks: Sequence[int], gs: Sequence[object | None]) -> int:
     return _union(masks, sum(1 << i for i, g in enumerate(gs) if g is not None))
 
 
-def _node_flow(node: Node) -> list[int]:
+def _node_dependence(node: Node) -> list[int]:
     primitive = node.primitive
     if primitive is WHILE:
-        return loop_flow(node.attrs["body"])
+        return loop_dependence(node.attrs["body"])
     if primitive is COND:
-        return cond_flow(**node.attrs)
+        return cond_dependence(**node.attrs)
     if primitive is DEFERRED:
-        return flow(node.attrs["probe"])
+        return dependence(node.attrs["probe"])
     if primitive is CUSTOM:
         return [sum(1 << i for i in node.attrs["routes"])] * len(node.outputs)
     if primitive is CALLBACK and getattr(node.attrs["function"], "python", None) is None:

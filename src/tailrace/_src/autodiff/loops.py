@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 
 from tailrace._src.autodiff.backprop import Origin, Sums, or_zeros
-from tailrace._src.autodiff.dependence import flow, loop_flow, reached_from
+from tailrace._src.autodiff.dependence import dependence, loop_dependence, reached_from
 from tailrace._src.autodiff.origins import asked_outputs, earlier_holders, graph_aliases, instead
 from tailrace._src.autodiff.residuals import Backward, Forward, distinct, owner_of, replace_node
 from tailrace._src.core import dtypes
@@ -125,7 +125,7 @@ class _Reversal:
     ) -> None:
         self.record, self.carries, self.captures = record, carries, captures
         self.operands, self.outputs = operands, outputs = record.operands, record.outputs
-        step = flow(record.attrs["body"])
+        step = dependence(record.attrs["body"])
         is_used = [any(step[k] >> i & 1 for k in carries) for i in carries]
         self.searches = {i: _Search(record, i) for i in asked}
         # A capture's running total is carried, so that a gather adds into it in place.
@@ -213,7 +213,7 @@ def while_backward(
     record: Record, gs: Sequence[Tensor | None], wanted: Sequence[bool], sums: Sums
 ) -> tuple[()]:
     """Add the gradients for a loop's operands to `sums`."""
-    operands, outputs, reach = record.operands, record.outputs, loop_flow(record.attrs["body"])
+    operands, outputs, reach = record.operands, record.outputs, loop_dependence(record.attrs["body"])
     count, asked = len(outputs), asked_outputs(record, gs, sums)
     useful, varied = reached_from(reach, gs), sum(1 << i for i, want in enumerate(wanted) if want)
     # Any carry may depend on a source that the loop made.

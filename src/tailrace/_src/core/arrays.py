@@ -1,22 +1,43 @@
-"""TensorFlow's rules for turning Python and NumPy values into arrays."""
+"""NumPy arrays: running NumPy quietly, aligned copies, and TensorFlow's rules for converting values."""
 
 from __future__ import annotations
 
-from typing import Any
+import contextvars
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tailrace._src.core import dtypes
 from tailrace._src.core.dtypes import BY_NUMPY, DType
 from tailrace._src.core.shapes import TensorShape
-from tailrace._src.core.shortcuts import QUIET
-from tailrace._src.core.tensor import Array, aligned_copy
 
+if TYPE_CHECKING:
+    from tailrace._src.core.tensor import Array
+
+# NumPy keeps its warning settings in a context variable. Running in a copy of this context silences
+# overflow and NaN warnings at a tenth of the cost of `np.errstate`.
+QUIET = contextvars.Context()
+QUIET.run(np.seterr, all="ignore")
+_CACHE_LINE = 64
+# An array of fewer elements is copied without aligning it.
+_LEAST_ALIGNED = 2048
 # The kinds of dtype that a Python value of each kind may take.
 _ACCEPTS = {"b": "biufc", "i": "iufc", "u": "iufc", "f": "fc", "c": "c", "s": "s"}
 # Narrowing that the caller did not ask for must not turn a number into infinity.
 _LOUD = QUIET.copy()
 _LOUD.run(np.seterr, over="raise")
+
+
+def aligned_copy(array: Array, dtype: np.dtype[Any] | None = None) -> Array:
+    """Copy an array. A large one starts on a cache line, which up to doubles the speed of reading it."""
+    dtype = array.dtype if dtype is None else dtype
+    if array.size < _LEAST_ALIGNED or dtype.hasobject:
+        return array.astype(dtype, "C")
+    memory = np.empty(array.size + _CACHE_LINE // dtype.itemsize, dtype)
+    start = -memory.__array_interface__["data"][0] % _CACHE_LINE // dtype.itemsize
+    copy = memory[start : start + array.size].reshape(array.shape)
+    copy[...] = array
+    return copy
 
 
 def _encode(item: Any) -> bytes:

@@ -36,12 +36,14 @@ class GraphBuilder:
         self.parent = parent
         self.role = role  # "function", "branch" or "loop"
         self.open = True
-        # Set inside `tf.device`. A function's own trace serves every device, so it inherits none.
-        self.device: str | None = parent.device if parent and role != "function" else None
+        # A function's own trace serves every device and replica, so it inherits nothing.
+        around = None if role == "function" else parent
+        # Set inside `tf.device`.
+        self.device: str | None = around.device if around else None
         # Set while one of several replicas is traced.
-        self.replica: int | None = parent.replica if parent and role != "function" else None
+        self.replica: int | None = around.replica if around else None
         # The loops of this function whose code is being traced, each as a `streams.Repeated`.
-        self.repeats: list[Any] = parent.repeats if parent and role != "function" else []
+        self.repeats: list[Any] = around.repeats if around else []
         self.node_limit: int = parent.node_limit if parent else sys.maxsize
         # The values that the call being traced gives its parameters, by id. None if there is no call.
         self.arguments: dict[int, Tensor] | None = None
@@ -140,7 +142,8 @@ class GraphBuilder:
         # A finished graph may be run on other operands, so it must forget these.
         for parameter in captures:
             parameter._origin = None
-        self.open, self.parent, self._captures, self.inputs, self.nodes = False, None, {}, {}, []
+        self.open, self.parent = False, None
+        self._captures, self.inputs, self.nodes = {}, {}, []
         return closure
 
     def ordered_nodes(self) -> list[Node]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 from tailrace._src.core.hooks import detours
@@ -28,6 +29,10 @@ class _Context(threading.local):
     replica: Any = None
     # The `StateLog` of the innermost `recompute_grad` that is running.
     state_log: Any = None
+    # For each open `tf.name_scope`, what goes before the name of a variable.
+    name_prefixes: tuple[str, ...] = ("",)
+    # How many custom gradients are being traced inside each other.
+    custom_gradient_depth = 0
 
 
 context = _Context()
@@ -56,19 +61,24 @@ def using(builder: GraphBuilder | None, tapes: tuple[Listener, ...] = ()) -> Ite
 
 
 @contextlib.contextmanager
-def attributed_to(source: Source | None, placement: Placement = ANYWHERE) -> Iterator[None]:
-    """Give the nodes and errors of a block this line. With None they take the stack's again."""
-    saved = context.source, context.placement
-    context.source, context.placement = source, placement
+def setting(**values: Any) -> Iterator[None]:
+    """Give attributes of `context` other values during a block. For the builder and tapes see `using`."""
+    saved = {name: getattr(context, name) for name in values}
+    vars(context).update(values)
     try:
         yield
     finally:
-        context.source, context.placement = saved
+        vars(context).update(saved)
 
 
-def on_behalf_of(node: Node) -> contextlib.AbstractContextManager[None]:
+def attributed_to(source: Source | None) -> AbstractContextManager[None]:
+    """Give the nodes and errors of a block this line. With None they take the stack's again."""
+    return setting(source=source, placement=ANYWHERE)
+
+
+def on_behalf_of(node: Node) -> AbstractContextManager[None]:
     """Give the nodes and errors of a block the line and the placement of this node."""
-    return attributed_to(node.source, node.placement)
+    return setting(source=node.source, placement=node.placement)
 
 
 @contextlib.contextmanager
@@ -88,28 +98,21 @@ def on_device(device: str | None) -> Iterator[None]:
             detours.end()
 
 
-@contextlib.contextmanager
-def undistributed() -> Iterator[None]:
+def undistributed() -> AbstractContextManager[None]:
     """Leave any strategy's scope, to make a variable that belongs to this process alone."""
-    saved, context.strategy = context.strategy, None
-    try:
-        yield
-    finally:
-        context.strategy = saved
+    return setting(strategy=None)
 
 
 @contextlib.contextmanager
 def as_replica(replica: Any) -> Iterator[None]:
     """Run a block as a replica, in its strategy's scope."""
-    saved = context.strategy, context.replica
-    context.strategy, context.replica = replica.strategy, replica
     # A function has other graphs for each replica, which its native entry knows nothing of.
     detours.begin()
     try:
-        yield
+        with setting(strategy=replica.strategy, replica=replica):
+            yield
     finally:
         detours.end()
-        context.strategy, context.replica = saved
 
 
 def current_line() -> Source | None:

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import errors
+from tailrace._src.core.arrays import QUIET
 from tailrace._src.core.builder import GraphBuilder, out_of_scope
 from tailrace._src.core.context import context, current_line, using
 from tailrace._src.core.errors import DTypeError, OpError, ShapeError
 from tailrace._src.core.hooks import detours
 from tailrace._src.core.primitive import Effect, Kind, Primitive
 from tailrace._src.core.records import notify
-from tailrace._src.core.shortcuts import GIVING_UP, QUIET
+from tailrace._src.core.shortcuts import GIVING_UP
 from tailrace._src.core.tensor import Array, EagerList, EagerTensor, SymbolicTensor, Tensor
 from tailrace._src.core.types import ListType, TensorType, Type, is_static
 

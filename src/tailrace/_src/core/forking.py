@@ -17,6 +17,8 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+from tailrace._src.core import hooks
+
 # The re-entrant locks that a fork takes, in the order in which threads take them.
 AWAITED: list[Any] = []
 _LOCKS: weakref.WeakSet[Any] = weakref.WeakSet()
@@ -90,6 +92,7 @@ def _after_in_child() -> None:
     for each in [*AWAITED, *_LOCKS, *(_locks_of_properties() if sys.version_info < (3, 12) else ())]:
         if not each._is_owned():
             each._at_fork_reinit()
+    hooks.after_fork()
 
 
 if hasattr(os, "register_at_fork"):

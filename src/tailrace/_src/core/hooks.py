@@ -15,10 +15,11 @@ P = ParamSpec("P")
 class Hook(list[Callable[P, None]]):
     """Functions that are all called when the hook is. They serve every thread."""
 
-    def add(self, function: Callable[P, None]) -> None:
-        """Add a function, unless it is there."""
+    def add(self, function: Callable[P, None]) -> Callable[P, None]:
+        """Add a function, unless it is there. This also serves as a decorator."""
         if function not in self:
             self.append(function)
+        return function
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> None:
         # A function may remove itself.
@@ -35,6 +36,8 @@ before_trace_run: Hook[[Any]] = Hook()
 recall_cells: Hook[[int]] = Hook()
 # Gets an action, has rank 0 do it, and waits for that. It is empty unless this process is one of several.
 on_first_rank: Hook[[Callable[[], Any]]] = Hook()
+# Called in the child after `os.fork`, where no other thread exists any more. See `forking`.
+after_fork: Hook[[]] = Hook()
 
 
 def once_per_job(action: Callable[[], Any]) -> None:

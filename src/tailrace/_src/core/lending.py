@@ -1,4 +1,4 @@
-"""Turns at variables. A thread that writes a cell in place has borrowed it, and the others queue.
+"""Writing variables in place. A thread that writes a cell has borrowed it, and the others queue.
 
 While a cell is lent, its `array` is the borrower's thread id. Native code reads the length of `QUEUE`: it
 joins the queue instead of borrowing again at once, and a loop gives its cells back between two iterations.
@@ -9,16 +9,23 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import itertools
-import os
+import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from typing import Any
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from tailrace._src.core import (
     forking,  # noqa: F401 (it must be there before a thread imports the rest)
     hooks,
 )
+from tailrace._src.core.arrays import aligned_copy
+
+if TYPE_CHECKING:
+    from tailrace._src.core.tensor import Array, Cell
 
 _NAP_SECONDS = 1e-5
 # These count naps, of about 70 microseconds each. After the first, a thread stops giving way to one that does
@@ -41,6 +48,8 @@ class _Ticket:
 # In the order of arrival. It is a dict because `del` makes no call, so no thread can run between the end of a
 # wait and the use of the cells.
 QUEUE: dict[_Ticket, None] = {}
+# Every cell, by its id, so that a forked child can take back those that were lent.
+CELLS: weakref.WeakValueDictionary[int, Cell] = weakref.WeakValueDictionary()
 
 
 def _ahead_of(ticket: _Ticket) -> list[_Ticket]:
@@ -119,11 +128,53 @@ class Reservation:
             self.__enter__()
 
 
+def modify(cell: Cell, write: Callable[[Array], object]) -> None:
+    """Let `write` change a cell's array in place. It is copied first if anything else can see it."""
+    while not _try_to_modify(cell, write):
+        pass
+
+
+def _try_to_modify(cell: Cell, write: Callable[[Array], object]) -> bool:
+    """Return False if a signal handler took the cell before the write, which the cell has then missed."""
+    thread, taken = threading.get_ident(), []
+    # This shows the reference count of what only one local variable refers to.
+    unshared = object()
+
+    def recall(borrower: int) -> None:
+        if cell.array is thread and threading.get_ident() == borrower == thread:
+            taken.append(np.array(cell.lent))
+            cell.array, cell.lent = aligned_copy(taken[0]), None
+
+    if QUEUE:
+        wait_for([cell], [cell])
+    while (array := cell.array).__class__ is int:
+        wait_for([cell], [cell])
+    try:
+        cell.lent, cell.array = array, thread
+        # A call would let a signal handler start before it can recall the cell.
+        hooks.recall_cells += (recall,)
+        if not isinstance(array, np.ndarray):
+            array = aligned_copy(np.asarray(array))
+        shared = sys.getrefcount(array) > sys.getrefcount(unshared) + (array is cell.lent)
+        if (owner := array.base) is not None:
+            # An aligned array is a view, of memory that nothing else may refer to either.
+            shared |= sys.getrefcount(owner) > sys.getrefcount(unshared) + 1
+            shared |= type(owner) is not np.ndarray or owner.base is not None
+        if shared or not array.flags.writeable:
+            array = aligned_copy(array)
+        write(array)
+    finally:
+        if cell.array is thread:
+            cell.array, cell.lent = array, None
+        hooks.recall_cells.remove(recall)
+    return not taken or taken[0].tobytes() == array.tobytes()
+
+
+@hooks.after_fork.add
 def _after_fork() -> None:
     for ticket in QUEUE.copy():
         if ticket.thread != threading.get_ident():
             del QUEUE[ticket]
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    for cell in list(CELLS.values()):
+        if isinstance(cell.array, int) and cell.array != threading.get_ident():
+            cell.array, cell.lent = cell.lent, None

@@ -72,17 +72,9 @@ def _same_kind(a: Any, b: Any) -> bool:
 class View:
     """Walks over structures. A subclass may open others, and see other children in them."""
 
-    def is_nested(self, value: Any) -> bool:
-        """Whether a value is a structure rather than a leaf."""
-        return is_nested(value)
-
-    def children(self, structure: Any) -> list[Any]:
-        """Return the direct parts of a structure."""
-        return children(structure)
-
-    def rebuild(self, structure: Any, parts: list[Any]) -> Any:
-        """Return a structure like the given one, with `parts` in place of its `children`."""
-        return rebuild(structure, parts)
+    is_nested: Callable[..., bool] = staticmethod(is_nested)
+    children: Callable[..., list[Any]] = staticmethod(children)
+    rebuild: Callable[..., Any] = staticmethod(rebuild)
 
     def difference(self, a: Any, b: Any) -> str | None:
         """Say how two structures differ in what is not among their children, if that matters."""
@@ -91,18 +83,16 @@ class View:
     def flatten(self, structure: Any, expand_composites: bool = False) -> list[Any]:
         """Return the leaves of a structure, in order."""
         if self.is_nested(structure):
-            return [
-                leaf for part in self.children(structure) for leaf in self.flatten(part, expand_composites)
-            ]
+            parts = self.children(structure)
+            return [leaf for part in parts for leaf in self.flatten(part, expand_composites)]
         if expand_composites and isinstance(structure, Composite):
             return self.flatten(structure._components(), True)
         return [structure]
 
     def _pack(self, structure: Any, leaves: Iterator[Any], expand: bool) -> Any:
         if self.is_nested(structure):
-            return self.rebuild(
-                structure, [self._pack(part, leaves, expand) for part in self.children(structure)]
-            )
+            parts = [self._pack(part, leaves, expand) for part in self.children(structure)]
+            return self.rebuild(structure, parts)
         if expand and isinstance(structure, Composite):
             return structure._with_components(self._pack(structure._components(), leaves, True))
         return next(leaves)

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import collections
 import contextlib
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
-from tailrace._src.core.context import context
+from tailrace._src.core.context import context, setting
 from tailrace._src.core.tensor import Tensor
 
 _Value = TypeVar("_Value")
@@ -27,17 +27,12 @@ class StateLog:
         self._taken: collections.Counter[Hashable] | None = None
         self._outer: StateLog | None = None
 
-    @contextlib.contextmanager
-    def kept(self, is_rerun: bool) -> Iterator[None]:
+    def kept(self, is_rerun: bool) -> contextlib.AbstractContextManager[None]:
         """Make a block of this thread the first run, or a rerun."""
         run = StateLog()
         run._cells, run._values, run._outer = self._cells, self._values, context.state_log
         run._taken = collections.Counter() if is_rerun else None
-        context.state_log = run
-        try:
-            yield
-        finally:
-            context.state_log = run._outer
+        return setting(state_log=run)
 
     def value(self, cell: Tensor, fetch: Callable[[], _Value], site: Hashable = None) -> _Value:
         """Return the next value from a cell. Each `site` has its own sequence."""

@@ -11,13 +11,13 @@ also skips the conversion of arguments. That one applies no primitive, so it can
 
 from __future__ import annotations
 
-import contextvars
 import functools
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
+from tailrace._src.core.arrays import QUIET
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import DTypeError, OpError
 from tailrace._src.core.hooks import detours
@@ -36,11 +36,6 @@ GIVING_UP = (
     OpError,
     DTypeError,
 )
-
-# NumPy keeps its warning settings in a context variable. Running in a copy of this context silences
-# overflow and NaN warnings at a tenth of the cost of `np.errstate`.
-QUIET = contextvars.Context()
-QUIET.run(np.seterr, all="ignore")
 
 _new, _ndarray = object.__new__, np.ndarray
 

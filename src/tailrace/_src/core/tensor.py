@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import os
 import sys
 import threading
-import weakref
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
 
-from tailrace._src.core import hooks, lending, types
+from tailrace._src.core import lending, types
 from tailrace._src.core.buffers import export_buffers
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import NotStaticError, OperatorNotAllowedInGraphError
@@ -32,18 +30,6 @@ CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
 def device_name(array: Any) -> str:
     """Return the full name of the device that holds an array. One that XLA holds is not NumPy's."""
     return CPU.replace("CPU:0", getattr(array, "placement", "CPU:0"))
-
-
-def aligned_copy(array: Array, dtype: np.dtype[Any] | None = None) -> Array:
-    """Copy an array. A large one starts on a cache line, which up to doubles the speed of reading it."""
-    dtype = array.dtype if dtype is None else dtype
-    if array.size < 2048 or dtype.hasobject:
-        return array.astype(dtype, "C")
-    memory = np.empty(array.size + 64 // dtype.itemsize, dtype)
-    start = -memory.__array_interface__["data"][0] % 64 // dtype.itemsize
-    copy = memory[start : start + array.size].reshape(array.shape)
-    copy[...] = array
-    return copy
 
 
 class Operators:
@@ -269,7 +255,7 @@ class Cell(Tensor):
         self.array: Array | int = array
         # The array meanwhile, for a forked child: the writer's thread is not there to give it back.
         self.lent: Any = None
-        _CELLS[id(self)] = self
+        lending.CELLS[id(self)] = self
         self._type, self.dtype = type_, type_.dtype
         self.variable: Callable[[], Any] | None = None
 
@@ -322,56 +308,7 @@ class Cell(Tensor):
             return True
         return False
 
-    def modify(self, write: Callable[[Array], object]) -> None:
-        """Let `write` change the array in place. It is copied first if anything else can see it."""
-        while not self._try_to_modify(write):
-            pass
-
-    def _try_to_modify(self, write: Callable[[Array], object]) -> bool:
-        """Return False if a signal handler took the cell before the write, which the cell has then missed."""
-        thread, unshared, taken = threading.get_ident(), object(), []
-
-        def recall(borrower: int) -> None:
-            if self.array is thread and threading.get_ident() == borrower == thread:
-                taken.append(np.array(self.lent))
-                self.array, self.lent = aligned_copy(taken[0]), None
-
-        if lending.QUEUE:
-            lending.wait_for([self], [self])
-        while (array := self.array).__class__ is int:
-            lending.wait_for([self], [self])
-        try:
-            self.lent, self.array = array, thread
-            # A call would let a signal handler start before it can recall the cell.
-            hooks.recall_cells += (recall,)
-            if not isinstance(array, np.ndarray):
-                array = aligned_copy(np.asarray(array))
-            shared = sys.getrefcount(array) > sys.getrefcount(unshared) + (array is self.lent)
-            if (owner := array.base) is not None:
-                # An aligned array is a view, of memory that nothing else may refer to either.
-                shared |= sys.getrefcount(owner) > sys.getrefcount(unshared) + 1
-                shared |= type(owner) is not np.ndarray or owner.base is not None
-            if shared or not array.flags.writeable:
-                array = aligned_copy(array)
-            write(array)
-        finally:
-            if self.array is thread:
-                self.array, self.lent = array, None
-            hooks.recall_cells.remove(recall)
-        return not taken or taken[0].tobytes() == array.tobytes()
-
-
-_CELLS: weakref.WeakValueDictionary[int, Cell] = weakref.WeakValueDictionary()
-
-
-def _after_fork() -> None:
-    for cell in list(_CELLS.values()):
-        if isinstance(cell.array, int) and cell.array != threading.get_ident():
-            cell.array, cell.lent = cell.lent, None
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    modify = lending.modify
 
 
 class SymbolicTensor(Tensor):

@@ -19,10 +19,11 @@ from types import BuiltinFunctionType, FunctionType, MemberDescriptorType
 from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 from tailrace._src.core.dtypes import DType
+from tailrace._src.core.hooks import Hook
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
 
 T = TypeVar("T")
-_FORGETTERS: list[Callable[[], None]] = []
+_forget: Hook[[]] = Hook()
 
 
 class Marker:
@@ -123,7 +124,7 @@ class Rule(NamedTuple):
 def _by_class(function: Callable[[Any], T]) -> Callable[[Any], T]:
     """Remember the answers for the classes that were last seen, until the registry changes."""
     cached = functools.lru_cache(maxsize=1024)(function)
-    _FORGETTERS.append(cached.cache_clear)
+    _forget.add(cached.cache_clear)
     return cached
 
 
@@ -354,11 +355,6 @@ def _splitter(kind: Any) -> Callable[[Any], Split] | None:
         return None
     # A dataclass that compares by identity is an object like any other.
     return None if rule.family is Family.DATACLASS and kind.__eq__ is object.__eq__ else rule.split
-
-
-def _forget() -> None:
-    for forget in _FORGETTERS:
-        forget()
 
 
 def register(applies: Callable[[type], bool], rule: Rule | None) -> None:

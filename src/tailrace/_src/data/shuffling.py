@@ -16,9 +16,9 @@ import numpy as np
 
 from tailrace._src.api.random import seeds
 from tailrace._src.core import dtypes
+from tailrace._src.core.arrays import QUIET
 from tailrace._src.core.builder import trace
 from tailrace._src.core.context import context, undistributed, using
-from tailrace._src.core.shortcuts import QUIET
 from tailrace._src.core.tensor import Array, EagerTensor, Tensor
 from tailrace._src.core.types import TensorType
 from tailrace._src.data.indexed import Repeat

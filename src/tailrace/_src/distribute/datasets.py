@@ -14,7 +14,7 @@ from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.core.tree import Composite
 from tailrace._src.data import iterators
-from tailrace._src.data.dataset import Dataset
+from tailrace._src.data.dataset import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Dataset
 from tailrace._src.data.options import AutoShardPolicy
 from tailrace._src.data.parts import Part
 from tailrace._src.data.shuffling import Seed
@@ -33,8 +33,8 @@ from tailrace._src.values.specs import TensorSpec
 if TYPE_CHECKING:
     from tailrace._src.distribute.strategy import Strategy
 
-# What `cardinality` gives in place of a count.
-_INFINITE, _UNKNOWN = -1, -2
+_UNBATCHED = "Every tensor needs a batch axis to be split between replicas. Call `batch` on the dataset."
+_RUN_OUT = "A replica has run out of elements, and cannot be given an empty one unless they are batches."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,9 +80,6 @@ def part_of(batch: Any, replica: Size, replicas: int) -> Any:
     return structures.map_structure(lambda x: x if x is None else _rows(x, replica, replicas), batch)
 
 
-_UNBATCHED = "Every tensor needs a batch axis to be split between replicas. Call `batch` on the dataset."
-
-
 def _checked(dataset: Any, what: str) -> Dataset:
     if not isinstance(dataset, Dataset):
         raise TypeError(f"{what} must be a `tf.data.Dataset`, not {type(dataset).__name__}.")
@@ -117,7 +114,7 @@ def in_one_order(dataset: Dataset, strategy: Strategy) -> Dataset:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Split:
+class _RowsEach:
     """Each element is a global batch, of which every replica takes some rows."""
 
     strategy: Strategy
@@ -138,7 +135,7 @@ class _Split:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Dealt:
+class _BatchEach:
     """Each element goes to one replica. Unless they all end together, the first to end get empty batches."""
 
     strategy: Strategy
@@ -156,17 +153,15 @@ class _Dealt:
         return size if self.is_even else None
 
 
+def _specs(source: Any) -> list[Any]:
+    return [spec for spec in structures.flatten(source.element_spec) if spec is not None]
+
+
 def _next_or_empty(source: iterators.DatasetIterator) -> Any:
-    specs = [spec for spec in structures.flatten(source.element_spec) if spec is not None]
+    specs = _specs(source)
 
     def empty() -> list[Tensor]:
-        has_batches = all(spec._type.shape for spec in specs)
-        check(
-            has_batches,
-            lambda: errors.invalid(
-                "A replica has run out of elements, and cannot be given an empty one unless they are batches."
-            ),
-        )
+        check(all(spec._type.shape for spec in specs), lambda: errors.invalid(_RUN_OUT))
         shapes = [[n or 0 if axis else 0 for axis, n in enumerate(spec._type.shape or ())] for spec in specs]
         return [ix.zeros(shape, spec.dtype) for shape, spec in zip(shapes, specs)]
 
@@ -176,7 +171,7 @@ def _next_or_empty(source: iterators.DatasetIterator) -> Any:
 class _Distributed(Composite):
     """A dataset or an iterator, and the way in which replicas share its elements."""
 
-    def __init__(self, source: Any, sharing: _Split | _Dealt) -> None:
+    def __init__(self, source: Any, sharing: _RowsEach | _BatchEach) -> None:
         self._source, self._sharing = source, sharing
 
     @property
@@ -203,7 +198,7 @@ class _Distributed(Composite):
         return self._sharing
 
 
-class _Optional:
+class _DistributedOptional:
     """The next element of a distributed iterator, or nothing at its end."""
 
     def __init__(self, is_there: Tensor, value: Callable[[], Any]) -> None:
@@ -224,22 +219,22 @@ class DistributedIterator(_Distributed):
 
     def get_next(self) -> Any:
         """Return the next element, or raise OutOfRangeError."""
-        if isinstance(self._sharing, _Dealt):
+        if isinstance(self._sharing, _BatchEach):
             check(self._sharing.has_next(self._source), iterators._end_of_sequence)
         return self._sharing.take(self._source)
 
-    def get_next_as_optional(self) -> _Optional:
+    def get_next_as_optional(self) -> _DistributedOptional:
         """Return the next element as an optional, which is empty at the end."""
         sharing, source = self._sharing, self._source
-        if isinstance(sharing, _Split):
+        if isinstance(sharing, _RowsEach):
             batch = source.get_next_as_optional()
-            return _Optional(batch.has_value(), lambda: sharing.spread(batch.get_value()))
+            return _DistributedOptional(batch.has_value(), lambda: sharing.spread(batch.get_value()))
         is_there = sharing.has_next(source)
         if sharing.is_even:
             parts = [source.get_next_as_optional() for _ in sharing.strategy._replicas]
-            return _Optional(is_there, lambda: regroup([part.get_value() for part in parts]))
+            return _DistributedOptional(is_there, lambda: regroup([part.get_value() for part in parts]))
         element = sharing.take(source)
-        return _Optional(is_there, lambda: element)
+        return _DistributedOptional(is_there, lambda: element)
 
     def __next__(self) -> Any:
         if context.builder is not None:
@@ -268,7 +263,9 @@ class DistributedDataset(_Distributed):
     """What a strategy makes of a dataset. Its elements are for `strategy.run`."""
 
     # As an argument of a function it has no known length, so that one graph serves all lengths.
-    def __init__(self, source: Any, sharing: _Split | _Dealt, steps: int = _UNKNOWN) -> None:
+    def __init__(
+        self, source: Any, sharing: _RowsEach | _BatchEach, steps: int = UNKNOWN_CARDINALITY
+    ) -> None:
         super().__init__(source, sharing)
         self._steps = steps
 
@@ -277,7 +274,7 @@ class DistributedDataset(_Distributed):
 
     def _loop_source(self) -> iterators.Steps:
         sharing = self._sharing
-        if isinstance(sharing, _Dealt):
+        if isinstance(sharing, _BatchEach):
             return iter(self)._loop_source()
         count, batch, counter, recount, memos = self._source._loop_source()
         return count, lambda i: sharing.spread(batch(i)), counter, recount, memos
@@ -289,7 +286,7 @@ class DistributedDataset(_Distributed):
 
     def _global_batches(self) -> Dataset | None:
         """Return the dataset whose batches are split, if they are."""
-        return self._source if isinstance(self._sharing, _Split) else None
+        return self._source if isinstance(self._sharing, _RowsEach) else None
 
 
 def is_own(dataset: Dataset, strategy: Strategy) -> bool:
@@ -313,31 +310,34 @@ def _in_parts(dataset: Dataset, count: int) -> Dataset:
 
 def split(dataset: Any, strategy: Strategy) -> DistributedDataset:
     """Distribute a dataset of global batches."""
-    specs = [
-        spec for spec in structures.flatten(_checked(dataset, "`dataset`").element_spec) if spec is not None
-    ]
-    if strategy.num_replicas_in_sync > 1 and not all(
-        isinstance(spec, TensorSpec) and spec._type.shape != () for spec in specs
-    ):
+    specs = _specs(_checked(dataset, "`dataset`"))
+    are_batches = all(isinstance(spec, TensorSpec) and spec._type.shape != () for spec in specs)
+    if strategy.num_replicas_in_sync > 1 and not are_batches:
         raise ValueError(f"{_UNBATCHED} Its elements are {dataset.element_spec}.")
     if is_own(dataset, strategy):
         return dealt(lambda where: _in_parts(dataset, where.num_replicas_in_sync), strategy)
-    return DistributedDataset(in_one_order(dataset, strategy), _Split(strategy), int(dataset.cardinality()))
+    return DistributedDataset(
+        in_one_order(dataset, strategy), _RowsEach(strategy), int(dataset.cardinality())
+    )
 
 
 def dealt(dataset_fn: Callable[[InputContext], Any], strategy: Strategy) -> DistributedDataset:
     """Distribute a dataset of this rank's own batches."""
     ranks = strategy._ranks
-    where = InputContext(
-        ranks.size if ranks else 1, ranks.rank if ranks else 0, strategy.num_replicas_in_sync
-    )
+    pipelines, own = (ranks.size, ranks.rank) if ranks else (1, 0)
+    where = InputContext(pipelines, own, strategy.num_replicas_in_sync)
     dataset = _checked(dataset_fn(where), "The result of `dataset_fn`")
     count = int(dataset.cardinality()._value)
-    counts, local = set(ranks.exchange(count)) if ranks else {count}, len(strategy._replicas)
-    is_even = len(counts) == 1 and (count == _INFINITE or (count >= 0 and count % local == 0))
+    counts = set(ranks.exchange(count)) if ranks else {count}
+    local = len(strategy._replicas)
+    is_even = len(counts) == 1 and (count == INFINITE_CARDINALITY or (count >= 0 and count % local == 0))
     # The longest decides: an endless one, or else one of unknown length.
-    steps = next((n for n in (_INFINITE, _UNKNOWN) if n in counts), -(-max(counts) // local))
-    return DistributedDataset(dataset, _Dealt(strategy, is_even or strategy.num_replicas_in_sync == 1), steps)
+    steps = next(
+        (n for n in (INFINITE_CARDINALITY, UNKNOWN_CARDINALITY) if n in counts), -(-max(counts) // local)
+    )
+    return DistributedDataset(
+        dataset, _BatchEach(strategy, is_even or strategy.num_replicas_in_sync == 1), steps
+    )
 
 
 EXPORTS = {

@@ -17,7 +17,6 @@ from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Array, Tensor
 from tailrace._src.distribute.values import add_all
 from tailrace._src.primitives.convert import convert
-from tailrace._src.values.names import _scopes
 
 UNEVEN = "Every replica must make the same calls of `all_reduce`, `apply_gradients` and the like, in order."
 OUTSIDE = "`all_reduce` and its gradient can be computed only inside `strategy.run`."
@@ -29,13 +28,13 @@ _ALONE = (
 
 def _meet(x: Array) -> Array:
     replica = context.replica
-    if replica is None or replica._turns is None:
+    if replica is None or replica._threads is None:
         raise RuntimeError(located(_ALONE if replica else OUTSIDE, current_line()))
-    return replica._turns.meet(replica._index, convert(x))._value  # type: ignore[no-any-return]
+    return replica._threads.meet(replica._index, convert(x))._value  # type: ignore[no-any-return]
 
 
 # The sum of every replica's operand. The others run meanwhile, so it counts as a callback. In a graph that
-# holds all the replicas, `lockstep` replaces it.
+# holds all the replicas, `interleave` replaces it.
 MEET = Primitive("meet", lambda x: x, _meet, effect=Effect.CALLBACK, is_private=True, never_fails=True)
 
 
@@ -43,7 +42,7 @@ class _Cancelled(BaseException):
     """Unwinds a replica after another has failed."""
 
 
-class Turns:
+class ReplicaThreads:
     """One run of several replicas."""
 
     def __init__(self, count: int) -> None:
@@ -56,10 +55,10 @@ class Turns:
 
     def run(self, function: Callable[[int], Any]) -> list[Any]:
         """Return `function(index)` for each replica. The first runs on this thread."""
-        prefixes = _scopes.prefixes[:]
+        prefixes = context.name_prefixes
 
         def follow(index: int) -> None:
-            _scopes.prefixes = prefixes[:]
+            context.name_prefixes = prefixes
             self._play(function, index)
 
         threads = [

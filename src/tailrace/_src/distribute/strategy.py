@@ -17,12 +17,12 @@ from tailrace._src.api.devices import device as on_named_device
 from tailrace._src.autograph.conversion import maybe_converted
 from tailrace._src.autograph.runtime.absent_gradients import as_gradient, entries_of, from_entries
 from tailrace._src.core import dtypes, errors
-from tailrace._src.core.context import as_replica, context, current_line
+from tailrace._src.core.context import as_replica, context, current_line, setting
 from tailrace._src.core.dispatch import apply
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.distribute import datasets, ranks, variables
-from tailrace._src.distribute.eager_replicas import MEET, OUTSIDE, Turns
+from tailrace._src.distribute.eager_replicas import MEET, OUTSIDE, ReplicaThreads
 from tailrace._src.distribute.interleave import trace_replicas
 from tailrace._src.distribute.options import InputReplicationMode
 from tailrace._src.distribute.values import (
@@ -58,7 +58,7 @@ class ReplicaContext:
     def __init__(self, strategy: Strategy, replica_id_in_sync_group: int, index: int = 0) -> None:
         # Its number in the whole job, and in this process.
         self.strategy, self._id, self._index = strategy, replica_id_in_sync_group, index
-        self._turns: Turns | None = None
+        self._threads: ReplicaThreads | None = None
         # Set while all replicas are known to write the same values, as in an optimizer's update.
         self._is_in_unison = False
 
@@ -117,11 +117,8 @@ class ReplicaContext:
                 " `all_reduce` or `all_gather`, or return the values from `run`."
             )
             raise NotImplementedError(located(message, current_line()))
-        outer, context.replica = context.replica, None
-        try:
+        with setting(replica=None):
             return maybe_converted(merge_fn)(self.strategy, *args, **(kwargs or {}))
-        finally:
-            context.replica = outer
 
     def _sum(self, x: Tensor, packed: Sequence[Tensor] = ()) -> Tensor:
         if context.replica is not self:
@@ -170,14 +167,10 @@ class Strategy:
     @contextlib.contextmanager
     def scope(self) -> Iterator[Strategy]:
         """Make this the current strategy. Variables that are made meanwhile have a copy on each replica."""
-        outer = context.strategy
-        if outer not in (None, self):
+        if context.strategy not in (None, self):
             raise RuntimeError("Mixing different tf.distribute.Strategy objects: a scope is already open.")
-        context.strategy = None if self is _DEFAULT else self
-        try:
+        with setting(strategy=None if self is _DEFAULT else self):
             yield self
-        finally:
-            context.strategy = outer
 
     def _variable_made(self, variable: Variable) -> None:
         if self.num_replicas_in_sync > 1:
@@ -231,14 +224,14 @@ class Strategy:
         each = functools.partial(self._as_replica, fn=maybe_converted(fn), args=args, kwargs=kwargs)
         if context.builder is not None:
             return regroup(trace_replicas(context.builder, len(self._replicas), each))
-        turns = Turns(len(self._replicas))
+        threads = ReplicaThreads(len(self._replicas))
         for replica in self._replicas:
-            replica._turns = turns
+            replica._threads = threads
         try:
-            return regroup(turns.run(each))
+            return regroup(threads.run(each))
         finally:
             for replica in self._replicas:
-                replica._turns = None
+                replica._threads = None
 
     def _as_replica(self, index: int, fn: Callable[..., Any], args: Sequence[Any], kwargs: Any) -> Any:
         with self.scope(), as_replica(self._replicas[index]):
@@ -265,13 +258,15 @@ class Strategy:
     def reduce(self, reduce_op: Any, value: Any, axis: Any) -> Any:
         """Combine the replicas' values, and also an `axis` of them, whose length may differ between them."""
         self._outside_run("reduce")
-        is_mean, sums, counts = as_reduce_op(reduce_op) is ReduceOp.MEAN, list[Any](), list[Any]()
+        is_mean = as_reduce_op(reduce_op) is ReduceOp.MEAN
+        sums, counts = list[Any](), list[Any]()
         for leaf in structures.flatten(value):
             parts = self._parts(leaf)
             if axis is not None:
                 axes = as_axes(axis, rank_of(parts[0]))
-                count = total([product([dim(x, i) for i in axes]) for x in parts])
-                counts += [convert(count, dtypes.int64)] if is_mean else []
+                if is_mean:
+                    count = total([product([dim(x, i) for i in axes]) for x in parts])
+                    counts.append(convert(count, dtypes.int64))
                 parts = [reduce(x, axes) for x in parts]
             sums.append(add_all(parts))
         if self._ranks is not None:

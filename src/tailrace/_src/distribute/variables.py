@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from tailrace._src.core.context import context, current_line, using
+from tailrace._src.core.context import context, current_line, setting, using
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Array, Cell, EagerTensor, Tensor
 from tailrace._src.distribute.values import add_all, as_operand, divided, summed
@@ -58,9 +58,7 @@ def _update(method_name: str) -> Callable[..., Any]:
             write(self._agreed(x))
         else:
             for replica in self._each_replica():
-                # A sum over the replicas must come to the value, so only one of them gets it.
-                is_spare = self._is_read_together and self.aggregation is _SUM and replica._id
-                write(ix.full_like(x, 0) if is_spare else x)
+                write(self._share(x, replica))
         return self if read_value else None
 
     return functools.wraps(getattr(Variable, method_name))(method)
@@ -78,8 +76,11 @@ def _partial_update(name: str) -> Callable[..., Any]:
                 " `strategy.run`. Assign the whole value."
             )
             raise NotImplementedError(located(message, current_line()))
-        for _ in [None] if is_local else self._each_replica():
+        if is_local:
             write(*args)
+        else:
+            for _ in self._each_replica():
+                write(*args)
         return self
 
     return method
@@ -123,12 +124,14 @@ class DistributedVariable(Variable):
         return tuple(map(read, self._cells))
 
     def _each_replica(self) -> Iterator[Any]:
-        outer = context.replica
-        try:
-            for context.replica in self._strategy._replicas:
-                yield context.replica
-        finally:
-            context.replica = outer
+        for replica in self._strategy._replicas:
+            with setting(replica=replica):
+                yield replica
+
+    def _share(self, x: Tensor, replica: Any) -> Tensor:
+        """A sum over the replicas must come to the value that is written, so only one of them gets it."""
+        is_spare = self._is_read_together and self.aggregation is _SUM and replica._id
+        return ix.full_like(x, 0) if is_spare else x
 
     def _agreed(self, x: Tensor) -> Tensor:
         """Combine what the replicas write."""
@@ -161,9 +164,6 @@ class DistributedVariable(Variable):
 
     value = read_value_no_copy = initialized_value = read_value
 
-    def __tf_tensor__(self, dtype: Any = None, name: str | None = None) -> Tensor:
-        return self.read_value()
-
     def numpy(self) -> Any:
         """Return a copy of `read_value()`."""
         return super().numpy() if context.builder is not None else self.read_value().numpy()
@@ -176,8 +176,7 @@ class DistributedVariable(Variable):
         with using(None):
             x = EagerTensor(array, self.dtype)
             for cell, replica in zip(self._cells, self._strategy._replicas):
-                is_spare = self._is_read_together and self.aggregation is _SUM and replica._id
-                cell.set((ix.full_like(x, 0) if is_spare else x)._value.copy())
+                cell.set(self._share(x, replica)._value.copy())
 
     def _alias(self) -> Variable:
         return self

@@ -16,6 +16,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from tailrace._src.core import hooks
 from tailrace._src.formats import files
 
 if sys.platform != "win32":
@@ -27,16 +28,13 @@ _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
 _OPEN: dict[int, int] = {}
 
 
+@hooks.after_fork.add
 def _close_in_child() -> None:
     """A child shares its parent's open files, and so would keep the locks of a killed parent."""
     for handle, thread in list(_OPEN.items()):
         if thread != threading.get_ident():
             del _OPEN[handle]
             os.close(handle)
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_close_in_child)
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """Graphs that were traced outside `strategy.run`, over variables that have a copy for each replica.
 
 Such a graph reads the first copy, and writes them all. A saved model and a replica have only one.
+`function` and `formats` use this, so it cannot be in `distribute`, which is above them.
 """
 
 from __future__ import annotations
@@ -99,7 +100,8 @@ def spreading(function: Callable[[], T]) -> T:
     builder = context.builder
     if builder is None or context.replica is not None:
         return function()
-    start, result = len(builder.nodes), function()
+    start = len(builder.nodes)
+    result = function()
     written = [
         x._origin for node in builder.nodes[start:] if Effect.WRITE in node.effect for x in node.operands
     ]

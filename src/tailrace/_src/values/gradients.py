@@ -37,11 +37,8 @@ def only_where(gradient: Any, flag: Flag) -> Any:
 
 def with_presence_of(original: Any, result: Any) -> Any:
     """Return what a function that passes None on has made of a gradient."""
-    return (
-        only_where(result, presence_of(original))
-        if is_optional(original) and result is not original
-        else result
-    )
+    is_changed = is_optional(original) and result is not original
+    return only_where(result, presence_of(original)) if is_changed else result
 
 
 def new_source(result: Tensor, given: Any) -> Tensor:

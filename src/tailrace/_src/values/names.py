@@ -2,20 +2,12 @@
 
 from __future__ import annotations
 
-import threading
-
-
-class _Scopes(threading.local):
-    def __init__(self) -> None:
-        self.prefixes = [""]
-
-
-_scopes = _Scopes()
+from tailrace._src.core.context import context
 
 
 def scoped(name: str) -> str:
     """Return `name` after the names of the open scopes."""
-    return _scopes.prefixes[-1] + name
+    return context.name_prefixes[-1] + name
 
 
 class name_scope:
@@ -28,16 +20,16 @@ class name_scope:
 
     def __enter__(self) -> str:
         whole = not self.name or self.name.endswith("/")
-        _scopes.prefixes.append(self.name if whole else scoped(self.name) + "/")
-        return _scopes.prefixes[-1]
+        context.name_prefixes += (self.name if whole else scoped(self.name) + "/",)
+        return context.name_prefixes[-1]
 
     def __exit__(self, *exception: object) -> None:
-        _scopes.prefixes.pop()
+        context.name_prefixes = context.name_prefixes[:-1]
 
 
 def get_current_name_scope() -> str:
     """Return the names of the open scopes, joined by "/"."""
-    return _scopes.prefixes[-1].rstrip("/")
+    return context.name_prefixes[-1].rstrip("/")
 
 
 EXPORTS = {"name_scope": "name_scope", "get_current_name_scope": "get_current_name_scope"}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,11 +32,13 @@ from tailrace._src.primitives.sizes import (
     smaller,
 )
 
+# Python's bounds may be any size, and sums of them must fit in int64.
+_LARGEST_BOUND = 2**62
 _PLAIN_BOUNDS = {int, type(None)}
 _PLAIN_PARTS = {int, type(None), type(...)}
 
 
-class Region(NamedTuple):
+class Selection(NamedTuple):
     """The arguments of the slice primitive for a key, and the shape of the result."""
 
     start: list[Size]
@@ -58,9 +61,9 @@ def _index(value: Any) -> Size:
 
 
 def _bound(value: Any) -> Size | None:
-    """Convert a start, stop or step. Python's may be any size, and sums of them must fit in int64."""
+    """Convert a start, stop or step."""
     index = None if value is None else _index(value)
-    return max(-(2**62), min(index, 2**62)) if is_known(index) else index
+    return max(-_LARGEST_BOUND, min(index, _LARGEST_BOUND)) if is_known(index) else index
 
 
 def _span(key: slice, n: Size) -> tuple[Size, Size, Size]:
@@ -75,7 +78,8 @@ def _span(key: slice, n: Size) -> tuple[Size, Size, Size]:
     if not is_known(step):
         step = require(convert(step), step != 0, "slice: the step must not be zero")
     forward = step > 0
-    low, high = choose(forward, 0, -1), n if forward is True else choose(forward, n, n - 1)
+    low = choose(forward, 0, -1)
+    high = n if forward is True else choose(forward, n, n - 1)
 
     def bound(index: Size | None, default: Size) -> Size:
         if index is None or (is_known(index, 0) and forward is True):
@@ -90,7 +94,7 @@ def _span(key: slice, n: Size) -> tuple[Size, Size, Size]:
     return first, larger(-((first - last) // step), 0), step
 
 
-def region(x: Tensor, key: tuple[Any, ...]) -> Region:
+def region(x: Tensor, key: tuple[Any, ...]) -> Selection:
     """Work out what a key of integers, slices, `...` and `None` selects."""
     sizes = dims(x)
     spare = len(sizes) - sum(part is not None and part is not Ellipsis for part in key)
@@ -99,7 +103,7 @@ def region(x: Tensor, key: tuple[Any, ...]) -> Region:
         problem = "too many indices" if spare < 0 else "more than one ellipsis"
         raise rejection(ShapeError(f"{problem} for a tensor of shape {x.shape}"), "slice")
     at = ellipses[0] if ellipses else len(key)
-    found = Region([], [], [], [])
+    found = Selection([], [], [], [])
     for part in (*key[:at], *(slice(None),) * spare, *key[at + 1 :]):
         if part is None:
             found.shape.append(1)
@@ -137,9 +141,7 @@ def masked(x: Tensor, mask: Tensor, axis: int = 0) -> Tensor:
 def _sliced(x: Tensor, key: list[Any]) -> Tensor:
     found = region(x, tuple(slice(*part) if type(part) is list else part for part in key))
     part = ix.slice_(x, found.start, found.lengths, found.step)
-    unchanged = len(found.shape) == len(found.lengths) and all(
-        a is b for a, b in zip(found.shape, found.lengths)
-    )
+    unchanged = len(found.shape) == len(found.lengths) and all(map(operator.is_, found.shape, found.lengths))
     return part if unchanged else ix.reshape(part, found.shape)
 
 

@@ -172,9 +172,8 @@ class VariableSpec(TypeSpec):
             return Variable(ix.zeros(sizes, self.dtype), self.trainable, shape=self.shape)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, VariableSpec) and (self._type, self.alias_id) == (
-            other._type,
-            other.alias_id,
+        return (
+            isinstance(other, VariableSpec) and self._type == other._type and self.alias_id == other.alias_id
         )
 
     def __hash__(self) -> int:

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from tailrace._src.core import dtypes
+from tailrace._src.core import dtypes, hooks
 from tailrace._src.core.context import context, current_line
 from tailrace._src.core.graph import Closure
 from tailrace._src.core.source import Source
@@ -104,13 +104,8 @@ class _Streams:
 
 
 _STREAMS = _Streams()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_STREAMS.after_fork)
-
-
-def restart(seed: int | None) -> None:
-    """Start every stream anew from a global seed."""
-    _STREAMS.restart(seed)
+hooks.after_fork.add(_STREAMS.after_fork)
+restart = _STREAMS.restart
 
 
 def global_seed() -> int:
@@ -219,7 +214,8 @@ def _for_draw(site: Site) -> Cell:
 def _draws(closure: Closure) -> dict[Site, list[int]]:
     """Return the positions of the seeded streams among a closure's captures."""
     graph, captured = closure
-    first, found = len(graph.parameters) - len(captured), collections.defaultdict(list)
+    first = len(graph.parameters) - len(captured)
+    found = collections.defaultdict(list)
     for i, x in enumerate(captured):
         # A draw for a variable's initial value is captured too, but was made while tracing.
         if (site := site_of(x)) is not None and first + i in graph.written:

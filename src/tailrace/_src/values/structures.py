@@ -60,11 +60,8 @@ def _split(structure: Any) -> tree.Split | None:
     if type(structure) in (list, tuple, dict) or (found := tree.split(structure)) is None:
         return None
     is_container = tree.family_of(structure) in (tree.Family.SEQUENCE, tree.Family.MAPPING)
-    return (
-        None
-        if is_container and isinstance(structure, Sized) and len(structure) != len(found.items)
-        else found
-    )
+    computes_items = is_container and isinstance(structure, Sized) and len(structure) != len(found.items)
+    return None if computes_items else found
 
 
 def _order(structure: Any, found: tree.Split) -> list[int]:
@@ -78,7 +75,9 @@ def _order(structure: Any, found: tree.Split) -> list[int]:
 def attribute_data(structure: Any, is_data: Test = _is_data) -> dict[str, list[Any]]:
     """Return the leaves that each attribute of a structure has, for those that have any."""
     data: dict[str, list[Any]] = {}
-    for name, value in sorted(found.attributes.items()) if (found := _split(structure)) else ():
+    if (found := _split(structure)) is None:
+        return data
+    for name, value in sorted(found.attributes.items()):
 
         def collect(leaf: Any, name: str = name) -> Any:
             data.setdefault(name, []).append(leaf)
@@ -115,9 +114,8 @@ class _Whole(nest.View):
         return nest.is_nested(value)
 
     def children(self, structure: Any) -> list[Any]:
-        return items(structure) + [
-            x for data in attribute_data(structure, self._is_data).values() for x in data
-        ]
+        attributes = attribute_data(structure, self._is_data)
+        return items(structure) + [x for data in attributes.values() for x in data]
 
     def rebuild(self, structure: Any, parts: list[Any]) -> Any:
         if (found := _split(structure)) is None:

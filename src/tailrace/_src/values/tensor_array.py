@@ -156,8 +156,8 @@ class TensorArray(Composite):
         lengths = ew.cast(ix.refine(convert(lengths, None, dtypes.int64), (None,)), dtypes.int64)
         if not self._dynamic:
             message = "A TensorArray of static size {} cannot be split into {} parts."
-            sizes = self._length(), dim(lengths, 0)
-            lengths = require(lengths, sizes[0] == sizes[1], message, *sizes)
+            size, parts = self._length(), dim(lengths, 0)
+            lengths = require(lengths, size == parts, message, size, parts)
         return self._updated(_split(self._converted(value), lengths))
 
     def identity(self) -> TensorArray:
@@ -256,10 +256,8 @@ class TensorArray(Composite):
             return None
         joined = self.identity()
         joined._declared = types.join_shapes(self._declared, other._declared)
-        joined._dynamic, joined._infer_shape = (
-            self._dynamic or other._dynamic,
-            self._infer_shape and other._infer_shape,
-        )
+        joined._dynamic = self._dynamic or other._dynamic
+        joined._infer_shape = self._infer_shape and other._infer_shape
         if self._static_size != other._static_size:
             joined._static_size = None
         return joined

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import errors, types
+from tailrace._src.core.arrays import QUIET
 from tailrace._src.core.context import context, current_line, using
 from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.errors import DTypeError, OpError, ShapeError
 from tailrace._src.core.reruns import is_repeated_write
-from tailrace._src.core.shortcuts import QUIET
 from tailrace._src.core.tensor import Array, Cell, EagerTensor, Tensor, rank_of, static_dims
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import SCATTER, gather, scatter, scatter_into

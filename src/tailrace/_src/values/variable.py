@@ -183,7 +183,7 @@ class Variable(Operators):
     value = read_value_no_copy = initialized_value = read_value
 
     def __tf_tensor__(self, dtype: DType | None = None, name: str | None = None) -> Tensor:
-        return read(self._handle)
+        return self.read_value()
 
     def numpy(self) -> Any:
         """Return a copy of the current value."""
@@ -381,7 +381,7 @@ class Variable(Operators):
 
 
 class StandIn(Variable):
-    """What traced code gets for a variable argument. See `loans`."""
+    """What traced code gets for a variable argument. See `variable_arguments`."""
 
     _real: Variable
     _loan: variable_arguments.Loan

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import dtypes
+from tailrace._src.core.arrays import QUIET
 from tailrace._src.core.dtypes import DType
-from tailrace._src.core.shortcuts import QUIET
 from tailrace._src.core.tensor import Array, EagerTensor
 from tailrace._src.primitives.array.gather import GATHER, scatter_into
 from tailrace._src.primitives.convert import convert

@@ -17,11 +17,12 @@ import numpy as np
 from tailrace._src.autograph.captures.reads import Read, Step
 from tailrace._src.autograph.values.numbers import Number, width_of
 from tailrace._src.autograph.values.staged_arrays import StagedArray, has_tensor_dtype
+from tailrace._src.core.arrays import aligned_copy
 from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.context import context
 from tailrace._src.core.dispatch import STATIC_LIMIT
 from tailrace._src.core.dtypes import BY_NUMPY
-from tailrace._src.core.tensor import Array, EagerTensor, SymbolicTensor, Tensor, aligned_copy
+from tailrace._src.core.tensor import Array, EagerTensor, SymbolicTensor, Tensor
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.values.slicing import getitem
 

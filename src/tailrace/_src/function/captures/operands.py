@@ -20,13 +20,14 @@ from tailrace._src.autograph.captures.reads import SUMMARIES, Read, Step
 from tailrace._src.autograph.captures.settling import Settled
 from tailrace._src.autograph.values.numbers import Number
 from tailrace._src.autograph.values.staged_arrays import StagedArray
+from tailrace._src.core.arrays import aligned_copy
 from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.context import context, using
 from tailrace._src.core.dispatch import STATIC_LIMIT
 from tailrace._src.core.graph import Closure, Graph, Node
 from tailrace._src.core.placement import HOST, thread
 from tailrace._src.core.source import located
-from tailrace._src.core.tensor import EagerTensor, Tensor, aligned_copy
+from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.tracebacks import warn
 from tailrace._src.function.captures.guards import UNREACHED, Guard, Guards, Test
 from tailrace._src.function.program import PlacedProgram

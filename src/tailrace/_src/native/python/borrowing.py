@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import lending
-from tailrace._src.core.tensor import Cell, EagerTensor, aligned_copy
+from tailrace._src.core.arrays import aligned_copy
+from tailrace._src.core.tensor import Cell, EagerTensor
 from tailrace._src.native.jit import linker
 from tailrace._src.native.jit.builder import I32, I64, PTR, Function, Module, V
 from tailrace._src.native.python import cpython_abi

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import dtypes, errors
-from tailrace._src.core.arrays import refusal
+from tailrace._src.core.arrays import QUIET, refusal
 from tailrace._src.core.context import context
 from tailrace._src.core.dispatch import apply, rejection
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import DTypeError
 from tailrace._src.core.hooks import detours
 from tailrace._src.core.primitive import Kind, Primitive, Rule
-from tailrace._src.core.shortcuts import QUIET, eager_tensor
+from tailrace._src.core.shortcuts import eager_tensor
 from tailrace._src.core.tensor import Array, EagerTensor, Tensor
 from tailrace._src.core.types import TensorType, Type, broadcast_shapes
 from tailrace._src.primitives.convert import convert, convert_all, eager_operand, is_tensor_like

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import dtypes
+from tailrace._src.core.arrays import QUIET
 from tailrace._src.core.dispatch import apply
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.primitive import Primitive
-from tailrace._src.core.shortcuts import QUIET, eager_tensor
+from tailrace._src.core.shortcuts import eager_tensor
 from tailrace._src.core.tensor import Array, Tensor, rank_of
 from tailrace._src.core.types import TensorType, Type
 from tailrace._src.primitives.array import indexing as ix
