@@ -12,6 +12,7 @@ from keras.src.backend.common.symbolic_scope import SymbolicScope
 
 from keras_tailrace.src.tensors import as_dtype, is_tensor, refuse_sparse, tensor
 from tailrace._src.autograph import conversion
+from tailrace._src.autograph.state.tracing import new_tracing
 from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.context import using
 from tailrace._src.core.types import TensorType
@@ -38,7 +39,7 @@ def compute_output_spec(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> An
         found.append(tree.map_structure(describe, conversion.converted(fn)(*given, **named)))
 
     # Leaving the stateless scope gives new variables their values, which must happen outside any graph.
-    with using(None), StatelessScope(), SymbolicScope(), conversion.conversion_enabled(True), builder:
+    with using(None), StatelessScope(), SymbolicScope(), new_tracing(True), builder:
         conversion.converted(run)()
         builder.finish([])
     if not found:

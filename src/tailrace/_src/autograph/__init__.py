@@ -1,1 +1,4 @@
-"""Turns Python's control flow on tensors into that of a graph. Start at `conversion.py`."""
+"""Turns Python's control flow on tensors into that of a graph. Start at `conversion.py`.
+
+`rewrite` makes a function call `runtime`. Below that come `captures`, `values` and `state`, in this order.
+"""

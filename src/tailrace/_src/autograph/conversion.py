@@ -5,13 +5,14 @@ from __future__ import annotations
 import contextlib
 import functools
 import sys
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tailrace._src.autograph import upcalls
 from tailrace._src.autograph.libraries import is_library_file
 from tailrace._src.autograph.rewrite import functions, pipeline
-from tailrace._src.autograph.runtime import calls, containers, failures, folds, merging, namespace
+from tailrace._src.autograph.runtime import builtins, calls, failures, folds, merging, namespace
 from tailrace._src.autograph.state.tracing import UNBOUND, Unreachable, active, new_tracing, real_text
 from tailrace._src.autograph.values import choices, layouts, packing, runtime_lists, trees
 from tailrace._src.core.builder import GraphBuilder
@@ -30,9 +31,9 @@ upcalls.converted = calls.converted
 upcalls.branch = merging.branch
 upcalls.list_methods = {
     "extend": folds.extend,
-    "count": containers.count,
-    "index": containers.index,
-    "__eq__": containers.are_equal,
+    "count": builtins.count,
+    "index": builtins.index,
+    "__eq__": builtins.are_equal,
     "__mul__": folds.repeated,
 }
 
@@ -85,13 +86,6 @@ def maybe_converted(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @contextlib.contextmanager
-def conversion_enabled(enabled: bool) -> Iterator[None]:
-    """Begin a trace, in which functions are converted or not."""
-    with new_tracing(enabled):
-        yield
-
-
-@contextlib.contextmanager
 def converting_callees(enabled: bool) -> Iterator[None]:
     """Say whether what a block calls is converted."""
     tracing = active.tracing
@@ -104,11 +98,11 @@ def converting_callees(enabled: bool) -> Iterator[None]:
 
 def why_unconverted() -> str:
     """Say why the innermost code of the user's is not converted, and what to do."""
-    code = _caller_code()
+    codes = (frame.f_code for frame, _ in traceback.walk_stack(sys._getframe()))
+    code = next((x for x in codes if not x.co_filename.startswith(LIBRARY)), None)
     if not active.tracing.enabled or code is None:
-        return (
-            f"AutoGraph is off here (`autograph=False` or `do_not_convert`). Turn it on, or {_USE_FUNCTIONS}"
-        )
+        off = "AutoGraph is off here (`autograph=False` or `do_not_convert`)."
+        return f"{off} Turn it on, or {_USE_FUNCTIONS}"
     name = f"`{code.co_name}`"
     if reason := functions.reason_for(code):
         return f"AutoGraph could not convert {name}: {reason}, or {_USE_FUNCTIONS}"
@@ -186,11 +180,3 @@ def _export_choice(value: Any, is_inside: bool, is_entry: bool) -> Any:
     if type(value) is not choices.Choice:
         return _export(trees.describe(value), is_inside)
     return choices.Returned(value._which, [_export(trees.describe(x), True) for x in value._options])
-
-
-def _caller_code() -> Any:
-    """Return the code of the innermost frame outside this library."""
-    frame: Any = sys._getframe(1)
-    while frame is not None and frame.f_code.co_filename.startswith(LIBRARY):
-        frame = frame.f_back
-    return frame and frame.f_code

@@ -12,18 +12,7 @@ from tailrace._src.core.tree import NOTE_DEFAULTS, is_cached, notes_of, split, s
 from tailrace._src.core.types import TensorType
 from tailrace._src.function import keys
 from tailrace._src.function.diagnostics.printing import show
-from tailrace._src.function.keys import (
-    LITERALS,
-    Call,
-    CustomKey,
-    Kept,
-    Key,
-    LiteralKey,
-    NumpyValue,
-    ObjectKey,
-    Parameters,
-    StructureKey,
-)
+from tailrace._src.function.keys import Call, Kept, Key, Parameters, StructureKey
 from tailrace._src.primitives.convert import convert
 from tailrace._src.values import structures
 from tailrace._src.values.specs import TensorSpec, TypeSpec
@@ -51,7 +40,7 @@ class Signature:
             self.python = _ANYTHING
         self._name = name
         defaults = (p.default for p in self.python.parameters.values())
-        self.has_literal_defaults = all(type(x) in LITERALS or x is Kind.empty for x in defaults)
+        self.has_literal_defaults = all(type(x) in keys.LITERALS or x is Kind.empty for x in defaults)
         self._plans: dict[Any, _Binder] = {}
         self._known: dict[Any, Parameters] = {}
 
@@ -146,9 +135,11 @@ def conform(call: Call, value: Any, key: Key, name: str, is_final: bool = False)
         for part, inner in zip(parts, key.parts):
             conform(call, part, inner, name, is_final and part is not value)
         return
-    if type(key) is CustomKey:
+    if type(key) is keys.CustomKey:
         value = key.trace_type.cast(value, None)
-    is_kept = type(key) is ObjectKey or (type(key) is LiteralKey and isinstance(key.value, NumpyValue))
+    is_kept = type(key) is keys.ObjectKey or (
+        type(key) is keys.LiteralKey and isinstance(key.value, keys.NumpyValue)
+    )
     if not keys.is_subtype(actual := call.key(value, Kept.EVERYTHING if is_kept else Kept.NOTHING), key):
         raise Mismatch(f"argument `{name}` must be {show(key)}, but is {show(actual)}")
 

@@ -36,9 +36,12 @@ TRACE_LIMIT = 256
 _MOST_VARIANTS = 8
 # Tracing this many times within so many calls earns a warning.
 _FREQUENT_TRACES, _FREQUENT_CALLS = 5, 10
+# The reason for a new trace compares it with this many of the latest, and lists this many differences.
+_MOST_COMPARED, _MOST_LISTED = 16, 4
 
 _LASTING = (types.FunctionType, type, enum.Enum, DType)
 _FIX_STALE = "Keep the value in a `tf.Variable` and `assign` to it, or pass it as a tensor."
+_FIX_IDENTITY = "Compare their values instead."
 _FIX_PINNED = "Pass the same variables each time, or use each variable only through its argument."
 
 
@@ -54,8 +57,8 @@ _Slot: TypeAlias = CallKey | _Pinned
 
 
 def _listed(reasons: Sequence[str]) -> str:
-    more = f"; and {len(reasons) - 4} more" if len(reasons) > 4 else ""
-    return "; ".join(reasons[:4]) + more or "a captured array lies elsewhere in memory"
+    more = f"; and {len(reasons) - _MOST_LISTED} more" if len(reasons) > _MOST_LISTED else ""
+    return "; ".join(reasons[:_MOST_LISTED]) + more or "a captured array lies elsewhere in memory"
 
 
 def _may_come_back(guard: Guard) -> bool:
@@ -119,9 +122,8 @@ class TraceCache:
 
     def is_certain(self, trace: Trace) -> bool:
         """Whether every call that fits a trace is meant for it, and not for a more specific one."""
-        return self.traces.get(trace.key) is trace and (
-            len(self.traces) == 1 or trace.key not in self._general
-        )
+        is_unpinned = self.traces.get(trace.key) is trace
+        return is_unpinned and (len(self.traces) == 1 or trace.key not in self._general)
 
     def inputs_of(self, trace: Trace) -> Sequence[Any] | None:
         """Check a trace's guards. Return the values of its inputs, or None if it is stale."""
@@ -188,9 +190,7 @@ class TraceCache:
             raise RecursionError(located(message, current_line()))
         self._in_progress.append(task)
         try:
-            trace = (
-                make_trace(request, self._may_set_up()) if stale is None else self._retrace(request, stale)
-            )
+            trace = self._retrace(request, stale) if stale else make_trace(request, self._may_set_up())
             self._streams.carry_on(trace.key, trace.program.closure.captured)
             return trace
         finally:
@@ -203,7 +203,8 @@ class TraceCache:
 
     def _retrace(self, request: Request, stale: Trace) -> Trace:
         """Trace a call whose captured values have changed, with as many of them promoted as can be."""
-        trace, met_set_up, changing = None, False, frozenset[Hashable]()
+        trace, met_set_up = None, False
+        changing: frozenset[Hashable] = frozenset()
         for changing in self._promotions.attempts():
             trace, met_set_up = promoted_trace(request, changing, stale)
             if trace or met_set_up:
@@ -237,9 +238,8 @@ class TraceCache:
         return key
 
     def _add(self, trace: Trace, call: Call) -> _Slot:
-        is_pinned = (
-            trace.pinned or trace.landmarks is not None or (bool(call.cells) and trace.key in self.traces)
-        )
+        is_taken = bool(call.cells) and trace.key in self.traces
+        is_pinned = trace.pinned or trace.landmarks is not None or is_taken
         slot = self._pinned(trace.key, call) if is_pinned else trace.key
         needed = call.objects + [cell for _, cell in call.cells.values() if is_pinned]
         if len(self.traces) >= TRACE_LIMIT:
@@ -265,16 +265,14 @@ class TraceCache:
         """Say how a key differs from the nearest that was traced, and how to avoid that."""
         if self._last_key is None:
             return "first call", ""
-        recent = [self._last_key, *(trace.key for trace in list(self.traces.values())[:-17:-1])]
+        latest = list(self.traces.values())[-_MOST_COMPARED:]
+        recent = [self._last_key, *(trace.key for trace in reversed(latest))]
         alike = [old for old in recent if old.parameters is key.parameters] or recent
         found = min((differences(key, old) for old in alike), key=len)
         if found:
             return _listed([text for text, _ in found]), found[0][1]
         if self._landmarks is not None:
-            return (
-                "other objects, in a function that compares them with `is` or `id`",
-                "Compare their values instead.",
-            )
+            return "other objects, in a function that compares them with `is` or `id`", _FIX_IDENTITY
         if any(type(leaf) is VariableKey for leaf in keys.leaves(key)):
             return "other variables, in a function that depends on which they are", _FIX_PINNED
         return "the earlier trace was not kept", "Pass tensors as arguments, instead of closing over them."

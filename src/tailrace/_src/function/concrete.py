@@ -15,6 +15,7 @@ from tailrace._src.core.context import context, current_line
 from tailrace._src.core.hooks import detours
 from tailrace._src.core.tensor import Cell, Tensor
 from tailrace._src.core.tracebacks import hide_library_frames
+from tailrace._src.core.tree import Marker
 from tailrace._src.core.types import Type
 from tailrace._src.function import keys
 from tailrace._src.function.arguments import Kind, Mismatch, conform
@@ -28,16 +29,6 @@ from tailrace._src.primitives.replay import replay
 from tailrace._src.values import copies, streams
 from tailrace._src.values.specs import TensorSpec
 from tailrace._src.values.variable import Variable
-
-
-class _Shown:
-    """A type that has no class of its own."""
-
-    def __init__(self, text: str) -> None:
-        self._text = text
-
-    def __repr__(self) -> str:
-        return self._text
 
 
 class Parameter(inspect.Parameter):
@@ -67,10 +58,8 @@ class FunctionType(inspect.Signature):
         return None if self.return_annotation is self.empty else self.return_annotation
 
     def __repr__(self) -> str:
-        inputs = [
-            f"  {p.name} ({p.kind.name}): {getattr(p, 'type_constraint', None)}"
-            for p in self.parameters.values()
-        ]
+        parameters = self.parameters.values()
+        inputs = [f"  {p.name} ({p.kind.name}): {getattr(p, 'type_constraint', None)}" for p in parameters]
         captures = [f"  {name}: {spec}" for name, spec in self.captures.items()]
         lines = ["Input Parameters:", *inputs, "Output Type:", f"  {self.output}"]
         return "\n".join([*lines, "Captures:", *(captures or ["  None"])])
@@ -79,7 +68,8 @@ class FunctionType(inspect.Signature):
 def _constraint(key: Key, names: Any = None) -> Any:
     if isinstance(key, Type):
         return TensorSpec(key.shape, key.dtype, next(names, None) if names else None)
-    return key.trace_type if type(key) is CustomKey else _Shown(show(key, names))
+    # The other types have no class of their own, and only show.
+    return key.trace_type if type(key) is CustomKey else Marker(show(key, names))
 
 
 def _identifier(name: str) -> str:

@@ -293,9 +293,8 @@ def leaves(key: AnyKey) -> Iterator[Key]:
 
 def is_general(key: CallKey) -> bool:
     """Whether a trace for this key may serve calls with other keys."""
-    return any(
-        not types.is_static(x.shape) if isinstance(x, Type) else type(x) is CustomKey for x in leaves(key)
-    )
+    shapes = [x.shape for x in leaves(key) if isinstance(x, Type)]
+    return CustomKey in map(type, leaves(key)) or not all(map(types.is_static, shapes))
 
 
 def paired_parts(key: AnyKey, other: AnyKey) -> list[tuple[Key, Key]] | None:

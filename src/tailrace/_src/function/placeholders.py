@@ -34,9 +34,8 @@ def fill(
     count = len(key.parts) - len(key.form.attributes)
     by_name = dict(zip(key.form.attributes, key.parts[count:]))
     parts = [fill(part, inner, leaf, made) for part, inner in zip(found.items, key.parts)]
-    parts += [
-        fill(x, by_name[name], leaf, made) if name in by_name else x for name, x in found.attributes.items()
-    ]
+    for name, x in found.attributes.items():
+        parts.append(fill(x, by_name[name], leaf, made) if name in by_name else x)
     if type(value) not in (list, dict, Returned) and all(new is old for new, old in zip(parts, found.parts)):
         joined = value
     else:
@@ -73,8 +72,8 @@ class Placeholders:
     def arguments(self, names: Sequence[str], values: Sequence[Any], parts: Sequence[Key]) -> list[Any]:
         """Return what the function is given for each value."""
         found = []
-        for self._name, value, key in zip(names, values, parts):
-            self._count = 0
+        for name, value, key in zip(names, values, parts):
+            self._name, self._count = name, 0
             found.append(fill(value, key, self._leaf, self._remember))
         if len(self._builder.parameters) != len(self._call.tensors):
             raise TypeError("A `TraceType` must make one placeholder for each of its `to_tensors`.")

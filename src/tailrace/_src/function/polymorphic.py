@@ -13,15 +13,8 @@ from tailrace._src.core.context import context
 from tailrace._src.core.hooks import detours
 from tailrace._src.core.tracebacks import hide_library_frames
 from tailrace._src.core.types import Type
-from tailrace._src.function import keys
-from tailrace._src.function.arguments import (
-    Mismatch,
-    Signature,
-    checked_signature,
-    conform,
-    conform_with_notes,
-    with_examples,
-)
+from tailrace._src.function import arguments, keys
+from tailrace._src.function.arguments import Mismatch, Signature, conform, with_examples
 from tailrace._src.function.cache import TraceCache
 from tailrace._src.function.concrete import ConcreteFunction, FunctionType, Parameter, concrete_function
 from tailrace._src.function.keys import Call, CallKey, LiteralKey
@@ -101,7 +94,8 @@ class Function(Callee):
                 self = self._for_replica(context.replica)
             call, cache = Call(), self._state.cache
             cache.calls += 1
-            (trace, inputs), operands = self._find_trace(call, args, kwargs), call.operands()
+            trace, inputs = self._find_trace(call, args, kwargs)
+            operands = call.operands()
             # Only a call that comes again earns a shortcut.
             if (
                 inputs is not None
@@ -155,7 +149,10 @@ class Function(Callee):
             raise TypeError(f"Binding inputs to tf.function `{self.name}` failed: {error}.") from None
         if not call.abstract and any(map(vars, call.tensors)):
             call.tensors.clear()
-            pairs = [conform_with_notes(call, *x) for x in zip(values, specs, key.parts, parameters.names)]
+            pairs = [
+                arguments.conform_with_notes(call, *x)
+                for x in zip(values, specs, key.parts, parameters.names)
+            ]
             return CallKey(parameters, tuple(part for part, _ in pairs)), [spec for _, spec in pairs]
         return key, specs
 
@@ -235,9 +232,8 @@ class Function(Callee):
             if self.input_signature is None and not has_names(trace, call):
                 key, values = self._describe(call := Call(abstract=True), args, kwargs)
                 trace = named_trace(trace, Request(self._python, self._options, key, values, call))
-            return concrete_function(
-                trace, [cell for _, cell in call.cells.values()] if trace.pinned else None
-            )
+            cells = [cell for _, cell in call.cells.values()]
+            return concrete_function(trace, cells if trace.pinned else None)
         except Exception as error:
             hide_library_frames(error)
             raise
@@ -296,10 +292,8 @@ class Function(Callee):
 
     def pretty_printed_concrete_signatures(self, verbose: bool = True) -> str:
         """Show the type of each graph that is kept."""
-        traces = list(self._state.cache.traces.values())
-        return "\n\n".join(
-            ConcreteFunction(trace, None).pretty_printed_signature(verbose) for trace in traces
-        )
+        graphs = [ConcreteFunction(trace, None) for trace in list(self._state.cache.traces.values())]
+        return "\n\n".join(graph.pretty_printed_signature(verbose) for graph in graphs)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Function) and self._state is other._state
@@ -353,7 +347,7 @@ def function(
     """
     if on_stale not in ("warn", "retrace", "ignore"):
         raise ValueError(f'`on_stale` must be "warn", "retrace" or "ignore", got {on_stale!r}.')
-    specs = checked_signature(input_signature)
+    specs = arguments.checked_signature(input_signature)
     must_compile = bool(experimental_compile if jit_compile is None else jit_compile)
     relaxed = bool(reduce_retracing or experimental_relax_shapes)
 

@@ -40,11 +40,18 @@ from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.replay import Run, reapply, replay
 
 
+class _Callback(NamedTuple):
+    """What a callback returned, and what the variables held after it."""
+
+    results: Sequence[Array]
+    cells: list[Array]
+
+
 class _Log(NamedTuple):
-    """What each callback of one run returned, and what the variables held after it."""
+    """The callbacks of one run."""
 
     cells: Sequence[Cell]
-    entries: list[tuple[Sequence[Array], list[Array]]]
+    entries: list[_Callback]
     reservation: Reservation | None = None
 
 
@@ -72,7 +79,7 @@ def _logged(node: Node, operands: Sequence[Tensor], run: Run) -> Sequence[Tensor
         assert log.reservation is not None
         with log.reservation.suspended():
             results = function(*arrays)
-        log.entries.append((results, [cell.get() for cell in log.cells]))
+        log.entries.append(_Callback(results, [cell.get() for cell in log.cells]))
         return results
 
     return callback(call, operands, types)[: len(node.outputs)]  # type: ignore[no-any-return]
@@ -162,18 +169,15 @@ class _TapedCall:
         with self.reservation:
             self.values = [read(x) if isinstance(x, Cell) else x for x in self.inputs]
             # A rerun works on copies of what the first run saw.
-            repeated = [i for i in self.cells if is_repeated_write(self.inputs[i])]
-            copies = {id(self.inputs[i]): Cell(self.values[i]._value, self.inputs[i]._type) for i in repeated}
+            snapshots = [(x, y) for x, y in zip(self.inputs, self.values) if isinstance(x, Cell)]
+            copies = {id(x): Cell(y._value, x._type) for x, y in snapshots if is_repeated_write(x)}
             if copies:
                 self.log = self.log._replace(cells=[copies.get(id(x), x) for x in self.log.cells])
                 return self._run(operands, copies)
             results = self._run(operands, {})
             for i in self.flags:
-                seen = (
-                    self.log.entries[-1][1][self.cells.index(i)]
-                    if self.log.entries
-                    else self.values[i]._value
-                )
+                entries = self.log.entries
+                seen = entries[-1].cells[self.cells.index(i)] if entries else self.values[i]._value
                 self.was_stopped |= bool(self.inputs[i]._value.get() != seen)
         return results
 
@@ -183,10 +187,8 @@ class _TapedCall:
         if stand_ins:
             graph, captured = program.closure
             operands = [stand_ins.get(id(x), x) for x in (*operands, *captured)]
-            uncaptured = functools.partial(
-                PlacedProgram, Closure(graph, []), program.name, program.must_compile
-            )
-            program = self._cached("uncaptured", uncaptured)
+            closure, name, must_compile = Closure(graph, []), program.name, program.must_compile
+            program = self._cached("uncaptured", lambda: PlacedProgram(closure, name, must_compile))
         with using(None):
             if not self.calls_back:
                 return program(operands)
@@ -269,9 +271,8 @@ class _TapedCall:
         seed_types = tuple(None if g is None else _seed_type(g, y) for g, y in zip(gs, self.graph.results))
         is_heard = bool(context.tapes)
         key = "gradient", self.places, tuple(wanted), tuple(asked), seed_types, is_heard
-        program, forms = self._cached(
-            key, lambda: self._gradient_program(scratch, seed_types, wanted, asked, is_heard)
-        )
+        make = functools.partial(self._gradient_program, scratch, seed_types, wanted, asked, is_heard)
+        program, forms = self._cached(key, make)
         operands = [*self.inputs[: self.own], *(self.values[i] for i in self.cells), *scratch, *present]
         with _holding(_reading, _Log(scratch, self.log.entries[::-1])):
             results = iter(call_with_tapes(program, operands))
@@ -350,8 +351,8 @@ _CALL.aliases = lambda position, *operands, call, **_: call.aliases(position)
 
 def note_inlined(records: Sequence[Record]) -> None:
     """Hear that the gradients of the calls among these records were traced, and then replayed."""
-    for record in records if context.builder is None else ():
-        if record.primitive is _CALL:
+    for record in records:
+        if record.primitive is _CALL and context.builder is None:
             tapes = [tape for tape in context.tapes if isinstance(tape, Recorder)]
             record.attrs["repeats"].hidden_from += [tape.followed for tape in tapes]
 

@@ -157,15 +157,17 @@ class Trace:
 
     def _inline(self, operands: Sequence[Tensor], follows: bool) -> list[Tensor]:
         graph, captured = self.program.closure
-        for x in (*operands, *captured) if self.pinned else captured:
+        fixed = (*operands, *captured) if self.pinned else captured
+        for x in fixed:
             if type(x) is Cell:
                 variable_arguments.pin(x)
         if follows:
             captured = self.captures.read_again(active.tracing.watch)
             if outer := enclosing_function():
                 outer.frozen += [x for x in self.captures.frozen if x not in outer.frozen]
-        for generator in self.captures.generators if active.tracing.draws else ():
-            active.tracing.draws.will_stage(generator)
+        if draws := active.tracing.draws:
+            for generator in self.captures.generators:
+                draws.will_stage(generator)
         return replay(graph, [*operands, *streams.renewed(captured)])
 
 

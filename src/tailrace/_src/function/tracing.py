@@ -16,7 +16,7 @@ from tailrace._src.autograph.captures.settling import Settled, lets_stand_ins_ou
 from tailrace._src.autograph.runtime import identity
 from tailrace._src.autograph.state.journal import Block
 from tailrace._src.autograph.state.originals import Originals
-from tailrace._src.autograph.state.tracing import Tracing, active
+from tailrace._src.autograph.state.tracing import Tracing, active, new_tracing
 from tailrace._src.autograph.values import joined_variables
 from tailrace._src.core.context import attributed_to, current_line
 from tailrace._src.core.errors import OperatorNotAllowedInGraphError
@@ -92,7 +92,8 @@ class _Attempt:
         changing: frozenset[Hashable] = frozenset(),
         kept_apart: frozenset[int] = frozenset(),
     ) -> None:
-        self.request, self.builder = request, FunctionBuilder(may_make_variables, NODE_LIMIT)
+        self.request = request
+        self.builder = FunctionBuilder(may_make_variables, NODE_LIMIT)
         self.follows = request.options.on_stale == "retrace"
         self.inputs = Inputs(self.builder, changing, structures_in(request.values))
         self.draws = Draws(policy if self.follows else Policy.NONE, self.builder, self.inputs.promoted)
@@ -107,9 +108,8 @@ class _Attempt:
         tracing.kept_apart |= self.kept_apart
         if self.request.options.on_stale != "ignore":
             tracing.outside = self.outside = Block("function", {})
-            tracing.watch = self.builder.watch = following.Watch(
-                tracing, self.inputs if self.follows else None, self.request.function
-            )
+            inputs = self.inputs if self.follows else None
+            tracing.watch = self.builder.watch = following.Watch(tracing, inputs, self.request.function)
 
     def _results(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Results:
         function, options = self.request.function, self.request.options
@@ -132,7 +132,7 @@ class _Attempt:
             _collecting_seldom(),
             variable_arguments.Loan(cells) as loan,
             Originals() as originals,
-            conversion.conversion_enabled(options.autograph),
+            new_tracing(options.autograph),
             attributed_to(None),
             builder,
         ):
@@ -209,12 +209,11 @@ def make_trace(request: Request, may_make_variables: bool) -> Trace:
     again = _Attempt(request, False, Policy.ALL)
     plain = _trace_again(again)
     trace = again.corrected(plain)
-    streams.share(trace.program.closure, first.program.closure)
+    closure = first.program.closure
+    streams.share(trace.program.closure, closure)
     if _only_drew(once, again):
         once.draws.undo()
-    elif first.results.key != plain.results.key or not same_work(
-        first.program.closure, plain.program.closure
-    ):
+    elif first.results.key != plain.results.key or not same_work(closure, plain.program.closure):
         if once.outdated:
             raise OperatorNotAllowedInGraphError(located(_OUTDATED, current_line()))
         trace.first.append(first)

@@ -5,42 +5,23 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from types import CellType, FunctionType, MethodType
+from types import CellType, FunctionType
 from typing import Any
 
 import numpy as np
 
+from tailrace._src.autograph.captures import reads
 from tailrace._src.autograph.captures.draws import SEEDING
 from tailrace._src.autograph.captures.inputs import Inputs
-from tailrace._src.autograph.captures.reads import (
-    FETCH,
-    MAPPINGS,
-    Read,
-    Reads,
-    Step,
-    is_data,
-    is_symbolic,
-    is_table,
-    item_of,
-    own_parts,
-)
-from tailrace._src.autograph.captures.scanning import CodeScan, callables_in, note_variables
+from tailrace._src.autograph.captures.reads import Read, Reads, Step, is_data
+from tailrace._src.autograph.captures.scanning import CodeScan, note_variables
 from tailrace._src.autograph.state.tracing import Tracing, active, new, refusal
 from tailrace._src.core.dispatch import STATIC_LIMIT
 from tailrace._src.core.tensor import Array, Tensor
 from tailrace._src.core.tree import attributes_of
 
 # The modules whose functions read any attribute of what they are given.
-_INSPECTING = (
-    "copy",
-    "operator",
-    "_operator",
-    "pickle",
-    "_pickle",
-    "attr._funcs",
-    "attr._make",
-    "attr._next_gen",
-)
+_INSPECTING = "copy operator _operator pickle _pickle attr._funcs attr._make attr._next_gen".split()
 
 
 class Watch:
@@ -56,9 +37,9 @@ class Watch:
         # The cells of the traced function itself live as long as its traces do, and so need no holder.
         self.own_cells = set(map(id, function.__closure__ or ())) if type(function) is FunctionType else set()
 
-    def take(self, step: Step, owner: Any, key: Any, name: str = "") -> Any:
+    def take(self, step: Step, owner: Any, key: Any) -> Any:
         """Take a step, and return what converted code gets for it."""
-        return self.taken(step, owner, key, FETCH[step](owner, key), name)
+        return self.taken(step, owner, key, reads.FETCH[step](owner, key))
 
     def taken(self, step: Step, owner: Any, key: Any, value: Any, name: str = "") -> Any:
         """Return what converted code gets for a step that has given this value."""
@@ -88,7 +69,7 @@ class Watch:
             return self.passed(part, arrays, has_stand_ins, (*path, id(value)))
 
         if (read := self.reads.reached.get(id(value))) is None:
-            parts: Any = own_parts(value)
+            parts: Any = reads.own_parts(value)
         elif isinstance(value, np.ndarray):
             arrays.append(read)
             return value
@@ -193,9 +174,13 @@ def item(owner: Any, key: Any, value: Any) -> Any:
     watch.reads.bake_whole(key)
     if isinstance(owner, np.ndarray):
         return _part_of_array(watch, owner, key, value)
-    if isinstance(owner, MAPPINGS):
-        return watch.taken(Step.ITEM, owner, key, value) if value is item_of(owner, key) else value
-    if is_table(owner) and type(key) is str and (column := watch.reads.note(Step.ITEM, owner, key, value)):
+    if isinstance(owner, reads.MAPPINGS):
+        return watch.taken(Step.ITEM, owner, key, value) if value is reads.item_of(owner, key) else value
+    if (
+        reads.is_table(owner)
+        and type(key) is str
+        and (column := watch.reads.note(Step.ITEM, owner, key, value))
+    ):
         # The other columns need not be compared.
         watch.reads.bake_whole(column.value)
         return value
@@ -326,7 +311,7 @@ def calling(function: FunctionType) -> None:
         if id(cell) not in watch.own_cells:
             watch.holders.setdefault(id(cell), (function, position))
     for name in ("__defaults__", "__kwdefaults__"):
-        if any(map(is_data, own_parts(getattr(function, name)))):
+        if any(map(is_data, reads.own_parts(getattr(function, name)))):
             watch.reads.parts(watch.reads.bake(Step.ATTRIBUTE, function, name), watch.reads.bake)
 
 
@@ -362,22 +347,3 @@ def called_back(function: Any) -> None:
     """Hear that the graph will call a function when it runs."""
     if (watch := current()) is not None:
         watch.callbacks.append(function)
-
-
-def held_by(function: Any) -> Iterator[Any]:
-    """Yield the values that a callback has taken from the trace around it."""
-    for found in callables_in(function):
-        if isinstance(found, MethodType):
-            yield found.__self__
-        elif isinstance(found, functools.partial):
-            yield from (*found.args, *found.keywords.values())
-        elif isinstance(found, FunctionType):
-            yield from found.__defaults__ or ()
-            for cell in found.__closure__ or ():
-                with contextlib.suppress(ValueError):
-                    yield cell.cell_contents
-
-
-def holds_symbols(value: Any, depth: int = 4) -> bool:
-    """Whether a value has a part that means nothing outside the graph."""
-    return is_symbolic(value) or (depth > 0 and any(holds_symbols(x, depth - 1) for x in own_parts(value)))

@@ -36,7 +36,7 @@ def can_be_promoted(value: Any) -> bool:
     return type(value) in (int, float) and width_of(value) is not None
 
 
-def can_be_live(value: Any) -> bool:
+def _can_be_live(value: Any) -> bool:
     """Whether a graph can read an array's memory."""
     return type(value) in (np.ndarray, np.memmap) and has_tensor_dtype(value) and value.size > 0
 
@@ -134,7 +134,7 @@ class Inputs:
     def memory_for(self, read: Read) -> Tensor | None:
         """Return the dense memory of a read's array as a tensor that follows it, if there can be one."""
         array = read.value
-        if not can_be_live(array) or not self._may_be_input(read) or _is_copy(read):
+        if not _can_be_live(array) or not self._may_be_input(read) or _is_copy(read):
             return None
         if read.parameter is None:
             # A small array may be needed as a shape or a list of axes.

@@ -135,6 +135,24 @@ class Read:
     # How many times an array was converted to a tensor.
     conversions: int = 0
 
+    def now(self) -> Any:
+        """Take the step again."""
+        try:
+            return FETCH[self.step](self.owner, self.key)
+        except (LookupError, ValueError):
+            return MISSING
+
+    def has_changed(self) -> bool:
+        """Whether the step now gives something else."""
+        now, old = self.now(), self.value
+        # A view or a column is a new object each time.
+        is_part = isinstance(self.owner, np.ndarray) or is_table(self.owner)
+        if now is old or (is_part and is_data(now)):
+            return False
+        if self.step in SUMMARIES:
+            return bool(now != old)
+        return not (isinstance(old, PLAIN) and type(now) is type(old) and repr(now) == repr(old))
+
 
 class Reads:
     """The reads of one trace, in order."""

@@ -10,18 +10,16 @@ import contextlib
 import dis
 import functools
 import inspect
+import itertools
 from collections.abc import Collection, Iterator
 from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
+from tailrace._src.autograph import libraries
 from tailrace._src.autograph.captures.generator_states import generator_of, generators_in_module
 from tailrace._src.autograph.captures.reads import MISSING, PLAIN, Reads, Step, is_record, own_parts
-from tailrace._src.autograph.libraries import (
-    is_library_class,
-    is_library_module,
-    is_own_class,
-    is_user_function,
-)
+from tailrace._src.autograph.libraries import is_library_class, is_library_module
+from tailrace._src.autograph.rewrite.syntax import codes_in
 from tailrace._src.core import nest
 from tailrace._src.values.module import Module
 from tailrace._src.values.variable import Variable
@@ -29,8 +27,7 @@ from tailrace._src.values.variable import Variable
 # Python or Keras calls these, although no code names them.
 _IMPLICIT = ("call", "build")
 _NOT_IMPLICIT = ("__init__", "__new__", "__repr__", "__str__", "__del__", "__getstate__", "__setstate__")
-
-
+_LOADS_ATTRIBUTE = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR")
 MODULE_LISTS = ("variables", "trainable_variables", "non_trainable_variables", "submodules")
 
 
@@ -44,20 +41,11 @@ class _LoadedNames(NamedTuple):
 @functools.lru_cache(maxsize=1024)
 def _own_names(code: CodeType) -> _LoadedNames:
     instructions = list(dis.get_instructions(code))
-    attributes = {
-        x.argval for x in instructions if x.opname in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR")
-    }
+    attributes = {x.argval for x in instructions if x.opname in _LOADS_ATTRIBUTE}
     if not {"getattr", "hasattr"}.isdisjoint(code.co_names):
         attributes |= {x for x in code.co_consts if isinstance(x, str)}
     loaded = {x.argval for x in instructions if x.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
     return _LoadedNames(frozenset(loaded), frozenset(attributes))
-
-
-def _codes(code: CodeType, skipped: Collection[CodeType]) -> Iterator[CodeType]:
-    yield code
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType) and inner not in skipped:
-            yield from _codes(inner, skipped)
 
 
 def callables_in(function: Any) -> Iterator[Any]:
@@ -70,7 +58,7 @@ def callables_in(function: Any) -> Iterator[Any]:
     elif isinstance(function, property):
         yield from callables_in(function.fget)
     # A `tf.function` watches its own reads.
-    elif callable(function) and not is_own_class(type(function)):
+    elif callable(function) and not libraries.is_own_class(type(function)):
         wrapped = getattr(function, "__dict__", {}).get("__wrapped__")
         if wrapped is not None and wrapped is not function:
             yield from callables_in(wrapped)
@@ -159,20 +147,20 @@ class CodeScan:
                 self._special_methods(value)
         elif isinstance(value, ModuleType):
             self._owners.append((value, set()))
-        elif isinstance(value, Module) or not is_own_class(type(value)):
+        elif isinstance(value, Module) or not libraries.is_own_class(type(value)):
             self._owners.append((value, set()))
             self._special_methods(type(value))
 
     def _special_methods(self, kind: type) -> None:
-        for base in kind.__mro__:
-            for name, found in vars(base).items() if not is_library_class(base) else ():
-                if name.startswith("__") and name not in _NOT_IMPLICIT and is_user_function(found):
+        for base in itertools.filterfalse(is_library_class, kind.__mro__):
+            for name, found in vars(base).items():
+                if name.startswith("__") and name not in _NOT_IMPLICIT and libraries.is_user_function(found):
                     self._waiting.append(found)
 
     def _function(self, function: FunctionType) -> None:
-        if not is_user_function(function) or function.__code__ in self._skipped:
+        if not libraries.is_user_function(function) or function.__code__ in self._skipped:
             return
-        for code in _codes(function.__code__, self._skipped):
+        for code in codes_in(function.__code__, self._skipped):
             names = _own_names(code)
             self.attributes |= names.attributes
             self.globals |= names.globals

@@ -7,25 +7,17 @@ to see what later calls read.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from types import CellType, FunctionType
+import contextlib
+import functools
+from collections.abc import Iterator, Sequence
+from types import CellType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tailrace._src.autograph.captures import following
 from tailrace._src.autograph.captures.inputs import is_current
-from tailrace._src.autograph.captures.reads import (
-    FETCH,
-    MISSING,
-    PLAIN,
-    SUMMARIES,
-    Read,
-    Reads,
-    Step,
-    is_data,
-    is_table,
-)
+from tailrace._src.autograph.captures.reads import MISSING, Read, Reads, Step, is_data, is_symbolic, own_parts
 from tailrace._src.autograph.captures.scanning import CodeScan, callables_in
 from tailrace._src.autograph.state.journal import Block, Change
 from tailrace._src.autograph.state.tracing import Tracing
@@ -46,7 +38,7 @@ def settle(tracing: Tracing) -> Settled:
     assert watch is not None and journal is not None
     reads = watch.reads
     for function in watch.callbacks:
-        for value in following.held_by(function):
+        for value in _held_by(function):
             reads.pin(value)
     for read in list(reads):
         if read.parameter is not None and isinstance(read.value, np.ndarray):
@@ -55,12 +47,12 @@ def settle(tracing: Tracing) -> Settled:
             reads.bake_whole(read.value)
     changes = {(id(change.place.owner), change.place.key): change for change in journal.changes()}
     dropped, has_set_up = _only_for_callbacks(watch, tracing), False
-    resized = {id(read.owner) for read in reads if read.step is Step.LENGTH and _has_changed(read)}
+    resized = {id(read.owner) for read in reads if read.step is Step.LENGTH and read.has_changed()}
     for read in reads:
         change = _change_to(read, changes)
         if read.parent in dropped or (id(read.owner) in resized and not isinstance(read.owner, dict)):
             dropped.add(read)
-        if _has_changed(read):
+        if read.has_changed():
             dropped.add(read)
             has_set_up |= _is_set_up(read, change)
         elif change is not None:
@@ -81,24 +73,6 @@ def _settle_array(read: Read, reads: Reads, journal: Block) -> None:
         reads.bake_whole(read.value)
 
 
-def _now(read: Read) -> Any:
-    try:
-        return FETCH[read.step](read.owner, read.key)
-    except (LookupError, ValueError):
-        return MISSING
-
-
-def _has_changed(read: Read) -> bool:
-    now, old = _now(read), read.value
-    # A view or a column is a new object each time.
-    is_part = isinstance(read.owner, np.ndarray) or is_table(read.owner)
-    if now is old or (is_part and is_data(now)):
-        return False
-    if read.step in SUMMARIES:
-        return bool(now != old)
-    return not (isinstance(old, PLAIN) and type(now) is type(old) and repr(now) == repr(old))
-
-
 def _change_to(read: Read, changes: dict[tuple[int, Any], Change]) -> Change | None:
     """Return the trace's own write to what a read has looked at, if it made one."""
     if read.step is Step.ATTRIBUTE and not isinstance(read.owner, CellType):
@@ -109,7 +83,7 @@ def _change_to(read: Read, changes: dict[tuple[int, Any], Change]) -> Change | N
 
 
 def _is_set_up(read: Read, change: Change | None) -> bool:
-    old, now = read.value, _now(read)
+    old, now = read.value, read.now()
     if read.step is Step.LENGTH:
         return old == 0 and not read.is_suspected
     if read.step is Step.MEMBERSHIP:
@@ -128,14 +102,32 @@ def _only_for_callbacks(watch: following.Watch, tracing: Tracing) -> set[Read]:
     functions = [x for callback in watch.callbacks for x in callables_in(callback)]
     again = Reads(tracing)
     CodeScan(again, {x.__code__ for x in functions if isinstance(x, FunctionType)}).add(*watch.scan.roots)
-    return {
-        read for place, read in watch.reads.found.items() if read.is_suspected and place not in again.found
-    }
+    found = watch.reads.found.items()
+    return {read for place, read in found if read.is_suspected and place not in again.found}
 
 
 def lets_stand_ins_out(tracing: Tracing, promoted: Sequence[Read]) -> bool:
     """Whether a stand-in, or a number made from one, is left where Python will look for a real value."""
     assert tracing.watch is not None and tracing.outside is not None
-    held = [x for function in tracing.watch.callbacks for x in following.held_by(function)]
+    held = [x for function in tracing.watch.callbacks for x in _held_by(function)]
     written = [change.new for change in tracing.outside.changes()]
-    return bool(promoted) and following.holds_symbols([*held, *written])
+    return bool(promoted) and _holds_symbols([*held, *written])
+
+
+def _held_by(function: Any) -> Iterator[Any]:
+    """Yield the values that a callback has taken from the trace around it."""
+    for found in callables_in(function):
+        if isinstance(found, MethodType):
+            yield found.__self__
+        elif isinstance(found, functools.partial):
+            yield from (*found.args, *found.keywords.values())
+        elif isinstance(found, FunctionType):
+            yield from found.__defaults__ or ()
+            for cell in found.__closure__ or ():
+                with contextlib.suppress(ValueError):
+                    yield cell.cell_contents
+
+
+def _holds_symbols(value: Any, depth: int = 4) -> bool:
+    """Whether a value has a part that means nothing outside the graph."""
+    return is_symbolic(value) or (depth > 0 and any(_holds_symbols(x, depth - 1) for x in own_parts(value)))

@@ -47,9 +47,8 @@ class Comprehensions(s.Pass):
         body = [ast.Assign([clause.target], s.load(item)), ast.Return(value)]
         function = s.define(self.names.helper("generated"), [item], body)
         self.hoisted.append(self.visit(s.at(function, node)))
-        return s.at(
-            s.call("generator", s.load(function.name), self.visit(clause.iter), bool(clause.ifs)), node
-        )
+        items = self.visit(clause.iter)
+        return s.at(s.call("generator", s.load(function.name), items, bool(clause.ifs)), node)
 
     def ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> ast.AST:
         return self._collect(node, ast.List([], s.LOAD), "append", node.elt)
@@ -81,9 +80,9 @@ class Comprehensions(s.Pass):
     def _can_lift(self, node: ast.expr) -> bool:
         return self.hoisted is not None and not s.needs_frame([node])
 
-    def _collect(self, node: Any, empty: ast.expr, method: str, *values: ast.expr) -> ast.AST:
+    def _collect(self, node: ast.expr, empty: ast.expr, method: str, *values: ast.expr) -> ast.AST:
         if not self._can_lift(node):
-            return self.without_hoisting(node)  # type: ignore[no-any-return]
+            return self.without_hoisting(node)
         result = self.names.new("result")
         add = ast.Expr(ast.Call(ast.Attribute(s.load(result), method, s.LOAD), list(values), []))
         return self._lift(node, [s.assign(result, empty)], add, s.load(result))

@@ -26,10 +26,7 @@ class Expressions(s.Pass):
         self.globals, self.nonlocals = outer
         return node
 
-    def _expression_scope(self, node: ast.expr) -> ast.expr:
-        return self.without_hoisting(node)
-
-    Lambda = ListComp = SetComp = DictComp = GeneratorExp = _expression_scope
+    Lambda = ListComp = SetComp = DictComp = GeneratorExp = s.Pass.without_hoisting
 
     def comprehension(self, node: ast.comprehension) -> ast.AST:
         self.descend(node)

@@ -3,20 +3,13 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Container, Iterator
+from collections.abc import Container
 from types import CodeType
 from typing import Any
 
 from tailrace._src.autograph.rewrite import syntax as s
 
 _LISTING = {"locals": "own_variables", "vars": "own_variables", "dir": "own_names"}
-
-
-def _codes(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from _codes(inner)
 
 
 class Frames(s.Pass):
@@ -32,24 +25,23 @@ class Frames(s.Pass):
         """Return the code objects that a function may have become: a line may have several lambdas."""
         if self.is_outermost:
             return [self.code]
-        first = min(x.lineno for x in (node, *getattr(node, "decorator_list", ())))
-        name = getattr(node, "name", "<lambda>")
-        return [x for x in _codes(self.code) if x.co_name == name and x.co_firstlineno == first]
+        name, first = getattr(node, "name", "<lambda>"), s.first_line(node)
+        return [x for x in s.codes_in(self.code) if x.co_name == name and x.co_firstlineno == first]
 
-    def FunctionDef(self, node: Any) -> ast.AST:
+    def FunctionDef(self, node: Any) -> Any:
         codes, self.is_outermost = self._code_of(node), False
         # A comprehension has variables of its own.
-        inner = [y for x in codes for y in _codes(x) if y is x or y.co_name.startswith("<")]
+        inner = [y for x in codes for y in s.codes_in(x) if y is x or y.co_name.startswith("<")]
         own = [name for x in inner for name in (*x.co_varnames, *x.co_cellvars, *x.co_freevars)]
         outer, self.own = self.own, tuple(dict.fromkeys(own))
         self.descend(node)
         self.own = outer
-        return node  # type: ignore[no-any-return]
+        return node
 
     Lambda = FunctionDef
 
-    def Call(self, node: Any) -> ast.AST:
+    def Call(self, node: Any) -> Any:
         self.descend(node)
         if not s.reads_frame(node) or node.func.id not in _LISTING or node.func.id in self.shadowed:
-            return node  # type: ignore[no-any-return]
+            return node
         return s.at(s.call(_LISTING[node.func.id], ast.Call(s.load("locals"), [], []), self.own), node)

@@ -12,8 +12,9 @@ from tailrace._src.autograph.rewrite import pipeline
 from tailrace._src.autograph.rewrite import syntax as s
 from tailrace._src.autograph.rewrite.sources import NoSource, definition_of
 
-GENERATOR = inspect.CO_GENERATOR
 _ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+# With more frames than this below it, a RecursionError is the fault of the caller and not of the code.
+_DEEP_STACK = 500
 # By the id of a code object: its converted form, or the reason why it has none.
 _known: dict[int, tuple[weakref.ref[CodeType], CodeType | str]] = {}
 
@@ -27,7 +28,7 @@ def _convert_code(function: FunctionType) -> CodeType | str:
     except NoSource as reason:
         return str(reason)
     except RecursionError:
-        if len(inspect.stack(0)) > 500:
+        if len(inspect.stack(0)) > _DEEP_STACK:
             raise
         return "its code is nested too deeply. Split it into several functions"
 
@@ -43,8 +44,12 @@ def convert(function: FunctionType) -> FunctionType | None:
     if isinstance(new, str):
         return None
     cells = dict(zip(code.co_freevars, function.__closure__ or ())) | {s.RUNTIME: CellType(upcalls.namespace)}
-    closure = tuple(cells[name] for name in new.co_freevars)
-    made = FunctionType(new, function.__globals__, function.__name__, function.__defaults__, closure)
+    return remade(function, new, tuple(cells[name] for name in new.co_freevars))
+
+
+def remade(function: FunctionType, code: CodeType, closure: tuple[CellType, ...]) -> FunctionType:
+    """Return a function with the globals and the defaults of another."""
+    made = FunctionType(code, function.__globals__, function.__name__, function.__defaults__, closure)
     made.__kwdefaults__ = function.__kwdefaults__
     return made
 

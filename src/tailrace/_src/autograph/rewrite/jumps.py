@@ -44,9 +44,8 @@ def _never_ends(body: list[ast.stmt]) -> bool:
 
 def _must_keep_jumps(body: list[ast.stmt]) -> bool:
     """A jump out of `finally` cancels an exception or another jump, which a flag cannot do."""
-    return s.needs_frame(body) or any(
-        isinstance(x, s.TRIES) and s.jumps(x.finalbody) for x in s.statements(body)
-    )
+    tries = (x for x in s.statements(body) if isinstance(x, s.TRIES))
+    return s.needs_frame(body) or any(s.jumps(x.finalbody) for x in tries)
 
 
 def _set(flag: str, value: bool) -> ast.stmt:

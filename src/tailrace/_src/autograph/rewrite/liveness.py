@@ -25,9 +25,7 @@ def _mentioned(nodes: Iterable[ast.AST]) -> Live:
             if not isinstance(node.ctx, ast.Store):
                 found.add(node.id)
         elif isinstance(node, s.FUNCTIONS):
-            found |= _mentioned(node.body if isinstance(node.body, list) else [node.body]) - s.local_names(
-                node
-            )
+            found |= _mentioned(s.body_of(node)) - s.local_names(node)
             stack += s.defaults(node)
         else:
             if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
@@ -68,9 +66,8 @@ class Liveness:
         # Where Python's own jumps or `locals()` remain, any variable may be read at any time.
         early = function.body[:-1] if isinstance(function.body[-1], ast.Return) else function.body
         opaque = any(isinstance(x, (ast.Break, ast.Continue)) or s.reads_frame(x) for x in nodes)
-        self._block(
-            function.body, _NONE, frozenset(s.local_names(function)) if opaque or s.jumps(early) else _NONE
-        )
+        always = frozenset(s.local_names(function)) if opaque or s.jumps(early) else _NONE
+        self._block(function.body, _NONE, always)
 
     def _captured(self, loop: ast.AST | None = None) -> Live:
         inside = set(map(id, s.walk_scope([loop]))) if loop and self._closures else set()
@@ -131,9 +128,8 @@ class Liveness:
 
 
 def _runs_at_once(helper: Any) -> bool:
-    return helper.name.startswith("comprehension") and not any(
-        isinstance(x, _SCOPES) for x in s.walk(helper.body)
-    )
+    is_comprehension = helper.name.startswith("comprehension")
+    return is_comprehension and not any(isinstance(x, _SCOPES) for x in s.walk(helper.body))
 
 
 def annotate(function: ast.FunctionDef, names: s.Names) -> None:
@@ -143,9 +139,8 @@ def annotate(function: ast.FunctionDef, names: s.Names) -> None:
     if statements:
         found = Liveness(function, names)
         for node in statements:
-            vars(node).update(
-                live=found.after.get(id(node), _NONE), entering=found.entering.get(id(node), _NONE)
-            )
+            vars(node)["live"] = found.after.get(id(node), _NONE)
+            vars(node)["entering"] = found.entering.get(id(node), _NONE)
     for node in nodes:
         if isinstance(node, ast.FunctionDef):
             annotate(node, names)

@@ -28,7 +28,8 @@ def _comparison(name: str, pattern: ast.pattern) -> ast.expr:
 class Matches(s.Pass):
     def Match(self, node: ast.Match) -> list[ast.stmt]:
         self.descend(node)
-        subject, rest = self.names.new("subject"), list[ast.stmt]()
+        subject = self.names.new("subject")
+        rest: list[ast.stmt] = []
         for case in reversed(node.cases):
             rest = [s.at(statement, case.pattern) for statement in self._case(subject, case, rest)]
         return [s.assign(subject, node.subject), *rest]
@@ -45,17 +46,13 @@ class Matches(s.Pass):
             tests.append(s.load(matched))
             pattern = self._without_literals(case.pattern, tests)
             attempt = ast.match_case(pattern, None, [s.assign(matched, ast.Constant(True))])
-            before = [
-                s.assign(matched, ast.Constant(False)),
-                ast.Match(s.call("structure", s.load(subject)), [attempt]),
-            ]
+            match = ast.Match(s.call("structure", s.load(subject)), [attempt])
+            before = [s.assign(matched, ast.Constant(False)), match]
         tests += [case.guard] if case.guard else []
         if not tests:
             return before + case.body
-        return [
-            *before,
-            ast.If(ast.BoolOp(ast.And(), tests) if tests[1:] else tests[0], case.body, otherwise),
-        ]
+        test = ast.BoolOp(ast.And(), tests) if len(tests) > 1 else tests[0]
+        return [*before, ast.If(test, case.body, otherwise)]
 
     def _without_literals(self, pattern: ast.pattern, tests: list[ast.expr]) -> ast.pattern:
         if _is_literal(pattern):

@@ -44,7 +44,7 @@ class _File:
     def find(self, code: CodeType) -> Definition | None:
         """Return the definition that compiles to `code`."""
         for statement in self.statements:
-            if _first_line(statement) <= code.co_firstlineno <= (statement.end_lineno or 0):
+            if s.first_line(statement) <= code.co_firstlineno <= (statement.end_lineno or 0):
                 found = _choose(list(_definitions(statement, code, "")), code)
                 if found and any(_is_same(code, x, found.node) for x in self._codes(statement, code)):
                     return found
@@ -57,7 +57,7 @@ class _File:
                 warnings.simplefilter("ignore")
                 module = ast.Module([*self.imports, statement], [])
                 code = compile(module, self.path, "exec", flags, dont_inherit=True)
-            self._compiled[id(statement)] = list(_with_inner(code))
+            self._compiled[id(statement)] = list(s.codes_in(code))
         codes = self._compiled[id(statement)]
         return [x for x in codes if (x.co_name, x.co_firstlineno) == (like.co_name, like.co_firstlineno)]
 
@@ -65,26 +65,15 @@ class _File:
 _parsed = functools.lru_cache(maxsize=16)(_File)
 
 
-def _first_line(node: Any) -> int:
-    return int(min(x.lineno for x in [node, *getattr(node, "decorator_list", ())]))
-
-
-def _with_inner(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _with_inner(constant)
-
-
 def _definitions(node: Any, code: CodeType, owner: str) -> Iterator[Definition]:
     line = code.co_firstlineno
     if isinstance(node, (ast.FunctionDef, ast.Lambda)):
-        if _first_line(node) == line and getattr(node, "name", "<lambda>") == code.co_name:
+        if s.first_line(node) == line and getattr(node, "name", "<lambda>") == code.co_name:
             yield Definition(node, owner)
     elif isinstance(node, ast.ClassDef):
         owner = node.name
     for child in s.children(node):
-        if not hasattr(child, "lineno") or _first_line(child) <= line <= child.end_lineno:
+        if not hasattr(child, "lineno") or s.first_line(child) <= line <= child.end_lineno:
             yield from _definitions(child, code, owner)
 
 
@@ -96,9 +85,9 @@ def _choose(found: list[Definition], code: CodeType) -> Definition | None:
 
     def covers(body: Any) -> bool:
         start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
-        return any(start <= first and last <= end for first, last in spans) and all(
-            start <= first and last <= end for first, last in spans if last > start and first < end
-        )
+        overlapping = [(first, last) for first, last in spans if last > start and first < end]
+        inside = [(first, last) for first, last in spans if start <= first and last <= end]
+        return bool(inside) and set(overlapping) <= set(inside)
 
     covering = [x for x in found if isinstance(x.node, ast.Lambda) and covers(x.node.body)]
     return covering[-1] if covering else None
@@ -107,7 +96,7 @@ def _choose(found: list[Definition], code: CodeType) -> Definition | None:
 def _instructions(code: CodeType, ignored: set[int]) -> set[Any]:
     """Return what each instruction does and where it comes from, in a form that layout does not change."""
     found: set[Any] = set()
-    for inner in _with_inner(code):
+    for inner in s.codes_in(code):
         found.add(inner.co_varnames[: inner.co_argcount + inner.co_kwonlyargcount])
         for instruction in dis.get_instructions(inner):
             name, value, place = instruction.opname, instruction.argval, instruction.positions
@@ -126,10 +115,10 @@ def _is_same(running: CodeType, fresh: CodeType, node: ast.AST) -> bool:
     if running == fresh:
         return True
     asserts = []
-    if any("@pytest_ar" in code.co_names for code in _with_inner(running)):
+    if any("@pytest_ar" in code.co_names for code in s.codes_in(running)):
         # pytest compiles its own version of each `assert`, in which we can only find the same constants.
         asserts = [x for x in s.walk([node]) if isinstance(x, ast.Assert)]
-        constants = {repr(x.argval) for code in _with_inner(running) for x in dis.get_instructions(code)}
+        constants = {repr(x.argval) for code in s.codes_in(running) for x in dis.get_instructions(code)}
         tested = [x for x in s.walk(x.test for x in asserts) if isinstance(x, ast.Compare)]
         literals = [x.value for test in tested for x in test.comparators if isinstance(x, ast.Constant)]
         if not constants.issuperset(map(repr, literals)):

@@ -34,6 +34,11 @@ def _assigned(parts: Iterable[ast.AST]) -> set[str]:
     return names
 
 
+def _reading(names: Iterable[str]) -> ast.expr:
+    """Make a lambda whose closure has these variables."""
+    return s.thunk(ast.Tuple(list(map(s.load, names)), s.LOAD))
+
+
 class Statements(s.Pass):
     def __init__(self, names: s.Names, is_to_run: bool) -> None:
         super().__init__(names)
@@ -46,26 +51,24 @@ class Statements(s.Pass):
             return node
         outer, own = self.scope, getattr(node, "own", None) or s.local_names(node)
         own -= self.names.helpers
-        self.scope = scope = _Declared(
-            s.declared(node.body, ast.Global), s.declared(node.body, ast.Nonlocal), set()
-        )
+        globals_, nonlocals = s.declared(node.body, ast.Global), s.declared(node.body, ast.Nonlocal)
+        self.scope = scope = _Declared(globals_, nonlocals, set())
         # A variable gets a marker until it is bound: reading an empty cell would raise the wrong error.
         moved = any(isinstance(x, (ast.If, *s.LOOPS, *s.TRIES)) for x in s.statements(node.body))
         inner = [x for x in s.statements(node.body, inner=True) if isinstance(x, ast.Nonlocal)]
         lent = sorted(own & {name for x in inner for name in x.names})
         body = self.block(node.body)
-        unbound = sorted(
-            ((own if moved else set()) | scope.shared) - {x.arg for x in s.parameters(node.args)}
-        )
+        marked = own | scope.shared if moved else scope.shared
+        unbound = sorted(marked - {x.arg for x in s.parameters(node.args)})
         start = self._declarations(scope.globals | scope.nonlocals)
         if unbound:
             start.append(ast.Assign([ast.Name(name, s.STORE) for name in unbound], s.runtime("UNBOUND")))
         if lent and self.is_to_run:
-            start.append(ast.Expr(s.call("owning", s.thunk(ast.Tuple(list(map(s.load, lent)), s.LOAD)))))
+            start.append(ast.Expr(s.call("owning", _reading(lent))))
         if node.args.kwarg and self.is_to_run:
             start.append(ast.Expr(s.call("new", s.load(node.args.kwarg.arg))))
-        has_docstring = ast.get_docstring(node, clean=False) is not None
-        node.body = body[:has_docstring] + [s.at(x, node) for x in start] + body[has_docstring:]
+        first = 0 if ast.get_docstring(node, clean=False) is None else 1
+        node.body = body[:first] + [s.at(x, node) for x in start] + body[first:]
         self.scope = outer
         return node
 
@@ -82,7 +85,8 @@ class Statements(s.Pass):
 
     def _declarations(self, written: set[str]) -> list[ast.stmt]:
         """Return the statements that let a block assign these names."""
-        scope, statements = self.scope, list[ast.stmt]()
+        scope = self.scope
+        statements: list[ast.stmt] = []
         cells = sorted(written - scope.globals - self.names.helpers)
         scope.shared.update(set(cells) - scope.nonlocals)
         if cells:
@@ -92,9 +96,7 @@ class Statements(s.Pass):
         if written & scope.globals:
             statements.append(ast.Expr(s.call("rebinding_globals", *sorted(written & scope.globals))))
         if outer := sorted(written & scope.nonlocals):
-            statements.append(
-                ast.Expr(s.call("rebinding", s.thunk(ast.Tuple(list(map(s.load, outer)), s.LOAD))))
-            )
+            statements.append(ast.Expr(s.call("rebinding", _reading(outer))))
         return statements
 
     def _define(self, stem: str, body: list[ast.stmt], place: ast.AST, names: Sequence[str] = ()) -> ast.expr:
@@ -109,10 +111,10 @@ class Statements(s.Pass):
         written = _assigned(parts)
         return written - self.scope.globals - self.scope.nonlocals - self.names.helpers
 
-    def If(self, node: Any) -> ast.AST:
+    def If(self, node: Any) -> Any:
         if not _can_move(node):
             node.test = s.at(s.call("python_test", node.test), node.test)
-            return self.descend(node)  # type: ignore[no-any-return]
+            return self.descend(node)
         state = tuple(sorted(self._own(node.body + node.orelse) & node.live))
         asks = getattr(node, "asks", ())
         branches = [self._define("if_body", node.body, node)]
@@ -120,19 +122,19 @@ class Statements(s.Pass):
             branches.append(self._define("else_body", node.orelse, node))
         return s.at(ast.Expr(s.call("if_", node.test, *branches, state=state, asks=asks)), node.test)
 
-    def While(self, node: Any) -> ast.AST:
+    def While(self, node: Any) -> Any:
         if not _can_move(node):
             node.test = s.at(s.call("python_test", node.test), node.test)
-            return self.descend(node)  # type: ignore[no-any-return]
+            return self.descend(node)
         options = self._loop_options(node, [node.test, *node.body])
         test = self._define("loop_test", [s.at(ast.Return(node.test), node.test)], node)
         body = self._define("loop_body", node.body, node)
         return s.at(ast.Expr(s.call("while_", test, body, **options)), node.test)
 
-    def For(self, node: Any) -> ast.AST:
+    def For(self, node: Any) -> Any:
         if not _can_move(node):
             node.iter = s.at(s.call("python_items", node.iter), node.iter)
-            return self.descend(node)  # type: ignore[no-any-return]
+            return self.descend(node)
         options, item = self._loop_options(node, [node.target, *node.body]), self.names.new("item")
         bind = s.at(ast.Assign([node.target], s.load(item)), node.target)
         body = self._define("loop_body", [bind, *node.body], node, [item])
@@ -147,7 +149,7 @@ class Statements(s.Pass):
             "maximum_iterations": getattr(node, "maximum_iterations", None),
         }
 
-    def Try(self, node: Any) -> ast.AST:
+    def Try(self, node: Any) -> Any:
         final = node.finalbody
         movable = final and not s.jumps(final) and not s.needs_frame(final)
         yields = s.needs_frame([node])
@@ -161,15 +163,14 @@ class Statements(s.Pass):
             kinds = [h.type or s.load("BaseException") for h in catching]
             guard = ast.withitem(s.call("catching", s.thunk(ast.Tuple(kinds, s.LOAD)), acts=acts))
             node.body = [s.at(ast.With([guard], node.body), node)]
-        for handler in node.handlers if isinstance(node, ast.Try) else ():
-            if handler.type and "OperatorNotAllowedInGraphError" in ast.dump(handler.type):
-                continue
-            handler.body.insert(0, s.at(ast.Expr(s.call("handling")), handler))
+        for handler in node.handlers:
+            wants_refusal = handler.type and "OperatorNotAllowedInGraphError" in ast.dump(handler.type)
+            if isinstance(node, ast.Try) and not wants_refusal:
+                handler.body.insert(0, s.at(ast.Expr(s.call("handling")), handler))
         if not movable:
-            return node  # type: ignore[no-any-return]
-        cleanup = ast.withitem(
-            s.call("finally_", self._define("finally_body", final, final[0]), yields=yields)
-        )
+            return node
+        body = self._define("finally_body", final, final[0])
+        cleanup = ast.withitem(s.call("finally_", body, yields=yields))
         return ast.With([cleanup], [node] if node.handlers else node.body)
 
     TryStar = Try

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from types import CodeType
 from typing import Any, TypeVar
 
 N = TypeVar("N", bound=ast.AST)
@@ -19,7 +20,8 @@ LOAD, STORE = ast.Load(), ast.Store()
 
 _POSITION = ("lineno", "col_offset", "end_lineno", "end_col_offset")
 _LEAVES = (ast.expr_context, ast.operator, ast.cmpop, ast.boolop, ast.unaryop)
-_FRAME_READERS = {"locals", "vars", "dir", "eval", "exec"}
+# With this many arguments, these functions look at the frame of their caller.
+_FRAME_READERS = {"locals": 0, "vars": 0, "dir": 0, "eval": 1, "exec": 1}
 
 
 class Names:
@@ -125,12 +127,16 @@ def parameters(args: ast.arguments) -> list[ast.arg]:
     return [x for x in (*args.posonlyargs, *args.args, args.vararg, *args.kwonlyargs, args.kwarg) if x]
 
 
+def body_of(node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> Sequence[ast.AST]:
+    """Return the statements of a function, or the expression of a lambda."""
+    return node.body if isinstance(node.body, list) else [node.body]
+
+
 def local_names(node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> set[str]:
     """Return the variables that belong to a function."""
-    body = node.body if isinstance(node.body, list) else [node.body]
     names = {parameter.arg for parameter in parameters(node.args)}
     outer: set[str] = set()
-    for part in walk_scope(body):
+    for part in walk_scope(body_of(node)):
         if isinstance(part, (ast.Global, ast.Nonlocal)):
             outer.update(part.names)
         elif name := bound_by(part):
@@ -144,7 +150,7 @@ def reads_frame(node: ast.AST) -> bool:
         isinstance(node, ast.Call)
         and isinstance(node.func, ast.Name)
         and node.func.id in _FRAME_READERS
-        and len(node.args) == (node.func.id in ("eval", "exec"))
+        and len(node.args) == _FRAME_READERS[node.func.id]
     )
 
 
@@ -247,8 +253,7 @@ class Pass:
 
     def __init__(self, names: Names) -> None:
         self.names = names
-        # Definitions to put before the statement being rewritten. None inside a scope that has no
-        # statements.
+        # Definitions to put before the statement being rewritten. None in a scope without statements.
         self.hoisted: list[ast.stmt] | None = None
 
     def visit(self, node: Any) -> Any:
@@ -271,7 +276,8 @@ class Pass:
 
     def block(self, body: list[ast.stmt]) -> list[ast.stmt]:
         """Rewrite statements."""
-        outer, result = self.hoisted, list[ast.stmt]()
+        outer = self.hoisted
+        result: list[ast.stmt] = []
         for statement in body:
             self.hoisted = result
             new = self.visit(statement)
@@ -290,3 +296,16 @@ class Pass:
         return node
 
     ClassDef = AsyncFunctionDef = Constant = MatchValue = MatchClass = MatchMapping = _keep
+
+
+def first_line(node: Any) -> int:
+    """Return where a statement starts, with its decorators."""
+    return int(min(x.lineno for x in [node, *getattr(node, "decorator_list", ())]))
+
+
+def codes_in(code: CodeType, skipped: Container[CodeType] = ()) -> Iterator[CodeType]:
+    """Yield a code object, and those inside it that are not `skipped`."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType) and constant not in skipped:
+            yield from codes_in(constant, skipped)

@@ -1,29 +1,24 @@
-"""Reading and writing variables and attributes."""
+"""Reading and writing variables and attributes, also by way of `locals()`, `vars()` and `dir()`."""
 
 from __future__ import annotations
 
 import functools
 import inspect
 import sys
-from collections.abc import Callable
-from types import FunctionType, MemberDescriptorType, ModuleType
+from collections.abc import Callable, Mapping, Sequence
+from types import CodeType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from tailrace._src.autograph import upcalls
+from tailrace._src.autograph import libraries, upcalls
 from tailrace._src.autograph.captures import following
 from tailrace._src.autograph.captures.reads import MISSING, PLAIN, is_table
 from tailrace._src.autograph.captures.scanning import MODULE_LISTS
-from tailrace._src.autograph.libraries import (
-    is_library_class,
-    is_library_module,
-    is_own_class,
-    is_user_function,
-)
+from tailrace._src.autograph.libraries import is_library_class, is_user_function
 from tailrace._src.autograph.runtime import operators
 from tailrace._src.autograph.state.journal import ATTRIBUTE, ENTRY, may_write, will_write
-from tailrace._src.autograph.state.tracing import UNBOUND, active, attributes_of
+from tailrace._src.autograph.state.tracing import UNBOUND, active, attributes_of, new
 from tailrace._src.autograph.values import choices, runtime_lists, trees
 from tailrace._src.autograph.values.numbers import OPERATORS
 from tailrace._src.core.tensor import EagerTensor, SymbolicTensor
@@ -106,9 +101,7 @@ def attribute(owner: Any, name: str, spelled: str = "") -> Any:
         return getattr(owner, name)
     if type(owner) is choices.Choice:
         message = f"'NoneType' object has no attribute {name!r}"
-        owner = choices.without(
-            choices.narrowed(owner), lambda option: option is None, AttributeError, message
-        )
+        owner = choices.without(choices.narrowed(owner), lambda x: x is None, AttributeError, message)
         return choices.each(owner, lambda option: attribute(runtime_lists.seen(option), name, spelled))
     spelled = f"{spelled}.{name}" if spelled else name
     try:
@@ -130,12 +123,14 @@ def attribute(owner: Any, name: str, spelled: str = "") -> Any:
 def _can_change(owner: Any) -> bool:
     """Whether the user can give an object other attributes."""
     if isinstance(owner, ModuleType):
-        return not is_library_module(owner)
+        return not libraries.is_library_module(owner)
     if isinstance(owner, type):
         return not is_library_class(owner)
     if isinstance(owner, Variable) or type(owner).__module__ == "builtins":
         return type(owner) is FunctionType
-    return not isinstance(owner, PLAIN) and (isinstance(owner, Module) or not is_own_class(type(owner)))
+    return not isinstance(owner, PLAIN) and (
+        isinstance(owner, Module) or not libraries.is_own_class(type(owner))
+    )
 
 
 def note_absent(owner: Any, name: str) -> None:
@@ -167,9 +162,8 @@ def _followed(owner: Any, name: str, value: Any, spelled: str) -> Any:
             # The object is new, but its class is not.
             owner = type(owner)
         return following.attribute(owner, name, value, spelled)
-    holders = [
-        kind for kind in (owner if isinstance(owner, type) else type(owner)).__mro__ if name in vars(kind)
-    ]
+    bases = (owner if isinstance(owner, type) else type(owner)).__mro__
+    holders = [kind for kind in bases if name in vars(kind)]
     if holders and not is_library_class(holders[0]):
         following.method(owner, name, holders[0])
     elif isinstance(owner, Module) and name in MODULE_LISTS:
@@ -262,3 +256,23 @@ class Updating(Attributes):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         _owner(self, "owner")[key] = value
+
+
+def _own_variables(frame: Mapping[str, Any], names: Sequence[str], code: CodeType) -> dict[str, Any]:
+    # What is no variable of the code at all was put there by `exec`.
+    variables = {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
+    names = [*names, *(name for name in frame if name not in variables)]
+    found = {name: frame[name] for name in names if frame.get(name, UNBOUND) is not UNBOUND}
+    for value in found.values():
+        choices.note_partial(found, value)
+    return new(found)
+
+
+def own_variables(frame: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
+    """Return those of the caller's variables that the user wrote, and that are bound."""
+    return _own_variables(frame, names, sys._getframe(1).f_code)
+
+
+def own_names(frame: Mapping[str, Any], names: Sequence[str]) -> list[str]:
+    """Return `dir()`."""
+    return new(sorted(choices.whole(_own_variables(frame, names, sys._getframe(1).f_code))))

@@ -1,4 +1,4 @@
-"""Python's built-in functions and the methods of its lists, for values that only the graph knows."""
+"""Python's built-in functions and the searches of its lists, for values that only the graph knows."""
 
 from __future__ import annotations
 
@@ -64,7 +64,7 @@ def _sum(items: Any, /, start: Any = 0) -> Any:
     items = following.opened(items)
     if type(items) in (list, tuple) and all(type(x) in (int, float) for x in (*items, start)):
         return sum(items, start)
-    return folds.fold(items, lambda total, item: operators.operate("add", total, item), start)
+    return folds.fold(items, functools.partial(operators.operate, "add"), start)
 
 
 def _extreme(name: str, test: str) -> Callable[..., Any]:
@@ -81,7 +81,8 @@ def _extreme(name: str, test: str) -> Callable[..., Any]:
         def from_first(steps: iteration.Steps) -> Any:
             return folds.fold(steps.rest(), better, better(None, steps.item(0)))[0]
 
-        items, empty = iteration.unrolled(values[0]) if len(values) == 1 else values, f"{name}() arg is empty"
+        empty = f"{name}() arg is empty"
+        items = iteration.unrolled(values[0]) if len(values) == 1 else values
         items = folds.list_(items) if type(items) is generators.Generated else items
         if (steps := iteration.steps_of(items)) is None:
             best = folds.fold(items, better, None)
@@ -99,11 +100,8 @@ def _choose(test: Any, a: Any, b: Any) -> Any:
     """Return `a if test else b`, with a number converted to the dtype of a scalar beside it."""
     test = branches.decided(test)
     scalars = [x for x in (a, b) if isinstance(x, Tensor) and x._type.shape == ()]
-    if (
-        type(test) is not bool
-        and scalars
-        and all(width_of(x) or any(x is y for y in scalars) for x in (a, b))
-    ):
+    are_scalars = all(width_of(x) or any(x is y for y in scalars) for x in (a, b))
+    if type(test) is not bool and scalars and are_scalars:
         first, second = (convert(x, None, scalars[0].dtype) for x in (a, b))
         if first.dtype.is_floating:
             # `select` would give the other one a gradient of zero, where it should have none.
@@ -132,7 +130,7 @@ def len_(value: Any) -> Any:
     if type(value) is choices.Choice:
         return choices.each(choices.narrowed(value), lambda option: len_(runtime_lists.seen(option)))
     if type(value) is runtime_lists.RunList:
-        return runtime_lists.length(value)
+        return number(value.store.count)
     if isinstance(value, Tensor) and value._type.shape != ():
         return number(iteration.length_of(value))
     if type(value) is iteration.Steps:
@@ -256,6 +254,7 @@ def _divmod(a: Any, b: Any) -> Any:
 @functools.cache
 def overloads() -> dict[int, Callable[..., Any]]:
     """Return what converted code calls in place of each built-in function, by its id."""
+    multiply = functools.partial(operators.operate, "mul")
     table: dict[Any, Callable[..., Any]] = {
         abs: _unary(abs, "__abs__"),
         all: _all,
@@ -285,9 +284,39 @@ def overloads() -> dict[int, Callable[..., Any]]:
         tuple: folds.tuple_,
         zip: iteration.zip_,
         functools.reduce: reduce,
-        math.prod: lambda items, start=1: folds.fold(
-            items, lambda a, b: operators.operate("mul", a, b), start
-        ),
+        math.prod: lambda items, start=1: folds.fold(items, multiply, start),
         **math_functions.overloads(),
     }
     return {id(function): overload for function, overload in table.items()}
+
+
+def are_equal(a: Any, b: Any) -> Any:
+    """Return `a == b` for two lists."""
+
+    def differ(pair: tuple[Any, Any]) -> Any:
+        return branches.not_(operators.operate("eq", *pair))
+
+    is_as_long = len_(a) == len_(b)
+    return branches.and_(is_as_long, lambda: branches.not_(folds.any_(iteration.zip_(a, b), differ)))
+
+
+def _is_or_equals(item: Any, value: Any) -> Any:
+    """Compare as a search of a list does."""
+    return operators.is_item(item, value) or operators.matches(item, value)
+
+
+def count(items: Any, value: Any) -> Any:
+    """Return `items.count(value)`."""
+    return folds.fold(items, lambda total, x: total + _is_or_equals(x, value), 0)
+
+
+def index(items: Any, value: Any) -> Any:
+    """Return `items.index(value)`."""
+
+    def step(found: Any, pair: tuple[Any, Any]) -> Any:
+        is_first = branches.and_(found < 0, lambda: _is_or_equals(pair[1], value))
+        return branches.if_else(is_first, lambda: pair[0], lambda: found)
+
+    found = folds.fold(iteration.enumerate_(items), step, -1)
+    insist(branches.condition(found >= 0), ValueError, "the value is not in the list")
+    return found

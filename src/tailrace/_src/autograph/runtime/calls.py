@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import sys
 from types import BuiltinMethodType, CellType, FunctionType, MethodType, MethodWrapperType
 from typing import Any
@@ -31,14 +32,12 @@ def converted(function: Any) -> Any:
     if kind is FunctionType:
         return _function(function)
     if kind is MethodType:
-        if type(function.__self__) is runtime_lists.RunList and hasattr(list, function.__name__):
-            return functools.partial(
-                containers.call_method, getattr(function.__self__.backing, function.__name__)
-            )
+        if type(owner := function.__self__) is runtime_lists.RunList and hasattr(list, function.__name__):
+            return functools.partial(containers.call_method, getattr(owner.backing, function.__name__))
         if is_user_function(function.__func__) and (inner := _converted_function(function.__func__)):
-            return MethodType(_generating(inner), function.__self__)
+            return MethodType(_generating(inner), owner)
         if is_user_function(getattr(function.__func__, "__wrapped__", None)):
-            return MethodType(converted(function.__func__), function.__self__)
+            return MethodType(converted(function.__func__), owner)
     elif kind is choices.Choice:
         return lambda *args, **kwargs: choices.each(function, lambda f: converted(f)(*args, **kwargs))
     elif kind is functools.partial:
@@ -67,19 +66,14 @@ def converted(function: Any) -> Any:
 
 def _unconverted(function: Any) -> Any:
     """Return what converted code calls under `init_scope`, or where its callees are left as they are."""
-    if (
-        active.tracing.watch is None
-        or function in (super, locals, vars, globals)
-        or isinstance(function, type)
-    ):
+    reads_frame = (super, locals, vars, globals)
+    if active.tracing.watch is None or function in reads_frame or isinstance(function, type):
         return function
 
     def call(*args: Any, **kwargs: Any) -> Any:
         library_calls.note_users_code(function, args, kwargs)
-        if (
-            function not in library_calls.SHOWING
-            and getattr(function, "__name__", "") not in containers.BLIND
-        ):
+        name = getattr(function, "__name__", "")
+        if function not in library_calls.SHOWING and name not in containers.BLIND:
             following.whole(getattr(function, "__self__", None), args, kwargs)
         return function(*args, **kwargs)
 
@@ -115,15 +109,13 @@ def _rewrapped(wrapper: FunctionType) -> FunctionType:
     if not is_user_function(inner) or hasattr(wrapper, "_is_unconverted"):
         return wrapper
     closure = tuple(CellType(converted(inner)) if cell_value(cell) is inner else cell for cell in cells)
-    made = FunctionType(
-        wrapper.__code__, wrapper.__globals__, wrapper.__name__, wrapper.__defaults__, closure
-    )
-    made.__kwdefaults__, vars(made)["_wraps_converted"] = wrapper.__kwdefaults__, True
+    made = functions.remade(wrapper, wrapper.__code__, closure)
+    vars(made)["_wraps_converted"] = True
     return made
 
 
 def _generating(function: FunctionType) -> Any:
-    if not function.__code__.co_flags & functions.GENERATOR:
+    if not function.__code__.co_flags & inspect.CO_GENERATOR:
         return function
     return lambda *args, **kwargs: new(function(*args, **kwargs))
 

@@ -15,7 +15,7 @@ from tailrace._src.autograph.state.journal import Block, Place, variables
 from tailrace._src.autograph.state.tracing import NOTHING, active, refusal
 from tailrace._src.autograph.values import layouts, packing, trees
 from tailrace._src.autograph.values.numbers import INT, Number, insist_on_range, is_large, width_of
-from tailrace._src.core import dtypes, errors
+from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import static_value
 from tailrace._src.core.dtypes import as_dtype
 from tailrace._src.core.primitive import Effect
@@ -28,6 +28,8 @@ from tailrace._src.primitives.math import elementwise as ew
 _MOST_TRACES = 12
 # A variable that has had more ranks than this is taken to gain one for ever.
 _MOST_RANKS = 4
+# One with more options than this, whose number has also more than tripled, is taken never to settle.
+_MOST_OPTIONS = 24
 
 
 class LoopVariables:
@@ -107,7 +109,7 @@ class GraphLoop:
         for place in variables(scope.cells, scope.names):
             is_read = place.name in scope.state and place.name not in exits and place.get() is not NOTHING
             self.slots.append(_Carried(place, trees.describe(place.get(), self.outside), is_read, True))
-        unrolling, tracing.unrolling = tracing.unrolling, 0
+        unrolling, tracing.unrolling = tracing.unrolling, False
         try:
             self._settle()
         finally:
@@ -117,14 +119,15 @@ class GraphLoop:
         # What an earlier trace of this loop wrote saves one now, or nested loops would double them.
         known = self.tracing.written.setdefault(id(self.scope.body.__code__), [])
         for place, home in known:
-            if (home is None or home in self.tracing.blocks) and place.identity not in self._identities():
+            is_carried = any(slot.place.identity == place.identity for slot in self.slots)
+            if (home is None or home in self.tracing.blocks) and not is_carried:
                 self._add(place, None)
         self.spoiled = dict(self.tracing.aliases.spoiled)
         for turn in range(_MOST_TRACES):
             joins = len(self.tracing.read_at_joins)
             try:
                 written = self._trace()
-            except (errors.OperatorNotAllowedInGraphError, errors.NotStaticError) as error:
+            except failures.REFUSALS as error:
                 if turn or hasattr(error, "_is_final") or not self._unguess():
                     raise
                 continue
@@ -134,13 +137,14 @@ class GraphLoop:
                 continue
             if not written and self._finish(wider):
                 return
-            unsettled = [
-                x.place for x, layout in zip(self.slots, wider) if not layouts.is_same(x.layout, layout)
-            ]
+            pairs = list(zip(self.slots, wider))
+            unsettled = [x.place for x, layout in pairs if not layouts.is_same(x.layout, layout)]
             self.block.open = False
-            if turn > 1 and any(_multiplies(x.layout, layout) for x, layout in zip(self.slots, wider)):
+            if turn > 1 and any(_multiplies(x.layout, layout) for x, layout in pairs):
                 break
-            self._widen(wider)
+            for slot, layout in pairs:
+                if slot.is_read:
+                    slot.layout = _unranked(layout)
             for place, end in written:
                 self._add(place, end)
                 known.append((place, self._home(place.owner)))
@@ -164,9 +168,6 @@ class GraphLoop:
     def _home(self, owner: Any) -> Block | None:
         """Return the innermost block that an object was made in."""
         return next((x for x in reversed(self.tracing.blocks) if not x.is_older(owner)), None)
-
-    def _identities(self) -> set[Any]:
-        return {slot.place.identity for slot in self.slots}
 
     def _add(self, place: Place, end: layouts.Layout | None) -> None:
         slot = _Carried(place, merging.describe_place(place, self.outside), True, False)
@@ -194,9 +195,8 @@ class GraphLoop:
                 written = block.writes([slot.place for slot in self.slots], trees.is_symbolic)
                 for slot in self.slots:
                     slot.end = layouts.EMPTY if is_dead else merging.describe_place(slot.place, block)
-                    slot.is_untouched = (
-                        slot.is_own and slot.is_read and layouts.unwrapped(slot.place.get()) is slot.given
-                    )
+                    left = layouts.unwrapped(slot.place.get()) if slot.is_own else None
+                    slot.is_untouched = slot.is_own and slot.is_read and left is slot.given
                 return [] if is_dead else [(x, merging.describe_place(x, block)) for x in written]
             finally:
                 block.undo()
@@ -246,11 +246,6 @@ class GraphLoop:
                 return layouts.Static(start.origins[0])
             return slot.layout
         return _from_loop(trees.join(slot.layout, slot.end))
-
-    def _widen(self, wider: list[layouts.Layout]) -> None:
-        for slot, layout in zip(self.slots, wider):
-            if slot.is_read:
-                slot.layout = _unranked(layout)
 
     def _finish(self, wider: list[layouts.Layout]) -> bool:
         """Add the loop, if the last trace covers every iteration."""
@@ -378,7 +373,7 @@ def _unranked(layout: layouts.Layout) -> layouts.Layout:
 
 def _multiplies(old: layouts.Layout, new: layouts.Layout) -> bool:
     """Whether a variable's options grow so fast that the next traces would take for ever."""
-    return len(layouts.options_of(new)) > max(24, 3 * len(layouts.options_of(old)))
+    return len(layouts.options_of(new)) > max(_MOST_OPTIONS, 3 * len(layouts.options_of(old)))
 
 
 def _settles(layout: layouts.Either) -> bool:

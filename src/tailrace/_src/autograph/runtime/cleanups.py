@@ -95,12 +95,8 @@ class Protected:
     """The body of a `try` or `with` statement, from its start. `what` names the code that follows it."""
 
     def __init__(self, what: str) -> None:
-        self._builder, self._block, self._what, self._line = (
-            context.builder,
-            next(_blocks),
-            what,
-            current_line(),
-        )
+        self._builder, self._what = context.builder, what
+        self._block, self._line = next(_blocks), current_line()
         nodes = self._builder.nodes if self._builder else []
         self._start, self._last_before = len(nodes), nodes[-1] if nodes else None
 

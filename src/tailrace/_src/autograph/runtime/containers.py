@@ -6,20 +6,10 @@ from typing import Any
 
 from tailrace._src.autograph import upcalls
 from tailrace._src.autograph.captures import following
-from tailrace._src.autograph.runtime import (
-    branches,
-    builtins,
-    folds,
-    identity,
-    iteration,
-    library_calls,
-    operators,
-    subscripts,
-)
+from tailrace._src.autograph.runtime import folds, identity, library_calls, operators, subscripts
 from tailrace._src.autograph.state import key_order
 from tailrace._src.autograph.state.journal import kind_of, will_write
 from tailrace._src.autograph.values import choices, runtime_lists
-from tailrace._src.autograph.values.numbers import insist
 
 _WRITERS = frozenset(
     "append appendleft extend extendleft insert pop popleft popitem remove clear reverse rotate sort update"
@@ -60,7 +50,7 @@ def _call_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
         elif name == "extend":
             return folds.extend(owner, *args)
         elif name in ("count", "index") and any(map(operators.is_staged, (*owner, *args))):
-            return (count if name == "count" else index)(owner, *args)
+            return upcalls.list_methods[name](owner, *args)
         elif name == "sort":
             will_write(kind_of(owner), owner)
             owner[:] = upcalls.converted(sorted)(owner, **kwargs)
@@ -85,36 +75,3 @@ def _call_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
     if name in _WRITERS:
         will_write(kind_of(owner), owner)
     return library_calls.result_in([method(*args, **kwargs)])
-
-
-def are_equal(a: Any, b: Any) -> Any:
-    """Return `a == b` for two lists."""
-
-    def differ(pair: tuple[Any, Any]) -> Any:
-        return branches.not_(operators.operate("eq", *pair))
-
-    return branches.and_(
-        builtins.len_(a) == builtins.len_(b), lambda: branches.not_(folds.any_(iteration.zip_(a, b), differ))
-    )
-
-
-def _is_or_equals(item: Any, value: Any) -> Any:
-    """Compare as a search of a list does."""
-    return operators.is_item(item, value) or operators.matches(item, value)
-
-
-def count(items: Any, value: Any) -> Any:
-    """Return `items.count(value)`."""
-    return folds.fold(items, lambda total, x: total + _is_or_equals(x, value), 0)
-
-
-def index(items: Any, value: Any) -> Any:
-    """Return `items.index(value)`."""
-
-    def step(found: Any, pair: tuple[Any, Any]) -> Any:
-        is_first = branches.and_(found < 0, lambda: _is_or_equals(pair[1], value))
-        return branches.if_else(is_first, lambda: pair[0], lambda: found)
-
-    found = folds.fold(iteration.enumerate_(items), step, -1)
-    insist(branches.condition(found >= 0), ValueError, "the value is not in the list")
-    return found

@@ -1,8 +1,4 @@
-"""Errors under tensor control flow, and the statements that deal with errors.
-
-An exception that leaves a tensor branch or loop while it is traced becomes a node that raises it when the
-graph gets there. A graph cannot catch, so a handler that might have to is refused.
-"""
+"""An exception that leaves a tensor branch or loop while it is traced becomes a node that raises it."""
 
 from __future__ import annotations
 
@@ -36,13 +32,10 @@ from tailrace._src.values.variable import Variable
 RETURNED = "returned__"
 _AUTOGRAPH = os.path.join(autograph.__path__[0], "")
 # These are about tracing, and say nothing of what Python would do.
-_NEVER_PUT_OFF = (
-    errors.OperatorNotAllowedInGraphError,
-    errors.NotStaticError,
-    RecursionError,
-    MemoryError,
-    Warning,
-)
+REFUSALS = (errors.OperatorNotAllowedInGraphError, errors.NotStaticError)
+_NEVER_PUT_OFF = (*REFUSALS, RecursionError, MemoryError, Warning)
+# With this many branches open, they are why the stack ran out. With so many of one line, it is a recursion.
+_DEEP_BRANCHES, _RECURRING = 20, 4
 _FROM_VALUES = (LookupError, ArithmeticError, errors.OpError)
 
 
@@ -175,10 +168,10 @@ def explained(error: RecursionError) -> BaseException:
             last = Source(code.co_filename, line, code.co_name)
         elif code is attempt.__code__ and last:
             lines[last] += 1
-    if lines.total() < 20:
+    if lines.total() < _DEEP_BRANCHES:
         return error
     ((source, count),) = lines.most_common(1)
-    if count < 4:
+    if count < _RECURRING:
         return refusal("Tensor branches are nested too deeply. Index a list or a tensor instead.", source)
     return refusal(
         "A function calls itself under a tensor condition. Both branches are traced, so the recursion never"

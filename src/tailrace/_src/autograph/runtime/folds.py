@@ -11,6 +11,14 @@ from tailrace._src.autograph.state.journal import SEQUENCE, will_write
 from tailrace._src.autograph.state.tracing import new
 from tailrace._src.autograph.values import choices, layouts, runtime_lists
 from tailrace._src.autograph.values.layouts import store_of
+from tailrace._src.autograph.values.numbers import insist
+from tailrace._src.core.tensor import Tensor
+from tailrace._src.primitives.convert import convert
+from tailrace._src.primitives.math import elementwise as ew
+from tailrace._src.primitives.math.sums import total_dtype
+
+# `list` of up to this many steps gives an ordinary list, with operations of its own for each item.
+_MOST_LISTED = 1024
 
 
 def _is_staged(items: Any) -> bool:
@@ -54,7 +62,7 @@ def list_(items: Any = ()) -> Any:
         return items.copy()
     if type(items) is choices.Choice:
         return choices.each(items, lambda option: list_(runtime_lists.seen(option)))
-    if (steps := iteration.steps_of(items)) and type(steps.count) is int and steps.count <= 1024:
+    if (steps := iteration.steps_of(items)) and type(steps.count) is int and steps.count <= _MOST_LISTED:
         steps.use_up()
         return new(list(steps))
     return spread(items)
@@ -91,3 +99,14 @@ def any_(items: Any, test: Callable[[Any], Any]) -> Any:
 
     loops.for_(iteration.unrolled(items), body, results=("found",), exits=("found",))
     return found
+
+
+def add_n(items: Any) -> Tensor:
+    """Return `tf.add_n(items)` for a run-time list."""
+    steps = iteration.steps_of(items)
+    assert steps is not None
+    insist(steps.count > 0, ValueError, "`inputs` must be a list of at least one tensor.")
+    first = convert(items[0])
+    wide = total_dtype(first.dtype, None)
+    total = fold(steps.rest(), lambda y, x: y + ew.cast(convert(x, first.dtype), wide), ew.cast(first, wide))
+    return ew.cast(convert(total), first.dtype)

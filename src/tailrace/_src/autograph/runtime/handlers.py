@@ -26,8 +26,9 @@ class finally_:
     """Runs a `finally` block. While a generator `yields` before it, the code that runs is not inside it."""
 
     def __init__(self, body: Callable[[], None], yields: bool = False) -> None:
-        self.body, self._pending = body, [] if yields else active.tracing.cleanups
-        self._protected, self._yields = Protected("`finally` block"), yields
+        self.body, self._yields = body, yields
+        self._pending = [] if yields else active.tracing.cleanups
+        self._protected = Protected("`finally` block")
         self._before = [(cell, cell_value(cell)) for cell in cells_of(body).values()]
 
     def __enter__(self) -> None:
@@ -106,7 +107,8 @@ def _ignores_exception(exit_: Any) -> bool:
     """Whether a context manager's `__exit__` method never looks at its arguments."""
     if (code := getattr(exit_, "__code__", None)) is None:
         return False
-    names = set(code.co_varnames[1 : code.co_argcount + bool(code.co_flags & inspect.CO_VARARGS)])
+    count = code.co_argcount + (1 if code.co_flags & inspect.CO_VARARGS else 0)
+    names = set(code.co_varnames[1:count])
     used = [x.argval for x in dis.get_instructions(code) if x.opcode in (*dis.haslocal, *dis.hasfree)]
     # Newer Pythons load two variables with one instruction.
     return not any(names.intersection(name if type(name) is tuple else [name]) for name in used)
@@ -127,9 +129,7 @@ class _Manager:
         manager, is_refused = self._manager, isinstance(exception[1], errors.OperatorNotAllowedInGraphError)
         if isinstance(manager, contextlib.suppress) and not is_refused:
             self._body.refuse_catching(lambda: vars(manager)["_exceptions"])
-        raising = [
-            node for node in self._body.nodes() if isinstance(node.attrs.get("error"), failures.Raising)
-        ]
+        raising = [x for x in self._body.nodes() if isinstance(x.attrs.get("error"), failures.Raising)]
         if isinstance(manager, contextlib._GeneratorContextManager):
             # Only the generator's own `finally` and `with` blocks run after a failure.
             ending: Any = contextlib.nullcontext()

@@ -1,6 +1,6 @@
 """Answers truly which variable an argument is.
 
-Traced code gets a stand-in for a variable argument, so that one trace can serve many (see `values.loans`).
+Traced code gets a stand-in for a variable argument, so that one trace can serve many (`variable_arguments`).
 Converted code tells us when it asks which one it has. Other code cannot, so it gets the variable itself.
 Either way the trace is then kept for these variables only.
 """
@@ -9,12 +9,13 @@ from __future__ import annotations
 
 import builtins
 import dis
-from collections.abc import Iterator, Sequence
-from types import CodeType, FunctionType, ModuleType
+from collections.abc import Sequence
+from types import FunctionType, ModuleType
 from typing import Any
 
 from tailrace._src.autograph.captures import following
 from tailrace._src.autograph.libraries import is_library_module
+from tailrace._src.autograph.rewrite.syntax import codes_in
 from tailrace._src.autograph.state import originals
 from tailrace._src.autograph.state.journal import cell_value
 from tailrace._src.core import tree
@@ -69,13 +70,6 @@ def is_ours(function: Any) -> bool:
     return (function if isinstance(function, type) else type(function)).__module__.startswith("tailrace.")
 
 
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from _instructions(inner)
-
-
 def _is_inert(value: Any, path: tuple[int, ...] = ()) -> bool:
     """Whether no code but this library's and Python's can be reached through a value."""
     if type(value) in (list, tuple, dict) and id(value) not in path:
@@ -94,7 +88,7 @@ def may_ask(function: Any, arguments: Sequence[Any]) -> bool:
         return True
     reached = [*arguments, *map(cell_value, function.__closure__ or ())]
     last_constant: Any = tree.UNBOUND
-    for instruction in _instructions(function.__code__):
+    for instruction in (x for code in codes_in(function.__code__) for x in dis.get_instructions(code)):
         name, argument = instruction.opname, instruction.argval
         if name in ("CONTAINS_OP", "IMPORT_NAME") or (name == "IS_OP" and last_constant is not None):
             return True

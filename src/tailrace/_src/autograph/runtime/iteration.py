@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
@@ -14,49 +15,31 @@ from tailrace._src.autograph.captures import following
 from tailrace._src.autograph.state import key_order
 from tailrace._src.autograph.state.journal import check_iterator
 from tailrace._src.autograph.state.tracing import active, is_mutable_class, new, real_text, refusal
-from tailrace._src.autograph.values import choices, filtered_lists, runtime_lists
-from tailrace._src.autograph.values.numbers import (
-    INT,
-    WIDTHS,
-    Number,
-    exact,
-    insist,
-    is_large,
-    may_pass_int32,
-    narrowest_of,
-    number,
-    wider,
-    width_of,
-)
+from tailrace._src.autograph.values import choices, filtered_lists, numbers, runtime_lists
+from tailrace._src.autograph.values.numbers import INT, Number, insist, is_large, number
 from tailrace._src.autograph.values.staged_arrays import StagedArray
 from tailrace._src.core import dtypes, types
 from tailrace._src.core.context import context
 from tailrace._src.core.dispatch import static_value
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
 from tailrace._src.core.types import TensorType
+from tailrace._src.primitives import sizes
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.control.presence import Flag, is_same
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
-from tailrace._src.primitives.sizes import (
-    Size,
-    as_size,
-    choose,
-    dim,
-    is_known,
-    larger,
-    leads,
-    smaller,
-    span_fits,
-    step_count,
-)
+from tailrace._src.primitives.sizes import Size, as_size, is_known, smaller
 from tailrace._src.values.streams import Repeated
 from tailrace._src.values.variable import Variable
 
 # Python unrolls up to this many steps of a comprehension, `zip` or `enumerate`. Longer ones are graph loops.
 UNROLLED = 32
 _ENDLESS = 2**62
+# A Python iterator with more items than this is taken to be endless.
+_MOST_ZIPPED = 100_000
+# Stacking copies every item, so it pays only for those with at most this many elements.
+_MOST_STACKED = 16
 
 
 class Steps:
@@ -103,11 +86,6 @@ class Steps:
         rest.iterators = self.iterators
         return rest
 
-    def counted_by(self, recount: Callable[[], Size]) -> Steps:
-        """Say how to count the steps again."""
-        self.recount = recount
-        return self
-
     @property
     def is_short(self) -> bool:
         """Whether to unroll it."""
@@ -133,7 +111,7 @@ class Steps:
 def _row_count(x: Tensor) -> Tensor:
     if x._type.shape == ():
         raise TypeError("Cannot iterate over a scalar tensor.")
-    return convert(dim(x, 0), INT)
+    return convert(sizes.dim(x, 0), INT)
 
 
 @op
@@ -143,16 +121,16 @@ def _row(x: Tensor, index: Size) -> Tensor:
 
 def length_of(x: Tensor) -> Size:
     """Return the first dimension of a tensor of any rank but 0."""
-    return dim(x, 0) if x._type.shape else as_size(ix.refine(_row_count(x), ()))
+    return sizes.dim(x, 0) if x._type.shape else as_size(ix.refine(_row_count(x), ()))
 
 
 def _count(start: Size, stop: Size, step: Size) -> Size:
-    count = step_count(start, stop, step)
-    if span_fits(start, stop) or (is_known(start, 0) and is_known(step, 1)):
-        return larger(count, 0)
+    count = sizes.step_count(start, stop, step)
+    if sizes.span_fits(start, stop) or (is_known(start, 0) and is_known(step, 1)):
+        return sizes.larger(count, 0)
     # No loop gets to the end of a count that overflows, but `break` may leave it.
-    count = min(count, _ENDLESS) if is_known(count) else choose(count < 0, _ENDLESS, count)
-    return choose(leads(start, stop, step), count, 0)
+    count = min(count, _ENDLESS) if is_known(count) else sizes.choose(count < 0, _ENDLESS, count)
+    return sizes.choose(sizes.leads(start, stop, step), count, 0)
 
 
 def _tensor_steps(x: Tensor) -> Steps:
@@ -161,9 +139,8 @@ def _tensor_steps(x: Tensor) -> Steps:
         return Steps(length_of(x), lambda i: _row(x, i))
     start, stop, step = map(as_size, bounds)
     counter = (bounds[0], bounds[1], lambda i: i) if is_known(step, 1) else None
-    return Steps(
-        _count(start, stop, step), lambda i: ew.cast(convert(start + i * step, INT), x.dtype), counter
-    )
+    count = _count(start, stop, step)
+    return Steps(count, lambda i: ew.cast(convert(start + i * step, INT), x.dtype), counter)
 
 
 def steps_of(items: Any) -> Steps | None:
@@ -172,7 +149,7 @@ def steps_of(items: Any) -> Steps | None:
     if type(items) is Steps:
         return items
     if type(items) is runtime_lists.RunList:
-        steps = Steps(items.store.count, items.at).counted_by(lambda: items.store.count)
+        steps = Steps(items.store.count, items.at, recount=lambda: items.store.count)
         if isinstance(items.store, filtered_lists.FilteredStore):
             entries = items.store.candidates()
             steps.candidates = [(flag, functools.partial(runtime_lists.seen, item)) for flag, item in entries]
@@ -194,9 +171,8 @@ def _progression(start: Any, step: Any, count: Size, large: bool) -> Steps:
 
 def _python_steps(items: Any) -> Steps | None:
     if type(items) is range:
-        return _progression(
-            items.start, items.step, len(items), is_large(items.start) or is_large(items.stop)
-        )
+        large = is_large(items.start) or is_large(items.stop)
+        return _progression(items.start, items.step, len(items), large)
     if type(items) is itertools.count and type(start := next(items)) is int:
         step = next(items) - start
         return _progression(start, step, _ENDLESS, is_large(start) or abs(step) > 1)
@@ -207,10 +183,8 @@ def remainder(items: Any, done: int) -> Steps | None:
     """Return the rest of a long `range` or a `count`, to be run as a graph loop."""
     if type(items) is range:
         return _python_steps(items[done:]) if len(items) - done > UNROLLED else None
-    if (
-        type(items) is itertools.count
-        and repr(items).replace("-", "").strip("count()").replace(", ", "").isdigit()
-    ):
+    # Only its text tells, without advancing it, whether a `count` is of integers.
+    if type(items) is itertools.count and re.fullmatch(r"count\([-\d, ]+\)", repr(items)):
         return _python_steps(items)
     return None
 
@@ -222,8 +196,8 @@ def _any_steps(items: Any) -> Steps:
     if type(items) is itertools.repeat:
         value = next(items)
         return Steps(items.__length_hint__() + 1 if "," in repr(items)[-12:] else _ENDLESS, lambda _: value)
-    listed = list(itertools.islice(iterator_of(items), 100_001))
-    if len(listed) > 100_000:
+    listed = list(itertools.islice(iterator_of(items), _MOST_ZIPPED + 1))
+    if len(listed) > _MOST_ZIPPED:
         raise refusal("An endless Python iterator cannot go along with a tensor. Use `enumerate` instead.")
     return Steps(len(listed), lambda i: element(listed, number(i)))
 
@@ -234,24 +208,23 @@ def _lazy(steps: Steps) -> Any:
 
 def _is_staged(*values: Any) -> bool:
     kinds = (Tensor, Variable, Steps, runtime_lists.RunList, choices.Choice)
-    return context.builder is not None and any(
-        isinstance(x, kinds) or hasattr(type(x), "_loop_source") for x in values
-    )
+    found = (isinstance(x, kinds) or hasattr(type(x), "_loop_source") for x in values)
+    return context.builder is not None and any(found)
 
 
 def _may_be_large(value: Any) -> bool:
     """Whether an integer of any kind may be beyond int32."""
     if isinstance(value, (Tensor, Variable, choices.Choice, StagedArray)):
         return bool(convert(value).dtype.max > dtypes.int32.max)
-    return may_pass_int32(value)
+    return numbers.may_pass_int32(value)
 
 
 def range_(*bounds: Any) -> Any:
     """Return `range(*bounds)`."""
     if context.builder is None or not any(_is_staged(x) or type(x) in (Number, StagedArray) for x in bounds):
         return range(*bounds)
-    sizes = [as_size(runtime_lists.as_integer(x)) for x in bounds]
-    start, stop, step = [0, *sizes, 1] if len(sizes) == 1 else [*sizes, 1][:3]
+    given = [as_size(runtime_lists.as_integer(x)) for x in bounds]
+    start, stop, step = [0, *given, 1] if len(given) == 1 else [*given, 1][:3]
     insist(step != 0, ValueError, "range() arg 3 must not be zero")
     return _progression(start, step, _count(start, stop, step), any(map(_may_be_large, bounds)))
 
@@ -304,7 +277,8 @@ def zip_(*iterables: Any, strict: bool = False) -> Any:
     rows = Steps(count, lambda i: tuple(column.item(i) for column in columns)).once(*columns)
     rows.memos = [memo for column in columns for memo in column.memos]
     rows.candidates = _zipped_candidates([column.candidates or [] for column in columns])
-    return _lazy(rows.counted_by(lambda: functools.reduce(smaller, [x.recount() for x in columns])))
+    rows.recount = lambda: functools.reduce(smaller, [x.recount() for x in columns])
+    return _lazy(rows)
 
 
 def reversed_(sequence: Any) -> Any:
@@ -380,27 +354,23 @@ def element(items: Any, index: Any) -> Any:
     """Return the item of a Python sequence at a valid position, which may be a Number."""
     if type(index) is not Number:
         return items[index]
-    position, widths = index.tensor, {width_of(x) for x in items}
+    position = index.tensor
+    widths: set[Any] = {numbers.width_of(x) for x in items}
     if None not in widths:
-        width = functools.reduce(wider, widths)  # type: ignore[arg-type]
+        width = numbers.wider(*widths)
         if any(type(x) is Number for x in items):
-            table = ix.stack([exact(x, width) for x in items])  # type: ignore[arg-type]
+            table = ix.stack([numbers.exact(x, width) for x in items])
         else:
-            table = exact(items, width)  # type: ignore[arg-type]
-        narrowest = min(map(narrowest_of, items), key=WIDTHS.index)
+            table = numbers.exact(items, width)
+        narrowest = min(map(numbers.narrowest_of, items), key=numbers.WIDTHS.index)
         return Number(ix.take(table, position), any(map(is_large, items)), narrowest)
     if items[1:] and any(is_mutable_class(type(x)) and not isinstance(x, np.ndarray) for x in items):
         return choices.Choice(ew.cast(position, dtypes.int32), items)
     kinds = {x._type if isinstance(x, Tensor) else None for x in items}
     kind = kinds.pop()
-    # Stacking copies every item, so it pays only for small ones.
-    if (
-        not kinds
-        and type(kind) is TensorType
-        and types.is_static(kind.shape)
-        and np.prod(items[0].shape) <= 16
-    ):
-        if kind.dtype.kind not in "fc":
+    is_static = not kinds and type(kind) is TensorType and types.is_static(kind.shape)
+    if is_static and np.prod(items[0].shape) <= _MOST_STACKED:
+        if items[0].dtype.kind not in "fc":
             return ix.take(ix.stack(items), position)
         # A stack would give the other items gradients of zero, where they should have none.
         if len(items) > UNROLLED:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import collections
 import functools
 from collections.abc import Callable
-from types import GeneratorType
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,6 @@ from tailrace._src.autograph.captures.scanning import callables_in
 from tailrace._src.autograph.libraries import is_library_class, is_own_class, is_user_function
 from tailrace._src.autograph.rewrite.pipeline import is_converted
 from tailrace._src.autograph.runtime import (
-    branches,
     builtins,
     folds,
     generators,
@@ -31,7 +29,7 @@ from tailrace._src.autograph.state import key_order
 from tailrace._src.autograph.state.journal import ATTRIBUTE, check_iterator, kind_of, may_write
 from tailrace._src.autograph.state.tracing import active, is_mutable_class, new, note_made, real_text, refusal
 from tailrace._src.autograph.values import choices, layouts, runtime_lists
-from tailrace._src.autograph.values.numbers import INT, Number, insist
+from tailrace._src.autograph.values.numbers import INT, Number
 from tailrace._src.autograph.values.staged_arrays import staged_ufunc
 from tailrace._src.core.argument_use import Use, use_of
 from tailrace._src.core.context import current_line
@@ -41,8 +39,6 @@ from tailrace._src.core.errors import OperatorNotAllowedInGraphError
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.primitives.convert import convert
-from tailrace._src.primitives.math import elementwise as ew
-from tailrace._src.primitives.math.sums import total_dtype
 
 # These use their arguments only to show them.
 SHOWING = (print, id, repr, format)
@@ -55,6 +51,7 @@ def _is_users(function: Any) -> bool:
 
 
 def note_users_code(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """Scan the code of the user's that a call may run without converting it."""
     if active.tracing.watch is None:
         return
     if _is_users(function):
@@ -76,6 +73,7 @@ def call_text(method: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def result_in(box: list[Any]) -> Any:
+    """Return what converted code gets for a result. Its box is all that refers to it, if it is new."""
     if not isinstance(box[0], Tensor) and active.tracing.recording:
         note_made(box)
         following.returned(box[0])
@@ -83,9 +81,8 @@ def result_in(box: list[Any]) -> Any:
 
 
 def _is_tensor_choice(value: Any) -> bool:
-    return sum(option is not None for option in value._options) == 1 and any(
-        isinstance(option, Tensor) for option in value._options
-    )
+    given = [option for option in value._options if option is not None]
+    return len(given) == 1 and isinstance(given[0], Tensor)
 
 
 def call_with_options(call: Callable[..., Any], function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -116,15 +113,14 @@ def call_nest(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any
             inner = functools.partial(call_nest, function, args[0], **kwargs)
             return folds.list_(iteration.map_(inner, *structures))
         if name == "flatten" and type(args[0]) is runtime_lists.RunList:
-            return folds.fold(
-                args[0], lambda flat, x: operators.update("add", flat, call_nest(function, x)), new([])
-            )
+            flatten = functools.partial(call_nest, function)
+            return folds.fold(args[0], lambda flat, x: operators.update("add", flat, flatten(x)), new([]))
         raise refusal(
             "`tf.nest` cannot look into a list whose length depends on a tensor condition or loop. Use a"
             " comprehension, or stack the list first."
         )
     with following.passing(args, kwargs, has_stand_ins=True) as (args, kwargs):
-        box = [function(*(layouts.unwrapped(x) for x in args), **kwargs)]
+        box = [function(*map(layouts.unwrapped, args), **kwargs)]
     return result_in(box)
 
 
@@ -133,37 +129,19 @@ def call_operation(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -
     if use_of(function) is Use.TEXT:
         args = tuple(map(real_text, args))
     if args and type(args[0]) is runtime_lists.RunList and function.__name__ == "add_n":
-        return _add_n(args[0])
-    elif function.__name__ == "cast" and args and type(args[0]) is Number and args[0].width is INT:
+        return folds.add_n(args[0])
+    if function.__name__ == "cast" and args and type(args[0]) is Number and args[0].width is INT:
         # Python's integer would become int64 if it had to, so it must not pass through int32.
         dtype = as_dtype(args[1] if args[1:] else kwargs.get("dtype"))
         args = (convert(args[0], None, dtype if dtype.size > 4 or dtype.is_floating else None), *args[1:])
     elif function.__name__ == "concat":
         given = dict(zip(("values", "axis"), args)) | kwargs
-        if (
-            type(values := runtime_lists.seen(given.get("values"))) is runtime_lists.RunList
-            and "axis" in given
-        ):
+        values = runtime_lists.seen(given.get("values"))
+        if type(values) is runtime_lists.RunList and "axis" in given:
             return values._concatenated(given["axis"])
     with following.passing(args, kwargs, has_stand_ins=True) as (args, kwargs):
         box = [function(*map(runtime_lists.seen, args), **kwargs)]
     return result_in(box)
-
-
-def _add_n(items: Any) -> Tensor:
-    """Return `tf.add_n(items)` for a run-time list."""
-    insist(
-        branches.condition(builtins.len_(items) > 0),
-        ValueError,
-        "`inputs` must be a list of at least one tensor.",
-    )
-    first = convert(items[0])
-    wide = total_dtype(first.dtype, None)
-    rest = iteration.steps_of(items).rest()  # type: ignore[union-attr]
-    total = folds.fold(
-        rest, lambda total, x: total + ew.cast(convert(x, first.dtype), wide), ew.cast(first, wide)
-    )
-    return ew.cast(convert(total), first.dtype)
 
 
 def call_library(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -177,16 +155,16 @@ def call_library(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
     if active.tracing.blocks and function is not print:
         for value in (owner, *args, *kwargs.values()):
             kind = type(value)
-            if kind in (GeneratorType, generators.Generated) or (
-                kind.__module__ in ("builtins", "itertools") and hasattr(kind, "__next__")
-            ):
+            is_iterator = kind.__module__ in ("builtins", "itertools") and hasattr(kind, "__next__")
+            if is_iterator or kind is generators.Generated:
                 check_iterator(value)
             elif isinstance(value, (list, dict, set, collections.deque)):
                 may_write(kind_of(value), value)
             elif _writes_attributes(function) and is_mutable_class(kind):
                 may_write(ATTRIBUTE, value)
-    for value in args if active.tracing.partial and function is not print else ():
-        choices.whole(value)
+    if active.tracing.partial and function is not print:
+        for value in args:
+            choices.whole(value)
     try:
         return key_order.passed_on(
             result_in([_called(function, tuple(map(runtime_lists.seen, args)), kwargs)]), *args

@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tailrace._src.autograph.captures import following
-from tailrace._src.autograph.runtime import branches, carries, generators, iteration, merging
+from tailrace._src.autograph.runtime import branches, carries, failures, generators, iteration, merging
+from tailrace._src.autograph.runtime.merging import Thunk
 from tailrace._src.autograph.state.journal import cells_of
 from tailrace._src.autograph.state.tracing import active, refusal
 from tailrace._src.autograph.values import choices, runtime_lists
 from tailrace._src.autograph.values.layouts import store_of
 from tailrace._src.autograph.values.numbers import INT
-from tailrace._src.core import errors
 from tailrace._src.core.context import context
 from tailrace._src.core.primitive import Effect
 from tailrace._src.core.tensor import Tensor
@@ -24,7 +24,6 @@ from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.sizes import as_size, is_known, smaller
 from tailrace._src.values.streams import Repeated
 
-Thunk = Callable[[], Any]
 # A Python loop that a tensor may end puts at most this many items under a branch each.
 _MOST_GUARDED = 2000
 _END = object()
@@ -33,11 +32,11 @@ _END = object()
 @contextlib.contextmanager
 def _unrolling(may_end_early: bool) -> Iterator[None]:
     tracing = active.tracing
-    tracing.unrolling += may_end_early
+    outer, tracing.unrolling = tracing.unrolling, tracing.unrolling or may_end_early
     try:
         yield
     finally:
-        tracing.unrolling -= may_end_early
+        tracing.unrolling = outer
 
 
 def _next_test(scope: carries.LoopVariables, test: Thunk) -> Any:
@@ -59,7 +58,8 @@ def while_(
 ) -> None:
     """Run a `while` loop. Of what it assigns, its body reads `state` and only later code reads `results`."""
     scope = carries.LoopVariables(cells_of(test, body), state, results, exits, body)
-    test, repeated = Repeated().each_call(test), Repeated()
+    test = Repeated().each_call(test)
+    repeated = Repeated()
     going = branches.condition(test())
     with _unrolling(True):
         while going is True:
@@ -176,7 +176,7 @@ def _try_counted(scope: carries.LoopVariables, steps: iteration.Steps, body: Cal
     """Add a graph loop in place of a long Python one, unless its body needs a Python number."""
     try:
         _counted_loop(scope, steps, body)
-    except (errors.OperatorNotAllowedInGraphError, errors.NotStaticError) as error:
+    except failures.REFUSALS as error:
         if hasattr(error, "_is_final") or steps.count > _MOST_GUARDED:
             raise
         return False
@@ -184,25 +184,29 @@ def _try_counted(scope: carries.LoopVariables, steps: iteration.Steps, body: Cal
 
 
 def _python_loop(scope: carries.LoopVariables, items: Any, body: Callable[[Any], None]) -> None:
-    iterator, done = iter(following.opened(items)) if type(items) is list else iteration.iterator_of(items), 0
+    iterator = iter(following.opened(items)) if type(items) is list else iteration.iterator_of(items)
     repeated = Repeated()
+    done = 0
     with _unrolling(bool(scope.exits) and isinstance(items, (range, itertools.count))):
         for item in iterator:
             with repeated.copy(anew=True):
                 body(runtime_lists.seen(item))
             done += 1
-            if (going := scope.going()) is not True or (type(items) is list and store_of(items)):
+            going = scope.going()
+            has_grown = type(items) is list and store_of(items)
+            if going is not True or has_grown:
                 break
         else:
             return
+    if going is False:
+        return
     body = repeated.each_call(body)
-    if going is not False and type(items) is list and store_of(items):
+    if has_grown:
         # The body appends to the list under a tensor condition, as a breadth-first search does.
         queue = runtime_lists.RunList(items)
         steps = iteration.Steps(queue.store.count - done, lambda i: queue.at(i + done))
-        _counted_loop(scope, steps.counted_by(lambda: queue.store.count - done), body)
-        return
-    if going is False:
+        steps.recount = lambda: queue.store.count - done
+        _counted_loop(scope, steps, body)
         return
     rest = iteration.remainder(items, done)
     if rest is None or not _try_counted(scope, rest, body):

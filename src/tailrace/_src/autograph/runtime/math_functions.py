@@ -9,17 +9,8 @@ from typing import Any
 
 from tailrace._src.autograph.captures import following
 from tailrace._src.autograph.runtime import operators
-from tailrace._src.autograph.values import choices
-from tailrace._src.autograph.values.numbers import (
-    FLOAT,
-    INT,
-    Number,
-    exact,
-    float_power,
-    insist,
-    insist_on_float,
-    whole_number,
-)
+from tailrace._src.autograph.values import choices, numbers
+from tailrace._src.autograph.values.numbers import FLOAT, INT, Number, exact, insist
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.primitives.array import indexing as ix
@@ -47,21 +38,20 @@ def _cast(python: Callable[..., Any], width: DType) -> Callable[..., Any]:
         scalar = _scalar(value)
         is_narrow = scalar.dtype.size < 4 and not scalar.dtype.is_floating
         is_large = value.large or value.width is FLOAT if type(value) is Number else not is_narrow
-        return Number(whole_number(scalar) if width is INT else ew.cast(scalar, width), is_large)
+        return Number(numbers.whole_number(scalar) if width is INT else ew.cast(scalar, width), is_large)
 
     return cast
 
 
-def _math(
-    python: Callable[..., Any], function: Callable[..., Tensor], domain: Any = None
-) -> Callable[..., Any]:
+def _math(python: Any, function: Callable[..., Tensor], is_outside: Any = None) -> Callable[..., Any]:
     def apply(*values: Any) -> Any:
         if not any(map(operators.is_staged, values)):
             following.whole(values)
             return python(*values)
         given = [ew.cast(_scalar(x), FLOAT) if operators.is_staged(x) else exact(x, FLOAT) for x in values]
-        for x in given if domain else ():
-            insist(~domain(x), ValueError, "math domain error")
+        if is_outside:
+            for x in given:
+                insist(~is_outside(x), ValueError, "math domain error")
         return Number(function(*given), True)
 
     return apply
@@ -69,12 +59,12 @@ def _math(
 
 def _whole(python: Callable[..., Any], function: Callable[..., Tensor]) -> Callable[..., Any]:
     """Return `math.floor` or `math.ceil`. A float64 could not hold every int that they leave as it is."""
-    of_float = _math(python, lambda x: whole_number(function(x)))
+    of_float = _math(python, lambda x: numbers.whole_number(function(x)))
     return lambda x: +x if type(x) is Number and x.width is not FLOAT else of_float(x)
 
 
 def _in_range(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-    insist_on_float(result := function(x), x)
+    numbers.insist_on_float(result := function(x), x)
     return result
 
 
@@ -106,20 +96,17 @@ def overloads() -> dict[Any, Callable[..., Any]]:
         math.log1p: _math(math.log1p, ew.log1p, lambda x: x <= -1),
         math.asin: _math(math.asin, ew.asin, lambda x: abs(x) > 1),
         math.acos: _math(math.acos, ew.acos, lambda x: abs(x) > 1),
+        math.atan2: _math(math.atan2, ew.atan2),
         math.fabs: _math(math.fabs, abs),
-        math.pow: _math(math.pow, functools.partial(float_power, at_pole=ValueError)),
+        math.pow: _math(math.pow, functools.partial(numbers.float_power, at_pole=ValueError)),
         math.isnan: _math(math.isnan, lambda x: x != x),
         math.isinf: _math(math.isinf, lambda x: abs(x) == math.inf),
         math.isfinite: _math(math.isfinite, lambda x: abs(x) < math.inf),
     }
-    for name in ("exp", "expm1", "sinh", "cosh"):
-        table[getattr(math, name)] = _math(
-            getattr(math, name), functools.partial(_in_range, getattr(ew, name))
-        )
-    for name in ("sin", "cos", "tan"):
-        table[getattr(math, name)] = _math(
-            getattr(math, name), getattr(ew, name), lambda x: abs(x) == math.inf
-        )
-    for name in ("atan", "atan2", "tanh", "erf", "erfc"):
-        table[getattr(math, name)] = _math(getattr(math, name), getattr(ew, name))
+    for python in (math.exp, math.expm1, math.sinh, math.cosh):
+        table[python] = _math(python, functools.partial(_in_range, getattr(ew, python.__name__)))
+    for python in (math.sin, math.cos, math.tan):
+        table[python] = _math(python, getattr(ew, python.__name__), lambda x: abs(x) == math.inf)
+    for python in (math.atan, math.tanh, math.erf, math.erfc):
+        table[python] = _math(python, getattr(ew, python.__name__))
     return table

@@ -7,16 +7,8 @@ from types import CellType
 from typing import Any
 
 from tailrace._src.autograph.runtime import failures
-from tailrace._src.autograph.state import key_order
-from tailrace._src.autograph.state.journal import (
-    ENTRY,
-    SEQUENCE,
-    VARIABLE,
-    Block,
-    Place,
-    may_write,
-    variables,
-)
+from tailrace._src.autograph.state import journal, key_order
+from tailrace._src.autograph.state.journal import SEQUENCE, Block, Place
 from tailrace._src.autograph.state.tracing import UNBOUND, Unreachable, active, new, refusal
 from tailrace._src.autograph.values import choices, filtered_lists, layouts, packing, trees
 from tailrace._src.autograph.values.layouts import store_of
@@ -55,12 +47,12 @@ def backing_of(place: Place) -> Any:
 def store(place: Place, value: Any, is_own: bool) -> None:
     """Write a merged value. A block's own variables need no journal: the code around it knows of them."""
     if not is_own:
-        may_write(place.kind, place.owner, place.name)
+        journal.may_write(place.kind, place.owner, place.name)
     if place.kind == SEQUENCE and not isinstance(place.owner, list) and store_of(value):
         raise refusal(
             f"The length of {place} depends on a tensor condition or loop. Use a list.", place.source
         )
-    if place.kind != VARIABLE and isinstance(place.owner, dict):
+    if place.kind != journal.VARIABLE and isinstance(place.owner, dict):
         choices.note_partial(place.owner, value)
     place.put(value)
 
@@ -111,20 +103,21 @@ def branch(
     state: Sequence[str] = (),
 ) -> Any:
     """Add a branch between two functions, and merge their results, the variables `state` and their writes."""
-    own = variables(cells, state)
+    own = journal.variables(cells, state)
     sides = [_Side(function, cells, own) for function in (on_true, on_false)]
     places = list({x.identity: x for x in (*own, *sides[0].written, *sides[1].written)}.values())
     ends = [side.ends(places) for side in sides]
     _compare_new_keys(*sides)
     for side in sides:
-        active.tracing.aliases.spoiled |= {} if side.is_dead else side.spoiled
+        if not side.is_dead:
+            active.tracing.aliases.spoiled |= side.spoiled
     appends: dict[int, filtered_lists.Appended] = {}
-    for i, place in enumerate(places):
-        if type(backing_of(place)) is list and (
-            found := filtered_lists.appended(test, *(x[i + 1] for x in ends))
-        ):
-            appends[i] = found
-            ends[0][i + 1], ends[1][i + 1] = found.ends
+    # The first of each side's ends is its result.
+    for i, place in enumerate(places, 1):
+        is_list = type(backing_of(place)) is list
+        if is_list and (found := filtered_lists.appended(test, ends[0][i], ends[1][i])):
+            appends[i - 1] = found
+            ends[0][i], ends[1][i] = found.ends
     merged = list(map(trees.join, *ends))
     packed = []
     for side, values in zip(sides, ends):
@@ -135,10 +128,8 @@ def branch(
         raise Unreachable
     before = [trees.describe(x.get()) for x in places if x.kind != SEQUENCE]
     builder.dropped = {id(x) for layout in before for x in layouts.objects_in(layout)}
-    backings = [None, *map(backing_of, places)]
-    result, *values = (
-        builder.build(*sides, backing=backing) for backing, *sides in zip(backings, merged, *ends)
-    )
+    rows = zip([None, *map(backing_of, places)], merged, *ends)
+    result, *values = (builder.build(*row, backing=backing) for backing, *row in rows)
     for i, (place, value) in enumerate(zip(places, values)):
         store(place, appends[i].joined(value) if i in appends else value, i < len(own))
     return result
@@ -146,7 +137,7 @@ def branch(
 
 def _compare_new_keys(*sides: _Side) -> None:
     """Note the dicts to which two branches add the same keys in different orders."""
-    added = [[x for x in side.written if x.kind == ENTRY and x.get() is UNBOUND] for side in sides]
+    added = [[x for x in side.written if x.kind == journal.ENTRY and x.get() is UNBOUND] for side in sides]
     for owner in {id(x.owner): x.owner for x in added[0]}.values():
         if key_order.differ(*([x.key for x in places if x.owner is owner] for places in added)):
             key_order.lose(owner)
@@ -198,13 +189,12 @@ def _bind(
     for i, (leaf, *pair) in enumerate(zip(leaves, *packed)):
         type_ = layouts.type_of(leaf)
         outer = [_outside(x, block) for x, block in zip(pair, blocks) if x is not None]
+        is_integral_scalar = type_.shape == () and type_.dtype.kind in "biu"
         if not outer:
             direct[i] = packing.filler(type_)
         elif outer[0] is not None and outer[0] is outer[-1]:
             direct[i] = outer[0]
-        elif (
-            outer[0] is not None and outer[-1] is not None and type_.shape == () and type_.dtype.kind in "biu"
-        ):
+        elif outer[0] is not None and outer[-1] is not None and is_integral_scalar:
             direct[i] = _select(test, outer[0], outer[-1])
         else:
             for x, block, flat in zip(pair, blocks, results):

@@ -4,7 +4,16 @@
 
 from tailrace._src.autograph.runtime.access import Attributes as attributes
 from tailrace._src.autograph.runtime.access import Updating as updating
-from tailrace._src.autograph.runtime.access import attribute, free, global_, keep, local, rebinding_globals
+from tailrace._src.autograph.runtime.access import (
+    attribute,
+    free,
+    global_,
+    keep,
+    local,
+    own_names,
+    own_variables,
+    rebinding_globals,
+)
 from tailrace._src.autograph.runtime.branches import (
     and_,
     if_,
@@ -20,7 +29,6 @@ from tailrace._src.autograph.runtime.builtins import starred, unzip
 from tailrace._src.autograph.runtime.calls import converted
 from tailrace._src.autograph.runtime.failures import failed_assertion, quoted
 from tailrace._src.autograph.runtime.folds import spread
-from tailrace._src.autograph.runtime.frames import own_names, own_variables
 from tailrace._src.autograph.runtime.generators import SKIPPED, generator
 from tailrace._src.autograph.runtime.handlers import catching, finally_, handling, manager
 from tailrace._src.autograph.runtime.iteration import exhausted, python_items, unpacked, unrolled

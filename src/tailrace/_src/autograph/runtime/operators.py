@@ -38,6 +38,7 @@ def is_staged(value: Any) -> bool:
 
 
 def operand(value: Any, name: str) -> Any:
+    """Return a value less the options that an operator cannot take."""
     value = choices.narrowed(value)
     if type(value) is choices.Choice and name not in ("eq", "ne"):
         return choices.without_none(value)
@@ -58,9 +59,8 @@ def operate(name: str, a: Any, b: Any) -> Any:
     elif name == "mod" and type(a) is str and Number in map(type, b if type(b) is tuple else [b]):
         return f"{a} % {b!r}"
     mirrored = f"__{_COMPARISONS[name]}__" if name in _COMPARISONS else f"__r{name}__"
-    if (method := upcalls.user_method(a, f"__{name}__")) and (
-        type(a) is type(b) or not isinstance(b, type(a))
-    ):
+    method = upcalls.user_method(a, f"__{name}__")
+    if method and (type(a) is type(b) or not isinstance(b, type(a))):
         if (result := method(b)) is not NotImplemented:
             return result
     elif type(a) in (int, float) and (method := upcalls.user_method(b, mirrored)):
@@ -118,9 +118,8 @@ def update(name: str, a: Any, b: Any) -> Any:
         return layouts.unwrapped(a)
     if method := upcalls.user_method(a, f"__i{name}__"):
         return method(b)
-    if not hasattr(a, f"__i{name}__") or (
-        isinstance(a, np.ndarray) and isinstance(b, (Tensor, Variable, Number, StagedArray))
-    ):
+    is_staged_operand = isinstance(b, (Tensor, Variable, Number, StagedArray))
+    if not hasattr(a, f"__i{name}__") or (isinstance(a, np.ndarray) and is_staged_operand):
         return operate(name, a, b)
     following.whole(a, b)
     will_write(kind_of(a), a)

@@ -108,9 +108,8 @@ def getitem(owner: Any, key: Any) -> Any:
         if type(owner) is list and type(key) is slice:
             return runtime_lists.staged(new(list(owner)))[key]
         if isinstance(owner, (list, tuple, range, str, collections.deque)) and operators.is_staged(key):
-            position = runtime_lists.checked_index(
-                key, len(owner), f"{type(owner).__name__} index out of range"
-            )
+            message = f"{type(owner).__name__} index out of range"
+            position = convert(runtime_lists.checked_index(key, len(owner), message))
             return runtime_lists.seen(iteration.element(list(owner), Number(position)) if owner else owner[0])
     if isinstance(owner, dict) and hasattr(owner, "__missing__"):
         may_write(kind_of(owner), owner)
@@ -150,7 +149,7 @@ def setitem(owner: Any, key: Any, value: Any) -> None:
             runtime_lists.staged(owner)[key] = value
         else:
             position = runtime_lists.checked_index(key, len(owner), "list assignment index out of range")
-            choices.pick(position, len(owner), lambda i: setitem(owner, i, value))
+            choices.pick(convert(position), len(owner), lambda i: setitem(owner, i, value))
     elif isinstance(owner, dict) and type(key) is Number:
         message = "A graph cannot add a key to a dict when it runs. Give the dict every key beforehand."
         _by_key(owner, key, lambda k: setitem(owner, k, value), lambda: _missing_key(message))

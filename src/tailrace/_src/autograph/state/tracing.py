@@ -94,8 +94,8 @@ class Tracing:
         self.is_running = False
         self.cleanups: list[Callable[[], None]] = []
         self.quotes: dict[str, tuple[Any, str]] = {}
-        # How many Python loops are running that a tensor may yet end.
-        self.unrolling = 0
+        # Whether a Python loop is running that a tensor may yet end.
+        self.unrolling = False
         # A `tf.Variable` that meets a tensor at the end of a branch or iteration is read there. These are the
         # cells of those that were, and the ids of those that must stay themselves, as a loop writes them.
         self.read_at_joins: list[Any] = []
@@ -127,7 +127,7 @@ active = _Active()
 
 @contextlib.contextmanager
 def new_tracing(enabled: bool) -> Iterator[Tracing]:
-    """Begin the state of a trace."""
+    """Begin the state of a trace, in which functions are converted or not."""
     outer, active.tracing = active.tracing, Tracing(enabled)
     try:
         yield active.tracing

@@ -80,9 +80,8 @@ def select(which: Any, options: Sequence[Sequence[Tensor]], start: int = 0) -> l
     """Return the tensors at the position `which`."""
     if len(options) == 1:
         return list(options[0])
-    return control_flow.cond(
-        which == start, lambda: options[0], lambda: select(which, options[1:], start + 1)
-    )
+    first, *others = options
+    return control_flow.cond(which == start, lambda: first, lambda: select(which, others, start + 1))
 
 
 def pick(which: Tensor, count: int, function: Callable[[int], Any], start: int = 0, **scope: Any) -> Any:

@@ -74,7 +74,7 @@ class Appended(NamedTuple):
     element: layouts.Layout
     # Whether that side runs.
     flag: Flag
-    # For each side, the tree to merge in place of the list's.
+    # For each side, the layout to merge in place of the list's.
     ends: list[layouts.Layout]
 
     def joined(self, merged: Any) -> list[Any]:

@@ -116,6 +116,7 @@ EMPTY = Static(NOTHING)
 
 
 def refuse_python_use(*_: Any) -> NoReturn:
+    """Stand for each use of a run-time list that needs its items while tracing."""
     raise refusal(
         "The length of this list depends on a tensor condition or loop, so only converted code can use it:"
         " `for`, `len`, indexing, `append`, `tf.stack`, `tf.concat` and the like. Stack it first."
@@ -166,12 +167,12 @@ def is_empty(layout: Layout) -> bool:
 
 
 def notes_of(layout: Layout) -> dict[str, Layout]:
-    """Return the notes of a tensor. Other trees have none."""
+    """Return the notes of a tensor. Other layouts have none."""
     return layout.notes if isinstance(layout, TensorOf) else {}
 
 
 def parts_of(layout: Layout) -> list[Layout]:
-    """Return the parts of a record. Other trees have none."""
+    """Return the parts of a record. Other layouts have none."""
     return layout.parts if isinstance(layout, Struct) else []
 
 
@@ -201,7 +202,8 @@ def objects_in(layout: Layout) -> list[Any]:
     if isinstance(layout, Either):
         return [x for option in layout.options for x in objects_in(option)]
     is_mutable = isinstance(layout, ListOf) or (isinstance(layout, Struct) and layout.is_mutable)
-    return getattr(layout, "origins", [])[:is_mutable] + [x for y in parts_of(layout) for x in objects_in(y)]
+    own = [value_of(layout)] if is_mutable and getattr(layout, "origins", None) else []
+    return own + [x for part in parts_of(layout) for x in objects_in(part)]
 
 
 def leaves(layout: Layout) -> list[TensorOf | Weak]:
@@ -227,16 +229,19 @@ def type_of(leaf: TensorOf | Weak) -> Type:
 
 
 def has_optional(found: Sequence[Layout]) -> bool:
+    """Whether any of these has a gradient that may be absent."""
     return any(isinstance(x, TensorOf) and x.is_optional for layout in found for x in leaves(layout))
 
 
 def number_width(layout: Layout) -> DType | None:
+    """Return the width of a number. Other layouts have none."""
     if isinstance(layout, Weak):
         return layout.width
     return width_of(layout.value) if isinstance(layout, Static) else None
 
 
 def narrowest_width(layout: Layout) -> Any:
+    """Like `number_width`, for the path on which a number is narrowest."""
     return getattr(layout, "narrowest", None) or number_width(layout)
 
 
@@ -263,7 +268,7 @@ def has_same_form(a: Struct, b: Struct) -> bool:
 
 
 def is_alike(a: Layout, b: Layout) -> bool:
-    """Whether two trees differ at most in the types of their leaves."""
+    """Whether two layouts differ at most in the types of their leaves."""
     if isinstance(a, (TensorOf, Weak)):
         first, second = notes_of(a), notes_of(b)
         has_same_notes = list(first) == list(second) and all(map(is_alike, first.values(), second.values()))
@@ -282,7 +287,7 @@ def is_alike(a: Layout, b: Layout) -> bool:
 
 
 def is_same(a: Layout, b: Layout, shapes: bool = True) -> bool:
-    """Whether two trees are equal, if need be but for the shapes of their tensors."""
+    """Whether two layouts are equal, if need be but for the shapes of their tensors."""
     return is_alike(a, b) and all(
         type(x) is type(y) and (type_of(x) == type_of(y) if shapes else type_of(x).dtype is type_of(y).dtype)
         for x, y in zip(leaves(a), leaves(b))
@@ -290,7 +295,7 @@ def is_same(a: Layout, b: Layout, shapes: bool = True) -> bool:
 
 
 def has_grown(a: Layout, b: Layout) -> bool:
-    """Whether a number in the second of two like trees may be larger, or of more types, than in the first."""
+    """Whether a number in the second of two like layouts may be larger or of more types than in the first."""
     if isinstance(a, Weak) and isinstance(b, Weak):
         is_more_mixed = narrowest_width(a) is not narrowest_width(b)
         return is_more_mixed or (b.large and not a.large and b.width is dtypes.int64)

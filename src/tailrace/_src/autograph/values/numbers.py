@@ -28,20 +28,15 @@ from tailrace._src.primitives.math import elementwise as ew
 BOOL, INT, FLOAT = WIDTHS = (dtypes.bool_, dtypes.int64, dtypes.float64)
 _DEFAULTS = {BOOL: BOOL, INT: dtypes.int32, FLOAT: dtypes.float32}
 _EXAMPLES = {BOOL: False, INT: 0, FLOAT: 0.0}
-_KINDS: dict[type, DType] = {
-    bool: BOOL,
-    np.bool_: BOOL,
-    int: INT,
-    np.int64: INT,
-    float: FLOAT,
-    np.float64: FLOAT,
-}
+_KINDS = {bool: BOOL, np.bool_: BOOL, int: INT, np.int64: INT, float: FLOAT, np.float64: FLOAT}
 _COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 _BITWISE = ("and", "or", "xor")
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lshift", "rshift")
 OPERATORS = (*_ARITHMETIC, *_BITWISE, "matmul")
 _BEYOND = "This Python integer is beyond 64 bits, which is all that a graph has. Use a float."
 _LEAST = -(2**63)
+# An integer beyond this is taken to be one that may leave int32.
+_SMALL = 2**20
 
 
 class _PythonError:
@@ -104,14 +99,14 @@ def merged(value: Any, width: DType) -> Tensor:
     return exact(value, width)
 
 
-def narrowest_of(value: Any) -> DType | None:
+def narrowest_of(value: Any) -> Any:
     """Like `width_of`, but for the path on which a number is narrowest."""
     return value.narrowest if type(value) is Number else width_of(value)
 
 
 def is_large(value: Any) -> bool:
     """Whether an integer may be beyond int32, or may get there in a loop by other steps than of one."""
-    return value.large if type(value) is Number else width_of(value) is INT and abs(int(value)) > 2**20
+    return value.large if type(value) is Number else width_of(value) is INT and abs(int(value)) > _SMALL
 
 
 def may_pass_int32(value: Any) -> bool:
@@ -251,9 +246,8 @@ class Number:
             return Number(whole_number(ew.rint(self.tensor)), True)
         if type(digits) is Number or abs(digits) > floats.MOST_DIGITS:
             raise refusal(f"A graph can round only to a fixed number of digits, up to {floats.MOST_DIGITS}.")
-        return Number(
-            floats.rounded(self.tensor, operator.index(digits)), narrowest=wider(self.narrowest, INT)
-        )
+        rounded = floats.rounded(self.tensor, operator.index(digits))
+        return Number(rounded, narrowest=wider(self.narrowest, INT))
 
     def __divmod__(self, other: Any) -> Any:
         return self // other, self % other
@@ -303,10 +297,10 @@ def _compute(name: str, a: Any, b: Any) -> Any:
     if width is FLOAT:
         # It is an int on the paths where both operands are.
         is_float = name == "truediv" or FLOAT not in widths
-        narrowest = FLOAT if is_float else wider(narrowest_of(a), narrowest_of(b), INT)  # type: ignore[arg-type]
+        narrowest = FLOAT if is_float else wider(narrowest_of(a), narrowest_of(b), INT)
         return Number(_ON_FLOATS.get(name, function)(x, y), narrowest=narrowest)
     if name in _BITWISE:
-        return Number(function(x, y), is_large(a) or is_large(b), wider(narrowest_of(a), narrowest_of(b)))  # type: ignore[arg-type]
+        return Number(function(x, y), is_large(a) or is_large(b), wider(narrowest_of(a), narrowest_of(b)))
     return _on_integers(name, a, b, x, y)
 
 
@@ -324,10 +318,7 @@ def float_power(x: Tensor, y: Tensor, at_pole: type[Exception] = ZeroDivisionErr
     return result
 
 
-_ON_FLOATS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
-    "pow": float_power,
-    "floordiv": floats.floor_divide,
-}
+_ON_FLOATS: dict[str, Any] = {"pow": float_power, "floordiv": floats.floor_divide}
 
 
 def _on_integers(name: str, a: Any, b: Any, x: Tensor, y: Tensor) -> Number:

@@ -25,6 +25,10 @@ from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.sizes import Size
 from tailrace._src.values.gradients import presence_of
 
+# A list with more copies of one value than this, such as `[0] * 100`, is filled by a loop.
+_MOST_REPEATED = 8
+_Mutable: TypeAlias = layouts.Struct | layouts.ListOf
+
 
 def filler(type_: Type) -> Tensor:
     """Return a value of a type, for a path on which nothing reads it."""
@@ -50,11 +54,10 @@ def pack(layout: layouts.Layout, value: layouts.Layout) -> list[Tensor | None]:
     if isinstance(layout, layouts.TensorOf):
         given, notes = layouts.value_of(value), layouts.notes_of(value)
         tensor = convert(given, None, layout.type.dtype)
-        own = [tensor, convert(presence_of(given))] if layout.is_optional else [tensor]
-        return [
-            *own,
-            *(x for name, note in layout.notes.items() for x in _pack_note(tensor, name, note, notes)),
-        ]
+        own: list[Any] = [tensor, convert(presence_of(given))] if layout.is_optional else [tensor]
+        for name, note in layout.notes.items():
+            own += _pack_note(tensor, name, note, notes)
+        return own
     if isinstance(value, layouts.Static):
         value = trees.describe(value.value)
     if isinstance(layout, layouts.ListOf):
@@ -168,7 +171,7 @@ class Builder:
             return
         self.copies.append((made, found))
         tracing.aliases.note_copy(made, self, [[x.origins[0] for x in path] for path in found])
-        for reason in (x.spoiled for path in found for x in path if x.spoiled):
+        if reason := next((x.spoiled for path in found for x in path if x.spoiled), None):
             tracing.aliases.spoiled[id(made)] = made, reason
             return
         if test is None or not is_plain or not all(found):
@@ -184,9 +187,6 @@ class Builder:
         outer = {id(x.origins[0]) for x in sides if x.is_outer}
         if outer:
             tracing.aliases.note_choice(made, choice, not outer <= self.dropped)
-
-
-_Mutable: TypeAlias = layouts.Struct | layouts.ListOf
 
 
 def _any_of(options: list[layouts.Layout]) -> layouts.Layout:
@@ -219,11 +219,14 @@ def rebuilt(record: layouts.Struct, parts: list[Any]) -> Any:
 
 
 def empty_store(element: layouts.Layout) -> ListStore:
+    """Return a store with no items."""
     columns = [lists.new(layouts.type_of(leaf), 0, blank=False) for leaf in layouts.leaves(element)]
     return ListStore(element, convert(0, INT), columns)
 
 
 def collected(count: Size, item: Callable[[Size], Any], element: layouts.Layout) -> ListStore:
+    """Return a store of `item(i)` for each position, filled by a loop."""
+
     def step(i: Size, *columns: Tensor) -> list[Tensor]:
         leaves = pack_full(element, trees.describe(item(i)))
         return [lists.put(x, i, y, fresh=True) for x, y in zip(columns, leaves)]
@@ -241,11 +244,13 @@ def item_of(store: ListStore, index: Size, within: Any = None) -> Any:
     return Builder(leaves, within=within).build(store.element)
 
 
-def with_item(store: ListStore, index: Size, value: layouts.Layout, is_new: bool) -> ListStore:
-    """Return a store with a described value at a valid index, or at the end."""
+def with_item(store: ListStore, index: Size | None, value: layouts.Layout) -> ListStore:
+    """Return a store with a described value at a valid index. None adds it at the end."""
+    is_new = index is None
+    position = store.count if index is None else index
     wide = _widened(store, trees.join(store.element, value))
     leaves = pack_full(wide.element, value)
-    columns = [lists.put(x, index, y, fresh=is_new) for x, y in zip(wide.columns, leaves)]
+    columns = [lists.put(x, position, y, fresh=is_new) for x, y in zip(wide.columns, leaves)]
     return ListStore(wide.element, store.count + 1 if is_new else store.count, columns)
 
 
@@ -265,8 +270,9 @@ def as_store(value: layouts.Layout, element: layouts.Layout) -> ListStore:
         return _widened(value.value, element)
     assert isinstance(value, layouts.Struct)
     parts = value.parts
-    if len(parts) > 8 and all(isinstance(x, layouts.Static) and x.value is parts[0].value for x in parts):  # type: ignore[union-attr]
-        return collected(len(parts), lambda _: layouts.value_of(parts[0]), element)
+    values = [x.value for x in parts if isinstance(x, layouts.Static)]
+    if len(values) == len(parts) > _MOST_REPEATED and all(x is values[0] for x in values):
+        return collected(len(parts), lambda _: values[0], element)
     columns = empty_store(element).columns
     for i, part in enumerate(parts):
         columns = [lists.put(x, i, y, fresh=True) for x, y in zip(columns, pack_full(element, part))]
@@ -296,6 +302,5 @@ def note_stored(items: Sequence[layouts.Layout], backing: list[Any], is_added: b
                 note_shared(item)
             met.add(id(value))
             tracing.aliases.note_held(value, backing)
-        note_stored(
-            item.options if isinstance(item, layouts.Either) else layouts.parts_of(item), backing, is_added
-        )
+        inner = item.options if isinstance(item, layouts.Either) else layouts.parts_of(item)
+        note_stored(inner, backing, is_added)

@@ -16,7 +16,7 @@ from tailrace._src.autograph.state.tracing import active, new, refusal
 from tailrace._src.autograph.values import choices, layouts, packing, trees
 from tailrace._src.autograph.values.filtered_lists import Entry, FilteredStore
 from tailrace._src.autograph.values.layouts import ListStore, store_of
-from tailrace._src.autograph.values.numbers import INT, Number, insist, number, width_of
+from tailrace._src.autograph.values.numbers import INT, Number, insist, width_of
 from tailrace._src.autograph.values.staged_arrays import StagedArray
 from tailrace._src.core import dtypes
 from tailrace._src.core.context import context
@@ -87,7 +87,7 @@ def changing(value: Any) -> Iterator[None]:
     aliases.release(item, backing)
     aliases.has_put_back = True
     yield
-    RunList(backing)._replace(packing.with_item(store.plain(), position, trees.describe(item), False))
+    RunList(backing)._replace(packing.with_item(store.plain(), position, trees.describe(item)))
     aliases.note_held(item, backing)
     aliases.taken[id(item)] = backing, position, backing[0]
 
@@ -131,10 +131,7 @@ class RunList(layouts.ListView):
         if index is None and isinstance(store, FilteredStore) and not layouts.objects_in(item):
             self._replace(FilteredStore([Entry(True, item)], store.entries, store.element))
         else:
-            store = store.plain()
-            self._replace(
-                packing.with_item(store, store.count if index is None else index, item, index is None)
-            )
+            self._replace(packing.with_item(store.plain(), index, item))
         packing.note_stored([item], self.backing, True)
 
     def width(self) -> int:
@@ -160,9 +157,8 @@ class RunList(layouts.ListView):
         if layouts.is_empty(store.element):
             return self.copy()
         packing.note_shared(store.element)
-        return RunList(
-            new([packing.collected(count, lambda i: packing.item_of(store, start + i * step), store.element)])
-        )
+        part = packing.collected(count, lambda i: packing.item_of(store, start + i * step), store.element)
+        return RunList(new([part]))
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if not isinstance(key, slice):
@@ -178,7 +174,10 @@ class RunList(layouts.ListView):
         self._replace((head + tail).store)
 
     def __delitem__(self, key: Any) -> None:
-        self.__setitem__(key, ()) if isinstance(key, slice) else self.pop(key)
+        if isinstance(key, slice):
+            self[key] = ()
+        else:
+            self.pop(key)
 
     def append(self, value: Any) -> None:
         """Add an item at the end."""
@@ -200,9 +199,8 @@ class RunList(layouts.ListView):
         position = checked_index(index, store.count, "pop from empty list, or index out of range")
         value = seen(packing.item_of(store, position))
         if type(index) is int and index == -1:
-            self._replace(
-                ListStore(store.element, position, [lists.clear(x, position) for x in store.columns])
-            )
+            columns = [lists.clear(x, position) for x in store.columns]
+            self._replace(ListStore(store.element, convert(position), columns))
         else:
 
             def item(i: Size) -> Any:
@@ -281,9 +279,8 @@ class RunList(layouts.ListView):
             return ix.zeros([0], dtype or dtypes.float32)
         if isinstance(store.element, layouts.TensorOf):
             return lists.stack(store.columns[0], store.count)
-        return scan_loop(
-            store.count, lambda i, _: ((), [convert(seen(packing.item_of(store, i)), None, dtype)])
-        )[1][0]
+        _, (stacked,) = scan_loop(store.count, lambda i, _: ((), [_as_tensor(store, i, dtype)]))
+        return stacked
 
     def _concatenated(self, axis: Any) -> Tensor:
         """Return `tf.concat(self, axis)`."""
@@ -294,10 +291,8 @@ class RunList(layouts.ListView):
         dense = store.element
         if not isinstance(dense, layouts.TensorOf):
             dense = layouts.TensorOf(TensorType(convert(self).dtype, convert(self)[0]._type.shape))
-        column = packing.collected(
-            store.count, lambda i: convert(seen(packing.item_of(store, i))), dense
-        ).columns[0]
-        return lists.concat(column, axis)
+        fresh = packing.collected(store.count, lambda i: _as_tensor(store, i), dense)
+        return lists.concat(fresh.columns[0], axis)
 
     def _components(self) -> list[Tensor]:
         return [self.store.count, *self.store.columns]
@@ -324,9 +319,8 @@ def rebuilt(element: layouts.Layout, components: Sequence[Any]) -> Any:
     return [_finished(packing.item_of(store, i)) for i in range(int(count))]
 
 
-def length(value: RunList) -> Any:
-    """Return `len(value)`."""
-    return number(value.store.count)
+def _as_tensor(store: ListStore, index: Size, dtype: DType | None = None) -> Tensor:
+    return convert(seen(packing.item_of(store, index)), None, dtype)
 
 
 def as_integer(value: Any) -> Size:

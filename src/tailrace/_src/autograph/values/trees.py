@@ -50,7 +50,7 @@ def _split(value: Any) -> tree.Split | None:
 
 
 def describe(value: Any, block: Block | None = None, path: tuple[int, ...] = ()) -> layouts.Layout:
-    """Return the tree of a value as it is now. Mutable parts from before `block` are marked as outer."""
+    """Return the layout of a value as it is now. Mutable parts from before `block` are marked as outer."""
     value = layouts.unwrapped(value)
     value = active.tracing.aliases.forwarded.get(id(value), value)
     kind = type(value)
@@ -82,15 +82,14 @@ def describe(value: Any, block: Block | None = None, path: tuple[int, ...] = ())
 
 
 def with_notes(x: Tensor, path: tuple[int, ...] = ()) -> layouts.TensorOf:
-    """Return the tree of a tensor."""
+    """Return the layout of a tensor."""
     notes = tree.notes_of(x) if id(x) not in path else {}
-    return layouts.TensorOf(
-        x._type, x, notes={name: describe(note, None, (*path, id(x))) for name, note in notes.items()}
-    )
+    described = {name: describe(note, None, (*path, id(x))) for name, note in notes.items()}
+    return layouts.TensorOf(x._type, x, notes=described)
 
 
 def _beside_none(name: str, note: layouts.Layout, bare: layouts.Layout) -> layouts.Layout | None:
-    """Return the tree that covers a note, and a value that lacks it. None drops the note."""
+    """Return the layout that covers a note, and a value that lacks it. None drops the note."""
     if name in tree.NOTE_DEFAULTS and tree.NOTE_DEFAULTS[name] is None:
         return None
     if (
@@ -107,7 +106,7 @@ def _beside_none(name: str, note: layouts.Layout, bare: layouts.Layout) -> layou
 
 
 def join_notes(a: layouts.Layout, b: layouts.Layout) -> dict[str, layouts.Layout]:
-    """Return the trees that cover the notes of two values."""
+    """Return the layouts that cover the notes of two values."""
     first, second = layouts.notes_of(a), layouts.notes_of(b)
     joined: dict[str, layouts.Layout] = {}
     for name in sorted(first | second):
@@ -145,7 +144,7 @@ def is_symbolic(value: Any) -> bool:
 
 
 def alone(layout: layouts.Layout) -> layouts.Layout:
-    """Return the tree that covers one value only."""
+    """Return the layout that covers one value only."""
     if isinstance(layout, (layouts.Struct, layouts.ListOf)) and layout.is_outer:
         return layouts.Static(layout.origins[0])
     if isinstance(layout, layouts.Struct):
@@ -218,7 +217,7 @@ def _unify_records(a: layouts.Struct, b: layouts.Struct) -> layouts.Layout | Non
 
 
 def element_of(layout: layouts.Layout) -> layouts.Layout | None:
-    """Return the tree that covers the items of a list, or None if it is not a list."""
+    """Return the layout that covers the items of a list, or None if it is not a list."""
     if isinstance(layout, layouts.ListOf):
         return layout.element
     if not isinstance(layout, layouts.Struct) or type(layout.template) is not list:
@@ -230,7 +229,7 @@ def element_of(layout: layouts.Layout) -> layouts.Layout | None:
 
 
 def unify(a: layouts.Layout, b: layouts.Layout) -> layouts.Layout | None:
-    """Return the tree that covers two values, if they have a common type."""
+    """Return the layout that covers two values, if they have a common type."""
     selves = [[x.value] if isinstance(x, layouts.Static) else getattr(x, "origins", []) for x in (a, b)]
     if len(selves[0]) == len(selves[1]) == 1 and layouts.is_same_value(selves[0][0], selves[1][0]):
         return layouts.Static(selves[0][0])
@@ -252,7 +251,7 @@ def unify(a: layouts.Layout, b: layouts.Layout) -> layouts.Layout | None:
 
 
 def join(a: layouts.Layout, b: layouts.Layout) -> layouts.Layout:
-    """Return the tree that covers two values."""
+    """Return the layout that covers two values."""
     if layouts.is_empty(a) or layouts.is_empty(b):
         return alone(b if layouts.is_empty(a) else a)
     options = list(layouts.options_of(a))

@@ -119,7 +119,7 @@ class Guard:
 
 
 def _guard(read: Read, positions: dict[Read, int], is_input: bool) -> Guard:
-    value, expected = read.value, read.value
+    value = expected = read.value
     if read.step in SUMMARIES:
         test = Test.EQUAL
     elif read.same_as in positions:
@@ -222,9 +222,9 @@ def _is_leaf(value: Any) -> bool:
     """Whether holding a value keeps little alive that the graph does not. That is quicker to check."""
     if type(value) is FunctionType:
         return value.__closure__ is None and value.__defaults__ is None
-    return (type(value) is EagerTensor and not vars(value)) or (
-        type(value) is Variable and not vars(value).get("constraint")
-    )
+    if type(value) is Variable:
+        return not vars(value).get("constraint")
+    return type(value) is EagerTensor and not vars(value)
 
 
 def _lines(i: int, guard: Guard, owner: Any, value: Any, constants: dict[str, Any]) -> list[str]:

@@ -114,10 +114,11 @@ class Captures:
     def current(self) -> Sequence[Any] | None:
         """Return the values of the inputs, or None if the trace is stale."""
         values = self.guards.check() if self.guards.all else ()
-        for i, (shape, placement) in self.placements.items() if values else ():
-            memory, now = dense_memory(values[i])  # type: ignore[index]
-            if (memory.shape, now) != (shape, placement):
-                return None
+        if values:
+            for i, (shape, placement) in self.placements.items():
+                memory, now = dense_memory(values[i])
+                if (memory.shape, now) != (shape, placement):
+                    return None
         return values
 
     def learn_from(self, old: Captures) -> None:
@@ -207,9 +208,8 @@ class Captures:
         """Repeat the trace's reads for a function that it is inlined into. Return the closure's captures."""
         values, _ = self.guards.examine()
         taken = list(values)
-        for i, guard in enumerate(self.guards.all) if watch else ():
-            assert watch is not None
-            if values[i] is not UNREACHED:
+        for i, guard in enumerate(self.guards.all):
+            if watch and values[i] is not UNREACHED:
                 owner = guard.root() if guard.root else values[guard.parent]  # type: ignore[index]
                 values[i], taken[i] = _read_again(watch, guard, owner, values[i])
         captured = list(self.closed.closure.captured)

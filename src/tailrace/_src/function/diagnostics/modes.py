@@ -18,14 +18,8 @@ from tailrace._src.core.tree import split
 from tailrace._src.core.types import Type
 from tailrace._src.function import polymorphic
 from tailrace._src.function.concrete import ConcreteFunction
-from tailrace._src.function.diagnostics.observations import (
-    EagerWatch,
-    GraphValues,
-    SavedState,
-    brief,
-    close,
-    describe,
-)
+from tailrace._src.function.diagnostics import observations
+from tailrace._src.function.diagnostics.observations import SavedState, brief, close, describe
 from tailrace._src.function.keys import Call, CallKey, CustomKey, Key
 from tailrace._src.function.placeholders import fill
 from tailrace._src.function.traces import Trace
@@ -106,9 +100,8 @@ def _difference(what: str, eager: Any, graph: Any) -> str | None:
         return None
     index = tuple(map(int, np.argwhere(~same)[0])) if same.size > 8 else ()
     where = f" at {list(index)}" if index else ""
-    return (
-        f"{what}{where} is {brief(eager._value[index])} eagerly and {brief(graph._value[index])} in the graph"
-    )
+    left, right = brief(eager._value[index]), brief(graph._value[index])
+    return f"{what}{where} is {left} eagerly and {right} in the graph"
 
 
 def _final_difference(eager: _Outcome, graph: _Outcome, state: SavedState) -> tuple[str, Cell | None] | None:
@@ -169,7 +162,7 @@ def _compare(function: polymorphic.Function, args: tuple[Any, ...], kwargs: dict
         return _disagreement(name, *_failure(eager, _Outcome({}, error, [])))
     state, operands, closure = SavedState(), call.operands(), trace.program.closure
     graph = _outcome(state, lambda: trace.results.pack(trace.program(operands)))
-    watch = EagerWatch(closure, operands)
+    watch = observations.EagerWatch(closure, operands)
     eager = _outcome(state, lambda: watch.run(lambda: _eagerly(function.python_function, *arguments)))
     if eager.error and graph.error:
         raise graph.error
@@ -180,13 +173,12 @@ def _compare(function: polymorphic.Function, args: tuple[Any, ...], kwargs: dict
     else:
         return ModeComparison(True, f"`{name}` agrees in eager mode and as a graph.")
     with state.restored():
-        values = GraphValues(closure, operands)
+        values = observations.GraphValues(closure, operands)
     first = next((seen for seen in watch.observations if not values.has(seen)), None)
     # Once a graph has failed, it lacks all later values.
     if first is not None and not (graph.error and source and not _precedes(first.source, source)):
-        return _disagreement(
-            name, f"{ending}. The first difference is that {values.explain(first)}:", first.source
-        )
+        text = f"{ending}. The first difference is that {values.explain(first)}:"
+        return _disagreement(name, text, first.source)
     if source is None:
         last = watch.observations[-1].source if watch.observations else None
         nodes = closure.graph.nodes

@@ -34,7 +34,9 @@ Line: TypeAlias = tuple[str, int]
 _BACKWARD = backprop.__file__
 # A long loop is watched only at its start.
 _LIMIT = 100_000
+# A larger tensor is known by this many sums of its elements.
 _SUMS = 32
+_LAST_ITEMS = 64
 
 
 def tolerance(dtype: DType) -> float:
@@ -111,7 +113,8 @@ def _tensors(value: Any, depth: int = 3) -> Iterator[EagerTensor]:
         yield value
     elif depth and isinstance(value, (list, tuple, dict)):
         # A list that grows in a loop would otherwise be read whole at every line.
-        for item in list(value.values())[-64:] if isinstance(value, dict) else value[-64:]:
+        items = list(value.values()) if isinstance(value, dict) else value
+        for item in items[-_LAST_ITEMS:]:
             yield from _tensors(item, depth - 1)
 
 

@@ -9,16 +9,8 @@ from collections.abc import Iterator
 from tailrace._src.core.shapes import shape_of
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.types import Type
-from tailrace._src.function.keys import (
-    CallKey,
-    CustomKey,
-    Key,
-    LiteralKey,
-    ObjectKey,
-    StructureKey,
-    VariableKey,
-    paired_parts,
-)
+from tailrace._src.function import keys
+from tailrace._src.function.keys import CallKey, Key, LiteralKey, ObjectKey, StructureKey
 from tailrace._src.values.specs import TensorSpec, VariableSpec
 
 _FIX_SHAPE = "Pass `input_signature` with None for the dimensions that vary, or `reduce_retracing=True`."
@@ -46,11 +38,11 @@ def show(key: Key, names: Iterator[str | None] | None = None) -> str:
         return repr(TensorSpec(key.shape, key.dtype, next(names, None) if names else None))
     if isinstance(key, LiteralKey):
         return f"Literal[{_literal(key)}]"
-    if isinstance(key, VariableKey):
+    if isinstance(key, keys.VariableKey):
         return repr(VariableSpec(key.type, key.alias))
     if isinstance(key, ObjectKey):
         return f"Weakref[{_object(key)}]"
-    if isinstance(key, CustomKey):
+    if isinstance(key, keys.CustomKey):
         return repr(key.trace_type)
     form, shown = key.form, [show(part, names) for part in key.parts]
     if form.names is not None or form.attributes:
@@ -65,7 +57,7 @@ def _in_words(key: Key) -> tuple[str, str]:
         return f"{key.dtype.name} tensor of shape", str(shape_of(key.shape))
     if isinstance(key, LiteralKey):
         return "" if key.value is None else f"Python {key.kind.__name__}", f"{_literal(key):.80}"
-    if isinstance(key, VariableKey):
+    if isinstance(key, keys.VariableKey):
         dtype, shape, trainable = key.type
         sort = f"{'' if trainable else 'untrainable '}{dtype.name} variable of shape {shape_of(shape)},"
         return sort, f"number {key.alias + 1} of the call's distinct variables"
@@ -93,7 +85,7 @@ def _fix(new: Key, old: Key) -> str:
 def _differences(new: Key, old: Key, path: str) -> Iterator[tuple[str, str]]:
     if new == old:
         return
-    if isinstance(new, StructureKey) and (pairs := paired_parts(new, old)):
+    if isinstance(new, StructureKey) and (pairs := keys.paired_parts(new, old)):
         form, count = new.form, len(pairs)
         has_fields = form.names is not None and not hasattr(form.kind, "keys")
         for i, (name, (part, old_part)) in enumerate(zip(form.labels(count), pairs)):

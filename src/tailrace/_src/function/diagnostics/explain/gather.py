@@ -12,10 +12,9 @@ from tailrace._src.core.op_names import op_names
 from tailrace._src.core.source import Source, located
 from tailrace._src.core.types import Type
 from tailrace._src.function.concrete import ConcreteFunction
-from tailrace._src.function.diagnostics.explain.facts import Kernel, Line, Pass
 from tailrace._src.function.diagnostics.explain.measure import Measurement, measure
-from tailrace._src.function.diagnostics.explain.picture import dot_text
-from tailrace._src.function.diagnostics.explain.report import Explanation
+from tailrace._src.function.diagnostics.explain.picture import LEAST_SHARE, dot_text
+from tailrace._src.function.diagnostics.explain.report import Explanation, Kernel, Line, Pass
 from tailrace._src.function.keys import Call
 from tailrace._src.function.traces import Trace
 from tailrace._src.passes import options
@@ -37,13 +36,8 @@ def _size(graph: Graph) -> int:
 
 
 def _in_loops(graph: Graph) -> int:
-    counts = (
-        (_size if n.primitive is WHILE else _in_loops)(g)
-        for n in graph.nodes
-        for g in n.graphs
-        if n.primitive.restage
-    )
-    return sum(counts)
+    inner = ((node, g) for node in graph.nodes if node.primitive.restage for g in node.graphs)
+    return sum(_size(g) if node.primitive is WHILE else _in_loops(g) for node, g in inner)
 
 
 def _passes(closure: Closure, types: Sequence[Type]) -> list[Pass]:
@@ -90,7 +84,7 @@ def _kernels(found: Measurement) -> list[Kernel]:
         nodes = sorted(part.work, key=lambda node: order.get(node, 0))
         sources: dict[Any, Source] = {node.source[:2]: node.source for node in nodes if node.source}
         # Most reads and writes of variables move nothing, and most of the driver's code is too brief to see.
-        if part.kind not in ("copy", "scalar code") or share >= 0.005:
+        if part.kind not in ("copy", "scalar code") or share >= LEAST_SHARE:
             lines = tuple(sorted(sources.values()))
             kernels.append(Kernel(part.kind, part.extents, _operations(nodes), lines, visits, share))
     return sorted(kernels, key=lambda kernel: -kernel.share)

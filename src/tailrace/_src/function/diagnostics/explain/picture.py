@@ -18,6 +18,8 @@ from tailrace._src.primitives.convert import CONSTANT
 # Graphviz takes too long over more, and nobody could read the result.
 MOST_NODES = 400
 _SECONDS = 20
+# A smaller share of the time would show as 0%.
+LEAST_SHARE = 0.005
 
 
 def _quoted(*lines: str) -> str:
@@ -29,9 +31,8 @@ def _quoted(*lines: str) -> str:
 
 def _type(x: Tensor) -> str:
     shape = x._type.shape
-    return x.dtype.name + (
-        "" if shape is None else f"[{', '.join('?' if n is None else str(n) for n in shape)}]"
-    )
+    sizes = ", ".join("?" if n is None else str(n) for n in shape or ())
+    return x.dtype.name if shape is None else f"{x.dtype.name}[{sizes}]"
 
 
 def _where(node: Node) -> str:
@@ -66,18 +67,15 @@ class _Drawing:
             results = inputs[:1] if node.primitive is COND else []
             for role, graph in node.attrs.items():
                 if type(graph) is Graph:
-                    label = _quoted(f"{name} {role}, {_where(node)}")
-                    self.lines.append(
-                        f'subgraph cluster{next(self._serials)} {{ label={label} color="#8a94a6"'
-                    )
+                    label, cluster = _quoted(f"{name} {role}, {_where(node)}"), next(self._serials)
+                    self.lines.append(f'subgraph cluster{cluster} {{ label={label} color="#8a94a6"')
                     results += self.add(graph, inputs[len(inputs) - len(graph.parameters) :])
                     self.lines.append("}")
             inputs = results
         style = f'fillcolor="0.06 {0.7 * (share / self._most) ** 0.7:.2f} 1"'
         result = _type(node.outputs[0]) if len(node.outputs) == 1 else ""
-        return self.box(
-            style, inputs, f"{name} {result}", _where(node) + (f"  {share:.0%}" if share >= 0.005 else "")
-        )
+        percent = f"  {share:.0%}" if share >= LEAST_SHARE else ""
+        return self.box(style, inputs, f"{name} {result}", _where(node) + percent)
 
 
 def dot_text(graph: Graph, shares: Mapping[Node, float]) -> str | None:
@@ -109,8 +107,6 @@ def render(dot: str) -> bytes | str:
         done = subprocess.run([program, "-Tsvg"], input=dot.encode(), capture_output=True, timeout=_SECONDS)
     except (OSError, subprocess.TimeoutExpired) as error:
         return f"Graphviz could not draw the graph: {error}"
-    return (
-        f"Graphviz could not draw the graph: {done.stderr.decode(errors='replace')}"
-        if done.returncode
-        else done.stdout
-    )
+    if done.returncode:
+        return f"Graphviz could not draw the graph: {done.stderr.decode(errors='replace')}"
+    return done.stdout

@@ -1,4 +1,4 @@
-"""An explanation as text and as a web page."""
+"""The rows of an explanation, and how it shows as text and as a web page."""
 
 from __future__ import annotations
 
@@ -15,7 +15,6 @@ from typing import NamedTuple
 from tailrace._src.core.paths import as_path
 from tailrace._src.core.source import Source
 from tailrace._src.function.diagnostics.explain import picture
-from tailrace._src.function.diagnostics.explain.facts import Kernel, Line, Pass
 
 _TEXT_ROWS, _PAGE_ROWS = 12, 200
 # Why Python runs an operation that is usually native.
@@ -46,6 +45,34 @@ _STYLE = """
 .tailrace .word { white-space: nowrap }
 .tailrace .code { font: 13px/1.55 ui-monospace, monospace; overflow-wrap: anywhere }
 """
+
+
+class Pass(NamedTuple):
+    """A stage of the optimiser: the nodes before and after it, and how many of the latter are in loops."""
+
+    name: str
+    before: int
+    after: int
+    in_loops: int
+
+
+class Kernel(NamedTuple):
+    """Operations that run as one piece of code, `calls` times in a call. Unknown extents are None."""
+
+    kind: str
+    extents: tuple[int | None, ...]
+    operations: tuple[str, ...]
+    sources: tuple[Source, ...]
+    calls: int
+    share: float
+
+
+class Line(NamedTuple):
+    """A line of source, and the fraction of the time that its operations and their gradients take."""
+
+    source: Source
+    share: float
+    operations: tuple[str, ...]
 
 
 class _Table(NamedTuple):
@@ -135,9 +162,8 @@ class Explanation:
         calls, share = sum(x.calls for x in slow), sum(x.share for x in slow)
         often = "once" if calls == 1 else f"{calls:,} times"
         causes = dict.fromkeys(_CAUSES[name] for x in slow for name in x.operations if name in _CAUSES)
-        return "\n".join(
-            [f"It runs as native code that calls Python {often}, for {share:.0%} of the time.", *causes]
-        )
+        summary = f"It runs as native code that calls Python {often}, for {share:.0%} of the time."
+        return "\n".join([summary, *causes])
 
     def _tables(self) -> list[_Table]:
         lines: list[Sequence[str]] = [
@@ -163,9 +189,8 @@ class Explanation:
         ]
 
     def __repr__(self) -> str:
-        return "\n\n".join(
-            [f"{self.signature}\n{self._summary()}", *(table.text() for table in self._tables())]
-        )
+        tables = [table.text() for table in self._tables()]
+        return "\n\n".join([f"{self.signature}\n{self._summary()}", *tables])
 
     def _picture(self) -> str:
         too_large = f"The graph has more than {picture.MOST_NODES} operations, and is not drawn."
