@@ -11,10 +11,9 @@ import functools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
-from tailrace._src.core.context import context, current_line, switch
+from tailrace._src.core.context import at_user_line, context, switch
 from tailrace._src.core.primitive import Kind
 from tailrace._src.core.records import Record
-from tailrace._src.core.source import located
 from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor
 from tailrace._src.core.types import CellType, TensorType, is_differentiable
 from tailrace._src.primitives.array import indexing as ix
@@ -281,7 +280,7 @@ def _through_decomposition(
     with recording(sources) as tape:
         result = primitive.expand(*operands, **record.attrs) if primitive.expand else None
     if result is None:
-        raise LookupError(located(f"No gradient is defined for `{primitive.name}`.", current_line()))
+        raise LookupError(at_user_line(f"No gradient is defined for `{primitive.name}`."))
     sums = pull_back(tape.records, result if primitive.multiple else [result], gs, sources)
     for x, copy in wanted:
         yield x, sums.get(copy)

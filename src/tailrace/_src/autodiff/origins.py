@@ -11,12 +11,11 @@ from collections.abc import Callable, Container, Iterable, Sequence
 
 from tailrace._src.autodiff.backprop import Origin, Sums, backprop
 from tailrace._src.core import types
-from tailrace._src.core.context import context, current_line
+from tailrace._src.core.context import at_user_line, context
 from tailrace._src.core.dispatch import static_value
 from tailrace._src.core.errors import OperatorNotAllowedInGraphError
 from tailrace._src.core.graph import Graph, per_graph
 from tailrace._src.core.records import Record, record_of
-from tailrace._src.core.source import located
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
 from tailrace._src.primitives.array import lists
 from tailrace._src.primitives.control import presence
@@ -35,7 +34,7 @@ def list_refusal() -> OperatorNotAllowedInGraphError:
         " other tensors it is the same as, and its gradient would be incomplete. Add watched zeros to each"
         " value where it is made, as in `state += probes[i]`, and differentiate by those."
     )
-    return OperatorNotAllowedInGraphError(located(message, current_line()))
+    return OperatorNotAllowedInGraphError(at_user_line(message))
 
 
 class Repeats:
@@ -58,7 +57,7 @@ class Repeats:
                 " that call, so the gradient would be incomplete. Open both tapes inside a `tf.function`, or"
                 " give the Jacobian `experimental_use_pfor=False`."
             )
-            raise OperatorNotAllowedInGraphError(located(message, current_line()))
+            raise OperatorNotAllowedInGraphError(at_user_line(message))
         return [results[position] for results in self.results]
 
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
-from tailrace._src.core.context import context, current_line, switch
+from tailrace._src.core.context import at_user_line, context, current_line, switch
 from tailrace._src.core.graph import Closure, Graph, Node
 from tailrace._src.core.placement import Placement
 from tailrace._src.core.primitive import Primitive
@@ -17,10 +17,9 @@ from tailrace._src.core.types import Type
 
 def out_of_scope(tensor: SymbolicTensor) -> TypeError:
     """Make the error for a symbolic tensor that is used outside its graph."""
-    message = located(
+    message = at_user_line(
         f"{tensor!r} is out of scope and cannot be used here. It belongs to a function, branch or loop that"
-        " was being traced. Return it from there, or keep it in a `tf.Variable`.",
-        current_line(),
+        " was being traced. Return it from there, or keep it in a `tf.Variable`."
     )
     made = tensor._node.source if tensor._node else None
     return TypeError(located(f"{message}\nIt was made at:", made) if made else message)
@@ -118,7 +117,7 @@ class GraphBuilder:
                 f"The graph has passed its limit of {self.node_limit:,} operations. A Python loop adds its"
                 " body to the graph once for each iteration: loop over `tf.range` or a tensor instead."
             )
-            raise ValueError(located(message, current_line()))
+            raise ValueError(at_user_line(message))
         placement = context.placement
         if self.device or self.replica is not None:
             # A node that is replayed keeps the device that it has, but belongs to the replica that runs it.

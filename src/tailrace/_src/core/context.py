@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from tailrace._src.core.hooks import detours
 from tailrace._src.core.placement import ANYWHERE, HOST, Placement, thread
-from tailrace._src.core.source import Source, user_line
+from tailrace._src.core.source import Source, located, user_line
 
 if TYPE_CHECKING:
     from tailrace._src.core.builder import GraphBuilder
@@ -118,3 +118,8 @@ def as_replica(replica: Any) -> Iterator[None]:
 def current_line() -> Source | None:
     """Return the user's line that is being run or traced."""
     return context.source or user_line()
+
+
+def at_user_line(message: str) -> str:
+    """Return an error's message, followed by the user's line that is being run or traced."""
+    return located(message, current_line())

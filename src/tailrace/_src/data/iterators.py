@@ -10,10 +10,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tailrace._src.core import dtypes, errors, forking
-from tailrace._src.core.context import context, current_line, undistributed, using
+from tailrace._src.core.context import at_user_line, context, current_line, undistributed, using
 from tailrace._src.core.errors import OperatorNotAllowedInGraphError
 from tailrace._src.core.shapes import TensorShape
-from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Array, EagerTensor, Tensor
 from tailrace._src.core.tracebacks import hide_library_frames
 from tailrace._src.core.tree import Composite
@@ -52,7 +51,7 @@ def _refuse_python_loop() -> NoReturn:
         "Python cannot iterate over a dataset while a function is traced. Use a `for` statement that"
         " AutoGraph converts, or `Dataset.reduce`."
     )
-    raise OperatorNotAllowedInGraphError(located(message, current_line()))
+    raise OperatorNotAllowedInGraphError(at_user_line(message))
 
 
 def _has_next(cursor: Any) -> list[Array]:

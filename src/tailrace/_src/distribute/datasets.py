@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tailrace._src.core import dtypes, errors
-from tailrace._src.core.context import context, current_line
-from tailrace._src.core.source import located
+from tailrace._src.core.context import at_user_line, context
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.core.tree import Composite
 from tailrace._src.data import iterators
@@ -64,7 +63,7 @@ def rows_of(count: Size, replica: Size, replicas: int) -> tuple[Size, Size]:
 @op
 def _rows(x: Tensor, replica: Size, replicas: int) -> Tensor:
     if not rank_of(x):
-        raise ValueError(located(_UNBATCHED, current_line()))
+        raise ValueError(at_user_line(_UNBATCHED))
     return x[slice(*rows_of(dim(x, 0), replica, replicas))]
 
 

@@ -11,9 +11,8 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from tailrace._src.core.context import context, current_line
+from tailrace._src.core.context import at_user_line, context
 from tailrace._src.core.primitive import Effect, Primitive
-from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Array, Tensor
 from tailrace._src.distribute.values import add_all
 from tailrace._src.primitives.convert import convert
@@ -29,7 +28,7 @@ _ALONE = (
 def _meet(x: Array) -> Array:
     replica = context.replica
     if replica is None or replica._threads is None:
-        raise RuntimeError(located(_ALONE if replica else OUTSIDE, current_line()))
+        raise RuntimeError(at_user_line(_ALONE if replica else OUTSIDE))
     return replica._threads.meet(replica._index, convert(x))._value  # type: ignore[no-any-return]
 
 
@@ -80,7 +79,7 @@ class ReplicaThreads:
         if index == self._running[-1]:
             offers, self._offers = self._offers, []
             if len(offers) < len(self._results):
-                self._fail(RuntimeError(located(UNEVEN, current_line())))
+                self._fail(RuntimeError(at_user_line(UNEVEN)))
             else:
                 try:
                     self._outcome = add_all(offers)

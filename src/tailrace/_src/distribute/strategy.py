@@ -17,9 +17,8 @@ from tailrace._src.api.devices import device as on_named_device
 from tailrace._src.autograph.conversion import maybe_converted
 from tailrace._src.autograph.runtime.absent_gradients import as_gradient, entries_of, from_entries
 from tailrace._src.core import dtypes, errors
-from tailrace._src.core.context import as_replica, context, current_line, setting
+from tailrace._src.core.context import as_replica, at_user_line, context, setting
 from tailrace._src.core.dispatch import apply
-from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.distribute import datasets, ranks, variables
 from tailrace._src.distribute.eager_replicas import MEET, OUTSIDE, ReplicaThreads
@@ -110,19 +109,19 @@ class ReplicaContext:
     ) -> Any:
         """Return `merge_fn(strategy, *args, **kwargs)`, called as if outside `run`."""
         if context.replica is not self and self.strategy is not _DEFAULT:
-            raise RuntimeError(located("`merge_call` must be called inside `strategy.run`.", current_line()))
+            raise RuntimeError(at_user_line("`merge_call` must be called inside `strategy.run`."))
         if len(self.strategy._replicas) > 1:
             message = (
                 "`merge_call` is not supported under a `MirroredStrategy` of several replicas. Use"
                 " `all_reduce` or `all_gather`, or return the values from `run`."
             )
-            raise NotImplementedError(located(message, current_line()))
+            raise NotImplementedError(at_user_line(message))
         with setting(replica=None):
             return maybe_converted(merge_fn)(self.strategy, *args, **(kwargs or {}))
 
     def _sum(self, x: Tensor, packed: Sequence[Tensor] = ()) -> Tensor:
         if context.replica is not self:
-            raise RuntimeError(located(OUTSIDE, current_line()))
+            raise RuntimeError(at_user_line(OUTSIDE))
         job: ranks.Ranks | None = self.strategy._ranks
         return apply(MEET, x) if job is None else job.sum(x, packed)
 
@@ -179,7 +178,7 @@ class Strategy:
     def _outside_run(self, name: str) -> None:
         if context.replica is not None:
             message = f"`strategy.{name}` requires a cross-replica context. Call it outside `strategy.run`."
-            raise RuntimeError(located(message, current_line()))
+            raise RuntimeError(at_user_line(message))
 
     def run(
         self,
@@ -317,7 +316,7 @@ class Strategy:
 def _not_while_tracing(name: str) -> None:
     if context.builder is not None:
         message = f"Call `{name}` outside the `tf.function`, and pass the result in."
-        raise NotImplementedError(located(message, current_line()))
+        raise NotImplementedError(at_user_line(message))
 
 
 def _is_per_replica(options: Any) -> bool:

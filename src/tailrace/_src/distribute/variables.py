@@ -6,8 +6,7 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from tailrace._src.core.context import context, current_line, setting, using
-from tailrace._src.core.source import located
+from tailrace._src.core.context import at_user_line, context, setting, using
 from tailrace._src.core.tensor import Array, Cell, EagerTensor, Tensor
 from tailrace._src.distribute.values import add_all, as_operand, divided, summed
 from tailrace._src.primitives.array import indexing as ix
@@ -75,7 +74,7 @@ def _partial_update(name: str) -> Callable[..., Any]:
                 f"Part of a variable with `aggregation={self.aggregation.name}` cannot be updated {where}"
                 " `strategy.run`. Assign the whole value."
             )
-            raise NotImplementedError(located(message, current_line()))
+            raise NotImplementedError(at_user_line(message))
         if is_local:
             write(*args)
         else:
@@ -151,7 +150,7 @@ class DistributedVariable(Variable):
             message = (
                 "A variable with `synchronization=ON_READ` needs an `aggregation` to be read outside `run`."
             )
-            raise ValueError(located(message, current_line()))
+            raise ValueError(at_user_line(message))
         if self.aggregation is _FIRST:
             total = ix.full_like(own, 0) if strategy._replicas[0]._id else own
         else:

@@ -13,9 +13,8 @@ from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from tailrace._src.autograph.state.originals import Pattern, pattern_of
-from tailrace._src.core.context import context, current_line
+from tailrace._src.core.context import at_user_line, context
 from tailrace._src.core.dtypes import DType
-from tailrace._src.core.source import located
 from tailrace._src.core.tracebacks import warn
 from tailrace._src.function import keys
 from tailrace._src.function.captures.guards import Guard, Test
@@ -187,7 +186,7 @@ class TraceCache:
                 f"`{request.options.name}` calls itself with the same kind of arguments while it is traced,"
                 " so tracing would never end. Bound the recursion with a Python argument, or use a loop."
             )
-            raise RecursionError(located(message, current_line()))
+            raise RecursionError(at_user_line(message))
         self._in_progress.append(task)
         try:
             trace = self._retrace(request, stale) if stale else make_trace(request, self._may_set_up())

@@ -13,9 +13,8 @@ from tailrace._src.autograph.state.originals import Pattern, pattern_of
 from tailrace._src.autograph.state.tracing import active
 from tailrace._src.core import hooks
 from tailrace._src.core.builder import GraphBuilder
-from tailrace._src.core.context import context, current_line
+from tailrace._src.core.context import at_user_line, context
 from tailrace._src.core.graph import Closure
-from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Array, Cell, SymbolicTensor, Tensor
 from tailrace._src.function.captures.operands import Captures, Frozen
 from tailrace._src.function.keys import Call, CallKey
@@ -58,7 +57,7 @@ class FunctionBuilder(GraphBuilder):
         """Hear that the traced code is making a variable. Raise if it may not."""
         self.is_first_call = self.made_variable = True
         if not self._may_make_variables:
-            raise ValueError(located(ONLY_ONCE, current_line()))
+            raise ValueError(at_user_line(ONLY_ONCE))
 
 
 def enclosing_function() -> FunctionBuilder | None:
@@ -71,7 +70,7 @@ def enclosing_function() -> FunctionBuilder | None:
 def refuse_tapes(message: str) -> None:
     """Raise if a tape is open, now or around any call of the function that is being traced."""
     if context.tapes:
-        raise NotImplementedError(located(message, current_line()))
+        raise NotImplementedError(at_user_line(message))
     if outer := enclosing_function():
         outer.tape_refusal = message
 

@@ -9,10 +9,9 @@ from __future__ import annotations
 from typing import Any
 
 from tailrace._src.core.builder import GraphBuilder, out_of_scope
-from tailrace._src.core.context import current_line, on_behalf_of, using
+from tailrace._src.core.context import at_user_line, on_behalf_of, using
 from tailrace._src.core.graph import Node
 from tailrace._src.core.primitive import Effect
-from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Cell, SymbolicTensor, Tensor
 from tailrace._src.core.types import CellType
 from tailrace._src.primitives.convert import CONSTANT
@@ -54,7 +53,7 @@ def _outer(x: SymbolicTensor) -> Tensor:
             " `tf.TensorSpec`. Build it from the static shape, as in `tf.zeros(x.shape)`, or make the"
             " variable outside the function."
         )
-        raise ValueError(located(message, current_line()))
+        raise ValueError(at_user_line(message))
     return found
 
 

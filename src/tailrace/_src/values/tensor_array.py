@@ -7,12 +7,12 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from tailrace._src.core import dtypes, errors, types
-from tailrace._src.core.context import context, current_line
+from tailrace._src.core.context import at_user_line, context, current_line
 from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import NotStaticError, ShapeError
 from tailrace._src.core.shapes import TensorShape, shape_of
-from tailrace._src.core.source import Source, located
+from tailrace._src.core.source import Source
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.core.tree import Composite
 from tailrace._src.core.types import ListType, Shape, TensorType
@@ -136,7 +136,7 @@ class TensorArray(Composite):
         count, size = value.shape[0], self._static_size
         if count is not None and size is not None and count > size:
             message = f"Cannot unstack {count} tensors into a TensorArray of static size {size}."
-            raise ValueError(located(message, current_line()))
+            raise ValueError(at_user_line(message))
         updated = self._updated(lists.unstack(value))
         updated._static_size = None if self._dynamic else count
         if context.builder is None:
@@ -216,7 +216,7 @@ class TensorArray(Composite):
                 f"Incompatible shape for value {shape}: this TensorArray holds {required}. For entries of"
                 " several shapes, use `infer_shape=False` and None in any `element_shape`."
             )
-            raise ValueError(located(message, current_line()))
+            raise ValueError(at_user_line(message))
 
     def _entry(self, value: Any) -> Tensor:
         tensor = self._converted(value)

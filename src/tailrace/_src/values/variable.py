@@ -9,11 +9,10 @@ from collections.abc import Callable, Iterator
 from typing import Any, NoReturn, Self
 
 from tailrace._src.core import dtypes, errors, types
-from tailrace._src.core.context import context, current_line
+from tailrace._src.core.context import at_user_line, context
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.hooks import before_variable_use
 from tailrace._src.core.shapes import TensorShape
-from tailrace._src.core.source import located
 from tailrace._src.core.tensor import (
     Array,
     Cell,
@@ -189,7 +188,7 @@ class Variable(Operators):
         """Return a copy of the current value."""
         if context.builder is not None:
             message = "numpy() is only available when eager execution is enabled. Return the value instead."
-            raise NotImplementedError(located(message, current_line()))
+            raise NotImplementedError(at_user_line(message))
         return EagerTensor(self._handle.get(), self.dtype).numpy()
 
     def sparse_read(self, indices: Any, name: str | None = None) -> Tensor:
@@ -211,7 +210,7 @@ class Variable(Operators):
                     f"Cannot assign value to variable {self._name!r}: Shape mismatch. The variable has shape"
                     f" {self.shape} and the value has shape {value.shape}."
                 )
-                raise ValueError(located(message, current_line()))
+                raise ValueError(at_user_line(message))
             value = ix.refine(value, shape)
         assign(self._handle, value)
         return self if read_value else None

@@ -9,11 +9,10 @@ from tailrace._src.autograph.conversion import maybe_converted
 from tailrace._src.autograph.values.notes import Notes
 from tailrace._src.core import dtypes, errors, types
 from tailrace._src.core.builder import inner_builder, trace
-from tailrace._src.core.context import context, current_line
+from tailrace._src.core.context import at_user_line, context
 from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.shapes import TensorShape
-from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.tree import Composite
 from tailrace._src.core.types import TensorType, Type
@@ -79,7 +78,7 @@ def next_state(state: Any, result: Any, what: str) -> list[Tensor]:
             tensors += new
             continue
         message = f"{what} enters the loop as {change} after one iteration. Its type must stay the same."
-        raise TypeError(located(message, current_line()))
+        raise TypeError(at_user_line(message))
     return tensors
 
 
@@ -102,10 +101,9 @@ def _condition(value: Any, name: str) -> Tensor:
 
 
 def _mismatch(results: Sequence[Any], detail: str) -> str:
-    return located(
+    return at_user_line(
         f"The branches must return the same structure and dtypes, but {detail}.\n"
-        f"One returns: {results[0]!r:.300}\nThe other returns: {results[1]!r:.300}",
-        current_line(),
+        f"One returns: {results[0]!r:.300}\nThe other returns: {results[1]!r:.300}"
     )
 
 
@@ -248,7 +246,7 @@ def _kept_to(invariants: Sequence[Type | None], tensors: Sequence[Tensor]) -> li
     for invariant, x in zip(invariants, tensors):
         if invariant is not None and not types.compatible(invariant.shape, x._type.shape):
             message = f"A loop variable has shape {x.shape}, but its shape invariant is {invariant.shape}."
-            raise ValueError(located(message, current_line()))
+            raise ValueError(at_user_line(message))
     return [x if t is None else ix.refine(x, t.shape) for t, x in zip(invariants, tensors)]
 
 

@@ -15,8 +15,7 @@ from tailrace._src.api.control.control_flow import (
 )
 from tailrace._src.autograph.values.notes import Notes
 from tailrace._src.core import dtypes, errors
-from tailrace._src.core.context import context, current_line
-from tailrace._src.core.source import located
+from tailrace._src.core.context import at_user_line, context, current_line
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array import lists
@@ -59,7 +58,7 @@ def shared_length(tensors: Sequence[Tensor]) -> Size:
     """Return the first dimension of some tensors, which must be the same for all."""
     if not tensors or any(x._type.shape == () for x in tensors):
         message = "Expected tensors of 1 or more dimensions to take rows from, not scalars."
-        raise ValueError(located(message, current_line()))
+        raise ValueError(at_user_line(message))
     counts = [_count_rows(x) if x._type.shape is None else dim(x, 0) for x in tensors]
     count, *others = sorted(counts, key=lambda n: not is_known(n))
     for other in others:
@@ -67,7 +66,7 @@ def shared_length(tensors: Sequence[Tensor]) -> Size:
         if not is_known(other):
             count = require(convert(count, dtypes.int64), count == other, message, count, other)
         elif other != count:
-            raise ValueError(located(message.format(count, other), current_line()))
+            raise ValueError(at_user_line(message.format(count, other)))
     return count
 
 
@@ -123,7 +122,7 @@ def map_fn(
             structures.assert_same_structure(signature, result, check_types=False)
         except ValueError as error:
             advice = "map_fn: give the structure that `fn` returns as `fn_output_signature`."
-            raise ValueError(located(f"{advice} {error}", current_line())) from None
+            raise ValueError(at_user_line(f"{advice} {error}")) from None
         return (), list(map(fitted, structures.flatten(result), specs))
 
     stacked = scan_loop(rows.count, step)[1]

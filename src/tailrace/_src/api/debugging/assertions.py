@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import dtypes, errors, types
-from tailrace._src.core.context import context, current_line
+from tailrace._src.core.context import at_user_line, context
 from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.errors import DTypeError, InvalidArgumentError
-from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Array, Tensor, rank_of
 from tailrace._src.passes.options import OPTIONS, enabled
 from tailrace._src.primitives.control.effects import check
@@ -230,7 +229,7 @@ def assert_all_finite(x: Any, message: str, name: str | None = None) -> Tensor:
 
 def complaint(message: Any, problem: str) -> str:
     """Return the text of an error that is found without running anything."""
-    return located(f"{message}.  {problem}" if message else problem, current_line())
+    return at_user_line(f"{message}.  {problem}" if message else problem)
 
 
 def assert_type(tensor: Any, tf_type: Any, message: Any = None, name: str | None = None) -> None:

@@ -24,10 +24,9 @@ from tailrace._src.autodiff.unheard import completed, other_names
 from tailrace._src.autograph.values import choices, runtime_lists
 from tailrace._src.core import nest
 from tailrace._src.core.builder import GraphBuilder
-from tailrace._src.core.context import context, current_line, using
+from tailrace._src.core.context import at_user_line, context, using
 from tailrace._src.core.errors import OperatorNotAllowedInGraphError
 from tailrace._src.core.records import Listener, Record, record_of
-from tailrace._src.core.source import located
 from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor
 from tailrace._src.core.tree import Composite
 from tailrace._src.core.types import CellType
@@ -55,7 +54,7 @@ def _records_in(builders: Sequence[GraphBuilder]) -> list[Record]:
 
 
 def _refusal(message: str) -> OperatorNotAllowedInGraphError:
-    return OperatorNotAllowedInGraphError(located(message, current_line()))
+    return OperatorNotAllowedInGraphError(at_user_line(message))
 
 
 _BEGAN_OUTSIDE = (
@@ -265,7 +264,7 @@ class GradientTape(_Tape):
                 f"`{method}` cannot be used in a branch, loop or function that is traced inside the tape's"
                 " `with` block. Use `tf.stop_gradient`, or open the tape inside."
             )
-            raise NotImplementedError(located(message, current_line()))
+            raise NotImplementedError(at_user_line(message))
 
     def _resolved(self, targets: Sequence[Tensor], sources: list[Tensor]) -> list[Tensor]:
         return sources if self._twins is None else self._twins.resolved(targets, sources)

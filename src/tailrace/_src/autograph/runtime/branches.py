@@ -16,9 +16,8 @@ from tailrace._src.autograph.values import choices, runtime_lists, trees
 from tailrace._src.autograph.values.numbers import Number, number
 from tailrace._src.autograph.values.staged_arrays import StagedArray
 from tailrace._src.core import dtypes
-from tailrace._src.core.context import context, current_line
+from tailrace._src.core.context import at_user_line, context
 from tailrace._src.core.dispatch import static_value
-from tailrace._src.core.source import located
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.convert import convert
@@ -52,7 +51,7 @@ def condition(value: Any) -> Any:
             f"The truth value of a tensor of shape {tensor.shape} is ambiguous: a condition must be a scalar."
             " Use `tf.reduce_any` or `tf.reduce_all`, or `tf.where` to choose for each element."
         )
-        raise ValueError(located(message, current_line()))
+        raise ValueError(at_user_line(message))
     if shape != ():
         tensor = ix.only_element(tensor)
     return tensor if tensor.dtype is dtypes.bool_ else tensor != ix.zero(tensor.dtype)

@@ -32,11 +32,10 @@ from tailrace._src.autograph.values import choices, layouts, runtime_lists
 from tailrace._src.autograph.values.numbers import INT, Number
 from tailrace._src.autograph.values.staged_arrays import staged_ufunc
 from tailrace._src.core.argument_use import Use, use_of
-from tailrace._src.core.context import current_line
+from tailrace._src.core.context import at_user_line
 from tailrace._src.core.dispatch import when_run
 from tailrace._src.core.dtypes import as_dtype
 from tailrace._src.core.errors import OperatorNotAllowedInGraphError
-from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.primitives.convert import convert
 
@@ -179,7 +178,7 @@ def call_library(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
             " condition or loop. Use TensorFlow's operations on it, or move this call out of the branch or"
             " loop."
         )
-        raise OperatorNotAllowedInGraphError(located(message, current_line())) from error
+        raise OperatorNotAllowedInGraphError(at_user_line(message)) from error
 
 
 def _called(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

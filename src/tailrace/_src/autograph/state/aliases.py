@@ -10,8 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from tailrace._src.core.context import current_line
-from tailrace._src.core.source import located
+from tailrace._src.core.context import at_user_line
 
 _ADVICE = (
     "may be or hold the same object as another name does, depending on a tensor condition or loop, and a"
@@ -80,7 +79,7 @@ class Aliases:
     def release(self, value: Any, holder: Any) -> None:
         """Hear that an item is about to change and be put back. The list's other items may be that one."""
         del self._holders[id(value)], self.taken[id(value)]
-        message = located(_ADVICE, current_line())
+        message = at_user_line(_ADVICE)
         for other, *holders in self._holders.values():
             if any(x is holder or any(x is y for y in self.origins(holder)) for x in holders):
                 self.spoil(other, message)
@@ -137,7 +136,7 @@ class Aliases:
         same |= {k: x for k, x in family.items() if k not in same and self.may_be_same(value, x)}
         holders = _reach([value, *same.values()], lambda x: self._holders.get(id(x), [])[1:])
         same |= holders | _reach(holders.values(), lambda x: self._copies.get(id(x), ()))
-        message = located(_ADVICE, current_line())
+        message = at_user_line(_ADVICE)
         for other in same.values():
             if other is not value and id(other) not in self.forwarded:
                 self.spoil(other, message)

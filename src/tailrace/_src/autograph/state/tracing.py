@@ -18,7 +18,7 @@ import numpy as np
 
 from tailrace._src.autograph.libraries import is_library_class
 from tailrace._src.autograph.state.aliases import Aliases
-from tailrace._src.core.context import current_line
+from tailrace._src.core.context import at_user_line, current_line
 from tailrace._src.core.errors import OperatorNotAllowedInGraphError
 from tailrace._src.core.source import Source, located
 from tailrace._src.core.tensor import SymbolicTensor
@@ -59,7 +59,7 @@ def real_text(value: T) -> T:
             f"The text {value!r:.100} was made from a value that depends on a tensor condition or loop, so it"
             " can only be printed. Use `tf.strings.as_string`, or index a list with the number."
         )
-        raise OperatorNotAllowedInGraphError(located(message, current_line()))
+        raise OperatorNotAllowedInGraphError(at_user_line(message))
     return value
 
 

@@ -15,7 +15,7 @@ from tailrace._src.autograph import upcalls
 from tailrace._src.autograph.state.tracing import UNKNOWN, active, refusal
 from tailrace._src.autograph.values import floats
 from tailrace._src.core import dtypes
-from tailrace._src.core.context import context, current_line, using
+from tailrace._src.core.context import at_user_line, context, current_line, using
 from tailrace._src.core.dispatch import static_value
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import OperatorNotAllowedInGraphError
@@ -217,7 +217,7 @@ class Number:
             " function is traced, and only converted code and TensorFlow's operations can use it. Use one of"
             " those, or move this code out of the branch or loop."
         )
-        raise OperatorNotAllowedInGraphError(located(message, current_line()))
+        raise OperatorNotAllowedInGraphError(at_user_line(message))
 
     __bool__ = __index__ = __int__ = __float__ = __hash__ = __array__ = _refuse
 

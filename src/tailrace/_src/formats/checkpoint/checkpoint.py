@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import dtypes, hooks
-from tailrace._src.core.context import context, current_line, using
+from tailrace._src.core.context import at_user_line, context, using
 from tailrace._src.core.paths import as_path
-from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Array
 from tailrace._src.formats.checkpoint import restoring, state_file, trackable
 from tailrace._src.formats.checkpoint.bundle import BundleReader, write_bundle
@@ -51,7 +50,7 @@ class CheckpointOptions:
 def only_eagerly(what: str, advice: str = "Call it outside the `tf.function`.") -> None:
     """Refuse to do while tracing what each run of the graph would have to do."""
     if context.builder is not None:
-        raise NotImplementedError(located(f"`{what}` cannot be part of a graph. {advice}", current_line()))
+        raise NotImplementedError(at_user_line(f"`{what}` cannot be part of a graph. {advice}"))
 
 
 class Checkpoint:

@@ -11,8 +11,7 @@ import numpy as np
 
 from tailrace._src.api.image.color import convert_image_dtype
 from tailrace._src.core import dtypes, errors
-from tailrace._src.core.context import current_line
-from tailrace._src.core.source import located
+from tailrace._src.core.context import at_user_line
 from tailrace._src.core.tensor import Array, Tensor
 from tailrace._src.formats.summary.records import plugin_metadata, record
 from tailrace._src.primitives.convert import convert
@@ -33,9 +32,9 @@ def _write(
 def _real(data: Any, what: str, rank: int | None = None) -> Tensor:
     tensor = convert(data)
     if tensor.dtype.kind not in "biuf":
-        raise TypeError(located(f"{what} takes real numbers, not {tensor.dtype.name}.", current_line()))
+        raise TypeError(at_user_line(f"{what} takes real numbers, not {tensor.dtype.name}."))
     if rank is not None and tensor.shape.rank not in (rank, None):
-        raise ValueError(located(_wrong_rank(what, rank, tensor.shape), current_line()))
+        raise ValueError(at_user_line(_wrong_rank(what, rank, tensor.shape)))
     return tensor
 
 
@@ -83,7 +82,7 @@ def text(name: str, data: Any, step: Any = None, description: str | None = None)
     """Write strings, which TensorBoard shows as Markdown. A vector or a matrix becomes a table."""
     tensor = convert(data)
     if tensor.dtype is not dtypes.string:
-        raise TypeError(located(f"`summary.text` takes strings, not {tensor.dtype.name}.", current_line()))
+        raise TypeError(at_user_line(f"`summary.text` takes strings, not {tensor.dtype.name}."))
     return _write("text", name, description, step, np.asarray, tensor)
 
 

@@ -11,8 +11,7 @@ import numpy as np
 
 from tailrace._src.api.control.control_flow import cond
 from tailrace._src.core import dtypes, errors
-from tailrace._src.core.context import context, current_line, using
-from tailrace._src.core.source import located
+from tailrace._src.core.context import at_user_line, context, current_line, using
 from tailrace._src.core.tensor import Array, EagerTensor, Tensor
 from tailrace._src.core.types import TensorType
 from tailrace._src.formats import protos
@@ -32,7 +31,7 @@ def _as_step(step: Any) -> Tensor:
     tensor = convert(_value_of(step), None, dtypes.int64)
     if tensor.dtype.kind not in "iuf" or not tensor.shape.is_compatible_with([]):
         message = f"A summary's step must be one number, not {tensor.dtype.name} of shape {tensor.shape}."
-        raise ValueError(located(message, current_line()))
+        raise ValueError(at_user_line(message))
     return tensor
 
 
@@ -95,7 +94,7 @@ class Record:
             return True
         if (step := settings["step"] if step is None else step) is None:
             message = "No step set. Pass `step`, or call `tf.summary.experimental.set_step`."
-            raise ValueError(located(message, current_line()))
+            raise ValueError(at_user_line(message))
         try:
             array = self.encode(*data)
         except errors.OpError as error:
