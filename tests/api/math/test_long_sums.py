@@ -38,6 +38,7 @@ TOTALS = {
     "complex": lambda x: tf.math.real(tf.reduce_sum(tf.complex(x, x), 0)),
     "norm": lambda x: tf.norm(tf.transpose(x), axis=1) ** 2 * 10,
     "einsum": lambda x: tf.einsum("ij->j", x),
+    "product": lambda x: tf.linalg.matvec(x, tf.ones_like(x[:, 0]), transpose_a=True),
     "running": lambda x: tf.cumsum(x)[-1],
     "softmax": lambda x: tf.nn.softmax(tf.transpose(tf.concat([x, x[:1] + np.log(10)], 0)))[:, -1] ** -1 - 1,
     "gradient": bias_gradient,

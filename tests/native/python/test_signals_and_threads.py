@@ -602,3 +602,20 @@ def test_a_loop_that_only_waits_is_kept():
     thread.start()
     assert int(wait()) == 7
     thread.join()
+
+
+def test_a_handler_may_start_while_an_update_gets_its_rank():
+    v, delta, handled = tf.Variable([0.0]), tf.Variable([1.0], shape=tf.TensorShape(None)), []
+    add = tf.function(lambda: v.assign_add(delta, read_value=False))
+
+    def interrupt(frame, event, argument):
+        if event == "call" and frame.f_code.co_name == "reapply":
+            handled.append(v.assign_add([1.0]))
+
+    add()
+    sys.setprofile(interrupt)
+    try:
+        add()
+    finally:
+        sys.setprofile(None)
+    assert handled and v.numpy() == 2 + len(handled)

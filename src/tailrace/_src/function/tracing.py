@@ -183,7 +183,7 @@ class _Attempt:
         if self.outdated <= self.kept_apart:
             return trace
         apart = self.kept_apart | self.outdated
-        attempt = _Attempt(self.request, False, Policy.ALL, self.inputs.changing, apart)
+        attempt = _Attempt(self.request, False, Policy.ALL, frozenset(self.inputs.changing), apart)
         return attempt.corrected(attempt.trace())
 
     @property

@@ -43,6 +43,9 @@ def accumulate(cell: Cell, delta: Tensor, primitive: ew.Elementwise) -> None:
     """Add or subtract a tensor of the same shape."""
     if context.builder is not None:
         with using(context.builder):
+            if delta._type.shape is None:
+                # Python gives it a rank. A signal handler may start there, so that comes before the read.
+                delta = ix.refine(delta, cell._type.shape)
             assign(cell, _combined(read(cell), delta, primitive))
         return
     if is_repeated_write(cell):

@@ -19,7 +19,11 @@ from tailrace._src.primitives.batching import Batching
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.math.elementwise import NUMBERS, common_dtype
+from tailrace._src.primitives.math.sums import LONGEST_PLAIN_SUM
 from tailrace._src.primitives.sizes import broadcast_sizes, dims
+
+# BLAS may add all the terms of a product in one single-precision total. This many drift by about 1e-4.
+_DEEPEST_PLAIN = 1 << 14
 
 
 def _infer(a: Type, b: Type, batch: int, inner: int) -> TensorType:
@@ -33,20 +37,33 @@ def _infer(a: Type, b: Type, batch: int, inner: int) -> TensorType:
     return TensorType(common_dtype([a, b], NUMBERS), outer + left[batch:cut] + right[batch + inner :])
 
 
+def _stacked_product(a: Array, b: Array) -> Array:
+    depth = a.shape[-1]
+    if depth <= _DEEPEST_PLAIN or a.dtype not in (np.float32, np.complex64):
+        return a @ b
+    total = np.zeros((*a.shape[:-1], b.shape[-1]), np.result_type(a, np.float64))
+    for start in range(0, depth, LONGEST_PLAIN_SUM):
+        run = slice(start, start + LONGEST_PLAIN_SUM)
+        total += a[..., run] @ b[..., run, :]
+    return total
+
+
 def _evaluate(a: Array, b: Array, batch: int, inner: int) -> Array:
     if a.dtype.itemsize == 2 and a.dtype.kind not in "iu":
         a, b = a.astype(np.float32), b.astype(np.float32)
     if inner == 1 and a.ndim == b.ndim == batch + 2:
-        return a @ b
+        return _stacked_product(a, b)
     outer, rows, columns = a.shape[:batch], a.shape[batch : a.ndim - inner], b.shape[batch + inner :]
     depth = math.prod(b.shape[batch : batch + inner])
-    flat = a.reshape(*outer, math.prod(rows), depth) @ b.reshape(*outer, depth, math.prod(columns))
+    flat = _stacked_product(
+        a.reshape(*outer, math.prod(rows), depth), b.reshape(*outer, depth, math.prod(columns))
+    )
     return flat.reshape(outer + rows + columns)
 
 
 def _quick_product(a: Tensor, b: Tensor, batch: int, inner: int) -> Tensor | None:
     left, right, dtype = a._value, b._value, a.dtype
-    is_plain = not batch and inner == 1 and left.ndim == right.ndim == 2
+    is_plain = not batch and inner == 1 and left.ndim == right.ndim == 2 and len(right) <= _DEEPEST_PLAIN
     if not is_plain or b.dtype is not dtype or dtype.kind != "f" or dtype.size < 4:
         return None
     return eager_tensor(QUIET.copy().run(np.matmul, left, right), dtype)
