@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import tailrace as tf
+from tailrace._src.primitives.control import unknown_rank
 
 
 def traced(function, *shapes, dtype=tf.float32):
@@ -55,10 +56,38 @@ def test_with_an_unknown_batch(call, expected):
         (lambda x: x[0], None),
         (lambda x: x[:, :, :, :, :, :, 0], None),
         (lambda x: tf.boolean_mask(x, x > 0), None),
+        (tf.reduce_mean, []),
+        (lambda x: tf.reduce_sum(x, 20), None),
+        (lambda x: tf.reduce_sum(x, keepdims=True), None),
+        (lambda x: tf.reshape([x, x], [-1]), [None]),
+        (lambda x: tf.concat([x, tf.ones([2, 3])], 0), [None, 3]),
+        (lambda x: tf.stack([x, tf.ones([2, 3])], 1), [2, 2, 3]),
+        (lambda x: tf.stack([[x, x], [1.0, 2.0]]), [2, 2]),
+        (lambda x: tf.tile(x, [2] * 9), [None] * 9),
+        (lambda x: tf.broadcast_to(x, [4, 3]), [4, 3]),
+        (lambda x: tf.where(x > 0), [None, None]),
+        (lambda x: tf.fill([2], x), [2]),
+        (lambda x: tf.nn.max_pool2d(x, 2, 2, "SAME"), [None] * 4),
+        (lambda x: tf.nn.conv2d(tf.ones([5, 4, 4, 1]), x, 1, "SAME"), [5, None, None, None]),
     ],
 )
 def test_with_an_unknown_rank(call, expected):
     assert traced(call, None).structured_outputs.shape == tf.TensorShape(expected)
+
+
+@pytest.mark.parametrize(
+    "call", [tf.reduce_sum, tf.squeeze, tf.nn.softmax, lambda x: x @ x, lambda x: tf.gather(x, [0], axis=1)]
+)
+def test_an_operation_that_waits_for_a_rank_is_traced_once_or_twice(call, monkeypatch):
+    probes, probe = [], unknown_rank._probe
+    monkeypatch.setattr(unknown_rank, "_probe", lambda *args: probes.append(args) or probe(*args))
+    traced(call, None)
+    assert 1 <= len(probes) <= 2
+
+
+def test_a_rank_that_depends_on_a_value_is_not_claimed():
+    contract = traced(lambda x, n: tf.tensordot(x, x, n), [2, 2], tf.TensorSpec([], tf.int32))
+    assert contract.structured_outputs.shape.rank is None
 
 
 def test_operands_of_unknown_rank_need_not_share_it():

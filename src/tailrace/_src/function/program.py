@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from tailrace._src.core import errors
 from tailrace._src.core.context import attributed_to, current_line, using
@@ -14,7 +14,8 @@ from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.tracebacks import warn
 from tailrace._src.core.types import ListType, TensorType, Type
-from tailrace._src.function import flat_lists
+from tailrace._src.function import flat_lists, speculation
+from tailrace._src.function.speculation import Runner
 from tailrace._src.interpreter import interpret
 from tailrace._src.passes.optimize import optimize
 from tailrace._src.primitives.control.unknown_rank import DEFERRED
@@ -22,7 +23,6 @@ from tailrace._src.primitives.control.unknown_rank import DEFERRED
 if TYPE_CHECKING:
     from tailrace._src.native.executable import Executable
 
-Runner: TypeAlias = Callable[[Sequence[Tensor]], list[Tensor]]
 # The most versions of one graph that are kept, for different ranks or shapes.
 _MOST_VERSIONS = 64
 # Compiling this many for a device earns a warning.
@@ -51,6 +51,8 @@ class Program:
         # The code and its last operands, if one version serves every call with no help from Python.
         self.direct: tuple[Executable, Sequence[Tensor]] | None = None
         self._interprets = False
+        # None turns speculation off.
+        self.ranks: speculation.Ranks | None = speculation.Ranks()
 
     @property
     def is_native(self) -> bool:
@@ -95,27 +97,38 @@ class Program:
         return Executable(graph)
 
     def _compile(self, closure: Closure) -> Runner:
-        from tailrace._src.native.jit.linker import UnsupportedError
+        graph, captured = closure
+        if self.ranks is None or not speculation.can_gain(graph):
+            return self._general(closure)
+        types = [x._type for x in graph.parameters[: len(graph.parameters) - len(captured)]]
+        return speculation.Speculation(closure, types, self.ranks, self._native, self._general)
 
+    def _native(self, closure: Closure) -> Runner:
         graph, captured = closure
         given, returned = ([x._type for x in xs] for xs in (graph.parameters, graph.results))
+        if any(map(flat_lists.is_flattened, given + returned)):
+            flat = self._executable(optimize(*flat_lists.with_flat_lists(graph)).graph)
+            return lambda xs: flat_lists.unflatten(
+                flat(flat_lists.flatten([*xs, *captured], given)), returned
+            )
+        executable = self._executable(graph)
+        # What is compiled after the first version may be only the rest of one run.
+        if self._is_ranked and not self._needs_shapes and not self._versions and executable.is_direct:
+            self.direct = executable, captured
+        return lambda operands: executable([*operands, *captured])
+
+    def _general(self, closure: Closure) -> Runner:
+        from tailrace._src.native.jit.linker import UnsupportedError
+
         try:
-            if any(map(flat_lists.is_flattened, given + returned)):
-                flat = self._executable(optimize(*flat_lists.with_flat_lists(graph)).graph)
-                return lambda xs: flat_lists.unflatten(
-                    flat(flat_lists.flatten([*xs, *captured], given)), returned
-                )
-            executable = self._executable(graph)
+            return self._native(closure)
         except UnsupportedError as error:
             message = located(f"`{self.name}` cannot be compiled, because {error}.", error.source)
             if self.must_compile:
                 raise errors.invalid(message) from None
             self._interprets = True
             warn(errors.FallbackWarning(f"{message}\nIt runs on the interpreter, which is far slower."))
-            return lambda operands: interpret(graph, [*operands, *captured])
-        if self._is_ranked and not self._needs_shapes and executable.is_direct:
-            self.direct = executable, captured
-        return lambda operands: executable([*operands, *captured])
+            return lambda operands: interpret(closure.graph, [*operands, *closure.captured])
 
 
 class PlacedProgram(Program):

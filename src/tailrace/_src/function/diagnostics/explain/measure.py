@@ -108,6 +108,8 @@ class _Timed(Program):
     def __init__(self, program: Program, kind: type[Executable]) -> None:
         super().__init__(program.closure, program.name)
         self._kind = kind
+        # A guard that failed would split the one run that is measured, so only known ranks are used.
+        self.ranks = program.ranks if program.is_native else None
 
     def _executable(self, graph: Graph) -> Executable:
         self.graph = _silenced(graph)
