@@ -25,6 +25,7 @@ from tailrace._src.primitives.array import lists
 from tailrace._src.primitives.batching import Batching, Unbatchable
 from tailrace._src.primitives.control.control_flow import COND, WHILE, cond, loop, repeat
 from tailrace._src.primitives.control.effects import PRINT
+from tailrace._src.primitives.control.scan import scan_loop
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.math.reductions import reduce
 from tailrace._src.primitives.replay import reapply, replay
@@ -123,7 +124,7 @@ def _batch_node(node: Node, operands: Sequence[Tensor], flags: Flags, size: Size
         )
         if not (can_split and can_stack and all(_output_flags(node, flags))):
             raise
-    return _one_by_one(lambda *xs: reapply(node, xs, replay), operands, flags, size, node.outputs)
+    return _one_by_one(lambda *xs: reapply(node, xs, replay), operands, flags, size)
 
 
 def _by_rule(node: Node, operands: Sequence[Tensor], flags: Flags, size: Size) -> Sequence[Tensor]:
@@ -201,20 +202,15 @@ def _example(x: Tensor, index: Size) -> Tensor:
 
 
 def _one_by_one(
-    function: Callable[..., Sequence[Tensor]],
-    operands: Sequence[Tensor],
-    flags: Flags,
-    size: Size,
-    like: Sequence[Tensor],
+    function: Callable[..., Sequence[Tensor]], operands: Sequence[Tensor], flags: Flags, size: Size
 ) -> list[Tensor]:
-    """Call `function` on each example in a loop, and stack its results, which have the types of `like`."""
+    """Call `function` on each example in a loop, and stack its results."""
 
-    def step(i: Size, *stacks: Tensor) -> list[Tensor]:
-        results = function(*(_example(x, i) if flag else x for x, flag in zip(operands, flags)))
-        return [lists.put(stack, i, y, fresh=True) for stack, y in zip(stacks, results)]
+    def step(i: Size, _: Sequence[Tensor]) -> tuple[Sequence[Tensor], Sequence[Tensor]]:
+        return (), function(*(_example(x, i) if flag else x for x, flag in zip(operands, flags)))
 
-    empty = [lists.new(TensorType(y.dtype, y._type.shape)) for y in like]
-    return [lists.stack(stack, size) for stack in repeat(size, step, empty)]
+    _, stacked = scan_loop(size, step)
+    return stacked
 
 
 def has_ordered_effects(graph: Graph) -> bool:
@@ -235,4 +231,4 @@ def vectorize(
             return trace(lambda: _batch_graph(graph, operands, flags, size, [True] * len(graph.results)))
         except Unbatchable:
             pass
-    return trace(lambda: _one_by_one(lambda *xs: replay(graph, xs), operands, flags, size, graph.results))
+    return trace(lambda: _one_by_one(lambda *xs: replay(graph, xs), operands, flags, size))
