@@ -41,6 +41,15 @@ def apply(primitive: Primitive, /, *operands: Tensor, **attrs: Any) -> Tensor:
     return _dispatch(primitive, operands, attrs)[0]
 
 
+class Operation(Primitive):
+    """A primitive that is its own function, if it has one result and no attributes."""
+
+    __slots__ = ()
+
+    def __call__(self, *operands: Tensor) -> Tensor:
+        return apply(self, *operands)
+
+
 def apply_all(primitive: Primitive, /, *operands: Tensor, **attrs: Any) -> list[Tensor]:
     """Apply any primitive, and return all of its results."""
     return list(_dispatch(primitive, operands, attrs))

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tailrace._src.core import dispatch
 from tailrace._src.core.graph import Closure, Graph, Node
 from tailrace._src.core.placement import HOST
 from tailrace._src.core.primitive import Effect
@@ -22,7 +21,7 @@ from tailrace._src.primitives.control.control_flow import COND, WHILE
 from tailrace._src.primitives.control.early_reads import switches, undisturbed
 from tailrace._src.primitives.control.effects import ASSIGN, CHECK, READ
 from tailrace._src.primitives.convert import CONSTANT
-from tailrace._src.primitives.linalg.solvers import TRIDIAGONAL_SOLVE
+from tailrace._src.primitives.linalg.solvers import tridiagonal_solve
 from tailrace._src.primitives.math.elementwise import cast, widened
 from tailrace._src.xla.resident import Resident, ResidentList
 from tailrace._src.xla.values import Caller, Runner
@@ -39,7 +38,7 @@ def _solve_in_float32(bands: Tensor, b: Tensor) -> Tensor | None:
     """Half precision has no decomposition, as native code leaves it to a library."""
     if b.dtype.size > 2:
         return None
-    return cast(dispatch.apply(TRIDIAGONAL_SOLVE, widened(bands), widened(b)), b.dtype)
+    return cast(tridiagonal_solve(widened(bands), widened(b)), b.dtype)
 
 
 # Not the gradient of a max pool: XLA's own loses a NaN. Attention has no rule, and so stays a composite.

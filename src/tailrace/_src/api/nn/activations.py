@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 from tailrace._src.api.array import shortcuts
 from tailrace._src.core import dtypes
+from tailrace._src.core.dispatch import Operation
 from tailrace._src.core.shortcuts import shortcut
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.primitives.array import indexing as ix
@@ -89,11 +89,11 @@ def gelu(features: Any, approximate: bool = False, name: str | None = None) -> T
 
 
 @op(result="logits")
-def _along(function: Callable[[Tensor], Tensor], logits: Tensor, axis: Any) -> Tensor:
+def _along(function: Operation, logits: Tensor, axis: Any) -> Tensor:
     x = ew.widened(logits)
     if axis is None:
         return ew.cast(function(x), logits.dtype)
-    axis = as_axis(axis, rank_of(x), function.__name__)
+    axis = as_axis(axis, rank_of(x), function.name)
     return ew.cast(ix.move_axis(function(ix.move_axis(x, axis, -1)), -1, axis), logits.dtype)
 
 

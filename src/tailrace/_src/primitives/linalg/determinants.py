@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import dtypes, errors
-from tailrace._src.core.dispatch import apply, apply_all
+from tailrace._src.core.dispatch import Operation, apply_all
 from tailrace._src.core.tensor import Array, Tensor, rank_of
 from tailrace._src.core.types import TensorType, Type
 from tailrace._src.primitives.array import indexing as ix
@@ -55,14 +55,10 @@ def _determinant_gradient(g: Tensor, y: Tensor, a: Tensor) -> Tensor:
     return mx.per_matrix(g) * cond(mx.everywhere(abs(y) > 0), by_inverse, by_singular_values)[0]
 
 
-DETERMINANT = library(
+# Returns the determinants.
+determinant: Operation = library(
     "det", _infer_determinant, _determinant, [_determinant_gradient], expand=_expand_determinant
 )
-
-
-def determinant(a: Tensor) -> Tensor:
-    """Return the determinants."""
-    return apply(DETERMINANT, a)
 
 
 def _log_determinant(a: Array) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import dtypes, errors
-from tailrace._src.core.dispatch import apply, apply_all
+from tailrace._src.core.dispatch import Operation, apply, apply_all
 from tailrace._src.core.tensor import Array, Tensor, rank_of
 from tailrace._src.core.types import Dims, TensorType, Type
 from tailrace._src.primitives.array import indexing as ix
@@ -157,7 +157,8 @@ def _svd_gradient(gs: Gradients, ys: Sequence[Tensor], a: Tensor, full: bool) ->
 
 
 SVD = library("svd", _infer_svd, _svd, [_svd_gradient], multiple=True)
-SINGULAR_VALUES = library(
+# Returns the singular values in descending order.
+singular_values: Operation = library(
     "singular_values",
     _infer_singular_values,
     lambda a: _where_finite(lambda x: [np.linalg.svd(x, compute_uv=False)], a)[0],
@@ -168,11 +169,6 @@ SINGULAR_VALUES = library(
 def svd(a: Tensor, full: bool = False) -> Sequence[Tensor]:
     """Return the singular values in descending order, and the left and right vectors as columns."""
     return apply_all(SVD, a, full=full)
-
-
-def singular_values(a: Tensor) -> Tensor:
-    """Return the singular values in descending order."""
-    return apply(SINGULAR_VALUES, a)
 
 
 def rounding(a: Tensor) -> Tensor:
@@ -287,19 +283,11 @@ def _sylvester_backward(record: Any, gs: Sequence[Tensor], *_: Any) -> list[Tens
 SYLVESTER = library(
     "sylvester", lambda a, b, c: c, _by_scipy("solve_sylvester"), backward=_sylvester_backward
 )
-SQUARE_ROOT = library(
+# Returns the principal square roots. A real matrix whose root is not real gives NaN.
+square_root: Operation = library(
     "sqrtm", infer_square, _by_scipy("sqrtm"), [lambda g, y, a: apply(SYLVESTER, adjoint(y), adjoint(y), g)]
 )
-LOGARITHM = library(
+# Returns the principal logarithms of complex matrices.
+logarithm: Operation = library(
     "logm", lambda a: TensorType(ew.common_dtype([a], "c"), infer_square(a).shape), _by_scipy("logm")
 )
-
-
-def square_root(a: Tensor) -> Tensor:
-    """Return the principal square roots. A real matrix whose root is not real gives NaN."""
-    return apply(SQUARE_ROOT, a)
-
-
-def logarithm(a: Tensor) -> Tensor:
-    """Return the principal logarithms of complex matrices."""
-    return apply(LOGARITHM, a)

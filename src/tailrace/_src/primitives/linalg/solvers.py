@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import errors, types
-from tailrace._src.core.dispatch import apply
+from tailrace._src.core.dispatch import Operation, apply
 from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.tensor import Array, Tensor, rank_of
 from tailrace._src.core.types import TensorType, Type
@@ -46,18 +46,14 @@ def _cholesky_gradient(g: Tensor, factor: Tensor, a: Tensor) -> Tensor:
     return 0.5 * (full + adjoint(full))
 
 
-CHOLESKY = library(
+# Factors by the lower triangle. A matrix that is not positive definite gives a triangle of NaN.
+cholesky: Operation = library(
     "cholesky",
     infer_square,
     _cholesky,
     [_cholesky_gradient],
     expand=lambda a: elimination.cholesky(a) if is_small(a) else None,
 )
-
-
-def cholesky(a: Tensor) -> Tensor:
-    """Factor by the lower triangle. A matrix that is not positive definite gives a triangle of NaN."""
-    return apply(CHOLESKY, a)
 
 
 def _infer_system(a: Type, b: Type, **_: Any) -> TensorType:
@@ -144,12 +140,8 @@ def _solve_backward(record: Any, gs: Sequence[Tensor], wanted: Sequence[bool], _
     return [-(by_b @ adjoint(record.outputs[0])) if wanted[0] else None, by_b]
 
 
-def solve(a: Tensor, b: Tensor) -> Tensor:
-    """Solve `a @ x = b`. It fails if a matrix is singular or holds NaN."""
-    return apply(SOLVE, a, b)
-
-
-SOLVE = library(
+# Solves `a @ x = b`. It fails if a matrix is singular or holds NaN.
+solve: Operation = library(
     "solve",
     _infer_system,
     _solve,
@@ -160,7 +152,8 @@ SOLVE = library(
 )
 
 # A composite, because its gradient needs no second solve.
-INVERSE = library(
+# Inverts. It fails if a matrix is singular or holds NaN.
+inverse: Operation = library(
     "inv",
     infer_square,
     lambda a: _solve(a, np.broadcast_to(np.eye(a.shape[-1], dtype=a.dtype), a.shape)),
@@ -168,11 +161,6 @@ INVERSE = library(
     expand=lambda a: _expand_solve(a, ix.broadcast(mx.identity_like(a), dims(a))) if is_small(a) else None,
     checks_values=True,
 )
-
-
-def inverse(a: Tensor) -> Tensor:
-    """Invert. It fails if a matrix is singular or holds NaN."""
-    return apply(INVERSE, a)
 
 
 def _infer_tridiagonal(bands: Type, b: Type) -> TensorType:
@@ -213,12 +201,8 @@ def _tridiagonal_backward(record: Any, gs: Sequence[Tensor], wanted: Sequence[bo
     return [ix.stack([-reduce(by_b * shifted(x, -2, by), [rank - 1]) for by in (1, 0, -1)], rank - 2), by_b]
 
 
-def tridiagonal_solve(bands: Tensor, b: Tensor) -> Tensor:
-    """Solve for diagonals [..., 3, n], from upper to lower. A singular system gives NaN."""
-    return apply(TRIDIAGONAL_SOLVE, bands, b)
-
-
-TRIDIAGONAL_SOLVE = library(
+# Solves for diagonals [..., 3, n], from upper to lower. A singular system gives NaN.
+tridiagonal_solve: Operation = library(
     "tridiagonal_solve",
     _infer_tridiagonal,
     _tridiagonal_solve,

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import dtypes, errors
-from tailrace._src.core.dispatch import apply
+from tailrace._src.core.dispatch import Operation
 from tailrace._src.core.errors import DTypeError, ShapeError
-from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.tensor import Array, Tensor, rank_of
 from tailrace._src.core.types import TensorType, Type, broadcast_shapes, compatible, merge_shapes
 from tailrace._src.primitives.array import indexing as ix
@@ -60,7 +59,8 @@ def _log_softmax(x: Array) -> Any:
     return shifted - np.log(_row_totals(np.exp(shifted)))
 
 
-SOFTMAX = Primitive(
+# Exponentiates and normalises along the last axis.
+softmax: Operation = Operation(
     "softmax",
     _infer,
     _softmax,
@@ -68,7 +68,8 @@ SOFTMAX = Primitive(
     expand=_expand_softmax,
     batch=leading_axes,
 )
-LOG_SOFTMAX = Primitive(
+# Returns the logarithm of `softmax(x)`.
+log_softmax: Operation = Operation(
     "log_softmax",
     _infer,
     _log_softmax,
@@ -76,16 +77,6 @@ LOG_SOFTMAX = Primitive(
     expand=_expand_log_softmax,
     batch=leading_axes,
 )
-
-
-def softmax(x: Tensor) -> Tensor:
-    """Exponentiate and normalise along the last axis."""
-    return apply(SOFTMAX, x)
-
-
-def log_softmax(x: Tensor) -> Tensor:
-    """Return the logarithm of `softmax(x)`."""
-    return apply(LOG_SOFTMAX, x)
 
 
 def _infer_cross_entropy(labels: Type, logits: Type) -> TensorType:
@@ -98,7 +89,8 @@ def _each(g: Tensor) -> Tensor:
     return ix.insert_axes(g, [rank_of(g)])
 
 
-CROSS_ENTROPY = Primitive(
+# Returns the cross-entropy between each row of `labels` and the softmax of that row of `logits`.
+cross_entropy: Operation = Operation(
     "cross_entropy",
     _infer_cross_entropy,
     lambda labels, logits: _row_totals(labels * -_log_softmax(logits))[..., 0],
@@ -110,11 +102,6 @@ CROSS_ENTROPY = Primitive(
     expand=lambda labels, logits: _rows(labels * -_expand_log_softmax(logits), keepdims=False),
     batch=ix.broadcasting,
 )
-
-
-def cross_entropy(labels: Tensor, logits: Tensor) -> Tensor:
-    """Return the cross-entropy between each row of `labels` and the softmax of that row of `logits`."""
-    return apply(CROSS_ENTROPY, labels, logits)
 
 
 _BAD_LABEL = "sparse_cross_entropy: Received a label value of {} which is outside the valid range of [0, {})"
@@ -163,7 +150,8 @@ def _sparse_gradient(g: Tensor, y: Tensor, labels: Tensor, logits: Tensor) -> Te
 
 
 # Not the cross-entropy of one-hot rows, which would give NaN for a class masked with minus infinity.
-SPARSE_CROSS_ENTROPY = Primitive(
+# Returns minus the log-softmax of each row of `logits`, at the class that its label names.
+sparse_cross_entropy: Operation = Operation(
     "sparse_cross_entropy",
     _infer_sparse,
     _sparse,
@@ -171,8 +159,3 @@ SPARSE_CROSS_ENTROPY = Primitive(
     expand=_expand_sparse,
     checks_values=True,
 )
-
-
-def sparse_cross_entropy(labels: Tensor, logits: Tensor) -> Tensor:
-    """Return minus the log-softmax of each row of `logits`, at the class that its label names."""
-    return apply(SPARSE_CROSS_ENTROPY, labels, logits)
