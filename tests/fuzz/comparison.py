@@ -6,13 +6,13 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
+from support.verify import verify
 
 import tailrace as tf
 from tailrace._src.core.context import using
 from tailrace._src.core.tensor import EagerTensor
 from tailrace._src.interpreter import interpret
 from tailrace._src.passes.optimize import optimize
-from tailrace._src.passes.verify import verify
 
 
 class Outcome(NamedTuple):

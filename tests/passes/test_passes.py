@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 from support.plans import assert_same_bits, optimized, passes_over_memory, planned
+from support.verify import verify
 
 import tailrace as tf
 from tailrace._src.core.graph import Graph
 from tailrace._src.passes.options import OPTIONS
-from tailrace._src.passes.verify import verify
 
 _SPECIAL = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1.5, -3.0, 1e-40, 3e38]
 X, N = tf.TensorSpec([9]), tf.TensorSpec([], tf.int32)

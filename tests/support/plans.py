@@ -6,13 +6,13 @@ import sys
 import textwrap
 
 import numpy as np
+from support.verify import verify
 
 import tailrace as tf
 from tailrace._src.core.context import using
 from tailrace._src.native import pipeline
 from tailrace._src.native.ir import plan
 from tailrace._src.passes.optimize import optimize
-from tailrace._src.passes.verify import verify
 
 
 def optimized(function, *arguments):
