@@ -5,7 +5,6 @@ from __future__ import annotations
 import collections
 import enum
 import functools
-import os
 import threading
 import types
 import weakref
@@ -13,6 +12,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from tailrace._src.autograph.state.originals import Pattern, pattern_of
+from tailrace._src.core import hooks
 from tailrace._src.core.context import at_user_line, context
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tracebacks import warn
@@ -289,11 +289,8 @@ class TraceCache:
 _CACHES: weakref.WeakSet[TraceCache] = weakref.WeakSet()
 
 
+@hooks.after_fork.add
 def _after_fork() -> None:
     # A thread that was tracing does not exist in the child, so it would never release its lock.
     for cache in _CACHES:
         cache._reset_lock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)

@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tailrace._src.autodiff.backprop import Gradient, Recorder, pull_back, recording
+from tailrace._src.autodiff.backprop import Gradient, Recorder, or_zeros, pull_back, recording
 from tailrace._src.autodiff.custom import with_gradient
 from tailrace._src.autodiff.sources import as_source, from_user, variables_among
 from tailrace._src.autograph.conversion import maybe_converted
@@ -17,7 +17,6 @@ from tailrace._src.core.records import Record
 from tailrace._src.core.reruns import StateLog
 from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.types import CellType
-from tailrace._src.primitives.array import lists
 from tailrace._src.primitives.convert import convert, is_tensor_like
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.values import structures
@@ -93,7 +92,7 @@ class _CustomGradient:
         results = _tensors_of(result)
 
         def backward(gs: Sequence[Tensor | None], wanted: Sequence[bool]) -> list[Gradient | None]:
-            seeds = [lists.zeros_like(y) if g is None else g for g, y in zip(gs, results)]
+            seeds = list(map(or_zeros, gs, results))
             for_args, for_variables = _call_gradient(grad_fn, seeds, len(leaves), variables)
             found = [*(for_args[i] for i in places), *for_variables]
             return [from_user(g, x) if want else None for g, x, want in zip(found, inputs, wanted)]

@@ -64,13 +64,13 @@ def _greedy(
     return ix.slice_axis(indices, 0, 0, taken), ix.slice_axis(values, 0, 0, taken)
 
 
-def _overlap_with(boxes: Tensor) -> Callable[[Tensor], Tensor]:
+def _overlap_with(boxes: Tensor) -> Callable[[Size], Tensor]:
     """Return a function from a box's index to its intersection over union with every box."""
     y1, x1, y2, x2 = (ix.take(boxes, i, 1) for i in range(4))
     spans = [(ew.minimum(a, b), ew.maximum(a, b)) for a, b in ((y1, y2), (x1, x2))]
     areas = abs(y2 - y1) * abs(x2 - x1)
 
-    def overlap(index: Tensor) -> Tensor:
+    def overlap(index: Size) -> Tensor:
         height, width = (
             ew.maximum(ew.minimum(high, ix.take(high, index)) - ew.maximum(low, ix.take(low, index)), 0)
             for low, high in spans

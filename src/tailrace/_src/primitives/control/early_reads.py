@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 
 from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.context import context
-from tailrace._src.core.graph import Closure, Graph, Node
+from tailrace._src.core.graph import Closure, Graph, Node, per_graph
 from tailrace._src.core.primitive import Effect, Kind
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
 from tailrace._src.core.types import CellType
@@ -63,13 +63,11 @@ def _flags_of(node: Node) -> list[SymbolicTensor]:
     return [x for x in found if _is_flag(x) and id(x) not in written]
 
 
+@per_graph
 def stop_flags(graph: Graph) -> set[int]:
     """Return the positions of the parameters that are such flags."""
-    if stop_flags not in graph.cache:
-        found = {id(x) for node in filter(is_loop, graph.nodes) for x in _flags_of(node)}
-        positions = {i for i, x in enumerate(graph.parameters) if id(x) in found}
-        graph.cache[stop_flags] = positions - graph.written
-    return graph.cache[stop_flags]  # type: ignore[no-any-return]
+    found = {id(x) for node in filter(is_loop, graph.nodes) for x in _flags_of(node)}
+    return {i for i, x in enumerate(graph.parameters) if id(x) in found} - graph.written
 
 
 def switches(node: Node) -> set[int]:

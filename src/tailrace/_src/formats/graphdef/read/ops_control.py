@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from tailrace._src.autodiff.backprop import or_zeros
 from tailrace._src.autodiff.custom import with_gradient
 from tailrace._src.core import dtypes, types
 from tailrace._src.core.builder import inner_builder
@@ -27,7 +28,6 @@ from tailrace._src.formats.graphdef.read.handles import (
     settled,
 )
 from tailrace._src.primitives.array import indexing as ix
-from tailrace._src.primitives.array import lists
 from tailrace._src.primitives.control import control_flow
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert
@@ -213,7 +213,7 @@ def _identity_n(*inputs: Value, _gradient: CustomGradient | None = None) -> Sequ
     own = [settled(x) for x in inputs[: len(inputs) - len(_gradient.captures)]]
 
     def backward(gs: Sequence[Tensor | None], wanted: Sequence[bool]) -> Any:
-        seeds = [lists.zeros_like(y) if g is None else g for g, y in zip(gs, own)]
+        seeds = list(map(or_zeros, gs, own))
         return _gradient.backward(seeds, inputs[len(own) :])
 
     return with_gradient(own, own, backward)
