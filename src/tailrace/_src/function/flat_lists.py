@@ -42,14 +42,11 @@ def with_flat_lists(graph: Graph) -> tuple[Closure, list[Type]]:
 
     def run(*flat: Tensor) -> list[Tensor]:
         rest = iter(flat)
-        results = replay(
-            graph, [_build(type_, rest) if is_flattened(type_) else next(rest) for type_ in given]
-        )
-        return [
-            part
-            for y, old in zip(results, graph.results)
-            for part in (_parts(y, old._type) if is_flattened(old._type) else [y])
-        ]
+        arguments = [_build(type_, rest) if is_flattened(type_) else next(rest) for type_ in given]
+        results: list[Tensor] = []
+        for y, old in zip(replay(graph, arguments), graph.results):
+            results += _parts(y, old._type) if is_flattened(old._type) else [y]
+        return results
 
     return trace(run, types), types
 
@@ -76,10 +73,8 @@ def _parts(items: Tensor, type_: Any) -> list[Tensor]:
     def add(i: Size, rows: Tensor, elements: Tensor) -> list[Tensor]:
         def present() -> list[Tensor]:
             entry, count = lists.get(items, i), lists.length(rows)
-            row, flat = (
-                ix.size_tensor((i, *dims(entry)), dtypes.int64),
-                ix.reshape(entry, [product(dims(entry))]),
-            )
+            row = ix.size_tensor((i, *dims(entry)), dtypes.int64)
+            flat = ix.reshape(entry, [product(dims(entry))])
             return [lists.put(rows, count, row), lists.put(elements, count, flat)]
 
         return cond(lists.has(items, i), present, lambda: [rows, elements])
@@ -97,15 +92,9 @@ def flatten(operands: Sequence[Tensor], types: Sequence[Type]) -> list[Tensor]:
             continue
         _, rows, elements = _part_types(type_)
         entries = {i: entry for i in range(x._value.length) if (entry := x._value.get(i)) is not None}
-        arrays = [
-            np.array(x._value.length, np.int64),
-            np.array([(i, *entry.shape) for i, entry in entries.items()], np.int64).reshape(
-                -1, rows.shape[1]
-            ),
-            np.concatenate(
-                [np.empty(0, elements.dtype.numpy), *(entry.ravel() for entry in entries.values())]
-            ),
-        ]
+        table = np.array([(i, *entry.shape) for i, entry in entries.items()], np.int64)
+        runs = [np.empty(0, elements.dtype.numpy), *(entry.ravel() for entry in entries.values())]
+        arrays = [np.array(x._value.length, np.int64), table.reshape(-1, rows.shape[1]), np.concatenate(runs)]
         flat += map(EagerTensor, arrays, (dtypes.int64, dtypes.int64, elements.dtype))
     return flat
 
@@ -117,7 +106,8 @@ def unflatten(flat: Sequence[Tensor], types: Sequence[Type]) -> list[Tensor]:
         length, rows, elements = (next(rest)._value for _ in range(3))
         entries, offset = {}, 0
         for index, *shape in rows.tolist():
-            entries[index] = elements[offset : (offset := offset + math.prod(shape))].reshape(shape)
+            start, offset = offset, offset + math.prod(shape)
+            entries[index] = elements[start:offset].reshape(shape)
         return EagerList(lists.Items(int(length), entries), type_)
 
     return [build(type_) if is_flattened(type_) else next(rest) for type_ in types]

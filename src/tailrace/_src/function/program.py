@@ -33,6 +33,18 @@ class RetracingWarning(UserWarning):
     """A function is traced for most of its calls, which is slow."""
 
 
+def has_deferred(graph: Graph) -> bool:
+    """Whether a graph has an operation that waits to learn a rank or a size."""
+    return any(node.primitive is DEFERRED for node in graph.walk())
+
+
+def _ranked(declared: Type, x: Tensor) -> Type:
+    """Return the type that a parameter is compiled for, given its operand."""
+    if type(declared) is not TensorType:
+        return x._type
+    return TensorType(declared.dtype, (None,) * x._value.ndim) if declared.shape is None else declared
+
+
 class Program:
     """Runs a closure on eager operands: one EagerTensor or Cell for each of its own parameters.
 
@@ -67,11 +79,9 @@ class Program:
         if (runner := self._versions.get(types)) is None:
             with using(None), attributed_to(None):
                 optimized = optimize(self.closure, types)
-                if not self._needs_shapes and any(
-                    node.primitive is DEFERRED for node in optimized.graph.walk()
-                ):
+                if not self._needs_shapes and has_deferred(optimized.graph):
                     exact = optimize(self.closure, shaped := tuple(x._type for x in operands))
-                    if all(node.primitive is not DEFERRED for node in exact.graph.walk()):
+                    if not has_deferred(exact.graph):
                         self._needs_shapes, types, optimized = True, shaped, exact
                 runner = self._compile(optimized)
             if len(self._versions) >= _MOST_VERSIONS:
@@ -82,14 +92,7 @@ class Program:
     def _types_for(self, operands: Sequence[Tensor]) -> tuple[Type, ...]:
         if self._needs_shapes:
             return tuple(x._type for x in operands)
-        return tuple(
-            TensorType(t.dtype, (None,) * x._value.ndim)
-            if type(t) is TensorType and t.shape is None
-            else t
-            if type(t) is TensorType
-            else x._type
-            for t, x in zip(self._types, operands, strict=True)
-        )
+        return tuple([_ranked(t, x) for t, x in zip(self._types, operands, strict=True)])
 
     def _executable(self, graph: Graph) -> Executable:
         from tailrace._src.native.executable import Executable
@@ -147,13 +150,14 @@ class PlacedProgram(Program):
         """Run the graph. No tape sees it."""
         if not self.leaves_host and (not detours or thread.device == HOST):
             return Program.__call__(self, operands)
-        key = thread.device, tuple([x._type for x in operands])
-        if (found := self._splits.get(key)) is None:
-            found = self._splits[key] = self._split(key[1])
+        types = tuple([x._type for x in operands])
+        if (found := self._splits.get((thread.device, types))) is None:
+            found = self._splits[thread.device, types] = self._split(types)
             if len(self._splits) > _MOST_VERSIONS:
                 self._splits.pop(next(iter(self._splits)), None)
             self._has_compiled(len(self._splits))
-        return found[0]([*operands, *found[1]])
+        runner, captured = found
+        return runner([*operands, *captured])
 
     def _split(self, types: Sequence[Type]) -> tuple[Runner, list[Tensor]]:
         from tailrace._src.xla.split import Splitter, specialise

@@ -54,14 +54,14 @@ class Shortcuts(list[Any]):
                 return tuple(map(described, value))
             if type(value) in LITERALS:
                 return value
-            if inspect.getattr_static(type(value), "__eq__") is object.__eq__ and any(
-                value is other for other in objects
-            ):
+            is_held = any(value is other for other in objects)
+            if is_held and inspect.getattr_static(type(value), "__eq__") is object.__eq__:
                 return weakref.ref(value)
             raise LookupError
 
         try:
-            pattern, places = described((*args, *kwargs.values())), [names.index(name) for name in kwargs]
+            pattern = described((*args, *kwargs.values()))
+            places = [names.index(name) for name in kwargs]
         except (LookupError, ValueError):
             return
         # Native code takes the tensors in the order in which they are written.

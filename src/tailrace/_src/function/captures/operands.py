@@ -30,8 +30,7 @@ from tailrace._src.core.source import located
 from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.tracebacks import warn
 from tailrace._src.function.captures.guards import UNREACHED, Guard, Guards, Test
-from tailrace._src.function.program import PlacedProgram
-from tailrace._src.primitives.control.unknown_rank import DEFERRED
+from tailrace._src.function.program import PlacedProgram, has_deferred
 from tailrace._src.primitives.convert import CONSTANT, convert
 from tailrace._src.primitives.replay import Run, reapply, replay
 
@@ -123,7 +122,7 @@ class Captures:
 
     def learn_from(self, old: Captures) -> None:
         """Make operands of the constants that differ from those of a trace which this one replaces."""
-        if self.closed.leaves_host or _has_deferred(self.closed):
+        if self.closed.leaves_host or has_deferred(self.closed.closure.graph):
             return
         before, now = constants_of(old.closed.closure.graph), constants_of(self.closed.closure.graph)
         if [x.outputs[0]._type for x in before] == [x.outputs[0]._type for x in now]:
@@ -250,13 +249,9 @@ def _scans_much(read: Read) -> bool:
     return read.step is Step.CONTENTS and len(read.value) > STATIC_LIMIT * 8
 
 
-def _has_deferred(program: PlacedProgram) -> bool:
-    return any(node.primitive is DEFERRED for node in program.closure.graph.walk())
-
-
 def _may_be_operand(x: Tensor, program: PlacedProgram) -> bool:
     """Strings are slow to pass, and an operation that waits for a rank may need an integer as its axis."""
-    return x.dtype.kind != "s" and not (x.dtype.is_integer and _has_deferred(program))
+    return x.dtype.kind != "s" and not (x.dtype.is_integer and has_deferred(program.closure.graph))
 
 
 def _differ(a: Node, b: Node) -> bool:

@@ -98,7 +98,7 @@ class _Interpret(Exception):
     """The graph cannot be compiled, which `Program` is not to warn of."""
 
 
-class _Timed(Program):
+class _TimedProgram(Program):
     """Specialises and compiles as any program does, but runs without effects, and notes how long it took."""
 
     fallback: UnsupportedError | None = None
@@ -153,13 +153,13 @@ class _Timed(Program):
 
 def measure(program: Program, operands: Sequence[Tensor]) -> Measurement:
     """Time each part of a program on these operands, and then the whole without the counters."""
-    timed = _Timed(program, Profiled)
+    timed = _TimedProgram(program, Profiled)
     seconds, counts = zip(*((each, timed.code.take_counts()) for each in timed.runs(operands)))
     # The median leaves out the first run, whose caches are cold, and any that another process held up.
     cycles = np.median([cycles for cycles, _ in counts], axis=0)
     shares, visits = (cycles / (cycles.sum() or 1)).tolist(), counts[0][1].tolist()
     if not timed.calls_user and not timed.fallback:
-        seconds = tuple(_Timed(program, Executable).runs(operands))
+        seconds = tuple(_TimedProgram(program, Executable).runs(operands))
     typical = statistics.median(seconds)
     return Measurement(
         timed.graph, timed.types, timed.code.parts, shares, visits, typical, len(seconds), timed.fallback
