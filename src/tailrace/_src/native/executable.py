@@ -15,17 +15,9 @@ from tailrace._src.core.graph import Graph
 from tailrace._src.core.primitive import Effect
 from tailrace._src.core.tensor import Array, EagerTensor, Tensor
 from tailrace._src.core.types import CellType
-from tailrace._src.native.jit import (
-    cache,
-    linker,
-)
+from tailrace._src.native.jit import cache, linker
 from tailrace._src.native.jit.fingerprint import MOST_EMBEDDED, fingerprint
-from tailrace._src.native.python import (
-    callbacks,
-    cpython_abi,
-    entry,
-    tables,
-)
+from tailrace._src.native.python import callbacks, cpython_abi, entry, tables
 from tailrace._src.native.python.callbacks import native_type, stays_in_python
 from tailrace._src.native.python.handles import Handles
 from tailrace._src.native.runtime import threads  # noqa: F401 (cached code needs the pool)
@@ -57,8 +49,9 @@ class Executable:
     """A graph as machine code. Making one raises UnsupportedError if the graph cannot be compiled."""
 
     def __init__(self, graph: Graph) -> None:
-        self._operands, self._results = ([x._type for x in xs] for xs in (graph.parameters, graph.results))
-        operands, results = (list(map(native_type, some)) for some in (self._operands, self._results))
+        self._operands = [x._type for x in graph.parameters]
+        self._results = [y._type for y in graph.results]
+        operands, results = list(map(native_type, self._operands)), list(map(native_type, self._results))
         # Whether the entry alone can serve a call.
         self.is_direct = (operands, results) == (self._operands, self._results)
         with linker.LOCK:
@@ -69,22 +62,19 @@ class Executable:
             self._launch = entry.launcher()
         addresses = [array.ctypes.data for array in self._constants]
         # A callback could change the caller's array, of which a tensor would be a copy.
-        self.takes_arrays, code = Effect.CALLBACK not in graph.effect, self._code.address("run")
+        self.takes_arrays = Effect.CALLBACK not in graph.effect
         # Native code has only handles for these cells, but it borrows them like the others.
         self._hidden = [i for i, t in enumerate(self._operands) if type(t) is CellType and stays_in_python(t)]
         hidden = [i in graph.written for i in self._hidden]
-        self.table = tables.table(
-            code, hidden, operands, graph.written, results, addresses, self.takes_arrays
-        )
+        code, written = self._code.address("run"), graph.written
+        self.table = tables.table(code, hidden, operands, written, results, addresses, self.takes_arrays)
 
-    def _compile(self, graph: Graph, key: str | None) -> None:
+    def _compile(self, graph: Graph, key: str | None, probe: Any = None) -> None:
         from tailrace._src.native.pipeline import generate
 
-        plan, module, self._constants = generate(graph)
-        self._code, self.handler = (
-            linker.Code(module, also=["tr_entry"]),
-            callbacks.Handler(plan.sites, plan.handles),
-        )
+        plan, module, self._constants = generate(graph, probe)
+        self._code = linker.Code(module, also=["tr_entry"])
+        self.handler = callbacks.Handler(plan.sites, plan.handles)
         self.is_direct &= not callbacks.makes_handles(plan.sites)
         places = {id(array): i for i, array in enumerate(_arrays(graph))}
         has_all = all(id(x) in places or x.size <= MOST_EMBEDDED for x in self._constants)
@@ -114,9 +104,8 @@ class Executable:
         handles = self.handler.handles.copy()
         given = [_to_native(x, type_, handles) for x, type_ in zip(operands, self._operands)]
         handles.first_temporary = handles.next
-        results = self._run(
-            callbacks.Handler(self.handler.sites, handles), given, [operands[i] for i in self._hidden]
-        )
+        hidden = [operands[i] for i in self._hidden]
+        results = self._run(callbacks.Handler(self.handler.sites, handles), given, hidden)
         return [callbacks.from_native(y._value, type_, handles) for y, type_ in zip(results, self._results)]
 
     def _run(
@@ -139,6 +128,6 @@ class Executable:
 def _to_native(x: Tensor, type_: Any, handles: Handles) -> Tensor:
     if stays_in_python(type_):
         return EagerTensor(handles.add(x), dtypes.uint64)
-    return (
-        EagerTensor(callbacks.to_native(x._value, handles), dtypes.uint64) if x.dtype is dtypes.string else x
-    )
+    if x.dtype is dtypes.string:
+        return EagerTensor(callbacks.to_native(x._value, handles), dtypes.uint64)
+    return x

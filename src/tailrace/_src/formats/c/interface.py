@@ -184,8 +184,7 @@ def define_interface(module: Module, name: str, model: Model, versions: int, dat
 
     with module.function(f"{name}_free", None, PTR) as k:
         (result,) = k.parameters
-        with k.when(result.eq(0)):
-            k.ret()
+        k.return_if(result.eq(0))
         with k.when((call := k.call("tr_take_record", PTR)).ne(0)):
             for place in layout.outputs:
                 with k.when(result[place].ne(0)):
@@ -207,8 +206,7 @@ def _define_run(module: Module, name: str, model: Model, layout: Layout, version
     kinds = [kind for x in inputs for kind in (PTR, *[I64] * (x._type.shape or ()).count(None))]
     with module.function(f"{name}_run", I32, *kinds, PTR) as k:
         (*given, result), invalid = k.parameters, errors.InvalidArgumentError.error_code
-        with k.when(result.eq(0), rare=True):
-            k.ret(invalid)
+        k.return_if(result.eq(0), invalid, rare=True)
         k.clear(result, 8 * layout.message + 1)
         message, constants = result.at(layout.message, I64), k.external("tr_data")
 
@@ -233,8 +231,7 @@ def _define_run(module: Module, name: str, model: Model, layout: Layout, version
         held = first | {label: k.external("tr_state").at(place) for label, place in layout.state.items()}
         arguments += [word for label, array in arrays.items() for word in (held[label], *array.shape)]
         words = k.alloca(I64, len(arguments) + layout.message + 1)
-        for i, word in enumerate(arguments):
-            words[i] = word
+        words.store_words(arguments)
 
         call = _ExportRecord(k.call("tr_take_record", PTR))
         refuse(call.eq(0), *OUT_OF_MEMORY[:2])

@@ -19,9 +19,7 @@ from tailrace._src.native.ir import plan
 from tailrace._src.native.ir.expr import Expr
 from tailrace._src.native.ir.plan import Block, Buffer, Dense, Merge
 from tailrace._src.native.jit.builder import I8, I64, PTR, Function, Int, Module, V
-from tailrace._src.native.runtime import (
-    forks,
-)
+from tailrace._src.native.runtime import forks
 
 # LLVM's time grows faster than the length of a basic block, so long ones are cut.
 _LONGEST_BLOCK = 400
@@ -72,19 +70,15 @@ class Driver(Storage):
         self.arena = k.alloca(I8, max(arena, 1), 64) if arena <= _MOST_STACK_ARENA else self.allocate(arena)
         for buffer, symbols in arguments:
             self.take_sizes(symbols, self.words, buffer.place)
-            if (
-                buffer.kind == "argument"
-                and buffer.is_small
-                and ex.product(buffer.shape) <= _MOST_COPIED_ARGUMENT
-            ):
+            is_copied = buffer.is_small and ex.product(buffer.shape) <= _MOST_COPIED_ARGUMENT
+            if is_copied and buffer.kind == "argument":
                 value, self.pointers[buffer] = self.read_small(buffer, buffer), self.on_stack(buffer)
                 self.write_small(buffer, value)
         if any(isinstance(step, plan.Loop) and step.collection for step in block.walk()):
             self.call.next_handle = 0
         self.steps(block)
         for y in block.results:
-            for i, word in enumerate([self.owned(y), *map(self.index, y.shape)], place):
-                self.words[i] = word
+            self.words.store_words([self.owned(y), *map(self.index, y.shape)], place)
             place += 1 + len(y.shape)
         self.release_dying()
         if arena > _MOST_STACK_ARENA:
@@ -150,9 +144,7 @@ class Driver(Storage):
             return self.value(x)
 
     def ask_host(self, site: int, words: Sequence[Int], uses_variables: bool = False) -> V:
-        scratch = self.scratch_of(len(words))
-        for i, word in enumerate(words):
-            scratch[i] = word
+        (scratch := self.scratch_of(len(words))).store_words(words)
         return self.k.call("tr_host", I64, self.call, site, scratch, int(uses_variables))  # type: ignore[no-any-return]
 
     def shown(self, x: Dense) -> V:

@@ -17,6 +17,9 @@ from tailrace._src.native.ir.plan import Buffer, Store
 from tailrace._src.native.ir.schedule import MOST_SHUFFLED_STRIDE
 from tailrace._src.native.jit.builder import BOOL, F64, I32, I64, Function, Int, T, V
 
+# Offsets below this leave room to be added up in lanes of 32 bits, and so do steps below the second number.
+_NARROW, _NARROW_STEP = 1 << 30, 1 << 20
+
 
 class Emitter:
     """Remembers what it has computed. Subclasses say where buffers and symbols come from."""
@@ -78,9 +81,8 @@ class Emitter:
         k, step = self.k, self._step(index)
         if step is None:
             terms = [(map(self.value, factors), count) for factors, count in index.terms.items()]
-            return k.value(
-                sum(functools.reduce(operator.mul, factors, count) for factors, count in terms)
-            ).to(t)
+            total = sum(functools.reduce(operator.mul, factors, count) for factors, count in terms)
+            return k.value(total).to(t)
         first = k.value(self.index(index)).to(t)
         if step == 0:
             return first
@@ -99,14 +101,14 @@ class Emitter:
         k, first = self.k, x.args[0]
         match x.op:
             case "constant":
-                return k.value(first, value_type(x.dtype))
+                return k.value(x.number, value_type(x.dtype))
             case "loop" | "index":
                 return self.each_lane(ex.as_index(x))
             case "nonnegative":
                 step = self._step(first)
-                if type(step) is int and 0 < abs(step) < 1 << 20:
+                if type(step) is int and 0 < abs(step) < _NARROW_STEP:
                     # Narrow lanes are enough for the sign.
-                    near = k.value(k.max(k.min(self.index(first), 1 << 30), -(1 << 30))).to(I32)
+                    near = k.value(k.max(k.min(self.index(first), _NARROW), -_NARROW)).to(I32)
                     return k.vector([-i * step for i in range(self.lanes)], I32) <= near
                 return self.each_lane(first) >= 0
             case "load":
@@ -120,9 +122,8 @@ class Emitter:
         if x.dtype is dtypes.bool_ and x.op == "bitwise_and" and all(arg.constant for arg in args):
             return args[0]
         lanes = max(arg.t.lanes for arg in args)
-        return scalars.compute(
-            k, x.op, x.dtype, [arg.dtype for arg in x.args], [k.splat(arg, lanes) for arg in args]
-        )
+        args = [k.splat(arg, lanes) for arg in args]
+        return scalars.compute(k, x.op, x.dtype, [arg.dtype for arg in x.args], args)
 
     def _load(self, buffer: Buffer, index: Index, guard: Expr | None) -> V:
         k, t, step = self.k, storage_type(buffer.dtype), self._step(index)
@@ -163,30 +164,26 @@ class Emitter:
     def _scattered(self, buffer: Buffer, index: Index, step: Index | None) -> V:
         """Return an address for each lane."""
         moving, t = ex.part(index, self.lane), storage_type(buffer.dtype)
-        if type(step) is int and abs(step) * self.lanes < 1 << 28:
-            return self.address(buffer, index).at(
-                self.k.vector([i * step for i in range(self.lanes)], I32), t
-            )
-        is_short = type(buffer.bytes) is int and buffer.bytes < 1 << 31 and self._is_whole(index - moving)
+        if type(step) is int and abs(step) * self.lanes < _NARROW // 4:
+            offsets = self.k.vector([i * step for i in range(self.lanes)], I32)
+            return self.address(buffer, index).at(offsets, t)
+        is_short = type(buffer.bytes) is int and buffer.bytes < 2 * _NARROW and self._is_whole(index - moving)
         offsets = self.k.splat(self.each_lane(moving, I32 if is_short else I64), self.lanes)
         return self.address(buffer, index - moving).at(offsets, t)
 
     @staticmethod
     def _is_whole(rest: Index) -> bool:
         """Whether the other terms of an address are too small to cancel a large offset."""
-        return all(
-            abs(count) < 1 << 30 and all(a.op == "loop" for a in fs)
-            for fs, count in ex.terms_of(rest).items()
-        )
+        terms = ex.terms_of(rest).items()
+        return all(abs(count) < _NARROW and all(a.op == "loop" for a in fs) for fs, count in terms)
 
     def store(self, store: Store, value: V) -> None:
         k, buffer, step = self.k, store.buffer, self._step(store.address)
         value = to_storage(value, buffer.dtype)
         if step == 0:
             return self.address(buffer, store.address).store(value)
-        target = (
-            self.address(buffer, store.address) if step == 1 else self._scattered(buffer, store.address, step)
-        )
+        index = store.address
+        target = self.address(buffer, index) if step == 1 else self._scattered(buffer, index, step)
         k.store(target, k.splat(value, self.lanes), self.mask)
 
     def combine(self, total: Store, so_far: V, x: Expr) -> V:

@@ -58,7 +58,7 @@ def supports(op: str, dtype: DType) -> bool:
     if dtype.kind != "f":
         return op in _INTEGER
     if op in _SPECIAL:
-        return lanewise.special_symbol(op, "double") is not None
+        return lanewise.special_symbol(op) is not None
     return op in _FLOAT or op in _LIBM or op == "make_complex"
 
 
@@ -75,7 +75,7 @@ def compute(k: Function, op: str, dtype: DType, operand_dtypes: Sequence[DType],
         case "make_complex":
             return _interleaved(*args).bits_as(storage_type(dtype))
         case "real" | "imag":
-            return x.bits_as(storage_type(dtype)).shuffle(range(op == "imag", 2 * x.t.lanes, 2))
+            return x.bits_as(storage_type(dtype)).shuffle(range(1 if op == "imag" else 0, 2 * x.t.lanes, 2))
     if operand_dtypes[0] not in (dtypes.float32, dtypes.float64):
         return _INTEGER[op](*args)
     if function := _FLOAT.get(op) or vecmath.function(op, x.t.bits):

@@ -1,1 +1,1 @@
-"""The second IR: expressions, buffers and steps. Start at `plan.py`."""
+"""The second IR: expressions, steps and schedules, with a printer and a verifier. Start at `plan.py`."""

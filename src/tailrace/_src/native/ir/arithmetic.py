@@ -40,7 +40,7 @@ def cast(x: Expr, dtype: DType) -> Expr:
     if x.dtype is dtype:
         return x
     if x.op == "constant" and x.dtype.kind == "i" and dtype is dtypes.int64:
-        return ex.constant(x.args[0], dtype)
+        return ex.constant(x.number, dtype)
     if dtype.is_complex:
         parts = _parts(x) if x.dtype.is_complex else (x, number(0, x.dtype))
         return make("make_complex", dtype, *(cast(part, dtype.real_dtype) for part in parts))

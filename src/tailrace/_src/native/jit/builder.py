@@ -8,7 +8,7 @@ from __future__ import annotations
 import contextlib
 import re
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -149,6 +149,10 @@ class V:
 
     def __setitem__(self, index: Int, value: Any) -> None:
         self.at(index, I64).store(value)
+
+    def store_words(self, words: Iterable[Any], first: int = 0) -> None:
+        for i, word in enumerate(words, first):
+            self[i] = word
 
     def pointer(self, index: Int = 0) -> V:
         """Load the word at `index` as a pointer."""
@@ -316,12 +320,12 @@ class Function:
         )
 
     def select(self, condition: Any, a: Any, b: Any) -> V:
+        x, y = self.pair(a, b)
         if not isinstance(condition, V):
-            return self.pair(a, b)[0 if condition else 1]
-        a, b = self.pair(a, b)
-        lanes = max(condition.t.lanes, a.t.lanes)
-        a, b = self.splat(a, lanes), self.splat(b, lanes)
-        return self.emit(a.t, f"select {condition}, {a}, {b}")
+            return x if condition else y
+        lanes = max(condition.t.lanes, x.t.lanes)
+        x, y = self.splat(x, lanes), self.splat(y, lanes)
+        return self.emit(x.t, f"select {condition}, {x}, {y}")
 
     def min(self, a: Int, b: Int) -> Int:
         return self.select(a < b, a, b) if isinstance(a, V) or isinstance(b, V) else min(a, b)
@@ -447,6 +451,10 @@ class Function:
     def ret(self, value: Any = None) -> None:
         self.line(f"ret {self.value(value, self.result)}" if self.result else "ret void")
         self.begin(self.label())
+
+    def return_if(self, condition: V, value: Any = None, rare: bool = False) -> None:
+        with self.when(condition, rare):
+            self.ret(value)
 
     @contextlib.contextmanager
     def when(self, condition: V, rare: bool = False) -> Iterator[Callable[[], None]]:

@@ -69,11 +69,9 @@ def store(key: str, objects: Sequence[bytes]) -> None:
 
 def _trim(folder: Path) -> None:
     """Delete the entries that were used longest ago, until the rest fit."""
-    entries = sorted(
-        ((entry.stat(), entry.path) for entry in os.scandir(folder)), key=lambda e: -e[0].st_mtime
-    )
+    entries = [(entry.stat(), entry.path) for entry in os.scandir(folder)]
     total = 0
-    for status, path in entries:
+    for status, path in sorted(entries, key=lambda entry: entry[0].st_mtime, reverse=True):
         total += status.st_size
         if total > LIMIT_BYTES:
             with contextlib.suppress(OSError):

@@ -90,11 +90,8 @@ def compile_text(text: str, machine: Any) -> bytes:
 
 def compile_all(texts: Sequence[str]) -> dict[str, bytes]:
     """Return the object code of each text."""
-    waiting, done, failures = (
-        iter(sorted(texts, key=len, reverse=True)),
-        dict[str, bytes](),
-        list[BaseException](),
-    )
+    waiting = iter(sorted(texts, key=len, reverse=True))
+    done, failures = dict[str, bytes](), list[BaseException]()
 
     def work(machine: Any) -> None:
         try:

@@ -23,10 +23,12 @@ forking.AWAITED.insert(0, LOCK)
 _ADDRESSES: dict[str, int] = {}
 _RECIPES: dict[str, Callable[[Module], None]] = {}
 _FINDERS: dict[str, Callable[[], int]] = {}
-# For each library function that is linked: its module, and the engine that holds the code.
-_LIBRARIES: dict[str, tuple[Piece, Any]] = {}
+# For each library function that is linked: its module. The engines hold the code.
+_LIBRARIES: dict[str, Piece] = {}
+_ENGINES: list[Any] = []
 # Part of the key of cached code. It changes with the way in which text becomes machine code.
 _FORMAT = 2
+_CALLS_IN_A_PAGE = 400
 
 
 class UnsupportedError(Exception):
@@ -110,7 +112,8 @@ def _room_for_calls(number: int, text: str) -> str:
     reserve rounds every section up to the largest alignment, so a section of one word spares nearly a page.
     """
     lines = [f"@writable{number} = global i64 0, align 4096\n"]
-    for i in range(text.count("declare ") // 400 if sys.platform == "linux" else 0):
+    sections = text.count("declare ") // _CALLS_IN_A_PAGE if sys.platform == "linux" else 0
+    for i in range(sections):
         lines.append(f'@writable{number}.{i} = global i64 0, section ".data.spare{i}"\n')
     return "".join(lines)
 
@@ -140,9 +143,10 @@ def _link(externals: Sequence[str], objects: Sequence[bytes]) -> Any:
 def _link_libraries(pieces: Sequence[Piece], objects: Sequence[bytes]) -> None:
     exports = {name: piece for piece in pieces for name in piece.exports}
     engine = _link([name for piece in pieces for name in piece.externals if name not in exports], objects)
+    _ENGINES.append(engine)
     for name, piece in exports.items():
         if name not in _ADDRESSES:
-            _LIBRARIES[name] = piece, engine
+            _LIBRARIES[name] = piece
             provide(name, engine.get_function_address(name))
 
 
@@ -175,7 +179,7 @@ def _with_libraries(own: list[_Unit], names: Sequence[str]) -> list[_Unit]:
 
 def _needed(names: Sequence[str], found: dict[str, Piece]) -> dict[str, Piece]:
     for name in names:
-        if name in _LIBRARIES and (piece := _LIBRARIES[name][0]).key not in found:
+        if name in _LIBRARIES and (piece := _LIBRARIES[name]).key not in found:
             _needed(piece.externals, found)[piece.key] = piece
     return found
 

@@ -82,8 +82,7 @@ def available_cores() -> int:
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
         with contextlib.suppress(OSError, ValueError):
-            quota, period = map(
-                int, " ".join(Path("/sys/fs/cgroup", name).read_text() for name in names).split()
-            )
+            text = " ".join(Path("/sys/fs/cgroup", name).read_text() for name in names)
+            quota, period = map(int, text.split())
             count = min(count, math.ceil(quota / period)) if quota > 0 else count
     return count

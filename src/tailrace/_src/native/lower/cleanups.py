@@ -14,7 +14,7 @@ from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.types import TensorType, Type
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.expr import Expr
-from tailrace._src.native.ir.plan import If
+from tailrace._src.native.ir.plan import Block, If
 from tailrace._src.native.lower.nodes import lower_nodes
 from tailrace._src.native.lower.state import Lowering, Value, own_copies, rule
 from tailrace._src.primitives.control.effects import CHECK
@@ -49,8 +49,6 @@ class Cleanups:
 
     def lower_unless(self, lo: Lowering, ok: Expr, then: Callable[[], Any] | None = None) -> None:
         """Add a branch that runs every cleanup, and then some more steps, if a condition does not hold."""
-        with lo.inner() as passes:
-            pass
         with lo.inner() as fails:
             with lo.inner() as cleaning:
                 self._lower(lo)
@@ -59,7 +57,7 @@ class Cleanups:
             if then is not None:
                 then()
         lo.cleanups = self
-        lo.add(If(ok, [passes, fails], []))
+        lo.add(If(ok, [Block(), fails], []))
 
     def _lower(self, lo: Lowering) -> None:
         # A failure in one cleanup still runs those around it.

@@ -15,13 +15,15 @@ from tailrace._src.native.ir.plan import Block, Buffer, If, Loop, Merge
 from tailrace._src.native.jit.linker import UnsupportedError
 from tailrace._src.native.lower.invariants import outer_body
 from tailrace._src.native.lower.nodes import lower_nodes
-from tailrace._src.native.lower.state import Lowering, Value, as_opaque, own_copies, rule, stored
+from tailrace._src.native.lower.state import FREE_COST, Lowering, Value, as_opaque, own_copies, rule, stored
 from tailrace._src.native.python.callbacks import makes_handles
 from tailrace._src.native.python.handles import Collection
 from tailrace._src.native.python.pauses import raise_deferred
 from tailrace._src.primitives.linalg.matmul import MATMUL
 
 _DATA_DEPENDENT_RANK = "the rank of a tensor depends on a branch or a loop"
+# Both branches run if each computes at most this many elements, with these operations.
+_MOST_WASTED = 8
 _CHEAP = frozenset(
     """add subtract multiply negative absolute maximum minimum select cast equal not_equal less less_equal
     invert bitwise_and bitwise_or bitwise_xor left_shift right_shift floordiv floormod""".split()
@@ -69,12 +71,12 @@ def _is_trivial(graph: Graph, captured: Sequence[Value]) -> bool:
             return False
         if node.primitive.checks_values:
             divisor = given.get(id(node.operands[1]))
-            if divisor is None or divisor.expr.op != "constant" or not divisor.expr.args[0]:
+            if divisor is None or divisor.expr.op != "constant" or not divisor.expr.number:
                 return False
     shapes: list[Any] = [y._type.shape for y in (*graph.results, *(node.outputs[0] for node in graph.nodes))]
     if not all(map(types.is_static, shapes)) or any(y.dtype is dtypes.variant for y in graph.results):
         return False
-    return sum(map(math.prod, shapes)) <= 8
+    return sum(map(math.prod, shapes)) <= _MOST_WASTED
 
 
 @rule("cond")
@@ -96,9 +98,9 @@ def _cond(lo: Lowering, condition: Value, *captured: Value, on_true: Graph, on_f
 def _is_plain(x: Value, any_layout: bool) -> bool:
     """Whether reading a value in every iteration costs no more than reading a copy of it."""
     if x.expr.op != "load":
-        return not x.expr.buffers and x.expr.cost <= 3
-    steps = [ex.stride(x.expr.args[1], axis) for axis, n in enumerate(x.shape) if n != 1]
-    return x.expr.cost == 1 and x.expr.args[2] is None and (any_layout or steps[-1:] in ([], [0], [1]))
+        return not x.expr.buffers and x.expr.cost <= FREE_COST
+    steps = [ex.stride(x.expr.address, axis) for axis, n in enumerate(x.shape) if n != 1]
+    return x.expr.cost == 1 and x.expr.guard is None and (any_layout or steps[-1:] in ([], [0], [1]))
 
 
 def _may_hold_handles(carry: Buffer, type_: Type) -> bool:
@@ -126,9 +128,8 @@ def _while(lo: Lowering, *operands: Value, body: Graph, is_resumed: bool = False
         for i, (start, parameter) in enumerate(zip(initial, body.parameters)):
             static = parameter._type.shape or ()
             shape = [None if (node, i, axis) in lo.varying else n for axis, n in enumerate(start.shape)]
-            carries.append(
-                lo.landing(start.buffer.dtype, [m if n is None else n for m, n in zip(shape, static)])
-            )
+            shape = [m if n is None else n for m, n in zip(shape, static)]
+            carries.append(lo.landing(start.buffer.dtype, shape))
         results = own_copies(lower_nodes(lo, body, [*map(_landed, carries, starts), *own_copies(captured)]))
         from_python |= {i for i in opaque if results[i].is_opaque}
         block.results = [lo.realize(_boxed(lo, x) if i in opaque else x) for i, x in enumerate(results)]

@@ -13,7 +13,7 @@ from tailrace._src.core.tensor import Cell, EagerTensor, Tensor
 from tailrace._src.core.types import TensorType, Type, is_open_cell
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.arithmetic import number
-from tailrace._src.native.ir.plan import Assign, AssignOpen, Buffer, If, ListNew, Read, ReadOpen
+from tailrace._src.native.ir.plan import Assign, AssignOpen, Block, Buffer, If, ListNew, Read, ReadOpen
 from tailrace._src.native.jit.linker import UnsupportedError
 from tailrace._src.native.lower.state import Lowering, Value, as_opaque, rule, stored
 from tailrace._src.primitives.control.effects import ASSIGN, READ
@@ -34,8 +34,7 @@ def _assign_borrowed(cell: Cell, x: Tensor) -> list[Tensor]:
     return []
 
 
-# The call keeps a variable that Python holds from its read to its assignment, so no other update comes
-# between.
+# The call keeps a variable that Python holds from its read to its assignment, so no update comes between.
 _ON_BORROWED_CELLS: dict[Primitive, Callable[..., list[Tensor]]] = {
     READ: _read_borrowed,
     ASSIGN: _assign_borrowed,
@@ -88,11 +87,9 @@ def _assign(lo: Lowering, cell: Value, x: Value) -> list[Value]:
 @rule("check")
 def _check(lo: Lowering, ok: Value, *data: Value, error: Any) -> list[Value]:
     if not ex.is_constant(ok.expr, True):
-        with lo.inner() as passes:
-            pass
         with lo.inner() as fails:
             in_python(lo, [Value(dtypes.bool_, (), ex.truth(False)), *map(dataclasses.replace, data)])
-        lo.add(If(ok.expr, [passes, fails], []))
+        lo.add(If(ok.expr, [Block(), fails], []))
     return []
 
 
@@ -118,7 +115,7 @@ def unreached(lo: Lowering, tensor: Any) -> Value:
     if lo.entries.in_python(tensor):
         shape = None
     elif dtype is dtypes.variant:
-        lo.add(ListNew(items := Buffer(dtype, ()), 0, lo.entries.of(tensor).entry))
+        lo.add(ListNew(items := Buffer(dtype, ()), 0, lo.entries.of(tensor).layout))
         return stored(items)
     if shape is None:
         return as_opaque(lo.copy(Value(dtypes.string, (), ex.constant(0, dtypes.string))), dtype)

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tailrace._src.core import dtypes, errors
+from tailrace._src.core import dtypes
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.graph import Node
 from tailrace._src.core.primitive import Primitive
@@ -45,18 +45,14 @@ _LOGIC: dict[str, Callable[..., Expr]] = {
     "invert": ex.negation,
 }
 _SIZE_TYPES = (dtypes.int32, dtypes.int64)
+# Arithmetic on sizes is followed up to this cost.
+_MOST_FOLLOWED = 40
 
 
 def is_native(node: Node) -> bool:
     """Whether generated code can do an elementwise node."""
-    name, dtype = node.primitive.name, node.operands[-1].dtype
-    if node.primitive in (ew.SELECT, ew.CAST, ew.BITCAST):
-        return True
-    if dtype.is_complex:
-        return name in arithmetic.COMPLEX_OPS
-    return dtype.kind != "s" and scalars.supports(
-        name, dtypes.float32 if arithmetic.is_half(dtype) else dtype
-    )
+    moves_bits = node.primitive in (ew.SELECT, ew.CAST, ew.BITCAST)
+    return moves_bits or scalars.supports(node.primitive.name, node.operands[-1].dtype)
 
 
 def lower(lo: Lowering, *operands: Value, dtype: DType | None = None) -> Value:
@@ -90,21 +86,21 @@ def _fused(primitive: Primitive, operands: Sequence[Value], args: Sequence[Expr]
 
 
 def _negated(x: Expr) -> Expr:
-    return number(-x.args[0], x.dtype) if x.op == "constant" else operate("negative", x)
+    return number(-x.number, x.dtype) if x.op == "constant" else operate("negative", x)
 
 
 def _known(name: str, operands: Sequence[Value], dtype: DType) -> Any:
     args = [x.known for x in operands]
     for i, x in enumerate(operands):
         if x.expr.op == "constant" and x.dtype in (*_SIZE_TYPES, dtypes.bool_):
-            args[i] = x.expr if x.dtype is dtypes.bool_ else x.expr.args[0]
+            args[i] = x.expr if x.dtype is dtypes.bool_ else x.expr.number
     if any(arg is None for arg in args):
         return None
     last = operands[-1].dtype
     if last is dtypes.bool_:
         return _LOGIC[name](*args) if name in _LOGIC else None
     # Indices do not wrap around. So a symbol that stands for data, which may, is not followed further.
-    if any(_holds_data(arg) for arg in args) or sum(getattr(arg, "cost", 0) for arg in args) > 40:
+    if any(_holds_data(arg) for arg in args) or sum(getattr(arg, "cost", 0) for arg in args) > _MOST_FOLLOWED:
         return None
     if name in _ON_SIZES and dtype in _SIZE_TYPES and last in _SIZE_TYPES:
         size = _ON_SIZES[name](*args)
@@ -115,9 +111,8 @@ def _known(name: str, operands: Sequence[Value], dtype: DType) -> Any:
 
 
 def _holds_data(index: Any) -> bool:
-    return type(index) is ex.Poly and any(
-        a.op == "symbol" and not a.nonnegative for fs in index.terms for a in fs
-    )
+    terms = index.terms if type(index) is ex.Poly else {}
+    return any(atom.op == "symbol" and not atom.nonnegative for factors in terms for atom in factors)
 
 
 def _check_dimension(lo: Lowering, x: Value) -> None:
@@ -129,16 +124,13 @@ def _check_dimension(lo: Lowering, x: Value) -> None:
 
 
 def _check_right_operand(lo: Lowering, primitive: Primitive, y: Value) -> None:
-    if primitive is ew.power and y.dtype.is_unsigned:
-        return
-    if y.expr.op == "constant" and (y.expr.args[0] >= 0 if primitive is ew.power else y.expr.args[0] != 0):
-        return
-    lo.before_reuse(y)
-    fine = operate("less_equal" if primitive is ew.power else "not_equal", number(0, y.dtype), y.expr)
-    ok = reduced(lo, Value(dtypes.bool_, y.shape, fine), range(len(y.shape)), "minimum")
-    message = (
-        "Integers to negative integer powers are not allowed"
-        if primitive is ew.power
-        else "Integer division by zero"
-    )
-    lo.guard([ok.expr], lambda: errors.invalid(message))
+    if primitive is ew.power:
+        test, message = "less_equal", "Integers to negative integer powers are not allowed"
+        is_safe = y.dtype.is_unsigned or (y.expr.op == "constant" and y.expr.number >= 0)
+    else:
+        test, message = "not_equal", "Integer division by zero"
+        is_safe = y.expr.op == "constant" and y.expr.number != 0
+    if not is_safe:
+        lo.before_reuse(y)
+        fine = Value(dtypes.bool_, y.shape, operate(test, number(0, y.dtype), y.expr))
+        lo.guard([reduced(lo, fine, range(len(y.shape)), "minimum").expr], saying(message))

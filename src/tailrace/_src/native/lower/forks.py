@@ -50,9 +50,7 @@ def grouped(nodes: Sequence[Node]) -> list[Node | Together]:
 
     ordered: list[Node | Together] = []
     rest = list(nodes)
-    while (
-        first := next((i for i, node in enumerate(rest) if own_lists(node) is not None), None)
-    ) is not None:
+    while (first := next((i for i, x in enumerate(rest) if own_lists(x) is not None), None)) is not None:
         loops, before, after, waiting = list[Node](), rest[:first], list[Node](), set[int]()
         for i, node in enumerate(rest[first:], first):
             if node.effect and own_lists(node) is None:
@@ -61,14 +59,15 @@ def grouped(nodes: Sequence[Node]) -> list[Node | Together]:
             is_free = waiting.isdisjoint(map(id, node.operands))
             into = after if not is_free else before if own_lists(node) is None else loops
             into.append(node)
-            waiting.update(map(id, node.outputs if into is not before else ()))
+            if into is not before:
+                waiting.update(map(id, node.outputs))
         if len(loops) == 1:
             ordered, rest = ordered + rest[: first + 1], rest[first + 1 :]
             continue
         branches = [[*(own_lists(node) or ()), node] for node in loops]
         moved = {node for branch in branches for node in branch}
-        ordered, rest = [*(x for x in ordered + before if not isinstance(x, Node) or x not in moved)], after
-        ordered.append(Together(branches))
+        stay = [x for x in ordered + before if not isinstance(x, Node) or x not in moved]
+        ordered, rest = [*stay, Together(branches)], after
     return ordered + rest
 
 
@@ -79,11 +78,8 @@ def _is_ordered(loop: Node) -> bool:
 
 def runs_anywhere(node: Node) -> bool:
     """Whether a node can run on any thread, as it needs Python only to word a failure."""
-    if any(
-        x.dtype is not dtypes.variant and stays_in_python(x._type) for x in (*node.operands, *node.outputs)
-    ):
-        return False
-    if any(is_open_cell(x._type) for x in node.operands):
+    tensors = (x for x in (*node.operands, *node.outputs) if x.dtype is not dtypes.variant)
+    if any(stays_in_python(x._type) for x in tensors) or any(is_open_cell(x._type) for x in node.operands):
         return False
     if node.primitive.kind is Kind.ELEMENTWISE:
         return is_native(node)
@@ -137,7 +133,7 @@ def _from_before() -> Callable[..., bool]:
 
     def is_new(x: Any) -> bool:
         if type(x) is ex.Expr and x.op == "load":
-            return bool(x.args[0].kind == "local" and x.args[0].serial > next_buffer)
+            return bool(x.buffer.kind == "local" and x.buffer.serial > next_buffer)
         return type(x) is ex.Expr and x.op == "symbol" and x.serial > next_symbol
 
     return lambda *roots: not any(map(is_new, ex.walk(roots)))

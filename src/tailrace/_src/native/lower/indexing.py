@@ -10,18 +10,13 @@ from tailrace._src.native.ir.arithmetic import cast, number, operate
 from tailrace._src.native.ir.expr import Expr, Index
 from tailrace._src.native.ir.plan import Buffer, Sort, Store
 from tailrace._src.native.lower.reductions import reduced, running
-from tailrace._src.native.lower.state import (
-    Lowering,
-    Shape,
-    Value,
-    element,
-    index_of,
-    rule,
-    stored,
-)
+from tailrace._src.native.lower.state import Lowering, Shape, Value, element, index_of, rule, stored
 from tailrace._src.native.lower.views import common_shape, detached, natural, region, spread, view
 from tailrace._src.native.runtime import sorting
 from tailrace._src.primitives.math.sums import scatter_margins, total_dtype
+
+# An operand that costs more is stored first, as the loops that index it may not run in vectors.
+_MOST_GATHERED_COST, _MOST_SCATTERED_COST = 4, 8
 
 
 def _check_range(lo: Lowering, index: Value, n: Index) -> None:
@@ -66,7 +61,7 @@ def _picked(lo: Lowering, x: Value, indices: Sequence[Value], axis: int) -> tupl
 @rule("gather")
 def _gather(lo: Lowering, x: Value, *indices: Value, axis: int) -> Value:
     shape, place = _picked(lo, x, indices, axis)
-    if x.expr.cost > 4 and any(index.shape for index in indices):
+    if x.expr.cost > _MOST_GATHERED_COST and any(index.shape for index in indices):
         lo.realize(x)
     return detached(lo, view(x, shape, place), x)
 
@@ -97,7 +92,7 @@ def _scatter(lo: Lowering, x: Value, updates: Value, *indices: Value, axis: int,
         updates = view(updates, known, ex.own_indices(known))
     ordered = range(axis, axis + len(shape) - len(x.shape) + len(indices))
     # Duplicates keep the loops from running in vectors, so the arithmetic is done first.
-    if updates.expr.cost > 8 and ordered.stop == len(shape):
+    if updates.expr.cost > _MOST_SCATTERED_COST and ordered.stop == len(shape):
         lo.realize(updates)
     margins = scatter_margins(
         x.dtype, ex.product(shape[axis : ordered.stop]), ex.product(updates.shape), ex.product(x.shape)
@@ -155,12 +150,10 @@ def _nonzero(lo: Lowering, mask: Value) -> Value:
 def _sort_key(x: Expr) -> Expr:
     """Return an unsigned integer that sorts as a number does, with NaN last and the two zeros equal."""
     unsigned, top = dtypes.uint64, number(2**63, dtypes.uint64)
+    if x.dtype.kind == "i":
+        return operate("bitwise_xor", cast(cast(x, dtypes.int64), unsigned), top)
     if x.dtype.kind != "f":
-        return (
-            operate("bitwise_xor", cast(cast(x, dtypes.int64), unsigned), top)
-            if x.dtype.kind == "i"
-            else cast(x, unsigned)
-        )
+        return cast(x, unsigned)
     # Narrow floats get narrow keys, which take fewer passes.
     wide, unsigned = (x.dtype, unsigned) if x.dtype is dtypes.float64 else (dtypes.float32, dtypes.uint32)
     x, top = operate("add", cast(x, wide), number(0, wide)), number(unsigned.max // 2 + 1, unsigned)

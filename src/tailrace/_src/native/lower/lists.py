@@ -15,17 +15,9 @@ from tailrace._src.core.graph import Graph
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.types import Shape as StaticShape
 from tailrace._src.native.ir import expr as ex
+from tailrace._src.native.ir import plan
 from tailrace._src.native.ir.expr import Expr, Index
-from tailrace._src.native.ir.plan import (
-    SMALL_BYTES,
-    Buffer,
-    ListGet,
-    ListLayout,
-    ListNew,
-    ListPut,
-    ListQuery,
-    Merge,
-)
+from tailrace._src.native.ir.plan import SMALL_BYTES, Buffer, ListLayout, Merge
 from tailrace._src.native.jit.linker import UnsupportedError
 from tailrace._src.native.lower.control import branch
 from tailrace._src.native.lower.effects import saying, unreached, zero
@@ -76,7 +68,7 @@ class ListFamily:
         return shape
 
     @functools.cached_property
-    def entry(self) -> ListLayout:
+    def layout(self) -> ListLayout:
         shape: Any = self.shape
         if self.inner is None and None not in shape:
             size = math.prod(shape) * max((type_.dtype.size for type_ in self.written), default=0)
@@ -151,7 +143,7 @@ def _family(lo: Lowering) -> ListFamily:
 
 def _query(lo: Lowering, items: Value, index: Index | None) -> Index:
     symbol = lo.symbol()
-    lo.add(ListQuery(symbol, lo.realize(items).buffer, index, _family(lo).entry))
+    lo.add(plan.ListQuery(symbol, lo.realize(items).buffer, index, _family(lo).layout))
     return ex.as_index(symbol)
 
 
@@ -164,7 +156,8 @@ def _new(lo: Lowering, length: Shape, type_: Any) -> Value | None:
     if lo.entries.in_python(lo.node.outputs[0]):
         return None
     lo.expect([ex.nonnegative(length[0])])
-    lo.add(ListNew(items := Buffer(dtypes.variant, ()), length[0], lo.entries.of(lo.node.outputs[0]).entry))
+    items = Buffer(dtypes.variant, ())
+    lo.add(plan.ListNew(items, length[0], lo.entries.of(lo.node.outputs[0]).layout))
     return stored(items)
 
 
@@ -181,15 +174,14 @@ def _list_has(lo: Lowering, items: Value, index: Shape) -> Value:
 
 def _write(lo: Lowering, items: Value, index: Index, value: Value | None) -> Value:
     dense, target = None if value is None else lo.realize(value), Buffer(dtypes.variant, ())
-    lo.add(ListPut(target, lo.realize(items).buffer, index, dense, _family(lo).entry))
+    lo.add(plan.ListPut(target, lo.realize(items).buffer, index, dense, _family(lo).layout))
     return stored(target)
 
 
 @rule("list_clear")
 def _clear(lo: Lowering, items: Value, index: Shape) -> Value:
-    return branch(
-        lo, _has(lo, items, index[0]), lambda: [_write(lo, items, index[0], None)], lambda: [items]
-    )[0]
+    is_there = _has(lo, items, index[0])
+    return branch(lo, is_there, lambda: [_write(lo, items, index[0], None)], lambda: [items])[0]
 
 
 @rule("list_put")
@@ -198,12 +190,12 @@ def _put(lo: Lowering, items: Value, value: Value, index: Shape, grow: bool, fre
     # A loop's own counter needs no check. A huge index fails as an allocation, and so does a negative one.
     if not (grow and fresh):
         length = _query(lo, items, None)
-        conditions = [ex.nonnegative(i)] + [ex.nonnegative(length - 1 - i)] * (not grow)
+        conditions = [ex.nonnegative(i)] if grow else [ex.nonnegative(i), ex.nonnegative(length - 1 - i)]
         lo.guard(conditions, saying("Tried to write to index {} of a list of size {}"), [i, length])
     if not lo.node.outputs:
         return items  # Only its guards are due.
     family.sizes = value.shape if family.sizes is None else family.sizes
-    for axis in family.entry.axes:
+    for axis in family.layout.axes:
         size = value.shape[axis]
         local = any(type(x) is Expr and x.op == "symbol" and x not in lo.stable for x in ex.walk([size]))
         if local or size != family.sizes[axis]:
@@ -219,11 +211,11 @@ def _fetch(lo: Lowering, items: Value, index: Index) -> Value:
         return unreached(lo, output)
     if output._type.shape is None:
         raise UnsupportedError("a list holds tensors whose rank is not known")
-    for axis in family.entry.axes:
+    for axis in family.layout.axes:
         if family.sizes is not None and (family, axis) not in lo.varying:
             shape[axis] = family.sizes[axis]
     landing: Merge = lo.landing(output.dtype, shape)
-    lo.add(ListGet(landing, lo.realize(items).buffer, index, family.entry))
+    lo.add(plan.ListGet(landing, lo.realize(items).buffer, index, family.layout))
     return stored(landing.buffer)
 
 
@@ -251,12 +243,11 @@ def _get_or_zeros(lo: Lowering, items: Value, index: Shape, shape: Shape, dtype:
     lo.expect_to_fit(shape, dtype)
 
     def missing() -> list[Value]:
-        return [
-            unreached(lo, lo.node.outputs[0]) if dtype is dtypes.variant else Value(dtype, shape, zero(dtype))
-        ]
+        if dtype is dtypes.variant:
+            return [unreached(lo, lo.node.outputs[0])]
+        return [Value(dtype, shape, zero(dtype))]
 
     if not _family(lo).written:
         return missing()[0]
-    return branch(
-        lo, _has(lo, items, index[0]), lambda: [_of_shape(lo, _fetch(lo, items, index[0]), shape)], missing
-    )[0]
+    is_there = _has(lo, items, index[0])
+    return branch(lo, is_there, lambda: [_of_shape(lo, _fetch(lo, items, index[0]), shape)], missing)[0]

@@ -16,7 +16,7 @@ from tailrace._src.native.lower import elementwise
 from tailrace._src.native.lower.effects import in_python, zero
 from tailrace._src.native.lower.forks import Together, grouped, lower_fork
 from tailrace._src.native.lower.replicas import staged
-from tailrace._src.native.lower.state import RULES, Lowering, Value
+from tailrace._src.native.lower.state import FREE_COST, RULES, Lowering, Value
 from tailrace._src.native.lower.updates import with_whole_updates
 from tailrace._src.primitives.array.indexing import SLICE
 from tailrace._src.primitives.control.cleanups import FAILING, failing_node
@@ -27,6 +27,8 @@ from tailrace._src.primitives.sizes import DIM
 
 # An expression is stored once it costs this much. So no kernel is huge, and unrolled loops repeat kernels.
 _MOST_COST = 60
+# Slices that share a value out read it once in all, but for rounding.
+_ONCE = 1.01
 
 
 def _reads(graph: Graph) -> dict[int, float]:
@@ -75,8 +77,9 @@ def lower_nodes(lo: Lowering, graph: Graph, operands: Sequence[Value]) -> list[V
     reads, values, cleanups = _reads(graph), dict[int, Value](), lo.cleanups
 
     def define(tensor: SymbolicTensor, x: Value, values: dict[int, Value]) -> None:
-        often = reads[id(tensor)] > 1.01
-        if x.buffer is None and x.expr.cost > (_MOST_COST if not often else 3 if x.expr.loops else 1):
+        often = reads[id(tensor)] > _ONCE
+        most_if_often = FREE_COST if x.expr.loops else 1
+        if x.buffer is None and x.expr.cost > (most_if_often if often else _MOST_COST):
             lo.realize(x)
         x.is_lone_product = x.expr.op == "multiply" and not often
         values[id(tensor)] = x
@@ -89,8 +92,9 @@ def lower_nodes(lo: Lowering, graph: Graph, operands: Sequence[Value]) -> list[V
             raise
         lo.node = node
         lo.lowered(given, outputs)
-        for tensor, y in zip(node.outputs, outputs if node.outputs else (), strict=True):
-            define(tensor, _as_declared(lo, y, tensor._type.shape), values)
+        if node.outputs:
+            for tensor, y in zip(node.outputs, outputs, strict=True):
+                define(tensor, _as_declared(lo, y, tensor._type.shape), values)
 
     def add_all(nodes: Sequence[Node], values: dict[int, Value]) -> None:
         for node in _in_order(nodes):
@@ -100,7 +104,7 @@ def lower_nodes(lo: Lowering, graph: Graph, operands: Sequence[Value]) -> list[V
         define(parameter, x, values)
     uses = collections.Counter[int]()
     carries = (p for p, x in zip(graph.parameters, operands) if x.buffer and x.buffer.is_mutable)
-    for item in _schedule(lo, with_whole_updates(graph), carries):
+    for item in _arranged(lo, with_whole_updates(graph), carries):
         if isinstance(item, Node):
             add(item, values)
             continue
@@ -112,7 +116,7 @@ def lower_nodes(lo: Lowering, graph: Graph, operands: Sequence[Value]) -> list[V
     return [values[id(y)] for y in graph.results]
 
 
-def _schedule(
+def _arranged(
     lo: Lowering, nodes: Sequence[Node], carries: Iterable[SymbolicTensor]
 ) -> Sequence[Node | Together]:
     """Order nodes, and gather those that are to run side by side. Forks do not nest."""
@@ -154,11 +158,8 @@ def _lower(lo: Lowering, node: Node, values: Sequence[Value]) -> Sequence[Value]
         holds_opaque = any(x.is_opaque for x in values[1:])
     if rule is not None and (not holds_opaque or primitive in (COND, WHILE)):
         operands, attrs = node.bind(values)
-        if primitive.sizes:
-            sizes = {
-                name: [n if type(n) is int else lo.size(n) for n in attrs[name]] for name in primitive.sizes
-            }
-            attrs = attrs | {name: tuple(found) for name, found in sizes.items()}
+        for name in primitive.sizes:
+            attrs = attrs | {name: tuple(n if type(n) is int else lo.size(n) for n in attrs[name])}
         lo.operands, lo.attrs = operands, attrs
         result: Any = rule(lo, *operands, **attrs)
         if result is not None:

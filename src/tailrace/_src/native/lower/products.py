@@ -13,6 +13,13 @@ from tailrace._src.native.ir.plan import Axis, Buffer, Gemm
 from tailrace._src.native.lower.reductions import converted, joined, parts, reduced
 from tailrace._src.native.lower.state import Lowering, Value, element, rule, stored
 
+# A product is a plain sum if it has at most this many terms in all, or so few columns and so short a sum.
+_FEW_TERMS, _FEW_COLUMNS, _SHORT_SUM = 64, 3, 4
+# The same for so few rows, unless the right operand lies along its columns.
+_FEW_ROWS = 2
+# A sum of at least the first length, with at most the second number of outputs, is cut into pieces.
+_LONG_SUM, _FEW_OUTPUTS, _PIECES = 2048, 8192, (8, 6, 5, 4, 3, 2, 1)
+
 
 @rule("matmul")
 def _matmul(lo: Lowering, a: Value, b: Value, batch: int, inner: int) -> Value:
@@ -35,7 +42,8 @@ def _product(lo: Lowering, a: Value, b: Value, batch: int, inner: int) -> Value:
     outer, rows, depth, columns = shared[:batch], a.shape[batch:cut], shared[batch:], b.shape[batch + inner :]
     m, n, k = ex.product(rows), ex.product(columns), ex.product(depth)
     shape = (*outer, *rows, *columns)
-    if _is_narrow(m, n, k) or (_at_most(m, 2) and not _runs_along(b, range(batch + inner, len(b.shape)))):
+    across_b = range(batch + inner, len(b.shape))
+    if _is_narrow(m, n, k) or (_at_most(m, _FEW_ROWS) and not _runs_along(b, across_b)):
         for x, repeats in ((a, n), (b, m)):
             if repeats != 1:
                 lo.before_reuse(x)
@@ -63,13 +71,11 @@ def _product(lo: Lowering, a: Value, b: Value, batch: int, inner: int) -> Value:
     pieces = _pieces(ex.product(outer) * m * n, k, down[0].extent)
     if pieces > 1:
         length, step_a, step_b = down[0].extent // pieces, down[0].a, down[0].b
-        batches, down[0] = (
-            [Axis(pieces, step_a * length, step_b * length), *batches],
-            Axis(length, step_a, step_b),
-        )
+        batches.insert(0, Axis(pieces, step_a * length, step_b * length))
+        down[0] = Axis(length, step_a, step_b)
     c = Buffer(a.dtype, (pieces, *shape) if pieces > 1 else shape)
     lo.add(Gemm(a_buffer, a_start, b_buffer, b_start, c, batches, along, down, across[0]))
-    return reduced(lo, stored(c), [0] * (pieces > 1), "add")
+    return reduced(lo, stored(c), [0] if pieces > 1 else [], "add")
 
 
 def _at_most(size: Index, limit: int) -> bool:
@@ -77,31 +83,31 @@ def _at_most(size: Index, limit: int) -> bool:
 
 
 def _is_narrow(m: Index, n: Index, k: Index) -> bool:
-    return 0 in (m, n, k) or 1 in (m, n, k) or _at_most(m * n * k, 64) or (_at_most(n, 3) and _at_most(k, 4))
+    is_thin = 0 in (m, n, k) or 1 in (m, n, k) or (_at_most(n, _FEW_COLUMNS) and _at_most(k, _SHORT_SUM))
+    return is_thin or _at_most(m * n * k, _FEW_TERMS)
 
 
 def _runs_along(x: Value, axes: Sequence[int]) -> bool:
     """Whether what a value reads lies together in memory along the last of these axes."""
     last = [axis for axis in axes if x.shape[axis] != 1][-1]
     loads = [y for y in ex.walk([x.expr]) if type(y) is ex.Expr and y.op == "load"]
-    return all(ex.stride(y.args[1], last) in (0, 1) for y in loads)
+    return all(ex.stride(y.address, last) in (0, 1) for y in loads)
 
 
 def _pieces(outputs: Index, k: Index, first: Index) -> int:
     """Split a long sum with few outputs, as a filter's gradient is, so that threads can share it."""
-    if _at_most(outputs, 8192) and type(k) is int and k >= 2048:
-        return next(count for count in (8, 6, 5, 4, 3, 2, 1) if first % count == 0)
+    if _at_most(outputs, _FEW_OUTPUTS) and type(k) is int and k >= _LONG_SUM:
+        return next(count for count in _PIECES if first % count == 0)
     return 1
 
 
 def _strided(lo: Lowering, x: Value, whole: Buffer | None = None) -> tuple[Buffer, Index, list[Index]]:
     """Return a buffer that holds a value, where it starts and its strides. A view is not copied."""
-    if whole is None and x.expr.op == "load" and x.expr.args[2] is None:
+    if whole is None and x.expr.op == "load" and x.expr.guard is None:
         buffer, address, _ = x.expr.args
         steps = [ex.stride(address, axis) for axis in range(len(x.shape))]
-        if (type(address) is int or not address.buffers) and all(
-            s is not None and not ex.loops_of(s) for s in steps
-        ):
+        is_affine = all(step is not None and not ex.loops_of(step) for step in steps)
+        if is_affine and (type(address) is int or not address.buffers):
             return buffer, address - ex.part(address, -1), steps
     return lo.realize(x).buffer, 0, [ex.product(x.shape[axis + 1 :]) for axis in range(len(x.shape))]
 
@@ -110,7 +116,8 @@ def _merged(axes: list[Axis]) -> list[Axis]:
     """Join neighbouring axes that are one axis in memory. At least one is left."""
     result: list[Axis] = []
     for axis in axes:
-        if result and axis.extent != 1 and result[-1][1:] == (axis.a * axis.extent, axis.b * axis.extent):
+        span = axis.a * axis.extent, axis.b * axis.extent
+        if result and axis.extent != 1 and (result[-1].a, result[-1].b) == span:
             result[-1] = axis._replace(extent=result[-1].extent * axis.extent)
         elif axis.extent != 1:
             result.append(axis)

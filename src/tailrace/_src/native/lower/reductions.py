@@ -17,6 +17,9 @@ from tailrace._src.native.lower.views import expect_to_spread, reshaped, view
 # A long reduction is done in pieces of this many elements, and then over the pieces. That bounds the
 # rounding error and gives threads work. The pieces follow from the shape alone, so threads change no result.
 _PIECE_ALONG_ROWS, _PIECE_DOWN_COLUMNS = 8192, 128
+_LEAST_PIECES = 4
+# A reduction becomes one expression if it has at most this many terms, of this cost in all.
+_MOST_UNROLLED, _MOST_UNROLLED_COST = 9, 72
 
 
 def converted(x: Value, dtype: dtypes.DType) -> Value:
@@ -47,7 +50,8 @@ def reduced(lo: Lowering, x: Value, axes: Sequence[int], combine: str, may_split
         return joined(*(reduced(lo, part, axes, combine) for part in parts(x)))
     shape = tuple(n for axis, n in enumerate(x.shape) if axis not in axes)
     count = ex.product(x.shape[axis] for axis in axes)
-    if type(count) is int and (count <= 1 or (count <= 9 and count * (x.expr.cost + 1) <= 72)):
+    most = min(_MOST_UNROLLED, _MOST_UNROLLED_COST // (x.expr.cost + 1))
+    if type(count) is int and count <= max(most, 1):
         return _unrolled(x, axes, shape, combine)
     if may_split and (piece := _piece(x.shape, axes, count)) is not None:
         return _in_pieces(lo, x, axes, combine, piece)
@@ -83,7 +87,7 @@ def _piece(shape: Shape, axes: Sequence[int], count: Index) -> Index | None:
     along_rows = moving[-1] in axes
     size = _PIECE_ALONG_ROWS if along_rows else _PIECE_DOWN_COLUMNS
     # Rows of unknown length are seldom long, and stay whole so that a softmax is one kernel.
-    if count <= 4 * size if type(count) is int else (along_rows and moving[0] not in axes):
+    if count <= _LEAST_PIECES * size if type(count) is int else (along_rows and moving[0] not in axes):
         return None
     rest = ex.product(shape[axis] for axis in [axis for axis in axes if axis in moving][1:])
     return ex.larger(1, ex.floor_divide(size, ex.larger(rest, 1)))
@@ -97,7 +101,7 @@ def _in_pieces(lo: Lowering, x: Value, axes: Sequence[int], combine: str, piece:
     extents = (*x.shape[:first], ex.ceil_divide(n, piece), length, *x.shape[first + 1 :])
     loops = ex.own_indices(extents)
     indices = [*loops[:first], loops[first] * piece + loops[first + 1], *loops[first + 2 :]]
-    inner = [axis + (axis >= first) for axis in axes]
+    inner = [axis + 1 if axis >= first else axis for axis in axes]
     pieces = stored(_totals(lo, Value(x.dtype, extents, element(x, indices)), inner, combine))
     place = first - sum(axis < first for axis in axes)
     return reduced(lo, pieces, [place], combine, may_split=type(n) is int and piece != 1)
@@ -128,7 +132,6 @@ def running(lo: Lowering, x: Value, axis: int, combine: str) -> Value | None:
     if x.shape[axis] == 1:
         return Value(x.dtype, x.shape, x.expr)
     buffer = Buffer(x.dtype, x.shape)
-    lo.nest(
-        x.shape, [], totals=[Store(buffer, ex.flat(x.shape), x.expr, combine)], reduced=(axis,), scan=True
-    )
+    total = Store(buffer, ex.flat(x.shape), x.expr, combine)
+    lo.nest(x.shape, [], totals=[total], reduced=(axis,), scan=True)
     return stored(buffer)

@@ -28,6 +28,7 @@ from tailrace._src.primitives.sizes import DIM
 _LEAST_WORK = 8_000
 # Guesses for a size that is not known, and for the iterations of a loop.
 _ANY_SIZE, _ANY_TRIPS = 64, 1000
+_PRODUCTS_PER_CYCLE, _ELEMENTS_PER_CYCLE, _LEAST_CYCLES = 16, 8, 4
 
 
 class _Position(NamedTuple):
@@ -99,8 +100,9 @@ def _updates_tensor(node: Node) -> bool:
 
 
 def _after(earlier: Sequence[_Position], replica: int | None) -> _Position:
-    stage = max(place.stage + (place.replica not in (None, replica)) for place in earlier)
-    return _Position(stage + (stage % 2 == (replica is None)), replica)
+    stage = max(x.stage if x.replica in (None, replica) else x.stage + 1 for x in earlier)
+    is_callers = stage % 2 == 0
+    return _Position(stage if is_callers == (replica is None) else stage + 1, replica)
 
 
 def _touched(node: Node) -> tuple[list[Hashable], list[Hashable]]:
@@ -127,9 +129,9 @@ def _work(node: Node) -> int:
         return 0
     if primitive is MATMUL:
         a, b, c = map(_elements, (*node.operands[:2], node.outputs[0]))
-        return math.isqrt(a * b * c) // 16 + (a + b + c) // 8
+        return math.isqrt(a * b * c) // _PRODUCTS_PER_CYCLE + (a + b + c) // _ELEMENTS_PER_CYCLE
     if _updates_tensor(node):
         passed = node.operands[1:]
     else:
         passed = (*(node.operands[1:] if primitive is GATHER else node.operands), *node.outputs)
-    return 4 + max(map(_elements, passed), default=0) // 8
+    return _LEAST_CYCLES + max(map(_elements, passed), default=0) // _ELEMENTS_PER_CYCLE

@@ -17,21 +17,10 @@ from tailrace._src.core.dtypes import DType
 from tailrace._src.core.graph import Node
 from tailrace._src.core.types import TensorType, Type
 from tailrace._src.native.ir import expr as ex
-from tailrace._src.native.ir.arithmetic import cast, number
+from tailrace._src.native.ir import plan
+from tailrace._src.native.ir.arithmetic import cast, number, operate
 from tailrace._src.native.ir.expr import Expr, Index
-from tailrace._src.native.ir.plan import (
-    Block,
-    Buffer,
-    CopyOnWrite,
-    Define,
-    Dense,
-    Guard,
-    Host,
-    Merge,
-    Nest,
-    Step,
-    Store,
-)
+from tailrace._src.native.ir.plan import Block, Buffer, Dense, Merge, Nest, Step, Store
 from tailrace._src.native.python import callbacks
 from tailrace._src.native.python.handles import Handles
 
@@ -43,6 +32,8 @@ RULES: dict[str, Rule] = {}
 MOST_BYTES = 2**40
 # The same for an empty tensor, with its zeros taken as ones.
 MOST_SPAN = 2**56
+# Arithmetic of at most this cost is cheaper to repeat than to store.
+FREE_COST = 3
 
 
 def rule(*names: str) -> Callable[[Rule], Rule]:
@@ -88,9 +79,8 @@ def own_copies(values: Sequence[Value]) -> list[Value]:
 
 def element(x: Value, indices: Sequence[Index], extents: Shape = (), guard: Expr | None = None) -> Expr:
     """Return the element of `x` at indices that depend on other loops, which have these extents."""
-    if not x.expr.loops or (
-        guard is None and extents == x.shape and list(indices) == ex.own_indices(x.shape)
-    ):
+    is_same = guard is None and extents == x.shape and list(indices) == ex.own_indices(x.shape)
+    if is_same or not x.expr.loops:
         return x.expr
     return ex.reindexer(indices, extents, guard)(x.expr)  # type: ignore[no-any-return]
 
@@ -98,7 +88,7 @@ def element(x: Value, indices: Sequence[Index], extents: Shape = (), guard: Expr
 def index_of(expr: Expr) -> Index:
     """Return an integer expression as an index."""
     if expr.op == "constant":
-        return (expr.args[0] + 2**63) % 2**64 - 2**63
+        return (expr.number + 2**63) % 2**64 - 2**63
     if expr.op == "cast" and expr.dtype is dtypes.int32 and expr.args[0].op == "loop":
         return ex.as_index(expr.args[0])
     return ex.as_index(cast(expr, dtypes.int64))
@@ -176,13 +166,10 @@ class Lowering:
     def realize(self, x: Value, afresh: bool = False) -> Dense:
         """Have a value in a buffer from here on."""
         if x.buffer is None or afresh:
-            source, *place = x.expr.args if x.expr.op == "load" else (None,)
-            whole = (
-                source
-                and place == [ex.flat(x.shape), None]
-                and ex.product(source.shape) == ex.product(x.shape)
-            )
-            x.buffer = source if whole and not afresh else self.copy(x)
+            load = x.expr
+            in_order = load.op == "load" and load.guard is None and load.address == ex.flat(x.shape)
+            is_whole = in_order and ex.product(load.buffer.shape) == ex.product(x.shape)
+            x.buffer = load.buffer if is_whole and not afresh else self.copy(x)
             # Later uses are better off with a constant than with its copy.
             if x.expr.op != "constant":
                 x.expr = ex.load(x.buffer, ex.flat(x.shape))
@@ -195,13 +182,13 @@ class Lowering:
             buffer = self.copy(x)
         else:
             buffer = Buffer(x.dtype, x.shape)
-            self.add(CopyOnWrite(buffer, x.buffer))
+            self.add(plan.CopyOnWrite(buffer, x.buffer))
         buffer.is_mutable = True
         return buffer
 
     def before_reuse(self, x: Value) -> None:
         """Store a value whose elements are about to be read many times each, unless they cost nothing."""
-        if x.expr.cost > (1 if x.expr.buffers else 3):
+        if x.expr.cost > (1 if x.expr.buffers else FREE_COST):
             self.realize(x)
 
     def size(self, x: Value) -> Index:
@@ -212,7 +199,7 @@ class Lowering:
 
     def define(self, value: Expr, nonnegative: bool = False) -> Index:
         symbol = self.symbol(nonnegative)
-        self.add(Define(symbol, cast(value, dtypes.int64)))
+        self.add(plan.Define(symbol, cast(value, dtypes.int64)))
         return ex.as_index(symbol)
 
     # Failures and Python.
@@ -232,19 +219,17 @@ class Lowering:
         self.facts.update(dict.fromkeys(c for c in conditions if c.op != "constant"))
         if not ex.is_constant(ok, True):
             given = [index_of(x) if type(x) is Expr else x for x in facts]
-            failure = callbacks.GuardSite(
-                explain, [x if type(x) is int else None for x in given], self.node.source
-            )
-            self.add(Guard(ok, self.site(failure), [ex.as_expr(x) for x in given if type(x) is not int]))
+            fixed = [x if type(x) is int else None for x in given]
+            failure = callbacks.GuardSite(explain, fixed, self.node.source)
+            self.add(plan.Guard(ok, self.site(failure), [ex.as_expr(x) for x in given if type(x) is not int]))
 
     def expect(self, conditions: Sequence[Expr]) -> None:
-        """Guard what the node's shape rule demands. On a failure the rule itself says what is wrong."""
+        """plan.Guard what the node's shape rule demands. On a failure the rule itself says what is wrong."""
         if any(not ex.is_constant(c, True) and c not in self.facts for c in conditions):
             sizes = [n for name in self.node.primitive.sizes for n in self.attrs[name]]
             facts = [*(n for x in self.operands for n in x.shape), *sizes]
-            self.guard(
-                conditions, callbacks.ShapeFailure(self.node, [len(x.shape) for x in self.operands]), facts
-            )
+            ranks = [len(x.shape) for x in self.operands]
+            self.guard(conditions, callbacks.ShapeFailure(self.node, ranks), facts)
 
     def expect_to_fit(self, shape: Shape, dtype: DType) -> None:
         """Guard against a size that would overflow."""
@@ -252,22 +237,15 @@ class Lowering:
         unknown = tuple(n for n in shape if type(n) is not int)
         if (not fixed or len(unknown) > 1) and ("span", shape) not in self.facts:
             # The strides of an empty tensor, and sums of its sizes, must not overflow either.
-            span = number(dtype.size, dtypes.float64)
-            for n in shape:
-                factor = cast(ex.as_expr(ex.larger(n, 1)), dtypes.float64)
-                span = ex.make("multiply", dtypes.float64, span, factor)
             self.facts["span", shape] = None
             if unknown or ex.product(n or 1 for n in shape) * dtype.size > MOST_SPAN:
-                ok = ex.make("less_equal", dtypes.bool_, span, number(MOST_SPAN, dtypes.float64))
+                ok = _product_fits(dtype.size, [ex.larger(n, 1) for n in shape], MOST_SPAN)
                 self.guard([ok], callbacks.too_large(self.node.primitive.name), shape)
         if not fixed or (not unknown and fixed <= MOST_BYTES) or (unknown, fixed) in self.facts:
             return
         self.facts[unknown, fixed] = None
         if len(unknown) > 1:
-            total = number(fixed, dtypes.float64)
-            for n in unknown:
-                total = ex.make("multiply", dtypes.float64, total, cast(ex.as_expr(n), dtypes.float64))
-            ok = ex.make("less_equal", dtypes.bool_, total, number(MOST_BYTES, dtypes.float64))
+            ok = _product_fits(fixed, unknown, MOST_BYTES)
         else:
             ok = ex.nonnegative(MOST_BYTES // fixed - ex.product(unknown))
         self.guard([ok], callbacks.too_large(self.node.primitive.name), shape)
@@ -289,11 +267,19 @@ class Lowering:
             self.landing(dtypes.string, ()) if t.shape is None else self.landing(t.dtype, t.shape)
             for t in types
         ]
-        self.add(Host(site, arguments, outputs, uses_variables))
+        self.add(plan.Host(site, arguments, outputs, uses_variables))
         return [
             as_opaque(y.buffer, t.dtype) if t.shape is None else stored(y.buffer)
             for y, t in zip(outputs, types)
         ]
+
+
+def _product_fits(first: int, sizes: Sequence[Index], limit: int) -> Expr:
+    """The product is taken in floats, where it cannot wrap around."""
+    total = number(first, dtypes.float64)
+    for n in sizes:
+        total = operate("multiply", total, cast(ex.as_expr(n), dtypes.float64))
+    return operate("less_equal", total, number(limit, dtypes.float64))
 
 
 def as_opaque(handle: Buffer, dtype: DType) -> Value:

@@ -20,6 +20,11 @@ from tailrace._src.native.jit.fingerprint import MOST_EMBEDDED
 from tailrace._src.native.lower.state import MOST_SPAN, Lowering, Shape, Value, element, rule, stored
 from tailrace._src.native.python import callbacks
 
+# A part of a buffer that may be updated is copied if it is at most one in this many of its elements.
+_SMALL_PART = 4
+# A concatenation fuses if its parts cost at most this, and one is so many times as long as the others.
+_MOST_BORDER_COST, _THIN_BORDER = 16, 16
+
 
 def view(x: Value, shape: Sequence[Index], indices: Sequence[Index]) -> Value:
     return Value(x.dtype, tuple(shape), element(x, indices, tuple(shape)))
@@ -176,7 +181,7 @@ def detached(lo: Lowering, part: Value, whole: Value) -> Value:
     """Copy a small part of a buffer now, so that it does not keep the buffer from being updated in place."""
     if any(buffer.is_mutable and not buffer.is_small for buffer in part.expr.buffers):
         small, large = ex.product(part.shape), ex.product(whole.shape)
-        if type(small) is not int or type(large) is not int or 4 * small <= large:
+        if type(small) is not int or type(large) is not int or _SMALL_PART * small <= large:
             lo.realize(part, afresh=True)
     return part
 
@@ -184,9 +189,8 @@ def detached(lo: Lowering, part: Value, whole: Value) -> Value:
 @rule("slice")
 def _slice(lo: Lowering, x: Value, start: Shape, shape: Shape, step: Shape) -> Value:
     part = view(x, shape, region(lo, x.shape, start, shape, step))
-    fixed_start = all(type(first) is int for first in start) and all(
-        type(n) is not int or n > 1 for n in shape
-    )
+    is_wide = all(type(n) is not int or n > 1 for n in shape)
+    fixed_start = is_wide and all(type(first) is int for first in start)
     return part if fixed_start and type(ex.product(shape)) is not int else detached(lo, part, x)
 
 
@@ -203,17 +207,15 @@ def _pad(lo: Lowering, x: Value, value: Value, low: Shape, high: Shape) -> Value
     shape = tuple(a + n + b for a, n, b in zip(low, x.shape, high))
     lo.expect(natural(shape))
     indices = [i - first for i, first in zip(ex.own_indices(shape), low)]
-    inside = ex.both(
-        *(ex.nonnegative(side, shape) for i, n in zip(indices, x.shape) for side in (i, n - 1 - i))
-    )
+    sides = (side for i, n in zip(indices, x.shape) for side in (i, n - 1 - i))
+    inside = ex.both(*(ex.nonnegative(side, shape) for side in sides))
     return Value(x.dtype, shape, ex.select(inside, element(x, indices, shape, inside), value.expr))
 
 
 @rule("concat")
 def _concat(lo: Lowering, *parts: Value, axis: int) -> Value:
-    shape = [
-        next((n for n in column if type(n) is int), column[0]) for column in zip(*(x.shape for x in parts))
-    ]
+    columns = zip(*(x.shape for x in parts))
+    shape = [next((n for n in column if type(n) is int), column[0]) for column in columns]
     lo.expect([ex.same(m, n) for x in parts for i, (m, n) in enumerate(zip(x.shape, shape)) if i != axis])
     shape[axis] = sum(x.shape[axis] for x in parts)
     lo.expect_to_fit(tuple(shape), parts[0].dtype)
@@ -231,15 +233,14 @@ def _concat(lo: Lowering, *parts: Value, axis: int) -> Value:
 def _with_borders(parts: Sequence[Value], axis: int, shape: Shape) -> Expr | None:
     """A long part with a thin one on either side, as a roll or a boundary gives, fuses as a pad does."""
     lengths = [x.shape[axis] for x in parts]
-    if any(type(n) is not int for n in lengths) or sum(x.expr.cost for x in parts) > 16:
+    if any(type(n) is not int for n in lengths) or sum(x.expr.cost for x in parts) > _MOST_BORDER_COST:
         return None
     main = lengths.index(max(lengths))
-    if lengths[main] < 16 * (shape[axis] - lengths[main]) or main > 1 or len(parts) - main > 2:
+    if lengths[main] < _THIN_BORDER * (shape[axis] - lengths[main]) or main > 1 or len(parts) - main > 2:
         return None
     loops, starts = ex.own_indices(shape), [0, *itertools.accumulate(lengths)]
-    sides = [
-        ex.nonnegative(n, shape) for n in (loops[axis] - starts[main], starts[main + 1] - 1 - loops[axis])
-    ]
+    margins = loops[axis] - starts[main], starts[main + 1] - 1 - loops[axis]
+    sides = [ex.nonnegative(n, shape) for n in margins]
 
     def part(i: int, guard: Expr) -> Expr:
         return element(parts[i], [*loops[:axis], loops[axis] - starts[i], *loops[axis + 1 :]], shape, guard)
@@ -259,9 +260,8 @@ def _places(space: Shape, window: Shape, strides: Sequence[int], dilations: Sequ
 def _under_windows(shape: Shape, axis: int, strides: Sequence[int], dilations: Sequence[int]) -> list[Index]:
     """Map the loops of [before, places, window, after] to indices of [before, space, after]."""
     loops, count = ex.own_indices(shape), len(strides)
-    inside = [
-        loops[axis + i] * s + loops[axis + count + i] * d for i, (s, d) in enumerate(zip(strides, dilations))
-    ]
+    each = zip(loops[axis:], loops[axis + count :], strides, dilations)
+    inside = [place * stride + offset * dilation for place, offset, stride, dilation in each]
     return [*loops[:axis], *inside, *loops[axis + 2 * count :]]
 
 
@@ -270,7 +270,7 @@ def _windows(lo: Lowering, x: Value, window: Shape, axis: int, **how: Any) -> Va
     lo.expect(natural([k - 1 for k in window]))
     end = axis + len(window)
     overlap = any(type(k) is not int or k > s for k, s in zip(window, how["strides"]))
-    if overlap and (x.expr.op != "load" or x.expr.args[2] is not None):
+    if overlap and (x.expr.op != "load" or x.expr.guard is not None):
         lo.realize(x)
     shape = x.shape[:axis] + _places(x.shape[axis:], window, **how) + window + x.shape[end:]
     return view(x, shape, _under_windows(shape, axis, **how))
@@ -280,9 +280,8 @@ def _windows(lo: Lowering, x: Value, window: Shape, axis: int, **how: Any) -> Va
 def _overlap_add(lo: Lowering, x: Value, space: Shape, axis: int, **how: Any) -> Value:
     middle, end = axis + len(space), axis + 2 * len(space)
     places, window = x.shape[axis:middle], x.shape[middle:end]
-    lo.expect(
-        [*natural([*space, *(k - 1 for k in window)]), *map(ex.same, places, _places(space, window, **how))]
-    )
+    fits = map(ex.same, places, _places(space, window, **how))
+    lo.expect([*natural([*space, *(k - 1 for k in window)]), *fits])
     shape = x.shape[:axis] + space + x.shape[end:]
     lo.expect_to_fit(shape, x.dtype)
     address = ex.flat(shape, _under_windows(x.shape, axis, **how))

@@ -15,11 +15,9 @@ from tailrace._src.native.executable import Executable
 from tailrace._src.native.ir import plan
 from tailrace._src.native.ir.expr import Index
 from tailrace._src.native.ir.plan import Block, Buffer, Step
-from tailrace._src.native.jit import linker
 from tailrace._src.native.jit.builder import I64
-from tailrace._src.native.pipeline import generate
-from tailrace._src.native.profile.origins import TracedLowering, Work
-from tailrace._src.native.python import callbacks
+from tailrace._src.native.jit.structs import Struct, fields
+from tailrace._src.native.profile.origins import TracedLowering, Work, nests_of
 
 # One counter takes the time that belongs to no step. The next few time the readings themselves.
 _DISCARDED, _FIRST = 0, 8
@@ -45,6 +43,10 @@ class Timed(NamedTuple):
     work: Work
 
 
+class _Counter(Struct):
+    cycles, visits = fields(2)
+
+
 # It is no barrier, so that memory is planned as it is without ticks.
 class _Tick(Step, barrier=False):
     """Adds the cycles since the last tick on the same clock to a counter, and counts the visit."""
@@ -57,10 +59,11 @@ class _Tick(Step, barrier=False):
 
 @driver.write.register
 def _tick(step: _Tick, d: driver.Driver) -> None:
-    words, now = d.pointer(step.counters), d.k.call("llvm.readcyclecounter", I64)
-    words[2 * step.counter] = words[2 * step.counter] + now - words[2 * step.clock]
-    words[2 * step.counter + 1] = words[2 * step.counter + 1] + 1
-    words[2 * step.clock] = now
+    own, clock = (_Counter.nth(d.pointer(step.counters), i) for i in (step.counter, step.clock))
+    now = d.k.call("llvm.readcyclecounter", I64)
+    own.cycles += now - clock.cycles
+    own.visits += 1
+    clock.cycles = now
 
 
 def _is_cheap(step: Step) -> bool:
@@ -79,19 +82,11 @@ def _is_failure(step: Step) -> bool:
 
 def _extents(step: Step) -> Sequence[Index]:
     if isinstance(step, plan.Gemm):
-        return [
-            a.extent
-            for a in (*(a for a in step.batch if a.extent != 1), *step.rows, *step.inner, step.columns)
-        ]
-    if isinstance(step, plan.Kernel):
-        return step.nests[0].extents
-    return (
-        step.extents
-        if isinstance(step, plan.Nest)
-        else step.keys.shape
-        if isinstance(step, plan.Sort)
-        else ()
-    )
+        batch = [axis for axis in step.batch if axis.extent != 1]
+        return [axis.extent for axis in (*batch, *step.rows, *step.inner, step.columns)]
+    if isinstance(step, plan.Sort):
+        return step.keys.shape
+    return nests[0].extents if (nests := nests_of(step)) else ()
 
 
 class _Probe:
@@ -110,7 +105,7 @@ class _Probe:
         self._work = self._lowering.work(block)
         clock = self._start(block)
         block.steps[1:1] = [_Tick(self.counters, counter, clock) for counter in range(1, _FIRST)]
-        self.counters.values = np.zeros((len(self.parts), 2), np.int64)
+        self.counters.values = np.zeros((len(self.parts), _Counter.WORDS), np.int64)
 
     def _counter(self, part: Timed | None) -> int:
         self.parts.append(part)
@@ -163,10 +158,9 @@ class Profiled(Executable):
     def _restore(self, graph: Graph, key: str) -> bool:
         return False
 
-    def _compile(self, graph: Graph, key: str | None) -> None:
-        lowered, module, self._constants = generate(graph, probe := _Probe())
-        self._code = linker.Code(module, also=["tr_entry"])
-        self.handler, self.is_direct = callbacks.Handler(lowered.sites, lowered.handles), False
+    def _compile(self, graph: Graph, key: str | None, probe: Any = None) -> None:
+        super()._compile(graph, None, probe := _Probe())
+        self.is_direct = False
         self._timed = [i for i, part in enumerate(probe.parts) if part]
         self.parts = [part for part in probe.parts if part]
         self._counters: Array = probe.counters.values

@@ -16,7 +16,7 @@ Work: TypeAlias = dict[Node, float]
 _LEAST = 0.25
 
 
-def _nests(step: Step) -> Sequence[Nest]:
+def nests_of(step: Step) -> Sequence[Nest]:
     return step.nests if isinstance(step, Kernel) else [step] if isinstance(step, Nest) else []
 
 
@@ -64,17 +64,17 @@ class TracedLowering(Lowering):
         # Fusion makes new nests, but their stores keep their buffers.
         makers: dict[tuple[Buffer, bool], list[Nest]] = {}
         for step in self._steps:
-            for nest in _nests(step):
+            for nest in nests_of(step):
                 for buffer in set(nest.writes()):
                     makers.setdefault((buffer, nest.updates), []).append(nest)
         steps = list(fused.walk())
-        kept = {buffer for step in steps for part in (step, *_nests(step)) for buffer in part.writes()}
+        kept = {buffer for step in steps for part in (step, *nests_of(step)) for buffer in part.writes()}
         found = {}
         for step in steps:
             if step in self._steps:
                 found[step] = self._steps[step]
                 continue
-            keys = [(buffer, nest.updates) for nest in _nests(step) for buffer in nest.writes()]
+            keys = [(buffer, nest.updates) for nest in nests_of(step) for buffer in nest.writes()]
             parts: dict[Nest, None] = {}
             for key in keys:
                 for nest in (nest for nest in makers.get(key, ()) if nest not in parts):

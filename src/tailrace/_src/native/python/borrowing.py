@@ -74,8 +74,7 @@ def _has_flags(array: V, flags: int) -> V:
 def _call_python(k: Function, name: str, arguments: V, count: V | int) -> None:
     """Call a function for its effect, and return 1 if it raises."""
     result = k.call("PyObject_Vectorcall", PTR, k.external(name), arguments, count, k.value(0, PTR))
-    with k.when(result.eq(0)):
-        k.ret(1)
+    k.return_if(result.eq(0), 1)
     k.call("Py_DecRef", None, result)
 
 
@@ -103,8 +102,7 @@ def _new_array(k: Function, row: TypeRow, descr: V, dims: V) -> tuple[V, V]:
 
     (length := k.alloca(I64)).store(count.get() + k.value(_CACHE_LINE) // row.item_size)
     owner = array(k.value(1), length, null, 0)
-    with k.when(owner.eq(0)):
-        k.ret(1)
+    k.return_if(owner.eq(0), 1)
     start = owner.pointer(DATA).at((_CACHE_LINE - owner[DATA]) & (_CACHE_LINE - 1))
     view = array(row.rank, dims, start, cpython_abi.WRITEABLE)
     with k.when(view.eq(0)):
@@ -137,8 +135,7 @@ def _define_borrow(module: Module) -> None:
         # Waiting and settling run Python, which lets other threads run. So it repeats until neither is due.
         with k.forever() as settled:
             with k.when(must_wait.get().ne(0), rare=True):
-                with k.when(k.call("tr_wait", I64, call).ne(0)):
-                    k.ret(1)
+                k.return_if(k.call("tr_wait", I64, call).ne(0), 1)
                 must_wait.set(0)
             is_ready = k.slot(1)
             with each_operand(k, call) as (operand, row, word, loan):
@@ -182,8 +179,7 @@ def _define_borrow(module: Module) -> None:
             k.jump_if(is_ready.get().ne(0) & must_wait.get().eq(0), settled)
         with k.when(has_cells(call)):
             thread = k.call("PyLong_FromUnsignedLong", PTR, k.call("PyThread_get_thread_ident", I64))
-            with k.when(thread.eq(0)):
-                k.ret(1)
+            k.return_if(thread.eq(0), 1)
             with each_operand(k, call) as (operand, row, _, loan), k.when(row.has_mode(IS_CELL)):
                 loan.array = array = operand.pointer(held)
                 # Others wait for a cell that is written. One that is only read they may replace.
@@ -252,8 +248,7 @@ def _define_recall(module: Module) -> None:
 
     with module.function("tr_recall", None, CallRecord) as k:
         (call,) = k.parameters
-        with k.when(call.is_recalled.ne(0) | ~has_cells(call)):
-            k.ret()
+        k.return_if(call.is_recalled.ne(0) | ~has_cells(call))
         call.is_recalled = call.was_recalled = 1
         k.atomic("xchg", CallRecord.stopping.address(call), 1)
         with k.forever() as stopped:
@@ -272,11 +267,9 @@ def _define_recall(module: Module) -> None:
     # Borrows the cells again, if they were recalled. It returns 0, or 1 after an exception.
     with module.function("tr_resume", I64, CallRecord) as k:
         (call,) = k.parameters
-        with k.when(call.is_recalled.eq(0)):
-            k.ret(0)
+        k.return_if(call.is_recalled.eq(0), 0)
         outdated, before = k.call("PyList_New", PTR, 0), call.outdated
-        with k.when(outdated.eq(0)):
-            k.ret(1)
+        k.return_if(outdated.eq(0), 1)
         call.outdated, status = outdated, k.slot(0, I32)
 
         def keep(array: V) -> None:
@@ -288,8 +281,7 @@ def _define_recall(module: Module) -> None:
                 with k.when(k.call("tr_is_in_use", I64, call, array).ne(0)):
                     keep(array)
             k.call("Py_DecRef", None, before)
-        with k.when(status.get().ne(0)):
-            k.ret(1)
+        k.return_if(status.get().ne(0), 1)
         with k.when((failure := k.call("tr_borrow", I64, call)).ne(0)):
             with k.when(failure.eq(UNFIT)):
                 k.call("PyErr_SetNone", None, k.external("PyExc_RuntimeError").pointer())

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import ctypes
 import dataclasses
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -127,7 +126,7 @@ class PythonSite(NamedTuple):
                     raise errors.at(too_large("allocate")(*array.shape), self.source)
             for i, n in enumerate(array.shape):
                 words[place + 1 + i] = n
-            ctypes.memmove(words[place], array.tobytes(), math.prod(array.shape) * array.itemsize)
+            ctypes.memmove(words[place], array.tobytes(), array.nbytes)
             place += 1 + array.ndim
         heap.Record.next_handle.in_memory(call).value = handles.next
 

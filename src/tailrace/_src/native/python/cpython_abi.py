@@ -14,8 +14,9 @@ from tailrace._src.native.jit.linker import UnsupportedError
 # Bits of an array's flags.
 C_CONTIGUOUS, ALIGNED, WRITEABLE = 0x1, 0x100, 0x400
 # The words of an object, of an array, and of a tuple, list or dict.
-REFERENCES, TYPE, SIZE = 0, 1, 2
+REFERENCES, TYPE, SIZE, _ITEMS = range(4)
 DATA, RANK, DIMS, _STRIDES, BASE, DESCR, FLAGS = range(2, 9)
+_UNKNOWN_LAYOUT = "this build of Python or NumPy lays its objects out in a way that is not known"
 
 
 class Sequences(NamedTuple):
@@ -26,10 +27,6 @@ class Sequences(NamedTuple):
 
 def _words(value: Any, count: int) -> list[int]:
     return list((ctypes.c_int64 * count).from_address(id(value)))
-
-
-def _refuse() -> UnsupportedError:
-    return UnsupportedError("this build of Python or NumPy lays its objects out in a way that is not known")
 
 
 def slot_of(owner: type, name: str) -> int:
@@ -44,27 +41,23 @@ def slot_of(owner: type, name: str) -> int:
 def checked() -> Sequences:
     """Raise UnsupportedError unless objects are laid out as the entry expects."""
     if sys.implementation.name != "cpython" or sys.maxsize < 2**32 or sys.byteorder != "little":
-        raise _refuse()
+        raise UnsupportedError(_UNKNOWN_LAYOUT)
     base, marker = np.zeros((5, 3)), object()
     array, pair, items = base[1:], (marker, None), [marker]
-    words = _words(array, 9)
+    words = _words(array, FLAGS + 1)
     expected = {TYPE: id(np.ndarray), DATA: array.ctypes.data, BASE: id(base), DESCR: id(array.dtype)}
-    if (
-        any(words[i] != word for i, word in expected.items())
-        or _words(base, 1)[0] & 0xFFFFFFFF != 2 + _extra()
+    if not (
+        all(words[i] == word for i, word in expected.items())
+        and _words(base, 1)[REFERENCES] & 0xFFFFFFFF == 2 + _extra()
+        and words[RANK] & 0xFFFFFFFF == 2
+        and list((ctypes.c_int64 * 2).from_address(words[DIMS])) == [4, 3]
+        and words[FLAGS] & 0xFFFF == array.flags.num & 0xFFFF
+        and (_words(pair, SIZE + 1)[SIZE], _words({marker: None}, SIZE + 1)[SIZE]) == (2, 1)
+        and ctypes.c_int64.from_address(_words(items, _ITEMS + 1)[_ITEMS]).value == id(marker)
     ):
-        raise _refuse()
-    if words[RANK] & 0xFFFFFFFF != 2 or list((ctypes.c_int64 * 2).from_address(words[DIMS])) != [4, 3]:
-        raise _refuse()
-    if words[FLAGS] & 0xFFFF != array.flags.num & 0xFFFF or _words(pair, 3)[SIZE] != 2:
-        raise _refuse()
-    if ctypes.c_int64.from_address(_words(items, 4)[3]).value != id(marker):
-        raise _refuse()
-    if _words({marker: None}, 3)[SIZE] != 1:
-        raise _refuse()
-    return Sequences(
-        _words(pair, sys.getsizeof(pair) // 8 - 2).index(id(marker)), 3, bytes.__basicsize__ // 8
-    )
+        raise UnsupportedError(_UNKNOWN_LAYOUT)
+    tuple_items = _words(pair, sys.getsizeof(pair) // 8 - 2).index(id(marker))
+    return Sequences(tuple_items, _ITEMS, bytes.__basicsize__ // 8)
 
 
 def _extra() -> int:
@@ -73,10 +66,19 @@ def _extra() -> int:
     return (_words(fresh, 1)[0] & 0xFFFFFFFF) - 1
 
 
+def function(name: str, result: Any, *parameters: Any) -> Any:
+    """Return a function of Python's C API."""
+    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
+
+
+def opened(capsule: object) -> tuple[bytes, int]:
+    """Return the name and the address that a capsule holds."""
+    name = function("PyCapsule_GetName", ctypes.c_char_p, ctypes.py_object)(capsule)
+    pointer = function("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    return name, pointer(capsule, name)
+
+
 def numpy_function(number: int) -> int:
     """Return the address of a function of NumPy's C API."""
-    read = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-        ("PyCapsule_GetPointer", ctypes.pythonapi)
-    )
-    table = read(np._core._multiarray_umath._ARRAY_API, None)  # type: ignore[attr-defined]
+    _, table = opened(np._core._multiarray_umath._ARRAY_API)  # type: ignore[attr-defined]
     return ctypes.c_int64.from_address(table + 8 * number).value

@@ -59,8 +59,7 @@ def _define_results(module: Module) -> None:
         shape = row.rank.to(I32), word.at(1, I64), null
         kind, data = (k.external("tr_array"), row.descr), k.select(is_copied, null, block)
         array = k.call("PyArray_NewFromDescr", PTR, *kind, *shape, data, k.value(0, I32), null)
-        with k.when(array.eq(0)):
-            k.ret(0)
+        k.return_if(array.eq(0), 0)
         with k.when(is_copied) as otherwise:
             k.copy(array.pointer(DATA), block, size.get())
             k.call("tr_release", None, call, block)
@@ -183,5 +182,5 @@ _DEFINITION = MethodDefinition(b"launch", None, _FASTCALL, None)
 def launcher() -> Callable[..., Any]:
     """Return `launch(table, handler, *operands)`. The caller must pass as many operands as the table has."""
     _DEFINITION.code = linker.address_of("tr_entry")
-    signature = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
-    return signature(("PyCFunction_NewEx", ctypes.pythonapi))(ctypes.addressof(_DEFINITION), None, None)  # type: ignore[no-any-return]
+    new = cpython_abi.function("PyCFunction_NewEx", ctypes.py_object, *[ctypes.c_void_p] * 3)
+    return new(ctypes.addressof(_DEFINITION), None, None)  # type: ignore[no-any-return]

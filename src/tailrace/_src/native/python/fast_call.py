@@ -25,9 +25,8 @@ from tailrace._src.native.python.tables import Table
 TENSOR = NotImplemented
 _FASTCALL_WITH_KEYWORDS = 0x82
 _KEPT: dict[str, str] = {}
-_DEFINITION = MethodDefinition(
-    b"__call__", None, _FASTCALL_WITH_KEYWORDS, b"Run the graph for these arguments."
-)
+_DOC = b"Run the graph for these arguments."
+_DEFINITION = MethodDefinition(b"__call__", None, _FASTCALL_WITH_KEYWORDS, _DOC)
 
 
 class Shortcut(NamedTuple):
@@ -95,18 +94,15 @@ def _define(slot: int, module: Module) -> None:
             rest[i] = items(own.captured)[i]
         with k.loop(0, own.checks[SIZE]) as i:
             found = k.call("PyObject_CallNoArgs", PTR, items(own.checks).pointer(i))
-            with k.when(found.eq(0), rare=True):
-                k.ret(0)
+            k.return_if(found.eq(0), 0, rare=True)
             k.call("Py_DecRef", None, found)
             k.jump_if(found.ne(k.external("tr_true")), refuse)
         is_alone = own.pack.eq(k.external("tr_none"))
         result = k.call("tr_launch", PTR, own.table, own.handler, operands, is_alone.to(I64))
-        with k.when(result.eq(no) | result.eq(0)):
-            k.ret(result)
+        k.return_if(result.eq(no) | result.eq(0), result)
         counter = own.counter.pointer(sequences.bytes_data)
         counter[0] = counter[0] + 1
-        with k.when(is_alone):
-            k.ret(result)
+        k.return_if(is_alone, result)
         operands = k.alloca(PTR)
         operands[0] = result
         packed = k.call("PyObject_Vectorcall", PTR, own.pack, operands, 1, null)
@@ -124,8 +120,7 @@ def _define(slot: int, module: Module) -> None:
         with k.when(k.external("tr_detours")[SIZE].ne(0), rare=True):
             # This is `detours.hold_here()`. Another thread's tape or trace is no reason to go through Python.
             own = k.call("PyObject_GetAttr", PTR, k.external("tr_own_detours"), k.external("tr_count"))
-            with k.when(own.eq(0)):
-                k.ret(0)
+            k.return_if(own.eq(0), 0)
             reasons = k.call("PyLong_AsSsize_t", I64, own) + k.external("tr_shared_detours")[SIZE]
             k.call("Py_DecRef", None, own)
             is_direct.set(is_direct.get() & reasons.eq(0).to(I64))
@@ -136,8 +131,7 @@ def _define(slot: int, module: Module) -> None:
             k.call("Py_IncRef", None, entry)
             result = k.call("tr_try", PTR, entry, arguments, total, keywords)
             k.call("Py_DecRef", None, entry)
-            with k.when(result.ne(k.external("tr_not_implemented"))):
-                k.ret(result)
+            k.return_if(result.ne(k.external("tr_not_implemented")), result)
             k.call("Py_DecRef", None, result)
             i.set(i.get() + 1)
         everything = k.emit(PTR, f"alloca i64, {total + 1}")
@@ -160,5 +154,7 @@ def install(owner: type, shortcuts: str, slow_call: str) -> None:
         linker.provide("tr_weak_reference", id(weakref.ref))
         linker.library(functools.partial(_define, cpython_abi.slot_of(owner, shortcuts)), "tr_fast_call")
         _DEFINITION.code = linker.address_of("tr_fast_call")
-    new_method = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object, ctypes.c_void_p)
-    owner.__call__ = new_method(("PyDescr_NewMethod", ctypes.pythonapi))(owner, ctypes.addressof(_DEFINITION))  # type: ignore[method-assign]
+    new_method = cpython_abi.function(
+        "PyDescr_NewMethod", ctypes.py_object, ctypes.py_object, ctypes.c_void_p
+    )
+    owner.__call__ = new_method(owner, ctypes.addressof(_DEFINITION))  # type: ignore[method-assign]

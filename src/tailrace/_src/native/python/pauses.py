@@ -78,12 +78,10 @@ def _define_poll(module: Module) -> None:
             k.call("tr_hold", None, call)
             with _in_python(k, call):
                 has_raised = k.call("PyErr_CheckSignals", I32).ne(0)
-            with k.when(has_raised):
-                k.ret(1)
+            k.return_if(has_raised, 1)
             with k.when(borrowing.others_wait(k) | k.call("tr_is_outdated", I64, call).ne(0)):
                 k.call("tr_recall", None, call)
-            with k.when(k.call("tr_resume", I64, call).ne(0)):
-                k.ret(1)
+            k.return_if(k.call("tr_resume", I64, call).ne(0), 1)
             call.pause_end = end = _nanoseconds(k)
             call.pause_length = end - start
         # In a loop that calls Python, Python sees to the switching of threads.
@@ -97,8 +95,7 @@ def _define_poll_deferring(module: Module) -> None:
     # Like `tr_poll`, but an exception is put aside, and the result is then negative.
     with module.function("tr_poll_deferring", I64, PTR) as k:
         (call,) = k.parameters
-        with k.when(k.call("tr_poll", I64, call).eq(0)):
-            k.ret(0)
+        k.return_if(k.call("tr_poll", I64, call).eq(0), 0)
         parts = k.alloca(I64, 3)
         for name in ("PyErr_Fetch", "PyErr_NormalizeException"):
             k.call(name, None, *(parts.at(i, I64) for i in range(3)))
@@ -113,8 +110,7 @@ def _define_poll_deferring(module: Module) -> None:
         )
         for part in (kept, *map(parts.pointer, range(3))):
             k.call("Py_DecRef", None, part)
-        with k.when(kept.eq(0)):
-            k.ret(1)
+        k.return_if(kept.eq(0), 1)
         k.ret(k.select(k.call("tr_resume", I64, call).eq(0), k.value(-1), k.value(1)))
 
 
@@ -132,8 +128,7 @@ def _define_host(module: Module) -> None:
         arguments = call.handler, text, site, words.to(I64), call.to(I64)
         with _in_python(k, call):
             error = k.emit(PTR, f"call {signature}({', '.join(map(str, arguments))})")
-        with k.when(error.eq(0)):
-            k.ret(1)
+        k.return_if(error.eq(0), 1)
         with k.when(error.ne(k.external("tr_none"))):
             k.call("PyErr_SetObject", None, error.pointer(TYPE), error)
             k.call("Py_DecRef", None, error)

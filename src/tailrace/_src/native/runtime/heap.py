@@ -106,8 +106,7 @@ def with_branches(k: Function, call: Record) -> Iterator[Record]:
 def _blocks(module: Module) -> None:
     with module.function("tr_allocate", PTR, Record, I64) as k:
         call, size = k.parameters
-        with k.when(size.to(U64) > _MOST_BYTES, rare=True):
-            k.ret(0)
+        k.return_if(size.to(U64) > _MOST_BYTES, 0, rare=True)
         last = k.max(size + (_HEADER_BYTES - 1), _LEAST_BYTES - 1)
         shift = 61 - k.call("llvm.ctlz.i64", I64, last, k.value(0, BOOL))
         kind, rounded = shift * 4 + (last >> shift) - 4, ((last >> shift) + 1) << shift
@@ -122,8 +121,7 @@ def _blocks(module: Module) -> None:
             with k.forever() as granted:
                 alignment = k.select(is_huge, _HUGE_PAGE, 64)
                 k.jump_if(k.call("posix_memalign", I32, memory, alignment, rounded).eq(0), granted)
-                with k.when(call.kept.eq(0)):
-                    k.ret(0)
+                k.return_if(call.kept.eq(0), 0)
                 k.call("tr_trim", None, call)
             if sys.platform == "linux":
                 with k.when(is_huge):
@@ -175,8 +173,7 @@ def _blocks(module: Module) -> None:
     # Gives up a block for one with the same first bytes that nothing else holds.
     with module.function("tr_unshare", PTR, Record, Header, I64) as k:
         call, block, size = k.parameters
-        with k.when(block.count.eq(1)):
-            k.ret(block)
+        k.return_if(block.count.eq(1), block)
         copy = k.call("tr_allocate", PTR, call, size)
         with k.when(copy.ne(0)):
             k.copy(copy, block, size)
@@ -227,8 +224,7 @@ def _lists(module: Module) -> None:
             grown = k.max(k.max(index + 1, _LEAST_ENTRIES), capacity * 2)
             wanted = k.select(fits, capacity, k.select(index.to(U64) > _MOST_ENTRIES, -1, grown))
             new = ListBlock(k.call("tr_list_new", PTR, call, old.length, wanted, words, old.is_counted))
-            with k.when(new.eq(0)):
-                k.ret(0)
+            k.return_if(new.eq(0), 0)
             k.copy(new.entry(0, words), old.entry(0, words), capacity * words * 8)
             with k.when(old.count.eq(1)) as otherwise:
                 k.call("tr_discard", None, call, old)

@@ -11,6 +11,8 @@ _PAIR, _BYTE = T("u", 128), T("u", 8)
 FEW, SCRATCH_WORDS = 16, 4
 # Fewer pairs than this are merged instead.
 _LEAST_FOR_BYTES = 96
+# How many candidates gather between two sorts: for each position that is wanted, and at least.
+_ROOM_FOR_EACH, _LEAST_ROOM = 3, 32
 
 
 def _insertion(module: Module) -> None:
@@ -93,7 +95,7 @@ def _general(module: Module) -> None:
     # Keeps only the keys that could still be among the first `count`, and sorts whenever those fill up.
     with module.function("tr_sort", None, PTR, I64, PTR, I64, PTR) as k:
         keys, length, order, count, pairs = k.parameters
-        spare, room = pairs.at(length, _PAIR), k.max(count * 3, 32)
+        spare, room = pairs.at(length, _PAIR), k.max(count * _ROOM_FOR_EACH, _LEAST_ROOM)
         held, worst = k.slot(0), k.slot(-1, U64)
         with k.loop(0, k.select(count > 0, length, 0)) as i, k.when(keys[i].to(U64) <= worst.get()):
             pairs[2 * held.get()], pairs[2 * held.get() + 1] = i, keys[i]

@@ -1,1 +1,1 @@
-"""Plan to plan: fusing, placing buffers and scheduling loops. Start at `fuse.py`."""
+"""Plan to plan: fusing, then scheduling loops, then placing buffers. Start at `fuse.py`."""

@@ -8,40 +8,25 @@ from __future__ import annotations
 import dataclasses
 
 from tailrace._src.native.ir import expr as ex
+from tailrace._src.native.ir import plan
 from tailrace._src.native.ir.expr import Expr, Index
-from tailrace._src.native.ir.plan import (
-    Assign,
-    Block,
-    Buffer,
-    CopyOnWrite,
-    Define,
-    Gemm,
-    Guard,
-    Kernel,
-    ListGet,
-    ListPut,
-    ListQuery,
-    Nest,
-    Read,
-    Sort,
-    Step,
-    Store,
-)
+from tailrace._src.native.ir.plan import Block, Buffer, Kernel, Nest, Step, Store
 
 # How far back a step looks for a place. It keeps the time linear.
 _WINDOW = 48
+# Beyond these, a nest spills registers and a kernel is slow to compile.
 _MOST_COST, _MOST_STORES, _MOST_NESTS = 240, 12, 8
 # Rows shorter than this are better vectorised across, in separate passes.
 _LEAST_ROW = 32
-_MOST_ROW_BYTES = 1 << 14
+# Rows live on the stack: each of at most the first size, and all within the second.
+_MOST_ROW_BYTES, _ROOM_FOR_ROWS = 1 << 14, 1 << 16
+# The steps besides nests that can be dropped if nothing reads their results.
+_PURE = (plan.Gemm, plan.Sort, plan.CopyOnWrite, plan.Read, plan.ListPut)
 
 
-@dataclasses.dataclass
 class _Ordered:
-    step: Step
-
-    def __post_init__(self) -> None:
-        self.writes = set(self.step.writes())
+    def __init__(self, step: Step) -> None:
+        self.step, self.writes = step, set(step.writes())
 
 
 def fuse(block: Block, merging: bool = True) -> None:
@@ -60,10 +45,9 @@ def fuse(block: Block, merging: bool = True) -> None:
 
 
 def _place(placed: list[_Ordered], step: Step) -> None:
-    is_check = isinstance(step, (Guard, Define, ListQuery, ListGet))
-    if not (is_check or isinstance(step, (Nest, Read))):
-        placed.append(_Ordered(step))
-        return
+    is_check = isinstance(step, (plan.Guard, plan.Define, plan.ListQuery, plan.ListGet))
+    if not (is_check or isinstance(step, (Nest, plan.Read))):
+        return placed.append(_Ordered(step))
     needs = set(step.reads()) | set(step.writes() if isinstance(step, Nest) and step.updates else ())
     # Find the last step that this one must follow.
     floor = max(0, len(placed) - _WINDOW)
@@ -72,18 +56,20 @@ def _place(placed: list[_Ordered], step: Step) -> None:
         before = placed[last].step
         if before.barrier or not needs.isdisjoint(placed[last].writes):
             break
-        if isinstance(before, Assign) and (is_check or (isinstance(step, Read) and step.cell is before.cell)):
+        if isinstance(before, plan.Assign) and (
+            is_check or (isinstance(step, plan.Read) and step.cell is before.cell)
+        ):
             break
         last -= 1
-    if isinstance(step, Nest) and not step.is_tiny:
-        for i in range(max(last, floor), len(placed)) if not step.updates else ():
+    if not isinstance(step, Nest) or step.is_tiny:
+        # Checks, reads and scalars go as early as they can, so that they part no nests.
+        return placed.insert(last + 1, _Ordered(step))
+    if not step.updates:
+        for i in range(max(last, floor), len(placed)):
             if merged := _merged(placed[i].step, step, is_needed=i == last):
                 placed[i] = _Ordered(merged)
                 return
-        placed.append(_Ordered(step))
-    else:
-        # Checks, reads and scalars go as early as they can, so that they part no nests.
-        placed.insert(last + 1, _Ordered(step))
+    placed.append(_Ordered(step))
 
 
 def _merged(earlier: Step, nest: Nest, is_needed: bool) -> Step | None:
@@ -121,7 +107,7 @@ def _as_one(a: Nest, b: Nest) -> Nest | None:
         return None
     written = set(a.writes())
     values = {ex.load(store.buffer, store.address): store.value for store in a.stores}
-    if any(x.args[0] in written and x not in values for x in b.loads):
+    if any(x.buffer in written and x not in values for x in b.loads):
         return None
     b = b.mapped(ex.rewriter(values.get, lambda x: not written.isdisjoint(x.buffers)))
     return Nest(a.extents, a.stores + b.stores, a.totals + b.totals, a.reduced or b.reduced)
@@ -130,13 +116,8 @@ def _as_one(a: Nest, b: Nest) -> Nest | None:
 def _reads_across_rows(nest: Nest) -> bool:
     """Whether a nest, such as a vector times a matrix, is better vectorised along an outer loop."""
     last = len(nest.extents) - 1
-    for load in nest.loads:
-        address = load.args[1]
-        if ex.stride(address, last) not in (0, 1) and any(
-            ex.stride(address, axis) == 1 for axis in range(last)
-        ):
-            return True
-    return False
+    scattered = (x.address for x in nest.loads if ex.stride(x.address, last) not in (0, 1))
+    return any(ex.stride(address, axis) == 1 for address in scattered for axis in range(last))
 
 
 def _row_depth(nest: Nest) -> int:
@@ -159,9 +140,8 @@ def _row_of(nest: Nest, store: Store, depth: int) -> Index | None:
 
 
 def _rows(kernel: Kernel) -> dict[Buffer, Index | None]:
-    return {
-        s.buffer: _row_of(nest, s, kernel.depth) for nest in kernel.nests for s in nest.stores + nest.totals
-    }
+    stores = ((nest, store) for nest in kernel.nests for store in nest.stores + nest.totals)
+    return {store.buffer: _row_of(nest, store, kernel.depth) for nest, store in stores}
 
 
 def _fits_rows(kernel: Kernel, nest: Nest) -> bool:
@@ -175,10 +155,10 @@ def _fits_rows(kernel: Kernel, nest: Nest) -> bool:
     if not _reduces_last(nest) or any(axis < depth for axis in nest.reduced):
         return False
     for load in nest.loads:
-        if load.args[0] in rows:
-            if (row := rows[load.args[0]]) is None:
+        if load.buffer in rows:
+            if (row := rows[load.buffer]) is None:
                 return False
-            within = load.args[1] - ex.flat(outer) * row
+            within = load.address - ex.flat(outer) * row
             if not all(ex.is_nonnegative(side, nest.extents) for side in (within, row - 1 - within)):
                 return False
     return True
@@ -197,7 +177,7 @@ def _drop_dead(block: Block) -> set[Buffer]:
             if nests:
                 steps.append(_with_rows(Kernel(nests, step.depth), outside) if nests[1:] else nests[0])
             continue
-        if isinstance(step, (Gemm, Sort, CopyOnWrite, Read, ListPut)) and live.isdisjoint(step.writes()):
+        if isinstance(step, _PURE) and live.isdisjoint(step.writes()):
             continue
         if remaining := _live_part(step, live) if isinstance(step, Nest) else step:
             steps.append(remaining)
@@ -209,31 +189,26 @@ def _drop_dead(block: Block) -> set[Buffer]:
 
 
 def _live_part(nest: Nest, live: set[Buffer]) -> Nest | None:
-    stores, totals = (
-        [store for store in some if store.buffer in live] for some in (nest.stores, nest.totals)
-    )
+    stores, totals = ([s for s in some if s.buffer in live] for some in (nest.stores, nest.totals))
     if len(stores + totals) == len(nest.stores + nest.totals):
         return nest
-    reduced = nest.reduced if totals else ()
-    return (
-        dataclasses.replace(nest, stores=stores, totals=totals, reduced=reduced) if stores or totals else None
-    )
+    if not stores and not totals:
+        return None
+    return dataclasses.replace(nest, stores=stores, totals=totals, reduced=nest.reduced if totals else ())
 
 
 def _with_rows(kernel: Kernel, read_later: set[Buffer]) -> Kernel:
     """Shrink each buffer that only this kernel uses to one row."""
-    start, room = ex.flat(kernel.nests[0].extents[: kernel.depth]), 4 * _MOST_ROW_BYTES
+    start, room = ex.flat(kernel.nests[0].extents[: kernel.depth]), _ROOM_FOR_ROWS
     for buffer, row in _rows(kernel).items():
-        if (
-            buffer not in read_later
-            and type(row) is int
-            and row * buffer.dtype.size <= min(room, _MOST_ROW_BYTES)
-        ):
-            kernel.rows[buffer], room = row, room - row * buffer.dtype.size
+        is_own = buffer not in read_later
+        if is_own and type(row) is int and (size := row * buffer.dtype.size) <= min(room, _MOST_ROW_BYTES):
+            kernel.rows[buffer] = row
+            room -= size
 
     def shortened(x: Expr) -> Expr | None:
-        if x.op == "load" and x.args[0] in kernel.rows:
-            return ex.load(x.args[0], x.args[1] - start * kernel.rows[x.args[0]], visit(x.args[2]))
+        if x.op == "load" and x.buffer in kernel.rows:
+            return ex.load(x.buffer, x.address - start * kernel.rows[x.buffer], visit(x.guard))
         return None
 
     def moved(stores: list[Store]) -> list[Store]:

@@ -10,26 +10,17 @@ import bisect
 import collections
 from collections.abc import Iterable
 
-from tailrace._src.native.ir.plan import (
-    Assign,
-    Block,
-    Buffer,
-    CopyOnWrite,
-    Fork,
-    Gemm,
-    Host,
-    If,
-    ListGet,
-    ListPut,
-    Loop,
-    Nest,
-    Read,
-    Step,
-)
+from tailrace._src.native.ir import plan
+from tailrace._src.native.ir.plan import Assign, Block, Buffer, CopyOnWrite, Fork, If, Loop, Nest, Step
 
 # Larger buffers are allocated only if a run reaches them.
 _MOST_ARENA_BYTES = 1 << 26
 _MOST_STACK_BUFFERS = 2048
+_CACHE_LINE = 64
+# Padding after a buffer of a page or more keeps those that are streamed together in different cache sets.
+_PAGE, _PADDING = 4096, 320
+# For each buffer, the place of a step in its block.
+_Times = dict[Buffer, int]
 
 
 class Arena:
@@ -41,8 +32,8 @@ class Arena:
 
     @staticmethod
     def _length(buffer: Buffer) -> int:
-        # The padding keeps buffers that are streamed together out of each other's cache sets.
-        return max(64, -(-buffer.bytes // 64) * 64) + (320 if buffer.bytes >= 4096 else 0)
+        lines = max(1, -(-buffer.bytes // _CACHE_LINE))
+        return lines * _CACHE_LINE + (_PADDING if buffer.bytes >= _PAGE else 0)
 
     def take(self, buffer: Buffer) -> None:
         length = self._length(buffer)
@@ -67,7 +58,7 @@ def plan_memory(block: Block) -> None:
     planner.counted.update(y.buffer for y in block.results)
     for step in block.walk():
         planner.note_counted(step)
-    planner.plan(block, [])
+    planner.lay_out(block, [])
     block.arena = planner.arena.size
 
 
@@ -87,13 +78,12 @@ class _Planner:
         self.fetched: set[Buffer] = set()
 
     def note_counted(self, step: Step) -> None:
-        if isinstance(step, (CopyOnWrite, If, Loop, ListPut)):
-            self.counted.update(
-                step.writes(), step.reads(), (y.buffer for b in step.blocks() for y in b.results)
-            )
+        if isinstance(step, (CopyOnWrite, If, Loop, plan.ListPut)):
+            results = (y.buffer for inner in step.blocks() for y in inner.results)
+            self.counted.update(step.writes(), step.reads(), results)
         if isinstance(step, Loop):
             self.counted.update(carry.buffer for carry in step.carries)
-        if isinstance(step, ListGet) and step.layout.inline_bytes is None:
+        if isinstance(step, plan.ListGet) and step.layout.inline_bytes is None:
             self.fetched.add(step.output.buffer)
         if isinstance(step, Fork):
             self.fetched.update(step.writes())
@@ -101,19 +91,19 @@ class _Planner:
 
     def place(self, buffer: Buffer) -> None:
         is_counted = buffer in self.fetched or (buffer in self.counted and not buffer.is_small)
+        is_large = type(buffer.bytes) is not int or buffer.bytes > _MOST_ARENA_BYTES
         if buffer.home is not None:
             buffer.storage = "cell"
-        elif (
-            is_counted or buffer.is_list or type(buffer.bytes) is not int or buffer.bytes > _MOST_ARENA_BYTES
-        ):
+        elif is_counted or buffer.is_list or is_large:
             buffer.storage = "heap"
         elif buffer.is_small and self.on_stack < _MOST_STACK_BUFFERS:
-            buffer.storage, self.on_stack = "stack", self.on_stack + 1
+            buffer.storage = "stack"
+            self.on_stack += 1
         else:
             buffer.storage = "arena"
             self.arena.take(buffer)
 
-    def plan(self, block: Block, given: list[Buffer]) -> None:
+    def lay_out(self, block: Block, given: list[Buffer]) -> None:
         """`given` are heap blocks that the block owns from its start."""
         first: dict[Buffer, int] = dict.fromkeys(given, -1)
         last = dict(first)
@@ -135,15 +125,16 @@ class _Planner:
                 carries = [carry.buffer for carry in step.carries]
                 for buffer in carries:
                     self.place(buffer)
-                self.plan(step.body, [buffer for buffer in carries if buffer.storage == "heap"])
+                self.lay_out(step.body, [buffer for buffer in carries if buffer.storage == "heap"])
                 self.free(carries)
-            for arm in step.branches if isinstance(step, If) else ():
-                self.plan(arm, [b for b in ending[i] if b.storage == "heap" and first[b] < i])
-            for branch in step.branches if isinstance(step, Fork) else ():
-                outer, self.arena = self.arena, Arena()
-                self.plan(branch.block, [])
-                branch.block.arena = self.arena.size
-                self.arena = outer
+            elif isinstance(step, If):
+                for arm in step.branches:
+                    self.lay_out(arm, [b for b in ending[i] if b.storage == "heap" and first[b] < i])
+            elif isinstance(step, Fork):
+                for inner in step.blocks():
+                    outer, self.arena = self.arena, Arena()
+                    self.lay_out(inner, [])
+                    inner.arena, self.arena = self.arena.size, outer
             self.free(ending[i])
         self.free(ending[len(block.steps)])
         block.dying = {i: [b for b in buffers if b.storage == "heap"] for i, buffers in ending.items()}
@@ -154,13 +145,10 @@ class _Planner:
                 self.arena.give_back(buffer)
 
 
-def _pinned(steps: list[Step], first: dict[Buffer, int], last: dict[Buffer, int]) -> dict[Buffer, int]:
+def _pinned(steps: list[Step], first: _Times, last: _Times) -> dict[Buffer, int]:
     """Return the buffers in a variable's memory that are alive during a step that may return from Python."""
-    places = [
-        i
-        for i, step in enumerate(steps)
-        if any(isinstance(s, (Host, Loop, Fork)) for s in Block([step]).walk())
-    ]
+    pausing = plan.Host, Loop, Fork
+    places = [i for i, step in enumerate(steps) if any(isinstance(s, pausing) for s in Block([step]).walk())]
     return {
         buffer: end
         for buffer, end in last.items()
@@ -168,7 +156,7 @@ def _pinned(steps: list[Step], first: dict[Buffer, int], last: dict[Buffer, int]
     }
 
 
-def _share_cells(steps: list[Step], first: dict[Buffer, int], last: dict[Buffer, int]) -> None:
+def _share_cells(steps: list[Step], first: _Times, last: _Times) -> None:
     """Let a snapshot of a variable, and a value that is assigned to it, be the variable's own memory."""
     tenants: dict[Buffer, list[Buffer]] = {}
     # The last step that can fail, and for each cell the last that uses it. A write must not move above them.
@@ -180,7 +168,7 @@ def _share_cells(steps: list[Step], first: dict[Buffer, int], last: dict[Buffer,
                 buffer.home = None
 
     for i, step in enumerate(steps):
-        if isinstance(step, Read) and not step.target.is_small:
+        if isinstance(step, plan.Read) and not step.target.is_small:
             step.target.home, touched[step.cell] = step.cell, i
             tenants.setdefault(step.cell, []).append(step.target)
         elif isinstance(step, Assign):
@@ -198,19 +186,16 @@ def _share_cells(steps: list[Step], first: dict[Buffer, int], last: dict[Buffer,
             touched[cell] = i
         elif step.barrier:
             barrier = i
-            for inner in (step, *(inner for block in step.blocks() for inner in block.walk())):
+            for inner in Block([step]).walk():
                 if isinstance(inner, Assign):
                     evict(inner.cell, i)
-                for cell in list(tenants) if isinstance(inner, Host) and inner.uses_variables else ():
-                    evict(cell, i)
+                elif isinstance(inner, plan.Host) and inner.uses_variables:
+                    for cell in list(tenants):
+                        evict(cell, i)
 
 
 def _made_in_place(
-    assign: Assign,
-    steps: list[Step],
-    first: dict[Buffer, int],
-    last: dict[Buffer, int],
-    tenants: list[Buffer],
+    assign: Assign, steps: list[Step], first: _Times, last: _Times, tenants: list[Buffer]
 ) -> list[Buffer]:
     """Return the assigned buffer and those that it updates, newest first, if they can all be the cell."""
     chain, buffer = [], assign.source
@@ -226,7 +211,7 @@ def _made_in_place(
     for tenant in tenants:
         if last[tenant] > start or (last[tenant] == start and not _may_overwrite(maker, tenant, buffer)):
             return []
-    return chain if isinstance(maker, (Nest, Gemm, CopyOnWrite)) else []
+    return chain if isinstance(maker, (Nest, plan.Gemm, CopyOnWrite)) else []
 
 
 def _may_overwrite(step: Step, old: Buffer, new: Buffer) -> bool:
@@ -234,4 +219,4 @@ def _may_overwrite(step: Step, old: Buffer, new: Buffer) -> bool:
     if not isinstance(step, Nest):
         return isinstance(step, CopyOnWrite)
     addresses = [store.address for store in step.stores if store.buffer is new]
-    return len(addresses) == 1 and all(x.args[1] == addresses[0] for x in step.loads if x.args[0] is old)
+    return len(addresses) == 1 and all(x.address == addresses[0] for x in step.loads if x.buffer is old)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 from collections.abc import Callable
 
 from tailrace._src.native.jit import linker
 from tailrace._src.native.jit.builder import F64, I32, Function, V
+from tailrace._src.native.python import cpython_abi
 
 
 def outlined(body: Callable[..., V], *args: V) -> V:
@@ -38,7 +38,7 @@ def each_lane(scalar: Callable[..., V], *args: V) -> V:
 
 def libm(name: str, *args: V) -> V:
     """Apply the C library's function of this name, or its float version."""
-    name += "f" * (args[0].t.bits == 32)
+    name += "f" if args[0].t.bits == 32 else ""
     return each_lane(lambda *xs: xs[0].k.call(name, xs[0].t, *xs), *args)
 
 
@@ -53,7 +53,7 @@ def patched(value: V, mask: V, name: str, *args: V) -> V:
 
 def special(name: str, *args: V) -> V:
     """Apply a function of `scipy.special`. As in eager mode, it is computed in float64."""
-    symbol = special_symbol(name, "double")
+    symbol = special_symbol(name)
     if symbol is None:
         raise linker.UnsupportedError(f"this SciPy has no C function `{name}`")
 
@@ -66,20 +66,15 @@ def special(name: str, *args: V) -> V:
 
 
 @functools.cache
-def special_symbol(name: str, c_type: str) -> str | None:
-    """Return the name under which code can call a function of SciPy's for this C type, if there is one."""
+def special_symbol(name: str) -> str | None:
+    """Return the name under which code can call a function of SciPy's for float64, if there is one."""
     from scipy.special import cython_special
 
-    api, capsule_type = ctypes.pythonapi, ctypes.py_object
-    signature_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, capsule_type)(("PyCapsule_GetName", api))
-    address_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, capsule_type, ctypes.c_char_p)(
-        ("PyCapsule_GetPointer", api)
-    )
     # Cython numbers the versions of a function, in an order that SciPy does not promise.
     for exported in (name, *(f"__pyx_fuse_{i}{name}" for i in range(4))):
         if capsule := cython_special.__pyx_capi__.get(exported):
-            signature = signature_of(capsule)
-            if signature.decode().replace(f"{c_type}, ", "") == f"{c_type} (int __pyx_skip_dispatch)":
-                linker.provide(f"scipy_{name}_{c_type}", address_of(capsule, signature))
-                return f"scipy_{name}_{c_type}"
+            signature, address = cpython_abi.opened(capsule)
+            if signature.decode().replace("double, ", "") == "double (int __pyx_skip_dispatch)":
+                linker.provide(f"scipy_{name}_double", address)
+                return f"scipy_{name}_double"
     return None

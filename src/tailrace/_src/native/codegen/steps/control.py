@@ -127,8 +127,5 @@ def _is_brief(body: Block) -> bool:
     """Whether a loop's body is a few operations on scalars, beside which a poll would count."""
     nests = [step for step in body.steps if isinstance(step, plan.Nest) and not step.extents]
     in_registers = all(buffer.storage == "stack" for nest in nests for buffer in nest.writes())
-    return (
-        len(nests) == len(body.steps)
-        and in_registers
-        and sum(nest.cost for nest in nests) <= _MOST_BRIEF_COST
-    )
+    is_cheap = sum(nest.cost for nest in nests) <= _MOST_BRIEF_COST
+    return len(nests) == len(body.steps) and in_registers and is_cheap

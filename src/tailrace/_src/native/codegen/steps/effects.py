@@ -8,9 +8,7 @@ from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir import plan
 from tailrace._src.native.ir.plan import Buffer
 from tailrace._src.native.jit.builder import BOOL, I32, I64, PTR
-from tailrace._src.native.runtime import (
-    heap,
-)
+from tailrace._src.native.runtime import heap
 
 # More than any threshold for long work.
 _UNKNOWN_CYCLES = 1 << 40

@@ -10,9 +10,7 @@ from tailrace._src.native.ir import plan
 from tailrace._src.native.ir.expr import Expr
 from tailrace._src.native.ir.plan import Buffer, Dense
 from tailrace._src.native.jit.builder import I64, PTR, Function, Int, V
-from tailrace._src.native.runtime import (
-    forks,
-)
+from tailrace._src.native.runtime import forks
 
 
 @write.register
@@ -96,8 +94,7 @@ class _BranchDriver(Driver):
 
     def ask_host(self, site: int, words: Sequence[Int], uses_variables: bool = False) -> V:
         """Leave a failure for the caller to report. A branch has no other sites."""
-        self.given_words.site, kept = site, self.given_words.site_words
-        for i, word in enumerate(words):
-            kept[i] = word
+        self.given_words.site = site
+        self.given_words.site_words.store_words(words)
         self.most_site_words = max(self.most_site_words, len(words))
         return self.k.value(1)

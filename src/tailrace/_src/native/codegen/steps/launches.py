@@ -14,9 +14,7 @@ from tailrace._src.native.ir import plan
 from tailrace._src.native.ir.expr import Expr
 from tailrace._src.native.ir.plan import Buffer
 from tailrace._src.native.jit.builder import I64, V
-from tailrace._src.native.runtime import (
-    threads,
-)
+from tailrace._src.native.runtime import threads
 
 _CALL_CYCLES = 10
 
@@ -79,6 +77,5 @@ def _argument(d: Driver, what: Argument, spare: int) -> V:
         table.values = np.array(what, np.int64)
         return d.pointer(table)
     words = d.scratch_of(spare + len(what)).at(spare, I64)
-    for i, word in enumerate(what):
-        words[i] = d.index(word)
+    words.store_words(map(d.index, what))
     return words

@@ -8,9 +8,7 @@ from tailrace._src.native.codegen.driver import Driver, write
 from tailrace._src.native.ir import plan
 from tailrace._src.native.ir.plan import Buffer
 from tailrace._src.native.jit.builder import I64, PTR, U64
-from tailrace._src.native.runtime import (
-    heap,
-)
+from tailrace._src.native.runtime import heap
 
 
 @write.register
@@ -50,9 +48,7 @@ def _list_put(step: plan.ListPut, d: Driver) -> None:
         pieces = d.read_small(value.buffer, Buffer(value.buffer.dtype, value.shape))
         d.write_small(entry.at(8), pieces)
     elif value is not None:
-        words = [d.owned(value), *(d.index(value.shape[axis]) for axis in step.layout.axes)]
-        for i, word in enumerate(words):
-            entry[i] = word
+        entry.store_words([d.owned(value), *(d.index(value.shape[axis]) for axis in step.layout.axes)])
 
 
 @write.register
