@@ -191,3 +191,43 @@ def test_a_variable_that_met_a_tensor_shows_later_assignments(function):
         return [[float(y) for y in run(tf.Variable(1.0), tf.constant(n))] for n in range(3)]
 
     assert outcomes(tf.function(function)) == outcomes(function)
+
+
+class Doubled(tf.Variable):
+    dtype, shape, name, trainable = tf.float32, tf.TensorShape([2]), "doubled", True
+
+    def __init__(self):
+        self.half = tf.Variable([1.0, 2.0])
+
+    def read_value(self):
+        return 2 * self.half
+
+    def assign(self, value):
+        self.half.assign(value / 2)
+
+
+def test_a_subclass_without_storage_is_read_when_it_is_used(mode):
+    @mode
+    def step(v, flag):
+        chosen = v if flag else tf.zeros(2)
+        before = v[0] + v.value()
+        v.assign(v + 2)
+        return before, chosen + 0
+
+    v = Doubled()
+    assert np.array(step(v, tf.constant(True))).tolist() == [[4, 6], [4, 6]]
+    assert np.array(step(v, tf.constant(False))).tolist() == [[8, 10], [0, 0]]
+    assert np.array(step(Doubled(), tf.constant(True))).tolist() == [[4, 6], [4, 6]]
+    assert v.numpy().tolist() == copy.deepcopy(v).numpy().tolist() == [6, 8]
+
+
+def test_a_subclass_without_storage_is_saved_and_differentiated_by_what_it_reads(tmp_path):
+    v = Doubled()
+    path = tf.train.Checkpoint(v=v).save(tmp_path / "checkpoint")
+    v.assign(tf.zeros(2))
+    tf.train.Checkpoint(v=v).restore(path).assert_consumed()
+    with tf.GradientTape(persistent=True) as tape:
+        y = v * v
+    assert tape.gradient(y, v.half).numpy().tolist() == [8, 16]
+    with pytest.raises(TypeError, match="no storage"):
+        tape.gradient(y, v)

@@ -23,7 +23,7 @@ from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.sizes import dims, product
 from tailrace._src.values.indexed_slices import IndexedSlices
 from tailrace._src.values.structures import SOURCES
-from tailrace._src.values.variable import Variable
+from tailrace._src.values.variable import Variable, has_storage
 
 
 class UnconnectedGradients(enum.Enum):
@@ -43,8 +43,12 @@ def wants_zeros(unconnected_gradients: Any) -> bool:
 
 def as_source(value: Any) -> Tensor:
     """Return the tensor that tapes follow for a value. For a variable that is its cell."""
-    if isinstance(value, Variable):
+    if has_storage(value):
         return value._handle
+    if isinstance(value, Variable):
+        raise TypeError(
+            f"A {type(value).__name__} has no storage. Differentiate by the variables that it reads."
+        )
     if hasattr(type(value), "_trackable_variable"):
         return as_source(value._trackable_variable())
     if value is None:

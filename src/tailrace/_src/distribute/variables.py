@@ -161,12 +161,6 @@ class DistributedVariable(Variable):
             total = summed(as_operand(total), strategy._ranks.sum)
         return divided(total, strategy.num_replicas_in_sync) if self.aggregation is _MEAN else total
 
-    value = read_value_no_copy = initialized_value = read_value
-
-    def numpy(self) -> Any:
-        """Return a copy of `read_value()`."""
-        return super().numpy() if context.builder is not None else self.read_value().numpy()
-
     def _stored(self) -> Array:
         with using(None):
             return self.read_value()._value  # type: ignore[no-any-return]

@@ -30,7 +30,7 @@ from tailrace._src.primitives.control.presence import presence
 from tailrace._src.primitives.convert import convert
 from tailrace._src.values.specs import TensorSpec, TypeSpec
 from tailrace._src.values.structures import fingerprint
-from tailrace._src.values.variable import Variable
+from tailrace._src.values.variable import Variable, has_storage
 
 _new = tuple.__new__
 # The arguments that native code can match by value.
@@ -192,7 +192,7 @@ class Call:
         if kind in _PLAIN and (plain := tree.split(value)):
             self.structures.append(value)
             return _new(StructureKey, (plain.form, self.keys(plain.parts, kept)))
-        if kind is Cell or isinstance(value, Variable):
+        if kind is Cell or has_storage(value):
             cell = value if kind is Cell else value._handle
             alias, _ = self.cells.setdefault(id(cell), (len(self.cells), cell))
             return _new(VariableKey, (cell._type, alias))
@@ -227,8 +227,9 @@ class Call:
         if kind is Choice and kept is Kept.EVERYTHING:
             # An attribute that differs between the paths of the caller's graph need not be a tensor.
             return self.key(Returned(value._which, value._options))
-        if id(value) in self.path:
-            # A part that refers back to what holds it gets the caller's own object.
+        if id(value) in self.path or isinstance(value, Variable):
+            # A part that refers back to what holds it gets the caller's own object, and so does a variable
+            # without storage.
             return ObjectKey(kind, self._hold(value))
         if structure := tree.split(value):
             self.structures.append(value)

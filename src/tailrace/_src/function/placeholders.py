@@ -15,7 +15,7 @@ from tailrace._src.core.types import Type
 from tailrace._src.function.keys import Call, CustomKey, Key, LiteralKey, StructureKey, VariableKey
 from tailrace._src.values import variable_arguments
 from tailrace._src.values.specs import CompositeSpec, TensorSpec, VariableSpec
-from tailrace._src.values.variable import StandIn, Variable, itself
+from tailrace._src.values.variable import StandIn, Variable, has_storage, itself
 
 
 def fill(
@@ -126,7 +126,7 @@ def _differs(before: Split, now: Split) -> bool:
     """Whether a container was changed. An attribute that it has gained, such as a cache, does not count."""
 
     def identities(parts: Iterable[Any]) -> list[int]:
-        return [id(x._cell if isinstance(x, Variable) else x) for x in parts]
+        return [id(x._cell if has_storage(x) else x) for x in parts]
 
     kept = [now.attributes.get(name, tree.UNBOUND) for name in before.form.attributes]
     old, new = ((x.form.kind, x.form.names, x.form.detail) for x in (before, now))

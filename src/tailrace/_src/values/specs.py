@@ -15,7 +15,7 @@ from tailrace._src.core.tree import Composite
 from tailrace._src.core.types import CellType, TensorType
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.convert import convert, is_tensor_like
-from tailrace._src.values.variable import Variable
+from tailrace._src.values.variable import Variable, has_storage
 
 
 class TraceType(abc.ABC):
@@ -208,7 +208,7 @@ class CompositeSpec(TypeSpec):
 
 def type_spec_from_value(value: Any) -> Any:
     """Return the spec that describes a tensor, variable or composite, or anything that converts to one."""
-    if isinstance(value, Variable):
+    if has_storage(value):
         return VariableSpec(value._cell._type)
     if isinstance(value, Composite):
         return CompositeSpec(value)

@@ -6,7 +6,7 @@ import enum
 import functools
 import weakref
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn, Self, TypeGuard
 
 from tailrace._src.core import dtypes, errors, types
 from tailrace._src.core.context import at_user_line, context
@@ -66,7 +66,11 @@ def _initial(value: Any, dtype: Any) -> Tensor:
 
 
 class Variable(Operators):
-    """A tensor whose value can be replaced. Its dtype is fixed, as is its shape unless `shape` is open."""
+    """A tensor whose value can be replaced. Its dtype is fixed, as is its shape unless `shape` is open.
+
+    A subclass that does not call `__init__` has no storage. It defines `read_value`, `dtype`, `shape`,
+    `name`, `trainable` and whichever ways of writing it has.
+    """
 
     _cell: Cell
     _name: str
@@ -122,8 +126,9 @@ class Variable(Operators):
         return self._cell
 
     def _stored(self) -> Array:
-        """Return what a checkpoint keeps."""
-        return self._handle.get()
+        """Return the array that `numpy` and checkpoints see."""
+        array: Array = self._handle.get() if has_storage(self) else self.read_value()._value
+        return array
 
     def _restore(self, array: Array) -> None:
         """Take a checkpoint's value."""
@@ -166,7 +171,8 @@ class Variable(Operators):
 
     def ref(self) -> Reference:
         """Return a hashable reference to this variable."""
-        variable_arguments.pin(self._cell)
+        if has_storage(self):
+            variable_arguments.pin(self._cell)
         return Reference(self)
 
     experimental_ref = ref
@@ -179,7 +185,11 @@ class Variable(Operators):
         """Return the current value. Later changes to the variable leave it alone."""
         return read(self._handle)
 
-    value = read_value_no_copy = initialized_value = read_value
+    def value(self) -> Tensor:
+        """Return `read_value()`."""
+        return self.read_value()
+
+    read_value_no_copy = initialized_value = value
 
     def __tf_tensor__(self, dtype: DType | None = None, name: str | None = None) -> Tensor:
         return self.read_value()
@@ -189,7 +199,7 @@ class Variable(Operators):
         if context.builder is not None:
             message = "numpy() is only available when eager execution is enabled. Return the value instead."
             raise NotImplementedError(at_user_line(message))
-        return EagerTensor(self._handle.get(), self.dtype).numpy()
+        return EagerTensor(self._stored(), self.dtype).numpy()
 
     def sparse_read(self, indices: Any, name: str | None = None) -> Tensor:
         """Return some rows."""
@@ -313,7 +323,7 @@ class Variable(Operators):
         if type(part) is EagerTensor and part._value.base is not None:
             # A view would make the next update copy the whole variable.
             part._value = part._value.copy()
-        if getattr(key, "dtype", None) != dtypes.bool_.numpy:
+        if has_storage(self) and getattr(key, "dtype", None) != dtypes.bool_.numpy:
             # A graph must not keep the variable alive through its tensors.
             owner = self if context.builder is None else self._alias()
             part.assign = functools.partial(owner._assign_region, key)
@@ -365,18 +375,26 @@ class Variable(Operators):
         return copied
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_cell": (self._handle.get(), self._cell._type)}
+        return vars(self) | ({"_cell": (self._handle.get(), self._cell._type)} if has_storage(self) else {})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._hold(*state["_cell"])
+        if "_cell" in state:
+            self._hold(*state["_cell"])
 
     def __format__(self, spec: str) -> str:
         return format(self.numpy(), spec) if spec else repr(self)
 
     def __repr__(self) -> str:
-        text = f"<tf.Variable {self._name!r} shape={self.shape} dtype={self.dtype.name}"
+        # Showing the name must not count as asking which variable this is.
+        name = self._name if has_storage(self) else self.name
+        text = f"<tf.Variable {name!r} shape={self.shape} dtype={self.dtype.name}"
         return f"{text}>" if context.builder else f"{text}, numpy={format_value(self.numpy())}>"
+
+
+def has_storage(value: Any) -> TypeGuard[Variable]:
+    """Whether a value is a variable with a cell. Graphs and files take any other for a plain object."""
+    return isinstance(value, Variable) and hasattr(value, "_cell")
 
 
 class StandIn(Variable):

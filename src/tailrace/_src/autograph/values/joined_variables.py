@@ -12,13 +12,13 @@ from tailrace._src.autograph.values import layouts
 from tailrace._src.core.graph import Graph
 from tailrace._src.core.primitive import Effect
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
-from tailrace._src.values.variable import Variable
+from tailrace._src.values.variable import has_storage
 
 _CELLS = "stands for cells"
 
 
 def _cells_of(value: object) -> frozenset[int]:
-    if isinstance(value, Variable):
+    if has_storage(value):
         return frozenset([id(value._cell)])
     return value._facts.get(_CELLS, frozenset()) if type(value) is SymbolicTensor else frozenset()
 

@@ -25,7 +25,7 @@ from tailrace._src.core.types import CellType, ListType, TensorType, Type
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.values.gradients import is_optional
 from tailrace._src.values.indexed_slices import IndexedSlices
-from tailrace._src.values.variable import Variable
+from tailrace._src.values.variable import has_storage
 
 
 def _is_plain_object(value: Any) -> bool:
@@ -157,7 +157,7 @@ def alone(layout: layouts.Layout) -> layouts.Layout:
 def is_kept_apart(layout: layouts.Layout) -> bool:
     """Whether a value is a variable for which no tensor can stand, because it changes under that name."""
     value = getattr(layout, "value", None)
-    return isinstance(value, Variable) and id(value._cell) in active.tracing.kept_apart
+    return has_storage(value) and id(value._cell) in active.tracing.kept_apart
 
 
 def _tensor_type(layout: layouts.Layout, dtype: DType) -> Type | None:
@@ -172,11 +172,11 @@ def _tensor_type(layout: layouts.Layout, dtype: DType) -> Type | None:
         return TensorType(dtype if dtype.kind == own.kind else own, value.shape)
     if dtype is dtypes.string and isinstance(value, (str, bytes)):
         return TensorType(dtype, ())
-    if isinstance(value, Variable):
+    if has_storage(value):
         if is_kept_apart(layout):
             return None
         active.tracing.read_at_joins.append(value._cell)
-    if isinstance(value, (Variable, IndexedSlices)):
+    if has_storage(value) or isinstance(value, IndexedSlices):
         return TensorType(value.dtype, value.shape._dims)
     return None
 

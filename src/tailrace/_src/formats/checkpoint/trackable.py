@@ -23,7 +23,7 @@ from tailrace._src.formats.checkpoint.bundle import BundleReader
 from tailrace._src.function.concrete import ConcreteFunction
 from tailrace._src.function.polymorphic import Function
 from tailrace._src.values.module import Module
-from tailrace._src.values.variable import StandIn, Variable
+from tailrace._src.values.variable import StandIn, Variable, has_storage
 
 CHECKPOINT, SAVED_MODEL = "checkpoint", "savedmodel"
 # The bundle's entry for the object graph, and the name of the one attribute that a variable has.
@@ -37,7 +37,7 @@ def variable_of(value: Any) -> Variable | None:
         value = value._trackable_variable()
     if isinstance(value, StandIn):
         return value._real
-    return value if isinstance(value, Variable) else None
+    return value if has_storage(value) else None
 
 
 def is_trackable(value: Any, save_type: str = CHECKPOINT) -> bool:
@@ -67,7 +67,7 @@ def attributes(value: Any, save_type: str) -> dict[str, Any]:
 def _items(value: Any, save_type: str) -> Iterable[tuple[Any, Any]]:
     if hasattr(type(value), "_trackable_children"):
         return value._trackable_children(save_type).items()  # type: ignore[no-any-return]
-    if isinstance(value, (Module, Generator)):
+    if isinstance(value, (Module, Generator)) or (isinstance(value, Variable) and not has_storage(value)):
         return attributes(value, save_type).items()
     if isinstance(value, Mapping):
         return value.items()
