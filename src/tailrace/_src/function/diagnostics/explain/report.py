@@ -19,7 +19,7 @@ from tailrace._src.function.diagnostics.explain import picture
 _TEXT_ROWS, _PAGE_ROWS = 12, 200
 # Why Python runs an operation that is usually native.
 _CAUSES = dict.fromkeys(
-    ("ReadVariableOp", "AssignVariableOp"),
+    ("ReadVariableOp", "AssignVariableOp", "Update"),
     "Python reads and writes a variable whose rank is not fixed, or that holds strings.",
 ) | {"Deferred": "Python computes with a tensor whose rank is known only when the graph runs."}
 # Every rule names the outer element, so that a notebook's own page is left alone.
