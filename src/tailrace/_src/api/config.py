@@ -49,7 +49,7 @@ _DEFAULT_OPTIONS = {
 
 
 @dataclasses.dataclass
-class _Settings:
+class _Config:
     hidden: frozenset[PhysicalDevice] = frozenset()
     growing: frozenset[PhysicalDevice] = frozenset()
     split: list[LogicalDeviceConfiguration] | None = None
@@ -59,7 +59,7 @@ class _Settings:
     jit: str = ""
 
 
-_settings = _Settings()
+_settings = _Config()
 
 
 def _check_device(device: Any) -> None:

@@ -64,7 +64,7 @@ class Program:
         self.direct: tuple[Executable, Sequence[Tensor]] | None = None
         self._interprets = False
         # None turns speculation off.
-        self.ranks: speculation.Ranks | None = speculation.Ranks()
+        self.ranks: speculation.SeenRanks | None = speculation.SeenRanks()
 
     @property
     def is_native(self) -> bool:

@@ -11,22 +11,22 @@ from tailrace._src.primitives.control.control_flow import COND, WHILE
 from tailrace._src.primitives.convert import CONSTANT
 
 
-class Place(NamedTuple):
+class NodePlace(NamedTuple):
     """Where a node is: in `graph`, which belongs to the branch or loop at `outer`."""
 
     graph: Graph
     position: int
-    outer: Place | None
+    outer: NodePlace | None
 
     @property
     def node(self) -> Node:
         return self.graph.nodes[self.position]
 
 
-def places(graph: Graph, outer: Place | None = None) -> Iterator[Place]:
+def places(graph: Graph, outer: NodePlace | None = None) -> Iterator[NodePlace]:
     """Yield the place of every node, with those inside branches and loops."""
     for position, node in enumerate(graph.nodes):
-        yield (place := Place(graph, position, outer))
+        yield (place := NodePlace(graph, position, outer))
         if node.primitive in (COND, WHILE):
             for inner in node.graphs:
                 yield from places(inner, place)
@@ -51,7 +51,7 @@ def _renamed(rest: Graph, old: Sequence[SymbolicTensor], new: Sequence[SymbolicT
     return Graph((), nodes, [names.get(id(y), y) for y in rest.results])
 
 
-def remainder(place: Place, with_node: bool) -> Graph:
+def remainder(place: NodePlace, with_node: bool) -> Graph:
     """Return the graph that finishes a run from just after a node, or with `with_node` from just before it.
 
     Its parameters are values of the graphs around the place, and its results are the outermost graph's.

@@ -27,7 +27,7 @@ from tailrace._src.core.graph import Closure, Graph, Node
 from tailrace._src.core.primitive import Effect
 from tailrace._src.core.tensor import Array, EagerList, Tensor
 from tailrace._src.core.types import CellType, ListType, TensorType, Type
-from tailrace._src.function.remainders import Place, closed, places, remainder
+from tailrace._src.function.remainders import NodePlace, closed, places, remainder
 from tailrace._src.passes.optimize import optimize
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array import lists
@@ -52,7 +52,7 @@ _FLAG = TensorType(dtypes.bool_, ())
 _BOX = TensorType(dtypes.string, None)
 
 
-class Ranks:
+class SeenRanks:
     """The ranks that a program's callbacks have returned."""
 
     def __init__(self) -> None:
@@ -122,7 +122,7 @@ def can_gain(graph: Graph) -> bool:
 class _Guards:
     """Replays a graph with the expected ranks, and with a way out wherever they may be wrong."""
 
-    def __init__(self, graph: Graph, ranks: Ranks) -> None:
+    def __init__(self, graph: Graph, ranks: SeenRanks) -> None:
         self._graph, self._ranks = graph, ranks
         self._places = {id(place.node): place for place in places(graph)}
         # The new value of each of the graph's, by id.
@@ -144,7 +144,7 @@ class _Guards:
         self._values.update(zip(map(id, node.outputs), outputs))
         return outputs
 
-    def _callback(self, place: Place, operands: Sequence[Tensor]) -> Sequence[Tensor]:
+    def _callback(self, place: NodePlace, operands: Sequence[Tensor]) -> Sequence[Tensor]:
         node, function, ranks = place.node, place.node.attrs["function"], self._ranks
         if not any(_is_unranked(y._type) for y in node.outputs):
             return reapply(node, operands, replay)
@@ -175,7 +175,7 @@ class _Guards:
         cond(holds, lambda: [], lambda: self._leave(rest, node.outputs, box))
         return outputs
 
-    def _deferred(self, place: Place, operands: Sequence[Tensor]) -> Sequence[Tensor]:
+    def _deferred(self, place: NodePlace, operands: Sequence[Tensor]) -> Sequence[Tensor]:
         node = place.node
         for old, new in zip(node.operands, operands):
             is_list = isinstance(new._type, ListType)
@@ -277,7 +277,7 @@ class Speculation:
         self,
         closure: Closure,
         types: Sequence[Type],
-        ranks: Ranks,
+        ranks: SeenRanks,
         native: Callable[[Closure], Runner],
         general: Callable[[Closure], Runner],
     ) -> None:

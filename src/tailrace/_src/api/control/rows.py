@@ -70,7 +70,7 @@ def shared_length(tensors: Sequence[Tensor]) -> Size:
     return count
 
 
-class _Rows:
+class _RowsOf:
     """A structure of tensors, taken apart along their first axis."""
 
     def __init__(self, elems: Any) -> None:
@@ -100,7 +100,7 @@ def map_fn(
 
     `fn_output_signature` gives their dtypes or specs, where these differ from those of `elems`.
     """
-    function, rows = user_function(fn, "fn"), _Rows(elems)
+    function, rows = user_function(fn, "fn"), _RowsOf(elems)
     signature = dtype if fn_output_signature is None else fn_output_signature
     if signature is None:
         signature = structures.map_structure(lambda x: TensorSpec(None, x.dtype), rows.structure)
@@ -133,7 +133,7 @@ def map_fn(
 
 def _accumulate(fn: Any, elems: Any, initializer: Any, reverse: bool, keep: bool) -> Any:
     """Fold over rows. Returns every accumulator, stacked, if `keep`, and otherwise the last."""
-    function, rows = user_function(fn, "fn"), _Rows(elems)
+    function, rows = user_function(fn, "fn"), _RowsOf(elems)
     count, offset = rows.count, 0
     if initializer is None:
         message = "There are no rows to start from. Pass an `initializer`."

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tailrace._src.api.nn.windows import Layout
+from tailrace._src.api.nn.windows import AxisLayout
 from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.errors import ShapeError
@@ -154,7 +154,7 @@ def extract_patches(
     images: Any, sizes: Any, strides: Any, rates: Any, padding: str, name: str | None = None
 ) -> Tensor:
     """Flatten each window of a batch of images into the channels. `rates` dilates the windows."""
-    layout, x = Layout.of("extract_patches", 2, None), convert(images)
+    layout, x = AxisLayout.of("extract_patches", 2, None), convert(images)
     if rank_of(x) != 4:
         raise rejection(ShapeError(f"the images must have rank 4, but have shape {x.shape}"), layout.name)
     window, steps, gaps = map(layout.spatial, (sizes, strides, rates), ("sizes", "strides", "rates"))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tailrace._src.api.nn.windows import Layout
+from tailrace._src.api.nn.windows import AxisLayout
 from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.tensor import Tensor, rank_of
@@ -18,7 +18,7 @@ from tailrace._src.primitives.nn.windows import Ints, windows
 from tailrace._src.primitives.sizes import as_sizes, dim, dims, expect, is_known, larger, product, same_size
 
 
-def _operands(layout: Layout, input: Any, filters: Any, one_batch_axis: bool) -> tuple[Tensor, Tensor]:
+def _operands(layout: AxisLayout, input: Any, filters: Any, one_batch_axis: bool) -> tuple[Tensor, Tensor]:
     x, w = convert_all((input, filters))
     rank = layout.rank + 2
     if rank_of(w) != rank or rank_of(x) < rank or (one_batch_axis and rank_of(x) > rank):
@@ -61,7 +61,7 @@ def _convolve(
     data_format: Any,
     dilations: Any,
 ) -> Tensor:
-    layout = Layout.of(name, rank, data_format)
+    layout = AxisLayout.of(name, rank, data_format)
     x, w = _operands(layout, input, filters, one_batch_axis=False)
     strides, dilations = layout.spatial(strides, "strides"), layout.spatial(dilations, "dilations")
     batch = dims(x)[: -rank - 1]
@@ -149,7 +149,7 @@ def depthwise_conv2d(
     name: str | None = None,
 ) -> Tensor:
     """Convolve each channel alone with its filters, from [height, width, channels, multiplier]."""
-    layout = Layout.of("depthwise_conv2d", 2, data_format)
+    layout = AxisLayout.of("depthwise_conv2d", 2, data_format)
     x, w = _operands(layout, input, filter, one_batch_axis=True)
     strides, dilations = layout.spatial(strides, "strides"), layout.spatial(dilations, "dilations")
     channels, depth = dim(x, -1), dim(w, -2)
@@ -192,7 +192,7 @@ def _transposed(
     data_format: Any,
     dilations: Any,
 ) -> Tensor:
-    layout = Layout.of(name, rank, data_format)
+    layout = AxisLayout.of(name, rank, data_format)
     y, w = _operands(layout, input, filters, one_batch_axis=True)
     strides, dilations = layout.spatial(strides, "strides"), layout.spatial(dilations, "dilations")
     shape = as_sizes(output_shape)

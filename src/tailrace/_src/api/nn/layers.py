@@ -10,7 +10,7 @@ from typing import Any
 
 from tailrace._src.api.array.gathering import gather
 from tailrace._src.api.math.reductions import reduce_mean, reduce_sum
-from tailrace._src.api.nn.windows import Layout
+from tailrace._src.api.nn.windows import AxisLayout
 from tailrace._src.api.random.seeds import stateful_key, stateless_key
 from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import rejection
@@ -187,8 +187,8 @@ def embedding_lookup(params: Any, ids: Any, max_norm: Any = None, name: str | No
     return rows if max_norm is None else _limit_norms(rows, ids, max_norm)
 
 
-def _blocks(name: str, input: Any, block_size: int, data_format: str) -> tuple[Layout, Tensor]:
-    layout, x = Layout.of(name, 2, data_format), convert(input)
+def _blocks(name: str, input: Any, block_size: int, data_format: str) -> tuple[AxisLayout, Tensor]:
+    layout, x = AxisLayout.of(name, 2, data_format), convert(input)
     if rank_of(x) != 4 or block_size < 2:
         problem = f"needs rank 4 and a `block_size` of 2 or more, not shape {x.shape} and {block_size}"
         raise rejection(ShapeError(problem), name)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from tailrace._src.api.array.shaping import index_dtype
-from tailrace._src.api.nn.windows import Layout, unimplemented
+from tailrace._src.api.nn.windows import AxisLayout, unimplemented
 from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.errors import ShapeError
@@ -21,13 +21,17 @@ from tailrace._src.primitives.nn.windows import Ints
 from tailrace._src.primitives.sizes import dims, product
 
 
-def _maximum(layout: Layout, x: Tensor, padding: Any, window: Ints, strides: Ints, dilations: Ints) -> Tensor:
+def _maximum(
+    layout: AxisLayout, x: Tensor, padding: Any, window: Ints, strides: Ints, dilations: Ints
+) -> Tensor:
     lowest = constant(identity_of("maximum", x.dtype), x.dtype)
     x = layout.padded(x, padding, window, strides, dilations, lowest)
     return pooling.max_pool(x, window, strides, dilations)
 
 
-def _average(layout: Layout, x: Tensor, padding: Any, window: Ints, strides: Ints, dilations: Ints) -> Tensor:
+def _average(
+    layout: AxisLayout, x: Tensor, padding: Any, window: Ints, strides: Ints, dilations: Ints
+) -> Tensor:
     ew.operands(layout.name, ew.FLOATS, x)
     if padding == "SAME":
         return pooling.avg_pool(x, window, strides, dilations, same=True)
@@ -60,7 +64,7 @@ def _pool(
     dilations: Any = None,
 ) -> Tensor:
     x = convert(input)
-    layout = Layout.of(name, rank_of(x) - 2 if rank is None else rank, data_format)
+    layout = AxisLayout.of(name, rank_of(x) - 2 if rank is None else rank, data_format)
     if rank_of(x) != layout.rank + 2:
         raise rejection(
             ShapeError(f"the input must have rank {layout.rank + 2}, but has shape {x.shape}"), name
@@ -133,7 +137,7 @@ def max_pool_with_argmax(
     """Like `max_pool2d`, but also say where each maximum is, in its image or in the whole batch."""
     if data_format != "NHWC":
         raise ValueError(f"max_pool_with_argmax: `data_format` must be 'NHWC', not {data_format!r}.")
-    layout, x = Layout.of("max_pool_with_argmax", 2, data_format), convert(input)
+    layout, x = AxisLayout.of("max_pool_with_argmax", 2, data_format), convert(input)
     pooled = max_pool2d(x, ksize, strides, padding)
     window, steps = layout.spatial(ksize, "ksize"), layout.spatial(strides, "strides")
 

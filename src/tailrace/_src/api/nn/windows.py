@@ -20,7 +20,7 @@ def unimplemented(message: str) -> Exception:
     return errors.at(errors.UnimplementedError(None, None, message), current_line())
 
 
-class Layout(NamedTuple):
+class AxisLayout(NamedTuple):
     """Where an operation, `name`, finds its spatial axes and its channels."""
 
     name: str
@@ -28,7 +28,7 @@ class Layout(NamedTuple):
     channels_first: bool
 
     @classmethod
-    def of(cls, name: str, rank: int, data_format: str | None) -> Layout:
+    def of(cls, name: str, rank: int, data_format: str | None) -> AxisLayout:
         """Read a `data_format` such as "NHWC"."""
         if not 1 <= rank <= 3:
             raise ValueError(f"{name}: there must be 1, 2 or 3 spatial dimensions, not {rank}.")

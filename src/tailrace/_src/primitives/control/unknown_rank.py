@@ -208,7 +208,7 @@ _DETAILS: Sequence[Callable[[Type, int], Type | Tensor]] = (
 )
 
 
-class _Probe(NamedTuple):
+class _OpProbe(NamedTuple):
     """A trace of an operation on stand-ins for its operands."""
 
     result: Any
@@ -218,7 +218,7 @@ class _Probe(NamedTuple):
         return [y._type for y in self.closure.graph.results]
 
 
-def _probe(call: _Call, tensors: Sequence[Tensor], guess: Sequence[Type | Tensor]) -> _Probe:
+def _probe(call: _Call, tensors: Sequence[Tensor], guess: Sequence[Type | Tensor]) -> _OpProbe:
     """Trace `call` on a guess. Operands whose values are known stay as they are."""
     with GraphBuilder(context.builder) as builder, _inside_op():
         parameters = []
@@ -228,10 +228,10 @@ def _probe(call: _Call, tensors: Sequence[Tensor], guess: Sequence[Type | Tensor
             parameters.append(builder.parameter(stand_in._type if is_value else stand_in))
             parameters[-1]._facts["value"] = static_value(stand_in) if is_value else None
         result = call(parameters)
-        return _Probe(result, builder.finish(_tensors_in(result)))
+        return _OpProbe(result, builder.finish(_tensors_in(result)))
 
 
-def _first_probe(call: _Call, tensors: Sequence[Tensor], ruled: Sequence[Type]) -> _Probe:
+def _first_probe(call: _Call, tensors: Sequence[Tensor], ruled: Sequence[Type]) -> _OpProbe:
     """Return a trace for the first guess that works, or raise the most telling failure."""
     tried: dict[Any, Exception] = {}
     # A rule names the usual rank of an operand, and a function may accept others.
@@ -254,7 +254,7 @@ def _first_probe(call: _Call, tensors: Sequence[Tensor], ruled: Sequence[Type]) 
 
 def _infer(
     call: _Call, tensors: Sequence[Tensor], ruled: Sequence[Type], names: Sequence[str]
-) -> tuple[_Probe, list[Type]]:
+) -> tuple[_OpProbe, list[Type]]:
     """Return a probe, and types that hold for every call. `names` has the argument that each tensor is in."""
     if not any(map(_is_unranked, ruled)):
         if any(x._type != type_ for x, type_ in zip(tensors, ruled)):

@@ -15,7 +15,7 @@ from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.convert import constant
 
 
-class Constant:
+class ConstValue:
     """A TensorProto. It is decoded once, however often its function is inlined."""
 
     def __init__(self, proto: Any) -> None:

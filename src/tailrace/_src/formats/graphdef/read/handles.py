@@ -17,7 +17,7 @@ from tailrace._src.primitives.sizes import Size, smaller
 
 
 @dataclasses.dataclass(eq=False)
-class Rows:
+class TensorRows:
     """A list of the rows of a tensor. Reading one is then a view, and nothing is copied."""
 
     tensor: Tensor
@@ -52,7 +52,7 @@ class Mixed:
     parts: dict[Kind, Value]
 
 
-Value: TypeAlias = Tensor | Rows | Prefix | Untyped | Mixed
+Value: TypeAlias = Tensor | TensorRows | Prefix | Untyped | Mixed
 
 
 def kind_of(type_: Type) -> Kind:
@@ -119,7 +119,7 @@ def settled(value: Value, like: Type | None = None) -> Tensor:
         if len(value.parts) != 1:
             raise NotImplementedError("the type of a list's entries depends on a branch")
         return settled(next(iter(value.parts.values())), like)
-    if isinstance(value, Rows):
+    if isinstance(value, TensorRows):
         return lists.unstack(value.tensor)
     if isinstance(value, Prefix):
         return _resized(value.items, value.length)

@@ -12,7 +12,7 @@ from tailrace._src.core.context import attributed_to
 from tailrace._src.core.source import Source
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.formats.graphdef.read import converters
-from tailrace._src.formats.graphdef.read.constants import Constant
+from tailrace._src.formats.graphdef.read.constants import ConstValue
 from tailrace._src.formats.graphdef.read.handles import Value, is_array
 from tailrace._src.formats.protos.tensors import read_shape
 from tailrace._src.primitives.array.indexing import refine
@@ -42,7 +42,7 @@ class MalformedError(Exception):
     """A file breaks the rules of its format."""
 
 
-class Step(NamedTuple):
+class NodeStep(NamedTuple):
     """One node."""
 
     name: str
@@ -57,13 +57,13 @@ class Step(NamedTuple):
 
 
 @dataclasses.dataclass(eq=False)
-class Body:
+class FunctionBody:
     """A function. Calling it applies its nodes to these arguments."""
 
     name: str
     parameters: Sequence[str]
     dtypes: Sequence[int]
-    steps: list[Step] = dataclasses.field(default_factory=list)
+    steps: list[NodeStep] = dataclasses.field(default_factory=list)
     results: Sequence[Edge] = ()
     # The number of nodes with every call inlined, and how deeply calls nest.
     size: int = 0
@@ -121,7 +121,7 @@ def _fetch(values: Mapping[str, Sequence[Value]], edge: Edge) -> Value:
     return outputs[edge[1]]
 
 
-def _apply(step: Step, inputs: Sequence[Value]) -> list[Value]:
+def _apply(step: NodeStep, inputs: Sequence[Value]) -> list[Value]:
     if not step.takes_handles and not all(map(is_array, inputs)):
         raise TypeError("it is given a variable or a list")
     result = step.convert(*inputs, **step.attributes)
@@ -134,13 +134,13 @@ def _apply(step: Step, inputs: Sequence[Value]) -> list[Value]:
     return outputs
 
 
-class Library:
+class LibraryReader:
     """Reads functions as they are asked for, and notes in each the ops that it cannot convert."""
 
     def __init__(self, proto: Any, gradients: Gradients | None = None) -> None:
         self._protos = {function.signature.name: function for function in proto.function}
         self._gradients = gradients
-        self._bodies: dict[str, Body] = {}
+        self._bodies: dict[str, FunctionBody] = {}
         # The functions that are being read, innermost last, each with the unsupported ops found so far.
         self._open: dict[str, set[str]] = {}
 
@@ -148,7 +148,7 @@ class Library:
     def _unsupported(self) -> set[str]:
         return next(reversed(self._open.values()))
 
-    def body(self, name: str) -> Body:
+    def body(self, name: str) -> FunctionBody:
         """Return a function. If it has unsupported ops, calling it raises."""
         if name not in self._bodies:
             if name not in self._protos:
@@ -166,9 +166,9 @@ class Library:
             self._unsupported.update(self._bodies[name].unsupported)
         return self._bodies[name]
 
-    def _read(self, proto: Any) -> Body:
+    def _read(self, proto: Any) -> FunctionBody:
         signature = proto.signature
-        body = Body(
+        body = FunctionBody(
             signature.name, [x.name for x in signature.input_arg], [x.type for x in signature.input_arg]
         )
         nodes = {node.name: node for node in proto.node_def}
@@ -203,7 +203,9 @@ class Library:
             raise MalformedError(f"functions nest more than {MAX_DEPTH} deep")
         return body
 
-    def _custom_gradient(self, node: Any, body: Body, nodes: Mapping[str, Any]) -> CustomGradient | None:
+    def _custom_gradient(
+        self, node: Any, body: FunctionBody, nodes: Mapping[str, Any]
+    ) -> CustomGradient | None:
         if not self._gradients or node.op != "IdentityN" or "_gradient_op_type" not in node.attr:
             return None
         if not (found := self._gradients(_decoded(node.attr["_gradient_op_type"].s), body.name)):
@@ -238,11 +240,11 @@ class Library:
         found = converters.find(op)
         return found.outputs if found else ()
 
-    def _step(self, node: Any, inputs: Sequence[Edge], source: Source) -> Step | None:
+    def _step(self, node: Any, inputs: Sequence[Edge], source: Source) -> NodeStep | None:
         shapes = node.attr["_output_shapes"].list.shape if "_output_shapes" in node.attr else ()
         known = [read_shape(shape) for shape in shapes]
         if node.op in self._protos:
-            return Step(node.name, node.op, self.body(node.op), inputs, {}, True, known, source)
+            return NodeStep(node.name, node.op, self.body(node.op), inputs, {}, True, known, source)
         if (op := converters.find(node.op)) is None:
             self._unsupported.add(repr(node.op[:100])[1:-1])
             return None
@@ -260,7 +262,7 @@ class Library:
             found = self._attribute(node.attr[key], node.op) if key in node.attr else limit.default
             if found not in limit.supported:
                 self._unsupported.add(f"{node.op} with {key}={found!r:.100}")
-        return Step(node.name, node.op, op.convert, inputs, attributes, op.takes_handles, known, source)
+        return NodeStep(node.name, node.op, op.convert, inputs, attributes, op.takes_handles, known, source)
 
     def _attribute(self, value: Any, op: str) -> Any:
         kind = value.WhichOneof("value")
@@ -275,7 +277,7 @@ class Library:
             except TypeError:
                 self._unsupported.add(f"{op} on the element type number {value}")
         if kind == "tensor":
-            return Constant(value)
+            return ConstValue(value)
         if kind == "func":
             return self.body(value.name)
         return _decoded(value) if kind == "s" else read_shape(value) if kind == "shape" else value
@@ -305,7 +307,7 @@ def _is_type(value: Any) -> bool:
     )
 
 
-def _keep_summed_axes(body: Body) -> None:
+def _keep_summed_axes(body: FunctionBody) -> None:
     """A gradient sums over axes that depend on sizes, then reshapes. With those kept, the rank is known."""
     seen = {name for name, _ in body.results}
     for step in body.steps:
@@ -315,9 +317,9 @@ def _keep_summed_axes(body: Body) -> None:
             body.steps[i] = step._replace(attributes={"keep_dims": True}, shapes=())
 
 
-def _functions_in(values: Sequence[Any]) -> list[Body]:
+def _functions_in(values: Sequence[Any]) -> list[FunctionBody]:
     flat = [x for value in values for x in (value if type(value) is list else [value])]
-    return [x for x in flat if type(x) is Body]
+    return [x for x in flat if type(x) is FunctionBody]
 
 
 def _in_order(inputs: Mapping[str, Sequence[str]], parameters: set[str], roots: Sequence[str]) -> list[str]:

@@ -16,7 +16,7 @@ from tailrace._src.formats.graphdef.read.handles import (
     Kind,
     Mixed,
     Prefix,
-    Rows,
+    TensorRows,
     Untyped,
     Value,
     as_prefix,
@@ -36,7 +36,7 @@ from tailrace._src.primitives.sizes import dims, product
 from tailrace._src.values.streams import Repeated
 
 if TYPE_CHECKING:
-    from tailrace._src.formats.graphdef.read.library import Body, CustomGradient
+    from tailrace._src.formats.graphdef.read.library import CustomGradient, FunctionBody
 
 Arm = Callable[[], Sequence[Value]]
 # A position among the values that flow through a branch or loop, and which part of the value there.
@@ -81,7 +81,7 @@ def _branch(condition: Tensor, on_true: Arm, on_false: Arm) -> Sequence[Value]:
     builders, results = [inner_builder("branch"), inner_builder("branch")], []
     for builder, arm in zip(builders, (on_true, on_false)):
         with builder:
-            results.append([settled(y) if isinstance(y, (Rows, Prefix)) else y for y in arm()])
+            results.append([settled(y) if isinstance(y, (TensorRows, Prefix)) else y for y in arm()])
     slots: list[Slot] = []
     for i, (a, b) in enumerate(zip(*results, strict=True)):
         if a is not b and (is_cell(a) or is_cell(b)):
@@ -100,13 +100,17 @@ def _branch(condition: Tensor, on_true: Arm, on_false: Arm) -> Sequence[Value]:
 
 
 def _if(
-    condition: Value, *inputs: Value, then_branch: Body, else_branch: Body, output_shapes: Any = ()
+    condition: Value,
+    *inputs: Value,
+    then_branch: FunctionBody,
+    else_branch: FunctionBody,
+    output_shapes: Any = (),
 ) -> Sequence[Value]:
     return _branch(_condition(condition), lambda: then_branch(*inputs), lambda: else_branch(*inputs))
 
 
 def _case(
-    index: Tensor, *inputs: Value, branches: Sequence[Body], output_shapes: Any = ()
+    index: Tensor, *inputs: Value, branches: Sequence[FunctionBody], output_shapes: Any = ()
 ) -> Sequence[Value]:
     index = ix.refine(index, ())
     # An index out of range takes the last branch.
@@ -128,7 +132,9 @@ def _carried_type(x: Tensor, invariant: Shape) -> Type:
     return TensorType(x.dtype, types.join_shapes(x._type.shape, invariant))
 
 
-def _while(*inputs: Value, cond: Body, body: Body, output_shapes: Sequence[Shape] = ()) -> Sequence[Value]:
+def _while(
+    *inputs: Value, cond: FunctionBody, body: FunctionBody, output_shapes: Sequence[Shape] = ()
+) -> Sequence[Value]:
     if len(body.results) != len(inputs):
         raise ValueError(f"the body has {len(body.results)} results for {len(inputs)} inputs")
     # What does not change stays as it is, so that constants, sizes and variables are known in the body.
@@ -190,7 +196,7 @@ def _slots(values: Sequence[Value], positions: Sequence[int]) -> list[Slot]:
     return slots
 
 
-def _learn_types(body: Body, state: list[Value], moving: Sequence[int]) -> None:
+def _learn_types(body: FunctionBody, state: list[Value], moving: Sequence[int]) -> None:
     """Give untyped and mixed lists the types that one iteration shows them to hold."""
     with inner_builder("loop") as trial:
         results = body(*state)

@@ -16,7 +16,7 @@ from tailrace._src.core.types import ListType, Shape, TensorType
 from tailrace._src.formats.graphdef.read.handles import (
     Mixed,
     Prefix,
-    Rows,
+    TensorRows,
     Untyped,
     Value,
     as_list,
@@ -71,7 +71,7 @@ def _new(element_shape: Tensor, length: Size, dtype: DType) -> Value:
 def _length(items: Value) -> Size:
     if isinstance(items, Mixed):
         return functools.reduce(larger, map(_length, items.parts.values()))
-    if isinstance(items, Rows):
+    if isinstance(items, TensorRows):
         return dim(items.tensor, 0)
     return items.length if isinstance(items, (Prefix, Untyped)) else lists.length(as_list(items))
 
@@ -138,7 +138,7 @@ def _get_item(items: Value, index: Tensor, element_shape: Tensor, *, element_dty
         entries = {kind: _entry(as_list(part), index, element_shape) for kind, part in items.parts.items()}
         return _mixed(entries, -1)
     i = as_size(index)
-    if isinstance(items, Rows):
+    if isinstance(items, TensorRows):
         return ix.take(items.tensor, i)
     if isinstance(items, Untyped):
         return Untyped(0)
@@ -181,7 +181,7 @@ def _from_tensor(tensor: Tensor, element_shape: Tensor) -> Value:
         raise TypeError("expected a tensor")
     if (shape := _declared(element_shape)) is not None:
         tensor = ix.refine(tensor, (None, *shape))
-    return lists.unstack(tensor) if tensor._type.shape is None else Rows(tensor)
+    return lists.unstack(tensor) if tensor._type.shape is None else TensorRows(tensor)
 
 
 @op(count=0)
@@ -194,7 +194,7 @@ def _stacked(items: Tensor, count: Size, element_shape: Tensor) -> Tensor:
 
 
 def _stack(items: Value, element_shape: Tensor, *, num_elements: int = -1) -> Tensor:
-    if isinstance(items, Rows):
+    if isinstance(items, TensorRows):
         return items.tensor
     count = _length(items)
     if num_elements < 0:
@@ -205,7 +205,7 @@ def _stack(items: Value, element_shape: Tensor, *, num_elements: int = -1) -> Te
 
 
 def _gather(items: Value, indices: Tensor, element_shape: Tensor, *, element_dtype: DType) -> Tensor:
-    if isinstance(items, Rows):
+    if isinstance(items, TensorRows):
         return gather(ew.identity(items.tensor), [indices])
     indices = ix.refine(indices, (None,))
 
@@ -262,7 +262,7 @@ def _joined(items: Tensor, element_shape: Tensor, leading: Tensor) -> list[Tenso
 
 
 def _element_shape(items: Value, *, shape_type: DType) -> Tensor:
-    if isinstance(items, Rows):
+    if isinstance(items, TensorRows):
         return ix.size_tensor(dims(items.tensor)[1:], shape_type)
     items = items.items if isinstance(items, Prefix) else items
     shape = None if isinstance(items, (Untyped, Mixed)) else lists.element_type(as_list(items)).shape
@@ -272,8 +272,8 @@ def _element_shape(items: Value, *, shape_type: DType) -> Tensor:
 def _zeros_like(x: Value) -> Value:
     if isinstance(x, (Untyped, Mixed)):
         return Mixed({k: _zeros_like(part) for k, part in x.parts.items()}) if isinstance(x, Mixed) else x
-    if isinstance(x, Rows):
-        return Rows(ix.full_like(x.tensor))
+    if isinstance(x, TensorRows):
+        return TensorRows(ix.full_like(x.tensor))
     if is_array(x):
         return ix.full_like(settled(x))
     items = as_list(x)

@@ -7,7 +7,7 @@ from typing import Any
 
 from tailrace._src.core import errors
 from tailrace._src.core.shapes import TensorShape
-from tailrace._src.formats.graphdef.read.library import Library
+from tailrace._src.formats.graphdef.read.library import LibraryReader
 from tailrace._src.formats.protos.tensors import read_shape
 from tailrace._src.formats.saved_model.read.stored import StoredModel, edges, graph_names, read_dtype
 from tailrace._src.formats.saved_model.read.structures import SlicesSpec, decode
@@ -75,7 +75,7 @@ def _lines(model: StoredModel) -> Iterator[str]:
     ]
     widths = [max(map(len, column)) for column in zip(*rows)]
     yield from ("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-    library, exact = Library(model.meta_graph.graph_def.library), model.exact_functions()
+    library, exact = LibraryReader(model.meta_graph.graph_def.library), model.exact_functions()
     blocked = [(path, library.body(name).unsupported) for path, name in graphs if name not in exact]
     if lines := [f"  {path}: {', '.join(sorted(ops))}" for path, ops in blocked if ops]:
         yield "Unsupported ops, which keep these from being called:"

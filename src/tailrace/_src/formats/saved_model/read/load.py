@@ -12,12 +12,12 @@ from tailrace._src.core.context import using
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.tracebacks import hide_library_frames
-from tailrace._src.formats.graphdef.read.constants import Constant
+from tailrace._src.formats.graphdef.read.constants import ConstValue
 from tailrace._src.formats.graphdef.read.handles import Value
 from tailrace._src.formats.graphdef.read.library import (
-    Body,
     CustomGradient,
-    Library,
+    FunctionBody,
+    LibraryReader,
     MalformedError,
     unsupported_error,
 )
@@ -60,7 +60,7 @@ class _Loader:
     def __init__(self, model: StoredModel) -> None:
         self._model = model
         self._proto = model.meta_graph.graph_def.library
-        self._library = Library(self._proto, self._custom_gradient)
+        self._library = LibraryReader(self._proto, self._custom_gradient)
         self._gradient_names = {
             g.registered_op_type: g.gradient_func for g in self._proto.registered_gradients
         }
@@ -146,11 +146,11 @@ class _Loader:
             vars(parent)[name] = child
 
     @functools.cached_property
-    def _constants(self) -> dict[str, Constant]:
+    def _constants(self) -> dict[str, ConstValue]:
         nodes = self._model.meta_graph.graph_def.node
-        return {node.name: Constant(node.attr["value"].tensor) for node in nodes if node.op == "Const"}
+        return {node.name: ConstValue(node.attr["value"].tensor) for node in nodes if node.op == "Const"}
 
-    def _constant(self, name: str) -> Constant:
+    def _constant(self, name: str) -> ConstValue:
         if name not in self._constants:
             raise MalformedError(f"the constant {name!r:.200} is missing")
         return self._constants[name]
@@ -189,7 +189,7 @@ class _Loader:
         captures = list(map(self._capture, saved.bound_inputs))
 
         def run(operands: Sequence[Value]) -> Sequence[Value]:
-            if isinstance(body, Body):
+            if isinstance(body, FunctionBody):
                 # Its ops say more than what it captures for them.
                 body.check_support()
             return spreading(lambda: body(*operands, *(get() for get in captures)))
@@ -205,7 +205,10 @@ class _Loader:
 
         def backward(gs: Sequence[Tensor], captured: Sequence[Value]) -> list[Tensor | None]:
             # A library of its own, as several threads may differentiate at once.
-            body, given = Library(self._proto, self._custom_gradient).body(name), dict(zip(local, captured))
+            body, given = (
+                LibraryReader(self._proto, self._custom_gradient).body(name),
+                dict(zip(local, captured)),
+            )
             if body.unsupported:
                 raise unsupported_error("A custom gradient of this model", body.unsupported)
             captures = [given[i] if i in given else self._capture(i)() for i in saved.bound_inputs]
