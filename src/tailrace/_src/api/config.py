@@ -92,7 +92,9 @@ def set_visible_devices(devices: Any, device_type: str | None = None) -> None:
 
 def list_logical_devices(device_type: str | None = None) -> list[LogicalDevice]:
     """Return the devices that `tf.device` can name."""
-    count = len(_settings.split or [None]) if device_type in (None, "CPU") else 0
+    count = 0
+    if device_type in (None, "CPU"):
+        count = len(_settings.split) if _settings.split else 1
     others = [] if device_type == "CPU" else [d for d in get_visible_devices(device_type) if d != _CPU]
     return [
         *(LogicalDevice(f"/device:CPU:{i}", "CPU") for i in range(count)),

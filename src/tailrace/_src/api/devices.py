@@ -34,9 +34,8 @@ def _resolve(name: str, kind: str, index: int) -> str:
     # Nobody asks for XLA_CPU but to run XLA, so it never gives way to the CPU.
     if kind != "XLA_CPU" and get_soft_device_placement():
         return HOST
-    message = f"There is no device {name!r}" + (
-        "." if kind == "XLA_CPU" else ", and soft device placement is off."
-    )
+    message = f"There is no device {name!r}"
+    message += "." if kind == "XLA_CPU" else ", and soft device placement is off."
     if kind in ("GPU", "XLA_CPU"):
         message += f" Found {len(found)} of that type." if has_jax() else f" It needs JAX. {INSTALL}"
     raise errors.at(errors.invalid(message), current_line())

@@ -157,6 +157,16 @@ def choose(condition: Any, a: Size, b: Size) -> Size:
     return a if condition else b
 
 
+def as_float(size: Size, dtype: dtypes.DType = dtypes.float64) -> Tensor:
+    """Return a size as a floating-point scalar."""
+    return ew.cast(convert(size, dtypes.int64), dtype)
+
+
+def as_float32(size: Size) -> Tensor:
+    """Return a size as a float32 scalar, for arithmetic that must round as TensorFlow's does."""
+    return as_float(size, dtypes.float32)
+
+
 def _is_modest(size: Size) -> bool:
     """Whether a size is known to be far from the ends of int64."""
     if (value := static_size(size)) is not None:

@@ -185,14 +185,14 @@ def eye(
 
 def _range_length(start: Tensor, limit: Tensor, delta: Tensor) -> Size:
     values = [static_value(x) for x in (start, limit, delta)]
-    bounds: list[Any] = [
-        x if value is None else value[()] if x.dtype.is_floating else int(value)
-        for x, value in zip((start, limit, delta), values)
-    ]
+    bounds: list[Any] = [start, limit, delta]
+    for i, value in enumerate(values):
+        if value is not None:
+            bounds[i] = value[()] if start.dtype.is_floating else int(value)
     first, last, step = bounds
     problem = "`delta` must not be zero, and must lead from `start` towards `limit`"
     if all(value is not None for value in values):
-        if not (first <= last if step > 0 else step < 0 and first >= last):
+        if not leads(first, last, step):
             raise rejection(ShapeError(f"{problem}: got {first}, {last} and {step}"), "range")
         with np.errstate(all="ignore"):
             length = -((first - last) // step) if start.dtype.is_integer else np.ceil((last - first) / step)
@@ -319,9 +319,9 @@ def sequence_mask(
 ) -> Tensor:
     """Add a last axis of size `maxlen`, by default the longest length, that is true before each length."""
     lengths = convert(lengths)
-    lengths = ew.cast(
-        ew.ceil(lengths) if lengths.dtype.is_floating and maxlen is None else lengths, dtypes.int64
-    )
+    if lengths.dtype.is_floating and maxlen is None:
+        lengths = ew.ceil(lengths)
+    lengths = ew.cast(lengths, dtypes.int64)
     if maxlen is None:
         maxlen = ew.maximum(reduce(lengths, range(rank_of(lengths)), "maximum"), 0)
     elif type(maxlen) is not int:

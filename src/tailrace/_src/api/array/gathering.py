@@ -102,7 +102,7 @@ def _divert_bad(x: Tensor, columns: list[Tensor], axis: int) -> tuple[Tensor, li
     """Add a row of zeros to `x`, and send the coordinates that are out of range there."""
     sizes, columns = dims(x)[axis:], [ew.cast(column, dtypes.int64) for column in columns]
     good = functools.reduce(operator.and_, [(i >= 0) & (i < n) for i, n in zip(columns, sizes)])
-    padded = ix.pad(x, [0] * rank_of(x), [int(i == axis) for i in range(rank_of(x))])
+    padded = ix.pad(x, [0] * rank_of(x), [1 if i == axis else 0 for i in range(rank_of(x))])
     return padded, [ew.select(good, column, 0 if i else sizes[0]) for i, column in enumerate(columns)]
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tailrace._src.api.array import shortcuts
 from tailrace._src.core import dtypes
@@ -173,6 +173,33 @@ def slice_(input_: Any, begin: Any, size: Any, name: str | None = None) -> Tenso
     return ix.slice_(x, starts, counts)
 
 
+class SliceMasks(NamedTuple):
+    """The masks of a strided slice. Bit `i` of each is about entry `i`."""
+
+    begin: int
+    end: int
+    ellipsis: int
+    new_axis: int
+    shrink_axis: int
+
+    def key(self, begin: Any, end: Any, strides: Any) -> tuple[Any, ...]:
+        """Return the Python key that the slice stands for."""
+        starts, stops = as_sizes(begin), as_sizes(end)
+        steps = (1,) * len(starts) if strides is None else as_sizes(strides)
+        if not len(starts) == len(stops) == len(steps):
+            raise rejection(ShapeError("`begin`, `end` and `strides` must have one length"), "strided_slice")
+        return tuple(self._entry(1 << i, *parts) for i, parts in enumerate(zip(starts, stops, steps)))
+
+    def _entry(self, bit: int, start: Size, stop: Size, step: Size) -> Any:
+        if self.ellipsis & bit:
+            return ...
+        if self.new_axis & bit:
+            return None
+        if self.shrink_axis & bit:
+            return start
+        return slice(None if self.begin & bit else start, None if self.end & bit else stop, step)
+
+
 @op(begin=1, end=1, strides=1)
 def strided_slice(
     input_: Any,
@@ -192,22 +219,8 @@ def strided_slice(
     Bit `i` of each mask changes entry `i`: it omits the begin, omits the end, or makes the entry `...`,
     `tf.newaxis` or the single index `begin[i]`.
     """
-    starts, stops = as_sizes(begin), as_sizes(end)
-    steps = (1,) * len(starts) if strides is None else as_sizes(strides)
-    if not len(starts) == len(stops) == len(steps):
-        raise rejection(ShapeError("`begin`, `end` and `strides` must have one length"), "strided_slice")
-
-    def entry(bit: int, start: Size, stop: Size, step: Size) -> Any:
-        if ellipsis_mask & bit:
-            return ...
-        if new_axis_mask & bit:
-            return None
-        if shrink_axis_mask & bit:
-            return start
-        return slice(None if begin_mask & bit else start, None if end_mask & bit else stop, step)
-
-    key = tuple(entry(1 << i, *parts) for i, parts in enumerate(zip(starts, stops, steps)))
-    return getitem(input_ if var is None else var, key)
+    masks = SliceMasks(begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
+    return getitem(input_ if var is None else var, masks.key(begin, end, strides))
 
 
 def as_pairs(paddings: Any, rank: int, name: str) -> list[tuple[Size, ...]]:
@@ -254,7 +267,7 @@ def pad(
         return new_source(ix.pad(x, [low for low, _ in pairs], [high for _, high in pairs], value), tensor)
     for axis, (low, high) in enumerate(pairs):
         if not is_known(low, 0) or not is_known(high, 0):
-            x = _mirror(x, axis, low, high, int(mode == "REFLECT"))
+            x = _mirror(x, axis, low, high, skip=1 if mode == "REFLECT" else 0)
     return new_source(x, tensor)
 
 
@@ -327,7 +340,8 @@ def reverse_sequence(
     input: Any, seq_lengths: Any, seq_axis: Any = None, batch_axis: Any = None, name: str | None = None
 ) -> Tensor:
     """Reverse the first `seq_lengths[i]` elements along `seq_axis` of each entry `i` of the batch."""
-    x, lengths, name = convert(input), ew.cast(as_indices(seq_lengths), dtypes.int64), "reverse_sequence"
+    name = "reverse_sequence"
+    x, lengths = convert(input), ew.cast(as_indices(seq_lengths), dtypes.int64)
     if seq_axis is None:
         raise TypeError("`reverse_sequence` needs `seq_axis`.")
     rank = rank_of(x)

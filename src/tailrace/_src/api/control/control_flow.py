@@ -267,12 +267,12 @@ def _traced_loop(test: Any, step: Any, state: Any, shape_invariants: Any, limit:
     control_flow.check_apart(initial, body)
     condition = trace(lambda *xs: [_condition(test(*rebuilt(xs)), "while_loop")], carried, "loop")
 
-    def decide(turn: Tensor, carries: Sequence[Tensor]) -> list[Tensor]:
+    def decide(count: Tensor, carries: Sequence[Tensor]) -> list[Tensor]:
         (go_on,) = replay(condition.graph, [*carries, *condition.captured])
-        return [go_on if limit is None else go_on & (turn < limit), turn, *carries]
+        return [go_on if limit is None else go_on & (count < limit), count, *carries]
 
-    def iteration(_: Tensor, turn: Tensor, *carries: Tensor) -> list[Tensor]:
-        return decide(turn + 1, replay(body.graph, [*carries, *body.captured]))
+    def iteration(_: Tensor, count: Tensor, *carries: Tensor) -> list[Tensor]:
+        return decide(count + 1, replay(body.graph, [*carries, *body.captured]))
 
     start = decide(convert(0, dtypes.int64), initial)
     closure = trace(iteration, [start[0]._type, start[1]._type, *carried], "loop")
@@ -311,9 +311,10 @@ def while_loop(
     if context.builder is not None:
         final = _traced_loop(test, step, with_tensors(loop_vars), shape_invariants, limit)
     else:
-        final, turns, most = loop_vars, 0, float("inf") if limit is None else limit.numpy()
-        while test(*final) and turns < most:
-            final, turns = step(final), turns + 1
+        most = float("inf") if limit is None else limit.numpy()
+        final, iterations = loop_vars, 0
+        while test(*final) and iterations < most:
+            final, iterations = step(final), iterations + 1
         final = with_tensors(final)
     return final if back_prop else without_gradients(final)
 

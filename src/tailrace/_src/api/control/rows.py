@@ -29,16 +29,6 @@ from tailrace._src.values import structures
 from tailrace._src.values.specs import TensorSpec
 
 
-@op(result=())
-def _count_rows(x: Tensor) -> Tensor:
-    return convert(dim(x, 0), dtypes.int64)
-
-
-@op
-def _take_row(x: Tensor, index: Size) -> Tensor:
-    return ix.take(x, index)
-
-
 @op(result=rank_like("stacked"))
 def _shaped_if_empty(stacked: Tensor, row: Tensor) -> Tensor:
     """Without any rows, `stacked` cannot know their unknown dimensions, so it takes those of `row`."""
@@ -59,7 +49,7 @@ def shared_length(tensors: Sequence[Tensor]) -> Size:
     if not tensors or any(x._type.shape == () for x in tensors):
         message = "Expected tensors of 1 or more dimensions to take rows from, not scalars."
         raise ValueError(at_user_line(message))
-    counts = [_count_rows(x) if x._type.shape is None else dim(x, 0) for x in tensors]
+    counts = [ix.row_count(x) if x._type.shape is None else dim(x, 0) for x in tensors]
     count, *others = sorted(counts, key=lambda n: not is_known(n))
     for other in others:
         message = "Dimensions {} and {} are not compatible: all tensors must have as many rows."
@@ -81,7 +71,7 @@ class _RowsOf:
 
     def __getitem__(self, index: Size) -> Any:
         if self._eager is None:
-            return structures.pack_sequence_as(self.structure, [_take_row(x, index) for x in self.tensors])
+            return structures.pack_sequence_as(self.structure, [ix.take_row(x, index) for x in self.tensors])
         return structures.pack_sequence_as(self.structure, [rows[index] for rows in self._eager])
 
 
@@ -138,7 +128,8 @@ def _accumulate(fn: Any, elems: Any, initializer: Any, reverse: bool, keep: bool
     if initializer is None:
         message = "There are no rows to start from. Pass an `initializer`."
         start = require(convert(count - 1 if reverse else 0, dtypes.int64), count > 0, message)
-        state, count, offset = rows[as_size(start)], larger(count - 1, 0), 0 if reverse else 1
+        state = rows[as_size(start)]
+        count, offset = larger(count - 1, 0), 0 if reverse else 1
     else:
         state = with_tensors(initializer)
     initial = tensors_of(state)

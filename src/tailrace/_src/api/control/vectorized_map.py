@@ -47,12 +47,7 @@ def _run_batched(closure: Closure, elements: Sequence[Tensor], size: Size, in_or
 def _length(x: Tensor) -> Size:
     if x._type.shape == ():
         raise ValueError("`vectorized_map` needs elements of rank 1 or more, but got a scalar.")
-    return dim(x, 0) if x._type.shape is not None else _unranked_length(x)
-
-
-@op(result=())
-def _unranked_length(x: Tensor) -> Tensor:
-    return convert(_length(x), dtypes.int64)
+    return dim(x, 0) if x._type.shape is not None else ix.row_count(x)
 
 
 @op
@@ -130,7 +125,7 @@ def jacobians(
 
     With `per_example`, both have a batch as their first axis, and the examples are independent.
     """
-    shared = int(per_example)
+    shared = 1 if per_example else 0
     count = as_size(_count(y, shared)) if y._type.shape is None else product(dims(y)[shared:])
     connected: list[Tensor] = []
     # The sources that have a gradient on some paths only.
@@ -140,9 +135,8 @@ def jacobians(
         sums = whole_gradients(records, [y], [_unit(y, index, shared)], sources, followed)
         connected[:] = [x for x in sources if x in sums]
         gs = [g for x in connected if (g := sums.get(x)) is not None]
-        optional[:] = (
-            [] if zeros else [(x, flag) for x, g in zip(connected, gs) if (flag := presence(g)) is not True]
-        )
+        if not zeros:
+            optional[:] = [(x, flag) for x, g in zip(connected, gs) if (flag := presence(g)) is not True]
         return [*gs, *(convert(flag) for _, flag in optional)]
 
     rows = _rows(row, count, in_order) if is_differentiable(y._type) else []

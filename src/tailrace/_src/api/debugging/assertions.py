@@ -20,6 +20,8 @@ from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.math.reductions import reduce
 from tailrace._src.values.gradients import new_source
 
+_ENTRIES_SHOWN = 3
+
 
 @op(result=())
 def _all(holds: Tensor) -> Tensor:
@@ -27,7 +29,8 @@ def _all(holds: Tensor) -> Tensor:
 
 
 def _first(array: Array, summarize: int | None) -> Array:
-    return array.ravel()[: 3 if summarize is None else summarize if summarize >= 0 else None]
+    count = _ENTRIES_SHOWN if summarize is None else summarize
+    return array.ravel()[: count if count >= 0 else None]
 
 
 def _summary(array: Array, summarize: int | None) -> str:

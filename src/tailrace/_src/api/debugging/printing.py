@@ -139,7 +139,8 @@ def print_(
 
     `summarize` is how many entries to show at each end of an axis; -1 shows all.
     """
-    stream, ends = _stream_name(output_stream), 3 if summarize is None else int(summarize)
+    stream = _stream_name(output_stream)
+    ends = 3 if summarize is None else int(summarize)
     if len(inputs) == 1 and is_tensor_like(inputs[0]):
         inputs = (only := convert(inputs[0]),)
         if only.dtype is dtypes.string and only._type.shape == ():

@@ -20,10 +20,14 @@ def _later_rank(x: Tensor) -> Tensor:
     return convert(rank_of(x), dtypes.int64)
 
 
+def _dim_or_one(x: Tensor, axis: int) -> Size:
+    # A scalar counts as a vector of one element, and any other wrong rank has been reported by then.
+    return dim(x, axis) if -rank_of(x) <= axis < rank_of(x) else 1
+
+
 @op(result=())
 def _later_dim(x: Tensor, axis: int) -> Tensor:
-    # A wrong rank has been reported by then.
-    return convert(dim(x, axis) if -rank_of(x) <= axis < rank_of(x) else 1, dtypes.int64)
+    return convert(_dim_or_one(x, axis), dtypes.int64)
 
 
 def _rank(x: Tensor) -> Size:
@@ -83,7 +87,7 @@ def assert_shapes(
         x = convert(value)
         symbols: Sequence[Any] = as_sizes(shape) if isinstance(shape, Tensor) else list(shape)
         open_ended = bool(symbols) and _is_any_number(symbols[0])
-        symbols = symbols[open_ended:]
+        symbols = symbols[1:] if open_ended else symbols
         if any(map(_is_any_number, symbols)):
             raise ValueError("`...` and '*' may only come first in a shape.")
         if len(symbols) <= 1 and not open_ended:
@@ -95,7 +99,7 @@ def assert_shapes(
         for axis, symbol in enumerate(symbols, -len(symbols)):
             if symbol is None or (isinstance(symbol, str) and symbol == "."):
                 continue
-            size = _later_dim(x, axis) if x._type.shape is None else dim(x, axis) if rank_of(x) else 1
+            size = _later_dim(x, axis) if x._type.shape is None else _dim_or_one(x, axis)
             where = f"tensor {position} dimension {axis if open_ended else axis + len(symbols)}"
             if isinstance(symbol, str) and symbol.isdigit():
                 symbol = int(symbol)

@@ -56,7 +56,8 @@ class Twins:
         watched = [x for x in sources if id(x) in self._first]
         may_have_twins = self._builder.role == "loop" or any(map(_is_given, watched))
         used = self._inputs_of(targets) if may_have_twins and context.builder is self._builder else []
-        for x, y in [(x, y) for x in watched for y in (*used, self._first[id(x)]) if _is_alike(x, y)]:
+        pairs = [(x, y) for x in watched for y in (*used, self._first[id(x)]) if _is_alike(x, y)]
+        for x, y in pairs:
             if _is_carry(x):
                 keep_apart(x, y, current_line())
             elif _is_carry(y):

@@ -16,7 +16,7 @@ from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert, is_tensor_like
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.nn.windows import windows
-from tailrace._src.primitives.sizes import Size, as_size, dim, dims, larger, product, smaller
+from tailrace._src.primitives.sizes import Size, as_float, as_size, dim, dims, larger, product, smaller
 
 HEIGHT, WIDTH = -3, -2
 
@@ -141,7 +141,7 @@ def central_crop(image: Any, central_fraction: Any) -> Tensor:
     x = require(x, (fraction > 0) & (fraction <= 1), "`central_fraction` must be within (0, 1].")
 
     def margin(size: Size) -> Size:
-        whole = ew.cast(convert(size), dtypes.float64)
+        whole = as_float(size)
         # A fused multiply-add would round the other way at a whole number, and `maximum` prevents it.
         return as_size(ew.cast((whole - ew.maximum(whole * fraction, 0)) / 2, dtypes.int64))
 

@@ -12,21 +12,17 @@ from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import as_indices, gather
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
-from tailrace._src.primitives.sizes import Size, as_sizes, dim, expect, expect_same, larger
+from tailrace._src.primitives.sizes import Size, as_float32, as_sizes, dim, expect, expect_same, larger
 
 _NAME = "crop_and_resize"
-
-
-def _real(size: Size) -> Tensor:
-    return ew.cast(convert(size, dtypes.int64), dtypes.float32)
 
 
 def _places(boxes: Tensor, axis: int, count: Size, extent: Size) -> tuple[Tensor, Tensor]:
     """Return where each box is sampled along an axis, in pixels, and whether that is inside the image."""
     first, last = (ix.slice_axis(boxes, 1, column, 1) for column in (axis, axis + 2))
-    reach = _real(extent - 1)
+    reach = as_float32(extent - 1)
     spaced = first * reach + ix.iota(count, dtypes.float32) * (
-        (last - first) * reach / _real(larger(count - 1, 1))
+        (last - first) * reach / as_float32(larger(count - 1, 1))
     )
     places = ew.select(count == 1, 0.5 * (first + last) * reach, spaced)
     inside = (places >= 0) & (places <= reach)

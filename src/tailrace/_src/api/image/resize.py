@@ -17,10 +17,12 @@ from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.math.reductions import reduce
-from tailrace._src.primitives.sizes import Size, as_size, as_sizes, dim, expect, larger
+from tailrace._src.primitives.sizes import Size, as_float32, as_size, as_sizes, dim, expect, larger
 
 # The weight of a pixel by its distance.
 Kernel = Callable[[Tensor], Tensor]
+# TensorFlow reads bicubic weights from a table with this many entries for each pixel.
+_BICUBIC_STEPS = 1024
 
 
 class ResizeMethod:
@@ -57,10 +59,6 @@ _KERNELS: dict[str, tuple[int, Kernel]] = {
     ResizeMethod.LANCZOS3: (6, functools.partial(_lanczos, 3)),
     ResizeMethod.LANCZOS5: (10, functools.partial(_lanczos, 5)),
 }
-
-
-def _real(size: Size) -> Tensor:
-    return ew.cast(convert(size), dtypes.float32)
 
 
 def _whole(x: Tensor) -> Tensor:
@@ -108,7 +106,7 @@ def _filtered(x: Tensor, axis: int, centres: Tensor, reach: Any, taps: Size, ker
 
 def _resample(x: Tensor, axis: int, new: Size, method: str, antialias: bool) -> Tensor:
     old = dim(x, axis)
-    step = _real(old) / _real(new)
+    step = as_float32(old) / as_float32(new)
     if method == ResizeMethod.NEAREST_NEIGHBOR:
         return _pick(x, axis, _whole(_centres(new, step)))
     x = ew.cast(x, dtypes.float32)
@@ -121,9 +119,9 @@ def _resample(x: Tensor, axis: int, new: Size, method: str, antialias: bool) -> 
         return _linear(x, axis, _centres(new, step))
     width, kernel = _KERNELS[method]
     if method == ResizeMethod.BICUBIC and not antialias:
-        # TensorFlow reads these weights from a table with 1024 entries for each pixel.
-        return _filtered(x, axis, ew.rint(_centres(new, step) * 1024) / 1024, 2, width, kernel)
-    step = 1 / (_real(new) / _real(old))
+        rounded = ew.rint(_centres(new, step) * _BICUBIC_STEPS) / _BICUBIC_STEPS
+        return _filtered(x, axis, rounded, width / 2, width, kernel)
+    step = 1 / (as_float32(new) / as_float32(old))
     if not antialias:
         return _filtered(x, axis, _centres(new, step), width / 2, width, kernel)
     stretch = ew.cast(ew.maximum(step, 1), dtypes.float64)
@@ -157,8 +155,8 @@ def resize(
     x, new = as_images(images), _target(size)
     old = dim(x, HEIGHT), dim(x, WIDTH)
     if preserve_aspect_ratio:
-        factor = ew.minimum(*(_real(n) / _real(m) for m, n in zip(old, new)))
-        new = tuple(as_size(_whole(ew.rint(factor * _real(m)))) for m in old)
+        factor = ew.minimum(*(as_float32(n) / as_float32(m) for m, n in zip(old, new)))
+        new = tuple(as_size(_whole(ew.rint(factor * as_float32(m)))) for m in old)
     for axis, m, n in ((WIDTH, old[1], new[1]), (HEIGHT, old[0], new[0])):
         problem = "input and output dimensions must be positive, but are {} and {}"
         x = expect(x, (m > 0) & (n > 0), "resize", problem, m, n)
@@ -177,10 +175,10 @@ def resize_with_pad(
     """Resize images without distortion until they just fit the target, and fill the rest with zeros."""
     x, target = as_images(image), (as_size(target_height), as_size(target_width))
     x = demand(x, (target[0] > 0) & (target[1] > 0), "target_height and target_width must be > 0.")
-    old = _real(dim(x, HEIGHT)), _real(dim(x, WIDTH))
-    shrink = ew.maximum(*(m / _real(n) for m, n in zip(old, target)))
+    old = as_float32(dim(x, HEIGHT)), as_float32(dim(x, WIDTH))
+    shrink = ew.maximum(*(m / as_float32(n) for m, n in zip(old, target)))
     exact = [m / shrink for m in old]
-    top, left = (ew.maximum(_whole((_real(n) - e) / 2), 0) for e, n in zip(exact, target))
+    top, left = (ew.maximum(_whole((as_float32(n) - e) / 2), 0) for e, n in zip(exact, target))
     resized = resize(x, [as_size(_whole(e)) for e in exact], method, antialias=antialias)
     return pad_to_bounding_box(resized, top, left, *target)
 

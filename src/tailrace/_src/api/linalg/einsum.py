@@ -27,6 +27,8 @@ _EQUATION = re.compile(rf"({_TERM}(?:,{_TERM})*)(?:->({_TERM}))?")
 _UNNAMED = "".join(map(chr, range(0x100, 0x140)))
 # What an unknown dimension counts as when the order of contractions is chosen.
 _TYPICAL_SIZE = 128
+# Trying every order of contractions takes factorial time in the number of terms.
+_MOST_SEARCHED = 5
 
 
 class _Term(NamedTuple):
@@ -139,7 +141,7 @@ def _cheapest_order(terms: tuple[str, ...], output: str, sizes: tuple[tuple[str,
     for labels in terms:
         shape = [max(known.get(label, _TYPICAL_SIZE), 1) for label in labels]
         arguments += [np.broadcast_to(False, shape), [number[label] for label in labels]]
-    search = "optimal" if len(terms) <= 5 else "greedy"
+    search = "optimal" if len(terms) <= _MOST_SEARCHED else "greedy"
     return np.einsum_path(*arguments, [number[label] for label in output], optimize=(search, 2**62))[0][1:]
 
 

@@ -137,7 +137,7 @@ def expm(input: Any, name: str | None = None) -> Tensor:
     """Return the matrix exponentials. A matrix that is not finite gives NaN."""
     (matrix,) = mx.as_matrices("expm", input)
     x = expect_same(matrix, [dim(matrix, -2)], [dim(matrix, -1)], "expm", "the numbers of rows and columns")
-    x, last = ew.cast(x, dtypes.float32) if x.dtype.size < 4 else x, rank_of(x) - 1
+    x, last = ew.widened(x), rank_of(x) - 1
     # Halve until the norm is at most one, where the series needs no solve, and then square as often.
     norms = mx.per_matrix(reduce(reduce(abs(ew.stop_gradient(x)), [last - 1]), [last - 1], "maximum"))
     finite = norms < math.inf

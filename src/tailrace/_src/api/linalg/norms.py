@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from tailrace._src.api.math.reductions import safe_sqrt
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.control.rank_rules import flat_without_axis
@@ -23,9 +24,7 @@ def _euclidean(x: Tensor, axes: tuple[int, ...]) -> Tensor:
             f"norm: the Euclidean norm needs floating-point or complex values, not {x.dtype.name}."
         )
     wide = ew.widened(x)
-    squares = reduce(wide * conjugate(wide), axes)
-    # The root of zero is kept out, so that a zero vector has a zero gradient instead of NaN.
-    return ew.cast(ew.select(squares == 0, 0, ew.sqrt(ew.select(squares == 0, 1, squares))), x.dtype)
+    return ew.cast(safe_sqrt(reduce(wide * conjugate(wide), axes)), x.dtype)
 
 
 def _vector_norm(x: Tensor, order: Any, axes: tuple[int, ...]) -> Tensor:

@@ -26,6 +26,7 @@ from tailrace._src.primitives.sizes import (
     dim,
     dims,
     expect_same,
+    is_known,
     smaller,
     static_ints,
 )
@@ -51,12 +52,13 @@ def triangular_solve(
 ) -> Tensor:
     """Solve `matrix @ x == rhs`, or the same for its adjoint, by one triangle. Leading axes broadcast."""
     a, b = mx.as_matrices("triangular_solve", matrix, rhs)
-    a, lower = mm.adjoint(a) if adjoint else a, bool(lower) != bool(adjoint)
+    if adjoint:
+        a, lower = mm.adjoint(a), not lower
     if rank_of(a) == 2 < rank_of(b):
         return solvers.side_by_side(
-            lambda sides: solvers.triangular_solve(a, sides, lower), b, rank_of(b) - 2
+            lambda sides: solvers.triangular_solve(a, sides, bool(lower)), b, rank_of(b) - 2
         )
-    return solvers.triangular_solve(*mm.broadcast_batches(a, b), lower)
+    return solvers.triangular_solve(*mm.broadcast_batches(a, b), bool(lower))
 
 
 def cholesky_solve(chol: Any, rhs: Any, name: str | None = None) -> Tensor:
@@ -187,7 +189,8 @@ def _three_diagonals(name: str, diagonals: Any, form: str) -> Tensor:
         upper, main, lower = convert_all(diagonals)
         order, outer = dim(main, -1), [0] * (rank_of(main) - 1)
         for side in (upper, lower):
-            if ((missing := order - dim(side, -1)) < 0) is True or (missing > 1) is True:
+            missing = order - dim(side, -1)
+            if is_known(missing) and missing not in (0, 1):
                 raise ValueError(f"{name}: a diagonal of shape {side.shape} does not fit {main.shape}.")
         upper = ix.pad(upper, [*outer, 0], [*outer, smaller(order - dim(upper, -1), 1)])
         lower = ix.pad(lower, [*outer, smaller(order - dim(lower, -1), 1)], [*outer, 0])
@@ -236,7 +239,10 @@ def tridiagonal_solve(
     bands = _three_diagonals("tridiagonal_solve", diagonals, diagonals_format)
     b = convert(rhs, hint=bands.dtype)
     is_vector = rank_of(b) == rank_of(bands) - 1
-    b = mx.as_column(b) if is_vector else mm.transposed(b) if transpose_rhs else b
+    if is_vector:
+        b = mx.as_column(b)
+    elif transpose_rhs:
+        b = mm.transposed(b)
     b = mm.conjugate(b) if conjugate_rhs else b
     if not compatible(static_dims(b)[:-1], static_dims(bands)[:-2] + static_dims(bands)[-1:]):
         raise ValueError(f"tridiagonal_solve: right-hand sides {b.shape} do not fit diagonals {bands.shape}.")

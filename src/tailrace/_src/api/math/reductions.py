@@ -128,6 +128,11 @@ def squared_magnitude(x: Tensor) -> Tensor:
     return ew.real(x * ew.conj(x)) if x.dtype.is_complex else x * x
 
 
+def safe_sqrt(x: Tensor) -> Tensor:
+    """Return `sqrt(x)`, with a gradient of zero at zero, where the true one is not finite."""
+    return ew.select(x == 0, 0, ew.sqrt(ew.select(x == 0, 1, x)))
+
+
 def reduce_variance(
     input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -155,8 +160,7 @@ def reduce_euclidean_norm(
     x = convert(input_tensor)
     total = reduce_sum(squared_magnitude(ew.widened(x)), axis, keepdims)
     total = ew.cast(total, dtypes.float64) if x.dtype.is_integer else total
-    # The square root has no finite gradient at zero.
-    return ew.cast(ew.select(total == 0, 0, ew.sqrt(ew.select(total == 0, 1, total))), x.dtype)
+    return ew.cast(safe_sqrt(total), x.dtype)
 
 
 @op(input_tensor=flat_without_axis, result=_kept_rank("input_tensor"))

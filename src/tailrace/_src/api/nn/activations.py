@@ -17,7 +17,7 @@ from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.nn import softmax as rows
 from tailrace._src.primitives.sizes import as_axis
 
-_SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
+SELU_SCALE, SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 
 
 @shortcut(shortcuts.relu)
@@ -61,7 +61,7 @@ def elu(features: Any, name: str | None = None) -> Tensor:
 def selu(features: Any, name: str | None = None) -> Tensor:
     """Return the exponential linear unit, scaled to keep zero mean and unit variance."""
     (x,) = ew.operands("selu", ew.FLOATS, features)
-    return _SELU_SCALE * _exponential_below_zero(x, _SELU_ALPHA)
+    return SELU_SCALE * _exponential_below_zero(x, SELU_ALPHA)
 
 
 def softsign(features: Any, name: str | None = None) -> Tensor:

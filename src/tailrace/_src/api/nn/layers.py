@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tailrace._src.api.array.gathering import gather
-from tailrace._src.api.math.reductions import reduce_mean, reduce_sum
+from tailrace._src.api.math.reductions import reduce_mean, reduce_sum, safe_sqrt
 from tailrace._src.api.nn.windows import AxisLayout
 from tailrace._src.api.random.seeds import stateful_key, stateless_key
 from tailrace._src.core import dtypes
@@ -168,9 +168,7 @@ def _lookup_in_shards(shards: list[Tensor], ids: Tensor) -> Tensor:
 
 @op
 def _limit_norms(rows: Tensor, ids: Tensor, max_norm: Any) -> Tensor:
-    squares = reduce(rows * rows, range(rank_of(ids), rank_of(rows)), keepdims=True)
-    # The square root has no gradient at zero.
-    norms = ew.select(squares > 0, ew.sqrt(ew.select(squares > 0, squares, 1)), squares)
+    norms = safe_sqrt(reduce(rows * rows, range(rank_of(ids), rank_of(rows)), keepdims=True))
     return ew.divide(rows * max_norm, ew.maximum(norms, max_norm))
 
 

@@ -74,7 +74,7 @@ def _sample(
 ) -> Candidates:
     true = _class_numbers(true_classes, (None, num_true))
     if min(count, range_max) < 1 or (unique and count > range_max):
-        problem = f"cannot sample {count}{' different' * unique} classes out of {range_max}"
+        problem = f"cannot sample {count} {'different classes' if unique else 'classes'} out of {range_max}"
         raise rejection(ShapeError(problem), "candidate_sampler")
     classes = _Classes(range_max, logarithmic)
     sampled, tries = (

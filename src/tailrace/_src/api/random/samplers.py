@@ -105,7 +105,8 @@ def uniform(key: Tensor, shape: Any, minval: Any, maxval: Any, dtype: Any) -> Te
         if minval is None or maxval is None:
             raise ValueError(f"Must specify `minval` and `maxval` for the integer dtype {dtype.name}.")
         return _integers(key, sizes, convert(minval, dtype), convert(maxval, dtype))
-    x, maxval = random.uniform(key, sizes, dtype), 1 if maxval is None else maxval
+    x = random.uniform(key, sizes, dtype)
+    maxval = 1 if maxval is None else maxval
     if _is_number(minval, 0):
         return _scaled(x, maxval, 0)
     low = convert(minval, dtype)

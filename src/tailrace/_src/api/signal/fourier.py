@@ -22,6 +22,7 @@ from tailrace._src.primitives.math import fft as transforms
 from tailrace._src.primitives.sizes import (
     Size,
     as_axes,
+    as_float,
     as_size,
     as_sizes,
     dim,
@@ -48,11 +49,6 @@ def resized(x: Tensor, lengths: Sequence[Size]) -> Tensor:
     x = ix.pad(x, [0] * rank_of(x), [0] * outer + missing)
     # This restores what is known of the lengths.
     return ix.reshape(x, [*dims(x)[:outer], *lengths])
-
-
-def as_float(size: Size, dtype: DType = dtypes.float64) -> Tensor:
-    """Return a size as a floating-point scalar."""
-    return ew.cast(convert(size, dtypes.int64), dtype)
 
 
 def _converted(value: Any, default: DType) -> Tensor:

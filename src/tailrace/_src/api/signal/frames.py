@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from tailrace._src.api.signal.fourier import as_float, dct, irfft, resized, rfft
+from tailrace._src.api.signal.fourier import dct, irfft, resized, rfft
 from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import static_value
 from tailrace._src.core.dtypes import DType
@@ -21,7 +21,17 @@ from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.math import special
 from tailrace._src.primitives.math.reductions import reduce
 from tailrace._src.primitives.nn.windows import overlap_add, windows
-from tailrace._src.primitives.sizes import Size, as_axis, as_size, choose, dim, dims, is_known, larger
+from tailrace._src.primitives.sizes import (
+    Size,
+    as_axis,
+    as_float,
+    as_size,
+    choose,
+    dim,
+    dims,
+    is_known,
+    larger,
+)
 
 Window = Callable[..., Tensor]
 

@@ -6,6 +6,7 @@ import codecs
 import operator
 from typing import Any
 
+from tailrace._src.api.strings.text import as_text
 from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import apply, rejection
 from tailrace._src.core.dtypes import DType
@@ -15,11 +16,7 @@ from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.strings.encodings import CHARACTERS, DECODE_RAW
 
-_REPLACEMENT = 0xFFFD
-
-
-def _text(value: Any, name: str) -> Tensor:
-    return ew.operands(name, "s", convert(value, hint=dtypes.string))[0]
+REPLACEMENT = 0xFFFD
 
 
 def _characters(text: Tensor, encoding: str, on_error: str, replacement: int, dtype: DType) -> Tensor:
@@ -34,34 +31,36 @@ def _characters(text: Tensor, encoding: str, on_error: str, replacement: int, dt
 
 def bytes_split(input: Any, name: str | None = None) -> Tensor:
     """Split one string into a vector of its bytes, each as a string."""
-    return _characters(_text(input, "bytes_split"), "latin-1", "strict", _REPLACEMENT, dtypes.string)
+    return _characters(as_text(input, "bytes_split"), "latin-1", "strict", REPLACEMENT, dtypes.string)
 
 
 def unicode_split(
     input: Any,
     input_encoding: str,
     errors: str = "replace",
-    replacement_char: int = _REPLACEMENT,
+    replacement_char: int = REPLACEMENT,
     name: str | None = None,
 ) -> Tensor:
     """Split one string into a vector of its characters, each as a string."""
-    return _characters(_text(input, "unicode_split"), input_encoding, errors, replacement_char, dtypes.string)
+    return _characters(
+        as_text(input, "unicode_split"), input_encoding, errors, replacement_char, dtypes.string
+    )
 
 
 def unicode_decode(
     input: Any,
     input_encoding: str,
     errors: str = "replace",
-    replacement_char: int = _REPLACEMENT,
+    replacement_char: int = REPLACEMENT,
     replace_control_characters: bool = False,
     name: str | None = None,
 ) -> Tensor:
     """Return the code points of one string."""
     points = _characters(
-        _text(input, "unicode_decode"), input_encoding, errors, replacement_char, dtypes.int32
+        as_text(input, "unicode_decode"), input_encoding, errors, replacement_char, dtypes.int32
     )
     if replace_control_characters:
-        return ew.select(points < 0x20, convert(replacement_char, dtypes.int32), points)
+        return ew.select(points < ord(" "), convert(replacement_char, dtypes.int32), points)
     return points
 
 
@@ -79,7 +78,7 @@ def decode_raw(
     length = None if fixed_length is None else operator.index(fixed_length)
     if length is not None and length <= 0:
         raise rejection(ShapeError(f"`fixed_length` must be positive, got {length}"), "decode_raw")
-    text = _text(input_bytes, "decode_raw")
+    text = as_text(input_bytes, "decode_raw")
     return apply(DECODE_RAW, text, dtype=dtype, little_endian=bool(little_endian), length=length)
 
 

@@ -10,7 +10,6 @@ from tailrace._src.core import dtypes
 from tailrace._src.core.argument_use import Use, uses
 from tailrace._src.core.dispatch import apply, rejection
 from tailrace._src.core.errors import DTypeError, ShapeError
-from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.core.types import Shape
 from tailrace._src.primitives.array import indexing as ix
@@ -24,11 +23,8 @@ from tailrace._src.primitives.strings import string_ops
 _NUMBER_TYPES = (dtypes.float32, dtypes.float64, dtypes.int32, dtypes.int64, dtypes.uint32, dtypes.uint64)
 
 
-def _apply(primitive: Primitive, *operands: Tensor, **attrs: Any) -> Tensor:
-    return apply(primitive, *operands, **attrs)
-
-
-def _text(value: Any, name: str) -> Tensor:
+def as_text(value: Any, name: str) -> Tensor:
+    """Convert an operand that must be strings."""
     return ew.operands(name, "s", convert(value, hint=dtypes.string))[0]
 
 
@@ -66,12 +62,14 @@ def as_string(
     if fill not in ("", " ", "+", "-", "0", "#"):
         raise _bad_argument("as_string", f"`fill` must be empty or one of ' +-0#', got {fill!r}")
     if x.dtype.kind in ew.INEXACT:
-        ending = (f".{precision}" if precision >= 0 else "") + (
-            "e" if scientific else "g" if shortest else "f"
-        )
+        ending = f".{precision}" if precision >= 0 else ""
+        if scientific:
+            ending += "e"
+        else:
+            ending += "g" if shortest else "f"
     else:
         ending = "s" if x.dtype is dtypes.string else "d"
-    return _apply(string_ops.AS_STRING, x, spec=f"{fill}{width if width > 0 else ''}{ending}".encode())
+    return apply(string_ops.AS_STRING, x, spec=f"{fill}{width if width > 0 else ''}{ending}".encode())
 
 
 @uses(Use.TEXT)
@@ -80,7 +78,7 @@ def to_number(input: Any, out_type: Any = dtypes.float32, name: str | None = Non
     """Read a number from each string."""
     if (dtype := dtypes.as_dtype(out_type)) not in _NUMBER_TYPES:
         raise rejection(DTypeError(f"`out_type` must be one of {_NUMBER_TYPES}, not {dtype!r}"), "to_number")
-    return _apply(string_ops.TO_NUMBER, _text(input, "to_number"), dtype=dtype)
+    return apply(string_ops.TO_NUMBER, as_text(input, "to_number"), dtype=dtype)
 
 
 @uses(Use.TEXT)
@@ -93,7 +91,7 @@ def format_(
     first, *rest = template.split(placeholder)
     if len(rest) != len(tensors):
         raise ValueError(f"format: the template has {len(rest)} placeholders for {len(tensors)} tensors.")
-    return _apply(string_ops.FORMAT, *tensors, render=Template((first, *rest), summarize))
+    return apply(string_ops.FORMAT, *tensors, render=Template((first, *rest), summarize))
 
 
 def _joined_shape(call: Any) -> Shape:
@@ -105,10 +103,10 @@ def _joined_shape(call: Any) -> Shape:
 @op(result=_joined_shape)
 def join(inputs: Sequence[Any], separator: str | bytes = "", name: str | None = None) -> Tensor:
     """Join corresponding elements of tensors, which are scalars or have one shape."""
-    parts = [_text(x, "join") for x in inputs] or [convert("")]
+    parts = [as_text(x, "join") for x in inputs] or [convert("")]
     shaped = [x for x in parts if rank_of(x)]
     parts = [expect_same(x, dims(x), dims(shaped[0]), "join", "shapes") if rank_of(x) else x for x in parts]
-    return _apply(string_ops.JOIN, *parts, separator=_bytes(separator))
+    return apply(string_ops.JOIN, *parts, separator=_bytes(separator))
 
 
 @uses(Use.TEXT)
@@ -121,12 +119,12 @@ def reduce_join(
     name: str | None = None,
 ) -> Tensor:
     """Join along axes, by default all. The first axis in the list varies fastest."""
-    x = _text(inputs, "reduce_join")
+    x = as_text(inputs, "reduce_join")
     rank = rank_of(x)
     axes = as_axes(axis, rank, "reduce_join")
     order = axes if axis is None else [as_axis(a, rank) for a in reversed(static_ints(axis, "axis"))]
     x = ix.transpose(x, [*(a for a in range(rank) if a not in axes), *order])
-    joined = _apply(string_ops.REDUCE_JOIN, x, count=len(axes), separator=_bytes(separator))
+    joined = apply(string_ops.REDUCE_JOIN, x, count=len(axes), separator=_bytes(separator))
     return ix.insert_axes(joined, axes) if keepdims else joined
 
 
@@ -134,14 +132,14 @@ def reduce_join(
 @op
 def length(input: Any, unit: str = "BYTE", name: str | None = None) -> Tensor:
     """Count the bytes or the UTF-8 characters of each string."""
-    return _apply(string_ops.LENGTH, _text(input, "length"), utf8=_counts_characters(unit, "length"))
+    return apply(string_ops.LENGTH, as_text(input, "length"), utf8=_counts_characters(unit, "length"))
 
 
 @op
 def _with_case(value: Any, encoding: str, name: str) -> Tensor:
     if encoding not in ("", "utf-8"):
         raise _bad_argument(name, f"`encoding` must be '' or 'utf-8', got {encoding!r}")
-    return _apply(string_ops.WITH_CASE, _text(value, name), upper=name == "upper", utf8=bool(encoding))
+    return apply(string_ops.WITH_CASE, as_text(value, name), upper=name == "upper", utf8=bool(encoding))
 
 
 @uses(Use.TEXT)
@@ -160,7 +158,7 @@ def upper(input: Any, encoding: str = "", name: str | None = None) -> Tensor:
 @op
 def strip(input: Any, name: str | None = None) -> Tensor:
     """Remove white space from both ends of each string."""
-    return _apply(string_ops.STRIP, _text(input, "strip"))
+    return apply(string_ops.STRIP, as_text(input, "strip"))
 
 
 @uses(Use.TEXT)
@@ -169,8 +167,8 @@ def substr(input: Any, pos: Any, len: Any, unit: str = "BYTE", name: str | None 
     """Take up to `len` units of each string from `pos`, which counts from the end if it is negative."""
     start, count = ew.operands("substr", "i", pos, len)
     count = expect_same(count, dims(start), dims(count), "substr", "the shapes of `pos` and `len`")
-    return _apply(
-        string_ops.SUBSTR, _text(input, "substr"), start, count, utf8=_counts_characters(unit, "substr")
+    return apply(
+        string_ops.SUBSTR, as_text(input, "substr"), start, count, utf8=_counts_characters(unit, "substr")
     )
 
 
@@ -178,12 +176,12 @@ def substr(input: Any, pos: Any, len: Any, unit: str = "BYTE", name: str | None 
 @op(input=0, sep=0)
 def split(input: Any, sep: Any = None, maxsplit: int = -1, name: str | None = None) -> Tensor:
     """Split one string at a separator, by default at runs of white space, into a vector."""
-    text, separator = _text(input, "split"), _scalar("" if sep is None else sep, "sep", "split")
-    return _apply(string_ops.SPLIT, text, separator, most=maxsplit if maxsplit > 0 else -1)
+    text, separator = as_text(input, "split"), _scalar("" if sep is None else sep, "sep", "split")
+    return apply(string_ops.SPLIT, text, separator, most=maxsplit if maxsplit > 0 else -1)
 
 
 def _scalar(value: Any, what: str, name: str) -> Tensor:
-    x = _text(value, name)
+    x = as_text(value, name)
     if rank_of(x):
         raise _bad_argument(name, f"`{what}` must be a scalar, but has shape {x.shape}")
     return x
@@ -194,7 +192,7 @@ def _scalar(value: Any, what: str, name: str) -> Tensor:
 def regex_full_match(input: Any, pattern: Any, name: str | None = None) -> Tensor:
     """Whether all of each string matches a pattern in RE2's syntax."""
     name = "regex_full_match"
-    return _apply(string_ops.FULL_MATCH, _text(input, name), _scalar(pattern, "pattern", name))
+    return apply(string_ops.FULL_MATCH, as_text(input, name), _scalar(pattern, "pattern", name))
 
 
 @uses(Use.TEXT)
@@ -204,8 +202,8 @@ def regex_replace(
 ) -> Tensor:
     r"""Replace the matches of a pattern in RE2's syntax. In `rewrite`, `\1` to `\9` stand for its groups."""
     name = "regex_replace"
-    operands = _text(input, name), _scalar(pattern, "pattern", name), _scalar(rewrite, "rewrite", name)
-    return _apply(string_ops.REPLACE, *operands, everywhere=bool(replace_global))
+    operands = as_text(input, name), _scalar(pattern, "pattern", name), _scalar(rewrite, "rewrite", name)
+    return apply(string_ops.REPLACE, *operands, everywhere=bool(replace_global))
 
 
 EXPORTS = {

@@ -114,14 +114,9 @@ def _row_count(x: Tensor) -> Tensor:
     return convert(sizes.dim(x, 0), INT)
 
 
-@op
-def _row(x: Tensor, index: Size) -> Tensor:
-    return ix.take(x, as_size(index))
-
-
 def length_of(x: Tensor) -> Size:
     """Return the first dimension of a tensor of any rank but 0."""
-    return sizes.dim(x, 0) if x._type.shape else as_size(ix.refine(_row_count(x), ()))
+    return sizes.dim(x, 0) if x._type.shape else as_size(_row_count(x))
 
 
 def _count(start: Size, stop: Size, step: Size) -> Size:
@@ -136,7 +131,7 @@ def _count(start: Size, stop: Size, step: Size) -> Size:
 def _tensor_steps(x: Tensor) -> Steps:
     bounds = x._facts.get("range") if type(x) is SymbolicTensor else None
     if bounds is None or not x.dtype.is_integer or x.dtype is dtypes.uint64:
-        return Steps(length_of(x), lambda i: _row(x, i))
+        return Steps(length_of(x), lambda i: ix.take_row(x, i))
     start, stop, step = map(as_size, bounds)
     counter = (bounds[0], bounds[1], lambda i: i) if is_known(step, 1) else None
     count = _count(start, stop, step)

@@ -25,7 +25,7 @@ from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import constant, convert
 from tailrace._src.primitives.math.elementwise import cast, common_dtype
 from tailrace._src.primitives.math.sums import add_along
-from tailrace._src.primitives.sizes import Size, dim, dims, is_known, same_size
+from tailrace._src.primitives.sizes import Size, as_size, dim, dims, is_known, same_size
 
 
 def known_dims(x: Type) -> Dims:
@@ -332,6 +332,20 @@ def take(x: Tensor, index: Size, axis: int = 0) -> Tensor:
     shape = list(dims(x))
     del shape[axis]
     return reshape(slice_axis(x, axis, index, 1), shape)
+
+
+@op(result=())
+def row_count(x: Tensor) -> Tensor:
+    """Return the first dimension of a tensor whose rank may not be known."""
+    if not rank_of(x):
+        raise rejection(ShapeError("a scalar has no rows"), "row_count")
+    return convert(dim(x, 0), dtypes.int64)
+
+
+@op
+def take_row(x: Tensor, index: Size) -> Tensor:
+    """Like `take` along the first axis, for a tensor whose rank may not be known."""
+    return take(x, as_size(index))
 
 
 def flip(x: Tensor, axes: Sequence[int]) -> Tensor:

@@ -14,6 +14,9 @@ from tailrace._src.formats.protos.tensors import MAX_BYTES, read_tensor
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.convert import constant
 
+# NumPy's limit. Multiplying more sizes than that would let a small file take a long time.
+_MOST_RANK = 64
+
 
 class ConstValue:
     """A TensorProto. It is decoded once, however often its function is inlined."""
@@ -25,7 +28,7 @@ class ConstValue:
     @functools.cached_property
     def _listed(self) -> tuple[Array, DType]:
         """The whole array, or if it is large and not spelt out, a vector of the values that are."""
-        proto, count = self._proto, math.prod(self._shape[:65])
+        proto, count = self._proto, math.prod(self._shape[: _MOST_RANK + 1])
         if proto.tensor_content or not STATIC_LIMIT < count <= MAX_BYTES or min(self._shape) < 0:
             return read_tensor(proto)
         listed = sum(len(items) for field, items in proto.ListFields() if field.name.endswith("_val"))

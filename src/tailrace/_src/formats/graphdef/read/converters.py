@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from tailrace._src.formats.graphdef.read import (
     ops_arrays,
@@ -23,8 +23,7 @@ from tailrace._src.formats.graphdef.read import (
     ops_state,
     ops_strings,
 )
-
-Converter: TypeAlias = Callable[..., Any]
+from tailrace._src.formats.graphdef.read.adapters import Converter
 
 # The ops that may be given variables and lists.
 _ON_HANDLES = {**ops_control.OPS, **ops_lists.OPS, **ops_state.OPS}

@@ -6,7 +6,7 @@ An optional is a list of one entry. Some kinds of list stay Python objects for a
 from __future__ import annotations
 
 import dataclasses
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import Tensor
@@ -38,8 +38,12 @@ class Untyped:
     length: Size
 
 
-# How deeply lists nest, and the dtype and rank of the tensors in them.
-Kind: TypeAlias = tuple[int, DType, int | None]
+class ListKind(NamedTuple):
+    """How deeply lists nest, and the dtype and rank of the tensors in them."""
+
+    depth: int
+    dtype: DType
+    rank: int | None
 
 
 @dataclasses.dataclass(eq=False)
@@ -49,29 +53,31 @@ class Mixed:
     For a gradient, two branches return what they computed in the same optionals, whatever its type.
     """
 
-    parts: dict[Kind, Value]
+    parts: dict[ListKind, Value]
 
 
 Value: TypeAlias = Tensor | TensorRows | Prefix | Untyped | Mixed
 
 
-def kind_of(type_: Type) -> Kind:
+def kind_of(type_: Type) -> ListKind:
     """Return the kind of a list or a tensor."""
     depth = 0
     while isinstance(type_, ListType):
         depth, type_ = depth + 1, type_.element
-    return depth, type_.dtype, None if type_.shape is None else len(type_.shape)
+    return ListKind(depth, type_.dtype, None if type_.shape is None else len(type_.shape))
 
 
-def parts_of(value: Value) -> dict[Kind, Value]:
+def parts_of(value: Value) -> dict[ListKind, Value]:
     """Return the parts that a value has, or would have if it were mixed."""
-    if isinstance(value, (Mixed, Untyped)):
-        return value.parts if isinstance(value, Mixed) else {}
+    if isinstance(value, Mixed):
+        return value.parts
+    if isinstance(value, Untyped):
+        return {}
     value = value if isinstance(value, Prefix) else settled(value)
     return {kind_of((value.items if isinstance(value, Prefix) else value)._type): value}
 
 
-def part_of(value: Value, kind: Kind | None) -> Value:
+def part_of(value: Value, kind: ListKind | None) -> Value:
     """Return one part of a value, or with None all of it."""
     if kind is None or isinstance(value, Untyped):
         return value
@@ -83,7 +89,7 @@ def is_cell(value: Value) -> bool:
     return isinstance(value, Tensor) and type(value._type) is CellType
 
 
-def is_array(value: Value) -> bool:
+def is_array(value: Value) -> TypeGuard[Tensor]:
     """Whether a value is an ordinary tensor."""
     return isinstance(value, Tensor) and type(value._type) is TensorType
 

@@ -83,11 +83,7 @@ class FunctionBody:
                 f"{self.name!r:.200} takes {len(self.parameters)} inputs, but is given {len(arguments)}"
             )
         for argument, number in zip(arguments, self.dtypes):
-            if (
-                isinstance(argument, Tensor)
-                and is_array(argument)
-                and argument.dtype.as_datatype_enum != number
-            ):
+            if is_array(argument) and argument.dtype.as_datatype_enum != number:
                 raise TypeError(f"{self.name!r:.200} does not take a tensor of {argument.dtype.name}")
         values: dict[str, Sequence[Value]] = {name: (x,) for name, x in zip(self.parameters, arguments)}
         for step in self.steps:
@@ -115,10 +111,10 @@ class FunctionBody:
 
 
 def _fetch(values: Mapping[str, Sequence[Value]], edge: Edge) -> Value:
-    outputs = values[edge[0]]
-    if edge[1] >= len(outputs):
-        raise MalformedError(f"the node {edge[0]!r:.200} has no output {edge[1]}")
-    return outputs[edge[1]]
+    name, position = edge
+    if position >= len(values[name]):
+        raise MalformedError(f"the node {name!r:.200} has no output {position}")
+    return values[name][position]
 
 
 def _apply(step: NodeStep, inputs: Sequence[Value]) -> list[Value]:
@@ -280,7 +276,9 @@ class LibraryReader:
             return ConstValue(value)
         if kind == "func":
             return self.body(value.name)
-        return _decoded(value) if kind == "s" else read_shape(value) if kind == "shape" else value
+        if kind == "shape":
+            return read_shape(value)
+        return _decoded(value) if kind == "s" else value
 
 
 def unsupported_error(what: str, names: set[str]) -> errors.OpError:
@@ -311,7 +309,8 @@ def _keep_summed_axes(body: FunctionBody) -> None:
     """A gradient sums over axes that depend on sizes, then reshapes. With those kept, the rank is known."""
     seen = {name for name, _ in body.results}
     for step in body.steps:
-        seen.update(name for name, _ in step.inputs[step.op == "Reshape" :])
+        inputs = step.inputs[1:] if step.op == "Reshape" else step.inputs
+        seen.update(name for name, _ in inputs)
     for i, step in enumerate(body.steps):
         if step.op == "Sum" and step.name not in seen and not step.attributes.get("keep_dims"):
             body.steps[i] = step._replace(attributes={"keep_dims": True}, shapes=())

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from tailrace._src.api.array import blocks, creation, gathering, joining, shaping
+from tailrace._src.api.array.joining import SliceMasks
 from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import static_value
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.core.types import Shape
+from tailrace._src.formats.graphdef.read.adapters import Converter, binary, ternary, unary
 from tailrace._src.formats.graphdef.read.adjoints import transposed
-from tailrace._src.formats.graphdef.read.ops_math import binary, unary
 from tailrace._src.formats.graphdef.read.shape_vectors import joined_sizes, sizes_in
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import scatter
 from tailrace._src.primitives.control.rank_rules import length_of, sizes_of
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.math import elementwise as ew
-from tailrace._src.primitives.sizes import Size, as_axis, as_sizes, dims, minus, total
+from tailrace._src.primitives.sizes import as_axis, as_sizes, dims, minus, total
 from tailrace._src.values.slicing import getitem, region
 
 # The most outputs that one op may ask for.
@@ -90,22 +91,7 @@ def _concat_offset(axis: Tensor, *shapes: Tensor) -> list[Tensor]:
     ]
 
 
-def slice_key(begin: Tensor, end: Tensor, strides: Tensor, masks: Sequence[int]) -> tuple[Any, ...]:
-    """Return the Python key that a strided slice stands for."""
-    no_begin, no_end, ellipsis, new_axis, shrink = masks
-
-    def entry(bit: int, start: Size, stop: Size, step: Size) -> Any:
-        if (ellipsis | new_axis) & bit:
-            return ... if ellipsis & bit else None
-        if shrink & bit:
-            return start
-        return slice(None if no_begin & bit else start, None if no_end & bit else stop, step)
-
-    columns = zip(as_sizes(begin), as_sizes(end), as_sizes(strides), strict=True)
-    return tuple(entry(1 << i, *parts) for i, parts in enumerate(columns))
-
-
-def with_masks(function: Callable[..., Any]) -> Callable[..., Any]:
+def with_masks(function: Converter) -> Converter:
     """Return a converter that calls a function with its inputs and then a strided slice's five masks."""
 
     def converter(
@@ -116,29 +102,31 @@ def with_masks(function: Callable[..., Any]) -> Callable[..., Any]:
         new_axis_mask: int = 0,
         shrink_axis_mask: int = 0,
     ) -> Any:
-        return function(*inputs, (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask))
+        return function(
+            *inputs, SliceMasks(begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
+        )
 
     return converter
 
 
 @op(begin=1, end=1, strides=1)
-def _strided_slice(x: Tensor, begin: Tensor, end: Tensor, strides: Tensor, masks: Sequence[int]) -> Tensor:
-    key = slice_key(begin, end, strides, masks)
+def _strided_slice(x: Tensor, begin: Tensor, end: Tensor, strides: Tensor, masks: SliceMasks) -> Tensor:
+    key = masks.key(begin, end, strides)
     # A lone key lets `getitem` look into a shape.
     return getitem(x, key[0] if len(key) == 1 and not isinstance(key[0], Tensor) else key)
 
 
 def _strided_slice_grad(
-    shape: Tensor, begin: Tensor, end: Tensor, strides: Tensor, g: Tensor, masks: Sequence[int]
+    shape: Tensor, begin: Tensor, end: Tensor, strides: Tensor, g: Tensor, masks: SliceMasks
 ) -> Tensor:
     return _slice_update(creation.zeros(shape, g.dtype), begin, end, strides, g, masks)
 
 
 @op(result="x")
 def _slice_update(
-    x: Tensor, begin: Tensor, end: Tensor, strides: Tensor, part: Tensor, masks: Sequence[int]
+    x: Tensor, begin: Tensor, end: Tensor, strides: Tensor, part: Tensor, masks: SliceMasks
 ) -> Tensor:
-    found = region(x, slice_key(begin, end, strides, masks))
+    found = region(x, masks.key(begin, end, strides))
     return ix.update_slice(
         x, ix.reshape(ix.broadcast(part, found.shape), found.lengths), found.start, found.step
     )
@@ -195,7 +183,7 @@ def _ensure_shape(x: Tensor, *, shape: Shape) -> Tensor:
     return ix.refine(x, shape)
 
 
-OPS: dict[str, Callable[..., Any]] = {
+OPS: dict[str, Converter] = {
     "Const": lambda *, value: value.tensor(),
     "PlaceholderWithDefault": lambda x, *, shape: x,
     "GuaranteeConst": lambda x: x,
@@ -218,7 +206,7 @@ OPS: dict[str, Callable[..., Any]] = {
     "Empty": lambda shape, *, dtype, init=False: creation.zeros(shape, dtype),
     "OnesLike": unary(creation.ones_like),
     "Range": lambda start, limit, delta: creation.range_(start, limit, delta, start.dtype),
-    "LinSpace": lambda start, stop, count: creation.linspace(start, stop, count),
+    "LinSpace": ternary(creation.linspace),
     "OneHot": lambda x, depth, on, off, *, axis=-1: creation.one_hot(x, depth, on, off, axis),
     "Pack": _pack,
     "Unpack": lambda x, *, num, axis=0: joining.unstack(x, _parts(num), axis),
@@ -238,13 +226,13 @@ OPS: dict[str, Callable[..., Any]] = {
     "MirrorPad": lambda x, paddings, *, mode: joining.pad(x, paddings, mode),
     "MirrorPadGrad": _mirror_pad_grad,
     "Tile": binary(joining.tile),
-    "Roll": lambda x, shift, axis: joining.roll(x, shift, axis),
+    "Roll": ternary(joining.roll),
     "ReverseV2": binary(joining.reverse),
     "ReverseSequence": lambda x, lengths, *, seq_dim, batch_dim=0: joining.reverse_sequence(
         x, lengths, seq_dim, batch_dim
     ),
-    "SpaceToBatchND": lambda x, block, paddings: blocks.space_to_batch_nd(x, block, paddings),
-    "BatchToSpaceND": lambda x, block, crops: blocks.batch_to_space(x, block, crops),
+    "SpaceToBatchND": ternary(blocks.space_to_batch_nd),
+    "BatchToSpaceND": ternary(blocks.batch_to_space),
     "Gather": binary(gather),
     "GatherV2": gather,
     "GatherNd": lambda x, indices, *, bad_indices_policy="": gathering.gather_nd(
@@ -257,7 +245,7 @@ OPS: dict[str, Callable[..., Any]] = {
     "SparseToDense": _sparse_to_dense,
     "Where": unary(gathering.where),
     "Select": _select,
-    "SelectV2": lambda condition, x, y: ew.select(condition, x, y),
+    "SelectV2": ternary(ew.select),
     "UnravelIndex": binary(gathering.unravel_index),
     "DynamicPartition": lambda x, owners, *, num_partitions: gathering.dynamic_partition(
         x, owners, _parts(num_partitions)

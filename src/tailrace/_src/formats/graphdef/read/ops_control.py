@@ -12,8 +12,9 @@ from tailrace._src.core.builder import inner_builder
 from tailrace._src.core.dispatch import static_value
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.types import Shape, TensorType, Type
+from tailrace._src.formats.graphdef.read.adapters import Converter
 from tailrace._src.formats.graphdef.read.handles import (
-    Kind,
+    ListKind,
     Mixed,
     Prefix,
     TensorRows,
@@ -40,7 +41,7 @@ if TYPE_CHECKING:
 
 Arm = Callable[[], Sequence[Value]]
 # A position among the values that flow through a branch or loop, and which part of the value there.
-Slot = tuple[int, Kind | None]
+Slot = tuple[int, ListKind | None]
 
 
 @op(result=())
@@ -54,7 +55,7 @@ def _truth(x: Tensor) -> Tensor:
 def _condition(value: Value) -> Tensor:
     if not is_array(value):
         raise TypeError("the condition is not a tensor")
-    return ix.refine(_truth(settled(value)), ())
+    return _truth(value)
 
 
 def _type_of(value: Value) -> Type | None:
@@ -225,7 +226,7 @@ def _identity_n(*inputs: Value, _gradient: CustomGradient | None = None) -> Sequ
     return with_gradient(own, own, backward)
 
 
-OPS: dict[str, Callable[..., Any]] = {
+OPS: dict[str, Converter] = {
     "NoOp": lambda: None,
     "Identity": lambda x: x,
     "IdentityN": _identity_n,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from tailrace._src.api.array.joining import concat
@@ -14,18 +14,15 @@ from tailrace._src.api.image.regions import crop_and_resize
 from tailrace._src.api.image.resize import resize
 from tailrace._src.core import dtypes
 from tailrace._src.core.tensor import Tensor
+from tailrace._src.formats.graphdef.read.adapters import Converter, binary, unary
 from tailrace._src.formats.graphdef.read.adjoints import gradient, transposed
-from tailrace._src.formats.graphdef.read.ops_math import binary, unary
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import gather
 from tailrace._src.primitives.control.effects import require
 from tailrace._src.primitives.control.unknown_rank import op
-from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.math.reductions import reduce
-from tailrace._src.primitives.sizes import Size, as_sizes, dim, larger
-
-Converter = Callable[..., Any]
+from tailrace._src.primitives.sizes import Size, as_float32, as_sizes, dim, larger
 
 _KERNELS = {
     "triangle": "bilinear",
@@ -34,14 +31,14 @@ _KERNELS = {
 }
 
 
-def _real(size: Size) -> Tensor:
-    return ew.cast(convert(size), dtypes.float32)
-
-
 def _from_corner(x: Tensor, axis: int, new: Size, method: str, align_corners: bool) -> Tensor:
     """Resample as TensorFlow 1 did, with the first old and new pixels at the same place."""
     old = dim(x, axis)
-    step = _real(old - 1) / _real(larger(new - 1, 1)) if align_corners else _real(old) / _real(new)
+    step = (
+        as_float32(old - 1) / as_float32(larger(new - 1, 1))
+        if align_corners
+        else as_float32(old) / as_float32(new)
+    )
     places = ix.iota(new, dtypes.float32) * step
 
     def pick(at: Tensor) -> Tensor:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from tailrace._src.api.array.joining import concat
@@ -13,11 +12,9 @@ from tailrace._src.api.signal import fourier
 from tailrace._src.core import dtypes
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import Tensor
-from tailrace._src.formats.graphdef.read.ops_math import binary, unary
+from tailrace._src.formats.graphdef.read.adapters import Converter, binary, ternary, unary
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.math import elementwise as ew
-
-Converter = Callable[..., Any]
 
 
 def _matmul(a: Tensor, b: Tensor, *, transpose_a: bool = False, transpose_b: bool = False) -> Tensor:
@@ -41,13 +38,17 @@ def _diag(
 def _svd(x: Tensor, *, compute_uv: bool = True, full_matrices: bool = False) -> list[Tensor]:
     # Unlike the function, the op gives complex singular values for complex matrices.
     found = decompositions.svd(x, full_matrices, compute_uv)
-    values, *vectors = found if compute_uv else (found, *[ix.zeros([0], x.dtype)] * 2)
+    absent = ix.zeros([0], x.dtype)
+    values, *vectors = found if compute_uv else (found, absent, absent)
     return [ew.cast(values, x.dtype), *vectors]
 
 
 def _eigen(both: Converter, only_values: Converter) -> Converter:
     def converter(x: Tensor, *, compute_v: bool = True) -> Any:
-        return both(x) if compute_v else [values := only_values(x), ix.zeros([0], values.dtype)]
+        if compute_v:
+            return both(x)
+        values = only_values(x)
+        return [values, ix.zeros([0], values.dtype)]
 
     return converter
 
@@ -82,7 +83,7 @@ OPS: dict[str, Converter] = {
     "MatrixSetDiagV3": lambda x, diagonal, k, *, align="RIGHT_LEFT": structure.set_diag(
         x, diagonal, None, k, align
     ),
-    "MatrixBandPart": lambda x, lower, upper: structure.band_part(x, lower, upper),
+    "MatrixBandPart": ternary(structure.band_part),
     "Cholesky": unary(decompositions.cholesky),
     "Lu": lambda x, *, output_idx_type=dtypes.int32: decompositions.lu(x, output_idx_type),
     "Qr": lambda x, *, full_matrices=False: decompositions.qr(x, full_matrices),

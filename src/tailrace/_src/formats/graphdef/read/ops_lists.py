@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tailrace._src.api.math import arithmetic
@@ -13,6 +13,7 @@ from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import NotStaticError
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.types import ListType, Shape, TensorType
+from tailrace._src.formats.graphdef.read.adapters import Converter
 from tailrace._src.formats.graphdef.read.handles import (
     Mixed,
     Prefix,
@@ -76,10 +77,6 @@ def _length(items: Value) -> Size:
     return items.length if isinstance(items, (Prefix, Untyped)) else lists.length(as_list(items))
 
 
-def _int32(size: Size) -> Tensor:
-    return ix.size_tensor(size, dtypes.int32)
-
-
 def _entry_sizes(items: Tensor, element_shape: Tensor) -> Sequence[Size]:
     """Return the sizes of an entry that was never set: those asked for, or else those of another entry."""
     known, asked = lists.element_type(items).shape, _asked_sizes(element_shape)
@@ -116,7 +113,7 @@ def _holding(items: Value, dtype: DType, shape: Shape) -> Value:
     if not isinstance(items, Mixed):
         return items
     if dtype.kind == "o":
-        return _mixed({kind: part for kind, part in items.parts.items() if kind[0] > 1})
+        return _mixed({kind: part for kind, part in items.parts.items() if kind.depth > 1})
     fitting = [
         part
         for (depth, own, rank), part in items.parts.items()
@@ -128,7 +125,7 @@ def _holding(items: Value, dtype: DType, shape: Shape) -> Value:
 
 
 def _mixed(parts: Mapping[Any, Value], deeper: int = 0) -> Value:
-    typed = {(kind[0] + deeper, kind[1], kind[2]): part for kind, part in parts.items()}
+    typed = {kind._replace(depth=kind.depth + deeper): part for kind, part in parts.items()}
     return Mixed(typed) if typed else Untyped(0)
 
 
@@ -168,7 +165,8 @@ def _pop_back(items: Value, element_shape: Tensor, *, element_dtype: DType) -> l
     items = _holding(items, element_dtype, _declared(element_shape))
     if isinstance(items, Mixed):
         pairs = {k: _pop_back(x, element_shape, element_dtype=element_dtype) for k, x in items.parts.items()}
-        return [_mixed({k: pair[side] for k, pair in pairs.items()}, -side) for side in (0, 1)]
+        rests = _mixed({kind: rest for kind, (rest, _) in pairs.items()})
+        return [rests, _mixed({kind: entry for kind, (_, entry) in pairs.items()}, -1)]
     if isinstance(items, Untyped):
         return [items, Untyped(0)]
     stack = as_prefix(items)
@@ -270,12 +268,14 @@ def _element_shape(items: Value, *, shape_type: DType) -> Tensor:
 
 
 def _zeros_like(x: Value) -> Value:
-    if isinstance(x, (Untyped, Mixed)):
-        return Mixed({k: _zeros_like(part) for k, part in x.parts.items()}) if isinstance(x, Mixed) else x
+    if isinstance(x, Untyped):
+        return x
+    if isinstance(x, Mixed):
+        return Mixed({kind: _zeros_like(part) for kind, part in x.parts.items()})
     if isinstance(x, TensorRows):
         return TensorRows(ix.full_like(x.tensor))
     if is_array(x):
-        return ix.full_like(settled(x))
+        return ix.full_like(x)
     items = as_list(x)
 
     def clear(i: Size, zeros: Tensor) -> list[Tensor]:
@@ -328,13 +328,13 @@ def _empty(element_shape: Tensor, limit: Tensor, *, element_dtype: DType) -> Val
     return _new(element_shape, 0, element_dtype)
 
 
-OPS: dict[str, Callable[..., Any]] = {
+OPS: dict[str, Converter] = {
     "AddN": _add_n,
     "ZerosLike": _zeros_like,
     "EmptyTensorList": _empty,
     "TensorListReserve": lambda shape, count, *, element_dtype: _new(shape, as_size(count), element_dtype),
     "TensorListFromTensor": _from_tensor,
-    "TensorListLength": lambda items: _int32(_length(items)),
+    "TensorListLength": lambda items: ix.size_tensor(_length(items), dtypes.int32),
     "TensorListElementShape": _element_shape,
     "TensorListGetItem": _get_item,
     "TensorListSetItem": _set_item,

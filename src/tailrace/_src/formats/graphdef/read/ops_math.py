@@ -22,6 +22,7 @@ from tailrace._src.core.dispatch import apply, static_value
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.tensor import SymbolicTensor, Tensor, rank_of
+from tailrace._src.formats.graphdef.read.adapters import Converter, binary, ternary, unary
 from tailrace._src.formats.graphdef.read.shape_vectors import sizes_in
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import gather, nonzero
@@ -32,18 +33,6 @@ from tailrace._src.primitives.math.reductions import reduce
 from tailrace._src.primitives.math.special import gammainc_by_shape
 from tailrace._src.primitives.sizes import Size, as_size, as_sizes, choose, dims, is_known, product
 
-Converter = Callable[..., Any]
-
-
-def unary(function: Callable[..., Any]) -> Converter:
-    """Keep a further input from reaching a parameter, such as `name`, that is not for one."""
-    return lambda x: function(x)
-
-
-def binary(function: Callable[..., Any]) -> Converter:
-    """Like `unary`, for two inputs."""
-    return lambda x, y: function(x, y)
-
 
 def _by_name(module: Any, names: str, wrap: Callable[[Converter], Converter]) -> dict[str, Converter]:
     """Read `Op=function`, or just `Op` if the function has that name in lower case."""
@@ -53,7 +42,9 @@ def _by_name(module: Any, names: str, wrap: Callable[[Converter], Converter]) ->
 
 def _cast(x: Tensor, *, DstT: DType) -> Any:
     is_shape = DstT in (dtypes.int32, dtypes.int64) and x.ndim == 1 and static_value(x) is None
-    return ix.size_tensor(sizes, DstT) if is_shape and (sizes := sizes_in(x)) else casts.cast(x, DstT)
+    if is_shape and (sizes := sizes_in(x)):
+        return ix.size_tensor(sizes, DstT)
+    return casts.cast(x, DstT)
 
 
 def _quotient(x: Tensor, y: Tensor) -> Tensor:
@@ -124,10 +115,6 @@ def _scan(function: Converter) -> Converter:
     return lambda x, axis, *, exclusive=False, reverse=False: function(x, axis, exclusive, reverse)
 
 
-def _unsorted(function: Converter) -> Converter:
-    return lambda data, ids, count: function(data, ids, count)
-
-
 @op(size=0, result=lambda call: None if call.by_row else 1)
 def _bincount(x: Tensor, size: Tensor, weights: Tensor, by_row: bool, binary_output: bool) -> Tensor:
     # Without weights, the op is given an empty vector.
@@ -148,11 +135,10 @@ def _list_diff(x: Tensor, y: Tensor, *, out_idx: DType = dtypes.int32) -> list[T
     is_kept = reduce(ix.insert_axes(x, [1]) != y, [1], "minimum")
     # Gradients find axes this way, and those must be known while tracing.
     known = static_value(is_kept)
-    kept = (
-        nonzero(is_kept)
-        if known is None
-        else ix.size_tensor(tuple(known.nonzero()[0].tolist()), dtypes.int64)
-    )
+    if known is None:
+        kept = nonzero(is_kept)
+    else:
+        kept = ix.size_tensor(tuple(known.nonzero()[0].tolist()), dtypes.int64)
     return [gather(x, [kept]), ew.cast(kept, out_idx)]
 
 
@@ -200,7 +186,7 @@ OPS: dict[str, Converter] = {
     },
     **_by_name(special, "Polygamma Zeta Igamma Igammac", binary),
     **_by_name(casts, "Real Imag Conj Angle", unary),
-    "Betainc": lambda a, b, x: special.betainc(a, b, x),
+    "Betainc": ternary(special.betainc),
     "IgammaGradA": binary(gammainc_by_shape),
     "Complex": binary(casts.complex_),
     "Cast": _cast,
@@ -210,7 +196,7 @@ OPS: dict[str, Converter] = {
     "Equal": _comparison(logic.equal, False),
     "NotEqual": _comparison(logic.not_equal, True),
     "ApproximateEqual": lambda x, y, *, tolerance=1e-5: abs(x - y) < tolerance,
-    "ClipByValue": lambda x, low, high: clip_by_value(x, low, high),
+    "ClipByValue": ternary(clip_by_value),
     "PopulationCount": _population_count,
     "ReciprocalGrad": lambda y, g: -g * casts.conj(y) * casts.conj(y),
     "InvGrad": lambda y, g: -g * casts.conj(y) * casts.conj(y),
@@ -235,7 +221,7 @@ OPS: dict[str, Converter] = {
         for kind in ("Sum", "Prod", "Max", "Min", "Mean")
     },
     **{
-        f"UnsortedSegment{kind}": _unsorted(getattr(segments, f"unsorted_segment_{kind.lower()}"))
+        f"UnsortedSegment{kind}": ternary(getattr(segments, f"unsorted_segment_{kind.lower()}"))
         for kind in ("Sum", "Prod", "Max", "Min")
     },
     "SparseSegmentSum": lambda x, rows, ids: segments.segment_sum(gather(x, [rows]), ids),

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from tailrace._src.api.nn import activations, convolution, layers, pooling
+from tailrace._src.api.nn.activations import SELU_ALPHA, SELU_SCALE
 from tailrace._src.api.nn.losses import l2_loss
 from tailrace._src.core import dtypes
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import Tensor, rank_of
+from tailrace._src.formats.graphdef.read.adapters import Converter, unary
 from tailrace._src.formats.graphdef.read.adjoints import gradient, gradients, transposed
-from tailrace._src.formats.graphdef.read.ops_math import unary
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import scatter
 from tailrace._src.primitives.control.rank_rules import FLAT
@@ -22,10 +23,10 @@ from tailrace._src.primitives.math.reductions import reduce
 from tailrace._src.primitives.nn import softmax
 from tailrace._src.primitives.sizes import dim, dims, larger, product, static_ints
 
-Converter = Callable[..., Any]
 Ints = Sequence[int]
 
-_SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
+# A wider window is not one that anyone meant, and padding for it could take any amount of memory.
+_WIDEST_RADIUS = 1 << 16
 
 
 def _channel_axis(x: Tensor, data_format: str) -> int:
@@ -220,7 +221,7 @@ def _batch_norm_grad(
 def _lrn(
     x: Tensor, *, depth_radius: int = 5, bias: float = 1.0, alpha: float = 1.0, beta: float = 0.5
 ) -> Tensor:
-    if depth_radius > 1 << 16:
+    if depth_radius > _WIDEST_RADIUS:
         raise ValueError(f"a radius of {depth_radius} is too large")
     return layers.local_response_normalization(x, depth_radius, bias, alpha, beta)
 
@@ -251,7 +252,7 @@ OPS: dict[str, Converter] = {
     "Relu6Grad": lambda g, x: ew.select((x > 0) & (x < 6), g, 0),
     "LeakyReluGrad": lambda g, x, *, alpha=0.2: ew.select(x > 0, g, g * alpha),
     "EluGrad": lambda g, y: ew.select(y < 0, g * (y + 1), g),
-    "SeluGrad": lambda g, y: ew.select(y < 0, g * (y + _SELU_SCALE * _SELU_ALPHA), g * _SELU_SCALE),
+    "SeluGrad": lambda g, y: ew.select(y < 0, g * (y + SELU_SCALE * SELU_ALPHA), g * SELU_SCALE),
     "SoftplusGrad": lambda g, x: g * ew.sigmoid(x),
     "SoftsignGrad": lambda g, x: g / (1 + abs(x)) ** 2,
     "BiasAdd": lambda x, bias, *, data_format="NHWC": layers.bias_add(x, bias, data_format),

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
-
 from tailrace._src.api.array.gathering import where
 from tailrace._src.api.nn import sampling
 from tailrace._src.api.random import families, samplers
@@ -12,14 +9,13 @@ from tailrace._src.api.random.seeds import stateful_key, stateless_key
 from tailrace._src.core import dtypes
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import Tensor
+from tailrace._src.formats.graphdef.read.adapters import Converter
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.math import random
 from tailrace._src.primitives.sizes import dims
-
-Converter = Callable[..., Any]
 
 
 def _own_seed(seed: int, seed2: int) -> int | None:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from tailrace._src.api.array import gathering, shaping
 from tailrace._src.core import dtypes
 from tailrace._src.core.tensor import Tensor, static_dims
 from tailrace._src.formats.graphdef.read import ops_arrays
+from tailrace._src.formats.graphdef.read.adapters import Converter
 from tailrace._src.formats.graphdef.read.handles import Value, as_cell, is_array
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.control.effects import assign, read
@@ -16,7 +17,8 @@ from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.values import updates
 
-Converter = Callable[..., Any]
+# How far TensorFlow moves a generator's counter for each draw.
+_COUNTS_PER_DRAW = 256
 
 
 def _checked(inputs: Sequence[Value], variables: int = 1) -> list[Any]:
@@ -58,8 +60,9 @@ def _scatter_nd(combine: str) -> Converter:
 
 
 def _assign_slice(*inputs: Any) -> None:
-    cell, begin, end, strides, value = _checked(inputs[:-1])
-    updates.assign_region(cell, ops_arrays.slice_key(begin, end, strides, inputs[-1]), value)
+    *operands, masks = inputs
+    cell, begin, end, strides, value = _checked(operands)
+    updates.assign_region(cell, masks.key(begin, end, strides), value)
 
 
 def _read_and_skip(cell: Tensor, algorithm: Tensor, count: Tensor) -> Tensor:
@@ -67,7 +70,7 @@ def _read_and_skip(cell: Tensor, algorithm: Tensor, count: Tensor) -> Tensor:
     state = read(cell)
     (length,) = static_dims(state)
     assert length is not None
-    step = ix.reshape(ew.cast(count, state.dtype) * 256, [1])
+    step = ix.reshape(ew.cast(count, state.dtype) * _COUNTS_PER_DRAW, [1])
     assign(cell, state + ix.pad(step, [0], [length - 1]))
     return ix.pad(state, [0], [3 - length])
 

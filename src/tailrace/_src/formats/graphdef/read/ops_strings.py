@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
 from typing import Any
 
 from tailrace._src.api.debugging import assertions
@@ -15,7 +14,7 @@ from tailrace._src.core.dispatch import apply_all
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.types import TensorType
-from tailrace._src.formats.graphdef.read.ops_math import binary, unary
+from tailrace._src.formats.graphdef.read.adapters import Converter, binary, unary
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import gather
 from tailrace._src.primitives.control.effects import INVALID, require
@@ -27,7 +26,6 @@ from tailrace._src.primitives.sizes import Size, as_size, dim
 
 # Wider numbers than this are not text that anyone meant to write.
 _WIDEST = 1 << 16
-_REPLACEMENT = 0xFFFD
 
 
 def _as_string(
@@ -61,7 +59,7 @@ def _decode(
     *,
     input_encoding: str,
     errors: str = "replace",
-    replacement_char: int = _REPLACEMENT,
+    replacement_char: int = encodings.REPLACEMENT,
     replace_control_characters: bool = False,
     Tsplits: DType = dtypes.int64,
 ) -> list[Tensor]:
@@ -89,7 +87,7 @@ def _encode(
     *,
     output_encoding: str,
     errors: str = "replace",
-    replacement_char: int = _REPLACEMENT,
+    replacement_char: int = encodings.REPLACEMENT,
 ) -> Tensor:
     is_valid = (points >= 0) & (points <= 0x10FFFF) & ((points < 0xD800) | (points > 0xDFFF))
     if errors == "strict":
@@ -111,7 +109,7 @@ def _print(text: Tensor, *, output_stream: str = "stderr", end: str = "\n") -> N
     print_(ix.refine(text, ()), output_stream=sys.stdout if output_stream == "stdout" else None, end=end)
 
 
-OPS: dict[str, Callable[..., Any]] = {
+OPS: dict[str, Converter] = {
     "AsString": _as_string,
     "StringToNumber": lambda x, *, out_type=dtypes.float32: strings.to_number(x, out_type),
     "StringFormat": lambda *inputs, template="%s", placeholder="%s", summarize=3: strings.format_(

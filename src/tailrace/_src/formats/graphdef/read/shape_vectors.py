@@ -10,6 +10,7 @@ from tailrace._src.core.tensor import Tensor
 from tailrace._src.primitives.sizes import Size, as_size, is_natural
 from tailrace._src.values.slicing import known_sizes
 
+# A longer vector is data, and following its elements would only slow the reader.
 _LONGEST = 32
 
 
