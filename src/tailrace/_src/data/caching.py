@@ -17,9 +17,17 @@ from tailrace._src.core.types import TensorType
 from tailrace._src.data import cache_files
 from tailrace._src.data.indexed import Slices
 from tailrace._src.data.parts import Part, unboxed
-from tailrace._src.data.shuffling import Seed, counter
-from tailrace._src.data.stages import At, Element, Listed, Stage, Stream, concatenated, pulling, stacked
-from tailrace._src.primitives.sizes import Size
+from tailrace._src.data.seeds import Seed, counter
+from tailrace._src.data.stages import (
+    Element,
+    Following,
+    Listed,
+    Stage,
+    Stream,
+    concatenated,
+    pulling,
+    stacked,
+)
 
 # An indexed source of up to so many numbers is computed when it is first used, so many at a time.
 _MOST_AT_ONCE, _BLOCK = 2**28, 2**18
@@ -38,7 +46,7 @@ def _with_seeds(part: Any, change: Callable[[Seed], Seed]) -> Any:
     return part
 
 
-class Store:
+class CacheContents:
     """Where a cache and its copies keep the elements, once they have all."""
 
     stage: Stage | None = None
@@ -48,23 +56,20 @@ class Store:
 
 
 @dataclasses.dataclass(eq=False)
-class Cache(Stage):
-    """A cache in memory. Once it is full, and its elements have one shape, it is indexed."""
+class Cache(Following):
+    """A cache in memory. Once it is full, and its elements have one shape, `settled` makes it indexed."""
 
-    source: Stage
     store: Tensor
     layout: tuple[TensorType, ...]
+    is_indexed = False
     has_cache = True
-
-    def measure(self) -> Size | None:
-        return self.source.count()
 
     def settled(self) -> Stage:
         if self.symbols:
             source = self.source.settled()
             is_fixed = source.is_indexed and not source.is_random and not source.has_effects
             return source if is_fixed else self
-        store: Store = unboxed(self.store)
+        store: CacheContents = unboxed(self.store)
         if store.stage is None and not store.has_failed:
             try:
                 with using(None):
@@ -91,7 +96,7 @@ class Cache(Stage):
             raise ValueError(
                 "The iterator in the checkpoint was saved over a dataset with other random stages."
             )
-        store: Store = unboxed(self.store)
+        store: CacheContents = unboxed(self.store)
         store.stage = store.filling = None
         if filling is None:
             return
@@ -106,23 +111,21 @@ class Cache(Stage):
         if again.settled() is again:
             collections.deque(again.elements(), maxlen=0)
 
+    @property
+    def _has_static_shapes(self) -> bool:
+        return all(types.is_static(t.shape) for t in self.layout)
+
     def _all_at_once(self) -> Stage | None:
         source = self.source.settled()
         if isinstance(source, Slices):
             return source
-        if (
-            not source.is_indexed
-            or source.has_effects
-            or not all(types.is_static(t.shape) for t in self.layout)
-        ):
+        if not source.is_indexed or not self._has_static_shapes:
             return None
         count, width = int(source.count() or 0), sum(math.prod(t.shape) for t in self.layout)  # type: ignore[arg-type,misc]
         if not 0 < count * width <= _MOST_AT_ONCE:
             return None
-        opened, step = source.opened(), max(_BLOCK // width, 1)
-        return Slices(
-            concatenated([opened.get(At(i, 0, min(step, count - i), True)) for i in range(0, count, step)])
-        )
+        blocks = source.blocks(max(_BLOCK // width, 1))
+        return None if blocks is None else Slices(concatenated(list(blocks)))
 
     def elements(self) -> Stream:
         filling = self._next_filling()
@@ -134,7 +137,7 @@ class Cache(Stage):
                 found.append(element)
             elif store.stage is None:
                 # Only shapes that the spec fixes are sure to stack.
-                is_static = found and self.layout and all(types.is_static(t.shape) for t in self.layout)
+                is_static = found and self.layout and self._has_static_shapes
                 store.stage = Slices(stacked(found)) if is_static else Listed(tuple(found))
                 store.filling = filling
             return element
@@ -143,15 +146,12 @@ class Cache(Stage):
 
 
 @dataclasses.dataclass(eq=False)
-class FileCache(Stage):
+class FileCache(Following):
     """A cache in a file, which appears only when a pass has ended."""
 
-    source: Stage
     prefix: Tensor
     layout: tuple[TensorType, ...]
-
-    def measure(self) -> Size | None:
-        return self.source.count()
+    is_indexed = False
 
     def elements(self) -> Stream:
         path = Path(as_path(self.prefix) + ".tailrace-cache")

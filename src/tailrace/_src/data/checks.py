@@ -43,8 +43,8 @@ def positive(value: Any, what: str) -> Size:
     return count
 
 
-def batch_sizes(sizes: Tensor) -> tuple[Tensor, int | None]:
-    """Check the sizes for `rebatch`. Return them, and their value if it is known to be the same for all."""
+def common_batch_size(sizes: Tensor) -> int | None:
+    """Check the sizes for `rebatch`. Return their value if it is known to be the same for all."""
     if sizes.shape.rank != 1 or not sizes.dtype.is_integer:
         raise ValueError(
             f"`batch_size` must be an integer or a vector of them, but is {sizes.dtype.name} of shape"
@@ -53,7 +53,7 @@ def batch_sizes(sizes: Tensor) -> tuple[Tensor, int | None]:
     message = "The batch sizes must not be negative, and one must be greater than zero."
     insist(reduce_all(sizes >= 0) & reduce_any(sizes > 0), message)
     known = static_value(sizes)
-    return sizes, int(known[0]) if known is not None and len(set(known.tolist())) == 1 else None
+    return int(known[0]) if known is not None and len(set(known.tolist())) == 1 else None
 
 
 def flag(value: Any, argument: str) -> bool:
@@ -65,11 +65,8 @@ def flag(value: Any, argument: str) -> bool:
 
 def paths(value: Any, argument: str) -> Tensor:
     """Convert names of files to a tensor."""
-    names = convert(
-        nest.map_structure(lambda x: os.fspath(x) if isinstance(x, os.PathLike) else x, value),
-        None,
-        dtypes.string,
-    )
+    spelled = nest.map_structure(lambda x: os.fspath(x) if isinstance(x, os.PathLike) else x, value)
+    names = convert(spelled, None, dtypes.string)
     if names.dtype is not dtypes.string:
         raise TypeError(f"`{argument}` must be strings, but is {names.dtype.name}.")
     return names

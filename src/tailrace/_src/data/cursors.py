@@ -17,8 +17,7 @@ from tailrace._src.core import forking
 from tailrace._src.core.context import undistributed, using
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import Array
-from tailrace._src.data.parts import Part
-from tailrace._src.data.shuffling import Seed, mix
+from tailrace._src.data.seeds import Seed, mix, with_seeds
 from tailrace._src.data.stages import Element, Stage, Stream
 from tailrace._src.values.variable import Variable
 
@@ -40,7 +39,8 @@ class _Choices:
         if not self.is_restored and unused != self.following:
             self.jumps[self.begun] = unused
         number = self.jumps.get(self.begun, self.following)
-        self.begun, self.following = self.begun + 1, number + 1
+        self.begun += 1
+        self.following = number + 1
         passes._cell.set(np.array(max(unused, number + 1), np.int64))
         return number
 
@@ -87,14 +87,12 @@ class Cursor:
     def _begin(self, choices: list[_Choices]) -> None:
         fill = iter(choices)
 
-        def own(_: str, x: Any) -> Any:
-            if isinstance(x, Seed):
-                mine = next(fill)
-                return _CursorSeed(mine.key, x.renews, x.passes, mine)
-            return x.changed(own) if isinstance(x, Part) and x.is_random else x
+        def own(seed: Seed) -> Seed:
+            mine = next(fill)
+            return _CursorSeed(mine.key, seed.renews, seed.passes, mine)
 
         self._choices = choices
-        self._stream: Stream = own("", self._stage).stream()
+        self._stream: Stream = with_seeds(self._stage, own).stream()
         self._next: Element | Exception | None = None
         # How many elements were taken, and how many of the next ones came before a restored place.
         self._taken = self._to_skip = 0
@@ -138,7 +136,9 @@ class Cursor:
             self._follow_mark()
             # An error on the way is raised, as it may be a new one. The next call goes on skipping.
             while self._look_ahead() and self._to_skip and not isinstance(self._next, Exception):
-                self._taken, self._to_skip, self._next = self._taken + 1, self._to_skip - 1, None
+                self._taken += 1
+                self._to_skip -= 1
+                self._next = None
             return self._next is not None
 
     def take(self) -> Element | None:

@@ -20,7 +20,8 @@ from tailrace._src.data.elements import DatasetSpec, as_element, map_specs, scal
 from tailrace._src.data.functions import Map
 from tailrace._src.data.options import Options
 from tailrace._src.data.parts import made
-from tailrace._src.data.shuffling import Random, Seed, Shuffle
+from tailrace._src.data.seeds import Random, Seed
+from tailrace._src.data.shuffling import Shuffle
 from tailrace._src.data.stages import ENDLESS, Opaque, Stage
 from tailrace._src.data.threads import Prefetch
 from tailrace._src.primitives.array import indexing as ix
@@ -79,9 +80,8 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
         if not is_known(count := shared_length(flat)) or None in (x.shape[0] for x in flat):
             for x in flat:
                 checks.insist(dim(x, 0) == count, "All tensors of a dataset must have as many rows.")
-        return Dataset(
-            indexed.Slices(flat), map_specs(lambda x: TensorSpec(static_dims(x)[1:], x.dtype), structure)
-        )
+        spec = map_specs(lambda x: TensorSpec(static_dims(x)[1:], x.dtype), structure)
+        return Dataset(indexed.Slices(flat), spec)
 
     @staticmethod
     def from_tensors(tensors: Any, name: str | None = None) -> Dataset:
@@ -114,9 +114,11 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
         if not 1 <= len(args) <= 3:
             raise ValueError(f"`Dataset.range` takes 1 to 3 integers, but got {len(args)}.")
         bounds = [as_size(n) for n in args]
-        start, stop, step = [0, *bounds, 1] if len(bounds) == 1 else [*bounds, 1][:3]
+        start, stop = (0, bounds[0]) if len(bounds) == 1 else bounds[:2]
+        step = bounds[2] if len(bounds) == 3 else 1
         checks.insist(step != 0, "step must be a non-zero integer.")
-        length, dtype = smaller(larger(-((start - stop) // step), 0), ENDLESS), dtypes.as_dtype(output_type)
+        length = smaller(larger(-((start - stop) // step), 0), ENDLESS)
+        dtype = dtypes.as_dtype(output_type)
         return Dataset(indexed.Range(start, step, length, dtype), TensorSpec((), dtype))
 
     @staticmethod
@@ -138,9 +140,8 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
     ) -> Dataset:
         """Make a dataset of the names that match glob patterns. They are shuffled unless `shuffle=False`."""
         patterns = checks.paths(file_pattern, "file_pattern")
-        names = Dataset.from_tensor_slices(
-            callback(files.matching, [patterns], [TensorType(dtypes.string, (None,))])[0]
-        )
+        (found,) = callback(files.matching, [patterns], [TensorType(dtypes.string, (None,))])
+        names = Dataset.from_tensor_slices(found)
         return names.shuffle(ENDLESS, seed) if shuffle is None or shuffle else names
 
     @staticmethod
@@ -148,7 +149,7 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
         """Combine a structure of datasets into one whose elements have that structure."""
         if bool(args) == (datasets is not None):
             raise TypeError("Give `Dataset.zip` its datasets either by position or as `datasets`.")
-        structure = datasets if not args else args[0] if len(args) == 1 else args
+        structure = args[0] if len(args) == 1 else args or datasets
         parts = structures.flatten(structure)
         if isinstance(structure, list) or not parts or not all(isinstance(x, Dataset) for x in parts):
             raise TypeError(f"`Dataset.zip` takes datasets in tuples or dicts, but got {structure!r:.200}.")
@@ -205,11 +206,14 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
         """Stack consecutive elements. The last batch may be short, unless it is dropped."""
         size, drops = checks.positive(batch_size, "Batch size"), checks.flag(drop_remainder, "drop_remainder")
         elements.tensor_specs(self._spec, "batch")
-        kind = indexed.Batch if not drops else indexed.FixedBatch if is_known(size) else indexed.FullBatch
-        outer = [size if kind is indexed.FixedBatch else None]
-        return self._then(
-            kind(self._stage, size), map_specs(lambda s: TensorSpec(outer + s.shape, s.dtype), self._spec)
-        )
+        if drops and is_known(size):
+            return self._batched(indexed.FixedBatch(self._stage, size), size)
+        kind = indexed.FullBatch if drops else indexed.Batch
+        return self._batched(kind(self._stage, size), None)
+
+    def _batched(self, stage: Stage, rows: int | None) -> Dataset:
+        """Return the dataset of a stage that stacks these elements."""
+        return self._then(stage, map_specs(lambda s: TensorSpec([rows] + s.shape, s.dtype), self._spec))
 
     def padded_batch(
         self,
@@ -222,7 +226,8 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
         """Stack consecutive elements after padding each axis to a given size, or else to the longest."""
         size, drops = checks.positive(batch_size, "Batch size"), checks.flag(drop_remainder, "drop_remainder")
         sizes, fills, shapes = checks.padding(self._spec, padded_shapes, padding_values)
-        outer, inner = size if drops and is_known(size) else None, iter(shapes)
+        outer = size if drops and is_known(size) else None
+        inner = iter(shapes)
         spec = map_specs(lambda s: TensorSpec([outer, *next(inner)], s.dtype), self._spec)
         return self._then(streams.PaddedBatch(self._stage, size, drops, sizes, fills), spec)
 
@@ -241,11 +246,10 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
         """Regroup the rows of the elements into batches of another size, or of several sizes in turn."""
         if not (sizes := convert(batch_size, None, dtypes.int64)).shape.rank:
             return self.unbatch().batch(batch_size, drop_remainder)
-        sizes, known = checks.batch_sizes(sizes)
-        rows, drops = self.unbatch(), checks.flag(drop_remainder, "drop_remainder")
-        outer = [known if drops else None]
-        spec = map_specs(lambda s: TensorSpec(outer + s.shape, s.dtype), rows._spec)
-        return self._then(streams.Rebatch(rows._stage, sizes, drops), spec)
+        known = checks.common_batch_size(sizes)
+        rows = self.unbatch()
+        drops = checks.flag(drop_remainder, "drop_remainder")
+        return rows._batched(streams.Rebatch(rows._stage, sizes, drops), known if drops else None)
 
     def window(
         self,
@@ -258,9 +262,8 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
         """Make sliding windows. Each has the structure of an element, with a dataset for each tensor."""
         size, stride = checks.positive(size, "Window size"), checks.positive(stride, "Window stride")
         shift = size if shift is None else checks.positive(shift, "Window shift")
-        stage = streams.Window(
-            self._stage, size, shift, stride, checks.flag(drop_remainder, "drop_remainder")
-        )
+        drops = checks.flag(drop_remainder, "drop_remainder")
+        stage = streams.Window(self._stage, size, shift, stride, drops)
         return self._then(stage, map_specs(DatasetSpec, self._spec))
 
     def shuffle(
@@ -285,9 +288,8 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
     def cache(self, filename: Any = "", name: str | None = None) -> Dataset:
         """Keep the elements of the first whole pass, in memory or in a file that starts with `filename`."""
         if isinstance(filename, (str, bytes)) and not filename:
-            return self._then(
-                caching.Cache(self._stage, made(caching.Store), tuple(elements.types_of(self._spec)))
-            )
+            layout = tuple(elements.types_of(self._spec))
+            return self._then(caching.Cache(self._stage, made(caching.CacheContents), layout))
         layout = tuple(spec._type for spec in elements.tensor_specs(self._spec, "cache"))
         return self._then(caching.FileCache(self._stage, checks.paths(filename, "filename"), layout))
 
@@ -392,9 +394,8 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
         key, _ = traced(key_func, "key_func", self._spec, scalar_result(dtypes.int64, "key_func"))
         size_of = window_size_func or (lambda _: window_size)
         size, _ = traced(size_of, "window_size_func", number, scalar_result(dtypes.int64, "window_size_func"))
-        return self._then(streams.Groups(self._stage, key, size), (number, DatasetSpec(self._spec))).flat_map(
-            reduce_func
-        )
+        groups = self._then(streams.Groups(self._stage, key, size), (number, DatasetSpec(self._spec)))
+        return groups.flat_map(reduce_func)
 
     def bucket_by_sequence_length(
         self,
@@ -424,7 +425,9 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
             if pad_to_bucket_boundary:
                 message = "With `pad_to_bucket_boundary`, lengths must be below the last boundary."
                 checks.insist(key < len(bucket_boundaries), message)
-                known, end = iter(checks.padding(self._spec, shapes, None)[2]), ix.take(ends, key) - 1
+                _, _, known_shapes = checks.padding(self._spec, shapes, None)
+                known = iter(known_shapes)
+                end = ix.take(ends, key) - 1
                 shapes = map_specs(lambda _: [end if n is None else n for n in next(known)], self._spec)
             return window.padded_batch(ix.take(sizes, key), shapes, padding_values, drop_remainder)
 
@@ -461,10 +464,9 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
         stage = self._stage
         if stage.is_indexed or not stage.symbols:
             return convert(_reported(stage.count()), dtypes.int64)
-        count = callback(
-            lambda held: [np.array(_reported(held[()].count()), np.int64)], [stage.handle()], [SIZE]
-        )
-        return count[0]  # type: ignore[no-any-return]
+        handle = stage.handle()
+        (count,) = callback(lambda held: [np.array(_reported(held[()].count()), np.int64)], [handle], [SIZE])
+        return count
 
     def as_numpy_iterator(self) -> iterators.NumpyIterator:
         """Return an iterator over the elements, with NumPy arrays in place of tensors."""
@@ -478,12 +480,10 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
         count = checks.size(self.cardinality())
         if not is_known(count):
             checks.insist(count >= 0, "The dataset is infinite, or its length is unknown.")
+        elif count == INFINITE_CARDINALITY:
+            raise TypeError("The dataset is infinite.")
         elif count < 0:
-            raise TypeError(
-                "The dataset is infinite."
-                if count == INFINITE_CARDINALITY
-                else "The dataset length is unknown."
-            )
+            raise TypeError("The dataset length is unknown.")
         return count
 
     def __len__(self) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -27,10 +28,12 @@ class Elements:
     _spec: Any
 
 
-def _dataset(stage: Stage, spec: Any) -> Any:
+@functools.cache
+def _dataset_class() -> type:
+    # The one import cycle of this package: a dataset has elements, and an element may hold datasets.
     from tailrace._src.data.dataset import Dataset
 
-    return Dataset(stage, spec)
+    return Dataset
 
 
 class _Described:
@@ -52,7 +55,7 @@ class DatasetSpec(TypeSpec):
     @property
     def value_type(self) -> type:
         """The class of the values that are described."""
-        return type(_dataset(Listed(()), ()))
+        return _dataset_class()
 
     @staticmethod
     def from_value(value: Any) -> DatasetSpec:
@@ -72,7 +75,7 @@ class DatasetSpec(TypeSpec):
         """Return a dataset that is a new parameter of the function that is being traced."""
         if placeholder_context is None:
             return _Described(self, Listed(()))
-        return _dataset(Opaque(placeholder_context.parameter(HANDLE)), self.element_spec)
+        return _dataset_class()(Opaque(placeholder_context.parameter(HANDLE)), self.element_spec)
 
     def to_tensors(self, value: Any) -> list[Any]:
         """Return the dataset's handle, in a list."""
@@ -160,7 +163,7 @@ def packer(spec: Any) -> Callable[[Sequence[Tensor]], Any]:
 def _unpacked(x: Tensor, spec: Any) -> Any:
     if not isinstance(spec, DatasetSpec):
         return x
-    return _dataset(unboxed(x) if type(x) is EagerTensor else Opaque(x), spec.element_spec)
+    return _dataset_class()(unboxed(x) if type(x) is EagerTensor else Opaque(x), spec.element_spec)
 
 
 def common_spec(a: Any, b: Any) -> Any:
@@ -235,7 +238,8 @@ def traced(
 
     def flat_function(*tensors: Tensor) -> Element:
         element = packer(spec)(tensors)
-        result = converted(function)(*(element if type(element) is tuple else [element]))
+        arguments = element if type(element) is tuple else (element,)
+        result = converted(function)(*arguments)
         result = tuple(result) if isinstance(result, list) else result
         result = as_element(finish(result) if finish else result)
         specs.append(spec_of(result))

@@ -19,6 +19,7 @@ from tailrace._src.core.tensor import Array, EagerTensor
 from tailrace._src.data.parts import boxed
 from tailrace._src.data.stages import Stream
 
+_READ_BYTES = 2**16
 _FAILURES: dict[type[Exception], type[errors.OpError]] = {
     FileNotFoundError: errors.NotFoundError,
     PermissionError: errors.PermissionDeniedError,
@@ -60,7 +61,7 @@ class _Inflated(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         while not self._inflater.eof:
-            packed = self._inflater.unconsumed_tail or self._file.read(2**16)
+            packed = self._inflater.unconsumed_tail or self._file.read(_READ_BYTES)
             if data := self._inflater.decompress(packed, len(buffer)):
                 buffer[: len(data)] = data
                 return len(data)
@@ -113,7 +114,6 @@ def generated(generator: Callable[..., Any], flatten: Callable[[Any], Any], *arg
     except errors.OpError:
         raise
     except Exception as error:
-        kind = (
-            errors.InvalidArgumentError if isinstance(error, (TypeError, ValueError)) else errors.UnknownError
-        )
+        is_invalid = isinstance(error, (TypeError, ValueError))
+        kind = errors.InvalidArgumentError if is_invalid else errors.UnknownError
         raise kind(None, None, f"{type(error).__name__}: {error}") from error

@@ -18,8 +18,8 @@ from tailrace._src.core.primitive import Effect
 from tailrace._src.core.tensor import Cell, SymbolicTensor, Tensor
 from tailrace._src.core.types import TensorType, Type
 from tailrace._src.data.parts import Part
-from tailrace._src.data.shuffling import DrawSeed, Seed, mix
-from tailrace._src.data.stages import At, Element, Following, Stream
+from tailrace._src.data.seeds import DrawSeed, Seed, mix
+from tailrace._src.data.stages import At, Element, Following, Stream, row_count
 from tailrace._src.data.threads import in_parallel
 from tailrace._src.function.program import Program
 from tailrace._src.function.sameness import same_work
@@ -32,8 +32,8 @@ from tailrace._src.primitives.replay import Run, reapply, replay
 from tailrace._src.primitives.sizes import SIZE
 from tailrace._src.values import streams, variable_arguments
 
-# Sets the elements of different laps apart.
-_LAP = 2**36 + 31
+# Sets the elements of different laps apart. Laps are numbered modulo `_LAPS`, so that positions fit int64.
+_LAP, _LAPS = 2**36 + 31, 2**26
 # The graphs of the users' functions.
 _STAGE_BUILDERS: weakref.WeakSet[GraphBuilder] = weakref.WeakSet()
 
@@ -139,7 +139,9 @@ class Applied(Part):
             graph, captured = builder.finish(function(*map(builder.parameter, inputs)))
         groups = _positional_streams(zip(captured, graph.parameters[len(inputs) :]), graph)
         tensors = [x for x in captured if type(x) is not Cell]
-        width = len(inputs) + bool(groups)
+        # What differs between elements: their tensors and, for a function that draws, their position.
+        varying = [*inputs, SIZE] if groups else inputs
+        width = len(varying)
 
         def closed(*parameters: Tensor) -> list[Tensor]:
             inner = dict(zip(map(id, tensors), parameters[width:]))
@@ -158,7 +160,7 @@ class Applied(Part):
             outer = [x if type(x) is Cell else inner[id(x)] for x in captured]
             return replay(graph, [*parameters[: len(inputs)], *outer], step)
 
-        taken = [*inputs, *[SIZE] * bool(groups), *(x._type for x in tensors), *[SIZE] * len(groups)]
+        taken = [*varying, *(x._type for x in tensors), *[SIZE] * len(groups)]
         with using(None):
             code = _Code(trace(closed, taken), width, name)
         own = [streams.own_seed(cells[0]) for cells in groups]
@@ -189,7 +191,7 @@ class Applied(Part):
         operands = [*element, *self.captured]
         if self.seeds:
             keys = [convert(seed.key, dtypes.int64) for seed in self.seeds]
-            position = at.spelled().index + at.lap % 2**26 * _LAP
+            position = at.spelled().index + at.lap % _LAPS * _LAP
             operands = [*element, convert(position, dtypes.int64), *self.captured, *keys]
         if context.builder is None:
             return (self.code.for_one if at.count is None else self.code.for_batch)(operands)
@@ -206,16 +208,11 @@ class Applied(Part):
 
         def apply(block: Element) -> Element:
             nonlocal done
-            count = len(block[0]._value)
+            count = row_count(block)
             done += count
-            return opened(block, At(done - count, 0, count, True))
+            return opened(block, At(done - count, count=count, is_run=True))
 
         return apply
-
-
-def has_rows(block: Element) -> bool:
-    """Whether a block is not empty."""
-    return len(block[0]._value) > 0
 
 
 @dataclasses.dataclass(eq=False)
@@ -260,4 +257,4 @@ class Map(Following):
             return super().blocks(size)
         if not self.function.suits_blocks or (source := self.source.blocks(size)) is None:
             return None
-        return map(self.function.begin_blocks(), filter(has_rows, source))
+        return map(self.function.begin_blocks(), filter(row_count, source))

@@ -24,6 +24,7 @@ from tailrace._src.data.stages import (
     picked,
     pulling,
     restore,
+    row_count,
     stacked,
 )
 from tailrace._src.primitives.array import indexing as ix
@@ -40,6 +41,13 @@ _LAPS = 1_000_003
 def unless_endless(total: Size | None, count: Size) -> Size:
     """Return `count`, unless the source has no end."""
     return choose(total == ENDLESS, ENDLESS, count)
+
+
+def batch_count(total: Size | None, size: Size, drops_remainder: bool) -> Size | None:
+    """Return the number of batches that `total` elements make."""
+    if total is None:
+        return None
+    return unless_endless(total, total // size if drops_remainder else -(-total // size))
 
 
 @dataclasses.dataclass(eq=False)
@@ -100,9 +108,7 @@ class Batch(Following):
     drops_remainder: ClassVar[bool] = False
 
     def measure(self) -> Size | None:
-        if (total := self.source.count()) is None:
-            return None
-        return unless_endless(total, total // self.size if self.drops_remainder else -(-total // self.size))
+        return batch_count(self.source.count(), self.size, self.drops_remainder)
 
     def get(self, at: At) -> Element:
         if at.count is not None:
@@ -112,7 +118,7 @@ class Batch(Following):
             total = self.source.known_count()
             if not (is_known(total) and is_known(size) and (total == ENDLESS or total % size == 0)):
                 size = smaller(size, total - start)
-        return self.source.get(At(start, at.lap, size, True))
+        return self.source.get(At(start, at.lap, size, is_run=True))
 
     def elements(self) -> Stream:
         size = int(self.size)
@@ -123,9 +129,9 @@ class Batch(Following):
         waiting: list[Element] = []
 
         def pull() -> Element | None:
-            count = sum(len(block[0]._value) for block in waiting)
+            count = sum(map(row_count, waiting))
             while count < self.size and (block := next(blocks, None)) is not None:
-                if rows := len(block[0]._value):
+                if rows := row_count(block):
                     waiting.append(block)
                     count += rows
             if count < least:
@@ -164,9 +170,6 @@ class Take(Following):
             return 0 if is_known(self.limit, 0) else None
         return choose(self.limit < 0, total, smaller(self.limit, total))
 
-    def get(self, at: At) -> Element:
-        return self.source.get(at)
-
     def elements(self) -> Stream:
         source, left = self.source.stream(), self.limit
 
@@ -174,7 +177,8 @@ class Take(Following):
             nonlocal left
             if not left:
                 return None
-            element, left = next(source), left - 1
+            element = next(source)
+            left -= 1
             return element
 
         return pulling(pull)
@@ -248,7 +252,9 @@ class Repeat(Following):
     def measure(self) -> Size | None:
         times = self.times
         if (total := self.source.count()) is None:
-            return None if not is_known(times) or times > 0 else 0 if times == 0 else ENDLESS
+            if not is_known(times) or times > 0:
+                return None
+            return 0 if times == 0 else ENDLESS
         endless = (times < 0) | (total >= ENDLESS // larger(times, 1))
         return choose((total == 0) | (times == 0), 0, choose(endless, ENDLESS, total * times))
 
@@ -267,7 +273,8 @@ class Repeat(Following):
             nonlocal source, left
             if (element := next(source, None)) is not None or not left:
                 return element
-            source, left = self.source.stream(), left - 1
+            source = self.source.stream()
+            left -= 1
             return next(source, None)
 
         return pulling(pull)
@@ -343,10 +350,10 @@ class Concatenate(Stage):
                 element = stage.get(place)
                 return [*(memo.value for memo in self.memos), *element]
 
-            is_early = convert(at.index < border)
-            return restore(
-                self.memos, cond(is_early, lambda: side(self.head, at), lambda: side(self.tail, rest))
+            results = cond(
+                convert(at.index < border), lambda: side(self.head, at), lambda: side(self.tail, rest)
             )
+            return restore(self.memos, results)
         if context.builder is not None or self.has_effects:
             return at.each(self.get, self.memos)
         index, lap = np.broadcast_arrays(at.spelled().index, at.lap)

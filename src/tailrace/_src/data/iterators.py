@@ -20,8 +20,9 @@ from tailrace._src.core.types import TensorType
 from tailrace._src.data import elements, refilling
 from tailrace._src.data.caching import Filling
 from tailrace._src.data.cursors import Cursor
-from tailrace._src.data.parts import Part, made, unboxed
-from tailrace._src.data.shuffling import Seed, counter, has_known_sizes, in_step, with_stores
+from tailrace._src.data.parts import made, unboxed
+from tailrace._src.data.seeds import Seed, counter, in_step, with_seeds
+from tailrace._src.data.shuffling import has_known_sizes, with_stores
 from tailrace._src.data.stages import ENDLESS, At, Element, Memo, Stage
 from tailrace._src.data.threads import Ahead, Prefetch
 from tailrace._src.primitives.array import indexing as ix
@@ -38,6 +39,8 @@ Steps = tuple[Size, Callable[[Size], Any], None, Callable[[], Size] | None, Sequ
 _FLAG = TensorType(dtypes.bool_, ())
 # Handing an element from one thread to another takes about a third of this many seconds.
 _WORTH_A_THREAD = 150e-6
+# A thread starts after so many slow elements in a row. One alone may have been compiling.
+_SLOW_IN_A_ROW = 2
 # `list(dataset)` cannot be told from many calls of `next`, except that it never ends.
 _MOST_TRACED_STEPS = 1000
 
@@ -75,12 +78,7 @@ def _with_keys(stage: Stage, keys: Sequence[Size]) -> Stage:
     """Return an opened stage with other keys for its seeds."""
     fill = iter(keys)
 
-    def reseeded(_: str, x: Any) -> Any:
-        if isinstance(x, Seed):
-            return Seed(next(fill), x.renews, None)
-        return x.changed(reseeded) if isinstance(x, Part) and x.is_random else x
-
-    return stage.changed(reseeded)
+    return with_seeds(stage, lambda seed: Seed(next(fill), seed.renews, None))
 
 
 def steps_of(stage: Stage, spec: Any) -> Steps:
@@ -137,7 +135,7 @@ class DatasetIterator(Composite):
         # If the dataset is random and has caches: its stage, and how they were filled when the pass began.
         self._cached: Stage | None = None
         self._fillings: list[Filling | None] = []
-        self._place: refilling.Place | None = None
+        self._place: refilling.PlaceVariable | None = None
         self._is_captured = False
 
     @staticmethod
@@ -185,7 +183,7 @@ class DatasetIterator(Composite):
         place = np.array(refilling.encoded(self._fillings, position, keys), np.int64)
         if self._place is None:
             with using(None), undistributed():
-                self._place = refilling.Place(place, trainable=False, shape=TensorShape(None))
+                self._place = refilling.PlaceVariable(place, trainable=False, shape=TensorShape(None))
             self._place.iterator = weakref.ref(self)
         self._place._cell.set(place)
         return entries | {"position": self._place}
@@ -208,7 +206,7 @@ class DatasetIterator(Composite):
             if fillings != self._fillings:
                 self._become(self._over(self._cached, self._spec))
             entries = self._entries()
-            entries["position"]._cell.set(np.array(position if position[1:] else position[0], np.int64))
+            entries["position"]._cell.set(np.array(position if len(position) > 1 else position[0], np.int64))
             if keys:
                 entries["seeds"].assign(keys)
 
@@ -272,9 +270,11 @@ class DatasetIterator(Composite):
                 self._ahead = None
                 return None
             cell.set(np.array(index + 1, np.int64))
-            if context.tapes or not self._depth:
-                return _element_at(stage, index) if context.tapes else stage.get(At(index))
-            if self._slow < 2:
+            if context.tapes:
+                return _element_at(stage, index)
+            if not self._depth:
+                return stage.get(At(index))
+            if self._slow < _SLOW_IN_A_ROW:
                 began, element = time.perf_counter(), stage.get(At(index))
                 self._slow = self._slow + 1 if time.perf_counter() - began > _WORTH_A_THREAD else 0
                 return element

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, Self
 
@@ -44,7 +45,7 @@ def made(make: Callable[..., Any], *operands: Tensor) -> Tensor:
     return handle
 
 
-class _Rows(Composite):
+class _AnyRows(Composite):
     """A tensor as an argument, whose number of rows is no reason to trace again."""
 
     def __init__(self, tensor: Tensor) -> None:
@@ -59,8 +60,8 @@ class _Rows(Composite):
     def _components(self) -> list[Tensor]:
         return [self.tensor]
 
-    def _with_components(self, components: Sequence[Tensor]) -> _Rows:
-        return _Rows(components[0])
+    def _with_components(self, components: Sequence[Tensor]) -> _AnyRows:
+        return _AnyRows(components[0])
 
 
 class Part:
@@ -75,8 +76,10 @@ class Part:
     def _fields(self) -> Iterator[tuple[str, Any]]:
         for name in self.__match_args__:  # type: ignore[attr-defined]
             value = getattr(self, name)
-            for item in value if type(value) is list else [value]:
-                yield name, item
+            if type(value) is list:
+                yield from zip(itertools.repeat(name), value)
+            else:
+                yield name, value
 
     def changed(self, change: Callable[[str, Any], Any]) -> Self:
         """Return a copy with `change(name, value)` for each field, or for each item of a list."""
@@ -122,7 +125,9 @@ class Part:
         def change(name: str, x: Any) -> Any:
             if isinstance(x, Part):
                 return x._bound(values)
-            return (as_size(values[id(x)]) if name in self.sizes else values[id(x)]) if id(x) in values else x
+            if id(x) not in values:
+                return x
+            return as_size(values[id(x)]) if name in self.sizes else values[id(x)]
 
         return self.changed(change) if self.symbols else self
 
@@ -146,7 +151,7 @@ class Part:
             if isinstance(x, Part):
                 found += x.leaves()
             elif name in self.tables:
-                found.append(_Rows(x))
+                found.append(_AnyRows(x))
             elif self._is_leaf(name, x):
                 found.append(EagerTensor(np.array(x, np.int64), dtypes.int64) if type(x) is int else x)
         return found
@@ -160,7 +165,9 @@ class Part:
             if not self._is_leaf(name, x):
                 return x
             new = next(leaves)
-            return as_size(new) if name in self.sizes else convert(new) if name in self.tables else new
+            if name in self.sizes:
+                return as_size(new)
+            return convert(new) if name in self.tables else new
 
         return self.changed(change)
 

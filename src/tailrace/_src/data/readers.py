@@ -76,14 +76,11 @@ class FixedLengthRecordDataset(Dataset):
         num_parallel_reads: Any = None,
         name: str | None = None,
     ) -> None:
-        margins = [0 if n is None else checks.size(n) for n in (header_bytes, footer_bytes)]
-        checks.insist(
-            (margins[0] >= 0) & (margins[1] >= 0), "A header or footer cannot have a negative size."
-        )
-        sizes = checks.positive(record_bytes, "`record_bytes`"), *margins
-        super().__init__(
-            _contents(files.records, filenames, compression_type, num_parallel_reads, *sizes), _TEXT
-        )
+        header, footer = (0 if n is None else checks.size(n) for n in (header_bytes, footer_bytes))
+        checks.insist((header >= 0) & (footer >= 0), "A header or footer cannot have a negative size.")
+        sizes = checks.positive(record_bytes, "`record_bytes`"), header, footer
+        stage = _contents(files.records, filenames, compression_type, num_parallel_reads, *sizes)
+        super().__init__(stage, _TEXT)
 
 
 def cardinality(dataset: Dataset) -> Tensor:

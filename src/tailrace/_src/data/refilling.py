@@ -60,7 +60,7 @@ def decoded(place: Array) -> tuple[list[Filling | None], Any, Any] | None:
     return filled, position, keys
 
 
-class Place(Variable):
+class PlaceVariable(Variable):
     """What a checkpoint saves and restores in place of an iterator's position."""
 
     iterator: Any

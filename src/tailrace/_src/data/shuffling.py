@@ -1,4 +1,4 @@
-"""Seeds, and the order that a shuffle buffer gives.
+"""The order that a shuffle buffer gives.
 
 A buffer's choices do not depend on its elements. So an indexed dataset shuffles positions, and then
 gathers each batch at once.
@@ -8,138 +8,32 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import itertools
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from tailrace._src.api.random import seeds
 from tailrace._src.core import dtypes
-from tailrace._src.core.arrays import QUIET
 from tailrace._src.core.builder import trace
-from tailrace._src.core.context import context, undistributed, using
+from tailrace._src.core.context import context, using
 from tailrace._src.core.tensor import Array, EagerTensor, Tensor
 from tailrace._src.core.types import TensorType
 from tailrace._src.data.indexed import Repeat
-from tailrace._src.data.parts import Part
-from tailrace._src.data.stages import ENDLESS, At, Element, Following, Memo, Stage, Stream, pulling
+from tailrace._src.data.seeds import Seed, mix
+from tailrace._src.data.stages import At, Element, Following, Memo, Stage, Stream, pulling
 from tailrace._src.function.program import Program
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.control.control_flow import loop, repeat
 from tailrace._src.primitives.control.effects import assign, read
 from tailrace._src.primitives.convert import convert
-from tailrace._src.primitives.math import elementwise as ew
-from tailrace._src.primitives.math import random
-from tailrace._src.primitives.sizes import SIZE, Size, as_size, choose, is_known, larger, smaller
-from tailrace._src.values import streams
+from tailrace._src.primitives.sizes import SIZE, Size, choose, is_known, larger, smaller
 from tailrace._src.values.variable import Variable
 
 # Up to this many positions are shuffled at once. A longer dataset is shuffled a stretch at a time.
 _AT_ONCE, _STRETCH = 2**24, 2**14
+# An iterator's order has one of few capacities, so that most iterators share a trace.
+_LEAST_CAPACITY, _CAPACITY_FACTOR = 2**12, 8
 # An order begins with a tag for the pass that it belongs to, and with its first position plus 1.
 _HEADER = 2
-
-
-def mix(key: Any, number: Any) -> Any:
-    """Hash a key with integers, to int64 that are not negative. Eagerly they are Python's or NumPy's."""
-    if context.builder is not None:
-        words = (ew.cast(convert(x, dtypes.int64), dtypes.uint64) for x in (key, number))
-        return ew.cast(ew.right_shift(random._hash(random._TENSORS, *words), 1), dtypes.int64)
-    arrays = (np.asarray(x, np.int64).view(np.uint64) for x in (key, number))
-    mixed = (QUIET.copy().run(random._hash, random._ARRAYS, *arrays) >> 1).astype(np.int64)
-    return mixed if mixed.ndim else int(mixed)
-
-
-def counter() -> Variable:
-    """Return a count of 0. In a graph it starts again each time that the graph gets here."""
-    with using(None), undistributed():
-        count = Variable(np.zeros((), np.int64), trainable=False)
-    if context.builder is not None:
-        assign(count._handle, convert(0, dtypes.int64))
-    return count
-
-
-@dataclasses.dataclass(eq=False)
-class Seed(Part):
-    """The source of a stage's random numbers."""
-
-    key: Size
-    # Whether each pass gets other numbers, and how many passes have begun. An opened seed does not count.
-    renews: bool
-    passes: Variable | None
-    sizes = ("key",)
-    is_random = True
-
-    @classmethod
-    def of(cls, seed: Any, renews: bool = True) -> Seed:
-        """Combine a stage's own seed with the global one. With none, draw from the global stream."""
-        if seed is None:
-            key = as_size(ew.cast(seeds.stateful_key(None), dtypes.int64))
-        else:
-            key = mix(int(streams.words(streams.global_seed())[0]), as_size(seed))
-        return cls(key, renews, counter() if renews else None)
-
-    def opened(self) -> Seed:
-        if self.passes is None:
-            return self
-        number = as_size(read(self.passes._handle))
-        assign(self.passes._handle, convert(number + 1, dtypes.int64))
-        return Seed(mix(self.key, number), True, None)
-
-    def next_pass(self) -> int:
-        """Return the number that the next eager pass will have."""
-        return 0 if self.passes is None else int(self.passes._handle.get())
-
-    def of_lap(self, lap: Any) -> Any:
-        """Return the key for a lap of this pass."""
-        return mix(self.key, lap if self.renews else 0)
-
-    def numbers(self) -> Iterator[int]:
-        """Begin an eager pass, and give `mix(key, i)` for each `i`."""
-        key = self.opened().of_lap(0)
-        some = (mix(key, np.arange(start, start + 256)).tolist() for start in itertools.count(0, 256))
-        return itertools.chain.from_iterable(some)
-
-
-class DrawSeed(Seed):
-    """The source of a function's draws that name one seed."""
-
-
-def in_step(stage: Stage) -> Stage:
-    """Begin a pass in which the draws with one seed agree between all the functions of a dataset.
-
-    Each counts its own passes, and some may have made more: the images were looked at, and the masks not.
-    """
-    if not stage.is_random:
-        return stage
-    counts = [x.passes._handle for x in stage.below if type(x) is DrawSeed and x.passes is not None]
-    if not counts:
-        return stage
-    number = functools.reduce(larger, [as_size(read(count)) for count in counts])
-    for count in counts:
-        assign(count, convert(number + 1, dtypes.int64))
-
-    def for_this_pass(_: str, x: Any) -> Any:
-        if type(x) is DrawSeed:
-            return Seed(mix(x.key, number), True, counter())
-        return x.changed(for_this_pass) if isinstance(x, Part) and x.contains(DrawSeed) else x
-
-    return stage.changed(for_this_pass)
-
-
-@dataclasses.dataclass(eq=False)
-class Random(Stage):
-    """Random integers of 32 bits, without end."""
-
-    seed: Seed
-    is_indexed = True
-
-    def measure(self) -> Size:
-        return ENDLESS
-
-    def get(self, at: At) -> Element:
-        return [convert(mix(self.seed.of_lap(at.lap), at.spelled().index) % 2**32, dtypes.int64)]
 
 
 def _stretch(total: Size, size: Size) -> Size:
@@ -164,9 +58,8 @@ def _next_order(old: Tensor, key: Size, total: Size, size: Size, wanted: Size) -
     goes_on = (ix.take(old, 0) == tag) & (begun >= 0) & (begun < wanted)
     start = choose(goes_on, begun + stretch, 0)
     left = total - start
-    kept = ix.slice_axis(
-        old, 0, choose(goes_on, _HEADER + stretch, 0), choose(goes_on, smaller(size, left), 0)
-    )
+    kept_count = choose(goes_on, smaller(size, left), 0)
+    kept = ix.slice_axis(old, 0, choose(goes_on, _HEADER + stretch, 0), kept_count)
     order = ix.update_slice(start - _HEADER + ix.iota(_length(total, size)), kept, [_HEADER])
     order = ix.update_slice(order, ix.stack([convert(tag, dtypes.int64), convert(start + 1)]), [0])
 
@@ -285,7 +178,8 @@ class Shuffle(Following):
                 return None
             there = front + next(numbers) % (len(buffer) - front)
             element, buffer[there] = buffer[there], buffer[front]
-            buffer[front], front = [], front + 1
+            buffer[front] = []
+            front += 1
             if 2 * front > len(buffer):
                 del buffer[:front]
                 front = 0
@@ -307,10 +201,9 @@ def with_stores(stage: Stage) -> Stage:
     stage = stage.changed(lambda _, x: with_stores(x) if isinstance(x, Stage) else x)
     if not isinstance(stage, Shuffle):
         return stage
-    # There are few capacities, so that most iterators share a trace.
-    capacity = 2**12
+    capacity = _LEAST_CAPACITY
     while capacity < _length(*stage._sizes()):
-        capacity *= 8
+        capacity *= _CAPACITY_FACTOR
     with using(None):
         store = Variable(EagerTensor(np.zeros(capacity, np.int64), dtypes.int64), trainable=False)
     return dataclasses.replace(stage, store=store)

@@ -101,6 +101,11 @@ def pulling(pull: Callable[[], Element | None]) -> Stream:
     return iter(pull, None)
 
 
+def row_count(batch: Element) -> int:
+    """Return the number of elements in an eager batch."""
+    return len(batch[0]._value)
+
+
 def _joined(pieces: Sequence[Element], skip: int, join: Callable[..., Any]) -> Element:
     results: Element = []
     for component, column in enumerate(zip(*pieces)):
@@ -134,6 +139,8 @@ def picked(batch: Element, key: Any) -> Element:
 class Stage(Part):
     """A sequence of flat elements. One that is indexed has `get`, and one that is not has `elements`."""
 
+    _count: Size | None = None
+
     @property
     def is_indexed(self) -> bool:
         """Whether `get` works. It depends only on how the tree is built, so both modes agree."""
@@ -145,8 +152,11 @@ class Stage(Part):
 
     def count(self) -> Size | None:
         """Return what `measure` does. A tensor is not kept, because it belongs to one block of a graph."""
-        if (count := vars(self).get("_count")) is None and type(count := self.measure()) is int:
-            vars(self)["_count"] = count
+        count = self._count
+        if count is None:
+            count = self.measure()
+            if type(count) is int:
+                self._count = count
         return count
 
     def get(self, at: At) -> Element:
@@ -191,12 +201,12 @@ class Stage(Part):
         if not self.is_indexed or self.has_effects:
             return None
         stage, count = self.opened(), int(self.count() or 0)
-        return map(lambda i: stage.get(At(i, 0, min(size, count - i), True)), range(0, count, size))  # noqa: C417
+        return map(lambda i: stage.get(At(i, count=min(size, count - i), is_run=True)), range(0, count, size))  # noqa: C417
 
 
 @dataclasses.dataclass(eq=False)
 class Following(Stage):
-    """A stage with one source. Unless it says otherwise, it is indexed if that is, and as long."""
+    """A stage with one source. Unless it says otherwise, it has the same elements."""
 
     source: Stage
 
@@ -206,6 +216,9 @@ class Following(Stage):
 
     def measure(self) -> Size | None:
         return self.source.count()
+
+    def get(self, at: At) -> Element:
+        return self.source.get(at)
 
 
 @dataclasses.dataclass(eq=False)

@@ -12,15 +12,29 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import errors
-from tailrace._src.core.tensor import Array, EagerTensor, Tensor
+from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.tracebacks import warn
-from tailrace._src.data.functions import Applied, has_rows
-from tailrace._src.data.indexed import Slices, unless_endless
+from tailrace._src.data.functions import Applied
+from tailrace._src.data.indexed import Slices, batch_count, unless_endless
 from tailrace._src.data.parts import unboxed
-from tailrace._src.data.shuffling import Seed
-from tailrace._src.data.stages import Element, Listed, Stage, Stream, first, picked, pulling, stacked
+from tailrace._src.data.seeds import Seed
+from tailrace._src.data.stages import (
+    Element,
+    Following,
+    Listed,
+    Stage,
+    Stream,
+    first,
+    picked,
+    pulling,
+    row_count,
+    stacked,
+)
 from tailrace._src.data.threads import Ahead
 from tailrace._src.primitives.sizes import Size, larger
+
+# A source of `interleave` that reads ahead has this many blocks ready.
+_BLOCKS_AHEAD = 2
 
 
 def flattened(streams: Iterator[Stream]) -> Stream:
@@ -69,7 +83,7 @@ class Filter(Stage):
         if not self.test.suits_blocks or (source := self.source.blocks(size)) is None:
             return None
         test = self.test.begin_blocks()
-        return map(lambda block: picked(block, test(block)[0]._value), filter(has_rows, source))  # noqa: C417
+        return map(lambda block: picked(block, test(block)[0]._value), filter(row_count, source))  # noqa: C417
 
 
 @dataclasses.dataclass(eq=False)
@@ -85,15 +99,12 @@ class TakeWhile(Stage):
 
 
 @dataclasses.dataclass(eq=False)
-class Scan(Stage):
+class Scan(Following):
     """A function from a state and an element to the next state and a result."""
 
-    source: Stage
     function: Applied
     state: list[Tensor]
-
-    def measure(self) -> Size | None:
-        return self.source.count()
+    is_indexed = False
 
     def elements(self) -> Stream:
         function, state = self.function.begin(), list(self.state)
@@ -161,10 +172,13 @@ class Counted(Stage):
         def pull() -> Element | None:
             nonlocal done
             element = next(source, None)
-            if (element is None) == (done == self.length):
-                done += element is not None
+            if element is None and done == self.length:
+                return None
+            if element is not None and done != self.length:
+                done += 1
                 return element
-            done, found = int(self.length), done if element is None else "more"
+            found = done if element is None else "more"
+            done = int(self.length)
             message = f"The dataset was expected to contain {self.length} elements but contained {found}."
             raise errors.FailedPreconditionError(None, None, message)
 
@@ -245,9 +259,7 @@ class PaddedBatch(Stage):
     sizes = ("size",)
 
     def measure(self) -> Size | None:
-        if (total := self.source.count()) is None:
-            return None
-        return unless_endless(total, total // self.size if self.drops_remainder else -(-total // self.size))
+        return batch_count(self.source.count(), self.size, self.drops_remainder)
 
     def elements(self) -> Stream:
         source = self.source.stream()
@@ -255,17 +267,14 @@ class PaddedBatch(Stage):
         def pull() -> Element | None:
             if len(group := first(source, int(self.size))) < (self.size if self.drops_remainder else 1):
                 return None
-            return [
-                EagerTensor(
-                    _padded([x._value for x in column], shape._value.tolist(), fill._value), fill.dtype
-                )
-                for column, shape, fill in zip(zip(*group), self.shapes, self.fills)
-            ]
+            return list(map(_padded, zip(*group), self.shapes, self.fills))
 
         return pulling(pull)
 
 
-def _padded(arrays: Sequence[Array], wanted: Sequence[int], fill: Array) -> Array:
+def _padded(column: Sequence[Tensor], sizes: Tensor, fill: Tensor) -> Tensor:
+    arrays = [x._value for x in column]
+    wanted = sizes._value.tolist()
     if any(array.ndim != len(wanted) for array in arrays):
         raise errors.invalid(f"All elements in a batch must have the rank of the padded shape {wanted}.")
     longest = list(map(max, zip(*(array.shape for array in arrays))))
@@ -273,11 +282,11 @@ def _padded(arrays: Sequence[Array], wanted: Sequence[int], fill: Array) -> Arra
     if any(most > size for most, size in zip(longest, shape)):
         message = f"Attempted to pad to a smaller size than the input element: {longest} to {shape}."
         raise errors.DataLossError(None, None, message)
-    batch = np.full([len(arrays), *shape], fill, fill.dtype)
+    batch = np.full([len(arrays), *shape], fill._value, fill._value.dtype)
     for i, array in enumerate(arrays):
         place: Any = i, *map(slice, array.shape), ...
         batch[place] = array
-    return batch
+    return EagerTensor(batch, fill.dtype)
 
 
 @dataclasses.dataclass(eq=False)
@@ -305,7 +314,10 @@ class Window(Stage):
         def pull() -> Element | None:
             nonlocal to_drop
             while to_drop:
-                buffer.popleft() if buffer else next(source)
+                if buffer:
+                    buffer.popleft()
+                else:
+                    next(source)
                 to_drop -= 1
             buffer.extend(itertools.islice(source, span - len(buffer)))
             if len(buffer) < (span if self.drops_remainder else 1):
@@ -328,11 +340,9 @@ class Interleave(Stage):
 
     def _open(self, element: Element) -> Stream:
         stage: Stage = unboxed(element[0])
-        return (
-            Ahead(stage.stream(), 2 * int(self.block))
-            if self.reads_ahead and not stage.is_indexed
-            else stage.stream()
-        )
+        if self.reads_ahead and not stage.is_indexed:
+            return Ahead(stage.stream(), _BLOCKS_AHEAD * int(self.block))
+        return stage.stream()
 
     def elements(self) -> Stream:
         streams = map(self._open, self.source.stream())
@@ -356,7 +366,8 @@ class Interleave(Stage):
                 if element is None:
                     slots[turn] = None
                 if element is None or taken == self.block:
-                    turn, taken = (turn + 1) % (len(slots) if is_spent else cycle), 0
+                    turn = (turn + 1) % (len(slots) if is_spent else cycle)
+                    taken = 0
                 if element is not None:
                     return element
             return None
@@ -431,19 +442,23 @@ class Sample(Stage):
     stops_on_empty: bool
 
     def elements(self) -> Stream:
-        streams, rows = [source.stream() for source in self.sources], self.weights.stream()
-        numbers, is_open = self.seed.numbers(), [True] * len(streams)
+        streams = [source.stream() for source in self.sources]
+        rows, numbers = self.weights.stream(), self.seed.numbers()
+        spent: set[int] = set()
 
         def pull() -> Element | None:
             weights = next(rows)[0]._value.tolist()
             if len(weights) != len(streams) or not all(0 <= weight < np.inf for weight in weights):
                 raise errors.invalid(f"Expected {len(streams)} weights that are not negative, got {weights}.")
-            while (ends := list(itertools.accumulate(w * o for w, o in zip(weights, is_open))))[-1]:
+            while True:
+                ends = list(itertools.accumulate(0 if i in spent else w for i, w in enumerate(weights)))
+                if not ends[-1]:
+                    return None
+                # The top 52 of a number's 63 bits make a fraction below 1.
                 point = (next(numbers) >> 11) / 2**52 * ends[-1]
                 choice = next(i for i, end in enumerate(ends) if point < end)
                 if (element := next(streams[choice], None)) is not None or self.stops_on_empty:
                     return element
-                is_open[choice] = False
-            return None
+                spent.add(choice)
 
         return pulling(pull)

@@ -14,12 +14,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from tailrace._src.core import errors
-from tailrace._src.data.stages import At, Element, Following, Stream, pulling
+from tailrace._src.data.stages import Element, Following, Stream, pulling
 from tailrace._src.primitives.sizes import Size
 
-AUTOTUNE = -1
 # What `AUTOTUNE` stands for as a number of elements.
 _USUAL_DEPTH = 4
+# Room is handed out one element at a time, so a larger depth would only delay the start.
+_MOST_DEPTH = 2**16
 _RUNNING: weakref.WeakSet[Ahead] = weakref.WeakSet()
 
 
@@ -41,13 +42,10 @@ class Ahead:
         self._room: queue.SimpleQueue[bool] = queue.SimpleQueue()
         self._ready: queue.SimpleQueue[Element | BaseException | None] = queue.SimpleQueue()
         self._stopped, self._process = threading.Event(), os.getpid()
-        # Room is handed out as elements are taken, so a huge depth would only cost time here.
-        for _ in range(min(depth, 2**16) if depth > 0 else _USUAL_DEPTH):
+        for _ in range(min(depth, _MOST_DEPTH) if depth > 0 else _USUAL_DEPTH):
             self._room.put(True)
-        arguments = source, self._room, self._ready, self._stopped
-        self._thread = threading.Thread(
-            target=_produce, args=arguments, name="tailrace-prefetch", daemon=True
-        )
+        args = source, self._room, self._ready, self._stopped
+        self._thread = threading.Thread(target=_produce, args=args, name="tailrace-prefetch", daemon=True)
         self._thread.start()
         _RUNNING.add(self)
 
@@ -120,9 +118,6 @@ class Prefetch(Following):
 
     depth: Size
     sizes = ("depth",)
-
-    def get(self, at: At) -> Element:
-        return self.source.get(at)
 
     def elements(self) -> Stream:
         return Ahead(self.source.stream(), int(self.depth)) if self.depth else self.source.stream()

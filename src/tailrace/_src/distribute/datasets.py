@@ -15,8 +15,7 @@ from tailrace._src.core.tree import Composite
 from tailrace._src.data import iterators
 from tailrace._src.data.dataset import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Dataset
 from tailrace._src.data.options import AutoShardPolicy
-from tailrace._src.data.parts import Part
-from tailrace._src.data.shuffling import Seed
+from tailrace._src.data.seeds import Seed, with_seeds
 from tailrace._src.data.stages import ENDLESS
 from tailrace._src.distribute.values import PerReplica, regroup
 from tailrace._src.primitives.array import indexing as ix
@@ -104,12 +103,7 @@ def in_one_order(dataset: Dataset, strategy: Strategy) -> Dataset:
         if seed.passes is not None:
             seed.passes.assign(np.int64(passes))
 
-    def reseeded(_: str, x: Any) -> Any:
-        if isinstance(x, Seed):
-            return dataclasses.replace(x, key=keys[id(x)])
-        return x.changed(reseeded) if isinstance(x, Part) and x.contains(Seed) else x
-
-    return dataset._then(reseeded("", stage))
+    return dataset._then(with_seeds(stage, lambda seed: dataclasses.replace(seed, key=keys[id(seed)])))
 
 
 @dataclasses.dataclass(frozen=True)
