@@ -126,7 +126,7 @@ def test_tables_name_only_primitives(primitives, xla):
         "native": [*NATIVE_RULES, *scalars._SPECIAL, *scalars._LIBM_NAMES.split(), *arithmetic.COMPLEX_OPS],
         "native sizes": [*elementwise._ON_SIZES, *elementwise._ON_CONDITIONS, *elementwise._LOGIC],
         "native branches": control._CHEAP,
-        "XLA": [*xla._RULES, *xla._GUARDS, *xla._RESULT_GUARDS, *xla.arrays.CONDITIONAL, *EVALUATED],
+        "XLA": [*xla._RULES, *xla._GUARDS, *xla._RESULT_GUARDS, *xla.undo.CONDITIONAL, *EVALUATED],
         "GraphDef": [*graphdef.RULES, *graphdef._SPECIAL, *op_names._OPERATIONS],
         "ONNX": [*onnx.RULES, *pairs._OWN, *pairs._LINEAR],
         "back ends": [name for x in (NATIVE, XLA, ONNX_WITH_ATTENTION) for name in (*x.keeps, *x.rewrites)],

@@ -6,7 +6,6 @@ two flags: that no check has failed, and that no list or size has outgrown the h
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -20,20 +19,23 @@ from jax import lax
 from tailrace._src.core import dispatch, dtypes, types
 from tailrace._src.core.errors import OpError, ShapeError
 from tailrace._src.core.graph import Closure, Graph, Node
-from tailrace._src.core.primitive import Kind, Primitive
+from tailrace._src.core.primitive import Kind
 from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.types import ListType, TensorType, Type
 from tailrace._src.passes.decompose import BackEnd, expansion
 from tailrace._src.passes.optimize import optimize
 from tailrace._src.passes.refusals import Target, stated_reason
-from tailrace._src.primitives.array.indexing import SLICE, UPDATE_SLICE
+from tailrace._src.primitives.array.indexing import UPDATE_SLICE
 from tailrace._src.primitives.array.lists import CLEAR, GET, HAS, LENGTH, NEW, PUT
 from tailrace._src.primitives.control.control_flow import COND, WHILE
 from tailrace._src.primitives.control.effects import ASSIGN, READ
 from tailrace._src.primitives.convert import CONSTANT
 from tailrace._src.primitives.sizes import DIM
+from tailrace._src.xla import undo
 from tailrace._src.xla.rules import arrays, elementwise, library, lists, windows
-from tailrace._src.xla.rules.lists import Guess, Loose, Room, Same, Stack, conform, form_of, is_list, join
+from tailrace._src.xla.rules.lists import Guess, Loose, Room, Stack, conform, form_of, is_list, join
+from tailrace._src.xla.rules.regions import OpenSlice, only_copied
+from tailrace._src.xla.shapes.guesses import Guesses
 from tailrace._src.xla.shapes.loop_bounds import POSITIONS, Hints, sizes_in
 from tailrace._src.xla.shapes.trip_counts import Counter, Survey
 from tailrace._src.xla.values import UnsupportedError, Value, both, is_known
@@ -41,7 +43,10 @@ from tailrace._src.xla.values import UnsupportedError, Value, both, is_known
 _RULES = elementwise.RULES | arrays.RULES | windows.RULES | library.RULES
 _GUARDS = elementwise.GUARDS | arrays.GUARDS | library.GUARDS
 _RESULT_GUARDS = library.RESULT_GUARDS
-_MOST_UNROLLED, _MOST_PINNED = 256, 3
+# A loop whose shapes vary gets its own code for each iteration, up to this many.
+_MOST_UNROLLED = 256
+# Each size that is compiled case by case multiplies the code.
+_MOST_PINNED = 3
 _DEPENDS_ON_DATA = "has a shape that depends on the values of tensors"
 OK, FITS = "ok", "fits"
 Inner = Callable[[], list[Value]]
@@ -64,15 +69,13 @@ class Evaluator:
         self.state: dict[Any, Value] = {OK: np.True_, FITS: np.True_, **contents}
         # A node that writes to a list whose room is only an estimate.
         self.growing: Node | None = None
-        self._pinned, self._hints, self._counts = dict(pinned), hints, counts
-        self._slack, self._longest, self._most_pinned = slack, 0, len(pinned) + _MOST_PINNED
-        # By id, the sizes that one branch knows and the other leaves at zero: those that a branch keeps for
-        # its gradient, and those of the entries of a list that might be empty. Each use checks the guess.
-        self._likely: dict[int, Guess] = {}
-        # By id, the known or likely sizes that `dim` and branches gave when they were last traced.
-        self._sizes: dict[int, Any] = {}
-        # By id, the results of changing a part of a tensor, with the primitive, operands and attributes.
-        self._patched: dict[int, tuple[Value, str, Sequence[Value], dict[str, Any]]] = {}
+        self.updates = undo.Updates()
+        self._guesses = Guesses()
+        self._hints, self._slack, self._counts = hints, slack, counts
+        self._pinned = dict(pinned)
+        self._most_pinned = len(pinned) + _MOST_PINNED
+        # The greatest length that a list or a loop has had so far.
+        self._longest = 0
 
     def run(self, graph: Graph, operands: Sequence[Value]) -> list[Value]:
         """Return the results of a graph."""
@@ -119,22 +122,8 @@ class Evaluator:
         others = functools.partial(self._by_cases, graph, operands, size, found, cases[1:])
         results = self._branch(found == cases[0], self._threaded([graph], operands), first, others)
         # They are those of one case only.
-        self._sizes.clear()
+        self._guesses.results.clear()
         return results
-
-    def undone_unless(self, wanted: Value, new: Value, old: Value) -> Value:
-        """Choose between a cell's new and old values. A change to a part of it still touches only that."""
-        if new is old or (is_known(wanted) and wanted):
-            return new
-        changes, source = [], new
-        while id(source) in self._patched:
-            _, name, (source, *rest), attrs = self._patched[id(source)]
-            changes.append((arrays.CONDITIONAL[name], rest, attrs))
-        if source is not old:
-            return jnp.where(wanted, new, old)
-        for rule, rest, attrs in reversed(changes):
-            source = rule(wanted, source, *rest, **attrs)
-        return source
 
     def _fitting(self, fits: Value) -> Value:
         """Return the next flag. After a failure the values mean nothing, and so do not count."""
@@ -150,7 +139,7 @@ class Evaluator:
         if primitive is CONSTANT:
             return [np.asarray(node.attrs["value"])]
         if primitive is DIM:
-            return self._noted(node, [np.asarray(operands[0].shape[node.attrs["axis"]], np.int64)])
+            return self._guesses.noted(node, [np.asarray(operands[0].shape[node.attrs["axis"]], np.int64)])
         if primitive is READ:
             return [self.state[operands[0]]]
         if primitive is ASSIGN:
@@ -158,7 +147,7 @@ class Evaluator:
             self.state[operands[0]] = operands[1]
             return ()
         if primitive is COND:
-            return self._noted(node, self._cond(node, operands[0], operands[1:]))
+            return self._guesses.noted(node, self._cond(node, operands[0], operands[1:]))
         if primitive is WHILE:
             return self._while(
                 node.attrs["body"], operands, not sizes_in(graph).isdisjoint(map(id, node.outputs))
@@ -166,12 +155,12 @@ class Evaluator:
         if primitive.restage:
             raise UnsupportedError("has a rank or an axis that depends on the values of tensors")
         operands, attrs = node.bind(operands)
-        if node in _regions(graph) and not all(map(is_known, attrs["shape"])):
-            region = arrays.Region(operands[0], attrs["start"], attrs["shape"])
+        if node in only_copied(graph) and not all(map(is_known, attrs["shape"])):
+            region = OpenSlice(operands[0], attrs["start"], attrs["shape"])
             self._expect(region.fits())
             return [region]
-        if primitive is UPDATE_SLICE and type(operands[1]) is arrays.Region:
-            self._expect(arrays.Region(operands[0], attrs["start"], operands[1].shape).fits())
+        if primitive is UPDATE_SLICE and type(operands[1]) is OpenSlice:
+            self._expect(OpenSlice(operands[0], attrs["start"], operands[1].shape).fits())
             return [operands[1].copied_into(operands[0], attrs["start"], attrs["add"])]
         attrs = attrs | {key: tuple(self._size(n, key) for n in attrs[key]) for key in primitive.sizes}
         if primitive.kind is Kind.LIST:
@@ -183,32 +172,10 @@ class Evaluator:
             return int(size)
         if role in POSITIONS:
             return size
-        if id(size) not in self._likely:
+        if (likely := self._guesses.of(size)) is None:
             raise UnsupportedError(_DEPENDS_ON_DATA)
-        likely = self._likely[id(size)].size
         self._expect(size == likely)
         return likely
-
-    def _noted(self, node: Node, results: Sequence[Value]) -> Sequence[Value]:
-        for y, value in zip(node.outputs, results):
-            form = lists.entry_form(self._with_guess(value)) if y.dtype is dtypes.int64 else None
-            self._sizes.pop(id(y), None)
-            if type(form) is Same or type(form) is Guess:
-                self._sizes[id(y)] = np.int64(form.size)
-        return results
-
-    def _with_guess(self, value: Value) -> Value:
-        """Return a value as a list keeps it."""
-        guess = self._likely.get(id(value))
-        return guess if guess is not None and value.dtype == np.int64 else value
-
-    def _pass_guess(self, node: Node, operands: Sequence[Value], result: Value) -> None:
-        """What is worked out from likely sizes has a likely value too."""
-        if all(is_known(x) or id(x) in self._likely for x in operands) and node.primitive.evaluate:
-            likely = (x if is_known(x) else np.asarray(self._likely[id(x)].size, x.dtype) for x in operands)
-            with contextlib.suppress(OpError), np.errstate(all="ignore"):
-                size = np.asarray(node.primitive.evaluate(*likely, **node.attrs)).astype(result.dtype)
-                self._likely[id(result)] = Guess(result, int(size))
 
     def _compute(self, node: Node, operands: Sequence[Value], attrs: dict[str, Any]) -> Sequence[Value]:
         primitive, name = node.primitive, node.primitive.name
@@ -242,10 +209,10 @@ class Evaluator:
             self._expect(_RESULT_GUARDS[name](result))
         pairs = zip(result if primitive.multiple else [result], made, strict=True)
         results = [y if y.dtype == t.dtype.numpy else y.astype(t.dtype.numpy) for y, t in pairs]
-        if name in arrays.CONDITIONAL and results[0] is not operands[0]:
-            self._patched[id(results[0])] = results[0], name, operands, attrs
-        elif primitive.kind is Kind.ELEMENTWISE and made[0].shape == () and made[0].dtype.kind in "biu":
-            self._pass_guess(node, operands, results[0])
+        if results:
+            self.updates.note(name, results[0], operands, attrs)
+        if primitive.kind is Kind.ELEMENTWISE and made[0].shape == () and made[0].dtype.kind in "biu":
+            self._guesses.propagate(node, operands, results[0])
         return results
 
     def _composite(self, name: str, graph: Graph, operands: Sequence[Value]) -> Sequence[Value]:
@@ -264,7 +231,7 @@ class Evaluator:
             return np.asarray(items.length, np.int64) if is_known(items.length) else items.length
         (index,) = attrs["index"]
         if primitive is PUT:
-            return self._put(node, items, index, self._with_guess(entry))
+            return self._put(node, items, index, self._guesses.attached(entry))
         if primitive is CLEAR:
             return lists.clear(items, index)
         is_present = lists.has(items, index)
@@ -272,7 +239,8 @@ class Evaluator:
             return is_present
         entry = lists.get(items, index)
         if type(entry) is Guess:
-            self._likely[id(entry.rows)], entry = entry, entry.rows
+            self._guesses.add(entry.rows, entry.size)
+            entry = entry.rows
         if primitive is GET:
             if entry is None and not is_known(is_present):
                 # A loop's first trace has yet to see the write.
@@ -298,7 +266,8 @@ class Evaluator:
         stack = lists.put(lists.stacked(items, room, lists.entry_form(entry)), index, entry)
         if not grows:
             return stack
-        self.state[FITS], self.growing = self._fitting(np.bool_(True) & (index < len(stack.has))), node
+        self.state[FITS] = self._fitting(np.bool_(True) & (index < len(stack.has)))
+        self.growing = node
         larger = np.maximum if is_known(index) and is_known(stack.length) else jnp.maximum
         return stack._replace(length=larger(stack.length, index + 1))
 
@@ -320,7 +289,7 @@ class Evaluator:
     def _cond(self, node: Node, condition: Value, captures: Sequence[Value]) -> Sequence[Value]:
         graphs = node.attrs["on_true"], node.attrs["on_false"]
         if is_known(condition):
-            return self.run(graphs[not condition], captures)
+            return self.run(graphs[0] if condition else graphs[1], captures)
         branches = (functools.partial(self.run, graph, captures) for graph in graphs)
         return self._branch(condition, self._threaded(graphs, captures), *branches)
 
@@ -334,9 +303,9 @@ class Evaluator:
         found = lax.cond(condition, *(lambda trace=trace: trace.again(forms) for trace in traces))
         found = [_with_fact(y, _shared_fact(a, b)) for y, a, b in zip(found, seen[0], seen[-1])]
         for y, *pair in zip(found, seen[0], seen[-1]):
-            form = None if is_list(y) else join(*(lists.entry_form(self._with_guess(x)) for x in pair))
+            form = None if is_list(y) else join(*(lists.entry_form(self._guesses.attached(x)) for x in pair))
             if type(form) is Guess and not is_known(y):
-                self._likely[id(y)] = Guess(y, form.size)
+                self._guesses.add(y, form.size)
         if len(seen) == 1:
             found[0] = both(found[0], condition if traces[1].values is None else ~condition)
         self.state.update(zip(keys, found))
@@ -395,7 +364,8 @@ class Evaluator:
         self, body: Graph, carries: Sequence[Value], captures: Sequence[Value], gives_sizes: bool
     ) -> Sequence[Value]:
         keys = self._threaded([body], [*carries, *captures])
-        cut, facts, room = len(keys), [None] * len(carries), 0
+        cut, room = len(keys), 0
+        facts = [None] * len(carries)
         if any(map(is_list, carries)):
             trips, facts = self._count(body, [*carries, *captures])
             if any(node.primitive is PUT and node.attrs["grow"] for node in body.walk()):
@@ -439,16 +409,21 @@ class Evaluator:
         if gives_sizes:
             # The trace has shown the sizes in the body, such as those whose sum is the length of a `concat`.
             own = (id(y) for node in body.nodes for y in node.outputs)
-            sizes = {key: self._sizes[key] for key in own if key in self._sizes}
+            sizes = {key: self._guesses.results[key] for key in own if key in self._guesses.results}
             _, guesses = self._count(body, [*carries, *captures], sizes)
-        last = lax.while_loop(lambda xs: xs[0] & xs[1] & xs[cut], lambda xs: trace.again(forms, *xs), first)
+
+        def goes_on(values: Sequence[Value]) -> Value:
+            ok, fits, *_ = values
+            return ok & fits & values[cut]
+
+        last = lax.while_loop(goes_on, lambda values: trace.again(forms, *values), first)
         # A flag that the body never lowers stays known, and then no call waits to read it.
         kept = [x if same else y for x, y, same in zip(start, last[:2], trace.unchanged)]
         self.state.update(zip(keys, [*kept, *last[2:]]))
         finals = [_with_fact(y, fact) for y, fact in zip(last[cut:], facts)]
         for y, guess in zip(last[cut:], guesses):
             if guess is not None and not is_list(y) and y.dtype.kind == "i":
-                self._likely[id(y)] = Guess(y, int(guess))
+                self._guesses.add(y, int(guess))
         # A condition on floats might round differently in the count.
         for y, final in zip(last[cut:], finals):
             if final is not y:
@@ -478,24 +453,6 @@ class _Traced:
             return [conform(None, form) for form in forms]
         leaves = jax.core.eval_jaxpr(self._jaxpr.jaxpr, self._jaxpr.consts, *jax.tree.leaves(operands))
         return [conform(y, form) for y, form in zip(jax.tree.unflatten(self._tree, leaves), forms)]
-
-
-def _regions(graph: Graph) -> set[Node]:
-    """Return the dense slices that are only copied into other tensors, and so need no known size."""
-
-    def is_dense(node: Node, primitive: Primitive) -> bool:
-        return node.primitive is primitive and all(step == 1 for step in node.attrs["step"])
-
-    if "regions" not in graph.cache:
-        needed = set(map(id, graph.results))
-        for node in graph.nodes:
-            is_copy = is_dense(node, UPDATE_SLICE)
-            needed.update(id(x) for i, x in enumerate(node.operands) if i != 1 or not is_copy)
-        graph.cache["regions"] = {
-            n for n in graph.nodes if is_dense(n, SLICE) and id(n.outputs[0]) not in needed
-        }
-    regions: set[Node] = graph.cache["regions"]
-    return regions
 
 
 def _fact(value: Value) -> Any:

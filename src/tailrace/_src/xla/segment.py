@@ -28,7 +28,9 @@ from tailrace._src.xla.shapes.probe import Probe
 from tailrace._src.xla.staging import Draft, Stager
 from tailrace._src.xla.values import Caller, Runner, UnsupportedError, Value
 
-_MOST_VERSIONS, _MOST_SLACK = 256, 64
+_MOST_VERSIONS = 256
+# A list that outgrows its room gets this many times as much, up to a limit.
+_SLACK_GROWTH, _MOST_SLACK = 4, 64
 # A smaller variable is as quickly written anew as in place.
 _LEAST_DONATED_BYTES = 1 << 16
 # The libraries that XLA calls take memory which it does not count, so this many times as much is tried for.
@@ -188,8 +190,10 @@ class Segment:
         self, version: _Version, operands: Sequence[Any], contents: list[Any], arguments: list[Value]
     ) -> Any:
         """Borrow the cells as native code does, and run. Return None if another thread wrote one first."""
-        thread, outputs, succeeded = threading.get_ident(), list[Any](), False
-        is_overtaken = False
+        thread = threading.get_ident()
+        # Empty until the run has started, and then its one result: new contents, results and flags.
+        outputs: list[Any] = []
+        succeeded = is_overtaken = False
 
         def recall(borrower: int) -> None:
             nonlocal is_overtaken
@@ -226,9 +230,9 @@ class Segment:
                 outputs.clear()
                 return None
             # Until it has ended, the variables' old values may be needed again.
-            outputs[0][0][0].block_until_ready()
+            new_contents, _, (ok, fits) = outputs[0]
+            new_contents[0].block_until_ready()
             version.calls.add(kinds)
-            ok, fits = outputs[0][2]
             succeeded = (ok is None or bool(to_numpy(ok))) and (fits is None or bool(to_numpy(fits)))
             return outputs[0]
         finally:
@@ -322,7 +326,7 @@ class Segment:
                     error = UnsupportedError(f"{what} is not known ahead of the run")
                     error.node = outgrown.growing
                     raise error
-                slack *= 4
+                slack *= _SLACK_GROWTH
             # A float may bound a loop, but takes too many values to be part of the code.
             sizes = [x for x in values if not x.dtype.is_floating]
             return *stager.trace_with_fewest(arguments, known, sizes, slack), slack
@@ -338,6 +342,7 @@ class Segment:
 
 def _has_succeeded(outputs: Any) -> bool:
     try:
-        return all(flag is None or to_numpy(flag) for flag in jax.block_until_ready(outputs)[2])
+        _, _, flags = jax.block_until_ready(outputs)
+        return all(flag is None or to_numpy(flag) for flag in flags)
     except jax.errors.JaxRuntimeError:
         return False

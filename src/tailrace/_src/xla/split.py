@@ -111,7 +111,10 @@ def _groups(graph: Graph, default: str, is_steered: bool) -> list[tuple[str | No
         device = _ON_FAILURE if _is_cleanup(node) else _device(node, default)
         uses_lists = device != _ON_FAILURE and not in_python.isdisjoint(map(id, node.operands))
         if uses_lists and (device != HOST or is_steered):
-            device = _PYTHON if not node.graphs else HOST if device == HOST else None
+            if not node.graphs:
+                device = _PYTHON
+            elif device != HOST:
+                device = None
         if device in (None, HOST, _PYTHON):
             in_python.update(id(y) for y in node.outputs if _is_list(y))
         if groups and groups[-1][0] == device:
@@ -183,12 +186,8 @@ class Splitter:
         start: dict[int, Tensor] = {key: x for key, x in fixed.items() if key in later}
         parameters, results = list(map(id, graph.parameters)), list(map(id, graph.results))
         has_lists = any(map(_is_list, graph.results))
-        if (
-            len(steps) == 1
-            and (steps[0].operands, steps[0].outputs) == (parameters, results)
-            and not has_lists
-            and not steps[0].cleanups
-        ):
+        is_one_step = [(step.operands, step.outputs) for step in steps] == [(parameters, results)]
+        if is_one_step and not has_lists and not steps[0].cleanups:
             return steps[0].run
 
         def run(operands: Sequence[Tensor]) -> list[Tensor]:

@@ -48,7 +48,7 @@ class Staged:
             results = evaluator.run(self.graph, [i if i in cells else x for i, x in enumerate(values)])
             state, self.growing = evaluator.state, evaluator.growing
             for i in self.restored:
-                state[i] = evaluator.undone_unless(both(state[OK], state[FITS]), state[i], cells[i])
+                state[i] = evaluator.updates.undone_unless(both(state[OK], state[FITS]), state[i], cells[i])
         flags = [None if is_known(state[key]) and state[key] else state[key] for key in (OK, FITS)]
         return list(map(lists.keeping_sizes, results)), [state[i] for i in sorted(self.graph.written)], flags
 

@@ -73,9 +73,8 @@ def _on(value: Resident, placement: str) -> Value:
     if value.placement == placement:
         return value.buffer
     if placement not in (copies := value.elsewhere or {}):
-        value.elsewhere = copies = copies | {
-            placement: jax.device_put(value.buffer, client_device(placement))
-        }
+        copy = jax.device_put(value.buffer, client_device(placement))
+        value.elsewhere = copies = copies | {placement: copy}
     return copies[placement]
 
 

@@ -77,8 +77,7 @@ def dot_product_attention(
     depth = shape(key)[-1]
     if scale is None:
         scale = 1 / math.sqrt(depth) if isinstance(depth, int) else tf.math.rsqrt(cast(depth, wide))
-    scale = tf.reshape(cast(scale, wide), [])
     bias = None if bias is None else cast(bias, wide)
     mask = None if mask is None else cast(mask, tf.bool)
     cap = None if attn_logits_soft_cap is None else float(attn_logits_soft_cap)
-    return attention(query, key, value, scale, bias, mask, bool(is_causal), cap)
+    return attention(query, key, value, cast(scale, wide), bias, mask, bool(is_causal), cap)

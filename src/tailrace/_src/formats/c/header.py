@@ -30,7 +30,6 @@ _STATUSES = {
     "RESOURCE_EXHAUSTED": (errors.ResourceExhaustedError, "Not enough memory."),
     "OUT_OF_RANGE": (errors.OutOfRangeError, "An iterator or a counter has reached its end."),
 }
-_NOTES = {2: ", as its bits", "c": ", as pairs of real and imaginary parts"}
 
 
 def _c_type(dtype: DType) -> str:
@@ -42,22 +41,23 @@ def _c_type(dtype: DType) -> str:
 def _described(x: Tensor, unknown: Sequence[str]) -> str:
     names = iter(unknown)
     shape = ", ".join(next(names) if n is None else str(n) for n in x._type.shape or ())
-    note = _NOTES.get(x.dtype.size if x.dtype.kind == "f" else x.dtype.kind, "")
+    note = ", as pairs of real and imaginary parts" if x.dtype.is_complex else ""
+    if x.dtype.is_floating and x.dtype.size == 2:
+        note = ", as its bits"
     return f"{x.dtype.name} {f'[{shape}]' if shape else 'scalar'}{note}"
 
 
 def _comment(*paragraphs: str) -> str:
     lines = [line for text in paragraphs for line in (textwrap.wrap(text, 96) or [""])]
-    return (
-        f"/* {lines[0]} */"
-        if len(lines) == 1
-        else "\n".join(["/*", *(f" * {x}".rstrip() for x in lines), " */"])
-    )
+    if len(lines) == 1:
+        return f"/* {lines[0]} */"
+    return "\n".join(["/*", *(f" * {x}".rstrip() for x in lines), " */"])
 
 
 def header(model: Model, name: str, machine: Machine) -> str:
     """Return the text of the header."""
-    taken, parameters, notes = {*RESERVED, *model.inputs}, [], []
+    taken = {*RESERVED, *model.inputs}
+    parameters, notes = [], []
     for label, x in zip(model.inputs, model.graph.parameters):
         sizes = [unique(f"{label}_dim{i}", taken) for i, n in enumerate(x._type.shape or ()) if n is None]
         parameters.append(", ".join([f"const {_c_type(x.dtype)} *{label}", *(f"int64_t {n}" for n in sizes)]))
@@ -78,7 +78,8 @@ def header(model: Model, name: str, machine: Machine) -> str:
         if model.written
         else "Any number of threads may call it at once, each with its own result."
     )
-    guard, listed = f"TAILRACE_EXPORT_{name}_H", ",\n    ".join([*parameters, f"{name}_result *result"])
+    guard = f"TAILRACE_EXPORT_{name}_H"
+    listed = ",\n    ".join([*parameters, f"{name}_result *result"])
     parts = [
         _comment(
             f"`{unique(model.name, set())}`, compiled by tailrace {VERSION} for Linux on {machine}.",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -20,6 +21,8 @@ from tailrace._src.native.runtime import heap, threads
 MESSAGE_BYTES = 512
 FUNCTIONS = ("run", "free", "set_threads", "reset")
 _ALIGNMENT = 64
+# Equal arrays of up to this many bytes are stored once.
+_MOST_MERGED = 4096
 
 
 class _ExportRecord(heap.Record):
@@ -44,7 +47,11 @@ class Data:
 
     def add(self, array: Array) -> int:
         """Return the offset of an array's elements."""
-        key = array.tobytes() if array.nbytes <= 4096 else (array.ctypes.data, array.nbytes, array.strides)
+        key = (
+            array.tobytes()
+            if array.nbytes <= _MOST_MERGED
+            else (array.ctypes.data, array.nbytes, array.strides)
+        )
         if key not in self._places:
             self._places[key] = self.size
             self.arrays.append((self.size, array))
@@ -76,15 +83,14 @@ def define_host(module: Module, reports: Sequence[Report], data: Data) -> None:
     table = data.add(np.array(rows, np.int64))
     with module.function("tr_host", I64, _ExportRecord, I64, PTR, I64) as k:
         call, site, words, _ = k.parameters
-        row, numbers = (
-            k.external("tr_data").at(table).at((site + 1) * (3 + most), I64),
-            k.alloca(I64, most + 1),
-        )
+        row = k.external("tr_data").at(table).at((site + 1) * (3 + most), I64)
+        status, format, count = row[0], row[1], row[2]
+        numbers = k.alloca(I64, most + 1)
         k.clear(numbers, 8 * most)
-        with k.loop(0, row[2]) as i:
+        with k.loop(0, count) as i:
             numbers[i] = words[row[i + 3]]
-        call.status = row[0]
-        text = k.external("tr_data").at(row[1])
+        call.status = status
+        text = k.external("tr_data").at(format)
         _format(k, call.message, text, *(numbers[i] for i in range(most)))
         k.ret(1)
     with module.function("tr_poll", I64, PTR) as k:
@@ -167,12 +173,11 @@ class Layout(NamedTuple):
 
     @classmethod
     def of(cls, model: Model) -> Layout:
-        *outputs, message = np.cumsum(
-            [0, *(1 + len(y._type.shape or ()) for y in model.graph.results)]
-        ).tolist()
-        *state, size = np.cumsum(
-            [0, *(aligned(model.variables[x].get().nbytes) for x in model.written)]
-        ).tolist()
+        # An output is a pointer and its sizes.
+        words = [1 + len(y._type.shape or ()) for y in model.graph.results]
+        *outputs, message = itertools.accumulate(words, initial=0)
+        sizes = [aligned(model.variables[name].get().nbytes) for name in model.written]
+        *state, size = itertools.accumulate(sizes, initial=0)
         return cls(outputs, message, dict(zip(model.written, state)), size)
 
 
@@ -205,7 +210,8 @@ def _define_run(module: Module, name: str, model: Model, layout: Layout, version
     inputs = model.graph.parameters[: len(model.inputs)]
     kinds = [kind for x in inputs for kind in (PTR, *[I64] * (x._type.shape or ()).count(None))]
     with module.function(f"{name}_run", I32, *kinds, PTR) as k:
-        (*given, result), invalid = k.parameters, errors.InvalidArgumentError.error_code
+        *given, result = k.parameters
+        invalid = errors.InvalidArgumentError.error_code
         k.return_if(result.eq(0), invalid, rare=True)
         k.clear(result, 8 * layout.message + 1)
         message, constants = result.at(layout.message, I64), k.external("tr_data")
@@ -217,7 +223,8 @@ def _define_run(module: Module, name: str, model: Model, layout: Layout, version
 
         arguments, rest = [], iter(given)
         for label, x in zip(model.inputs, inputs):
-            pointer, span, is_empty = next(rest), k.value(x.dtype.size, F64), k.value(0, I8).ne(0)
+            pointer = next(rest)
+            span, is_empty = k.value(x.dtype.size, F64), k.value(0, I8).ne(0)
             sizes = [next(rest) if n is None else k.value(n) for n in x._type.shape or ()]
             for axis, n in enumerate(sizes):
                 refuse(n.to(U64) > MOST_BYTES, invalid, f"Size {axis} of `{label}` cannot be %lld.", n)
@@ -234,7 +241,7 @@ def _define_run(module: Module, name: str, model: Model, layout: Layout, version
         words.store_words(arguments)
 
         call = _ExportRecord(k.call("tr_take_record", PTR))
-        refuse(call.eq(0), *OUT_OF_MEMORY[:2])
+        refuse(call.eq(0), OUT_OF_MEMORY.code, OUT_OF_MEMORY.format)
         call.message, call.status = message, errors.InternalError.error_code
         run, table = (_of_version(k, what, versions) for what in ("run", "tr_constants"))
         with _locked(k, Shared.state_mutex) if layout.state else contextlib.nullcontext() as shared:

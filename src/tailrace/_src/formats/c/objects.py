@@ -37,7 +37,8 @@ _SYMBOL = re.compile(r"@([\w.]+)")
 def compile_object(model: Model, name: str, machine: Machine) -> bytes:
     """Return the contents of the object file."""
     _check_types(model)
-    data, module, lines = Data(), Module(), []
+    data, module = Data(), Module()
+    lines = []
     with compiling():
         for i, target in enumerate(machine.versions):
             with compiling_for(target):
@@ -50,14 +51,12 @@ def compile_object(model: Model, name: str, machine: Machine) -> bytes:
             raise refusal(
                 model, "C", [("its variables and constants do not fit in an object of 2 GiB", None)]
             )
-        rest, marker = f"[{data.size - 32} x i8]", "".join(f"\\{byte:02x}" for byte in _MARKER)
+        rest = f"[{data.size - len(_MARKER)} x i8]"
+        marker = "".join(f"\\{byte:02x}" for byte in _MARKER)
         blank = f'<{{[32 x i8], {rest}}}> <{{[32 x i8] c"{marker}", {rest} zeroinitializer}}>'
         module.declarations["tr_data"] = f"@tr_data = internal constant {blank}, align 64"
-        for symbol, size in (
-            ("tr_state", state),
-            ("tr_shared", 8 * Shared.WORDS),
-            ("tr_pool", 8 * threads.Pool.WORDS),
-        ):
+        zeroed = {"tr_state": state, "tr_shared": 8 * Shared.WORDS, "tr_pool": 8 * threads.Pool.WORDS}
+        for symbol, size in zeroed.items():
             module.declarations[symbol] = (
                 f"@{symbol} = internal global [{size} x i8] zeroinitializer, align 64"
             )
@@ -104,7 +103,9 @@ def _version(model: Model, number: int, target: Target, data: Data, whole: Modul
     lines = [f"@tr_constants.{number} = internal constant [{len(pointers)} x ptr] [{', '.join(pointers)}]"]
     processor = f' nounwind "target-cpu"="{target.cpu}" "target-features"="{target.features}"'
     for text in module.definitions.values():
-        text = _SYMBOL.sub(lambda found: found[0] + f".{number}" * (found[1] in module.definitions), text)
+        text = _SYMBOL.sub(
+            lambda found: f"{found[0]}.{number}" if found[1] in module.definitions else found[0], text
+        )
         lines.append(_hidden(text).replace(" nounwind", processor, 1))
     return lines
 

@@ -49,11 +49,9 @@ class Machine(NamedTuple):
     def __str__(self) -> str:
         if self.faster:
             return "any x86-64 processor. It uses AVX2 and AVX-512 where it finds them"
-        return (
-            "any aarch64 processor"
-            if self.base.cpu == "generic"
-            else f"{self.base.cpu} ({self.architecture})"
-        )
+        if self.base.cpu == "generic":
+            return "any aarch64 processor"
+        return f"{self.base.cpu} ({self.architecture})"
 
 
 def this_architecture() -> str:

@@ -25,6 +25,9 @@ from tailrace._src.primitives.control.early_reads import undisturbed
 from tailrace._src.primitives.control.effects import CHECK
 from tailrace._src.primitives.control.unknown_rank import DEFERRED
 
+# A refusal lists no more than this.
+_MOST_PROBLEMS = 20
+
 
 class Complaint(NamedTuple):
     """What a failed check reports where there is no Python to word it."""
@@ -156,7 +159,8 @@ def unique(name: str, taken: set[str]) -> str:
     base = found = re.sub(r"^(?![A-Za-z])", "x", re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_"))
     count = 0
     while found in taken:
-        found = f"{base}_{(count := count + 1)}"
+        count += 1
+        found = f"{base}_{count}"
     taken.add(found)
     return found
 
@@ -174,6 +178,6 @@ def op_name(node: Node) -> str:
 def refusal(model: Model, form: str, problems: Iterable[tuple[str, Source | None]]) -> errors.OpError:
     """Make one error for all that stands in the way of an export."""
     found = [f"{reason}\n{source}" if source else reason for reason, source in dict.fromkeys(problems)]
-    more = [f"and {len(found) - 20} more"] if len(found) > 20 else []
-    lines = [f"`{model.name}` cannot be exported to {form}:", *found[:20], *more]
+    more = [f"and {len(found) - _MOST_PROBLEMS} more"] if len(found) > _MOST_PROBLEMS else []
+    lines = [f"`{model.name}` cannot be exported to {form}:", *found[:_MOST_PROBLEMS], *more]
     return errors.UnimplementedError(None, None, "\n".join(lines))

@@ -14,7 +14,7 @@ from tailrace._src.core.match import made_by, operand
 from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.tensor import SymbolicTensor, Tensor, rank_of
 from tailrace._src.core.types import Dims, TensorType, is_static
-from tailrace._src.passes.decompose import BackEnd, always, is_floating
+from tailrace._src.passes.decompose import BackEnd, Condition, always, is_floating
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import argsort, gather
 from tailrace._src.primitives.convert import convert
@@ -33,9 +33,13 @@ _MOST_AXES = 3
 
 
 def _operator(
-    op: str, operands: Sequence[Tensor], shape: Sequence[Size | None], *constants: Ints, **attrs: Any
+    op: str,
+    operands: Sequence[Tensor],
+    shape: Sequence[Size | None],
+    *constants: Sequence[Size],
+    **attrs: Any,
 ) -> Tensor:
-    type_ = TensorType(operands[0].dtype, tuple(n if is_known(n) else None for n in shape))
+    type_ = TensorType(operands[0].dtype, tuple(n if isinstance(n, int) else None for n in shape))
     y = apply(OPERATOR, *operands, op=op, constants=constants, attrs=tuple(attrs.items()), type_=type_)
     assert isinstance(y, SymbolicTensor)
     # It cannot be evaluated. Its sizes are those that the graph already has.
@@ -117,9 +121,9 @@ def _attention(
 ) -> Tensor | None:
     factor = static_value(scale)
     # ONNX takes the root of the scale, and runtimes disagree on whether the cap comes before the bias.
-    if query.dtype is not dtypes.float32 or factor is None or not factor > 0 or cap is not None:
+    if factor is None or factor.ndim or not factor > 0 or cap is not None:
         return None
-    if any(0 in ix.known_dims(x._type) for x in (query, key, value)):
+    if query.dtype is not dtypes.float32 or any(0 in ix.known_dims(x._type) for x in (query, key, value)):
         return None
     inputs = [ix.transpose(x, SWAP_HEADS) for x in (query, key, value)]
     (batch, rows, heads, _), columns = dims(query), dim(key, 1)
@@ -185,18 +189,20 @@ def _slice(x: Tensor, start: Sequence[Size], shape: Sequence[Size], step: Sequen
     return _operator("Unsqueeze", [gather(x, [convert(first)], axis)], shape, (axis,))
 
 
+_KEEPS: dict[str, Condition] = {
+    "softplus": _is_narrow,
+    "conv_input": _can_slide,
+    "argreduce": lambda x, **attrs: x.dtype is not dtypes.uint64,
+    **dict.fromkeys(["softmax", "log_softmax", "relu", "sigmoid"], is_floating),
+}
+_LACKS: dict[str, Condition] = {
+    "cumulative": lambda x, axis, combine: combine != "add",
+    **dict.fromkeys("matmul gather scatter windows overlap_add expm1 log1p erfc atan2".split(), always),
+    **dict.fromkeys("tan asin acos atan sinh cosh asinh acosh atanh".split(), _is_float64),
+}
 ONNX = BackEnd(
-    keeps={
-        **dict.fromkeys(["softmax", "log_softmax", "relu", "sigmoid"], is_floating),
-        "softplus": _is_narrow,
-        "conv_input": _can_slide,
-        "argreduce": lambda x, **attrs: x.dtype is not dtypes.uint64,
-    },
-    lacks={
-        **dict.fromkeys("matmul gather scatter windows overlap_add expm1 log1p erfc atan2".split(), always),
-        **dict.fromkeys("tan asin acos atan sinh cosh asinh acosh atanh".split(), _is_float64),
-        "cumulative": lambda x, axis, combine: combine != "add",
-    },
+    _KEEPS,
+    _LACKS,
     rewrites={
         "conv": _conv,
         "depthwise_conv": _depthwise_conv,

@@ -45,7 +45,8 @@ def _serialized(model: Model, opset: int) -> bytes:
         Value(name, x.dtype, x._type.shape)
         for name, x in zip([*model.inputs, *model.variables], graph.parameters)
     ]
-    inputs, g.state = given[: len(model.inputs)], {x.name: x for x in given[len(model.inputs) :]}
+    inputs = given[: len(model.inputs)]
+    g.state = {x.name: x for x in given[len(model.inputs) :]}
     before = dict(g.state)
     results = translate(g, graph, [*inputs, *model.variables])
     for name, x in model.tensors.items():

@@ -137,7 +137,9 @@ def _cond(g: Scope, node: Node, operands: Sequence[Any], written: Sequence[str])
 
 def _while(g: Scope, node: Node, operands: Sequence[Any], written: Sequence[str]) -> list[Any]:
     body: Graph = node.attrs["body"]
-    count, is_outermost, carries = len(body.results), not g.is_in_loop, LoopCarries(body, operands)
+    count = len(body.results)
+    is_outermost = not g.is_in_loop
+    carries = LoopCarries(body, operands)
     stacked = carries.stacked()
     carried = [i for i in range(count) if i not in stacked]
     initial = [_typed(operands[i], body.parameters[i]._type) for i in carried]

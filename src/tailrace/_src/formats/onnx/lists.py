@@ -26,7 +26,8 @@ class Items(NamedTuple):
 def _empty_pools(g: Scope, type_: Type) -> tuple[tuple[Value, ...], DType]:
     assert isinstance(type_, ListType)
     if isinstance(type_.element, ListType):
-        (inner, dtype), held = _empty_pools(g, type_.element), dtypes.int64
+        inner, dtype = _empty_pools(g, type_.element)
+        held = dtypes.int64
     else:
         inner, dtype = (), type_.element.dtype.real_dtype
         held = dtypes.float32 if dtype is dtypes.bfloat16 else dtype
@@ -101,7 +102,8 @@ def _with_slot(g: Scope, slots: Value, index: Value, position: int | Value) -> V
 
 @rule("list_put")
 def _put(g: Scope, items: Items, value: Value | Items, index: Sizes, grow: bool, fresh: bool) -> Items:
-    slots, place, (pool, *_) = items.slots, g.size(index[0]), items.pools
+    slots, pool = items.slots, items.pools[0]
+    place = g.size(index[0])
     if fresh or place.is_counter or not g.is_in_loop or isinstance(value, Items):
         position, *pools = _store(g, items.pools, value)
     else:

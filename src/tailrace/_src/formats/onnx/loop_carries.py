@@ -24,7 +24,8 @@ class LoopCarries:
     """A loop's body, with the values of its operands."""
 
     def __init__(self, body: Graph, operands: Sequence[Any]) -> None:
-        self._body, count = body, len(body.results)
+        self._body = body
+        count = len(body.results)
         self._makers = {id(y): node for node in body.nodes for y in node.outputs}
         self._captures = {id(x): value for x, value in zip(body.parameters[count:], operands[count:])}
         # The positions of the carries that go 0, 1, 2...
@@ -58,7 +59,8 @@ class LoopCarries:
             update = self._makers.get(id(y))
             if update is None or update.primitive is not UPDATE_SLICE or uses[id(x)] + uses[id(y)] != 2:
                 continue
-            (whole, row, *sizes), start, step = update.operands, update.attrs["start"], update.attrs["step"]
+            whole, row, *sizes = update.operands
+            start, step = update.attrs["start"], update.attrs["step"]
             if whole is not x or start != (None, *[0] * (len(start) - 1)) or set(step) != {1}:
                 continue
             is_counted = any(sizes[0] is body.parameters[counter] for counter in self.counters)

@@ -103,10 +103,9 @@ def _power(g: Scope, x: Value, y: Value) -> Value:
         count = g("Div", count, 2)
         return [g("Not", g.all(g("Equal", count, 0))), result, g("Mul", base, base), count]
 
-    initial = [g.constant(1, x.dtype), x, y]
-    return g.loop(None, [g.constant(True, dtypes.bool_), *(v._replace(shape=None) for v in initial)], square)[
-        0
-    ]
+    initial = [v._replace(shape=None) for v in (g.constant(1, x.dtype), x, y)]
+    result, _, _ = g.loop(None, [g.constant(True, dtypes.bool_), *initial], square)
+    return result
 
 
 def _shift(direction: str, g: Scope, x: Value, y: Value) -> Value:

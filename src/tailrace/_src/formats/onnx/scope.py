@@ -18,6 +18,8 @@ from tailrace._src.formats.export.model import brief
 
 # An index that is out of range for anything. ONNX counts negative ones from the end.
 NOWHERE = 2**62
+# Equal constants of up to this many elements are written once.
+_MOST_MERGED = 1024
 
 # The dtypes for which onnxruntime has kernels. An operator that is not here takes any.
 _FLOATS, _CORE = "float32 float64", "float32 float64 int32 int64"
@@ -110,16 +112,18 @@ class Scope:
 
     def constant(self, value: Any, dtype: DType = dtypes.int64) -> Value:
         array = np.asarray(value, dtype.numpy)
-        key = dtype, array.shape, array.tobytes() if array.size <= 1024 else self.fresh("")
+        key = dtype, array.shape, array.tobytes() if array.size <= _MOST_MERGED else self.fresh("")
         if key not in self._constants:
             self._constants[key] = x = Value(self.fresh("constant"), dtype, array.shape, known=array)
             self.initializers.append(numpy_helper.from_array(array, x.name))
         return self._constants[key]
 
     def __call__(self, op: str, *inputs: Any, **attrs: Any) -> Value:
-        first = op == "Where"
+        # The condition of a Where has a dtype of its own.
+        first = 1 if op == "Where" else 0
         dtype = next((x.dtype for x in inputs[first:] if isinstance(x, Value)), dtypes.int64)
-        carrier, given = _carrier(op, dtype), []
+        carrier = _carrier(op, dtype)
+        given = []
         for i, x in enumerate(inputs):
             if not isinstance(x, Value):
                 x = self.constant(x, dtype if np.isscalar(x) else dtypes.int64)
@@ -131,7 +135,8 @@ class Scope:
     def node(self, op: str, inputs: Sequence[Value], dtype: DType, /, **attrs: Any) -> Value:
         """Add a node unless there is one like it, and return its last output."""
         names = [x.name for x in inputs]
-        key, scope = (op, *names, repr(attrs)), self
+        key = (op, *names, repr(attrs))
+        scope = self
         while key not in scope._seen and scope.parent:
             scope = scope.parent
         if key in scope._seen:
@@ -172,11 +177,9 @@ class Scope:
     def index(self, x: Value) -> Value:
         """Return indices of which the negative ones are out of range."""
         x = self.size(x)
-        return (
-            x
-            if x.known is not None and (x.known >= 0).all()
-            else self("Where", self("Less", x, 0), NOWHERE, x)
-        )
+        if x.known is not None and (x.known >= 0).all():
+            return x
+        return self("Where", self("Less", x, 0), NOWHERE, x)
 
     def all(self, x: Value) -> Value:
         failures = self("NonZero", self("Reshape", self("Not", x), [-1]))

@@ -1,7 +1,7 @@
 """Scaled dot-product attention, and its gradient.
 
 The operands are the query [batch, rows, heads, depth], the key [batch, columns, heads, depth], the value
-[batch, columns, heads, width], a scalar scale, perhaps a bias, and perhaps a boolean mask. The last two
+[batch, columns, heads, width], a scale, perhaps a bias, and perhaps a boolean mask. The last three
 broadcast to the logits, [batch, heads, rows, columns]. The logits, scale and bias are at least float32.
 The gradient takes only these operands, so that no back end has to keep the logits.
 """
@@ -28,16 +28,18 @@ from tailrace._src.primitives.sizes import dim
 SWAP_HEADS = (0, 2, 1, 3)
 
 
-def _infer(query: Type, key: Type, value: Type, scale: Type, *terms: Type, **how: Any) -> TensorType:
+def _infer(query: Type, key: Type, value: Type, *terms: Type, **how: Any) -> TensorType:
     dtype = ew.common_dtype([query, key, value], ew.FLOATS)
     shapes = [ix.known_dims(x) for x in (query, key, value)]
-    if any(len(shape) != 4 for shape in shapes) or scale.shape != ():
-        raise ShapeError(f"expected three tensors of rank 4 and a scalar, not {shapes} and {scale.shape}")
+    if any(len(shape) != 4 for shape in shapes):
+        raise ShapeError(f"expected three tensors of rank 4, not {shapes}")
     q, k, v = (tuple(shape[axis] for axis in SWAP_HEADS) for shape in shapes)
     logits = MATMUL.infer(TensorType(dtype, q), TensorType(dtype, (*k[:2], k[3], k[2])), 2, 1)
     for x in terms:
         if not compatible(broadcast_shapes(logits.shape, x.shape), logits.shape):
-            raise ShapeError(f"a bias or mask of shape {x.shape} does not fit logits of shape {logits.shape}")
+            raise ShapeError(
+                f"a scale, bias or mask of shape {x.shape} does not fit logits of shape {logits.shape}"
+            )
     result = MATMUL.infer(logits, TensorType(dtype, v), 2, 1)
     return TensorType(dtype, tuple(result.shape[axis] for axis in SWAP_HEADS))
 
@@ -99,7 +101,7 @@ def _gradients(g: Tensor, *operands: Tensor, wanted: Sequence[int], **how: Any) 
         lambda: ix.transpose(contract(by_products, k, 2), SWAP_HEADS),
         lambda: ix.transpose(contract(transposed(q), by_products, 2), (0, 3, 1, 2)),
         lambda: ix.transpose(contract(transposed(ew.cast(scores.weights, g.dtype)), g, 2), SWAP_HEADS),
-        lambda: reduce(by_logits * scores.products, range(4)),
+        lambda: ix.sum_like(by_logits * scores.products, scale),
         lambda: ix.sum_like(by_logits, terms[0]),
     ]
     return [rules[position]() for position in wanted]

@@ -77,7 +77,7 @@ MAX_POOL = Primitive(
     expand=lambda x, **how: _reduced(x, "maximum", **how),
     batch=more_images,
 )
-MAX_POOL_GRAD = Primitive(
+MAX_POOL_GRAD: Primitive = Primitive(
     "max_pool_grad", _source_of, gradient=[None, None, _from_winners], expand=_to_winners
 )
 
@@ -128,7 +128,7 @@ AVG_POOL = Primitive(
     expand=_average,
     batch=more_images,
 )
-AVG_POOL_GRAD = Primitive(
+AVG_POOL_GRAD: Primitive = Primitive(
     "avg_pool_grad",
     _infer_spread,
     gradient=[lambda g, x, y, space, **how: avg_pool(g, **how)],

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -15,10 +15,9 @@ from tailrace._src.core import dtypes
 from tailrace._src.core.primitive import Rule
 from tailrace._src.primitives.array.gather import wide_totals
 from tailrace._src.primitives.math.reductions import identity_of
+from tailrace._src.primitives.nn.windows import Ints
 from tailrace._src.xla.rules.elementwise import is_half, widened
 from tailrace._src.xla.values import Value, both, is_known
-
-Ints = tuple[int, ...]
 
 
 def _sum_to(x: Value, shape: Ints) -> Value:
@@ -30,8 +29,11 @@ def _region_fits(x: Value, start: Sequence[Value], shape: Ints, step: Sequence[V
     fits = True
     for n, first, count, stride in zip(x.shape, start, shape, step):
         fits = both(fits, stride != 0)
-        for index in (first, first + (count - 1) * stride)[:count]:
-            fits = both(fits, (index >= 0) & (index < n))
+        if count > 0:
+            fits = both(fits, (first >= 0) & (first < n))
+        if count > 1:
+            last = first + (count - 1) * stride
+            fits = both(fits, (last >= 0) & (last < n))
     return fits
 
 
@@ -43,7 +45,7 @@ def _corner(start: Sequence[Value]) -> list[Value]:
     return [jnp.asarray(first, np.int64) for first in start]
 
 
-def _slice(x: Value, start: Sequence[Value], shape: Ints, step: Sequence[Value]) -> Value:
+def slice_(x: Value, start: Sequence[Value], shape: Ints, step: Sequence[Value]) -> Value:
     if not all(map(is_known, start)) and _is_dense(x, shape, step):
         return lax.dynamic_slice(x, _corner(start), shape, allow_negative_indices=False)
     for axis, (first, count, stride) in enumerate(zip(start, shape, step)):
@@ -56,41 +58,14 @@ def _slice(x: Value, start: Sequence[Value], shape: Ints, step: Sequence[Value])
     return x
 
 
-def _update_slice(x: Value, update: Value, start: Sequence[Value], step: Sequence[Value], add: bool) -> Value:
+def update_slice(x: Value, update: Value, start: Sequence[Value], step: Sequence[Value], add: bool) -> Value:
     if not update.size:
         return x
-    update = _slice(x, start, update.shape, step) + update if add else update
+    update = slice_(x, start, update.shape, step) + update if add else update
     if _is_dense(x, update.shape, step):
         return lax.dynamic_update_slice(x, update, _corner(start), allow_negative_indices=False)
     places = (first + stride * jnp.arange(n) for first, stride, n in zip(start, step, update.shape))
     return jnp.asarray(x).at[jnp.ix_(*places)].set(update)
-
-
-class Region(NamedTuple):
-    """A slice whose sizes are not known. It can only be copied into another tensor."""
-
-    x: Value
-    start: Sequence[Value]
-    shape: Sequence[Value]
-
-    def fits(self) -> Value:
-        """Whether it lies within its tensor."""
-        fits = True
-        for n, first, count in zip(self.x.shape, self.start, self.shape):
-            fits = both(fits, (count == 0) | ((count > 0) & (first >= 0) & (first + count <= n)))
-        return fits
-
-    def copied_into(self, whole: Value, start: Sequence[Value], add: bool) -> Value:
-        """Copy the most that it could hold, and drop what is beyond its ends."""
-        part, places = self.x, []
-        if not part.size or not whole.size:
-            return whole
-        for axis, (n, first, count, to) in enumerate(zip(whole.shape, self.start, self.shape, start)):
-            steps = jnp.arange(min(n, part.shape[axis], count if is_known(count) else n))
-            part = jnp.take(part, first + steps, axis, mode="clip")
-            places.append(jnp.where(steps < count, to + steps, n))
-        target = jnp.asarray(whole).at[jnp.ix_(*places)]
-        return (target.add if add else target.set)(part, mode="drop")
 
 
 def _indices_fit(x: Value, *indices: Value, axis: int) -> Value:
@@ -102,7 +77,7 @@ def at(x: Value, indices: Sequence[Value], axis: int) -> Any:
     return jnp.asarray(x).at[(slice(None),) * axis + tuple(jnp.asarray(i, np.int64) for i in indices)]
 
 
-def _scatter(x: Value, updates: Value, *indices: Value, axis: int, combine: str) -> Value:
+def scatter(x: Value, updates: Value, *indices: Value, axis: int, combine: str) -> Value:
     if not updates.size:
         return x
     picked = np.broadcast_shapes(*(index.shape for index in indices))
@@ -116,18 +91,6 @@ def _scatter(x: Value, updates: Value, *indices: Value, axis: int, combine: str)
         return at(x.astype(wide), indices, axis).add(updates.astype(wide), mode="drop").astype(x.dtype)
     method = {"minimum": "min", "maximum": "max"}.get(combine, combine)
     return getattr(at(x, indices, axis), method)(updates, mode="drop")
-
-
-def _scatter_if(wanted: Value, x: Value, updates: Value, first: Value, *others: Value, **how: Any) -> Value:
-    first = jnp.where(wanted, first.astype(np.int64), x.shape[how["axis"]])
-    return _scatter(x, updates, first, *others, **how)
-
-
-def _update_slice_if(
-    wanted: Value, x: Value, update: Value, start: Sequence[Value], step: Sequence[Value], add: bool
-) -> Value:
-    old = _slice(x, start, update.shape, step)
-    return _update_slice(x, jnp.where(wanted, old + update if add else update, old), start, step, False)
 
 
 def _reduce(x: Value, axes: Ints, combine: str) -> Value:
@@ -157,8 +120,8 @@ RULES: dict[str, Rule] = {
     "broadcast": jnp.broadcast_to,
     "sum_to": widened(_sum_to),
     "transpose": lambda x, perm: lax.transpose(x, perm),
-    "slice": _slice,
-    "update_slice": _update_slice,
+    "slice": slice_,
+    "update_slice": update_slice,
     "pad": lambda x, value, low, high: lax.pad(x, value, [(a, b, 0) for a, b in zip(low, high)]),
     "concat": lambda *parts, axis: jnp.concatenate(parts, axis),
     "iota": lambda shape, dtype: lax.iota(np.int64, shape[0]),
@@ -166,15 +129,12 @@ RULES: dict[str, Rule] = {
     "require": lambda x, *_, message: x,
     "check": lambda *_, error: (),
     "gather": lambda x, *indices, axis: at(x, indices, axis).get(mode="clip"),
-    "scatter": _scatter,
+    "scatter": scatter,
     "argsort": _argsort,
     "reduce": widened(_reduce),
     "cumulative": widened(_cumulative),
     "matmul": _matmul,
 }
-
-# These take a boolean first, and change nothing unless it holds, whatever their indices are.
-CONDITIONAL: dict[str, Rule] = {"scatter": _scatter_if, "update_slice": _update_slice_if}
 
 # XLA clamps an index that is out of bounds.
 GUARDS: dict[str, Rule] = {

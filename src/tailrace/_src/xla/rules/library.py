@@ -32,6 +32,11 @@ def _svd(a: Value, full: bool) -> Value:
     return s, u, jnp.conj(vh).swapaxes(-1, -2)
 
 
+def _eigh(a: Value, vectors: bool) -> Value:
+    values, basis = jnp.linalg.eigh(a, symmetrize_input=False)
+    return [values, basis] if vectors else [values]
+
+
 def _eig(a: Value, vectors: bool) -> Value:
     # NumPy works in double precision too, and the signs of the vectors depend on that.
     wide = jnp.where(jnp.isfinite(a), a, 0).astype(np.result_type(a.dtype, np.float64))
@@ -61,7 +66,7 @@ _RULES: dict[str, Rule] = {
     "qr": lambda a, full: lax.linalg.qr(a, full_matrices=full),
     "svd": _svd,
     "singular_values": lambda a: jnp.linalg.svdvals(jnp.where(jnp.isfinite(a), a, 0)),
-    "eigh": lambda a, vectors: jnp.linalg.eigh(a, symmetrize_input=False)[: 1 + vectors],
+    "eigh": _eigh,
     "eig": _eig,
     "lu": lambda a: lax.linalg.lu(a)[::2],
 }

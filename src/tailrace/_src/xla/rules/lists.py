@@ -128,7 +128,7 @@ def conform(value: Value, form: Any, outer: tuple[int, ...] = ()) -> Value:
 
     def longer(x: Value) -> Value:
         extra = form.capacity - x.shape[len(outer)]
-        return jnp.pad(x, [(0, extra * (axis == len(outer))) for axis in range(x.ndim)]) if extra else x
+        return jnp.pad(x, [(0, extra if axis == len(outer) else 0) for axis in range(x.ndim)]) if extra else x
 
     rows, has = jax.tree.map(longer, (value.rows, value.has))
     return Stack(conform(rows, form.element, inner), has, value.length)

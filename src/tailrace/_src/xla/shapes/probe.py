@@ -21,7 +21,9 @@ from tailrace._src.primitives.control.effects import READ
 from tailrace._src.primitives.convert import CONSTANT
 from tailrace._src.xla.values import Runner
 
-_MOST_KEPT, _MOST_COMPUTED = 16, 1 << 16
+# In elements: a value that becomes part of the code, and one that the host computes on the way there.
+_MOST_KEPT = 16
+_MOST_COMPUTED = 1 << 16
 
 
 def _is_within(x: Tensor, limit: int) -> bool:

@@ -27,7 +27,8 @@ from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.xla.shapes.loop_bounds import MOST_CASES, sizes_in
 
 # Counting takes a few microseconds for each node, so a longer loop gets only an estimate.
-_MOST_STEPS, _ESTIMATE_AFTER = 500_000, 1024
+_MOST_STEPS = 500_000
+_ESTIMATE_AFTER = 1024
 # The fact about their result is that about their first operand.
 _KEEPING = (PUT, CLEAR, LENGTH, REQUIRE, REFINE)
 _PASSING = (WHILE, COND, READ, *_KEEPING)
@@ -61,7 +62,9 @@ class Counter:
     def loop(self, body: Graph, facts: Sequence[Any]) -> tuple[int | None, list[Any]]:
         """Return the most iterations that there can be, or None, and the facts about the last carries."""
         count = len(body.results)
-        state, captures, trips = [*facts[:count], *self._cells.values()], facts[count:], 0
+        state = [*facts[:count], *self._cells.values()]
+        captures = facts[count:]
+        trips = 0
         exits: list[Any] | None = None
         start, before = state, self._steps
         if "deciding" not in body.cache:
@@ -202,7 +205,8 @@ class Survey(Counter):
         facts = [None if i < count and _is_data(body, i) else x for i, x in enumerate(facts)]
         trips, last = super().loop(body, facts)
         if not self._is_guessing:
-            found, most = self.estimates.get(body) if trips is None else trips, self.trips.get(body, 0)
+            found = self.estimates.get(body) if trips is None else trips
+            most = self.trips.get(body, 0)
             self.trips[body] = None if found is None or most is None else max(found, most)
         self._spent[body] = self._spent.get(body, 0) + self._steps - before
         return trips, last
@@ -223,7 +227,8 @@ def _despite_unknowns(node: Node, facts: list[Any]) -> Sequence[Any]:
     """A loop with a `break` still ends when its counter runs out."""
     primitive = node.primitive
     if primitive is ew.SELECT:
-        return _either(facts[1:2], facts[2:]) if facts[0] is None else [facts[1 if facts[0] else 2]]
+        condition, a, b = facts
+        return _either([a], [b]) if condition is None else [a if condition else b]
     if primitive in (ew.bitwise_and, ew.bitwise_or) and node.outputs[0].dtype.kind == "b":
         return [x for x in facts if x is not None and x == (primitive is ew.bitwise_or)]
     return ()

@@ -132,10 +132,10 @@ class Body:
         with GraphBuilder() as builder, on_behalf_of(node):
             arguments: list[Any] = []
             for x, parts in zip(node.operands, operands):
-                if not isinstance(parts, Stream):
-                    is_list = isinstance(x._type, ListType)
-                    own = [builder.parameter(t) for t in (part_types(x._type) if is_list else [x._type])]
-                    arguments.append(Items(x._type, own) if isinstance(x._type, ListType) else own[0])
+                if isinstance(x._type, ListType):
+                    arguments.append(Items(x._type, list(map(builder.parameter, part_types(x._type)))))
+                elif not isinstance(parts, Stream):
+                    arguments.append(builder.parameter(x._type))
             for parameter, value in zip(builder.parameters, flat):
                 parameter._facts["value"] = value.array
             bound, attrs = node.bind(arguments)
@@ -174,17 +174,18 @@ class Body:
         return self.writer.last_name
 
     def _check(self, node: Node, operands: Sequence[Parts]) -> list[Value]:
-        (ok, *data), (kind, message) = _flat(operands), failures.describe(node)
-        self._assert(
-            ok, message if kind == "InvalidArgumentError" else f"{kind}: {message}", data, node, True
-        )
+        ok, *data = _flat(operands)
+        kind, message = failures.describe(node)
+        if kind != "InvalidArgumentError":
+            message = f"{kind}: {message}"
+        self._assert(ok, message, data, node, ordered=True)
         return []
 
     def _require(self, node: Node, operands: Sequence[Parts]) -> list[Value]:
         ok, *facts = _flat(operands[1:])
         if ok.array is not None and ok.array:
             return _flat(operands[:1])
-        checked = [self._assert(ok, node.attrs["message"], facts, node, False)]
+        checked = [self._assert(ok, node.attrs["message"], facts, node, ordered=False)]
         return [self.writer.add("Identity", [x], after=checked)[0] for x in _flat(operands[:1])]
 
     def _invalid(self, node: Node, operands: Sequence[Parts]) -> list[Value]:
@@ -195,7 +196,7 @@ class Body:
             zeros = tf_op("Fill", vector([n or 0 for n in type_.shape or ()]), ix.zero(type_.dtype))
             return [tf_op("PlaceholderWithDefault", zeros, shape=TensorShape(type_.shape))]
 
-        failed = [self._assert(constant(False, dtypes.bool_), node.attrs["message"], [], node, False)]
+        failed = [self._assert(constant(False, dtypes.bool_), node.attrs["message"], [], node, ordered=False)]
         values = self._traced(lambda types, message: [x for t in types for x in stand_in(t)], node, [])
         return [self.writer.add("Identity", [x], after=failed)[0] for x in values or ()]
 
@@ -219,9 +220,9 @@ class Body:
     ) -> tuple[Body, Any]:
         """Begin a function that takes a graph's parameters, after a loop's count and limit if `counted`."""
         body = self.library.begin(name)
-        inputs: list[Parts] = [
-            [body.writer.parameter(label, dtypes.int32, ())] for label in ("counter", "limit") if counted
-        ]
+        inputs: list[Parts] = []
+        if counted:
+            inputs += [[body.writer.parameter(label, dtypes.int32, ())] for label in ("counter", "limit")]
         for x, parts in zip(graph.parameters, operands):
             inputs.append(parts if isinstance(parts, Stream) else body.parameter("input", x._type))
         return body, inputs
@@ -249,14 +250,14 @@ class Body:
     def _while(self, node: Node, operands: Sequence[Parts]) -> list[Value]:
         """TensorFlow's gradient takes the first two carries for a count and a limit, and has no captures."""
         graph, count = node.attrs["body"], len(node.outputs)
-        test, inputs = self._inner("while_cond", graph, operands, counted=True)
-        test.writer.finish(inputs[2])
-        body, inputs = self._inner("while_body", graph, operands, counted=True)
-        carries = body.write(graph, inputs[2:])
-        following = body.writer.add("AddV2", [*inputs[0], constant(1, dtypes.int32)])
+        test, (_, _, goes_on, *_) = self._inner("while_cond", graph, operands, counted=True)
+        test.writer.finish(goes_on)
+        body, (counter, limit, *inputs) = self._inner("while_body", graph, operands, counted=True)
+        carries = body.write(graph, inputs)
+        following = body.writer.add("AddV2", [*counter, constant(1, dtypes.int32)])
         types = [x._type for x, parts in zip(graph.parameters, operands) if not isinstance(parts, Stream)]
         unchanged = [type_ for type_ in types[count:] for _ in part_types(type_)]
-        results = [*following, *inputs[1], *carries, *_flat(inputs[2 + count :])]
+        results = [*following, *limit, *carries, *_flat(inputs[count:])]
         body.writer.finish(results, [None] * (2 + len(carries)) + unchanged)
         shapes = [(), (), *(part.shape for type_ in types for part in part_types(type_))]
         attrs = {
@@ -308,7 +309,8 @@ def as_stream(captured: Tensor) -> Stream | None:
 
 def graph_def(closure: Closure, add_shapes: bool = False) -> Any:
     """Return the GraphDef of a traced function. What it captures comes after its arguments, as inputs."""
-    (graph, captured), proto = closure, protos.GraphDef(versions=VERSIONS)
+    graph, captured = closure
+    proto = protos.GraphDef(versions=VERSIONS)
     proto.library.SetInParent()
     body = Body(Library(proto.library, add_shapes), Writer(proto))
     origins = [None] * (len(graph.parameters) - len(captured)) + captured

@@ -134,14 +134,20 @@ class Argument(NamedTuple):
     many: str
 
 
+class Signature(NamedTuple):
+    """The arguments of an operation."""
+
+    inputs: list[Argument]
+    outputs: list[Argument]
+
+
 def _arguments(text: str) -> list[Argument]:
     pairs = (word.split(":") for word in text.split())
     return [Argument(name, (base := type_.rstrip("*[]")), type_[len(base) :]) for name, type_ in pairs]
 
 
-# The inputs and the outputs of each operation.
 OPS = {
-    name: tuple(map(_arguments, signature.split(">")))
+    name: Signature(*map(_arguments, signature.split(">")))
     for names, signature in _SIGNATURES.items()
     for name in names.split()
 }

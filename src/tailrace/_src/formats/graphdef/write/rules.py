@@ -56,8 +56,8 @@ def tf_ops(op: str, *inputs: Tensor, known: Shape = None, **attrs: Any) -> list[
             op, *(cast(x, wide) if x.dtype is narrow else x for x in inputs), known=known, **attrs
         )
         return [cast(y, narrow) if y.dtype is wide else y for y in outputs]
-    outputs_ = output_types(op, type_attributes(op, [x.dtype for x in inputs])[0] | attrs)
-    types = [TensorType(dtype, known) for _, _, dtype in outputs_]
+    inferred, _ = type_attributes(op, [x.dtype for x in inputs])
+    types = [TensorType(dtype, known) for _, _, dtype in output_types(op, inferred | attrs)]
     return apply_all(FOREIGN, *inputs, op=op, attrs=attrs, types=types)
 
 

@@ -53,7 +53,8 @@ def _svd(a: Tensor, full: bool, vectors: bool = True) -> list[Tensor]:
 @rule("eigh")
 def _eigh(a: Tensor, vectors: bool) -> list[Tensor]:
     values, basis = tf_ops("SelfAdjointEigV2", a, compute_v=vectors)
-    return [ew.cast(values, a.dtype.real_dtype), basis][: 1 + vectors]
+    values = ew.cast(values, a.dtype.real_dtype)
+    return [values, basis] if vectors else [values]
 
 
 def _complex_for(dtype: DType) -> DType:
@@ -62,7 +63,8 @@ def _complex_for(dtype: DType) -> DType:
 
 @rule("eig")
 def _eig(a: Tensor, vectors: bool) -> list[Tensor]:
-    return tf_ops("Eig", a, compute_v=vectors, Tout=_complex_for(a.dtype))[: 1 + vectors]
+    values, basis = tf_ops("Eig", a, compute_v=vectors, Tout=_complex_for(a.dtype))
+    return [values, basis] if vectors else [values]
 
 
 @rule("sylvester")
@@ -71,10 +73,8 @@ def _sylvester(a: Tensor, b: Tensor, c: Tensor) -> Tensor:
     *outer, m, n = dims(c)
 
     def kronecker(left: Tensor, right: Tensor) -> Tensor:
-        rank = rank_of(left), rank_of(right)
-        return ix.insert_axes(left, [rank[0] - 1, rank[0] + 1]) * ix.insert_axes(
-            right, [rank[1] - 2, rank[1]]
-        )
+        left = ix.insert_axes(left, [rank_of(left) - 1, rank_of(left) + 1])
+        return left * ix.insert_axes(right, [rank_of(right) - 2, rank_of(right)])
 
     system = kronecker(a, identity_like(b)) + kronecker(identity_like(a), transposed(b))
     x = solve(ix.reshape(system, (*outer, m * n, m * n)), ix.reshape(c, (*outer, m * n, 1)))
@@ -125,15 +125,18 @@ RULES["to_number"] = lambda x, dtype: tf_op("StringToNumber", x, out_type=dtype)
 RULES["string_length"] = lambda x, utf8: tf_op("StringLength", x, unit=_unit(utf8))
 RULES["string_strip"] = lambda x: tf_op("StringStrip", x)
 RULES["string_join"] = lambda *parts, separator: tf_op("StringJoin", *parts, separator=separator)
-RULES["string_split"] = lambda text, separator, most: tf_ops(
-    "StringSplitV2", _as_row(text), separator, maxsplit=most
-)[1]
 RULES["regex_full_match"] = lambda x, pattern: tf_op("RegexFullMatch", x, pattern)
 RULES["regex_replace"] = lambda *xs, everywhere: tf_op("RegexReplace", *xs, replace_global=everywhere)
 
 
 def _as_row(text: Tensor) -> Tensor:
     return tf_op("Reshape", text, vector([1]))
+
+
+@rule("string_split")
+def _string_split(text: Tensor, separator: Tensor, most: int) -> Tensor:
+    _, pieces, _ = tf_ops("StringSplitV2", _as_row(text), separator, maxsplit=most)
+    return pieces
 
 
 @rule("as_string")
@@ -178,9 +181,9 @@ def _string_ranks(x: Tensor) -> Tensor:
 @rule("characters")
 def _characters(text: Tensor, encoding: str, on_error: str, replacement: int, dtype: DType) -> Tensor:
     how: dict[str, Any] = {"errors": on_error, "replacement_char": replacement, "Tsplits": dtypes.int64}
-    codes = tf_ops("UnicodeDecodeWithOffsets", _as_row(text), input_encoding=encoding, known=(None,), **how)[
-        1
-    ]
+    _, codes, _ = tf_ops(
+        "UnicodeDecodeWithOffsets", _as_row(text), input_encoding=encoding, known=(None,), **how
+    )
     if dtype is not dtypes.string:
         return ew.cast(codes, dtype)
     return tf_op("UnicodeEncode", codes, ix.iota(dims(codes)[0] + 1), output_encoding=encoding.upper())

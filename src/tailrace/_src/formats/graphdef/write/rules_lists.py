@@ -83,7 +83,8 @@ def _has(items: Items, index: tuple[Size]) -> Tensor:
 
 @rule("list_put")
 def _put(items: Items, value: Items | Tensor, index: tuple[Size], grow: bool, fresh: bool) -> Items:
-    (place,), message = index, "Tried to write to index {} of a list of size {}"
+    (place,) = index
+    message = "Tried to write to index {} of a list of size {}"
     fits = place >= 0 if grow else (place >= 0) & (place < items.length)
     place = require(scalar(place, dtypes.int64), fits, message, place, items.length)
     *handles, present = _resized(items, larger(items.length, place + 1)) if grow else items.parts

@@ -147,7 +147,7 @@ def _in_order(x: Tensor) -> Tensor:
 @rule("argsort")
 def _argsort(x: Tensor, count: Sequence[Size], descending: bool) -> Tensor:
     keys = _in_order(x) if descending else ew.invert(_in_order(x))
-    order = tf_ops("TopKV2", keys, scalar(count[0]), sorted=True, index_type=dtypes.int32)[1]
+    _, order = tf_ops("TopKV2", keys, scalar(count[0]), sorted=True, index_type=dtypes.int32)
     return ew.cast(order, dtypes.int64)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from tailrace._src.core import dtypes
 from tailrace._src.core.tensor import Tensor
@@ -15,11 +15,13 @@ from tailrace._src.primitives.sizes import Size, dims, is_known, product
 
 # Where a sequence gains the height that makes it an image, and where its filters do.
 _IMAGE, _FILTER = 1, 0
+# Each is a tensor or the shape of one, with one of those axes.
+Operands: TypeAlias = Sequence[tuple[Tensor | Sequence[Size], int]]
 
 
 def _slide(
     ops: Sequence[str],
-    operands: Sequence[tuple[Tensor | Sequence[Size], int]],
+    operands: Operands,
     result: int,
     strides: Ints,
     dilations: Ints,
@@ -28,7 +30,7 @@ def _slide(
 ) -> Tensor | None:
     """Apply `ops[0]` over one or two axes of space, or `ops[1]` over three, if there is one.
 
-    Each operand is a tensor or the shape of one, with `_IMAGE` or `_FILTER`. So is `result`.
+    `result` is `_IMAGE` or `_FILTER`.
     """
     tensors, rank = [x for x, _ in operands if isinstance(x, Tensor)], len(strides)
     # TensorFlow's processor kernels have no gradient for a dilated window.
@@ -68,7 +70,7 @@ def _conv_input(y: Tensor, w: Tensor, **how: Any) -> Tensor | None:
 
 @rule("conv_filter")
 def _conv_filter(x: Tensor, y: Tensor, window: Sequence[Size], **how: Any) -> Tensor | None:
-    operands = [(x, _IMAGE), ((*window, dims(x)[-1], dims(y)[-1]), _FILTER), (y, _IMAGE)]
+    operands: Operands = [(x, _IMAGE), ((*window, dims(x)[-1], dims(y)[-1]), _FILTER), (y, _IMAGE)]
     return _slide(["Conv2DBackpropFilter", "Conv3DBackpropFilterV2"], operands, _FILTER, **how)
 
 
@@ -96,7 +98,7 @@ def _depthwise_conv_input(y: Tensor, w: Tensor, **how: Any) -> Tensor | None:
 
 @rule("depthwise_conv_filter")
 def _depthwise_conv_filter(x: Tensor, y: Tensor, window: Sequence[Size], **how: Any) -> Tensor | None:
-    operands = [(x, _IMAGE), ((*window, *dims(y)[-2:]), _FILTER), (_channels_merged(y), _IMAGE)]
+    operands: Operands = [(x, _IMAGE), ((*window, *dims(y)[-2:]), _FILTER), (_channels_merged(y), _IMAGE)]
     w, batch = _slide(_depthwise("BackpropFilter", **how), operands, _FILTER, **how), dims(x)[0]
     # For an empty batch, the kernel leaves its result uninitialised.
     return w if w is None or is_known(batch) else ew.select(batch > 0, w, 0)

@@ -72,7 +72,9 @@ def set_attribute(proto: Any, value: Any) -> None:
 
 def type_attributes(op: str, given: Sequence[DType]) -> tuple[dict[str, Any], list[str]]:
     """Return the attributes that the dtypes of an operation's inputs decide, and a name for each input."""
-    inputs, attrs, names, rest = OPS[op][0], dict[str, Any](), [], list(given)
+    inputs, rest = OPS[op].inputs, list(given)
+    attrs: dict[str, Any] = {}
+    names = []
     for argument in inputs:
         count = len(given) - len(inputs) + 1 if argument.many else 1
         own, rest = rest[:count], rest[count:]
@@ -87,7 +89,7 @@ def type_attributes(op: str, given: Sequence[DType]) -> tuple[dict[str, Any], li
 def output_types(op: str, attrs: dict[str, Any]) -> list[tuple[str, int, DType]]:
     """Return the name, the position under that name and the dtype of each output."""
     found: list[tuple[str, int, DType]] = []
-    for name, type_, many in OPS[op][1]:
+    for name, type_, many in OPS[op].outputs:
         dtype: Any = dtypes.as_dtype(type_) if type_ in _FIXED_TYPES else attrs[type_]
         each = dtype if many == "[]" else [dtype] * (attrs["num_split"] if many else 1)
         found += [(name, i, dtype) for i, dtype in enumerate(each)]
@@ -172,11 +174,12 @@ class Writer:
             set_attribute(node.attr[key], value)
         self.last_name = name
         outputs = output_types(op, attrs)
-        references = [
-            f"{name}:{label}:{i}" if self.is_function else f"{name}:{position}" if position else name
-            for position, (label, i, _) in enumerate(outputs)
-        ]
-        return [Value(y[2], where, None, node, len(outputs)) for y, where in zip(outputs, references)]
+        values = []
+        for position, (label, i, dtype) in enumerate(outputs):
+            in_graph = f"{name}:{position}" if position else name
+            reference = f"{name}:{label}:{i}" if self.is_function else in_graph
+            values.append(Value(dtype, reference, None, node, len(outputs)))
+        return values
 
     def reference(self, x: Value, name: str = "Const") -> str:
         """Return how an input refers to a value. A constant is written now, if it has not been yet."""
