@@ -70,7 +70,7 @@ class Driver(Storage):
         self.arena = k.alloca(I8, max(arena, 1), 64) if arena <= _MOST_STACK_ARENA else self.allocate(arena)
         for buffer, symbols in arguments:
             self.take_sizes(symbols, self.words, buffer.place)
-            is_copied = buffer.is_small and ex.product(buffer.shape) <= _MOST_COPIED_ARGUMENT
+            is_copied = buffer.is_small and ex.fixed(ex.product(buffer.shape)) <= _MOST_COPIED_ARGUMENT
             if is_copied and buffer.kind == "argument":
                 value, self.pointers[buffer] = self.read_small(buffer, buffer), self.on_stack(buffer)
                 self.write_small(buffer, value)

@@ -58,7 +58,7 @@ class Emitter:
         if index not in self.known:
             # Outer loops first, so that LLVM can hoist the partial sums.
             total: Int = 0
-            for factors, count in sorted(index.terms.items(), key=lambda term: self._depth(term[0])):
+            for factors, count in sorted(ex.terms_of(index).items(), key=lambda term: self._depth(term[0])):
                 total = total + functools.reduce(operator.mul, map(self._atom, factors), count)
             self.known[index] = total
         return self.known[index]
@@ -80,7 +80,7 @@ class Emitter:
         """Evaluate an index for every lane, in a type that may be narrower."""
         k, step = self.k, self._step(index)
         if step is None:
-            terms = [(map(self.value, factors), count) for factors, count in index.terms.items()]
+            terms = [(map(self.value, factors), count) for factors, count in ex.terms_of(index).items()]
             total = sum(functools.reduce(operator.mul, factors, count) for factors, count in terms)
             return k.value(total).to(t)
         first = k.value(self.index(index)).to(t)

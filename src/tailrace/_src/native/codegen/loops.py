@@ -24,7 +24,7 @@ class Span(NamedTuple):
 
     begin: Int
     end: Int
-    size: Index
+    size: Index | None
 
 
 class LoopWriter:
@@ -78,8 +78,8 @@ class LoopWriter:
         elif level.mode is Mode.VECTOR:
             self._vector_loop(level, begin, end, lambda: self.write(rest))
         elif level.mode is Mode.UNROLLED:
-            is_whole = level.axis not in tiles or ex.is_multiple(nest.extents[level.axis], size)
-            for offset in range(0, size, level.step):
+            is_whole = level.axis not in tiles or ex.is_multiple(nest.extents[level.axis], ex.fixed(size))
+            for offset in range(0, ex.fixed(size), level.step):
                 index = begin + offset
                 with contextlib.nullcontext() if is_whole else k.when(k.value(index) < end):
                     inside(index)
@@ -133,7 +133,9 @@ class LoopWriter:
             e.loops |= {down: rows.begin, across: columns.begin}
             starts = e.address(target, address), e.address(load.buffer, load.address)
             sizes = rows.end - rows.begin, columns.end - columns.begin
-            strides = ex.stride(load.address, across) * target.dtype.size, ex.stride(address, down)
+            reading, writing = ex.stride(load.address, across), ex.stride(address, down)
+            assert reading is not None and writing is not None
+            strides = reading * target.dtype.size, writing
             function = transpose_function(8 * target.dtype.size)
             self.k.call(function, None, *starts, *sizes, *map(e.index, strides))
         del e.loops[across]
@@ -143,7 +145,7 @@ class LoopWriter:
         e, k, (axis, _, lanes) = self.e, self.k, level
         extent, borders = self.nest.extents[axis], self.nest.borders(axis, e.loops)
         has_tail = not ex.is_multiple(extent, lanes)
-        flags: list[Index] = list(filter(ex.is_flag, self.nest.strides(axis)))
+        flags = [step for step in self.nest.strides(axis) if step is not None and ex.is_flag(step)]
 
         def body(count: Int | None, is_interior: bool = False) -> None:
             # Those of outer loops have been hoisted, and are needed again at the edges.
@@ -166,7 +168,7 @@ class LoopWriter:
             with k.loop(begin, end, lanes) as e.loops[axis], e.scope():
                 i, margin = e.loops[axis], k.value(0)
                 for (distance,) in (x.args for x in borders):
-                    margin |= e.index(distance + min(0, ex.stride(distance, axis)) * (lanes - 1))
+                    margin |= e.index(distance + min(0, ex.fixed(ex.stride(distance, axis))) * (lanes - 1))
                 for step in flags:
                     margin |= e.index(step - 1)
                 with k.when((margin | (end - i - lanes) if has_tail else margin) >= 0) as otherwise:

@@ -45,7 +45,7 @@ class Storage(Emitter):
         self.symbols.update((symbol, words[place + 1 + axis]) for axis, symbol in symbols.items())
 
     def on_stack(self, buffer: Buffer) -> V:
-        return self.k.alloca(storage_type(buffer.dtype), ex.product(buffer.shape), 16)
+        return self.k.alloca(storage_type(buffer.dtype), ex.fixed(ex.product(buffer.shape)), 16)
 
     def start(self, x: Buffer | V) -> V:
         return self.pointer(x) if isinstance(x, Buffer) else x
@@ -114,7 +114,7 @@ class Storage(Emitter):
 
     def read_small(self, source: Buffer | V, like: Buffer) -> list[V]:
         """Load a small value in pieces that LLVM can keep in registers."""
-        t, count = storage_type(like.dtype), ex.product(like.shape)
+        t, count = storage_type(like.dtype), ex.fixed(ex.product(like.shape))
         start = self.start(source)
         if count > _MOST_PIECES:
             return [start.load(t.times(count))]

@@ -112,7 +112,7 @@ class Poly:
         return poly(total)
 
     def __mul__(self, other: Index) -> Index:
-        if type(other) is int:
+        if isinstance(other, int):
             return self if other == 1 else poly({factors: n * other for factors, n in self.terms.items()})
         total: Terms = {}
         for (a, m), (b, n) in itertools.product(self.terms.items(), other.terms.items()):
@@ -135,11 +135,17 @@ class Poly:
         return " + ".join("*".join([str(n), *map(repr, factors)]) for factors, n in self.terms.items())
 
 
-Index: TypeAlias = Any  # int | Poly
+Index: TypeAlias = int | Poly
+
+
+def fixed(index: Index | None) -> int:
+    """Return an index that the caller knows to be a number."""
+    assert index is not None and not isinstance(index, Poly)
+    return index
 
 
 def terms_of(index: Index) -> Terms:
-    return {(): index} if type(index) is int else index.terms
+    return {(): index} if isinstance(index, int) else index.terms
 
 
 def poly(terms: Terms) -> Index:
@@ -149,7 +155,7 @@ def poly(terms: Terms) -> Index:
 
 
 def loops_of(index: Index) -> int:
-    return 0 if type(index) is int else index.loops
+    return 0 if isinstance(index, int) else index.loops
 
 
 def as_index(expr: Expr) -> Index:
@@ -158,7 +164,7 @@ def as_index(expr: Expr) -> Index:
 
 
 def as_expr(index: Index) -> Expr:
-    if type(index) is int:
+    if isinstance(index, int):
         return constant(index, dtypes.int64)
     ((factors, count), *rest) = index.terms.items()
     return factors[0] if not rest and count == 1 == len(factors) else make("index", dtypes.int64, index)
@@ -201,7 +207,7 @@ def load(buffer: Any, address: Index, guard: Expr | None = None) -> Expr:
 
 
 def product(sizes: Iterable[Index]) -> Index:
-    total = 1
+    total: Index = 1
     for size in sizes:
         total = total * size
     return total
@@ -214,13 +220,13 @@ def own_indices(shape: Sequence[Index]) -> list[Index]:
 
 def flat(shape: Sequence[Index], indices: Sequence[Index] | None = None) -> Index:
     """Return the row-major offset of an element, by default the one that the loops point at."""
-    offset = 0
+    offset: Index = 0
     for n, index in zip(shape, own_indices(shape) if indices is None else indices):
         offset = offset * n + index
     return offset
 
 
-def stride(index: Index, axis: int) -> Index:
+def stride(index: Index, axis: int) -> Index | None:
     """Return how much an index grows with each step of a loop, or None if that varies with the loop."""
     found: Terms = {}
     for factors, count in terms_of(index).items():

@@ -62,7 +62,7 @@ class Verifier:
             if type(y) is Buffer and y not in scope:
                 _require(y.storage or not self.is_placed, "every buffer has storage")
                 if y.storage == "arena":
-                    _require(y.place + y.bytes <= arena, "the arena holds its buffers")
+                    _require(y.place + ex.fixed(y.bytes) <= arena, "the arena holds its buffers")
                     scope -= {x for x in scope - self._borrowed if _overlap(x, y)}
             _require(type(y) is not Buffer or y.kind == "local", "only an assignment writes outside the plan")
             scope.add(y)

@@ -13,7 +13,7 @@ def _all_reduce(lo: Lowering, x: Value, handles: Value) -> Value:
     count = ex.product(x.shape)
     lo.guard([ex.nonnegative(collectives.MOST_ELEMENTS - count)], collectives.too_many, [count])
     target, status = Buffer(x.dtype, x.shape), lo.symbol(nonnegative=False)
-    address, *objects = (element(handles, [i]) for i in range(handles.shape[0]))
+    address, *objects = (element(handles, [i]) for i in range(ex.fixed(handles.shape[0])))
     lo.add(Extern(address, [lo.realize(x).buffer, target, ex.as_expr(count), *objects], [target], status))
     lo.guard([ex.same(ex.as_index(status), 0)], collectives.failure, [ex.as_index(status)])
     return stored(target)

@@ -70,7 +70,7 @@ def _product(lo: Lowering, a: Value, b: Value, batch: int, inner: int) -> Value:
     along = _merged(list(map(Axis, rows, a_steps[batch:])))
     pieces = _pieces(ex.product(outer) * m * n, k, down[0].extent)
     if pieces > 1:
-        length, step_a, step_b = down[0].extent // pieces, down[0].a, down[0].b
+        length, step_a, step_b = ex.fixed(down[0].extent) // pieces, down[0].a, down[0].b
         batches.insert(0, Axis(pieces, step_a * length, step_b * length))
         down[0] = Axis(length, step_a, step_b)
     c = Buffer(a.dtype, (pieces, *shape) if pieces > 1 else shape)
@@ -97,7 +97,7 @@ def _runs_along(x: Value, axes: Sequence[int]) -> bool:
 def _pieces(outputs: Index, k: Index, first: Index) -> int:
     """Split a long sum with few outputs, as a filter's gradient is, so that threads can share it."""
     if _at_most(outputs, _FEW_OUTPUTS) and type(k) is int and k >= _LONG_SUM:
-        return next(count for count in _PIECES if first % count == 0)
+        return next(count for count in _PIECES if ex.fixed(first) % count == 0)
     return 1
 
 
@@ -105,8 +105,8 @@ def _strided(lo: Lowering, x: Value, whole: Buffer | None = None) -> tuple[Buffe
     """Return a buffer that holds a value, where it starts and its strides. A view is not copied."""
     if whole is None and x.expr.op == "load" and x.expr.guard is None:
         buffer, address, _ = x.expr.args
-        steps = [ex.stride(address, axis) for axis in range(len(x.shape))]
-        is_affine = all(step is not None and not ex.loops_of(step) for step in steps)
+        steps = [step for axis in range(len(x.shape)) if (step := ex.stride(address, axis)) is not None]
+        is_affine = len(steps) == len(x.shape) and not any(map(ex.loops_of, steps))
         if is_affine and (type(address) is int or not address.buffers):
             return buffer, address - ex.part(address, -1), steps
     return lo.realize(x).buffer, 0, [ex.product(x.shape[axis + 1 :]) for axis in range(len(x.shape))]

@@ -69,7 +69,7 @@ def _totals(lo: Lowering, x: Value, axes: Sequence[int], combine: str) -> Buffer
 def _unrolled(x: Value, axes: Sequence[int], shape: Shape, combine: str) -> Value:
     """A short reduction is an elementwise expression, which vectorises along the axes that are kept."""
     terms = []
-    ranges = [range(x.shape[axis]) if type(x.shape[axis]) is int else () for axis in axes]
+    ranges = [range(n) if isinstance(n := x.shape[axis], int) else () for axis in axes]
     for fixed in itertools.product(*ranges):
         indices = ex.own_indices(shape)
         for axis, index in zip(axes, fixed):

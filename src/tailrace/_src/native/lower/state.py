@@ -88,7 +88,7 @@ def element(x: Value, indices: Sequence[Index], extents: Shape = (), guard: Expr
 def index_of(expr: Expr) -> Index:
     """Return an integer expression as an index."""
     if expr.op == "constant":
-        return (expr.number + 2**63) % 2**64 - 2**63
+        return (int(expr.number) + 2**63) % 2**64 - 2**63
     if expr.op == "cast" and expr.dtype is dtypes.int32 and expr.args[0].op == "loop":
         return ex.as_index(expr.args[0])
     return ex.as_index(cast(expr, dtypes.int64))
@@ -195,7 +195,8 @@ class Lowering:
         """Return an integer scalar as an index that does not depend on memory."""
         if x.known is None:
             x.known = self.define(x.expr) if x.expr.op != "constant" else index_of(x.expr)
-        return x.known
+        size: Index = x.known
+        return size
 
     def define(self, value: Expr, nonnegative: bool = False) -> Index:
         symbol = self.symbol(nonnegative)
@@ -233,12 +234,12 @@ class Lowering:
 
     def expect_to_fit(self, shape: Shape, dtype: DType) -> None:
         """Guard against a size that would overflow."""
-        fixed = ex.product(n for n in shape if type(n) is int) * dtype.size
+        fixed = ex.fixed(ex.product(n for n in shape if type(n) is int)) * dtype.size
         unknown = tuple(n for n in shape if type(n) is not int)
         if (not fixed or len(unknown) > 1) and ("span", shape) not in self.facts:
             # The strides of an empty tensor, and sums of its sizes, must not overflow either.
             self.facts["span", shape] = None
-            if unknown or ex.product(n or 1 for n in shape) * dtype.size > MOST_SPAN:
+            if unknown or ex.fixed(ex.product(n or 1 for n in shape)) * dtype.size > MOST_SPAN:
                 ok = _product_fits(dtype.size, [ex.larger(n, 1) for n in shape], MOST_SPAN)
                 self.guard([ok], callbacks.too_large(self.node.primitive.name), shape)
         if not fixed or (not unknown and fixed <= MOST_BYTES) or (unknown, fixed) in self.facts:

@@ -73,7 +73,8 @@ def _reshaping_indices(x: Value, shape: Shape) -> list[Index] | None:
     old, nodes = [axis for axis, n in enumerate(x.shape) if n != 1], ex.walk([x.expr])
     is_simple = x.expr.op != "loop" and not any(type(y) is Expr and y.op == "nonnegative" for y in nodes)
     new_ends = {n: i + 1 for i, n in enumerate(itertools.accumulate(shape, operator.mul))}
-    loops, start, size = ex.own_indices(shape), 0, 1
+    loops, start = ex.own_indices(shape), 0
+    size: Index = 1
     for axis, following in itertools.zip_longest(old, old[1:]):
         size = size * x.shape[axis]
         end = len(shape) if following is None else new_ends.get(size)
@@ -140,7 +141,8 @@ def _common_size(lo: Lowering, a: Index, b: Index) -> Index:
         lo.expect([ex.either(ex.same(a, 1), _spreads(b, a))])
         size = lo.facts[origins] = ex.choose(ex.same(a, 1), b, a)
         lo.facts.setdefault(("origins", size), origins)
-    return lo.facts[origins]
+    known: Index = lo.facts[origins]
+    return known
 
 
 def expect_to_spread(lo: Lowering, small: Shape, large: Shape) -> None:
@@ -221,7 +223,8 @@ def _concat(lo: Lowering, *parts: Value, axis: int) -> Value:
     lo.expect_to_fit(tuple(shape), parts[0].dtype)
     if (expr := _with_borders(parts, axis, tuple(shape))) is not None:
         return Value(parts[0].dtype, tuple(shape), expr)
-    buffer, offset = Buffer(parts[0].dtype, shape), 0
+    buffer = Buffer(parts[0].dtype, shape)
+    offset: Index = 0
     for x in parts:
         indices = ex.own_indices(x.shape)
         indices[axis] += offset
@@ -232,11 +235,11 @@ def _concat(lo: Lowering, *parts: Value, axis: int) -> Value:
 
 def _with_borders(parts: Sequence[Value], axis: int, shape: Shape) -> Expr | None:
     """A long part with a thin one on either side, as a roll or a boundary gives, fuses as a pad does."""
-    lengths = [x.shape[axis] for x in parts]
-    if any(type(n) is not int for n in lengths) or sum(x.expr.cost for x in parts) > _MOST_BORDER_COST:
+    lengths = [n for x in parts if isinstance(n := x.shape[axis], int)]
+    if len(lengths) < len(parts) or sum(x.expr.cost for x in parts) > _MOST_BORDER_COST:
         return None
     main = lengths.index(max(lengths))
-    if lengths[main] < _THIN_BORDER * (shape[axis] - lengths[main]) or main > 1 or len(parts) - main > 2:
+    if lengths[main] < _THIN_BORDER * (sum(lengths) - lengths[main]) or main > 1 or len(parts) - main > 2:
         return None
     loops, starts = ex.own_indices(shape), [0, *itertools.accumulate(lengths)]
     margins = loops[axis] - starts[main], starts[main + 1] - 1 - loops[axis]

@@ -10,7 +10,6 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
-import os
 import threading
 import time
 from collections.abc import Iterator
@@ -176,6 +175,7 @@ def _recall(thread: int) -> None:
         _recall_from()(call, thread)
 
 
+@hooks.after_fork.add
 def _after_fork() -> None:
     # A new thread may get the id of one that is not in the child.
     own = ctypes.c_int64(threading.get_ident()).value
@@ -187,5 +187,3 @@ def _after_fork() -> None:
 linker.provide_later("tr_defer", functools.partial(id, _defer))
 linker.provide_later("tr_newest_record", functools.partial(ctypes.addressof, _newest_record))
 hooks.recall_cells.append(_recall)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)

@@ -9,9 +9,9 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import os
 from collections.abc import Iterator, Sequence
 
+from tailrace._src.core import hooks
 from tailrace._src.native.jit import linker
 from tailrace._src.native.jit.builder import I32, I64, PTR, Function, Int, Module, V
 from tailrace._src.native.jit.structs import Embedded, Field, Struct, fields
@@ -63,14 +63,11 @@ def get_threads() -> tuple[int, int]:
     return _chosen[0], _chosen[1]
 
 
+@hooks.after_fork.add
 def _after_fork() -> None:
     # The child has none of the workers. It starts its own when it needs them.
     ctypes.memset(_pool, 0, ctypes.sizeof(_pool))
     set_threads()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
 
 
 def _pool_address() -> int:

@@ -126,7 +126,7 @@ def _row_depth(nest: Nest) -> int:
         return 0
     depth = nest.reduced[0]
     row = ex.product(nest.extents[depth:])
-    return depth if (row >= _LEAST_ROW if type(row) is int else not row.loops) else 0
+    return depth if (row >= _LEAST_ROW if isinstance(row, int) else not row.loops) else 0
 
 
 def _row_of(nest: Nest, store: Store, depth: int) -> Index | None:

@@ -10,6 +10,7 @@ import bisect
 import collections
 from collections.abc import Iterable
 
+from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir import plan
 from tailrace._src.native.ir.plan import Assign, Block, Buffer, CopyOnWrite, Fork, If, Loop, Nest, Step
 
@@ -32,8 +33,9 @@ class Arena:
 
     @staticmethod
     def _length(buffer: Buffer) -> int:
-        lines = max(1, -(-buffer.bytes // _CACHE_LINE))
-        return lines * _CACHE_LINE + (_PADDING if buffer.bytes >= _PAGE else 0)
+        size = ex.fixed(buffer.bytes)
+        lines = max(1, -(-size // _CACHE_LINE))
+        return lines * _CACHE_LINE + (_PADDING if size >= _PAGE else 0)
 
     def take(self, buffer: Buffer) -> None:
         length = self._length(buffer)

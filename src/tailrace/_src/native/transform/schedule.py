@@ -49,7 +49,7 @@ def schedule(block: Block, room: int = _MOST_INLINED) -> int:
             work = count * step.cost if step.cost > _LEAST_CHARGED else 0
             step.schedule = Schedule(tuple(levels), work, is_inline=True)
             # Each access also computes an address.
-            room -= count * (step.cost + len(step.loads) + len(step.writes()))
+            room -= ex.fixed(count) * (step.cost + len(step.loads) + len(step.writes()))
         elif isinstance(step, Nest):
             block.steps[i] = _scheduled(step, 0)
         for inner in step.blocks():
@@ -136,7 +136,7 @@ def _access_cycles(address: Index, axis: int, lanes: int, is_store: bool) -> flo
         return 1 if step == 1 else lanes * _SCATTERED + _GATHER_START
     if step in (1, -1) or ex.is_flag(step):
         return _LOAD
-    return _SHUFFLED * step if _is_shuffled(step) else lanes * _GATHERED + _GATHER_START
+    return _SHUFFLED * ex.fixed(step) if _is_shuffled(step) else lanes * _GATHERED + _GATHER_START
 
 
 def _is_shuffled(step: Index | None) -> bool:

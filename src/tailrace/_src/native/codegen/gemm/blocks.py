@@ -99,7 +99,7 @@ def compile_gemm(step: Gemm) -> Launch:
     if row_tile := _row_tile(step, m, tile):
         # A taller tile would repeat the row, as at a batch of one.
         is_short = ex.flag(ex.nonnegative(_FEW_ROWS - m))
-        short = 1, row_tile.width, m, n // row_tile.width, _Operands.row_tile.index
+        short = 1, row_tile.width, m, ex.fixed(n) // row_tile.width, _Operands.row_tile.index
         tiling = {name: usual + is_short * (new - usual) for (name, usual), new in zip(tiling.items(), short)}
     batch_axes, far_axes, row_axes = (
         _listed(axes, size) for axes in (step.batch, far or [Axis(1)], step.rows)

@@ -10,6 +10,7 @@ from tailrace._src.native.codegen.gemm.blocks import compile_gemm
 from tailrace._src.native.codegen.kernels import Argument, Launch, compile_kernel, compile_sort
 from tailrace._src.native.codegen.loops import LoopWriter
 from tailrace._src.native.codegen.scalars import to_storage
+from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir import plan
 from tailrace._src.native.ir.expr import Expr
 from tailrace._src.native.ir.plan import Buffer
@@ -73,7 +74,7 @@ def _argument(d: Driver, what: Argument, spare: int) -> V:
     if isinstance(what, str):
         return d.k.address(what)
     if all(type(word) is int for word in what):
-        table = d.tables.setdefault(tuple(what), Buffer(dtypes.int64, [len(what)], "constant"))
+        table = d.tables.setdefault(tuple(map(ex.fixed, what)), Buffer(dtypes.int64, [len(what)], "constant"))
         table.values = np.array(what, np.int64)
         return d.pointer(table)
     words = d.scratch_of(spare + len(what)).at(spare, I64)
