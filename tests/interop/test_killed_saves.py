@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import tailrace as tf
-from tailrace._src.formats.saved_model.write.folders import MODEL
+from tailrace._src.formats.saved_model.folders import MODEL
 
 KILLER = """
 import itertools, os, signal, sys

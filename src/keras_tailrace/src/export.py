@@ -10,7 +10,7 @@ from keras.src.export.saved_model_export_archive import BaseSavedModelExportArch
 from keras.src.utils import io_utils
 
 import tailrace as tf
-from tailrace._src.formats.checkpoint import trackable
+from tailrace._src.formats import trackable
 from tailrace._src.function.concrete import concrete_function
 from tailrace._src.function.polymorphic import Function
 

@@ -20,7 +20,7 @@ _SKIPPED = frozenset(
 
 def trackable_children(self: Any, save_type: str) -> dict[str, Any]:
     """Return the attributes, under the names that they have in TensorFlow's checkpoints."""
-    from tailrace._src.formats.checkpoint import trackable
+    from tailrace._src.formats import trackable
 
     found = {name: x for name, x in trackable.attributes(self, save_type).items() if name not in _SKIPPED}
     if save_type == trackable.SAVED_MODEL and isinstance(self, keras.Model):

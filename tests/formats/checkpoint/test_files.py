@@ -10,7 +10,7 @@ import pytest
 
 import tailrace as tf
 from tailrace._src.formats import protos
-from tailrace._src.formats.checkpoint import bundle, bundle_table
+from tailrace._src.formats.bundle import bundle, sorted_table
 
 KEY = "v/.ATTRIBUTES/VARIABLE_VALUE"
 
@@ -141,16 +141,16 @@ def test_every_cut_and_every_changed_byte_is_noticed_or_harmless(tmp_path, suffi
 )
 def test_an_impossible_entry_is_refused_before_memory_is_taken(tmp_path, dims, fields):
     bundle.write_bundle(prefix := str(tmp_path / "b"), [("a", np.zeros(2, np.float32))])
-    table = bundle_table.decode((tmp_path / "b.index").read_bytes())
+    table = sorted_table.decode((tmp_path / "b.index").read_bytes())
     entry = protos.BundleEntryProto(**{"dtype": 1} | fields, shape={"dim": [{"size": n} for n in dims]})
-    (tmp_path / "b.index").write_bytes(bundle_table.encode(table | {b"a": entry.SerializeToString()}))
+    (tmp_path / "b.index").write_bytes(sorted_table.encode(table | {b"a": entry.SerializeToString()}))
     with pytest.raises(tf.errors.DataLossError):
         read_all(prefix)
 
 
 def test_an_oversized_index_and_a_table_of_many_blocks(tmp_path):
     table = {b"%06d" % i: bytes(i % 200) for i in range(6000)}
-    assert bundle_table.decode(bundle_table.encode(table)) == table
+    assert sorted_table.decode(sorted_table.encode(table)) == table
     with open(tmp_path / "b.index", "wb") as file:
         file.truncate(2**29)
     with pytest.raises(tf.errors.DataLossError, match="at most"):

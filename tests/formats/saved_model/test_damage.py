@@ -9,7 +9,7 @@ import pytest
 
 import tailrace as tf
 from tailrace._src.formats import protos
-from tailrace._src.formats.saved_model.write.folders import EXACT, MODEL
+from tailrace._src.formats.saved_model.folders import EXACT, MODEL
 
 RELEASED = Path(__file__).parent / "released" / "0.1.0" / "model"
 

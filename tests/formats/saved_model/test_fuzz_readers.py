@@ -14,10 +14,10 @@ import numpy as np
 import pytest
 
 import tailrace as tf
-from tailrace._src.formats import protos
-from tailrace._src.formats.checkpoint import bundle, trackable
+from tailrace._src.formats import protos, trackable
+from tailrace._src.formats.bundle import bundle
+from tailrace._src.formats.saved_model import folders
 from tailrace._src.formats.saved_model.read.describe import describe
-from tailrace._src.formats.saved_model.write import folders
 
 SCALE = int(os.environ.get("TAILRACE_FUZZ_FILES", "1"))
 CLEAR = (tf.errors.DataLossError, tf.errors.UnimplementedError, tf.errors.NotFoundError)

@@ -10,7 +10,7 @@ from google.protobuf import text_format
 import tailrace as tf
 from tailrace._src.cli.main import main
 from tailrace._src.formats import protos
-from tailrace._src.formats.saved_model.write import folders
+from tailrace._src.formats.saved_model import folders
 
 X = np.array([[1, 2], [3, 5], [0, -1]], np.float32)
 

@@ -13,8 +13,8 @@ from tailrace._src.core import registry
 from tailrace._src.formats import protos
 from tailrace._src.formats.graphdef.write.export import _SPECIAL
 from tailrace._src.formats.graphdef.write.rules import RULES
+from tailrace._src.formats.saved_model.folders import EXACT, MODEL
 from tailrace._src.formats.saved_model.read.stored import StoredModel
-from tailrace._src.formats.saved_model.write.folders import EXACT, MODEL
 from tailrace._src.passes.decompose import decomposition
 from tailrace._src.passes.optimize import optimize
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from tailrace._src.core import errors
 from tailrace._src.core.paths import as_path
+from tailrace._src.formats.bundle.bundle import delete_bundle
 from tailrace._src.formats.checkpoint import state_file
-from tailrace._src.formats.checkpoint.bundle import delete_bundle
 from tailrace._src.formats.checkpoint.checkpoint import Checkpoint, CheckpointOptions, only_eagerly
 
 

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple, Self
 
 from tailrace._src.core import errors, forking, hooks, types
 from tailrace._src.core.tensor import Array, Cell
-from tailrace._src.formats.checkpoint import trackable
-from tailrace._src.formats.checkpoint.bundle import BundleReader
+from tailrace._src.formats import trackable
+from tailrace._src.formats.bundle.bundle import BundleReader
 from tailrace._src.values.variable import Variable
 
 Path = tuple[str, ...]

@@ -12,7 +12,7 @@ from tailrace._src.core import errors
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.paths import as_path
 from tailrace._src.formats import files, locks, protos
-from tailrace._src.formats.checkpoint.bundle import BundleReader
+from tailrace._src.formats.bundle.bundle import BundleReader
 
 _NAME = "checkpoint"
 _MOST_BYTES = 1 << 24

@@ -8,7 +8,7 @@ reader skips it, and whatever writes the message again drops it.
 
 from __future__ import annotations
 
-from tailrace._src.formats.checkpoint.bundle_table import varint
+from tailrace._src.formats.bundle.sorted_table import varint
 from tailrace._src.formats.checksums import crc32c
 
 # The one version of the format that there has been.

@@ -14,7 +14,7 @@ from tailrace._src.core import errors, tree, types
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.formats.graphdef.read.handles import Value, is_array, settled
 from tailrace._src.formats.graphdef.read.library import MalformedError
-from tailrace._src.formats.saved_model.read.objects import UNSUPPORTED
+from tailrace._src.formats.saved_model.objects import UNSUPPORTED
 from tailrace._src.formats.saved_model.read.structures import SlicesSpec, decode, has_slices, leaves, rebuilt
 from tailrace._src.function.arguments import refuse_notes
 from tailrace._src.function.concrete import ConcreteFunction

@@ -22,14 +22,14 @@ from tailrace._src.formats.graphdef.read.library import (
     unsupported_error,
 )
 from tailrace._src.formats.protos.tensors import read_shape
-from tailrace._src.formats.saved_model.read.functions import SavedGraph, revive_concrete, revive_function
-from tailrace._src.formats.saved_model.read.objects import (
+from tailrace._src.formats.saved_model.objects import (
     Asset,
     CallableObject,
     LoadedObject,
     SignatureMap,
     UnsupportedFunction,
 )
+from tailrace._src.formats.saved_model.read.functions import SavedGraph, revive_concrete, revive_function
 from tailrace._src.formats.saved_model.read.stored import StoredModel, edges, graph_names, read_dtype
 from tailrace._src.primitives.convert import convert
 from tailrace._src.values.copies import spreading

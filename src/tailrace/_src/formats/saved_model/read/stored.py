@@ -12,15 +12,13 @@ from tailrace._src.core import dtypes, errors, types
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.paths import as_path
 from tailrace._src.core.tensor import Array, Tensor
-from tailrace._src.formats import files, protos
-from tailrace._src.formats.checkpoint import trackable
-from tailrace._src.formats.checkpoint.bundle import BundleReader
+from tailrace._src.formats import files, protos, trackable
+from tailrace._src.formats.bundle.bundle import BundleReader
 from tailrace._src.formats.graphdef.read.library import MalformedError
 from tailrace._src.formats.protos.tensors import read_shape
-from tailrace._src.formats.saved_model import exact_graphs, seal
-from tailrace._src.formats.saved_model.read.snapshot import Snapshot
+from tailrace._src.formats.saved_model import exact_graphs, folders, seal
 from tailrace._src.formats.saved_model.seal import SCHEMA_VERSION
-from tailrace._src.formats.saved_model.write import folders
+from tailrace._src.formats.saved_model.snapshot import Snapshot
 
 
 def read_dtype(number: int) -> DType:

@@ -19,16 +19,14 @@ from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import Cell, EagerTensor, Tensor
 from tailrace._src.core.tracebacks import hide_library_frames, warn
 from tailrace._src.core.types import Type
-from tailrace._src.formats import files, protos
-from tailrace._src.formats.checkpoint import trackable
-from tailrace._src.formats.checkpoint.bundle import write_bundle
+from tailrace._src.formats import files, protos, trackable
+from tailrace._src.formats.bundle.bundle import write_bundle
 from tailrace._src.formats.graphdef.write.export import Library, Parts, as_stream
 from tailrace._src.formats.graphdef.write.writer import VERSIONS, Names, identifier
 from tailrace._src.formats.protos.tensors import MAX_BYTES, shape_proto
-from tailrace._src.formats.saved_model import seal
+from tailrace._src.formats.saved_model import folders, seal
 from tailrace._src.formats.saved_model.exact_graphs import exact_bytes
-from tailrace._src.formats.saved_model.read.objects import UNSUPPORTED, Asset, UnsupportedFunction
-from tailrace._src.formats.saved_model.write import folders
+from tailrace._src.formats.saved_model.objects import UNSUPPORTED, Asset, UnsupportedFunction
 from tailrace._src.formats.saved_model.write.functions import Outline, as_signature, outline, rearranged
 from tailrace._src.formats.saved_model.write.gradients import GradientWriter
 from tailrace._src.formats.saved_model.write.serving import OuterGraph

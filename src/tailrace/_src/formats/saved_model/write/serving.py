@@ -8,8 +8,7 @@ from typing import Any
 from tailrace._src.core import dtypes
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import EagerTensor
-from tailrace._src.formats import protos
-from tailrace._src.formats.checkpoint import trackable
+from tailrace._src.formats import protos, trackable
 from tailrace._src.formats.graphdef.write.writer import FunctionName, Value, Writer, constant, identifier
 from tailrace._src.formats.protos.tensors import shape_proto
 from tailrace._src.formats.saved_model.write.functions import Outline

@@ -8,9 +8,9 @@ from typing import BinaryIO
 
 from tailrace._src.core import errors
 from tailrace._src.formats import files
-from tailrace._src.formats.checkpoint.bundle import BundleReader
+from tailrace._src.formats.bundle.bundle import BundleReader
 from tailrace._src.formats.protos.tensors import MAX_BYTES
-from tailrace._src.formats.saved_model.write import folders
+from tailrace._src.formats.saved_model import folders
 
 # A writer takes saved_model.pb from one place only when it is in the other. To hide it from this many looks
 # at both, it would have to finish a save between each two.

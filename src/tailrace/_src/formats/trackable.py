@@ -19,7 +19,7 @@ import numpy as np
 from tailrace._src.api.random.generator import Generator
 from tailrace._src.core.tensor import Array
 from tailrace._src.formats import files, protos
-from tailrace._src.formats.checkpoint.bundle import BundleReader
+from tailrace._src.formats.bundle.bundle import BundleReader
 from tailrace._src.function.concrete import ConcreteFunction
 from tailrace._src.function.polymorphic import Function
 from tailrace._src.values.module import Module

@@ -17,9 +17,9 @@ from tailrace._src.core import dtypes, errors, forking
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import Array
 from tailrace._src.formats import files, locks, protos
-from tailrace._src.formats.checkpoint import bundle_table
-from tailrace._src.formats.checkpoint.bundle_slices import slice_key
-from tailrace._src.formats.checkpoint.bundle_table import Damage, read_varints, varint
+from tailrace._src.formats.bundle import sorted_table
+from tailrace._src.formats.bundle.slice_keys import slice_key
+from tailrace._src.formats.bundle.sorted_table import Damage, read_varints, varint
 from tailrace._src.formats.checksums import masked_crc
 from tailrace._src.formats.protos.tensors import shape_proto
 
@@ -83,7 +83,7 @@ def _write_bundle(prefix: str, arrays: Iterable[tuple[str, Array]]) -> None:
     def publish(source: str, count: int) -> None:
         files.replace(source, _shard(prefix, 0, count))
         header = protos.BundleHeaderProto(num_shards=count, version={"producer": 1}).SerializeToString()
-        files.write_atomically(prefix + ".index", bundle_table.encode({b"": header, **table}))
+        files.write_atomically(prefix + ".index", sorted_table.encode({b"": header, **table}))
 
     with files.temporary(data) as written:
         with files.synced(written) as file:
@@ -153,7 +153,7 @@ class BundleReader:
 
     def _read_index(self, index: BinaryIO) -> None:
         with self._blaming(self._index):
-            self._table = bundle_table.decode(files.read_all(index, _INDEX_BYTES))
+            self._table = sorted_table.decode(files.read_all(index, _INDEX_BYTES))
             header = protos.BundleHeaderProto.FromString(self._table.pop(b"", b""))
             if header.num_shards < 1:
                 raise Damage("it has no header")

@@ -9,7 +9,7 @@ from typing import Any, NoReturn, Self
 from tailrace._src.core import errors
 from tailrace._src.core.context import current_line
 from tailrace._src.core.tensor import Tensor
-from tailrace._src.formats.checkpoint import trackable
+from tailrace._src.formats import trackable
 from tailrace._src.function.concrete import ConcreteFunction
 from tailrace._src.function.polymorphic import Function
 from tailrace._src.values.module import Module
