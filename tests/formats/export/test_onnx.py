@@ -29,7 +29,7 @@ def test_layers_are_onnx_operators(tmp_path):
     assert [counts[op] for op in ("Conv", "Relu", "MaxPool", "AveragePool", "ConvTranspose")] == [
         2,
         1,
-        1,
+        2,
         1,
         1,
     ]
@@ -60,6 +60,16 @@ def test_nan_is_ordered_as_in_tailrace(tmp_path, dtype):
     x = np.array([[3, np.nan, np.inf, 1, np.nan, -np.inf], [2, 5, 0, 5, 1, 0]], dtype)
     found = export(tmp_path, orders, tf.TensorSpec([None, 6], dtype))(x)
     assert [y.tolist() for y in found] == [y.numpy().tolist() for y in orders(x)]
+
+
+@pytest.mark.parametrize("padding", ["SAME", "VALID"])
+def test_a_max_pool_keeps_nan(tmp_path, padding):
+    def pool(x):
+        return [tf.nn.max_pool1d(x, 3, 2, padding)]
+
+    x = np.float32([[np.nan, 1, 2, 3, 4, np.nan, -np.inf, 0, 5, 1], [1, 2, 3, 4, np.nan, 6, 7, 8, np.inf, 0]])
+    found = export(tmp_path, pool, spec(None, 10, 1))(x[..., None])
+    np.testing.assert_array_equal(found[0], pool(x[..., None])[0])
 
 
 def test_erfc_keeps_its_tail(tmp_path):

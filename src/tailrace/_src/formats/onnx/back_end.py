@@ -112,8 +112,12 @@ def _max_pool(x: Tensor, window: Ints, **how: Any) -> Tensor | None:
     inner, pads = _unpadded(x, -np.inf)
     # A pool's margins must be narrower than its window.
     if set(how["dilations"]) == {1} and all(margin < n for margin, n in zip(pads, window * 2)):
-        return _slide("MaxPool", inner, [], shape, kernel_shape=window, pads=pads, **how)
-    return _slide("MaxPool", x, [], shape, kernel_shape=window, **how)
+        x, how = inner, how | {"pads": pads}
+    # A runtime may pass over a NaN, so a second pool finds the windows that have one.
+    largest, has_nan = (
+        _slide("MaxPool", y, [], shape, kernel_shape=window, **how) for y in (x, ew.cast(x != x, x.dtype))
+    )
+    return ew.select(has_nan > 0, np.nan, largest)
 
 
 def _attention(
