@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from tailrace._src.autodiff.custom import CUSTOM
 from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.dispatch import STATIC_LIMIT, apply_all
 from tailrace._src.core.graph import Graph, Node
+from tailrace._src.core.primitive import Effect
 from tailrace._src.core.tensor import Cell, EagerList, EagerTensor, Tensor
 from tailrace._src.core.types import ListType, Type
 from tailrace._src.formats.graphdef.write.ranks import for_each_rank
@@ -30,6 +32,7 @@ from tailrace._src.function.keys import LiteralKey
 from tailrace._src.function.traces import Trace
 from tailrace._src.passes.prune import prune
 from tailrace._src.primitives.array import lists
+from tailrace._src.primitives.control.early_reads import is_loop, undisturbed
 from tailrace._src.primitives.convert import CONSTANT
 from tailrace._src.primitives.replay import Run, reapply, replay
 from tailrace._src.values.copies import replay_on_first
@@ -168,3 +171,13 @@ def rearranged(function: Outline, constants: dict[int, EagerTensor]) -> tuple[Gr
         results = replay_on_first(prune(graph), [*(own[i] for i in range(len(own))), *outer], step)
         graph, captured = builder.finish([results[slot.position] for slot in slots(function.result)])
     return for_each_rank(prune(graph)), captured
+
+
+def reading_ahead(graph: Graph) -> Graph:
+    """Have loops read variables beforehand. TensorFlow loses the gradient of one that an inner loop reads."""
+    if not any(is_loop(node) and Effect.READ in node.effect for node in graph.nodes):
+        return graph
+    with GraphBuilder() as builder:
+        parameters = [builder.parameter(x._type) for x in graph.parameters]
+        results = replay(graph, parameters, functools.partial(undisturbed, but_switches=True))
+        return builder.finish(results).graph

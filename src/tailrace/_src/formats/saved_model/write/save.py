@@ -27,7 +27,13 @@ from tailrace._src.formats.protos.tensors import MAX_BYTES, shape_proto
 from tailrace._src.formats.saved_model import folders, seal
 from tailrace._src.formats.saved_model.exact_graphs import exact_bytes
 from tailrace._src.formats.saved_model.objects import UNSUPPORTED, Asset, UnsupportedFunction
-from tailrace._src.formats.saved_model.write.functions import Outline, as_signature, outline, rearranged
+from tailrace._src.formats.saved_model.write.functions import (
+    Outline,
+    as_signature,
+    outline,
+    reading_ahead,
+    rearranged,
+)
 from tailrace._src.formats.saved_model.write.gradients import GradientWriter
 from tailrace._src.formats.saved_model.write.serving import OuterGraph
 from tailrace._src.formats.saved_model.write.structures import Kind, Unwritable, encode, function_spec
@@ -246,7 +252,7 @@ class _Model:
                 streams[len(operands)] = stream.seeds[1] if stream.seeds else None
             operands.append(body.parameter("captured", x._type) if stream is None else stream)
         try:
-            body.writer.finish(body.write(graph, operands))
+            body.writer.finish(body.write(reading_ahead(graph), operands))
         except ValueError as error:
             raise ValueError(f"Cannot save `{label}`: {error}") from None
         self._names[function], self.exact[body.name] = body.name, (graph, streams)
