@@ -173,7 +173,7 @@ class _Guards:
 
         holds, box, *outputs = callback(checked, operands, [_FLAG, _BOX, *types])
         cond(holds, lambda: [], lambda: self._leave(rest, node.outputs, box))
-        return outputs
+        return list(outputs)
 
     def _deferred(self, place: NodePlace, operands: Sequence[Tensor]) -> Sequence[Tensor]:
         node = place.node
@@ -211,7 +211,7 @@ class _Guards:
         saved = [self._values[id(x)] for x in live]
         types = [x._type for x in saved]
 
-        def fail(box: Array, *arrays: Array) -> NoReturn:
+        def fail(box: Any, *arrays: Array) -> NoReturn:
             values = box[()]
             for x, type_, array in zip(live, types, arrays):
                 if isinstance(type_, ListType):
@@ -239,7 +239,7 @@ def _boxed(values: dict[int, Any]) -> Array:
 def _save_list(box: Tensor, key: int, items: Tensor) -> Tensor:
     """Put a list's entries in a box, one at a time, which takes the least code. Return its length."""
 
-    def keep(box: Array, index: Array, entry: Array) -> list[Array]:
+    def keep(box: Any, index: Array, entry: Array) -> list[Array]:
         box[()].setdefault(key, {})[int(index)] = entry
         return []
 

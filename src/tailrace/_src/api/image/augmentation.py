@@ -13,7 +13,7 @@ from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.primitives.array import indexing as ix
-from tailrace._src.primitives.control.rank_rules import sizes_of
+from tailrace._src.primitives.control.rank_rules import per_axis_of, sizes_of
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
@@ -28,7 +28,7 @@ def _flip(key: Tensor, image: Any, axis: int) -> Tensor:
     return ew.select(chosen, flip(x, axis), x)
 
 
-@op(result=sizes_of("size"))
+@op(size=per_axis_of("value"), result=sizes_of("size"))
 def _crop(key: Tensor, value: Any, size: Any) -> Tensor:
     x, sizes = convert(value), as_sizes(size)
     if len(sizes) != rank_of(x):

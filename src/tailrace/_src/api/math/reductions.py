@@ -16,7 +16,11 @@ from tailrace._src.core.shortcuts import shortcut
 from tailrace._src.core.tensor import EagerTensor, Tensor, rank_of
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.control.control_flow import loop
-from tailrace._src.primitives.control.rank_rules import FLAT, ShapeRule, flat_without_axis, rank_like
+from tailrace._src.primitives.control.rank_rules import (
+    FLAT,
+    flat_without_axis,
+    kept_rank,
+)
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
@@ -42,11 +46,7 @@ def _reduce(name: str, kinds: str, combine: str, x: Any, axis: Any, keepdims: bo
     return _reduce_in_general(name, combine, ew.operands(name, kinds, x)[0], axis, keepdims)
 
 
-def _kept_rank(operand: str) -> ShapeRule:
-    return lambda call: rank_like(operand) if call.keepdims else None
-
-
-@op(x=flat_without_axis, result=_kept_rank("x"))
+@op(x=flat_without_axis, result=kept_rank("x"))
 def _reduce_in_general(name: str, combine: str, x: Tensor, axis: Any, keepdims: bool | None) -> Tensor:
     return reduce(x, as_axes(axis, rank_of(x), name), combine, bool(keepdims))
 
@@ -108,7 +108,7 @@ def reduce_mean(
     return _mean(ew.operands("reduce_mean", ew.NUMBERS, x)[0], axis, keepdims)
 
 
-@op(x=flat_without_axis, result=_kept_rank("x"))
+@op(x=flat_without_axis, result=kept_rank("x"))
 def _mean(x: Tensor, axis: Any, keepdims: bool) -> Tensor:
     axes = as_axes(axis, rank_of(x), "reduce_mean")
     count = product([dim(x, i) for i in axes])
@@ -163,7 +163,7 @@ def reduce_euclidean_norm(
     return ew.cast(safe_sqrt(total), x.dtype)
 
 
-@op(input_tensor=flat_without_axis, result=_kept_rank("input_tensor"))
+@op(input_tensor=flat_without_axis, result=kept_rank("input_tensor"))
 def reduce_logsumexp(
     input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:

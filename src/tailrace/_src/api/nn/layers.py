@@ -20,7 +20,7 @@ from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.core.types import compatible
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import nonzero, scatter
-from tailrace._src.primitives.control.rank_rules import rank_like
+from tailrace._src.primitives.control.rank_rules import kept_rank, rank_like
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert, convert_all, is_tensor_like
 from tailrace._src.primitives.math import elementwise as ew
@@ -53,7 +53,7 @@ def _finish(
     return tuple(ew.cast(y if keepdims else ix.reshape(y, kept), like.dtype) for y in statistics)
 
 
-@op
+@op(result=kept_rank("x"))
 def moments(
     x: Any, axes: Any, shift: Any = None, keepdims: bool = False, name: str | None = None
 ) -> tuple[Tensor, ...]:

@@ -84,6 +84,11 @@ def sizes_of(name: str) -> ShapeRule:
     return rule
 
 
+def kept_rank(name: str) -> ShapeRule:
+    """With `keepdims`, it has the rank of an argument."""
+    return lambda call: rank_like(name) if call.keepdims else None
+
+
 def flat_without_axis(call: Any) -> ShapeRule:
     """The rank of the operand makes no difference if there is no `axis`, and no axes are kept."""
     return FLAT if call.axis is None and not getattr(call, "keepdims", False) else None
@@ -96,7 +101,7 @@ def _chosen(rule: ShapeRule, call: Any) -> Any:
 def _shape(rule: Any, call: Any) -> Shape:
     if isinstance(rule, str):
         return known_shape(getattr(call, rule))
-    return (None,) * rule if isinstance(rule, int) else rule  # type: ignore[no-any-return]
+    return (None,) * rule if isinstance(rule, int) else rule
 
 
 def _spread(value: Any, shape: Shape) -> list[Shape]:

@@ -199,6 +199,7 @@ def _with_sizes(type_: Type, length: int, size: int = 1) -> Type:
 
 # Ever bolder ways to guess what else an operation needs to know about an operand, once its rank is chosen.
 _DETAILS: Sequence[Callable[[Type, int], Type | Tensor]] = (
+    lambda type_, length: type_,
     _with_length,
     _with_value,
     functools.partial(_with_value, first=1),
@@ -224,9 +225,11 @@ def _probe(call: _Call, tensors: Sequence[Tensor], guess: Sequence[Type | Tensor
         parameters = []
         for x, guessed in zip(tensors, guess):
             stand_in = guessed if static_value(x) is None else x
-            is_value = isinstance(stand_in, Tensor)
-            parameters.append(builder.parameter(stand_in._type if is_value else stand_in))
-            parameters[-1]._facts["value"] = static_value(stand_in) if is_value else None
+            if isinstance(stand_in, Tensor):
+                parameters.append(builder.parameter(stand_in._type))
+                parameters[-1]._facts["value"] = static_value(stand_in)
+            else:
+                parameters.append(builder.parameter(stand_in))
         result = call(parameters)
         return _OpProbe(result, builder.finish(_tensors_in(result)))
 
@@ -237,15 +240,15 @@ def _first_probe(call: _Call, tensors: Sequence[Tensor], ruled: Sequence[Type]) 
     # A rule names the usual rank of an operand, and a function may accept others.
     given = [x._type for x in tensors]
     for ranked, length in itertools.chain(_rank_choices(tensors, ruled), _rank_choices(tensors, given)):
-        detailed = ([detail(type_, length) for type_ in ranked] for detail in _DETAILS)
-        for guess in itertools.chain([ranked], detailed):
+        for detail in _DETAILS:
+            guess = [detail(type_, length) for type_ in ranked]
             key = tuple((g._type, g._value.tobytes()) if type(g) is EagerTensor else g for g in guess)
             if key not in tried:
                 try:
                     return _probe(call, tensors, guess)
                 except _REFUSALS as error:
                     tried[key] = error
-            if guess is ranked and not isinstance(tried[key], NotStaticError):
+            if detail is _DETAILS[0] and not isinstance(tried[key], NotStaticError):
                 break
     # A wrong dtype is wrong for every guess, so it explains more than a wrong shape does.
     failures = list(tried.values())
@@ -295,7 +298,7 @@ def _defer(
 
     def call_with(target: Callable[..., Any], operands: Sequence[Tensor]) -> Any:
         filled = dict(zip(signature.parameters, _replacing(skeleton, iter(operands))))
-        bound = inspect.BoundArguments(signature, filled)  # type: ignore[arg-type]
+        bound = inspect.BoundArguments(signature, filled)
         return target(*bound.args, **bound.kwargs)
 
     probe, inferred = _infer(functools.partial(call_with, function), tensors, ruled, names)
