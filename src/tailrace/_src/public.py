@@ -10,6 +10,8 @@ import tailrace._src.autodiff.control
 import tailrace._src.values.operators  # noqa: F401
 
 VERSION = "0.1.0"
+# The release whose names and formats these are.
+TENSORFLOW_VERSION = "2.22.0"
 
 
 def install(namespace: dict[str, Any], table: dict[str, str]) -> None:

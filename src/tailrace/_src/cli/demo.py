@@ -85,7 +85,8 @@ def demo() -> int:
     all_agree = True
     for make in (matrix_power, collatz_loop, training_step):
         # Two copies, so that each mode starts from the same variables.
-        (eager, arguments), compiled = make(), tf.function(make()[0], jit_compile=True)
+        (eager, arguments), (twin, _) = make(), make()
+        compiled = tf.function(twin, jit_compile=True)
         first = _seconds(compiled, arguments)
         eager(*arguments)
         agree = all(

@@ -12,6 +12,22 @@ from tailrace._src.cli.show import show
 from tailrace._src.public import VERSION
 
 
+def _run_arguments(words: list[str], parser: argparse.ArgumentParser) -> tuple[list[str], int]:
+    """Split what follows `run` into the program with its own arguments, and the number of ranks."""
+    count, program = "1", words
+    if words[:1] == ["-n"]:
+        count, program = words[1] if len(words) > 1 else "", words[2:]
+    elif words and words[0].startswith("-n"):
+        count, program = words[0].removeprefix("-n"), words[1:]
+    if not count.isdecimal() or int(count) < 1:
+        parser.error(f"-n takes the number of ranks, which is at least 1, not {count!r}")
+    if program in ([], ["-m"]):
+        parser.error("name a script, or a module after -m")
+    if program[0].startswith("-") and not program[0].startswith("-m"):
+        parser.error(f"unknown option {program[0]}; the program's own arguments go after its name")
+    return program, int(count)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     arguments = list(sys.argv[1:] if argv is None else argv)
@@ -32,16 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     # What follows `run` belongs to the program, so argparse must not see it.
     if arguments[:1] == ["run"] and arguments[1:2] not in (["-h"], ["--help"]):
-        program, ranks = arguments[1:], 1
-        if program and program[0].startswith("-n"):
-            count, *program = [program[0][2:], *program[1:]] if program[0][2:] else program[1:] or [""]
-            if not count.isdecimal() or (ranks := int(count)) < 1:
-                runner.error(f"-n takes the number of ranks, which is at least 1, not {count!r}")
-        if program in ([], ["-m"]):
-            runner.error("name a script, or a module after -m")
-        if program[0].startswith("-") and not program[0].startswith("-m"):
-            runner.error(f"unknown option {program[0]}; the program's own arguments go after its name")
-        return run(program, ranks)
+        return run(*_run_arguments(arguments[1:], runner))
     options = parser.parse_args(arguments)
     if options.command == "compile":
         return compile_model(options)

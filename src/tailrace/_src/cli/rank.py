@@ -16,6 +16,8 @@ import time
 
 _GREETING = "init pmi_version=1 pmi_subversion=1"
 _MOST_BYTES = 1 << 16
+# Time for the launcher to pass on a rank's last message, and for the others to report the same failure.
+_GRACE_SECONDS = 0.2
 
 
 class _Connection:
@@ -73,8 +75,7 @@ def _end_job(what: str) -> None:
     """The launcher takes a death by signal as the end of the job."""
     rank = os.environ.get("PMI_RANK") or os.environ.get("PMIX_RANK")
     print(f"tailrace: rank {rank} {what}. Ending the job.", file=sys.stderr, flush=True)
-    # Let the launcher pass that on, and let the other ranks report the same failure.
-    time.sleep(0.2)
+    time.sleep(_GRACE_SECONDS)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     os.kill(os.getpid(), signal.SIGTERM)
 

@@ -58,12 +58,11 @@ def _needs_watching() -> bool:
 def run(arguments: Sequence[str], ranks: int = 1) -> int:
     """Do what `python ARGUMENTS` does, on each rank. If the system allows, that replaces this process."""
     path = os.pathsep.join(filter(None, [str(SHIM), os.environ.get("PYTHONPATH")]))
-    command, environment = (
-        [sys.executable, *_interpreter_options(), *arguments],
-        os.environ | {"PYTHONPATH": path},
-    )
+    command = [sys.executable, *_interpreter_options(), *arguments]
+    environment = os.environ | {"PYTHONPATH": path}
     if ranks > 1:
-        command, environment = _launcher(ranks) + command, _OPEN_MPI | environment
+        command = _launcher(ranks) + command
+        environment = _OPEN_MPI | environment
     elif _needs_watching():
         command = _WATCHER + command
     if os.name == "posix":

@@ -10,6 +10,7 @@ import numpy as np
 
 from tailrace._src.api.control.rows import shared_length
 from tailrace._src.autograph.conversion import converted
+from tailrace._src.autograph.runtime.iteration import Steps
 from tailrace._src.core import dtypes, types
 from tailrace._src.core.dispatch import static_value
 from tailrace._src.core.tensor import Tensor, static_dims
@@ -504,7 +505,7 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
     def __repr__(self) -> str:
         return f"<_{type(self._stage).__name__}Dataset element_spec={self._spec}>"
 
-    def _loop_source(self) -> iterators.Steps:
+    def _loop_source(self) -> Steps:
         """Begin a graph's loop over the elements."""
         return iterators.steps_of(self._stage, self._spec)
 

@@ -37,15 +37,16 @@ def reduced(dataset: elements.Elements, initial: Any, function: Any) -> Any:
         return next_state(state, call(replacing(state, carries), element), "The state")
 
     def run() -> list[Tensor]:
-        count, item, _, recount, memos = iterators.steps_of(dataset._stage, dataset._spec)
+        steps = iterators.steps_of(dataset._stage, dataset._spec)
+        memos = steps.memos
 
         def step(_: Tensor, i: Tensor, *carries: Tensor) -> list[Tensor]:
-            following = update(restore(memos, carries), item(i))
-            go_on = i + 1 < (recount() if recount else count)
+            following = update(restore(memos, carries), steps.item(i))
+            go_on = i + 1 < steps.recount()
             return [go_on, i + 1, *(memo.value for memo in memos), *following]
 
         start = convert(0, dtypes.int64)
-        initial = [start < count, start, *(memo.value for memo in memos), *tensors_of(state)]
+        initial = [start < steps.count, start, *(memo.value for memo in memos), *tensors_of(state)]
         return loop(step, initial)[2 + len(memos) :]
 
     if context.builder is not None:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import time
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
+from tailrace._src.autograph.runtime.iteration import Steps
 from tailrace._src.core import dtypes, errors, forking
 from tailrace._src.core.context import at_user_line, context, current_line, undistributed, using
 from tailrace._src.core.errors import OperatorNotAllowedInGraphError
@@ -23,7 +24,7 @@ from tailrace._src.data.cursors import Cursor
 from tailrace._src.data.parts import made, unboxed
 from tailrace._src.data.seeds import Seed, counter, in_step, with_seeds
 from tailrace._src.data.shuffling import has_known_sizes, with_stores
-from tailrace._src.data.stages import ENDLESS, At, Element, Memo, Stage
+from tailrace._src.data.stages import ENDLESS, At, Element, Stage
 from tailrace._src.data.threads import Ahead, Prefetch
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.control.control_flow import cond
@@ -32,9 +33,6 @@ from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.sizes import Size, choose
 from tailrace._src.values import structures
 from tailrace._src.values.variable import Variable
-
-# The number of steps, the element at each, and perhaps how to count them again, and what to carry.
-Steps = tuple[Size, Callable[[Size], Any], None, Callable[[], Size] | None, Sequence[Memo]]
 
 _FLAG = TensorType(dtypes.bool_, ())
 # Handing an element from one thread to another takes about a third of this many seconds.
@@ -86,7 +84,7 @@ def steps_of(stage: Stage, spec: Any) -> Steps:
     if not (stage := in_step(stage.settled())).is_indexed:
         return DatasetIterator._over(stage, spec)._loop_source()
     opened, pack = stage.opened(), elements.packer(spec)
-    return opened.known_count(), lambda i: pack(_element_at(opened, i)), None, None, opened.memos
+    return Steps(opened.known_count(), lambda i: pack(_element_at(opened, i)), memos=opened.memos)
 
 
 class Optional(Composite):
@@ -314,7 +312,7 @@ class DatasetIterator(Composite):
             return choose(self._has_next(), ENDLESS, 0)
 
         # The loop's body may take elements too, so it asks again after each step.
-        return count(), lambda _: self.get_next(), None, count, ()
+        return Steps(count(), lambda _: self.get_next(), recount=count)
 
     def _components(self) -> list[Any]:
         stage = self._stage

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tailrace._src.autograph.runtime.iteration import Steps
 from tailrace._src.core import dtypes, errors
 from tailrace._src.core.context import at_user_line, context
 from tailrace._src.core.tensor import Tensor, rank_of
@@ -242,11 +243,11 @@ class DistributedIterator(_Distributed):
         iter(self._source)
         return self
 
-    def _loop_source(self) -> iterators.Steps:
+    def _loop_source(self) -> Steps:
         def count() -> Size:
             return choose(self._sharing.has_next(self._source), ENDLESS, 0)
 
-        return count(), lambda _: self._sharing.take(self._source), None, count, ()
+        return Steps(count(), lambda _: self._sharing.take(self._source), recount=count)
 
     def _trackable_children(self, save_type: str) -> dict[str, Any]:
         return self._source._trackable_children(save_type)  # type: ignore[no-any-return]
@@ -265,12 +266,12 @@ class DistributedDataset(_Distributed):
     def __iter__(self) -> DistributedIterator:
         return DistributedIterator(iter(self._source), self._sharing)
 
-    def _loop_source(self) -> iterators.Steps:
+    def _loop_source(self) -> Steps:
         sharing = self._sharing
         if isinstance(sharing, _BatchEach):
             return iter(self)._loop_source()
-        count, batch, counter, recount, memos = self._source._loop_source()
-        return count, lambda i: sharing.spread(batch(i)), counter, recount, memos
+        own = self._source._loop_source()
+        return Steps(own.count, lambda i: sharing.spread(own.item(i)), recount=own.recount, memos=own.memos)
 
     @property
     def cardinality(self) -> Any:

@@ -48,9 +48,10 @@ def _handlers_put_off() -> Iterator[None]:
         else:
             handler(number, frame)
 
-    is_main = threading.current_thread() is threading.main_thread()
+    # Only the main thread runs handlers, and only it may set them.
+    numbers = signal.valid_signals() if threading.current_thread() is threading.main_thread() else ()
     with contextlib.ExitStack() as due, contextlib.ExitStack() as restoring:
-        for number in signal.valid_signals() if is_main else ():
+        for number in numbers:
             # KeyboardInterrupt need not wait: it leaves what a kill would.
             if callable(handler := signal.getsignal(number)) and handler is not signal.default_int_handler:
                 restoring.callback(signal.signal, number, handler)

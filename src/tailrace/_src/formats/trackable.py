@@ -29,6 +29,8 @@ CHECKPOINT, SAVED_MODEL = "checkpoint", "savedmodel"
 # The bundle's entry for the object graph, and the name of the one attribute that a variable has.
 GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 VALUE = "VARIABLE_VALUE"
+# So many digits are past the end of any list, and Python refuses to parse thousands.
+_POSITION_DIGITS = 18
 
 
 def variable_of(value: Any) -> Variable | None:
@@ -76,6 +78,11 @@ def _items(value: Any, save_type: str) -> Iterable[tuple[Any, Any]]:
     return ()
 
 
+def as_position(name: str) -> int | None:
+    """Return the position in a list that a name from a file stands for, if it is a number."""
+    return int(name[:_POSITION_DIGITS]) if name.isascii() and name.isdigit() else None
+
+
 def _holds_variables(value: Any, seen: set[int]) -> bool:
     if variable_of(value) is not None:
         return True
@@ -100,7 +107,7 @@ def children(value: Any, save_type: str = CHECKPOINT) -> dict[str, Any]:
     return found
 
 
-class Node(NamedTuple):
+class TrackedObject(NamedTuple):
     """An object in the graph."""
 
     value: Any
@@ -125,15 +132,19 @@ def identity(value: Any) -> Any:
     return value._state if isinstance(value, Function) else value
 
 
-def walk(root: Any, save_type: str = CHECKPOINT, extra: Mapping[str, Any] | None = None) -> list[Node]:
+def walk(
+    root: Any, save_type: str = CHECKPOINT, extra: Mapping[str, Any] | None = None
+) -> list[TrackedObject]:
     """List the objects that `root` reaches, breadth first. `extra` are further children of the root."""
-    nodes, numbers = [Node(root, (), {}, variable_of(root))], {id(identity(root)): 0}
+    nodes, numbers = [TrackedObject(root, (), {}, variable_of(root))], {id(identity(root)): 0}
     for node in nodes:
         found = children(node.value, save_type)
-        for name, child in (found | dict(extra) if extra and not node.path else found).items():
+        if extra and not node.path:
+            found.update(extra)
+        for name, child in found.items():
             node.children[name] = number = numbers.setdefault(id(identity(child)), len(nodes))
             if number == len(nodes):
-                nodes.append(Node(child, (*node.path, name), {}, variable_of(child)))
+                nodes.append(TrackedObject(child, (*node.path, name), {}, variable_of(child)))
     return nodes
 
 
@@ -151,7 +162,7 @@ def with_ancestors(edges: Sequence[Iterable[int]], marked: Iterable[int]) -> set
     return found
 
 
-def graph_proto(nodes: list[Node]) -> Any:
+def graph_proto(nodes: list[TrackedObject]) -> Any:
     """Return the TrackableObjectGraph of what `walk` found."""
     graph = protos.TrackableObjectGraph()
     variables = [number for number, node in enumerate(nodes) if node.variable is not None]
@@ -166,7 +177,7 @@ def graph_proto(nodes: list[Node]) -> Any:
     return graph
 
 
-def bundle_contents(nodes: list[Node]) -> Iterator[tuple[str, Array]]:
+def bundle_contents(nodes: list[TrackedObject]) -> Iterator[tuple[str, Array]]:
     """Yield what `write_bundle` needs to save the nodes: the variables' values and the object graph."""
     # All are taken at once, so that another thread's training step is unlikely to fall between two.
     yield from [(node.key, node.variable._stored()) for node in nodes if node.variable is not None]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import importlib
 import os
 import sys
@@ -10,11 +9,10 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 
-from tailrace._src.public import VERSION
+from tailrace._src.public import TENSORFLOW_VERSION, VERSION
 from tailrace._src.standin import keras_loader
 
 ROOT = importlib.import_module("tailrace")
-TENSORFLOW_VERSION = "2.22.0"
 _SHIM = os.path.join(os.path.dirname(__file__), "shim")
 
 
@@ -53,7 +51,9 @@ class _Importer:
             raise _lacking(rest)
         if top != "tensorflow":
             return None
-        found = functools.reduce(lambda parent, name: getattr(parent, name, None), rest, ROOT)  # type: ignore[arg-type, return-value]
+        found: object = ROOT
+        for name in rest:
+            found = getattr(found, name, None)
         if not isinstance(found, ModuleType):
             raise _lacking(rest)
         return ModuleSpec(fullname, self, loader_state=found)  # type: ignore[arg-type]

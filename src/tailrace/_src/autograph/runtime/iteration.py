@@ -153,7 +153,7 @@ def steps_of(items: Any) -> Steps | None:
         return _tensor_steps(convert(items))
     if type(items) is choices.Choice and isinstance(items._options[-1], Tensor):
         return _tensor_steps(convert(items))
-    return Steps(*items._loop_source()) if hasattr(type(items), "_loop_source") else None
+    return items._loop_source() if hasattr(type(items), "_loop_source") else None
 
 
 def _progression(start: Any, step: Any, count: Size, large: bool) -> Steps:

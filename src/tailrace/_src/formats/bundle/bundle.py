@@ -21,9 +21,11 @@ from tailrace._src.formats.bundle import sorted_table
 from tailrace._src.formats.bundle.slice_keys import slice_key
 from tailrace._src.formats.bundle.sorted_table import Damage, read_varints, varint
 from tailrace._src.formats.checksums import masked_crc
-from tailrace._src.formats.protos.tensors import shape_proto
+from tailrace._src.formats.protos.tensors import MAX_RANK, shape_proto
 
 _INDEX_BYTES = 1 << 28
+# NumPy refuses a shape whose size in bytes would overflow, even if one axis is empty.
+_MOST_ELEMENTS = 2**58
 # A reader opens this many data files at once, so that it can still read them if they are deleted.
 _KEPT_OPEN = 16
 
@@ -67,13 +69,9 @@ def write_bundle(prefix: str, arrays: Iterable[tuple[str, Array]]) -> None:
     """Write named arrays. Whenever the process dies, `prefix` has the old bundle or the new one, whole."""
     with locks.sole_writer(prefix + ".index") as is_alone:
         if is_alone:
-            _remove_leftovers(prefix)
+            files.remove_leftovers(_shard(prefix, 0, 1))
+            files.remove_leftovers(prefix + ".index")
         _write_bundle(prefix, arrays)
-
-
-def _remove_leftovers(prefix: str) -> None:
-    for path in (_shard(prefix, 0, 1), prefix + ".index"):
-        files.remove_leftovers(path)
 
 
 def _write_bundle(prefix: str, arrays: Iterable[tuple[str, Array]]) -> None:
@@ -189,7 +187,7 @@ class BundleReader:
         with self._blaming(self._index):
             entry = protos.BundleEntryProto.FromString(self._table[key])
             shape = tuple(dim.size for dim in entry.shape.dim)
-            too_large = len(shape) > 64 or math.prod(n or 1 for n in shape) >= 2**58
+            too_large = len(shape) > MAX_RANK or math.prod(n or 1 for n in shape) >= _MOST_ELEMENTS
             if entry.shape.unknown_rank or too_large or any(n < 0 for n in shape):
                 raise Damage(f"{name!r} has an impossible shape")
         return entry, shape
@@ -224,14 +222,16 @@ class BundleReader:
             region = tuple(
                 slice(start, n if size < 0 else start + size) for (start, size), n in zip(extents, shape)
             )
-            parts[key] = region, self._array(key, name, dtype)
-            if parts[key][1].shape != tuple(len(range(n)[s]) for s, n in zip(region, shape)):
+            array = self._array(key, name, dtype)
+            parts[key] = region, array
+            if array.shape != tuple(len(range(n)[s]) for s, n in zip(region, shape)):
                 raise problem
         if sum(array.size for _, array in parts.values()) != math.prod(shape):
             raise problem
         whole, filled = np.empty(shape, dtype.numpy), np.zeros(shape, bool)
         for region, array in parts.values():
-            whole[region], filled[region] = array if shape else array.item(), True
+            whole[region] = array if shape else array.item()
+            filled[region] = True
         if not filled.all():
             raise problem
         return whole
@@ -284,5 +284,6 @@ def _read_strings(data: bytes, count: int) -> tuple[Array, int]:
         raise Damage("the lengths of some strings are wrong")
     array = np.empty(count, object)
     for i, length in enumerate(lengths):
-        array[i], at = data[at : at + length], at + length
+        array[i] = data[at : at + length]
+        at += length
     return array, masked_crc(_checked_lengths(lengths), data[start:])

@@ -40,7 +40,9 @@ def read_varints(data: bytes, at: int, count: int) -> tuple[list[int], int]:
         for _ in range(count):
             number = shift = 0
             while (byte := data[at]) & 0x80:
-                number, shift, at = number | (byte & 0x7F) << shift, shift + 7, at + 1
+                number |= (byte & 0x7F) << shift
+                shift += 7
+                at += 1
                 if shift > 63:
                     raise Damage("a number is too long")
             numbers.append(number | byte << shift)
@@ -104,8 +106,10 @@ def decode(data: bytes) -> dict[bytes, bytes]:
     if len(data) < _FOOTER or not data.endswith(_MAGIC):
         raise Damage("it is cut short, or is not a checkpoint's index")
     table, done, budget = {}, 0, _KEY_BYTES
-    for _, handle in _rows(data, *read_varints(data, len(data) - _FOOTER, 4)[0][2:]):
-        start, size = read_varints(handle, 0, 2)[0]
+    # The footer first names a block of metadata, which a checkpoint leaves empty.
+    (_, _, index_start, index_size), _ = read_varints(data, len(data) - _FOOTER, 4)
+    for _, handle in _rows(data, index_start, index_size):
+        (start, size), _ = read_varints(handle, 0, 2)
         if start < done:
             raise Damage("its blocks overlap")
         done = start + size

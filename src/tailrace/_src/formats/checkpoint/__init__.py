@@ -1,1 +1,1 @@
-"""TensorFlow's checkpoints. Start at `checkpoint.py`."""
+"""`tf.train.Checkpoint` and its manager. Start at `checkpoint.py`. The files themselves are in `bundle/`."""

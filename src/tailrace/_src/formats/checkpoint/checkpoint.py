@@ -45,7 +45,10 @@ class CheckpointOptions:
 
     def _after_write(self, path: str) -> None:
         for function in self.experimental_write_callbacks or ():
-            function(path) if inspect.signature(function).parameters else function()
+            if inspect.signature(function).parameters:
+                function(path)
+            else:
+                function()
 
 
 def only_eagerly(what: str, advice: str = "Call it outside the `tf.function`.") -> None:
@@ -100,7 +103,7 @@ class Checkpoint:
         """Return the root of what is saved, and the children that it has besides its own."""
         return (self, {}) if self._root is None else (self._root, trackable.children(self))
 
-    def _nodes(self) -> list[trackable.Node]:
+    def _nodes(self) -> list[trackable.TrackedObject]:
         restoring.settle(thoroughly=True)
         root, extra = self._graph()
         return trackable.walk(root, extra=extra)

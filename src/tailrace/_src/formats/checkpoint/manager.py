@@ -132,7 +132,8 @@ class CheckpointManager:
 
     def _expire(self) -> list[str]:
         expired = []
-        for path in list(self._times)[: -self._max_to_keep] if self._max_to_keep else ():
+        while self._max_to_keep is not None and len(self._times) > self._max_to_keep:
+            path = next(iter(self._times))
             saved = self._times.pop(path)
             if self._hours and saved - self._preserved >= self._hours * 3600:
                 self._preserved = saved

@@ -20,6 +20,9 @@ from tailrace._src.values.variable import Variable
 
 Path = tuple[str, ...]
 
+# A message names at most this many values.
+_MOST_NAMED = 10
+
 
 class _Place(NamedTuple):
     """Names that lead from an object to another. A list cannot be held weakly, so its owner is."""
@@ -47,16 +50,18 @@ def _at(value: Any, path: Path) -> Any:
         if isinstance(value, Mapping):
             value = value.get(name)
         elif isinstance(value, (list, tuple)):
-            fields = getattr(value, "_fields", ())
-            i = fields.index(name) if name in fields else int(name) if _is_position(name) else len(value)
-            value = value[i] if i < len(value) else None
+            value = _item(value, name)
         else:
             value = getattr(value, "__dict__", {}).get(name)
     return value
 
 
-def _is_position(name: str) -> bool:
-    return name.isascii() and name.isdigit() and len(name) < 19
+def _item(items: Any, name: str) -> Any:
+    """Return what a field's name or a position stands for in a list or tuple, or None."""
+    if name in (fields := getattr(items, "_fields", ())):
+        return items[fields.index(name)]
+    position = trackable.as_position(name)
+    return items[position] if position is not None and position < len(items) else None
 
 
 def _thoroughly_at(value: Any, path: Path) -> Any:
@@ -95,7 +100,8 @@ def _own_place(value: Any, reached: _Place) -> _Place:
 
 
 def _some(names: list[str]) -> str:
-    return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")
+    listed = ", ".join(names[:_MOST_NAMED])
+    return f"{listed} and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else listed
 
 
 def _report(prefix: str, unused: dict[int, str]) -> None:
@@ -159,13 +165,16 @@ class Restore:
                 used.append(number)
                 if id(variable._cell) not in values and id(variable._cell) not in self.restored:
                     values[id(variable._cell)] = variable, self._read(self._keys[number], variable)
-            found, place = trackable.children(value), _own_place(value, place)
-            found, extra = found | dict(extra or {}), None
+            found = trackable.children(value) | dict(extra or {})
+            # Only the first object has those.
+            extra = None
+            place = _own_place(value, place)
             for edge in self._nodes[number].children:
                 name, child = edge.local_name, found.get(edge.local_name)
                 below = _Place(place.owner, (*place.path, name))
                 if child is None:
-                    waits += [_Wait(self, edge.node_id, below)] if edge.node_id in self._useful else []
+                    if edge.node_id in self._useful:
+                        waits.append(_Wait(self, edge.node_id, below))
                 elif (pair := (id(trackable.identity(child)), edge.node_id)) not in seen:
                     seen.add(pair)
                     queue.append((child, edge.node_id, below))
@@ -178,7 +187,7 @@ class Restore:
         self._wait_for(waits, [place for _, _, place in queue[1:]])
 
     def _wait_for(self, waits: list[_Wait], filled: list[_Place]) -> None:
-        for place in filled if _WAITING else ():
+        for place in filled:
             _WAITING.pop((id(place.owner() if place.owner else None), place.path), None)
         for wait in waits:
             # A second name for an object that was found needs no place. Nor does "root", the root's own.

@@ -9,6 +9,9 @@ _DATA_TYPES = (
     "QINT16 QUINT16 UINT16 COMPLEX128 HALF RESOURCE VARIANT UINT32 UINT64"
 )
 
+# Two values of a TypeSpecProto's `type_spec_class`.
+INDEXED_SLICES_SPEC, VARIABLE_SPEC = 2, 9
+
 # The values of each enumeration count up from 0.
 ENUMS = {
     "DataType": " ".join(f"DT_{name}" for name in _DATA_TYPES.split()),
@@ -35,7 +38,6 @@ _GRAPHS = {
     "AttrDef": "string name 1, string type 2, AttrValue default_value 3",
     "OpDef": """string name 1, [ArgDef] input_arg 2, [ArgDef] output_arg 3, [AttrDef] attr 4,
         bool is_stateful 17, [string] control_output 20""",
-    "OpList": "[OpDef] op 1",
     "ArgAttrs": "{string:AttrValue} attr 1",
     "FunctionDef": """OpDef signature 1, [NodeDef] node_def 3, {string:string} ret 4,
         {string:AttrValue} attr 5, {string:string} control_ret 6, {uint32:ArgAttrs} arg_attr 7,
@@ -78,11 +80,9 @@ _CHECKPOINTS = {
     "SerializedTensor": "string name 1, string full_name 2, string checkpoint_key 3",
     "SlotVariableReference": """int32 original_variable_node_id 1, string slot_name 2,
         int32 slot_variable_node_id 3""",
-    "RegisteredSaver": "string name 1, string object_name 2",
     "BoolValue": "bool value 1",
     "TrackableObject": """[ObjectReference] children 1, [SerializedTensor] attributes 2,
-        [SlotVariableReference] slot_variables 3, RegisteredSaver registered_saver 4,
-        BoolValue has_checkpoint_values 5""",
+        [SlotVariableReference] slot_variables 3, BoolValue has_checkpoint_values 5""",
     "TrackableObjectGraph": "[TrackableObject] nodes 1",
     "CheckpointState": """string model_checkpoint_path 1, [string] all_model_checkpoint_paths 2,
         [double] all_model_checkpoint_timestamps 3, double last_preserved_timestamp 4""",
@@ -101,13 +101,11 @@ _MODELS = {
     "SavedConstant": "string operation 1",
     "SavedResource": "string device 1",
     "CapturedTensor": "string name 1, string concrete_function 2",
-    "SaveableObject": "int32 save_function 2, int32 restore_function 3",
     "SavedObject": """[ObjectReference] children 1, [SlotVariableReference] slot_variables 3,
         SavedUserObject user_object 4 @kind, SavedAsset asset 5 @kind, SavedFunction function 6 @kind,
         SavedVariable variable 7 @kind, SavedBareConcreteFunction bare_concrete_function 8 @kind,
         SavedConstant constant 9 @kind, SavedResource resource 10 @kind,
-        CapturedTensor captured_tensor 12 @kind, {string:SaveableObject} saveable_objects 11,
-        string registered_name 13, [ObjectReference] dependencies 15, string registered_saver 16""",
+        CapturedTensor captured_tensor 12 @kind, [ObjectReference] dependencies 15""",
     "SavedConcreteFunction": """[int32] bound_inputs 2, StructuredValue canonicalized_input_signature 3,
         StructuredValue output_signature 4""",
     "SavedObjectGraph": "[SavedObject] nodes 1, {string:SavedConcreteFunction} concrete_functions 2",
@@ -117,15 +115,11 @@ _MODELS = {
     "AssetFileDef": "TensorInfo tensor_info 1, string filename 2",
     "SaverDef": """string filename_tensor_name 1, string save_tensor_name 2, string restore_op_name 3,
         int32 max_to_keep 4, bool sharded 5, float keep_checkpoint_every_n_hours 6, int32 version 7""",
-    "NodeList": "[string] value 1",
-    "BytesList": "[bytes] value 1",
-    "CollectionDef": "NodeList node_list 1 @kind, BytesList bytes_list 2 @kind",
-    "MetaInfoDef": """string meta_graph_version 1, OpList stripped_op_list 2, [string] tags 4,
-        string tensorflow_version 5, string tensorflow_git_version 6, bool stripped_default_attrs 7,
-        {string:string} function_aliases 8""",
+    "MetaInfoDef": """[string] tags 4, string tensorflow_version 5, string tensorflow_git_version 6,
+        bool stripped_default_attrs 7, {string:string} function_aliases 8""",
     "MetaGraphDef": """MetaInfoDef meta_info_def 1, GraphDef graph_def 2, SaverDef saver_def 3,
-        {string:CollectionDef} collection_def 4, {string:SignatureDef} signature_def 5,
-        [AssetFileDef] asset_file_def 6, SavedObjectGraph object_graph_def 7""",
+        {string:SignatureDef} signature_def 5, [AssetFileDef] asset_file_def 6,
+        SavedObjectGraph object_graph_def 7""",
     "SavedModel": "int64 saved_model_schema_version 1, [MetaGraphDef] meta_graphs 2",
 }
 
@@ -137,10 +131,8 @@ _EVENTS = {
         SummaryMetadata metadata 9""",
     "Summary": "[SummaryValue] value 1",
     "SourceMetadata": "string writer 1",
-    "TaggedRunMetadata": "string tag 1, bytes run_metadata 2",
     "Event": """double wall_time 1, int64 step 2, string file_version 3 @what, bytes graph_def 4 @what,
-        Summary summary 5 @what, TaggedRunMetadata tagged_run_metadata 8 @what,
-        SourceMetadata source_metadata 10""",
+        Summary summary 5 @what, SourceMetadata source_metadata 10""",
     "FunctionGraphs": """[GraphDef] partition_graphs 1, GraphDef pre_optimization_graph 2,
         GraphDef post_optimization_graph 3""",
     "RunMetadata": "[GraphDef] partition_graphs 3, [FunctionGraphs] function_graphs 4",

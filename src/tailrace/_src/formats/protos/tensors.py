@@ -13,6 +13,8 @@ from tailrace._src.formats import protos
 
 # A few bytes can describe an array of any size, because the last value repeats. No message is larger.
 MAX_BYTES = 2**31
+# NumPy's limit.
+MAX_RANK = 64
 
 _FIELDS = {
     "float32": "float_val",
@@ -69,7 +71,7 @@ def read_tensor(proto: Any) -> tuple[Array, DType]:
     if dtype.kind == "o":
         raise ValueError(f"a constant has the unsupported element type number {proto.dtype}")
     shape = tuple(dim.size for dim in proto.tensor_shape.dim)
-    if proto.tensor_shape.unknown_rank or len(shape) > 64 or any(n < 0 for n in shape):
+    if proto.tensor_shape.unknown_rank or len(shape) > MAX_RANK or any(n < 0 for n in shape):
         raise ValueError("a constant has no definite shape")
     if math.prod(n or 1 for n in shape) * dtype.size > MAX_BYTES:
         raise ValueError(f"a constant of shape {shape} is larger than the format allows")
@@ -87,7 +89,8 @@ def read_tensor(proto: Any) -> tuple[Array, DType]:
         values = wide.astype(_listed_as(dtype)).view(dtype.numpy)
     if len(values) > size:
         raise ValueError(f"a constant of shape {shape} lists {len(values)} values")
+    blank = b"" if dtype is dtypes.string else 0
     array = np.empty(size, dtype.numpy)
     array[: len(values)] = values
-    array[len(values) :] = values[-1] if len(values) else b"" if dtype is dtypes.string else 0
+    array[len(values) :] = values[-1] if len(values) else blank
     return array.reshape(shape), dtype

@@ -1,1 +1,1 @@
-"""SavedModels. Start at `write/save.py` or `read/load.py`."""
+"""SavedModels. Start at `write/save.py` or `read/load.py`. The files beside those two serve both."""

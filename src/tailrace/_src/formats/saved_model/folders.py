@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import glob
 import os
 import secrets
 import shutil
@@ -19,6 +20,8 @@ EXACT = os.path.join("assets.extra", "tailrace_graphs.json")
 _PENDING = ".tailrace-pending"
 _DRAFT = ".tailrace-draft"
 _SCRATCH = ".tailrace-scratch-"
+# Linux's AT_FDCWD, and its RENAME_EXCHANGE, which has the value of macOS's RENAME_SWAP.
+_CURRENT_FOLDER, _EXCHANGE = -100, 2
 
 
 def places(folder: str) -> list[str]:
@@ -30,7 +33,9 @@ def _contents(folder: str) -> Iterator[str]:
     """Yield the files, links and empty folders under a folder, by their paths inside it."""
     for parent, folders, names in os.walk(folder):
         links = [name for name in folders if os.path.islink(os.path.join(parent, name))]
-        for name in [*names, *links] if names or folders else ["."]:
+        if not names and not folders:
+            yield os.path.relpath(parent, folder)
+        for name in [*names, *links]:
             yield os.path.relpath(os.path.join(parent, name), folder)
 
 
@@ -58,12 +63,12 @@ def _can_be_swapped(folder: str) -> bool:
 
 def _swap(first: str, second: str) -> bool:
     """Exchange two names in one step, if the system and the file system can."""
-    paths, here, exchange = (os.fsencode(first), os.fsencode(second)), -100, 2
+    old, new = os.fsencode(first), os.fsencode(second)
     with contextlib.suppress(OSError, AttributeError, TypeError):
         system = ctypes.CDLL(None)
         if sys.platform == "darwin":
-            return bool(system.renamex_np(*paths, exchange) == 0)
-        return bool(system.renameat2(here, paths[0], here, paths[1], exchange) == 0)
+            return bool(system.renamex_np(old, new, _EXCHANGE) == 0)
+        return bool(system.renameat2(_CURRENT_FOLDER, old, _CURRENT_FOLDER, new, _EXCHANGE) == 0)
     return False
 
 
@@ -71,11 +76,8 @@ def _install(folder: str) -> None:
     """Bring a pending model out. Readers that know nothing of it find no model meanwhile, never a mix."""
     pending = os.path.join(folder, _PENDING)
     variables = os.path.join(folder, "variables")
-    old = (
-        [os.path.join("variables", name) for name in os.listdir(variables)]
-        if os.path.isdir(variables)
-        else []
-    )
+    names = os.listdir(variables) if os.path.isdir(variables) else []
+    old = [os.path.join("variables", name) for name in names]
     for path in filter(_is_of_a_model, [MODEL, *os.listdir(folder), EXACT, *old]):
         with contextlib.suppress(FileNotFoundError):
             os.unlink(os.path.join(folder, path))
@@ -94,9 +96,8 @@ def _install(folder: str) -> None:
 
 
 def _remove_drafts(folder: str, prefix: str) -> None:
-    for name in os.listdir(folder) if os.path.isdir(folder) else ():
-        if name.startswith(prefix):
-            shutil.rmtree(os.path.join(folder, name), ignore_errors=True)
+    for path in glob.glob(glob.escape(os.path.join(folder, prefix)) + "*"):
+        shutil.rmtree(path, ignore_errors=True)
 
 
 def publish(folder: str, write: Callable[[str], None]) -> None:

@@ -1,1 +1,1 @@
-"""`tf.summary`: event files for TensorBoard. Start at `records.py`."""
+"""`tf.summary`: event files for TensorBoard. Start at `kinds.py`, and follow it to `records.py`."""

@@ -36,7 +36,7 @@ def _as_step(step: Any) -> Tensor:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Record:
+class PendingSummary:
     """A summary, as the function of a callback. Its operands are the data and then, if it has one, the step.
 
     What it lacks comes from the graphs that it is inlined into, or else from the thread that runs it.
@@ -63,9 +63,8 @@ class Record:
         if len(operands) == self.data_count and settings.get("step") is not None:
             operands = (*operands, _as_step(settings["step"]))
         decides = not self.is_allowed and "condition" in settings
-        bound = dataclasses.replace(
-            self, writer=self.writer or settings.get("writer"), is_allowed=self.is_allowed or decides
-        )
+        writer = self.writer or settings.get("writer")
+        bound = dataclasses.replace(self, writer=writer, is_allowed=self.is_allowed or decides)
 
         def write() -> Any:
             return callback(bound, operands, [TensorType(dtypes.bool_, ())])[0]
@@ -107,9 +106,8 @@ class Record:
 def plugin_metadata(plugin: str, description: str | None = None, content: bytes = b"") -> bytes:
     """Return the SummaryMetadata that sends a summary to one of TensorBoard's dashboards."""
     data = {"plugin_name": plugin, "content": content}
-    return bytes(
-        protos.SummaryMetadata(plugin_data=data, summary_description=description).SerializeToString()
-    )
+    message = protos.SummaryMetadata(plugin_data=data, summary_description=description)
+    return bytes(message.SerializeToString())
 
 
 def record(
@@ -119,7 +117,7 @@ def record(
     if not isinstance(tag, str):
         raise TypeError(f"A summary's name must be a Python string, not {tag!r:.80}.")
     steps = [] if step is None else [_as_step(step)]
-    return Record(tag, metadata, encode, len(data)).reapply(*data, *steps)[0]
+    return PendingSummary(tag, metadata, encode, len(data)).reapply(*data, *steps)[0]
 
 
 def write(tag: str, tensor: Any, step: Any = None, metadata: Any = None, name: str | None = None) -> Tensor:
@@ -130,7 +128,7 @@ def write(tag: str, tensor: Any, step: Any = None, metadata: Any = None, name: s
 
 def should_record_summaries() -> Tensor:
     """Return whether there is a writer and `record_if` allows summaries."""
-    return Record(None).reapply()[0]
+    return PendingSummary(None).reapply()[0]
 
 
 @contextlib.contextmanager

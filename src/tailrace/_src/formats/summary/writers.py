@@ -64,10 +64,9 @@ class SummaryWriter:
 
 class _FileWriter(SummaryWriter):
     def __init__(self, folder: str, suffix: str) -> None:
-        name = (
-            f"events.out.tfevents.{int(time.time())}.{platform.node()}.{os.getpid()}.{next(_serials)}{suffix}"
-        )
-        self._path, self._lock = os.path.join(folder, name), forking.lock()
+        origin = f"{int(time.time())}.{platform.node()}.{os.getpid()}.{next(_serials)}"
+        self._path = os.path.join(folder, f"events.out.tfevents.{origin}{suffix}")
+        self._lock = forking.lock()
         with files.file_errors(self._path):
             os.makedirs(folder or ".", exist_ok=True)
             self._file = open(self._path, "ab")  # noqa: SIM115

@@ -9,9 +9,12 @@ from tailrace._src.core import errors
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.formats.graphdef.read.library import LibraryReader
 from tailrace._src.formats.protos.tensors import read_shape
-from tailrace._src.formats.saved_model.read.stored import StoredModel, edges, graph_names, read_dtype
+from tailrace._src.formats.saved_model.read.stored import StoredModel, graph_names, read_dtype
 from tailrace._src.formats.saved_model.read.structures import SlicesSpec, decode
 from tailrace._src.values.specs import TensorSpec, VariableSpec
+
+# A long chain of objects must not make the listing grow with the square of its length.
+_LONGEST_PATH = 200
 
 
 def _tensor(dtype: Any, shape: TensorShape) -> str:
@@ -21,7 +24,7 @@ def _tensor(dtype: Any, shape: TensorShape) -> str:
 
 def _value(value: Any) -> str:
     if isinstance(value, (TensorSpec, VariableSpec)):
-        return "variable " * isinstance(value, VariableSpec) + _tensor(value.dtype, value.shape)
+        return ("variable " if isinstance(value, VariableSpec) else "") + _tensor(value.dtype, value.shape)
     if isinstance(value, SlicesSpec):
         return f"IndexedSlices{_value(value.parts)}"
     if isinstance(value, dict):
@@ -44,12 +47,9 @@ def _call(proto: Any) -> str:
 
 
 def _paths(model: StoredModel) -> dict[int, str]:
-    paths, queue = {0: ""}, [0]
-    for number in queue:
-        for name, child in edges(model.nodes[number]):
-            if child not in paths:
-                paths[child] = f"{paths[number]}.{name}".lstrip(".")[-200:]
-                queue.append(child)
+    paths: dict[int, str] = {}
+    for number, (parent, name) in model.reachable().items():
+        paths[number] = f"{paths[parent]}.{name}".lstrip(".")[-_LONGEST_PATH:] if number else ""
     return paths
 
 
@@ -57,20 +57,16 @@ def _lines(model: StoredModel) -> Iterator[str]:
     paths, nodes = _paths(model), model.nodes
     graphs = [(path or "(root)", name) for i, path in paths.items() for name in graph_names(nodes[i])]
     calls = [(path, _call(model.function(name))) for path, name in graphs]
-    is_signature = [path.startswith("signatures.") for path, _ in calls]
-    for title, wanted in (("Signatures", True), ("Functions", False)):
+    signatures = [path + call for path, call in calls if path.startswith("signatures.")]
+    functions = [path + call for path, call in calls if not path.startswith("signatures.")]
+    for title, found in (("Signatures", signatures), ("Functions", functions)):
         yield f"{title}:"
-        found = [
-            f"  {path.removeprefix('signatures.')}{call}"
-            for (path, call), kind in zip(calls, is_signature)
-            if kind is wanted
-        ]
-        yield from found or ["  none"]
+        yield from [f"  {line.removeprefix('signatures.')}" for line in found] or ["  none"]
     variables = [(path, nodes[i].variable) for i, path in paths.items() if nodes[i].HasField("variable")]
     shapes = [TensorShape(read_shape(saved.shape)) for _, saved in variables]
     yield f"Variables: {len(variables)}, with {sum(shape.num_elements() or 0 for shape in shapes):,} elements"
     rows = [
-        (path, _tensor(read_dtype(saved.dtype), shape), "trainable" * saved.trainable, saved.name)
+        (path, _tensor(read_dtype(saved.dtype), shape), "trainable" if saved.trainable else "", saved.name)
         for (path, saved), shape in zip(variables, shapes)
     ]
     widths = [max(map(len, column)) for column in zip(*rows)]

@@ -31,6 +31,8 @@ _ANY_ARGUMENTS = inspect.Signature(
 )
 # A graph that takes a larger variable is traced by its first call, as tracing needs a variable to stand in.
 _LARGEST_STAND_IN = 1 << 24
+# An unknown rank is vaguer than this many unknown sizes, and so than any shape.
+_UNKNOWN_RANK = 100
 # What is saved as a named tuple.
 _RECORDS = (tree.Family.DATACLASS, tree.Family.ATTRS)
 
@@ -96,9 +98,8 @@ class _Binding:
             return same_keys and self._all([value[key] for key in saved], list(saved.values()))
         if hasattr(saved, "_fields") and (found := tree.split(value)) and tree.family_of(value) in _RECORDS:
             fields = dict(zip(found.form.labels(len(found.parts)), found.parts))
-            return fields.keys() == set(saved._fields) and self._all(
-                [fields[x] for x in saved._fields], saved
-            )
+            same_fields = fields.keys() == set(saved._fields)
+            return same_fields and self._all([fields[x] for x in saved._fields], saved)
         if isinstance(saved, (list, tuple)):
             return isinstance(value, (list, tuple)) and self._all(value, saved)
         if is_tensor_like(value) or isinstance(saved, (Tensor, np.ndarray)):
@@ -158,9 +159,8 @@ def read_signature(spec: Any) -> inspect.Signature:
         for name in field("kwonlyargs") or ():
             if not str.isidentifier(name):
                 return _ANY_ARGUMENTS
-            parameters.append(
-                Parameter(name, Parameter.KEYWORD_ONLY, default=named.get(name, Parameter.empty))
-            )
+            default = named.get(name, Parameter.empty)
+            parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=default))
         if rest := field("varkw"):
             parameters.append(Parameter(rest, Parameter.VAR_KEYWORD))
         return inspect.Signature(parameters)
@@ -188,13 +188,15 @@ def _chooser(
     except TypeError as error:
         raise MalformedError(f"a graph of {name!r:.200} does not fit its parameters: {error}") from error
 
+    # The most specific graph that fits serves a call.
+    ranked = sorted(zip(graphs, options), key=lambda pair: _vagueness(pair[1]))
+
     def choose(*args: Any, **kwargs: Any) -> Any:
         given = _by_parameter(signature, args, kwargs)
         for exact in (True, False):
-            found = [(b, g, o) for g, o in zip(graphs, options) if (b := _Binding(exact)).matches(given, o)]
-            if found:
-                binding, graph, _ = min(found, key=lambda match: _vagueness(match[2]))
-                return graph(binding.operands())
+            for graph, option in ranked:
+                if (binding := _Binding(exact)).matches(given, option):
+                    return graph(binding.operands())
         saved = "".join(f"\n  {_shown(*option)}" for option in options) or " none. It was never traced."
         if problems:
             message = f"`{name}` got {_shown(*given)}, and its supported graphs take:{saved}\n{problems[0]}"
@@ -211,7 +213,7 @@ def _chooser(
 
 def _vagueness(arguments: Any) -> float:
     shapes = [x._type.shape for x in leaves(arguments) if isinstance(x, TensorSpec)]
-    return sum(100 if shape is None else shape.count(None) for shape in shapes)
+    return sum(_UNKNOWN_RANK if shape is None else shape.count(None) for shape in shapes)
 
 
 def _trace(revived: Function, graph: SavedGraph) -> ConcreteFunction | None:
@@ -244,9 +246,8 @@ def revive_function(name: str, spec: Any, graphs: Sequence[SavedGraph], problems
     is_plain = isinstance(fixed, (list, tuple)) and not has_slices(fixed)
     if not is_plain or not all(isinstance(leaf, TensorSpec) for leaf in leaves(fixed)):
         fixed = None
-    revived = function(
-        _chooser(name, read_signature(spec), graphs, problems), fixed, autograph=False, on_stale="ignore"
-    )
+    chooser = _chooser(name, read_signature(spec), graphs, problems)
+    revived = function(chooser, fixed, autograph=False, on_stale="ignore")
     unsupported = list(problems)
     for graph in graphs:
         try:
@@ -267,9 +268,8 @@ def revive_concrete(name: str, proto: Any, graph: SavedGraph) -> ConcreteFunctio
         return TensorSpec.from_spec(leaf, next(keywords, None)) if isinstance(leaf, TensorSpec) else leaf
 
     if not has_slices((graph.args, graph.kwargs)):
-        graph = dataclasses.replace(
-            graph, args=rebuilt(graph.args, named), kwargs=rebuilt(graph.kwargs, named)
-        )
+        args, kwargs = rebuilt((graph.args, graph.kwargs), named)
+        graph = dataclasses.replace(graph, args=args, kwargs=kwargs)
     chooser = _chooser(name, read_signature(proto.function_spec), [graph])
     revived = function(chooser, autograph=False, on_stale="ignore")
     return _trace(revived, graph) or revived

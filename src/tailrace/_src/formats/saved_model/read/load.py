@@ -12,6 +12,7 @@ from tailrace._src.core.context import using
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.tracebacks import hide_library_frames
+from tailrace._src.formats import trackable
 from tailrace._src.formats.graphdef.read.constants import ConstValue
 from tailrace._src.formats.graphdef.read.handles import Value
 from tailrace._src.formats.graphdef.read.library import (
@@ -40,17 +41,6 @@ _SEQUENCES = ("trackable_list_wrapper", "trackable_tuple_wrapper")
 _MOST_GAPS = 1 << 22
 
 
-def _reachable(model: StoredModel) -> dict[int, str]:
-    """Return the positions of the objects that a user can reach from the root, with the name of each."""
-    names, queue = {0: "root"}, [0]
-    for number in queue:
-        for name, child in edges(model.nodes[number]):
-            if child not in names:
-                names[child] = name
-                queue.append(child)
-    return names
-
-
 def _refuse_resource() -> NoReturn:
     message = "The function uses a lookup table or another resource, which tailrace does not support."
     raise errors.UnimplementedError(None, None, message)
@@ -70,8 +60,8 @@ class _Loader:
         self._exact = model.exact_functions()
 
     def load(self) -> Any:
-        names, nodes = _reachable(self._model), self._model.nodes
-        for number, name in names.items():
+        names, nodes = self._model.reachable(), self._model.nodes
+        for number, (_, name) in names.items():
             if number not in self._objects:
                 self._objects[number] = self._make(number, name)
         for number in names:
@@ -89,12 +79,8 @@ class _Loader:
             case "variable":
                 saved = node.variable
                 value = EagerTensor(self._model.value_of(number), read_dtype(saved.dtype))
-                return Variable(
-                    value,
-                    saved.trainable,
-                    name=saved.name or None,
-                    shape=TensorShape(read_shape(saved.shape)),
-                )
+                shape = TensorShape(read_shape(saved.shape))
+                return Variable(value, saved.trainable, name=saved.name or None, shape=shape)
             case "function" | "bare_concrete_function":
                 return self._function(node, name)
             case "constant":
@@ -132,15 +118,17 @@ class _Loader:
     def _attach(self, parent: Any, name: str, child: Any) -> None:
         if isinstance(parent, list):
             # A named tuple lists its items by name too.
-            if name.isascii() and name.isdigit():
-                missing = max(int(name[:18]) + 1 - len(parent), 0)
+            if (position := trackable.as_position(name)) is not None:
+                missing = max(position + 1 - len(parent), 0)
                 self._gaps += missing
                 if self._gaps > _MOST_GAPS:
                     raise MalformedError("its lists are too long")
                 parent += [None] * missing
-                parent[int(name[:18])] = child
-        elif isinstance(parent, (dict, SignatureMap)):
-            (parent if isinstance(parent, dict) else parent._functions)[name] = child
+                parent[position] = child
+        elif isinstance(parent, dict):
+            parent[name] = child
+        elif isinstance(parent, SignatureMap):
+            parent._functions[name] = child
         elif hasattr(parent, "__dict__"):
             # Not `setattr`, which a name such as `__class__` would mislead.
             vars(parent)[name] = child
@@ -218,9 +206,8 @@ class _Loader:
             return [None if g is None else convert(g) for g in found]
 
         # A tensor of another function has no name here.
-        return CustomGradient(
-            [x.name if x.concrete_function == user else "" for x in local.values()], backward
-        )
+        names = [x.name if x.concrete_function == user else "" for x in local.values()]
+        return CustomGradient(names, backward)
 
 
 def load(export_dir: Any, tags: Any = None, options: Any = None) -> Any:

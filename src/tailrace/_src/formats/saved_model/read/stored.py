@@ -13,7 +13,6 @@ from tailrace._src.core.dtypes import DType
 from tailrace._src.core.paths import as_path
 from tailrace._src.core.tensor import Array, Tensor
 from tailrace._src.formats import files, protos, trackable
-from tailrace._src.formats.bundle.bundle import BundleReader
 from tailrace._src.formats.graphdef.read.library import MalformedError
 from tailrace._src.formats.protos.tensors import read_shape
 from tailrace._src.formats.saved_model import exact_graphs, folders, seal
@@ -125,20 +124,26 @@ class StoredModel:
         if not all(0 <= i < len(self.nodes) for i in targets):
             raise MalformedError("its object graph refers to an object that it does not have")
 
+    def reachable(self) -> dict[int, tuple[int, str]]:
+        """Return the objects that a user can reach from the root, breadth first, with a parent and a name."""
+        found, queue = {0: (0, "root")}, [0]
+        for number in queue:
+            for name, child in edges(self.nodes[number]):
+                if child not in found:
+                    found[child] = number, name
+                    queue.append(child)
+        return found
+
     def function(self, name: str) -> Any:
         """Return the SavedConcreteFunction of this name."""
         if name not in self._functions:
             raise MalformedError(f"the function {name!r:.200} is not described")
         return self._functions[name]
 
-    @property
-    def _bundle(self) -> BundleReader:
-        return self._snapshot.variables
-
     @functools.cached_property
     def _keys(self) -> dict[int, str]:
         """The key of each variable. The bundle has an object graph of its own, with the same names."""
-        saved = trackable.read_graph(self._bundle).nodes
+        saved = trackable.read_graph(self._snapshot.variables).nodes
         twins, queue = {0: 0}, [0]
         for number in queue:
             named = {edge.local_name: edge.node_id for edge in saved[twins[number]].children}
@@ -165,9 +170,9 @@ class StoredModel:
         variable = self.nodes[number].variable
         if (key := self._keys.get(number)) is None:
             raise MalformedError(f"its checkpoint has no value for the variable {variable.name!r:.200}")
-        dtype, shape = self._bundle.describe(key)
+        dtype, shape = self._snapshot.variables.describe(key)
         if dtype is not read_dtype(variable.dtype) or not types.compatible(shape, read_shape(variable.shape)):
             raise MalformedError(
                 f"the variable {variable.name!r:.200} does not fit its value, {dtype.name} of shape {shape}"
             )
-        return self._bundle.read(key)
+        return self._snapshot.variables.read(key)

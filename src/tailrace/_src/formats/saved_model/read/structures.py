@@ -13,12 +13,11 @@ from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import EagerTensor
 from tailrace._src.core.types import CellType
 from tailrace._src.formats.graphdef.read.library import MalformedError
+from tailrace._src.formats.protos.schema import INDEXED_SLICES_SPEC, VARIABLE_SPEC
 from tailrace._src.formats.protos.tensors import read_shape, read_tensor
 from tailrace._src.formats.saved_model.read.stored import read_dtype
 from tailrace._src.values.indexed_slices import IndexedSlices
 from tailrace._src.values.specs import TensorSpec, VariableSpec
-
-_INDEXED_SLICES, _VARIABLE = 2, 9
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,13 +60,13 @@ def _record_class(name: str, fields: tuple[str, ...]) -> type[_Record]:
 
 
 def _type_spec(proto: Any) -> Any:
-    if proto.type_spec_class not in (_INDEXED_SLICES, _VARIABLE):
+    if proto.type_spec_class not in (INDEXED_SLICES_SPEC, VARIABLE_SPEC):
         name = proto.type_spec_class_name
         message = (
             f"A function of the model takes or returns a {name!r:.100}, which tailrace does not support."
         )
         raise errors.UnimplementedError(None, None, message)
-    match proto.type_spec_class == _VARIABLE, decode(proto.type_state):
+    match proto.type_spec_class == VARIABLE_SPEC, decode(proto.type_state):
         case True, [TensorShape() as shape, dtype, bool(trainable), int() | None as alias]:
             return VariableSpec(CellType(TensorSpec(shape, dtype).dtype, shape._dims, trainable), alias)
         case False, [TensorShape() as shape, dtype, index_dtype, shape_dtype, TensorShape() as rows]:
@@ -118,8 +117,10 @@ def decode(proto: Any) -> Any:
 
 def leaves(structure: Any) -> Iterator[Any]:
     """Yield the leaves of a decoded value, in the order of a function's inputs or outputs."""
-    if isinstance(structure, (list, tuple, dict)):
-        for item in structure.values() if isinstance(structure, dict) else structure:
+    if isinstance(structure, dict):
+        yield from leaves(list(structure.values()))
+    elif isinstance(structure, (list, tuple)):
+        for item in structure:
             yield from leaves(item)
     else:
         yield from structure.parts if isinstance(structure, SlicesSpec) else [structure]
@@ -132,9 +133,9 @@ def rebuilt(structure: Any, leaf: Callable[[Any], Any]) -> Any:
     if isinstance(structure, (list, tuple)):
         items = [rebuilt(item, leaf) for item in structure]
         return structure._make(items) if isinstance(structure, _Record) else type(structure)(items)
-    return (
-        IndexedSlices(*map(leaf, structure.parts)) if isinstance(structure, SlicesSpec) else leaf(structure)
-    )
+    if isinstance(structure, SlicesSpec):
+        return IndexedSlices(*map(leaf, structure.parts))
+    return leaf(structure)
 
 
 def has_slices(structure: Any) -> bool:

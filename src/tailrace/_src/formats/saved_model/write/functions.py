@@ -18,10 +18,10 @@ from tailrace._src.formats.graphdef.write.ranks import for_each_rank
 from tailrace._src.formats.graphdef.write.writer import Names
 from tailrace._src.formats.saved_model.write.structures import (
     DEFAULT,
+    NamedFields,
     Outliner,
-    Record,
     Refused,
-    Slot,
+    TensorSlot,
     Unwritable,
     encode,
     is_writable,
@@ -48,7 +48,7 @@ class Outline:
     result: Any
 
     @property
-    def inputs(self) -> list[Slot]:
+    def inputs(self) -> list[TensorSlot]:
         """The arguments that are tensors or variables, in order. A variable counts once."""
         return list({slot.position: slot for slot in slots((self.args, self.kwargs))}.values())
 
@@ -63,10 +63,8 @@ class Outline:
             for slot in slots(value)
         }
         # Tensors that the user did not name are numbered after their argument, in TensorFlow's order.
-        return [
-            names.unique((given[i] if i < len(given) else None) or owners[i])
-            for i in (slot.position for slot in self.inputs)
-        ]
+        named = {i: name for i, name in enumerate(given) if name}
+        return [names.unique(named.get(slot.position) or owners[slot.position]) for slot in self.inputs]
 
 
 def outline(trace: Trace, lenient: bool, defaults: Mapping[str, Any] | None = None) -> Outline:
@@ -113,12 +111,12 @@ def as_signature(plain: Outline, key: str) -> Outline:
     where = f"Cannot use `{plain.trace.program.name}` as the signature {key!r}"
     if any(slot.position >= len(plain.trace.spec_names) for slot in plain.inputs):
         raise ValueError(f"{where}: it takes a variable, and a signature takes only tensors.")
-    result = plain.result.fields if isinstance(plain.result, Record) else plain.result
+    result = plain.result.fields if isinstance(plain.result, NamedFields) else plain.result
     if not isinstance(result, dict):
         parts = result if type(result) in (list, tuple) else [result]
         result = {f"output_{i}": part for i, part in enumerate(parts)}
     for name, part in result.items():
-        if not isinstance(part, Slot):
+        if not isinstance(part, TensorSlot):
             raise ValueError(
                 f"{where}: its output {name!r} is not a tensor. A signature returns a tensor, or a flat"
                 " sequence or dictionary of tensors."

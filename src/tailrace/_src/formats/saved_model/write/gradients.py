@@ -13,7 +13,7 @@ from tailrace._src.core.types import CellType, TensorType
 from tailrace._src.formats import protos
 from tailrace._src.formats.graphdef.write.export import Body, Parts, Stream
 from tailrace._src.formats.graphdef.write.writer import Value
-from tailrace._src.formats.saved_model.write.structures import Slot, encode
+from tailrace._src.formats.saved_model.write.structures import TensorSlot, encode
 from tailrace._src.passes.prune import prune
 
 
@@ -26,7 +26,7 @@ class GradientWriter:
     def __call__(self, body: Body, node: Node, operands: Sequence[Parts]) -> list[Value]:
         count, gradient, routes = _parts(node)
         used = [operands[i] for i in (*range(count), *routes)]
-        results = [x for parts in used[:count] if not isinstance(parts, Stream) for x in parts]
+        results = _values(used[:count])
         if not routes:
             return [body.writer.add("StopGradient", [x])[0] for x in results]
         is_plain = all(not isinstance(parts, Stream) and len(parts) == 1 for parts in used)
@@ -49,7 +49,7 @@ class GradientWriter:
                             )
                     return body.writer.add("IdentityN", inputs, {"_gradient_op_type": name})[:count]
         # The sources go in too, so that a gradient for them meets the refusal.
-        sources = [x for parts in used[count:] if not isinstance(parts, Stream) for x in parts]
+        sources = _values(used[count:])
         why = {"message": "this custom gradient could not be saved for TensorFlow."}
         passed = body.writer.add("IdentityN", results + sources)[: len(results)]
         return [body.writer.add("PreventGradient", [x], why)[0] for x in passed]
@@ -61,7 +61,9 @@ class GradientWriter:
         # It is written aside first, so that a failure leaves nothing half written.
         library = dataclasses.replace(outer.library, proto=protos.FunctionDefLibrary(), custom_gradient=None)
         body = library.begin("__inference_gradient_1")
-        slots = [Slot(i, TensorType(t.dtype, t.shape), f"result_grads_{i}") for i, t in enumerate(types)]
+        slots = [
+            TensorSlot(i, TensorType(t.dtype, t.shape), f"result_grads_{i}") for i, t in enumerate(types)
+        ]
         seeds = [body.parameter(slot.name, slot.type) for slot in slots]
         own = [
             parts if isinstance(parts, Stream) else body.parameter("captured", x._type)
@@ -74,13 +76,17 @@ class GradientWriter:
         saved = self.objects.concrete_functions[body.name]
         saved.canonicalized_input_signature.CopyFrom(encode((tuple(slots), {})))
         saved.output_signature.CopyFrom(encode([None] * count + slots[count:]))
-        for value in (x for parts in captured if not isinstance(parts, Stream) for x in parts):
+        for value in _values(captured):
             outer.writer.reference(value)
             outer.writer.add("Identity", [value])
             saved.bound_inputs.append(len(self.objects.nodes))
             where = {"name": f"{outer.writer.last_name}:0", "concrete_function": outer.name}
             self.objects.nodes.add(captured_tensor=where)
         return name
+
+
+def _values(operands: Sequence[Parts]) -> list[Value]:
+    return [x for parts in operands if not isinstance(parts, Stream) for x in parts]
 
 
 def _parts(node: Node) -> tuple[int, Graph | Exception, Sequence[int]]:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import inspect
 import os
 import shutil
 from collections.abc import Mapping, Sequence
+from inspect import Parameter
 from typing import Any
 
 from tailrace._src.core import errors
@@ -36,11 +36,12 @@ from tailrace._src.formats.saved_model.write.functions import (
 )
 from tailrace._src.formats.saved_model.write.gradients import GradientWriter
 from tailrace._src.formats.saved_model.write.serving import OuterGraph
-from tailrace._src.formats.saved_model.write.structures import Kind, Unwritable, encode, function_spec
+from tailrace._src.formats.saved_model.write.structures import Unwritable, encode, function_spec
 from tailrace._src.function import keys, replica_calls
 from tailrace._src.function.concrete import ConcreteFunction
 from tailrace._src.function.polymorphic import Function
 from tailrace._src.function.traces import Trace
+from tailrace._src.public import TENSORFLOW_VERSION
 from tailrace._src.values.variable import Variable
 
 DEFAULT_SIGNATURE = "serving_default"
@@ -79,13 +80,23 @@ class _Signatures(dict[str, _Signature]):
     """The node that is the root's `signatures`."""
 
 
+# What a SavedModel calls each kind of object. The first that fits counts.
+_IDENTIFIERS = (
+    (_Signatures, "signature_map"),
+    (Mapping, "trackable_dict_wrapper"),
+    (list, "trackable_list_wrapper"),
+    (tuple, "trackable_tuple_wrapper"),
+    (object, "_generic_user_object"),
+)
+
+
 def _only_graph(function: Any) -> ConcreteFunction | None:
     if isinstance(function, Function) and function.input_signature is not None:
         return function.get_concrete_function()
     return function if isinstance(function, ConcreteFunction) else None
 
 
-def _refuse_unsupported(node: trackable.Node) -> None:
+def _refuse_unsupported(node: trackable.TrackedObject) -> None:
     """Leaving out a loaded function that cannot be run here would lose it, if the model is saved in place."""
     if isinstance(node.value, (Function, UnsupportedFunction)) and UNSUPPORTED in vars(node.value):
         message = f"Cannot save `{'.'.join(node.path)}`. {vars(node.value)[UNSUPPORTED]}"
@@ -178,9 +189,8 @@ def _variable_for(cell: Cell) -> Variable:
     """Return the variable that has this storage, or a copy if there is none, as with an iterator's."""
     variable: Variable | None = cell.variable() if cell.variable else None
     if variable is None:
-        return Variable(
-            EagerTensor(cell.get(), cell.dtype), cell._type.trainable, shape=TensorShape(cell._type.shape)
-        )
+        value = EagerTensor(cell.get(), cell.dtype)
+        return Variable(value, cell._type.trainable, shape=TensorShape(cell._type.shape))
     return variable
 
 
@@ -204,8 +214,8 @@ class _Model:
         untracked = {key: _variable_for(cell) for key, cell in cells.items() if as_stream(cell) is None}
         if untracked:
             earlier = trackable.children(root, trackable.SAVED_MODEL).get(_CAPTURED)
-            extra[_CAPTURED] = [*(earlier if isinstance(earlier, list) else [earlier]), *untracked.values()]
-            extra[_CAPTURED] = [x for x in extra[_CAPTURED] if x is not None]
+            kept = earlier if isinstance(earlier, list) else [earlier]
+            extra[_CAPTURED] = [x for x in (*kept, *untracked.values()) if x is not None]
         self.nodes = trackable.walk(root, trackable.SAVED_MODEL, extra)
         self._numbers = {id(trackable.identity(node.value)): i for i, node in enumerate(self.nodes)}
         self._numbers |= {key: self._numbers[id(variable._cell)] for key, variable in untracked.items()}
@@ -258,17 +268,15 @@ class _Model:
         self._names[function], self.exact[body.name] = body.name, (graph, streams)
         return body.name
 
-    def _describe(self, node: trackable.Node, proto: Any) -> None:
+    def _describe(self, node: trackable.TrackedObject, proto: Any) -> None:
         for name, child in node.children.items():
             proto.children.add(node_id=child, local_name=name)
         value, functions = node.value, self._outlines.get(id(trackable.identity(node.value)), [])
         if (variable := node.variable) is not None:
             type_, saved = variable._cell._type, proto.variable
             saved.dtype, saved.trainable = type_.dtype.as_datatype_enum, type_.trainable
-            saved.synchronization, saved.aggregation = (
-                variable.synchronization.value,
-                variable.aggregation.value,
-            )
+            saved.synchronization = variable.synchronization.value
+            saved.aggregation = variable.aggregation.value
             saved.name = variable._name.removesuffix(":0")
             saved.shape.CopyFrom(shape_proto(type_.shape))
         elif isinstance(value, Function):
@@ -280,10 +288,9 @@ class _Model:
         elif functions:
             self._describe_graph(functions[0], proto.bare_concrete_function, isinstance(value, _Signature))
         else:
-            kinds = (_Signatures, Mapping, list, tuple, object)
-            names = "signature_map trackable_dict_wrapper trackable_list_wrapper trackable_tuple_wrapper"
-            pairs = zip(kinds, [*names.split(), "_generic_user_object"])
-            proto.user_object.identifier = next(name for kind, name in pairs if isinstance(value, kind))
+            proto.user_object.identifier = next(
+                name for kind, name in _IDENTIFIERS if isinstance(value, kind)
+            )
             proto.user_object.version.producer = proto.user_object.version.min_consumer = 1
 
     def _describe_asset(self, path: str, proto: Any) -> None:
@@ -296,14 +303,12 @@ class _Model:
         proto.argument_keywords.extend(function.keywords)
         count = len(function.inputs)
         proto.allowed_positional_arguments = 0 if is_signature and count > 1 else count
-        named: list[tuple[str, Any]] = [
-            (name, Kind.POSITIONAL_OR_KEYWORD)
-            for name in function.trace.key.parameters.names[: len(function.args)]
-        ]
-        named += [(name, Kind.KEYWORD_ONLY) for name in function.kwargs]
+        positional = function.trace.key.parameters.names[: len(function.args)]
         # A keyword may be any string, but then only the flat list of names can say so.
         with contextlib.suppress(ValueError):
-            proto.function_spec.CopyFrom(function_spec([inspect.Parameter(*pair) for pair in named]))
+            parameters = [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in positional]
+            parameters += [Parameter(name, Parameter.KEYWORD_ONLY) for name in function.kwargs]
+            proto.function_spec.CopyFrom(function_spec(parameters))
 
     def _finish(self, signatures: _Signatures, options: SaveOptions) -> None:
         for key, signature in signatures.items():
@@ -314,8 +319,8 @@ class _Model:
             self._outer.add_saver()
         info = self._meta_graph.meta_info_def
         info.tags.extend(["serve", *(options.extra_tags or ())])
-        info.tensorflow_version, info.stripped_default_attrs = "2.22.0", True
-        info.tensorflow_git_version = "tailrace"
+        info.tensorflow_version, info.tensorflow_git_version = TENSORFLOW_VERSION, "tailrace"
+        info.stripped_default_attrs = True
         for alias, target in (options.function_aliases or {}).items():
             targets = target if isinstance(target, (list, tuple)) else [target]
             traces = [t for f in targets for t in (_traces(f) if isinstance(f, Function) else [f._trace])]

@@ -12,7 +12,7 @@ from tailrace._src.formats import protos, trackable
 from tailrace._src.formats.graphdef.write.writer import FunctionName, Value, Writer, constant, identifier
 from tailrace._src.formats.protos.tensors import shape_proto
 from tailrace._src.formats.saved_model.write.functions import Outline
-from tailrace._src.formats.saved_model.write.structures import Slot
+from tailrace._src.formats.saved_model.write.structures import TensorSlot
 
 
 def _tensor_name(value: Value) -> str:
@@ -20,7 +20,7 @@ def _tensor_name(value: Value) -> str:
     return value.reference if ":" in value.reference else f"{value.reference}:0"
 
 
-def _describe(info: Any, value: Value, slot: Slot) -> None:
+def _describe(info: Any, value: Value, slot: TensorSlot) -> None:
     info.name, info.dtype = _tensor_name(value), value.dtype.as_datatype_enum
     info.tensor_shape.CopyFrom(shape_proto(slot.type.shape))
 
@@ -28,7 +28,7 @@ def _describe(info: Any, value: Value, slot: Slot) -> None:
 class OuterGraph:
     """Has a node for each variable and constant, by its number in the object graph."""
 
-    def __init__(self, meta_graph: Any, nodes: Sequence[trackable.Node]) -> None:
+    def __init__(self, meta_graph: Any, nodes: Sequence[trackable.TrackedObject]) -> None:
         self._meta_graph, self._writer = meta_graph, Writer(meta_graph.graph_def)
         self._values: dict[int, Value] = {}
         self._keys: dict[int, str] = {}

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-import inspect
 from collections.abc import Mapping, Sequence
+from inspect import Parameter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,16 +17,16 @@ from tailrace._src.core.tree import Form
 from tailrace._src.core.types import CellType, TensorType, Type
 from tailrace._src.data import Dataset, DatasetIterator
 from tailrace._src.formats import protos
+from tailrace._src.formats.protos.schema import INDEXED_SLICES_SPEC, VARIABLE_SPEC
 from tailrace._src.formats.protos.tensors import shape_proto, tensor_proto
 from tailrace._src.function import keys
 from tailrace._src.function.keys import CustomKey, Key, LiteralKey, StructureKey, VariableKey
 from tailrace._src.values.indexed_slices import IndexedSlices
 from tailrace._src.values.specs import TensorSpec, VariableSpec
 
-Kind = inspect.Parameter
 # Stands for a default that no file can hold, such as a function.
 DEFAULT = "<default>"
-_INDEXED_SLICES_SPEC, _VARIABLE_SPEC = 2, 9
+_SCALAR_FIELDS = {bool: "bool_value", int: "int64_value", float: "float64_value", str: "string_value"}
 
 
 class Unwritable(Exception):
@@ -37,7 +37,7 @@ class Refused(Exception):
     """A function has a kind of argument or result that cannot be saved. The message names it."""
 
 
-class Slot(NamedTuple):
+class TensorSlot(NamedTuple):
     """A tensor or variable among the arguments or results, and its position in the traced graph."""
 
     position: int
@@ -46,22 +46,22 @@ class Slot(NamedTuple):
     alias: int = 0
 
 
-class Record(NamedTuple):
+class NamedFields(NamedTuple):
     """A named tuple, without its class."""
 
     name: str
     fields: dict[str, Any]
 
 
-class Slices(NamedTuple):
+class SlicesOutline(NamedTuple):
     """The values, the indices and maybe the dense shape of `IndexedSlices`."""
 
-    parts: list[Slot]
+    parts: list[TensorSlot]
 
 
 @dataclasses.dataclass
 class Outliner:
-    """Turns the keys of a trace into plain structures, with a `Slot` for each tensor and variable."""
+    """Turns the keys of a trace into plain structures, with a `TensorSlot` for each tensor and variable."""
 
     # Of the graph's tensor parameters, which its variables follow, or of its results.
     names: Sequence[str]
@@ -77,9 +77,9 @@ class Outliner:
             if type(key) is not TensorType:
                 raise Refused("a TensorArray. Use its `stack()`")
             self.count += 1
-            return Slot(self.count - 1, key, self.names[self.count - 1])
+            return TensorSlot(self.count - 1, key, self.names[self.count - 1])
         if isinstance(key, VariableKey):
-            return Slot(len(self.names) + key.alias, key.type, alias=key.alias)
+            return TensorSlot(len(self.names) + key.alias, key.type, alias=key.alias)
         if isinstance(key, CustomKey):
             kind = type(key.trace_type)
         else:
@@ -112,7 +112,7 @@ class Outliner:
             if any(isinstance(x, Type | VariableKey | CustomKey) for x in keys.leaves(key)):
                 part = self.outline(key)
                 # The fields of a named tuple cannot be private.
-                if isinstance(plain, Record) and not name.startswith("_"):
+                if isinstance(plain, NamedFields) and not name.startswith("_"):
                     plain.fields[name] = part
                 elif self.lenient and not self.is_result:
                     raise Refused(f"{described}. Pass that as an argument of its own")
@@ -124,25 +124,25 @@ class Outliner:
         return plain
 
     def _structure(self, kind: type, names: Any, parts: list[Any]) -> Any:
-        if issubclass(kind, IndexedSlices) and all(isinstance(part, Slot) for part in parts):
-            return Slices(parts)
+        if issubclass(kind, IndexedSlices) and all(isinstance(part, TensorSlot) for part in parts):
+            return SlicesOutline(parts)
         if names is None:
             plain = (list if issubclass(kind, list) else tuple)(parts)
             return plain if issubclass(kind, Sequence) else self._unwritable(kind, plain)
         if not all(isinstance(name, str) for name in names):
             raise Refused("a dictionary whose keys are not all strings")
         fields = dict(zip(names, parts))
-        return fields if issubclass(kind, Mapping) else Record(kind.__name__, fields)
+        return fields if issubclass(kind, Mapping) else NamedFields(kind.__name__, fields)
 
 
-def slots(value: Any) -> list[Slot]:
+def slots(value: Any) -> list[TensorSlot]:
     """Return the slots of a structure, in TensorFlow's order: dictionaries go by their sorted keys."""
-    if isinstance(value, Slot):
+    if isinstance(value, TensorSlot):
         return [value]
-    if isinstance(value, (Record, dict)):
-        value = (
-            list(value.fields.values()) if isinstance(value, Record) else [value[k] for k in sorted(value)]
-        )
+    if isinstance(value, NamedFields):
+        return slots(list(value.fields.values()))
+    if isinstance(value, dict):
+        return slots([value[key] for key in sorted(value)])
     return [slot for part in value for slot in slots(part)] if isinstance(value, (list, tuple)) else []
 
 
@@ -157,30 +157,24 @@ def encode(value: Any) -> Any:
     """Return the StructuredValue of a structure."""
     new = protos.StructuredValue
     if isinstance(value, (TensorSpec, VariableSpec)):
-        value = Slot(
-            0, value._type, getattr(value, "name", None) or "", getattr(value, "alias_id", None) or 0
-        )
-    if isinstance(value, Slot):
-        dtype, shape = value.type[:2]
+        name, alias = getattr(value, "name", None), getattr(value, "alias_id", None)
+        value = TensorSlot(0, value._type, name or "", alias or 0)
+    if isinstance(value, TensorSlot):
+        dtype, shape = value.type.dtype, value.type.shape
         if isinstance(value.type, CellType):
             state = TensorShape(shape), dtype, value.type.trainable, value.alias
-            return _type_spec(_VARIABLE_SPEC, "VariableSpec", state, 1)
+            return _type_spec(VARIABLE_SPEC, "VariableSpec", state, 1)
         spec = protos.TensorSpecProto(name=value.name, shape=shape_proto(shape), dtype=dtype.as_datatype_enum)
         return new(tensor_spec_value=spec)
-    if isinstance(value, Slices):
+    if isinstance(value, SlicesOutline):
         values, indices, *whole = (slot.type for slot in value.parts)
         dense = TensorShape(values.shape and (None, *values.shape[1:]))
-        facts = (
-            dense,
-            values.dtype,
-            indices.dtype,
-            whole[0].dtype if whole else None,
-            TensorShape(indices.shape),
-        )
-        return _type_spec(_INDEXED_SLICES_SPEC, "IndexedSlicesSpec", facts, len(value.parts))
-    if isinstance(value, tuple) and hasattr(value, "_asdict") and not isinstance(value, Record):
-        value = Record(type(value).__name__, value._asdict())
-    if isinstance(value, Record):
+        shape_dtype = whole[0].dtype if whole else None
+        facts = dense, values.dtype, indices.dtype, shape_dtype, TensorShape(indices.shape)
+        return _type_spec(INDEXED_SLICES_SPEC, "IndexedSlicesSpec", facts, len(value.parts))
+    if isinstance(value, tuple) and hasattr(value, "_asdict") and not isinstance(value, NamedFields):
+        value = NamedFields(type(value).__name__, value._asdict())
+    if isinstance(value, NamedFields):
         pairs = [protos.PairValue(key=key, value=encode(part)) for key, part in value.fields.items()]
         return new(named_tuple_value=protos.NamedTupleValue(name=value.name, values=pairs))
     if isinstance(value, list):
@@ -203,13 +197,10 @@ def _leaf(value: Any) -> dict[str, Any]:
         return {"tensor_value": tensor_proto(value._value, value.dtype)}
     if isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind in "biufc":
         return {"numpy_value": tensor_proto(np.asarray(value), dtypes.as_dtype(value.dtype))}
-    for kind, field in (
-        (bool, "bool_value"),
-        (int, "int64_value"),
-        (float, "float64_value"),
-        (str, "string_value"),
-    ):
-        if isinstance(value, kind) and (kind is not int or -(2**63) <= value < 2**63):  # type: ignore[operator]
+    if isinstance(value, int) and not -(2**63) <= value < 2**63:
+        raise Unwritable(f"a {type(value).__name__}")
+    for kind, field in _SCALAR_FIELDS.items():
+        if isinstance(value, kind):
             return {field: value}
     raise Unwritable(f"a {type(value).__name__}")
 
@@ -223,7 +214,7 @@ def is_writable(value: Any) -> bool:
     return True
 
 
-def function_spec(parameters: Sequence[inspect.Parameter], input_signature: Any = None) -> Any:
+def function_spec(parameters: Sequence[Parameter], input_signature: Any = None) -> Any:
     """Return the FunctionSpec of a function with these parameters."""
 
     def of_kind(*kinds: Any) -> list[str]:
@@ -234,23 +225,21 @@ def function_spec(parameters: Sequence[inspect.Parameter], input_signature: Any 
         for p in parameters
         if p.default is not p.empty
     }
-    positional, keywords = (
-        of_kind(Kind.POSITIONAL_ONLY, Kind.POSITIONAL_OR_KEYWORD),
-        of_kind(Kind.KEYWORD_ONLY),
-    )
+    positional = of_kind(Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
+    keywords = of_kind(Parameter.KEYWORD_ONLY)
     # Loaders drop a first parameter of this name.
     is_method = positional[:1] == ["self"]
     fields = {
-        "args": ["self"] * is_method + positional,
-        "varargs": next(iter(of_kind(Kind.VAR_POSITIONAL)), None),
-        "varkw": next(iter(of_kind(Kind.VAR_KEYWORD)), None),
+        "args": ["self", *positional] if is_method else positional,
+        "varargs": next(iter(of_kind(Parameter.VAR_POSITIONAL)), None),
+        "varkw": next(iter(of_kind(Parameter.VAR_KEYWORD)), None),
         "defaults": [defaults[name] for name in positional if name in defaults] or None,
         "kwonlyargs": keywords,
         "kwonlydefaults": {name: defaults[name] for name in keywords if name in defaults} or None,
         "annotations": {},
     }
     return protos.FunctionSpec(
-        fullargspec=encode(Record("FullArgSpec", fields)),
+        fullargspec=encode(NamedFields("FullArgSpec", fields)),
         is_method=is_method,
         input_signature=encode(input_signature if is_writable(input_signature) else None),
     )
