@@ -38,7 +38,7 @@ from tailrace._src.xla.rules.regions import OpenSlice, only_copied
 from tailrace._src.xla.shapes.guesses import Guesses
 from tailrace._src.xla.shapes.loop_bounds import POSITIONS, Hints, sizes_in
 from tailrace._src.xla.shapes.trip_counts import Counter, Survey
-from tailrace._src.xla.values import UnsupportedError, Value, both, is_known
+from tailrace._src.xla.values import NotInXlaError, Value, both, is_known
 
 _RULES = elementwise.RULES | arrays.RULES | windows.RULES | library.RULES
 _GUARDS = elementwise.GUARDS | arrays.GUARDS | library.GUARDS
@@ -90,7 +90,7 @@ class Evaluator:
         for node in graph.nodes:
             try:
                 outputs = self._apply(node, [values[id(x)] for x in node.operands], graph)
-            except UnsupportedError as error:
+            except NotInXlaError as error:
                 error.node = error.node or node
                 size = self._hints.size_to_pin(node, is_open)
                 if size is None or len(pinned) >= self._most_pinned:
@@ -100,7 +100,7 @@ class Evaluator:
                 self.state = before | {FITS: fits}
                 try:
                     return self._by_cases(graph, operands, size, found, cases)
-                except UnsupportedError as other:
+                except NotInXlaError as other:
                     raise (other if other.node else error) from None
             values.update((id(y), pinned.get(id(y), x)) for y, x in zip(node.outputs, outputs, strict=True))
         return [values[id(y)] for y in graph.results]
@@ -153,7 +153,7 @@ class Evaluator:
                 node.attrs["body"], operands, not sizes_in(graph).isdisjoint(map(id, node.outputs))
             )
         if primitive.restage:
-            raise UnsupportedError("has a rank or an axis that depends on the values of tensors")
+            raise NotInXlaError("has a rank or an axis that depends on the values of tensors")
         operands, attrs = node.bind(operands)
         if node in only_copied(graph) and not all(map(is_known, attrs["shape"])):
             region = OpenSlice(operands[0], attrs["start"], attrs["shape"])
@@ -173,7 +173,7 @@ class Evaluator:
         if role in POSITIONS:
             return size
         if (likely := self._guesses.of(size)) is None:
-            raise UnsupportedError(_DEPENDS_ON_DATA)
+            raise NotInXlaError(_DEPENDS_ON_DATA)
         self._expect(size == likely)
         return likely
 
@@ -197,13 +197,13 @@ class Evaluator:
             except OpError:
                 raise CertainFailureError from None
         if not is_static:
-            raise UnsupportedError(_DEPENDS_ON_DATA)
+            raise NotInXlaError(_DEPENDS_ON_DATA)
         if made and all(0 in t.shape for t in made) and name not in _RESULT_GUARDS:
             return [np.zeros(t.shape, t.dtype.numpy) for t in made]
         if name not in _RULES and (graph := expansion(primitive, given, attrs)):
             return self._composite(name, graph, operands)
         if name not in _RULES:
-            raise UnsupportedError(stated_reason(Target.XLA, primitive) or "has no counterpart in XLA")
+            raise NotInXlaError(stated_reason(Target.XLA, primitive) or "has no counterpart in XLA")
         result = _RULES[name](*operands, **attrs)
         if name in _RESULT_GUARDS:
             self._expect(_RESULT_GUARDS[name](result))
@@ -322,11 +322,11 @@ class Evaluator:
         try:
             try:
                 return self._rolled(body, carries, captures, gives_sizes)
-            except UnsupportedError:
+            except NotInXlaError:
                 if counts or not self._survey(body, operands):
                     raise
                 return self._rolled(body, carries, captures, gives_sizes)
-        except UnsupportedError:
+        except NotInXlaError:
             # Shapes may differ from one iteration to the next if each has its own code.
             trips, _ = self._count(body, operands)
             if trips is not None and trips > _MOST_UNROLLED:
@@ -371,7 +371,7 @@ class Evaluator:
             if any(node.primitive is PUT and node.attrs["grow"] for node in body.walk()):
                 room = self._hints.trips.get(body, self._longest) if trips is None else trips
                 if not room:
-                    raise UnsupportedError(
+                    raise NotInXlaError(
                         "has no bound on its iterations, but keeps values from each, for a gradient or a list"
                     )
                 self._longest = max(self._longest, room)
@@ -404,7 +404,7 @@ class Evaluator:
                 break
             forms = wider
         else:
-            raise UnsupportedError("makes lists of ever greater sizes")
+            raise NotInXlaError("makes lists of ever greater sizes")
         guesses: list[Any] = []
         if gives_sizes:
             # The trace has shown the sizes in the body, such as those whose sum is the length of a `concat`.
@@ -477,5 +477,5 @@ def _stand_in(type_: Type) -> Value:
     if type(type_) is ListType:
         return Loose({}, 0)
     if not types.is_static(type_.shape):
-        raise UnsupportedError(_DEPENDS_ON_DATA)
+        raise NotInXlaError(_DEPENDS_ON_DATA)
     return jnp.zeros(type_.shape, type_.dtype.numpy)

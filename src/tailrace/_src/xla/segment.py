@@ -26,7 +26,7 @@ from tailrace._src.xla.evaluate import CertainFailureError
 from tailrace._src.xla.resident import Resident, ResidentList, to_numpy
 from tailrace._src.xla.shapes.probe import Probe
 from tailrace._src.xla.staging import Draft, Stager
-from tailrace._src.xla.values import Caller, Runner, UnsupportedError, Value
+from tailrace._src.xla.values import Caller, NotInXlaError, Runner, Value
 
 _MOST_VERSIONS = 256
 # A list that outgrows its room gets this many times as much, up to a limit.
@@ -282,7 +282,7 @@ class Segment:
                     return True
                 draft, values, slack = found
                 version = self._guarded(_Version(draft.compile(), slack, draft.growing, calls=set()))
-            except UnsupportedError as error:
+            except NotInXlaError as error:
                 self._warn(error.sentence(), error.node.source if error.node else None)
                 version, values = _Version(None), fixed.values
             except CertainFailureError:
@@ -314,7 +314,7 @@ class Segment:
         """Return a trace, the values that it depends on, and its slack. None says that these values fail."""
         stager, slack = self._stager, outgrown.slack if outgrown else 1
         if outgrown is None:
-            with contextlib.suppress(UnsupportedError):
+            with contextlib.suppress(NotInXlaError):
                 return stager.trace(arguments, {}, slack), (), slack
         values = self._probe.values
         found = self._probe.reader(values, lambda graph: functools.partial(interpret, graph))(contents)
@@ -323,7 +323,7 @@ class Segment:
             if not stager.learn(arguments, known) and outgrown:
                 if slack >= _MOST_SLACK:
                     what = "writes to a list whose length" if outgrown.growing else "has a size that"
-                    error = UnsupportedError(f"{what} is not known ahead of the run")
+                    error = NotInXlaError(f"{what} is not known ahead of the run")
                     error.node = outgrown.growing
                     raise error
                 slack *= _SLACK_GROWTH

@@ -140,7 +140,7 @@ def _groups(graph: Graph, default: str, is_steered: bool) -> list[tuple[str | No
     return groups
 
 
-class _Step(NamedTuple):
+class _Part(NamedTuple):
     run: Runner
     operands: list[int]
     outputs: list[int]
@@ -160,14 +160,14 @@ class Splitter:
         """Return a function that runs the parts of a graph in order."""
         constants = {id(node.outputs[0]): node for node in graph.nodes if node.primitive is CONSTANT}
         small = {key: node for key, node in constants.items() if node.attrs["value"].size <= _MOST_EMBEDDED}
-        steps: list[_Step] = []
+        steps: list[_Part] = []
         groups = _groups(graph, self._default, is_steered)
         cleanups = [node for device, nodes in groups if device == _ON_FAILURE for node in nodes]
         later = set(map(id, [*graph.results, *(x for node in cleanups for x in node.operands[1:])]))
 
         def prepend(run: Runner, operands: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
             keys = list(map(id, operands))
-            steps.append(_Step(run, keys, list(map(id, outputs)), list(set(keys) - later), cleanups[:]))
+            steps.append(_Part(run, keys, list(map(id, outputs)), list(set(keys) - later), cleanups[:]))
             later.update(keys)
 
         for device, nodes in reversed(groups):

@@ -17,7 +17,7 @@ from tailrace._src.xla.devices import settings
 from tailrace._src.xla.evaluate import FITS, OK, Evaluator
 from tailrace._src.xla.rules import lists
 from tailrace._src.xla.shapes.loop_bounds import Hints
-from tailrace._src.xla.values import UnsupportedError, Value, both, is_known
+from tailrace._src.xla.values import NotInXlaError, Value, both, is_known
 
 
 @dataclasses.dataclass(eq=False)
@@ -68,7 +68,7 @@ class Draft(NamedTuple):
         try:
             lowered = self.traced.lower()
         except NotImplementedError as error:
-            raise UnsupportedError(f"needs what JAX lacks for this device ({error})") from None
+            raise NotInXlaError(f"needs what JAX lacks for this device ({error})") from None
         return lowered.compile(options)
 
 
@@ -116,7 +116,7 @@ class Stager:
             some = waiting.pop()
             try:
                 draft, sizes = without(some)
-            except UnsupportedError:
+            except NotInXlaError:
                 if draft is None:
                     draft, _ = without(())
                 if half := len(some) // 2:

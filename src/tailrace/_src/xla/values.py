@@ -25,7 +25,7 @@ class Caller(NamedTuple):
     has_compiled: Callable[[int], None]
 
 
-class UnsupportedError(Exception):
+class NotInXlaError(Exception):
     """XLA cannot run a node. The reason continues a sentence that starts with the node's name."""
 
     def __init__(self, reason: str) -> None:

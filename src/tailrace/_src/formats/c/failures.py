@@ -19,7 +19,7 @@ from tailrace._src.primitives.control.effects import ASSIGN, CHECK, READ
 _MARK = re.compile("\ue000([0-9]+)\ue001")
 
 
-class Report(NamedTuple):
+class SiteReport(NamedTuple):
     """What a site reports. `words` says which of its words fill the format, in order."""
 
     code: int
@@ -27,7 +27,7 @@ class Report(NamedTuple):
     words: tuple[int, ...] = ()
 
 
-OUT_OF_MEMORY = Report(
+OUT_OF_MEMORY = SiteReport(
     errors.ResourceExhaustedError.error_code, "There is not enough memory for the tensors."
 )
 
@@ -57,7 +57,7 @@ def _complaint(site: callbacks.GuardSite) -> Complaint:
         return Complaint(code, re.sub(r"\b0\b", "?", message))
 
 
-def report_of(site: callbacks.Site) -> Report:
+def report_of(site: callbacks.Site) -> SiteReport:
     """Word a guard or a check."""
     assert isinstance(site, (callbacks.GuardSite, callbacks.PythonSite))
     if isinstance(site, callbacks.GuardSite):
@@ -68,7 +68,7 @@ def report_of(site: callbacks.Site) -> Report:
     text = (message + brief(site.source)).replace("%", "%%").replace("\0", " ")
     if not all(word < len(getattr(site, "facts", ())) for word in words):
         words = ()
-    return Report(code, _MARK.sub("%lld", text) if words else text, words)
+    return SiteReport(code, _MARK.sub("%lld", text) if words else text, words)
 
 
 def _reason(primitive: Primitive) -> str:

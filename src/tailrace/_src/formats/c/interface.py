@@ -11,7 +11,7 @@ import numpy as np
 
 from tailrace._src.core import errors
 from tailrace._src.core.tensor import Array
-from tailrace._src.formats.c.failures import OUT_OF_MEMORY, Report
+from tailrace._src.formats.c.failures import OUT_OF_MEMORY, SiteReport
 from tailrace._src.formats.export.model import Model
 from tailrace._src.native.jit.builder import F64, I8, I32, I64, PTR, U64, Function, Module, V
 from tailrace._src.native.jit.structs import Embedded, Field, Struct, fields
@@ -72,7 +72,7 @@ def _format(k: Function, target: V, format: V, *numbers: V) -> None:
     k.emit(I32, f"call i32 (ptr, i64, ptr, ...) @snprintf({given})")
 
 
-def define_host(module: Module, reports: Sequence[Report], data: Data) -> None:
+def define_host(module: Module, reports: Sequence[SiteReport], data: Data) -> None:
     """Give a driver its three functions. Nothing interrupts a call, and every site is a failure."""
     reports = [OUT_OF_MEMORY, *reports]
     most = max(len(report.words) for report in reports)

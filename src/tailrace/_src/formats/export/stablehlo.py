@@ -12,7 +12,7 @@ from tailrace._src.formats.export.model import model_of, op_name, refusal
 from tailrace._src.formats.files import write_atomically
 from tailrace._src.xla.devices import INSTALL, has_jax
 from tailrace._src.xla.split import XLA, needs_host
-from tailrace._src.xla.values import UnsupportedError
+from tailrace._src.xla.values import NotInXlaError
 
 
 def to_stablehlo(concrete: Any, path: Any = None) -> str:
@@ -58,7 +58,7 @@ def to_stablehlo(concrete: Any, path: Any = None) -> str:
     try:
         with jax.enable_x64(True):
             text: str = jax.jit(main, keep_unused=True).lower(*forms).as_text()
-    except UnsupportedError as error:
+    except NotInXlaError as error:
         raise refusal(
             model, "StableHLO", [(f"{error.sentence()}.", error.node.source if error.node else None)]
         ) from None

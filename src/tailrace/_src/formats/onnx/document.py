@@ -12,7 +12,7 @@ from tailrace._src.core.tracebacks import warn
 from tailrace._src.formats.export.model import Model, model_of, refusal, unique
 from tailrace._src.formats.onnx.back_end import ONNX, ONNX_WITH_ATTENTION
 from tailrace._src.formats.onnx.graphs import translate
-from tailrace._src.formats.onnx.scope import Scope, Value, declared
+from tailrace._src.formats.onnx.scope import NodeArg, Scope, declared
 from tailrace._src.public import VERSION
 
 _OPSET = 21
@@ -42,7 +42,7 @@ def serialized(function: Any, opset: int | None) -> bytes:
 def _serialized(model: Model, opset: int) -> bytes:
     g, graph = Scope(), model.graph
     given = [
-        Value(name, x.dtype, x._type.shape)
+        NodeArg(name, x.dtype, x._type.shape)
         for name, x in zip([*model.inputs, *model.variables], graph.parameters)
     ]
     inputs = given[: len(model.inputs)]

@@ -15,10 +15,10 @@ from tailrace._src.core.graph import Graph, Node
 from tailrace._src.core.types import ListType, Shape, Type
 from tailrace._src.formats.export.model import op_name
 from tailrace._src.formats.onnx import lists, pairs
-from tailrace._src.formats.onnx.lists import Items
+from tailrace._src.formats.onnx.lists import SlotList
 from tailrace._src.formats.onnx.loop_carries import LoopCarries
 from tailrace._src.formats.onnx.operators import RULES, rule, update_slice
-from tailrace._src.formats.onnx.scope import InexpressibleError, Scope, Value
+from tailrace._src.formats.onnx.scope import InexpressibleError, NodeArg, Scope
 from tailrace._src.passes.refusals import Target, stated_reason
 from tailrace._src.primitives.array.gather import SCATTER
 from tailrace._src.primitives.control.control_flow import COND, WHILE
@@ -42,7 +42,7 @@ def translate(g: Scope, graph: Graph, operands: Sequence[Any]) -> list[Any]:
 
 
 def _typed(value: Any, type_: Type) -> Any:
-    return value._replace(shape=_shape(type_)) if isinstance(value, Value) else value
+    return value._replace(shape=_shape(type_)) if isinstance(value, NodeArg) else value
 
 
 def _shape(type_: Type) -> Shape:
@@ -79,7 +79,7 @@ def _anything(g: Scope, type_: Type) -> Any:
     if isinstance(type_, ListType):
         return lists.new(g, [0], type_)
     if type_.dtype.kind not in "biufc":
-        return Value("", type_.dtype)
+        return NodeArg("", type_.dtype)
     shape = [1 if n is None else n for n in _shape(type_) or ()]
     zero = g.constant(np.zeros(shape if 0 in shape else ()), type_.dtype.real_dtype)
     return zero if 0 in shape else g("Expand", zero, shape)
@@ -95,28 +95,30 @@ RULES["read"] = lambda g, variable: g.state[variable]
 
 
 @rule("assign")
-def _assign(g: Scope, variable: str, x: Value) -> tuple[()]:
+def _assign(g: Scope, variable: str, x: NodeArg) -> tuple[()]:
     g.state[variable] = x._replace(shape=g.state[variable].shape)
     return ()
 
 
-def _flat(values: Sequence[Any]) -> list[Value]:
+def _flat(values: Sequence[Any]) -> list[NodeArg]:
     return [
         part
         for x in values
-        for part in ([x.slots._replace(shape=(None,)), *x.pools] if type(x) is Items else [x])
+        for part in ([x.slots._replace(shape=(None,)), *x.pools] if type(x) is SlotList else [x])
     ]
 
 
-def _like(models: Sequence[Any], parts: Iterator[Value]) -> list[Any]:
+def _like(models: Sequence[Any], parts: Iterator[NodeArg]) -> list[Any]:
     """Undo `_flat`."""
     return [
-        Items(next(parts), tuple(next(parts) for _ in x.pools), x.dtype) if type(x) is Items else next(parts)
+        SlotList(next(parts), tuple(next(parts) for _ in x.pools), x.dtype)
+        if type(x) is SlotList
+        else next(parts)
         for x in models
     ]
 
 
-def _take_state(g: Scope, written: Sequence[str], parts: Iterator[Value]) -> None:
+def _take_state(g: Scope, written: Sequence[str], parts: Iterator[NodeArg]) -> None:
     for variable in written:
         _assign(g, variable, next(parts))
 
@@ -124,7 +126,7 @@ def _take_state(g: Scope, written: Sequence[str], parts: Iterator[Value]) -> Non
 def _cond(g: Scope, node: Node, operands: Sequence[Any], written: Sequence[str]) -> list[Any]:
     results: list[Any] = []
 
-    def arm(g: Scope, graph: Graph) -> list[Value]:
+    def arm(g: Scope, graph: Graph) -> list[NodeArg]:
         results[:] = translate(g, graph, operands[1:])
         return _flat(results) + [g.state[variable] for variable in written]
 
@@ -149,7 +151,7 @@ def _while(g: Scope, node: Node, operands: Sequence[Any], written: Sequence[str]
         [*(body.results[i] for i in carried), *(update.operands[1] for update in stacked.values())],
     )
 
-    def iterate(g: Scope, _: Value, go_on: Value, *flat: Value) -> list[Value]:
+    def iterate(g: Scope, _: NodeArg, go_on: NodeArg, *flat: NodeArg) -> list[NodeArg]:
         parts, arguments = iter(flat), list(operands)
         for i, value in zip(carried, _like(initial, parts)):
             arguments[i] = value._replace(is_counter=is_outermost) if i in carries.counters else value

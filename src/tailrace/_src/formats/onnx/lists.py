@@ -8,22 +8,22 @@ from tailrace._src.core import dtypes
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.types import ListType, Type
 from tailrace._src.formats.onnx.operators import RULES, Sizes, rule
-from tailrace._src.formats.onnx.scope import Scope, Value, element_type
+from tailrace._src.formats.onnx.scope import NodeArg, Scope, element_type
 
 _MISSING = -1
 
 
-class Items(NamedTuple):
+class SlotList(NamedTuple):
     """A list. In a list of lists, the first pool holds the inner lists' slots, which point into the next."""
 
     # For each entry, its position in the first pool.
-    slots: Value
-    pools: tuple[Value, ...]
+    slots: NodeArg
+    pools: tuple[NodeArg, ...]
     # That of the tensors. No sequence holds bfloat16, so the last pool's may be wider.
     dtype: DType
 
 
-def _empty_pools(g: Scope, type_: Type) -> tuple[tuple[Value, ...], DType]:
+def _empty_pools(g: Scope, type_: Type) -> tuple[tuple[NodeArg, ...], DType]:
     assert isinstance(type_, ListType)
     if isinstance(type_.element, ListType):
         inner, dtype = _empty_pools(g, type_.element)
@@ -35,55 +35,55 @@ def _empty_pools(g: Scope, type_: Type) -> tuple[tuple[Value, ...], DType]:
 
 
 @rule("list_new")
-def new(g: Scope, length: Sizes, type_: ListType) -> Items:
-    return Items(g("Expand", _MISSING, g.vector(length)), *_empty_pools(g, type_))
+def new(g: Scope, length: Sizes, type_: ListType) -> SlotList:
+    return SlotList(g("Expand", _MISSING, g.vector(length)), *_empty_pools(g, type_))
 
 
 RULES["list_length"] = lambda g, items: g("Size", items.slots)
 
 
-def _position(g: Scope, items: Items, index: Value) -> Value:
+def _position(g: Scope, items: SlotList, index: NodeArg) -> NodeArg:
     """Return where an entry is. One that is out of range is missing."""
     fits = g("And", g("LessOrEqual", 0, index), g("Less", index, g("Size", items.slots)))
     return g("Gather", g("Concat", items.slots, [_MISSING], axis=0), g("Where", fits, index, -1))
 
 
 @rule("list_has")
-def _has(g: Scope, items: Items, index: Sizes) -> Value:
+def _has(g: Scope, items: SlotList, index: Sizes) -> NodeArg:
     return g("LessOrEqual", 0, _position(g, items, g.size(index[0])))
 
 
-def _fetch(g: Scope, items: Items, position: Value) -> Value | Items:
+def _fetch(g: Scope, items: SlotList, position: NodeArg) -> NodeArg | SlotList:
     first, *rest = items.pools
     entry = g.node("SequenceAt", [first, position], first.dtype)
-    return Items(entry, tuple(rest), items.dtype) if rest else g.cast(entry, items.dtype)
+    return SlotList(entry, tuple(rest), items.dtype) if rest else g.cast(entry, items.dtype)
 
 
 @rule("list_get")
-def _get(g: Scope, items: Items, index: Sizes) -> Value | Items:
+def _get(g: Scope, items: SlotList, index: Sizes) -> NodeArg | SlotList:
     return _fetch(g, items, g.index(g("Gather", items.slots, g.index(g.size(index[0])))))
 
 
 @rule("list_get_or_zeros")
-def _get_or_zeros(g: Scope, items: Items, index: Sizes, shape: Sizes, dtype: DType) -> Any:
+def _get_or_zeros(g: Scope, items: SlotList, index: Sizes, shape: Sizes, dtype: DType) -> Any:
     first, *rest = items.pools
     zeros = g.constant([]) if rest else g("Expand", g.constant(0, first.dtype), g.vector(shape))
     # The position of a missing entry counts from the end, where the zeros now are. An If would be far slower.
     filled = items._replace(pools=(g("SequenceInsert", first, zeros), *rest))
     entry = _fetch(g, filled, _position(g, items, g.size(index[0])))
-    if isinstance(entry, Value):
+    if isinstance(entry, NodeArg):
         same = g("Equal", g("Shape", entry), g.vector(shape))
         g.insist(g.all(same), "A list has an element of another shape")
     return entry
 
 
-def _store(g: Scope, pools: tuple[Value, ...], value: Value | Items) -> tuple[Value, ...]:
+def _store(g: Scope, pools: tuple[NodeArg, ...], value: NodeArg | SlotList) -> tuple[NodeArg, ...]:
     """Append a value to the first pool, and a list's entries to the others. Return its position, and them."""
     first, *rest = pools
-    if isinstance(value, Items):
+    if isinstance(value, SlotList):
         items = value
 
-        def copy(g: Scope, i: Value, go_on: Value, *inner: Value) -> list[Value]:
+        def copy(g: Scope, i: NodeArg, go_on: NodeArg, *inner: NodeArg) -> list[NodeArg]:
             old = g("Gather", items.slots, i)
             position, *grown = g.branch(
                 g("LessOrEqual", 0, old),
@@ -96,15 +96,17 @@ def _store(g: Scope, pools: tuple[Value, ...], value: Value | Items) -> tuple[Va
     return g("SequenceLength", first), g("SequenceInsert", first, g.cast(value, first.dtype)), *rest
 
 
-def _with_slot(g: Scope, slots: Value, index: Value, position: int | Value) -> Value:
+def _with_slot(g: Scope, slots: NodeArg, index: NodeArg, position: int | NodeArg) -> NodeArg:
     return g("ScatterElements", slots, g.vector([g.index(index)]), g.vector([position]))
 
 
 @rule("list_put")
-def _put(g: Scope, items: Items, value: Value | Items, index: Sizes, grow: bool, fresh: bool) -> Items:
+def _put(
+    g: Scope, items: SlotList, value: NodeArg | SlotList, index: Sizes, grow: bool, fresh: bool
+) -> SlotList:
     slots, pool = items.slots, items.pools[0]
     place = g.size(index[0])
-    if fresh or place.is_counter or not g.is_in_loop or isinstance(value, Items):
+    if fresh or place.is_counter or not g.is_in_loop or isinstance(value, SlotList):
         position, *pools = _store(g, items.pools, value)
     else:
         # Reusing the position keeps a list that is rewritten many times from growing.
@@ -117,10 +119,10 @@ def _put(g: Scope, items: Items, value: Value | Items, index: Sizes, grow: bool,
     if grow:
         more = g("Max", g("Sub", g("Add", place, 1), g("Size", slots)), 0)
         slots = g("Concat", slots, g("Expand", _MISSING, g.vector([more])), axis=0)
-    return Items(_with_slot(g, slots, place, position), tuple(pools), items.dtype)
+    return SlotList(_with_slot(g, slots, place, position), tuple(pools), items.dtype)
 
 
 @rule("list_clear")
-def _clear(g: Scope, items: Items, index: Sizes) -> Items:
+def _clear(g: Scope, items: SlotList, index: Sizes) -> SlotList:
     chosen = g("Equal", g("Range", 0, g("Size", items.slots), 1), g.size(index[0]))
     return items._replace(slots=g("Where", chosen, _MISSING, items.slots))

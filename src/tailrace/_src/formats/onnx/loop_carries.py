@@ -10,14 +10,14 @@ from tailrace._src.core import types
 from tailrace._src.core.graph import Graph, Node
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.formats.onnx.back_end import OPERATOR
-from tailrace._src.formats.onnx.scope import Value
+from tailrace._src.formats.onnx.scope import NodeArg
 from tailrace._src.primitives.array.indexing import RESHAPE, UPDATE_SLICE
 from tailrace._src.primitives.array.lists import GET_OR_ZEROS
 from tailrace._src.primitives.math import elementwise as ew
 
 
 def _equals(value: Any, number: int) -> bool:
-    return type(value) is Value and value.known is not None and value.known.tolist() == number
+    return type(value) is NodeArg and value.known is not None and value.known.tolist() == number
 
 
 class LoopCarries:

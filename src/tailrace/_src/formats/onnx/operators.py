@@ -12,10 +12,10 @@ from tailrace._src.core import dtypes
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.types import Dims
 from tailrace._src.formats.export.model import Complaint
-from tailrace._src.formats.onnx.scope import NOWHERE, InexpressibleError, Scope, Value
+from tailrace._src.formats.onnx.scope import NOWHERE, InexpressibleError, NodeArg, Scope
 from tailrace._src.primitives.nn.windows import Ints
 
-Sizes: TypeAlias = Sequence[int | Value]
+Sizes: TypeAlias = Sequence[int | NodeArg]
 RULES: dict[str, Callable[..., Any]] = {}
 
 
@@ -23,7 +23,7 @@ def rule(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     return lambda function: RULES.setdefault(name, function)
 
 
-def _direct(op: str, logical: str, g: Scope, *operands: Value) -> Value:
+def _direct(op: str, logical: str, g: Scope, *operands: NodeArg) -> NodeArg:
     return g(logical if operands[0].dtype is dtypes.bool_ else op, *operands)
 
 
@@ -55,12 +55,12 @@ RULES["gather"] = lambda g, x, index, axis: g("Gather", x, g.index(index), axis=
 
 
 @rule("divide")
-def _divide(g: Scope, x: Value, y: Value) -> Value:
+def _divide(g: Scope, x: NodeArg, y: NodeArg) -> NodeArg:
     # onnxruntime would turn (1 / y) * z into z / y, which rounds differently.
     return g("Reciprocal", y) if x.known is not None and x.known.tolist() == 1 else g("Div", x, y)
 
 
-def _divisor(g: Scope, y: Value) -> Value:
+def _divisor(g: Scope, y: NodeArg) -> NodeArg:
     """Check an integer divisor, and replace those on which a processor traps with 1."""
     if y.known is not None and (y.known > 0).all():
         return y
@@ -70,7 +70,7 @@ def _divisor(g: Scope, y: Value) -> Value:
 
 
 @rule("floordiv")
-def _floordiv(g: Scope, x: Value, y: Value) -> Value:
+def _floordiv(g: Scope, x: NodeArg, y: NodeArg) -> NodeArg:
     if x.dtype.is_floating:
         return g("Floor", g("Div", x, y))
     safe = _divisor(g, y)
@@ -84,7 +84,7 @@ def _floordiv(g: Scope, x: Value, y: Value) -> Value:
 
 
 @rule("floormod")
-def _floormod(g: Scope, x: Value, y: Value) -> Value:
+def _floormod(g: Scope, x: NodeArg, y: NodeArg) -> NodeArg:
     if not x.dtype.is_floating:
         return g("Mod", x, _divisor(g, y))
     rest = g("Mod", x, y, fmod=1)
@@ -92,13 +92,15 @@ def _floormod(g: Scope, x: Value, y: Value) -> Value:
 
 
 @rule("power")
-def _power(g: Scope, x: Value, y: Value) -> Value:
+def _power(g: Scope, x: NodeArg, y: NodeArg) -> NodeArg:
     if x.dtype.is_floating:
         return g("Pow", x, y)
     g.insist(g.all(g("LessOrEqual", 0, y)), "Integers to negative integer powers are not allowed")
 
     # Pow would go through floats, and lose the low bits.
-    def square(g: Scope, _: Value, go_on: Value, result: Value, base: Value, count: Value) -> list[Value]:
+    def square(
+        g: Scope, _: NodeArg, go_on: NodeArg, result: NodeArg, base: NodeArg, count: NodeArg
+    ) -> list[NodeArg]:
         result = g("Where", g("Equal", g("BitwiseAnd", count, 1), 1), g("Mul", result, base), result)
         count = g("Div", count, 2)
         return [g("Not", g.all(g("Equal", count, 0))), result, g("Mul", base, base), count]
@@ -108,10 +110,10 @@ def _power(g: Scope, x: Value, y: Value) -> Value:
     return result
 
 
-def _shift(direction: str, g: Scope, x: Value, y: Value) -> Value:
+def _shift(direction: str, g: Scope, x: NodeArg, y: NodeArg) -> NodeArg:
     count = g.cast(g("Min", g("Max", y, 0), 8 * x.dtype.size - 1), dtypes.uint64)
 
-    def shifted(bits: Value) -> Value:
+    def shifted(bits: NodeArg) -> NodeArg:
         return g.cast(g("BitShift", g.cast(bits, dtypes.uint64), count, direction=direction), x.dtype)
 
     if direction == "LEFT" or x.dtype.is_unsigned:
@@ -125,26 +127,26 @@ RULES["left_shift"], RULES["right_shift"] = (functools.partial(_shift, way) for 
 
 
 @rule("bitcast")
-def _bitcast(g: Scope, x: Value, dtype: DType) -> Value:
+def _bitcast(g: Scope, x: NodeArg, dtype: DType) -> NodeArg:
     if not (x.dtype.is_integer and dtype.is_integer):
         raise InexpressibleError("of floats has no ONNX operator")
     return g.cast(x, dtype)
 
 
 @rule("iota")
-def _iota(g: Scope, shape: Sizes, dtype: DType) -> Value:
+def _iota(g: Scope, shape: Sizes, dtype: DType) -> NodeArg:
     return g.cast(g("Range", 0, g.size(shape[0]), 1), dtype)
 
 
 @rule("broadcast")
-def _broadcast(g: Scope, x: Value, shape: Sizes) -> Value:
+def _broadcast(g: Scope, x: NodeArg, shape: Sizes) -> NodeArg:
     # Expand also stretches the ones in `shape`. Reshape then fails.
     y = g("Expand", x, g.vector(shape))
     return g.reshape(y, shape) if None in (x.shape or ()) else y
 
 
 @rule("refine")
-def _refine(g: Scope, x: Value, shape: Dims) -> Value:
+def _refine(g: Scope, x: NodeArg, shape: Dims) -> NodeArg:
     for axis, n in enumerate(shape):
         if n is not None and (x.shape is None or x.shape[axis] is None):
             g.insist(g("Equal", g.dim(x, axis), n), f"a shape is not the expected {shape}")
@@ -152,13 +154,13 @@ def _refine(g: Scope, x: Value, shape: Dims) -> Value:
 
 
 @rule("sum_to")
-def _sum_to(g: Scope, x: Value, shape: Sizes) -> Value:
+def _sum_to(g: Scope, x: NodeArg, shape: Sizes) -> NodeArg:
     padded = g.vector([1] * (len(x.shape or ()) - len(shape)) + list(shape))
     axes = g("Squeeze", g("NonZero", g("Not", g("Equal", g("Shape", x), padded))), [0])
     return g.reshape(g("ReduceSum", x, axes, noop_with_empty_axes=1), shape)
 
 
-def _region(g: Scope, x: Value, start: Sizes, counts: Value, step: Sizes) -> Value:
+def _region(g: Scope, x: NodeArg, start: Sizes, counts: NodeArg, step: Sizes) -> NodeArg:
     first, strides = g.vector(start), g.vector(step)
     if all(isinstance(n, int) and n > 0 for n in step):
         first = g.index(first)
@@ -175,7 +177,7 @@ def _region(g: Scope, x: Value, start: Sizes, counts: Value, step: Sizes) -> Val
 
 
 @rule("slice")
-def _slice(g: Scope, x: Value, start: Sizes, shape: Sizes, step: Sizes) -> Value:
+def _slice(g: Scope, x: NodeArg, start: Sizes, shape: Sizes, step: Sizes) -> NodeArg:
     if not all(isinstance(n, int) for n in (*start, *shape, *step, *(x.shape or ()))):
         return _region(g, x, start, g.vector(shape), step)
     sizes: Any = zip(start, shape, step)
@@ -186,7 +188,7 @@ def _slice(g: Scope, x: Value, start: Sizes, shape: Sizes, step: Sizes) -> Value
 
 
 @rule("update_slice")
-def update_slice(g: Scope, x: Value, update: Value, start: Sizes, step: Sizes, add: bool) -> Value:
+def update_slice(g: Scope, x: NodeArg, update: NodeArg, start: Sizes, step: Sizes, add: bool) -> NodeArg:
     if not start:
         return g("Add", x, update) if add else update
     shape = g("Shape", x)
@@ -196,7 +198,7 @@ def update_slice(g: Scope, x: Value, update: Value, start: Sizes, step: Sizes, a
 
 
 @rule("pad")
-def _pad(g: Scope, x: Value, value: Value, low: Sizes, high: Sizes) -> Value:
+def _pad(g: Scope, x: NodeArg, value: NodeArg, low: Sizes, high: Sizes) -> NodeArg:
     amounts = g.vector([*low, *high])
     if amounts.known is None:
         g.insist(g.all(g("LessOrEqual", 0, amounts)), "pad: paddings must be non-negative")
@@ -207,7 +209,7 @@ _COMBINERS = {"set": "none", "add": "add", "multiply": "mul", "maximum": "max", 
 
 
 @rule("scatter")
-def _scatter(g: Scope, x: Value, updates: Value, index: Value, axis: int, combine: str) -> Value:
+def _scatter(g: Scope, x: NodeArg, updates: NodeArg, index: NodeArg, axis: int, combine: str) -> NodeArg:
     if x.dtype is dtypes.uint64 and combine in ("maximum", "minimum"):
         raise InexpressibleError("has no uint64 version in onnxruntime")
     # ScatterND would be shorter, but onnxruntime lets its threads race on duplicate indices.
@@ -217,7 +219,7 @@ def _scatter(g: Scope, x: Value, updates: Value, index: Value, axis: int, combin
 
 
 @rule("reduce")
-def _reduce(g: Scope, x: Value, axes: Ints, combine: str) -> Value:
+def _reduce(g: Scope, x: NodeArg, axes: Ints, combine: str) -> NodeArg:
     op = {"add": "Sum", "multiply": "Prod", "maximum": "Max", "minimum": "Min"}[combine]
     if not axes:
         return x
@@ -230,7 +232,7 @@ def _reduce(g: Scope, x: Value, axes: Ints, combine: str) -> Value:
 
 
 @rule("argreduce")
-def _argreduce(g: Scope, x: Value, axis: int, combine: str) -> Value:
+def _argreduce(g: Scope, x: NodeArg, axis: int, combine: str) -> NodeArg:
     found = g("ArgMax" if combine == "maximum" else "ArgMin", x, axis=axis, keepdims=0)
     if not x.dtype.is_floating:
         return found
@@ -241,7 +243,7 @@ def _argreduce(g: Scope, x: Value, axis: int, combine: str) -> Value:
 
 
 @rule("argsort")
-def _argsort(g: Scope, x: Value, count: Sizes, descending: bool) -> Value:
+def _argsort(g: Scope, x: NodeArg, count: Sizes, descending: bool) -> NodeArg:
     if x.dtype.is_floating:
         # NaN is the largest value. Left in, it would upset the order of the others too.
         wide = g.cast(x, dtypes.float64)
@@ -250,7 +252,7 @@ def _argsort(g: Scope, x: Value, count: Sizes, descending: bool) -> Value:
 
 
 @rule("conv_input")
-def _conv_input(g: Scope, y: Value, w: Value, space: Sizes, **how: Ints) -> Value:
+def _conv_input(g: Scope, y: NodeArg, w: NodeArg, space: Sizes, **how: Ints) -> NodeArg:
     rank = len(space)
     y = g("Transpose", y, perm=[0, rank + 1, *range(1, rank + 1)])
     x = g("ConvTranspose", y, g("Transpose", w, perm=[rank + 1, rank, *range(rank)]), **how)
@@ -261,12 +263,12 @@ def _conv_input(g: Scope, y: Value, w: Value, space: Sizes, **how: Ints) -> Valu
 
 
 @rule("require")
-def _require(g: Scope, x: Any, ok: Value, *facts: Value, message: str) -> Any:
+def _require(g: Scope, x: Any, ok: NodeArg, *facts: NodeArg, message: str) -> Any:
     g.insist(ok, message.format(*("?" if fact.known is None else fact.known for fact in facts)))
     return x
 
 
 @rule("check")
-def _check(g: Scope, ok: Value, error: Complaint) -> tuple[()]:
+def _check(g: Scope, ok: NodeArg, error: Complaint) -> tuple[()]:
     g.insist(ok, error.message)
     return ()

@@ -12,7 +12,7 @@ from tailrace._src.core.dtypes import DType
 from tailrace._src.core.graph import Node
 from tailrace._src.core.tensor import Array
 from tailrace._src.formats.onnx.operators import RULES, Sizes
-from tailrace._src.formats.onnx.scope import ABSENT, InexpressibleError, Scope, Value
+from tailrace._src.formats.onnx.scope import ABSENT, InexpressibleError, NodeArg, Scope
 from tailrace._src.primitives.math import elementwise as ew
 
 # For these the real rule serves, once the attributes cover the last axis.
@@ -36,43 +36,43 @@ def apply(g: Scope, node: Node, operands: Sequence[Any], attrs: dict[str, Any]) 
     return _OWN[name](g, *operands, **attrs)
 
 
-def _real(g: Scope, z: Value) -> Value:
+def _real(g: Scope, z: NodeArg) -> NodeArg:
     return g("Gather", z, g.constant(0), axis=-1)
 
 
-def _imag(g: Scope, z: Value) -> Value:
+def _imag(g: Scope, z: NodeArg) -> NodeArg:
     return g("Gather", z, g.constant(1), axis=-1)
 
 
-def _pair(g: Scope, x: Value, y: Value) -> Value:
+def _pair(g: Scope, x: NodeArg, y: NodeArg) -> NodeArg:
     x, y = g("Unsqueeze", x, [-1]), g("Unsqueeze", y, [-1])
     return g("Where", g.constant([True, False], dtypes.bool_), x, y)
 
 
-def _from_real(g: Scope, x: Value) -> Value:
+def _from_real(g: Scope, x: NodeArg) -> NodeArg:
     return _pair(g, x, g.constant(0, x.dtype))
 
 
-def _conj(g: Scope, z: Value) -> Value:
+def _conj(g: Scope, z: NodeArg) -> NodeArg:
     return g("Mul", z, g.constant([1, -1], z.dtype))
 
 
-def _constant(g: Scope, value: Array, dtype: DType) -> Value:
+def _constant(g: Scope, value: Array, dtype: DType) -> NodeArg:
     return g.constant(np.stack([value.real, value.imag], -1), dtype.real_dtype)
 
 
-def _cast(g: Scope, x: Value, old: DType, new: DType) -> Value:
+def _cast(g: Scope, x: NodeArg, old: DType, new: DType) -> NodeArg:
     if old.is_complex:
         return g.cast(x if new.is_complex else _real(g, x), new.real_dtype)
     return _from_real(g, g.cast(x, new.real_dtype))
 
 
-def _product(op: str, g: Scope, a: Value, b: Value) -> Value:
+def _product(op: str, g: Scope, a: NodeArg, b: NodeArg) -> NodeArg:
     (p, q), (r, s) = ((_real(g, z), _imag(g, z)) for z in (a, b))
     return _pair(g, g("Sub", g(op, p, r), g(op, q, s)), g("Add", g(op, p, s), g(op, q, r)))
 
 
-def _magnitude(g: Scope, z: Value) -> Value:
+def _magnitude(g: Scope, z: NodeArg) -> NodeArg:
     """Scaling keeps the squares from overflowing or vanishing."""
     x, y = g("Abs", _real(g, z)), g("Abs", _imag(g, z))
     high = g("Max", x, y)
@@ -80,31 +80,31 @@ def _magnitude(g: Scope, z: Value) -> Value:
     return g("Mul", high, g("Sqrt", g("Add", g("Mul", ratio, ratio), 1)))
 
 
-def _divide(g: Scope, a: Value, b: Value) -> Value:
+def _divide(g: Scope, a: NodeArg, b: NodeArg) -> NodeArg:
     size = g("Unsqueeze", _magnitude(g, b), [-1])
     return g("Div", _product("Mul", g, a, _conj(g, g("Div", b, size))), size)
 
 
-def _sign(g: Scope, z: Value) -> Value:
+def _sign(g: Scope, z: NodeArg) -> NodeArg:
     size = g("Unsqueeze", _magnitude(g, z), [-1])
     return g("Div", z, g("Where", g("Equal", size, 0), 1, size))
 
 
-def _exp(g: Scope, z: Value) -> Value:
+def _exp(g: Scope, z: NodeArg) -> NodeArg:
     size, angle = g("Exp", _real(g, z)), _imag(g, z)
     return _pair(g, g("Mul", size, g("Cos", angle)), g("Mul", size, g("Sin", angle)))
 
 
-def _equal(g: Scope, a: Value, b: Value) -> Value:
+def _equal(g: Scope, a: NodeArg, b: NodeArg) -> NodeArg:
     same = g("Equal", a, b)
     return g("And", _real(g, same), _imag(g, same))
 
 
-def _pad(g: Scope, z: Value, value: Value, low: Sizes, high: Sizes) -> Value:
+def _pad(g: Scope, z: NodeArg, value: NodeArg, low: Sizes, high: Sizes) -> NodeArg:
     return _pair(g, *(RULES["pad"](g, part(g, z), part(g, value), low, high) for part in (_real, _imag)))
 
 
-def _transform(g: Scope, z: Value, axes: range, inverse: bool, scaled: bool) -> Value:
+def _transform(g: Scope, z: NodeArg, axes: range, inverse: bool, scaled: bool) -> NodeArg:
     """The axes count from the end, where the pairs are."""
     # onnxruntime's own inverse is scaled in float32, whatever the dtype.
     z = _conj(g, z) if inverse else z
@@ -116,7 +116,7 @@ def _transform(g: Scope, z: Value, axes: range, inverse: bool, scaled: bool) -> 
     return _conj(g, z) if inverse else z
 
 
-def _rfft(g: Scope, x: Value, rank: int, scaled: bool) -> Value:
+def _rfft(g: Scope, x: NodeArg, rank: int, scaled: bool) -> NodeArg:
     bins = g("Add", g("Div", g.dim(x, -1), 2), 1)
     half = g(
         "Slice", _transform(g, _from_real(g, x), range(-2, -1), False, scaled), [0], g.vector([bins]), [-2]
@@ -124,7 +124,7 @@ def _rfft(g: Scope, x: Value, rank: int, scaled: bool) -> Value:
     return _transform(g, half, range(-rank - 1, -2), False, scaled)
 
 
-def _irfft(g: Scope, z: Value, length: Sizes, rank: int, scaled: bool) -> Value:
+def _irfft(g: Scope, z: NodeArg, length: Sizes, rank: int, scaled: bool) -> NodeArg:
     z, count = _transform(g, z, range(-rank - 1, -2), True, scaled), g.size(length[0])
     index = g("Range", 0, count, 1)
     mirror = g("Sub", count, index)

@@ -52,7 +52,7 @@ class InexpressibleError(Exception):
     """ONNX cannot do what a node does. The message follows the name of the operation."""
 
 
-class Value(NamedTuple):
+class NodeArg(NamedTuple):
     """A tensor in ONNX, or a sequence of them."""
 
     name: str
@@ -66,14 +66,14 @@ class Value(NamedTuple):
 
 
 # An optional input that is left out.
-ABSENT = Value("", dtypes.int64)
+ABSENT = NodeArg("", dtypes.int64)
 
 
 def element_type(dtype: DType) -> int:
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype.numpy))
 
 
-def declared(x: Value) -> Any:
+def declared(x: NodeArg) -> Any:
     """Return the description that an input or output of a graph needs."""
     make = helper.make_tensor_sequence_value_info if x.is_sequence else helper.make_tensor_value_info
     return make(x.name, element_type(x.dtype), x.shape)
@@ -95,44 +95,44 @@ class Scope:
     def __init__(self, parent: Scope | None = None) -> None:
         self.parent = parent
         self.nodes: list[Any] = []
-        self._seen: dict[Any, Value] = {}
+        self._seen: dict[Any, NodeArg] = {}
         # What each variable holds at this point.
-        self.state: dict[str, Value] = dict(parent.state) if parent else {}
+        self.state: dict[str, NodeArg] = dict(parent.state) if parent else {}
         self.source: Source | None = parent.source if parent else None
         self.is_in_loop: bool = parent.is_in_loop if parent else False
         # The rest belongs to the whole model.
         self.initializers: list[Any] = parent.initializers if parent else []
         self.problems: list[tuple[str, Source | None]] = parent.problems if parent else []
-        self._constants: dict[Any, Value] = parent._constants if parent else {}
+        self._constants: dict[Any, NodeArg] = parent._constants if parent else {}
         self._count: itertools.count[int] = parent._count if parent else itertools.count()
 
     def fresh(self, hint: str) -> str:
         # The names of inputs, outputs and variables have no dot.
         return f"{hint}.{next(self._count)}"
 
-    def constant(self, value: Any, dtype: DType = dtypes.int64) -> Value:
+    def constant(self, value: Any, dtype: DType = dtypes.int64) -> NodeArg:
         array = np.asarray(value, dtype.numpy)
         key = dtype, array.shape, array.tobytes() if array.size <= _MOST_MERGED else self.fresh("")
         if key not in self._constants:
-            self._constants[key] = x = Value(self.fresh("constant"), dtype, array.shape, known=array)
+            self._constants[key] = x = NodeArg(self.fresh("constant"), dtype, array.shape, known=array)
             self.initializers.append(numpy_helper.from_array(array, x.name))
         return self._constants[key]
 
-    def __call__(self, op: str, *inputs: Any, **attrs: Any) -> Value:
+    def __call__(self, op: str, *inputs: Any, **attrs: Any) -> NodeArg:
         # The condition of a Where has a dtype of its own.
         first = 1 if op == "Where" else 0
-        dtype = next((x.dtype for x in inputs[first:] if isinstance(x, Value)), dtypes.int64)
+        dtype = next((x.dtype for x in inputs[first:] if isinstance(x, NodeArg)), dtypes.int64)
         carrier = _carrier(op, dtype)
         given = []
         for i, x in enumerate(inputs):
-            if not isinstance(x, Value):
+            if not isinstance(x, NodeArg):
                 x = self.constant(x, dtype if np.isscalar(x) else dtypes.int64)
             given.append(self.cast(x, carrier) if x.dtype is dtype and i >= first else x)
         if op in _RESULTS:
             return self.node(op, given, _RESULTS[op], **attrs)
         return self.cast(self.node(op, given, carrier, **attrs), dtype)
 
-    def node(self, op: str, inputs: Sequence[Value], dtype: DType, /, **attrs: Any) -> Value:
+    def node(self, op: str, inputs: Sequence[NodeArg], dtype: DType, /, **attrs: Any) -> NodeArg:
         """Add a node unless there is one like it, and return its last output."""
         names = [x.name for x in inputs]
         key = (op, *names, repr(attrs))
@@ -144,48 +144,48 @@ class Scope:
         outputs = [self.fresh(op) for _ in range(2 if op == "TopK" else 1)]
         self._add(op, names, outputs, outputs[-1], **attrs)
         is_sequence = op in ("SequenceEmpty", "SequenceInsert", "SequenceErase")
-        self._seen[key] = Value(outputs[-1], dtype, is_sequence=is_sequence)
+        self._seen[key] = NodeArg(outputs[-1], dtype, is_sequence=is_sequence)
         return self._seen[key]
 
     def _add(self, op: str, inputs: list[str], outputs: list[str], name: str, /, **attrs: Any) -> None:
         # A runtime names the node that failed.
         self.nodes.append(helper.make_node(op, inputs, outputs, name + brief(self.source), **attrs))
 
-    def cast(self, x: Value, dtype: DType) -> Value:
+    def cast(self, x: NodeArg, dtype: DType) -> NodeArg:
         if x.dtype is dtype:
             return x
         if x.known is not None and x.known.size == 1 and x.dtype.kind == dtype.kind:
             return self.constant(x.known.astype(dtype.numpy), dtype)
         return self.node("Cast", [x], dtype, to=element_type(dtype))._replace(is_counter=x.is_counter)
 
-    def size(self, n: int | Value) -> Value:
-        return self.cast(n, dtypes.int64) if isinstance(n, Value) else self.constant(n)
+    def size(self, n: int | NodeArg) -> NodeArg:
+        return self.cast(n, dtypes.int64) if isinstance(n, NodeArg) else self.constant(n)
 
-    def vector(self, sizes: Sequence[int | Value]) -> Value:
+    def vector(self, sizes: Sequence[int | NodeArg]) -> NodeArg:
         """Return some sizes as one tensor."""
-        if not any(isinstance(n, Value) for n in sizes):
+        if not any(isinstance(n, NodeArg) for n in sizes):
             return self.constant(sizes)
-        parts = [self("Unsqueeze", self.size(n), [0]) if isinstance(n, Value) else [n] for n in sizes]
+        parts = [self("Unsqueeze", self.size(n), [0]) if isinstance(n, NodeArg) else [n] for n in sizes]
         return self("Concat", *parts, axis=0)
 
-    def dim(self, x: Value, axis: int) -> Value:
+    def dim(self, x: NodeArg, axis: int) -> NodeArg:
         return self("Gather", self("Shape", x), axis)
 
-    def reshape(self, x: Value, shape: Sequence[int | Value]) -> Value:
+    def reshape(self, x: NodeArg, shape: Sequence[int | NodeArg]) -> NodeArg:
         return self("Reshape", x, self.vector(shape), allowzero=1)
 
-    def index(self, x: Value) -> Value:
+    def index(self, x: NodeArg) -> NodeArg:
         """Return indices of which the negative ones are out of range."""
         x = self.size(x)
         if x.known is not None and (x.known >= 0).all():
             return x
         return self("Where", self("Less", x, 0), NOWHERE, x)
 
-    def all(self, x: Value) -> Value:
+    def all(self, x: NodeArg) -> NodeArg:
         failures = self("NonZero", self("Reshape", self("Not", x), [-1]))
         return self("Equal", self("Size", failures), 0)
 
-    def insist(self, ok: Value, message: str) -> None:
+    def insist(self, ok: NodeArg, message: str) -> None:
         """Fail unless a scalar holds. ONNX has no assertion, but an index out of range is an error."""
         if ok.known is not None:
             # A constant failure would be found while the model is loaded, even in a branch that never runs.
@@ -194,22 +194,22 @@ class Scope:
         name = self.fresh("check")
         self._add("Gather", [self.constant([0]).name, index.name], [name], f"{name}: {message}")
 
-    def output(self, x: Value, name: str | None = None) -> Value:
+    def output(self, x: NodeArg, name: str | None = None) -> NodeArg:
         """Return a copy, because a graph must compute each of its outputs itself."""
         name = name or self.fresh("result")
         self._add("Identity", [x.name], [name], name)
         return x._replace(name=name, known=None)
 
-    def _subgraph(self, inputs: Sequence[Value], results: Sequence[Value]) -> Any:
+    def _subgraph(self, inputs: Sequence[NodeArg], results: Sequence[NodeArg]) -> Any:
         outputs = [declared(self.output(y)) for y in results]
         return helper.make_graph(self.nodes, self.fresh("graph"), list(map(declared, inputs)), outputs)
 
-    def _control(self, op: str, inputs: list[str], like: Sequence[Value], **graphs: Any) -> list[Value]:
-        outputs = [Value(self.fresh(op), x.dtype, None, x.is_sequence) for x in like]
+    def _control(self, op: str, inputs: list[str], like: Sequence[NodeArg], **graphs: Any) -> list[NodeArg]:
+        outputs = [NodeArg(self.fresh(op), x.dtype, None, x.is_sequence) for x in like]
         self._add(op, inputs, [y.name for y in outputs], outputs[0].name, **graphs)
         return outputs
 
-    def branch(self, condition: Value, *arms: Callable[[Scope], Sequence[Value]]) -> list[Value]:
+    def branch(self, condition: NodeArg, *arms: Callable[[Scope], Sequence[NodeArg]]) -> list[NodeArg]:
         """Add an If. Each of the two arms gets a scope, and returns values."""
         graphs = {}
         for key, arm in zip(("then_branch", "else_branch"), arms, strict=True):
@@ -219,8 +219,8 @@ class Scope:
         return self._control("If", [condition.name], results or [condition], **graphs)[: len(results)]
 
     def loop(
-        self, most: Value | None, initial: Sequence[Value], body: Callable[..., Sequence[Value]]
-    ) -> list[Value]:
+        self, most: NodeArg | None, initial: Sequence[NodeArg], body: Callable[..., Sequence[NodeArg]]
+    ) -> list[NodeArg]:
         """Add a Loop that runs while the first carry is true, and return the other carries and the stacks.
 
         `body(scope, iteration, *carries)` returns the next carries, followed by the rows to stack.
@@ -228,7 +228,7 @@ class Scope:
         inner = Scope(self)
         inner.is_in_loop = True
         carries = [x._replace(name=self.fresh("carry"), known=None, is_counter=False) for x in initial]
-        inputs = [Value(self.fresh("iteration"), dtypes.int64, ()), *carries]
+        inputs = [NodeArg(self.fresh("iteration"), dtypes.int64, ()), *carries]
         results = list(body(inner, *inputs))
         results[: len(carries)] = [y._replace(shape=x.shape) for x, y in zip(carries, results)]
         names = [most.name if most else "", *(x.name for x in initial)]

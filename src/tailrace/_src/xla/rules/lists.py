@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tailrace._src.xla.values import UnsupportedError, Value, is_known
+from tailrace._src.xla.values import NotInXlaError, Value, is_known
 
 
 @jax.tree_util.register_dataclass
@@ -101,7 +101,7 @@ def join(a: Any, b: Any) -> Any:
             return a if a == b else Guess(None, max(sizes))
         return jax.ShapeDtypeStruct((), np.int64)
     if a.shape != b.shape:
-        raise UnsupportedError(f"gives a value whose shape varies, from {a.shape} to {b.shape}")
+        raise NotInXlaError(f"gives a value whose shape varies, from {a.shape} to {b.shape}")
     return a
 
 

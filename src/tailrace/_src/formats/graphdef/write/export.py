@@ -26,7 +26,7 @@ from tailrace._src.formats.graphdef.write import (
 )
 from tailrace._src.formats.graphdef.write.ranks import for_each_rank
 from tailrace._src.formats.graphdef.write.rules import FOREIGN, RULES, Inexpressible, tf_op, vector
-from tailrace._src.formats.graphdef.write.rules_lists import Items, part_types, parts_of
+from tailrace._src.formats.graphdef.write.rules_lists import ListParts, part_types, parts_of
 from tailrace._src.formats.graphdef.write.rules_math import fresh_key
 from tailrace._src.formats.graphdef.write.writer import (
     VERSIONS,
@@ -133,7 +133,7 @@ class Body:
             arguments: list[Any] = []
             for x, parts in zip(node.operands, operands):
                 if isinstance(x._type, ListType):
-                    arguments.append(Items(x._type, list(map(builder.parameter, part_types(x._type)))))
+                    arguments.append(ListParts(x._type, list(map(builder.parameter, part_types(x._type)))))
                 elif not isinstance(parts, Stream):
                     arguments.append(builder.parameter(x._type))
             for parameter, value in zip(builder.parameters, flat):
@@ -141,7 +141,7 @@ class Body:
             bound, attrs = node.bind(arguments)
             if (result := function(*bound, **attrs)) is None:
                 return None
-            several = isinstance(result, (list, tuple)) and not isinstance(result, Items)
+            several = isinstance(result, (list, tuple)) and not isinstance(result, ListParts)
             graph = builder.finish(result if several else parts_of(result)).graph
         return self.write(graph, [[value] for value in flat])
 

@@ -29,7 +29,7 @@ def part_types(type_: Type) -> list[TensorType]:
     return [TensorType(dtypes.resource, ()) if isinstance(type_, CellType) else type_]
 
 
-class Items(NamedTuple):
+class ListParts(NamedTuple):
     """A list, as rules see it."""
 
     type: ListType
@@ -41,12 +41,12 @@ class Items(NamedTuple):
         return dim(self.parts[-1], 0)
 
 
-def parts_of(value: Items | Tensor) -> Sequence[Tensor]:
+def parts_of(value: ListParts | Tensor) -> Sequence[Tensor]:
     """Return the tensors that stand for a value."""
-    return value.parts if isinstance(value, Items) else [value]
+    return value.parts if isinstance(value, ListParts) else [value]
 
 
-def _resized(items: Items, length: Size) -> list[Tensor]:
+def _resized(items: ListParts, length: Size) -> list[Tensor]:
     handles = [tf_op("TensorListResize", handle, scalar(length), known=()) for handle in items.parts[:-1]]
     return [*handles, ix.pad(items.parts[-1], [0], [length - items.length])]
 
@@ -56,33 +56,35 @@ def _marked(present: Tensor, index: Size, value: bool) -> Tensor:
     return tf_op("TensorScatterUpdate", present, place, convert([value]), known=(None,))
 
 
-def _inside(items: Items, index: Size) -> Size:
+def _inside(items: ListParts, index: Size) -> Size:
     """Return the index, or the length if it is out of bounds."""
     return choose((index >= 0) & (index < items.length), index, items.length)
 
 
 @rule("list_new")
-def new(length: tuple[Size], type_: ListType) -> Items:
+def new(length: tuple[Size], type_: ListType) -> ListParts:
     """Return a list of missing entries."""
     handles = [
         tf_op("TensorListReserve", scalar(-1), scalar(length[0]), element_dtype=part.dtype, known=())
         for part in part_types(type_.element)
     ]
-    return Items(type_, [*handles, tf_op("Fill", vector(length), convert(False), known=(None,))])
+    return ListParts(type_, [*handles, tf_op("Fill", vector(length), convert(False), known=(None,))])
 
 
 @rule("list_length")
-def _length(items: Items) -> Size:
+def _length(items: ListParts) -> Size:
     return items.length
 
 
 @rule("list_has")
-def _has(items: Items, index: tuple[Size]) -> Tensor:
+def _has(items: ListParts, index: tuple[Size]) -> Tensor:
     return ix.take(ix.pad(items.parts[-1], [0], [1]), _inside(items, index[0]))
 
 
 @rule("list_put")
-def _put(items: Items, value: Items | Tensor, index: tuple[Size], grow: bool, fresh: bool) -> Items:
+def _put(
+    items: ListParts, value: ListParts | Tensor, index: tuple[Size], grow: bool, fresh: bool
+) -> ListParts:
     (place,) = index
     message = "Tried to write to index {} of a list of size {}"
     fits = place >= 0 if grow else (place >= 0) & (place < items.length)
@@ -91,10 +93,10 @@ def _put(items: Items, value: Items | Tensor, index: tuple[Size], grow: bool, fr
     handles = [
         tf_op("TensorListSetItem", h, scalar(place), x, known=()) for h, x in zip(handles, parts_of(value))
     ]
-    return Items(items.type, [*handles, _marked(present, place, True)])
+    return ListParts(items.type, [*handles, _marked(present, place, True)])
 
 
-def _entry(items: Items, index: Size) -> list[Tensor]:
+def _entry(items: ListParts, index: Size) -> list[Tensor]:
     found = []
     for handle, (dtype, shape) in zip(items.parts, part_types(items.type.element)):
         declared = scalar(-1) if shape is None else vector([-1 if n is None else n for n in shape])
@@ -105,7 +107,7 @@ def _entry(items: Items, index: Size) -> list[Tensor]:
 
 
 @rule("list_get")
-def _get(items: Items, index: tuple[Size]) -> list[Tensor]:
+def _get(items: ListParts, index: tuple[Size]) -> list[Tensor]:
     message = "Tried to read index {} of a list of size {}, which is not set"
     return _entry(
         items, require(scalar(index[0], dtypes.int64), _has(items, index), message, *index, items.length)
@@ -113,7 +115,7 @@ def _get(items: Items, index: tuple[Size]) -> list[Tensor]:
 
 
 @rule("list_get_or_zeros")
-def _get_or_zeros(items: Items, index: tuple[Size], shape: Sequence[Size], dtype: DType) -> list[Tensor]:
+def _get_or_zeros(items: ListParts, index: tuple[Size], shape: Sequence[Size], dtype: DType) -> list[Tensor]:
     element = items.type.element
 
     def zeros() -> Sequence[Tensor]:
@@ -124,7 +126,7 @@ def _get_or_zeros(items: Items, index: tuple[Size], shape: Sequence[Size], dtype
 
 
 @rule("list_clear")
-def _clear(items: Items, index: tuple[Size]) -> list[Tensor]:
+def _clear(items: ListParts, index: tuple[Size]) -> list[Tensor]:
     # Only the mark counts, so the entry can stay where it is.
     spare = _marked(ix.pad(items.parts[-1], [0], [1]), _inside(items, index[0]), False)
     return [*items.parts[:-1], ix.slice_(spare, [0], [items.length])]
