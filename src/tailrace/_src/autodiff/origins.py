@@ -164,7 +164,9 @@ def asked_outputs(record: Record, gs: Sequence[Tensor | None], sums: Sums) -> li
 
 
 def _sum(a: Tensor | None, b: Tensor | None) -> Tensor | None:
-    return b if a is None else a if b is None else presence.add(a, b)
+    if a is None or b is None:
+        return b if a is None else a
+    return presence.add(a, b)
 
 
 def instead(flag: Flag, g: Tensor | None, otherwise: Tensor | None, like: Tensor) -> Tensor | None:

@@ -91,7 +91,8 @@ def _as_found(value: Any, wanted: DType | None) -> tuple[Array, DType]:
 def _default_dtype(value: Any, array: Array, found: DType) -> DType:
     """Real numbers take 32 bits, except wide integers and a list that starts with a NumPy float."""
     if found.kind in "iu":
-        return dtypes.int32 if _fits_int32(array) else found if found is dtypes.uint64 else dtypes.int64
+        wide = found if found is dtypes.uint64 else dtypes.int64
+        return dtypes.int32 if _fits_int32(array) else wide
     if found.kind != "f":
         return dtypes.complex128 if found.kind == "c" else found
     if isinstance(value, TensorShape):

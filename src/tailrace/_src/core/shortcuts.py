@@ -44,7 +44,7 @@ def eager_tensor(value: Any, dtype: DType) -> EagerTensor:
     """Make a tensor of what NumPy returned, which may be a scalar or have a wider dtype."""
     if type(value) is not _ndarray:
         # NumPy's own strings would lose the zeros at their end.
-        value = np.asarray(value, object) if type(value) is bytes else np.asarray(value)
+        value = np.asarray(value, object) if dtype.kind == "s" else np.asarray(value)
     if value.dtype is not dtype.numpy:
         value = QUIET.copy().run(np.asarray, value, dtype.numpy)
     # Calling `__init__` would add a tenth to a small operation.

@@ -40,7 +40,8 @@ _MARK = Primitive("replica", lambda: (), multiple=True, is_private=True)
 def trace_replicas(builder: GraphBuilder, count: int, function: Callable[[int], Any]) -> list[Any]:
     """Add `function(index)` for each replica to a graph, and return the results."""
     # Positions would not do, as making a variable can take earlier nodes out.
-    marks, results, written = list[Node](), [], active.tracing.written
+    marks: list[Node] = []
+    results, written = [], active.tracing.written
     try:
         for index in range(count):
             # AutoGraph would carry what a loop wrote for one replica through the same loop of the next.

@@ -38,7 +38,9 @@ _SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 _END, _FILES, _INITIAL, _SETUP, _SUM = range(5)
 _SPAN = 32
 # Shapes are compared by a hash. It stays below this prime, so that its steps fit in 64 bits.
-_PRIME = 2**31 - 1
+_PRIME, _MULTIPLIER = 2**31 - 1, 48271
+# MPI counts elements in a C int, so a long array is sent in pieces.
+_MOST_BYTES = 2**30
 _DOING = ("ending", "saving files", "making a variable of {} elements", "distributing a dataset")
 _NARROW = {"bool": dtypes.int32, "float16": dtypes.float32, "bfloat16": dtypes.float32}
 _SUMMED = "int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64 complex64 complex128".split()
@@ -53,7 +55,7 @@ def _layout(tensors: Sequence[Tensor]) -> Size:
     """Hash some shapes. A size gives the same whether or not it is known while tracing."""
     fixed, varying, factor = 0, list[Size](), 1
     for size in (n for x in tensors for n in (len(dims(x)), *dims(x))):
-        factor = factor * 48271 % _PRIME
+        factor = factor * _MULTIPLIER % _PRIME
         if is_known(size):
             fixed += size * factor
         else:
@@ -142,8 +144,8 @@ class Ranks:
             return self._world.bcast(array)  # type: ignore[no-any-return]
         shared = np.array(array, order="C")
         raw = shared.reshape(-1).view(np.uint8)
-        for start in range(0, raw.size, 2**30):
-            self._world.Bcast(raw[start : start + 2**30])
+        for start in range(0, raw.size, _MOST_BYTES):
+            self._world.Bcast(raw[start : start + _MOST_BYTES])
         return shared
 
     def exchange(self, value: Any) -> list[Any]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from tailrace._src.core import errors
-from tailrace._src.core.context import attributed_to, current_line, using
+from tailrace._src.core.context import at_user_line, attributed_to, using
 from tailrace._src.core.graph import Closure, Graph
 from tailrace._src.core.hooks import detours
 from tailrace._src.core.placement import HOST, thread
@@ -178,7 +178,7 @@ class PlacedProgram(Program):
                 f"`{self.name}` has been compiled {count} times, because XLA needs new code for each"
                 " combination of sizes. Pad the data to a few sizes, or run it on the CPU."
             )
-            warn(RetracingWarning(located(message, current_line())))
+            warn(RetracingWarning(at_user_line(message)))
 
 
 EXPORTS = {"RetracingWarning": "RetracingWarning"}

@@ -10,8 +10,9 @@ from tailrace._src.core import errors
 from tailrace._src.core.context import context
 from tailrace._src.core.dispatch import apply_all, static_size, when_run
 from tailrace._src.core.graph import Graph, Node
+from tailrace._src.core.match import made_by
 from tailrace._src.core.primitive import Effect
-from tailrace._src.core.tensor import SymbolicTensor, Tensor
+from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.types import TensorType
 from tailrace._src.primitives.array.indexing import refine
 from tailrace._src.primitives.control.cleanups import clean_up
@@ -39,10 +40,9 @@ def reapply(node: Node, operands: Sequence[Tensor], run: Run) -> Sequence[Tensor
 
 def _certain_failure(x: Tensor) -> str | None:
     """Return the message with which computing `x` is known to fail, if it is."""
-    node = x._node if type(x) is SymbolicTensor else None
-    if node is not None and node.primitive is INVALID:
+    if node := made_by(x, INVALID):
         return str(node.attrs["message"])
-    if node is not None and node.primitive is REQUIRE:
+    if node := made_by(x, REQUIRE):
         ok, *facts = map(static_size, node.operands[1:])
         return node.attrs["message"].format(*facts) if ok == 0 else None
     return None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from tailrace._src.core.graph import Graph, Node
+from tailrace._src.core.graph import Graph, Node, per_graph
 from tailrace._src.core.primitive import Primitive
 from tailrace._src.primitives.array.indexing import SLICE, UPDATE_SLICE
 from tailrace._src.xla.values import Value, both, is_known
@@ -40,19 +40,15 @@ class OpenSlice(NamedTuple):
         return (target.add if add else target.set)(part, mode="drop")
 
 
+@per_graph
 def only_copied(graph: Graph) -> set[Node]:
     """Return the dense slices that are only copied into other tensors, and so need no known size."""
 
     def is_dense(node: Node, primitive: Primitive) -> bool:
         return node.primitive is primitive and all(step == 1 for step in node.attrs["step"])
 
-    if "regions" not in graph.cache:
-        needed = set(map(id, graph.results))
-        for node in graph.nodes:
-            is_copy = is_dense(node, UPDATE_SLICE)
-            needed.update(id(x) for i, x in enumerate(node.operands) if i != 1 or not is_copy)
-        graph.cache["regions"] = {
-            n for n in graph.nodes if is_dense(n, SLICE) and id(n.outputs[0]) not in needed
-        }
-    regions: set[Node] = graph.cache["regions"]
-    return regions
+    needed = set(map(id, graph.results))
+    for node in graph.nodes:
+        is_copy = is_dense(node, UPDATE_SLICE)
+        needed.update(id(x) for i, x in enumerate(node.operands) if i != 1 or not is_copy)
+    return {n for n in graph.nodes if is_dense(n, SLICE) and id(n.outputs[0]) not in needed}

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core.errors import OpError
-from tailrace._src.core.graph import Graph, Node
+from tailrace._src.core.graph import Graph, Node, per_graph
 from tailrace._src.core.primitive import Kind
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.primitives.array.indexing import REFINE
@@ -67,9 +67,7 @@ class Counter:
         trips = 0
         exits: list[Any] | None = None
         start, before = state, self._steps
-        if "deciding" not in body.cache:
-            body.cache["deciding"] = _deciding(body)
-        deciding = [*body.cache["deciding"], *range(count, len(state))]
+        deciding = [*_deciding(body), *range(count, len(state))]
         if not _may_know(body, [x is not None for x in facts])[0] and (facts[0] is None or facts[0]):
             return None, self._leave(self._invariants(body, start, captures), count)
         while state[0] is None or state[0]:
@@ -131,13 +129,10 @@ class Counter:
         return state
 
     def _run(self, graph: Graph, facts: Sequence[Any]) -> list[Any]:
-        if "scalar nodes" not in graph.cache:
-            graph.cache["scalar nodes"] = [
-                n for n in graph.nodes if n.graphs or any(map(_is_followed, [*n.outputs, *n.written()]))
-            ]
+        nodes = _scalar_nodes(graph)
         known = dict(zip(map(id, graph.parameters), facts))
-        self._steps += 1 + len(graph.cache["scalar nodes"])
-        for node in graph.cache["scalar nodes"]:
+        self._steps += 1 + len(nodes)
+        for node in nodes:
             known.update(
                 zip(map(id, node.outputs), self._step(node, [known.get(id(x)) for x in node.operands]))
             )
@@ -254,6 +249,12 @@ def _may_know(graph: Graph, given: Sequence[bool]) -> list[bool]:
     return [id(y) in known for y in graph.results]
 
 
+@per_graph
+def _scalar_nodes(graph: Graph) -> list[Node]:
+    return [n for n in graph.nodes if n.graphs or any(map(_is_followed, [*n.outputs, *n.written()]))]
+
+
+@per_graph
 def _deciding(body: Graph) -> list[int]:
     """Return the carries on which the condition depends, directly or in a later iteration."""
     found = [0]
