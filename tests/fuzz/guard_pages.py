@@ -37,7 +37,7 @@ def _allocator(module):
     """Replace the two functions of the heap that get and give back memory."""
     heap._blocks(module)
     linker.provide("tr_live", ctypes.addressof(live))
-    with module.function("tr_allocate", PTR, heap.Record, I64) as k:
+    with module.function("tr_allocate", PTR, heap.BaseRecord, I64) as k:
         call, size = k.parameters
         with k.when(size.to(U64) > 1 << 32):
             k.ret(0)

@@ -92,7 +92,7 @@ def test_counters_do_not_change_where_values_are_kept():
     closure = (
         tf.function(lambda: w.assign(w * 2, read_value=False)).get_concrete_function()._trace.program.closure
     )
-    for probe in (None, counters._Probe()):
+    for probe in (None, counters._Instruments()):
         (write,) = [s for s in generate(closure.graph, probe).plan.block.walk() if isinstance(s, plan.Assign)]
         assert write.source.home is write.cell
 

@@ -9,7 +9,9 @@ from support.lanes import Job, assert_same, processor, run
 
 from tailrace._src.core import dtypes
 from tailrace._src.core.dtypes import as_dtype
+from tailrace._src.core.errors import DTypeError
 from tailrace._src.core.primitive import Kind
+from tailrace._src.core.types import TensorType
 from tailrace._src.native.codegen import scalars
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.math import special
@@ -210,11 +212,18 @@ def test_special_functions(dtype):
         np.testing.assert_allclose(found, expected, rtol=8 * np.finfo(dtype).eps, err_msg=job.op)
 
 
+def _takes(primitive, dtype):
+    try:
+        return bool(primitive.infer(TensorType(dtype, ())))
+    except DTypeError:
+        return False
+
+
 def test_what_is_supported():
     for name, primitive in vars(ew).items():
         if isinstance(primitive, ew.Elementwise) and not primitive.expand:
             for dtype in (dtypes.bool_, dtypes.int8, dtypes.uint64, dtypes.bfloat16, dtypes.float64):
-                assert dtype.kind not in primitive.kinds or scalars.supports(name, dtype), name
+                assert not _takes(primitive, dtype) or scalars.supports(name, dtype), name
     assert scalars.supports("multiply", dtypes.complex64)
     assert not scalars.supports("tanh", dtypes.complex64)
     assert not scalars.supports("equal", dtypes.string)

@@ -68,10 +68,10 @@ def _stages(graph: Graph, probe: Any = None) -> Iterator[tuple[str, Plan]]:
 
 def printed(graph: Graph) -> dict[str, str]:
     """Return the plan as text, after each stage."""
-    from tailrace._src.native.ir.printer import Printer
+    from tailrace._src.native.ir.printer import PlanPrinter
 
     with compiling():
-        printer = Printer()
+        printer = PlanPrinter()
         return {stage: printer.plan(plan.arguments, plan.block) for stage, plan in _stages(graph)}
 
 

@@ -25,7 +25,7 @@ _ALIGNMENT = 64
 _MOST_MERGED = 4096
 
 
-class _ExportRecord(heap.Record):
+class _ExportRecord(heap.BaseRecord):
     next_idle, message, status = Field(PTR), Field(PTR), Field()
 
 

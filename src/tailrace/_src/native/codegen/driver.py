@@ -59,7 +59,7 @@ class Driver(Storage):
         self.tables: dict[tuple[int, ...], Buffer] = {}
         # The cycles that kernels of known size take.
         self.work = 0
-        # The addresses that the host must keep alive and watch, after their count. See `heap.Record`.
+        # The addresses that the host must keep alive and watch, after their count. See `heap.BaseRecord`.
         self.in_use, self.in_use_count = V(k, PTR, "%in_use"), 0
         # The count of changes from before the reads for a loop that is resumed.
         self.changes_seen: V | None = None

@@ -27,7 +27,7 @@ class Storage(Emitter):
         super().__init__(k)
         self.words: V = k.parameters[0]
         self.table: V = k.parameters[1]
-        self.call = heap.Record(k.parameters[2])
+        self.call = heap.BaseRecord(k.parameters[2])
         self.constants = constants
         self.pointers: dict[Buffer, V] = {}
         self.symbols: dict[Expr, V | Slot] = {}

@@ -20,7 +20,7 @@ def _indented(lines: Iterable[str]) -> Iterator[str]:
     return ("  " + line for line in lines)
 
 
-class Printer:
+class PlanPrinter:
     """Buffers are `b0`, sizes `s0`, loops `i0` and shared values `t0`. One printer keeps its names."""
 
     def __init__(self) -> None:

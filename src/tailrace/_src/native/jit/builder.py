@@ -328,10 +328,10 @@ class Function:
         return self.emit(x.t, f"select {condition}, {x}, {y}")
 
     def min(self, a: Int, b: Int) -> Int:
-        return self.select(a < b, a, b) if isinstance(a, V) or isinstance(b, V) else min(a, b)
+        return min(a, b) if type(a) is type(b) is int else self.select(a < b, a, b)
 
     def max(self, a: Int, b: Int) -> Int:
-        return self.select(a > b, a, b) if isinstance(a, V) or isinstance(b, V) else max(a, b)
+        return max(a, b) if type(a) is type(b) is int else self.select(a > b, a, b)
 
     def any(self, mask: V) -> V:
         return mask if mask.t.lanes == 1 else mask.bits_as(T("u", mask.t.lanes)).ne(0)

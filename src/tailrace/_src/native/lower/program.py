@@ -46,9 +46,8 @@ def lower(graph: Graph, lowering: Callable[[set[Any]], Lowering] = Lowering) -> 
         families.start_pass()
         for i, parameter in enumerate(graph.parameters):
             type_, opaque = parameter._type, stays_in_python(parameter._type)
-            local, symbols = (
-                lo.landing(dtypes.string, ()) if opaque else lo.landing(type_.dtype, type_.shape or ())
-            )
+            dtype, shape = (dtypes.string, ()) if opaque else (type_.dtype, type_.shape or ())
+            local, symbols = lo.landing(dtype, shape)
             kind = "cell" if isinstance(type_, CellType) and not opaque else "argument"
             buffer = Buffer(local.dtype, local.shape, kind, place)
             buffer.is_mutable = i in graph.written and not opaque

@@ -89,7 +89,7 @@ def _extents(step: Step) -> Sequence[Index]:
     return nests[0].extents if (nests := nests_of(step)) else ()
 
 
-class _Probe:
+class _Instruments:
     """What `generate` needs to make an instrumented module."""
 
     def __init__(self) -> None:
@@ -159,7 +159,7 @@ class Profiled(Executable):
         return False
 
     def _compile(self, graph: Graph, key: str | None, probe: Any = None) -> None:
-        super()._compile(graph, None, probe := _Probe())
+        super()._compile(graph, None, probe := _Instruments())
         self.is_direct = False
         self._timed = [i for i, part in enumerate(probe.parts) if part]
         self.parts = [part for part in probe.parts if part]

@@ -25,8 +25,8 @@ from tailrace._src.native.python.tables import (
     IS_HIDDEN,
     IS_OPEN,
     IS_WRITTEN,
+    Borrowed,
     CallRecord,
-    Loan,
     TypeRow,
     each_operand,
 )
@@ -138,7 +138,7 @@ def _define_borrow(module: Module) -> None:
                 k.return_if(k.call("tr_wait", I64, call).ne(0), 1)
                 must_wait.set(0)
             is_ready = k.slot(1)
-            with each_operand(k, call) as (operand, row, word, loan):
+            with each_operand(k, call) as (operand, row, word, borrowed):
                 is_cell, unsettled, following = row.has_mode(IS_CELL), k.label(), k.label()
                 kind = k.select(is_cell, k.external("tr_cell"), k.external("tr_tensor"))
                 found = k.slot(operand)
@@ -163,7 +163,7 @@ def _define_borrow(module: Module) -> None:
                 word[0] = array[DATA]
                 k.jump_if(~_has_flags(array, usable), unsettled, rare=True)
                 k.jump_if(~row.has_mode(IS_WRITTEN), following)
-                k.jump_if(_is_unshared(k, array, loan.pinned), following)
+                k.jump_if(_is_unshared(k, array, borrowed.pinned), following)
                 copy, length = _new_array(k, row, array.pointer(cpython_abi.DESCR), array.pointer(DIMS))
                 k.copy(copy.pointer(DATA), array.pointer(DATA), length)
                 operand[held] = copy
@@ -180,8 +180,8 @@ def _define_borrow(module: Module) -> None:
         with k.when(has_cells(call)):
             thread = k.call("PyLong_FromUnsignedLong", PTR, k.call("PyThread_get_thread_ident", I64))
             k.return_if(thread.eq(0), 1)
-            with each_operand(k, call) as (operand, row, _, loan), k.when(row.has_mode(IS_CELL)):
-                loan.array = array = operand.pointer(held)
+            with each_operand(k, call) as (operand, row, _, borrowed), k.when(row.has_mode(IS_CELL)):
+                borrowed.array = array = operand.pointer(held)
                 # Others wait for a cell that is written. One that is only read they may replace.
                 operand[held] = stand_in = k.select(row.has_mode(IS_WRITTEN), thread, array)
                 k.call("Py_IncRef", None, stand_in)
@@ -195,14 +195,14 @@ def _define_borrow(module: Module) -> None:
     with module.function("tr_return", None, CallRecord) as k:
         (call,) = k.parameters
         with k.when(has_cells(call)):
-            with each_operand(k, call) as (operand, row, _, loan):
-                is_lent = row.has_mode(IS_WRITTEN) & loan.array.ne(0)
+            with each_operand(k, call) as (operand, row, _, borrowed):
+                is_lent = row.has_mode(IS_WRITTEN) & borrowed.array.ne(0)
                 with k.when(is_lent):
-                    operand[held], loan.array = operand[lent], operand[held]
+                    operand[held], borrowed.array = operand[lent], operand[held]
                     operand[lent] = k.external("tr_none")
             # Freeing an array may run Python, so every cell is whole again first.
-            with each_operand(k, call) as (_, _, _, loan):
-                array, loan.array = loan.array, 0
+            with each_operand(k, call) as (_, _, _, borrowed):
+                array, borrowed.array = borrowed.array, 0
                 k.call("Py_DecRef", None, array)
 
     # Gives the open cell that has these words an array of other sizes. It returns 0, or 1 after an exception.
@@ -222,9 +222,9 @@ def _define_borrow(module: Module) -> None:
         module.function("tr_is_outdated", I64, CallRecord) as k,
         k.when(has_cells(k.parameters[0])) as otherwise,
     ):
-        with each_operand(k, k.parameters[0]) as (operand, row, _, loan):
+        with each_operand(k, k.parameters[0]) as (operand, row, _, borrowed):
             is_read = row.has_mode(IS_CELL) & ~row.has_mode(IS_WRITTEN)
-            with k.when(is_read), k.when(operand.pointer(held).ne(loan.array)):
+            with k.when(is_read), k.when(operand.pointer(held).ne(borrowed.array)):
                 k.ret(1)
         k.ret(0)
         otherwise()
@@ -234,8 +234,8 @@ def _define_borrow(module: Module) -> None:
 def _define_recall(module: Module) -> None:
     lent, items = cpython_abi.slot_of(Cell, "lent"), cpython_abi.checked().list_items
 
-    def current(k: Function, operand: V, row: TypeRow, loan: Loan) -> V:
-        return k.select(row.has_mode(IS_WRITTEN), operand.pointer(lent), loan.array)
+    def current(k: Function, operand: V, row: TypeRow, borrowed: Borrowed) -> V:
+        return k.select(row.has_mode(IS_WRITTEN), operand.pointer(lent), borrowed.array)
 
     # Whether a driver has a snapshot in an array.
     with module.function("tr_is_in_use", I64, CallRecord, PTR) as k:
@@ -254,12 +254,12 @@ def _define_recall(module: Module) -> None:
         with k.forever() as stopped:
             k.jump_if(k.atomic_load(CallRecord.running.address(call)).eq(0), stopped)
             k.call("usleep", I32, k.value(_NAP, I32))
-        with each_operand(k, call) as (operand, row, _, loan), k.when(row.has_mode(IS_CELL)):
-            array, unpinned = current(k, operand, row, loan), k.label()
+        with each_operand(k, call) as (operand, row, _, borrowed), k.when(row.has_mode(IS_CELL)):
+            array, unpinned = current(k, operand, row, borrowed), k.label()
             # A driver copies what it reads from the others, and does not say which it watches.
             with k.when(~row.has_mode(IS_HIDDEN | IS_OPEN)):
                 k.jump_if(k.call("tr_is_in_use", I64, call, array).eq(0), unpinned)
-            loan.pinned = array
+            borrowed.pinned = array
             k.call("Py_IncRef", None, array)
             k.jump(unpinned, unpinned)
         k.call("tr_return", None, call)
@@ -287,9 +287,9 @@ def _define_recall(module: Module) -> None:
                 k.call("PyErr_SetNone", None, k.external("PyExc_RuntimeError").pointer())
             k.ret(1)
         call.is_recalled = 0
-        with each_operand(k, call) as (operand, row, _, loan), k.when(loan.pinned.ne(0)):
-            pinned, loan.pinned = loan.pinned, 0
-            with k.when(pinned.ne(current(k, operand, row, loan))):
+        with each_operand(k, call) as (operand, row, _, borrowed), k.when(borrowed.pinned.ne(0)):
+            pinned, borrowed.pinned = borrowed.pinned, 0
+            with k.when(pinned.ne(current(k, operand, row, borrowed))):
                 with k.when(~row.has_mode(IS_HIDDEN)):
                     keep(pinned)
                 with heap.with_branches(k, call) as each:
@@ -303,8 +303,8 @@ def _define_recall(module: Module) -> None:
         outdated = call.outdated
         call.is_recalled = call.was_recalled = call.outdated = 0
         k.call("Py_DecRef", None, outdated)
-        with each_operand(k, call) as (_, _, _, loan):
-            k.call("Py_DecRef", None, loan.pinned)
+        with each_operand(k, call) as (_, _, _, borrowed):
+            k.call("Py_DecRef", None, borrowed.pinned)
 
 
 def define(module: Module) -> None:

@@ -128,7 +128,7 @@ class PythonSite(NamedTuple):
                 words[place + 1 + i] = n
             ctypes.memmove(words[place], array.tobytes(), array.nbytes)
             place += 1 + array.ndim
-        heap.Record.next_handle.in_memory(call).value = handles.next
+        heap.BaseRecord.next_handle.in_memory(call).value = handles.next
 
 
 Site: TypeAlias = GuardSite | PythonSite | Collection

@@ -1,6 +1,6 @@
 """The way from Python into compiled code and back. One native function serves every graph, led by a table.
 
-It has the operands checked and loans, runs the graph and wraps the results.
+It has the operands checked and borrowed, runs the graph and wraps the results.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from tailrace._src.native.jit import linker
 from tailrace._src.native.jit.builder import I32, I64, PTR, Function, Module
 from tailrace._src.native.python import borrowing, cpython_abi, pauses
 from tailrace._src.native.python.cpython_abi import BASE, DATA
-from tailrace._src.native.python.tables import CallRecord, Loan, Table, TypeRow
+from tailrace._src.native.python.tables import Borrowed, CallRecord, Table, TypeRow
 from tailrace._src.native.runtime import heap
 
 # Smaller results are copied into NumPy's own memory.
@@ -89,13 +89,13 @@ def _define_launch(module: Module) -> None:
             k.ret(k.call("PyErr_NoMemory", PTR))
         idle, result = k.external("tr_idle"), k.slot(0, PTR)
         idle[0] = call.next_idle
-        words = k.emit(PTR, f"alloca i64, {table.words + table.operands * Loan.WORDS}")
-        loans = words.at(table.words, I64)
+        words = k.emit(PTR, f"alloca i64, {table.words + table.operands * Borrowed.WORDS}")
+        borrowed = words.at(table.words, I64)
         with k.when(table.cells.ne(0)):
-            k.clear(loans, table.operands * (8 * Loan.WORDS))
+            k.clear(borrowed, table.operands * (8 * Borrowed.WORDS))
             call.in_use = 0
         call.handler, call.table, call.arguments = handler, table, operands
-        call.words, call.loans = words, loans
+        call.words, call.borrowed = words, borrowed
         status, done = k.call("tr_borrow", I64, call), k.label()
         with k.when(status.eq(borrowing.UNFIT)):
             result.set(k.external("tr_not_implemented"))

@@ -37,17 +37,17 @@ class Table(Struct):
     rows = Embedded()
 
 
-class Loan(Struct):
+class Borrowed(Struct):
     """The array that a call has borrowed from an operand, and the one that it pins while that is recalled."""
 
     array, pinned = fields(2, PTR)
 
 
-class CallRecord(heap.Record):
+class CallRecord(heap.BaseRecord):
     """What Python, as the host, keeps for a call."""
 
     next_idle, table = Field(PTR), Field(Table)
-    handler, arguments, words, loans = fields(4, PTR)
+    handler, arguments, words, borrowed = fields(4, PTR)
     thread = Field(PTR)  # Its thread's state, while that is without the GIL.
     older = Field(PTR)  # It chains all records.
     # `in_python` is the id of the call's thread while that runs Python for it.
@@ -99,12 +99,12 @@ def _row(type_: Type, mode: int, is_array: bool) -> list[int]:
 
 
 @contextlib.contextmanager
-def each_operand(k: Function, call: CallRecord) -> Iterator[tuple[V, TypeRow, V, Loan]]:
-    """Loop over the operands, with the row, the first word and the loan of each."""
+def each_operand(k: Function, call: CallRecord) -> Iterator[tuple[V, TypeRow, V, Borrowed]]:
+    """Loop over the operands, with the row, the first word and what is borrowed of each."""
     table = call.table
     next_row, word = k.slot(table.rows), k.slot(call.words)
     with k.loop(0, table.operands) as i:
         row = TypeRow(next_row.get())
-        yield call.arguments.pointer(i), row, word.get(), Loan.nth(call.loans, i)
+        yield call.arguments.pointer(i), row, word.get(), Borrowed.nth(call.borrowed, i)
         word.set(word.get().at(row.rank + 1, I64))
         next_row.set(row.sizes.at(row.rank, I64))

@@ -34,7 +34,7 @@ class BranchWords(Struct):
 
 class Forked(Struct):
     count, constants = Field(), Field(PTR)
-    call, caller = Field(heap.Record), Field()
+    call, caller = Field(heap.BaseRecord), Field()
     # `failed` is the first branch that has, or the count.
     failed, claimed, done, started = fields(4)
     # For replicas: how many teams there are, their size, and the pool's job if they have the pool.
@@ -42,7 +42,7 @@ class Forked(Struct):
     branches = Embedded()
 
 
-class _BranchRecord(heap.Record):
+class _BranchRecord(heap.BaseRecord):
     fork, number, team = Field(Forked), Field(), Field()
 
 
@@ -59,18 +59,18 @@ def _is_caller(k: Function, fork: Forked) -> V:
 
 
 def _stand_still(k: Function, fork: Forked) -> None:
-    k.atomic("sub", heap.Record.running.address(fork.call), 1)
+    k.atomic("sub", heap.BaseRecord.running.address(fork.call), 1)
 
 
 def _go_on(k: Function, fork: Forked) -> None:
     call = fork.call
     with k.forever() as allowed:
-        k.atomic("add", heap.Record.running.address(call), 1)
-        k.jump_if(k.atomic_load(heap.Record.stopping.address(call)).eq(0), allowed)
+        k.atomic("add", heap.BaseRecord.running.address(call), 1)
+        k.jump_if(k.atomic_load(heap.BaseRecord.stopping.address(call)).eq(0), allowed)
         _stand_still(k, fork)
         with k.forever() as resumed:
             k.call("usleep", I32, k.value(_NAP, I32))
-            k.jump_if(k.atomic_load(heap.Record.stopping.address(call)).eq(0), resumed)
+            k.jump_if(k.atomic_load(heap.BaseRecord.stopping.address(call)).eq(0), resumed)
 
 
 def _poll(k: Function, fork: Forked) -> None:
@@ -78,7 +78,7 @@ def _poll(k: Function, fork: Forked) -> None:
     with k.when(k.atomic_load(failed).ne(_INTERRUPTED)), k.when(k.call("tr_poll", I64, fork.call).ne(0)):
         k.atomic("min", failed, _INTERRUPTED)
     # Only now, as after an interrupt the variables may be gone.
-    k.publish(heap.Record.stopping.address(fork.call), 0)
+    k.publish(heap.BaseRecord.stopping.address(fork.call), 0)
 
 
 @contextlib.contextmanager
@@ -90,7 +90,7 @@ def _forking(k: Function) -> Iterator[Forked]:
     last = k.slot(call)
     with k.loop(0, fork.count) as number:
         # The records stay with the call's, and so keep their memory for the next fork.
-        with k.when((older := heap.Record(last.get())).sibling.eq(0), rare=True):
+        with k.when((older := heap.BaseRecord(last.get())).sibling.eq(0), rare=True):
             older.sibling = heap.new_record(k, _BranchRecord)
         _branch(fork, number).record = record = _BranchRecord(older.sibling)
         with k.when(record.eq(0), rare=True):
@@ -134,7 +134,7 @@ def _define_loops(module: Module) -> None:
             k.atomic("add", Forked.done.address(fork), 1)
         k.ret(0)
 
-    with module.function("tr_fork_loops", I64, heap.Record, Forked) as k, _forking(k) as fork:
+    with module.function("tr_fork_loops", I64, heap.BaseRecord, Forked) as k, _forking(k) as fork:
         fork.started = -1
         k.call("tr_fork_thread", PTR, fork)
         with k.forever() as ended:
@@ -195,7 +195,7 @@ def _define_replicas(module: Module) -> None:
             _branch(fork, number).record.team = team
             _run(k, fork, number)
 
-    with module.function("tr_fork_replicas", I64, heap.Record, Forked) as k, _forking(k) as fork:
+    with module.function("tr_fork_replicas", I64, heap.BaseRecord, Forked) as k, _forking(k) as fork:
         wanted, alone, ended = k.min(fork.count, threads.the_pool(k).side_by_side), k.label(), k.label()
         k.jump_if(wanted < 2, alone)
         with threads.in_teams(k, wanted, alone) as (teams, size):

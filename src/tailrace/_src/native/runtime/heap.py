@@ -37,7 +37,7 @@ class Header(Struct):
     home = Field(PTR)
 
 
-class Record(Header):
+class BaseRecord(Header):
     """What a running call owns. Its header is the head of the ring. A host adds its fields in a subclass."""
 
     kept = Field()  # The bytes in the free lists.
@@ -60,7 +60,7 @@ class ListBlock(Header):
         return self.at(index * words + self.WORDS, I64)
 
 
-def _link(call: Record, block: Header) -> None:
+def _link(call: BaseRecord, block: Header) -> None:
     after = call.next
     block.previous, block.next = call, after
     after.previous = call.next = block
@@ -84,7 +84,7 @@ def retain(block: Header) -> None:
     block.count = block.count + 1
 
 
-def new_record(k: Function, kind: type[Record]) -> V:
+def new_record(k: Function, kind: type[BaseRecord]) -> V:
     """Allocate a call's record, or return null."""
     memory = k.call("calloc", PTR, kind.WORDS + _HEADER_BYTES // 8, 8)
     record = kind(memory.at(_HEADER_BYTES))
@@ -94,17 +94,17 @@ def new_record(k: Function, kind: type[Record]) -> V:
 
 
 @contextlib.contextmanager
-def with_branches(k: Function, call: Record) -> Iterator[Record]:
+def with_branches(k: Function, call: BaseRecord) -> Iterator[BaseRecord]:
     """Loop over a call's record and those of the branches of its forks."""
     record = k.slot(call)
     with k.forever() as done:
-        yield (current := Record(record.get()))
+        yield (current := BaseRecord(record.get()))
         record.set(current.sibling)
         k.jump_if(record.get().eq(0), done)
 
 
 def _blocks(module: Module) -> None:
-    with module.function("tr_allocate", PTR, Record, I64) as k:
+    with module.function("tr_allocate", PTR, BaseRecord, I64) as k:
         call, size = k.parameters
         k.return_if(size.to(U64) > _MOST_BYTES, 0, rare=True)
         last = k.max(size + (_HEADER_BYTES - 1), _LEAST_BYTES - 1)
@@ -133,7 +133,7 @@ def _blocks(module: Module) -> None:
         _link(call, block)
         k.ret(block)
 
-    with module.function("tr_trim", None, Record) as k:
+    with module.function("tr_trim", None, BaseRecord) as k:
         (call,) = k.parameters
         with k.loop(0, _SIZE_CLASSES) as kind, k.forever() as done:
             block = Header(call.free_lists.pointer(kind))
@@ -142,9 +142,9 @@ def _blocks(module: Module) -> None:
             k.call("free", None, block.at(-_HEADER_BYTES))
         call.kept = 0
 
-    with module.function("tr_discard", None, Record, Header) as k:
+    with module.function("tr_discard", None, BaseRecord, Header) as k:
         holder, block = k.parameters
-        call = Record(k.select(block.home.eq(0), holder, block.home))
+        call = BaseRecord(k.select(block.home.eq(0), holder, block.home))
         _unlink(block)
         kept, kind = call.kept + block.size, block.size_class
         with k.when(kept > _MOST_KEPT, rare=True) as otherwise:
@@ -153,7 +153,7 @@ def _blocks(module: Module) -> None:
             block.next, call.free_lists[kind] = call.free_lists[kind], block
             call.kept = kept
 
-    with module.function("tr_release", None, Record, ListBlock) as k:
+    with module.function("tr_release", None, BaseRecord, ListBlock) as k:
         call, block = k.parameters
         block.count = left = block.count - 1
         with k.when(left.eq(0)):
@@ -161,7 +161,7 @@ def _blocks(module: Module) -> None:
                 k.call("tr_release", None, call, entry)
             k.call("tr_discard", None, call, block)
 
-    with module.function("tr_sweep", None, Record) as k:
+    with module.function("tr_sweep", None, BaseRecord) as k:
         (call,) = k.parameters
         with k.forever() as done:
             k.jump_if(call.next.eq(call), done)
@@ -171,7 +171,7 @@ def _blocks(module: Module) -> None:
             k.call("tr_trim", None, record)
 
     # Gives up a block for one with the same first bytes that nothing else holds.
-    with module.function("tr_unshare", PTR, Record, Header, I64) as k:
+    with module.function("tr_unshare", PTR, BaseRecord, Header, I64) as k:
         call, block, size = k.parameters
         k.return_if(block.count.eq(1), block)
         copy = k.call("tr_allocate", PTR, call, size)
@@ -183,7 +183,7 @@ def _blocks(module: Module) -> None:
 
 def _adoption(module: Module) -> None:
     # Takes over the live blocks of a branch's record. They go back to it when they are freed.
-    with module.function("tr_adopt", None, Record, Record) as k:
+    with module.function("tr_adopt", None, BaseRecord, BaseRecord) as k:
         call, other = k.parameters
         with k.forever() as done:
             block = other.next
@@ -203,7 +203,7 @@ def _each_counted(k: Function, items: ListBlock) -> Iterator[Header]:
 
 
 def _lists(module: Module) -> None:
-    with module.function("tr_list_new", PTR, Record, I64, I64, I64, I64) as k:
+    with module.function("tr_list_new", PTR, BaseRecord, I64, I64, I64, I64) as k:
         call, length, capacity, words, counted = k.parameters
         size = (capacity * words + ListBlock.WORDS) * 8
         items = ListBlock(
@@ -216,7 +216,7 @@ def _lists(module: Module) -> None:
         k.ret(items)
 
     # Gives up a list for one that nothing else holds, in which this entry is missing and has room.
-    with module.function("tr_list_open", PTR, Record, ListBlock, I64) as k:
+    with module.function("tr_list_open", PTR, BaseRecord, ListBlock, I64) as k:
         call, old, index = k.parameters
         words, capacity, result = old.entry_words, old.capacity, k.slot(old)
         fits = index.to(U64) < capacity.to(U64)

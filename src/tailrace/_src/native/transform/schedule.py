@@ -90,9 +90,10 @@ def choose(nest: Nest, depth: int) -> Schedule:
     options = [_vectorised(nest, depth, axis) for axis in reversed(axes[depth:]) if nest.can_vectorise(axis)]
     order, vector, cycles = min([*options, _scalar(nest, depth)], key=lambda option: option.cycles)
     levels = [vector if vector and vector.axis == axis else Level(axis) for axis in order]
-    levels = (
-        [Level(axis, Mode.PARALLEL) for axis in range(depth)] + levels if depth else _shared(nest, levels)
-    )
+    if depth:
+        levels = [Level(axis, Mode.PARALLEL) for axis in range(depth)] + levels
+    else:
+        levels = _shared(nest, levels)
     # In sixteenths of a cycle, as an index has no fractions.
     work = ex.floor_divide(nest.most_steps(axes) * max(1, round(cycles * 16)), 16)
     return Schedule(tuple(levels), work, vector is not None and _is_masked(nest, levels, vector))

@@ -101,9 +101,8 @@ def compile_gemm(step: Gemm) -> Launch:
         is_short = ex.flag(ex.nonnegative(_FEW_ROWS - m))
         short = 1, row_tile.width, m, ex.fixed(n) // row_tile.width, _Operands.row_tile.index
         tiling = {name: usual + is_short * (new - usual) for (name, usual), new in zip(tiling.items(), short)}
-    batch_axes, far_axes, row_axes = (
-        _listed(axes, size) for axes in (step.batch, far or [Axis(1)], step.rows)
-    )
+    far = far or [Axis(1)]
+    batch_axes, far_axes, row_axes = (_listed(axes, size) for axes in (step.batch, far, step.rows))
     description = _Description.packed(
         m=m, n=n, item_size=size, **tiling,
         b_column=step.columns.b * size,
