@@ -51,3 +51,22 @@ def test_a_loop_does_not_cut_floats_to_integers():
     assert float(halves()) == 2
     with pytest.raises(TypeError, match="float32"):
         tf.function(halves)()
+
+
+def test_attention_takes_a_scale_for_each_head():
+    q, k, v = np.random.default_rng(0).normal(size=(3, 1, 4, 2, 3)).astype(np.float32)
+    found = ops.dot_product_attention(q, k, v, scale=np.float32([0.5, 2]).reshape(2, 1, 1))
+    np.testing.assert_allclose(found, ops.dot_product_attention(q * [[0.5], [2]], k, v, scale=1.0), atol=1e-5)
+
+
+def test_multi_head_attention_is_exported_as_one_operator(tmp_path):
+    pytest.importorskip("onnxruntime")
+    from formats.export.in_onnx import Exported
+
+    layer = tf.keras.layers.MultiHeadAttention(2, 3)
+    x = np.random.default_rng(0).normal(size=(2, 5, 4)).astype(np.float32)
+    expected = layer(x, x, use_causal_mask=True)
+    attend = tf.function(lambda x: layer(x, x, use_causal_mask=True), [tf.TensorSpec([None, None, 4])])
+    model = Exported(attend, tmp_path)
+    assert model.operators.count("Attention") == 1 and "Softmax" not in model.operators
+    np.testing.assert_allclose(model(x)[0], expected, atol=1e-5)

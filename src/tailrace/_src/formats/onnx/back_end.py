@@ -52,7 +52,7 @@ def _is_narrow(x: Tensor, *others: Tensor, **attrs: Any) -> bool:
     return x.dtype.is_floating and x.dtype.size <= 4
 
 
-def _is_float64(x: Tensor) -> bool:
+def _is_float64(x: Tensor, *others: Tensor, **attrs: Any) -> bool:
     return x.dtype is dtypes.float64
 
 
@@ -85,9 +85,10 @@ def _conv(x: Tensor, w: Tensor, **how: Any) -> Tensor | None:
 
 
 def _depthwise_conv(x: Tensor, w: Tensor, **how: Any) -> Tensor | None:
-    *window, groups, multiplier = dims(w)
-    if not _can_slide(x, **how) or not is_static(w._type.shape) or not groups * multiplier:
+    shape: Any = w._type.shape
+    if not _can_slide(x, **how) or not is_static(shape) or 0 in shape:
         return None
+    *window, groups, multiplier = shape
     *outer, _, _ = depthwise_conv.forward.infer(x._type, w._type, **how).shape
     x, pads = _unpadded(x, 0)
     filters = ix.reshape(w, [*window, 1, groups * multiplier])

@@ -69,7 +69,7 @@ def tf_op(op: str, *inputs: Tensor, known: Shape = None, **attrs: Any) -> Tensor
 def scalar(size: Size, dtype: DType = dtypes.int32) -> Tensor:
     """Return a size as a tensor."""
     known = static_size(size)
-    return cast(size, dtype) if known is None else convert(known, dtype)
+    return cast(convert(size), dtype) if known is None else convert(known, dtype)
 
 
 def vectors(*groups: Sequence[Size], dtype: DType | None = None) -> list[Tensor]:
