@@ -47,7 +47,11 @@ def render() -> dict[Path, str]:
         imports, table = [], []
         for name, origin in sorted(names.items()):
             source, own = (f"tailrace._src.{origin[0]}", origin[1]) if origin else (package, name)
-            imports.append(f"    from {source} import {own} as {name}")
+            if own == name:
+                imports.append(f"    from {source} import {own} as {name}")
+            else:
+                # To a type checker, a name that is imported under another is not exported.
+                imports.append(f"    from {source} import {own} as _{name}; {name} = _{name}")
             table.append(f'    "{name}": "{":".join(origin or ())}",')
         lines = [
             f'"""{f"`tf.{module}`." if module else TITLE}"""',

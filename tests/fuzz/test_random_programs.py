@@ -70,6 +70,6 @@ def test_guard_pages_catch_a_buffer_that_is_one_element_short(tmp_path):
         output_of(process)
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", [*range(20), 12508, 12595])
 def test_captured_values_and_object_arguments_are_followed(seed):
     capture_programs.check(seed)

@@ -43,3 +43,12 @@ def test_an_optimizer_s_settings():
     optimizer.clipvalue = 1.0
     step()
     assert float(w) == -5
+
+
+def test_the_settings_of_a_regularizer_and_a_loss():
+    layer = keras.layers.Dense(1, kernel_initializer="ones", kernel_regularizer=keras.regularizers.L2(1.0))
+    loss = keras.losses.MeanSquaredError()
+    f = tf.function(lambda: loss(tf.zeros([4, 1]), layer(X)) + sum(layer.losses))
+    assert float(f()) == 6
+    layer.kernel_regularizer.l2, loss.reduction = 2.0, "sum"
+    assert float(f()) == 20

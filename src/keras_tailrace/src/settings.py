@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
@@ -21,3 +23,27 @@ def note_settings(owner: Any) -> None:
     if is_library_class(type(owner)) and not hasattr(owner, "fit"):
         names += [name for name, x in own.items() if not name.startswith("_") and isinstance(x, _SETTINGS)]
     following.depends_on(owner, *names)
+
+
+def follow_helpers() -> None:
+    """Have losses, schedules, regularizers and constraints note their settings when they are called."""
+    from keras.src import constraints, losses, regularizers
+    from keras.src.optimizers import schedules
+
+    bases = losses.Loss, schedules.learning_rate_schedule.LearningRateSchedule
+    waiting = [*bases, regularizers.Regularizer, constraints.Constraint]
+    while waiting:
+        kind = waiting.pop()
+        waiting += kind.__subclasses__()
+        if "__call__" in vars(kind) and is_library_class(kind):
+            kind.__call__ = _noting(kind.__call__)
+
+
+def _noting(method: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(method)
+    def call(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if following.current() is not None:
+            note_settings(self)
+        return method(self, *args, **kwargs)
+
+    return call

@@ -60,7 +60,8 @@ class Variable(KerasVariable):
     @property
     def trainable(self) -> bool:
         """Whether training changes this variable."""
-        following.depends_on(self, "_trainable")
+        # Whatever trains a variable asks this, and then applies the other two.
+        following.depends_on(self, "_trainable", "_regularizer", "_constraint")
         return self._trainable
 
     @trainable.setter

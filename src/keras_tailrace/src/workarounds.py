@@ -15,7 +15,7 @@ import keras
 
 import tailrace as tf
 from keras_tailrace.src import facade, masks, ops, saving, tracking, user_code
-from keras_tailrace.src.settings import note_settings
+from keras_tailrace.src.settings import follow_helpers, note_settings
 from tailrace._src.core import source
 
 
@@ -157,6 +157,7 @@ def _convert_user_code() -> None:
     from keras.src.optimizers.schedules.learning_rate_schedule import LearningRateSchedule
     from keras.src.regularizers.regularizers import Regularizer
 
+    follow_helpers()
     user_code.convert_in_subclasses(Loss, "call")
     user_code.convert_in_subclasses(Metric, "update_state", "result")
     user_code.convert_in_subclasses(Optimizer, "update_step")

@@ -1,12 +1,15 @@
 """A function gives the result for today's values of all that it reads from outside."""
 
 import collections
+import configparser
 import copy
 import dataclasses
 import functools
 import gc
 import math
 import operator
+import sys
+import threading
 import types
 import warnings
 import weakref
@@ -218,6 +221,8 @@ CHANGING = {
     "float": (lambda x, v: x * v, lambda i: i / 3),
     "float in arithmetic": (lambda x, v: x * math.exp(-v / 2) if v > 1 else x - v, lambda i: i / 3),
     "float given to NumPy": (lambda x, v: x * np.sqrt(v), lambda i: i / 3),
+    "float clipped by NumPy": (lambda x, v: x * np.clip(v, 0.5, None) + np.float32(v), lambda i: i / 3),
+    "truth of a list": (lambda x, v: x if v else -x, lambda i: [0] * i),
     "NumPy float": (lambda x, v: x * (1 - v), lambda i: np.float64(i / 3)),
     "step count": (lambda x, v: x * 0.9**v + v % 2, lambda i: i),
     "tensor": (lambda x, v: x * v, lambda i: X + i),
@@ -311,7 +316,10 @@ def test_a_large_array_is_followed_without_a_scan(layout, dtype, monkeypatch):
 
     def python(x):
         return (
-            tf.reduce_sum(x[0] * data) + tf.cast(tf.gather(data.T, 1)[3], tf.float32) + data[2, 1] + len(data)
+            tf.reduce_sum(x[0] * np.asarray(data).swapaxes(0, 1))
+            + tf.cast(tf.gather(data.T, 1)[3], tf.float32)
+            + data[2, 1]
+            + len(data)
         )
 
     scanned, contents_of = [], reads.contents_of
@@ -448,3 +456,76 @@ def test_tracing_leaves_no_cycle_that_holds_an_argument():
         assert watch() is None
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize(
+    "make", [threading.local, tf.train.Checkpoint, lambda: tf.Variable(0), lambda: X + 0]
+)
+def test_the_attributes_of_other_objects(make):
+    holder = make()
+    holder.w = tf.Variable(1.0)
+    follows(lambda x: x * holder.w, setting(holder, "w", tf.Variable(2.0), tf.Variable(3.0)))
+
+
+def test_imports_and_sections_of_a_settings_file(monkeypatch):
+    module, parser = types.ModuleType("user_settings"), configparser.ConfigParser()
+    module.RATE, parser["train"] = 1.0, {"shift": "1"}
+    monkeypatch.setitem(sys.modules, "user_settings", module)
+
+    def python(x):
+        from user_settings import RATE
+
+        return x * RATE + float(parser["train"]["shift"])
+
+    follows(python, [*setting(module, "RATE", 2.0), lambda: parser.set("train", "shift", "5")])
+
+
+@pytest.mark.parametrize(
+    ("read", "values"),
+    [
+        (lambda n: 10 ** -(n // 5), range(1, 7)),
+        (lambda n: 1 / 2**n, range(60, 65)),
+        (abs, [1, 2, 3, 4, 2**33]),
+    ],
+)
+def test_an_integer_that_keeps_changing_keeps_python_s_arithmetic(read, values):
+    holder = types.SimpleNamespace()
+    f = tf.function(lambda: tf.cast(tf.constant(read(holder.n)), tf.float32))
+    for holder.n in values:
+        assert f() == np.float32(read(holder.n))
+
+
+def test_what_an_argument_holds_besides_its_fields():
+    settings = Settings(X)
+    settings.log, settings.table, settings.inner = [0.0] * 20, np.ones(2000), types.SimpleNamespace(k=1.0)
+
+    def python(given):
+        return given.rate * given.table[5] * given.inner.k
+
+    changes = [lambda: settings.log.append(1.0)] * 3
+    f = follows(
+        python, [*changes, *setting(settings.table, 5, 2.0), *setting(settings.inner, "k", 3.0)], settings
+    )
+    assert f.experimental_get_tracing_count() == 3
+
+
+def test_equal_arguments_that_differ_in_what_is_read():
+    class Task:
+        def __init__(self, weight):
+            self.weight = weight
+
+        def __eq__(self, other):
+            return True
+
+        def __hash__(self):
+            return 0
+
+    f, tasks = tf.function(lambda task: X[0] * task.weight), [Task(1.0), Task(2.0), Task(1.0)]
+    assert [float(f(task)) for task in tasks] == [1, 2, 1]
+    assert f.experimental_get_tracing_count() == 2
+
+
+def test_a_seeded_draw_goes_on_when_a_setting_adds_another():
+    holder = types.SimpleNamespace()
+    f = tf.function(lambda: (tf.random.uniform([], seed=1), holder.more and tf.random.normal([], seed=2)))
+    assert len({float(f()[0]) for holder.more in (False, True) * 3}) == 6

@@ -55,6 +55,15 @@ def seeded_callee(x):
     return NOISY(x)
 
 
+def probed(x):
+    before = np.random.get_state()
+    np.random.seed(1)
+    probe = np.random.rand()
+    np.random.set_state(before)
+    return x * probe + np.random.rand()
+
+
+KERNELS = scipy.stats.gaussian_kde([0, 1, 2.0])
 NOISY = tf.function(lambda x: x + np.random.normal(size=3))
 PROGRAMS = {
     "walk": walk,
@@ -63,6 +72,8 @@ PROGRAMS = {
     "scaled_in_place": scaled_in_place,
     "seeded_loop": seeded_loop,
     "seeded_callee": seeded_callee,
+    "probed": probed,
+    "resampled": lambda x: x + KERNELS.resample(3)[0],
     "callee": lambda x: NOISY(NOISY(x)),
     "choice of functions": lambda x: random.choice([tf.square, tf.negative, tf.exp])(x),
     "position": lambda x: x * [1.0, 5.0, 7.0][state.rng.integers(3)],
@@ -109,6 +120,22 @@ def test_draws_that_are_made_once():
     assert "PyFunc" not in str([op.type for op in f.get_concrete_function(X).graph.get_operations()])
 
 
+def test_a_draw_that_is_stored_stays_a_number():
+    held = types.SimpleNamespace()
+
+    @tf.function
+    def mixed(x):
+        held.share = np.random.beta(1, 1)
+        return x * held.share
+
+    assert mixed(X)[0] != mixed(X)[0] and type(held.share) is float
+
+
+def drifting(x):
+    state.noise = 0.9 * getattr(state, "noise", 0.0) + np.random.normal()
+    return x * state.noise
+
+
 def shuffled(x):
     order = [0, 1, 2]
     random.shuffle(order)
@@ -119,6 +146,7 @@ def shuffled(x):
     ("python", "options", "advice"),
     [
         (shuffled, {}, "tf.random.shuffle"),
+        (drifting, {}, "tf.random.normal"),
         (lambda x: x * {"a": 1, "b": 2}[np.random.choice(["a", "b"])], {}, "tf.random.categorical"),
         (lambda x: x + np.array([random.gauss(0, 1)]), {}, "tf.random.normal"),
         (lambda x: x + np.random.normal(), {"autograph": False}, "tf.random.normal"),

@@ -17,8 +17,8 @@ from tailrace._src.core.context import at_user_line, context
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tracebacks import warn
 from tailrace._src.function import keys
-from tailrace._src.function.captures.guards import Guard, Test
-from tailrace._src.function.captures.promotion import Promotions, is_worse
+from tailrace._src.function.captures.guards import Guard, Test, is_same
+from tailrace._src.function.captures.promotion import Promotions
 from tailrace._src.function.diagnostics.printing import differences
 from tailrace._src.function.keys import Call, CallKey, VariableKey
 from tailrace._src.function.locking import TracingLock
@@ -26,7 +26,7 @@ from tailrace._src.function.own_changes import OwnChanges
 from tailrace._src.function.program import RetracingWarning
 from tailrace._src.function.shortcuts import Shortcuts
 from tailrace._src.function.traces import Trace
-from tailrace._src.function.tracing import Request, make_trace, promoted_trace
+from tailrace._src.function.tracing import Request, is_alike, make_trace, promoted_trace
 from tailrace._src.values.streams import Retraces
 
 # A function keeps this many traces. The oldest makes way for a new one.
@@ -209,12 +209,21 @@ class TraceCache:
             if trace or met_set_up:
                 break
         if trace is None:
-            trace, changing = make_trace(request, may_make_variables=True), frozenset()
+            trace, changing = make_trace(request, True, not self._is_contested(stale)), frozenset()
         # A promotion that failed because the function has changed its ways deserves another try.
-        if not met_set_up and not is_worse(trace.program.closure.graph, stale.program.closure.graph):
+        if not met_set_up and is_alike(trace, stale):
             self._promotions.keep_only(changing)
         trace.captures.learn_from(stale.captures)
         return trace
+
+    def _is_contested(self, stale: Trace) -> bool:
+        """Whether two traces each set one place up in their own way. Following it would never end."""
+        others = [trace.captures.set_up for trace in list(self.traces.values()) if trace is not stale]
+        return any(
+            guard.path in stale.captures.set_up and guard.path in left and is_same(left[guard.path], value)
+            for guard, value in stale.captures.guards.examine()[1]
+            for left in others
+        )
 
     def _find_general(self, key: CallKey, call: Call) -> Trace | None:
         best = None

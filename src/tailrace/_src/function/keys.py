@@ -17,10 +17,12 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from tailrace._src.autograph.libraries import is_library_class
 from tailrace._src.autograph.values.choices import Choice, Returned
 from tailrace._src.core import tree, types
 from tailrace._src.core.builder import out_of_scope
 from tailrace._src.core.context import context
+from tailrace._src.core.dispatch import STATIC_LIMIT
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import Cell, EagerTensor, Reference, SymbolicTensor, Tensor
@@ -36,6 +38,7 @@ _new = tuple.__new__
 # The arguments that native code can match by value.
 LITERALS = frozenset({int, float, bool, str, bytes, type(None)})
 _EXACT = frozenset({int, bool, str, bytes, type(None), range, DType, TensorShape, type(Ellipsis)})
+_LONGEST_KEYED_LIST = 16
 _VALUES = (int, str, bytes, enum.Enum, np.dtype, TypeSpec)
 _PLAIN = frozenset({tuple, list, dict})
 
@@ -248,6 +251,9 @@ class Call:
         if kind is python_types.MethodType:
             # The method itself is made anew each time that it is named.
             return ObjectKey(kind, (self._hold(value.__self__), self._hold(value.__func__)))
+        if kind.__hash__ and kind.__eq__ is not object.__eq__ and not is_library_class(kind):
+            # Objects that call themselves equal may still differ in what the function reads.
+            return _with_attributes(value, self._hold(value))
         return _new(ObjectKey, (kind, self._hold(value)))
 
     def _parts(self, value: Any, found: tree.Split, kept: Kept) -> tuple[Key, ...]:
@@ -256,7 +262,12 @@ class Call:
         if tree.family_of(value) is tree.Family.DATACLASS:
             kept = max(kept, Kept.SCALARS)
         items = self._inside(value, found.items, kept)
-        return items + self._inside(value, found.attributes.values(), Kept.EVERYTHING)
+        attributes = [
+            # Comparing it on each call would be slow. The trace follows what it reads of it instead.
+            ObjectKey(type(x), self._hold(x)) if _is_bulk(x) else self._inside(value, [x], Kept.EVERYTHING)[0]
+            for x in found.attributes.values()
+        ]
+        return (*items, *attributes)
 
     def _inside(self, owner: Any, parts: Iterable[Any], kept: Kept) -> tuple[Key, ...]:
         outer, self.path = self.path, (*self.path, id(owner))
@@ -276,6 +287,13 @@ class Call:
             return value if hashable else Reference(value)
         self.objects.append(value)
         return held
+
+
+def _is_bulk(value: Any) -> bool:
+    """Whether an attribute is a large array, or a long list of numbers or strings such as a log."""
+    if type(value) is list:
+        return len(value) > _LONGEST_KEYED_LIST and type(value[0]) in (int, float, str)
+    return type(value) is np.ndarray and value.size > STATIC_LIMIT
 
 
 def _with_attributes(value: Any, contents: Hashable) -> Key:

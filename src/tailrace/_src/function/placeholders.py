@@ -44,18 +44,6 @@ def fill(
     return joined
 
 
-def structures_in(values: Iterable[Any]) -> set[int]:
-    """Return the ids of the structures among some arguments, at any depth."""
-    seen: dict[int, Any] = {}
-    waiting = list(values)
-    while waiting:
-        value = waiting.pop()
-        if id(value) not in seen and not isinstance(value, Composite) and (found := split(value)):
-            seen[id(value)] = value
-            waiting += found.parts
-    return set(seen)
-
-
 class Placeholders:
     """Gives a graph its parameters. This is the context that `TraceType.placeholder_value` gets."""
 
@@ -110,6 +98,11 @@ class Placeholders:
             self._originals.add(container, original)
         if container is not original and not isinstance(container, Composite) and (found := split(container)):
             self._containers.append((self._name, container, found._replace(parts=list(found.parts))))
+
+    @property
+    def copies(self) -> list[Any]:
+        """The containers that the function gets in place of the caller's."""
+        return [container for _, container, _ in self._containers]
 
     def modified(self) -> list[str]:
         """Return the names of the arguments in which the traced code changed a container."""

@@ -12,12 +12,15 @@ from tailrace._src.autograph import conversion
 from tailrace._src.autograph.captures import following
 from tailrace._src.autograph.captures.draws import Draws, Policy
 from tailrace._src.autograph.captures.inputs import Inputs
+from tailrace._src.autograph.captures.reads import PLAIN, Read
 from tailrace._src.autograph.captures.settling import Settled, lets_stand_ins_out, settle
 from tailrace._src.autograph.runtime import identity
 from tailrace._src.autograph.state.journal import Block
 from tailrace._src.autograph.state.originals import Originals
 from tailrace._src.autograph.state.tracing import Tracing, active, new_tracing
 from tailrace._src.autograph.values import joined_variables
+from tailrace._src.autograph.values.numbers import Number
+from tailrace._src.autograph.values.staged_arrays import StagedArray
 from tailrace._src.core.context import attributed_to, current_line
 from tailrace._src.core.errors import OperatorNotAllowedInGraphError
 from tailrace._src.core.graph import Closure
@@ -27,7 +30,7 @@ from tailrace._src.core.tensor import Cell
 from tailrace._src.function.captures.operands import Captures, StaleCaptureWarning
 from tailrace._src.function.captures.promotion import is_worse
 from tailrace._src.function.keys import Call, CallKey
-from tailrace._src.function.placeholders import Placeholders, as_specs, structures_in
+from tailrace._src.function.placeholders import Placeholders, as_specs
 from tailrace._src.function.program import PlacedProgram
 from tailrace._src.function.results import Results
 from tailrace._src.function.sameness import same_work
@@ -95,10 +98,10 @@ class _Attempt:
         self.request = request
         self.builder = FunctionBuilder(may_make_variables, NODE_LIMIT)
         self.follows = request.options.on_stale == "retrace"
-        self.inputs = Inputs(self.builder, changing, structures_in(request.values))
+        self.inputs = Inputs(self.builder, changing)
         self.draws = Draws(policy if self.follows else Policy.NONE, self.builder, self.inputs.promoted)
         self.outside: Block | None = None
-        self.settled = Settled([], [], has_set_up=False)
+        self.settled = Settled([], [], [])
         self.lets_stand_ins_out = False
         # The ids of the cells for which no tensor stands, and of those for which one wrongly did.
         self.kept_apart, self.outdated = kept_apart, frozenset[int]()
@@ -144,6 +147,11 @@ class _Attempt:
                 loan.pinned = bool(cells) and not options.autograph and identity.may_ask(function, values)
                 placeholders = Placeholders(builder, call, loan, originals)
                 arguments = placeholders.arguments(key.parameters.names, values, key.parts)
+                if builder.watch:
+                    builder.watch.reads.arguments = {
+                        id(x): x for x in (*call.structures, *placeholders.copies)
+                    }
+                    builder.watch.reads.argument_objects = set(map(id, call.objects))
                 specs = list(map(as_specs, arguments, key.parts))
                 results = self._results(*key.parameters.unflatten(arguments))
                 graph, captured = builder.finish(results.tensors)
@@ -190,10 +198,10 @@ class _Attempt:
     def may_be_set_up(self) -> bool:
         """Whether it did something that later calls may not do again."""
         has_drawn = self.follows and (bool(self.draws.made) or self.draws.were_unseen())
-        return self.builder.is_first_call or (self.follows and self.settled.has_set_up) or has_drawn
+        return self.builder.is_first_call or (self.follows and bool(self.settled.set_up)) or has_drawn
 
 
-def make_trace(request: Request, may_make_variables: bool) -> Trace:
+def make_trace(request: Request, may_make_variables: bool, follows_set_up: bool = True) -> Trace:
     """Trace a call. One that sets something up is traced again, to find what later calls do."""
     once = _Attempt(request, may_make_variables, Policy.IN_CONTROL_FLOW)
     try:
@@ -204,10 +212,15 @@ def make_trace(request: Request, may_make_variables: bool) -> Trace:
         raise
     if request.options.on_stale == "warn":
         once.draws.warn_of_frozen(StaleCaptureWarning)
+    if not follows_set_up:
+        once.settled.set_up.clear()
     if not once.may_be_set_up:
         return once.corrected(first)
     again = _Attempt(request, False, Policy.ALL)
-    plain = _trace_again(again)
+    if (plain := _trace_again(once, again, first)) is None:
+        assert again.outside is not None
+        again.outside.undo()
+        return once.corrected(first)
     trace = again.corrected(plain)
     closure = first.program.closure
     streams.share(trace.program.closure, closure)
@@ -218,32 +231,65 @@ def make_trace(request: Request, may_make_variables: bool) -> Trace:
             raise OperatorNotAllowedInGraphError(located(_OUTDATED, current_line()))
         trace.first.append(first)
         trace.pinned |= first.pinned
+    if not trace.first:
+        trace.captures.set_up = {read.path: read.now() for read in once.settled.set_up if _is_setting(read)}
     if (outer := enclosing_function()) and (trace.first or once.builder.is_first_call):
         outer.is_first_call = True
         outer.made_variable |= once.builder.made_variable
     return trace
 
 
-def _trace_again(attempt: _Attempt) -> Trace:
+def _is_setting(read: Read) -> bool:
+    return isinstance(read.now(), PLAIN)
+
+
+def _trace_again(once: _Attempt, again: _Attempt, first: Trace) -> Trace | None:
+    """Return the trace for later calls, or None if the first had only Python side effects and serves them."""
+    only_wrote = not (once.builder.is_first_call or once.draws.made or once.draws.were_unseen())
     try:
-        trace = attempt.trace()
+        trace = again.trace()
     except Exception as error:
         # The same code has just run with real numbers.
-        if attempt.draws.staged and "tf.random" not in str(error) and not attempt.builder.made_variable:
-            raise attempt.draws.refusal() from error
+        if again.draws.staged and "tf.random" not in str(error) and not again.builder.made_variable:
+            raise again.draws.refusal() from error
+        # What the first trace has left, such as a tensor of its graph, is of no use to another.
+        if only_wrote and isinstance(error, TypeError):
+            return None
         raise
-    if attempt.builder.made_variable:
+    if again.builder.made_variable:
         raise ValueError(located(ONLY_ONCE, current_line()))
-    if attempt.follows and attempt.draws.were_unseen():
-        raise attempt.draws.unseen_refusal(attempt.request.options.name)
-    return trace
+    if again.follows and again.draws.were_unseen():
+        raise again.draws.unseen_refusal(again.request.options.name)
+    if again.draws.staged and again.outside:
+        _take_back_draws(again, again.outside)
+    # A value that moves on in each trace, and does not change the course of the code, is a count.
+    counts = {read.path for read in again.settled.set_up} >= {read.path for read in once.settled.set_up}
+    steps = [[node.primitive for node in x.program.closure.graph.walk()] for x in (first, trace)]
+    return None if only_wrote and counts and steps[0] == steps[1] else trace
+
+
+def _take_back_draws(attempt: _Attempt, journal: Block) -> None:
+    """Leave no staged draw in an older object. Raise if the next call would need it there."""
+    is_carried = any(type(read.now()) in (Number, StagedArray) for read in attempt.settled.set_up)
+    for change in journal.changes():
+        parts = change.new if type(change.new) is list else [change.new]
+        if any(type(part) in (Number, StagedArray) for part in parts):
+            change.place.put(change.old)
+    if is_carried:
+        raise attempt.draws.refusal()
 
 
 def _only_drew(once: _Attempt, again: _Attempt) -> bool:
     """Whether all that set a first trace apart was draws that every call makes."""
-    is_set_up = once.builder.is_first_call or once.settled.has_set_up
+    is_set_up = once.builder.is_first_call or bool(once.settled.set_up)
     count = len(once.draws.made) + once.draws.staged_outside_control_flow
     return not is_set_up and bool(once.draws.made) and count == again.draws.staged_outside_control_flow
+
+
+def is_alike(trace: Trace, stale: Trace) -> bool:
+    """Whether a trace has the results of the one that it replaces, and is as static."""
+    is_static = not is_worse(trace.program.closure.graph, stale.program.closure.graph)
+    return is_static and trace.results.key == stale.results.key
 
 
 class Promoted(NamedTuple):
@@ -261,8 +307,7 @@ def promoted_trace(request: Request, changing: frozenset[Hashable], stale: Trace
     except Exception:
         # The trace with real values raises whatever is the user's own error.
         trace = None
-    is_fit = trace is not None and not is_worse(trace.program.closure.graph, stale.program.closure.graph)
-    if is_fit and not attempt.lets_stand_ins_out and not attempt.may_be_set_up:
+    if trace and is_alike(trace, stale) and not attempt.lets_stand_ins_out and not attempt.may_be_set_up:
         return Promoted(trace, met_set_up=False)
     if attempt.outside:
         attempt.outside.undo()

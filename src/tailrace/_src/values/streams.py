@@ -244,10 +244,14 @@ class Retraces:
 
     def carry_on(self, key: Hashable, captured: list[Tensor]) -> None:
         """Put the streams of an earlier trace for this key among a new trace's captures."""
-        if not (own := {i: x for i, x in enumerate(captured) if site_of(x) is not None}):
-            return
-        kept = self._kept.setdefault((key, *map(site_of, own.values())), list(own.values()))
-        for i, cell in zip(own, kept):
-            captured[i] = cell
-        if len(self._kept) > _MOST_KEPT:
+        # Only draws with one seed are partners.
+        by_seed: dict[int, dict[int, Tensor]] = collections.defaultdict(dict)
+        for i, x in enumerate(captured):
+            if (site := site_of(x)) is not None:
+                by_seed[site.seed][i] = x
+        for own in by_seed.values():
+            kept = self._kept.setdefault((key, *map(site_of, own.values())), list(own.values()))
+            for i, cell in zip(own, kept):
+                captured[i] = cell
+        while len(self._kept) > _MOST_KEPT:
             del self._kept[next(iter(self._kept))]

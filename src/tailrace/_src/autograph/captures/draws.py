@@ -29,8 +29,8 @@ _NOT_DRAWS = ("getstate", "get_state", "spawn")
 _MAKERS = frozenset(
     "default_rng RandomState Random Generator SeedSequence PCG64 PCG64DXSM MT19937 Philox SFC64".split()
 )
-# Methods of SciPy and pandas that draw from `random_state`, or else from NumPy's global generator.
-_INDIRECT = {"rvs": "scipy.", "sample": "pandas"}
+# The packages whose functions may draw from the global generators, or from one that an object holds.
+_DRAWING = ("scipy", "pandas", "sklearn", "skimage", "statistics")
 _ADVICE = {
     "tf.random.normal": "normal randn standard_normal gauss normalvariate multivariate_normal lognormal",
     "tf.random.shuffle": "shuffle permutation permuted sample",
@@ -59,7 +59,7 @@ class Draws:
     def __init__(self, policy: Policy, builder: GraphBuilder | None = None, promoted: Sized = ()) -> None:
         self.policy, self._builder = policy, builder
         # The captured values that have stand-ins so far. None of them must become the size of a draw.
-        self._promoted = promoted
+        self.promoted = promoted
         # The name and line of each draw outside control flow that was really made, and of each staged one.
         self.made: list[tuple[str, Source | None]] = []
         self.staged: list[tuple[str, Source | None]] = []
@@ -68,17 +68,23 @@ class Draws:
         # The generators that were drawn from, or may have been, with their states before that.
         self._before: dict[int, tuple[Any, bytes]] = {}
         self._unconverted: dict[int, tuple[Any, bytes]] = {}
+        # What `get_state` gave for generators that were not seeded. Putting it back is no seeding.
+        self._unseeded_states: list[Any] = []
         # The generators that the trace has seeded, with the graph that it did so in.
         self._seeded: dict[int, tuple[Any, GraphBuilder | None]] = {}
 
     def call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """Call a library's function, which may seed a generator or draw from one."""
         name = getattr(function, "__name__", "")
-        generator = states.generator_of(function) or _indirect_generator(function, name, kwargs)
+        generator = states.generator_of(function)
+        if generator is None and name not in _MAKERS:
+            return self._call_indirect(function, name, args, kwargs)
         if generator is None or name in _NOT_DRAWS:
             result = function(*args, **kwargs)
-            if name in _MAKERS and self._are_seeds([*args, *kwargs.values()]):
+            if generator is None and self._are_seeds([*args, *kwargs.values()]):
                 self._seeded[id(result)] = result, context.builder
+            elif generator is not None and id(generator) not in self._seeded:
+                self._unseeded_states.append(result)
             return result
         if name in SEEDING:
             result = function(*args, **kwargs)
@@ -87,20 +93,36 @@ class Draws:
                 self._seeded[id(generator)] = generator, context.builder
             return result
         if self.is_real(generator) and not any(map(is_symbolic, leaves_of((tuple(args), kwargs)))):
-            if id(generator) not in self._seeded:
-                self._before.setdefault(id(generator), (generator, states.state_of(generator)))
-                self.made.append((name, current_line()))
+            self._note_real(generator, name)
             return function(*args, **kwargs)
         return self._staged(generator, function, name, args, kwargs)
 
+    def _note_real(self, generator: Any, name: str, state: bytes | None = None) -> None:
+        if id(generator) not in self._seeded:
+            self._before.setdefault(id(generator), (generator, state or states.state_of(generator)))
+            self.made.append((name, current_line()))
+
+    def _call_indirect(self, function: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """Call a function that is no generator's method. It has drawn if the state of one has moved on."""
+        before = [(x, states.state_of(x)) for x in _reachable(function, [*args, *kwargs.values()])]
+        result = function(*args, **kwargs)
+        for generator, state in before:
+            if states.state_of(generator) != state:
+                if not self.is_real(generator):
+                    states.set_state(generator, state)
+                    return self._staged(generator, function, name, args, kwargs)
+                self._note_real(generator, name, state)
+        return result
+
     def has_numbers(self) -> bool:
         """Whether a Number may be one that the user's code takes for an ordinary one, and gives to NumPy."""
-        return bool(self.staged or self._promoted)
+        return bool(self.staged or self.promoted)
 
     def _are_seeds(self, values: list[Any]) -> bool:
         def is_seed(value: Any) -> bool:
             has_state = type(value).__name__ in _MAKERS
-            return id(value) in self._seeded if has_state else value is not None
+            is_put_back = any(value is state for state in self._unseeded_states)
+            return id(value) in self._seeded if has_state else value is not None and not is_put_back
 
         return bool(values) and is_seed(values[0])
 
@@ -132,7 +154,7 @@ class Draws:
         has_size = any(type(x) is Number and x.width is INT for x in leaves_of((tuple(args), kwargs)))
         state = states.state_of(generator)
         try:
-            if name == "shuffle" or "out" in kwargs or (has_size and self._promoted):
+            if name == "shuffle" or "out" in kwargs or (has_size and self.promoted):
                 raise refusal("A graph cannot change a Python object when it runs.")
             return staged_call(function, args, kwargs)
         except OperatorNotAllowedInGraphError as error:
@@ -180,9 +202,14 @@ class Draws:
             states.set_state(generator, state)
 
 
-def _indirect_generator(function: Any, name: str, kwargs: dict[str, Any]) -> Any:
-    if name not in _INDIRECT or not str(getattr(function, "__module__", "")).startswith(_INDIRECT[name]):
-        return None
-    own = getattr(getattr(function, "__self__", None), "random_state", None)
-    chosen = next((x for x in (kwargs.get("random_state"), own) if x is not None), states.numpy_global())
-    return chosen if states.is_generator(chosen) else None
+def _reachable(function: Any, arguments: Sequence[Any]) -> list[Any]:
+    """Return the generators that a library's function may draw from."""
+    found = list(map(states.generator_of, arguments))
+    if str(getattr(function, "__module__", "")).partition(".")[0] in _DRAWING:
+        owner = getattr(function, "__self__", None)
+        found += [
+            *states.global_generators(),
+            getattr(owner, "random_state", None),
+            getattr(owner, "rng", None),
+        ]
+    return list({id(x): x for x in found if states.is_generator(x)}.values())

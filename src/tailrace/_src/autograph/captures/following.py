@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
+import copy
 import functools
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import CellType, FunctionType
 from typing import Any
@@ -15,6 +18,7 @@ from tailrace._src.autograph.captures.draws import SEEDING
 from tailrace._src.autograph.captures.inputs import Inputs
 from tailrace._src.autograph.captures.reads import Read, Reads, Step, is_data
 from tailrace._src.autograph.captures.scanning import CodeScan, note_variables
+from tailrace._src.autograph.libraries import is_library_module
 from tailrace._src.autograph.state.tracing import Tracing, active, new, refusal
 from tailrace._src.core.dispatch import STATIC_LIMIT
 from tailrace._src.core.tensor import Array, Tensor
@@ -170,7 +174,7 @@ def variables_of(module: Any) -> None:
 def item(owner: Any, key: Any, value: Any) -> Any:
     """Return what converted code gets for `owner[key]`, which is `MISSING` if there is no such item."""
     if (watch := _watch_of(owner)) is None:
-        return value
+        return _setting_in(owner, key, value)
     watch.reads.bake_whole(key)
     if isinstance(owner, np.ndarray):
         return _part_of_array(watch, owner, key, value)
@@ -190,7 +194,31 @@ def item(owner: Any, key: Any, value: Any) -> Any:
     return value
 
 
+def _setting_in(owner: Any, key: Any, value: Any) -> Any:
+    """Note a number or string that is an item of a library's mapping, such as a section of a file."""
+    is_setting = type(key) is str and type(value) in (str, int, float, bool)
+    if (watch := current()) and is_setting and isinstance(owner, Mapping) and not is_data(owner):
+        return watch.taken(Step.ITEM, owner, key, value, f"item {key!r} of a {type(owner).__name__}")
+    return value
+
+
+def view(array: Array, name: str, args: Sequence[Any]) -> Array | None:
+    """Return what a method of a captured array gives, if that is a view which can be followed too."""
+    if (watch := _watch_of(array)) is None or not reads.is_plain_data(tuple(args)):
+        return None
+    value = getattr(array, name)(*args)
+    if not np.may_share_memory(value, array):
+        return None
+    whole(args)
+    read = watch.reads.note(Step.VIEW, array, (name, *copy.deepcopy(args)), value)
+    return None if read is None else read.value
+
+
 def _part_of_array(watch: Watch, array: Array, key: Any, value: Any) -> Any:
+    if isinstance(value, np.void):
+        # A row of a structured array shares its memory, so it cannot be compared with its later self.
+        watch.reads.bake_whole(array)
+        return value
     parts = key if type(key) is tuple else (key,)
     if not all(isinstance(x, (int, np.integer, slice, type(None), type(...))) for x in parts):
         # The same positions are looked at again on each call, so they must not change meanwhile.
@@ -230,8 +258,29 @@ def membership(container: Any, key: Any) -> None:
         whole(container, key)
 
 
+def truth(value: Any) -> None:
+    """Hear that converted code tests a value."""
+    if (watch := _watch_of(value)) and type(value) in (list, tuple, dict, set, collections.deque):
+        watch.reads.bake(Step.TRUTH, value)
+    else:
+        length(value)
+
+
+def added_to(value: Any) -> None:
+    """Hear that converted code adds to a number. If that is all it does with a place, that is a count."""
+    if (watch := current()) and (read := watch.reads.latest) and read.value is value:
+        read.uses -= 1
+        watch.reads.latest = None
+
+
+def imported(module: str, *names: str) -> None:
+    """Hear that converted code has imported names from a module."""
+    if (found := sys.modules.get(module)) is not None and not is_library_module(found):
+        depends_on(found, *names)
+
+
 def length(value: Any) -> None:
-    """Hear that converted code asks for the length or the truth of a value."""
+    """Hear that converted code asks for the length of a value."""
     if watch := _watch_of(value):
         if hasattr(type(value), "__len__") and not (isinstance(value, np.ndarray) and value.ndim == 0):
             watch.reads.bake(Step.LENGTH, value)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import pickle
 import sys
 from types import ModuleType
@@ -20,6 +21,11 @@ def _classes() -> tuple[type, ...]:
 def numpy_global() -> Any:
     """Return the generator behind the functions of `np.random`."""
     return sys.modules["numpy.random"].mtrand._rand
+
+
+def global_generators() -> list[Any]:
+    """Return the generators behind the functions of `random` and `np.random`."""
+    return [importlib.import_module(name).random.__self__ for name in ("random", "numpy.random")]
 
 
 def is_generator(value: Any) -> bool:

@@ -15,8 +15,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tailrace._src.autograph.captures.reads import Read, Step
-from tailrace._src.autograph.values.numbers import Number, width_of
+from tailrace._src.autograph.values.numbers import Number
 from tailrace._src.autograph.values.staged_arrays import StagedArray, has_tensor_dtype
+from tailrace._src.core import dtypes
 from tailrace._src.core.arrays import aligned_copy
 from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.context import context
@@ -33,7 +34,8 @@ def can_be_promoted(value: Any) -> bool:
         return has_tensor_dtype(value)
     if type(value) is EagerTensor:
         return not vars(value)
-    return type(value) in (int, float) and width_of(value) is not None
+    # A longer integer would become another dtype than its stand-in does.
+    return type(value) is float or (type(value) is int and abs(value) <= dtypes.int32.max)
 
 
 def _can_be_live(value: Any) -> bool:
@@ -86,23 +88,13 @@ def as_operand(value: Any) -> EagerTensor:
 
 
 class Inputs:
-    """The inputs of one function's graph. `changing` has the paths of the places to promote.
+    """The inputs of one function's graph. `changing` has the paths of the places to promote."""
 
-    `arguments` has the ids of the structures among the arguments. The next call may give equal ones in their
-    place, so what they hold is never an input.
-    """
-
-    def __init__(
-        self, builder: GraphBuilder, changing: Collection[Hashable], arguments: Collection[int]
-    ) -> None:
-        self._builder, self.changing, self._arguments = builder, changing, arguments
+    def __init__(self, builder: GraphBuilder, changing: Collection[Hashable]) -> None:
+        self._builder, self.changing = builder, changing
         self.promoted: list[Read] = []
 
-    def _may_be_input(self, read: Read) -> bool:
-        while read.parent is not None:
-            read = read.parent
-        if id(read.owner) in self._arguments:
-            return False
+    def _is_in_graph(self) -> bool:
         builder = context.builder
         while builder is not None and builder is not self._builder:
             builder = builder.parent
@@ -119,7 +111,7 @@ class Inputs:
 
     def value_for(self, read: Read, value: Any) -> Any:
         """Return what converted code gets for a read."""
-        if read.path not in self.changing or value is not read.value or not self._may_be_input(read):
+        if read.path not in self.changing or value is not read.value or not self._is_in_graph():
             read.is_baked = True
             return value
         if read.stand_in is None and can_be_promoted(value):
@@ -134,7 +126,7 @@ class Inputs:
     def memory_for(self, read: Read) -> Tensor | None:
         """Return the dense memory of a read's array as a tensor that follows it, if there can be one."""
         array = read.value
-        if not _can_be_live(array) or not self._may_be_input(read) or _is_copy(read):
+        if not _can_be_live(array) or not self._is_in_graph() or _is_copy(read):
             return None
         if read.parameter is None:
             # A small array may be needed as a shape or a list of axes.

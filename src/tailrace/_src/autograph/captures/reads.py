@@ -41,7 +41,10 @@ class Step(enum.Enum):
     ITSELF = enum.auto()
     ATTRIBUTE = enum.auto()
     ITEM = enum.auto()
+    # A method of an array that gives a view. The key is its name and its arguments.
+    VIEW = enum.auto()
     MEMBERSHIP = enum.auto()
+    TRUTH = enum.auto()
     LENGTH = enum.auto()
     KEYS = enum.auto()
     CONTENTS = enum.auto()
@@ -71,12 +74,14 @@ FETCH: dict[Step, Callable[[Any, Any], Any]] = {
     Step.ATTRIBUTE: lambda owner, name: getattr(owner, name, MISSING),
     Step.ITEM: item_of,
     Step.MEMBERSHIP: lambda owner, key: key in owner,
+    Step.VIEW: lambda owner, call: getattr(owner, call[0])(*call[1:]),
+    Step.TRUTH: lambda owner, _: bool(owner),
     Step.LENGTH: lambda owner, _: len(owner),
     Step.KEYS: lambda owner, _: tuple(owner),
     Step.CONTENTS: lambda owner, _: contents_of(owner),
 }
 # The steps that give a summary of their owner, which is compared by equality.
-SUMMARIES = (Step.MEMBERSHIP, Step.LENGTH, Step.KEYS, Step.CONTENTS)
+SUMMARIES = (Step.MEMBERSHIP, Step.TRUTH, Step.LENGTH, Step.KEYS, Step.CONTENTS)
 
 
 def is_record(value: Any) -> bool:
@@ -134,6 +139,8 @@ class Read:
     stand_in: Any = None
     # How many times an array was converted to a tensor.
     conversions: int = 0
+    # How many times the code got this value for anything but adding a number to it.
+    uses: int = 0
 
     def now(self) -> Any:
         """Take the step again."""
@@ -163,6 +170,11 @@ class Reads:
         # By the id of a piece of data, the first read that gave it.
         self.reached: dict[int, Read] = {}
         self.is_scanning = False
+        # By id, the structures among the arguments. The key of the trace covers what they hold.
+        self.arguments: dict[int, Any] = {}
+        # The ids of the objects among them that the key knows by identity.
+        self.argument_objects: set[int] = set()
+        self.latest: Read | None = None
         self._namespaces: dict[type, Any] = {}
 
     def __iter__(self) -> Iterator[Read]:
@@ -176,12 +188,25 @@ class Reads:
         """Note a read, unless its owner or its value belongs to the trace."""
         if not self.is_outside(owner) or is_symbolic(value):
             return None
+        if id(owner) in self.arguments and id(owner) not in self.reached:
+            is_keyed = isinstance(value, np.ndarray) and id(value) not in self.argument_objects
+            if (
+                is_data(value)
+                and not is_keyed
+                and id(value) not in self.arguments
+                and id(value) not in self.reached
+            ):
+                self.note(Step.ITSELF, value, None, value, name)
+            return None
         # Slices and lists are keys of arrays, and 1 is not the same key as True there.
-        label = pickle.dumps(key) if step is Step.ITEM and isinstance(owner, np.ndarray) else key
+        label = pickle.dumps(key) if step in (Step.ITEM, Step.VIEW) and isinstance(owner, np.ndarray) else key
         if (read := self.found.get((id(owner), step, label))) is None:
             read = self.found[id(owner), step, label] = self._new(step, owner, key, value, label, name)
         elif not self.is_scanning:
             read.is_suspected = False
+        if value is read.value or step in SUMMARIES:
+            read.uses += 1
+        self.latest = read
         return read
 
     def _new(self, step: Step, owner: Any, key: Any, value: Any, label: Hashable, name: str) -> Read:
@@ -205,7 +230,8 @@ class Reads:
 
     def adopt(self, value: Any, name: str) -> None:
         """Note data that the code got in some way that was not seen."""
-        if isinstance(value, (list, dict, set, collections.deque)) and id(value) not in self.reached:
+        is_container = isinstance(value, (list, dict, set, collections.deque))
+        if is_container and id(value) not in self.reached and id(value) not in self.arguments:
             self.note(Step.ITSELF, value, None, value, name)
 
     def parts(self, owner: Any, take: Callable[[Step, Any, Any], Any]) -> dict[Any, Any] | None:

@@ -42,7 +42,7 @@ class _LoadedNames(NamedTuple):
 def _own_names(code: CodeType) -> _LoadedNames:
     instructions = list(dis.get_instructions(code))
     attributes = {x.argval for x in instructions if x.opname in _LOADS_ATTRIBUTE}
-    if not {"getattr", "hasattr"}.isdisjoint(code.co_names):
+    if not {"getattr", "hasattr", "vars", "__dict__", "attrgetter"}.isdisjoint(code.co_names):
         attributes |= {x for x in code.co_consts if isinstance(x, str)}
     loaded = {x.argval for x in instructions if x.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
     return _LoadedNames(frozenset(loaded), frozenset(attributes))

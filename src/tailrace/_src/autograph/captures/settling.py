@@ -1,8 +1,8 @@
 """Decides, when a trace ends, which of its reads a later call must check.
 
 A place that the traced code has itself changed is no reason to trace again, or a count of traces would never
-stop. If the place was empty before, the change is set-up on first use, and the function is traced once more
-to see what later calls read.
+stop. But if the code made use of what was there before, the change may be set-up on first use, and the
+function is traced once more to see what later calls do.
 """
 
 from __future__ import annotations
@@ -17,19 +17,31 @@ import numpy as np
 
 from tailrace._src.autograph.captures import following
 from tailrace._src.autograph.captures.inputs import is_current
-from tailrace._src.autograph.captures.reads import MISSING, Read, Reads, Step, is_data, is_symbolic, own_parts
+from tailrace._src.autograph.captures.reads import (
+    FETCH,
+    MISSING,
+    SUMMARIES,
+    Read,
+    Reads,
+    Step,
+    is_data,
+    is_symbolic,
+    own_parts,
+)
 from tailrace._src.autograph.captures.scanning import CodeScan, callables_in
-from tailrace._src.autograph.state.journal import Block, Change
+from tailrace._src.autograph.state.journal import OPAQUE, SEQUENCE, Block, Change
 from tailrace._src.autograph.state.tracing import Tracing
+from tailrace._src.core.tensor import SymbolicTensor
 from tailrace._src.core.tree import UNBOUND
+from tailrace._src.values.lifting import lift
 
 
 class Settled(NamedTuple):
-    """The reads to guard, those of them that are inputs of the graph, and whether there was set-up."""
+    """The reads to guard, those of them that are inputs of the graph, and those that may be set-up."""
 
     reads: list[Read]
     inputs: list[Read]
-    has_set_up: bool
+    set_up: list[Read]
 
 
 def settle(tracing: Tracing) -> Settled:
@@ -46,19 +58,18 @@ def settle(tracing: Tracing) -> Settled:
         elif is_data(read.value) and read is reads.reached.get(id(read.value)) and not read.is_used:
             reads.bake_whole(read.value)
     changes = {(id(change.place.owner), change.place.key): change for change in journal.changes()}
-    dropped, has_set_up = _only_for_callbacks(watch, tracing), False
-    resized = {id(read.owner) for read in reads if read.step is Step.LENGTH and read.has_changed()}
+    dropped, set_up = _only_for_callbacks(watch, tracing), []
     for read in reads:
         change = _change_to(read, changes)
-        if read.parent in dropped or (id(read.owner) in resized and not isinstance(read.owner, dict)):
+        if read.parent in dropped or (change and _came_after(read, change)):
             dropped.add(read)
-        if read.has_changed():
+        elif read.has_changed():
             dropped.add(read)
-            has_set_up |= _is_set_up(read, change)
-        elif change is not None:
-            dropped.add(read)
+            if _is_set_up(read, change):
+                set_up.append(read)
+                _keep_value(change)
     kept = [read for read in reads if read not in dropped]
-    return Settled(kept, [read for read in kept if read.parameter is not None], has_set_up)
+    return Settled(kept, [read for read in kept if read.parameter is not None], set_up)
 
 
 def _settle_array(read: Read, reads: Reads, journal: Block) -> None:
@@ -82,17 +93,45 @@ def _change_to(read: Read, changes: dict[tuple[int, Any], Change]) -> Change | N
     return None if read.step is Step.ITSELF else changes.get((id(read.owner), None))
 
 
+def _came_after(read: Read, change: Change) -> bool:
+    """Whether a read saw what the trace had written, and not what was there before."""
+    if change.place.kind == SEQUENCE:
+        try:
+            before = FETCH[read.step](change.old, read.key)
+        except (LookupError, ValueError):
+            return True
+    elif change.place.kind == OPAQUE:
+        return True
+    elif read.step is Step.MEMBERSHIP:
+        before = change.old is not UNBOUND
+    else:
+        before = MISSING if change.old is UNBOUND else change.old
+        # An attribute that the object lacked may have come from its class.
+        if before is MISSING and read.step is Step.ATTRIBUTE:
+            return read.value is change.new
+    return bool(before != read.value) if read.step in SUMMARIES else before is not read.value
+
+
 def _is_set_up(read: Read, change: Change | None) -> bool:
-    old, now = read.value, read.now()
-    if read.step is Step.LENGTH:
-        return old == 0 and not read.is_suspected
-    if read.step is Step.MEMBERSHIP:
-        now = change.new if change else None
-        return old is False and type(now) is not int
-    if change is not None and change.old is not old and change.old is not UNBOUND:
-        return False
+    old = read.value
+    now = change.new if change and read.step is Step.MEMBERSHIP else read.now()
     # A count may begin as a missing entry.
-    return old is None or old is False or (old is MISSING and type(now) is not int)
+    if (old is MISSING or read.step is Step.MEMBERSHIP) and type(now) is int:
+        return False
+    if read.is_suspected:
+        # Nothing tells whether such code used the old value, so only one that means "not yet" counts.
+        return read.step not in SUMMARIES and (old is None or old is False or old is MISSING)
+    if read.step in (Step.LENGTH, Step.KEYS, Step.CONTENTS):
+        return not old
+    return read.uses > 0
+
+
+def _keep_value(change: Change | None) -> None:
+    """Give a place that set-up has filled with a tensor of the graph the value that it has in this call."""
+    if change is not None and type(change.new) is SymbolicTensor:
+        # One that depends on a spec has none, and then serves this trace only.
+        with contextlib.suppress(ValueError, TypeError):
+            change.place.put(lift(change.new))
 
 
 def _only_for_callbacks(watch: following.Watch, tracing: Tracing) -> set[Read]:

@@ -63,6 +63,11 @@ class Accesses(s.Pass):
     def ClassDef(self, node: ast.ClassDef) -> Any:  # type: ignore[override]
         return [node, ast.Expr(s.call("new", s.load(node.name)))]
 
+    def ImportFrom(self, node: ast.ImportFrom) -> list[ast.stmt]:
+        if node.level or node.module is None:
+            return [node]
+        return [node, ast.Expr(s.call("imported", node.module, *(alias.name for alias in node.names)))]
+
     def arg(self, node: ast.arg) -> ast.AST:
         return node
 

@@ -23,7 +23,7 @@ from tailrace._src.autograph.values import choices, runtime_lists, trees
 from tailrace._src.autograph.values.numbers import OPERATORS
 from tailrace._src.core.tensor import EagerTensor, SymbolicTensor
 from tailrace._src.values.module import Module
-from tailrace._src.values.variable import Variable
+from tailrace._src.values.variable import StandIn, Variable
 
 _SETTINGS = (int, float, complex, str, bytes, np.generic, EagerTensor)
 
@@ -133,6 +133,12 @@ def _can_change(owner: Any) -> bool:
     )
 
 
+def _is_users_attribute(owner: Any, name: str) -> bool:
+    """Whether an object of this library's, such as a variable or a checkpoint, was given this attribute."""
+    is_given = name in getattr(owner, "__dict__", ()) and not name.startswith("_") and name != "dtype"
+    return is_given and not isinstance(owner, Module)
+
+
 def note_absent(owner: Any, name: str) -> None:
     """Hear that an object was found to lack an attribute."""
     if _can_change(owner) and _descriptor(owner, name, MISSING) is MISSING:
@@ -148,8 +154,14 @@ def _followed(owner: Any, name: str, value: Any, spelled: str) -> Any:
     if isinstance(owner, np.ndarray):
         return following.array_attribute(owner, name, value)
     if is_table(owner):
+        if name in ("shape", "columns", "index", "ndim", "size", "empty"):
+            return following.attribute(owner, name, value, spelled)
         following.whole(owner)
         return value
+    if type(owner) is StandIn and name in vars(owner._real).keys() - vars(owner).keys():
+        owner = owner._real
+    if libraries.is_own_class(type(owner)) and _is_users_attribute(owner, name):
+        return following.attribute(owner, name, value, spelled)
     if not tracing.recording or not _can_change(owner):
         return value
     if isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):
@@ -173,7 +185,7 @@ def _followed(owner: Any, name: str, value: Any, spelled: str) -> Any:
     elif isinstance(value, PLAIN) or (stored is MISSING and isinstance(owner, dict)):
         # A library's property, such as a layer's `trainable`, or an entry that reads as an attribute.
         return following.attribute(owner, name, value, spelled)
-    elif isinstance(value, (list, dict)) and getattr(owner, name) is value:
+    elif (stored is MISSING or isinstance(value, (list, dict))) and getattr(owner, name) is value:
         return following.attribute(owner, name, value, spelled)
     return value
 

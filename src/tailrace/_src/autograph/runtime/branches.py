@@ -18,6 +18,7 @@ from tailrace._src.autograph.values.staged_arrays import StagedArray
 from tailrace._src.core import dtypes
 from tailrace._src.core.context import at_user_line, context
 from tailrace._src.core.dispatch import static_value
+from tailrace._src.core.primitive import Effect
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.convert import convert
@@ -41,7 +42,7 @@ def condition(value: Any) -> Any:
     if context.builder is None:
         return bool(value)
     if not isinstance(value, (Tensor, Variable, StagedArray)):
-        following.length(value)
+        following.truth(value)
         method = upcalls.user_method(value, "__bool__") or upcalls.user_method(value, "__len__")
         return condition(method()) if method else bool(choices.whole(value))
     tensor = convert(value)
@@ -116,6 +117,7 @@ def _initialise(body: Thunk, asks: Sequence[str]) -> None:
     tracing = active.tracing
     block = tracing.blocks[-1]
     earlier = {change.place.identity for change in block.changes()}
+    start = len(block.nodes)
     body()
     fresh = [
         change
@@ -127,6 +129,11 @@ def _initialise(body: Thunk, asks: Sequence[str]) -> None:
         and (place.key in asks or place.name in asks or (old is UNBOUND and "in" in asks))
         for place, old, _ in fresh
     ):
+        if not block.made_variable and any(Effect.WRITE in node.effect for node in block.nodes[start:]):
+            raise refusal(
+                f"This set-up writes a variable inside a tensor {block.role}, so it cannot happen just once."
+                f" Do it before the {block.role}, or keep the flag in a `tf.Variable`."
+            )
         for place, _, value in fresh:
             if not trees.is_symbolic(value):
                 tracing.keep(place, value)

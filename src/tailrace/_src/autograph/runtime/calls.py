@@ -131,6 +131,9 @@ def _constructor(kind: Any) -> Any:
 
     def construct(*args: Any, **kwargs: Any) -> Any:
         is_plain = type(kind).__call__ is type.__call__ and kind.__new__ is object.__new__
+        if is_user_function(kind.__new__):
+            # It may give an object that it has made before.
+            return library_calls.call_library(kind, *args, **kwargs)
         if not is_plain or not isinstance(kind.__init__, FunctionType):
             return new(library_calls.call_library(kind, *args, **kwargs))
         instance = new(object.__new__(kind))

@@ -15,6 +15,7 @@ _WRITERS = frozenset(
     "append appendleft extend extendleft insert pop popleft popitem remove clear reverse rotate sort update"
     " setdefault add discard fill __setitem__ __delitem__".split()
 )
+_VIEWS = ("ravel", "reshape", "squeeze", "swapaxes", "transpose")
 # These methods of a container do not look at what it holds.
 BLIND = frozenset(
     "append appendleft extend extendleft insert clear update add discard fill __setitem__".split()
@@ -32,6 +33,9 @@ def _call_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
     owner = (runtime_lists.writable if name in _WRITERS else runtime_lists.seen)(method.__self__)
     if type(owner) is choices.Choice:
         return choices.each(owner, lambda option: upcalls.converted(getattr(option, name))(*args, **kwargs))
+    following.returned(owner)
+    if name in _VIEWS and not kwargs and (view := following.view(owner, name, args)) is not None:
+        return view
     if name in BLIND or name in ("get", "setdefault"):
         following.used(owner)
     elif name in ("items", "values", "copy") and type(owner) in (list, dict):

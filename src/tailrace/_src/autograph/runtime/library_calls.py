@@ -30,7 +30,7 @@ from tailrace._src.autograph.state.journal import ATTRIBUTE, check_iterator, kin
 from tailrace._src.autograph.state.tracing import active, is_mutable_class, new, note_made, real_text, refusal
 from tailrace._src.autograph.values import choices, layouts, runtime_lists
 from tailrace._src.autograph.values.numbers import INT, Number
-from tailrace._src.autograph.values.staged_arrays import staged_ufunc
+from tailrace._src.autograph.values.staged_arrays import on_numbers, takes_numbers
 from tailrace._src.core.argument_use import Use, use_of
 from tailrace._src.core.context import at_user_line
 from tailrace._src.core.dispatch import when_run
@@ -189,9 +189,16 @@ def _called(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any
             following.used(value)
         return function(*args, **kwargs)
     draws = tracing.draws = tracing.draws or Draws(Policy.ALL)
-    if type(function) is np.ufunc and Number in map(type, args) and not kwargs and draws.has_numbers():
+    if (
+        Number in map(type, args)
+        and not kwargs
+        and draws.has_numbers()
+        and takes_numbers(function, len(args))
+    ):
         following.whole(args)
-        return staged_ufunc(function, *args)
+        return on_numbers(function, *args)
+    if function is np.asarray and len(args) == 1 and not kwargs and type(args[0]) is np.ndarray:
+        return args[0]
     owner: Any = getattr(function, "__self__", None)
     if getattr(function, "__name__", "") == "choice" and args and _is_python_draw(function, draws):
         # Drawing the position takes the same numbers from the generator, and the item may be anything.

@@ -2,6 +2,7 @@
 
 # ruff: noqa: F401
 
+from tailrace._src.autograph.captures.following import imported
 from tailrace._src.autograph.runtime.access import Attributes as attributes
 from tailrace._src.autograph.runtime.access import Updating as updating
 from tailrace._src.autograph.runtime.access import (

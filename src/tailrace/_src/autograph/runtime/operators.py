@@ -48,7 +48,11 @@ def operand(value: Any, name: str) -> Any:
 def operate(name: str, a: Any, b: Any) -> Any:
     """Apply a binary operator."""
     if type(a) in _SIMPLE and type(b) in _SIMPLE:
+        if name == "add" and type(b) in (int, float):
+            following.added_to(a)
         return _FUNCTIONS[name](a, b)
+    if b is None and name in ("eq", "ne") and is_optional(a):
+        return is_(a, b) if name == "eq" else is_not(a, b)
     a, b = operand(a, name), operand(b, name)
     if type(a) is choices.Choice:
         return choices.each(a, lambda option: operate(name, option, b))

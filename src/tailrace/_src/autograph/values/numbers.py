@@ -326,6 +326,9 @@ def _on_integers(name: str, a: Any, b: Any, x: Tensor, y: Tensor) -> Number:
     function: Callable[[Any, Any], Any] = getattr(operator, f"__{name}__")
     if name in ("mul", "pow"):
         if name == "pow":
+            # Python's own result may be a float or very long, and a captured number must keep its meaning.
+            if active.tracing.draws and active.tracing.draws.promoted:
+                raise refusal("A stand-in for an integer has no powers.")
             insist(y >= 0, ValueError, "An int to a negative power is a float. Make the base a float.")
         insist(abs(function(exact(a, FLOAT), exact(b, FLOAT))) < 2.0**63, OverflowError, _BEYOND)
         return Number(function(x, y), True)

@@ -60,6 +60,8 @@ _ON_TENSORS: dict[Any, Callable[..., Tensor]] = {
     np.absolute: operator.abs,
     **{ufunc: getattr(operator, name) for name, ufunc in _COMPARISONS.items()},
     **{getattr(np, name): getattr(ew, name) for name in ("sqrt", "exp", "log", "sin", "cos", "tanh")},
+    np.maximum: ew.maximum,
+    np.minimum: ew.minimum,
 }
 _IN_PLACE_METHODS = ("fill", "partition", "put", "resize", "sort")
 
@@ -178,6 +180,23 @@ def staged_ufunc(ufunc: Any, *inputs: Any) -> Any:
             operands = [ew.cast(_exact(x), BY_NUMPY[dtype]) for x in inputs]
             return StagedArray(_ON_TENSORS[ufunc](*operands), example)
     return staged_call(ufunc, inputs, {})
+
+
+def takes_numbers(function: Any, count: int) -> bool:
+    """Whether `on_numbers` can stand for a call of one of NumPy's functions with this many arguments."""
+    is_cast = (function is np.float32 or function is np.float64) and count == 1
+    return type(function) is np.ufunc or is_cast or (function is np.clip and count == 3)
+
+
+def on_numbers(function: Any, *args: Any) -> Any:
+    """Apply a NumPy function to arguments among which is a Number."""
+    if type(function) is np.ufunc:
+        return staged_ufunc(function, *args)
+    if function is np.clip:
+        value, least, most = args
+        value = value if least is None else staged_ufunc(np.maximum, value, least)
+        return value if most is None else staged_ufunc(np.minimum, value, most)
+    return StagedArray(args[0].tensor, np.float64(1)).astype(function)
 
 
 def _as_argument(value: Any) -> Any:

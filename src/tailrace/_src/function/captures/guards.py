@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from tailrace._src.autograph.captures.inputs import can_be_promoted
 from tailrace._src.autograph.captures.reads import FETCH, MISSING, PLAIN, SUMMARIES, Read, Step, is_data
 from tailrace._src.core.source import Source
 from tailrace._src.core.tensor import EagerTensor
@@ -52,7 +53,7 @@ def kind_of(value: Any) -> object:
         return kind, value.dtype, value._value.shape, bool(value.__dict__)
     if isinstance(value, np.ndarray):
         return kind, value.dtype, value.shape
-    return int if kind is int and -(2**63) <= value < 2**63 else (kind,)
+    return int if kind is int and can_be_promoted(value) else (kind,)
 
 
 def _holding(value: Any) -> Callable[[], Any]:
@@ -105,13 +106,15 @@ class Guard:
             return self.name
         if self.step is Step.LENGTH:
             spelled = f"len({spelled})"
+        elif self.step is Step.TRUTH:
+            spelled = f"bool({spelled})"
         elif self.step is Step.MEMBERSHIP:
             spelled = f"{self.key!r:.40} in {spelled}"
         return f"{'closure variable' if noun == 'closure' else noun} `{spelled}`"
 
     def change(self, value: Any) -> str:
         """Say how a value differs from the one that was expected."""
-        if self.test is Test.SAME or self.step in (Step.LENGTH, Step.MEMBERSHIP):
+        if self.test is Test.SAME or self.step in (Step.TRUTH, Step.LENGTH, Step.MEMBERSHIP):
             return f"{self.place}: {_brief(value)}, was {_brief(self.expected)}"
         if self.test is Test.EQUAL:
             return f"{self.place}: its {'keys' if self.step is Step.KEYS else 'contents'} changed"
@@ -197,8 +200,10 @@ class Guards:
 
     def _anchor(self, position: int, values: Sequence[Any]) -> int:
         parent = self.all[position].parent
-        is_view = parent is not None and all(isinstance(values[i], np.ndarray) for i in (position, parent))
-        return self._anchor(parent, values) if is_view and parent is not None else position
+        if parent is None or not all(isinstance(values[i], np.ndarray) for i in (position, parent)):
+            return position
+        is_view = np.may_share_memory(values[position], values[parent])
+        return self._anchor(parent, values) if is_view else position
 
     def _compile(self, values: Sequence[Any], result: str, constants: dict[str, Any]) -> Callable[[], Any]:
         """Return a function that gives `result` if the guards pass. It may also give None when they do."""
