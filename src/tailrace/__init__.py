@@ -25,8 +25,8 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.values.variable import Variable as Variable
     from tailrace._src.values.variable import VariableAggregation as VariableAggregation
     from tailrace._src.values.variable import VariableSynchronization as VariableSynchronization
-    from tailrace._src.public import VERSION as __version__
-    from tailrace._src.api.math.arithmetic import abs_ as abs
+    from tailrace._src.public import VERSION as ___version__; __version__ = ___version__
+    from tailrace._src.api.math.arithmetic import abs_ as _abs; abs = _abs
     from tailrace._src.api.math.elementary import acos as acos
     from tailrace._src.api.math.elementary import acosh as acosh
     from tailrace._src.api.math.arithmetic import add as add
@@ -51,7 +51,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.core.dtypes import bfloat16 as bfloat16
     from tailrace._src.api.math.casts import bitcast as bitcast
     from tailrace import bitwise as bitwise
-    from tailrace._src.core.dtypes import bool_ as bool
+    from tailrace._src.core.dtypes import bool_ as _bool; bool = _bool
     from tailrace._src.api.array.gathering import boolean_mask as boolean_mask
     from tailrace._src.api.array.shaping import broadcast_dynamic_shape as broadcast_dynamic_shape
     from tailrace._src.api.array.shaping import broadcast_static_shape as broadcast_static_shape
@@ -62,14 +62,14 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.math.clipping import clip_by_norm as clip_by_norm
     from tailrace._src.api.math.clipping import clip_by_value as clip_by_value
     from tailrace import compat as compat
-    from tailrace._src.api.math.casts import complex_ as complex
+    from tailrace._src.api.math.casts import complex_ as _complex; complex = _complex
     from tailrace._src.core.dtypes import complex128 as complex128
     from tailrace._src.core.dtypes import complex64 as complex64
     from tailrace._src.api.array.joining import concat as concat
     from tailrace._src.api.control.control_flow import cond as cond
     from tailrace import config as config
     from tailrace._src.api.array.creation import constant as constant
-    from tailrace._src.api.random.initializers import Constant as constant_initializer
+    from tailrace._src.api.random.initializers import Constant as _constant_initializer; constant_initializer = _constant_initializer
     from tailrace._src.api.control.scopes import control_dependencies as control_dependencies
     from tailrace._src.api.array.creation import convert_to_tensor as convert_to_tensor
     from tailrace._src.api.math.elementary import cos as cos
@@ -81,7 +81,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.devices import device as device
     from tailrace import distribute as distribute
     from tailrace._src.api.math.arithmetic import divide as divide
-    from tailrace._src.core.dtypes import float64 as double
+    from tailrace._src.core.dtypes import float64 as _double; double = _double
     from tailrace import dtypes as dtypes
     from tailrace._src.api.array.gathering import dynamic_partition as dynamic_partition
     from tailrace._src.api.array.gathering import dynamic_stitch as dynamic_stitch
@@ -114,7 +114,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.math.logic import greater as greater
     from tailrace._src.api.math.logic import greater_equal as greater_equal
     from tailrace._src.api.control.control_flow import group as group
-    from tailrace._src.core.dtypes import float16 as half
+    from tailrace._src.core.dtypes import float16 as _half; half = _half
     from tailrace._src.api.gradients.tape import hessians as hessians
     from tailrace._src.api.math.segments import histogram_fixed_width as histogram_fixed_width
     from tailrace._src.api.math.segments import histogram_fixed_width_bins as histogram_fixed_width_bins
@@ -143,7 +143,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.control.rows import map_fn as map_fn
     from tailrace import math as math
     from tailrace._src.api.linalg.products import matmul as matmul
-    from tailrace._src.api.linalg.factorizations import sqrtm as matrix_square_root
+    from tailrace._src.api.linalg.factorizations import sqrtm as _matrix_square_root; matrix_square_root = _matrix_square_root
     from tailrace._src.api.math.arithmetic import maximum as maximum
     from tailrace._src.api.array.creation import meshgrid as meshgrid
     from tailrace._src.standin.keras_loader import metrics as metrics
@@ -160,18 +160,18 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.control.callbacks import numpy_function as numpy_function
     from tailrace._src.api.array.creation import one_hot as one_hot
     from tailrace._src.api.array.creation import ones as ones
-    from tailrace._src.api.random.initializers import Ones as ones_initializer
+    from tailrace._src.api.random.initializers import Ones as _ones_initializer; ones_initializer = _ones_initializer
     from tailrace._src.api.array.creation import ones_like as ones_like
     from tailrace._src.standin.keras_loader import optimizers as optimizers
     from tailrace._src.api.array.joining import pad as pad
     from tailrace._src.api.array.joining import parallel_stack as parallel_stack
-    from tailrace._src.api.math.arithmetic import pow_ as pow
-    from tailrace._src.api.debugging.printing import print_ as print
+    from tailrace._src.api.math.arithmetic import pow_ as _pow; pow = _pow
+    from tailrace._src.api.debugging.printing import print_ as _print; print = _print
     from tailrace._src.api.control.callbacks import py_function as py_function
     from tailrace import random as random
-    from tailrace._src.api.random.initializers import RandomNormal as random_normal_initializer
-    from tailrace._src.api.random.initializers import RandomUniform as random_uniform_initializer
-    from tailrace._src.api.array.creation import range_ as range
+    from tailrace._src.api.random.initializers import RandomNormal as _random_normal_initializer; random_normal_initializer = _random_normal_initializer
+    from tailrace._src.api.random.initializers import RandomUniform as _random_uniform_initializer; random_uniform_initializer = _random_uniform_initializer
+    from tailrace._src.api.array.creation import range_ as _range; range = _range
     from tailrace._src.api.array.shaping import rank as rank
     from tailrace._src.api.math.arithmetic import realdiv as realdiv
     from tailrace._src.api.gradients.custom import recompute_grad as recompute_grad
@@ -189,7 +189,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.array.joining import reverse as reverse
     from tailrace._src.api.array.joining import reverse_sequence as reverse_sequence
     from tailrace._src.api.array.joining import roll as roll
-    from tailrace._src.api.math.elementary import round_ as round
+    from tailrace._src.api.math.elementary import round_ as _round; round = _round
     from tailrace._src.api.math.casts import saturate_cast as saturate_cast
     from tailrace import saved_model as saved_model
     from tailrace._src.api.math.arithmetic import scalar_mul as scalar_mul
@@ -205,7 +205,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.math.elementary import sin as sin
     from tailrace._src.api.math.elementary import sinh as sinh
     from tailrace._src.api.array.shaping import size as size
-    from tailrace._src.api.array.joining import slice_ as slice
+    from tailrace._src.api.array.joining import slice_ as _slice; slice = _slice
     from tailrace._src.api.array.sorting import sort as sort
     from tailrace._src.api.array.blocks import space_to_batch as space_to_batch
     from tailrace._src.api.array.blocks import space_to_batch_nd as space_to_batch_nd
@@ -238,7 +238,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.math.arithmetic import truediv as truediv
     from tailrace._src.api.math.arithmetic import truncatediv as truncatediv
     from tailrace._src.api.math.arithmetic import truncatemod as truncatemod
-    from tailrace._src.api.control.control_flow import tuple_ as tuple
+    from tailrace._src.api.control.control_flow import tuple_ as _tuple; tuple = _tuple
     from tailrace._src.values.specs import type_spec_from_value as type_spec_from_value
     from tailrace import types as types
     from tailrace._src.core.dtypes import uint16 as uint16
@@ -255,7 +255,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.array.gathering import where as where
     from tailrace._src.api.control.control_flow import while_loop as while_loop
     from tailrace._src.api.array.creation import zeros as zeros
-    from tailrace._src.api.random.initializers import Zeros as zeros_initializer
+    from tailrace._src.api.random.initializers import Zeros as _zeros_initializer; zeros_initializer = _zeros_initializer
     from tailrace._src.api.array.creation import zeros_like as zeros_like
 
 _public.install(globals(), {

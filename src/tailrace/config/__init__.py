@@ -10,8 +10,8 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.config import LogicalDeviceConfiguration as LogicalDeviceConfiguration
     from tailrace._src.api.config import PhysicalDevice as PhysicalDevice
     from tailrace.config import experimental as experimental
-    from tailrace._src.function.polymorphic import functions_run_eagerly as experimental_functions_run_eagerly
-    from tailrace._src.function.polymorphic import run_functions_eagerly as experimental_run_functions_eagerly
+    from tailrace._src.function.polymorphic import functions_run_eagerly as _experimental_functions_run_eagerly; experimental_functions_run_eagerly = _experimental_functions_run_eagerly
+    from tailrace._src.function.polymorphic import run_functions_eagerly as _experimental_run_functions_eagerly; experimental_run_functions_eagerly = _experimental_run_functions_eagerly
     from tailrace._src.function.polymorphic import functions_run_eagerly as functions_run_eagerly
     from tailrace._src.api.config import get_logical_device_configuration as get_logical_device_configuration
     from tailrace._src.api.config import get_soft_device_placement as get_soft_device_placement

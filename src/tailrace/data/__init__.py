@@ -11,7 +11,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.data.elements import DatasetSpec as DatasetSpec
     from tailrace._src.data.readers import FixedLengthRecordDataset as FixedLengthRecordDataset
     from tailrace._src.data.dataset import INFINITE_CARDINALITY as INFINITE_CARDINALITY
-    from tailrace._src.data.iterators import DatasetIterator as Iterator
+    from tailrace._src.data.iterators import DatasetIterator as _Iterator; Iterator = _Iterator
     from tailrace._src.data.iterators import NumpyIterator as NumpyIterator
     from tailrace._src.data.options import Options as Options
     from tailrace._src.data.readers import TextLineDataset as TextLineDataset

@@ -8,7 +8,7 @@ from tailrace._src import public as _public
 if _typing.TYPE_CHECKING:
     from tailrace._src.distribute.datasets import DistributedDataset as DistributedDataset
     from tailrace._src.distribute.datasets import DistributedIterator as DistributedIterator
-    from tailrace._src.distribute.values import PerReplica as DistributedValues
+    from tailrace._src.distribute.values import PerReplica as _DistributedValues; DistributedValues = _DistributedValues
     from tailrace._src.distribute.options import HierarchicalCopyAllReduce as HierarchicalCopyAllReduce
     from tailrace._src.distribute.datasets import InputContext as InputContext
     from tailrace._src.distribute.options import InputOptions as InputOptions

@@ -9,16 +9,16 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.core.dtypes import DType as DType
     from tailrace._src.core.dtypes import as_dtype as as_dtype
     from tailrace._src.core.dtypes import bfloat16 as bfloat16
-    from tailrace._src.core.dtypes import bool_ as bool
+    from tailrace._src.core.dtypes import bool_ as _bool; bool = _bool
     from tailrace._src.api.math.casts import cast as cast
-    from tailrace._src.api.math.casts import complex_ as complex
+    from tailrace._src.api.math.casts import complex_ as _complex; complex = _complex
     from tailrace._src.core.dtypes import complex128 as complex128
     from tailrace._src.core.dtypes import complex64 as complex64
-    from tailrace._src.core.dtypes import float64 as double
+    from tailrace._src.core.dtypes import float64 as _double; double = _double
     from tailrace._src.core.dtypes import float16 as float16
     from tailrace._src.core.dtypes import float32 as float32
     from tailrace._src.core.dtypes import float64 as float64
-    from tailrace._src.core.dtypes import float16 as half
+    from tailrace._src.core.dtypes import float16 as _half; half = _half
     from tailrace._src.core.dtypes import int16 as int16
     from tailrace._src.core.dtypes import int32 as int32
     from tailrace._src.core.dtypes import int64 as int64

@@ -6,7 +6,7 @@ import typing as _typing
 from tailrace._src import public as _public
 
 if _typing.TYPE_CHECKING:
-    from tailrace._src.api.math.arithmetic import abs_ as abs
+    from tailrace._src.api.math.arithmetic import abs_ as _abs; abs = _abs
     from tailrace._src.api.math.arithmetic import accumulate_n as accumulate_n
     from tailrace._src.api.math.elementary import acos as acos
     from tailrace._src.api.math.elementary import acosh as acosh
@@ -75,7 +75,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.math.logic import logical_xor as logical_xor
     from tailrace._src.api.math.arithmetic import maximum as maximum
     from tailrace._src.api.math.arithmetic import minimum as minimum
-    from tailrace._src.api.math.arithmetic import floormod as mod
+    from tailrace._src.api.math.arithmetic import floormod as _mod; mod = _mod
     from tailrace._src.api.math.arithmetic import multiply as multiply
     from tailrace._src.api.math.arithmetic import multiply_no_nan as multiply_no_nan
     from tailrace._src.api.math.special import ndtri as ndtri
@@ -84,7 +84,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.math.logic import not_equal as not_equal
     from tailrace._src.api.math.special import polygamma as polygamma
     from tailrace._src.api.math.arithmetic import polyval as polyval
-    from tailrace._src.api.math.arithmetic import pow_ as pow
+    from tailrace._src.api.math.arithmetic import pow_ as _pow; pow = _pow
     from tailrace._src.api.math.casts import real as real
     from tailrace._src.api.math.arithmetic import reciprocal as reciprocal
     from tailrace._src.api.math.arithmetic import reciprocal_no_nan as reciprocal_no_nan
@@ -100,7 +100,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.math.reductions import reduce_sum as reduce_sum
     from tailrace._src.api.math.reductions import reduce_variance as reduce_variance
     from tailrace._src.api.math.elementary import rint as rint
-    from tailrace._src.api.math.elementary import round_ as round
+    from tailrace._src.api.math.elementary import round_ as _round; round = _round
     from tailrace._src.api.math.elementary import rsqrt as rsqrt
     from tailrace._src.api.math.arithmetic import scalar_mul as scalar_mul
     from tailrace._src.api.math.segments import segment_max as segment_max

@@ -39,7 +39,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.nn.layers import local_response_normalization as local_response_normalization
     from tailrace._src.api.nn.losses import log_poisson_loss as log_poisson_loss
     from tailrace._src.api.nn.activations import log_softmax as log_softmax
-    from tailrace._src.api.nn.layers import local_response_normalization as lrn
+    from tailrace._src.api.nn.layers import local_response_normalization as _lrn; lrn = _lrn
     from tailrace._src.api.nn.pooling import max_pool as max_pool
     from tailrace._src.api.nn.pooling import max_pool1d as max_pool1d
     from tailrace._src.api.nn.pooling import max_pool2d as max_pool2d
@@ -64,7 +64,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.array.blocks import space_to_batch as space_to_batch
     from tailrace._src.api.nn.layers import space_to_depth as space_to_depth
     from tailrace._src.api.nn.losses import sparse_softmax_cross_entropy_with_logits as sparse_softmax_cross_entropy_with_logits
-    from tailrace._src.api.nn.activations import silu as swish
+    from tailrace._src.api.nn.activations import silu as _swish; swish = _swish
     from tailrace._src.api.math.elementary import tanh as tanh
     from tailrace._src.api.math.ranking import top_k as top_k
     from tailrace._src.api.nn.losses import weighted_cross_entropy_with_logits as weighted_cross_entropy_with_logits

@@ -6,7 +6,7 @@ import typing as _typing
 from tailrace._src import public as _public
 
 if _typing.TYPE_CHECKING:
-    from tailrace._src.formats.saved_model.write.save import DEFAULT_SIGNATURE as DEFAULT_SERVING_SIGNATURE_DEF_KEY
+    from tailrace._src.formats.saved_model.write.save import DEFAULT_SIGNATURE as _DEFAULT_SERVING_SIGNATURE_DEF_KEY; DEFAULT_SERVING_SIGNATURE_DEF_KEY = _DEFAULT_SERVING_SIGNATURE_DEF_KEY
     from tailrace._src.formats.saved_model.write.save import SaveOptions as SaveOptions
     from tailrace._src.formats.saved_model.read.load import load as load
     from tailrace._src.formats.saved_model.write.save import save as save

@@ -8,7 +8,7 @@ from tailrace._src import public as _public
 if _typing.TYPE_CHECKING:
     from tailrace._src.api.strings.text import as_string as as_string
     from tailrace._src.api.strings.encodings import bytes_split as bytes_split
-    from tailrace._src.api.strings.text import format_ as format
+    from tailrace._src.api.strings.text import format_ as _format; format = _format
     from tailrace._src.api.strings.text import join as join
     from tailrace._src.api.strings.text import length as length
     from tailrace._src.api.strings.text import lower as lower

@@ -206,7 +206,7 @@ def test_the_summary_tells_of_a_variable_without_a_fixed_rank():
 
     assert all(summary(shape).endswith("It runs as native code.") for shape in ([2], [None]))
     assert re.search(
-        "calls Python 30 times.*\n.*variable whose rank is not fixed", summary(tf.TensorShape(None))
+        "calls Python 10 times.*\n.*variable whose rank is not fixed", summary(tf.TensorShape(None))
     )
 
 

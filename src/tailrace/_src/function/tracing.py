@@ -24,7 +24,7 @@ from tailrace._src.autograph.values.staged_arrays import StagedArray
 from tailrace._src.core.context import attributed_to, current_line
 from tailrace._src.core.errors import OperatorNotAllowedInGraphError
 from tailrace._src.core.graph import Closure
-from tailrace._src.core.primitive import Effect
+from tailrace._src.core.primitive import Effect, Primitive
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Cell
 from tailrace._src.function.captures.operands import Captures, StaleCaptureWarning
@@ -231,12 +231,16 @@ def make_trace(request: Request, may_make_variables: bool, follows_set_up: bool 
             raise OperatorNotAllowedInGraphError(located(_OUTDATED, current_line()))
         trace.first.append(first)
         trace.pinned |= first.pinned
-    if not trace.first:
+    if _effects(first) == _effects(trace):
         trace.captures.set_up = {read.path: read.now() for read in once.settled.set_up if _is_setting(read)}
     if (outer := enclosing_function()) and (trace.first or once.builder.is_first_call):
         outer.is_first_call = True
         outer.made_variable |= once.builder.made_variable
     return trace
+
+
+def _effects(trace: Trace) -> list[Primitive]:
+    return [node.primitive for node in trace.program.closure.graph.walk() if node.effect & ~Effect.READ]
 
 
 def _is_setting(read: Read) -> bool:

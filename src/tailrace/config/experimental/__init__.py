@@ -6,17 +6,17 @@ import typing as _typing
 from tailrace._src import public as _public
 
 if _typing.TYPE_CHECKING:
-    from tailrace._src.api.config import LogicalDeviceConfiguration as VirtualDeviceConfiguration
+    from tailrace._src.api.config import LogicalDeviceConfiguration as _VirtualDeviceConfiguration; VirtualDeviceConfiguration = _VirtualDeviceConfiguration
     from tailrace._src.api.config import enable_op_determinism as enable_op_determinism
     from tailrace._src.api.config import enable_tensor_float_32_execution as enable_tensor_float_32_execution
     from tailrace._src.api.config import get_device_details as get_device_details
     from tailrace._src.api.config import get_memory_growth as get_memory_growth
-    from tailrace._src.api.config import get_logical_device_configuration as get_virtual_device_configuration
+    from tailrace._src.api.config import get_logical_device_configuration as _get_virtual_device_configuration; get_virtual_device_configuration = _get_virtual_device_configuration
     from tailrace._src.api.config import get_visible_devices as get_visible_devices
     from tailrace._src.api.config import list_logical_devices as list_logical_devices
     from tailrace._src.api.config import list_physical_devices as list_physical_devices
     from tailrace._src.api.config import set_memory_growth as set_memory_growth
-    from tailrace._src.api.config import set_logical_device_configuration as set_virtual_device_configuration
+    from tailrace._src.api.config import set_logical_device_configuration as _set_virtual_device_configuration; set_virtual_device_configuration = _set_virtual_device_configuration
     from tailrace._src.api.config import set_visible_devices as set_visible_devices
     from tailrace._src.api.config import tensor_float_32_execution_enabled as tensor_float_32_execution_enabled
 

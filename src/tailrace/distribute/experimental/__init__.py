@@ -6,7 +6,7 @@ import typing as _typing
 from tailrace._src import public as _public
 
 if _typing.TYPE_CHECKING:
-    from tailrace._src.distribute.options import CommunicationImplementation as CollectiveCommunication
+    from tailrace._src.distribute.options import CommunicationImplementation as _CollectiveCommunication; CollectiveCommunication = _CollectiveCommunication
     from tailrace._src.distribute.options import CommunicationImplementation as CommunicationImplementation
     from tailrace._src.distribute.options import CommunicationOptions as CommunicationOptions
     from tailrace._src.distribute.values import ValueContext as ValueContext

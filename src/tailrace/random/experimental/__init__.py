@@ -11,9 +11,9 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.random.generator import create_rng_state as create_rng_state
     from tailrace._src.api.random.generator import get_global_generator as get_global_generator
     from tailrace._src.api.random.generator import set_global_generator as set_global_generator
-    from tailrace._src.api.random.seeds import fold_in as stateless_fold_in
+    from tailrace._src.api.random.seeds import fold_in as _stateless_fold_in; stateless_fold_in = _stateless_fold_in
     from tailrace._src.api.random.draws import stateless_shuffle as stateless_shuffle
-    from tailrace._src.api.random.seeds import split as stateless_split
+    from tailrace._src.api.random.seeds import split as _stateless_split; stateless_split = _stateless_split
 
 _public.install(globals(), {
     "Algorithm": "api.random.seeds:Algorithm",

@@ -8,8 +8,8 @@ from tailrace._src import public as _public
 if _typing.TYPE_CHECKING:
     from tailrace._src.function.concrete import ConcreteFunction as ConcreteFunction
     from tailrace._src.function.concrete import FunctionType as FunctionType
-    from tailrace._src.function.polymorphic import Function as GenericFunction
-    from tailrace._src.function.polymorphic import Function as PolymorphicFunction
+    from tailrace._src.function.polymorphic import Function as _GenericFunction; GenericFunction = _GenericFunction
+    from tailrace._src.function.polymorphic import Function as _PolymorphicFunction; PolymorphicFunction = _PolymorphicFunction
     from tailrace._src.values.specs import TraceType as TraceType
 
 _public.install(globals(), {

@@ -81,7 +81,7 @@ class Captures:
     placements: dict[int, Any] = dataclasses.field(default_factory=dict)
     # The generators of Python and NumPy that the graph draws from.
     generators: Sequence[Any] = ()
-    # By path, the settings that its set-up has left, if that made no difference to the graph.
+    # By path, the settings that its set-up has left, if that had no effects in the graph.
     set_up: dict[Hashable, Any] = dataclasses.field(default_factory=dict)
     _addresses: Sequence[int] | None = None
 
