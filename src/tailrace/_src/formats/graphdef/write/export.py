@@ -31,8 +31,8 @@ from tailrace._src.formats.graphdef.write.rules_math import fresh_key
 from tailrace._src.formats.graphdef.write.writer import (
     VERSIONS,
     FunctionName,
-    Names,
-    Value,
+    Output,
+    UniqueNames,
     Writer,
     constant,
     set_attribute,
@@ -52,10 +52,10 @@ class Stream(NamedTuple):
 
 
 # The TensorFlow tensors that stand for one value: one, or several for a list, or none for a stream.
-Parts = list[Value] | Stream
+Parts = list[Output] | Stream
 
 
-def _flat(operands: Iterable[Parts]) -> list[Value]:
+def _flat(operands: Iterable[Parts]) -> list[Output]:
     return [x for parts in operands if not isinstance(parts, Stream) for x in parts]
 
 
@@ -77,8 +77,8 @@ class Library:
     # The graph is to be run and not only shown, so what cannot be written is an error.
     strict: bool = False
     # Writes `custom_gradient(body, node, operands)`. Without it, such a node is the identity.
-    custom_gradient: Callable[[Body, Node, Sequence[Parts]], list[Value]] | None = None
-    names: Names = dataclasses.field(default_factory=Names)
+    custom_gradient: Callable[[Body, Node, Sequence[Parts]], list[Output]] | None = None
+    names: UniqueNames = dataclasses.field(default_factory=UniqueNames)
 
     def begin(self, name: str, is_outermost: bool = False) -> Body:
         """Add an empty function."""
@@ -101,11 +101,11 @@ class Body:
         """The name of the function."""
         return str(self.writer.proto.signature.name)
 
-    def parameter(self, name: str, type_: Type) -> list[Value]:
+    def parameter(self, name: str, type_: Type) -> list[Output]:
         """Add the inputs for one value."""
         return [self.writer.parameter(name, part.dtype, part.shape, type_) for part in part_types(type_)]
 
-    def write(self, graph: Graph, operands: Sequence[Parts]) -> list[Value]:
+    def write(self, graph: Graph, operands: Sequence[Parts]) -> list[Output]:
         """Write a graph's nodes, and return the tensors that stand for its results."""
         values: dict[int, Parts] = dict(zip(map(id, graph.parameters), operands, strict=True))
         for node in graph.nodes:
@@ -119,14 +119,14 @@ class Body:
                 _note_shapes(outputs, [part for y in node.outputs for part in part_types(y._type)])
         return _flat(values[id(y)] for y in graph.results)
 
-    def _inexpressible(self, node: Node, operands: Sequence[Parts], problem: str) -> list[Value]:
+    def _inexpressible(self, node: Node, operands: Sequence[Parts], problem: str) -> list[Output]:
         if self.library.strict:
             raise ValueError(located(f"it {problem}.", node.source))
         returned = [part.dtype for y in node.outputs for part in part_types(y._type)]
         label = node.attrs.get("name", "EagerPyFunc")
         return self.writer.add("EagerPyFunc", _flat(operands), {"Tout": returned, "token": label}, label)
 
-    def _traced(self, function: Rule, node: Node, operands: Sequence[Parts]) -> list[Value] | None:
+    def _traced(self, function: Rule, node: Node, operands: Sequence[Parts]) -> list[Output] | None:
         """Write what a function does to a node's operands and attributes, unless it returns None."""
         flat = _flat(operands)
         with GraphBuilder() as builder, on_behalf_of(node):
@@ -145,35 +145,35 @@ class Body:
             graph = builder.finish(result if several else parts_of(result)).graph
         return self.write(graph, [[value] for value in flat])
 
-    def _by_rule(self, node: Node, operands: Sequence[Parts]) -> list[Value]:
+    def _by_rule(self, node: Node, operands: Sequence[Parts]) -> list[Output]:
         for function in (RULES.get(node.primitive.name), decomposition(node.primitive)):
             if function and (outputs := self._traced(function, node, operands)) is not None:
                 return outputs
         raise Inexpressible(f"uses `{node.primitive.name}`, for which TensorFlow has no operation")
 
-    def _foreign(self, node: Node, operands: Sequence[Parts]) -> list[Value]:
+    def _foreign(self, node: Node, operands: Sequence[Parts]) -> list[Output]:
         return self.writer.add(node.attrs["op"], _flat(operands), node.attrs["attrs"])
 
-    def _constant(self, node: Node, operands: Sequence[Parts]) -> list[Value]:
+    def _constant(self, node: Node, operands: Sequence[Parts]) -> list[Output]:
         return [constant(node.attrs["value"], node.attrs["dtype"])]
 
-    def _read(self, node: Node, operands: Sequence[Parts]) -> list[Value]:
+    def _read(self, node: Node, operands: Sequence[Parts]) -> list[Output]:
         return self.writer.add("ReadVariableOp", _flat(operands), {"dtype": node.outputs[0].dtype})
 
-    def _assign(self, node: Node, operands: Sequence[Parts]) -> list[Value]:
+    def _assign(self, node: Node, operands: Sequence[Parts]) -> list[Output]:
         return self.writer.add("AssignVariableOp", _flat(operands))
 
-    def _next_key(self, node: Node, operands: Sequence[Parts]) -> list[Value]:
+    def _next_key(self, node: Node, operands: Sequence[Parts]) -> list[Output]:
         if not isinstance(stream := operands[0], Stream):
             return self._by_rule(node, operands)
         return self._traced(lambda: fresh_key(stream.seeds), node, operands) or []
 
-    def _assert(self, ok: Value, message: str, data: Sequence[Value], node: Node, ordered: bool) -> str:
+    def _assert(self, ok: Output, message: str, data: Sequence[Output], node: Node, ordered: bool) -> str:
         text = constant(located(message, failures.place(node.source)).encode(errors="replace"), dtypes.string)
         self.writer.add("Assert", [ok, text, *data], {"summarize": 3}, ordered=ordered)
         return self.writer.last_name
 
-    def _check(self, node: Node, operands: Sequence[Parts]) -> list[Value]:
+    def _check(self, node: Node, operands: Sequence[Parts]) -> list[Output]:
         ok, *data = _flat(operands)
         kind, message = failures.describe(node)
         if kind != "InvalidArgumentError":
@@ -181,14 +181,14 @@ class Body:
         self._assert(ok, message, data, node, ordered=True)
         return []
 
-    def _require(self, node: Node, operands: Sequence[Parts]) -> list[Value]:
+    def _require(self, node: Node, operands: Sequence[Parts]) -> list[Output]:
         ok, *facts = _flat(operands[1:])
         if ok.array is not None and ok.array:
             return _flat(operands[:1])
         checked = [self._assert(ok, node.attrs["message"], facts, node, ordered=False)]
         return [self.writer.add("Identity", [x], after=checked)[0] for x in _flat(operands[:1])]
 
-    def _invalid(self, node: Node, operands: Sequence[Parts]) -> list[Value]:
+    def _invalid(self, node: Node, operands: Sequence[Parts]) -> list[Output]:
         def stand_in(type_: Type) -> Sequence[Tensor]:
             if isinstance(type_, ListType):
                 return parts_of(rules_lists.new((0,), type_))
@@ -200,17 +200,17 @@ class Body:
         values = self._traced(lambda types, message: [x for t in types for x in stand_in(t)], node, [])
         return [self.writer.add("Identity", [x], after=failed)[0] for x in values or ()]
 
-    def _callback(self, node: Node, operands: Sequence[Parts]) -> list[Value]:
+    def _callback(self, node: Node, operands: Sequence[Parts]) -> list[Output]:
         raise Inexpressible("calls back into Python, as `tf.py_function`, `tf.summary` and file reads do")
 
-    def _deferred(self, node: Node, operands: Sequence[Parts]) -> list[Value]:
+    def _deferred(self, node: Node, operands: Sequence[Parts]) -> list[Output]:
         raise Inexpressible(
             f"gives `{node.attrs['name'].strip('_')}` a tensor whose rank, or an axis whose value, is"
             " known only when it runs. Give the rank in the `TensorSpec` or with `tf.ensure_shape`, and"
             " axes as Python integers"
         )
 
-    def _custom_gradient(self, node: Node, operands: Sequence[Parts]) -> list[Value]:
+    def _custom_gradient(self, node: Node, operands: Sequence[Parts]) -> list[Output]:
         if self.library.custom_gradient is None:
             return self._by_rule(node, operands)
         return self.library.custom_gradient(self, node, operands)
@@ -227,7 +227,7 @@ class Body:
             inputs.append(parts if isinstance(parts, Stream) else body.parameter("input", x._type))
         return body, inputs
 
-    def _cond(self, node: Node, operands: Sequence[Parts]) -> list[Value]:
+    def _cond(self, node: Node, operands: Sequence[Parts]) -> list[Output]:
         parts = [part for y in node.outputs for part in part_types(y._type)]
         attrs: dict[str, Any] = {"Tout": [part.dtype for part in parts]}
         # Once a branch is inlined, TensorFlow takes the rank that it declares for a fact outside it too.
@@ -242,12 +242,12 @@ class Body:
             is_stateful |= branch.writer.is_stateful
         return self.writer.add("If" if is_stateful else "StatelessIf", _flat(operands), attrs, "cond")
 
-    def _select(self, node: Node, operands: Sequence[Parts]) -> list[Value]:
+    def _select(self, node: Node, operands: Sequence[Parts]) -> list[Output]:
         if self.library.strict or not node.outputs[0]._facts.get("was branch"):
             return self._by_rule(node, operands)
         return self._traced(lambda test, a, b: cond(test, lambda: [a], lambda: [b]), node, operands) or []
 
-    def _while(self, node: Node, operands: Sequence[Parts]) -> list[Value]:
+    def _while(self, node: Node, operands: Sequence[Parts]) -> list[Output]:
         """TensorFlow's gradient takes the first two carries for a count and a limit, and has no captures."""
         graph, count = node.attrs["body"], len(node.outputs)
         test, (_, _, goes_on, *_) = self._inner("while_cond", graph, operands, counted=True)
@@ -274,7 +274,7 @@ class Body:
         return self.writer.add(op, start, attrs, "while")[2 : 2 + len(carries)]
 
 
-_SPECIAL: dict[str, Callable[[Body, Node, Sequence[Parts]], list[Value]]] = {
+_SPECIAL: dict[str, Callable[[Body, Node, Sequence[Parts]], list[Output]]] = {
     "tf_op": Body._foreign,
     "constant": Body._constant,
     "read": Body._read,
@@ -293,7 +293,7 @@ _SPECIAL: dict[str, Callable[[Body, Node, Sequence[Parts]], list[Value]]] = {
 }
 
 
-def _note_shapes(values: Sequence[Value], types: Sequence[Type]) -> None:
+def _note_shapes(values: Sequence[Output], types: Sequence[Type]) -> None:
     for value, type_ in zip(values, types):
         if value.node is not None and value.siblings == 1 and "_output_shapes" not in value.node.attr:
             set_attribute(value.node.attr["_output_shapes"], [TensorShape(type_.shape)])

@@ -24,7 +24,7 @@ _FIXED_TYPES = ("bool", "int32", "int64", "string", "resource", "variant")
 
 
 @dataclasses.dataclass(eq=False, slots=True)
-class Value:
+class Output:
     """A tensor of the graph being written."""
 
     dtype: DType
@@ -42,9 +42,9 @@ class FunctionName(NamedTuple):
     name: str
 
 
-def constant(value: Any, dtype: DType) -> Value:
+def constant(value: Any, dtype: DType) -> Output:
     """Return a constant. It is written only if it is used."""
-    return Value(dtype, None, np.asarray(value, dtype.numpy))
+    return Output(dtype, None, np.asarray(value, dtype.numpy))
 
 
 def set_attribute(proto: Any, value: Any) -> None:
@@ -96,7 +96,7 @@ def output_types(op: str, attrs: dict[str, Any]) -> list[tuple[str, int, DType]]
     return found
 
 
-class Names:
+class UniqueNames:
     """Hands out names as TensorFlow does: `add`, `add_1`, `add_2`. Those of nodes must differ beyond case."""
 
     def __init__(self, fold: Callable[[str], str] = str.lower) -> None:
@@ -127,13 +127,13 @@ class Writer:
         self.is_function = isinstance(proto, protos.FunctionDef)
         self.is_stateful = False
         self._nodes = proto.node_def if self.is_function else proto.node
-        self._names = Names()
+        self._names = UniqueNames()
         self._last_write: list[str] = []
         self._reads: list[str] = []
         # Of the newest node, which may have no output to tell it.
         self.last_name = ""
 
-    def parameter(self, name: str, dtype: DType, shape: Shape, cell: Type | None = None) -> Value:
+    def parameter(self, name: str, dtype: DType, shape: Shape, cell: Type | None = None) -> Output:
         """Add an input. `cell` is the type of the variable, if it is a handle to one."""
         if not self.is_function:
             attrs = {"dtype": dtype, "shape": TensorShape(shape), "_user_specified_name": name}
@@ -145,17 +145,17 @@ class Writer:
         argument = signature.input_arg.add(name=self._names.unique(identifier(name).lower()))
         _describe(argument, dtype, cell)
         self.is_stateful |= dtype is dtypes.resource
-        return Value(dtype, argument.name)
+        return Output(dtype, argument.name)
 
     def add(
         self,
         op: str,
-        inputs: Sequence[Value],
+        inputs: Sequence[Output],
         attrs: dict[str, Any] | None = None,
         name: str | None = None,
         after: Iterable[str] = (),
         ordered: bool = True,
-    ) -> list[Value]:
+    ) -> list[Output]:
         """Add a node, and return its outputs. It runs `after` the nodes with these names."""
         name = self._names.unique(name or NODE_NAMES.get(op, op))
         inferred, labels = type_attributes(op, [x.dtype for x in inputs]) if op in OPS else ({}, [])
@@ -178,10 +178,10 @@ class Writer:
         for position, (label, i, dtype) in enumerate(outputs):
             in_graph = f"{name}:{position}" if position else name
             reference = f"{name}:{label}:{i}" if self.is_function else in_graph
-            values.append(Value(dtype, reference, None, node, len(outputs)))
+            values.append(Output(dtype, reference, None, node, len(outputs)))
         return values
 
-    def reference(self, x: Value, name: str = "Const") -> str:
+    def reference(self, x: Output, name: str = "Const") -> str:
         """Return how an input refers to a value. A constant is written now, if it has not been yet."""
         if x.reference is None:
             assert x.array is not None
@@ -191,7 +191,7 @@ class Writer:
         assert x.reference is not None
         return x.reference
 
-    def finish(self, results: Sequence[Value], cells: Sequence[Type | None] = ()) -> None:
+    def finish(self, results: Sequence[Output], cells: Sequence[Type | None] = ()) -> None:
         """Make these the outputs. They wait for every effect."""
         effects = self._last_write
         if not self.is_function:

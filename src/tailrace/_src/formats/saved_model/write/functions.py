@@ -15,7 +15,7 @@ from tailrace._src.core.primitive import Effect
 from tailrace._src.core.tensor import Cell, EagerList, EagerTensor, Tensor
 from tailrace._src.core.types import ListType, Type
 from tailrace._src.formats.graphdef.write.ranks import for_each_rank
-from tailrace._src.formats.graphdef.write.writer import Names
+from tailrace._src.formats.graphdef.write.writer import UniqueNames
 from tailrace._src.formats.saved_model.write.structures import (
     DEFAULT,
     NamedFields,
@@ -55,7 +55,7 @@ class Outline:
     @property
     def keywords(self) -> list[str]:
         """A distinct name for each input."""
-        names, given = Names(fold=str), self.trace.spec_names
+        names, given = UniqueNames(fold=str), self.trace.spec_names
         labels = self.trace.key.parameters.names[: len(self.args)]
         owners = {
             slot.position: label

@@ -12,7 +12,7 @@ from tailrace._src.core.graph import Graph, Node
 from tailrace._src.core.types import CellType, TensorType
 from tailrace._src.formats import protos
 from tailrace._src.formats.graphdef.write.export import Body, Parts, Stream
-from tailrace._src.formats.graphdef.write.writer import Value
+from tailrace._src.formats.graphdef.write.writer import Output
 from tailrace._src.formats.saved_model.write.structures import TensorSlot, encode
 from tailrace._src.passes.prune import prune
 
@@ -23,7 +23,7 @@ class GradientWriter:
 
     objects: Any
 
-    def __call__(self, body: Body, node: Node, operands: Sequence[Parts]) -> list[Value]:
+    def __call__(self, body: Body, node: Node, operands: Sequence[Parts]) -> list[Output]:
         count, gradient, routes = _parts(node)
         used = [operands[i] for i in (*range(count), *routes)]
         results = _values(used[:count])
@@ -35,7 +35,7 @@ class GradientWriter:
             # TensorFlow finds what a gradient captures by name, and so not in a branch or loop.
             if body.is_outermost or not any(isinstance(parts, list) for parts in captured):
                 types = [node.operands[i]._type for i in (*range(count), *routes)]
-                inputs: list[Value] = [parts[0] for parts in used]  # type: ignore[misc]
+                inputs: list[Output] = [parts[0] for parts in used]  # type: ignore[misc]
                 try:
                     name = self._function(body, prune(gradient), count, types, captured)
                 except ValueError:
@@ -85,7 +85,7 @@ class GradientWriter:
         return name
 
 
-def _values(operands: Sequence[Parts]) -> list[Value]:
+def _values(operands: Sequence[Parts]) -> list[Output]:
     return [x for parts in operands if not isinstance(parts, Stream) for x in parts]
 
 

@@ -22,7 +22,7 @@ from tailrace._src.core.types import Type
 from tailrace._src.formats import files, protos, trackable
 from tailrace._src.formats.bundle.bundle import write_bundle
 from tailrace._src.formats.graphdef.write.export import Library, Parts, as_stream
-from tailrace._src.formats.graphdef.write.writer import VERSIONS, Names, identifier
+from tailrace._src.formats.graphdef.write.writer import VERSIONS, UniqueNames, identifier
 from tailrace._src.formats.protos.tensors import MAX_BYTES, shape_proto
 from tailrace._src.formats.saved_model import folders, seal
 from tailrace._src.formats.saved_model.exact_graphs import exact_bytes
@@ -229,7 +229,7 @@ class _Model:
         self._names: dict[Outline, str] = {}
         # The files to copy, by their names in the model.
         self._assets: dict[str, str] = {}
-        self._asset_names = Names(fold=str.lower)
+        self._asset_names = UniqueNames(fold=str.lower)
         self.exact: dict[str, tuple[Graph, dict[int, int | None]]] = {}
         # Constants are numbered after the objects, as the functions meet them.
         for node, proto in zip(self.nodes, [self._objects.nodes.add() for _ in self.nodes]):

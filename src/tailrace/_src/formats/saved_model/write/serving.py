@@ -9,18 +9,18 @@ from tailrace._src.core import dtypes
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import EagerTensor
 from tailrace._src.formats import protos, trackable
-from tailrace._src.formats.graphdef.write.writer import FunctionName, Value, Writer, constant, identifier
+from tailrace._src.formats.graphdef.write.writer import FunctionName, Output, Writer, constant, identifier
 from tailrace._src.formats.protos.tensors import shape_proto
 from tailrace._src.formats.saved_model.write.functions import Outline
 from tailrace._src.formats.saved_model.write.structures import TensorSlot
 
 
-def _tensor_name(value: Value) -> str:
+def _tensor_name(value: Output) -> str:
     assert value.reference is not None
     return value.reference if ":" in value.reference else f"{value.reference}:0"
 
 
-def _describe(info: Any, value: Value, slot: TensorSlot) -> None:
+def _describe(info: Any, value: Output, slot: TensorSlot) -> None:
     info.name, info.dtype = _tensor_name(value), value.dtype.as_datatype_enum
     info.tensor_shape.CopyFrom(shape_proto(slot.type.shape))
 
@@ -30,7 +30,7 @@ class OuterGraph:
 
     def __init__(self, meta_graph: Any, nodes: Sequence[trackable.TrackedObject]) -> None:
         self._meta_graph, self._writer = meta_graph, Writer(meta_graph.graph_def)
-        self._values: dict[int, Value] = {}
+        self._values: dict[int, Output] = {}
         self._keys: dict[int, str] = {}
         for number, node in enumerate(nodes):
             if (variable := node.variable) is not None:
