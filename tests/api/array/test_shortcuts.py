@@ -24,6 +24,7 @@ CALLS = {
     "constant": [[*SCALARS, [], [0.5, 2.0], [0.5, 1], [1e39]]],
     "matmul": [MATRICES, MATRICES, [False, True], [False, True]],
     **{f"reduce_{name}": [MATRICES, AXES, [False, True, None]] for name in ("sum", "mean", "max", "min")},
+    **{name: [MATRICES, AXES] for name in ("argmax", "argmin")},
     "nn.relu": [[*MATRICES, tf.constant([-1.0, -0.0, float("nan"), -float("inf")]), -1.0, [-2, 3]]],
     "zeros": [SHAPES, DTYPES],
     "ones": [SHAPES, DTYPES],

@@ -51,7 +51,8 @@ class Recorder:
     def follow(self, tensors: Sequence[Tensor]) -> None:
         """Record later operations on these tensors."""
         for x in tensors:
-            if _can_have_gradient(x):
+            # This runs for every recorded operation, and most have floats.
+            if x.dtype.kind == "f" or _can_have_gradient(x):
                 self.followed[id(x)] = x
 
     def follows(self, operands: Sequence[Tensor]) -> bool:

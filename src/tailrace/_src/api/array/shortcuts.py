@@ -228,6 +228,17 @@ reduce_sum, reduce_mean = _reduction(np.add.reduce), _reduction(np.add.reduce, d
 reduce_max, reduce_min = _reduction(np.maximum.reduce), _reduction(np.minimum.reduce)
 
 
+def _arg_extreme(find: Callable[..., Any]) -> Callable[..., Any]:
+    def quick(input: Any, axis: Any = 0) -> Any:
+        is_plain = type(axis) is int and input.dtype.kind in "iuf" and _array(input).ndim
+        return EagerTensor(np.asarray(find(input._value, axis)), dtypes.int64) if is_plain else None
+
+    return quick
+
+
+argmax, argmin = _arg_extreme(np.ndarray.argmax), _arg_extreme(np.ndarray.argmin)
+
+
 def relu(features: Any) -> Any:
     dtype = features.dtype
     if type(features) is not EagerTensor or dtype not in _WIDE_FLOATS or not features._value.ndim:

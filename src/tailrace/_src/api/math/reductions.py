@@ -210,11 +210,13 @@ def _argreduce_in_general(name: str, combine: str, x: Tensor, axis: Any, dtype: 
     return ew.cast(argreduce(x, as_axis(axis, rank_of(x), name), combine), dtype)
 
 
+@shortcut(shortcuts.argmax)
 def argmax(input: Any, axis: Any = None, output_type: Any = dtypes.int64, name: str | None = None) -> Tensor:
     """Return the index of the first largest element along one axis, by default axis 0."""
     return _argreduce("argmax", "maximum", input, axis, output_type)
 
 
+@shortcut(shortcuts.argmin)
 def argmin(input: Any, axis: Any = None, output_type: Any = dtypes.int64, name: str | None = None) -> Tensor:
     """Return the index of the first smallest element along one axis, by default axis 0."""
     return _argreduce("argmin", "minimum", input, axis, output_type)
