@@ -1,4 +1,8 @@
-"""What Keras asks of a backend package."""
+"""What Keras asks of a backend package. Start at `trainer.py` for `fit`, or at `ops/` for `keras.ops`.
+
+Keras imports `trainer`, `layer` and `export` by those names. `workarounds.py` begins the changes that this
+backend makes to Keras itself.
+"""
 
 from keras.src.backend.common.name_scope import name_scope
 

@@ -26,7 +26,7 @@ Method = Callable[..., Any]
 
 
 @dataclasses.dataclass
-class _Step:
+class _ApplyCall:
     """One call of `apply` that has a gradient which may be absent."""
 
     # By the ids of the variables.
@@ -39,7 +39,7 @@ class _Step:
         return self.flags.get(id(variable), True)
 
 
-_step: contextvars.ContextVar[_Step | None] = contextvars.ContextVar("step", default=None)
+_step: contextvars.ContextVar[_ApplyCall | None] = contextvars.ContextVar("step", default=None)
 
 
 def _only_if(flag: Flag, update: Callable[[], Any]) -> None:
@@ -60,7 +60,7 @@ def _only_if(flag: Flag, update: Callable[[], Any]) -> None:
                 scope.state_mapping[key] = tf.where(flag, new, old)
 
 
-def _by_flag(step: _Step, variables: Sequence[Any], update: Callable[[list[int]], Any]) -> None:
+def _by_flag(step: _ApplyCall, variables: Sequence[Any], update: Callable[[list[int]], Any]) -> None:
     """Call `update` with the positions of the variables that share a flag, under a branch on it."""
     groups: dict[int, list[int]] = {}
     for i, variable in enumerate(variables):
@@ -112,7 +112,7 @@ def _applying(apply: Method) -> Method:
         variables = self._trainable_variables if trainable_variables is None else trainable_variables
         if len(variables) == len(grads):
             grads = list(map(_dense, grads, variables))
-        token = _step.set(step := _Step())
+        token = _step.set(step := _ApplyCall())
         try:
             result = apply(self, grads, trainable_variables)
         finally:
@@ -143,18 +143,15 @@ def _noting_flags(method: Method) -> Method:
         grads, variables = method(self, grads, variables)
         if (step := _step.get()) is not None:
             flags = list(map(presence_of, grads))
-            insist(
-                functools.reduce(presence.either, flags),
-                ValueError,
-                "No gradients provided for any variable.",
-            )
+            has_any = functools.reduce(presence.either, flags)
+            insist(has_any, ValueError, "No gradients provided for any variable.")
             step.flags = {id(x): flag for x, flag in zip(variables, flags) if flag is not True}
         return grads, variables
 
     return filter_empty
 
 
-def _overwrite(step: _Step, method: Method, grads: Sequence[Any], variables: Sequence[Any]) -> Any:
+def _overwrite(step: _ApplyCall, method: Method, grads: Sequence[Any], variables: Sequence[Any]) -> Any:
     rest = []
     for g, variable in zip(grads, variables):
         if getattr(variable, "overwrite_with_gradient", False):
@@ -164,23 +161,27 @@ def _overwrite(step: _Step, method: Method, grads: Sequence[Any], variables: Seq
     return [g for g, _ in rest], [variable for _, variable in rest]
 
 
-def _apply_gradients(step: _Step, method: Method, grads: Sequence[Any], variables: Sequence[Any]) -> None:
+def _apply_gradients(
+    step: _ApplyCall, method: Method, grads: Sequence[Any], variables: Sequence[Any]
+) -> None:
     step.variables = variables
     method(grads, variables)
     constrained = [x for x in variables if x.constraint is not None and step.flag(x) is not True]
     step.unconstrained = [(x, tf.convert_to_tensor(x)) for x in constrained]
 
 
-def _clip(step: _Step, method: Method, grads: Sequence[Any]) -> Any:
+def _clip(step: _ApplyCall, method: Method, grads: Sequence[Any]) -> Any:
     # What earlier steps have accumulated for a variable that is skipped now is no part of the global norm.
     return method([only_where(g, step.flag(x)) for g, x in zip(grads, step.variables, strict=True)])
 
 
-def _decay(step: _Step, method: Method, variables: Sequence[Any]) -> None:
+def _decay(step: _ApplyCall, method: Method, variables: Sequence[Any]) -> None:
     _by_flag(step, variables, lambda positions: method([variables[i] for i in positions]))
 
 
-def _update(step: _Step, method: Method, grads: Sequence[Any], variables: Sequence[Any], rate: Any) -> None:
+def _update(
+    step: _ApplyCall, method: Method, grads: Sequence[Any], variables: Sequence[Any], rate: Any
+) -> None:
     def update(positions: list[int]) -> None:
         method([presence.ungated(grads[i]) for i in positions], [variables[i] for i in positions], rate)
 
@@ -196,7 +197,7 @@ def _unscaling(method: Method) -> Method:
 
 
 def adjust() -> None:
-    """Make the changes to Keras's optimizers. The wrappers must be outermost, so this comes last."""
+    """Make the changes to Keras's optimizers. Its wrappers must go around those that sum over replicas."""
     from keras.src.optimizers.loss_scale_optimizer import LossScaleOptimizer
     from keras.src.optimizers.muon import Muon
     from keras.src.optimizers.optimizer import BackendOptimizer

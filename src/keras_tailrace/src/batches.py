@@ -16,8 +16,11 @@ import tailrace as tf
 from keras_tailrace.src.tensors import convert_to_numpy, tensor
 from tailrace._src.core.tensor import EagerTensor
 
+# A form is this, None, or a container's class, its keys and the forms of its parts.
+_LEAF = object()
 
-class Batch(NamedTuple):
+
+class FlatBatch(NamedTuple):
     """Some tensors, and the nesting that they came in."""
 
     form: Any
@@ -38,27 +41,29 @@ def _take_apart(data: Any, leaves: list[Any]) -> Any:
         if isinstance(data, Mapping):
             return dict, tuple(data), tuple([_take_apart(part, leaves) for part in data.values()])
     leaves.append(data)
-    return True
+    return _LEAF
 
 
 def _rebuild(form: Any, leaves: Iterator[Any]) -> Any:
-    if form is None or form is True:
-        return next(leaves) if form else None
+    if form is _LEAF:
+        return next(leaves)
+    if form is None:
+        return None
     kind, keys, forms = form
     parts = [_rebuild(part, leaves) for part in forms]
-    return (
-        dict(zip(keys, parts)) if kind is dict else kind(*parts) if hasattr(kind, "_fields") else kind(parts)
-    )
+    if kind is dict:
+        return dict(zip(keys, parts))
+    return kind(*parts) if hasattr(kind, "_fields") else kind(parts)
 
 
-def as_batch(data: Any) -> Batch:
+def as_batch(data: Any) -> FlatBatch:
     """Take arrays in any nesting apart."""
     leaves: list[Any] = []
     form = _take_apart(data, leaves)
-    return Batch(form, [x if type(x) is EagerTensor else tensor(x) for x in leaves])
+    return FlatBatch(form, [x if type(x) is EagerTensor else tensor(x) for x in leaves])
 
 
-class _DatasetAdapter(DataAdapter):
+class DatasetAdapter(DataAdapter):
     """Keras's own adapter takes only TensorFlow's datasets."""
 
     batch_size = has_partial_batch = partial_batch_size = None
@@ -72,8 +77,10 @@ class _DatasetAdapter(DataAdapter):
         return count if count >= 0 else None
 
     def get_numpy_iterator(self) -> Iterator[Any]:
-        for data in self.dataset:
-            yield with_class_weight(data, self.class_weight) if self.class_weight else data
+        yield from map(self.weighted, self.dataset)
+
+    def weighted(self, data: Any) -> Any:
+        return with_class_weight(data, self.class_weight) if self.class_weight else data
 
 
 def with_class_weight(data: Any, class_weight: Any) -> tuple[Any, Any, Any]:
@@ -103,25 +110,25 @@ class Epochs(EpochIterator):
                     "When `x` is a tf.data.Dataset, `y` and `sample_weight` should not be passed. Make them"
                     " part of the dataset's elements instead."
                 )
-            x = _DatasetAdapter(x, options.get("class_weight"))
+            x = DatasetAdapter(x, options.get("class_weight"))
         super().__init__(x, y, sample_weight, **options)
         self._arrays = _whole_arrays(self.data_adapter)
 
-    def _get_iterator(self) -> Iterator[Batch]:
+    def _get_iterator(self) -> Iterator[FlatBatch]:
         if self._arrays is None:
             return map(as_batch, self.data_adapter.get_numpy_iterator())
         return self._slices(*self._arrays)
 
-    def _slices(self, form: Any, arrays: list[tuple[Any, tf.DType]]) -> Iterator[Batch]:
+    def _slices(self, form: Any, arrays: list[tuple[Any, tf.DType]]) -> Iterator[FlatBatch]:
         adapter = self.data_adapter
         count, size = adapter._num_samples, adapter.batch_size
         # Keras's own order, so that a run does not depend on what holds the data.
-        order = (
-            np.random.default_rng(adapter._epoch).permutation(count) if adapter._shuffle else np.arange(count)
-        )
+        order = np.arange(count)
+        if adapter._shuffle:
+            order = np.random.default_rng(adapter._epoch).permutation(count)
         for start in range(0, count, size):
             rows = order[start : start + size]
-            yield Batch(form, [EagerTensor(array.take(rows, 0), dtype) for array, dtype in arrays])
+            yield FlatBatch(form, [EagerTensor(array.take(rows, 0), dtype) for array, dtype in arrays])
 
 
 def _whole_arrays(adapter: Any) -> tuple[Any, list[tuple[Any, tf.DType]]] | None:

@@ -52,14 +52,13 @@ class SavedModelExportArchive(BaseSavedModelExportArchive):
         return fn
 
     def add_variable_collection(self, name: str, variables: Any) -> None:
-        found = (
-            [trackable.variable_of(v) for v in variables] if isinstance(variables, (list, tuple)) else [None]
-        )
-        if any(variable is None for variable in found):
+        if not isinstance(variables, (list, tuple)) or any(
+            trackable.variable_of(v) is None for v in variables
+        ):
             raise ValueError(
                 f"Expected `variables` to be a list or tuple of variables, not {variables!r:.200}."
             )
-        setattr(self._root, name, found)
+        setattr(self._root, name, list(map(trackable.variable_of, variables)))
 
     def write_out(self, filepath: Any, options: Any = None, verbose: bool = True) -> None:
         if not self._endpoints:

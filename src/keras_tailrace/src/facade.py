@@ -33,9 +33,8 @@ def _summary_metadata() -> Any:
 
 
 def _paddings(sizes: Any, blocks: Any) -> tuple[Any, None]:
-    return tf.stack(
-        [tf.zeros_like(sizes), tf.where(sizes == 0, blocks, -sizes % tf.maximum(blocks, 1))], 1
-    ), None
+    after = tf.where(sizes == 0, blocks, -sizes % tf.maximum(blocks, 1))
+    return tf.stack([tf.zeros_like(sizes), after], 1), None
 
 
 def _exists(path: Any) -> bool:
@@ -55,7 +54,7 @@ def _no_hashing(*args: Any, **kwargs: Any) -> Any:
 
 tensorflow = _Extended(
     tf,
-    RaggedTensor=tokens.Rows,
+    RaggedTensor=tokens.RaggedRows,
     RaggedTensorSpec=_Absent,
     SparseTensor=_Absent,
     SparseTensorSpec=_Absent,

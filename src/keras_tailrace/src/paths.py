@@ -11,20 +11,8 @@ from keras.src.utils import file_utils
 
 from tailrace._src.core.paths import as_path, has_scheme
 
-# Keras's functions, and how many of the first arguments of each are paths.
-_PATH_COUNTS = {
-    "File": 1,
-    "copy": 2,
-    "exists": 1,
-    "getmtime": 1,
-    "isdir": 1,
-    "join": 1,
-    "listdir": 1,
-    "makedirs": 1,
-    "remove": 1,
-    "rmtree": 1,
-    "walk": 1,
-}
+# Keras's functions whose first argument is a path. `copy` takes two.
+_WITH_ONE_PATH = "File exists getmtime isdir join listdir makedirs remove rmtree walk"
 
 
 def _reachable(path: Any) -> Any:
@@ -45,5 +33,6 @@ def _checking(function: Callable[..., Any], count: int) -> Callable[..., Any]:
 
 def check_schemes() -> None:
     """Have `file://` work, and any scheme that Keras cannot reach refused as tailrace refuses it."""
-    for name, count in _PATH_COUNTS.items():
-        setattr(file_utils, name, _checking(getattr(file_utils, name), count))
+    for name in _WITH_ONE_PATH.split():
+        setattr(file_utils, name, _checking(getattr(file_utils, name), 1))
+    file_utils.copy = _checking(file_utils.copy, 2)

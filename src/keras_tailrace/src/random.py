@@ -67,9 +67,8 @@ def shuffle(x: Any, axis: int = 0, seed: Any = None) -> Tensor:
 
 def _gamma(shape: Any, alpha: Any, pair: Tensor) -> Tensor:
     sizes = as_shape(shape)
-    return tf.random.stateless_gamma(
-        sizes, pair, tf.broadcast_to(cast(alpha, tf.float64), sizes), dtype=tf.float64
-    )
+    alphas = tf.broadcast_to(cast(alpha, tf.float64), sizes)
+    return tf.random.stateless_gamma(sizes, pair, alphas, dtype=tf.float64)
 
 
 def gamma(shape: Any, alpha: Any, dtype: Any = None, seed: Any = None) -> Tensor:

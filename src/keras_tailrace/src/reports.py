@@ -33,7 +33,7 @@ def _with_inner(metrics: Any) -> Iterator[Any]:
         yield from _with_inner(metric.metrics if isinstance(metric, CompileMetrics) else metric._metrics)
 
 
-class Report:
+class MetricsReport:
     """What one compiled step has shown about a model's metrics. It holds until the logs have other names."""
 
     def __init__(self, model: Any, logs: dict[str, Any]) -> None:

@@ -68,7 +68,8 @@ def rnn(
         for count in range(length):
             last, states = advance(count, states, last)
             made.append(last)
-        outputs = tree.map_structure(lambda *ys: tf.stack(ys), *(made if return_all_outputs else [last]))
+        kept = made if return_all_outputs else [last]
+        outputs = tree.map_structure(lambda *ys: tf.stack(ys), *kept)
     else:
         blank = _blank(lambda: call(0, states)[0], shape(sequences[0])[1])
         last, outputs, states = _loop(advance, length, states, blank, return_all_outputs)
@@ -78,8 +79,9 @@ def rnn(
 def _blank(step: Callable[[], Any], batch: Any) -> Any:
     """Return zeros like a step's output. Finding its shape must not repeat the step's effects."""
     specs = compute_output_spec(step)
-    is_open = not isinstance(batch, int)
-    if all(None not in y.shape[is_open:] for y in tree.flatten(specs)):
+    # The first size may be that of the batch, if it is not known either.
+    first_fixed = 0 if isinstance(batch, int) else 1
+    if all(None not in y.shape[first_fixed:] for y in tree.flatten(specs)):
         return tree.map_structure(
             lambda y: tf.zeros([batch if n is None else n for n in y.shape], y.dtype), specs
         )
@@ -140,9 +142,9 @@ def lstm(
     x, weights = _projected(inputs, kernel, bias, mask, time_major), tensor(recurrent_kernel)
 
     def step(now: Tensor, states: Any) -> Any:
-        admit, keep, news, show = tf.split(now + states[0] @ weights, 4, axis=1)
-        c = recurrent_activation(keep) * states[1] + recurrent_activation(admit) * activation(news)
-        h = recurrent_activation(show) * activation(c)
+        i, f, candidate, o = tf.split(now + states[0] @ weights, 4, axis=1)
+        c = recurrent_activation(f) * states[1] + recurrent_activation(i) * activation(candidate)
+        h = recurrent_activation(o) * activation(c)
         return h, [h, c]
 
     options = {"go_backwards": go_backwards, "unroll": unroll, "return_all_outputs": return_sequences}

@@ -9,29 +9,34 @@ from typing import Any
 from keras.src import tree
 
 import tailrace as tf
-from keras_tailrace.src.batches import Batch, as_batch
-from keras_tailrace.src.reports import Report
+from keras_tailrace.src.batches import FlatBatch, as_batch
+from keras_tailrace.src.reports import MetricsReport
 from tailrace._src.autograph.conversion import maybe_converted
+from tailrace._src.core.types import join_shapes
 
 # Code for fixed shapes is the fastest, and most data has two: full batches and the last one.
 _FIXED_SHAPES = 3
 
 
-class Step:
+class CompiledStep:
     """Calls a step on a batch. Once shapes have varied enough, one graph serves all of them."""
 
     def __init__(
-        self, step: Callable[[Any], Any], eagerly: bool, prepare: Callable[[Batch], None], per_execution: int
+        self,
+        step: Callable[[Any], Any],
+        eagerly: bool,
+        prepare: Callable[[FlatBatch], None],
+        per_execution: int,
     ) -> None:
         self._step, self._eagerly, self._prepare = step, eagerly, prepare
         self._per_execution = per_execution
-        self.report: Report | None = None
+        self.report: MetricsReport | None = None
         # By the nesting, dtypes and shapes of a batch.
         self._exact: dict[Any, Callable[..., Any]] = {}
         # By the nesting, dtypes and ranks: how many graphs there are, and the sizes that never changed.
         self._families: dict[Any, tuple[int, list[Any], Callable[..., Any]]] = {}
 
-    def run(self, batch: Batch) -> Any:
+    def run(self, batch: FlatBatch) -> Any:
         """Run the step."""
         form, tensors = batch
         if self._eagerly:
@@ -42,7 +47,7 @@ class Step:
             function = self._exact[key] = self._function_for(batch)
         return function(*tensors)
 
-    def run_all(self, batches: Sequence[Batch]) -> Any:
+    def run_all(self, batches: Sequence[FlatBatch]) -> Any:
         """Run the steps of one execution, and return the logs of the last."""
         for batch in batches:
             logs = self.run(batch)
@@ -54,31 +59,31 @@ class Step:
             raise StopIteration
         return self.run_all(batches)
 
-    def _function_for(self, batch: Batch) -> Callable[..., Any]:
+    def _function_for(self, batch: FlatBatch) -> Callable[..., Any]:
         form, step = batch.form, self._step
         shapes: list[Any] = [x._value.shape for x in batch.tensors]
         family = (form, *[(x.dtype, x._value.ndim) for x in batch.tensors])
         count, common, general = self._families.get(family, (0, shapes, step))
         if not count:
             self._prepare(batch)
-        joined = [tuple(m if m == n else None for m, n in zip(*pair)) for pair in zip(common, shapes)]
-        if count > _FIXED_SHAPES and joined == common:
+        widened = list(map(join_shapes, common, shapes))
+        if count > _FIXED_SHAPES and widened == common:
             return general
 
         def flat_step(*tensors: Any) -> Any:
-            return maybe_converted(step)(Batch(form, list(tensors)).nested())
+            return maybe_converted(step)(FlatBatch(form, list(tensors)).nested())
 
         flat_step.__name__ = getattr(step, "__name__", "step")
-        specs = [tf.TensorSpec(shape, x.dtype) for shape, x in zip(joined, batch.tensors)]
+        specs = [tf.TensorSpec(shape, x.dtype) for shape, x in zip(widened, batch.tensors)]
         function = tf.function(flat_step, input_signature=specs if count >= _FIXED_SHAPES else None)
-        self._families[family] = count + 1, joined, function
+        self._families[family] = count + 1, widened, function
         return function
 
 
-class PredictStep(Step):
+class PredictStep(CompiledStep):
     """A step whose results for all batches count."""
 
-    def run_all(self, batches: Sequence[Batch]) -> Any:
+    def run_all(self, batches: Sequence[FlatBatch]) -> Any:
         """Run the steps of one execution, and return their outputs as one batch."""
         return self.run(batches[0]) if len(batches) == 1 else joined(list(map(self.run, batches)))
 
@@ -93,9 +98,9 @@ def joined(outputs: Sequence[Any]) -> Any:
     return outputs[0] if len(outputs) == 1 else tree.map_structure(join, *outputs, none_is_leaf=False)
 
 
-def execute(function: Any, batches: Sequence[Batch], predicts: bool) -> Any:
+def execute(function: Any, batches: Sequence[FlatBatch], predicts: bool) -> Any:
     """Give the batches of one execution to a model's function, which may be the user's own."""
-    if isinstance(function, Step):
+    if isinstance(function, CompiledStep):
         return function.run_all(batches)
     data = [batch.nested() for batch in batches]
     return function(data if predicts else iter(data))

@@ -48,9 +48,8 @@ class TextFileInitializer(KeyValueTensorInitializer):
                 return np.arange(len(lines)) + value_index_offset
             return lines if tf.as_dtype(dtype) is tf.string else np.array(list(map(int, lines)))
 
-        super().__init__(
-            column(key_index, key_dtype), column(value_index, value_dtype), key_dtype, value_dtype
-        )
+        keys, values = column(key_index, key_dtype), column(value_index, value_dtype)
+        super().__init__(keys, values, key_dtype, value_dtype)
 
 
 class MutableHashTable:

@@ -137,6 +137,11 @@ def floating(x: Any) -> Tensor:
     return tf.cast(x, _float_for(x.dtype)) if x.dtype.kind in "biu" else x
 
 
+def of_floats(function: Callable[[Tensor], Any]) -> Callable[[Any], Any]:
+    """Make an op that takes integers too."""
+    return lambda x: function(floating(x))
+
+
 def counting(x: Any) -> Tensor:
     """Make a tensor that is not of booleans."""
     x = tensor(x)

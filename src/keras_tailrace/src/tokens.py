@@ -11,7 +11,7 @@ import tailrace as tf
 from tailrace import Tensor
 
 
-class Rows:
+class RaggedRows:
     """What Keras takes for a `tf.RaggedTensor`. It never leaves the layer."""
 
     def __init__(self, flat_values: Tensor, lengths: Tensor) -> None:
@@ -35,20 +35,19 @@ class Rows:
 
 def _rows_from(
     function: Callable[..., list[list[Any]]], operands: list[Tensor], dtype: Any, count: Any
-) -> Rows:
+) -> RaggedRows:
     def run(*arrays: Any) -> tuple[Any, Any]:
         rows = function(*arrays)
-        return np.array([x for row in rows for x in row], dtype.numpy), np.array(
-            list(map(len, rows)), "int32"
-        )
+        flat = [x for row in rows for x in row]
+        return np.array(flat, dtype.numpy), np.array(list(map(len, rows)), "int32")
 
     values, lengths = tf.numpy_function(run, operands, [dtype, tf.int32], stateful=False)
-    return Rows(tf.ensure_shape(values, [None]), tf.ensure_shape(lengths, [count]))
+    return RaggedRows(tf.ensure_shape(values, [None]), tf.ensure_shape(lengths, [count]))
 
 
 def _each_row(function: Callable[[list[Any]], list[Any]], rows: Any) -> Any:
-    if not isinstance(rows, Rows):
-        return _each_row(function, Rows(rows, tf.size(rows)[None])).flat_values
+    if not isinstance(rows, RaggedRows):
+        return _each_row(function, RaggedRows(rows, tf.size(rows)[None])).flat_values
 
     def run(values: Any, lengths: Any) -> list[list[Any]]:
         return [function(values[end - n : end].tolist()) for n, end in zip(lengths, np.cumsum(lengths))]
@@ -73,18 +72,18 @@ def unicode_split(texts: Tensor, encoding: str) -> Any:
 def ngrams(rows: Any, ngram_width: Any, separator: str) -> Any:
     widths = np.ravel(ngram_width).tolist()
     if isinstance(rows, Tensor) and rows.shape.rank == 2:
-        rows = Rows(tf.reshape(rows, [-1]), tf.fill(tf.shape(rows)[:1], tf.shape(rows)[1]))
+        rows = RaggedRows(tf.reshape(rows, [-1]), tf.fill(tf.shape(rows)[:1], tf.shape(rows)[1]))
     glue = separator.encode()
     return _each_row(
         lambda row: [glue.join(row[i : i + n]) for n in widths for i in range(len(row) - n + 1)], rows
     )
 
 
-def map_flat_values(function: Callable[[Tensor], Tensor], rows: Rows) -> Rows:
-    return Rows(function(rows.flat_values), rows.lengths)
+def map_flat_values(function: Callable[[Tensor], Tensor], rows: RaggedRows) -> RaggedRows:
+    return RaggedRows(function(rows.flat_values), rows.lengths)
 
 
 def map_fn(function: Callable[[Any], Any], elems: Any, **options: Any) -> Any:
-    if not isinstance(elems, Rows):
+    if not isinstance(elems, RaggedRows):
         return tf.map_fn(function, elems, **options)
     return _each_row(lambda row: function(tf.constant(row, elems.dtype)).numpy().tolist(), elems)

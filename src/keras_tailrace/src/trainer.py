@@ -16,15 +16,23 @@ from keras.src.trainers.trainer import BaseTrainer
 from keras.src.utils import python_utils, traceback_utils
 
 import tailrace as tf
-from keras_tailrace.src import distribution, pipelines, user_code, workarounds
-from keras_tailrace.src.batches import Batch, Epochs, as_batch, with_class_weight
-from keras_tailrace.src.reports import Report, python_logs
-from keras_tailrace.src.steps import PredictStep, Step, execute, joined
+from keras_tailrace.src import (
+    absent_gradients,
+    distribution,
+    pipelines,
+    replica_patches,
+    user_code,
+    workarounds,
+)
+from keras_tailrace.src.batches import Epochs, FlatBatch, as_batch, with_class_weight
+from keras_tailrace.src.reports import MetricsReport, python_logs
+from keras_tailrace.src.steps import CompiledStep, PredictStep, execute, joined
 from keras_tailrace.src.tensors import convert_to_numpy, shape
 from tailrace._src.core.tensor import EagerTensor
 
 workarounds.adjust_training()
-distribution.adjust()
+replica_patches.adjust()
+absent_gradients.adjust()
 pipelines.adjust()
 # On the base class: Keras does not restore the optimizer of a loaded model whose `compile` is overridden.
 BaseTrainer.compile = distribution.in_scope(BaseTrainer.compile)
@@ -92,33 +100,33 @@ class Trainer(BaseTrainer):
         """Return the model's output for one batch."""
         return self._forward(unpack_x_y_sample_weight(data)[0], training=False)
 
-    def _make_function(self, mode: str, force: bool) -> Step:
+    def _make_function(self, mode: str, force: bool) -> CompiledStep:
         function = getattr(self, f"{mode}_function")
         if function is None or force:
             step = getattr(self, f"{mode}_step")
             step = step if mode == "predict" else distribution.on_replicas(self, step)
-            kind = PredictStep if mode == "predict" else Step
+            kind = PredictStep if mode == "predict" else CompiledStep
             prepare = functools.partial(self._prepare, mode)
             function = kind(step, self.run_eagerly, prepare, self.steps_per_execution)
             setattr(self, f"{mode}_function", function)
         return function
 
-    def _prepare(self, mode: str, batch: Batch) -> None:
+    def _prepare(self, mode: str, batch: FlatBatch) -> None:
         """Make the optimizer's variables early, because a step that makes variables is traced twice."""
         is_stock = mode == "train" and type(self).train_step is Trainer.train_step
         is_waiting = is_stock and self.optimizer is not None and not self.optimizer.built
         if is_waiting and self.trainable_weights and all(layer.built for layer in self._flatten_layers()):
             self.optimizer.build(self.trainable_weights)
 
-    def make_train_function(self, force: bool = False) -> Step:
+    def make_train_function(self, force: bool = False) -> CompiledStep:
         """Return the compiled `train_step`. With `force` it is traced anew."""
         return self._make_function("train", force)
 
-    def make_test_function(self, force: bool = False) -> Step:
+    def make_test_function(self, force: bool = False) -> CompiledStep:
         """Return the compiled `test_step`. With `force` it is traced anew."""
         return self._make_function("test", force)
 
-    def make_predict_function(self, force: bool = False) -> Step:
+    def make_predict_function(self, force: bool = False) -> CompiledStep:
         """Return the compiled `predict_step`. With `force` it is traced anew."""
         return self._make_function("predict", force)
 
@@ -143,7 +151,8 @@ class Trainer(BaseTrainer):
         """Run a step on each batch, between the callbacks. Return what the last one gave."""
         stop = {"train": "stop_training", "test": "stop_evaluating", "predict": "stop_predicting"}[mode]
         begin, end = (getattr(callbacks, f"on_{mode}_batch_{when}") for when in ("begin", "end"))
-        is_heard, result = _hears_batches(callbacks, mode), {}
+        is_heard = _hears_batches(callbacks, mode)
+        result = {}
         for first, last, batches in epochs:
             if is_heard:
                 begin(first)
@@ -185,18 +194,11 @@ class Trainer(BaseTrainer):
         if validation_split and validation_data is None:
             split = array_slicing.train_validation_split((x, y, sample_weight), validation_split)
             (x, y, sample_weight), validation_data = split
-        source = Epochs(
-            x,
-            y,
-            sample_weight,
-            batch_size=batch_size,
-            steps_per_epoch=steps_per_epoch,
-            shuffle=shuffle,
-            class_weight=class_weight,
-            steps_per_execution=self.steps_per_execution,
+        source = self._epochs(
+            x, y, sample_weight, batch_size, steps_per_epoch, shuffle=shuffle, class_weight=class_weight
         )
         if validation_data is not None:
-            held_out = unpack_x_y_sample_weight(validation_data)
+            held_out = dict(zip(("x", "y", "sample_weight"), unpack_x_y_sample_weight(validation_data)))
             validation = {"batch_size": validation_batch_size or batch_size, "steps": validation_steps}
         callbacks = self._callback_list(
             callbacks, verbose, add_history=True, epochs=epochs, steps=source.num_batches
@@ -216,12 +218,10 @@ class Trainer(BaseTrainer):
             logs = dict(self._get_metrics_result_or_logs(of_step))
             if validation_data is not None and self._should_eval(epoch, validation_freq):
                 if self._eval_epoch_iterator is None:
-                    self._eval_epoch_iterator = self._epochs(*held_out, **validation)
+                    self._eval_epoch_iterator = self._epochs(**held_out, **validation)
                 # Through `evaluate`, because a subclass may override it.
                 scores = self.evaluate(
-                    x=held_out[0],
-                    y=held_out[1],
-                    sample_weight=held_out[2],
+                    **held_out,
                     callbacks=callbacks,
                     return_dict=True,
                     _use_cached_eval_dataset=True,
@@ -237,8 +237,10 @@ class Trainer(BaseTrainer):
         callbacks.on_train_end(logs=logs)
         return self.history
 
-    def _epochs(self, x: Any, y: Any, sample_weight: Any, batch_size: Any, steps: Any) -> Epochs:
-        options = {"steps_per_epoch": steps, "steps_per_execution": self.steps_per_execution}
+    def _epochs(
+        self, x: Any, y: Any, sample_weight: Any, batch_size: Any, steps: Any, **options: Any
+    ) -> Epochs:
+        options |= {"steps_per_epoch": steps, "steps_per_execution": self.steps_per_execution}
         return Epochs(x, y, sample_weight, batch_size=batch_size, **options)
 
     @traceback_utils.filter_traceback
@@ -318,7 +320,9 @@ class Trainer(BaseTrainer):
 
     def _on_batch(self, mode: str, data: Any, as_dict: bool) -> Any:
         function = self._function(mode)
-        is_compiled = type(function) is Step and not self.run_eagerly and self._distribute_strategy is None
+        is_compiled = (
+            type(function) is CompiledStep and not self.run_eagerly and self._distribute_strategy is None
+        )
         if is_compiled and function.report:
             function.report.reset_metrics(self)
         else:
@@ -330,20 +334,20 @@ class Trainer(BaseTrainer):
         if not is_compiled:
             return logs if as_dict else self._flatten_metrics_in_order(logs)
         if function.report is None or function.report.names != list(logs):
-            function.report = Report(self, logs)
+            function.report = MetricsReport(self, logs)
         return logs if as_dict else function.report.in_order(logs)
 
     def predict_on_batch(self, x: Any) -> Any:
-        return _as_arrays(execute(self.predict_function or self._function("predict"), [as_batch((x,))], True))
+        function = self.predict_function or self._function("predict")
+        return _as_arrays(execute(function, [as_batch((x,))], predicts=True))
 
     def compiled_loss(
         self, y: Any, y_pred: Any, sample_weight: Any = None, regularization_losses: Any = None
     ) -> Any:
         """Keras 2's way to compute the loss, which also adds it to the `loss` metric."""
         loss = self.compute_loss(x=None, y=y, y_pred=y_pred, sample_weight=sample_weight)
-        self._loss_tracker.update_state(
-            distribution.unscaled(loss), sample_weight=shape(tree.flatten(y_pred)[0])[0]
-        )
+        rows = shape(tree.flatten(y_pred)[0])[0]
+        self._loss_tracker.update_state(distribution.unscaled(loss), sample_weight=rows)
         return loss
 
     @property

@@ -12,7 +12,7 @@ from keras.src.backend.common.backend_utils import standardize_argnums
 
 import tailrace as tf
 from keras_tailrace.src.specs import compute_output_spec
-from keras_tailrace.src.tensors import (
+from keras_tailrace.src.tensors import (  # noqa: F401 (Keras looks for the unused ones here)
     along,
     as_indices,
     as_shape,
@@ -26,38 +26,12 @@ from keras_tailrace.src.tensors import (
     tensor,
 )
 from keras_tailrace.src.user_code import converting
-from keras_tailrace.src.variable import Variable
+from keras_tailrace.src.variable import Variable  # noqa: F401
 from tailrace import Tensor
+from tailrace._src.core.dispatch import STATIC_LIMIT
 from tailrace._src.primitives import sizes
-from tailrace._src.primitives.array import indexing
+from tailrace._src.primitives.array import gather, indexing
 
-__all__ = [
-    "Variable",
-    "associative_scan",
-    "cast",
-    "compute_output_spec",
-    "cond",
-    "convert_to_numpy",
-    "convert_to_tensor",
-    "custom_gradient",
-    "device_scope",
-    "fori_loop",
-    "grad",
-    "is_tensor",
-    "map",
-    "remat",
-    "scan",
-    "scatter",
-    "scatter_update",
-    "shape",
-    "slice",
-    "slice_update",
-    "stop_gradient",
-    "switch",
-    "unstack",
-    "vectorized_map",
-    "while_loop",
-]
 __getattr__ = missing_ops(__name__)
 Function = Callable[..., Any]
 
@@ -72,7 +46,9 @@ def _read(value: Any) -> Any:
 
 
 def cond(pred: Any, true_fn: Function, false_fn: Function) -> Any:
-    known = tf.get_static_value(pred) if isinstance(pred, Tensor) else None if is_tensor(pred) else pred
+    known = None if is_tensor(pred) else pred
+    if isinstance(pred, Tensor):
+        known = tf.get_static_value(pred)
     if known is not None and not getattr(known, "_is_weak", False):
         return converting(true_fn if known else false_fn)()
     return tf.cond(
@@ -144,8 +120,9 @@ def scan(
         return carry, _tensors(y)
 
     if tf.executing_eagerly() and count:
+        order = range(count)[::-1] if reverse else range(count)
         carry, made = init, {}
-        for i in range(count)[:: -1 if reverse else 1]:
+        for i in order:
             carry, made[i] = call(i, carry)
         ordered = [made[i] for i in range(count)]
         return _tensors(carry), tree.map_structure(lambda *ys: tf.stack(ys), *ordered, none_is_leaf=False)
@@ -171,7 +148,7 @@ def scan(
 
 def _any_index() -> Tensor:
     """Return an index whose value tracing cannot know, so that an empty sequence has an element too."""
-    return tf.random.stateless_uniform([2048], [0, 0], 0, 1, tf.int32)[0]
+    return tf.random.stateless_uniform([2 * STATIC_LIMIT], [0, 0], 0, 1, tf.int32)[0]
 
 
 def map(f: Function, xs: Any) -> Any:
@@ -219,9 +196,7 @@ def scatter_update(inputs: Any, indices: Any, updates: Any, reduction: str | Non
     x, indices = tensor(inputs), as_indices(indices)
     updates = tensor(updates, x.dtype)
     if reduction == "mul":
-        from tailrace._src.primitives.array.gather import scatter as combine
-
-        return combine(x, updates, tf.unstack(indices, axis=-1), 0, "multiply")
+        return gather.scatter(x, updates, tf.unstack(indices, axis=-1), 0, "multiply")
     if reduction not in (None, "add", "max", "min"):
         raise ValueError(f"Unsupported reduction: {reduction}")
     return getattr(tf, f"tensor_scatter_nd_{reduction or 'update'}")(x, indices, updates)

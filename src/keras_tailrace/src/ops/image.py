@@ -30,6 +30,10 @@ _FILL_MODES = {
 _ORDERS = {"nearest": 0, "bilinear": 1}
 
 
+# The shares of red, green and blue in gray, as Keras has them.
+_LUMA = [0.2989, 0.587, 0.114]
+
+
 def _check(name: str, value: Any, known: Any) -> None:
     if value not in known:
         raise ValueError(
@@ -53,11 +57,9 @@ def _on_batch(function: Callable[[Tensor], Tensor], images: Any, data_format: An
 
 
 def _restored(y: Tensor, like: Tensor) -> Tensor:
-    return (
-        tf.saturate_cast(tf.round(y), like.dtype)
-        if like.dtype.is_integer and y.dtype.is_floating
-        else cast(y, like.dtype)
-    )
+    if like.dtype.is_integer and y.dtype.is_floating:
+        return tf.saturate_cast(tf.round(y), like.dtype)
+    return cast(y, like.dtype)
 
 
 def rgb_to_grayscale(images: Any, data_format: Any = None) -> Tensor:
@@ -65,9 +67,7 @@ def rgb_to_grayscale(images: Any, data_format: Any = None) -> Tensor:
         if x.shape[-1] == 1:
             return x
         wide = floating(x)
-        return cast(
-            tf.reduce_sum(wide * cast([0.2989, 0.587, 0.114], wide.dtype), -1, keepdims=True), x.dtype
-        )
+        return cast(tf.reduce_sum(wide * cast(_LUMA, wide.dtype), -1, keepdims=True), x.dtype)
 
     return _on_batch(gray, images, data_format)
 
@@ -137,8 +137,9 @@ def _sample(
         raw = [index for index, _ in corner]
         inside = [shaping.folded(i, n, _FILL_MODES[fill_mode]) for i, n in zip(raw, shape(x)[len(fixed) :])]
         values = gather(wide, [tf.broadcast_to(i, shape(inside[0])) for i in (*fixed, *inside)])
-        for i, j in zip(raw, inside) if fill_mode == "constant" else ():
-            values = tf.where(tf.equal(i, j)[own], values, cast(fill_value, wide.dtype))
+        if fill_mode == "constant":
+            for i, j in zip(raw, inside):
+                values = tf.where(tf.equal(i, j)[own], values, cast(fill_value, wide.dtype))
         total = total + values * math.prod(weight for _, weight in corner)
     return _restored(total, x)
 
@@ -161,9 +162,8 @@ def _warp(
 ) -> Tensor:
     _check("interpolation", interpolation, _ORDERS)
     places = [tf.broadcast_to(place, shape(x)[:3]) for place in (rows, columns)]
-    return _sample(
-        x, [tf.range(shape(x)[0])[:, None, None]], places, _ORDERS[interpolation], fill_mode, fill_value
-    )
+    numbers = tf.range(shape(x)[0])[:, None, None]
+    return _sample(x, [numbers], places, _ORDERS[interpolation], fill_mode, fill_value)
 
 
 def _grid(x: Tensor) -> tuple[Tensor, Tensor]:
@@ -200,9 +200,8 @@ def compute_homography_matrix(start_points: Any, end_points: Any) -> Tensor:
     one, zero = tf.ones_like(x), tf.zeros_like(x)
     for_u = tf.stack([x, y, one, zero, zero, zero, -u * x, -u * y], 2)
     for_v = tf.stack([zero, zero, zero, x, y, one, -v * x, -v * y], 2)
-    return cast(
-        tf.linalg.solve(tf.concat([for_u, for_v], 1), tf.concat([u, v], 1)[..., None])[..., 0], tf.float32
-    )
+    solution = tf.linalg.solve(tf.concat([for_u, for_v], 1), tf.concat([u, v], 1)[..., None])
+    return cast(solution[..., 0], tf.float32)
 
 
 def perspective_transform(
@@ -229,9 +228,8 @@ def gaussian_blur(
         wide = floating(x)
 
         def bell(i: int) -> Tensor:
-            offsets = (
-                creation.arange(kernel_size[i], dtype=wide.dtype) - (cast(kernel_size[i], wide.dtype) - 1) / 2
-            )
+            middle = (cast(kernel_size[i], wide.dtype) - 1) / 2
+            offsets = creation.arange(kernel_size[i], dtype=wide.dtype) - middle
             return tf.nn.softmax(-tf.square(offsets / cast(sigma[i], wide.dtype)) / 2)
 
         kernel = tf.tile((bell(0)[:, None] * bell(1))[..., None, None], [1, 1, shape(x)[3], 1])
@@ -260,7 +258,7 @@ def elastic_transform(
 ) -> Tensor:
     def run(x: Tensor) -> Tensor:
         noise = random.normal([*shape(x)[:3], 2], stddev=sigma, dtype=tf.float32, seed=seed)
-        across, down = (_smoothing(n, cast(sigma, tf.float32)) for n in shape(x)[2:0:-1])
+        down, across = (_smoothing(n, cast(sigma, tf.float32)) for n in shape(x)[1:3])
         shifts = tf.einsum("ij,bjkc,kl->bilc", down, noise, across) * cast(alpha, tf.float32)
         rows, columns = _grid(x)
         return _warp(x, rows + shifts[..., 0], columns + shifts[..., 1], interpolation, fill_mode, fill_value)

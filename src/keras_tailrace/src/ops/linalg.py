@@ -16,6 +16,7 @@ from keras_tailrace.src.tensors import (
     floating,
     missing_ops,
     moved,
+    of_floats,
     promote,
     rank,
     shape,
@@ -40,20 +41,8 @@ def cholesky_inverse(a: Any, upper: bool = False) -> Tensor:
     return tf.linalg.cholesky_solve(tf.linalg.adjoint(a) if upper else a, _identity_like(a))
 
 
-def det(a: Any) -> Tensor:
-    return tf.linalg.det(floating(a))
-
-
-def eig(a: Any) -> Any:
-    return tf.linalg.eig(floating(a))
-
-
-def eigh(a: Any) -> Any:
-    return tf.linalg.eigh(floating(a))
-
-
-def inv(a: Any) -> Tensor:
-    return tf.linalg.inv(floating(a))
+det, inv = of_floats(tf.linalg.det), of_floats(tf.linalg.inv)
+eig, eigh = of_floats(tf.linalg.eig), of_floats(tf.linalg.eigh)
 
 
 def lu_factor(a: Any) -> tuple[Tensor, Tensor]:
@@ -68,9 +57,8 @@ def lu_factor(a: Any) -> tuple[Tensor, Tensor]:
         return found
 
     factors, order = tf.linalg.lu(floating(a))
-    return factors, tf.ensure_shape(
-        tf.numpy_function(swaps, [order], order.dtype, stateful=False), order.shape
-    )
+    pivots = tf.numpy_function(swaps, [order], order.dtype, stateful=False)
+    return factors, tf.ensure_shape(pivots, order.shape)
 
 
 def _vector_norm(x: Tensor, ord: Any, axis: int) -> Tensor:
@@ -160,9 +148,8 @@ def matrix_power(a: Any, n: int) -> Tensor:
 def jvp(fun: Any, primals: Any, tangents: Any, has_aux: bool = False) -> Any:
     primals = tree.map_structure(lambda x: tf.identity(tensor(x)), primals)
     flat = tree.flatten(primals)
-    with tf.autodiff.ForwardAccumulator(
-        flat, [cast(t, x.dtype) for t, x in zip(tree.flatten(tangents), flat)]
-    ) as along:
+    directions = [cast(t, x.dtype) for t, x in zip(tree.flatten(tangents), flat)]
+    with tf.autodiff.ForwardAccumulator(flat, directions) as along:
         result = fun(*primals)
     y, *aux = result if has_aux else (result,)
     return y, tree.map_structure(lambda part: along.jvp(part, "zero"), y), *aux

@@ -7,7 +7,17 @@ from typing import Any
 
 import tailrace as tf
 from keras_tailrace.src.ops.numpy.shaping import pad
-from keras_tailrace.src.tensors import as_indices, cast, floating, missing_ops, promote, rank, shape, tensor
+from keras_tailrace.src.tensors import (
+    as_indices,
+    cast,
+    floating,
+    missing_ops,
+    of_floats,
+    promote,
+    rank,
+    shape,
+    tensor,
+)
 from tailrace import Tensor
 
 __getattr__ = missing_ops(__name__)
@@ -22,12 +32,9 @@ def _by_segment(name: str) -> Callable[..., Tensor]:
     return run
 
 
-def _of_floats(name: str) -> Callable[..., Tensor]:
-    return lambda x: getattr(tf.math, name)(floating(x))
-
-
 segment_sum, segment_prod, segment_max, segment_min = map(_by_segment, ("sum", "prod", "max", "min"))
-rsqrt, erf, erfc, erfinv, lgamma = map(_of_floats, ("rsqrt", "erf", "erfc", "erfinv", "lgamma"))
+rsqrt, lgamma = of_floats(tf.math.rsqrt), of_floats(tf.math.lgamma)
+erf, erfc, erfinv = map(of_floats, (tf.math.erf, tf.math.erfc, tf.math.erfinv))
 
 
 def gammainc(x1: Any, x2: Any) -> Tensor:
@@ -163,4 +170,5 @@ def istft(
         frames *= tf.math.divide_no_nan(weights, overlap)
     y = tf.signal.overlap_and_add(frames, sequence_stride)
     start = fft_length // 2 if center else 0
-    return y[..., start : (-start or None) if length is None else start + length]
+    stop = (-start or None) if length is None else start + length
+    return y[..., start:stop]

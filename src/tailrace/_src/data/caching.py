@@ -5,9 +5,8 @@ from __future__ import annotations
 import collections
 import dataclasses
 import math
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from tailrace._src.core import errors, types
 from tailrace._src.core.context import using
@@ -16,8 +15,8 @@ from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.types import TensorType
 from tailrace._src.data import cache_files
 from tailrace._src.data.indexed import Slices
-from tailrace._src.data.parts import Part, unboxed
-from tailrace._src.data.seeds import Seed, counter
+from tailrace._src.data.parts import unboxed
+from tailrace._src.data.seeds import Seed, counter, with_seeds
 from tailrace._src.data.stages import (
     Element,
     Following,
@@ -35,15 +34,6 @@ _MOST_AT_ONCE, _BLOCK = 2**28, 2**18
 
 # The key and the number of the pass, for each seed between a cache and its sources or the caches before it.
 Filling: TypeAlias = tuple[int, ...]
-
-
-def _with_seeds(part: Any, change: Callable[[Seed], Seed]) -> Any:
-    """Change the seeds whose choices a cache of this part keeps."""
-    if isinstance(part, Seed):
-        return change(part)
-    if isinstance(part, Part) and part.is_random and not isinstance(part, Cache):
-        return part.changed(lambda _, x: _with_seeds(x, change))
-    return part
 
 
 class CacheContents:
@@ -87,7 +77,7 @@ class Cache(Following):
             numbers.extend([int(seed.key), seed.next_pass()])
             return seed
 
-        _with_seeds(self.source, note)
+        with_seeds(self.source, note, stop_at=Cache)
         return tuple(numbers)
 
     def refill(self, filling: Filling | None) -> None:
@@ -107,7 +97,7 @@ class Cache(Following):
             passes.assign(next(numbers))
             return Seed(key, seed.renews, passes if seed.renews else None)
 
-        again = Cache(_with_seeds(self.source, as_before), self.store, self.layout)
+        again = Cache(with_seeds(self.source, as_before, stop_at=Cache), self.store, self.layout)
         if again.settled() is again:
             collections.deque(again.elements(), maxlen=0)
 

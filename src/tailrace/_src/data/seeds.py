@@ -95,15 +95,15 @@ class DrawSeed(Seed):
     """The source of a function's draws that name one seed."""
 
 
-def with_seeds(part: _P, change: Callable[[Seed], Seed]) -> _P:
-    """Return a tree with `change(seed)` for each seed in it, in the order of `below`."""
+def with_seeds(part: _P, change: Callable[[Seed], Seed], stop_at: Any = ()) -> _P:
+    """Return a tree with `change(seed)` for each seed in the order of `below`, except under a `stop_at`."""
 
     def visit(_: str, x: Any) -> Any:
         if isinstance(x, Seed):
             return change(x)
-        return with_seeds(x, change) if isinstance(x, Part) else x
+        return with_seeds(x, change, stop_at) if isinstance(x, Part) else x
 
-    return part.changed(visit) if part.is_random else part
+    return part.changed(visit) if part.is_random and not isinstance(part, stop_at) else part
 
 
 def in_step(stage: Stage) -> Stage:

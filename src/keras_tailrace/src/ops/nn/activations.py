@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import tailrace as tf
-from keras_tailrace.src.tensors import as_axes, cast, floating, moved, rank, shape, tensor
+from keras_tailrace.src.tensors import as_axes, cast, floating, moved, of_floats, rank, shape, tensor
 from tailrace import Tensor
 
 
@@ -14,6 +14,11 @@ def _with_logits(y: Any, logits: Tensor) -> Tensor:
     # A cross-entropy of `y` starts from these instead, and so stays finite.
     y._keras_logits = logits
     return y
+
+
+tanh, log_sigmoid = of_floats(tf.tanh), of_floats(tf.math.log_sigmoid)
+softplus, softsign = of_floats(tf.nn.softplus), of_floats(tf.nn.softsign)
+selu, silu = of_floats(tf.nn.selu), of_floats(tf.nn.silu)
 
 
 def relu(x: Any) -> Tensor:
@@ -33,10 +38,6 @@ def sparse_sigmoid(x: Any) -> Tensor:
     return tf.clip_by_value((floating(x) + 1) / 2, 0, 1)
 
 
-def tanh(x: Any) -> Tensor:
-    return tf.tanh(floating(x))
-
-
 def tanh_shrink(x: Any) -> Tensor:
     return floating(x) - tanh(x)
 
@@ -44,14 +45,6 @@ def tanh_shrink(x: Any) -> Tensor:
 def squareplus(x: Any, b: Any = 4) -> Tensor:
     x = floating(x)
     return (x + tf.sqrt(x * x + cast(b, x.dtype))) / 2
-
-
-def softplus(x: Any) -> Tensor:
-    return tf.nn.softplus(floating(x))
-
-
-def softsign(x: Any) -> Tensor:
-    return tf.nn.softsign(floating(x))
 
 
 def soft_shrink(x: Any, threshold: float = 0.5) -> Tensor:
@@ -67,14 +60,6 @@ def hard_shrink(x: Any, threshold: float = 0.5) -> Tensor:
 def sparse_plus(x: Any) -> Tensor:
     x = floating(x)
     return tf.where(x <= -1, 0, tf.where(x < 1, tf.square(x + 1) / 4, x))
-
-
-def silu(x: Any) -> Tensor:
-    return tf.nn.silu(floating(x))
-
-
-def log_sigmoid(x: Any) -> Tensor:
-    return tf.math.log_sigmoid(floating(x))
 
 
 def leaky_relu(x: Any, negative_slope: Any = 0.2) -> Tensor:
@@ -102,10 +87,6 @@ def elu(x: Any, alpha: float = 1.0) -> Tensor:
 
 def celu(x: Any, alpha: float = 1.0) -> Tensor:
     return tf.nn.elu(floating(x) / alpha) * alpha
-
-
-def selu(x: Any) -> Tensor:
-    return tf.nn.selu(floating(x))
 
 
 def gelu(x: Any, approximate: bool = True) -> Tensor:

@@ -8,7 +8,7 @@ from typing import Any
 from keras.src.backend import config
 
 import tailrace as tf
-from keras_tailrace.src.tensors import cast, floating, moved, promote, rank, shape, tensor
+from keras_tailrace.src.tensors import cast, floating, moved, promote, rank, shape
 from tailrace import Tensor
 
 
@@ -23,9 +23,9 @@ def _clipped(probabilities: Tensor) -> Tensor:
     return tf.clip_by_value(probabilities, config.epsilon(), 1 - config.epsilon())
 
 
-def _check_shapes(target: Tensor, output: Tensor, wanted: Any, rule: str = "the same shape") -> None:
+def _check_shapes(target: Tensor, output: Tensor, wanted: Any, rule: str | None = None) -> None:
     if not target.shape.is_compatible_with(wanted):
-        rule = rule if rank(target) == len(wanted) or "until" in rule else "the same rank (ndim)"
+        rule = rule or ("the same shape" if rank(target) == len(wanted) else "the same rank (ndim)")
         raise ValueError(
             f"Arguments `target` and `output` must have {rule}. Received: target.shape={target.shape},"
             f" output.shape={output.shape}"
@@ -102,7 +102,7 @@ def ctc_decode(
         raise NotImplementedError('The tailrace backend has `ctc_decode` only with strategy="greedy".')
     if strategy != "greedy":
         raise ValueError(f"Invalid strategy {strategy}. Supported values are 'greedy' and 'beam_search'.")
-    x = _widened(tensor(inputs))
+    x = _widened(inputs)
     _, steps, classes = shape(x)
     best = tf.argmax(x, -1, tf.int32)
     inside = tf.range(steps) < cast(sequence_lengths, tf.int32)[:, None]

@@ -48,7 +48,8 @@ def ones_like(x: Any, dtype: Any = None) -> Tensor:
 
 
 def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) -> Tensor:
-    given = (*((0, start) if stop is None else (start, stop)), 1 if step is None else step)
+    bounds = (0, start) if stop is None else (start, stop)
+    given = *bounds, 1 if step is None else step
     found = promote(*given)[0].dtype
     dtype = found if dtype is None else as_dtype(dtype)
     wide = tf.float64 if found.is_floating else tf.int64
@@ -72,9 +73,8 @@ def linspace(
     gaps = cast(num, tf.float64) - int(endpoint)
     step = (stop - start) / tf.maximum(gaps, 1)
     counts = arange(num, dtype=tf.float64)
-    values = tf.where(
-        (counts == gaps) & (gaps > 0), stop[..., None], start[..., None] + step[..., None] * counts
-    )
+    is_last = (counts == gaps) & (gaps > 0)
+    values = tf.where(is_last, stop[..., None], start[..., None] + step[..., None] * counts)
     values = tf.floor(values) if as_dtype(dtype).is_integer else values
     values = cast(moved(values, [-1], [axis]), dtype)
     return (values, cast(tf.where(gaps > 0, step, math.nan), dtype)) if retstep else values
@@ -97,9 +97,8 @@ def _offsets(rows: Any, columns: Any) -> Tensor:
     """Return how far above the diagonal each cell of a matrix is."""
     if any(isinstance(n, float) or (tensors.is_tensor(n) and n.dtype.is_floating) for n in (rows, columns)):
         raise TypeError(f"A matrix's sizes must be integers. Received: {rows}, {columns}")
-    return (
-        arange(rows if columns is None else columns, dtype=tf.int32) - arange(rows, dtype=tf.int32)[:, None]
-    )
+    columns = rows if columns is None else columns
+    return arange(columns, dtype=tf.int32) - arange(rows, dtype=tf.int32)[:, None]
 
 
 def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Tensor:

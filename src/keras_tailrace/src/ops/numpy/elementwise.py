@@ -7,14 +7,10 @@ from collections.abc import Callable
 from typing import Any
 
 import tailrace as tf
-from keras_tailrace.src.tensors import cast, counting, floating, promote, tensor
+from keras_tailrace.src.tensors import cast, counting, floating, of_floats, promote, tensor
 from tailrace import Tensor
 
 Op = Callable[..., Tensor]
-
-
-def _of_floats(function: Op) -> Op:
-    return lambda x: function(floating(x))
 
 
 def _of_two(function: Op, for_bools: Op | None = None, at_least: Any = None) -> Op:
@@ -58,19 +54,19 @@ def _shift(function: Op) -> Op:
     return lambda x, y: function(*promote(tensor(x), y))
 
 
-arccos, arccosh = _of_floats(tf.acos), _of_floats(tf.acosh)
-arcsin, arcsinh = _of_floats(tf.asin), _of_floats(tf.asinh)
-arctan, arctanh = _of_floats(tf.atan), _of_floats(tf.atanh)
-cos, cosh = _of_floats(tf.cos), _of_floats(tf.cosh)
-sin, sinh = _of_floats(tf.sin), _of_floats(tf.sinh)
-tan, tanh = _of_floats(tf.tan), _of_floats(tf.tanh)
-exp, expm1 = _of_floats(tf.exp), _of_floats(tf.math.expm1)
-log, log1p = _of_floats(tf.math.log), _of_floats(tf.math.log1p)
-log2 = _of_floats(lambda x: tf.math.log(x) / math.log(2))
-log10 = _of_floats(lambda x: tf.math.log(x) / math.log(10))
-ceil, floor = _of_floats(tf.math.ceil), _of_floats(tf.floor)
-sqrt, reciprocal = _of_floats(tf.sqrt), _of_floats(tf.math.reciprocal)
-i0 = _of_floats(lambda x: tf.math.bessel_i0(x))
+arccos, arccosh = of_floats(tf.acos), of_floats(tf.acosh)
+arcsin, arcsinh = of_floats(tf.asin), of_floats(tf.asinh)
+arctan, arctanh = of_floats(tf.atan), of_floats(tf.atanh)
+cos, cosh = of_floats(tf.cos), of_floats(tf.cosh)
+sin, sinh = of_floats(tf.sin), of_floats(tf.sinh)
+tan, tanh = of_floats(tf.tan), of_floats(tf.tanh)
+exp, expm1 = of_floats(tf.exp), of_floats(tf.math.expm1)
+log, log1p = of_floats(tf.math.log), of_floats(tf.math.log1p)
+log2 = of_floats(lambda x: tf.math.log(x) / math.log(2))
+log10 = of_floats(lambda x: tf.math.log(x) / math.log(10))
+ceil, floor = of_floats(tf.math.ceil), of_floats(tf.floor)
+sqrt, reciprocal = of_floats(tf.sqrt), of_floats(tf.math.reciprocal)
+i0 = of_floats(lambda x: tf.math.bessel_i0(x))
 
 add, subtract = _of_two(tf.add, tf.logical_or), _of_two(tf.subtract)
 multiply = _of_two(tf.multiply, tf.logical_and)
@@ -91,11 +87,8 @@ bitwise_xor = _of_bits(lambda x, y: x ^ y)
 left_shift = bitwise_left_shift = _shift(tf.bitwise.left_shift)
 right_shift = bitwise_right_shift = _shift(tf.bitwise.right_shift)
 
-isfinite, isinf, isnan = (
-    _test(tf.math.is_finite, True),
-    _test(tf.math.is_inf, False),
-    _test(tf.math.is_nan, False),
-)
+isfinite = _test(tf.math.is_finite, True)
+isinf, isnan = _test(tf.math.is_inf, False), _test(tf.math.is_nan, False)
 isposinf, isneginf = _test(lambda x: x == math.inf, False), _test(lambda x: x == -math.inf, False)
 
 
@@ -158,9 +151,8 @@ def round(x: Any, decimals: int = 0) -> Tensor:
     if decimals == 0 or (decimals > 0 and not x.dtype.is_floating):
         return tf.round(x)
     wide, factor = floating(x), 10.0 ** max(decimals, -decimals)
-    return cast(
-        tf.round(wide * factor) / factor if decimals > 0 else tf.round(wide / factor) * factor, x.dtype
-    )
+    rounded = tf.round(wide * factor) / factor if decimals > 0 else tf.round(wide / factor) * factor
+    return cast(rounded, x.dtype)
 
 
 def _bound(limit: Any, dtype: tf.DType) -> Tensor:

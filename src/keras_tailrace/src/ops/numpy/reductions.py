@@ -13,11 +13,9 @@ from tailrace import Tensor
 def _widened(x: Any) -> Tensor:
     """Make small integers wide enough for a total."""
     x = counting(x)
-    return (
-        cast(x, tf.uint32 if x.dtype.kind == "u" else tf.int32)
-        if x.dtype.is_integer and x.dtype.size < 4
-        else x
-    )
+    if x.dtype.is_integer and x.dtype.size < 4:
+        return cast(x, tf.uint32 if x.dtype.kind == "u" else tf.int32)
+    return x
 
 
 def sum(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:

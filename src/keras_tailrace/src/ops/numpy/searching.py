@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -29,7 +30,7 @@ def _place_of(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def run(x: Any, axis: int | None = None, keepdims: bool = False) -> Tensor:
         x = counting(x)
         if axis is None:
-            return tf.reshape(function(tf.reshape(x, [-1]), 0, tf.int32), [1] * rank(x) * keepdims)
+            return tf.reshape(function(tf.reshape(x, [-1]), 0, tf.int32), [1] * rank(x) if keepdims else [])
         found = function(x, axis, tf.int32)
         return tf.expand_dims(found, axis) if keepdims else found
 
@@ -109,11 +110,8 @@ def quantile(x: Any, q: Any, axis: Any = None, method: str = "linear", keepdims:
     low, high = (tf.gather(ordered, cast(i, tf.int32)) for i in (below, above))
     y = tf.where((share == 0) | (low == high), low, tf.where(share == 1, high, low + (high - low) * share))
     y = tf.where(tf.reduce_any(tf.math.is_nan(rows), 0), math.nan, y)
-    return (
-        tf.reshape(y, [*shape(place), *(1 if i in axes else n for i, n in enumerate(sizes))])
-        if keepdims
-        else y
-    )
+    kept = [1 if i in axes else n for i, n in enumerate(sizes)]
+    return tf.reshape(y, [*shape(place), *kept]) if keepdims else y
 
 
 def percentile(x: Any, q: Any, axis: Any = None, method: str = "linear", keepdims: bool = False) -> Tensor:
@@ -155,10 +153,8 @@ def unique(
         order = np.arange(len(first)) if sorted else np.argsort(first)
         return [part.astype("int32") for part in (first[order], np.argsort(order)[inverse], counts[order])]
 
-    first, inverse, counts = (
-        tf.ensure_shape(part, [None])
-        for part in tf.numpy_function(group, [items], [tf.int32] * 3, stateful=False)
-    )
+    grouped = tf.numpy_function(group, [items], [tf.int32] * 3, stateful=False)
+    first, inverse, counts = (tf.ensure_shape(part, [None]) for part in grouped)
     values = tf.gather(items, as_indices(first))
     if size is not None:
 
@@ -172,9 +168,5 @@ def unique(
         inverse = tf.reshape(inverse, shape(x))
     else:
         values = moved(values, [0], [axis])
-    extras = [
-        part
-        for part, wanted in zip((first, inverse, counts), (return_index, return_inverse, return_counts))
-        if wanted
-    ]
+    extras = list(itertools.compress((first, inverse, counts), (return_index, return_inverse, return_counts)))
     return (values, *extras) if extras else values

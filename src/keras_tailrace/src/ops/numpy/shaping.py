@@ -176,14 +176,14 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: Any = N
             f"Argument `constant_values` can only be provided when `mode == 'constant'`, not {mode!r}."
         )
     if isinstance(pad_width, (list, tuple)) and all(isinstance(pair, (list, tuple)) for pair in pad_width):
-        pairs = [as_shape(pair) * (2 // len(pair)) for pair in pad_width]
-        pairs *= rank(x) if len(pairs) == 1 else 1
+        # One number serves both ends, and one pair all axes.
+        pairs = [as_shape(pair) * 2 if len(pair) == 1 else as_shape(pair) for pair in pad_width]
+        pairs = pairs * rank(x) if len(pairs) == 1 else pairs
     else:
         pairs = [as_shape(pair) for pair in broadcast_to(pad_width, [rank(x), 2])]
     if mode == "constant":
-        return tf.pad(
-            x, pairs, constant_values=cast(0 if constant_values is None else constant_values, x.dtype)
-        )
+        fill = cast(0 if constant_values is None else constant_values, x.dtype)
+        return tf.pad(x, pairs, constant_values=fill)
     for axis, (low, high) in enumerate(pairs):
         if not (sizes.is_known(low, 0) and sizes.is_known(high, 0)):
             count = tensors.shape(x)[axis]
@@ -220,12 +220,10 @@ def take_along_axis(x: Any, indices: Any, axis: int | None = None) -> Tensor:
         raise ValueError(
             f"`x` and `indices` must have the same rank, not shapes {x.shape} and {indices.shape}."
         )
-    axis, indices = as_axis(axis, rank(x)), _from_either_end(indices, x, axis)
-    common = list(
-        sizes.broadcast_sizes(
-            *([1 if i == axis else n for i, n in enumerate(sizes.dims(y))] for y in (x, indices))
-        )
-    )
+    axis = as_axis(axis, rank(x))
+    indices = _from_either_end(indices, x, axis)
+    shapes = [[1 if i == axis else n for i, n in enumerate(sizes.dims(y))] for y in (x, indices)]
+    common = sizes.broadcast_sizes(*shapes)
     x, indices = (
         indexing.broadcast(y, [*common[:axis], sizes.dim(y, axis), *common[axis + 1 :]]) for y in (x, indices)
     )
