@@ -465,9 +465,10 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
         stage = self._stage
         if stage.is_indexed or not stage.symbols:
             return convert(_reported(stage.count()), dtypes.int64)
-        handle = stage.handle()
-        (count,) = callback(lambda held: [np.array(_reported(held[()].count()), np.int64)], [handle], [SIZE])
-        return count
+        counts: list[Tensor] = callback(
+            lambda held: [np.array(_reported(held[()].count()), np.int64)], [stage.handle()], [SIZE]
+        )
+        return counts[0]
 
     def as_numpy_iterator(self) -> iterators.NumpyIterator:
         """Return an iterator over the elements, with NumPy arrays in place of tensors."""

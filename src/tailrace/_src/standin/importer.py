@@ -12,7 +12,7 @@ from types import ModuleType
 from tailrace._src.public import TENSORFLOW_VERSION, VERSION
 from tailrace._src.standin import keras_loader
 
-ROOT = importlib.import_module("tailrace")
+ROOT: ModuleType = importlib.import_module("tailrace")
 _SHIM = os.path.join(os.path.dirname(__file__), "shim")
 
 
