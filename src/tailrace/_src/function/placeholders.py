@@ -48,9 +48,9 @@ class Placeholders:
     """Gives a graph its parameters. This is the context that `TraceType.placeholder_value` gets."""
 
     def __init__(
-        self, builder: GraphBuilder, call: Call, loan: variable_arguments.Loan, originals: Originals
+        self, builder: GraphBuilder, call: Call, binding: variable_arguments.CellBinding, originals: Originals
     ) -> None:
-        self._builder, self._call, self._loan, self._originals = builder, call, loan, originals
+        self._builder, self._call, self._binding, self._originals = builder, call, binding, originals
         self._stand_ins: dict[int, Variable] = {}
         self._containers: list[tuple[str, Any, Split]] = []
         self._name, self._count = "", 0
@@ -87,11 +87,11 @@ class Placeholders:
             return key.trace_type.placeholder_value(self)
         if type(key) is not VariableKey:
             return value
-        if self._loan.pinned or type(value) not in (Variable, StandIn):
+        if self._binding.pinned or type(value) not in (Variable, StandIn):
             # A subclass may do anything, so it has no stand-in.
-            self._loan.pinned = True
+            self._binding.pinned = True
             return itself(value)
-        return self._stand_ins.setdefault(key.alias, StandIn(value, self._loan))
+        return self._stand_ins.setdefault(key.alias, StandIn(value, self._binding))
 
     def _remember(self, container: Any, original: Any) -> None:
         if not isinstance(container, Tensor):

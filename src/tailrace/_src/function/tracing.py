@@ -21,11 +21,10 @@ from tailrace._src.autograph.state.tracing import Tracing, active, new_tracing
 from tailrace._src.autograph.values import joined_variables
 from tailrace._src.autograph.values.numbers import Number
 from tailrace._src.autograph.values.staged_arrays import StagedArray
-from tailrace._src.core.context import attributed_to, current_line
+from tailrace._src.core.context import at_user_line, attributed_to
 from tailrace._src.core.errors import OperatorNotAllowedInGraphError
 from tailrace._src.core.graph import Closure
 from tailrace._src.core.primitive import Effect, Primitive
-from tailrace._src.core.source import located
 from tailrace._src.core.tensor import Cell
 from tailrace._src.function.captures.operands import Captures, StaleCaptureWarning
 from tailrace._src.function.captures.promotion import is_worse
@@ -133,7 +132,7 @@ class _Attempt:
         builder.arguments = None if call.abstract or self.inputs.changing else {}
         with (
             _collecting_seldom(),
-            variable_arguments.Loan(cells) as loan,
+            variable_arguments.CellBinding(cells) as binding,
             Originals() as originals,
             new_tracing(options.autograph),
             attributed_to(None),
@@ -144,8 +143,8 @@ class _Attempt:
                 # The cells are the first captures, so they follow the parameters and can become some.
                 for cell in cells:
                     builder.capture(cell)
-                loan.pinned = bool(cells) and not options.autograph and identity.may_ask(function, values)
-                placeholders = Placeholders(builder, call, loan, originals)
+                binding.pinned = bool(cells) and not options.autograph and identity.may_ask(function, values)
+                placeholders = Placeholders(builder, call, binding, originals)
                 arguments = placeholders.arguments(key.parameters.names, values, key.parts)
                 if builder.watch:
                     builder.watch.reads.arguments = {
@@ -177,7 +176,7 @@ class _Attempt:
             results,
             captures,
             # A callback may hold a stand-in, and use it on a later call.
-            loan.pinned or (bool(cells) and Effect.CALLBACK in graph.effect),
+            binding.pinned or (bool(cells) and Effect.CALLBACK in graph.effect),
             frozenset(id(x) for x in closure.captured if type(x) is Cell),
             specs,
             placeholders.spec_names,
@@ -228,7 +227,7 @@ def make_trace(request: Request, may_make_variables: bool, follows_set_up: bool 
         once.draws.undo()
     elif first.results.key != plain.results.key or not same_work(closure, plain.program.closure):
         if once.outdated:
-            raise OperatorNotAllowedInGraphError(located(_OUTDATED, current_line()))
+            raise OperatorNotAllowedInGraphError(at_user_line(_OUTDATED))
         trace.first.append(first)
         trace.pinned |= first.pinned
     if _effects(first) == _effects(trace):
@@ -261,7 +260,7 @@ def _trace_again(once: _Attempt, again: _Attempt, first: Trace) -> Trace | None:
             return None
         raise
     if again.builder.made_variable:
-        raise ValueError(located(ONLY_ONCE, current_line()))
+        raise ValueError(at_user_line(ONLY_ONCE))
     if again.follows and again.draws.were_unseen():
         raise again.draws.unseen_refusal(again.request.options.name)
     if again.draws.staged and again.outside:

@@ -401,18 +401,18 @@ class StandIn(Variable):
     """What traced code gets for a variable argument. See `variable_arguments`."""
 
     _real: Variable
-    _loan: variable_arguments.Loan
+    _binding: variable_arguments.CellBinding
     # Conversion asks every operand, which must not count as asking which variable this is.
     _is_weak = False
 
-    def __init__(self, variable: Variable, loan: variable_arguments.Loan) -> None:
+    def __init__(self, variable: Variable, binding: variable_arguments.CellBinding) -> None:
         real = variable._real if isinstance(variable, StandIn) else variable
-        vars(self).update(_cell=real._cell, _name=real._name, dtype=real.dtype, _real=real, _loan=loan)
+        vars(self).update(_cell=real._cell, _name=real._name, dtype=real.dtype, _real=real, _binding=binding)
 
     @property
     def _handle(self) -> Cell:
         # Under `init_scope` the value itself may end up in the graph.
-        variable_arguments.pin(self._cell, self._loan if context.builder else None)
+        variable_arguments.pin(self._cell, self._binding if context.builder else None)
         return self._cell
 
     def ref(self) -> Reference:
@@ -422,7 +422,7 @@ class StandIn(Variable):
     experimental_ref = ref
 
     def _alias(self) -> Variable:
-        return StandIn(super()._alias(), self._loan)
+        return StandIn(super()._alias(), self._binding)
 
     def __getattr__(self, name: str) -> Any:
         # That this variable lacks an attribute says nothing about the next one either.

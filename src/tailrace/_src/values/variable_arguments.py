@@ -2,7 +2,7 @@
 
 Traced code gets stand-ins that share the cells of the real variables, so reads, writes and tapes see any
 aliasing as they would eagerly. If the code reaches such a cell by another way, or asks which variable it
-has, the loan is pinned and the trace is kept for these variables only.
+has, the binding is pinned and the trace is kept for these variables only.
 """
 
 from __future__ import annotations
@@ -12,11 +12,11 @@ from typing import Self
 
 from tailrace._src.core.tensor import Tensor
 
-# The loans of all threads, oldest first. Another thread's use pins a loan needlessly, but does no harm.
-OPEN: list[Loan] = []
+# The bindings of all threads, oldest first. Another thread's use pins a binding needlessly, but does no harm.
+OPEN: list[CellBinding] = []
 
 
-class Loan:
+class CellBinding:
     """The cells that are arguments of one trace, for as long as a `with` block lasts."""
 
     def __init__(self, cells: Iterable[Tensor]) -> None:
@@ -33,10 +33,10 @@ class Loan:
             OPEN.remove(self)
 
 
-def pin(cell: Tensor, through: Loan | None = None) -> None:
-    """Note a use of a cell. One made through a loan pins only the loans of traces begun inside it."""
-    for loan in OPEN[::-1]:
-        if loan is through:
+def pin(cell: Tensor, through: CellBinding | None = None) -> None:
+    """Note a use of a cell. One made through a binding pins only the bindings of traces begun inside it."""
+    for binding in OPEN[::-1]:
+        if binding is through:
             return
-        if id(cell) in loan.cells:
-            loan.pinned = True
+        if id(cell) in binding.cells:
+            binding.pinned = True

@@ -33,7 +33,7 @@ _INERT = (Tensor, Variable, TypeSpec, DType, int, float, complex, str, bytes, ty
 
 def is_same(a: Variable, b: Variable) -> bool:
     """Return `a is b`. Which arguments are one variable is part of a trace's key, so that pins nothing."""
-    if type(a) is StandIn and type(b) is StandIn and a._loan is b._loan:
+    if type(a) is StandIn and type(b) is StandIn and a._binding is b._binding:
         return a._real is b._real
     return itself(a) is itself(b)
 
