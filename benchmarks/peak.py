@@ -7,14 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import tailrace as tf
 from tailrace._src.native.jit import linker
-from tailrace._src.native.jit.builder import F32, I64, PTR, Module
+from tailrace._src.native.jit.builder import F32, I64, PTR, IRModule
 from tailrace._src.native.jit.target import available_cores, processor
 
 CHAINS, STEPS = 12, 5_000_000
 
 
 def gigaflops():
-    module, vector = Module(), F32.times(processor().vector_bytes // 4)
+    module, vector = IRModule(), F32.times(processor().vector_bytes // 4)
     with module.function("spin", None, I64, PTR) as k:
         steps, memory = k.parameters
         x, sums = memory.load(vector), [k.slot(memory.at(4 * i).load(vector)) for i in range(CHAINS)]

@@ -21,7 +21,7 @@ from tailrace._src.native.lower.state import RULES as NATIVE_RULES
 from tailrace._src.passes import vectorize
 from tailrace._src.passes.decompose import DECOMPOSITIONS
 from tailrace._src.passes.optimize import NATIVE
-from tailrace._src.passes.refusals import REFUSALS, Target, stated_reason
+from tailrace._src.passes.refusals import REFUSALS, Destination, stated_reason
 from tailrace._src.primitives.control.collectives import ALL_REDUCE
 from tailrace._src.xla.split import XLA
 
@@ -52,36 +52,36 @@ def xla(primitives):
 def has_rule(target, primitive, xla):
     name = primitive.name
     match target:
-        case Target.NATIVE if primitive.kind is Kind.ELEMENTWISE:
+        case Destination.NATIVE if primitive.kind is Kind.ELEMENTWISE:
             return any(scalars.supports(name, x) for x in (dtypes.float32, dtypes.int32, dtypes.complex64))
-        case Target.NATIVE:
+        case Destination.NATIVE:
             return name in NATIVE_RULES
-        case Target.C:
+        case Destination.C:
             calls_out = primitive is ALL_REDUCE or name in scalars._SPECIAL
-            return has_rule(Target.NATIVE, primitive, xla) and not calls_out
-        case Target.BATCHING:
+            return has_rule(Destination.NATIVE, primitive, xla) and not calls_out
+        case Destination.BATCHING:
             return bool(
                 primitive.batch or primitive.kind is Kind.ELEMENTWISE or primitive in vectorize._HIGHER_ORDER
             )
-        case Target.XLA:
+        case Destination.XLA:
             return name in (*xla._RULES, *XLA.rewrites, *EVALUATED) or primitive.kind is Kind.LIST
-        case Target.GRAPHDEF:
+        case Destination.GRAPHDEF:
             return name in (*graphdef.RULES, *graphdef._SPECIAL)
-        case Target.EXACT_GRAPHS:
+        case Destination.EXACT_GRAPHS:
             return not primitive.is_private
-        case Target.ONNX:
+        case Destination.ONNX:
             return name in (*onnx.RULES, *pairs._OWN) or primitive.kind in (Kind.BRANCH, Kind.LOOP)
 
 
 def is_decomposed(target, primitive):
-    if target is Target.EXACT_GRAPHS:
+    if target is Destination.EXACT_GRAPHS:
         return False
     # A library's decomposition is only for small operands.
     if primitive.expand and primitive.kind is not Kind.LIBRARY:
         return True
-    if target is Target.GRAPHDEF:
+    if target is Destination.GRAPHDEF:
         return primitive.name in DECOMPOSITIONS
-    return target is Target.ONNX and primitive.name in ONNX.lacks
+    return target is Destination.ONNX and primitive.name in ONNX.lacks
 
 
 def gaps(target, primitives, xla):
@@ -94,7 +94,7 @@ def gaps(target, primitives, xla):
     return missing, stale
 
 
-@pytest.mark.parametrize("target", Target, ids=lambda target: target.name)
+@pytest.mark.parametrize("target", Destination, ids=lambda target: target.name)
 def test_every_primitive_has_a_rule_a_decomposition_or_a_refusal(target, primitives, xla):
     missing, stale = gaps(target, primitives.values(), xla)
     assert not missing, f"Give these a rule, an `expand` or a reason in passes/refusals.py: {missing}"
@@ -106,12 +106,12 @@ def test_the_walk_finds_a_primitive_that_has_nothing(primitives, xla):
         bare = Primitive("bare", lambda x: x, lambda x: x)
         with pytest.raises(ValueError, match="already a primitive named 'bare'"):
             Primitive("bare", lambda x: x)
-    for target in ~Target.EXACT_GRAPHS:
+    for target in ~Destination.EXACT_GRAPHS:
         assert gaps(target, [bare], xla) == (["bare"], [])
 
 
 def test_what_a_back_end_keeps_it_has_a_rule_for(primitives, xla):
-    for target, back_end in [(Target.NATIVE, NATIVE), (Target.ONNX, ONNX)]:
+    for target, back_end in [(Destination.NATIVE, NATIVE), (Destination.ONNX, ONNX)]:
         for name in back_end.keeps:
             assert primitives[name].expand and has_rule(target, primitives[name], xla), (target, name)
         assert set(back_end.lacks) <= set(DECOMPOSITIONS)

@@ -11,7 +11,7 @@ import pytest
 from tailrace._src.core.dtypes import as_dtype
 from tailrace._src.native.codegen import scalars
 from tailrace._src.native.jit import linker, target
-from tailrace._src.native.jit.builder import I64, PTR, Module
+from tailrace._src.native.jit.builder import I64, PTR, IRModule
 
 
 class Job(NamedTuple):
@@ -61,7 +61,7 @@ def _define(module, name, job):
 
 def run(jobs):
     """Compile the jobs together, and return their results."""
-    module = Module()
+    module = IRModule()
     for i, job in enumerate(jobs):
         _define(module, f"job{i}", job)
     code, results = linker.Code(module), []

@@ -12,7 +12,7 @@ from support.plans import assert_same_bits, output_of, start_script
 
 import tailrace as tf
 from tailrace._src.native.jit import compiler, linker
-from tailrace._src.native.jit.builder import I64, Module
+from tailrace._src.native.jit.builder import I64, IRModule
 from tailrace._src.native.python import handles
 
 _TOO_LARGE = {
@@ -177,7 +177,7 @@ def test_a_result_outlives_its_function_and_later_calls():
 @pytest.mark.parametrize("count", [450, 1100, 5000])
 def test_a_module_may_call_very_many_functions_in_its_other_parts(count, monkeypatch):
     monkeypatch.setattr(compiler, "thread_count", lambda: 3)
-    module = Module()
+    module = IRModule()
     with module.function("run", I64) as k:
         k.ret(sum(k.call(f"part{i}", I64) for i in range(count)))
     for i in range(count):

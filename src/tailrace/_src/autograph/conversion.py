@@ -148,7 +148,7 @@ def _export(layout: layouts.Layout, is_inside: bool, is_entry: bool = False) -> 
         return _export_choice(choices.narrowed(layouts.value_of(layout)), is_inside, is_entry)
     for name, note in layouts.notes_of(layout).items():
         vars(layouts.value_of(layout))[name] = _export_note(note)
-    if not isinstance(layout, layouts.Struct):
+    if not isinstance(layout, layouts.StructOf):
         value = real_text(layouts.value_of(layout))
         return convert(value) if is_inside and value is not None and value is not UNBOUND else value
     if layout.is_composite:
@@ -175,7 +175,7 @@ def _export_choice(value: Any, is_inside: bool, is_entry: bool) -> Any:
         value = choices.bound(value, AttributeError, "The result lacks an attribute here.")
     if type(value) is choices.Choice and not is_entry:
         options = [trees.describe(real_text(x)) for x in value._options]
-        if not any(isinstance(x, (layouts.Struct, layouts.ListOf)) for x in options):
+        if not any(isinstance(x, (layouts.StructOf, layouts.ListOf)) for x in options):
             value = choices.as_tensors(value)
     if type(value) is not choices.Choice:
         return _export(trees.describe(value), is_inside)

@@ -41,7 +41,7 @@ def apply(primitive: Primitive, /, *operands: Tensor, **attrs: Any) -> Tensor:
     return _dispatch(primitive, operands, attrs)[0]
 
 
-class Operation(Primitive):
+class CallablePrimitive(Primitive):
     """A primitive that is its own function, if it has one result and no attributes."""
 
     __slots__ = ()

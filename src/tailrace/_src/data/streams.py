@@ -118,7 +118,7 @@ class Scan(Following):
 
 
 @dataclasses.dataclass(eq=False)
-class Unique(Stage):
+class Deduplicate(Stage):
     """The first of each value."""
 
     source: Stage

@@ -17,7 +17,7 @@ from tailrace._src.core.context import at_user_line, context
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tracebacks import warn
 from tailrace._src.function import keys
-from tailrace._src.function.captures.guards import Guard, Test, is_same
+from tailrace._src.function.captures.guards import CaptureGuard, Test, is_same
 from tailrace._src.function.captures.promotion import Promotions
 from tailrace._src.function.diagnostics.printing import differences
 from tailrace._src.function.keys import Call, CallKey, VariableKey
@@ -60,7 +60,7 @@ def _listed(reasons: Sequence[str]) -> str:
     return "; ".join(reasons[:_MOST_LISTED]) + more or "a captured array lies elsewhere in memory"
 
 
-def _may_come_back(guard: Guard) -> bool:
+def _may_come_back(guard: CaptureGuard) -> bool:
     """Whether to keep a trace that this change has made stale. It must not keep an old model alive."""
     if guard.test is Test.SAME:
         return True

@@ -12,10 +12,10 @@ from tailrace._src.autograph import conversion
 from tailrace._src.autograph.captures import following
 from tailrace._src.autograph.captures.draws import Draws, Policy
 from tailrace._src.autograph.captures.inputs import Inputs
-from tailrace._src.autograph.captures.reads import PLAIN, Read
+from tailrace._src.autograph.captures.reads import PLAIN, OuterRead
 from tailrace._src.autograph.captures.settling import Settled, lets_stand_ins_out, settle
 from tailrace._src.autograph.runtime import identity
-from tailrace._src.autograph.state.journal import Block
+from tailrace._src.autograph.state.journal import TracedBlock
 from tailrace._src.autograph.state.originals import Originals
 from tailrace._src.autograph.state.tracing import Tracing, active, new_tracing
 from tailrace._src.autograph.values import joined_variables
@@ -99,7 +99,7 @@ class _Attempt:
         self.follows = request.options.on_stale == "retrace"
         self.inputs = Inputs(self.builder, changing)
         self.draws = Draws(policy if self.follows else Policy.NONE, self.builder, self.inputs.promoted)
-        self.outside: Block | None = None
+        self.outside: TracedBlock | None = None
         self.settled = Settled([], [], [])
         self.lets_stand_ins_out = False
         # The ids of the cells for which no tensor stands, and of those for which one wrongly did.
@@ -109,7 +109,7 @@ class _Attempt:
         tracing.draws = self.draws
         tracing.kept_apart |= self.kept_apart
         if self.request.options.on_stale != "ignore":
-            tracing.outside = self.outside = Block("function", {})
+            tracing.outside = self.outside = TracedBlock("function", {})
             inputs = self.inputs if self.follows else None
             tracing.watch = self.builder.watch = following.Watch(tracing, inputs, self.request.function)
 
@@ -242,7 +242,7 @@ def _effects(trace: Trace) -> list[Primitive]:
     return [node.primitive for node in trace.program.closure.graph.walk() if node.effect & ~Effect.READ]
 
 
-def _is_setting(read: Read) -> bool:
+def _is_setting(read: OuterRead) -> bool:
     return isinstance(read.now(), PLAIN)
 
 
@@ -271,7 +271,7 @@ def _trace_again(once: _Attempt, again: _Attempt, first: Trace) -> Trace | None:
     return None if only_wrote and counts and steps[0] == steps[1] else trace
 
 
-def _take_back_draws(attempt: _Attempt, journal: Block) -> None:
+def _take_back_draws(attempt: _Attempt, journal: TracedBlock) -> None:
     """Leave no staged draw in an older object. Raise if the next call would need it there."""
     is_carried = any(type(read.now()) in (Number, StagedArray) for read in attempt.settled.set_up)
     for change in journal.changes():

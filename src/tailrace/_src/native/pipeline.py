@@ -14,7 +14,7 @@ from tailrace._src.native.codegen.driver import compile_driver
 from tailrace._src.native.codegen.steps import control, effects, forks, launches, lists  # noqa: F401 (rules)
 from tailrace._src.native.ir import expr
 from tailrace._src.native.jit import linker
-from tailrace._src.native.jit.builder import Module
+from tailrace._src.native.jit.builder import IRModule
 from tailrace._src.native.lower.program import Plan, lower
 from tailrace._src.native.transform.fuse import fuse
 from tailrace._src.native.transform.memory import plan_memory
@@ -29,7 +29,7 @@ class Emitted(NamedTuple):
     """A module that defines `run`, with the arrays whose addresses it expects."""
 
     plan: Plan
-    module: Module
+    module: IRModule
     constants: list[Array]
 
 
@@ -83,5 +83,5 @@ def generate(graph: Graph, probe: Any = None) -> Emitted:
                 from tailrace._src.native.ir.verifier import Verifier
 
                 Verifier(stage).plan(plan.arguments, plan.block)
-        constants = compile_driver(module := Module(), plan.arguments, plan.block)
+        constants = compile_driver(module := IRModule(), plan.arguments, plan.block)
         return Emitted(plan, module, [buffer.values for buffer in constants])

@@ -11,7 +11,7 @@ import enum
 from tailrace._src.core.primitive import Primitive
 
 
-class Target(enum.Flag):
+class Destination(enum.Flag):
     """What a graph can be turned into."""
 
     NATIVE = enum.auto()
@@ -23,8 +23,8 @@ class Target(enum.Flag):
     C = enum.auto()
 
 
-_COMPILED = Target.NATIVE | Target.C
-_BACK_ENDS = _COMPILED | Target.XLA | Target.ONNX
+_COMPILED = Destination.NATIVE | Destination.C
+_BACK_ENDS = _COMPILED | Destination.XLA | Destination.ONNX
 _OF_STRINGS = """as_string to_number string_length string_case string_strip substr string_join reduce_join
     regex_full_match regex_replace"""
 _OF_WHOLE_STRINGS = "string_split string_format string_ranks characters decode_raw"
@@ -36,30 +36,30 @@ _SERIES = "polygamma zeta gammainc_by_shape"
 _SPECIAL = f"gammaln psi gammainc gammaincc betainc erfinv ndtri i0 i1 i0e i1e dawsn {_BESSEL}"
 
 # Each reason completes a sentence that starts with the primitive's name.
-REFUSALS: list[tuple[Target, str, str]] = [
-    (~Target.GRAPHDEF, "callback", "calls back into Python"),
-    (_BACK_ENDS | Target.BATCHING, "print", "calls back into Python"),
-    (~Target.GRAPHDEF, "deferred", "needs a rank or axes that depend on the values of tensors"),
-    (~Target.NATIVE, "all_reduce", "needs MPI"),
-    (~Target(0), "opaque call same meet replica", "is only there for a tape or a strategy"),
-    (Target.EXACT_GRAPHS, "summed", "is only there for a strategy"),
-    (~Target(0), "update", "is only there to be handed to Python, as one step"),
-    (~Target.GRAPHDEF, "tf_op", "is only there to be written to a GraphDef"),
-    (~Target.ONNX, "operator", "is only there to be written to ONNX"),
-    (_BACK_ENDS | Target.BATCHING, "rank", "becomes a constant once its graph is loaded"),
+REFUSALS: list[tuple[Destination, str, str]] = [
+    (~Destination.GRAPHDEF, "callback", "calls back into Python"),
+    (_BACK_ENDS | Destination.BATCHING, "print", "calls back into Python"),
+    (~Destination.GRAPHDEF, "deferred", "needs a rank or axes that depend on the values of tensors"),
+    (~Destination.NATIVE, "all_reduce", "needs MPI"),
+    (~Destination(0), "opaque call same meet replica", "is only there for a tape or a strategy"),
+    (Destination.EXACT_GRAPHS, "summed", "is only there for a strategy"),
+    (~Destination(0), "update", "is only there to be handed to Python, as one step"),
+    (~Destination.GRAPHDEF, "tf_op", "is only there to be written to a GraphDef"),
+    (~Destination.ONNX, "operator", "is only there to be written to ONNX"),
+    (_BACK_ENDS | Destination.BATCHING, "rank", "becomes a constant once its graph is loaded"),
     (_BACK_ENDS, f"{_OF_STRINGS} {_OF_WHOLE_STRINGS}", "works on strings"),
     (_COMPILED, f"{_FACTORS} det fft rfft irfft {_SERIES}", "has no native code, and needs Python"),
-    (Target.C, _SPECIAL, "needs SciPy"),
-    (Target.XLA, f"{_ROOTS} {_BESSEL}", "has no counterpart in XLA"),
-    (Target.ONNX, f"{_FACTORS} {_SPECIAL} {_SERIES}", "has no ONNX operator"),
-    (Target.XLA | Target.BATCHING, "nonzero", "has a shape that depends on the values of tensors"),
-    (Target.BATCHING, _OF_WHOLE_STRINGS, "looks at a whole example to shape or order its result"),
-    (Target.BATCHING, "assign check", "has an effect for each example"),
-    (Target.BATCHING, "constant iota invalid list_new read", "takes no tensor that could be batched"),
+    (Destination.C, _SPECIAL, "needs SciPy"),
+    (Destination.XLA, f"{_ROOTS} {_BESSEL}", "has no counterpart in XLA"),
+    (Destination.ONNX, f"{_FACTORS} {_SPECIAL} {_SERIES}", "has no ONNX operator"),
+    (Destination.XLA | Destination.BATCHING, "nonzero", "has a shape that depends on the values of tensors"),
+    (Destination.BATCHING, _OF_WHOLE_STRINGS, "looks at a whole example to shape or order its result"),
+    (Destination.BATCHING, "assign check", "has an effect for each example"),
+    (Destination.BATCHING, "constant iota invalid list_new read", "takes no tensor that could be batched"),
 ]
 
 
-def stated_reason(target: Target, primitive: Primitive) -> str | None:
+def stated_reason(target: Destination, primitive: Primitive) -> str | None:
     """Return why a target has no rule for a primitive, if it refuses it."""
     found = (why for targets, names, why in REFUSALS if target in targets and primitive.name in names.split())
     return next(found, None)

@@ -24,7 +24,7 @@ from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.types import ListType, TensorType, Type
 from tailrace._src.passes.decompose import BackEnd, expansion
 from tailrace._src.passes.optimize import optimize
-from tailrace._src.passes.refusals import Target, stated_reason
+from tailrace._src.passes.refusals import Destination, stated_reason
 from tailrace._src.primitives.array.indexing import UPDATE_SLICE
 from tailrace._src.primitives.array.lists import CLEAR, GET, HAS, LENGTH, NEW, PUT
 from tailrace._src.primitives.control.control_flow import COND, WHILE
@@ -203,7 +203,7 @@ class Evaluator:
         if name not in _RULES and (graph := expansion(primitive, given, attrs)):
             return self._composite(name, graph, operands)
         if name not in _RULES:
-            raise NotInXlaError(stated_reason(Target.XLA, primitive) or "has no counterpart in XLA")
+            raise NotInXlaError(stated_reason(Destination.XLA, primitive) or "has no counterpart in XLA")
         result = _RULES[name](*operands, **attrs)
         if name in _RESULT_GUARDS:
             self._expect(_RESULT_GUARDS[name](result))

@@ -7,7 +7,7 @@ from typing import Any
 
 from tailrace._src.api.array import shortcuts
 from tailrace._src.core import dtypes
-from tailrace._src.core.dispatch import Operation
+from tailrace._src.core.dispatch import CallablePrimitive
 from tailrace._src.core.shortcuts import shortcut
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.primitives.array import indexing as ix
@@ -89,7 +89,7 @@ def gelu(features: Any, approximate: bool = False, name: str | None = None) -> T
 
 
 @op(result="logits")
-def _along(function: Operation, logits: Tensor, axis: Any) -> Tensor:
+def _along(function: CallablePrimitive, logits: Tensor, axis: Any) -> Tensor:
     x = ew.widened(logits)
     if axis is None:
         return ew.cast(function(x), logits.dtype)

@@ -16,7 +16,7 @@ import numpy as np
 from tailrace._src.autograph.captures import reads
 from tailrace._src.autograph.captures.draws import SEEDING
 from tailrace._src.autograph.captures.inputs import Inputs
-from tailrace._src.autograph.captures.reads import Read, Reads, Step, is_data
+from tailrace._src.autograph.captures.reads import Access, OuterRead, Reads, is_data
 from tailrace._src.autograph.captures.scanning import CodeScan, note_variables
 from tailrace._src.autograph.libraries import is_library_module
 from tailrace._src.autograph.state.tracing import Tracing, active, new, refusal
@@ -41,11 +41,11 @@ class Watch:
         # The cells of the traced function itself live as long as its traces do, and so need no holder.
         self.own_cells = set(map(id, function.__closure__ or ())) if type(function) is FunctionType else set()
 
-    def take(self, step: Step, owner: Any, key: Any) -> Any:
+    def take(self, step: Access, owner: Any, key: Any) -> Any:
         """Take a step, and return what converted code gets for it."""
         return self.taken(step, owner, key, reads.FETCH[step](owner, key))
 
-    def taken(self, step: Step, owner: Any, key: Any, value: Any, name: str = "") -> Any:
+    def taken(self, step: Access, owner: Any, key: Any, value: Any, name: str = "") -> Any:
         """Return what converted code gets for a step that has given this value."""
         if (read := self.reads.note(step, owner, key, value, name)) is None:
             return value
@@ -64,7 +64,9 @@ class Watch:
             return value
         return new(parts if type(value) is dict else type(value)(parts.values()))
 
-    def passed(self, value: Any, arrays: list[Read], has_stand_ins: bool, path: tuple[int, ...] = ()) -> Any:
+    def passed(
+        self, value: Any, arrays: list[OuterRead], has_stand_ins: bool, path: tuple[int, ...] = ()
+    ) -> Any:
         """Note all of an argument but the contents of its arrays, which are collected."""
         if not is_data(value) or id(value) in path:
             return value
@@ -121,7 +123,7 @@ def global_variable(namespace: dict[str, Any], name: str, value: Any) -> Any:
     watch = current()
     if watch is None or name not in namespace:
         return value
-    return watch.taken(Step.ITEM, namespace, name, value, f"global {name}")
+    return watch.taken(Access.ITEM, namespace, name, value, f"global {name}")
 
 
 def closure_variable(cell: CellType, name: str, value: Any) -> Any:
@@ -130,22 +132,22 @@ def closure_variable(cell: CellType, name: str, value: Any) -> Any:
         return value
     if holder := watch.holders.pop(id(cell), None):
         # Reached through its function, the cell need not be kept alive.
-        watch.reads.bake(Step.ITEM, watch.reads.bake(Step.ATTRIBUTE, holder[0], "__closure__"), holder[1])
-    return watch.taken(Step.ATTRIBUTE, cell, "cell_contents", value, f"closure {name}")
+        watch.reads.bake(Access.ITEM, watch.reads.bake(Access.ATTRIBUTE, holder[0], "__closure__"), holder[1])
+    return watch.taken(Access.ATTRIBUTE, cell, "cell_contents", value, f"closure {name}")
 
 
 def attribute(owner: Any, name: str, value: Any, spelled: str) -> Any:
     """Return what converted code gets for an attribute that can be read again without any of its code."""
     if (watch := current()) is None:
         return value
-    return watch.taken(Step.ATTRIBUTE, owner, name, value, f"attribute {spelled}")
+    return watch.taken(Access.ATTRIBUTE, owner, name, value, f"attribute {spelled}")
 
 
 def depends_on(owner: Any, *names: str) -> None:
     """Hear that library code reads these attributes while a function is traced."""
     if (watch := current()) is not None:
         for name in names:
-            watch.reads.bake(Step.ATTRIBUTE, owner, name, f"attribute {type(owner).__name__}.{name}")
+            watch.reads.bake(Access.ATTRIBUTE, owner, name, f"attribute {type(owner).__name__}.{name}")
 
 
 def method(owner: Any, name: str, holder: type) -> None:
@@ -153,7 +155,9 @@ def method(owner: Any, name: str, holder: type) -> None:
     if (watch := current()) is None:
         return
     used(owner)
-    watch.reads.bake(Step.ITEM, watch.reads.namespace_of(holder), name, f"attribute {holder.__name__}.{name}")
+    watch.reads.bake(
+        Access.ITEM, watch.reads.namespace_of(holder), name, f"attribute {holder.__name__}.{name}"
+    )
     if not isinstance(owner, type) and hasattr(owner, "__dict__"):
         not_own(owner, name)
 
@@ -161,8 +165,8 @@ def method(owner: Any, name: str, holder: type) -> None:
 def not_own(owner: Any, name: str) -> None:
     """Hear that the trace depends on whether an object has an attribute of its own by this name."""
     if (watch := current()) is not None and watch.reads.is_outside(owner):
-        own = watch.reads.bake(Step.ATTRIBUTE, owner, "__dict__", f"attribute vars({type(owner).__name__})")
-        watch.reads.bake(Step.MEMBERSHIP, own, name)
+        own = watch.reads.bake(Access.ATTRIBUTE, owner, "__dict__", f"attribute vars({type(owner).__name__})")
+        watch.reads.bake(Access.MEMBERSHIP, own, name)
 
 
 def variables_of(module: Any) -> None:
@@ -179,17 +183,17 @@ def item(owner: Any, key: Any, value: Any) -> Any:
     if isinstance(owner, np.ndarray):
         return _part_of_array(watch, owner, key, value)
     if isinstance(owner, reads.MAPPINGS):
-        return watch.taken(Step.ITEM, owner, key, value) if value is reads.item_of(owner, key) else value
+        return watch.taken(Access.ITEM, owner, key, value) if value is reads.item_of(owner, key) else value
     if (
         reads.is_table(owner)
         and type(key) is str
-        and (column := watch.reads.note(Step.ITEM, owner, key, value))
+        and (column := watch.reads.note(Access.ITEM, owner, key, value))
     ):
         # The other columns need not be compared.
         watch.reads.bake_whole(column.value)
         return value
     if type(key) is int and isinstance(owner, Sequence) and owner[key] is value:
-        return watch.taken(Step.ITEM, owner, key, value)
+        return watch.taken(Access.ITEM, owner, key, value)
     watch.reads.parts(owner, watch.reads.bake)
     return value
 
@@ -198,7 +202,7 @@ def _setting_in(owner: Any, key: Any, value: Any) -> Any:
     """Note a number or string that is an item of a library's mapping, such as a section of a file."""
     is_setting = type(key) is str and type(value) in (str, int, float, bool)
     if (watch := current()) and is_setting and isinstance(owner, Mapping) and not is_data(owner):
-        return watch.taken(Step.ITEM, owner, key, value, f"item {key!r} of a {type(owner).__name__}")
+        return watch.taken(Access.ITEM, owner, key, value, f"item {key!r} of a {type(owner).__name__}")
     return value
 
 
@@ -210,7 +214,7 @@ def view(array: Array, name: str, args: Sequence[Any]) -> Array | None:
     if not np.may_share_memory(value, array):
         return None
     whole(args)
-    read = watch.reads.note(Step.VIEW, array, (name, *copy.deepcopy(args)), value)
+    read = watch.reads.note(Access.VIEW, array, (name, *copy.deepcopy(args)), value)
     return None if read is None else read.value
 
 
@@ -223,7 +227,7 @@ def _part_of_array(watch: Watch, array: Array, key: Any, value: Any) -> Any:
     if not all(isinstance(x, (int, np.integer, slice, type(None), type(...))) for x in parts):
         # The same positions are looked at again on each call, so they must not change meanwhile.
         key = tuple(np.array(x) if isinstance(x, (list, np.ndarray, Tensor)) else x for x in parts)
-    if (read := watch.reads.note(Step.ITEM, array, key, value)) is None:
+    if (read := watch.reads.note(Access.ITEM, array, key, value)) is None:
         return value
     # Each subscript makes a new view, but only the first is known as data.
     is_same_view = isinstance(value, np.ndarray) and np.may_share_memory(value, array)
@@ -240,7 +244,7 @@ def array_attribute(array: Array, name: str, value: Any) -> Any:
     if (watch := _watch_of(array)) is None:
         return value
     if name == "T":
-        read = watch.reads.note(Step.ATTRIBUTE, array, name, value)
+        read = watch.reads.note(Access.ATTRIBUTE, array, name, value)
         return read.value if read else value
     # A method is seen when it is called, and the shape and dtype are checked in any case.
     if name not in ("shape", "dtype", "ndim", "size") and not callable(value):
@@ -252,7 +256,7 @@ def array_attribute(array: Array, name: str, value: Any) -> Any:
 def membership(container: Any, key: Any) -> None:
     """Hear that converted code asks if something is in a container."""
     if (watch := _watch_of(container)) is not None and isinstance(container, (dict, set)):
-        watch.reads.bake(Step.MEMBERSHIP, container, key)
+        watch.reads.bake(Access.MEMBERSHIP, container, key)
         whole(key)
     else:
         whole(container, key)
@@ -261,7 +265,7 @@ def membership(container: Any, key: Any) -> None:
 def truth(value: Any) -> None:
     """Hear that converted code tests a value."""
     if (watch := _watch_of(value)) and type(value) in (list, tuple, dict, set, collections.deque):
-        watch.reads.bake(Step.TRUTH, value)
+        watch.reads.bake(Access.TRUTH, value)
     else:
         length(value)
 
@@ -283,7 +287,7 @@ def length(value: Any) -> None:
     """Hear that converted code asks for the length of a value."""
     if watch := _watch_of(value):
         if hasattr(type(value), "__len__") and not (isinstance(value, np.ndarray) and value.ndim == 0):
-            watch.reads.bake(Step.LENGTH, value)
+            watch.reads.bake(Access.LENGTH, value)
         if isinstance(value, np.ndarray) and value.size == 1:
             watch.reads.bake_whole(value)
         used(value)
@@ -292,7 +296,7 @@ def length(value: Any) -> None:
 def keys(mapping: Any) -> None:
     """Hear that converted code asks for the keys of a dict."""
     if watch := _watch_of(mapping):
-        watch.reads.bake(Step.KEYS, mapping)
+        watch.reads.bake(Access.KEYS, mapping)
 
 
 def opened(value: Any) -> Any:
@@ -340,7 +344,7 @@ def passing(args: Sequence[Any], kwargs: Mapping[str, Any], has_stand_ins: bool 
     if watch is None or not any(map(is_data, (*args, *kwargs.values()))):
         yield args, kwargs
         return
-    arrays: list[Read] = []
+    arrays: list[OuterRead] = []
     args = [watch.passed(x, arrays, has_stand_ins) for x in args]
     kwargs = {name: watch.passed(x, arrays, has_stand_ins) for name, x in kwargs.items()}
     before = [read.conversions for read in arrays]
@@ -361,14 +365,14 @@ def calling(function: FunctionType) -> None:
             watch.holders.setdefault(id(cell), (function, position))
     for name in ("__defaults__", "__kwdefaults__"):
         if any(map(is_data, reads.own_parts(getattr(function, name)))):
-            watch.reads.parts(watch.reads.bake(Step.ATTRIBUTE, function, name), watch.reads.bake)
+            watch.reads.parts(watch.reads.bake(Access.ATTRIBUTE, function, name), watch.reads.bake)
 
 
 def calling_partial(function: functools.partial[Any]) -> None:
     """Hear that converted code is about to call a partial function."""
     if (watch := current()) is not None and watch.reads.is_outside(function):
         for name in ("args", "keywords"):
-            watch.reads.parts(watch.reads.bake(Step.ATTRIBUTE, function, name), watch.reads.bake)
+            watch.reads.parts(watch.reads.bake(Access.ATTRIBUTE, function, name), watch.reads.bake)
 
 
 def unconverted(function: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None) -> None:
@@ -389,7 +393,7 @@ def given_to_library(function: Any, value: Any) -> None:
     if getattr(function, "__module__", None) in _INSPECTING:
         for name in attributes_of(value):
             label = f"attribute {type(value).__name__}.{name}"
-            watch.reads.bake_whole(watch.reads.bake(Step.ATTRIBUTE, value, name, label))
+            watch.reads.bake_whole(watch.reads.bake(Access.ATTRIBUTE, value, name, label))
 
 
 def called_back(function: Any) -> None:

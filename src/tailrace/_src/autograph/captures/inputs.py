@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tailrace._src.autograph.captures.reads import Read, Step
+from tailrace._src.autograph.captures.reads import Access, OuterRead
 from tailrace._src.autograph.values.numbers import Number
 from tailrace._src.autograph.values.staged_arrays import StagedArray, has_tensor_dtype
 from tailrace._src.core import dtypes
@@ -92,7 +92,7 @@ class Inputs:
 
     def __init__(self, builder: GraphBuilder, changing: Collection[Hashable]) -> None:
         self._builder, self.changing = builder, changing
-        self.promoted: list[Read] = []
+        self.promoted: list[OuterRead] = []
 
     def _is_in_graph(self) -> bool:
         builder = context.builder
@@ -100,7 +100,7 @@ class Inputs:
             builder = builder.parent
         return builder is not None
 
-    def _parameter(self, read: Read, array: Array, is_static: bool) -> SymbolicTensor:
+    def _parameter(self, read: OuterRead, array: Array, is_static: bool) -> SymbolicTensor:
         # A tensor of its own, so that this parameter stands for this place and for no other use of the value.
         dtype = read.value.dtype if type(read.value) is EagerTensor else BY_NUMPY[array.dtype]
         read.captured = EagerTensor(array, dtype)
@@ -109,7 +109,7 @@ class Inputs:
             read.parameter._facts["offered"] = read.captured
         return read.parameter
 
-    def value_for(self, read: Read, value: Any) -> Any:
+    def value_for(self, read: OuterRead, value: Any) -> Any:
         """Return what converted code gets for a read."""
         if read.path not in self.changing or value is not read.value or not self._is_in_graph():
             read.is_baked = True
@@ -123,7 +123,7 @@ class Inputs:
             self.promoted.append(read)
         return value if read.stand_in is None else read.stand_in
 
-    def memory_for(self, read: Read) -> Tensor | None:
+    def memory_for(self, read: OuterRead) -> Tensor | None:
         """Return the dense memory of a read's array as a tensor that follows it, if there can be one."""
         array = read.value
         if not _can_be_live(array) or not self._is_in_graph() or _is_copy(read):
@@ -138,13 +138,13 @@ class Inputs:
         return read.parameter
 
 
-def is_current(read: Read) -> bool:
+def is_current(read: OuterRead) -> bool:
     """Whether an array still holds what it did when it became an input."""
     assert read.captured is not None
     return bool(dense_memory(read.value)[0].tobytes() == read.captured._value.tobytes())
 
 
-def _is_copy(read: Read) -> bool:
+def _is_copy(read: OuterRead) -> bool:
     """Whether the array was picked out of another by a list of positions or a mask."""
-    is_part = read.step is Step.ITEM and isinstance(read.owner, np.ndarray)
+    is_part = read.step is Access.ITEM and isinstance(read.owner, np.ndarray)
     return is_part and not np.may_share_memory(read.value, read.owner)

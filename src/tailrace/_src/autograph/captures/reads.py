@@ -1,6 +1,6 @@
 """Notes what traced code reads from outside its arguments, so that a later call can tell if it has changed.
 
-A `Read` is one step: an attribute, an item, a length. Containers, records and arrays are *data*. Data is
+A `OuterRead` is one step: an attribute, an item, a length. Containers, records and arrays are *data*. Data is
 known by the path that leads to it, so a dict that was replaced by one with the same items is no change, and
 only the parts that the code looked at count. Any other object is known by its identity.
 
@@ -35,7 +35,7 @@ _RECORDS = (SimpleNamespace, collections.UserDict, collections.UserList, collect
 _MOST_SEPARATE = 16
 
 
-class Step(enum.Enum):
+class Access(enum.Enum):
     """How a value is got from its owner."""
 
     ITSELF = enum.auto()
@@ -69,19 +69,19 @@ def item_of(owner: Any, key: Any) -> Any:
     return owner.get(key, MISSING) if isinstance(owner, Mapping) else owner[key]
 
 
-FETCH: dict[Step, Callable[[Any, Any], Any]] = {
-    Step.ITSELF: lambda owner, _: owner,
-    Step.ATTRIBUTE: lambda owner, name: getattr(owner, name, MISSING),
-    Step.ITEM: item_of,
-    Step.MEMBERSHIP: lambda owner, key: key in owner,
-    Step.VIEW: lambda owner, call: getattr(owner, call[0])(*call[1:]),
-    Step.TRUTH: lambda owner, _: bool(owner),
-    Step.LENGTH: lambda owner, _: len(owner),
-    Step.KEYS: lambda owner, _: tuple(owner),
-    Step.CONTENTS: lambda owner, _: contents_of(owner),
+FETCH: dict[Access, Callable[[Any, Any], Any]] = {
+    Access.ITSELF: lambda owner, _: owner,
+    Access.ATTRIBUTE: lambda owner, name: getattr(owner, name, MISSING),
+    Access.ITEM: item_of,
+    Access.MEMBERSHIP: lambda owner, key: key in owner,
+    Access.VIEW: lambda owner, call: getattr(owner, call[0])(*call[1:]),
+    Access.TRUTH: lambda owner, _: bool(owner),
+    Access.LENGTH: lambda owner, _: len(owner),
+    Access.KEYS: lambda owner, _: tuple(owner),
+    Access.CONTENTS: lambda owner, _: contents_of(owner),
 }
 # The steps that give a summary of their owner, which is compared by equality.
-SUMMARIES = (Step.MEMBERSHIP, Step.TRUTH, Step.LENGTH, Step.KEYS, Step.CONTENTS)
+SUMMARIES = (Access.MEMBERSHIP, Access.TRUTH, Access.LENGTH, Access.KEYS, Access.CONTENTS)
 
 
 def is_record(value: Any) -> bool:
@@ -111,21 +111,21 @@ def is_plain_data(value: Any) -> bool:
 
 
 @dataclasses.dataclass(eq=False, slots=True)
-class Read:
+class OuterRead:
     """One step from an object that is older than the trace, and the value that it gave."""
 
-    step: Step
+    step: Access
     owner: Any
     key: Any
     value: Any
     # The read that led to the owner, if that is data.
-    parent: Read | None
+    parent: OuterRead | None
     # Tells this place from others, in later traces too.
     path: Hashable
     name: str
     source: Source | None
     # An earlier read that gave the same data, and through which its parts are read.
-    same_as: Read | None = None
+    same_as: OuterRead | None = None
     is_used: bool = False
     # Data whose identity matters after all.
     is_pinned: bool = False
@@ -166,25 +166,25 @@ class Reads:
 
     def __init__(self, tracing: Tracing) -> None:
         self._tracing = tracing
-        self.found: dict[tuple[int, Step, Hashable], Read] = {}
+        self.found: dict[tuple[int, Access, Hashable], OuterRead] = {}
         # By the id of a piece of data, the first read that gave it.
-        self.reached: dict[int, Read] = {}
+        self.reached: dict[int, OuterRead] = {}
         self.is_scanning = False
         # By id, the structures among the arguments. The key of the trace covers what they hold.
         self.arguments: dict[int, Any] = {}
         # The ids of the objects among them that the key knows by identity.
         self.argument_objects: set[int] = set()
-        self.latest: Read | None = None
+        self.latest: OuterRead | None = None
         self._namespaces: dict[type, Any] = {}
 
-    def __iter__(self) -> Iterator[Read]:
+    def __iter__(self) -> Iterator[OuterRead]:
         return iter(self.found.values())
 
     def is_outside(self, owner: Any) -> bool:
         """Whether an object may have been there before the trace."""
         return id(owner) not in self._tracing.born
 
-    def note(self, step: Step, owner: Any, key: Any, value: Any, name: str = "") -> Read | None:
+    def note(self, step: Access, owner: Any, key: Any, value: Any, name: str = "") -> OuterRead | None:
         """Note a read, unless its owner or its value belongs to the trace."""
         if not self.is_outside(owner) or is_symbolic(value):
             return None
@@ -196,10 +196,12 @@ class Reads:
                 and id(value) not in self.arguments
                 and id(value) not in self.reached
             ):
-                self.note(Step.ITSELF, value, None, value, name)
+                self.note(Access.ITSELF, value, None, value, name)
             return None
         # Slices and lists are keys of arrays, and 1 is not the same key as True there.
-        label = pickle.dumps(key) if step in (Step.ITEM, Step.VIEW) and isinstance(owner, np.ndarray) else key
+        label = (
+            pickle.dumps(key) if step in (Access.ITEM, Access.VIEW) and isinstance(owner, np.ndarray) else key
+        )
         if (read := self.found.get((id(owner), step, label))) is None:
             read = self.found[id(owner), step, label] = self._new(step, owner, key, value, label, name)
         elif not self.is_scanning:
@@ -209,19 +211,21 @@ class Reads:
         self.latest = read
         return read
 
-    def _new(self, step: Step, owner: Any, key: Any, value: Any, label: Hashable, name: str) -> Read:
+    def _new(self, step: Access, owner: Any, key: Any, value: Any, label: Hashable, name: str) -> OuterRead:
         parent = self.reached.get(id(owner))
         if parent is not None:
             parent.is_used = True
             name = name if isinstance(owner, CellType) else _spelled(step, parent.name, key)
         path = parent.path if parent else id(owner), step, label
-        read = Read(step, owner, key, value, parent, path, name, user_line(), is_suspected=self.is_scanning)
+        read = OuterRead(
+            step, owner, key, value, parent, path, name, user_line(), is_suspected=self.is_scanning
+        )
         if step not in SUMMARIES and is_data(value) and self.is_outside(value):
             first = self.reached.setdefault(id(value), read)
             read.same_as = None if first is read else first
         return read
 
-    def bake(self, step: Step, owner: Any, key: Any = None, name: str = "") -> Any:
+    def bake(self, step: Access, owner: Any, key: Any = None, name: str = "") -> Any:
         """Take a step, note that the trace depends on its very value, and return that."""
         value = FETCH[step](owner, key)
         if read := self.note(step, owner, key, value, name):
@@ -232,9 +236,9 @@ class Reads:
         """Note data that the code got in some way that was not seen."""
         is_container = isinstance(value, (list, dict, set, collections.deque))
         if is_container and id(value) not in self.reached and id(value) not in self.arguments:
-            self.note(Step.ITSELF, value, None, value, name)
+            self.note(Access.ITSELF, value, None, value, name)
 
-    def parts(self, owner: Any, take: Callable[[Step, Any, Any], Any]) -> dict[Any, Any] | None:
+    def parts(self, owner: Any, take: Callable[[Access, Any, Any], Any]) -> dict[Any, Any] | None:
         """Note the shape of some data, and `take` each part. Return None if one step covers all of it."""
         self.reached[id(owner)].is_used = True
         if (
@@ -242,14 +246,14 @@ class Reads:
             or isinstance(owner, (np.ndarray, set, bytearray))
             or (type(owner) in (list, tuple, dict) and len(owner) > _MOST_SEPARATE and is_plain_data(owner))
         ):
-            if (id(owner), Step.CONTENTS, None) not in self.found:
-                self.bake(Step.CONTENTS, owner)
+            if (id(owner), Access.CONTENTS, None) not in self.found:
+                self.bake(Access.CONTENTS, owner)
             return None
         if isinstance(owner, MAPPINGS):
-            return {key: take(Step.ITEM, owner, key) for key in self.bake(Step.KEYS, owner)}
+            return {key: take(Access.ITEM, owner, key) for key in self.bake(Access.KEYS, owner)}
         if isinstance(owner, _CONTAINERS):
-            return {i: take(Step.ITEM, owner, i) for i in range(self.bake(Step.LENGTH, owner))}
-        return {name: take(Step.ATTRIBUTE, owner, name) for name in attributes_of(owner)}
+            return {i: take(Access.ITEM, owner, i) for i in range(self.bake(Access.LENGTH, owner))}
+        return {name: take(Access.ATTRIBUTE, owner, name) for name in attributes_of(owner)}
 
     def bake_whole(self, value: Any, seen: set[int] | None = None) -> None:
         """Note that the trace depends on everything in a value."""
@@ -294,7 +298,7 @@ def is_symbolic(value: Any) -> bool:
     return type(value) is SymbolicTensor or getattr(type(value), "_is_staged", False)
 
 
-def _spelled(step: Step, owner: str, key: Any) -> str:
-    if step is Step.ATTRIBUTE:
+def _spelled(step: Access, owner: str, key: Any) -> str:
+    if step is Access.ATTRIBUTE:
         return f"{owner}.{key}"
-    return f"{owner}[{key!r:.40}]" if step is Step.ITEM else owner
+    return f"{owner}[{key!r:.40}]" if step is Access.ITEM else owner

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 from tailrace._src.autograph import libraries
 from tailrace._src.autograph.captures.generator_states import generator_of, generators_in_module
-from tailrace._src.autograph.captures.reads import MISSING, PLAIN, Reads, Step, is_record, own_parts
+from tailrace._src.autograph.captures.reads import MISSING, PLAIN, Access, Reads, is_record, own_parts
 from tailrace._src.autograph.libraries import is_library_class, is_library_module
 from tailrace._src.autograph.rewrite.syntax import codes_in
 from tailrace._src.core import nest
@@ -77,12 +77,12 @@ def note_variables(reads: Reads, module: Module, seen: set[int] | None = None) -
         return
     seen.add(id(module))
     label = f"attribute {type(module).__name__}"
-    own = reads.bake(Step.ATTRIBUTE, module, "__dict__", f"attribute vars({type(module).__name__})")
-    reads.bake(Step.LENGTH, own)
+    own = reads.bake(Access.ATTRIBUTE, module, "__dict__", f"attribute vars({type(module).__name__})")
+    reads.bake(Access.LENGTH, own)
     for name, value in list(own.items()):
         is_vacant = value is None or (isinstance(value, (list, dict)) and not value)
         if name not in module._TF_MODULE_IGNORED_PROPERTIES and (is_vacant or _holds_state(value)):
-            reads.bake_whole(reads.bake(Step.ATTRIBUTE, module, name, f"{label}.{name}"))
+            reads.bake_whole(reads.bake(Access.ATTRIBUTE, module, name, f"{label}.{name}"))
     for inner in module._flatten(recursive=False, predicate=lambda x: isinstance(x, Module)):
         note_variables(reads, inner, seen)
 
@@ -118,7 +118,7 @@ class CodeScan:
         finally:
             self._reads.is_scanning = False
 
-    def _take(self, step: Step, owner: Any, key: Any, name: str = "") -> Any:
+    def _take(self, step: Access, owner: Any, key: Any, name: str = "") -> Any:
         self._waiting.append(value := self._reads.bake(step, owner, key, name))
         return value
 
@@ -134,7 +134,7 @@ class CodeScan:
             self._waiting.append(value.__self__)
         elif isinstance(value, functools.partial):
             for name in ("args", "keywords"):
-                self._take(Step.ATTRIBUTE, value, name)
+                self._take(Access.ATTRIBUTE, value, name)
         elif id(value) in self._reads.reached and not is_record(value):
             self._reads.parts(value, self._take)
         elif not is_record(value):
@@ -169,16 +169,16 @@ class CodeScan:
                 if isinstance(value, ModuleType) and is_library_module(value):
                     self._waiting.append(value)
                 else:
-                    self._take(Step.ITEM, function.__globals__, name, f"global {name}")
+                    self._take(Access.ITEM, function.__globals__, name, f"global {name}")
         if function.__closure__:
-            cells = self._reads.bake(Step.ATTRIBUTE, function, "__closure__")
+            cells = self._reads.bake(Access.ATTRIBUTE, function, "__closure__")
             for position, name in enumerate(function.__code__.co_freevars):
                 with contextlib.suppress(ValueError):
-                    cell = self._reads.bake(Step.ITEM, cells, position)
-                    self._take(Step.ATTRIBUTE, cell, "cell_contents", f"closure {name}")
+                    cell = self._reads.bake(Access.ITEM, cells, position)
+                    self._take(Access.ATTRIBUTE, cell, "cell_contents", f"closure {name}")
         for name in ("__defaults__", "__kwdefaults__"):
             if not all(isinstance(x, PLAIN) for x in own_parts(getattr(function, name))):
-                self._take(Step.ATTRIBUTE, function, name)
+                self._take(Access.ATTRIBUTE, function, name)
 
     def _attribute(self, owner: Any, name: str) -> None:
         if isinstance(owner, ModuleType) and is_library_module(owner):
@@ -197,4 +197,4 @@ class CodeScan:
             if hasattr(type(found), "__get__"):
                 return
         if not name.startswith("__"):
-            self._take(Step.ATTRIBUTE, owner, name, f"attribute {type(owner).__name__}.{name}")
+            self._take(Access.ATTRIBUTE, owner, name, f"attribute {type(owner).__name__}.{name}")

@@ -21,15 +21,15 @@ from tailrace._src.autograph.captures.reads import (
     FETCH,
     MISSING,
     SUMMARIES,
-    Read,
+    Access,
+    OuterRead,
     Reads,
-    Step,
     is_data,
     is_symbolic,
     own_parts,
 )
 from tailrace._src.autograph.captures.scanning import CodeScan, callables_in
-from tailrace._src.autograph.state.journal import OPAQUE, SEQUENCE, Block, Change
+from tailrace._src.autograph.state.journal import OPAQUE, SEQUENCE, Change, TracedBlock
 from tailrace._src.autograph.state.tracing import Tracing
 from tailrace._src.core.tensor import SymbolicTensor
 from tailrace._src.core.tree import UNBOUND
@@ -39,9 +39,9 @@ from tailrace._src.values.lifting import lift
 class Settled(NamedTuple):
     """The reads to guard, those of them that are inputs of the graph, and those that may be set-up."""
 
-    reads: list[Read]
-    inputs: list[Read]
-    set_up: list[Read]
+    reads: list[OuterRead]
+    inputs: list[OuterRead]
+    set_up: list[OuterRead]
 
 
 def settle(tracing: Tracing) -> Settled:
@@ -72,7 +72,7 @@ def settle(tracing: Tracing) -> Settled:
     return Settled(kept, [read for read in kept if read.parameter is not None], set_up)
 
 
-def _settle_array(read: Read, reads: Reads, journal: Block) -> None:
+def _settle_array(read: OuterRead, reads: Reads, journal: TracedBlock) -> None:
     assert read.parameter is not None
     read.parameter._facts.pop("offered", None)
     arrays = [x for x in journal.owners() if isinstance(x, np.ndarray)]
@@ -84,16 +84,18 @@ def _settle_array(read: Read, reads: Reads, journal: Block) -> None:
         reads.bake_whole(read.value)
 
 
-def _change_to(read: Read, changes: dict[tuple[int, Any], Change]) -> Change | None:
+def _change_to(read: OuterRead, changes: dict[tuple[int, Any], Change]) -> Change | None:
     """Return the trace's own write to what a read has looked at, if it made one."""
-    if read.step is Step.ATTRIBUTE and not isinstance(read.owner, CellType):
+    if read.step is Access.ATTRIBUTE and not isinstance(read.owner, CellType):
         return changes.get((id(read.owner), read.key))
     if isinstance(read.owner, dict):
-        return changes.get((id(read.owner), read.key)) if read.step in (Step.ITEM, Step.MEMBERSHIP) else None
-    return None if read.step is Step.ITSELF else changes.get((id(read.owner), None))
+        return (
+            changes.get((id(read.owner), read.key)) if read.step in (Access.ITEM, Access.MEMBERSHIP) else None
+        )
+    return None if read.step is Access.ITSELF else changes.get((id(read.owner), None))
 
 
-def _came_after(read: Read, change: Change) -> bool:
+def _came_after(read: OuterRead, change: Change) -> bool:
     """Whether a read saw what the trace had written, and not what was there before."""
     if change.place.kind == SEQUENCE:
         try:
@@ -102,26 +104,26 @@ def _came_after(read: Read, change: Change) -> bool:
             return True
     elif change.place.kind == OPAQUE:
         return True
-    elif read.step is Step.MEMBERSHIP:
+    elif read.step is Access.MEMBERSHIP:
         before = change.old is not UNBOUND
     else:
         before = MISSING if change.old is UNBOUND else change.old
         # An attribute that the object lacked may have come from its class.
-        if before is MISSING and read.step is Step.ATTRIBUTE:
+        if before is MISSING and read.step is Access.ATTRIBUTE:
             return read.value is change.new
     return bool(before != read.value) if read.step in SUMMARIES else before is not read.value
 
 
-def _is_set_up(read: Read, change: Change | None) -> bool:
+def _is_set_up(read: OuterRead, change: Change | None) -> bool:
     old = read.value
-    now = change.new if change and read.step is Step.MEMBERSHIP else read.now()
+    now = change.new if change and read.step is Access.MEMBERSHIP else read.now()
     # A count may begin as a missing entry.
-    if (old is MISSING or read.step is Step.MEMBERSHIP) and type(now) is int:
+    if (old is MISSING or read.step is Access.MEMBERSHIP) and type(now) is int:
         return False
     if read.is_suspected:
         # Nothing tells whether such code used the old value, so only one that means "not yet" counts.
         return read.step not in SUMMARIES and (old is None or old is False or old is MISSING)
-    if read.step in (Step.LENGTH, Step.KEYS, Step.CONTENTS):
+    if read.step in (Access.LENGTH, Access.KEYS, Access.CONTENTS):
         return not old
     return read.uses > 0
 
@@ -134,7 +136,7 @@ def _keep_value(change: Change | None) -> None:
             change.place.put(lift(change.new))
 
 
-def _only_for_callbacks(watch: following.Watch, tracing: Tracing) -> set[Read]:
+def _only_for_callbacks(watch: following.Watch, tracing: Tracing) -> set[OuterRead]:
     """Return the reads that a scan found only in functions which the graph calls when it runs."""
     if not watch.callbacks or not watch.scan.roots:
         return set()
@@ -145,7 +147,7 @@ def _only_for_callbacks(watch: following.Watch, tracing: Tracing) -> set[Read]:
     return {read for place, read in found if read.is_suspected and place not in again.found}
 
 
-def lets_stand_ins_out(tracing: Tracing, promoted: Sequence[Read]) -> bool:
+def lets_stand_ins_out(tracing: Tracing, promoted: Sequence[OuterRead]) -> bool:
     """Whether a stand-in, or a number made from one, is left where Python will look for a real value."""
     assert tracing.watch is not None and tracing.outside is not None
     held = [x for function in tracing.watch.callbacks for x in _held_by(function)]

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.autograph.runtime import branches, failures, merging
-from tailrace._src.autograph.state.journal import Block, Place, variables
+from tailrace._src.autograph.state.journal import Place, TracedBlock, variables
 from tailrace._src.autograph.state.tracing import NOTHING, active, refusal
 from tailrace._src.autograph.values import layouts, packing, trees
 from tailrace._src.autograph.values.numbers import INT, Number, insist_on_range, is_large, width_of
@@ -75,7 +75,7 @@ def _guess(start: layouts.Layout) -> layouts.Layout:
     """Return the likely layout of a variable that the body assigns, so that one trace is enough."""
     if isinstance(start, layouts.Static) and (width := width_of(start.value)):
         return layouts.Weak(width, is_large(start.value))
-    if isinstance(start, layouts.Struct):
+    if isinstance(start, layouts.StructOf):
         parts = list(map(_guess_part, start.parts))
         return replace(start, parts=parts, is_outer=False, spoiled=None)
     return layouts.ListOf(start.element, start.origins) if isinstance(start, layouts.ListOf) else start
@@ -104,7 +104,7 @@ class GraphLoop:
         if self.is_entered is not None and not self.is_entered:
             return
         tracing, scope = self.tracing, self.scope
-        self.outside = Block("loop", {})
+        self.outside = TracedBlock("loop", {})
         exits = {flag.name for flag in scope.exits}
         for place in variables(scope.cells, scope.names):
             is_read = place.name in scope.state and place.name not in exits and place.get() is not NOTHING
@@ -165,7 +165,7 @@ class GraphLoop:
         self.tracing.kept_apart |= found
         return bool(found)
 
-    def _home(self, owner: Any) -> Block | None:
+    def _home(self, owner: Any) -> TracedBlock | None:
         """Return the innermost block that an object was made in."""
         return next((x for x in reversed(self.tracing.blocks) if not x.is_older(owner)), None)
 
@@ -184,7 +184,7 @@ class GraphLoop:
 
     def _trace(self) -> list[tuple[Place, layouts.Layout]]:
         """Trace the body once. Return the written places that have no slot yet, with their values."""
-        self.block = block = Block("loop", self.scope.cells)
+        self.block = block = TracedBlock("loop", self.scope.cells)
         with block:
             try:
                 self.counters = [block.parameter(x._type) for x in self.start]
@@ -238,7 +238,7 @@ class GraphLoop:
             is_replaced = self.is_entered and not layouts.is_empty(slot.end)
             return _from_loop(trees.join(layouts.EMPTY if is_replaced else slot.start, slot.end))
         start = slot.start
-        if slot.is_untouched and isinstance(start, (layouts.Struct, layouts.ListOf)):
+        if slot.is_untouched and isinstance(start, (layouts.StructOf, layouts.ListOf)):
             # It is changed in place, as by `+=`, so it must be the object itself and not a copy.
             if start.is_outer and id(slot.given) in self.tracing.aliases.written:
                 slot.is_untouched = False
@@ -326,7 +326,7 @@ def _enlarged(layout: layouts.Layout) -> layouts.Layout:
     """Return a variable's layout after a loop, whose many steps of one may have taken it beyond int32."""
     if isinstance(layout, layouts.Weak):
         return replace(layout, large=True)
-    if isinstance(layout, layouts.Struct):
+    if isinstance(layout, layouts.StructOf):
         return replace(layout, parts=list(map(_enlarged, layout.parts)))
     if isinstance(layout, layouts.Either):
         return replace(layout, options=list(map(_enlarged, layout.options)))
@@ -361,7 +361,7 @@ def _tensor_types(layout: layouts.Layout) -> list[TensorType]:
 
 def _unranked(layout: layouts.Layout) -> layouts.Layout:
     """Return a layout in which a tensor whose rank keeps changing has an unknown one."""
-    if isinstance(layout, layouts.Struct):
+    if isinstance(layout, layouts.StructOf):
         return replace(layout, parts=list(map(_unranked, layout.parts)))
     if isinstance(layout, layouts.ListOf):
         return replace(layout, element=_unranked(layout.element))
@@ -393,6 +393,6 @@ def _from_loop(layout: layouts.Layout) -> layouts.Layout:
             layout = trees.join(tensor, layout)
         if isinstance(layout, layouts.Either):
             layout.from_loop = _settles(layout)
-    elif isinstance(layout, layouts.Struct):
+    elif isinstance(layout, layouts.StructOf):
         layout.parts = list(map(_from_loop, layout.parts))
     return layout

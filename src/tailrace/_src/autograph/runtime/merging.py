@@ -8,7 +8,7 @@ from typing import Any
 
 from tailrace._src.autograph.runtime import failures
 from tailrace._src.autograph.state import journal, key_order
-from tailrace._src.autograph.state.journal import SEQUENCE, Block, Place
+from tailrace._src.autograph.state.journal import SEQUENCE, Place, TracedBlock
 from tailrace._src.autograph.state.tracing import UNBOUND, Unreachable, active, new, refusal
 from tailrace._src.autograph.values import choices, filtered_lists, layouts, packing, trees
 from tailrace._src.autograph.values.layouts import store_of
@@ -28,13 +28,13 @@ NO_CELLS: Mapping[str, CellType] = {}
 _CHEAP = 12
 
 
-def describe_place(place: Place, block: Block) -> layouts.Layout:
+def describe_place(place: Place, block: TracedBlock) -> layouts.Layout:
     """Return the tree of what a place holds now."""
     if place.kind != SEQUENCE:
         return trees.describe(place.get(), block)
     # The list keeps its identity, so this copy has no origin to stand for.
     layout = trees.describe(new(place.get()), block)
-    assert isinstance(layout, (layouts.Struct, layouts.ListOf))
+    assert isinstance(layout, (layouts.StructOf, layouts.ListOf))
     layout.is_outer, layout.origins = False, []
     return layout
 
@@ -61,7 +61,7 @@ class _Side:
     """One branch, traced and undone."""
 
     def __init__(self, function: Thunk, cells: Mapping[str, CellType], own: list[Place]) -> None:
-        self.block = block = Block("branch", cells)
+        self.block = block = TracedBlock("branch", cells)
         self.value: layouts.Layout = layouts.EMPTY
         self.written: list[Place] = []
         self._ends: dict[Any, layouts.Layout] = {}
@@ -143,7 +143,7 @@ def _compare_new_keys(*sides: _Side) -> None:
             key_order.lose(owner)
 
 
-def _outside(x: Tensor, block: Block) -> Tensor | None:
+def _outside(x: Tensor, block: TracedBlock) -> Tensor | None:
     """Return a tensor in a form that needs no branch, if it has one."""
     if type(x) is not SymbolicTensor or x._owner is not block:
         return x
@@ -180,7 +180,7 @@ def _is_cheap(closure: Closure) -> bool:
 
 
 def _bind(
-    test: Tensor, blocks: list[Block], packed: list[list[Tensor | None]], merged: list[layouts.Layout]
+    test: Tensor, blocks: list[TracedBlock], packed: list[list[Tensor | None]], merged: list[layouts.Layout]
 ) -> list[Tensor]:
     """Return the merged tensors. Only those that a branch computes are outputs of the node."""
     leaves = [leaf for layout in merged for leaf in layouts.leaves(layout)]

@@ -125,7 +125,7 @@ class Change(NamedTuple):
     new: Any
 
 
-class Block(GraphBuilder):
+class TracedBlock(GraphBuilder):
     """The graph of a tensor branch or loop body, and the journal of what tracing it wrote."""
 
     def __init__(self, role: str, cells: Mapping[str, CellType]) -> None:

@@ -27,7 +27,7 @@ from tailrace._src.core.tree import Marker
 from tailrace._src.core.tree import attributes_of as attributes_of
 
 if TYPE_CHECKING:
-    from tailrace._src.autograph.state.journal import Block, Place
+    from tailrace._src.autograph.state.journal import Place, TracedBlock
 
 T = TypeVar("T")
 CONTAINERS = (list, dict, set, collections.deque, bytearray, np.ndarray)
@@ -69,12 +69,12 @@ class Tracing:
     def __init__(self, enabled: bool, recording: bool = True) -> None:
         self.enabled, self.recording = enabled, recording
         # The tensor branches and loops that are being traced, outermost first.
-        self.blocks: list[Block] = []
+        self.blocks: list[TracedBlock] = []
         # It ticks when a block begins. Holding the objects keeps their ids from being used again.
         self.clock = 0
         self.born: dict[int, tuple[Any, int]] = {}
         # The journal of what a function's trace writes to objects from before it.
-        self.outside: Block | None = None
+        self.outside: TracedBlock | None = None
         # Its `Watch` of what it reads from them, and its `Draws`, or None. Both belong to `captures`.
         self.watch: Any = None
         self.draws: Any = None
@@ -90,7 +90,7 @@ class Tracing:
         # The dicts, and views of them, whose order differs by path.
         self.unordered: dict[int, Any] = {}
         # By the code of a loop's body, the places that it wrote, each with the block that made it.
-        self.written: dict[int, list[tuple[Place, Block | None]]] = {}
+        self.written: dict[int, list[tuple[Place, TracedBlock | None]]] = {}
         self.is_running = False
         self.cleanups: list[Callable[[], None]] = []
         self.quotes: dict[str, tuple[Any, str]] = {}

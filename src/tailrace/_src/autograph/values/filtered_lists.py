@@ -57,7 +57,7 @@ def _entries(layout: layouts.Layout) -> Sequence[Entry] | None:
     """Return the entries of a described list, if they are known and nothing can change them."""
     if isinstance(layout, layouts.ListOf):
         return layout.value.entries if isinstance(layout.value, FilteredStore) else None
-    if isinstance(layout, layouts.Struct) and type(layout.template) is list:
+    if isinstance(layout, layouts.StructOf) and type(layout.template) is list:
         return None if any(map(layouts.objects_in, layout.parts)) else [Entry(True, x) for x in layout.parts]
     return None
 

@@ -55,7 +55,7 @@ class Weak:
 
 
 @dataclass(eq=False)
-class Struct:
+class StructOf:
     """A tuple, list, dict, object or composite with known parts. `origins` are the objects themselves."""
 
     template: Any
@@ -111,7 +111,7 @@ class Either:
     which: Tensor | None = None
 
 
-Layout: TypeAlias = Static | TensorOf | Weak | Struct | ListOf | Either
+Layout: TypeAlias = Static | TensorOf | Weak | StructOf | ListOf | Either
 EMPTY = Static(NOTHING)
 
 
@@ -173,10 +173,10 @@ def notes_of(layout: Layout) -> dict[str, Layout]:
 
 def parts_of(layout: Layout) -> list[Layout]:
     """Return the parts of a record. Other layouts have none."""
-    return layout.parts if isinstance(layout, Struct) else []
+    return layout.parts if isinstance(layout, StructOf) else []
 
 
-def parts_in_order(record: Struct, names: Sequence[Any] | None) -> list[Layout]:
+def parts_in_order(record: StructOf, names: Sequence[Any] | None) -> list[Layout]:
     """Return the parts of a record in the order of another's names."""
     if names is None or record.names is None:
         return record.parts
@@ -194,14 +194,14 @@ def value_of(layout: Layout) -> Any:
     if isinstance(layout, Either):
         assert layout.which is not None
         return choices.Choice(layout.which, list(map(value_of, layout.options)), layout.from_loop)
-    return layout.origins[0] if isinstance(layout, (Struct, ListOf)) else layout.value
+    return layout.origins[0] if isinstance(layout, (StructOf, ListOf)) else layout.value
 
 
 def objects_in(layout: Layout) -> list[Any]:
     """Return the mutable objects in a described value."""
     if isinstance(layout, Either):
         return [x for option in layout.options for x in objects_in(option)]
-    is_mutable = isinstance(layout, ListOf) or (isinstance(layout, Struct) and layout.is_mutable)
+    is_mutable = isinstance(layout, ListOf) or (isinstance(layout, StructOf) and layout.is_mutable)
     own = [value_of(layout)] if is_mutable and getattr(layout, "origins", None) else []
     return own + [x for part in parts_of(layout) for x in objects_in(part)]
 
@@ -213,7 +213,7 @@ def leaves(layout: Layout) -> list[TensorOf | Weak]:
         return [layout, *flags, *(leaf for note in layout.notes.values() for leaf in leaves(note))]
     if isinstance(layout, Weak):
         return [layout]
-    if isinstance(layout, Struct):
+    if isinstance(layout, StructOf):
         return [leaf for part in layout.parts for leaf in leaves(part)]
     if isinstance(layout, Either):
         return [TensorOf(_SELECTOR), *(leaf for option in layout.options for leaf in leaves(option))]
@@ -259,7 +259,7 @@ def is_same_value(a: Any, b: Any) -> bool:
     return type(a).__name__ == "TensorShape" and repr(a) == repr(b)
 
 
-def has_same_form(a: Struct, b: Struct) -> bool:
+def has_same_form(a: StructOf, b: StructOf) -> bool:
     """Whether two records have one class, and parts that correspond."""
     if a.form.kind is not b.form.kind or len(a.parts) != len(b.parts):
         return False
@@ -279,7 +279,7 @@ def is_alike(a: Layout, b: Layout) -> bool:
         return is_same(a.element, b.element, shapes=False)
     if isinstance(a, Either) and isinstance(b, Either):
         return len(a.options) == len(b.options) and all(map(is_alike, a.options, b.options))
-    if not isinstance(a, Struct) or not isinstance(b, Struct) or type(a.template) is not type(b.template):
+    if not isinstance(a, StructOf) or not isinstance(b, StructOf) or type(a.template) is not type(b.template):
         return False
     if a.form.detail != b.form.detail or a.is_unordered != b.is_unordered:
         return False
@@ -308,6 +308,6 @@ def has_grown(a: Layout, b: Layout) -> bool:
 
 def has_choice(layout: Layout) -> bool:
     """Whether a described value has a Choice or a run-time list in it."""
-    if isinstance(layout, Struct):
+    if isinstance(layout, StructOf):
         return any(map(has_choice, layout.parts))
     return isinstance(layout, (Either, ListOf))

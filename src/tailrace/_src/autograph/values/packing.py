@@ -27,7 +27,7 @@ from tailrace._src.values.gradients import presence_of
 
 # A list with more copies of one value than this, such as `[0] * 100`, is filled by a loop.
 _MOST_REPEATED = 8
-_Mutable: TypeAlias = layouts.Struct | layouts.ListOf
+_Mutable: TypeAlias = layouts.StructOf | layouts.ListOf
 
 
 def filler(type_: Type) -> Tensor:
@@ -63,7 +63,7 @@ def pack(layout: layouts.Layout, value: layouts.Layout) -> list[Tensor | None]:
     if isinstance(layout, layouts.ListOf):
         store = as_store(value, layout.element)
         return [store.count, *store.columns]
-    assert isinstance(value, layouts.Struct)
+    assert isinstance(value, layouts.StructOf)
     return [x for pair in zip(layout.parts, layouts.parts_in_order(value, layout.names)) for x in pack(*pair)]
 
 
@@ -199,14 +199,16 @@ def _candidates(layout: _Mutable, path: layouts.Layout) -> list[_Mutable]:
     found: list[_Mutable] = []
     for x in layouts.options_of(path):
         if isinstance(layout, layouts.ListOf):
-            if isinstance(x, layouts.ListOf) or (isinstance(x, layouts.Struct) and type(x.template) is list):
+            if isinstance(x, layouts.ListOf) or (
+                isinstance(x, layouts.StructOf) and type(x.template) is list
+            ):
                 found.append(x)
-        elif isinstance(x, layouts.Struct) and layouts.has_same_form(x, layout):
+        elif isinstance(x, layouts.StructOf) and layouts.has_same_form(x, layout):
             found.append(x)
     return found
 
 
-def rebuilt(record: layouts.Struct, parts: list[Any]) -> Any:
+def rebuilt(record: layouts.StructOf, parts: list[Any]) -> Any:
     """Return an object like that of a record, with these parts."""
     if isinstance(record.template, dict):
         made = record.join(parts)
@@ -268,7 +270,7 @@ def as_store(value: layouts.Layout, element: layouts.Layout) -> ListStore:
     if isinstance(value, layouts.ListOf):
         assert value.value is not None
         return _widened(value.value, element)
-    assert isinstance(value, layouts.Struct)
+    assert isinstance(value, layouts.StructOf)
     parts = value.parts
     values = [x.value for x in parts if isinstance(x, layouts.Static)]
     if len(values) == len(parts) > _MOST_REPEATED and all(x is values[0] for x in values):
@@ -295,7 +297,7 @@ def note_stored(items: Sequence[layouts.Layout], backing: list[Any], is_added: b
     """Hear that a list has copies of these items, and so would miss a later change to one."""
     met: set[int] = set()
     for item in items:
-        if isinstance(item, layouts.ListOf) or (isinstance(item, layouts.Struct) and item.is_mutable):
+        if isinstance(item, layouts.ListOf) or (isinstance(item, layouts.StructOf) and item.is_mutable):
             tracing, value = active.tracing, item.origins[0]
             is_repeated = is_added and any(x.role == "loop" and x.is_older(value) for x in tracing.blocks)
             if is_repeated or (is_added and tracing.aliases.is_held(value)) or id(value) in met:

@@ -137,7 +137,7 @@ class RunList(layouts.ListView):
     def width(self) -> int:
         """Return how many parts each item has."""
         element = self.store.element
-        if not isinstance(element, layouts.Struct) or element.names is not None:
+        if not isinstance(element, layouts.StructOf) or element.names is not None:
             layouts.refuse_python_use()
         return len(element.parts)
 

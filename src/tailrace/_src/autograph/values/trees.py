@@ -12,7 +12,7 @@ import numpy as np
 
 from tailrace._src.autograph.libraries import is_library_class
 from tailrace._src.autograph.state import key_order
-from tailrace._src.autograph.state.journal import Block
+from tailrace._src.autograph.state.journal import TracedBlock
 from tailrace._src.autograph.state.tracing import active
 from tailrace._src.autograph.values import choices, layouts
 from tailrace._src.autograph.values.layouts import store_of
@@ -49,7 +49,7 @@ def _split(value: Any) -> tree.Split | None:
     return tree.split(value) if tree.family_of(value) and tree.attributes_of(value) else None
 
 
-def describe(value: Any, block: Block | None = None, path: tuple[int, ...] = ()) -> layouts.Layout:
+def describe(value: Any, block: TracedBlock | None = None, path: tuple[int, ...] = ()) -> layouts.Layout:
     """Return the layout of a value as it is now. Mutable parts from before `block` are marked as outer."""
     value = layouts.unwrapped(value)
     value = active.tracing.aliases.forwarded.get(id(value), value)
@@ -75,7 +75,7 @@ def describe(value: Any, block: Block | None = None, path: tuple[int, ...] = ())
     if (found := _split(value)) is None:
         return layouts.Static(value)
     parts = [describe(x, block, (*path, id(value))) for x in found.parts]
-    record = layouts.Struct(value, found.form, found.join, parts, [value])
+    record = layouts.StructOf(value, found.form, found.join, parts, [value])
     record.is_unordered = key_order.is_lost(value)
     record.is_outer, record.spoiled = is_outer and record.is_mutable, spoiled
     return record
@@ -134,7 +134,7 @@ def is_symbolic(value: Any) -> bool:
     """Whether a value has a part that belongs to the graph."""
 
     def has_symbol(layout: layouts.Layout) -> bool:
-        if isinstance(layout, layouts.Struct):
+        if isinstance(layout, layouts.StructOf):
             return any(map(has_symbol, layout.parts))
         if isinstance(layout, layouts.TensorOf):
             return hasattr(layout.value, "_owner")
@@ -145,9 +145,9 @@ def is_symbolic(value: Any) -> bool:
 
 def alone(layout: layouts.Layout) -> layouts.Layout:
     """Return the layout that covers one value only."""
-    if isinstance(layout, (layouts.Struct, layouts.ListOf)) and layout.is_outer:
+    if isinstance(layout, (layouts.StructOf, layouts.ListOf)) and layout.is_outer:
         return layouts.Static(layout.origins[0])
-    if isinstance(layout, layouts.Struct):
+    if isinstance(layout, layouts.StructOf):
         return replace(layout, parts=list(map(alone, layout.parts)))
     if isinstance(layout, layouts.Either):
         return layouts.Either(list(map(alone, layout.options)), layout.from_loop)
@@ -166,7 +166,7 @@ def _tensor_type(layout: layouts.Layout, dtype: DType) -> Type | None:
         return layout.type
     if width := layouts.number_width(layout):
         return TensorType(dtype, ()) if fits(width, dtype) else None
-    value = layout.template if isinstance(layout, layouts.Struct) else getattr(layout, "value", None)
+    value = layout.template if isinstance(layout, layouts.StructOf) else getattr(layout, "value", None)
     if isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind in "biufc":
         own = dtypes.as_dtype(value.dtype)
         return TensorType(dtype if dtype.kind == own.kind else own, value.shape)
@@ -196,11 +196,11 @@ def _unify_tensors(a: layouts.Layout, b: layouts.Layout) -> layouts.Layout | Non
     return layouts.TensorOf(types.join(s, t), None, layouts.has_optional([a, b]), join_notes(a, b))
 
 
-def _origins(a: layouts.Struct | layouts.ListOf, b: layouts.Struct | layouts.ListOf) -> list[Any]:
+def _origins(a: layouts.StructOf | layouts.ListOf, b: layouts.StructOf | layouts.ListOf) -> list[Any]:
     return list({id(x): x for x in a.origins + b.origins}.values())
 
 
-def _unify_records(a: layouts.Struct, b: layouts.Struct) -> layouts.Layout | None:
+def _unify_records(a: layouts.StructOf, b: layouts.StructOf) -> layouts.Layout | None:
     if not layouts.has_same_form(a, b):
         return None
     template, form, rebuild = a.template, a.form, a.join
@@ -213,14 +213,14 @@ def _unify_records(a: layouts.Struct, b: layouts.Struct) -> layouts.Layout | Non
         return None
     is_shuffled = isinstance(template, dict) and key_order.differ(a.names or (), b.names or ())
     is_unordered = is_shuffled or a.is_unordered or b.is_unordered
-    return layouts.Struct(template, form, rebuild, parts, _origins(a, b), is_unordered=is_unordered)
+    return layouts.StructOf(template, form, rebuild, parts, _origins(a, b), is_unordered=is_unordered)
 
 
 def element_of(layout: layouts.Layout) -> layouts.Layout | None:
     """Return the layout that covers the items of a list, or None if it is not a list."""
     if isinstance(layout, layouts.ListOf):
         return layout.element
-    if not isinstance(layout, layouts.Struct) or type(layout.template) is not list:
+    if not isinstance(layout, layouts.StructOf) or type(layout.template) is not list:
         return None
     element: layouts.Layout = layouts.EMPTY
     for part in layout.parts:
@@ -242,9 +242,15 @@ def unify(a: layouts.Layout, b: layouts.Layout) -> layouts.Layout | None:
             min(layouts.narrowest_width(a), layouts.narrowest_width(b), key=WIDTHS.index),
         )
     a, b = (describe(x.value) if isinstance(x, layouts.Static) else x for x in (a, b))
-    if isinstance(a, layouts.Struct) and isinstance(b, layouts.Struct) and (record := _unify_records(a, b)):
+    if (
+        isinstance(a, layouts.StructOf)
+        and isinstance(b, layouts.StructOf)
+        and (record := _unify_records(a, b))
+    ):
         return record
-    if isinstance(a, (layouts.Struct, layouts.ListOf)) and isinstance(b, (layouts.Struct, layouts.ListOf)):
+    if isinstance(a, (layouts.StructOf, layouts.ListOf)) and isinstance(
+        b, (layouts.StructOf, layouts.ListOf)
+    ):
         first, second = element_of(a), element_of(b)
         return layouts.ListOf(join(first, second), _origins(a, b)) if first and second else None
     return _unify_tensors(a, b)

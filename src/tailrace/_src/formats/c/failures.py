@@ -13,7 +13,7 @@ from tailrace._src.core.types import is_open_cell
 from tailrace._src.formats.export.model import Complaint, brief, op_name
 from tailrace._src.native.pipeline import Emitted
 from tailrace._src.native.python import callbacks
-from tailrace._src.passes.refusals import Target, stated_reason
+from tailrace._src.passes.refusals import Destination, stated_reason
 from tailrace._src.primitives.control.effects import ASSIGN, CHECK, READ
 
 _MARK = re.compile("\ue000([0-9]+)\ue001")
@@ -74,7 +74,7 @@ def report_of(site: callbacks.Site) -> SiteReport:
 def _reason(primitive: Primitive) -> str:
     if primitive.kind in (Kind.BRANCH, Kind.LOOP):
         return "gives a tensor whose rank depends on the values of tensors"
-    return stated_reason(Target.NATIVE, primitive) or "has no native code, and needs Python"
+    return stated_reason(Destination.NATIVE, primitive) or "has no native code, and needs Python"
 
 
 def problems(generated: Emitted, nodes: list[Any]) -> Iterator[tuple[str, Source | None]]:
@@ -86,6 +86,6 @@ def problems(generated: Emitted, nodes: list[Any]) -> Iterator[tuple[str, Source
         if node.primitive in (READ, ASSIGN) and is_open_cell(node.operands[0]._type):
             yield f"`{op_name(node)}` uses a variable whose shape is not fixed", node.source
         # Native code can do these, but only in this process.
-        reason = stated_reason(Target.C, node.primitive)
-        if reason and not stated_reason(Target.NATIVE, node.primitive):
+        reason = stated_reason(Destination.C, node.primitive)
+        if reason and not stated_reason(Destination.NATIVE, node.primitive):
             yield f"`{op_name(node)}` {reason}", node.source

@@ -13,7 +13,7 @@ from tailrace._src.core import errors
 from tailrace._src.core.tensor import Array
 from tailrace._src.formats.c.failures import OUT_OF_MEMORY, SiteReport
 from tailrace._src.formats.export.model import Model
-from tailrace._src.native.jit.builder import F64, I8, I32, I64, PTR, U64, Function, Module, V
+from tailrace._src.native.jit.builder import F64, I8, I32, I64, PTR, U64, IRFunction, IRModule, V
 from tailrace._src.native.jit.structs import Embedded, Field, Struct, fields
 from tailrace._src.native.lower.state import MOST_BYTES
 from tailrace._src.native.runtime import heap, threads
@@ -66,13 +66,13 @@ def aligned(size: int) -> int:
     return (size // _ALIGNMENT + 1) * _ALIGNMENT
 
 
-def _format(k: Function, target: V, format: V, *numbers: V) -> None:
+def _format(k: IRFunction, target: V, format: V, *numbers: V) -> None:
     k.module.declarations["snprintf"] = "declare i32 @snprintf(ptr, i64, ptr, ...)"
     given = ", ".join(map(str, (target, k.value(MESSAGE_BYTES), format, *numbers)))
     k.emit(I32, f"call i32 (ptr, i64, ptr, ...) @snprintf({given})")
 
 
-def define_host(module: Module, reports: Sequence[SiteReport], data: Data) -> None:
+def define_host(module: IRModule, reports: Sequence[SiteReport], data: Data) -> None:
     """Give a driver its three functions. Nothing interrupts a call, and every site is a failure."""
     reports = [OUT_OF_MEMORY, *reports]
     most = max(len(report.words) for report in reports)
@@ -100,14 +100,14 @@ def define_host(module: Module, reports: Sequence[SiteReport], data: Data) -> No
 
 
 @contextlib.contextmanager
-def _locked(k: Function, mutex: Field) -> Iterator[Shared]:
+def _locked(k: IRFunction, mutex: Field) -> Iterator[Shared]:
     shared = Shared(k.external("tr_shared"))
     k.call("pthread_mutex_lock", I32, mutex.address(shared))
     yield shared
     k.call("pthread_mutex_unlock", I32, mutex.address(shared))
 
 
-def _available_cores(k: Function) -> V:
+def _available_cores(k: IRFunction) -> V:
     mask, count = k.alloca(I64, 16), k.slot(0)
     k.clear(mask, 128)
     k.call("sched_getaffinity", I32, k.value(0, I32), 128, mask)
@@ -116,7 +116,7 @@ def _available_cores(k: Function) -> V:
     return k.max(count.get(), 1)  # type: ignore[no-any-return]
 
 
-def _best_version(k: Function) -> V:
+def _best_version(k: IRFunction) -> V:
     """Return 1 for x86-64-v3, 2 for v4, and otherwise 0. The system must save the registers too."""
 
     def ask(instruction: str, leaf: int, register: int) -> V:
@@ -141,7 +141,7 @@ def _best_version(k: Function) -> V:
     return result.get()
 
 
-def _define_records(module: Module, versions: int) -> None:
+def _define_records(module: IRModule, versions: int) -> None:
     """Each running call has a record of its own. They are kept, with their memory, for later calls."""
     with module.function("tr_take_record", PTR) as k:
         with _locked(k, Shared.idle_mutex) as shared:
@@ -181,7 +181,7 @@ class Layout(NamedTuple):
         return cls(outputs, message, dict(zip(model.written, state)), size)
 
 
-def define_interface(module: Module, name: str, model: Model, versions: int, data: Data) -> None:
+def define_interface(module: IRModule, name: str, model: Model, versions: int, data: Data) -> None:
     """Define the header's functions. Version `i` of the driver is `run.i`, with `tr_constants.i`."""
     layout = Layout.of(model)
     _define_records(module, versions)
@@ -206,7 +206,7 @@ def define_interface(module: Module, name: str, model: Model, versions: int, dat
         shared.has_state = 0
 
 
-def _define_run(module: Module, name: str, model: Model, layout: Layout, versions: int, data: Data) -> None:
+def _define_run(module: IRModule, name: str, model: Model, layout: Layout, versions: int, data: Data) -> None:
     inputs = model.graph.parameters[: len(model.inputs)]
     kinds = [kind for x in inputs for kind in (PTR, *[I64] * (x._type.shape or ()).count(None))]
     with module.function(f"{name}_run", I32, *kinds, PTR) as k:
@@ -263,7 +263,7 @@ def _define_run(module: Module, name: str, model: Model, layout: Layout, version
         k.ret(status)
 
 
-def _of_version(k: Function, name: str, versions: int) -> V:
+def _of_version(k: IRFunction, name: str, versions: int) -> V:
     chosen, *faster = (V(k, PTR, f"@{name}.{i}") for i in range(versions))
     for number, version in enumerate(faster, 2):
         chosen = k.select(Shared(k.external("tr_shared")).version.eq(number), version, chosen)

@@ -21,7 +21,7 @@ from tailrace._src.formats.c.interface import (
 from tailrace._src.formats.c.targets import Machine
 from tailrace._src.formats.export.model import Model, refusal
 from tailrace._src.native.jit import compiler, linker
-from tailrace._src.native.jit.builder import Module
+from tailrace._src.native.jit.builder import IRModule
 from tailrace._src.native.jit.target import Target, compiling_for
 from tailrace._src.native.pipeline import compiling, generate
 from tailrace._src.native.python.callbacks import stays_in_python
@@ -37,7 +37,7 @@ _SYMBOL = re.compile(r"@([\w.]+)")
 def compile_object(model: Model, name: str, machine: Machine) -> bytes:
     """Return the contents of the object file."""
     _check_types(model)
-    data, module = Data(), Module()
+    data, module = Data(), IRModule()
     lines = []
     with compiling():
         for i, target in enumerate(machine.versions):
@@ -87,7 +87,7 @@ def _hidden(definition: str) -> str:
     return definition.replace("define ", "define internal ", 1)
 
 
-def _version(model: Model, number: int, target: Target, data: Data, whole: Module) -> list[str]:
+def _version(model: Model, number: int, target: Target, data: Data, whole: IRModule) -> list[str]:
     """Return the text of the driver and all that it calls, with `.number` after every name."""
     try:
         generated = generate(model.graph)

@@ -19,7 +19,7 @@ from tailrace._src.formats.onnx.lists import SlotList
 from tailrace._src.formats.onnx.loop_carries import LoopCarries
 from tailrace._src.formats.onnx.operators import RULES, rule, update_slice
 from tailrace._src.formats.onnx.scope import InexpressibleError, NodeArg, Scope
-from tailrace._src.passes.refusals import Target, stated_reason
+from tailrace._src.passes.refusals import Destination, stated_reason
 from tailrace._src.primitives.array.gather import SCATTER
 from tailrace._src.primitives.control.control_flow import COND, WHILE
 from tailrace._src.primitives.control.effects import INVALID
@@ -57,7 +57,7 @@ def _node(g: Scope, node: Node, operands: Sequence[Any]) -> Sequence[Any]:
         )
         return (_cond if primitive is COND else _while)(g, node, operands, written)
     kinds = {x.dtype.kind for x in (*node.operands, *node.outputs)}
-    reason = stated_reason(Target.ONNX, primitive)
+    reason = stated_reason(Destination.ONNX, primitive)
     if reason or (name not in RULES and "c" not in kinds):
         raise InexpressibleError(reason or "has no ONNX operator")
     if "s" in kinds:

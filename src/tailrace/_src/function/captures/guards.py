@@ -14,7 +14,15 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.autograph.captures.inputs import can_be_promoted
-from tailrace._src.autograph.captures.reads import FETCH, MISSING, PLAIN, SUMMARIES, Read, Step, is_data
+from tailrace._src.autograph.captures.reads import (
+    FETCH,
+    MISSING,
+    PLAIN,
+    SUMMARIES,
+    Access,
+    OuterRead,
+    is_data,
+)
 from tailrace._src.core.source import Source
 from tailrace._src.core.tensor import EagerTensor
 from tailrace._src.values.variable import Variable
@@ -72,10 +80,10 @@ def _brief(value: Any) -> str:
 
 
 @dataclasses.dataclass(eq=False, slots=True)
-class Guard:
+class CaptureGuard:
     """One step from an object, or from the value of an earlier guard, and a test of what it gives."""
 
-    step: Step
+    step: Access
     key: Any
     parent: int | None
     root: Callable[[], Any] | None
@@ -104,24 +112,24 @@ class Guard:
         noun, _, spelled = self.name.partition(" ")
         if noun not in ("global", "closure", "attribute"):
             return self.name
-        if self.step is Step.LENGTH:
+        if self.step is Access.LENGTH:
             spelled = f"len({spelled})"
-        elif self.step is Step.TRUTH:
+        elif self.step is Access.TRUTH:
             spelled = f"bool({spelled})"
-        elif self.step is Step.MEMBERSHIP:
+        elif self.step is Access.MEMBERSHIP:
             spelled = f"{self.key!r:.40} in {spelled}"
         return f"{'closure variable' if noun == 'closure' else noun} `{spelled}`"
 
     def change(self, value: Any) -> str:
         """Say how a value differs from the one that was expected."""
-        if self.test is Test.SAME or self.step in (Step.TRUTH, Step.LENGTH, Step.MEMBERSHIP):
+        if self.test is Test.SAME or self.step in (Access.TRUTH, Access.LENGTH, Access.MEMBERSHIP):
             return f"{self.place}: {_brief(value)}, was {_brief(self.expected)}"
         if self.test is Test.EQUAL:
             return f"{self.place}: its {'keys' if self.step is Step.KEYS else 'contents'} changed"
         return f"{self.place}: replaced by {_brief(value)}"
 
 
-def _guard(read: Read, positions: dict[Read, int], is_input: bool) -> Guard:
+def _guard(read: OuterRead, positions: dict[OuterRead, int], is_input: bool) -> CaptureGuard:
     value = expected = read.value
     if read.step in SUMMARIES:
         test = Test.EQUAL
@@ -135,7 +143,7 @@ def _guard(read: Read, positions: dict[Read, int], is_input: bool) -> Guard:
         test, expected = Test.IDENTITY, _holding(value)
     parent = None if read.parent is None else positions[read.parent]
     root = _holding(read.owner) if parent is None else None
-    return Guard(
+    return CaptureGuard(
         read.step, read.key, parent, root, test, expected, read.path, read.name, read.source, is_input
     )
 
@@ -143,9 +151,9 @@ def _guard(read: Read, positions: dict[Read, int], is_input: bool) -> Guard:
 class Guards:
     """The guards of one trace, each after its parent. Some of their values are inputs of the graph."""
 
-    def __init__(self, reads: Iterable[Read] = (), inputs: Sequence[Read] = ()) -> None:
-        positions: dict[Read, int] = {}
-        self.all: list[Guard] = []
+    def __init__(self, reads: Iterable[OuterRead] = (), inputs: Sequence[OuterRead] = ()) -> None:
+        positions: dict[OuterRead, int] = {}
+        self.all: list[CaptureGuard] = []
         for read in reads:
             self.all.append(_guard(read, positions, read in inputs))
             positions[read] = len(positions)
@@ -156,7 +164,7 @@ class Guards:
     def __bool__(self) -> bool:
         return bool(self.all)
 
-    def examine(self) -> tuple[list[Any], list[tuple[Guard, Any]]]:
+    def examine(self) -> tuple[list[Any], list[tuple[CaptureGuard, Any]]]:
         """Return the value of each guard, and those that fail, each with its value."""
         values: list[Any] = []
         failed = []
@@ -232,7 +240,7 @@ def _is_leaf(value: Any) -> bool:
     return type(value) is EagerTensor and not vars(value)
 
 
-def _lines(i: int, guard: Guard, owner: Any, value: Any, constants: dict[str, Any]) -> list[str]:
+def _lines(i: int, guard: CaptureGuard, owner: Any, value: Any, constants: dict[str, Any]) -> list[str]:
     """Spell a guard in Python. The user's keys and values go in `constants`, and never in the text."""
     constants |= {f"k{i}": guard.key, f"e{i}": guard.expected, f"f{i}": FETCH[guard.step]}
     if guard.root is None:
@@ -242,14 +250,18 @@ def _lines(i: int, guard: Guard, owner: Any, value: Any, constants: dict[str, An
     else:
         constants[f"r{i}"] = owner = guard.root()
         on = f"r{i}"
-    if guard.step is Step.ATTRIBUTE:
+    if guard.step is Access.ATTRIBUTE:
         is_name = guard.key.isascii() and guard.key.isidentifier() and not keyword.iskeyword(guard.key)
         fetch = f"{on}.{guard.key}" if is_name and value is not MISSING else f"getattr({on}, k{i}, MISSING)"
-    elif guard.step is Step.ITEM and value is not MISSING and not hasattr(type(owner), "__missing__"):
+    elif guard.step is Access.ITEM and value is not MISSING and not hasattr(type(owner), "__missing__"):
         is_overridden = isinstance(owner, dict) and type(owner).__getitem__ is not dict.__getitem__
         fetch = f"f{i}({on}, k{i})" if is_overridden else f"{on}[k{i}]"
     else:
-        inline = {Step.LENGTH: f"len({on})", Step.MEMBERSHIP: f"k{i} in {on}", Step.KEYS: f"tuple({on})"}
+        inline = {
+            Access.LENGTH: f"len({on})",
+            Access.MEMBERSHIP: f"k{i} in {on}",
+            Access.KEYS: f"tuple({on})",
+        }
         fetch = inline.get(guard.step, f"f{i}({on}, k{i})")
     if guard.test is Test.KIND and guard.expected == (type(value),) and type(value) is not int:
         constants[f"e{i}"], fails = type(value), f"type(v{i}) is not e{i}"

@@ -16,7 +16,7 @@ import numpy as np
 
 from tailrace._src.autograph.captures.following import Watch
 from tailrace._src.autograph.captures.inputs import as_operand, dense_memory
-from tailrace._src.autograph.captures.reads import SUMMARIES, Read, Step
+from tailrace._src.autograph.captures.reads import SUMMARIES, Access, OuterRead
 from tailrace._src.autograph.captures.settling import Settled
 from tailrace._src.autograph.values.numbers import Number
 from tailrace._src.autograph.values.staged_arrays import StagedArray
@@ -29,7 +29,7 @@ from tailrace._src.core.placement import HOST, thread
 from tailrace._src.core.source import located
 from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.tracebacks import warn
-from tailrace._src.function.captures.guards import UNREACHED, Guard, Guards, Test
+from tailrace._src.function.captures.guards import UNREACHED, CaptureGuard, Guards, Test
 from tailrace._src.function.program import PlacedProgram, has_deferred
 from tailrace._src.primitives.convert import CONSTANT, convert
 from tailrace._src.primitives.replay import Run, reapply, replay
@@ -220,7 +220,7 @@ class Captures:
         return captured
 
 
-def _read_again(watch: Watch, guard: Guard, owner: Any, value: Any) -> tuple[Any, Any]:
+def _read_again(watch: Watch, guard: CaptureGuard, owner: Any, value: Any) -> tuple[Any, Any]:
     """Return the value of one guard as the outer trace knows it, and what its code gets for that."""
     if (read := watch.reads.note(guard.step, owner, guard.key, value, guard.name)) is None:
         return value, value
@@ -230,7 +230,7 @@ def _read_again(watch: Watch, guard: Guard, owner: Any, value: Any) -> tuple[Any
         read.is_used = True
         if guard.test is Test.IDENTITY:
             watch.reads.pin(value)
-    if isinstance(owner, np.ndarray) and guard.step is not Step.CONTENTS:
+    if isinstance(owner, np.ndarray) and guard.step is not Access.CONTENTS:
         value = read.value
     if guard.is_input and guard.test is Test.KIND:
         return value, watch.taken(guard.step, owner, guard.key, value)
@@ -247,8 +247,8 @@ def _as_capture(value: Any, watch: Watch | None) -> Tensor:
     return value if isinstance(value, Tensor) else as_operand(value)
 
 
-def _scans_much(read: Read) -> bool:
-    return read.step is Step.CONTENTS and len(read.value) > STATIC_LIMIT * 8
+def _scans_much(read: OuterRead) -> bool:
+    return read.step is Access.CONTENTS and len(read.value) > STATIC_LIMIT * 8
 
 
 def _may_be_operand(x: Tensor, program: PlacedProgram) -> bool:

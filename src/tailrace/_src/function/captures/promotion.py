@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.autograph.captures.inputs import can_be_promoted
-from tailrace._src.autograph.captures.reads import Step
+from tailrace._src.autograph.captures.reads import Access
 from tailrace._src.core import types
 from tailrace._src.core.graph import Graph
 from tailrace._src.core.tensor import EagerTensor
 from tailrace._src.core.types import ListType
-from tailrace._src.function.captures.guards import Guard, Guards, Test
+from tailrace._src.function.captures.guards import CaptureGuard, Guards, Test
 from tailrace._src.primitives.control.effects import CALLBACK
 from tailrace._src.primitives.control.unknown_rank import DEFERRED
 
@@ -34,12 +34,12 @@ class Promotions:
         self._wanted: dict[Hashable, int] = {}
         self._refused: set[Hashable] = set()
 
-    def note(self, guards: Guards, failed: Sequence[tuple[Guard, Any]]) -> None:
+    def note(self, guards: Guards, failed: Sequence[tuple[CaptureGuard, Any]]) -> None:
         """Hear of the guards that have made a trace stale, each with its value now."""
         if len(self._changes) > _MOST_PLACES:
             self._changes, self._wanted, self._refused = collections.Counter(), {}, set()
         for guard, value in failed:
-            if guard.step is Step.CONTENTS and guard.parent is not None:
+            if guard.step is Access.CONTENTS and guard.parent is not None:
                 path, rank = guards.all[guard.parent].path, _TENSOR
             elif type(value) is EagerTensor:
                 path, rank = guard.path, _TENSOR

@@ -18,7 +18,7 @@ from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir import plan
 from tailrace._src.native.ir.expr import Expr
 from tailrace._src.native.ir.plan import Block, Buffer, Dense, Merge
-from tailrace._src.native.jit.builder import I8, I64, PTR, Function, Int, Module, V
+from tailrace._src.native.jit.builder import I8, I64, PTR, Int, IRFunction, IRModule, V
 from tailrace._src.native.runtime import forks
 
 # LLVM's time grows faster than the length of a basic block, so long ones are cut.
@@ -36,7 +36,7 @@ def write(step: plan.Step, d: Driver) -> None:
     raise NotImplementedError(step)
 
 
-def compile_driver(module: Module, arguments: Sequence[Merge], block: Block) -> list[Buffer]:
+def compile_driver(module: IRModule, arguments: Sequence[Merge], block: Block) -> list[Buffer]:
     """Define `run`. Return the constants, in the order in which it expects their addresses."""
     with module.function("run", I64, PTR, PTR, PTR) as k:
         driver = Driver(k, {})
@@ -51,7 +51,7 @@ def _resumes_a_loop(block: Block) -> bool:
 class Driver(Storage):
     poll = "tr_poll"
 
-    def __init__(self, k: Function, constants: dict[Buffer, int]) -> None:
+    def __init__(self, k: IRFunction, constants: dict[Buffer, int]) -> None:
         super().__init__(k, constants)
         self.failed = k.label()
         self.scratch, self.scratch_words = V(k, PTR, "%scratch"), 1

@@ -15,7 +15,7 @@ from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.expr import Expr, Index
 from tailrace._src.native.ir.plan import Buffer, Store
 from tailrace._src.native.ir.schedule import MOST_SHUFFLED_STRIDE
-from tailrace._src.native.jit.builder import BOOL, F64, I32, I64, Function, Int, T, V
+from tailrace._src.native.jit.builder import BOOL, F64, I32, I64, Int, IRFunction, T, V
 
 # Offsets below this leave room to be added up in lanes of 32 bits, and so do steps below the second number.
 _NARROW, _NARROW_STEP = 1 << 30, 1 << 20
@@ -24,7 +24,7 @@ _NARROW, _NARROW_STEP = 1 << 30, 1 << 20
 class Emitter:
     """Remembers what it has computed. Subclasses say where buffers and symbols come from."""
 
-    def __init__(self, k: Function) -> None:
+    def __init__(self, k: IRFunction) -> None:
         self.k = k
         self.known: dict[Any, Any] = {}
         # The index of each loop that is open. For the vector loop it is that of the first lane.

@@ -17,7 +17,7 @@ from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.expr import Expr, Index
 from tailrace._src.native.ir.plan import Buffer, Kernel, Nest, Sort
 from tailrace._src.native.ir.schedule import Mode
-from tailrace._src.native.jit.builder import I64, PTR, U64, Function, Int, Module, V
+from tailrace._src.native.jit.builder import I64, PTR, U64, Int, IRFunction, IRModule, V
 from tailrace._src.native.runtime import sorting
 
 # With more functions than this, a module passes numbers to kernels too, as an unrolled loop may vary them.
@@ -40,8 +40,8 @@ class Launch(NamedTuple):
 
 
 class KernelEmitter(Emitter):
-    def __init__(self, module: Module) -> None:
-        super().__init__(Function(module, None, (PTR, I64, I64)))
+    def __init__(self, module: IRModule) -> None:
+        super().__init__(IRFunction(module, None, (PTR, I64, I64)))
         self.begin, self.end = self.k.parameters[1:]
         self.rows: dict[Buffer, V] = {}
         self.written: set[Buffer] = set()
@@ -94,7 +94,7 @@ class KernelEmitter(Emitter):
             yield [unit, *indices]
 
 
-def divided(k: Function, a: Int, b: Int) -> tuple[Int, Int]:
+def divided(k: IRFunction, a: Int, b: Int) -> tuple[Int, Int]:
     """Return the quotient and the remainder of numbers that are not negative. `b` is not 0."""
     if type(b) is int and (b == 1 or type(a) is int):
         return (a, 0) if b == 1 else divmod(a, b)
@@ -102,7 +102,7 @@ def divided(k: Function, a: Int, b: Int) -> tuple[Int, Int]:
     return quotient, a - quotient * b
 
 
-def compile_kernel(module: Module, step: Kernel | Nest) -> Launch:
+def compile_kernel(module: IRModule, step: Kernel | Nest) -> Launch:
     kernel = step if isinstance(step, Kernel) else Kernel([step])
     e = KernelEmitter(module)
     e.written = {buffer for nest in kernel.nests for buffer in nest.writes()}
@@ -134,7 +134,7 @@ def compile_kernel(module: Module, step: Kernel | Nest) -> Launch:
     return e.finish(ex.product(counts), sum(writer.schedule.work for writer in writers))
 
 
-def compile_sort(module: Module, step: Sort) -> Launch:
+def compile_sort(module: IRModule, step: Sort) -> Launch:
     e, row, (keys, (*outer, length)) = KernelEmitter(module), ex.loop(0), step.keys
     rows, count, is_few = ex.product(outer), step.order.shape[-1], step.scratch.bytes == 0
     with e.each_unit([rows]) as (e.loops[0],):

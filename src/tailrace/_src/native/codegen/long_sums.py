@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tailrace._src.core import dtypes
 from tailrace._src.native.ir.plan import Nest, Store
-from tailrace._src.native.jit.builder import F32, F64, Function, Slot
+from tailrace._src.native.jit.builder import F32, F64, IRFunction, Slot
 from tailrace._src.primitives.math.sums import LONGEST_PLAIN_SUM
 
 # How many terms each lane adds in float32 at a time. It is a power of two.
@@ -24,7 +24,7 @@ def may_drift(total: Store, nest: Nest, lanes: int) -> bool:
 class LongSums:
     """Moves sums into float64 totals after each run of terms. A short sum never touches those."""
 
-    def __init__(self, k: Function, sums: Sequence[Slot]) -> None:
+    def __init__(self, k: IRFunction, sums: Sequence[Slot]) -> None:
         self.k, self.steps = k, k.slot(0)
         self.pairs = [(narrow, Slot(k, F64.times(narrow.t.lanes))) for narrow in sums]
 

@@ -13,7 +13,7 @@ from tailrace._src.core import dtypes
 from tailrace._src.core.dtypes import DType
 from tailrace._src.native.codegen.math import casts, lanewise, vecmath
 from tailrace._src.native.ir.arithmetic import COMPLEX_OPS
-from tailrace._src.native.jit.builder import BOOL, F32, F64, I8, I32, U64, Function, T, V
+from tailrace._src.native.jit.builder import BOOL, F32, F64, I8, I32, U64, IRFunction, T, V
 from tailrace._src.native.jit.target import has
 
 _LIBM_NAMES = "exp expm1 log log1p sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh erf erfc"
@@ -62,7 +62,7 @@ def supports(op: str, dtype: DType) -> bool:
     return op in _FLOAT or op in _LIBM or op == "make_complex"
 
 
-def compute(k: Function, op: str, dtype: DType, operand_dtypes: Sequence[DType], args: Sequence[V]) -> V:
+def compute(k: IRFunction, op: str, dtype: DType, operand_dtypes: Sequence[DType], args: Sequence[V]) -> V:
     """Emit the operation `op` of an expression whose result has this dtype."""
     x = args[0]
     match op:

@@ -9,7 +9,7 @@ from tailrace._src.native.codegen.scalars import storage_type
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.expr import Expr, Index
 from tailrace._src.native.ir.plan import Buffer, Dense
-from tailrace._src.native.jit.builder import PTR, Function, Slot, V
+from tailrace._src.native.jit.builder import PTR, IRFunction, Slot, V
 from tailrace._src.native.jit.fingerprint import MOST_EMBEDDED
 from tailrace._src.native.runtime import heap
 
@@ -23,7 +23,7 @@ _MOST_PIECES = 8
 class Storage(Emitter):
     arena: V
 
-    def __init__(self, k: Function, constants: dict[Buffer, int]) -> None:
+    def __init__(self, k: IRFunction, constants: dict[Buffer, int]) -> None:
         super().__init__(k)
         self.words: V = k.parameters[0]
         self.table: V = k.parameters[1]

@@ -75,7 +75,7 @@ class V:
 
     __slots__ = ("constant", "k", "t", "text")
 
-    def __init__(self, k: Function, t: T, text: str, constant: Any = None) -> None:
+    def __init__(self, k: IRFunction, t: T, text: str, constant: Any = None) -> None:
         self.k, self.t, self.text, self.constant = k, t, text, constant
 
     __add__ = __radd__ = _binary("fadd", "add")
@@ -175,7 +175,7 @@ class V:
 class Slot:
     """A mutable local. LLVM turns it into registers."""
 
-    def __init__(self, k: Function, t: T) -> None:
+    def __init__(self, k: IRFunction, t: T) -> None:
         self.address, self.t = k.alloca(t), t
 
     def get(self) -> V:
@@ -185,7 +185,7 @@ class Slot:
         self.address.store(self.address.k.value(value, self.t))
 
 
-class Module:
+class IRModule:
     """Functions, and the names of all that they call outside the module."""
 
     def __init__(self) -> None:
@@ -194,13 +194,13 @@ class Module:
         self._by_body: dict[str, str] = {}
 
     @contextlib.contextmanager
-    def function(self, name: str, result: T | None, *parameters: Any) -> Iterator[Function]:
+    def function(self, name: str, result: T | None, *parameters: Any) -> Iterator[IRFunction]:
         """Define a function that other modules can call. Each parameter is a type, or a class of structs."""
-        k = Function(self, result, parameters)
+        k = IRFunction(self, result, parameters)
         yield k
         self.definitions[name] = k.render(name)
 
-    def merge(self, k: Function) -> str:
+    def merge(self, k: IRFunction) -> str:
         """Add a function unless an identical one is there, and return its name."""
         text = k.render("$")
         if text not in self._by_body:
@@ -239,10 +239,10 @@ class Module:
         return "\n".join([*(self.declarations[name] for name in self.externals), *self.definitions.values()])
 
 
-class Function:
+class IRFunction:
     """The body of one function, written top to bottom."""
 
-    def __init__(self, module: Module, result: T | None, parameters: Sequence[Any]) -> None:
+    def __init__(self, module: IRModule, result: T | None, parameters: Sequence[Any]) -> None:
         self.module, self.result = module, result
         self.parameters: list[Any] = [
             V(self, t, f"%a{i}") if isinstance(t, T) else t(V(self, PTR, f"%a{i}"))

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from tailrace._src.core import forking
 from tailrace._src.core.source import Source
 from tailrace._src.native.jit import cache, compiler
-from tailrace._src.native.jit.builder import Module
+from tailrace._src.native.jit.builder import IRModule
 from tailrace._src.native.jit.target import processor
 
 # One graph is compiled at a time.
@@ -21,7 +21,7 @@ LOCK = threading.RLock()
 forking.AWAITED.insert(0, LOCK)
 
 _ADDRESSES: dict[str, int] = {}
-_RECIPES: dict[str, Callable[[Module], None]] = {}
+_RECIPES: dict[str, Callable[[IRModule], None]] = {}
 _FINDERS: dict[str, Callable[[], int]] = {}
 # For each library function that is linked: its module. The engines hold the code.
 _LIBRARIES: dict[str, Piece] = {}
@@ -50,13 +50,13 @@ def provide_later(name: str, address: Callable[[], int]) -> None:
     _FINDERS[name] = address
 
 
-def library(recipe: Callable[[Module], None], *names: str) -> None:
+def library(recipe: Callable[[IRModule], None], *names: str) -> None:
     """Say that `recipe` defines these functions. It is compiled once, when some code first needs one."""
     for name in names:
         _RECIPES.setdefault(name, recipe)
 
 
-def add_libraries(module: Module) -> None:
+def add_libraries(module: IRModule) -> None:
     """Define in a module itself the library functions that it needs and has not defined."""
     while names := [name for name in module.externals if name in _RECIPES]:
         _RECIPES[names[0]](module)
@@ -94,7 +94,7 @@ class Piece(NamedTuple):
 class _Unit:
     """A module on its way to machine code. A large one is compiled in parts, on several threads."""
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: IRModule) -> None:
         self.piece = Piece(
             hashlib.sha256(f"{toolchain()} {module}".encode()).hexdigest(),
             [name for name in module.definitions if name in _RECIPES],
@@ -162,7 +162,7 @@ def _with_libraries(own: list[_Unit], names: Sequence[str]) -> list[_Unit]:
             provide(name, _from_process(name))
         elif recipe not in begun:
             begun.add(recipe)
-            recipe(module := Module())
+            recipe(module := IRModule())
             for other in module.externals:
                 need(other)
             found[recipe] = _Unit(module)
@@ -187,7 +187,7 @@ def _needed(names: Sequence[str], found: dict[str, Piece]) -> dict[str, Piece]:
 class Code:
     """A module's machine code. It is freed with this object. `also` names library functions to get ready."""
 
-    def __init__(self, module: Module, also: Sequence[str] = ()) -> None:
+    def __init__(self, module: IRModule, also: Sequence[str] = ()) -> None:
         unit, names = _Unit(module), [*module.externals, *also]
         for library in _with_libraries([unit], names):
             _link_libraries([library.piece], library.objects)

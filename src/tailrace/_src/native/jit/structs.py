@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 from typing import Any, ClassVar, Self
 
-from tailrace._src.native.jit.builder import I64, PTR, Function, Int, T, V
+from tailrace._src.native.jit.builder import I64, PTR, Int, IRFunction, T, V
 
 # The type of a field that points to another struct of its own class.
 SELF = object()
@@ -74,7 +74,7 @@ class Struct(V):
         super().__setattr__(name, value)
 
     @classmethod
-    def on_stack(cls, k: Function, more_words: int = 0, align: int = 8) -> Self:
+    def on_stack(cls, k: IRFunction, more_words: int = 0, align: int = 8) -> Self:
         return cls(k.alloca(I64, cls.WORDS + more_words, align))
 
     @classmethod

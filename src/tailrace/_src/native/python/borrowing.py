@@ -17,7 +17,7 @@ from tailrace._src.core import lending
 from tailrace._src.core.arrays import aligned_copy
 from tailrace._src.core.tensor import Cell, EagerTensor
 from tailrace._src.native.jit import linker
-from tailrace._src.native.jit.builder import I32, I64, PTR, Function, Module, V
+from tailrace._src.native.jit.builder import I32, I64, PTR, IRFunction, IRModule, V
 from tailrace._src.native.python import cpython_abi
 from tailrace._src.native.python.cpython_abi import BASE, DATA, DIMS, FLAGS, RANK, REFERENCES, SIZE, TYPE
 from tailrace._src.native.python.tables import (
@@ -63,7 +63,7 @@ def has_cells(call: CallRecord) -> Any:
     return call.table.cells.ne(0)
 
 
-def others_wait(k: Function) -> V:
+def others_wait(k: IRFunction) -> V:
     return k.external("tr_queue")[SIZE].ne(0)
 
 
@@ -71,14 +71,14 @@ def _has_flags(array: V, flags: int) -> V:
     return (array[FLAGS] & flags).eq(flags)
 
 
-def _call_python(k: Function, name: str, arguments: V, count: V | int) -> None:
+def _call_python(k: IRFunction, name: str, arguments: V, count: V | int) -> None:
     """Call a function for its effect, and return 1 if it raises."""
     result = k.call("PyObject_Vectorcall", PTR, k.external(name), arguments, count, k.value(0, PTR))
     k.return_if(result.eq(0), 1)
     k.call("Py_DecRef", None, result)
 
 
-def _is_unshared(k: Function, array: V, pinned: V) -> V:
+def _is_unshared(k: IRFunction, array: V, pinned: V) -> V:
     """The same test as in `Cell.modify`. The call's own pin does not count."""
     owner = k.select(array[BASE].eq(0), array, array.pointer(BASE))
     is_own = array[REFERENCES].eq(pinned.eq(array).to(I64) + 1) & _has_flags(array, cpython_abi.WRITEABLE)
@@ -86,7 +86,7 @@ def _is_unshared(k: Function, array: V, pinned: V) -> V:
     return is_own & k.load(owner.at(BASE, I64), I64, is_own).eq(0)
 
 
-def _new_array(k: Function, row: TypeRow, descr: V, dims: V) -> tuple[V, V]:
+def _new_array(k: IRFunction, row: TypeRow, descr: V, dims: V) -> tuple[V, V]:
     """Make an array as `aligned_copy` does, and count its bytes. Return 1 after an exception.
 
     This keeps the GIL. Otherwise a busy reader could share one variable again while the next is copied.
@@ -112,7 +112,7 @@ def _new_array(k: Function, row: TypeRow, descr: V, dims: V) -> tuple[V, V]:
     return view, count.get() * row.item_size
 
 
-def _define_borrow(module: Module) -> None:
+def _define_borrow(module: IRModule) -> None:
     value = cpython_abi.slot_of(EagerTensor, "_value")
     held, lent, dtype = (cpython_abi.slot_of(Cell, name) for name in ("array", "lent", "dtype"))
     usable = cpython_abi.C_CONTIGUOUS | cpython_abi.ALIGNED
@@ -231,10 +231,10 @@ def _define_borrow(module: Module) -> None:
         k.ret(0)
 
 
-def _define_recall(module: Module) -> None:
+def _define_recall(module: IRModule) -> None:
     lent, items = cpython_abi.slot_of(Cell, "lent"), cpython_abi.checked().list_items
 
-    def current(k: Function, operand: V, row: TypeRow, borrowed: Borrowed) -> V:
+    def current(k: IRFunction, operand: V, row: TypeRow, borrowed: Borrowed) -> V:
         return k.select(row.has_mode(IS_WRITTEN), operand.pointer(lent), borrowed.array)
 
     # Whether a driver has a snapshot in an array.
@@ -307,7 +307,7 @@ def _define_recall(module: Module) -> None:
             k.call("Py_DecRef", None, borrowed.pinned)
 
 
-def define(module: Module) -> None:
+def define(module: IRModule) -> None:
     """Add these functions to the entry's module."""
     _define_borrow(module)
     _define_recall(module)

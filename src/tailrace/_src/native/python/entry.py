@@ -14,7 +14,7 @@ import numpy as np
 
 from tailrace._src.core.tensor import Cell, EagerTensor
 from tailrace._src.native.jit import linker
-from tailrace._src.native.jit.builder import I32, I64, PTR, Function, Module
+from tailrace._src.native.jit.builder import I32, I64, PTR, IRFunction, IRModule
 from tailrace._src.native.python import borrowing, cpython_abi, pauses
 from tailrace._src.native.python.cpython_abi import BASE, DATA
 from tailrace._src.native.python.tables import Borrowed, CallRecord, Table, TypeRow
@@ -29,7 +29,7 @@ _NEW_FROM_DESCR = 94
 _idle = ctypes.c_int64()
 
 
-def _idle_call(k: Function) -> CallRecord:
+def _idle_call(k: IRFunction) -> CallRecord:
     """Return the record that the next call will use, or null if there is no memory for one."""
     idle = k.external("tr_idle")
     with k.when(idle[0].eq(0), rare=True):
@@ -39,7 +39,7 @@ def _idle_call(k: Function) -> CallRecord:
     return CallRecord(idle.pointer())
 
 
-def _define_results(module: Module) -> None:
+def _define_results(module: IRModule) -> None:
     value, dtype = cpython_abi.slot_of(EagerTensor, "_value"), cpython_abi.slot_of(EagerTensor, "dtype")
 
     with module.function("tr_free_result", None, PTR) as k:
@@ -78,7 +78,7 @@ def _define_results(module: Module) -> None:
         k.ret(tensor)
 
 
-def _define_launch(module: Module) -> None:
+def _define_launch(module: IRModule) -> None:
     sequences = cpython_abi.checked()
 
     # Returns a list of tensors, or the only one if `alone`, or NotImplemented if the operands do not fit.
@@ -136,7 +136,7 @@ def _define_launch(module: Module) -> None:
         k.ret(k.call("tr_launch", PTR, arguments.pointer(0), arguments.pointer(1), arguments.at(2, I64), 0))
 
 
-def _define(module: Module) -> None:
+def _define(module: IRModule) -> None:
     cpython_abi.checked()
     for part in (borrowing.define, pauses.define, _define_results, _define_launch):
         part(module)

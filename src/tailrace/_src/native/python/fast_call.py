@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from tailrace._src.core.hooks import detours
 from tailrace._src.native.jit import linker
-from tailrace._src.native.jit.builder import I64, PTR, Module, V
+from tailrace._src.native.jit.builder import I64, PTR, IRModule, V
 from tailrace._src.native.python import cpython_abi
 from tailrace._src.native.python.cpython_abi import SIZE, TYPE
 from tailrace._src.native.python.entry import MethodDefinition
@@ -43,7 +43,7 @@ class Shortcut(NamedTuple):
     owners: Any  # What keeps the code and the counter alive.
 
 
-def _define(slot: int, module: Module) -> None:
+def _define(slot: int, module: IRModule) -> None:
     sequences = cpython_abi.checked()
 
     def items(sequence: V) -> V:

@@ -17,7 +17,7 @@ from typing import Any
 
 from tailrace._src.core import hooks
 from tailrace._src.native.jit import linker
-from tailrace._src.native.jit.builder import I32, I64, PTR, Function, Module, V
+from tailrace._src.native.jit.builder import I32, I64, PTR, IRFunction, IRModule, V
 from tailrace._src.native.python import borrowing
 from tailrace._src.native.python.cpython_abi import TYPE
 from tailrace._src.native.python.tables import CallRecord
@@ -42,31 +42,31 @@ def raise_deferred() -> list[Any]:
     return []
 
 
-def register(k: Function, call: CallRecord) -> None:
+def register(k: IRFunction, call: CallRecord) -> None:
     """Make a new record known to `_recall`."""
     newest = k.external("tr_newest_record")
     call.older, newest[0] = newest[0], call
 
 
-def _nanoseconds(k: Function) -> V:
+def _nanoseconds(k: IRFunction) -> V:
     now = k.alloca(I64, 2)
     k.call("clock_gettime", I32, k.value(time.CLOCK_MONOTONIC, I32), now)
     return now[0] * 1_000_000_000 + now[1]
 
 
-def _release_gil(k: Function, call: CallRecord) -> None:
+def _release_gil(k: IRFunction, call: CallRecord) -> None:
     with k.when(call.thread.eq(0)):
         call.thread = k.call("PyEval_SaveThread", PTR)
 
 
 @contextlib.contextmanager
-def _in_python(k: Function, call: CallRecord) -> Iterator[None]:
+def _in_python(k: IRFunction, call: CallRecord) -> Iterator[None]:
     call.in_python = k.call("PyThread_get_thread_ident", I64)
     yield
     call.in_python = 0
 
 
-def _define_poll(module: Module) -> None:
+def _define_poll(module: IRModule) -> None:
     with module.function("tr_poll", I64, CallRecord) as k:
         (call,), start = k.parameters, _nanoseconds(k)
         run, last_pause = start - call.pause_end, call.pause_length
@@ -90,7 +90,7 @@ def _define_poll(module: Module) -> None:
         k.ret(0)
 
 
-def _define_poll_deferring(module: Module) -> None:
+def _define_poll_deferring(module: IRModule) -> None:
     # Like `tr_poll`, but an exception is put aside, and the result is then negative.
     with module.function("tr_poll_deferring", I64, PTR) as k:
         (call,) = k.parameters
@@ -113,7 +113,7 @@ def _define_poll_deferring(module: Module) -> None:
         k.ret(k.select(k.call("tr_resume", I64, call).eq(0), k.value(-1), k.value(1)))
 
 
-def _define_host(module: Module) -> None:
+def _define_host(module: IRModule) -> None:
     with module.function("tr_host", I64, CallRecord, I64, PTR, I64) as k:
         call, site, words, uses_variables = k.parameters
         k.call("tr_hold", None, call)
@@ -136,7 +136,7 @@ def _define_host(module: Module) -> None:
         k.ret(k.call("tr_resume", I64, call))
 
 
-def define(module: Module) -> None:
+def define(module: IRModule) -> None:
     """Add these functions to the entry's module."""
     with module.function("tr_hold", None, CallRecord) as k:
         (call,) = k.parameters

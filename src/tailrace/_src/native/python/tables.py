@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tailrace._src.core.types import CellType, Type, is_open_cell
-from tailrace._src.native.jit.builder import I64, PTR, Function, V
+from tailrace._src.native.jit.builder import I64, PTR, IRFunction, V
 from tailrace._src.native.jit.structs import Embedded, Field, Struct, fields
 from tailrace._src.native.runtime import heap
 
@@ -99,7 +99,7 @@ def _row(type_: Type, mode: int, is_array: bool) -> list[int]:
 
 
 @contextlib.contextmanager
-def each_operand(k: Function, call: CallRecord) -> Iterator[tuple[V, TypeRow, V, Borrowed]]:
+def each_operand(k: IRFunction, call: CallRecord) -> Iterator[tuple[V, TypeRow, V, Borrowed]]:
     """Loop over the operands, with the row, the first word and what is borrowed of each."""
     table = call.table
     next_row, word = k.slot(table.rows), k.slot(call.words)

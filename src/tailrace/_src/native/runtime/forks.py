@@ -14,7 +14,7 @@ import contextlib
 from collections.abc import Iterator
 
 from tailrace._src.native.jit import linker
-from tailrace._src.native.jit.builder import I32, I64, PTR, Function, Module, V
+from tailrace._src.native.jit.builder import I32, I64, PTR, IRFunction, IRModule, V
 from tailrace._src.native.jit.structs import Embedded, Field, Struct, fields
 from tailrace._src.native.runtime import heap, threads
 
@@ -54,15 +54,15 @@ def _branch(fork: Forked, number: V) -> BranchTask:
     return BranchTask.nth(fork.branches, number)
 
 
-def _is_caller(k: Function, fork: Forked) -> V:
+def _is_caller(k: IRFunction, fork: Forked) -> V:
     return k.call("pthread_self", I64).eq(fork.caller)  # type: ignore[no-any-return]
 
 
-def _stand_still(k: Function, fork: Forked) -> None:
+def _stand_still(k: IRFunction, fork: Forked) -> None:
     k.atomic("sub", heap.BaseRecord.running.address(fork.call), 1)
 
 
-def _go_on(k: Function, fork: Forked) -> None:
+def _go_on(k: IRFunction, fork: Forked) -> None:
     call = fork.call
     with k.forever() as allowed:
         k.atomic("add", heap.BaseRecord.running.address(call), 1)
@@ -73,7 +73,7 @@ def _go_on(k: Function, fork: Forked) -> None:
             k.jump_if(k.atomic_load(heap.BaseRecord.stopping.address(call)).eq(0), resumed)
 
 
-def _poll(k: Function, fork: Forked) -> None:
+def _poll(k: IRFunction, fork: Forked) -> None:
     failed = Forked.failed.address(fork)
     with k.when(k.atomic_load(failed).ne(_INTERRUPTED)), k.when(k.call("tr_poll", I64, fork.call).ne(0)):
         k.atomic("min", failed, _INTERRUPTED)
@@ -82,7 +82,7 @@ def _poll(k: Function, fork: Forked) -> None:
 
 
 @contextlib.contextmanager
-def _forking(k: Function) -> Iterator[Forked]:
+def _forking(k: IRFunction) -> Iterator[Forked]:
     """Write a function of a call and a fork, around the code that has the branches run."""
     call, fork = k.parameters
     fork.call, fork.caller, fork.failed = call, k.call("pthread_self", I64), fork.count
@@ -108,7 +108,7 @@ def _forking(k: Function) -> Iterator[Forked]:
     k.ret((failed < fork.count).to(I64))
 
 
-def _run(k: Function, fork: Forked, number: V) -> None:
+def _run(k: IRFunction, fork: Forked, number: V) -> None:
     branch, failed = _branch(fork, number), Forked.failed.address(fork)
     _go_on(k, fork)
     with k.when(number < k.atomic_load(failed)):
@@ -119,12 +119,12 @@ def _run(k: Function, fork: Forked, number: V) -> None:
     _stand_still(k, fork)
 
 
-def _nap(k: Function, fork: Forked) -> None:
+def _nap(k: IRFunction, fork: Forked) -> None:
     _poll(k, fork)
     k.call("usleep", I32, k.value(_NAP, I32))
 
 
-def _define_loops(module: Module) -> None:
+def _define_loops(module: IRModule) -> None:
     with module.function("tr_fork_thread", PTR, Forked) as k:
         (fork,) = k.parameters
         with k.forever() as none_left:
@@ -160,7 +160,7 @@ def _define_loops(module: Module) -> None:
         k.ret((k.atomic_load(Forked.failed.address(fork)) < record.number).to(I64))
 
 
-def _define_kernels(module: Module) -> None:
+def _define_kernels(module: IRModule) -> None:
     # What `tr_busy` and `tr_parallel` are to a driver, for a branch.
     with module.function("tr_fork_parallel", None, _BranchRecord, PTR, PTR, I64, I64) as k:
         record, *launch = k.parameters
@@ -173,7 +173,7 @@ def _define_kernels(module: Module) -> None:
             threads.share_in_team(k, fork.job, record.team, fork.team_size, launch)
 
 
-def _wait_for_teams(k: Function, fork: Forked, job: threads.Job) -> None:
+def _wait_for_teams(k: IRFunction, fork: Forked, job: threads.Job) -> None:
     looks = k.slot(0)
     with k.forever() as ended:
         k.jump_if(threads.chunks_done(k, job).eq(fork.teams), ended)
@@ -187,7 +187,7 @@ def _wait_for_teams(k: Function, fork: Forked, job: threads.Job) -> None:
             _nap(k, fork)
 
 
-def _define_replicas(module: Module) -> None:
+def _define_replicas(module: IRModule) -> None:
     # A kernel whose units are teams. A replica keeps to one team, where its variables are in the cache.
     with module.function("tr_fork_team", None, Forked, I64, I64) as k:
         fork, team, _ = k.parameters

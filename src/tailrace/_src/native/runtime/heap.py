@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tailrace._src.native.jit import linker
-from tailrace._src.native.jit.builder import BOOL, I32, I64, PTR, U64, Function, Int, Module, V
+from tailrace._src.native.jit.builder import BOOL, I32, I64, PTR, U64, Int, IRFunction, IRModule, V
 from tailrace._src.native.jit.structs import SELF, Embedded, Field, Struct, fields
 
 _HEADER_BYTES = 64
@@ -84,7 +84,7 @@ def retain(block: Header) -> None:
     block.count = block.count + 1
 
 
-def new_record(k: Function, kind: type[BaseRecord]) -> V:
+def new_record(k: IRFunction, kind: type[BaseRecord]) -> V:
     """Allocate a call's record, or return null."""
     memory = k.call("calloc", PTR, kind.WORDS + _HEADER_BYTES // 8, 8)
     record = kind(memory.at(_HEADER_BYTES))
@@ -94,7 +94,7 @@ def new_record(k: Function, kind: type[BaseRecord]) -> V:
 
 
 @contextlib.contextmanager
-def with_branches(k: Function, call: BaseRecord) -> Iterator[BaseRecord]:
+def with_branches(k: IRFunction, call: BaseRecord) -> Iterator[BaseRecord]:
     """Loop over a call's record and those of the branches of its forks."""
     record = k.slot(call)
     with k.forever() as done:
@@ -103,7 +103,7 @@ def with_branches(k: Function, call: BaseRecord) -> Iterator[BaseRecord]:
         k.jump_if(record.get().eq(0), done)
 
 
-def _blocks(module: Module) -> None:
+def _blocks(module: IRModule) -> None:
     with module.function("tr_allocate", PTR, BaseRecord, I64) as k:
         call, size = k.parameters
         k.return_if(size.to(U64) > _MOST_BYTES, 0, rare=True)
@@ -181,7 +181,7 @@ def _blocks(module: Module) -> None:
         k.ret(copy)
 
 
-def _adoption(module: Module) -> None:
+def _adoption(module: IRModule) -> None:
     # Takes over the live blocks of a branch's record. They go back to it when they are freed.
     with module.function("tr_adopt", None, BaseRecord, BaseRecord) as k:
         call, other = k.parameters
@@ -194,7 +194,7 @@ def _adoption(module: Module) -> None:
 
 
 @contextlib.contextmanager
-def _each_counted(k: Function, items: ListBlock) -> Iterator[Header]:
+def _each_counted(k: IRFunction, items: ListBlock) -> Iterator[Header]:
     """Loop over the blocks that a list's entries point to."""
     with k.loop(0, items.capacity * items.is_counted) as i:
         block = Header(items.entry(i, items.entry_words).pointer())
@@ -202,7 +202,7 @@ def _each_counted(k: Function, items: ListBlock) -> Iterator[Header]:
             yield block
 
 
-def _lists(module: Module) -> None:
+def _lists(module: IRModule) -> None:
     with module.function("tr_list_new", PTR, BaseRecord, I64, I64, I64, I64) as k:
         call, length, capacity, words, counted = k.parameters
         size = (capacity * words + ListBlock.WORDS) * 8

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tailrace._src.native.jit import linker
-from tailrace._src.native.jit.builder import I64, PTR, U64, Function, Module, T, V
+from tailrace._src.native.jit.builder import I64, PTR, U64, IRFunction, IRModule, T, V
 
 # A key in the high half and its position in the low half, so that one comparison breaks ties.
 _PAIR, _BYTE = T("u", 128), T("u", 8)
@@ -15,7 +15,7 @@ _LEAST_FOR_BYTES = 96
 _ROOM_FOR_EACH, _LEAST_ROOM = 3, 32
 
 
-def _insertion(module: Module) -> None:
+def _insertion(module: IRModule) -> None:
     with module.function("tr_sort_few", None, PTR, I64, PTR, I64) as k:
         keys, length, order, count = k.parameters
         best = k.alloca(I64, FEW + 1)
@@ -32,7 +32,7 @@ def _insertion(module: Module) -> None:
                 best[place.get()], order[place.get()] = key, i
 
 
-def _merge(k: Function, source: V, length: V, spare: V) -> V:
+def _merge(k: IRFunction, source: V, length: V, spare: V) -> V:
     """Sort pairs, and return which of the two buffers they end up in."""
     current, other, width = k.slot(source), k.slot(spare), k.slot(1)
     with k.forever() as done:
@@ -59,7 +59,7 @@ def _merge(k: Function, source: V, length: V, spare: V) -> V:
     return current.get()
 
 
-def _by_bytes(k: Function, source: V, length: V, spare: V) -> V:
+def _by_bytes(k: IRFunction, source: V, length: V, spare: V) -> V:
     """The same, with a stable pass for each byte in which the keys differ."""
     current, other, varying, places = k.slot(source), k.slot(spare), k.slot(0), k.alloca(I64, 256)
     with k.loop(0, length) as i:
@@ -86,7 +86,7 @@ def _pair(pairs: V, index: V) -> V:
     return pairs.at(index, _PAIR).load(_PAIR)
 
 
-def _general(module: Module) -> None:
+def _general(module: IRModule) -> None:
     with module.function("tr_sort_pairs", PTR, PTR, I64, PTR) as k:
         with k.when(k.parameters[1] >= _LEAST_FOR_BYTES):
             k.ret(_by_bytes(k, *k.parameters))

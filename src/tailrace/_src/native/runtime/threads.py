@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 
 from tailrace._src.core import hooks
 from tailrace._src.native.jit import linker
-from tailrace._src.native.jit.builder import I32, I64, PTR, Function, Int, Module, V
+from tailrace._src.native.jit.builder import I32, I64, PTR, Int, IRFunction, IRModule, V
 from tailrace._src.native.jit.structs import Embedded, Field, Struct, fields
 from tailrace._src.native.jit.target import available_cores, processor
 
@@ -75,11 +75,11 @@ def _pool_address() -> int:
     return ctypes.addressof(_pool)
 
 
-def the_pool(k: Function) -> Pool:
+def the_pool(k: IRFunction) -> Pool:
     return Pool(k.external("tr_pool"))
 
 
-def limit(k: Function, count: V) -> None:
+def limit(k: IRFunction, count: V) -> None:
     """Do in native code what `set_threads` does, for a positive count."""
     pool = the_pool(k)
     pool.wanted = pool.side_by_side = k.min(count, _MOST_THREADS)
@@ -89,7 +89,7 @@ def _thread(pool: Pool, number: V) -> _Worker:
     return _Worker.nth(pool.workers, number)
 
 
-def pause(k: Function, count: V) -> None:
+def pause(k: IRFunction, count: V) -> None:
     """Wait a moment. Now and then give way, as the thread that is waited for may need this core."""
     with k.when((count & (_SPINS_BETWEEN_YIELDS - 1)).eq(0), rare=True):
         k.call("sched_yield", I32)
@@ -100,14 +100,14 @@ def pause(k: Function, count: V) -> None:
 
 
 @contextlib.contextmanager
-def _locked(k: Function, thread: _Worker) -> Iterator[None]:
+def _locked(k: IRFunction, thread: _Worker) -> Iterator[None]:
     k.call("pthread_mutex_lock", I32, thread.mutex)
     yield
     k.call("pthread_mutex_unlock", I32, thread.mutex)
 
 
 @contextlib.contextmanager
-def _holding(k: Function, wanted: V, taken: str) -> Iterator[V]:
+def _holding(k: IRFunction, wanted: V, taken: str) -> Iterator[V]:
     """Have the pool, and yield how many of the wanted threads there are. If it is taken, jump."""
     pool = the_pool(k)
     k.jump_if(k.atomic("xchg", Pool.busy.address(pool), 1).ne(0), taken)
@@ -117,18 +117,18 @@ def _holding(k: Function, wanted: V, taken: str) -> Iterator[V]:
     k.publish(Pool.busy.address(pool), 0)
 
 
-def new_job(k: Function, kernel: V, arguments: V, units: V) -> Job:
+def new_job(k: IRFunction, kernel: V, arguments: V, units: V) -> Job:
     """Describe a kernel's work, on the stack."""
     job = Job.on_stack(k, align=64)
     job.kernel, job.arguments, job.units, job.done = kernel, arguments, units, 0
     return job
 
 
-def chunks_done(k: Function, job: Job) -> V:
+def chunks_done(k: IRFunction, job: Job) -> V:
     return k.atomic_load(Job.done.address(job))
 
 
-def _post(k: Function, job: Job, first: Int, step: Int, sharers: V, each: Int) -> None:
+def _post(k: IRFunction, job: Job, first: Int, step: Int, sharers: V, each: Int) -> None:
     """Give `each` chunks of a job to some threads."""
     job.chunks = each * sharers
     with k.loop(0, sharers) as number:
@@ -142,7 +142,7 @@ def _post(k: Function, job: Job, first: Int, step: Int, sharers: V, each: Int) -
 
 
 @contextlib.contextmanager
-def in_teams(k: Function, wanted: V, taken: str) -> Iterator[tuple[V, V]]:
+def in_teams(k: IRFunction, wanted: V, taken: str) -> Iterator[tuple[V, V]]:
     """Have the pool, and yield how many teams there are, and their size. If it is taken, jump."""
     size = k.max(the_pool(k).wanted // wanted, 1)
     with _holding(k, wanted * size, taken) as count:
@@ -150,13 +150,13 @@ def in_teams(k: Function, wanted: V, taken: str) -> Iterator[tuple[V, V]]:
         yield teams, count // teams
 
 
-def lead_teams(k: Function, job: Job, teams: V, size: V) -> None:
+def lead_teams(k: IRFunction, job: Job, teams: V, size: V) -> None:
     """Start a job whose units are teams, each on its first thread, and do those that nobody has begun."""
     _post(k, job, 0, size, teams, 1)
     k.call("tr_help", None, 0, 0, teams * size)
 
 
-def share_in_team(k: Function, job: Job, team: V, size: V, launch: Sequence[V]) -> None:
+def share_in_team(k: IRFunction, job: Job, team: V, size: V, launch: Sequence[V]) -> None:
     """Run a kernel for one unit of such a job. The last team that is left gets the threads of all."""
     teams, own = job.units, team * size
     is_last, every = chunks_done(k, job).eq(teams - 1), k.min(teams * size, the_pool(k).wanted)
@@ -165,14 +165,14 @@ def share_in_team(k: Function, job: Job, team: V, size: V, launch: Sequence[V]) 
 
 
 @contextlib.contextmanager
-def helping(k: Function) -> Iterator[None]:
+def helping(k: IRFunction) -> Iterator[None]:
     """Have the pool's holder do the chunks that a team has given it, if any, and then a block."""
     with k.when(k.atomic_load(_Worker.left.address(_thread(the_pool(k), k.value(0)))) > 0):
         k.call("tr_help", None, 0, 0, the_pool(k).started + 1)
         yield
 
 
-def _define(module: Module) -> None:
+def _define(module: IRModule) -> None:
     # Runs the chunks that some threads have left. Claiming one is what makes it safe to read their job.
     with module.function("tr_help", None, I64, I64, I64) as k:
         (own, first, count), pool = k.parameters, the_pool(k)

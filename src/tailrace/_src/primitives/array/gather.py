@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import dtypes, errors, types
-from tailrace._src.core.dispatch import Operation, apply
+from tailrace._src.core.dispatch import CallablePrimitive, apply
 from tailrace._src.core.errors import DTypeError, ShapeError
 from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.records import Record
@@ -242,4 +242,4 @@ def _infer_nonzero(mask: Type) -> TensorType:
 
 
 # Returns the positions at which a boolean vector is true.
-nonzero: Operation = Operation("nonzero", _infer_nonzero, np.flatnonzero, gradient=())
+nonzero: CallablePrimitive = CallablePrimitive("nonzero", _infer_nonzero, np.flatnonzero, gradient=())

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from tailrace._src.core import dtypes
-from tailrace._src.core.dispatch import Operation, apply
+from tailrace._src.core.dispatch import CallablePrimitive, apply
 from tailrace._src.core.primitive import Kind, Primitive
 from tailrace._src.core.tensor import Array, Tensor
 from tailrace._src.core.types import TensorType, Type
@@ -68,7 +68,7 @@ def search(rows: Tensor, values: Tensor, right: bool) -> Tensor:
 
 
 # Replaces strings with integers that compare as they do.
-string_ranks: Operation = Operation(
+string_ranks: CallablePrimitive = CallablePrimitive(
     "string_ranks",
     lambda x: TensorType(dtypes.int64, x.shape),
     lambda x: np.unique(x, return_inverse=True)[1].reshape(x.shape),

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import dtypes, errors
-from tailrace._src.core.dispatch import Operation, apply_all
+from tailrace._src.core.dispatch import CallablePrimitive, apply_all
 from tailrace._src.core.tensor import Array, Tensor, rank_of
 from tailrace._src.core.types import TensorType, Type
 from tailrace._src.primitives.array import indexing as ix
@@ -56,7 +56,7 @@ def _determinant_gradient(g: Tensor, y: Tensor, a: Tensor) -> Tensor:
 
 
 # Returns the determinants.
-determinant: Operation = library(
+determinant: CallablePrimitive = library(
     "det", _infer_determinant, _determinant, [_determinant_gradient], expand=_expand_determinant
 )
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import dtypes, errors
-from tailrace._src.core.dispatch import Operation, apply, apply_all
+from tailrace._src.core.dispatch import CallablePrimitive, apply, apply_all
 from tailrace._src.core.tensor import Array, Tensor, rank_of
 from tailrace._src.core.types import Dims, TensorType, Type
 from tailrace._src.primitives.array import indexing as ix
@@ -158,7 +158,7 @@ def _svd_gradient(gs: Gradients, ys: Sequence[Tensor], a: Tensor, full: bool) ->
 
 SVD = library("svd", _infer_svd, _svd, [_svd_gradient], multiple=True)
 # Returns the singular values in descending order.
-singular_values: Operation = library(
+singular_values: CallablePrimitive = library(
     "singular_values",
     _infer_singular_values,
     lambda a: _where_finite(lambda x: [np.linalg.svd(x, compute_uv=False)], a)[0],
@@ -284,10 +284,10 @@ SYLVESTER = library(
     "sylvester", lambda a, b, c: c, _by_scipy("solve_sylvester"), backward=_sylvester_backward
 )
 # Returns the principal square roots. A real matrix whose root is not real gives NaN.
-square_root: Operation = library(
+square_root: CallablePrimitive = library(
     "sqrtm", infer_square, _by_scipy("sqrtm"), [lambda g, y, a: apply(SYLVESTER, adjoint(y), adjoint(y), g)]
 )
 # Returns the principal logarithms of complex matrices.
-logarithm: Operation = library(
+logarithm: CallablePrimitive = library(
     "logm", lambda a: TensorType(ew.common_dtype([a], "c"), infer_square(a).shape), _by_scipy("logm")
 )

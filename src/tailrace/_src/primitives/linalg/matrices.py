@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import types
-from tailrace._src.core.dispatch import Operation, rejection
+from tailrace._src.core.dispatch import CallablePrimitive, rejection
 from tailrace._src.core.dtypes import DType, float_info
 from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.primitive import Kind, Rule
@@ -50,7 +50,7 @@ def infer_square(x: Type) -> TensorType:
     return TensorType(x.dtype, (*outer, order, order))
 
 
-def library(name: str, infer: Rule, evaluate: Rule, gradient: Any = None, **more: Any) -> Operation:
+def library(name: str, infer: Rule, evaluate: Rule, gradient: Any = None, **more: Any) -> CallablePrimitive:
     """Define a call to NumPy or SciPy that takes any number of leading batch axes."""
 
     def widened(*values: Array, **attrs: Any) -> Any:
@@ -58,7 +58,7 @@ def library(name: str, infer: Rule, evaluate: Rule, gradient: Any = None, **more
         return evaluate(*(x.astype(np.float32) if x.itemsize == 2 else x for x in values), **attrs)
 
     more.setdefault("batch", leading_axes)
-    return Operation(name, infer, widened, gradient, kind=Kind.LIBRARY, **more)
+    return CallablePrimitive(name, infer, widened, gradient, kind=Kind.LIBRARY, **more)
 
 
 def for_each(function: Callable[..., Array], like: Array, *operands: Array) -> Array:

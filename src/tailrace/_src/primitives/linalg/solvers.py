@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import errors, types
-from tailrace._src.core.dispatch import Operation, apply
+from tailrace._src.core.dispatch import CallablePrimitive, apply
 from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.tensor import Array, Tensor, rank_of
 from tailrace._src.core.types import TensorType, Type
@@ -47,7 +47,7 @@ def _cholesky_gradient(g: Tensor, factor: Tensor, a: Tensor) -> Tensor:
 
 
 # Factors by the lower triangle. A matrix that is not positive definite gives a triangle of NaN.
-cholesky: Operation = library(
+cholesky: CallablePrimitive = library(
     "cholesky",
     infer_square,
     _cholesky,
@@ -141,7 +141,7 @@ def _solve_backward(record: Any, gs: Sequence[Tensor], wanted: Sequence[bool], _
 
 
 # Solves `a @ x = b`. It fails if a matrix is singular or holds NaN.
-solve: Operation = library(
+solve: CallablePrimitive = library(
     "solve",
     _infer_system,
     _solve,
@@ -153,7 +153,7 @@ solve: Operation = library(
 
 # A composite, because its gradient needs no second solve.
 # Inverts. It fails if a matrix is singular or holds NaN.
-inverse: Operation = library(
+inverse: CallablePrimitive = library(
     "inv",
     infer_square,
     lambda a: _solve(a, np.broadcast_to(np.eye(a.shape[-1], dtype=a.dtype), a.shape)),
@@ -202,7 +202,7 @@ def _tridiagonal_backward(record: Any, gs: Sequence[Tensor], wanted: Sequence[bo
 
 
 # Solves for diagonals [..., 3, n], from upper to lower. A singular system gives NaN.
-tridiagonal_solve: Operation = library(
+tridiagonal_solve: CallablePrimitive = library(
     "tridiagonal_solve",
     _infer_tridiagonal,
     _tridiagonal_solve,

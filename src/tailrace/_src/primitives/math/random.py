@@ -15,7 +15,7 @@ import numpy as np
 
 from tailrace._src.core import dtypes
 from tailrace._src.core.context import context, current_line
-from tailrace._src.core.dispatch import Operation, apply
+from tailrace._src.core.dispatch import CallablePrimitive, apply
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.primitive import Effect, Primitive, Rule
 from tailrace._src.core.tensor import Array, Cell, Tensor
@@ -87,7 +87,9 @@ def _expand_key(words: Tensor) -> Tensor:
 
 
 # Returns the key that a vector of integers stands for. Its length must be known.
-key_of: Operation = Operation("key_of", lambda words: KEY, _evaluate_key, gradient=(), expand=_expand_key)
+key_of: CallablePrimitive = CallablePrimitive(
+    "key_of", lambda words: KEY, _evaluate_key, gradient=(), expand=_expand_key
+)
 
 
 def fold(key: Tensor, number: Any) -> Tensor:

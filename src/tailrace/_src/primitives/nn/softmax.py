@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import dtypes, errors
-from tailrace._src.core.dispatch import Operation
+from tailrace._src.core.dispatch import CallablePrimitive
 from tailrace._src.core.errors import DTypeError, ShapeError
 from tailrace._src.core.tensor import Array, Tensor, rank_of
 from tailrace._src.core.types import TensorType, Type, broadcast_shapes, compatible, merge_shapes
@@ -60,7 +60,7 @@ def _log_softmax(x: Array) -> Any:
 
 
 # Exponentiates and normalises along the last axis.
-softmax: Operation = Operation(
+softmax: CallablePrimitive = CallablePrimitive(
     "softmax",
     _infer,
     _softmax,
@@ -69,7 +69,7 @@ softmax: Operation = Operation(
     batch=leading_axes,
 )
 # Returns the logarithm of `softmax(x)`.
-log_softmax: Operation = Operation(
+log_softmax: CallablePrimitive = CallablePrimitive(
     "log_softmax",
     _infer,
     _log_softmax,
@@ -90,7 +90,7 @@ def _each(g: Tensor) -> Tensor:
 
 
 # Returns the cross-entropy between each row of `labels` and the softmax of that row of `logits`.
-cross_entropy: Operation = Operation(
+cross_entropy: CallablePrimitive = CallablePrimitive(
     "cross_entropy",
     _infer_cross_entropy,
     lambda labels, logits: _row_totals(labels * -_log_softmax(logits))[..., 0],
@@ -151,7 +151,7 @@ def _sparse_gradient(g: Tensor, y: Tensor, labels: Tensor, logits: Tensor) -> Te
 
 # Not the cross-entropy of one-hot rows, which would give NaN for a class masked with minus infinity.
 # Returns minus the log-softmax of each row of `logits`, at the class that its label names.
-sparse_cross_entropy: Operation = Operation(
+sparse_cross_entropy: CallablePrimitive = CallablePrimitive(
     "sparse_cross_entropy",
     _infer_sparse,
     _sparse,

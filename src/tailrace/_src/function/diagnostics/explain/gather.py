@@ -14,7 +14,7 @@ from tailrace._src.core.types import Type
 from tailrace._src.function.concrete import ConcreteFunction
 from tailrace._src.function.diagnostics.explain.measure import Measurement, measure
 from tailrace._src.function.diagnostics.explain.picture import LEAST_SHARE, dot_text
-from tailrace._src.function.diagnostics.explain.report import Explanation, Kernel, Line, Pass
+from tailrace._src.function.diagnostics.explain.report import Explanation, KernelRow, Line, PassRow
 from tailrace._src.function.keys import Call
 from tailrace._src.function.traces import Trace
 from tailrace._src.passes import options
@@ -40,14 +40,14 @@ def _in_loops(graph: Graph) -> int:
     return sum(_size(g) if node.primitive is WHILE else _in_loops(g) for node, g in inner)
 
 
-def _passes(closure: Closure, types: Sequence[Type]) -> list[Pass]:
+def _passes(closure: Closure, types: Sequence[Type]) -> list[PassRow]:
     stages, switches = {"remove dead code": prune(closure.graph)}, list(_SWITCHES)
     for count, name in enumerate(["specialise, expand composites", *_SWITCHES.values()]):
         with options.without(switches[count:]):
             stages[name] = optimize(closure, types).graph
     graphs = [closure.graph, *stages.values()]
     return [
-        Pass(name, _size(before), _size(after), _in_loops(after))
+        PassRow(name, _size(before), _size(after), _in_loops(after))
         for name, before, after in zip(stages, graphs, graphs[1:])
     ]
 
@@ -78,7 +78,7 @@ def _lines(shares: dict[Node, float]) -> list[Line]:
     return sorted(lines, key=lambda line: -line.share)
 
 
-def _kernels(found: Measurement) -> list[Kernel]:
+def _kernels(found: Measurement) -> list[KernelRow]:
     kernels, order = [], {node: i for i, node in enumerate(found.graph.walk())}
     for part, share, visits in zip(found.parts, found.shares, found.visits):
         nodes = sorted(part.work, key=lambda node: order.get(node, 0))
@@ -86,7 +86,7 @@ def _kernels(found: Measurement) -> list[Kernel]:
         # Most reads and writes of variables move nothing, and most of the driver's code is too brief to see.
         if part.kind not in ("copy", "scalar code") or share >= LEAST_SHARE:
             lines = tuple(sorted(sources.values()))
-            kernels.append(Kernel(part.kind, part.extents, _operations(nodes), lines, visits, share))
+            kernels.append(KernelRow(part.kind, part.extents, _operations(nodes), lines, visits, share))
     return sorted(kernels, key=lambda kernel: -kernel.share)
 
 

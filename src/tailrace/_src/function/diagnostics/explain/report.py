@@ -47,7 +47,7 @@ _STYLE = """
 """
 
 
-class Pass(NamedTuple):
+class PassRow(NamedTuple):
     """A stage of the optimiser: the nodes before and after it, and how many of the latter are in loops."""
 
     name: str
@@ -56,7 +56,7 @@ class Pass(NamedTuple):
     in_loops: int
 
 
-class Kernel(NamedTuple):
+class KernelRow(NamedTuple):
     """Operations that run as one piece of code, `calls` times in a call. Unknown extents are None."""
 
     kind: str
@@ -139,9 +139,9 @@ class Explanation:
     runs: int
     # Why the graph is interpreted, if it is.
     fallback: str | None
-    passes: list[Pass]
+    passes: list[PassRow]
     # These two start with the costliest.
-    kernels: list[Kernel]
+    kernels: list[KernelRow]
     lines: list[Line]
     _dot: str | None
     # The text of the lines, read at once, as the files may be edited later.

@@ -17,7 +17,7 @@ from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.expr import Index
 from tailrace._src.native.ir.plan import Axis, Gemm
 from tailrace._src.native.jit import linker
-from tailrace._src.native.jit.builder import I64, PTR, Function, Module, V
+from tailrace._src.native.jit.builder import I64, PTR, IRFunction, IRModule, V
 from tailrace._src.native.jit.structs import Field, Struct, fields
 from tailrace._src.native.jit.target import processor
 
@@ -143,7 +143,7 @@ def _listed(axes: Sequence[Axis], size: int) -> list[Index]:
     return [word for stride in reversed(strides) for word in stride]
 
 
-def _located(k: Function, axes: V, number: V) -> tuple[V, V]:
+def _located(k: IRFunction, axes: V, number: V) -> tuple[V, V]:
     """Return the offsets in `a` and in `b` of the element at a row-major position of these axes."""
     place, rest, a, b = k.slot(axes), k.slot(number), k.slot(0), k.slot(0)
     with k.forever() as outermost:
@@ -158,7 +158,7 @@ def _located(k: Function, axes: V, number: V) -> tuple[V, V]:
 
 
 @contextlib.contextmanager
-def _blocks(k: Function, total: V, size: V) -> Iterator[tuple[V, V]]:
+def _blocks(k: IRFunction, total: V, size: V) -> Iterator[tuple[V, V]]:
     """Loop over the starts and lengths of blocks. There is always one, so that an empty sum is stored."""
     start = k.slot(0)
     with k.forever() as done:
@@ -167,7 +167,7 @@ def _blocks(k: Function, total: V, size: V) -> Iterator[tuple[V, V]]:
         k.jump_if(start.get() >= total, done)
 
 
-def _define(module: Module) -> None:
+def _define(module: IRModule) -> None:
     # Runs the tiles of some rows against one block of a panel.
     with module.function("tr_gemm_rows", None, _Description, tiles.TileJob, PTR, PTR, I64, I64) as k:
         d, job, function, c, first, end = k.parameters

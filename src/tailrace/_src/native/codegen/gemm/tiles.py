@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from tailrace._src.native.ir.expr import Index
 from tailrace._src.native.jit import linker
-from tailrace._src.native.jit.builder import I64, PTR, Module, T
+from tailrace._src.native.jit.builder import I64, PTR, IRModule, T
 from tailrace._src.native.jit.structs import Struct, fields
 from tailrace._src.native.jit.target import processor
 
@@ -75,7 +75,7 @@ def tile_function(tile: Tile) -> str:
     return _library(_define_tile, name, tile)
 
 
-def _define_tile(name: str, tile: Tile, module: Module) -> None:
+def _define_tile(name: str, tile: Tile, module: IRModule) -> None:
     """`c = a @ b`, or `c += a @ b`, for the first `count` rows, which start at these offsets in `a`."""
     t, lanes = tile.t, tile.t.lanes
     with module.function(name, None, TileJob, PTR, PTR, I64) as k:
@@ -124,7 +124,7 @@ def pack_function(tile: Tile, is_transposed: bool) -> str:
     return _library(_define_copying, f"tr_pack_{t.mangled}x{tile.vectors}", t, tile.vectors)
 
 
-def _define_copying(name: str, t: T, vectors: int, module: Module) -> None:
+def _define_copying(name: str, t: T, vectors: int, module: IRModule) -> None:
     with module.function(name, None, PTR, PTR, I64, I64, I64, I64) as k:
         panel, source, depth, columns, stride, width = k.parameters
         masks = [k.first_lanes(columns - v * t.lanes, t.lanes) for v in range(vectors)]
@@ -140,7 +140,7 @@ def transpose_function(bits: int) -> str:
     return _library(_define_transposing, f"tr_transpose_{t.mangled}", t, True)
 
 
-def _define_transposing(name: str, t: T, is_exact: bool, module: Module) -> None:
+def _define_transposing(name: str, t: T, is_exact: bool, module: IRModule) -> None:
     lanes = t.lanes
     with module.function(name, None, PTR, PTR, I64, I64, I64, I64) as k:
         target, source, depth, columns, stride, width = k.parameters

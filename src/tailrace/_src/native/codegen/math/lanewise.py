@@ -6,14 +6,14 @@ import functools
 from collections.abc import Callable
 
 from tailrace._src.native.jit import linker
-from tailrace._src.native.jit.builder import F64, I32, Function, V
+from tailrace._src.native.jit.builder import F64, I32, IRFunction, V
 from tailrace._src.native.python import cpython_abi
 
 
 def outlined(body: Callable[..., V], *args: V) -> V:
     """Call a private function that returns `body(*args)`, which has the type of the first operand."""
     k = args[0].k
-    inner = Function(k.module, args[0].t, [x.t for x in args])
+    inner = IRFunction(k.module, args[0].t, [x.t for x in args])
     inner.ret(body(*inner.parameters))
     return k.call(k.address(k.module.merge(inner)), args[0].t, *args)  # type: ignore[no-any-return]
 

@@ -9,7 +9,7 @@ from tailrace._src.native.codegen.storage import FUEL
 from tailrace._src.native.ir import plan
 from tailrace._src.native.ir.expr import Expr
 from tailrace._src.native.ir.plan import Buffer, Dense
-from tailrace._src.native.jit.builder import I64, PTR, Function, Int, V
+from tailrace._src.native.jit.builder import I64, PTR, Int, IRFunction, V
 from tailrace._src.native.runtime import forks
 
 
@@ -19,7 +19,7 @@ def _fork(step: plan.Fork, d: Driver) -> None:
     fork = forks.Forked.on_stack(k, len(step.branches) * forks.BranchTask.WORDS)
     fork.count, fork.constants = len(step.branches), d.table
     for i, branch in enumerate(step.branches):
-        own = _BranchDriver(Function(k.module, I64, (PTR, PTR, PTR)), d.constants, branch)
+        own = _BranchDriver(IRFunction(k.module, I64, (PTR, PTR, PTR)), d.constants, branch)
         own.run((), branch.block, forks.BranchWords.WORDS)
         words = forks.BranchWords(k.alloca(I64, own.first_given + len(own.given), 64))
         place = words.WORDS
@@ -54,7 +54,7 @@ class _BranchDriver(Driver):
 
     poll = "tr_fork_poll"
 
-    def __init__(self, k: Function, constants: dict[Buffer, int], branch: plan.Branch) -> None:
+    def __init__(self, k: IRFunction, constants: dict[Buffer, int], branch: plan.Branch) -> None:
         super().__init__(k, constants)
         self.given_words = forks.BranchWords(self.words)
         self.borrowed = branch.borrowed()
