@@ -251,7 +251,7 @@ class Call:
         if kind is python_types.MethodType:
             # The method itself is made anew each time that it is named.
             return ObjectKey(kind, (self._hold(value.__self__), self._hold(value.__func__)))
-        if kind.__hash__ and kind.__eq__ is not object.__eq__ and not is_library_class(kind):
+        if _has_own_equality(kind):
             # Objects that call themselves equal may still differ in what the function reads.
             return _with_attributes(value, self._hold(value))
         return _new(ObjectKey, (kind, self._hold(value)))
@@ -287,6 +287,10 @@ class Call:
             return value if hashable else Reference(value)
         self.objects.append(value)
         return held
+
+
+def _has_own_equality(kind: Any) -> bool:
+    return kind.__hash__ is not None and kind.__eq__ is not object.__eq__ and not is_library_class(kind)
 
 
 def _is_bulk(value: Any) -> bool:

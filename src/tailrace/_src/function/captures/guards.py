@@ -125,7 +125,7 @@ class CaptureGuard:
         if self.test is Test.SAME or self.step in (Access.TRUTH, Access.LENGTH, Access.MEMBERSHIP):
             return f"{self.place}: {_brief(value)}, was {_brief(self.expected)}"
         if self.test is Test.EQUAL:
-            return f"{self.place}: its {'keys' if self.step is Step.KEYS else 'contents'} changed"
+            return f"{self.place}: its {'keys' if self.step is Access.KEYS else 'contents'} changed"
         return f"{self.place}: replaced by {_brief(value)}"
 
 

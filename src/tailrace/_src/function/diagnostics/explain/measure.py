@@ -16,7 +16,8 @@ from tailrace._src.core.primitive import Effect
 from tailrace._src.core.tensor import Array, Cell, Tensor
 from tailrace._src.core.types import Type
 from tailrace._src.function.diagnostics.observations import SavedState
-from tailrace._src.function.program import Program, Runner
+from tailrace._src.function.program import Program
+from tailrace._src.function.speculation import Runner
 from tailrace._src.native.executable import Executable
 from tailrace._src.native.jit.linker import UnsupportedError
 from tailrace._src.native.profile.counters import Profiled, Timed
