@@ -529,3 +529,13 @@ def test_a_seeded_draw_goes_on_when_a_setting_adds_another():
     holder = types.SimpleNamespace()
     f = tf.function(lambda: (tf.random.uniform([], seed=1), holder.more and tf.random.normal([], seed=2)))
     assert len({float(f()[0]) for holder.more in (False, True) * 3}) == 6
+
+
+def test_a_callee_that_is_given_new_code():
+    def callee(x):
+        return x
+
+    def edited(x):
+        return 2 * x
+
+    follows(lambda x: callee(x), setting(callee, "__code__", edited.__code__))

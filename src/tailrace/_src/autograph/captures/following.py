@@ -34,6 +34,7 @@ class Watch:
     def __init__(self, tracing: Tracing, inputs: Inputs | None, function: Any) -> None:
         self.reads, self.inputs = Reads(tracing), inputs
         self.scan = CodeScan(self.reads)
+        self.function = getattr(function, "__func__", function)
         # The functions that the graph calls when it runs.
         self.callbacks: list[Any] = []
         # By the id of a closure variable's cell: a function that has it, and at which position.
@@ -360,6 +361,9 @@ def calling(function: FunctionType) -> None:
     """Hear that converted code is about to call a function that was defined outside the trace."""
     if (watch := current()) is None:
         return
+    if function is not watch.function:
+        # A notebook's autoreload gives the same function new code.
+        watch.reads.bake(Access.ATTRIBUTE, function, "__code__", f"attribute {function.__name__}.__code__")
     for position, cell in enumerate(function.__closure__ or ()):
         if id(cell) not in watch.own_cells:
             watch.holders.setdefault(id(cell), (function, position))
