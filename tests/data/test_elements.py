@@ -43,3 +43,28 @@ def test_made_in_a_function(table, name):
     run()
     run()
     assert found == expected * 2
+
+
+@pytest.mark.parametrize(
+    ("name", "error"),
+    [("file/inside", tf.errors.FailedPreconditionError), ("x" * 400, tf.errors.InvalidArgumentError)],
+    ids=["under a file", "too long"],
+)
+def test_a_dataset_fails_on_a_path_as_read_file_does(tmp_path, name, error):
+    (tmp_path / "file").write_bytes(b"abc")
+    path = str(tmp_path / name)
+    with pytest.raises(error):
+        tf.io.read_file(path)
+    with pytest.raises(error):
+        list(tf.data.TextLineDataset(path))
+    with pytest.raises(error):
+        list(tf.data.Dataset.range(3).cache(path))
+
+
+def test_a_file_of_records_must_hold_its_header_and_footer(tmp_path):
+    (path := tmp_path / "records").write_bytes(b"abc")
+    assert list(tf.data.FixedLengthRecordDataset(path, 1, 1, 1).as_numpy_iterator()) == [b"b"]
+    assert not list(tf.data.FixedLengthRecordDataset(path, 1, 2, 1))
+    for header, footer in ((2, 2), (4, 0), (0, 4)):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="shorter than its header and footer"):
+            list(tf.data.FixedLengthRecordDataset(path, 1, header, footer))

@@ -1,9 +1,12 @@
-"""The one place where a user's path becomes the name of a local file."""
+"""Where a user's path becomes the name of a local file, and TensorFlow's errors for files."""
 
 from __future__ import annotations
 
+import contextlib
+import errno
 import os
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from tailrace._src.core import errors
@@ -11,6 +14,17 @@ from tailrace._src.core.tensor import EagerTensor
 
 # One slash is enough, as `pathlib` and `normpath` turn "gs://b" into "gs:/b". "C:/" is a drive.
 _SCHEME = re.compile(r"([A-Za-z][\w+.-]+(?=:/)|[A-Za-z](?=://)):(?://([^/]*))?", re.ASCII)
+_ERRORS = {
+    errno.ENOENT: errors.NotFoundError,
+    errno.EEXIST: errors.AlreadyExistsError,
+    errno.EACCES: errors.PermissionDeniedError,
+    errno.EPERM: errors.PermissionDeniedError,
+    errno.EROFS: errors.PermissionDeniedError,
+    errno.ENOSPC: errors.ResourceExhaustedError,
+    errno.EISDIR: errors.FailedPreconditionError,
+    errno.ENOTDIR: errors.FailedPreconditionError,
+    errno.ENAMETOOLONG: errors.InvalidArgumentError,
+}
 
 
 def has_scheme(text: str) -> bool:
@@ -35,3 +49,13 @@ def as_path(path: Any) -> str:
     else:
         return text[found.end() :]
     raise errors.UnimplementedError(None, None, f"{problem} {advice}")
+
+
+@contextlib.contextmanager
+def file_errors(path: str) -> Iterator[None]:
+    """Turn the operating system's errors into TensorFlow's."""
+    try:
+        yield
+    except OSError as error:
+        kind = _ERRORS.get(error.errno or 0, errors.UnknownError)
+        raise kind(None, None, f"{path}; {error.strerror or error}") from None

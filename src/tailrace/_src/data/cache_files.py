@@ -17,9 +17,9 @@ from typing import BinaryIO
 import numpy as np
 
 from tailrace._src.core import dtypes, errors, types
+from tailrace._src.core.paths import file_errors
 from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.types import TensorType
-from tailrace._src.data.files import reading
 from tailrace._src.data.stages import Element, Stream, pulling
 
 _VERSION = 2
@@ -101,7 +101,7 @@ class _Reader:
 
 def read(path: Path, layout: Sequence[TensorType]) -> Stream:
     """Give the elements of a file, each once it has been checked."""
-    with reading(path), path.open("rb") as file:
+    with file_errors(str(path)), path.open("rb") as file:
         try:
             yield from iter(_Reader(file, layout).record, None)
         except ValueError as error:
@@ -113,8 +113,9 @@ def _saving(path: Path, layout: Sequence[TensorType]) -> Generator[None, Element
     """Write each element that is sent. After None, the file appears. If closed, it leaves nothing."""
     # Each writer has its own draft, so they need no lock.
     draft = path.with_name(f"{path.name}.{uuid.uuid4().hex}.partial")
-    with reading(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
+    with file_errors(str(path)):
+        if not path.parent.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with draft.open("xb") as file:
                 writer = _Writer(file)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import dataclasses
 import math
+import os
 from pathlib import Path
 from typing import TypeAlias
 
@@ -145,6 +146,6 @@ class FileCache(Following):
 
     def elements(self) -> Stream:
         path = Path(as_path(self.prefix) + ".tailrace-cache")
-        if path.exists():
+        if os.path.exists(path):
             return cache_files.read(path, self.layout)
         return cache_files.write(path, self.layout, self.source.stream())

@@ -14,31 +14,12 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from tailrace._src.core import dtypes, errors
-from tailrace._src.core.paths import as_path
+from tailrace._src.core.paths import as_path, file_errors
 from tailrace._src.core.tensor import Array, EagerTensor
 from tailrace._src.data.parts import boxed
 from tailrace._src.data.stages import Stream
 
 _READ_BYTES = 2**16
-_FAILURES: dict[type[Exception], type[errors.OpError]] = {
-    FileNotFoundError: errors.NotFoundError,
-    PermissionError: errors.PermissionDeniedError,
-    IsADirectoryError: errors.FailedPreconditionError,
-    gzip.BadGzipFile: errors.DataLossError,
-    zlib.error: errors.DataLossError,
-    EOFError: errors.DataLossError,
-    OSError: errors.UnknownError,
-}
-
-
-@contextlib.contextmanager
-def reading(path: Any) -> Iterator[None]:
-    """Raise TensorFlow's errors for what goes wrong with a file."""
-    try:
-        yield
-    except tuple(_FAILURES) as error:
-        kind = next(to for of, to in _FAILURES.items() if isinstance(error, of))
-        raise kind(None, None, f"{os.fsdecode(path)}: {getattr(error, 'strerror', None) or error}") from None
 
 
 def matching(patterns: Array) -> list[Array]:
@@ -76,11 +57,15 @@ def _opened(name: bytes, compression: bytes) -> Iterator[Any]:
         raise errors.invalid(
             f'`compression_type` must be "", "GZIP" or "ZLIB", not {compression.decode()!r}.'
         )
-    with reading(name), open(as_path(name), "rb") as file:
-        if compression == b"GZIP":
-            yield gzip.GzipFile(fileobj=file)
-        else:
-            yield io.BufferedReader(_Inflated(file)) if compression else file
+    path = as_path(name)
+    with file_errors(path), open(path, "rb") as file:
+        try:
+            if compression == b"GZIP":
+                yield gzip.GzipFile(fileobj=file)
+            else:
+                yield io.BufferedReader(_Inflated(file)) if compression else file
+        except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+            raise errors.DataLossError(None, None, f"{path}; {error}") from None
 
 
 def lines(name: bytes, compression: bytes) -> Stream:
@@ -93,8 +78,11 @@ def lines(name: bytes, compression: bytes) -> Stream:
 def records(name: bytes, compression: bytes, size: Any, header: Any, footer: Any) -> Stream:
     """Give each record of a file in which all have one size."""
     with _opened(name, compression) as file:
-        file.read(int(header))
-        ahead = file.read(int(footer))
+        margins = file.read(int(header + footer))
+        if len(margins) < header + footer:
+            raise errors.invalid(f"{os.fsdecode(name)} is shorter than its header and footer together.")
+        # The last bytes read are held back, as they may be the footer.
+        ahead = margins[header:]
         while more := file.read(int(size)):
             if len(more) < size:
                 message = (

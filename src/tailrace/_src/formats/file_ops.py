@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import dtypes, errors
-from tailrace._src.core.paths import as_path
+from tailrace._src.core.paths import as_path, file_errors
 from tailrace._src.core.tensor import Array, Tensor
 from tailrace._src.core.types import TensorType
 from tailrace._src.formats import files
@@ -31,13 +31,13 @@ def one_string(array: Array, what: str) -> bytes:
 
 def _read(filename: Array) -> list[Array]:
     path = as_path(one_string(filename, "filename"))
-    with files.file_errors(path), open(path, "rb") as file:
+    with file_errors(path), open(path, "rb") as file:
         return [np.array(file.read(), object)]
 
 
 def _write(filename: Array, contents: Array) -> None:
     path, data = as_path(one_string(filename, "filename")), one_string(contents, "contents")
-    with files.file_errors(path):
+    with file_errors(path):
         if os.path.exists(path) and not os.path.isfile(path):
             # A pipe or a device must not be replaced.
             with open(path, "wb") as file:

@@ -1,4 +1,4 @@
-"""Writing a file so that a crash leaves the old one or the new one, and TensorFlow's errors for files."""
+"""Writing a file so that a crash leaves the old one or the new one."""
 
 from __future__ import annotations
 
@@ -14,33 +14,12 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from tailrace._src.core import errors
-
-_ERRORS = {
-    errno.ENOENT: errors.NotFoundError,
-    errno.EEXIST: errors.AlreadyExistsError,
-    errno.EACCES: errors.PermissionDeniedError,
-    errno.EPERM: errors.PermissionDeniedError,
-    errno.EROFS: errors.PermissionDeniedError,
-    errno.ENOSPC: errors.ResourceExhaustedError,
-    errno.EISDIR: errors.FailedPreconditionError,
-    errno.ENOTDIR: errors.FailedPreconditionError,
-    errno.ENAMETOOLONG: errors.InvalidArgumentError,
-}
+from tailrace._src.core.paths import file_errors
 
 
 def damaged(path: str, problem: str) -> errors.DataLossError:
     """Make the error for a file whose contents are wrong."""
     return errors.DataLossError(None, None, f"{path} is damaged: {problem}.")
-
-
-@contextlib.contextmanager
-def file_errors(path: str) -> Iterator[None]:
-    """Turn the operating system's errors into TensorFlow's."""
-    try:
-        yield
-    except OSError as error:
-        kind = _ERRORS.get(error.errno or 0, errors.UnknownError)
-        raise kind(None, None, f"{path}; {error.strerror or error}") from None
 
 
 def open_regular(path: str) -> BinaryIO:

@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tailrace._src.core import hooks
+from tailrace._src.core.paths import file_errors
 from tailrace._src.formats import files
 
 if sys.platform != "win32":
@@ -94,7 +95,7 @@ def sole_writer(path: str) -> Iterator[bool]:
         yield False
         return
     name = files.hidden_stem(path) + "lock"
-    with _handlers_put_off(), files.file_errors(path):
+    with _handlers_put_off(), file_errors(path):
         files.make_parent(path)
         while True:
             with _opened(name) as handle:

@@ -15,6 +15,7 @@ import numpy as np
 
 from tailrace._src.core import dtypes, errors, forking
 from tailrace._src.core.dtypes import DType
+from tailrace._src.core.paths import file_errors
 from tailrace._src.core.tensor import Array
 from tailrace._src.formats import files, locks, protos
 from tailrace._src.formats.bundle import sorted_table
@@ -112,7 +113,7 @@ def delete_bundle(prefix: str) -> None:
         return
     with locks.sole_writer(prefix + ".index"):
         for path in [prefix + ".index", *_shards(prefix)]:
-            with files.file_errors(path), contextlib.suppress(FileNotFoundError):
+            with file_errors(path), contextlib.suppress(FileNotFoundError):
                 os.unlink(path)
 
 
@@ -167,7 +168,7 @@ class BundleReader:
         from google.protobuf.message import DecodeError
 
         try:
-            with files.file_errors(path):
+            with file_errors(path):
                 yield
         except Damage as error:
             raise files.damaged(path, str(error)) from None

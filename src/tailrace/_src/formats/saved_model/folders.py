@@ -11,6 +11,7 @@ import shutil
 import sys
 from collections.abc import Callable, Iterator
 
+from tailrace._src.core.paths import file_errors
 from tailrace._src.formats import files, locks
 
 MODEL = "saved_model.pb"
@@ -102,7 +103,7 @@ def _remove_drafts(folder: str, prefix: str) -> None:
 
 def publish(folder: str, write: Callable[[str], None]) -> None:
     """Have `write` fill an empty folder, and make that the model in `folder`. Other files there stay."""
-    with files.file_errors(folder):
+    with file_errors(folder):
         folder = os.path.realpath(folder)
         files.make_parent(folder)
         # The folder may be exchanged for another, so its lock lies beside it if it can.

@@ -12,8 +12,8 @@ import weakref
 from typing import Any
 
 from tailrace._src.core import forking
-from tailrace._src.core.paths import as_path
-from tailrace._src.formats import files, protos
+from tailrace._src.core.paths import as_path, file_errors
+from tailrace._src.formats import protos
 from tailrace._src.formats.checksums import masked_crc
 from tailrace._src.formats.summary import scopes
 
@@ -67,7 +67,7 @@ class _FileWriter(SummaryWriter):
         origin = f"{int(time.time())}.{platform.node()}.{os.getpid()}.{next(_serials)}"
         self._path = os.path.join(folder, f"events.out.tfevents.{origin}{suffix}")
         self._lock = forking.lock()
-        with files.file_errors(self._path):
+        with file_errors(self._path):
             os.makedirs(folder or ".", exist_ok=True)
             self._file = open(self._path, "ab")  # noqa: SIM115
         self._close = weakref.finalize(self, self._file.close)
@@ -84,7 +84,7 @@ class _FileWriter(SummaryWriter):
         data = protos.Event(wall_time=time.time(), **fields).SerializeToString()
         size = struct.pack("<Q", len(data))
         record = [size, struct.pack("<I", masked_crc(size)), data, struct.pack("<I", masked_crc(data))]
-        with self._lock, files.file_errors(self._path):
+        with self._lock, file_errors(self._path):
             self._check_open()
             self._file.write(b"".join(record))
             self._file.flush()
