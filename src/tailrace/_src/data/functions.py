@@ -210,7 +210,7 @@ class Applied(Part):
             nonlocal done
             count = row_count(block)
             done += count
-            return opened(block, At(done - count, count=count, is_run=True))
+            return opened(block, At(done - count, 0, count, True))
 
         return apply
 

@@ -118,7 +118,7 @@ class Batch(Following):
             total = self.source.known_count()
             if not (is_known(total) and is_known(size) and (total == ENDLESS or total % size == 0)):
                 size = smaller(size, total - start)
-        return self.source.get(At(start, at.lap, size, is_run=True))
+        return self.source.get(At(start, at.lap, size, True))
 
     def elements(self) -> Stream:
         size = int(self.size)

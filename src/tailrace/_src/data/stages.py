@@ -201,7 +201,7 @@ class Stage(Part):
         if not self.is_indexed or self.has_effects:
             return None
         stage, count = self.opened(), int(self.count() or 0)
-        return map(lambda i: stage.get(At(i, count=min(size, count - i), is_run=True)), range(0, count, size))  # noqa: C417
+        return map(lambda i: stage.get(At(i, 0, min(size, count - i), True)), range(0, count, size))  # noqa: C417
 
 
 @dataclasses.dataclass(eq=False)
