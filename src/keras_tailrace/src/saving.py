@@ -10,8 +10,8 @@ import tempfile
 from collections.abc import Callable
 from typing import Any
 
+from tailrace._src.core import files
 from tailrace._src.core.paths import has_scheme
-from tailrace._src.formats import files
 
 _SUFFIXES = (".keras", ".h5", ".hdf5", ".weights.json")
 

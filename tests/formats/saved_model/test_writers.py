@@ -14,7 +14,8 @@ import numpy as np
 import pytest
 
 import tailrace as tf
-from tailrace._src.formats import files, locks
+from tailrace._src.core import files
+from tailrace._src.formats import locks
 
 PATIENCE = 60
 

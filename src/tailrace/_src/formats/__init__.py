@@ -1,4 +1,4 @@
 """Every file that tailrace reads or writes, with a package for each format.
 
-Start at `files.py`, through which they are written, and `trackable.py`, which finds the objects to save.
+Start at `trackable.py`, which finds the objects to save. All write through `core/files.py`.
 """

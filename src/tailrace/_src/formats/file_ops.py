@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from tailrace._src.core import dtypes, errors
+from tailrace._src.core import dtypes, errors, files
 from tailrace._src.core.paths import as_path, file_errors
 from tailrace._src.core.tensor import Array, Tensor
 from tailrace._src.core.types import TensorType
-from tailrace._src.formats import files
 from tailrace._src.primitives.control.effects import callback, emit
 from tailrace._src.primitives.convert import convert
 

@@ -16,9 +16,8 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from tailrace._src.core import hooks
+from tailrace._src.core import files, hooks
 from tailrace._src.core.paths import file_errors
-from tailrace._src.formats import files
 
 if sys.platform != "win32":
     import fcntl

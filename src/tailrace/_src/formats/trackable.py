@@ -17,8 +17,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tailrace._src.api.random.generator import Generator
+from tailrace._src.core import files
 from tailrace._src.core.tensor import Array
-from tailrace._src.formats import files, protos
+from tailrace._src.formats import protos
 from tailrace._src.formats.bundle.bundle import BundleReader
 from tailrace._src.function.concrete import ConcreteFunction
 from tailrace._src.function.polymorphic import Function

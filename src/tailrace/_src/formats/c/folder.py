@@ -13,13 +13,13 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from tailrace._src.core.files import replace, synced, temporary
 from tailrace._src.core.paths import file_errors
 from tailrace._src.core.tracebacks import warn
 from tailrace._src.formats.c.header import RESERVED, header
 from tailrace._src.formats.c.objects import compile_object
 from tailrace._src.formats.c.targets import Machine, machine_named, this_architecture
 from tailrace._src.formats.export.model import model_of, unique
-from tailrace._src.formats.files import replace, synced, temporary
 from tailrace._src.formats.locks import sole_writer
 from tailrace._src.passes.decompose import BackEnd
 

@@ -8,10 +8,10 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tailrace._src.core import errors
+from tailrace._src.core import errors, files
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.paths import as_path
-from tailrace._src.formats import files, locks, protos
+from tailrace._src.formats import locks, protos
 from tailrace._src.formats.bundle.bundle import BundleReader
 
 _NAME = "checkpoint"

@@ -5,8 +5,8 @@ from __future__ import annotations
 import importlib.util
 from typing import Any
 
+from tailrace._src.core.files import write_atomically
 from tailrace._src.core.paths import as_path
-from tailrace._src.formats.files import write_atomically
 
 
 def to_c(concrete: Any, folder: Any, name: str | None = None, target: str = "portable") -> list[str]:

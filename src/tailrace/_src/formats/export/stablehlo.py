@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from tailrace._src.core.files import write_atomically
 from tailrace._src.core.paths import as_path
 from tailrace._src.core.types import is_static
 from tailrace._src.formats.export.model import model_of, op_name, refusal
-from tailrace._src.formats.files import write_atomically
 from tailrace._src.xla.devices import INSTALL, has_jax
 from tailrace._src.xla.split import XLA, needs_host
 from tailrace._src.xla.values import NotInXlaError

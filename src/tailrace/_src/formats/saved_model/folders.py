@@ -11,8 +11,9 @@ import shutil
 import sys
 from collections.abc import Callable, Iterator
 
+from tailrace._src.core import files
 from tailrace._src.core.paths import file_errors
-from tailrace._src.formats import files, locks
+from tailrace._src.formats import locks
 
 MODEL = "saved_model.pb"
 VARIABLES = os.path.join("variables", "variables")

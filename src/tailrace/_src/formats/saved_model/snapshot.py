@@ -6,8 +6,7 @@ import contextlib
 import os
 from typing import BinaryIO
 
-from tailrace._src.core import errors
-from tailrace._src.formats import files
+from tailrace._src.core import errors, files
 from tailrace._src.formats.bundle.bundle import BundleReader
 from tailrace._src.formats.protos.tensors import MAX_BYTES
 from tailrace._src.formats.saved_model import folders

@@ -8,11 +8,11 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from tailrace._src.core import dtypes, errors, types
+from tailrace._src.core import dtypes, errors, files, types
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.paths import as_path
 from tailrace._src.core.tensor import Array, Tensor
-from tailrace._src.formats import files, protos, trackable
+from tailrace._src.formats import protos, trackable
 from tailrace._src.formats.graphdef.read.library import MalformedError
 from tailrace._src.formats.protos.tensors import read_shape
 from tailrace._src.formats.saved_model import exact_graphs, folders, seal

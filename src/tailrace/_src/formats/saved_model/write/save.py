@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from inspect import Parameter
 from typing import Any
 
-from tailrace._src.core import errors
+from tailrace._src.core import errors, files
 from tailrace._src.core.context import context, using
 from tailrace._src.core.graph import Graph
 from tailrace._src.core.paths import as_path
@@ -19,7 +19,7 @@ from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import Cell, EagerTensor, Tensor
 from tailrace._src.core.tracebacks import hide_library_frames, warn
 from tailrace._src.core.types import Type
-from tailrace._src.formats import files, protos, trackable
+from tailrace._src.formats import protos, trackable
 from tailrace._src.formats.bundle.bundle import write_bundle
 from tailrace._src.formats.graphdef.write.export import Library, Parts, as_stream
 from tailrace._src.formats.graphdef.write.writer import VERSIONS, UniqueNames, identifier
