@@ -222,8 +222,7 @@ def stop_gradient(variable: Any) -> Tensor:
     return tf.stop_gradient(tensor(variable))
 
 
-def custom_gradient(fun: Function) -> Function:
-    return tf.custom_gradient(fun)
+custom_gradient = tf.custom_gradient
 
 
 def remat(f: Function) -> Function:

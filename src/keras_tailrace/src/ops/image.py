@@ -7,11 +7,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from keras.src.backend.common.standardization import standardize_data_format
-
 import tailrace as tf
 from keras_tailrace.src import random
-from keras_tailrace.src.ops.nn.windows import depthwise_conv
+from keras_tailrace.src.ops.nn.windows import channels_last, depthwise_conv
 from keras_tailrace.src.ops.numpy import creation, shaping
 from keras_tailrace.src.ops.numpy.elementwise import sinc
 from keras_tailrace.src.tensors import as_shape, cast, floating, missing_ops, moved, rank, shape, tensor
@@ -51,9 +49,7 @@ def _on_batch(function: Callable[[Tensor], Tensor], images: Any, data_format: An
         )
     if rank(x) == 3:
         return _on_batch(function, x[None], data_format)[0]
-    if standardize_data_format(data_format) == "channels_last":
-        return function(x)
-    return moved(function(moved(x, [1], [3])), [3], [1])
+    return channels_last(function, x, data_format)
 
 
 def _restored(y: Tensor, like: Tensor) -> Tensor:

@@ -8,7 +8,6 @@ from __future__ import annotations
 import contextlib
 import math
 import os
-import uuid
 import zlib
 from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
@@ -16,7 +15,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from tailrace._src.core import dtypes, errors, types
+from tailrace._src.core import dtypes, errors, files, types
 from tailrace._src.core.paths import file_errors
 from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.types import TensorType
@@ -112,23 +111,14 @@ def read(path: Path, layout: Sequence[TensorType]) -> Stream:
 def _saving(path: Path, layout: Sequence[TensorType]) -> Generator[None, Element | None, None]:
     """Write each element that is sent. After None, the file appears. If closed, it leaves nothing."""
     # Each writer has its own draft, so they need no lock.
-    draft = path.with_name(f"{path.name}.{uuid.uuid4().hex}.partial")
-    with file_errors(str(path)):
-        if not path.parent.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("xb") as file:
-                writer = _Writer(file)
-                writer.write(_header(_VERSION, layout))
-                while (element := (yield)) is not None:
-                    writer.record(_MORE, element)
-                writer.record(_END)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-        finally:
-            with contextlib.suppress(OSError):
-                draft.unlink()
+    with files.temporary(str(path)) as draft:
+        with files.synced(draft) as file:
+            writer = _Writer(file)
+            writer.write(_header(_VERSION, layout))
+            while (element := (yield)) is not None:
+                writer.record(_MORE, element)
+            writer.record(_END)
+        files.replace(draft, str(path))
 
 
 def write(path: Path, layout: Sequence[TensorType], source: Stream) -> Stream:

@@ -357,7 +357,7 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
         name: str | None = None,
     ) -> Dataset:
         """Make a dataset of each element, and take `block_length` from each of `cycle_length` in turn."""
-        function, spec = traced(map_func, "map_func", self._spec, elements.dataset_result("map_func"))
+        function, spec = traced(map_func, "map_func", self._spec, elements.dataset_result)
         cycle = AUTOTUNE if cycle_length is None else checks.size(cycle_length)
         checks.insist((cycle > 0) | (cycle == AUTOTUNE), "cycle_length must be greater than zero.")
         block = 1 if block_length is None else checks.positive(block_length, "block_length")

@@ -262,15 +262,11 @@ def scalar_result(dtype: dtypes.DType, argument: str) -> Callable[[Any], Tensor]
     return finish
 
 
-def dataset_result(argument: str) -> Callable[[Any], Any]:
-    """Return a `finish` for a function that must give a dataset."""
-
-    def finish(result: Any) -> Any:
-        if not isinstance(result, Elements):
-            raise TypeError(f"`{argument}` must return a `Dataset`, but returned {result!r:.100}.")
-        return result
-
-    return finish
+def dataset_result(result: Any) -> Any:
+    """The `finish` for a `map_func` that must give a dataset."""
+    if not isinstance(result, Elements):
+        raise TypeError(f"`map_func` must return a `Dataset`, but returned {result!r:.100}.")
+    return result
 
 
 EXPORTS = {"DatasetSpec": "data.DatasetSpec"}

@@ -22,7 +22,7 @@ def _each(value: Any, count: int) -> tuple[int, ...]:
     return values * count if len(values) == 1 else values
 
 
-def _channels_last(function: Callable[[Tensor], Tensor], inputs: Any, data_format: str | None) -> Tensor:
+def channels_last(function: Callable[[Tensor], Tensor], inputs: Any, data_format: str | None) -> Tensor:
     if standardize_data_format(data_format) == "channels_last":
         return function(tensor(inputs))
     return moved(function(moved(tensor(inputs), [1], [-1])), [-1], [1])
@@ -38,7 +38,7 @@ def _pool(function: Any) -> Callable[..., Tensor]:
             )
             return function(x, window, steps, padding.upper())
 
-        return _channels_last(pool, inputs, data_format)
+        return channels_last(pool, inputs, data_format)
 
     return run
 
@@ -55,7 +55,7 @@ def _adaptive(reduce: Any) -> Callable[..., Tensor]:
                 x = tf.stack([reduce(along(x, axis, span), axis) for span in spans], axis)
             return x
 
-        return _channels_last(pool, inputs, data_format)
+        return channels_last(pool, inputs, data_format)
 
     return run
 
@@ -73,7 +73,7 @@ def conv(
 ) -> Tensor:
     x, w = promote(inputs, kernel)
     steps, gaps = _each(strides, rank(w) - 2), _each(dilation_rate, rank(w) - 2)
-    return _channels_last(
+    return channels_last(
         lambda x: tf.nn.convolution(x, w, steps, padding.upper(), None, gaps), x, data_format
     )
 
@@ -130,7 +130,7 @@ def conv_transpose(
         y = y[(slice(None), *(slice(max(-low, 0), high if high < 0 else None) for low, high in extra))]
         return indexing.pad(y, [0, *(max(n, 0) for n, _ in extra), 0], [0, *(max(n, 0) for _, n in extra), 0])
 
-    return _channels_last(spread, x, data_format)
+    return channels_last(spread, x, data_format)
 
 
 def unfold(input: Any, kernel_size: Any, dilation: Any = 1, padding: Any = 0, stride: Any = 1) -> Tensor:
@@ -156,8 +156,8 @@ def fold(
 
 
 def depth_to_space(x: Any, block_size: int, data_format: str = "channels_last") -> Tensor:
-    return _channels_last(lambda x: tf.nn.depth_to_space(x, block_size), x, data_format)
+    return channels_last(lambda x: tf.nn.depth_to_space(x, block_size), x, data_format)
 
 
 def space_to_depth(x: Any, block_size: int, data_format: str = "channels_last") -> Tensor:
-    return _channels_last(lambda x: tf.nn.space_to_depth(x, block_size), x, data_format)
+    return channels_last(lambda x: tf.nn.space_to_depth(x, block_size), x, data_format)
