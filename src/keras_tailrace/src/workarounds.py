@@ -1,4 +1,4 @@
-"""Every change that this backend makes to Keras itself, and to tensors for Keras's sake.
+"""Applies the changes that this backend makes to Keras itself, and to tensors for its sake.
 
 Keras decides some things by the backend's name, or by looking for TensorFlow. Each function here puts one of
 them right, and has a test in tests/keras/test_workarounds.py.

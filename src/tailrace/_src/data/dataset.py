@@ -374,7 +374,7 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
             raise TypeError(
                 f"`unique` needs elements that are one int32, int64 or string tensor: {self._spec}."
             )
-        return self._then(streams.Deduplicate(self._stage))
+        return self._then(streams.Unique(self._stage))
 
     def ignore_errors(self, log_warning: bool = False, name: str | None = None) -> Dataset:
         """Leave out the elements that fail."""

@@ -118,7 +118,7 @@ class Scan(Following):
 
 
 @dataclasses.dataclass(eq=False)
-class Deduplicate(Stage):
+class Unique(Stage):
     """The first of each value."""
 
     source: Stage
