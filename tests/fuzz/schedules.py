@@ -7,6 +7,7 @@ from tailrace._src.native.transform import schedule  # noqa: F401 (callers repla
 # Enough that threads share even a small nest.
 _WORK = 100_000
 _MOST_COPIES = 12
+_LONGEST_STAGED = 64
 
 
 def _split(random, axis, last):
@@ -33,6 +34,17 @@ def _interleaved(random, nest, queues):
     return levels
 
 
+def _staged(nest, levels):
+    """Return the loads that can be staged, if the last two levels make a small tile."""
+    if len(levels) < 2:
+        return ()
+    *outer, down, across = levels
+    sizes = dict(enumerate(nest.extents)) | {level.axis: level.step for level in outer}
+    is_small = all(type(sizes[x.axis]) is int and sizes[x.axis] <= _LONGEST_STAGED for x in (down, across))
+    is_tile = down == Level(down.axis) and across.mode is Mode.VECTOR and is_small
+    return tuple(nest.crossing_loads(down.axis, across.axis)) if is_tile else ()
+
+
 def any_valid(random, nest, depth):
     axes = range(depth, len(nest.extents))
     last = {axis: Level(axis) for axis in axes}
@@ -55,4 +67,5 @@ def any_valid(random, nest, depth):
             mode, copies = Mode.UNROLLED, unrolled
         sizes[axis] = step
         levels.append(Level(axis, mode, step))
-    return Schedule((*levels, *inner), _WORK, is_masked=random.random() < 0.3)
+    staged = _staged(nest, levels) if not depth and not squares else ()
+    return Schedule((*levels, *inner), _WORK, is_masked=random.random() < 0.3, staged=staged)

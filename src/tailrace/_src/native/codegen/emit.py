@@ -34,6 +34,8 @@ class Emitter:
         self.mask: V | None = None
         # Whether the strides that are 0 or 1, as a size of 1 broadcasts or not, are known to be 1.
         self.flags_are_set = False
+        # For each staged load, the address that index 0 of the vector loop would have in the current row.
+        self.staged: dict[Expr, V] = {}
 
     def address(self, buffer: Buffer, index: Index) -> V:
         """Return the address of an element, given an index in which the vector loop is at its first lane."""
@@ -111,6 +113,11 @@ class Emitter:
                     near = k.value(k.max(k.min(self.index(first), _NARROW), -_NARROW)).to(I32)
                     return k.vector([-i * step for i in range(self.lanes)], I32) <= near
                 return self.each_lane(first) >= 0
+            case "load" if x in self.staged:
+                t, index = storage_type(x.dtype), self.loops[self.lane.bit_length() - 1]
+                return from_storage(
+                    k.load(self.staged[x].at(index, t), t.times(self.lanes), self.mask), x.dtype
+                )
             case "load":
                 return self._load(*x.args)
             case "cast" if first.op in ("loop", "index") and x.dtype in (dtypes.int32, dtypes.uint32):

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from tailrace._src.native.codegen.emit import Emitter, combined
 from tailrace._src.native.codegen.gemm.tiles import transpose_function
 from tailrace._src.native.codegen.long_sums import LongSums, may_drift
-from tailrace._src.native.codegen.scalars import value_type
+from tailrace._src.native.codegen.scalars import storage_type, value_type
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.arithmetic import identity
 from tailrace._src.native.ir.expr import Expr, Index
 from tailrace._src.native.ir.plan import Nest
 from tailrace._src.native.ir.schedule import Level, Mode
-from tailrace._src.native.jit.builder import BOOL, F64, Int, Slot
+from tailrace._src.native.jit.builder import BOOL, F64, Int, Slot, V
+
+# The bytes of a cache line.
+_LINE = 64
 
 
 class Span(NamedTuple):
@@ -67,9 +70,14 @@ class LoopWriter:
         (level, *rest), tiles = levels, dict(self.tiles)
         begin, end, size = self.span(level.axis)
 
+        staged = self._stage(level.axis, rest[0].axis) if self.schedule.staged and len(rest) == 1 else {}
+
         def inside(index: Int) -> None:
             with e.scope():
                 self.enter(level, index)
+                for x, (tile, width) in staged.items():
+                    start = (index - begin) * width - self.span(rest[0].axis).begin
+                    e.staged[x] = tile.at(start, storage_type(x.dtype))
                 self.write(rest)
             self.tiles = dict(tiles)
 
@@ -127,18 +135,46 @@ class LoopWriter:
         self.sums, self.long_sums = [], None
 
     def _transpose(self, down: int, across: int) -> None:
-        e, ((target, address, load, _),) = self.e, self.nest.stores
-        rows, columns = self.span(down), self.span(across)
-        with e.scope():
-            e.loops |= {down: rows.begin, across: columns.begin}
-            starts = e.address(target, address), e.address(load.buffer, load.address)
-            sizes = rows.end - rows.begin, columns.end - columns.begin
-            reading, writing = ex.stride(load.address, across), ex.stride(address, down)
-            assert reading is not None and writing is not None
-            strides = reading * target.dtype.size, writing
-            function = transpose_function(8 * target.dtype.size)
-            self.k.call(function, None, *starts, *sizes, *map(e.index, strides))
-        del e.loops[across]
+        ((target, address, load, _),) = self.nest.stores
+        with self._at_corner(down, across):
+            self._copy_tile(load, down, across, self.e.address(target, address), ex.stride(address, down))
+
+    def _stage(self, down: int, across: int) -> dict[Expr, tuple[V, int]]:
+        """Transpose the current tile of each staged load onto the stack. Return its address and width."""
+        height, length = (ex.fixed(self.span(axis).size) for axis in (down, across))
+        staged = {}
+        with self._at_corner(down, across):
+            for x in self.schedule.staged:
+                # With an odd number of lines, the rows fall into different sets of the cache.
+                width = (-(-length * x.dtype.size // _LINE) | 1) * _LINE // x.dtype.size
+                tile = self.k.alloca(storage_type(x.dtype), height * width, _LINE)
+                self._copy_tile(x, down, across, tile, width)
+                staged[x] = tile, width
+        return staged
+
+    @contextlib.contextmanager
+    def _at_corner(self, down: int, across: int) -> Iterator[None]:
+        """Be at the first element of the current tile of two loops."""
+        with self.e.scope():
+            self.e.loops |= {axis: self.span(axis).begin for axis in (down, across)}
+            yield
+        del self.e.loops[down], self.e.loops[across]
+
+    def _copy_tile(self, load: Expr, down: int, across: int, target: V, width: Index | None) -> None:
+        e, rows, columns = self.e, self.span(down), self.span(across)
+        reading, size = ex.stride(load.address, across), load.dtype.size
+        assert reading is not None and width is not None
+        source = e.address(load.buffer, load.address)
+        sizes = rows.end - rows.begin, columns.end - columns.begin
+        self.k.call(
+            transpose_function(8 * size),
+            None,
+            target,
+            source,
+            *sizes,
+            e.index(reading * size),
+            e.index(width),
+        )
 
     def _vector_loop(self, level: Level, begin: Int, end: Int, inside: Callable[[], None]) -> None:
         """Write the body with no masks for the interior, and with masks for the edges."""

@@ -235,6 +235,17 @@ class Nest(Step, barrier=False):
         is_transposed = 1 in reads and 1 in writes and reads.index(1) != writes.index(1)
         return (reads.index(1), writes.index(1)) if is_transposed else None
 
+    def crossing_loads(self, down: int, across: int) -> list[Expr]:
+        """Return the loads that lie along the first loop and cross the second, and can be read early."""
+
+        def crosses(x: Expr) -> bool:
+            step = ex.stride(x.address, across)
+            if step is None or step in (0, 1, -1) or ex.loops_of(step) or ex.stride(x.address, down) != 1:
+                return False
+            return not x.guard and len(x.buffers) == 1 and x.dtype.size <= MOST_LANE_BYTES
+
+        return [] if self.updates else list(filter(crosses, self.loads))
+
     def strides(self, axis: int) -> list[Index | None]:
         """Return the distinct steps that the loads take along a loop."""
         return list(dict.fromkeys(ex.stride(x.address, axis) for x in self.loads))

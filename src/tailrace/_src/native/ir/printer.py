@@ -146,4 +146,6 @@ def _schedule_text(schedule: Schedule) -> str:
     parts = ["in the driver"] if schedule.is_inline else []
     for axis, mode, step in schedule.levels:
         parts.append(f"{mode} i{axis} by {step}" if step > 1 else f"{mode} i{axis}")
+    if schedule.staged:
+        parts.append(f"{len(schedule.staged)} staged")
     return ", ".join([*parts, "masked"] if schedule.is_masked else parts) or "once"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 from typing import NamedTuple
 
-from tailrace._src.native.ir.expr import Index
+from tailrace._src.native.ir.expr import Expr, Index
 
 # Elements up to this far apart are read as whole vectors and shuffled, which beats a gather.
 MOST_SHUFFLED_STRIDE = 6
@@ -42,6 +42,8 @@ class Schedule(NamedTuple):
     is_masked: bool = False
     # Whether it is written into the driver, where its values can stay in registers, and not as a kernel.
     is_inline: bool = False
+    # Loads that lie along the last level but one. Each tile of them is transposed onto the stack.
+    staged: tuple[Expr, ...] = ()
 
     @property
     def vector(self) -> Level | None:

@@ -156,6 +156,14 @@ def check_schedule(nest: Nest, depth: int = 0) -> None:
         is_last = modes.index(Mode.TRANSPOSED) == len(modes) - 2 and Mode.VECTOR not in modes
         is_square = modes[-1] is Mode.TRANSPOSED and tuple(axes[-2:]) == nest.transposed_loops()
         _require(is_last and is_square, "the transposed levels are the last two, of a copy")
+    if nest.schedule.staged:
+        down, across = levels[-2:]
+        _require(down.step == 1 and across.mode is Mode.VECTOR, "a staged tile is read in rows of vectors")
+        _require(down.mode is Mode.SERIAL and not depth, "a staged tile belongs to one unit of one nest")
+        is_crossing = set(nest.schedule.staged) <= set(nest.crossing_loads(down.axis, across.axis))
+        _require(is_crossing, "a staged load lies along the last level but one")
+        is_bounded = all(axes.count(axis) > 1 or type(nest.extents[axis]) is int for axis in axes[-2:])
+        _require(is_bounded, "a staged tile has a known size")
 
 
 def _check_levels(nest: Nest, levels: Sequence[Level]) -> None:

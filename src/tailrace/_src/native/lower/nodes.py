@@ -15,6 +15,7 @@ from tailrace._src.native.jit.linker import UnsupportedError
 from tailrace._src.native.lower import elementwise
 from tailrace._src.native.lower.effects import in_python, zero
 from tailrace._src.native.lower.forks import Together, grouped, lower_fork
+from tailrace._src.native.lower.layouts import store_as_it_lies
 from tailrace._src.native.lower.replicas import staged
 from tailrace._src.native.lower.state import FREE_COST, RULES, Lowering, Value
 from tailrace._src.native.lower.updates import with_whole_updates
@@ -80,7 +81,7 @@ def lower_nodes(lo: Lowering, graph: Graph, operands: Sequence[Value]) -> list[V
         often = reads[id(tensor)] > _ONCE
         most_if_often = FREE_COST if x.expr.loops else 1
         if x.buffer is None and x.expr.cost > (most_if_often if often else _MOST_COST):
-            lo.realize(x)
+            store_as_it_lies(lo, x)
         x.is_lone_product = x.expr.op == "multiply" and not often
         values[id(tensor)] = x
 

@@ -11,6 +11,7 @@ from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.arithmetic import cast, identity, is_half, operate
 from tailrace._src.native.ir.expr import Index
 from tailrace._src.native.ir.plan import Buffer, Store
+from tailrace._src.native.lower.layouts import lies_across, memory_order, permuted, restored
 from tailrace._src.native.lower.state import Lowering, Shape, Value, element, rule, stored
 from tailrace._src.native.lower.views import expect_to_spread, reshaped, view
 
@@ -18,6 +19,8 @@ from tailrace._src.native.lower.views import expect_to_spread, reshaped, view
 # rounding error and gives threads work. The pieces follow from the shape alone, so threads change no result.
 _PIECE_ALONG_ROWS, _PIECE_DOWN_COLUMNS = 8192, 128
 _LEAST_PIECES = 4
+# A piece of a transposed operand has at least this many rows, so that it can go by tiles.
+_LEAST_CROSSED_PIECE = 32
 # A reduction becomes one expression if it has at most this many terms, of this cost in all.
 _MOST_UNROLLED, _MOST_UNROLLED_COST = 9, 72
 
@@ -37,7 +40,12 @@ def joined(real: Value, imag: Value) -> Value:
 
 @rule("reduce")
 def _reduce(lo: Lowering, x: Value, axes: Sequence[int], combine: str) -> Value | None:
-    return None if x.dtype.is_complex and combine != "add" else reduced(lo, x, axes, combine)
+    if x.dtype.is_complex and combine != "add":
+        return None
+    if (order := memory_order(x)) is None:
+        return reduced(lo, x, axes, combine)
+    totals = reduced(lo, permuted(x, order), sorted(map(order.index, axes)), combine)
+    return restored(totals, [axis for axis in order if axis not in axes])
 
 
 def reduced(lo: Lowering, x: Value, axes: Sequence[int], combine: str, may_split: bool = True) -> Value:
@@ -53,7 +61,7 @@ def reduced(lo: Lowering, x: Value, axes: Sequence[int], combine: str, may_split
     most = min(_MOST_UNROLLED, _MOST_UNROLLED_COST // (x.expr.cost + 1))
     if type(count) is int and count <= max(most, 1):
         return _unrolled(x, axes, shape, combine)
-    if may_split and (piece := _piece(x.shape, axes, count)) is not None:
+    if may_split and (piece := _piece(x, axes, count)) is not None:
         return _in_pieces(lo, x, axes, combine, piece)
     return stored(_totals(lo, x, axes, combine))
 
@@ -81,16 +89,19 @@ def _unrolled(x: Value, axes: Sequence[int], shape: Shape, combine: str) -> Valu
     return Value(x.dtype, shape, functools.reduce(lambda a, b: operate(combine, a, b), terms))
 
 
-def _piece(shape: Shape, axes: Sequence[int], count: Index) -> Index | None:
+def _piece(x: Value, axes: Sequence[int], count: Index) -> Index | None:
     """Return how many steps of the first reduced axis make a piece, or None to do all at once."""
+    shape = x.shape
     moving = [axis for axis, n in enumerate(shape) if n != 1]
     along_rows = moving[-1] in axes
     size = _PIECE_ALONG_ROWS if along_rows else _PIECE_DOWN_COLUMNS
     # Rows of unknown length are seldom long, and stay whole so that a softmax is one kernel.
     if count <= _LEAST_PIECES * size if type(count) is int else (along_rows and moving[0] not in axes):
         return None
-    rest = ex.product(shape[axis] for axis in [axis for axis in axes if axis in moving][1:])
-    return ex.larger(1, ex.floor_divide(size, ex.larger(rest, 1)))
+    first, *others = [axis for axis in axes if axis in moving]
+    rest = ex.product(shape[axis] for axis in others)
+    is_crossed = others and along_rows and lies_across(x, first, moving[-1])
+    return ex.larger(_LEAST_CROSSED_PIECE if is_crossed else 1, ex.floor_divide(size, ex.larger(rest, 1)))
 
 
 def _in_pieces(lo: Lowering, x: Value, axes: Sequence[int], combine: str, piece: Index) -> Value:
@@ -124,11 +135,19 @@ def _sum_to(lo: Lowering, x: Value, shape: Shape) -> Value:
 
 
 @rule("cumulative")
-def running(lo: Lowering, x: Value, axis: int, combine: str) -> Value | None:
+def _cumulative(lo: Lowering, x: Value, axis: int, combine: str) -> Value | None:
+    if x.dtype.is_complex and combine != "add":
+        return None
+    if (order := memory_order(x)) is None:
+        return running(lo, x, axis, combine)
+    return restored(running(lo, permuted(x, order), order.index(axis), combine), order)
+
+
+def running(lo: Lowering, x: Value, axis: int, combine: str) -> Value:
     if is_half(x.dtype):
         return converted(running(lo, converted(x, dtypes.float32), axis, combine), x.dtype)
     if x.dtype.is_complex:
-        return joined(*(running(lo, part, axis, combine) for part in parts(x))) if combine == "add" else None
+        return joined(*(running(lo, part, axis, combine) for part in parts(x)))
     if x.shape[axis] == 1:
         return Value(x.dtype, x.shape, x.expr)
     buffer = Buffer(x.dtype, x.shape)

@@ -17,6 +17,7 @@ from tailrace._src.native.ir.arithmetic import cast, number, operate
 from tailrace._src.native.ir.expr import Expr, Index
 from tailrace._src.native.ir.plan import Buffer, Store
 from tailrace._src.native.jit.fingerprint import MOST_EMBEDDED
+from tailrace._src.native.lower.layouts import permuted
 from tailrace._src.native.lower.state import MOST_SPAN, Lowering, Shape, Value, element, rule, stored
 from tailrace._src.native.python import callbacks
 
@@ -157,9 +158,7 @@ def _broadcast(lo: Lowering, x: Value, shape: Shape) -> Value:
 
 @rule("transpose")
 def _transpose(lo: Lowering, x: Value, perm: tuple[int, ...]) -> Value:
-    shape = [x.shape[axis] for axis in perm]
-    loops = ex.own_indices(shape)
-    return view(x, shape, [loops[perm.index(axis)] for axis in range(len(perm))])
+    return permuted(x, perm)
 
 
 def region(lo: Lowering, whole: Shape, start: Shape, shape: Shape, step: Shape) -> list[Index]:

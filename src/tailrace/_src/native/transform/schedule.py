@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import math
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tailrace._src.native.ir import expr as ex
-from tailrace._src.native.ir.expr import Index
+from tailrace._src.native.ir.expr import Expr, Index
 from tailrace._src.native.ir.plan import Block, Fork, Kernel, Nest
 from tailrace._src.native.ir.schedule import MOST_LANES, MOST_SHUFFLED_STRIDE, Level, Mode, Schedule
 from tailrace._src.native.jit.target import processor
@@ -24,6 +26,8 @@ _ENOUGH_UNITS, _INNER_LOOPS = 32, 2
 _LEAST_UNIT = 16
 # How many rows of a transposed result make a unit, and the shortest side that is worth squares.
 _BAND, _LEAST_SIDE = 32, 8
+# A nest with mixed layouts goes by tiles of this size, if it has enough elements. They live on the stack.
+_TILE_HEIGHT, _TILE_LENGTH, _LEAST_TILED, _MOST_STAGED_BYTES = 64, MOST_LANES, 4096, 1 << 16
 
 # Rough cycles: for a plain operation, for the chain of a scalar total, and to combine the lanes of a total.
 _OPERATION, _CHAIN, _ACROSS_LANES = 0.5, 3, 10
@@ -88,15 +92,19 @@ def choose(nest: Nest, depth: int) -> Schedule:
         levels += [Level(sides[0], Mode.PARALLEL, _BAND), *(Level(axis, Mode.TRANSPOSED) for axis in sides)]
         return Schedule(tuple(levels), ex.floor_divide(ex.product(nest.extents), _TRANSPOSED_PER_CYCLE))
     options = [_vectorised(nest, depth, axis) for axis in reversed(axes[depth:]) if nest.can_vectorise(axis)]
-    order, vector, cycles = min([*options, _scalar(nest, depth)], key=lambda option: option.cycles)
+    options += [_scalar(nest, depth), *(() if depth else _tilings(nest))]
+    order, vector, cycles, tiles, staged = min(options, key=lambda option: option.cycles)
     levels = [vector if vector and vector.axis == axis else Level(axis) for axis in order]
-    if depth:
+    if tiles:
+        levels = _in_tiles(nest, levels, tiles)
+    elif depth:
         levels = [Level(axis, Mode.PARALLEL) for axis in range(depth)] + levels
     else:
         levels = _shared(nest, levels)
     # In sixteenths of a cycle, as an index has no fractions.
     work = ex.floor_divide(nest.most_steps(axes) * max(1, round(cycles * 16)), 16)
-    return Schedule(tuple(levels), work, vector is not None and _is_masked(nest, levels, vector))
+    is_masked = vector is not None and _is_masked(nest, levels, vector)
+    return Schedule(tuple(levels), work, is_masked, staged=staged)
 
 
 class _Option(NamedTuple):
@@ -104,6 +112,9 @@ class _Option(NamedTuple):
     vector: Level | None
     # Rough cycles for each element.
     cycles: float
+    # The outer levels of the last two loops, if those are split.
+    tiles: tuple[Level, ...] = ()
+    staged: tuple[Expr, ...] = ()
 
 
 def _size(extent: Index) -> int:
@@ -144,13 +155,14 @@ def _is_shuffled(step: Index | None) -> bool:
     return type(step) is int and 1 < step <= MOST_SHUFFLED_STRIDE
 
 
-def _vectorised(nest: Nest, depth: int, axis: int) -> _Option:
+def _vectorised(nest: Nest, depth: int, axis: int, crossing: Sequence[Expr] = ()) -> _Option:
     order, extent, sizes = _ordered(nest, depth, axis), _size(nest.extents[axis]), nest.item_sizes()
     full = processor().vector_bytes // (4 if 4 in sizes else max(sizes))
     lanes = min(full, 1 << (extent - 1).bit_length())
     summed = 1 if nest.scan else math.prod(_size(nest.extents[i]) for i in nest.reduced)
     cycles, loads = _innermost(nest, order)
-    cycles += sum(_access_cycles(x.address, axis, lanes, False) for x in loads)
+    cycles += sum(_access_cycles(x.address, axis, lanes, False) for x in loads if x not in crossing)
+    cycles += len(crossing) * (_LOAD + lanes / _TRANSPOSED_PER_CYCLE)
     cycles += sum(_access_cycles(store.address, axis, lanes, True) for store in nest.stores)
     cycles += sum(_access_cycles(total.address, axis, lanes, True) / summed for total in nest.totals)
     if extent % lanes and not processor().free_masks:
@@ -166,6 +178,43 @@ def _vectorised(nest: Nest, depth: int, axis: int) -> _Option:
                 break
             lanes *= 2
     return _Option(order, Level(axis, Mode.VECTOR, lanes), cycles)
+
+
+def _tilings(nest: Nest) -> Iterator[_Option]:
+    """Yield the ways to go by tiles of two loops, for a nest that reads along one and runs along another."""
+    extents, axes = nest.extents, range(len(nest.extents))
+    is_ragged = any(ex.loops_of(extents[axis]) for axis in axes if axis not in nest.reduced)
+    if nest.scan or nest.ordered or is_ragged or math.prod(map(_size, extents)) < _LEAST_TILED:
+        return
+    sides = [axis for axis in axes if _size(extents[axis]) >= _LEAST_SIDE and nest.can_vectorise(axis)]
+    for down, across in itertools.permutations(sides, 2):
+        crossing = nest.crossing_loads(down, across)
+        if not crossing or (tiles := _tiles(nest, down, across, sum(x.dtype.size for x in crossing))) is None:
+            continue
+        order, vector, cycles, *_ = _vectorised(nest, 0, across, crossing)
+        order = [*(axis for axis in order if axis not in (down, across)), down, across]
+        # Squares need masks, which only x86 has. Elsewhere the tiles still keep the lines in the cache.
+        yield _Option(order, vector, cycles, tiles, tuple(crossing) if processor().is_x86 else ())
+
+
+def _tiles(nest: Nest, down: int, across: int, item_bytes: int) -> tuple[Level, ...] | None:
+    """Return the levels that cut two loops into tiles, if the reduced loops can stay innermost."""
+    if all((axis in nest.reduced) == bool(nest.reduced) for axis in (down, across)):
+        length, tiles = _TILE_LENGTH, [Level(across, Mode.SERIAL, _TILE_LENGTH)]
+    elif nest.reduced == (across,) and type(extent := nest.extents[across]) is int:
+        length, tiles = extent, []
+    else:
+        return None
+    height = _TILE_HEIGHT
+    while height * max(length, _TILE_LENGTH) * item_bytes > _MOST_STAGED_BYTES:
+        height //= 2
+    return (Level(down, Mode.SERIAL, height), *tiles) if height >= _LEAST_SIDE else None
+
+
+def _in_tiles(nest: Nest, levels: list[Level], tiles: Sequence[Level]) -> list[Level]:
+    """Put the tiles around the last two levels. Threads share all that is outside those and not reduced."""
+    outer = [x if x.axis in nest.reduced else x._replace(mode=Mode.PARALLEL) for x in (*levels[:-2], *tiles)]
+    return outer + levels[-2:]
 
 
 def _shared(nest: Nest, levels: list[Level]) -> list[Level]:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from tailrace._src.native.ir.expr import Index
 from tailrace._src.native.jit import linker
-from tailrace._src.native.jit.builder import I64, PTR, IRModule, T
+from tailrace._src.native.jit.builder import I64, PTR, IRModule, T, V
 from tailrace._src.native.jit.structs import Struct, fields
 from tailrace._src.native.jit.target import processor
 
@@ -140,21 +140,39 @@ def transpose_function(bits: int) -> str:
     return _library(_define_transposing, f"tr_transpose_{t.mangled}", t, True)
 
 
+def _transposed(square: list[V]) -> list[V]:
+    """Swap rows and columns, one bit of their indices at a time. Few of these shuffles cross 128 bits."""
+    square, lanes = list(square), len(square)
+    for bit in (1 << i for i in range(lanes.bit_length() - 1)):
+        low = [lanes + n - bit if n & bit else n for n in range(lanes)]
+        high = [lanes + n if n & bit else n + bit for n in range(lanes)]
+        for r in (r for r in range(lanes) if not r & bit):
+            x, y = square[r], square[r + bit]
+            square[r], square[r + bit] = x.shuffle(low, y), x.shuffle(high, y)
+    return square
+
+
 def _define_transposing(name: str, t: T, is_exact: bool, module: IRModule) -> None:
     lanes = t.lanes
     with module.function(name, None, PTR, PTR, I64, I64, I64, I64) as k:
         target, source, depth, columns, stride, width = k.parameters
+        if is_exact:
+            # Masked stores are slow on many processors. So the last square overlaps the one before it.
+            with k.when((depth >= lanes) & (columns >= lanes)):
+                with k.loop(0, columns, lanes) as j, k.loop(0, depth, lanes) as i:
+                    top, left = k.min(i, depth - lanes), k.min(j, columns - lanes)
+                    corner = source.at(left * stride).at(top, t)
+                    square = _transposed([corner.at(stride * r).load(t) for r in range(lanes)])
+                    corner = target.at(top * width + left, t)
+                    for r, vector in enumerate(square):
+                        corner.at(width * r, t).store(vector)
+                k.ret()
         with k.loop(0, columns if is_exact else width, lanes) as j, k.loop(0, depth, lanes) as i:
             mask = k.first_lanes(k.min(depth - i, lanes), lanes)
             square = [
                 k.load(source.at(k.min(j + r, columns - 1) * stride).at(i, t), t, mask) for r in range(lanes)
             ]
-            # Interleaving the two halves, once for each bit of an index, swaps rows and columns.
-            for _ in range(lanes.bit_length() - 1):
-                orders = [[start + n // 2 + n % 2 * lanes for n in range(lanes)] for start in (0, lanes // 2)]
-                square = [
-                    x.shuffle(order, y) for x, y in zip(square, square[lanes // 2 :]) for order in orders
-                ]
+            square = _transposed(square)
             across = k.first_lanes(k.min(columns - j, lanes), lanes) if is_exact else None
             # Rows past the end land on the last one, which is written after them.
             for r in reversed(range(lanes)):
