@@ -1,8 +1,10 @@
-"""Fit the polynomials of the native back end, and write them to coefficients.py. It needs mpmath.
+"""Fit the polynomials of the native back end, and write them to its two tables of them. It needs mpmath.
 
-Each fit minimises the largest weighted error on a grid, by Lawson's reweighted least squares.
+A fit for an elementary function minimises the largest weighted error on a grid, by Lawson's reweighted least
+squares. One for a special function is a Chebyshev series, cut where the rest is lost in rounding.
 """
 
+import functools
 import itertools
 import struct
 import sys
@@ -14,12 +16,16 @@ from mpmath import mpf
 
 mp.mp.dps = 90
 TARGET = Path(__file__).parents[1] / "src/tailrace/_src/native/codegen/math/coefficients.py"
+SPECIAL_TARGET = TARGET.with_name("special_coefficients.py")
 HEADER = '''"""Polynomials by float width, lowest power first. Written by tools/fit_polynomials.py."""
 
 # fmt: off
 '''
 # A little more than the reduced arguments reach.
 EXP_REACH, QUARTER_TURN, EIGHTH_TURN = mpf("0.3467"), mpf("1.577"), mpf("0.792")
+CHEBYSHEV_NODES, CHEBYSHEV_DIGITS = 48, 45
+# A quarter of a rounding error.
+NEGLIGIBLE = {32: 2.0**-26, 64: 2.0**-55}
 
 
 def rounded(x, bits):
@@ -134,9 +140,133 @@ def tables():
     yield "SMALL_ERF", "erf(x) = x + x P(x^2)", both(mp.erf, lambda x: (x, x, x * x), 0, 1, 0, 12)
 
 
-def main():
+def chebyshev(exact, low, high, widths=(32, 64), scale=None):
+    """Approximate `exact` by width. The error is relative to `scale`, or else to its smallest value."""
+    count, middle, radius = CHEBYSHEV_NODES, (mpf(low) + high) / 2, (mpf(high) - low) / 2
+    angles = [mp.pi * (i + 0.5) / count for i in range(count)]
+    with mp.workdps(CHEBYSHEV_DIGITS):
+        values = [exact(middle + radius * mp.cos(angle)) for angle in angles]
+    scale = scale or min(map(abs, values))
+    series = [
+        mp.fdot(values, [mp.cos(n * a) for a in angles]) * (2 if n else 1) / count for n in range(count)
+    ]
+    errors = [mp.fsum(series[n:], absolute=True) / scale for n in range(count)]
+    variable = np.polynomial.Polynomial(np.array([-middle / radius, 1 / radius]))
+    basis = [variable**0, variable]
+    while len(basis) < count:
+        basis.append(2 * variable * basis[-1] - basis[-2])
+    fits = {}
+    for bits in widths:
+        length = next(n for n, error in enumerate(errors) if error < NEGLIGIBLE[bits])
+        total = sum(term * weight for term, weight in zip(basis[:length], series))
+        fits[bits] = [rounded(c, bits) for c in total.coef], errors[length]
+    return fits
+
+
+def in_ratio(exact, centre, low, high, widths=(32, 64)):
+    """Approximate `exact(x)` by a polynomial in `(x - centre) / (x + centre)`."""
+    ends = [(mpf(x) - centre) / (x + centre) for x in (low, high)]
+    return chebyshev(lambda t: exact(centre * (1 + t) / (1 - t)), *ends, widths)
+
+
+def in_square(exact, low, high, centre=0, **options):
+    """Approximate `exact(x)` by a polynomial in `x^2 - centre`."""
+    return chebyshev(lambda z: exact(mp.sqrt(z + centre)), low**2 - centre, high**2 - centre, **options)
+
+
+def gamma_tables():
+    root = mp.findroot(mp.digamma, 1.5)
+
+    def stirling(r):
+        x = 1 / r
+        return (mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2) * x
+
+    meaning = "lgamma(x) = (x - 1) (x - 2) P(t) from 1 to 8, where t = (x - 3) / (x + 3)"
+    yield "LGAMMA", meaning, in_ratio(lambda x: mp.loggamma(x) / (x - 1) / (x - 2), 3, 1, 8)
+    meaning = "lgamma(x) = (x - 1/2) log(x) - x + log(2 pi) / 2 + r P(r^2) from 8 up, where r = 1 / x"
+    yield "LARGE_LGAMMA", meaning, in_square(stirling, 0, 1 / 8, scale=16)
+    meaning = "digamma(x) = (x - root) P(t) from 1 to 8"
+    yield "DIGAMMA", meaning, in_ratio(lambda x: mp.digamma(x) / (x - root), 3, 1, 8)
+    fits = in_square(lambda r: (mp.digamma(1 / r) + mp.log(r) + r / 2) / r**2, 0, 1 / 8, scale=32)
+    yield "LARGE_DIGAMMA", "digamma(x) = log(x) - r / 2 + r^2 P(r^2) from 8 up", fits
+    fits = in_square(lambda r: (mp.sinpi(r) / mp.pi - r) / r**3, 0, 0.5, widths=[64])
+    yield "SIN_PI", "sin(pi r) / pi = r + r^3 P(r^2), up to 1/2", fits
+    fits = in_square(lambda r: mp.pi * r * mp.cot(mp.pi * r) / (1 - 4 * r * r), 0, 0.5, widths=[64])
+    yield "COT_PI", "pi cot(pi r) = (1 - 4 r^2) P(r^2) / r, up to 1/2", fits
+
+
+def quantile_tables():
+    def central(v):
+        x = mp.sqrt(-mp.expm1(-v - 2))
+        return mp.erfinv(x) / x
+
+    def tail(s):
+        return mp.findroot(lambda y: mp.log(mp.erfc(y)) + s * s, s) / s
+
+    meaning = "erfinv(x) = x P(w - 2) for w up to 6, where w = -log(1 - x^2)"
+    yield "ERFINV", meaning, chebyshev(central, -2, 4)
+    meaning = "erfinv(x) = s P((s - 7) / (s + 7)) beyond, where s = sqrt(-log(1 - x))"
+    yield "ERFINV_TAIL", meaning, in_ratio(tail, 7, 2.58, 10.2, [32]) | in_ratio(tail, 7, 2.58, 27.3, [64])
+
+
+def modified_bessel_tables(n):
+    def series(x):
+        return (mp.besseli(n, x) / (x / 2) ** n - 1) / x**2
+
+    def scaled_i(v):
+        x = 16 / (v + 1)
+        return mp.besseli(n, x) * mp.exp(-x) * mp.sqrt(x)
+
+    def regular_k(x):
+        return (mp.besselk(n, x) + (-1) ** n * mp.log(x) * mp.besseli(n, x) - n / x) / x**n
+
+    def scaled_k(v):
+        x = 6 / (v + 1) - 2
+        return mp.besselk(n, x) * mp.exp(x) * mp.sqrt(x)
+
+    meaning = "i1(x) = x/2 (1 + x^2 P(x^2))" if n else "i0(x) = 1 + x^2 P(x^2)"
+    yield f"I{n}", f"{meaning}, up to 8", in_square(series, 0, 8)
+    yield f"LARGE_I{n}", f"i{n}e(x) = P(16 / x - 1) / sqrt(x) beyond", chebyshev(scaled_i, -1, 1)
+    meaning = "k1(x) = 1 / x + log(x) i1(x) + x P(x^2)" if n else "k0(x) = P(x^2) - log(x) i0(x)"
+    yield f"K{n}", f"{meaning}, up to 1", in_square(regular_k, 0, 1)
+    yield f"LARGE_K{n}", f"k{n}e(x) = P(6 / (x + 2) - 1) / sqrt(x) beyond", chebyshev(scaled_k, -1, 1)
+
+
+def bessel_tables(n):
+    def series(x):
+        return (mp.besselj(n, x) / (x / 2) ** n - 1) / x**2
+
+    def regular_y(x):
+        return (mp.bessely(n, x) - 2 / mp.pi * (mp.log(x) * mp.besselj(n, x) - n / x)) / x**n
+
+    @functools.cache
+    def amplitudes(v):
+        x = mp.sqrt(64 / (v + 1) - 16)
+        turn = mp.expj((2 * n + 1) * mp.pi / 4 - x)
+        wave = mp.mpc(mp.besselj(n, x), mp.bessely(n, x)) * turn * mp.sqrt(x / 2)
+        return wave.real, wave.imag * x
+
+    meaning = "j1(x) = x/2 (1 + x^2 P(x^2 - 8))" if n else "j0(x) = 1 + x^2 P(x^2 - 8)"
+    yield f"J{n}", f"{meaning}, up to 4", in_square(series, 0, 4, 8, scale=1 / 32)
+    meaning = "y1(x) = 2/pi (log(x) j1(x) - 1 / x) + x" if n else "y0(x) = 2/pi log(x) j0(x) +"
+    yield f"Y{n}", f"{meaning} P(x^2 - 8), up to 4", in_square(regular_y, 0, 4, 8, scale=1 / 8)
+    meaning = f"j{n}(x) + i y{n}(x) = (P(v) + i Q(v) / x) exp(i (x - {2 * n + 1}/4 pi)) sqrt(2 / x) beyond"
+    yield f"IN_PHASE{n}", meaning, chebyshev(lambda v: amplitudes(v)[0], -1, 1)
+    meaning = "Q of the same, where v = 64 / (x^2 + 16) - 1"
+    yield f"QUADRATURE{n}", meaning, chebyshev(lambda v: amplitudes(v)[1], -1, 1, scale=2)
+
+
+def special_tables():
+    yield from gamma_tables()
+    yield from quantile_tables()
+    for order in (0, 1):
+        yield from modified_bessel_tables(order)
+        yield from bessel_tables(order)
+
+
+def write(target, entries):
     lines = []
-    for name, meaning, fits in tables():
+    for name, meaning, fits in entries:
         lines += [f"# {meaning}", f"{name} = {{"]
         for bits, (coefficients, error) in fits.items():
             print(f"{name} {bits}: relative error {float(error):.2g}", file=sys.stderr)
@@ -145,8 +275,9 @@ def main():
             rows = [" " * 8 + " ".join(texts[i : i + step]) for i in range(0, len(texts), step)]
             lines += [f"    {bits}: [", *rows, "    ],"]
         lines.append("}")
-    TARGET.write_text(HEADER + "\n".join(lines) + "\n")
+    target.write_text(HEADER + "\n".join(lines) + "\n")
 
 
 if __name__ == "__main__":
-    main()
+    write(TARGET, tables())
+    write(SPECIAL_TARGET, special_tables())

@@ -28,10 +28,10 @@ from formats.export.in_onnx import Exported, through_pairs
 EXAMPLES = Path(__file__).parents[2] / "examples" / "deploy"
 # What docs/exporting.md says that both forms refuse.
 LIBRARY = """
-    betainc cholesky dawsn det eig eigh erfinv gammainc gammainc_by_shape gammaincc gammaln i0 i0e i1 i1e
-    inv j0 j1 k0 k0e k1 k1e logm lu ndtri polygamma psi qr singular_values slogdet solve sqrtm svd sylvester
-    triangular_solve tridiagonal_solve y0 y1 zeta
+    betainc cholesky dawsn det eig eigh gammainc gammainc_by_shape gammaincc inv logm lu polygamma qr
+    singular_values slogdet solve sqrtm svd sylvester triangular_solve tridiagonal_solve zeta
 """.split()
+NOT_IN_ONNX = "bitcast erfinv gammaln i0 i0e i1 i1e j0 j1 k0 k0e k1 k1e ndtri psi y0 y1".split()
 
 
 def rows(share):
@@ -81,7 +81,7 @@ def runners(tmp_path_factory):
 def test_row_in_onnx(row, tmp_path):
     # onnxruntime's pools refuse to have no channels.
     kinds = KINDS[:2] if "pool" in row.id or "signal" in row.id else KINDS
-    compare(row, "onnx", lambda concrete: through_pairs(concrete, tmp_path), kinds, ["bitcast"])
+    compare(row, "onnx", lambda concrete: through_pairs(concrete, tmp_path), kinds, NOT_IN_ONNX)
 
 
 @rows(0.15)

@@ -15,6 +15,7 @@ from tailrace._src.formats.onnx import graphs as onnx
 from tailrace._src.formats.onnx import pairs
 from tailrace._src.formats.onnx.back_end import ONNX, ONNX_WITH_ATTENTION
 from tailrace._src.native.codegen import scalars
+from tailrace._src.native.codegen.math import special
 from tailrace._src.native.ir import arithmetic
 from tailrace._src.native.lower import control, elementwise
 from tailrace._src.native.lower.state import RULES as NATIVE_RULES
@@ -57,7 +58,7 @@ def has_rule(target, primitive, xla):
         case Destination.NATIVE:
             return name in NATIVE_RULES
         case Destination.C:
-            calls_out = primitive is ALL_REDUCE or name in scalars._SPECIAL
+            calls_out = primitive is ALL_REDUCE or name in scalars._FROM_SCIPY
             return has_rule(Destination.NATIVE, primitive, xla) and not calls_out
         case Destination.BATCHING:
             return bool(
@@ -123,7 +124,8 @@ def test_tables_name_only_primitives(primitives, xla):
     tables = {
         "refusals": [name for _, names, _ in REFUSALS for name in names.split()],
         "decompositions": DECOMPOSITIONS,
-        "native": [*NATIVE_RULES, *scalars._SPECIAL, *scalars._LIBM_NAMES.split(), *arithmetic.COMPLEX_OPS],
+        "native special functions": [*scalars._FROM_SCIPY, *special.FUNCTIONS],
+        "native": [*NATIVE_RULES, *scalars._LIBM_NAMES.split(), *arithmetic.COMPLEX_OPS],
         "native sizes": [*elementwise._ON_SIZES, *elementwise._ON_CONDITIONS, *elementwise._LOGIC],
         "native branches": control._CHEAP,
         "XLA": [*xla._RULES, *xla._GUARDS, *xla._RESULT_GUARDS, *xla.undo.CONDITIONAL, *EVALUATED],

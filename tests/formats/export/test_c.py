@@ -96,11 +96,22 @@ def test_random_numbers_go_on_from_the_exported_state(runner):
     assert [run()[0].tolist() for _ in range(2)] == [draw().numpy().tolist() for _ in range(2)]
 
 
+def test_special_functions_need_no_scipy(runner):
+    @tf.function
+    def special(x):
+        bessel = tf.math.special.bessel_i0e(9 * x) + tf.math.special.bessel_y1(9 * x)
+        return tf.math.lgamma(-x) + tf.math.digamma(x) + tf.math.ndtri(x) + bessel
+
+    x = np.linspace(0.0001, 0.9, 37, dtype=np.float32)
+    run = runner.export(special.get_concrete_function(spec(None)))
+    np.testing.assert_allclose(run(x)[0], special.python_function(tf.constant(x)), rtol=1e-5, atol=1e-5)
+
+
 def test_refusals_come_together_and_write_nothing(tmp_path):
     def unfit(x):
         tf.print(x)
         y = tf.linalg.sqrtm(x)
-        return tf.math.lgamma(y)
+        return tf.math.igamma(y, y)
 
     with pytest.raises(tf.errors.UnimplementedError) as caught:
         tf.export.to_c(tf.function(unfit).get_concrete_function(spec(None, None)), tmp_path)
@@ -109,8 +120,8 @@ def test_refusals_come_together_and_write_nothing(tmp_path):
         "tf.print(x)",
         "`sqrtm`",
         "y = tf.linalg",
-        "`gammaln`",
-        "return tf.math.lgamma",
+        "`gammainc`",
+        "return tf.math.igamma",
     ):
         assert part in str(caught.value)
     with pytest.raises(tf.errors.UnimplementedError, match="`x` holds strings"):

@@ -16,7 +16,6 @@ BOUNDS = {
     name: {np.float32: float(narrow), np.float64: float(wide)}
     for name, narrow, wide in re.findall(r"^ +(\w+) +([\d.]+) +([\d.]+)$", vecmath.__doc__, re.M)
 }
-FROM_LIBM = ["asinh", "acosh", "atanh"]
 BINARY = ["power", "atan2", "hypot"]
 FLOATS = [np.float32, np.float64]
 
@@ -93,7 +92,7 @@ def points(name, dtype, count, seed=0):
 def test_bounds(dtype, model):
     if np.finfo(np.longdouble).nmant <= np.finfo(dtype).nmant:
         pytest.skip("needs a longer float")
-    assert len(BOUNDS) == 18
+    assert len(BOUNDS) == 21
     jobs = [Job(name, dtype, points(name, dtype, 300 if "erf" in name else 2000), 8) for name in BOUNDS]
     with processor(model):
         results = run(jobs)
@@ -103,7 +102,7 @@ def test_bounds(dtype, model):
 
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_bits_do_not_depend_on_lanes(dtype):
-    for name in [*BOUNDS, *FROM_LIBM]:
+    for name in BOUNDS:
         operands = points(name, dtype, 500)
         counts = (1, 2, 4, 16, 64) if name in ("exp", "log") else (1, 16)
         first, *rest = run([Job(name, dtype, operands, lanes) for lanes in counts])
@@ -120,7 +119,7 @@ def test_special_values(dtype, model):
     )
     x = np.concatenate([sizes, -sizes])
     grid = [part.ravel() for part in np.meshgrid(x, x)]
-    jobs = [Job(name, dtype, grid if name in BINARY else (x,), 4) for name in [*BOUNDS, *FROM_LIBM]]
+    jobs = [Job(name, dtype, grid if name in BINARY else (x,), 4) for name in BOUNDS]
     with processor(model):
         results = run(jobs)
     for job, found in zip(jobs, results):

@@ -33,7 +33,8 @@ _SOLVERS = "triangular_solve solve inv tridiagonal_solve"
 _FACTORS = f"cholesky slogdet lu qr svd singular_values eigh eig {_SOLVERS} {_ROOTS}"
 _BESSEL = "j0 j1 k0 k1 k0e k1e y0 y1"
 _SERIES = "polygamma zeta gammainc_by_shape"
-_SPECIAL = f"gammaln psi gammainc gammaincc betainc erfinv ndtri i0 i1 i0e i1e dawsn {_BESSEL}"
+_FROM_SCIPY = "gammainc gammaincc betainc dawsn"
+_SPECIAL = f"gammaln psi erfinv ndtri i0 i1 i0e i1e {_BESSEL} {_FROM_SCIPY}"
 
 # Each reason completes a sentence that starts with the primitive's name.
 REFUSALS: list[tuple[Destination, str, str]] = [
@@ -49,7 +50,7 @@ REFUSALS: list[tuple[Destination, str, str]] = [
     (_BACK_ENDS | Destination.BATCHING, "rank", "becomes a constant once its graph is loaded"),
     (_BACK_ENDS, f"{_OF_STRINGS} {_OF_WHOLE_STRINGS}", "works on strings"),
     (_COMPILED, f"{_FACTORS} det fft rfft irfft {_SERIES}", "has no native code, and needs Python"),
-    (Destination.C, _SPECIAL, "needs SciPy"),
+    (Destination.C, _FROM_SCIPY, "needs SciPy"),
     (Destination.XLA, f"{_ROOTS} {_BESSEL}", "has no counterpart in XLA"),
     (Destination.ONNX, f"{_FACTORS} {_SPECIAL} {_SERIES}", "has no ONNX operator"),
     (Destination.XLA | Destination.BATCHING, "nonzero", "has a shape that depends on the values of tensors"),

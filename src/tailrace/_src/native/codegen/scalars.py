@@ -11,15 +11,14 @@ from collections.abc import Callable, Sequence
 
 from tailrace._src.core import dtypes
 from tailrace._src.core.dtypes import DType
-from tailrace._src.native.codegen.math import casts, lanewise, vecmath
+from tailrace._src.native.codegen.math import casts, lanewise, special, vecmath
 from tailrace._src.native.ir.arithmetic import COMPLEX_OPS
 from tailrace._src.native.jit.builder import BOOL, F32, F64, I8, I32, U64, IRFunction, T, V
 from tailrace._src.native.jit.target import has
 
 _LIBM_NAMES = "exp expm1 log log1p sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh erf erfc"
 _LIBM = frozenset([*_LIBM_NAMES.split(), "hypot"])
-_SPECIAL_NAMES = "gammaln psi gammainc gammaincc betainc erfinv ndtri i0 i1 i0e i1e j0 j1 k0 k1 k0e k1e y0 y1"
-_SPECIAL = frozenset([*_SPECIAL_NAMES.split(), "dawsn"])
+_FROM_SCIPY = frozenset(["gammainc", "gammaincc", "betainc", "dawsn"])
 
 
 def storage_type(dtype: DType) -> T:
@@ -57,9 +56,9 @@ def supports(op: str, dtype: DType) -> bool:
         return True
     if dtype.kind != "f":
         return op in _INTEGER
-    if op in _SPECIAL:
+    if op in _FROM_SCIPY:
         return lanewise.special_symbol(op) is not None
-    return op in _FLOAT or op in _LIBM or op == "make_complex"
+    return op in _FLOAT or op in _LIBM or op in special.FUNCTIONS or op == "make_complex"
 
 
 def compute(k: IRFunction, op: str, dtype: DType, operand_dtypes: Sequence[DType], args: Sequence[V]) -> V:
@@ -78,7 +77,7 @@ def compute(k: IRFunction, op: str, dtype: DType, operand_dtypes: Sequence[DType
             return x.bits_as(storage_type(dtype)).shuffle(range(1 if op == "imag" else 0, 2 * x.t.lanes, 2))
     if operand_dtypes[0] not in (dtypes.float32, dtypes.float64):
         return _INTEGER[op](*args)
-    if function := _FLOAT.get(op) or vecmath.function(op, x.t.bits):
+    if function := _FLOAT.get(op) or special.FUNCTIONS.get(op) or vecmath.function(op, x.t.bits):
         return function(*args)
     return lanewise.libm(op, *args) if op in _LIBM else lanewise.special(op, *args)
 

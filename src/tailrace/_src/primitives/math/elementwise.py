@@ -157,7 +157,7 @@ def elementwise(
 
 @dataclasses.dataclass(frozen=True)
 class Special:
-    """A function of `scipy.special`, by name. SciPy is imported late, and native code calls it directly."""
+    """A function of `scipy.special`, by name. SciPy is imported late."""
 
     name: str
 

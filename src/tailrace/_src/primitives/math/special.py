@@ -1,4 +1,4 @@
-"""Special functions. SciPy computes them."""
+"""Special functions. In eager mode, SciPy computes them."""
 
 from __future__ import annotations
 

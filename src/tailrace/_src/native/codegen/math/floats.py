@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tailrace._src.native.jit.builder import I32, T, V
@@ -37,6 +37,15 @@ def at_most(x: V, limit: float) -> V:
 
 def at_least(x: V, limit: float) -> V:
     return x.k.select(x < limit, limit, x)
+
+
+def where(mask: V, compute: Callable[[], V], otherwise: V) -> V:
+    """Select between `compute()` and `otherwise`, but skip the code of the first if no lane wants it."""
+    k = mask.k
+    result = k.slot(otherwise)
+    with k.when(k.any(mask)):
+        result.set(k.select(mask, compute(), otherwise))
+    return result.get()
 
 
 def horner(x: V, coefficients: Sequence[Any]) -> V:

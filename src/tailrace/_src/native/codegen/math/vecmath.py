@@ -8,6 +8,9 @@ Bounds on the error, in units of the last place. They are measured, not proved:
     sinh      2        2
     cosh      2        2
     tanh      4        4
+    asinh     4        4
+    acosh     4        4
+    atanh     4        4
     log       1.5      2
     log1p     3        3
     erf       3.5      1.5
@@ -57,6 +60,8 @@ _LN2_PARTS = {
 }
 # Far enough out to overflow and to give zero. Subnormal results are slow on some processors.
 _EXP_LIMIT = {32: 160, 64: 1400}
+# From here up, adding 1 changes no float. The square is still finite.
+_HUGE = 2.0**60
 
 
 def function(name: str, bits: int) -> Callable[..., V] | None:
@@ -146,6 +151,29 @@ def log1p(x: V) -> V:
     near = (x > -0.25) & (x < 0.5)
     small = _small_log1p(k.select(near, x, m - 1))
     return k.select(near, small, k.fma(e, _LN2, small))
+
+
+def _log_of_sum(size: V, excess: V) -> V:
+    """Return `log1p(excess)`, where `1 + excess` nears `2 * size` and may overflow on the way."""
+    k, huge = size.k, size > _HUGE
+    return log1p(k.select(huge, size, excess)) + k.select(huge, k.value(_LN2, size.t), 0)
+
+
+def asinh(x: V) -> V:
+    k, size = x.k, magnitude(x)
+    excess = k.fma(size, size / (1 + k.intrinsic("sqrt", k.fma(x, x, 1))), size)
+    return with_sign(_log_of_sum(size, excess), x)
+
+
+def acosh(x: V) -> V:
+    k = x.k
+    above = k.select(x < 1, math.nan, x - 1)
+    return _log_of_sum(x, above + k.intrinsic("sqrt", k.fma(above, above, above + above)))
+
+
+def atanh(x: V) -> V:
+    size = magnitude(x)
+    return with_sign(log1p((size + size) / (1 - size)) * 0.5, x)
 
 
 def erf(x: V) -> V:
@@ -255,7 +283,7 @@ def hypot(x: V, y: V) -> V:
 
 
 _FUNCTIONS: dict[str, Callable[..., V]] = {
-    **{f.__name__: f for f in (exp, expm1, sinh, cosh, tanh, log, log1p, erf, erfc)},
+    **{f.__name__: f for f in (exp, expm1, sinh, cosh, tanh, asinh, acosh, atanh, log, log1p, erf, erfc)},
     **{name: getattr(trigonometry, name) for name in ("sin", "cos", "tan", "asin", "acos", "atan", "atan2")},
     "power": power,
     "hypot": hypot,
