@@ -10,10 +10,14 @@ from tailrace._src.core.types import Type
 from tailrace._src.passes.decompose import BackEnd, always
 from tailrace._src.passes.prune import prune
 from tailrace._src.passes.simplify import Simplifier
+from tailrace._src.primitives.math.draws import ALGORITHMS
 from tailrace._src.primitives.replay import reapply, replay
 
 # Native code and the interpreter alone can run cleanups.
-NATIVE = BackEnd(keeps={"failing": always, "cleanup_over": always})
+CLEANUPS = {"failing": always, "cleanup_over": always}
+# Their decompositions repeat the whole tensor's work until its last element is done.
+DRAWS = dict.fromkeys(ALGORITHMS, always)
+NATIVE = BackEnd(keeps={**CLEANUPS, **DRAWS})
 
 
 def optimize(

@@ -15,7 +15,7 @@ from tailrace._src.core.tensor import Cell, EagerList, EagerTensor, SymbolicTens
 from tailrace._src.core.types import ListType, Type
 from tailrace._src.interpreter import interpret
 from tailrace._src.passes.decompose import BackEnd, is_floating
-from tailrace._src.passes.optimize import NATIVE, optimize
+from tailrace._src.passes.optimize import CLEANUPS, optimize
 from tailrace._src.primitives.control.cleanups import CLEANUP_OVER, FAILING, clean_up, failing_node
 from tailrace._src.primitives.control.control_flow import COND, WHILE
 from tailrace._src.primitives.control.early_reads import switches, undisturbed
@@ -50,7 +50,7 @@ XLA = BackEnd(
 )
 
 # The device runs no cleanups. They stay in the graph for the host, which repeats what has failed.
-_WITH_CLEANUPS = BackEnd(keeps={**XLA.keeps, **NATIVE.keeps}, rewrites=XLA.rewrites)
+_WITH_CLEANUPS = BackEnd(keeps={**XLA.keeps, **CLEANUPS}, rewrites=XLA.rewrites)
 
 
 def specialise(closure: Closure, types: Sequence[Type]) -> Closure:

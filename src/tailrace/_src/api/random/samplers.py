@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
 from typing import Any
 
 from tailrace._src.core import dtypes
@@ -13,7 +14,6 @@ from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import argsort, gather
 from tailrace._src.primitives.array.search import search
-from tailrace._src.primitives.control.control_flow import loop
 from tailrace._src.primitives.control.effects import require
 from tailrace._src.primitives.control.rank_rules import ShapeRule
 from tailrace._src.primitives.control.unknown_rank import op
@@ -22,6 +22,39 @@ from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.math import random
 from tailrace._src.primitives.math.reductions import reduce, running
 from tailrace._src.primitives.sizes import Size, as_size, as_sizes, dim, dims, expect, product
+
+# The chance that a normal draw is within two deviations of its mean.
+_WITHIN_TWO = math.erf(math.sqrt(2))
+# Up to that y, sqrt(2) * erfinv(y) / y as a polynomial in -log(1 - y**2). They interpolate it at Chebyshev's
+# nodes, with relative errors of 4e-8 and 7e-16.
+_QUANTILE = {
+    dtypes.float32: (
+        1.2533140958662676,
+        0.3281185615232346,
+        0.016321771376455334,
+        -0.003272422264483343,
+        -0.00021934955033211243,
+        9.208817006898173e-05,
+        -6.557868454764138e-06,
+    ),
+    dtypes.float64: (
+        1.2533141373155006,
+        0.3281168738691713,
+        0.016333236148415087,
+        -0.003302332428121817,
+        -0.0001810804555963079,
+        6.591812263760797e-05,
+        2.857701675657465e-06,
+        -1.433654498440821e-06,
+        -5.076783327202098e-08,
+        3.060179999194586e-08,
+        2.011332098569644e-09,
+        -1.109596043540911e-09,
+        6.39668761359705e-11,
+        9.659958819982615e-12,
+        -1.0625246412457408e-12,
+    ),
+}
 
 
 def dtype_for(name: str, dtype: Any, kinds: str = ew.FLOATS) -> DType:
@@ -32,18 +65,9 @@ def dtype_for(name: str, dtype: Any, kinds: str = ew.FLOATS) -> DType:
     return found
 
 
-def until_accepted(
-    key: Tensor, shape: Sequence[Size], dtype: DType, propose: Callable[[Tensor], tuple[Tensor, Tensor]]
-) -> Tensor:
-    """Sample by rejection. `propose(key)` gives candidates, and marks those that must be drawn again."""
-
-    def attempt(_: Tensor, number: Tensor, values: Tensor, waiting: Tensor) -> list[Tensor]:
-        candidates, rejected = propose(random.fold(key, number))
-        values, waiting = ew.select(waiting, candidates, values), waiting & rejected
-        return [reduce(waiting, range(len(shape)), "maximum"), number + 1, values, waiting]
-
-    true = convert(True)
-    return loop(attempt, [true, convert(0), ix.zeros(shape, dtype), ix.broadcast(true, shape)])[2]
+def _spacing(dtype: DType) -> float:
+    """Return the distance between the floats from 1 to 2."""
+    return float(dtypes.float_info(dtype).eps)
 
 
 def _is_number(value: Any, number: int) -> bool:
@@ -63,14 +87,15 @@ def normal(key: Tensor, shape: Any, mean: Any, stddev: Any, dtype: Any) -> Tenso
 
 @op(shape=1)
 def truncated_normal(key: Tensor, shape: Any, mean: Any, stddev: Any, dtype: Any) -> Tensor:
-    """Draw from a normal distribution, again and again until within two deviations of the mean."""
-    sizes, dtype = as_sizes(shape), dtype_for("random.truncated_normal", dtype)
-
-    def propose(key: Tensor) -> tuple[Tensor, Tensor]:
-        x = random.normal(key, sizes, dtype)
-        return x, abs(x) >= 2
-
-    return _scaled(until_accepted(key, sizes, dtype, propose), stddev, mean)
+    """Draw from a normal distribution within two deviations of its mean, by its quantile function."""
+    dtype = dtype_for("random.truncated_normal", dtype)
+    wide = dtype if dtype is dtypes.float64 else dtypes.float32
+    # Half a step centres the uniform draws on zero.
+    y = (random.uniform(key, as_sizes(shape), wide) * 2 - (1 - _spacing(wide) / 2)) * _WITHIN_TWO
+    x = y * random.polynomial(-ew.log(1 - y * y), _QUANTILE[wide])
+    # Rounding must not reach the bound.
+    most = 2 - _spacing(dtype)
+    return _scaled(ew.cast(ew.minimum(ew.maximum(x, -most), most), dtype), stddev, mean)
 
 
 @op(shape=1)

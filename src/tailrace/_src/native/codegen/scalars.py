@@ -11,10 +11,11 @@ from collections.abc import Callable, Sequence
 
 from tailrace._src.core import dtypes
 from tailrace._src.core.dtypes import DType
-from tailrace._src.native.codegen.math import casts, lanewise, special, vecmath
+from tailrace._src.native.codegen.math import casts, draws, lanewise, special, vecmath
 from tailrace._src.native.ir.arithmetic import COMPLEX_OPS
 from tailrace._src.native.jit.builder import BOOL, F32, F64, I8, I32, U64, IRFunction, T, V
 from tailrace._src.native.jit.target import has
+from tailrace._src.primitives.math.draws import ALGORITHMS
 
 _LIBM_NAMES = "exp expm1 log log1p sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh erf erfc"
 _LIBM = frozenset([*_LIBM_NAMES.split(), "hypot"])
@@ -46,7 +47,7 @@ def to_storage(v: V, dtype: DType) -> V:
 
 def supports(op: str, dtype: DType) -> bool:
     """Whether the elementwise primitive of this name can be compiled for operands of this dtype."""
-    if op == "select":
+    if op == "select" or op in ALGORITHMS:
         return True
     if dtype.kind in "so":
         return False
@@ -75,6 +76,8 @@ def compute(k: IRFunction, op: str, dtype: DType, operand_dtypes: Sequence[DType
             return _interleaved(*args).bits_as(storage_type(dtype))
         case "real" | "imag":
             return x.bits_as(storage_type(dtype)).shuffle(range(1 if op == "imag" else 0, 2 * x.t.lanes, 2))
+    if op in ALGORITHMS:
+        return draws.draw(op, lambda name, y: compute(y.k, name, dtype, [dtype], [y]), *args)
     if operand_dtypes[0] not in (dtypes.float32, dtypes.float64):
         return _INTEGER[op](*args)
     if function := _FLOAT.get(op) or special.FUNCTIONS.get(op) or vecmath.function(op, x.t.bits):

@@ -24,6 +24,7 @@ _COSTS |= dict.fromkeys(("divide", "sqrt", "floordiv", "floormod"), 5)
 _CHEAP = "load cast add subtract multiply fma negative absolute sign maximum minimum floor ceil rint select"
 _CHEAP += " equal not_equal less less_equal bitwise_and bitwise_or bitwise_xor invert left_shift right_shift"
 _COSTS |= dict.fromkeys((*_CHEAP.split(), "make_complex", "nonnegative"), 1)
+_COSTS |= dict.fromkeys(("random_gamma", "random_poisson", "random_binomial"), 300)
 
 
 class Expr:

@@ -30,7 +30,8 @@ from tailrace._src.primitives.sizes import Size, product
 KEY = TensorType(dtypes.uint64, ())
 
 # The constants of SplitMix64 (Steele, Lea and Flood, 2014).
-_GOLDEN, _FIRST, _SECOND = map(np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
+SPLITMIX = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
+_GOLDEN, _FIRST, _SECOND = map(np.uint64, SPLITMIX)
 # What one draw adds to the first word of a state. It is large, so that seed 2 is not seed 1 a draw later.
 STRIDE = 0x2545F4914F6CDD1D
 _PRECISION = {dtypes.bfloat16: 8, dtypes.float16: 11, dtypes.float32: 24, dtypes.float64: 53}
@@ -161,6 +162,11 @@ def _normal(kit: _Kit, key: Any, shape: Sequence[Size], dtype: DType) -> Any:
         radius = _fraction(kit, word, 31, dtypes.float32) + 2.0**-32
         turn = _fraction(kit, word * 2**32, 24, dtypes.float32)
     return kit.cast(kit.sqrt(abs(kit.log(radius)) * 2.0) * kit.cos(turn * (2 * math.pi)), dtype)
+
+
+def polynomial(x: Any, coefficients: Sequence[float]) -> Any:
+    """Evaluate a polynomial, given from its constant term up, for any value that has `+` and `*`."""
+    return functools.reduce(lambda total, coefficient: total * x + coefficient, reversed(coefficients))
 
 
 def _sampler(name: str, formula: Rule) -> Callable[[Tensor, Sequence[Size], DType], Tensor]:
