@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from tailrace._src.core.graph import Closure
 from tailrace._src.core.primitive import Rule
 from tailrace._src.core.types import Type
+from tailrace._src.passes.convolutions import input_as_forward
 from tailrace._src.passes.decompose import BackEnd, always
 from tailrace._src.passes.prune import prune
 from tailrace._src.passes.simplify import Simplifier
@@ -17,7 +18,7 @@ from tailrace._src.primitives.replay import reapply, replay
 CLEANUPS = {"failing": always, "cleanup_over": always}
 # Their decompositions repeat the whole tensor's work until its last element is done.
 DRAWS = dict.fromkeys(ALGORITHMS, always)
-NATIVE = BackEnd(keeps={**CLEANUPS, **DRAWS})
+NATIVE = BackEnd(keeps={**CLEANUPS, **DRAWS}, rewrites={"conv_input": input_as_forward})
 
 
 def optimize(
