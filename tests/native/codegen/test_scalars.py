@@ -225,6 +225,6 @@ def test_what_is_supported():
             for dtype in (dtypes.bool_, dtypes.int8, dtypes.uint64, dtypes.bfloat16, dtypes.float64):
                 assert not _takes(primitive, dtype) or scalars.supports(name, dtype), name
     assert scalars.supports("multiply", dtypes.complex64)
-    assert not scalars.supports("tanh", dtypes.complex64)
+    assert not scalars.supports("erf", dtypes.complex64)
     assert not scalars.supports("equal", dtypes.string)
     assert not scalars.supports("polygamma", dtypes.float32)

@@ -9,14 +9,13 @@ import numpy as np
 from tailrace._src.core import dtypes
 from tailrace._src.core.dtypes import DType
 from tailrace._src.native.ir import expr as ex
+from tailrace._src.native.ir.complex_functions import FUNCTIONS, Part
 from tailrace._src.native.ir.expr import Expr, make
 from tailrace._src.primitives.math.reductions import identity_of
 
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal")
-COMPLEX_OPS = frozenset(
-    "add subtract multiply divide negative absolute sign exp log equal not_equal real imag conj select cast"
-    " bitcast".split()
-)
+_COMPLEX_ARITHMETIC = "add subtract multiply divide negative absolute sign equal not_equal real imag conj"
+COMPLEX_OPS = frozenset([*_COMPLEX_ARITHMETIC.split(), "select", "cast", "bitcast", *FUNCTIONS])
 
 
 def is_half(dtype: DType) -> bool:
@@ -61,6 +60,9 @@ def operate(name: str, *args: Expr) -> Expr:
     if is_half(dtype):
         wide = operate(name, *(cast(x, dtypes.float32) for x in args))
         return wide if name in _COMPARISONS else cast(wide, dtype)
+    if dtype.is_complex and name in FUNCTIONS:
+        real, imag = FUNCTIONS[name](*(Part(part) for z in args for part in _parts(z)))
+        return make("make_complex", dtype, real.expr, imag.expr)
     if dtype.is_complex:
         return _complex(name, dtype, *args)
     if name == "make_complex":
@@ -73,6 +75,9 @@ def operate(name: str, *args: Expr) -> Expr:
 def _parts(z: Expr) -> tuple[Expr, Expr]:
     if z.op == "make_complex":
         return z.args
+    if z.op == "constant":
+        real, imag = np.frombuffer(z.number.to_bytes(z.dtype.size, "little"), z.dtype.real_dtype.numpy)
+        return number(real, z.dtype.real_dtype), number(imag, z.dtype.real_dtype)
     return make("real", z.dtype.real_dtype, z), make("imag", z.dtype.real_dtype, z)
 
 
@@ -107,14 +112,9 @@ def _complex(name: str, dtype: DType, z: Expr, w: Expr | None = None) -> Expr:
             norm = op("add", mul(c, p), mul(d, q))
             real, imag = op("add", mul(a, p), mul(b, q)), op("subtract", mul(b, p), mul(a, q))
             parts = op("divide", real, norm), op("divide", imag, norm)
-        case "sign":
+        case _:
+            assert name == "sign"
             size = op("hypot", a, b)
             size = ex.select(op("equal", size, zero), number(1, a.dtype), size)
             parts = op("divide", a, size), op("divide", b, size)
-        case "exp":
-            size = op("exp", a)
-            parts = mul(size, op("cos", b)), ex.select(op("equal", b, zero), b, mul(size, op("sin", b)))
-        case _:
-            assert name == "log"
-            parts = op("log", op("hypot", a, b)), op("atan2", b, a)
     return make("make_complex", dtype, *parts)

@@ -66,7 +66,7 @@ class _Arrays:
     def shift(self, word: Array, count: int) -> Any:
         return word >> count
 
-    def number(self, word: Array) -> Array:
+    def number(self, word: Array) -> Any:
         return word.view(np.int64).astype(np.float64)
 
     def where(
