@@ -60,7 +60,7 @@ class _Arrays:
     def apply(self, function: ew.Elementwise, x: Array) -> Any:
         return function.evaluate(x)
 
-    def select(self, condition: Array, x: Any, y: Any) -> Array:
+    def select(self, condition: Array, x: Any, y: Any) -> Any:
         return np.where(condition, x, y)
 
     def shift(self, word: Array, count: int) -> Any:
