@@ -209,7 +209,10 @@ def test_special_functions(dtype):
         jobs.append(Job(name, dtype, [x.ravel() for x in np.meshgrid(*[points] * count)], lanes))
     for job, found in zip(jobs, run(jobs)):
         expected = SPECIAL[job.op].evaluate(*job.operands)
-        np.testing.assert_allclose(found, expected, rtol=8 * np.finfo(dtype).eps, err_msg=job.op)
+        eps = np.finfo(dtype).eps
+        # Next to a zero, SciPy's error and ours are absolute. test_special.py holds the tight bounds.
+        atol = 2 * eps if job.op in ("gammaln", "j0", "j1", "y0", "y1") else 0
+        np.testing.assert_allclose(found, expected, rtol=8 * eps, atol=atol, err_msg=job.op)
 
 
 def _takes(primitive, dtype):
