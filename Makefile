@@ -24,10 +24,11 @@ test-full: .venv/ready
 	.venv-interop/bin/pip install --quiet --editable ".[keras,onnx,mpi]" pillow "jax>=0.10.2" onnxruntime pytest pytest-xdist tensorboard "tensorflow-cpu==2.22.*"
 	touch $@
 
-# Compares with TensorFlow itself, which is kept out of the main environment.
+# Compares with TensorFlow itself, which is kept out of the main environment. Its CPU kernels take
+# channels first only with oneDNN, which it leaves off on some processors.
 interop: .venv-interop/ready
 	sh tools/install_cross_tools.sh
-	TF_CPP_MIN_LOG_LEVEL=2 .venv-interop/bin/pytest -q -rs -n auto --dist loadfile tests/interop
+	TF_CPP_MIN_LOG_LEVEL=2 TF_ENABLE_ONEDNN_OPTS=1 .venv-interop/bin/pytest -q -rs -n auto --dist loadfile tests/interop
 
 lint: .venv/ready
 	$(BIN)/ruff check .
@@ -40,7 +41,8 @@ api:
 
 .venv-bench/ready: pyproject.toml
 	$(PYTHON) -m venv .venv-bench
-	.venv-bench/bin/pip install --quiet --editable ".[keras]" "tensorflow-cpu==2.22.*" jax numba torch==2.13.0 matplotlib
+	.venv-bench/bin/pip install --quiet --editable ".[keras,onnx]" "tensorflow-cpu==2.22.*" jax numba torch==2.13.0 matplotlib onnxruntime
+	.venv-bench/bin/pip install --quiet --no-deps openvino  # Its dependencies are telemetry.
 	.venv-bench/bin/python -m compileall -q src
 	touch $@
 
@@ -48,6 +50,8 @@ api:
 bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/run.py
 	.venv-bench/bin/python benchmarks/run.py --suite benchmarks/more --who tailrace,jax.jit
+	.venv-bench/bin/python benchmarks/run.py --suite benchmarks/wide
+	.venv-bench/bin/python benchmarks/models.py
 	.venv-bench/bin/python benchmarks/costs.py
 	.venv-bench/bin/python benchmarks/peak.py
 	.venv-bench/bin/python benchmarks/eager.py
