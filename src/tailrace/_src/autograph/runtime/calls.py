@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import inspect
 import sys
@@ -34,6 +35,9 @@ def converted(function: Any) -> Any:
     if kind is MethodType:
         if type(owner := function.__self__) is runtime_lists.RunList and hasattr(list, function.__name__):
             return functools.partial(containers.call_method, getattr(owner.backing, function.__name__))
+        if function.__func__ is collections.Counter.update:
+            # It is written in Python, but like a dict's it tells its caller nothing of the contents.
+            return functools.partial(containers.call_method, function)
         if is_user_function(function.__func__) and (inner := _converted_function(function.__func__)):
             return MethodType(_generating(inner), owner)
         if is_user_function(getattr(function.__func__, "__wrapped__", None)):
