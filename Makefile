@@ -25,10 +25,12 @@ test-full: .venv/ready
 	touch $@
 
 # Compares with TensorFlow itself, which is kept out of the main environment. Its CPU kernels take
-# channels first only with oneDNN, which it leaves off on some processors.
+# channels first only with oneDNN, which it leaves off on some processors. But with oneDNN it aborts in
+# one of the layers' max-pool gradients.
 interop: .venv-interop/ready
 	sh tools/install_cross_tools.sh
-	TF_CPP_MIN_LOG_LEVEL=2 TF_ENABLE_ONEDNN_OPTS=1 .venv-interop/bin/pytest -q -rs -n auto --dist loadfile tests/interop
+	TF_CPP_MIN_LOG_LEVEL=2 TF_ENABLE_ONEDNN_OPTS=1 .venv-interop/bin/pytest -q -rs -n auto --dist loadfile tests/interop --ignore tests/interop/test_whole_layers.py
+	TF_CPP_MIN_LOG_LEVEL=2 TF_ENABLE_ONEDNN_OPTS=0 .venv-interop/bin/pytest -q -rs tests/interop/test_whole_layers.py
 
 lint: .venv/ready
 	$(BIN)/ruff check .
