@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tailrace._src.core.primitive import Rule
-from tailrace._src.native.codegen.math import lanewise
+from tailrace._src.native.codegen.math import floats, lanewise
 from tailrace._src.native.jit.builder import BOOL, F64, I64, IRFunction, V
 from tailrace._src.primitives.math.draws import ALGORITHMS
 from tailrace._src.primitives.math.elementwise import Elementwise
@@ -32,12 +32,10 @@ class _Vectors:
         return word.to(I64).to(F64)
 
     def where(self, wanted: V, method: Rule, word: V, numbers: Sequence[V], otherwise: V) -> V:
-        k = self.k
-        result = k.slot(otherwise)
-        with k.when(k.any(wanted)):
-            found = method(self, word, *(k.select(wanted, x, math.nan) for x in numbers))
-            result.set(k.select(wanted, found, otherwise))
-        return result.get()
+        def compute() -> Any:
+            return method(self, word, *(self.k.select(wanted, x, math.nan) for x in numbers))
+
+        return floats.where(wanted, compute, otherwise)
 
     def repeat(self, step: Rule, fixed: Sequence[V], state: Sequence[V]) -> V:
         k, t = self.k, fixed[0].t

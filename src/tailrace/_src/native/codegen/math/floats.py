@@ -39,11 +39,11 @@ def at_least(x: V, limit: float) -> V:
     return x.k.select(x < limit, limit, x)
 
 
-def where(mask: V, compute: Callable[[], V], otherwise: V) -> V:
+def where(mask: V, compute: Callable[[], V], otherwise: V, *, rare: bool = False) -> V:
     """Select between `compute()` and `otherwise`, but skip the code of the first if no lane wants it."""
     k = mask.k
     result = k.slot(otherwise)
-    with k.when(k.any(mask)):
+    with k.when(k.any(mask), rare=rare):
         result.set(k.select(mask, compute(), otherwise))
     return result.get()
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 
+from tailrace._src.native.codegen.math import floats
 from tailrace._src.native.jit import linker
 from tailrace._src.native.jit.builder import F64, I32, IRFunction, V
 from tailrace._src.native.python import cpython_abi
@@ -44,11 +45,7 @@ def libm(name: str, *args: V) -> V:
 
 def patched(value: V, mask: V, name: str, *args: V) -> V:
     """Return `value`, but the C library's `name(*args)` in the lanes that `mask` picks, which are rare."""
-    k = value.k
-    result = k.slot(value)
-    with k.when(k.any(mask), rare=True):
-        result.set(k.select(mask, libm(name, *args), value))
-    return result.get()
+    return floats.where(mask, lambda: libm(name, *args), value, rare=True)
 
 
 def special(name: str, *args: V) -> V:
