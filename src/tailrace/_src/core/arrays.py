@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 # overflow and NaN warnings at a tenth of the cost of `np.errstate`.
 QUIET = contextvars.Context()
 QUIET.run(np.seterr, all="ignore")
-_CACHE_LINE = 64
+# In bytes.
+CACHE_LINE = 64
 # An array of fewer elements is copied without aligning it.
 _LEAST_ALIGNED = 2048
 # The kinds of dtype that a Python value of each kind may take.
@@ -33,8 +34,8 @@ def aligned_copy(array: Array, dtype: np.dtype[Any] | None = None) -> Array:
     dtype = array.dtype if dtype is None else dtype
     if array.size < _LEAST_ALIGNED or dtype.hasobject:
         return array.astype(dtype, "C")
-    memory = np.empty(array.size + _CACHE_LINE // dtype.itemsize, dtype)
-    start = -memory.__array_interface__["data"][0] % _CACHE_LINE // dtype.itemsize
+    memory = np.empty(array.size + CACHE_LINE // dtype.itemsize, dtype)
+    start = -memory.__array_interface__["data"][0] % CACHE_LINE // dtype.itemsize
     copy = memory[start : start + array.size].reshape(array.shape)
     copy[...] = array
     return copy

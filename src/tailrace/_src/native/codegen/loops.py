@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from tailrace._src.core.arrays import CACHE_LINE
 from tailrace._src.native.codegen.emit import Emitter, combined
 from tailrace._src.native.codegen.gemm.tiles import transpose_function
 from tailrace._src.native.codegen.long_sums import LongSums, may_drift
@@ -17,9 +18,6 @@ from tailrace._src.native.ir.expr import Expr, Index
 from tailrace._src.native.ir.plan import Nest
 from tailrace._src.native.ir.schedule import Level, Mode
 from tailrace._src.native.jit.builder import BOOL, F64, Int, Slot, V
-
-# The bytes of a cache line.
-_LINE = 64
 
 
 class Span(NamedTuple):
@@ -146,8 +144,8 @@ class LoopWriter:
         with self._at_corner(down, across):
             for x in self.schedule.staged:
                 # With an odd number of lines, the rows fall into different sets of the cache.
-                width = (-(-length * x.dtype.size // _LINE) | 1) * _LINE // x.dtype.size
-                tile = self.k.alloca(storage_type(x.dtype), height * width, _LINE)
+                width = (-(-length * x.dtype.size // CACHE_LINE) | 1) * CACHE_LINE // x.dtype.size
+                tile = self.k.alloca(storage_type(x.dtype), height * width, CACHE_LINE)
                 self._copy_tile(x, down, across, tile, width)
                 staged[x] = tile, width
         return staged

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import lending
-from tailrace._src.core.arrays import aligned_copy
+from tailrace._src.core.arrays import CACHE_LINE, aligned_copy
 from tailrace._src.core.tensor import Cell, EagerTensor
 from tailrace._src.native.jit import linker
 from tailrace._src.native.jit.builder import I32, I64, PTR, IRFunction, IRModule, V
@@ -34,7 +34,6 @@ from tailrace._src.native.runtime import heap
 
 # What `tr_borrow` returns if the operands do not fit the graph. 0 is success, and 1 an exception.
 UNFIT = 2
-_CACHE_LINE = 64
 # Microseconds between two looks at whether the branches of a fork have stopped.
 _NAP = 50
 
@@ -100,10 +99,10 @@ def _new_array(k: IRFunction, row: TypeRow, descr: V, dims: V) -> tuple[V, V]:
         shape, kind = (rank.to(I32), dims, null), (k.external("tr_array"), descr)
         return k.call("PyArray_NewFromDescr", PTR, *kind, *shape, data, k.value(flags, I32), null)
 
-    (length := k.alloca(I64)).store(count.get() + k.value(_CACHE_LINE) // row.item_size)
+    (length := k.alloca(I64)).store(count.get() + k.value(CACHE_LINE) // row.item_size)
     owner = array(k.value(1), length, null, 0)
     k.return_if(owner.eq(0), 1)
-    start = owner.pointer(DATA).at((_CACHE_LINE - owner[DATA]) & (_CACHE_LINE - 1))
+    start = owner.pointer(DATA).at((CACHE_LINE - owner[DATA]) & (CACHE_LINE - 1))
     view = array(row.rank, dims, start, cpython_abi.WRITEABLE)
     with k.when(view.eq(0)):
         k.call("Py_DecRef", None, owner)

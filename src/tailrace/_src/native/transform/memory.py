@@ -10,6 +10,7 @@ import bisect
 import collections
 from collections.abc import Iterable
 
+from tailrace._src.core.arrays import CACHE_LINE
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir import plan
 from tailrace._src.native.ir.plan import Assign, Block, Buffer, CopyOnWrite, Fork, If, Loop, Nest, Step
@@ -17,7 +18,6 @@ from tailrace._src.native.ir.plan import Assign, Block, Buffer, CopyOnWrite, For
 # Larger buffers are allocated only if a run reaches them.
 _MOST_ARENA_BYTES = 1 << 26
 _MOST_STACK_BUFFERS = 2048
-_CACHE_LINE = 64
 # Padding after a buffer of a page or more keeps those that are streamed together in different cache sets.
 _PAGE, _PADDING = 4096, 320
 # For each buffer, the place of a step in its block.
@@ -34,8 +34,8 @@ class Arena:
     @staticmethod
     def _length(buffer: Buffer) -> int:
         size = ex.fixed(buffer.bytes)
-        lines = max(1, -(-size // _CACHE_LINE))
-        return lines * _CACHE_LINE + (_PADDING if size >= _PAGE else 0)
+        lines = max(1, -(-size // CACHE_LINE))
+        return lines * CACHE_LINE + (_PADDING if size >= _PAGE else 0)
 
     def take(self, buffer: Buffer) -> None:
         length = self._length(buffer)

@@ -10,12 +10,9 @@ from tailrace._src.core.dispatch import STATIC_LIMIT
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import Array, Tensor
 from tailrace._src.formats import protos
-from tailrace._src.formats.protos.tensors import MAX_BYTES, read_tensor
+from tailrace._src.formats.protos.tensors import MAX_BYTES, MAX_RANK, read_tensor
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.convert import constant
-
-# NumPy's limit. Multiplying more sizes than that would let a small file take a long time.
-_MOST_RANK = 64
 
 
 class ConstValue:
@@ -28,7 +25,8 @@ class ConstValue:
     @functools.cached_property
     def _listed(self) -> tuple[Array, DType]:
         """The whole array, or if it is large and not spelt out, a vector of the values that are."""
-        proto, count = self._proto, math.prod(self._shape[: _MOST_RANK + 1])
+        # Multiplying any number of sizes would let a small file take a long time.
+        proto, count = self._proto, math.prod(self._shape[: MAX_RANK + 1])
         if proto.tensor_content or not STATIC_LIMIT < count <= MAX_BYTES or min(self._shape) < 0:
             return read_tensor(proto)
         listed = sum(len(items) for field, items in proto.ListFields() if field.name.endswith("_val"))
