@@ -72,10 +72,12 @@ def test_a_static_impossible_size_fails_only_if_it_is_reached():
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_memory_stays_flat(tmp_path):
     source = """
-        import contextlib, gc, resource
+        import contextlib, ctypes, gc, resource
 
         def used(field=1):
             gc.collect()
+            # glibc keeps freed pages that lie below a live block, however small.
+            getattr(ctypes.CDLL(None), "malloc_trim", bool)(0)
             with open("/proc/self/statm") as file:
                 return int(file.read().split()[field]) * resource.getpagesize()
 
@@ -172,6 +174,22 @@ def test_a_result_outlives_its_function_and_later_calls():
     assert cell() is None
     tf.function(lambda x: x * 0)(tf.ones(5000))
     assert [(set(a.numpy()), int(b[-1])) for a, b in results] == [({n}, 4999) for n in (2, 4, 8, 16)]
+
+
+@pytest.mark.parametrize("calls", [1, 5])
+def test_a_dropped_function_frees_its_variables_and_arguments_without_a_collection(calls):
+    def use():
+        v, x = tf.Variable(tf.ones(10)), tf.ones(10)
+        f = tf.function(lambda x: v.assign_add(x))
+        for _ in range(calls):
+            f(x)
+        return [weakref.ref(held) for held in (v, v._cell, x._value)]
+
+    gc.disable()
+    try:
+        assert [reference() for reference in use()] == [None] * 3
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize("count", [450, 1100, 5000])

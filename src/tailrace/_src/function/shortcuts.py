@@ -45,22 +45,8 @@ class Shortcuts(list[Any]):
 
         names = trace.key.parameters.names
         leaves: list[Any] = []
-
-        def described(value: Any) -> Any:
-            if (type(value) is EagerTensor and not vars(value)) or type(value) is np.ndarray:
-                leaves.append(value)
-                return fast_call.TENSOR
-            if type(value) is tuple:
-                return tuple(map(described, value))
-            if type(value) in LITERALS:
-                return value
-            is_held = any(value is other for other in objects)
-            if is_held and inspect.getattr_static(type(value), "__eq__") is object.__eq__:
-                return weakref.ref(value)
-            raise LookupError
-
         try:
-            pattern = described((*args, *kwargs.values()))
+            pattern = _pattern((*args, *kwargs.values()), objects, leaves)
             places = [names.index(name) for name in kwargs]
         except (LookupError, ValueError):
             return
@@ -86,6 +72,23 @@ class Shortcuts(list[Any]):
         counter, owners = struct.pack("q", ctypes.addressof(self.served)), (executable, self.served)
         self.append(fast_call.Shortcut(executable.table, executable.handler, *call, counter, owners))
         fast_call.install(Callee, "_shortcuts", "_call")
+
+
+def _pattern(value: Any, objects: Sequence[Any], leaves: list[Any]) -> Any:
+    """Describe an argument for native code, or raise LookupError. Its tensors are added to `leaves`."""
+    from tailrace._src.native.python import fast_call
+
+    if (type(value) is EagerTensor and not vars(value)) or type(value) is np.ndarray:
+        leaves.append(value)
+        return fast_call.TENSOR
+    if type(value) is tuple:
+        return tuple(_pattern(item, objects, leaves) for item in value)
+    if type(value) in LITERALS:
+        return value
+    is_held = any(value is other for other in objects)
+    if is_held and inspect.getattr_static(type(value), "__eq__") is object.__eq__:
+        return weakref.ref(value)
+    raise LookupError
 
 
 def _is_usable(array: Any, tensor: Tensor) -> bool:

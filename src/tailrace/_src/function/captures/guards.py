@@ -223,7 +223,8 @@ class Guards:
         body = "".join(f"  {line}\n" for line in [*lines, f"return {result}"])
         namespace = {"MISSING": MISSING, "is_same": is_same, "kind_of": kind_of, **constants}
         exec(_code(f"def check():\n try:\n{body} except Exception:\n  return None\n"), namespace)
-        return namespace["check"]  # type: ignore[no-any-return]
+        # Left among its own globals, it would be a cycle that keeps the variables until a collection.
+        return namespace.pop("check")  # type: ignore[no-any-return]
 
 
 @functools.lru_cache(maxsize=64)
