@@ -15,6 +15,7 @@ from tailrace._src.native.executable import Executable
 from tailrace._src.native.ir import plan
 from tailrace._src.native.ir.expr import Index
 from tailrace._src.native.ir.plan import Block, Buffer, Step
+from tailrace._src.native.ir.routines import Routine
 from tailrace._src.native.jit.builder import I64
 from tailrace._src.native.jit.structs import Struct, fields
 from tailrace._src.native.profile.origins import TracedLowering, Work, nests_of
@@ -29,6 +30,7 @@ _KINDS = {
     plan.Kernel: "loops by row",
     plan.Gemm: "matrix product",
     plan.Sort: "sort",
+    Routine: "library routine",
     plan.Host: "Python",
     plan.Loop: "scalar loop",
 }

@@ -14,6 +14,7 @@ from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir import plan
 from tailrace._src.native.ir.expr import Expr
 from tailrace._src.native.ir.plan import Buffer
+from tailrace._src.native.ir.routines import Routine
 from tailrace._src.native.jit.builder import I64, V
 from tailrace._src.native.runtime import threads
 
@@ -49,6 +50,13 @@ def _gemm(step: plan.Gemm, d: Driver) -> None:
 def _sort(step: plan.Sort, d: Driver) -> None:
     d.make(step.writes())
     _launch(d, compile_sort(d.k.module, step))
+
+
+@write.register
+def _routine(step: Routine, d: Driver) -> None:
+    d.make(step.writes())
+    words: list[Argument] = [(x, 0) if isinstance(x, Buffer) else x for x in step.arguments]
+    _launch(d, Launch(step.name, list(enumerate(words)), len(words), step.units, step.work))
 
 
 def _launch(d: Driver, launch: Launch) -> None:
