@@ -70,7 +70,7 @@ MIDDLES = {
     "meeting": centred,
     "lists_across_a_meeting": lambda h: centred(recurrent(h)),
     "data_dependent_size": lambda h: centred(tf.boolean_mask(h, h[:, 0] > 0)),
-    "library_call": lambda h: tf.signal.irfft(tf.signal.rfft(h) * 0.5),
+    "transforms": lambda h: tf.signal.irfft(tf.signal.rfft(h) * 0.5),
     "callback": lambda h: tf.ensure_shape(tf.py_function(tf.sin, [h], h.dtype), h.shape),
     "random": lambda h: tf.nn.dropout(tf.nn.dropout(h, 0.1) * h, 0.2),
 }

@@ -17,6 +17,12 @@ ROUNDED = [
     "tf.sigmoid({x}) + tf.sqrt(tf.abs({x})) * tf.math.log1p({x} * {x})",
     "tf.sin({x}) * tf.nn.softplus({x})",
 ]
+# Which frequencies an infinity turns into NaN depends on the algorithm.
+_FINITE = "tf.where(tf.math.is_finite({x}), {x}, 1)"
+ROUNDED += [
+    f"tf.abs(tf.signal.rfft({_FINITE}))",
+    f"tf.signal.irfft2d(tf.signal.fft2d(tf.complex({_FINITE}, 1 - {_FINITE})))",
+]
 
 
 class Rejected(Exception):

@@ -9,6 +9,8 @@ _LIMITS = {
     "transform.fuse": {"_WINDOW": 4, "_LEAST_ROW": 4},
     "codegen.gemm.blocks": {"_PANEL_BYTES": 2048},
     "codegen.kernels": {"_MANY_FUNCTIONS": 1},
+    "codegen.fft.groups": {"_MOST_STACK_BYTES": 1024, "_NEAR_BYTES": 512},
+    "lower.fourier": {"_FOLDED_FOR_LANES": 12},
     "lower.nodes": {"_MOST_COST": 8},
     "lower.reductions": {"_PIECE_ALONG_ROWS": 24, "_PIECE_DOWN_COLUMNS": 4},
     "lower.replicas": {"_LEAST_WORK": 1},

@@ -86,13 +86,13 @@ def test_row_in_onnx(row, tmp_path):
 
 @rows(0.15)
 def test_row_on_aarch64(row, runners):
-    compare(row, "aarch64", runners("aarch64").export, KINDS, ["fft", "rfft", "irfft"])
+    compare(row, "aarch64", runners("aarch64").export, KINDS)
 
 
 @rows(0.03)
 def test_row_on_the_oldest_processor(row, runners):
     target = "x86-64" if platform.machine() == "x86_64" else "portable"
-    compare(row, "oldest", runners(target).export, KINDS, ["fft", "rfft", "irfft"])
+    compare(row, "oldest", runners(target).export, KINDS)
 
 
 @pytest.mark.parametrize("form", ["onnx", "native", "aarch64"])

@@ -49,7 +49,7 @@ REFUSALS: list[tuple[Destination, str, str]] = [
     (~Destination.ONNX, "operator", "is only there to be written to ONNX"),
     (_BACK_ENDS | Destination.BATCHING, "rank", "becomes a constant once its graph is loaded"),
     (_BACK_ENDS, f"{_OF_STRINGS} {_OF_WHOLE_STRINGS}", "works on strings"),
-    (_COMPILED, f"{_FACTORS} det fft rfft irfft {_SERIES}", "has no native code, and needs Python"),
+    (_COMPILED, f"{_FACTORS} det {_SERIES}", "has no native code, and needs Python"),
     (Destination.C, _FROM_SCIPY, "needs SciPy"),
     (Destination.XLA, f"{_ROOTS} {_BESSEL}", "has no counterpart in XLA"),
     (Destination.ONNX, f"{_FACTORS} {_SPECIAL} {_SERIES}", "has no ONNX operator"),

@@ -14,6 +14,7 @@ from tailrace._src.native.codegen import driver
 from tailrace._src.native.executable import Executable
 from tailrace._src.native.ir import plan
 from tailrace._src.native.ir.expr import Index
+from tailrace._src.native.ir.fourier import Fourier, Prepare
 from tailrace._src.native.ir.plan import Block, Buffer, Step
 from tailrace._src.native.ir.routines import Routine
 from tailrace._src.native.jit.builder import I64
@@ -30,6 +31,8 @@ _KINDS = {
     plan.Kernel: "loops by row",
     plan.Gemm: "matrix product",
     plan.Sort: "sort",
+    Fourier: "Fourier transform",
+    Prepare: "Fourier tables",
     Routine: "library routine",
     plan.Host: "Python",
     plan.Loop: "scalar loop",
@@ -86,6 +89,8 @@ def _extents(step: Step) -> Sequence[Index]:
     if isinstance(step, plan.Gemm):
         batch = [axis for axis in step.batch if axis.extent != 1]
         return [axis.extent for axis in (*batch, *step.rows, *step.inner, step.columns)]
+    if isinstance(step, Fourier):
+        return step.outer * step.inner, step.length
     if isinstance(step, plan.Sort):
         return step.keys.shape
     return nests[0].extents if (nests := nests_of(step)) else ()

@@ -10,10 +10,11 @@ from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import apply
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import ShapeError
+from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.tensor import Array, Tensor
 from tailrace._src.core.types import Dims, TensorType, Type
 from tailrace._src.primitives.array import indexing as ix
-from tailrace._src.primitives.linalg.matrices import library
+from tailrace._src.primitives.batching import leading_axes
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.sizes import Size, choose, dim
 
@@ -38,11 +39,12 @@ def _fft(x: Array, rank: int, inverse: bool, scaled: bool) -> Array:
     return (np.fft.ifftn if inverse else np.fft.fftn)(x, **_how(rank, inverse, scaled)) if x.size else x
 
 
-FFT = library(
+FFT = Primitive(
     "fft",
     lambda x, rank, **_: TensorType(x.dtype, _dims(x, rank, "c")),
     _fft,
     [lambda g, y, x, rank, inverse, scaled: fft(g, rank, not inverse, scaled)],
+    batch=leading_axes,
 )
 
 
@@ -69,11 +71,12 @@ def _rfft(x: Array, rank: int, scaled: bool) -> Array:
     return np.fft.rfftn(x, **_how(rank, False, scaled))
 
 
-RFFT = library(
+RFFT = Primitive(
     "rfft",
     _infer_rfft,
     _rfft,
     [lambda g, y, x, rank, scaled: irfft(g / _multiplicities(dim(x, -1), g.dtype), dim(x, -1), rank, scaled)],
+    batch=leading_axes,
 )
 
 
@@ -87,11 +90,12 @@ def _irfft(x: Array, length: tuple[int], rank: int, scaled: bool) -> Array:
     return np.fft.irfftn(x, shape[-rank:], **_how(rank, True, scaled)) if x.size else np.zeros(shape)
 
 
-IRFFT = library(
+IRFFT = Primitive(
     "irfft",
     lambda x, length, rank, scaled: TensorType(x.dtype.real_dtype, _dims(x, rank, "c")[:-1] + length),
     _irfft,
     [lambda g, y, x, length, rank, scaled: rfft(g, rank, scaled) * _multiplicities(length[0], x.dtype)],
+    batch=leading_axes,
     sizes=("length",),
 )
 

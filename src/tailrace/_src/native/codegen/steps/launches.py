@@ -6,6 +6,7 @@ import numpy as np
 
 from tailrace._src.core import dtypes
 from tailrace._src.native.codegen.driver import Driver, write
+from tailrace._src.native.codegen.fft.groups import compile_fourier
 from tailrace._src.native.codegen.gemm.blocks import compile_gemm
 from tailrace._src.native.codegen.kernels import Argument, Launch, compile_kernel, compile_sort
 from tailrace._src.native.codegen.loops import LoopWriter
@@ -13,6 +14,7 @@ from tailrace._src.native.codegen.scalars import to_storage
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir import plan
 from tailrace._src.native.ir.expr import Expr
+from tailrace._src.native.ir.fourier import Fourier, Prepare
 from tailrace._src.native.ir.plan import Buffer
 from tailrace._src.native.ir.routines import Routine
 from tailrace._src.native.jit.builder import I64, V
@@ -44,6 +46,19 @@ def _kernel(step: plan.Kernel, d: Driver) -> None:
 def _gemm(step: plan.Gemm, d: Driver) -> None:
     d.make(step.writes())
     _launch(d, compile_gemm(step))
+
+
+@write.register
+def _fourier(step: Fourier, d: Driver) -> None:
+    d.make(step.writes())
+    _launch(d, compile_fourier(d.k.module, step))
+
+
+@write.register
+def _prepare(step: Prepare, d: Driver) -> None:
+    d.make(step.writes())
+    arguments = [*map(d.pointer, step.tables), *map(d.scalar, step.arguments)]
+    d.symbols[step.result] = d.k.call(step.function, I64, *arguments)
 
 
 @write.register

@@ -1,0 +1,1 @@
+"""Fourier transforms. Start at `groups.py`."""
