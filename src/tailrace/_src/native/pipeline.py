@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from tailrace._src.core.graph import Graph
 from tailrace._src.core.tensor import Array
 from tailrace._src.native.codegen.driver import compile_driver
-from tailrace._src.native.codegen.steps import control, effects, forks, launches, lists  # noqa: F401 (rules)
+from tailrace._src.native.codegen.steps import control, effects, forks, launches, lists, products  # noqa: F401 (rules)
 from tailrace._src.native.ir import expr
 from tailrace._src.native.jit import linker
 from tailrace._src.native.jit.builder import IRModule

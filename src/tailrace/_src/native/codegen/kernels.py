@@ -17,7 +17,7 @@ from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.expr import Expr, Index
 from tailrace._src.native.ir.plan import Buffer, Kernel, Nest, Sort
 from tailrace._src.native.ir.schedule import Mode
-from tailrace._src.native.jit.builder import I64, PTR, U64, Int, IRFunction, IRModule, V
+from tailrace._src.native.jit.builder import I64, PTR, U64, Int, IRFunction, IRModule, T, V
 from tailrace._src.native.runtime import sorting
 
 # With more functions than this, a module passes numbers to kernels too, as an unrolled loop may vary them.
@@ -40,9 +40,9 @@ class Launch(NamedTuple):
 
 
 class KernelEmitter(Emitter):
-    def __init__(self, module: IRModule) -> None:
-        super().__init__(IRFunction(module, None, (PTR, I64, I64)))
-        self.begin, self.end = self.k.parameters[1:]
+    def __init__(self, module: IRModule, *more_parameters: T) -> None:
+        super().__init__(IRFunction(module, None, (PTR, I64, I64, *more_parameters)))
+        self.begin, self.end = self.k.parameters[1:3]
         self.rows: dict[Buffer, V] = {}
         self.written: set[Buffer] = set()
         self._arguments: dict[Expr | tuple[Buffer, Index], tuple[int, V]] = {}

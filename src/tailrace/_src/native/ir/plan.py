@@ -281,7 +281,10 @@ class Axis(NamedTuple):
 
 
 class Gemm(Step, reads="a b", writes="c", barrier=False):
-    """c[batch, rows, columns] = the sum over `inner` of a * b, which are read in place."""
+    """c[batch, rows, columns] = the sum over `inner` of a * b, which are read in place.
+
+    `b` may have another dtype, and is then converted.
+    """
 
     a: Buffer
     a_start: Index
@@ -292,6 +295,15 @@ class Gemm(Step, reads="a b", writes="c", barrier=False):
     rows: list[Axis]
     inner: list[Axis]
     columns: Axis
+    # Runs on each finished strip of `c`, and reads only the same elements of it. It may overwrite them.
+    epilogue: Nest | None = None
+
+    def reads(self) -> Sequence[Buffer]:
+        more = self.epilogue.reads() if self.epilogue else ()
+        return _used([self.a, self.b, *(buffer for buffer in more if buffer is not self.c)])
+
+    def outcomes(self) -> Iterator[Any]:
+        return iter(dict.fromkeys([self.c, *(self.epilogue.writes() if self.epilogue else ())]))
 
 
 class Sort(Step, reads="keys", writes="order scratch", barrier=False):

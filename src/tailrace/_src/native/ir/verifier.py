@@ -7,7 +7,19 @@ from typing import Any
 
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.expr import Expr
-from tailrace._src.native.ir.plan import Block, Buffer, Fork, If, Kernel, Loop, Merge, Nest, Step, leaves
+from tailrace._src.native.ir.plan import (
+    Block,
+    Buffer,
+    Fork,
+    Gemm,
+    If,
+    Kernel,
+    Loop,
+    Merge,
+    Nest,
+    Step,
+    leaves,
+)
 from tailrace._src.native.ir.schedule import MOST_LANES, Level, Mode
 
 
@@ -84,6 +96,8 @@ class Verifier:
             self._use([*operands, *step.reads()], scope)
             self._blocks(step, scope, arena)
             self._make(step.outcomes(), scope, arena)
+            if isinstance(step, Gemm) and step.epilogue:
+                self._nest(step.epilogue, scope, arena, 0)
         # An output must not have taken the place of an operand.
         self._use(step.reads(), scope)
         self._use((n for buffer in step.writes() for n in buffer.shape), scope)

@@ -54,6 +54,7 @@ def _product(lo: Lowering, a: Value, b: Value, batch: int, inner: int) -> Value:
         terms = Value(a.dtype, extents, operate("multiply", left, right))
         return reduced(lo, terms, range(len(shape), len(extents)), "add")
 
+    b = _unconverted(b)
     (a_buffer, a_start, a_steps), (b_buffer, b_start, b_steps) = _strided(lo, a), _strided(lo, b)
 
     def axes() -> tuple[list[Axis], list[Axis]]:
@@ -76,6 +77,14 @@ def _product(lo: Lowering, a: Value, b: Value, batch: int, inner: int) -> Value:
     c = Buffer(a.dtype, (pieces, *shape) if pieces > 1 else shape)
     lo.add(Gemm(a_buffer, a_start, b_buffer, b_start, c, batches, along, down, across[0]))
     return reduced(lo, stored(c), [0] if pieces > 1 else [], "add")
+
+
+def _unconverted(x: Value) -> Value:
+    """Return what a value is a widening cast of, or else itself. The kernel converts `b` as it reads it."""
+    source = x.expr.args[0] if x.expr.op == "cast" else x.expr
+    if source.dtype.size < x.dtype.size and (is_half(source.dtype) or source.dtype.is_integer):
+        return Value(source.dtype, x.shape, source)
+    return x
 
 
 def _at_most(size: Index, limit: int) -> bool:

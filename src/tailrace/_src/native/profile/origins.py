@@ -6,17 +6,22 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from tailrace._src.core.graph import Node
+from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.expr import Expr
-from tailrace._src.native.ir.plan import Block, Buffer, Kernel, Nest, Step
+from tailrace._src.native.ir.plan import Block, Buffer, Gemm, Kernel, Nest, Step
 from tailrace._src.native.lower.state import Lowering, Value
 
 # Nodes, each with a rough count of its instructions for one element.
 Work: TypeAlias = dict[Node, float]
 # What a node counts for if it only changes indices.
 _LEAST = 0.25
+# What a product counts for beside its epilogue, if the length of its sum is not known.
+_TYPICAL_DEPTH = 200
 
 
 def nests_of(step: Step) -> Sequence[Nest]:
+    if isinstance(step, Gemm):
+        return [step.epilogue] if step.epilogue else []
     return step.nests if isinstance(step, Kernel) else [step] if isinstance(step, Nest) else []
 
 
@@ -63,15 +68,14 @@ class TracedLowering(Lowering):
         """Return the nodes behind each step of the plan, after fusion has merged its nests."""
         # Fusion makes new nests, but their stores keep their buffers.
         makers: dict[tuple[Buffer, bool], list[Nest]] = {}
-        for step in self._steps:
-            for nest in nests_of(step):
-                for buffer in set(nest.writes()):
-                    makers.setdefault((buffer, nest.updates), []).append(nest)
+        for nest in (step for step in self._steps if isinstance(step, Nest)):
+            for buffer in set(nest.writes()):
+                makers.setdefault((buffer, nest.updates), []).append(nest)
         steps = list(fused.walk())
         kept = {buffer for step in steps for part in (step, *nests_of(step)) for buffer in part.writes()}
         found = {}
         for step in steps:
-            if step in self._steps:
+            if step in self._steps and not isinstance(step, Gemm):
                 found[step] = self._steps[step]
                 continue
             keys = [(buffer, nest.updates) for nest in nests_of(step) for buffer in nest.writes()]
@@ -82,4 +86,9 @@ class TracedLowering(Lowering):
                     # A buffer that is gone has had its values moved into the nest that read it.
                     keys += [(buffer, False) for buffer in nest.reads() if buffer not in kept]
             found[step] = {node: cost for nest in parts for node, cost in self._steps[nest].items()}
+            if isinstance(step, Gemm):
+                depth = ex.product(axis.extent for axis in step.inner)
+                found[step] |= dict.fromkeys(
+                    self._steps[step], depth if type(depth) is int else _TYPICAL_DEPTH
+                )
         return found

@@ -1,6 +1,7 @@
 """Merges loop nests, so that what one computes the next uses from registers or from the cache.
 
-A nest only ever moves up, and never past a step that can fail or has an effect.
+A nest only ever moves up, and never past a step that can fail or has an effect. A product may move down, to
+take a nest as its epilogue.
 """
 
 from __future__ import annotations
@@ -10,7 +11,8 @@ import dataclasses
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir import plan
 from tailrace._src.native.ir.expr import Expr, Index
-from tailrace._src.native.ir.plan import Block, Buffer, Kernel, Nest, Step, Store
+from tailrace._src.native.ir.plan import Block, Buffer, Gemm, Kernel, Nest, Step, Store
+from tailrace._src.native.transform import epilogues
 
 # How far back a step looks for a place. It keeps the time linear.
 _WINDOW = 48
@@ -21,7 +23,7 @@ _LEAST_ROW = 32
 # Rows live on the stack: each of at most the first size, and all within the second.
 _MOST_ROW_BYTES, _ROOM_FOR_ROWS = 1 << 14, 1 << 16
 # The steps besides nests that can be dropped if nothing reads their results.
-_PURE = (plan.Gemm, plan.Sort, plan.CopyOnWrite, plan.Read, plan.ListPut)
+_PURE = (Gemm, plan.Sort, plan.CopyOnWrite, plan.Read, plan.ListPut)
 
 
 class _Ordered:
@@ -65,11 +67,43 @@ def _place(placed: list[_Ordered], step: Step) -> None:
         # Checks, reads and scalars go as early as they can, so that they part no nests.
         return placed.insert(last + 1, _Ordered(step))
     if not step.updates:
+        if _joins_a_product(placed, step, last):
+            return
         for i in range(max(last, floor), len(placed)):
             if merged := _merged(placed[i].step, step, is_needed=i == last):
                 placed[i] = _Ordered(merged)
                 return
     placed.append(_Ordered(step))
+
+
+def _joins_a_product(placed: list[_Ordered], nest: Nest, last: int) -> bool:
+    """Make a nest the epilogue of the latest product that it reads, if it can be. It must follow `last`."""
+    needs = set(nest.reads())
+    for i in reversed(range(max(0, len(placed) - _WINDOW), len(placed))):
+        product = placed[i].step
+        if product.barrier:
+            return False
+        if isinstance(product, Gemm) and not needs.isdisjoint(placed[i].writes):
+            break
+    else:
+        return False
+    if not epilogues.can_follow(product, nest):
+        return False
+    epilogue = _as_one(product.epilogue, nest) if product.epilogue else nest
+    # What else the nest needs, such as the factors of a normalisation, comes ahead of the product.
+    passed = [each.step for each in placed[i + 1 : last + 1]]
+    if epilogue is None or not epilogues.can_follow(product, epilogue):
+        return False
+    for step in passed:
+        is_update = isinstance(step, Nest) and step.updates
+        if is_update or isinstance(step, (plan.Assign, plan.CopyOnWrite, plan.ListPut)):
+            return False
+        if not placed[i].writes.isdisjoint(step.reads()):
+            return False
+    product.epilogue = epilogue
+    del placed[i]
+    placed.insert(i + len(passed), _Ordered(product))
+    return True
 
 
 def _merged(earlier: Step, nest: Nest, is_needed: bool) -> Step | None:
@@ -179,6 +213,10 @@ def _drop_dead(block: Block) -> set[Buffer]:
             continue
         if isinstance(step, _PURE) and live.isdisjoint(step.writes()):
             continue
+        if isinstance(step, Gemm) and step.epilogue and not step.epilogue.schedule:
+            step.epilogue = _live_part(step.epilogue, live)
+            if step.epilogue:
+                epilogues.finish(step, is_read_later=step.c in live)
         if remaining := _live_part(step, live) if isinstance(step, Nest) else step:
             steps.append(remaining)
             live.update(remaining.reads())

@@ -1,1 +1,1 @@
-"""Matrix products and convolutions. Start at `blocks.py`."""
+"""Matrix products and convolutions. Start at `blocks.py`, which runs what `forms.py` describes."""

@@ -1,159 +1,82 @@
-"""Matrix products.
+"""The kernel of matrix products. One serves every product, led by a description, so none adds to compile.
 
-A tile of the result stays in registers while a few rows of `a`, read in place, meet a panel of `b`. Only
-`b` is ever packed. Rows are reached through offsets, so a convolution is the same code over its windows.
-One kernel, led by a description, serves every product. So a product adds nothing to compile.
+A tile of the result stays in registers while a few rows of `a`, read in place, meet a panel of `b`. Rows are
+reached through offsets, so a convolution is the same code over its windows. A *block* of `b` is some panels
+side by side, over part of the sum. It stays in the second-level cache while the rows pass over it, and
+their part of `a` stays in the first from one panel to the next.
 """
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from tailrace._src.native.codegen.gemm import tiles
-from tailrace._src.native.codegen.kernels import Launch, divided
-from tailrace._src.native.codegen.scalars import storage_type
-from tailrace._src.native.ir import expr as ex
-from tailrace._src.native.ir.expr import Index
-from tailrace._src.native.ir.plan import Axis, Gemm
+from tailrace._src.core.arrays import CACHE_LINE
+from tailrace._src.native.codegen.gemm.tiles import MOST_ROWS, TileJob
+from tailrace._src.native.codegen.kernels import divided
 from tailrace._src.native.jit import linker
 from tailrace._src.native.jit.builder import I64, PTR, IRFunction, IRModule, V
-from tailrace._src.native.jit.structs import Field, Struct, fields
-from tailrace._src.native.jit.target import processor
-
-# A packed panel has at most this many bytes. It is on the stack, and stays in the second-level cache.
-_PANEL_BYTES = 1 << 17
-# Rows of `b` are near enough to be read in place if this close, or if all lie within the second number.
-_NEAR_BYTES, _NEAR_SPAN = 256, 1 << 15
-# Otherwise a panel is packed if more tiles than this read it.
-_FEW_TILES, _NEVER = 2, 1 << 62
-# At most this many rows go one at a time, in a tile of one of these numbers of vectors.
-_FEW_ROWS, _ROW_VECTORS = 2, (8, 7, 6, 5, 4)
-_CYCLES_TO_START_A_TILE = 40
+from tailrace._src.native.jit.structs import Embedded, Field, Struct, fields
 
 
-class _Description(Struct):
-    """The shape of a product. Strides are in bytes. Lists of `_Stride`s follow, each innermost first."""
+class Description(Struct):
+    """How a product is run. Strides are in bytes. Lists of `Stride`s follow, each innermost first."""
 
-    m, n, item_size = fields(3)
-    tile_rows, width, tiles, panels = fields(4)
-    b_column, pack_stride, pack_after, packed_bytes = fields(4)
+    n, item_size, tile_rows, width = fields(4)
+    # A unit is one of the `bands` of rows, in one of the `spans` of columns, of one matrix of the batch.
+    bands, spans, span_width = fields(3)
+    block_width, b_column, b_panel = fields(3)
+    # A block is packed if more rows than `pack_above` read it, or if it has a column from `plain_columns` on.
+    pack_above, plain_columns, pack_stride = fields(3)
+    # The bytes of a packed row, of a packed panel and of a block of them, and of a panel over the whole sum.
+    packed_row, packed_panel, packed_bytes, whole_panel = fields(4)
     # The two innermost axes of the sum, which the tile function runs in blocks, and the steps of the others.
     outer, outer_block, a_outer, b_outer = fields(4)
     inner, inner_block, a_inner, b_inner = fields(4)
     far_steps = Field()
-    full_tile = Field()  # The word among the arguments that has the function for whole tiles.
+    strip_rows = Field()  # How many rows the epilogue gets at a time.
     batch_axes, far_axes, row_axes = fields(3)  # The words at which the lists start.
 
 
-class _Stride(Struct):
+class Stride(Struct):
     """An axis. An extent of 0 marks the outermost."""
 
     extent, a, b = fields(3)
 
 
-class _Operands(Struct):
+class Operands(Struct):
     a, b, c = fields(3, PTR)
-    whole_tile, edge_tile, pack, row_tile = fields(4, PTR)  # Functions.
-    description = Field(_Description)
+    m = Field()
+    description = Field(Description)
+    whole_tile, edge_tile, pack = fields(3, PTR)  # Functions.
+    # Null, or all the panels of `b`, over the whole sum.
+    panels = Field(PTR)
+    # Null, or `epilogue(arguments, first row, end, first column, end)`. It counts rows through the batch.
+    epilogue = Field(PTR)
+    epilogue_arguments = Embedded()
 
 
-def _even(total: Index, most: Index) -> Index:
-    """Return the size of equal blocks of at most `most`."""
-    total = ex.larger(total, 1)
-    return ex.ceil_divide(total, ex.ceil_divide(total, most))
+class _Block(TileJob):
+    """What some rows are to do with one block of `b`."""
 
-
-def _row_tile(step: Gemm, m: Index, usual: tiles.Tile) -> tiles.Tile | None:
-    """Return a tile of one row that needs no packing, if the rows may turn out to be one or two."""
-    n, lanes = step.columns.extent, usual.t.lanes
-    if type(m) is int or type(n) is not int or step.columns.b != 1:
-        return None
-    if any(type(axis.extent) is int and axis.extent > _FEW_ROWS for axis in step.rows):
-        return None
-    vectors = next((count for count in _ROW_VECTORS if n % (count * lanes) == 0), None)
-    return tiles.Tile(usual.t, 1, vectors, False) if vectors else None
-
-
-def compile_gemm(step: Gemm) -> Launch:
-    """A unit is one tile. Those of one panel are neighbours, so a range of them packs it once."""
-    size, n = step.c.dtype.size, step.columns.extent
-    batches, m, depth = (_elements(axes) for axes in (step.batch, step.rows, step.inner))
-    tile = tiles.choose_tile(storage_type(step.c.dtype), m, n)
-    width, count, panels = tile.width, ex.ceil_divide(m, tile.rows), ex.ceil_divide(n, tile.width)
-    # The tile function runs the two innermost axes of the sum.
-    *far, outer, inner = step.inner if len(step.inner) > 1 else [Axis(1), *step.inner]
-    most = _PANEL_BYTES // (width * size)
-    inner_block = _even(inner.extent, most)
-    outer_block = _even(outer.extent, ex.floor_divide(most, inner_block))
-    is_transposed, has_tail = step.columns.b != 1, type(n) is not int or n % width != 0
-    # Rows that are far apart share cache sets. A copy pays once a few tiles read it.
-    span = depth * inner.b * size
-    is_compact = type(span) is int and span <= _NEAR_SPAN
-    is_near = type(inner.b) is int and (inner.b * size <= _NEAR_BYTES or is_compact)
-    is_few = type(count) is int and count <= _FEW_TILES
-    pack_after = 0 if is_transposed else _NEVER if is_near or is_few else _FEW_TILES
-    packs = has_tail or pack_after != _NEVER
-    tiling = {"tile_rows": tile.rows, "width": width, "tiles": count, "panels": panels}
-    tiling["full_tile"] = _Operands.whole_tile.index
-    if row_tile := _row_tile(step, m, tile):
-        # A taller tile would repeat the row, as at a batch of one.
-        is_short = ex.flag(ex.nonnegative(_FEW_ROWS - m))
-        short = 1, row_tile.width, m, ex.fixed(n) // row_tile.width, _Operands.row_tile.index
-        tiling = {name: usual + is_short * (new - usual) for (name, usual), new in zip(tiling.items(), short)}
-    far = far or [Axis(1)]
-    batch_axes, far_axes, row_axes = (_listed(axes, size) for axes in (step.batch, far, step.rows))
-    description = _Description.packed(
-        m=m, n=n, item_size=size, **tiling,
-        b_column=step.columns.b * size,
-        pack_stride=(step.columns.b if is_transposed else inner.b) * size,
-        pack_after=pack_after,
-        packed_bytes=(inner_block * outer_block + tiles.SPARE_ROWS) * width * size if packs else 0,
-        outer=outer.extent * ex.flag(ex.negation(ex.same(depth, 0))),
-        outer_block=outer_block, a_outer=outer.a * size, b_outer=outer.b * size,
-        inner=inner.extent, inner_block=inner_block, a_inner=inner.a * size, b_inner=inner.b * size,
-        far_steps=ex.larger(_elements(far), 1),
-        batch_axes=_Description.WORDS,
-        far_axes=_Description.WORDS + len(batch_axes),
-        row_axes=_Description.WORDS + len(batch_axes + far_axes),
-    )  # fmt: skip
-    edge = tiles.tile_function(tile) if has_tail or processor().free_masks else None
-    is_edge_enough = processor().free_masks or (type(n) is int and n < width)
-    operands = _Operands.packed(
-        a=(step.a, step.a_start), b=(step.b, step.b_start), c=(step.c, 0),
-        whole_tile=edge if is_edge_enough else tiles.tile_function(tile._replace(is_masked=False)),
-        edge_tile=edge,
-        pack=tiles.pack_function(tile, is_transposed) if packs else None,
-        row_tile=row_tile and tiles.tile_function(row_tile),
-        description=[*description, *batch_axes, *far_axes, *row_axes],
-    )  # fmt: skip
-    units = batches * tiling["panels"] * tiling["tiles"]
-    each = depth * max(tiles.LATENCY, tile.rows * tile.vectors // tiles.PRODUCTS_PER_CYCLE)
-    given = [(i, x) for i, x in enumerate(operands) if x is not None]
-    return Launch("tr_gemm", given, _Operands.WORDS, units, units * (each + _CYCLES_TO_START_A_TILE))
-
-
-def _elements(axes: Sequence[Axis]) -> Index:
-    return ex.product(axis.extent for axis in axes)
-
-
-def _listed(axes: Sequence[Axis], size: int) -> list[Index]:
-    extents = [0, *(ex.larger(axis.extent, 1) for axis in axes[1:])]
-    strides = [_Stride.packed(extent=n, a=axis.a * size, b=axis.b * size) for n, axis in zip(extents, axes)]
-    return [word for stride in reversed(strides) for word in stride]
+    b, c = fields(2, PTR)
+    first_row, end_row, first_column, columns, whole_columns = fields(5)
+    rows_before = Field()  # Those of the earlier matrices of the batch.
+    finish = Field(PTR)  # The epilogue, if this block ends the sum.
+    ahead_of_tile = Field()  # How much further each tile fetches than the one before.
 
 
 def _located(k: IRFunction, axes: V, number: V) -> tuple[V, V]:
     """Return the offsets in `a` and in `b` of the element at a row-major position of these axes."""
     place, rest, a, b = k.slot(axes), k.slot(number), k.slot(0), k.slot(0)
     with k.forever() as outermost:
-        axis = _Stride(place.get())
+        axis = Stride(place.get())
         k.jump_if(axis.extent.eq(0), outermost)
         above, index = divided(k, rest.get(), axis.extent)
         a.set(a.get() + index * axis.a)
         b.set(b.get() + index * axis.b)
         rest.set(above)
-        place.set(_Stride.nth(axis, 1))
+        place.set(Stride.nth(axis, 1))
     return a.get() + rest.get() * axis.a, b.get() + rest.get() * axis.b
 
 
@@ -167,17 +90,17 @@ def _blocks(k: IRFunction, total: V, size: V) -> Iterator[tuple[V, V]]:
         k.jump_if(start.get() >= total, done)
 
 
-def _define(module: IRModule) -> None:
-    # Runs the tiles of some rows against one block of a panel.
-    with module.function("tr_gemm_rows", None, _Description, tiles.TileJob, PTR, PTR, I64, I64) as k:
-        d, job, function, c, first, end = k.parameters
-        axes, m, step = _Stride(d.at(d.row_axes, I64)), d.m, d.tile_rows
-        offsets, line = k.alloca(I64, tiles.MOST_ROWS, 64), k.select(axes.extent.eq(0), m, axes.extent)
+def _define_rows(module: IRModule) -> None:
+    with module.function("tr_gemm_rows", None, Operands, _Block) as k:
+        operands, block = k.parameters
+        d, m, end = operands.description, operands.m, block.end_row
+        axes, step = Stride(d.at(d.row_axes, I64)), d.tile_rows
+        offsets, line = k.alloca(I64, MOST_ROWS, 64), k.select(axes.extent.eq(0), m, axes.extent)
         # Where the next row is, and how many rows follow it at even steps, as in a line of an image.
-        offset, left = k.slot(0), k.slot(0)
-        with k.loop(first, end, step) as row:
+        offset, left, finished = k.slot(0), k.slot(0), k.slot(block.first_row)
+        with k.loop(block.first_row, end, step) as row:
             with k.when(left.get() >= step) as otherwise:
-                for r in range(tiles.MOST_ROWS):
+                for r in range(MOST_ROWS):
                     offsets[r] = offset.get() + r * axes.a if r else offset.get()
                 offset.set(offset.get() + step * axes.a)
                 left.set(left.get() - step)
@@ -192,45 +115,132 @@ def _define(module: IRModule) -> None:
                     offsets[r] = offset.get()
                     offset.set(offset.get() + axes.a)
                     left.set(left.get() - 1)
-            k.call(function, None, job, offsets, c.at(row * job.c_row), m - row)
+            c, whole = block.c.at(row * block.c_row), block.whole_columns
+            with k.when(whole.ne(0)):
+                k.call(operands.whole_tile, None, block, offsets, block.b, c, m - row, whole)
+            with k.when(whole < block.columns):
+                corners = block.b.at(divided(k, whole, d.width)[0] * block.b_panel), c.at(whole * d.item_size)
+                k.call(operands.edge_tile, None, block, offsets, *corners, m - row, block.columns - whole)
+            block.ahead += block.ahead_of_tile
+            done = k.min(row + step, end)
+            with k.when(block.finish.ne(0)), k.when((done - finished.get() >= d.strip_rows) | done.eq(end)):
+                rows = block.rows_before + finished.get(), block.rows_before + done
+                columns = block.first_column, block.first_column + block.columns
+                k.call(block.finish, None, operands.epilogue_arguments, *rows, *columns)
+                finished.set(done)
 
-    with module.function("tr_gemm", None, _Operands, I64, I64) as k:
-        arguments, begin, end = k.parameters
-        d, job, following = arguments.description, tiles.TileJob.on_stack(k), k.slot(begin)
-        packed = k.emit(PTR, f"alloca i8, {d.packed_bytes}, align 64")
-        width, size = d.width, d.item_size
-        job.a_outer, job.a_inner, job.c_row = d.a_outer, d.a_inner, d.n * size
-        with k.forever() as finished:
-            k.jump_if(following.get() >= end, finished)
-            run, first = divided(k, following.get(), d.tiles)
-            count = k.min(d.tiles - first, end - following.get())
-            following.set(following.get() + count)
-            batch, panel = divided(k, run, d.panels)
-            a_start, b_start = _located(k, d.at(d.batch_axes, I64), batch)
-            a, b = arguments.a.at(a_start), arguments.b.at(b_start + panel * width * d.b_column)
-            c = arguments.c.at((batch * d.m * d.n + panel * width) * size)
-            job.columns = columns = k.min(d.n - panel * width, width)
-            job.adds = 0
-            function = arguments.pointer(k.select(columns < width, _Operands.edge_tile.index, d.full_tile))
-            with k.loop(0, d.far_steps) as far:
-                a_far, b_far = _located(k, d.at(d.far_axes, I64), far)
-                with (
-                    _blocks(k, d.outer, d.outer_block) as (i, outer),
-                    _blocks(k, d.inner, d.inner_block) as (j, inner),
-                ):
-                    source = b.at(b_far + i * d.b_outer + j * d.b_inner)
-                    job.a = a.at(a_far + i * d.a_outer + j * d.a_inner)
-                    job.outer, job.inner = outer, inner
-                    with k.when((columns < width) | (count > d.pack_after)) as otherwise:
+
+def _define_sum(module: IRModule) -> None:
+    # Runs the whole sum for the rows and the columns of a block, given where its operands start.
+    with module.function("tr_gemm_sum", None, Operands, _Block, PTR, PTR, PTR, I64) as k:
+        operands, block, a, b, packed, is_packed = k.parameters
+        d, row_bytes = operands.description, operands.description.packed_row
+        block.adds = 0
+        with k.loop(0, d.far_steps) as far:
+            a_far, b_far = _located(k, d.at(d.far_axes, I64), far)
+            with (
+                _blocks(k, d.outer, d.outer_block) as (i, outer),
+                _blocks(k, d.inner, d.inner_block) as (j, inner),
+            ):
+                source = b.at(b_far + i * d.b_outer + j * d.b_inner)
+                block.a = a.at(a_far + i * d.a_outer + j * d.a_inner)
+                block.outer, block.inner = outer, inner
+                is_last = (far + 1).eq(d.far_steps) & (i + outer).eq(d.outer) & (j + inner).eq(d.inner)
+                block.finish = k.select(is_last, operands.epilogue, 0)
+                block.ahead = block.ahead_step = block.ahead_of_tile = 0
+                with k.when(operands.panels.ne(0)) as on_the_fly:
+                    above = ((far * d.outer + i) * d.inner + j) * row_bytes
+                    block.b = operands.panels.at(
+                        divided(k, block.first_column, d.width)[0] * d.whole_panel + above
+                    )
+                    block.b_outer, block.b_inner, block.b_panel = (
+                        d.inner * row_bytes,
+                        row_bytes,
+                        d.whole_panel,
+                    )
+                    _fetch_next_block(k, d, block, above, is_last)
+                    on_the_fly()
+                    with k.when(is_packed.ne(0)) as in_place:
                         with k.loop(0, outer) as level:
-                            places = packed.at(level * inner * width * size), source.at(level * d.b_outer)
-                            k.call(arguments.pack, None, *places, inner, columns, d.pack_stride, width)
-                        job.b, job.b_outer, job.b_inner = packed, inner * width * size, width * size
-                        otherwise()
-                        job.b, job.b_outer, job.b_inner = source, d.b_outer, d.b_inner
-                    rows = first * d.tile_rows, (first + count) * d.tile_rows
-                    k.call("tr_gemm_rows", None, d, job, function, c, *rows)
-                    job.adds = 1
+                            places = packed.at(level * inner * row_bytes), source.at(level * d.b_outer)
+                            sizes = inner, block.columns, d.pack_stride, d.packed_panel
+                            k.call(operands.pack, None, *places, *sizes)
+                        block.b, block.b_panel = packed, d.packed_panel
+                        block.b_outer, block.b_inner = inner * row_bytes, row_bytes
+                        in_place()
+                        block.b, block.b_panel = source, d.b_panel
+                        block.b_outer, block.b_inner = d.b_outer, d.b_inner
+                k.call("tr_gemm_rows", None, operands, block)
+                block.adds = 1
+
+
+def _fetch_next_block(k: IRFunction, d: Description, block: _Block, above: V, is_last: V) -> None:
+    """Have the tiles fetch the next block of ready panels between them, so that none waits for memory."""
+    steps, rows = block.outer * block.inner, block.end_row - block.first_row
+    beside = divided(k, block.columns, d.width)[0] * d.whole_panel - above
+    block.ahead = k.select(is_last, beside, steps * d.packed_row)
+    block.ahead_step = step = k.min(divided(k, d.packed_row * d.tile_rows + rows - 1, rows)[0], CACHE_LINE)
+    block.ahead_of_tile = step * steps
+
+
+def _define(module: IRModule) -> None:
+    _define_rows(module)
+    _define_sum(module)
+    with module.function("tr_gemm", None, Operands, I64, I64) as k:
+        operands, begin, end = k.parameters
+        d, m, block, following = operands.description, operands.m, _Block.on_stack(k), k.slot(begin)
+        packed = k.emit(PTR, f"alloca i8, {d.packed_bytes}, align 64")
+        block.a_outer, block.a_inner, block.c_row = d.a_outer, d.a_inner, d.n * d.item_size
+        with k.forever() as finished:
+            left = end - following.get()
+            k.jump_if(left <= 0, finished)
+            run, band = divided(k, following.get(), d.bands)
+            batch, span = divided(k, run, d.spans)
+            # Neighbouring units are done as one: whole spans, or else the bands of one span.
+            spans = k.slot(1)
+            with k.when(band.eq(0) & (left >= d.bands)) as otherwise:
+                spans.set(k.min(divided(k, left, d.bands)[0], d.spans - span))
+                following.set(following.get() + spans.get() * d.bands)
+                block.first_row, block.end_row = 0, m
+                otherwise()
+                end_band = k.min(band + left, d.bands)
+                following.set(following.get() + end_band - band)
+                tiles = divided(k, m + d.tile_rows - 1, d.tile_rows)[0]
+                block.first_row = divided(k, band * tiles, d.bands)[0] * d.tile_rows
+                block.end_row = k.min(divided(k, end_band * tiles, d.bands)[0] * d.tile_rows, m)
+            rows, block.rows_before = block.end_row - block.first_row, batch * m
+            a_start, b_start = _located(k, d.at(d.batch_axes, I64), batch)
+            column, end_column = k.slot(span * d.span_width), k.min((span + spans.get()) * d.span_width, d.n)
+            with k.forever() as covered:
+                first = column.get()
+                k.jump_if((first >= end_column) | (rows <= 0), covered)
+                is_packed = (rows > d.pack_above) | (first >= d.plain_columns)
+                limit = k.select(
+                    is_packed | operands.panels.ne(0), end_column, k.min(end_column, d.plain_columns)
+                )
+                block.first_column = first
+                block.columns = columns = k.min(limit - first, d.block_width)
+                block.whole_columns = columns - divided(k, columns, d.width)[1]
+                block.c = operands.c.at((batch * m * d.n + first) * d.item_size)
+                starts = operands.a.at(a_start), operands.b.at(b_start + first * d.b_column)
+                k.call("tr_gemm_sum", None, operands, block, *starts, packed, is_packed.to(I64))
+                column.set(first + columns)
+
+
+def _define_pack_whole(module: IRModule) -> None:
+    # A kernel that fills `panels` from `b`. A unit is a panel.
+    with module.function("tr_gemm_pack", None, Operands, I64, I64) as k:
+        operands, begin, end = k.parameters
+        d = operands.description
+        step = divided(k, d.block_width, d.width)[0]
+        with k.loop(begin, end, step) as panel, k.loop(0, d.far_steps) as far, k.loop(0, d.outer) as i:
+            first = panel * d.width
+            columns = k.min(k.min(panel + step, end) * d.width, d.n) - first
+            b_far = _located(k, d.at(d.far_axes, I64), far)[1]
+            target = operands.panels.at(panel * d.whole_panel + (far * d.outer + i) * d.inner * d.packed_row)
+            source = operands.b.at(b_far + i * d.b_outer + first * d.b_column)
+            k.call(operands.pack, None, target, source, d.inner, columns, d.pack_stride, d.whole_panel)
 
 
 linker.library(_define, "tr_gemm")
+linker.library(_define_pack_whole, "tr_gemm_pack")

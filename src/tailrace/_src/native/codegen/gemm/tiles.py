@@ -1,4 +1,4 @@
-"""The inner loops of matrix products: one tile of the result, and the packing of a panel of `b`.
+"""The inner loops of matrix products, which keep a tile of the result in registers.
 
 They are compiled once for each shape and type, and shared by all graphs.
 """
@@ -10,137 +10,246 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from tailrace._src.core.arrays import CACHE_LINE
+from tailrace._src.core.dtypes import DType
+from tailrace._src.native.codegen.math.casts import cast
+from tailrace._src.native.codegen.scalars import storage_type
 from tailrace._src.native.ir.expr import Index
 from tailrace._src.native.jit import linker
-from tailrace._src.native.jit.builder import I64, PTR, IRModule, T, V
-from tailrace._src.native.jit.structs import Struct, fields
+from tailrace._src.native.jit.builder import I32, I64, PTR, IRModule, T, V
+from tailrace._src.native.jit.structs import Field, Struct, fields
 from tailrace._src.native.jit.target import processor
 
 MOST_ROWS = 8
 # A transposing pack writes whole squares, so a panel needs this many rows to spare.
 SPARE_ROWS = 16
 # The shapes to choose from, as rows and vectors: with 32 registers, and with 16.
-_LARGE_SHAPES = (6, 4), (8, 3), (8, 2), (8, 1), (4, 4), (1, 8)
-_SMALL_SHAPES = (6, 2), (8, 1), (4, 2), (1, 8)
+_LARGE_SHAPES = (6, 4), (5, 4), (8, 3), (7, 3), (8, 2), (8, 1), (4, 4), (2, 4), (1, 8)
+_SMALL_SHAPES = (6, 2), (5, 2), (4, 3), (8, 1), (4, 2), (2, 4), (1, 8)
 # What a side that is not known is taken to be. Most shapes divide it.
 _TYPICAL = 960
 # Products and loads in a cycle, the cycles that a product takes, and overheads for each vector and each row.
-PRODUCTS_PER_CYCLE, _LOADS_PER_CYCLE, LATENCY, _VECTOR_CYCLES, _ROW_CYCLES = 2, 1.6, 4, 0.1, 0.25
+_PRODUCTS_PER_CYCLE, _LOADS_PER_CYCLE, _LATENCY, _VECTOR_CYCLES, _ROW_CYCLES = 2, 1.6, 4, 0.25, 0.25
+# Each shape is compiled once, so another than the first must save this share of the time.
+_WORTH_COMPILING = 0.03
+# How close to the processor a prefetch brings a line.
+_FIRST_LEVEL, _SECOND_LEVEL = 3, 2
 
 
 class TileJob(Struct):
     """What stays the same from one tile to the next. The sum has two loops. Strides are in bytes."""
 
-    a, b = fields(2, PTR)
+    a = Field(PTR)
     outer, inner = fields(2)
-    a_outer, a_inner, b_outer, b_inner, c_row = fields(5)
-    columns, adds = fields(2)
+    a_outer, a_inner, b_outer, b_inner, b_panel, c_row = fields(6)
+    adds = Field()
+    # Each step of the sum fetches a line for later: first this far from the panel, and then further on.
+    ahead, ahead_step = fields(2)
 
 
 class Tile(NamedTuple):
-    """`rows` by `vectors` registers of the vector type `t`."""
+    """`rows` by `vectors` registers of `dtype`. It reads `b` as `source`, and masks its last vectors."""
 
-    t: T
+    dtype: DType
+    source: DType
+    lanes: int
     rows: int
     vectors: int
-    is_masked: bool
+    masked: int = 0
 
     @property
     def width(self) -> int:
-        return self.vectors * self.t.lanes
+        return self.vectors * self.lanes
+
+    @property
+    def cycles(self) -> float:
+        """For each step of the sum."""
+        rows, vectors = self.rows, self.vectors
+        return max(rows * vectors / _PRODUCTS_PER_CYCLE, _LATENCY, (rows + vectors) / _LOADS_PER_CYCLE)
+
+    def edge(self, n: Index) -> Tile | None:
+        """Return the tile for the columns that whole tiles leave over, if there may be any."""
+        if type(n) is not int:
+            return self._replace(masked=self.vectors)
+        left = n % self.width
+        vectors = math.ceil(left / self.lanes)
+        return self._replace(vectors=vectors, masked=int(left % self.lanes != 0)) if left else None
 
 
-def choose_tile(t: T, m: Index, n: Index) -> Tile:
+def lanes_of(dtype: DType) -> int:
+    return processor().vector_bytes // dtype.size
+
+
+def choose_tile(dtype: DType, m: Index, n: Index) -> Tile:
     """Return the shape that wastes least on the edges and best keeps two multipliers busy."""
-    m, n = (size if type(size) is int else _TYPICAL for size in (m, n))
-    lanes = min(processor().vector_bytes * 8 // t.bits, 64)
+    rows, columns = (size if type(size) is int else _TYPICAL for size in (m, n))
     shapes = _LARGE_SHAPES if processor().registers > 16 else _SMALL_SHAPES
 
-    def cycles(shape: tuple[int, int]) -> float:
-        rows, vectors = shape
-        each = max(rows * vectors / PRODUCTS_PER_CYCLE, LATENCY, (rows + vectors) / _LOADS_PER_CYCLE)
-        each = each + _VECTOR_CYCLES * vectors + _ROW_CYCLES * rows
-        return float(math.ceil(m / rows) * math.ceil(n / (vectors * lanes)) * each)
+    def each_step(tile: Tile | None) -> float:
+        return tile.cycles + _VECTOR_CYCLES * tile.vectors + _ROW_CYCLES * tile.rows if tile else 0
 
-    return Tile(t.times(lanes), *min(shapes, key=cycles), True)
+    def cycles(tile: Tile) -> float:
+        across = columns // tile.width * each_step(tile) + each_step(tile.edge(columns))
+        return math.ceil(rows / tile.rows) * across
+
+    usual, *others = (Tile(dtype, dtype, lanes_of(dtype), *shape) for shape in shapes)
+    best = min(others, key=cycles)
+    return best if cycles(best) < cycles(usual) * (1 - _WORTH_COMPILING) else usual
 
 
-def _library(define: Callable[..., None], name: str, *options: Any) -> str:
+def library_function(define: Callable[..., None], name: str, *options: Any) -> str:
     linker.library(functools.partial(define, name, *options), name)
     return name
 
 
+def _name(kind: str, tile: Tile) -> str:
+    source = "" if tile.source is tile.dtype else f"_from_{tile.source.name}"
+    return (
+        f"tr_{kind}_{storage_type(tile.dtype).times(tile.lanes).mangled}{source}_{tile.rows}x{tile.vectors}"
+    )
+
+
+def loaded(address: V, source: DType, dtype: DType, lanes: int, mask: V | None = None) -> V:
+    """Load a vector, and convert it."""
+    return cast(address.k.load(address, storage_type(source).times(lanes), mask), source, dtype)
+
+
+def _plus_product(total: V, x: V, y: V) -> V:
+    return total.k.fma(x, y, total) if total.t.kind == "f" else x * y + total
+
+
+def _prefetch(address: V, level: int) -> None:
+    k = address.k
+    k.call("llvm.prefetch.p0", None, address, *(k.value(x, I32) for x in (0, level, 1)))
+
+
 def tile_function(tile: Tile) -> str:
-    name = f"tr_tile_{tile.t.mangled}_{tile.rows}x{tile.vectors}{'_masked' if tile.is_masked else ''}"
-    return _library(_define_tile, name, tile)
+    """The function is `tile(job, offsets, b, c, count, columns)`.
+
+    It does `c = a @ b`, or `c += a @ b`, for the first `count` rows, which start at these offsets in `a`.
+    """
+    return library_function(_define_tile, f"{_name('tile', tile)}_{tile.masked}", tile)
 
 
 def _define_tile(name: str, tile: Tile, module: IRModule) -> None:
-    """`c = a @ b`, or `c += a @ b`, for the first `count` rows, which start at these offsets in `a`."""
-    t, lanes = tile.t, tile.t.lanes
-    with module.function(name, None, TileJob, PTR, PTR, I64) as k:
-        job, offsets, c, count = k.parameters
-        a, inner, a_inner, b_inner = job.a, job.inner, job.a_inner, job.b_inner
-        sums = [[k.slot(0, t) for _ in range(tile.vectors)] for _ in range(tile.rows)]
-        rows = [a.at(offsets[r]) for r in range(tile.rows)]
-        with k.loop(0, job.outer) as i:
-            # One offset serves every row, which leaves the registers to their addresses.
-            offset, line, left = k.slot(i * job.a_outer), k.slot(job.b.at(i * job.b_outer)), k.slot(inner)
-            with k.forever() as done:
-                across = [line.get().at(v * lanes, t).load(t) for v in range(tile.vectors)]
-                shift = k.opaque(offset.get())
-                for row, totals in zip(rows, sums):
-                    x = k.splat(row.at(shift).load(t.scalar), lanes)
-                    for y, total in zip(across, totals):
-                        total.set(k.fma(x, y, total.get()) if t.kind == "f" else x * y + total.get())
-                offset.set(shift + a_inner)
-                line.set(line.get().at(b_inner))
-                left.set(left.get() - 1)
-                k.jump_if(left.get().eq(0), done)
-        columns, c_row = job.columns, job.c_row
-        masks = [
-            k.first_lanes(columns - v * lanes, lanes) if tile.is_masked else None for v in range(tile.vectors)
-        ]
-        # Rows past the end repeat the last one, and store the same values again.
-        starts = [c.at(k.min(count - 1, r) * c_row) if r else c for r in range(tile.rows)]
-        cells = [
-            (start.at(v * lanes, t), masks[v], total)
-            for start, row in zip(starts, sums)
-            for v, total in enumerate(row)
-        ]
-        with k.when(job.adds.ne(0)):
+    lanes, source = tile.lanes, storage_type(tile.source)
+    t = storage_type(tile.dtype).times(lanes)
+    with module.function(name, None, TileJob, PTR, PTR, PTR, I64, I64) as k:
+        job, offsets, b, c, count, columns = k.parameters
+        a, a_inner, b_inner, ahead_step = job.a, job.a_inner, job.b_inner, job.ahead_step
+        rows, panel = [a.at(offsets[r]) for r in range(tile.rows)], k.slot(b)
+
+        def row_starts(column: V) -> list[V]:
+            # Rows past the end repeat the last one, and store the same values again.
+            corner, c_row, last = c.at(column, t), job.c_row, k.opaque(count - 1)
+            return [corner.at(k.min(last, r) * c_row) if r else corner for r in range(tile.rows)]
+
+        with k.loop(0, columns, tile.width) as column:
+            with k.when(job.adds.ne(0)):
+                for start in row_starts(column):
+                    for place in range(0, tile.width * tile.dtype.size, CACHE_LINE):
+                        _prefetch(start.at(place), _FIRST_LEVEL)
+            sums = [[k.slot(0, t) for _ in range(tile.vectors)] for _ in range(tile.rows)]
+            ahead = k.slot(panel.get().at(job.ahead))
+            with k.loop(0, job.outer) as i:
+                # One offset serves every row, which leaves the registers to their addresses.
+                offset, line = k.slot(i * job.a_outer), k.slot(panel.get().at(i * job.b_outer))
+                left = k.slot(job.inner)
+                with k.forever() as done:
+                    places = [line.get().at(v * lanes, source) for v in range(tile.vectors)]
+                    across = [loaded(place, tile.source, tile.dtype, lanes) for place in places]
+                    shift = k.opaque(offset.get())
+                    for row, totals in zip(rows, sums):
+                        x = k.splat(row.at(shift).load(t.scalar), lanes)
+                        for y, total in zip(across, totals):
+                            total.set(_plus_product(total.get(), x, y))
+                    _prefetch(ahead.get(), _SECOND_LEVEL)
+                    ahead.set(ahead.get().at(ahead_step))
+                    offset.set(shift + a_inner)
+                    line.set(line.get().at(b_inner))
+                    left.set(left.get() - 1)
+                    k.jump_if(left.get().eq(0), done)
+            masks = [
+                k.first_lanes(k.min(columns - column, tile.width) - v * lanes, lanes)
+                if v >= tile.vectors - tile.masked
+                else None
+                for v in range(tile.vectors)
+            ]
+            cells = [
+                (start.at(v * lanes, t), masks[v], total)
+                for start, row in zip(row_starts(column), sums)
+                for v, total in enumerate(row)
+            ]
+            with k.when(job.adds.ne(0)):
+                for address, mask, total in cells:
+                    total.set(total.get() + k.load(address, t, mask))
             for address, mask, total in cells:
-                total.set(total.get() + k.load(address, t, mask))
-        for address, mask, total in cells:
-            k.store(address, total.get(), mask)
+                k.store(address, total.get(), mask)
+            panel.set(panel.get().at(job.b_panel))
 
 
-def pack_function(tile: Tile, is_transposed: bool) -> str:
-    """The function fills `depth` rows of a panel from `columns` columns, and pads them."""
-    t = T("i", tile.t.bits, tile.t.lanes)
-    if is_transposed:
-        t = t.times(min(t.lanes, SPARE_ROWS))
-        return _library(_define_transposing, f"tr_pack_across_{t.mangled}", t, False)
-    return _library(_define_copying, f"tr_pack_{t.mangled}x{tile.vectors}", t, tile.vectors)
+def dot_function(tile: Tile) -> str:
+    """The function is like a tile's, for operands that both lie along the sum. So do its vectors.
+
+    Each of the tile's `vectors` is one column, and `b_panel` parts the columns.
+    """
+    return library_function(_define_dot, _name("dot", tile), tile)
 
 
-def _define_copying(name: str, t: T, vectors: int, module: IRModule) -> None:
-    with module.function(name, None, PTR, PTR, I64, I64, I64, I64) as k:
-        panel, source, depth, columns, stride, width = k.parameters
-        masks = [k.first_lanes(columns - v * t.lanes, t.lanes) for v in range(vectors)]
-        with k.loop(0, depth) as i:
-            for v, mask in enumerate(masks):
-                vector = k.load(source.at(i * stride).at(v * t.lanes, t), t, mask)
-                panel.at(i * width + v * t.lanes, t).store(vector)
+def _define_dot(name: str, tile: Tile, module: IRModule) -> None:
+    lanes, source = tile.lanes, storage_type(tile.source)
+    t = storage_type(tile.dtype).times(lanes)
+    with module.function(name, None, TileJob, PTR, PTR, PTR, I64, I64) as k:
+        job, offsets, b, c, count, columns = k.parameters
+        rows, inner = [job.a.at(offsets[r]) for r in range(tile.rows)], job.inner
+        whole = inner & -lanes
+        with k.loop(0, columns, tile.vectors) as first:
+            # Rows and columns past the end repeat the last one.
+            chosen = [k.min(first + j, columns - 1) for j in range(tile.vectors)]
+            lines = [b.at(j * job.b_panel) for j in chosen]
+            sums = [[k.slot(0, t) for _ in lines] for _ in rows]
+
+            def add_products(index: V, mask: V | None) -> None:
+                across = [
+                    loaded(line.at(index, source), tile.source, tile.dtype, lanes, mask) for line in lines
+                ]
+                for row, totals in zip(rows, sums):
+                    x = k.load(row.at(index, t), t, mask)
+                    for y, total in zip(across, totals):
+                        total.set(_plus_product(total.get(), x, y))
+
+            with k.when(job.outer.ne(0)):
+                with k.loop(0, whole, lanes) as index:
+                    add_products(index, None)
+                with k.when(whole < inner):
+                    add_products(whole, k.first_lanes(inner - whole, lanes))
+            starts = [c.at(k.min(count - 1, r) * job.c_row) for r in range(tile.rows)]
+            cells = [
+                (start.at(j, t), k.slot(_lane_sum(total.get())))
+                for start, row in zip(starts, sums)
+                for j, total in zip(chosen, row)
+            ]
+            with k.when(job.adds.ne(0)):
+                for address, total in cells:
+                    total.set(total.get() + address.load(t.scalar))
+            for address, total in cells:
+                address.store(total.get())
+
+
+def _lane_sum(vector: V) -> V:
+    while vector.t.lanes > 1:
+        half = vector.t.lanes // 2
+        vector = vector.shuffle(range(half)) + vector.shuffle(range(half, 2 * half))
+    return vector
 
 
 def transpose_function(bits: int) -> str:
     """The function transposes `columns` rows of `depth` elements, and writes nothing else."""
     t = T("i", bits, min(processor().vector_bytes * 8 // bits, SPARE_ROWS))
-    return _library(_define_transposing, f"tr_transpose_{t.mangled}", t, True)
+    return library_function(_define_transposing, f"tr_transpose_{t.mangled}", t)
 
 
-def _transposed(square: list[V]) -> list[V]:
+def transposed(square: list[V]) -> list[V]:
     """Swap rows and columns, one bit of their indices at a time. Few of these shuffles cross 128 bits."""
     square, lanes = list(square), len(square)
     for bit in (1 << i for i in range(lanes.bit_length() - 1)):
@@ -152,29 +261,27 @@ def _transposed(square: list[V]) -> list[V]:
     return square
 
 
-def _define_transposing(name: str, t: T, is_exact: bool, module: IRModule) -> None:
+def _define_transposing(name: str, t: T, module: IRModule) -> None:
     lanes = t.lanes
     with module.function(name, None, PTR, PTR, I64, I64, I64, I64) as k:
         target, source, depth, columns, stride, width = k.parameters
-        if is_exact:
-            # Masked stores are slow on many processors. So the last square overlaps the one before it.
-            with k.when((depth >= lanes) & (columns >= lanes)):
-                with k.loop(0, columns, lanes) as j, k.loop(0, depth, lanes) as i:
-                    top, left = k.min(i, depth - lanes), k.min(j, columns - lanes)
-                    corner = source.at(left * stride).at(top, t)
-                    square = _transposed([corner.at(stride * r).load(t) for r in range(lanes)])
-                    corner = target.at(top * width + left, t)
-                    for r, vector in enumerate(square):
-                        corner.at(width * r, t).store(vector)
-                k.ret()
-        with k.loop(0, columns if is_exact else width, lanes) as j, k.loop(0, depth, lanes) as i:
+        # Masked stores are slow on many processors. So the last square overlaps the one before it.
+        with k.when((depth >= lanes) & (columns >= lanes)):
+            with k.loop(0, columns, lanes) as j, k.loop(0, depth, lanes) as i:
+                top, left = k.min(i, depth - lanes), k.min(j, columns - lanes)
+                corner = source.at(left * stride).at(top, t)
+                square = transposed([corner.at(stride * r).load(t) for r in range(lanes)])
+                corner = target.at(top * width + left, t)
+                for r, vector in enumerate(square):
+                    corner.at(width * r, t).store(vector)
+            k.ret()
+        with k.loop(0, columns, lanes) as j, k.loop(0, depth, lanes) as i:
             mask = k.first_lanes(k.min(depth - i, lanes), lanes)
             square = [
                 k.load(source.at(k.min(j + r, columns - 1) * stride).at(i, t), t, mask) for r in range(lanes)
             ]
-            square = _transposed(square)
-            across = k.first_lanes(k.min(columns - j, lanes), lanes) if is_exact else None
+            square = transposed(square)
+            across = k.first_lanes(k.min(columns - j, lanes), lanes)
             # Rows past the end land on the last one, which is written after them.
             for r in reversed(range(lanes)):
-                row = k.min(i + r, depth - 1) if is_exact else i + r
-                k.store(target.at(row * width + j, t), square[r], across)
+                k.store(target.at(k.min(i + r, depth - 1) * width + j, t), square[r], across)

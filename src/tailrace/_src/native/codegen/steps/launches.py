@@ -7,7 +7,6 @@ import numpy as np
 from tailrace._src.core import dtypes
 from tailrace._src.native.codegen.driver import Driver, write
 from tailrace._src.native.codegen.fft.groups import compile_fourier
-from tailrace._src.native.codegen.gemm.blocks import compile_gemm
 from tailrace._src.native.codegen.kernels import Argument, Launch, compile_kernel, compile_sort
 from tailrace._src.native.codegen.loops import LoopWriter
 from tailrace._src.native.codegen.scalars import to_storage
@@ -27,7 +26,7 @@ _CALL_CYCLES = 10
 def _nest(step: plan.Nest, d: Driver) -> None:
     d.make(step.writes())
     if not (step.schedule and step.schedule.is_inline):
-        return _launch(d, compile_kernel(d.k.module, step))
+        return launch(d, compile_kernel(d.k.module, step))
     with d.scope():
         for x in step.nodes:
             if type(x) is Expr and not x.loops and not (step.updates and x.buffers):
@@ -39,19 +38,13 @@ def _nest(step: plan.Nest, d: Driver) -> None:
 @write.register
 def _kernel(step: plan.Kernel, d: Driver) -> None:
     d.make(step.writes())
-    _launch(d, compile_kernel(d.k.module, step))
-
-
-@write.register
-def _gemm(step: plan.Gemm, d: Driver) -> None:
-    d.make(step.writes())
-    _launch(d, compile_gemm(step))
+    launch(d, compile_kernel(d.k.module, step))
 
 
 @write.register
 def _fourier(step: Fourier, d: Driver) -> None:
     d.make(step.writes())
-    _launch(d, compile_fourier(d.k.module, step))
+    launch(d, compile_fourier(d.k.module, step))
 
 
 @write.register
@@ -64,28 +57,28 @@ def _prepare(step: Prepare, d: Driver) -> None:
 @write.register
 def _sort(step: plan.Sort, d: Driver) -> None:
     d.make(step.writes())
-    _launch(d, compile_sort(d.k.module, step))
+    launch(d, compile_sort(d.k.module, step))
 
 
 @write.register
 def _routine(step: Routine, d: Driver) -> None:
     d.make(step.writes())
     words: list[Argument] = [(x, 0) if isinstance(x, Buffer) else x for x in step.arguments]
-    _launch(d, Launch(step.name, list(enumerate(words)), len(words), step.units, step.work))
+    launch(d, Launch(step.name, list(enumerate(words)), len(words), step.units, step.work))
 
 
-def _launch(d: Driver, launch: Launch) -> None:
-    k, arguments = d.k, d.scratch_of(launch.words)
+def launch(d: Driver, kernel: Launch) -> None:
+    k, arguments = d.k, d.scratch_of(kernel.words)
     with d.scope():
-        for word, what in launch.arguments:
-            arguments[word] = _argument(d, what, launch.words)
-        units, work = d.index(launch.units), d.index(launch.work)
-        d.spend(launch.work + _CALL_CYCLES)
+        for word, what in kernel.arguments:
+            arguments[word] = _argument(d, what, kernel.words)
+        units, work = d.index(kernel.units), d.index(kernel.work)
+        d.spend(kernel.work + _CALL_CYCLES)
     d.work += work if type(work) is int else 0
     if type(work) is int and work < 2 * threads.CHUNK_WORK:
-        k.call(launch.name, None, arguments, 0, units)
+        k.call(kernel.name, None, arguments, 0, units)
     else:
-        d.share(k.address(launch.name), arguments, units, work)
+        d.share(k.address(kernel.name), arguments, units, work)
 
 
 def _argument(d: Driver, what: Argument, spare: int) -> V:

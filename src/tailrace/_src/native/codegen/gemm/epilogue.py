@@ -1,0 +1,22 @@
+"""Compiles a product's epilogue into a function, which the product's kernel calls on each finished strip."""
+
+from __future__ import annotations
+
+from tailrace._src.native.codegen.kernels import KernelEmitter, Launch
+from tailrace._src.native.codegen.loops import LoopWriter, Span
+from tailrace._src.native.ir import expr as ex
+from tailrace._src.native.ir.plan import Nest
+from tailrace._src.native.jit.builder import I64, IRModule
+
+
+def compile_epilogue(module: IRModule, nest: Nest) -> Launch:
+    """The function is a kernel whose units are rows, and which also takes a range of columns."""
+    e, (*rows, _) = KernelEmitter(module, I64, I64), nest.extents
+    e.written = set(nest.writes())
+    writer = LoopWriter(e, nest)
+    first_column, end_column = e.k.parameters[-2:]
+    writer.tiles[len(rows)] = Span(first_column, end_column, None)
+    with e.each_unit(rows) as indices:
+        e.loops.update(zip(range(len(rows)), indices))
+        writer.write(writer.schedule.levels[-1:])
+    return e.finish(ex.product(rows), writer.schedule.work)

@@ -1,0 +1,223 @@
+"""Chooses how a product is run: its tile, its blocks, what is packed, and the units that threads share.
+
+All of it follows from the shapes and the target. The order of a sum depends on nothing else.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tailrace._src.native.codegen.gemm import tiles
+from tailrace._src.native.codegen.gemm.blocks import Description, Stride
+from tailrace._src.native.codegen.gemm.packing import pack_function
+from tailrace._src.native.codegen.gemm.tiles import Tile
+from tailrace._src.native.ir import expr as ex
+from tailrace._src.native.ir.expr import Index
+from tailrace._src.native.ir.plan import Axis, Gemm
+from tailrace._src.native.jit.target import processor
+
+# A packed block has at most this many bytes. It is on the stack, and stays in the second-level cache.
+_BLOCK_BYTES = 1 << 17
+# A block is at least this many bytes wide, so that the rows of `a` are fetched once for several panels.
+_LEAST_BLOCK_ROW = 256
+# Rows of `b` are near enough to be read in place if this close, or if all lie within the second number.
+_NEAR_BYTES, _NEAR_SPAN = 256, 1 << 15
+# Otherwise a block is packed if more tiles than this read it.
+_FEW_TILES, _NEVER = 2, 1 << 62
+# A `b` of more bytes than this is not in the second-level cache. If it is read in place, the blocks are long
+# runs of so few rows that the processor's prefetchers follow them all.
+_LEAST_STREAMED, _STREAMED_ROWS, _STREAMED_ROW_BYTES = 1 << 19, 16, 1 << 13
+# A transposed `b` goes by dot products if it has at most this many rows, and a sum so many times as long.
+_MOST_DOT_ROWS, _DOT_DEPTH_PER_ROW = 16, 16
+# Dot products are summed in runs of this length, for this many columns at a time.
+_DOT_RUN, _DOT_WIDTH = 2048, 64
+# With rows that are not known, there is a second form for this many: plain, and for a transposed `b`.
+_FEW_ROWS, _FEW_DOT_ROWS = 2, 4
+# Threads share at least this many units. They share rows alone if those outnumber the columns so many times.
+_LEAST_UNITS, _MOST_BANDS, _TALL = 16, 1024, 4
+# The epilogue gets about this many bytes of the result at a time, which are still in the first-level cache.
+_STRIP_BYTES = 1 << 12
+_CYCLES_TO_START_A_TILE, _STREAMED_BYTES_PER_CYCLE = 40, 8
+
+
+class Form(NamedTuple):
+    """The words of a `Description`, and the functions that go with it."""
+
+    description: list[Index]
+    whole_tile: str | None
+    edge_tile: str | None
+    pack: str | None
+    units: Index
+    work: Index
+    # How many panels there are, and their bytes over the whole sum, if it is worth having them ready.
+    panels: int = 0
+    panel_bytes: int = 0
+
+
+def elements(axes: Sequence[Axis]) -> Index:
+    return ex.product(axis.extent for axis in axes)
+
+
+def _at_most(size: Index, limit: int) -> bool:
+    return type(size) is int and size <= limit
+
+
+def few_rows(step: Gemm) -> int:
+    """Return up to how many rows a second form pays, if they are not known. A tall tile repeats them."""
+    few = _FEW_ROWS if step.columns.b == 1 else _FEW_DOT_ROWS
+    is_possible = not any(type(axis.extent) is int and axis.extent > few for axis in step.rows)
+    if type(elements(step.rows)) is int or not is_possible:
+        return 0
+    if step.columns.b != 1:
+        return few if _is_dot(step, few) else 0
+    n = step.columns.extent
+    return few if type(n) is int and n >= tiles.choose_tile(step.c.dtype, 1, _NEVER).width else 0
+
+
+def _is_dot(step: Gemm, m: Index) -> bool:
+    (inner, *others) = step.inner
+    if step.columns.b == 1 or others or (inner.a, inner.b) != (1, 1) or not _at_most(m, _MOST_DOT_ROWS):
+        return False
+    return not _at_most(inner.extent, _DOT_DEPTH_PER_ROW * ex.fixed(m) - 1)
+
+
+def choose_form(step: Gemm, m: Index) -> Form:
+    """Return the form that suits `m` rows. It is right for any number."""
+    return _dot_form(step, ex.fixed(m)) if _is_dot(step, m) else _panel_form(step, m)
+
+
+def _dot_form(step: Gemm, m: int) -> Form:
+    rows = 1 if m == 1 else 2 if m == 2 else 4
+    columns = 4 if rows < 4 or processor().registers > 16 else 3
+    tile, (inner,) = Tile(step.c.dtype, step.b.dtype, tiles.lanes_of(step.c.dtype), rows, columns), step.inner
+    n, size, width = (
+        step.columns.extent,
+        step.b.dtype.size,
+        _DOT_WIDTH * columns // math.gcd(_DOT_WIDTH, columns),
+    )
+    spans = ex.ceil_divide(n, _DOT_WIDTH)
+    description = _described(
+        step, [Axis(1)], Axis(1), inner,
+        tile_rows=rows, width=1, bands=1, spans=spans, span_width=_DOT_WIDTH, block_width=width,
+        b_panel=step.columns.b * size, pack_above=_NEVER, plain_columns=_NEVER,
+        outer_block=1, inner_block=_DOT_RUN, strip_rows=_MOST_DOT_ROWS,
+    )  # fmt: skip
+    batches, vectors = elements(step.batch), ex.ceil_divide(inner.extent, tile.lanes) + tile.lanes
+    each = max(m, tile.lanes * size // _STREAMED_BYTES_PER_CYCLE)
+    return Form(
+        description, tiles.dot_function(tile), None, None, batches * spans, batches * n * vectors * each
+    )
+
+
+def _panel_form(step: Gemm, m: Index) -> Form:
+    n, depth, batches, size = (
+        step.columns.extent,
+        elements(step.inner),
+        elements(step.batch),
+        step.b.dtype.size,
+    )
+    # The tile function runs the two innermost axes of the sum.
+    *far, outer, inner = step.inner if len(step.inner) > 1 else [Axis(1), *step.inner]
+    tile, is_transposed = tiles.choose_tile(step.c.dtype, m, n), step.columns.b != 1
+    is_few = _at_most(m, _FEW_TILES * tile.rows)
+    if is_few and not is_transposed:
+        tile = tile._replace(source=step.b.dtype)
+    width, edge = tile.width, tile.edge(n)
+    row_bytes, panels = width * tile.source.size, ex.ceil_divide(n, width)
+    # Rows that are far apart share cache sets. A copy pays once a few tiles read it.
+    is_compact = _at_most(depth * inner.b * size, _NEAR_SPAN)
+    if is_transposed or tile.source is not step.b.dtype:
+        pack_above = 0
+    elif is_few or is_compact or _at_most(inner.b * size, _NEAR_BYTES):
+        pack_above = _NEVER
+    else:
+        pack_above = _FEW_TILES * tile.rows
+    is_streamed = is_few and pack_above == _NEVER and not _at_most(depth * n * size, _LEAST_STREAMED)
+    if is_streamed:
+        block_panels, most = _STREAMED_ROW_BYTES // row_bytes, _STREAMED_ROWS
+    else:
+        fitting = _BLOCK_BYTES // (depth * row_bytes) if type(depth) is int and depth else 0
+        block_panels = max(fitting, math.ceil(_LEAST_BLOCK_ROW / row_bytes))
+        block_panels = min(block_panels, max(panels, 1)) if type(panels) is int else block_panels
+        most = _BLOCK_BYTES // (block_panels * row_bytes)
+    inner_block = _even(inner.extent, most)
+    outer_block = _even(outer.extent, ex.floor_divide(most, inner_block))
+    spare = tiles.SPARE_ROWS if is_transposed else 0
+    packed_panel = (inner_block * outer_block + spare) * row_bytes
+    is_ragged = bool(edge and edge.masked)
+    packed_panels = block_panels if pack_above != _NEVER else int(is_ragged)
+    if is_transposed and type(depth) is int:
+        # Short panels are mostly spare rows.
+        block_panels = packed_panels = max(1, min(block_panels, 2 * _BLOCK_BYTES // ex.fixed(packed_panel)))
+    bands, spans, span_width = _units(batches, m, n, tile, is_compact)
+    description = _described(
+        step, far or [Axis(1)], outer, inner,
+        tile_rows=tile.rows, width=width, bands=bands, spans=spans, span_width=span_width,
+        block_width=block_panels * width, b_panel=width * size,
+        pack_above=pack_above, plain_columns=ex.floor_divide(n, width) * width if is_ragged else _NEVER,
+        pack_stride=(step.columns.b if is_transposed else inner.b) * size,
+        packed_row=row_bytes, packed_panel=packed_panel, packed_bytes=packed_panels * packed_panel,
+        whole_panel=(depth + spare) * row_bytes,
+        outer_block=outer_block, inner_block=inner_block,
+        strip_rows=_STRIP_BYTES // (block_panels * width * step.c.dtype.size),
+    )  # fmt: skip
+    each = max(math.ceil(tile.cycles), row_bytes // _STREAMED_BYTES_PER_CYCLE if is_streamed else 0)
+    work = batches * panels * ex.ceil_divide(m, tile.rows) * (depth * each + _CYCLES_TO_START_A_TILE)
+    # Where masks cost nothing, one function does for both.
+    whole = edge if edge and processor().free_masks and type(n) is not int else tile
+    is_kept = type(n) is type(depth) is int and all(axis.b == 0 for axis in step.batch)
+    is_kept = is_kept and not is_streamed and (pack_above != _NEVER or not is_compact)
+    return Form(
+        description,
+        None if _at_most(n, width - 1) else tiles.tile_function(whole),
+        tiles.tile_function(edge) if edge else None,
+        pack_function(tile, step.b.dtype, is_transposed) if packed_panels or is_kept else None,
+        batches * spans * bands,
+        work,
+        *((ex.fixed(panels), ex.fixed((depth + spare) * row_bytes)) if is_kept else ()),
+    )
+
+
+def _units(batches: Index, m: Index, n: Index, tile: Tile, is_compact: bool) -> tuple[int, Index, int]:
+    """Return how many bands and spans there are, and the width of a span.
+
+    A thread that has a span packs only that part of `b`. One that has a band reads only that part of `a`.
+    """
+    count = math.ceil(m / tile.rows) if type(m) is int else _MOST_BANDS
+    panels = ex.ceil_divide(n, tile.width)
+    is_tall = type(n) is int and (is_compact or (type(m) is int and m >= _TALL * n))
+    if is_tall and count >= _LEAST_UNITS:
+        return min(count, _MOST_BANDS), 1, ex.fixed(panels) * tile.width
+    others = math.prod(size if type(size) is int else 1 for size in (batches, panels))
+    return max(1, min(count, math.ceil(_LEAST_UNITS / max(others, 1)))), panels, tile.width
+
+
+def _even(total: Index, most: Index) -> Index:
+    """Return the size of equal blocks of at most `most`."""
+    total = ex.larger(total, 1)
+    return ex.ceil_divide(total, ex.ceil_divide(total, most))
+
+
+def _described(step: Gemm, far: Sequence[Axis], outer: Axis, inner: Axis, **choices: Index) -> list[Index]:
+    a_size, b_size = step.a.dtype.size, step.b.dtype.size
+
+    def listed(axes: Sequence[Axis]) -> list[Index]:
+        extents = [0, *(ex.larger(axis.extent, 1) for axis in axes[1:])]
+        strides = [Stride.packed(extent=n, a=x.a * a_size, b=x.b * b_size) for n, x in zip(extents, axes)]
+        return [word for stride in reversed(strides) for word in stride]
+
+    batch_axes, far_axes, row_axes = map(listed, (step.batch, far, step.rows))
+    description = Description.packed(
+        n=step.columns.extent, item_size=step.c.dtype.size, b_column=step.columns.b * b_size,
+        outer=outer.extent * ex.flag(ex.negation(ex.same(elements(step.inner), 0))),
+        a_outer=outer.a * a_size, b_outer=outer.b * b_size,
+        inner=inner.extent, a_inner=inner.a * a_size, b_inner=inner.b * b_size,
+        far_steps=ex.larger(elements(far), 1),
+        batch_axes=Description.WORDS,
+        far_axes=Description.WORDS + len(batch_axes),
+        row_axes=Description.WORDS + len(batch_axes + far_axes),
+        **choices,
+    )  # fmt: skip
+    return [*description, *batch_axes, *far_axes, *row_axes]

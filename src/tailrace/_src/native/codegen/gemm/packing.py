@@ -1,0 +1,57 @@
+"""Copies a block of `b` into panels, each of which a tile then reads from start to end."""
+
+from __future__ import annotations
+
+from tailrace._src.core.dtypes import DType
+from tailrace._src.native.codegen.gemm.tiles import SPARE_ROWS, Tile, library_function, loaded, transposed
+from tailrace._src.native.codegen.scalars import storage_type
+from tailrace._src.native.jit.builder import I64, PTR, IRModule
+
+
+def pack_function(tile: Tile, source: DType, is_transposed: bool) -> str:
+    """The function is `pack(panels, source, depth, columns, stride, panel_bytes)`. It pads the last panel.
+
+    It converts to the dtype that the tile reads. `stride` parts the source's rows, or its columns.
+    """
+    kind = f"{source.name}_{tile.source.name}" if source is not tile.source else str(8 * source.size)
+    name = f"tr_pack_{'across_' if is_transposed else ''}{kind}_{tile.width}by{tile.lanes}"
+    return library_function(_define_transposing if is_transposed else _define_copying, name, tile, source)
+
+
+def _define_copying(name: str, tile: Tile, dtype: DType, module: IRModule) -> None:
+    lanes, width, given, kept = tile.lanes, tile.width, storage_type(dtype), storage_type(tile.source)
+    with module.function(name, None, PTR, PTR, I64, I64, I64, I64) as k:
+        panels, source, depth, columns, stride, panel_bytes = k.parameters
+        whole = columns - columns % width
+        masks = [k.first_lanes(columns - whole - v * lanes, lanes) for v in range(tile.vectors)]
+        # Row by row, so that the source is read in long runs.
+        with k.loop(0, depth) as i:
+            row, target = source.at(i * stride), k.slot(panels.at(i * width, kept))
+            with k.loop(0, whole, width) as j:
+                for v in range(tile.vectors):
+                    vector = loaded(row.at(j, given).at(v * lanes, given), dtype, tile.source, lanes)
+                    target.get().at(v * lanes, kept).store(vector)
+                target.set(target.get().at(panel_bytes))
+            with k.when(whole < columns):
+                for v, mask in enumerate(masks):
+                    vector = loaded(row.at(whole + v * lanes, given), dtype, tile.source, lanes, mask)
+                    target.get().at(v * lanes, kept).store(vector)
+
+
+def _define_transposing(name: str, tile: Tile, dtype: DType, module: IRModule) -> None:
+    """It writes whole squares, so each panel needs `SPARE_ROWS` more rows."""
+    lanes, width = min(tile.lanes, SPARE_ROWS), tile.width
+    given, kept = storage_type(dtype), storage_type(tile.source)
+    with module.function(name, None, PTR, PTR, I64, I64, I64, I64) as k:
+        panels, source, depth, columns, stride, panel_bytes = k.parameters
+        panel = k.slot(panels)
+        with k.loop(0, columns, width) as first:
+            with k.loop(0, width, lanes) as j:
+                starts = [source.at(k.min(first + j + r, columns - 1) * stride) for r in range(lanes)]
+                with k.loop(0, depth, lanes) as i:
+                    mask = k.first_lanes(k.min(depth - i, lanes), lanes)
+                    square = [loaded(start.at(i, given), dtype, tile.source, lanes, mask) for start in starts]
+                    corner = panel.get().at(i * width + j, kept)
+                    for r, vector in enumerate(transposed(square)):
+                        corner.at(r * width, kept).store(vector)
+            panel.set(panel.get().at(panel_bytes))
