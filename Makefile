@@ -54,6 +54,7 @@ bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/run.py --suite benchmarks/more --who tailrace,jax.jit
 	.venv-bench/bin/python benchmarks/run.py --suite benchmarks/wide
 	.venv-bench/bin/python benchmarks/models.py
+	.venv-bench/bin/python benchmarks/sweep.py
 	.venv-bench/bin/python benchmarks/costs.py
 	.venv-bench/bin/python benchmarks/peak.py
 	.venv-bench/bin/python benchmarks/eager.py

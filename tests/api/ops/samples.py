@@ -30,9 +30,7 @@ class Sizes:
         self.rank = like.rank if like else int(rng.integers(kind != "awkward", 4 if kind == "awkward" else 3))
         self.dropped = like.dropped if like else int(rng.integers(self.rank + 1))
         self.leading = [f"leading{i}" for i in range(self.rank)]
-        words = [word for x in row.inputs for word in self._words(x)]
-        words += [bound for x in row.inputs for bound in (x.low, x.high) if isinstance(bound, str)]
-        names = sorted({name for word in words for name in _factors(word) if not name.isdigit()})
+        names = self.names()
         self.named = {name: int(rng.choice(_SIZES[kind])) for name in names}
         self.stretched = {name for name in self.leading if rng.random() < 0.4}
         while max(map(math.prod, map(self.shape, row.inputs)), default=0) > _MOST_ELEMENTS:
@@ -42,6 +40,12 @@ class Sizes:
             self.named[largest] //= 2
         if kind == "empty" and (optional := [name for name in names if name.islower()]):
             self.named[str(rng.choice(optional))] = 0
+
+    def names(self):
+        """Return the names of the sizes that vary."""
+        words = [word for x in self.row.inputs for word in self._words(x)]
+        words += [bound for x in self.row.inputs for bound in (x.low, x.high) if isinstance(bound, str)]
+        return sorted({name for word in words for name in _factors(word) if not name.isdigit()})
 
     def _words(self, x):
         spans = {"...": self.leading, "*": self.leading[self.dropped :]}
