@@ -26,7 +26,7 @@ from pathlib import Path
 # In the place of this folder, where `fuzz` would be this file.
 sys.path[0] = str(Path(__file__).resolve().parents[1] / "tests")
 _SECONDS_FOR_ONE = 30
-_KINDS = {"captures": "capture_programs", "gradients": "gradient_programs"}
+_KINDS = {"captures": "capture_programs", "gradients": "gradient_programs", "windows": "window_programs"}
 
 
 def two_replicas():
@@ -72,11 +72,11 @@ def work(options, folder):
             break
         print("seed", seed, flush=True)
         faulthandler.dump_traceback_later(_SECONDS_FOR_ONE, exit=True)
+        if options.schedules:
+            schedules.schedule.choose = functools.partial(schedules.any_valid, random.Random(seed))
         if options.kind != "ops":
             print("calls", checked(options.kind, seed), flush=True)
             continue
-        if options.schedules:
-            schedules.schedule.choose = functools.partial(schedules.any_valid, random.Random(seed))
         program = generated(options, seed)
         place = (
             {"place": functools.partial(guard_pages.guarded, at_end=seed % 4 > 0)} if options.guard else {}
@@ -150,6 +150,7 @@ def main():
         choices=["ops", *_KINDS],
         default="ops",
         help="ops: operations and control flow\ncaptures: changing Python state and object arguments\n"
+        "windows: depthwise convolutions and pools\n"
         "gradients: discarded values and sources inside control flow",
     )
     parser.add_argument("--start", type=int, default=0, help="the first seed")

@@ -3,6 +3,7 @@
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.schedule import Level, Mode, Schedule
 from tailrace._src.native.transform import schedule  # noqa: F401 (callers replace its `choose`)
+from tailrace._src.native.transform.stencils import jammable
 
 # Enough that threads share even a small nest.
 _WORK = 100_000
@@ -54,6 +55,9 @@ def any_valid(random, nest, depth):
         last[axis] = Level(axis, Mode.VECTOR, random.choice([2, 4, 8, 16, 32]))
     queues = {axis: _split(random, axis, last[axis]) for axis in axes}
     inner = [queues[axis].pop()._replace(mode=Mode.TRANSPOSED) for axis in squares or ()]
+    split = [axis for axis in axes if queues[axis][1:] and last[axis].mode is Mode.SERIAL]
+    if jammed := [axis for axis in split if jammable(nest, axis)]:
+        inner = [queues[random.choice(jammed)].pop()._replace(mode=Mode.JAMMED)]
     levels, sizes = [Level(axis, Mode.PARALLEL) for axis in range(depth)], {}
     may_share, copies = not depth, 1
     for axis, mode, step in _interleaved(random, nest, queues):
@@ -67,5 +71,5 @@ def any_valid(random, nest, depth):
             mode, copies = Mode.UNROLLED, unrolled
         sizes[axis] = step
         levels.append(Level(axis, mode, step))
-    staged = _staged(nest, levels) if not depth and not squares else ()
+    staged = _staged(nest, levels) if not depth and not inner else ()
     return Schedule((*levels, *inner), _WORK, is_masked=random.random() < 0.3, staged=staged)

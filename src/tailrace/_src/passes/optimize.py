@@ -11,6 +11,7 @@ from tailrace._src.passes.convolutions import input_as_forward
 from tailrace._src.passes.decompose import BackEnd, always
 from tailrace._src.passes.prune import prune
 from tailrace._src.passes.simplify import Simplifier
+from tailrace._src.passes.stencils import STENCILS
 from tailrace._src.primitives.math.draws import ALGORITHMS
 from tailrace._src.primitives.replay import reapply, replay
 
@@ -18,7 +19,7 @@ from tailrace._src.primitives.replay import reapply, replay
 CLEANUPS = {"failing": always, "cleanup_over": always}
 # Their decompositions repeat the whole tensor's work until its last element is done.
 DRAWS = dict.fromkeys(ALGORITHMS, always)
-NATIVE = BackEnd(keeps={**CLEANUPS, **DRAWS}, rewrites={"conv_input": input_as_forward})
+NATIVE = BackEnd(keeps={**CLEANUPS, **DRAWS, **STENCILS}, rewrites={"conv_input": input_as_forward})
 
 
 def optimize(

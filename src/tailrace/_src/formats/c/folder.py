@@ -23,9 +23,10 @@ from tailrace._src.formats.export.model import model_of, unique
 from tailrace._src.formats.locks import sole_writer
 from tailrace._src.passes.decompose import BackEnd
 from tailrace._src.passes.optimize import DRAWS
+from tailrace._src.passes.stencils import STENCILS
 
 # Native code, but for the cleanups: a failed call returns at once.
-C = BackEnd(keeps=DRAWS)
+C = BackEnd(keeps={**DRAWS, **STENCILS})
 
 
 def export(concrete: Any, folder: str, name: str | None, target: str) -> list[str]:

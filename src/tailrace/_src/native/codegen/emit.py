@@ -5,13 +5,16 @@ from __future__ import annotations
 import contextlib
 import functools
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tailrace._src.core import dtypes
+from tailrace._src.core.arrays import CACHE_LINE
 from tailrace._src.native.codegen import scalars
 from tailrace._src.native.codegen.scalars import from_storage, storage_type, to_storage, value_type
 from tailrace._src.native.ir import expr as ex
+from tailrace._src.native.ir import stencils
+from tailrace._src.native.ir.arithmetic import identity
 from tailrace._src.native.ir.expr import Expr, Index
 from tailrace._src.native.ir.plan import Buffer, Store
 from tailrace._src.native.ir.schedule import MOST_SHUFFLED_STRIDE
@@ -36,6 +39,7 @@ class Emitter:
         self.flags_are_set = False
         # For each staged load, the address that index 0 of the vector loop would have in the current row.
         self.staged: dict[Expr, V] = {}
+        self._zeros: dict[T, V] = {}
 
     def address(self, buffer: Buffer, index: Index) -> V:
         """Return the address of an element, given an index in which the vector loop is at its first lane."""
@@ -120,6 +124,8 @@ class Emitter:
                 )
             case "load":
                 return self._load(*x.args)
+            case "stencil":
+                return self.stencils([x])[0]
             case "cast" if first.op in ("loop", "index") and x.dtype in (dtypes.int32, dtypes.uint32):
                 return self.each_lane(ex.as_index(first), value_type(x.dtype))
         # In the interior of a padded tensor the conditions are known, and the borders need no code.
@@ -132,6 +138,50 @@ class Emitter:
         args = [k.splat(arg, lanes) for arg in args]
         return scalars.compute(k, x.op, x.dtype, [arg.dtype for arg in x.args], args)
 
+    def stencils(self, copies: Sequence[Expr]) -> list[V]:
+        """Evaluate stencils that differ only in their terms, in one set of loops."""
+        k, first, terms = self.k, copies[0], list(map(stencils.term_of, copies))
+        combine, t = (
+            first.args[0],
+            value_type(first.dtype).times(self.lanes if first.loops & self.lane else 1),
+        )
+        extents = list(map(self.index, stencils.extents_of(first)))
+        for operand in stencils.per_tap(terms)[1]:
+            self.value(operand)
+        margins, unguarded = stencils.interior(terms, self.lane, self.lanes)
+        totals = [k.slot(identity(combine, first.dtype).number, t) for _ in copies]
+
+        def take(terms: Sequence[Expr]) -> None:
+            with self.scope():
+                for total, term in zip(totals, terms):
+                    if combine == "add" and term.op == "multiply":
+                        a, b = map(self.value, term.args)
+                        total.set(k.fma(a, b, total.get()))
+                    else:
+                        operands = [total.get(), k.splat(self.value(term), t.lanes)]
+                        total.set(scalars.compute(k, combine, first.dtype, [first.dtype] * 2, operands))
+
+        with contextlib.ExitStack() as loops:
+            for axis, extent in enumerate(extents, ex.FIRST_TAP):
+                self.loops[axis] = loops.enter_context(k.loop(0, extent))
+                loops.callback(self.loops.pop, axis)
+            loops.enter_context(self.scope())
+            if margins:
+                nearest = functools.reduce(operator.or_, (k.value(self.index(n)) for n in margins))
+                otherwise = loops.enter_context(k.when(nearest >= 0))
+                take(unguarded)
+                otherwise()
+            take(terms)
+        return [total.get() for total in totals]
+
+    def _zero_vector(self, t: T) -> V:
+        """Return the address of a vector of zeros."""
+        if t not in self._zeros:
+            self._zeros[t] = self.k.alloca(t, align=CACHE_LINE)
+            with self.k.at_entry():
+                self._zeros[t].store(self.k.value(0, t))
+        return self._zeros[t]
+
     def _load(self, buffer: Buffer, index: Index, guard: Expr | None) -> V:
         k, t, step = self.k, storage_type(buffer.dtype), self._step(index)
         wanted = None if guard is None else self.value(guard)
@@ -141,8 +191,12 @@ class Emitter:
             wanted = None
         if step == 0 and (wanted is None or wanted.t.lanes == 1):
             return from_storage(k.load(self.address(buffer, index), t, wanted), buffer.dtype)
-        mask = self.mask if wanted is None else wanted if self.mask is None else wanted & self.mask
         t = t.times(self.lanes)
+        if step == 1 and wanted is not None and wanted.t.lanes == 1:
+            # Choosing the address is cheaper than a mask, which many processors take lane by lane.
+            address = k.select(wanted, self.address(buffer, index), self._zero_vector(t))
+            return from_storage(k.load(address, t, self.mask), buffer.dtype)
+        mask = self.mask if wanted is None else wanted if self.mask is None else wanted & self.mask
         if step == 1 or (self.flags_are_set and ex.is_flag(step)):
             found = k.load(self.address(buffer, index), t, mask)
         elif step == -1:

@@ -13,11 +13,12 @@ from tailrace._src.native.codegen.gemm.tiles import transpose_function
 from tailrace._src.native.codegen.long_sums import LongSums, may_drift
 from tailrace._src.native.codegen.scalars import storage_type, value_type
 from tailrace._src.native.ir import expr as ex
+from tailrace._src.native.ir import stencils
 from tailrace._src.native.ir.arithmetic import identity
 from tailrace._src.native.ir.expr import Expr, Index
 from tailrace._src.native.ir.plan import Nest
 from tailrace._src.native.ir.schedule import Level, Mode
-from tailrace._src.native.jit.builder import BOOL, F64, Int, Slot, V
+from tailrace._src.native.jit.builder import BOOL, F64, Int, Slot, T, V
 
 
 class Span(NamedTuple):
@@ -61,6 +62,8 @@ class LoopWriter:
             return self._reduce(levels)
         if not levels:
             return self._body()
+        # This comes first, as what is hoisted would take registers from it.
+        jammed = self._jam(levels[0].axis) if levels[0].mode is Mode.JAMMED else {}
         bound = sum(1 << axis for axis in e.loops)
         for x in self.hoistable:
             if x.loops and not x.loops & ~bound:
@@ -76,6 +79,8 @@ class LoopWriter:
                 for x, (tile, width) in staged.items():
                     start = (index - begin) * width - self.span(rest[0].axis).begin
                     e.staged[x] = tile.at(start, storage_type(x.dtype))
+                for x, (tile, t) in jammed.items():
+                    e.known[x] = tile.at((index - begin) * t.lanes, t).load(t)
                 self.write(rest)
             self.tiles = dict(tiles)
 
@@ -131,6 +136,24 @@ class LoopWriter:
                     value = combined(total, value.shuffle(range(half)), value.shuffle(range(half, 2 * half)))
                 self.e.store(total, value)
         self.sums, self.long_sums = [], None
+
+    def _jam(self, axis: int) -> dict[Expr, tuple[V, T]]:
+        """Work out the stencils for the current tile of a loop. Return where each is, and its type."""
+        e, (begin, _, size), tiles = self.e, self.span(axis), {}
+        e.loops[axis] = begin
+        with e.scope():
+            for x in self.nest.stencils:
+                if x.loops >> axis & 1:
+                    copies = stencils.shifted(x, axis, ex.fixed(size), self.nest.extents[axis])
+                    values = e.stencils(copies)
+                    e.known.update(zip(copies, values))
+                    # From the stack, one copy of the body serves all the steps.
+                    t = values[0].t
+                    tiles[x] = self.k.alloca(t, len(values), CACHE_LINE), t
+                    for i, value in enumerate(values):
+                        tiles[x][0].at(i * t.lanes, t).store(value)
+        del e.loops[axis]
+        return tiles
 
     def _transpose(self, down: int, across: int) -> None:
         ((target, address, load, _),) = self.nest.stores

@@ -25,6 +25,8 @@ _CHEAP = "load cast add subtract multiply fma negative absolute sign maximum min
 _CHEAP += " equal not_equal less less_equal bitwise_and bitwise_or bitwise_xor invert left_shift right_shift"
 _COSTS |= dict.fromkeys((*_CHEAP.split(), "make_complex", "nonnegative"), 1)
 _COSTS |= dict.fromkeys(("random_gamma", "random_poisson", "random_binomial"), 300)
+# The loops from this one on are not a nest's. They belong to the stencil around them: see `stencils.py`.
+FIRST_TAP = 128
 
 
 class Expr:
@@ -55,6 +57,8 @@ class Expr:
             self.loops = 1 << self.axis
         elif op == "constant":
             self.number = args[0]
+        elif op == "stencil":
+            self.loops &= (1 << FIRST_TAP) - 1
         elif op == "load":
             self.buffer, self.address, self.guard = args
             self.buffers |= {self.buffer}

@@ -11,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple, dataclass_transform
 from tailrace._src.core import dtypes
 from tailrace._src.core.dtypes import DType
 from tailrace._src.native.ir import expr as ex
+from tailrace._src.native.ir import stencils
 from tailrace._src.native.ir.expr import Expr, Index
 from tailrace._src.native.ir.schedule import MOST_LANE_BYTES, Schedule
 
@@ -165,6 +166,10 @@ class Nest(Step, barrier=False):
         return [x for x in self.nodes if type(x) is Expr and x.op == "load"]
 
     @functools.cached_property
+    def stencils(self) -> list[Expr]:
+        return stencils.among(self.nodes)
+
+    @functools.cached_property
     def _reads(self) -> list[Buffer]:
         return _used(self.roots())
 
@@ -202,7 +207,7 @@ class Nest(Step, barrier=False):
     def is_tiny(self) -> bool:
         """Whether it is worth unrolling into the driver, where its values can stay in registers."""
         count = ex.product(self.extents)
-        if type(count) is not int or count > _MOST_TINY_ELEMENTS:
+        if type(count) is not int or count > _MOST_TINY_ELEMENTS or self.stencils:
             return False
         return count <= _FEW_ELEMENTS or count * self.cost <= _MOST_TINY_COST
 
@@ -219,6 +224,7 @@ class Nest(Step, barrier=False):
     def can_vectorise(self, axis: int) -> bool:
         is_serial = axis in self.ordered or (self.scan and axis in self.reduced)
         sets_an_extent = any(ex.loops_of(n) >> axis & 1 for n in self.extents)
+        sets_an_extent |= any(stencils.shaping_loops(x) >> axis & 1 for x in self.stencils)
         return not is_serial and not sets_an_extent and max(self.item_sizes()) <= MOST_LANE_BYTES
 
     def transposed_loops(self) -> tuple[int, int] | None:
@@ -244,7 +250,7 @@ class Nest(Step, barrier=False):
                 return False
             return not x.guard and len(x.buffers) == 1 and x.dtype.size <= MOST_LANE_BYTES
 
-        return [] if self.updates else list(filter(crosses, self.loads))
+        return [] if self.updates or self.stencils else list(filter(crosses, self.loads))
 
     def strides(self, axis: int) -> list[Index | None]:
         """Return the distinct steps that the loads take along a loop."""

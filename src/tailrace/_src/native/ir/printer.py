@@ -33,7 +33,7 @@ def _indented(lines: Iterable[str]) -> Iterator[str]:
 
 
 class PlanPrinter:
-    """Buffers are `b0`, sizes `s0`, loops `i0` and shared values `t0`. One printer keeps its names."""
+    """Buffers are `b0`, sizes `s0`, loops `i0`, taps `k0` and shared values `t0`. A printer keeps them."""
 
     def __init__(self) -> None:
         self._buffers: dict[Buffer, int] = {}
@@ -144,7 +144,7 @@ class PlanPrinter:
             case "constant":
                 return str(x.dtype.numpy.type(x.number) if x.dtype.name == "float32" else x.number)
             case "loop":
-                return f"i{x.axis}"
+                return f"i{x.axis}" if x.axis < ex.FIRST_TAP else f"k{x.axis - ex.FIRST_TAP}"
             case "symbol":
                 return f"s{self._symbols.setdefault(x, len(self._symbols))}"
             case "index":

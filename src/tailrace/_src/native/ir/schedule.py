@@ -21,6 +21,8 @@ class Mode(enum.StrEnum):
     VECTOR = enum.auto()
     # The last two levels of a copy, along which it reads and writes. They go by squares, not by gathers.
     TRANSPOSED = enum.auto()
+    # The last level, over a tile. The stencils of all its steps are worked out first, in one set of loops.
+    JAMMED = enum.auto()
 
 
 class Level(NamedTuple):

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tailrace._src.native.ir import expr as ex
+from tailrace._src.native.ir import stencils
 from tailrace._src.native.ir.expr import Expr
 from tailrace._src.native.ir.plan import (
     Block,
@@ -58,8 +59,10 @@ class Verifier:
 
     def _use(self, operands: Iterable[Any], scope: set[Any], loops: int = 0) -> None:
         operands = list(operands)
+        for x in operands:
+            is_bound = not getattr(x, "loops", 0) >> loops
+            _require(is_bound, "an expression uses only the loops around it")
         for x in ex.walk(operands):
-            _require(not x.loops >> loops, "an expression uses only the loops around it")
             if type(x) is Expr and x.op == "symbol":
                 _require(x in scope, "a symbol is defined before it is used")
             elif type(x) is Expr and x.op == "load":
@@ -170,6 +173,11 @@ def check_schedule(nest: Nest, depth: int = 0) -> None:
         is_last = modes.index(Mode.TRANSPOSED) == len(modes) - 2 and Mode.VECTOR not in modes
         is_square = modes[-1] is Mode.TRANSPOSED and tuple(axes[-2:]) == nest.transposed_loops()
         _require(is_last and is_square, "the transposed levels are the last two, of a copy")
+    if Mode.JAMMED in modes:
+        is_tile = modes.index(Mode.JAMMED) == len(modes) - 1 and axes.count(axes[-1]) > 1
+        _require(is_tile, "a jammed level is the last, and runs over a tile")
+        is_alike = not any(stencils.shaping_loops(x) >> axes[-1] & 1 for x in nest.stencils)
+        _require(is_alike, "jammed stencils have the same taps")
     if nest.schedule.staged:
         down, across = levels[-2:]
         _require(down.step == 1 and across.mode is Mode.VECTOR, "a staged tile is read in rows of vectors")

@@ -43,7 +43,8 @@ def memory_order(x: Value) -> list[int] | None:
     if len(moving) < 2 or not x.expr.buffers:
         return None
     every = sum(1 << axis for axis in moving)
-    orders = {_order_of(load.address, x.shape, moving) for load in _loads(x) if load.loops == every}
+    whole = (load for load in _loads(x) if load.loops & every == every)
+    orders = {_order_of(load.address, x.shape, moving) for load in whole}
     order = orders.pop() if len(orders) == 1 else None
     if order is None or order[-1] == moving[-1]:
         return None

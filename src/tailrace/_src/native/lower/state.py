@@ -10,7 +10,7 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from tailrace._src.core import dtypes
 from tailrace._src.core.dtypes import DType
@@ -62,6 +62,21 @@ class Value:
     is_lone_product: bool = False
     # The least and the greatest element, once some check has needed them.
     bounds: tuple[Expr, Expr] | None = None
+    # What a pad made it from, so that a window need not read a padded copy.
+    padding: Padding | None = None
+
+
+class Padding(NamedTuple):
+    """A value with some cells of `fill` before and after each axis."""
+
+    inner: Value
+    low: Shape
+    high: Shape
+    fill: Expr
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(before + n + after for before, n, after in zip(self.low, self.inner.shape, self.high))
 
 
 def stored(buffer: Buffer, shape: Sequence[Index] | None = None) -> Value:
@@ -74,7 +89,7 @@ def stored(buffer: Buffer, shape: Sequence[Index] | None = None) -> Value:
 
 def own_copies(values: Sequence[Value]) -> list[Value]:
     """Copy values for an inner block: a buffer or symbol that they get there is gone after it."""
-    return [dataclasses.replace(x, is_lone_product=False) for x in values]
+    return [dataclasses.replace(x, is_lone_product=False, padding=None) for x in values]
 
 
 def element(x: Value, indices: Sequence[Index], extents: Shape = (), guard: Expr | None = None) -> Expr:

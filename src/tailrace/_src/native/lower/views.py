@@ -18,7 +18,7 @@ from tailrace._src.native.ir.expr import Expr, Index
 from tailrace._src.native.ir.plan import Buffer, Store
 from tailrace._src.native.jit.fingerprint import MOST_EMBEDDED
 from tailrace._src.native.lower.layouts import permuted
-from tailrace._src.native.lower.state import MOST_SPAN, Lowering, Shape, Value, element, rule, stored
+from tailrace._src.native.lower.state import MOST_SPAN, Lowering, Padding, Shape, Value, element, rule, stored
 from tailrace._src.native.python import callbacks
 
 # A part of a buffer that may be updated is copied if it is at most one in this many of its elements.
@@ -210,7 +210,8 @@ def _pad(lo: Lowering, x: Value, value: Value, low: Shape, high: Shape) -> Value
     indices = [i - first for i, first in zip(ex.own_indices(shape), low)]
     sides = (side for i, n in zip(indices, x.shape) for side in (i, n - 1 - i))
     inside = ex.both(*(ex.nonnegative(side, shape) for side in sides))
-    return Value(x.dtype, shape, ex.select(inside, element(x, indices, shape, inside), value.expr))
+    expr = ex.select(inside, element(x, indices, shape, inside), value.expr)
+    return Value(x.dtype, shape, expr, padding=Padding(x, low, high, value.expr))
 
 
 @rule("concat")
@@ -254,7 +255,7 @@ def _with_borders(parts: Sequence[Value], axis: int, shape: Shape) -> Expr | Non
     return expr
 
 
-def _places(space: Shape, window: Shape, strides: Sequence[int], dilations: Sequence[int]) -> Shape:
+def places_of(space: Shape, window: Shape, strides: Sequence[int], dilations: Sequence[int]) -> Shape:
     each = zip(space, window, strides, dilations)
     return tuple(ex.larger(0, ex.floor_divide(n - (k - 1) * d - 1, s) + 1) for n, k, s, d in each)
 
@@ -274,7 +275,7 @@ def _windows(lo: Lowering, x: Value, window: Shape, axis: int, **how: Any) -> Va
     overlap = any(type(k) is not int or k > s for k, s in zip(window, how["strides"]))
     if overlap and (x.expr.op != "load" or x.expr.guard is not None):
         lo.realize(x)
-    shape = x.shape[:axis] + _places(x.shape[axis:], window, **how) + window + x.shape[end:]
+    shape = x.shape[:axis] + places_of(x.shape[axis:], window, **how) + window + x.shape[end:]
     return view(x, shape, _under_windows(shape, axis, **how))
 
 
@@ -282,7 +283,7 @@ def _windows(lo: Lowering, x: Value, window: Shape, axis: int, **how: Any) -> Va
 def _overlap_add(lo: Lowering, x: Value, space: Shape, axis: int, **how: Any) -> Value:
     middle, end = axis + len(space), axis + 2 * len(space)
     places, window = x.shape[axis:middle], x.shape[middle:end]
-    fits = map(ex.same, places, _places(space, window, **how))
+    fits = map(ex.same, places, places_of(space, window, **how))
     lo.expect([*natural([*space, *(k - 1 for k in window)]), *fits])
     shape = x.shape[:axis] + space + x.shape[end:]
     lo.expect_to_fit(shape, x.dtype)

@@ -135,6 +135,8 @@ def _as_one(a: Nest, b: Nest) -> Nest | None:
     """Merge two nests over the same loops, if each element of `b` needs only the same one of `a`."""
     if a.extents != b.extents or a.cost + b.cost > _MOST_COST:
         return None
+    if a.reduced != b.reduced and (a.stencils or b.stencils):
+        return None
     if len(a.stores + a.totals + b.stores + b.totals) > _MOST_STORES:
         return None
     if a.reduced != b.reduced and ((a.reduced and b.reduced) or not (_reduces_last(a) and _reduces_last(b))):

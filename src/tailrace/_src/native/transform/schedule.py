@@ -13,6 +13,7 @@ from tailrace._src.native.ir.expr import Expr, Index
 from tailrace._src.native.ir.plan import Block, Fork, Kernel, Nest
 from tailrace._src.native.ir.schedule import MOST_LANES, MOST_SHUFFLED_STRIDE, Level, Mode, Schedule
 from tailrace._src.native.jit.target import processor
+from tailrace._src.native.transform.stencils import jammable, register_tile, tap_cycles
 
 # What an extent that is not known is taken to be, when costs are compared.
 _TYPICAL = 200
@@ -95,6 +96,9 @@ def choose(nest: Nest, depth: int) -> Schedule:
     options += [_scalar(nest, depth), *(() if depth else _tilings(nest))]
     order, vector, cycles, tiles, staged = min(options, key=lambda option: option.cycles)
     levels = [vector if vector and vector.axis == axis else Level(axis) for axis in order]
+    if vector and nest.stencils:
+        levels = _in_registers(nest, levels, vector)
+        vector = next(level for level in levels if level.mode is Mode.VECTOR)
     if tiles:
         levels = _in_tiles(nest, levels, tiles)
     elif depth:
@@ -136,7 +140,7 @@ def _innermost(nest: Nest, order: list[int]) -> tuple[float, list[ex.Expr]]:
 def _scalar(nest: Nest, depth: int) -> _Option:
     order = _ordered(nest, depth, None)
     cycles, loads = _innermost(nest, order)
-    cycles += _OPERATION * len(loads) + len(nest.stores)
+    cycles += _OPERATION * len(loads) + len(nest.stores) + tap_cycles(nest, lambda address: _CHAIN / 2)
     return _Option(order, None, max(cycles, _CHAIN) if nest.totals else cycles)
 
 
@@ -162,6 +166,7 @@ def _vectorised(nest: Nest, depth: int, axis: int, crossing: Sequence[Expr] = ()
     summed = 1 if nest.scan else math.prod(_size(nest.extents[i]) for i in nest.reduced)
     cycles, loads = _innermost(nest, order)
     cycles += sum(_access_cycles(x.address, axis, lanes, False) for x in loads if x not in crossing)
+    cycles += tap_cycles(nest, lambda address: _access_cycles(address, axis, lanes, False))
     cycles += len(crossing) * (_LOAD + lanes / _TRANSPOSED_PER_CYCLE)
     cycles += sum(_access_cycles(store.address, axis, lanes, True) for store in nest.stores)
     cycles += sum(_access_cycles(total.address, axis, lanes, True) / summed for total in nest.totals)
@@ -170,7 +175,7 @@ def _vectorised(nest: Nest, depth: int, axis: int, crossing: Sequence[Expr] = ()
     cycles *= math.ceil(extent / lanes) / extent
     if axis in nest.reduced:
         cycles += _ACROSS_LANES * len(nest.totals) / summed
-    if nest.totals:
+    if nest.totals and not nest.stencils:
         # Several vectors at a time hide the latency of each step of a reduction.
         most = min(lanes * (4 if type(nest.extents[axis]) is int else 2), MOST_LANES)
         while lanes < most and nest.cost * lanes < _MOST_WIDENED_COST * full:
@@ -178,6 +183,17 @@ def _vectorised(nest: Nest, depth: int, axis: int, crossing: Sequence[Expr] = ()
                 break
             lanes *= 2
     return _Option(order, Level(axis, Mode.VECTOR, lanes), cycles)
+
+
+def _in_registers(nest: Nest, levels: list[Level], vector: Level) -> list[Level]:
+    """Give a nest's stencils a tile: several vectors, at several steps of the loop around the vector loop."""
+    *outer, last = levels
+    jammed = outer[-1].axis if last == vector and outer and jammable(nest, outer[-1].axis) else None
+    lanes, height = register_tile(nest, vector.axis, vector.step, jammed)
+    levels = [level._replace(step=lanes) if level == vector else level for level in levels]
+    if jammed is None or height == 1:
+        return levels
+    return [*outer[:-1], Level(jammed, Mode.SERIAL, height), levels[-1], Level(jammed, Mode.JAMMED)]
 
 
 def _tilings(nest: Nest) -> Iterator[_Option]:
@@ -220,13 +236,13 @@ def _in_tiles(nest: Nest, levels: list[Level], tiles: Sequence[Level]) -> list[L
 def _shared(nest: Nest, levels: list[Level]) -> list[Level]:
     """Make the outer levels parallel, until they give threads enough units."""
     parallel: list[Level] = []
-    for axis, mode, lanes in levels:
+    for axis, mode, step in levels:
         if axis in nest.reduced or axis in nest.ordered or (mode is Mode.VECTOR and parallel):
             break
         if mode is Mode.VECTOR:
-            return [Level(axis, Mode.PARALLEL, max(lanes, _LEAST_UNIT)), *levels]
-        parallel.append(Level(axis, Mode.PARALLEL))
-        units = ex.product(nest.extents[level.axis] for level in parallel)
+            return [Level(axis, Mode.PARALLEL, max(step, _LEAST_UNIT)), *levels]
+        parallel.append(Level(axis, Mode.PARALLEL, step))
+        units = ex.product(ex.ceil_divide(nest.extents[level.axis], level.step) for level in parallel)
         if units >= _ENOUGH_UNITS if type(units) is int else len(levels) - len(parallel) <= _INNER_LOOPS:
             break
     return parallel + levels[len(parallel) :]
