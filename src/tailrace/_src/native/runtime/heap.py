@@ -23,6 +23,11 @@ _SIZE_CLASSES, _LEAST_BYTES, _MOST_BYTES = 256, 256, 1 << 46
 _LEAST_ENTRIES, _MOST_ENTRIES = 4, 1 << 40
 # Freed blocks are kept up to the first size. They are dropped on a miss once they pass the second.
 _MOST_KEPT, _STALE = 1 << 29, 1 << 26
+# Or they are kept up to one part in this many of the machine's memory. Fresh pages for its activations double
+# the time of a large training step.
+_KEPT_SHARE = 8
+# What Linux's `sysconf` calls the size of a page, and their number.
+_SC_PAGESIZE, _SC_PHYS_PAGES = 30, 85
 _HUGE_PAGE, _MADV_HUGEPAGE = 1 << 21, 14
 
 
@@ -76,7 +81,7 @@ def hand_out(block: Header) -> None:
     """Let a block outlive its call. Doing so twice is harmless."""
     _unlink(block)
     # A branch's block is not kept: the call's record would gather ever more that it never asks for.
-    block.size = block.k.select(block.home.eq(0), block.size, _MOST_KEPT + 1)
+    block.size = block.k.select(block.home.eq(0), block.size, _MOST_BYTES)
     block.home = 0
 
 
@@ -101,6 +106,15 @@ def with_branches(k: IRFunction, call: BaseRecord) -> Iterator[BaseRecord]:
         yield (current := BaseRecord(record.get()))
         record.set(current.sibling)
         k.jump_if(record.get().eq(0), done)
+
+
+def _is_too_much(k: IRFunction, kept: V) -> V:
+    most = k.slot(_MOST_KEPT)
+    if sys.platform == "linux":
+        with k.when(kept > _MOST_KEPT, rare=True):
+            size, count = (k.call("sysconf", I64, k.value(x, I32)) for x in (_SC_PAGESIZE, _SC_PHYS_PAGES))
+            most.set(k.max(size * count // _KEPT_SHARE, _MOST_KEPT))
+    return kept > most.get()
 
 
 def _blocks(module: IRModule) -> None:
@@ -147,7 +161,7 @@ def _blocks(module: IRModule) -> None:
         call = BaseRecord(k.select(block.home.eq(0), holder, block.home))
         _unlink(block)
         kept, kind = call.kept + block.size, block.size_class
-        with k.when(kept > _MOST_KEPT, rare=True) as otherwise:
+        with k.when(_is_too_much(k, kept), rare=True) as otherwise:
             k.call("free", None, block.at(-_HEADER_BYTES))
             otherwise()
             block.next, call.free_lists[kind] = call.free_lists[kind], block
