@@ -12,5 +12,7 @@ def pytest_configure(config):
     cache, patch = tempfile.TemporaryDirectory(prefix="tailrace-tests-"), pytest.MonkeyPatch()
     patch.setenv("TAILRACE_CACHE_DIR", cache.name)
     patch.setenv("TAILRACE_VERIFY", "1")
+    # Eager mode is the oracle of most tests, so it stays on NumPy. Those of its kernels switch them on.
+    patch.setenv("TAILRACE_EAGER_KERNELS", "0")
     config.add_cleanup(cache.cleanup)
     config.add_cleanup(patch.undo)

@@ -65,6 +65,11 @@ def work(options, folder):
         strain.install()
     if options.guard:
         guard_pages.install()
+    if options.eager_kernels:
+        import pytest
+        from support import eager_kernels
+
+        eager_kernels.at_any_size(pytest.MonkeyPatch())
     strategy = two_replicas() if options.replicas else None
     gc.freeze()
     for seed in range(options.start, options.start + options.count):
@@ -109,7 +114,7 @@ def supervise(options, folder):
     deadline = time.time() + options.seconds
     environment = (
         os.environ
-        | {"TAILRACE_CACHE_DIR": folder, "TAILRACE_VERIFY": "1"}
+        | {"TAILRACE_CACHE_DIR": folder, "TAILRACE_VERIFY": "1", "TAILRACE_EAGER_KERNELS": "0"}
         | ({"TAILRACE_CPU": options.cpu} if options.cpu else {})
     )
     while seed < end and time.time() < deadline:
@@ -125,7 +130,7 @@ def supervise(options, folder):
         ]
         command += [f"--start={seed}", f"--count={min(end - seed, 2000)}", *["--guard"] * options.guard]
         command += ["--strain"] * options.strain + ["--replicas"] * options.replicas
-        command += ["--schedules"] * options.schedules
+        command += ["--schedules"] * options.schedules + ["--eager-kernels"] * options.eager_kernels
         child, first = subprocess.run(command, stdout=subprocess.PIPE, text=True, env=environment), seed
         for kind, _, text in (line.partition(" ") for line in child.stdout.splitlines()):
             if kind == "seed":
@@ -159,6 +164,7 @@ def main():
     parser.add_argument("--guard", action="store_true", help="put every buffer against a protected page")
     parser.add_argument("--strain", action="store_true", help="compile small programs as if they were large")
     parser.add_argument("--schedules", action="store_true", help="give each nest a random valid schedule")
+    parser.add_argument("--eager-kernels", action="store_true", help="compile eager operations of any size")
     parser.add_argument("--replicas", action="store_true", help="run each program on two replicas")
     parser.add_argument("--cpu", help="an older x86 model to compile for, such as haswell or x86-64")
     parser.add_argument("--show", type=int, metavar="SEED", help="print a program and exit")

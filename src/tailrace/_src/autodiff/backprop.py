@@ -9,11 +9,13 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from tailrace._src.core.context import at_user_line, context, switch
-from tailrace._src.core.primitive import Kind
+from tailrace._src.core.hooks import eager_kernel
+from tailrace._src.core.primitive import Kind, Rule
 from tailrace._src.core.records import Record
+from tailrace._src.core.shortcuts import MEDIUM
 from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor
 from tailrace._src.core.types import CellType, TensorType, is_differentiable
 from tailrace._src.primitives.array import indexing as ix
@@ -262,11 +264,24 @@ def _apply_rules(
         yield from _through_decomposition(record, gs, reached)
         return
     arguments = (gs, outputs, *operands) if primitive.multiple else (gs[0], outputs[0], *operands)
+    # The larger of these is a loss's last operand, and the result of an operation that broadcasts.
+    last, g, attrs = operands[-1], gs[0], record.attrs
+    is_fused = primitive.fuses_gradient and (
+        (type(last) is EagerTensor and last._value.size >= MEDIUM)
+        or (type(g) is EagerTensor and g._value.size >= MEDIUM)
+    )
     # The first operand comes last, because its rule may update `g` in place once nothing else needs it.
     for i in reversed(range(min(len(rules), len(operands)))):
         rule = rules[i]
         if rule and id(operands[i]) in reached:
-            yield operands[i], rule(*arguments, **record.attrs)
+            yield operands[i], apply_rule(rule, arguments, attrs) if is_fused else rule(*arguments, **attrs)
+
+
+def apply_rule(rule: Rule, arguments: Sequence[Any], attrs: dict[str, Any]) -> Any:
+    """Call a gradient rule on large operands: as one kernel, unless a graph or a tape needs its parts."""
+    if context.builder is None and not context.tapes and (found := eager_kernel(rule, arguments, attrs)):
+        return found[0]
+    return rule(*arguments, **attrs)
 
 
 def _through_decomposition(

@@ -13,10 +13,10 @@ from tailrace._src.core.arrays import QUIET
 from tailrace._src.core.builder import GraphBuilder, out_of_scope
 from tailrace._src.core.context import context, current_line, using
 from tailrace._src.core.errors import DTypeError, OpError, ShapeError
-from tailrace._src.core.hooks import detours
+from tailrace._src.core.hooks import detours, eager_kernel
 from tailrace._src.core.primitive import Effect, Kind, Primitive
 from tailrace._src.core.records import notify
-from tailrace._src.core.shortcuts import GIVING_UP
+from tailrace._src.core.shortcuts import GIVING_UP, MEDIUM
 from tailrace._src.core.tensor import Array, EagerList, EagerTensor, SymbolicTensor, Tensor
 from tailrace._src.core.types import ListType, TensorType, Type, is_static
 
@@ -59,7 +59,7 @@ def _dispatch(primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str,
     builder = context.builder
     try:
         if builder is None:
-            outputs = evaluate(primitive, operands, attrs)
+            outputs = evaluate(primitive, operands, attrs, may_compile=True)
         else:
             outputs = _stage(builder, primitive, operands, attrs)
     except (ShapeError, DTypeError) as error:
@@ -98,7 +98,9 @@ def wrap(value: Any, type_: Type) -> Tensor:
     return EagerTensor(value, dtype)
 
 
-def evaluate(primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, Any]) -> Sequence[Tensor]:
+def evaluate(
+    primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, Any], may_compile: bool = False
+) -> Sequence[Tensor]:
     """Compute a primitive's outputs now. The tapes hear nothing."""
     values, operand_types = [], []
     try:
@@ -113,6 +115,8 @@ def evaluate(primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, 
                 attrs[name] = tuple(map(int, attrs[name]))
                 break
     types = primitive.infer(*operand_types, **attrs)
+    if may_compile and _is_medium(values, types) and (found := eager_kernel(primitive, operands, attrs)):
+        return found
     if primitive.evaluate is None:
         assert primitive.expand is not None
         with using(None):
@@ -130,6 +134,14 @@ def evaluate(primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, 
     if primitive.multiple:
         return [wrap(value, type_) for value, type_ in zip(result, types)]
     return (wrap(result, types),)
+
+
+def _is_medium(values: Sequence[Any], result: Any) -> bool:
+    for value in values:
+        if type(value) is np.ndarray and value.size >= MEDIUM:
+            return True
+    shape: Any = result.shape if type(result) is TensorType else None
+    return bool(shape) and None not in shape and math.prod(shape) >= MEDIUM
 
 
 def _is_too_large(error: Exception) -> bool:

@@ -1,15 +1,21 @@
 """The ways in which a higher layer steps into the work of a lower one, which may not import it.
 
-Each is a list, so that one which nobody uses costs a hot path a single test, in Python or in native code.
+A hook is a list, so that one which nobody uses costs a hot path a single test, in Python or in native code.
 """
 
 from __future__ import annotations
 
+import functools
+import importlib
 import threading
-from collections.abc import Callable
-from typing import Any, ParamSpec
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
+
+if TYPE_CHECKING:
+    from tailrace._src.core.tensor import Tensor
 
 P = ParamSpec("P")
+R = TypeVar("R")
 
 
 class Hook(list[Callable[P, None]]):
@@ -27,6 +33,25 @@ class Hook(list[Callable[P, None]]):
             function(*args, **kwargs)
 
 
+class Service(Generic[P, R]):
+    """One function of a higher layer, which is imported when it is first called."""
+
+    def __init__(self, module: str, name: str) -> None:
+        self._module, self._name = module, name
+
+    @functools.cached_property
+    def _function(self) -> Callable[P, R]:
+        return getattr(importlib.import_module(self._module), self._name)  # type: ignore[no-any-return]
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self._function(*args, **kwargs)
+
+
+# Gets a primitive or a function, eager operands of which one is large, and attributes. Returns the results
+# of a compiled kernel, or None if NumPy is to compute them.
+eager_kernel: Service[[Any, Sequence[Any], dict[str, Any]], list[Tensor] | None] = Service(
+    "tailrace._src.function.eager.kernels", "run"
+)
 # Gets a variable's cell before an operation uses it. A checkpoint may have a value waiting for it.
 before_variable_use: Hook[[Any]] = Hook()
 # Gets each trace that is about to run, for `tf.summary.trace_on`. Only a detoured call reaches it.

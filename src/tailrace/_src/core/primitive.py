@@ -80,6 +80,8 @@ class Primitive:
     updates_first_operand: bool = False
     # Each result is storage of its own, which later nodes fill. Sharing one would force them to copy it.
     allocates: bool = False
+    # On large eager operands, each rule in `gradient` runs as one kernel. It must return a whole tensor.
+    fuses_gradient: bool = False
     # It holds a Python object, or is only ever seen by one transform, so no file may name it.
     is_private: bool = False
 

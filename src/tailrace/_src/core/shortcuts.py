@@ -3,7 +3,8 @@
 A shortcut takes the arguments of what it stands in for, and answers the usual eager calls with NumPy alone.
 It gives up, by returning None or raising one of `GIVING_UP`, on whatever is unusual or wrong, and the full
 route then takes over. So it needs no error messages, but must never accept a call that the full route
-treats differently. Deleting one changes nothing but speed.
+treats differently. Deleting one changes nothing but speed. So where the full route would offer large operands
+to `hooks.eager_kernel`, a shortcut does that too, or gives up.
 
 A primitive's is `Primitive.shortcut`, which `apply` tries. A public function's is given with `@shortcut`, and
 also skips the conversion of arguments. That one applies no primitive, so it cannot serve under a tape.
@@ -36,6 +37,11 @@ GIVING_UP = (
     OpError,
     DTypeError,
 )
+
+# From this many elements on, a compiled kernel may be quicker than NumPy. See `hooks.eager_kernel`.
+MEDIUM = 1 << 13
+# The same for the multiplications in a matrix product.
+MEDIUM_PRODUCT = 1 << 19
 
 _new, _ndarray = object.__new__, np.ndarray
 

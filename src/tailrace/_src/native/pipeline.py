@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from tailrace._src.core.context import setting
 from tailrace._src.core.graph import Graph
 from tailrace._src.core.tensor import Array
 from tailrace._src.native.codegen.driver import compile_driver
@@ -36,7 +37,8 @@ class Emitted(NamedTuple):
 @contextlib.contextmanager
 def compiling() -> Iterator[None]:
     """Every use of expressions belongs inside this."""
-    with linker.LOCK:
+    # An eager operation that compiled a kernel in here would forget the expressions of this graph.
+    with linker.LOCK, setting(is_numpy_only=True):
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(limit + _EXTRA_FRAMES)
         try:

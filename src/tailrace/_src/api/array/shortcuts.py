@@ -12,6 +12,7 @@ import numpy as np
 from tailrace._src.core import dtypes
 from tailrace._src.core.arrays import QUIET
 from tailrace._src.core.dtypes import DType
+from tailrace._src.core.shortcuts import MEDIUM, MEDIUM_PRODUCT
 from tailrace._src.core.tensor import Array, EagerTensor
 from tailrace._src.primitives.array.gather import GATHER, scatter_into
 from tailrace._src.primitives.convert import convert
@@ -85,14 +86,17 @@ def range_(start: Any, limit: Any = None) -> Any:
 
 
 def one_hot(indices: Any, depth: Any) -> Any:
-    if type(depth) is not int or depth < 0:
+    if type(depth) is not int or depth < 0 or depth * indices._value.size >= MEDIUM:
         return None
     hot = _indices(indices)[..., None] == np.arange(depth)
     return EagerTensor(hot.astype(np.float32), dtypes.float32)
 
 
 def reshape(tensor: Any, shape: Any) -> Any:
-    return EagerTensor(_array(tensor).reshape(_shape(shape)), tensor.dtype)
+    array = _array(tensor)
+    if array.size >= MEDIUM and not array.flags.c_contiguous:
+        return None
+    return EagerTensor(array.reshape(_shape(shape)), tensor.dtype)
 
 
 def expand_dims(input: Any, axis: Any) -> Any:
@@ -118,6 +122,8 @@ def concat(values: Any, axis: Any) -> Any:
     if type(values) not in (list, tuple) or type(axis) is not int:
         return None
     dtype = values[0].dtype
+    if values[0]._value.size >= MEDIUM:
+        return None
     return EagerTensor(np.concatenate([_array(x, dtype) for x in values], axis), dtype)
 
 
@@ -167,6 +173,8 @@ def roll(input: Any, shift: Any, axis: Any) -> Any:
 
 def gather(params: Any, indices: Any, validate_indices: Any = None, axis: Any = 0) -> Any:
     array = _array(params)
+    if array.size * indices._value.size >= MEDIUM * array.shape[axis]:
+        return None
     picked = GATHER.evaluate(array, _indices(indices), axis=range(array.ndim)[axis])  # type: ignore[misc]
     return EagerTensor(picked, params.dtype)
 
@@ -194,6 +202,8 @@ def tensor_scatter_nd_update(tensor: Any, indices: Any, updates: Any) -> Any:
 def matmul(a: Any, b: Any, transpose_a: bool = False, transpose_b: bool = False) -> Any:
     left, right = _array(a), _array(b, a.dtype)
     if a.dtype not in _WIDE_FLOATS or left.ndim != 2 or right.ndim != 2:
+        return None
+    if left.size * right.shape[0 if transpose_b else 1] >= MEDIUM_PRODUCT:
         return None
     product = QUIET.copy().run(np.matmul, left.T if transpose_a else left, right.T if transpose_b else right)
     return EagerTensor(product, a.dtype)
@@ -231,6 +241,7 @@ reduce_max, reduce_min = _reduction(np.maximum.reduce), _reduction(np.minimum.re
 def _arg_extreme(find: Callable[..., Any]) -> Callable[..., Any]:
     def quick(input: Any, axis: Any = 0) -> Any:
         is_plain = type(axis) is int and input.dtype.kind in "iuf" and _array(input).ndim
+        is_plain = is_plain and input._value.size < MEDIUM
         return EagerTensor(np.asarray(find(input._value, axis)), dtypes.int64) if is_plain else None
 
     return quick
@@ -243,11 +254,15 @@ def relu(features: Any) -> Any:
     dtype = features.dtype
     if type(features) is not EagerTensor or dtype not in _WIDE_FLOATS or not features._value.ndim:
         return None
+    if features._value.size >= MEDIUM:
+        return None
     # A maximum raises no floating-point warning, so there is none to silence.
     return EagerTensor(np.maximum(features._value, _scalar(0, dtype)), dtype)
 
 
 def where(condition: Any, x: Any, y: Any) -> Any:
+    if condition._value.size >= MEDIUM:
+        return None
     dtype = (x if type(x) is EagerTensor else y).dtype
     if type(x) is float or type(y) is float:
         x, y = convert(x, None, dtype), convert(y, None, dtype)

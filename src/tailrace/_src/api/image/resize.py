@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tailrace._src.api.image.geometry import HEIGHT, WIDTH, as_images, demand, pad_to_bounding_box
+from tailrace._src.autodiff.fused import fused
 from tailrace._src.core import dtypes
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.core.types import compatible
@@ -86,6 +87,7 @@ def _spread(weights: Tensor, x: Tensor, axis: int) -> Tensor:
     return ix.insert_axes(ew.cast(weights, x.dtype), range(first, first + rank_of(x) - axis - 1))
 
 
+@fused
 def _linear(x: Tensor, axis: int, centres: Tensor) -> Tensor:
     # Unlike a weighted sum, this keeps a flat area exactly flat.
     before = _whole(centres - 0.5)

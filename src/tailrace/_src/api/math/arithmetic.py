@@ -6,6 +6,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from tailrace._src.autodiff.fused import fused
 from tailrace._src.core import dtypes
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.primitives.array import indexing as ix
@@ -118,12 +119,14 @@ def square(x: Any, name: str | None = None) -> Tensor:
     return ew.multiply.binary(x, x)
 
 
+@fused
 def squared_difference(x: Any, y: Any, name: str | None = None) -> Tensor:
     """Return the square of the distance between `x` and `y`."""
     difference = ew.subtract(x, y)
     return difference * (ew.conj(difference) if difference.dtype.is_complex else difference)
 
 
+@fused
 def divide_no_nan(x: Any, y: Any, name: str | None = None) -> Tensor:
     """Return `x / y`, but 0 where `y` is 0."""
     x, y = convert_all((x, y))

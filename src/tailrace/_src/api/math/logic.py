@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from tailrace._src.autodiff.fused import fused
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.primitives.math import elementwise as ew
 
@@ -51,6 +52,7 @@ def is_inf(x: Any, name: str | None = None) -> Tensor:
     return ew.equal(ew.absolute(x), math.inf)
 
 
+@fused
 def is_finite(x: Any, name: str | None = None) -> Tensor:
     """Return whether each element is neither infinite nor NaN."""
     (x,) = ew.operands("is_finite", ew.FLOATS, x)

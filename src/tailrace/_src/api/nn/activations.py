@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from tailrace._src.api.array import shortcuts
+from tailrace._src.autodiff.fused import fused
 from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import CallablePrimitive
 from tailrace._src.core.shortcuts import shortcut
@@ -26,12 +27,14 @@ def relu(features: Any, name: str | None = None) -> Tensor:
     return ew.relu(features)
 
 
+@fused
 def relu6(features: Any, name: str | None = None) -> Tensor:
     """Return `min(max(features, 0), 6)`."""
     x = ew.relu(features)
     return ew.select(x >= 6, 6, x)
 
 
+@fused
 def leaky_relu(features: Any, alpha: Any = 0.2, name: str | None = None) -> Tensor:
     """Multiply the elements that are not positive by `alpha`. Integers become float32."""
     x = convert(features)
@@ -52,24 +55,28 @@ def _exponential_below_zero(x: Tensor, alpha: float) -> Tensor:
     return ew.select(negative, alpha * ew.expm1(ew.select(negative, x, 0)), x)
 
 
+@fused
 def elu(features: Any, name: str | None = None) -> Tensor:
     """Return `exp(features) - 1` below zero, and `features` elsewhere."""
     (x,) = ew.operands("elu", ew.FLOATS, features)
     return _exponential_below_zero(x, 1.0)
 
 
+@fused
 def selu(features: Any, name: str | None = None) -> Tensor:
     """Return the exponential linear unit, scaled to keep zero mean and unit variance."""
     (x,) = ew.operands("selu", ew.FLOATS, features)
     return SELU_SCALE * _exponential_below_zero(x, SELU_ALPHA)
 
 
+@fused
 def softsign(features: Any, name: str | None = None) -> Tensor:
     """Return `features / (abs(features) + 1)`."""
     (x,) = ew.operands("softsign", ew.FLOATS, features)
     return x / (abs(x) + 1)
 
 
+@fused
 def silu(features: Any, beta: Any = 1.0) -> Tensor:
     """Return `features * sigmoid(beta * features)`, also called swish."""
     x = convert(features)
@@ -78,6 +85,7 @@ def silu(features: Any, beta: Any = 1.0) -> Tensor:
     return x * ew.sigmoid(ew.cast(convert(beta), x.dtype) * x)
 
 
+@fused
 def gelu(features: Any, approximate: bool = False, name: str | None = None) -> Tensor:
     """Weigh each element by the normal distribution function at it, or by a tanh that is close to that."""
     x = convert(features)

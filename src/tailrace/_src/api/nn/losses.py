@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from tailrace._src.autodiff.fused import fused
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.core.types import compatible
 from tailrace._src.primitives.array import indexing as ix
@@ -59,6 +60,7 @@ def sparse_softmax_cross_entropy_with_logits(labels: Any, logits: Any, name: str
     return ew.cast(sparse_cross_entropy(z, ew.widened(x)), x.dtype)
 
 
+@fused
 def sigmoid_cross_entropy_with_logits(
     labels: Any = None, logits: Any = None, name: str | None = None
 ) -> Tensor:
@@ -69,6 +71,7 @@ def sigmoid_cross_entropy_with_logits(
     return ew.softplus(ew.select(positive, -x, x)) + x * ew.select(positive, 1 - z, -z)
 
 
+@fused
 def weighted_cross_entropy_with_logits(
     labels: Any, logits: Any, pos_weight: Any, name: str | None = None
 ) -> Tensor:
@@ -90,6 +93,7 @@ def log_poisson_loss(
     return loss + ew.select(small, 0, safe * ew.log(safe) - safe + 0.5 * ew.log(2 * math.pi * safe))
 
 
+@fused
 @op(result=())
 def l2_loss(t: Any, name: str | None = None) -> Tensor:
     """Return half the sum of the squares."""

@@ -13,9 +13,10 @@ from tailrace._src.core import dtypes, types
 from tailrace._src.core.dispatch import apply, apply_all, rejection
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import NotStaticError, ShapeError
+from tailrace._src.core.hooks import eager_kernel
 from tailrace._src.core.primitive import Kind, Primitive
 from tailrace._src.core.records import Record
-from tailrace._src.core.shortcuts import eager_tensor
+from tailrace._src.core.shortcuts import MEDIUM, eager_tensor
 from tailrace._src.core.tensor import Array, EagerTensor, SymbolicTensor, Tensor, rank_of
 from tailrace._src.core.types import Dims, Shape, TensorType, Type
 from tailrace._src.primitives.array.patches import Patch
@@ -65,7 +66,15 @@ def _are_plain(numbers: Sequence[Size]) -> bool:
 
 
 def _quick_reshape(x: Tensor, shape: Sequence[Size]) -> Tensor | None:
-    return eager_tensor(x._value.reshape(shape), x.dtype) if _are_plain(shape) and x._value.size else None
+    array = x._value
+    if array.size >= MEDIUM and not array.flags.c_contiguous and _merges_axes(array.shape, shape):
+        # NumPy would copy a transposed array one element at a time.
+        array = (eager_kernel(TRANSPOSE, [x], {"perm": tuple(range(array.ndim))}) or [x])[0]._value
+    return eager_tensor(array.reshape(shape), x.dtype) if _are_plain(shape) and array.size else None
+
+
+def _merges_axes(old: Sequence[int], new: Sequence[Size]) -> bool:
+    return _are_plain(new) and len(new) - new.count(1) < len(old) - old.count(1)
 
 
 RESHAPE = Primitive(

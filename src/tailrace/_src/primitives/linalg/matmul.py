@@ -11,7 +11,7 @@ from tailrace._src.core.arrays import QUIET
 from tailrace._src.core.dispatch import apply, rejection
 from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.primitive import Primitive
-from tailrace._src.core.shortcuts import eager_tensor
+from tailrace._src.core.shortcuts import MEDIUM_PRODUCT, eager_tensor
 from tailrace._src.core.tensor import Array, Tensor, rank_of
 from tailrace._src.core.types import TensorType, Type
 from tailrace._src.primitives.array import indexing as ix
@@ -65,6 +65,8 @@ def _quick_product(a: Tensor, b: Tensor, batch: int, inner: int) -> Tensor | Non
     left, right, dtype = a._value, b._value, a.dtype
     is_plain = not batch and inner == 1 and left.ndim == right.ndim == 2 and len(right) <= _DEEPEST_PLAIN
     if not is_plain or b.dtype is not dtype or dtype.kind != "f" or dtype.size < 4:
+        return None
+    if left.size * right.shape[1] >= MEDIUM_PRODUCT:
         return None
     return eager_tensor(QUIET.copy().run(np.matmul, left, right), dtype)
 

@@ -14,9 +14,9 @@ from tailrace._src.core.context import context
 from tailrace._src.core.dispatch import apply, rejection
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import DTypeError
-from tailrace._src.core.hooks import detours
+from tailrace._src.core.hooks import detours, eager_kernel
 from tailrace._src.core.primitive import Kind, Primitive, Rule
-from tailrace._src.core.shortcuts import eager_tensor
+from tailrace._src.core.shortcuts import MEDIUM, eager_tensor
 from tailrace._src.core.tensor import Array, EagerTensor, Tensor
 from tailrace._src.core.types import TensorType, Type, broadcast_shapes
 from tailrace._src.primitives.convert import convert, convert_all, eager_operand, is_tensor_like
@@ -113,6 +113,12 @@ def _unbroadcast(rule: Rule | None, position: int, holomorphic: bool) -> Rule | 
     return gradient
 
 
+def _is_medium(a: Array, b: Array) -> bool:
+    if a.size >= MEDIUM or b.size >= MEDIUM:
+        return True
+    return a.shape[-1] != b.shape[-1] or (a.size != b.size and a.shape[-b.ndim :] != b.shape[-a.ndim :])
+
+
 def elementwise(
     name: str,
     evaluate: Rule,
@@ -134,16 +140,27 @@ def elementwise(
         dtype = x.dtype
         if dtype.kind not in kinds:
             return None
+        a = x._value
         if y is None:
-            value = QUIET.copy().run(evaluate, x._value)
+            if a.size >= MEDIUM and (found := eager_kernel(primitive, (x,), {})):
+                return found[0]
+            value = QUIET.copy().run(evaluate, a)
         elif y.dtype is dtype:
-            value = QUIET.copy().run(evaluate, x._value, y._value)
+            b = y._value
+            # Operands that broadcast against each other may give far more elements than either has.
+            if (
+                a.size * b.size >= MEDIUM
+                and _is_medium(a, b)
+                and (found := eager_kernel(primitive, (x, y), {}))
+            ):
+                return found[0]
+            value = QUIET.copy().run(evaluate, a, b)
         else:
             return None
         return eager_tensor(value, result(dtype) if result else dtype)
 
     rules = [gradient] if callable(gradient) else gradient
-    return Elementwise(
+    primitive = Elementwise(
         name,
         infer,
         evaluate,
@@ -152,7 +169,10 @@ def elementwise(
         kind=Kind.ELEMENTWISE,
         checks_values=checks_values,
         shortcut=shortcut,
+        # A scalar exponent is better left to NumPy, which looks at its value.
+        fuses_gradient=name != "power",
     )
+    return primitive
 
 
 @dataclasses.dataclass(frozen=True)
@@ -389,6 +409,8 @@ def _infer_select(condition: Type, x: Type, y: Type) -> TensorType:
 def _quick_select(condition: Tensor, x: Tensor, y: Tensor) -> Tensor | None:
     if condition.dtype is not dtypes.bool_ or x.dtype is not y.dtype or x.dtype.kind not in ANY:
         return None
+    if condition._value.size >= MEDIUM or x._value.size >= MEDIUM or y._value.size >= MEDIUM:
+        return None
     return eager_tensor(np.where(condition._value, x._value, y._value), x.dtype)
 
 
@@ -422,7 +444,7 @@ def _cast(x: Array, dtype: DType) -> Array:
 
 
 def _quick_cast(x: Tensor, dtype: DType) -> Tensor | None:
-    if x.dtype.kind not in "biuf" or dtype.kind not in "biuf":
+    if x.dtype.kind not in "biuf" or dtype.kind not in "biuf" or x._value.size >= MEDIUM:
         return None
     return eager_tensor(QUIET.copy().run(x._value.astype, dtype.numpy), dtype)
 

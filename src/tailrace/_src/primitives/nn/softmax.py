@@ -66,6 +66,7 @@ softmax: CallablePrimitive = CallablePrimitive(
     _softmax,
     [lambda g, y, x: (g - _rows(g * y)) * y],
     expand=_expand_softmax,
+    fuses_gradient=True,
     batch=leading_axes,
 )
 # Returns the logarithm of `softmax(x)`.
@@ -75,6 +76,7 @@ log_softmax: CallablePrimitive = CallablePrimitive(
     _log_softmax,
     [lambda g, y, x: g - ew.exp(y) * _rows(g)],
     expand=_expand_log_softmax,
+    fuses_gradient=True,
     batch=leading_axes,
 )
 
@@ -101,6 +103,7 @@ cross_entropy: CallablePrimitive = CallablePrimitive(
     ],
     expand=lambda labels, logits: _rows(labels * -_expand_log_softmax(logits), keepdims=False),
     batch=ix.broadcasting,
+    fuses_gradient=True,
 )
 
 
@@ -158,4 +161,5 @@ sparse_cross_entropy: CallablePrimitive = CallablePrimitive(
     [None, _sparse_gradient],
     expand=_expand_sparse,
     checks_values=True,
+    fuses_gradient=True,
 )

@@ -1,0 +1,96 @@
+"""Library functions that are several primitives in a graph, and one kernel on large eager tensors."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, ParamSpec
+
+from tailrace._src.autodiff.backprop import Sums, apply_rule, pull_back, recording
+from tailrace._src.core.context import context
+from tailrace._src.core.hooks import eager_kernel
+from tailrace._src.core.primitive import Primitive
+from tailrace._src.core.records import Record, notify
+from tailrace._src.core.shortcuts import MEDIUM
+from tailrace._src.core.tensor import EagerTensor, Tensor
+from tailrace._src.primitives.math import elementwise as ew
+
+P = ParamSpec("P")
+_PLAIN = (int, float, bool, str, type(None))
+
+
+@dataclasses.dataclass(frozen=True)
+class _Arguments:
+    """The arguments of a call by position or name, with `...` for each tensor."""
+
+    values: dict[int | str, Any] = dataclasses.field(compare=False)
+    # The values themselves would not tell 1 from True, or 0.0 from -0.0.
+    text: str
+
+
+class _Fused:
+    """A function and its gradients, as functions of the tensors among its arguments."""
+
+    def __init__(self, function: Callable[..., Tensor]) -> None:
+        self._function = function
+
+    def forward(self, *operands: Tensor, arguments: _Arguments) -> Tensor:
+        remaining = iter(operands)
+        values = {key: next(remaining) if x is ... else x for key, x in arguments.values.items()}
+        named = {key: x for key, x in values.items() if isinstance(key, str)}
+        return self._function(*(x for key, x in values.items() if key not in named), **named)
+
+    def gradient(self, g: Tensor, *operands: Tensor, arguments: _Arguments, position: int) -> Tensor | None:
+        """Compute the function again and differentiate it. In a kernel that is cheaper than memory."""
+        # A fresh tensor, in case an operand is passed twice.
+        source = ew.identity(operands[position])
+        with recording([source]) as tape:
+            y = self.forward(*operands[:position], source, *operands[position + 1 :], arguments=arguments)
+        return pull_back(tape.records, [y], [g], [source]).get(source)
+
+
+def _backward(record: Record, gs: Sequence[Tensor], wanted: Sequence[bool], sums: Sums) -> list[Any]:
+    rule, arguments = record.attrs["function"].gradient, record.attrs["arguments"]
+    return [
+        apply_rule(rule, [*gs, *record.operands], {"arguments": arguments, "position": i}) if want else None
+        for i, want in enumerate(wanted)
+    ]
+
+
+# Never applied: it only stands for a fused call on eager tapes.
+_FUSED = Primitive("fused", lambda *_, **attrs: (), backward=_backward, is_private=True)
+
+
+def _as_kernel(function: _Fused, args: Sequence[Any], kwargs: dict[str, Any]) -> Tensor | None:
+    operands, values = [], dict[int | str, Any]()
+    given: list[tuple[int | str, Any]] = [*enumerate(args), *kwargs.items()]
+    for key, x in given:
+        if type(x) is EagerTensor:
+            operands.append(x)
+        elif type(x) not in _PLAIN:
+            return None
+        values[key] = ... if type(x) is EagerTensor else x
+    arguments = _Arguments(values, repr(values))
+    outputs = eager_kernel(function.forward, operands, {"arguments": arguments})
+    if outputs and context.tapes:
+        notify(_FUSED, operands, {"function": function, "arguments": arguments}, outputs)
+    return outputs[0] if outputs else None
+
+
+def fused(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
+    """Run a function as one kernel if its first argument is a large eager tensor.
+
+    It must have no effects, and need no tensor's value. Each value of another argument gets its own kernel.
+    """
+    flat = _Fused(function)
+
+    @functools.wraps(function)
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> Tensor:
+        first = args[0] if args else next(iter(kwargs.values()), None)
+        is_large = type(first) is EagerTensor and first._value.size >= MEDIUM
+        if is_large and context.builder is None and (y := _as_kernel(flat, args, kwargs)) is not None:
+            return y
+        return function(*args, **kwargs)
+
+    return wrapper

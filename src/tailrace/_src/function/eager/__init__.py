@@ -1,0 +1,1 @@
+"""Compiled kernels for large eager operations. Start at `kernels.py`."""
