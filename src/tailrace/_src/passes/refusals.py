@@ -42,7 +42,7 @@ REFUSALS: list[tuple[Destination, str, str]] = [
     (_BACK_ENDS | Destination.BATCHING, "print", "calls back into Python"),
     (~Destination.GRAPHDEF, "deferred", "needs a rank or axes that depend on the values of tensors"),
     (~Destination.NATIVE, "all_reduce", "needs MPI"),
-    (~Destination(0), "opaque call same meet replica", "is only there for a tape or a strategy"),
+    (~Destination(0), "opaque call fused same meet replica", "is only there for a tape or a strategy"),
     (Destination.EXACT_GRAPHS, "summed", "is only there for a strategy"),
     (~Destination(0), "update", "is only there to be handed to Python, as one step"),
     (~Destination.GRAPHDEF, "tf_op", "is only there to be written to a GraphDef"),
