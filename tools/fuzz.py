@@ -26,7 +26,12 @@ from pathlib import Path
 # In the place of this folder, where `fuzz` would be this file.
 sys.path[0] = str(Path(__file__).resolve().parents[1] / "tests")
 _SECONDS_FOR_ONE = 30
-_KINDS = {"captures": "capture_programs", "gradients": "gradient_programs", "windows": "window_programs"}
+_KINDS = {
+    "captures": "capture_programs",
+    "gradients": "gradient_programs",
+    "windows": "window_programs",
+    "strings": "string_programs",
+}
 
 
 def two_replicas():

@@ -78,7 +78,7 @@ class Executable:
         self.is_direct &= not callbacks.makes_handles(plan.sites)
         places = {id(array): i for i, array in enumerate(_arrays(graph))}
         has_all = all(id(x) in places or x.size <= MOST_EMBEDDED for x in self._constants)
-        if key and has_all and self.is_direct and len(plan.handles.values) == 1:
+        if key and has_all and self.is_direct and not plan.handles.entries:
             constants = [places[id(x)] if id(x) in places else x.tobytes().hex() for x in self._constants]
             cache.store(key, [json.dumps([self._code.pieces, constants]).encode()])
 
@@ -106,7 +106,7 @@ class Executable:
         handles.first_temporary = handles.next
         hidden = [operands[i] for i in self._hidden]
         results = self._run(callbacks.Handler(self.handler.sites, handles), given, hidden)
-        return [callbacks.from_native(y._value, type_, handles) for y, type_ in zip(results, self._results)]
+        return [callbacks.from_native(y._value, type_) for y, type_ in zip(results, self._results)]
 
     def _run(
         self, handler: callbacks.Handler, operands: Sequence[Tensor], hidden: Sequence[Tensor] = ()

@@ -143,6 +143,7 @@ def _while(lo: Lowering, *operands: Value, body: Graph, is_resumed: bool = False
     outputs = [Buffer(carry.buffer.dtype, carry.buffer.shape) for carry in carries]
     loop = Loop(initial, block, carries, outputs, is_resumed)
     if makes_handles(lo.sites[first_site:]):
+        lo.handles.has_collections = True
         holders = [x.buffer for x, y in zip(carries, node.outputs) if _may_hold_handles(x.buffer, y._type)]
         loop.collection = lo.site(Collection(len(holders))), holders
     loop.defers_interrupts = bool(lo.cleanups)

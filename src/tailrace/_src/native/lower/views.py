@@ -38,10 +38,13 @@ def natural(sizes: Sequence[Index]) -> list[Expr]:
 @rule("constant")
 def constant(lo: Lowering, value: Array, dtype: DType) -> Value:
     array = callbacks.to_native(value, lo.handles)
-    if 0 < array.size <= MOST_EMBEDDED and array.tobytes() == array.flat[:1].tobytes() * array.size:
-        first = array.flat[0]
-        expr = ex.constant(int(first), dtype) if dtype is dtypes.string else number(first, dtype)
-        return Value(dtype, value.shape, expr)
+    is_small = 0 < array.size <= MOST_EMBEDDED
+    if is_small and array.tobytes() == array.flat[:1].tobytes() * array.size:
+        if dtype is not dtypes.string:
+            return Value(dtype, value.shape, number(array.flat[0], dtype))
+        # The handle of any other string differs between processes, so the cached code must not hold it.
+        if type(first := value.flat[0]) is bytes and not first:
+            return Value(dtype, value.shape, ex.constant(0, dtype))
     buffer = Buffer(dtype, value.shape, "constant")
     buffer.values = np.require(array, requirements=["C", "A"])
     return stored(buffer)

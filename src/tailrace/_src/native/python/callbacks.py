@@ -7,20 +7,27 @@ from __future__ import annotations
 
 import ctypes
 import dataclasses
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from tailrace._src.core import dtypes, errors, types
-from tailrace._src.core.context import attributed_to, using
+from tailrace._src.core.context import attributed_to, context, using
 from tailrace._src.core.graph import Node
+from tailrace._src.core.hooks import detours
+from tailrace._src.core.placement import ANYWHERE
 from tailrace._src.core.source import Source
 from tailrace._src.core.tensor import Array, EagerTensor, Tensor
 from tailrace._src.core.tracebacks import hide_library_frames
 from tailrace._src.core.types import CellType, TensorType, Type
-from tailrace._src.native.python.handles import Collection, Handles
+from tailrace._src.native.python.handles import HANDLE, Collection, Handles, object_of, strings_of
 from tailrace._src.native.runtime import heap
+
+# One buffer over all addresses but null, as making one for each array takes longer than a small operation.
+_FIRST_BYTE = 1
+_MEMORY = memoryview((ctypes.c_char * (sys.maxsize // 2)).from_address(_FIRST_BYTE)).cast("B")
 
 
 def stays_in_python(type_: Type) -> bool:
@@ -42,11 +49,16 @@ def to_native(array: Array, handles: Handles) -> Array:
     return handles.add_strings(array) if array.dtype == object else array
 
 
-def from_native(array: Array, type_: Type, handles: Handles) -> Tensor:
-    """Make a tensor of an array that may hold handles."""
+def from_native(array: Array, type_: Type) -> Tensor:
+    """Make a tensor of an array that may hold handles. Their `Handles` must be alive."""
     if stays_in_python(type_):
-        return handles.values[int(array)]  # type: ignore[no-any-return]
-    return EagerTensor(handles.strings(array) if type_.dtype is dtypes.string else array, type_.dtype)
+        return object_of(int(array))  # type: ignore[no-any-return]
+    return EagerTensor(strings_of(array) if type_.dtype is dtypes.string else array, type_.dtype)
+
+
+def _array_at(address: int, shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
+    """Return a view of native memory."""
+    return np.empty(shape, dtype) if 0 in shape else np.ndarray(shape, dtype, _MEMORY, address - _FIRST_BYTE)
 
 
 class GuardSite(NamedTuple):
@@ -93,7 +105,7 @@ class PythonSite(NamedTuple):
     """A function of eager tensors. The words are each input's address and sizes, then each output's."""
 
     function: Callable[..., Sequence[Tensor]]
-    inputs: Sequence[Type]
+    inputs: Sequence[TensorType]
     outputs: Sequence[Type]
     node: Node
 
@@ -103,36 +115,52 @@ class PythonSite(NamedTuple):
 
     def run(self, words: Any, call: int, handles: Handles) -> None:
         place, operands = 0, []
-        for type_ in self.inputs:
-            rank = len(type_.shape or ())
-            shape = words[place + 1 : place + 1 + rank]
-            is_handle = type_.shape is None or type_.dtype is dtypes.string
-            array = np.empty(shape, np.uint64 if is_handle else type_.dtype.numpy)
-            ctypes.memmove(array.ctypes.data, words[place], array.nbytes)
-            operands.append(from_native(array, type_, handles))
-            place += 1 + rank
-        with using(None), attributed_to(self.source):
-            results = self.function(*operands)
-        for y, type_ in zip(results, self.outputs, strict=True):
+        for dtype, shape in self.inputs:
+            if shape is None:
+                operands.append(object_of(_array_at(words[place], (), HANDLE).item()))
+                place += 1
+                continue
+            sizes = words[place + 1 : place + 1 + len(shape)]
+            if dtype is dtypes.string:
+                operands.append(EagerTensor(strings_of(_array_at(words[place], sizes, HANDLE)), dtype))
+            else:
+                operands.append(EagerTensor(_array_at(words[place], sizes, dtype.numpy).copy(), dtype))
+            place += 1 + len(shape)
+        for y, type_ in zip(self._call(operands), self.outputs, strict=True):
+            shape = type_.shape
             # Native code trusts these sizes.
-            if y.dtype is not type_.dtype or not types.compatible(y._type.shape, type_.shape):
+            if y.dtype is not type_.dtype or not types.compatible(y._type.shape, shape):
                 found = f"{y.dtype.name} of shape {y.shape}"
-                message = f"Expected {type_.dtype.name} of shape {type_.shape}, got {found}"
+                message = f"Expected {type_.dtype.name} of shape {shape}, got {found}"
                 raise errors.at(errors.invalid(message), self.source)
-            array = handles.add(y) if type_.shape is None else to_native(y._value, handles)
-            if None in (type_.shape or ()):
+            array = handles.add(y) if shape is None else to_native(y._value, handles)
+            if shape and None in shape:
                 words[place] = heap.allocate(call, array.nbytes)
                 if not words[place]:
                     raise errors.at(too_large("allocate")(*array.shape), self.source)
             for i, n in enumerate(array.shape):
                 words[place + 1 + i] = n
-            ctypes.memmove(words[place], array.tobytes(), array.nbytes)
+            _array_at(words[place], array.shape, array.dtype)[...] = array
             place += 1 + array.ndim
-        heap.BaseRecord.next_handle.in_memory(call).value = handles.next
+        if handles.has_collections:
+            heap.BaseRecord.next_handle.in_memory(call).value = handles.next
+
+    def _call(self, operands: Sequence[Tensor]) -> Sequence[Tensor]:
+        if detours:
+            with using(None), attributed_to(self.source):
+                return self.function(*operands)
+        # No thread has a tape or a trace. The context managers would take as long as a small operation.
+        saved = context.source, context.placement
+        context.source, context.placement = self.node.source, ANYWHERE
+        try:
+            return self.function(*operands)
+        finally:
+            context.source, context.placement = saved
 
 
 Site: TypeAlias = GuardSite | PythonSite | Collection
-_WORDS = ctypes.POINTER(ctypes.c_int64)
+# No site has this many.
+_WORDS = ctypes.c_int64 * 2**24
 
 
 class Handler(NamedTuple):
@@ -145,7 +173,7 @@ class Handler(NamedTuple):
         try:
             if site < 0:
                 return errors.exhausted("There is not enough memory for this graph's tensors.")
-            self.sites[site].run(ctypes.cast(words, _WORDS), call, self.handles)
+            self.sites[site].run(_WORDS.from_address(words), call, self.handles)
         except BaseException as error:
             hide_library_frames(error)
             return error

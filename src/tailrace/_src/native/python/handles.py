@@ -1,13 +1,16 @@
-"""Strings, and the values that only Python can hold. Native code copies a number for each.
+"""Strings, and the values that only Python can hold. Native code copies a handle for each.
 
-Values are immutable, so after an iteration of a loop only the carries can have numbers that were given out
+A handle is the object's address, or 0 for the empty string. So an array of strings is already an array of
+handles, and Python only has to keep it alive.
+
+Values are immutable, so after an iteration of a loop only the carries can have handles that were given out
 since the loop began. The loop frees the others whenever enough have gathered.
 """
 
 from __future__ import annotations
 
 import ctypes
-import itertools
+import operator
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -18,80 +21,113 @@ from tailrace._src.native.runtime import heap
 
 # A loop collects after this many bytes, and as many more as its last collection had to look through.
 LEAST_GARBAGE = 1 << 20
-# Roughly what an entry and the objects of a tensor take, in bytes.
-_ENTRY_BYTES, _TENSOR_BYTES = 96, 384
+# Roughly what a short string, an entry and the objects of a tensor take, in bytes.
+_STRING_BYTES, _ENTRY_BYTES, _TENSOR_BYTES = 48, 192, 384
 # Stands for the number of elements of a carry that is a list.
 IS_LIST = -1
 # The word in which a `Collection` answers.
 NEXT_DUE = 1
+HANDLE, _OBJECT = np.dtype(np.uint64), np.dtype(object)
+_EMPTY = b""
 
 
-def _bytes_of(strings: list[Any]) -> int:
-    # A dataset travels as a string too.
-    return len(strings) * _ENTRY_BYTES + sum([len(x) for x in strings if type(x) is bytes])
+def _bytes_of(strings: Array) -> int:
+    least = strings.size * _STRING_BYTES
+    if least > LEAST_GARBAGE:
+        return least
+    # A dataset travels as a string too, and has no length.
+    return least + sum(map(operator.length_hint, strings.ravel().tolist()))
+
+
+def object_of(handle: int) -> Any:
+    """Return the value of a handle that is still held."""
+    return ctypes.cast(handle, ctypes.py_object).value if handle else _EMPTY
+
+
+def strings_of(handles: Array) -> Array:
+    """Return the values of handles that are still held."""
+    if np.count_nonzero(handles) < handles.size:
+        handles = np.where(handles, handles, np.uint64(id(_EMPTY)))
+    # The view owns no references, and its copy does.
+    return np.ndarray(handles.shape, _OBJECT, np.ascontiguousarray(handles)).copy()
+
+
+def _handles_of(objects: Array) -> Array:
+    return np.ndarray(objects.shape, HANDLE, objects)
+
+
+class _Entry(NamedTuple):
+    """Objects that are held, and how many bytes had been given out before them."""
+
+    start: int
+    objects: Array
 
 
 class Handles:
-    """The values of one call. A number is the count of the bytes before it, and 0 is the empty string."""
+    """The values of one call."""
 
     def __init__(self) -> None:
-        self.values: dict[int, Any] = {0: b""}
-        self.next = 1
-        # The numbers below this are those of constants and arguments.
-        self.first_temporary = 0
+        self.entries: list[_Entry] = []
+        # How many bytes have been given out, and how many of those are in constants and arguments.
+        self.next, self.first_temporary = 1, 0
+        # Only a loop that frees handles needs to know the lengths of strings.
+        self.has_collections = False
 
     def copy(self) -> Handles:
         copy = Handles()
-        copy.values, copy.next = self.values.copy(), self.next
+        copy.entries, copy.next, copy.has_collections = self.entries.copy(), self.next, self.has_collections
         return copy
 
     def add_strings(self, array: Array) -> Array:
-        """Return the numbers of some new strings."""
-        first, strings = self.next, array.ravel().tolist()
-        self.values.update(enumerate(strings, first))
-        self.next += _bytes_of(strings)
-        return np.arange(first, first + array.size, dtype=np.uint64).reshape(array.shape)
-
-    def strings(self, numbers: Array) -> Array:
-        found = list(map(self.values.__getitem__, numbers.ravel().tolist()))
-        return np.array(found, object).reshape(numbers.shape)
+        """Hold some strings, and return their handles."""
+        if not array.flags.c_contiguous:
+            array = array.copy()
+        self.entries.append(_Entry(self.next, array))
+        self.next += _ENTRY_BYTES
+        if self.has_collections and self.first_temporary:
+            self.next += _bytes_of(array)
+        return _handles_of(array)
 
     def add(self, tensor: Tensor) -> Array:
-        """Return the number of a new tensor, list or cell."""
-        number, self.values[self.next] = self.next, tensor
+        """Hold a tensor, list or cell, and return its handle."""
+        box = np.empty((), _OBJECT)
+        box[()] = tensor
+        self.entries.append(_Entry(self.next, box))
         self.next += _TENSOR_BYTES
-        if isinstance(array := tensor._value, np.ndarray):
-            self.next += _bytes_of(array.ravel().tolist()) if array.dtype.hasobject else array.nbytes
-        return np.array(number, np.uint64)
+        if self.has_collections and isinstance(array := tensor._value, np.ndarray):
+            self.next += _bytes_of(array) if array.dtype.hasobject else array.nbytes
+        return _handles_of(box)
 
-    def free(self, first: int, kept: set[int]) -> None:
-        """Drop the values from a number on, but for some."""
-        is_newer = max(first, self.first_temporary).__le__
-        for number in set(itertools.takewhile(is_newer, reversed(self.values))) - kept:
-            del self.values[number]
+    def free(self, first: int, words: Array) -> int:
+        """Drop the values from a count of bytes on, but for those among some words. Return how many stay."""
+        first, newer = max(first, self.first_temporary), []
+        while self.entries and self.entries[-1].start >= first:
+            newer.append(_handles_of(self.entries.pop().objects).ravel())
+        if not newer or not words.size:
+            return 0
+        kept = strings_of(np.intersect1d(np.concatenate(newer), words))
+        self.entries.append(_Entry(first, kept))
+        return kept.size
 
 
 class Collection(NamedTuple):
     """The site at which a loop frees handles.
 
-    The words are the number that was next when the loop began, one that gets the number at which to collect
-    again, and then the address and the number of elements of each carry that may hold handles.
+    The words are the count of bytes when the loop began, one that gets the count at which to collect again,
+    and then the address and the number of elements of each carry that may hold handles.
     """
 
     carries: int
 
     def run(self, words: Any, call: int, handles: Handles) -> None:
         first, _, *places = words[: 2 + 2 * self.carries]
-        kept, looked_through = set[int](), 0
-        for address, count in zip(places[::2], places[1::2]):
-            for numbers in _numbers_in(address, count):
-                kept.update(numbers[numbers >= max(first, 1)].tolist())
-                looked_through += numbers.nbytes
-        handles.free(first, kept)
-        words[NEXT_DUE] = handles.next + LEAST_GARBAGE + looked_through + len(kept) * _ENTRY_BYTES
+        carried = [x for address, count in zip(places[::2], places[1::2]) for x in _words_in(address, count)]
+        found = np.frombuffer(b"".join(carried), HANDLE)
+        kept = handles.free(first, found)
+        words[NEXT_DUE] = handles.next + LEAST_GARBAGE + found.nbytes + kept * _ENTRY_BYTES
 
 
-def _numbers_in(address: int, count: int) -> Iterator[Array]:
+def _words_in(address: int, count: int) -> Iterator[bytes]:
     """Yield a carry's words. Some of a list's are no handles, which at worst keeps a value longer."""
     for start, length in heap.spans_of_list(address) if count == IS_LIST else [(address, count)]:
-        yield np.frombuffer(ctypes.string_at(start, 8 * length), np.int64)
+        yield ctypes.string_at(start, 8 * length)

@@ -10,7 +10,7 @@ from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.primitive import Kind, Primitive
 from tailrace._src.core.tensor import Array
 from tailrace._src.core.types import TensorType, Type
-from tailrace._src.primitives.strings.string_ops import objects
+from tailrace._src.primitives.strings.kernels import objects
 
 
 def _infer_characters(text: Type, encoding: str, on_error: str, replacement: int, dtype: DType) -> TensorType:

@@ -1,11 +1,11 @@
-"""Functions of strings, which are `bytes` in object arrays. Native code leaves them to Python."""
+"""Functions of strings, which are `bytes` in object arrays. Native code calls back for them."""
 
 from __future__ import annotations
 
 import functools
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,34 +18,49 @@ from tailrace._src.core.tensor import Array
 from tailrace._src.core.types import TensorType, Type
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.batching import leading_axes
-from tailrace._src.primitives.strings import regex
+from tailrace._src.primitives.strings import kernels, regex
+from tailrace._src.primitives.strings.kernels import Outcome, objects, pays
 
 _CHARACTER = re.compile(rb"[^\x80-\xbf][\x80-\xbf]*")
 _INTEGER = re.compile(rb"\s*[+-]?\d+\s*")
 _HEXADECIMAL = re.compile(rb"\s*[+-]?0[xX][0-9a-fA-F.]+([pP][+-]?\d+)?\s*")
-
-
-def objects(items: Sequence[Any], shape: Sequence[int]) -> Array:
-    """Make an object array. NumPy's own string types would drop trailing zero bytes."""
-    return np.fromiter(items, object, len(items)).reshape(shape)
+# Beside a simple string's 80 ns, Python takes so many times more if it checks the string, and so many times
+# less if one function in C does all.
+_CHECKED_WORK, _PLAIN_SHARE = 4, 3
 
 
 def _each(
-    name: str, function: Callable[..., Any], result: DType | None, checks_values: bool = False
+    name: str,
+    function: Callable[..., Any],
+    result: DType | None,
+    at_once: Callable[..., Outcome | None],
+    checks_values: bool = False,
 ) -> Primitive:
-    """Define a primitive that calls `function` on elements. Without `result`, `dtype` is an attribute."""
+    """Define a primitive that calls `function` on elements. Without `result`, `dtype` is an attribute.
+
+    `at_once` gets the operands as vectors, and may give the results for some or all of their elements.
+    """
 
     def infer(*operands: Type, **attrs: Any) -> TensorType:
         return TensorType(result or attrs["dtype"], types.broadcast_shapes(*(x.shape for x in operands)))
 
     def evaluate(*arrays: Array, **attrs: Any) -> Array:
-        spread = np.broadcast_arrays(*arrays)
-        items = map(functools.partial(function, **attrs), *(x.ravel().tolist() for x in spread))
-        return objects(list(items), spread[0].shape)
+        vectors, shape = kernels.flattened(arrays)
+        if not len(vectors[0]) or (done := at_once(*vectors, **attrs)) is None:
+            items = map(functools.partial(function, **attrs), *(x.tolist() for x in vectors))
+            return objects(list(items), shape)
+        for i in done.left:
+            done.results[i] = function(*(x.item(i) for x in vectors), **attrs)
+        return done.results.reshape(shape)
 
     return Primitive(
         name, infer, evaluate, (), batch=ix.broadcasting, kind=Kind.LIBRARY, checks_values=checks_values
     )
+
+
+def _mapped(function: Callable[[Any], Any], x: Array, dtype: Any = object) -> Outcome:
+    """Call a function that is written in C, which spares each element a frame."""
+    return Outcome(np.fromiter(map(function, x.tolist()), dtype, len(x)), [])
 
 
 def _as_string(value: Any, spec: bytes) -> bytes:
@@ -86,22 +101,77 @@ def _substr(text: bytes, start: int, count: int, utf8: bool) -> bytes:
     return part if isinstance(part, bytes) else b"".join(part)
 
 
-AS_STRING = _each("as_string", _as_string, dtypes.string)
-TO_NUMBER = _each("to_number", _to_number, None, checks_values=True)
+def _all_as_strings(x: Array, spec: bytes) -> Outcome | None:
+    if spec == b"d" and x.dtype.kind in "iu" and x.dtype != np.uint64 and pays(len(x)):
+        return kernels.run("from_integer", object, x.astype(np.int64, copy=False))
+    if x.dtype.kind in "iu" or (x.dtype.kind == "f" and not spec.startswith(b"0")):
+        return _mapped((b"%" + spec).__mod__, x)
+    return None
+
+
+def _all_to_numbers(x: Array, dtype: DType) -> Outcome | None:
+    if not pays(_CHECKED_WORK * len(x)):
+        return None
+    if not dtype.is_integer:
+        return kernels.run("to_float", np.float64, x)
+    done = kernels.run("to_integer", np.int64, x, int(dtype.min), int(min(dtype.max, dtypes.int64.max)))
+    return done and Outcome(done.results.astype(dtype.numpy, copy=False), done.left)
+
+
+def _all_lengths(x: Array, utf8: bool) -> Outcome | None:
+    if pays(len(x) * _CHECKED_WORK if utf8 else len(x) // _PLAIN_SHARE):
+        return kernels.run("length", np.int64, x, utf8)
+    return None if utf8 else _mapped(len, x, np.int64)
+
+
+def _all_with_case(x: Array, upper: bool, utf8: bool) -> Outcome | None:
+    if pays(len(x)):
+        return kernels.run("with_case", object, x, upper, utf8)
+    return None if utf8 else _mapped(bytes.upper if upper else bytes.lower, x)
+
+
+def _all_stripped(x: Array) -> Outcome | None:
+    return kernels.run("strip", object, x) if pays(len(x) // _PLAIN_SHARE) else None
+
+
+def _all_substrs(x: Array, start: Array, count: Array, utf8: bool) -> Outcome | None:
+    if not pays(_CHECKED_WORK * len(x)):
+        return None
+    return kernels.run("substr", object, x, start.astype(np.int64), count.astype(np.int64), utf8)
+
+
+def _joined_rows(rows: Array, separator: bytes) -> Outcome:
+    count, width = rows.shape
+    if width and pays(count + rows.size // _PLAIN_SHARE):
+        done = kernels.run("join", object, np.ascontiguousarray(rows)[:, 0], width, separator)
+        if done is not None and not done.left:
+            return done
+    return _mapped(separator.join, rows)
+
+
+def _all_joined(*parts: Array, separator: bytes) -> Outcome | None:
+    return _joined_rows(np.stack(parts, 1), separator) if len(parts[0]) >= kernels.LEAST_FOR_KERNEL else None
+
+
+AS_STRING = _each("as_string", _as_string, dtypes.string, _all_as_strings)
+TO_NUMBER = _each("to_number", _to_number, None, _all_to_numbers, checks_values=True)
 LENGTH = _each(
-    "string_length", lambda text, utf8: len(_CHARACTER.findall(text) if utf8 else text), dtypes.int32
+    "string_length",
+    lambda text, utf8: len(_CHARACTER.findall(text) if utf8 else text),
+    dtypes.int32,
+    _all_lengths,
 )
-WITH_CASE = _each("string_case", _with_case, dtypes.string)
-STRIP = _each("string_strip", bytes.strip, dtypes.string)
-SUBSTR = _each("substr", _substr, dtypes.string, checks_values=True)
-JOIN = _each("string_join", lambda *parts, separator: separator.join(parts), dtypes.string)
-FULL_MATCH = _each("regex_full_match", regex.full_match, dtypes.bool_, checks_values=True)
-REPLACE = _each("regex_replace", regex.replace, dtypes.string, checks_values=True)
+WITH_CASE = _each("string_case", _with_case, dtypes.string, _all_with_case)
+STRIP = _each("string_strip", bytes.strip, dtypes.string, _all_stripped)
+SUBSTR = _each("substr", _substr, dtypes.string, _all_substrs, checks_values=True)
+JOIN = _each("string_join", lambda *parts, separator: separator.join(parts), dtypes.string, _all_joined)
+FULL_MATCH = _each("regex_full_match", regex.full_match, dtypes.bool_, regex.match_all, checks_values=True)
+REPLACE = _each("regex_replace", regex.replace, dtypes.string, regex.replace_all, checks_values=True)
 
 
 def _reduce_join(x: Array, count: int, separator: bytes) -> Array:
     kept, joined = x.shape[: x.ndim - count], x.shape[x.ndim - count :]
-    return objects([separator.join(row) for row in x.reshape(math.prod(kept), math.prod(joined))], kept)
+    return _joined_rows(x.reshape(math.prod(kept), math.prod(joined)), separator).results.reshape(kept)
 
 
 # Joins over the last `count` axes.
@@ -122,8 +192,7 @@ def _infer_split(text: Type, separator: Type, most: int) -> TensorType:
 
 
 def _split(text: Array, separator: Array, most: int) -> Array:
-    parts = text.item().split(separator.item() or None, most)
-    return objects(parts, [len(parts)])
+    return kernels.split(text.reshape(1), separator.item(), most)[0]
 
 
 SPLIT = Primitive("string_split", _infer_split, _split, gradient=(), kind=Kind.LIBRARY)
