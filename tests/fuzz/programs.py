@@ -17,6 +17,7 @@ import tailrace as tf
 # Around the sizes at which the back end changes its method.
 _SIZES = [1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 9, 15, 16, 17, 31, 32, 33, 48, 65]
 _LONG = [0, 100, 127, 128, 129, 257, 512, 513, 640, 1025, 2048, 2500, 8193, 32768, 32769, 40960]
+_ROW_COUNTS = [4, 10, 21, 37]
 _DTYPES = ["float32"] * 9 + ["int32"] * 3 + ["float64"] * 2
 _DTYPES += ["int64", "int8", "uint8", "int16", "uint32", "float16", "complex64", "bool"]
 _MOST_ELEMENTS, _LARGEST = 140_000, 64
@@ -156,7 +157,7 @@ class _Writer(Expressions):
         kinds = [(self.expression, 16), (self.update, 2.5), (self.check, 0.4)]
         kinds += [(self.meeting, 5)] * self.meets
         if self.depth < 2:
-            kinds += [(self.branch, 1.2), (self.loop, 1.8), (self.gradient, 1.2)]
+            kinds += [(self.branch, 1.2), (self.loop, 1.8), (self.gradient, 1.2), (self.mapped, 1.5)]
         kinds += [(self.rounding, 1.2), (self.loops, 0.4)] * (not self.depth)
         for _ in range(8):
             saved = [list(some) for some in (self.lines, self.scope, self.unused, self.counters)], self.depth
@@ -258,6 +259,7 @@ class _Writer(Expressions):
     def loop(self):
         starts = [self.pick() for _ in range(self.random.randint(1, 2))]
         names, i, count = [self.name("c") for _ in starts], self.name("i"), self.input((), "int32", 0, 4)
+        count = self.scalar(3) if self.counters and self.chance(0.5) else count
         kind, items = self.random.choice(["", "", "array", "growing", "list"]), self.name("items")
         lines = [f"{name} = {x}" for name, x in zip(names, starts)]
         self.run("\n".join([*lines, f"{i} = tf.constant(0)"]))
@@ -295,6 +297,33 @@ class _Writer(Expressions):
             self.loop()
             made += self.scope[len(scope) :]
         self.scope = scope + made
+
+    def mapped(self):
+        """Add a map, whose rows have their own indices, conditions and trip counts."""
+        count = self.random.choice([n for n in _ROW_COUNTS if n not in self.unknown])
+        shape = [self.random.choice([1, 2, 3, 5]) for _ in range(self.random.choice([0, 1, 1, 2]))]
+        shape = shape if self.chance(0.7) else self.some_shape(1)
+        rows, numbers = self.like((count, *shape), self.usual_dtype), self.input((count,), "int32", 0, 3)
+        function, row, number, lines = self.name("f"), self.name("x"), self.name("i"), []
+        self.run(f"{row}, {number} = {rows}[0], {numbers}[0]")
+        outer = self.counters, self.meets
+        self.counters, self.meets = [number], False
+        try:
+            with self.block(f"def {function}(pair):", lines):
+                self.lines.append(f"{row}, {number} = pair")
+                self.scope, self.depth = (
+                    [x for x in self.scope if self.chance(0.3)] + [row],
+                    self.depth - 0.75,
+                )
+                for _ in range(self.random.randint(1, 3)):
+                    self.random.choice([self.statement, self.expression, self.branch, self.loop])()
+                y, self.depth = self.pick(fresh=0), self.depth + 0.75
+                self.limit((count, *self.shape(y)))
+                self.lines.append(f"return {y}")
+        finally:
+            self.counters, self.meets = outer
+        self.emit("\n".join(lines))
+        self.define(f"tf.map_fn({function}, ({rows}, {numbers}), tf.{self.dtype(y)})")
 
     def next_carry(self, c):
         dtype, y = self.dtype(c), self.successor(c)

@@ -12,6 +12,8 @@ _LIMITS = {
     "codegen.kernels": {"_MANY_FUNCTIONS": 1},
     "codegen.fft.groups": {"_MOST_STACK_BYTES": 1024, "_NEAR_BYTES": 512},
     "lower.fourier": {"_FOLDED_FOR_LANES": 12},
+    "lower.maps": {"_LEAST_ELEMENTS": 1},
+    "transform.maps": {"_GATHERED": 0, "_DIVERGENCE": 0},
     "lower.nodes": {"_MOST_COST": 8},
     "lower.reductions": {"_PIECE_ALONG_ROWS": 24, "_PIECE_DOWN_COLUMNS": 4},
     "lower.replicas": {"_LEAST_WORK": 1},

@@ -12,12 +12,13 @@ from tailrace._src.core.context import setting
 from tailrace._src.core.graph import Graph
 from tailrace._src.core.tensor import Array
 from tailrace._src.native.codegen.driver import compile_driver
-from tailrace._src.native.codegen.steps import control, effects, forks, launches, lists, products  # noqa: F401 (rules)
+from tailrace._src.native.codegen.steps import control, effects, forks, launches, lists, maps, products  # noqa: F401 (rules)
 from tailrace._src.native.ir import expr
 from tailrace._src.native.jit import linker
 from tailrace._src.native.jit.builder import IRModule
 from tailrace._src.native.lower.program import Plan, lower
 from tailrace._src.native.transform.fuse import fuse
+from tailrace._src.native.transform.maps import schedule_maps
 from tailrace._src.native.transform.memory import plan_memory
 from tailrace._src.native.transform.schedule import schedule
 from tailrace._src.passes.options import enabled
@@ -63,6 +64,7 @@ def _stages(graph: Graph, probe: Any = None) -> Iterator[tuple[str, Plan]]:
         probe.instrument(plan.block)
     yield "fused", plan
     schedule(plan.block)
+    schedule_maps(plan.block)
     yield "scheduled", plan
     plan_memory(plan.block)
     yield "placed", plan

@@ -11,6 +11,7 @@ from tailrace._src.core.graph import Graph
 from tailrace._src.core.types import ListType, TensorType, Type
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.expr import Expr
+from tailrace._src.native.ir.maps import MOST_LANE_ELEMENTS
 from tailrace._src.native.ir.plan import Block, Buffer, If, Loop, Merge
 from tailrace._src.native.jit.linker import UnsupportedError
 from tailrace._src.native.lower.invariants import outer_body
@@ -109,16 +110,23 @@ def _may_hold_handles(carry: Buffer, type_: Type) -> bool:
     return dtypes.string in (carry.dtype, type_.dtype)
 
 
-@rule("while")
-def _while(lo: Lowering, *operands: Value, body: Graph, is_resumed: bool = False) -> list[Value]:
+def prepare_captures(lo: Lowering, body: Graph, captured: Sequence[Value]) -> None:
+    """Store the captures of a loop that would cost more to read in every iteration."""
+    # A product reads its left operand in any layout.
+    others = {id(x) for n in body.nodes for x in (n.operands[1:] if n.primitive is MATMUL else n.operands)}
+    for x, parameter in zip(captured, body.parameters[len(body.parameters) - len(captured) :]):
+        size = ex.product(x.shape)
+        # If the rows of a map run in lanes, reading a part of an outer buffer is a gather.
+        is_gathered = lo.is_mapped and x.expr.buffers and type(size) is int and size <= MOST_LANE_ELEMENTS
+        if is_gathered or not _is_plain(x, any_layout=id(parameter) not in others):
+            lo.realize(x)
+
+
+def lower_loop(lo: Lowering, operands: Sequence[Value], body: Graph, is_resumed: bool) -> list[Value]:
     node, count, first_site = lo.node, len(body.results), len(lo.sites)
     body = body if is_resumed else outer_body(node)
     starts, captured = list(operands[:count]), operands[count:]
-    # A product reads its left operand in any layout.
-    others = {id(x) for n in body.nodes for x in (n.operands[1:] if n.primitive is MATMUL else n.operands)}
-    for x, parameter in zip(captured, body.parameters[count:]):
-        if not _is_plain(x, any_layout=id(parameter) not in others):
-            lo.realize(x)
+    prepare_captures(lo, body, captured)
     opaque = [i for i in range(count) if body.parameters[i]._type.shape is None]
     from_python = {i for i in opaque if starts[i].is_opaque}
     starts = [_boxed(lo, x) if i in opaque else x for i, x in enumerate(starts)]

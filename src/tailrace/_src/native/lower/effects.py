@@ -68,10 +68,18 @@ def _read(lo: Lowering, cell: Value) -> Value:
     if is_open_cell(type_ := lo.node.operands[0]._type):
         lo.add(ReadOpen(output := lo.landing(cell.dtype, type_.shape or ()), cell.buffer))
         return stored(output.buffer)
-    snapshot = Buffer(cell.dtype, cell.shape)
-    snapshot.is_mutable = cell.buffer.is_mutable
-    lo.add(Read(snapshot, cell.buffer))
-    return stored(snapshot)
+    return snapshot(lo, cell)
+
+
+def snapshot(lo: Lowering, cell: Value) -> Value:
+    """Read a variable of fixed shape. In a map, the snapshot from before it stands for the variable."""
+    assert cell.buffer is not None
+    if cell.buffer.kind != "cell":
+        return stored(cell.buffer)
+    buffer = Buffer(cell.dtype, cell.shape)
+    buffer.is_mutable = cell.buffer.is_mutable
+    lo.add(Read(buffer, cell.buffer))
+    return stored(buffer)
 
 
 @rule("assign")

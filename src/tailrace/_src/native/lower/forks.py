@@ -15,6 +15,7 @@ from tailrace._src.core.types import is_open_cell
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.plan import Branch, Buffer, Fork
 from tailrace._src.native.lower.elementwise import is_native
+from tailrace._src.native.lower.map_loops import as_map
 from tailrace._src.native.lower.state import RULES, Lowering, Value, own_copies, stored
 from tailrace._src.native.python.callbacks import PythonSite, stays_in_python
 from tailrace._src.primitives.array.lists import NEW
@@ -44,6 +45,8 @@ def grouped(nodes: Sequence[Node]) -> list[Node | Together]:
         """Return the nodes that make a loop's lists, or None if it cannot run on another thread."""
         if node.primitive is not WHILE or _is_ordered(node) or not runs_anywhere(node):
             return None
+        if as_map(node.attrs["body"]):
+            return None  # It has a use for every thread.
         lists = [x for x in node.operands if x.dtype is dtypes.variant]
         made = [x._node for x in lists if x._node and x._node.primitive is NEW and uses[id(x)] == 1]
         return made if len(made) == len(lists) else None

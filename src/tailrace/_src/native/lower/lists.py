@@ -189,18 +189,26 @@ def _put(lo: Lowering, items: Value, value: Value, index: Shape, grow: bool, fre
     family, (i,) = _family(lo), index
     # A loop's own counter needs no check. A huge index fails as an allocation, and so does a negative one.
     if not (grow and fresh):
-        length = _query(lo, items, None)
-        conditions = [ex.nonnegative(i)] if grow else [ex.nonnegative(i), ex.nonnegative(length - 1 - i)]
-        lo.guard(conditions, saying("Tried to write to index {} of a list of size {}"), [i, length])
+        check_index(lo, i, _query(lo, items, None), grow)
     if not lo.node.outputs:
         return items  # Only its guards are due.
+    note_sizes(lo, family, value)
+    return _write(lo, items, i, value)
+
+
+def check_index(lo: Lowering, i: Index, length: Index, grow: bool) -> None:
+    conditions = [ex.nonnegative(i)] if grow else [ex.nonnegative(i), ex.nonnegative(length - 1 - i)]
+    lo.guard(conditions, saying("Tried to write to index {} of a list of size {}"), [i, length])
+
+
+def note_sizes(lo: Lowering, family: ListFamily, value: Value) -> None:
+    """Find out which sizes of a family's entries vary, as one more is written."""
     family.sizes = value.shape if family.sizes is None else family.sizes
     for axis in family.layout.axes:
         size = value.shape[axis]
         local = any(type(x) is Expr and x.op == "symbol" and x not in lo.stable for x in ex.walk([size]))
         if local or size != family.sizes[axis]:
             lo.found_varying((family, axis))
-    return _write(lo, items, i, value)
 
 
 def _fetch(lo: Lowering, items: Value, index: Index) -> Value:

@@ -10,7 +10,16 @@ from tailrace._src.core.graph import Graph
 from tailrace._src.core.types import CellType, ListType
 from tailrace._src.native.ir.plan import Block, Buffer, Merge
 from tailrace._src.native.jit.linker import UnsupportedError
-from tailrace._src.native.lower import cleanups, collectives, fourier, indexing, products, stencils, strings  # noqa: F401 (they register rules)
+from tailrace._src.native.lower import (  # noqa: F401 (they register rules)
+    cleanups,
+    collectives,
+    fourier,
+    indexing,
+    maps,
+    products,
+    stencils,
+    strings,
+)
 from tailrace._src.native.lower.lists import Families
 from tailrace._src.native.lower.nodes import lower_nodes
 from tailrace._src.native.lower.state import Lowering, as_opaque, stored

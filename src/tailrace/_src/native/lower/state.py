@@ -122,7 +122,7 @@ class Lowering:
         self.facts: dict[Any, Any] = {}
         # The symbols that keep their value until the call ends.
         self.stable: set[Expr] = set()
-        self.depth, self.is_forked = 0, False
+        self.depth, self.is_forked, self.is_mapped = 0, False, False
         self.entries: Any = None
         # Python gives the graph values of unknown rank, so it also runs what needs to know theirs.
         self.has_unranked = False

@@ -15,6 +15,7 @@ from tailrace._src.native.executable import Executable
 from tailrace._src.native.ir import plan
 from tailrace._src.native.ir.expr import Index
 from tailrace._src.native.ir.fourier import Fourier, Prepare
+from tailrace._src.native.ir.maps import ParallelFor
 from tailrace._src.native.ir.plan import Block, Buffer, Step
 from tailrace._src.native.ir.routines import Routine
 from tailrace._src.native.jit.builder import I64
@@ -144,7 +145,9 @@ class _Instruments:
                 tick("scalar code", run)
             steps.append(step)
             run = []
-            if isinstance(step, plan.Fork):
+            if isinstance(step, ParallelFor):
+                tick("map over rows", whole, [step.count])
+            elif isinstance(step, plan.Fork):
                 for inner in step.blocks():
                     self._start(inner)
                 steps.append(_Tick(self.counters, _DISCARDED, clock))

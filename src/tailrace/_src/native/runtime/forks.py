@@ -19,7 +19,7 @@ from tailrace._src.native.jit.structs import Embedded, Field, Struct, fields
 from tailrace._src.native.runtime import heap, threads
 
 OUT_OF_MEMORY = -1
-_INTERRUPTED = -1
+_INTERRUPTED, _NO_FAILURE = -1, 1 << 62
 # The caller looks this often for the others to end. Then it sleeps this many microseconds between polls.
 _SPINS, _NAP = 1 << 16, 100
 
@@ -35,22 +35,22 @@ class BranchWords(Struct):
 class Forked(Struct):
     count, constants = Field(), Field(PTR)
     call, caller = Field(heap.BaseRecord), Field()
-    # `failed` is the first branch that has, or the count.
+    # `failed` is the least number of a record whose branch has.
     failed, claimed, done, started = fields(4)
     # For replicas: how many teams there are, their size, and the pool's job if they have the pool.
     teams, team_size, job = Field(), Field(), Field(threads.Job)
     branches = Embedded()
 
 
-class _BranchRecord(heap.BaseRecord):
+class BranchRecord(heap.BaseRecord):
     fork, number, team = Field(Forked), Field(), Field()
 
 
 class BranchTask(Struct):
-    function, words, record, thread = Field(PTR), Field(BranchWords), Field(_BranchRecord), Field()
+    function, words, record, thread = Field(PTR), Field(BranchWords), Field(BranchRecord), Field()
 
 
-def _branch(fork: Forked, number: V) -> BranchTask:
+def branch_of(fork: Forked, number: V) -> BranchTask:
     return BranchTask.nth(fork.branches, number)
 
 
@@ -82,17 +82,17 @@ def _poll(k: IRFunction, fork: Forked) -> None:
 
 
 @contextlib.contextmanager
-def _forking(k: IRFunction) -> Iterator[Forked]:
+def forking(k: IRFunction) -> Iterator[Forked]:
     """Write a function of a call and a fork, around the code that has the branches run."""
     call, fork = k.parameters
-    fork.call, fork.caller, fork.failed = call, k.call("pthread_self", I64), fork.count
+    fork.call, fork.caller, fork.failed = call, k.call("pthread_self", I64), _NO_FAILURE
     fork.claimed = fork.done = fork.started = fork.job = call.stopping = 0
     last = k.slot(call)
     with k.loop(0, fork.count) as number:
         # The records stay with the call's, and so keep their memory for the next fork.
         with k.when((older := heap.BaseRecord(last.get())).sibling.eq(0), rare=True):
-            older.sibling = heap.new_record(k, _BranchRecord)
-        _branch(fork, number).record = record = _BranchRecord(older.sibling)
+            older.sibling = heap.new_record(k, BranchRecord)
+        branch_of(fork, number).record = record = BranchRecord(older.sibling)
         with k.when(record.eq(0), rare=True):
             k.call("tr_host", I64, call, OUT_OF_MEMORY, fork, 0)
             k.ret(1)
@@ -100,21 +100,22 @@ def _forking(k: IRFunction) -> Iterator[Forked]:
         last.set(record)
     yield fork
     failed = fork.failed
-    with k.when((failed >= 0) & (failed < fork.count), rare=True):
-        words = _branch(fork, failed).words
-        k.call("tr_host", I64, call, words.site, words.site_words, 0)
+    with k.when(failed.ne(_NO_FAILURE), rare=True), k.loop(0, fork.count) as number:
+        branch = branch_of(fork, number)
+        with k.when(branch.record.number.eq(failed)):
+            k.call("tr_host", I64, call, branch.words.site, branch.words.site_words, 0)
     with k.loop(0, fork.count) as number:
-        k.call("tr_adopt", None, call, _branch(fork, number).record)
-    k.ret((failed < fork.count).to(I64))
+        k.call("tr_adopt", None, call, branch_of(fork, number).record)
+    k.ret(failed.ne(_NO_FAILURE).to(I64))
 
 
 def _run(k: IRFunction, fork: Forked, number: V) -> None:
-    branch, failed = _branch(fork, number), Forked.failed.address(fork)
+    branch, failed = branch_of(fork, number), Forked.failed.address(fork)
     _go_on(k, fork)
     with k.when(number < k.atomic_load(failed)):
         given = branch.words, fork.constants, branch.record
         with k.when(k.call(branch.function, I64, *given).ne(0), rare=True):
-            k.atomic("min", failed, number)
+            k.atomic("min", failed, branch.record.number)
         branch.record.in_use = 0
     _stand_still(k, fork)
 
@@ -134,17 +135,17 @@ def _define_loops(module: IRModule) -> None:
             k.atomic("add", Forked.done.address(fork), 1)
         k.ret(0)
 
-    with module.function("tr_fork_loops", I64, heap.BaseRecord, Forked) as k, _forking(k) as fork:
+    with module.function("tr_fork_loops", I64, heap.BaseRecord, Forked) as k, forking(k) as fork:
         fork.started = -1
         k.call("tr_fork_thread", PTR, fork)
         with k.forever() as ended:
             k.jump_if(k.atomic_load(Forked.done.address(fork)).eq(fork.count), ended)
             _nap(k, fork)
         with k.loop(0, fork.started) as number:
-            k.call("pthread_join", I32, _branch(fork, number).thread, k.value(0, PTR))
+            k.call("pthread_join", I32, branch_of(fork, number).thread, k.value(0, PTR))
 
     # What `tr_poll` is to a driver, for a branch.
-    with module.function("tr_fork_poll", I64, _BranchRecord) as k:
+    with module.function("tr_fork_poll", I64, BranchRecord) as k:
         (record,) = k.parameters
         fork = record.fork
         _stand_still(k, fork)
@@ -152,7 +153,7 @@ def _define_loops(module: IRModule) -> None:
             with k.when(fork.started < 0):
                 fork.started = 0
                 with k.loop(0, k.min(fork.count - fork.claimed, threads.the_pool(k).side_by_side - 1)):
-                    handle, null = BranchTask.thread.address(_branch(fork, fork.started)), k.value(0, PTR)
+                    handle, null = BranchTask.thread.address(branch_of(fork, fork.started)), k.value(0, PTR)
                     status = k.call("pthread_create", I32, handle, null, k.address("tr_fork_thread"), fork)
                     fork.started = fork.started + status.eq(0).to(I64)
             _poll(k, fork)
@@ -162,7 +163,7 @@ def _define_loops(module: IRModule) -> None:
 
 def _define_kernels(module: IRModule) -> None:
     # What `tr_busy` and `tr_parallel` are to a driver, for a branch.
-    with module.function("tr_fork_parallel", None, _BranchRecord, PTR, PTR, I64, I64) as k:
+    with module.function("tr_fork_parallel", None, BranchRecord, PTR, PTR, I64, I64) as k:
         record, *launch = k.parameters
         fork = record.fork
         with k.when(_is_caller(k, fork)):
@@ -187,28 +188,36 @@ def _wait_for_teams(k: IRFunction, fork: Forked, job: threads.Job) -> None:
             _nap(k, fork)
 
 
-def _define_replicas(module: IRModule) -> None:
+def run_in_teams(k: IRFunction, fork: Forked, wanted: V) -> None:
+    """Run a fork's branches on up to `wanted` teams of the pool's threads."""
+    alone, ended = k.label(), k.label()
+    k.jump_if(wanted < 2, alone)
+    with threads.in_teams(k, wanted, alone) as (teams, size):
+        job = threads.new_job(k, k.address("tr_fork_team"), fork, teams)
+        fork.teams, fork.team_size, fork.job = teams, size, job
+        threads.lead_teams(k, job, teams, size)
+        _wait_for_teams(k, fork, job)
+    k.jump(ended, alone)
+    fork.teams = 1
+    k.call("tr_fork_team", None, fork, 0, 1)
+    k.jump(ended, ended)
+
+
+def _define_team(module: IRModule) -> None:
     # A kernel whose units are teams. A replica keeps to one team, where its variables are in the cache.
     with module.function("tr_fork_team", None, Forked, I64, I64) as k:
         fork, team, _ = k.parameters
         with k.loop(team, fork.count, fork.teams) as number:
-            _branch(fork, number).record.team = team
+            branch_of(fork, number).record.team = team
             _run(k, fork, number)
 
-    with module.function("tr_fork_replicas", I64, heap.BaseRecord, Forked) as k, _forking(k) as fork:
-        wanted, alone, ended = k.min(fork.count, threads.the_pool(k).side_by_side), k.label(), k.label()
-        k.jump_if(wanted < 2, alone)
-        with threads.in_teams(k, wanted, alone) as (teams, size):
-            job = threads.new_job(k, k.address("tr_fork_team"), fork, teams)
-            fork.teams, fork.team_size, fork.job = teams, size, job
-            threads.lead_teams(k, job, teams, size)
-            _wait_for_teams(k, fork, job)
-        k.jump(ended, alone)
-        fork.teams = 1
-        k.call("tr_fork_team", None, fork, 0, 1)
-        k.jump(ended, ended)
+
+def _define_replicas(module: IRModule) -> None:
+    with module.function("tr_fork_replicas", I64, heap.BaseRecord, Forked) as k, forking(k) as fork:
+        run_in_teams(k, fork, k.min(fork.count, threads.the_pool(k).side_by_side))
 
 
 linker.library(_define_loops, "tr_fork_loops", "tr_fork_poll")
 linker.library(_define_kernels, "tr_fork_parallel")
+linker.library(_define_team, "tr_fork_team")
 linker.library(_define_replicas, "tr_fork_replicas")

@@ -19,15 +19,11 @@ def _fork(step: plan.Fork, d: Driver) -> None:
     fork = forks.Forked.on_stack(k, len(step.branches) * forks.BranchTask.WORDS)
     fork.count, fork.constants = len(step.branches), d.table
     for i, branch in enumerate(step.branches):
-        own = _BranchDriver(IRFunction(k.module, I64, (PTR, PTR, PTR)), d.constants, branch)
+        own = BranchDriver(IRFunction(k.module, I64, (PTR, PTR, PTR)), d.constants, branch)
         own.run((), branch.block, forks.BranchWords.WORDS)
-        words = forks.BranchWords(k.alloca(I64, own.first_given + len(own.given), 64))
-        place = words.WORDS
+        words, place = own.words_from(d), forks.BranchWords.WORDS
         words.site_words = k.alloca(I64, own.most_site_words)
         all_words.append(words)
-        with d.scope():
-            for what, word in own.given.items():
-                words[word] = _lend(d, what) if isinstance(what, Buffer) else d.value(what)
         task = forks.BranchTask.nth(fork.branches, i)
         task.function, task.words = k.address(k.module.merge(own.k)), words
         for y in branch.outputs:
@@ -49,7 +45,7 @@ def _lend(d: Driver, buffer: Buffer) -> V:
     return d.words.at(buffer.place, I64) if buffer.kind == "cell" else d.pointer(buffer)
 
 
-class _BranchDriver(Driver):
+class BranchDriver(Driver):
     """The driver of one branch of a fork. It notes what it needs from outside, to be given in its words."""
 
     poll = "tr_fork_poll"
@@ -64,12 +60,24 @@ class _BranchDriver(Driver):
         # It counts its cycles even outside its own loops, as the fork may be in one that must poll.
         self.loop_depth = 1
 
+    @property
+    def word_count(self) -> int:
+        return self.first_given + len(self.given)
+
+    def words_from(self, d: Driver) -> forks.BranchWords:
+        """Have the driver that starts this one, which is complete, write the words that it needs."""
+        words = forks.BranchWords(d.k.alloca(I64, self.word_count, 64))
+        with d.scope():
+            for what, word in self.given.items():
+                words[word] = _lend(d, what) if isinstance(what, Buffer) else d.value(what)
+        return words
+
     def succeed(self) -> None:
         self.given_words.spent = FUEL - self.fuel.get()
         super().succeed()
 
     def word_of(self, what: Buffer | Expr) -> int:
-        return self.given.setdefault(what, self.first_given + len(self.given))
+        return self.given.setdefault(what, self.word_count)
 
     def outer(self, x: Expr) -> V | None:
         return self.words[self.word_of(x)] if x.op == "symbol" and x not in self.symbols else super().outer(x)

@@ -6,15 +6,20 @@ import contextlib
 
 from tailrace._src.native.codegen.driver import Driver, write
 from tailrace._src.native.ir import plan
+from tailrace._src.native.ir.expr import Index
 from tailrace._src.native.ir.plan import Buffer
-from tailrace._src.native.jit.builder import I64, PTR, U64
+from tailrace._src.native.jit.builder import I64, PTR, U64, V
 from tailrace._src.native.runtime import heap
 
 
 @write.register
 def _list_new(step: plan.ListNew, d: Driver) -> None:
-    shape = d.index(step.length), 0, step.layout.words, int(step.layout.inline_bytes is None)
-    d.pointers[step.target] = d.checked(d.k.call("tr_list_new", PTR, d.call, *shape))
+    d.pointers[step.target] = new_list(d, step.length, 0, step.layout)
+
+
+def new_list(d: Driver, length: Index, capacity: Index, layout: plan.ListLayout) -> V:
+    shape = d.index(length), d.index(capacity), layout.words, int(layout.inline_bytes is None)
+    return d.checked(d.k.call("tr_list_new", PTR, d.call, *shape))
 
 
 @write.register
@@ -43,12 +48,18 @@ def _list_put(step: plan.ListPut, d: Driver) -> None:
     entry = items.entry(index, step.layout.words)
     if is_simple:
         items.length = k.max(items.length, index + 1)
-    if value is not None and step.layout.inline_bytes is not None:
+    if value is not None:
+        set_entry(d, entry, value, step.layout)
+
+
+def set_entry(d: Driver, entry: V, value: plan.Dense, layout: plan.ListLayout) -> None:
+    """Fill an entry that is missing."""
+    if layout.inline_bytes is not None:
         entry[0] = 1
         pieces = d.read_small(value.buffer, Buffer(value.buffer.dtype, value.shape))
         d.write_small(entry.at(8), pieces)
-    elif value is not None:
-        entry.store_words([d.owned(value), *(d.index(value.shape[axis]) for axis in step.layout.axes)])
+    else:
+        entry.store_words([d.owned(value), *(d.index(value.shape[axis]) for axis in layout.axes)])
 
 
 @write.register

@@ -1,0 +1,174 @@
+"""Lowers a loop: to a `ParallelFor` if it is a map, and else as `control.py` does."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from tailrace._src.core import dtypes
+from tailrace._src.core.graph import Graph, Node
+from tailrace._src.core.match import made_by
+from tailrace._src.core.types import CellType
+from tailrace._src.native.ir import expr as ex
+from tailrace._src.native.ir import plan
+from tailrace._src.native.ir.arithmetic import cast, operate
+from tailrace._src.native.ir.expr import Index
+from tailrace._src.native.ir.maps import NextRow, ParallelFor, Reserve, ReserveList, SetRow
+from tailrace._src.native.ir.plan import Branch, Buffer
+from tailrace._src.native.lower.control import lower_loop, prepare_captures
+from tailrace._src.native.lower.effects import snapshot
+from tailrace._src.native.lower.forks import runs_anywhere
+from tailrace._src.native.lower.invariants import outer_body
+from tailrace._src.native.lower.layouts import restored
+from tailrace._src.native.lower.lists import check_index, note_sizes
+from tailrace._src.native.lower.map_loops import Fill, MapLoop, as_map
+from tailrace._src.native.lower.nodes import lower_nodes
+from tailrace._src.native.lower.state import Lowering, Value, element, index_of, own_copies, rule, stored
+from tailrace._src.native.python.callbacks import PythonSite
+from tailrace._src.primitives.array.lists import NEW, PUT
+from tailrace._src.primitives.control.control_flow import WHILE
+from tailrace._src.primitives.control.effects import CHECK
+
+# Starting a map takes about 60 ns, in which a plain loop computes this many elements.
+_LEAST_ELEMENTS = 512
+
+
+@rule("while")
+def _while(lo: Lowering, *operands: Value, body: Graph, is_resumed: bool = False) -> list[Value]:
+    results = None if is_resumed else _lower_map(lo, operands)
+    return results or lower_loop(lo, operands, body, is_resumed)
+
+
+def _lower_map(lo: Lowering, operands: Sequence[Value]) -> list[Value] | None:
+    """Lower the current loop and return its results, unless it is no map."""
+    node, body = lo.node, lo.node.attrs["body"]
+    loop = as_map(body)
+    if loop is None or lo.cleanups or lo.entries.has_python_lists or (node, "in order") in lo.varying:
+        return None
+    if not runs_anywhere(node) or not _counts_rows(loop, operands):
+        return None
+    count = _known_count(loop, operands)
+    if not all(_is_fresh(node, loop, operands, i, count) for i in loop.fills) or _is_slight(body, count):
+        return None
+    if count is None:
+        start, limit = (cast(operands[i].expr, dtypes.int64) for i in (loop.leader, loop.limit))
+        last = ex.larger(ex.as_index(limit), ex.as_index(start) + 1)
+        count = lo.define(ex.as_expr(ex.choose(operands[0].expr, last - ex.as_index(start), 0)), True)
+    return _add_step(lo, *_after_reads(lo, loop, operands), count)
+
+
+def _counts_rows(loop: MapLoop, operands: Sequence[Value]) -> bool:
+    """Whether every counter goes up by 1 from a number, which is 0 for those that say which row to fill."""
+    for counter, step in loop.counters.items():
+        start = operands[counter].expr
+        if not ex.is_constant(operands[step].expr, 1) or start.op != "constant":
+            return False
+        if not 0 <= start.number < start.dtype.max:
+            return False
+    return all(operands[fill.counter].expr.number == 0 for fill in loop.fills.values())
+
+
+def _known_count(loop: MapLoop, operands: Sequence[Value]) -> Index | None:
+    """Return the number of rows, if it follows from sizes."""
+    begins, limit = operands[0], operands[loop.limit]
+    end = index_of(limit.expr) if limit.expr.op == "constant" else limit.known
+    if end is None:
+        return None
+    count = end - index_of(operands[loop.leader].expr)
+    return ex.larger(count, 0) if ex.nonnegative(count - 1) in (begins.known, begins.expr) else None
+
+
+def _is_fresh(node: Node, loop: MapLoop, operands: Sequence[Value], i: int, count: Index | None) -> bool:
+    """Whether nothing of a carry's first value is left as it is."""
+    if loop.fills[i].node.primitive is PUT:
+        return made_by(node.operands[i], NEW) is not None
+    return operands[i].shape[loop.fills[i].axis] == count
+
+
+def _is_slight(body: Graph, count: Index | None) -> bool:
+    if type(count) is not int:
+        return False
+    if count < 2 or any(node.primitive is WHILE for node in body.walk()):
+        return count < 2
+    shapes = [x._type.shape or () for node in body.walk() for x in (*node.outputs[:1], *node.operands[1:2])]
+    return count * sum(math.prod(n or _LEAST_ELEMENTS for n in shape) for shape in shapes) < _LEAST_ELEMENTS
+
+
+def _after_reads(lo: Lowering, loop: MapLoop, operands: Sequence[Value]) -> tuple[MapLoop, list[Value]]:
+    """Read the variables once for all rows, and compute what follows from them alone."""
+    node, outer = lo.node, outer_body(lo.node)
+    values = [
+        snapshot(lo, x) if type(tensor._type) is CellType else x for tensor, x in zip(node.operands, operands)
+    ]
+    if outer is node.attrs["body"]:
+        return loop, values
+    *ahead, inner = outer.nodes
+    values = lower_nodes(lo, Graph(outer.parameters, ahead, inner.operands), values)
+    lo.node, rest = node, as_map(inner.attrs["body"])
+    assert rest is not None
+    return rest, values
+
+
+def _counter(start: Value, steps: Index) -> Value:
+    value = index_of(start.expr) + steps
+    return Value(start.dtype, (), cast(ex.as_expr(value), start.dtype), known=value)
+
+
+def _add_step(lo: Lowering, loop: MapLoop, operands: list[Value], count: Index) -> list[Value]:
+    node, first_site, was_in = lo.node, len(lo.sites), (lo.is_forked, lo.is_mapped)
+    results, targets, lengths = dict[int, Value](), dict[int, Buffer](), dict[int, Index]()
+    for i, fill in loop.fills.items():
+        if fill.node.primitive is PUT:
+            targets[i] = target = Buffer(dtypes.variant, ())
+            results[i] = stored(target)
+            layout, length = lo.entries.of(node.operands[i]).layout, lo.symbol()
+            lo.add(plan.ListQuery(length, lo.realize(operands[i]).buffer, None, layout))
+            lengths[i] = least = ex.as_index(length)
+            if fill.node.attrs["grow"]:
+                lo.add(ReserveList(target, ex.larger(least, count), count, layout))
+            else:
+                lo.add(ReserveList(target, least, ex.smaller(least, count), layout))
+        else:
+            order = sorted(range(len(operands[i].shape)), key=lambda axis: axis != fill.axis)
+            targets[i] = target = Buffer(operands[i].dtype, [operands[i].shape[axis] for axis in order])
+            results[i] = restored(stored(target), order) if fill.axis else stored(target)
+            lo.add(Reserve(target))
+    first_capture = 1 + len(loop.counters) + len(loop.fills)
+    prepare_captures(lo, loop.rows, operands[first_capture:])
+    lo.is_forked = lo.is_mapped = True
+    with lo.inner() as block:
+        lo.add(NextRow(symbol := lo.symbol()))
+        row = ex.as_index(symbol)
+        lo.facts[ex.nonnegative(count - 1 - row)] = None
+        given = own_copies(operands)
+        given[0] = Value(dtypes.bool_, (), ex.truth(True))
+        for i in loop.counters:
+            given[i] = _counter(operands[i], row)
+        for (i, fill), x in zip(loop.fills.items(), own_copies(lower_nodes(lo, loop.rows, given))):
+            lo.node, target = fill.node, targets[i]
+            if target.is_list:
+                family = lo.entries.of(node.operands[i])
+                if not fill.node.attrs["grow"]:
+                    check_index(lo, row, lengths[i], grow=False)
+                note_sizes(lo, family, x)
+                lo.add(SetRow(target, lo.realize(x), family.layout))
+            else:
+                lo.add(SetRow(target, lo.realize(_painted(operands[i], x, row, fill))))
+    lo.is_forked, lo.is_mapped = was_in
+    # A rule may have left its node to Python or to a C library, which only the calling thread can use.
+    asks_host = any(type(x) is PythonSite and x.node.primitive is not CHECK for x in lo.sites[first_site:])
+    if asks_host or any(isinstance(step, plan.Extern) for step in block.walk()):
+        lo.found_varying((node, "in order"))
+    lo.add(ParallelFor([Branch(block, [])], None, count))
+    results |= {i: _counter(operands[i], count) for i in loop.counters}
+    return [Value(dtypes.bool_, (), ex.truth(False)), *(results[i] for i in sorted(results))]
+
+
+def _painted(canvas: Value, update: Value, row: Index, fill: Fill) -> Value:
+    """Return what a row of a carry holds after its update."""
+    place = ex.own_indices(update.shape)
+    place[fill.axis] = row
+    under = element(canvas, place, update.shape)
+    if not fill.node.attrs["add"] or (under.op == "constant" and repr(under.number) == "-0.0"):
+        return update
+    return Value(update.dtype, update.shape, operate("add", under, update.expr))
