@@ -31,6 +31,7 @@ _KINDS = {
     "gradients": "gradient_programs",
     "windows": "window_programs",
     "strings": "string_programs",
+    "products": "product_programs",
 }
 
 
@@ -160,6 +161,7 @@ def main():
         choices=["ops", *_KINDS],
         default="ops",
         help="ops: operations and control flow\ncaptures: changing Python state and object arguments\n"
+        "products: matrix products and convolutions, with weights that change\n"
         "windows: depthwise convolutions and pools\n"
         "gradients: discarded values and sources inside control flow",
     )

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from fuzz import capture_programs, comparison, programs
+from fuzz import capture_programs, comparison, product_programs, programs
 from hypothesis import HealthCheck, given, note, settings
 from hypothesis import strategies as st
 from support.plans import output_of, start_script
@@ -73,3 +73,8 @@ def test_guard_pages_catch_a_buffer_that_is_one_element_short(tmp_path):
 @pytest.mark.parametrize("seed", [*range(20), 12508, 12595])
 def test_captured_values_and_object_arguments_are_followed(seed):
     capture_programs.check(seed)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_products_follow_their_weights(seed):
+    product_programs.check(seed)

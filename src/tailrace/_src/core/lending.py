@@ -159,7 +159,7 @@ def _try_to_modify(cell: Cell, write: Callable[[Array], object]) -> bool:
         if (owner := array.base) is not None:
             # An aligned array is a view, of memory that nothing else may refer to either.
             shared |= sys.getrefcount(owner) > sys.getrefcount(unshared) + 1
-            shared |= type(owner) is not np.ndarray or owner.base is not None
+            shared |= type(owner) is not np.ndarray or owner.base is not None or not owner.flags.writeable
         if shared or not array.flags.writeable:
             array = aligned_copy(array)
         write(array)

@@ -20,7 +20,7 @@ from tailrace._src.native.jit.fingerprint import MOST_EMBEDDED, fingerprint
 from tailrace._src.native.python import callbacks, cpython_abi, entry, tables
 from tailrace._src.native.python.callbacks import native_type, stays_in_python
 from tailrace._src.native.python.handles import Handles
-from tailrace._src.native.runtime import threads  # noqa: F401 (cached code needs the pool)
+from tailrace._src.native.runtime import panels, threads  # noqa: F401 (cached code needs the pool)
 from tailrace._src.passes.options import enabled
 from tailrace._src.primitives.convert import CONSTANT
 
@@ -67,12 +67,16 @@ class Executable:
         self._hidden = [i for i, t in enumerate(self._operands) if type(t) is CellType and stays_in_python(t)]
         hidden = [i in graph.written for i in self._hidden]
         code, written = self._code.address("run"), graph.written
-        self.table = tables.table(code, hidden, operands, written, results, addresses, self.takes_arrays)
+        self._keeper = panels.Keeper(self._weights, self._constants) if self._weights else None
+        sites = self._keeper.address if self._keeper else 0
+        self.table = tables.table(
+            code, hidden, operands, written, results, sites, addresses, self.takes_arrays
+        )
 
     def _compile(self, graph: Graph, key: str | None, probe: Any = None) -> None:
         from tailrace._src.native.pipeline import generate
 
-        plan, module, self._constants = generate(graph, probe)
+        plan, module, self._constants, self._weights = generate(graph, probe, keeps_panels=True)
         self._code = linker.Code(module, also=["tr_entry"])
         self.handler = callbacks.Handler(plan.sites, plan.handles)
         self.is_direct &= not callbacks.makes_handles(plan.sites)
@@ -80,11 +84,11 @@ class Executable:
         has_all = all(id(x) in places or x.size <= MOST_EMBEDDED for x in self._constants)
         if key and has_all and self.is_direct and not plan.handles.entries:
             constants = [places[id(x)] if id(x) in places else x.tobytes().hex() for x in self._constants]
-            cache.store(key, [json.dumps([self._code.pieces, constants]).encode()])
+            cache.store(key, [json.dumps([self._code.pieces, constants, self._weights]).encode()])
 
     def _restore(self, graph: Graph, key: str) -> bool:
         for note in cache.load(key):
-            pieces, constants = json.loads(note)
+            pieces, constants, self._weights = json.loads(note)
             if code := linker.Code.restore([linker.Piece(*piece) for piece in pieces]):
                 arrays = _arrays(graph)
                 found = [

@@ -14,6 +14,7 @@ from tailrace._src.core.tensor import Array
 from tailrace._src.native.codegen.driver import compile_driver
 from tailrace._src.native.codegen.steps import control, effects, forks, launches, lists, maps, products  # noqa: F401 (rules)
 from tailrace._src.native.ir import expr
+from tailrace._src.native.ir.plan import Gemm
 from tailrace._src.native.jit import linker
 from tailrace._src.native.jit.builder import IRModule
 from tailrace._src.native.lower.program import Plan, lower
@@ -21,6 +22,7 @@ from tailrace._src.native.transform.fuse import fuse
 from tailrace._src.native.transform.maps import schedule_maps
 from tailrace._src.native.transform.memory import plan_memory
 from tailrace._src.native.transform.schedule import schedule
+from tailrace._src.native.transform.weights import find_weights
 from tailrace._src.passes.options import enabled
 
 # Expressions are walked recursively. Fusion bounds their depth.
@@ -33,6 +35,8 @@ class Emitted(NamedTuple):
     plan: Plan
     module: IRModule
     constants: list[Array]
+    # How many sites it expects. See `runtime/panels.py`.
+    weights: int
 
 
 @contextlib.contextmanager
@@ -55,7 +59,7 @@ def lowered(graph: Graph) -> Plan:
         return lower(graph)
 
 
-def _stages(graph: Graph, probe: Any = None) -> Iterator[tuple[str, Plan]]:
+def _stages(graph: Graph, probe: Any = None, keeps_panels: bool = True) -> Iterator[tuple[str, Plan]]:
     """Yield the plan after each stage, which changes it in place."""
     plan = lower(graph, probe.lowering) if probe else lower(graph)
     yield "lowered", plan
@@ -66,6 +70,8 @@ def _stages(graph: Graph, probe: Any = None) -> Iterator[tuple[str, Plan]]:
     schedule(plan.block)
     schedule_maps(plan.block)
     yield "scheduled", plan
+    if keeps_panels:
+        find_weights(plan.block)
     plan_memory(plan.block)
     yield "placed", plan
 
@@ -79,13 +85,14 @@ def printed(graph: Graph) -> dict[str, str]:
         return {stage: printer.plan(plan.arguments, plan.block) for stage, plan in _stages(graph)}
 
 
-def generate(graph: Graph, probe: Any = None) -> Emitted:
+def generate(graph: Graph, probe: Any = None, keeps_panels: bool = False) -> Emitted:
     """Raises UnsupportedError if the graph cannot be compiled. See `profile` for `probe`."""
     with compiling():
-        for stage, plan in _stages(graph, probe):
+        for stage, plan in _stages(graph, probe, keeps_panels):
             if os.environ.get("TAILRACE_VERIFY"):
                 from tailrace._src.native.ir.verifier import Verifier
 
                 Verifier(stage).plan(plan.arguments, plan.block)
         constants = compile_driver(module := IRModule(), plan.arguments, plan.block)
-        return Emitted(plan, module, [buffer.values for buffer in constants])
+        weights = sum(1 for step in plan.block.walk() if isinstance(step, Gemm) and step.weight)
+        return Emitted(plan, module, [buffer.values for buffer in constants], weights)

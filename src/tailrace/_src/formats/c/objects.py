@@ -95,7 +95,7 @@ def _version(model: Model, number: int, target: Target, data: Data, whole: IRMod
         raise refusal(model, "C", [(str(error), error.source)]) from None
     if found := list(failures.problems(generated, list(model.graph.walk()))):
         raise refusal(model, "C", found)
-    plan, module, constants = generated
+    plan, module, constants, _ = generated
     define_host(module, list(map(failures.report_of, plan.sites)), data)
     linker.add_libraries(module)
     whole.declarations.update((symbol, module.declarations[symbol]) for symbol in module.externals)

@@ -286,6 +286,14 @@ class Axis(NamedTuple):
     b: Index = 0
 
 
+class Weight(NamedTuple):
+    """What a product's `b` follows from, through `steps`. Those run only if its site has no panels for it."""
+
+    buffer: Buffer
+    steps: list[Step]
+    site: int
+
+
 class Gemm(Step, reads="a b", writes="c", barrier=False):
     """c[batch, rows, columns] = the sum over `inner` of a * b, which are read in place.
 
@@ -303,13 +311,17 @@ class Gemm(Step, reads="a b", writes="c", barrier=False):
     columns: Axis
     # Runs on each finished strip of `c`, and reads only the same elements of it. It may overwrite them.
     epilogue: Nest | None = None
+    weight: Weight | None = None
+
+    def parts(self) -> list[Step]:
+        return [*(self.weight.steps if self.weight else ()), *([self.epilogue] if self.epilogue else ())]
 
     def reads(self) -> Sequence[Buffer]:
-        more = self.epilogue.reads() if self.epilogue else ()
-        return _used([self.a, self.b, *(buffer for buffer in more if buffer is not self.c)])
+        found = {self.a, self.b, *(buffer for part in self.parts() for buffer in part.reads())}
+        return _used(found.difference(self.outcomes()))
 
     def outcomes(self) -> Iterator[Any]:
-        return iter(dict.fromkeys([self.c, *(self.epilogue.writes() if self.epilogue else ())]))
+        return iter(dict.fromkeys([self.c, *(buffer for part in self.parts() for buffer in part.writes())]))
 
 
 class Sort(Step, reads="keys", writes="order scratch", barrier=False):

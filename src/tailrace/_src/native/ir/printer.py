@@ -88,15 +88,15 @@ class PlanPrinter:
 
     def _call(self, step: Step) -> Iterator[str]:
         """Write any other kind of step from its fields."""
-        hidden = (*step.written_fields, "branches", "body", "epilogue")
+        hidden = (*step.written_fields, "branches", "body", "epilogue", "weight")
         fields = {name: x for name, x in vars(step).items() if name not in hidden and x is not None}
         yield from self._share(leaves(fields.values()))
         name = re.sub(r"\B([A-Z])", r"_\1", type(step).__name__).lower()
         call = f"{name}({', '.join(f'{key}={self._text(x)}' for key, x in fields.items() if x is not False)})"
         outcomes = ", ".join(map(self._text, step.outcomes()))
         yield f"{outcomes} = {call}" if outcomes else call
-        if isinstance(step, Gemm) and step.epilogue:
-            yield from _indented(self._step(step.epilogue))
+        for part in step.parts() if isinstance(step, Gemm) else ():
+            yield from _indented(self._step(part))
         for block in step.blocks():
             yield "  block:"
             yield from _indented(_indented(self._block(block)))

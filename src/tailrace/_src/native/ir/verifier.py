@@ -94,13 +94,13 @@ class Verifier:
         elif isinstance(step, Nest):
             self._nest(step, scope, arena, 0)
         else:
-            skipped = (*step.written_fields, "carries", "collection", "branches", "arguments")
+            skipped = (*step.written_fields, "carries", "collection", "branches", "arguments", "b")
             operands = leaves(x for name, x in vars(step).items() if name not in skipped)
             self._use([*operands, *step.reads()], scope)
             self._blocks(step, scope, arena)
             self._make(step.outcomes(), scope, arena)
-            if isinstance(step, Gemm) and step.epilogue:
-                self._nest(step.epilogue, scope, arena, 0)
+            for part in step.parts() if isinstance(step, Gemm) else ():
+                self._step(part, scope, arena)
         # An output must not have taken the place of an operand.
         self._use(step.reads(), scope)
         self._use((n for buffer in step.writes() for n in buffer.shape), scope)

@@ -417,7 +417,7 @@ class IRFunction:
         self.call("llvm.memset.p0.i64", None, target, self.value(0, I8), size, self.value(0, BOOL))
 
     def atomic(self, operation: str, address: V, value: Int) -> V:
-        """Apply "add", "sub", "min" or "xchg" to a word, and return what it held."""
+        """Apply "add", "sub", "min", "max" or "xchg" to a word, and return what it held."""
         return self.emit(I64, f"atomicrmw {operation} {address}, {self.value(value)} seq_cst")
 
     def atomic_load(self, address: V) -> V:

@@ -82,6 +82,7 @@ def _is_unshared(k: IRFunction, array: V, pinned: V) -> V:
     owner = k.select(array[BASE].eq(0), array, array.pointer(BASE))
     is_own = array[REFERENCES].eq(pinned.eq(array).to(I64) + 1) & _has_flags(array, cpython_abi.WRITEABLE)
     is_own &= (owner.eq(array) | owner[REFERENCES].eq(1)) & owner[TYPE].eq(array[TYPE])
+    is_own &= (k.load(owner.at(FLAGS, I64), I64, is_own) & cpython_abi.WRITEABLE).ne(0)
     return is_own & k.load(owner.at(BASE, I64), I64, is_own).eq(0)
 
 

@@ -18,7 +18,7 @@ from tailrace._src.native.jit.builder import I32, I64, PTR, IRFunction, IRModule
 from tailrace._src.native.python import borrowing, cpython_abi, pauses
 from tailrace._src.native.python.cpython_abi import BASE, DATA
 from tailrace._src.native.python.tables import Borrowed, CallRecord, Table, TypeRow
-from tailrace._src.native.runtime import heap
+from tailrace._src.native.runtime import heap, panels
 
 # Smaller results are copied into NumPy's own memory.
 _MOST_COPIED = 2048
@@ -84,7 +84,10 @@ def _define_launch(module: IRModule) -> None:
     # Returns a list of tensors, or the only one if `alone`, or NotImplemented if the operands do not fit.
     with module.function("tr_launch", PTR, PTR, PTR, PTR, I64) as k:
         table, handler, operands, alone = k.parameters
-        table, call = Table(table.at(sequences.bytes_data, I64)), _idle_call(k)
+        table = Table(table.at(sequences.bytes_data, I64))
+        constants = table.at(table.constants, I64)
+        panels.review_if_due(k, panels.sites_of(constants), operands, table.operands)
+        call = _idle_call(k)
         with k.when(call.eq(0), rare=True):
             k.ret(k.call("PyErr_NoMemory", PTR))
         idle, result = k.external("tr_idle"), k.slot(0, PTR)
@@ -101,8 +104,7 @@ def _define_launch(module: IRModule) -> None:
             result.set(k.external("tr_not_implemented"))
             k.call("Py_IncRef", None, result.get())
         k.jump_if(status.ne(0), done)
-        own_words, constants = words.at(table.hidden, I64), table.at(table.constants, I64)
-        status = k.call(table.code, I64, own_words, constants, call)
+        status = k.call(table.code, I64, words.at(table.hidden, I64), constants, call)
         k.call("tr_hold", None, call)
         k.call("tr_return", None, call)
         with k.when(call.was_recalled.ne(0), rare=True):

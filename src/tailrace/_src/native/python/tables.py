@@ -29,7 +29,7 @@ class TypeRow(Struct):
 
 
 class Table(Struct):
-    """A row for each operand and for each result follows, and then the addresses of the constants."""
+    """A row for each operand and result follows, the address of the `Sites`, and those of constants."""
 
     code = Field(PTR)
     operands, results, words, cells, hidden = fields(5)  # How many there are.
@@ -62,6 +62,7 @@ def table(
     operands: Sequence[Type],
     written: frozenset[int],
     results: Sequence[Type],
+    sites: int,
     constants: Sequence[int],
     takes_arrays: bool,
 ) -> bytes:
@@ -87,9 +88,9 @@ def table(
         cells=len(hidden) + sum(isinstance(type_, CellType) for type_ in operands),
         hidden=len(hidden),
         first_result=first_result,
-        constants=Table.WORDS + len(rows),
+        constants=Table.WORDS + len(rows) + 1,
     )
-    return array.array("q", [*head, *rows, *constants]).tobytes()
+    return array.array("q", [*head, *rows, sites, *constants]).tobytes()
 
 
 def _row(type_: Type, mode: int, is_array: bool) -> list[int]:

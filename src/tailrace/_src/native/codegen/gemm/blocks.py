@@ -30,6 +30,8 @@ class Description(Struct):
     pack_above, plain_columns, pack_stride = fields(3)
     # The bytes of a packed row, of a packed panel and of a block of them, and of a panel over the whole sum.
     packed_row, packed_panel, packed_bytes, whole_panel = fields(4)
+    # For panels that are kept: the bytes from one matrix of the batch to the next, and in all.
+    whole_matrix, kept_bytes, kept_blocks, layout = fields(4)
     # The two innermost axes of the sum, which the tile function runs in blocks, and the steps of the others.
     outer, outer_block, a_outer, b_outer = fields(4)
     inner, inner_block, a_inner, b_inner = fields(4)
@@ -59,14 +61,14 @@ class Operands(Struct):
 class _Block(TileJob):
     """What some rows are to do with one block of `b`."""
 
-    b, c = fields(2, PTR)
+    b, c, panels = fields(3, PTR)
     first_row, end_row, first_column, columns, whole_columns = fields(5)
     rows_before = Field()  # Those of the earlier matrices of the batch.
     finish = Field(PTR)  # The epilogue, if this block ends the sum.
     ahead_of_tile = Field()  # How much further each tile fetches than the one before.
 
 
-def _located(k: IRFunction, axes: V, number: V) -> tuple[V, V]:
+def located(k: IRFunction, axes: V, number: V) -> tuple[V, V]:
     """Return the offsets in `a` and in `b` of the element at a row-major position of these axes."""
     place, rest, a, b = k.slot(axes), k.slot(number), k.slot(0), k.slot(0)
     with k.forever() as outermost:
@@ -108,7 +110,7 @@ def _define_rows(module: IRModule) -> None:
                 with k.loop(0, step) as r:
                     with k.when(left.get().eq(0)):
                         wanted = k.min(row + r, m - 1)
-                        offset.set(_located(k, axes, wanted)[0])
+                        offset.set(located(k, axes, wanted)[0])
                         left.set(line - wanted)
                         with k.when(wanted >= line):
                             left.set(line - divided(k, wanted, line)[1])
@@ -137,7 +139,7 @@ def _define_sum(module: IRModule) -> None:
         d, row_bytes = operands.description, operands.description.packed_row
         block.adds = 0
         with k.loop(0, d.far_steps) as far:
-            a_far, b_far = _located(k, d.at(d.far_axes, I64), far)
+            a_far, b_far = located(k, d.at(d.far_axes, I64), far)
             with (
                 _blocks(k, d.outer, d.outer_block) as (i, outer),
                 _blocks(k, d.inner, d.inner_block) as (j, inner),
@@ -150,14 +152,8 @@ def _define_sum(module: IRModule) -> None:
                 block.ahead = block.ahead_step = block.ahead_of_tile = 0
                 with k.when(operands.panels.ne(0)) as on_the_fly:
                     above = ((far * d.outer + i) * d.inner + j) * row_bytes
-                    block.b = operands.panels.at(
-                        divided(k, block.first_column, d.width)[0] * d.whole_panel + above
-                    )
-                    block.b_outer, block.b_inner, block.b_panel = (
-                        d.inner * row_bytes,
-                        row_bytes,
-                        d.whole_panel,
-                    )
+                    block.b, block.b_panel = block.panels.at(above), d.whole_panel
+                    block.b_outer, block.b_inner = d.inner * row_bytes, row_bytes
                     _fetch_next_block(k, d, block, above, is_last)
                     on_the_fly()
                     with k.when(is_packed.ne(0)) as in_place:
@@ -209,7 +205,7 @@ def _define(module: IRModule) -> None:
                 block.first_row = divided(k, band * tiles, d.bands)[0] * d.tile_rows
                 block.end_row = k.min(divided(k, end_band * tiles, d.bands)[0] * d.tile_rows, m)
             rows, block.rows_before = block.end_row - block.first_row, batch * m
-            a_start, b_start = _located(k, d.at(d.batch_axes, I64), batch)
+            a_start, b_start = located(k, d.at(d.batch_axes, I64), batch)
             column, end_column = k.slot(span * d.span_width), k.min((span + spans.get()) * d.span_width, d.n)
             with k.forever() as covered:
                 first = column.get()
@@ -222,25 +218,11 @@ def _define(module: IRModule) -> None:
                 block.columns = columns = k.min(limit - first, d.block_width)
                 block.whole_columns = columns - divided(k, columns, d.width)[1]
                 block.c = operands.c.at((batch * m * d.n + first) * d.item_size)
+                corner = batch * d.whole_matrix + divided(k, first, d.width)[0] * d.whole_panel
+                block.panels = operands.panels.at(corner)
                 starts = operands.a.at(a_start), operands.b.at(b_start + first * d.b_column)
                 k.call("tr_gemm_sum", None, operands, block, *starts, packed, is_packed.to(I64))
                 column.set(first + columns)
 
 
-def _define_pack_whole(module: IRModule) -> None:
-    # A kernel that fills `panels` from `b`. A unit is a panel.
-    with module.function("tr_gemm_pack", None, Operands, I64, I64) as k:
-        operands, begin, end = k.parameters
-        d = operands.description
-        step = divided(k, d.block_width, d.width)[0]
-        with k.loop(begin, end, step) as panel, k.loop(0, d.far_steps) as far, k.loop(0, d.outer) as i:
-            first = panel * d.width
-            columns = k.min(k.min(panel + step, end) * d.width, d.n) - first
-            b_far = _located(k, d.at(d.far_axes, I64), far)[1]
-            target = operands.panels.at(panel * d.whole_panel + (far * d.outer + i) * d.inner * d.packed_row)
-            source = operands.b.at(b_far + i * d.b_outer + first * d.b_column)
-            k.call(operands.pack, None, target, source, d.inner, columns, d.pack_stride, d.whole_panel)
-
-
 linker.library(_define, "tr_gemm")
-linker.library(_define_pack_whole, "tr_gemm_pack")

@@ -5,6 +5,8 @@ All of it follows from the shapes and the target. The order of a sum depends on 
 
 from __future__ import annotations
 
+import dataclasses
+import hashlib
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,7 +17,7 @@ from tailrace._src.native.codegen.gemm.packing import pack_function
 from tailrace._src.native.codegen.gemm.tiles import Tile
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.expr import Index
-from tailrace._src.native.ir.plan import Axis, Gemm
+from tailrace._src.native.ir.plan import Axis, Gemm, leaves
 from tailrace._src.native.jit.target import processor
 
 # A packed block has at most this many bytes. It is on the stack, and stays in the second-level cache.
@@ -39,6 +41,8 @@ _FEW_ROWS, _FEW_DOT_ROWS = 2, 4
 _LEAST_UNITS, _MOST_BANDS, _TALL = 16, 1024, 4
 # The epilogue gets about this many bytes of the result at a time, which are still in the first-level cache.
 _STRIP_BYTES = 1 << 12
+# With more rows than this, packing is under a hundredth of the time, and not worth memory of its own.
+_MOST_ROWS_TO_KEEP = 4096
 _CYCLES_TO_START_A_TILE, _STREAMED_BYTES_PER_CYCLE = 40, 8
 
 
@@ -51,9 +55,7 @@ class Form(NamedTuple):
     pack: str | None
     units: Index
     work: Index
-    # How many panels there are, and their bytes over the whole sum, if it is worth having them ready.
-    panels: int = 0
-    panel_bytes: int = 0
+    keeps_panels: bool = False
 
 
 def elements(axes: Sequence[Axis]) -> Index:
@@ -86,6 +88,11 @@ def _is_dot(step: Gemm, m: Index) -> bool:
 def choose_form(step: Gemm, m: Index) -> Form:
     """Return the form that suits `m` rows. It is right for any number."""
     return _dot_form(step, ex.fixed(m)) if _is_dot(step, m) else _panel_form(step, m)
+
+
+def form_for_few(step: Gemm, few: int) -> Form:
+    """A site has panels of one width, so this second form keeps none."""
+    return choose_form(dataclasses.replace(step, weight=None), few if step.columns.b != 1 else 1)
 
 
 def _dot_form(step: Gemm, m: int) -> Form:
@@ -152,6 +159,11 @@ def _panel_form(step: Gemm, m: Index) -> Form:
         # Short panels are mostly spare rows.
         block_panels = packed_panels = max(1, min(block_panels, 2 * _BLOCK_BYTES // ex.fixed(packed_panel)))
     bands, spans, span_width = _units(batches, m, n, tile, is_compact)
+    pack = pack_function(tile, step.b.dtype, is_transposed)
+    # A `b` that is read in place from the cache gains nothing, unless it has to be computed.
+    is_in_place = pack_above == _NEVER and is_compact and not (step.weight and step.weight.steps)
+    whole_panel = (depth + spare) * row_bytes
+    kept = {} if is_streamed or is_in_place else _kept(step, m, pack, panels, block_panels, whole_panel)
     description = _described(
         step, far or [Axis(1)], outer, inner,
         tile_rows=tile.rows, width=width, bands=bands, spans=spans, span_width=span_width,
@@ -159,7 +171,7 @@ def _panel_form(step: Gemm, m: Index) -> Form:
         pack_above=pack_above, plain_columns=ex.floor_divide(n, width) * width if is_ragged else _NEVER,
         pack_stride=(step.columns.b if is_transposed else inner.b) * size,
         packed_row=row_bytes, packed_panel=packed_panel, packed_bytes=packed_panels * packed_panel,
-        whole_panel=(depth + spare) * row_bytes,
+        whole_panel=whole_panel, **kept,
         outer_block=outer_block, inner_block=inner_block,
         strip_rows=_STRIP_BYTES // (block_panels * width * step.c.dtype.size),
     )  # fmt: skip
@@ -167,17 +179,33 @@ def _panel_form(step: Gemm, m: Index) -> Form:
     work = batches * panels * ex.ceil_divide(m, tile.rows) * (depth * each + _CYCLES_TO_START_A_TILE)
     # Where masks cost nothing, one function does for both.
     whole = edge if edge and processor().free_masks and type(n) is not int else tile
-    is_kept = type(n) is type(depth) is int and all(axis.b == 0 for axis in step.batch)
-    is_kept = is_kept and not is_streamed and (pack_above != _NEVER or not is_compact)
     return Form(
         description,
         None if _at_most(n, width - 1) else tiles.tile_function(whole),
         tiles.tile_function(edge) if edge else None,
-        pack_function(tile, step.b.dtype, is_transposed) if packed_panels or is_kept else None,
+        pack if packed_panels or kept else None,
         batches * spans * bands,
         work,
-        *((ex.fixed(panels), ex.fixed((depth + spare) * row_bytes)) if is_kept else ()),
+        bool(kept),
     )
+
+
+def _kept(step: Gemm, m: Index, pack: str, panels: Index, in_block: int, each: Index) -> dict[str, Index]:
+    """Return the words that describe a weight's panels, if it is worth keeping them."""
+    own = [axis for axis in step.batch if axis.b != 0]
+    places = [(axis.extent, axis.b) for axis in (*own, *step.inner, step.columns)]
+    if not step.weight or any(type(x) is not int for x in leaves([step.b_start, places])):
+        return {}
+    is_partly_shared = own and any(axis.b == 0 and axis.extent != 1 for axis in step.batch)
+    if is_partly_shared or (type(m) is int and m > _MOST_ROWS_TO_KEEP and not step.weight.steps):
+        return {}
+    digest = hashlib.sha256(repr((pack, step.b_start, len(own), places)).encode()).digest()
+    return {
+        "whole_matrix": panels * each if own else 0,
+        "kept_bytes": elements(own) * panels * each,
+        "kept_blocks": elements(own) * ex.ceil_divide(panels, in_block),
+        "layout": 0 if step.weight.steps else int.from_bytes(digest[:8], signed=True),
+    }
 
 
 def _units(batches: Index, m: Index, n: Index, tile: Tile, is_compact: bool) -> tuple[int, Index, int]:

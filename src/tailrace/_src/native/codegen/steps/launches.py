@@ -68,10 +68,20 @@ def _routine(step: Routine, d: Driver) -> None:
 
 
 def launch(d: Driver, kernel: Launch) -> None:
-    k, arguments = d.k, d.scratch_of(kernel.words)
+    run(d, kernel, set_arguments(d, kernel))
+
+
+def set_arguments(d: Driver, kernel: Launch) -> V:
+    arguments = d.scratch_of(kernel.words)
     with d.scope():
         for word, what in kernel.arguments:
             arguments[word] = _argument(d, what, kernel.words)
+    return arguments
+
+
+def run(d: Driver, kernel: Launch, arguments: V) -> None:
+    k = d.k
+    with d.scope():
         units, work = d.index(kernel.units), d.index(kernel.work)
         d.spend(kernel.work + _CALL_CYCLES)
     d.work += work if type(work) is int else 0

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from tailrace._src.native.codegen.driver import Driver, write
-from tailrace._src.native.codegen.gemm import forms
+from tailrace._src.native.codegen.gemm import forms, kept  # noqa: F401 (it defines library functions)
 from tailrace._src.native.codegen.gemm.blocks import Operands
 from tailrace._src.native.codegen.gemm.epilogue import compile_epilogue
 from tailrace._src.native.codegen.kernels import Argument, Launch
-from tailrace._src.native.codegen.steps.launches import launch
+from tailrace._src.native.codegen.steps.launches import run, set_arguments
 from tailrace._src.native.ir import expr as ex
-from tailrace._src.native.ir.expr import Index
 from tailrace._src.native.ir.plan import Gemm
+from tailrace._src.native.jit.builder import I64
+from tailrace._src.native.runtime import panels
 
 
 @write.register
@@ -19,15 +20,15 @@ def _gemm(step: Gemm, d: Driver) -> None:
     m, few = forms.elements(step.rows), forms.few_rows(step)
     epilogue = compile_epilogue(d.k.module, step.epilogue) if step.epilogue else None
     if not few:
-        return _multiply(d, step, m, epilogue)
+        return _multiply(d, step, forms.choose_form(step, m), epilogue)
     with d.k.when(d.index(m) <= few) as otherwise:
-        _multiply(d, step, few if step.columns.b != 1 else 1, epilogue)
+        _multiply(d, step, forms.form_for_few(step, few), epilogue)
         otherwise()
-        _multiply(d, step, m, epilogue)
+        _multiply(d, step, forms.choose_form(step, m), epilogue)
 
 
-def _multiply(d: Driver, step: Gemm, rows: Index, epilogue: Launch | None) -> None:
-    form, null = forms.choose_form(step, rows), ex.as_expr(0)
+def _multiply(d: Driver, step: Gemm, form: forms.Form, epilogue: Launch | None) -> None:
+    null = ex.as_expr(0)
     words = Operands.packed(
         a=(step.a, step.a_start), b=(step.b, step.b_start), c=(step.c, 0),
         m=ex.as_expr(forms.elements(step.rows)), description=form.description,
@@ -39,4 +40,21 @@ def _multiply(d: Driver, step: Gemm, rows: Index, epilogue: Launch | None) -> No
     if epilogue:
         arguments += [(count + word, what) for word, what in epilogue.arguments]
         count, work = count + epilogue.words, work + epilogue.work
-    launch(d, Launch("tr_gemm", arguments, count, form.units, work))
+    kernel, weight, k = Launch("tr_gemm", arguments, count, form.units, work), step.weight, d.k
+    # A snapshot of a variable may be a copy, whose address says nothing.
+    if not (weight and form.keeps_panels and weight.buffer.storage in ("cell", "outside")):
+        _compute_operand(d, step)
+        return run(d, kernel, set_arguments(d, kernel))
+    sites = panels.sites_of(d.table)
+    site, address = panels.Site.nth(sites.first, weight.site), d.pointer(weight.buffer).to(I64)
+    if weight.steps:
+        with k.when(k.call("tr_has_panels", I64, site, address).eq(0)):
+            _compute_operand(d, step)
+    k.call("tr_gemm_keep", None, operands := set_arguments(d, kernel), sites, site, address)
+    run(d, kernel, operands)
+
+
+def _compute_operand(d: Driver, step: Gemm) -> None:
+    for each in step.weight.steps if step.weight else ():
+        with d.scope():
+            write(each, d)
