@@ -7,6 +7,7 @@ import numpy as np
 
 # Each method, and how often it is chosen.
 EXACT = {}
+COMPLEX = "complex64", "complex128"
 ROUNDED = [
     "tf.nn.softmax({x}, {axis})",
     "tf.nn.log_softmax({x}, {axis})",
@@ -44,7 +45,7 @@ class Expressions:
         return self.dtype(x) != "bool"
 
     def ordered(self, x):
-        return self.dtype(x) not in ("bool", "complex64")
+        return self.dtype(x) not in ("bool", *COMPLEX)
 
     def summable(self, x):
         """Half precision cannot hold a long sum exactly."""
@@ -102,7 +103,7 @@ class Expressions:
 
     @weight(1.5)
     def cast(self):
-        x = self.pick(lambda x: self.dtype(x) != "complex64")
+        x = self.pick(lambda x: self.dtype(x) not in COMPLEX)
         dtype = self.random.choice([self.usual_dtype, "float32", "float64", "int32", "int64", "int8", "bool"])
         # A float that is out of range has no defined integer, and a large integer has no exact float.
         return f"tf.cast({x}{' % 16' * self.number(x)}, tf.{dtype})"

@@ -10,7 +10,7 @@ import textwrap
 from typing import NamedTuple
 
 import numpy as np
-from fuzz.expressions import EXACT, ROUNDED, Expressions, Rejected
+from fuzz.expressions import COMPLEX, EXACT, ROUNDED, Expressions, Rejected
 
 import tailrace as tf
 
@@ -19,7 +19,7 @@ _SIZES = [1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 9, 15, 16, 17, 31, 32, 33, 48, 65]
 _LONG = [0, 100, 127, 128, 129, 257, 512, 513, 640, 1025, 2048, 2500, 8193, 32768, 32769, 40960]
 _ROW_COUNTS = [4, 10, 21, 37]
 _DTYPES = ["float32"] * 9 + ["int32"] * 3 + ["float64"] * 2
-_DTYPES += ["int64", "int8", "uint8", "int16", "uint32", "float16", "complex64", "bool"]
+_DTYPES += ["int64", "int8", "uint8", "int16", "uint32", "float16", *COMPLEX, "bool"]
 _MOST_ELEMENTS, _LARGEST = 140_000, 64
 
 
@@ -78,7 +78,7 @@ class _Writer(Expressions):
         if dtype == "bool":
             return np.asarray(self.rng.random(shape) < 0.5)
         array = self.rng.integers(max(low, 0) if dtype[0] == "u" else low, max(high, low + 1), shape)
-        if dtype == "complex64":
+        if dtype in COMPLEX:
             array = array + 1j * self.rng.integers(low, high, shape)
         return np.asarray(array).astype(dtype)
 
@@ -129,8 +129,8 @@ class _Writer(Expressions):
 
     def tamed(self, text, dtype):
         """Bring numbers back to where their sums and products are exact."""
-        if dtype == "complex64":
-            return f"tf.cast(tf.math.real({text}) % 7, tf.complex64)"
+        if dtype in COMPLEX:
+            return f"tf.cast(tf.math.real({text}) % 7, tf.{dtype})"
         return f"({text}) % 7" if dtype.startswith("float") else text
 
     def define(self, text):
@@ -186,7 +186,7 @@ class _Writer(Expressions):
     def condition(self):
         if self.chance(0.5):
             return f"({self.scalar(3)} {self.random.choice(['> 0', '!= 1', '< 1'])})"
-        x = self.pick(lambda x: self.dtype(x) != "complex64")
+        x = self.pick(lambda x: self.dtype(x) not in COMPLEX)
         return f"(tf.reduce_sum(tf.cast({x} != tf.zeros_like({x}), tf.int32)) % 3 > 0)"
 
     def variable(self, x):

@@ -11,7 +11,7 @@ import pytest
 from tailrace._src.core.dtypes import as_dtype
 from tailrace._src.native.codegen import scalars
 from tailrace._src.native.jit import linker, target
-from tailrace._src.native.jit.builder import I64, PTR, IRModule
+from tailrace._src.native.jit.builder import F64, I64, PTR, IRModule
 
 
 class Job(NamedTuple):
@@ -55,7 +55,9 @@ def _define(module, name, job):
                 else:
                     args.append(k.value(x, t))
             value = scalars.compute(k, job.op, result, dtypes, args)
-            assert value.t == scalars.value_type(result).times(job.lanes), job.op
+            # A vector of complex128 has two lanes for each number.
+            is_wide = result.size == 16 and value.t == F64.times(2 * job.lanes)
+            assert is_wide or value.t == scalars.value_type(result).times(job.lanes), job.op
             out.at(i, scalars.storage_type(result)).store(scalars.to_storage(value, result))
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.plans import assert_same_bits
 
 import tailrace as tf
 from tailrace._src.core import dtypes
@@ -61,6 +62,32 @@ def test_powers_with_fixed_and_varying_exponents(dtype):
         expected = (tf.constant(z) ** w).numpy()
         assert_same(found, expected, z, 128)
         assert_same(varying(tf.constant(z), tf.constant(dtype(w))), expected, z, 128)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_quotients(dtype):
+    z = points(dtype, extreme=False)[:200]
+    x, y = (tf.constant(side.ravel()) for side in np.meshgrid(z, z))
+    assert_same(tf.function(tf.divide)(x, y), (x / y).numpy(), y.numpy(), 2)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("columns", [37, None])
+def test_vectors_of_complex_numbers_move_in_every_way(dtype, columns):
+    def moves(z, places):
+        chosen = tf.where(tf.math.real(z) > 0, z, z[:, :1])
+        return (
+            chosen,
+            z[:, ::-1] * z,
+            z[:, ::2] + 1,
+            tf.gather(z, places, axis=1),
+            tf.pad(z, [[1, 0], [2, 3]]),
+        )
+
+    rng = np.random.default_rng(0)
+    z, places = rng.integers(-9, 9, [5, 37, 2]).dot([1, 1j]).astype(dtype), rng.integers(0, 37, 21)
+    specs = [tf.TensorSpec([5, columns], dtype), tf.TensorSpec([21], tf.int64)]
+    assert_same_bits(tf.function(moves, input_signature=specs)(z, places), moves(tf.constant(z), places))
 
 
 def test_the_highest_power_that_is_multiplied_out_and_the_next():

@@ -10,7 +10,7 @@ from typing import Any
 
 from tailrace._src.core import dtypes
 from tailrace._src.core.arrays import CACHE_LINE
-from tailrace._src.native.codegen import scalars
+from tailrace._src.native.codegen import scalars, wide_lanes
 from tailrace._src.native.codegen.scalars import from_storage, storage_type, to_storage, value_type
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir import stencils
@@ -19,9 +19,11 @@ from tailrace._src.native.ir.expr import Expr, Index
 from tailrace._src.native.ir.plan import Buffer, Store
 from tailrace._src.native.ir.schedule import MOST_SHUFFLED_STRIDE
 from tailrace._src.native.jit.builder import BOOL, F64, I32, I64, Int, IRFunction, T, V
+from tailrace._src.native.jit.target import processor
 
 # Offsets below this leave room to be added up in lanes of 32 bits, and so do steps below the second number.
 _NARROW, _NARROW_STEP = 1 << 30, 1 << 20
+_AVX_BITS = 256
 
 
 class Emitter:
@@ -134,6 +136,8 @@ class Emitter:
         args = [self.value(arg) for arg in x.args]
         if x.dtype is dtypes.bool_ and x.op == "bitwise_and" and all(arg.constant for arg in args):
             return args[0]
+        if x.op == "select" and x.dtype is dtypes.complex128:
+            return wide_lanes.select(*args)
         lanes = max(arg.t.lanes for arg in args)
         args = [k.splat(arg, lanes) for arg in args]
         return scalars.compute(k, x.op, x.dtype, [arg.dtype for arg in x.args], args)
@@ -191,23 +195,35 @@ class Emitter:
             wanted = None
         if step == 0 and (wanted is None or wanted.t.lanes == 1):
             return from_storage(k.load(self.address(buffer, index), t, wanted), buffer.dtype)
-        t = t.times(self.lanes)
-        if step == 1 and wanted is not None and wanted.t.lanes == 1:
+        t, is_wide = t.times(self.lanes), self._is_wide(buffer)
+        if step == 1 and wanted is not None and wanted.t.lanes == 1 and not is_wide:
             # Choosing the address is cheaper than a mask, which many processors take lane by lane.
             address = k.select(wanted, self.address(buffer, index), self._zero_vector(t))
             return from_storage(k.load(address, t, self.mask), buffer.dtype)
         mask = self.mask if wanted is None else wanted if self.mask is None else wanted & self.mask
+
+        def load(address: V, mask: V | None) -> V:
+            if mask is not None and (wanted is not None or is_wide) and address.t.lanes == 1:
+                mask = _safe_to_split(mask, t)
+            return wide_lanes.load(address, self.lanes, mask) if is_wide else k.load(address, t, mask)
+
         if step == 1 or (self.flags_are_set and ex.is_flag(step)):
-            found = k.load(self.address(buffer, index), t, mask)
+            found = load(self.address(buffer, index), mask)
         elif step == -1:
             backwards = range(self.lanes)[::-1]
             mask = None if mask is None else k.splat(mask, self.lanes).shuffle(backwards)
-            found = k.load(self.address(buffer, index).at(1 - self.lanes, t), t, mask).shuffle(backwards)
+            found = load(self.address(buffer, index).at(1 - self.lanes, t), mask)
+            found = wide_lanes.backwards(found) if is_wide else found.shuffle(backwards)
+        elif is_wide:
+            found = load(self._scattered(buffer, index, step), mask)
         elif mask is None and type(step) is int and 1 < step <= min(MOST_SHUFFLED_STRIDE, self.lanes):
             found = self._shuffled(self.address(buffer, index), t, step)
         else:
             found = k.load(self._scattered(buffer, index, step), t, mask)
         return from_storage(found, buffer.dtype)
+
+    def _is_wide(self, buffer: Buffer) -> bool:
+        return buffer.dtype is dtypes.complex128 and self.lanes > 1
 
     def _shuffled(self, start: V, t: T, step: int) -> V:
         lanes, span = self.lanes, (self.lanes - 1) * step + 1
@@ -245,6 +261,8 @@ class Emitter:
             return self.address(buffer, store.address).store(value)
         index = store.address
         target = self.address(buffer, index) if step == 1 else self._scattered(buffer, index, step)
+        if self._is_wide(buffer):
+            return wide_lanes.store(target, value, self.lanes, self.mask)
         k.store(target, k.splat(value, self.lanes), self.mask)
 
     def combine(self, total: Store, so_far: V, x: Expr) -> V:
@@ -258,6 +276,18 @@ class Emitter:
         else:
             result = combined(total, so_far, self.k.splat(self.value(x), so_far.t.lanes))
         return result if self.mask is None else self.k.select(self.mask, result, so_far)
+
+
+def _safe_to_split(mask: V, t: T) -> V:
+    """Hide a computed mask from LLVM, if its load takes several registers of AVX.
+
+    Where LLVM finds only after the split that one register's mask is empty, it may load all of that register.
+    """
+    target, k = processor(), mask.k
+    if not target.is_x86 or target.free_masks or t.bits * t.lanes <= _AVX_BITS:
+        return mask
+    bits = T("u", t.lanes)
+    return k.opaque(k.splat(mask, t.lanes).bits_as(bits).to(I64)).to(bits).bits_as(BOOL)
 
 
 def combined(total: Store, a: V, b: V) -> V:

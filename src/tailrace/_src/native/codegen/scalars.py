@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from tailrace._src.core import dtypes
 from tailrace._src.core.dtypes import DType
 from tailrace._src.native.codegen.math import casts, draws, lanewise, special, vecmath
+from tailrace._src.native.codegen.wide_lanes import interleaved
 from tailrace._src.native.ir.arithmetic import COMPLEX_OPS
 from tailrace._src.native.jit.builder import BOOL, F32, F64, I8, I32, U64, IRFunction, T, V
 from tailrace._src.native.jit.target import has
@@ -73,9 +74,13 @@ def compute(k: IRFunction, op: str, dtype: DType, operand_dtypes: Sequence[DType
         case "bitcast":
             return x.bits_as(storage_type(dtype))
         case "make_complex":
-            return _interleaved(*args).bits_as(storage_type(dtype))
+            pairs = interleaved(*args)
+            return (
+                pairs if dtype is dtypes.complex128 and x.t.lanes > 1 else pairs.bits_as(storage_type(dtype))
+            )
         case "real" | "imag":
-            return x.bits_as(storage_type(dtype)).shuffle(range(1 if op == "imag" else 0, 2 * x.t.lanes, 2))
+            pairs = x.bits_as(storage_type(dtype))
+            return pairs.shuffle(range(1 if op == "imag" else 0, pairs.t.lanes, 2))
     if op in ALGORITHMS:
         return draws.draw(op, lambda name, y: compute(y.k, name, dtype, [dtype], [y]), *args)
     if operand_dtypes[0] not in (dtypes.float32, dtypes.float64):
@@ -83,14 +88,6 @@ def compute(k: IRFunction, op: str, dtype: DType, operand_dtypes: Sequence[DType
     if function := _FLOAT.get(op) or special.FUNCTIONS.get(op) or vecmath.function(op, x.t.bits):
         return function(*args)
     return lanewise.libm(op, *args) if op in _LIBM else lanewise.special(op, *args)
-
-
-def _interleaved(a: V, b: V) -> V:
-    k, lanes = a.k, a.t.lanes
-    if lanes == 1:
-        pair = k.splat(a, 2)
-        return k.emit(pair.t, f"insertelement {pair}, {b}, i32 1")
-    return a.shuffle([i // 2 + i % 2 * lanes for i in range(2 * lanes)], b)
 
 
 def _intrinsic(name: str) -> Callable[..., V]:

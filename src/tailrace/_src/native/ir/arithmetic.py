@@ -14,7 +14,7 @@ from tailrace._src.native.ir.expr import Expr, make
 from tailrace._src.primitives.math.reductions import identity_of
 
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal")
-_COMPLEX_ARITHMETIC = "add subtract multiply divide negative absolute sign equal not_equal real imag conj"
+_COMPLEX_ARITHMETIC = "add subtract multiply negative absolute sign equal not_equal real imag conj"
 COMPLEX_OPS = frozenset([*_COMPLEX_ARITHMETIC.split(), "select", "cast", "bitcast", *FUNCTIONS])
 
 
@@ -103,15 +103,6 @@ def _complex(name: str, dtype: DType, z: Expr, w: Expr | None = None) -> Expr:
             parts = a, op("negative", b)
         case "multiply":
             parts = op("subtract", mul(a, c), mul(b, d)), op("add", mul(a, d), mul(b, c))
-        case "divide":
-            # Scaling by the larger part keeps the squares from overflowing.
-            scale = op("maximum", op("absolute", c), op("absolute", d))
-            is_zero = op("equal", scale, zero)
-            p, q = ex.select(is_zero, number(1, a.dtype), op("divide", c, scale)), op("divide", d, scale)
-            q = ex.select(is_zero, zero, q)
-            norm = op("add", mul(c, p), mul(d, q))
-            real, imag = op("add", mul(a, p), mul(b, q)), op("subtract", mul(b, p), mul(a, q))
-            parts = op("divide", real, norm), op("divide", imag, norm)
         case _:
             assert name == "sign"
             size = op("hypot", a, b)

@@ -1,4 +1,4 @@
-"""Powers, roots, exponentials and trigonometry of complex numbers, as expressions of their parts.
+"""Quotients, powers, roots, exponentials and trigonometry of complex numbers, in real arithmetic.
 
 Branch cuts, zeros, infinities and NaN give what NumPy gives, which but for powers is Annex G of C99.
 """
@@ -254,8 +254,18 @@ def _product_of_infinities(z: Pair, w: Pair) -> Pair:
     return _either(infinite & real.ne(real) & imag.ne(imag), (x * math.inf, y * math.inf), (real, imag))
 
 
+def _divide(a: Part, b: Part, c: Part, d: Part) -> Pair:
+    """Smith's method, which squares neither part of the divisor."""
+    upright = abs(c) < abs(d)
+    larger, smaller = _either(upright, (d, c), (c, d))
+    ratio, is_zero = smaller / larger, c.eq(0) & d.eq(0)
+    scale = 1 / _select(is_zero, 0, larger + smaller * ratio)
+    p, q = _either(upright, (ratio, 1), (a.like(1), ratio))
+    real, imag = _either(is_zero, (a, b), (a * p + b * q, b * p - a * q))
+    return real * scale, imag * scale
+
+
 def _reciprocal(a: Part, b: Part) -> Pair:
-    """Smith's method, which squares neither part."""
     upright = abs(a) < abs(b)
     larger, smaller = _either(upright, (b, a), (a, b))
     ratio = smaller / larger
@@ -303,6 +313,7 @@ def _power(a: Part, b: Part, c: Part, d: Part) -> Pair:
 
 # By the name of the primitive. Each takes the real and the imaginary part of each operand.
 FUNCTIONS: dict[str, Callable[..., Pair]] = {
+    "divide": _divide,
     "power": _power,
     "sqrt": _sqrt,
     "exp": _exp,

@@ -217,15 +217,16 @@ class Nest(Step, barrier=False):
         return ex.product(at_start(self.extents[axis]) for axis in axes)
 
     def item_sizes(self) -> set[int]:
-        """Return the bytes of an element, for all the values that would be vectors."""
+        """Return the bytes of a lane, for all the values that would be vectors."""
         values = (x for x in self.nodes if type(x) is Expr and x.op not in ("loop", "index", "nonnegative"))
-        return {x.dtype.size for x in values if x.loops} | {buffer.dtype.size for buffer in self.writes()}
+        sizes = {x.dtype.size for x in values if x.loops} | {buffer.dtype.size for buffer in self.writes()}
+        return {min(size, MOST_LANE_BYTES) for size in sizes}
 
     def can_vectorise(self, axis: int) -> bool:
         is_serial = axis in self.ordered or (self.scan and axis in self.reduced)
         sets_an_extent = any(ex.loops_of(n) >> axis & 1 for n in self.extents)
         sets_an_extent |= any(stencils.shaping_loops(x) >> axis & 1 for x in self.stencils)
-        return not is_serial and not sets_an_extent and max(self.item_sizes()) <= MOST_LANE_BYTES
+        return not is_serial and not sets_an_extent
 
     def transposed_loops(self) -> tuple[int, int] | None:
         """For a plain copy that reads along one loop and writes along another, return those two."""
