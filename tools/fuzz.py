@@ -29,6 +29,7 @@ _SECONDS_FOR_ONE = 30
 _KINDS = {
     "captures": "capture_programs",
     "gradients": "gradient_programs",
+    "matrices": "matrix_programs",
     "windows": "window_programs",
     "strings": "string_programs",
     "products": "product_programs",

@@ -77,8 +77,8 @@ def has_rule(target, primitive, xla):
 def is_decomposed(target, primitive):
     if target is Destination.EXACT_GRAPHS:
         return False
-    # A library's decomposition is only for small operands.
-    if primitive.expand and primitive.kind is not Kind.LIBRARY:
+    # A factorisation's decomposition is only for small operands.
+    if primitive.expand and primitive.kind is not Kind.MATRIX:
         return True
     if target is Destination.GRAPHDEF:
         return primitive.name in DECOMPOSITIONS

@@ -316,7 +316,8 @@ def _apply_where_present(
         return
     # A chain of operations under one flag is then gated only once, at its end.
     gs = [ungated(g) if g is not None and presence.presence(g) is present else g for g in gs]
-    if primitive.kind is not Kind.LIBRARY and not (primitive.backward and primitive.multiple):
+    is_library = primitive.kind in (Kind.LIBRARY, Kind.MATRIX)
+    if not is_library and not (primitive.backward and primitive.multiple):
         for x, found in _apply_rules(record, gs, sums, reached):
             yield x, None if found is None else gate(whole(found), present)
         return

@@ -31,6 +31,7 @@ class Kind(enum.Enum):
     LIST = enum.auto()  # Makes a list, or takes one as its first operand.
     BRANCH = enum.auto()
     LOOP = enum.auto()
+    MATRIX = enum.auto()  # Factors or solves. Its gradient may fail, and only small ones decompose.
     LIBRARY = enum.auto()  # NumPy or SciPy computes it, so native code calls `evaluate`.
     OTHER = enum.auto()
 

@@ -20,7 +20,7 @@ from tailrace._src.native.jit.fingerprint import MOST_EMBEDDED, fingerprint
 from tailrace._src.native.python import callbacks, cpython_abi, entry, tables
 from tailrace._src.native.python.callbacks import native_type, stays_in_python
 from tailrace._src.native.python.handles import Handles
-from tailrace._src.native.runtime import panels, threads  # noqa: F401 (cached code needs the pool)
+from tailrace._src.native.runtime import lapack, panels, threads  # noqa: F401 (cached code needs their addresses)
 from tailrace._src.passes.options import enabled
 from tailrace._src.primitives.convert import CONSTANT
 

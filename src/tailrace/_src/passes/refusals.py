@@ -29,7 +29,7 @@ _OF_STRINGS = """as_string to_number string_length string_case string_strip subs
     regex_full_match regex_replace"""
 _OF_WHOLE_STRINGS = "string_split string_format string_ranks characters decode_raw"
 _ROOTS = "sylvester sqrtm logm"
-_SOLVERS = "triangular_solve solve inv tridiagonal_solve"
+_SOLVERS = "triangular_solve solve inv"
 _FACTORS = f"cholesky slogdet lu qr svd singular_values eigh eig {_SOLVERS} {_ROOTS}"
 _BESSEL = "j0 j1 k0 k1 k0e k1e y0 y1"
 _SERIES = "polygamma zeta gammainc_by_shape"
@@ -49,7 +49,7 @@ REFUSALS: list[tuple[Destination, str, str]] = [
     (~Destination.ONNX, "operator", "is only there to be written to ONNX"),
     (_BACK_ENDS | Destination.BATCHING, "rank", "becomes a constant once its graph is loaded"),
     (_BACK_ENDS, f"{_OF_STRINGS} {_OF_WHOLE_STRINGS}", "works on strings"),
-    (_COMPILED, f"{_FACTORS} det {_SERIES}", "has no native code, and needs Python"),
+    (_COMPILED, _SERIES, "has no native code, and needs Python"),
     (Destination.C, _FROM_SCIPY, "needs SciPy"),
     (Destination.XLA, f"{_ROOTS} {_BESSEL}", "has no counterpart in XLA"),
     (Destination.ONNX, f"{_FACTORS} {_SPECIAL} {_SERIES}", "has no ONNX operator"),

@@ -11,6 +11,7 @@ from tailrace._src.core.primitive import Kind, Primitive
 from tailrace._src.core.source import Source
 from tailrace._src.core.types import is_open_cell
 from tailrace._src.formats.export.model import Complaint, brief, op_name
+from tailrace._src.native.ir.routines import LapackRoutine
 from tailrace._src.native.pipeline import Emitted
 from tailrace._src.native.python import callbacks
 from tailrace._src.passes.refusals import Destination, stated_reason
@@ -82,6 +83,9 @@ def problems(generated: Emitted, nodes: list[Any]) -> Iterator[tuple[str, Source
     for site in generated.plan.sites:
         if isinstance(site, callbacks.PythonSite) and site.node.primitive is not CHECK:
             yield f"`{op_name(site.node)}` {_reason(site.node.primitive)}", site.source
+    for step in generated.plan.block.walk():
+        if isinstance(step, LapackRoutine):
+            yield f"`{op_name(step.node)}` needs SciPy's LAPACK for these matrices", step.node.source
     for node in nodes:
         if node.primitive in (READ, ASSIGN) and is_open_cell(node.operands[0]._type):
             yield f"`{op_name(node)}` uses a variable whose shape is not fixed", node.source

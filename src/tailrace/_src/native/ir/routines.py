@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tailrace._src.core.graph import Node
 from tailrace._src.native.ir.expr import Expr, Index
 from tailrace._src.native.ir.plan import Buffer, Step
 
@@ -20,3 +21,9 @@ class Routine(Step, reads="inputs", writes="outputs", barrier=False):
     units: Index
     # Rough cycles for all the units.
     work: Index
+
+
+class LapackRoutine(Routine, reads="inputs", writes="outputs", barrier=False):
+    """A routine that calls SciPy's LAPACK, for this node. It runs only in a process that has SciPy."""
+
+    node: Node

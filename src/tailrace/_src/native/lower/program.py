@@ -15,6 +15,7 @@ from tailrace._src.native.lower import (  # noqa: F401 (they register rules)
     collectives,
     fourier,
     indexing,
+    linalg,
     maps,
     products,
     stencils,

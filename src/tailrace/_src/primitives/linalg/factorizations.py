@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -24,6 +25,11 @@ from tailrace._src.primitives.math.reductions import reduce
 from tailrace._src.primitives.sizes import Size, dim, larger, smaller
 
 Gradients = Sequence[Tensor | None]
+
+NOT_FINITE = "Eigen decomposition was not successful: the matrix holds NaN or infinity."
+# The leading element of a unit vector is the first whose square is above this share of the mean square. The
+# vectors of matrices with a pattern have zeros and ties, but are unlikely to have this ratio.
+LEADING_SHARE = 0.0937
 
 
 def _sizes(a: Type) -> tuple[Dims, int | None, int | None, int | None]:
@@ -123,9 +129,36 @@ def _infer_svd(a: Type, full: bool) -> list[TensorType]:
     return [_infer_singular_values(a), *bases]
 
 
-def _svd(a: Array, full: bool) -> tuple[Array, Array, Array]:
-    u, s, vh = _where_finite(lambda x: np.linalg.svd(x, full), a)
-    return s, u, vh.conj().swapaxes(-1, -2)
+def orientation(basis: Any, xp: Any = np) -> Any:
+    """Return a row of the factors that make the leading element of each unit column real and positive.
+
+    LAPACK's own signs change with rounding, so no two precisions or methods would agree. `xp` is like NumPy.
+    """
+    rows = basis.shape[-2]
+    if not rows:
+        return basis.sum(-2, keepdims=True)
+    first = (abs(basis) > math.sqrt(LEADING_SHARE / rows)).argmax(-2, keepdims=True)
+    leading = (
+        basis[first, xp.arange(basis.shape[1])] if basis.ndim == 2 else xp.take_along_axis(basis, first, -2)
+    )
+    return abs(leading) / leading
+
+
+def oriented_pairs(u: Any, v: Any, xp: Any = np) -> tuple[Any, Any]:
+    """Orient the right singular vectors. A left one turns with its partner, if it has one."""
+    turns, count = orientation(v, xp), min(u.shape[-1], v.shape[-1])
+    shared = turns[..., :count]
+    if u.shape[-1] > count:
+        shared = xp.concatenate([shared, orientation(u[..., count:], xp)], -1)
+    return u * shared, v * turns
+
+
+def _svd(a: Array, full: bool) -> Sequence[Array]:
+    def decomposed(x: Array) -> Sequence[Array]:
+        u, s, vh = np.linalg.svd(x, full)
+        return s, *oriented_pairs(u, vh.conj().swapaxes(-1, -2))
+
+    return _where_finite(decomposed, a)
 
 
 def _through_left(g: Tensor, u: Tensor, s: Tensor, v: Tensor) -> Tensor:
@@ -187,7 +220,7 @@ def pseudo_inverse(a: Tensor, cutoff: Tensor) -> Tensor:
 
 def _finite(a: Array) -> Array:
     if not np.isfinite(a).all():
-        raise errors.invalid("Eigen decomposition was not successful: the matrix holds NaN or infinity.")
+        raise errors.invalid(NOT_FINITE)
     return a
 
 
@@ -199,7 +232,10 @@ def _infer_eigh(a: Type, vectors: bool) -> list[TensorType]:
 
 def _eigh(a: Array, vectors: bool) -> Sequence[Array]:
     lower = _finite(np.tril(a))
-    return np.linalg.eigh(lower) if vectors else [np.linalg.eigvalsh(lower)]
+    if not vectors:
+        return [np.linalg.eigvalsh(lower)]
+    values, basis = np.linalg.eigh(lower)
+    return values, basis * orientation(basis)
 
 
 def _eigh_gradient(gs: Gradients, ys: Sequence[Tensor], a: Tensor, vectors: bool) -> Tensor:
@@ -226,6 +262,7 @@ def _infer_eig(a: Type, vectors: bool) -> list[TensorType]:
 
 def _eig(a: Array, vectors: bool) -> Sequence[Array]:
     results: list[Array] = list(np.linalg.eig(_finite(a))) if vectors else [np.linalg.eigvals(_finite(a))]
+    results[1:] = [basis * orientation(basis) for basis in results[1:]]
     if a.dtype.kind != "c":
         return results
     # TensorFlow sorts by magnitude, but only for complex matrices.

@@ -51,14 +51,15 @@ def infer_square(x: Type) -> TensorType:
 
 
 def library(name: str, infer: Rule, evaluate: Rule, gradient: Any = None, **more: Any) -> CallablePrimitive:
-    """Define a call to NumPy or SciPy that takes any number of leading batch axes."""
+    """Define a function of matrices with any leading batch axes, which NumPy or SciPy evaluates."""
 
     def widened(*values: Array, **attrs: Any) -> Any:
         # LAPACK has no half precision.
         return evaluate(*(x.astype(np.float32) if x.itemsize == 2 else x for x in values), **attrs)
 
     more.setdefault("batch", leading_axes)
-    return CallablePrimitive(name, infer, widened, gradient, kind=Kind.LIBRARY, **more)
+    more.setdefault("kind", Kind.MATRIX)
+    return CallablePrimitive(name, infer, widened, gradient, **more)
 
 
 def for_each(function: Callable[..., Array], like: Array, *operands: Array) -> Array:

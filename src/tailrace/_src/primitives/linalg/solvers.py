@@ -10,6 +10,7 @@ import numpy as np
 from tailrace._src.core import errors, types
 from tailrace._src.core.dispatch import CallablePrimitive, apply
 from tailrace._src.core.errors import ShapeError
+from tailrace._src.core.primitive import Kind
 from tailrace._src.core.tensor import Array, Tensor, rank_of
 from tailrace._src.core.types import TensorType, Type
 from tailrace._src.primitives.array import indexing as ix
@@ -208,5 +209,6 @@ tridiagonal_solve: CallablePrimitive = library(
     _tridiagonal_solve,
     backward=_tridiagonal_backward,
     batch=_batch_system,
-    expand=lambda bands, b: elimination.tridiagonal_solve(bands, b) if b.dtype.size >= 4 else None,
+    expand=lambda bands, b: ew.cast(elimination.tridiagonal_solve(ew.widened(bands), ew.widened(b)), b.dtype),
+    kind=Kind.OTHER,
 )

@@ -9,6 +9,7 @@ import numpy as np
 from jax import lax
 
 from tailrace._src.core.primitive import Rule
+from tailrace._src.primitives.linalg.factorizations import orientation, oriented_pairs
 from tailrace._src.xla.rules.elementwise import widened
 from tailrace._src.xla.values import Value
 
@@ -29,18 +30,19 @@ def _cholesky(a: Value) -> Value:
 
 def _svd(a: Value, full: bool) -> Value:
     u, s, vh = jnp.linalg.svd(jnp.where(jnp.isfinite(a), a, 0), full)
-    return s, u, jnp.conj(vh).swapaxes(-1, -2)
+    return s, *oriented_pairs(u, jnp.conj(vh).swapaxes(-1, -2), jnp)
 
 
 def _eigh(a: Value, vectors: bool) -> Value:
     values, basis = jnp.linalg.eigh(a, symmetrize_input=False)
-    return [values, basis] if vectors else [values]
+    return [values, basis * orientation(basis, jnp)] if vectors else [values]
 
 
 def _eig(a: Value, vectors: bool) -> Value:
-    # NumPy works in double precision too, and the signs of the vectors depend on that.
+    # NumPy works in double precision too, and the order of the values depends on that.
     wide = jnp.where(jnp.isfinite(a), a, 0).astype(np.result_type(a.dtype, np.float64))
     results = lax.linalg.eig(wide, compute_left_eigenvectors=False, compute_right_eigenvectors=vectors)
+    results = [results[0], *(basis * orientation(basis, jnp) for basis in results[1:])]
     if a.dtype.kind != "c":
         return results
     order = jnp.argsort(abs(results[0]), stable=True)

@@ -1,0 +1,1 @@
+"""Factorisations and solvers, as routines of the library. Start at `routines.py`."""

@@ -1,0 +1,175 @@
+"""Calls of LAPACK from routines, and the routines that solve and factor complex matrices by them.
+
+LAPACK reads matrices by columns, so it sees the transpose of one of ours. It ends the process on a size that
+it does not like, so none is ever negative, and no leading dimension is zero.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tailrace._src.native.codegen.linalg import numbers
+from tailrace._src.native.codegen.linalg.routines import Call, Matrix, Recipe, bytes_of, generated, routine
+from tailrace._src.native.ir import expr as ex
+from tailrace._src.native.ir.expr import Index
+from tailrace._src.native.jit.builder import BOOL, I8, I32, I64, PTR, Int, IRFunction, IRModule, T, V
+from tailrace._src.native.runtime import lapack
+
+# LAPACK's blocks have at most this many columns, and it wants room for a square of them besides.
+_BLOCK = 64
+_CALL_CYCLES = 2000
+# Its sizes are 32-bit integers.
+MOST_ELEMENTS = 2**31 - 1
+
+
+def calling(module: IRModule, name: str) -> contextlib.AbstractContextManager[Call]:
+    """Define a routine that calls LAPACK."""
+    return routine(module, name, around=lapack.one_thread)
+
+
+def recipe(
+    name: str, sizes: Sequence[Index], scratch: Sequence[Index], cycles: Index, largest: Index
+) -> Recipe:
+    return Recipe(name, sizes, scratch, cycles + _CALL_CYCLES, largest_index=largest)
+
+
+def block_room(rows: Index) -> Index:
+    """Return the elements of work space that let LAPACK go by blocks of so many rows."""
+    return (rows + _BLOCK + 1) * _BLOCK
+
+
+def call_blas(k: IRFunction, t: T, name: str, *arguments: Any) -> None:
+    """Call the routine for numbers of type `t`. Letters, sizes and numbers are passed by address."""
+
+    def address(x: Any) -> V:
+        value = k.value(ord(x), I8) if isinstance(x, str) else k.value(x)
+        if value.t == PTR:
+            return value
+        value = value.to(I32) if value.t == I64 else value
+        (place := k.alloca(value.t, 1, 16)).store(value)
+        return place
+
+    letter = {(32, 1): "s", (64, 1): "d", (32, 2): "c", (64, 2): "z"}[t.bits, t.lanes]
+    k.call(lapack.symbol(letter + name), None, *map(address, arguments))
+
+
+def call(k: IRFunction, t: T, name: str, *arguments: Any) -> V:
+    """Call a routine whose last argument is its status, and return whether it failed."""
+    status = k.slot(0, I32)
+    call_blas(k, t, name, *arguments, status.address)
+    return status.get().ne(0)
+
+
+def by_columns(start: V, t: T, rows: Int) -> Matrix:
+    return Matrix(start, t, 1, start.k.max(rows, 1))
+
+
+def fill(target: Matrix, rows: Int, columns: Int, element: Callable[[V, V], Any]) -> None:
+    k = target.start.k
+    with k.loop(0, rows) as i, k.loop(0, columns) as j:
+        target[i, j] = element(i, j)
+
+
+def copy(target: Matrix, source: Matrix, rows: Int, columns: Int, test: Callable[[V], V] | None = None) -> V:
+    """Copy a matrix, and return whether any element meets a test."""
+    found = target.start.k.slot(False, BOOL)
+
+    def element(i: V, j: V) -> V:
+        x = source[i, j]
+        if test:
+            found.set(found.get() | test(x))
+        return x
+
+    fill(target, rows, columns, element)
+    return found.get()
+
+
+def identity(target: Matrix, rows: Int, columns: Int) -> None:
+    k, t = target.start.k, target.t
+    fill(target, rows, columns, lambda i, j: numbers.from_real(k, k.value(i).eq(j).to(t.scalar), t))
+
+
+def cholesky(t: T, n: Index) -> Recipe:
+    """a -> factor."""
+    return recipe(_cholesky(t), [n], [], n * n * ex.ceil_divide(n, 8), n * n)
+
+
+@generated
+def _cholesky(module: IRModule, name: str, t: T) -> None:
+    with calling(module, name) as step:
+        k, (n,) = step.k, step.sizes(1)
+        a, lower = (Matrix(x, t, n) for x in step.arrays(2))
+        fill(lower, n, n, lambda i, j: k.select(j <= i, a[i, j], 0))
+        failed = k.slot(call(k, t, "potrf", "U", n, lower.start, n))
+        with k.loop(0, n) as i:
+            failed.set(failed.get() | ~(lower[i, i].lane(0) > 0))
+        with k.when(failed.get(), rare=True):
+            fill(lower, n, n, lambda i, j: k.select(j <= i, numbers.from_real(k, math.nan, t), 0))
+
+
+def triangular_solve(t: T, n: Index, sides: Index, lower: bool, is_transposed: bool) -> Recipe:
+    """a, b -> x. `is_transposed` says that `a` lies by columns."""
+    name = _triangular_solve(t, "L" if lower == is_transposed else "U", "T" if is_transposed else "N")
+    return recipe(name, [n, sides], [], n * n * ex.ceil_divide(sides, 4), n * ex.larger(n, sides))
+
+
+@generated
+def _triangular_solve(module: IRModule, name: str, t: T, triangle: str, operation: str) -> None:
+    with calling(module, name) as step:
+        k, (n, sides), (a, b, x) = step.k, step.sizes(2), step.arrays(3)
+        k.copy(x, b, n * sides * bytes_of(t))
+        one = numbers.from_real(k, 1, t)
+        call_blas(k, t, "trsm", "R", triangle, operation, "N", sides, n, one, a, n, x, sides)
+
+
+def factor(a: Matrix, n: V, memory: V, swaps: V) -> tuple[Matrix, V, V]:
+    """Return the LU factors, whether the matrix holds NaN, and whether it is singular."""
+    factors = by_columns(memory, a.t, n)
+    has_nan = copy(factors, a, n, n, numbers.is_nan)
+    return factors, has_nan, call(n.k, a.t, "getrf", n, n, memory, factors.across, swaps)
+
+
+def solve(t: T, n: Index, sides: Index | None) -> Recipe:
+    """a, b -> x or, without sides, a -> inverse. It fails if a matrix is singular or holds NaN."""
+    count = n if sides is None else sides
+    scratch = [n * n * bytes_of(t), n * bytes_of(I32), n * count * bytes_of(t)]
+    return recipe(_solve(t, sides is None), [n, count], scratch, n * n * (n + count), n * ex.larger(n, count))
+
+
+@generated
+def _solve(module: IRModule, name: str, t: T, inverts: bool) -> None:
+    with calling(module, name) as step:
+        k, (n, sides), (a, *b, x) = step.k, step.sizes(2), step.arrays(2 if inverts else 3)
+        memory, swaps, columns = step.scratch(3)
+        _, has_nan, is_singular = factor(Matrix(a, t, n), n, memory, swaps)
+        step.fail_if(has_nan | is_singular)
+        solution = by_columns(columns, t, n)
+        if inverts:
+            identity(solution, n, n)
+        else:
+            copy(solution, Matrix(b[0], t, sides), n, sides)
+        call(k, t, "getrs", "N", n, sides, memory, n, swaps, columns, n)
+        copy(Matrix(x, t, sides), solution, n, sides)
+
+
+def qr(t: T, m: Index, n: Index, inner: Index) -> Recipe:
+    """a -> q, r, which share an axis of size `inner`."""
+    room = block_room(widest := ex.larger(n, inner))
+    scratch = [count * bytes_of(t) for count in (m * widest, inner, room)]
+    return recipe(_qr(t), [m, n, inner, room], scratch, m * widest * inner, ex.larger(m * widest, room))
+
+
+@generated
+def _qr(module: IRModule, name: str, t: T) -> None:
+    with calling(module, name) as step:
+        k, (m, n, inner, room), (a, q, r) = step.k, step.sizes(4), step.arrays(3)
+        memory, weights, work = step.scratch(3)
+        x = by_columns(memory, t, m)
+        copy(x, Matrix(a, t, n), m, n)
+        call(k, t, "geqrf", m, n, memory, m, weights, work, room)
+        fill(Matrix(r, t, n), inner, n, lambda i, j: k.select(j >= i, x[i, j], 0))
+        call(k, t, "ungqr", m, inner, k.min(m, n), memory, m, weights, work, room)
+        copy(Matrix(q, t, inner), x, m, inner)
