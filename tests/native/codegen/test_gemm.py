@@ -1,5 +1,6 @@
 """Matrix products in every dtype and layout, at sizes around the tiles, panels and blocks."""
 
+import contextlib
 import itertools
 
 import numpy as np
@@ -96,3 +97,27 @@ def test_an_unknown_batch_of_few_rows(columns):
     for rows in (0, 1, 2, 3, 9):
         a = tf.constant(random.integers(-4, 5, (rows, 700)), tf.float32)
         np.testing.assert_array_equal(product(a), a @ b)
+
+
+@pytest.mark.parametrize("model", [None, "x86-64"])
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [("int8", "int8"), ("uint8", "uint8"), ("int8", "uint8"), ("int16", "int16")],
+)
+def test_narrow_integers_at_the_ends_of_their_range(a, b, model):
+    rng = np.random.default_rng(0)
+    x, y = (rng.choice([np.iinfo(t).min, np.iinfo(t).max, 1], (20, 68)).astype(t) for t in (a, b))
+
+    def products(x, y):
+        x, y = tf.cast(x, tf.int32), tf.cast(y, tf.int32)
+        return tf.matmul(x, y, transpose_a=True), tf.matmul(x[:3], y, transpose_b=True), x[:2, :20] @ y
+
+    with processor(model) if model else contextlib.nullcontext():
+        assert_same_bits(tf.function(products)(x, y), products(x, y))
+
+
+def test_bfloat16_is_summed_in_float32():
+    rng = np.random.default_rng(0)
+    a, b = (tf.cast(rng.standard_normal(shape), tf.bfloat16) for shape in [(30, 1200), (1200, 70)])
+    product = tf.function(lambda a, b: tf.matmul(a, b, output_type=tf.float32))
+    np.testing.assert_allclose(product(a, b), product.python_function(a, b), 0, 1e-4)

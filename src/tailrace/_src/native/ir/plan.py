@@ -298,7 +298,9 @@ class Weight(NamedTuple):
 class Gemm(Step, reads="a b", writes="c", barrier=False):
     """c[batch, rows, columns] = the sum over `inner` of a * b, which are read in place.
 
-    `b` may have another dtype, and is then converted.
+    `b` may have a narrower dtype, and is then converted. If `a` has too, they are a pair that the processor
+    multiplies in groups (`codegen/gemm/narrow.py`). Those fill the last axis of the sum, and lie together
+    in `a`. The pair's `b_offset` is in the result.
     """
 
     a: Buffer

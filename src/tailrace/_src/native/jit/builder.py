@@ -15,7 +15,7 @@ import numpy as np
 
 
 class T(NamedTuple):
-    """An LLVM type. `kind` is "f", "i" (signed), "u", "b" (one bit) or "p" (pointer)."""
+    """An LLVM type. `kind` is "f", "bfloat", "i" (signed), "u", "b" (one bit) or "p" (pointer)."""
 
     kind: str
     bits: int
@@ -35,12 +35,13 @@ class T(NamedTuple):
 
     def __str__(self) -> str:
         name = "ptr" if self.kind == "p" else _FLOATS[self.bits] if self.kind == "f" else f"i{self.bits}"
+        name = self.kind if self.kind == "bfloat" else name
         return name if self.lanes == 1 else f"<{self.lanes} x {name}>"
 
 
 _FLOATS = {16: "half", 32: "float", 64: "double"}
 BOOL, I8, I32, I64, U64 = T("b", 1), T("i", 8), T("i", 32), T("i", 64), T("u", 64)
-F32, F64, PTR = T("f", 32), T("f", 64), T("p", 64)
+BF16, F32, F64, PTR = T("bfloat", 16), T("f", 32), T("f", 64), T("p", 64)
 _ATTRIBUTES = 'noinline nounwind "min-legal-vector-width"="512" "probe-stack"="inline-asm"'
 # In lines: the fewest that are worth a module of their own, and what any function costs to compile.
 _LEAST_PART, _FUNCTION_OVERHEAD = 120, 20

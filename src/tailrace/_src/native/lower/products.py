@@ -6,12 +6,14 @@ import itertools
 from collections.abc import Sequence
 
 from tailrace._src.core import dtypes
+from tailrace._src.core.dtypes import DType
+from tailrace._src.native.codegen.gemm import narrow
 from tailrace._src.native.ir import expr as ex
-from tailrace._src.native.ir.arithmetic import is_half, operate
+from tailrace._src.native.ir.arithmetic import is_half, number, operate
 from tailrace._src.native.ir.expr import Index
 from tailrace._src.native.ir.plan import Axis, Buffer, Gemm
 from tailrace._src.native.lower.reductions import converted, joined, parts, reduced
-from tailrace._src.native.lower.state import Lowering, Value, element, rule, stored
+from tailrace._src.native.lower.state import Lowering, Shape, Value, element, rule, stored
 
 # A product is a plain sum if it has at most this many terms in all, or so few columns and so short a sum.
 _FEW_TERMS, _FEW_COLUMNS, _SHORT_SUM = 64, 3, 4
@@ -19,6 +21,9 @@ _FEW_TERMS, _FEW_COLUMNS, _SHORT_SUM = 64, 3, 4
 _FEW_ROWS = 2
 # A sum of at least the first length, with at most the second number of outputs, is cut into pieces.
 _LONG_SUM, _FEW_OUTPUTS, _PIECES = 2048, 8192, (8, 6, 5, 4, 3, 2, 1)
+
+# The dtype in which each of these is multiplied.
+_SHORT_INTEGERS = {x: x for x in (dtypes.int8, dtypes.uint8, dtypes.int16)} | {dtypes.uint16: dtypes.int16}
 
 
 @rule("matmul")
@@ -54,7 +59,47 @@ def _product(lo: Lowering, a: Value, b: Value, batch: int, inner: int) -> Value:
         terms = Value(a.dtype, extents, operate("multiply", left, right))
         return reduced(lo, terms, range(len(shape), len(extents)), "add")
 
-    b = _unconverted(b)
+    if a.dtype in _SHORT_INTEGERS:
+        # Only the low bits of the sum count, so neither signs nor a wider total change it.
+        x, y = (converted(converted(z, _SHORT_INTEGERS[a.dtype]), dtypes.int32) for z in (a, b))
+        if _pair_for(x, y, depth):
+            return converted(_product(lo, x, y, batch, inner), a.dtype)
+    dtype, pair = a.dtype, _pair_for(a, b, depth)
+    if pair is None:
+        return _by_kernel(lo, a, _unconverted(b), dtype, shape, depth, batch, 1)
+    a, b = converted(_unconverted(a), pair.a), converted(_unconverted(b), pair.b)
+    c = _by_kernel(lo, a, b, dtype, shape, depth, batch, pair.group)
+    if not pair.b_offset:
+        return c
+    sums = reduced(lo, converted(a, dtype), range(cut, len(a.shape)), "add")
+    lo.realize(sums)
+    excess = operate(
+        "multiply", element(sums, ex.own_indices(shape)[:cut], shape), number(pair.b_offset, dtype)
+    )
+    return Value(dtype, shape, operate("subtract", c.expr, excess))
+
+
+def _pair_for(a: Value, b: Value, depth: Sequence[Index]) -> narrow.Narrow | None:
+    """Return the narrow dtypes in which to multiply, if these are casts and whole groups make up the sum."""
+    last = next(size for size in reversed(depth) if size != 1)
+    choices = narrow.choices(_unconverted(a).dtype, _unconverted(b).dtype, a.dtype)
+    return next((pair for pair in choices if ex.is_multiple(last, pair.group)), None)
+
+
+def _by_kernel(
+    lo: Lowering,
+    a: Value,
+    b: Value,
+    dtype: DType,
+    shape: Shape,
+    depth: Sequence[Index],
+    batch: int,
+    group: int,
+) -> Value:
+    """The kernel takes `group` terms of the sum at a time."""
+    inner = len(depth)
+    cut = len(a.shape) - inner
+    outer, rows, columns = shape[:batch], shape[batch:cut], shape[cut:]
     (a_buffer, a_start, a_steps), (b_buffer, b_start, b_steps) = _strided(lo, a), _strided(lo, b)
 
     def axes() -> tuple[list[Axis], list[Axis]]:
@@ -62,6 +107,10 @@ def _product(lo: Lowering, a: Value, b: Value, batch: int, inner: int) -> Value:
         return across, _merged(list(map(Axis, depth, a_steps[cut:], b_steps[batch:])))
 
     across, down = axes()
+    if group > 1 and down[-1].a != 1:
+        lo.realize(a, afresh=True)
+        a_buffer, a_start, a_steps = _strided(lo, a, a.buffer)
+        across, down = axes()
     # The kernel reads `b` along its rows, or along its columns by transposing blocks of it.
     if len(across) > 1 or 1 not in (across[0].b, down[-1].b):
         lo.realize(b, afresh=True)
@@ -69,12 +118,13 @@ def _product(lo: Lowering, a: Value, b: Value, batch: int, inner: int) -> Value:
         across, down = axes()
     batches = _merged(list(map(Axis, outer, a_steps, b_steps)))
     along = _merged(list(map(Axis, rows, a_steps[batch:])))
-    pieces = _pieces(ex.product(outer) * m * n, k, down[0].extent)
+    steps = ex.floor_divide(down[0].extent, 1 if down[1:] else group)
+    pieces = _pieces(ex.product(shape), ex.product(depth), steps)
     if pieces > 1:
         length, step_a, step_b = ex.fixed(down[0].extent) // pieces, down[0].a, down[0].b
         batches.insert(0, Axis(pieces, step_a * length, step_b * length))
         down[0] = Axis(length, step_a, step_b)
-    c = Buffer(a.dtype, (pieces, *shape) if pieces > 1 else shape)
+    c = Buffer(dtype, (pieces, *shape) if pieces > 1 else shape)
     lo.add(Gemm(a_buffer, a_start, b_buffer, b_start, c, batches, along, down, across[0]))
     return reduced(lo, stored(c), [0] if pieces > 1 else [], "add")
 

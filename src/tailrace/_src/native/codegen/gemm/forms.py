@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from tailrace._src.native.codegen.gemm import tiles
 from tailrace._src.native.codegen.gemm.blocks import Description, Stride
+from tailrace._src.native.codegen.gemm.narrow import Narrow
 from tailrace._src.native.codegen.gemm.packing import pack_function
 from tailrace._src.native.codegen.gemm.tiles import Tile
 from tailrace._src.native.ir import expr as ex
@@ -66,6 +67,20 @@ def _at_most(size: Index, limit: int) -> bool:
     return type(size) is int and size <= limit
 
 
+def _narrow(step: Gemm) -> Narrow | None:
+    return None if step.a.dtype is step.c.dtype else Narrow(step.a.dtype, step.b.dtype)
+
+
+def _in_steps(step: Gemm) -> Gemm:
+    """Return a product whose innermost axis counts the steps of a tile, which may be groups of terms."""
+    if not (narrow := _narrow(step)):
+        return step
+    (*others, (extent, a, b)), group = step.inner, narrow.group
+    return dataclasses.replace(
+        step, inner=[*others, Axis(ex.floor_divide(extent, group), a * group, b * group)]
+    )
+
+
 def few_rows(step: Gemm) -> int:
     """Return up to how many rows a second form pays, if they are not known. A tall tile repeats them."""
     few = _FEW_ROWS if step.columns.b == 1 else _FEW_DOT_ROWS
@@ -87,7 +102,7 @@ def _is_dot(step: Gemm, m: Index) -> bool:
 
 def choose_form(step: Gemm, m: Index) -> Form:
     """Return the form that suits `m` rows. It is right for any number."""
-    return _dot_form(step, ex.fixed(m)) if _is_dot(step, m) else _panel_form(step, m)
+    return _dot_form(_in_steps(step), ex.fixed(m)) if _is_dot(step, m) else _panel_form(_in_steps(step), m)
 
 
 def form_for_few(step: Gemm, few: int) -> Form:
@@ -98,12 +113,9 @@ def form_for_few(step: Gemm, few: int) -> Form:
 def _dot_form(step: Gemm, m: int) -> Form:
     rows = 1 if m == 1 else 2 if m == 2 else 4
     columns = 4 if rows < 4 or processor().registers > 16 else 3
-    tile, (inner,) = Tile(step.c.dtype, step.b.dtype, tiles.lanes_of(step.c.dtype), rows, columns), step.inner
-    n, size, width = (
-        step.columns.extent,
-        step.b.dtype.size,
-        _DOT_WIDTH * columns // math.gcd(_DOT_WIDTH, columns),
-    )
+    dtype, narrow, (inner,) = step.c.dtype, _narrow(step), step.inner
+    tile = Tile(dtype, dtype if narrow else step.b.dtype, tiles.lanes_of(dtype), rows, columns, narrow=narrow)
+    n, size, width = step.columns.extent, step.b.dtype.size, math.lcm(_DOT_WIDTH, columns)
     spans = ex.ceil_divide(n, _DOT_WIDTH)
     description = _described(
         step, [Axis(1)], Axis(1), inner,
@@ -112,27 +124,23 @@ def _dot_form(step: Gemm, m: int) -> Form:
         outer_block=1, inner_block=_DOT_RUN, strip_rows=_MOST_DOT_ROWS,
     )  # fmt: skip
     batches, vectors = elements(step.batch), ex.ceil_divide(inner.extent, tile.lanes) + tile.lanes
-    each = max(m, tile.lanes * size // _STREAMED_BYTES_PER_CYCLE)
+    each = max(m, tile.lanes * tile.source.size // _STREAMED_BYTES_PER_CYCLE)
     return Form(
         description, tiles.dot_function(tile), None, None, batches * spans, batches * n * vectors * each
     )
 
 
 def _panel_form(step: Gemm, m: Index) -> Form:
-    n, depth, batches, size = (
-        step.columns.extent,
-        elements(step.inner),
-        elements(step.batch),
-        step.b.dtype.size,
-    )
+    n, depth, batches = step.columns.extent, elements(step.inner), elements(step.batch)
+    size, narrow = step.b.dtype.size, _narrow(step)
     # The tile function runs the two innermost axes of the sum.
     *far, outer, inner = step.inner if len(step.inner) > 1 else [Axis(1), *step.inner]
-    tile, is_transposed = tiles.choose_tile(step.c.dtype, m, n), step.columns.b != 1
+    tile, is_transposed = tiles.choose_tile(step.c.dtype, m, n)._replace(narrow=narrow), step.columns.b != 1
     is_few = _at_most(m, _FEW_TILES * tile.rows)
     if is_few and not is_transposed:
         tile = tile._replace(source=step.b.dtype)
     width, edge = tile.width, tile.edge(n)
-    row_bytes, panels = width * tile.source.size, ex.ceil_divide(n, width)
+    row_bytes, panels = width * tile.source.size * tile.source_rows, ex.ceil_divide(n, width)
     # Rows that are far apart share cache sets. A copy pays once a few tiles read it.
     is_compact = _at_most(depth * inner.b * size, _NEAR_SPAN)
     if is_transposed or tile.source is not step.b.dtype:
@@ -141,9 +149,14 @@ def _panel_form(step: Gemm, m: Index) -> Form:
         pack_above = _NEVER
     else:
         pack_above = _FEW_TILES * tile.rows
-    is_streamed = is_few and pack_above == _NEVER and not _at_most(depth * n * size, _LEAST_STREAMED)
+    is_streamed = (
+        is_few and pack_above == _NEVER and not _at_most(depth * n * row_bytes, width * _LEAST_STREAMED)
+    )
     if is_streamed:
-        block_panels, most = _STREAMED_ROW_BYTES // row_bytes, _STREAMED_ROWS
+        block_panels, most = (
+            _STREAMED_ROW_BYTES * tile.source_rows // row_bytes,
+            _STREAMED_ROWS // tile.source_rows,
+        )
     else:
         fitting = _BLOCK_BYTES // (depth * row_bytes) if type(depth) is int and depth else 0
         block_panels = max(fitting, math.ceil(_LEAST_BLOCK_ROW / row_bytes))

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 from tailrace._src.core.dtypes import DType
+from tailrace._src.native.codegen.gemm.narrow import interleaved
 from tailrace._src.native.codegen.gemm.tiles import SPARE_ROWS, Tile, library_function, loaded, transposed
 from tailrace._src.native.codegen.scalars import storage_type
-from tailrace._src.native.jit.builder import I64, PTR, IRModule
+from tailrace._src.native.jit.builder import I64, PTR, IRModule, V
 
 
 def pack_function(tile: Tile, source: DType, is_transposed: bool) -> str:
     """The function is `pack(panels, source, depth, columns, stride, panel_bytes)`. It pads the last panel.
 
-    It converts to the dtype that the tile reads. `stride` parts the source's rows, or its columns.
+    It converts to the dtype that the tile reads. `depth` counts steps of the sum. `stride` parts those in
+    the source, or else its columns.
     """
     kind = f"{source.name}_{tile.source.name}" if source is not tile.source else str(8 * source.size)
+    if tile.narrow and is_transposed:
+        # Each group lies together already.
+        return pack_function(tile._replace(narrow=None), tile.dtype, is_transposed)
+    kind += "_in_groups" if tile.narrow else ""
     name = f"tr_pack_{'across_' if is_transposed else ''}{kind}_{tile.width}by{tile.lanes}"
     return library_function(_define_transposing if is_transposed else _define_copying, name, tile, source)
 
@@ -24,18 +30,27 @@ def _define_copying(name: str, tile: Tile, dtype: DType, module: IRModule) -> No
         panels, source, depth, columns, stride, panel_bytes = k.parameters
         whole = columns - columns % width
         masks = [k.first_lanes(columns - whole - v * lanes, lanes) for v in range(tile.vectors)]
+        group = tile.narrow.group if tile.narrow else 1
+        row_bytes = stride // group
+
+        def converted(place: V, mask: V | None) -> V:
+            if tile.source_rows == group:
+                return loaded(place, dtype, tile.source, lanes, mask)
+            rows = [loaded(place.at(row_bytes * i), dtype, dtype, lanes, mask) for i in range(group)]
+            return interleaved(rows, kept)
+
         # Row by row, so that the source is read in long runs.
-        with k.loop(0, depth) as i:
-            row, target = source.at(i * stride), k.slot(panels.at(i * width, kept))
+        with k.loop(0, depth * tile.source_rows) as i:
+            row = source.at(i * row_bytes * (group // tile.source_rows))
+            target = k.slot(panels.at(i * width, kept))
             with k.loop(0, whole, width) as j:
                 for v in range(tile.vectors):
-                    vector = loaded(row.at(j, given).at(v * lanes, given), dtype, tile.source, lanes)
+                    vector = converted(row.at(j, given).at(v * lanes, given), None)
                     target.get().at(v * lanes, kept).store(vector)
                 target.set(target.get().at(panel_bytes))
             with k.when(whole < columns):
                 for v, mask in enumerate(masks):
-                    vector = loaded(row.at(whole + v * lanes, given), dtype, tile.source, lanes, mask)
-                    target.get().at(v * lanes, kept).store(vector)
+                    target.get().at(v * lanes, kept).store(converted(row.at(whole + v * lanes, given), mask))
 
 
 def _define_transposing(name: str, tile: Tile, dtype: DType, module: IRModule) -> None:

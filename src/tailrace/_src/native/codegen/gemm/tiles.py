@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 
 from tailrace._src.core.arrays import CACHE_LINE
 from tailrace._src.core.dtypes import DType
+from tailrace._src.native.codegen.gemm.narrow import Narrow, interleaved
 from tailrace._src.native.codegen.math.casts import cast
 from tailrace._src.native.codegen.scalars import storage_type
 from tailrace._src.native.ir.expr import Index
 from tailrace._src.native.jit import linker
-from tailrace._src.native.jit.builder import I32, I64, PTR, IRModule, T, V
+from tailrace._src.native.jit.builder import I32, I64, PTR, Int, IRModule, T, V
 from tailrace._src.native.jit.structs import Field, Struct, fields
 from tailrace._src.native.jit.target import processor
 
@@ -48,7 +49,11 @@ class TileJob(Struct):
 
 
 class Tile(NamedTuple):
-    """`rows` by `vectors` registers of `dtype`. It reads `b` as `source`, and masks its last vectors."""
+    """`rows` by `vectors` registers of `dtype`. It reads `b` as `source`, and masks its last vectors.
+
+    With `narrow`, an element of `a` is a group of narrow ones. So is an element of `b`, if `source` is
+    `dtype`. Otherwise each step of the sum reads a group of rows.
+    """
 
     dtype: DType
     source: DType
@@ -56,6 +61,24 @@ class Tile(NamedTuple):
     rows: int
     vectors: int
     masked: int = 0
+    narrow: Narrow | None = None
+
+    @property
+    def source_rows(self) -> int:
+        return self.narrow.group if self.narrow and self.source is not self.dtype else 1
+
+    def loaded(self, address: V, row_bytes: Int = 0, mask: V | None = None) -> V:
+        """Load a vector of `b`, as `plus_product` takes it."""
+        if not self.narrow:
+            return loaded(address, self.source, self.dtype, self.lanes, mask)
+        places = [address.at(row_bytes * i if i else 0) for i in range(self.source_rows)]
+        rows = [loaded(place, self.source, self.source, self.lanes, mask) for place in places]
+        return self.narrow.prepared(interleaved(rows, storage_type(self.dtype)) if rows[1:] else rows[0])
+
+    def plus_product(self, total: V, x: V, y: V) -> V:
+        if self.narrow:
+            return self.narrow.plus_product(total, x, y)
+        return total.k.fma(x, y, total) if total.t.kind == "f" else x * y + total
 
     @property
     def width(self) -> int:
@@ -104,6 +127,7 @@ def library_function(define: Callable[..., None], name: str, *options: Any) -> s
 
 def _name(kind: str, tile: Tile) -> str:
     source = "" if tile.source is tile.dtype else f"_from_{tile.source.name}"
+    source += f"_of_{tile.narrow.a.name}_{tile.narrow.b.name}" if tile.narrow else ""
     return (
         f"tr_{kind}_{storage_type(tile.dtype).times(tile.lanes).mangled}{source}_{tile.rows}x{tile.vectors}"
     )
@@ -112,10 +136,6 @@ def _name(kind: str, tile: Tile) -> str:
 def loaded(address: V, source: DType, dtype: DType, lanes: int, mask: V | None = None) -> V:
     """Load a vector, and convert it."""
     return cast(address.k.load(address, storage_type(source).times(lanes), mask), source, dtype)
-
-
-def _plus_product(total: V, x: V, y: V) -> V:
-    return total.k.fma(x, y, total) if total.t.kind == "f" else x * y + total
 
 
 def _prefetch(address: V, level: int) -> None:
@@ -137,6 +157,7 @@ def _define_tile(name: str, tile: Tile, module: IRModule) -> None:
     with module.function(name, None, TileJob, PTR, PTR, PTR, I64, I64) as k:
         job, offsets, b, c, count, columns = k.parameters
         a, a_inner, b_inner, ahead_step = job.a, job.a_inner, job.b_inner, job.ahead_step
+        row_bytes = b_inner // tile.source_rows if tile.source_rows > 1 else 0
         rows, panel = [a.at(offsets[r]) for r in range(tile.rows)], k.slot(b)
 
         def row_starts(column: V) -> list[V]:
@@ -157,12 +178,12 @@ def _define_tile(name: str, tile: Tile, module: IRModule) -> None:
                 left = k.slot(job.inner)
                 with k.forever() as done:
                     places = [line.get().at(v * lanes, source) for v in range(tile.vectors)]
-                    across = [loaded(place, tile.source, tile.dtype, lanes) for place in places]
+                    across = [tile.loaded(place, row_bytes) for place in places]
                     shift = k.opaque(offset.get())
                     for row, totals in zip(rows, sums):
                         x = k.splat(row.at(shift).load(t.scalar), lanes)
                         for y, total in zip(across, totals):
-                            total.set(_plus_product(total.get(), x, y))
+                            total.set(tile.plus_product(total.get(), x, y))
                     _prefetch(ahead.get(), _SECOND_LEVEL)
                     ahead.set(ahead.get().at(ahead_step))
                     offset.set(shift + a_inner)
@@ -210,13 +231,11 @@ def _define_dot(name: str, tile: Tile, module: IRModule) -> None:
             sums = [[k.slot(0, t) for _ in lines] for _ in rows]
 
             def add_products(index: V, mask: V | None) -> None:
-                across = [
-                    loaded(line.at(index, source), tile.source, tile.dtype, lanes, mask) for line in lines
-                ]
+                across = [tile.loaded(line.at(index, source), mask=mask) for line in lines]
                 for row, totals in zip(rows, sums):
                     x = k.load(row.at(index, t), t, mask)
                     for y, total in zip(across, totals):
-                        total.set(_plus_product(total.get(), x, y))
+                        total.set(tile.plus_product(total.get(), x, y))
 
             with k.when(job.outer.ne(0)):
                 with k.loop(0, whole, lanes) as index:
