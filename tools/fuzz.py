@@ -32,6 +32,7 @@ _KINDS = {
     "matrices": "matrix_programs",
     "windows": "window_programs",
     "strings": "string_programs",
+    "pipelines": "pipeline_programs",
     "products": "product_programs",
 }
 

@@ -2,7 +2,7 @@
 
 A tree is *indexed* if it can give any element, or any batch, by position. A loop over it is a counted loop,
 which compiles like any other. Any other tree is a *stream*: Python runs it, and a graph calls back for each
-element.
+element. Where nobody can tell, a stream's stages work on *chunks* of many elements.
 
 Start at `dataset.py`, whose methods each add a stage, and then `stages.py`, which says what a stage can do.
 """

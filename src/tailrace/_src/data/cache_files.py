@@ -19,7 +19,7 @@ from tailrace._src.core import dtypes, errors, files, types
 from tailrace._src.core.paths import file_errors
 from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.types import TensorType
-from tailrace._src.data.stages import Element, Stream, pulling
+from tailrace._src.data.chunks import Element, Stream, pulling
 
 _VERSION = 2
 _MORE, _END = b"+", b"."

@@ -15,19 +15,11 @@ from tailrace._src.core.paths import as_path
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.types import TensorType
 from tailrace._src.data import cache_files
+from tailrace._src.data.chunks import Element, Stream, concatenated, pulling, stacked
 from tailrace._src.data.indexed import Slices
 from tailrace._src.data.parts import unboxed
 from tailrace._src.data.seeds import Seed, counter, with_seeds
-from tailrace._src.data.stages import (
-    Element,
-    Following,
-    Listed,
-    Stage,
-    Stream,
-    concatenated,
-    pulling,
-    stacked,
-)
+from tailrace._src.data.stages import Following, Listed, Stage
 
 # An indexed source of up to so many numbers is computed when it is first used, so many at a time.
 _MOST_AT_ONCE, _BLOCK = 2**28, 2**18

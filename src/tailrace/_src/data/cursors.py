@@ -17,8 +17,9 @@ from tailrace._src.core import forking
 from tailrace._src.core.context import undistributed, using
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import Array
+from tailrace._src.data.chunks import Element, Stream
 from tailrace._src.data.seeds import Seed, mix, with_seeds
-from tailrace._src.data.stages import Element, Stage, Stream
+from tailrace._src.data.stages import Stage
 from tailrace._src.values.variable import Variable
 
 

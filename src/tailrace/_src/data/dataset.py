@@ -19,12 +19,14 @@ from tailrace._src.core.types import TensorType
 from tailrace._src.data import caching, checks, elements, files, folds, indexed, iterators, streams
 from tailrace._src.data.elements import DatasetSpec, as_element, map_specs, scalar_result, traced
 from tailrace._src.data.functions import Map
+from tailrace._src.data.interleaving import Interleave
 from tailrace._src.data.options import Options
 from tailrace._src.data.parts import made
 from tailrace._src.data.seeds import Random, Seed
 from tailrace._src.data.shuffling import Shuffle
 from tailrace._src.data.stages import ENDLESS, Opaque, Stage
 from tailrace._src.data.threads import Prefetch
+from tailrace._src.data.windows import Window
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.control.effects import callback
 from tailrace._src.primitives.convert import convert
@@ -264,7 +266,7 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
         size, stride = checks.positive(size, "Window size"), checks.positive(stride, "Window stride")
         shift = size if shift is None else checks.positive(shift, "Window shift")
         drops = checks.flag(drop_remainder, "drop_remainder")
-        stage = streams.Window(self._stage, size, shift, stride, drops)
+        stage = Window(self._stage, size, shift, stride, drops)
         return self._then(stage, map_specs(DatasetSpec, self._spec))
 
     def shuffle(
@@ -361,7 +363,7 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
         cycle = AUTOTUNE if cycle_length is None else checks.size(cycle_length)
         checks.insist((cycle > 0) | (cycle == AUTOTUNE), "cycle_length must be greater than zero.")
         block = 1 if block_length is None else checks.positive(block_length, "block_length")
-        stage = streams.Interleave(Map(self._stage, function), cycle, block, num_parallel_calls is not None)
+        stage = Interleave(Map(self._stage, function), cycle, block, num_parallel_calls is not None)
         return self._then(stage, spec.element_spec)
 
     def scan(self, initial_state: Any, scan_func: Any, name: str | None = None) -> Dataset:

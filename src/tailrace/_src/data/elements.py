@@ -12,9 +12,10 @@ from tailrace._src.core import dtypes, tree, types
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.types import TensorType
+from tailrace._src.data.chunks import Element
 from tailrace._src.data.functions import Applied
 from tailrace._src.data.parts import HANDLE, unboxed
-from tailrace._src.data.stages import Element, Listed, Opaque, Stage
+from tailrace._src.data.stages import Listed, Opaque, Stage
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.convert import convert
 from tailrace._src.values import structures

@@ -16,8 +16,9 @@ import numpy as np
 from tailrace._src.core import dtypes, errors
 from tailrace._src.core.paths import as_path, file_errors
 from tailrace._src.core.tensor import Array, EagerTensor
+from tailrace._src.data.chunks import Element, Stream, gathered
 from tailrace._src.data.parts import boxed
-from tailrace._src.data.stages import Stream
+from tailrace._src.primitives.strings.kernels import objects
 
 _READ_BYTES = 2**16
 
@@ -69,14 +70,32 @@ def _opened(name: bytes, compression: bytes) -> Iterator[Any]:
 
 
 def lines(name: bytes, compression: bytes) -> Stream:
-    """Give each line of a file. As in TensorFlow, every carriage return is dropped."""
+    """Give the lines of a file, in chunks. As in TensorFlow, every carriage return is dropped."""
     with _opened(name, compression) as file:
-        for line in file:
-            yield [EagerTensor(boxed(line.removesuffix(b"\n").replace(b"\r", b"")), dtypes.string)]
+        begun: list[bytes] = []
+        # Of damaged data, no more is inflated than reading one line would.
+        while block := file.read1(len(file.peek(1)) if compression else _READ_BYTES):
+            begun.append(block)
+            if b"\n" in block:
+                text = b"".join(begun)
+                end = text.rindex(b"\n")
+                begun = [text[end + 1 :]]
+                yield _lines_in(text[:end])
+        if last := b"".join(begun):
+            yield _lines_in(last)
+
+
+def _lines_in(text: bytes) -> Element:
+    found = text.replace(b"\r", b"").split(b"\n")
+    return [EagerTensor(objects(found, [len(found)]), dtypes.string)]
 
 
 def records(name: bytes, compression: bytes, size: Any, header: Any, footer: Any) -> Stream:
-    """Give each record of a file in which all have one size."""
+    """Give the records of a file in which all have one size, in chunks."""
+    return gathered(_records(name, compression, size, header, footer), int(size))
+
+
+def _records(name: bytes, compression: bytes, size: Any, header: Any, footer: Any) -> Stream:
     with _opened(name, compression) as file:
         margins = file.read(int(header + footer))
         if len(margins) < header + footer:

@@ -17,9 +17,23 @@ from tailrace._src.core.graph import Closure, Graph, Node
 from tailrace._src.core.primitive import Effect
 from tailrace._src.core.tensor import Cell, SymbolicTensor, Tensor
 from tailrace._src.core.types import TensorType, Type
+from tailrace._src.data.chunk_code import ChunkCode
+from tailrace._src.data.chunks import (
+    LEAST_ROWS,
+    Element,
+    Pace,
+    Reader,
+    Stream,
+    as_chunk,
+    flattened,
+    gathered,
+    is_loose,
+    row_count,
+    rows_in,
+)
 from tailrace._src.data.parts import Part
 from tailrace._src.data.seeds import DrawSeed, Seed, mix
-from tailrace._src.data.stages import At, Element, Following, Stream, row_count
+from tailrace._src.data.stages import At, Following
 from tailrace._src.data.threads import in_parallel
 from tailrace._src.function.program import Program
 from tailrace._src.function.sameness import same_work
@@ -52,6 +66,7 @@ class _Code:
     def __init__(self, closure: Closure, width: int, name: str) -> None:
         self.closure, self.width, self.name = closure, width, name
         self.for_one = Program(closure, name)
+        self.for_chunk = ChunkCode(closure.graph, width, name)
         self._batched: Program | None = None
         self.has_effects = has_ordered_effects(closure.graph)
 
@@ -73,6 +88,10 @@ class _Code:
 
     def for_batch(self, operands: Sequence[Tensor]) -> list[Tensor]:
         """Run the graph on an eager batch."""
+        if self.for_chunk.may_run_early and self.for_chunk.splits:
+            results = self.for_chunk(operands)
+            if results is not None and not any(map(is_loose, results)):
+                return results
         self._batched = self._batched or self._trace_batch()
         return self._batched(operands)
 
@@ -186,13 +205,24 @@ class Applied(Part):
         """Whether it takes batches, and may run early."""
         return self.takes_batches and not self.has_effects
 
+    @functools.cached_property
+    def may_run_early(self) -> bool:
+        return bool(self.code.closure.graph.results) and self.code.for_chunk.may_run_early
+
+    @functools.cached_property
+    def stacks_exactly(self) -> bool:
+        return self.may_run_early and self.code.for_chunk.vectorizes_exactly
+
+    def _operands(self, element: Element, at: At) -> list[Tensor]:
+        if not self.seeds:
+            return [*element, *self.captured]
+        keys = [convert(seed.key, dtypes.int64) for seed in self.seeds]
+        position = at.spelled().index + at.lap % _LAPS * _LAP
+        return [*element, convert(position, dtypes.int64), *self.captured, *keys]
+
     def __call__(self, element: Element, at: At) -> Element:
         """Apply an opened function to the element or the batch that is at these positions."""
-        operands = [*element, *self.captured]
-        if self.seeds:
-            keys = [convert(seed.key, dtypes.int64) for seed in self.seeds]
-            position = at.spelled().index + at.lap % _LAPS * _LAP
-            operands = [*element, convert(position, dtypes.int64), *self.captured, *keys]
+        operands = self._operands(element, at)
         if context.builder is None:
             return (self.code.for_one if at.count is None else self.code.for_batch)(operands)
         return self.code.stage_one(operands) if at.count is None else self.code.stage_batch(*operands)
@@ -213,6 +243,36 @@ class Applied(Part):
             return opened(block, At(done - count, 0, count, True))
 
         return apply
+
+    def over(self, chunks: Stream, keeps_arguments: bool = False, counts_errors: bool = False) -> Stream:
+        """Begin an eager pass that gives chunks of results, followed by the arguments if they are kept.
+
+        With `counts_errors`, an element that the source fails to give has a position too.
+        """
+        opened, reader, pace, done = self.opened(), Reader(chunks), Pace(), 0
+
+        def for_one(element: Element, position: int) -> Element:
+            return opened(element, At(position)) + (element if keeps_arguments else [])
+
+        def pull() -> Stream | None:
+            nonlocal done
+            try:
+                chunk = reader.take(pace.rows)
+            except Exception:
+                done += counts_errors
+                raise
+            if chunk is None:
+                return None
+            start, count = done, row_count(chunk)
+            done += count
+            operands = opened._operands(chunk, At(start, 0, count, True))
+            if count < LEAST_ROWS or (results := self.code.for_chunk(operands)) is None:
+                pace.note(count, *chunk)
+                return gathered(map(for_one, rows_in(chunk), itertools.count(start)))
+            pace.note(count, *chunk, *results)
+            return iter([as_chunk(results) + (chunk if keeps_arguments else [])])
+
+        return flattened(iter(pull, None))
 
 
 @dataclasses.dataclass(eq=False)
@@ -251,6 +311,18 @@ class Map(Following):
             return map(self.function.begin(), source)
         function, positions = self.function.opened(), itertools.count()
         return in_parallel(lambda x: functools.partial(function, x, At(next(positions))), source, self.calls)
+
+    @functools.cached_property
+    def may_run_early(self) -> bool:
+        return self._parts_may_run_early()
+
+    @functools.cached_property
+    def has_chunks(self) -> bool:
+        return self.source.has_chunks and self.function.may_run_early
+
+    def chunks(self) -> Stream:
+        # Unlike `get`, this also suits results whose shapes differ.
+        return self.function.over(self.source.chunks(), counts_errors=self.is_indexed)
 
     def blocks(self, size: int) -> Stream | None:
         if self.is_indexed:

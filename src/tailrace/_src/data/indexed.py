@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import math
+from collections.abc import Callable
 from typing import ClassVar
 
 import numpy as np
@@ -12,21 +14,21 @@ from tailrace._src.core import dtypes
 from tailrace._src.core.context import context
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import EagerTensor, Tensor
-from tailrace._src.data.stages import (
-    ENDLESS,
-    At,
+from tailrace._src.data.chunks import (
+    MOST_ROW_BYTES,
     Element,
-    Following,
-    Stage,
+    Reader,
     Stream,
+    as_batch,
     concatenated,
     first,
+    merged,
     picked,
     pulling,
-    restore,
     row_count,
     stacked,
 )
+from tailrace._src.data.stages import ENDLESS, At, Following, Stage, restore
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import gather
 from tailrace._src.primitives.control.control_flow import cond
@@ -60,6 +62,14 @@ class Slices(Stage):
 
     def measure(self) -> Size:
         return dim(self.tensors[0], 0)
+
+    @functools.cached_property
+    def may_run_early(self) -> bool:
+        rows = [
+            math.prod(n or 1 for n in (x._type.shape or ())[1:]) * x.dtype.numpy.itemsize
+            for x in self.tensors
+        ]
+        return max(rows) <= MOST_ROW_BYTES
 
     def get(self, at: At) -> Element:
         index = at.index
@@ -124,6 +134,8 @@ class Batch(Following):
         size = int(self.size)
         least = size if self.drops_remainder else 1
         if (blocks := self.source.blocks(size)) is None:
+            if self.source.has_chunks:
+                return _batches(Reader(self.source.chunks()), size, least)
             source = self.source.stream()
             return pulling(lambda: stacked(group) if len(group := first(source, size)) >= least else None)
         waiting: list[Element] = []
@@ -146,6 +158,17 @@ class Batch(Following):
         return pulling(pull)
 
 
+def _batches(reader: Reader, size: int, least: int) -> Stream:
+    def pull() -> Element | None:
+        pieces, count = [], 0
+        while count < size and (piece := reader.take(size - count)) is not None:
+            pieces.append(piece)
+            count += row_count(piece)
+        return as_batch(merged(pieces)) if count >= least else None
+
+    return pulling(pull)
+
+
 class FullBatch(Batch):
     """Batches without a remainder, whose size is a tensor."""
 
@@ -158,8 +181,20 @@ class FixedBatch(FullBatch):
     sizes = ()
 
 
+class _Picking(Following):
+    """A stage that passes on some of its source's elements."""
+
+    @functools.cached_property
+    def may_run_early(self) -> bool:
+        return self.source.may_run_early
+
+    @functools.cached_property
+    def has_chunks(self) -> bool:
+        return self.may_run_early if self.is_indexed else self.source.has_chunks
+
+
 @dataclasses.dataclass(eq=False)
-class Take(Following):
+class Take(_Picking):
     """The first elements, or all for a negative limit."""
 
     limit: Size
@@ -183,8 +218,20 @@ class Take(Following):
 
         return pulling(pull)
 
+    def stream_chunks(self) -> Stream:
+        reader, left = Reader(self.source.chunks()), int(self.limit) if self.limit >= 0 else ENDLESS
 
-class _Leaving(Following):
+        def pull() -> Element | None:
+            nonlocal left
+            if not left or (chunk := reader.take(left)) is None:
+                return None
+            left -= row_count(chunk)
+            return chunk
+
+        return pulling(pull)
+
+
+class _Leaving(_Picking):
     """A stage that leaves elements out. Their effects must still happen, which only a stream sees to."""
 
     @functools.cached_property
@@ -200,6 +247,16 @@ class _Leaving(Following):
             return position >= start and (position - start) % step == 0
 
         return filter(is_kept, source)
+
+    def every_in_chunks(self, start: int, step: int) -> Stream:
+        def kept(chunk: Element) -> Element:
+            nonlocal start
+            rows, start = slice(start, None, step), start - row_count(chunk)
+            if start < 0:
+                start %= step
+            return picked(chunk, rows)
+
+        return filter(row_count, map(kept, self.source.chunks()))
 
 
 @dataclasses.dataclass(eq=False)
@@ -219,6 +276,9 @@ class Skip(_Leaving):
 
     def elements(self) -> Stream:
         return self.every(int(self.offset), 1) if self.offset >= 0 else iter(())
+
+    def stream_chunks(self) -> Stream:
+        return self.every_in_chunks(int(self.offset), 1) if self.offset >= 0 else iter(())
 
 
 @dataclasses.dataclass(eq=False)
@@ -240,6 +300,9 @@ class Shard(_Leaving):
 
     def elements(self) -> Stream:
         return self.every(int(self.offset), int(self.step))
+
+    def stream_chunks(self) -> Stream:
+        return self.every_in_chunks(int(self.offset), int(self.step))
 
 
 @dataclasses.dataclass(eq=False)
@@ -266,6 +329,16 @@ class Repeat(Following):
         return self.source.get(At(at.index % total, lap, at.count, at.is_run))
 
     def elements(self) -> Stream:
+        return self._laps(self.source.stream)
+
+    @functools.cached_property
+    def has_chunks(self) -> bool:
+        return self.may_run_early if self.is_indexed else self.source.has_chunks
+
+    def stream_chunks(self) -> Stream:
+        return self._laps(self.source.chunks)
+
+    def _laps(self, begin: Callable[[], Stream]) -> Stream:
         source: Stream = iter(())
         left = self.times
 
@@ -273,7 +346,7 @@ class Repeat(Following):
             nonlocal source, left
             if (element := next(source, None)) is not None or not left:
                 return element
-            source = self.source.stream()
+            source = begin()
             left -= 1
             return next(source, None)
 
@@ -314,6 +387,30 @@ class Zip(Stage):
             if failure is not None:
                 raise failure
             return element
+
+        return pulling(pull)
+
+    @functools.cached_property
+    def has_chunks(self) -> bool:
+        return self.may_run_early if self.is_indexed else all(source.has_chunks for source in self.sources)
+
+    def stream_chunks(self) -> Stream:
+        readers = [Reader(source.chunks()) for source in self.sources]
+
+        def pull() -> Element | None:
+            ready, failure = {}, None
+            for reader in readers:
+                try:
+                    ready[reader] = reader.ready()
+                except Exception as error:
+                    failure = failure or error
+                if failure is None and not ready[reader]:
+                    return None
+            count = 1 if failure is not None else min(ready.values())
+            chunk = [x for reader in ready for x in reader.take(count) or ()]
+            if failure is not None:
+                raise failure
+            return chunk
 
         return pulling(pull)
 
@@ -368,5 +465,16 @@ class Concatenate(Stage):
         return picked(concatenated(pieces), np.argsort(np.argsort(~early, kind="stable")))
 
     def elements(self) -> Stream:
-        head, tail = self.head.stream(), functools.cache(self.tail.stream)
-        return pulling(lambda: next(tail()) if (element := next(head, None)) is None else element)
+        return _one_then_other(self.head.stream(), self.tail.stream)
+
+    @functools.cached_property
+    def has_chunks(self) -> bool:
+        return self.may_run_early if self.is_indexed else self.head.has_chunks and self.tail.has_chunks
+
+    def stream_chunks(self) -> Stream:
+        return _one_then_other(self.head.chunks(), self.tail.chunks)
+
+
+def _one_then_other(head: Stream, begin_tail: Callable[[], Stream]) -> Stream:
+    tail = functools.cache(begin_tail)
+    return pulling(lambda: next(tail()) if (element := next(head, None)) is None else element)

@@ -20,11 +20,12 @@ from tailrace._src.core.tree import Composite
 from tailrace._src.core.types import TensorType
 from tailrace._src.data import elements, refilling
 from tailrace._src.data.caching import Filling
+from tailrace._src.data.chunks import Element
 from tailrace._src.data.cursors import Cursor
 from tailrace._src.data.parts import made, unboxed
 from tailrace._src.data.seeds import Seed, counter, in_step, with_seeds
 from tailrace._src.data.shuffling import has_known_sizes, with_stores
-from tailrace._src.data.stages import ENDLESS, At, Element, Stage
+from tailrace._src.data.stages import ENDLESS, At, Stage
 from tailrace._src.data.threads import Ahead, Prefetch
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.control.control_flow import cond

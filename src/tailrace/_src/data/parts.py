@@ -116,6 +116,19 @@ class Part:
         return any(x.has_effects for _, x in self._fields() if isinstance(x, Part))
 
     @functools.cached_property
+    def may_run_early(self) -> bool:
+        """Whether nobody can tell if elements are computed before they are wanted: each is pure and quick."""
+        return self._parts_may_run_early()
+
+    def _parts_may_run_early(self) -> bool:
+        return all(x.may_run_early for _, x in self._fields() if isinstance(x, Part))
+
+    @functools.cached_property
+    def stacks_exactly(self) -> bool:
+        """Whether elements have the same bits in a batch as alone."""
+        return all(x.stacks_exactly for _, x in self._fields() if isinstance(x, Part))
+
+    @functools.cached_property
     def symbols(self) -> tuple[Tensor, ...]:
         """The symbolic tensors in the tree."""
         found = (x for part in (self, *self.below) for _, x in part._fields())
@@ -135,11 +148,8 @@ class Part:
         """Return a handle for this tree, with the values that its tensors have when the graph runs."""
         if not self.symbols:
             return EagerTensor(boxed(self), dtypes.string)
-
-        def bind(*arrays: Array) -> Part:
-            return self._bound({id(x): EagerTensor(a, x.dtype) for x, a in zip(self.symbols, arrays)})
-
-        return made(bind, *self.symbols)
+        handle: Tensor = callback(Binding(self), self.symbols, [HANDLE])[0]
+        return handle
 
     def _is_leaf(self, name: str, value: Any) -> bool:
         return name in self.sizes or isinstance(value, (Tensor, Variable))
@@ -178,3 +188,14 @@ class Part:
             x.form if isinstance(x, Part) else name if self._is_leaf(name, x) else x
             for name, x in self._fields()
         )
+
+
+class Binding:
+    """Makes the handle of a tree when a graph runs, from the values of its symbolic tensors."""
+
+    def __init__(self, tree: Part) -> None:
+        self.tree = tree
+
+    def __call__(self, *arrays: Array) -> list[Array]:
+        pairs = zip(self.tree.symbols, arrays)
+        return [boxed(self.tree._bound({id(x): EagerTensor(array, x.dtype) for x, array in pairs}))]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -10,29 +9,16 @@ from tailrace._src.api.array.shaping import reshape
 from tailrace._src.core import dtypes
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.data import checks, files
+from tailrace._src.data.chunks import Stream
 from tailrace._src.data.dataset import INFINITE_CARDINALITY, Dataset
-from tailrace._src.data.stages import ENDLESS, Element, Stage, Stream
-from tailrace._src.data.streams import Counted, Interleave, Produced
+from tailrace._src.data.interleaving import EachFile, Interleave
+from tailrace._src.data.stages import ENDLESS, Stage
+from tailrace._src.data.streams import Counted
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.sizes import choose
 from tailrace._src.values.specs import TensorSpec
 
 _TEXT = TensorSpec((), dtypes.string)
-
-
-@dataclasses.dataclass(eq=False)
-class _EachFile(Stage):
-    """The handle of a reader for each name."""
-
-    names: Stage
-    read: Callable[..., Stream]
-    settings: list[Tensor]
-
-    def elements(self) -> Stream:
-        def reader(name: Element) -> Element:
-            return [Produced(self.read, [*name, *self.settings]).handle()]
-
-        return map(reader, self.names.stream())
 
 
 def _contents(
@@ -44,7 +30,7 @@ def _contents(
         raise TypeError(f"`filenames` must give scalar strings, but gives {filenames.element_spec}.")
     settings = [convert("" if compression is None else compression, dtypes.string)]
     settings += [convert(n, dtypes.int64) for n in more]
-    readers = _EachFile(filenames._stage, read, settings)
+    readers = EachFile(filenames._stage, read, settings)
     return Interleave(readers, 1 if parallel is None else checks.size(parallel), 1)
 
 

@@ -14,8 +14,9 @@ from tailrace._src.api.random import seeds
 from tailrace._src.core import dtypes
 from tailrace._src.core.arrays import QUIET
 from tailrace._src.core.context import context, undistributed, using
+from tailrace._src.data.chunks import Element
 from tailrace._src.data.parts import Part
-from tailrace._src.data.stages import ENDLESS, At, Element, Stage
+from tailrace._src.data.stages import ENDLESS, At, Stage
 from tailrace._src.primitives.control.effects import assign, read
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew

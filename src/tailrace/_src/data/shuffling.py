@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,10 @@ from tailrace._src.core.builder import trace
 from tailrace._src.core.context import context, using
 from tailrace._src.core.tensor import Array, EagerTensor, Tensor
 from tailrace._src.core.types import TensorType
+from tailrace._src.data.chunks import Element, Stream, is_loose, loosened, picked, pulling, row_count
 from tailrace._src.data.indexed import Repeat
 from tailrace._src.data.seeds import Seed, mix
-from tailrace._src.data.stages import At, Element, Following, Memo, Stage, Stream, pulling
+from tailrace._src.data.stages import At, Following, Memo, Stage
 from tailrace._src.function.program import Program
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.control.control_flow import loop, repeat
@@ -76,6 +78,49 @@ def _next_order(old: Tensor, key: Size, total: Size, size: Size, wanted: Size) -
 @functools.cache
 def _eager_next_order() -> Program:
     return Program(trace(_next_order, [TensorType(dtypes.int64, (None,)), *[SIZE] * 4]), "shuffle")
+
+
+class _Pool:
+    """Rows that are added in chunks, and removed in any order."""
+
+    def __init__(self) -> None:
+        self._columns: Element = []
+        self._free: list[int] = []
+        self.most_added = 0
+
+    def add(self, chunk: Element) -> list[int]:
+        """Return the places that the rows get."""
+        count = row_count(chunk)
+        self.most_added = max(self.most_added, count)
+        self._columns = self._columns or picked(chunk, slice(0))
+        if len(self._free) < count:
+            old = row_count(self._columns)
+            more = max(count, old // 2)
+            self._columns = [_lengthened(x, more) for x in self._columns]
+            self._free += range(old, old + more)
+        places = self._free[-count:]
+        del self._free[-count:]
+        index = np.array(places)
+        for i, (mine, new) in enumerate(zip(self._columns, chunk)):
+            if mine.dtype is not new.dtype or mine._value.shape[1:] != new._value.shape[1:]:
+                mine = self._columns[i] = loosened(mine)
+                new = loosened(new)
+            mine._value[index] = new._value
+        return places
+
+    def remove(self, places: list[int]) -> Element:
+        self._free += places
+        chunk = picked(self._columns, index := np.array(places))
+        for x in filter(is_loose, self._columns):
+            x._value[index] = None
+        return chunk
+
+
+def _lengthened(column: Tensor, more: int) -> Tensor:
+    array = column._value
+    longer = np.empty((len(array) + more, *array.shape[1:]), array.dtype)
+    longer[: len(array)] = array
+    return EagerTensor(longer, column.dtype)
 
 
 @dataclasses.dataclass(eq=False)
@@ -184,6 +229,36 @@ class Shuffle(Following):
                 del buffer[:front]
                 front = 0
             return element
+
+        return pulling(pull)
+
+    @functools.cached_property
+    def has_chunks(self) -> bool:
+        return self.may_run_early if self.is_indexed else self.source.has_chunks
+
+    def stream_chunks(self) -> Stream:
+        source, numbers, size = self.source.chunks(), self.seed.numbers(), int(self.size)
+        pool, buffer, front = _Pool(), list[int](), 0
+
+        # As in `elements`, but the buffer has places in the pool, and may run on past `size` of them.
+        def pull() -> Element | None:
+            nonlocal front
+            while len(buffer) - front < size and (chunk := next(source, None)) is not None:
+                buffer.extend(pool.add(chunk))
+            if not (left := len(buffer) - front):
+                return None
+            count = left - size + 1 if left >= size else min(left, pool.most_added)
+            steps = np.arange(count)
+            drawn = np.fromiter(itertools.islice(numbers, count), np.int64, count)
+            theres = front + steps + drawn % np.minimum(left - steps, size)
+            for here, there in enumerate(theres.tolist(), front):
+                buffer[here], buffer[there] = buffer[there], buffer[here]
+            chunk = pool.remove(buffer[front : front + count])
+            front += count
+            if 2 * front > len(buffer):
+                del buffer[:front]
+                front = 0
+            return chunk
 
         return pulling(pull)
 

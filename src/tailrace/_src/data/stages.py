@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
-import itertools
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tailrace._src.core import errors
 from tailrace._src.core.context import context
-from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor
+from tailrace._src.core.tensor import SymbolicTensor, Tensor
+from tailrace._src.data.chunks import (
+    LEAST_ROWS,
+    Element,
+    Pace,
+    Stream,
+    as_chunk,
+    flattened,
+    gathered,
+    rows_of,
+    stacked,
+)
 from tailrace._src.data.parts import Part, unboxed
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.control.scan import scan_loop
@@ -20,10 +31,6 @@ from tailrace._src.primitives.sizes import Size
 
 # The length of a dataset that repeats for ever. No loop gets this far.
 ENDLESS = 2**62
-
-Element: TypeAlias = list[Tensor]
-# It may be read on after an error, as `ignore_errors` does. A Python generator cannot be: see `pulling`.
-Stream: TypeAlias = Iterator[Element]
 
 
 class Memo:
@@ -96,48 +103,11 @@ class At(NamedTuple):
         return rows
 
 
-def pulling(pull: Callable[[], Element | None]) -> Stream:
-    """Make a stream of what a function returns, until it returns None or raises StopIteration."""
-    return iter(pull, None)
-
-
-def row_count(batch: Element) -> int:
-    """Return the number of elements in an eager batch."""
-    return len(batch[0]._value)
-
-
-def _joined(pieces: Sequence[Element], skip: int, join: Callable[..., Any]) -> Element:
-    results: Element = []
-    for component, column in enumerate(zip(*pieces)):
-        arrays = [x._value for x in column]
-        shape = arrays[0].shape[skip:]
-        for array in arrays:
-            if array.shape[skip:] != shape:
-                raise errors.invalid(
-                    f"Cannot batch tensors with different shapes in component {component}: {list(shape)} and"
-                    f" {list(array.shape[skip:])}. Use `padded_batch`."
-                )
-        results.append(EagerTensor(join(arrays), column[0].dtype))
-    return results
-
-
-def stacked(elements: Sequence[Element]) -> Element:
-    """Make a batch of eager elements."""
-    return _joined(elements, 0, lambda arrays: (np.stack if arrays[0].dtype == object else np.array)(arrays))
-
-
-def concatenated(batches: Sequence[Element]) -> Element:
-    """Make one batch of several eager ones."""
-    return batches[0] if len(batches) == 1 else _joined(batches, 1, np.concatenate)
-
-
-def picked(batch: Element, key: Any) -> Element:
-    """Index the rows of an eager batch."""
-    return [EagerTensor(x._value[key, ...], x.dtype) for x in batch]
-
-
 class Stage(Part):
-    """A sequence of flat elements. One that is indexed has `get`, and one that is not has `elements`."""
+    """A sequence of flat elements. One that is indexed has `get`, and one that is not has `elements`.
+
+    If that has chunks, it has `stream_chunks` instead. See `chunks.py`.
+    """
 
     _count: Size | None = None
 
@@ -187,8 +157,47 @@ class Stage(Part):
         """Begin an eager pass."""
         stage = self.settled()
         if not stage.is_indexed:
-            return stage.elements()
-        return map(stage.opened().get, map(At, range(stage.count() or 0)))
+            return rows_of(stage.chunks()) if stage.has_chunks else stage.elements()
+        if (count := stage.count() or 0) >= LEAST_ROWS and stage.has_chunks:
+            return rows_of(stage.chunks())
+        return map(stage.opened().get, map(At, range(count)))
+
+    @functools.cached_property
+    def may_run_early(self) -> bool:
+        return self.is_indexed and self._parts_may_run_early()
+
+    @functools.cached_property
+    def has_chunks(self) -> bool:
+        """Whether `chunks` works."""
+        return self.is_indexed and self.may_run_early
+
+    def chunks(self) -> Stream:
+        """Begin an eager pass in chunks."""
+        return self._chunks_by_position() if self.is_indexed else self.stream_chunks()
+
+    def stream_chunks(self) -> Stream:
+        """Begin a pass in chunks over a stage that is not indexed."""
+        raise NotImplementedError
+
+    def _chunks_by_position(self) -> Stream:
+        stage, total, pace = self.opened(), int(self.known_count()), Pace()
+        done = 0
+
+        def pull() -> Stream | None:
+            nonlocal done
+            if not (count := min(pace.rows, total - done)):
+                return None
+            done += count
+            # It raises if an element fails, or if their shapes differ.
+            with contextlib.suppress(errors.OpError):
+                if self.stacks_exactly:
+                    batch = stage.get(At(done - count, 0, count, True))
+                    pace.note(count, *batch)
+                    return iter([as_chunk(batch)])
+            start, done = done - count, total
+            return gathered(map(stage.get, map(At, range(start, total))))
+
+        return flattened(iter(pull, None))
 
     def known_count(self) -> Size:
         """Return the number of elements of an indexed stage, which always knows it."""
@@ -237,6 +246,14 @@ class Opaque(Stage):
         stage: Stage = unboxed(self.held)
         return stage.stream()
 
+    @functools.cached_property
+    def has_chunks(self) -> bool:
+        return not self.symbols and unboxed(self.held).has_chunks
+
+    def stream_chunks(self) -> Stream:
+        stage: Stage = unboxed(self.held)
+        return stage.settled().chunks()
+
 
 @dataclasses.dataclass(eq=False)
 class Listed(Stage):
@@ -249,8 +266,3 @@ class Listed(Stage):
 
     def elements(self) -> Stream:
         return iter(self.items)
-
-
-def first(stream: Stream, count: int) -> list[Element]:
-    """Take up to `count` elements."""
-    return list(itertools.islice(stream, count))

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import collections
 import dataclasses
+import functools
 import itertools
-import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,47 +13,22 @@ import numpy as np
 from tailrace._src.core import errors
 from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.tracebacks import warn
-from tailrace._src.data.functions import Applied
-from tailrace._src.data.indexed import Slices, batch_count, unless_endless
-from tailrace._src.data.parts import unboxed
-from tailrace._src.data.seeds import Seed
-from tailrace._src.data.stages import (
+from tailrace._src.data.chunks import (
     Element,
-    Following,
-    Listed,
-    Stage,
     Stream,
+    as_chunk,
     first,
     picked,
     pulling,
     row_count,
     stacked,
 )
-from tailrace._src.data.threads import Ahead
-from tailrace._src.primitives.sizes import Size, larger
-
-# A source of `interleave` that reads ahead has this many blocks ready.
-_BLOCKS_AHEAD = 2
-
-
-def flattened(streams: Iterator[Stream]) -> Stream:
-    """Give the elements of each stream in turn."""
-    current: Stream = iter(())
-
-    def pull() -> Element:
-        nonlocal current
-        while (element := next(current, None)) is None:
-            current = next(streams)
-        return element
-
-    return pulling(pull)
-
-
-def _holding(elements: Sequence[Element]) -> Tensor:
-    """Return a handle for a dataset of these elements."""
-    if len({tuple(x._value.shape for x in element) for element in elements}) == 1 and elements[0]:
-        return Slices(stacked(elements)).handle()
-    return Listed(tuple(elements)).handle()
+from tailrace._src.data.functions import Applied
+from tailrace._src.data.indexed import batch_count, unless_endless
+from tailrace._src.data.seeds import Seed
+from tailrace._src.data.stages import Following, Stage
+from tailrace._src.data.windows import holding
+from tailrace._src.primitives.sizes import Size
 
 
 @dataclasses.dataclass(eq=False)
@@ -79,6 +53,14 @@ class Filter(Stage):
         test = self.test.begin()
         return filter(lambda element: test(element)[0]._value, self.source.stream())
 
+    @functools.cached_property
+    def has_chunks(self) -> bool:
+        return self.source.has_chunks and self.test.may_run_early
+
+    def stream_chunks(self) -> Stream:
+        tested = self.test.over(self.source.chunks(), keeps_arguments=True)
+        return filter(row_count, map(lambda chunk: picked(chunk[1:], chunk[0]._value), tested))  # noqa: C417
+
     def blocks(self, size: int) -> Stream | None:
         if not self.test.suits_blocks or (source := self.source.blocks(size)) is None:
             return None
@@ -96,6 +78,23 @@ class TakeWhile(Stage):
     def elements(self) -> Stream:
         test = self.test.begin()
         return itertools.takewhile(lambda element: test(element)[0]._value, self.source.stream())
+
+    @functools.cached_property
+    def has_chunks(self) -> bool:
+        return self.source.has_chunks and self.test.may_run_early
+
+    def stream_chunks(self) -> Stream:
+        tested = self.test.over(self.source.chunks(), keeps_arguments=True)
+
+        def pull() -> Element | None:
+            nonlocal tested
+            passes, *chunk = next(tested)
+            if passes._value.all():
+                return chunk
+            tested = iter(())
+            return picked(chunk, slice(count)) if (count := passes._value.argmin()) else None
+
+        return pulling(pull)
 
 
 @dataclasses.dataclass(eq=False)
@@ -142,8 +141,16 @@ class IgnoreErrors(Stage):
     warns: bool
 
     def elements(self) -> Stream:
-        source = self.source.stream()
+        return self._without_errors(self.source.stream())
 
+    @functools.cached_property
+    def has_chunks(self) -> bool:
+        return self.source.has_chunks
+
+    def stream_chunks(self) -> Stream:
+        return self._without_errors(self.source.chunks())
+
+    def _without_errors(self, source: Stream) -> Stream:
         def pull() -> Element:
             while True:
                 try:
@@ -191,6 +198,7 @@ class Unbatch(Stage):
 
     source: Stage
     rows: int | None
+    has_chunks = True
 
     def measure(self) -> Size | None:
         total = self.source.count()
@@ -207,8 +215,8 @@ class Unbatch(Stage):
 
         return map(check, self.source.stream())
 
-    def elements(self) -> Stream:
-        return flattened(map(lambda batch: Slices(batch).stream(), self._checked()))  # noqa: C417
+    def stream_chunks(self) -> Stream:
+        return map(as_chunk, filter(row_count, self._checked()))
 
     def blocks(self, size: int) -> Stream:
         return self._checked()
@@ -290,92 +298,6 @@ def _padded(column: Sequence[Tensor], sizes: Tensor, fill: Tensor) -> Tensor:
 
 
 @dataclasses.dataclass(eq=False)
-class Window(Stage):
-    """Sliding windows. Each tensor of an element becomes the handle of a short dataset."""
-
-    source: Stage
-    size: Size
-    shift: Size
-    stride: Size
-    drops_remainder: bool
-    sizes = ("size", "shift", "stride")
-
-    def measure(self) -> Size | None:
-        if (total := self.source.count()) is None:
-            return None
-        starts = total - (self.size - 1) * self.stride if self.drops_remainder else total
-        return unless_endless(total, larger(-(-starts // self.shift), 0))
-
-    def elements(self) -> Stream:
-        source, span = self.source.stream(), int((self.size - 1) * self.stride + 1)
-        buffer: collections.deque[Element] = collections.deque()
-        to_drop = 0
-
-        def pull() -> Element | None:
-            nonlocal to_drop
-            while to_drop:
-                if buffer:
-                    buffer.popleft()
-                else:
-                    next(source)
-                to_drop -= 1
-            buffer.extend(itertools.islice(source, span - len(buffer)))
-            if len(buffer) < (span if self.drops_remainder else 1):
-                return None
-            to_drop = int(self.shift)
-            return [_holding([[x] for x in column]) for column in zip(*list(buffer)[:: self.stride])]
-
-        return pulling(pull)
-
-
-@dataclasses.dataclass(eq=False)
-class Interleave(Stage):
-    """Blocks from several datasets in turn. The source gives their handles."""
-
-    source: Stage
-    cycle: Size
-    block: Size
-    reads_ahead: bool = False
-    sizes = ("cycle", "block")
-
-    def _open(self, element: Element) -> Stream:
-        stage: Stage = unboxed(element[0])
-        if self.reads_ahead and not stage.is_indexed:
-            return Ahead(stage.stream(), _BLOCKS_AHEAD * int(self.block))
-        return stage.stream()
-
-    def elements(self) -> Stream:
-        streams = map(self._open, self.source.stream())
-        cycle = int(self.cycle) if self.cycle > 0 else os.cpu_count() or 1
-        slots: list[Stream | None] = []
-        turn, taken, is_spent = 0, 0, False
-
-        def pull() -> Element | None:
-            nonlocal turn, taken, is_spent
-            while self.reads_ahead and len(slots) < cycle and (early := next(streams, None)) is not None:
-                slots.append(early)
-            while not is_spent or any(slot is not None for slot in slots):
-                if turn == len(slots):
-                    slots.append(None)
-                if slots[turn] is None and not is_spent:
-                    slots[turn] = next(streams, None)
-                    is_spent = slots[turn] is None
-                stream = slots[turn]
-                element = None if stream is None else next(stream, None)
-                taken += 1
-                if element is None:
-                    slots[turn] = None
-                if element is None or taken == self.block:
-                    turn = (turn + 1) % (len(slots) if is_spent else cycle)
-                    taken = 0
-                if element is not None:
-                    return element
-            return None
-
-        return pulling(pull)
-
-
-@dataclasses.dataclass(eq=False)
 class Groups(Stage):
     """A key and the handle of a dataset, for each window of elements that have the same key."""
 
@@ -389,7 +311,7 @@ class Groups(Stage):
 
         def close(number: int) -> Element:
             key, _, group = groups.pop(number)
-            return [key, _holding(group)]
+            return [key, holding(group)]
 
         def pull() -> Element | None:
             for element in source:

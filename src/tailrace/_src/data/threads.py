@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import collections
 import dataclasses
+import functools
 import os
 import queue
 import threading
@@ -14,7 +15,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from tailrace._src.core import errors
-from tailrace._src.data.stages import Element, Following, Stream, pulling
+from tailrace._src.data.chunks import Element, Stream, pulling
+from tailrace._src.data.stages import Following
 from tailrace._src.primitives.sizes import Size
 
 # What `AUTOTUNE` stands for as a number of elements.
@@ -121,3 +123,15 @@ class Prefetch(Following):
 
     def elements(self) -> Stream:
         return Ahead(self.source.stream(), int(self.depth)) if self.depth else self.source.stream()
+
+    @functools.cached_property
+    def may_run_early(self) -> bool:
+        return self.source.may_run_early
+
+    @functools.cached_property
+    def has_chunks(self) -> bool:
+        # A whole chunk is further ahead than was asked for.
+        return self.source.has_chunks and self.source.may_run_early
+
+    def stream_chunks(self) -> Stream:
+        return Ahead(self.source.chunks(), 1) if self.depth else self.source.chunks()

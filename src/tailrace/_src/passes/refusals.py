@@ -45,6 +45,7 @@ REFUSALS: list[tuple[Destination, str, str]] = [
     (~Destination(0), "opaque call fused same meet replica", "is only there for a tape or a strategy"),
     (Destination.EXACT_GRAPHS, "summed", "is only there for a strategy"),
     (~Destination(0), "update", "is only there to be handed to Python, as one step"),
+    (~Destination.BATCHING, "even_split", "is only there for the batches of a dataset"),
     (~Destination.GRAPHDEF, "tf_op", "is only there to be written to a GraphDef"),
     (~Destination.ONNX, "operator", "is only there to be written to ONNX"),
     (_BACK_ENDS | Destination.BATCHING, "rank", "becomes a constant once its graph is loaded"),

@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import dtypes, errors, types
+from tailrace._src.core.dispatch import apply
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.primitive import Kind, Primitive
-from tailrace._src.core.tensor import Array
+from tailrace._src.core.tensor import Array, Tensor
 from tailrace._src.core.types import TensorType, Type
 from tailrace._src.primitives.array import indexing as ix
-from tailrace._src.primitives.batching import leading_axes
+from tailrace._src.primitives.batching import Batching, Unbatchable, leading_axes
 from tailrace._src.primitives.strings import kernels, regex
 from tailrace._src.primitives.strings.kernels import Outcome, objects, pays
 
@@ -196,6 +197,38 @@ def _split(text: Array, separator: Array, most: int) -> Array:
 
 
 SPLIT = Primitive("string_split", _infer_split, _split, gradient=(), kind=Kind.LIBRARY)
+
+
+class UnevenSplit(Exception):
+    """Strings have different numbers of pieces."""
+
+    def __init__(self, counts: Array) -> None:
+        self.counts = counts
+
+
+def _split_evenly(texts: Array, separator: Array, most: int) -> Array:
+    pieces, counts = kernels.split(texts.reshape(-1), separator.item(), most)
+    if (counts != counts[0]).any():
+        raise UnevenSplit(counts)
+    return pieces.reshape(*texts.shape, counts[0])
+
+
+def _batch_even_split(batch: Batching, texts: Tensor, separator: Tensor, most: int) -> Tensor:
+    if batch.flags[1]:
+        raise Unbatchable
+    return apply(batch.primitive, texts, separator, most=most)
+
+
+# `SPLIT` for a batch that is not empty, along a new last axis. Whoever runs it catches `UnevenSplit`.
+EVEN_SPLIT = Primitive(
+    "even_split",
+    lambda texts, separator, most: TensorType(dtypes.string, (*ix.known_dims(texts), None)),
+    _split_evenly,
+    gradient=(),
+    batch=_batch_even_split,
+    kind=Kind.LIBRARY,
+    is_private=True,
+)
 
 # `render(*arrays)` returns bytes.
 FORMAT = Primitive(
