@@ -36,6 +36,8 @@ SMALL = 4
 MOST_INPUT, MOST_RESULT, MOST_WORK = 1 << 19, 1 << 22, 1 << 28
 # A loop takes its inputs from this many draws, so that no compiler can hoist the row out of it.
 DRAWS = 8
+# A shorter time counts as this one. It is that of the loop itself, which a compiler may have removed.
+LEAST_SECONDS = 1e-8
 BATCH_SECONDS, BATCHES, SLOW_SECONDS = 0.002, 4, 0.1
 
 
@@ -59,10 +61,11 @@ def is_setting(array):
 def bound(call, arrays):
     """Return a function of the inputs that are data, and their positions. The settings are constants."""
     places = [i for i, array in enumerate(arrays) if not is_setting(array)] or list(range(len(arrays)))
+    settings = {i: array for i, array in enumerate(arrays) if i not in places}
 
     def function(*data):
-        given = dict(zip(places, data))
-        return call(*(given.get(i, array) for i, array in enumerate(arrays)))
+        given = settings | dict(zip(places, data))
+        return call(*(given[i] for i in sorted(given)))
 
     return function, places
 
@@ -194,7 +197,7 @@ def measure(library, row, large):
     def note(column, run):
         # A peer refuses many rows. A refusal of ours shows as a missing figure, and fails the run.
         with contextlib.suppress(Exception):
-            times[column] = min(seconds_each(run), times.get(column, math.inf))
+            times[column] = min(max(seconds_each(run), LEAST_SECONDS), times.get(column, math.inf))
 
     def run_loop(loop, stacks, count):
         loop(library.tensor(np.int32(count)), *stacks)
