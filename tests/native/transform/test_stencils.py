@@ -9,6 +9,7 @@ import tailrace as tf
 
 _CASES = {
     "ragged tiles": Case("conv", (2, 9, 11, 40), (3, 3), is_special=True),
+    "overlapping tiles": Case("conv", (1, 4, 23, 16), (2, 5), is_special=True),
     "a pad and strides": Case("conv", (1, 9, 14, 24), (5, 3), 2, padding="VALID", pad=(0, 1, 0)),
     "dilations and a multiplier": Case("conv", (1, 7, 9, 9), (2, 3), dilations=2, multiplier=3),
     "few channels": Case("conv", (2, 9, 37, 3), (3, 5), is_special=True),

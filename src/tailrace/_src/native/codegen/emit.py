@@ -142,31 +142,37 @@ class Emitter:
         args = [k.splat(arg, lanes) for arg in args]
         return scalars.compute(k, x.op, x.dtype, [arg.dtype for arg in x.args], args)
 
-    def stencils(self, copies: Sequence[Expr]) -> list[V]:
-        """Evaluate stencils that differ only in their terms, in one set of loops."""
-        k, first, terms = self.k, copies[0], list(map(stencils.term_of, copies))
-        combine, t = (
-            first.args[0],
-            value_type(first.dtype).times(self.lanes if first.loops & self.lane else 1),
-        )
+    def stencils(self, copies: Sequence[Expr], row: Sequence[tuple[int, Expr]] = ()) -> list[V]:
+        """Evaluate stencils that differ only in their terms, in one set of loops.
+
+        A `row` takes the place of the last loop: see `stencils.unrolled`.
+        """
+        k, first = self.k, copies[0]
+        combine, t = first.args[0], value_type(first.dtype)
+        t = t.times(self.lanes if first.loops & self.lane else 1)
         extents = list(map(self.index, stencils.extents_of(first)))
-        for operand in stencils.per_tap(terms)[1]:
+        owners, terms = zip(*(row or enumerate(map(stencils.term_of, copies))))
+        # These may be stencils too, whose loops have the same names.
+        for operand in stencils.per_tap(map(stencils.term_of, copies))[1]:
             self.value(operand)
-        margins, unguarded = stencils.interior(terms, self.lane, self.lanes)
+        margins, unguarded = ([], []) if row else stencils.interior(terms, self.lane, self.lanes)
         totals = [k.slot(identity(combine, first.dtype).number, t) for _ in copies]
 
         def take(terms: Sequence[Expr]) -> None:
             with self.scope():
-                for total, term in zip(totals, terms):
+                sums = [total.get() for total in totals]
+                for i, term in zip(owners, terms):
                     if combine == "add" and term.op == "multiply":
                         a, b = map(self.value, term.args)
-                        total.set(k.fma(a, b, total.get()))
+                        sums[i] = k.fma(a, b, sums[i])
                     else:
-                        operands = [total.get(), k.splat(self.value(term), t.lanes)]
-                        total.set(scalars.compute(k, combine, first.dtype, [first.dtype] * 2, operands))
+                        operands = [sums[i], k.splat(self.value(term), t.lanes)]
+                        sums[i] = scalars.compute(k, combine, first.dtype, [first.dtype] * 2, operands)
+                for total, value in zip(totals, sums):
+                    total.set(value)
 
         with contextlib.ExitStack() as loops:
-            for axis, extent in enumerate(extents, ex.FIRST_TAP):
+            for axis, extent in enumerate(extents[:-1] if row else extents, ex.FIRST_TAP):
                 self.loops[axis] = loops.enter_context(k.loop(0, extent))
                 loops.callback(self.loops.pop, axis)
             loops.enter_context(self.scope())

@@ -80,7 +80,7 @@ class LoopWriter:
                     start = (index - begin) * width - self.span(rest[0].axis).begin
                     e.staged[x] = tile.at(start, storage_type(x.dtype))
                 for x, (tile, t) in jammed.items():
-                    e.known[x] = tile.at((index - begin) * t.lanes, t).load(t)
+                    e.known[x] = tile.at(index * t.lanes, t).load(t)
                 self.write(rest)
             self.tiles = dict(tiles)
 
@@ -138,20 +138,27 @@ class LoopWriter:
         self.sums, self.long_sums = [], None
 
     def _jam(self, axis: int) -> dict[Expr, tuple[V, T]]:
-        """Work out the stencils for the current tile of a loop. Return where each is, and its type."""
-        e, (begin, _, size), tiles = self.e, self.span(axis), {}
+        """Work out the stencils for the current tile of a loop. Return where step 0 would be, and a type."""
+        e, (begin, _, size), extents, tiles = self.e, self.span(axis), list(self.nest.extents), {}
+        count, extent = ex.fixed(size), extents[axis]
+        if type(extent) is int:
+            # The last tile overlaps the one before, so that all are whole.
+            count = min(count, extent)
+            begin = self.k.min(begin, extent - count) if extent % count else begin
+            extents[axis] = extent - count + 1
         e.loops[axis] = begin
         with e.scope():
-            for x in self.nest.stencils:
-                if x.loops >> axis & 1:
-                    copies = stencils.shifted(x, axis, ex.fixed(size), self.nest.extents[axis])
-                    values = e.stencils(copies)
-                    e.known.update(zip(copies, values))
-                    # From the stack, one copy of the body serves all the steps.
-                    t = values[0].t
-                    tiles[x] = self.k.alloca(t, len(values), CACHE_LINE), t
-                    for i, value in enumerate(values):
-                        tiles[x][0].at(i * t.lanes, t).store(value)
+            for x in (x for x in self.nest.stencils if x.loops >> axis & 1):
+                copies = stencils.shifted(x, axis, count, extent)
+                apart = stencils.slide(x, axis) if type(extent) is int else None
+                values = e.stencils(copies, stencils.unrolled(copies, apart, extents) if apart else ())
+                e.known.update(zip(copies, values))
+                # From the stack, one copy of the body serves all the steps.
+                t = values[0].t
+                tile = self.k.alloca(t, count, CACHE_LINE)
+                for i, value in enumerate(values):
+                    tile.at(i * t.lanes, t).store(value)
+                tiles[x] = tile.at(begin * -t.lanes, t), t
         del e.loops[axis]
         return tiles
 

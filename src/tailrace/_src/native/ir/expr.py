@@ -59,6 +59,8 @@ class Expr:
             self.number = args[0]
         elif op == "stencil":
             self.loops &= (1 << FIRST_TAP) - 1
+            # Like a call, it has code of its own, and is too dear to repeat.
+            self.cost = _CALL_COST
         elif op == "load":
             self.buffer, self.address, self.guard = args
             self.buffers |= {self.buffer}

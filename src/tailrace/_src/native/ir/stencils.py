@@ -14,6 +14,8 @@ from tailrace._src.native.ir.expr import Expr, Index
 
 # What the extent of a tap loop is taken to be if it varies, as it does in the adjoint of a stride.
 _TYPICAL_TAPS = 2
+# A longer row of taps stays a loop, as its weights would not leave registers for the totals.
+_MOST_UNROLLED_TAPS = 9
 
 
 def tap(axis: int) -> Index:
@@ -74,14 +76,44 @@ def shaping_loops(x: Expr) -> int:
 
 
 def shifted(x: Expr, axis: int, count: int, extent: Index) -> list[Expr]:
-    """Return a stencil at `count` steps of a loop, from a multiple of `count`. Past the end, none reads."""
-    always = (extent % count or count) if type(extent) is int else 1
-    copies = [x]
-    for offset in range(1, count):
+    """Return a stencil at `count` steps of a loop, from the current step on.
+
+    If the loop's extent is known, all those steps must be within it. Otherwise none reads past its end.
+    """
+    is_known, copies = type(extent) is int, []
+    for offset in range(count):
         indices = [*map(ex.loop, range(axis)), ex.loop(axis) + offset]
-        guard = None if offset < always else ex.nonnegative(extent - 1 - indices[-1])
+        guard = None if is_known or not offset else ex.nonnegative(extent - 1 - indices[axis])
         copies.append(ex.reindexer(indices, guard=guard)(x))
     return copies
+
+
+def slide(x: Expr, axis: int) -> int | None:
+    """Return by how many last taps a short window moves with each step of a loop, if it then overlaps."""
+    *outer, count = extents_of(x)
+    if type(count) is not int or count > _MOST_UNROLLED_TAPS:
+        return None
+    for load in per_tap([term_of(x)])[0]:
+        if load.op == "load":
+            by_step, by_tap = (ex.stride(load.address, i) for i in (axis, ex.FIRST_TAP + len(outer)))
+            for taps in range(1 - count, count):
+                if taps and by_tap and by_step == by_tap * taps:
+                    return taps
+    return None
+
+
+def unrolled(copies: Sequence[Expr], taps_apart: int, extents: Sequence[Index]) -> list[tuple[int, Expr]]:
+    """Return each copy's number with its term at each last tap. Those that read one cell come together.
+
+    The nest's loops stay within `extents`, which settles most tests for borders.
+    """
+    *outer, count = extents_of(copies[0])
+    last, terms = ex.FIRST_TAP + len(outer), dict[tuple[int, int], Expr]()
+    for offset in range(ex.fixed(count)):
+        loops = {ex.as_expr(ex.loop(last)): ex.as_expr(offset)}
+        visit = ex.rewriter(loops.get, lambda x: x.loops >> last & 1, extents)
+        terms |= {(i * taps_apart + offset, i): visit(term_of(x)) for i, x in enumerate(copies)}
+    return [(i, terms[cell, i]) for cell, i in sorted(terms)]
 
 
 def interior(terms: Sequence[Expr], lane: int, lanes: int) -> tuple[list[Index], list[Expr]]:

@@ -17,7 +17,7 @@ _OPERATION, _TAP_LOOP, _LATENCY = 0.5, 2, 4
 # A loop whose last step is partly empty has more code, and slower code for that step.
 _RAGGED = 1.1
 # Larger tiles gain little, and take longer to compile.
-_MOST_JAMMED, _MOST_TOTALS = 8, 16
+_MOST_JAMMED, _MOST_SLIDING, _MOST_TOTALS = 8, 14, 16
 _TYPICAL = 200
 
 
@@ -43,6 +43,12 @@ def jammable(nest: Nest, axis: int) -> bool:
 def register_tile(nest: Nest, vector: int, lanes: int, jammed: int | None) -> tuple[int, int]:
     """Return how many steps of the vector loop and of the jammed one go together. A register has `lanes`."""
     heaviest = max(nest.stencils, key=stencils.typical_taps)
+    if (
+        jammed is not None
+        and type(extent := nest.extents[jammed]) is int
+        and stencils.slide(heaviest, jammed)
+    ):
+        return lanes, _sliding_height(extent, ex.fixed(stencils.extents_of(heaviest)[-1]))
     loads = [x for x in stencils.per_tap([stencils.term_of(heaviest)])[0] if x.op == "load"]
     is_product = stencils.term_of(heaviest).op == "multiply"
     # A fused multiply-add needs no register but its total and one factor.
@@ -65,6 +71,12 @@ def register_tile(nest: Nest, vector: int, lanes: int, jammed: int | None) -> tu
     tiles = [(w, h) for w in widths for h in heights if w * h + min(w, h) <= room and w * h <= _MOST_TOTALS]
     width, height = min(tiles, key=cycles)
     return width * lanes, height
+
+
+def _sliding_height(extent: int, taps: int) -> int:
+    """Return how many places share an unrolled row of taps. Each total and each weight takes a register."""
+    most = min(_MOST_SLIDING, processor().registers - taps - 1, extent)
+    return min(range(1, most + 1), key=lambda n: math.ceil(extent / n) * max(n + 1, _LATENCY / _OPERATION))
 
 
 def _steps(extent: Index, step: int) -> float:
