@@ -61,8 +61,8 @@ def reduced(lo: Lowering, x: Value, axes: Sequence[int], combine: str, may_split
     most = min(_MOST_UNROLLED, _MOST_UNROLLED_COST // (x.expr.cost + 1))
     if type(count) is int and count <= max(most, 1):
         return _unrolled(x, axes, shape, combine)
-    if may_split and (piece := _piece(x, axes, count)) is not None:
-        return _in_pieces(lo, x, axes, combine, piece)
+    if may_split and (cut := _cut(x, axes, count)) is not None:
+        return _in_pieces(lo, x, axes, combine, *cut)
     return stored(_totals(lo, x, axes, combine))
 
 
@@ -89,8 +89,8 @@ def _unrolled(x: Value, axes: Sequence[int], shape: Shape, combine: str) -> Valu
     return Value(x.dtype, shape, functools.reduce(lambda a, b: operate(combine, a, b), terms))
 
 
-def _piece(x: Value, axes: Sequence[int], count: Index) -> Index | None:
-    """Return how many steps of the first reduced axis make a piece, or None to do all at once."""
+def _cut(x: Value, axes: Sequence[int], count: Index) -> tuple[int, Index] | None:
+    """Return the reduced axis to cut and how many steps of it make a piece, or None to do all at once."""
     shape = x.shape
     moving = [axis for axis, n in enumerate(shape) if n != 1]
     along_rows = moving[-1] in axes
@@ -101,21 +101,26 @@ def _piece(x: Value, axes: Sequence[int], count: Index) -> Index | None:
     first, *others = [axis for axis in axes if axis in moving]
     rest = ex.product(shape[axis] for axis in others)
     is_crossed = others and along_rows and lies_across(x, first, moving[-1])
-    return ex.larger(_LEAST_CROSSED_PIECE if is_crossed else 1, ex.floor_divide(size, ex.larger(rest, 1)))
+    if not is_crossed and type(rest) is int and rest > _LEAST_PIECES * size:
+        # Even one step would be too long a piece.
+        return _cut(x, others, rest)
+    least = _LEAST_CROSSED_PIECE if is_crossed else 1
+    return first, ex.larger(least, ex.floor_divide(size, ex.larger(rest, 1)))
 
 
-def _in_pieces(lo: Lowering, x: Value, axes: Sequence[int], combine: str, piece: Index) -> Value:
-    first = next(axis for axis in axes if x.shape[axis] != 1)
+def _in_pieces(lo: Lowering, x: Value, axes: Sequence[int], combine: str, first: int, piece: Index) -> Value:
     n = x.shape[first]
     even = type(n) is int and type(piece) is int and n % piece == 0
     length = piece if even or piece == 1 else ex.smaller(piece, n - ex.loop(first) * piece)
     extents = (*x.shape[:first], ex.ceil_divide(n, piece), length, *x.shape[first + 1 :])
     loops = ex.own_indices(extents)
     indices = [*loops[:first], loops[first] * piece + loops[first + 1], *loops[first + 2 :]]
-    inner = [axis + 1 if axis >= first else axis for axis in axes]
+    inner, outer = [axis + 1 for axis in axes if axis >= first], [axis for axis in axes if axis <= first]
     pieces = stored(_totals(lo, Value(x.dtype, extents, element(x, indices)), inner, combine))
-    place = first - sum(axis < first for axis in axes)
-    return reduced(lo, pieces, [place], combine, may_split=type(n) is int and piece != 1)
+    count = ex.product(x.shape[axis] for axis in outer)
+    return reduced(
+        lo, pieces, outer, combine, may_split=type(count) is int and (piece != 1 or len(inner) > 1)
+    )
 
 
 @rule("sum_to")
