@@ -19,6 +19,7 @@ _LIMITS = {
     "lower.reductions": {"_PIECE_ALONG_ROWS": 24, "_PIECE_DOWN_COLUMNS": 4},
     "lower.replicas": {"_LEAST_WORK": 1},
     "lower.stencils": {"_PLACES_IN_A_PIECE": 12},
+    "transform.recompute": {"_LEAST_BYTES": 16, "_WRITE": 10},
     "transform.memory": {"_MOST_STACK_BUFFERS": 3},
     **{f"codegen.steps.{name}": {"FUEL": 1} for name in ("control", "effects", "forks")},
     "codegen.storage": {"FUEL": 1},

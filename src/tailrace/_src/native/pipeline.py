@@ -21,6 +21,7 @@ from tailrace._src.native.lower.program import Plan, lower
 from tailrace._src.native.transform.fuse import fuse
 from tailrace._src.native.transform.maps import schedule_maps
 from tailrace._src.native.transform.memory import plan_memory
+from tailrace._src.native.transform.recompute import recompute
 from tailrace._src.native.transform.schedule import schedule
 from tailrace._src.native.transform.weights import find_weights
 from tailrace._src.passes.options import enabled
@@ -64,6 +65,8 @@ def _stages(graph: Graph, probe: Any = None, keeps_panels: bool = True) -> Itera
     plan = lower(graph, probe.lowering) if probe else lower(graph)
     yield "lowered", plan
     fuse(plan.block, merging=enabled("remapping"))
+    if enabled("remapping"):
+        recompute(plan.block)
     if probe:
         probe.instrument(plan.block)
     yield "fused", plan

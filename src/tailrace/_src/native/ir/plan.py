@@ -198,6 +198,19 @@ class Nest(Step, barrier=False):
         nest.ordered = tuple(number[i] for i in self.ordered if i in number)
         return nest
 
+    def collapsed(self, depth: int = 0) -> Nest:
+        """Join neighbouring loops that step through memory as one. The first `depth` stay."""
+        nest = self
+        for inner in range(len(nest.extents) - 1, depth, -1):
+            outer, extent = inner - 1, nest.extents[inner]
+            alike = all((outer in some) == (inner in some) for some in (nest.reduced, nest.ordered))
+            bounded = any(ex.loops_of(n) >> outer & 0b11 for n in nest.extents)
+            bare = any(store.value.op == "loop" for store in nest.stores + nest.totals)
+            if alike and not bounded and not bare and ex.can_merge(nest.nodes, outer, inner, extent):
+                extents = (*nest.extents[:inner], nest.extents[outer] * extent, *nest.extents[inner + 1 :])
+                nest = dataclasses.replace(nest, extents=extents).without([outer])
+        return nest
+
     @functools.cached_property
     def cost(self) -> int:
         """Rough count of the instructions in the body."""
@@ -277,6 +290,21 @@ class Kernel(Step, barrier=False):
 
     def writes(self) -> Sequence[Buffer]:
         return [buffer for nest in self.nests for buffer in nest.writes() if buffer not in self.rows]
+
+
+def may_overwrite(step: Step, old: Buffer, new: Buffer) -> bool:
+    """Whether a step is done with each element of `old` when it stores the same element of `new`."""
+    nests = step.nests if isinstance(step, Kernel) else [step] if isinstance(step, Nest) else []
+    stores = [(i, store) for i, nest in enumerate(nests) for store in nest.stores if store.buffer is new]
+    if len(stores) != 1 or old.dtype.size != new.dtype.size:
+        return False
+    ((place, store),) = stores
+    return all(
+        i <= place and nest.extents == nests[place].extents and x.address == store.address
+        for i, nest in enumerate(nests)
+        for x in nest.loads
+        if x.buffer is old
+    )
 
 
 class Axis(NamedTuple):

@@ -20,6 +20,7 @@ from tailrace._src.native.ir.plan import (
     Nest,
     Step,
     leaves,
+    may_overwrite,
 )
 from tailrace._src.native.ir.schedule import MOST_LANES, Level, Mode
 
@@ -101,8 +102,9 @@ class Verifier:
             self._make(step.outcomes(), scope, arena)
             for part in step.parts() if isinstance(step, Gemm) else ():
                 self._step(part, scope, arena)
-        # An output must not have taken the place of an operand.
-        self._use(step.reads(), scope)
+        # An output must not have taken the place of an operand that is still needed.
+        kept = (x for x in step.reads() if not any(_replaces(step, x, y) for y in step.writes()))
+        self._use(kept, scope)
         self._use((n for buffer in step.writes() for n in buffer.shape), scope)
 
     def _blocks(self, step: Step, scope: set[Any], arena: int) -> None:
@@ -141,6 +143,10 @@ class Verifier:
 def _overlap(x: Any, y: Buffer) -> bool:
     in_arena = type(x) is Buffer and x.storage == "arena"
     return bool(in_arena and x.place < y.place + y.bytes and y.place < x.place + x.bytes)
+
+
+def _replaces(step: Step, old: Buffer, new: Buffer) -> bool:
+    return old.storage == new.storage == "arena" and old.place == new.place and may_overwrite(step, old, new)
 
 
 def _check_landing(values: Sequence[Any], merges: Sequence[Merge]) -> None:

@@ -105,6 +105,16 @@ class _Planner:
             buffer.storage = "arena"
             self.arena.take(buffer)
 
+    def _in_place(self, step: Step, ending: list[Buffer]) -> None:
+        """Give results the memory of operands that end here, which is in the cache already."""
+        for new in step.writes():
+            if new.storage or new.home or new in self.counted or new in self.fetched:
+                continue
+            alike = (old for old in ending if old.storage == "arena" and old.bytes == new.bytes)
+            if old := next((old for old in alike if plan.may_overwrite(step, old, new)), None):
+                new.storage, new.place = "arena", old.place
+                ending.remove(old)
+
     def lay_out(self, block: Block, given: list[Buffer]) -> None:
         """`given` are heap blocks that the block owns from its start."""
         first: dict[Buffer, int] = dict.fromkeys(given, -1)
@@ -120,6 +130,7 @@ class _Planner:
         for buffer, i in last.items():
             ending[i].append(buffer)
         for i, step in enumerate(block.steps):
+            self._in_place(step, ending[i])
             for buffer in step.writes():
                 if not buffer.storage:
                     self.place(buffer)
@@ -211,14 +222,9 @@ def _made_in_place(
             break
         buffer = maker.source
     for tenant in tenants:
-        if last[tenant] > start or (last[tenant] == start and not _may_overwrite(maker, tenant, buffer)):
+        if last[tenant] > start:
+            return []
+        is_read = last[tenant] == start and not isinstance(maker, CopyOnWrite)
+        if is_read and not plan.may_overwrite(maker, tenant, buffer):
             return []
     return chain if isinstance(maker, (Nest, plan.Gemm, CopyOnWrite)) else []
-
-
-def _may_overwrite(step: Step, old: Buffer, new: Buffer) -> bool:
-    """Whether a step reads each element of `old` only to compute the same element of `new`."""
-    if not isinstance(step, Nest):
-        return isinstance(step, CopyOnWrite)
-    addresses = [store.address for store in step.stores if store.buffer is new]
-    return len(addresses) == 1 and all(x.address == addresses[0] for x in step.loads if x.buffer is old)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -66,21 +65,8 @@ def schedule(block: Block, room: int = _MOST_INLINED) -> int:
 
 
 def _scheduled(nest: Nest, depth: int) -> Nest:
-    nest = _collapsed(nest, depth)
+    nest = nest.collapsed(depth)
     nest.schedule = choose(nest, depth)
-    return nest
-
-
-def _collapsed(nest: Nest, depth: int) -> Nest:
-    """Join neighbouring loops that step through memory as one. The first `depth` stay."""
-    for inner in range(len(nest.extents) - 1, depth, -1):
-        outer, extent = inner - 1, nest.extents[inner]
-        alike = all((outer in some) == (inner in some) for some in (nest.reduced, nest.ordered))
-        bounded = any(ex.loops_of(n) >> outer & 0b11 for n in nest.extents)
-        bare = any(store.value.op == "loop" for store in nest.stores + nest.totals)
-        if alike and not bounded and not bare and ex.can_merge(nest.nodes, outer, inner, extent):
-            extents = (*nest.extents[:inner], nest.extents[outer] * extent, *nest.extents[inner + 1 :])
-            nest = dataclasses.replace(nest, extents=extents).without([outer])
     return nest
 
 
