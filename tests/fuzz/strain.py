@@ -15,6 +15,7 @@ _LIMITS = {
     "lower.fourier": {"_FOLDED_FOR_LANES": 12},
     "lower.maps": {"_LEAST_ELEMENTS": 1},
     "transform.maps": {"_GATHERED": 0, "_DIVERGENCE": 0},
+    "lower.sorting": {"_LEAST_PART": 8, "_MOST_EXCHANGES": 10},
     "lower.nodes": {"_MOST_COST": 8},
     "lower.reductions": {"_PIECE_ALONG_ROWS": 24, "_PIECE_DOWN_COLUMNS": 4},
     "lower.replicas": {"_LEAST_WORK": 1},

@@ -19,7 +19,8 @@ from tailrace._src.primitives.replay import reapply, replay
 CLEANUPS = {"failing": always, "cleanup_over": always}
 # Their decompositions repeat the whole tensor's work until its last element is done.
 DRAWS = dict.fromkeys(ALGORITHMS, always)
-NATIVE = BackEnd(keeps={**CLEANUPS, **DRAWS, **STENCILS}, rewrites={"conv_input": input_as_forward})
+SORTS = {"sort": always}
+NATIVE = BackEnd(keeps={**CLEANUPS, **DRAWS, **SORTS, **STENCILS}, rewrites={"conv_input": input_as_forward})
 
 
 def optimize(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from tailrace._src.api.array.shaping import index_dtype
@@ -11,7 +12,7 @@ from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.primitives.array import gather as picking
 from tailrace._src.primitives.array import indexing as ix
-from tailrace._src.primitives.array.gather import gather, nonzero, scatter, take_along
+from tailrace._src.primitives.array.gather import gather, nonzero, scatter
 from tailrace._src.primitives.array.search import search, string_ranks
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert, convert_all
@@ -20,18 +21,17 @@ from tailrace._src.primitives.math.reductions import running
 from tailrace._src.primitives.sizes import as_axis, dim, dims, expect_same, product
 
 
-def _order(x: Tensor, axis: int, direction: str) -> Tensor:
+def _along(function: Callable[[Tensor, bool], Tensor], x: Tensor, axis: int, direction: str) -> Tensor:
     if direction not in ("ASCENDING", "DESCENDING"):
         raise ValueError(f"`direction` must be ASCENDING or DESCENDING, got {direction!r}.")
-    return ix.move_axis(picking.argsort(ix.move_axis(x, axis, -1), direction == "DESCENDING"), -1, axis)
+    return ix.move_axis(function(ix.move_axis(x, axis, -1), direction == "DESCENDING"), -1, axis)
 
 
 @op(result="values")
 def sort(values: Any, axis: Any = -1, direction: str = "ASCENDING", name: str | None = None) -> Tensor:
     """Sort along an axis. NaN counts as the largest value."""
     x = convert(values)
-    axis = as_axis(axis, rank_of(x), "sort")
-    return take_along(x, _order(x, axis, direction), axis)
+    return _along(picking.sort, x, as_axis(axis, rank_of(x), "sort"), direction)
 
 
 @op(result="values")
@@ -40,7 +40,7 @@ def argsort(
 ) -> Tensor:
     """Return the int32 indices that sort along an axis. Equal values always keep their order."""
     x = convert(values)
-    return ew.cast(_order(x, as_axis(axis, rank_of(x), "argsort"), direction), dtypes.int32)
+    return ew.cast(_along(picking.argsort, x, as_axis(axis, rank_of(x), "argsort"), direction), dtypes.int32)
 
 
 @op(result="values")

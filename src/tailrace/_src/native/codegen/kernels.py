@@ -15,15 +15,12 @@ from tailrace._src.native.codegen.loops import LoopWriter, Span
 from tailrace._src.native.codegen.scalars import from_storage, storage_type
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.expr import Expr, Index
-from tailrace._src.native.ir.plan import Buffer, Kernel, Nest, Sort
+from tailrace._src.native.ir.plan import Buffer, Kernel, Nest
 from tailrace._src.native.ir.schedule import Mode
 from tailrace._src.native.jit.builder import I64, PTR, U64, Int, IRFunction, IRModule, T, V
-from tailrace._src.native.runtime import sorting
 
 # With more functions than this, a module passes numbers to kernels too, as an unrolled loop may vary them.
 _MANY_FUNCTIONS = 64
-# Rough cycles for each key, by insertion and by the general sort.
-_INSERTION_CYCLES, _SORT_CYCLES = 4, 40
 
 # A scalar, or the address of an element, of a function or of some words.
 Argument: TypeAlias = Expr | tuple[Buffer, Index] | str | list[Index]
@@ -132,16 +129,3 @@ def compile_kernel(module: IRModule, step: Kernel | Nest) -> Launch:
                         writer.enter(level, index * level.step)
                     writer.write(writer.schedule.levels[len(parallel) :])
     return e.finish(ex.product(counts), sum(writer.schedule.work for writer in writers))
-
-
-def compile_sort(module: IRModule, step: Sort) -> Launch:
-    e, row, (keys, (*outer, length)) = KernelEmitter(module), ex.loop(0), step.keys
-    rows, count, is_few = ex.product(outer), step.order.shape[-1], step.scratch.bytes == 0
-    with e.each_unit([rows]) as (e.loops[0],):
-        given = [e.address(keys, row * length), e.index(length)]
-        given += [e.address(step.order, row * count), e.index(count)]
-        if is_few:
-            e.k.call("tr_sort_few", None, *given)
-        else:
-            e.k.call("tr_sort", None, *given, e.address(step.scratch, row * length * sorting.SCRATCH_WORDS))
-    return e.finish(rows, rows * length * (_INSERTION_CYCLES if is_few else _SORT_CYCLES))

@@ -355,14 +355,6 @@ class Gemm(Step, reads="a b", writes="c", barrier=False):
         return iter(dict.fromkeys([self.c, *(buffer for part in self.parts() for buffer in part.writes())]))
 
 
-class Sort(Step, reads="keys", writes="order scratch", barrier=False):
-    """Fills each row of `order` with the positions of the smallest uint64 keys, ties in order."""
-
-    keys: Dense
-    order: Buffer  # Its last axis may be shorter than that of the keys.
-    scratch: Buffer  # It is empty if the positions are few enough to be found by insertion.
-
-
 class Define(Step, reads="value", writes="symbol"):
     symbol: Expr
     value: Expr

@@ -27,3 +27,15 @@ class LapackRoutine(Routine, reads="inputs", writes="outputs", barrier=False):
     """A routine that calls SciPy's LAPACK, for this node. It runs only in a process that has SciPy."""
 
     node: Node
+
+
+class Sort(Routine, reads="inputs", writes="outputs", barrier=False):
+    """A routine that sorts the last axis of a shape."""
+
+    shape: tuple[Index, ...]
+
+
+class ThreadCount(Step, writes="symbol"):
+    """Sets a symbol to the size of the pool. It may decide how work is cut up, but never a result."""
+
+    symbol: Expr

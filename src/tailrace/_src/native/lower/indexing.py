@@ -8,21 +8,30 @@ from tailrace._src.core import dtypes, errors
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.arithmetic import cast, number, operate
 from tailrace._src.native.ir.expr import Expr, Index
-from tailrace._src.native.ir.plan import Buffer, Sort, Store
+from tailrace._src.native.ir.plan import Buffer, Store
 from tailrace._src.native.lower.reductions import reduced, running
-from tailrace._src.native.lower.state import Lowering, Shape, Value, element, index_of, rule, stored
-from tailrace._src.native.lower.views import common_shape, detached, natural, region, spread, view
-from tailrace._src.native.runtime import sorting
+from tailrace._src.native.lower.state import Lowering, Shape, Value, index_of, rule, stored
+from tailrace._src.native.lower.views import common_shape, detached, region, spread, view
 from tailrace._src.primitives.math.sums import scatter_margins, total_dtype
 
 # An operand that costs more is stored first, as the loops that index it may not run in vectors.
 _MOST_GATHERED_COST, _MOST_SCATTERED_COST = 4, 8
 
 
+def _are_positions(lo: Lowering, index: Expr, n: Index) -> bool:
+    """Whether indices come from sorting rows of at most `n` elements."""
+    while index.op == "cast" and index.dtype in (dtypes.int32, dtypes.int64):
+        index = index.args[0]
+    length = lo.facts.get(("positions", index.buffer)) if index.op == "load" and not index.guard else None
+    return length is not None and ex.is_nonnegative(n - length)
+
+
 def _check_range(lo: Lowering, index: Value, n: Index) -> None:
     name = lo.node.primitive.name
     if not index.shape:
         low = high = lo.size(index)
+    elif _are_positions(lo, index.expr, n):
+        return
     else:
         lo.before_reuse(index)
         position = index_of(index.expr)
@@ -145,29 +154,3 @@ def _nonzero(lo: Lowering, mask: Value) -> Value:
     address = ex.choose(mask.expr, ex.as_index(counts.expr) - 1, total)
     lo.nest([n], [Store(buffer, address, ex.as_expr(ex.flat([n])))], ordered=(0,), updates=True)
     return stored(buffer, [total]) if n != 0 else Value(dtypes.int64, (0,), number(0, dtypes.int64))
-
-
-def _sort_key(x: Expr) -> Expr:
-    """Return an unsigned integer that sorts as a number does, with NaN last and the two zeros equal."""
-    unsigned, top = dtypes.uint64, number(2**63, dtypes.uint64)
-    if x.dtype.kind == "i":
-        return operate("bitwise_xor", cast(cast(x, dtypes.int64), unsigned), top)
-    if x.dtype.kind != "f":
-        return cast(x, unsigned)
-    # Narrow floats get narrow keys, which take fewer passes.
-    wide, unsigned = (x.dtype, unsigned) if x.dtype is dtypes.float64 else (dtypes.float32, dtypes.uint32)
-    x, top = operate("add", cast(x, wide), number(0, wide)), number(unsigned.max // 2 + 1, unsigned)
-    bits = ex.make("bitcast", unsigned, x)
-    key = ex.select(operate("less", bits, top), operate("bitwise_or", bits, top), operate("invert", bits))
-    return cast(ex.select(operate("equal", x, x), key, number(unsigned.max, unsigned)), dtypes.uint64)
-
-
-@rule("argsort")
-def _argsort(lo: Lowering, x: Value, count: Shape, descending: bool) -> Value:
-    lo.expect(natural([count[0], x.shape[-1] - count[0]]))
-    key = _sort_key(element(x, ex.own_indices(x.shape), x.shape))
-    keys = lo.realize(Value(dtypes.uint64, x.shape, operate("invert", key) if descending else key))
-    order = Buffer(dtypes.int64, x.shape[:-1] + count)
-    few = type(count[0]) is int and count[0] <= sorting.FEW
-    lo.add(Sort(keys, order, Buffer(dtypes.uint64, [0] if few else [*x.shape, sorting.SCRATCH_WORDS])))
-    return stored(order)

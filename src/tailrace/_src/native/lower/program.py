@@ -18,6 +18,7 @@ from tailrace._src.native.lower import (  # noqa: F401 (they register rules)
     linalg,
     maps,
     products,
+    sorting,
     stencils,
     strings,
 )

@@ -21,6 +21,7 @@ from tailrace._src.native.ir import plan
 from tailrace._src.native.ir.arithmetic import cast, number, operate
 from tailrace._src.native.ir.expr import Expr, Index
 from tailrace._src.native.ir.plan import Block, Buffer, Dense, Merge, Nest, Step, Store
+from tailrace._src.native.ir.routines import ThreadCount
 from tailrace._src.native.python import callbacks
 from tailrace._src.native.python.handles import Handles
 
@@ -217,6 +218,12 @@ class Lowering:
         symbol = self.symbol(nonnegative)
         self.add(plan.Define(symbol, cast(value, dtypes.int64)))
         return ex.as_index(symbol)
+
+    def thread_count(self) -> Index:
+        if "threads" not in self.facts:
+            self.facts["threads"] = symbol = self.symbol()
+            self.add(ThreadCount(symbol))
+        return ex.as_index(self.facts["threads"])
 
     # Failures and Python.
 

@@ -17,7 +17,7 @@ from tailrace._src.native.ir.expr import Index
 from tailrace._src.native.ir.fourier import Fourier, Prepare
 from tailrace._src.native.ir.maps import ParallelFor
 from tailrace._src.native.ir.plan import Block, Buffer, Step
-from tailrace._src.native.ir.routines import Routine
+from tailrace._src.native.ir.routines import Routine, Sort, ThreadCount
 from tailrace._src.native.jit.builder import I64
 from tailrace._src.native.jit.structs import Struct, fields
 from tailrace._src.native.profile.origins import TracedLowering, Work, nests_of
@@ -26,12 +26,12 @@ from tailrace._src.native.profile.origins import TracedLowering, Work, nests_of
 _DISCARDED, _FIRST = 0, 8
 # This many unused counters keep two threads' counters out of one cache line.
 _GAP = 8
-_CHEAP = (plan.Guard, plan.Define, plan.ListQuery, plan.ListGet, plan.ListPut, plan.ListNew)
+_CHEAP = (plan.Guard, plan.Define, ThreadCount, plan.ListQuery, plan.ListGet, plan.ListPut, plan.ListNew)
 _KINDS = {
     plan.Nest: "loops",
     plan.Kernel: "loops by row",
     plan.Gemm: "matrix product",
-    plan.Sort: "sort",
+    Sort: "sort",
     Fourier: "Fourier transform",
     Prepare: "Fourier tables",
     Routine: "library routine",
@@ -92,8 +92,8 @@ def _extents(step: Step) -> Sequence[Index]:
         return [axis.extent for axis in (*batch, *step.rows, *step.inner, step.columns)]
     if isinstance(step, Fourier):
         return step.outer * step.inner, step.length
-    if isinstance(step, plan.Sort):
-        return step.keys.shape
+    if isinstance(step, Sort):
+        return step.shape
     return nests[0].extents if (nests := nests_of(step)) else ()
 
 

@@ -235,6 +235,36 @@ def argsort(x: Tensor, descending: bool = False, count: Size | None = None) -> T
     return apply(ARGSORT, x, count=(count,), descending=descending)
 
 
+def _infer_sort(x: Type, descending: bool) -> TensorType:
+    shape = ix.known_dims(x)
+    return TensorType(x.dtype, _infer_argsort(x, shape[-1:] or (0,), descending).shape)
+
+
+def _sort(x: Array, descending: bool) -> Array:
+    # NumPy's quickest sort is not stable, which shows in the signs of zeros and the bits of NaN.
+    is_plain = x.dtype.kind in "biu" or (
+        x.itemsize > 2 and not (np.isnan(x) | np.signbit(x) & (x == 0)).any()
+    )
+    if not is_plain:
+        return np.take_along_axis(x, _argsort(x, (x.shape[-1],), descending), -1)
+    return np.sort(x)[..., :: -1 if descending else 1]
+
+
+# A composite, as sorting the values themselves is faster than finding their order.
+SORT = Primitive(
+    "sort",
+    _infer_sort,
+    _sort,
+    batch=leading_axes,
+    expand=lambda x, descending: take_along(x, argsort(x, descending), rank_of(x) - 1),
+)
+
+
+def sort(x: Tensor, descending: bool = False) -> Tensor:
+    """Sort the last axis, as `argsort` orders it."""
+    return apply(SORT, x, descending=descending)
+
+
 def _infer_nonzero(mask: Type) -> TensorType:
     if len(ix.known_dims(mask)) != 1 or mask.dtype is not dtypes.bool_:
         raise ShapeError(f"expected a boolean vector, got {mask.dtype.name} of shape {mask.shape}")

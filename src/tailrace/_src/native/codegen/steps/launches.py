@@ -7,7 +7,7 @@ import numpy as np
 from tailrace._src.core import dtypes
 from tailrace._src.native.codegen.driver import Driver, write
 from tailrace._src.native.codegen.fft.groups import compile_fourier
-from tailrace._src.native.codegen.kernels import Argument, Launch, compile_kernel, compile_sort
+from tailrace._src.native.codegen.kernels import Argument, Launch, compile_kernel
 from tailrace._src.native.codegen.loops import LoopWriter
 from tailrace._src.native.codegen.scalars import to_storage
 from tailrace._src.native.ir import expr as ex
@@ -15,7 +15,7 @@ from tailrace._src.native.ir import plan
 from tailrace._src.native.ir.expr import Expr
 from tailrace._src.native.ir.fourier import Fourier, Prepare
 from tailrace._src.native.ir.plan import Buffer
-from tailrace._src.native.ir.routines import Routine
+from tailrace._src.native.ir.routines import Routine, ThreadCount
 from tailrace._src.native.jit.builder import I64, V
 from tailrace._src.native.runtime import threads
 
@@ -55,9 +55,8 @@ def _prepare(step: Prepare, d: Driver) -> None:
 
 
 @write.register
-def _sort(step: plan.Sort, d: Driver) -> None:
-    d.make(step.writes())
-    launch(d, compile_sort(d.k.module, step))
+def _thread_count(step: ThreadCount, d: Driver) -> None:
+    d.symbols[step.symbol] = d.k.max(threads.the_pool(d.k).wanted, 1)
 
 
 @write.register
