@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from tailrace._src.core import errors
 from tailrace._src.core.context import at_user_line, attributed_to, using
+from tailrace._src.core.garbage import collecting_seldom
 from tailrace._src.core.graph import Closure, Graph
 from tailrace._src.core.hooks import detours
 from tailrace._src.core.placement import HOST, thread
@@ -77,7 +78,7 @@ class Program:
             return self.direct[0]([*operands, *self.direct[1]])
         types = self._types_for(operands)
         if (runner := self._versions.get(types)) is None:
-            with using(None), attributed_to(None):
+            with using(None), attributed_to(None), collecting_seldom():
                 optimized = optimize(self.closure, types)
                 if not self._needs_shapes and has_deferred(optimized.graph):
                     exact = optimize(self.closure, shaped := tuple(x._type for x in operands))

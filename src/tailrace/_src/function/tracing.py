@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-import gc
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from tailrace._src.autograph import conversion
@@ -23,6 +21,7 @@ from tailrace._src.autograph.values.numbers import Number
 from tailrace._src.autograph.values.staged_arrays import StagedArray
 from tailrace._src.core.context import at_user_line, attributed_to
 from tailrace._src.core.errors import OperatorNotAllowedInGraphError
+from tailrace._src.core.garbage import collecting_seldom
 from tailrace._src.core.graph import Closure
 from tailrace._src.core.primitive import Effect, Primitive
 from tailrace._src.core.tensor import Cell
@@ -38,8 +37,6 @@ from tailrace._src.values import streams, variable_arguments
 
 # The most operations that one function, branch or loop body may have.
 NODE_LIMIT = 250_000
-# How many objects tracing may make between two runs of the garbage collector.
-_COLLECT_AFTER = 200_000
 _OUTDATED = (
     "A name in this function is a variable on one path and a tensor on another, and the variable is assigned"
     " before the name is used. The first call cannot follow that, as it also sets something up. Use"
@@ -67,20 +64,6 @@ class Request(NamedTuple):
     key: CallKey
     values: Sequence[Any]
     call: Call
-
-
-@contextlib.contextmanager
-def _collecting_seldom() -> Iterator[None]:
-    """Nodes stay alive, so looking for garbage among them would take most of a long trace's time."""
-    first, *rest = gc.get_threshold()
-    if not 0 < first < _COLLECT_AFTER:
-        yield
-        return
-    gc.set_threshold(_COLLECT_AFTER, *rest)
-    try:
-        yield
-    finally:
-        gc.set_threshold(first, *rest)
 
 
 class _Attempt:
@@ -131,7 +114,7 @@ class _Attempt:
         # An attempt with stand-ins may fail for their sake, so none of its effects must happen early.
         builder.arguments = None if call.abstract or self.inputs.changing else {}
         with (
-            _collecting_seldom(),
+            collecting_seldom(),
             variable_arguments.CellBinding(cells) as binding,
             Originals() as originals,
             new_tracing(options.autograph),

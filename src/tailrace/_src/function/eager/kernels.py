@@ -20,6 +20,7 @@ from tailrace._src.core import forking
 from tailrace._src.core.context import attributed_to, context, using
 from tailrace._src.core.dispatch import apply_all
 from tailrace._src.core.errors import ShapeError
+from tailrace._src.core.garbage import collecting_seldom
 from tailrace._src.core.graph import Closure
 from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.shortcuts import GIVING_UP
@@ -60,7 +61,7 @@ class _Kernel:
         from tailrace._src.native.jit.linker import LOCK, UnsupportedError
         from tailrace._src.passes.optimize import optimize
 
-        with LOCK, using(None), attributed_to(None):
+        with LOCK, using(None), attributed_to(None), collecting_seldom():
             if self.run or self.is_refused:
                 return
             try:

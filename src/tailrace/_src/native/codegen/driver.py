@@ -28,6 +28,9 @@ _MOST_COPIED_ARGUMENT = 4
 _MOST_STACK_ARENA = 1 << 15
 # A driver without loops is not optimised if kernels take this many cycles for each of its instructions.
 _COLD_WORK = 20
+# Nor is one of this many instructions, if it makes a call in so many of them and its loops have so many
+# steps. Allocating its registers would take time that grows with the square of its length, and gain little.
+_LONG_DRIVER, _CALL_SPACING, _LONG_LOOP = 5000, 25, 200
 
 
 @functools.singledispatch
@@ -88,14 +91,21 @@ class Driver(Storage):
         self.ask_host(forks.OUT_OF_MEMORY, [])
         k.jump(self.failed, self.failed)
         k.ret(1)
-        has_loops = any(isinstance(step, plan.Loop) for step in block.walk())
-        k.is_cold = self.work > _COLD_WORK * k.length and not has_loops
+        k.is_cold = self.is_cold(block)
         with k.at_entry():
             k.line(f"%scratch = alloca [{self.scratch_words} x i64], align 16")
             if count := self.in_use_count:
                 k.line(f"%in_use = alloca [{count + 1} x i64], align 16")
                 k.clear(self.in_use, 8 * (count + 1))
                 self.in_use[0], self.call.in_use = count, self.in_use
+
+    def is_cold(self, block: Block) -> bool:
+        k, loops = self.k, [step for step in block.walk() if isinstance(step, plan.Loop)]
+        # The host is mostly asked on paths that are never taken.
+        calls = sum(name != "tr_host" and not name.startswith("llvm.") for name in k.callees)
+        if _LONG_DRIVER < k.length < _CALL_SPACING * calls:
+            return all(len(list(loop.body.walk())) >= _LONG_LOOP for loop in loops)
+        return self.work > _COLD_WORK * k.length and not loops
 
     def succeed(self) -> None:
         self.k.ret(0)

@@ -45,8 +45,9 @@ BF16, F32, F64, PTR = T("bfloat", 16), T("f", 32), T("f", 64), T("p", 64)
 _ATTRIBUTES = 'noinline nounwind "min-legal-vector-width"="512" "probe-stack"="inline-asm"'
 # In lines: the fewest that are worth a module of their own, and what any function costs to compile.
 _LEAST_PART, _FUNCTION_OVERHEAD = 120, 20
-# How many times faster a function compiles if it is not optimised.
-_COLD_SPEEDUP = 3
+# How many times faster a function compiles if it is not optimised. Among others like it, that doubles.
+COLD_SPEEDUP = 3
+_COLD = " optnone "
 Int: TypeAlias = Any  # int | V
 
 
@@ -186,6 +187,11 @@ class Slot:
         self.address.store(self.address.k.value(value, self.t))
 
 
+def is_cold(text: str) -> bool:
+    """Whether no function of a module is to be optimised."""
+    return text.count(_COLD) == text.count("define ")
+
+
 class IRModule:
     """Functions, and the names of all that they call outside the module."""
 
@@ -214,18 +220,21 @@ class IRModule:
         return [name for name in self.declarations if name not in self.definitions]
 
     def parts(self, most: int) -> list[str]:
-        """Return the text as some modules of about equal size, which link with each other."""
-        weights = {
-            name: text.count("\n") // (_COLD_SPEEDUP if " optnone " in text else 1) + _FUNCTION_OVERHEAD
-            for name, text in self.definitions.items()
-        }
+        """Return the text as modules that link with each other: some of about equal size, and a cold one."""
+        weights, cold = {}, []
+        for name, text in self.definitions.items():
+            lines = text.count("\n")
+            if _COLD in text and lines >= _LEAST_PART:
+                cold.append(name)
+            else:
+                weights[name] = lines // (COLD_SPEEDUP if _COLD in text else 1) + _FUNCTION_OVERHEAD
         count = max(1, min(most, len(weights), sum(weights.values()) // _LEAST_PART))
         groups, loads = [list[str]() for _ in range(count)], [0] * count
         for name in sorted(weights, key=weights.__getitem__, reverse=True):
             lightest = loads.index(min(loads))
             groups[lightest].append(name)
             loads[lightest] += weights[name]
-        return list(map(self._part, groups))
+        return [self._part(names) for names in (*groups, cold) if names]
 
     def _part(self, names: Sequence[str]) -> str:
         text, lines = "\n".join(self.definitions[name] for name in names), []
@@ -252,6 +261,7 @@ class IRFunction:
         self._entry: list[str] = []
         self._lines: list[str] = ["start:"]
         self._count = 0
+        self.callees: list[str] = []
         self.block = "start"
         # Whether its own speed matters so little that it is compiled in the quickest way.
         self.is_cold = False
@@ -348,6 +358,7 @@ class IRFunction:
     def call(self, target: str | V, result: T | None, *arguments: Any) -> Any:
         values = [self.value(x) for x in arguments]
         if isinstance(target, str):
+            self.callees.append(target)
             if target not in self.module.declarations:
                 signature = ", ".join(str(x.t) for x in values)
                 self.module.declarations[target] = f"declare {result or 'void'} @{target}({signature})"

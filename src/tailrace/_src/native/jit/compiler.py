@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import os
+import sys
 import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from tailrace._src.native.jit.builder import COLD_SPEEDUP, is_cold
 from tailrace._src.native.jit.target import Target, available_cores, processor
 
 _MOST_THREADS = 8
@@ -23,16 +26,35 @@ _SHORTCUTS = {
 }
 # LLVM ends the process on an option that it does not know, so they are set only where they were tried.
 _TRIED_VERSIONS = (22,)
-_idle_machines: dict[Target, list[Any]] = {}
+_idle_machines: dict[tuple[Target, int], list[Any]] = {}
 
 
-def new_machine() -> Any:
+def _new_machine(cpu: str, features: str, level: int) -> Any:
     import llvmlite.binding as llvm
 
-    target = processor()
     return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-        target.cpu, target.features, opt=2, reloc="pic", codemodel="small", jit=True
+        cpu, features, opt=level, reloc="pic", codemodel="small", jit=True
     )
+
+
+def linking_machine() -> Any:
+    """Return a machine for an engine to own. It need not know the processor, and so is quick to make."""
+    processor()
+    return _new_machine("", "", 0)
+
+
+@contextlib.contextmanager
+def _machine_for(target: Target, text: str) -> Iterator[Any]:
+    """Lend a machine. At level 0 its register allocator takes linear time, however many values are live."""
+    # On other processors that level also changes the instruction selector, to one that was not tried.
+    level = 0 if target.is_x86 and is_cold(text) else 2
+    idle = _idle_machines.setdefault((target, level), [])
+    try:
+        machine = idle.pop()
+    except IndexError:
+        machine = _new_machine(target.cpu, target.features, level)
+    yield machine
+    idle.append(machine)
 
 
 def thread_count() -> int:
@@ -88,30 +110,48 @@ def compile_text(text: str, machine: Any) -> bytes:
         return _emit(machine, module)
 
 
+def _steer(threads: Sequence[threading.Thread], away: bool) -> None:
+    """Keep threads off the core that this one is on, or let them have it again.
+
+    Unless another core is quite idle, Linux starts a thread on its parent's, and moves it only after 30 ms or
+    more. Most compiles are over by then.
+    """
+    if sys.platform == "linux" and threads:
+        cores = os.sched_getaffinity(0) - ({ctypes.pythonapi.sched_getcpu()} if away else set())
+        for thread in threads:
+            with contextlib.suppress(OSError):
+                if thread.native_id and thread.is_alive():
+                    os.sched_setaffinity(thread.native_id, cores)
+
+
+def _effort(text: str) -> int:
+    return len(text) // (2 * COLD_SPEEDUP if is_cold(text) else 1)
+
+
 def compile_all(texts: Sequence[str]) -> dict[str, bytes]:
     """Return the object code of each text."""
-    waiting = iter(sorted(texts, key=len, reverse=True))
+    waiting, target = iter(sorted(texts, key=_effort, reverse=True)), processor()
     done, failures = dict[str, bytes](), list[BaseException]()
 
-    def work(machine: Any) -> None:
+    def work() -> None:
         try:
             for text in waiting:
                 if not failures:
-                    done[text] = compile_text(text, machine)
+                    with _machine_for(target, text) as machine:
+                        done[text] = compile_text(text, machine)
         except BaseException as error:
             failures.append(error)
-        _idle_machines.setdefault(processor(), []).append(machine)
 
-    count, idle = min(thread_count(), len(texts)), _idle_machines.get(processor())
-    machines = [idle.pop() if idle else new_machine() for _ in range(count)]
     with _fewer_passes():
         helpers = []
-        for machine in machines[1:]:
+        for _ in range(min(thread_count(), len(texts)) - 1):
             # Without another thread, this one does it all.
             with contextlib.suppress(RuntimeError):
-                (thread := threading.Thread(target=work, args=(machine,), name="tailrace compiler")).start()
+                (thread := threading.Thread(target=work, name="tailrace compiler")).start()
                 helpers.append(thread)
-        work(machines[0])
+        _steer(helpers, away=True)
+        work()
+        _steer(helpers, away=False)
         for thread in helpers:
             thread.join()
     if failures:

@@ -133,7 +133,10 @@ def _link(externals: Sequence[str], objects: Sequence[bytes]) -> Any:
         if name not in _ADDRESSES:
             provide(name, _from_process(name))
     # llvmlite's memory manager keeps code and constants close, as the small code model needs.
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), compiler.new_machine(), use_lmm=True)
+    empty, machine = llvm.parse_assembly(""), compiler.linking_machine()
+    engine = llvm.create_mcjit_compiler(empty, machine, use_lmm=True)
+    # An engine must start with a module, and to compile that would take longer than all the rest.
+    engine.remove_module(empty)
     for code in objects:
         engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
