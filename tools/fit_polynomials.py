@@ -256,12 +256,44 @@ def bessel_tables(n):
     yield f"QUADRATURE{n}", meaning, chebyshev(lambda v: amplitudes(v)[1], -1, 1, scale=2)
 
 
+def dawson_tables():
+    def dawson(x):
+        return mp.sqrt(mp.pi) / 2 * mp.exp(-x * x) * mp.erfi(x)
+
+    def small(t):
+        x = mp.sqrt(9 * (1 + t) / (1 - t))
+        return (dawson(x) * (1 + 2 * x * x) / x - 1) / (1 + t)
+
+    def large(v):
+        x = mp.sqrt(32 / (v + 1))
+        return x * dawson(x)
+
+    meaning = "dawsn(x) = x (1 + (1 + t) P(t)) / (1 + 2 x^2) up to 4, where t = (x^2 - 9) / (x^2 + 9)"
+    yield "DAWSON", meaning, chebyshev(small, -1, mpf(7) / 25, scale=1)
+    yield "LARGE_DAWSON", "dawsn(x) = P(32 / x^2 - 1) / x beyond", chebyshev(large, -1, 1)
+
+
+def series_tables():
+    """These are exact series, and no fits."""
+    numbers = [float(mp.bernoulli(n) / mp.factorial(n)) for n in range(2, 26, 2)]
+    yield "BERNOULLI", "x / expm1(x) = 1 - x / 2 + x^2 P(x^2)", {64: (numbers, 0)}
+    # The series of m follows from m m' = eta (1 + m), and then that of its reciprocal.
+    m, reciprocal = [0, mpf(1)], [mpf(1)]
+    for n in range(2, 30):
+        m.append((m[n - 1] - mp.fsum(j * m[j] * m[n + 1 - j] for j in range(2, n))) / (n + 1))
+        reciprocal.append(-mp.fdot(m[2:], reciprocal[::-1]))
+    meaning = "eta / m = 1 + eta P(eta), where eta^2 / 2 = m - log1p(m)"
+    yield "TEMME", meaning, {64: ([float(d) for d in reciprocal[1:]], 0)}
+
+
 def special_tables():
     yield from gamma_tables()
     yield from quantile_tables()
     for order in (0, 1):
         yield from modified_bessel_tables(order)
         yield from bessel_tables(order)
+    yield from dawson_tables()
+    yield from series_tables()
 
 
 def write(target, entries):

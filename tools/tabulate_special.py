@@ -59,6 +59,7 @@ FUNCTIONS = {
     "psi": psi,
     "erfinv": lambda x: mp.erfinv(x) if abs(x) <= 1 else mp.nan,
     "ndtri": ndtri,
+    "dawsn": lambda x: x * mp.hyp1f1(1, 1.5, -x * x),
     **{f"{kind}{n}": partial(bessel, kind, n, False) for kind in "ijky" for n in (0, 1)},
     **{f"{kind}{n}e": partial(bessel, kind, n, True) for kind in "ik" for n in (0, 1)},
 }

@@ -17,6 +17,7 @@ ROUNDED = [
     "({x} - tf.reduce_max({x}, {axis}, keepdims=True)) * tf.math.rsqrt(tf.reduce_sum({x} * {x}) + 1)",
     "tf.sigmoid({x}) + tf.sqrt(tf.abs({x})) * tf.math.log1p({x} * {x})",
     "tf.sin({x}) * tf.nn.softplus({x})",
+    "tf.math.igamma(tf.abs({x}) + 1, 2.5) + tf.math.polygamma(1.0 + tf.zeros_like({x}), tf.abs({x}) + 1)",
 ]
 # Which frequencies an infinity turns into NaN depends on the algorithm.
 _FINITE = "tf.where(tf.math.is_finite({x}), {x}, 1)"

@@ -28,10 +28,11 @@ from formats.export.in_onnx import Exported, through_pairs
 EXAMPLES = Path(__file__).parents[2] / "examples" / "deploy"
 # What docs/exporting.md says that both forms refuse.
 LIBRARY = """
-    betainc cholesky dawsn det eig eigh gammainc gammainc_by_shape gammaincc inv logm lu polygamma qr
-    singular_values slogdet solve sqrtm svd sylvester triangular_solve tridiagonal_solve zeta
+    cholesky det eig eigh inv logm lu qr
+    singular_values slogdet solve sqrtm svd sylvester triangular_solve tridiagonal_solve
 """.split()
 NOT_IN_ONNX = "bitcast erfinv gammaln i0 i0e i1 i1e j0 j1 k0 k0e k1 k1e ndtri psi y0 y1".split()
+NOT_IN_ONNX += "betainc dawsn gammainc gammainc_by_shape gammaincc polygamma zeta".split()
 
 
 def rows(share):

@@ -58,8 +58,7 @@ def has_rule(target, primitive, xla):
         case Destination.NATIVE:
             return name in NATIVE_RULES
         case Destination.C:
-            calls_out = primitive is ALL_REDUCE or name in scalars._FROM_SCIPY
-            return has_rule(Destination.NATIVE, primitive, xla) and not calls_out
+            return has_rule(Destination.NATIVE, primitive, xla) and primitive is not ALL_REDUCE
         case Destination.BATCHING:
             return bool(
                 primitive.batch or primitive.kind is Kind.ELEMENTWISE or primitive in vectorize._HIGHER_ORDER
@@ -124,7 +123,7 @@ def test_tables_name_only_primitives(primitives, xla):
     tables = {
         "refusals": [name for _, names, _ in REFUSALS for name in names.split()],
         "decompositions": DECOMPOSITIONS,
-        "native special functions": [*scalars._FROM_SCIPY, *special.FUNCTIONS],
+        "native special functions": special.FUNCTIONS,
         "native": [*NATIVE_RULES, *scalars._LIBM_NAMES.split(), *arithmetic.COMPLEX_OPS],
         "native sizes": [*elementwise._ON_SIZES, *elementwise._ON_CONDITIONS, *elementwise._LOGIC],
         "native branches": control._CHEAP,

@@ -100,18 +100,27 @@ def test_special_functions_need_no_scipy(runner):
     @tf.function
     def special(x):
         bessel = tf.math.special.bessel_i0e(9 * x) + tf.math.special.bessel_y1(9 * x)
-        return tf.math.lgamma(-x) + tf.math.digamma(x) + tf.math.ndtri(x) + bessel
+        series = tf.math.igamma(x, 2 * x) + tf.math.betainc(x, 3 * x, x) + tf.math.zeta(x + 2, x + 1)
+        return tf.math.lgamma(-x) + tf.math.digamma(x) + tf.math.ndtri(x) + bessel + series
 
     x = np.linspace(0.0001, 0.9, 37, dtype=np.float32)
     run = runner.export(special.get_concrete_function(spec(None)))
     np.testing.assert_allclose(run(x)[0], special.python_function(tf.constant(x)), rtol=1e-5, atol=1e-5)
 
 
+def test_fourier_transforms_of_any_length(runner):
+    function = tf.function(lambda x: tf.signal.irfft(tf.signal.rfft(x) * 2, tf.shape(x)))
+    run = runner.export(function.get_concrete_function(spec(None)))
+    for n in 12, 101, 1024:
+        x = np.linspace(-1, 1, n, dtype=np.float32)
+        np.testing.assert_allclose(run(x)[0], 2 * x, atol=1e-5)
+
+
 def test_refusals_come_together_and_write_nothing(tmp_path):
     def unfit(x):
         tf.print(x)
         y = tf.linalg.sqrtm(x)
-        return tf.math.igamma(y, y)
+        return tf.linalg.logm(tf.complex(y, y))
 
     with pytest.raises(tf.errors.UnimplementedError) as caught:
         tf.export.to_c(tf.function(unfit).get_concrete_function(spec(None, None)), tmp_path)
@@ -120,8 +129,8 @@ def test_refusals_come_together_and_write_nothing(tmp_path):
         "tf.print(x)",
         "`sqrtm`",
         "y = tf.linalg",
-        "`gammainc`",
-        "return tf.math.igamma",
+        "`logm`",
+        "return tf.linalg.logm",
     ):
         assert part in str(caught.value)
     with pytest.raises(tf.errors.UnimplementedError, match="`x` holds strings"):

@@ -10,9 +10,9 @@ from support.lanes import Job, assert_same, processor, run
 from tailrace._src.core import dtypes
 from tailrace._src.core.dtypes import as_dtype
 from tailrace._src.core.errors import DTypeError
-from tailrace._src.core.primitive import Kind
 from tailrace._src.core.types import TensorType
 from tailrace._src.native.codegen import scalars
+from tailrace._src.native.codegen.math.special import SERIES
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.math import special
 
@@ -23,7 +23,7 @@ ARITHMETIC = ["add", "subtract", "multiply", "maximum", "minimum", "equal", "not
 SPECIAL = {
     name: primitive
     for name, primitive in vars(special).items()
-    if isinstance(primitive, ew.Elementwise) and primitive.kind is Kind.ELEMENTWISE
+    if isinstance(primitive, ew.Elementwise) and name not in SERIES
 }
 
 
@@ -204,9 +204,8 @@ def test_special_functions(dtype):
     points = np.array([-2.5, 0, 0.1, 0.5, 0.9, 1, 3, 20, np.inf, np.nan], dtype)
     jobs = []
     for name, lanes in itertools.product(SPECIAL, [1, 4]):
-        count = {"gammainc": 2, "gammaincc": 2, "betainc": 3}.get(name, 1)
         assert scalars.supports(name, as_dtype(dtype))
-        jobs.append(Job(name, dtype, [x.ravel() for x in np.meshgrid(*[points] * count)], lanes))
+        jobs.append(Job(name, dtype, [points], lanes))
     for job, found in zip(jobs, run(jobs)):
         expected = SPECIAL[job.op].evaluate(*job.operands)
         eps = np.finfo(dtype).eps
@@ -230,4 +229,3 @@ def test_what_is_supported():
     assert scalars.supports("multiply", dtypes.complex64)
     assert not scalars.supports("erf", dtypes.complex64)
     assert not scalars.supports("equal", dtypes.string)
-    assert not scalars.supports("polygamma", dtypes.float32)

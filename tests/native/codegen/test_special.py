@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import scipy.special
 from support.lanes import Job, assert_same, processor, run
 
 from tailrace._src.native.codegen.math import special
+from tailrace._src.primitives.math import special as primitives
 
 # The documented bounds are the ones that are tested.
 BOUNDS = {
@@ -43,7 +43,7 @@ def edges(dtype):
 
 
 def eager(name, x):
-    return getattr(scipy.special, name)(x.astype(np.float64))
+    return getattr(primitives, name).evaluate(x.astype(np.float64))
 
 
 def ulps(name, x, found, exact, rest=0):
@@ -62,7 +62,7 @@ def ulps(name, x, found, exact, rest=0):
 
 def computed(x, model):
     """Return each function's values at `x`, having checked its poles, limits and zeros on the way."""
-    assert BOUNDS.keys() == special.FUNCTIONS.keys()
+    assert BOUNDS.keys() == special.FUNCTIONS.keys() - special.SERIES.keys()
     corners = edges(x.dtype)
     with processor(model):
         results = run([Job(name, x.dtype, (np.concatenate([corners, x]),), 4) for name in BOUNDS])
@@ -97,3 +97,10 @@ def test_bits_do_not_depend_on_lanes_or_neighbours(dtype):
     alone, together = (run([Job(name, dtype, (x,), lanes) for name in names]) for lanes in (1, 16))
     for name, first, second in zip(names, alone, together):
         assert_same(second, first, name)
+
+
+@pytest.mark.parametrize("name", ["gammaln", "i0", "i1"])
+def test_eager_mode_is_finite_up_to_the_ends_of_float64(name):
+    x = np.array([1e-320, -1e-310, 710, -713, 714, 2.558e305, 1e308, np.inf])
+    (found,) = run([Job(name, x.dtype, (x,), 4)])
+    np.testing.assert_allclose(found, eager(name, x), 1e-14)

@@ -23,8 +23,7 @@ class Destination(enum.Flag):
     C = enum.auto()
 
 
-_COMPILED = Destination.NATIVE | Destination.C
-_BACK_ENDS = _COMPILED | Destination.XLA | Destination.ONNX
+_BACK_ENDS = Destination.NATIVE | Destination.C | Destination.XLA | Destination.ONNX
 _OF_STRINGS = """as_string to_number string_length string_case string_strip substr string_join reduce_join
     regex_full_match regex_replace"""
 _OF_WHOLE_STRINGS = "string_split string_format string_ranks characters decode_raw"
@@ -32,9 +31,8 @@ _ROOTS = "sylvester sqrtm logm"
 _SOLVERS = "triangular_solve solve inv"
 _FACTORS = f"cholesky slogdet lu qr svd singular_values eigh eig {_SOLVERS} {_ROOTS}"
 _BESSEL = "j0 j1 k0 k1 k0e k1e y0 y1"
-_SERIES = "polygamma zeta gammainc_by_shape"
-_FROM_SCIPY = "gammainc gammaincc betainc dawsn"
-_SPECIAL = f"gammaln psi erfinv ndtri i0 i1 i0e i1e {_BESSEL} {_FROM_SCIPY}"
+_SERIES = "polygamma zeta gammainc gammaincc gammainc_by_shape betainc"
+_SPECIAL = f"gammaln psi erfinv ndtri i0 i1 i0e i1e dawsn {_BESSEL}"
 
 # Each reason completes a sentence that starts with the primitive's name.
 REFUSALS: list[tuple[Destination, str, str]] = [
@@ -50,8 +48,6 @@ REFUSALS: list[tuple[Destination, str, str]] = [
     (~Destination.ONNX, "operator", "is only there to be written to ONNX"),
     (_BACK_ENDS | Destination.BATCHING, "rank", "becomes a constant once its graph is loaded"),
     (_BACK_ENDS, f"{_OF_STRINGS} {_OF_WHOLE_STRINGS}", "works on strings"),
-    (_COMPILED, _SERIES, "has no native code, and needs Python"),
-    (Destination.C, _FROM_SCIPY, "needs SciPy"),
     (Destination.XLA, f"{_ROOTS} {_BESSEL}", "has no counterpart in XLA"),
     (Destination.ONNX, f"{_FACTORS} {_SPECIAL} {_SERIES}", "has no ONNX operator"),
     (Destination.XLA | Destination.BATCHING, "nonzero", "has a shape that depends on the values of tensors"),

@@ -20,7 +20,6 @@ from tailrace._src.primitives.math.draws import ALGORITHMS
 
 _LIBM_NAMES = "exp expm1 log log1p sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh erf erfc"
 _LIBM = frozenset([*_LIBM_NAMES.split(), "hypot"])
-_FROM_SCIPY = frozenset(["gammainc", "gammaincc", "betainc", "dawsn"])
 
 
 def storage_type(dtype: DType) -> T:
@@ -58,8 +57,6 @@ def supports(op: str, dtype: DType) -> bool:
         return True
     if dtype.kind != "f":
         return op in _INTEGER
-    if op in _FROM_SCIPY:
-        return lanewise.special_symbol(op) is not None
     return op in _FLOAT or op in _LIBM or op in special.FUNCTIONS or op == "make_complex"
 
 
@@ -85,9 +82,8 @@ def compute(k: IRFunction, op: str, dtype: DType, operand_dtypes: Sequence[DType
         return draws.draw(op, lambda name, y: compute(y.k, name, dtype, [dtype], [y]), *args)
     if operand_dtypes[0] not in (dtypes.float32, dtypes.float64):
         return _INTEGER[op](*args)
-    if function := _FLOAT.get(op) or special.FUNCTIONS.get(op) or vecmath.function(op, x.t.bits):
-        return function(*args)
-    return lanewise.libm(op, *args) if op in _LIBM else lanewise.special(op, *args)
+    function = _FLOAT.get(op) or special.FUNCTIONS.get(op)
+    return function(*args) if function else vecmath.apply(op, *args)
 
 
 def _intrinsic(name: str) -> Callable[..., V]:
@@ -226,8 +222,7 @@ def _float_power(x: V, y: V) -> V:
         x = x.k.select(x.eq(-math.inf), math.inf, x + 0.0)
         root = x.k.intrinsic("sqrt", x)
         return x * root if n > 0 else 1 / root if n == -0.5 else 1 / x / root
-    inline = vecmath.function("power", x.t.bits)
-    return inline(x, y) if inline else lanewise.libm("pow", x, y)
+    return vecmath.apply("power", x, y)
 
 
 _COMMON: dict[str, Callable[..., V]] = {

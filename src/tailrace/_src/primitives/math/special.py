@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import dtypes
-from tailrace._src.core.primitive import Kind, Rule
+from tailrace._src.core.primitive import Rule
 from tailrace._src.core.tensor import Array, Tensor
-from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.math.elementwise import FLOATS, Elementwise, Special, elementwise
 
@@ -19,14 +18,34 @@ def _special(name: str, *gradients: Rule | None) -> Elementwise:
     return elementwise(name, Special(name), gradients, FLOATS)
 
 
-def _through_python(name: str, evaluate: Rule, *gradients: Rule | None) -> Elementwise:
-    """Define a function for which SciPy gives native code no address. It is computed in float64."""
-    primitive = elementwise(
-        name, lambda *xs: evaluate(*(x.astype(np.float64) for x in xs)), gradients or None, FLOATS
-    )
-    primitive.kind = Kind.LIBRARY
-    primitive.batch = ix.broadcasting
-    return primitive
+def _repaired(name: str, at_the_ends: Rule, gradient: Rule) -> Elementwise:
+    """Define a function for which SciPy overflows on its way to some results at the ends of float64."""
+    function = Special(name)
+
+    def evaluate(x: Array) -> Any:
+        y = function(x)
+        if x.itemsize == 8 and np.count_nonzero(overflows := np.isinf(y)):
+            return np.where(overflows & np.isfinite(x), at_the_ends(x), y)
+        return y
+
+    return elementwise(name, evaluate, gradient, FLOATS)
+
+
+def _extreme_gammaln(x: Array) -> Any:
+    return np.where(abs(x) < 1, -np.log(abs(x)), np.where(x > 0, x * (np.log(x) - 1), np.inf))
+
+
+def _unscaled(name: str) -> Rule:
+    return lambda x: Special(name)(x) * np.exp(abs(x) / 2) * np.exp(abs(x) / 2)
+
+
+def _widened(name: str, evaluate: Rule, *gradients: Rule | None) -> Elementwise:
+    """Define a function that SciPy has no ufunc for. It is computed in float64."""
+
+    def narrowed(*xs: Array) -> Any:
+        return evaluate(*(x.astype(np.float64) for x in xs)).astype(xs[0].dtype)
+
+    return elementwise(name, narrowed, gradients or None, FLOATS)
 
 
 def _polygamma(order: Array, x: Array) -> Any:
@@ -39,8 +58,11 @@ def _gammainc_by_shape(a: Array, x: Array) -> Any:
     """There is no closed form. A five-point difference of the smaller tail is good to about 1e-10."""
     import scipy.special
 
+    # This is close to the median for every shape.
+    is_lower = x < a * np.exp2(-1 / a)
+
     def tail(shape: Array) -> Any:
-        return np.where(x < a, scipy.special.gammainc(shape, x), -scipy.special.gammaincc(shape, x))
+        return np.where(is_lower, scipy.special.gammainc(shape, x), -scipy.special.gammaincc(shape, x))
 
     step = 1e-3 * np.minimum(a, np.sqrt(a))
     return (8 * (tail(a + step) - tail(a - step)) - (tail(a + 2 * step) - tail(a - 2 * step))) / (12 * step)
@@ -72,14 +94,12 @@ def _over(y: Tensor, x: Tensor, limit: float) -> Tensor:
     return ew.select(x == 0, limit, y / ew.select(x == 0, 1, x))
 
 
-gammaln = _special("gammaln", lambda g, y, x: g * psi(x))
+gammaln = _repaired("gammaln", _extreme_gammaln, lambda g, y, x: g * psi(x))
 psi: Elementwise = _special("psi", lambda g, y, x: g * polygamma(1, x))
-polygamma: Elementwise = _through_python(
-    "polygamma", _polygamma, None, lambda g, y, n, x: g * polygamma(n + 1, x)
-)
-zeta: Elementwise = _through_python("zeta", Special("zeta"), None, lambda g, y, x, q: -g * x * zeta(x + 1, q))
+polygamma: Elementwise = _widened("polygamma", _polygamma, None, lambda g, y, n, x: g * polygamma(n + 1, x))
+zeta: Elementwise = _special("zeta", None, lambda g, y, x, q: -g * x * zeta(x + 1, q))
 
-gammainc_by_shape = _through_python("gammainc_by_shape", _gammainc_by_shape)
+gammainc_by_shape = _widened("gammainc_by_shape", _gammainc_by_shape)
 gammainc = _special(
     "gammainc", lambda g, y, a, x: g * gammainc_by_shape(a, x), lambda g, y, a, x: g * _gamma_density(a, x)
 )
@@ -91,8 +111,8 @@ betainc = _special("betainc", None, None, lambda g, y, a, b, x: g * _beta_densit
 erfinv = _special("erfinv", lambda g, y, x: g * (math.sqrt(math.pi) / 2) * ew.exp(y * y))
 ndtri = _special("ndtri", lambda g, y, x: g * math.sqrt(2 * math.pi) * ew.exp(y * y / 2))
 
-i0 = _special("i0", lambda g, y, x: g * i1(x))
-i1: Elementwise = _special("i1", lambda g, y, x: g * (i0(x) - _over(y, x, 0.5)))
+i0 = _repaired("i0", _unscaled("i0e"), lambda g, y, x: g * i1(x))
+i1: Elementwise = _repaired("i1", _unscaled("i1e"), lambda g, y, x: g * (i0(x) - _over(y, x, 0.5)))
 i0e = _special("i0e", lambda g, y, x: g * (i1e(x) - ew.sign(x) * y))
 i1e: Elementwise = _special("i1e", lambda g, y, x: g * (i0e(x) - ew.sign(x) * y - _over(y, x, 0.5)))
 j0 = _special("j0", lambda g, y, x: -g * j1(x))

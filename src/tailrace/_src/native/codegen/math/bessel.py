@@ -7,10 +7,9 @@ from __future__ import annotations
 
 import math
 
-from tailrace._src.native.codegen.math import lanewise, vecmath
 from tailrace._src.native.codegen.math import special_coefficients as c
 from tailrace._src.native.codegen.math.floats import horner, magnitude, polynomial, where
-from tailrace._src.native.codegen.math.vecmath import exp, log
+from tailrace._src.native.codegen.math.vecmath import apply, exp, log
 from tailrace._src.native.jit.builder import V
 
 # Where the series end, and the middle of the squares of the last. The tables are fitted to these.
@@ -65,11 +64,6 @@ def _small_j(order: int, x: V) -> V:
     return series * 0.5 * x if order else series
 
 
-def _circular(name: str, x: V) -> V:
-    inline = vecmath.function(name, x.t.bits)
-    return inline(x) if inline else lanewise.libm(name, x)
-
-
 def _wave(order: int, x: V, quarter_turns: int) -> V:
     """Return the asymptotic form of `J(x)`, delayed by some quarter turns. One of them gives `Y(x)`."""
     k, bits = x.k, x.t.bits
@@ -77,7 +71,7 @@ def _wave(order: int, x: V, quarter_turns: int) -> V:
     in_phase = polynomial(v, (c.IN_PHASE0, c.IN_PHASE1)[order][bits])
     quadrature = polynomial(v, (c.QUADRATURE0, c.QUADRATURE1)[order][bits]) / x
     # Subtracting pi/4 from the angle would round it, so the sine and cosine are turned instead.
-    sine, cosine = _circular("sin", x), _circular("cos", x)
+    sine, cosine = apply("sin", x), apply("cos", x)
     sine, cosine = sine - cosine, sine + cosine
     for _ in range(order + quarter_turns):
         sine, cosine = -cosine, sine

@@ -12,6 +12,8 @@ from tailrace._src.native.jit.target import processor
 # By the width of the float.
 FRACTION_BITS = {32: 23, 64: 52}
 BIAS = {32: 127, 64: 1023}
+# A sum stops at a term that is this much smaller, which leaves room for the terms after it.
+NEGLIGIBLE = {32: 2.0**-30, 64: 2.0**-56}
 
 
 def bits_of(x: V) -> V:
@@ -46,6 +48,19 @@ def where(mask: V, compute: Callable[[], V], otherwise: V, *, rare: bool = False
     with k.when(k.any(mask), rare=rare):
         result.set(k.select(mask, compute(), otherwise))
     return result.get()
+
+
+def repeat(step: Callable[..., Sequence[V]], wanted: V, *state: V) -> list[V]:
+    """In each lane that is `wanted`, run `again, *state = step(*state)` until `again` is false."""
+    k = wanted.k
+    waiting, slots = k.slot(wanted), [k.slot(x) for x in state]
+    with k.forever() as end:
+        again, *following = step(*(slot.get() for slot in slots))
+        for slot, x in zip(slots, following, strict=True):
+            slot.set(k.select(waiting.get(), x, slot.get()))
+        waiting.set(waiting.get() & again)
+        k.jump_if(~k.any(waiting.get()), end)
+    return [slot.get() for slot in slots]
 
 
 def horner(x: V, coefficients: Sequence[Any]) -> V:

@@ -1,14 +1,11 @@
-"""Calls to C functions of the C library and of SciPy, one lane at a time."""
+"""Calls to the C library, one lane at a time."""
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 
 from tailrace._src.native.codegen.math import floats
-from tailrace._src.native.jit import linker
-from tailrace._src.native.jit.builder import F64, I32, IRFunction, V
-from tailrace._src.native.python import cpython_abi
+from tailrace._src.native.jit.builder import IRFunction, V
 
 
 def outlined(body: Callable[..., V], *args: V) -> V:
@@ -46,32 +43,3 @@ def libm(name: str, *args: V) -> V:
 def patched(value: V, mask: V, name: str, *args: V) -> V:
     """Return `value`, but the C library's `name(*args)` in the lanes that `mask` picks, which are rare."""
     return floats.where(mask, lambda: libm(name, *args), value, rare=True)
-
-
-def special(name: str, *args: V) -> V:
-    """Apply a function of `scipy.special`. As in eager mode, it is computed in float64."""
-    symbol = special_symbol(name)
-    if symbol is None:
-        raise linker.UnsupportedError(f"this SciPy has no C function `{name}`")
-
-    def scalar(*xs: V) -> V:
-        k = xs[0].k
-        result: V = k.call(symbol, F64, *(x.to(F64) for x in xs), k.value(0, I32))
-        return result.to(xs[0].t.scalar)
-
-    return each_lane(scalar, *args)
-
-
-@functools.cache
-def special_symbol(name: str) -> str | None:
-    """Return the name under which code can call a function of SciPy's for float64, if there is one."""
-    from scipy.special import cython_special
-
-    # Cython numbers the versions of a function, in an order that SciPy does not promise.
-    for exported in (name, *(f"__pyx_fuse_{i}{name}" for i in range(4))):
-        if capsule := cython_special.__pyx_capi__.get(exported):
-            signature, address = cpython_abi.opened(capsule)
-            if signature.decode().replace("double, ", "") == "double (int __pyx_skip_dispatch)":
-                linker.provide(f"scipy_{name}_double", address)
-                return f"scipy_{name}_double"
-    return None

@@ -35,7 +35,7 @@ import math
 from collections.abc import Callable
 
 from tailrace._src.native.codegen.math import coefficients as c
-from tailrace._src.native.codegen.math import trigonometry
+from tailrace._src.native.codegen.math import lanewise, trigonometry
 from tailrace._src.native.codegen.math.floats import (
     BIAS,
     at_least,
@@ -68,6 +68,12 @@ def function(name: str, bits: int) -> Callable[..., V] | None:
     """Return the inline version of a function for floats of this width, if the processor can run one."""
     exact_products = name in ("sin", "cos", "tan", "erfc") or (name, bits) == ("power", 64)
     return None if exact_products and not has("fma") else _FUNCTIONS.get(name)
+
+
+def apply(name: str, *args: V) -> V:
+    """Apply the inline version of a function, or else the C library's."""
+    inline = function(name, args[0].t.bits)
+    return inline(*args) if inline else lanewise.libm("pow" if name == "power" else name, *args)
 
 
 def _reduced(x: V, offset: int) -> tuple[V, V, V]:
