@@ -17,7 +17,7 @@ _LIMITS = {
     "transform.maps": {"_GATHERED": 0, "_DIVERGENCE": 0},
     "lower.sorting": {"_LEAST_PART": 8, "_MOST_EXCHANGES": 10},
     "lower.nodes": {"_MOST_COST": 8},
-    "lower.reductions": {"_PIECE_ALONG_ROWS": 24, "_PIECE_DOWN_COLUMNS": 4},
+    "lower.reductions": {"_PIECE_ALONG_ROWS": 24, "_PIECE_DOWN_COLUMNS": 4, "_PIECE_OF_TILES": 4},
     "lower.replicas": {"_LEAST_WORK": 1},
     "lower.stencils": {"_PLACES_IN_A_PIECE": 12},
     "transform.recompute": {"_LEAST_BYTES": 16, "_WRITE": 10},

@@ -46,6 +46,17 @@ def test_mixed_layouts(name, is_open):
     _check(_MIXED[name], (2, 131, 150) if is_open else (259, 133), np.float32, is_open)
 
 
+def test_unknown_sizes_that_broadcast():
+    def mixed(x, y):
+        return x + _swapped(y), tf.reduce_sum(x * _swapped(y), 1)
+
+    compiled = tf.function(mixed, input_signature=[tf.TensorSpec([None, None])] * 2)
+    source = np.random.default_rng(0)
+    for shapes in [((70, 300), (300, 1)), ((70, 300), (1, 70)), ((1, 300), (300, 70)), ((70, 1), (300, 70))]:
+        operands = [tf.constant(source.integers(1, 5, shape), tf.float32) for shape in shapes]
+        assert_same_bits(compiled(*operands), mixed(*operands))
+
+
 @pytest.mark.parametrize("dtype", [np.int8, np.float16, np.int64, np.complex64, np.complex128])
 def test_tiles_of_every_width(dtype):
     _check(_MIXED["sum"], (3, 70, 83), dtype)
@@ -57,8 +68,9 @@ def _scheduled(function, *shapes):
 
 @pytest.mark.skipif(not processor().is_x86, reason="only x86 stages tiles")
 @pytest.mark.parametrize("name", ["sum", "total", "rows and columns"])
-def test_a_crossing_load_is_staged(name):
-    assert "1 staged" in _scheduled(_MIXED[name], (1024, 1024), (1024, 1024))
+@pytest.mark.parametrize("side", [5000, None])
+def test_a_crossing_load_is_staged(name, side):
+    assert "1 staged" in _scheduled(_MIXED[name], (side, side), (side, side))
 
 
 @pytest.mark.parametrize("function", [tf.nn.softmax, tf.nn.log_softmax])

@@ -169,14 +169,21 @@ class LoopWriter:
 
     def _stage(self, down: int, across: int) -> dict[Expr, tuple[V, int]]:
         """Transpose the current tile of each staged load onto the stack. Return its address and width."""
-        height, length = (ex.fixed(self.span(axis).size) for axis in (down, across))
+        height, length = (ex.fixed(ex.upper_bound(self.span(axis).size or 0)) for axis in (down, across))
         staged = {}
         with self._at_corner(down, across):
             for x in self.schedule.staged:
                 # With an odd number of lines, the rows fall into different sets of the cache.
                 width = (-(-length * x.dtype.size // CACHE_LINE) | 1) * CACHE_LINE // x.dtype.size
                 tile = self.k.alloca(storage_type(x.dtype), height * width, CACHE_LINE)
-                self._copy_tile(x, down, across, tile, width)
+                if (step := ex.stride(x.address, down)) == 1:
+                    self._copy_tile(x, down, across, tile, width)
+                else:
+                    with self.k.when(self.k.value(self.e.index(step or 0)).eq(1)) as otherwise:
+                        with self.e.scope():
+                            self._copy_tile(x, down, across, tile, width)
+                        otherwise()
+                        self._spread_tile(x, down, across, tile, width)
                 staged[x] = tile, width
         return staged
 
@@ -203,6 +210,17 @@ class LoopWriter:
             e.index(reading * size),
             e.index(width),
         )
+
+    def _spread_tile(self, load: Expr, down: int, across: int, target: V, width: int) -> None:
+        """Fill a tile with a load that is the same in every row."""
+        e, k, t = self.e, self.k, storage_type(load.dtype)
+        with e.scope():
+            rows, columns = (span.end - span.begin for span in map(self.span, (down, across)))
+            source, step = e.address(load.buffer, load.address), e.index(ex.stride(load.address, across) or 0)
+        with k.loop(0, columns) as j:
+            target.at(j, t).store(source.at(j * step, t).load(t))
+        with k.loop(1, rows) as i:
+            k.copy(target.at(i * width, t), target, columns * load.dtype.size)
 
     def _vector_loop(self, level: Level, begin: Int, end: Int, inside: Callable[[], None]) -> None:
         """Write the body with no masks for the interior, and with masks for the edges."""

@@ -442,6 +442,18 @@ def is_flag(index: Index | None) -> bool:
     return not rest and count == 1 and are_flags
 
 
+def is_unit(step: Index | None) -> bool:
+    """Whether a stride is 1, unless a size that is not known turns out to broadcast."""
+    return step == 1 or is_flag(step)
+
+
+def upper_bound(index: Index) -> int | None:
+    """Return a number that an index never exceeds, if it is one or the minimum of one and something else."""
+    x = as_expr(index)
+    sides = x.args if x.op == "minimum" else [x]
+    return next((int(side.number) for side in sides if side.op == "constant"), None)
+
+
 def negation(condition: Expr) -> Expr:
     if condition.op == "constant":
         return truth(not condition.number)

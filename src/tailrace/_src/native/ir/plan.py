@@ -260,7 +260,9 @@ class Nest(Step, barrier=False):
 
         def crosses(x: Expr) -> bool:
             step = ex.stride(x.address, across)
-            if step is None or step in (0, 1, -1) or ex.loops_of(step) or ex.stride(x.address, down) != 1:
+            if step is None or step in (0, -1) or ex.is_unit(step) or ex.loops_of(step):
+                return False
+            if not ex.is_unit(ex.stride(x.address, down)):
                 return False
             return not x.guard and len(x.buffers) == 1 and x.dtype.size <= MOST_LANE_BYTES
 

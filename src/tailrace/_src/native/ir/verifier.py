@@ -190,7 +190,7 @@ def check_schedule(nest: Nest, depth: int = 0) -> None:
         _require(down.mode is Mode.SERIAL and not depth, "a staged tile belongs to one unit of one nest")
         is_crossing = set(nest.schedule.staged) <= set(nest.crossing_loads(down.axis, across.axis))
         _require(is_crossing, "a staged load lies along the last level but one")
-        is_bounded = all(axes.count(axis) > 1 or type(nest.extents[axis]) is int for axis in axes[-2:])
+        is_bounded = all(axes.count(axis) > 1 or ex.upper_bound(nest.extents[axis]) for axis in axes[-2:])
         _require(is_bounded, "a staged tile has a known size")
 
 

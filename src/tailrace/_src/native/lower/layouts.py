@@ -34,7 +34,7 @@ def _loads(x: Value) -> list[Expr]:
 def lies_across(x: Value, down: int, across: int) -> bool:
     """Whether `x` reads something that lies along the first axis, and jumps along the second."""
     steps = ((ex.stride(y.address, down), ex.stride(y.address, across)) for y in _loads(x))
-    return any(along == 1 and jump not in (0, 1) for along, jump in steps)
+    return any(ex.is_unit(along) and jump != 0 and not ex.is_unit(jump) for along, jump in steps)
 
 
 def memory_order(x: Value) -> list[int] | None:

@@ -21,6 +21,8 @@ _PIECE_ALONG_ROWS, _PIECE_DOWN_COLUMNS = 8192, 128
 _LEAST_PIECES = 4
 # A piece of a transposed operand has at least this many rows, so that it can go by tiles.
 _LEAST_CROSSED_PIECE = 32
+# Operands that lie in different ways go by tiles, which must fit the first-level cache with a whole piece.
+_PIECE_OF_TILES = 128
 # A reduction becomes one expression if it has at most this many terms, of this cost in all.
 _MOST_UNROLLED, _MOST_UNROLLED_COST = 9, 72
 
@@ -95,6 +97,10 @@ def _cut(x: Value, axes: Sequence[int], count: Index) -> tuple[int, Index] | Non
     moving = [axis for axis, n in enumerate(shape) if n != 1]
     along_rows = moving[-1] in axes
     size = _PIECE_ALONG_ROWS if along_rows else _PIECE_DOWN_COLUMNS
+    last, kept = moving[-1], [axis for axis in moving if axis not in axes]
+    if along_rows and any(lies_across(x, axis, last) and lies_across(x, last, axis) for axis in kept):
+        n = shape[last]
+        return None if type(n) is int and n <= 2 * _PIECE_OF_TILES else (last, _PIECE_OF_TILES)
     # Rows of unknown length are seldom long, and stay whole so that a softmax is one kernel.
     if count <= _LEAST_PIECES * size if type(count) is int else (along_rows and moving[0] not in axes):
         return None

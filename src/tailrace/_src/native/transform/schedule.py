@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from tailrace._src.core.arrays import CACHE_LINE
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.expr import Expr, Index
 from tailrace._src.native.ir.plan import Block, Fork, Kernel, Nest
@@ -24,7 +25,10 @@ _LEAST_CHARGED = 20
 _ENOUGH_UNITS, _INNER_LOOPS = 32, 2
 # A unit of a vector loop has at least this many elements, which are whole cache lines.
 _LEAST_UNIT = 16
-# How many rows of a transposed result make a unit, and the shortest side that is worth squares.
+# Rows that may be too few for the threads are cut into units of this many elements.
+_PART_OF_A_ROW = 2048
+# How many rows of a transposed result make a unit, and the shortest side that is worth squares. If a square
+# covers whole cache lines, half that many rows are up to 1.6 times as fast.
 _BAND, _LEAST_SIDE = 32, 8
 # A nest with mixed layouts goes by tiles of this size, if it has enough elements. They live on the stack.
 _TILE_HEIGHT, _TILE_LENGTH, _LEAST_TILED, _MOST_STAGED_BYTES = 64, MOST_LANES, 4096, 1 << 16
@@ -76,7 +80,8 @@ def choose(nest: Nest, depth: int) -> Schedule:
     sides = nest.transposed_loops() if not depth and processor().is_x86 else None
     if sides and all(_size(nest.extents[axis]) >= _LEAST_SIDE for axis in sides):
         levels = [Level(axis, Mode.PARALLEL) for axis in axes if axis not in sides]
-        levels += [Level(sides[0], Mode.PARALLEL, _BAND), *(Level(axis, Mode.TRANSPOSED) for axis in sides)]
+        band = _BAND // 2 if processor().vector_bytes >= CACHE_LINE and min(nest.item_sizes()) >= 4 else _BAND
+        levels += [Level(sides[0], Mode.PARALLEL, band), *(Level(axis, Mode.TRANSPOSED) for axis in sides)]
         return Schedule(tuple(levels), ex.floor_divide(ex.product(nest.extents), _TRANSPOSED_PER_CYCLE))
     options = [_vectorised(nest, depth, axis) for axis in reversed(axes[depth:]) if nest.can_vectorise(axis)]
     options += [_scalar(nest, depth), *(() if depth else _tilings(nest))]
@@ -165,7 +170,8 @@ def _vectorised(nest: Nest, depth: int, axis: int, crossing: Sequence[Expr] = ()
         # Several vectors at a time hide the latency of each step of a reduction.
         most = min(lanes * (4 if type(nest.extents[axis]) is int else 2), MOST_LANES)
         while lanes < most and nest.cost * lanes < _MOST_WIDENED_COST * full:
-            if extent % (2 * lanes) and extent < _STEPS_FOR_A_TAIL * lanes:
+            is_one_step = processor().free_masks and lanes < extent <= most
+            if extent % (2 * lanes) and extent < _STEPS_FOR_A_TAIL * lanes and not is_one_step:
                 break
             lanes *= 2
     return _Option(order, Level(axis, Mode.VECTOR, lanes), cycles)
@@ -203,7 +209,7 @@ def _tiles(nest: Nest, down: int, across: int, item_bytes: int) -> tuple[Level, 
     """Return the levels that cut two loops into tiles, if the reduced loops can stay innermost."""
     if all((axis in nest.reduced) == bool(nest.reduced) for axis in (down, across)):
         length, tiles = _TILE_LENGTH, [Level(across, Mode.SERIAL, _TILE_LENGTH)]
-    elif nest.reduced == (across,) and type(extent := nest.extents[across]) is int:
+    elif nest.reduced == (across,) and (extent := ex.upper_bound(nest.extents[across])):
         length, tiles = extent, []
     else:
         return None
@@ -223,7 +229,13 @@ def _shared(nest: Nest, levels: list[Level]) -> list[Level]:
     """Make the outer levels parallel, until they give threads enough units."""
     parallel: list[Level] = []
     for axis, mode, step in levels:
-        if axis in nest.reduced or axis in nest.ordered or (mode is Mode.VECTOR and parallel):
+        if axis in nest.reduced or axis in nest.ordered:
+            break
+        if mode is Mode.VECTOR and parallel:
+            is_long = type(n := nest.extents[axis]) is int and n >= 2 * _PART_OF_A_ROW
+            is_few = all(type(nest.extents[level.axis]) is int for level in parallel)
+            if is_long or (is_few and type(n) is not int and not ex.loops_of(n)):
+                return [*parallel, Level(axis, Mode.PARALLEL, _PART_OF_A_ROW), *levels[len(parallel) :]]
             break
         if mode is Mode.VECTOR:
             return [Level(axis, Mode.PARALLEL, max(step, _LEAST_UNIT)), *levels]
