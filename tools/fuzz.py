@@ -27,6 +27,7 @@ from pathlib import Path
 sys.path[0] = str(Path(__file__).resolve().parents[1] / "tests")
 _SECONDS_FOR_ONE = 30
 _KINDS = {
+    "attention": "attention_programs",
     "captures": "capture_programs",
     "gradients": "gradient_programs",
     "matrices": "matrix_programs",
@@ -163,6 +164,7 @@ def main():
         choices=["ops", *_KINDS],
         default="ops",
         help="ops: operations and control flow\ncaptures: changing Python state and object arguments\n"
+        "attention: attention by strips, with masks and gradients\n"
         "products: matrix products and convolutions, with weights that change\n"
         "windows: depthwise convolutions and pools\n"
         "gradients: discarded values and sources inside control flow",

@@ -12,12 +12,22 @@ from tailrace._src.core.context import setting
 from tailrace._src.core.graph import Graph
 from tailrace._src.core.tensor import Array
 from tailrace._src.native.codegen.driver import compile_driver
-from tailrace._src.native.codegen.steps import control, effects, forks, launches, lists, maps, products  # noqa: F401 (rules)
+from tailrace._src.native.codegen.steps import (  # noqa: F401 (rules)
+    control,
+    effects,
+    forks,
+    launches,
+    lists,
+    maps,
+    products,
+    strips,
+)
 from tailrace._src.native.ir import expr
 from tailrace._src.native.ir.plan import Gemm
 from tailrace._src.native.jit import linker
 from tailrace._src.native.jit.builder import IRModule
 from tailrace._src.native.lower.program import Plan, lower
+from tailrace._src.native.transform.attention import strip_attention
 from tailrace._src.native.transform.fuse import fuse
 from tailrace._src.native.transform.maps import schedule_maps
 from tailrace._src.native.transform.memory import plan_memory
@@ -64,6 +74,8 @@ def _stages(graph: Graph, probe: Any = None, keeps_panels: bool = True) -> Itera
     """Yield the plan after each stage, which changes it in place."""
     plan = lower(graph, probe.lowering) if probe else lower(graph)
     yield "lowered", plan
+    if enabled("remapping"):
+        strip_attention(plan.block)
     fuse(plan.block, merging=enabled("remapping"))
     if enabled("remapping"):
         recompute(plan.block)

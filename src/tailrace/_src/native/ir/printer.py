@@ -23,6 +23,7 @@ from tailrace._src.native.ir.plan import (
     leaves,
 )
 from tailrace._src.native.ir.schedule import Schedule
+from tailrace._src.native.ir.strips import Strips
 
 # Operations that are short enough to repeat.
 _UNNAMED = ("constant", "loop", "symbol", "index", "load")
@@ -88,7 +89,7 @@ class PlanPrinter:
 
     def _call(self, step: Step) -> Iterator[str]:
         """Write any other kind of step from its fields."""
-        hidden = (*step.written_fields, "branches", "body", "epilogue", "weight")
+        hidden = (*step.written_fields, "branches", "body", "epilogue", "weight", "scratch", "replaces")
         fields = {name: x for name, x in vars(step).items() if name not in hidden and x is not None}
         yield from self._share(leaves(fields.values()))
         name = re.sub(r"\B([A-Z])", r"_\1", type(step).__name__).lower()
@@ -97,7 +98,7 @@ class PlanPrinter:
         yield f"{outcomes} = {call}" if outcomes else call
         for part in step.parts() if isinstance(step, Gemm) else ():
             yield from _indented(self._step(part))
-        for block in step.blocks():
+        for block in [step.body] if isinstance(step, Strips) else step.blocks():
             yield "  block:"
             yield from _indented(_indented(self._block(block)))
 

@@ -23,6 +23,7 @@ from tailrace._src.native.ir.plan import (
     may_overwrite,
 )
 from tailrace._src.native.ir.schedule import MOST_LANES, Level, Mode
+from tailrace._src.native.ir.strips import Strips
 
 
 def _require(condition: object, rule: str) -> None:
@@ -96,6 +97,7 @@ class Verifier:
             self._nest(step, scope, arena, 0)
         else:
             skipped = (*step.written_fields, "carries", "collection", "branches", "arguments", "b")
+            skipped += ("scratch", "turns") if isinstance(step, Strips) else ()
             operands = leaves(x for name, x in vars(step).items() if name not in skipped)
             self._use([*operands, *step.reads()], scope)
             self._blocks(step, scope, arena)

@@ -18,6 +18,7 @@ from tailrace._src.native.ir.fourier import Fourier, Prepare
 from tailrace._src.native.ir.maps import ParallelFor
 from tailrace._src.native.ir.plan import Block, Buffer, Step
 from tailrace._src.native.ir.routines import Routine, Sort, ThreadCount
+from tailrace._src.native.ir.strips import Strips
 from tailrace._src.native.jit.builder import I64
 from tailrace._src.native.jit.structs import Struct, fields
 from tailrace._src.native.profile.origins import TracedLowering, Work, nests_of
@@ -35,6 +36,7 @@ _KINDS = {
     Fourier: "Fourier transform",
     Prepare: "Fourier tables",
     Routine: "library routine",
+    Strips: "strips",
     plan.Host: "Python",
     plan.Loop: "scalar loop",
 }

@@ -9,6 +9,7 @@ from tailrace._src.core.graph import Node
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.expr import Expr
 from tailrace._src.native.ir.plan import Block, Buffer, Gemm, Kernel, Nest, Step
+from tailrace._src.native.ir.strips import Strips
 from tailrace._src.native.lower.state import Lowering, Value
 
 # Nodes, each with a rough count of its instructions for one element.
@@ -73,8 +74,13 @@ class TracedLowering(Lowering):
                 makers.setdefault((buffer, nest.updates), []).append(nest)
         steps = list(fused.walk())
         kept = {buffer for step in steps for part in (step, *nests_of(step)) for buffer in part.writes()}
-        found = {}
+        found: dict[Step, Work] = {}
         for step in steps:
+            if isinstance(step, Strips):
+                found[step] = {
+                    node: n for old in step.replaces for node, n in self._steps.get(old, {}).items()
+                }
+                continue
             if step in self._steps and not isinstance(step, Gemm):
                 found[step] = self._steps[step]
                 continue
