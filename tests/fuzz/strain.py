@@ -9,6 +9,7 @@ _LIMITS = {
     "transform.fuse": {"_WINDOW": 4, "_LEAST_ROW": 4},
     "codegen.gemm.forms": {"_BLOCK_BYTES": 2048, "_LEAST_STREAMED": 256, "_DOT_RUN": 24, "_NEAR_SPAN": 512},
     "transform.epilogues": {"_LEAST_RAGGED_VECTORS": 0},
+    "lower.products": {"_LEAST_UNCACHED": 256, "_LEAST_STREAMED_SIDE": 2},
     "transform.weights": {"_LEAST_BYTES": 16},
     "codegen.kernels": {"_MANY_FUNCTIONS": 1},
     "codegen.fft.groups": {"_MOST_STACK_BYTES": 1024, "_NEAR_BYTES": 512},

@@ -16,11 +16,11 @@ from tailrace._src.native.ir.plan import Block, Buffer, If, Loop, Merge
 from tailrace._src.native.jit.linker import UnsupportedError
 from tailrace._src.native.lower.invariants import outer_body
 from tailrace._src.native.lower.nodes import lower_nodes
+from tailrace._src.native.lower.products import laid_out_operands
 from tailrace._src.native.lower.state import FREE_COST, Lowering, Value, as_opaque, own_copies, rule, stored
 from tailrace._src.native.python.callbacks import makes_handles
 from tailrace._src.native.python.handles import Collection
 from tailrace._src.native.python.pauses import raise_deferred
-from tailrace._src.primitives.linalg.matmul import MATMUL
 
 _DATA_DEPENDENT_RANK = "the rank of a tensor depends on a branch or a loop"
 # Both branches run if each computes at most this many elements, with these operations.
@@ -112,8 +112,7 @@ def _may_hold_handles(carry: Buffer, type_: Type) -> bool:
 
 def prepare_captures(lo: Lowering, body: Graph, captured: Sequence[Value]) -> None:
     """Store the captures of a loop that would cost more to read in every iteration."""
-    # A product reads its left operand in any layout.
-    others = {id(x) for n in body.nodes for x in (n.operands[1:] if n.primitive is MATMUL else n.operands)}
+    others = {id(x) for node in body.nodes for x in laid_out_operands(node)}
     for x, parameter in zip(captured, body.parameters[len(body.parameters) - len(captured) :]):
         size = ex.product(x.shape)
         # If the rows of a map run in lanes, reading a part of an outer buffer is a gather.

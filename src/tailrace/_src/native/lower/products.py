@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 
 from tailrace._src.core import dtypes
 from tailrace._src.core.dtypes import DType
+from tailrace._src.core.graph import Node
+from tailrace._src.core.tensor import Tensor
 from tailrace._src.native.codegen.gemm import narrow
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.arithmetic import is_half, number, operate
@@ -14,6 +17,7 @@ from tailrace._src.native.ir.expr import Index
 from tailrace._src.native.ir.plan import Axis, Buffer, Gemm
 from tailrace._src.native.lower.reductions import converted, joined, parts, reduced
 from tailrace._src.native.lower.state import Lowering, Shape, Value, element, rule, stored
+from tailrace._src.primitives.linalg.matmul import MATMUL
 
 # A product is a plain sum if it has at most this many terms in all, or so few columns and so short a sum.
 _FEW_TERMS, _FEW_COLUMNS, _SHORT_SUM = 64, 3, 4
@@ -24,6 +28,22 @@ _LONG_SUM, _FEW_OUTPUTS, _PIECES = 2048, 8192, (8, 6, 5, 4, 3, 2, 1)
 
 # The dtype in which each of these is multiplied.
 _SHORT_INTEGERS = {x: x for x in (dtypes.int8, dtypes.uint8, dtypes.int16)} | {dtypes.uint16: dtypes.int16}
+# So few rows wait for memory, whichever way a right operand lies that has this many bytes.
+_MEMORY_BOUND_ROWS, _LEAST_UNCACHED = 4, 1 << 20
+# A matrix with a shorter side than this is no faster in the kernel than in a plain sum.
+_LEAST_STREAMED_SIDE = 64
+
+
+def laid_out_operands(node: Node) -> Sequence[Tensor]:
+    """Return the operands of any node that are better not transposed. A product minds only its right one."""
+    if node.primitive is not MATMUL:
+        return node.operands
+    a, b = (x._type.shape for x in node.operands)
+    if a is None or b is None or None in a or None in b:
+        return node.operands[1:]
+    rows = math.prod(n or 0 for n in a[node.attrs["batch"] : len(a) - node.attrs["inner"]])
+    size = math.prod(n or 0 for n in b) * node.operands[1].dtype.size
+    return [] if rows <= _MEMORY_BOUND_ROWS and size >= _LEAST_UNCACHED else node.operands[1:]
 
 
 @rule("matmul")
@@ -48,7 +68,8 @@ def _product(lo: Lowering, a: Value, b: Value, batch: int, inner: int) -> Value:
     m, n, k = ex.product(rows), ex.product(columns), ex.product(depth)
     shape = (*outer, *rows, *columns)
     across_b = range(batch + inner, len(b.shape))
-    if _is_narrow(m, n, k) or (_at_most(m, _FEW_ROWS) and not _runs_along(b, across_b)):
+    is_few = m == 1 or (_at_most(m, _FEW_ROWS) and not _runs_along(b, across_b))
+    if _is_narrow(m, n, k) or (is_few and not _is_streamed(b, m, n, k, across_b)):
         for x, repeats in ((a, n), (b, m)):
             if repeats != 1:
                 lo.before_reuse(x)
@@ -142,8 +163,19 @@ def _at_most(size: Index, limit: int) -> bool:
 
 
 def _is_narrow(m: Index, n: Index, k: Index) -> bool:
-    is_thin = 0 in (m, n, k) or 1 in (m, n, k) or (_at_most(n, _FEW_COLUMNS) and _at_most(k, _SHORT_SUM))
+    is_thin = 0 in (m, n, k) or 1 in (n, k) or (_at_most(n, _FEW_COLUMNS) and _at_most(k, _SHORT_SUM))
     return is_thin or _at_most(m * n * k, _FEW_TERMS)
+
+
+def _is_streamed(b: Value, m: Index, n: Index, k: Index, columns: Sequence[int]) -> bool:
+    """Whether the kernel reads a matrix faster than a plain sum, which is as good only along single rows."""
+    source = _unconverted(b).expr
+    if source.op != "load" or source.guard is not None or (m == 1 and not _runs_along(b, columns)):
+        return False
+    is_thin = _at_most(n, _LEAST_STREAMED_SIDE - 1) or _at_most(k, _LEAST_STREAMED_SIDE - 1)
+    return (
+        type(n) is type(k) is int and not is_thin and ex.fixed(n * k) * source.dtype.size >= _LEAST_UNCACHED
+    )
 
 
 def _runs_along(x: Value, axes: Sequence[int]) -> bool:

@@ -71,7 +71,7 @@ def review_if_due(k: IRFunction, sites: Sites, operands: V, count: V) -> None:
         k.call("Py_DecRef", None, result)
 
 
-def _define(module: IRModule) -> None:
+def define_entries(module: IRModule) -> None:
     # Returns what has been granted for the weight at an address, or null.
     with module.function("tr_find_panels", PTR, Site, I64) as k:
         site, address = k.parameters
@@ -89,9 +89,6 @@ def _define(module: IRModule) -> None:
         site, entry, address, panels = k.parameters
         site.panels[entry] = panels
         k.publish(site.addresses.at(entry, I64), address)
-
-
-linker.library(_define, "tr_find_panels", "tr_has_panels", "tr_offer_panels")
 
 
 class _Grant:

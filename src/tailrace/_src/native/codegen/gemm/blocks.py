@@ -36,6 +36,7 @@ class Description(Struct):
     outer, outer_block, a_outer, b_outer = fields(4)
     inner, inner_block, a_inner, b_inner = fields(4)
     far_steps = Field()
+    ahead = Field()  # How far ahead to fetch a `b` that is read in place.
     strip_rows = Field()  # How many rows the epilogue gets at a time.
     batch_axes, far_axes, row_axes = fields(3)  # The words at which the lists start.
 
@@ -149,7 +150,7 @@ def _define_sum(module: IRModule) -> None:
                 block.outer, block.inner = outer, inner
                 is_last = (far + 1).eq(d.far_steps) & (i + outer).eq(d.outer) & (j + inner).eq(d.inner)
                 block.finish = k.select(is_last, operands.epilogue, 0)
-                block.ahead = block.ahead_step = block.ahead_of_tile = 0
+                block.ahead, block.ahead_step, block.ahead_of_tile = d.ahead, 0, 0
                 with k.when(operands.panels.ne(0)) as on_the_fly:
                     above = ((far * d.outer + i) * d.inner + j) * row_bytes
                     block.b, block.b_panel = block.panels.at(above), d.whole_panel
@@ -159,7 +160,7 @@ def _define_sum(module: IRModule) -> None:
                     with k.when(is_packed.ne(0)) as in_place:
                         with k.loop(0, outer) as level:
                             places = packed.at(level * inner * row_bytes), source.at(level * d.b_outer)
-                            sizes = inner, block.columns, d.pack_stride, d.packed_panel
+                            sizes = inner, block.columns, d.pack_stride, d.packed_panel, d.width
                             k.call(operands.pack, None, *places, *sizes)
                         block.b, block.b_panel = packed, d.packed_panel
                         block.b_outer, block.b_inner = inner * row_bytes, row_bytes

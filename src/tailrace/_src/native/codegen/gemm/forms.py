@@ -30,7 +30,7 @@ _NEAR_BYTES, _NEAR_SPAN = 256, 1 << 15
 # Otherwise a block is packed if more tiles than this read it.
 _FEW_TILES, _NEVER = 2, 1 << 62
 # A `b` of more bytes than this is not in the second-level cache. If it is read in place, the blocks are long
-# runs of so few rows that the processor's prefetchers follow them all.
+# runs of so few rows that they can be fetched while the block above them is used.
 _LEAST_STREAMED, _STREAMED_ROWS, _STREAMED_ROW_BYTES = 1 << 19, 16, 1 << 13
 # A transposed `b` goes by dot products if it has at most this many rows, and a sum so many times as long.
 _MOST_DOT_ROWS, _DOT_DEPTH_PER_ROW = 16, 16
@@ -121,7 +121,7 @@ def _dot_form(step: Gemm, m: int) -> Form:
         step, [Axis(1)], Axis(1), inner,
         tile_rows=rows, width=1, bands=1, spans=spans, span_width=_DOT_WIDTH, block_width=width,
         b_panel=step.columns.b * size, pack_above=_NEVER, plain_columns=_NEVER,
-        outer_block=1, inner_block=_DOT_RUN, strip_rows=_MOST_DOT_ROWS,
+        outer_block=1, inner_block=_DOT_RUN, ahead=columns * step.columns.b * size, strip_rows=_MOST_DOT_ROWS,
     )  # fmt: skip
     batches, vectors = elements(step.batch), ex.ceil_divide(inner.extent, tile.lanes) + tile.lanes
     each = max(m, tile.lanes * tile.source.size // _STREAMED_BYTES_PER_CYCLE)
@@ -153,6 +153,8 @@ def _panel_form(step: Gemm, m: Index) -> Form:
         is_few and pack_above == _NEVER and not _at_most(depth * n * row_bytes, width * _LEAST_STREAMED)
     )
     if is_streamed:
+        tile = tile._replace(streams=True)
+        edge = tile.edge(n)
         block_panels, most = (
             _STREAMED_ROW_BYTES * tile.source_rows // row_bytes,
             _STREAMED_ROWS // tile.source_rows,
@@ -186,6 +188,7 @@ def _panel_form(step: Gemm, m: Index) -> Form:
         packed_row=row_bytes, packed_panel=packed_panel, packed_bytes=packed_panels * packed_panel,
         whole_panel=whole_panel, **kept,
         outer_block=outer_block, inner_block=inner_block,
+        ahead=inner_block * inner.b * size if is_streamed else 0,
         strip_rows=_STRIP_BYTES // (block_panels * width * step.c.dtype.size),
     )  # fmt: skip
     each = max(math.ceil(tile.cycles), row_bytes // _STREAMED_BYTES_PER_CYCLE if is_streamed else 0)

@@ -10,26 +10,24 @@ from tailrace._src.native.jit.builder import I64, PTR, IRModule, V
 
 
 def pack_function(tile: Tile, source: DType, is_transposed: bool) -> str:
-    """The function is `pack(panels, source, depth, columns, stride, panel_bytes)`. It pads the last panel.
+    """The function is `pack(panels, source, depth, columns, stride, panel_bytes, width)`.
 
-    It converts to the dtype that the tile reads. `depth` counts steps of the sum. `stride` parts those in
-    the source, or else its columns.
+    It pads the last vector, and converts to the dtype that the tile reads. `depth` counts steps of the sum.
+    `stride` parts those in the source, or else its columns.
     """
     kind = f"{source.name}_{tile.source.name}" if source is not tile.source else str(8 * source.size)
     if tile.narrow and is_transposed:
         # Each group lies together already.
         return pack_function(tile._replace(narrow=None), tile.dtype, is_transposed)
     kind += "_in_groups" if tile.narrow else ""
-    name = f"tr_pack_{'across_' if is_transposed else ''}{kind}_{tile.width}by{tile.lanes}"
+    name = f"tr_pack_{'across_' if is_transposed else ''}{kind}_by{tile.lanes}"
     return library_function(_define_transposing if is_transposed else _define_copying, name, tile, source)
 
 
 def _define_copying(name: str, tile: Tile, dtype: DType, module: IRModule) -> None:
-    lanes, width, given, kept = tile.lanes, tile.width, storage_type(dtype), storage_type(tile.source)
-    with module.function(name, None, PTR, PTR, I64, I64, I64, I64) as k:
-        panels, source, depth, columns, stride, panel_bytes = k.parameters
-        whole = columns - columns % width
-        masks = [k.first_lanes(columns - whole - v * lanes, lanes) for v in range(tile.vectors)]
+    lanes, given, kept = tile.lanes, storage_type(dtype), storage_type(tile.source)
+    with module.function(name, None, PTR, PTR, I64, I64, I64, I64, I64) as k:
+        panels, source, depth, columns, stride, panel_bytes, width = k.parameters
         group = tile.narrow.group if tile.narrow else 1
         row_bytes = stride // group
 
@@ -43,30 +41,31 @@ def _define_copying(name: str, tile: Tile, dtype: DType, module: IRModule) -> No
         with k.loop(0, depth * tile.source_rows) as i:
             row = source.at(i * row_bytes * (group // tile.source_rows))
             target = k.slot(panels.at(i * width, kept))
-            with k.loop(0, whole, width) as j:
-                for v in range(tile.vectors):
-                    vector = converted(row.at(j, given).at(v * lanes, given), None)
-                    target.get().at(v * lanes, kept).store(vector)
+            with k.loop(0, columns, width) as first:
+                start, left = row.at(first, given), columns - first
+                with k.when(left >= width) as ragged:
+                    with k.loop(0, width, lanes) as j:
+                        target.get().at(j, kept).store(converted(start.at(j, given), None))
+                    ragged()
+                    with k.loop(0, left, lanes) as j:
+                        mask = k.first_lanes(left - j, lanes)
+                        target.get().at(j, kept).store(converted(start.at(j, given), mask))
                 target.set(target.get().at(panel_bytes))
-            with k.when(whole < columns):
-                for v, mask in enumerate(masks):
-                    target.get().at(v * lanes, kept).store(converted(row.at(whole + v * lanes, given), mask))
 
 
 def _define_transposing(name: str, tile: Tile, dtype: DType, module: IRModule) -> None:
     """It writes whole squares, so each panel needs `SPARE_ROWS` more rows."""
-    lanes, width = min(tile.lanes, SPARE_ROWS), tile.width
-    given, kept = storage_type(dtype), storage_type(tile.source)
-    with module.function(name, None, PTR, PTR, I64, I64, I64, I64) as k:
-        panels, source, depth, columns, stride, panel_bytes = k.parameters
+    lanes, given, kept = min(tile.lanes, SPARE_ROWS), storage_type(dtype), storage_type(tile.source)
+    with module.function(name, None, PTR, PTR, I64, I64, I64, I64, I64) as k:
+        panels, source, depth, columns, stride, panel_bytes, width = k.parameters
         panel = k.slot(panels)
         with k.loop(0, columns, width) as first:
-            with k.loop(0, width, lanes) as j:
+            with k.loop(0, k.min(width, columns - first), lanes) as j:
                 starts = [source.at(k.min(first + j + r, columns - 1) * stride) for r in range(lanes)]
                 with k.loop(0, depth, lanes) as i:
                     mask = k.first_lanes(k.min(depth - i, lanes), lanes)
                     square = [loaded(start.at(i, given), dtype, tile.source, lanes, mask) for start in starts]
                     corner = panel.get().at(i * width + j, kept)
                     for r, vector in enumerate(transposed(square)):
-                        corner.at(r * width, kept).store(vector)
+                        corner.at(width * r, kept).store(vector)
             panel.set(panel.get().at(panel_bytes))

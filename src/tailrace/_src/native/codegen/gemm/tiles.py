@@ -62,6 +62,8 @@ class Tile(NamedTuple):
     vectors: int
     masked: int = 0
     narrow: Narrow | None = None
+    # Whether `b` comes from memory as fast as it is used. Then each line that is read fetches another.
+    streams: bool = False
 
     @property
     def source_rows(self) -> int:
@@ -143,12 +145,18 @@ def _prefetch(address: V, level: int) -> None:
     k.call("llvm.prefetch.p0", None, address, *(k.value(x, I32) for x in (0, level, 1)))
 
 
+def _fetch(start: V, size: int) -> None:
+    for place in range(0, size, CACHE_LINE):
+        _prefetch(start.at(place), _FIRST_LEVEL)
+
+
 def tile_function(tile: Tile) -> str:
     """The function is `tile(job, offsets, b, c, count, columns)`.
 
     It does `c = a @ b`, or `c += a @ b`, for the first `count` rows, which start at these offsets in `a`.
     """
-    return library_function(_define_tile, f"{_name('tile', tile)}_{tile.masked}", tile)
+    kind = "streaming_tile" if tile.streams else "tile"
+    return library_function(_define_tile, f"{_name(kind, tile)}_{tile.masked}", tile)
 
 
 def _define_tile(name: str, tile: Tile, module: IRModule) -> None:
@@ -168,10 +176,9 @@ def _define_tile(name: str, tile: Tile, module: IRModule) -> None:
         with k.loop(0, columns, tile.width) as column:
             with k.when(job.adds.ne(0)):
                 for start in row_starts(column):
-                    for place in range(0, tile.width * tile.dtype.size, CACHE_LINE):
-                        _prefetch(start.at(place), _FIRST_LEVEL)
+                    _fetch(start, tile.width * tile.dtype.size)
             sums = [[k.slot(0, t) for _ in range(tile.vectors)] for _ in range(tile.rows)]
-            ahead = k.slot(panel.get().at(job.ahead))
+            ahead = k.slot(panel.get().at(distance := job.ahead))
             with k.loop(0, job.outer) as i:
                 # One offset serves every row, which leaves the registers to their addresses.
                 offset, line = k.slot(i * job.a_outer), k.slot(panel.get().at(i * job.b_outer))
@@ -184,8 +191,12 @@ def _define_tile(name: str, tile: Tile, module: IRModule) -> None:
                         x = k.splat(row.at(shift).load(t.scalar), lanes)
                         for y, total in zip(across, totals):
                             total.set(tile.plus_product(total.get(), x, y))
-                    _prefetch(ahead.get(), _SECOND_LEVEL)
-                    ahead.set(ahead.get().at(ahead_step))
+                    if tile.streams:
+                        for r in range(tile.source_rows):
+                            _fetch(line.get().at(distance + row_bytes * r), tile.width * tile.source.size)
+                    else:
+                        _prefetch(ahead.get(), _SECOND_LEVEL)
+                        ahead.set(ahead.get().at(ahead_step))
                     offset.set(shift + a_inner)
                     line.set(line.get().at(b_inner))
                     left.set(left.get() - 1)
@@ -223,7 +234,7 @@ def _define_dot(name: str, tile: Tile, module: IRModule) -> None:
     with module.function(name, None, TileJob, PTR, PTR, PTR, I64, I64) as k:
         job, offsets, b, c, count, columns = k.parameters
         rows, inner = [job.a.at(offsets[r]) for r in range(tile.rows)], job.inner
-        whole = inner & -lanes
+        whole, distance = inner & -lanes, job.ahead
         with k.loop(0, columns, tile.vectors) as first:
             # Rows and columns past the end repeat the last one.
             chosen = [k.min(first + j, columns - 1) for j in range(tile.vectors)]
@@ -232,6 +243,8 @@ def _define_dot(name: str, tile: Tile, module: IRModule) -> None:
 
             def add_products(index: V, mask: V | None) -> None:
                 across = [tile.loaded(line.at(index, source), mask=mask) for line in lines]
+                for line in lines if mask is None else ():
+                    _prefetch(line.at(index, source).at(distance), _FIRST_LEVEL)
                 for row, totals in zip(rows, sums):
                     x = k.load(row.at(index, t), t, mask)
                     for y, total in zip(across, totals):
@@ -244,9 +257,9 @@ def _define_dot(name: str, tile: Tile, module: IRModule) -> None:
                     add_products(whole, k.first_lanes(inner - whole, lanes))
             starts = [c.at(k.min(count - 1, r) * job.c_row) for r in range(tile.rows)]
             cells = [
-                (start.at(j, t), k.slot(_lane_sum(total.get())))
+                (start.at(j, t), k.slot(total))
                 for start, row in zip(starts, sums)
-                for j, total in zip(chosen, row)
+                for j, total in zip(chosen, _lane_sums([total.get() for total in row]))
             ]
             with k.when(job.adds.ne(0)):
                 for address, total in cells:
@@ -255,11 +268,16 @@ def _define_dot(name: str, tile: Tile, module: IRModule) -> None:
                 address.store(total.get())
 
 
-def _lane_sum(vector: V) -> V:
-    while vector.t.lanes > 1:
-        half = vector.t.lanes // 2
-        vector = vector.shuffle(range(half)) + vector.shuffle(range(half, 2 * half))
-    return vector
+def _lane_sums(vectors: list[V]) -> list[V]:
+    """Add the lanes of each vector. Two that have been halved share a register from there on."""
+    count, each = len(vectors), vectors[0].t.lanes
+    while each > 1:
+        each //= 2
+        pairs = list(zip(vectors[::2], [*vectors[1::2], vectors[-1]]))
+        lanes = vectors[0].t.lanes * min(len(vectors), 2)
+        low, high = ([n for n in range(lanes) if n // each % 2 == side] for side in (0, 1))
+        vectors = [x.shuffle(low, y) + x.shuffle(high, y) for x, y in pairs]
+    return [vector.lane(i) for vector in vectors for i in range(vector.t.lanes)][:count]
 
 
 def transpose_function(bits: int) -> str:
@@ -269,8 +287,18 @@ def transpose_function(bits: int) -> str:
 
 
 def transposed(square: list[V]) -> list[V]:
-    """Swap rows and columns, one bit of their indices at a time. Few of these shuffles cross 128 bits."""
-    square, lanes = list(square), len(square)
+    """Swap rows and columns, one bit of their indices at a time."""
+    square, lanes, k = list(square), len(square), square[0].k
+    if square[0].t.bits * lanes == 512:
+        # These vectors have one instruction for any shuffle. So all rounds can be alike, and compiled once.
+        rows, half = list(map(k.slot, square)), lanes // 2
+        zipped = [n // 2 + n % 2 * lanes for n in range(2 * lanes)]
+        with k.loop(0, lanes.bit_length() - 1):
+            old = [row.get() for row in rows]
+            for r, row in enumerate(rows):
+                row.set(old[r // 2].shuffle(zipped[r % 2 * lanes :][:lanes], old[r // 2 + half]))
+        return [row.get() for row in rows]
+    # Few of these shuffles cross 128 bits.
     for bit in (1 << i for i in range(lanes.bit_length() - 1)):
         low = [lanes + n - bit if n & bit else n for n in range(lanes)]
         high = [lanes + n if n & bit else n + bit for n in range(lanes)]
