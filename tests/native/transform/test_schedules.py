@@ -58,3 +58,17 @@ def test_two_loops_in_tiles(is_open, monkeypatch):
 
     _check(lambda x, y: x[:, 2] * 2 + tf.transpose(y[:, 5]), is_open, monkeypatch, choose)
     assert len(tiled) == 1
+
+
+@pytest.mark.parametrize("shape", [(2,), (3,), (4,), (2, 2)])
+def test_tiny_nests_of_costly_functions(shape):
+    def steps(x):
+        total = tf.zeros([], x.dtype)
+        for _ in tf.range(3):
+            x = 0.5 + x ** tf.reverse(x, [0]) / 4
+            total += tf.reduce_sum(tf.exp(x)) + tf.cumsum(tf.tanh(tf.reshape(x, [-1])))[1]
+        return x, total
+
+    x = tf.constant(np.random.default_rng(0).uniform(0.5, 2, shape))
+    for compiled, eager in zip(tf.function(steps)(x), steps(x)):
+        np.testing.assert_allclose(compiled, eager, rtol=1e-13)

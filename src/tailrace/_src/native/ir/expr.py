@@ -402,6 +402,11 @@ def walk(roots: Iterable[Any]) -> list[Expr | Poly]:
     return list(seen)
 
 
+def is_call_in_loop(x: Expr | Poly) -> bool:
+    """Whether it is a costly function, such as `exp`, of a value that differs from step to step."""
+    return type(x) is Expr and bool(x.loops) and x.op not in _COSTS
+
+
 def total_cost(nodes: Iterable[Expr | Poly]) -> int:
     """Add the costs of the operations that `walk` found. Unlike `Expr.cost`, it counts each once."""
     return sum(_COSTS.get(x.op, _CALL_COST) for x in nodes if type(x) is Expr)

@@ -52,12 +52,8 @@ def schedule(block: Block, room: int = _MOST_INLINED) -> int:
         if isinstance(step, Kernel):
             step.nests = [_scheduled(nest, step.depth) for nest in step.nests]
         elif isinstance(step, Nest) and step.is_tiny and room > 0:
-            count = ex.product(step.extents)
-            levels = [Level(axis, Mode.UNROLLED) for axis in _ordered(step, 0, None)]
-            work = count * step.cost if step.cost > _LEAST_CHARGED else 0
-            step.schedule = Schedule(tuple(levels), work, is_inline=True)
-            # Each access also computes an address.
-            room -= ex.fixed(count) * (step.cost + len(step.loads) + len(step.writes()))
+            block.steps[i], size = _inlined(step)
+            room -= size
         elif isinstance(step, Nest):
             block.steps[i] = _scheduled(step, 0)
         for inner in step.blocks():
@@ -66,6 +62,23 @@ def schedule(block: Block, room: int = _MOST_INLINED) -> int:
             else:
                 room = schedule(inner, room)
     return room
+
+
+def _inlined(nest: Nest) -> tuple[Nest, int]:
+    """Schedule a tiny nest for the driver itself. Also return about how many instructions it adds."""
+    count = ex.fixed(ex.product(nest.extents))
+    work = count * nest.cost if nest.cost > _LEAST_CHARGED else 0
+    # Each access also computes an address.
+    size = nest.cost + len(nest.loads) + len(nest.writes())
+    # One whole vector does a polynomial up to three times as fast as its scalars. A mask would cost the gain.
+    if count > 1 and count.bit_count() == 1 and any(map(ex.is_call_in_loop, nest.nodes)):
+        flat = nest.collapsed()
+        if len(flat.extents) == 1 and flat.can_vectorise(0):
+            flat.schedule = Schedule((Level(0, Mode.VECTOR, count),), work, is_inline=True)
+            return flat, size
+    levels = [Level(axis, Mode.UNROLLED) for axis in _ordered(nest, 0, None)]
+    nest.schedule = Schedule(tuple(levels), work, is_inline=True)
+    return nest, count * size
 
 
 def _scheduled(nest: Nest, depth: int) -> Nest:
