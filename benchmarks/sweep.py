@@ -36,6 +36,8 @@ SMALL = 4
 MOST_INPUT, MOST_RESULT, MOST_WORK = 1 << 19, 1 << 22, 1 << 28
 # A loop takes its inputs from this many draws, so that no compiler can hoist the row out of it.
 DRAWS = 8
+# The references of these rows state a known result, and do not do the work.
+KNOWN_RESULTS = ("linalg.lu_reconstruct", "linalg.eigvals", "math.is_non_decreasing")
 # A shorter time counts as this one. It is that of the loop itself, which a compiler may have removed.
 LEAST_SECONDS = 1e-8
 BATCH_SECONDS, BATCHES, SLOW_SECONDS = 0.002, 4, 0.1
@@ -166,7 +168,7 @@ class Jax:
         self.homes = [jax.numpy, jax.numpy.linalg, jax.numpy.fft, scipy.special, scipy.linalg, scipy.fft]
 
     def call_of(self, row):
-        like = row.like
+        like = None if row.names[0] in KNOWN_RESULTS else row.like
         if getattr(like, "__module__", "").startswith("api.ops"):
             namespace = like.__globals__ | self.modules
             return types.FunctionType(like.__code__, namespace, None, like.__defaults__, like.__closure__)
