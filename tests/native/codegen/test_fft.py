@@ -67,7 +67,8 @@ def test_planes_that_come_with_the_call():
         ((20, 34), 1, np.float64),
         ((2, 101), 1, np.float32),
         ((50000,), 1, np.float64),
-        ((3, 20, 18), 2, np.float32),
+        ((3, 20, 70), 2, np.float32),
+        ((300, 2), 2, np.float32),
         ((11, 7, 13), 3, np.float32),
     ],
 )

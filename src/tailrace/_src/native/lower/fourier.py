@@ -26,6 +26,7 @@ from tailrace._src.native.ir.fourier import Fourier, Prepare, Real, Strides, Tab
 from tailrace._src.native.ir.plan import Buffer, Store
 from tailrace._src.native.lower.control import branch
 from tailrace._src.native.lower.effects import saying
+from tailrace._src.native.lower.layouts import permuted, restored
 from tailrace._src.native.lower.reductions import converted
 from tailrace._src.native.lower.state import Lowering, Shape, Value, element, rule, stored
 from tailrace._src.native.lower.views import view
@@ -109,6 +110,11 @@ class _Transforms:
         lo, n = self.lo, x.shape[axis]
         if n == 1 or 0 in x.shape:
             return dataclasses.replace(x)
+        others = [i for i in range(len(x.shape)) if i != axis]
+        is_scarce = self._leaves_lanes_empty(ex.product(x.shape[i] for i in others), n)
+        if ex.product(x.shape[axis + 1 :]) != 1 and ex.is_constant(is_scarce, True):
+            # Only a last axis can be folded.
+            return restored(self.complex(permuted(x, [*others, axis]), len(others)), [*others, axis])
         if isinstance(n, int):
             return self._smooth(x, axis) if tables.radices(n) else self._by_chirp(x, axis)
         x = stored(lo.realize(x).buffer, x.shape)
@@ -211,9 +217,12 @@ class _Transforms:
             y = operate("make_complex", *halved)
         self.lo.nest([lines, half - 1], [Store(target, made + k, y)])
 
-    def _is_folded(self, lines: Index, n: Index) -> Expr:
+    def _leaves_lanes_empty(self, lines: Index, n: Index) -> Expr:
         lanes = vector_type(self.dtype).lanes
-        for_lanes = ex.both(ex.nonnegative(n - _FOLDED_FOR_LANES), ex.nonnegative(lanes // 2 - lines))
+        return ex.both(ex.nonnegative(n - _FOLDED_FOR_LANES), ex.nonnegative(lanes // 2 - lines))
+
+    def _is_folded(self, lines: Index, n: Index) -> Expr:
+        lanes, for_lanes = vector_type(self.dtype).lanes, self._leaves_lanes_empty(lines, n)
         for_threads = ex.both(ex.nonnegative(n - _FOLDED_FOR_THREADS), ex.nonnegative(2 * lanes - 1 - lines))
         return ex.either(ex.either(for_lanes, for_threads), ex.nonnegative(n - _ALWAYS_FOLDED))
 
@@ -364,8 +373,8 @@ class _Transforms:
 
         def make() -> Buffer:
             if isinstance(n, int):
-                turns = np.outer(np.arange(first, ex.fixed(end)) * step, np.arange(ex.fixed(columns)))
-                return _constant(tables.roots(turns, n), self.dtype)
+                steps = np.arange(first, ex.fixed(end)) * step
+                return _constant(tables.root_rows(steps, ex.fixed(columns), n), self.dtype)
             table = Buffer(self.dtype, [(end - first) * columns + tables.SPARE_ROOTS])
             self._prepare(
                 tables.roots_function(vector_type(self.dtype)), [table], first, end - 1, columns, step, n

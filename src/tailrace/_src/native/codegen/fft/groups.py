@@ -24,6 +24,8 @@ from tailrace._src.native.jit.builder import F64, I64, PTR, Int, IRModule, T, V
 _MOST_STACK_BYTES = 1 << 17
 # A block of up to this many bytes stays in the nearest cache. A larger one is finished span by span.
 _NEAR_BYTES = 1 << 14
+# With this many groups for each outer index, an overlap wastes less than moving lines one by one would.
+_LEAST_OVERLAPPED = 2
 # Rough cycles for each element: to move it in and out, and for all the passes of a length that is not known.
 _MOVE_CYCLES, _TYPICAL_PASS_CYCLES = 8, 12
 
@@ -62,6 +64,10 @@ class _GroupWriter:
         lanes = self.t.lanes
         self.is_turned = step.real is None and bool(step.roots)
         self.is_ragged = not ex.is_multiple(step.inner, lanes)
+        least = lanes * (1 if step.outer == 1 else _LEAST_OVERLAPPED)
+        # The last group then ends on the last line, and stores some of its neighbour's values again.
+        overlaps = self.is_ragged and not self.is_turned and ex.is_nonnegative(step.inner - least)
+        self.is_ragged &= not overlaps
         # A group may go on into the next outer index, unless its turns depend on its place in this one.
         self.straddles = self.is_ragged and step.outer != 1 and not self.is_turned
         self.elements, self.offsets = self._scratch(), self.k.alloca(I64, lanes)
@@ -76,6 +82,8 @@ class _GroupWriter:
             outer = [] if step.outer == 1 else [step.outer]
             with e.each_unit([*outer, ex.ceil_divide(step.inner, lanes)]) as (*indices, group):
                 self.outer_index, self.inner_index = indices[0] if outer else 0, group * lanes
+                if overlaps:
+                    self.inner_index = self.k.min(self.inner_index, self.inner - lanes)
                 self._transform(group)
 
     def _start(self, buffer: Buffer) -> V:

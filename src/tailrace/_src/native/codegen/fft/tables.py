@@ -24,6 +24,8 @@ MOST_STAGES = 64
 _COMMON_PRIMES = 3, 5
 # Bluestein's length has this many significant bits, so it is 4, 5, 6 or 7 times a power of two.
 _PADDED_BITS = 3
+# A longer row of roots is made of products, which take a twentieth of the time and one more rounding.
+_LONGEST_DIRECT = 1 << 13
 
 
 class Stage(NamedTuple):
@@ -73,6 +75,15 @@ def roots(turns: Any, n: int) -> Array:
     quarters = (4 * turns + n // 2) // n
     angles = (4 * turns - quarters * n) * (-math.pi / 2 / n)
     return (np.cos(angles) + 1j * np.sin(angles)) * np.array([1, -1j, -1, 1j])[quarters & 3]  # type: ignore[no-any-return]
+
+
+def root_rows(steps: Array, columns: int, n: int) -> Array:
+    """Return a row of roots for each step, whose turns are the first multiples of that step."""
+    if columns <= _LONGEST_DIRECT:
+        return roots(np.outer(steps, np.arange(columns)), n)
+    coarse = roots(np.outer(steps, np.arange(0, columns, _LONGEST_DIRECT)), n)
+    products = coarse[:, :, None] * root_rows(steps, _LONGEST_DIRECT, n)[:, None]
+    return products.reshape(len(steps), -1)[:, :columns]  # type: ignore[no-any-return]
 
 
 def known_tables(n: int) -> tuple[Array, Array]:
