@@ -1,9 +1,12 @@
 """An eager tape around a compiled function."""
 
 import numpy as np
+import pytest
 from support.derivatives import close, finite_differences, sample, slope
 
 import tailrace as tf
+from tailrace._src.function.program import Program
+from tailrace._src.primitives.linalg.matmul import MATMUL
 
 
 def test_the_gradient_repeats_no_effect_and_traces_nothing(capsys):
@@ -100,3 +103,54 @@ def test_a_jacobian_and_its_own_gradient():
     calls.assign(0)
     close(slope(jacobian_of(function))(x), expected)
     assert int(calls) == 1
+
+
+def products_of_each_program(monkeypatch):
+    """Return a list that gets the number of matrix products in each graph that is compiled."""
+    counts, compile_graph = [], Program._executable
+
+    def counting(self, graph):
+        counts.append(sum(node.primitive is MATMUL for node in graph.walk()))
+        return compile_graph(self, graph)
+
+    monkeypatch.setattr(Program, "_executable", counting)
+    return counts
+
+
+def layers(count):
+    rng = np.random.default_rng(0)
+    return [tf.Variable(rng.standard_normal((64, 64)) / 8) for _ in range(count)]
+
+
+@pytest.mark.parametrize(("frozen", "products"), [(0, [3, 5]), (2, [3, 1])])
+def test_the_gradient_repeats_no_product(frozen, products, monkeypatch):
+    weights, x, calls = layers(3), tf.constant(sample(40, 64)), tf.Variable(0)
+
+    def network(x):
+        calls.assign_add(1)
+        for w in weights:
+            x = tf.tanh(x @ w)
+        return x
+
+    def gradients(function):
+        with tf.GradientTape(persistent=True, watch_accessed_variables=False) as tape:
+            tape.watch(weights[frozen:])
+            y = function(x)
+        return [tape.gradient(y, weights[frozen:]) for _ in range(2)]
+
+    wanted, counts = gradients(network), products_of_each_program(monkeypatch)
+    close(gradients(tf.function(network, [tf.TensorSpec([None, 64], tf.float64)])), wanted)
+    assert (counts, int(calls)) == (products, 2)
+
+
+def test_the_next_order_goes_through_kept_values():
+    (w,) = layers(1)
+
+    def energy(x):
+        factor = tf.linalg.cholesky(tf.matmul(x, x, transpose_a=True) + tf.eye(64, dtype=x.dtype))
+        return tf.reduce_sum(tf.sin(factor @ w))
+
+    def curvature(function):
+        return slope(lambda x: tf.reduce_sum(slope(function)(x) ** 2))(tf.constant(sample(40, 64)))
+
+    close(curvature(tf.function(energy)), curvature(energy))

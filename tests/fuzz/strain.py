@@ -3,6 +3,7 @@
 import importlib
 
 import tailrace as tf
+from tailrace._src.function import kept
 
 _LIMITS = {
     "codegen.driver": {"_LONGEST_BLOCK": 30, "_MOST_STACK_ARENA": 256},
@@ -29,11 +30,19 @@ _LIMITS = {
 }
 
 
+def _is_costly(node):
+    primitive = node.primitive
+    is_plain = not (primitive.effect or primitive.restage or primitive.backward or primitive.aliases)
+    return is_plain and bool(node.operands) and len(primitive.name) % 3 == 0
+
+
 def install():
     """It must be called before any graph is compiled, and with a disk cache of its own."""
     for name, limits in _LIMITS.items():
         module = importlib.import_module(f"tailrace._src.native.{name}")
         assert limits.keys() <= vars(module).keys(), f"{name} has no {limits.keys() - vars(module).keys()}"
         vars(module).update(limits)
+    # A third of all nodes, so that kept and recomputed values mix.
+    kept._is_costly = _is_costly
     tf.config.threading.set_intra_op_parallelism_threads(3)
     tf.config.threading.set_inter_op_parallelism_threads(3)

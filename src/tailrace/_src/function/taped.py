@@ -1,8 +1,8 @@
 """Calling a compiled function while an eager tape listens.
 
-The call runs the ordinary program and is one record on the tape. Its gradient is a second program, which
-computes the forward values again from snapshots of the variables, and then differentiates them. That program
-is called in the same way, which gives every order.
+The call is one record on the tape, and keeps its costly values (see `kept.py`). Its gradient is a second
+program, which computes the other forward values again from those and from snapshots of the variables, and
+then differentiates them. That program is called in the same way, which gives every order.
 
 The snapshots must be what the call saw, above all the state of a random stream. So no other thread may write
 the call's variables from the snapshots to its end, unless it is in a callback.
@@ -25,13 +25,14 @@ from tailrace._src.core import errors
 from tailrace._src.core.builder import trace
 from tailrace._src.core.context import context, current_line, using
 from tailrace._src.core.dispatch import wrap
-from tailrace._src.core.graph import Closure, Node
+from tailrace._src.core.graph import Closure, Graph, Node
 from tailrace._src.core.lending import Reservation
 from tailrace._src.core.primitive import Effect, Primitive
 from tailrace._src.core.records import Record, notify
 from tailrace._src.core.reruns import is_repeated_write
 from tailrace._src.core.tensor import Array, Cell, Tensor
 from tailrace._src.core.types import CellType, TensorType, Type
+from tailrace._src.function.kept import kept_values, reusing
 from tailrace._src.function.program import PlacedProgram, Program
 from tailrace._src.primitives.control.early_reads import stop_flags
 from tailrace._src.primitives.control.effects import CALLBACK, CHECK, PRINT, READ, assign, callback, read
@@ -145,8 +146,9 @@ def _unpacked(form: _GradientForm, results: Iterator[Tensor], source: Tensor) ->
 class _TapedCall:
     """One call: its distinct inputs, and the values that they had before it."""
 
-    def __init__(self, program: Program, operands: Sequence[Tensor]) -> None:
+    def __init__(self, program: Program, operands: Sequence[Tensor], watched: tuple[bool, ...]) -> None:
         self.program, self.graph = program, program.closure.graph
+        self.kept = kept_values(self.graph, watched)
         everything = [*operands, *program.closure.captured]
         self.inputs = list({id(x): x for x in everything}.values())
         position = {id(x): i for i, x in enumerate(self.inputs)}
@@ -173,17 +175,25 @@ class _TapedCall:
             copies = {id(x): Cell(y._value, x._type) for x, y in snapshots if is_repeated_write(x)}
             if copies:
                 self.log = self.log._replace(cells=[copies.get(id(x), x) for x in self.log.cells])
-                return self._run(operands, copies)
-            results = self._run(operands, {})
+                return self._keep(self._run(operands, copies))
+            results = self._keep(self._run(operands, {}))
             for i in self.flags:
                 entries = self.log.entries
                 seen = entries[-1].cells[self.cells.index(i)] if entries else self.values[i]._value
                 self.was_stopped |= bool(self.inputs[i]._value.get() != seen)
         return results
 
+    def _keep(self, results: list[Tensor]) -> list[Tensor]:
+        """Take the kept values off the end of the results."""
+        count = len(self.graph.results)
+        self.residuals = results[count:]
+        return results[:count]
+
     def _run(self, operands: Sequence[Tensor], stand_ins: dict[int, Cell]) -> list[Tensor]:
         """Run the program, with other cells in place of those whose ids are in `stand_ins`."""
-        program: Program = self._cached("logging", self._logging_program) if self.calls_back else self.program
+        program: Program = self._cached("keeping", self._keeping_program) if self.kept else self.program
+        if self.calls_back:
+            program = self._cached("logging", functools.partial(self._logging_program, program))
         if stand_ins:
             graph, captured = program.closure
             operands = [stand_ins.get(id(x), x) for x in (*operands, *captured)]
@@ -197,7 +207,7 @@ class _TapedCall:
 
     def _cached(self, key: Any, make: Callable[[], Any]) -> Any:
         # What is made holds the captured tensors, so their ids stay theirs.
-        key = key, *map(id, self.program.closure.captured)
+        key = key, tuple(map(id, self.kept)), *map(id, self.program.closure.captured)
         if key not in self.graph.cache:
             self.graph.cache[key] = make()
         return self.graph.cache[key]
@@ -208,8 +218,13 @@ class _TapedCall:
         with using(None):
             return PlacedProgram(trace(function, types), name, self.program.must_compile)
 
-    def _logging_program(self) -> Program:
-        graph, captured = self.program.closure
+    def _keeping_program(self) -> Program:
+        (graph, captured), name = self.program.closure, self.program.name
+        graph = Graph(graph.parameters, graph.nodes, [*graph.results, *self.kept])
+        return PlacedProgram(Closure(graph, captured), name, self.program.must_compile)
+
+    def _logging_program(self, program: Program) -> Program:
+        graph, captured = program.closure
         types = [x._type for x in graph.parameters[: len(graph.parameters) - len(captured)]]
         return self._program(lambda *xs: replay(graph, [*xs, *captured], _logged), types, self.program.name)
 
@@ -221,6 +236,7 @@ class _TapedCall:
         gs: Sequence[Tensor | None],
         wanted: Sequence[bool],
         asked: Sequence[int],
+        residuals: Sequence[Tensor] = (),
     ) -> tuple[Sums, list[Origin], list[Tensor]]:
         """Add the forward computation and its gradient to the graph that is being traced.
 
@@ -230,6 +246,7 @@ class _TapedCall:
             assign(cell, values[i])
         snapshots = {id(inputs[i]): values[i] for i in self.cells}
         step = _repeater(snapshots, {id(inputs[i]): cell for i, cell in zip(self.written, scratch)})
+        step = reusing(step, self.kept, residuals)
         sources = [x for x, want in zip(values, wanted) if want]
         with recording(sources, everything=bool(asked)) as tape:
             results = replay(self.graph, [inputs[i] for i in self.places], step)
@@ -274,6 +291,8 @@ class _TapedCall:
         make = functools.partial(self._gradient_program, scratch, seed_types, wanted, asked, is_heard)
         program, forms = self._cached(key, make)
         operands = [*self.inputs[: self.own], *(self.values[i] for i in self.cells), *scratch, *present]
+        # An origin is found by following the very tensors that the nodes made.
+        operands += [] if asked else self.residuals
         with _holding(_reading, _Log(scratch, self.log.entries[::-1])):
             results = iter(call_with_tapes(program, operands))
         gradients = [_unpacked(form, results, x) for x, form in zip(self.values, forms)]
@@ -304,7 +323,7 @@ class _TapedCall:
             values = [next(remaining) if i in self.cells else x for i, x in enumerate(inputs)]
             cells = [next(remaining) for _ in scratch]
             gs = [None if type_ is None else next(remaining) for type_ in seed_types]
-            sums, found, again = self._differentiate(inputs, values, cells, gs, wanted, asked)
+            sums, found, again = self._differentiate(inputs, values, cells, gs, wanted, asked, [*remaining])
             results: list[Tensor] = []
 
             def add(*parts: Tensor | None) -> None:
@@ -323,6 +342,7 @@ class _TapedCall:
         types = [declared[i] for i in range(self.own)]
         types += [TensorType(declared[i].dtype, declared[i].shape) for i in self.cells]
         types += [cell._type for cell in scratch] + [type_ for type_ in seed_types if type_ is not None]
+        types += [] if asked else [x._type for x in self.kept]
         return self._program(gradient, types, f"gradient of {self.program.name}"), forms
 
 
@@ -361,10 +381,12 @@ def call_with_tapes(program: Program, operands: Sequence[Tensor]) -> list[Tensor
     """Run a program on eager operands, and tell the active tapes."""
     everything = [*operands, *program.closure.captured]
     # Every tape is asked, because that is how one learns of the variables.
-    if not sum(tape.follows(everything) for tape in context.tapes):
+    tapes = [tape for tape in context.tapes if tape.follows(everything)]
+    if not tapes:
         with using(None):
             return program(operands)
-    call = _TapedCall(program, operands)
+    watched = [[tape.follows((x,)) for x in everything] for tape in tapes]
+    call = _TapedCall(program, operands, tuple(map(any, zip(*watched))))
     outputs = [wrap(y._value, y._type) for y in call.forward(operands)]
     notify(_CALL, call.values, {"call": call, "repeats": call.repeats}, outputs)
     return outputs

@@ -65,6 +65,7 @@ class Convolution:
             expand=for_filter,
             sizes=("window",),
         )
+        self.primitives = self.forward, self._for_input, self._for_filter
 
     def __call__(self, x: Tensor, w: Tensor, strides: Ints, dilations: Ints) -> Tensor:
         """Correlate an input with filters."""
