@@ -239,3 +239,53 @@ def test_numpy_function_has_no_gradient(differentiate):
         return x * tf.numpy_function(np.square, [x], tf.float32)
 
     assert float(differentiate(program)(tf.constant(3.0))) == 9.0
+
+
+def counted_exponential(calls):
+    @tf.custom_gradient
+    def exponential(x):
+        def gradient(g):
+            calls.append(None)
+            return g * (exponential(x) + exponential(x))
+
+        return tf.exp(x), gradient
+
+    return exponential
+
+
+@pytest.mark.parametrize("order", [0, 1])
+def test_inner_gradient_functions_are_not_traced_for_a_first_derivative(order):
+    exponential = counted_exponential(calls := [])
+    close(tf.function(slope(exponential) if order else exponential)(wide(0.5)), 2**order * np.exp(0.5))
+    assert len(calls) == 1
+
+
+def test_inner_gradient_functions_are_traced_once_they_are_needed(tmp_path):
+    def called_plainly():
+        function = tf.function(counted_exponential([]))
+        for _ in range(3):
+            function(wide(0.5))
+        return function
+
+    module = tf.Module()
+    module.function = called_plainly()
+    tf.saved_model.save(module, str(tmp_path))
+    loaded, concrete = tf.saved_model.load(str(tmp_path)), called_plainly().get_concrete_function(wide(0.5))
+    for function in (called_plainly(), concrete, loaded.function):
+        close(slope(slope(function))(wide(0.5)), 4 * np.exp(0.5))
+    close(tf.function(slope(slope(called_plainly())))(wide(0.5)), 4 * np.exp(0.5))
+
+
+def test_a_trace_that_needs_inner_gradient_functions_sets_up_once():
+    exponential, state = counted_exponential([]), {}
+
+    @tf.function
+    def curvature(x):
+        if not state:
+            state["calls"] = tf.Variable(0)
+        state["calls"].assign_add(1)
+        return tf.gradients(tf.gradients(exponential(x), x), x)[0]
+
+    for _ in range(2):
+        close(curvature(wide(0.5)), 4 * np.exp(0.5))
+    assert int(state["calls"]) == 2

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from tailrace._src.autodiff.backprop import Gradient, Sums, or_zeros, whole
-from tailrace._src.core.builder import trace
+from tailrace._src.core.builder import count_open_tapes, trace
 from tailrace._src.core.context import context, setting
 from tailrace._src.core.dispatch import apply, apply_all, wrap
 from tailrace._src.core.graph import Graph
@@ -22,6 +22,16 @@ BackwardFunction: TypeAlias = Callable[[Sequence[Tensor | None], Sequence[bool]]
 
 # A gradient function may call the function that it belongs to, so tracing them has to stop somewhere.
 MAX_NESTING = 5
+
+
+class Untraced(Exception):
+    """Stands for the gradient functions that a *shallow* trace leaves out: those inside another.
+
+    Only a second derivative needs them. If one is taken without warning, the function is traced again.
+    """
+
+    is_used = is_needed = False
+
 
 # Never applied: it only stands on eager tapes for something that was computed by other means.
 OPAQUE = Primitive(
@@ -39,6 +49,8 @@ def _custom_backward(
     gradient, routes = record.attrs["gradient"], record.attrs["routes"]
     found: list[Tensor | None] = [None] * len(record.operands)
     if any(wanted[i] for i in routes):
+        if isinstance(gradient, Untraced):
+            gradient.is_needed = True
         if not isinstance(gradient, Graph):
             raise gradient
         seeds = list(map(or_zeros, gs, record.outputs))
@@ -83,6 +95,9 @@ def with_gradient(
     gradient: Graph | Exception
     captured: list[Tensor] = []
     try:
+        if context.custom_gradient_depth and (untraced := context.untraced) and count_open_tapes() < 2:
+            untraced.is_used = True
+            raise untraced
         if context.custom_gradient_depth >= MAX_NESTING:
             raise NotImplementedError(
                 f"In a graph, custom gradients can call custom gradients only {MAX_NESTING} levels deep."
@@ -90,7 +105,8 @@ def with_gradient(
         with setting(custom_gradient_depth=context.custom_gradient_depth + 1):
             gradient, captured = trace(traced, [y._type for y in results], "branch")
     except Exception as error:
-        gradient = error
+        # The frames would keep all that the function was traced with alive.
+        gradient = error.with_traceback(None) if isinstance(error, Untraced) else error
     count = len(results)
     attrs: dict[str, Any] = {"count": count, "gradient": gradient, "routes": tuple(count + i for i in routes)}
     return apply_all(CUSTOM, *results, *inputs, *captured, **attrs)

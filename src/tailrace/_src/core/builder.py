@@ -160,6 +160,15 @@ def inner_builder(role: str) -> GraphBuilder:
     return context.builder.child(role) if context.builder else GraphBuilder(None, role)
 
 
+def count_open_tapes() -> int:
+    """Count the tapes that listen now, and those that rest while inner graphs are traced."""
+    tapes, builder = set(map(id, context.tapes)), context.builder
+    while builder is not None:
+        tapes.update(id(tape) for _, resting in builder._saved for tape in resting)
+        builder = builder.parent
+    return len(tapes)
+
+
 def trace(
     function: Callable[..., Sequence[Tensor]], types: Sequence[Type] = (), role: str = "function"
 ) -> Closure:

@@ -33,6 +33,8 @@ class _Context(threading.local):
     name_prefixes: tuple[str, ...] = ("",)
     # How many custom gradients are being traced inside each other.
     custom_gradient_depth = 0
+    # In a shallow trace, the `Untraced` that stands for the inner ones.
+    untraced: Any = None
     # Set where eager operations must not run as compiled kernels.
     is_numpy_only = False
 

@@ -80,6 +80,8 @@ class TraceCache:
         # Also has the keys that a more general trace was found to serve.
         self.dispatch: dict[_Slot, Trace] = {}
         self.calls = self.trace_count = 0
+        # Whether the function has only been called plainly: not under a tape, in a graph or for its graph.
+        self.is_shallow = True
         self.shortcuts = Shortcuts()
         self.reasons: collections.deque[str] = collections.deque(maxlen=TRACE_LIMIT)
         self._general: dict[_Slot, Trace] = {}
@@ -126,6 +128,8 @@ class TraceCache:
 
     def inputs_of(self, trace: Trace) -> Sequence[Any] | None:
         """Check a trace's guards. Return the values of its inputs, or None if it is stale."""
+        if trace.is_shallow and not self.is_shallow:
+            return None
         for frozen in trace.captures.frozen:
             frozen.warn_of_changes(self._warned)
         return trace.captures.current()
@@ -150,6 +154,8 @@ class TraceCache:
                 failed = stale.captures.guards.examine()[1]
                 self._promotions.note(stale.captures.guards, failed)
                 reason, fix = _listed([guard.change(value) for guard, value in failed]), _FIX_STALE
+                if stale.is_shallow and not failed:
+                    reason = "a custom gradient that another one calls may now be needed"
                 if failed and all(_may_come_back(guard) for guard, _ in failed):
                     variants = [stale, *self._variants.get(slot, ())][:_MOST_VARIANTS]
             trace = self._trace(request._replace(key=key), stale)

@@ -162,9 +162,11 @@ class Function(Callee):
         """Return the trace for a call, and the values of its inputs."""
         key, values = self._describe(call, args, kwargs)
         cache = self._state.cache
+        if call.abstract or (detours and (context.tapes or context.builder)):
+            cache.is_shallow = False
         if (trace := cache.find(key, call)) and (inputs := cache.inputs_of(trace)) is not None:
             return trace, inputs
-        return cache.obtain(Request(self._python, self._options, key, values, call))
+        return cache.obtain(Request(self._python, self._options, key, values, call, cache.is_shallow))
 
     def _trace_for(self, call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Trace:
         """Return a trace for a call, with today's captured values in its graph."""
@@ -174,9 +176,10 @@ class Function(Callee):
         """Return the traces with today's captured values. A stale one is made again, if it can be."""
         found = []
         for trace in list(self._state.cache.traces.values()):
-            if trace.captures.current() is not None:
+            can_retrace = all(isinstance(key, Type | LiteralKey) for key in keys.leaves(trace.key))
+            if trace.captures.current() is not None and not (trace.is_shallow and can_retrace):
                 found.append(trace.snapshot())
-            elif all(isinstance(key, Type | LiteralKey) for key in keys.leaves(trace.key)):
+            elif can_retrace:
                 args, kwargs = trace.key.parameters.unflatten(trace.specs)
                 found.append(self.get_concrete_function(*args, **kwargs)._trace)
         return found

@@ -98,6 +98,8 @@ class Trace:
     identities: list[Pattern]
     # The trace that made variables, if it did more than this one. The next call runs it instead.
     first: list[Trace] = dataclasses.field(default_factory=list)
+    # It lacks the custom gradients that others call, so it serves only calls that nothing differentiates.
+    is_shallow: bool = False
     # The public face of this trace, once it was asked for.
     concrete: Callable[[], Any] | None = None
     # The traces that differ from this one in the names of their specs.

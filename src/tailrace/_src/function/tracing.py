@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
+from tailrace._src.autodiff.custom import Untraced
 from tailrace._src.autograph import conversion
 from tailrace._src.autograph.captures import following
 from tailrace._src.autograph.captures.draws import Draws, Policy
@@ -19,7 +20,7 @@ from tailrace._src.autograph.state.tracing import Tracing, active, new_tracing
 from tailrace._src.autograph.values import joined_variables
 from tailrace._src.autograph.values.numbers import Number
 from tailrace._src.autograph.values.staged_arrays import StagedArray
-from tailrace._src.core.context import at_user_line, attributed_to
+from tailrace._src.core.context import at_user_line, attributed_to, setting
 from tailrace._src.core.errors import OperatorNotAllowedInGraphError
 from tailrace._src.core.garbage import collecting_seldom
 from tailrace._src.core.graph import Closure
@@ -37,6 +38,10 @@ from tailrace._src.values import streams, variable_arguments
 
 # The most operations that one function, branch or loop body may have.
 NODE_LIMIT = 250_000
+_UNTRACED = (
+    "This derivative needs a custom gradient that another one calls, and the function was saved without it."
+    " Save a concrete function instead."
+)
 _OUTDATED = (
     "A name in this function is a variable on one path and a tensor on another, and the variable is assigned"
     " before the name is used. The first call cannot follow that, as it also sets something up. Use"
@@ -64,6 +69,8 @@ class Request(NamedTuple):
     key: CallKey
     values: Sequence[Any]
     call: Call
+    # Whether nothing outside the function will differentiate it. See `Untraced`.
+    is_shallow: bool = False
 
 
 class _Attempt:
@@ -77,16 +84,20 @@ class _Attempt:
         changing: frozenset[Hashable] = frozenset(),
         kept_apart: frozenset[int] = frozenset(),
     ) -> None:
-        self.request = request
-        self.builder = FunctionBuilder(may_make_variables, NODE_LIMIT)
-        self.follows = request.options.on_stale == "retrace"
-        self.inputs = Inputs(self.builder, changing)
-        self.draws = Draws(policy if self.follows else Policy.NONE, self.builder, self.inputs.promoted)
+        self.request, self.follows = request, request.options.on_stale == "retrace"
+        self._may_make_variables, self._changing = may_make_variables, changing
+        self._policy = policy if self.follows else Policy.NONE
+        # The ids of the cells for which no tensor stands, and of those for which one wrongly did.
+        self.kept_apart, self.outdated = kept_apart, frozenset[int]()
+        self._reset()
+
+    def _reset(self) -> None:
+        self.builder = FunctionBuilder(self._may_make_variables, NODE_LIMIT)
+        self.inputs = Inputs(self.builder, self._changing)
+        self.draws = Draws(self._policy, self.builder, self.inputs.promoted)
         self.outside: TracedBlock | None = None
         self.settled = Settled([], [], [])
         self.lets_stand_ins_out = False
-        # The ids of the cells for which no tensor stands, and of those for which one wrongly did.
-        self.kept_apart, self.outdated = kept_apart, frozenset[int]()
 
     def _begin(self, tracing: Tracing) -> None:
         tracing.draws = self.draws
@@ -109,7 +120,27 @@ class _Attempt:
 
     def trace(self) -> Trace:
         """Run the function, and return what it did."""
-        function, options, key, values, call = self.request
+        # Without a journal, an attempt cannot be taken back.
+        is_shallow = self.request.is_shallow and self.request.options.on_stale != "ignore"
+        untraced = Untraced(_UNTRACED)
+        try:
+            with setting(untraced=untraced if is_shallow else None):
+                trace = self._trace()
+        except Exception:
+            if not untraced.is_needed:
+                raise
+        if not untraced.is_needed:
+            trace.is_shallow = untraced.is_used
+            return trace
+        assert self.outside is not None
+        self.outside.undo()
+        self.draws.undo()
+        self.request = self.request._replace(is_shallow=False)
+        self._reset()
+        return self.trace()
+
+    def _trace(self) -> Trace:
+        function, options, key, values, call, _ = self.request
         builder, cells = self.builder, [cell for _, cell in call.cells.values()]
         # An attempt with stand-ins may fail for their sake, so none of its effects must happen early.
         builder.arguments = None if call.abstract or self.inputs.changing else {}
