@@ -83,7 +83,7 @@ def root_rows(steps: Array, columns: int, n: int) -> Array:
         return roots(np.outer(steps, np.arange(columns)), n)
     coarse = roots(np.outer(steps, np.arange(0, columns, _LONGEST_DIRECT)), n)
     products = coarse[:, :, None] * root_rows(steps, _LONGEST_DIRECT, n)[:, None]
-    return products.reshape(len(steps), -1)[:, :columns]  # type: ignore[no-any-return]
+    return products.reshape(len(steps), -1)[:, :columns]
 
 
 def known_tables(n: int) -> tuple[Array, Array]:
