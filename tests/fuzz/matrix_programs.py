@@ -6,9 +6,38 @@ from fuzz.guard_pages import guarded
 import tailrace as tf
 from tailrace import linalg
 
-_ORDERS = [0, 1, 2, 2, 3, 3, 3, 4, 4, 5, 6, 7, 8, 9, 12, 16, 17, 24, 25, 31, 32, 33, 47, 64, 65, 100, 131]
+_ORDERS = [
+    0,
+    1,
+    2,
+    2,
+    3,
+    3,
+    3,
+    4,
+    4,
+    5,
+    6,
+    7,
+    8,
+    9,
+    12,
+    16,
+    17,
+    24,
+    25,
+    31,
+    32,
+    33,
+    47,
+    64,
+    65,
+    100,
+    131,
+    270,
+]
 _BATCHES = [(), (), (), (1,), (2,), (3,), (0,), (7,), (2, 8), (17,), (67,)]
-_MOST_ELEMENTS = 40_000
+_MOST_ELEMENTS = 80_000
 
 
 def _eigenpairs(a, b):
@@ -78,6 +107,42 @@ def agree(compiled, function, *arrays, roundings=2000):
         np.testing.assert_allclose(x, y, 0, tolerance, err_msg=f"result {i}", strict=True)
 
 
+def hard(rng, n):
+    """Return symmetric matrices that are graded, singular, clustered or nearly split."""
+    index, normals = np.arange(n), rng.normal(size=(n, n))
+    beside, turn = np.eye(n, k=1) + np.eye(n, k=-1), np.linalg.qr(normals)[0]
+    grades = np.logspace(0, -rng.choice([4, 12, 30]), n)
+    graded = (normals + normals.T) * grades * grades[:, None]
+    patterns = [0 * beside, np.ones((n, n)), np.eye(n), beside, np.diag(abs(index - n // 2)) + beside]
+    patterns += [1 / (1 + index + index[:, None]), np.diag(grades[::-1]), np.eye(n) + 1e-25 * beside]
+    spectra = [(turn * values) @ turn.T for values in (grades, index % 2, 1 + 1e-7 * index)]
+    return np.array([*patterns, graded, graded[::-1, ::-1], *spectra])
+
+
+def check_rebuilt(factors, a, b, roundings):
+    """Check the QR factors and singular triples of `b`, and the eigenpairs of `a`, by what they must be."""
+    tolerance = roundings * np.finfo(a.dtype).eps
+    (q, r), (s, u, v), (values, basis) = tf.nest.map_structure(lambda x: np.array(x, np.float64), factors)
+    for rebuilt, x in [(q @ r, b), ((u * s[:, None]) @ v.mT, b), ((basis * values[:, None]) @ basis.mT, a)]:
+        sizes = np.abs(x).sum(2, np.float64, keepdims=True).max(1, keepdims=True) + np.finfo(x.dtype).tiny
+        np.testing.assert_allclose(rebuilt / sizes, x / sizes, 0, tolerance)
+    for x in (q, u, v, basis):
+        np.testing.assert_allclose(x.mT @ x - np.eye(x.shape[-1]), 0, 0, tolerance)
+    assert (np.diff(s) <= 0).all() and (np.diff(values) >= 0).all()
+
+
+def orthonormal_factors(a, b):
+    return linalg.qr(b), linalg.svd(b), linalg.eigh(a)
+
+
+def _check_hard(rng, dtype, order, sides):
+    a = hard(rng, order) * np.finfo(dtype).max ** rng.choice([0, 0, -0.8, 0.8])
+    # Its triangles have zeros on the diagonal, and small values that the symmetric matrix lacks.
+    b = (np.triu(a, rng.choice([-order, 0, 1])) if sides % 2 else a)[:, :sides].astype(dtype)
+    a, b = a.astype(dtype), b if rng.random() < 0.5 else b.mT.copy()
+    check_rebuilt(tf.function(orthonormal_factors)(guarded(a), guarded(b)), a, b, 20 + order)
+
+
 def _choices(seed):
     rng = np.random.default_rng(seed)
     name, dtype = (
@@ -98,6 +163,8 @@ def show(seed):
 
 def check(seed):
     (name, dtype, batch, order, sides, unknown), rng = _choices(seed), np.random.default_rng(seed)
+    if seed % 10 == 0 and order and sides:
+        return _check_hard(rng, np.finfo(dtype).dtype, order, sides)
     arrays = dominant(rng, (*batch, order, order), dtype), normal(rng, (*batch, order, sides), dtype)
     shapes = [[None] * len(x.shape[:unknown]) + list(x.shape[len(x.shape[:unknown]) :]) for x in arrays]
     function = FUNCTIONS[name]

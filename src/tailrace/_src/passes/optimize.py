@@ -9,6 +9,7 @@ from tailrace._src.core.primitive import Rule
 from tailrace._src.core.types import Type
 from tailrace._src.passes.convolutions import input_as_forward
 from tailrace._src.passes.decompose import BackEnd, always
+from tailrace._src.passes.matrices import MATRICES
 from tailrace._src.passes.prune import prune
 from tailrace._src.passes.simplify import Simplifier
 from tailrace._src.passes.stencils import STENCILS
@@ -20,7 +21,9 @@ CLEANUPS = {"failing": always, "cleanup_over": always}
 # Their decompositions repeat the whole tensor's work until its last element is done.
 DRAWS = dict.fromkeys(ALGORITHMS, always)
 SORTS = {"sort": always}
-NATIVE = BackEnd(keeps={**CLEANUPS, **DRAWS, **SORTS, **STENCILS}, rewrites={"conv_input": input_as_forward})
+NATIVE = BackEnd(
+    keeps={**CLEANUPS, **DRAWS, **MATRICES, **SORTS, **STENCILS}, rewrites={"conv_input": input_as_forward}
+)
 
 
 def optimize(

@@ -4,11 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tailrace._src.core import dtypes
-from tailrace._src.native.codegen.linalg import lapack, lu, qr, rotations, schur, spectra, triangular
-from tailrace._src.native.codegen.linalg.routines import Recipe, element_type
+from tailrace._src.native.codegen.linalg import (
+    complex_spectra,
+    lapack,
+    lu,
+    qr,
+    rotations,
+    schur,
+    small_solvers,
+    spectra,
+    triangular,
+)
+from tailrace._src.native.codegen.linalg.routines import Batch, Recipe, element_type
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.arithmetic import is_half
 from tailrace._src.native.ir.expr import Index
@@ -35,7 +45,9 @@ class _Small(NamedTuple):
     for_each_lane: int
 
 
-_SMALL_QR, _SMALL_SPECTRA = _Small(6, 4), _Small(6, 3)
+_SMALL_SOLVERS, _SMALL_QR, _SMALL_SPECTRA = _Small(6, 3), _Small(5, 3), _Small(5, 2)
+# A batch of unknown size is taken to fill so many lanes. Neither one matrix nor many then lose much.
+_TYPICAL_BATCH = 3
 # The matrices of a group are on the stack, and should stay in the first-level cache.
 _MOST_GROUPED_ORDER, _MOST_GROUPED_ELEMENTS = 24, 576
 
@@ -58,7 +70,7 @@ def _group_type(a: Value, small: _Small, *others: Index) -> T | None:
     if math.prod(sorted(sizes)[-2:]) > _MOST_GROUPED_ELEMENTS:
         return None
     lanes = processor().vector_bytes * 8 // t.bits
-    filled = min(count, lanes) if type(count) is int else lanes
+    filled = min(count if type(count) is int else _TYPICAL_BATCH, lanes)
     if order > min(small.alone + small.for_each_lane * (filled - 1), _MOST_GROUPED_ORDER):
         return None
     return t.times(lanes) if filled > 1 else t
@@ -93,7 +105,8 @@ def _run(
     strides = [ex.product(shape) * x.dtype.size for x, shape in zip(inputs + outputs, sizes)]
     strides += [ex.ceil_divide(size, _SCRATCH_ALIGNMENT) * _SCRATCH_ALIGNMENT for size in recipe.scratch]
     scratch = [Buffer(dtypes.uint8, [units, size]) for size in strides[len(sizes) :]]
-    words = [count, share * recipe.lanes, fine, *recipe.sizes]
+    starts = {"arrays": len(recipe.sizes), "scratch": len(recipe.sizes) + 2 * len(sizes)}
+    words = Batch.packed(count=count, share=share * recipe.lanes, fine=fine, **starts) + list(recipe.sizes)
     words += [word for pair in zip(inputs + outputs + scratch, strides) for word in pair]
     arguments = [x if isinstance(x, Buffer) else ex.as_expr(x) for x in words]
     fields = recipe.name, arguments, inputs, [*outputs, *scratch, fine], units, groups * recipe.cycles
@@ -103,10 +116,17 @@ def _run(
     return [converted(stored(y), dtype) for y, dtype in zip(outputs, wanted)]
 
 
+def _solver(a: Value, by_strips: Any, by_lapack: Any, *others: Index) -> tuple[Any, T]:
+    """Return the module whose recipe to use, and the type to give it."""
+    if t := _group_type(a, _SMALL_SOLVERS, *others):
+        return small_solvers, t
+    return by_lapack if a.dtype.is_complex else by_strips, _type(a)
+
+
 @rule("cholesky")
 def _cholesky(lo: Lowering, a: Value) -> Value:
-    n, family = _order(lo, a), lapack if a.dtype.is_complex else triangular
-    return _run(lo, family.cholesky(_type(a), n), [a], [(n, n)])[0]
+    n, (family, t) = _order(lo, a), _solver(a, triangular, lapack)
+    return _run(lo, family.cholesky(t, n), [a], [(n, n)])[0]
 
 
 def _system(lo: Lowering, a: Value, b: Value) -> tuple[Index, Index]:
@@ -121,22 +141,21 @@ def _triangular_solve(lo: Lowering, a: Value, b: Value, lower: bool) -> Value:
     (n, sides), last = _system(lo, a, b), len(a.shape) - 1
     if is_transposed := lies_across(a, last - 1, last):
         a = permuted(a, [*range(last - 1), last, last - 1])
-    family = lapack if a.dtype.is_complex else triangular
-    return _run(lo, family.triangular_solve(_type(a), n, sides, lower, is_transposed), [a, b], [(n, sides)])[
-        0
-    ]
+    family, t = _solver(a, triangular, lapack, sides)
+    return _run(lo, family.triangular_solve(t, n, sides, lower, is_transposed), [a, b], [(n, sides)])[0]
 
 
 @rule("solve")
 def _solve(lo: Lowering, a: Value, b: Value) -> Value:
-    (n, sides), family = _system(lo, a, b), lapack if a.dtype.is_complex else lu
-    return _run(lo, family.solve(_type(a), n, sides), [a, b], [(n, sides)], SINGULAR)[0]
+    n, sides = _system(lo, a, b)
+    family, t = _solver(a, lu, lapack, sides)
+    return _run(lo, family.solve(t, n, sides), [a, b], [(n, sides)], SINGULAR)[0]
 
 
 @rule("inv")
 def _inverse(lo: Lowering, a: Value) -> Value:
-    n, family = _order(lo, a), lapack if a.dtype.is_complex else lu
-    return _run(lo, family.solve(_type(a), n, None), [a], [(n, n)], SINGULAR)[0]
+    n, (family, t) = _order(lo, a), _solver(a, lu, lapack)
+    return _run(lo, family.solve(t, n, None), [a], [(n, n)], SINGULAR)[0]
 
 
 @rule("lu")
@@ -147,12 +166,14 @@ def _lu(lo: Lowering, a: Value) -> list[Value]:
 
 @rule("det")
 def _determinant(lo: Lowering, a: Value) -> Value:
-    return _run(lo, lu.determinant(_type(a), _order(lo, a)), [a], [()])[0]
+    family, t = _solver(a, lu, lu)
+    return _run(lo, family.determinant(t, _order(lo, a)), [a], [()])[0]
 
 
 @rule("slogdet")
 def _log_determinant(lo: Lowering, a: Value) -> list[Value]:
-    return _run(lo, lu.log_determinant(_type(a), _order(lo, a)), [a], [(), ()])
+    family, t = _solver(a, lu, lu)
+    return _run(lo, family.log_determinant(t, _order(lo, a)), [a], [(), ()])
 
 
 @rule("qr")
@@ -166,17 +187,23 @@ def _qr(lo: Lowering, a: Value, full: bool) -> list[Value]:
     return _run(lo, recipe, [a], [(m, inner), (inner, n)])
 
 
+def _spectra(a: Value) -> Any:
+    return complex_spectra if a.dtype.is_complex else spectra
+
+
 @rule("eigh")
 def _eigh(lo: Lowering, a: Value, vectors: bool) -> list[Value]:
     n, t = _order(lo, a), _group_type(a, _SMALL_SPECTRA)
-    recipe = rotations.eigh(t, ex.fixed(n), vectors) if t else spectra.eigh(_type(a), n, vectors)
+    recipe = rotations.eigh(t, ex.fixed(n), vectors) if t else _spectra(a).eigh(_type(a), n, vectors)
     return _run(lo, recipe, [a], [(n,), (n, n)] if vectors else [(n,)], NOT_FINITE)
 
 
 @rule("eig")
 def _eig(lo: Lowering, a: Value, vectors: bool) -> list[Value]:
     n = _order(lo, a)
-    return _run(lo, spectra.eig(_type(a), n, vectors), [a], [(n,), (n, n)] if vectors else [(n,)], NOT_FINITE)
+    return _run(
+        lo, complex_spectra.eig(_type(a), n, vectors), [a], [(n,), (n, n)] if vectors else [(n,)], NOT_FINITE
+    )
 
 
 def _decomposed(lo: Lowering, a: Value, job: str) -> list[Value]:
@@ -184,7 +211,7 @@ def _decomposed(lo: Lowering, a: Value, job: str) -> list[Value]:
     short = ex.smaller(m, n)
     bases = {"A": [(m, m), (n, n)], "S": [(m, short), (n, short)], "N": []}[job]
     t = _group_type(a, _SMALL_SPECTRA, ex.larger(m, n) if job == "A" else short)
-    recipe = rotations.svd(t, ex.fixed(m), ex.fixed(n), job) if t else spectra.svd(_type(a), m, n, job)
+    recipe = rotations.svd(t, ex.fixed(m), ex.fixed(n), job) if t else _spectra(a).svd(_type(a), m, n, job)
     return _run(lo, recipe, [a], [(short,), *bases])
 
 

@@ -24,8 +24,8 @@ from tailrace._src.native.jit.structs import Struct, fields
 from tailrace._src.native.runtime import threads
 
 _ROUTINES = {
-    "cython_lapack": """cpotrf zpotrf cgetrf zgetrf cgetrs zgetrs cgeqrf zgeqrf cungqr zungqr ssyevd dsyevd
-        cheevd zheevd sgesdd dgesdd cgesdd zgesdd dgeev zgeev sgees dgees cgees zgees ctrsyl ztrsyl""",
+    "cython_lapack": """cpotrf zpotrf cgetrf zgetrf cgetrs zgetrs cgeqrf zgeqrf cungqr zungqr cheevd zheevd
+        cgesdd zgesdd dgeev zgeev sgees dgees cgees zgees ctrsyl ztrsyl""",
     "cython_blas": "ctrsm ztrsm cgemm zgemm",
 }
 # The functions that get and set the number of threads, in each build that SciPy is shipped with.

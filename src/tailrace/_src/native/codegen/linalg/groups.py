@@ -89,6 +89,20 @@ class Group:
             total.set(self.k.fma(x[i], y[i], total.get()))
         return total.get()
 
+    def best(self, begin: Int, end: Int, key: Callable[..., V]) -> V:
+        """Return the `number` of the first index at which a function is least."""
+        k = self.k
+        least, place = k.slot(key(begin)), k.slot(self.number(begin))
+        for i in self.range(begin + 1, end):
+            is_less = (candidate := key(i)) < least.get()
+            least.set(k.select(is_less, candidate, least.get()))
+            place.set(k.select(is_less, self.number(i), place.get()))
+        return place.get()
+
+    def if_any(self, condition: V) -> contextlib.AbstractContextManager[Any]:
+        """Skip loops that would change no lane. Unrolled ones are too short for that to pay."""
+        return contextlib.nullcontext() if self._is_unrolled else self.k.when(self.k.any(condition))
+
     def swap_if(self, condition: V, x: Matrix, y: Matrix, begin: Int, end: Int) -> None:
         """Exchange some elements of two columns."""
         for i in self.range(begin, end):

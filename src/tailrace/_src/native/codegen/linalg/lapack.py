@@ -12,7 +12,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tailrace._src.native.codegen.linalg import numbers
-from tailrace._src.native.codegen.linalg.routines import Call, Matrix, Recipe, bytes_of, generated, routine
+from tailrace._src.native.codegen.linalg.routines import (
+    Call,
+    Matrix,
+    Recipe,
+    bytes_of,
+    fill,
+    generated,
+    routine,
+)
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.expr import Index
 from tailrace._src.native.jit.builder import BOOL, I8, I32, I64, PTR, Int, IRFunction, IRModule, T, V
@@ -65,12 +73,6 @@ def call(k: IRFunction, t: T, name: str, *arguments: Any) -> V:
 
 def by_columns(start: V, t: T, rows: Int) -> Matrix:
     return Matrix(start, t, 1, start.k.max(rows, 1))
-
-
-def fill(target: Matrix, rows: Int, columns: Int, element: Callable[[V, V], Any]) -> None:
-    k = target.start.k
-    with k.loop(0, rows) as i, k.loop(0, columns) as j:
-        target[i, j] = element(i, j)
 
 
 def copy(target: Matrix, source: Matrix, rows: Int, columns: Int, test: Callable[[V], V] | None = None) -> V:

@@ -11,12 +11,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tailrace._src.native.codegen.linalg import numbers, strips
-from tailrace._src.native.codegen.linalg.routines import Matrix, Recipe, bytes_of, generated, routine
+from tailrace._src.native.codegen.linalg.routines import Call, Matrix, Recipe, bytes_of, generated, routine
 from tailrace._src.native.codegen.linalg.strips import MULTIPLY, Pipeline, elements
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.expr import Index
 from tailrace._src.native.jit.builder import BOOL, I32, I64, PTR, IRFunction, IRModule, Slot, T, V
-from tailrace._src.native.jit.structs import fields
+from tailrace._src.native.jit.structs import Field, fields
 
 # Sums down a column go in pieces of this many rows, which bounds their rounding and suits the first cache.
 _PIECE = 64
@@ -43,12 +43,31 @@ def reflection(first: V, squares: V, has_rest: V) -> Reflection:
     )
 
 
-class _Job(Pipeline):
+class Job(Pipeline):
     # A finished strip holds its reflections' vectors. Its square in `overlaps` has their products with each
     # other, below their weights on the diagonal.
     a, q, r, strips, overlaps, q_strips = fields(6, PTR)
+    # If there is one, `q` is the basis times this square matrix, which the identity continues.
+    seed = Field(PTR)
     # `inner` is the size that the factors share. From column `spoilt` on, the reflections are not finite.
-    rows, columns, inner, spoilt = fields(4)
+    rows, columns, inner, spoilt, cycles = fields(5)
+
+    @classmethod
+    def for_call(cls, call: Call) -> Job:
+        """Take the sizes and the scratch arrays of `qr`."""
+        job = cls.on_stack(call.k, align=64)
+        job.rows, job.columns, job.inner, job.cycles = call.sizes(4)
+        job.strips, job.overlaps, job.q_strips = call.scratch(3)
+        job.spoilt, job.seed = job.inner, 0
+        return job
+
+    def reduce(self, row: T) -> None:
+        """Fill `r` from `a`."""
+        self.start(_reduce_strips(row), strips.strip_count(row, self.columns), self.cycles)
+
+    def expand(self, row: T) -> None:
+        """Fill `q`."""
+        self.start(_basis_strips(row), strips.strip_count(row, self.inner), self.cycles)
 
 
 @contextlib.contextmanager
@@ -62,7 +81,7 @@ def _summing(k: IRFunction, begin: V, end: V, total: Slot) -> Iterator[tuple[V, 
         total.set(total.get() + part.get())
 
 
-def _factor_panel(job: _Job, strip: Matrix, overlaps: Matrix, first: V, count: V) -> None:
+def _factor_panel(job: Job, strip: Matrix, overlaps: Matrix, first: V, count: V) -> None:
     """Each pass over the rows reflects by one column, and multiplies the next with all the others."""
     k, m, row, cells = job.k, job.rows, strip.t, elements(strip)
     products, size = k.slot(0, row), k.slot(0, row.scalar)
@@ -101,17 +120,29 @@ def _factor_panel(job: _Job, strip: Matrix, overlaps: Matrix, first: V, count: V
             size.set(size.get() + numbers.magnitude(next_element))
 
 
+def subtract_inner_products(target: Matrix, vectors: Matrix, x: Matrix, rows: V, count: V) -> None:
+    """Subtract from each row of a strip the product of one of the vectors with the strip `x`."""
+    with rows.k.loop(0, rows, _PIECE) as top:
+        depth = rows.k.min(rows - top, _PIECE)
+        strips.subtract_product(target, vectors.corner(top).transposed, x.corner(top), count, depth)
+
+
+def reflect(x: Matrix, panel: Matrix, overlaps: Matrix, rows: V, count: V, is_backwards: bool) -> None:
+    """Apply a panel's reflections to the rows of a strip, first to last or else backwards."""
+    k = rows.k
+    k.call(
+        _reflect(x.t), None, x.start, panel.start, overlaps.start, rows, count, k.value(is_backwards, BOOL)
+    )
+
+
 @generated
-def reflect(module: IRModule, name: str, row: T) -> None:
-    """Apply `count` reflections to the rows of a strip, first to last or else backwards."""
+def _reflect(module: IRModule, name: str, row: T) -> None:
     with module.function(name, None, PTR, PTR, PTR, I64, I64, BOOL) as k:
         start, reflections, square, rows, count, is_backwards = k.parameters
         x, vectors = Matrix(start, row), elements(Matrix(reflections, row))
         overlaps, along = elements(Matrix(square, row)), Matrix(k.alloca(row, row.lanes, 64), row)
         k.clear(along.start, count * bytes_of(row))
-        with k.loop(0, rows, _PIECE) as top:
-            depth = k.min(rows - top, _PIECE)
-            strips.subtract_product(along, vectors.corner(top).transposed, x.corner(top), count, depth)
+        subtract_inner_products(along, vectors, x, rows, count)
         with k.loop(0, count) as j:
             along[j] = -along[j]
         with k.when(is_backwards) as otherwise:
@@ -122,17 +153,20 @@ def reflect(module: IRModule, name: str, row: T) -> None:
         strips.subtract_product(x, vectors, along, rows, count)
 
 
-def _reflect_by(job: _Job, x: Matrix, number: V, is_backwards: bool) -> None:
+def _reflect_by(job: Job, x: Matrix, number: V, is_backwards: bool) -> None:
     k, row, m = job.k, x.t, job.rows
     first = number * row.lanes
-    places = x.at(first), Matrix(job.strips, row).at(number * m + first), Matrix(job.overlaps, row).at(first)
+    panel, overlaps = (
+        Matrix(job.strips, row).corner(number * m + first),
+        Matrix(job.overlaps, row).corner(first),
+    )
     count = k.min(k.min(m, job.columns) - first, row.lanes)
-    k.call(reflect(row), None, *places, m - first, count, k.value(is_backwards, BOOL))
+    reflect(x.corner(first), panel, overlaps, m - first, count, is_backwards)
 
 
 @generated
 def _reduce_strips(module: IRModule, name: str, row: T) -> None:
-    with module.function(name, None, _Job, I64, I64) as k:
+    with module.function(name, None, Job, I64, I64) as k:
         job = k.parameters[0]
         m, n, t, lanes = job.rows, job.columns, row.scalar, strips.lane_numbers(k, row)
         steps, line = k.min(m, n), Matrix(k.alloca(row, 1, 64), row)
@@ -166,14 +200,18 @@ def _reduce_strips(module: IRModule, name: str, row: T) -> None:
 @generated
 def _basis_strips(module: IRModule, name: str, row: T) -> None:
     """Reflect the columns of the identity. The last take longest, so they start first."""
-    with module.function(name, None, _Job, I64, I64) as k:
+    with module.function(name, None, Job, I64, I64) as k:
         job, unit, _ = k.parameters
         m, inner = job.rows, job.inner
         x, count = Matrix(job.q_strips, row).corner(unit * m), strips.strip_count(row, inner)
         with job.each_strip(count) as taken:
             number = count - 1 - taken
-            first, panels = number * row.lanes, k.min(number + 1, strips.strip_count(row, job.columns))
+            first, panels = number * row.lanes, strips.strip_count(row, n := k.min(m, job.columns))
             strips.identity(x, first, m)
+            with k.when(job.seed.ne(0) & (first < n)):
+                strips.load(x, Matrix(job.seed, row.scalar, n).corner(0, first), n, n - first)
+            # A later panel would find only zeros in columns of the identity.
+            panels = k.select(job.seed.ne(0), panels, k.min(number + 1, panels))
             with k.loop(0, panels) as done:
                 _reflect_by(job, x, panels - 1 - done, is_backwards=True)
             strips.store(x, Matrix(job.q, row.scalar, inner).corner(0, first), m, inner - first)
@@ -190,12 +228,9 @@ def qr(t: T, m: Index, n: Index, inner: Index) -> Recipe:
 @generated
 def _qr(module: IRModule, name: str, row: T) -> None:
     with routine(module, name) as call:
-        k, (m, n, inner, cycles) = call.k, call.sizes(4)
-        job = _Job.on_stack(k, align=64)
-        job.rows, job.columns, job.inner, job.spoilt = m, n, inner, inner
-        job.a, job.q, job.r = call.arrays(3)
-        job.strips, job.overlaps, job.q_strips = call.scratch(3)
-        job.start(_reduce_strips(row), strips.strip_count(row, n), cycles)
-        job.start(_basis_strips(row), strips.strip_count(row, inner), cycles)
+        k, job = call.k, Job.for_call(call)
+        m, inner, (job.a, job.q, job.r) = job.rows, job.inner, call.arrays(3)
+        job.reduce(row)
+        job.expand(row)
         with k.when(job.spoilt < inner, rare=True), k.loop(0, m) as i, k.loop(job.spoilt, inner) as j:
             Matrix(job.q, row.scalar, inner)[i, j] = math.nan

@@ -122,17 +122,12 @@ def _pairs(g: Group, n: int) -> Iterator[tuple[Int, Int]]:
 
 def _sort(g: Group, keys: Matrix, n: int, bases: Sequence[tuple[Matrix, int]], descends: bool) -> None:
     """Sort by selection, and move the columns of some matrices, of so many rows, with the keys."""
-    k = g.k
     for i in g.range(0, n - 1):
-        best, place = k.slot(keys[i]), k.slot(g.number(i))
+        place = g.best(i, n, lambda j: -keys[j] if descends else keys[j])
         for j in g.range(i + 1, n):
-            is_better = keys[j] > best.get() if descends else keys[j] < best.get()
-            best.set(k.select(is_better, keys[j], best.get()))
-            place.set(k.select(is_better, g.number(j), place.get()))
-        for j in g.range(i + 1, n):
-            is_chosen = place.get().eq(g.number(j))
-            for x, rows in [(keys.transposed, 1), *bases]:
-                g.swap_if(is_chosen, x.corner(0, i), x.corner(0, j), 0, rows)
+            with g.if_any(is_chosen := place.eq(g.number(j))):
+                for x, rows in [(keys.transposed, 1), *bases]:
+                    g.swap_if(is_chosen, x.corner(0, i), x.corner(0, j), 0, rows)
 
 
 def _orientation(g: Group, basis: Matrix, rows: int, columns: int) -> Matrix:

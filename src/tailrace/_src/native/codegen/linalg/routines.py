@@ -37,10 +37,11 @@ class Recipe(NamedTuple):
 class Batch(Struct):
     """A routine's arguments. A unit is `share` of the `count` matrices, and has one flag in `fine`.
 
-    Then come the sizes, and an address and a stride in bytes for each operand, result and scratch array.
+    In `rest` are the sizes, and then an address and a stride in bytes for each array: from word `arrays` on
+    those of the operands and results, and from `scratch` on the others.
     """
 
-    count, share = fields(2)
+    count, share, arrays, scratch = fields(4)
     fine = Field(PTR)
     rest = Embedded()
 
@@ -59,29 +60,29 @@ def generated(define: Callable[..., None]) -> Callable[..., str]:
 
 
 class Call:
-    """One step of a routine through its batch. Its arguments are taken in their order."""
+    """One step of a routine through its batch. Each kind of argument is taken in its order."""
 
     def __init__(self, k: IRFunction, index: V, unit: V) -> None:
         self.k, self._index, self._unit = k, index, unit
         self._batch, self._begin = k.parameters[:2]
-        self._words = itertools.count()
+        self._sizes, self._arrays, self._scratch = (itertools.count() for _ in range(3))
         # The matrices from this one to the end of the batch.
         self.remaining = self._batch.count - index
 
     def sizes(self, count: int) -> list[V]:
-        return [self._batch.rest[next(self._words)] for _ in range(count)]
+        return [self._batch.rest[next(self._sizes)] for _ in range(count)]
 
-    def _addresses(self, count: int, index: V) -> list[V]:
-        rest, words = self._batch.rest, self._words
+    def _addresses(self, count: int, first: V, words: Iterator[int], index: V) -> list[V]:
+        rest = self._batch.rest.at(first, I64)
         return [rest.pointer(next(words)).at(index * rest[next(words)]) for _ in range(count)]
 
     def arrays(self, count: int) -> list[V]:
         """Return this matrix's part of some operands or results."""
-        return self._addresses(count, self._index)
+        return self._addresses(count, self._batch.arrays, self._arrays, self._index)
 
     def scratch(self, count: int) -> list[V]:
         """The units that a thread takes together use the same memory, which stays in its cache."""
-        return self._addresses(count, self._begin)
+        return self._addresses(count, self._batch.scratch, self._scratch, self._begin)
 
     def fail_if(self, condition: V) -> None:
         with self.k.when(condition, rare=True):
@@ -144,3 +145,9 @@ class Matrix:
     @property
     def words(self) -> tuple[V, Int, Int]:
         return self.start, self.down, self.across
+
+
+def fill(target: Matrix, rows: Int, columns: Int, element: Callable[[V, V], Any]) -> None:
+    k = target.start.k
+    with k.loop(0, rows) as i, k.loop(0, columns) as j:
+        target[i, j] = element(i, j)

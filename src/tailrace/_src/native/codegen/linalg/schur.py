@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tailrace._src.native.codegen.linalg import lapack, numbers
-from tailrace._src.native.codegen.linalg.lapack import block_room, by_columns, calling, fill
+from tailrace._src.native.codegen.linalg.lapack import block_room, by_columns, calling
 from tailrace._src.native.codegen.linalg.numbers import conjugate, from_parts, from_real, modulus, times
-from tailrace._src.native.codegen.linalg.routines import Call, Matrix, Recipe, bytes_of, generated
+from tailrace._src.native.codegen.linalg.routines import Call, Matrix, Recipe, bytes_of, fill, generated
 from tailrace._src.native.ir.expr import Index
 from tailrace._src.native.jit.builder import BOOL, I32, I64, PTR, IRModule, T, V
 

@@ -1,184 +1,236 @@
-"""Eigenvalues and singular values by LAPACK. A matrix that is not finite could hang it, so it gets none."""
+"""Eigenvectors of symmetric matrices and singular vectors, for real matrices of any size.
+
+`bands` reduces the matrix, and `sweeps` finds its values. The vectors are the rows of strips, which start as
+the product of the reflections and are then rotated. A matrix that is not square goes through `qr` first.
+"""
 
 from __future__ import annotations
 
 import math
 
-from tailrace._src.native.codegen.linalg import lapack, numbers
-from tailrace._src.native.codegen.linalg.lapack import block_room, by_columns, calling, copy, fill
-from tailrace._src.native.codegen.linalg.routines import Matrix, Recipe, bytes_of, generated
+from tailrace._src.native.codegen.linalg import bands, numbers, qr, strips, sweeps
+from tailrace._src.native.codegen.linalg.bands import Bands
+from tailrace._src.native.codegen.linalg.orientation import orient
+from tailrace._src.native.codegen.linalg.routines import (
+    Call,
+    Matrix,
+    Recipe,
+    bytes_of,
+    fill,
+    generated,
+    routine,
+)
+from tailrace._src.native.codegen.linalg.strips import Pipeline, elements
+from tailrace._src.native.codegen.linalg.sweeps import Iteration, Round
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.expr import Index
-from tailrace._src.native.jit.builder import BOOL, F64, I32, I64, PTR, Int, IRModule, T, V
-from tailrace._src.primitives.linalg.factorizations import LEADING_SHARE
+from tailrace._src.native.jit.builder import BOOL, F64, I64, PTR, Int, IRModule, T, V
+from tailrace._src.native.jit.structs import Field, fields
 
-# Rough cycles for each element of a matrix, in the iterations that find its values.
-ITERATION_CYCLES = 200
+
+class _Vectors(Pipeline):
+    """One thread finds the `coming` round, while the others turn strips by the `current` one, if any."""
+
+    bands, iteration, current, coming = Field(Bands), Field(Iteration), Field(Round), Field(Round)
+    # Each has the strips of the left side, and then those of the right. See `qr` for the first two.
+    panels, overlaps, strips = fields(3, PTR)
+
+    def side_and_strip(self, row: T, number: V) -> tuple[V, V]:
+        count = strips.strip_count(row, self.bands.order)
+        side = (number >= count).to(I64)
+        return side, number - side * count
 
 
 @generated
-def _turn(module: IRModule, name: str, t: T) -> None:
-    """Return the factor that orients a vector, as `factorizations.orientation` does."""
-    with module.function(name, t, PTR, I64, I64) as k:
-        start, step, length = k.parameters
-        with k.loop(0, length) as i:
-            x = Matrix(start, t, step)[i]
-            with k.when(numbers.squared_modulus(x) * length.to(t.scalar) > LEADING_SHARE):
-                k.ret(numbers.conjugate(numbers.phase(x)))
-        k.ret(numbers.from_real(k, 1, t))
+def _gather_panels(module: IRModule, name: str, row: T, is_symmetric: bool) -> None:
+    """Put the reflections in the form that `qr.reflect` takes."""
+    with module.function(name, None, _Vectors, I64, I64) as k:
+        job, begin, end = k.parameters
+        n = job.bands.order
+        with k.loop(begin, end) as number:
+            side, index = job.side_and_strip(row, number)
+            vectors, offset, weights, scales = job.bands.reflections(row.scalar, side, is_symmetric)
+            first, panel = index * row.lanes, Matrix(job.panels, row).corner(number * n)
+            rows, overlaps = n - offset - first, Matrix(job.overlaps, row).corner(number * row.lanes)
+            count = k.min(rows, row.lanes)
+            k.clear(panel.start, rows * bytes_of(row))
+            k.clear(overlaps.start, count * bytes_of(row))
+            with k.loop(0, count) as j:
+                elements(panel)[j, j], scale = 1, scales[first + j]
+                source, target = vectors.corner(first, first + j), elements(panel).corner(0, j)
+                with k.loop(j + 1, rows) as i:
+                    target[i] = source[i] * scale
+            qr.subtract_inner_products(overlaps, elements(panel), panel, rows, count)
+            with k.loop(0, count) as j:
+                overlaps[j] = -overlaps[j]
+                elements(overlaps)[j, j] = weights[first + j]
 
 
-def turns(basis: Matrix, rows: V, begin: Int, end: V, factors: Matrix) -> None:
-    """Find the factors that orient some columns."""
-    k = basis.start.k
-    with k.loop(begin, end) as j:
-        factors[j] = k.call(_turn(basis.t), basis.t, basis.at(0, j), basis.down, rows)
+@generated
+def _do_round(module: IRModule, name: str, row: T, is_symmetric: bool) -> None:
+    with module.function(name, None, _Vectors, I64, I64) as k:
+        job = k.parameters[0]
+        n = job.bands.order
+        count = strips.strip_count(row, n)
+        with job.each_strip(count * (1 if is_symmetric else 2) + 1) as task, k.when(task.eq(0)) as otherwise:
+            k.call(sweeps.find_round(row.scalar, is_symmetric, True), None, job.iteration, job.coming)
+            otherwise()
+            side, index = job.side_and_strip(row, task - 1)
+            x, offset = Matrix(job.strips, row).corner((task - 1) * n), 1 if is_symmetric else side
+            with k.when(job.current.ne(0)) as at_first:
+                sweeps.turn(x, job.current, n, side)
+                at_first()
+                strips.identity(x, index * row.lanes, n)
+                with k.loop(offset, n, row.lanes) as top:
+                    number = side * count + top // row.lanes
+                    panel = Matrix(job.panels, row).corner(number * n)
+                    overlaps = Matrix(job.overlaps, row).corner(number * row.lanes)
+                    qr.reflect(x.corner(top), panel, overlaps, n - top, k.min(n - top, row.lanes), False)
+
+
+def _square_recipe(t: T, n: Index, sides: int) -> Recipe:
+    """Return what `_decompose` needs, to find the vectors of so many sides."""
+    row, (sizes, scratch) = strips.row_type(t, n), bands.layout(t, n)
+    whole, squares = (sides * strips.strip_bytes(row, rows, n) for rows in (n, row.lanes))
+    scratch += [*[sweeps.round_bytes(t, n, sides)] * 2, whole, squares, whole]
+    cycles = n * n * sweeps.ROTATION_CYCLES + strips.cycles_for(t, n * n * n * (1 + 4 * sides))
+    return Recipe("", [n, *sizes], scratch, cycles)
+
+
+class _Decomposition:
+    """The values of a square matrix, and the vectors of some of its sides."""
+
+    def __init__(self, call: Call, row: T, is_symmetric: bool, sides: int) -> None:
+        self.k, self.row, self.is_symmetric, self.sides = call.k, row, is_symmetric, sides
+        self.bands, self.iteration = Bands.on_stack(call.k), Iteration.on_stack(call.k)
+        self.job = job = _Vectors.on_stack(call.k, align=64)
+        job.bands, job.iteration = reduced, _ = self.bands, self.iteration
+        reduced.order, reduced.stride, reduced.pieces = call.sizes(3)
+        reduced.matrix, reduced.lines, reduced.diagonal, reduced.beside = call.scratch(4)
+        *self._rounds, job.panels, job.overlaps, job.strips = call.scratch(5)
+
+    def find(self, a: Matrix, values: Matrix, bases: list[Matrix]) -> V:
+        """Fill the results, in order, unless it fails. Return whether it has."""
+        k, t, n, reduced = self.k, self.row.scalar, self.bands.order, self.bands
+        unscale, is_finite = bands.load(reduced, a, self.is_symmetric)
+        failed = k.slot(True, BOOL)
+        with k.when(is_finite):
+            (bands.tridiagonalize if self.is_symmetric else bands.bidiagonalize)(reduced, t)
+            self.iteration.begin(reduced.diagonal, reduced.beside, n)
+            self._iterate(n)
+            failed.set(self.iteration.has_failed)
+            self._sort(n, unscale, values, bases)
+        return failed.get()
+
+    def _iterate(self, n: V) -> None:
+        k, job, row, (first, second) = self.k, self.job, self.row, self._rounds
+        if not self.sides:
+            with k.forever() as done:
+                k.call(sweeps.find_round(row.scalar, self.is_symmetric, False), None, self.iteration, first)
+                k.jump_if(Round(first).count.eq(0), done)
+            return
+        count = strips.strip_count(row, n) * self.sides
+        gather, cycles = k.address(_gather_panels(row, self.is_symmetric)), count * n * row.lanes
+        k.call("tr_parallel", None, gather, job, count, cycles)
+        job.current, job.coming = 0, first
+        with k.forever() as done:
+            job.start(_do_round(row, self.is_symmetric), count + 1, count * n * (4 * sweeps.SWEEPS))
+            job.current = found = job.coming
+            job.coming = k.select(found.eq(first), second, first)
+            k.jump_if(found.count.eq(0), done)
+
+    def _sort(self, n: V, unscale: V, values: Matrix, bases: list[Matrix]) -> None:
+        k, row, found = self.k, self.row, Matrix(self.bands.diagonal, F64)
+
+        def key(i: V) -> V:
+            return found[i] if self.is_symmetric else -numbers.magnitude(found[i])
+
+        with k.loop(0, n) as j:
+            place, own = k.slot(0), key(j)
+            with k.loop(0, j) as i:
+                place.set(place.get() + (key(i) <= own).to(I64))
+            with k.loop(j + 1, n) as i:
+                place.set(place.get() + (key(i) < own).to(I64))
+            values[place.get()] = ((own if self.is_symmetric else -own) * unscale.to(F64)).to(row.scalar)
+            for side, basis in enumerate(bases):
+                # The left vector takes the sign of a singular value.
+                is_flipped = (found[j] < 0) & (side == 0 and not self.is_symmetric)
+                sign = k.select(is_flipped, k.value(-1, row.scalar), 1)
+                line = Matrix(self.job.strips, row).corner(side * strips.strip_count(row, n) * n + j)
+                with k.loop(0, n, row.lanes) as top:
+                    source = Matrix(line.at(top // row.lanes * n), row.scalar)
+                    target = basis.corner(top, place.get())
+                    with k.loop(0, k.min(n - top, row.lanes)) as i:
+                        target[i] = source[i] * sign
 
 
 def eigh(t: T, n: Index, vectors: bool) -> Recipe:
     """a -> values and maybe vectors. It fails unless the lower triangle is finite."""
-    room = (2 * n * n if vectors else 0) + 6 * n + block_room(n)
-    sizes, real = [n, room, 5 * n + 3], bytes_of(t.scalar)
-    scratch = [n * n * bytes_of(t), room * bytes_of(t), room * real * (t.lanes - 1), sizes[2] * bytes_of(I32)]
-    return lapack.recipe(
-        _eigh(t, vectors), sizes, scratch, n * n * (n + ITERATION_CYCLES), ex.larger(n * n, room)
+    return _square_recipe(t, n, int(vectors))._replace(name=_real_eigh(strips.row_type(t, n), vectors))
+
+
+@generated
+def _real_eigh(module: IRModule, name: str, row: T, vectors: bool) -> None:
+    with routine(module, name) as call:
+        work, t = _Decomposition(call, row, is_symmetric=True, sides=int(vectors)), row.scalar
+        n, (a, values, *starts) = work.bands.order, call.arrays(2 + vectors)
+        bases = [Matrix(start, t, n) for start in starts]
+        call.fail_if(work.find(Matrix(a, t, n), Matrix(values, t), bases))
+        for basis in bases:
+            orient(basis, n, n, work.bands.lines)
+
+
+def svd(t: T, m: Index, n: Index, job: str) -> Recipe:
+    """a -> values, u, v. `job` is "A" for full bases, "S" for thin ones and "N" for none."""
+    short, long, row = ex.smaller(m, n), ex.larger(m, n), strips.row_type(t, ex.smaller(m, n))
+    _, sizes, scratch, cycles, *_ = _square_recipe(t, short, 0 if job == "N" else 2)
+    if m == n:
+        return Recipe(_real_svd(row, job != "N", None), sizes, scratch, 2 * cycles)
+    columns = long if job == "A" else short
+    first = qr.qr(t, long, short, columns)
+    # The transpose of a wide matrix, and the triangle, which the left vectors of that then replace.
+    more = [ex.flag(ex.nonnegative(n - m - 1)) * m * n * bytes_of(t), (short + 1) * columns * bytes_of(t)]
+    name = _real_svd(row, job != "N", strips.row_type(t, columns))
+    return Recipe(
+        name, [*sizes, m, *first.sizes], [*scratch, *more, *first.scratch], 2 * cycles + first.cycles
     )
 
 
 @generated
-def _eigh(module: IRModule, name: str, t: T, vectors: bool) -> None:
-    with calling(module, name) as call:
-        k, (n, room, integer_room), (a, values, *basis) = call.k, call.sizes(3), call.arrays(2 + vectors)
-        memory, work, reals, integers = call.scratch(4)
-        x, source, failed = by_columns(memory, t, n), Matrix(a, t, n), k.slot(False, BOOL)
-        with k.loop(0, n) as i:
-            failed.set(failed.get() | copy(x.corner(i), source.corner(i), 1, i + 1, numbers.is_not_finite))
-        with k.when(~failed.get()):
-            spaces = [work, room, *([reals, room] if t.lanes == 2 else []), integers, integer_room]
-            routine, job = "heevd" if t.lanes == 2 else "syevd", "V" if vectors else "N"
-            failed.set(lapack.call(k, t, routine, job, "L", n, memory, n, values, *spaces))
-        call.fail_if(failed.get())
-        if vectors:
-            turns(x, n, 0, n, factors := Matrix(work, t))
-            fill(Matrix(basis[0], t, n), n, n, lambda i, j: numbers.times(x[i, j], factors[j]))
-
-
-def svd(t: T, m: Index, n: Index, job: str) -> Recipe:
-    """a -> values, u, v. `job` is LAPACK's: "A" for full bases, "S" for thin ones and "N" for none."""
-    short, long = ex.smaller(m, n), ex.larger(m, n)
-    # A much longer side is first reduced by QR, which needs no blocks of its length.
-    room = 7 * short + long + block_room(short + (long if job == "A" else ex.smaller(long, 2 * short)))
-    room += 0 if job == "N" else 4 * short * short
-    reals = 7 * short + (0 if job == "N" else 5 * short * short + 2 * long * short)
-    left, right = {"A": (m, n), "S": (short, short), "N": (0, 0)}[job]
-    scratch = [count * bytes_of(t) for count in (m * n, m * left, n * right, room)]
-    scratch += [reals * bytes_of(t.scalar) * (t.lanes - 1), 8 * short * bytes_of(I32)]
-    cycles = short * (long * (short + left + right) + short * ITERATION_CYCLES)
-    largest = ex.larger(long * ex.larger(short, ex.larger(left, right)), ex.larger(room, reals))
-    return lapack.recipe(_svd(t, job), [m, n, left, right, room], scratch, cycles, largest)
-
-
-@generated
-def _svd(module: IRModule, name: str, t: T, job: str) -> None:
-    with calling(module, name) as call:
-        k, (m, n, left, right, room) = call.k, call.sizes(5)
-        a, values, *bases = call.arrays(2 if job == "N" else 4)
-        memory, u_memory, v_memory, work, reals, integers = call.scratch(6)
-        x, u, short = by_columns(memory, t, m), by_columns(u_memory, t, m), k.min(m, n)
-        adjoint = by_columns(v_memory, t, right)
-        failed = k.slot(copy(x, Matrix(a, t, n), m, n, numbers.is_not_finite))
-        with k.when(short.eq(0)) as otherwise:
-            lapack.identity(u, m, left)
-            lapack.identity(adjoint, right, n)
-            otherwise()
-            with k.when(~failed.get()):
-                spaces = [work, room, *([reals] if t.lanes == 2 else []), integers]
-                results = values, u_memory, m, v_memory, adjoint.across
-                failed.set(lapack.call(k, t, "gesdd", job, m, n, memory, m, *results, *spaces))
-        if bases:
-            # Each pair of vectors turns together.
-            conjugated, factors = adjoint.transposed, Matrix(work, t)
-            turns(conjugated, n, 0, right, factors)
-            v = Matrix(bases[1], t, right)
-            fill(v, n, right, lambda i, j: numbers.conjugate(numbers.times(conjugated[i, j], factors[j])))
-            with k.loop(0, short) as j:
-                factors[j] = numbers.conjugate(factors[j])
-            turns(u, m, short, left, factors)
-            fill(Matrix(bases[0], t, left), m, left, lambda i, j: numbers.times(u[i, j], factors[j]))
-        with k.when(failed.get(), rare=True):
-            fill(Matrix(values, t.scalar), short, 1, lambda i, j: math.nan)
-            for start, count in zip(bases, (m * left, n * right)):
-                fill(Matrix(start, t), count, 1, lambda i, j: numbers.from_real(k, math.nan, t))
-
-
-def eig(t: T, n: Index, vectors: bool) -> Recipe:
-    """a -> values and maybe vectors, both complex. It fails unless the matrix is finite."""
-    room, size = 2 * block_room(n), bytes_of(F64.times(t.lanes))
-    scratch = [n * n * size, n * n * size * int(vectors), room * size, *[2 * n * bytes_of(F64)] * 2]
-    return lapack.recipe(_eig(t, vectors), [n, room], scratch, n * n * (4 * n + ITERATION_CYCLES), n * n)
-
-
-@generated
-def _eig(module: IRModule, name: str, t: T, vectors: bool) -> None:
-    """It works in double precision, as NumPy does. The order of the values depends on that."""
-    wide, result = F64.times(t.lanes), t.times(2)
-    with calling(module, name) as call:
-        k, (n, room), (a, values_start, *basis) = call.k, call.sizes(2), call.arrays(2 + vectors)
-        memory, found_start, work, first, second = call.scratch(5)
-        x, found, values = (
-            by_columns(memory, wide, n),
-            by_columns(found_start, wide, n),
-            Matrix(values_start, result),
-        )
-        failed = k.slot(False, BOOL)
-        with k.loop(0, n) as i, k.loop(0, n) as j:
-            x[i, j] = element = Matrix(a, t, n)[i, j].to(F64)
-            failed.set(failed.get() | numbers.is_not_finite(element))
-        with k.when(~failed.get()):
-            parts, more = ([first], [second]) if t.lanes == 2 else ([first, second], [])
-            rest = found_start, 1, found_start, n, work, room, *more
-            failed.set(
-                lapack.call(k, wide, "geev", "N", "V" if vectors else "N", n, memory, n, *parts, *rest)
+def _real_svd(module: IRModule, name: str, row: T, vectors: bool, qr_row: T | None) -> None:
+    with routine(module, name) as call:
+        k, t = call.k, row.scalar
+        work = _Decomposition(call, row, is_symmetric=False, sides=2 * vectors)
+        short, (a, start, *starts) = work.bands.order, call.arrays(4 if vectors else 2)
+        values, m, n = Matrix(start, t), short, short
+        widths: list[Int] = [short, short]
+        if qr_row is None:
+            spare = work.bands.lines
+            failed = work.find(Matrix(a, t, short), values, [Matrix(x, t, short) for x in starts])
+        else:
+            (m,), (transposed, spare) = call.sizes(1), call.scratch(2)
+            job = qr.Job.for_call(call)
+            long, is_tall = job.rows, m.eq(job.rows)
+            n, widths = (
+                long + short - m,
+                [k.select(is_tall, job.inner, short), k.select(is_tall, short, job.inner)],
             )
-        call.fail_if(failed.get())
-        with k.when(~failed.get()):
-            outputs = [Matrix(start, result, n) for start in basis]
-            if t.lanes == 2:
-                _sort_by_modulus(Matrix(first, wide), found, n, Matrix(second, t.scalar), values, outputs)
-            else:
-                _join_pairs(Matrix(first, F64), Matrix(second, F64), found, n, values, outputs)
+            with k.when(~is_tall):
+                fill(Matrix(transposed, t, short), long, short, lambda i, j: Matrix(a, t, long)[j, i])
+            job.a, job.r = k.select(is_tall, a, transposed), spare
+            job.reduce(qr_row)
+            triangle, bases = Matrix(spare, t, short), []
             if vectors:
-                turns(outputs[0], n, 0, n, factors := Matrix(first, result))
-                fill(outputs[0], n, n, lambda i, j: numbers.times(outputs[0][i, j], factors[j]))
-
-
-def _sort_by_modulus(
-    found_values: Matrix, found: Matrix, n: V, sizes: Matrix, values: Matrix, outputs: list[Matrix]
-) -> None:
-    k, t = n.k, values.t.scalar
-    with k.loop(0, n) as j:
-        sizes[j] = numbers.modulus(found_values[j].to(t))
-    with k.loop(0, n) as j:
-        place = k.slot(0)
-        with k.loop(0, n) as i:
-            place.set(place.get() + k.select(i < j, sizes[i] <= sizes[j], sizes[i] < sizes[j]).to(I64))
-        values[place.get()] = found_values[j].to(t)
-        for basis in outputs:
-            with k.loop(0, n) as i:
-                basis[i, place.get()] = found[i, j].to(t)
-
-
-def _join_pairs(
-    real: Matrix, imag: Matrix, found: Matrix, n: V, values: Matrix, outputs: list[Matrix]
-) -> None:
-    """For two conjugate values, LAPACK gives the real and the imaginary part of the first one's vector."""
-    k, t = n.k, values.t.scalar
-    with k.loop(0, n) as j:
-        values[j] = numbers.from_parts(real[j], imag[j]).to(t)
-        is_second = imag[j] < 0
-        first = j - is_second.to(I64)
-        for basis in outputs:
-            with k.loop(0, n) as i:
-                part = found[i, k.min(first + 1, n - 1)]
-                part = k.select(imag[j].eq(0), 0, k.select(is_second, -part, part))
-                basis[i, j] = numbers.from_parts(found[i, first], part).to(t)
+                job.q, job.seed = k.select(is_tall, *starts), spare
+                bases = [triangle, Matrix(k.select(is_tall, *starts[::-1]), t, short)]
+            failed = work.find(triangle, values, bases)
+            if vectors:
+                job.expand(qr_row)
+        shapes = list(zip((m, n), widths))
+        if vectors:
+            u, v = (Matrix(x, t, width) for x, width in zip(starts, widths))
+            orient(v, *shapes[1], spare, partner=(u, *shapes[0]))
+        with k.when(failed, rare=True):
+            fill(values, short, 1, lambda i, j: math.nan)
+            for x, (rows, columns) in zip(starts, shapes):
+                fill(Matrix(x, t), rows * columns, 1, lambda i, j: math.nan)
