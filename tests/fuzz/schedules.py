@@ -1,5 +1,7 @@
 """Random valid schedules, to stand in for `schedule.choose`. Any of them must give the right result."""
 
+import itertools
+
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.schedule import Level, Mode, Schedule
 from tailrace._src.native.transform import schedule  # noqa: F401 (callers replace its `choose`)
@@ -58,6 +60,10 @@ def any_valid(random, nest, depth):
     split = [axis for axis in axes if queues[axis][1:] and last[axis].mode is Mode.SERIAL]
     if jammed := [axis for axis in split if jammable(nest, axis)]:
         inner = [queues[random.choice(jammed)].pop()._replace(mode=Mode.JAMMED)]
+    across = [axis for axis in axes if last[axis].mode is Mode.VECTOR]
+    for rows, row in itertools.product(across, axes):
+        if nest.can_interleave(rows, row) and random.random() < 0.7:
+            inner, queues[row] = [queues[rows].pop(), Level(row, Mode.INTERLEAVED)], []
     levels, sizes = [Level(axis, Mode.PARALLEL) for axis in range(depth)], {}
     may_share, copies = not depth, 1
     for axis, mode, step in _interleaved(random, nest, queues):

@@ -62,6 +62,19 @@ def test_tiles_of_every_width(dtype):
     _check(_MIXED["sum"], (3, 70, 83), dtype)
 
 
+_SHORT_ROWS = {
+    "a factor for each row and place": lambda x, y: x * x[:, :1] - y[:, 0],
+    "a pad": lambda x, y: tf.pad(x * y[:, 0], [[2, 1], [0, 0]]),
+    "planes": lambda x, y: _swapped(y) > 2,
+}
+
+
+@pytest.mark.parametrize(("length", "dtype"), [(2, np.float64), (3, np.float32), (5, np.int8)])
+@pytest.mark.parametrize("name", _SHORT_ROWS)
+def test_short_rows(name, length, dtype):
+    _check(_SHORT_ROWS[name], (2101, length), dtype)
+
+
 def _scheduled(function, *shapes):
     return pipeline.printed(optimized(function, *map(tf.TensorSpec, shapes)))["scheduled"]
 

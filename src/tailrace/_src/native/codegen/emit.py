@@ -271,6 +271,19 @@ class Emitter:
             return wide_lanes.store(target, value, self.lanes, self.mask)
         k.store(target, k.splat(value, self.lanes), self.mask)
 
+    def store_rows(self, store: Store, columns: Sequence[V]) -> None:
+        """Store a short row for each lane, given a vector for each place in the rows."""
+        k, buffer, lanes, count = self.k, store.buffer, self.lanes, len(columns)
+        first, *others = (k.splat(to_storage(column, buffer.dtype), lanes) for column in columns)
+        for start in range(0, count * lanes, lanes):
+            rows, places = zip(*(divmod(start + i, count) for i in range(lanes)))
+            vector = first.shuffle(rows)
+            for place, column in enumerate(others, 1):
+                order = [lanes + rows[i] if places[i] == place else i for i in range(lanes)]
+                vector = vector.shuffle(order, column)
+            mask = None if self.mask is None else self.mask.shuffle(rows)
+            k.store(self.address(buffer, store.address + start), vector, mask)
+
     def combine(self, total: Store, so_far: V, x: Expr) -> V:
         """Take an expression into a reduction."""
         dtype = total.value.dtype

@@ -86,6 +86,8 @@ class LoopWriter:
 
         if level.mode is Mode.TRANSPOSED:
             self._transpose(level.axis, rest[0].axis)
+        elif level.mode is Mode.INTERLEAVED:
+            self._interleave(level.axis)
         elif level.mode is Mode.VECTOR:
             self._vector_loop(level, begin, end, lambda: self.write(rest))
         elif level.mode is Mode.UNROLLED:
@@ -111,6 +113,17 @@ class LoopWriter:
             self.long_sums.step()
         for store, value in zip(nest.stores, values):
             e.store(store, value)
+
+    def _interleave(self, axis: int) -> None:
+        e, stores, steps = self.e, self.nest.stores, []
+        for place in range(ex.fixed(self.nest.extents[axis])):
+            e.loops[axis] = place
+            with e.scope():
+                steps.append([e.value(store.value) for store in stores])
+        e.loops[axis] = 0
+        with e.scope():
+            for store, columns in zip(stores, zip(*steps)):
+                e.store_rows(store, columns)
 
     def _reduce(self, levels: Sequence[Level]) -> None:
         k, nest, vector = self.k, self.nest, self.schedule.vector

@@ -13,7 +13,7 @@ from tailrace._src.core.dtypes import DType
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir import stencils
 from tailrace._src.native.ir.expr import Expr, Index
-from tailrace._src.native.ir.schedule import MOST_LANE_BYTES, Schedule
+from tailrace._src.native.ir.schedule import MOST_LANE_BYTES, MOST_SHUFFLED_STRIDE, Schedule
 
 # A buffer of at most this many bytes is copied rather than shared, which lets it live in registers.
 SMALL_BYTES = 128
@@ -254,6 +254,16 @@ class Nest(Step, barrier=False):
             return None
         is_transposed = 1 in reads and 1 in writes and reads.index(1) != writes.index(1)
         return (reads.index(1), writes.index(1)) if is_transposed else None
+
+    def can_interleave(self, rows: int, row: int) -> bool:
+        """Whether the second loop is a short row, and the first goes through rows that lie together."""
+        n = self.extents[row]
+        if type(n) is not int or n > MOST_SHUFFLED_STRIDE or self.totals or self.updates or self.stencils:
+            return False
+        if any(buffer.dtype.size > MOST_LANE_BYTES for buffer in self.writes()):
+            return False
+        steps = {(ex.stride(store.address, rows), ex.stride(store.address, row)) for store in self.stores}
+        return steps == {(n, 1)} and not any(map(ex.loops_of, self.extents))
 
     def crossing_loads(self, down: int, across: int) -> list[Expr]:
         """Return the loads that lie along the first loop and cross the second, and can be read early."""

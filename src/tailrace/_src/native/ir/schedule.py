@@ -23,6 +23,8 @@ class Mode(enum.StrEnum):
     TRANSPOSED = enum.auto()
     # The last level, over a tile. The stencils of all its steps are worked out first, in one set of loops.
     JAMMED = enum.auto()
+    # The last level, a short row inside the vector level. Its steps' stores are shuffled together.
+    INTERLEAVED = enum.auto()
 
 
 class Level(NamedTuple):

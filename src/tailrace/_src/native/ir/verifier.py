@@ -186,6 +186,9 @@ def check_schedule(nest: Nest, depth: int = 0) -> None:
         _require(is_tile, "a jammed level is the last, and runs over a tile")
         is_alike = not any(stencils.shaping_loops(x) >> axes[-1] & 1 for x in nest.stencils)
         _require(is_alike, "jammed stencils have the same taps")
+    if Mode.INTERLEAVED in modes:
+        is_last = modes[-2:] == [Mode.VECTOR, Mode.INTERLEAVED] and axes.count(axes[-1]) == 1
+        _require(is_last and nest.can_interleave(*axes[-2:]), "an interleaved level is a whole short row")
     if nest.schedule.staged:
         down, across = levels[-2:]
         _require(down.step == 1 and across.mode is Mode.VECTOR, "a staged tile is read in rows of vectors")

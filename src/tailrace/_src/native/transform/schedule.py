@@ -42,6 +42,8 @@ _GATHERED, _SCATTERED, _SLOW_MASK = 1.3, 2.5, 2
 _TRANSPOSED_PER_CYCLE = 3
 # A reduction takes several vectors at a time while its body stays below this cost. A tail needs many steps.
 _MOST_WIDENED_COST, _STEPS_FOR_A_TAIL = 48, 8
+# An interleaved body is repeated for each place in a row. Beyond this cost in all, it is slow to compile.
+_MOST_INTERLEAVED_COST = 400
 # One masked body serves a loop of fewer vectors than this: with borders, and with a body of this cost.
 _BRIEF_WITH_BORDERS, _BRIEF, _COSTLY = 6, 16, 16
 
@@ -98,8 +100,11 @@ def choose(nest: Nest, depth: int) -> Schedule:
         return Schedule(tuple(levels), ex.floor_divide(ex.product(nest.extents), _TRANSPOSED_PER_CYCLE))
     options = [_vectorised(nest, depth, axis) for axis in reversed(axes[depth:]) if nest.can_vectorise(axis)]
     options += [_scalar(nest, depth), *(() if depth else _tilings(nest))]
-    order, vector, cycles, tiles, staged = min(options, key=lambda option: option.cycles)
+    options += _interleavings(nest, depth)
+    order, vector, cycles, tiles, staged, is_interleaved = min(options, key=lambda option: option.cycles)
     levels = [vector if vector and vector.axis == axis else Level(axis) for axis in order]
+    if is_interleaved:
+        levels[-1] = Level(order[-1], Mode.INTERLEAVED)
     if vector and nest.stencils:
         levels = _in_registers(nest, levels, vector)
         vector = next(level for level in levels if level.mode is Mode.VECTOR)
@@ -111,7 +116,7 @@ def choose(nest: Nest, depth: int) -> Schedule:
         levels = _shared(nest, levels)
     # In sixteenths of a cycle, as an index has no fractions.
     work = ex.floor_divide(nest.most_steps(axes) * max(1, round(cycles * 16)), 16)
-    is_masked = vector is not None and _is_masked(nest, levels, vector)
+    is_masked = vector is not None and not is_interleaved and _is_masked(nest, levels, vector)
     return Schedule(tuple(levels), work, is_masked, staged=staged)
 
 
@@ -123,6 +128,7 @@ class _Option(NamedTuple):
     # The outer levels of the last two loops, if those are split.
     tiles: tuple[Level, ...] = ()
     staged: tuple[Expr, ...] = ()
+    is_interleaved: bool = False
 
 
 def _size(extent: Index) -> int:
@@ -163,9 +169,13 @@ def _is_shuffled(step: Index | None) -> bool:
     return type(step) is int and 1 < step <= MOST_SHUFFLED_STRIDE
 
 
+def _full_lanes(nest: Nest) -> int:
+    sizes = nest.item_sizes()
+    return processor().vector_bytes // (4 if 4 in sizes else max(sizes))
+
+
 def _vectorised(nest: Nest, depth: int, axis: int, crossing: Sequence[Expr] = ()) -> _Option:
-    order, extent, sizes = _ordered(nest, depth, axis), _size(nest.extents[axis]), nest.item_sizes()
-    full = processor().vector_bytes // (4 if 4 in sizes else max(sizes))
+    order, extent, full = _ordered(nest, depth, axis), _size(nest.extents[axis]), _full_lanes(nest)
     lanes = min(full, 1 << (extent - 1).bit_length())
     summed = 1 if nest.scan else math.prod(_size(nest.extents[i]) for i in nest.reduced)
     cycles, loads = _innermost(nest, order)
@@ -188,6 +198,22 @@ def _vectorised(nest: Nest, depth: int, axis: int, crossing: Sequence[Expr] = ()
                 break
             lanes *= 2
     return _Option(order, Level(axis, Mode.VECTOR, lanes), cycles)
+
+
+def _interleavings(nest: Nest, depth: int) -> Iterator[_Option]:
+    """Yield the way to give each lane a short row, such as a pixel, if there is one."""
+    order = list(range(depth, len(nest.extents)))
+    if len(order) < 2 or not nest.can_interleave(*order[-2:]) or not nest.can_vectorise(rows := order[-2]):
+        return
+    count, extent, lanes = ex.fixed(nest.extents[-1]), _size(nest.extents[rows]), _full_lanes(nest)
+    is_long = type(nest.extents[rows]) is not int or math.prod(map(_size, nest.extents)) >= _LEAST_TILED
+    if is_long and extent >= 2 * lanes and nest.cost * count <= _MOST_INTERLEAVED_COST:
+        cycles, _ = _innermost(nest, order)
+        for load in nest.loads:
+            sharers = 1 if load.loops >> order[-1] else count
+            cycles += _access_cycles(load.address, rows, lanes, False) / sharers
+        cycles += len(nest.stores) * _SHUFFLED * count
+        yield _Option(order, Level(rows, Mode.VECTOR, lanes), cycles / lanes, is_interleaved=True)
 
 
 def _in_registers(nest: Nest, levels: list[Level], vector: Level) -> list[Level]:
