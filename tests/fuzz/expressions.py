@@ -190,6 +190,10 @@ class Expressions:
             "tf.tensor_scatter_nd_add({x}, {at}[:, None], {y}) ; tf.math.unsorted_segment_sum({y}, {at}, {n})"
         )
         forms += " ; tf.tensor_scatter_nd_update({x}, [[{i}]], {y}[:1])"
+        forms += " ; tf.tensor_scatter_nd_update({x}, {at}[:, None], {y})"
+        if self.ordered(x):
+            forms += " ; tf.maximum(tf.math.unsorted_segment_max({y}, {at}, {n}), 0)"
+            forms += " ; tf.math.bincount({at}) ; tf.math.bincount(tf.stack([{at}, {at}[::-1]]), axis=-1)"
         forms += " ; tf.tensor_scatter_nd_update({x}, [[{i}]], {x}[-1:] + 1)"
         y, at = self.like((count, *shape[1:]), self.dtype(x)), self.indices((count,), shape[0])
         return self.options(forms, x=x, y=y, at=at, n=shape[0], i=self.scalar(shape[0]))

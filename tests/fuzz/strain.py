@@ -18,6 +18,7 @@ _LIMITS = {
     "lower.maps": {"_LEAST_ELEMENTS": 1},
     "transform.maps": {"_GATHERED": 0, "_DIVERGENCE": 0},
     "lower.sorting": {"_LEAST_PART": 8, "_MOST_EXCHANGES": 10},
+    "lower.shared_scatters": {"_LEAST_UPDATES": 2, "_UPDATES_FOR_A_TOTAL": 1, "_LEAST_OWNED_BYTES": 8},
     "lower.nodes": {"_MOST_COST": 8},
     "lower.reductions": {"_PIECE_ALONG_ROWS": 24, "_PIECE_DOWN_COLUMNS": 4, "_PIECE_OF_TILES": 4},
     "lower.replicas": {"_LEAST_WORK": 1},

@@ -171,7 +171,7 @@ class Nest(Step, barrier=False):
 
     @functools.cached_property
     def _reads(self) -> list[Buffer]:
-        return _used(self.roots())
+        return _used([*self.roots(), *self.extents])
 
     def reads(self) -> Sequence[Buffer]:
         return self._reads

@@ -10,8 +10,10 @@ from tailrace._src.native.ir.arithmetic import cast, number, operate
 from tailrace._src.native.ir.expr import Expr, Index
 from tailrace._src.native.ir.plan import Buffer, Store
 from tailrace._src.native.lower.reductions import reduced, running
-from tailrace._src.native.lower.state import Lowering, Shape, Value, index_of, rule, stored
+from tailrace._src.native.lower.shared_scatters import Updates, by_owner, in_pieces
+from tailrace._src.native.lower.state import FREE_COST, Lowering, Shape, Value, index_of, rule, stored
 from tailrace._src.native.lower.views import common_shape, detached, region, spread, view
+from tailrace._src.primitives.array.gather import SCATTER
 from tailrace._src.primitives.math.sums import scatter_margins, total_dtype
 
 # An operand that costs more is stored first, as the loops that index it may not run in vectors.
@@ -33,7 +35,9 @@ def _check_range(lo: Lowering, index: Value, n: Index) -> None:
     elif _are_positions(lo, index.expr, n):
         return
     else:
-        lo.before_reuse(index)
+        # A scatter's loops are scalar, and have time to spare for cheap arithmetic.
+        if lo.node.primitive is not SCATTER or index.expr.cost > FREE_COST:
+            lo.before_reuse(index)
         position = index_of(index.expr)
         if all(ex.is_nonnegative(side, index.shape) for side in (position, n - 1 - position)):
             return
@@ -75,57 +79,63 @@ def _gather(lo: Lowering, x: Value, *indices: Value, axis: int) -> Value:
     return detached(lo, view(x, shape, place), x)
 
 
-def _update(
-    lo: Lowering, x: Value, update: Value, place: Sequence[Index], combine: str, ordered: range
-) -> Value:
-    if not lo.node.outputs:
-        return x  # Only its guards are due.
+def _keep_apart(lo: Lowering, x: Value, update: Value) -> None:
+    """An update must not read the buffer that it changes, or all of that would have to be copied."""
     if x.buffer in update.expr.buffers:
-        # The update must not read the buffer that it changes, or all of that would have to be copied.
         lo.realize(update, afresh=True)
+
+
+def _update(lo: Lowering, x: Value, updates: Updates, combine: str) -> Value:
+    values, place, ordered = updates
     buffer, address = lo.to_update(x), ex.flat(x.shape, place)
-    value = update.expr if combine == "set" else operate(combine, ex.load(buffer, address), update.expr)
-    lo.nest(update.shape, [Store(buffer, address, value)], ordered=tuple(ordered), updates=True)
+    value = values.expr if combine == "set" else operate(combine, ex.load(buffer, address), values.expr)
+    lo.nest(values.shape, [Store(buffer, address, value)], ordered=tuple(ordered), updates=True)
     return stored(buffer)
 
 
 @rule("scatter")
-def _scatter(lo: Lowering, x: Value, updates: Value, *indices: Value, axis: int, combine: str) -> Value:
+def _scatter(lo: Lowering, x: Value, values: Value, *indices: Value, axis: int, combine: str) -> Value:
     for index in indices:
-        if x.buffer in index.expr.buffers and index.shape:
-            lo.realize(index, afresh=True)
+        if index.shape:
+            _keep_apart(lo, x, index)
     shape, place = _picked(lo, x, indices, axis)
-    lo.expect(list(map(ex.same, shape, updates.shape)))
+    lo.expect(list(map(ex.same, shape, values.shape)))
+    if not lo.node.outputs:
+        return x  # Only its guards are due.
     # The place has no loop for an axis that it knows to be 1, so the updates must not have one either.
-    if (known := tuple(m if type(m) is int else n for m, n in zip(shape, updates.shape))) != updates.shape:
-        updates = view(updates, known, ex.own_indices(known))
-    ordered = range(axis, axis + len(shape) - len(x.shape) + len(indices))
+    if (known := tuple(m if type(m) is int else n for m, n in zip(shape, values.shape))) != values.shape:
+        values = view(values, known, ex.own_indices(known))
+    indexed = range(axis, axis + len(shape) - len(x.shape) + len(indices))
     # Duplicates keep the loops from running in vectors, so the arithmetic is done first.
-    if updates.expr.cost > _MOST_SCATTERED_COST and ordered.stop == len(shape):
-        lo.realize(updates)
+    if values.expr.cost > _MOST_SCATTERED_COST and indexed.stop == len(shape):
+        lo.realize(values)
+    _keep_apart(lo, x, values)
+    # The steps of a loop that is itself one of the indices never meet.
+    updates = Updates(values, place, [i for i in indexed if ex.loop(i) not in place])
     margins = scatter_margins(
-        x.dtype, ex.product(shape[axis : ordered.stop]), ex.product(updates.shape), ex.product(x.shape)
+        x.dtype, ex.product(shape[axis : indexed.stop]), ex.product(values.shape), ex.product(x.shape)
     )
-    is_long = ex.both(*map(ex.nonnegative, margins))
-    if combine != "add" or not lo.node.outputs or ex.is_constant(is_long, False):
-        return _update(lo, x, updates, place, combine, ordered)
-    return _add_without_drift(lo, x, updates, place, ordered, is_long)
+    is_long = ex.both(*map(ex.nonnegative, margins)) if combine == "add" else ex.truth(False)
+    is_plain = ex.is_constant(is_long, False) or not updates.ordered
+    if len(updates.ordered) == len(indexed):
+        dtype = x.dtype if is_plain else total_dtype(x.dtype, None)
+        if (result := in_pieces(lo, x, updates, combine, dtype)) is not None:
+            return result
+        updates = by_owner(lo, x, updates)
+    return _update(lo, x, updates, combine) if is_plain else _add_without_drift(lo, x, updates, is_long)
 
 
-def _add_without_drift(
-    lo: Lowering, x: Value, updates: Value, place: Sequence[Index], ordered: range, is_long: Expr
-) -> Value:
+def _add_without_drift(lo: Lowering, x: Value, updates: Updates, is_long: Expr) -> Value:
     """Add through wider totals if `is_long`. The other way's loops are empty, as a branch would copy `x`."""
-    if x.buffer in updates.expr.buffers:
-        lo.realize(updates, afresh=True)
+    values, place, ordered = updates
     flag = 1 if ex.is_constant(is_long, True) else lo.define(cast(is_long, dtypes.int64), nonnegative=True)
     size, wide = ex.product(x.shape) * flag, total_dtype(x.dtype, None)
     buffer, totals, address = lo.to_update(x), Buffer(wide, [size]), ex.flat(x.shape, place)
     totals.is_mutable = True
 
     def add(target: Buffer, times: Index) -> None:
-        extents = [n * times if i == ordered.start else n for i, n in enumerate(updates.shape)]
-        value = operate("add", ex.load(target, address), cast(updates.expr, target.dtype))
+        extents = [n * times if i == ordered[0] else n for i, n in enumerate(values.shape)]
+        value = operate("add", ex.load(target, address), cast(values.expr, target.dtype))
         lo.nest(extents, [Store(target, address, value)], ordered=tuple(ordered), updates=True)
 
     each = ex.flat([size])
@@ -140,7 +150,10 @@ def _add_without_drift(
 @rule("update_slice")
 def _update_slice(lo: Lowering, x: Value, update: Value, start: Shape, step: Shape, add: bool) -> Value:
     place = region(lo, x.shape, start, update.shape, step)
-    return _update(lo, x, update, place, "add" if add else "set", range(0))
+    if not lo.node.outputs:
+        return x  # Only its guards are due.
+    _keep_apart(lo, x, update)
+    return _update(lo, x, Updates(update, place, ()), "add" if add else "set")
 
 
 @rule("nonzero")

@@ -1,1 +1,1 @@
-"""Sorting, as a quicksort on vectors of signed integers. Start at `rows.py`."""
+"""Sorting, as a quicksort on vectors of signed integers, and its relatives. Start at `rows.py`."""

@@ -69,7 +69,8 @@ def packed(table: V, x: V, mask: V) -> V:
     return k.call("llvm.x86.avx2.permd", order.t, x.bits_as(I32), order).bits_as(t.scalar)  # type: ignore[no-any-return]
 
 
-def count_of(mask: V) -> V:
+def count_of(condition: V, within: V | None = None) -> V:
+    mask = condition if within is None else condition & within
     if mask.t.lanes == 1:
         return mask.to(I64)
     return mask.k.intrinsic("ctpop", mask.bits_as(T("u", mask.t.lanes)).to(I64))

@@ -97,7 +97,7 @@ class _Row:
 
     def count_below(self, limit: V) -> V:
         total = self.k.slot(0)
-        self.each_key(lambda _, keys, mask: total.set(total.get() + count_of(_both(keys < limit, mask))))
+        self.each_key(lambda _, keys, mask: total.set(total.get() + count_of(keys < limit, mask)))
         return total.get()
 
     def sort(self, items: V, spare: V, length: Int, wanted: Int) -> None:
