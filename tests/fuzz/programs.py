@@ -266,7 +266,8 @@ class _Writer(Expressions):
         is_while = self.chance(0.3)
         lines += [f"{i} = tf.constant(0)"] * is_while
         with self.block(f"while {i} < {count}:" if is_while else f"for {i} in tf.range({count}):", lines):
-            self.scope += names
+            # A loop that never looks at its carries may be a fold.
+            self.scope += names * self.chance(0.75)
             self.counters.append(i)
             self.statements(1, 2)
             if kind:

@@ -15,9 +15,9 @@ from tailrace._src.core.types import is_open_cell
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.plan import Branch, Buffer, Fork
 from tailrace._src.native.lower.elementwise import is_native
-from tailrace._src.native.lower.map_loops import as_map
 from tailrace._src.native.lower.state import RULES, Lowering, Value, own_copies, stored
 from tailrace._src.native.python.callbacks import PythonSite, stays_in_python
+from tailrace._src.passes.map_loops import as_map
 from tailrace._src.primitives.array.lists import NEW
 from tailrace._src.primitives.control.collectives import ALL_REDUCE
 from tailrace._src.primitives.control.control_flow import WHILE

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 from tailrace._src.core import dtypes
@@ -21,13 +20,13 @@ from tailrace._src.native.lower.forks import runs_anywhere
 from tailrace._src.native.lower.invariants import outer_body
 from tailrace._src.native.lower.layouts import restored
 from tailrace._src.native.lower.lists import check_index, note_sizes
-from tailrace._src.native.lower.map_loops import Fill, MapLoop, as_map
 from tailrace._src.native.lower.nodes import lower_nodes
 from tailrace._src.native.lower.state import Lowering, Value, element, index_of, own_copies, rule, stored
 from tailrace._src.native.python.callbacks import PythonSite
+from tailrace._src.passes.map_loops import Counting, Fill, MapLoop, as_map, elements_computed
 from tailrace._src.primitives.array.lists import NEW, PUT
-from tailrace._src.primitives.control.control_flow import WHILE
 from tailrace._src.primitives.control.effects import CHECK
+from tailrace._src.primitives.math import elementwise as ew
 
 # Starting a map takes about 60 ns, in which a plain loop computes this many elements.
 _LEAST_ELEMENTS = 512
@@ -47,19 +46,15 @@ def _lower_map(lo: Lowering, operands: Sequence[Value]) -> list[Value] | None:
         return None
     if not runs_anywhere(node) or not _counts_rows(loop, operands):
         return None
-    count = _known_count(loop, operands)
+    count = _row_count(lo, loop.counting, operands)
     if not all(_is_fresh(node, loop, operands, i, count) for i in loop.fills) or _is_slight(body, count):
         return None
-    if count is None:
-        start, limit = (cast(operands[i].expr, dtypes.int64) for i in (loop.leader, loop.limit))
-        last = ex.larger(ex.as_index(limit), ex.as_index(start) + 1)
-        count = lo.define(ex.as_expr(ex.choose(operands[0].expr, last - ex.as_index(start), 0)), True)
     return _add_step(lo, *_after_reads(lo, loop, operands), count)
 
 
 def _counts_rows(loop: MapLoop, operands: Sequence[Value]) -> bool:
     """Whether every counter goes up by 1 from a number, which is 0 for those that say which row to fill."""
-    for counter, step in loop.counters.items():
+    for counter, step in loop.counting.counters.items():
         start = operands[counter].expr
         if not ex.is_constant(operands[step].expr, 1) or start.op != "constant":
             return False
@@ -68,30 +63,30 @@ def _counts_rows(loop: MapLoop, operands: Sequence[Value]) -> bool:
     return all(operands[fill.counter].expr.number == 0 for fill in loop.fills.values())
 
 
-def _known_count(loop: MapLoop, operands: Sequence[Value]) -> Index | None:
-    """Return the number of rows, if it follows from sizes."""
-    begins, limit = operands[0], operands[loop.limit]
-    end = index_of(limit.expr) if limit.expr.op == "constant" else limit.known
-    if end is None:
-        return None
-    count = end - index_of(operands[loop.leader].expr)
-    return ex.larger(count, 0) if ex.nonnegative(count - 1) in (begins.known, begins.expr) else None
+def _row_count(lo: Lowering, counting: Counting, operands: Sequence[Value]) -> Index:
+    begins, tensors = operands[0], lo.node.operands
+    start, end = index_of(operands[counting.leader].expr), lo.size(operands[counting.limit])
+    # The first test is usually the one that the body makes too.
+    test, wanted = (
+        made_by(tensors[0], ew.less),
+        [id(tensors[i]._outer) for i in (counting.leader, counting.limit)],
+    )
+    is_alike = test is not None and [id(x._outer) for x in test.operands] == wanted
+    if is_alike or ex.nonnegative(end - start - 1) in (begins.known, begins.expr):
+        return end - start if ex.nonnegative(end - start) in lo.facts else ex.larger(end, start) - start
+    count = ex.choose(begins.expr, ex.larger(end, start + 1) - start, 0)
+    return lo.define(ex.as_expr(count), nonnegative=True)
 
 
-def _is_fresh(node: Node, loop: MapLoop, operands: Sequence[Value], i: int, count: Index | None) -> bool:
+def _is_fresh(node: Node, loop: MapLoop, operands: Sequence[Value], i: int, count: Index) -> bool:
     """Whether nothing of a carry's first value is left as it is."""
     if loop.fills[i].node.primitive is PUT:
         return made_by(node.operands[i], NEW) is not None
     return operands[i].shape[loop.fills[i].axis] == count
 
 
-def _is_slight(body: Graph, count: Index | None) -> bool:
-    if type(count) is not int:
-        return False
-    if count < 2 or any(node.primitive is WHILE for node in body.walk()):
-        return count < 2
-    shapes = [x._type.shape or () for node in body.walk() for x in (*node.outputs[:1], *node.operands[1:2])]
-    return count * sum(math.prod(n or _LEAST_ELEMENTS for n in shape) for shape in shapes) < _LEAST_ELEMENTS
+def _is_slight(body: Graph, count: Index) -> bool:
+    return type(count) is int and (count < 2 or count * elements_computed(body) < _LEAST_ELEMENTS)
 
 
 def _after_reads(lo: Lowering, loop: MapLoop, operands: Sequence[Value]) -> tuple[MapLoop, list[Value]]:
@@ -133,7 +128,7 @@ def _add_step(lo: Lowering, loop: MapLoop, operands: list[Value], count: Index) 
             targets[i] = target = Buffer(operands[i].dtype, [operands[i].shape[axis] for axis in order])
             results[i] = restored(stored(target), order) if fill.axis else stored(target)
             lo.add(Reserve(target))
-    first_capture = 1 + len(loop.counters) + len(loop.fills)
+    first_capture = 1 + len(loop.counting.counters) + len(loop.fills)
     prepare_captures(lo, loop.rows, operands[first_capture:])
     lo.is_forked = lo.is_mapped = True
     with lo.inner() as block:
@@ -142,7 +137,7 @@ def _add_step(lo: Lowering, loop: MapLoop, operands: list[Value], count: Index) 
         lo.facts[ex.nonnegative(count - 1 - row)] = None
         given = own_copies(operands)
         given[0] = Value(dtypes.bool_, (), ex.truth(True))
-        for i in loop.counters:
+        for i in loop.counting.counters:
             given[i] = _counter(operands[i], row)
         for (i, fill), x in zip(loop.fills.items(), own_copies(lower_nodes(lo, loop.rows, given))):
             lo.node, target = fill.node, targets[i]
@@ -160,7 +155,7 @@ def _add_step(lo: Lowering, loop: MapLoop, operands: list[Value], count: Index) 
     if asks_host or any(isinstance(step, plan.Extern) for step in block.walk()):
         lo.found_varying((node, "in order"))
     lo.add(ParallelFor([Branch(block, [])], None, count))
-    results |= {i: _counter(operands[i], count) for i in loop.counters}
+    results |= {i: _counter(operands[i], count) for i in loop.counting.counters}
     return [Value(dtypes.bool_, (), ex.truth(False)), *(results[i] for i in sorted(results))]
 
 

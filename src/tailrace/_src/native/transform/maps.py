@@ -21,6 +21,9 @@ _OPERATION, _CALL, _GATHERED, _JUMP = 0.5, 15, 1.5, 6
 _BYTES_PER_CYCLE = 8
 # A loop in lanes lasts as long as its slowest row, which is taken to be this many times the mean.
 _DIVERGENCE = 2
+# An iteration waits for the one before. More vectors fill the wait, while their carries take this share of
+# the registers. Four were 1.3 to 1.7 times as fast as one.
+_MOST_VECTORS, _CARRIED_SHARE = 4, 0.6
 # With fewer rows, most lanes would be idle. With more elements in all, the code would take long to compile.
 _LEAST_ROWS, _MOST_ELEMENTS = 4, 1024
 _IN_LANES = (NextRow, SetRow, Nest, If, Loop, plan.Define, plan.Guard, plan.Host, plan.CopyOnWrite)
@@ -111,8 +114,8 @@ def _lanes(step: ParallelFor) -> int:
     lanes = target.vector_bytes // max([4, *floats])
     loops = [inner for inner in steps if isinstance(inner, Loop)]
     carried = max((sum(_typical(x.buffer.bytes) for x in loop.carries) for loop in loops), default=0)
-    # An iteration waits for the one before. A second vector fills the wait, if the registers hold both.
-    if loops and 2 * lanes * carried <= target.registers * target.vector_bytes:
+    most, room = lanes * _MOST_VECTORS, _CARRIED_SHARE * target.registers * target.vector_bytes
+    while loops and lanes < most and 2 * lanes * carried <= room:
         lanes *= 2
     return min(lanes, MOST_LANES, 1 << (_typical(step.count) - 1).bit_length())
 

@@ -143,9 +143,8 @@ class LaneDriver(RowDriver):
         k.jump(self.again)
 
     def _block(self, block: Block) -> None:
-        with self.scope():
-            for step in block.steps:
-                self._run(step)
+        for step in block.steps:
+            self._run(step)
 
     @functools.singledispatchmethod
     def _run(self, step: Step) -> None:
@@ -205,6 +204,7 @@ class LaneDriver(RowDriver):
     @_run.register
     def _nest(self, nest: Nest) -> None:
         kept = [axis for axis in range(len(nest.extents)) if axis not in nest.reduced]
+        conditions: dict[Expr, V] = {}
 
         def body(sums: Sequence[Slot]) -> None:
             # Every load comes before any store, as a result may take the place of an operand.
@@ -216,6 +216,8 @@ class LaneDriver(RowDriver):
                     self._set(total, slot.get())
             for store, value in zip(nest.stores, values):
                 self._set(store, value)
+                if value.t.kind == "b" and not nest.extents and not store.buffer.is_mutable:
+                    conditions[self.widened(ex.load(store.buffer, store.address))] = value
 
         def reduce() -> None:
             sums = [self._start_total(total, nest.scan) for total in nest.totals]
@@ -224,6 +226,8 @@ class LaneDriver(RowDriver):
                 self._set(total, slot.get())
 
         self._each(nest, kept, reduce)
+        # A condition is used as the mask that it was computed as. Reading it back takes 8 cycles more.
+        self.known.update(conditions)
 
     def _start_total(self, total: Store, is_running: bool) -> Slot:
         dtype = total.value.dtype
@@ -251,7 +255,8 @@ class LaneDriver(RowDriver):
         outputs = [y.buffer for y in step.outputs]
 
         def take(arm: Block, mask: V | None) -> None:
-            self._block(arm)
+            with self.scope():
+                self._block(arm)
             for y, x in zip(outputs, arm.results):
                 self._write(y, self._read(x), mask)
 
@@ -272,9 +277,11 @@ class LaneDriver(RowDriver):
     def _loop(self, step: plan.Loop) -> None:
         k, carries = self.k, [carry.buffer for carry in step.carries]
         diverges = carries[0] in self.wide
-        # The carries that stay scalars, but whose last value a row must take with it as it leaves.
-        left = [(x, y) for x, y in zip(carries, step.outputs) if y in self.wide and x not in self.wide]
-        left = [(x, y) for x, y in left if y in self.needed]
+        # A row that has left keeps its floats, which might otherwise become numbers that are slow to use.
+        # Other carries go on, so that they need not wait for the mask, and a row takes their values with it.
+        kept = {x for x in carries if diverges and x in self.wide and x.dtype.kind in "fc"}
+        ends = [(x, y) for x, y in zip(carries[1:], step.outputs[1:]) if y in self.needed]
+        left = [(x, y) for x, y in ends if diverges and x not in kept]
         for carry, x in zip(carries, step.initial):
             self._write(carry, self._read(x))
         for carry, y in left:
@@ -283,20 +290,19 @@ class LaneDriver(RowDriver):
         active = k.slot(self.mask & goes_on)
         with k.when(k.any(active.get() if diverges else goes_on)), k.forever() as done:
             mask = active.get() if diverges else None
-            with self._masked(self.mask if mask is None else mask):
+            with self._masked(self.mask if mask is None else mask), self.scope():
                 self._block(step.body)
+                goes_on = self._evaluated(ex.load(step.body.results[0].buffer, 0))
             results = list(map(self._read, step.body.results))
             for carry, elements in zip(carries, results):
-                self._write(carry, elements, mask if carry in self.wide and carry is not carries[0] else None)
+                self._write(carry, elements, mask if carry in kept else None)
             for carry, y in left:
                 self._write(y, self._read(carry), mask)
-            goes_on = results[0][0].ne(0)
             if mask is not None:
                 active.set(goes_on := mask & goes_on)
             k.jump_if(~k.any(goes_on), done)
             self.end_iteration(STEP_CYCLES * len(step.body.steps) + 1)
-        for carry, y in zip(carries, step.outputs):
-            if (carry in self.wide) == (y in self.wide):
+        for carry, y in ends:
+            if (carry, y) not in left:
                 self._write(y, self._read(carry))
-        # Every row has left, whatever those that left early have computed since.
         self._clear(step.outputs[0])
