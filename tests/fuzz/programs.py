@@ -301,7 +301,9 @@ class _Writer(Expressions):
 
     def mapped(self):
         """Add a map, whose rows have their own indices, conditions and trip counts."""
-        count = self.random.choice([n for n in _ROW_COUNTS if n not in self.unknown])
+        counts = [n for n in _ROW_COUNTS if n not in self.unknown]
+        # Eager mode runs every row, so those with long tensors are few.
+        count = self.random.choice(counts) if max(self.sizes) <= max(_SIZES) else counts[0]
         shape = [self.random.choice([1, 2, 3, 5]) for _ in range(self.random.choice([0, 1, 1, 2]))]
         shape = shape if self.chance(0.7) else self.some_shape(1)
         rows, numbers = self.like((count, *shape), self.usual_dtype), self.input((count,), "int32", 0, 3)

@@ -16,7 +16,7 @@ _LIMITS = {
     "codegen.fft.groups": {"_MOST_STACK_BYTES": 1024, "_NEAR_BYTES": 512},
     "lower.fourier": {"_FOLDED_FOR_LANES": 12},
     "lower.maps": {"_LEAST_ELEMENTS": 1},
-    "transform.maps": {"_GATHERED": 0, "_DIVERGENCE": 0},
+    "transform.maps": {"_GATHERED": 0, "_DIVERGENCE": 0, "_HANDED_BLOCK": 0},
     "lower.sorting": {"_LEAST_PART": 8, "_MOST_EXCHANGES": 10},
     "lower.shared_scatters": {"_LEAST_UPDATES": 2, "_UPDATES_FOR_A_TOTAL": 1, "_LEAST_OWNED_BYTES": 8},
     "lower.nodes": {"_MOST_COST": 8},

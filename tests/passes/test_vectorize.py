@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 from support.derivatives import close, finite_differences, sample, slope, wide
+from support.plans import optimized
 
 import tailrace as tf
+from tailrace._src.primitives.linalg.matmul import MATMUL
 
 both_modes = pytest.mark.parametrize("mode", [lambda function: function, tf.function], ids=["eager", "graph"])
 M, IMAGES, FILTERS = sample(3, 3, seed=1), sample(2, 4, 4, 3, seed=2), sample(2, 2, 3, 2, seed=3)
@@ -94,6 +96,33 @@ def test_operations_and_their_gradients_are_batched_without_a_loop(name):
 def test_control_flow_and_unknown_dimensions(name):
     signature = [tf.TensorSpec([None, 3, None], tf.float64), tf.TensorSpec([None], tf.int32)]
     check((STRAIGHT | CONTROL)[name], tf.function(input_signature=signature))
+
+
+def test_a_loop_and_a_branch_with_shared_weights_are_batched_under_a_mask():
+    weights, table = sample(400, 400, seed=4) / 400, sample(3, 400, seed=5)
+
+    def example(pair):
+        # An example that has ended would read past the table, and take the root of zero.
+        x, steps = pair
+        for i in tf.range(steps):
+            x = tf.linalg.matvec(weights, x) * tf.sqrt(tf.cast(steps - i, x.dtype) * x) + table[3 - steps + i]
+        return (
+            tf.linalg.matvec(weights, tf.sqrt(x * tf.cast(steps - 1, x.dtype)))
+            if steps > 1
+            else x * table[2 - steps]
+        )
+
+    def mapped(xs):
+        return tf.vectorized_map(example, (xs, tf.constant([0, 3, 1, 2])))
+
+    def looped(xs):
+        return tf.stack([example(pair) for pair in zip(xs, tf.constant([0, 3, 1, 2]))])
+
+    xs = sample(4, 400)
+    products = [x.outputs[0].shape for x in optimized(mapped, xs).walk() if x.primitive is MATMUL]
+    assert products and all(shape.num_elements() == 4 * 400 for shape in products)
+    close(tf.function(mapped)(xs), looped(xs))
+    close(tf.function(slope(mapped))(xs), slope(looped)(xs))
 
 
 def test_an_eager_map_with_a_loop_in_it_can_be_differentiated():

@@ -33,7 +33,9 @@ from tailrace._src.primitives.sizes import Size, as_size, dims, product
 # The terms of one block of iterations have this many elements, which stay in the cache.
 _BLOCK_ELEMENTS, _MOST_TERM_ELEMENTS = 1 << 15, 64
 # An iteration must compute this many elements to gain, and the whole loop the second number.
-_LEAST_ELEMENTS, _LEAST_IN_ALL = 8, 2048
+_LEAST_ELEMENTS, _LEAST_IN_ALL = 6, 2048
+# Those of the terms and the totals do not count.
+_ELEMENTS_FOR_A_TERM = 2
 _COMBINES: dict[Primitive, str] = {
     ew.add: "add",
     ew.subtract: "add",
@@ -72,9 +74,14 @@ def as_map_and_fold(*operands: Tensor, body: Graph) -> list[Tensor] | None:
         return None
     limit, elements = static_value(operands[counting.limit]), elements_computed(body)
     count = math.inf if limit is None else int(limit) - int(starts[0])
-    if elements < _LEAST_ELEMENTS or count < 2 or count * elements < _LEAST_IN_ALL:
+    terms = sum(product(dims(operands[i])) for i in combines)
+    if (
+        elements - _ELEMENTS_FOR_A_TERM * terms < _LEAST_ELEMENTS
+        or count < 2
+        or count * elements < _LEAST_IN_ALL
+    ):
         return None
-    return _in_blocks(operands, body, counting, combines, int(starts[0]))
+    return _in_blocks(operands, body, counting, combines, int(starts[0]), _BLOCK_ELEMENTS // terms)
 
 
 def _combine_of(body: Graph, position: int) -> str:
@@ -145,11 +152,16 @@ def _combined(total: Tensor, term: Tensor, combine: str) -> Tensor:
 
 
 def _in_blocks(
-    operands: Sequence[Tensor], body: Graph, counting: Counting, combines: dict[int, str], start: int
+    operands: Sequence[Tensor],
+    body: Graph,
+    counting: Counting,
+    combines: dict[int, str],
+    start: int,
+    most: Size,
 ) -> list[Tensor]:
+    """Run a loop whose leading counter has this start, at most so many iterations at a time."""
     limit = ew.cast(operands[counting.limit], dtypes.int64)
     count = ew.select(operands[0], ew.maximum(limit, start + 1) - start, 0)
-    most = _BLOCK_ELEMENTS // sum(product(dims(operands[i])) for i in combines)
     in_order = [i for i in combines if operands[i].dtype.is_floating]
 
     def carries_after(steps: Tensor, totals: dict[int, Tensor], goes_on: bool) -> list[Tensor]:

@@ -3,11 +3,15 @@
 A batched tensor has the batch as its first axis, and a batched list holds batched entries. What does not
 depend on the example is computed once. A node with no rule runs in a loop over the batch. Where even that
 cannot work, because shapes differ between examples, the loop moves outwards.
+
+A branch or loop whose condition differs between examples runs in such a loop too, which native code shares
+among threads and lanes. Only if it multiplies by shared weights is it batched, with a mask.
 """
 
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,16 +22,20 @@ from tailrace._src.core.context import on_behalf_of
 from tailrace._src.core.dispatch import static_size
 from tailrace._src.core.graph import Closure, Graph, Node, per_graph
 from tailrace._src.core.primitive import Effect, Kind
-from tailrace._src.core.tensor import Tensor
+from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.core.types import ListType, TensorType, Type
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array import lists
+from tailrace._src.primitives.array.gather import gather
 from tailrace._src.primitives.batching import Batching, Unbatchable
 from tailrace._src.primitives.control.control_flow import COND, WHILE, cond, loop, repeat
 from tailrace._src.primitives.control.effects import PRINT
 from tailrace._src.primitives.control.scan import scan_loop
 from tailrace._src.primitives.control.unknown_rank import op
+from tailrace._src.primitives.linalg.matmul import MATMUL
+from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.math.reductions import reduce
+from tailrace._src.primitives.nn.convolution import conv
 from tailrace._src.primitives.replay import reapply, replay
 from tailrace._src.primitives.sizes import DIM, Size, dims
 
@@ -35,6 +43,9 @@ Flags = Sequence[bool]
 
 # Every example gives these the same result, even for a batched operand.
 _MEASURES = (DIM, lists.LENGTH, lists.HAS)
+# With this many shared weights, one product for the batch beats one for each example that is left.
+# Both sides of a branch take the whole batch, which pays only once the weights outgrow the cache.
+_LEAST_WEIGHTS = {WHILE: 1 << 11, COND: 1 << 17}
 
 
 def _result_flags(graph: Graph, flags: Flags) -> list[bool]:
@@ -158,7 +169,7 @@ def _by_rule(node: Node, operands: Sequence[Tensor], flags: Flags, size: Size) -
 
 def _batch_cond(node: Node, operands: Sequence[Tensor], flags: Flags, size: Size) -> Sequence[Tensor]:
     if flags[0]:
-        raise Unbatchable
+        return _masked_cond(node, operands, flags, size)
     arguments = operands[1:], flags[1:], size, _output_flags(node, flags)
     branches = (
         functools.partial(_batch_graph, node.attrs[name], *arguments) for name in ("on_true", "on_false")
@@ -169,13 +180,74 @@ def _batch_cond(node: Node, operands: Sequence[Tensor], flags: Flags, size: Size
 def _batch_while(node: Node, operands: Sequence[Tensor], flags: Flags, size: Size) -> Sequence[Tensor]:
     carried, count = _output_flags(node, flags), len(node.outputs)
     if carried[0]:
-        raise Unbatchable
+        return _masked_while(node, operands, flags, size)
 
     def step(*carries: Tensor) -> Any:
         arguments = [*carries, *operands[count:]]
         return _batch_graph(node.attrs["body"], arguments, [*carried, *flags[count:]], size, carried)
 
     return loop(step, _lifted(operands[:count], flags, carried, size))
+
+
+def _check_masking(node: Node, flags: Flags) -> None:
+    """Raise unless a mask is possible, and worth the work for the examples that it leaves out."""
+    if any(isinstance(x._type, ListType) or x.dtype.kind == "s" for x in (*node.operands, *node.outputs)):
+        raise Unbatchable
+    if not all(types.is_static(y._type.shape) for y in node.outputs):
+        raise Unbatchable
+    least = _LEAST_WEIGHTS[node.primitive]
+    for graph in node.graphs:
+        batched = _batched_values(graph, *flags[len(flags) - len(graph.parameters) :])
+        for product in (inner for inner in graph.nodes if inner.primitive in (MATMUL, conv.forward)):
+            shared = [x._type.shape or () for x in product.operands[:2] if id(x) not in batched]
+            if len(shared) == 1 and math.prod(n or least for n in shared[0]) >= least:
+                return
+    raise Unbatchable
+
+
+def _where(mask: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    return ew.select(ix.widen(mask, rank_of(x) - 1), x, y)
+
+
+def _for_some(graph: Graph, mask: Tensor, operands: Sequence[Tensor], flags: Flags, size: Size) -> Any:
+    """Run a graph for the examples that a mask picks, of which there is at least one.
+
+    The others repeat the first of those. So they cannot fail, nor run for ever, nor put NaN in a gradient.
+    """
+    first = reduce(ew.select(mask, ix.iota(size), size), [0], "minimum")
+    arguments = [
+        _where(mask, x, gather(ew.stop_gradient(x), [first])) if flag else x
+        for x, flag in zip(operands, flags)
+    ]
+    return _batch_graph(graph, arguments, flags, size, [True] * len(graph.results))
+
+
+def _masked_cond(node: Node, operands: Sequence[Tensor], flags: Flags, size: Size) -> Sequence[Tensor]:
+    _check_masking(node, flags)
+
+    def side(graph: Graph, mask: Tensor) -> list[Tensor]:
+        return cond(
+            reduce(mask, [0], "maximum"),
+            lambda: _for_some(graph, mask, operands[1:], flags[1:], size),
+            lambda: [ix.zeros([size, *dims(y)], y.dtype) for y in node.outputs],
+        )
+
+    taken, others = side(node.attrs["on_true"], operands[0]), side(node.attrs["on_false"], ~operands[0])
+    return [_where(operands[0], x, y) for x, y in zip(taken, others)]
+
+
+def _masked_while(node: Node, operands: Sequence[Tensor], flags: Flags, size: Size) -> Sequence[Tensor]:
+    count = len(node.outputs)
+    inner_flags = [*[True] * count, *flags[count:]]
+    _check_masking(node, inner_flags)
+
+    def step(_: Tensor, *carries: Tensor) -> list[Tensor]:
+        results = _for_some(node.attrs["body"], carries[0], [*carries, *operands[count:]], inner_flags, size)
+        following = [_where(carries[0], new, old) for new, old in zip(results, carries)]
+        return [reduce(following[0], [0], "maximum"), *following]
+
+    initial = _lifted(operands[:count], flags, inner_flags, size)
+    return loop(step, [reduce(initial[0], [0], "maximum"), *initial])[1:]
 
 
 def _batch_custom(node: Node, operands: Sequence[Tensor], flags: Flags, size: Size) -> Sequence[Tensor]:

@@ -135,7 +135,7 @@ def _sorted(name: str, combine: str, data: Any, segment_ids: Any) -> Tensor:
     if combine in ("add", "multiply"):
         return _combine_segments(data, ids, count, combine, 1 if combine == "multiply" else 0)
     extremes = _combine_segments(data, ids, count, combine, identity_of(combine, data.dtype))
-    filled = _combine_segments(ix.full_like(ids, 1), ids, count, "set", 0) == 1
+    filled = _combine_segments(ix.full_like(ids, 1), ids, count, "maximum", 0) == 1
     return ew.select(_against_rows(filled, rank_of(data)), extremes, 0)
 
 

@@ -5,19 +5,23 @@ from __future__ import annotations
 from tailrace._src.native.ir.expr import Expr, Index
 from tailrace._src.native.ir.plan import Block, Buffer, Dense, Fork, ListLayout, Step
 
-# Rows run in lanes only if no value of theirs has more elements than this.
+# Rows run in lanes only if no value that they carry or give has more elements than this.
 MOST_LANE_ELEMENTS = 64
+# More work for a row, or more rows, count as this much. So their product cannot overflow.
+MOST_ROW_WORK = 1 << 30
 
 
 class ParallelFor(Fork, writes="outputs"):
     """Runs its one branch for each of `count` rows, in any order. Of those that fail, the first is reported.
 
-    The branch starts with `NextRow`, and leaves its results with `SetRow`. `work` is that of one row.
+    The branch starts with `NextRow`, and leaves its results with `SetRow`.
     """
 
     count: Index
     # If not 0, this many rows run as one, each in a lane of vectors.
     lanes: int = 0
+    # Rough cycles that another thread saves by taking a row.
+    row_work: Index = 0
 
     @property
     def body(self) -> Block:

@@ -9,7 +9,7 @@ from typing import Any
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir import plan
 from tailrace._src.native.ir.expr import Expr, Index
-from tailrace._src.native.ir.maps import MOST_LANE_ELEMENTS, NextRow, ParallelFor, SetRow
+from tailrace._src.native.ir.maps import MOST_LANE_ELEMENTS, MOST_ROW_WORK, NextRow, ParallelFor, SetRow
 from tailrace._src.native.ir.plan import Block, Buffer, If, Kernel, Loop, Nest, Step
 from tailrace._src.native.ir.schedule import MOST_LANE_BYTES, MOST_LANES
 from tailrace._src.native.jit.target import processor
@@ -19,13 +19,17 @@ _TYPICAL_SIZE, _TYPICAL_TRIPS = 200, 32
 # Rough cycles: for an operation, for the call of a kernel, for a lane of a gather, and for a jump on data.
 _OPERATION, _CALL, _GATHERED, _JUMP = 0.5, 15, 1.5, 6
 _BYTES_PER_CYCLE = 8
+# A row must take this long for each block that it leaves in a list, which the caller's core has to fetch.
+_HANDED_BLOCK = 1500
 # A loop in lanes lasts as long as its slowest row, which is taken to be this many times the mean.
 _DIVERGENCE = 2
 # An iteration waits for the one before. More vectors fill the wait, while their carries take this share of
 # the registers. Four were 1.3 to 1.7 times as fast as one.
 _MOST_VECTORS, _CARRIED_SHARE = 4, 0.6
-# With fewer rows, most lanes would be idle. With more elements in all, the code would take long to compile.
-_LEAST_ROWS, _MOST_ELEMENTS = 4, 1024
+# With fewer rows, most lanes would be idle. A nest of more steps has vectors of its own.
+_LEAST_ROWS, _MOST_STEPS = 4, 1024
+# The values of all the lanes live on the stack.
+_STACK_BYTES = 1 << 16
 _IN_LANES = (NextRow, SetRow, Nest, If, Loop, plan.Define, plan.Guard, plan.Host, plan.CopyOnWrite)
 
 
@@ -38,7 +42,23 @@ def schedule_maps(block: Block) -> None:
                 busy = min(lanes, _typical(step.count))
                 together = _LaneCosts(step.body, lanes).cycles(step.body) / busy
                 step.lanes, cycles = (lanes, together) if together < cycles else (0, cycles)
-            step.work = math.ceil(min(cycles, 2**32))
+            step.row_work = _shared_work(step, math.ceil(min(cycles, MOST_ROW_WORK)))
+
+
+def _shared_work(step: ParallelFor, guess: int) -> Index:
+    """Put the real work of a row's own nests in place of the guess, where their sizes are known outside."""
+    inner = {x for each in step.body.walk() for x in each.outcomes()}
+    inner |= {x for each in step.body.walk() if isinstance(each, Loop) for x in plan.leaves(each.carries)}
+    work: Index = guess
+    for each in step.body.steps:
+        for nest in each.nests if isinstance(each, Kernel) else [each] if isinstance(each, Nest) else []:
+            real = nest.schedule.work if nest.schedule else 0
+            if isinstance(real, ex.Poly) and not real.buffers and inner.isdisjoint(ex.walk([real])):
+                work += real - _typical(real)
+    sets = (x.layout for x in step.body.steps if isinstance(x, SetRow))
+    if blocks := sum(layout is not None and layout.inline_bytes is None for layout in sets):
+        return ex.choose(ex.nonnegative(work - blocks * _HANDED_BLOCK), work, 0)
+    return work
 
 
 def _typical(size: Index) -> int:
@@ -58,7 +78,7 @@ def _step_cycles(step: Step) -> float:
             return _typical(ex.product(step.extents)) * step.cost * _OPERATION
         return _CALL + _typical(step.schedule.work)
     if isinstance(step, ParallelFor):
-        return _typical(step.count) * (step.work or 0)
+        return _typical(step.count) * _typical(step.row_work)
     if isinstance(step, Loop):
         return _JUMP + _TYPICAL_TRIPS * (1 + _cycles(step.body))
     if isinstance(step, If):
@@ -79,21 +99,23 @@ def own_buffers(block: Block) -> list[Buffer]:
     return list(dict.fromkeys(found))
 
 
-def _is_small(shape: Iterable[Index]) -> bool:
+def _is_small(shape: Iterable[Index], most: int = MOST_LANE_ELEMENTS) -> bool:
     count = ex.product(shape)
-    return type(count) is int and count <= MOST_LANE_ELEMENTS
+    return type(count) is int and count <= most
 
 
 def _fits_a_lane(step: Step) -> bool:
     if type(step) not in _IN_LANES:
         return False
     if isinstance(step, Nest):
-        return _is_small(step.extents) and _are_narrow(step.nodes)
+        return _is_small(step.extents, _MOST_STEPS) and _are_narrow(step.nodes)
     if isinstance(step, SetRow):
         is_inline = step.layout is None or step.layout.inline_bytes is not None
         return is_inline and _is_small(step.value.shape) and step.value.buffer.dtype.size <= MOST_LANE_BYTES
-    if isinstance(step, plan.Host):
-        return all(_is_small(x.shape) for x in step.inputs)
+    # Any other step moves its values one element at a time.
+    moved = step.reads() if isinstance(step, plan.Host) else step.writes()
+    if not all(_is_small(x.shape) for x in moved):
+        return False
     return _are_narrow(ex.walk(plan.leaves(getattr(step, name) for name in step.read_fields)))
 
 
@@ -101,21 +123,25 @@ def _are_narrow(nodes: Iterable[Any]) -> bool:
     return all(x.dtype.size <= MOST_LANE_BYTES for x in nodes if type(x) is Expr)
 
 
+def _total_bytes(buffers: Iterable[Buffer]) -> int:
+    return max(1, sum(ex.fixed(x.bytes) for x in buffers))
+
+
 def _lanes(step: ParallelFor) -> int:
     """Return how many of a map's rows would best run together, or 0 if they cannot."""
     steps, buffers = list(step.body.walk()), own_buffers(step.body)
     if not all(map(_fits_a_lane, steps)) or _typical(step.count) < _LEAST_ROWS:
         return 0
-    if not all(_is_small(x.shape) and not x.is_list and x.dtype.size <= MOST_LANE_BYTES for x in buffers):
-        return 0
-    if sum(_typical(ex.product(x.shape)) for x in buffers) > _MOST_ELEMENTS:
+    if any(x.is_list or x.dtype.size > MOST_LANE_BYTES or type(x.bytes) is not int for x in buffers):
         return 0
     target, floats = processor(), [x.dtype.size for x in buffers if x.dtype.kind in "fc"]
-    lanes = target.vector_bytes // max([4, *floats])
+    lanes, fitting = target.vector_bytes // max([4, *floats]), _STACK_BYTES // _total_bytes(buffers)
+    if lanes > fitting:
+        return 0
     loops = [inner for inner in steps if isinstance(inner, Loop)]
-    carried = max((sum(_typical(x.buffer.bytes) for x in loop.carries) for loop in loops), default=0)
-    most, room = lanes * _MOST_VECTORS, _CARRIED_SHARE * target.registers * target.vector_bytes
-    while loops and lanes < most and 2 * lanes * carried <= room:
+    carried = max((_total_bytes(x.buffer for x in loop.carries) for loop in loops), default=0)
+    most, room = min(lanes * _MOST_VECTORS, fitting), _CARRIED_SHARE * target.registers * target.vector_bytes
+    while loops and 2 * lanes <= most and 2 * lanes * carried <= room:
         lanes *= 2
     return min(lanes, MOST_LANES, 1 << (_typical(step.count) - 1).bit_length())
 

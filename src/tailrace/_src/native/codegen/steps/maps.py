@@ -9,13 +9,10 @@ from tailrace._src.native.codegen.steps.lanes import LaneDriver
 from tailrace._src.native.codegen.steps.lists import new_list, set_entry
 from tailrace._src.native.codegen.steps.rows import RowDriver
 from tailrace._src.native.ir import expr as ex
-from tailrace._src.native.ir.maps import NextRow, ParallelFor, Reserve, ReserveList, SetRow
+from tailrace._src.native.ir.maps import MOST_ROW_WORK, NextRow, ParallelFor, Reserve, ReserveList, SetRow
 from tailrace._src.native.ir.plan import Buffer
 from tailrace._src.native.jit.builder import I64
 from tailrace._src.native.runtime import heap, maps
-
-# More rows than this count as no more work, so that the product cannot overflow.
-_MOST_COUNTED = 1 << 24
 
 
 @write.register
@@ -23,7 +20,8 @@ def _parallel_for(step: ParallelFor, d: Driver) -> None:
     k, own = d.k, (LaneDriver if step.lanes else RowDriver)(d, step)
     function, words = k.address(own.define()), own.words_from(d)
     with d.scope():
-        count, units = d.index(step.count), d.index(ex.ceil_divide(step.count, step.lanes or 1))
+        units = d.index(ex.ceil_divide(step.count, step.lanes or 1))
+        work = k.min(d.index(step.count), MOST_ROW_WORK) * k.min(d.index(step.row_work), MOST_ROW_WORK)
     if isinstance(d, BranchDriver):
         # Forks do not nest, so this thread does every row, and a failure is its own.
         words.site_words = d.given_words.site_words
@@ -35,7 +33,7 @@ def _parallel_for(step: ParallelFor, d: Driver) -> None:
         rows = maps.Rows.on_stack(k)
         rows.function, rows.constants, rows.words = function, d.table, words
         rows.word_count, rows.site_word_count = own.word_count, own.most_site_words
-        rows.units, rows.work = units, k.min(count, _MOST_COUNTED) * step.work
+        rows.units, rows.work = units, work
         k.jump_if(k.call("tr_map", I64, d.call, rows).ne(0), d.failed, rare=True)
     d.spend(words.spent)
 
