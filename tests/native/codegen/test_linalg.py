@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.linalg.cython_lapack
 from fuzz.matrix_programs import agree, check_rebuilt, dominant, hard, normal, orthonormal_factors
+from support import eager_kernels
 
 import tailrace as tf
 from tailrace import linalg
@@ -98,3 +99,12 @@ def test_threads_change_no_result_and_lapack_keeps_its_own():
     assert results[0] == results[1]
     assert lapack_threads() == before
     agree(compiled[0], solvers, a, b)
+
+
+def test_large_eager_operands_take_the_routines_too(monkeypatch):
+    eager_kernels.switch_on(monkeypatch)
+    a, b = system(2, 100, 9, "float64")
+    np.testing.assert_allclose(linalg.solve(a, b), np.linalg.solve(a, b), 0, 1e-14)
+    assert eager_kernels.compiled() == ["solve"]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="not invertible"):
+        linalg.solve(0 * a, b)

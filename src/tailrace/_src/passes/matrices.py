@@ -2,10 +2,20 @@
 
 from __future__ import annotations
 
-from tailrace._src.passes.decompose import Condition, always, is_floating
+from typing import Any
 
-# It has routines of its own for real matrices. A small complex one is better decomposed than sent to LAPACK.
-MATRICES: dict[str, Condition] = {
-    **dict.fromkeys(("cholesky", "triangular_solve", "solve", "inv"), is_floating),
-    **dict.fromkeys(("det", "slogdet"), always),
-}
+from tailrace._src.core.tensor import Tensor, static_dims
+from tailrace._src.passes.decompose import is_floating
+
+# Up to this order, a batch of complex matrices is faster decomposed than sent to LAPACK one by one.
+_LARGEST_COMPLEX = 8
+
+
+def _has_better_routine(a: Tensor, *others: Tensor, **attrs: Any) -> bool:
+    return a.dtype.is_floating or (static_dims(a)[-1] or 0) > _LARGEST_COMPLEX
+
+
+_NAMES = "cholesky", "triangular_solve", "solve", "inv", "det", "slogdet"
+MATRICES = dict.fromkeys(_NAMES, _has_better_routine)
+# The routines for real matrices are generated, so they are what a C export can hold.
+REAL_MATRICES = dict.fromkeys(_NAMES, is_floating)

@@ -21,8 +21,6 @@ from tailrace._src.primitives.control.control_flow import COND, WHILE
 from tailrace._src.primitives.control.early_reads import switches, undisturbed
 from tailrace._src.primitives.control.effects import ASSIGN, CHECK, READ
 from tailrace._src.primitives.convert import CONSTANT
-from tailrace._src.primitives.linalg.solvers import tridiagonal_solve
-from tailrace._src.primitives.math.elementwise import cast, widened
 from tailrace._src.xla.resident import Resident, ResidentList
 from tailrace._src.xla.values import Caller, Runner
 
@@ -34,23 +32,13 @@ _ON_FAILURE = "on failure"
 _MOST_EMBEDDED = 1 << 14
 
 
-def _solve_in_float32(bands: Tensor, b: Tensor) -> Tensor | None:
-    """Half precision has no decomposition, as native code leaves it to a library."""
-    if b.dtype.size > 2:
-        return None
-    return cast(tridiagonal_solve(widened(bands), widened(b)), b.dtype)
-
-
 # Not the gradient of a max pool: XLA's own loses a NaN. Attention has no rule, and so stays a composite.
 _WHOLE = """conv conv_input conv_filter depthwise_conv depthwise_conv_input depthwise_conv_filter
     max_pool avg_pool avg_pool_grad attention attention_grad"""
-XLA = BackEnd(
-    keeps=dict.fromkeys(_WHOLE.split(), is_floating),
-    rewrites={"tridiagonal_solve": _solve_in_float32},
-)
+XLA = BackEnd(keeps=dict.fromkeys(_WHOLE.split(), is_floating))
 
 # The device runs no cleanups. They stay in the graph for the host, which repeats what has failed.
-_WITH_CLEANUPS = BackEnd(keeps={**XLA.keeps, **CLEANUPS}, rewrites=XLA.rewrites)
+_WITH_CLEANUPS = BackEnd(keeps={**XLA.keeps, **CLEANUPS})
 
 
 def specialise(closure: Closure, types: Sequence[Type]) -> Closure:

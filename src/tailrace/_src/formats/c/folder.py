@@ -22,12 +22,12 @@ from tailrace._src.formats.c.targets import Machine, machine_named, this_archite
 from tailrace._src.formats.export.model import model_of, unique
 from tailrace._src.formats.locks import sole_writer
 from tailrace._src.passes.decompose import BackEnd
-from tailrace._src.passes.matrices import MATRICES
+from tailrace._src.passes.matrices import REAL_MATRICES
 from tailrace._src.passes.optimize import DRAWS, SORTS
 from tailrace._src.passes.stencils import STENCILS
 
 # Native code, but for the cleanups: a failed call returns at once.
-C = BackEnd(keeps={**DRAWS, **MATRICES, **SORTS, **STENCILS})
+C = BackEnd(keeps={**DRAWS, **REAL_MATRICES, **SORTS, **STENCILS})
 
 
 def export(concrete: Any, folder: str, name: str | None, target: str) -> list[str]:

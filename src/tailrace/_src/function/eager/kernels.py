@@ -22,7 +22,7 @@ from tailrace._src.core.dispatch import apply_all
 from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.garbage import collecting_seldom
 from tailrace._src.core.graph import Closure
-from tailrace._src.core.primitive import Primitive
+from tailrace._src.core.primitive import Kind, Primitive
 from tailrace._src.core.shortcuts import GIVING_UP
 from tailrace._src.core.tensor import Array, EagerTensor, Tensor
 from tailrace._src.function.eager import profiles
@@ -144,7 +144,8 @@ def _pays(time: float, is_exact: bool, arrays: Sequence[Array]) -> bool:
 
 
 def _route(operation: Operation, operands: Sequence[Tensor], attrs: dict[str, Any]) -> _Route | None:
-    if any(not x._value.size or x.dtype.kind not in "biuf" for x in operands):
+    kinds = "fc" if isinstance(operation, Primitive) and operation.kind is Kind.MATRIX else "biuf"
+    if any(not x._value.size or x.dtype.kind not in kinds for x in operands):
         return None
     if isinstance(operation, Primitive):
         return _of_primitive(operation, operands, attrs)

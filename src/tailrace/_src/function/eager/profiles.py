@@ -24,6 +24,8 @@ _ROW = 20.0
 # For each multiplication in a product. It is 4 times too much, so that all that BLAS would share among
 # threads of its own runs here. Those spin after a product, and hold up the pool's.
 _PRODUCT = 0.1
+# For each matrix of a batch, which is copied and handed to LAPACK.
+_MATRIX = 200.0
 # A kernel has code for each part that it joins.
 _MOST_PARTS = 8
 
@@ -144,7 +146,21 @@ def _pooling(each: float) -> Callable[..., float]:
     return time
 
 
+def _factoring(each: float, for_each_element: float = _FUNCTION) -> Profile:
+    """`each` is for a multiplication, of which an element takes as many as there are steps and sides."""
+
+    def time(shape: Sequence[int], a: Array, /, *sides: Array, **attrs: Any) -> float:
+        depth = min(a.shape[-2:]) + sum(b.shape[-1] for b in sides)
+        return float(math.prod(a.shape[:-2]) * _MATRIX + a.size * (depth * each + for_each_element))
+
+    return Profile(time, aligns=False)
+
+
 PROFILES = {
+    **dict.fromkeys(["cholesky", "triangular_solve", "solve", "inv"], _factoring(_PRODUCT)),
+    **dict.fromkeys(["lu", "det", "slogdet", "qr", "tridiagonal_solve"], _factoring(_PRODUCT)),
+    **dict.fromkeys(["eigh", "eig", "svd", "singular_values"], _factoring(_PRODUCT, 4 * _CALL)),
+    **dict.fromkeys(["sqrtm", "logm", "sylvester"], _factoring(_PRODUCT, 4 * _CALL)),
     **{name: _elementwise(name) for name in _PER_ELEMENT},
     "reduce": Profile(_reduction),
     "sum_to": Profile(_reduction),

@@ -18,6 +18,7 @@ from tailrace._src.native.codegen.linalg import (
     spectra,
     triangular,
 )
+from tailrace._src.native.codegen.linalg.groups import UNROLLED_ORDER
 from tailrace._src.native.codegen.linalg.routines import Batch, Recipe, element_type
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.arithmetic import is_half
@@ -43,9 +44,11 @@ class _Small(NamedTuple):
 
     alone: int
     for_each_lane: int
+    # Fewer of the tiniest matrices are done before they could be moved into lanes and out again.
+    least_group: int
 
 
-_SMALL_SOLVERS, _SMALL_QR, _SMALL_SPECTRA = _Small(6, 3), _Small(5, 3), _Small(5, 2)
+_SMALL_SOLVERS, _SMALL_QR, _SMALL_SPECTRA = _Small(6, 3, 5), _Small(5, 3, 3), _Small(5, 2, 2)
 # A batch of unknown size is taken to fill so many lanes. Neither one matrix nor many then lose much.
 _TYPICAL_BATCH = 3
 # The matrices of a group are on the stack, and should stay in the first-level cache.
@@ -73,7 +76,9 @@ def _group_type(a: Value, small: _Small, *others: Index) -> T | None:
     filled = min(count if type(count) is int else _TYPICAL_BATCH, lanes)
     if order > min(small.alone + small.for_each_lane * (filled - 1), _MOST_GROUPED_ORDER):
         return None
-    return t.times(lanes) if filled > 1 else t
+    is_tiny = max(sizes) <= UNROLLED_ORDER
+    is_few = type(count) is int and count < (small.least_group if is_tiny else 2)
+    return t if is_few else t.times(lanes)
 
 
 def _order(lo: Lowering, a: Value) -> Index:

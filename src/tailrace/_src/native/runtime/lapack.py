@@ -71,7 +71,17 @@ def _address(extension: str, name: str) -> int:
     return signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, get_name(capsule))  # type: ignore[no-any-return]
 
 
+def _check_integers() -> None:
+    """SciPy can be built with 64-bit integers, and would then write past the ends of ours."""
+    version = (ctypes.c_int32 * 6)(*[-1] * 6)
+    get_version = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3)(_address("cython_lapack", "ilaver"))
+    get_version(*(ctypes.addressof(version) + 8 * i for i in range(3)))
+    if version[1] != -1:
+        raise linker.UnsupportedError("this SciPy's LAPACK has 64-bit integers")
+
+
 def _state_address() -> int:
+    _check_integers()
     # A library's handle also finds the symbols of those that it depends on.
     library = ctypes.CDLL(_extension("cython_lapack").__file__)
     for names in _CONTROLS:

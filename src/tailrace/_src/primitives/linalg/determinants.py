@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -28,11 +30,18 @@ def _infer_determinant(a: Type) -> TensorType:
     return TensorType(a.dtype, ix.known_dims(infer_square(a))[:-2])
 
 
+def _product(pivots: Tensor) -> Tensor:
+    """Multiply along the last axis, whose size is known. Native code cannot reduce complex numbers so."""
+    if pivots.dtype.is_complex:
+        return functools.reduce(operator.mul, (ix.take(pivots, i, -1) for i in range(pivots.shape[-1])))
+    return reduce(pivots, [rank_of(pivots) - 1], "multiply")
+
+
 def _expand_determinant(a: Tensor) -> Tensor | None:
     if not is_small(a):
         return None
     pivots, sign = elimination.pivots(a)
-    return sign * reduce(pivots, [rank_of(sign)], "multiply")
+    return sign * _product(pivots)
 
 
 def _determinant(a: Array) -> Any:
@@ -71,9 +80,8 @@ def _expand_log_determinant(a: Tensor) -> list[Tensor] | None:
     if not is_small(a):
         return None
     pivots, sign = elimination.pivots(a)
-    last = [rank_of(sign)]
-    logarithm = ew.cast(reduce(ew.log(abs(pivots)), last), a.dtype)
-    return [sign * reduce(ew.sign(pivots), last, "multiply"), logarithm]
+    logarithm = ew.cast(reduce(ew.log(abs(pivots)), [rank_of(sign)]), a.dtype)
+    return [sign * _product(ew.sign(pivots)), logarithm]
 
 
 def _log_determinant_gradient(gs: Sequence[Tensor | None], ys: Sequence[Tensor], a: Tensor) -> Tensor:

@@ -58,6 +58,9 @@ class Group:
         if t.lanes == 1:
             return self.copy(Matrix(start, t, columns), rows, columns)
         staged = self.matrix(rows, columns)
+        if size == 1:
+            staged[0] = k.load(start, t, k.first_lanes(self._count, t.lanes))
+            return staged
         with k.when(self._count < t.lanes, rare=True):
             k.clear(staged.start, size * bytes_of(t))
         transpose(Matrix(staged.start, t.scalar, t.lanes), Matrix(start, t.scalar, size), self._count, size)
@@ -70,7 +73,9 @@ class Group:
         staged = Matrix(start, t, columns) if t.lanes == 1 else self.matrix(rows, columns)
         for i, j in self.cells(rows, columns):
             staged[i, j] = element(i, j) if callable(element) else element[i, j]
-        if t.lanes > 1:
+        if t.lanes > 1 and size == 1:
+            self.k.store(start, staged[0], self.k.first_lanes(self._count, t.lanes))
+        elif t.lanes > 1:
             transpose(
                 Matrix(start, t.scalar, size), Matrix(staged.start, t.scalar, t.lanes), size, self._count
             )

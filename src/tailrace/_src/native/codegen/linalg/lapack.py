@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tailrace._src.native.codegen.linalg import numbers
@@ -24,11 +24,14 @@ from tailrace._src.native.codegen.linalg.routines import (
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.expr import Index
 from tailrace._src.native.jit.builder import BOOL, I8, I32, I64, PTR, Int, IRFunction, IRModule, T, V
+from tailrace._src.native.jit.structs import Struct, fields
 from tailrace._src.native.runtime import lapack
 
 # LAPACK's blocks have at most this many columns, and it wants room for a square of them besides.
 _BLOCK = 64
 _CALL_CYCLES = 2000
+# Each piece packs the whole triangle again, which so many right-hand sides make up for.
+_SIDES_IN_A_PIECE = 64
 # Its sizes are 32-bit integers.
 MOST_ELEMENTS = 2**31 - 1
 
@@ -89,9 +92,10 @@ def copy(target: Matrix, source: Matrix, rows: Int, columns: Int, test: Callable
     return found.get()
 
 
-def identity(target: Matrix, rows: Int, columns: Int) -> None:
+def identity(target: Matrix, rows: Int, columns: Int, first: Int = 0) -> None:
+    """Fill a matrix with the columns of the identity from `first` on."""
     k, t = target.start.k, target.t
-    fill(target, rows, columns, lambda i, j: numbers.from_real(k, k.value(i).eq(j).to(t.scalar), t))
+    fill(target, rows, columns, lambda i, j: numbers.from_real(k, k.value(i).eq(j + first).to(t.scalar), t))
 
 
 def cholesky(t: T, n: Index) -> Recipe:
@@ -112,6 +116,28 @@ def _cholesky(module: IRModule, name: str, t: T) -> None:
             fill(lower, n, n, lambda i, j: k.select(j <= i, numbers.from_real(k, math.nan, t), 0))
 
 
+class _Sides(Struct):
+    """Right-hand sides, which threads solve in pieces. `swaps` and `columns` are for LU factors."""
+
+    a, b, x, swaps, columns = fields(5, PTR)
+    order, count = fields(2)
+
+    def solve(self, worker: str) -> None:
+        k, pieces = self.k, (self.count + (_SIDES_IN_A_PIECE - 1)) // _SIDES_IN_A_PIECE
+        k.call(
+            "tr_parallel", None, k.address(worker), self, pieces, self.order * self.order * self.count // 4
+        )
+
+
+@contextlib.contextmanager
+def _each_piece(module: IRModule, name: str) -> Iterator[tuple[_Sides, V, V]]:
+    """Define a worker by what it does with so many sides, from a first one on."""
+    with module.function(name, None, _Sides, I64, I64) as k:
+        job, begin, end = k.parameters
+        with k.loop(begin * _SIDES_IN_A_PIECE, end * _SIDES_IN_A_PIECE, _SIDES_IN_A_PIECE) as first:
+            yield job, first, k.min(job.count - first, _SIDES_IN_A_PIECE)
+
+
 def triangular_solve(t: T, n: Index, sides: Index, lower: bool, is_transposed: bool) -> Recipe:
     """a, b -> x. `is_transposed` says that `a` lies by columns."""
     name = _triangular_solve(t, "L" if lower == is_transposed else "U", "T" if is_transposed else "N")
@@ -121,10 +147,18 @@ def triangular_solve(t: T, n: Index, sides: Index, lower: bool, is_transposed: b
 @generated
 def _triangular_solve(module: IRModule, name: str, t: T, triangle: str, operation: str) -> None:
     with calling(module, name) as step:
-        k, (n, sides), (a, b, x) = step.k, step.sizes(2), step.arrays(3)
-        k.copy(x, b, n * sides * bytes_of(t))
+        job = _Sides.on_stack(step.k)
+        (job.order, job.count), (job.a, b, job.x) = step.sizes(2), step.arrays(3)
+        step.k.copy(job.x, b, job.order * job.count * bytes_of(t))
+        job.solve(_triangular_pieces(t, triangle, operation))
+
+
+@generated
+def _triangular_pieces(module: IRModule, name: str, t: T, triangle: str, operation: str) -> None:
+    with _each_piece(module, name) as (job, first, count):
+        k, n, x = job.k, job.order, Matrix(job.x, t).at(first)
         one = numbers.from_real(k, 1, t)
-        call_blas(k, t, "trsm", "R", triangle, operation, "N", sides, n, one, a, n, x, sides)
+        call_blas(k, t, "trsm", "R", triangle, operation, "N", count, n, one, job.a, n, x, job.count)
 
 
 def factor(a: Matrix, n: V, memory: V, swaps: V) -> tuple[Matrix, V, V]:
@@ -144,17 +178,25 @@ def solve(t: T, n: Index, sides: Index | None) -> Recipe:
 @generated
 def _solve(module: IRModule, name: str, t: T, inverts: bool) -> None:
     with calling(module, name) as step:
-        k, (n, sides), (a, *b, x) = step.k, step.sizes(2), step.arrays(2 if inverts else 3)
-        memory, swaps, columns = step.scratch(3)
-        _, has_nan, is_singular = factor(Matrix(a, t, n), n, memory, swaps)
+        job = _Sides.on_stack(step.k)
+        (job.order, job.count), (a, *b, job.x) = step.sizes(2), step.arrays(2 if inverts else 3)
+        (job.a, job.swaps, job.columns), job.b = step.scratch(3), b[0] if b else 0
+        _, has_nan, is_singular = factor(Matrix(a, t, job.order), job.order, job.a, job.swaps)
         step.fail_if(has_nan | is_singular)
-        solution = by_columns(columns, t, n)
+        job.solve(_solve_pieces(t, inverts))
+
+
+@generated
+def _solve_pieces(module: IRModule, name: str, t: T, inverts: bool) -> None:
+    with _each_piece(module, name) as (job, first, count):
+        k, n = job.k, job.order
+        solution = by_columns(job.columns, t, n).corner(0, first)
         if inverts:
-            identity(solution, n, n)
+            identity(solution, n, count, first)
         else:
-            copy(solution, Matrix(b[0], t, sides), n, sides)
-        call(k, t, "getrs", "N", n, sides, memory, n, swaps, columns, n)
-        copy(Matrix(x, t, sides), solution, n, sides)
+            copy(solution, Matrix(job.b, t, job.count).corner(0, first), n, count)
+        call(k, t, "getrs", "N", n, count, job.a, n, job.swaps, solution.start, n)
+        copy(Matrix(job.x, t, job.count).corner(0, first), solution, n, count)
 
 
 def qr(t: T, m: Index, n: Index, inner: Index) -> Recipe:
