@@ -79,5 +79,7 @@ def finish(product: Gemm, is_read_later: bool) -> None:
     product.epilogue = shaped = _by_rows(nest, product)
     assert shaped is not None
     last, lanes = len(shaped.extents) - 1, _lanes(product)
-    levels = (*(Level(axis, Mode.PARALLEL) for axis in range(last)), Level(last, Mode.VECTOR, lanes))
+    vector = Level(last, Mode.VECTOR, lanes)
+    # Going down a strip keeps what belongs to the columns, such as a bias, in registers.
+    levels = (vector, Level(0)) if last == 1 else (*map(Level, range(last)), vector)
     shaped.schedule = Schedule(levels, ex.floor_divide(ex.product(shaped.extents) * shaped.cost, 2 * lanes))

@@ -24,7 +24,8 @@ class Description(Struct):
 
     n, item_size, tile_rows, width = fields(4)
     # A unit is one of the `bands` of rows, in one of the `spans` of columns, of one matrix of the batch.
-    bands, spans, span_width = fields(3)
+    # They are numbered span by span, or else `by_bands`.
+    bands, spans, span_width, by_bands = fields(4)
     block_width, b_column, b_panel = fields(3)
     # A block is packed if more rows than `pack_above` read it, or if it has a column from `plain_columns` on.
     pack_above, plain_columns, pack_stride = fields(3)
@@ -191,23 +192,22 @@ def _define(module: IRModule) -> None:
         with k.forever() as finished:
             left = end - following.get()
             k.jump_if(left <= 0, finished)
-            run, band = divided(k, following.get(), d.bands)
-            batch, span = divided(k, run, d.spans)
-            # Neighbouring units are done as one: whole spans, or else the bands of one span.
-            spans = k.slot(1)
-            with k.when(band.eq(0) & (left >= d.bands)) as otherwise:
-                spans.set(k.min(divided(k, left, d.bands)[0], d.spans - span))
-                following.set(following.get() + spans.get() * d.bands)
-                block.first_row, block.end_row = 0, m
-                otherwise()
-                end_band = k.min(band + left, d.bands)
-                following.set(following.get() + end_band - band)
-                tiles = divided(k, m + d.tile_rows - 1, d.tile_rows)[0]
-                block.first_row = divided(k, band * tiles, d.bands)[0] * d.tile_rows
-                block.end_row = k.min(divided(k, end_band * tiles, d.bands)[0] * d.tile_rows, m)
+            # Neighbouring units are done as one: whole majors, or else the minors of one major.
+            by_bands = d.by_bands.ne(0)
+            majors, minors = k.select(by_bands, d.bands, d.spans), k.select(by_bands, d.spans, d.bands)
+            run, minor = divided(k, following.get(), minors)
+            batch, major = divided(k, run, majors)
+            count = k.select(minor.eq(0), k.max(k.min(divided(k, left, minors)[0], majors - major), 1), 1)
+            end_major, end_minor = major + count, k.min(minor + left, minors)
+            following.set(following.get() + (end_minor - minor) * count)
+            band, end_band = k.select(by_bands, major, minor), k.select(by_bands, end_major, end_minor)
+            span, end_span = k.select(by_bands, minor, major), k.select(by_bands, end_minor, end_major)
+            tiles = divided(k, m + d.tile_rows - 1, d.tile_rows)[0]
+            block.first_row = divided(k, band * tiles, d.bands)[0] * d.tile_rows
+            block.end_row = k.min(divided(k, end_band * tiles, d.bands)[0] * d.tile_rows, m)
             rows, block.rows_before = block.end_row - block.first_row, batch * m
             a_start, b_start = located(k, d.at(d.batch_axes, I64), batch)
-            column, end_column = k.slot(span * d.span_width), k.min((span + spans.get()) * d.span_width, d.n)
+            column, end_column = k.slot(span * d.span_width), k.min(end_span * d.span_width, d.n)
             with k.forever() as covered:
                 first = column.get()
                 k.jump_if((first >= end_column) | (rows <= 0), covered)

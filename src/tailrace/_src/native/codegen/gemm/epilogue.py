@@ -16,7 +16,11 @@ def compile_epilogue(module: IRModule, nest: Nest) -> Launch:
     writer = LoopWriter(e, nest)
     first_column, end_column = e.k.parameters[-2:]
     writer.tiles[len(rows)] = Span(first_column, end_column, None)
-    with e.each_unit(rows) as indices:
-        e.loops.update(zip(range(len(rows)), indices))
-        writer.write(writer.schedule.levels[-1:])
+    if len(rows) == 1:
+        writer.tiles[0] = Span(e.begin, e.end, None)
+        writer.write(writer.schedule.levels)
+    else:
+        with e.each_unit(rows) as indices:
+            e.loops.update(zip(range(len(rows)), indices))
+            writer.write(writer.schedule.levels[-1:])
     return e.finish(ex.product(rows), writer.schedule.work)

@@ -24,7 +24,7 @@ from tailrace._src.native.jit.target import processor
 # A packed block has at most this many bytes. It is on the stack, and stays in the second-level cache.
 _BLOCK_BYTES = 1 << 17
 # A block is at least this many bytes wide, so that the rows of `a` are fetched once for several panels.
-_LEAST_BLOCK_ROW = 256
+_LEAST_BLOCK_ROW = 192
 # Rows of `b` are near enough to be read in place if this close, or if all lie within the second number.
 _NEAR_BYTES, _NEAR_SPAN = 256, 1 << 15
 # Otherwise a block is packed if more tiles than this read it.
@@ -38,8 +38,14 @@ _MOST_DOT_ROWS, _DOT_DEPTH_PER_ROW = 16, 16
 _DOT_RUN, _DOT_WIDTH = 2048, 64
 # With rows that are not known, there is a second form for this many: plain, and for a transposed `b`.
 _FEW_ROWS, _FEW_DOT_ROWS = 2, 4
-# Threads share at least this many units. They share rows alone if those outnumber the columns so many times.
-_LEAST_UNITS, _MOST_BANDS, _TALL = 16, 1024, 4
+# Threads share at least this many units.
+_LEAST_UNITS, _MOST_BANDS = 16, 1024
+# Fetching a line that another core has written costs about this many times as much as one of a weight.
+_COST_OF_MOVING = 3
+# Up to this many rows, a thread with half of them would wait for `b`.
+_LEAST_ROWS_TO_SHARE = 24
+# A tall product has bands of at least this many rows, or this many tiles if `b` is in the cache.
+_BAND_ROWS, _CACHED_BAND_TILES = 256, 2
 # The epilogue gets about this many bytes of the result at a time, which are still in the first-level cache.
 _STRIP_BYTES = 1 << 12
 # With more rows than this, packing is under a hundredth of the time, and not worth memory of its own.
@@ -135,7 +141,9 @@ def _panel_form(step: Gemm, m: Index) -> Form:
     size, narrow = step.b.dtype.size, _narrow(step)
     # The tile function runs the two innermost axes of the sum.
     *far, outer, inner = step.inner if len(step.inner) > 1 else [Axis(1), *step.inner]
-    tile, is_transposed = tiles.choose_tile(step.c.dtype, m, n)._replace(narrow=narrow), step.columns.b != 1
+    by_bands, is_transposed = _shares_rows(step, m), step.columns.b != 1
+    halved = ex.ceil_divide(m, 2) if by_bands and batches == 1 else m
+    tile = tiles.choose_tile(step.c.dtype, halved, n)._replace(narrow=narrow)
     is_few = _at_most(m, _FEW_TILES * tile.rows)
     if is_few and not is_transposed:
         tile = tile._replace(source=step.b.dtype)
@@ -173,7 +181,7 @@ def _panel_form(step: Gemm, m: Index) -> Form:
     if is_transposed and type(depth) is int:
         # Short panels are mostly spare rows.
         block_panels = packed_panels = max(1, min(block_panels, 2 * _BLOCK_BYTES // ex.fixed(packed_panel)))
-    bands, spans, span_width = _units(batches, m, n, tile, is_compact)
+    bands = _bands(step, m, tile, by_bands, pack_above == _NEVER and is_compact)
     pack = pack_function(tile, step.b.dtype, is_transposed)
     # A `b` that is read in place from the cache gains nothing, unless it has to be computed.
     is_in_place = pack_above == _NEVER and is_compact and not (step.weight and step.weight.steps)
@@ -181,7 +189,7 @@ def _panel_form(step: Gemm, m: Index) -> Form:
     kept = {} if is_streamed or is_in_place else _kept(step, m, pack, panels, block_panels, whole_panel)
     description = _described(
         step, far or [Axis(1)], outer, inner,
-        tile_rows=tile.rows, width=width, bands=bands, spans=spans, span_width=span_width,
+        tile_rows=tile.rows, width=width, bands=bands, spans=panels, span_width=width, by_bands=int(by_bands),
         block_width=block_panels * width, b_panel=width * size,
         pack_above=pack_above, plain_columns=ex.floor_divide(n, width) * width if is_ragged else _NEVER,
         pack_stride=(step.columns.b if is_transposed else inner.b) * size,
@@ -200,7 +208,7 @@ def _panel_form(step: Gemm, m: Index) -> Form:
         None if _at_most(n, width - 1) else tiles.tile_function(whole),
         tiles.tile_function(edge) if edge else None,
         pack if packed_panels or kept else None,
-        batches * spans * bands,
+        batches * panels * bands,
         work,
         bool(kept),
     )
@@ -224,18 +232,36 @@ def _kept(step: Gemm, m: Index, pack: str, panels: Index, in_block: int, each: I
     }
 
 
-def _units(batches: Index, m: Index, n: Index, tile: Tile, is_compact: bool) -> tuple[int, Index, int]:
-    """Return how many bands and spans there are, and the width of a span.
+def _least(axes: Sequence[Axis]) -> int:
+    return math.prod(axis.extent for axis in axes if type(axis.extent) is int)
 
-    A thread that has a span packs only that part of `b`. One that has a band reads only that part of `a`.
+
+def _shares_rows(step: Gemm, m: Index) -> bool:
+    """Whether threads do better to divide the rows than the columns.
+
+    Then each reads all of `b`. But `a` and `c` stay with the thread that has those rows in the steps around.
     """
-    count = math.ceil(m / tile.rows) if type(m) is int else _MOST_BANDS
-    panels = ex.ceil_divide(n, tile.width)
-    is_tall = type(n) is int and (is_compact or (type(m) is int and m >= _TALL * n))
-    if is_tall and count >= _LEAST_UNITS:
-        return min(count, _MOST_BANDS), 1, ex.fixed(panels) * tile.width
-    others = math.prod(size if type(size) is int else 1 for size in (batches, panels))
-    return max(1, min(count, math.ceil(_LEAST_UNITS / max(others, 1)))), panels, tile.width
+    rows, n, depth = _least(step.rows), step.columns.extent, elements(step.inner)
+    if type(n) is not int or type(depth) is not int or _at_most(m, _LEAST_ROWS_TO_SHARE):
+        return False
+    if type(m) is not int and depth * n * step.b.dtype.size <= _NEAR_SPAN:
+        return True
+    # Windows overlap.
+    of_a = min(rows * depth, math.prod(size for size in step.a.shape if type(size) is int))
+    return depth * n < (_COST_OF_MOVING if step.weight else 1) * (of_a + 2 * rows * n)
+
+
+def _bands(step: Gemm, m: Index, tile: Tile, by_bands: bool, is_cached: bool) -> int:
+    """Each band reads all of `b`, and may have to pack it. So they are few, unless that is in the cache."""
+    tile_count = math.ceil(m / tile.rows) if type(m) is int else _MOST_BANDS
+    panels = ex.ceil_divide(step.columns.extent, tile.width)
+    others = math.prod(size for size in (elements(step.batch), panels) if type(size) is int)
+    bands = math.ceil(_LEAST_UNITS / max(others, 1))
+    if by_bands:
+        tall = tile_count // _CACHED_BAND_TILES if is_cached else _least(step.rows) // _BAND_ROWS
+        # With a power of two, the usual numbers of threads get whole bands.
+        bands = max(2, 1 << (bands - 1).bit_length(), (1 << tall.bit_length()) // 2)
+    return max(1, min(bands, tile_count, _MOST_BANDS))
 
 
 def _even(total: Index, most: Index) -> Index:
