@@ -8,7 +8,13 @@ from tailrace._src.function import kept
 _LIMITS = {
     "codegen.driver": {"_LONGEST_BLOCK": 30, "_MOST_STACK_ARENA": 256},
     "transform.fuse": {"_WINDOW": 4, "_LEAST_ROW": 4},
-    "codegen.gemm.forms": {"_BLOCK_BYTES": 2048, "_LEAST_STREAMED": 256, "_DOT_RUN": 24, "_NEAR_SPAN": 512},
+    "codegen.gemm.forms": {
+        "_BLOCK_BYTES": 2048,
+        "_LEAST_STREAMED": 256,
+        "_DOT_RUN": 24,
+        "_BAND_ROWS": 16,
+        "_NEAR_SPAN": 512,
+    },
     "transform.epilogues": {"_LEAST_RAGGED_VECTORS": 0},
     "lower.products": {"_LEAST_UNCACHED": 256, "_LEAST_STREAMED_SIDE": 2},
     "transform.weights": {"_LEAST_BYTES": 16},
@@ -24,7 +30,7 @@ _LIMITS = {
     "lower.replicas": {"_LEAST_WORK": 1},
     "lower.stencils": {"_PLACES_IN_A_PIECE": 12},
     "transform.recompute": {"_LEAST_BYTES": 16, "_WRITE": 10},
-    "transform.memory": {"_MOST_STACK_BUFFERS": 3},
+    "transform.memory": {"_MOST_STACK_BUFFERS": 3, "_LEAST_RESERVED": 128, "_MOST_RESERVED": 8192},
     **{f"codegen.steps.{name}": {"FUEL": 1} for name in ("control", "effects", "forks")},
     "codegen.storage": {"FUEL": 1},
     "runtime.threads": {"CHUNK_WORK": 8},
