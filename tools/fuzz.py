@@ -29,6 +29,7 @@ _SECONDS_FOR_ONE = 30
 _KINDS = {
     "attention": "attention_programs",
     "captures": "capture_programs",
+    "convolutions": "convolution_programs",
     "gradients": "gradient_programs",
     "matrices": "matrix_programs",
     "windows": "window_programs",
@@ -165,6 +166,7 @@ def main():
         default="ops",
         help="ops: operations and control flow\ncaptures: changing Python state and object arguments\n"
         "attention: attention by strips, with masks and gradients\n"
+        "convolutions: Winograd's, transposed and narrow convolutions\n"
         "products: matrix products and convolutions, with weights that change\n"
         "windows: depthwise convolutions and pools\n"
         "gradients: discarded values and sources inside control flow",

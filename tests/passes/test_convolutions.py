@@ -1,39 +1,66 @@
-"""An input gradient that runs as a forward convolution gives what eager mode does."""
+"""Winograd's form and phases give what eager mode does, whatever the operands hold."""
 
 import numpy as np
 import pytest
-from support.plans import optimized
+from fuzz.convolution_programs import Case, compare, function_of, operands_of, signature_of
+from support.plans import planned
 
 import tailrace as tf
+from tailrace._src.native.ir.routines import Routine
+from tailrace._src.native.ir.strips import Strips
 
 
-def _operands(space, window, outputs):
-    source = np.random.default_rng(0)
-    shapes = (2, *space, outputs), (*window, 16, outputs)
-    return [source.integers(-3, 4, shape).astype(np.float32) for shape in shapes]
+def _steps(case):
+    return list(planned(function_of(case), *signature_of(case, operands_of(case))).walk())
 
 
-def _transposed(space, **how):
-    return lambda y, w: tf.nn.conv_transpose(y, w, [2, *space, 16], 1, "SAME", **how)
+def _routines(case):
+    return {step.name.removeprefix("tr_") for step in _steps(case) if isinstance(step, Routine)}
 
 
-def _is_forward(function, *arrays):
-    graph = optimized(function, *(tf.TensorSpec(x.shape) for x in arrays))
-    return any(node.primitive.name == "cond" for node in graph.nodes)
+@pytest.mark.parametrize("special", [None, ("x", np.inf), ("w", np.inf), ("g", np.nan), ("x", 1e12)])
+def test_winograd(special):
+    case = Case((2, 15, 14, 40), 33, special=special)
+    assert {"winograd_results", "winograd_filter_gradients"} <= _routines(case)
+    compare(case)
+
+
+def test_winograd_by_strips():
+    case = Case((3, 22, 19, 32), 70, padding="VALID", results="y", unknown=(0, 1))
+    assert any(isinstance(step, Strips) for step in _steps(case))
+    compare(case)
+
+
+def test_a_window_of_zeros_gives_exactly_zero():
+    x, w, _ = operands_of(case := Case((2, 15, 14, 40), 33))
+    x[:, 6:] = 0
+    y, *_ = tf.function(function_of(case), autograph=False)(x, w, x[..., :33])
+    assert (np.asarray(y)[:, 7:] == 1).all()
+
+
+def test_transformed_filters_follow_a_variable():
+    x, w, _ = operands_of(Case((1, 14, 16, 32), 48))
+    variable = tf.Variable(w)
+    compiled = tf.function(lambda x: tf.nn.conv2d(x, variable, 1, "SAME"))
+    for factor in (1, 1, 1, 1, -2, 1):
+        if factor != 1:
+            variable.assign(variable * factor)
+        np.testing.assert_allclose(compiled(x), tf.nn.conv2d(x, variable, 1, "SAME"), atol=1e-3)
 
 
 @pytest.mark.parametrize(
-    ("space", "window", "dilations"), [((30,), (4,), 1), ((12, 15), (3, 2), 2), ((6, 7, 8), (2, 1, 3), 1)]
+    "case",
+    [
+        Case((2, 30, 16), 3, (4,), results="x", dilations=2),
+        Case((2, 12, 15, 16), 5, (3, 4), (2, 3), results="x", unknown=(1,)),
+        Case((1, 6, 7, 5, 17), 3, (1, 3, 3), (2, 2, 1), results="x", dtype="float64"),
+    ],
 )
-def test_flipped_filters(space, window, dilations):
-    function, (y, w) = _transposed(space, dilations=dilations), _operands(space, window, 3)
-    assert _is_forward(function, y, w)
-    compiled = tf.function(function)
-    np.testing.assert_array_equal(compiled(y, w), function(y, w))
-    for bad in (np.inf, np.nan):
-        w.flat[0] = bad
-        np.testing.assert_array_equal(compiled(y, w), function(y, w))
+def test_phases(case):
+    assert any(name.startswith("mend") for name in _routines(case))
+    compare(case)
+    compare(case._replace(special=("w", np.inf)))
 
 
 def test_a_wide_margin_keeps_the_windows():
-    assert not _is_forward(_transposed((4, 4)), *_operands((4, 4), (3, 3), 32))
+    assert not _routines(Case((2, 4, 4, 16), 32, padding="VALID", results="x"))

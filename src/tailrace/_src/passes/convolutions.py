@@ -1,56 +1,92 @@
-"""Forms of convolutions that only native code prefers."""
+"""Which convolutions native code keeps whole, as it has a better form for them than a product of windows."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from tailrace._src.core import dtypes
-from tailrace._src.core.tensor import Tensor, rank_of
-from tailrace._src.primitives.array import indexing as ix
-from tailrace._src.primitives.control.control_flow import cond
-from tailrace._src.primitives.math import elementwise as ew
-from tailrace._src.primitives.math.reductions import reduce
-from tailrace._src.primitives.nn.convolution import conv, input_by_windows
+from tailrace._src.core.dtypes import DType
+from tailrace._src.core.tensor import Tensor, static_dims
+from tailrace._src.passes.decompose import Condition
 from tailrace._src.primitives.nn.windows import Ints
-from tailrace._src.primitives.sizes import Size, dims, is_known
+from tailrace._src.primitives.sizes import Size, is_known
 
-# Storing an element of a window and adding it back takes about as long as this many products.
-_PRODUCTS_PER_ELEMENT = 12
-# What padding the operand and flipping the filters add to a forward convolution.
-_OVERHEAD = 1.1
+# What a batch and a side that are not known are taken to be. One image is the worst case for Winograd.
+_TYPICAL_BATCH, _TYPICAL_SIDE = 1, 32
 # A product with fewer columns than this leaves lanes empty.
 _LEAST_CHANNELS = 16
 
-
-def input_as_forward(
-    y: Tensor, w: Tensor, space: Sequence[Size], strides: Ints, dilations: Ints
-) -> Tensor | None:
-    """Compute `conv_input` as a convolution with the flipped filters, if that looks faster.
-
-    It needs no buffer of all the windows, but it also multiplies a margin of zeros.
-    """
-    if y.dtype not in (dtypes.float32, dtypes.float64) or set(strides) != {1} or not _pays(y, w, space):
-        return None
-    rank = len(space)
-
-    def forward() -> list[Tensor]:
-        margins = [0, *((k - 1) * d for k, d in zip(dims(w), dilations)), 0]
-        flipped = ix.move_axis(ix.flip(w, range(rank)), -1, rank)
-        return [conv(ix.pad(y, margins, margins), flipped, strides, dilations)]
-
-    # The margin times an infinite weight would put NaN in cells which that weight never reaches.
-    is_finite = reduce(ew.absolute(w) < math.inf, range(rank_of(w)), "minimum")
-    (x,) = cond(
-        is_finite, forward, lambda: [input_by_windows(y, w, space, strides=strides, dilations=dilations)]
-    )
-    return x
+# The costs below are in products: the time of one multiplication and addition in a large matrix product.
+# Winograd's transforms: for each channel of a tile, and for each pair of channels, few or many.
+_TILE_COST, _FILTER_COST, _FAR_FILTER_COST, _MOST_NEAR_PAIRS = 300, 700, 1800, 1 << 16
+# Its products have short sums, and take this much longer. It rounds more, so it must save this share.
+_SHORT_SUMS, _LEAST_SAVING = 1.2, 0.15
+# It keeps a row of zeros on the stack.
+_MOST_CHANNELS = 4096
+# Storing an element of a window, and adding it back.
+_ELEMENT_COST = 12
+# Each phase is a product of its own.
+_MOST_PHASES, _MOST_AXES = 16, 3
 
 
-def _pays(y: Tensor, w: Tensor, space: Sequence[Size]) -> bool:
-    groups = space, dims(y)[1:-1], dims(w)[:-2], dims(w)[-2:-1], dims(w)[-1:]
-    if not all(is_known(n) and n > 0 for group in groups for n in group):
+def _typical(sizes: Sequence[Size | None], usual: int = _TYPICAL_SIDE) -> list[int]:
+    return [n if is_known(n) else usual for n in sizes]
+
+
+def suits_winograd(
+    dtype: DType,
+    places: Sequence[int | None],
+    window: Sequence[Any],
+    inputs: int | None,
+    outputs: int | None,
+    strides: Ints,
+    dilations: Ints,
+) -> bool:
+    """`places` starts with the batch."""
+    is_plain = strides == dilations == (1, 1) and all(is_known(n, 3) for n in window)
+    if dtype is not dtypes.float32 or not is_plain or inputs is None or outputs is None:
         return False
-    cells, places, taps, inputs, outputs = (math.prod(filter(is_known, group)) for group in groups)
-    is_cheaper = cells * outputs * _OVERHEAD < places * (outputs + _PRODUCTS_PER_ELEMENT)
-    return taps > 1 and inputs >= _LEAST_CHANNELS and is_cheaper
+    if not all(_LEAST_CHANNELS <= n <= _MOST_CHANNELS for n in (inputs, outputs)):
+        return False
+    (batch,), sides, pairs = _typical(places[:1], _TYPICAL_BATCH), _typical(places[1:]), inputs * outputs
+    tiles = batch * math.prod(math.ceil(n / 4) for n in sides)
+    filters = pairs * (_FILTER_COST if pairs <= _MOST_NEAR_PAIRS else _FAR_FILTER_COST)
+    cost = tiles * (36 * pairs * _SHORT_SUMS + (inputs + outputs) * _TILE_COST) + filters
+    return cost < batch * math.prod(sides) * 9 * pairs * (1 - _LEAST_SAVING)
+
+
+def _forward(x: Tensor, w: Tensor, **how: Ints) -> bool:
+    (batch, *space, _), (*window, inputs, outputs) = static_dims(x), static_dims(w)
+    places = [None if n is None else max(n - 2, 0) for n in space]
+    return suits_winograd(x.dtype, [batch, *places], window, inputs, outputs, **how)
+
+
+def _for_filter(x: Tensor, y: Tensor, window: Sequence[Size], **how: Ints) -> bool:
+    *places, outputs = static_dims(y)
+    return suits_winograd(x.dtype, places, window, static_dims(x)[-1], outputs, **how)
+
+
+def _for_input(y: Tensor, w: Tensor, space: Sequence[Size], strides: Ints, dilations: Ints) -> bool:
+    """Whether phases are possible. Windows that do not overlap have nothing to gain from them."""
+    sizes = [n for n in static_dims(w) if n]
+    if y.dtype not in (dtypes.float32, dtypes.float64) or len(sizes) < len(static_dims(w)):
+        return False
+    *window, inputs, _ = sizes
+    overlaps = any(k > s for k, s in zip(window, strides))
+    is_regular = all(s == 1 or d == 1 for s, d in zip(strides, dilations))
+    is_few = len(space) <= _MOST_AXES and math.prod(strides) <= _MOST_PHASES
+    is_empty = 0 in static_dims(y) or 0 in _typical(space)
+    return overlaps and is_regular and is_few and inputs >= _LEAST_CHANNELS and not is_empty
+
+
+def suits_phases(
+    cells: Sequence[int | None], places: Sequence[int | None], outputs: int, strides: Ints
+) -> bool:
+    """Phases need no buffer of all the windows, but they may also multiply a margin of zeros."""
+    ratios = (1 if m is None or n is None else m / s / n for m, n, s in zip(cells, places, strides))
+    return math.prod(ratios) * outputs < outputs + _ELEMENT_COST
+
+
+CONVOLUTIONS: dict[str, Condition] = {"conv": _forward, "conv_input": _for_input, "conv_filter": _for_filter}

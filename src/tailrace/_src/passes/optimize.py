@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from tailrace._src.core.graph import Closure
 from tailrace._src.core.primitive import Rule
 from tailrace._src.core.types import Type
-from tailrace._src.passes.convolutions import input_as_forward
+from tailrace._src.passes.convolutions import CONVOLUTIONS
 from tailrace._src.passes.decompose import BackEnd, always
 from tailrace._src.passes.folds import as_map_and_fold
 from tailrace._src.passes.matrices import MATRICES
@@ -23,8 +23,8 @@ CLEANUPS = {"failing": always, "cleanup_over": always}
 DRAWS = dict.fromkeys(ALGORITHMS, always)
 SORTS = {"sort": always}
 NATIVE = BackEnd(
-    keeps={**CLEANUPS, **DRAWS, **MATRICES, **SORTS, **STENCILS},
-    rewrites={"conv_input": input_as_forward, "while": as_map_and_fold},
+    keeps={**CLEANUPS, **DRAWS, **MATRICES, **SORTS, **STENCILS, **CONVOLUTIONS},
+    rewrites={"while": as_map_and_fold},
 )
 
 

@@ -83,6 +83,8 @@ def lower_nodes(lo: Lowering, graph: Graph, operands: Sequence[Value]) -> list[V
         if x.buffer is None and x.expr.cost > (most_if_often if often else _MOST_COST):
             store_as_it_lies(lo, x)
         x.is_lone_product = x.expr.op == "multiply" and not often
+        if often:
+            x.part = None
         values[id(tensor)] = x
 
     def add(node: Node, values: dict[int, Value]) -> None:

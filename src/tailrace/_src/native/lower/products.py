@@ -51,15 +51,15 @@ def _matmul(lo: Lowering, a: Value, b: Value, batch: int, inner: int) -> Value:
     cut = len(a.shape) - inner
     lo.expect(list(map(ex.same, a.shape[:batch] + a.shape[cut:], b.shape)))
     lo.expect_to_fit(a.shape[:cut] + b.shape[batch + inner :], a.dtype)
-    return _product(lo, a, b, batch, inner)
+    return product(lo, a, b, batch, inner)
 
 
-def _product(lo: Lowering, a: Value, b: Value, batch: int, inner: int) -> Value:
+def product(lo: Lowering, a: Value, b: Value, batch: int, inner: int) -> Value:
     if is_half(a.dtype):
-        wide = _product(lo, converted(a, dtypes.float32), converted(b, dtypes.float32), batch, inner)
+        wide = product(lo, converted(a, dtypes.float32), converted(b, dtypes.float32), batch, inner)
         return converted(wide, a.dtype)
     if a.dtype.is_complex:
-        rr, ri, ir, ii = (_product(lo, x, y, batch, inner) for x, y in itertools.product(parts(a), parts(b)))
+        rr, ri, ir, ii = (product(lo, x, y, batch, inner) for x, y in itertools.product(parts(a), parts(b)))
         real, imag = operate("subtract", rr.expr, ii.expr), operate("add", ri.expr, ir.expr)
         return joined(Value(rr.dtype, rr.shape, real), Value(rr.dtype, rr.shape, imag))
     cut = len(a.shape) - inner
@@ -84,7 +84,7 @@ def _product(lo: Lowering, a: Value, b: Value, batch: int, inner: int) -> Value:
         # Only the low bits of the sum count, so neither signs nor a wider total change it.
         x, y = (converted(converted(z, _SHORT_INTEGERS[a.dtype]), dtypes.int32) for z in (a, b))
         if _pair_for(x, y, depth):
-            return converted(_product(lo, x, y, batch, inner), a.dtype)
+            return converted(product(lo, x, y, batch, inner), a.dtype)
     dtype, pair = a.dtype, _pair_for(a, b, depth)
     if pair is None:
         return _by_kernel(lo, a, _unconverted(b), dtype, shape, depth, batch, 1)

@@ -13,6 +13,7 @@ from tailrace._src.native.jit.linker import UnsupportedError
 from tailrace._src.native.lower import (  # noqa: F401 (they register rules)
     cleanups,
     collectives,
+    convolutions,
     fourier,
     indexing,
     linalg,

@@ -65,6 +65,8 @@ class Value:
     bounds: tuple[Expr, Expr] | None = None
     # What a pad made it from, so that a window need not read a padded copy.
     padding: Padding | None = None
+    # Given a start and a shape, it may compute only that part, for less than the whole costs.
+    part: Callable[[Shape, Shape], Value | None] | None = None
 
 
 class Padding(NamedTuple):
@@ -90,7 +92,7 @@ def stored(buffer: Buffer, shape: Sequence[Index] | None = None) -> Value:
 
 def own_copies(values: Sequence[Value]) -> list[Value]:
     """Copy values for an inner block: a buffer or symbol that they get there is gone after it."""
-    return [dataclasses.replace(x, is_lone_product=False, padding=None) for x in values]
+    return [dataclasses.replace(x, is_lone_product=False, padding=None, part=None) for x in values]
 
 
 def element(x: Value, indices: Sequence[Index], extents: Shape = (), guard: Expr | None = None) -> Expr:

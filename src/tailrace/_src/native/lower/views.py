@@ -192,7 +192,10 @@ def detached(lo: Lowering, part: Value, whole: Value) -> Value:
 
 @rule("slice")
 def _slice(lo: Lowering, x: Value, start: Shape, shape: Shape, step: Shape) -> Value:
-    part = view(x, shape, region(lo, x.shape, start, shape, step))
+    indices = region(lo, x.shape, start, shape, step)
+    if x.part and set(step) == {1} and (alone := x.part(start, shape)):
+        return alone
+    part = view(x, shape, indices)
     is_wide = all(type(n) is not int or n > 1 for n in shape)
     fixed_start = is_wide and all(type(first) is int for first in start)
     return part if fixed_start and type(ex.product(shape)) is not int else detached(lo, part, x)
@@ -283,7 +286,7 @@ def _windows(lo: Lowering, x: Value, window: Shape, axis: int, **how: Any) -> Va
 
 
 @rule("overlap_add")
-def _overlap_add(lo: Lowering, x: Value, space: Shape, axis: int, **how: Any) -> Value:
+def overlap_add(lo: Lowering, x: Value, space: Shape, axis: int, **how: Any) -> Value:
     middle, end = axis + len(space), axis + 2 * len(space)
     places, window = x.shape[axis:middle], x.shape[middle:end]
     fits = map(ex.same, places, places_of(space, window, **how))

@@ -78,7 +78,7 @@ class TracedLowering(Lowering):
         for step in steps:
             if isinstance(step, Strips):
                 found[step] = {
-                    node: n for old in step.replaces for node, n in self._steps.get(old, {}).items()
+                    node: n for old in (step, *step.replaces) for node, n in self._steps.get(old, {}).items()
                 }
                 continue
             if step in self._steps and not isinstance(step, Gemm):

@@ -12,7 +12,8 @@ from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir import plan
 from tailrace._src.native.ir.expr import Expr, Index
 from tailrace._src.native.ir.plan import Block, Buffer, Gemm, Kernel, Nest, Step, Store
-from tailrace._src.native.ir.routines import Sort
+from tailrace._src.native.ir.routines import Routine
+from tailrace._src.native.ir.strips import Strips
 from tailrace._src.native.transform import epilogues
 
 # How far back a step looks for a place. It keeps the time linear.
@@ -24,7 +25,7 @@ _LEAST_ROW = 32
 # Rows live on the stack: each of at most the first size, and all within the second.
 _MOST_ROW_BYTES, _ROOM_FOR_ROWS = 1 << 14, 1 << 16
 # The steps besides nests that can be dropped if nothing reads their results.
-_PURE = (Gemm, Sort, plan.CopyOnWrite, plan.Read, plan.ListPut)
+_PURE = (Gemm, Routine, Strips, plan.CopyOnWrite, plan.Read, plan.ListPut)
 
 
 class _Ordered:

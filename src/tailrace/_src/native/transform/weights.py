@@ -10,6 +10,7 @@ import collections
 
 from tailrace._src.native.ir.expr import Expr, Poly
 from tailrace._src.native.ir.plan import Block, Buffer, Gemm, Kernel, Nest, Read, Step, Weight, leaves
+from tailrace._src.native.ir.routines import Routine
 
 # Packing a smaller weight takes no longer than looking for its panels.
 _LEAST_BYTES = 1 << 12
@@ -80,6 +81,9 @@ def _is_fixed(step: Step) -> bool:
     if isinstance(step, Gemm):
         has_sizes = any(isinstance(x, (Expr, Poly)) for x in leaves(vars(step).values()))
         return not has_sizes and (step.epilogue is None or _is_fixed(step.epilogue))
+    if isinstance(step, Routine):
+        words = [x for x in step.arguments if isinstance(x, Expr)]
+        return type(step) is Routine and type(step.units) is int and all(x.op == "constant" for x in words)
     if not isinstance(step, Nest) or step.updates or any(type(n) is not int for n in step.extents):
         return False
     return not any(type(x) is Expr and x.op == "symbol" for x in step.nodes)

@@ -107,8 +107,8 @@ def _conv(x: Tensor, w: Tensor, **how: Ints) -> Tensor:
     return contract(windows(x, dims(w)[:-2], 1, **how), w, 0, rank_of(w) - 1)
 
 
-def input_by_windows(y: Tensor, w: Tensor, space: Sequence[Size], **how: Ints) -> Tensor:
-    """The adjoint in the input: work out what each window gets, and add the windows up."""
+def _conv_input(y: Tensor, w: Tensor, space: Sequence[Size], **how: Ints) -> Tensor:
+    """Work out what each window gets, and add the windows up."""
     return overlap_add(contract(y, ix.move_axis(w, -1, 0)), space, 1, **how)
 
 
@@ -118,7 +118,7 @@ def _conv_filter(x: Tensor, y: Tensor, window: Sequence[Size], **how: Ints) -> T
     return contract(seen, y, 0, cut)
 
 
-conv = Convolution("conv", _conv, input_by_windows, _conv_filter, depthwise=False)
+conv = Convolution("conv", _conv, _conv_input, _conv_filter, depthwise=False)
 
 
 # Each of these sums some axes of a product of shape [batch, places..., window..., in, out].

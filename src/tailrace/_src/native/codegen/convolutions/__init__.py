@@ -1,0 +1,1 @@
+"""The routines around the products of some convolutions. `lower/convolutions.py` says when each runs."""
