@@ -66,6 +66,7 @@ def test_planes_that_come_with_the_call():
         ((35, 512), 1, np.float32),
         ((20, 34), 1, np.float64),
         ((2, 101), 1, np.float32),
+        ((103, 202), 2, np.float32),
         ((50000,), 1, np.float64),
         ((3, 20, 70), 2, np.float32),
         ((300, 2), 2, np.float32),

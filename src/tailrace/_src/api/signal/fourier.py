@@ -6,11 +6,14 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import ShapeError
-from tailrace._src.core.tensor import Tensor, rank_of
+from tailrace._src.core.shortcuts import eager_tensor, shortcut
+from tailrace._src.core.tensor import EagerTensor, Tensor, rank_of
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.control.effects import require
 from tailrace._src.primitives.control.unknown_rank import op
@@ -33,7 +36,7 @@ from tailrace._src.primitives.sizes import (
     smaller,
 )
 
-# Up to this length a cosine transform is a product with a constant matrix, which compiles.
+# Up to this length a cosine transform is a product with a constant matrix, which is faster.
 _LONGEST_DIRECT = 128
 
 
@@ -150,6 +153,21 @@ def irfft3d(input_tensor: Any, fft_length: Any = None, name: str | None = None) 
     return _inverse_real(input_tensor, fft_length, 3)
 
 
+def _quickly_rotated(value: Any, axes: Any, inverse: bool) -> Tensor | None:
+    array = value._value
+    chosen = range(array.ndim) if axes is None else [axes] if type(axes) is int else axes
+    if type(value) is not EagerTensor or any(type(axis) is not int for axis in chosen):
+        return None
+    if not chosen or len({range(array.ndim)[axis] for axis in chosen}) < len(chosen):
+        return None
+    for axis in chosen:
+        before, n = (slice(None),) * (axis % array.ndim), array.shape[axis]
+        cut = n // 2 if inverse else n - n // 2
+        array = np.concatenate([array[*before, cut:], array[*before, :cut]], axis)
+    return eager_tensor(array, value.dtype)
+
+
+@shortcut(_quickly_rotated)
 @op(result="value")
 def _rotated(value: Any, axes: Any, inverse: bool) -> Tensor:
     x = convert(value)
@@ -182,8 +200,18 @@ def _cosine_sums(x: Tensor, half_period: Size, time_shift: float, frequency_shif
     def turns(angles: Tensor) -> Tensor:
         return ew.cast(ew.make_complex(ew.cos(angles), -ew.sin(angles)), dtype)
 
-    turned = resized(ew.cast(x, dtype) * turns(unit * frequency_shift * index), [2 * half_period])
-    spectrum = ix.slice_axis(transforms.fft(turned, 1, inverse=False, scaled=False), -1, 0, length)
+    period = 2 * half_period
+    if not frequency_shift:
+        spectrum = transforms.rfft(resized(ew.cast(x, dtype.real_dtype), [period]), 1)
+    else:
+        turned = ew.cast(x, dtype) * turns(unit * frequency_shift * index)
+        if not time_shift:
+            # An inverse real transform counts every frequency but the first twice.
+            halves = ew.conj(turned) * ew.cast(ew.select(index == 0, 1.0, 0.5), dtype)
+            sums = transforms.irfft(resized(halves, [transforms.bins(period)]), period, 1, scaled=False)
+            return ew.cast(ix.slice_axis(sums, -1, 0, length), x.dtype)
+        spectrum = transforms.fft(resized(turned, [period]), 1, inverse=False, scaled=False)
+    spectrum = ix.slice_axis(spectrum, -1, 0, length)
     return ew.cast(ew.real(spectrum * turns(unit * time_shift * (index + frequency_shift))), x.dtype)
 
 

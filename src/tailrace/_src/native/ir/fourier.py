@@ -27,6 +27,19 @@ class Tables(NamedTuple):
     stages: Buffer | None
 
 
+class Chirp(NamedTuple):
+    """What Bluestein's algorithm needs to do its convolution within a group."""
+
+    # The length of the convolution.
+    size: int
+    # The chirp, and the transform of its conjugate over the size.
+    factors: Buffer
+    response: Buffer
+    # Places, as in `Tables.order`: of the elements as they are, and of the negative frequencies.
+    natural: Buffer
+    backwards: Buffer
+
+
 class Real(enum.StrEnum):
     """The side of a transform that is `2 * length` reals. The other is then `length + 1` frequencies."""
 
@@ -34,8 +47,8 @@ class Real(enum.StrEnum):
     TARGET = enum.auto()
 
 
-class Fourier(Step, reads="source tables roots", writes="target scratch", barrier=False):
-    """Takes the forward transform of `outer * inner` lines, whose length has only small prime factors."""
+class Fourier(Step, reads="source tables chirp roots", writes="target scratch", barrier=False):
+    """Takes the forward transform of `outer * inner` lines."""
 
     source: Buffer
     source_strides: Strides
@@ -45,6 +58,8 @@ class Fourier(Step, reads="source tables roots", writes="target scratch", barrie
     inner: Index
     length: Index
     tables: Tables
+    # A length with a large prime factor has one, and the tables are then for its size.
+    chirp: Chirp | None
     # It is empty if a group of lines fits on the stack.
     scratch: Buffer
     # The results are divided by this.

@@ -18,11 +18,11 @@ from tailrace._src.core import dtypes
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import Array
 from tailrace._src.native.codegen.fft import groups, tables
-from tailrace._src.native.codegen.fft.elements import vector_type
+from tailrace._src.native.codegen.fft.elements import element_bytes, vector_type
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.arithmetic import cast, number, operate
 from tailrace._src.native.ir.expr import Expr, Index
-from tailrace._src.native.ir.fourier import Fourier, Prepare, Real, Strides, Tables
+from tailrace._src.native.ir.fourier import Chirp, Fourier, Prepare, Real, Strides, Tables
 from tailrace._src.native.ir.plan import Buffer, Store
 from tailrace._src.native.lower.control import branch
 from tailrace._src.native.lower.effects import saying
@@ -112,11 +112,11 @@ class _Transforms:
             return dataclasses.replace(x)
         others = [i for i in range(len(x.shape)) if i != axis]
         is_scarce = self._leaves_lanes_empty(ex.product(x.shape[i] for i in others), n)
-        if ex.product(x.shape[axis + 1 :]) != 1 and ex.is_constant(is_scarce, True):
+        if not _is_last(x, axis) and ex.is_constant(is_scarce, True):
             # Only a last axis can be folded.
             return restored(self.complex(permuted(x, [*others, axis]), len(others)), [*others, axis])
         if isinstance(n, int):
-            return self._smooth(x, axis) if tables.radices(n) else self._by_chirp(x, axis)
+            return self._rough(x, axis, n) if _is_rough(n) else self._smooth(x, axis)
         x = stored(lo.realize(x).buffer, x.shape)
 
         def transformed() -> Value:
@@ -159,7 +159,7 @@ class _Transforms:
         lo, half, lines = self.lo, ex.floor_divide(n, 2), ex.product(shape[:-1])
         if 0 in shape:
             return Value(dtype, shape, number(0, dtype))
-        if isinstance(n, int) and (n % 2 or n == 2 or not tables.radices(n // 2)):
+        if isinstance(n, int) and (n % 2 or n == 2):
             return as_complex(x)
         x = stored(source := lo.realize(x).buffer, x.shape)
 
@@ -181,6 +181,9 @@ class _Transforms:
                 self._untangle(pairs, target, lines, half)
             return stored(target)
 
+        if isinstance(half, int) and _is_rough(half):
+            is_folded = self._is_folded(lines, tables.padded_length(half))
+            return _either(lo, is_folded, lambda: as_complex(x), in_groups)
         if isinstance(n, int):
             return _either(lo, self._is_folded(lines, half), folded, in_groups)
         # Leaving out the folded form keeps the code for an unknown length small.
@@ -228,22 +231,33 @@ class _Transforms:
 
     def _smooth(self, x: Value, axis: int, folds: bool = False) -> Value:
         """Transform a length that has only small prime factors. `folds` spares a choice at run time."""
-        source, n = self.lo.realize(x).buffer, x.shape[axis]
-        outer, inner = ex.product(x.shape[:axis]), ex.product(x.shape[axis + 1 :])
-
-        def in_groups() -> Value:
-            strides = Strides(0, n, 1) if inner == 1 else Strides(n * inner, 1, inner)
-            lines = (1, outer) if inner == 1 else (outer, inner)
-            self._step(source, strides, target := Buffer(self.dtype, x.shape), strides, *lines, n, divisor=n)
-            return stored(target)
+        if not _is_last(x, axis):
+            return self._in_groups(x, axis)
+        source, n, lines = self.lo.realize(x).buffer, x.shape[axis], ex.product(x.shape[:axis])
 
         def folded() -> Value:
-            self._fold(source, target := Buffer(self.dtype, x.shape), outer, n, n)
+            self._fold(source, target := Buffer(self.dtype, x.shape), lines, n, n)
             return stored(target)
 
-        if inner != 1:
-            return in_groups()
-        return _either(self.lo, ex.truth(True) if folds else self._is_folded(outer, n), folded, in_groups)
+        is_folded = ex.truth(True) if folds else self._is_folded(lines, n)
+        return _either(self.lo, is_folded, folded, lambda: self._in_groups(x, axis))
+
+    def _rough(self, x: Value, axis: int, n: int) -> Value:
+        """Transform a known length that has a large prime factor."""
+        if not _is_last(x, axis):
+            return self._in_groups(x, axis)
+        is_folded = self._is_folded(ex.product(x.shape[:axis]), tables.padded_length(n))
+        if is_folded.op != "constant":
+            self.lo.realize(x)
+        return _either(self.lo, is_folded, lambda: self._by_chirp(x, axis), lambda: self._in_groups(x, axis))
+
+    def _in_groups(self, x: Value, axis: int) -> Value:
+        source, target, n = self.lo.realize(x).buffer, Buffer(self.dtype, x.shape), x.shape[axis]
+        outer, inner = ex.product(x.shape[:axis]), ex.product(x.shape[axis + 1 :])
+        strides = Strides(0, n, 1) if inner == 1 else Strides(n * inner, 1, inner)
+        lines = (1, outer) if inner == 1 else (outer, inner)
+        self._step(source, strides, target, strides, *lines, n, divisor=n)
+        return stored(target)
 
     def _fold(self, source: Buffer, target: Buffer, lines: Index, n: Index, divisor: Index) -> None:
         """Transform each line as a matrix: its columns, a turn of every element, and then its rows."""
@@ -264,7 +278,6 @@ class _Transforms:
         lo, n = self.lo, x.shape[axis]
         lo.guard([ex.nonnegative(_LONGEST_CHIRP - n)], callbacks.too_large("fft"), x.shape)
         size = tables.padded_length(n) if isinstance(n, int) else self._ask("tr_fft_padded", n)
-        folds = not isinstance(n, int) and ex.product(x.shape[axis + 1 :]) == 1
         wide, k = _resized(x.shape, axis, size), ex.loop(axis)
         lo.expect_to_fit(wide, self.dtype)
         chirp, response = self._chirp(n, size)
@@ -275,9 +288,9 @@ class _Transforms:
         inside = ex.nonnegative(n - 1 - k, wide)
         signal = operate("multiply", oriented(_along(x, axis, wide, k, inside)), ex.load(chirp, k, inside))
         padded = Value(self.dtype, wide, ex.select(inside, signal, number(0, self.dtype)))
-        spectrum = _Transforms(lo, self.dtype, False, False)._smooth(padded, axis, folds)
+        spectrum = _Transforms(lo, self.dtype, False, False)._smooth(padded, axis, folds=True)
         product = Value(self.dtype, wide, operate("multiply", spectrum.expr, ex.load(response, k)))
-        convolved = _Transforms(lo, self.dtype, True, True)._smooth(product, axis, folds)
+        convolved = _Transforms(lo, self.dtype, True, True)._smooth(product, axis, folds=True)
         y = oriented(operate("multiply", _along(convolved, axis, x.shape, k), ex.load(chirp, k)))
         if self.scaled:
             real = self.dtype.real_dtype
@@ -303,6 +316,7 @@ class _Transforms:
         is_first: bool = True,
         is_last: bool = True,
     ) -> None:
+        chirp = self._group_chirp(length) if isinstance(length, int) and _is_rough(length) else None
         step = Fourier(
             source,
             source_strides,
@@ -311,8 +325,9 @@ class _Transforms:
             outer,
             inner,
             length,
-            self._tables(length),
-            Buffer(dtypes.uint8, [groups.scratch_bytes(outer, inner, length, self.dtype)]),
+            self._tables(chirp.size if chirp else length),
+            chirp,
+            Buffer(dtypes.uint8, [groups.scratch_bytes(outer, inner, length, chirp, self.dtype)]),
             divisor if self.scaled else 1,
             conjugates_source=self.inverse and is_first,
             conjugates_target=self.inverse and is_last,
@@ -383,14 +398,22 @@ class _Transforms:
 
         return self._once(("roots", rows, columns, n, step), make)  # type: ignore[no-any-return]
 
+    def _group_chirp(self, n: int) -> Chirp:
+        def make() -> Chirp:
+            size, (factors, spectrum) = tables.padded_length(n), tables.known_chirp(n)
+            places = np.arange(n + 1) * element_bytes(), tables.known_tables(size)[0][-np.arange(n) % size]
+            numbers = (_constant(x, self.dtype) for x in (factors, spectrum / size))
+            return Chirp(size, *numbers, *(_constant(x, dtypes.int64) for x in places))
+
+        return self._once(("group chirp", n), make)  # type: ignore[no-any-return]
+
     def _chirp(self, n: Index, size: Index) -> tuple[Buffer, Buffer]:
         """Return a chirp, and the transform of its conjugate, wrapped around a line of this size."""
 
         def make() -> tuple[Buffer, Buffer]:
             if isinstance(n, int):
-                values = tables.roots(np.arange(n) ** 2 % (2 * n), 2 * n)
-                wrapped = np.concatenate([values, np.zeros(ex.fixed(size) - 2 * n + 1), values[:0:-1]])
-                return _constant(values, self.dtype), _constant(np.fft.fft(wrapped.conj()), self.dtype)
+                factors, spectrum = tables.known_chirp(n)
+                return _constant(factors, self.dtype), _constant(spectrum, self.dtype)
             chirp, k = Buffer(self.dtype, [n + tables.SPARE_ROOTS]), ex.loop(0)
             self._prepare(
                 tables.roots_function(vector_type(self.dtype), is_chirp=True), [chirp], 1, 1, n, 1, 2 * n
@@ -402,6 +425,15 @@ class _Transforms:
             return chirp, self.lo.realize(response).buffer
 
         return self._once(("chirp", n), make)  # type: ignore[no-any-return]
+
+
+def _is_rough(n: int) -> bool:
+    """Whether a length has a prime factor that is too large for a pass."""
+    return tables.radices(n) is None
+
+
+def _is_last(x: Value, axis: int) -> bool:
+    return ex.product(x.shape[axis + 1 :]) == 1
 
 
 def _has_elements(x: Value) -> Expr:

@@ -16,12 +16,12 @@ from tailrace._src.native.codegen.fft.moves import Layout
 from tailrace._src.native.codegen.kernels import KernelEmitter, Launch, divided
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.expr import Index
-from tailrace._src.native.ir.fourier import Fourier, Real, Strides
+from tailrace._src.native.ir.fourier import Chirp, Fourier, Real, Strides
 from tailrace._src.native.ir.plan import Buffer
 from tailrace._src.native.jit.builder import F64, I64, PTR, Int, IRModule, T, V
 
-# A group of up to this many bytes is on the stack.
-_MOST_STACK_BYTES = 1 << 17
+# A group of up to this many bytes is on the stack: 512 of the widest elements, and one frequency more.
+_MOST_STACK_BYTES = 513 * 128
 # A block of up to this many bytes stays in the nearest cache. A larger one is finished span by span.
 _NEAR_BYTES = 1 << 14
 # With this many groups for each outer index, an overlap wastes less than moving lines one by one would.
@@ -30,18 +30,18 @@ _LEAST_OVERLAPPED = 2
 _MOVE_CYCLES, _TYPICAL_PASS_CYCLES = 8, 12
 
 
-def _group_bytes(length: Index) -> Index:
-    # A real side has one frequency more.
-    return (length + 1) * element_bytes()
+def _group_bytes(length: Index, chirp: Chirp | None) -> Index:
+    # A real side has one frequency more. A convolution goes from one set of elements to another.
+    return (2 * chirp.size if chirp else length + 1) * element_bytes()
 
 
 def _groups(outer: Index, inner: Index, lanes: int) -> Index:
     return outer * ex.ceil_divide(inner, lanes)
 
 
-def scratch_bytes(outer: Index, inner: Index, length: Index, dtype: DType) -> Index:
+def scratch_bytes(outer: Index, inner: Index, length: Index, chirp: Chirp | None, dtype: DType) -> Index:
     """Every group has a place, but a thread uses the first for all that it takes at a time."""
-    size = _group_bytes(length)
+    size = _group_bytes(length, chirp)
     groups = _groups(outer, inner, vector_type(dtype).lanes)
     return ex.choose(ex.nonnegative(_MOST_STACK_BYTES - size), 0, groups * size)
 
@@ -55,7 +55,8 @@ def cycles_per_element(length: Index) -> int:
 
 def compile_fourier(module: IRModule, step: Fourier) -> Launch:
     writer = _GroupWriter(KernelEmitter(module), step)
-    return writer.e.finish(writer.groups, writer.groups * step.length * cycles_per_element(step.length))
+    length, count = (step.chirp.size, 2) if step.chirp else (step.length, 1)
+    return writer.e.finish(writer.groups, writer.groups * length * count * cycles_per_element(length))
 
 
 class _GroupWriter:
@@ -90,7 +91,7 @@ class _GroupWriter:
         return self.e.address(buffer, 0)
 
     def _scratch(self) -> V:
-        k, size = self.k, self.e.index(_group_bytes(self.step.length))
+        k, size = self.k, self.e.index(_group_bytes(self.step.length, self.step.chirp))
         if self.step.scratch.bytes == 0:
             return k.alloca(self.t, 2 * size // element_bytes(), 64)
         in_buffer = self._start(self.step.scratch).at(self.e.begin * size)
@@ -107,7 +108,10 @@ class _GroupWriter:
         self._move(moves.load_function, step.source, step.source_strides, count, sign)
         if step.real is Real.TARGET:
             k.call(passes.untangle_function(t, is_forward=False), None, self.elements, n, order, *roots)
-        if step.tables.stages is None:
+        if step.chirp:
+            self._convolve(step.chirp, order)
+            order = self._start(step.chirp.natural)
+        elif step.tables.stages is None:
             self._passes(self.elements, tables.stages(n))
         else:
             k.call(
@@ -122,6 +126,18 @@ class _GroupWriter:
         factors = scale, -scale if step.conjugates_target else scale
         count = n + 1 if step.real is Real.SOURCE else n
         self._move(moves.store_function, step.target, step.target_strides, count, order, *factors)
+
+    def _convolve(self, chirp: Chirp, order: V) -> None:
+        """A second forward transform undoes the first, but for the order of the elements."""
+        k, first, n, size = self.k, self.elements, self.length, chirp.size
+        second, modulate = first.at(size * element_bytes()), passes.modulate_function(self.t)
+        factors, response, natural, backwards = map(self._start, chirp[1:])
+        k.call(modulate, None, first, first, natural, factors, n)
+        k.clear(first.at(n * element_bytes()), (size - n) * element_bytes())
+        self._passes(first, tables.stages(size))
+        k.call(modulate, None, second, first, order, response, size)
+        self._passes(second, tables.stages(size))
+        k.call(modulate, None, first, second, backwards, factors, n)
 
     def _passes(self, elements: V, stages: Sequence[tables.Stage]) -> None:
         """Write the calls that transform one block, for a known length."""

@@ -171,3 +171,16 @@ def _define_turn(name: str, t: T, module: IRModule) -> None:
                 coarse.at(i * complex_bytes(t)), t
             )
             (Complex.load(place, t) * turn).store(place)
+
+
+def modulate_function(t: T) -> str:
+    """The function sets element `i` of a target to `source[order[i]] * factors[i]`, for some count."""
+    return routine(_define_modulate, "modulate", t)
+
+
+def _define_modulate(name: str, t: T, module: IRModule) -> None:
+    with module.function(name, None, PTR, PTR, PTR, PTR, I64) as k:
+        target, source, order, factors, count = k.parameters
+        with k.loop(0, count) as i:
+            factor = Complex.broadcast(factors.at(i * complex_bytes(t)), t)
+            (Complex.load(source.at(order[i]), t) * factor).store(target.at(i * element_bytes()))

@@ -97,6 +97,13 @@ def known_tables(n: int) -> tuple[Array, Array]:
     return np.append(order, n) * element_bytes(), np.concatenate(twiddles)
 
 
+def known_chirp(n: int) -> tuple[Array, Array]:
+    """Return a chirp, and the transform of its conjugate, wrapped around a line of the padded length."""
+    chirp = roots(np.arange(n) ** 2 % (2 * n), 2 * n)
+    wrapped = np.concatenate([chirp, np.zeros(padded_length(n) - 2 * n + 1), chirp[:0:-1]])
+    return chirp, np.fft.fft(wrapped.conj())
+
+
 def roots_function(t: T, is_chirp: bool = False) -> str:
     """The function takes a table, its first and last rows, its columns, a step and `n`.
 
