@@ -25,7 +25,9 @@ _CHEAP = "load cast add subtract multiply fma negative absolute sign maximum min
 _CHEAP += " equal not_equal less less_equal bitwise_and bitwise_or bitwise_xor invert left_shift right_shift"
 _COSTS |= dict.fromkeys((*_CHEAP.split(), "make_complex", "nonnegative"), 1)
 _COSTS |= dict.fromkeys(("random_gamma", "random_poisson", "random_binomial"), 300)
-_COSTS |= dict.fromkeys(("zeta", "polygamma", "gammainc", "gammaincc", "gammainc_by_shape", "betainc"), 500)
+# These loop until a series converges.
+SERIES_COST = 500
+_COSTS |= dict.fromkeys("zeta polygamma gammainc gammaincc gammainc_by_shape betainc".split(), SERIES_COST)
 # The loops from this one on are not a nest's. They belong to the stencil around them: see `stencils.py`.
 FIRST_TAP = 128
 

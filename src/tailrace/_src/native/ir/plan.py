@@ -222,6 +222,9 @@ class Nest(Step, barrier=False):
         count = ex.product(self.extents)
         if type(count) is not int or count > _MOST_TINY_ELEMENTS or self.stencils:
             return False
+        if count > 1 and self.cost >= ex.SERIES_COST:
+            # One vector takes no longer than one element does.
+            return False
         return count <= _FEW_ELEMENTS or count * self.cost <= _MOST_TINY_COST
 
     def most_steps(self, axes: Iterable[int]) -> Index:
