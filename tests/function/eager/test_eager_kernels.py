@@ -61,6 +61,11 @@ CASES = {
         [(301, 301)],
         ["_sparse_gradient", "sparse_cross_entropy"],
     ),
+    "transforms": (
+        lambda x: tf.signal.irfft(tf.signal.rfft(x)),
+        [(200, 256)],
+        ["irfft", "irfft", "rfft", "rfft"],
+    ),
     "crossed layouts": (lambda x: x + tf.transpose(x), [(301, 301)], ["add"]),
     "slice": (lambda x: tf.tanh(x[::2, 1:]), [(401, 501)], ["tanh"]),
 }

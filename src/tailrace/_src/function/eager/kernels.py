@@ -144,7 +144,11 @@ def _pays(time: float, is_exact: bool, arrays: Sequence[Array]) -> bool:
 
 
 def _route(operation: Operation, operands: Sequence[Tensor], attrs: dict[str, Any]) -> _Route | None:
-    kinds = "fc" if isinstance(operation, Primitive) and operation.kind is Kind.MATRIX else "biuf"
+    kinds = "biuf"
+    if isinstance(operation, Primitive) and operation.kind is Kind.MATRIX:
+        kinds = "fc"
+    elif isinstance(operation, Primitive) and PROFILES[operation.name].takes_complex:
+        kinds = "biufc"
     if any(not x._value.size or x.dtype.kind not in kinds for x in operands):
         return None
     if isinstance(operation, Primitive):

@@ -17,6 +17,8 @@ from tailrace._src.primitives.math import elementwise as ew
 
 # For each element: one pass of vector code, a branch, a vector function, and a call of SciPy's or libm's.
 PASS, _BRANCH, _FUNCTION, _CALL = 0.25, 2.0, 2.0, 10.0
+# A function of SciPy's that sums a series, and a Fourier transform along one axis.
+_SERIES, _TRANSFORM = 150.0, 5.0
 # NumPy converts half-precision numbers one at a time.
 _HALF = 5.0
 # NumPy starts its inner loop anew for each row, unless the operands lie alike in memory.
@@ -47,6 +49,8 @@ _PER_ELEMENT = {
     **dict.fromkeys(["sinh", "cosh", "asinh", "acosh", "atanh", "erf", "erfc", "erfinv", "ndtri"], _CALL),
     **dict.fromkeys(["gammaln", "psi", "i0", "i1", "i0e", "i1e", "j0", "j1", "y0", "y1"], _CALL),
     **dict.fromkeys(["k0", "k1", "k0e", "k1e", "floordiv", "floormod"], _CALL),
+    "dawsn": 3 * _CALL,
+    **dict.fromkeys(["zeta", "polygamma", "gammainc", "gammaincc", "gammainc_by_shape", "betainc"], _SERIES),
 }
 
 
@@ -63,6 +67,8 @@ class Profile(NamedTuple):
     fixed: tuple[int | str, ...] = ()
     # Whether code for known sizes is so much faster, 1.3 to 9 times, that the first shapes get their own.
     specialises: bool = False
+    # Whether complex operands get a kernel too.
+    takes_complex: bool = False
 
 
 def _is_half(*arrays: Array) -> bool:
@@ -86,7 +92,8 @@ def _elementwise(name: str) -> Profile:
         has_halves = _is_half(*arrays) or (dtype is not None and dtype.is_floating and dtype.size == 2)
         return math.prod(shape) * (_PER_ELEMENT[name] + _HALF * has_halves + _row_time(shape, arrays))
 
-    return Profile(time, name in _MOVING or name in _ROUNDING or name in ("select", "sign", "cast"))
+    is_exact = name in _MOVING or name in _ROUNDING or name in ("select", "sign", "cast")
+    return Profile(time, is_exact, takes_complex=not is_exact and name != "power")
 
 
 def _of_operand(each: float, position: int = 0) -> Callable[..., float]:
@@ -156,6 +163,10 @@ def _factoring(each: float, for_each_element: float = _FUNCTION) -> Profile:
     return Profile(time, aligns=False)
 
 
+def _transform(shape: Sequence[int], x: Array, /, rank: int, **attrs: Any) -> float:
+    return x.size * rank * _TRANSFORM
+
+
 PROFILES = {
     **dict.fromkeys(["cholesky", "triangular_solve", "solve", "inv"], _factoring(_PRODUCT)),
     **dict.fromkeys(["lu", "det", "slogdet", "qr", "tridiagonal_solve"], _factoring(_PRODUCT)),
@@ -180,6 +191,7 @@ PROFILES = {
     "random_bits": Profile(_of_result(_CALL), is_exact=True, aligns=False),
     "random_uniform": Profile(_of_result(_CALL), is_exact=True, aligns=False),
     "random_normal": Profile(_of_result(2 * _CALL), aligns=False),
+    **dict.fromkeys(["fft", "rfft", "irfft"], Profile(_transform, specialises=True, takes_complex=True)),
     "matmul": Profile(_product, aligns=False),
     "conv": Profile(_convolution(0, 2, _PRODUCT), aligns=False),
     "conv_input": Profile(_convolution(1, 2, _PRODUCT), aligns=False, specialises=True),

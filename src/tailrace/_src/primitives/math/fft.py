@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
@@ -31,12 +31,19 @@ def _dims(x: Type, rank: int, kinds: str) -> Dims:
     return shape
 
 
-def _how(rank: int, inverse: bool, scaled: bool) -> dict[str, Any]:
-    return {"axes": range(-rank, 0), "norm": "backward" if inverse == scaled else "forward"}
+def _norm(inverse: bool, scaled: bool) -> Literal["backward", "forward"]:
+    return "backward" if inverse == scaled else "forward"
+
+
+def _along(x: Array, axes: range, inverse: bool, scaled: bool) -> Array:
+    """NumPy's own functions for several axes take three times as long on a small array."""
+    for axis in axes:
+        x = (np.fft.ifft if inverse else np.fft.fft)(x, None, axis, _norm(inverse, scaled))
+    return x
 
 
 def _fft(x: Array, rank: int, inverse: bool, scaled: bool) -> Array:
-    return (np.fft.ifftn if inverse else np.fft.fftn)(x, **_how(rank, inverse, scaled)) if x.size else x
+    return _along(x, range(-1, -rank - 1, -1), inverse, scaled) if x.size else x
 
 
 FFT = Primitive(
@@ -68,7 +75,7 @@ def _infer_rfft(x: Type, rank: int, scaled: bool) -> TensorType:
 def _rfft(x: Array, rank: int, scaled: bool) -> Array:
     if not x.size:
         return np.zeros((*x.shape[:-1], bins(x.shape[-1])))
-    return np.fft.rfftn(x, **_how(rank, False, scaled))
+    return _along(np.fft.rfft(x, norm=_norm(False, scaled)), range(-2, -rank - 1, -1), False, scaled)
 
 
 RFFT = Primitive(
@@ -86,8 +93,9 @@ def rfft(x: Tensor, rank: int, scaled: bool = False) -> Tensor:
 
 
 def _irfft(x: Array, length: tuple[int], rank: int, scaled: bool) -> Array:
-    shape = x.shape[:-1] + length
-    return np.fft.irfftn(x, shape[-rank:], **_how(rank, True, scaled)) if x.size else np.zeros(shape)
+    if not x.size:
+        return np.zeros(x.shape[:-1] + length)
+    return np.fft.irfft(_along(x, range(-rank, -1), True, scaled), length[0], norm=_norm(True, scaled))
 
 
 IRFFT = Primitive(
