@@ -140,8 +140,8 @@ def test_memory_stays_flat(tmp_path):
             with contextlib.suppress(tf.errors.ResourceExhaustedError):
                 hoard(tf.constant(1000))
                 raise SystemExit("no failure")
-            assert hoard(tf.constant(20)) == 19
             assert np.ones(100 * 2**20, np.uint8)[-1] == 1
+            assert hoard(tf.constant(20)) == 19
     """
     growth = dict(map(str.split, output_of(start_script(tmp_path, source)).splitlines()))
     assert len(growth) == 4
