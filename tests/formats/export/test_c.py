@@ -116,6 +116,25 @@ def test_fourier_transforms_of_any_length(runner):
         np.testing.assert_allclose(run(x)[0], 2 * x, atol=1e-5)
 
 
+def test_maps_sorts_and_shared_scatters(runner):
+    def digits(n):
+        count = 0
+        while n > 0:
+            n, count = n // 10, count + 1
+        return count
+
+    def function(numbers, rows):
+        counts = tf.map_fn(digits, numbers)
+        return tf.math.unsorted_segment_sum(rows, counts, 9), tf.sort(numbers), tf.math.top_k(rows[:, 0], 5)
+
+    concrete = tf.function(function).get_concrete_function(spec(None, dtype=tf.int32), spec(None, 16))
+    random = np.random.default_rng(0)
+    inputs = [
+        [random.integers(0, 10**5, n, np.int32), random.random((n, 16), np.float32)] for n in (5, 20_000)
+    ]
+    assert_runs_alike(concrete, runner.export(concrete), inputs)
+
+
 def test_refusals_come_together_and_write_nothing(tmp_path):
     def unfit(x):
         tf.print(x)

@@ -428,6 +428,10 @@ class IRFunction:
     def clear(self, target: V, size: Int) -> None:
         self.call("llvm.memset.p0.i64", None, target, self.value(0, I8), size, self.value(0, BOOL))
 
+    def prefetch(self, address: V, level: int = 3) -> None:
+        """Start to fetch a line: for `level` 3 into the nearest cache, and for 2 into the next."""
+        self.call("llvm.prefetch.p0", None, address, *(self.value(x, I32) for x in (0, level, 1)))
+
     def atomic(self, operation: str, address: V, value: Int) -> V:
         """Apply "add", "sub", "min", "max" or "xchg" to a word, and return what it held."""
         return self.emit(I64, f"atomicrmw {operation} {address}, {self.value(value)} seq_cst")

@@ -12,6 +12,7 @@ import ctypes
 from collections.abc import Iterator, Sequence
 
 from tailrace._src.core import hooks
+from tailrace._src.core.arrays import CACHE_LINE
 from tailrace._src.native.jit import linker
 from tailrace._src.native.jit.builder import I32, I64, PTR, Int, IRFunction, IRModule, V
 from tailrace._src.native.jit.structs import Embedded, Field, Struct, fields
@@ -36,6 +37,7 @@ class Job(Struct):
 class _Worker(Struct):
     # How many chunks of which job it has left, and where they end.
     left, job, end = Field(), Field(Job), Field()
+    arguments = Field(PTR)  # The job's, only to be prefetched.
     asleep, number, handle = Field(at=16), Field(), Embedded(1)
     # Each of these fits in 16 words on every system.
     mutex, condition = Embedded(16, at=32), Embedded(16)
@@ -131,9 +133,10 @@ def chunks_done(k: IRFunction, job: Job) -> V:
 def _post(k: IRFunction, job: Job, first: Int, step: Int, sharers: V, each: Int) -> None:
     """Give `each` chunks of a job to some threads."""
     job.chunks = each * sharers
-    with k.loop(0, sharers) as number:
+    with k.loop(0, sharers) as turn:
+        number = sharers - 1 - turn
         thread = _thread(the_pool(k), number * step + first)
-        thread.job, thread.end = job, (number + 1) * each
+        thread.job, thread.end, thread.arguments = job, (number + 1) * each, job.arguments
         k.publish(_Worker.left.address(thread), each)
         # A worker that is just falling asleep misses this job, and the others do its share.
         with k.when(k.atomic_load(_Worker.asleep.address(thread)).ne(0), rare=True), _locked(k, thread):
@@ -195,6 +198,9 @@ def _define(module: IRModule) -> None:
         (thread,) = k.parameters
         idle = k.slot(0)
         with k.forever(), k.when(k.atomic_load(_Worker.left.address(thread)) > 0) as otherwise:
+            # Each line comes from the caller's core. Fetched one after another, they take 0.25 µs more.
+            for address in thread.job, thread.arguments, thread.arguments.at(CACHE_LINE):
+                k.prefetch(address)
             count = k.atomic_load(Pool.started.address(the_pool(k))) + 1
             k.call("tr_help", None, thread.number, 0, count)
             idle.set(0)

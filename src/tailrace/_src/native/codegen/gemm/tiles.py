@@ -17,7 +17,7 @@ from tailrace._src.native.codegen.math.casts import cast
 from tailrace._src.native.codegen.scalars import storage_type
 from tailrace._src.native.ir.expr import Index
 from tailrace._src.native.jit import linker
-from tailrace._src.native.jit.builder import I32, I64, PTR, Int, IRModule, T, V
+from tailrace._src.native.jit.builder import I64, PTR, Int, IRModule, T, V
 from tailrace._src.native.jit.structs import Field, Struct, fields
 from tailrace._src.native.jit.target import processor
 
@@ -140,14 +140,9 @@ def loaded(address: V, source: DType, dtype: DType, lanes: int, mask: V | None =
     return cast(address.k.load(address, storage_type(source).times(lanes), mask), source, dtype)
 
 
-def _prefetch(address: V, level: int) -> None:
-    k = address.k
-    k.call("llvm.prefetch.p0", None, address, *(k.value(x, I32) for x in (0, level, 1)))
-
-
 def _fetch(start: V, size: int) -> None:
     for place in range(0, size, CACHE_LINE):
-        _prefetch(start.at(place), _FIRST_LEVEL)
+        start.k.prefetch(start.at(place), _FIRST_LEVEL)
 
 
 def tile_function(tile: Tile) -> str:
@@ -195,7 +190,7 @@ def _define_tile(name: str, tile: Tile, module: IRModule) -> None:
                         for r in range(tile.source_rows):
                             _fetch(line.get().at(distance + row_bytes * r), tile.width * tile.source.size)
                     else:
-                        _prefetch(ahead.get(), _SECOND_LEVEL)
+                        k.prefetch(ahead.get(), _SECOND_LEVEL)
                         ahead.set(ahead.get().at(ahead_step))
                     offset.set(shift + a_inner)
                     line.set(line.get().at(b_inner))
@@ -244,7 +239,7 @@ def _define_dot(name: str, tile: Tile, module: IRModule) -> None:
             def add_products(index: V, mask: V | None) -> None:
                 across = [tile.loaded(line.at(index, source), mask=mask) for line in lines]
                 for line in lines if mask is None else ():
-                    _prefetch(line.at(index, source).at(distance), _FIRST_LEVEL)
+                    k.prefetch(line.at(index, source).at(distance), _FIRST_LEVEL)
                 for row, totals in zip(rows, sums):
                     x = k.load(row.at(index, t), t, mask)
                     for y, total in zip(across, totals):
