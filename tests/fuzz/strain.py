@@ -31,7 +31,7 @@ _LIMITS = {
     "lower.stencils": {"_PLACES_IN_A_PIECE": 12},
     "transform.recompute": {"_LEAST_BYTES": 16, "_WRITE": 10},
     "transform.memory": {"_MOST_STACK_BUFFERS": 3, "_LEAST_RESERVED": 128, "_MOST_RESERVED": 8192},
-    **{f"codegen.steps.{name}": {"FUEL": 1} for name in ("control", "effects", "forks")},
+    **{f"codegen.steps.{name}": {"FUEL": 1} for name in ("control", "effects", "forks", "rows")},
     "codegen.storage": {"FUEL": 1},
     "runtime.threads": {"CHUNK_WORK": 8},
 }

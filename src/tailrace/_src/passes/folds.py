@@ -64,8 +64,8 @@ def as_map_and_fold(*operands: Tensor, body: Graph) -> list[Tensor] | None:
     counting = as_counting(body)
     if counting is None or not counting.others or any(node.primitive is PRINT for node in body.walk()):
         return None
-    starts = [static_value(operands[i]) for i in (counting.leader, counting.counters[counting.leader])]
-    if starts[0] is None or not 0 <= starts[0] < operands[counting.leader].dtype.max or starts[1] != 1:
+    start, step = (static_value(operands[i]) for i in (counting.leader, counting.counters[counting.leader]))
+    if start is None or not 0 <= start < operands[counting.leader].dtype.max or step != 1:
         return None
     body = prune(body)
     try:
@@ -73,15 +73,12 @@ def as_map_and_fold(*operands: Tensor, body: Graph) -> list[Tensor] | None:
     except _NoFold:
         return None
     limit, elements = static_value(operands[counting.limit]), elements_computed(body)
-    count = math.inf if limit is None else int(limit) - int(starts[0])
+    count = math.inf if limit is None else int(limit) - int(start)
     terms = sum(product(dims(operands[i])) for i in combines)
-    if (
-        elements - _ELEMENTS_FOR_A_TERM * terms < _LEAST_ELEMENTS
-        or count < 2
-        or count * elements < _LEAST_IN_ALL
-    ):
+    is_slight = count < 2 or count * elements < _LEAST_IN_ALL
+    if is_slight or elements - _ELEMENTS_FOR_A_TERM * terms < _LEAST_ELEMENTS:
         return None
-    return _in_blocks(operands, body, counting, combines, int(starts[0]), _BLOCK_ELEMENTS // terms)
+    return _in_blocks(operands, body, counting, combines, int(start), _BLOCK_ELEMENTS // terms)
 
 
 def _combine_of(body: Graph, position: int) -> str:
@@ -125,8 +122,8 @@ def _updated(node: Node, given: dict[int, _Total]) -> dict[int, _Total]:
             return {0: _either(*given.values())}
         combine = (_LOGICAL if dtype.is_bool else _COMBINES).get(primitive)
         # The order of the operands decides between two zeros.
-        is_symmetric = primitive is not ew.subtract and not (dtype.is_floating and "imum" in str(combine))
-        if combine and not others and (position == 0 or is_symmetric):
+        is_ordered = primitive is ew.subtract or (dtype.is_floating and primitive in (ew.maximum, ew.minimum))
+        if combine and not others and (position == 0 or not is_ordered):
             return {0: _either(total, _Total(combine, total.terms + 1))}
     raise _NoFold
 

@@ -63,16 +63,17 @@ def _counts_rows(loop: MapLoop, operands: Sequence[Value]) -> bool:
     return all(operands[fill.counter].expr.number == 0 for fill in loop.fills.values())
 
 
+def _starts_with_its_test(node: Node, counting: Counting) -> bool:
+    """Whether a loop's first condition is the test that its body makes too."""
+    test = made_by(node.operands[0], ew.less)
+    compared = [node.operands[counting.leader], node.operands[counting.limit]]
+    return test is not None and all(x._outer is y._outer for x, y in zip(test.operands, compared))
+
+
 def _row_count(lo: Lowering, counting: Counting, operands: Sequence[Value]) -> Index:
-    begins, tensors = operands[0], lo.node.operands
     start, end = index_of(operands[counting.leader].expr), lo.size(operands[counting.limit])
-    # The first test is usually the one that the body makes too.
-    test, wanted = (
-        made_by(tensors[0], ew.less),
-        [id(tensors[i]._outer) for i in (counting.leader, counting.limit)],
-    )
-    is_alike = test is not None and [id(x._outer) for x in test.operands] == wanted
-    if is_alike or ex.nonnegative(end - start - 1) in (begins.known, begins.expr):
+    begins, test = operands[0], ex.nonnegative(end - start - 1)
+    if test in (begins.known, begins.expr) or _starts_with_its_test(lo.node, counting):
         return end - start if ex.nonnegative(end - start) in lo.facts else ex.larger(end, start) - start
     count = ex.choose(begins.expr, ex.larger(end, start + 1) - start, 0)
     return lo.define(ex.as_expr(count), nonnegative=True)
@@ -109,25 +110,37 @@ def _counter(start: Value, steps: Index) -> Value:
     return Value(start.dtype, (), cast(ex.as_expr(value), start.dtype), known=value)
 
 
+def _reserve_tensor(lo: Lowering, canvas: Value, fill: Fill) -> tuple[Buffer, Value]:
+    """Return a buffer whose first axis is the one that is filled, and its view in the canvas's shape."""
+    order = sorted(range(len(canvas.shape)), key=lambda axis: axis != fill.axis)
+    lo.add(Reserve(target := Buffer(canvas.dtype, [canvas.shape[axis] for axis in order])))
+    return target, restored(stored(target), order) if fill.axis else stored(target)
+
+
+def _reserve_list(lo: Lowering, empty: Value, fill: Fill, count: Index) -> ReserveList:
+    layout, symbol = lo.entries.of(fill.node.operands[0]).layout, lo.symbol()
+    lo.add(plan.ListQuery(symbol, lo.realize(empty).buffer, None, layout))
+    length = ex.larger(ex.as_index(symbol), count) if fill.node.attrs["grow"] else ex.as_index(symbol)
+    lo.add(step := ReserveList(Buffer(dtypes.variant, ()), length, ex.smaller(length, count), layout))
+    return step
+
+
+def _set_entry(lo: Lowering, items: ReserveList, x: Value, row: Index, fill: Fill) -> None:
+    if not fill.node.attrs["grow"]:
+        check_index(lo, row, items.length, grow=False)
+    note_sizes(lo, lo.entries.of(fill.node.operands[0]), x)
+    lo.add(SetRow(items.target, lo.realize(x), items.layout))
+
+
 def _add_step(lo: Lowering, loop: MapLoop, operands: list[Value], count: Index) -> list[Value]:
     node, first_site, was_in = lo.node, len(lo.sites), (lo.is_forked, lo.is_mapped)
-    results, targets, lengths = dict[int, Value](), dict[int, Buffer](), dict[int, Index]()
+    results, tensors, lists = dict[int, Value](), dict[int, Buffer](), dict[int, ReserveList]()
     for i, fill in loop.fills.items():
         if fill.node.primitive is PUT:
-            targets[i] = target = Buffer(dtypes.variant, ())
-            results[i] = stored(target)
-            layout, length = lo.entries.of(node.operands[i]).layout, lo.symbol()
-            lo.add(plan.ListQuery(length, lo.realize(operands[i]).buffer, None, layout))
-            lengths[i] = least = ex.as_index(length)
-            if fill.node.attrs["grow"]:
-                lo.add(ReserveList(target, ex.larger(least, count), count, layout))
-            else:
-                lo.add(ReserveList(target, least, ex.smaller(least, count), layout))
+            lists[i] = _reserve_list(lo, operands[i], fill, count)
+            results[i] = stored(lists[i].target)
         else:
-            order = sorted(range(len(operands[i].shape)), key=lambda axis: axis != fill.axis)
-            targets[i] = target = Buffer(operands[i].dtype, [operands[i].shape[axis] for axis in order])
-            results[i] = restored(stored(target), order) if fill.axis else stored(target)
-            lo.add(Reserve(target))
+            tensors[i], results[i] = _reserve_tensor(lo, operands[i], fill)
     first_capture = 1 + len(loop.counting.counters) + len(loop.fills)
     prepare_captures(lo, loop.rows, operands[first_capture:])
     lo.is_forked = lo.is_mapped = True
@@ -140,15 +153,11 @@ def _add_step(lo: Lowering, loop: MapLoop, operands: list[Value], count: Index) 
         for i in loop.counting.counters:
             given[i] = _counter(operands[i], row)
         for (i, fill), x in zip(loop.fills.items(), own_copies(lower_nodes(lo, loop.rows, given))):
-            lo.node, target = fill.node, targets[i]
-            if target.is_list:
-                family = lo.entries.of(node.operands[i])
-                if not fill.node.attrs["grow"]:
-                    check_index(lo, row, lengths[i], grow=False)
-                note_sizes(lo, family, x)
-                lo.add(SetRow(target, lo.realize(x), family.layout))
+            lo.node = fill.node
+            if i in lists:
+                _set_entry(lo, lists[i], x, row, fill)
             else:
-                lo.add(SetRow(target, lo.realize(_painted(operands[i], x, row, fill))))
+                lo.add(SetRow(tensors[i], lo.realize(_painted(operands[i], x, row, fill))))
     lo.is_forked, lo.is_mapped = was_in
     # A rule may have left its node to Python or to a C library, which only the calling thread can use.
     asks_host = any(type(x) is PythonSite and x.node.primitive is not CHECK for x in lo.sites[first_site:])

@@ -27,6 +27,8 @@ from tailrace._src.native.runtime.sorting import owners
 _LEAST_ELEMENTS, _LEAST_UPDATES = 1 << 16, 1 << 13
 # A piece has at least this many updated elements for each of its totals. With 4, adding up costs the gain.
 _UPDATES_FOR_A_TOTAL, _MOST_PIECES = 16, 16
+# There may turn out to be only one piece. Its extra pass over the totals is slight if they are so few.
+_FEW_TOTALS = 1 << 14
 # Narrower rows take less time to update than to deal out, unless the target is too large for the cache.
 _LEAST_OWNED_BYTES, _CACHED_BYTES = CACHE_LINE, 1 << 21
 # Lists of fewer entries, and their ranges of rows, are safe in 32 bits.
@@ -105,7 +107,7 @@ def in_pieces(lo: Lowering, x: Value, updates: Updates, combine: str, dtype: DTy
         return None
     if type(pieces) is int:
         pieces = min(1 << pieces.bit_length() - 1, _MOST_PIECES)
-    elif _is_wide(updates):
+    elif _is_wide(updates) or (size > _FEW_TOTALS if type(size) is int else dtype is not x.dtype):
         return None
     else:
         pieces = lo.define(ex.as_expr(ex.larger(ex.smaller(pieces, _MOST_PIECES), 1)), nonnegative=True)

@@ -16,7 +16,7 @@ from tailrace._src.native.python import handles
 # A body of scalar operations that cost no more than this is repeated between two polls.
 _MOST_BRIEF_COST, _BRIEF_REPEATS = 48, 4
 # What an iteration is charged for each of its steps, besides their own work.
-_STEP_CYCLES = 4
+STEP_CYCLES = 4
 
 
 def _landing(d: Driver, merges: Sequence[Merge]) -> dict[Buffer, Slot]:
@@ -80,7 +80,7 @@ def _loop(step: plan.Loop, d: Driver) -> None:
     changes_seen = d.changes_seen
     collect = _collector(d, *step.collection, slots) if step.collection else None
     with k.when(d.pointer(condition).load(I8).ne(0)), k.forever() as done:
-        d.spend(_STEP_CYCLES * len(step.body.steps) + 1)
+        d.spend(STEP_CYCLES * len(step.body.steps) + 1)
         d.pointers.update((buffer, slot.get()) for buffer, slot in slots.items())
         for _ in range(_BRIEF_REPEATS if not slots and _is_brief(step.body) else 1):
             with _inner(d, step.body):

@@ -16,7 +16,7 @@ from tailrace._src.core import dtypes
 from tailrace._src.native.codegen.driver import Driver
 from tailrace._src.native.codegen.emit import combined
 from tailrace._src.native.codegen.scalars import from_storage, storage_type, value_type
-from tailrace._src.native.codegen.steps.rows import STEP_CYCLES, RowDriver
+from tailrace._src.native.codegen.steps.rows import RowDriver
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir import plan
 from tailrace._src.native.ir.arithmetic import identity
@@ -301,7 +301,7 @@ class LaneDriver(RowDriver):
             if mask is not None:
                 active.set(goes_on := mask & goes_on)
             k.jump_if(~k.any(goes_on), done)
-            self.end_iteration(STEP_CYCLES * len(step.body.steps) + 1)
+            self.end_iteration(step.body)
         for carry, y in ends:
             if (carry, y) not in left:
                 self._write(y, self._read(carry))

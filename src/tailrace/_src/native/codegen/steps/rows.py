@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from tailrace._src.native.codegen.driver import Driver
+from tailrace._src.native.codegen.steps.control import STEP_CYCLES
 from tailrace._src.native.codegen.steps.forks import BranchDriver
 from tailrace._src.native.codegen.storage import FUEL
 from tailrace._src.native.ir.maps import ParallelFor
 from tailrace._src.native.ir.plan import Block
 from tailrace._src.native.jit.builder import I64, PTR, Int, IRFunction
 from tailrace._src.native.runtime import forks
-
-# What an iteration is charged for each of its steps, besides their own work.
-STEP_CYCLES = 4
 
 
 class RowDriver(BranchDriver):
@@ -35,15 +33,15 @@ class RowDriver(BranchDriver):
             return super().steps(block)
         with self.k.loop(*self.k.parameters[3:]) as unit, self.scope():
             self.run_unit(unit)
-            self.end_iteration(STEP_CYCLES * len(block.steps))
+            self.end_iteration(block)
 
     def run_unit(self, unit: Int) -> None:
         self.row = unit
         super().steps(self.map.body)
 
-    def end_iteration(self, cycles: int) -> None:
+    def end_iteration(self, body: Block) -> None:
         k = self.k
-        self.spend(cycles)
+        self.spend(STEP_CYCLES * len(body.steps) + 1)
         with k.when(self.fuel.get() < 0, rare=True):
             k.jump_if(k.call(self.poll, I64, self.call).ne(0), self.failed, rare=True)
             self.fuel.set(FUEL)
