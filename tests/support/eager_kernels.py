@@ -19,7 +19,7 @@ def at_any_size(patch):
     switch_on(patch)
     tf.matmul  # noqa: B018 (imports the shortcuts)
     for name, module in list(sys.modules.items()):
-        for threshold in ("MEDIUM", "MEDIUM_PRODUCT"):
+        for threshold in ("MEDIUM", "LARGE", "MEDIUM_PRODUCT"):
             if name.startswith("tailrace.") and threshold in vars(module):
                 patch.setattr(module, threshold, 2)
     for threshold in ("_LEAST_EXACT", "_LEAST_INEXACT", "_COMPILE_TIME"):

@@ -8,12 +8,15 @@ from support import eager_kernels
 from support.eager_kernels import compiled
 
 import tailrace as tf
+from tailrace._src.autodiff import fused
 from tailrace._src.core import registry
 from tailrace._src.core.builder import trace
 from tailrace._src.core.context import setting
 from tailrace._src.function.eager import kernels
 from tailrace._src.function.eager.profiles import PROFILES
 from tailrace._src.interpreter import interpret
+from tailrace._src.native import pipeline  # noqa: F401 (rules)
+from tailrace._src.native.lower.state import RULES
 
 
 @pytest.fixture(autouse=True)
@@ -76,6 +79,20 @@ def test_values_and_gradients_match_numpy(name):
     function, shapes, wanted = CASES[name]
     assert_close(with_gradients(function), *(normal(*shape) for shape in shapes))
     assert sorted(compiled()) == wanted
+
+
+def test_a_kernel_may_hand_its_work_back_to_python(monkeypatch):
+    monkeypatch.delitem(RULES, "slogdet")
+    assert_close(tf.linalg.slogdet, normal(200, 20, 20, dtype=np.float64))
+    assert compiled() == ["slogdet"]
+
+
+def test_only_the_first_settings_of_a_fused_function_get_kernels(monkeypatch):
+    monkeypatch.setattr(fused, "_MOST_SETTINGS", 1)
+    squashed = fused.fused(lambda x, scale: tf.tanh(x * scale))
+    for scale in (0.5, 0.25, 0.125):
+        assert_close(lambda x, scale=scale: [squashed(x, scale)], normal(300, 300))
+    assert sorted(compiled()) == ["forward", "tanh"]
 
 
 def test_every_profile_names_a_primitive():

@@ -18,6 +18,8 @@ from tailrace._src.primitives.math import elementwise as ew
 
 P = ParamSpec("P")
 _PLAIN = (int, float, bool, str, type(None))
+# Later settings of a function's other arguments are not fused, as they may be drawn anew for each call.
+_MOST_SETTINGS = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +36,7 @@ class _Fused:
 
     def __init__(self, function: Callable[..., Tensor]) -> None:
         self._function = function
+        self.settings: set[str] = set()
 
     def forward(self, *operands: Tensor, arguments: _Arguments) -> Tensor:
         remaining = iter(operands)
@@ -72,6 +75,10 @@ def _as_kernel(function: _Fused, args: Sequence[Any], kwargs: dict[str, Any]) ->
             return None
         values[key] = ... if type(x) is EagerTensor else x
     arguments = _Arguments(values, repr(values))
+    if len(function.settings) < _MOST_SETTINGS:
+        function.settings.add(arguments.text)
+    elif arguments.text not in function.settings:
+        return None
     outputs = eager_kernel(function.forward, operands, {"arguments": arguments})
     if outputs and context.tapes:
         notify(_FUSED, operands, {"function": function, "arguments": arguments}, outputs)
@@ -79,7 +86,7 @@ def _as_kernel(function: _Fused, args: Sequence[Any], kwargs: dict[str, Any]) ->
 
 
 def fused(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
-    """Run a function as one kernel if its first argument is a large eager tensor.
+    """Run a function as one kernel if one of its arguments is a large eager tensor.
 
     It must have no effects, and need no tensor's value. Each value of another argument gets its own kernel.
     """
@@ -87,10 +94,10 @@ def fused(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
 
     @functools.wraps(function)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> Tensor:
-        first = args[0] if args else next(iter(kwargs.values()), None)
-        is_large = type(first) is EagerTensor and first._value.size >= MEDIUM
-        if is_large and context.builder is None and (y := _as_kernel(flat, args, kwargs)) is not None:
-            return y
+        for x in (*args, *kwargs.values()) if kwargs else args:
+            if type(x) is EagerTensor and x._value.size >= MEDIUM:
+                y = None if context.builder else _as_kernel(flat, args, kwargs)
+                return function(*args, **kwargs) if y is None else y
         return function(*args, **kwargs)
 
     return wrapper

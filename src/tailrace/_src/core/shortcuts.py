@@ -40,6 +40,8 @@ GIVING_UP = (
 
 # From this many elements on, a compiled kernel may be quicker than NumPy. See `hooks.eager_kernel`.
 MEDIUM = 1 << 13
+# The same for one pass over numbers that are not of half precision. Asking would double a shorter one's time.
+LARGE = 1 << 16
 # The same for the multiplications in a matrix product.
 MEDIUM_PRODUCT = 1 << 19
 

@@ -12,7 +12,7 @@ import numpy as np
 from tailrace._src.core import dtypes
 from tailrace._src.core.arrays import QUIET
 from tailrace._src.core.dtypes import DType
-from tailrace._src.core.shortcuts import MEDIUM, MEDIUM_PRODUCT
+from tailrace._src.core.shortcuts import LARGE, MEDIUM, MEDIUM_PRODUCT
 from tailrace._src.core.tensor import Array, EagerTensor
 from tailrace._src.primitives.array.gather import GATHER, scatter_into
 from tailrace._src.primitives.convert import convert
@@ -86,7 +86,7 @@ def range_(start: Any, limit: Any = None) -> Any:
 
 
 def one_hot(indices: Any, depth: Any) -> Any:
-    if type(depth) is not int or depth < 0 or depth * indices._value.size >= MEDIUM:
+    if type(depth) is not int or depth < 0 or depth * indices._value.size >= LARGE:
         return None
     hot = _indices(indices)[..., None] == np.arange(depth)
     return EagerTensor(hot.astype(np.float32), dtypes.float32)
@@ -122,7 +122,7 @@ def concat(values: Any, axis: Any) -> Any:
     if type(values) not in (list, tuple) or type(axis) is not int:
         return None
     dtype = values[0].dtype
-    if values[0]._value.size >= MEDIUM:
+    if values[0]._value.size >= LARGE:
         return None
     return EagerTensor(np.concatenate([_array(x, dtype) for x in values], axis), dtype)
 
@@ -131,6 +131,8 @@ def stack(values: Any, axis: Any = 0) -> Any:
     if type(values) not in (list, tuple) or type(axis) is not int or values[0].dtype is dtypes.string:
         return None
     dtype = values[0].dtype
+    if axis and values[0]._value.size >= MEDIUM:
+        return None
     joined = np.array([_array(x, dtype) for x in values], dtype.numpy)
     if axis:
         order = list(range(1, joined.ndim))
@@ -173,7 +175,7 @@ def roll(input: Any, shift: Any, axis: Any) -> Any:
 
 def gather(params: Any, indices: Any, validate_indices: Any = None, axis: Any = 0) -> Any:
     array = _array(params)
-    if array.size * indices._value.size >= MEDIUM * array.shape[axis]:
+    if array.size * indices._value.size >= LARGE * array.shape[axis]:
         return None
     picked = GATHER.evaluate(array, _indices(indices), axis=range(array.ndim)[axis])  # type: ignore[misc]
     return EagerTensor(picked, params.dtype)
@@ -241,7 +243,7 @@ reduce_max, reduce_min = _reduction(np.maximum.reduce), _reduction(np.minimum.re
 def _arg_extreme(find: Callable[..., Any]) -> Callable[..., Any]:
     def quick(input: Any, axis: Any = 0) -> Any:
         is_plain = type(axis) is int and input.dtype.kind in "iuf" and _array(input).ndim
-        is_plain = is_plain and input._value.size < MEDIUM
+        is_plain = is_plain and input._value.size < LARGE
         return EagerTensor(np.asarray(find(input._value, axis)), dtypes.int64) if is_plain else None
 
     return quick
@@ -254,7 +256,7 @@ def relu(features: Any) -> Any:
     dtype = features.dtype
     if type(features) is not EagerTensor or dtype not in _WIDE_FLOATS or not features._value.ndim:
         return None
-    if features._value.size >= MEDIUM:
+    if features._value.size >= LARGE:
         return None
     # A maximum raises no floating-point warning, so there is none to silence.
     return EagerTensor(np.maximum(features._value, _scalar(0, dtype)), dtype)

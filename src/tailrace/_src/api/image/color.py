@@ -10,6 +10,7 @@ import numpy as np
 
 from tailrace._src.api.math.casts import saturate_cast
 from tailrace._src.api.math.reductions import reduce_mean, reduce_std
+from tailrace._src.autodiff.fused import fused
 from tailrace._src.core import dtypes
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.primitives.array import indexing as ix
@@ -114,6 +115,7 @@ def _unit(x: Tensor) -> Tensor:
     return ew.minimum(ew.maximum(x, 0), 1)
 
 
+@fused
 @op
 def rgb_to_hsv(images: Any, name: str | None = None) -> Tensor:
     """Convert floating-point red, green and blue to hue, saturation and value, all in [0, 1]."""
@@ -121,6 +123,7 @@ def rgb_to_hsv(images: Any, name: str | None = None) -> Tensor:
     return ew.cast(ix.stack(_to_hsv(ew.widened(x), "rgb_to_hsv"), rank_of(x) - 1), x.dtype)
 
 
+@fused
 @op
 def hsv_to_rgb(images: Any, name: str | None = None) -> Tensor:
     """Undo `rgb_to_hsv`."""
@@ -128,6 +131,7 @@ def hsv_to_rgb(images: Any, name: str | None = None) -> Tensor:
     return ew.cast(_from_hsv(*_channels(ew.widened(x), "hsv_to_rgb")), x.dtype)
 
 
+@fused
 @op
 def adjust_hue(image: Any, delta: Any, name: str | None = None) -> Tensor:
     """Turn the hue of RGB pixels by `delta` of a full circle."""
@@ -146,6 +150,7 @@ def adjust_hue(image: Any, delta: Any, name: str | None = None) -> Tensor:
     return _as_floats(image, adjust)
 
 
+@fused
 @op
 def adjust_saturation(image: Any, saturation_factor: Any, name: str | None = None) -> Tensor:
     """Multiply the saturation of RGB pixels, up to full saturation."""
@@ -196,21 +201,25 @@ def _mixed(images: Any, matrix: Any, name: str) -> Tensor:
     return ix.stack([a * i + b * j + c * k for i, j, k in matrix.tolist()], rank_of(a))
 
 
+@fused
 def rgb_to_yuv(images: Any) -> Tensor:
     """Convert red, green and blue in [0, 1] to the brightness and colour channels of PAL."""
     return _mixed(images, _YUV, "rgb_to_yuv")
 
 
+@fused
 def yuv_to_rgb(images: Any) -> Tensor:
     """Undo `rgb_to_yuv`."""
     return _mixed(images, np.linalg.inv(_YUV), "yuv_to_rgb")
 
 
+@fused
 def rgb_to_yiq(images: Any) -> Tensor:
     """Convert red, green and blue in [0, 1] to the brightness and colour channels of NTSC."""
     return _mixed(images, _YIQ, "rgb_to_yiq")
 
 
+@fused
 def yiq_to_rgb(images: Any) -> Tensor:
     """Undo `rgb_to_yiq`."""
     return _mixed(images, np.linalg.inv(_YIQ), "yiq_to_rgb")

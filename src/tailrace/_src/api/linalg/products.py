@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.api.array import shortcuts
+from tailrace._src.autodiff.fused import fused
 from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.errors import ShapeError
@@ -113,6 +114,7 @@ def tensordot(a: Any, b: Any, axes: Any, name: str | None = None) -> Tensor:
     return mm.contract(a, b, 0, len(left))
 
 
+@fused
 @op(a="b", b="a")
 def cross(a: Any, b: Any, name: str | None = None) -> Tensor:
     """Return the cross products of the 3-vectors in the last axis of two tensors of one shape."""

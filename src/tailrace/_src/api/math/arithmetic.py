@@ -59,6 +59,7 @@ def floormod(x: Any, y: Any, name: str | None = None) -> Tensor:
     return ew.floormod.binary(x, y)
 
 
+@fused
 def truncatediv(x: Any, y: Any, name: str | None = None) -> Tensor:
     """Return `x / y`, rounded toward zero."""
     x, y = convert_all((x, y))
@@ -135,12 +136,14 @@ def divide_no_nan(x: Any, y: Any, name: str | None = None) -> Tensor:
     return ew.select(is_zero, 0, true_divide(x, ew.select(is_zero, 1, y)))
 
 
+@fused
 def multiply_no_nan(x: Any, y: Any, name: str | None = None) -> Tensor:
     """Return `x * y`, but 0 where `y` is 0, even if `x` is infinite or NaN."""
     x, y = convert_all((x, y))
     return ew.multiply(ew.select((y == 0) & (x - x != 0), 0, x), y)
 
 
+@fused
 def reciprocal_no_nan(x: Any, name: str | None = None) -> Tensor:
     """Return `1 / x`, but 0 where `x` is 0."""
     return divide_no_nan(1, convert(x))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import DTypeError, ShapeError
-from tailrace._src.core.tensor import Tensor, rank_of
+from tailrace._src.core.shortcuts import shortcut
+from tailrace._src.core.tensor import EagerTensor, Tensor, rank_of
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert, convert_all
@@ -54,6 +56,20 @@ def _toward_zero(limit: int, dtype: DType) -> Any:
     return nearest if abs(int(nearest)) <= abs(limit) else np.nextafter(nearest, np.zeros_like(nearest))
 
 
+def _quick_bitcast(input: Any, type: Any) -> Tensor | None:
+    """Other widths are only a view in NumPy, where a graph has to shift."""
+    array, dtype = input._value, dtypes.as_dtype(type)
+    if input.__class__ is not EagerTensor or not array.size or not array.flags.c_contiguous:
+        return None
+    if dtype.kind not in ew.NUMBERS or input.dtype.kind not in ew.NUMBERS or sys.byteorder != "little":
+        return None
+    if dtype.size < input.dtype.size:
+        return EagerTensor(array[..., None].view(dtype.numpy), dtype)
+    viewed = array.view(dtype.numpy)
+    return EagerTensor(viewed if dtype.size == input.dtype.size else viewed.squeeze(-1), dtype)
+
+
+@shortcut(_quick_bitcast)
 def bitcast(input: Any, type: Any, name: str | None = None) -> Tensor:
     """Read the same bytes as another dtype. A narrower one adds a last axis, and a wider one takes it."""
     (x,), dtype = ew.operands("bitcast", ew.NUMBERS, input), dtypes.as_dtype(type)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from tailrace._src.autodiff.fused import fused
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.values.operators import round_half_even
@@ -144,18 +145,21 @@ def _has_finite_log(y: Tensor, pole: int) -> Tensor:
     return (y != pole if y.dtype.is_complex else y > pole) & (abs(y) < math.inf)
 
 
+@fused
 def xlogy(x: Any, y: Any, name: str | None = None) -> Tensor:
     """Return `x * log(y)`, but 0 where `x` is 0."""
     x, y = ew.operands("xlogy", ew.INEXACT, x, y)
     return ew.multiply(x, ew.log(ew.select((x != 0) | _has_finite_log(y, 0), y, 1)))
 
 
+@fused
 def xlog1py(x: Any, y: Any, name: str | None = None) -> Tensor:
     """Return `x * log1p(y)`, but 0 where `x` is 0."""
     x, y = ew.operands("xlog1py", ew.INEXACT, x, y)
     return ew.multiply(x, ew.log1p(ew.select((x != 0) | _has_finite_log(y, -1), y, 0)))
 
 
+@fused
 def xdivy(x: Any, y: Any, name: str | None = None) -> Tensor:
     """Return `x / y`, but 0 where `x` is 0."""
     x, y = ew.operands("xdivy", ew.INEXACT, x, y)

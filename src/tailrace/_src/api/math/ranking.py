@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from tailrace._src.api.math.logic import is_finite
 from tailrace._src.api.math.reductions import count_nonzero, reduce_all
+from tailrace._src.autodiff.fused import fused
 from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.errors import ShapeError
@@ -40,6 +41,7 @@ def top_k(
     return TopKV2(take_along(x, indices, rank_of(x) - 1), ew.cast(indices, dtypes.as_dtype(index_type)))
 
 
+@fused
 @op(targets=1, predictions=2, k=0)
 def in_top_k(targets: Any, predictions: Any, k: Any, name: str | None = None) -> Tensor:
     """Return for each row whether fewer than `k` predictions exceed that of its target class.

@@ -12,6 +12,7 @@ from tailrace._src.api.array.gathering import gather
 from tailrace._src.api.math.reductions import reduce_mean, reduce_sum, safe_sqrt
 from tailrace._src.api.nn.windows import AxisLayout
 from tailrace._src.api.random.seeds import stateful_key, stateless_key
+from tailrace._src.autodiff.fused import fused
 from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.errors import ShapeError
@@ -96,6 +97,7 @@ def batch_normalization(
     return ew.add(x * ew.cast(factor, x.dtype), ew.cast(shift, x.dtype))
 
 
+@fused
 @op(input=4)
 def local_response_normalization(
     input: Any,

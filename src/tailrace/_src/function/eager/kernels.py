@@ -187,6 +187,10 @@ def run(operation: Operation, operands: Sequence[Tensor], attrs: dict[str, Any])
         for i, order in route.strided:
             dense = np.ascontiguousarray(arrays[i]) if order is None else arrays[i].transpose(order)
             given[i] = EagerTensor(dense, given[i].dtype)
+        # A kernel may hand an unusual case back to Python, which must not send it here again.
+        context.is_numpy_only = True
         return kernel.run and kernel.run(given)
     except (ShapeError, *GIVING_UP):
         return None
+    finally:
+        context.is_numpy_only = False

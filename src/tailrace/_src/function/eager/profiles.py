@@ -49,6 +49,7 @@ _PER_ELEMENT = {
     **dict.fromkeys(["sinh", "cosh", "asinh", "acosh", "atanh", "erf", "erfc", "erfinv", "ndtri"], _CALL),
     **dict.fromkeys(["gammaln", "psi", "i0", "i1", "i0e", "i1e", "j0", "j1", "y0", "y1"], _CALL),
     **dict.fromkeys(["k0", "k1", "k0e", "k1e", "floordiv", "floormod"], _CALL),
+    **dict.fromkeys(["random_gamma", "random_poisson", "random_binomial"], 5 * _CALL),
     "dawsn": 3 * _CALL,
     **dict.fromkeys(["zeta", "polygamma", "gammainc", "gammaincc", "gammainc_by_shape", "betainc"], _SERIES),
 }
@@ -182,6 +183,7 @@ PROFILES = {
     "cross_entropy": Profile(_of_operand(2 * _FUNCTION, 1)),
     "sparse_cross_entropy": Profile(_of_operand(2 * _FUNCTION, 1), aligns=False),
     "argsort": Profile(_of_operand(5 * _CALL), is_exact=True, aligns=False),
+    "nonzero": Profile(_of_operand(_BRANCH), is_exact=True, aligns=False),
     "gather": Profile(_gather, is_exact=True, aligns=False),
     "scatter": Profile(_of_operand(_CALL / 2, 1), aligns=False),
     "concat": Profile(_concat, is_exact=True),

@@ -16,7 +16,7 @@ from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import DTypeError
 from tailrace._src.core.hooks import detours, eager_kernel
 from tailrace._src.core.primitive import Kind, Primitive, Rule
-from tailrace._src.core.shortcuts import MEDIUM, eager_tensor
+from tailrace._src.core.shortcuts import LARGE, MEDIUM, eager_tensor
 from tailrace._src.core.tensor import Array, EagerTensor, Tensor
 from tailrace._src.core.types import TensorType, Type, broadcast_shapes
 from tailrace._src.primitives.convert import convert, convert_all, eager_operand, is_tensor_like
@@ -113,10 +113,15 @@ def _unbroadcast(rule: Rule | None, position: int, holomorphic: bool) -> Rule | 
     return gradient
 
 
-def _is_medium(a: Array, b: Array) -> bool:
-    if a.size >= MEDIUM or b.size >= MEDIUM:
-        return True
-    return a.shape[-1] != b.shape[-1] or (a.size != b.size and a.shape[-b.ndim :] != b.shape[-a.ndim :])
+# NumPy takes one pass of vector code for each of these.
+_ONE_PASS = (np.add, np.subtract, np.multiply, np.divide, np.less, np.less_equal, np.equal, np.not_equal)
+
+
+def _may_compile(a: Array, b: Array, is_one_pass: bool) -> bool:
+    """Whether to ask for a kernel. Operands that broadcast may give far more elements than either has."""
+    is_flat = a.shape == b.shape or not a.ndim or not b.ndim
+    size = max(a.size, b.size) if is_flat else np.broadcast(a, b).size
+    return size >= (LARGE if is_flat and is_one_pass and a.itemsize != 2 else MEDIUM)
 
 
 def elementwise(
@@ -136,6 +141,8 @@ def elementwise(
         dtype = common_dtype(types, kinds)
         return TensorType(result(dtype) if result else dtype, broadcast_shapes(*(t.shape for t in types)))
 
+    is_one_pass = evaluate in _ONE_PASS
+
     def shortcut(x: Tensor, y: Tensor | None = None) -> Tensor | None:
         dtype = x.dtype
         if dtype.kind not in kinds:
@@ -147,10 +154,10 @@ def elementwise(
             value = QUIET.copy().run(evaluate, a)
         elif y.dtype is dtype:
             b = y._value
-            # Operands that broadcast against each other may give far more elements than either has.
             if (
                 a.size * b.size >= MEDIUM
-                and _is_medium(a, b)
+                and (a.size >= MEDIUM or (a.shape != b.shape and a.shape[1:] != b.shape) or b.size >= MEDIUM)
+                and _may_compile(a, b, is_one_pass)
                 and (found := eager_kernel(primitive, (x, y), {}))
             ):
                 return found[0]
@@ -409,8 +416,9 @@ def _infer_select(condition: Type, x: Type, y: Type) -> TensorType:
 def _quick_select(condition: Tensor, x: Tensor, y: Tensor) -> Tensor | None:
     if condition.dtype is not dtypes.bool_ or x.dtype is not y.dtype or x.dtype.kind not in ANY:
         return None
-    if condition._value.size >= MEDIUM or x._value.size >= MEDIUM or y._value.size >= MEDIUM:
-        return None
+    is_medium = condition._value.size >= MEDIUM or x._value.size >= MEDIUM or y._value.size >= MEDIUM
+    if is_medium and (found := eager_kernel(SELECT, (condition, x, y), {})):
+        return found[0]
     return eager_tensor(np.where(condition._value, x._value, y._value), x.dtype)
 
 
@@ -444,7 +452,9 @@ def _cast(x: Array, dtype: DType) -> Array:
 
 
 def _quick_cast(x: Tensor, dtype: DType) -> Tensor | None:
-    if x.dtype.kind not in "biuf" or dtype.kind not in "biuf" or x._value.size >= MEDIUM:
+    if x.dtype.kind not in "biuf" or dtype.kind not in "biuf":
+        return None
+    if (size := x._value.size) >= MEDIUM and (size >= LARGE or 2 in (x.dtype.size, dtype.size)):
         return None
     return eager_tensor(QUIET.copy().run(x._value.astype, dtype.numpy), dtype)
 

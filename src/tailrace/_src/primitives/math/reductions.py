@@ -12,8 +12,9 @@ from tailrace._src.core.arrays import QUIET
 from tailrace._src.core.dispatch import apply
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import ShapeError
+from tailrace._src.core.hooks import eager_kernel
 from tailrace._src.core.primitive import Primitive
-from tailrace._src.core.shortcuts import MEDIUM, eager_tensor
+from tailrace._src.core.shortcuts import LARGE, MEDIUM, eager_tensor
 from tailrace._src.core.tensor import Array, Tensor, rank_of
 from tailrace._src.core.types import TensorType, Type
 from tailrace._src.primitives.array import indexing as ix
@@ -63,8 +64,10 @@ def _reduce(x: Array, axes: tuple[int, ...], combine: str) -> Any:
 
 
 def _quick_reduce(x: Tensor, axes: tuple[int, ...], combine: str) -> Tensor | None:
-    if x.dtype.kind not in _KINDS[combine] or x._value.size >= MEDIUM:
+    if x.dtype.kind not in _KINDS[combine]:
         return None
+    if x._value.size >= MEDIUM and (found := eager_kernel(REDUCE, (x,), {"axes": axes, "combine": combine})):
+        return found[0]
     return eager_tensor(QUIET.copy().run(_reduce, x._value, axes, combine), x.dtype)
 
 
@@ -134,7 +137,7 @@ def _argreduce(x: Array, axis: int, combine: str) -> Any:
 
 
 def _quick_argreduce(x: Tensor, axis: int, combine: str) -> Tensor | None:
-    is_plain = x.dtype.kind in REALS and 0 < x._value.size < MEDIUM and x._value.ndim
+    is_plain = x.dtype.kind in REALS and 0 < x._value.size < LARGE and x._value.ndim
     return eager_tensor(_argreduce(x._value, axis, combine), dtypes.int64) if is_plain else None
 
 
