@@ -12,20 +12,26 @@ import contextlib
 from collections.abc import Iterator
 
 from tailrace._src.core.arrays import CACHE_LINE
-from tailrace._src.native.codegen.gemm.tiles import MOST_ROWS, TileJob
+from tailrace._src.native.codegen.gemm.tiles import MOST_ROWS, SECOND_LEVEL, TileJob
 from tailrace._src.native.codegen.kernels import divided
 from tailrace._src.native.jit import linker
 from tailrace._src.native.jit.builder import I64, PTR, IRFunction, IRModule, V
 from tailrace._src.native.jit.structs import Embedded, Field, Struct, fields
+from tailrace._src.native.runtime.threads import the_pool
+
+# With this many spans for each thread, one more or less does not matter.
+_EVEN_ENOUGH = 8
+_MOST_BANDS_EACH, _LEAST_BAND_TILES = 8, 2
 
 
 class Description(Struct):
     """How a product is run. Strides are in bytes. Lists of `Stride`s follow, each innermost first."""
 
     n, item_size, tile_rows, width = fields(4)
-    # A unit is one of the `bands` of rows, in one of the `spans` of columns, of one matrix of the batch.
+    # A unit is one of the bands of rows, in one of the `spans` of columns, of one matrix of the batch.
     # They are numbered span by span, or else `by_bands`.
-    bands, spans, span_width, by_bands = fields(4)
+    spans, span_width, by_bands = fields(3)
+    band_rows = Field()  # A tall product has bands of at least this many rows.
     block_width, b_column, b_panel = fields(3)
     # A block is packed if more rows than `pack_above` read it, or if it has a column from `plain_columns` on.
     pack_above, plain_columns, pack_stride = fields(3)
@@ -37,7 +43,9 @@ class Description(Struct):
     outer, outer_block, a_outer, b_outer = fields(4)
     inner, inner_block, a_inner, b_inner = fields(4)
     far_steps = Field()
-    ahead = Field()  # How far ahead to fetch a `b` that is read in place.
+    distance = Field()
+    # Whether to fetch each block of `b` during the one before, and how far ahead of a tile to fetch `a`.
+    fetches_b, a_ahead, a_ahead_step = fields(3)
     strip_rows = Field()  # How many rows the epilogue gets at a time.
     batch_axes, far_axes, row_axes = fields(3)  # The words at which the lists start.
 
@@ -50,7 +58,7 @@ class Stride(Struct):
 
 class Operands(Struct):
     a, b, c = fields(3, PTR)
-    m = Field()
+    m, bands = fields(2)
     description = Field(Description)
     whole_tile, edge_tile, pack = fields(3, PTR)  # Functions.
     # Null, or all the panels of `b`, over the whole sum.
@@ -68,6 +76,9 @@ class _Block(TileJob):
     rows_before = Field()  # Those of the earlier matrices of the batch.
     finish = Field(PTR)  # The epilogue, if this block ends the sum.
     ahead_of_tile = Field()  # How much further each tile fetches than the one before.
+    # Between them the tiles fetch `runs` of the next block of `b`, each so many.
+    run = Field(PTR)
+    runs, runs_each, run_bytes = fields(3)
 
 
 def located(k: IRFunction, axes: V, number: V) -> tuple[V, V]:
@@ -92,6 +103,20 @@ def _blocks(k: IRFunction, total: V, size: V) -> Iterator[tuple[V, V]]:
         yield start.get(), k.min(total - start.get(), size)
         start.set(start.get() + size)
         k.jump_if(start.get() >= total, done)
+
+
+def _fetch_runs(k: IRFunction, d: Description, block: _Block) -> None:
+    run, count, size, stride = (
+        k.slot(block.run),
+        k.min(block.runs, block.runs_each),
+        block.run_bytes,
+        d.pack_stride,
+    )
+    with k.loop(0, count):
+        with k.loop(0, size, CACHE_LINE) as place:
+            k.prefetch(run.get().at(place), SECOND_LEVEL)
+        run.set(run.get().at(stride))
+    block.run, block.runs = run.get(), block.runs - count
 
 
 def _define_rows(module: IRModule) -> None:
@@ -120,12 +145,16 @@ def _define_rows(module: IRModule) -> None:
                     offset.set(offset.get() + axes.a)
                     left.set(left.get() - 1)
             c, whole = block.c.at(row * block.c_row), block.whole_columns
+            with k.when(block.runs > 0):
+                _fetch_runs(k, d, block)
+            with k.when(block.ahead_of_tile.eq(0)):
+                block.ahead = block.a.at(offsets[0] + d.a_ahead)
             with k.when(whole.ne(0)):
                 k.call(operands.whole_tile, None, block, offsets, block.b, c, m - row, whole)
             with k.when(whole < block.columns):
                 corners = block.b.at(divided(k, whole, d.width)[0] * block.b_panel), c.at(whole * d.item_size)
                 k.call(operands.edge_tile, None, block, offsets, *corners, m - row, block.columns - whole)
-            block.ahead += block.ahead_of_tile
+            block.ahead = block.ahead.at(block.ahead_of_tile)
             done = k.min(row + step, end)
             with k.when(block.finish.ne(0)), k.when((done - finished.get() >= d.strip_rows) | done.eq(end)):
                 rows = block.rows_before + finished.get(), block.rows_before + done
@@ -151,13 +180,17 @@ def _define_sum(module: IRModule) -> None:
                 block.outer, block.inner = outer, inner
                 is_last = (far + 1).eq(d.far_steps) & (i + outer).eq(d.outer) & (j + inner).eq(d.inner)
                 block.finish = k.select(is_last, operands.epilogue, 0)
-                block.ahead, block.ahead_step, block.ahead_of_tile = d.ahead, 0, 0
+                block.ahead_step, block.runs = d.a_ahead_step, 0
+                block.ahead_of_tile = block.ahead_of_panel = 0
                 with k.when(operands.panels.ne(0)) as on_the_fly:
                     above = ((far * d.outer + i) * d.inner + j) * row_bytes
                     block.b, block.b_panel = block.panels.at(above), d.whole_panel
                     block.b_outer, block.b_inner = d.inner * row_bytes, row_bytes
                     _fetch_next_block(k, d, block, above, is_last)
                     on_the_fly()
+                    with k.when(d.fetches_b.ne(0)):
+                        below, beside = source.at(outer * inner * d.b_inner), b.at(block.columns * d.b_column)
+                        _fetch_next_source(k, d, block, k.select(is_last, beside, below))
                     with k.when(is_packed.ne(0)) as in_place:
                         with k.loop(0, outer) as level:
                             places = packed.at(level * inner * row_bytes), source.at(level * d.b_outer)
@@ -176,25 +209,52 @@ def _fetch_next_block(k: IRFunction, d: Description, block: _Block, above: V, is
     """Have the tiles fetch the next block of ready panels between them, so that none waits for memory."""
     steps, rows = block.outer * block.inner, block.end_row - block.first_row
     beside = divided(k, block.columns, d.width)[0] * d.whole_panel - above
-    block.ahead = k.select(is_last, beside, steps * d.packed_row)
+    block.ahead = block.b.at(k.select(is_last, beside, steps * d.packed_row))
     block.ahead_step = step = k.min(divided(k, d.packed_row * d.tile_rows + rows - 1, rows)[0], CACHE_LINE)
-    block.ahead_of_tile = step * steps
+    block.ahead_of_tile, block.ahead_of_panel = step * steps, d.whole_panel
+
+
+def _fetch_next_source(k: IRFunction, d: Description, block: _Block, start: V) -> None:
+    """The same for a block as it lies in `b`, in runs along its rows or along its columns."""
+    steps, rows, by_columns = (
+        block.outer * block.inner,
+        block.end_row - block.first_row,
+        d.b_column > d.b_inner,
+    )
+    block.run, block.runs = start, k.select(by_columns, block.columns, steps)
+    block.run_bytes = k.select(by_columns, steps * d.b_inner, block.columns * d.b_column)
+    block.runs_each = divided(k, block.runs * d.tile_rows + rows - 1, rows)[0]
+
+
+def _define_divide(module: IRModule) -> None:
+    # Sets `bands` to suit the threads, and returns it. Each band reads all of `b`, and may have to pack it.
+    with module.function("tr_gemm_divide", I64, Operands, I64) as k:
+        operands, others = k.parameters
+        d, m, threads = operands.description, operands.m, the_pool(k).wanted
+        each, left_over = divided(k, others, threads)
+        by_spans = k.select(left_over.eq(0) | (each >= _EVEN_ENOUGH), 1, threads)
+        by_bands = k.min(k.max(divided(k, m, threads * d.band_rows)[0], 1), _MOST_BANDS_EACH) * threads
+        most = k.max(divided(k, m, _LEAST_BAND_TILES * d.tile_rows)[0], 1)
+        operands.bands = bands = k.min(k.select(d.by_bands.ne(0), by_bands, by_spans), most)
+        k.ret(bands)
 
 
 def _define(module: IRModule) -> None:
+    _define_divide(module)
     _define_rows(module)
     _define_sum(module)
     with module.function("tr_gemm", None, Operands, I64, I64) as k:
         operands, begin, end = k.parameters
         d, m, block, following = operands.description, operands.m, _Block.on_stack(k), k.slot(begin)
         packed = k.emit(PTR, f"alloca i8, {d.packed_bytes}, align 64")
+        bands, block.distance = operands.bands, d.distance
         block.a_outer, block.a_inner, block.c_row = d.a_outer, d.a_inner, d.n * d.item_size
         with k.forever() as finished:
             left = end - following.get()
             k.jump_if(left <= 0, finished)
             # Neighbouring units are done as one: whole majors, or else the minors of one major.
             by_bands = d.by_bands.ne(0)
-            majors, minors = k.select(by_bands, d.bands, d.spans), k.select(by_bands, d.spans, d.bands)
+            majors, minors = k.select(by_bands, bands, d.spans), k.select(by_bands, d.spans, bands)
             run, minor = divided(k, following.get(), minors)
             batch, major = divided(k, run, majors)
             count = k.select(minor.eq(0), k.max(k.min(divided(k, left, minors)[0], majors - major), 1), 1)
@@ -203,8 +263,8 @@ def _define(module: IRModule) -> None:
             band, end_band = k.select(by_bands, major, minor), k.select(by_bands, end_major, end_minor)
             span, end_span = k.select(by_bands, minor, major), k.select(by_bands, end_minor, end_major)
             tiles = divided(k, m + d.tile_rows - 1, d.tile_rows)[0]
-            block.first_row = divided(k, band * tiles, d.bands)[0] * d.tile_rows
-            block.end_row = k.min(divided(k, end_band * tiles, d.bands)[0] * d.tile_rows, m)
+            block.first_row = divided(k, band * tiles, bands)[0] * d.tile_rows
+            block.end_row = k.min(divided(k, end_band * tiles, bands)[0] * d.tile_rows, m)
             rows, block.rows_before = block.end_row - block.first_row, batch * m
             a_start, b_start = located(k, d.at(d.batch_axes, I64), batch)
             column, end_column = k.slot(span * d.span_width), k.min(end_span * d.span_width, d.n)
@@ -226,4 +286,4 @@ def _define(module: IRModule) -> None:
                 column.set(first + columns)
 
 
-linker.library(_define, "tr_gemm")
+linker.library(_define, "tr_gemm", "tr_gemm_divide")

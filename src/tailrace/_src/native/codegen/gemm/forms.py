@@ -1,6 +1,7 @@
 """Chooses how a product is run: its tile, its blocks, what is packed, and the units that threads share.
 
-All of it follows from the shapes and the target. The order of a sum depends on nothing else.
+All of it follows from the shapes and the target. The order of a sum depends on nothing else: not on how many
+bands the rows are cut into, and not on whether panels are kept.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tailrace._src.core.arrays import CACHE_LINE
 from tailrace._src.native.codegen.gemm import tiles
 from tailrace._src.native.codegen.gemm.blocks import Description, Stride
 from tailrace._src.native.codegen.gemm.narrow import Narrow
@@ -38,14 +40,12 @@ _MOST_DOT_ROWS, _DOT_DEPTH_PER_ROW = 16, 16
 _DOT_RUN, _DOT_WIDTH = 2048, 64
 # With rows that are not known, there is a second form for this many: plain, and for a transposed `b`.
 _FEW_ROWS, _FEW_DOT_ROWS = 2, 4
-# Threads share at least this many units.
-_LEAST_UNITS, _MOST_BANDS = 16, 1024
 # Fetching a line that another core has written costs about this many times as much as one of a weight.
 _COST_OF_MOVING = 3
 # Up to this many rows, a thread with half of them would wait for `b`.
 _LEAST_ROWS_TO_SHARE = 24
-# A tall product has bands of at least this many rows, or this many tiles if `b` is in the cache.
-_BAND_ROWS, _CACHED_BAND_TILES = 256, 2
+# A tall product has bands of at least this many rows, or of the second number if `b` stays in the cache.
+_BAND_ROWS, _CACHED_BAND_ROWS = 512, 16
 # The epilogue gets about this many bytes of the result at a time, which are still in the first-level cache.
 _STRIP_BYTES = 1 << 12
 # With more rows than this, packing is under a hundredth of the time, and not worth memory of its own.
@@ -60,7 +60,7 @@ class Form(NamedTuple):
     whole_tile: str | None
     edge_tile: str | None
     pack: str | None
-    units: Index
+    units: Index  # For each band of rows.
     work: Index
     keeps_panels: bool = False
 
@@ -125,9 +125,9 @@ def _dot_form(step: Gemm, m: int) -> Form:
     spans = ex.ceil_divide(n, _DOT_WIDTH)
     description = _described(
         step, [Axis(1)], Axis(1), inner,
-        tile_rows=rows, width=1, bands=1, spans=spans, span_width=_DOT_WIDTH, block_width=width,
+        tile_rows=rows, width=1, band_rows=1, spans=spans, span_width=_DOT_WIDTH, block_width=width,
         b_panel=step.columns.b * size, pack_above=_NEVER, plain_columns=_NEVER,
-        outer_block=1, inner_block=_DOT_RUN, ahead=columns * step.columns.b * size, strip_rows=_MOST_DOT_ROWS,
+        outer_block=1, inner_block=_DOT_RUN, distance=columns * step.columns.b * size, strip_rows=_MOST_DOT_ROWS,
     )  # fmt: skip
     batches, vectors = elements(step.batch), ex.ceil_divide(inner.extent, tile.lanes) + tile.lanes
     each = max(m, tile.lanes * tile.source.size // _STREAMED_BYTES_PER_CYCLE)
@@ -136,70 +136,82 @@ def _dot_form(step: Gemm, m: int) -> Form:
     )
 
 
+class _Reading(NamedTuple):
+    """How tiles get at `b`: the tile, and above how many rows a block is packed."""
+
+    tile: Tile
+    pack_above: int
+    # Whether all of `b` lies close enough together to stay in the cache.
+    is_compact: bool
+
+    @property
+    def row_bytes(self) -> int:
+        """What a step of the sum reads from a panel."""
+        return self.tile.width * self.tile.source.size * self.tile.source_rows
+
+
+def _reading(step: Gemm, m: Index, tile: Tile) -> _Reading:
+    dtype, depth = step.b.dtype, elements(step.inner)
+    apart = step.inner[-1].b * dtype.size
+    is_compact = _at_most(depth * (apart if step.columns.b == 1 else step.columns.extent * apart), _NEAR_SPAN)
+    if step.columns.b != 1:
+        return _Reading(tile, 0, is_compact)
+    if _at_most(m, _FEW_TILES * tile.rows):
+        tile = tile._replace(source=dtype)
+        size = depth * step.columns.extent * dtype.size * tile.source_rows
+        return _Reading(tile._replace(streams=not _at_most(size, _LEAST_STREAMED)), _NEVER, is_compact)
+    if tile.source is not dtype:
+        return _Reading(tile, 0, is_compact)
+    # Rows that are far apart share cache sets. A copy pays once a few tiles read it.
+    is_near = is_compact or _at_most(apart, _NEAR_BYTES)
+    return _Reading(tile, _NEVER if is_near else _FEW_TILES * tile.rows, is_compact)
+
+
+def _block_size(reading: _Reading, panels: Index, depth: Index, spare: int) -> tuple[int, int]:
+    """Return how many panels a block has, and at most how many steps of the sum."""
+    tile, row_bytes = reading.tile, reading.row_bytes
+    if tile.streams:
+        return _STREAMED_ROW_BYTES * tile.source_rows // row_bytes, _STREAMED_ROWS // tile.source_rows
+    fitting = _BLOCK_BYTES // ((depth + spare) * row_bytes) if type(depth) is int and depth else 0
+    count = max(fitting, math.ceil(_LEAST_BLOCK_ROW / row_bytes))
+    count = min(count, max(panels, 1)) if type(panels) is int else count
+    return count, _BLOCK_BYTES // (count * row_bytes)
+
+
 def _panel_form(step: Gemm, m: Index) -> Form:
     n, depth, batches = step.columns.extent, elements(step.inner), elements(step.batch)
-    size, narrow = step.b.dtype.size, _narrow(step)
+    size, by_bands, is_transposed = step.b.dtype.size, _shares_rows(step, m), step.columns.b != 1
     # The tile function runs the two innermost axes of the sum.
     *far, outer, inner = step.inner if len(step.inner) > 1 else [Axis(1), *step.inner]
-    by_bands, is_transposed = _shares_rows(step, m), step.columns.b != 1
-    halved = ex.ceil_divide(m, 2) if by_bands and batches == 1 else m
-    tile = tiles.choose_tile(step.c.dtype, halved, n)._replace(narrow=narrow)
-    is_few = _at_most(m, _FEW_TILES * tile.rows)
-    if is_few and not is_transposed:
-        tile = tile._replace(source=step.b.dtype)
-    width, edge = tile.width, tile.edge(n)
-    row_bytes, panels = width * tile.source.size * tile.source_rows, ex.ceil_divide(n, width)
-    # Rows that are far apart share cache sets. A copy pays once a few tiles read it.
-    is_compact = _at_most(depth * inner.b * size, _NEAR_SPAN)
-    if is_transposed or tile.source is not step.b.dtype:
-        pack_above = 0
-    elif is_few or is_compact or _at_most(inner.b * size, _NEAR_BYTES):
-        pack_above = _NEVER
-    else:
-        pack_above = _FEW_TILES * tile.rows
-    is_streamed = (
-        is_few and pack_above == _NEVER and not _at_most(depth * n * row_bytes, width * _LEAST_STREAMED)
-    )
-    if is_streamed:
-        tile = tile._replace(streams=True)
-        edge = tile.edge(n)
-        block_panels, most = (
-            _STREAMED_ROW_BYTES * tile.source_rows // row_bytes,
-            _STREAMED_ROWS // tile.source_rows,
-        )
-    else:
-        fitting = _BLOCK_BYTES // (depth * row_bytes) if type(depth) is int and depth else 0
-        block_panels = max(fitting, math.ceil(_LEAST_BLOCK_ROW / row_bytes))
-        block_panels = min(block_panels, max(panels, 1)) if type(panels) is int else block_panels
-        most = _BLOCK_BYTES // (block_panels * row_bytes)
+    usual = tiles.choose_tile(step.c.dtype, ex.ceil_divide(m, 2) if by_bands and batches == 1 else m, n)
+    tile, pack_above, is_compact = reading = _reading(step, m, usual._replace(narrow=_narrow(step)))
+    width, edge, row_bytes = tile.width, tile.edge(n), reading.row_bytes
+    panels, spare = ex.ceil_divide(n, width), tiles.SPARE_ROWS if is_transposed else 0
+    block_panels, most = _block_size(reading, panels, depth, spare)
     inner_block = _even(inner.extent, most)
     outer_block = _even(outer.extent, ex.floor_divide(most, inner_block))
-    spare = tiles.SPARE_ROWS if is_transposed else 0
-    packed_panel = (inner_block * outer_block + spare) * row_bytes
-    is_ragged = bool(edge and edge.masked)
+    packed_panel, whole_panel = ((steps + spare) * row_bytes for steps in (inner_block * outer_block, depth))
+    is_ragged, is_cached = bool(edge and edge.masked), pack_above == _NEVER and is_compact
     packed_panels = block_panels if pack_above != _NEVER else int(is_ragged)
-    if is_transposed and type(depth) is int:
-        # Short panels are mostly spare rows.
-        block_panels = packed_panels = max(1, min(block_panels, 2 * _BLOCK_BYTES // ex.fixed(packed_panel)))
-    bands = _bands(step, m, tile, by_bands, pack_above == _NEVER and is_compact)
     pack = pack_function(tile, step.b.dtype, is_transposed)
     # A `b` that is read in place from the cache gains nothing, unless it has to be computed.
-    is_in_place = pack_above == _NEVER and is_compact and not (step.weight and step.weight.steps)
-    whole_panel = (depth + spare) * row_bytes
-    kept = {} if is_streamed or is_in_place else _kept(step, m, pack, panels, block_panels, whole_panel)
+    is_in_place = tile.streams or (is_cached and not (step.weight and step.weight.steps))
+    kept = {} if is_in_place else _kept(step, m, pack, panels, block_panels, whole_panel)
     description = _described(
         step, far or [Axis(1)], outer, inner,
-        tile_rows=tile.rows, width=width, bands=bands, spans=panels, span_width=width, by_bands=int(by_bands),
+        tile_rows=tile.rows, width=width, spans=panels, span_width=width, by_bands=int(by_bands),
+        band_rows=_CACHED_BAND_ROWS if is_cached else _BAND_ROWS,
         block_width=block_panels * width, b_panel=width * size,
         pack_above=pack_above, plain_columns=ex.floor_divide(n, width) * width if is_ragged else _NEVER,
         pack_stride=(step.columns.b if is_transposed else inner.b) * size,
         packed_row=row_bytes, packed_panel=packed_panel, packed_bytes=packed_panels * packed_panel,
         whole_panel=whole_panel, **kept,
         outer_block=outer_block, inner_block=inner_block,
-        ahead=inner_block * inner.b * size if is_streamed else 0,
+        distance=inner_block * inner.b * size if tile.streams else 0,
+        fetches_b=int(not tile.streams and not is_compact), **_a_ahead(step, tile, inner, inner_block),
         strip_rows=_STRIP_BYTES // (block_panels * width * step.c.dtype.size),
     )  # fmt: skip
-    each = max(math.ceil(tile.cycles), row_bytes // _STREAMED_BYTES_PER_CYCLE if is_streamed else 0)
+    each = max(math.ceil(tile.cycles), row_bytes // _STREAMED_BYTES_PER_CYCLE if tile.streams else 0)
     work = batches * panels * ex.ceil_divide(m, tile.rows) * (depth * each + _CYCLES_TO_START_A_TILE)
     # Where masks cost nothing, one function does for both.
     whole = edge if edge and processor().free_masks and type(n) is not int else tile
@@ -208,10 +220,20 @@ def _panel_form(step: Gemm, m: Index) -> Form:
         None if _at_most(n, width - 1) else tiles.tile_function(whole),
         tiles.tile_function(edge) if edge else None,
         pack if packed_panels or kept else None,
-        batches * panels * bands,
+        batches * panels,
         work,
         bool(kept),
     )
+
+
+def _a_ahead(step: Gemm, tile: Tile, inner: Axis, inner_block: Index) -> dict[str, Index]:
+    """Say how a tile fetches the part of `a` that a later one reads, if that lies in one line of steps."""
+    size, row = step.a.dtype.size, step.rows[-1].a
+    if row == 1:
+        return {"a_ahead": CACHE_LINE, "a_ahead_step": inner.a * size}
+    if row == inner_block * inner.a:
+        return {"a_ahead": tile.rows * row * size, "a_ahead_step": tile.rows * inner.a * size}
+    return {}
 
 
 def _kept(step: Gemm, m: Index, pack: str, panels: Index, in_block: int, each: Index) -> dict[str, Index]:
@@ -249,19 +271,6 @@ def _shares_rows(step: Gemm, m: Index) -> bool:
     # Windows overlap.
     of_a = min(rows * depth, math.prod(size for size in step.a.shape if type(size) is int))
     return depth * n < (_COST_OF_MOVING if step.weight else 1) * (of_a + 2 * rows * n)
-
-
-def _bands(step: Gemm, m: Index, tile: Tile, by_bands: bool, is_cached: bool) -> int:
-    """Each band reads all of `b`, and may have to pack it. So they are few, unless that is in the cache."""
-    tile_count = math.ceil(m / tile.rows) if type(m) is int else _MOST_BANDS
-    panels = ex.ceil_divide(step.columns.extent, tile.width)
-    others = math.prod(size for size in (elements(step.batch), panels) if type(size) is int)
-    bands = math.ceil(_LEAST_UNITS / max(others, 1))
-    if by_bands:
-        tall = tile_count // _CACHED_BAND_TILES if is_cached else _least(step.rows) // _BAND_ROWS
-        # With a power of two, the usual numbers of threads get whole bands.
-        bands = max(2, 1 << (bands - 1).bit_length(), (1 << tall.bit_length()) // 2)
-    return max(1, min(bands, tile_count, _MOST_BANDS))
 
 
 def _even(total: Index, most: Index) -> Index:

@@ -34,7 +34,7 @@ _PRODUCTS_PER_CYCLE, _LOADS_PER_CYCLE, _LATENCY, _VECTOR_CYCLES, _ROW_CYCLES = 2
 # Each shape is compiled once, so another than the first must save this share of the time.
 _WORTH_COMPILING = 0.03
 # How close to the processor a prefetch brings a line.
-_FIRST_LEVEL, _SECOND_LEVEL = 3, 2
+FIRST_LEVEL, SECOND_LEVEL = 3, 2
 
 
 class TileJob(Struct):
@@ -44,8 +44,10 @@ class TileJob(Struct):
     outer, inner = fields(2)
     a_outer, a_inner, b_outer, b_inner, b_panel, c_row = fields(6)
     adds = Field()
-    # Each step of the sum fetches a line for later: first this far from the panel, and then further on.
-    ahead, ahead_step = fields(2)
+    # Each step of the sum fetches a line for later: first this one, and then further on.
+    ahead = Field(PTR)
+    ahead_step, ahead_of_panel = fields(2)
+    distance = Field()  # From a line of a `b` that streams to the one that it fetches.
 
 
 class Tile(NamedTuple):
@@ -142,7 +144,7 @@ def loaded(address: V, source: DType, dtype: DType, lanes: int, mask: V | None =
 
 def _fetch(start: V, size: int) -> None:
     for place in range(0, size, CACHE_LINE):
-        start.k.prefetch(start.at(place), _FIRST_LEVEL)
+        start.k.prefetch(start.at(place), FIRST_LEVEL)
 
 
 def tile_function(tile: Tile) -> str:
@@ -162,6 +164,7 @@ def _define_tile(name: str, tile: Tile, module: IRModule) -> None:
         a, a_inner, b_inner, ahead_step = job.a, job.a_inner, job.b_inner, job.ahead_step
         row_bytes = b_inner // tile.source_rows if tile.source_rows > 1 else 0
         rows, panel = [a.at(offsets[r]) for r in range(tile.rows)], k.slot(b)
+        first_ahead = k.slot(job.ahead)
 
         def row_starts(column: V) -> list[V]:
             # Rows past the end repeat the last one, and store the same values again.
@@ -173,7 +176,7 @@ def _define_tile(name: str, tile: Tile, module: IRModule) -> None:
                 for start in row_starts(column):
                     _fetch(start, tile.width * tile.dtype.size)
             sums = [[k.slot(0, t) for _ in range(tile.vectors)] for _ in range(tile.rows)]
-            ahead = k.slot(panel.get().at(distance := job.ahead))
+            ahead, distance = k.slot(first_ahead.get()), job.distance
             with k.loop(0, job.outer) as i:
                 # One offset serves every row, which leaves the registers to their addresses.
                 offset, line = k.slot(i * job.a_outer), k.slot(panel.get().at(i * job.b_outer))
@@ -190,7 +193,7 @@ def _define_tile(name: str, tile: Tile, module: IRModule) -> None:
                         for r in range(tile.source_rows):
                             _fetch(line.get().at(distance + row_bytes * r), tile.width * tile.source.size)
                     else:
-                        k.prefetch(ahead.get(), _SECOND_LEVEL)
+                        k.prefetch(ahead.get(), SECOND_LEVEL)
                         ahead.set(ahead.get().at(ahead_step))
                     offset.set(shift + a_inner)
                     line.set(line.get().at(b_inner))
@@ -213,6 +216,7 @@ def _define_tile(name: str, tile: Tile, module: IRModule) -> None:
             for address, mask, total in cells:
                 k.store(address, total.get(), mask)
             panel.set(panel.get().at(job.b_panel))
+            first_ahead.set(first_ahead.get().at(job.ahead_of_panel))
 
 
 def dot_function(tile: Tile) -> str:
@@ -229,7 +233,7 @@ def _define_dot(name: str, tile: Tile, module: IRModule) -> None:
     with module.function(name, None, TileJob, PTR, PTR, PTR, I64, I64) as k:
         job, offsets, b, c, count, columns = k.parameters
         rows, inner = [job.a.at(offsets[r]) for r in range(tile.rows)], job.inner
-        whole, distance = inner & -lanes, job.ahead
+        whole, distance = inner & -lanes, job.distance
         with k.loop(0, columns, tile.vectors) as first:
             # Rows and columns past the end repeat the last one.
             chosen = [k.min(first + j, columns - 1) for j in range(tile.vectors)]
@@ -239,7 +243,7 @@ def _define_dot(name: str, tile: Tile, module: IRModule) -> None:
             def add_products(index: V, mask: V | None) -> None:
                 across = [tile.loaded(line.at(index, source), mask=mask) for line in lines]
                 for line in lines if mask is None else ():
-                    k.prefetch(line.at(index, source).at(distance), _FIRST_LEVEL)
+                    k.prefetch(line.at(index, source).at(distance), FIRST_LEVEL)
                 for row, totals in zip(rows, sums):
                     x = k.load(row.at(index, t), t, mask)
                     for y, total in zip(across, totals):

@@ -78,13 +78,18 @@ def set_arguments(d: Driver, kernel: Launch) -> V:
     return arguments
 
 
+def is_shared(work: object) -> bool:
+    """Whether so much work may go to several threads."""
+    return type(work) is not int or work >= 2 * threads.CHUNK_WORK
+
+
 def run(d: Driver, kernel: Launch, arguments: V) -> None:
     k = d.k
     with d.scope():
         units, work = d.index(kernel.units), d.index(kernel.work)
         d.spend(kernel.work + _CALL_CYCLES)
     d.work += work if type(work) is int else 0
-    if type(work) is int and work < 2 * threads.CHUNK_WORK:
+    if not is_shared(work):
         k.call(kernel.name, None, arguments, 0, units)
     else:
         d.share(k.address(kernel.name), arguments, units, work)

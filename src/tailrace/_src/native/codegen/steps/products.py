@@ -7,7 +7,7 @@ from tailrace._src.native.codegen.gemm import forms, kept  # noqa: F401 (it defi
 from tailrace._src.native.codegen.gemm.blocks import Operands
 from tailrace._src.native.codegen.gemm.epilogue import compile_epilogue
 from tailrace._src.native.codegen.kernels import Argument, Launch
-from tailrace._src.native.codegen.steps.launches import run, set_arguments
+from tailrace._src.native.codegen.steps.launches import is_shared, run, set_arguments
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.plan import Gemm
 from tailrace._src.native.jit.builder import I64
@@ -28,10 +28,10 @@ def _gemm(step: Gemm, d: Driver) -> None:
 
 
 def _multiply(d: Driver, step: Gemm, form: forms.Form, epilogue: Launch | None) -> None:
-    null = ex.as_expr(0)
+    null, k = ex.as_expr(0), d.k
     words = Operands.packed(
         a=(step.a, step.a_start), b=(step.b, step.b_start), c=(step.c, 0),
-        m=ex.as_expr(forms.elements(step.rows)), description=form.description,
+        m=ex.as_expr(forms.elements(step.rows)), bands=ex.as_expr(1), description=form.description,
         whole_tile=form.whole_tile, edge_tile=form.edge_tile, pack=form.pack,
         panels=null, epilogue=epilogue.name if epilogue else null,
     )  # fmt: skip
@@ -40,17 +40,22 @@ def _multiply(d: Driver, step: Gemm, form: forms.Form, epilogue: Launch | None) 
     if epilogue:
         arguments += [(count + word, what) for word, what in epilogue.arguments]
         count, work = count + epilogue.words, work + epilogue.work
-    kernel, weight, k = Launch("tr_gemm", arguments, count, form.units, work), step.weight, d.k
+    kernel = Launch("tr_gemm", arguments, count, form.units, work)
     # A snapshot of a variable may be a copy, whose address says nothing.
-    if not (weight and form.keeps_panels and weight.buffer.storage in ("cell", "outside")):
+    if (weight := step.weight) and form.keeps_panels and weight.buffer.storage in ("cell", "outside"):
+        sites = panels.sites_of(d.table)
+        site, address = panels.Site.nth(sites.first, weight.site), d.pointer(weight.buffer).to(I64)
+        if weight.steps:
+            with k.when(k.call("tr_has_panels", I64, site, address).eq(0)):
+                _compute_operand(d, step)
+        k.call("tr_gemm_keep", None, operands := set_arguments(d, kernel), sites, site, address)
+    else:
         _compute_operand(d, step)
-        return run(d, kernel, set_arguments(d, kernel))
-    sites = panels.sites_of(d.table)
-    site, address = panels.Site.nth(sites.first, weight.site), d.pointer(weight.buffer).to(I64)
-    if weight.steps:
-        with k.when(k.call("tr_has_panels", I64, site, address).eq(0)):
-            _compute_operand(d, step)
-    k.call("tr_gemm_keep", None, operands := set_arguments(d, kernel), sites, site, address)
+        operands = set_arguments(d, kernel)
+    if is_shared(work):
+        with d.scope():
+            d.symbols[bands := ex.symbol(True)] = k.call("tr_gemm_divide", I64, operands, d.index(form.units))
+        kernel = kernel._replace(units=form.units * ex.as_index(bands))
     run(d, kernel, operands)
 
 
