@@ -56,7 +56,7 @@ def test_narrower_vectors(model):
 
 
 @pytest.mark.parametrize(
-    ("m", "k", "n"), [*_SHAPES[4:], (1, 300, 200), (2, 40, 40), (40, 40, 1), (8, 4096, 16)]
+    ("m", "k", "n"), [*_SHAPES[4:], (1, 300, 200), (2, 40, 40), (40, 40, 1), (2, 40, 1), (8, 4096, 16)]
 )
 def test_known_sizes_with_batches_and_views(m, k, n):
     rng = np.random.default_rng(0)

@@ -68,8 +68,7 @@ def product(lo: Lowering, a: Value, b: Value, batch: int, inner: int) -> Value:
     m, n, k = ex.product(rows), ex.product(columns), ex.product(depth)
     shape = (*outer, *rows, *columns)
     across_b = range(batch + inner, len(b.shape))
-    is_few = m == 1 or (_at_most(m, _FEW_ROWS) and not _runs_along(b, across_b))
-    if _is_narrow(m, n, k) or (is_few and not _is_streamed(b, m, n, k, across_b)):
+    if _is_narrow(m, n, k) or (_at_most(m, _FEW_ROWS) and not _suits_few_rows(b, m, n, k, across_b)):
         for x, repeats in ((a, n), (b, m)):
             if repeats != 1:
                 lo.before_reuse(x)
@@ -167,10 +166,13 @@ def _is_narrow(m: Index, n: Index, k: Index) -> bool:
     return is_thin or _at_most(m * n * k, _FEW_TERMS)
 
 
-def _is_streamed(b: Value, m: Index, n: Index, k: Index, columns: Sequence[int]) -> bool:
-    """Whether the kernel reads a matrix faster than a plain sum, which is as good only along single rows."""
-    source = _unconverted(b).expr
-    if source.op != "load" or source.guard is not None or (m == 1 and not _runs_along(b, columns)):
+def _suits_few_rows(b: Value, m: Index, n: Index, k: Index, columns: Sequence[int]) -> bool:
+    """Whether the kernel reads `b` faster than a plain sum does, for one row or two."""
+    is_along, source = _runs_along(b, columns), _unconverted(b).expr
+    if is_along and m != 1:
+        return True
+    # A plain sum streams a large matrix as well only if it takes one dot product at a time.
+    if source.op != "load" or source.guard is not None or (m == 1 and not is_along):
         return False
     is_thin = _at_most(n, _LEAST_STREAMED_SIDE - 1) or _at_most(k, _LEAST_STREAMED_SIDE - 1)
     return (
