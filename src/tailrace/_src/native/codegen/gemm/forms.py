@@ -127,7 +127,8 @@ def _dot_form(step: Gemm, m: int) -> Form:
         step, [Axis(1)], Axis(1), inner,
         tile_rows=rows, width=1, band_rows=1, spans=spans, span_width=_DOT_WIDTH, block_width=width,
         b_panel=step.columns.b * size, pack_above=_NEVER, plain_columns=_NEVER,
-        outer_block=1, inner_block=_DOT_RUN, distance=columns * step.columns.b * size, strip_rows=_MOST_DOT_ROWS,
+        outer_block=1, inner_block=_DOT_RUN, distance=columns * step.columns.b * size,
+        strip_rows=_MOST_DOT_ROWS,
     )  # fmt: skip
     batches, vectors = elements(step.batch), ex.ceil_divide(inner.extent, tile.lanes) + tile.lanes
     each = max(m, tile.lanes * tile.source.size // _STREAMED_BYTES_PER_CYCLE)
