@@ -49,7 +49,9 @@ def function_of(case: Case) -> Any:
             image = tf.transpose(x, [0, *range(2, rank + 2), 1]) if case.channels_first else x
             y = slide(image, w)
         seed = tf.cast(tf.reshape(tf.range(tf.size(y)) % 5 - 2, tf.shape(y)), y.dtype)
-        return tf.nn.relu(y + 1), *tape.gradient(y, [x, w], seed, unconnected_gradients="zero")
+        z, space = tf.nn.relu6(y + 1), list(range(1, rank + 1))
+        gated = z * tf.reduce_max(z, space, keepdims=True)
+        return gated + y, tf.reduce_sum(gated, [0, *space]), *tape.gradient(y, [x, w], seed, unconnected_gradients="zero")
 
     return function
 

@@ -15,6 +15,8 @@ _CASES = {
     "few channels": Case("conv", (2, 9, 37, 3), (3, 5), is_special=True),
     "unknown sizes": Case("conv", (2, 23, 16), (3,), dtype="float64", unknown=(0, 1)),
     "maxima": Case("max", (1, 9, 9, 24), (3, 3), 2, is_special=True),
+    "windows apart": Case("max", (2, 7, 9, 6), (2, 2), (2, 3), padding="VALID"),
+    "rows apart": Case("avg", (1, 9, 23, 2), (2, 3), (3, 1), padding="VALID"),
     "averages": Case("avg", (1, 7, 14, 8), (3, 2), (2, 1), dtype="float16"),
 }
 

@@ -360,6 +360,8 @@ def rewriter(
             return load(buffer, address, own if guard is None else both(own, guard))
         if x.op == "index":
             return as_expr(args[0])
+        if x.op == "minimum" and x.dtype is dtypes.int64 and all(arg.op == "constant" for arg in args):
+            return min(args, key=lambda arg: arg.number)
         if x.op == "nonnegative":
             return nonnegative(args[0], extents)
         if x.op == "bitwise_and" and x.dtype is dtypes.bool_:
@@ -452,6 +454,11 @@ def is_flag(index: Index | None) -> bool:
 def is_unit(step: Index | None) -> bool:
     """Whether a stride is 1, unless a size that is not known turns out to broadcast."""
     return step == 1 or is_flag(step)
+
+
+def estimate(index: Index, unknown: int) -> int:
+    """Return what an index comes to if everything in it that is not known has one value."""
+    return sum(count * unknown ** len(factors) for factors, count in terms_of(index).items())
 
 
 def upper_bound(index: Index) -> int | None:

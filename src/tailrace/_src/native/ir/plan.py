@@ -307,9 +307,16 @@ class Kernel(Step, barrier=False):
         return [buffer for nest in self.nests for buffer in nest.writes() if buffer not in self.rows]
 
 
+def nests_of(step: Step) -> Sequence[Nest]:
+    if isinstance(step, Gemm):
+        return [step.epilogue] if step.epilogue else []
+    return step.nests if isinstance(step, Kernel) else [step] if isinstance(step, Nest) else []
+
+
 def may_overwrite(step: Step, old: Buffer, new: Buffer) -> bool:
     """Whether a step is done with each element of `old` when it stores the same element of `new`."""
-    nests = step.nests if isinstance(step, Kernel) else [step] if isinstance(step, Nest) else []
+    # A product reads its operands after some strips are finished.
+    nests = () if isinstance(step, Gemm) else nests_of(step)
     stores = [(i, store) for i, nest in enumerate(nests) for store in nest.stores if store.buffer is new]
     if len(stores) != 1 or old.dtype.size != new.dtype.size:
         return False

@@ -67,7 +67,7 @@ def _order_of(address: Index, shape: Sequence[Index], axes: Sequence[int]) -> tu
 
 
 def _magnitude(index: Index) -> int:
-    return abs(sum(count * _TYPICAL ** len(factors) for factors, count in ex.terms_of(index).items()))
+    return abs(ex.estimate(index, _TYPICAL))
 
 
 def store_as_it_lies(lo: Lowering, x: Value) -> None:

@@ -14,7 +14,7 @@ from tailrace._src.core.dtypes import DType
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.arithmetic import cast, is_half, number, operate
 from tailrace._src.native.ir.expr import Expr, Index
-from tailrace._src.native.ir.stencils import among, stencil, tap
+from tailrace._src.native.ir.stencils import among, is_per_tap, stencil, tap
 from tailrace._src.native.lower.layouts import permuted, restored
 from tailrace._src.native.lower.reductions import converted, reduced
 from tailrace._src.native.lower.state import Lowering, Padding, Shape, Value, element, rule, stored
@@ -22,8 +22,10 @@ from tailrace._src.native.lower.views import natural, places_of, reshaped, view
 
 # Fewer channels than this do not fill a vector, and nor does a shorter row.
 _LEAST_LANES = 8
-# A filter's gradient is summed in pieces of about this many places, which stay in the second-level cache.
-_PLACES_IN_A_PIECE = 256
+# Planes are worth their copy if a row has this many places for each channel.
+_ROW_FOR_A_CHANNEL = 4
+# A filter's gradient is summed in pieces of about this many places or rows, which stay in the cache.
+_PLACES_IN_A_PIECE, _ROWS_IN_A_PIECE = 256, 32
 
 
 class _Window(NamedTuple):
@@ -113,7 +115,8 @@ def _goes_by_rows(x: Value, row: Index) -> bool:
     channels, last = x.shape[-1], len(x.shape) - 1
     if _is_short(row):
         return False
-    return _is_short(channels) or (_lies_along(x, last - 1) and not _lies_along(x, last))
+    is_narrow = _is_short(channels) and not ex.is_nonnegative(_ROW_FOR_A_CHANNEL * channels - 1 - row)
+    return is_narrow or (_lies_along(x, last - 1) and not _lies_along(x, last))
 
 
 def _in_planes(lo: Lowering, image: Padding) -> Padding:
@@ -174,11 +177,18 @@ class _Reach(NamedTuple):
     guard: Expr
 
 
-def _reach(cells: Sequence[Index], places: Shape, window: _Window) -> _Reach:
-    extents, at, taps, conditions = [], [], [], []
+def _reach(cells: Sequence[Index], places: Shape, window: _Window, by_rows: bool) -> _Reach:
+    """By rows, loads have no guard. So only along the last axis may a place then be outside."""
+    extents, at, taps, conditions = list[Index](), [], [], []
     for axis, (cell, count, size, stride, dilation) in enumerate(zip(cells, places, *window)):
-        # Along a row, neighbouring cells share their loops only if all have the same taps.
-        if dilation == 1 and (stride > 1 or axis < len(cells) - 1):
+        if dilation == 1 and ex.is_nonnegative(stride - size) and not by_rows:
+            # At most one window covers a cell.
+            extents.append(1)
+            at.append(place := ex.floor_divide(cell, stride))
+            taps.append(cell - place * stride)
+            conditions += natural([count - 1 - place, 0 if size == stride else size - 1 - taps[-1]])
+        elif dilation == 1 and (stride > 1 or axis < len(cells) - 1):
+            # Not along a row with a stride of 1, whose cells can share their loops if all have the same taps.
             first = ex.larger(0, ex.floor_divide(cell - size + stride, stride))
             extents.append(ex.smaller(count - 1, ex.floor_divide(cell, stride)) - first + 1)
             at.append(first + tap(axis))
@@ -209,10 +219,12 @@ def _gathered(
     batch, *places, channels = results[0].shape
     shape = (batch, *space, channels)
     lo.expect_to_fit(shape, results[0].dtype)
-    image, *cells, channel = loops = ex.own_indices(shape)
+    image, *cells, channel = ex.own_indices(shape)
     low = low or (0,) * len(space)
-    reach = _reach([cell + before for cell, before in zip(cells, low)], tuple(places), window)
-    if window.strides[-1] == 1 and _goes_by_rows(results[0], space[-1]) and set(window.dilations[:-1]) <= {1}:
+    is_dense = window.strides[-1] == 1 and set(window.dilations[:-1]) <= {1}
+    by_rows = is_dense and _goes_by_rows(results[0], space[-1])
+    reach = _reach([cell + before for cell, before in zip(cells, low)], tuple(places), window, by_rows)
+    if by_rows:
         before = (window.sizes[-1] - 1) * window.dilations[-1]
         after = ex.larger(low[-1] + space[-1] - places[-1], 0)
         none = [0] * (len(space) - 1)
@@ -228,14 +240,16 @@ def _gathered(
         def masked(x: Expr) -> Expr:
             return ex.load(x.buffer, x.address, reach.guard) if x.op == "load" else x
 
-        indices = [image, *reach.places, loops[-1]]
+        indices = [image, *reach.places, channel]
         sources = (_readable(lo, _bare(y), False).inner for y in results)
         found = (
             ex.select(reach.guard, element(y, indices, shape, reach.guard), number(0, y.dtype))
             for y in sources
         )
         seen = [cast(y, _wide(y.dtype)) for y in found]
-    total = stencil("add", term(seen, [*reach.taps, channel], masked), reach.extents)
+    each = term(seen, [*reach.taps, channel], masked)
+    is_single = all(extent == 1 for extent in reach.extents) and not is_per_tap(each)
+    total = operate("add", number(0, each.dtype), each) if is_single else stencil("add", each, reach.extents)
     return Value(total.dtype, shape, total)
 
 
@@ -293,9 +307,9 @@ def _depthwise_filter(lo: Lowering, x: Value, y: Value, window: Shape, **how: An
     image, copies = _for_each_filter(lo, image, multiplier, by_rows)
     gradient = _readable(lo, _bare(_merged(lo, y)), by_rows)
     # By rows, each lane has a place of its own. Else a piece takes whole rows for as long as they fit.
-    lengths: list[Index] = []
+    lengths, most = list[Index](), _ROWS_IN_A_PIECE if by_rows else _PLACES_IN_A_PIECE
     for n in reversed(places):
-        room = ex.larger(1, ex.floor_divide(_PLACES_IN_A_PIECE, ex.product(lengths)))
+        room = ex.larger(1, ex.floor_divide(most, ex.product(lengths)))
         lengths.insert(0, 1 if by_rows and not lengths else ex.larger(1, ex.smaller(n, room)))
     rank, counts = len(places), list(map(ex.ceil_divide, places, lengths))
     shape = (x.shape[0], *counts, *window, channels, multiplier)
@@ -312,9 +326,10 @@ def _depthwise_filter(lo: Lowering, x: Value, y: Value, window: Shape, **how: An
     term = operate("multiply", seen, _cell(gradient, [batch, *at, channel * multiplier + which], shape))
     pieces = Value(term.dtype, shape, term if set(lengths) == {1} else stencil("add", term, extents))
     if by_rows:
-        # The sum along the rows comes last, and takes the stencil's vectors as they are.
-        order = [*range(rank + 1, len(shape)), *range(rank + 1)]
-        return converted(reduced(lo, permuted(pieces, order), range(rank + 2, len(shape)), "add"), x.dtype)
+        # The sum along the rows takes the stencil's vectors as they are.
+        order = [*range(rank), *range(rank + 1, len(shape)), rank]
+        sums = reduced(lo, permuted(pieces, order), [len(shape) - 1], "add")
+        return converted(reduced(lo, sums, range(rank), "add"), x.dtype)
     lo.realize(pieces)
     return converted(reduced(lo, pieces, range(rank + 1), "add"), x.dtype)
 

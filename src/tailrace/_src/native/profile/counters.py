@@ -16,12 +16,12 @@ from tailrace._src.native.ir import plan
 from tailrace._src.native.ir.expr import Index
 from tailrace._src.native.ir.fourier import Fourier, Prepare
 from tailrace._src.native.ir.maps import ParallelFor
-from tailrace._src.native.ir.plan import Block, Buffer, Step
+from tailrace._src.native.ir.plan import Block, Buffer, Step, nests_of
 from tailrace._src.native.ir.routines import Routine, Sort, ThreadCount
 from tailrace._src.native.ir.strips import Strips
 from tailrace._src.native.jit.builder import I64
 from tailrace._src.native.jit.structs import Struct, fields
-from tailrace._src.native.profile.origins import TracedLowering, Work, nests_of
+from tailrace._src.native.profile.origins import TracedLowering, Work
 
 # One counter takes the time that belongs to no step. The next few time the readings themselves.
 _DISCARDED, _FIRST = 0, 8

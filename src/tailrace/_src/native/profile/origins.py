@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from tailrace._src.core.graph import Node
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.expr import Expr
-from tailrace._src.native.ir.plan import Block, Buffer, Gemm, Kernel, Nest, Step
+from tailrace._src.native.ir.plan import Block, Buffer, Gemm, Kernel, Nest, Step, nests_of
 from tailrace._src.native.ir.strips import Strips
 from tailrace._src.native.lower.state import Lowering, Value
 
@@ -18,12 +18,6 @@ Work: TypeAlias = dict[Node, float]
 _LEAST = 0.25
 # What a product counts for beside its epilogue, if the length of its sum is not known.
 _TYPICAL_DEPTH = 200
-
-
-def nests_of(step: Step) -> Sequence[Nest]:
-    if isinstance(step, Gemm):
-        return [step.epilogue] if step.epilogue else []
-    return step.nests if isinstance(step, Kernel) else [step] if isinstance(step, Nest) else []
 
 
 class TracedLowering(Lowering):

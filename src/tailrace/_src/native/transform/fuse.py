@@ -186,7 +186,9 @@ def _fits_rows(kernel: Kernel, nest: Nest) -> bool:
     """Whether a nest can run row by row after a kernel's others."""
     depth, rows = kernel.depth, _rows(kernel)
     outer = kernel.nests[0].extents[:depth]
-    if not depth or nest.scan or nest.extents[:depth] != outer or len(kernel.nests) >= _MOST_NESTS:
+    # A nest that makes one number for each row has little code.
+    count = sum(1 if other.extents[depth:] else 0.25 for other in kernel.nests)
+    if not depth or nest.scan or nest.extents[:depth] != outer or count >= _MOST_NESTS:
         return False
     if nest.extents[depth:] and _reads_across_rows(nest):
         return False

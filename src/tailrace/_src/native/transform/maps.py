@@ -62,7 +62,7 @@ def _shared_work(step: ParallelFor, guess: int) -> Index:
 
 
 def _typical(size: Index) -> int:
-    return max(0, sum(n * _TYPICAL_SIZE ** len(factors) for factors, n in ex.terms_of(size).items()))
+    return max(0, ex.estimate(size, _TYPICAL_SIZE))
 
 
 def _cycles(block: Block) -> float:

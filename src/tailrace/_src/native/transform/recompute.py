@@ -8,18 +8,21 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.expr import Expr, Index
-from tailrace._src.native.ir.plan import Block, Buffer, Gemm, Kernel, Nest, Step, Store
+from tailrace._src.native.ir.plan import Block, Buffer, Gemm, Kernel, Nest, Store, nests_of
 from tailrace._src.native.jit.target import processor
 
 # A smaller buffer is likely to stay in the second-level cache. A size that is not known counts as typical.
 _LEAST_BYTES, _TYPICAL = 1 << 17, 32
-# Rough cycles for a byte that comes from beyond that cache or goes there, and for an operation on a vector.
-_READ, _WRITE, _OPERATION = 0.1, 0.16, 0.35
+# Rough cycles: to read a byte from the last-level cache, to write one, and for an operation on a vector.
+_READ, _WRITE, _OPERATION = 0.05, 0.08, 0.4
+# After this many bytes of other traffic a buffer has left that cache too, and memory is this much slower.
+_CACHED_BYTES, _UNCACHED = 1 << 25, 2.5
 # The most that a repeated value may cost, and a nest that has taken one in.
 _MOST_REPEATED, _MOST_COST = 64, 240
 
@@ -31,14 +34,8 @@ class _Place(NamedTuple):
     nest: int = 0
 
 
-def _nests(step: Step) -> Sequence[Nest]:
-    if isinstance(step, Gemm):
-        return [step.epilogue] if step.epilogue else []
-    return step.nests if isinstance(step, Kernel) else [step] if isinstance(step, Nest) else []
-
-
 def _typical(size: Index) -> int:
-    return sum(count * _TYPICAL ** len(factors) for factors, count in ex.terms_of(size).items())
+    return ex.estimate(size, _TYPICAL)
 
 
 def recompute(block: Block) -> None:
@@ -61,14 +58,17 @@ class _Recomputer:
         # The buffers that something other than a nest needs in memory.
         self.needed = {y.buffer for y in block.results}
         self.last_written: dict[Buffer, int] = {}
+        # The bytes that the steps before each one read and write.
+        moved = (sum(_typical(x.bytes) for x in (*step.reads(), *step.writes())) for step in self.steps)
+        self.traffic = [0, *itertools.accumulate(moved)]
         for i, step in enumerate(self.steps):
             self.last_written |= dict.fromkeys(step.writes(), i)
             self.needed.update(*(inner.captured() for inner in step.blocks()))
             if isinstance(step, Gemm):
                 self.needed.update(dataclasses.replace(step, epilogue=None).reads())
-            elif not _nests(step):
+            elif not nests_of(step):
                 self.needed.update(step.reads())
-            for j, nest in enumerate(_nests(step)):
+            for j, nest in enumerate(nests_of(step)):
                 for buffer in nest.reads():
                     self.readers[buffer][_Place(i, j)] = None
 
@@ -80,19 +80,21 @@ class _Recomputer:
         self.block.steps = [step for step in self.steps if not isinstance(step, Nest) or step.writes()]
 
     def _consider(self, i: int, store: Store) -> None:
-        maker, buffer = _nests(self.steps[i])[0], store.buffer
+        maker, buffer = nests_of(self.steps[i])[0], store.buffer
         alone = Nest(maker.extents, [store])
         if buffer in self.needed or not _is_large(buffer) or not self._can_repeat(i, alone):
             return
         alone, changed = alone.collapsed(), {}
         rest = dataclasses.replace(maker, stores=[other for other in maker.stores if other is not store])
-        gain = _cycles(maker) - _cycles(rest)
+        end = max((place.step for place in self.readers[buffer]), default=i)
+        slowness = _UNCACHED if self.traffic[end] - self.traffic[i] > _CACHED_BYTES else 1
+        gain = _cycles(maker, slowness) - _cycles(rest, slowness)
         for place in self.readers[buffer]:
-            reader = _nests(self.steps[place.step])[place.nest]
+            reader = nests_of(self.steps[place.step])[place.nest]
             if (taken := _taken_in(reader, alone)) is None:
                 return
             changed[place] = taken
-            gain += _cycles(reader) - _cycles(taken)
+            gain += _cycles(reader, slowness) - _cycles(taken, slowness)
         if gain > 0:
             for place, nest in {_Place(i): rest, **changed}.items():
                 self._put(place, nest)
@@ -111,7 +113,7 @@ class _Recomputer:
 
     def _put(self, place: _Place, nest: Nest) -> None:
         step = self.steps[place.step]
-        for buffer in _nests(step)[place.nest].reads():
+        for buffer in nests_of(step)[place.nest].reads():
             del self.readers[buffer][place]
         for buffer in nest.reads():
             self.readers[buffer][place] = None
@@ -123,15 +125,16 @@ class _Recomputer:
             self.steps[place.step] = nest
 
 
-def _cycles(nest: Nest) -> float:
-    """Estimate a nest's time, if none of its large buffers is in the cache."""
-    steps, last = _typical(nest.most_steps(range(len(nest.extents)))), len(nest.extents) - 1
+def _cycles(nest: Nest, slowness: float) -> float:
+    """Estimate a nest's time, given how much slower its large buffers are than the last-level cache."""
+    steps, last = _typical(ex.product(ex.upper_bound(n) or n for n in nest.extents)), len(nest.extents) - 1
     if not nest.writes():
         return 0
     moved = ((_READ, nest.reads()), (_WRITE, nest.writes()))
     traffic = sum(rate * _typical(x.bytes) for rate, buffers in moved for x in buffers if _is_large(x))
     operations = ex.total_cost(x for x in nest.nodes if x.loops >> last)
-    return traffic + steps * operations * _OPERATION * max(nest.item_sizes()) / processor().vector_bytes
+    vectors = steps * max(nest.item_sizes()) / processor().vector_bytes
+    return traffic * slowness + vectors * operations * _OPERATION
 
 
 def _taken_in(reader: Nest, maker: Nest) -> Nest | None:

@@ -18,6 +18,7 @@ _OPERATION, _TAP_LOOP, _LATENCY = 0.5, 2, 4
 _RAGGED = 1.1
 # Larger tiles gain little, and take longer to compile.
 _MOST_JAMMED, _MOST_SLIDING, _MOST_TOTALS = 8, 14, 16
+# What an extent that is not known is taken to be.
 _TYPICAL = 200
 
 
