@@ -51,7 +51,11 @@ def function_of(case: Case) -> Any:
         seed = tf.cast(tf.reshape(tf.range(tf.size(y)) % 5 - 2, tf.shape(y)), y.dtype)
         z, space = tf.nn.relu6(y + 1), list(range(1, rank + 1))
         gated = z * tf.reduce_max(z, space, keepdims=True)
-        return gated + y, tf.reduce_sum(gated, [0, *space]), *tape.gradient(y, [x, w], seed, unconnected_gradients="zero")
+        return (
+            gated + y,
+            tf.reduce_sum(gated, [0, *space]),
+            *tape.gradient(y, [x, w], seed, unconnected_gradients="zero"),
+        )
 
     return function
 

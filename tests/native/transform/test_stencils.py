@@ -17,6 +17,7 @@ _CASES = {
     "maxima": Case("max", (1, 9, 9, 24), (3, 3), 2, is_special=True),
     "windows apart": Case("max", (2, 7, 9, 6), (2, 2), (2, 3), padding="VALID"),
     "rows apart": Case("avg", (1, 9, 23, 2), (2, 3), (3, 1), padding="VALID"),
+    "one channel": Case("conv", (1, 9, 7, 1), (1, 2), (3, 1), (1, 2), "VALID", unknown=(1,)),
     "averages": Case("avg", (1, 7, 14, 8), (3, 2), (2, 1), dtype="float16"),
 }
 

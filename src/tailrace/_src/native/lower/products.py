@@ -182,9 +182,9 @@ def _suits_few_rows(b: Value, m: Index, n: Index, k: Index, columns: Sequence[in
 
 def _runs_along(x: Value, axes: Sequence[int]) -> bool:
     """Whether what a value reads lies together in memory along the last of these axes."""
-    last = max((axis for axis in axes if x.shape[axis] != 1), key=axes.index, default=axes[-1])
+    moving = [axis for axis in axes if x.shape[axis] != 1]
     loads = [y for y in ex.walk([x.expr]) if type(y) is ex.Expr and y.op == "load"]
-    return all(ex.stride(y.address, last) in (0, 1) for y in loads)
+    return not moving or all(ex.stride(y.address, moving[-1]) in (0, 1) for y in loads)
 
 
 def _pieces(outputs: Index, k: Index, first: Index) -> int:

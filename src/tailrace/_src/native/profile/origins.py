@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from tailrace._src.core.graph import Node
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.expr import Expr
-from tailrace._src.native.ir.plan import Block, Buffer, Gemm, Kernel, Nest, Step, nests_of
+from tailrace._src.native.ir.plan import Block, Buffer, Gemm, Nest, Step, nests_of
 from tailrace._src.native.ir.strips import Strips
 from tailrace._src.native.lower.state import Lowering, Value
 
