@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tailrace._src.core import dtypes
+from tailrace._src.core.arrays import CACHE_LINE
 from tailrace._src.native.codegen.linalg import (
     complex_spectra,
     lapack,
@@ -19,7 +20,7 @@ from tailrace._src.native.codegen.linalg import (
     triangular,
 )
 from tailrace._src.native.codegen.linalg.groups import UNROLLED_ORDER
-from tailrace._src.native.codegen.linalg.routines import Batch, Recipe, element_type
+from tailrace._src.native.codegen.linalg.routines import MatrixBatch, MatrixRecipe, element_type
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.arithmetic import is_half
 from tailrace._src.native.ir.expr import Index
@@ -36,7 +37,8 @@ from tailrace._src.primitives.linalg.solvers import SINGULAR
 
 # A batch is cut into at most this many units, each of which has scratch memory of its own.
 _MOST_UNITS = 64
-_SCRATCH_ALIGNMENT = 64
+# So few matrices go one after another if each takes so many cycles, as all threads can then share each.
+_FEW_MATRICES, _LONG_WORK = 8, 10**8
 
 
 class _Small(NamedTuple):
@@ -51,7 +53,7 @@ class _Small(NamedTuple):
 _SMALL_SOLVERS, _SMALL_QR, _SMALL_SPECTRA = _Small(6, 3, 5), _Small(5, 3, 3), _Small(5, 2, 2)
 # A batch of unknown size is taken to fill so many lanes. Neither one matrix nor many then lose much.
 _TYPICAL_BATCH = 3
-# The matrices of a group are on the stack, and should stay in the first-level cache.
+# Beyond these, a group leaves the first-level cache, and loses to strips.
 _MOST_GROUPED_ORDER, _MOST_GROUPED_ELEMENTS = 24, 576
 
 
@@ -87,8 +89,17 @@ def _order(lo: Lowering, a: Value) -> Index:
     return m if type(m) is int else n
 
 
+def _share(recipe: MatrixRecipe, groups: Index) -> Index:
+    """Return how many matrices, or groups of them, make a unit."""
+    share = ex.larger(ex.ceil_divide(groups, _MOST_UNITS), 1)
+    if recipe.calls_lapack:
+        return share
+    are_few, are_long = ex.nonnegative(_FEW_MATRICES - groups), ex.nonnegative(recipe.cycles - _LONG_WORK)
+    return ex.choose(ex.both(are_few, are_long), _FEW_MATRICES, share)
+
+
 def _run(
-    lo: Lowering, recipe: Recipe, operands: Sequence[Value], shapes: Sequence[Shape], failure: str = ""
+    lo: Lowering, recipe: MatrixRecipe, operands: Sequence[Value], shapes: Sequence[Shape], failure: str = ""
 ) -> list[Value]:
     """Apply a routine to each matrix, for results of these shapes after the batch axes."""
     outer, wanted = operands[0].shape[:-2], [y.dtype for y in lo.node.outputs]
@@ -100,22 +111,23 @@ def _run(
     count = ex.product(outer) * ex.smaller(sum(map(ex.product, shapes)), 1)
     if count == 0:
         return [Value(dtype, y.shape, zero(dtype)) for y, dtype in zip(outputs, wanted)]
-    if recipe.largest_index != 0:
+    if recipe.calls_lapack:
         fits = ex.nonnegative(lapack.MOST_ELEMENTS - recipe.largest_index * ex.smaller(count, 1))
         lo.guard([fits], saying("Matrices of {} by {} are too large for LAPACK."), operands[0].shape[-2:])
     groups = ex.ceil_divide(count, recipe.lanes)
-    share = ex.larger(ex.ceil_divide(groups, _MOST_UNITS), 1)
-    units = ex.ceil_divide(groups, share)
+    units = ex.ceil_divide(groups, share := _share(recipe, groups))
     fine, sizes = Buffer(dtypes.bool_, [units]), [*(x.shape[-2:] for x in operands), *shapes]
     strides = [ex.product(shape) * x.dtype.size for x, shape in zip(inputs + outputs, sizes)]
-    strides += [ex.ceil_divide(size, _SCRATCH_ALIGNMENT) * _SCRATCH_ALIGNMENT for size in recipe.scratch]
+    strides += [ex.ceil_divide(size, CACHE_LINE) * CACHE_LINE for size in recipe.scratch]
     scratch = [Buffer(dtypes.uint8, [units, size]) for size in strides[len(sizes) :]]
     starts = {"arrays": len(recipe.sizes), "scratch": len(recipe.sizes) + 2 * len(sizes)}
-    words = Batch.packed(count=count, share=share * recipe.lanes, fine=fine, **starts) + list(recipe.sizes)
+    words = MatrixBatch.packed(count=count, share=share * recipe.lanes, fine=fine, **starts) + list(
+        recipe.sizes
+    )
     words += [word for pair in zip(inputs + outputs + scratch, strides) for word in pair]
     arguments = [x if isinstance(x, Buffer) else ex.as_expr(x) for x in words]
     fields = recipe.name, arguments, inputs, [*outputs, *scratch, fine], units, groups * recipe.cycles
-    lo.add(Routine(*fields) if recipe.largest_index == 0 else LapackRoutine(*fields, lo.node))
+    lo.add(LapackRoutine(*fields, lo.node) if recipe.calls_lapack else Routine(*fields))
     if failure:
         lo.guard([reduced(lo, stored(fine), [0], "minimum").expr], saying(failure))
     return [converted(stored(y), dtype) for y, dtype in zip(outputs, wanted)]

@@ -109,9 +109,9 @@ def qr(a: Tensor, full: bool = False) -> Sequence[Tensor]:
 
 def _where_finite(function: Callable[[Array], Sequence[Array]], a: Array) -> Sequence[Array]:
     """Give NaN for each matrix that is not finite. LAPACK would fail, or never return."""
-    finite = np.asarray(np.isfinite(a).all((-2, -1)))
-    if finite.all():
+    if np.isfinite(a).all():
         return function(a)
+    finite = np.asarray(np.isfinite(a).all((-2, -1)))
     results = function(np.where(finite[..., None, None], a, np.eye(*a.shape[-2:], dtype=a.dtype)))
     return [
         np.where(finite.reshape(finite.shape + (1,) * (y.ndim - finite.ndim)), y, np.nan) for y in results
@@ -138,9 +138,11 @@ def orientation(basis: Any, xp: Any = np) -> Any:
     if not rows:
         return basis.sum(-2, keepdims=True)
     first = (abs(basis) > math.sqrt(LEADING_SHARE / rows)).argmax(-2, keepdims=True)
-    leading = (
-        basis[first, xp.arange(basis.shape[1])] if basis.ndim == 2 else xp.take_along_axis(basis, first, -2)
-    )
+    # Indexing a single matrix takes a third of the time.
+    if basis.ndim == 2:
+        leading = basis[first, xp.arange(basis.shape[1])]
+    else:
+        leading = xp.take_along_axis(basis, first, -2)
     return abs(leading) / leading
 
 
@@ -231,7 +233,7 @@ def _infer_eigh(a: Type, vectors: bool) -> list[TensorType]:
 
 
 def _eigh(a: Array, vectors: bool) -> Sequence[Array]:
-    lower = _finite(np.tril(a))
+    lower = a if np.isfinite(a).all() else _finite(np.tril(a))
     if not vectors:
         return [np.linalg.eigvalsh(lower)]
     values, basis = np.linalg.eigh(lower)

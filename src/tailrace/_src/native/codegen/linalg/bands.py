@@ -159,7 +159,7 @@ def _general_pass(module: IRModule, name: str, t: T) -> None:
         _each_block(job, t, block)
 
 
-class _Steps:
+class _Lines:
     """The work between two passes, on single lines."""
 
     def __init__(self, job: Bands, t: T) -> None:
@@ -238,15 +238,15 @@ def load(job: Bands, a: Matrix, is_symmetric: bool) -> tuple[V, V]:
 
 
 def tridiagonalize(job: Bands, t: T) -> None:
-    k, n, s = job.k, job.order, _Steps(job, t)
+    k, n, s = job.k, job.order, _Lines(job, t)
     with k.loop(0, n) as step:
         row = s.row(left := n - 1 - step)
         v_i, w_i = -s.v[left], -s.w[left]
-        s.set(
-            row,
-            left + 1,
-            lambda j: k.fma(v_i, _vector_at(s.w, j), k.fma(w_i, _vector_at(s.v, j), _vector_at(row, j))),
-        )
+
+        def updated(j: V) -> V:
+            return k.fma(v_i, _vector_at(s.w, j), k.fma(w_i, _vector_at(s.v, j), _vector_at(row, j)))
+
+        s.set(row, left + 1, updated)
         s.diagonal[step] = row[left].to(F64)
         s.v[left] = s.w[left] = 0
         with k.when(left > 0):
@@ -254,17 +254,17 @@ def tridiagonalize(job: Bands, t: T) -> None:
             s.beside[step] = head.to(F64)
             s.run_pass(_symmetric_pass(t), left, halves=1)
             along = s.dot(s.sums, s.u, left) * (-0.5 * weight)
-            s.set(
-                s.w,
-                left,
-                lambda j: s.below(left, j, k.fma(along, _vector_at(s.u, j), _vector_at(s.sums, j)) * weight),
-            )
+
+            def partner(j: V) -> V:
+                return s.below(left, j, k.fma(along, _vector_at(s.u, j), _vector_at(s.sums, j)) * weight)
+
+            s.set(s.w, left, partner)
             s.set(s.v, left, lambda j: _vector_at(s.u, j))
 
 
 def bidiagonalize(job: Bands, t: T) -> None:
     """The second diagonal is above the first."""
-    k, n, s = job.k, job.order, _Steps(job, t)
+    k, n, s = job.k, job.order, _Lines(job, t)
     job.scale = k.value(0, F64)
     with k.loop(0, n) as step:
         row = s.row(left := n - 1 - step)

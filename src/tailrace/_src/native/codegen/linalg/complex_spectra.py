@@ -10,7 +10,7 @@ import math
 from tailrace._src.native.codegen.linalg import lapack, numbers
 from tailrace._src.native.codegen.linalg.lapack import block_room, by_columns, calling, copy
 from tailrace._src.native.codegen.linalg.orientation import orient
-from tailrace._src.native.codegen.linalg.routines import Matrix, Recipe, bytes_of, fill, generated
+from tailrace._src.native.codegen.linalg.routines import Matrix, MatrixRecipe, bytes_of, fill, generated
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.expr import Index
 from tailrace._src.native.jit.builder import BOOL, F64, I32, I64, IRModule, T, V
@@ -19,7 +19,7 @@ from tailrace._src.native.jit.builder import BOOL, F64, I32, I64, IRModule, T, V
 _ITERATION_CYCLES = 200
 
 
-def eigh(t: T, n: Index, vectors: bool) -> Recipe:
+def eigh(t: T, n: Index, vectors: bool) -> MatrixRecipe:
     """a -> values and maybe vectors. It fails unless the lower triangle is finite."""
     room = (2 * n * n if vectors else 0) + 6 * n + block_room(n)
     sizes, cycles = [n, room, 5 * n + 3], n * n * (n + _ITERATION_CYCLES)
@@ -44,7 +44,7 @@ def _eigh(module: IRModule, name: str, t: T, vectors: bool) -> None:
             orient(result, n, n, work)
 
 
-def svd(t: T, m: Index, n: Index, job: str) -> Recipe:
+def svd(t: T, m: Index, n: Index, job: str) -> MatrixRecipe:
     """a -> values, u, v. `job` is LAPACK's: "A" for full bases, "S" for thin ones and "N" for none."""
     short, long = ex.smaller(m, n), ex.larger(m, n)
     # A much longer side is first reduced by QR, which needs no blocks of its length.
@@ -87,7 +87,7 @@ def _svd(module: IRModule, name: str, t: T, job: str) -> None:
                 fill(Matrix(start, t), count, 1, lambda i, j: numbers.from_real(k, math.nan, t))
 
 
-def eig(t: T, n: Index, vectors: bool) -> Recipe:
+def eig(t: T, n: Index, vectors: bool) -> MatrixRecipe:
     """a -> values and maybe vectors, both complex. It fails unless the matrix is finite."""
     room, size = 2 * block_room(n), bytes_of(F64.times(t.lanes))
     scratch = [n * n * size, n * n * size * int(vectors), room * size, *[2 * n * bytes_of(F64)] * 2]
@@ -101,11 +101,8 @@ def _eig(module: IRModule, name: str, t: T, vectors: bool) -> None:
     with calling(module, name) as call:
         k, (n, room), (a, values_start, *basis) = call.k, call.sizes(2), call.arrays(2 + vectors)
         memory, found_start, work, first, second = call.scratch(5)
-        x, found, values = (
-            by_columns(memory, wide, n),
-            by_columns(found_start, wide, n),
-            Matrix(values_start, result),
-        )
+        x, found = by_columns(memory, wide, n), by_columns(found_start, wide, n)
+        values = Matrix(values_start, result)
         failed = k.slot(False, BOOL)
         with k.loop(0, n) as i, k.loop(0, n) as j:
             x[i, j] = element = Matrix(a, t, n)[i, j].to(F64)

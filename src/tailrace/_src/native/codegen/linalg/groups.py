@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tailrace._src.native.codegen.linalg import numbers
-from tailrace._src.native.codegen.linalg.routines import Call, Matrix, bytes_of, routine
+from tailrace._src.native.codegen.linalg.routines import Matrix, MatrixCall, bytes_of, routine
 from tailrace._src.native.codegen.linalg.triangular import transpose
 from tailrace._src.native.jit.builder import I32, Int, IRModule, T, V
 
@@ -21,7 +21,7 @@ UNROLLED_ORDER = 4
 class Group:
     """The matrices that a routine is at. Each element is a vector of type `t`."""
 
-    def __init__(self, call: Call, t: T, is_unrolled: bool) -> None:
+    def __init__(self, call: MatrixCall, t: T, is_unrolled: bool) -> None:
         self.call, self.k, self.t, self._is_unrolled = call, call.k, t, is_unrolled
         self._count = self.k.min(call.remaining, t.lanes)
 

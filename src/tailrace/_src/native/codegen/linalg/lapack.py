@@ -13,9 +13,9 @@ from typing import Any
 
 from tailrace._src.native.codegen.linalg import numbers
 from tailrace._src.native.codegen.linalg.routines import (
-    Call,
     Matrix,
-    Recipe,
+    MatrixCall,
+    MatrixRecipe,
     bytes_of,
     fill,
     generated,
@@ -36,15 +36,15 @@ _SIDES_IN_A_PIECE = 64
 MOST_ELEMENTS = 2**31 - 1
 
 
-def calling(module: IRModule, name: str) -> contextlib.AbstractContextManager[Call]:
+def calling(module: IRModule, name: str) -> contextlib.AbstractContextManager[MatrixCall]:
     """Define a routine that calls LAPACK."""
     return routine(module, name, around=lapack.one_thread)
 
 
 def recipe(
     name: str, sizes: Sequence[Index], scratch: Sequence[Index], cycles: Index, largest: Index
-) -> Recipe:
-    return Recipe(name, sizes, scratch, cycles + _CALL_CYCLES, largest_index=largest)
+) -> MatrixRecipe:
+    return MatrixRecipe(name, sizes, scratch, cycles + _CALL_CYCLES, largest_index=largest)
 
 
 def block_room(rows: Index) -> Index:
@@ -98,7 +98,7 @@ def identity(target: Matrix, rows: Int, columns: Int, first: Int = 0) -> None:
     fill(target, rows, columns, lambda i, j: numbers.from_real(k, k.value(i).eq(j + first).to(t.scalar), t))
 
 
-def cholesky(t: T, n: Index) -> Recipe:
+def cholesky(t: T, n: Index) -> MatrixRecipe:
     """a -> factor."""
     return recipe(_cholesky(t), [n], [], n * n * ex.ceil_divide(n, 8), n * n)
 
@@ -138,7 +138,7 @@ def _each_piece(module: IRModule, name: str) -> Iterator[tuple[_Sides, V, V]]:
             yield job, first, k.min(job.count - first, _SIDES_IN_A_PIECE)
 
 
-def triangular_solve(t: T, n: Index, sides: Index, lower: bool, is_transposed: bool) -> Recipe:
+def triangular_solve(t: T, n: Index, sides: Index, lower: bool, is_transposed: bool) -> MatrixRecipe:
     """a, b -> x. `is_transposed` says that `a` lies by columns."""
     name = _triangular_solve(t, "L" if lower == is_transposed else "U", "T" if is_transposed else "N")
     return recipe(name, [n, sides], [], n * n * ex.ceil_divide(sides, 4), n * ex.larger(n, sides))
@@ -168,7 +168,7 @@ def factor(a: Matrix, n: V, memory: V, swaps: V) -> tuple[Matrix, V, V]:
     return factors, has_nan, call(n.k, a.t, "getrf", n, n, memory, factors.across, swaps)
 
 
-def solve(t: T, n: Index, sides: Index | None) -> Recipe:
+def solve(t: T, n: Index, sides: Index | None) -> MatrixRecipe:
     """a, b -> x or, without sides, a -> inverse. It fails if a matrix is singular or holds NaN."""
     count = n if sides is None else sides
     scratch = [n * n * bytes_of(t), n * bytes_of(I32), n * count * bytes_of(t)]
@@ -199,7 +199,7 @@ def _solve_pieces(module: IRModule, name: str, t: T, inverts: bool) -> None:
         copy(Matrix(job.x, t, job.count).corner(0, first), solution, n, count)
 
 
-def qr(t: T, m: Index, n: Index, inner: Index) -> Recipe:
+def qr(t: T, m: Index, n: Index, inner: Index) -> MatrixRecipe:
     """a -> q, r, which share an axis of size `inner`."""
     room = block_room(widest := ex.larger(n, inner))
     scratch = [count * bytes_of(t) for count in (m * widest, inner, room)]

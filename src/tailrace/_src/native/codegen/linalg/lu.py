@@ -11,7 +11,14 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from tailrace._src.native.codegen.linalg import lapack, numbers, strips
-from tailrace._src.native.codegen.linalg.routines import Call, Matrix, Recipe, bytes_of, generated, routine
+from tailrace._src.native.codegen.linalg.routines import (
+    Matrix,
+    MatrixCall,
+    MatrixRecipe,
+    bytes_of,
+    generated,
+    routine,
+)
 from tailrace._src.native.codegen.linalg.strips import DIVIDE, UNIT, Pipeline, elements
 from tailrace._src.native.codegen.linalg.triangular import side_rows, solve_strips
 from tailrace._src.native.ir import expr as ex
@@ -20,7 +27,7 @@ from tailrace._src.native.jit.builder import BOOL, F64, I32, I64, PTR, IRFunctio
 from tailrace._src.native.jit.structs import fields
 
 
-class _Job(Pipeline):
+class _Elimination(Pipeline):
     # For each row, `swaps` has the one that it was exchanged with. Without `b`, the sides are the identity.
     a, strips, swaps, b, x, side_strips = fields(6, PTR)
     order, sides, has_nan, is_singular = fields(4)
@@ -33,7 +40,7 @@ def _swap(x: Matrix, i: V, j: V) -> None:
     x[i], x[j] = x[j], x[i]
 
 
-def _eliminate(job: _Job, x: Matrix, row: T, number: V) -> None:
+def _eliminate(job: _Elimination, x: Matrix, row: T, number: V) -> None:
     """Do to `x` the steps of a finished strip."""
     k, n, first = job.k, job.order, number * row.lanes
     count, lower = k.min(n - first, row.lanes), elements(job.strip(row, number))
@@ -44,7 +51,7 @@ def _eliminate(job: _Job, x: Matrix, row: T, number: V) -> None:
     strips.subtract_product(x.corner(end), lower.corner(end), x.corner(first), n - end, count)
 
 
-def _factor_panel(job: _Job, strip: Matrix, first: V) -> None:
+def _factor_panel(job: _Elimination, strip: Matrix, first: V) -> None:
     """Each pass over the rows eliminates one column, and looks for the pivot of the next."""
     k, n, row, cells = job.k, job.order, strip.t, elements(strip)
     largest, chosen = k.slot(-1, row.scalar), k.slot(first)
@@ -78,7 +85,7 @@ def _factor_panel(job: _Job, strip: Matrix, first: V) -> None:
 
 @generated
 def _factor_strips(module: IRModule, name: str, row: T) -> None:
-    with module.function(name, None, _Job, I64, I64) as k:
+    with module.function(name, None, _Elimination, I64, I64) as k:
         job = k.parameters[0]
         n = job.order
         with job.each_strip(strips.strip_count(row, n)) as number:
@@ -95,7 +102,7 @@ def _factor_strips(module: IRModule, name: str, row: T) -> None:
 
 @generated
 def _solve_strips(module: IRModule, name: str, row: T, side_row: T) -> None:
-    with module.function(name, None, _Job, I64, I64) as k:
+    with module.function(name, None, _Elimination, I64, I64) as k:
         job, begin, end = k.parameters
         n, sides, t = job.order, job.sides, row.scalar
         x, panels = Matrix(job.side_strips, side_row).corner(begin * n), strips.strip_count(row, n)
@@ -121,26 +128,26 @@ def _factor_type(t: T, n: Index) -> T:
     return t if t.lanes == 2 else strips.row_type(t, n)
 
 
-def _recipe(name: str, t: T, n: Index) -> Recipe:
+def _recipe(name: str, t: T, n: Index) -> MatrixRecipe:
     cycles = strips.cycles_for(t, n * n * (ex.floor_divide(n, 3) + 2 * strips.WIDTH) * t.lanes**2)
     factors = n * n * bytes_of(t) if t.lanes == 2 else strips.strip_bytes(_factor_type(t, n), n, n)
-    return Recipe(
+    return MatrixRecipe(
         name, [n, cycles], [factors, n * bytes_of(I32)], cycles, largest_index=n * n if t.lanes == 2 else 0
     )
 
 
-def _factor(job: _Job, row: T, cycles: V) -> None:
+def _factor(job: _Elimination, row: T, cycles: V) -> None:
     job.has_nan, job.is_singular = 0, 0
     job.start(_factor_strips(row), strips.strip_count(row, job.order), cycles)
 
 
-def solve(t: T, n: Index, sides: Index | None) -> Recipe:
+def solve(t: T, n: Index, sides: Index | None) -> MatrixRecipe:
     """a, b -> x or, without sides, a -> inverse. It fails if a matrix is singular or holds NaN."""
     count = n if sides is None else sides
     rows = [strips.row_type(t, n)] if sides is None else side_rows(t, sides)
     name, sizes, scratch, cycles, *_ = _recipe(_solve(sides is None, strips.row_type(t, n), *rows), t, n)
     more = strips.cycles_for(t, n * n * ex.larger(count, rows[0].lanes))
-    return Recipe(
+    return MatrixRecipe(
         name, [*sizes, count, more], [*scratch, strips.strip_bytes(rows[-1], n, count)], cycles + more
     )
 
@@ -148,7 +155,7 @@ def solve(t: T, n: Index, sides: Index | None) -> Recipe:
 @generated
 def _solve(module: IRModule, name: str, inverts: bool, row: T, *rows: T) -> None:
     with routine(module, name) as call:
-        job = _Job.on_stack(call.k, align=64)
+        job = _Elimination.on_stack(call.k, align=64)
         job.order, to_factor, job.sides, to_solve = call.sizes(4)
         job.a, job.b = (*call.arrays(1), 0) if inverts else call.arrays(2)
         (job.x,) = call.arrays(1)
@@ -169,7 +176,9 @@ class _Factors(NamedTuple):
 
 
 @contextlib.contextmanager
-def _factored(module: IRModule, name: str, row: T, results: int) -> Iterator[tuple[Call, _Factors, list[V]]]:
+def _factored(
+    module: IRModule, name: str, row: T, results: int
+) -> Iterator[tuple[MatrixCall, _Factors, list[V]]]:
     """Define a routine that starts by factoring its one operand. Yield the addresses of its results too."""
     with lapack.calling(module, name) if row.lanes == 2 else routine(module, name) as call:
         k, (n, cycles), (a, *outputs) = call.k, call.sizes(2), call.arrays(1 + results)
@@ -180,7 +189,7 @@ def _factored(module: IRModule, name: str, row: T, results: int) -> Iterator[tup
             lu = _Factors(row, n, lambda i, j: factors[i, j], lambda i: from_one[i].to(I64) - 1, has_nan)
             yield call, lu, outputs
             return
-        job = _Job.on_stack(k, align=64)
+        job = _Elimination.on_stack(k, align=64)
         job.order, job.a, job.strips, job.swaps = n, a, memory, swaps
         _factor(job, row, cycles)
 
@@ -197,7 +206,7 @@ def _factored(module: IRModule, name: str, row: T, results: int) -> Iterator[tup
         yield call, _Factors(row.scalar, n, element, swapped_with, job.has_nan.ne(0), settle), outputs
 
 
-def factors(t: T, n: Index) -> Recipe:
+def factors(t: T, n: Index) -> MatrixRecipe:
     """a -> both factors, order of rows. It fails if a pivot is zero or NaN."""
     return _recipe(_factors(_factor_type(t, n)), t, n)
 
@@ -225,7 +234,7 @@ def _signed_product(k: IRFunction, lu: _Factors, factor: Callable[[V], V]) -> V:
     return k.select(lu.has_nan, math.nan, k.select(is_odd.get(), -product.get(), product.get()))
 
 
-def determinant(t: T, n: Index) -> Recipe:
+def determinant(t: T, n: Index) -> MatrixRecipe:
     """a -> determinant."""
     return _recipe(_determinant(_factor_type(t, n)), t, n)
 
@@ -236,7 +245,7 @@ def _determinant(module: IRModule, name: str, row: T) -> None:
         result.store(_signed_product(call.k, lu, lambda pivot: pivot))
 
 
-def log_determinant(t: T, n: Index) -> Recipe:
+def log_determinant(t: T, n: Index) -> MatrixRecipe:
     """a -> sign, logarithm."""
     return _recipe(_log_determinant(_factor_type(t, n)), t, n)
 

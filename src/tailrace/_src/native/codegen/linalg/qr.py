@@ -11,7 +11,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tailrace._src.native.codegen.linalg import numbers, strips
-from tailrace._src.native.codegen.linalg.routines import Call, Matrix, Recipe, bytes_of, generated, routine
+from tailrace._src.native.codegen.linalg.routines import (
+    Matrix,
+    MatrixCall,
+    MatrixRecipe,
+    bytes_of,
+    generated,
+    routine,
+)
 from tailrace._src.native.codegen.linalg.strips import MULTIPLY, Pipeline, elements
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.expr import Index
@@ -43,7 +50,7 @@ def reflection(first: V, squares: V, has_rest: V) -> Reflection:
     )
 
 
-class Job(Pipeline):
+class Householder(Pipeline):
     # A finished strip holds its reflections' vectors. Its square in `overlaps` has their products with each
     # other, below their weights on the diagonal.
     a, q, r, strips, overlaps, q_strips = fields(6, PTR)
@@ -53,7 +60,7 @@ class Job(Pipeline):
     rows, columns, inner, spoilt, cycles = fields(5)
 
     @classmethod
-    def for_call(cls, call: Call) -> Job:
+    def for_call(cls, call: MatrixCall) -> Householder:
         """Take the sizes and the scratch arrays of `qr`."""
         job = cls.on_stack(call.k, align=64)
         job.rows, job.columns, job.inner, job.cycles = call.sizes(4)
@@ -81,7 +88,7 @@ def _summing(k: IRFunction, begin: V, end: V, total: Slot) -> Iterator[tuple[V, 
         total.set(total.get() + part.get())
 
 
-def _factor_panel(job: Job, strip: Matrix, overlaps: Matrix, first: V, count: V) -> None:
+def _factor_panel(job: Householder, strip: Matrix, overlaps: Matrix, first: V, count: V) -> None:
     """Each pass over the rows reflects by one column, and multiplies the next with all the others."""
     k, m, row, cells = job.k, job.rows, strip.t, elements(strip)
     products, size = k.slot(0, row), k.slot(0, row.scalar)
@@ -153,20 +160,18 @@ def _reflect(module: IRModule, name: str, row: T) -> None:
         strips.subtract_product(x, vectors, along, rows, count)
 
 
-def _reflect_by(job: Job, x: Matrix, number: V, is_backwards: bool) -> None:
+def _reflect_by(job: Householder, x: Matrix, number: V, is_backwards: bool) -> None:
     k, row, m = job.k, x.t, job.rows
     first = number * row.lanes
-    panel, overlaps = (
-        Matrix(job.strips, row).corner(number * m + first),
-        Matrix(job.overlaps, row).corner(first),
-    )
+    panel = Matrix(job.strips, row).corner(number * m + first)
+    overlaps = Matrix(job.overlaps, row).corner(first)
     count = k.min(k.min(m, job.columns) - first, row.lanes)
     reflect(x.corner(first), panel, overlaps, m - first, count, is_backwards)
 
 
 @generated
 def _reduce_strips(module: IRModule, name: str, row: T) -> None:
-    with module.function(name, None, Job, I64, I64) as k:
+    with module.function(name, None, Householder, I64, I64) as k:
         job = k.parameters[0]
         m, n, t, lanes = job.rows, job.columns, row.scalar, strips.lane_numbers(k, row)
         steps, line = k.min(m, n), Matrix(k.alloca(row, 1, 64), row)
@@ -200,7 +205,7 @@ def _reduce_strips(module: IRModule, name: str, row: T) -> None:
 @generated
 def _basis_strips(module: IRModule, name: str, row: T) -> None:
     """Reflect the columns of the identity. The last take longest, so they start first."""
-    with module.function(name, None, Job, I64, I64) as k:
+    with module.function(name, None, Householder, I64, I64) as k:
         job, unit, _ = k.parameters
         m, inner = job.rows, job.inner
         x, count = Matrix(job.q_strips, row).corner(unit * m), strips.strip_count(row, inner)
@@ -217,18 +222,20 @@ def _basis_strips(module: IRModule, name: str, row: T) -> None:
             strips.store(x, Matrix(job.q, row.scalar, inner).corner(0, first), m, inner - first)
 
 
-def qr(t: T, m: Index, n: Index, inner: Index) -> Recipe:
+def qr(t: T, m: Index, n: Index, inner: Index) -> MatrixRecipe:
     """a -> q, r, which share an axis of size `inner`."""
     row, steps = strips.row_type(t, ex.larger(n, inner)), ex.smaller(m, n)
     cycles = strips.cycles_for(t, m * steps * (ex.larger(n, inner) + 4 * strips.WIDTH))
     shapes = (m, n), (row.lanes, steps), (m, inner)
-    return Recipe(_qr(row), [m, n, inner, cycles], [strips.strip_bytes(row, *x) for x in shapes], 2 * cycles)
+    return MatrixRecipe(
+        _qr(row), [m, n, inner, cycles], [strips.strip_bytes(row, *x) for x in shapes], 2 * cycles
+    )
 
 
 @generated
 def _qr(module: IRModule, name: str, row: T) -> None:
     with routine(module, name) as call:
-        k, job = call.k, Job.for_call(call)
+        k, job = call.k, Householder.for_call(call)
         m, inner, (job.a, job.q, job.r) = job.rows, job.inner, call.arrays(3)
         job.reduce(row)
         job.expand(row)

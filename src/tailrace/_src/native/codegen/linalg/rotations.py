@@ -14,7 +14,7 @@ from typing import NamedTuple
 from tailrace._src.native.codegen.linalg import numbers
 from tailrace._src.native.codegen.linalg.groups import Group, in_groups
 from tailrace._src.native.codegen.linalg.qr import reflection
-from tailrace._src.native.codegen.linalg.routines import Matrix, Recipe, generated
+from tailrace._src.native.codegen.linalg.routines import Matrix, MatrixRecipe, generated
 from tailrace._src.native.jit.builder import BOOL, Int, IRModule, T, V
 from tailrace._src.primitives.linalg.factorizations import LEADING_SHARE
 
@@ -62,9 +62,11 @@ def _basis(g: Group, a: Matrix, weights: Matrix, m: int, n: int, columns: int) -
     return q
 
 
-def qr(t: T, m: int, n: int, inner: int) -> Recipe:
+def qr(t: T, m: int, n: int, inner: int) -> MatrixRecipe:
     """a -> q, r, which share an axis of size `inner`."""
-    return Recipe(_small_qr(t, m, n, inner), [], [], n * (2 * m * (n + inner) + _ROTATION_CYCLES), t.lanes)
+    return MatrixRecipe(
+        _small_qr(t, m, n, inner), [], [], n * (2 * m * (n + inner) + _ROTATION_CYCLES), t.lanes
+    )
 
 
 @generated
@@ -146,9 +148,9 @@ def _sweep_cycles(order: int, length: int) -> int:
     return _USUAL_SWEEPS * order * order * (_ROTATION_CYCLES + 4 * length) // 2
 
 
-def eigh(t: T, n: int, vectors: bool) -> Recipe:
+def eigh(t: T, n: int, vectors: bool) -> MatrixRecipe:
     """a -> values and maybe vectors. It fails unless the lower triangle is finite."""
-    return Recipe(_small_eigh(t, n, vectors), [], [], _sweep_cycles(n, n), t.lanes)
+    return MatrixRecipe(_small_eigh(t, n, vectors), [], [], _sweep_cycles(n, n), t.lanes)
 
 
 @generated
@@ -180,9 +182,9 @@ def _small_eigh(module: IRModule, name: str, t: T, n: int, vectors: bool) -> Non
             g.store(n, n, lambda i, j: bases[0][i, j] * signs[j])
 
 
-def svd(t: T, m: int, n: int, job: str) -> Recipe:
+def svd(t: T, m: int, n: int, job: str) -> MatrixRecipe:
     """a -> values, u, v. `job` is "A" for full bases, "S" for thin ones and "N" for none."""
-    return Recipe(_small_svd(t, m, n, job), [], [], _sweep_cycles(min(m, n), m + n), t.lanes)
+    return MatrixRecipe(_small_svd(t, m, n, job), [], [], _sweep_cycles(min(m, n), m + n), t.lanes)
 
 
 @generated

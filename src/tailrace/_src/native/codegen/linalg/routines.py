@@ -1,7 +1,7 @@
 """What the routines for batches of matrices share: how they are named, called and given their operands.
 
-Each kind of work has a function that returns a `Recipe` for given sizes, next to the one that generates the
-routine. Real matrices go to `groups.py` or `strips.py`, and what those lack goes to `lapack.py`.
+Each kind of work has a function that returns a `MatrixRecipe` for given sizes, next to the one that
+generates the routine. Real matrices go in `groups.py` or by `strips.py`, and complex ones to `lapack.py`.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from tailrace._src.native.jit.builder import I8, I64, PTR, Int, IRFunction, IRMo
 from tailrace._src.native.jit.structs import Embedded, Field, Struct, fields
 
 
-class Recipe(NamedTuple):
+class MatrixRecipe(NamedTuple):
     """A routine, and what it needs besides its operands and results."""
 
     name: str
@@ -33,8 +33,12 @@ class Recipe(NamedTuple):
     # The elements of the largest array that it gives to LAPACK.
     largest_index: Index = 0
 
+    @property
+    def calls_lapack(self) -> bool:
+        return self.largest_index != 0
 
-class Batch(Struct):
+
+class MatrixBatch(Struct):
     """A routine's arguments. A unit is `share` of the `count` matrices, and has one flag in `fine`.
 
     In `rest` are the sizes, and then an address and a stride in bytes for each array: from word `arrays` on
@@ -59,7 +63,7 @@ def generated(define: Callable[..., None]) -> Callable[..., str]:
     return named
 
 
-class Call:
+class MatrixCall:
     """One step of a routine through its batch. Each kind of argument is taken in its order."""
 
     def __init__(self, k: IRFunction, index: V, unit: V) -> None:
@@ -92,15 +96,15 @@ class Call:
 @contextlib.contextmanager
 def routine(
     module: IRModule, name: str, lanes: int = 1, around: Callable[..., Any] = contextlib.nullcontext
-) -> Iterator[Call]:
+) -> Iterator[MatrixCall]:
     """Define a routine by what it does with a matrix, or with `lanes` of them, within `around(k)`."""
-    with module.function(name, None, Batch, I64, I64) as k, around(k):
+    with module.function(name, None, MatrixBatch, I64, I64) as k, around(k):
         batch, begin, end = k.parameters
         with k.loop(begin, end) as unit:
             batch.fine.at(unit).store(k.value(1, I8))
             first = unit * batch.share
             with k.loop(first, k.min(first + batch.share, batch.count), lanes) as index:
-                yield Call(k, index, unit)
+                yield MatrixCall(k, index, unit)
 
 
 def element_type(dtype: DType) -> T:

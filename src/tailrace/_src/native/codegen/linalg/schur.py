@@ -14,7 +14,14 @@ import numpy as np
 from tailrace._src.native.codegen.linalg import lapack, numbers
 from tailrace._src.native.codegen.linalg.lapack import block_room, by_columns, calling
 from tailrace._src.native.codegen.linalg.numbers import conjugate, from_parts, from_real, modulus, times
-from tailrace._src.native.codegen.linalg.routines import Call, Matrix, Recipe, bytes_of, fill, generated
+from tailrace._src.native.codegen.linalg.routines import (
+    Matrix,
+    MatrixCall,
+    MatrixRecipe,
+    bytes_of,
+    fill,
+    generated,
+)
 from tailrace._src.native.ir.expr import Index
 from tailrace._src.native.jit.builder import BOOL, I32, I64, PTR, IRModule, T, V
 
@@ -26,13 +33,13 @@ _MOST_ROOTS = 1100
 _NEARLY_ZERO = 1e-20
 
 
-def _recipe(name: str, t: T, n: Index, squares: int) -> Recipe:
+def _recipe(name: str, t: T, n: Index, squares: int) -> MatrixRecipe:
     size, room = bytes_of(t.times(2)), 2 * block_room(n)
     scratch = [(room + 2 * n) * size, *[n * n * size] * (squares + 1)]
     return lapack.recipe(name, [n, room], scratch, n * n * (8 * n + 200), n * n)
 
 
-class _Form(NamedTuple):
+class _SchurForm(NamedTuple):
     """A matrix as `basis @ triangle @ adjoint(basis)`."""
 
     triangle: Matrix
@@ -42,7 +49,7 @@ class _Form(NamedTuple):
 class _Work:
     """The complex square matrices of a routine, which lie by columns."""
 
-    def __init__(self, call: Call, t: T, squares: int, operands: int) -> None:
+    def __init__(self, call: MatrixCall, t: T, squares: int, operands: int) -> None:
         self.k, self.t, self.complex = call.k, t, t.times(2)
         self.order, self._room = call.sizes(2)
         *self.operands, self._result = (Matrix(x, t, self.order) for x in call.arrays(operands + 1))
@@ -60,10 +67,10 @@ class _Work:
         with self.k.loop(0, self.order) as i, self.k.loop(0, self.order) as j:
             self.failed.set(self.failed.get() | numbers.is_not_finite(x[i, j]))
 
-    def decompose(self, a: Matrix, form: _Form) -> _Form:
+    def decompose(self, a: Matrix, form: _SchurForm) -> _SchurForm:
         k, n, t, null = self.k, self.order, self.t, self.k.value(0, PTR)
         # The real form takes a third of the time. Both its matrices fit in the spare one.
-        real = _Form(*(by_columns(self._spare.start.at(i * n * n, t), t, n) for i in range(2)))
+        real = _SchurForm(*(by_columns(self._spare.start.at(i * n * n, t), t, n) for i in range(2)))
         found, work = form if t.lanes == 2 else real, Matrix(self._space, self.complex)
         self.check(a)
         self.fill(found.triangle, lambda i, j: k.select(self.failed.get(), 0, a[i, j]))
@@ -80,7 +87,7 @@ class _Work:
                 self._split_block(form, j, Matrix(second, t)[j - 1], real.triangle[j, j - 1])
         return form
 
-    def _split_block(self, form: _Form, j: V, imag: V, below: V) -> None:
+    def _split_block(self, form: _SchurForm, j: V, imag: V, below: V) -> None:
         """Make a block of order 2 triangular. Its diagonal is the real part of both its values."""
         k, n, length = self.k, self.order, modulus(from_parts(imag, below))
         cosine, sine = from_parts(k.value(0, imag.t), imag / length), below / length
@@ -145,7 +152,7 @@ def _triangular_root(module: IRModule, name: str, t: T) -> None:
                     column[above] -= times(earlier[above], solved)
 
 
-def square_root(t: T, n: Index) -> Recipe:
+def square_root(t: T, n: Index) -> MatrixRecipe:
     """a -> root."""
     return _recipe(_square_root(t), t, n, 2)
 
@@ -154,13 +161,13 @@ def square_root(t: T, n: Index) -> Recipe:
 def _square_root(module: IRModule, name: str, t: T) -> None:
     with calling(module, name) as call:
         work = _Work(call, t, squares=2, operands=1)
-        triangle, basis = work.decompose(work.operands[0], _Form(*work.squares))
+        triangle, basis = work.decompose(work.operands[0], _SchurForm(*work.squares))
         call.k.call(_triangular_root(work.complex), None, triangle.start, work.order)
         work.change_bases(triangle, basis, basis, is_back=True)
         work.finish(triangle, may_be_complex=True)
 
 
-def sylvester(t: T, n: Index) -> Recipe:
+def sylvester(t: T, n: Index) -> MatrixRecipe:
     """a, b, c -> x, for which `a @ x + x @ b == c`."""
     return _recipe(_sylvester(t), t, n, 5)
 
@@ -170,7 +177,7 @@ def _sylvester(module: IRModule, name: str, t: T) -> None:
     with calling(module, name) as call:
         k, work = call.k, _Work(call, t, squares=5, operands=3)
         (a, b, c), (x, *squares), n = work.operands, work.squares, work.order
-        left, right = work.decompose(a, _Form(*squares[:2])), work.decompose(b, _Form(*squares[2:]))
+        left, right = work.decompose(a, _SchurForm(*squares[:2])), work.decompose(b, _SchurForm(*squares[2:]))
         work.check(c)
         work.widen(x, c)
         work.change_bases(x, left.basis, right.basis, is_back=False)
@@ -181,7 +188,7 @@ def _sylvester(module: IRModule, name: str, t: T) -> None:
         work.finish(x)
 
 
-def logarithm(t: T, n: Index) -> Recipe:
+def logarithm(t: T, n: Index) -> MatrixRecipe:
     """a -> logarithm, for complex matrices."""
     return _recipe(_logarithm(t), t, n, 5)
 
@@ -200,7 +207,7 @@ def _logarithm(module: IRModule, name: str, t: T) -> None:
     with calling(module, name) as call:
         k, work = call.k, _Work(call, t, squares=5, operands=1)
         n, (total, term, divisor, *squares) = work.order, work.squares
-        (x, basis), one = work.decompose(work.operands[0], _Form(*squares)), from_real(k, 1, t)
+        (x, basis), one = work.decompose(work.operands[0], _SchurForm(*squares)), from_real(k, 1, t)
         work.fill(total, lambda i, j: 0)
         with k.loop(0, n) as i:
             x[i, i] = value = k.select(k.any(x[i, i].ne(0)), x[i, i], from_real(k, _NEARLY_ZERO, t))

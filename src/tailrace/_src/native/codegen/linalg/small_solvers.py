@@ -6,7 +6,7 @@ import math
 
 from tailrace._src.native.codegen.linalg import numbers
 from tailrace._src.native.codegen.linalg.groups import Group, in_groups
-from tailrace._src.native.codegen.linalg.routines import Matrix, Recipe, generated
+from tailrace._src.native.codegen.linalg.routines import Matrix, MatrixRecipe, generated
 from tailrace._src.native.codegen.math import vecmath
 from tailrace._src.native.jit.builder import BOOL, IRModule, T, V
 
@@ -14,13 +14,13 @@ from tailrace._src.native.jit.builder import BOOL, IRModule, T, V
 _MOVE_CYCLES, _DIVISION_CYCLES = 4, 12
 
 
-def _recipe(name: str, t: T, n: int, columns: int) -> Recipe:
-    return Recipe(
+def _recipe(name: str, t: T, n: int, columns: int) -> MatrixRecipe:
+    return MatrixRecipe(
         name, [], [], n * (n + columns) * (n // 2 + 2 * _MOVE_CYCLES) + n * _DIVISION_CYCLES, t.lanes
     )
 
 
-def cholesky(t: T, n: int) -> Recipe:
+def cholesky(t: T, n: int) -> MatrixRecipe:
     """a -> factor."""
     return _recipe(_small_cholesky(t, n), t, n, 0)
 
@@ -53,7 +53,7 @@ def _substitute_upper(g: Group, a: Matrix, x: Matrix, n: int, sides: int) -> Non
     _substitute(g, a.backwards(n, n), Matrix(x.at(n - 1), x.t, -x.down, x.across), n, sides)
 
 
-def triangular_solve(t: T, n: int, sides: int, lower: bool, is_transposed: bool) -> Recipe:
+def triangular_solve(t: T, n: int, sides: int, lower: bool, is_transposed: bool) -> MatrixRecipe:
     """a, b -> x. `is_transposed` says that `a` lies by columns."""
     return _recipe(_small_triangular_solve(t, n, sides, lower, is_transposed), t, n, sides)
 
@@ -95,7 +95,7 @@ def _eliminate(g: Group, a: Matrix, n: int, x: Matrix | None = None, sides: int 
     return sign.get(), has_nan.get()
 
 
-def solve(t: T, n: int, sides: int | None) -> Recipe:
+def solve(t: T, n: int, sides: int | None) -> MatrixRecipe:
     """a, b -> x or, without sides, a -> inverse. It fails if a matrix is singular or holds NaN."""
     return _recipe(_small_solve(t, n, sides), t, n, n + (sides or n))
 
@@ -112,12 +112,12 @@ def _small_solve(module: IRModule, name: str, t: T, n: int, sides: int | None) -
         g.store(n, count, x)
 
 
-def determinant(t: T, n: int) -> Recipe:
+def determinant(t: T, n: int) -> MatrixRecipe:
     """a -> determinant."""
     return _recipe(_small_determinant(t, n, False), t, n, 0)
 
 
-def log_determinant(t: T, n: int) -> Recipe:
+def log_determinant(t: T, n: int) -> MatrixRecipe:
     """a -> sign, logarithm."""
     return _recipe(_small_determinant(t, n, True), t, n, 0)
 

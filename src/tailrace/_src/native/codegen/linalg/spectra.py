@@ -12,9 +12,9 @@ from tailrace._src.native.codegen.linalg import bands, numbers, qr, strips, swee
 from tailrace._src.native.codegen.linalg.bands import Bands
 from tailrace._src.native.codegen.linalg.orientation import orient
 from tailrace._src.native.codegen.linalg.routines import (
-    Call,
     Matrix,
-    Recipe,
+    MatrixCall,
+    MatrixRecipe,
     bytes_of,
     fill,
     generated,
@@ -28,7 +28,7 @@ from tailrace._src.native.jit.builder import BOOL, F64, I64, PTR, Int, IRModule,
 from tailrace._src.native.jit.structs import Field, fields
 
 
-class _Vectors(Pipeline):
+class _Bases(Pipeline):
     """One thread finds the `coming` round, while the others turn strips by the `current` one, if any."""
 
     bands, iteration, current, coming = Field(Bands), Field(Iteration), Field(Round), Field(Round)
@@ -44,7 +44,7 @@ class _Vectors(Pipeline):
 @generated
 def _gather_panels(module: IRModule, name: str, row: T, is_symmetric: bool) -> None:
     """Put the reflections in the form that `qr.reflect` takes."""
-    with module.function(name, None, _Vectors, I64, I64) as k:
+    with module.function(name, None, _Bases, I64, I64) as k:
         job, begin, end = k.parameters
         n = job.bands.order
         with k.loop(begin, end) as number:
@@ -68,7 +68,7 @@ def _gather_panels(module: IRModule, name: str, row: T, is_symmetric: bool) -> N
 
 @generated
 def _do_round(module: IRModule, name: str, row: T, is_symmetric: bool) -> None:
-    with module.function(name, None, _Vectors, I64, I64) as k:
+    with module.function(name, None, _Bases, I64, I64) as k:
         job = k.parameters[0]
         n = job.bands.order
         count = strips.strip_count(row, n)
@@ -88,22 +88,22 @@ def _do_round(module: IRModule, name: str, row: T, is_symmetric: bool) -> None:
                     qr.reflect(x.corner(top), panel, overlaps, n - top, k.min(n - top, row.lanes), False)
 
 
-def _square_recipe(t: T, n: Index, sides: int) -> Recipe:
+def _square_recipe(t: T, n: Index, sides: int) -> MatrixRecipe:
     """Return what `_decompose` needs, to find the vectors of so many sides."""
     row, (sizes, scratch) = strips.row_type(t, n), bands.layout(t, n)
     whole, squares = (sides * strips.strip_bytes(row, rows, n) for rows in (n, row.lanes))
     scratch += [*[sweeps.round_bytes(t, n, sides)] * 2, whole, squares, whole]
     cycles = n * n * sweeps.ROTATION_CYCLES + strips.cycles_for(t, n * n * n * (1 + 4 * sides))
-    return Recipe("", [n, *sizes], scratch, cycles)
+    return MatrixRecipe("", [n, *sizes], scratch, cycles)
 
 
 class _Decomposition:
     """The values of a square matrix, and the vectors of some of its sides."""
 
-    def __init__(self, call: Call, row: T, is_symmetric: bool, sides: int) -> None:
+    def __init__(self, call: MatrixCall, row: T, is_symmetric: bool, sides: int) -> None:
         self.k, self.row, self.is_symmetric, self.sides = call.k, row, is_symmetric, sides
         self.bands, self.iteration = Bands.on_stack(call.k), Iteration.on_stack(call.k)
-        self.job = job = _Vectors.on_stack(call.k, align=64)
+        self.job = job = _Bases.on_stack(call.k, align=64)
         job.bands, job.iteration = reduced, _ = self.bands, self.iteration
         reduced.order, reduced.stride, reduced.pieces = call.sizes(3)
         reduced.matrix, reduced.lines, reduced.diagonal, reduced.beside = call.scratch(4)
@@ -164,7 +164,7 @@ class _Decomposition:
                         target[i] = source[i] * sign
 
 
-def eigh(t: T, n: Index, vectors: bool) -> Recipe:
+def eigh(t: T, n: Index, vectors: bool) -> MatrixRecipe:
     """a -> values and maybe vectors. It fails unless the lower triangle is finite."""
     return _square_recipe(t, n, int(vectors))._replace(name=_real_eigh(strips.row_type(t, n), vectors))
 
@@ -180,20 +180,19 @@ def _real_eigh(module: IRModule, name: str, row: T, vectors: bool) -> None:
             orient(basis, n, n, work.bands.lines)
 
 
-def svd(t: T, m: Index, n: Index, job: str) -> Recipe:
+def svd(t: T, m: Index, n: Index, job: str) -> MatrixRecipe:
     """a -> values, u, v. `job` is "A" for full bases, "S" for thin ones and "N" for none."""
     short, long, row = ex.smaller(m, n), ex.larger(m, n), strips.row_type(t, ex.smaller(m, n))
     _, sizes, scratch, cycles, *_ = _square_recipe(t, short, 0 if job == "N" else 2)
     if m == n:
-        return Recipe(_real_svd(row, job != "N", None), sizes, scratch, 2 * cycles)
+        return MatrixRecipe(_real_svd(row, job != "N", None), sizes, scratch, 2 * cycles)
     columns = long if job == "A" else short
     first = qr.qr(t, long, short, columns)
     # The transpose of a wide matrix, and the triangle, which the left vectors of that then replace.
     more = [ex.flag(ex.nonnegative(n - m - 1)) * m * n * bytes_of(t), (short + 1) * columns * bytes_of(t)]
     name = _real_svd(row, job != "N", strips.row_type(t, columns))
-    return Recipe(
-        name, [*sizes, m, *first.sizes], [*scratch, *more, *first.scratch], 2 * cycles + first.cycles
-    )
+    sizes, scratch = [*sizes, m, *first.sizes], [*scratch, *more, *first.scratch]
+    return MatrixRecipe(name, sizes, scratch, 2 * cycles + first.cycles)
 
 
 @generated
@@ -209,12 +208,10 @@ def _real_svd(module: IRModule, name: str, row: T, vectors: bool, qr_row: T | No
             failed = work.find(Matrix(a, t, short), values, [Matrix(x, t, short) for x in starts])
         else:
             (m,), (transposed, spare) = call.sizes(1), call.scratch(2)
-            job = qr.Job.for_call(call)
+            job = qr.Householder.for_call(call)
             long, is_tall = job.rows, m.eq(job.rows)
-            n, widths = (
-                long + short - m,
-                [k.select(is_tall, job.inner, short), k.select(is_tall, short, job.inner)],
-            )
+            n = long + short - m
+            widths = [k.select(is_tall, job.inner, short), k.select(is_tall, short, job.inner)]
             with k.when(~is_tall):
                 fill(Matrix(transposed, t, short), long, short, lambda i, j: Matrix(a, t, long)[j, i])
             job.a, job.r = k.select(is_tall, a, transposed), spare

@@ -7,7 +7,7 @@ import math
 from tailrace._src.native.codegen.gemm.tiles import transpose_function
 from tailrace._src.native.codegen.linalg import strips
 from tailrace._src.native.codegen.linalg.numbers import root
-from tailrace._src.native.codegen.linalg.routines import Matrix, Recipe, bytes_of, generated, routine
+from tailrace._src.native.codegen.linalg.routines import Matrix, MatrixRecipe, bytes_of, generated, routine
 from tailrace._src.native.codegen.linalg.strips import DIVIDE, Pipeline, elements
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.expr import Index
@@ -32,12 +32,12 @@ class _System(Struct):
     order, sides, down, across, direction = fields(5)
 
 
-def triangular_solve(t: T, n: Index, sides: Index, lower: bool, is_transposed: bool) -> Recipe:
+def triangular_solve(t: T, n: Index, sides: Index, lower: bool, is_transposed: bool) -> MatrixRecipe:
     """a, b -> x. `is_transposed` says that `a` lies by columns."""
     rows = side_rows(t, sides)
     cycles = strips.cycles_for(t, n * n * ex.larger(sides, rows[0].lanes))
     sizes = [n, sides, *((1, n) if is_transposed else (n, 1)), 1 if lower else -1, cycles]
-    return Recipe(_triangular_solve(*rows), sizes, [strips.strip_bytes(rows[-1], n, sides)], cycles)
+    return MatrixRecipe(_triangular_solve(*rows), sizes, [strips.strip_bytes(rows[-1], n, sides)], cycles)
 
 
 @generated
@@ -70,10 +70,10 @@ class _Cholesky(Pipeline):
     order, failed = Field(), Field()
 
 
-def cholesky(t: T, n: Index) -> Recipe:
+def cholesky(t: T, n: Index) -> MatrixRecipe:
     """a -> factor."""
     row, cycles = strips.row_type(t, n), strips.cycles_for(t, n * n * (ex.floor_divide(n, 6) + strips.WIDTH))
-    return Recipe(_cholesky(row), [n, cycles], [strips.strip_bytes(row, n, n)], cycles)
+    return MatrixRecipe(_cholesky(row), [n, cycles], [strips.strip_bytes(row, n, n)], cycles)
 
 
 @generated
