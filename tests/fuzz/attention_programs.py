@@ -117,10 +117,10 @@ def signature_of(case: Case) -> list[Any]:
 @contextlib.contextmanager
 def at_any_size():
     """Sides of 4 or more go by strips of 8 rows. A mask hides columns in fours."""
-    sides = dict.fromkeys(("_LEAST_SIDE", "_LEAST_RECOMPUTED_SIDE", "_LEAST_MASKED_SIDE"), 4)
+    sides = dict.fromkeys(("_LEAST_SIDE", "_LEAST_ROWS", "_LEAST_MASKED_SIDE"), 4)
     with (
-        mock.patch.multiple(pass_, _LEAST_BYTES=0, _LEAST_RECOMPUTED_BYTES=0, **sides),
-        mock.patch.multiple(chains, _LEAST_HEIGHT=8, _MOST_HEIGHT=8, _COLUMN_GROUP=4, _LEAST_TURNS=2),
+        mock.patch.multiple(pass_, _LEAST_BYTES=0, _MOST_WHOLE_BYTES=0, **sides),
+        mock.patch.multiple(chains, _HEIGHT=8, _COLUMN_GROUP=4),
     ):
         yield
 

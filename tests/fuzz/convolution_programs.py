@@ -95,7 +95,7 @@ def any_case(seed: int) -> Case:
     space = [max(choice(lengths), n) for n in least]
     return Case(
         (choice([0, 1, 1, 2, 2, 3, 5]), *space, choice(channels) * groups),
-        choice(channels) * groups,
+        choice([*channels, 3, 5]) * groups,
         window,
         strides,
         dilations,

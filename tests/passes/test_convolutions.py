@@ -6,6 +6,7 @@ from fuzz.convolution_programs import Case, compare, function_of, operands_of, s
 from support.plans import planned
 
 import tailrace as tf
+from tailrace._src.native.ir.plan import Gemm
 from tailrace._src.native.ir.routines import Routine
 from tailrace._src.native.ir.strips import Strips
 
@@ -60,6 +61,12 @@ def test_phases(case):
     assert any(name.startswith("mend") for name in _routines(case))
     compare(case)
     compare(case._replace(special=("w", np.inf)))
+
+
+def test_a_filter_gradient_with_few_outputs_is_turned():
+    case = Case((2, 9, 11, 16), 3, strides=(2, 1), results="w", unknown=(0,))
+    assert [step.columns.extent for step in _steps(case) if isinstance(step, Gemm)] == [48]
+    compare(case)
 
 
 def test_a_wide_margin_keeps_the_windows():

@@ -45,9 +45,13 @@ def test_a_short_run_of_code_for_any_length():
 
 @pytest.mark.parametrize("form", ["matmul", "einsum", "keys first", "composite"])
 def test_memory_is_linear_in_the_length(form):
-    steps = _steps(Case(form, "causal", (1, 2, 2048, 2048, 16, 16), "qkv"))
+    steps = _steps(Case(form, "causal", (1, 2, 4096, 4096, 16, 16), "qkv"))
     assert sum(isinstance(step, Strips) for step in steps) == 2
-    assert max(buffer.bytes for step in steps for buffer in step.writes()) <= 1 << 22
+    assert max(buffer.bytes for step in steps for buffer in step.writes()) <= 1 << 23
+
+
+def test_a_few_long_rows_stay_whole():
+    assert not any(isinstance(step, Strips) for step in _steps(Case(sizes=(1, 1, 1024, 40000, 64, 64))))
 
 
 def test_weights_that_are_wanted_stay_whole():

@@ -27,12 +27,19 @@ _SHORT_SUMS, _LEAST_SAVING = 1.2, 0.15
 _MOST_CHANNELS = 4096
 # Storing an element of a window, and adding it back.
 _ELEMENT_COST = 12
+# A filter's gradient is turned if that fills this many times the lanes. It may then have to pack.
+_LEAST_FULLER = 1.55
 # Each phase is a product of its own.
 _MOST_PHASES, _MOST_AXES = 16, 3
 
 
 def _typical(sizes: Sequence[Size | None], usual: int = _TYPICAL_SIDE) -> list[int]:
     return [n if is_known(n) else usual for n in sizes]
+
+
+def _filled(columns: int) -> float:
+    """Return the share of a product's lanes that are used."""
+    return columns / (math.ceil(columns / _LEAST_CHANNELS) * _LEAST_CHANNELS)
 
 
 def suits_winograd(
@@ -64,8 +71,16 @@ def _forward(x: Tensor, w: Tensor, **how: Ints) -> bool:
 
 
 def _for_filter(x: Tensor, y: Tensor, window: Sequence[Size], **how: Ints) -> bool:
-    *places, outputs = static_dims(y)
-    return suits_winograd(x.dtype, places, window, static_dims(x)[-1], outputs, **how)
+    (*places, outputs), inputs = static_dims(y), static_dims(x)[-1]
+    if suits_winograd(x.dtype, places, window, inputs, outputs, **how):
+        return True
+    # With few outputs, the lanes are better filled by a row of the window.
+    taps = [n for n in window if is_known(n) and n > 0]
+    if not x.dtype.is_floating or len(taps) < len(window) or not (taps and inputs and outputs):
+        return False
+    run = taps[-1] * inputs
+    is_better = _filled(run) > _filled(outputs) * _LEAST_FULLER
+    return is_better and outputs > 1 and how["dilations"][-1] == 1 and 0 not in places
 
 
 def _for_input(y: Tensor, w: Tensor, space: Sequence[Size], strides: Ints, dilations: Ints) -> bool:
@@ -77,16 +92,19 @@ def _for_input(y: Tensor, w: Tensor, space: Sequence[Size], strides: Ints, dilat
     overlaps = any(k > s for k, s in zip(window, strides))
     is_regular = all(s == 1 or d == 1 for s, d in zip(strides, dilations))
     is_few = len(space) <= _MOST_AXES and math.prod(strides) <= _MOST_PHASES
+    # Storing a few channels of every other cell is slow.
+    is_wide = inputs >= _LEAST_CHANNELS or set(strides) == {1}
     is_empty = 0 in static_dims(y) or 0 in _typical(space)
-    return overlaps and is_regular and is_few and inputs >= _LEAST_CHANNELS and not is_empty
+    return overlaps and is_regular and is_few and is_wide and not is_empty
 
 
 def suits_phases(
-    cells: Sequence[int | None], places: Sequence[int | None], outputs: int, strides: Ints
+    cells: Sequence[int | None], places: Sequence[int | None], inputs: int, outputs: int, strides: Ints
 ) -> bool:
-    """Phases need no buffer of all the windows, but they may also multiply a margin of zeros."""
+    """Phases need no buffer of all the windows, but they may multiply a margin of zeros and empty lanes."""
     ratios = (1 if m is None or n is None else m / s / n for m, n, s in zip(cells, places, strides))
-    return math.prod(ratios) * outputs < outputs + _ELEMENT_COST
+    lanes = max(inputs, _LEAST_CHANNELS)
+    return math.prod(ratios) * lanes * outputs < inputs * outputs + lanes * _ELEMENT_COST
 
 
 CONVOLUTIONS: dict[str, Condition] = {"conv": _forward, "conv_input": _for_input, "conv_filter": _for_filter}

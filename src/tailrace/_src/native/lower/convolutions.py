@@ -1,4 +1,4 @@
-"""The convolutions that `passes/convolutions.py` keeps whole: Winograd's, and input gradients by phases.
+"""The convolutions that `passes/convolutions.py` keeps whole: Winograd's, and some gradients.
 
 A *phase* is the cells whose indices leave the same remainders by the strides. They meet the same taps, so a
 phase of an input gradient is a plain convolution of the result's gradient, with those taps in reverse.
@@ -25,7 +25,7 @@ from tailrace._src.native.lower import winograd
 from tailrace._src.native.lower.layouts import permuted
 from tailrace._src.native.lower.products import product
 from tailrace._src.native.lower.state import Lowering, Shape, Value, element, rule, stored
-from tailrace._src.native.lower.views import natural, overlap_add, places_of, view
+from tailrace._src.native.lower.views import natural, overlap_add, places_of, view, windows
 from tailrace._src.passes.convolutions import suits_phases, suits_winograd
 
 
@@ -56,8 +56,18 @@ def _conv(lo: Lowering, x: Value, w: Value, **how: Any) -> Value:
 @rule("conv_filter")
 def _conv_filter(lo: Lowering, x: Value, y: Value, window: Shape, **how: Any) -> Value:
     _expect_to_convolve(lo, x.shape, (*window, x.shape[-1], y.shape[-1]), y.shape, **how)
-    framed = _framed(lo, x, x.shape[-1], y.shape[1:-1])
-    return winograd.filter_gradient(lo, framed, lo.realize(y).buffer, ex.fixed(y.shape[-1]))
+    (inputs, outputs), places = (ex.fixed(z.shape[-1]) for z in (x, y)), y.shape[:-1]
+    if suits_winograd(x.dtype, _known(places), window, inputs, outputs, **how):
+        return winograd.filter_gradient(lo, _framed(lo, x, inputs, places[1:]), lo.realize(y).buffer, outputs)
+    # The last axis of the window and the input channels are the columns of one product for each other tap.
+    rank, (*outer, _) = len(window), window
+    lo.realize(x)
+    seen = windows(lo, x, window, 1, **how)
+    seen = permuted(seen, [*range(rank + 1, 2 * rank), *range(rank + 1), 2 * rank, 2 * rank + 1])
+    loops = ex.own_indices(shape := (*outer, outputs, *places))
+    seeds = view(stored(lo.realize(y).buffer, y.shape), shape, [*loops[rank:], loops[rank - 1]])
+    sums = product(lo, seeds, seen, rank - 1, rank + 1)
+    return permuted(sums, [*range(rank - 1), rank, rank + 1, rank - 1])
 
 
 @rule("conv_input")
@@ -72,7 +82,7 @@ def _conv_input(lo: Lowering, y: Value, w: Value, space: Shape, **how: Any) -> V
         inputs, outputs = map(ex.fixed, w.shape[-2:])
         if suits_winograd(y.dtype, [batch, *sizes], w.shape[:-2], outputs, inputs, **how):
             return _input_by_winograd(lo, y, w, start, cells)
-        if suits_phases(sizes, _known(y.shape[1:-1]), outputs, how["strides"]):
+        if suits_phases(sizes, _known(y.shape[1:-1]), inputs, outputs, how["strides"]):
             return _input_by_phases(lo, y, w, start, cells, **how)
         return None
 

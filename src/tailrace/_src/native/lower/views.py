@@ -275,7 +275,7 @@ def _under_windows(shape: Shape, axis: int, strides: Sequence[int], dilations: S
 
 
 @rule("windows")
-def _windows(lo: Lowering, x: Value, window: Shape, axis: int, **how: Any) -> Value:
+def windows(lo: Lowering, x: Value, window: Shape, axis: int, **how: Any) -> Value:
     lo.expect(natural([k - 1 for k in window]))
     end = axis + len(window)
     overlap = any(type(k) is not int or k > s for k, s in zip(window, how["strides"]))

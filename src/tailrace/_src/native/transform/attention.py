@@ -21,10 +21,13 @@ from tailrace._src.native.transform.strip_rows import Layout, Matrices, is_runna
 
 # The sum of the first product is at most this long, and no longer than a row.
 _MOST_DEPTH = 256
-# Matrices with shorter sides than these are as well off whole: in any case, and if strips compute them twice.
-_LEAST_SIDE, _LEAST_RECOMPUTED_SIDE = 128, 256
-# So are squares of fewer bytes than these, which stay in the third-level cache.
-_LEAST_BYTES, _LEAST_RECOMPUTED_BYTES = 1 << 22, 1 << 25
+# Matrices with a shorter side are as well off whole. Rows that strips compute twice must be twice as long.
+_LEAST_SIDE = 128
+# So are squares of fewer bytes than this, and those with too few rows in all for the threads to share.
+_LEAST_BYTES, _LEAST_ROWS = 1 << 22, 1024
+# Strips are faster if they leave out columns, or if they are computed once and keys of at most this many
+# elements stay in the cache. Otherwise they take up to a sixth longer, and are only to save these bytes.
+_MOST_NEAR_KEYS, _MOST_WHOLE_BYTES = 1 << 17, 1 << 26
 # Shorter rows have too few groups of columns to pay for looking at a mask.
 _LEAST_MASKED_SIDE = 256
 # What a number of matrices that is not known is taken to be.
@@ -50,8 +53,12 @@ def _is_below(size: Index, limit: int) -> bool:
     return type(size) is int and size < limit
 
 
+def _depth(product: Gemm) -> Index:
+    return ex.product(axis.extent for axis in product.inner)
+
+
 def _is_large(product: Gemm) -> bool:
-    depth, columns = ex.product(axis.extent for axis in product.inner), product.columns.extent
+    depth, columns = _depth(product), product.columns.extent
     if not product.c.dtype.is_floating or type(depth) is not int or depth > _MOST_DEPTH:
         return False
     return not _is_below(columns, max(depth, _LEAST_SIDE)) and not _is_below(product.c.bytes, _LEAST_BYTES)
@@ -307,14 +314,20 @@ class _Arrangement:
         return find_mask(squares.matrices, squares.columns, nests, products, totals)
 
     def _pays(self, is_recomputed: bool, is_masked: bool) -> Expr:
-        """Return the condition for strips to be faster. An unknown batch alone is not worth a branch."""
+        """Return the condition for strips to pay. An unknown batch alone is not worth a branch."""
         (batches, rows, _), columns = self.squares.matrices, self.squares.columns
         if type(rows) is type(columns) is int and type(batches) is not int:
             batches = _TYPICAL_BATCHES
-        side = _LEAST_RECOMPUTED_SIDE if is_recomputed else _LEAST_SIDE
-        least = _LEAST_RECOMPUTED_BYTES if is_recomputed and not is_masked else _LEAST_BYTES
-        size = batches * rows * columns * next(iter(self.squares.layouts)).dtype.size
-        return ex.both(*map(ex.nonnegative, (size - least, rows - _LEAST_SIDE, columns - side)))
+        seed = next(iter(self.squares.makers.values()))
+        assert isinstance(seed, Gemm)
+        size, side = batches * rows * columns * seed.c.dtype.size, _LEAST_SIDE * (1 + is_recomputed)
+        is_large = ex.both(*map(ex.nonnegative, (rows - _LEAST_SIDE, columns - side, size - _LEAST_BYTES)))
+        is_near = ex.nonnegative(_MOST_NEAR_KEYS - columns * _depth(seed))
+        is_faster = ex.truth(is_masked) if is_masked or is_recomputed else is_near
+        is_wanted = ex.either(is_faster, ex.nonnegative(size - _MOST_WHOLE_BYTES))
+        # Few rows against many columns, as with a vocabulary, would read the keys again for little.
+        is_tall = ex.either(is_near, ex.nonnegative(2 * rows - columns))
+        return ex.both(is_large, is_wanted, is_tall, ex.nonnegative(batches * rows - _LEAST_ROWS))
 
     def _replacement(
         self, links: dict[Step, Link], chains: list[dict[Step, Link]], mask: Mask | None, pays: Expr

@@ -25,11 +25,10 @@ from tailrace._src.native.transform.strip_rows import (
     without_ones,
 )
 
-# Each strip packs the other operands of its products again, so it has at least the first number of rows. It
-# has up to the second while a square's part is within these bytes.
-_LEAST_HEIGHT, _MOST_HEIGHT, _STRIP_BYTES = 64, 128, 1 << 18
+# Each strip packs the other operands of its products again. Half as many rows take up to a tenth longer.
+_HEIGHT = 128
 # Sums over the rows are cut into pieces until threads have this many units. A piece has some strips.
-_LEAST_UNITS, _LEAST_TURNS = 16, 4
+_LEAST_UNITS, _LEAST_TURNS = 16, 2
 # A mask hides columns in groups of this many, which fill the widest vectors and tiles.
 _COLUMN_GROUP = 64
 
@@ -60,15 +59,9 @@ class Chain(NamedTuple):
     mask: Mask | None
 
 
-def _height(chain: Chain) -> int:
+def _height(rows: Index) -> int:
     """Prefer a height that leaves no shorter strip at the end."""
-    rows, most = chain.matrices.rows, _LEAST_HEIGHT
-    if type(chain.columns) is int:
-        row_bytes = chain.columns * max(buffer.dtype.size for buffer in chain.squares)
-        most = min(max(_STRIP_BYTES // row_bytes, most), _MOST_HEIGHT)
-    if type(rows) is not int:
-        return most
-    return next((n for n in range(most, most // 2, -1) if rows % n == 0), min(most, rows))
+    return next((n for n in range(_HEIGHT, _HEIGHT // 2, -1) if ex.is_multiple(rows, n)), _HEIGHT)
 
 
 def as_strips(chain: Chain, replaces: list[Step]) -> list[Step]:
@@ -78,7 +71,7 @@ def as_strips(chain: Chain, replaces: list[Step]) -> list[Step]:
 
 class _Builder:
     def __init__(self, chain: Chain) -> None:
-        self.chain, self.matrices, self.most = chain, chain.matrices, _height(chain)
+        self.chain, self.matrices, self.most = chain, chain.matrices, _height(chain.matrices.rows)
         self.before: list[Step] = []
         self.after: list[Step] = []
         self.body, self.unit, self.turn = Block(), ex.symbol(), ex.symbol()
