@@ -103,9 +103,23 @@ def _split(rng, x):
     return lambda: kernels.split(x.numpy().ravel(), separator)
 
 
-def _look_up(rng, x):
-    numbers = {text: rng.randint(-9, 2**40) for text in x.numpy().ravel()[::2]}
-    return lambda: kernels.look_up(x.numpy(), numbers, -1)
+def _find(rng, x):
+    words = np.concatenate([x.numpy().ravel(), x.numpy().ravel()[::3]])
+    texts = np.concatenate([words, words + b"\0", b"a" + words])
+    return lambda: (kernels.Vocabulary(words).find(texts), kernels.ranks(texts))
+
+
+def _from_floats(rng, _):
+    x = [rng.randint(-999, 999) / 2 ** rng.randrange(12) for _ in range(40)] + [
+        0.0,
+        -0.0,
+        np.nan,
+        np.inf,
+        5e-324,
+    ]
+    x += [rng.uniform(-1, 1) * 10.0 ** rng.randint(-25, 25) for _ in range(40)]
+    numbers, precision = tf.constant(x, rng.choice([tf.float32, tf.float64])), rng.randint(-1, 21)
+    return lambda: tf.as_string(numbers, precision)
 
 
 def _simple(rng, x):
@@ -131,7 +145,19 @@ def _equal(rng, x):
     return lambda: _compared(x, other)
 
 
-_CALLS = [_to_number, _as_string, _replace, _replace, _full_match, _substr, _split, _look_up, _simple, _equal]
+_CALLS = [
+    _to_number,
+    _as_string,
+    _replace,
+    _replace,
+    _full_match,
+    _substr,
+    _split,
+    _find,
+    _from_floats,
+    _simple,
+    _equal,
+]
 
 
 def _outcome(call):

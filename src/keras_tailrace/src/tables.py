@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import types
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,9 @@ import numpy as np
 import tailrace as tf
 from tailrace import Tensor
 from tailrace._src.core.paths import as_path
+from tailrace._src.core.types import TensorType
+from tailrace._src.primitives.control.effects import callback
+from tailrace._src.primitives.strings.kernels import Vocabulary
 
 
 def _items(values: Any, dtype: Any) -> list[Any]:
@@ -75,11 +79,14 @@ class MutableHashTable:
             self._entries.pop(key, None)
 
     def lookup(self, keys: Tensor) -> Tensor:
-        def find(array: Any) -> Any:
-            found = [self._entries.get(key, self._default) for key in np.ravel(array).tolist()]
-            return np.array(found, self.value_dtype.numpy).reshape(np.shape(array))
+        keys = tf.convert_to_tensor(keys)
+        result = TensorType(self.value_dtype, keys._type.shape)
+        found: Tensor = callback(lambda x: [self._find(x.reshape(-1)).reshape(x.shape)], [keys], [result])[0]
+        return found
 
-        return tf.ensure_shape(tf.numpy_function(find, [keys], self.value_dtype, stateful=False), keys.shape)
+    def _find(self, keys: Any) -> Any:
+        found = map(self._entries.get, keys.tolist(), itertools.repeat(self._default))
+        return np.fromiter(found, self.value_dtype.numpy, len(keys))
 
 
 class StaticHashTable(MutableHashTable):
@@ -89,6 +96,13 @@ class StaticHashTable(MutableHashTable):
         super().__init__(initializer._key_dtype, initializer._value_dtype, default_value)
         self._entries = dict(sorted(initializer.entries))
         self._keys, self._values = self.export()
+        self._vocabulary = Vocabulary(self._keys.numpy())
+        self._values_then_default = np.append(
+            self._values.numpy(), np.array(self._default, self.value_dtype.numpy)
+        )
+
+    def _find(self, keys: Any) -> Any:
+        return self._values_then_default[self._vocabulary.find(keys)]
 
     def lookup(self, keys: Tensor) -> Tensor:
         if self.key_dtype is tf.string or not self._entries:

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 import tailrace as tf
 from tailrace import Tensor
+from tailrace._src.core.types import TensorType
+from tailrace._src.primitives.control.effects import callback
+from tailrace._src.primitives.strings import kernels
+from tailrace._src.primitives.strings.encodings import pieces_of
 
 
 class RaggedRows:
@@ -34,49 +38,59 @@ class RaggedRows:
 
 
 def _rows_from(
-    function: Callable[..., list[list[Any]]], operands: list[Tensor], dtype: Any, count: Any
+    function: Callable[..., Sequence[Any]], operands: list[Tensor], dtype: Any, count: int | None
 ) -> RaggedRows:
-    def run(*arrays: Any) -> tuple[Any, Any]:
-        rows = function(*arrays)
-        flat = [x for row in rows for x in row]
-        return np.array(flat, dtype.numpy), np.array(list(map(len, rows)), "int32")
+    """`function` takes arrays, and returns the values of all rows and their lengths."""
 
-    values, lengths = tf.numpy_function(run, operands, [dtype, tf.int32], stateful=False)
-    return RaggedRows(tf.ensure_shape(values, [None]), tf.ensure_shape(lengths, [count]))
+    def run(*arrays: Any) -> list[Any]:
+        values, lengths = function(*arrays)
+        return [values, np.array(lengths, np.int32)]
+
+    return RaggedRows(*callback(run, operands, [TensorType(dtype, (None,)), TensorType(tf.int32, (count,))]))
 
 
-def _each_row(function: Callable[[list[Any]], list[Any]], rows: Any) -> Any:
+def _change_rows(function: Callable[[Any, Any], Sequence[Any]], rows: Any) -> Any:
     if not isinstance(rows, RaggedRows):
-        return _each_row(function, RaggedRows(rows, tf.size(rows)[None])).flat_values
-
-    def run(values: Any, lengths: Any) -> list[list[Any]]:
-        return [function(values[end - n : end].tolist()) for n, end in zip(lengths, np.cumsum(lengths))]
-
-    return _rows_from(run, [rows.flat_values, rows.lengths], rows.dtype, rows.shape[0])
+        return _change_rows(function, RaggedRows(rows, tf.size(rows)[None])).flat_values
+    return _rows_from(function, [rows.flat_values, rows.lengths], rows.dtype, rows.shape[0])
 
 
-def _split_with(cut: Callable[[bytes], list[bytes]], texts: Tensor) -> Any:
+def _split_with(cut: Callable[[Any], Sequence[Any]], texts: Tensor) -> Any:
     flat = tf.reshape(texts, [-1])
-    rows = _rows_from(lambda array: list(map(cut, array.tolist())), [flat], tf.string, flat.shape[0])
+    rows = _rows_from(cut, [flat], tf.string, flat.shape[0])
     return rows if texts.shape.rank else rows.flat_values
 
 
 def split(texts: Tensor) -> Any:
-    return _split_with(bytes.split, texts)
+    return _split_with(lambda array: kernels.split(array, b""), texts)
 
 
 def unicode_split(texts: Tensor, encoding: str) -> Any:
-    return _split_with(lambda text: [c.encode(encoding) for c in text.decode(encoding, "replace")], texts)
+    def cut(array: Any) -> tuple[Any, list[int]]:
+        decoded = [text.decode(encoding, "replace") for text in array.tolist()]
+        return pieces_of("".join(decoded), encoding), list(map(len, decoded))
+
+    return _split_with(cut, texts)
 
 
 def ngrams(rows: Any, ngram_width: Any, separator: str) -> Any:
     widths = np.ravel(ngram_width).tolist()
     if isinstance(rows, Tensor) and rows.shape.rank == 2:
         rows = RaggedRows(tf.reshape(rows, [-1]), tf.fill(tf.shape(rows)[:1], tf.shape(rows)[1]))
-    glue = separator.encode()
-    return _each_row(
-        lambda row: [glue.join(row[i : i + n]) for n in widths for i in range(len(row) - n + 1)], rows
-    )
+
+    def run(words: Any, lengths: Any) -> tuple[Any, Any]:
+        counts = np.maximum(lengths[:, None] - np.array(widths) + 1, 0)
+        # A row has all those of one width, and then all those of the next.
+        firsts = counts.cumsum().reshape(counts.shape) - counts
+        starts, grams = lengths.cumsum() - lengths, np.empty(counts.sum(), object)
+        for width, count, first in zip(widths, counts.T, firsts.T):
+            steps = np.arange(count.sum()) - (count.cumsum() - count).repeat(count)
+            parts = words[(starts.repeat(count) + steps)[:, None] + np.arange(width)]
+            found = parts[:, 0] if width == 1 else kernels.joined(parts, separator.encode())
+            grams[first.repeat(count) + steps] = found
+        return grams, counts.sum(1)
+
+    return _change_rows(run, rows)
 
 
 def map_flat_values(function: Callable[[Tensor], Tensor], rows: RaggedRows) -> RaggedRows:
@@ -86,4 +100,12 @@ def map_flat_values(function: Callable[[Tensor], Tensor], rows: RaggedRows) -> R
 def map_fn(function: Callable[[Any], Any], elems: Any, **options: Any) -> Any:
     if not isinstance(elems, RaggedRows):
         return tf.map_fn(function, elems, **options)
-    return _each_row(lambda row: function(tf.constant(row, elems.dtype)).numpy().tolist(), elems)
+
+    def run(values: Any, lengths: Any) -> tuple[Any, list[int]]:
+        ends = lengths.cumsum()
+        rows = [
+            function(tf.constant(values[end - n : end], elems.dtype)).numpy() for n, end in zip(lengths, ends)
+        ]
+        return np.concatenate([values[:0], *rows]), list(map(len, rows))
+
+    return _change_rows(run, elems)

@@ -7,18 +7,19 @@ from typing import Any, NamedTuple
 
 from tailrace._src.api.array.shaping import index_dtype
 from tailrace._src.core import dtypes
-from tailrace._src.core.dispatch import rejection
+from tailrace._src.core.dispatch import apply, rejection
 from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.primitives.array import gather as picking
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import gather, nonzero, scatter
-from tailrace._src.primitives.array.search import search, string_ranks
+from tailrace._src.primitives.array.search import search
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert, convert_all
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.math.reductions import running
 from tailrace._src.primitives.sizes import as_axis, dim, dims, expect_same, product
+from tailrace._src.primitives.strings.string_ops import RANKS
 
 
 def _along(function: Callable[[Tensor, bool], Tensor], x: Tensor, axis: int, direction: str) -> Tensor:
@@ -82,7 +83,7 @@ class UniqueWithCounts(NamedTuple):
 
 def _first_occurrences(x: Tensor) -> Tensor:
     """For each element of a vector, return the position of the first that is equal to it."""
-    keys = string_ranks(x) if x.dtype is dtypes.string else x
+    keys = apply(RANKS, x) if x.dtype is dtypes.string else x
     order, index = picking.argsort(keys), ix.iota(dim(x, 0))
     ranked = gather(keys, [order])
     starts_run = ranked != gather(ranked, [ew.maximum(index - 1, 0)])

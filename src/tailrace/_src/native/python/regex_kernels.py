@@ -5,7 +5,7 @@ It leaves a string to RE2 if that is not valid UTF-8, or needs too many steps or
 
 from __future__ import annotations
 
-from tailrace._src.native.jit.builder import BOOL, I64, V
+from tailrace._src.native.jit.builder import I64, V
 from tailrace._src.native.python.string_elements import BYTE, Element, Text, advance, while_
 from tailrace._src.primitives.strings import regex_programs as programs
 from tailrace._src.primitives.strings.regex_programs import ASCII, Op
@@ -91,6 +91,17 @@ class _Matcher:
             bit, after = self.character(here)
             place.set(after)
             require((bit & argument).ne(0))
+        with k.when(op.eq(Op.MANY)):
+            followers = instruction[3]
+            with k.forever() as done:
+                k.jump_if(place.get().eq(length), done)
+                bit, after = self.character(place.get())
+                k.jump_if((bit & argument).eq(0), done)
+                with k.when((bit & followers).ne(0)):
+                    push(counter.get() + 2, place.get())
+                place.set(after)
+            advance(self._steps, here - place.get())
+            go_on(2)
         with k.when(op.eq(Op.TRY_JUMP)):
             push(counter.get() + 1, here)
             go_on(argument)
@@ -145,14 +156,19 @@ def replace(e: Element, x: V, program: V, rewrite: V, everywhere: V, output: V, 
     def append(start: V, end: V) -> None:
         k.copy(reserve(end - start), text.data.at(start), end - start)
 
+    def is_passed(at: V) -> V:
+        return program[programs.STOPS + text.byte(at).to(I64)].eq(0)
+
     with k.forever() as done:
-        after, may_begin = k.slot(0), k.slot(False, BOOL)
-        with while_(k, lambda: ~may_begin.get() & (place.get() < text.length)):
+        after = k.slot(0)
+        with k.forever() as found:
+            with while_(k, lambda: is_passed(place.get())):
+                advance(place)
+            k.jump_if(place.get().eq(text.length), found)
             bit, following = matcher.character(place.get())
-            may_begin.set((bit & first_set).ne(0))
             after.set(following)
-            with k.when(~may_begin.get()):
-                place.set(following)
+            k.jump_if((bit & first_set).ne(0), found)
+            place.set(following)
         start = place.get()
         end = matcher.match_at(start, is_whole=False)
         # An empty match that touches the match before it does not count.

@@ -28,7 +28,7 @@ class Element:
     """One turn of a kernel's loop."""
 
     def __init__(self, k: IRFunction, results: V, index: V, leaving: str) -> None:
-        self.k, self._results, self._index, self._leaving = k, results, index, leaving
+        self.k, self._results, self.index, self._leaving = k, results, index, leaving
 
     def leave_if(self, condition: V) -> None:
         self.k.jump_if(condition, self._leaving, rare=True)
@@ -39,10 +39,10 @@ class Element:
         return Text(item, data_of(item), item[SIZE])
 
     def give(self, value: V) -> None:
-        self._results.at(self._index, value.t).store(value)
+        self._results.at(self.index, value.t).store(value)
 
     def give_object(self, item: V) -> None:
-        put(self._results.at(self._index, PTR), item)
+        put(self._results.at(self.index, PTR), item)
 
     def give_new(self, length: V, source: V | None = None) -> V:
         """Give a new string, and return the address of its bytes. Without a source they are to be written."""

@@ -16,7 +16,7 @@ import numpy as np
 
 from tailrace._src.core.tensor import Array
 from tailrace._src.native.jit import linker
-from tailrace._src.native.jit.builder import BOOL, F64, I64, PTR, U64, IRFunction, IRModule, Slot, T, V
+from tailrace._src.native.jit.builder import BOOL, F64, I32, I64, PTR, U64, IRFunction, IRModule, Slot, T, V
 from tailrace._src.native.python import cpython_abi, regex_kernels
 from tailrace._src.native.python.cpython_abi import DATA, SIZE
 from tailrace._src.native.python.string_elements import (
@@ -167,18 +167,51 @@ def _to_float(e: Element, x: V) -> None:
     e.give((value.get().bits_as(I64) | (is_minus.to(I64) << 63)).bits_as(F64))
 
 
-def _from_integer(e: Element, x: V) -> None:
-    k, value = e.k, x[0]
-    characters, start = k.alloca(BYTE, _INTEGER_CHARACTERS), k.slot(_INTEGER_CHARACTERS)
-    rest = k.slot(k.select(value < 0, -value, value).to(U64))
-    with k.forever() as done:
+def _give_decimal(e: Element, digits: V, decimals: V, is_minus: V) -> None:
+    """Give a whole number with a point before its last so many digits, of which there are under 20."""
+    k, room = e.k, _INTEGER_CHARACTERS + len("-0.")
+    characters, start, rest = k.alloca(BYTE, room), k.slot(room), k.slot(digits)
+
+    def prepend(byte: V) -> None:
         advance(start, -1)
-        characters.at(start.get()).store((rest.get() % 10).to(BYTE) + ord("0"))
+        characters.at(start.get()).store(byte)
+
+    def next_digit() -> None:
+        prepend((rest.get() % 10).to(BYTE) + ord("0"))
         rest.set(rest.get() // 10)
+
+    with k.loop(0, decimals):
+        next_digit()
+    with k.when(decimals > 0):
+        prepend(k.value(ord("."), BYTE))
+    with k.forever() as done:
+        next_digit()
         k.jump_if(rest.get().eq(0), done)
-    characters.at(start.get() - 1).store(k.value(ord("-"), BYTE))
-    first = start.get() - (value < 0).to(I64)
-    e.give_new(_INTEGER_CHARACTERS - first, characters.at(first))
+    prepend(k.value(ord("-"), BYTE))
+    first = start.get() + (~is_minus).to(I64)
+    e.give_new(room - first, characters.at(first))
+
+
+def _from_integer(e: Element, x: V) -> None:
+    value = x[0]
+    _give_decimal(e, e.k.select(value < 0, -value, value).to(U64), e.k.value(0), value < 0)
+
+
+def _from_float(e: Element, x: V, precision: V) -> None:
+    """As `%.*f` does. The number times a power of ten is exact in 128 bits, and is rounded to even."""
+    k, bits = e.k, x[0]
+    exponent = (bits >> _FRACTION_BITS) & (2 * _EXPONENT_BIAS + 1)
+    shift = _EXPONENT_BIAS + _FRACTION_BITS - exponent
+    e.leave_if(shift < 1)
+    scaled = k.slot(((bits & (2**_FRACTION_BITS - 1)) | 2**_FRACTION_BITS).to(_WIDE))
+    with k.loop(0, precision[0]):
+        scaled.set(scaled.get() * 10)
+    # From this shift on, as for zero and the subnormals, nothing is left.
+    dropped = k.min(shift, _WIDE.bits - 1).to(_WIDE)
+    is_odd = (scaled.get() >> dropped) & 1
+    digits = (scaled.get() + (1 << (dropped - 1)) - 1 + is_odd) >> dropped
+    e.leave_if((digits >> 64).ne(0))
+    _give_decimal(e, digits.to(U64), precision[0], bits < 0)
 
 
 def _length(e: Element, x: V, utf8: V) -> None:
@@ -193,28 +226,41 @@ def _equal(e: Element, x: V, y: V) -> None:
     k, a, b = e.k, e.text(x), e.text(y)
     # Most strings that differ do so in their length or first byte.
     with k.when(a.length.eq(b.length) & a.byte(0).eq(b.byte(0))) as otherwise:
-        e.give(k.call("memcmp", T("i", 32), a.data, b.data, a.length).eq(0).to(BYTE))
+        e.give(k.call("memcmp", I32, a.data, b.data, a.length).eq(0).to(BYTE))
         otherwise()
         e.give(k.value(0, BYTE))
+
+
+def _in_blocks(k: IRFunction, text: Text, visit: Callable[[V, V], None]) -> None:
+    """Call `visit(place, bytes)` on vectors that cover a text and may overlap, or on each of few bytes."""
+    with k.when(text.length < _BLOCK) as otherwise:
+        with k.loop(0, text.length) as i:
+            visit(i, text.byte(i))
+        otherwise()
+        with k.loop(0, text.length, _BLOCK) as i:
+            place = k.min(i, text.length - _BLOCK)
+            visit(place, text.data.at(place).load(BYTE.times(_BLOCK)))
 
 
 def _with_case(e: Element, x: V, upper: V, utf8: V) -> None:
     k, text = e.k, e.text(x)
     first = k.select(upper[0].ne(0), ord("a"), ord("A")).to(BYTE)
+    changes, is_wide = k.slot(False, BOOL), k.slot(False, BOOL)
 
-    def flip(byte: V) -> V:
-        return (byte - first <= ord("Z") - ord("A")).to(BYTE) << 5
+    def is_letter(some: V) -> V:
+        return some - first <= ord("Z") - ord("A")
 
-    seen = k.slot(0, BYTE)
-    with k.loop(0, text.length) as i:
-        seen.set(seen.get() | flip(text.byte(i)) | (text.byte(i) & 0x80))
-    e.leave_if(utf8[0].ne(0) & (seen.get() >= 0x80))
-    with k.when((seen.get() & 0x20).eq(0)) as otherwise:
-        e.give_same(text)
-        otherwise()
+    def look(_: V, some: V) -> None:
+        changes.set(changes.get() | k.any(is_letter(some)))
+        is_wide.set(is_wide.get() | k.any(some >= 0x80))
+
+    _in_blocks(k, text, look)
+    e.leave_if(utf8[0].ne(0) & is_wide.get())
+    with k.when(changes.get()) as otherwise:
         target = e.give_new(text.length)
-        with k.loop(0, text.length) as i:
-            target.at(i).store(text.byte(i) ^ flip(text.byte(i)))
+        _in_blocks(k, text, lambda i, some: target.at(i).store(k.select(is_letter(some), some ^ 0x20, some)))
+        otherwise()
+        e.give_same(text)
 
 
 def _strip(e: Element, x: V) -> None:
@@ -315,20 +361,59 @@ def _split(e: Element, x: V, mark: V, first: V, pieces: V) -> None:
     _each_piece(e.k, text, mark[0], take)
 
 
-def _look_up(e: Element, x: V, numbers: V, default: V) -> None:
-    """`numbers` is a dict whose values fit in int64."""
-    k = e.k
-    found = k.call("PyDict_GetItem", PTR, numbers.pointer(), e.text(x).object)
-    with k.when(found.eq(0)) as otherwise:
-        e.give(default[0])
+def _hash(k: IRFunction, text: Text, factor: V) -> V:
+    """Its low bit says that the string is too long for the hash to stand for it."""
+
+    def mixed(word: V) -> V:
+        product = word * factor
+        return (product ^ (product >> 32)) * factor
+
+    # An object's header comes before its bytes, so the last word can be read however few they are.
+    last = text.data.at(text.length - 8).load(U64)
+    result = k.slot(0, U64)
+    with k.when(text.length < 8) as otherwise:
+        own = ((last >> 8) >> (56 - 8 * text.length).to(U64)) << 8
+        result.set(own | (2 * text.length).to(U64))
         otherwise()
-        e.give(k.call("PyLong_AsLongLong", I64, found))
+        result.set(last + text.length.to(U64))
+        with k.loop(0, text.length - 8, 8) as i:
+            result.set(mixed(result.get()) ^ text.data.at(i).load(U64))
+        result.set(mixed(result.get()) | 1)
+    return result.get()
+
+
+def _find(e: Element, x: V, words: V, slots: V, shift: V, factor: V, inserts: V) -> None:
+    """Give the position of a string among some words, or -1. When inserting, the strings are those words.
+
+    A slot has a hash, and a position plus 1 or else 0. There are `2**(64 - shift)`, and some are empty.
+    """
+    k, text = e.k, e.text(x)
+    multiplier, unused_bits = factor[0].to(U64), shift[0].to(U64)
+    key = _hash(k, text, multiplier)
+    product = key * multiplier
+    place = k.slot(((product ^ (product >> 32)) * multiplier) >> unused_bits)
+    with k.forever() as done:
+        slot = slots.at(2 * place.get().to(I64), I64)
+        position = slot[1] - 1
+        e.give(position)
+        with k.when(position < 0):
+            k.jump_if(inserts[0].eq(0), done)
+            slot.store_words([key, e.index + 1])
+            e.give(k.value(e.index))
+            k.jump(done)
+        with k.when(slot[0].to(U64).eq(key)):
+            k.jump_if((key & 1).eq(0), done)
+            other = words.pointer(position)
+            with k.when(other[SIZE].eq(text.length)):
+                k.jump_if(k.call("memcmp", I32, data_of(other), text.data, text.length).eq(0), done)
+        place.set((place.get() + 1) & (k.value(-1, U64) >> unused_bits))
 
 
 _BODIES: dict[str, Callable[..., None]] = {
     "to_integer": _to_integer,
     "to_float": _to_float,
     "from_integer": _from_integer,
+    "from_float": _from_float,
     "length": _length,
     "equal": _equal,
     "with_case": _with_case,
@@ -337,7 +422,7 @@ _BODIES: dict[str, Callable[..., None]] = {
     "join": _join,
     "count_pieces": _count_pieces,
     "split": _split,
-    "look_up": _look_up,
+    "find": _find,
     "full_match": regex_kernels.full_match,
     "replace": regex_kernels.replace,
 }

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from tailrace._src.core import dtypes
-from tailrace._src.core.dispatch import CallablePrimitive, apply
-from tailrace._src.core.primitive import Kind, Primitive
+from tailrace._src.core.dispatch import apply
+from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.tensor import Array, Tensor
 from tailrace._src.core.types import TensorType, Type
 from tailrace._src.primitives.array import indexing as ix
@@ -65,13 +65,3 @@ SEARCH = Primitive("search", _infer_search, _search, gradient=(), expand=_expand
 def search(rows: Tensor, values: Tensor, right: bool) -> Tensor:
     """Count, for each value, the smaller elements in its sorted row. With `right`, equal ones count too."""
     return apply(SEARCH, rows, values, right=right)
-
-
-# Replaces strings with integers that compare as they do.
-string_ranks: CallablePrimitive = CallablePrimitive(
-    "string_ranks",
-    lambda x: TensorType(dtypes.int64, x.shape),
-    lambda x: np.unique(x, return_inverse=True)[1].reshape(x.shape),
-    gradient=(),
-    kind=Kind.LIBRARY,
-)

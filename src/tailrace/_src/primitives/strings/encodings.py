@@ -12,11 +12,31 @@ from tailrace._src.core.tensor import Array
 from tailrace._src.core.types import TensorType, Type
 from tailrace._src.primitives.strings.kernels import objects
 
+# Up to this many characters, encoding each is quicker than making a table.
+_SHORT_TEXT = 64
+
 
 def _infer_characters(text: Type, encoding: str, on_error: str, replacement: int, dtype: DType) -> TensorType:
     if not types.compatible(text.shape, ()):
         raise ShapeError("only a scalar string can be split, since there are no ragged tensors")
     return TensorType(dtype, (None,))
+
+
+def _code_points(text: str) -> Array:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+
+
+def pieces_of(text: str, encoding: str) -> Array:
+    """Return a vector of the characters of a text, each encoded by itself."""
+    points = _code_points(text)
+    if len(points) <= _SHORT_TEXT + points.max(initial=0) // _SHORT_TEXT:
+        return objects([character.encode(encoding, "replace") for character in text], [len(text)])
+    # A long text has few distinct characters.
+    counts = np.bincount(points)
+    pieces = np.empty(len(counts), object)
+    for point in np.flatnonzero(counts).tolist():
+        pieces[point] = chr(point).encode(encoding, "replace")
+    return pieces[points]
 
 
 def _characters(text: Array, encoding: str, on_error: str, replacement: int, dtype: DType) -> Array:
@@ -30,9 +50,9 @@ def _characters(text: Array, encoding: str, on_error: str, replacement: int, dty
             decoded += rest[: error.start].decode(encoding)
             decoded += chr(replacement) if on_error == "replace" else ""
             rest = rest[error.end :]
-    if dtype is dtypes.string:
-        return objects([character.encode(encoding, "replace") for character in decoded], [len(decoded)])
-    return np.array(list(map(ord, decoded)), dtype.numpy)
+    return (
+        pieces_of(decoded, encoding) if dtype is dtypes.string else _code_points(decoded).astype(dtype.numpy)
+    )
 
 
 # The characters of one string: each as a string in the same encoding, or as its code point.

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,13 @@ from tailrace._src.core.tensor import Array
 LEAST_FOR_KERNEL = 48
 # Compiling one takes as long as Python does for this many, so a short program never loads LLVM for it.
 WORTH_COMPILING = 250_000
+# Beside a simple string's 80 ns, Python takes so many times more if it checks the string, and so many times
+# less if one function in C does all.
+CHECKED_WORK, PLAIN_SHARE = 4, 3
+# A fuller hash table makes the first probe hard to predict.
+_SLOTS_PER_WORD = 3
+# It differs between processes, as Python's own hashes do. No result depends on it.
+_HASH_FACTOR = hash(b"factor") | 1
 # A piece of a text is about this long.
 _PIECE_BYTES = 6
 # Stands for the separator of a split at runs of white space.
@@ -115,12 +123,56 @@ def split(texts: Array, separator: bytes, most: int = -1) -> tuple[Array, Array]
     return objects(flat, [len(flat)]), np.array(list(map(len, rows)), np.int64)
 
 
-def look_up(keys: Array, numbers: Mapping[bytes, int], default: int) -> Array:
-    """Return the number of each string of an array."""
-    flat = keys.reshape(-1)
-    if type(numbers) is dict and pays(len(flat) // 4):
-        done = run("look_up", np.int64, flat, numbers, default)
+def joined(rows: Array, separator: bytes) -> Array:
+    """Join each row of a matrix of strings."""
+    count, width = rows.shape
+    if width and pays(count + rows.size // PLAIN_SHARE):
+        done = run("join", object, np.ascontiguousarray(rows)[:, 0], width, separator)
         if done is not None and not done.left:
-            return done.results.reshape(keys.shape)
-    found = map(numbers.get, flat.tolist(), itertools.repeat(default))
-    return np.fromiter(found, np.int64, len(flat)).reshape(keys.shape)
+            return done.results
+    return objects(list(map(separator.join, rows.tolist())), [count])
+
+
+class Vocabulary:
+    """Finds strings in a vector of them."""
+
+    def __init__(self, words: Array) -> None:
+        self._words = np.ascontiguousarray(words)
+
+    @functools.cached_property
+    def _positions(self) -> dict[bytes, int]:
+        return dict(zip(self._words[::-1].tolist(), reversed(range(len(self._words)))))
+
+    def _in_kernel(self, texts: Array, slots: Array, inserts: bool) -> Array | None:
+        shift = 64 - (len(slots) // 2 - 1).bit_length()
+        done = run("find", np.int64, texts, table(self._words), table(slots), shift, _HASH_FACTOR, inserts)
+        return None if done is None or done.left else done.results
+
+    @functools.cached_property
+    def _hashed(self) -> tuple[Array, Array] | None:
+        """A hash table, and the first position of each word."""
+        slots = np.zeros(2 << (_SLOTS_PER_WORD * len(self._words)).bit_length(), np.int64)
+        firsts = self._in_kernel(self._words, slots, inserts=True)
+        return None if firsts is None else (slots, firsts)
+
+    def find(self, texts: Array) -> Array:
+        """Return the first position of each string of a vector, or -1."""
+        if len(self._words) and pays(len(texts)) and self._hashed is not None:
+            slots, firsts = self._hashed
+            found = firsts if texts is self._words else self._in_kernel(texts, slots, inserts=False)
+            if found is not None:
+                return found
+        return np.fromiter(
+            map(self._positions.get, texts.tolist(), itertools.repeat(-1)), np.int64, len(texts)
+        )
+
+
+def ranks(texts: Array) -> Array:
+    """Replace strings with integers that compare as they do."""
+    words = np.ascontiguousarray(texts).reshape(-1)
+    firsts = Vocabulary(words).find(words)
+    distinct = np.flatnonzero(firsts == np.arange(len(words)))
+    order = sorted(range(len(distinct)), key=words[distinct].tolist().__getitem__)
+    numbers = np.empty(len(words), np.int64)
+    numbers[distinct[order]] = np.arange(len(order))
+    return numbers[firsts].reshape(texts.shape)

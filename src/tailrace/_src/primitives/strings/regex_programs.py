@@ -32,13 +32,19 @@ class Op(enum.IntEnum):
     AT_END = 7
     # Between a word and anything else.
     AT_BOUNDARY = 8
+    # Takes all the characters of a set that it can. The next instruction is only there for its argument: the
+    # characters before which it is worth stopping early.
+    MANY = 9
+    FOLLOWED_BY = 10
 
 
 ASCII, MOST_CLASSES, MOST_GROUPS = 128, 62, 10
 # A program's words: the set that a match can begin with, the set of the characters of words, and the number
-# of ranges above ASCII; the class of each ASCII character; each range's first code point and class; the code.
+# of ranges above ASCII; the class of each ASCII character; whether a search must look at each byte; each
+# range's first code point and class; the code.
 FIRST_SET, WORD_SET, RANGE_COUNT, CLASSES = range(4)
-RANGES = CLASSES + ASCII
+STOPS = CLASSES + ASCII
+RANGES = STOPS + 256
 _MOST_INSTRUCTIONS = 1000
 _SURROGATES, _PAST_UNICODE = range(0xD800, 0xE000), 0x110000
 
@@ -90,7 +96,9 @@ class _Code(NamedTuple):
         if self.may_be_empty:
             raise _Untranslatable
         code = _Code([])
-        if most is None:
+        if most is None and len(self.instructions) == 1 and not is_lazy:
+            code = _Code([(Op.MANY, self.instructions[0][1]), (Op.FOLLOWED_BY, 0)], self.first)
+        elif most is None:
             again = Op.TRY_NEXT if is_lazy else Op.TRY_JUMP, -len(self.instructions)
             code = self.then(_Code([again])).optional(is_lazy)
         for _ in range(least, most or 0):
@@ -173,6 +181,29 @@ def _range_starts(pattern: str) -> list[int]:
     return sorted({_SURROGATES.stop if n in _SURROGATES else n for n in starts} - {_PAST_UNICODE})
 
 
+def _following(instructions: Sequence[tuple[Op, int]], start: int) -> int:
+    """Return the set of the characters before which a run may have to stop, so that the rest can match.
+
+    Where the rest may be empty on no condition, the longest run does as well as any.
+    """
+    found, seen, waiting = 0, set(), [(start, False)]
+    while waiting:
+        if (state := waiting.pop()) in seen:
+            continue
+        seen.add(state)
+        i, has_condition = state
+        op, argument = instructions[i]
+        if op is Op.MATCH and has_condition:
+            return -1
+        if op in (Op.ONE, Op.MANY):
+            found |= argument
+        if op in (Op.TRY_NEXT, Op.TRY_JUMP, Op.JUMP):
+            waiting.append((i + argument, has_condition))
+        if op not in (Op.ONE, Op.JUMP, Op.MATCH, Op.AT_END):
+            waiting.append((i + 1, has_condition or op in (Op.AT_START, Op.AT_BOUNDARY)))
+    return found
+
+
 def translated(pattern: bytes, members: Callable[[bytes, Sequence[bytes]], list[bool]]) -> Array | None:
     """Return a pattern's program, if it can have one. `members` says which characters an atom matches."""
     try:
@@ -194,8 +225,13 @@ def translated(pattern: bytes, members: Callable[[bytes, Sequence[bytes]], list[
     for atom in code.first:
         first |= sets[atom]
     words = [first, sets[-1], len(starts), *class_of[:ASCII]]
+    words += [first >> number & 1 for number in class_of[:ASCII]] + [1] * (256 - ASCII)
+    # The zero after a text's last byte ends the search.
+    words[STOPS] = 1
     for pair in zip(starts, class_of[ASCII:]):
         words += pair
-    for op, argument in [*code.instructions, (Op.MATCH, 0)]:
-        words += op, sets[argument] if op is Op.ONE else argument
+    instructions = [(op, sets[x] if op in (Op.ONE, Op.MANY) else x) for op, x in code.instructions]
+    instructions.append((Op.MATCH, 0))
+    for i, (op, argument) in enumerate(instructions):
+        words += op, _following(instructions, i) if op is Op.FOLLOWED_BY else argument
     return np.array(words, np.int64)

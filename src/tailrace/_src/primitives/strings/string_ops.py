@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 import re
@@ -20,14 +21,13 @@ from tailrace._src.core.types import TensorType, Type
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.batching import Batching, Unbatchable, leading_axes
 from tailrace._src.primitives.strings import kernels, regex
-from tailrace._src.primitives.strings.kernels import Outcome, objects, pays
+from tailrace._src.primitives.strings.kernels import CHECKED_WORK, PLAIN_SHARE, Outcome, objects, pays
 
 _CHARACTER = re.compile(rb"[^\x80-\xbf][\x80-\xbf]*")
 _INTEGER = re.compile(rb"\s*[+-]?\d+\s*")
 _HEXADECIMAL = re.compile(rb"\s*[+-]?0[xX][0-9a-fA-F.]+([pP][+-]?\d+)?\s*")
-# Beside a simple string's 80 ns, Python takes so many times more if it checks the string, and so many times
-# less if one function in C does all.
-_CHECKED_WORK, _PLAIN_SHARE = 4, 3
+_FIXED_POINT = re.compile(rb"(?:\.(1?[0-9]))?f")
+_USUAL_PRECISION = 6
 
 
 def _each(
@@ -105,13 +105,20 @@ def _substr(text: bytes, start: int, count: int, utf8: bool) -> bytes:
 def _all_as_strings(x: Array, spec: bytes) -> Outcome | None:
     if spec == b"d" and x.dtype.kind in "iu" and x.dtype != np.uint64 and pays(len(x)):
         return kernels.run("from_integer", object, x.astype(np.int64, copy=False))
+    if x.dtype.kind == "f" and (fixed := _FIXED_POINT.fullmatch(spec)) and pays(2 * len(x)):
+        precision = int(fixed[1] or _USUAL_PRECISION)
+        return kernels.run("from_float", object, x.astype(np.float64, copy=False), precision)
     if x.dtype.kind in "iu" or (x.dtype.kind == "f" and not spec.startswith(b"0")):
         return _mapped((b"%" + spec).__mod__, x)
     return None
 
 
 def _all_to_numbers(x: Array, dtype: DType) -> Outcome | None:
-    if not pays(_CHECKED_WORK * len(x)):
+    if not pays(CHECKED_WORK * len(x)):
+        # What else `float` takes, it reads as `_to_number` does.
+        with contextlib.suppress(ValueError):
+            if not dtype.is_integer and b"_" not in b"".join(x.tolist()):
+                return _mapped(float, x, np.float64)
         return None
     if not dtype.is_integer:
         return kernels.run("to_float", np.float64, x)
@@ -120,7 +127,7 @@ def _all_to_numbers(x: Array, dtype: DType) -> Outcome | None:
 
 
 def _all_lengths(x: Array, utf8: bool) -> Outcome | None:
-    if pays(len(x) * _CHECKED_WORK if utf8 else len(x) // _PLAIN_SHARE):
+    if pays(len(x) * CHECKED_WORK if utf8 else len(x) // PLAIN_SHARE):
         return kernels.run("length", np.int64, x, utf8)
     return None if utf8 else _mapped(len, x, np.int64)
 
@@ -132,26 +139,19 @@ def _all_with_case(x: Array, upper: bool, utf8: bool) -> Outcome | None:
 
 
 def _all_stripped(x: Array) -> Outcome | None:
-    return kernels.run("strip", object, x) if pays(len(x) // _PLAIN_SHARE) else None
+    return kernels.run("strip", object, x) if pays(len(x) // PLAIN_SHARE) else None
 
 
 def _all_substrs(x: Array, start: Array, count: Array, utf8: bool) -> Outcome | None:
-    if not pays(_CHECKED_WORK * len(x)):
+    if not pays(CHECKED_WORK * len(x)):
         return None
     return kernels.run("substr", object, x, start.astype(np.int64), count.astype(np.int64), utf8)
 
 
-def _joined_rows(rows: Array, separator: bytes) -> Outcome:
-    count, width = rows.shape
-    if width and pays(count + rows.size // _PLAIN_SHARE):
-        done = kernels.run("join", object, np.ascontiguousarray(rows)[:, 0], width, separator)
-        if done is not None and not done.left:
-            return done
-    return _mapped(separator.join, rows)
-
-
 def _all_joined(*parts: Array, separator: bytes) -> Outcome | None:
-    return _joined_rows(np.stack(parts, 1), separator) if len(parts[0]) >= kernels.LEAST_FOR_KERNEL else None
+    if len(parts[0]) < kernels.LEAST_FOR_KERNEL:
+        return None
+    return Outcome(kernels.joined(np.stack(parts, 1), separator), [])
 
 
 AS_STRING = _each("as_string", _as_string, dtypes.string, _all_as_strings)
@@ -172,7 +172,7 @@ REPLACE = _each("regex_replace", regex.replace, dtypes.string, regex.replace_all
 
 def _reduce_join(x: Array, count: int, separator: bytes) -> Array:
     kept, joined = x.shape[: x.ndim - count], x.shape[x.ndim - count :]
-    return _joined_rows(x.reshape(math.prod(kept), math.prod(joined)), separator).results.reshape(kept)
+    return kernels.joined(x.reshape(math.prod(kept), math.prod(joined)), separator).reshape(kept)
 
 
 # Joins over the last `count` axes.
@@ -237,4 +237,9 @@ FORMAT = Primitive(
     lambda *arrays, render: objects([render(*arrays)], ()),
     gradient=(),
     kind=Kind.LIBRARY,
+)
+
+# Replaces strings with integers that compare as they do.
+RANKS = Primitive(
+    "string_ranks", lambda x: TensorType(dtypes.int64, x.shape), kernels.ranks, gradient=(), kind=Kind.LIBRARY
 )
