@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from tailrace._src.core import dtypes, errors
-from tailrace._src.core.dispatch import rejection
-from tailrace._src.core.primitive import Effect, Primitive
+from tailrace._src.core.arrays import QUIET
+from tailrace._src.core.context import current_line
+from tailrace._src.core.dispatch import rejection, wrap
+from tailrace._src.core.graph import Node
+from tailrace._src.core.primitive import Effect, Kind, Primitive
 from tailrace._src.core.tensor import Cell, EagerTensor, Tensor
 from tailrace._src.core.types import TensorType, Type, is_open_cell
 from tailrace._src.native.ir import expr as ex
@@ -16,7 +20,7 @@ from tailrace._src.native.ir.arithmetic import number
 from tailrace._src.native.ir.plan import Assign, AssignOpen, Block, Buffer, If, ListNew, Read, ReadOpen
 from tailrace._src.native.jit.linker import UnsupportedError
 from tailrace._src.native.lower.state import Lowering, Value, as_opaque, rule, stored
-from tailrace._src.primitives.control.effects import ASSIGN, READ
+from tailrace._src.primitives.control.effects import ASSIGN, CALLBACK, READ
 from tailrace._src.primitives.control.unknown_rank import DEFERRED
 from tailrace._src.primitives.replay import reapply, replay
 
@@ -41,6 +45,41 @@ _ON_BORROWED_CELLS: dict[Primitive, Callable[..., list[Tensor]]] = {
 }
 
 
+def _has_sure_types(node: Node) -> bool:
+    """Whether a callback or a function of strings accepts any operands that have the types of the node's."""
+    primitive, values = node.primitive, [*node.operands, *node.outputs]
+    if not node.outputs or any(type(x._type) is not TensorType or x._type.shape is None for x in values):
+        return False
+    if primitive is CALLBACK:
+        return not hasattr(node.attrs["function"], "reapply")
+    has_strings = any(x.dtype is dtypes.string for x in values)
+    return (
+        has_strings and primitive.kind is Kind.LIBRARY and sum(x._type.shape != () for x in node.operands) < 2
+    )
+
+
+def _evaluator(node: Node) -> Callable[..., Sequence[Tensor]]:
+    """Return a function that skips `apply`, which takes longer than the work on a few strings."""
+    primitive, types = node.primitive, [y._type for y in node.outputs]
+    assert primitive.evaluate is not None
+    evaluate = functools.partial(primitive.evaluate, **node.attrs)
+
+    def run(*operands: Tensor) -> Sequence[Tensor]:
+        try:
+            arrays = [x._value for x in operands]
+            results = evaluate(*arrays) if primitive is CALLBACK else QUIET.copy().run(evaluate, *arrays)
+        except errors.OpError as error:
+            errors.at(error, current_line())
+            raise
+        except (MemoryError, OverflowError):
+            if node.effect:
+                raise
+            return reapply(node, operands, replay)
+        return list(map(wrap, results if primitive.multiple else [results], types))
+
+    return run
+
+
 def in_python(lo: Lowering, operands: Sequence[Value]) -> list[Value]:
     """Have the interpreter run the current node."""
     node = lo.node
@@ -56,6 +95,8 @@ def in_python(lo: Lowering, operands: Sequence[Value]) -> list[Value]:
     types = [TensorType(y.dtype, None) if y.dtype is dtypes.variant else y._type for y in node.outputs]
     if node.primitive in _ON_BORROWED_CELLS:
         return lo.call_python(_ON_BORROWED_CELLS[node.primitive], operands, types)
+    if _has_sure_types(node):
+        return lo.call_python(_evaluator(node), operands, types, uses_variables)
     # A node that is there only for its failure has no outputs.
     return lo.call_python(
         lambda *xs: reapply(node, xs, replay)[: len(types)], operands, types, uses_variables

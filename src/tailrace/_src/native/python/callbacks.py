@@ -21,7 +21,7 @@ from tailrace._src.core.placement import ANYWHERE
 from tailrace._src.core.source import Source
 from tailrace._src.core.tensor import Array, EagerTensor, Tensor
 from tailrace._src.core.tracebacks import hide_library_frames
-from tailrace._src.core.types import CellType, TensorType, Type
+from tailrace._src.core.types import CellType, Shape, TensorType, Type
 from tailrace._src.native.python.handles import HANDLE, Collection, Handles, object_of, strings_of
 from tailrace._src.native.runtime import heap
 
@@ -59,6 +59,10 @@ def from_native(array: Array, type_: Type) -> Tensor:
 def _array_at(address: int, shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
     """Return a view of native memory."""
     return np.empty(shape, dtype) if 0 in shape else np.ndarray(shape, dtype, _MEMORY, address - _FIRST_BYTE)
+
+
+def _has_shape(array: Array, shape: Shape) -> bool:
+    return array.shape == shape or types.compatible(array.shape, shape)
 
 
 class GuardSite(NamedTuple):
@@ -121,15 +125,17 @@ class PythonSite(NamedTuple):
                 place += 1
                 continue
             sizes = words[place + 1 : place + 1 + len(shape)]
-            if dtype is dtypes.string:
-                operands.append(EagerTensor(strings_of(_array_at(words[place], sizes, HANDLE)), dtype))
+            # A lone handle that is not 0 is an array of one object as it stands.
+            if dtype is dtypes.string and (sizes or not _WORDS.from_address(words[place])[0]):
+                array = strings_of(_array_at(words[place], sizes, HANDLE))
             else:
-                operands.append(EagerTensor(_array_at(words[place], sizes, dtype.numpy).copy(), dtype))
+                array = _array_at(words[place], sizes, dtype.numpy).copy()
+            operands.append(EagerTensor(array, dtype))
             place += 1 + len(shape)
         for y, type_ in zip(self._call(operands), self.outputs, strict=True):
             shape = type_.shape
             # Native code trusts these sizes.
-            if y.dtype is not type_.dtype or not types.compatible(y._type.shape, shape):
+            if y.dtype is not type_.dtype or not (shape is None or _has_shape(y._value, shape)):
                 found = f"{y.dtype.name} of shape {y.shape}"
                 message = f"Expected {type_.dtype.name} of shape {shape}, got {found}"
                 raise errors.at(errors.invalid(message), self.source)

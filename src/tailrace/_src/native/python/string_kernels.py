@@ -35,6 +35,8 @@ _WIDE = T("u", 128)
 _BLOCK = 16
 # With such exponents, and up to 19 digits, a number is neither subnormal nor infinite.
 _MOST_EXPONENT = 280
+_MOST_EXACT_POWER = 22
+_EXACT_POWERS = np.array([float(10**n) for n in range(_MOST_EXACT_POWER + 1)])
 # Digits below this leave room for one more: in 64 bits, and in an int64.
 _FLOAT_ROOM, _INTEGER_ROOM = 10**18, 10**17
 # The true product is less than so many units above the computed one, without and with dropped digits.
@@ -161,8 +163,13 @@ def _to_float(e: Element, x: V) -> None:
     _expect_end(e, text, place)
     power, value = exponent.get() - fraction, k.slot(0.0, F64)
     e.leave_if((power < -_MOST_EXPONENT) | (power > _MOST_EXPONENT))
-    with k.when(digits.get().ne(0)):
-        value.set(_scaled(e, digits.get(), power, margin.get()))
+    with k.when((digits.get() < 2**53) & ((-power).to(U64) <= _MOST_EXACT_POWER)) as otherwise:
+        # Both are exact as floats, so the quotient is rounded once.
+        divisor = k.external("tr_exact_powers_of_ten").at(-power, F64).load(F64)
+        value.set(digits.get().to(I64).to(F64) / divisor)
+        otherwise()
+        with k.when(digits.get().ne(0)):
+            value.set(_scaled(e, digits.get(), power, margin.get()))
     # Signs are hard to predict, so this must not become a branch.
     e.give((value.get().bits_as(I64) | (is_minus.to(I64) << 63)).bits_as(F64))
 
@@ -456,4 +463,5 @@ def compiled(name: str, operands: int) -> Callable[..., None] | None:
     return ctypes.PYFUNCTYPE(None, *parameters)(address)
 
 
+linker.provide_later("tr_exact_powers_of_ten", lambda: _EXACT_POWERS.ctypes.data)
 linker.provide_later("tr_powers_of_ten", lambda: _powers_of_ten().ctypes.data)

@@ -74,7 +74,8 @@ def _raw(text: Array, dtype: DType, little_endian: bool, length: int | None) -> 
             raise errors.invalid("decode_raw: the strings must have the same length. Pass `fixed_length`.")
     if length % dtype.size:
         raise errors.invalid(f"decode_raw: {length} bytes are not a whole number of {dtype.name}")
-    numbers = np.frombuffer(b"".join(item[:length].ljust(length, b"\0") for item in items), dtype.numpy)
+    # NumPy's own strings are cut or padded with zeros.
+    numbers = np.frombuffer(np.array(items, f"S{length}").tobytes() if length else b"", dtype.numpy)
     numbers = numbers.copy() if little_endian == np.little_endian else numbers.byteswap()
     return numbers.reshape(*text.shape, length // dtype.size)
 

@@ -80,6 +80,8 @@ def table(vector: Array) -> Array:
 def flattened(arrays: Sequence[Array]) -> tuple[list[Array], tuple[int, ...]]:
     """Broadcast arrays, and return them as vectors with their shape."""
     shape = arrays[0].shape
+    if len(arrays) == 1:
+        return [arrays[0].reshape(-1)], shape
     if any(x.shape != shape for x in arrays[1:]):
         shape = np.broadcast(*arrays).shape
     vectors = []
@@ -97,8 +99,10 @@ def equal(x: Array, y: Array) -> Array | None:
     # NumPy's own loop is some times faster than Python's.
     if not pays(max(x.size, y.size) // 4):
         return None
+    held = [np.require(strings, requirements="C") for strings in (x, y)]
     try:
-        vectors, shape = flattened([x, y])
+        # Addresses are repeated without counting references.
+        vectors, shape = flattened([np.ndarray(strings.shape, np.uintp, strings) for strings in held])
     except ValueError:
         return None
     done = run("equal", bool, *vectors)
