@@ -106,7 +106,10 @@ def _split(rng, x):
 def _find(rng, x):
     words = np.concatenate([x.numpy().ravel(), x.numpy().ravel()[::3]])
     texts = np.concatenate([words, words + b"\0", b"a" + words])
-    return lambda: (kernels.Vocabulary(words).find(texts), kernels.ranks(texts))
+    return lambda: (
+        kernels.Vocabulary(words).find(texts),
+        tf.unique_with_counts(tf.constant(texts, tf.string)),
+    )
 
 
 def _from_floats(rng, _):

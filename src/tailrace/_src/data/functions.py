@@ -205,11 +205,11 @@ class Applied(Part):
         """Whether it takes batches, and may run early."""
         return self.takes_batches and not self.has_effects
 
-    @functools.cached_property
+    @property
     def may_run_early(self) -> bool:
         return bool(self.code.closure.graph.results) and self.code.for_chunk.may_run_early
 
-    @functools.cached_property
+    @property
     def stacks_exactly(self) -> bool:
         return self.may_run_early and self.code.for_chunk.vectorizes_exactly
 
@@ -265,11 +265,13 @@ class Applied(Part):
                 return None
             start, count = done, row_count(chunk)
             done += count
-            operands = opened._operands(chunk, At(start, 0, count, True))
-            if count < LEAST_ROWS or (results := self.code.for_chunk(operands)) is None:
-                pace.note(count, *chunk)
+            results = None
+            if count >= LEAST_ROWS:
+                results = self.code.for_chunk(opened._operands(chunk, At(start, 0, count, True)))
+            if count == pace.rows or results:
+                pace.note(count, *chunk, *results or ())
+            if results is None:
                 return gathered(map(for_one, rows_in(chunk), itertools.count(start)))
-            pace.note(count, *chunk, *results)
             return iter([as_chunk(results) + (chunk if keeps_arguments else [])])
 
         return flattened(iter(pull, None))
@@ -312,11 +314,11 @@ class Map(Following):
         function, positions = self.function.opened(), itertools.count()
         return in_parallel(lambda x: functools.partial(function, x, At(next(positions))), source, self.calls)
 
-    @functools.cached_property
+    @property
     def may_run_early(self) -> bool:
-        return self._parts_may_run_early()
+        return self.source.may_run_early and self.function.may_run_early
 
-    @functools.cached_property
+    @property
     def has_chunks(self) -> bool:
         return self.source.has_chunks and self.function.may_run_early
 

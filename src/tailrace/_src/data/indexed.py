@@ -63,7 +63,7 @@ class Slices(Stage):
     def measure(self) -> Size:
         return dim(self.tensors[0], 0)
 
-    @functools.cached_property
+    @property
     def may_run_early(self) -> bool:
         rows = [
             math.prod(n or 1 for n in (x._type.shape or ())[1:]) * x.dtype.numpy.itemsize
@@ -184,13 +184,13 @@ class FixedBatch(FullBatch):
 class _Picking(Following):
     """A stage that passes on some of its source's elements."""
 
-    @functools.cached_property
+    @property
     def may_run_early(self) -> bool:
         return self.source.may_run_early
 
-    @functools.cached_property
-    def has_chunks(self) -> bool:
-        return self.may_run_early if self.is_indexed else self.source.has_chunks
+    @property
+    def streams_chunks(self) -> bool:
+        return self.source.has_chunks
 
 
 @dataclasses.dataclass(eq=False)
@@ -331,9 +331,9 @@ class Repeat(Following):
     def elements(self) -> Stream:
         return self._laps(self.source.stream)
 
-    @functools.cached_property
-    def has_chunks(self) -> bool:
-        return self.may_run_early if self.is_indexed else self.source.has_chunks
+    @property
+    def streams_chunks(self) -> bool:
+        return self.source.has_chunks
 
     def stream_chunks(self) -> Stream:
         return self._laps(self.source.chunks)
@@ -390,9 +390,9 @@ class Zip(Stage):
 
         return pulling(pull)
 
-    @functools.cached_property
-    def has_chunks(self) -> bool:
-        return self.may_run_early if self.is_indexed else all(source.has_chunks for source in self.sources)
+    @property
+    def streams_chunks(self) -> bool:
+        return all(source.has_chunks for source in self.sources)
 
     def stream_chunks(self) -> Stream:
         readers = [Reader(source.chunks()) for source in self.sources]
@@ -467,9 +467,9 @@ class Concatenate(Stage):
     def elements(self) -> Stream:
         return _one_then_other(self.head.stream(), self.tail.stream)
 
-    @functools.cached_property
-    def has_chunks(self) -> bool:
-        return self.may_run_early if self.is_indexed else self.head.has_chunks and self.tail.has_chunks
+    @property
+    def streams_chunks(self) -> bool:
+        return self.head.has_chunks and self.tail.has_chunks
 
     def stream_chunks(self) -> Stream:
         return _one_then_other(self.head.chunks(), self.tail.chunks)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import os
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -58,7 +57,7 @@ class _File(Stage):
 
     read: Callable[..., Stream]
     arguments: list[Tensor]
-    has_chunks = may_run_early = True
+    streams_chunks = may_run_early = True
 
     def stream_chunks(self) -> Stream:
         return self.read(*(x.numpy() for x in self.arguments))
@@ -81,7 +80,7 @@ class Interleave(Stage):
     reads_ahead: bool = False
     sizes = ("cycle", "block")
 
-    @functools.cached_property
+    @property
     def _recipe(self) -> Recipe | None:
         return Recipe.of(self.source.function) if isinstance(self.source, Map) else None
 
@@ -94,13 +93,13 @@ class Interleave(Stage):
             return outer.source.has_chunks and self._recipe.makes_families(of_windows=True)
         return outer.has_chunks and self._recipe.makes_families(of_windows=False)
 
-    @functools.cached_property
+    @property
     def may_run_early(self) -> bool:
         # With names that never end, it might look for the next line for ever.
         return isinstance(self.source, EachFile) and isinstance(self.source.names, Slices)
 
-    @functools.cached_property
-    def has_chunks(self) -> bool:
+    @property
+    def streams_chunks(self) -> bool:
         if isinstance(self.source, EachFile):
             return is_known(self.cycle, 1) or self.source.names.may_run_early
         if (recipe := self._recipe) is None:
@@ -130,7 +129,7 @@ class Interleave(Stage):
                 chunk, counts = found
                 pace.note(len(counts), *chunk or ())
                 return iter([_Read(chunk and as_chunk(chunk), counts)])
-            pace.rows = max(pace.rows // 2, 1)
+            pace.rows = max(pace.rows // 2, LEAST_ROWS)
             return map(_held, map(function, part.windows() if isinstance(part, Spans) else rows_in(part)))
 
         return flattened(map(read, parts))
@@ -139,7 +138,8 @@ class Interleave(Stage):
         if isinstance(inner, _Read):
             return iter([inner.chunk] if inner.chunk else [])
         stage = inner.settled()
-        chunks = stage.chunks() if stage.has_chunks else map(chunk_of, zip(stage.stream()))
+        is_quick = stage.has_chunks or (stage.is_indexed and stage.may_run_early)
+        chunks = stage.chunks() if is_quick else map(chunk_of, zip(stage.stream()))
         return Ahead(chunks, _BLOCKS_AHEAD) if self.reads_ahead and not stage.is_indexed else chunks
 
     def _streams_of(self, inner: Stage | _Read) -> Iterator[Stream]:

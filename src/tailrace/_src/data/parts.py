@@ -115,15 +115,12 @@ class Part:
         """Whether it matters which elements are computed, and in what order."""
         return any(x.has_effects for _, x in self._fields() if isinstance(x, Part))
 
-    @functools.cached_property
+    @property
     def may_run_early(self) -> bool:
         """Whether nobody can tell if elements are computed before they are wanted: each is pure and quick."""
-        return self._parts_may_run_early()
-
-    def _parts_may_run_early(self) -> bool:
         return all(x.may_run_early for _, x in self._fields() if isinstance(x, Part))
 
-    @functools.cached_property
+    @property
     def stacks_exactly(self) -> bool:
         """Whether elements have the same bits in a batch as alone."""
         return all(x.stacks_exactly for _, x in self._fields() if isinstance(x, Part))

@@ -232,9 +232,9 @@ class Shuffle(Following):
 
         return pulling(pull)
 
-    @functools.cached_property
-    def has_chunks(self) -> bool:
-        return self.may_run_early if self.is_indexed else self.source.has_chunks
+    @property
+    def streams_chunks(self) -> bool:
+        return self.source.has_chunks
 
     def stream_chunks(self) -> Stream:
         source, numbers, size = self.source.chunks(), self.seed.numbers(), int(self.size)

@@ -156,20 +156,27 @@ class Stage(Part):
     def stream(self) -> Stream:
         """Begin an eager pass."""
         stage = self.settled()
-        if not stage.is_indexed:
-            return rows_of(stage.chunks()) if stage.has_chunks else stage.elements()
-        if (count := stage.count() or 0) >= LEAST_ROWS and stage.has_chunks:
+        if stage.has_chunks:
             return rows_of(stage.chunks())
-        return map(stage.opened().get, map(At, range(count)))
+        if not stage.is_indexed:
+            return stage.elements()
+        return map(stage.opened().get, map(At, range(stage.count() or 0)))
 
-    @functools.cached_property
+    @property
     def may_run_early(self) -> bool:
-        return self.is_indexed and self._parts_may_run_early()
+        return self.is_indexed and super().may_run_early
 
-    @functools.cached_property
+    @property
     def has_chunks(self) -> bool:
-        """Whether `chunks` works."""
-        return self.is_indexed and self.may_run_early
+        """Whether to ask for `chunks`."""
+        if not self.is_indexed:
+            return self.streams_chunks
+        return (bool(self.symbols) or int(self.known_count()) >= LEAST_ROWS) and self.may_run_early
+
+    @property
+    def streams_chunks(self) -> bool:
+        """Whether `stream_chunks` works."""
+        return False
 
     def chunks(self) -> Stream:
         """Begin an eager pass in chunks."""
@@ -246,8 +253,8 @@ class Opaque(Stage):
         stage: Stage = unboxed(self.held)
         return stage.stream()
 
-    @functools.cached_property
-    def has_chunks(self) -> bool:
+    @property
+    def streams_chunks(self) -> bool:
         return not self.symbols and unboxed(self.held).has_chunks
 
     def stream_chunks(self) -> Stream:

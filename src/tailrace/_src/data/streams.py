@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -53,8 +52,8 @@ class Filter(Stage):
         test = self.test.begin()
         return filter(lambda element: test(element)[0]._value, self.source.stream())
 
-    @functools.cached_property
-    def has_chunks(self) -> bool:
+    @property
+    def streams_chunks(self) -> bool:
         return self.source.has_chunks and self.test.may_run_early
 
     def stream_chunks(self) -> Stream:
@@ -79,8 +78,8 @@ class TakeWhile(Stage):
         test = self.test.begin()
         return itertools.takewhile(lambda element: test(element)[0]._value, self.source.stream())
 
-    @functools.cached_property
-    def has_chunks(self) -> bool:
+    @property
+    def streams_chunks(self) -> bool:
         return self.source.has_chunks and self.test.may_run_early
 
     def stream_chunks(self) -> Stream:
@@ -143,8 +142,8 @@ class IgnoreErrors(Stage):
     def elements(self) -> Stream:
         return self._without_errors(self.source.stream())
 
-    @functools.cached_property
-    def has_chunks(self) -> bool:
+    @property
+    def streams_chunks(self) -> bool:
         return self.source.has_chunks
 
     def stream_chunks(self) -> Stream:
@@ -198,7 +197,7 @@ class Unbatch(Stage):
 
     source: Stage
     rows: int | None
-    has_chunks = True
+    streams_chunks = True
 
     def measure(self) -> Size | None:
         total = self.source.count()

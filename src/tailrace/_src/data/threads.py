@@ -5,7 +5,6 @@ from __future__ import annotations
 import atexit
 import collections
 import dataclasses
-import functools
 import os
 import queue
 import threading
@@ -124,12 +123,12 @@ class Prefetch(Following):
     def elements(self) -> Stream:
         return Ahead(self.source.stream(), int(self.depth)) if self.depth else self.source.stream()
 
-    @functools.cached_property
+    @property
     def may_run_early(self) -> bool:
         return self.source.may_run_early
 
-    @functools.cached_property
-    def has_chunks(self) -> bool:
+    @property
+    def streams_chunks(self) -> bool:
         # A whole chunk is further ahead than was asked for.
         return self.source.has_chunks and self.source.may_run_early
 

@@ -83,9 +83,12 @@ class UniqueWithCounts(NamedTuple):
 
 def _first_occurrences(x: Tensor) -> Tensor:
     """For each element of a vector, return the position of the first that is equal to it."""
-    keys = apply(RANKS, x) if x.dtype is dtypes.string else x
-    order, index = picking.argsort(keys), ix.iota(dim(x, 0))
-    ranked = gather(keys, [order])
+    index = ix.iota(dim(x, 0))
+    if x.dtype is dtypes.string:
+        ranks = apply(RANKS, x)
+        return gather(scatter(ix.full_like(index, dtypes.int64.max), index, [ranks], 0, "minimum"), [ranks])
+    order = picking.argsort(x)
+    ranked = gather(x, [order])
     starts_run = ranked != gather(ranked, [ew.maximum(index - 1, 0)])
     # The sort is stable, so each run of equal values starts with their first occurrence.
     run_start = running(ew.select(starts_run, index, 0), 0, "maximum")

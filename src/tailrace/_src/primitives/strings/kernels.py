@@ -20,8 +20,6 @@ WORTH_COMPILING = 250_000
 CHECKED_WORK, PLAIN_SHARE = 4, 3
 # A fuller hash table makes the first probe hard to predict.
 _SLOTS_PER_WORD = 3
-# It differs between processes, as Python's own hashes do. No result depends on it.
-_HASH_FACTOR = hash(b"factor") | 1
 # A piece of a text is about this long.
 _PIECE_BYTES = 6
 # Stands for the separator of a split at runs of white space.
@@ -142,6 +140,8 @@ class Vocabulary:
 
     def __init__(self, words: Array) -> None:
         self._words = np.ascontiguousarray(words)
+        # It differs between processes, as Python's own hashes do. No result depends on it.
+        self._factor = hash(b"factor") | 1
 
     @functools.cached_property
     def _positions(self) -> dict[bytes, int]:
@@ -149,7 +149,7 @@ class Vocabulary:
 
     def _in_kernel(self, texts: Array, slots: Array, inserts: bool) -> Array | None:
         shift = 64 - (len(slots) // 2 - 1).bit_length()
-        done = run("find", np.int64, texts, table(self._words), table(slots), shift, _HASH_FACTOR, inserts)
+        done = run("find", np.int64, texts, table(self._words), table(slots), shift, self._factor, inserts)
         return None if done is None or done.left else done.results
 
     @functools.cached_property
@@ -171,12 +171,7 @@ class Vocabulary:
         )
 
 
-def ranks(texts: Array) -> Array:
-    """Replace strings with integers that compare as they do."""
+def first_positions(texts: Array) -> Array:
+    """Replace each string with the position of the first that is equal to it, in flat order."""
     words = np.ascontiguousarray(texts).reshape(-1)
-    firsts = Vocabulary(words).find(words)
-    distinct = np.flatnonzero(firsts == np.arange(len(words)))
-    order = sorted(range(len(distinct)), key=words[distinct].tolist().__getitem__)
-    numbers = np.empty(len(words), np.int64)
-    numbers[distinct[order]] = np.arange(len(order))
-    return numbers[firsts].reshape(texts.shape)
+    return Vocabulary(words).find(words).reshape(texts.shape)

@@ -239,7 +239,11 @@ FORMAT = Primitive(
     kind=Kind.LIBRARY,
 )
 
-# Replaces strings with integers that compare as they do.
+# Replaces strings with integers below their count, which are equal where the strings are.
 RANKS = Primitive(
-    "string_ranks", lambda x: TensorType(dtypes.int64, x.shape), kernels.ranks, gradient=(), kind=Kind.LIBRARY
+    "string_ranks",
+    lambda x: TensorType(dtypes.int64, x.shape),
+    kernels.first_positions,
+    gradient=(),
+    kind=Kind.LIBRARY,
 )
