@@ -84,6 +84,13 @@ def test_a_line_that_is_not_finite_spoils_no_other():
         assert np.flatnonzero(~np.isfinite(y).all(1)).tolist() == [3, 17]
 
 
+def test_silence_has_no_negative_zeros():
+    function = of_any_size(1, np.float32)
+    for shape in (35, 16), (1, 101), (1, 1024):
+        for y in function(*map(np.zeros_like, signals(shape, np.float32))):
+            assert not y.numpy().view(np.int32).any()
+
+
 def test_features_and_their_gradient_need_no_python():
     def gradient(x):
         with tf.GradientTape() as tape:

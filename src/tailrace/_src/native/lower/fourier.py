@@ -215,9 +215,7 @@ class _Transforms:
         y = operate(
             "add", operate("add", low, high), operate("multiply", turn, operate("subtract", low, high))
         )
-        if not self.inverse:
-            halved = (operate("multiply", operate(part, y), number(0.5, real)) for part in ("real", "imag"))
-            y = operate("make_complex", *halved)
+        y = y if self.inverse else _scaled(y, number(0.5, real))
         self.lo.nest([lines, half - 1], [Store(target, made + k, y)])
 
     def _leaves_lanes_empty(self, lines: Index, n: Index) -> Expr:
@@ -292,13 +290,9 @@ class _Transforms:
         product = Value(self.dtype, wide, operate("multiply", spectrum.expr, ex.load(response, k)))
         convolved = _Transforms(lo, self.dtype, True, True)._smooth(product, axis, folds=True)
         y = oriented(operate("multiply", _along(convolved, axis, x.shape, k), ex.load(chirp, k)))
-        if self.scaled:
-            real = self.dtype.real_dtype
-            scale = operate("divide", number(1, real), cast(ex.as_expr(n), real))
-            y = operate(
-                "make_complex", *(operate("multiply", operate(part, y), scale) for part in ("real", "imag"))
-            )
-        return Value(self.dtype, x.shape, y)
+        real = self.dtype.real_dtype
+        scale = operate("divide", number(1, real), cast(ex.as_expr(n if self.scaled else 1), real))
+        return Value(self.dtype, x.shape, _scaled(y, scale))
 
     def _step(
         self,
@@ -430,6 +424,12 @@ class _Transforms:
 def _is_rough(n: int) -> bool:
     """Whether a length has a prime factor that is too large for a pass."""
     return tables.radices(n) is None
+
+
+def _scaled(z: Expr, factor: Expr) -> Expr:
+    """Multiply by a real number. As in a `Fourier` step, every zero comes out positive."""
+    parts = (operate("fma", operate(part, z), factor, number(0, factor.dtype)) for part in ("real", "imag"))
+    return operate("make_complex", *parts)
 
 
 def _is_last(x: Value, axis: int) -> bool:

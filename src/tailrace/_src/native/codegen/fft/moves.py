@@ -113,7 +113,8 @@ def _define_store(name: str, t: T, layout: Layout, module: IRModule) -> None:
 
             def pairs(j: Int) -> tuple[V, V]:
                 z = Complex.load(start.at(order[j]), part)
-                return Complex(z.real * real_factor, z.imag * imag_factor).pairs()
+                # Adding zero makes every zero positive, so that silence has a phase of 0.
+                return Complex(k.fma(z.real, real_factor, 0.0), k.fma(z.imag, imag_factor, 0.0)).pairs()
 
             if layout is Layout.ROWS:
                 for half, first, second in zip(halves, pairs(index), pairs(index + 1)):
