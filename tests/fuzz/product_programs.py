@@ -100,11 +100,12 @@ def check(seed):
     is_given = "argument" in program.weight_kind
     signature = [tf.TensorSpec(x_shape, a), *[tf.TensorSpec(w_shape, b)] * is_given]
     function = body if is_given else lambda x: body(x, weight)
-    compiled = tf.function(function, input_signature=signature, autograph=False)
+    # The second has a trace for each shape. All traces may share the panels of a weight.
+    versions = [tf.function(function, input_signature=given, autograph=False) for given in (signature, None)]
     for shape in program.shapes:
         x = tensor(shape, a)
         expected = [y.numpy() for y in tf.nest.flatten(body(x, weight))]
-        for _ in range(_CALLS):
+        for compiled in versions[: 1 + bool(program.unknown)] * _CALLS:
             for y, wanted in zip(tf.nest.flatten(compiled(x, *[weight] * is_given)), expected, strict=True):
                 np.testing.assert_array_equal(y, wanted, str(program), strict=True)
         if program.weight_kind == "variable":

@@ -177,3 +177,10 @@ def test_threads_see_one_whole_value():
     for thread in threads:
         thread.join()
     assert all(np.ptp(result) == 0 for result in results)
+
+
+def test_traces_whose_tiles_differ_do_not_share_panels():
+    w = tf.Variable(_integers(_K, 192))
+    product = tf.function(lambda x: x @ w)
+    for rows in (18, 21, 16):
+        _settle(product, tf.constant(_integers(rows, _K)))

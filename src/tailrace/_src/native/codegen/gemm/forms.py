@@ -197,7 +197,7 @@ def _panel_form(step: Gemm, m: Index) -> Form:
     pack = pack_function(tile, step.b.dtype, is_transposed)
     # A `b` that is read in place from the cache gains nothing, unless it has to be computed.
     is_in_place = tile.streams or (is_cached and not (step.weight and step.weight.steps))
-    kept = {} if is_in_place else _kept(step, m, pack, panels, block_panels, whole_panel)
+    kept = {} if is_in_place else _kept(step, m, pack, width, block_panels, whole_panel)
     description = _described(
         step, far or [Axis(1)], outer, inner,
         tile_rows=tile.rows, width=width, spans=panels, span_width=width, by_bands=int(by_bands),
@@ -237,7 +237,7 @@ def _a_ahead(step: Gemm, tile: Tile, inner: Axis, inner_block: Index) -> dict[st
     return {}
 
 
-def _kept(step: Gemm, m: Index, pack: str, panels: Index, in_block: int, each: Index) -> dict[str, Index]:
+def _kept(step: Gemm, m: Index, pack: str, width: int, in_block: int, each: Index) -> dict[str, Index]:
     """Return the words that describe a weight's panels, if it is worth keeping them."""
     own = [axis for axis in step.batch if axis.b != 0]
     places = [(axis.extent, axis.b) for axis in (*own, *step.inner, step.columns)]
@@ -246,7 +246,9 @@ def _kept(step: Gemm, m: Index, pack: str, panels: Index, in_block: int, each: I
     is_partly_shared = own and any(axis.b == 0 and axis.extent != 1 for axis in step.batch)
     if is_partly_shared or (type(m) is int and m > _MOST_ROWS_TO_KEEP and not step.weight.steps):
         return {}
-    digest = hashlib.sha256(repr((pack, step.b_start, len(own), places)).encode()).digest()
+    # Products share panels by this, so it has all that decides their contents.
+    digest = hashlib.sha256(repr((pack, width, each, step.b_start, len(own), places)).encode()).digest()
+    panels = ex.ceil_divide(step.columns.extent, width)
     return {
         "whole_matrix": panels * each if own else 0,
         "kept_bytes": elements(own) * panels * each,
