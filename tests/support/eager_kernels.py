@@ -24,7 +24,7 @@ def at_any_size(patch):
                 patch.setattr(module, threshold, 2)
     for threshold in ("_LEAST_EXACT", "_LEAST_INEXACT", "_COMPILE_TIME"):
         patch.setattr(kernels, threshold, -float("inf"))
-    patch.setattr(patterns, "_LONGEST_FIXED", 1)
+    patch.setattr(patterns, "LONGEST_FIXED", 1)
 
 
 def compiled():

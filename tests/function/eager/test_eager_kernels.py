@@ -57,6 +57,12 @@ CASES = {
         [(3, 33, 31, 16), (3, 3, 16, 24)],
         ["conv", "conv_filter", "conv_input"],
     ),
+    "padded convolution": (
+        lambda x, w: tf.nn.depthwise_conv2d(x, w, [1, 2, 2, 1], "SAME"),
+        [(2, 40, 39, 19), (3, 3, 19, 1)],
+        ["forward", "gradient", "gradient"],
+    ),
+    "padded pool": (lambda x: tf.nn.max_pool2d(x, 3, 2, "SAME"), [(2, 40, 39, 19)], ["forward", "gradient"]),
     "pool": (lambda x: tf.nn.max_pool2d(x, 3, 2, "VALID"), [(2, 41, 39, 19)], ["max_pool", "max_pool_grad"]),
     "fused function": (tf.nn.elu, [(101, 103)], ["forward", "gradient"]),
     "fused rule": (
@@ -128,6 +134,7 @@ def test_new_shapes_compile_nothing():
 
 def test_only_the_first_shapes_are_specialised(monkeypatch):
     monkeypatch.setattr(kernels, "_MOST_SPECIAL", 1)
+    monkeypatch.setitem(PROFILES, "avg_pool", PROFILES["avg_pool"]._replace(special_from=0))
     for width in range(60, 64):
         assert_close(lambda x: [tf.nn.avg_pool2d(x, 2, 2, "VALID")], normal(1, 64, width, 32))
     assert compiled() == ["avg_pool"] * 2

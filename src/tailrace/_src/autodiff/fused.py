@@ -18,7 +18,7 @@ from tailrace._src.primitives.math import elementwise as ew
 
 P = ParamSpec("P")
 _PLAIN = (int, float, bool, str, type(None))
-# Later settings of a function's other arguments are not fused, as they may be drawn anew for each call.
+# Later settings of a function's float arguments are not fused, as they may be drawn anew for each call.
 _MOST_SETTINGS = 8
 
 
@@ -65,20 +65,24 @@ def _backward(record: Record, gs: Sequence[Tensor], wanted: Sequence[bool], sums
 _FUSED = Primitive("fused", lambda *_, **attrs: (), backward=_backward, is_private=True)
 
 
+def _is_setting(x: Any) -> bool:
+    return type(x) in _PLAIN or callable(x) or (type(x) is tuple and all(type(n) is int for n in x))
+
+
 def _as_kernel(function: _Fused, args: Sequence[Any], kwargs: dict[str, Any]) -> Tensor | None:
     operands, values = [], dict[int | str, Any]()
     given: list[tuple[int | str, Any]] = [*enumerate(args), *kwargs.items()]
     for key, x in given:
         if type(x) is EagerTensor:
             operands.append(x)
-        elif type(x) not in _PLAIN:
+        elif not _is_setting(x):
             return None
         values[key] = ... if type(x) is EagerTensor else x
     arguments = _Arguments(values, repr(values))
-    if len(function.settings) < _MOST_SETTINGS:
+    if float in map(type, values.values()) and arguments.text not in function.settings:
+        if len(function.settings) >= _MOST_SETTINGS:
+            return None
         function.settings.add(arguments.text)
-    elif arguments.text not in function.settings:
-        return None
     outputs = eager_kernel(function.forward, operands, {"arguments": arguments})
     if outputs and context.tapes:
         notify(_FUSED, operands, {"function": function, "arguments": arguments}, outputs)

@@ -67,10 +67,10 @@ def _convolve(
     batch = dims(x)[: -rank - 1]
     if len(batch) > 1:
         x = ix.reshape(x, [product(batch), *dims(x)[len(batch) :]])
-    x = layout.padded(x, padding, dims(w)[:rank], strides, dilations)
     if same_size(dim(x, -1), dim(w, -2)):
-        y = conv(x, w, strides, dilations)
+        y = layout.slide(conv, x, w, padding=padding, strides=strides, dilations=dilations)
     else:
+        x = layout.padded(x, padding, dims(w)[:rank], strides, dilations)
         y = _grouped(name, x, w, strides, dilations)
     return layout.restore(ix.reshape(y, batch + dims(y)[1:]) if len(batch) > 1 else y)
 
@@ -155,8 +155,8 @@ def depthwise_conv2d(
     channels, depth = dim(x, -1), dim(w, -2)
     problem = "the input and the filter must have the same depth, not {} and {}"
     x = expect(x, channels == depth, layout.name, problem, channels, depth)
-    x = layout.padded(x, padding, dims(w)[:2], strides, dilations)
-    return layout.restore(_depthwise(x, w, strides, dilations))
+    y = layout.slide(_depthwise, x, w, padding=padding, strides=strides, dilations=dilations)
+    return layout.restore(y)
 
 
 def separable_conv2d(

@@ -13,9 +13,9 @@ from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.control.unknown_rank import op
-from tailrace._src.primitives.convert import constant, convert
+from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
-from tailrace._src.primitives.math.reductions import identity_of, reduce
+from tailrace._src.primitives.math.reductions import reduce
 from tailrace._src.primitives.nn import pooling, windows
 from tailrace._src.primitives.nn.windows import Ints
 from tailrace._src.primitives.sizes import dims, product
@@ -24,9 +24,8 @@ from tailrace._src.primitives.sizes import dims, product
 def _maximum(
     layout: AxisLayout, x: Tensor, padding: Any, window: Ints, strides: Ints, dilations: Ints
 ) -> Tensor:
-    lowest = constant(identity_of("maximum", x.dtype), x.dtype)
-    x = layout.padded(x, padding, window, strides, dilations, lowest)
-    return pooling.max_pool(x, window, strides, dilations)
+    how = {"window": window, "strides": strides, "dilations": dilations}
+    return layout.slide(pooling.max_pool, x, padding=padding, combine="maximum", **how)
 
 
 def _average(

@@ -2,22 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from tailrace._src.autodiff.fused import fused
 from tailrace._src.core import errors
 from tailrace._src.core.context import current_line
 from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.convert import constant
+from tailrace._src.primitives.math.reductions import identity_of
 from tailrace._src.primitives.nn.windows import Ints, same_margins
-from tailrace._src.primitives.sizes import Size, dims, expect, static_ints
+from tailrace._src.primitives.sizes import Size, dims, expect, is_known, static_ints
 
 
 def unimplemented(message: str) -> Exception:
     """Make the error for arguments that make sense, but that TensorFlow refuses too."""
     return errors.at(errors.UnimplementedError(None, None, message), current_line())
+
+
+def _ignored(combine: str, x: Tensor) -> Tensor | None:
+    return None if combine == "add" else constant(identity_of(combine, x.dtype), x.dtype)
+
+
+@fused
+def _slide_padded(
+    slide: Callable[..., Tensor], x: Tensor, *filters: Tensor, low: Any, high: Any, combine: str, **how: Ints
+) -> Tensor:
+    return slide(ix.pad(x, [0, *low, 0], [0, *high, 0], _ignored(combine, x)), *filters, **how)
 
 
 class AxisLayout(NamedTuple):
@@ -114,3 +128,21 @@ class AxisLayout(NamedTuple):
                 problem = "Negative dimension size: a window of {} does not fit in {}"
                 x = expect(x, reach <= n, self.name, problem, reach, n)
         return x
+
+    def slide(
+        self,
+        slide: Callable[..., Tensor],
+        x: Tensor,
+        *filters: Tensor,
+        padding: Any,
+        combine: str = "add",
+        **how: Ints,
+    ) -> Tensor:
+        """Pad with what `combine` ignores, and convolve or pool. A kernel for both needs no padded copy."""
+        window = dims(filters[0])[: self.rank] if filters else how["window"]
+        if padding == "SAME":
+            low, high = same_margins(dims(x)[1:-1], window, how["strides"], how["dilations"])
+            if not all(is_known(n, 0) for n in (*low, *high)):
+                return _slide_padded(slide, x, *filters, low=(*low,), high=(*high,), combine=combine, **how)
+        padded = self.padded(x, padding, window, how["strides"], how["dilations"], _ignored(combine, x))
+        return slide(padded, *filters, **how)

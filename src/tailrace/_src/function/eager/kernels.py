@@ -9,6 +9,7 @@ Whatever goes wrong here, the caller goes on with NumPy, which words the error.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 from collections.abc import Callable, Hashable, Sequence
@@ -37,8 +38,8 @@ _LEAST_INEXACT = 100_000
 _COMPILE_TIME = 10_000_000
 # An operation's later patterns get no kernel. To drop an earlier one instead could change its results.
 _MOST_KERNELS = 128
-# So many shapes of an operation that `specialises` get their own code. ResNet-50 has 23 kinds of convolution.
-_MOST_SPECIAL = 32
+# So many shapes of an operation may get their own code. ResNet-50 has 23 kinds, each with two gradients.
+_MOST_SPECIAL = 64
 _MOST_ROUTES = 4096
 
 
@@ -53,8 +54,10 @@ class _Kernel:
 
     @functools.cached_property
     def closure(self) -> Closure | None:
-        with using(None), attributed_to(None):
+        # Some functions need more than the pattern tells, such as the value of an operand.
+        with using(None), attributed_to(None), contextlib.suppress(ShapeError, *GIVING_UP):
             return traced(self._function, self._pattern)
+        return None
 
     def compile(self) -> None:
         from tailrace._src.native.executable import Executable
@@ -107,7 +110,7 @@ def _of_primitive(primitive: Primitive, operands: Sequence[Tensor], attrs: dict[
     if not _pays(time, is_exact, arrays):
         return None
     kernel = None
-    if profile.specialises:
+    if profiles.specialises(primitive, operands, time):
         everything = [*range(len(operands)), *primitive.sizes]
         pattern, sizes = pattern_of(operands, attrs, primitive.sizes, fixed=everything)
         kernel = _kernel(primitive, pattern, is_special=True)
@@ -123,8 +126,17 @@ def _of_function(
     kernel, arrays = _kernel(function, pattern_of(operands, attrs)[0]), [x._value for x in operands]
     if kernel is None or kernel.closure is None:
         return None
-    each, is_exact = profiles.of_graph(kernel.closure.graph)
-    time, is_exact = each * max(x.size for x in arrays), is_exact and all(map(_is_in_order, arrays))
+    if profiles.leading_node(graph := kernel.closure.graph):
+        exact, _ = pattern_of(operands, attrs, fixed=range(len(operands)))
+        closure = _Kernel(function, exact).closure
+        if closure is None or (node := profiles.leading_node(closure.graph)) is None:
+            return None
+        time, is_exact = profiles.time_of(node), False
+        if profiles.specialises(node.primitive, node.operands, time):
+            kernel = _kernel(function, exact, is_special=True) or kernel
+    else:
+        each, is_exact = profiles.of_graph(graph)
+        time, is_exact = each * max(x.size for x in arrays), is_exact and all(map(_is_in_order, arrays))
     return _Route(kernel, time, is_exact, _strided(arrays), []) if _pays(time, is_exact, arrays) else None
 
 

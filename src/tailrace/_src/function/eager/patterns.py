@@ -20,7 +20,7 @@ from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.sizes import Size, dim, dims
 
 # Code is far better for knowing that an axis is this short, as the colours of a pixel and most windows are.
-_LONGEST_FIXED = 4
+LONGEST_FIXED = 4
 
 
 class Free(NamedTuple):
@@ -76,7 +76,7 @@ def pattern_of(
             return tuple(shape)
         owner = "" if aligns else place
         return tuple(
-            n if n <= _LONGEST_FIXED else Free(numbers.setdefault((owner, axis, n), len(numbers)))
+            n if n <= LONGEST_FIXED else Free(numbers.setdefault((owner, axis, n), len(numbers)))
             for axis, n in enumerate(shape, -len(shape))
         )
 

@@ -10,9 +10,13 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from tailrace._src.core.graph import Graph
+import numpy as np
+
+from tailrace._src.core.graph import Graph, Node
 from tailrace._src.core.primitive import Kind, Primitive
 from tailrace._src.core.tensor import Array, Tensor
+from tailrace._src.function.eager.patterns import LONGEST_FIXED
+from tailrace._src.passes.prune import prune
 from tailrace._src.primitives.math import elementwise as ew
 
 # For each element: one pass of vector code, a branch, a vector function, and a call of SciPy's or libm's.
@@ -28,6 +32,8 @@ _ROW = 20.0
 _PRODUCT = 0.1
 # For each matrix of a batch, which is copied and handed to LAPACK.
 _MATRIX = 200.0
+# A kernel takes a fiftieth of this, so code for one shape repays its 30 ms within a few hundred calls.
+_LONG = 10_000_000
 # A kernel has code for each part that it joins.
 _MOST_PARTS = 8
 
@@ -66,8 +72,8 @@ class Profile(NamedTuple):
     aligns: bool = True
     # The operands, by position, and the attributes, by name, whose sizes are all constants of the kernel.
     fixed: tuple[int | str, ...] = ()
-    # Whether code for known sizes is so much faster, 1.3 to 9 times, that the first shapes get their own.
-    specialises: bool = False
+    # From this time on, the first shapes each get code for their sizes, which is 1.3 to 9 times as fast.
+    special_from: float = math.inf
     # Whether complex operands get a kernel too.
     takes_complex: bool = False
 
@@ -193,20 +199,18 @@ PROFILES = {
     "random_bits": Profile(_of_result(_CALL), is_exact=True, aligns=False),
     "random_uniform": Profile(_of_result(_CALL), is_exact=True, aligns=False),
     "random_normal": Profile(_of_result(2 * _CALL), aligns=False),
-    **dict.fromkeys(["fft", "rfft", "irfft"], Profile(_transform, specialises=True, takes_complex=True)),
+    **dict.fromkeys(["fft", "rfft", "irfft"], Profile(_transform, special_from=0, takes_complex=True)),
     "matmul": Profile(_product, aligns=False),
-    "conv": Profile(_convolution(0, 2, _PRODUCT), aligns=False),
-    "conv_input": Profile(_convolution(1, 2, _PRODUCT), aligns=False, specialises=True),
-    "conv_filter": Profile(_convolution(2, 0, _PRODUCT), aligns=False, fixed=("window",), specialises=True),
-    "depthwise_conv": Profile(_convolution(0, 2, 1), aligns=False, specialises=True),
-    "depthwise_conv_input": Profile(_convolution(1, 2, 1), aligns=False, specialises=True),
-    "depthwise_conv_filter": Profile(
-        _convolution(2, 0, 1), aligns=False, fixed=("window",), specialises=True
-    ),
-    "max_pool": Profile(_pooling(1), specialises=True),
-    "max_pool_grad": Profile(_pooling(_CALL), aligns=False, specialises=True),
-    "avg_pool": Profile(_pooling(1), specialises=True),
-    "avg_pool_grad": Profile(_pooling(2), aligns=False, specialises=True),
+    "conv": Profile(_convolution(0, 2, _PRODUCT), aligns=False, special_from=_LONG),
+    "conv_input": Profile(_convolution(1, 2, _PRODUCT), aligns=False, special_from=0),
+    "conv_filter": Profile(_convolution(2, 0, _PRODUCT), aligns=False, fixed=("window",), special_from=0),
+    "depthwise_conv": Profile(_convolution(0, 2, 1), aligns=False, special_from=_LONG),
+    "depthwise_conv_input": Profile(_convolution(1, 2, 1), aligns=False, special_from=0),
+    "depthwise_conv_filter": Profile(_convolution(2, 0, 1), aligns=False, fixed=("window",), special_from=0),
+    "max_pool": Profile(_pooling(1), special_from=_LONG),
+    "max_pool_grad": Profile(_pooling(_CALL), aligns=False, special_from=0),
+    "avg_pool": Profile(_pooling(1), special_from=_LONG),
+    "avg_pool_grad": Profile(_pooling(2), aligns=False, special_from=0),
     "attention": Profile(_of_operand(_CALL), aligns=False),
     "attention_grad": Profile(_of_operand(_CALL), aligns=False),
 }
@@ -238,3 +242,23 @@ def of_graph(graph: Graph) -> tuple[float, bool]:
     time += _HALF * sum(any(x.dtype.is_floating and x.dtype.size == 2 for x in n.operands) for n in nodes)
     roundings = sum(node.primitive.name in _ROUNDING or node.primitive is ew.CAST for node in nodes)
     return time, roundings < 2 and all(is_exact(node.primitive, node.operands, node.attrs) for node in nodes)
+
+
+def specialises(primitive: Primitive, operands: Sequence[Tensor], time: float) -> bool:
+    """Whether a call is worth code for its own sizes. Filters whose window would be unknown always are."""
+    least = PROFILES[primitive.name].special_from
+    if least == _LONG and len(operands) == 2 and max(operands[1].shape.as_list()[:-2]) > LONGEST_FIXED:
+        return True
+    return time >= least
+
+
+def leading_node(graph: Graph) -> Node | None:
+    """Return the convolution or pool of a traced function, beside which the rest of it is nothing."""
+    nodes = (node for node in reversed(prune(graph).nodes) if node.primitive.name in PROFILES)
+    return next((node for node in nodes if PROFILES[node.primitive.name].special_from < math.inf), None)
+
+
+def time_of(node: Node) -> float:
+    """Return NumPy's time for a node whose sizes are all known."""
+    arrays = [np.broadcast_to(np.zeros((), x.dtype.numpy), x.shape.as_list()) for x in node.operands]
+    return PROFILES[node.primitive.name].time(node.outputs[0]._type.shape, *arrays, **node.attrs)
