@@ -132,7 +132,7 @@ def _cycles(nest: Nest, slowness: float) -> float:
         return 0
     moved = ((_READ, nest.reads()), (_WRITE, nest.writes()))
     traffic = sum(rate * _typical(x.bytes) for rate, buffers in moved for x in buffers if _is_large(x))
-    operations = ex.total_cost(x for x in nest.nodes if x.loops >> last)
+    operations = ex.total_cost(x for x in nest.nodes if x.loops >> max(last, 0))
     vectors = steps * max(nest.item_sizes()) / processor().vector_bytes
     return traffic * slowness + vectors * operations * _OPERATION
 
