@@ -6,6 +6,7 @@ Real matrices are factored in their strips. A strip keeps the order of rows that
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -168,11 +169,11 @@ def _solve(module: IRModule, name: str, inverts: bool, row: T, *rows: T) -> None
 class _Factors(NamedTuple):
     t: T
     order: V
-    element: Callable[[V, V], V]
+    pivot: Callable[[V], V]
     swapped_with: Callable[[V], V]
     has_nan: V
-    # Puts the rows of the lower factor in their final order.
-    settle: Callable[[], None] = lambda: None
+    # Writes both factors into one matrix.
+    store: Callable[[Matrix], object]
 
 
 @contextlib.contextmanager
@@ -185,25 +186,31 @@ def _factored(
         memory, swaps = call.scratch(2)
         if row.lanes == 2:
             factors, has_nan, _ = lapack.factor(Matrix(a, row, n), n, memory, swaps)
-            from_one = Matrix(swaps, I32)
-            lu = _Factors(row, n, lambda i, j: factors[i, j], lambda i: from_one[i].to(I64) - 1, has_nan)
-            yield call, lu, outputs
+
+            def counted_from_one(i: V) -> V:
+                return Matrix(swaps, I32)[i].to(I64) - 1
+
+            store = functools.partial(lapack.copy, source=factors, rows=n, columns=n)
+            yield call, _Factors(row, n, lambda i: factors[i, i], counted_from_one, has_nan, store), outputs
             return
         job = _Elimination.on_stack(k, align=64)
         job.order, job.a, job.strips, job.swaps = n, a, memory, swaps
         _factor(job, row, cycles)
 
-        def element(i: V, j: V) -> V:
-            return elements(job.strip(row, j // row.lanes))[i, j % row.lanes]
+        def pivot(i: V) -> V:
+            return elements(job.strip(row, i // row.lanes))[i, i % row.lanes]
 
         def swapped_with(i: V) -> V:
             return Matrix(swaps, I32)[i].to(I64)
 
-        def settle() -> None:
-            with k.loop(row.lanes, n, row.lanes) as end, k.loop(end, n) as i:
-                _swap(job.strip(row, end // row.lanes - 1), i, swapped_with(i))
+        def unpack(target: Matrix) -> None:
+            with k.loop(0, n, row.lanes) as first:
+                strip = job.strip(row, first // row.lanes)
+                with k.loop(first + row.lanes, n) as i:
+                    _swap(strip, i, swapped_with(i))
+                strips.store(strip, target.corner(0, first), n, n - first)
 
-        yield call, _Factors(row.scalar, n, element, swapped_with, job.has_nan.ne(0), settle), outputs
+        yield call, _Factors(row.scalar, n, pivot, swapped_with, job.has_nan.ne(0), unpack), outputs
 
 
 def factors(t: T, n: Index) -> MatrixRecipe:
@@ -215,13 +222,11 @@ def factors(t: T, n: Index) -> MatrixRecipe:
 def _factors(module: IRModule, name: str, row: T) -> None:
     with _factored(module, name, row, 2) as (call, lu, (packed, order)):
         k, n, rows = call.k, lu.order, Matrix(order, I64)
-        lu.settle()
+        lu.store(Matrix(packed, lu.t, n))
         with k.loop(0, n) as i:
             rows[i] = i
-            with k.loop(0, n) as j:
-                Matrix(packed, lu.t, n)[i, j] = lu.element(i, j)
         with k.loop(0, n) as i:
-            call.fail_if(~(numbers.modulus(lu.element(i, i)) > 0))
+            call.fail_if(~(numbers.modulus(lu.pivot(i)) > 0))
             _swap(rows, i, lu.swapped_with(i))
 
 
@@ -229,7 +234,7 @@ def _signed_product(k: IRFunction, lu: _Factors, factor: Callable[[V], V]) -> V:
     """Multiply a function of each pivot, and the sign of the permutation."""
     product, is_odd = k.slot(numbers.from_real(k, 1, lu.t)), k.slot(False, BOOL)
     with k.loop(0, lu.order) as i:
-        product.set(numbers.times(product.get(), factor(lu.element(i, i))))
+        product.set(numbers.times(product.get(), factor(lu.pivot(i))))
         is_odd.set(is_odd.get() ^ lu.swapped_with(i).ne(i))
     return k.select(lu.has_nan, math.nan, k.select(is_odd.get(), -product.get(), product.get()))
 
@@ -257,6 +262,6 @@ def _log_determinant(module: IRModule, name: str, row: T) -> None:
         total, product = k.slot(0, F64), _signed_product(k, lu, numbers.phase)
         sign.store(k.select(k.any(product.ne(0)), product, 0))
         with k.loop(0, lu.order) as i:
-            total.set(total.get() + k.call("log", F64, numbers.modulus(lu.element(i, i)).to(F64)))
+            total.set(total.get() + k.call("log", F64, numbers.modulus(lu.pivot(i)).to(F64)))
         result = k.select(lu.has_nan, math.nan, total.get()).to(row.scalar)
         logarithm.store(numbers.from_real(k, result, lu.t))
