@@ -17,7 +17,7 @@ import tailrace as tf
 # Around the sizes at which the back end changes its method.
 _SIZES = [1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 9, 15, 16, 17, 31, 32, 33, 48, 65]
 _LONG = [0, 100, 127, 128, 129, 257, 512, 513, 640, 1025, 2048, 2500, 8193, 32768, 32769, 40960]
-_ROW_COUNTS = [4, 10, 21, 37]
+_ROW_COUNTS, _LANE_SIZES = [4, 10, 21, 37], [1, 2, 3, 4, 5, 6]
 _DTYPES = ["float32"] * 9 + ["int32"] * 3 + ["float64"] * 2
 _DTYPES += ["int64", "int8", "uint8", "int16", "uint32", "float16", *COMPLEX, "bool"]
 _MOST_ELEMENTS, _LARGEST = 140_000, 64
@@ -300,33 +300,44 @@ class _Writer(Expressions):
         self.scope = scope + made
 
     def mapped(self):
-        """Add a map, whose rows have their own indices, conditions and trip counts."""
+        """Add a map or a fold, whose rows have their own indices, conditions and trip counts."""
+        outer = self.counters, self.meets, self.sizes
+        # Small values of known size run in lanes.
+        if self.chance(0.6):
+            self.sizes = [
+                self.random.choice([n for n in _LANE_SIZES if n not in self.unknown]) for _ in "abc"
+            ]
         counts = [n for n in _ROW_COUNTS if n not in self.unknown]
         # Eager mode runs every row, so those with long tensors are few.
         count = self.random.choice(counts) if max(self.sizes) <= max(_SIZES) else counts[0]
-        shape = [self.random.choice([1, 2, 3, 5]) for _ in range(self.random.choice([0, 1, 1, 2]))]
-        shape = shape if self.chance(0.7) else self.some_shape(1)
-        rows, numbers = self.like((count, *shape), self.usual_dtype), self.input((count,), "int32", 0, 3)
+        try:
+            rows = self.like((count, *self.some_shape(self.random.choice([0, 1, 1, 2]))), self.usual_dtype)
+            numbers = self.input((count,), "int32", 0, 3)
+            function, y = self.row_function(rows, numbers)
+        finally:
+            self.counters, self.meets, self.sizes = outer
+        self.limit((count, *self.shape(y)))
+        if self.dtype(y) in ("bool", "float16") or self.chance(0.7):
+            self.define(f"tf.map_fn({function}, ({rows}, {numbers}), tf.{self.dtype(y)})")
+            return
+        total, i, start = self.name("c"), self.name("i"), self.like(self.shape(y), self.dtype(y))
+        head = f"{total} = {start}\nfor {i} in tf.range({self.input((), 'int32', 0, count + 1)}):"
+        self.emit(f"{head}\n    {total} += {function}(({rows}[{i}], {numbers}[{i}]))")
+        self.define(f"{total} + 0")
+
+    def row_function(self, rows, numbers):
+        """Define a function of a row and a number. Return its name, and that of its result."""
         function, row, number, lines = self.name("f"), self.name("x"), self.name("i"), []
         self.run(f"{row}, {number} = {rows}[0], {numbers}[0]")
-        outer = self.counters, self.meets
         self.counters, self.meets = [number], False
-        try:
-            with self.block(f"def {function}(pair):", lines):
-                self.lines.append(f"{row}, {number} = pair")
-                self.scope, self.depth = (
-                    [x for x in self.scope if self.chance(0.3)] + [row],
-                    self.depth - 0.75,
-                )
-                for _ in range(self.random.randint(1, 3)):
-                    self.random.choice([self.statement, self.expression, self.branch, self.loop])()
-                y, self.depth = self.pick(fresh=0), self.depth + 0.75
-                self.limit((count, *self.shape(y)))
-                self.lines.append(f"return {y}")
-        finally:
-            self.counters, self.meets = outer
+        with self.block(f"def {function}(pair):", lines):
+            self.lines.append(f"{row}, {number} = pair")
+            self.scope = [*(x for x in self.scope if self.chance(0.2)), row]
+            for _ in range(self.random.randint(1, 2)):
+                self.random.choice([self.statement, self.branch, self.loop])()
+            self.lines.append(f"return {(y := self.pick(fresh=0))}")
         self.emit("\n".join(lines))
-        self.define(f"tf.map_fn({function}, ({rows}, {numbers}), tf.{self.dtype(y)})")
+        return function, y
 
     def next_carry(self, c):
         dtype, y = self.dtype(c), self.successor(c)

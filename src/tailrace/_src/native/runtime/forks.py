@@ -126,15 +126,6 @@ def _nap(k: IRFunction, fork: Forked) -> None:
 
 
 def _define_loops(module: IRModule) -> None:
-    with module.function("tr_fork_thread", PTR, Forked) as k:
-        (fork,) = k.parameters
-        with k.forever() as none_left:
-            number = k.atomic("add", Forked.claimed.address(fork), 1)
-            k.jump_if(number >= fork.count, none_left)
-            _run(k, fork, number)
-            k.atomic("add", Forked.done.address(fork), 1)
-        k.ret(0)
-
     with module.function("tr_fork_loops", I64, heap.BaseRecord, Forked) as k, forking(k) as fork:
         fork.started = -1
         k.call("tr_fork_thread", PTR, fork)
@@ -143,6 +134,17 @@ def _define_loops(module: IRModule) -> None:
             _nap(k, fork)
         with k.loop(0, fork.started) as number:
             k.call("pthread_join", I32, branch_of(fork, number).thread, k.value(0, PTR))
+
+
+def _define_poll(module: IRModule) -> None:
+    with module.function("tr_fork_thread", PTR, Forked) as k:
+        (fork,) = k.parameters
+        with k.forever() as none_left:
+            number = k.atomic("add", Forked.claimed.address(fork), 1)
+            k.jump_if(number >= fork.count, none_left)
+            _run(k, fork, number)
+            k.atomic("add", Forked.done.address(fork), 1)
+        k.ret(0)
 
     # What `tr_poll` is to a driver, for a branch.
     with module.function("tr_fork_poll", I64, BranchRecord) as k:
@@ -217,7 +219,8 @@ def _define_replicas(module: IRModule) -> None:
         run_in_teams(k, fork, k.min(fork.count, threads.the_pool(k).side_by_side))
 
 
-linker.library(_define_loops, "tr_fork_loops", "tr_fork_poll")
+linker.library(_define_loops, "tr_fork_loops")
+linker.library(_define_poll, "tr_fork_poll", "tr_fork_thread")
 linker.library(_define_kernels, "tr_fork_parallel")
 linker.library(_define_team, "tr_fork_team")
 linker.library(_define_replicas, "tr_fork_replicas")
