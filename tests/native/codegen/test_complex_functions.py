@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
+from fuzz.guard_pages import guarded
+from support.lanes import processor
 from support.plans import assert_same_bits
 
 import tailrace as tf
 from tailrace._src.core import dtypes
+from tailrace._src.core.tensor import EagerTensor
 from tailrace._src.native.codegen import scalars
 
 NAMES = "sqrt exp expm1 log log1p sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh".split()
@@ -88,6 +91,13 @@ def test_vectors_of_complex_numbers_move_in_every_way(dtype, columns):
     z, places = rng.integers(-9, 9, [5, 37, 2]).dot([1, 1j]).astype(dtype), rng.integers(0, 37, 21)
     specs = [tf.TensorSpec([5, columns], dtype), tf.TensorSpec([21], tf.int64)]
     assert_same_bits(tf.function(moves, input_signature=specs)(z, places), moves(tf.constant(z), places))
+
+
+def test_a_masked_load_of_two_registers_stays_in_its_buffer():
+    z = np.arange(3 * 8193).reshape(3, -1) * 1j
+    row, mask = EagerTensor(guarded(-z[0]), tf.complex128), np.arange(8193) % 3 == 0
+    with processor("haswell"):
+        np.testing.assert_array_equal(tf.function(tf.where)(mask, z, row), np.where(mask, z, -z[0]))
 
 
 def test_the_highest_power_that_is_multiplied_out_and_the_next():

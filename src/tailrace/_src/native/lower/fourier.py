@@ -1,7 +1,8 @@
 """Fourier transforms, one axis at a time.
 
 A `Fourier` step vectorises across lines. A few long lines are first folded into matrices, whose columns and
-rows are many short ones. A length with a large prime factor becomes a convolution, by Bluestein's algorithm.
+rows are many short ones. A length with a large prime factor becomes a convolution, by Bluestein's algorithm:
+within the step for many lines of a known length, and otherwise as nests around two longer transforms.
 Where sizes are known only at run time, so are these choices.
 """
 
@@ -145,9 +146,8 @@ class _Transforms:
             k = ex.own_indices(shape)[last]
             is_given = ex.nonnegative(x.shape[last] - 1 - k, shape)
             mirrored = operate("conj", _along(x, last, shape, n - k, ex.negation(is_given)))
-            whole = _with_real_ends(
-                ex.select(is_given, _along(x, last, shape, k, is_given), mirrored), k, n, shape
-            )
+            z = ex.select(is_given, _along(x, last, shape, k, is_given), mirrored)
+            whole = _with_real_ends(z, k, n, shape)
             return converted(self.complex(Value(self.dtype, shape, whole), last), real)
 
         return self._real(x, n, shape, real, as_complex)
@@ -212,9 +212,8 @@ class _Transforms:
         root = ex.load(self._roots((1, 2), half, 2 * half), k)
         sine, cosine = operate("imag", root), operate("real", root)
         turn = operate("make_complex", sine, cosine if self.inverse else operate("negative", cosine))
-        y = operate(
-            "add", operate("add", low, high), operate("multiply", turn, operate("subtract", low, high))
-        )
+        even, odd = operate("add", low, high), operate("subtract", low, high)
+        y = operate("add", even, operate("multiply", turn, odd))
         y = y if self.inverse else _scaled(y, number(0.5, real))
         self.lo.nest([lines, half - 1], [Store(target, made + k, y)])
 

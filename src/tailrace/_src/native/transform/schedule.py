@@ -10,8 +10,15 @@ from typing import NamedTuple
 from tailrace._src.core.arrays import CACHE_LINE
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.expr import Expr, Index
-from tailrace._src.native.ir.plan import Block, Fork, Kernel, Nest
-from tailrace._src.native.ir.schedule import MOST_LANES, MOST_SHUFFLED_STRIDE, Level, Mode, Schedule
+from tailrace._src.native.ir.plan import Block, Fork, Kernel, Nest, Store
+from tailrace._src.native.ir.schedule import (
+    MOST_LANE_BYTES,
+    MOST_LANES,
+    MOST_SHUFFLED_STRIDE,
+    Level,
+    Mode,
+    Schedule,
+)
 from tailrace._src.native.jit.target import processor
 from tailrace._src.native.transform.stencils import jammable, register_tile, tap_cycles
 
@@ -184,6 +191,10 @@ def _vectorised(nest: Nest, depth: int, axis: int, crossing: Sequence[Expr] = ()
     cycles += len(crossing) * (_LOAD + lanes / _TRANSPOSED_PER_CYCLE)
     cycles += sum(_access_cycles(store.address, axis, lanes, True) for store in nest.stores)
     cycles += sum(_access_cycles(total.address, axis, lanes, True) / summed for total in nest.totals)
+    # A complex128 is never shuffled, and takes a gather or a scatter for each of its parts.
+    accesses: list[Expr | Store] = [*loads, *nest.stores]
+    wide = (x.address for x in accesses if x.buffer.dtype.size > MOST_LANE_BYTES)
+    cycles += sum(lanes * _SCATTERED for address in wide if ex.stride(address, axis) not in (0, 1, -1))
     if extent % lanes and not processor().free_masks:
         cycles += _SLOW_MASK * (len(loads) + len(nest.stores)) * lanes / max(extent, lanes)
     cycles *= math.ceil(extent / lanes) / extent

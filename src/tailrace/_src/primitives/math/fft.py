@@ -36,7 +36,7 @@ def _norm(inverse: bool, scaled: bool) -> Literal["backward", "forward"]:
 
 
 def _along(x: Array, axes: range, inverse: bool, scaled: bool) -> Array:
-    """NumPy's own functions for several axes take three times as long on a small array."""
+    """NumPy's own functions for several axes spend 4 microseconds more on their arguments."""
     for axis in axes:
         x = (np.fft.ifft if inverse else np.fft.fft)(x, None, axis, _norm(inverse, scaled))
     return x
