@@ -136,7 +136,9 @@ def _of_function(
             kernel = _kernel(function, exact, is_special=True) or kernel
     else:
         each, is_exact = profiles.of_graph(graph)
-        time, is_exact = each * max(x.size for x in arrays), is_exact and all(map(_is_in_order, arrays))
+        time = each * max(x.size for x in arrays)
+        # A tape hears of a kernel as one operation, whose gradient may round unlike that of its parts.
+        is_exact = is_exact and not context.tapes and all(map(_is_in_order, arrays))
     return _Route(kernel, time, is_exact, _strided(arrays), []) if _pays(time, is_exact, arrays) else None
 
 
@@ -174,7 +176,7 @@ def run(operation: Operation, operands: Sequence[Tensor], attrs: dict[str, Any])
         return None
     if isinstance(operation, Primitive) and operation.name not in PROFILES:
         return None
-    key: list[Hashable] = [operation, *attrs.items()]
+    key: list[Hashable] = [operation, not context.tapes, *attrs.items()]
     arrays = []
     for x in operands:
         if type(x) is not EagerTensor or type(array := x._value) is not np.ndarray:
