@@ -6,7 +6,7 @@ import tailrace as tf
 from tailrace._src.function import kept
 
 _LIMITS = {
-    "codegen.driver": {"_LONGEST_BLOCK": 30, "_MOST_STACK_ARENA": 256},
+    "codegen.driver": {"_LONGEST_BLOCK": 30, "_MOST_STACK_ARENA": 256, "_LONG_DRIVER": 400, "_LONG_LOOP": 3},
     "transform.fuse": {"_WINDOW": 4, "_LEAST_ROW": 4},
     "codegen.gemm.forms": {
         "_BLOCK_BYTES": 2048,

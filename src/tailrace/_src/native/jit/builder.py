@@ -195,7 +195,8 @@ def is_cold(text: str) -> bool:
 class IRModule:
     """Functions, and the names of all that they call outside the module."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_cold: bool = False) -> None:
+        self.is_cold = is_cold
         self.definitions: dict[str, str] = {}
         self.declarations: dict[str, str] = {}
         self._by_body: dict[str, str] = {}
@@ -264,7 +265,7 @@ class IRFunction:
         self.callees: list[str] = []
         self.block = "start"
         # Whether its own speed matters so little that it is compiled in the quickest way.
-        self.is_cold = False
+        self.is_cold = module.is_cold
 
     def render(self, name: str) -> str:
         end = "unreachable" if self.result else "ret void"

@@ -22,6 +22,7 @@ forking.AWAITED.insert(0, LOCK)
 
 _ADDRESSES: dict[str, int] = {}
 _RECIPES: dict[str, Callable[[IRModule], None]] = {}
+_COLD: set[Callable[[IRModule], None]] = set()
 _FINDERS: dict[str, Callable[[], int]] = {}
 # For each library function that is linked: its module. The engines hold the code.
 _LIBRARIES: dict[str, Piece] = {}
@@ -50,8 +51,13 @@ def provide_later(name: str, address: Callable[[], int]) -> None:
     _FINDERS[name] = address
 
 
-def library(recipe: Callable[[IRModule], None], *names: str) -> None:
-    """Say that `recipe` defines these functions. It is compiled once, when some code first needs one."""
+def library(recipe: Callable[[IRModule], None], *names: str, is_cold: bool = False) -> None:
+    """Say that `recipe` defines these functions. It is compiled once, when some code first needs one.
+
+    Cold ones run so few instructions, beside the work that they start, that they are not optimised.
+    """
+    if is_cold:
+        _COLD.add(recipe)
     for name in names:
         _RECIPES.setdefault(name, recipe)
 
@@ -165,7 +171,7 @@ def _with_libraries(own: list[_Unit], names: Sequence[str]) -> list[_Unit]:
             provide(name, _from_process(name))
         elif recipe not in begun:
             begun.add(recipe)
-            recipe(module := IRModule())
+            recipe(module := IRModule(is_cold=recipe in _COLD))
             for other in module.externals:
                 need(other)
             found[recipe] = _Unit(module)

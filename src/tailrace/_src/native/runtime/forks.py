@@ -219,8 +219,8 @@ def _define_replicas(module: IRModule) -> None:
         run_in_teams(k, fork, k.min(fork.count, threads.the_pool(k).side_by_side))
 
 
-linker.library(_define_loops, "tr_fork_loops")
-linker.library(_define_poll, "tr_fork_poll", "tr_fork_thread")
+linker.library(_define_loops, "tr_fork_loops", is_cold=True)
+linker.library(_define_poll, "tr_fork_poll", "tr_fork_thread", is_cold=True)
 linker.library(_define_kernels, "tr_fork_parallel")
-linker.library(_define_team, "tr_fork_team")
-linker.library(_define_replicas, "tr_fork_replicas")
+linker.library(_define_team, "tr_fork_team", is_cold=True)
+linker.library(_define_replicas, "tr_fork_replicas", is_cold=True)

@@ -86,4 +86,4 @@ def _define(module: IRModule) -> None:
         k.ret(status)
 
 
-linker.library(_define, "tr_map")
+linker.library(_define, "tr_map", is_cold=True)
