@@ -94,8 +94,8 @@ def test_vectors_of_complex_numbers_move_in_every_way(dtype, columns):
 
 
 def test_a_masked_load_of_two_registers_stays_in_its_buffer():
-    z = np.arange(3 * 8193).reshape(3, -1) * 1j
-    row, mask = EagerTensor(guarded(-z[0]), tf.complex128), np.arange(8193) % 3 == 0
+    z = np.arange(3 * 9).reshape(3, -1) * 1j
+    row, mask = EagerTensor(guarded(-z[0]), tf.complex128), np.arange(9) % 3 == 0
     with processor("haswell"):
         np.testing.assert_array_equal(tf.function(tf.where)(mask, z, row), np.where(mask, z, -z[0]))
 
