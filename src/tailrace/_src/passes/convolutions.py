@@ -94,8 +94,7 @@ def _for_input(y: Tensor, w: Tensor, space: Sequence[Size], strides: Ints, dilat
     is_few = len(space) <= _MOST_AXES and math.prod(strides) <= _MOST_PHASES
     # Storing a few channels of every other cell is slow.
     is_wide = inputs >= _LEAST_CHANNELS or set(strides) == {1}
-    is_empty = 0 in static_dims(y) or 0 in _typical(space)
-    return overlaps and is_regular and is_few and is_wide and not is_empty
+    return overlaps and is_regular and is_few and is_wide
 
 
 def suits_phases(

@@ -48,7 +48,9 @@ def _framed(lo: Lowering, x: Value, channels: Index, places: Shape) -> winograd.
 def _conv(lo: Lowering, x: Value, w: Value, **how: Any) -> Value:
     places = places_of(x.shape[1:-1], w.shape[:-2], **how)
     lo.expect([ex.same(x.shape[-1], w.shape[-2])])
-    lo.expect_to_fit((x.shape[0], *places, w.shape[-1]), x.dtype)
+    lo.expect_to_fit(shape := (x.shape[0], *places, w.shape[-1]), x.dtype)
+    if 0 in shape:
+        return Value(x.dtype, shape, number(0, x.dtype))
     framed = _framed(lo, x, w.shape[-2], places)
     return winograd.convolved(lo, framed, lo.realize(w).buffer, ex.fixed(w.shape[-1]), skips_margins=False)
 
@@ -78,6 +80,8 @@ def _conv_input(lo: Lowering, y: Value, w: Value, space: Shape, **how: Any) -> V
     lo.expect_to_fit(shape, y.dtype)
 
     def region(start: Shape, cells: Shape) -> Value | None:
+        if 0 in (*y.shape, *cells):
+            return None
         batch, *sizes = _known((y.shape[0], *cells))
         inputs, outputs = map(ex.fixed, w.shape[-2:])
         if suits_winograd(y.dtype, [batch, *sizes], w.shape[:-2], outputs, inputs, **how):
@@ -88,8 +92,7 @@ def _conv_input(lo: Lowering, y: Value, w: Value, space: Shape, **how: Any) -> V
 
     def part(start: Shape, extents: Shape) -> Value | None:
         """The gradient of a pad takes a part. The steps for the whole are dropped, as nothing reads it."""
-        is_spatial = (start[0], extents[0], start[-1], extents[-1]) == (0, shape[0], 0, shape[-1])
-        if not is_spatial or 0 in extents:
+        if (start[0], extents[0], start[-1], extents[-1]) != (0, shape[0], 0, shape[-1]):
             return None
         following, lo.node = lo.node, node
         x, lo.node = region(start[1:-1], extents[1:-1]), following
