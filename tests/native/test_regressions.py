@@ -51,3 +51,13 @@ def test_a_size_times_a_large_number_wraps_around():
 
     x = tf.range(200.0)
     assert_same_bits(tf.function(f, input_signature=[tf.TensorSpec([None])])(x), f(x))
+
+
+@pytest.mark.parametrize(("wide", "narrow"), [("int32", "int8"), ("int64", "int32"), ("float32", "bfloat16")])
+def test_a_narrowing_store_of_one_lane_leaves_its_neighbour(wide, narrow):
+    def joined(first, x):
+        # The last element of each row of `x` lands just before an element that is stored earlier.
+        return tf.concat([first, tf.cast(x + 1, narrow)], 1)
+
+    operands = tf.ones([3, 32], narrow), tf.ones([3, 65], wide)
+    np.testing.assert_array_equal(tf.function(joined)(*operands), joined(*operands))

@@ -13,6 +13,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from tailrace._src.native.jit.target import processor
+
 
 class T(NamedTuple):
     """An LLVM type. `kind` is "f", "bfloat", "i" (signed), "u", "b" (one bit) or "p" (pointer)."""
@@ -418,7 +420,12 @@ class IRFunction:
             return address.store(value)
         kind = "store" if address.t.lanes == 1 else "scatter"
         name = f"llvm.masked.{kind}.{value.t.mangled}.{address.t.mangled}"
-        self.call(name, None, value, address, self._lanes_of(mask, value.t))
+        mask = self._lanes_of(mask, value.t)
+        if kind == "store" and value.t.kind in "iu" and value.t.bits < 64 and processor().free_masks:
+            # For AVX-512, LLVM 22 stores a truncated integer at its old width if it can tell that the mask
+            # has one lane. So it must not be able to.
+            mask &= self.emit(I64, 'call i64 asm "", "=r,0"(i64 1) nounwind memory(none)').ne(0)
+        self.call(name, None, value, address, mask)
 
     def _lanes_of(self, mask: V | None, t: T) -> V:
         return self.splat(self.value(True, BOOL) if mask is None else mask, t.lanes)
