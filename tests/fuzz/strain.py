@@ -16,7 +16,7 @@ _LIMITS = {
         "_NEAR_SPAN": 512,
     },
     "transform.epilogues": {"_LEAST_RAGGED_VECTORS": 0},
-    "lower.products": {"_LEAST_UNCACHED": 256, "_LEAST_STREAMED_SIDE": 2},
+    "lower.products": {"_FEW_TERMS": 32, "_LEAST_UNCACHED": 256, "_LEAST_STREAMED_SIDE": 2},
     "transform.weights": {"_LEAST_BYTES": 16},
     "codegen.kernels": {"_MANY_FUNCTIONS": 1},
     "codegen.fft.groups": {"_MOST_STACK_BYTES": 1024, "_NEAR_BYTES": 512},

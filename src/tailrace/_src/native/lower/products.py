@@ -20,12 +20,12 @@ from tailrace._src.native.lower.state import Lowering, Shape, Value, element, ru
 from tailrace._src.primitives.linalg.matmul import MATMUL
 
 # A product is a plain sum if it has at most this many terms in all, or so few columns and so short a sum.
-_FEW_TERMS, _FEW_COLUMNS, _SHORT_SUM = 64, 3, 4
+# Order 8 then takes 36 ns, and 90 in the kernel. At order 12 the kernel is ahead.
+_FEW_TERMS, _FEW_COLUMNS, _SHORT_SUM = 512, 4, 4
 # The same for so few rows, unless the right operand lies along its columns.
 _FEW_ROWS = 2
 # A sum of at least the first length, with at most the second number of outputs, is cut into pieces.
 _LONG_SUM, _FEW_OUTPUTS, _PIECES = 2048, 8192, (8, 6, 5, 4, 3, 2, 1)
-
 # The dtype in which each of these is multiplied.
 _SHORT_INTEGERS = {x: x for x in (dtypes.int8, dtypes.uint8, dtypes.int16)} | {dtypes.uint16: dtypes.int16}
 # So few rows wait for memory, whichever way a right operand lies that has this many bytes.
@@ -91,11 +91,10 @@ def product(lo: Lowering, a: Value, b: Value, batch: int, inner: int) -> Value:
     c = _by_kernel(lo, a, b, dtype, shape, depth, batch, pair.group)
     if not pair.b_offset:
         return c
-    sums = reduced(lo, converted(a, dtype), range(cut, len(a.shape)), "add")
-    lo.realize(sums)
-    excess = operate(
-        "multiply", element(sums, ex.own_indices(shape)[:cut], shape), number(pair.b_offset, dtype)
-    )
+    # The offset has added so many times the sum of each row.
+    lo.realize(sums := reduced(lo, converted(a, dtype), range(cut, len(a.shape)), "add"))
+    own_row = element(sums, ex.own_indices(shape)[:cut], shape)
+    excess = operate("multiply", own_row, number(pair.b_offset, dtype))
     return Value(dtype, shape, operate("subtract", c.expr, excess))
 
 
@@ -174,10 +173,9 @@ def _suits_few_rows(b: Value, m: Index, n: Index, k: Index, columns: Sequence[in
     # A plain sum streams a large matrix as well only if it takes one dot product at a time.
     if source.op != "load" or source.guard is not None or (m == 1 and not is_along):
         return False
-    is_thin = _at_most(n, _LEAST_STREAMED_SIDE - 1) or _at_most(k, _LEAST_STREAMED_SIDE - 1)
-    return (
-        type(n) is type(k) is int and not is_thin and ex.fixed(n * k) * source.dtype.size >= _LEAST_UNCACHED
-    )
+    if type(n) is not int or type(k) is not int:
+        return False
+    return min(n, k) >= _LEAST_STREAMED_SIDE and n * k * source.dtype.size >= _LEAST_UNCACHED
 
 
 def _runs_along(x: Value, axes: Sequence[int]) -> bool:

@@ -21,6 +21,7 @@ from tailrace._src.native.runtime.threads import the_pool
 
 # With this many spans for each thread, one more or less does not matter.
 _EVEN_ENOUGH = 8
+# The pool cuts no thread's share into more chunks than the first. A band has at least the second in tiles.
 _MOST_BANDS_EACH, _LEAST_BAND_TILES = 8, 2
 
 
@@ -43,7 +44,7 @@ class Description(Struct):
     outer, outer_block, a_outer, b_outer = fields(4)
     inner, inner_block, a_inner, b_inner = fields(4)
     far_steps = Field()
-    distance = Field()
+    distance = Field()  # See `TileJob`.
     # Whether to fetch each block of `b` during the one before, and how far ahead of a tile to fetch `a`.
     fetches_b, a_ahead, a_ahead_step = fields(3)
     strip_rows = Field()  # How many rows the epilogue gets at a time.
@@ -216,11 +217,8 @@ def _fetch_next_block(k: IRFunction, d: Description, block: _Block, above: V, is
 
 def _fetch_next_source(k: IRFunction, d: Description, block: _Block, start: V) -> None:
     """The same for a block as it lies in `b`, in runs along its rows or along its columns."""
-    steps, rows, by_columns = (
-        block.outer * block.inner,
-        block.end_row - block.first_row,
-        d.b_column > d.b_inner,
-    )
+    steps, rows = block.outer * block.inner, block.end_row - block.first_row
+    by_columns = d.b_column > d.b_inner
     block.run, block.runs = start, k.select(by_columns, block.columns, steps)
     block.run_bytes = k.select(by_columns, steps * d.b_inner, block.columns * d.b_column)
     block.runs_each = divided(k, block.runs * d.tile_rows + rows - 1, rows)[0]
@@ -230,7 +228,7 @@ def _define_divide(module: IRModule) -> None:
     # Sets `bands` to suit the threads, and returns it. Each band reads all of `b`, and may have to pack it.
     with module.function("tr_gemm_divide", I64, Operands, I64) as k:
         operands, others = k.parameters
-        d, m, threads = operands.description, operands.m, the_pool(k).wanted
+        d, m, threads = operands.description, operands.m, k.max(the_pool(k).wanted, 1)
         each, left_over = divided(k, others, threads)
         by_spans = k.select(left_over.eq(0) | (each >= _EVEN_ENOUGH), 1, threads)
         by_bands = k.min(k.max(divided(k, m, threads * d.band_rows)[0], 1), _MOST_BANDS_EACH) * threads

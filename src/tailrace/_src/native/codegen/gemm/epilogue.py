@@ -20,6 +20,7 @@ def compile_epilogue(module: IRModule, nest: Nest) -> Launch:
         writer.tiles[0] = Span(e.begin, e.end, None)
         writer.write(writer.schedule.levels)
     else:
+        # Finding a row takes divisions, so the rows go outermost.
         with e.each_unit(rows) as indices:
             e.loops.update(zip(range(len(rows)), indices))
             writer.write(writer.schedule.levels[-1:])

@@ -12,13 +12,13 @@ from tailrace._src.native.jit.builder import I64, PTR, IRModule, V
 def pack_function(tile: Tile, source: DType, is_transposed: bool) -> str:
     """The function is `pack(panels, source, depth, columns, stride, panel_bytes, width)`.
 
-    It pads the last vector, and converts to the dtype that the tile reads. `depth` counts steps of the sum.
+    It pads the last panel, and converts to the dtype that the tile reads. `depth` counts steps of the sum.
     `stride` parts those in the source, or else its columns.
     """
-    kind = f"{source.name}_{tile.source.name}" if source is not tile.source else str(8 * source.size)
     if tile.narrow and is_transposed:
         # Each group lies together already.
         return pack_function(tile._replace(narrow=None), tile.dtype, is_transposed)
+    kind = f"{source.name}_{tile.source.name}" if source is not tile.source else str(8 * source.size)
     kind += "_in_groups" if tile.narrow else ""
     name = f"tr_pack_{'across_' if is_transposed else ''}{kind}_by{tile.lanes}"
     return library_function(_define_transposing if is_transposed else _define_copying, name, tile, source)
@@ -47,7 +47,7 @@ def _define_copying(name: str, tile: Tile, dtype: DType, module: IRModule) -> No
                     with k.loop(0, width, lanes) as j:
                         target.get().at(j, kept).store(converted(start.at(j, given), None))
                     ragged()
-                    with k.loop(0, left, lanes) as j:
+                    with k.loop(0, width, lanes) as j:
                         mask = k.first_lanes(left - j, lanes)
                         target.get().at(j, kept).store(converted(start.at(j, given), mask))
                 target.set(target.get().at(panel_bytes))
@@ -60,7 +60,7 @@ def _define_transposing(name: str, tile: Tile, dtype: DType, module: IRModule) -
         panels, source, depth, columns, stride, panel_bytes, width = k.parameters
         panel = k.slot(panels)
         with k.loop(0, columns, width) as first:
-            with k.loop(0, k.min(width, columns - first), lanes) as j:
+            with k.loop(0, width, lanes) as j:
                 starts = [source.at(k.min(first + j + r, columns - 1) * stride) for r in range(lanes)]
                 with k.loop(0, depth, lanes) as i:
                     mask = k.first_lanes(k.min(depth - i, lanes), lanes)
