@@ -1,6 +1,7 @@
 """Random matrix products and convolutions, called again and again while their weights change.
 
-The operands are small integers, so every order of a sum gives the same result.
+The operands are small integers, so every order of a sum gives the same result, but for rounding
+in a convolution.
 """
 
 import random
@@ -82,6 +83,16 @@ def show(seed):
     return generate(random.Random(seed))
 
 
+def _assert_alike(actual, expected, program):
+    if "conv2d" not in program.body:
+        return np.testing.assert_array_equal(actual, expected, str(program), strict=True)
+    # Winograd's algorithm rounds, which may move a result of 16 bits by one place. A wrong term is a whole 1.
+    relative = 0.02 if "16" in program.dtypes[2] else 0
+    np.testing.assert_allclose(
+        *(x.astype(float) for x in (actual, expected)), relative, 0.05, err_msg=str(program)
+    )
+
+
 def check(seed):
     program, rng = show(seed), np.random.default_rng(seed)
     a, b, dtype = map(tf.as_dtype, program.dtypes)
@@ -107,7 +118,7 @@ def check(seed):
         expected = [y.numpy() for y in tf.nest.flatten(body(x, weight))]
         for compiled in versions[: 1 + bool(program.unknown)] * _CALLS:
             for y, wanted in zip(tf.nest.flatten(compiled(x, *[weight] * is_given)), expected, strict=True):
-                np.testing.assert_array_equal(y, wanted, str(program), strict=True)
+                _assert_alike(y.numpy(), wanted, program)
         if program.weight_kind == "variable":
             weight.assign_add(tensor(program.weight_shape, b))
         elif is_given:

@@ -78,3 +78,15 @@ def test_captured_values_and_object_arguments_are_followed(seed):
 @pytest.mark.parametrize("seed", range(12))
 def test_products_follow_their_weights(seed):
     product_programs.check(seed)
+
+
+@needs_mprotect
+def test_a_single_last_lane_is_stored_in_its_own_width(tmp_path):
+    source = """
+        from fuzz import guard_pages
+
+        guard_pages.install()
+        turned = tf.function(lambda x, bias: tf.transpose(tf.cast(x, tf.bfloat16) + bias))
+        print(float(turned(tf.ones([49, 257]), tf.ones(257, tf.bfloat16))[-1, -1]))
+    """
+    assert output_of(start_script(tmp_path, source, PYTHONPATH=str(_ROOT / "tests"))) == "2.0\n"

@@ -269,7 +269,7 @@ class Emitter:
         target = self.address(buffer, index) if step == 1 else self._scattered(buffer, index, step)
         if self._is_wide(buffer):
             return wide_lanes.store(target, value, self.lanes, self.mask)
-        k.store(target, k.splat(value, self.lanes), self.mask)
+        k.store(target, k.splat(value, self.lanes), _safe_to_narrow(self.mask, value.t))
 
     def store_rows(self, store: Store, columns: Sequence[V]) -> None:
         """Store a short row for each lane, given a vector for each place in the rows."""
@@ -282,7 +282,7 @@ class Emitter:
                 order = [lanes + rows[i] if places[i] == place else i for i in range(lanes)]
                 vector = vector.shuffle(order, column)
             mask = None if self.mask is None else self.mask.shuffle(rows)
-            k.store(self.address(buffer, store.address + start), vector, mask)
+            k.store(self.address(buffer, store.address + start), vector, _safe_to_narrow(mask, vector.t))
 
     def combine(self, total: Store, so_far: V, x: Expr) -> V:
         """Take an expression into a reduction."""
@@ -302,11 +302,24 @@ def _safe_to_split(mask: V, t: T) -> V:
 
     Where LLVM finds only after the split that one register's mask is empty, it may load all of that register.
     """
-    target, k = processor(), mask.k
+    target = processor()
     if not target.is_x86 or target.free_masks or t.bits * t.lanes <= _AVX_BITS:
         return mask
-    bits = T("u", t.lanes)
-    return k.opaque(k.splat(mask, t.lanes).bits_as(bits).to(I64)).to(bits).bits_as(BOOL)
+    return _hidden(mask.k.splat(mask, t.lanes))
+
+
+def _safe_to_narrow(mask: V | None, t: T) -> V | None:
+    """Hide a mask from LLVM, if AVX-512 may narrow the integers as it stores them.
+
+    Where LLVM knows that such a store has one lane, it stores that lane without narrowing it.
+    """
+    may_narrow = processor().free_masks and t.kind in "iu" and t.bits < 64
+    return _hidden(mask) if mask is not None and may_narrow else mask
+
+
+def _hidden(mask: V) -> V:
+    bits = T("u", mask.t.lanes)
+    return mask.k.opaque(mask.bits_as(bits).to(I64)).to(bits).bits_as(BOOL)
 
 
 def combined(total: Store, a: V, b: V) -> V:
