@@ -72,6 +72,9 @@ def _differentiated(graph: Graph, watched: Sequence[bool]) -> set[Node]:
 @per_graph
 def kept_values(graph: Graph, watched: tuple[bool, ...]) -> tuple[SymbolicTensor, ...]:
     """Choose the values to keep, given which parameters the tapes watch."""
+    if any(type(x._type) is TensorType and x._type.shape is None for x in graph.parameters):
+        # The gradient is specialised to a call's ranks, and must fold whatever follows from them.
+        return ()
     graph = prune(graph)
     differentiated = _differentiated(graph, watched)
     kept: dict[int, SymbolicTensor] = {}
