@@ -56,7 +56,7 @@ class Program(NamedTuple):
 
 def generate(chance):
     while True:
-        batch, (m, k, n) = chance.choice([(), (), (), (3,)]), (chance.choice(_SIZES) for _ in range(3))
+        batch, (m, k, n) = chance.choice([(), (), (), (3,), (9,)]), (chance.choice(_SIZES) for _ in range(3))
         if m * k * n <= _MOST_TERMS:
             break
     *_, dtype = dtypes = chance.choice(_DTYPES)

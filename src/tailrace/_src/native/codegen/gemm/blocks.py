@@ -164,6 +164,26 @@ def _define_rows(module: IRModule) -> None:
                 finished.set(done)
 
 
+def _define_one_block(module: IRModule) -> None:
+    _define_rows(module)
+    # A unit is a whole small matrix. Finding its one block would take as long as the product.
+    with module.function("tr_gemm_block", None, Operands, I64, I64) as k:
+        operands, begin, end = k.parameters
+        d, m, block = operands.description, operands.m, _Block.on_stack(k)
+        block.outer, block.a_outer, block.b_outer = d.outer, d.a_outer, d.b_outer
+        block.inner, block.a_inner, block.b_inner = d.inner, d.a_inner, d.b_inner
+        block.end_row, block.b_panel, block.c_row = m, d.b_panel, d.n * d.item_size
+        block.columns, block.whole_columns = d.n, d.n - divided(k, d.n, d.width)[1]
+        block.first_row = block.first_column = block.adds = block.runs = 0
+        block.ahead_step = block.ahead_of_panel = block.ahead_of_tile = block.distance = 0
+        block.finish = operands.epilogue
+        with k.loop(begin, end) as batch:
+            a_start, b_start = located(k, d.at(d.batch_axes, I64), batch)
+            block.a, block.b = operands.a.at(a_start), operands.b.at(b_start)
+            block.c, block.rows_before = operands.c.at(batch * m * block.c_row), batch * m
+            k.call("tr_gemm_rows", None, operands, block)
+
+
 def _define_sum(module: IRModule) -> None:
     # Runs the whole sum for the rows and the columns of a block, given where its operands start.
     with module.function("tr_gemm_sum", None, Operands, _Block, PTR, PTR, PTR, I64) as k:
@@ -239,7 +259,6 @@ def _define_divide(module: IRModule) -> None:
 
 def _define(module: IRModule) -> None:
     _define_divide(module)
-    _define_rows(module)
     _define_sum(module)
     with module.function("tr_gemm", None, Operands, I64, I64) as k:
         operands, begin, end = k.parameters
@@ -284,4 +303,5 @@ def _define(module: IRModule) -> None:
                 column.set(first + columns)
 
 
+linker.library(_define_one_block, "tr_gemm_rows", "tr_gemm_block")
 linker.library(_define, "tr_gemm", "tr_gemm_divide")

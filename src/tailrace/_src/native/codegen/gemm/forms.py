@@ -22,6 +22,7 @@ from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.expr import Index
 from tailrace._src.native.ir.plan import Axis, Gemm, leaves
 from tailrace._src.native.jit.target import processor
+from tailrace._src.native.runtime.threads import CHUNK_WORK
 
 # A packed block has at most this many bytes. It is on the stack, and stays in the second-level cache.
 _BLOCK_BYTES = 1 << 17
@@ -63,6 +64,8 @@ class Form(NamedTuple):
     units: Index  # For each band of rows.
     work: Index
     keeps_panels: bool = False
+    # Whether each matrix is one block, read in place, and too little work for two threads. It is then a unit.
+    is_one_block: bool = False
 
 
 def elements(axes: Sequence[Axis]) -> Index:
@@ -192,7 +195,8 @@ def _panel_form(step: Gemm, m: Index) -> Form:
     inner_block = _even(inner.extent, most)
     outer_block = _even(outer.extent, ex.floor_divide(most, inner_block))
     packed_panel, whole_panel = ((steps + spare) * row_bytes for steps in (inner_block * outer_block, depth))
-    is_ragged, is_cached = bool(edge and edge.masked), pack_above == _NEVER and is_compact
+    is_ragged = bool(edge and edge.masked) and not processor().free_masks
+    is_cached = pack_above == _NEVER and is_compact
     packed_panels = block_panels if pack_above != _NEVER else int(is_ragged)
     pack = pack_function(tile, step.b.dtype, is_transposed)
     # A `b` that is read in place from the cache gains nothing, unless it has to be computed.
@@ -213,7 +217,9 @@ def _panel_form(step: Gemm, m: Index) -> Form:
         strip_rows=_STRIP_BYTES // (block_panels * width * step.c.dtype.size),
     )  # fmt: skip
     each = max(math.ceil(tile.cycles), row_bytes // _STREAMED_BYTES_PER_CYCLE if tile.streams else 0)
-    work = batches * panels * ex.ceil_divide(m, tile.rows) * (depth * each + _CYCLES_TO_START_A_TILE)
+    work = panels * ex.ceil_divide(m, tile.rows) * (depth * each + _CYCLES_TO_START_A_TILE)
+    is_one_block = _at_most(work, 2 * CHUNK_WORK) and not (far or packed_panels or kept or tile.streams)
+    is_one_block = is_one_block and _at_most(depth, most) and _at_most(panels, block_panels)
     # Where masks cost nothing, one function does for both.
     whole = edge if edge and processor().free_masks and type(n) is not int else tile
     return Form(
@@ -221,9 +227,10 @@ def _panel_form(step: Gemm, m: Index) -> Form:
         None if _at_most(n, width - 1) else tiles.tile_function(whole),
         tiles.tile_function(edge) if edge else None,
         pack if packed_panels or kept else None,
-        batches * panels,
-        work,
+        batches if is_one_block else batches * panels,
+        batches * work,
         bool(kept),
+        is_one_block,
     )
 
 

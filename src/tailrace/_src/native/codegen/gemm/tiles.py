@@ -175,6 +175,14 @@ def _define_tile(name: str, tile: Tile, module: IRModule) -> None:
             with k.when(job.adds.ne(0)):
                 for start in row_starts(column):
                     _fetch(start, tile.width * tile.dtype.size)
+            masks = [
+                k.first_lanes(k.min(columns - column, tile.width) - v * lanes, lanes)
+                if v >= tile.vectors - tile.masked
+                else None
+                for v in range(tile.vectors)
+            ]
+            # Elsewhere a ragged panel is packed, which pads it.
+            guards = masks if processor().free_masks else [None] * tile.vectors
             sums = [[k.slot(0, t) for _ in range(tile.vectors)] for _ in range(tile.rows)]
             ahead, distance = k.slot(first_ahead.get()), job.distance
             with k.loop(0, job.outer) as i:
@@ -183,7 +191,7 @@ def _define_tile(name: str, tile: Tile, module: IRModule) -> None:
                 left = k.slot(job.inner)
                 with k.forever() as done:
                     places = [line.get().at(v * lanes, source) for v in range(tile.vectors)]
-                    across = [tile.loaded(place, row_bytes) for place in places]
+                    across = [tile.loaded(place, row_bytes, mask) for place, mask in zip(places, guards)]
                     shift = k.opaque(offset.get())
                     for row, totals in zip(rows, sums):
                         x = k.splat(row.at(shift).load(t.scalar), lanes)
@@ -199,12 +207,6 @@ def _define_tile(name: str, tile: Tile, module: IRModule) -> None:
                     line.set(line.get().at(b_inner))
                     left.set(left.get() - 1)
                     k.jump_if(left.get().eq(0), done)
-            masks = [
-                k.first_lanes(k.min(columns - column, tile.width) - v * lanes, lanes)
-                if v >= tile.vectors - tile.masked
-                else None
-                for v in range(tile.vectors)
-            ]
             cells = [
                 (start.at(v * lanes, t), masks[v], total)
                 for start, row in zip(row_starts(column), sums)

@@ -40,7 +40,8 @@ def _multiply(d: Driver, step: Gemm, form: forms.Form, epilogue: Launch | None) 
     if epilogue:
         arguments += [(count + word, what) for word, what in epilogue.arguments]
         count, work = count + epilogue.words, work + epilogue.work
-    kernel = Launch("tr_gemm", arguments, count, form.units, work)
+    name = "tr_gemm_block" if form.is_one_block else "tr_gemm"
+    kernel = Launch(name, arguments, count, form.units, work)
     # A snapshot of a variable may be a copy, whose address says nothing.
     if (weight := step.weight) and form.keeps_panels and weight.buffer.storage in ("cell", "outside"):
         sites = panels.sites_of(d.table)
@@ -52,7 +53,7 @@ def _multiply(d: Driver, step: Gemm, form: forms.Form, epilogue: Launch | None) 
     else:
         _compute_operand(d, step)
         operands = set_arguments(d, kernel)
-    if is_shared(work):
+    if is_shared(work) and not form.is_one_block:
         with d.scope():
             d.symbols[bands := ex.symbol(True)] = k.call("tr_gemm_divide", I64, operands, d.index(form.units))
         kernel = kernel._replace(units=form.units * ex.as_index(bands))
