@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 from fuzz.guard_pages import guarded
 from support.lanes import processor
-from support.plans import assert_same_bits
+from support.plans import assert_same_bits, planned
 
 import tailrace as tf
 from tailrace._src.core import dtypes
 from tailrace._src.core.tensor import EagerTensor
 from tailrace._src.native.codegen import scalars
+from tailrace._src.native.ir import plan
 
 NAMES = "sqrt exp expm1 log log1p sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh".split()
 DTYPES = [np.complex64, np.complex128]
@@ -104,3 +105,18 @@ def test_the_highest_power_that_is_multiplied_out_and_the_next():
     z = np.exp(np.linspace(-0.1 - 3j, 0.1 + 3j, 50))
     for w, found in zip([-99, 100], tf.function(lambda z: [z**-99, z**100])(tf.constant(z)), strict=True):
         np.testing.assert_allclose(found, z**w, rtol=1e-12)
+
+
+@pytest.mark.parametrize(("dtype", "is_open"), [(np.complex64, True), (np.complex128, False)])
+def test_products_along_axes(dtype, is_open):
+    def products(z):
+        totals = [tf.reduce_prod(z, axis) for axis in (None, 0, 1)]
+        return (*totals, tf.math.cumprod(z, 0), tf.math.cumprod(tf.transpose(z), 0, reverse=True))
+
+    # Powers of i multiply exactly in any order.
+    z = np.array([1, 1j, -1, -1j], dtype)[np.random.default_rng(0).integers(0, 4, [601, 70])]
+    spec = tf.TensorSpec([None, None] if is_open else z.shape, dtype)
+    assert not any(isinstance(step, plan.Host) for step in planned(products, spec).walk())
+    compiled = tf.function(products, input_signature=[spec])
+    for part in (z, z[:0], z[:1, :3]) if is_open else (z,):
+        assert_same_bits(compiled(part), products(tf.constant(part)))

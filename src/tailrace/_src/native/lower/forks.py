@@ -88,8 +88,6 @@ def runs_anywhere(node: Node) -> bool:
         return is_native(node)
     if node.primitive.name not in RULES or node.primitive is ALL_REDUCE:
         return False
-    if node.attrs.get("combine", "add") != "add" and node.operands[0].dtype.is_complex:
-        return False
     return all(runs_anywhere(inner) for graph in node.graphs for inner in graph.nodes)
 
 

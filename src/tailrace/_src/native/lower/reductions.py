@@ -41,9 +41,7 @@ def joined(real: Value, imag: Value) -> Value:
 
 
 @rule("reduce")
-def _reduce(lo: Lowering, x: Value, axes: Sequence[int], combine: str) -> Value | None:
-    if x.dtype.is_complex and combine != "add":
-        return None
+def _reduce(lo: Lowering, x: Value, axes: Sequence[int], combine: str) -> Value:
     if (order := memory_order(x)) is None:
         return reduced(lo, x, axes, combine)
     totals = reduced(lo, permuted(x, order), sorted(map(order.index, axes)), combine)
@@ -56,7 +54,7 @@ def reduced(lo: Lowering, x: Value, axes: Sequence[int], combine: str, may_split
         return x
     if is_half(x.dtype):
         return converted(reduced(lo, converted(x, dtypes.float32), axes, combine), x.dtype)
-    if x.dtype.is_complex:
+    if x.dtype.is_complex and combine == "add":
         return joined(*(reduced(lo, part, axes, combine) for part in parts(x)))
     shape = tuple(n for axis, n in enumerate(x.shape) if axis not in axes)
     count = ex.product(x.shape[axis] for axis in axes)
@@ -71,8 +69,14 @@ def reduced(lo: Lowering, x: Value, axes: Sequence[int], combine: str, may_split
 def _totals(lo: Lowering, x: Value, axes: Sequence[int], combine: str) -> Buffer:
     kept = [axis for axis in range(len(x.shape)) if axis not in axes]
     buffer, loops = Buffer(x.dtype, [x.shape[axis] for axis in kept]), ex.own_indices(x.shape)
-    total = Store(buffer, ex.flat(buffer.shape, [loops[axis] for axis in kept]), x.expr, combine)
-    lo.nest(x.shape, [], totals=[total], reduced=tuple(axes))
+    address = ex.flat(buffer.shape, [loops[axis] for axis in kept])
+    if x.dtype.is_complex:
+        # A nest's totals are real, so a complex product is updated in memory.
+        buffer = lo.copy(Value(x.dtype, tuple(buffer.shape), identity(combine, x.dtype)))
+        product = operate(combine, ex.load(buffer, address), x.expr)
+        lo.nest(x.shape, [Store(buffer, address, product)], ordered=tuple(axes), updates=True)
+    else:
+        lo.nest(x.shape, [], totals=[Store(buffer, address, x.expr, combine)], reduced=tuple(axes))
     return buffer
 
 
@@ -146,9 +150,7 @@ def _sum_to(lo: Lowering, x: Value, shape: Shape) -> Value:
 
 
 @rule("cumulative")
-def _cumulative(lo: Lowering, x: Value, axis: int, combine: str) -> Value | None:
-    if x.dtype.is_complex and combine != "add":
-        return None
+def _cumulative(lo: Lowering, x: Value, axis: int, combine: str) -> Value:
     if (order := memory_order(x)) is None:
         return running(lo, x, axis, combine)
     return restored(running(lo, permuted(x, order), order.index(axis), combine), order)
@@ -157,11 +159,23 @@ def _cumulative(lo: Lowering, x: Value, axis: int, combine: str) -> Value | None
 def running(lo: Lowering, x: Value, axis: int, combine: str) -> Value:
     if is_half(x.dtype):
         return converted(running(lo, converted(x, dtypes.float32), axis, combine), x.dtype)
-    if x.dtype.is_complex:
-        return joined(*(running(lo, part, axis, combine) for part in parts(x)))
     if x.shape[axis] == 1:
         return Value(x.dtype, x.shape, x.expr)
+    if x.dtype.is_complex and combine == "add":
+        return joined(*(running(lo, part, axis, combine) for part in parts(x)))
+    if x.dtype.is_complex:
+        return _running_in_memory(lo, x, axis, combine)
     buffer = Buffer(x.dtype, x.shape)
     total = Store(buffer, ex.flat(x.shape), x.expr, combine)
     lo.nest(x.shape, [], totals=[total], reduced=(axis,), scan=True)
+    return stored(buffer)
+
+
+def _running_in_memory(lo: Lowering, x: Value, axis: int, combine: str) -> Value:
+    """Copy the elements, and then combine each with the one before it."""
+    buffer, before = lo.copy(x), ex.flat(x.shape)
+    address = before + ex.product(x.shape[axis + 1 :])
+    extents = (*x.shape[:axis], ex.larger(x.shape[axis] - 1, 0), *x.shape[axis + 1 :])
+    total = operate(combine, ex.load(buffer, before), ex.load(buffer, address))
+    lo.nest(extents, [Store(buffer, address, total)], ordered=(axis,), updates=True)
     return stored(buffer)
