@@ -7,6 +7,7 @@ import pytest
 from support.plans import assert_same_bits, planned
 
 import tailrace as tf
+from tailrace._src.native.codegen.steps import lanes
 from tailrace._src.native.ir.maps import ParallelFor
 
 TABLE = tf.constant(np.arange(0, 600, 3, np.int32))
@@ -56,14 +57,14 @@ def wide_rows(n):
 
 
 @pytest.mark.parametrize(
-    ("row", "lanes"), [(collatz, True), (bisect, True), (shuffle, True), (wide_rows, False)]
+    ("row", "has_lanes"), [(collatz, True), (bisect, True), (shuffle, True), (wide_rows, False)]
 )
-def test_each_row_takes_its_own_path(row, lanes):
+def test_each_row_takes_its_own_path(row, has_lanes):
     def mapped(numbers):
         return tf.map_fn(row, numbers)
 
     spec = tf.TensorSpec([None], tf.int32)
-    assert in_lanes(mapped, spec) == [lanes]
+    assert in_lanes(mapped, spec) == [has_lanes]
     compiled, one = tf.function(mapped, input_signature=[spec]), tf.function(row)
     expected = np.array([one(n) for n in NUMBERS])
     for count in (0, 1, 33, len(expected)):
@@ -97,6 +98,40 @@ def test_the_first_row_that_fails_is_reported(width):
         numbers[list(bad)] = list(bad.values())
         with pytest.raises(tf.errors.InvalidArgumentError, match=message):
             compiled(numbers)
+
+
+@pytest.mark.parametrize("where", ["after", "beside"])
+def test_a_row_that_never_ends_hides_no_earlier_failure(where, monkeypatch):
+    monkeypatch.setattr(lanes, "_PATIENCE", 1)
+
+    def row(n):
+        if where == "beside" and n < 0:
+            return TABLE[-1000 * n]
+        return TABLE[collatz(n)]
+
+    def mapped(numbers):
+        return tf.map_fn(row, numbers)
+
+    # 3711 takes more steps than the table has entries, and zero never ends.
+    bad, message = (3711, "237") if where == "after" else (-2, "2000")
+    numbers = tf.constant([5, 6, 7, bad, 9, 0, *range(1, 30)])
+    assert in_lanes(mapped, numbers) == [True]
+    with pytest.raises(tf.errors.InvalidArgumentError, match=message):
+        tf.function(mapped)(numbers)
+
+
+def test_rows_that_outlast_the_patience_of_others_still_end(monkeypatch):
+    monkeypatch.setattr(lanes, "_PATIENCE", 0)
+
+    def row(n):
+        while n >= 200:
+            n -= 7
+        return TABLE[n]
+
+    numbers = np.arange(40, dtype=np.int32)
+    numbers[[3, 4, 20]] = 7_000_199, 70_000_198, 7_000_197
+    expected = 3 * np.where(numbers < 200, numbers, numbers % 1000)
+    assert_same_bits(tf.function(lambda numbers: tf.map_fn(row, numbers))(numbers), expected)
 
 
 def test_loops_that_fill_lists_are_maps_too():

@@ -31,6 +31,9 @@ from tailrace._src.native.transform.maps import Varying, own_buffers
 _LANE = 60
 # A nest of at most this many instructions is unrolled, so that its values can stay in registers.
 _MOST_UNROLLED = 160
+# Rows wait for a later one's loop for this many polls, about half a second, and the next time so much longer.
+# What they did meanwhile is done again, so only rows that last far longer than usual should get there.
+_PATIENCE, _PATIENCE_GROWTH = 1024, 8
 
 
 def _size(buffer: Buffer | Dense) -> int:
@@ -54,8 +57,10 @@ class LaneDriver(RowDriver):
         self.widened = ex.rewriter(self._widened, lambda x: True)
         self.needed = {x for inner in step.body.walk() for x in inner.reads()}
         self.needed |= {y.buffer for inner in step.body.walk() for b in inner.blocks() for y in b.results}
-        # The lanes that have rows, whether a row has failed, and where those before it start again.
-        self.count, self.has_failed, self.again = Slot(self.k, I64), self.k.slot(False, BOOL), self.k.label()
+        # An attempt runs the lanes from `begin` to `end`. Those from there to `count` get a later one.
+        self.begin, self.end, self.count, self.polls, self.patience = (Slot(self.k, I64) for _ in range(5))
+        self.has_failed, self.attempt = self.k.slot(False, BOOL), self.k.label()
+        self.may_fail = any(isinstance(x, (plan.Guard, plan.Host)) for x in step.body.walk())
 
     def _place(self, buffer: Buffer, owner: Buffer | Expr | None = None) -> None:
         t, owner = storage_type(buffer.dtype), owner or buffer
@@ -127,20 +132,42 @@ class LaneDriver(RowDriver):
         k = self.k
         self.symbols[self.first] = first = k.value(unit * self.lanes)
         self.count.set(k.min(self.index(self.map.count) - first, self.lanes))
-        k.jump(self.again, self.again)
-        self.mask = k.first_lanes(self.count.get(), self.lanes)
+        self.begin.set(0)
+        self.end.set(self.count.get())
+        self.polls.set(0)
+        self.patience.set(_PATIENCE)
+        k.jump(self.attempt, self.attempt)
+        self.mask = k.first_lanes(self.end.get(), self.lanes) & ~k.first_lanes(self.begin.get(), self.lanes)
         self._block(self.map.body)
+        with k.when(self.end.get() < self.count.get(), rare=True):
+            self.begin.set(self.end.get())
+            self.end.set(self.count.get())
+            k.jump(self.attempt)
         k.jump_if(self.has_failed.get(), self.failed, rare=True)
+
+    def _first_lane(self, mask: V) -> V:
+        k, bits = self.k, T("u", self.lanes)
+        lane: V = k.call(f"llvm.cttz.{bits.mangled}", bits, mask.bits_as(bits), k.value(False, BOOL))
+        return lane.to(I64)
+
+    def _let_earlier_rows_end(self, looping: V) -> None:
+        """A loop may never end in some lanes, while a row before them would fail if it could go on."""
+        lane = self._first_lane(looping)
+        self.polls.set(self.polls.get() + 1)
+        with self.k.when((self.polls.get() > self.patience.get()) & (lane > self.begin.get())):
+            self.patience.set(self.polls.get() * _PATIENCE_GROWTH)
+            self.end.set(lane)
+            self.k.jump(self.attempt)
 
     def _fail(self, failing: V, site: int, words: Callable[[V], list[Int]]) -> None:
         """Leave the failure of the first of some lanes. Earlier rows start again, as one may yet fail."""
-        k, bits = self.k, T("u", self.lanes)
-        lane = k.call(f"llvm.cttz.{bits.mangled}", bits, failing.bits_as(bits), k.value(False, BOOL)).to(I64)
+        k, lane = self.k, self._first_lane(failing)
         self.ask_host(site, words(lane))
+        self.end.set(lane)
         self.count.set(lane)
         self.has_failed.set(True)
-        k.jump_if(lane.eq(0), self.failed)
-        k.jump(self.again)
+        k.jump_if(lane.eq(self.begin.get()), self.failed)
+        k.jump(self.attempt)
 
     def _block(self, block: Block) -> None:
         for step in block.steps:
@@ -301,7 +328,8 @@ class LaneDriver(RowDriver):
             if mask is not None:
                 active.set(goes_on := mask & goes_on)
             k.jump_if(~k.any(goes_on), done)
-            self.end_iteration(step.body)
+            after_poll = functools.partial(self._let_earlier_rows_end, goes_on if diverges else self.mask)
+            self.end_iteration(step.body, after_poll if self.may_fail else None)
         for carry, y in ends:
             if (carry, y) not in left:
                 self._write(y, self._read(carry))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from tailrace._src.native.codegen.driver import Driver
 from tailrace._src.native.codegen.steps.control import STEP_CYCLES
 from tailrace._src.native.codegen.steps.forks import BranchDriver
@@ -39,9 +41,11 @@ class RowDriver(BranchDriver):
         self.row = unit
         super().steps(self.map.body)
 
-    def end_iteration(self, body: Block) -> None:
+    def end_iteration(self, body: Block, after_poll: Callable[[], None] | None = None) -> None:
         k = self.k
         self.spend(STEP_CYCLES * len(body.steps) + 1)
         with k.when(self.fuel.get() < 0, rare=True):
             k.jump_if(k.call(self.poll, I64, self.call).ne(0), self.failed, rare=True)
             self.fuel.set(FUEL)
+            if after_poll:
+                after_poll()
