@@ -4,6 +4,7 @@ import importlib
 
 import tailrace as tf
 from tailrace._src.function import kept
+from tailrace._src.passes import folds
 
 _LIMITS = {
     "codegen.driver": {"_LONGEST_BLOCK": 30, "_MOST_STACK_ARENA": 256, "_LONG_DRIVER": 400, "_LONG_LOOP": 3},
@@ -23,6 +24,7 @@ _LIMITS = {
     "lower.fourier": {"_FOLDED_FOR_LANES": 12},
     "lower.maps": {"_LEAST_ELEMENTS": 1},
     "transform.maps": {"_GATHERED": 0, "_DIVERGENCE": 0, "_HANDED_BLOCK": 0},
+    "codegen.steps.lanes": {"_PATIENCE": 0},
     "lower.sorting": {"_LEAST_PART": 8, "_MOST_EXCHANGES": 10},
     "lower.shared_scatters": {"_LEAST_UPDATES": 2, "_UPDATES_FOR_A_TOTAL": 1, "_LEAST_OWNED_BYTES": 8},
     "lower.nodes": {"_MOST_COST": 8},
@@ -49,6 +51,7 @@ def install():
         module = importlib.import_module(f"tailrace._src.native.{name}")
         assert limits.keys() <= vars(module).keys(), f"{name} has no {limits.keys() - vars(module).keys()}"
         vars(module).update(limits)
+    folds._FLOAT_TERM_WORK = folds._INTEGER_TERM_WORK = 0
     # A third of all nodes, so that kept and recomputed values mix.
     kept._is_costly = _is_costly
     tf.config.threading.set_intra_op_parallelism_threads(3)

@@ -25,7 +25,7 @@ def digits(limit):
 def floats(limit):
     total, best, zero = tf.zeros([2]), tf.constant(-1.0), tf.constant(-0.0)
     for i in tf.range(limit):
-        term = TERMS[i % 97]
+        term = TERMS[i % 97] / tf.sqrt(1 + tf.abs(TERMS[i % 89]))
         if i % 5 > 0:
             total += tf.stack([term, 1 / term])
         if i < 0:
@@ -53,6 +53,28 @@ def mixes_two_ways(limit):
     for i in tf.range(limit):
         total = total * 3 if i % 7 * i // 3 > 4 else total + i
     return total
+
+
+def costs_less_than_its_terms(limit):
+    total = tf.zeros([8])
+    for i in tf.range(limit):
+        total += TERMS[:8] * TERMS[i % 97] + 1
+    return total
+
+
+def seldom_has_a_term(limit):
+    total = tf.zeros([4])
+    for i in tf.range(limit):
+        if i == 9:
+            for _ in tf.range(i):
+                i *= 3
+            total += TERMS[:4] * TERMS[i % 97]
+    return total
+
+
+@pytest.mark.parametrize("function", [costs_less_than_its_terms, seldom_has_a_term])
+def test_a_fold_that_would_be_slower_is_not_split(function):
+    assert not any(isinstance(x, ParallelFor) for x in planned(function, tf.constant(0)).walk())
 
 
 @pytest.mark.parametrize(

@@ -7,20 +7,21 @@ so the result is the loop's own.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from tailrace._src.core import dtypes, types
 from tailrace._src.core.context import context
 from tailrace._src.core.dispatch import static_value
 from tailrace._src.core.graph import Graph, Node
-from tailrace._src.core.primitive import Primitive
+from tailrace._src.core.primitive import Kind, Primitive
 from tailrace._src.core.tensor import Tensor
-from tailrace._src.passes.map_loops import Counting, as_counting, elements_computed
+from tailrace._src.passes.map_loops import Counting, as_counting
 from tailrace._src.passes.options import enabled
 from tailrace._src.passes.prune import prune
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array import lists
+from tailrace._src.primitives.array.gather import GATHER
 from tailrace._src.primitives.control.control_flow import COND, WHILE, loop, repeat
 from tailrace._src.primitives.control.effects import PRINT
 from tailrace._src.primitives.control.scan import scan_loop
@@ -28,14 +29,19 @@ from tailrace._src.primitives.convert import constant, convert
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.math.reductions import identity_of, reduce
 from tailrace._src.primitives.replay import replay
-from tailrace._src.primitives.sizes import Size, as_size, dims, product
+from tailrace._src.primitives.sizes import Size, as_size, dims
 
 # The terms of one block of iterations have this many elements, which stay in the cache.
 _BLOCK_ELEMENTS, _MOST_TERM_ELEMENTS = 1 << 15, 64
-# An iteration must compute this many elements to gain, and the whole loop the second number.
-_LEAST_ELEMENTS, _LEAST_IN_ALL = 6, 2048
-# Those of the terms and the totals do not count.
-_ELEMENTS_FOR_A_TERM = 2
+# An iteration must take this many instructions to gain, and the whole loop the second number.
+_LEAST_WORK, _LEAST_IN_ALL = 6, 2048
+# It must also pay for each element of its terms, which is stored, and loaded again to be folded.
+_FLOAT_TERM_WORK, _INTEGER_TERM_WORK = 4, 2
+# A plain loop has vectors too, of about so many elements. A division or a function counts as several.
+_VECTOR_ELEMENTS, _COSTLY_WORK = 8, 5
+_CHEAP = {ew.add, ew.subtract, ew.multiply, ew.maximum, ew.minimum, ew.negative, ew.SELECT, ew.CAST}
+# Terms are folded even if a branch has skipped them. Up to this many elements, that costs as much as a jump.
+_FEW_TERMS = 2
 _COMBINES: dict[Primitive, str] = {
     ew.add: "add",
     ew.subtract: "add",
@@ -72,13 +78,43 @@ def as_map_and_fold(*operands: Tensor, body: Graph) -> list[Tensor] | None:
         combines = {i: _combine_of(body, i) for i in counting.others}
     except _NoFold:
         return None
-    limit, elements = static_value(operands[counting.limit]), elements_computed(body)
+    limit = static_value(operands[counting.limit])
     count = math.inf if limit is None else int(limit) - int(start)
-    terms = sum(product(dims(operands[i])) for i in combines)
-    is_slight = count < 2 or count * elements < _LEAST_IN_ALL
-    if is_slight or elements - _ELEMENTS_FOR_A_TERM * terms < _LEAST_ELEMENTS:
+    totals = [body.parameters[i] for i in combines]
+    terms = int(sum(map(_elements, totals)))
+    work = _work(body, max if terms <= _FEW_TERMS else min)
+    if count < 2 or count * work < _LEAST_IN_ALL or work - sum(map(_term_work, totals)) < _LEAST_WORK:
         return None
     return _in_blocks(operands, body, counting, combines, int(start), _BLOCK_ELEMENTS // terms)
+
+
+def _elements(x: Tensor) -> float:
+    return math.prod(n or math.inf for n in x._type.shape or ())
+
+
+def _term_work(total: Tensor) -> float:
+    return _elements(total) * (_FLOAT_TERM_WORK if total.dtype.is_floating else _INTEGER_TERM_WORK)
+
+
+def _work(graph: Graph, choose_arm: Callable[[Iterable[float]], float]) -> float:
+    """Guess the instructions that a plain loop takes for a graph. A loop or an unknown size has no bound."""
+    work = 0.0
+    for node in graph.nodes:
+        primitive = node.primitive
+        if primitive.kind is Kind.LOOP:
+            return math.inf
+        if primitive.kind is Kind.BRANCH:
+            work += 1 + choose_arm(_work(arm, choose_arm) for arm in node.graphs)
+        elif primitive.kind is Kind.ELEMENTWISE:
+            (y,) = node.outputs
+            is_function = y.dtype.kind in "fc" and primitive not in _CHEAP
+            is_costly = is_function or primitive in (ew.floordiv, ew.floormod)
+            work += max(1, _elements(y) / _VECTOR_ELEMENTS) * (_COSTLY_WORK if is_costly else 1)
+        elif primitive.kind not in (Kind.CONSTANT, Kind.VIEW):
+            # A lookup touches only what it gives, and a reduction or a product all that it takes.
+            touched = node.outputs if primitive is GATHER else (*node.operands, *node.outputs)
+            work += max([1, *(_elements(x) / _VECTOR_ELEMENTS for x in touched)])
+    return work
 
 
 def _combine_of(body: Graph, position: int) -> str:
