@@ -73,6 +73,24 @@ def test_a_matrix_that_is_not_finite_spoils_only_its_own_results(n, dtype):
         tf.function(linalg.eigh)(a)
 
 
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+def test_eigenvalues_of_huge_and_tiny_matrices(dtype):
+    scales = np.array([0, 1e-300, 1e-139, 1, 1e139, 1e300])[:, None]
+    values = tf.function(linalg.eigvals)((scales[:, None] * [[2, 1], [1, 2]]).astype(dtype))
+    np.testing.assert_allclose(np.sort(values), scales * [1, 3])
+
+
+@pytest.mark.parametrize("n", [2, 40])
+def test_an_infinite_determinant_has_a_sign(n):
+    sign, logarithm = tf.function(linalg.slogdet)(np.diag([1.0] * (n - 1) + [-np.inf]))
+    assert (sign, logarithm) == (-1, np.inf)
+
+
+def test_a_nilpotent_matrix_has_no_root():
+    for root in (linalg.sqrtm, tf.function(linalg.sqrtm)):
+        assert np.isnan(root(np.eye(2, k=1))).all()
+
+
 @pytest.mark.parametrize("dtype", ["float64", "complex64"])
 @pytest.mark.parametrize("function", [linalg.inv, linalg.lu])
 def test_a_singular_matrix_fails(function, dtype):

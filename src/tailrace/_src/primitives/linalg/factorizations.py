@@ -301,6 +301,9 @@ def _by_scipy(name: str) -> Callable[..., Array]:
             return np.nan
         with warnings.catch_warnings(action="ignore"):
             result = getattr(scipy.linalg, name)(*matrices)
+        # Which elements SciPy makes infinite, and which NaN, depends on its version.
+        if not np.isfinite(result).all():
+            return np.nan
         if matrices[0].dtype.kind == "c" or result.dtype.kind != "c":
             return result
         # Before 1.16, SciPy takes a real root by way of complex numbers, whose rounding leaves an imaginary

@@ -17,6 +17,8 @@ from tailrace._src.native.jit.builder import BOOL, F64, I32, I64, IRModule, T, V
 
 # Rough cycles for each element of a matrix, in the iterations that find its values.
 _ITERATION_CYCLES = 200
+# A little beyond this size and its reciprocal `geev` scales a matrix, and SciPy 1.17's forgets to undo that.
+_MOST_UNSCALED = 1e137
 
 
 def eigh(t: T, n: Index, vectors: bool) -> MatrixRecipe:
@@ -108,11 +110,15 @@ def _eig(module: IRModule, name: str, t: T, vectors: bool) -> None:
             x[i, j] = element = Matrix(a, t, n)[i, j].to(F64)
             failed.set(failed.get() | numbers.is_not_finite(element))
         with k.when(~failed.get()):
+            unscale = _scale_into_range(Matrix(memory, F64), n * n * t.lanes)
             parts, more = ([first], [second]) if t.lanes == 2 else ([first, second], [])
             rest = found_start, 1, found_start, n, work, room, *more
             failed.set(
                 lapack.call(k, wide, "geev", "N", "V" if vectors else "N", n, memory, n, *parts, *rest)
             )
+            with k.loop(0, n) as j:
+                for part in parts:
+                    Matrix(part, wide)[j] *= unscale
         call.fail_if(failed.get())
         with k.when(~failed.get()):
             outputs = [Matrix(start, result, n) for start in basis]
@@ -122,6 +128,19 @@ def _eig(module: IRModule, name: str, t: T, vectors: bool) -> None:
                 _join_pairs(Matrix(first, F64), Matrix(second, F64), found, n, values, outputs)
             for each in outputs:
                 orient(each, n, n, first)
+
+
+def _scale_into_range(x: Matrix, count: V) -> V:
+    """Scale some numbers no more than `geev` needs, and return the factor that undoes it."""
+    k = count.k
+    largest = k.slot(0, F64)
+    with k.loop(0, count) as i:
+        largest.set(k.max(largest.get(), numbers.magnitude(x[i])))
+    allowed = k.min(k.max(largest.get(), 1 / _MOST_UNSCALED), _MOST_UNSCALED)
+    scale, unscale = numbers.power_of_two_scales(largest.get() / allowed)
+    with k.loop(0, count) as i:
+        x[i] *= scale
+    return unscale
 
 
 def _sort_by_modulus(

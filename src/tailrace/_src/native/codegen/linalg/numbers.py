@@ -22,6 +22,11 @@ def root(x: V) -> V:
     return x.k.intrinsic("sqrt", x)
 
 
+def sign(x: V) -> V:
+    """Return 1 or -1 for each lane, or else its zero or NaN."""
+    return x.k.select(magnitude(x) > 0, x.k.intrinsic("copysign", 1, x), x)
+
+
 def power_of_two_scales(largest: V) -> tuple[V, V]:
     """Return a power of two that brings each lane near 1, and its reciprocal. Both are normal numbers."""
     k, info, bits = largest.k, limits(largest.t), T("i", largest.t.bits)
@@ -64,6 +69,8 @@ def squared_modulus(z: V) -> V:
 
 def phase(z: V) -> V:
     """Return the number of modulus 1 in the direction of `z`, or 0 for 0."""
+    if z.t.lanes == 1:
+        return sign(z)
     size = modulus(z)
     return z / z.k.select(size.eq(0), 1, size)
 

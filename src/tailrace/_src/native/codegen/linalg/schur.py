@@ -1,6 +1,7 @@
 """Square roots, logarithms and Sylvester's equation, through LAPACK's Schur form.
 
-Its triangle is made complex. A result is NaN if an operand is not finite, or if it should be real and is not.
+Its triangle is made complex. A result is NaN if it or an operand is not finite, or if it should be real and
+is not.
 """
 
 from __future__ import annotations
@@ -113,6 +114,7 @@ class _Work:
 
     def finish(self, x: Matrix, may_be_complex: bool = False) -> None:
         k, t = self.k, self.t
+        self.check(x)
         if may_be_complex and t.lanes == 1:
             largest = k.slot(0, self.complex)
             with k.loop(0, self.order) as j, k.loop(0, self.order) as i:

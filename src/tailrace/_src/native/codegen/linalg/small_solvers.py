@@ -131,10 +131,10 @@ def _small_determinant(module: IRModule, name: str, t: T, n: int, takes_logarith
         pivots = g.copy(Matrix(a.start, t, n + 1), n, 1)
         # A logarithm is too long to unroll.
         with k.loop(0, n) as i:
-            size = numbers.magnitude(pivot := pivots[i])
+            pivot = pivots[i]
             if takes_logarithm:
-                total.set(total.get() + vecmath.log(size))
-                pivot = pivot / k.select(size.eq(0), 1, size)
+                total.set(total.get() + vecmath.log(numbers.magnitude(pivot)))
+                pivot = numbers.sign(pivot)
             product.set(product.get() * pivot)
         for result in [product.get() + 0.0, total.get()] if takes_logarithm else [product.get()]:
             g.store(1, 1, lambda i, j, y=result: k.select(has_nan, math.nan, y))
