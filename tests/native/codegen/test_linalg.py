@@ -86,6 +86,13 @@ def test_an_infinite_determinant_has_a_sign(n):
     assert (sign, logarithm) == (-1, np.inf)
 
 
+@pytest.mark.parametrize(("function", "above"), [(linalg.sqrtm, 1j), (linalg.logm, np.pi * 1j)])
+def test_the_sign_of_a_zero_picks_the_side_of_the_cut(function, above):
+    a = np.array([[[complex(-1, 0.0)]], [[complex(-1, -0.0)]]], np.complex64)
+    for run in (function, tf.function(function)):
+        np.testing.assert_allclose(run(a)[:, 0, 0], [above, -above], 1e-6)
+
+
 def test_a_nilpotent_matrix_has_no_root():
     for root in (linalg.sqrtm, tf.function(linalg.sqrtm)):
         assert np.isnan(root(np.eye(2, k=1))).all()

@@ -133,8 +133,7 @@ def _complex_root(z: V) -> V:
     larger = numbers.root(0.5 * modulus(z) + 0.5 * numbers.magnitude(real))
     smaller = k.select(larger.eq(0), 0, numbers.magnitude(imag) / (larger + larger))
     first, second = k.select(real < 0, smaller, larger), k.select(real < 0, larger, smaller)
-    # An eigenvalue on the negative axis counts as above it, whatever the sign of its zero.
-    return from_parts(first, k.select(imag < 0, -second, second))
+    return from_parts(first, k.intrinsic("copysign", second, imag))
 
 
 @generated
@@ -214,7 +213,7 @@ def _logarithm(module: IRModule, name: str, t: T) -> None:
         with k.loop(0, n) as i:
             x[i, i] = value = k.select(k.any(x[i, i].ne(0)), x[i, i], from_real(k, _NEARLY_ZERO, t))
             suffix = "f" if t.bits == 32 else ""
-            angle = k.call(f"atan2{suffix}", t.scalar, value.lane(1) + 0.0, value.lane(0))
+            angle = k.call(f"atan2{suffix}", t.scalar, value.lane(1), value.lane(0))
             total[i, i] = from_parts(k.call(f"log{suffix}", t.scalar, modulus(value)), angle)
 
         def offset(i: V, j: V) -> V:
