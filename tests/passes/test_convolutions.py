@@ -39,6 +39,16 @@ def test_a_window_of_zeros_gives_exactly_zero():
     assert (np.asarray(y)[:, 7:] == 1).all()
 
 
+def test_a_huge_cell_that_meets_only_zeros_spoils_nothing():
+    x, w, g = operands_of(case := Case((2, 15, 14, 40), 33))
+    # No tap reads the last column of the first tile, and no gradient comes to the windows around it.
+    x[:, :, 3], w[:, 1:], g[:, :, 2:5] = 1e20, 0, 0
+    y, _, by_filter = tf.function(function_of(case), autograph=False)(x, w, g)
+    expected, _, expected_by_filter = function_of(case)(*map(tf.constant, (x, w, g)))
+    np.testing.assert_allclose(y[:, :, :4], expected[:, :, :4], atol=1e-3)
+    np.testing.assert_allclose(by_filter, expected_by_filter, atol=1e-3)
+
+
 def test_transformed_filters_follow_a_variable():
     x, w, _ = operands_of(Case((1, 14, 16, 32), 48))
     variable = tf.Variable(w)

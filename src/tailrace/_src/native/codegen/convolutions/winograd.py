@@ -6,6 +6,8 @@ one vector. The last vector overlaps the one before it, so nothing is masked.
 
 A result's error is in proportion to the largest in its tile, and one that is not finite spoils the tile. So a
 place whose results are all far smaller than that, or any place of a spoilt tile, is computed again directly.
+A huge cell that meets only zeros, as under a mask, is in no result but leaves its error in all. It shows in
+the points, so those count too.
 """
 
 from __future__ import annotations
@@ -17,7 +19,7 @@ from collections.abc import Callable, Iterator, Sequence
 from tailrace._src.native.codegen.kernels import divided
 from tailrace._src.native.codegen.math.floats import bits_of
 from tailrace._src.native.jit import linker
-from tailrace._src.native.jit.builder import F32, I64, PTR, Int, IRFunction, IRModule, T, V
+from tailrace._src.native.jit.builder import F32, I64, PTR, Int, IRFunction, IRModule, Slot, T, V
 from tailrace._src.native.jit.structs import Field, Struct, fields
 from tailrace._src.native.jit.target import processor
 
@@ -27,6 +29,10 @@ WINDOW, TILE, SPAN = 3, 4, 6
 _NEAR, _FAR = 0.625, 1.5
 # A place is computed again if its results are this many binary orders below the largest of its tile.
 _MOST_ORDERS_BELOW = 8
+# Any pair of cells that is in a point and in no result is in one of these: the inner square, and each side.
+_WITNESSES = (SPAN + 1, 1, SPAN, 2 * SPAN - 1, (SPAN - 1) * SPAN + 1)
+# Points count at this share of their size, which keeps those of ordinary data below its results.
+_WITNESS_SHARE = 1 / 16
 # In the form that `_size` gives: one binary order, and infinity.
 _ORDER, _INFINITE = 1 << 24, 0xFF << 24
 # The direct form has this many sums under way, to hide the latency of each.
@@ -189,6 +195,28 @@ def _largest(x: V) -> V:
     return x.k.call(f"llvm.vector.reduce.umax.{x.t.mangled}", x.t.scalar, x)  # type: ignore[no-any-return]
 
 
+def _raise_to(highest: Slot, sizes: V) -> None:
+    highest.set(sizes.k.intrinsic("umax", highest.get(), sizes))
+
+
+def _witnessing(start: V, step: V, highest: Slot) -> Callable[[int], V]:
+    """Return what loads a vector's points, and raises `highest` to the sizes of the witnesses."""
+    point = _point(start, step)
+
+    def load(number: int) -> V:
+        x = point(number).load(_vector())
+        if number in _WITNESSES:
+            _raise_to(highest, _size(x * _WITNESS_SHARE))
+        return x
+
+    return load
+
+
+def _least_kept(top: V) -> V:
+    """Return the size below which a result is lost in the errors of one of size `top`."""
+    return top.k.intrinsic("usub.sat", top, _MOST_ORDERS_BELOW * _ORDER)
+
+
 def _define_spreading(module: IRModule, name: str, is_input: bool) -> None:
     """The routine transforms the tiles of the input, or those of the result's gradient."""
     t, side = _vector(), SPAN if is_input else TILE
@@ -234,22 +262,20 @@ def _define_results(module: IRModule) -> None:
             return peaks.at(place * t.lanes, sizes)
 
         with k.loop(begin, end) as unit:
-            table = _square(tiles, unit, TILE, _results_at, spare)
+            table, highest = _square(tiles, unit, TILE, _results_at, spare), k.slot(0, sizes)
             with _output_vectors(k, tiles, unit) as (channel, start):
-                point = _point(start, step)
                 _both_ways(
-                    lambda m: _moments(m, TILE), SPAN, lambda n: point(n).load(t),
+                    lambda m: _moments(m, TILE), SPAN, _witnessing(start, step, highest),
                     lambda n, x: table.pointer(n).at(channel, F32).store(x),
                 )  # fmt: skip
-            highest = k.slot(0, sizes)
             with k.loop(0, places) as place:
                 own, cell = k.slot(0, sizes), table.pointer(place)
                 with _vectors(k, outputs) as channel:
-                    own.set(k.intrinsic("umax", own.get(), _size(cell.at(channel, F32).load(t))))
+                    _raise_to(own, _size(cell.at(channel, F32).load(t)))
                 peak(place).store(own.get())
-                highest.set(k.intrinsic("umax", highest.get(), own.get()))
+                _raise_to(highest, own.get())
             top = _largest(highest.get())
-            is_spoilt, least = top >= _INFINITE, k.intrinsic("usub.sat", top, _MOST_ORDERS_BELOW * _ORDER)
+            is_spoilt, least = top >= _INFINITE, _least_kept(top)
             with k.loop(0, places) as place:
                 is_lost = is_spoilt | ~k.any(peak(place).load(sizes) >= least)
                 with k.when(is_lost & table.pointer(place).ne(spare), rare=True):
@@ -291,14 +317,17 @@ def _define_filter_gradients(module: IRModule) -> None:
 
         def store(tap: int, x: V) -> None:
             first.at(tap_step * tap, F32).store(x)
-            highest.set(k.intrinsic("umax", highest.get(), _size(x)))
+            _raise_to(highest, _size(x))
 
         with k.loop(begin, end) as unit, _output_vectors(k, tiles, unit) as (channel, start):
             first = tiles.filters.at(unit * tiles.outputs + channel, F32)
-            highest = k.slot(0, T("u", 32, t.lanes))
-            point = _point(start, step)
-            _both_ways(lambda m: _moments(m, WINDOW, _lagrange()), SPAN, lambda n: point(n).load(t), store)
-            with k.when(k.any(highest.get() >= _INFINITE), rare=True), k.loop(0, WINDOW * WINDOW) as tap:
+            highest, witness = (k.slot(0, T("u", 32, t.lanes)) for _ in range(2))
+            _both_ways(
+                lambda m: _moments(m, WINDOW, _lagrange()), SPAN, _witnessing(start, step, witness), store
+            )
+            top = _largest(highest.get())
+            is_lost = (top >= _INFINITE) | (top < _least_kept(_largest(witness.get())))
+            with k.when(is_lost, rare=True), k.loop(0, WINDOW * WINDOW) as tap:
                 first.at(tap * tap_step, F32).store(_direct_gradient(k, tiles, unit, channel, tap))
 
 
