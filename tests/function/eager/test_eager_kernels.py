@@ -101,6 +101,22 @@ def test_only_the_first_settings_of_a_fused_function_get_kernels(monkeypatch):
     assert sorted(compiled()) == ["forward", "tanh"]
 
 
+def test_names_share_a_kernel_and_integers_are_settings(monkeypatch):
+    monkeypatch.setattr(fused, "_MOST_SETTINGS", 1)
+    squashed, x = fused.fused(lambda x, scale, name=None: tf.tanh(x * scale)), normal(300, 300)
+    for name in ("first", "second"):
+        squashed(x, 2, name)
+    assert compiled() == ["forward"]
+    squashed(x, 3, "third")
+    assert sorted(compiled()) == ["forward", "tanh"]
+
+
+def test_a_fused_function_still_checks_its_shapes():
+    for labels in (normal(1, 300), normal(300), normal(300, 1)):
+        with pytest.raises(ValueError, match="must have the same shape"):
+            tf.nn.sigmoid_cross_entropy_with_logits(labels, normal(300, 300))
+
+
 def test_every_profile_names_a_primitive():
     assert set(PROFILES) <= set(registry.primitives())
 
@@ -130,6 +146,13 @@ def test_new_shapes_compile_nothing():
     for rows in range(300, 320):
         assert_close(lambda x: [tf.exp(x)], normal(rows, 620 - rows))
     assert compiled() == ["exp"]
+
+
+def test_transforms_of_one_length_share_a_kernel():
+    for frames in (400, 401):
+        x = normal(frames, 64)
+        np.testing.assert_allclose(tf.signal.rfft(x), np.fft.rfft(x), atol=1e-4)
+    assert compiled() == ["rfft"]
 
 
 def test_only_the_first_shapes_are_specialised(monkeypatch):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec
 
@@ -18,7 +19,7 @@ from tailrace._src.primitives.math import elementwise as ew
 
 P = ParamSpec("P")
 _PLAIN = (int, float, bool, str, type(None))
-# Later settings of a function's float arguments are not fused, as they may be drawn anew for each call.
+# Later settings of a function's numbers are not fused, as they may be drawn anew for each call.
 _MOST_SETTINGS = 8
 
 
@@ -37,6 +38,12 @@ class _Fused:
     def __init__(self, function: Callable[..., Tensor]) -> None:
         self._function = function
         self.settings: set[str] = set()
+
+    @functools.cached_property
+    def name_keys(self) -> tuple[int | str, ...]:
+        """How a call may give the operation's `name`, which makes no difference to a kernel."""
+        names = list(inspect.signature(self._function).parameters)
+        return ("name", names.index("name")) if "name" in names else ()
 
     def forward(self, *operands: Tensor, arguments: _Arguments) -> Tensor:
         remaining = iter(operands)
@@ -77,9 +84,12 @@ def _as_kernel(function: _Fused, args: Sequence[Any], kwargs: dict[str, Any]) ->
             operands.append(x)
         elif not _is_setting(x):
             return None
+        elif key in function.name_keys:
+            x = None
         values[key] = ... if type(x) is EagerTensor else x
     arguments = _Arguments(values, repr(values))
-    if float in map(type, values.values()) and arguments.text not in function.settings:
+    has_numbers = not {int, float}.isdisjoint(map(type, values.values()))
+    if has_numbers and arguments.text not in function.settings:
         if len(function.settings) >= _MOST_SETTINGS:
             return None
         function.settings.add(arguments.text)

@@ -51,6 +51,8 @@ class _Kernel:
         self.time_in_numpy = 0.0
         self.run: Callable[[list[Tensor]], list[Tensor]] | None = None
         self.is_refused = False
+        # Whether the function is known to take shapes of this pattern. Its trace skips checks of free sizes.
+        self.is_checked = False
 
     @functools.cached_property
     def closure(self) -> Closure | None:
@@ -112,7 +114,8 @@ def _of_primitive(primitive: Primitive, operands: Sequence[Tensor], attrs: dict[
     kernel = None
     if profiles.specialises(primitive, operands, time):
         everything = [*range(len(operands)), *primitive.sizes]
-        pattern, sizes = pattern_of(operands, attrs, primitive.sizes, fixed=everything)
+        batch_rank = profile.batch_rank(*arrays, **attrs)
+        pattern, sizes = pattern_of(operands, attrs, primitive.sizes, fixed=everything, batch_rank=batch_rank)
         kernel = _kernel(primitive, pattern, is_special=True)
     if kernel is None:
         pattern, sizes = pattern_of(operands, attrs, primitive.sizes, profile.aligns, profile.fixed)
@@ -126,20 +129,24 @@ def _of_function(
     kernel, arrays = _kernel(function, pattern_of(operands, attrs)[0]), [x._value for x in operands]
     if kernel is None or kernel.closure is None:
         return None
+    special, _ = pattern_of(operands, attrs, fixed=range(len(operands)))
     if profiles.leading_node(graph := kernel.closure.graph):
-        exact, _ = pattern_of(operands, attrs, fixed=range(len(operands)))
-        closure = _Kernel(function, exact).closure
+        closure = _Kernel(function, special).closure
         if closure is None or (node := profiles.leading_node(closure.graph)) is None:
             return None
         time, is_exact = profiles.time_of(node), False
         if profiles.specialises(node.primitive, node.operands, time):
-            kernel = _kernel(function, exact, is_special=True) or kernel
+            kernel = _kernel(function, special, is_special=True) or kernel
+        kernel.is_checked = True
     else:
         each, is_exact = profiles.of_graph(graph)
         time = each * max(x.size for x in arrays)
         # A tape hears of a kernel as one operation, whose gradient may round unlike that of its parts.
         is_exact = is_exact and not context.tapes and all(map(_is_in_order, arrays))
-    return _Route(kernel, time, is_exact, _strided(arrays), []) if _pays(time, is_exact, arrays) else None
+    if not _pays(time, is_exact, arrays):
+        return None
+    kernel.is_checked = kernel.is_checked or _Kernel(function, special).closure is not None
+    return _Route(kernel, time, is_exact, _strided(arrays), []) if kernel.is_checked else None
 
 
 def _is_in_order(array: Array) -> bool:

@@ -63,22 +63,25 @@ def pattern_of(
     size_names: Sequence[str] = (),
     aligns: bool = True,
     fixed: Container[int | str] = (),
+    batch_rank: int = 0,
 ) -> tuple[Pattern, list[Tensor]]:
     """Return a call's pattern, and an empty tensor as long as each free size that no operand has.
 
     The compiler knows more of a dimension than of an integer, such as that it is not negative. See `Profile`
-    for `aligns` and `fixed`.
+    for `aligns`, `fixed` and `batch_rank`.
     """
     numbers: dict[tuple[int | str, int, int], int] = {}
 
     def abstracted(place: int | str, shape: Sequence[int]) -> Sizes:
+        end = len(shape)
         if place in fixed:
-            return tuple(shape)
+            end = 0 if place in size_names else batch_rank
         owner = "" if aligns else place
-        return tuple(
+        leading = (
             n if n <= LONGEST_FIXED else Free(numbers.setdefault((owner, axis, n), len(numbers)))
-            for axis, n in enumerate(shape, -len(shape))
+            for axis, n in enumerate(shape[:end], -len(shape))
         )
+        return *leading, *shape[end:]
 
     described = tuple(
         Operand(x.dtype, abstracted(i, x._value.shape), memory_order(x._value) or tuple(range(x._value.ndim)))

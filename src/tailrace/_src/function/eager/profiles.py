@@ -74,6 +74,8 @@ class Profile(NamedTuple):
     fixed: tuple[int | str, ...] = ()
     # From this time on, the first shapes each get code for their sizes, which is 1.3 to 9 times as fast.
     special_from: float = math.inf
+    # How many leading axes stay free in that code, given the operands' arrays and the attributes.
+    batch_rank: Callable[..., int] = lambda *arrays, **attrs: 0
     # Whether complex operands get a kernel too.
     takes_complex: bool = False
 
@@ -170,8 +172,11 @@ def _factoring(each: float, for_each_element: float = _FUNCTION) -> Profile:
     return Profile(time, aligns=False)
 
 
-def _transform(shape: Sequence[int], x: Array, /, rank: int, **attrs: Any) -> float:
-    return x.size * rank * _TRANSFORM
+def _transform() -> Profile:
+    def time(shape: Sequence[int], x: Array, /, rank: int, **attrs: Any) -> float:
+        return x.size * rank * _TRANSFORM
+
+    return Profile(time, special_from=0, batch_rank=lambda x, rank, **_: x.ndim - rank, takes_complex=True)
 
 
 PROFILES = {
@@ -199,7 +204,7 @@ PROFILES = {
     "random_bits": Profile(_of_result(_CALL), is_exact=True, aligns=False),
     "random_uniform": Profile(_of_result(_CALL), is_exact=True, aligns=False),
     "random_normal": Profile(_of_result(2 * _CALL), aligns=False),
-    **dict.fromkeys(["fft", "rfft", "irfft"], Profile(_transform, special_from=0, takes_complex=True)),
+    **dict.fromkeys(["fft", "rfft", "irfft"], _transform()),
     "matmul": Profile(_product, aligns=False),
     "conv": Profile(_convolution(0, 2, _PRODUCT), aligns=False, special_from=_LONG),
     "conv_input": Profile(_convolution(1, 2, _PRODUCT), aligns=False, special_from=0),
