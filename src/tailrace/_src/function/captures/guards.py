@@ -193,7 +193,9 @@ class Guards:
             return None
         self._passed += 1
         if self._passed >= _COMPILE_AFTER:
-            self._compiled = self._compile(values, f"({''.join(f'v{i}, ' for i in self.inputs)})", {})
+            self._compiled = self._compile(
+                values, self.inputs, f"({''.join(f'v{i}, ' for i in self.inputs)})", {}
+            )
         return [values[i] for i in self.inputs]
 
     def unchanged(self) -> Callable[[], Any] | None:
@@ -204,7 +206,7 @@ class Guards:
         # A view is made anew each time, but it is the same memory as long as its array is the same.
         anchors = [self._anchor(i, values) for i in self.inputs]
         same = " and ".join([f"v{i} is i{i}" for i in anchors] or ["True"])
-        return self._compile(values, same, {f"i{i}": values[i] for i in anchors})
+        return self._compile(values, anchors, same, {f"i{i}": values[i] for i in anchors})
 
     def _anchor(self, position: int, values: Sequence[Any]) -> int:
         parent = self.all[position].parent
@@ -213,13 +215,33 @@ class Guards:
         is_view = np.may_share_memory(values[position], values[parent])
         return self._anchor(parent, values) if is_view else position
 
-    def _compile(self, values: Sequence[Any], result: str, constants: dict[str, Any]) -> Callable[[], Any]:
-        """Return a function that gives `result` if the guards pass. It may also give None when they do."""
-        lines = []
+    def _compile(
+        self, values: Sequence[Any], wanted: Sequence[int], result: str, constants: dict[str, Any]
+    ) -> Callable[[], Any]:
+        """Return a function that gives `result` if the guards pass. It may also give None when they do.
+
+        `result` may name the values at the `wanted` positions. A model has thousands of guards, which run
+        from cold caches, so the others share one variable, as do their roots.
+        """
+        named = {*wanted, *(guard.parent for guard in self.all)}
+        named.update(guard.expected for guard in self.all if guard.test is Test.ALIAS)
+        lines, root = [], None
         for i, guard in enumerate(self.all):
-            if values[i] is not UNREACHED:
-                owner = None if guard.parent is None else values[guard.parent]
-                lines += _lines(i, guard, owner, values[i], constants)
+            if values[i] is UNREACHED:
+                continue
+            if guard.parent is not None:
+                on, owner = f"v{guard.parent}", values[guard.parent]
+            elif isinstance(guard.root, weakref.ref):
+                on, owner = "root", None
+                if guard.root is not root:
+                    root = constants[f"r{i}"] = guard.root
+                    lines.append(f"root = r{i}()")
+            else:
+                on = f"r{i}"
+                owner = constants[on] = guard.root and guard.root()
+            name = f"v{i}" if i in named else "v"
+            lines.append(f"{name} = {_fetch(i, guard, on, owner, values[i], constants)}")
+            lines.append(f"if {_failure(i, guard, name, values[i], constants)}: return None")
         body = "".join(f"  {line}\n" for line in [*lines, f"return {result}"])
         namespace = {"MISSING": MISSING, "is_same": is_same, "kind_of": kind_of, **constants}
         exec(_code(f"def check():\n try:\n{body} except Exception:\n  return None\n"), namespace)
@@ -241,40 +263,42 @@ def _is_leaf(value: Any) -> bool:
     return type(value) is EagerTensor and not vars(value)
 
 
-def _lines(i: int, guard: CaptureGuard, owner: Any, value: Any, constants: dict[str, Any]) -> list[str]:
-    """Spell a guard in Python. The user's keys and values go in `constants`, and never in the text."""
-    constants |= {f"k{i}": guard.key, f"e{i}": guard.expected, f"f{i}": FETCH[guard.step]}
-    if guard.root is None:
-        on = f"v{guard.parent}"
-    elif isinstance(guard.root, weakref.ref):
-        constants[f"r{i}"], on = guard.root, f"r{i}()"
-    else:
-        constants[f"r{i}"] = owner = guard.root()
-        on = f"r{i}"
+def _fetch(i: int, guard: CaptureGuard, on: str, owner: Any, value: Any, constants: dict[str, Any]) -> str:
+    """Spell a guard's step in Python. The user's keys and values go in `constants`, and never in the text."""
     if guard.step is Access.ATTRIBUTE:
         is_name = guard.key.isascii() and guard.key.isidentifier() and not keyword.iskeyword(guard.key)
-        fetch = f"{on}.{guard.key}" if is_name and value is not MISSING else f"getattr({on}, k{i}, MISSING)"
-    elif guard.step is Access.ITEM and value is not MISSING and not hasattr(type(owner), "__missing__"):
+        if is_name and value is not MISSING:
+            return f"{on}.{guard.key}"
+    constants |= {f"k{i}": guard.key, f"f{i}": FETCH[guard.step]}
+    if guard.step is Access.ITEM and value is not MISSING and not hasattr(type(owner), "__missing__"):
         is_overridden = isinstance(owner, dict) and type(owner).__getitem__ is not dict.__getitem__
-        fetch = f"f{i}({on}, k{i})" if is_overridden else f"{on}[k{i}]"
-    else:
-        inline = {
-            Access.LENGTH: f"len({on})",
-            Access.MEMBERSHIP: f"k{i} in {on}",
-            Access.KEYS: f"tuple({on})",
-        }
-        fetch = inline.get(guard.step, f"f{i}({on}, k{i})")
-    if guard.test is Test.KIND and guard.expected == (type(value),) and type(value) is not int:
-        constants[f"e{i}"], fails = type(value), f"type(v{i}) is not e{i}"
-    elif guard.test is Test.IDENTITY and (_is_leaf(value) or not isinstance(guard.expected, weakref.ref)):
-        constants[f"e{i}"], fails = value, f"v{i} is not e{i}"
-    elif guard.test is Test.ALIAS:
-        fails = f"v{i} is not v{guard.expected}"
-    else:
-        fails = {
-            Test.SAME: f"v{i} is not e{i} and not is_same(v{i}, e{i})",
-            Test.EQUAL: f"v{i} != e{i}",
-            Test.IDENTITY: f"v{i} is not e{i}() or v{i} is None",
-            Test.KIND: f"kind_of(v{i}) != e{i}",
-        }[guard.test]
-    return [f"v{i} = {fetch}", f"if {fails}: return None"]
+        return f"f{i}({on}, k{i})" if is_overridden else f"{on}[k{i}]"
+    inline = {
+        Access.ATTRIBUTE: f"getattr({on}, k{i}, MISSING)",
+        Access.LENGTH: f"len({on})",
+        Access.MEMBERSHIP: f"k{i} in {on}",
+        Access.KEYS: f"tuple({on})",
+    }
+    return inline.get(guard.step, f"f{i}({on}, k{i})")
+
+
+def _failure(i: int, guard: CaptureGuard, name: str, value: Any, constants: dict[str, Any]) -> str:
+    """Spell the condition on which a guard's value, in the variable of this name, fails its test."""
+    expected = guard.expected
+    if guard.test is Test.SAME and (expected is None or type(expected) is bool):
+        return f"{name} is not {expected}"
+    if guard.test is Test.ALIAS:
+        return f"{name} is not v{expected}"
+    if guard.test is Test.KIND and expected == (type(value),) and type(value) is not int:
+        constants[f"e{i}"] = type(value)
+        return f"type({name}) is not e{i}"
+    if guard.test is Test.IDENTITY and (_is_leaf(value) or not isinstance(expected, weakref.ref)):
+        constants[f"e{i}"] = value
+        return f"{name} is not e{i}"
+    constants[f"e{i}"] = expected
+    return {
+        Test.SAME: f"{name} is not e{i} and not is_same({name}, e{i})",
+        Test.EQUAL: f"{name} != e{i}",
+        Test.IDENTITY: f"{name} is not e{i}() or {name} is None",
+        Test.KIND: f"kind_of({name}) != e{i}",
+    }[guard.test]
