@@ -193,9 +193,8 @@ class Guards:
             return None
         self._passed += 1
         if self._passed >= _COMPILE_AFTER:
-            self._compiled = self._compile(
-                values, self.inputs, f"({''.join(f'v{i}, ' for i in self.inputs)})", {}
-            )
+            names = "".join(f"v{i}, " for i in self.inputs)
+            self._compiled = self._compile(values, self.inputs, f"({names})", {})
         return [values[i] for i in self.inputs]
 
     def unchanged(self) -> Callable[[], Any] | None:
