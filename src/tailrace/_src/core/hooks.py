@@ -52,6 +52,11 @@ class Service(Generic[P, R]):
 eager_kernel: Service[[Any, Sequence[Any], dict[str, Any]], list[Tensor] | None] = Service(
     "tailrace._src.function.eager.kernels", "run"
 )
+# Gets the name of a native loop over strings and its number of operands. Returns the loop, or None if this
+# build of Python cannot have one.
+string_kernel: Service[[str, int], Callable[..., None] | None] = Service(
+    "tailrace._src.native.python.string_kernels", "compiled"
+)
 # Gets a variable's cell before an operation uses it. A checkpoint may have a value waiting for it.
 before_variable_use: Hook[[Any]] = Hook()
 # Gets each trace that is about to run, for `tf.summary.trace_on`. Only a detoured call reaches it.

@@ -10,7 +10,6 @@ since the loop began. The loop frees the others whenever enough have gathered.
 from __future__ import annotations
 
 import ctypes
-import operator
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -18,6 +17,7 @@ import numpy as np
 
 from tailrace._src.core.tensor import Array, Tensor
 from tailrace._src.native.runtime import heap
+from tailrace._src.primitives.strings.kernels import total_length
 
 # A loop collects after this many bytes, and as many more as its last collection had to look through.
 LEAST_GARBAGE = 1 << 20
@@ -33,10 +33,7 @@ _EMPTY = b""
 
 def _bytes_of(strings: Array) -> int:
     least = strings.size * _STRING_BYTES
-    if least > LEAST_GARBAGE:
-        return least
-    # A dataset travels as a string too, and has no length.
-    return least + sum(map(operator.length_hint, strings.ravel().tolist()))
+    return least if least > LEAST_GARBAGE else least + total_length(strings)
 
 
 def object_of(handle: int) -> Any:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tailrace._src.core.hooks import string_kernel
 from tailrace._src.core.tensor import Array
 
 # Calling a kernel takes as long as Python does for this many strings.
@@ -40,6 +42,11 @@ def objects(items: Sequence[Any], shape: Sequence[int]) -> Array:
     return np.fromiter(items, object, len(items)).reshape(shape)
 
 
+def total_length(strings: Array) -> int:
+    """Return the number of bytes in some strings. A dataset travels as a string too, and has none."""
+    return sum(map(operator.length_hint, strings.ravel().tolist()))
+
+
 def pays(work: int) -> bool:
     """Whether to run a kernel in place of what takes Python as long as `work` simple strings do."""
     global _work_seen
@@ -54,11 +61,7 @@ def run(name: str, dtype: Any, first: Array, *rest: Any) -> Outcome | None:
 
     Each other operand is as long a vector, or else is the same for all: an integer, an object, or `table`.
     """
-    # The one import from a higher layer. Without it, all results would be the same.
-    from tailrace._src.native.python.string_kernels import compiled
-
-    kernel: Callable[..., None] | None = compiled(name, 1 + len(rest))
-    if kernel is None:
+    if (kernel := string_kernel(name, 1 + len(rest))) is None:
         return None
     words: list[Any] = []
     for x in (first, *rest):
