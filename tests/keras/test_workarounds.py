@@ -113,3 +113,11 @@ def test_the_tensorboard_callback_writes_our_summaries(tmp_path):
 def test_a_batched_dataset_is_split_by_its_elements():
     parts = keras.utils.split_dataset(tf.data.Dataset.range(5).batch(2), 3)
     assert [[x.numpy().tolist() for x in part] for part in parts] == [[[0, 1], [2]], [[3, 4]]]
+
+
+def test_text_layers_refuse_numbers_for_strings():
+    numbers = tf.ones([2, 3], tf.int64)
+    with pytest.raises((TypeError, ValueError), match="string"):
+        layers.StringLookup(vocabulary=["a"]).lookup_table.lookup(numbers)
+    with pytest.raises(TypeError, match="N-grams are made of strings"):
+        layers.TextVectorization(vocabulary=["a"], ngrams=2, split=lambda _: numbers)(["a", "b"])

@@ -79,7 +79,7 @@ class MutableHashTable:
             self._entries.pop(key, None)
 
     def lookup(self, keys: Tensor) -> Tensor:
-        keys = tf.convert_to_tensor(keys)
+        keys = tf.convert_to_tensor(keys, self.key_dtype)
         result = TensorType(self.value_dtype, keys._type.shape)
         found: Tensor = callback(lambda x: [self._find(x.reshape(-1)).reshape(x.shape)], [keys], [result])[0]
         return found

@@ -56,7 +56,7 @@ def _change_rows(function: Callable[[Any, Any], Sequence[Any]], rows: Any) -> An
 
 
 def _split_with(cut: Callable[[Any], Sequence[Any]], texts: Tensor) -> Any:
-    flat = tf.reshape(texts, [-1])
+    flat = tf.reshape(tf.convert_to_tensor(texts, tf.string), [-1])
     rows = _rows_from(cut, [flat], tf.string, flat.shape[0])
     return rows if texts.shape.rank else rows.flat_values
 
@@ -74,6 +74,8 @@ def unicode_split(texts: Tensor, encoding: str) -> Any:
 
 
 def ngrams(rows: Any, ngram_width: Any, separator: str) -> Any:
+    if rows.dtype is not tf.string:
+        raise TypeError(f"N-grams are made of strings, but `split` gave {rows.dtype.name}.")
     widths = np.ravel(ngram_width).tolist()
     if isinstance(rows, Tensor) and rows.shape.rank == 2:
         rows = RaggedRows(tf.reshape(rows, [-1]), tf.fill(tf.shape(rows)[:1], tf.shape(rows)[1]))

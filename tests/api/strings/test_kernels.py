@@ -34,6 +34,21 @@ def test_a_string_that_would_take_the_matcher_too_far_is_left_to_re2():
         assert tf.strings.regex_replace(text, "a", "-" * 40) == "-" * 200_000
 
 
+def test_a_range_may_end_in_a_bracket():
+    with using_kernels(True):
+        assert tf.strings.regex_replace("a A] b", "[.-[:space:]]", "-") == "a - b"
+
+
+def test_compiled_code_does_no_arithmetic_on_the_addresses_of_strings():
+    x = tf.constant(["b", "a", "c"])
+    joined = tf.function(lambda x: tf.scatter_nd([[1], [1], [0]], x, [3]))
+    assert joined(x).numpy().tolist() == [b"c", b"ba", b""]
+    least = tf.function(lambda x: tf.tensor_scatter_nd_min(x, [[0], [1]], x[1:]))
+    assert least(x).numpy().tolist() == [b"a", b"a", b"c"]
+    with pytest.raises(TypeError, match="string operands"):
+        tf.function(lambda x: tf.signal.overlap_and_add([x, x], 1))(x)
+
+
 def test_kernels_keep_the_counts_of_references():
     text = b"some " + b"words"
     x = tf.constant(np.array([text] * 100, object))

@@ -94,7 +94,10 @@ def _update(lo: Lowering, x: Value, updates: Updates, combine: str) -> Value:
 
 
 @rule("scatter")
-def _scatter(lo: Lowering, x: Value, values: Value, *indices: Value, axis: int, combine: str) -> Value:
+def _scatter(lo: Lowering, x: Value, values: Value, *indices: Value, axis: int, combine: str) -> Value | None:
+    # Native code has only the addresses of strings, so Python must join or compare them.
+    if x.dtype is dtypes.string and combine != "set":
+        return None
     for index in indices:
         if index.shape:
             _keep_apart(lo, x, index)

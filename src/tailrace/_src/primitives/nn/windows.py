@@ -17,6 +17,7 @@ from tailrace._src.core.tensor import Array, Tensor
 from tailrace._src.core.types import Dims, TensorType, Type, compatible
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.batching import Batching, along_axis
+from tailrace._src.primitives.math.elementwise import NUMBERS, common_dtype
 from tailrace._src.primitives.sizes import Size, dims, larger
 
 Ints = tuple[int, ...]
@@ -58,7 +59,7 @@ def windows(x: Tensor, window: Sequence[Size], axis: int, strides: Ints, dilatio
 
 def _infer_overlap_add(x: Type, space: Dims, axis: int, strides: Ints, dilations: Ints) -> TensorType:
     shape, end = ix.known_dims(x), axis + 2 * len(space)
-    result = TensorType(x.dtype, shape[:axis] + ix.check_sizes(space) + shape[end:])
+    result = TensorType(common_dtype([x], NUMBERS + "b"), shape[:axis] + ix.check_sizes(space) + shape[end:])
     if not compatible(
         infer_windows(result, shape[end - len(space) : end], axis, strides, dilations).shape, shape
     ):

@@ -49,8 +49,9 @@ _MOST_INSTRUCTIONS = 1000
 _SURROGATES, _PAST_UNICODE = range(0xD800, 0xE000), 0x110000
 
 _ESCAPE = r"\\(?:[pPx]\{[^}]*\}|[pP][A-Z]|x[0-9a-fA-F]{2}|[dDsSwWafnrtv]|[ -/:-@\[-`{-~])"
+# After a hyphen, `[:` may be the end of a range and a colon.
 _ATOM = re.compile(
-    rf"\[\^?\]?(?:\[:\^?[a-z]+:\]|{_ESCAPE}|\[(?!:)|[^\\\[\]])*+\]|{_ESCAPE}|[^\\\[()|*+?{{^$]"
+    rf"\[\^?\]?(?:(?<!-)\[:\^?[a-z]+:\]|{_ESCAPE}|\[(?!:)|[^\\\[\]])*+\]|{_ESCAPE}|[^\\\[()|*+?{{^$]"
 )
 _REPEAT = re.compile(r"(?:([*+?])|\{(0|[1-9][0-9]{0,2})(,?)(0|[1-9][0-9]{0,2})?\})(\??)")
 _FLAGS = re.compile(r"\(\?[is]+\)")
@@ -76,13 +77,17 @@ class _Code(NamedTuple):
     first: frozenset[int] = frozenset()
     may_be_empty: bool = True
 
-    def then(self, other: _Code) -> _Code:
+    def _expect_room_for(self, other: _Code) -> None:
         if len(self.instructions) + len(other.instructions) > _MOST_INSTRUCTIONS:
             raise _Untranslatable
+
+    def then(self, other: _Code) -> _Code:
+        self._expect_room_for(other)
         first = self.first | other.first if self.may_be_empty else self.first
         return _Code(self.instructions + other.instructions, first, self.may_be_empty and other.may_be_empty)
 
     def or_else(self, other: _Code) -> _Code:
+        self._expect_room_for(other)
         mine, theirs = self.instructions, other.instructions
         both = [(Op.TRY_NEXT, len(mine) + 2), *mine, (Op.JUMP, len(theirs) + 1), *theirs]
         return _Code(both, self.first | other.first, self.may_be_empty or other.may_be_empty)
