@@ -1,6 +1,7 @@
 """Streams that work on many elements at once, without anyone being able to tell."""
 
 import gzip
+import tracemalloc
 
 import pytest
 from fuzz import pipeline_programs
@@ -31,6 +32,47 @@ def test_no_stage_waits_for_an_element_that_nobody_wants():
     assert plain(few.map(lambda x: -x).take(5)) == [0, -1, -2, -3, -4]
     fewer = Dataset.counter().interleave(lambda n: Dataset.range(2 - n), 2)
     assert plain(fewer.take(3).batch(3)) == [[0, 0, 1]]
+
+
+@pytest.mark.parametrize(
+    "stream",
+    [
+        lambda f: Dataset.range(40).filter(lambda x: x >= 0).map(f),
+        lambda f: Dataset.range(40).map(f).take(40).filter(lambda x: x >= 0),
+        lambda f: Dataset.range(20).flat_map(lambda x: Dataset.range(2 * x, 2 * x + 2).map(f)),
+    ],
+)
+def test_an_exception_of_any_class_comes_in_the_place_of_its_element(stream):
+    def checked(x):
+        if x == 7:
+            raise ValueError("seven")
+        return x
+
+    iterator = iter(stream(checked))
+    assert [next(iterator) for _ in range(7)] == list(range(7))
+    with pytest.raises(ValueError, match="seven"):
+        next(iterator)
+    assert list(iterator) == list(range(8, 40))
+
+
+def test_chunks_of_long_strings_and_of_long_datasets_stay_small(tmp_path):
+    (path := tmp_path / "lines").write_bytes((b"x" * 100_000 + b"\n") * 120)
+    lines, row = tf.data.TextLineDataset([path] * 2, num_parallel_reads=2), tf.zeros(1000)
+    copies = Dataset.range(9).flat_map(lambda _: Dataset.from_tensors(row).repeat(2000)).take(9)
+    tracemalloc.start()
+    try:
+        assert [sum(1 for _ in stream) for stream in (lines, copies)] == [240, 9]
+        assert tracemalloc.get_traced_memory()[1] < 10**7
+    finally:
+        tracemalloc.stop()
+
+
+def test_endless_inner_datasets_and_short_batches_are_not_read_one_at_a_time(monkeypatch):
+    cycles = Dataset.range(6).flat_map(lambda n: Dataset.range(n).repeat().skip(1).batch(2).take(2))
+    pairs = Dataset.range(40).batch(2).unbatch().filter(lambda x: x % 9 == 0)
+    monkeypatch.delattr(functions.Applied, "__call__")
+    assert plain(cycles) == [[i % n, (i + 1) % n] for n in range(1, 6) for i in (1, 3)]
+    assert plain(pairs) == [0, 9, 18, 27, 36]
 
 
 def test_a_generator_and_a_variable_are_not_read_early():

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tailrace._src.autograph.runtime.iteration import length_of
-from tailrace._src.core import dtypes, errors, types
+from tailrace._src.core import dtypes, types
 from tailrace._src.core.builder import trace
 from tailrace._src.core.context import using
 from tailrace._src.core.dispatch import apply_all
@@ -42,10 +42,10 @@ def _rounds(node: Node) -> bool:
     return any(y.dtype.kind in ew.INEXACT for y in node.outputs)
 
 
-def _is_small(x: Tensor) -> bool:
+def _least_bytes(x: Tensor) -> float:
     if type(x._type) is not TensorType or x._type.shape is None:
-        return False
-    return math.prod(n or 1 for n in x._type.shape) * x.dtype.numpy.itemsize <= MOST_ROW_BYTES
+        return math.inf
+    return chunks.least_bytes(x._type.shape, x.dtype)
 
 
 def _splitting_evenly(node: Node, operands: Sequence[Tensor], run: Run) -> Sequence[Tensor]:
@@ -74,9 +74,15 @@ class ChunkCode:
         graph = self.graph
         if not self.width or graph.effect & ~Effect.REPORT or has_ordered_effects(graph):
             return False
+        return self.row_bytes <= MOST_ROW_BYTES and not any(node.primitive is WHILE for node in graph.walk())
+
+    @functools.cached_property
+    def row_bytes(self) -> float:
+        """The size of its largest tensor for one element, as far as types tell."""
+        graph = self.graph
         nodes = [node for node in graph.walk() if node.primitive.kind is not Kind.CONSTANT]
         values = [*graph.parameters[: self.width], *graph.results, *(y for x in nodes for y in x.outputs)]
-        return all(map(_is_small, values)) and not any(node.primitive is WHILE for node in nodes)
+        return max(map(_least_bytes, values))
 
     @functools.cached_property
     def _rounding(self) -> set[Kind]:
@@ -129,7 +135,8 @@ class ChunkCode:
             return None
         try:
             return self._in_groups(chunk, shared)
-        except errors.OpError:
+        except Exception:
+            # A graph may raise an exception of any class.
             return None
 
     def _in_groups(self, chunk: Element, shared: Sequence[Tensor]) -> Element | None:
@@ -139,7 +146,7 @@ class ChunkCode:
                 return self._run([*chunk, *shared])
             except UnevenSplit as uneven:
                 kinds = uneven.counts
-        elif all(map(_is_small, next(chunks.rows_in(chunk)))):
+        elif max(map(_least_bytes, next(chunks.rows_in(chunk)))) <= MOST_ROW_BYTES:
             kinds = _kinds_of_rows(chunk)
         else:
             return None

@@ -11,14 +11,17 @@ A column whose rows differ in shape is *loose*: a vector of their tensors, with 
 from __future__ import annotations
 
 import itertools
+import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from tailrace._src.core import dtypes, errors
+from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import Array, EagerTensor, Tensor
-from tailrace._src.primitives.strings.kernels import objects
+from tailrace._src.primitives.strings.kernels import objects, total_length
 
 Element: TypeAlias = list[Tensor]
 # It may be read on after an error, as `ignore_errors` does. A Python generator cannot be: see `pulling`.
@@ -31,6 +34,8 @@ MOST_ROW_BYTES = 2**13
 LEAST_ROWS = 6
 # Chunks begin small, for a reader that wants only a few elements, and stay within the cache.
 _FIRST_ROWS, _GROWTH, _MOST_ROWS, _MOST_BYTES = 32, 8, 2**12, 2**19
+# So many strings of a column stand for all. Measuring each made parsing short lines a fifth slower.
+_MEASURED_STRINGS = 64
 
 
 def pulling(pull: Callable[[], Element | None]) -> Stream:
@@ -165,6 +170,23 @@ def merged(chunks: Sequence[Element]) -> Element:
     return results
 
 
+def least_bytes(shape: Sequence[int | None], dtype: DType) -> int:
+    """Return the size of a tensor, if its unknown sizes are 1 and its strings are empty."""
+    return math.prod(n or 1 for n in shape) * dtype.numpy.itemsize
+
+
+def _bytes_in(x: Tensor) -> int:
+    array: Array = x._value
+    if is_loose(x):
+        return array.nbytes + sum(map(_bytes_in, array.flat))
+    if x.dtype is not dtypes.string:
+        return array.nbytes
+    if not array.ndim:
+        return array.nbytes + operator.length_hint(array.item())
+    step = 1 + array.size // _MEASURED_STRINGS
+    return array.nbytes + step * total_length(array.flat[::step])
+
+
 class Pace:
     """How many elements to compute at once."""
 
@@ -173,13 +195,11 @@ class Pace:
 
     def note(self, rows: int, *columns: Tensor) -> None:
         """Learn from the columns that so many elements led to."""
-        size = 1
-        for x in columns:
-            size += x._value.nbytes + (sum([y._value.nbytes for y in x._value]) if is_loose(x) else 0)
+        size = 1 + sum(map(_bytes_in, columns))
         self.rows = max(1, min(max(self.rows, _GROWTH * rows), _MOST_ROWS, _MOST_BYTES * rows // size))
 
 
-def gathered(elements: Stream, string_bytes: int = 0) -> Stream:
+def gathered(elements: Stream, join: Callable[[Sequence[Element]], Element] = chunk_of) -> Stream:
     """Make chunks by reading ahead, which must do no harm. An empty element is a step that gave none."""
     most = _FIRST_ROWS
     failure: list[Exception] = []
@@ -193,8 +213,7 @@ def gathered(elements: Stream, string_bytes: int = 0) -> Stream:
                 for step, element in enumerate(elements):
                     if element:
                         found.append(element)
-                        for x in element:
-                            size += x._value.nbytes + string_bytes
+                        size += sum(map(_bytes_in, element))
                     if step >= most or size > _MOST_BYTES:
                         break
                 else:
@@ -204,7 +223,7 @@ def gathered(elements: Stream, string_bytes: int = 0) -> Stream:
         if failure and not found:
             raise failure.pop()
         most = min(_GROWTH * most, _MOST_ROWS)
-        return chunk_of(found) if found else None
+        return join(found) if found else None
 
     return pulling(pull)
 

@@ -21,12 +21,12 @@ from tailrace._src.data.chunks import Element, is_loose, merged, picked, row_cou
 from tailrace._src.data.functions import Applied, Map
 from tailrace._src.data.indexed import Batch, Range, Repeat, Skip, Slices, Take, Zip
 from tailrace._src.data.parts import Binding, Part
-from tailrace._src.data.stages import Following, Opaque, Stage
+from tailrace._src.data.stages import ENDLESS, Following, Opaque, Stage
 from tailrace._src.data.windows import Spans
 from tailrace._src.primitives.control.effects import CALLBACK
 
-# More positions than this are not worked out at once. So long a dataset is read quickly by itself.
-_MOST_POSITIONS = 2**18
+# No more positions or bytes than this are worked out at once. So large a dataset is read quickly by itself.
+_MOST_POSITIONS, _MOST_BYTES = 2**18, 2**22
 _KINDS = Map, Slices, Range, Batch, Zip, Take, Skip, Repeat
 
 
@@ -41,24 +41,33 @@ class _Members(NamedTuple):
     get: Callable[[Array, Array], Element]
 
 
+def _expect_few(counts: Array) -> None:
+    # The sum may overflow.
+    if counts.max() > _MOST_POSITIONS or counts.sum() > _MOST_POSITIONS:
+        raise _Unsuitable
+
+
 def _positions(counts: Array) -> tuple[Array, Array]:
     """Return the sequence and the position in it of every item, for sequences of these lengths."""
-    if counts.sum() > _MOST_POSITIONS:
-        raise _Unsuitable
+    _expect_few(counts)
     which = np.repeat(np.arange(len(counts)), counts)
     return which, np.arange(len(which)) - (counts.cumsum() - counts)[which]
 
 
 def _of_spans(spans: Spans) -> _Members:
-    return _Members(spans.counts, lambda which, i: picked(spans.rows, spans.starts[which] + i * spans.stride))
+    def get(which: Array, positions: Array) -> Element:
+        if len(which) * sum(x._value[:1].nbytes for x in spans.rows) > _MOST_BYTES:
+            raise _Unsuitable
+        return picked(spans.rows, spans.starts[which] + positions * spans.stride)
+
+    return _Members(spans.counts, get)
 
 
 def _batches(source: _Members, sizes: Array, drops_remainder: bool) -> _Members:
     def get(which: Array, positions: Array) -> Element:
         starts = positions * sizes[which]
         lengths = np.minimum(sizes[which], source.counts[which] - starts)
-        if lengths.sum() > _MOST_POSITIONS:
-            raise _Unsuitable
+        _expect_few(lengths)
         parts: list[Element] = []
         places = []
         for length in np.flatnonzero(np.bincount(lengths)).tolist():
@@ -72,13 +81,23 @@ def _batches(source: _Members, sizes: Array, drops_remainder: bool) -> _Members:
             )
         return parts[0] if len(parts) == 1 else picked(merged(parts), np.argsort(np.concatenate(places)))
 
-    return _Members(source.counts // sizes if drops_remainder else -(-source.counts // sizes), get)
+    counts = source.counts // sizes if drops_remainder else -(-source.counts // sizes)
+    return _Members(np.where(source.counts == ENDLESS, ENDLESS, counts), get)
+
+
+def _repeated(source: _Members, times: Array) -> _Members:
+    counts = source.counts
+    is_endless = (counts > 0) & (times != 0) & ((times < 0) | (counts >= ENDLESS // np.maximum(times, 1)))
+    total = np.where(is_endless, ENDLESS, counts * times)
+    return _Members(total, lambda which, i: source.get(which, i % counts[which]))
 
 
 def _mapped(source: _Members, function: Applied) -> _Members:
     def get(which: Array, positions: Array) -> Element:
-        results = function.code.for_chunk([*source.get(which, positions), *function.captured])
-        if results is None:
+        code = function.code.for_chunk
+        if len(which) * code.row_bytes > _MOST_BYTES:
+            raise _Unsuitable
+        if (results := code([*source.get(which, positions), *function.captured])) is None:
             raise _Unsuitable
         return results
 
@@ -110,13 +129,6 @@ class _Family:
         return Spans(rows, counts.cumsum() - counts, counts)
 
     def members(self, stage: Stage) -> _Members:
-        members = self._members(stage)
-        # So no product of counts overflows.
-        if members.counts.max() > _MOST_POSITIONS**1.5:
-            raise _Unsuitable
-        return members
-
-    def _members(self, stage: Stage) -> _Members:
         if isinstance(stage, Opaque):
             if type(spans := self._values.get(id(stage.held))) is not Spans:
                 raise _Unsuitable
@@ -140,13 +152,10 @@ class _Family:
             return _Members(np.where(limit < 0, counts, np.minimum(limit, counts)), get)
         if isinstance(stage, Skip):
             offset = self._sizes(stage.offset)
-            left = np.where(offset < 0, 0, np.maximum(counts - offset, 0))
-            return _Members(left, lambda which, i: get(which, i + offset[which]))
+            left = np.where(counts == ENDLESS, ENDLESS, np.maximum(counts - offset, 0))
+            return _Members(np.where(offset < 0, 0, left), lambda which, i: get(which, i + offset[which]))
         if isinstance(stage, Repeat):
-            times = self._sizes(stage.times)
-            if times.min() < 0 or times.max() > _MOST_POSITIONS:
-                raise _Unsuitable
-            return _Members(counts * times, lambda which, i: get(which, i % counts[which]))
+            return _repeated(source, self._sizes(stage.times))
         assert isinstance(stage, Map)
         return _mapped(source, stage.function)
 

@@ -92,7 +92,7 @@ def _lines_in(text: bytes) -> Element:
 
 def records(name: bytes, compression: bytes, size: Any, header: Any, footer: Any) -> Stream:
     """Give the records of a file in which all have one size, in chunks."""
-    return gathered(_records(name, compression, size, header, footer), int(size))
+    return gathered(_records(name, compression, size, header, footer))
 
 
 def _records(name: bytes, compression: bytes, size: Any, header: Any, footer: Any) -> Stream:

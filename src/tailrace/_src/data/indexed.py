@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import math
 from collections.abc import Callable
 from typing import ClassVar
 
@@ -22,6 +21,7 @@ from tailrace._src.data.chunks import (
     as_batch,
     concatenated,
     first,
+    least_bytes,
     merged,
     picked,
     pulling,
@@ -65,11 +65,7 @@ class Slices(Stage):
 
     @property
     def may_run_early(self) -> bool:
-        rows = [
-            math.prod(n or 1 for n in (x._type.shape or ())[1:]) * x.dtype.numpy.itemsize
-            for x in self.tensors
-        ]
-        return max(rows) <= MOST_ROW_BYTES
+        return all(least_bytes((x._type.shape or ())[1:], x.dtype) <= MOST_ROW_BYTES for x in self.tensors)
 
     def get(self, at: At) -> Element:
         index = at.index

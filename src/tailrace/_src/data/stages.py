@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tailrace._src.core import errors
 from tailrace._src.core.context import context
 from tailrace._src.core.tensor import SymbolicTensor, Tensor
 from tailrace._src.data.chunks import (
@@ -195,8 +194,8 @@ class Stage(Part):
             if not (count := min(pace.rows, total - done)):
                 return None
             done += count
-            # It raises if an element fails, or if their shapes differ.
-            with contextlib.suppress(errors.OpError):
+            # It raises if their shapes differ, or if an element fails, with an exception of any class.
+            with contextlib.suppress(Exception):
                 if self.stacks_exactly:
                     batch = stage.get(At(done - count, 0, count, True))
                     pace.note(count, *batch)

@@ -13,13 +13,17 @@ from tailrace._src.core import errors
 from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.tracebacks import warn
 from tailrace._src.data.chunks import (
+    LEAST_ROWS,
     Element,
     Stream,
     as_chunk,
     first,
+    gathered,
+    merged,
     picked,
     pulling,
     row_count,
+    rows_of,
     stacked,
 )
 from tailrace._src.data.functions import Applied
@@ -197,7 +201,6 @@ class Unbatch(Stage):
 
     source: Stage
     rows: int | None
-    streams_chunks = True
 
     def measure(self) -> Size | None:
         total = self.source.count()
@@ -214,8 +217,16 @@ class Unbatch(Stage):
 
         return map(check, self.source.stream())
 
+    def elements(self) -> Stream:
+        return rows_of(self._checked())
+
+    @property
+    def streams_chunks(self) -> bool:
+        return self.rows is None or self.rows >= LEAST_ROWS or self.source.may_run_early
+
     def stream_chunks(self) -> Stream:
-        return map(as_chunk, filter(row_count, self._checked()))
+        chunks = map(lambda batch: as_chunk(batch) if row_count(batch) else [], self._checked())  # noqa: C417
+        return gathered(chunks, merged) if self.source.may_run_early else filter(None, chunks)
 
     def blocks(self, size: int) -> Stream:
         return self._checked()
