@@ -74,6 +74,10 @@ def test_memory_stays_flat(tmp_path):
     source = """
         import contextlib, ctypes, gc, resource
 
+        # The stack of each thread counts against the limit below.
+        tf.config.threading.set_intra_op_parallelism_threads(2)
+        tf.config.threading.set_inter_op_parallelism_threads(2)
+
         def used(field=1):
             gc.collect()
             # glibc keeps freed pages that lie below a live block, however small.
@@ -123,6 +127,10 @@ def test_memory_stays_flat(tmp_path):
             f = tf.function(lambda x: w.assign_add(w) * np.arange(100_000.0))
             f(x), f(x), f(x)
 
+        # A hot function with a callback is compiled a second time, which must not count as growth.
+        from tailrace._src.function import speculation
+
+        speculation._HOT_RUNS = 10
         for step, count in [(calls, 30_000), (failures, 2000), (callbacks, 1000), (functions, 100)]:
             report(step, count)
 
@@ -140,10 +148,14 @@ def test_memory_stays_flat(tmp_path):
             with contextlib.suppress(tf.errors.ResourceExhaustedError):
                 hoard(tf.constant(1000))
                 raise SystemExit("no failure")
-            assert np.ones(100 * 2**20, np.uint8)[-1] == 1
+            np.empty(190 * 2**20, np.uint8)
             assert hoard(tf.constant(20)) == 19
     """
-    growth = dict(map(str.split, output_of(start_script(tmp_path, source)).splitlines()))
+    # The limit is on addresses. Left to itself, glibc keeps those of freed blocks that lie below a live one,
+    # and reserves 64 MiB for another arena when an allocation fails.
+    allocator = {"MALLOC_MMAP_THRESHOLD_": str(2**20), "MALLOC_ARENA_MAX": "1"}
+    script = start_script(tmp_path, source, **allocator)
+    growth = dict(map(str.split, output_of(script).splitlines()))
     assert len(growth) == 4
     assert max(map(int, growth.values())) < 2**20, growth
 

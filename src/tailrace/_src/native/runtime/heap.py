@@ -181,7 +181,10 @@ def _blocks(module: IRModule) -> None:
             k.jump_if(call.next.eq(call), done)
             k.call("tr_discard", None, call, call.next)
         # The call may have failed for want of memory, which the rest of the program then needs back.
-        with with_branches(k, call) as record, k.when(record.kept > _STALE):
+        kept = k.slot(0)
+        with with_branches(k, call) as record:
+            kept.set(kept.get() + record.kept)
+        with k.when(kept.get() > _STALE), with_branches(k, call) as record:
             k.call("tr_trim", None, record)
 
     # Gives up a block for one with the same first bytes that nothing else holds.
