@@ -104,6 +104,85 @@ def test_model(name, form, runners, tmp_path):
     assert_runs_alike(concrete, run, inputs)
 
 
+def _causal_attention(q, k):
+    logits = tf.matmul(q, k, transpose_b=True) / 4
+    is_past = tf.range(q.shape[1])[:, None] >= tf.range(q.shape[1])
+    return tf.nn.softmax(tf.where(is_past, logits, -1e9)) @ k
+
+
+def _halvings(x):
+    steps = 0
+    while tf.abs(x) > 0.01:
+        x, steps = x / 2, steps + 1
+    return steps
+
+
+def _definite(a):
+    return tf.matmul(a, a, transpose_b=True) / a.shape[-1] + tf.eye(a.shape[-1])
+
+
+def _factorisations(a):
+    b, (q, r) = _definite(a), tf.linalg.qr(a)
+    spectra = tf.linalg.eigvalsh(b), tf.linalg.svd(a, compute_uv=False)
+    return tf.linalg.cholesky(b), tf.linalg.solve(b, a), q @ r, *spectra
+
+
+def _with_gradients(function):
+    def both(*inputs):
+        with tf.GradientTape() as tape:
+            tape.watch(inputs)
+            y = function(*inputs)
+        return y, *tape.gradient(y, inputs, tf.sin(y))
+
+    return both
+
+
+def _segment_sums(x):
+    return tf.math.unsorted_segment_sum(x, tf.range(x.shape[0]) * 7 % 301, 301)
+
+
+# The rows of the table are too small for these kernels. Each entry is a function and its inputs' shapes.
+LARGE = {
+    "products": (_with_gradients(lambda x, w: tf.tanh(x @ w / 16 + 1)), [70, 300], [300, 90]),
+    "few rows": (lambda x, w: tf.matmul(x, w, transpose_b=True), [3, 700], [300, 700]),
+    "winograd": (
+        _with_gradients(lambda x, w: tf.nn.conv2d(x, w / 16, 1, "SAME")),
+        [2, 22, 22, 32],
+        [3, 3, 32, 32],
+    ),
+    "phases": (
+        _with_gradients(lambda x, w: tf.nn.conv2d(x, w / 9, 2, "SAME")),
+        [2, 17, 18, 16],
+        [3, 3, 16, 8],
+    ),
+    "stencils": (
+        _with_gradients(
+            lambda x, w: tf.nn.avg_pool2d(tf.nn.depthwise_conv2d(x, w, [1] * 4, "SAME"), 3, 2, "SAME")
+        ),
+        [2, 15, 19, 22],
+        [3, 3, 22, 1],
+    ),
+    "attention": (_causal_attention, [2, 800, 16], [2, 800, 16]),
+    "small matrices": (_factorisations, [37, 3, 3]),
+    "large matrices": (_factorisations, [70, 70]),
+    "transforms": (lambda x, y: [tf.abs(tf.signal.rfft(z)) for z in (x, y)], [9, 360], [1, 4099]),
+    "sorts": (lambda x: (tf.sort(x), tf.argsort(x), *tf.math.top_k(x, 5)), [3, 5000]),
+    "maps": (lambda x: tf.map_fn(_halvings, x, fn_output_signature=tf.int32), [1001]),
+    "scatters": (_segment_sums, [20000, 16]),
+    "layouts": (lambda x, y: (x + tf.transpose(x), y * y[0] - y[:, :1]), [130, 130], [1001, 3]),
+}
+
+
+@pytest.mark.parametrize("name", LARGE)
+def test_kernel_on_aarch64(name, runners):
+    function, *shapes = LARGE[name]
+    arrays = [np.random.default_rng(i).standard_normal(shape, np.float32) for i, shape in enumerate(shapes)]
+    concrete = tf.function(function).get_concrete_function(*map(tf.TensorSpec, shapes))
+    expected = tf.nest.flatten(function(*map(tf.constant, arrays)))
+    for found, wanted in zip(runners("aarch64").export(concrete)(*arrays), expected, strict=True):
+        np.testing.assert_allclose(found, wanted, rtol=0, atol=1e-4 * np.abs(wanted).max())
+
+
 def test_a_keras_model_that_tensorflow_saved(runners, tmp_path):
     pytest.importorskip("tensorflow")
     keras = pytest.importorskip("keras")
