@@ -9,7 +9,8 @@ import pytest
 from support.plans import assert_same_bits
 
 import tailrace as tf
-from tailrace._src.native.runtime import panels
+from tailrace._src.native.jit import target
+from tailrace._src.native.runtime import heap, panels
 
 # Enough for a review after any of the changes below.
 _CALLS = 20
@@ -126,6 +127,21 @@ def test_memory_goes_with_the_weight_or_the_function():
     assert _kept() == 1
     del product
     assert _kept() == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "limit", "count"),
+    [("memory.max", "max", 1), ("memory.max", 1 << 18, 0), ("memory/memory.limit_in_bytes", 1 << 18, 0)],
+)
+def test_panels_keep_to_a_share_of_the_cgroups_memory(name, limit, count, tmp_path, monkeypatch):
+    (tmp_path / "memory").mkdir()
+    (tmp_path / name).write_text(f"{limit}\n")
+    w, product = tf.constant(_integers(_K, _N)), tf.function(lambda x, w: x @ w)
+    product(_X, w)
+    monkeypatch.setattr(target, "_CGROUP", tmp_path)
+    monkeypatch.setattr(heap, "memory_limit", heap.memory_limit.__wrapped__)
+    _settle(product, _X, w)
+    assert _kept() == count
 
 
 def test_traces_and_products_share_panels_and_a_site_serves_several_weights():

@@ -23,6 +23,8 @@ FUNCTIONS = ("run", "free", "set_threads", "reset")
 _ALIGNMENT = 64
 # Equal arrays of up to this many bytes are stored once.
 _MOST_MERGED = 4096
+# What Linux's `sysconf` calls the size of a page, and their number.
+_SC_PAGESIZE, _SC_PHYS_PAGES = 30, 85
 
 
 class _ExportRecord(heap.BaseRecord):
@@ -116,6 +118,11 @@ def _available_cores(k: IRFunction) -> V:
     return k.max(count.get(), 1)  # type: ignore[no-any-return]
 
 
+def _machine_memory(k: IRFunction) -> V:
+    size, count = (k.call("sysconf", I64, k.value(x, I32)) for x in (_SC_PAGESIZE, _SC_PHYS_PAGES))
+    return size * count  # type: ignore[no-any-return]
+
+
 def _best_version(k: IRFunction) -> V:
     """Return 1 for x86-64-v3, 2 for v4, and otherwise 0. The system must save the registers too."""
 
@@ -148,6 +155,8 @@ def _define_records(module: IRModule, versions: int) -> None:
             with k.when(shared.has_threads.eq(0), rare=True):
                 threads.limit(k, _available_cores(k))
                 shared.has_threads = 1
+            with k.when((memory := k.external("tr_memory"))[0].eq(0), rare=True):
+                memory[0] = _machine_memory(k)
             if versions > 1:
                 with k.when(shared.version.eq(0), rare=True):
                     shared.version = _best_version(k) + 1

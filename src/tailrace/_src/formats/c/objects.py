@@ -55,7 +55,12 @@ def compile_object(model: Model, name: str, machine: Machine) -> bytes:
         marker = "".join(f"\\{byte:02x}" for byte in _MARKER)
         blank = f'<{{[32 x i8], {rest}}}> <{{[32 x i8] c"{marker}", {rest} zeroinitializer}}>'
         module.declarations["tr_data"] = f"@tr_data = internal constant {blank}, align 64"
-        zeroed = {"tr_state": state, "tr_shared": 8 * Shared.WORDS, "tr_pool": 8 * threads.Pool.WORDS}
+        zeroed = {
+            "tr_state": state,
+            "tr_shared": 8 * Shared.WORDS,
+            "tr_pool": 8 * threads.Pool.WORDS,
+            "tr_memory": 8,
+        }
         for symbol, size in zeroed.items():
             module.declarations[symbol] = (
                 f"@{symbol} = internal global [{size} x i8] zeroinitializer, align 64"

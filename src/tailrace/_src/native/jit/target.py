@@ -14,6 +14,8 @@ from typing import NamedTuple
 
 from tailrace._src.core import forking
 
+_CGROUP = Path("/sys/fs/cgroup")
+
 
 class Target(NamedTuple):
     """Tile sizes and vector widths come from this, and from nothing else about the machine."""
@@ -82,7 +84,16 @@ def available_cores() -> int:
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
         with contextlib.suppress(OSError, ValueError):
-            text = " ".join(Path("/sys/fs/cgroup", name).read_text() for name in names)
+            text = " ".join((_CGROUP / name).read_text() for name in names)
             quota, period = map(int, text.split())
             count = min(count, math.ceil(quota / period)) if quota > 0 else count
     return count
+
+
+def available_memory() -> int:
+    """Return how many bytes this process may use, given the machine's memory and its cgroup's limit."""
+    size = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with contextlib.suppress(OSError, ValueError):
+            size = min(size, int((_CGROUP / name).read_text()))
+    return size

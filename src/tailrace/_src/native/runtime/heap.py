@@ -16,6 +16,7 @@ from typing import Any
 from tailrace._src.native.jit import linker
 from tailrace._src.native.jit.builder import BOOL, I32, I64, PTR, U64, Int, IRFunction, IRModule, V
 from tailrace._src.native.jit.structs import SELF, Embedded, Field, Struct, fields
+from tailrace._src.native.jit.target import available_memory
 
 _HEADER_BYTES = 64
 # There are four classes of size for each power of two, and none for blocks of more than this many bytes.
@@ -23,11 +24,9 @@ _SIZE_CLASSES, _LEAST_BYTES, _MOST_BYTES = 256, 256, 1 << 46
 _LEAST_ENTRIES, _MOST_ENTRIES = 4, 1 << 40
 # Freed blocks are kept up to the first size. They are dropped on a miss once they pass the second.
 _MOST_KEPT, _STALE = 1 << 29, 1 << 26
-# Or they are kept up to one part in this many of the machine's memory. Fresh pages for its activations double
-# the time of a large training step.
+# Or they are kept up to one part in this many of the memory that the process may use, which the host puts in
+# the word `tr_memory`. Fresh pages for its activations double the time of a large training step.
 _KEPT_SHARE = 8
-# What Linux's `sysconf` calls the size of a page, and their number.
-_SC_PAGESIZE, _SC_PHYS_PAGES = 30, 85
 _HUGE_PAGE, _MADV_HUGEPAGE = 1 << 21, 14
 
 
@@ -108,13 +107,10 @@ def with_branches(k: IRFunction, call: BaseRecord) -> Iterator[BaseRecord]:
         k.jump_if(record.get().eq(0), done)
 
 
-def _is_too_much(k: IRFunction, kept: V) -> V:
-    most = k.slot(_MOST_KEPT)
-    if sys.platform == "linux":
-        with k.when(kept > _MOST_KEPT, rare=True):
-            size, count = (k.call("sysconf", I64, k.value(x, I32)) for x in (_SC_PAGESIZE, _SC_PHYS_PAGES))
-            most.set(k.max(size * count // _KEPT_SHARE, _MOST_KEPT))
-    return kept > most.get()
+@functools.cache
+def memory_limit() -> ctypes.c_int64:
+    """Return the word that holds how many bytes this process may use."""
+    return ctypes.c_int64(available_memory())
 
 
 def _blocks(module: IRModule) -> None:
@@ -161,7 +157,8 @@ def _blocks(module: IRModule) -> None:
         call = BaseRecord(k.select(block.home.eq(0), holder, block.home))
         _unlink(block)
         kept, kind = call.kept + block.size, block.size_class
-        with k.when(_is_too_much(k, kept), rare=True) as otherwise:
+        most = k.max(k.external("tr_memory")[0] // _KEPT_SHARE, _MOST_KEPT)
+        with k.when(kept > most, rare=True) as otherwise:
             k.call("free", None, block.at(-_HEADER_BYTES))
             otherwise()
             block.next, call.free_lists[kind] = call.free_lists[kind], block
@@ -258,6 +255,7 @@ def _lists(module: IRModule) -> None:
         k.ret(items)
 
 
+linker.provide_later("tr_memory", lambda: ctypes.addressof(memory_limit()))
 linker.library(_blocks, "tr_allocate", "tr_trim", "tr_discard", "tr_release", "tr_sweep", "tr_unshare")
 linker.library(_lists, "tr_list_new", "tr_list_open")
 linker.library(_adoption, "tr_adopt")

@@ -13,7 +13,6 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import os
 import sys
 import weakref
 from collections.abc import Sequence
@@ -34,7 +33,7 @@ _ENTRIES = 4
 # The misses ahead of a review. They double until a grant has had enough hits to pay for itself: it costs
 # fresh pages for the panels, and more for the copy that the next assignment makes.
 _LEAST_PATIENCE, _MOST_PATIENCE, _HITS_THAT_PAY = 2, 256, 16
-# All panels together take at most this share of the machine's memory.
+# All panels together take at most this share of the memory that the process may use.
 _MOST_SHARE = 1 / 8
 
 
@@ -134,7 +133,7 @@ def _is_private(x: EagerTensor) -> bool:
 
 def _room() -> float:
     taken = sum(grant.size for each in _GRANTS.valuerefs() if (grant := each()) and grant.owner() is not None)
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * _MOST_SHARE - taken
+    return heap.memory_limit().value * _MOST_SHARE - taken
 
 
 class Keeper:
