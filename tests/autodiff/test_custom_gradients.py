@@ -276,6 +276,15 @@ def test_inner_gradient_functions_are_traced_once_they_are_needed(tmp_path):
     close(tf.function(slope(slope(called_plainly())))(wide(0.5)), 4 * np.exp(0.5))
 
 
+def test_a_function_of_a_variable_is_saved_with_its_inner_gradient_functions(tmp_path):
+    exponential, module, scale = counted_exponential([]), tf.Module(), tf.Variable(wide(3.0))
+    module.function = tf.function(lambda x, scale: exponential(x) * scale)
+    module.function(wide(0.5), scale)
+    tf.saved_model.save(module, str(tmp_path))
+    loaded = tf.saved_model.load(str(tmp_path))
+    close(slope(slope(lambda x: loaded.function(x, scale)))(wide(0.5)), 12 * np.exp(0.5))
+
+
 def test_a_trace_that_needs_inner_gradient_functions_sets_up_once():
     exponential, state = counted_exponential([]), {}
 

@@ -320,6 +320,11 @@ def is_general(key: CallKey) -> bool:
     return CustomKey in map(type, leaves(key)) or not all(map(types.is_static, shapes))
 
 
+def is_repeatable(key: CallKey) -> bool:
+    """Whether the key alone is enough to trace a call again."""
+    return all(isinstance(x, Type | LiteralKey) for x in leaves(key))
+
+
 def paired_parts(key: AnyKey, other: AnyKey) -> list[tuple[Key, Key]] | None:
     """Return the parts of two structures or calls side by side, if they differ in nothing else."""
     if isinstance(key, StructureKey) and isinstance(other, StructureKey):

@@ -12,12 +12,11 @@ from typing import TYPE_CHECKING, Any, overload
 from tailrace._src.core.context import context
 from tailrace._src.core.hooks import detours
 from tailrace._src.core.tracebacks import hide_library_frames
-from tailrace._src.core.types import Type
 from tailrace._src.function import arguments, keys
 from tailrace._src.function.arguments import Mismatch, Signature, conform, with_examples
 from tailrace._src.function.cache import TraceCache
 from tailrace._src.function.concrete import ConcreteFunction, FunctionType, Parameter, concrete_function
-from tailrace._src.function.keys import Call, CallKey, LiteralKey
+from tailrace._src.function.keys import Call, CallKey
 from tailrace._src.function.shortcuts import Callee
 from tailrace._src.function.spec_names import has_names, named_trace
 from tailrace._src.function.traces import Trace
@@ -176,10 +175,9 @@ class Function(Callee):
         """Return the traces with today's captured values. A stale one is made again, if it can be."""
         found = []
         for trace in list(self._state.cache.traces.values()):
-            can_retrace = all(isinstance(key, Type | LiteralKey) for key in keys.leaves(trace.key))
-            if trace.captures.current() is not None and not (trace.is_shallow and can_retrace):
+            if trace.captures.current() is not None and not trace.is_shallow:
                 found.append(trace.snapshot())
-            elif can_retrace:
+            elif keys.is_repeatable(trace.key):
                 args, kwargs = trace.key.parameters.unflatten(trace.specs)
                 found.append(self.get_concrete_function(*args, **kwargs)._trace)
         return found

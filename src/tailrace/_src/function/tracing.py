@@ -28,7 +28,7 @@ from tailrace._src.core.primitive import Effect, Primitive
 from tailrace._src.core.tensor import Cell
 from tailrace._src.function.captures.operands import Captures, StaleCaptureWarning
 from tailrace._src.function.captures.promotion import is_worse
-from tailrace._src.function.keys import Call, CallKey
+from tailrace._src.function.keys import Call, CallKey, is_repeatable
 from tailrace._src.function.placeholders import Placeholders, as_specs
 from tailrace._src.function.program import PlacedProgram
 from tailrace._src.function.results import Results
@@ -38,10 +38,6 @@ from tailrace._src.values import streams, variable_arguments
 
 # The most operations that one function, branch or loop body may have.
 NODE_LIMIT = 250_000
-_UNTRACED = (
-    "This derivative needs a custom gradient that another one calls, and the function was saved without it."
-    " Save a concrete function instead."
-)
 _OUTDATED = (
     "A name in this function is a variable on one path and a tensor on another, and the variable is assigned"
     " before the name is used. The first call cannot follow that, as it also sets something up. Use"
@@ -120,9 +116,10 @@ class _Attempt:
 
     def trace(self) -> Trace:
         """Run the function, and return what it did."""
-        # Without a journal, an attempt cannot be taken back.
-        is_shallow = self.request.is_shallow and self.request.options.on_stale != "ignore"
-        untraced = Untraced(_UNTRACED)
+        request, untraced = self.request, Untraced()
+        # Without a journal, an attempt cannot be taken back. And saving has only the key to trace from.
+        can_retrace = request.options.on_stale != "ignore" and is_repeatable(request.key)
+        is_shallow = request.is_shallow and can_retrace
         try:
             with setting(untraced=untraced if is_shallow else None):
                 trace = self._trace()
