@@ -143,6 +143,15 @@ def test_the_gradient_repeats_no_product(frozen, products, monkeypatch):
     assert (counts, int(calls)) == (products, 2)
 
 
+def test_scores_of_unknown_length_are_not_kept():
+    attend = tf.function(lambda x: tf.nn.softmax(tf.matmul(x, x, transpose_b=True)) @ x)
+    with tf.GradientTape() as tape:
+        tape.watch(x := tf.constant(sample(10, 64)))
+        attend.get_concrete_function(tf.TensorSpec([None, 64], tf.float64))(x)
+    (record,) = tape._recorder.records
+    assert [tuple(y.shape) for y in record.attrs["call"].residuals] == [(10, 64)]
+
+
 def test_the_next_order_goes_through_kept_values():
     (w,) = layers(1)
 

@@ -47,7 +47,8 @@ def _is_costly(node: Node) -> bool:
         depth = _count(b[node.attrs["batch"] :][: node.attrs["inner"]])
     else:
         depth = _count(b) // max(1, _count(y[-1:]))
-    is_wide = _count(y) > _WIDE * max(_count(a), _count(b))
+    grows_faster = y.count(None) > max(a.count(None), b.count(None))
+    is_wide = grows_faster or _count(y) > _WIDE * max(_count(a), _count(b))
     return depth >= (_LEAST_WIDE_DEPTH if is_wide else _LEAST_DEPTH) and depth * _count(y) >= _LEAST_WORK
 
 
