@@ -194,7 +194,6 @@ PROFILES = {
     "cross_entropy": Profile(_of_operand(2 * _FUNCTION, 1)),
     "sparse_cross_entropy": Profile(_of_operand(2 * _FUNCTION, 1), aligns=False),
     "argsort": Profile(_of_operand(5 * _CALL), is_exact=True, aligns=False),
-    "nonzero": Profile(_of_operand(_BRANCH), is_exact=True, aligns=False),
     "gather": Profile(_gather, is_exact=True, aligns=False),
     "scatter": Profile(_of_operand(_CALL / 2, 1), aligns=False),
     "concat": Profile(_concat, is_exact=True),
