@@ -44,7 +44,7 @@ class Description(Struct):
     outer, outer_block, a_outer, b_outer = fields(4)
     inner, inner_block, a_inner, b_inner = fields(4)
     far_steps = Field()
-    distance = Field()  # See `TileJob`.
+    distance, c_ahead = fields(2)  # See `TileJob`.
     # Whether to fetch each block of `b` during the one before, and how far ahead of a tile to fetch `a`.
     fetches_b, a_ahead, a_ahead_step = fields(3)
     strip_rows = Field()  # How many rows the epilogue gets at a time.
@@ -174,7 +174,7 @@ def _define_one_block(module: IRModule) -> None:
         block.inner, block.a_inner, block.b_inner = d.inner, d.a_inner, d.b_inner
         block.end_row, block.b_panel, block.c_row = m, d.b_panel, d.n * d.item_size
         block.columns, block.whole_columns = d.n, d.n - divided(k, d.n, d.width)[1]
-        block.first_row = block.first_column = block.adds = block.runs = 0
+        block.first_row = block.first_column = block.adds = block.runs = block.c_ahead = 0
         block.ahead_step = block.ahead_of_panel = block.ahead_of_tile = block.distance = 0
         block.finish = operands.epilogue
         with k.loop(begin, end) as batch:
@@ -264,7 +264,7 @@ def _define(module: IRModule) -> None:
         operands, begin, end = k.parameters
         d, m, block, following = operands.description, operands.m, _Block.on_stack(k), k.slot(begin)
         packed = k.emit(PTR, f"alloca i8, {d.packed_bytes}, align 64")
-        bands, block.distance = operands.bands, d.distance
+        bands, block.distance, block.c_ahead = operands.bands, d.distance, d.c_ahead
         block.a_outer, block.a_inner, block.c_row = d.a_outer, d.a_inner, d.n * d.item_size
         with k.forever() as finished:
             left = end - following.get()

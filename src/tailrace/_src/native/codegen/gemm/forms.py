@@ -49,6 +49,9 @@ _LEAST_ROWS_TO_SHARE = 24
 _BAND_ROWS, _CACHED_BAND_ROWS = 512, 16
 # The epilogue gets about this many bytes of the result at a time, which are still in the first-level cache.
 _STRIP_BYTES = 1 << 12
+# After a sum of at most the first length, the stores to a result of more bytes than the second would wait for
+# their lines. So each tile fetches the one below it, which makes a sum of 16 up to 1.3 times as fast.
+_SHORT_SUM, _CACHED_RESULT = 48, 1 << 19
 # With more rows than this, packing is under a hundredth of the time, and not worth memory of its own.
 _MOST_ROWS_TO_KEEP = 4096
 _CYCLES_TO_START_A_TILE, _STREAMED_BYTES_PER_CYCLE = 40, 8
@@ -202,6 +205,8 @@ def _panel_form(step: Gemm, m: Index) -> Form:
     # A `b` that is read in place from the cache gains nothing, unless it has to be computed.
     is_in_place = tile.streams or (is_cached and not (step.weight and step.weight.steps))
     kept = {} if is_in_place else _kept(step, m, pack, width, block_panels, whole_panel)
+    is_large = not _at_most(m * n * step.c.dtype.size, _CACHED_RESULT) and type(n) is int
+    waits_for_c = is_large and _at_most(depth, _SHORT_SUM) and not _at_most(m, _FEW_TILES * tile.rows)
     description = _described(
         step, far or [Axis(1)], outer, inner,
         tile_rows=tile.rows, width=width, spans=panels, span_width=width, by_bands=int(by_bands),
@@ -213,6 +218,7 @@ def _panel_form(step: Gemm, m: Index) -> Form:
         whole_panel=whole_panel, **kept,
         outer_block=outer_block, inner_block=inner_block,
         distance=inner_block * inner.b * size if tile.streams else 0,
+        c_ahead=tile.rows * n * step.c.dtype.size if waits_for_c else 0,
         fetches_b=int(not tile.streams and not is_compact), **_a_ahead(step, tile, inner, inner_block),
         strip_rows=_STRIP_BYTES // (block_panels * width * step.c.dtype.size),
     )  # fmt: skip

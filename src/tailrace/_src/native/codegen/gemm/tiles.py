@@ -48,6 +48,7 @@ class TileJob(Struct):
     ahead = Field(PTR)
     ahead_step, ahead_of_panel = fields(2)
     distance = Field()  # From a line of a `b` that streams to the one that it fetches.
+    c_ahead = Field()  # From a tile of `c` to one that it fetches, if it does not add to its own.
 
 
 class Tile(NamedTuple):
@@ -172,9 +173,10 @@ def _define_tile(name: str, tile: Tile, module: IRModule) -> None:
             return [corner.at(k.min(last, r) * c_row) if r else corner for r in range(tile.rows)]
 
         with k.loop(0, columns, tile.width) as column:
-            with k.when(job.adds.ne(0)):
+            with k.when((job.adds | job.c_ahead).ne(0)):
+                c_ahead = k.select(job.adds.eq(0), job.c_ahead, 0)
                 for start in row_starts(column):
-                    _fetch(start, tile.width * tile.dtype.size)
+                    _fetch(start.at(c_ahead), tile.width * tile.dtype.size)
             masks = [
                 k.first_lanes(k.min(columns - column, tile.width) - v * lanes, lanes)
                 if v >= tile.vectors - tile.masked
