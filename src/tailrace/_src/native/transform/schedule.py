@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tailrace._src.core.arrays import CACHE_LINE
 from tailrace._src.native.ir import expr as ex
 from tailrace._src.native.ir.expr import Expr, Index
-from tailrace._src.native.ir.plan import Block, Fork, Kernel, Nest, Store
+from tailrace._src.native.ir.plan import Block, Buffer, Fork, Kernel, Nest, Store
 from tailrace._src.native.ir.schedule import (
     MOST_LANE_BYTES,
     MOST_LANES,
@@ -47,6 +47,9 @@ _LOAD, _SHUFFLED, _GATHER_START = 0.7, 1.2, 6
 # For each lane: a gather, a scatter, and an access with a mask where those are slow.
 _GATHERED, _SCATTERED, _SLOW_MASK = 1.3, 2.5, 2
 _TRANSPOSED_PER_CYCLE = 3
+# The operands of a block that touches more bytes than the first come from the last-level cache, or from
+# another core. One thread then gets about the second number of them in a cycle.
+_CACHED_BYTES, _UNCACHED_BYTES_PER_CYCLE = 1 << 22, 8
 # A reduction takes several vectors at a time while its body stays below this cost. A tail needs many steps.
 _MOST_WIDENED_COST, _STEPS_FOR_A_TAIL = 48, 8
 # An interleaved body is repeated for each place in a row. Beyond this cost in all, it is slow to compile.
@@ -57,6 +60,8 @@ _BRIEF_WITH_BORDERS, _BRIEF, _COSTLY = 6, 16, 16
 
 def schedule(block: Block, room: int = _MOST_INLINED) -> int:
     """Give every nest in a block its schedule. Return how much more may be inlined into its driver."""
+    touched = {buffer for step in block.steps for buffer in (*step.reads(), *step.writes())}
+    is_uncached = _bytes(touched) > _CACHED_BYTES
     for i, step in enumerate(block.steps):
         if isinstance(step, Kernel):
             step.nests = [_scheduled(nest, step.depth) for nest in step.nests]
@@ -64,13 +69,28 @@ def schedule(block: Block, room: int = _MOST_INLINED) -> int:
             block.steps[i], size = _inlined(step)
             room -= size
         elif isinstance(step, Nest):
-            block.steps[i] = _scheduled(step, 0)
+            block.steps[i] = nest = _scheduled(step, 0)
+            if is_uncached:
+                _count_memory(nest)
         for inner in step.blocks():
             if isinstance(step, Fork):
                 schedule(inner)
             else:
                 room = schedule(inner, room)
     return room
+
+
+def _bytes(buffers: Iterable[Buffer]) -> int:
+    return sum(buffer.bytes for buffer in buffers if type(buffer.bytes) is int)
+
+
+def _count_memory(nest: Nest) -> None:
+    """Raise a nest's work to the time that its operands take to arrive, so that threads share that too."""
+    assert nest.schedule
+    work, steps = nest.schedule.work, nest.most_steps(range(len(nest.extents)))
+    if type(work) is int and type(steps) is int:
+        size = sum(min(_bytes([x]), steps * x.dtype.size) for x in {*nest.reads(), *nest.writes()})
+        nest.schedule = nest.schedule._replace(work=max(work, size // _UNCACHED_BYTES_PER_CYCLE))
 
 
 def _inlined(nest: Nest) -> tuple[Nest, int]:
