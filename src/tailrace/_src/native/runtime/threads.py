@@ -19,8 +19,9 @@ from tailrace._src.native.jit.structs import Embedded, Field, Struct, fields
 from tailrace._src.native.jit.target import available_cores, processor
 
 _MOST_THREADS = 256
-# A worker looks for work this many times, which takes 100 to 400 microseconds, before it sleeps.
-_SPINS, _SPINS_BETWEEN_YIELDS = 8192, 256
+# A worker looks for work this many times, which takes 0.5 to 1.5 milliseconds, before it sleeps. That
+# outlasts the Python between two calls of a model. Waking it costs a call 30 to 150 microseconds.
+_SPINS, _SPINS_BETWEEN_YIELDS = 32768, 256
 # The least work, in cycles, that is worth a thread, and the most chunks that a thread's share is cut into.
 CHUNK_WORK, _MOST_CHUNKS = 12_000, 8
 # A chunk of a share has at least this many times that work.
