@@ -32,6 +32,11 @@ _LEAST_BLOCK_ROW = 192
 _NEAR_BYTES, _NEAR_SPAN = 256, 1 << 15
 # Otherwise a block is packed if more tiles than this read it.
 _FEW_TILES, _NEVER = 2, 1 << 62
+# Or more than this many, if a panel's rows have the second number of bytes. In place, those took 0.86 of the
+# time for 8 tiles, and 0.97 for 43. Narrower ones took up to 1.1.
+_MANY_TILES, _WIDE_ROW_BYTES = 48, 256
+# That is for rows at most so far apart. Multiples of the second number leave them an eighth of a cache.
+_MOST_APART, _CROWDING = 1 << 13, 1 << 11
 # A `b` of more bytes than this is not in the second-level cache. If it is read in place, the blocks are long
 # runs of so few rows that they can be fetched while the block above them is used.
 _LEAST_STREAMED, _STREAMED_ROWS, _STREAMED_ROW_BYTES = 1 << 19, 16, 1 << 13
@@ -170,8 +175,11 @@ def _reading(step: Gemm, m: Index, tile: Tile) -> _Reading:
     if tile.source is not dtype:
         return _Reading(tile, 0, is_compact)
     # Rows that are far apart share cache sets. A copy pays once a few tiles read it.
-    is_near = is_compact or _at_most(apart, _NEAR_BYTES)
-    return _Reading(tile, _NEVER if is_near else _FEW_TILES * tile.rows, is_compact)
+    if is_compact or _at_most(apart, _NEAR_BYTES):
+        return _Reading(tile, _NEVER, is_compact)
+    is_spread = _at_most(apart, _MOST_APART) and not ex.is_multiple(apart, _CROWDING)
+    is_wide = tile.width * dtype.size >= _WIDE_ROW_BYTES
+    return _Reading(tile, (_MANY_TILES if is_spread and is_wide else _FEW_TILES) * tile.rows, is_compact)
 
 
 def _block_size(reading: _Reading, panels: Index, depth: Index, spare: int) -> tuple[int, int]:
