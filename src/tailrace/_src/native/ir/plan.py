@@ -281,6 +281,12 @@ class Nest(Step, barrier=False):
 
         return [] if self.updates or self.stencils else list(filter(crosses, self.loads))
 
+    def streams(self) -> list[Buffer]:
+        """Return the buffers that it reads or writes in order, one element for each step."""
+        own = ex.flat(self.extents)
+        read = [x.buffer for x in self.loads if x.address == own]
+        return list(dict.fromkeys(read + [store.buffer for store in self.stores if store.address == own]))
+
     def strides(self, axis: int) -> list[Index | None]:
         """Return the distinct steps that the loads take along a loop."""
         return list(dict.fromkeys(ex.stride(x.address, axis) for x in self.loads))

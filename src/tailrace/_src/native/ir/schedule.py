@@ -48,6 +48,8 @@ class Schedule(NamedTuple):
     is_inline: bool = False
     # Loads that lie along the last level but one. Each tile of them is transposed onto the stack.
     staged: tuple[Expr, ...] = ()
+    # Whether an epilogue fetches the next strip of each large buffer while it works on this one.
+    fetches_ahead: bool = False
 
     @property
     def vector(self) -> Level | None:

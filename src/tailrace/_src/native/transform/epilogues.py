@@ -15,6 +15,11 @@ from tailrace._src.native.jit.target import processor
 
 # Rows that end in a part of a vector must have this many whole ones. A nest of its own can join its rows.
 _LEAST_RAGGED_VECTORS = 4
+# An epilogue waits for memory if it has this many buffers of the second size, as an activation and its
+# gradient have in training. Fetching ahead saved 1 to 3% of a whole step. With fewer it lost 1%.
+_LEAST_STREAMS, _LEAST_STREAM_BYTES = 3, 1 << 19
+# What a size that is not known is taken to be.
+_TYPICAL = 32
 
 
 def _lanes(product: Gemm) -> int:
@@ -81,5 +86,12 @@ def finish(product: Gemm, is_read_later: bool) -> None:
     last, lanes = len(shaped.extents) - 1, _lanes(product)
     vector = Level(last, Mode.VECTOR, lanes)
     # Going down a strip keeps what belongs to the columns, such as a bias, in registers.
-    levels = (vector, Level(0)) if last == 1 else (*map(Level, range(last)), vector)
-    shaped.schedule = Schedule(levels, ex.floor_divide(ex.product(shaped.extents) * shaped.cost, 2 * lanes))
+    fetches = last == 1 and _waits_for_memory(shaped)
+    levels = (vector, Level(0)) if last == 1 and not fetches else (*map(Level, range(last)), vector)
+    work = ex.floor_divide(ex.product(shaped.extents) * shaped.cost, 2 * lanes)
+    shaped.schedule = Schedule(levels, work, fetches_ahead=fetches)
+
+
+def _waits_for_memory(nest: Nest) -> bool:
+    sizes = (ex.estimate(buffer.bytes, _TYPICAL) for buffer in nest.streams())
+    return sum(size >= _LEAST_STREAM_BYTES for size in sizes) >= _LEAST_STREAMS
