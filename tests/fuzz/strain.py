@@ -31,7 +31,12 @@ _LIMITS = {
     "lower.sorting": {"_LEAST_PART": 8, "_MOST_EXCHANGES": 10},
     "lower.shared_scatters": {"_LEAST_UPDATES": 2, "_UPDATES_FOR_A_TOTAL": 1, "_LEAST_OWNED_BYTES": 8},
     "lower.nodes": {"_MOST_COST": 8},
-    "lower.reductions": {"_PIECE_ALONG_ROWS": 24, "_PIECE_DOWN_COLUMNS": 4, "_PIECE_OF_TILES": 4},
+    "lower.reductions": {
+        "_PIECE_ALONG_ROWS": 24,
+        "_PIECE_DOWN_COLUMNS": 4,
+        "_PIECE_OF_TILES": 4,
+        "_LEAST_BYTES_BY_ROWS": 16,
+    },
     "lower.replicas": {"_LEAST_WORK": 1},
     "lower.stencils": {"_PLACES_IN_A_PIECE": 12, "_ROWS_IN_A_PIECE": 4},
     "transform.recompute": {"_LEAST_BYTES": 16, "_OPERATION": 0},

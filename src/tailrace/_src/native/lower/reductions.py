@@ -19,6 +19,9 @@ from tailrace._src.native.lower.views import expect_to_spread, reshaped, view
 # rounding error and gives threads work. The pieces follow from the shape alone, so threads change no result.
 _PIECE_ALONG_ROWS, _PIECE_DOWN_COLUMNS = 8192, 128
 _LEAST_PIECES = 4
+# Threads would divide a short sum over an image by channels, and the steps around it by rows. Moving the
+# lines between cores made the next step up to 6 times as slow. From this many bytes on, each row is a piece.
+_LEAST_BYTES_BY_ROWS = 1 << 17
 # A piece of a transposed operand has at least this many rows, so that it can go by tiles.
 _LEAST_CROSSED_PIECE = 32
 # Operands that lie in different ways go by tiles, which must fit the first-level cache with a whole piece.
@@ -105,8 +108,12 @@ def _cut(x: Value, axes: Sequence[int], count: Index) -> tuple[int, Index] | Non
     if along_rows and any(lies_across(x, axis, last) and lies_across(x, last, axis) for axis in kept):
         n = shape[last]
         return None if type(n) is int and n <= 2 * _PIECE_OF_TILES else (last, _PIECE_OF_TILES)
+    if type(count) is int and count <= _LEAST_PIECES * size:
+        is_image = len(moving) > 2 and kept == [last] and type(n := shape[last]) is int
+        is_large = is_image and count * ex.fixed(n) * x.dtype.size >= _LEAST_BYTES_BY_ROWS
+        return (moving[0], 1) if is_large and count >= _LEAST_PIECES * ex.fixed(shape[moving[0]]) else None
     # Rows of unknown length are seldom long, and stay whole so that a softmax is one kernel.
-    if count <= _LEAST_PIECES * size if type(count) is int else (along_rows and moving[0] not in axes):
+    if type(count) is not int and along_rows and moving[0] not in axes:
         return None
     first, *others = [axis for axis in axes if axis in moving]
     rest = ex.product(shape[axis] for axis in others)
