@@ -6,9 +6,11 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-enum { PAGE = 65536, MOST = 32, MESSAGE = 512 };
+enum { PAGE = 65536, MOST = 64, MESSAGE = 512 };
 #define EIGHT(i) a[i], a[i + 1], a[i + 2], a[i + 3], a[i + 4], a[i + 5], a[i + 6], a[i + 7]
-#define WORDS int64_t, int64_t, int64_t, int64_t, int64_t, int64_t, int64_t, int64_t
+#define SIXTEEN(i) EIGHT(i), EIGHT(i + 8)
+#define FOUR int64_t, int64_t, int64_t, int64_t
+#define WORDS FOUR, FOUR, FOUR, FOUR
 /* Every parameter is a word, and both ABIs let a caller pass more than are used. */
 typedef int Run(WORDS, WORDS, WORDS, WORDS);
 
@@ -37,12 +39,14 @@ int main(void) {
         void *library = dlopen(block(word()), RTLD_NOW);
         if (!library) return fprintf(stderr, "%s\n", dlerror());
         int64_t a[MOST] = {0}, result[1024], count = word();
+        if (count >= MOST) return fprintf(stderr, "too many arguments\n");
         for (int i = 0; i < count; i++) {
             int64_t size = word();
             a[i] = size < 0 ? word() : (int64_t)block(size);
         }
         a[count] = (int64_t)result;
-        int64_t status = ((Run *)dlsym(library, "model_run"))(EIGHT(0), EIGHT(8), EIGHT(16), EIGHT(24));
+        Run *run = (Run *)dlsym(library, "model_run");
+        int64_t status = run(SIXTEEN(0), SIXTEEN(16), SIXTEEN(32), SIXTEEN(48));
         fwrite(&status, 8, 1, stdout);
         int64_t *place = result;
         for (count = word(); count; count--) {
