@@ -8,7 +8,8 @@ from support.parity import INT, VECTOR
 
 import tailrace as tf
 from tailrace._src.core.primitive import Effect
-from tailrace._src.passes.optimize import optimize
+from tailrace._src.passes.decompose import BackEnd
+from tailrace._src.passes.optimize import NATIVE, optimize
 
 c = tf.constant
 FLOAT = tf.TensorSpec([], tf.float32)
@@ -18,7 +19,8 @@ def nodes(function, *specs):
     concrete = tf.function(function).get_concrete_function(*specs)
     closure = concrete._trace.program.closure
     types = [x._type for x in closure.graph.parameters[: len(specs)]]
-    return list(optimize(closure, types).graph.walk())
+    # Native code may split a loop into a map and a fold, which hides the loops that were traced.
+    return list(optimize(closure, types, BackEnd(keeps=NATIVE.keeps)).graph.walk())
 
 
 def summary(function, *specs):
