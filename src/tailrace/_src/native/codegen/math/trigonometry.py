@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Sequence
 
 from tailrace._src.native.codegen.math import coefficients as c
 from tailrace._src.native.codegen.math import lanewise
@@ -27,6 +28,8 @@ _PI_PARTS = {
 }
 # Past this, three parts of pi are too few, and the C library takes over.
 _LIMIT = {32: 2.0**17, 64: 2.0**40}
+# So many turns round to none, whatever the error of the quotient.
+_NEARLY_HALF = 0.499
 
 
 def _less_turns(x: V, n: V, turn: float) -> tuple[V, V]:
@@ -46,16 +49,39 @@ def _small_sin(r: V, square: V, coefficients: list[float]) -> V:
     return r.k.fma(r.k.fma(r, square, 0.0), estrin(square, coefficients), r)
 
 
-def _by_half_turns(x: V, n: V, flips: V) -> V:
+def _reduced(x: V, turn: float, reduce: Callable[[], tuple[V, V, V]]) -> Sequence[V]:
+    """Return what `reduce` does: the two results of `_less_turns`, and the count.
+
+    A scalar is usually a link in a chain, and the reduction is a third of its latency. So one that is within
+    half a turn of zero jumps past that, to the same values.
+    """
+    if x.t.lanes > 1:
+        return reduce()
+    slots = [x.k.slot(value) for value in (x, x, x.k.value(0, bits_of(x).t))]
+    with x.k.when(~(magnitude(x) < _NEARLY_HALF * turn * math.pi)):
+        for slot, value in zip(slots, reduce()):
+            slot.set(value)
+    return [slot.get() for slot in slots]
+
+
+def _half_turn_sin(r: V, early: V) -> V:
     """One polynomial covers half a turn of a float32 sine."""
+    return _small_sin(r, early * early, c.WIDE_SIN[32])
+
+
+def _less_half_turns(x: V, n: V, flips: V) -> tuple[V, V, V]:
     r, early = _less_turns(x, n, 1)
-    return _small_sin(_flipped(r, flips), early * early, c.WIDE_SIN[32])
+    return _flipped(r, flips), early, flips
 
 
 def _by_quarter_turns(x: V) -> tuple[V, V, V]:
     """Return the sine and cosine of what is left after whole quarter turns, and their number."""
-    n, quarters = nearest(x, 2 / math.pi)
-    r, early = _less_turns(x, n, 0.5)
+
+    def reduce() -> tuple[V, V, V]:
+        n, quarters = nearest(x, 2 / math.pi)
+        return *_less_turns(x, n, 0.5), quarters
+
+    r, early, quarters = _reduced(x, 0.5, reduce)
     square, cosine = early * early, c.COS[x.t.bits]
     sine = _small_sin(r, square, c.SIN[x.t.bits])
     return sine, horner(square, [1, cosine[0], estrin(square, cosine[1:])]), quarters
@@ -71,7 +97,8 @@ def _unless_huge(value: V, name: str, x: V) -> V:
 
 def sin(x: V) -> V:
     if x.t.bits == 32:
-        return _unless_huge(_by_half_turns(x, *nearest(x, 1 / math.pi)), "sin", x)
+        r, early, _ = _reduced(x, 1, lambda: _less_half_turns(x, *nearest(x, 1 / math.pi)))
+        return _unless_huge(_half_turn_sin(r, early), "sin", x)
     return _unless_huge(_turned_sin(*_by_quarter_turns(x)), "sin", x)
 
 
@@ -79,7 +106,8 @@ def cos(x: V) -> V:
     if x.t.bits == 32:
         size = magnitude(x)
         n, flips = nearest(size + math.pi / 2, 1 / math.pi)
-        return _unless_huge(_by_half_turns(size, n - 0.5, flips), "cos", x)
+        r, early, _ = _less_half_turns(size, n - 0.5, flips)
+        return _unless_huge(_half_turn_sin(r, early), "cos", x)
     sine, cosine, quarters = _by_quarter_turns(x)
     return _unless_huge(_turned_sin(sine, cosine, quarters + 1), "cos", x)
 
