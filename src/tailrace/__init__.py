@@ -88,6 +88,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.linalg.factorizations import eig as eig
     from tailrace._src.api.linalg.factorizations import eigvals as eigvals
     from tailrace._src.api.linalg.einsum import einsum as einsum
+    from tailrace._src.api.compat import enable_v2_behavior as enable_v2_behavior
     from tailrace._src.api.array.shaping import ensure_shape as ensure_shape
     from tailrace._src.api.math.logic import equal as equal
     from tailrace import errors as errors
@@ -222,6 +223,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.math.arithmetic import subtract as subtract
     from tailrace import summary as summary
     from tailrace._src.api.control.control_flow import switch_case as switch_case
+    from tailrace import sysconfig as sysconfig
     from tailrace._src.api.math.elementary import tan as tan
     from tailrace._src.api.math.elementary import tanh as tanh
     from tailrace._src.api.array.gathering import tensor_scatter_nd_add as tensor_scatter_nd_add
@@ -341,6 +343,7 @@ _public.install(globals(), {
     "eig": "api.linalg.factorizations:eig",
     "eigvals": "api.linalg.factorizations:eigvals",
     "einsum": "api.linalg.einsum:einsum",
+    "enable_v2_behavior": "api.compat:enable_v2_behavior",
     "ensure_shape": "api.array.shaping:ensure_shape",
     "equal": "api.math.logic:equal",
     "errors": "",
@@ -475,6 +478,7 @@ _public.install(globals(), {
     "subtract": "api.math.arithmetic:subtract",
     "summary": "",
     "switch_case": "api.control.control_flow:switch_case",
+    "sysconfig": "",
     "tan": "api.math.elementary:tan",
     "tanh": "api.math.elementary:tanh",
     "tensor_scatter_nd_add": "api.array.gathering:tensor_scatter_nd_add",

@@ -13,7 +13,13 @@ import tailrace
 tensorflow = pytest.importorskip("tensorflow")
 
 # Names that TensorFlow does not have.
-OUR_OWN = {"FallbackWarning", "RetracingWarning", "StaleCaptureWarning", "stand_in_for_tensorflow"}
+OUR_OWN = {
+    "enable_v2_behavior",
+    "FallbackWarning",
+    "RetracingWarning",
+    "StaleCaptureWarning",
+    "stand_in_for_tensorflow",
+}
 OUR_OWN |= {"debugging.compare_modes", "export.to_c", "export.to_onnx", "export.to_stablehlo"}
 OUR_OWN_ARGUMENTS = {"function": {"on_stale"}}
 NOT_CONSTRUCTED = {"Tensor", "DType", "dtypes.DType", "Operation", "data.Dataset", "data.Iterator"}

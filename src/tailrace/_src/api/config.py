@@ -137,11 +137,6 @@ def gpu_device_name() -> str:
     return next((device.name for device in list_logical_devices("GPU")), "")
 
 
-def is_built_with_cuda() -> bool:
-    """Return False: the library has no CUDA code."""
-    return False
-
-
 def get_logger() -> logging.Logger:
     """Return the logger that scripts set to quieten TensorFlow. This library uses `warnings` instead."""
     return logging.getLogger("tensorflow")
@@ -275,7 +270,6 @@ EXPORTS = {
     "get_soft_device_placement": "config.get_soft_device_placement",
     "get_visible_devices": "config.get_visible_devices config.experimental.get_visible_devices",
     "gpu_device_name": "test.gpu_device_name",
-    "is_built_with_cuda": "test.is_built_with_cuda",
     "is_gpu_available": "test.is_gpu_available",
     "list_logical_devices": "config.list_logical_devices config.experimental.list_logical_devices",
     "list_physical_devices": "config.list_physical_devices config.experimental.list_physical_devices",
