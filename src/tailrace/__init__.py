@@ -98,6 +98,7 @@ if _typing.TYPE_CHECKING:
     from tailrace import export as export
     from tailrace._src.api.array.creation import eye as eye
     from tailrace._src.api.array.creation import fill as fill
+    from tailrace._src.api.strings.hashing import fingerprint as fingerprint
     from tailrace._src.core.dtypes import float16 as float16
     from tailrace._src.core.dtypes import float32 as float32
     from tailrace._src.core.dtypes import float64 as float64
@@ -353,6 +354,7 @@ _public.install(globals(), {
     "export": "",
     "eye": "api.array.creation:eye",
     "fill": "api.array.creation:fill",
+    "fingerprint": "api.strings.hashing:fingerprint",
     "float16": "core.dtypes:float16",
     "float32": "core.dtypes:float32",
     "float64": "core.dtypes:float64",

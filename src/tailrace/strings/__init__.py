@@ -18,9 +18,13 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.strings.text import split as split
     from tailrace._src.api.strings.text import strip as strip
     from tailrace._src.api.strings.text import substr as substr
+    from tailrace._src.api.strings.hashing import to_hash_bucket as to_hash_bucket
+    from tailrace._src.api.strings.hashing import to_hash_bucket_fast as to_hash_bucket_fast
+    from tailrace._src.api.strings.hashing import to_hash_bucket_strong as to_hash_bucket_strong
     from tailrace._src.api.strings.text import to_number as to_number
     from tailrace._src.api.strings.encodings import unicode_decode as unicode_decode
     from tailrace._src.api.strings.encodings import unicode_split as unicode_split
+    from tailrace._src.api.strings.segments import unsorted_segment_join as unsorted_segment_join
     from tailrace._src.api.strings.text import upper as upper
 
 _public.install(globals(), {
@@ -36,8 +40,12 @@ _public.install(globals(), {
     "split": "api.strings.text:split",
     "strip": "api.strings.text:strip",
     "substr": "api.strings.text:substr",
+    "to_hash_bucket": "api.strings.hashing:to_hash_bucket",
+    "to_hash_bucket_fast": "api.strings.hashing:to_hash_bucket_fast",
+    "to_hash_bucket_strong": "api.strings.hashing:to_hash_bucket_strong",
     "to_number": "api.strings.text:to_number",
     "unicode_decode": "api.strings.encodings:unicode_decode",
     "unicode_split": "api.strings.encodings:unicode_split",
+    "unsorted_segment_join": "api.strings.segments:unsorted_segment_join",
     "upper": "api.strings.text:upper",
 })

@@ -25,8 +25,8 @@ class Destination(enum.Flag):
 
 _BACK_ENDS = Destination.NATIVE | Destination.C | Destination.XLA | Destination.ONNX
 _OF_STRINGS = """as_string to_number string_length string_case string_strip substr string_join reduce_join
-    regex_full_match regex_replace"""
-_OF_WHOLE_STRINGS = "string_split string_format string_ranks characters decode_raw"
+    regex_full_match regex_replace hash_bucket fingerprint"""
+_OF_WHOLE_STRINGS = "string_split string_format string_ranks segment_join characters decode_raw"
 _ROOTS = "sylvester sqrtm logm"
 _SOLVERS = "triangular_solve solve inv"
 _FACTORS = f"cholesky slogdet lu qr svd singular_values eigh eig {_SOLVERS} {_ROOTS}"

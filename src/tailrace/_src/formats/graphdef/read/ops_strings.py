@@ -7,7 +7,7 @@ from typing import Any
 
 from tailrace._src.api.debugging import assertions
 from tailrace._src.api.debugging.printing import print_
-from tailrace._src.api.strings import encodings
+from tailrace._src.api.strings import encodings, hashing, segments
 from tailrace._src.api.strings import text as strings
 from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import apply_all
@@ -112,6 +112,15 @@ def _print(text: Tensor, *, output_stream: str = "stderr", end: str = "\n") -> N
 OPS: dict[str, Converter] = {
     "AsString": _as_string,
     "StringToNumber": lambda x, *, out_type=dtypes.float32: strings.to_number(x, out_type),
+    "StringToHashBucket": lambda x, *, num_buckets: hashing.to_hash_bucket(x, num_buckets),
+    "StringToHashBucketFast": lambda x, *, num_buckets: hashing.to_hash_bucket_fast(x, num_buckets),
+    "StringToHashBucketStrong": lambda x, *, num_buckets, key: hashing.to_hash_bucket_strong(
+        x, num_buckets, key
+    ),
+    "Fingerprint": binary(hashing.fingerprint),
+    "UnsortedSegmentJoin": lambda x, ids, count, *, separator="": segments.unsorted_segment_join(
+        x, ids, count, separator
+    ),
     "StringFormat": lambda *inputs, template="%s", placeholder="%s", summarize=3: strings.format_(
         template, inputs, placeholder, summarize
     ),

@@ -170,6 +170,29 @@ def _reduce_join(x: Tensor, count: int, separator: bytes) -> Tensor:
     return tf_op("ReduceJoin", rows, vector([len(kept)]), separator=separator, keep_dims=False)
 
 
+@rule("segment_join")
+def _segment_join(x: Tensor, ids: Tensor, count: tuple[Size], separator: bytes) -> Tensor:
+    ids = ew.cast(ids, dtypes.int64)
+    return tf_op("UnsortedSegmentJoin", x, ids, scalar(count[0], dtypes.int64), separator=separator)
+
+
+@rule("hash_bucket")
+def _hash_bucket(x: Tensor, method: str, buckets: int, key: tuple[int, ...]) -> Tensor:
+    if method == "strong":
+        signed = [word - 2**64 if word >= 2**63 else word for word in key]
+        return tf_op("StringToHashBucketStrong", x, num_buckets=buckets, key=signed)
+    return tf_op(
+        "StringToHashBucketFast" if method == "fast" else "StringToHashBucket", x, num_buckets=buckets
+    )
+
+
+@rule("fingerprint")
+def _fingerprint(x: Tensor) -> Tensor:
+    *kept, width = dims(x)
+    eight_bytes = tf_op("Fingerprint", ix.reshape(x, (product(kept), width)), convert("farmhash64"))
+    return tf_op("Reshape", tf_op("Bitcast", eight_bytes, type=dtypes.uint64), vector(kept))
+
+
 @rule("string_ranks")
 def _string_ranks(x: Tensor) -> Tensor:
     # TensorFlow cannot order strings, and the ranks only ever tell which are equal.
