@@ -95,6 +95,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.control.scopes import executing_eagerly as executing_eagerly
     from tailrace._src.api.math.elementary import exp as exp
     from tailrace._src.api.array.shaping import expand_dims as expand_dims
+    from tailrace import experimental as experimental
     from tailrace import export as export
     from tailrace._src.api.array.creation import eye as eye
     from tailrace._src.api.array.creation import fill as fill
@@ -351,6 +352,7 @@ _public.install(globals(), {
     "executing_eagerly": "api.control.scopes:executing_eagerly",
     "exp": "api.math.elementary:exp",
     "expand_dims": "api.array.shaping:expand_dims",
+    "experimental": "",
     "export": "",
     "eye": "api.array.creation:eye",
     "fill": "api.array.creation:fill",

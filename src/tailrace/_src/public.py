@@ -8,6 +8,7 @@ from typing import Any
 # These attach the operators and the gradients of control flow, which any tensor may need.
 import tailrace._src.autodiff.control
 import tailrace._src.values.operators  # noqa: F401
+from tailrace._src.core.overloads import pin_signature
 
 VERSION = "0.1.0"
 # The release whose names and formats these are.
@@ -27,6 +28,7 @@ def install(namespace: dict[str, Any], table: dict[str, str]) -> None:
         module, _, own = table[name].partition(":")
         found = importlib.import_module(f"tailrace._src.{module}" if module else f"{package}.{name}")
         namespace[name] = getattr(found, own) if module else found
+        pin_signature(namespace[name])
         return namespace[name]
 
     namespace["__all__"] = sorted(table)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tailrace._src.core import dtypes, types
+from tailrace._src.core import dtypes, overloads, types
 from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.tensor import EagerTensor, Operators, Tensor
 from tailrace._src.core.tree import Composite
@@ -79,13 +79,23 @@ def _is_foreign(other: Any) -> bool:
     return False
 
 
-def _method(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    """Return an operator that lets the class of a foreign operand have its turn."""
+def _handed_over(name: str, x: Any, y: Any) -> Any:
+    """Return what an overload of the public function behind an operator makes of the operands."""
+    if name in _LOGICAL:
+        is_mask = dtypes.bool_ in (getattr(x, "dtype", None), getattr(y, "dtype", None))
+        name = f"logical_{name}" if is_mask else f"bitwise_{name}"
+    return overloads.offer(_FUNCTIONS.get(name, name), x, y)
+
+
+def _method(name: str, function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """Return an operator that lets overloads, and then the class of a foreign operand, have their turn."""
 
     def method(self: Any, other: Any) -> Any:
         try:
             return function(self, other)
         except (TypeError, ValueError):
+            if (result := _handed_over(name, self, other)) is not NotImplemented:
+                return result
             if _is_foreign(other):
                 return NotImplemented
             raise
@@ -93,13 +103,16 @@ def _method(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     return method
 
 
-def _reflected(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+def _reflected(name: str, function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     """Like `_method`, with the operands swapped. To call that instead would slow every eager operator."""
 
     def method(self: Any, other: Any) -> Any:
         try:
             return function(other, self)
         except (TypeError, ValueError):
+            operands = (self, other) if name in ("greater", "greater_equal") else (other, self)
+            if (result := _handed_over(name, *operands)) is not NotImplemented:
+                return result
             if _is_foreign(other):
                 return NotImplemented
             raise
@@ -110,6 +123,9 @@ def _reflected(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]
 # For these the error of the conversion says more than Python's would.
 _BUILT_IN = {int, float, bool, complex, str, bytes, list, tuple, type(None)}
 _SCALARS = {int, float, bool}
+_LOGICAL = ("and", "or", "xor")
+# The functions that operators stand for, where their names differ.
+_FUNCTIONS = {"sub": "subtract", "mul": "multiply", "mod": "floormod", "pow": "pow_"}
 _BINARY: dict[str, Callable[[Any, Any], Tensor]] = {
     "add": ew.add.binary,
     "sub": ew.subtract.binary,
@@ -124,12 +140,12 @@ _BINARY: dict[str, Callable[[Any, Any], Tensor]] = {
     "xor": ew.bitwise_xor.binary,
 }
 _COMPARISONS = {
-    "lt": _method(ew.less.binary),
-    "le": _method(ew.less_equal.binary),
-    "gt": _reflected(ew.less.binary),
-    "ge": _reflected(ew.less_equal.binary),
-    "eq": _method(_comparison(ew.equal, False)),
-    "ne": _method(_comparison(ew.not_equal, True)),
+    "lt": _method("less", ew.less.binary),
+    "le": _method("less_equal", ew.less_equal.binary),
+    "gt": _reflected("greater", ew.less.binary),
+    "ge": _reflected("greater_equal", ew.less_equal.binary),
+    "eq": _method("equal", _comparison(ew.equal, False)),
+    "ne": _method("not_equal", _comparison(ew.not_equal, True)),
 }
 _OTHERS: dict[str, Callable[..., Any]] = {
     "neg": lambda x: ew.negative(x),
@@ -140,7 +156,7 @@ _OTHERS: dict[str, Callable[..., Any]] = {
     "getitem": getitem,
 }
 for _name, _function in _BINARY.items():
-    setattr(Operators, f"__{_name}__", _method(_function))
-    setattr(Operators, f"__r{_name}__", _reflected(_function))
+    setattr(Operators, f"__{_name}__", _method(_name, _function))
+    setattr(Operators, f"__r{_name}__", _reflected(_name, _function))
 for _name, _other in (_COMPARISONS | _OTHERS).items():
     setattr(Operators, f"__{_name}__", _other)

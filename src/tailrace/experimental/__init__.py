@@ -1,0 +1,21 @@
+"""`tf.experimental`."""
+
+# Written by tools/generate_api.py. Change the EXPORTS tables and run `make api`.
+import typing as _typing
+
+from tailrace._src import public as _public
+
+if _typing.TYPE_CHECKING:
+    from tailrace._src.api.dispatch import dispatch_for_api as dispatch_for_api
+    from tailrace._src.api.dispatch import dispatch_for_binary_elementwise_apis as dispatch_for_binary_elementwise_apis
+    from tailrace._src.api.dispatch import dispatch_for_binary_elementwise_assert_apis as dispatch_for_binary_elementwise_assert_apis
+    from tailrace._src.api.dispatch import dispatch_for_unary_elementwise_apis as dispatch_for_unary_elementwise_apis
+    from tailrace._src.api.dispatch import unregister_dispatch_for as unregister_dispatch_for
+
+_public.install(globals(), {
+    "dispatch_for_api": "api.dispatch:dispatch_for_api",
+    "dispatch_for_binary_elementwise_apis": "api.dispatch:dispatch_for_binary_elementwise_apis",
+    "dispatch_for_binary_elementwise_assert_apis": "api.dispatch:dispatch_for_binary_elementwise_assert_apis",
+    "dispatch_for_unary_elementwise_apis": "api.dispatch:dispatch_for_unary_elementwise_apis",
+    "unregister_dispatch_for": "api.dispatch:unregister_dispatch_for",
+})
