@@ -46,3 +46,13 @@ def test_file_urls(model, tmp_path):
     loaded.set_weights([0 * w for w in loaded.get_weights()])
     loaded.load_weights(f"file://{tmp_path}/m.weights.h5")
     assert loaded(X) == model(X) and sorted(os.listdir()) == ["m.keras", "m.weights.h5"]
+
+
+def test_remote_storage(model):
+    for name in ("m.keras", "m.weights.h5"):
+        (model.save if name.endswith("keras") else model.save_weights)(f"memory://keras/{name}")
+    loaded = keras.models.load_model("memory://keras/m.keras")
+    loaded.set_weights([0 * w for w in loaded.get_weights()])
+    loaded.load_weights("memory://keras/m.weights.h5")
+    tf.io.gfile.rmtree("memory://keras")
+    assert loaded(X) == model(X) and not os.listdir()

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from types import SimpleNamespace
 from typing import Any
 
 import tailrace as tf
 from keras_tailrace.src import decoding, tables, tokens
-from tailrace._src.core.paths import as_path
 from tailrace._src.core.tensor import EagerTensor
 
 
@@ -37,10 +35,6 @@ def _paddings(sizes: Any, blocks: Any) -> tuple[Any, None]:
     return tf.stack([tf.zeros_like(sizes), after], 1), None
 
 
-def _exists(path: Any) -> bool:
-    return os.path.exists(as_path(path))
-
-
 def _as_text(text: Any, encoding: str = "utf-8") -> str:
     return text.decode(encoding) if isinstance(text, bytes) else text
 
@@ -66,7 +60,6 @@ tensorflow = _Extended(
         as_text=_as_text, v1=_Extended(tf, Dimension=_Absent, SummaryMetadata=_summary_metadata)
     ),
     image=_Extended(tf.image, decode_image=decoding.decode_image),
-    io=_Extended(tf.io, gfile=SimpleNamespace(exists=_exists, join=os.path.join)),
     lookup=tables.lookup,
     map_fn=tokens.map_fn,
     ragged=SimpleNamespace(map_flat_values=tokens.map_flat_values),

@@ -1,4 +1,4 @@
-"""Writing a file so that a crash leaves the old one or the new one."""
+"""Opening the file at any path, and writing one so that a crash leaves the old one or the new one."""
 
 from __future__ import annotations
 
@@ -9,12 +9,13 @@ import os
 import secrets
 import shutil
 import stat
+import tempfile
 import zlib
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from tailrace._src.core import errors
-from tailrace._src.core.paths import file_errors
+from tailrace._src.core import errors, storage
+from tailrace._src.core.paths import file_errors, is_remote, resolved
 
 
 def damaged(path: str, problem: str) -> errors.DataLossError:
@@ -22,18 +23,69 @@ def damaged(path: str, problem: str) -> errors.DataLossError:
     return errors.DataLossError(None, None, f"{path} is damaged: {problem}.")
 
 
+def open_file(path: str, mode: str = "rb") -> BinaryIO:
+    """Open a path that `as_path` gave, as "rb", "wb" or "ab". `flush` and `close` send a remote file."""
+    with file_errors(path):
+        return storage.of(path).open(path, mode)
+
+
+def _status(path: str) -> storage.Status | None:
+    # Storage that cannot be reached must not pass for empty, or a job would start again from nothing.
+    with file_errors(path), contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        return storage.REMOTE.status(path)
+    return None
+
+
+def exists(path: str) -> bool:
+    """Whether there is a file or folder at a path."""
+    return _status(path) is not None if is_remote(path) else os.path.exists(path)
+
+
+def is_folder(path: str) -> bool:
+    """Whether there is a folder at a path."""
+    if not is_remote(path):
+        return os.path.isdir(path)
+    return (found := _status(path)) is not None and found.is_directory
+
+
+def is_file(path: str) -> bool:
+    """Whether there is a regular file at a path."""
+    if not is_remote(path):
+        return os.path.isfile(path)
+    return (found := _status(path)) is not None and not found.is_directory
+
+
+def matching(pattern: str) -> list[str]:
+    """Return the paths that match a pattern, sorted."""
+    with file_errors(pattern):
+        return sorted(storage.of(pattern).matching(pattern))
+
+
+def remove(path: str) -> None:
+    """Delete a file, if it is there."""
+    with file_errors(path), contextlib.suppress(FileNotFoundError):
+        storage.of(path).remove(path)
+
+
 def open_regular(path: str) -> BinaryIO:
     """Open a file for reading. A pipe or device is refused, because reading it might never end."""
     with file_errors(path):
-        if not stat.S_ISREG(os.stat(path).st_mode):
+        if not is_remote(path) and not stat.S_ISREG(os.stat(path).st_mode):
             raise errors.FailedPreconditionError(None, None, f"{path} is not a regular file.")
-        return open(path, "rb")
+        return open_file(path)
+
+
+def size_of(file: BinaryIO) -> int:
+    """Return the size of a file that is open for reading."""
+    if not is_remote(file.name):
+        return os.fstat(file.fileno()).st_size
+    return int(file.raw.size)  # type: ignore[attr-defined]
 
 
 def read_all(file: BinaryIO, limit: int) -> bytes:
     """Return the contents of an open file that has at most `limit` bytes."""
     with file_errors(file.name):
-        if (size := os.fstat(file.fileno()).st_size) > limit:
+        if (size := size_of(file)) > limit:
             raise damaged(file.name, f"it has {size:,} bytes, and a file of its kind has at most {limit:,}")
         return file.read()
 
@@ -55,10 +107,19 @@ def is_still_at(handle: int, path: str) -> bool:
         return False
 
 
+def is_current(file: BinaryIO) -> bool:
+    """Whether a file that is open for reading is still the one at its path."""
+    if not is_remote(file.name):
+        return is_still_at(file.fileno(), file.name)
+    with file_errors(file.name), contextlib.suppress(FileNotFoundError):
+        return bool(file.raw.version == storage.REMOTE.version(file.name))  # type: ignore[attr-defined]
+    return False
+
+
 def make_parent(path: str) -> None:
     """Make the folder that a path is in, if need be."""
-    if (folder := os.path.dirname(path)) and not os.path.exists(folder):
-        os.makedirs(folder, exist_ok=True)
+    if (folder := os.path.dirname(path)) and not exists(folder):
+        storage.of(folder).make_folders(folder)
 
 
 def hidden_stem(path: str) -> str:
@@ -69,8 +130,12 @@ def hidden_stem(path: str) -> str:
 
 @contextlib.contextmanager
 def temporary(path: str) -> Iterator[str]:
-    """Give an unused name beside `path`, whose folder is made if need be. The name is freed afterwards."""
-    name = f"{hidden_stem(path)}{secrets.token_hex(6)}.tmp"
+    """Give an unused local name, beside `path` if that is local. It is freed afterwards.
+
+    The folder of `path` is made if need be.
+    """
+    beside = os.path.join(tempfile.gettempdir(), "tailrace") if is_remote(path) else path
+    name = f"{hidden_stem(beside)}{secrets.token_hex(6)}.tmp"
     with file_errors(path):
         make_parent(path)
         try:
@@ -106,7 +171,11 @@ def duplicate(source: str, path: str) -> None:
 
 
 def replace(source: str, path: str) -> None:
-    """Rename a file, and wait until the new name is on the disk, so that renames keep their order."""
+    """Move a local file, and wait until the new name is on the disk, so that renames keep their order."""
+    if is_remote(path):
+        storage.REMOTE.upload(source, path)
+        os.unlink(source)
+        return
     os.replace(source, path)
     # Not every system can open or sync a folder.
     with contextlib.suppress(OSError):
@@ -123,3 +192,20 @@ def write_atomically(path: str, data: bytes) -> None:
         with synced(name) as file:
             file.write(data)
         replace(name, path)
+
+
+@contextlib.contextmanager
+def rewriting(path: str) -> Iterator[BinaryIO]:
+    """Give a file that takes the place of a user's when the block ends well. Links and the mode stay."""
+    with file_errors(path):
+        if os.path.exists(path) and not os.path.isfile(path):
+            # A pipe or a device must not be replaced.
+            with open(path, "wb") as file:
+                yield file
+            return
+        with temporary(target := resolved(path)) as name:
+            with synced(name) as written:
+                yield written
+            if os.path.exists(target):
+                shutil.copymode(target, name)
+            replace(name, target)

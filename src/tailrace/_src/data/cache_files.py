@@ -7,10 +7,8 @@ from __future__ import annotations
 
 import contextlib
 import math
-import os
 import zlib
 from collections.abc import Generator, Iterator, Sequence
-from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
@@ -58,7 +56,7 @@ class _Reader:
 
     def __init__(self, file: BinaryIO, layout: Sequence[TensorType]) -> None:
         self._file, self._layout = file, layout
-        self._left, self._crc = os.fstat(file.fileno()).st_size, 0
+        self._left, self._crc = files.size_of(file), 0
         header = self._bytes(len(_header(_VERSION, layout)))
         self._has_crcs = header == _header(_VERSION, layout)
         if not self._has_crcs and header != _header(1, layout):
@@ -98,9 +96,9 @@ class _Reader:
         return element
 
 
-def read(path: Path, layout: Sequence[TensorType]) -> Stream:
+def read(path: str, layout: Sequence[TensorType]) -> Stream:
     """Give the elements of a file, each once it has been checked."""
-    with file_errors(str(path)), path.open("rb") as file:
+    with file_errors(path), files.open_file(path) as file:
         try:
             yield from iter(_Reader(file, layout).record, None)
         except ValueError as error:
@@ -108,20 +106,20 @@ def read(path: Path, layout: Sequence[TensorType]) -> Stream:
             raise errors.DataLossError(None, None, message) from None
 
 
-def _saving(path: Path, layout: Sequence[TensorType]) -> Generator[None, Element | None, None]:
+def _saving(path: str, layout: Sequence[TensorType]) -> Generator[None, Element | None, None]:
     """Write each element that is sent. After None, the file appears. If closed, it leaves nothing."""
     # Each writer has its own draft, so they need no lock.
-    with files.temporary(str(path)) as draft:
+    with files.temporary(path) as draft:
         with files.synced(draft) as file:
             writer = _Writer(file)
             writer.write(_header(_VERSION, layout))
             while (element := (yield)) is not None:
                 writer.record(_MORE, element)
             writer.record(_END)
-        files.replace(draft, str(path))
+        files.replace(draft, path)
 
 
-def write(path: Path, layout: Sequence[TensorType], source: Stream) -> Stream:
+def write(path: str, layout: Sequence[TensorType], source: Stream) -> Stream:
     """Give the source's elements, and keep them. Like the source, this can be read on after an error."""
     saving = _saving(path, layout)
     next(saving)

@@ -5,11 +5,9 @@ from __future__ import annotations
 import collections
 import dataclasses
 import math
-import os
-from pathlib import Path
 from typing import TypeAlias
 
-from tailrace._src.core import errors, types
+from tailrace._src.core import errors, files, types
 from tailrace._src.core.context import using
 from tailrace._src.core.paths import as_path
 from tailrace._src.core.tensor import Tensor
@@ -137,7 +135,7 @@ class FileCache(Following):
     is_indexed = False
 
     def elements(self) -> Stream:
-        path = Path(as_path(self.prefix) + ".tailrace-cache")
-        if os.path.exists(path):
+        path = as_path(self.prefix) + ".tailrace-cache"
+        if files.exists(path):
             return cache_files.read(path, self.layout)
         return cache_files.write(path, self.layout, self.source.stream())

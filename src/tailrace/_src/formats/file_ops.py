@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-import shutil
 from typing import Any
 
 import numpy as np
 
 from tailrace._src.core import dtypes, errors, files
-from tailrace._src.core.paths import as_path, file_errors
+from tailrace._src.core.compression import reading
+from tailrace._src.core.paths import as_path
 from tailrace._src.core.tensor import Array, Tensor
 from tailrace._src.core.types import TensorType
 from tailrace._src.primitives.control.effects import callback, emit
@@ -29,25 +29,14 @@ def one_string(array: Array, what: str) -> bytes:
 
 
 def _read(filename: Array) -> list[Array]:
-    path = as_path(one_string(filename, "filename"))
-    with file_errors(path), open(path, "rb") as file:
+    with reading(one_string(filename, "filename")) as file:
         return [np.array(file.read(), object)]
 
 
 def _write(filename: Array, contents: Array) -> None:
     path, data = as_path(one_string(filename, "filename")), one_string(contents, "contents")
-    with file_errors(path):
-        if os.path.exists(path) and not os.path.isfile(path):
-            # A pipe or a device must not be replaced.
-            with open(path, "wb") as file:
-                file.write(data)
-            return
-        with files.temporary(target := os.path.realpath(path)) as name:
-            with files.synced(name) as written:
-                written.write(data)
-            if os.path.exists(target):
-                shutil.copymode(target, name)
-            files.replace(name, target)
+    with files.rewriting(path) as file:
+        file.write(data)
 
 
 def read_file(filename: Any, name: str | None = None) -> Tensor:
@@ -61,4 +50,19 @@ def write_file(filename: Any, contents: Any, name: str | None = None) -> None:
     emit(_write, path_tensor(filename), convert(contents, dtypes.string))
 
 
-EXPORTS = {"read_file": "io.read_file", "write_file": "io.write_file"}
+def _match(patterns: Array) -> list[Array]:
+    if patterns.ndim > 1:
+        raise errors.invalid(
+            f"Input patterns tensor must be scalar or vector, but had shape: {patterns.shape}"
+        )
+    names = [os.fsencode(name) for pattern in patterns.flat for name in files.matching(as_path(pattern))]
+    return [np.array(sorted(names), object)]
+
+
+def matching_files(pattern: Any, name: str | None = None) -> Tensor:
+    """Return the paths that match a pattern, or any of several, sorted."""
+    names: Tensor = callback(_match, [path_tensor(pattern)], [TensorType(dtypes.string, (None,))])[0]
+    return names
+
+
+EXPORTS = {"matching_files": "io.matching_files", "read_file": "io.read_file", "write_file": "io.write_file"}

@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tailrace._src.core import files, hooks
-from tailrace._src.core.paths import file_errors
+from tailrace._src.core.paths import file_errors, is_remote
 
 if sys.platform != "win32":
     import fcntl
@@ -90,7 +90,7 @@ def _lock(handle: int) -> bool:
 @contextlib.contextmanager
 def sole_writer(path: str) -> Iterator[bool]:
     """Keep other writers of `path` waiting. Gives whether the system could."""
-    if sys.platform == "win32":
+    if sys.platform == "win32" or is_remote(path):
         yield False
         return
     name = files.hidden_stem(path) + "lock"

@@ -36,7 +36,7 @@ def _shard(prefix: str, number: int, count: int) -> str:
 
 
 def _shards(prefix: str) -> list[str]:
-    return glob.glob(glob.escape(prefix) + ".data-" + "[0-9]" * 5 + "-of-" + "[0-9]" * 5)
+    return files.matching(glob.escape(prefix) + ".data-" + "[0-9]" * 5 + "-of-" + "[0-9]" * 5)
 
 
 def _raw(array: Array) -> Array:
@@ -90,14 +90,14 @@ def _write_bundle(prefix: str, arrays: Iterable[tuple[str, Array]]) -> None:
                 table[key.encode()] = _write_array(file, array).SerializeToString()
         # Two files cannot be replaced in one step. But the index picks the data file's name, by its count
         # of shards, so the new bundle first goes live under a name that the old index does not use.
-        if os.path.exists(prefix + ".index") and _shard_count(prefix) == 1:
+        if files.exists(prefix + ".index") and _shard_count(prefix) == 1:
             with files.temporary(data) as twin:
                 files.duplicate(written, twin)
                 publish(twin, 2)
         publish(written, 1)
         for path in _shards(prefix):
             if os.path.basename(path) != os.path.basename(data):
-                os.unlink(path)
+                files.remove(path)
 
 
 def _shard_count(prefix: str) -> int | None:
@@ -109,12 +109,11 @@ def _shard_count(prefix: str) -> int | None:
 
 def delete_bundle(prefix: str) -> None:
     """Remove a bundle's files. The index goes first, so that what remains is never taken for a bundle."""
-    if not os.path.isdir(os.path.dirname(prefix) or "."):
+    if not files.is_folder(os.path.dirname(prefix) or "."):
         return
     with locks.sole_writer(prefix + ".index"):
         for path in [prefix + ".index", *_shards(prefix)]:
-            with file_errors(path), contextlib.suppress(FileNotFoundError):
-                os.unlink(path)
+            files.remove(path)
 
 
 def _close(opened: dict[int, BinaryIO]) -> None:
@@ -139,7 +138,7 @@ class BundleReader:
 
     def _open_files(self) -> bool:
         """Read the index and open the data. Return whether they belong together."""
-        if not os.path.exists(self._index):
+        if not files.exists(self._index):
             message = f"Failed to find any matching files for {self.prefix}: there is no {self._index}."
             raise errors.NotFoundError(None, None, message)
         with files.open_regular(self._index) as index:
@@ -148,7 +147,7 @@ class BundleReader:
                 with contextlib.suppress(errors.OpError):
                     self._open[number] = files.open_regular(_shard(self.prefix, number, self.shard_count))
             # A writer never touches the data of the index that is in place.
-            return files.is_still_at(index.fileno(), self._index)
+            return files.is_current(index)
 
     def _read_index(self, index: BinaryIO) -> None:
         with self._blaming(self._index):
@@ -263,7 +262,7 @@ class BundleReader:
         """Give the data file at an entry's position, once it is known to be long enough."""
         with self._lock, contextlib.ExitStack() as stack:
             file = self._open.get(entry.shard_id) or stack.enter_context(files.open_regular(path))
-            size = os.fstat(file.fileno()).st_size
+            size = files.size_of(file)
             if entry.offset + entry.size > size:
                 raise Damage(f"it is cut short: it has {size:,} bytes, and {name!r} ends beyond them")
             keys, total = self._seen.get(entry.shard_id, (set(), 0))

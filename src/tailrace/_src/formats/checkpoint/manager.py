@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from tailrace._src.core import errors
+from tailrace._src.core import errors, paths
 from tailrace._src.core.paths import as_path
 from tailrace._src.formats.bundle.bundle import delete_bundle
 from tailrace._src.formats.checkpoint import state_file
@@ -38,7 +38,7 @@ class CheckpointManager:
         if checkpoint_interval is not None and step_counter is None:
             raise ValueError("`step_counter` should be passed if `checkpoint_interval` is not None.")
         self._checkpoint, self._directory = checkpoint, as_path(directory)
-        self._prefix = os.path.join(self._directory, checkpoint_name)
+        self._prefix = paths.join(self._directory, checkpoint_name)
         self._max_to_keep, self._hours, self._init_fn = max_to_keep, keep_checkpoint_every_n_hours, init_fn
         self._step_counter, self._interval = step_counter, checkpoint_interval
         self._last_step = last_checkpoint_step
@@ -167,7 +167,7 @@ class CheckpointManager:
 
 
 def _is_same(a: str, b: str) -> bool:
-    return os.path.basename(a) == os.path.basename(b) and os.path.realpath(a) == os.path.realpath(b)
+    return os.path.basename(a) == os.path.basename(b) and paths.resolved(a) == paths.resolved(b)
 
 
 EXPORTS = {"CheckpointManager": "train.CheckpointManager"}

@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tailrace._src.core import errors, files
+from tailrace._src.core import errors, files, paths
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.paths import as_path
 from tailrace._src.formats import locks, protos
@@ -21,7 +21,7 @@ _MOST_BYTES = 1 << 24
 @contextlib.contextmanager
 def sole_writer(folder: str) -> Iterator[None]:
     """Keep others from changing a folder's list, and so from deleting a checkpoint before it is listed."""
-    with locks.sole_writer(path := os.path.join(folder, _NAME)) as is_alone:
+    with locks.sole_writer(path := paths.join(folder, _NAME)) as is_alone:
         if is_alone:
             files.remove_leftovers(path)
         yield
@@ -29,26 +29,26 @@ def sole_writer(folder: str) -> Iterator[None]:
 
 def exists(prefix: str) -> bool:
     """Whether there is a checkpoint with this prefix."""
-    return os.path.exists(prefix + ".index")
+    return files.exists(prefix + ".index")
 
 
 def write_state(folder: str, times: Mapping[str, float | None], preserved: float = 0.0) -> None:
     """List checkpoints, oldest first. Those in the folder go by relative names, so that it can be moved."""
     from google.protobuf import text_format
 
-    names = [os.path.relpath(p, folder or ".") if is_inside(p, folder) else os.path.abspath(p) for p in times]
+    names = [os.path.relpath(p, folder or ".") if is_inside(p, folder) else paths.absolute(p) for p in times]
     state = protos.CheckpointState(
         model_checkpoint_path=names[-1],
         all_model_checkpoint_paths=names,
         all_model_checkpoint_timestamps=[time for time in times.values() if time is not None],
         last_preserved_timestamp=preserved,
     )
-    files.write_atomically(os.path.join(folder, _NAME), text_format.MessageToString(state).encode())
+    files.write_atomically(paths.join(folder, _NAME), text_format.MessageToString(state).encode())
 
 
 def is_inside(path: str, folder: str) -> bool:
     """Whether a path is in a folder or below it, once links are followed."""
-    parent, folder = (os.path.join(os.path.realpath(p), "") for p in (os.path.dirname(path), folder))
+    parent, folder = (paths.join(paths.resolved(p), "") for p in (os.path.dirname(path), folder))
     return parent.startswith(folder)
 
 
@@ -57,8 +57,8 @@ def get_checkpoint_state(checkpoint_dir: Any, latest_filename: str | None = None
     from google.protobuf import text_format
 
     folder = as_path(checkpoint_dir)
-    path = os.path.join(folder, latest_filename or _NAME)
-    if not os.path.isfile(path):
+    path = paths.join(folder, latest_filename or _NAME)
+    if not files.is_file(path):
         return None
     try:
         state = text_format.Parse(files.read_bytes(path, _MOST_BYTES).decode(), protos.CheckpointState())
@@ -67,7 +67,7 @@ def get_checkpoint_state(checkpoint_dir: Any, latest_filename: str | None = None
     names = [state.model_checkpoint_path, *state.all_model_checkpoint_paths]
     if not all(name and "\0" not in name for name in names):
         raise files.damaged(path, "the name of a checkpoint is missing or impossible")
-    state.model_checkpoint_path, *listed = (os.path.join(folder, as_path(name)) for name in names)
+    state.model_checkpoint_path, *listed = (paths.join(folder, as_path(name)) for name in names)
     state.all_model_checkpoint_paths[:] = listed
     return state
 
@@ -127,7 +127,7 @@ class CheckpointReader:
 def load_checkpoint(ckpt_dir_or_file: Any) -> CheckpointReader:
     """Return a reader for the checkpoint with this prefix, or for the latest one in this folder."""
     path = as_path(ckpt_dir_or_file)
-    reader = open_latest(path) if os.path.isdir(path) else BundleReader(path)
+    reader = open_latest(path) if files.is_folder(path) else BundleReader(path)
     if reader is None:
         raise ValueError(f"Couldn't find 'checkpoint' file or checkpoints in given directory {path}")
     return CheckpointReader(reader)

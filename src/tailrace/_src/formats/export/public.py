@@ -6,7 +6,7 @@ import importlib.util
 from typing import Any
 
 from tailrace._src.core.files import write_atomically
-from tailrace._src.core.paths import as_path
+from tailrace._src.core.paths import as_path, local_path
 
 
 def to_c(concrete: Any, folder: Any, name: str | None = None, target: str = "portable") -> list[str]:
@@ -21,7 +21,7 @@ def to_c(concrete: Any, folder: Any, name: str | None = None, target: str = "por
     """
     from tailrace._src.formats.c.folder import export
 
-    return export(concrete, as_path(folder), name, target)
+    return export(concrete, local_path(folder), name, target)
 
 
 def to_onnx(concrete: Any, path: Any, opset: int | None = None) -> None:

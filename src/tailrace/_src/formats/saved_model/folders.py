@@ -9,9 +9,10 @@ import os
 import secrets
 import shutil
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 
-from tailrace._src.core import files
+from tailrace._src.core import files, paths, storage
 from tailrace._src.core.paths import file_errors
 from tailrace._src.formats import locks
 
@@ -28,7 +29,7 @@ _CURRENT_FOLDER, _EXCHANGE = -100, 2
 
 def places(folder: str) -> list[str]:
     """Return where a folder's model may be. The first place has it during a save, or after a killed one."""
-    return [os.path.join(folder, _PENDING), folder]
+    return [paths.join(folder, _PENDING), folder]
 
 
 def _contents(folder: str) -> Iterator[str]:
@@ -102,9 +103,38 @@ def _remove_drafts(folder: str, prefix: str) -> None:
         shutil.rmtree(path, ignore_errors=True)
 
 
+def _upload(draft: str, folder: str) -> None:
+    """Copy a local model to remote storage. Until the end, the folder there has no model."""
+    files.remove(paths.join(folder, MODEL))
+    for path in files.matching(glob.escape(paths.join(folder, VARIABLES)) + ".data-*"):
+        files.remove(path)
+    for name in ("saved_model.pbtxt", "fingerprint.pb"):
+        files.remove(paths.join(folder, name))
+    for path in sorted(_contents(draft), key=MODEL.__eq__):
+        files.make_parent(target := paths.join(folder, path))
+        storage.REMOTE.upload(os.path.join(draft, path), target)
+
+
+def _publish_remotely(folder: str, write: Callable[[str], None]) -> None:
+    """Nothing can be renamed there in one step. So one of the two places is whole while the other changes."""
+    pending = paths.join(folder, _PENDING)
+    with tempfile.TemporaryDirectory() as draft:
+        write(draft)
+        if files.exists(paths.join(folder, MODEL)) and not files.exists(paths.join(pending, MODEL)):
+            _upload(draft, pending)
+        _upload(draft, folder)
+    if files.exists(pending):
+        files.remove(paths.join(pending, MODEL))
+        with contextlib.suppress(FileNotFoundError):
+            storage.REMOTE.remove_tree(pending)
+
+
 def publish(folder: str, write: Callable[[str], None]) -> None:
     """Have `write` fill an empty folder, and make that the model in `folder`. Other files there stay."""
     with file_errors(folder):
+        if paths.is_remote(folder):
+            _publish_remotely(folder, write)
+            return
         folder = os.path.realpath(folder)
         files.make_parent(folder)
         # The folder may be exchanged for another, so its lock lies beside it if it can.

@@ -6,7 +6,7 @@ import contextlib
 import os
 from typing import BinaryIO
 
-from tailrace._src.core import errors, files
+from tailrace._src.core import errors, files, paths
 from tailrace._src.formats.bundle.bundle import BundleReader
 from tailrace._src.formats.protos.tensors import MAX_BYTES
 from tailrace._src.formats.saved_model import folders
@@ -18,7 +18,7 @@ _LOOKS = 8
 
 def _open_model(folder: str) -> BinaryIO | None:
     for place in folders.places(folder) * _LOOKS:
-        if os.path.exists(path := os.path.join(place, folders.MODEL)):
+        if files.exists(path := paths.join(place, folders.MODEL)):
             with contextlib.suppress(errors.NotFoundError):
                 return files.open_regular(path)
     return None
@@ -33,10 +33,10 @@ class Snapshot:
         self.contents = files.read_all(model, MAX_BYTES)
         self.exact: bytes | None = None
         with contextlib.suppress(errors.NotFoundError):
-            self.exact = files.read_bytes(os.path.join(self.folder, folders.EXACT), MAX_BYTES)
+            self.exact = files.read_bytes(paths.join(self.folder, folders.EXACT), MAX_BYTES)
         self._variables: BundleReader | errors.OpError
         try:
-            self._variables = BundleReader(os.path.join(self.folder, folders.VARIABLES))
+            self._variables = BundleReader(paths.join(self.folder, folders.VARIABLES))
         except errors.OpError as error:
             self._variables = error
 
@@ -47,7 +47,7 @@ class Snapshot:
             with model:
                 snapshot = Snapshot(model)
                 # It is the first file that a writer removes, and the last that it puts in place.
-                if files.is_still_at(model.fileno(), model.name):
+                if files.is_current(model):
                     return snapshot
         return None
 

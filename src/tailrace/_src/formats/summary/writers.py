@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import math
 import os
 import platform
 import struct
@@ -11,12 +12,13 @@ import time
 import weakref
 from typing import Any
 
-from tailrace._src.core import forking
+from tailrace._src.core import files, forking, paths
 from tailrace._src.core.paths import as_path, file_errors
 from tailrace._src.formats import protos
 from tailrace._src.formats.checksums import masked_crc
 from tailrace._src.formats.summary import scopes
 
+_FLUSH_MILLIS = 120_000
 _serials = itertools.count()
 
 
@@ -47,7 +49,7 @@ class SummaryWriter:
         self._check_open()
 
     def flush(self) -> None:
-        """Do nothing: each summary is in the file as soon as it is written."""
+        """Send a remote file now. A local one has each summary as soon as it is written."""
 
     def close(self) -> None:
         """Close the file. The writer cannot be used afterwards."""
@@ -63,22 +65,29 @@ class SummaryWriter:
 
 
 class _FileWriter(SummaryWriter):
-    def __init__(self, folder: str, suffix: str) -> None:
+    def __init__(self, folder: str, suffix: str, flush_millis: int) -> None:
         origin = f"{int(time.time())}.{platform.node()}.{os.getpid()}.{next(_serials)}"
-        self._path = os.path.join(folder, f"events.out.tfevents.{origin}{suffix}")
+        self._path = paths.join(folder, f"events.out.tfevents.{origin}{suffix}")
         self._lock = forking.lock()
         with file_errors(self._path):
-            os.makedirs(folder or ".", exist_ok=True)
-            self._file = open(self._path, "ab")  # noqa: SIM115
+            files.make_parent(self._path)
+            self._file = files.open_file(self._path, "ab")
         self._close = weakref.finalize(self, self._file.close)
-        # Summaries may still be written while the process exits, and none is left in the buffer.
-        self._close.atexit = False
+        # Summaries may still be written while the process exits, and none is left in a local file's buffer.
+        self._close.atexit = is_remote = paths.is_remote(self._path)
+        # Remote storage is sent the whole file each time.
+        self._pause, self._due = flush_millis / 1000 if is_remote else 0.0, -math.inf
         self._write(file_version="brain.Event:2", source_metadata={"writer": "tailrace"})
 
     def close(self) -> None:
-        with self._lock:
+        with self._lock, file_errors(self._path):
             self._is_closed = True
             self._close()
+
+    def flush(self) -> None:
+        with self._lock, file_errors(self._path):
+            if not self._is_closed:
+                self._file.flush()
 
     def _write(self, **fields: Any) -> bool:
         data = protos.Event(wall_time=time.time(), **fields).SerializeToString()
@@ -87,7 +96,9 @@ class _FileWriter(SummaryWriter):
         with self._lock, file_errors(self._path):
             self._check_open()
             self._file.write(b"".join(record))
-            self._file.flush()
+            if (now := time.monotonic()) >= self._due:
+                self._file.flush()
+                self._due = now + self._pause
         return True
 
 
@@ -100,10 +111,11 @@ def create_file_writer(
     experimental_trackable: bool = False,
     experimental_mesh: Any = None,
 ) -> SummaryWriter:
-    """Start an event file in a folder, which is made if need be. Nothing is queued, so nothing is lost."""
+    """Start an event file in a folder, which is made if need be. A remote one waits for `flush_millis`."""
     if logdir is None:
         raise ValueError("Argument `logdir` cannot be None")
-    return _FileWriter(as_path(logdir), ".v2" if filename_suffix is None else filename_suffix)
+    suffix = ".v2" if filename_suffix is None else filename_suffix
+    return _FileWriter(as_path(logdir), suffix, _FLUSH_MILLIS if flush_millis is None else flush_millis)
 
 
 def create_noop_writer() -> SummaryWriter:
@@ -112,9 +124,11 @@ def create_noop_writer() -> SummaryWriter:
 
 
 def flush(writer: SummaryWriter | None = None, name: str | None = None) -> None:
-    """Do nothing: each summary is in the file as soon as it is written."""
+    """Flush a writer, or the default one."""
     if writer is not None and not isinstance(writer, SummaryWriter):
         raise ValueError(f"Invalid argument to flush(): {writer!r:.80}")
+    if (writer := writer or scopes.settings().get("writer")) is not None:
+        writer.flush()
 
 
 EXPORTS = {

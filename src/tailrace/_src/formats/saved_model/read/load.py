@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-from tailrace._src.core import errors
+from tailrace._src.core import errors, paths
 from tailrace._src.core.context import using
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import EagerTensor, Tensor
@@ -149,7 +148,7 @@ class _Loader:
         if name in ("", ".", "..") or any(c in name for c in "/\\:\0"):
             raise MalformedError(f"the asset {name!r:.200} is not a file of the model")
         asset = Asset()
-        asset.asset_path = convert(os.path.abspath(os.path.join(self._model.folder, "assets", name)))
+        asset.asset_path = convert(paths.absolute(paths.join(self._model.folder, "assets", name)))
         return asset
 
     def _capture(self, number: int) -> Callable[[], Tensor]:

@@ -53,7 +53,7 @@ class StoredModel:
         folder = as_path(path)
         if (snapshot := Snapshot.of(folder)) is None:
             file = os.path.join(folder, folders.MODEL)
-            hint = " Only the binary format is supported." if os.path.exists(f"{file}txt") else ""
+            hint = " Only the binary format is supported." if files.exists(f"{file}txt") else ""
             raise OSError(f"SavedModel file does not exist at: {file}.{hint}")
         self._snapshot, self.folder, self.file = snapshot, snapshot.folder, snapshot.file
         with self.blaming():

@@ -12,7 +12,7 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tailrace._src.core.paths import as_path
+from tailrace._src.core.paths import local_path
 from tailrace._src.core.source import Source
 from tailrace._src.function.diagnostics.explain import picture
 
@@ -221,7 +221,7 @@ class Explanation:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write `html()` to a file."""
-        path = as_path(path)
+        path = local_path(path)
         page, partial = self.html().encode(errors="replace"), f"{path}.{os.urandom(6).hex()}.tmp"
         try:
             with open(partial, "wb") as file:
