@@ -20,7 +20,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.values.tensor_array import TensorArray as TensorArray
     from tailrace._src.core.shapes import TensorShape as TensorShape
     from tailrace._src.values.specs import TensorSpec as TensorSpec
-    from tailrace._src.values.specs import TypeSpec as TypeSpec
+    from tailrace._src.values.type_spec import TypeSpec as TypeSpec
     from tailrace._src.autodiff.sources import UnconnectedGradients as UnconnectedGradients
     from tailrace._src.values.variable import Variable as Variable
     from tailrace._src.values.variable import VariableAggregation as VariableAggregation
@@ -277,7 +277,7 @@ _public.install(globals(), {
     "TensorArray": "values.tensor_array:TensorArray",
     "TensorShape": "core.shapes:TensorShape",
     "TensorSpec": "values.specs:TensorSpec",
-    "TypeSpec": "values.specs:TypeSpec",
+    "TypeSpec": "values.type_spec:TypeSpec",
     "UnconnectedGradients": "autodiff.sources:UnconnectedGradients",
     "Variable": "values.variable:Variable",
     "VariableAggregation": "values.variable:VariableAggregation",

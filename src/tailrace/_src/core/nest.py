@@ -12,7 +12,7 @@ from typing import Any
 
 from tailrace._src.core import tree
 from tailrace._src.core.argument_use import Use, uses
-from tailrace._src.core.tree import Composite, Family
+from tailrace._src.core.tree import Family
 
 _NESTED = (Family.SEQUENCE, Family.MAPPING, Family.ATTRS, Family.CUSTOM)
 
@@ -31,6 +31,12 @@ def sorted_keys(mapping: Mapping[Any, Any]) -> list[Any]:
         raise TypeError("nest only supports dicts with sortable keys.") from None
 
 
+def _taken_apart(rule: tree.Rule, structure: Any) -> tree.Split:
+    found = rule.split(structure)
+    assert found is not None
+    return found
+
+
 def children(structure: Any) -> list[Any]:
     """Return the direct parts of a structure. A mapping's come in the order of its sorted keys."""
     if type(structure) is list or type(structure) is tuple:
@@ -40,7 +46,7 @@ def children(structure: Any) -> list[Any]:
         return list(structure)
     if rule.family is Family.MAPPING:
         return [structure[key] for key in sorted_keys(structure)]
-    return list(rule.split(structure).items)
+    return list(_taken_apart(rule, structure).items)
 
 
 def rebuild(structure: Any, parts: list[Any]) -> Any:
@@ -51,7 +57,7 @@ def rebuild(structure: Any, parts: list[Any]) -> Any:
     rule = tree.rule_of(kind)
     assert rule is not None
     if rule.family is Family.CUSTOM:
-        return rule.split(structure).join(parts)
+        return _taken_apart(rule, structure).join(parts)
     if rule.family is Family.MAPPING:
         by_key = dict(zip(sorted_keys(structure), parts))
         items = {key: by_key[key] for key in structure}
@@ -85,16 +91,16 @@ class View:
         if self.is_nested(structure):
             parts = self.children(structure)
             return [leaf for part in parts for leaf in self.flatten(part, expand_composites)]
-        if expand_composites and isinstance(structure, Composite):
-            return self.flatten(structure._components(), True)
+        if expand_composites and (opened := tree.expanded(structure)) is not None:
+            return self.flatten(opened._components(), True)
         return [structure]
 
     def _pack(self, structure: Any, leaves: Iterator[Any], expand: bool) -> Any:
         if self.is_nested(structure):
             parts = [self._pack(part, leaves, expand) for part in self.children(structure)]
             return self.rebuild(structure, parts)
-        if expand and isinstance(structure, Composite):
-            return structure._with_components(self._pack(structure._components(), leaves, True))
+        if expand and (opened := tree.expanded(structure)) is not None:
+            return opened._with_components(self._pack(opened._components(), leaves, True))
         return next(leaves)
 
     def pack_sequence_as(
@@ -120,8 +126,12 @@ class View:
             return f"The two structures don't have the same nested structure: {reason}.\n{nest1!r}\n{nest2!r}"
 
         def compare(a: Any, b: Any) -> None:
-            if expand_composites and isinstance(a, Composite) and isinstance(b, Composite):
-                a, b = a._components(), b._components()
+            if expand_composites:
+                first, second = tree.expanded(a), tree.expanded(b)
+                if first is not None and second is not None:
+                    if type(first) is not type(second) or first._joined(second) is None:
+                        raise ValueError(problem("their composite tensors have no common TypeSpec"))
+                    a, b = first._components(), second._components()
             if self.is_nested(a) != self.is_nested(b):
                 raise ValueError(problem("one has a sequence where the other has a leaf"))
             if not self.is_nested(a):

@@ -43,10 +43,26 @@ class Marker:
 UNBOUND = Marker("<unbound>")
 
 
-class Composite:
-    """A value of the library's that is made of tensors, and that `tf.nest` opens only when asked to."""
+class Expandable:
+    """What `expand_composites` may open: a composite, or the spec of one."""
 
     __slots__ = ()
+
+    def _as_composite(self) -> Composite | None:
+        """Return the object whose methods take this one apart, or None if it is a leaf after all."""
+        raise NotImplementedError
+
+
+class Composite(Expandable):
+    """A value that is made of tensors, and that `tf.nest` opens only when asked to.
+
+    Call the other methods on the result of `_as_composite`. A library's class may use their names itself.
+    """
+
+    __slots__ = ()
+
+    def _as_composite(self) -> Composite:
+        return self
 
     def _components(self) -> Sequence[Any]:
         """Return the tensors, variables and structures that it is made of."""
@@ -118,7 +134,7 @@ class Rule(NamedTuple):
     """How the instances of a class are taken apart."""
 
     family: Family
-    split: Callable[[Any], Split]
+    split: Callable[[Any], Split | None]
 
 
 def _by_class(function: Callable[[Any], T]) -> Callable[[Any], T]:
@@ -349,7 +365,7 @@ def rule_of(kind: type) -> Rule | None:
 
 
 @_by_class
-def _splitter(kind: Any) -> Callable[[Any], Split] | None:
+def _splitter(kind: Any) -> Callable[[Any], Split | None] | None:
     rule = rule_of(kind)
     if rule is None or (issubclass(kind, tuple(_OPAQUE)) and rule.family is not Family.COMPOSITE):
         return None
@@ -373,6 +389,11 @@ def family_of(value: Any) -> Family | None:
     """Return the sort of structure that a value is, or None for a leaf."""
     rule = rule_of(type(value))
     return rule.family if rule else None
+
+
+def expanded(value: Any) -> Composite | None:
+    """Return what `expand_composites` opens in place of a value, or None for a leaf."""
+    return value._as_composite() if isinstance(value, Expandable) else None
 
 
 def split(value: Any) -> Split | None:

@@ -19,7 +19,8 @@ from tailrace._src.data.stages import Listed, Opaque, Stage
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.convert import convert
 from tailrace._src.values import structures
-from tailrace._src.values.specs import TensorSpec, TypeSpec
+from tailrace._src.values.specs import TensorSpec
+from tailrace._src.values.type_spec import TypeSpec
 
 
 class Elements:
@@ -66,6 +67,10 @@ class DatasetSpec(TypeSpec):
     def is_subtype_of(self, other: Any) -> bool:
         """Whether every dataset that fits this spec also fits the other."""
         return isinstance(other, DatasetSpec) and common_spec(self, other) == other
+
+    def most_specific_common_supertype(self, others: Sequence[Any]) -> Any:
+        """Return the narrowest spec that covers this one and the others, or None."""
+        return functools.reduce(common_spec, others, self)
 
     def is_compatible_with(self, spec_or_value: Any) -> bool:
         """Whether the given spec or dataset fits this spec."""

@@ -15,7 +15,8 @@ from tailrace._src.function.diagnostics.printing import show
 from tailrace._src.function.keys import Call, Kept, Key, Parameters, StructureKey
 from tailrace._src.primitives.convert import convert
 from tailrace._src.values import structures
-from tailrace._src.values.specs import TensorSpec, TypeSpec
+from tailrace._src.values.specs import TensorSpec
+from tailrace._src.values.type_spec import Disassembled, TypeSpec, spec_in
 
 Kind = inspect.Parameter
 _ANYTHING = inspect.Signature([Kind("args", Kind.VAR_POSITIONAL), Kind("kwargs", Kind.VAR_KEYWORD)])
@@ -83,7 +84,8 @@ def checked_signature(input_signature: Any) -> tuple[Any, ...] | None:
         return None
     if not isinstance(input_signature, (list, tuple)):
         raise TypeError(f"input_signature must be either a tuple or a list, got {type(input_signature)}.")
-    if others := [x for x in structures.flatten(input_signature, True) if not isinstance(x, TypeSpec)]:
+    values = [x for x in structures.flatten(input_signature) if not isinstance(x, TypeSpec)]
+    if others := [x for x in structures.flatten(values, True) if not isinstance(x, TypeSpec)]:
         raise TypeError(f"input_signature must be a possibly nested sequence of TensorSpecs, got {others}.")
     return tuple(input_signature)
 
@@ -91,6 +93,8 @@ def checked_signature(input_signature: Any) -> tuple[Any, ...] | None:
 def with_examples(value: Any, path: tuple[int, ...] = ()) -> Any:
     """Replace the specs of variables and composites by values that they describe."""
     if isinstance(value, TypeSpec) and not isinstance(value, TensorSpec):
+        if (opened := value._as_composite()) is not None:
+            return Disassembled(value, with_examples(opened.components))
         return value.placeholder_value(None)
     if id(value) not in path and (found := split(value)):
         parts = [with_examples(part, (*path, id(value))) for part in found.parts]
@@ -167,6 +171,11 @@ def _any_size(key: Key) -> Key:
 def _parts_for(value: Any, key: StructureKey) -> list[Any] | None:
     """Return the parts of a structure in the order of a key, if it fits. A list may stand for a tuple."""
     wanted = key.form
+    if (spec := spec_in(wanted)) is not None:
+        found = split(value if isinstance(value, Disassembled) else spec.cast(value, None))
+        own = found and spec_in(found.form)
+        fits = found and own and spec.is_compatible_with(own) and len(found.parts) == len(key.parts)
+        return list(found.parts) if found and fits else None
     found = split_tensor(value) if isinstance(value, Tensor) and wanted.kind is Tensor else split(value)
     if found is None:
         return None

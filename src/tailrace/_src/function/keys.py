@@ -30,8 +30,9 @@ from tailrace._src.core.types import CellType, TensorType, Type
 from tailrace._src.function.gradient_arguments import OptionalGradient
 from tailrace._src.primitives.control.presence import presence
 from tailrace._src.primitives.convert import convert
-from tailrace._src.values.specs import TensorSpec, TypeSpec
+from tailrace._src.values.specs import TensorSpec
 from tailrace._src.values.structures import fingerprint
+from tailrace._src.values.type_spec import TypeSpec, spec_in
 from tailrace._src.values.variable import Variable, has_storage
 
 _new = tuple.__new__
@@ -336,10 +337,24 @@ def paired_parts(key: AnyKey, other: AnyKey) -> list[tuple[Key, Key]] | None:
     return list(zip(key.parts, other.parts)) if is_alike else None
 
 
+def _paired_specs(key: AnyKey, other: AnyKey) -> tuple[TypeSpec, TypeSpec] | None:
+    """Return the specs of two composite tensors, if they differ."""
+    if not isinstance(key, StructureKey) or not isinstance(other, StructureKey):
+        return None
+    first, second = spec_in(key.form), spec_in(other.form)
+    return (first, second) if first is not None and second is not None and first != second else None
+
+
+def _with_spec(key: Any, spec: TypeSpec) -> StructureKey:
+    return StructureKey(key.form._replace(detail=spec), key.parts)
+
+
 def is_subtype(key: AnyKey, other: AnyKey) -> bool:
     """Whether a trace for the other key serves this one."""
     if isinstance(key, CustomKey) and isinstance(other, CustomKey):
         return bool(key.trace_type.is_subtype_of(other.trace_type))
+    if specs := _paired_specs(key, other):
+        return bool(specs[0].is_subtype_of(specs[1])) and is_subtype(_with_spec(key, specs[1]), other)
     if isinstance(key, (StructureKey, CallKey)):
         pairs = paired_parts(key, other)
         return pairs is not None and all(is_subtype(*pair) for pair in pairs)
@@ -353,6 +368,9 @@ def supertype(key: AnyKey, other: AnyKey) -> Any:
     if isinstance(key, CustomKey) and isinstance(other, CustomKey):
         joined = key.trace_type.most_specific_common_supertype([other.trace_type])
         return None if joined is None else CustomKey(joined)
+    if specs := _paired_specs(key, other):
+        spec = specs[0].most_specific_common_supertype([specs[1]])
+        return None if spec is None else supertype(_with_spec(key, spec), _with_spec(other, spec))
     if not isinstance(key, (StructureKey, CallKey)):
         return key if type(key) is type(other) and key == other else None
     if (pairs := paired_parts(key, other)) is None:

@@ -14,7 +14,8 @@ from tailrace._src.core.tree import Composite, Split, split
 from tailrace._src.core.types import Type
 from tailrace._src.function.keys import Call, CustomKey, Key, LiteralKey, StructureKey, VariableKey
 from tailrace._src.values import variable_arguments
-from tailrace._src.values.specs import CompositeSpec, TensorSpec, VariableSpec
+from tailrace._src.values.specs import TensorSpec, VariableSpec, type_spec_from_value
+from tailrace._src.values.type_spec import Disassembled, spec_in
 from tailrace._src.values.variable import StandIn, Variable, has_storage, itself
 
 
@@ -36,8 +37,12 @@ def fill(
     parts = [fill(part, inner, leaf, made) for part, inner in zip(found.items, key.parts)]
     for name, x in found.attributes.items():
         parts.append(fill(x, by_name[name], leaf, made) if name in by_name else x)
-    if type(value) not in (list, dict, Returned) and all(new is old for new, old in zip(parts, found.parts)):
+    is_unchanged = all(new is old for new, old in zip(parts, found.parts))
+    if is_unchanged and type(value) not in (list, dict, Returned, Disassembled):
         joined = value
+    elif (spec := spec_in(key.form)) is not None and spec != found.form.detail:
+        # The graph also serves values of other shapes than this one's.
+        joined = Disassembled(spec, spec._component_specs)._with_components(parts)
     else:
         joined = found.join(parts)
     made(joined, value)
@@ -138,7 +143,7 @@ def as_specs(argument: Any, key: Key) -> Any:
     if isinstance(key, Type):
         return TensorSpec(key.shape, key.dtype, argument._facts["name"])
     if type(key) is VariableKey:
-        return VariableSpec(key.type, key.alias)
+        return VariableSpec.of(key.type, key.alias)
     if type(key) is LiteralKey:
         return argument
     if type(key) is not StructureKey:
@@ -146,7 +151,7 @@ def as_specs(argument: Any, key: Key) -> Any:
     if isinstance(argument, Tensor):
         return as_specs(argument, key.parts[0])
     if isinstance(argument, Composite):
-        return CompositeSpec(argument)
+        return spec_in(key.form) or type_spec_from_value(argument)
     if isinstance(argument, (list, tuple, dict)) and (found := split(argument)):
         specs = list(map(as_specs, found.parts, key.parts))
         return found.join(specs + [UnknownArgument()] * (len(found.parts) - len(specs)))

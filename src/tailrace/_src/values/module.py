@@ -33,7 +33,7 @@ def _items(structure: Any) -> list[tuple[Any, Any]]:
 def _leaves(value: Any, path: Path, expand_composites: bool) -> Iterator[tuple[Path, Any]]:
     # The variables in a dataset or its iterator are not the module's.
     if expand_composites and isinstance(value, tree.Composite) and not hasattr(type(value), "_loop_source"):
-        value = value._components()
+        value = found.parts if (found := tree.split(value)) and not isinstance(value, Module) else value
     if isinstance(value, Module) or not nest.is_nested(value):
         yield path, value
         return

@@ -1,8 +1,7 @@
-"""Descriptions of tensors: `TensorSpec`, and the protocols that it follows."""
+"""The specs of tensors and variables."""
 
 from __future__ import annotations
 
-import abc
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,73 +14,15 @@ from tailrace._src.core.tree import Composite
 from tailrace._src.core.types import CellType, TensorType
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.convert import convert, is_tensor_like
+from tailrace._src.values.type_spec import BatchableTypeSpec, TypeSpec
 from tailrace._src.values.variable import Variable, has_storage
 
 
-class TraceType(abc.ABC):
-    """Decides which arguments share a trace. An object gives its own with `__tf_tracing_type__`."""
-
-    @abc.abstractmethod
-    def is_subtype_of(self, other: Any) -> bool:
-        """Whether a trace for the other type also serves this one."""
-
-    @abc.abstractmethod
-    def most_specific_common_supertype(self, others: Sequence[Any]) -> Any:
-        """Return the narrowest type that covers this one and the others, or None."""
-
-    @abc.abstractmethod
-    def placeholder_value(self, placeholder_context: Any) -> Any:
-        """Return what the function is given while it is traced."""
-
-    def to_tensors(self, value: Any) -> list[Any]:
-        """Return the tensors in a value, in the order in which `placeholder_value` makes placeholders."""
-        return []
-
-    def cast(self, value: Any, cast_context: Any) -> Any:
-        """Convert a value to this type."""
-        return value
-
-    @abc.abstractmethod
-    def __hash__(self) -> int: ...
-
-    @abc.abstractmethod
-    def __eq__(self, other: object) -> bool: ...
-
-
-class TypeSpec(TraceType):
-    """Describes a set of values. Unless a subclass says otherwise, it covers only equal specs."""
-
-    def is_subtype_of(self, other: Any) -> bool:
-        """Whether every value that fits this spec also fits the other."""
-        return bool(self == other)
-
-    def most_specific_common_supertype(self, others: Sequence[Any]) -> Any:
-        """Return the narrowest spec that covers this one and the others, or None."""
-        return self if all(self == other for other in others) else None
-
-    def is_compatible_with(self, spec_or_value: Any) -> bool:
-        """Whether the given spec or value fits this spec."""
-        is_spec = isinstance(spec_or_value, TypeSpec)
-        return self.is_subtype_of(spec_or_value if is_spec else type_spec_from_value(spec_or_value))
-
-
-class TensorSpec(TypeSpec):
-    """Describes tensors by a dtype and a shape, parts of which may be unknown."""
+class DenseSpec(TypeSpec):
+    """Describes values that have a dtype and a shape, parts of which may be unknown."""
 
     def __init__(self, shape: Any, dtype: Any = dtypes.float32, name: str | None = None) -> None:
         self._shape, self._dtype, self._name = TensorShape(shape), dtypes.as_dtype(dtype), name
-
-    @classmethod
-    def from_tensor(cls, tensor: Any, name: str | None = None) -> TensorSpec:
-        """Describe a tensor."""
-        if not is_tensor_like(tensor):
-            raise ValueError(f"`tensor` should be a tf.Tensor, but got a {type(tensor).__name__}.")
-        return cls(tensor.shape, tensor.dtype, name)
-
-    @classmethod
-    def from_spec(cls, spec: Any, name: str | None = None) -> TensorSpec:
-        """Copy a spec, perhaps under another name."""
-        return cls(spec.shape, spec.dtype, name or spec.name)
 
     @property
     def shape(self) -> TensorShape:
@@ -98,6 +39,31 @@ class TensorSpec(TypeSpec):
         """The name, if it has one."""
         return self._name
 
+    def _serialize(self) -> Any:
+        return self._shape, self._dtype, self._name
+
+    def is_compatible_with(self, spec_or_value: Any) -> bool:
+        """Whether the given spec or value has this dtype, and can have this shape."""
+        if not isinstance(spec_or_value, DenseSpec) and not is_tensor_like(spec_or_value):
+            return False
+        return self._dtype == spec_or_value.dtype and self._shape.is_compatible_with(spec_or_value.shape)
+
+
+class TensorSpec(DenseSpec, BatchableTypeSpec):
+    """Describes tensors by a dtype and a shape, parts of which may be unknown."""
+
+    @classmethod
+    def from_tensor(cls, tensor: Any, name: str | None = None) -> TensorSpec:
+        """Describe a tensor."""
+        if not is_tensor_like(tensor):
+            raise ValueError(f"`tensor` should be a tf.Tensor, but got a {type(tensor).__name__}.")
+        return cls(tensor.shape, tensor.dtype, name)
+
+    @classmethod
+    def from_spec(cls, spec: Any, name: str | None = None) -> TensorSpec:
+        """Copy a spec, perhaps under another name."""
+        return cls(spec.shape, spec.dtype, name or spec.name)
+
     @property
     def value_type(self) -> type:
         """The class of the values that are described."""
@@ -107,11 +73,29 @@ class TensorSpec(TypeSpec):
     def _type(self) -> TensorType:
         return TensorType(self._dtype, self._shape._dims)
 
-    def is_compatible_with(self, spec_or_tensor: Any) -> bool:
-        """Whether some tensor fits both this spec and the given spec or tensor."""
-        if not isinstance(spec_or_tensor, TensorSpec) and not is_tensor_like(spec_or_tensor):
-            return False
-        return self._dtype == spec_or_tensor.dtype and self._shape.is_compatible_with(spec_or_tensor.shape)
+    @property
+    def _component_specs(self) -> TensorSpec:
+        return self
+
+    def _to_components(self, value: Any) -> Tensor:
+        return convert(value, self._dtype)
+
+    def _from_components(self, components: Any) -> Any:
+        return components
+
+    def _as_composite(self) -> None:
+        return None
+
+    def _batch(self, batch_size: int | None) -> TensorSpec:
+        return TensorSpec(TensorShape([batch_size]).concatenate(self._shape), self._dtype)
+
+    def _unbatch(self) -> TensorSpec:
+        if self._shape.rank == 0:
+            raise ValueError("Unbatching a tensor is only supported for rank >= 1")
+        return TensorSpec(self._shape[1:], self._dtype)
+
+    def _without_tensor_names(self) -> TensorSpec:
+        return TensorSpec(self._shape, self._dtype)
 
     def is_subtype_of(self, other: Any) -> bool:
         """Whether every tensor that fits this spec also fits the other."""
@@ -132,12 +116,6 @@ class TensorSpec(TypeSpec):
         name = self._name if all(other._name == self._name for other in others) else None
         return TensorSpec(shape, self._dtype, name)
 
-    def most_specific_compatible_type(self, other: Any) -> TensorSpec:
-        """Return the narrowest spec that covers both."""
-        if (joined := self.most_specific_common_supertype([other])) is None:
-            raise ValueError(f"No TypeSpec is compatible with both {self} and {other}")
-        return joined
-
     def placeholder_value(self, placeholder_context: Any) -> Any:
         """Return a new parameter of the function that is being traced."""
         return placeholder_context.parameter(self._type, self._name)
@@ -156,28 +134,42 @@ class TensorSpec(TypeSpec):
         return f"TensorSpec(shape={self._shape}, dtype={self._dtype!r}, name={self._name!r})"
 
 
-class VariableSpec(TypeSpec):
+class VariableSpec(DenseSpec):
     """Describes variables. Arguments with the same `alias_id` are one variable."""
 
     value_type = Variable
 
-    def __init__(self, type_: CellType, alias_id: int | None = None) -> None:
-        self._type, self.alias_id = type_, alias_id
-        self.shape, self.dtype, self.trainable = TensorShape(type_.shape), type_.dtype, type_.trainable
+    def __init__(
+        self, shape: Any, dtype: Any = dtypes.float32, trainable: bool = True, alias_id: int | None = None
+    ) -> None:
+        super().__init__(shape, dtype)
+        self.trainable, self.alias_id = trainable, alias_id
+
+    @classmethod
+    def of(cls, type_: CellType, alias_id: int | None = None) -> VariableSpec:
+        """Describe the variables whose cells have this type."""
+        return cls(type_.shape, type_.dtype, type_.trainable, alias_id)
+
+    @classmethod
+    def from_value(cls, value: Any) -> VariableSpec:
+        """Describe a variable."""
+        return cls(value.shape, value.dtype, value.trainable)
+
+    @property
+    def _type(self) -> CellType:
+        return CellType(self._dtype, self._shape._dims, self.trainable)
+
+    def _serialize(self) -> Any:
+        return self._shape, self._dtype, self.trainable, self.alias_id
+
+    def _as_composite(self) -> None:
+        return None
 
     def placeholder_value(self, placeholder_context: Any) -> Variable:
         """Return a new variable that fits."""
         with using(None):
             sizes = [n or 0 for n in self._type.shape or ()]
             return Variable(ix.zeros(sizes, self.dtype), self.trainable, shape=self.shape)
-
-    def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, VariableSpec) and self._type == other._type and self.alias_id == other.alias_id
-        )
-
-    def __hash__(self) -> int:
-        return hash(self._type)
 
     def __repr__(self) -> str:
         facts = f"shape={self.shape}, dtype={self.dtype!r}, trainable={self.trainable}"
@@ -188,9 +180,27 @@ class CompositeSpec(TypeSpec):
     """Describes objects made of tensors, such as `IndexedSlices`, that are like a given one."""
 
     def __init__(self, example: Any) -> None:
-        self.value_type, self._example = type(example), example
+        self._example = example
         parts = nest.flatten(example, expand_composites=True)
         self._parts = tuple(TensorSpec.from_tensor(x) if isinstance(x, Tensor) else x for x in parts)
+
+    @property
+    def value_type(self) -> type:
+        """The class of the values that are described."""
+        return type(self._example)
+
+    def is_subtype_of(self, other: Any) -> bool:
+        """Whether the specs are equal."""
+        return bool(self == other)
+
+    def most_specific_common_supertype(self, others: Sequence[Any]) -> Any:
+        """Return this spec if the others are equal to it, or else None."""
+        return self if all(self == other for other in others) else None
+
+    def is_compatible_with(self, spec_or_value: Any) -> bool:
+        """Whether the given spec or value fits this spec."""
+        is_spec = isinstance(spec_or_value, TypeSpec)
+        return self.is_subtype_of(spec_or_value if is_spec else type_spec_from_value(spec_or_value))
 
     def placeholder_value(self, placeholder_context: Any) -> Any:
         """Return the object that this spec was made from."""
@@ -209,9 +219,9 @@ class CompositeSpec(TypeSpec):
 def type_spec_from_value(value: Any) -> Any:
     """Return the spec that describes a tensor, variable or composite, or anything that converts to one."""
     if has_storage(value):
-        return VariableSpec(value._cell._type)
+        return VariableSpec.of(value._cell._type)
     if isinstance(value, Composite):
-        return CompositeSpec(value)
+        return getattr(value, "_type_spec", None) or CompositeSpec(value)
     try:
         return TensorSpec.from_tensor(convert(value))
     except ValueError:
@@ -220,7 +230,5 @@ def type_spec_from_value(value: Any) -> Any:
 
 EXPORTS = {
     "TensorSpec": "TensorSpec",
-    "TraceType": "types.experimental.TraceType",
-    "TypeSpec": "TypeSpec",
     "type_spec_from_value": "type_spec_from_value",
 }

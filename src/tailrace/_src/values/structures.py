@@ -14,7 +14,7 @@ import numpy as np
 from tailrace._src.core import nest, tree
 from tailrace._src.core.tensor import Reference, Tensor
 from tailrace._src.primitives.convert import is_tensor_like
-from tailrace._src.values.specs import TypeSpec
+from tailrace._src.values.type_spec import TypeSpec
 
 Test: TypeAlias = Callable[[Any], bool]
 # What the `detail` of a form is called in an error.

@@ -10,12 +10,12 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.function.concrete import FunctionType as FunctionType
     from tailrace._src.function.polymorphic import Function as _GenericFunction; GenericFunction = _GenericFunction
     from tailrace._src.function.polymorphic import Function as _PolymorphicFunction; PolymorphicFunction = _PolymorphicFunction
-    from tailrace._src.values.specs import TraceType as TraceType
+    from tailrace._src.values.type_spec import TraceType as TraceType
 
 _public.install(globals(), {
     "ConcreteFunction": "function.concrete:ConcreteFunction",
     "FunctionType": "function.concrete:FunctionType",
     "GenericFunction": "function.polymorphic:Function",
     "PolymorphicFunction": "function.polymorphic:Function",
-    "TraceType": "values.specs:TraceType",
+    "TraceType": "values.type_spec:TraceType",
 })

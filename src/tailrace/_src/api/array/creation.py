@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.api.array import shortcuts
-from tailrace._src.core import dtypes
+from tailrace._src.core import dtypes, nest
 from tailrace._src.core.argument_use import Use, uses
 from tailrace._src.core.dispatch import rejection, static_value
 from tailrace._src.core.dtypes import DType, as_dtype
@@ -41,6 +41,7 @@ from tailrace._src.primitives.sizes import (
     step_count,
 )
 from tailrace._src.values.indexed_slices import IndexedSlices
+from tailrace._src.values.type_spec import CompositeTensor
 
 # The dtypes of `range`. Mixed arguments take the last of theirs.
 _RANGE_DTYPES = (dtypes.int32, dtypes.int64, dtypes.float16, dtypes.bfloat16, dtypes.float32, dtypes.float64)
@@ -105,8 +106,8 @@ def get_static_value(tensor: Any, partial: bool = False) -> Any:
 @uses(Use.TEXT)
 def identity(input: Any, name: str | None = None) -> Any:
     """Return a new tensor with the same value. For a variable, that is a snapshot."""
-    if isinstance(input, IndexedSlices):
-        return input._with_components([ew.identity(part) for part in input._components()])
+    if isinstance(input, (IndexedSlices, CompositeTensor)):
+        return nest.map_structure(lambda x: x if x is None else identity(x), input, expand_composites=True)
     return ew.identity(convert(input))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from tailrace._src.autograph.conversion import maybe_converted
 from tailrace._src.autograph.values.notes import Notes
-from tailrace._src.core import dtypes, errors, types
+from tailrace._src.core import dtypes, errors, tree, types
 from tailrace._src.core.builder import inner_builder, trace
 from tailrace._src.core.context import at_user_line, context
 from tailrace._src.core.dispatch import rejection
@@ -15,7 +15,7 @@ from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.tree import Composite
-from tailrace._src.core.types import TensorType, Type
+from tailrace._src.core.types import Type
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.control import control_flow
 from tailrace._src.primitives.control.effects import check
@@ -24,7 +24,9 @@ from tailrace._src.primitives.convert import convert, is_tensor_like
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.replay import replay
 from tailrace._src.values import structures
+from tailrace._src.values.specs import TensorSpec
 from tailrace._src.values.tensor_array import TensorArray
+from tailrace._src.values.type_spec import CompositeTensor, Disassembled, TypeSpec
 
 Branch = Callable[[], Any]
 
@@ -42,9 +44,14 @@ def _has_dtype(value: Any) -> bool:
 
 def with_tensors(structure: Any) -> Any:
     """Convert every leaf of a structure, and of the composites in it, except None."""
-    return structures.map_structure(
-        lambda x: x if x is None else convert(x), structure, expand_composites=True
-    )
+
+    def converted(x: Any) -> Any:
+        if isinstance(x, CompositeTensor):
+            # Putting it together again would run its constructor for nothing.
+            return x._convert_variables_to_tensors()
+        return structures.map_structure(lambda y: y if y is None else convert(y), x, expand_composites=True)
+
+    return structures.map_structure(converted, structure)
 
 
 def tensors_of(structure: Any) -> list[Tensor]:
@@ -107,6 +114,11 @@ def _mismatch(results: Sequence[Any], detail: str) -> str:
     )
 
 
+def _joined(a: Composite, b: Any) -> Composite | None:
+    first, second = a._as_composite(), tree.expanded(b)
+    return first._joined(second) if second is not None and type(first) is type(second) else None
+
+
 def _branch(condition: Tensor, on_true: Branch, on_false: Branch) -> Any:
     """Trace two functions that return structures, and add a branch between them."""
     builders, results = [inner_builder("branch"), inner_builder("branch")], []
@@ -134,7 +146,7 @@ def _branch(condition: Tensor, on_true: Branch, on_false: Branch) -> Any:
         kinds = [[getattr(x, "dtype", None), *(y.dtype for y in tensors_of(x))] for x in converted]
         if kinds[0] != kinds[1]:
             raise TypeError(_mismatch(results, f"{first!r:.80} stands against {second!r:.80}"))
-        if isinstance(first, Composite) and (first := first._joined(second)) is None:
+        if isinstance(first, Composite) and (first := _joined(first, second)) is None:
             raise TypeError(_mismatch(results, f"{converted[0]!r:.80} is not built like {second!r:.80}"))
         leaves.append(first)
     notes = Notes(outputs[0])
@@ -224,8 +236,8 @@ def case(
     return result[0] if not strict and type(result) in (list, tuple) and len(result) == 1 else result
 
 
-def _invariant_types(state: Any, invariants: Any) -> list[Type | None]:
-    """Return the type that `shape_invariants` gives each tensor of the state, or None if it gives none."""
+def _leaf_invariants(state: Any, invariants: Any) -> list[Any]:
+    """Return the spec that `shape_invariants` gives each leaf of the state, or None if it gives none."""
     if structures.is_nested(state):
         parts = structures.children(state)
         if invariants is None:
@@ -236,10 +248,51 @@ def _invariant_types(state: Any, invariants: Any) -> list[Type | None]:
             given += [None] * (len(parts) - len(structures.items(state)))
         if len(given) != len(parts):
             raise ValueError("`shape_invariants` must have the structure of `loop_vars`.")
-        return [type_ for pair in zip(parts, given) for type_ in _invariant_types(*pair)]
-    if not isinstance(state, Tensor) or invariants is None:
-        return [None] * len(tensors_of(state))
-    return [TensorType(state.dtype, TensorShape(getattr(invariants, "shape", invariants))._dims)]
+        return [spec for pair in zip(parts, given) for spec in _leaf_invariants(*pair)]
+    if invariants is None or not isinstance(state, (Tensor, CompositeTensor)):
+        return [None]
+    if isinstance(state, Tensor):
+        return [TensorSpec(getattr(invariants, "shape", invariants), state.dtype)]
+    if not isinstance(invariants, TypeSpec):
+        invariants = state._shape_invariant_to_type_spec(TensorShape(invariants))
+    _check_invariant(invariants, state)
+    return [invariants]
+
+
+def _check_invariant(spec: TypeSpec, value: CompositeTensor) -> None:
+    if not spec.is_compatible_with(value._type_spec):
+        message = f"A loop variable is a {value._type_spec}, but its shape invariant is {spec}."
+        raise ValueError(at_user_line(message))
+
+
+def _invariant_types(leaf: Any, spec: TypeSpec | None) -> list[Type | None]:
+    """Return the type that an invariant gives each tensor of a leaf."""
+    return [None] * len(tensors_of(leaf)) if spec is None else [x._type for x in tensors_of([spec])]
+
+
+class _Templates:
+    """What puts the leaves of a loop's state together. A composite tensor's spec covers all iterations."""
+
+    def __init__(self, leaves: list[Any], invariants: list[Any]) -> None:
+        self._invariants = invariants
+        self.leaves = [
+            (spec or x)._as_composite() if isinstance(x, CompositeTensor) else x
+            for x, spec in zip(leaves, invariants)
+        ]
+        self.has_widened = False
+
+    def cover(self, following: list[Any]) -> None:
+        """Widen the specs to cover the leaves that an iteration has returned."""
+        for i, (template, spec, x) in enumerate(zip(self.leaves, self._invariants, following)):
+            if not isinstance(template, Disassembled):
+                continue
+            if spec is not None:
+                _check_invariant(spec, x)
+            elif (joined := _joined(template, x)) is None:
+                change = f"enters the loop as {template} but is {x._type_spec} after one iteration"
+                raise TypeError(at_user_line(f"A loop variable {change}. Its type must stay the same."))
+            elif joined is not template:
+                self.leaves[i], self.has_widened = joined, True
 
 
 def _kept_to(invariants: Sequence[Type | None], tensors: Sequence[Tensor]) -> list[Tensor]:
@@ -250,19 +303,31 @@ def _kept_to(invariants: Sequence[Type | None], tensors: Sequence[Tensor]) -> li
     return [x if t is None else ix.refine(x, t.shape) for t, x in zip(invariants, tensors)]
 
 
+def _reading_variables(state: Any) -> Any:
+    return structures.map_structure(lambda x: with_tensors(x) if isinstance(x, CompositeTensor) else x, state)
+
+
 def _traced_loop(test: Any, step: Any, state: Any, shape_invariants: Any, limit: Tensor | None) -> Any:
-    invariants, notes = _invariant_types(state, shape_invariants), Notes(tensors_of(state))
+    leaves, specs = structures.flatten(state), _leaf_invariants(state, shape_invariants)
+    invariants = [type_ for pair in zip(leaves, specs) for type_ in _invariant_types(*pair)]
+    notes, templates = Notes(tensors_of(state)), _Templates(leaves, specs)
 
     def rebuilt(carries: Sequence[Tensor]) -> Any:
-        return replacing(state, notes.put(carries))
+        return structures.pack_sequence_as(state, replacing(templates.leaves, notes.put(carries)))
 
     def flat_step(*carries: Tensor) -> list[Tensor]:
-        following = next_state(state, step(rebuilt(carries)), "A loop variable")
+        result = _reading_variables(step(rebuilt(carries)))
+        following = next_state(state, result, "A loop variable")
+        templates.cover(structures.flatten(result))
         return _kept_to(invariants, following) + notes.following(following)
 
     own = _kept_to(invariants, tensors_of(state))
     own_types = [t or x._type for t, x in zip(invariants, own)]
-    body, carried = notes.settled(lambda: control_flow.settle(flat_step, own_types + notes.types))
+    while True:
+        templates.has_widened = False
+        body, carried = notes.settled(lambda: control_flow.settle(flat_step, own_types + notes.types))
+        if not templates.has_widened:
+            break
     initial = own + notes.take(tensors_of(state))
     control_flow.check_apart(initial, body)
     condition = trace(lambda *xs: [_condition(test(*rebuilt(xs)), "while_loop")], carried, "loop")

@@ -23,7 +23,7 @@ from tailrace._src.core.dtypes import DType
 from tailrace._src.core.source import LIBRARY
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.values import variable_arguments
-from tailrace._src.values.specs import TypeSpec
+from tailrace._src.values.type_spec import TypeSpec
 from tailrace._src.values.variable import StandIn, Variable, itself
 
 # Built-in functions and methods that look at the identity or the class of a value.

@@ -279,7 +279,7 @@ def is_alike(a: Layout, b: Layout) -> bool:
         return is_same(a.element, b.element, shapes=False)
     if isinstance(a, Either) and isinstance(b, Either):
         return len(a.options) == len(b.options) and all(map(is_alike, a.options, b.options))
-    if not isinstance(a, StructOf) or not isinstance(b, StructOf) or type(a.template) is not type(b.template):
+    if not isinstance(a, StructOf) or not isinstance(b, StructOf) or a.form.kind is not b.form.kind:
         return False
     if a.form.detail != b.form.detail or a.is_unordered != b.is_unordered:
         return False

@@ -205,7 +205,7 @@ def _unify_records(a: layouts.StructOf, b: layouts.StructOf) -> layouts.Layout |
         return None
     template, form, rebuild = a.template, a.form, a.join
     if a.is_composite:
-        if (template := template._joined(b.template)) is None:
+        if (template := template._as_composite()._joined(b.template._as_composite())) is None:
             return None
         form, rebuild = form._replace(detail=template._static_key()), template._with_components
     parts = [join(x, y) for x, y in zip(a.parts, layouts.parts_in_order(b, a.names))]

@@ -12,6 +12,7 @@ from tailrace._src.core.types import Type
 from tailrace._src.function import keys
 from tailrace._src.function.keys import CallKey, Key, LiteralKey, ObjectKey, StructureKey
 from tailrace._src.values.specs import TensorSpec, VariableSpec
+from tailrace._src.values.type_spec import spec_in
 
 _FIX_SHAPE = "Pass `input_signature` with None for the dimensions that vary, or `reduce_retracing=True`."
 _FIX_NUMBER = "Pass a tensor, such as `tf.constant(value)`, instead of a Python value."
@@ -39,12 +40,14 @@ def show(key: Key, names: Iterator[str | None] | None = None) -> str:
     if isinstance(key, LiteralKey):
         return f"Literal[{_literal(key)}]"
     if isinstance(key, keys.VariableKey):
-        return repr(VariableSpec(key.type, key.alias))
+        return repr(VariableSpec.of(key.type, key.alias))
     if isinstance(key, ObjectKey):
         return f"Weakref[{_object(key)}]"
     if isinstance(key, keys.CustomKey):
         return repr(key.trace_type)
     form, shown = key.form, [show(part, names) for part in key.parts]
+    if (spec := spec_in(form)) is not None:
+        return repr(spec)
     if form.names is not None or form.attributes:
         shown = [f"[{name!r}, {text}]" for name, text in zip(form.labels(len(shown)), shown)]
     kind = form.kind.__name__
@@ -64,6 +67,8 @@ def _in_words(key: Key) -> tuple[str, str]:
     if not isinstance(key, StructureKey):
         return "", _object(key) if isinstance(key, ObjectKey) else show(key)
     form, parts = key
+    if spec_in(form) is not None:
+        return "", show(key)
     rest = f" and attributes {reprlib.repr(list(form.attributes))}" if form.attributes else ""
     if form.kind is Tensor:
         sort, which = _in_words(parts[0])

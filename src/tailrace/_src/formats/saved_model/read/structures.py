@@ -11,7 +11,6 @@ from typing import Any, Self
 from tailrace._src.core import errors
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import EagerTensor
-from tailrace._src.core.types import CellType
 from tailrace._src.formats.graphdef.read.library import MalformedError
 from tailrace._src.formats.protos.schema import INDEXED_SLICES_SPEC, VARIABLE_SPEC
 from tailrace._src.formats.protos.tensors import read_shape, read_tensor
@@ -68,7 +67,7 @@ def _type_spec(proto: Any) -> Any:
         raise errors.UnimplementedError(None, None, message)
     match proto.type_spec_class == VARIABLE_SPEC, decode(proto.type_state):
         case True, [TensorShape() as shape, dtype, bool(trainable), int() | None as alias]:
-            return VariableSpec(CellType(TensorSpec(shape, dtype).dtype, shape._dims, trainable), alias)
+            return VariableSpec(shape, dtype, trainable, alias)
         case False, [TensorShape() as shape, dtype, index_dtype, shape_dtype, TensorShape() as rows]:
             values = TensorSpec(rows.concatenate(shape[1:]), dtype)
             dense = [] if shape_dtype is None else [TensorSpec([shape.rank], shape_dtype)]
