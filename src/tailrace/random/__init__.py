@@ -25,6 +25,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.random.draws import stateless_categorical as stateless_categorical
     from tailrace._src.api.random.draws import stateless_gamma as stateless_gamma
     from tailrace._src.api.random.draws import stateless_normal as stateless_normal
+    from tailrace._src.api.random.draws import stateless_parameterized_truncated_normal as stateless_parameterized_truncated_normal
     from tailrace._src.api.random.draws import stateless_poisson as stateless_poisson
     from tailrace._src.api.random.draws import stateless_truncated_normal as stateless_truncated_normal
     from tailrace._src.api.random.draws import stateless_uniform as stateless_uniform
@@ -52,6 +53,7 @@ _public.install(globals(), {
     "stateless_categorical": "api.random.draws:stateless_categorical",
     "stateless_gamma": "api.random.draws:stateless_gamma",
     "stateless_normal": "api.random.draws:stateless_normal",
+    "stateless_parameterized_truncated_normal": "api.random.draws:stateless_parameterized_truncated_normal",
     "stateless_poisson": "api.random.draws:stateless_poisson",
     "stateless_truncated_normal": "api.random.draws:stateless_truncated_normal",
     "stateless_uniform": "api.random.draws:stateless_uniform",

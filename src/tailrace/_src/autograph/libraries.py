@@ -16,7 +16,8 @@ _DEMO = os.path.join(LIBRARY, "_src", "cli", "demo.py")
 _PACKAGES = frozenset(
     """
     IPython PIL _pytest absl attr attrs debugpy google h5py ipykernel jax keras llvmlite matplotlib
-    ml_dtypes numpy optree pandas pluggy pytest rich scipy sklearn tensorflow torch tqdm wrapt
+    ml_dtypes numpy optree pandas pluggy pytest rich scipy sklearn tensorflow tensorflow_probability torch
+    tqdm wrapt
     """.split()
 )
 

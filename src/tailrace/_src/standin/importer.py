@@ -9,8 +9,10 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 
+from tailrace._src import public
 from tailrace._src.public import TENSORFLOW_VERSION, VERSION
 from tailrace._src.standin import keras_loader
+from tailrace._src.standin.private import modules
 
 ROOT: ModuleType = importlib.import_module("tailrace")
 _SHIM = os.path.join(os.path.dirname(__file__), "shim")
@@ -49,9 +51,9 @@ class _Importer:
         if top == "tailrace" and rest and PathFinder.find_spec(fullname, path) is None:
             # `from tensorflow import name` asks for a missing name under the module's real name.
             raise _lacking(rest)
-        if top != "tensorflow":
+        if top not in ("tensorflow", "tf_keras"):
             return None
-        found: object = ROOT
+        found: object = ROOT if top == "tensorflow" else modules.module_named(top)
         for name in rest:
             found = getattr(found, name, None)
         if not isinstance(found, ModuleType):
@@ -74,6 +76,7 @@ def stand_in_for_tensorflow() -> None:
     """Make every later `import tensorflow`, of any submodule too, give tailrace's modules."""
     # Scripts check for TensorFlow 2, so the version names the API, and ours becomes its local part.
     vars(ROOT)["__version__"] = vars(ROOT.version)["VERSION"] = f"{TENSORFLOW_VERSION}+tailrace.{VERSION}"
+    public.find_unlisted = modules.find
     if _IMPORTER not in sys.meta_path:
         sys.meta_path.insert(0, _IMPORTER)
     if sys.modules.get("tensorflow") is not ROOT:

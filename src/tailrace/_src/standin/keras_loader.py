@@ -67,7 +67,15 @@ class _Lazy(ModuleType):
         return dir(self._module())
 
 
+def _version() -> str:
+    """Return Keras's version. Libraries ask when they are imported, whether or not they will use it."""
+    from importlib import metadata
+
+    return metadata.version("keras")
+
+
 keras = _Lazy()
+vars(keras)["version"] = _version
 initializers, losses, metrics, optimizers = map(_Lazy, ("initializers", "losses", "metrics", "optimizers"))
 
 EXPORTS = {

@@ -106,6 +106,19 @@ def stateless_truncated_normal(
     return samplers.truncated_normal(stateless_key(seed, alg), shape, mean, stddev, dtype)
 
 
+def stateless_parameterized_truncated_normal(
+    shape: Any,
+    seed: Any,
+    means: Any = 0.0,
+    stddevs: Any = 1.0,
+    minvals: Any = -2.0,
+    maxvals: Any = 2.0,
+    name: str | None = None,
+) -> Tensor:
+    """Draw from normal distributions that are cut to intervals. The parameters broadcast to `shape`."""
+    return families.cut_normal(stateless_key(seed), shape, means, stddevs, minvals, maxvals)
+
+
 def stateless_uniform(
     shape: Any,
     seed: Any,
@@ -162,6 +175,7 @@ EXPORTS = {
     "poisson": "random.poisson",
     "stateless_normal": "random.stateless_normal",
     "stateless_truncated_normal": "random.stateless_truncated_normal",
+    "stateless_parameterized_truncated_normal": "random.stateless_parameterized_truncated_normal",
     "stateless_uniform": "random.stateless_uniform",
     "stateless_shuffle": "random.experimental.stateless_shuffle",
     "stateless_categorical": "random.stateless_categorical",

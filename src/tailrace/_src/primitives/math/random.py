@@ -187,17 +187,17 @@ uniform = _sampler("random_uniform", _uniform)
 normal = _sampler("random_normal", _normal)
 
 
-def _draw_by_alpha(g: Tensor, y: Tensor, draw: Tensor, alpha: Tensor) -> Tensor:
-    """The draw moves so that its quantile stays the same (Figurnov, Mohamed and Mnih, 2018)."""
+def gamma_draw_slope(alpha: Tensor, y: Tensor) -> Tensor:
+    """A draw `y` moves with `alpha` so as to keep its quantile (Figurnov, Mohamed and Mnih, 2018)."""
     density = ew.exp((alpha - 1) * ew.log(y) - y - special.gammaln(alpha))
-    return -g * special.gammainc_by_shape(alpha, y) / density
+    return -special.gammainc_by_shape(alpha, y) / density
 
 
 # Returns draws from gamma distributions as they are, but differentiable in their concentrations.
 moving_with_alpha = ew.elementwise(
     "gamma_draw",
     lambda draw, alpha: np.broadcast_arrays(draw, alpha)[0],
-    [None, _draw_by_alpha],
+    [None, lambda g, y, draw, alpha: g * gamma_draw_slope(alpha, y)],
     ew.FLOATS,
     expand=lambda draw, alpha: draw,
 )

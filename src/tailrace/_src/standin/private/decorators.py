@@ -1,0 +1,31 @@
+"""What libraries use to wrap their functions, look through the wrappers, and tidy their modules."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any
+
+
+def getfullargspec(obj: Any) -> inspect.FullArgSpec:
+    """Return the arguments of a function, looking through its wrappers. A bound method's include `self`."""
+    target = obj.__func__ if inspect.ismethod(obj) else obj
+    return inspect.getfullargspec(inspect.unwrap(target, stop=lambda each: hasattr(each, "__signature__")))
+
+
+def make_decorator(target: Any, decorator_func: Callable[..., Any], *_: Any, **__: Any) -> Callable[..., Any]:
+    """Make a wrapper look like the function that it wraps."""
+    return functools.update_wrapper(decorator_func, target, updated=())
+
+
+def remove_undocumented(
+    module_name: str, allowed_exception_list: Iterable[str] | None = None, doc_string_modules: Any = None
+) -> None:
+    """Delete the public names of a module that are neither listed nor marked with `@@` in a docstring."""
+    module = sys.modules[module_name]
+    words = [word for each in doc_string_modules or [module] for word in (each.__doc__ or "").split()]
+    kept = {word[2:] for word in words if word.startswith("@@")}.union(allowed_exception_list or ())
+    for name in [name for name in vars(module) if name not in kept and not name.startswith("_")]:
+        delattr(module, name)

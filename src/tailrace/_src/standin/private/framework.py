@@ -1,0 +1,57 @@
+"""Shapes, graphs and tapes, as TensorFlow's internals present them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable
+from typing import Any
+
+import tailrace as tf
+from tailrace._src.core.context import context
+from tailrace._src.core.tensor import Tensor
+
+ENABLE_CONTROL_FLOW_V2 = True
+
+
+def dimension_value(dimension: Any) -> Any:
+    """Return a size as an integer, or None if it is unknown."""
+    return getattr(dimension, "value", dimension)
+
+
+def as_shape(shape: Any) -> tf.TensorShape:
+    """Return a `TensorShape`, converting only if it is not one."""
+    return shape if isinstance(shape, tf.TensorShape) else tf.TensorShape(shape)
+
+
+def constant_value_as_shape(tensor: Any) -> tf.TensorShape:
+    """Return what is known, while tracing, of a vector of sizes. A negative size is an unknown one."""
+    sizes = tf.get_static_value(tf.convert_to_tensor(tensor), partial=True)
+    if sizes is None or (sizes.ndim == 0 and sizes == -1):
+        return tf.TensorShape(None)
+    if sizes.ndim != 1:
+        raise ValueError(f"A shape must be a vector, or -1 if its rank is unknown, but got {sizes}.")
+    return tf.TensorShape([None if size is None or size < 0 else int(size) for size in sizes])
+
+
+@functools.cache
+def _outer_graph() -> tf.Graph:
+    return tf.Graph()
+
+
+def get_default_graph() -> tf.Graph:
+    """Return the graph that is being traced, or else an empty one."""
+    return _outer_graph()
+
+
+def is_in_xla_context(graph: Any) -> bool:
+    """Whether a graph is held to XLA's limits, such as fixed sizes. Native code has none of them."""
+    return False
+
+
+def should_record_backprop(tensors: Iterable[Any]) -> bool:
+    """Whether an open tape would record an operation on these."""
+    operands = [x if isinstance(x, Tensor) else tf.convert_to_tensor(x) for x in tensors if tf.is_tensor(x)]
+    return any(tape.follows(operands) for tape in context.tapes)
+
+
+class Dimension: ...
