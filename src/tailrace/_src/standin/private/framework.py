@@ -54,4 +54,18 @@ def should_record_backprop(tensors: Iterable[Any]) -> bool:
     return any(tape.follows(operands) for tape in context.tapes)
 
 
+def sticky_attribute_assignment(trackable: Any, name: str, value: Any) -> Any:
+    """Return what to store as an attribute. Checkpoints look inside plain containers, so none is wrapped."""
+    return value
+
+
+def make_composite_tensor(cls: type, module_name: str = "tf.linalg") -> type:
+    """Return a class of linear operators, which is composite already."""
+    return cls
+
+
 class Dimension: ...
+
+
+def difference(a, b, aminusb=True, validate_indices=True):  # type: ignore[no-untyped-def]
+    raise NotImplementedError("tailrace does not have tf.sets.difference.")

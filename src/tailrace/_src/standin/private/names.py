@@ -10,6 +10,8 @@ from __future__ import annotations
 from tailrace._src.standin.private.refusals import Refused
 
 _SRC = "tailrace._src"
+_TYPE_SPEC, _SPECS = f"{_SRC}.values.type_spec", f"{_SRC}.values.specs"
+_COMING = Refused("tailrace does not have it.")
 _SESSIONS = Refused("tailrace has no sessions or global graph. Use tf.function and tf.Variable.")
 _AUTOGRAPH = {Refused("tailrace's AutoGraph is not built of TensorFlow's passes."): "*"}
 _KERAS_2 = Refused(
@@ -22,6 +24,19 @@ _ASSERTIONS = """
 """
 
 MODULES: dict[str, dict[str | Refused, str]] = {
+    "tf": {_COMING: "SparseTensor"},
+    "tf.sets": {".framework": "difference"},
+    "tf.sparse": {_COMING: "SparseTensor to_dense"},
+    "tf.linalg": {
+        _COMING: """
+            LinearOperator LinearOperatorBlockDiag LinearOperatorBlockLowerTriangular LinearOperatorDiag
+            LinearOperatorFullMatrix LinearOperatorIdentity LinearOperatorKronecker
+            LinearOperatorLowerTriangular LinearOperatorScaledIdentity
+        """
+    },
+    "tf.python.ops.linalg.linear_operator": {".framework": "make_composite_tensor"},
+    "tf.python.ops.linalg.linear_operator_addition": {_COMING: "add_operators"},
+    "tf.__internal__": {_TYPE_SPEC: "CompositeTensor", f"{_SRC}.core.tensor": "EagerTensor SymbolicTensor"},
     "tf.compat": {".framework": "dimension_value"},
     "tf.compat.v1": {
         "tf": """
@@ -42,7 +57,9 @@ MODULES: dict[str, dict[str | Refused, str]] = {
     "tf.compat.v1.debugging": {"tf.debugging": "Assert is_strictly_increasing", ".v1": _ASSERTIONS},
     "tf.compat.v1.flags.tf_decorator": {".decorators": "make_decorator"},
     "tf.compat.v1.logging": {
-        Refused("use the methods of tf.get_logger()."): "flush log_every_n log_first_n log_if vlog"
+        Refused(
+            "use the methods of tf.get_logger()."
+        ): "TaskLevelStatusMessage flush log_every_n log_first_n log_if vlog"
     },
     "tf.raw_ops": {
         ".raw_ops": """
@@ -68,15 +85,24 @@ MODULES: dict[str, dict[str | Refused, str]] = {
     "tf.python.eager.context": {"tf": "executing_eagerly"},
     "tf.python.eager.record": {".framework": "should_record_backprop"},
     "tf.python.eager.tape": {".framework": "should_record_backprop"},
+    "tf.python.framework.composite_tensor": {_TYPE_SPEC: "CompositeTensor"},
     "tf.python.framework.ops": {
         "tf": "Tensor convert_to_tensor register_tensor_conversion_function",
         f"{_SRC}.core.tensor": "EagerTensor SymbolicTensor",
         ".framework": "get_default_graph",
     },
     "tf.python.framework.tensor_shape": {"tf": "TensorShape", ".framework": "Dimension as_shape"},
+    "tf.python.framework.tensor_spec": {_SPECS: "DenseSpec TensorSpec"},
     "tf.python.framework.tensor_util": {
         "tf": "constant_value=get_static_value try_evaluate_constant=get_static_value",
         ".framework": "constant_value_as_shape",
+    },
+    "tf.python.framework.type_spec": {
+        _TYPE_SPEC: "BatchableTypeSpec TypeSpec",
+        _SPECS: "type_spec_from_value",
+    },
+    "tf.python.framework.type_spec_registry": {
+        _TYPE_SPEC: "get_name lookup register _NAME_TO_TYPE_SPEC=_CLASSES _TYPE_SPEC_TO_NAME=_NAMES"
     },
     "tf.python.ops.array_ops": {".ops": "prevent_gradient"},
     "tf.python.ops.control_flow_case": {".ops": "_case_helper=case_helper"},
@@ -86,7 +112,9 @@ MODULES: dict[str, dict[str | Refused, str]] = {
     "tf.python.ops.nn_ops": {_KERAS_2: "Convolution"},
     "tf.python.ops.parallel_for.control_flow_ops": {"tf": "vectorized_map", ".ops": "pfor"},
     "tf.python.ops.random_ops": {".ops": "parameterized_truncated_normal"},
+    "tf.python.ops.resource_variable_ops": {"tf": "ResourceVariable=Variable", _SPECS: "VariableSpec"},
     "tf.python.ops.variables": {"tf": "Variable"},
+    "tf.python.trackable.data_structures": {".framework": "sticky_attribute_assignment"},
     "tf.python.util.all_util": {".decorators": "remove_undocumented"},
     "tf.python.util.deprecation": {
         ".deprecation": "deprecated deprecated_alias deprecated_arg_values deprecated_args silence"
@@ -101,6 +129,7 @@ MODULES: dict[str, dict[str | Refused, str]] = {
         """,
     },
     "tf.python.util.tf_inspect": {".decorators": "getfullargspec _inspect=inspect", "inspect": "*"},
+    "tf.python.util.variable_utils": {_TYPE_SPEC: "convert_variables_to_tensors=variables_as_tensors"},
     "tf_keras": {_KERAS_2: "Input Model Sequential"},
     "tf_keras.__internal__.utils": {".keras_2": "register_symbolic_tensor_type"},
     "tf_keras.activations": {"tf.keras.activations": "*"},
