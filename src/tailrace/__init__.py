@@ -15,6 +15,8 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.values.module import Module as Module
     from tailrace._src.function.inspection import Operation as Operation
     from tailrace._src.function.program import RetracingWarning as RetracingWarning
+    from tailrace._src.values.sparse import SparseTensor as SparseTensor
+    from tailrace._src.values.sparse import SparseTensorSpec as SparseTensorSpec
     from tailrace._src.function.captures.operands import StaleCaptureWarning as StaleCaptureWarning
     from tailrace._src.core.tensor import Tensor as Tensor
     from tailrace._src.values.tensor_array import TensorArray as TensorArray
@@ -200,6 +202,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.array.gathering import scatter_nd as scatter_nd
     from tailrace._src.api.array.sorting import searchsorted as searchsorted
     from tailrace._src.api.array.creation import sequence_mask as sequence_mask
+    from tailrace import sets as sets
     from tailrace._src.api.array.shaping import shape as shape
     from tailrace._src.api.array.shaping import shape_n as shape_n
     from tailrace._src.api.math.elementary import sigmoid as sigmoid
@@ -212,6 +215,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.array.sorting import sort as sort
     from tailrace._src.api.array.blocks import space_to_batch as space_to_batch
     from tailrace._src.api.array.blocks import space_to_batch_nd as space_to_batch_nd
+    from tailrace import sparse as sparse
     from tailrace._src.api.array.joining import split as split
     from tailrace._src.api.math.elementary import sqrt as sqrt
     from tailrace._src.api.math.arithmetic import square as square
@@ -272,6 +276,8 @@ _public.install(globals(), {
     "Module": "values.module:Module",
     "Operation": "function.inspection:Operation",
     "RetracingWarning": "function.program:RetracingWarning",
+    "SparseTensor": "values.sparse:SparseTensor",
+    "SparseTensorSpec": "values.sparse:SparseTensorSpec",
     "StaleCaptureWarning": "function.captures.operands:StaleCaptureWarning",
     "Tensor": "core.tensor:Tensor",
     "TensorArray": "values.tensor_array:TensorArray",
@@ -457,6 +463,7 @@ _public.install(globals(), {
     "scatter_nd": "api.array.gathering:scatter_nd",
     "searchsorted": "api.array.sorting:searchsorted",
     "sequence_mask": "api.array.creation:sequence_mask",
+    "sets": "",
     "shape": "api.array.shaping:shape",
     "shape_n": "api.array.shaping:shape_n",
     "sigmoid": "api.math.elementary:sigmoid",
@@ -469,6 +476,7 @@ _public.install(globals(), {
     "sort": "api.array.sorting:sort",
     "space_to_batch": "api.array.blocks:space_to_batch",
     "space_to_batch_nd": "api.array.blocks:space_to_batch_nd",
+    "sparse": "",
     "split": "api.array.joining:split",
     "sqrt": "api.math.elementary:sqrt",
     "square": "api.math.arithmetic:square",

@@ -22,8 +22,9 @@ CLEANUPS = {"failing": always, "cleanup_over": always}
 # Their decompositions repeat the whole tensor's work until its last element is done.
 DRAWS = dict.fromkeys(ALGORITHMS, always)
 SORTS = {"sort": always}
+SPARSE = {"sparse_product": lambda indices, values, b, **attrs: b.dtype.is_floating and b.dtype.size > 2}
 NATIVE = BackEnd(
-    keeps={**CLEANUPS, **DRAWS, **MATRICES, **SORTS, **STENCILS, **CONVOLUTIONS},
+    keeps={**CLEANUPS, **DRAWS, **MATRICES, **SORTS, **SPARSE, **STENCILS, **CONVOLUTIONS},
     rewrites={"while": as_map_and_fold},
 )
 

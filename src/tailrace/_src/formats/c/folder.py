@@ -24,11 +24,11 @@ from tailrace._src.formats.locks import sole_writer
 from tailrace._src.passes.convolutions import CONVOLUTIONS
 from tailrace._src.passes.decompose import BackEnd
 from tailrace._src.passes.matrices import REAL_MATRICES
-from tailrace._src.passes.optimize import DRAWS, SORTS
+from tailrace._src.passes.optimize import DRAWS, SORTS, SPARSE
 from tailrace._src.passes.stencils import STENCILS
 
 # Native code, but for the cleanups: a failed call returns at once.
-C = BackEnd(keeps={**DRAWS, **REAL_MATRICES, **SORTS, **STENCILS, **CONVOLUTIONS})
+C = BackEnd(keeps={**DRAWS, **REAL_MATRICES, **SORTS, **SPARSE, **STENCILS, **CONVOLUTIONS})
 
 
 def export(concrete: Any, folder: str, name: str | None, target: str) -> list[str]:

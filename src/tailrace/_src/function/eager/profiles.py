@@ -143,6 +143,10 @@ def _product(shape: Sequence[int], a: Array, b: Array, batch: int, inner: int) -
     return terms * each + (a.size + b.size) * _HALF * _is_half(a)
 
 
+def _sparse_product(shape: Sequence[int], indices: Array, /, *arrays: Array, **attrs: Any) -> float:
+    return len(indices) * (3 * _CALL + shape[1] * _CALL)
+
+
 def _convolution(places: int, filters: int, each: float) -> Callable[..., float]:
     """`places` and `filters` are positions among the result and the operands."""
 
@@ -205,6 +209,7 @@ PROFILES = {
     "random_normal": Profile(_of_result(2 * _CALL), aligns=False),
     **dict.fromkeys(["fft", "rfft", "irfft"], _transform()),
     "matmul": Profile(_product, aligns=False),
+    "sparse_product": Profile(_sparse_product, aligns=False),
     "conv": Profile(_convolution(0, 2, _PRODUCT), aligns=False, special_from=_LONG),
     "conv_input": Profile(_convolution(1, 2, _PRODUCT), aligns=False, special_from=0),
     "conv_filter": Profile(_convolution(2, 0, _PRODUCT), aligns=False, fixed=("window",), special_from=0),

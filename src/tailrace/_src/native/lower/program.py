@@ -20,6 +20,7 @@ from tailrace._src.native.lower import (  # noqa: F401 (they register rules)
     maps,
     products,
     sorting,
+    sparse,
     stencils,
     strings,
 )

@@ -1,0 +1,188 @@
+"""`SparseTensor` and its spec. The functions of `tf.sparse` are in `api/sparse`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from tailrace._src.core import dtypes, hooks
+from tailrace._src.core.dispatch import static_size
+from tailrace._src.core.dtypes import DType
+from tailrace._src.core.shapes import TensorShape
+from tailrace._src.core.tensor import Tensor
+from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.control.effects import require
+from tailrace._src.primitives.convert import convert
+from tailrace._src.primitives.sizes import as_sizes
+from tailrace._src.values.specs import TensorSpec
+from tailrace._src.values.type_spec import BatchableTypeSpec, CompositeTensor, register
+
+_add_overloads = functools.cache(hooks.Service[[], None]("tailrace._src.api.sparse.overloads", "install"))
+_scaled = hooks.Service[[Any, Any, bool], Any]("tailrace._src.api.sparse.arithmetic", "scaled")
+
+
+class SparseTensor(CompositeTensor):
+    """A tensor of shape `dense_shape` that is zero, except that it has `values[i]` at `indices[i]`."""
+
+    # Makes `array * sparse` call this class's operator instead of NumPy's.
+    __array_priority__ = 100
+
+    def __init__(self, indices: Any, values: Any, dense_shape: Any) -> None:
+        _add_overloads()
+        indices, values = convert(indices, dtypes.int64), convert(values)
+        dense_shape = convert(dense_shape, dtypes.int64)
+        count, rank = indices.shape.with_rank(2)
+        values.shape.with_rank(1).assert_is_compatible_with([count])
+        (rank,) = dense_shape.shape.with_rank(1).merge_with([rank])
+        self._indices, self._values = ix.refine(indices, (None, rank)), values
+        self._set_dense_shape(ix.refine(dense_shape, (rank,)))
+
+    def _set_dense_shape(self, dense_shape: Tensor) -> None:
+        # All that is known of the shape is kept in this vector, so the three tensors are the whole value.
+        self._dense_shape = dense_shape
+        has_rank = dense_shape.shape.is_fully_defined()
+        self._shape = TensorShape(list(map(static_size, as_sizes(dense_shape))) if has_rank else None)
+
+    @classmethod
+    def from_value(cls, sparse_tensor_value: Any) -> SparseTensor:
+        """Return a new sparse tensor with the parts of another."""
+        if not isinstance(sparse_tensor_value, SparseTensor):
+            raise TypeError(
+                f"Argument sparse_tensor_value={sparse_tensor_value!r:.80} is not a SparseTensor."
+            )
+        return cls(sparse_tensor_value.indices, sparse_tensor_value.values, sparse_tensor_value.dense_shape)
+
+    @property
+    def indices(self) -> Tensor:
+        """An int64 matrix, with the coordinates of one entry in each row."""
+        return self._indices
+
+    @property
+    def values(self) -> Tensor:
+        """The vector of the entries' values."""
+        return self._values
+
+    @property
+    def dense_shape(self) -> Tensor:
+        """The shape, as an int64 vector."""
+        return self._dense_shape
+
+    @property
+    def dtype(self) -> DType:
+        """The dtype of the values."""
+        return self._values.dtype
+
+    @property
+    def shape(self) -> TensorShape:
+        """The shape, as far as it is known."""
+        return self._shape
+
+    def get_shape(self) -> TensorShape:
+        """Return `shape`."""
+        return self._shape
+
+    def set_shape(self, shape: Any) -> None:
+        """Declare more of the shape. A graph checks the claim when it runs."""
+        merged = self._shape.merge_with(shape)
+        if merged._dims != self._shape._dims:
+            self._indices = ix.refine(self._indices, (None, merged.rank))
+            for found, wanted in zip(as_sizes(ix.refine(self._dense_shape, (merged.rank,))), merged):
+                message = f"set_shape: a sparse tensor with a size of {{}} does not have shape {merged}"
+                self._indices = require(self._indices, wanted is None or found == wanted, message, found)
+            self._set_dense_shape(_declared(self._dense_shape, merged))
+
+    def with_values(self, new_values: Any) -> SparseTensor:
+        """Return a sparse tensor with the same indices and shape, and these values."""
+        return SparseTensor(self._indices, new_values, self._dense_shape)
+
+    @property
+    def _type_spec(self) -> SparseTensorSpec:
+        return SparseTensorSpec(self._shape, self.dtype)
+
+    def _shape_invariant_to_type_spec(self, shape: Any) -> SparseTensorSpec:
+        # As in TensorFlow, the invariant is that of `dense_shape`.
+        shape = TensorShape(shape)
+        if shape.rank not in (None, 1):
+            raise ValueError(f"Expected a shape with 1 dimension. Obtained: {shape}.")
+        rank = None if shape.rank is None else shape[0]
+        return SparseTensorSpec(None if rank is None else [None] * rank, self.dtype)
+
+    def __mul__(self, other: Any) -> SparseTensor:
+        return _scaled(self, other, False)  # type: ignore[no-any-return]
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, other: Any) -> SparseTensor:
+        return _scaled(self, other, True)  # type: ignore[no-any-return]
+
+    def __repr__(self) -> str:
+        parts = f"indices={self._indices!s}, values={self._values!s}, dense_shape={self._dense_shape!s}"
+        return f"SparseTensor({parts})"
+
+
+def _declared(dense_shape: Tensor, shape: TensorShape) -> Tensor:
+    """Return a vector of sizes with constants for those that `shape` knows."""
+    if shape.rank is None:
+        return dense_shape
+    found = as_sizes(dense_shape := ix.refine(dense_shape, (shape.rank,)))
+    if all(n is None or static_size(m) is not None for m, n in zip(found, shape)):
+        return dense_shape
+    return ix.size_tensor(tuple(m if n is None else n for m, n in zip(found, shape)), dtypes.int64)
+
+
+@register("tf.SparseTensorSpec")
+class SparseTensorSpec(BatchableTypeSpec):
+    """Describes sparse tensors by a dtype and a dense shape. They may have any number of entries."""
+
+    def __init__(self, shape: Any = None, dtype: Any = dtypes.float32) -> None:
+        self._shape, self._dtype = TensorShape(shape), dtypes.as_dtype(dtype)
+
+    @classmethod
+    def from_value(cls, value: Any) -> SparseTensorSpec:
+        """Describe a sparse tensor."""
+        if not isinstance(value, SparseTensor):
+            raise TypeError(f"Expected SparseTensor. Received: {value!r:.80} of type {type(value).__name__}.")
+        return cls(value.shape, value.dtype)
+
+    @property
+    def shape(self) -> TensorShape:
+        """The dense shape, as far as it is fixed."""
+        return self._shape
+
+    @property
+    def dtype(self) -> DType:
+        """The dtype of the values."""
+        return self._dtype
+
+    @property
+    def value_type(self) -> type:
+        """The class of the values that are described."""
+        return SparseTensor
+
+    def _serialize(self) -> tuple[TensorShape, DType]:
+        return self._shape, self._dtype
+
+    @property
+    def _component_specs(self) -> list[TensorSpec]:
+        rank = self._shape.rank
+        indices, dense_shape = TensorSpec([None, rank], dtypes.int64), TensorSpec([rank], dtypes.int64)
+        return [indices, TensorSpec([None], self._dtype), dense_shape]
+
+    def _to_components(self, value: SparseTensor) -> list[Tensor]:
+        return [value.indices, value.values, value.dense_shape]
+
+    def _from_components(self, components: Sequence[Any]) -> SparseTensor:
+        indices, values, dense_shape = components
+        return SparseTensor(indices, values, _declared(convert(dense_shape, dtypes.int64), self._shape))
+
+    def _batch(self, batch_size: int | None) -> SparseTensorSpec:
+        return SparseTensorSpec(TensorShape([batch_size]).concatenate(self._shape), self._dtype)
+
+    def _unbatch(self) -> SparseTensorSpec:
+        if self._shape.rank == 0:
+            raise ValueError("Unbatching a tensor is only supported for rank >= 1")
+        return SparseTensorSpec(self._shape[1:], self._dtype)
+
+
+EXPORTS = {"SparseTensor": "SparseTensor sparse.SparseTensor", "SparseTensorSpec": "SparseTensorSpec"}
