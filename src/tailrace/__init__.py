@@ -47,6 +47,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.math.elementary import atan as atan
     from tailrace._src.api.math.elementary import atan2 as atan2
     from tailrace._src.api.math.elementary import atanh as atanh
+    from tailrace import audio as audio
     from tailrace import autodiff as autodiff
     from tailrace import autograph as autograph
     from tailrace._src.api.array.blocks import batch_to_space as batch_to_space
@@ -308,6 +309,7 @@ _public.install(globals(), {
     "atan": "api.math.elementary:atan",
     "atan2": "api.math.elementary:atan2",
     "atanh": "api.math.elementary:atanh",
+    "audio": "",
     "autodiff": "",
     "autograph": "",
     "batch_to_space": "api.array.blocks:batch_to_space",

@@ -7,6 +7,7 @@ from tailrace._src import public as _public
 
 if _typing.TYPE_CHECKING:
     from tailrace._src.formats.summary.writers import SummaryWriter as SummaryWriter
+    from tailrace._src.formats.summary.kinds import audio as audio
     from tailrace._src.formats.summary.writers import create_file_writer as create_file_writer
     from tailrace._src.formats.summary.writers import create_noop_writer as create_noop_writer
     from tailrace.summary import experimental as experimental
@@ -25,6 +26,7 @@ if _typing.TYPE_CHECKING:
 
 _public.install(globals(), {
     "SummaryWriter": "formats.summary.writers:SummaryWriter",
+    "audio": "formats.summary.kinds:audio",
     "create_file_writer": "formats.summary.writers:create_file_writer",
     "create_noop_writer": "formats.summary.writers:create_noop_writer",
     "experimental": "",

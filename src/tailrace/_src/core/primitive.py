@@ -83,6 +83,8 @@ class Primitive:
     allocates: bool = False
     # On large eager operands, each rule in `gradient` runs as one kernel. It must return a whole tensor.
     fuses_gradient: bool = False
+    # A library works long on it without Python's lock, so a dataset gives its elements to several threads.
+    is_lengthy: bool = False
     # It holds a Python object, or is only ever seen by one transform, so no file may name it.
     is_private: bool = False
 

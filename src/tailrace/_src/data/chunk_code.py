@@ -69,10 +69,15 @@ class ChunkCode:
         self._calls = 0
 
     @functools.cached_property
+    def is_lengthy(self) -> bool:
+        """Whether it decodes or encodes a file."""
+        return any(node.primitive.is_lengthy for node in self.graph.walk())
+
+    @functools.cached_property
     def may_run_early(self) -> bool:
         """Whether it is pure and light, so that nobody can tell if it runs for unwanted elements."""
         graph = self.graph
-        if not self.width or graph.effect & ~Effect.REPORT or has_ordered_effects(graph):
+        if not self.width or self.is_lengthy or graph.effect & ~Effect.REPORT or has_ordered_effects(graph):
             return False
         return self.row_bytes <= MOST_ROW_BYTES and not any(node.primitive is WHILE for node in graph.walk())
 

@@ -330,9 +330,11 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
     ) -> Dataset:
         """Apply a function, which is traced now, to each element. A tuple's parts are its arguments."""
         function, spec = traced(map_func, "map_func", self._spec)
+        if num_parallel_calls is None and function.is_parallel_unasked and self._stage.may_run_early:
+            num_parallel_calls = AUTOTUNE
         calls = 1 if num_parallel_calls is None or synchronous else checks.size(num_parallel_calls)
         checks.insist((calls > 0) | (calls == AUTOTUNE), "num_parallel_calls must be greater than zero.")
-        threads = calls if function.calls_python and is_known(calls) else 1
+        threads = calls if function.suits_threads and is_known(calls) else 1
         return self._then(Map(self._stage, function, threads), spec)
 
     def filter(self, predicate: Any, name: str | None = None) -> Dataset:

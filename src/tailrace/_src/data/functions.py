@@ -194,11 +194,23 @@ class Applied(Part):
         """Whether it has a `py_function` or the like."""
         return Effect.CALLBACK in self.code.closure.graph.effect
 
+    @property
+    def suits_threads(self) -> bool:
+        """Whether its time goes to calls of Python or of a codec, which a batch would not shorten."""
+        return self.calls_python or self.code.for_chunk.is_lengthy
+
+    @property
+    def is_parallel_unasked(self) -> bool:
+        """Whether threads would help, and nobody could tell that they ran."""
+        graph = self.code.closure.graph
+        return self.code.for_chunk.is_lengthy and not (graph.effect & ~Effect.REPORT or self.has_effects)
+
     @functools.cached_property
     def takes_batches(self) -> bool:
         """Whether its arguments have fixed shapes, so that they can always be stacked."""
         own = self.code.closure.graph.parameters[: self.code.width]
-        return bool(own) and all(types.is_static(x._type.shape) for x in own)
+        is_static = all(types.is_static(x._type.shape) for x in own)
+        return bool(own) and is_static and not self.code.for_chunk.is_lengthy
 
     @property
     def suits_blocks(self) -> bool:
@@ -287,7 +299,7 @@ class Map(Following):
 
     @functools.cached_property
     def is_indexed(self) -> bool:
-        return self.source.is_indexed and not self.function.calls_python
+        return self.source.is_indexed and not self.function.suits_threads
 
     def get(self, at: At) -> Element:
         if at.count is not None and not self._works_on_batches:
@@ -309,7 +321,7 @@ class Map(Following):
 
     def elements(self) -> Stream:
         source = self.source.stream()
-        if self.calls == 1 or not self.function.calls_python:
+        if self.calls == 1 or not self.function.suits_threads:
             return map(self.function.begin(), source)
         function, positions = self.function.opened(), itertools.count()
         return in_parallel(lambda x: functools.partial(function, x, At(next(positions))), source, self.calls)

@@ -15,9 +15,12 @@ from tailrace._src.core.context import at_user_line
 from tailrace._src.core.tensor import Array, Tensor
 from tailrace._src.formats.summary.records import plugin_metadata, record
 from tailrace._src.primitives.convert import convert
+from tailrace._src.primitives.media import sounds
 from tailrace._src.values.names import scoped
 
 _BUCKETS = 30
+# TensorBoard's AudioPluginData, with the encoding WAV.
+_WAV = b"\x10\x0b"
 # PNG's colour type for each number of channels.
 _COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
 
@@ -116,7 +119,38 @@ def image(
     return _write("images", name, description, step, _images, _real(data, what, 4), most)
 
 
+def _clips(data: Array, sample_rate: Array, most: Array) -> Array:
+    if data.ndim != 3 or most < 0:
+        raise errors.invalid(
+            "`summary.audio` takes [clips, frames, channels] and a `max_outputs` of at least 0, not shape"
+            f" {data.shape} and {most}."
+        )
+    # The second column is a label, which TensorBoard no longer shows.
+    rows = [(sounds.encode_wav(clip, int(sample_rate)), b"") for clip in data[: int(most)]]
+    return np.array(rows, object).reshape(-1, 2)
+
+
+def audio(
+    name: str,
+    data: Any,
+    sample_rate: Any,
+    step: Any = None,
+    max_outputs: Any = 3,
+    encoding: str | None = None,
+    description: str | None = None,
+) -> Tensor:
+    """Write the first clips of [clips, frames, channels], with values between -1 and 1."""
+    if encoding not in (None, "wav"):
+        raise ValueError(at_user_line(f'The only `encoding` is "wav", not {encoding!r}.'))
+    what = "`summary.audio`"
+    rate = _real(sample_rate, f"`sample_rate` of {what}", 0)
+    most = _real(max_outputs, f"`max_outputs` of {what}", 0)
+    tag, clips = scoped(name) if isinstance(name, str) else name, _real(data, what, 3)
+    return record(tag, plugin_metadata("audio", description, _WAV), _clips, (clips, rate, most), step)
+
+
 EXPORTS = {
+    "audio": "summary.audio",
     "histogram": "summary.histogram",
     "image": "summary.image",
     "scalar": "summary.scalar",

@@ -18,6 +18,7 @@ from tailrace._src.formats.graphdef.read import (
     ops_linalg,
     ops_lists,
     ops_math,
+    ops_media,
     ops_nn,
     ops_random,
     ops_state,
@@ -32,6 +33,7 @@ _CONVERTERS: dict[str, Converter] = {
     **ops_images.OPS,
     **ops_linalg.OPS,
     **ops_math.OPS,
+    **ops_media.OPS,
     **ops_nn.OPS,
     **ops_random.OPS,
     **ops_strings.OPS,
@@ -46,6 +48,7 @@ _BATCH_NORM_GRAD = "x_backprop scale_backprop offset_backprop"
 _OUTPUTS = {
     "BroadcastGradientArgs": "r0 r1",
     "ComputeAccidentalHits": "indices ids weights",
+    "DecodeWav": "audio sample_rate",
     "Eig": "e v",
     "FusedBatchNorm": _BATCH_NORM,
     "FusedBatchNormV2": _BATCH_NORM,

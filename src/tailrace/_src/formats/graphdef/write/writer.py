@@ -20,7 +20,7 @@ from tailrace._src.formats.protos.tensors import shape_proto, tensor_proto
 
 # TensorFlow 2.22's version of the format, and the oldest that can read function libraries.
 VERSIONS = {"producer": 2474, "min_consumer": 12}
-_FIXED_TYPES = ("bool", "uint8", "int32", "int64", "string", "resource", "variant")
+_FIXED_TYPES = ("bool", "uint8", "float32", "uint8", "int32", "int64", "string", "resource", "variant")
 
 
 @dataclasses.dataclass(eq=False, slots=True)
