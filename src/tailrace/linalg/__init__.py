@@ -6,6 +6,27 @@ import typing as _typing
 from tailrace._src import public as _public
 
 if _typing.TYPE_CHECKING:
+    from tailrace._src.api.linear_operators.base import LinearOperator as LinearOperator
+    from tailrace._src.api.linear_operators.derived import LinearOperatorAdjoint as LinearOperatorAdjoint
+    from tailrace._src.api.linear_operators.blocks import LinearOperatorBlockDiag as LinearOperatorBlockDiag
+    from tailrace._src.api.linear_operators.blocks import LinearOperatorBlockLowerTriangular as LinearOperatorBlockLowerTriangular
+    from tailrace._src.api.linear_operators.circulant import LinearOperatorCirculant as LinearOperatorCirculant
+    from tailrace._src.api.linear_operators.circulant import LinearOperatorCirculant2D as LinearOperatorCirculant2D
+    from tailrace._src.api.linear_operators.circulant import LinearOperatorCirculant3D as LinearOperatorCirculant3D
+    from tailrace._src.api.linear_operators.derived import LinearOperatorComposition as LinearOperatorComposition
+    from tailrace._src.api.linear_operators.diagonal import LinearOperatorDiag as LinearOperatorDiag
+    from tailrace._src.api.linear_operators.dense import LinearOperatorFullMatrix as LinearOperatorFullMatrix
+    from tailrace._src.api.linear_operators.sparse import LinearOperatorHouseholder as LinearOperatorHouseholder
+    from tailrace._src.api.linear_operators.diagonal import LinearOperatorIdentity as LinearOperatorIdentity
+    from tailrace._src.api.linear_operators.derived import LinearOperatorInversion as LinearOperatorInversion
+    from tailrace._src.api.linear_operators.blocks import LinearOperatorKronecker as LinearOperatorKronecker
+    from tailrace._src.api.linear_operators.derived import LinearOperatorLowRankUpdate as LinearOperatorLowRankUpdate
+    from tailrace._src.api.linear_operators.dense import LinearOperatorLowerTriangular as LinearOperatorLowerTriangular
+    from tailrace._src.api.linear_operators.sparse import LinearOperatorPermutation as LinearOperatorPermutation
+    from tailrace._src.api.linear_operators.diagonal import LinearOperatorScaledIdentity as LinearOperatorScaledIdentity
+    from tailrace._src.api.linear_operators.circulant import LinearOperatorToeplitz as LinearOperatorToeplitz
+    from tailrace._src.api.linear_operators.sparse import LinearOperatorTridiag as LinearOperatorTridiag
+    from tailrace._src.api.linear_operators.diagonal import LinearOperatorZeros as LinearOperatorZeros
     from tailrace._src.api.linalg.structure import adjoint as adjoint
     from tailrace._src.api.linalg.structure import band_part as band_part
     from tailrace._src.api.linalg.solvers import banded_triangular_solve as banded_triangular_solve
@@ -20,6 +41,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.linalg.factorizations import eigvals as eigvals
     from tailrace._src.api.linalg.factorizations import eigvalsh as eigvalsh
     from tailrace._src.api.linalg.einsum import einsum as einsum
+    from tailrace.linalg import experimental as experimental
     from tailrace._src.api.linalg.factorizations import expm as expm
     from tailrace._src.api.array.creation import eye as eye
     from tailrace._src.api.math.clipping import global_norm as global_norm
@@ -54,6 +76,27 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.linalg.solvers import tridiagonal_solve as tridiagonal_solve
 
 _public.install(globals(), {
+    "LinearOperator": "api.linear_operators.base:LinearOperator",
+    "LinearOperatorAdjoint": "api.linear_operators.derived:LinearOperatorAdjoint",
+    "LinearOperatorBlockDiag": "api.linear_operators.blocks:LinearOperatorBlockDiag",
+    "LinearOperatorBlockLowerTriangular": "api.linear_operators.blocks:LinearOperatorBlockLowerTriangular",
+    "LinearOperatorCirculant": "api.linear_operators.circulant:LinearOperatorCirculant",
+    "LinearOperatorCirculant2D": "api.linear_operators.circulant:LinearOperatorCirculant2D",
+    "LinearOperatorCirculant3D": "api.linear_operators.circulant:LinearOperatorCirculant3D",
+    "LinearOperatorComposition": "api.linear_operators.derived:LinearOperatorComposition",
+    "LinearOperatorDiag": "api.linear_operators.diagonal:LinearOperatorDiag",
+    "LinearOperatorFullMatrix": "api.linear_operators.dense:LinearOperatorFullMatrix",
+    "LinearOperatorHouseholder": "api.linear_operators.sparse:LinearOperatorHouseholder",
+    "LinearOperatorIdentity": "api.linear_operators.diagonal:LinearOperatorIdentity",
+    "LinearOperatorInversion": "api.linear_operators.derived:LinearOperatorInversion",
+    "LinearOperatorKronecker": "api.linear_operators.blocks:LinearOperatorKronecker",
+    "LinearOperatorLowRankUpdate": "api.linear_operators.derived:LinearOperatorLowRankUpdate",
+    "LinearOperatorLowerTriangular": "api.linear_operators.dense:LinearOperatorLowerTriangular",
+    "LinearOperatorPermutation": "api.linear_operators.sparse:LinearOperatorPermutation",
+    "LinearOperatorScaledIdentity": "api.linear_operators.diagonal:LinearOperatorScaledIdentity",
+    "LinearOperatorToeplitz": "api.linear_operators.circulant:LinearOperatorToeplitz",
+    "LinearOperatorTridiag": "api.linear_operators.sparse:LinearOperatorTridiag",
+    "LinearOperatorZeros": "api.linear_operators.diagonal:LinearOperatorZeros",
     "adjoint": "api.linalg.structure:adjoint",
     "band_part": "api.linalg.structure:band_part",
     "banded_triangular_solve": "api.linalg.solvers:banded_triangular_solve",
@@ -68,6 +111,7 @@ _public.install(globals(), {
     "eigvals": "api.linalg.factorizations:eigvals",
     "eigvalsh": "api.linalg.factorizations:eigvalsh",
     "einsum": "api.linalg.einsum:einsum",
+    "experimental": "",
     "expm": "api.linalg.factorizations:expm",
     "eye": "api.array.creation:eye",
     "global_norm": "api.math.clipping:global_norm",

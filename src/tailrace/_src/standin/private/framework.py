@@ -59,11 +59,6 @@ def sticky_attribute_assignment(trackable: Any, name: str, value: Any) -> Any:
     return value
 
 
-def make_composite_tensor(cls: type, module_name: str = "tf.linalg") -> type:
-    """Return a class of linear operators, which is composite already."""
-    return cls
-
-
 class Dimension: ...
 
 

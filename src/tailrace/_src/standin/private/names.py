@@ -11,6 +11,7 @@ from tailrace._src.standin.private.refusals import Refused
 
 _SRC = "tailrace._src"
 _TYPE_SPEC, _SPECS = f"{_SRC}.values.type_spec", f"{_SRC}.values.specs"
+_OPERATORS = f"{_SRC}.api.linear_operators"
 _COMING = Refused("tailrace does not have it.")
 _SESSIONS = Refused("tailrace has no sessions or global graph. Use tf.function and tf.Variable.")
 _AUTOGRAPH = {Refused("tailrace's AutoGraph is not built of TensorFlow's passes."): "*"}
@@ -27,15 +28,11 @@ MODULES: dict[str, dict[str | Refused, str]] = {
     "tf": {_COMING: "SparseTensor"},
     "tf.sets": {".framework": "difference"},
     "tf.sparse": {_COMING: "SparseTensor to_dense"},
-    "tf.linalg": {
-        _COMING: """
-            LinearOperator LinearOperatorBlockDiag LinearOperatorBlockLowerTriangular LinearOperatorDiag
-            LinearOperatorFullMatrix LinearOperatorIdentity LinearOperatorKronecker
-            LinearOperatorLowerTriangular LinearOperatorScaledIdentity
-        """
+    "tf.python.ops.linalg.linear_operator": {
+        f"{_OPERATORS}.base": "LinearOperator",
+        f"{_OPERATORS}.specs": "make_composite_tensor",
     },
-    "tf.python.ops.linalg.linear_operator": {".framework": "make_composite_tensor"},
-    "tf.python.ops.linalg.linear_operator_addition": {_COMING: "add_operators"},
+    "tf.python.ops.linalg.linear_operator_addition": {f"{_OPERATORS}.sums": "add_operators"},
     "tf.__internal__": {_TYPE_SPEC: "CompositeTensor", f"{_SRC}.core.tensor": "EagerTensor SymbolicTensor"},
     "tf.compat": {".framework": "dimension_value"},
     "tf.compat.v1": {
