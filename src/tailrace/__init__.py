@@ -189,6 +189,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.math.reductions import reduce_min as reduce_min
     from tailrace._src.api.math.reductions import reduce_prod as reduce_prod
     from tailrace._src.api.math.reductions import reduce_sum as reduce_sum
+    from tailrace._src.core.conversions import register_tensor_conversion_function as register_tensor_conversion_function
     from tailrace._src.api.array.joining import repeat as repeat
     from tailrace._src.api.array.shaping import reshape as reshape
     from tailrace._src.core.dtypes import resource as resource
@@ -258,6 +259,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.array.sorting import unique_with_counts as unique_with_counts
     from tailrace._src.api.array.gathering import unravel_index as unravel_index
     from tailrace._src.api.array.joining import unstack as unstack
+    from tailrace._src.values.variable_creators import variable_creator_scope as variable_creator_scope
     from tailrace._src.core.dtypes import variant as variant
     from tailrace._src.api.control.vectorized_map import vectorized_map as vectorized_map
     from tailrace import version as version
@@ -451,6 +453,7 @@ _public.install(globals(), {
     "reduce_min": "api.math.reductions:reduce_min",
     "reduce_prod": "api.math.reductions:reduce_prod",
     "reduce_sum": "api.math.reductions:reduce_sum",
+    "register_tensor_conversion_function": "core.conversions:register_tensor_conversion_function",
     "repeat": "api.array.joining:repeat",
     "reshape": "api.array.shaping:reshape",
     "resource": "core.dtypes:resource",
@@ -520,6 +523,7 @@ _public.install(globals(), {
     "unique_with_counts": "api.array.sorting:unique_with_counts",
     "unravel_index": "api.array.gathering:unravel_index",
     "unstack": "api.array.joining:unstack",
+    "variable_creator_scope": "values.variable_creators:variable_creator_scope",
     "variant": "core.dtypes:variant",
     "vectorized_map": "api.control.vectorized_map:vectorized_map",
     "version": "",

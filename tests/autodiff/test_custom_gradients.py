@@ -257,7 +257,7 @@ def counted_exponential(calls):
 def test_inner_gradient_functions_are_not_traced_for_a_first_derivative(order):
     exponential = counted_exponential(calls := [])
     close(tf.function(slope(exponential) if order else exponential)(wide(0.5)), 2**order * np.exp(0.5))
-    assert len(calls) == 1
+    assert len(calls) == order
 
 
 def test_inner_gradient_functions_are_traced_once_they_are_needed(tmp_path):

@@ -25,9 +25,9 @@ MAX_NESTING = 5
 
 
 class Untraced(Exception):
-    """Stands for the gradient functions that a *shallow* trace leaves out: those inside another.
+    """Stands for the gradient functions that a *shallow* trace leaves out, as no tape is open for them.
 
-    Only a second derivative needs them. If one is taken without warning, the function is traced again.
+    One inside another takes two tapes. If one is needed without warning, the function is traced again.
     """
 
     is_used = is_needed = False
@@ -95,7 +95,8 @@ def with_gradient(
     gradient: Graph | Exception
     captured: list[Tensor] = []
     try:
-        if context.custom_gradient_depth and (untraced := context.untraced) and count_open_tapes() < 2:
+        tapes_needed = 2 if context.custom_gradient_depth else 1
+        if (untraced := context.untraced) and count_open_tapes() < tapes_needed:
             untraced.is_used = True
             raise untraced
         if context.custom_gradient_depth >= MAX_NESTING:

@@ -41,15 +41,20 @@ def is_library_module(module: ModuleType | None) -> bool:
     return module.__name__.partition(".")[0] in sys.stdlib_module_names
 
 
+def _module_of(kind: type) -> str:
+    """The stand-in gives a few classes TensorFlow's module, and notes their own."""
+    return str(vars(kind).get("_own_module", kind.__module__))
+
+
 def is_library_class(kind: type) -> bool:
     """Whether a class is a library's."""
-    name = kind.__module__
+    name = _module_of(kind)
     return name == "builtins" or is_library_module(sys.modules.get(name))
 
 
 def is_own_class(kind: type) -> bool:
     """Whether a class is one of this library's."""
-    return str(kind.__module__).startswith("tailrace.")
+    return _module_of(kind).startswith("tailrace.")
 
 
 def is_user_function(value: object) -> bool:

@@ -31,9 +31,11 @@ class _Context(threading.local):
     state_log: Any = None
     # For each open `tf.name_scope`, what goes before the name of a variable.
     name_prefixes: tuple[str, ...] = ("",)
+    # The functions of the open `tf.variable_creator_scope`s, outermost first.
+    variable_creators: tuple[Any, ...] = ()
     # How many custom gradients are being traced inside each other.
     custom_gradient_depth = 0
-    # In a shallow trace, the `Untraced` that stands for the inner ones.
+    # In a shallow trace, the `Untraced` that stands for the gradient functions that are left out.
     untraced: Any = None
     # Set where eager operations must not run as compiled kernels.
     is_numpy_only = False

@@ -4,31 +4,81 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, overload
+
+import numpy as np
 
 from tailrace._src.core import types
 from tailrace._src.core.errors import NotStaticError
 from tailrace._src.core.types import Dims, Shape
 
 
-class Dimension:
-    """One entry of `TensorShape.dims`."""
+def _on_sizes(function: Callable[[int, int], Any], is_reflected: bool = False) -> Callable[[Any, Any], Any]:
+    """Return an operator of dimensions. What involves an unknown size is unknown."""
+    is_comparison = isinstance(function(1, 1), bool)
 
-    def __init__(self, value: int | None) -> None:
-        self.value = value
+    def method(self: Dimension, other: Any) -> Any:
+        try:
+            a, b = self.value, _dimension(other)
+        except (TypeError, ValueError):
+            return NotImplemented
+        result = None if a is None or b is None else function(b, a) if is_reflected else function(a, b)
+        return result if is_comparison else Dimension(result)
+
+    return method
+
+
+class Dimension:
+    """One entry of `TensorShape.dims`: a size that may be unknown."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Any) -> None:
+        self.value = _dimension(value)
+
+    __add__ = __radd__ = _on_sizes(operator.add)
+    __mul__ = __rmul__ = _on_sizes(operator.mul)
+    __sub__, __rsub__ = _on_sizes(operator.sub), _on_sizes(operator.sub, True)
+    __floordiv__, __rfloordiv__ = _on_sizes(operator.floordiv), _on_sizes(operator.floordiv, True)
+    __mod__, __rmod__ = _on_sizes(operator.mod), _on_sizes(operator.mod, True)
+    __lt__, __le__ = _on_sizes(operator.lt), _on_sizes(operator.le)
+    __gt__, __ge__ = _on_sizes(operator.gt), _on_sizes(operator.ge)
+    __eq__, __ne__ = _on_sizes(operator.eq), _on_sizes(operator.ne)  # type: ignore[assignment]
+
+    def is_compatible_with(self, other: Any) -> bool:
+        """Whether the sizes can be equal."""
+        return types.compatible((self.value,), (_dimension(other),))
+
+    def assert_is_compatible_with(self, other: Any) -> None:
+        """Raise ValueError if the sizes are known to differ."""
+        if not self.is_compatible_with(other):
+            raise ValueError(f"Dimensions {self} and {other} are not compatible")
+
+    def merge_with(self, other: Any) -> Dimension:
+        """Return what is known from either size."""
+        self.assert_is_compatible_with(other)
+        return Dimension(other if self.value is None else self)
 
     def __index__(self) -> int:
         return operator.index(self.value)  # type: ignore[arg-type]
 
-    def __eq__(self, other: object) -> bool:
-        return self.value == (other.value if isinstance(other, Dimension) else other)
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        if self.value is None:
+            raise ValueError("Cannot convert an unknown Dimension to a Tensor.")
+        return np.array(self.value, dtype or (np.int32 if self.value < 2**31 else np.int64))
+
+    def __bool__(self) -> bool:
+        return bool(self.value)
 
     def __hash__(self) -> int:
         return hash(self.value)
 
     def __repr__(self) -> str:
         return f"Dimension({self.value})"
+
+    def __str__(self) -> str:
+        return "?" if self.value is None else str(self.value)
 
 
 def _dimension(value: Any) -> int | None:

@@ -83,6 +83,14 @@ class Tensor(Operators):
     # The library's attributes are all in slots, so `__dict__` holds only what others put there.
     __slots__ = ("__dict__", "__weakref__", "dtype")
     dtype: DType
+    # The operators that a class which stands for a tensor should pass on to it.
+    OVERLOADABLE_OPERATORS = frozenset(
+        f"__{name}__"
+        for name in """
+            add radd sub rsub mul rmul truediv rtruediv floordiv rfloordiv mod rmod pow rpow matmul rmatmul
+            and rand or ror xor rxor lt le gt ge eq ne getitem neg abs invert
+        """.split()
+    )
 
     if TYPE_CHECKING:
         _value: Any
@@ -122,6 +130,11 @@ class Tensor(Operators):
     def ref(self) -> Reference:
         """Return a hashable reference to this tensor."""
         return Reference(self)
+
+    def __bool__(self) -> bool:
+        raise TypeError(f"A {type(self).__name__} has no truth value. Convert it to a tensor first.")
+
+    __nonzero__ = __bool__
 
     def __len__(self) -> int:
         shape = self._type.shape
@@ -218,7 +231,7 @@ class EagerTensor(Tensor):
         return format(self.numpy(), spec)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return EagerTensor, (self._value, self.dtype), vars(self) or None
+        return _new_tensor, (self._value, self.dtype), vars(self) or None
 
     def __repr__(self) -> str:
         value = format_value(self.numpy())
@@ -228,6 +241,11 @@ class EagerTensor(Tensor):
         text = str(self.numpy())
         text = "\n" + text if "\n" in text else text
         return f"tf.Tensor({text}, shape={self.shape}, dtype={self.dtype.name})"
+
+
+def _new_tensor(value: Array, dtype: DType) -> EagerTensor:
+    # For pickles. The class may go by TensorFlow's module, which whoever loads one need not have.
+    return EagerTensor(value, dtype)
 
 
 if sys.version_info < (3, 12):
@@ -338,11 +356,9 @@ class SymbolicTensor(Tensor):
     @property
     def graph(self) -> Any:
         """The `tf.Graph` that this tensor is in."""
-        if self._owner.view is None:
-            raise AttributeError(
-                "This tensor's graph is not finished. Inspect `get_concrete_function().graph`."
-            )
-        return self._owner.view
+        from tailrace._src.function.inspection import view_of
+
+        return view_of(self._owner)
 
     @property
     def op(self) -> Any:

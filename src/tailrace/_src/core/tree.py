@@ -355,6 +355,7 @@ def _split_slice(value: slice) -> Split:
 _RULES: list[tuple[Callable[[type], bool], Rule | None]] = []
 # The classes whose instances a graph takes as they are, whatever else they derive from.
 _OPAQUE: list[type] = []
+_SELF_MADE = (Family.COMPOSITE, Family.CUSTOM)
 _LIST, _TUPLE = Form(list), Form(tuple)
 
 
@@ -367,7 +368,7 @@ def rule_of(kind: type) -> Rule | None:
 @_by_class
 def _splitter(kind: Any) -> Callable[[Any], Split | None] | None:
     rule = rule_of(kind)
-    if rule is None or (issubclass(kind, tuple(_OPAQUE)) and rule.family is not Family.COMPOSITE):
+    if rule is None or (issubclass(kind, tuple(_OPAQUE)) and rule.family not in _SELF_MADE):
         return None
     # A dataclass that compares by identity is an object like any other.
     return None if rule.family is Family.DATACLASS and kind.__eq__ is object.__eq__ else rule.split
@@ -380,7 +381,7 @@ def register(applies: Callable[[type], bool], rule: Rule | None) -> None:
 
 
 def register_opaque(kind: type) -> None:
-    """Say that it matters which instance of a class one has, so that `split` opens only composite ones."""
+    """Say that it matters which instance of a class one has, so `split` opens one only if it says how."""
     _OPAQUE.append(kind)
     _forget()
 

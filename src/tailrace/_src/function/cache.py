@@ -155,7 +155,7 @@ class TraceCache:
                 self._promotions.note(stale.captures.guards, failed)
                 reason, fix = _listed([guard.change(value) for guard, value in failed]), _FIX_STALE
                 if stale.is_shallow and not failed:
-                    reason = "a custom gradient that another one calls may now be needed"
+                    reason = "a custom gradient that was left out may now be needed"
                 if failed and all(_may_come_back(guard) for guard, _ in failed):
                     variants = [stale, *self._variants.get(slot, ())][:_MOST_VARIANTS]
             trace = self._trace(request._replace(key=key), stale)

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from tailrace._src.core import graph as graphs
 from tailrace._src.core.builder import GraphBuilder
+from tailrace._src.core.context import context
 from tailrace._src.core.graph import Closure, Node
 from tailrace._src.core.op_names import op_names
 from tailrace._src.core.tensor import Cell, SymbolicTensor, Tensor
@@ -121,9 +122,10 @@ class Graph:
     @contextlib.contextmanager
     def as_default(self) -> Iterator[Self]:
         """Add the operations of a block to this graph. They can be inspected, but not run."""
-        if self._builder is None:
+        if self._builder is None or not self._builder.open:
             raise RuntimeError("The graph of a function is finished, and cannot be changed.")
-        with self._builder:
+        # Entering it again would put the open tapes to rest.
+        with contextlib.nullcontext() if context.builder is self._builder else self._builder:
             yield self
 
     def get_operations(self) -> list[Operation]:
@@ -168,6 +170,14 @@ class Graph:
         captured = [x._origin for x in inputs.values() if x._origin is not None]
         parameters = sorted(inputs.values(), key=lambda x: x._origin is not None)
         return Closure(graphs.Graph(parameters, nodes, ()), captured)
+
+
+def view_of(builder: GraphBuilder) -> Graph:
+    """Return the one `tf.Graph` that shows a function, branch or loop body, even while it is traced."""
+    if builder.view is None:
+        builder.view = Graph()
+        builder.view._builder = builder
+    return builder.view  # type: ignore[no-any-return]
 
 
 EXPORTS = {"Graph": "Graph", "Operation": "Operation"}

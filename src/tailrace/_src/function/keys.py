@@ -24,7 +24,7 @@ from tailrace._src.core.builder import out_of_scope
 from tailrace._src.core.context import context
 from tailrace._src.core.dispatch import STATIC_LIMIT
 from tailrace._src.core.dtypes import DType
-from tailrace._src.core.shapes import TensorShape
+from tailrace._src.core.shapes import Dimension, TensorShape
 from tailrace._src.core.tensor import Cell, EagerTensor, Reference, SymbolicTensor, Tensor
 from tailrace._src.core.types import CellType, TensorType, Type
 from tailrace._src.function.gradient_arguments import OptionalGradient
@@ -38,7 +38,7 @@ from tailrace._src.values.variable import Variable, has_storage
 _new = tuple.__new__
 # The arguments that native code can match by value.
 LITERALS = frozenset({int, float, bool, str, bytes, type(None)})
-_EXACT = frozenset({int, bool, str, bytes, type(None), range, DType, TensorShape, type(Ellipsis)})
+_EXACT = frozenset({int, bool, str, bytes, type(None), range, DType, TensorShape, Dimension, type(Ellipsis)})
 _LONGEST_KEYED_LIST = 16
 _VALUES = (int, str, bytes, enum.Enum, np.dtype, TypeSpec)
 _PLAIN = frozenset({tuple, list, dict})
@@ -196,7 +196,7 @@ class Call:
         if kind in _PLAIN and (plain := tree.split(value)):
             self.structures.append(value)
             return _new(StructureKey, (plain.form, self.keys(plain.parts, kept)))
-        if kind is Cell or has_storage(value):
+        if kind is Cell or (has_storage(value) and not hasattr(kind, "__tf_tracing_type__")):
             cell = value if kind is Cell else value._handle
             alias, _ = self.cells.setdefault(id(cell), (len(self.cells), cell))
             return _new(VariableKey, (cell._type, alias))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tailrace._src.core import dtypes
+from tailrace._src.core import conversions, dtypes
 from tailrace._src.core.arrays import refusal, to_array
 from tailrace._src.core.context import context
 from tailrace._src.core.dispatch import apply
@@ -37,7 +37,14 @@ def constant(array: Array, dtype: DType) -> Tensor:
 
 def is_tensor_like(value: Any) -> bool:
     """Whether `value` is a tensor, or an object such as a variable that stands for one."""
-    return isinstance(value, Tensor) or hasattr(type(value), "__tf_tensor__")
+    if isinstance(value, Tensor) or hasattr(type(value), "__tf_tensor__"):
+        return True
+    return is_registered(value) and bool(getattr(value, "is_tensor_like", False))
+
+
+def is_registered(value: Any) -> bool:
+    """Whether a function was registered to convert values of this class."""
+    return bool(conversions.REGISTERED and conversions.functions_for(type(value)))
 
 
 def _first_tensor(items: Sequence[Any]) -> Any:
@@ -105,7 +112,13 @@ def convert(value: Any, dtype: DType | None = None, hint: DType | None = None) -
                 or (kind is int and target in _HOLD_INT32 and -(2**31) <= value < 2**31)
             ):
                 return constant(np.array(value, target.numpy), target)
-        if kind is list or kind is tuple or not hasattr(kind, "__tf_tensor__"):
+        if (
+            conversions.REGISTERED
+            and conversions.functions_for(kind)
+            and (made := conversions.converted(value, dtype, hint)) is not None
+        ):
+            value = made
+        elif kind is list or kind is tuple or not hasattr(kind, "__tf_tensor__"):
             if isinstance(value, (list, tuple)) and (first := _first_tensor(value)) is not None:
                 return _stacked(value, first, dtype, hint)
             if isinstance(value, np.ndarray) and context.builder is not None:

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
+from typing import Any
 
 from tailrace._src import public
 from tailrace._src.public import TENSORFLOW_VERSION, VERSION
@@ -72,11 +73,23 @@ class _Importer:
 _IMPORTER = _Importer()
 
 
+def _rename_classes() -> None:
+    """Libraries that serve several frameworks tell a tensor's by the module of its class."""
+    from tailrace._src.core.tensor import EagerTensor, SymbolicTensor
+    from tailrace._src.values.variable import StandIn, Variable
+
+    kinds: list[Any] = [EagerTensor, SymbolicTensor, Variable, StandIn]
+    for kind in kinds:
+        if kind.__module__ != "tensorflow":
+            kind._own_module, kind.__module__ = kind.__module__, "tensorflow"
+
+
 def stand_in_for_tensorflow() -> None:
     """Make every later `import tensorflow`, of any submodule too, give tailrace's modules."""
     # Scripts check for TensorFlow 2, so the version names the API, and ours becomes its local part.
     vars(ROOT)["__version__"] = vars(ROOT.version)["VERSION"] = f"{TENSORFLOW_VERSION}+tailrace.{VERSION}"
     public.find_unlisted = modules.find
+    _rename_classes()
     if _IMPORTER not in sys.meta_path:
         sys.meta_path.insert(0, _IMPORTER)
     if sys.modules.get("tensorflow") is not ROOT:

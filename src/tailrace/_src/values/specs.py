@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tailrace._src.core import dtypes, nest, types
-from tailrace._src.core.context import using
+from tailrace._src.core.context import setting, using
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import Tensor
@@ -165,9 +165,13 @@ class VariableSpec(DenseSpec):
     def _as_composite(self) -> None:
         return None
 
+    def to_tensors(self, value: Any) -> list[Any]:
+        """Return nothing: a graph is given a variable's storage, and not its value."""
+        return []
+
     def placeholder_value(self, placeholder_context: Any) -> Variable:
         """Return a new variable that fits."""
-        with using(None):
+        with using(None), setting(variable_creators=()):
             sizes = [n or 0 for n in self._type.shape or ()]
             return Variable(ix.zeros(sizes, self.dtype), self.trainable, shape=self.shape)
 

@@ -36,6 +36,7 @@ from tailrace._src.values.indexed_slices import IndexedSlices
 from tailrace._src.values.lifting import lift
 from tailrace._src.values.names import scoped
 from tailrace._src.values.slicing import getitem
+from tailrace._src.values.variable_creators import VariableMetaclass
 
 
 class VariableSynchronization(enum.Enum):
@@ -65,16 +66,18 @@ def _initial(value: Any, dtype: Any) -> Tensor:
     return lift(convert(value, None if dtype is None else dtypes.as_dtype(dtype)))
 
 
-class Variable(Operators):
+class Variable(Operators, metaclass=VariableMetaclass):
     """A tensor whose value can be replaced. Its dtype is fixed, as is its shape unless `shape` is open.
 
-    A subclass that does not call `__init__` has no storage. It defines `read_value`, `dtype`, `shape`,
-    `name`, `trainable` and whichever ways of writing it has.
+    A subclass that does not call `__init__` has no storage. It defines `read_value` or `value`, `dtype`,
+    `shape`, `name`, `trainable` and whichever ways of writing it has.
     """
 
     _cell: Cell
     _name: str
     dtype: DType
+    # What `_trainable` was last set to, as a plain attribute that native guards can read.
+    _was_trainable = True
 
     def __init__(
         self,
@@ -92,28 +95,32 @@ class Variable(Operators):
         shape: Any = None,
         experimental_enable_variable_lifting: bool = True,
     ) -> None:
+        if initial_value is None and type(self) is not Variable:
+            # As for TensorFlow's abstract class. A subclass without storage may call this and catch it.
+            raise NotImplementedError(f"A {type(self).__name__} needs an `initial_value` to have storage.")
         if variable_def is not None or not experimental_enable_variable_lifting:
             raise NotImplementedError("`variable_def` and turning off variable lifting are not supported.")
         if constraint is not None and not callable(constraint):
             raise ValueError(f"`constraint` must be None or a callable, got {constraint!r}.")
-        self.constraint = constraint
-        self.synchronization = VariableSynchronization(synchronization or 0)
-        self.aggregation = VariableAggregation(aggregation or 0)
+        synchronization = VariableSynchronization(synchronization or 0)
+        aggregation = VariableAggregation(aggregation or 0)
+        # A subclass may have properties by these names, and a `_name` of its own.
+        vars(self).update(constraint=constraint, synchronization=synchronization, aggregation=aggregation)
+        vars(self).setdefault("_name", scoped(name or "Variable") + ":0")
         if trainable is None:
-            trainable = self.synchronization is not VariableSynchronization.ON_READ
+            trainable = synchronization is not VariableSynchronization.ON_READ
         value = _initial(initial_value, dtype)
         declared = value._type.shape if shape is None else TensorShape(shape)._dims
         if not types.compatible(declared, value._type.shape):
             raise ValueError(
                 f"The initial value's shape {value.shape} is not compatible with `shape` {shape}."
             )
-        self._name = scoped(name or "Variable") + ":0"
         self._hold(value._value, CellType(value.dtype, declared, bool(trainable)))
         if context.strategy is not None:
             context.strategy._variable_made(self)
 
     def _hold(self, array: Array, type_: CellType) -> None:
-        self._cell, self.dtype = Cell(array, type_), type_.dtype
+        vars(self).update(_cell=Cell(array, type_), dtype=type_.dtype, _was_trainable=type_.trainable)
         self._cell.variable = weakref.ref(self)
 
     @property
@@ -127,7 +134,7 @@ class Variable(Operators):
 
     def _stored(self) -> Array:
         """Return the array that `numpy` and checkpoints see."""
-        array: Array = self._handle.get() if has_storage(self) else self.read_value()._value
+        array: Array = self._handle.get() if has_storage(self) else convert(self)._value
         return array
 
     def _restore(self, array: Array) -> None:
@@ -148,7 +155,20 @@ class Variable(Operators):
     @property
     def trainable(self) -> bool:
         """Whether tapes watch this variable without being asked."""
-        return self._cell._type.trainable
+        return self._trainable
+
+    @property
+    def _trainable(self) -> bool:
+        # Libraries write this to freeze a variable.
+        return self._cell._type.trainable if has_storage(self) else vars(self).get("_trainable", False)
+
+    @_trainable.setter
+    def _trainable(self, trainable: bool) -> None:
+        if has_storage(self):
+            self._cell._type = self._cell._type._replace(trainable=bool(trainable))
+            self._was_trainable = bool(trainable)
+        else:
+            vars(self)["_trainable"] = trainable
 
     @property
     def device(self) -> str:
@@ -183,7 +203,14 @@ class Variable(Operators):
 
     def read_value(self) -> Tensor:
         """Return the current value. Later changes to the variable leave it alone."""
-        return read(self._handle)
+        try:
+            return read(self._handle)
+        except AttributeError:
+            if has_storage(self):
+                raise
+        if type(self).value is Variable.value:
+            raise NotImplementedError(f"A {type(self).__name__} has no storage, so it needs `read_value`.")
+        return self.value()
 
     def value(self) -> Tensor:
         """Return `read_value()`."""
@@ -192,7 +219,7 @@ class Variable(Operators):
     read_value_no_copy = initialized_value = value
 
     def __tf_tensor__(self, dtype: DType | None = None, name: str | None = None) -> Tensor:
-        return self.read_value()
+        return self.read_value() if type(self) is Variable else self.value()
 
     def numpy(self) -> Any:
         """Return a copy of the current value."""
@@ -319,7 +346,7 @@ class Variable(Operators):
         return self._scatter_nd(indices, updates, "maximum")
 
     def __getitem__(self, key: Any) -> Tensor:
-        part = getitem(self.read_value(), key)
+        part = getitem(self.__tf_tensor__(), key)
         if type(part) is EagerTensor and part._value.base is not None:
             # A view would make the next update copy the whole variable.
             part._value = part._value.copy()
@@ -374,6 +401,12 @@ class Variable(Operators):
         vars(copied).update(vars(self))
         return copied
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        if type(self) is not Variable:
+            return super().__reduce_ex__(protocol)
+        # The class may go by TensorFlow's module, which whoever loads the pickle need not have.
+        return _new_variable, (), self.__getstate__()
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | ({"_cell": (self._handle.get(), self._cell._type)} if has_storage(self) else {})
 
@@ -390,6 +423,10 @@ class Variable(Operators):
         name = self._name if has_storage(self) else self.name
         text = f"<tf.Variable {name!r} shape={self.shape} dtype={self.dtype.name}"
         return f"{text}>" if context.builder else f"{text}, numpy={format_value(self.numpy())}>"
+
+
+def _new_variable() -> Variable:
+    return object.__new__(Variable)
 
 
 def has_storage(value: Any) -> TypeGuard[Variable]:
@@ -435,7 +472,7 @@ class StandIn(Variable):
         setattr(self._real, name, value)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return Variable.__new__, (Variable,), self._real.__getstate__()
+        return _new_variable, (), self._real.__getstate__()
 
 
 def itself(value: Any) -> Any:

@@ -83,8 +83,11 @@ def note_variables(reads: Reads, module: Module, seen: set[int] | None = None) -
         is_vacant = value is None or (isinstance(value, (list, dict)) and not value)
         if name not in module._TF_MODULE_IGNORED_PROPERTIES and (is_vacant or _holds_state(value)):
             reads.bake_whole(reads.bake(Access.ATTRIBUTE, module, name, f"{label}.{name}"))
-    for inner in module._flatten(recursive=False, predicate=lambda x: isinstance(x, Module)):
-        note_variables(reads, inner, seen)
+    for inner in module._flatten(recursive=False, predicate=lambda x: isinstance(x, (Module, Variable))):
+        if isinstance(inner, Module):
+            note_variables(reads, inner, seen)
+        elif type(inner) is Variable:
+            reads.bake(Access.ATTRIBUTE, inner, "_was_trainable", f"trainability of {inner._name}")
 
 
 class CodeScan:

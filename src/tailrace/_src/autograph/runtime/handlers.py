@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from tailrace._src.autograph.libraries import is_own_class
 from tailrace._src.autograph.runtime import calls, failures
 from tailrace._src.autograph.runtime.cleanups import Protected, with_inner
 from tailrace._src.autograph.state.journal import cell_value, cells_of
@@ -153,5 +154,5 @@ class _Manager:
 def manager(value: Any) -> Any:
     """Return what a `with` statement should enter."""
     kind = type(value)
-    is_own = kind.__module__.startswith("tailrace.") or isinstance(value, Tensor)
+    is_own = is_own_class(kind) or isinstance(value, Tensor)
     return value if is_own or context.builder is None or not hasattr(kind, "__exit__") else _Manager(value)

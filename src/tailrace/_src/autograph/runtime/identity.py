@@ -14,7 +14,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from tailrace._src.autograph.captures import following
-from tailrace._src.autograph.libraries import is_library_module
+from tailrace._src.autograph.libraries import is_library_module, is_own_class
 from tailrace._src.autograph.rewrite.syntax import codes_in
 from tailrace._src.autograph.state import originals
 from tailrace._src.autograph.state.journal import cell_value
@@ -67,7 +67,7 @@ def is_ours(function: Any) -> bool:
     function = getattr(function, "__func__", function)
     if type(function) is FunctionType:
         return function.__code__.co_filename.startswith(LIBRARY)
-    return (function if isinstance(function, type) else type(function)).__module__.startswith("tailrace.")
+    return is_own_class(function if isinstance(function, type) else type(function))
 
 
 def _is_inert(value: Any, path: tuple[int, ...] = ()) -> bool:
