@@ -142,6 +142,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.math.logic import less_equal as less_equal
     from tailrace import linalg as linalg
     from tailrace._src.api.array.creation import linspace as linspace
+    from tailrace._src.standin.notebooks import load_ipython_extension as load_ipython_extension
     from tailrace._src.api.math.logic import logical_and as logical_and
     from tailrace._src.api.math.logic import logical_not as logical_not
     from tailrace._src.api.math.logic import logical_or as logical_or
@@ -406,6 +407,7 @@ _public.install(globals(), {
     "less_equal": "api.math.logic:less_equal",
     "linalg": "",
     "linspace": "api.array.creation:linspace",
+    "load_ipython_extension": "standin.notebooks:load_ipython_extension",
     "logical_and": "api.math.logic:logical_and",
     "logical_not": "api.math.logic:logical_not",
     "logical_or": "api.math.logic:logical_or",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
@@ -61,6 +61,13 @@ class _Importer:
             raise _lacking(rest)
         return ModuleSpec(fullname, self, loader_state=found)  # type: ignore[arg-type]
 
+    def find_distributions(self, context: Any = None) -> Iterator[Any]:
+        """Answer `importlib.metadata`, which libraries ask for the version of TensorFlow that is installed."""
+        from importlib import metadata
+
+        if getattr(context, "name", None) == "tensorflow":
+            yield metadata.Distribution.at(os.path.join(_SHIM, f"tensorflow-{TENSORFLOW_VERSION}.dist-info"))
+
     def create_module(self, spec: ModuleSpec) -> None:
         return None
 
@@ -93,7 +100,7 @@ def stand_in_for_tensorflow() -> None:
     if _IMPORTER not in sys.meta_path:
         sys.meta_path.insert(0, _IMPORTER)
     if sys.modules.get("tensorflow") is not ROOT:
-        for name in [name for name in sys.modules if name.startswith("tensorflow.")]:
+        for name in [name for name in sys.modules if name.startswith(("tensorflow.", "tf_keras."))]:
             del sys.modules[name]
         sys.modules["tensorflow"] = ROOT
 

@@ -4,9 +4,12 @@ from __future__ import annotations
 import __future__
 
 import ast
+import contextlib
 import dis
 import functools
 import linecache
+import re
+import sys
 import warnings
 from collections.abc import Iterator
 from types import CodeType, FunctionType
@@ -17,6 +20,9 @@ from tailrace._src.autograph.rewrite import syntax as s
 # Instructions that differ with what was compiled alongside: a notebook compiles a statement at a time.
 _INCIDENTAL = ("JUMP_FORWARD", "JUMP_BACKWARD", "NOP", "PUSH_NULL", "EXTENDED_ARG", "RETURN_", "NOT_TAKEN")
 _SYNONYMS = {"LOAD_METHOD": "LOAD_ATTR", "LOAD_FAST_CHECK": "LOAD_FAST", "LOAD_FAST_BORROW": "LOAD_FAST"}
+# What `%time` and `%%time` call the code that they run, and how IPython spells them in Python.
+_MAGIC_FILES = ("<timed exec>", "<timed eval>")
+_MAGIC_CALL = re.compile(r"get_ipython\(\)\.run_(?:cell|line)_magic(\('time', .*\))$")
 
 
 class NoSource(Exception):
@@ -127,6 +133,21 @@ def _is_same(running: CodeType, fresh: CodeType, node: ast.AST) -> bool:
     return _instructions(running, ignored) == _instructions(fresh, ignored)
 
 
+def _magic_bodies() -> Iterator[str]:
+    """Yield the code that was given to IPython's magics, the latest first.
+
+    IPython keeps none of it under the name that it compiles it with, but it keeps the cell that made the call.
+    """
+    ipython = sys.modules.get("IPython")
+    shell = ipython.get_ipython() if ipython else None
+    for path in reversed(list(linecache.cache)) if shell else ():
+        entry = linecache.cache.get(path, ())
+        lines = entry[2] if len(entry) > 1 else ()
+        for call in filter(None, (_MAGIC_CALL.search(line) for line in lines)):
+            with contextlib.suppress(SyntaxError, ValueError):
+                yield shell.transform_cell(ast.literal_eval(call[1])[-1])
+
+
 def definition_of(function: FunctionType) -> Definition:
     """Return the tree of a function, or raise NoSource."""
     code, path, text = function.__code__, function.__code__.co_filename, ""
@@ -140,6 +161,10 @@ def definition_of(function: FunctionType) -> Definition:
         except (SyntaxError, ValueError):
             pass
         linecache.checkcache(path)
+    for body in _magic_bodies() if path.startswith(_MAGIC_FILES) else ():
+        with contextlib.suppress(SyntaxError, ValueError):
+            if found := _parsed(path, body).find(code):
+                return found
     if text:
         raise NoSource(
             f"its source code in {path} is not the code that is running, so the file must have been edited"

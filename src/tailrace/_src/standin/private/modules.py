@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from tailrace._src import public
+from tailrace._src.standin import misses
 from tailrace._src.standin.private.names import MODULES
 from tailrace._src.standin.private.refusals import Refused, refusing
 
@@ -48,6 +49,7 @@ def find(module: str, name: str) -> Any:
     elif _EVERY_NAME in origins and not name.startswith("__"):
         origin, there = origins[_EVERY_NAME][0], name
     else:
+        misses.remember(dotted)
         raise public.lacking(dotted)
     return refusing(dotted, origin) if isinstance(origin, Refused) else _load(origin, there)
 

@@ -61,7 +61,7 @@ MODULES: dict[str, dict[str | Refused, str]] = {
     "tf.raw_ops": {
         ".raw_ops": """
             BroadcastGradientArgs FusedBatchNormV2 IgammaGradA MatrixDiagPartV2 RandomGammaGrad
-            UniqueWithCountsV2
+            ResourceApplyGradientDescent UniqueWithCountsV2
         """
     },
     "tf.python.autograph.converters.break_statements": _AUTOGRAPH,
@@ -139,8 +139,9 @@ MODULES: dict[str, dict[str | Refused, str]] = {
     },
     "tf_keras.layers": {_KERAS_2: "*"},
     "tf_keras.models": {_KERAS_2: "*"},
-    "tf_keras.optimizers": {"tf.keras.optimizers": "*"},
-    "tf_keras.optimizers.legacy": {_KERAS_2: "*"},
+    "tf_keras.optimizers": {".optimizers": "*"},
+    "tf_keras.optimizers.experimental": {".optimizers": "*"},
+    "tf_keras.optimizers.legacy": {".optimizers": "Optimizer=LegacyOptimizer *"},
     "tf_keras.regularizers": {_KERAS_2: "*"},
     "tf_keras.utils": {".keras_2": "get_custom_objects"},
 }

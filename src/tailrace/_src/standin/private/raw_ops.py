@@ -43,6 +43,13 @@ def MatrixDiagPartV2(*, input: Any, k: Any, padding_value: Any, name: str | None
     return tf.linalg.diag_part(input, k=k, padding_value=padding_value, align="LEFT_LEFT")
 
 
+def ResourceApplyGradientDescent(
+    *, var: Any, alpha: Any, delta: Any, use_locking: bool = False, name: str | None = None
+) -> None:
+    """Subtract `alpha * delta` from the variable with this handle."""
+    var.assign_sub(alpha * delta)
+
+
 class _Unique(NamedTuple):
     y: tf.Tensor
     idx: tf.Tensor

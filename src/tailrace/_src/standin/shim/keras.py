@@ -3,8 +3,6 @@
 import importlib
 import sys
 
-import tailrace
-
-tailrace.stand_in_for_tensorflow()
+importlib.import_module("tensorflow")
 del sys.modules["keras"]
 importlib.import_module("keras")
