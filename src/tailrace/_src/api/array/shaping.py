@@ -13,7 +13,7 @@ from tailrace._src.core.dtypes import DType, as_dtype
 from tailrace._src.core.errors import DTypeError, NotStaticError, ShapeError
 from tailrace._src.core.shapes import TensorShape, shape_of
 from tailrace._src.core.shortcuts import shortcut
-from tailrace._src.core.tensor import Tensor, rank_of, static_dims
+from tailrace._src.core.tensor import SymbolicTensor, Tensor, rank_of, static_dims
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.control.rank_rules import FLAT, length_of, rank_like, sizes_of
 from tailrace._src.primitives.control.unknown_rank import op
@@ -97,9 +97,15 @@ def _missing_size(old: Sequence[Size], others: Sequence[Size]) -> Size:
 
 
 @shortcut(shortcuts.reshape)
-@op(tensor=FLAT, shape=1)
 def reshape(tensor: Any, shape: Any, name: str | None = None) -> Tensor:
     """Give the elements another shape. One size may be -1, and is then worked out from the others."""
+    if type(tensor) is SymbolicTensor:
+        tensor = tensor._facts.get("same elements", tensor)
+    return _reshape(tensor, shape)
+
+
+@op(tensor=FLAT, shape=1)
+def _reshape(tensor: Any, shape: Any) -> Tensor:
     x, sizes = convert(tensor), as_sizes(shape)
     open_ = [i for i, n in enumerate(sizes) if is_known(n, -1)]
     if len(open_) > 1:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -13,9 +14,10 @@ from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import DTypeError
 from tailrace._src.core.shortcuts import shortcut
-from tailrace._src.core.tensor import EagerTensor, Tensor, rank_of
+from tailrace._src.core.tensor import EagerTensor, SymbolicTensor, Tensor, rank_of
 from tailrace._src.primitives.array import indexing as ix
-from tailrace._src.primitives.control.control_flow import loop
+from tailrace._src.primitives.control.control_flow import cond, loop
+from tailrace._src.primitives.control.effects import require
 from tailrace._src.primitives.control.rank_rules import (
     FLAT,
     flat_without_axis,
@@ -43,7 +45,30 @@ def _plain_axes(x: Any, axis: Any) -> tuple[int, ...] | None:
 def _reduce(name: str, kinds: str, combine: str, x: Any, axis: Any, keepdims: bool | None) -> Tensor:
     if (axes := _plain_axes(x, axis)) is not None and x.dtype.kind in kinds:
         return reduce(x, axes, combine, bool(keepdims))
-    return _reduce_in_general(name, combine, ew.operands(name, kinds, x)[0], axis, keepdims)
+    (x,) = ew.operands(name, kinds, x)
+    if type(axis) is not SymbolicTensor or axis._type.shape != (None,) or x._type.shape is None:
+        return _reduce_in_general(name, combine, x, axis, keepdims)
+    kept = _reduce_chosen(name, combine, x, axis)
+    if keepdims:
+        return kept
+    # Only the running graph knows this one's rank. A reshape has no need of that, and takes `kept` instead.
+    result = _reduce_in_general(name, combine, x, axis, keepdims)
+    if type(result) is SymbolicTensor:
+        result._facts["same elements"] = kept
+    return result
+
+
+def _reduce_chosen(name: str, combine: str, x: Tensor, axes: Tensor) -> Tensor:
+    """Reduce, keeping the axes, along those that a vector of unknown length lists."""
+    rank = rank_of(x)
+    are_valid = reduce((axes >= -rank) & (axes < rank), [0], "minimum")
+    x = require(x, are_valid, f"{name}: the axes {{}} are out of range for rank {rank}", axes)
+
+    def reduced_if_listed(x: Tensor, axis: int) -> Tensor:
+        is_listed = reduce((axes == axis) | (axes == axis - rank), [0], "maximum")
+        return cond(is_listed, lambda: [reduce(x, [axis], combine, True)], lambda: [x])[0]
+
+    return functools.reduce(reduced_if_listed, range(rank), x)
 
 
 @op(x=flat_without_axis, result=kept_rank("x"))

@@ -60,7 +60,3 @@ def sticky_attribute_assignment(trackable: Any, name: str, value: Any) -> Any:
 
 
 class Dimension: ...
-
-
-def difference(a, b, aminusb=True, validate_indices=True):  # type: ignore[no-untyped-def]
-    raise NotImplementedError("tailrace does not have tf.sets.difference.")

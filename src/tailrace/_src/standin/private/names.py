@@ -12,7 +12,6 @@ from tailrace._src.standin.private.refusals import Refused
 _SRC = "tailrace._src"
 _TYPE_SPEC, _SPECS = f"{_SRC}.values.type_spec", f"{_SRC}.values.specs"
 _OPERATORS = f"{_SRC}.api.linear_operators"
-_COMING = Refused("tailrace does not have it.")
 _SESSIONS = Refused("tailrace has no sessions or global graph. Use tf.function and tf.Variable.")
 _AUTOGRAPH = {Refused("tailrace's AutoGraph is not built of TensorFlow's passes."): "*"}
 _KERAS_2 = Refused(
@@ -25,9 +24,6 @@ _ASSERTIONS = """
 """
 
 MODULES: dict[str, dict[str | Refused, str]] = {
-    "tf": {_COMING: "SparseTensor"},
-    "tf.sets": {".framework": "difference"},
-    "tf.sparse": {_COMING: "SparseTensor to_dense"},
     "tf.python.ops.linalg.linear_operator": {
         f"{_OPERATORS}.base": "LinearOperator",
         f"{_OPERATORS}.specs": "make_composite_tensor",

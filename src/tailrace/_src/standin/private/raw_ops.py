@@ -16,7 +16,7 @@ class _Axes(NamedTuple):
 def BroadcastGradientArgs(*, s0: Any, s1: Any, name: str | None = None) -> _Axes:
     """Return, for each of two shapes, the axes of their broadcast over which its gradient is summed."""
     s0, s1 = tf.convert_to_tensor(s0), tf.convert_to_tensor(s1)
-    rank = tf.size(tf.broadcast_dynamic_shape(s0, s1))
+    rank = tf.maximum(tf.size(s0), tf.size(s1))
     first, second = (tf.concat([tf.ones([rank - tf.size(s)], s.dtype), s], 0) for s in (s0, s1))
     differ = tf.reduce_any(tf.not_equal(first, second))
     masks = [tf.equal(sizes, 1) & differ for sizes in (first, second)]
