@@ -53,10 +53,10 @@ def test_a_notebook(python):
         assert not run("%load_ext tailrace").success
         del sys.modules["tensorflow"]
         run("%load_ext tailrace\nimport tensorflow as tf").raise_error()
-        cell = "%%time\n\n%pwd\n@tf.function\ndef {}(n):\n    while n % {} == 0:\n        n //= {}\n    return n"
-        run(cell.format("odd", 2, 2)).raise_error()
-        run(cell.format("odd", 3, 3) + "\nthirds = odd").raise_error()
-        run(cell.format("odd", 2, 2)).raise_error()
+        cell = "%%time\n\n%pwd\n@tf.function\ndef odd(n):\n  while n % {0} == 0:\n    n //= {0}\n  return n"
+        run(cell.format(2)).raise_error()
+        run(cell.format(3) + "\nthirds = odd").raise_error()
+        run(cell.format(2)).raise_error()
         run("%time sign = tf.function(lambda x: 1 if x > 0 else -1)").raise_error()
         run("print('got', *(int(f(tf.constant(24))) for f in (odd, thirds, sign)))").raise_error()
         run("import importlib.metadata; print('version', importlib.metadata.version('tensorflow'))")

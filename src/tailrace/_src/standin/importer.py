@@ -62,7 +62,7 @@ class _Importer:
         return ModuleSpec(fullname, self, loader_state=found)  # type: ignore[arg-type]
 
     def find_distributions(self, context: Any = None) -> Iterator[Any]:
-        """Answer `importlib.metadata`, which libraries ask for the version of TensorFlow that is installed."""
+        """Answer `importlib.metadata`, which libraries ask which TensorFlow is installed."""
         from importlib import metadata
 
         if getattr(context, "name", None) == "tensorflow":

@@ -62,6 +62,10 @@ class Module:
         """A scope that puts this module's name before those of new variables."""
         return name_scope(vars(self).get("_scope_name") or self.name + "/")
 
+    def _no_dependency(self, value: Any) -> Any:
+        """Libraries pass an attribute through this to keep it unwrapped, as every one is here."""
+        return value
+
     @property
     def variables(self) -> tuple[Variable, ...]:
         """This module's variables by attribute name, and then those of its submodules."""

@@ -124,6 +124,11 @@ class Variable(Operators, metaclass=VariableMetaclass):
         self._cell.variable = weakref.ref(self)
 
     @property
+    def handle(self) -> Variable:
+        """What `tf.raw_ops` takes for this variable, which is the variable itself."""
+        return self
+
+    @property
     def _handle(self) -> Cell:
         """The cell, for an operation to use."""
         if variable_arguments.OPEN:

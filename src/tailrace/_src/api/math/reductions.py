@@ -62,7 +62,7 @@ def _reduce_chosen(name: str, combine: str, x: Tensor, axes: Tensor) -> Tensor:
     """Reduce, keeping the axes, along those that a vector of unknown length lists."""
     rank = rank_of(x)
     are_valid = reduce((axes >= -rank) & (axes < rank), [0], "minimum")
-    x = require(x, are_valid, f"{name}: the axes {{}} are out of range for rank {rank}", axes)
+    x = require(x, are_valid, f"{name}: an axis is out of range for rank {rank}")
 
     def reduced_if_listed(x: Tensor, axis: int) -> Tensor:
         is_listed = reduce((axes == axis) | (axes == axis - rank), [0], "maximum")

@@ -136,7 +136,7 @@ def _is_same(running: CodeType, fresh: CodeType, node: ast.AST) -> bool:
 def _magic_bodies() -> Iterator[str]:
     """Yield the code that was given to IPython's magics, the latest first.
 
-    IPython keeps none of it under the name that it compiles it with, but it keeps the cell that made the call.
+    IPython does not keep it under the name that it is compiled with, but keeps the cell that made the call.
     """
     ipython = sys.modules.get("IPython")
     shell = ipython.get_ipython() if ipython else None

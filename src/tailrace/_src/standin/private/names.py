@@ -47,7 +47,11 @@ MODULES: dict[str, dict[str | Refused, str]] = {
             disable_v2_behavior get_variable global_variables_initializer make_template placeholder
         """,
     },
-    "tf.compat.v1.debugging": {"tf.debugging": "Assert is_strictly_increasing", ".v1": _ASSERTIONS},
+    "tf.compat.v1.debugging": {
+        "tf.debugging": "Assert",
+        "tf.math": "is_strictly_increasing",
+        ".v1": _ASSERTIONS,
+    },
     "tf.compat.v1.flags.tf_decorator": {".decorators": "make_decorator"},
     "tf.compat.v1.logging": {
         Refused(

@@ -26,7 +26,7 @@ class Optimizer:
         )
 
     def compute_gradients(self, loss: Any, var_list: Any, tape: Any = None) -> list[tuple[Any, Any]]:
-        """Pair each variable with its gradient. `loss` is a function, or a tensor that `tape` has recorded."""
+        """Pair each variable with its gradient. `loss` is a function, or a tensor that `tape` recorded."""
         if not callable(loss) and tape is None:
             raise ValueError("`tape` is required when a `Tensor` loss is passed.")
         tape = tf.GradientTape() if tape is None else tape
@@ -86,7 +86,7 @@ def __getattr__(name: str) -> Any:
 
 
 class LegacyOptimizer(Optimizer, tf.Module):
-    """The older base class, whose subclasses keep their state in *slots* and update one variable at a time."""
+    """The older base class. Subclasses keep their state in *slots* and update one variable at a time."""
 
     _use_locking = True
 
