@@ -8,6 +8,7 @@ from tailrace._src import public as _public
 if _typing.TYPE_CHECKING:
     from tailrace._src.api.image.files import decode_and_crop_jpeg as decode_and_crop_jpeg
     from tailrace._src.api.image.files import decode_bmp as decode_bmp
+    from tailrace._src.api.strings.csv import decode_csv as decode_csv
     from tailrace._src.api.image.files import decode_gif as decode_gif
     from tailrace._src.api.image.files import decode_image as decode_image
     from tailrace._src.api.image.files import decode_jpeg as decode_jpeg
@@ -26,6 +27,7 @@ if _typing.TYPE_CHECKING:
 _public.install(globals(), {
     "decode_and_crop_jpeg": "api.image.files:decode_and_crop_jpeg",
     "decode_bmp": "api.image.files:decode_bmp",
+    "decode_csv": "api.strings.csv:decode_csv",
     "decode_gif": "api.image.files:decode_gif",
     "decode_image": "api.image.files:decode_image",
     "decode_jpeg": "api.image.files:decode_jpeg",

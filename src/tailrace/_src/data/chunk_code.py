@@ -28,10 +28,22 @@ from tailrace._src.primitives.control.control_flow import COND, WHILE
 from tailrace._src.primitives.control.effects import REQUIRE
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.replay import Run, reapply, replay
+from tailrace._src.primitives.strings.csv import DECODE_CSV
 from tailrace._src.primitives.strings.string_ops import EVEN_SPLIT, SPLIT, TO_NUMBER, UnevenSplit
 
 # Their results have the same bits however they are computed.
-_EXACT = (GATHER, ix.CONCAT, ix.SPLIT, ix.UPDATE_SLICE, ew.SELECT, ew.CAST, TO_NUMBER, REQUIRE, COND)
+_EXACT = (
+    GATHER,
+    ix.CONCAT,
+    ix.SPLIT,
+    ix.UPDATE_SLICE,
+    ew.SELECT,
+    ew.CAST,
+    TO_NUMBER,
+    DECODE_CSV,
+    REQUIRE,
+    COND,
+)
 # Compiling a small function takes as long as interpreting it for so many chunks.
 _WORTH_COMPILING = 100
 

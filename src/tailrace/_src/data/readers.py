@@ -21,9 +21,10 @@ from tailrace._src.values.specs import TensorSpec
 _TEXT = TensorSpec((), dtypes.string)
 
 
-def _contents(
+def contents(
     read: Callable[..., Stream], filenames: Any, compression: Any, parallel: Any, *more: Any
 ) -> Stage:
+    """Return the stage that gives `read(name, compression, *more)` of each file."""
     if not isinstance(filenames, Dataset):
         filenames = Dataset.from_tensor_slices(reshape(checks.paths(filenames, "filenames"), [-1]))
     elif not _TEXT.is_compatible_with(filenames.element_spec):
@@ -45,7 +46,7 @@ class TextLineDataset(Dataset):
         num_parallel_reads: Any = None,
         name: str | None = None,
     ) -> None:
-        super().__init__(_contents(files.lines, filenames, compression_type, num_parallel_reads), _TEXT)
+        super().__init__(contents(files.lines, filenames, compression_type, num_parallel_reads), _TEXT)
 
 
 class FixedLengthRecordDataset(Dataset):
@@ -65,7 +66,7 @@ class FixedLengthRecordDataset(Dataset):
         header, footer = (0 if n is None else checks.size(n) for n in (header_bytes, footer_bytes))
         checks.insist((header >= 0) & (footer >= 0), "A header or footer cannot have a negative size.")
         sizes = checks.positive(record_bytes, "`record_bytes`"), header, footer
-        stage = _contents(files.records, filenames, compression_type, num_parallel_reads, *sizes)
+        stage = contents(files.records, filenames, compression_type, num_parallel_reads, *sizes)
         super().__init__(stage, _TEXT)
 
 

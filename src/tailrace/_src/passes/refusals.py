@@ -25,7 +25,7 @@ class Destination(enum.Flag):
 
 _BACK_ENDS = Destination.NATIVE | Destination.C | Destination.XLA | Destination.ONNX
 _OF_STRINGS = """as_string to_number string_length string_case string_strip substr string_join reduce_join
-    regex_full_match regex_replace hash_bucket fingerprint"""
+    decode_csv regex_full_match regex_replace hash_bucket fingerprint"""
 _OF_WHOLE_STRINGS = "string_split string_format string_ranks segment_join characters decode_raw"
 _CODECS = "decode_image jpeg_shape encode_png encode_jpeg decode_wav encode_wav"
 _ROOTS = "sylvester sqrtm logm"

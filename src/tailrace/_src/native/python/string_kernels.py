@@ -66,7 +66,7 @@ def _characters(k: IRFunction, text: Text) -> V:
 
 
 def _skip_spaces(k: IRFunction, text: Text, place: Slot) -> None:
-    with while_(k, lambda: _is_space(text.byte(place.get()))):
+    with while_(k, lambda: _is_space(text.byte(place.get())) & (place.get() < text.length)):
         advance(place)
 
 
@@ -96,8 +96,14 @@ def _expect_end(e: Element, text: Text, place: Slot) -> None:
     e.leave_if(place.get().ne(text.length))
 
 
-def _to_integer(e: Element, x: V, least: V, most: V) -> None:
-    text, place = e.text(x), e.k.slot(0)
+def _span(e: Element, start: V, end: V, whole: V) -> Text:
+    """Return a part of a string. A number that runs on past it is left to Python, by `_expect_end`."""
+    text = e.text(whole)
+    return Text(text.object, text.data.at(start[0]), end[0] - start[0])
+
+
+def _to_integer(e: Element, text: Text, least: V, most: V) -> None:
+    place = e.k.slot(0)
     _skip_spaces(e.k, text, place)
     value = _integer(e, text, place)
     _expect_end(e, text, place)
@@ -136,8 +142,8 @@ def _scaled(e: Element, digits: V, exponent: V, margin: V) -> V:
     return scaled
 
 
-def _to_float(e: Element, x: V) -> None:
-    k, text = e.k, e.text(x)
+def _to_float(e: Element, text: Text) -> None:
+    k = e.k
     place, digits, exponent, margin = k.slot(0), k.slot(0, U64), k.slot(0), k.slot(_EXACT_MARGIN, U64)
 
     def read_digits() -> V:
@@ -417,8 +423,11 @@ def _find(e: Element, x: V, words: V, slots: V, shift: V, factor: V, inserts: V)
 
 
 _BODIES: dict[str, Callable[..., None]] = {
-    "to_integer": _to_integer,
-    "to_float": _to_float,
+    "to_integer": lambda e, x, *limits: _to_integer(e, e.text(x), *limits),
+    "to_float": lambda e, x: _to_float(e, e.text(x)),
+    "span": lambda e, start, end, x: e.give_part(e.text(x), start[0], end[0]),
+    "span_integer": lambda e, start, end, x, *limits: _to_integer(e, _span(e, start, end, x), *limits),
+    "span_float": lambda e, start, end, x: _to_float(e, _span(e, start, end, x)),
     "from_integer": _from_integer,
     "from_float": _from_float,
     "length": _length,

@@ -1,4 +1,4 @@
-"""Decoding and encoding pictures and sound."""
+"""Decoding and encoding pictures, sound and tables."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 
 from tailrace._src.api.image import files
 from tailrace._src.api.signal import audio
+from tailrace._src.api.strings.csv import decode_csv
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.formats.graphdef.read.adapters import Converter
 
@@ -25,9 +26,22 @@ def _op(function: Callable[..., Any], inputs: int = 1) -> Converter:
     return converter
 
 
+def _decode_csv(
+    records: Tensor,
+    *defaults: Tensor,
+    field_delim: str = ",",
+    use_quote_delim: bool = True,
+    na_value: str = "",
+    select_cols: Any = None,
+    OUT_TYPE: Any = None,
+) -> list[Tensor]:
+    return decode_csv(records, defaults, field_delim, use_quote_delim, na_value, select_cols)
+
+
 OPS: dict[str, Converter] = {
     "DecodeAndCropJpeg": _op(files.decode_and_crop_jpeg, 2),
     "DecodeBmp": _op(files.decode_bmp),
+    "DecodeCSV": _decode_csv,
     "DecodeGif": _op(files.decode_gif),
     "DecodeImage": _op(files.decode_image),
     "DecodeJpeg": _op(files.decode_jpeg),

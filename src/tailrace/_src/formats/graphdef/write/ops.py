@@ -44,6 +44,7 @@ _SIGNATURES = {
     "Conv3DBackpropInputV2": "input_sizes:Tshape filter:T out_backprop:T > output:T",
     "Cumprod Cumsum": "x:T axis:Tidx > out:T",
     "DecodeBmp DecodeGif DecodeJpeg": "contents:string > image:uint8",
+    "DecodeCSV": "records:string record_defaults:OUT_TYPE[] > output:OUT_TYPE[]",
     "DecodeImage DecodePng DecodeWebP": "contents:string > image:dtype",
     "DecodeRaw": "bytes:string > output:out_type",
     "DecodeWav": "contents:string > audio:float32 sample_rate:int32",

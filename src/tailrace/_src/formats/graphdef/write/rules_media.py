@@ -1,4 +1,4 @@
-"""Rules for decoding and encoding pictures and sound."""
+"""Rules for decoding and encoding pictures, sound and tables."""
 
 from __future__ import annotations
 
@@ -51,3 +51,11 @@ def _encode_jpeg(image: Tensor, quality: Tensor, format: str, **attrs: Any) -> T
             "encodes a JPEG with options and a computed quality, and TensorFlow takes only one"
         )
     return tf_op("EncodeJpegVariableQuality", image, quality)
+
+
+@rule("decode_csv")
+def _decode_csv(*operands: Tensor, dialect: Any, select: tuple[int, ...]) -> list[Tensor]:
+    attrs: dict[str, Any] = dict(zip(("field_delim", "use_quote_delim", "na_value"), dialect))
+    if select:
+        attrs["select_cols"] = list(select)
+    return tf_ops("DecodeCSV", *operands, **attrs)
