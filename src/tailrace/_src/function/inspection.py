@@ -14,6 +14,7 @@ from tailrace._src.core.context import context
 from tailrace._src.core.graph import Closure, Node
 from tailrace._src.core.op_names import op_names
 from tailrace._src.core.tensor import Cell, SymbolicTensor, Tensor
+from tailrace._src.values.names import scoped
 from tailrace._src.values.variable import Variable
 
 
@@ -127,6 +128,13 @@ class Graph:
         # Entering it again would put the open tapes to rest.
         with contextlib.nullcontext() if context.builder is self._builder else self._builder:
             yield self
+
+    def unique_name(self, name: str, mark_as_used: bool = True) -> str:
+        """Return `name` within the open name scopes, with a number if the graph has given it out before."""
+        name = scoped(name)
+        count = self._counts[name]
+        self._counts[name] += mark_as_used
+        return f"{name}_{count}" if count else name
 
     def get_operations(self) -> list[Operation]:
         """Return the operations, in order. A branch or loop is one operation."""

@@ -9,6 +9,7 @@ from typing import Any
 import tailrace as tf
 from tailrace._src.core.context import context
 from tailrace._src.core.tensor import Tensor
+from tailrace._src.function.inspection import view_of
 
 ENABLE_CONTROL_FLOW_V2 = True
 
@@ -40,7 +41,7 @@ def _outer_graph() -> tf.Graph:
 
 def get_default_graph() -> tf.Graph:
     """Return the graph that is being traced, or else an empty one."""
-    return _outer_graph()
+    return _outer_graph() if context.builder is None else view_of(context.builder)
 
 
 def is_in_xla_context(graph: Any) -> bool:
@@ -57,6 +58,3 @@ def should_record_backprop(tensors: Iterable[Any]) -> bool:
 def sticky_attribute_assignment(trackable: Any, name: str, value: Any) -> Any:
     """Return what to store as an attribute. Checkpoints look inside plain containers, so none is wrapped."""
     return value
-
-
-class Dimension: ...

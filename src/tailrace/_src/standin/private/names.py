@@ -40,7 +40,9 @@ MODULES: dict[str, dict[str | Refused, str]] = {
             {_ASSERTIONS} colocate_with control_flow_v2_enabled enable_control_flow_v2 name_scope
             placeholder_with_default reset_default_graph scatter_add where get_variable_scope variable_scope
         """,
-        ".framework": "Dimension get_default_graph",
+        ".framework": "get_default_graph",
+        f"{_SRC}.core.shapes": "Dimension",
+        f"{_SRC}.formats.protos": "GraphDef",
         ".keras_2": "glorot_normal_initializer=glorot_normal",
         _SESSIONS: """
             ConfigProto InteractiveSession Session SparseTensorValue disable_eager_execution
@@ -88,7 +90,11 @@ MODULES: dict[str, dict[str | Refused, str]] = {
         f"{_SRC}.core.tensor": "EagerTensor SymbolicTensor",
         ".framework": "get_default_graph",
     },
-    "tf.python.framework.tensor_shape": {"tf": "TensorShape", ".framework": "Dimension as_shape"},
+    "tf.python.framework.tensor_shape": {
+        "tf": "TensorShape",
+        f"{_SRC}.core.shapes": "Dimension",
+        ".framework": "as_shape",
+    },
     "tf.python.framework.tensor_spec": {_SPECS: "DenseSpec TensorSpec"},
     "tf.python.framework.tensor_util": {
         "tf": "constant_value=get_static_value try_evaluate_constant=get_static_value",
