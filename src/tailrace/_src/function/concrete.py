@@ -248,6 +248,12 @@ class ConcreteFunction(Callee):
         """The trainable ones among `variables`."""
         return tuple(variable for variable in self.variables if variable.trainable)
 
+    def add_to_graph(self, g: Any = None, overwrite: bool = False) -> None:
+        """Hint that a graph may come to call this function. A graph holds all that it calls anyway."""
+
+    def add_gradient_functions_to_graph(self, g: Any = None) -> None:
+        """Hint that a graph may come to need this function's gradient, which is traced when it is needed."""
+
     def pretty_printed_signature(self, verbose: bool = True) -> str:
         """Show the function's type, on several lines or on one."""
         return repr(self.function_type) if verbose else str(self.function_type)
