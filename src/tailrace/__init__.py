@@ -146,6 +146,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.math.logic import logical_and as logical_and
     from tailrace._src.api.math.logic import logical_not as logical_not
     from tailrace._src.api.math.logic import logical_or as logical_or
+    from tailrace import lookup as lookup
     from tailrace._src.standin.keras_loader import losses as losses
     from tailrace._src.formats.tensor_protos import make_ndarray as make_ndarray
     from tailrace._src.formats.tensor_protos import make_tensor_proto as make_tensor_proto
@@ -413,6 +414,7 @@ _public.install(globals(), {
     "logical_and": "api.math.logic:logical_and",
     "logical_not": "api.math.logic:logical_not",
     "logical_or": "api.math.logic:logical_or",
+    "lookup": "",
     "losses": "standin.keras_loader:losses",
     "make_ndarray": "formats.tensor_protos:make_ndarray",
     "make_tensor_proto": "formats.tensor_protos:make_tensor_proto",

@@ -358,17 +358,17 @@ def test_what_is_not_supported_blocks_only_its_own_functions(tmp_path):
     model.table = tf.lookup.StaticHashTable(
         tf.lookup.TextFileInitializer(model.file, tf.string, -2, tf.int64, -1), -1
     )
-    model.counts = tf.lookup.experimental.MutableHashTable(tf.string, tf.int64, 0)
+    model.counts = tf.lookup.experimental.DenseHashTable(tf.string, tf.int64, 0, "", "-")
     model.look = tf.function(lambda words: model.table.lookup(words), [text])
     model.count = tf.function(lambda words: model.counts.lookup(words), [text])
-    model.split = tf.function(lambda words: tf.strings.split(words), [text])
     model.rows = tf.function(lambda x: x.flat_values, [tf.RaggedTensorSpec([None, None])])
     model.scale = tf.function(lambda x: x * model.w)
     model.scale(tf.constant(1.0)), model.scale(tf.ragged.constant([[1.0], []]))
-    tf.saved_model.save(model, str(tmp_path / "model"), {"look": model.look})
+    tf.saved_model.save(model, str(tmp_path / "model"), {"count": model.count})
     loaded, words = tailrace.saved_model.load(tmp_path / "model"), tailrace.constant(["tail"])
     assert loaded.scale(tailrace.constant(3.0)) == 6
-    for blocked in (loaded.look, loaded.count, loaded.split, loaded.rows, loaded.signatures["look"]):
+    assert loaded.look(words).numpy().tolist() == [0]
+    for blocked in (loaded.count, loaded.rows, loaded.signatures["count"]):
         with pytest.raises(tailrace.errors.UnimplementedError, match="not support"):
             blocked(words)
     kept = tailrace.train.Checkpoint(file=loaded.file, w=loaded.w)

@@ -16,8 +16,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tailrace._src.api.lookup.tables import Table
 from tailrace._src.api.random.generator import Generator
-from tailrace._src.core import files
+from tailrace._src.core import errors, files
 from tailrace._src.core.tensor import Array
 from tailrace._src.formats import protos
 from tailrace._src.formats.bundle.bundle import BundleReader
@@ -30,6 +31,8 @@ CHECKPOINT, SAVED_MODEL = "checkpoint", "savedmodel"
 # The bundle's entry for the object graph, and the name of the one attribute that a variable has.
 GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 VALUE = "VARIABLE_VALUE"
+# The attribute of a mutable table, and the endings of its two entries in the bundle.
+TABLE, TABLE_PARTS = "table", ("-keys", "-values")
 # So many digits are past the end of any list, and Python refuses to parse thousands.
 _POSITION_DIGITS = 18
 
@@ -41,6 +44,11 @@ def variable_of(value: Any) -> Variable | None:
     if isinstance(value, StandIn):
         return value._real
     return value if has_storage(value) else None
+
+
+def table_of(value: Any) -> Table | None:
+    """Return an object if it is a table whose entries checkpoints hold."""
+    return value if isinstance(value, Table) and value._is_checkpointed else None
 
 
 def is_trackable(value: Any, save_type: str = CHECKPOINT) -> bool:
@@ -85,7 +93,7 @@ def as_position(name: str) -> int | None:
 
 
 def _holds_variables(value: Any, seen: set[int]) -> bool:
-    if variable_of(value) is not None:
+    if variable_of(value) is not None or table_of(value):
         return True
     if id(value) in seen or not is_trackable(value):
         return False
@@ -119,16 +127,23 @@ class TrackedObject(NamedTuple):
     variable: Variable | None
 
     @property
+    def table(self) -> Table | None:
+        """The object, if it is a table with entries in the bundle."""
+        return table_of(self.value)
+
+    @property
     def key(self) -> str:
-        """The name of the variable's value in the bundle."""
+        """The name of the variable's value in the bundle, or the start of those of the table's."""
         path = "/".join(name.replace(".", "..").replace("/", ".S") for name in self.path)
-        return f"{path}/.ATTRIBUTES/{VALUE}"
+        return f"{path}/.ATTRIBUTES/{TABLE if self.table else VALUE}"
 
 
 def identity(value: Any) -> Any:
-    """Return the object that makes a node one node. A variable's is its storage."""
+    """Return the object that makes a node one node. That of a variable or a table is its storage."""
     if (variable := variable_of(value)) is not None:
         return variable._cell
+    if isinstance(value, Table):
+        return value._cell
     # Each lookup of a method makes a new object.
     return value._state if isinstance(value, Function) else value
 
@@ -166,7 +181,7 @@ def with_ancestors(edges: Sequence[Iterable[int]], marked: Iterable[int]) -> set
 def graph_proto(nodes: list[TrackedObject]) -> Any:
     """Return the TrackableObjectGraph of what `walk` found."""
     graph = protos.TrackableObjectGraph()
-    variables = [number for number, node in enumerate(nodes) if node.variable is not None]
+    variables = [number for number, node in enumerate(nodes) if node.variable is not None or node.table]
     useful = with_ancestors([node.children.values() for node in nodes], variables)
     for number, node in enumerate(nodes):
         proto = graph.nodes.add(has_checkpoint_values={"value": number in useful})
@@ -175,6 +190,8 @@ def graph_proto(nodes: list[TrackedObject]) -> Any:
         if node.variable is not None:
             name = node.variable._name.removesuffix(":0")
             proto.attributes.add(name=VALUE, full_name=name, checkpoint_key=node.key)
+        elif node.table:
+            proto.attributes.add(name=TABLE, checkpoint_key=node.key)
     return graph
 
 
@@ -182,6 +199,9 @@ def bundle_contents(nodes: list[TrackedObject]) -> Iterator[tuple[str, Array]]:
     """Yield what `write_bundle` needs to save the nodes: the variables' values and the object graph."""
     # All are taken at once, so that another thread's training step is unlikely to fall between two.
     yield from [(node.key, node.variable._stored()) for node in nodes if node.variable is not None]
+    for node in nodes:
+        if table := node.table:
+            yield from zip((node.key + part for part in TABLE_PARTS), table._stored())
     yield GRAPH_KEY, np.array(graph_proto(nodes).SerializeToString(), object)
 
 
@@ -202,6 +222,20 @@ def read_graph(reader: BundleReader) -> Any:
     return graph
 
 
-def value_key(proto: Any) -> str | None:
-    """Return the bundle's name for the value of a TrackableObject, if it is a variable."""
-    return next((str(a.checkpoint_key) for a in proto.attributes if a.name == VALUE), None)
+def read_table(reader: BundleReader, key: str, table: Table) -> tuple[Array, Array]:
+    """Return the keys and values that a bundle has for a table, if they fit it."""
+    (key_dtype, count), (value_dtype, shape) = (reader.describe(key + part) for part in TABLE_PARTS)
+    fits = len(count) == 1 and tuple(shape) == (*count, *table._entries.value_shape)
+    if not fits or (key_dtype, value_dtype) != (table.key_dtype, table.value_dtype):
+        raise errors.invalid(
+            f"Cannot restore a table from {key} in {reader.prefix}: it maps {table.key_dtype.name} to"
+            f" {table.value_dtype.name} of shape {table._entries.value_shape}, and the file has keys of"
+            f" {key_dtype.name} and values of {value_dtype.name} with the shapes {count} and {shape}."
+        )
+    keys, values = (reader.read(key + part) for part in TABLE_PARTS)
+    return keys, values
+
+
+def value_key(proto: Any, attribute: str = VALUE) -> str | None:
+    """Return the bundle's name for an attribute of a TrackableObject: a variable's, or else `TABLE`."""
+    return next((str(a.checkpoint_key) for a in proto.attributes if a.name == attribute), None)

@@ -28,6 +28,7 @@ _OF_STRINGS = """as_string to_number string_length string_case string_strip subs
     decode_csv regex_full_match regex_replace hash_bucket fingerprint"""
 _OF_WHOLE_STRINGS = "string_split string_format string_ranks segment_join characters decode_raw"
 _CODECS = "decode_image jpeg_shape encode_png encode_jpeg decode_wav encode_wav"
+_OF_TABLES = "table_size table_export table_insert table_remove table_import"
 _ROOTS = "sylvester sqrtm logm"
 _SOLVERS = "triangular_solve solve inv"
 _FACTORS = f"cholesky slogdet lu qr svd singular_values eigh eig {_SOLVERS} {_ROOTS}"
@@ -50,6 +51,8 @@ REFUSALS: list[tuple[Destination, str, str]] = [
     (_BACK_ENDS | Destination.BATCHING, "rank", "becomes a constant once its graph is loaded"),
     (_BACK_ENDS, f"{_OF_STRINGS} {_OF_WHOLE_STRINGS}", "works on strings"),
     (_BACK_ENDS | Destination.BATCHING, _CODECS, "calls a codec for one file"),
+    (_BACK_ENDS, f"table_find {_OF_TABLES}", "uses a lookup table that Python holds"),
+    (Destination.BATCHING, _OF_TABLES, "works on a whole table"),
     (Destination.XLA, f"{_ROOTS} {_BESSEL}", "has no counterpart in XLA"),
     (Destination.ONNX, f"{_FACTORS} {_SPECIAL} {_SERIES}", "has no ONNX operator"),
     (Destination.XLA | Destination.BATCHING, "nonzero", "has a shape that depends on the values of tensors"),

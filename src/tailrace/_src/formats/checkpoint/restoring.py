@@ -130,6 +130,9 @@ class Restore:
         self._keys = {
             i: key for i, node in enumerate(nodes) if (key := trackable.value_key(node)) is not None
         }
+        self._table_keys = {
+            i: key for i, node in enumerate(nodes) if (key := trackable.value_key(node, trackable.TABLE))
+        }
         # Keras 2 stores a layer's configuration beside its variables, and never needs it back.
         self.unused = {
             i: str(attribute.checkpoint_key)
@@ -138,7 +141,7 @@ class Restore:
             if attribute.name != "OBJECT_CONFIG_JSON"
         }
         edges = [[edge.node_id for edge in node.children] for node in nodes]
-        self._useful = trackable.with_ancestors(edges, self._keys)
+        self._useful = trackable.with_ancestors(edges, [*self._keys, *self._table_keys])
         self.restored: weakref.WeakValueDictionary[int, Cell] = weakref.WeakValueDictionary()
         self.matched: set[int] = set()
         self.warning = weakref.finalize(self, _report, prefix, self.unused)
@@ -158,13 +161,17 @@ class Restore:
         """Restore an object from a node. Nothing is assigned unless all that is found can be."""
         queue, seen = [(root, first, reached)], {(id(trackable.identity(root)), first)}
         values: dict[int, tuple[Variable, Array]] = {}
-        used, waits = [], []
+        used, waits, tables = [], [], []
         for value, number, place in queue:
             variable = trackable.variable_of(value)
             if variable is not None and number in self._keys:
                 used.append(number)
                 if id(variable._cell) not in values and id(variable._cell) not in self.restored:
                     values[id(variable._cell)] = variable, self._read(self._keys[number], variable)
+            if (table := trackable.table_of(value)) and number in self._table_keys:
+                used.append(number)
+                if id(table._cell) not in self.restored:
+                    tables.append((table, trackable.read_table(self.reader, self._table_keys[number], table)))
             found = trackable.children(value) | dict(extra or {})
             # Only the first object has those.
             extra = None
@@ -181,6 +188,9 @@ class Restore:
         for address, (restored, array) in values.items():
             restored._restore(array)
             self.restored[address] = _SETTLED[address] = restored._cell
+        for table, entries in tables:
+            table._hold(*entries)
+            self.restored[id(table._cell)] = _SETTLED[id(table._cell)] = table._cell
         for number in used:
             self.unused.pop(number, None)
         self.matched.update(number for _, number, _ in queue)
@@ -227,6 +237,7 @@ class LoadStatus:
         restore = self._current()
         nodes = trackable.walk(self._root, extra=self._extra)
         variables = [(node.path, node.variable._cell) for node in nodes if node.variable is not None]
+        variables += [(node.path, node.table._cell) for node in nodes if node.table]
         if missing := ["/".join(path) for path, cell in variables if id(cell) not in restore.restored]:
             raise AssertionError(
                 f"Found {len(missing)} Python objects that were not bound to checkpointed values in"

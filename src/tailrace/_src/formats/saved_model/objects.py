@@ -8,7 +8,6 @@ from typing import Any, NoReturn, Self
 
 from tailrace._src.core import errors
 from tailrace._src.core.context import current_line
-from tailrace._src.core.tensor import Tensor
 from tailrace._src.formats import trackable
 from tailrace._src.function.concrete import ConcreteFunction
 from tailrace._src.function.polymorphic import Function
@@ -54,12 +53,6 @@ class CallableObject(LoadedObject):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.__dict__["__call__"](*args, **kwargs)
-
-
-class Asset(LoadedObject):
-    """A file that was saved with a model."""
-
-    asset_path: Tensor
 
 
 class UnsupportedFunction:

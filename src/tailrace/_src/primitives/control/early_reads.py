@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from tailrace._src.core import dtypes
 from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.context import context
 from tailrace._src.core.graph import Closure, Graph, Node, per_graph
@@ -136,8 +137,10 @@ def _reading_ahead(closures: Sequence[Closure], cells: dict[int, Tensor], role: 
     for closure in closures:
         own = [x for x in closure.captured if id(x) in cells]
         if role and own and any(map(is_loop, closure.graph.nodes)):
+            # Strings have no gradient to gain by it, and a lookup table is not to be read at all.
             for cell in own:
-                snapshot_of(cell)
+                if cell.dtype is not dtypes.string:
+                    snapshot_of(cell)
             changed.append(_with_snapshots(closure, snapshots, role))
         else:
             changed.append(_hoisted(closure, snapshot_of) if own else closure)

@@ -23,11 +23,12 @@ from tailrace._src.formats.graphdef.read import (
     ops_random,
     ops_state,
     ops_strings,
+    ops_tables,
 )
 from tailrace._src.formats.graphdef.read.adapters import Converter
 
-# The ops that may be given variables and lists.
-_ON_HANDLES = {**ops_control.OPS, **ops_lists.OPS, **ops_state.OPS}
+# The ops that may be given variables, lists and tables.
+_ON_HANDLES = {**ops_control.OPS, **ops_lists.OPS, **ops_state.OPS, **ops_tables.OPS}
 _CONVERTERS: dict[str, Converter] = {
     **ops_arrays.OPS,
     **ops_images.OPS,
@@ -57,6 +58,7 @@ _OUTPUTS = {
     "ListDiff": "out idx",
     "LogMatrixDeterminant": "sign log_abs_determinant",
     "LogUniformCandidateSampler": _CANDIDATES,
+    "LookupTableExportV2": "keys values",
     "Lu": "lu p",
     "MaxPoolWithArgmax": "output argmax",
     "NonMaxSuppressionV5": "selected_indices selected_scores valid_outputs",

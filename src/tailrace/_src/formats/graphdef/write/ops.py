@@ -69,6 +69,13 @@ _SIGNATURES = {
     "LogSoftmax": "logits:T > logsoftmax:T",
     "LogicalAnd LogicalOr": "x:bool y:bool > z:bool",
     "LogicalNot": "x:bool > y:bool",
+    "HashTableV2 MutableHashTableOfTensorsV2 MutableHashTableV2": "> table_handle:resource",
+    "InitializeTableFromTextFileV2": "table_handle:resource filename:string >",
+    "LookupTableExportV2": "table_handle:resource > keys:Tkeys values:Tvalues",
+    "LookupTableFindV2": "table_handle:resource keys:Tin default_value:Tout > values:Tout",
+    "LookupTableImportV2 LookupTableInsertV2": "table_handle:resource keys:Tin values:Tout >",
+    "LookupTableRemoveV2": "table_handle:resource keys:Tin >",
+    "LookupTableSizeV2": "table_handle:resource > size:int64",
     "LowerBound UpperBound": "sorted_inputs:T values:T > output:out_type",
     "Lu": "input:T > lu:T p:output_idx_type",
     "MatMul": "a:T b:T > product:T",
@@ -167,9 +174,13 @@ OPS = {
 
 # These run in program order, whether or not a result is used. Reads may pass each other.
 WRITES = frozenset(
-    {"Assert", "AssignVariableOp", "EagerPyFunc", "PrintV2", "RandomUniformInt", "If", "While"}
+    """Assert AssignVariableOp EagerPyFunc PrintV2 RandomUniformInt If While InitializeTableFromTextFileV2
+    LookupTableImportV2 LookupTableInsertV2 LookupTableRemoveV2""".split()
 )
-READS = frozenset({"ReadVariableOp"})
+READS = frozenset(
+    """ReadVariableOp LookupTableExportV2 LookupTableFindV2 LookupTableSizeV2 HashTableV2 MutableHashTableV2
+    MutableHashTableOfTensorsV2""".split()
+)
 
 # What TensorFlow's Python functions call a node, where that is not its operation.
 NODE_NAMES = {

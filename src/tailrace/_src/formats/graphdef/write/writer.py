@@ -215,5 +215,6 @@ class Writer:
 
 def _describe(argument: Any, dtype: DType, cell: Type | None) -> None:
     argument.type = dtype.as_datatype_enum
-    if isinstance(cell, CellType):
+    # One string may be a lookup table. With this data, TensorFlow's gradients would take it for a variable.
+    if isinstance(cell, CellType) and (cell.dtype, cell.shape) != (dtypes.string, ()):
         argument.handle_data.add(dtype=cell.dtype.as_datatype_enum, shape=shape_proto(cell.shape))

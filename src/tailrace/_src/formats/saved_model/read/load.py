@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
+from tailrace._src.api.lookup.tables import Table
 from tailrace._src.core import errors, paths
 from tailrace._src.core.context import using
 from tailrace._src.core.shapes import TensorShape
@@ -23,7 +24,6 @@ from tailrace._src.formats.graphdef.read.library import (
 )
 from tailrace._src.formats.protos.tensors import read_shape
 from tailrace._src.formats.saved_model.objects import (
-    Asset,
     CallableObject,
     LoadedObject,
     SignatureMap,
@@ -31,7 +31,9 @@ from tailrace._src.formats.saved_model.objects import (
 )
 from tailrace._src.formats.saved_model.read.functions import SavedGraph, revive_concrete, revive_function
 from tailrace._src.formats.saved_model.read.stored import StoredModel, edges, graph_names, read_dtype
+from tailrace._src.formats.saved_model.read.tables import TableReader
 from tailrace._src.primitives.convert import convert
+from tailrace._src.values.assets import Asset
 from tailrace._src.values.copies import spreading
 from tailrace._src.values.variable import Variable
 
@@ -41,7 +43,7 @@ _MOST_GAPS = 1 << 22
 
 
 def _refuse_resource() -> NoReturn:
-    message = "The function uses a lookup table or another resource, which tailrace does not support."
+    message = "The function uses a kind of lookup table, or another resource, that tailrace does not support."
     raise errors.UnimplementedError(None, None, message)
 
 
@@ -55,6 +57,7 @@ class _Loader:
         }
         self._objects: dict[int, Any] = {}
         self._gaps = 0
+        self._tables = TableReader(model, self._initializer_input)
         # Our own files also hold the graphs as they were traced, which compile to better code.
         self._exact = model.exact_functions()
 
@@ -86,6 +89,8 @@ class _Loader:
                 return self._constant(node.constant.operation).tensor()
             case "asset":
                 return self._asset(node.asset.asset_file_def_index)
+            case "resource" if (table := self._tables.read(number)) is not None:
+                return table
             case None | "captured_tensor":
                 raise MalformedError(f"the object {name!r:.200} is of no known kind")
         identifier = node.user_object.identifier
@@ -128,7 +133,7 @@ class _Loader:
             parent[name] = child
         elif isinstance(parent, SignatureMap):
             parent._functions[name] = child
-        elif hasattr(parent, "__dict__"):
+        elif hasattr(parent, "__dict__") and not isinstance(parent, (Table, Asset)):
             # Not `setattr`, which a name such as `__class__` would mislead.
             vars(parent)[name] = child
 
@@ -147,24 +152,28 @@ class _Loader:
         name = listed[index].filename if 0 <= index < len(listed) else ""
         if name in ("", ".", "..") or any(c in name for c in "/\\:\0"):
             raise MalformedError(f"the asset {name!r:.200} is not a file of the model")
-        asset = Asset()
-        asset.asset_path = convert(paths.absolute(paths.join(self._model.folder, "assets", name)))
-        return asset
+        return Asset(paths.absolute(paths.join(self._model.folder, "assets", name)))
 
     def _capture(self, number: int) -> Callable[[], Tensor]:
         """Return a function that gives, while tracing, the input that a graph has for an object."""
         node = self._model.nodes[number]
         if node.HasField("constant"):
             return self._constant(node.constant.operation).tensor
-        if node.HasField("resource"):
-            return _refuse_resource
-        if node.WhichOneof("kind") not in ("variable", "asset"):
+        if node.WhichOneof("kind") not in ("variable", "asset", "resource"):
             raise MalformedError("a function captures an object that is no variable or constant")
+        if isinstance(found := self._object(number), (Variable, Table)):
+            return lambda: found._handle
+        return (lambda: found.asset_path) if isinstance(found, Asset) else _refuse_resource
+
+    def _object(self, number: int) -> Any:
         if number not in self._objects:
             with using(None):
                 self._objects[number] = self._make(number, "")
-        found = self._objects[number]
-        return lambda: found._handle if isinstance(found, Variable) else found.asset_path
+        return self._objects[number]
+
+    def _initializer_input(self, number: int) -> Any:
+        is_plain = self._model.nodes[number].WhichOneof("kind") in ("constant", "asset")
+        return self._object(number) if is_plain else None
 
     def _body(self, name: str) -> Callable[..., Sequence[Value]]:
         if name not in self._exact:

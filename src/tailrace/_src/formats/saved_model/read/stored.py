@@ -8,6 +8,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from tailrace._src.api.lookup.tables import Table
 from tailrace._src.core import dtypes, errors, files, types
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.paths import as_path
@@ -18,6 +19,8 @@ from tailrace._src.formats.protos.tensors import read_shape
 from tailrace._src.formats.saved_model import exact_graphs, folders, seal
 from tailrace._src.formats.saved_model.seal import SCHEMA_VERSION
 from tailrace._src.formats.saved_model.snapshot import Snapshot
+
+_RESOURCE_FUNCTIONS = ("_create_resource", "_initialize", "_destroy_resource")
 
 
 def read_dtype(number: int) -> DType:
@@ -35,6 +38,8 @@ def edges(node: Any) -> list[tuple[str, int]]:
     if node.WhichOneof("kind") != "user_object" and not node.HasField("resource"):
         # TensorFlow lists a function's graphs again as its children. Only the root has any other.
         return [edge for edge in found if edge[0] == "signatures"]
+    if node.HasField("resource"):
+        found = [edge for edge in found if edge[0] not in _RESOURCE_FUNCTIONS]
     slots = [(f"_slot_{i}", slot.slot_variable_node_id) for i, slot in enumerate(node.slot_variables)]
     return found + slots
 
@@ -141,8 +146,8 @@ class StoredModel:
         return self._functions[name]
 
     @functools.cached_property
-    def _keys(self) -> dict[int, str]:
-        """The key of each variable. The bundle has an object graph of its own, with the same names."""
+    def _twins(self) -> dict[int, Any]:
+        """The TrackableObject of each object. The bundle has a graph of its own, with the same names."""
         saved = trackable.read_graph(self._snapshot.variables).nodes
         twins, queue = {0: 0}, [0]
         for number in queue:
@@ -160,10 +165,20 @@ class StoredModel:
                 twin = slots.get((twins.get(slot.original_variable_node_id), slot.slot_name), -1)
                 if 0 <= twin < len(saved):
                     twins.setdefault(slot.slot_variable_node_id, twin)
-        found = {i: key for i, twin in twins.items() if (key := trackable.value_key(saved[twin]))}
+        return {number: saved[twin] for number, twin in twins.items()}
+
+    @functools.cached_property
+    def _keys(self) -> dict[int, str]:
+        """The key of each variable."""
+        found = {i: key for i, twin in self._twins.items() if (key := trackable.value_key(twin))}
         if len(set(found.values())) < len(found):
             raise MalformedError("two of its variables have one entry in the checkpoint")
         return found
+
+    def table_entries(self, number: int, table: Table) -> tuple[Array, Array] | None:
+        """Return the keys and values of the mutable table at a position, if the checkpoint has them."""
+        key = trackable.value_key(self._twins[number], trackable.TABLE) if number in self._twins else None
+        return None if key is None else trackable.read_table(self._snapshot.variables, key, table)
 
     def value_of(self, number: int) -> Array:
         """Return the value of the variable at a position in the object graph."""

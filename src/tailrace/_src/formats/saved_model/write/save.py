@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import io
 import os
+import re
 import shutil
 from collections.abc import Mapping, Sequence
 from inspect import Parameter
 from typing import Any
 
+from tailrace._src.api.lookup.tables import Table
 from tailrace._src.core import errors, files
 from tailrace._src.core.context import context, using
 from tailrace._src.core.graph import Graph
@@ -26,7 +29,7 @@ from tailrace._src.formats.graphdef.write.writer import VERSIONS, UniqueNames, i
 from tailrace._src.formats.protos.tensors import MAX_BYTES, shape_proto
 from tailrace._src.formats.saved_model import folders, seal
 from tailrace._src.formats.saved_model.exact_graphs import exact_bytes
-from tailrace._src.formats.saved_model.objects import UNSUPPORTED, Asset, UnsupportedFunction
+from tailrace._src.formats.saved_model.objects import UNSUPPORTED, UnsupportedFunction
 from tailrace._src.formats.saved_model.write.functions import (
     Outline,
     as_signature,
@@ -37,15 +40,19 @@ from tailrace._src.formats.saved_model.write.functions import (
 from tailrace._src.formats.saved_model.write.gradients import GradientWriter
 from tailrace._src.formats.saved_model.write.serving import OuterGraph
 from tailrace._src.formats.saved_model.write.structures import Unwritable, encode, function_spec
+from tailrace._src.formats.saved_model.write.tables import TableWriter
 from tailrace._src.function import keys, replica_calls
 from tailrace._src.function.concrete import ConcreteFunction
 from tailrace._src.function.polymorphic import Function
 from tailrace._src.function.traces import Trace
+from tailrace._src.primitives.lookup.entries import MutableEntries
+from tailrace._src.primitives.lookup.tables import entries_in
 from tailrace._src.public import TENSORFLOW_VERSION
+from tailrace._src.values.assets import Asset
 from tailrace._src.values.variable import Variable
 
 DEFAULT_SIGNATURE = "serving_default"
-# The root's list of the variables that its functions use, but that no attribute leads to.
+# The root's list of the variables and tables that its functions use, but that no attribute leads to.
 _CAPTURED = "_captured"
 
 
@@ -185,8 +192,12 @@ def _outlines(value: Any) -> list[Outline]:
     return found
 
 
-def _variable_for(cell: Cell) -> Variable:
-    """Return the variable that has this storage, or a copy if there is none, as with an iterator's."""
+def _owner_of(cell: Cell) -> Variable | Table:
+    """Return the table or variable with this storage, or a copy if there is none, as with an iterator's."""
+    if (entries := entries_in(cell)) is not None:
+        table = Table(cell)
+        table._is_checkpointed = isinstance(entries, MutableEntries)
+        return table
     variable: Variable | None = cell.variable() if cell.variable else None
     if variable is None:
         value = EagerTensor(cell.get(), cell.dtype)
@@ -211,14 +222,17 @@ class _Model:
         cells = {id(x): x for _, captured in self._graphs.values() for x in captured if type(x) is Cell}
         for node in nodes:
             cells.pop(id(trackable.identity(node.value)), None)
-        untracked = {key: _variable_for(cell) for key, cell in cells.items() if as_stream(cell) is None}
+        untracked = {key: _owner_of(cell) for key, cell in cells.items() if as_stream(cell) is None}
         if untracked:
             earlier = trackable.children(root, trackable.SAVED_MODEL).get(_CAPTURED)
             kept = earlier if isinstance(earlier, list) else [earlier]
             extra[_CAPTURED] = [x for x in (*kept, *untracked.values()) if x is not None]
         self.nodes = trackable.walk(root, trackable.SAVED_MODEL, extra)
         self._numbers = {id(trackable.identity(node.value)): i for i, node in enumerate(self.nodes)}
-        self._numbers |= {key: self._numbers[id(variable._cell)] for key, variable in untracked.items()}
+        self._numbers |= {key: self._numbers[id(owner._cell)] for key, owner in untracked.items()}
+        self._numbers |= {
+            id(n.value._path): i for i, n in enumerate(self.nodes) if isinstance(n.value, Asset)
+        }
 
         self.proto = protos.SavedModel(saved_model_schema_version=seal.SCHEMA_VERSION)
         self._meta_graph = self.proto.meta_graphs.add(graph_def={"versions": VERSIONS})
@@ -227,12 +241,15 @@ class _Model:
         self._library = Library(self._meta_graph.graph_def.library, True, True, gradients)
         self._outer = OuterGraph(self._meta_graph, self.nodes)
         self._names: dict[Outline, str] = {}
-        # The files to copy, by their names in the model.
-        self._assets: dict[str, str] = {}
+        # The name in the model of each file to copy, by its path and any contents that stand for it.
+        self._assets: dict[tuple[str, bytes | None], str] = {}
         self._asset_names = UniqueNames(fold=str.lower)
         self.exact: dict[str, tuple[Graph, dict[int, int | None]]] = {}
         # Constants are numbered after the objects, as the functions meet them.
-        for node, proto in zip(self.nodes, [self._objects.nodes.add() for _ in self.nodes]):
+        described = list(zip(self.nodes, [self._objects.nodes.add() for _ in self.nodes]))
+        self._tables = TableWriter(self._objects, self._library, self._outer, self._number)
+        # A table may be filled from an asset.
+        for node, proto in sorted(described, key=lambda pair: isinstance(pair[0].value, Table)):
             self._describe(node, proto)
         self._finish(extra["signatures"], options)
         # Not while the folder is locked: reading a metric waits for the other ranks, which may want the lock.
@@ -284,7 +301,9 @@ class _Model:
             parameters = list(value.__signature__.parameters.values())
             proto.function.function_spec.CopyFrom(function_spec(parameters, value.input_signature))
         elif isinstance(value, Asset):
-            self._describe_asset(as_path(value.asset_path), proto.asset)
+            self._describe_asset(value, proto.asset)
+        elif isinstance(value, Table):
+            self._tables.describe(node, proto)
         elif functions:
             self._describe_graph(functions[0], proto.bare_concrete_function, isinstance(value, _Signature))
         else:
@@ -293,10 +312,15 @@ class _Model:
             )
             proto.user_object.version.producer = proto.user_object.version.min_consumer = 1
 
-    def _describe_asset(self, path: str, proto: Any) -> None:
-        name = self._asset_names.unique(os.path.basename(path))
-        proto.asset_file_def_index, self._assets[name] = len(self._assets), path
-        self._outer.add_asset(name)
+    def _describe_asset(self, asset: Asset, proto: Any) -> None:
+        if (source := (as_path(asset.asset_path), asset._contents)) not in self._assets:
+            # A loader refuses a name that is a path on any system.
+            self._assets[source] = self._asset_names.unique(
+                re.sub(r"[:\\]", "_", os.path.basename(source[0]))
+            )
+        proto.asset_file_def_index = self._outer.add_asset(
+            self._number(asset.asset_path), self._assets[source]
+        )
 
     def _describe_graph(self, function: Outline, proto: Any, is_signature: bool) -> None:
         proto.concrete_function_name = self._write(function)
@@ -315,6 +339,7 @@ class _Model:
             name = self._names[signature.function]
             bound = self._objects.concrete_functions[name].bound_inputs
             self._outer.add_signature(key, name, signature.function, bound)
+        self._outer.add_init_op()
         if not options.experimental_skip_saver:
             self._outer.add_saver()
         info = self._meta_graph.meta_info_def
@@ -340,9 +365,10 @@ class _Model:
             raise ValueError(
                 "A SavedModel's constants must fit in 2 GB. Keep large tensors in `tf.Variable`s."
             )
-        for name, source in self._assets.items():
+        for (source, contents), name in self._assets.items():
             files.make_parent(target := os.path.join(folder, "assets", name))
-            with files.open_regular(source) as original, files.synced(target) as copy:
+            original = files.open_regular(source) if contents is None else io.BytesIO(contents)
+            with original, files.synced(target) as copy:
                 shutil.copyfileobj(original, copy)
         write_bundle(os.path.join(folder, folders.VARIABLES), self._contents)
         files.write_atomically(os.path.join(folder, folders.EXACT), exact_bytes(data, self.exact))

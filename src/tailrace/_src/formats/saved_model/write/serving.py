@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tailrace._src.core import dtypes
@@ -13,6 +14,9 @@ from tailrace._src.formats.graphdef.write.writer import FunctionName, Output, Wr
 from tailrace._src.formats.protos.tensors import shape_proto
 from tailrace._src.formats.saved_model.write.functions import Outline
 from tailrace._src.formats.saved_model.write.structures import TensorSlot
+
+# The signature that names what a session must run after it has restored the variables.
+_INIT_OP = "__saved_model_init_op"
 
 
 def _tensor_name(value: Output) -> str:
@@ -26,12 +30,16 @@ def _describe(info: Any, value: Output, slot: TensorSlot) -> None:
 
 
 class OuterGraph:
-    """Has a node for each variable and constant, by its number in the object graph."""
+    """Has a node for each variable, constant, asset and table, by its number in the object graph."""
 
     def __init__(self, meta_graph: Any, nodes: Sequence[trackable.TrackedObject]) -> None:
         self._meta_graph, self._writer = meta_graph, Writer(meta_graph.graph_def)
         self._values: dict[int, Output] = {}
         self._keys: dict[int, str] = {}
+        self._tables: list[tuple[Output, trackable.TrackedObject]] = []
+        # Only the init op is fed these, so signatures read them from variables.
+        self._asset_paths: dict[int, Output] = {}
+        self._initializers: list[str] = []
         for number, node in enumerate(nodes):
             if (variable := node.variable) is not None:
                 name = identifier(variable._name.removesuffix(":0"))
@@ -45,10 +53,41 @@ class OuterGraph:
         self._values[number] = constant(tensor._value, tensor.dtype)
         return self._writer.reference(self._values[number])
 
-    def add_asset(self, filename: str) -> None:
-        """List a file of the model, with the placeholder that a session's loader feeds its path to."""
-        path = self._writer.parameter("asset_path", dtypes.string, ())
+    def add_asset(self, number: int, filename: str) -> int:
+        """List a file, with the placeholder that a session's loader feeds its path to. Return its index."""
+        path = self._asset_paths[number] = self._writer.parameter("asset_path", dtypes.string, ())
         self._meta_graph.asset_file_def.add(filename=filename).tensor_info.name = _tensor_name(path)
+        return len(self._meta_graph.asset_file_def) - 1
+
+    def _value(self, number: int) -> Output:
+        if number not in self._values:
+            attrs = {"dtype": dtypes.string, "shape": TensorShape([]), "shared_name": f"asset_{number}"}
+            (handle,) = self._writer.add("VarHandleOp", [], attrs, "asset")
+            self._initialize("AssignVariableOp", [handle, self._asset_paths[number]], {})
+            (self._values[number],) = self._writer.add("ReadVariableOp", [handle], {"dtype": dtypes.string})
+        return self._values[number]
+
+    def add_table(
+        self, number: int, create: Callable[[Writer], Output], node: trackable.TrackedObject
+    ) -> None:
+        """Write the node that makes a table."""
+        self._values[number] = create(self._writer)
+        if node.table:
+            self._tables.append((self._values[number], node))
+
+    def add_initializer(self, op: str, inputs: Sequence[int], attrs: dict[str, Any]) -> None:
+        """Have the init op fill a table."""
+        self._initialize(op, [self._asset_paths.get(i) or self._values[i] for i in inputs], attrs)
+
+    def _initialize(self, op: str, inputs: Sequence[Output], attrs: dict[str, Any]) -> None:
+        self._writer.add(op, inputs, attrs, ordered=False)
+        self._initializers.append(self._writer.last_name)
+
+    def add_init_op(self) -> None:
+        """Write the node that a session runs once, if it has anything to do."""
+        if self._initializers:
+            self._writer.add("NoOp", [], name="init", after=self._initializers)
+            self._meta_graph.signature_def[_INIT_OP].outputs[_INIT_OP].name = self._writer.last_name
 
     def add_signature(self, key: str, name: str, function: Outline, bound: Sequence[int]) -> None:
         """Call the function of this name on placeholders, and say where they and its results are."""
@@ -60,29 +99,39 @@ class OuterGraph:
             _describe(signature.inputs[slot.name], inputs[-1], slot)
         results = [function.result[label] for label in sorted(function.result)]
         attrs = {"f": FunctionName(name), "Tout": [slot.type.dtype for slot in results]}
-        outputs = self._writer.add(
-            "StatefulPartitionedCall", inputs + [self._values[i] for i in bound], attrs
-        )
+        outputs = self._writer.add("StatefulPartitionedCall", inputs + [self._value(i) for i in bound], attrs)
         for slot, value in zip(results, outputs):
             _describe(signature.outputs[slot.name], value, slot)
 
     def add_saver(self) -> None:
-        """Write the nodes that restore and save the variables of a session."""
-        if not self._keys:
+        """Write the nodes that restore and save the variables and the mutable tables of a session."""
+        if not self._keys and not self._tables:
             return
-        add, handles = self._writer.add, [self._values[number] for number in self._keys]
-        types = [dtypes.as_dtype(handle.node.attr["dtype"].type) for handle in handles]
-        prefix = self._writer.parameter("saver_filename", dtypes.string, ())
-        keys = [key.encode() for key in self._keys.values()]
-        where = [prefix, constant(keys, dtypes.string), constant([b""] * len(keys), dtypes.string)]
+        add, prefix = self._writer.add, self._writer.parameter("saver_filename", dtypes.string, ())
+        # For each object: its handle, its values, and the operation that sets those.
+        saved: list[tuple[Output, list[Output], str]] = []
+        keys = list(self._keys.values())
+        for handle in map(self._values.__getitem__, self._keys):
+            attrs = {"dtype": dtypes.as_dtype(handle.node.attr["dtype"].type)}
+            saved.append((handle, add("ReadVariableOp", [handle], attrs, "save/read"), "AssignVariableOp"))
+        for handle, node in self._tables:
+            attrs = {"Tkeys": node.value.key_dtype, "Tvalues": node.value.value_dtype}
+            saved.append((handle, add("LookupTableExportV2", [handle], attrs), "LookupTableImportV2"))
+            keys += [node.key + part for part in trackable.TABLE_PARTS]
+        values = [x for _, own, _ in saved for x in own]
+        where = [
+            prefix,
+            constant([key.encode() for key in keys], dtypes.string),
+            constant([b""] * len(keys), dtypes.string),
+        ]
+        restored = iter(add("RestoreV2", where, {"dtypes": [x.dtype for x in values]}, "save/RestoreV2"))
         assigned = []
-        for handle, value in zip(handles, add("RestoreV2", where, {"dtypes": types}, "save/RestoreV2")):
-            add("AssignVariableOp", [handle, value], name="save/assign", ordered=False)
+        for handle, own, op in saved:
+            add(op, [handle, *itertools.islice(restored, len(own))], name="save/assign", ordered=False)
             assigned.append(self._writer.last_name)
         add("NoOp", [], name="save/restore_all", after=assigned)
         restore = self._writer.last_name
-        values = [add("ReadVariableOp", [h], {"dtype": t}, "save/read")[0] for h, t in zip(handles, types)]
         add("SaveV2", where + values, name="save/SaveV2")
-        (saved,) = add("Identity", [prefix], name="save/done", after=[self._writer.last_name])
-        names = {"filename_tensor_name": _tensor_name(prefix), "save_tensor_name": _tensor_name(saved)}
+        (done,) = add("Identity", [prefix], name="save/done", after=[self._writer.last_name])
+        names = {"filename_tensor_name": _tensor_name(prefix), "save_tensor_name": _tensor_name(done)}
         self._meta_graph.saver_def.CopyFrom(protos.SaverDef(restore_op_name=restore, version=2, **names))

@@ -1,0 +1,1 @@
+"""`tf.lookup`. Start at `tables.py`."""

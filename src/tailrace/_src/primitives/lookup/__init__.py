@@ -1,0 +1,1 @@
+"""Lookup tables. `entries.py` holds their contents, and `tables.py` has the primitives."""
