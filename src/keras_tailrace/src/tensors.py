@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,10 @@ from keras.src.backend.common import dtypes as keras_dtypes
 
 import tailrace as tf
 from tailrace import DType, Tensor
+from tailrace._src.api.numpy.axes import along as along
+from tailrace._src.api.numpy.axes import as_axes as as_axes
+from tailrace._src.api.numpy.axes import as_axis as as_axis
+from tailrace._src.api.numpy.axes import moved as moved
 from tailrace._src.core.tensor import EagerTensor, SymbolicTensor
 from tailrace._src.primitives import sizes
 from tailrace._src.primitives.convert import convert, is_tensor_like
@@ -83,20 +87,6 @@ def as_shape(value: Any) -> list[Any]:
     return [n if isinstance(n, int) else tf.cast(n, tf.int32) for n in sizes.as_sizes(value)]
 
 
-def as_axis(axis: Any, count: int) -> int:
-    """Return an axis as a number from 0."""
-    if not -count <= int(axis) < count:
-        raise ValueError(f"axis {axis} is out of bounds for an array of dimension {count}.")
-    return int(axis) % count
-
-
-def as_axes(axis: Any, count: int) -> list[int]:
-    """Return one axis, several or, for None, all of them."""
-    if axis is None:
-        return list(range(count))
-    return [as_axis(each, count) for each in (axis if np.ndim(axis) else [axis])]
-
-
 @functools.cache
 def _result_type(kinds: tuple[Any, ...], settings: tuple[str, str]) -> DType:
     return tf.as_dtype(keras_dtypes.result_type(*(k.name if isinstance(k, DType) else k for k in kinds)))
@@ -142,6 +132,16 @@ def of_floats(function: Callable[[Tensor], Any]) -> Callable[[Any], Any]:
     return lambda x: function(floating(x))
 
 
+def of_tensor(function: Any, prepare: Callable[[Any], Tensor] = tensor) -> Callable[..., Any]:
+    """Make an op of a function of `tf.experimental.numpy`, whose own rules would give 64 bits."""
+    return lambda x, *args, **kwargs: function(prepare(x), *args, **kwargs)
+
+
+def of_pair(function: Any, at_least: Any = None) -> Callable[..., Any]:
+    """Like `of_tensor`, for two operands. Given one dtype, the function has nothing left to promote."""
+    return lambda x1, x2, *args, **kwargs: function(*promote(x1, x2, at_least=at_least), *args, **kwargs)
+
+
 def counting(x: Any) -> Tensor:
     """Make a tensor that is not of booleans."""
     x = tensor(x)
@@ -152,22 +152,6 @@ def as_indices(x: Any) -> Tensor:
     """Make a tensor of int32 or int64."""
     x = tensor(x)
     return x if x.dtype in (tf.int32, tf.int64) else tf.cast(x, tf.int32 if x.dtype.size < 4 else tf.int64)
-
-
-def moved(x: Tensor, sources: Sequence[int], targets: Sequence[int]) -> Tensor:
-    """Move some axes, and keep the order of the others."""
-    sources, targets = as_axes(sources, rank(x)), as_axes(targets, rank(x))
-    if len(sources) != len(targets):
-        raise ValueError(f"Cannot move the axes {sources} to {targets}: their numbers differ.")
-    order = [axis for axis in range(rank(x)) if axis not in sources]
-    for target, source in sorted(zip(targets, sources)):
-        order.insert(target, source)
-    return x if order == sorted(order) else tf.transpose(x, order)
-
-
-def along(x: Tensor, axis: int, key: Any) -> Tensor:
-    """Index one axis."""
-    return x[(slice(None),) * as_axis(axis, rank(x)) + (key,)]
 
 
 def device_scope(device_name: Any) -> contextlib.AbstractContextManager[Any]:

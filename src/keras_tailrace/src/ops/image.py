@@ -14,6 +14,7 @@ from keras_tailrace.src.ops.numpy import creation, shaping
 from keras_tailrace.src.ops.numpy.elementwise import sinc
 from keras_tailrace.src.tensors import as_shape, cast, floating, missing_ops, moved, rank, shape, tensor
 from tailrace import Tensor
+from tailrace._src.api.numpy.shaping import folded
 from tailrace._src.primitives.array.gather import gather
 
 __getattr__ = missing_ops(__name__)
@@ -131,7 +132,7 @@ def _sample(
     total: Any = 0
     for corner in itertools.product(*neighbours):
         raw = [index for index, _ in corner]
-        inside = [shaping.folded(i, n, _FILL_MODES[fill_mode]) for i, n in zip(raw, shape(x)[len(fixed) :])]
+        inside = [folded(i, n, _FILL_MODES[fill_mode]) for i, n in zip(raw, shape(x)[len(fixed) :])]
         values = gather(wide, [tf.broadcast_to(i, shape(inside[0])) for i in (*fixed, *inside)])
         if fill_mode == "constant":
             for i, j in zip(raw, inside):

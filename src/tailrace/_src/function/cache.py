@@ -304,6 +304,14 @@ class TraceCache:
 _CACHES: weakref.WeakSet[TraceCache] = weakref.WeakSet()
 
 
+def forget_traces() -> None:
+    """Have every function traced again, because what Python's operators do has changed."""
+    for cache in list(_CACHES):
+        cache._own_changes = OwnChanges()
+        for slot in list(cache.traces):
+            cache._drop(slot)
+
+
 @hooks.after_fork.add
 def _after_fork() -> None:
     # A thread that was tracing does not exist in the child, so it would never release its lock.

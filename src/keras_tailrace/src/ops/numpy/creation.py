@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import tailrace as tf
 from keras_tailrace.src import tensors
-from keras_tailrace.src.tensors import as_dtype, as_shape, cast, floating, moved, promote, rank, tensor
+from keras_tailrace.src.tensors import as_dtype, as_shape, cast, floating, of_tensor, promote, tensor
 from tailrace import Tensor
+from tailrace.experimental import numpy as tnp
+
+copy, tril, triu = map(of_tensor, (tnp.copy, tnp.tril, tnp.triu))
+vander = of_tensor(tnp.vander, tensors.counting)
 
 
 def array(x: Any, dtype: Any = None) -> Tensor:
     return tensor(x, dtype)
-
-
-def copy(x: Any) -> Tensor:
-    return tf.identity(tensor(x))
 
 
 def zeros(shape: Any, dtype: Any = None) -> Tensor:
@@ -48,13 +47,9 @@ def ones_like(x: Any, dtype: Any = None) -> Tensor:
 
 
 def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) -> Tensor:
-    bounds = (0, start) if stop is None else (start, stop)
-    given = *bounds, 1 if step is None else step
-    found = promote(*given)[0].dtype
-    dtype = found if dtype is None else as_dtype(dtype)
-    wide = tf.float64 if found.is_floating else tf.int64
-    start, stop, step = (cast(x, wide) for x in given)
-    return cast(tf.range(start, stop, step), dtype)
+    start, stop = (0, start) if stop is None else (start, stop)
+    step = 1 if step is None else step
+    return tnp.arange(start, stop, step, as_dtype(dtype or promote(start, stop, step)[0].dtype))
 
 
 def linspace(
@@ -66,18 +61,10 @@ def linspace(
     dtype: Any = None,
     axis: int = 0,
 ) -> Any:
-    if isinstance(num, int) and num < 0:
-        raise ValueError(f"`num` must be a non-negative integer. Received: num={num}")
-    dtype = dtype or promote(start, stop, at_least=float)[0].dtype
-    start, stop = cast(start, tf.float64), cast(stop, tf.float64)
-    gaps = cast(num, tf.float64) - int(endpoint)
-    step = (stop - start) / tf.maximum(gaps, 1)
-    counts = arange(num, dtype=tf.float64)
-    is_last = (counts == gaps) & (gaps > 0)
-    values = tf.where(is_last, stop[..., None], start[..., None] + step[..., None] * counts)
-    values = tf.floor(values) if as_dtype(dtype).is_integer else values
-    values = cast(moved(values, [-1], [axis]), dtype)
-    return (values, cast(tf.where(gaps > 0, step, math.nan), dtype)) if retstep else values
+    dtype = as_dtype(dtype or promote(start, stop, at_least=float)[0].dtype)
+    return tnp.linspace(
+        start, stop, num if isinstance(num, int) else cast(num, tf.int32), endpoint, retstep, dtype, axis
+    )
 
 
 def logspace(
@@ -89,20 +76,12 @@ def logspace(
     dtype: Any = None,
     axis: int = 0,
 ) -> Tensor:
-    powers = linspace(start, stop, num, endpoint, dtype=tf.float64, axis=axis)
-    return cast(cast(base, tf.float64) ** powers, dtype or promote(start, stop, at_least=float)[0].dtype)
-
-
-def _offsets(rows: Any, columns: Any) -> Tensor:
-    """Return how far above the diagonal each cell of a matrix is."""
-    if any(isinstance(n, float) or (tensors.is_tensor(n) and n.dtype.is_floating) for n in (rows, columns)):
-        raise TypeError(f"A matrix's sizes must be integers. Received: {rows}, {columns}")
-    columns = rows if columns is None else columns
-    return arange(columns, dtype=tf.int32) - arange(rows, dtype=tf.int32)[:, None]
+    dtype = as_dtype(dtype or promote(start, stop, at_least=float)[0].dtype)
+    return tnp.logspace(start, stop, num, endpoint, base, dtype, axis)
 
 
 def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Tensor:
-    return cast(_offsets(N, M) == cast(k, tf.int32), dtype)
+    return tnp.eye(N, M, k, as_dtype(dtype))
 
 
 def identity(n: Any, dtype: Any = None) -> Tensor:
@@ -110,32 +89,11 @@ def identity(n: Any, dtype: Any = None) -> Tensor:
 
 
 def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Tensor:
-    return cast(_offsets(N, M) <= cast(k, tf.int32), dtype)
-
-
-def _lower(x: Tensor, k: Any) -> Tensor:
-    sizes = tensors.shape(x)
-    return tri(sizes[max(-2, -rank(x))], sizes[-1], k, tf.bool)
-
-
-def tril(x: Any, k: Any = 0) -> Tensor:
-    x = tensor(x)
-    return tf.where(_lower(x, k), x, zeros((), x.dtype))
-
-
-def triu(x: Any, k: Any = 0) -> Tensor:
-    x = tensor(x)
-    return tf.where(_lower(x, k - 1), zeros((), x.dtype), x)
+    return tnp.tri(N, M, k, as_dtype(dtype))
 
 
 def meshgrid(*x: Any, indexing: str = "xy") -> list[Tensor]:
-    return tf.meshgrid(*map(tensor, x), indexing=indexing)
-
-
-def vander(x: Any, N: Any = None, increasing: bool = False) -> Tensor:
-    x = tensors.counting(x)
-    powers = arange(tensors.shape(x)[0] if N is None else N, dtype=x.dtype)
-    return x[:, None] ** (powers if increasing else powers[::-1])
+    return tnp.meshgrid(*map(tensor, x), indexing=indexing)
 
 
 def _across_window(length: Any) -> Tensor:

@@ -6,8 +6,18 @@ from collections.abc import Callable
 from typing import Any
 
 import tailrace as tf
-from keras_tailrace.src.tensors import along, as_axes, cast, counting, floating, promote, rank, shape, tensor
+from keras_tailrace.src.tensors import (
+    along,
+    cast,
+    counting,
+    floating,
+    of_tensor,
+    promote,
+    rank,
+    tensor,
+)
 from tailrace import Tensor
+from tailrace.experimental import numpy as tnp
 
 
 def _widened(x: Any) -> Tensor:
@@ -31,41 +41,28 @@ def mean(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
 
 
 def var(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
-    x = floating(x)
-    if x.dtype.size < 4:
-        return cast(var(cast(x, tf.float32), axis, keepdims), x.dtype)
-    return tf.math.reduce_variance(x, axis, keepdims)
+    return tnp.var(floating(x), axis, keepdims=keepdims)
 
 
-def std(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
-    return tf.sqrt(var(x, axis, keepdims))
+std = of_tensor(tnp.std, floating)
+all, any, ptp, diff = map(of_tensor, (tnp.all, tnp.any, tnp.ptp, tnp.diff))
 
 
-def all(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
-    return tf.reduce_all(cast(x, tf.bool), axis, keepdims)
-
-
-def any(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
-    return tf.reduce_any(cast(x, tf.bool), axis, keepdims)
-
-
-def _extreme(reduce: Callable[..., Tensor], pick: Callable[..., Tensor]) -> Callable[..., Tensor]:
+def _extreme(
+    function: Callable[..., Tensor], reduce: Callable[..., Tensor], pick: Callable[..., Tensor]
+) -> Callable[..., Tensor]:
     def run(x: Any, axis: Any = None, keepdims: bool = False, initial: Any = None) -> Tensor:
         x = tensor(x)
-        if initial is None and 0 in [x.shape[i] for i in as_axes(axis, rank(x))]:
-            raise ValueError("Cannot compute the largest or smallest element of an empty tensor.")
+        if initial is None:
+            return function(x, axis, keepdims)
         y = reduce(counting(x), axis, keepdims)
-        return cast(y if initial is None else pick(y, cast(initial, y.dtype)), x.dtype)
+        return cast(pick(y, cast(initial, y.dtype)), x.dtype)
 
     return run
 
 
-max = amax = _extreme(tf.reduce_max, tf.maximum)
-min = amin = _extreme(tf.reduce_min, tf.minimum)
-
-
-def ptp(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
-    return max(x, axis, keepdims) - min(x, axis, keepdims)
+max = amax = _extreme(tnp.max, tf.reduce_max, tf.maximum)
+min = amin = _extreme(tnp.min, tf.reduce_min, tf.minimum)
 
 
 def count_nonzero(x: Any, axis: Any = None) -> Tensor:
@@ -76,32 +73,18 @@ def average(x: Any, axis: Any = None, weights: Any = None) -> Tensor:
     if weights is None:
         return mean(x, axis)
     x, weights = promote(x, weights, at_least=float)
-    if rank(weights) == 1 and rank(x) > 1:
-        if axis is None:
-            raise ValueError("Axis must be specified when the shapes of `x` and `weights` differ.")
-        weights = tf.reshape(weights, [-1 if i in as_axes(axis, rank(x)) else 1 for i in range(rank(x))])
-    return sum(x * weights, axis) / sum(tf.broadcast_to(weights, shape(x)), axis)
+    return tnp.average(x, axis, weights)
 
 
 def _running(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def run(x: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
         x = counting(tensor(x, dtype))
-        return function(tf.reshape(x, [-1]), 0) if axis is None else function(x, axis)
+        return function(x, axis, x.dtype)
 
     return run
 
 
-cumsum, cumprod = _running(tf.cumsum), _running(tf.math.cumprod)
-
-
-def diff(a: Any, n: int = 1, axis: int = -1) -> Tensor:
-    if n < 0:
-        raise ValueError(f"Order `n` must be non-negative. Received n={n}")
-    x = tensor(a)
-    for _ in range(n):
-        later, earlier = along(x, axis, slice(1, None)), along(x, axis, slice(-1))
-        x = later != earlier if x.dtype is tf.bool else later - earlier
-    return x
+cumsum, cumprod = _running(tnp.cumsum), _running(tnp.cumprod)
 
 
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Tensor:

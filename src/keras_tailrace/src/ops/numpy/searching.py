@@ -17,6 +17,7 @@ from keras_tailrace.src.tensors import (
     counting,
     floating,
     moved,
+    of_tensor,
     promote,
     rank,
     refuse_sparse,
@@ -24,6 +25,7 @@ from keras_tailrace.src.tensors import (
     tensor,
 )
 from tailrace import Tensor
+from tailrace.experimental import numpy as tnp
 
 
 def _place_of(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -40,14 +42,11 @@ def _place_of(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 argmax, argmin = _place_of(tf.argmax), _place_of(tf.argmin)
 
 
-def sort(x: Any, axis: int | None = -1) -> Tensor:
-    x = tensor(x)
-    return sort(tf.reshape(x, [-1])) if axis is None else cast(tf.sort(counting(x), axis), x.dtype)
+sort = of_tensor(tnp.sort)
 
 
 def argsort(x: Any, axis: int | None = -1) -> Tensor:
-    x = counting(x)
-    return argsort(tf.reshape(x, [-1])) if axis is None or not rank(x) else tf.argsort(x, axis, stable=True)
+    return cast(tnp.argsort(tensor(x), axis), tf.int32)
 
 
 def searchsorted(sorted_sequence: Any, values: Any, side: str = "left") -> Tensor:
