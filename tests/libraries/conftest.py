@@ -1,0 +1,5 @@
+"""These tests run released libraries, in which `import tensorflow` gives tailrace."""
+
+import tailrace
+
+tailrace.stand_in_for_tensorflow()
