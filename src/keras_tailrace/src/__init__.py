@@ -4,6 +4,7 @@ Keras imports `trainer`, `layer` and `export` by those names. `workarounds.py` b
 backend makes to Keras itself.
 """
 
+from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
 from keras.src.backend.common.name_scope import name_scope
 
 from keras_tailrace.src import ops, paths, random, rnn, workarounds
@@ -22,6 +23,7 @@ distribution_lib = None
 workarounds.adjust_core()
 paths.check_schemes()
 
+# These become names of `keras.src.backend`, where keras-hub looks for the two about masks as in Keras 3.15.
 __all__ = [
     "IS_THREAD_SAFE",
     "SUPPORTS_COMPLEX_DTYPES",
@@ -32,8 +34,10 @@ __all__ = [
     "compute_output_spec",
     "device_scope",
     "distribution_lib",
+    "get_keras_mask",
     "name_scope",
     "ops",
     "random",
     "rnn",
+    "set_keras_mask",
 ]

@@ -17,6 +17,7 @@ from keras.src.utils import python_utils, traceback_utils
 
 import tailrace as tf
 from keras_tailrace.src import (
+    generation,
     absent_gradients,
     distribution,
     pipelines,
@@ -40,6 +41,11 @@ BaseTrainer.compile = distribution.in_scope(BaseTrainer.compile)
 
 class Trainer(BaseTrainer):
     """The training methods of `keras.Model`."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if make := vars(cls).get("make_generate_function"):
+            cls.make_generate_function = generation.compiling(make)
 
     def __init__(self) -> None:
         super().__init__()
