@@ -43,6 +43,17 @@ def pulling(pull: Callable[[], Element | None]) -> Stream:
     return iter(pull, None)
 
 
+def raised(outcome: Element | Exception) -> Element:
+    """Return an element, or raise the error that stands in its place."""
+    if isinstance(outcome, Exception):
+        try:
+            raise outcome
+        finally:
+            # The traceback holds this frame.
+            del outcome
+    return outcome
+
+
 def first(stream: Stream, count: int) -> list[Element]:
     """Take up to `count` elements."""
     return list(itertools.islice(stream, count))

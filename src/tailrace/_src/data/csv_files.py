@@ -14,7 +14,7 @@ import numpy as np
 from tailrace._src.core import dtypes, errors
 from tailrace._src.core.compression import reading
 from tailrace._src.core.tensor import EagerTensor
-from tailrace._src.data.chunks import Element, Stream
+from tailrace._src.data.chunks import Element, Stream, raised
 from tailrace._src.primitives.strings.csv import STRAY_QUOTE, Column, Dialect, Rows
 
 _BLOCK_BYTES = 2**18
@@ -119,7 +119,7 @@ class Table:
 
     def read(self, name: bytes, compression: bytes) -> Stream:
         """Give chunks of rows. The stream goes on after a row that fails."""
-        return map(_raised, self._outcomes(name, compression))
+        return map(raised, self._outcomes(name, compression))
 
     def _outcomes(self, name: bytes, compression: bytes) -> Iterator[Element | Exception]:
         width = None
@@ -159,9 +159,3 @@ class Table:
             if row in problems:
                 yield block.error(row, problems[row])
             start = int(np.searchsorted(chosen, row, "right"))
-
-
-def _raised(outcome: Element | Exception) -> Element:
-    if isinstance(outcome, Exception):
-        raise outcome
-    return outcome

@@ -330,7 +330,7 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
     ) -> Dataset:
         """Apply a function, which is traced now, to each element. A tuple's parts are its arguments."""
         function, spec = traced(map_func, "map_func", self._spec)
-        if num_parallel_calls is None and function.is_parallel_unasked and self._stage.may_run_early:
+        if num_parallel_calls is None and function.only_computes and self._stage.may_run_early:
             num_parallel_calls = AUTOTUNE
         calls = 1 if num_parallel_calls is None or synchronous else checks.size(num_parallel_calls)
         checks.insist((calls > 0) | (calls == AUTOTUNE), "num_parallel_calls must be greater than zero.")

@@ -39,9 +39,11 @@ from tailrace._src.function.program import Program
 from tailrace._src.function.sameness import same_work
 from tailrace._src.passes.vectorize import has_ordered_effects, vectorize
 from tailrace._src.primitives.control.control_flow import COND
+from tailrace._src.primitives.control.effects import CHECK
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.math.random import NEXT_KEY
+from tailrace._src.primitives.media.contents import read_contents
 from tailrace._src.primitives.replay import Run, reapply, replay
 from tailrace._src.primitives.sizes import SIZE
 from tailrace._src.values import streams, variable_arguments
@@ -109,6 +111,10 @@ class _Code:
 
     def __repr__(self) -> str:
         return self.name
+
+
+def _reads_file(node: Node) -> bool:
+    return node.attrs.get("function") is read_contents
 
 
 def _only_draws_once(graph: Graph, cell: SymbolicTensor) -> bool:
@@ -199,11 +205,14 @@ class Applied(Part):
         """Whether its time goes to calls of Python or of a codec, which a batch would not shorten."""
         return self.calls_python or self.code.for_chunk.is_lengthy
 
-    @property
-    def is_parallel_unasked(self) -> bool:
-        """Whether threads would help, and nobody could tell that they ran."""
-        graph = self.code.closure.graph
-        return self.code.for_chunk.is_lengthy and not (graph.effect & ~Effect.REPORT or self.has_effects)
+    @functools.cached_property
+    def only_computes(self) -> bool:
+        """Whether it calls a codec and at most reads files, so that nobody can tell on which threads."""
+        nodes = [node for node in self.code.closure.graph.walk() if not node.graphs]
+        is_pure = all(
+            not node.primitive.effect or node.primitive is CHECK or _reads_file(node) for node in nodes
+        )
+        return self.code.for_chunk.is_lengthy and is_pure
 
     @functools.cached_property
     def takes_batches(self) -> bool:
@@ -324,7 +333,8 @@ class Map(Following):
         if self.calls == 1 or not self.function.suits_threads:
             return map(self.function.begin(), source)
         function, positions = self.function.opened(), itertools.count()
-        return in_parallel(lambda x: functools.partial(function, x, At(next(positions))), source, self.calls)
+        jobs = map(lambda x: functools.partial(function, x, At(next(positions))), source)  # noqa: C417
+        return in_parallel(jobs, self.calls, function.only_computes)
 
     @property
     def may_run_early(self) -> bool:

@@ -5,16 +5,19 @@ from __future__ import annotations
 import atexit
 import collections
 import dataclasses
+import itertools
+import math
 import os
 import queue
 import threading
+import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import Any, TypeAlias
 
 from tailrace._src.core import errors
-from tailrace._src.data.chunks import Element, Stream, pulling
+from tailrace._src.data.chunks import Element, Stream, flattened, raised
 from tailrace._src.data.stages import Following
 from tailrace._src.primitives.sizes import Size
 
@@ -22,6 +25,11 @@ from tailrace._src.primitives.sizes import Size
 _USUAL_DEPTH = 4
 # Room is handed out one element at a time, so a larger depth would only delay the start.
 _MOST_DEPTH = 2**16
+# Handing work to a thread and back takes about 50 microseconds.
+_GROUP_SECONDS, _LARGEST_GROUP = 0.002, 16
+# Most of a job this quick is Python, and threads would only pass its lock to and fro.
+_QUICK_SECONDS = 130e-6
+Job: TypeAlias = Callable[[], Element] | Exception
 _RUNNING: weakref.WeakSet[Ahead] = weakref.WeakSet()
 
 
@@ -92,25 +100,57 @@ def _stop_all() -> None:
         ahead._thread.join(1)
 
 
-def in_parallel(prepare: Callable[[Element], Callable[[], Element]], source: Stream, calls: int) -> Stream:
-    """Run the job that `prepare` makes of each element, several at a time, and give the results in order."""
-    calls = calls if calls > 0 else max(os.cpu_count() or 1, _USUAL_DEPTH)
+def _outcome(job: Callable[[], Element]) -> Element | Exception:
+    try:
+        return job()
+    except Exception as error:
+        return error
+
+
+def _run_all(jobs: list[Job]) -> tuple[list[Element | Exception], float]:
+    """Return the outcomes of some jobs, and the processor time that they took."""
+    start = time.thread_time()
+    return [job if isinstance(job, Exception) else _outcome(job) for job in jobs], time.thread_time() - start
+
+
+def in_parallel(jobs: Iterator[Callable[[], Element]], calls: int, only_computes: bool) -> Stream:
+    """Run jobs several at a time, and give their results in order.
+
+    Those that only compute, and never wait, go to threads in groups, or stay on this one if they are quick.
+    """
+    from tailrace._src.native.jit.target import available_cores
+    from tailrace._src.native.runtime.threads import work_alone
+
+    if calls <= 0:
+        calls = available_cores() if only_computes else max(available_cores(), _USUAL_DEPTH)
     # Its threads end when it is collected.
-    pool = ThreadPoolExecutor(calls, "tailrace-map")
-    jobs: collections.deque[Future[Element]] = collections.deque()
+    pool = ThreadPoolExecutor(calls, "tailrace-map", work_alone if calls >= available_cores() else None)
+    groups: collections.deque[Future[Any]] = collections.deque()
+    # What each job has lately taken. The first ones are taken to be long.
+    seconds = _GROUP_SECONDS
 
-    def pull() -> Element | None:
-        while len(jobs) < calls:
-            try:
-                jobs.append(pool.submit(prepare(next(source))))
-            except StopIteration:
-                break
-            except errors.OpError as error:
-                jobs.append(Future())
-                jobs[-1].set_exception(error)
-        return jobs.popleft().result() if jobs else None
+    def take(count: int) -> list[Job]:
+        group: list[Job] = []
+        try:
+            group.extend(itertools.islice(jobs, count))
+        except errors.OpError as error:
+            group.append(error)
+        return group
 
-    return pulling(pull)
+    def pull() -> Iterator[Element | Exception] | None:
+        nonlocal seconds
+        count = min(math.ceil(_GROUP_SECONDS / seconds), _LARGEST_GROUP)
+        # A thread that ends a group finds another waiting.
+        while (
+            seconds > _QUICK_SECONDS and len(groups) < calls * (1 + only_computes) and (group := take(count))
+        ):
+            groups.append(pool.submit(_run_all, group))
+        outcomes, spent = groups.popleft().result() if groups else _run_all(take(count))
+        if only_computes and outcomes:
+            seconds = (seconds + max(spent / len(outcomes), _QUICK_SECONDS / 2)) / 2
+        return iter(outcomes) if outcomes else None
+
+    return map(raised, flattened(iter(pull, None)))
 
 
 @dataclasses.dataclass(eq=False)

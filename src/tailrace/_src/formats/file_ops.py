@@ -8,29 +8,17 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import dtypes, errors, files
-from tailrace._src.core.compression import reading
 from tailrace._src.core.paths import as_path
 from tailrace._src.core.tensor import Array, Tensor
 from tailrace._src.core.types import TensorType
 from tailrace._src.primitives.control.effects import callback, emit
 from tailrace._src.primitives.convert import convert
+from tailrace._src.primitives.media.contents import one_string, read_contents
 
 
 def path_tensor(path: Any) -> Tensor:
     """Return a string, `Path` or string tensor as a tensor."""
     return convert(os.fsencode(path) if isinstance(path, (str, os.PathLike)) else path, dtypes.string)
-
-
-def one_string(array: Array, what: str) -> bytes:
-    """Return the value of a string tensor that must be a scalar."""
-    if array.shape:
-        raise errors.invalid(f"`{what}` must be one string, but has shape {array.shape}.")
-    return bytes(array.item())
-
-
-def _read(filename: Array) -> list[Array]:
-    with reading(one_string(filename, "filename")) as file:
-        return [np.array(file.read(), object)]
 
 
 def _write(filename: Array, contents: Array) -> None:
@@ -41,7 +29,7 @@ def _write(filename: Array, contents: Array) -> None:
 
 def read_file(filename: Any, name: str | None = None) -> Tensor:
     """Return the contents of a file as one string."""
-    contents: Tensor = callback(_read, [path_tensor(filename)], [TensorType(dtypes.string, ())])[0]
+    contents: Tensor = callback(read_contents, [path_tensor(filename)], [TensorType(dtypes.string, ())])[0]
     return contents
 
 

@@ -17,9 +17,10 @@ from tailrace._src.formats import trackable
 from tailrace._src.formats.bundle.bundle import BundleReader, write_bundle
 from tailrace._src.formats.checkpoint import restoring, state_file
 from tailrace._src.formats.checkpoint.restoring import LoadStatus
-from tailrace._src.formats.file_ops import one_string, path_tensor
+from tailrace._src.formats.file_ops import path_tensor
 from tailrace._src.formats.saved_model.snapshot import Snapshot
 from tailrace._src.primitives.control.effects import emit
+from tailrace._src.primitives.media.contents import one_string
 from tailrace._src.values.names import name_scope
 from tailrace._src.values.variable import Variable
 

@@ -96,10 +96,11 @@ def _expect_end(e: Element, text: Text, place: Slot) -> None:
     e.leave_if(place.get().ne(text.length))
 
 
-def _span(e: Element, start: V, end: V, whole: V) -> Text:
-    """Return a part of a string. A number that runs on past it is left to Python, by `_expect_end`."""
+def _span_number(parse: Callable[..., None], e: Element, start: V, end: V, whole: V, *limits: V) -> None:
+    """Parse a part of a string, unless it is empty. `_expect_end` stops a number that runs on past it."""
     text = e.text(whole)
-    return Text(text.object, text.data.at(start[0]), end[0] - start[0])
+    with e.k.when(end[0] > start[0]):
+        parse(e, Text(text.object, text.data.at(start[0]), end[0] - start[0]), *limits)
 
 
 def _to_integer(e: Element, text: Text, least: V, most: V) -> None:
@@ -426,8 +427,8 @@ _BODIES: dict[str, Callable[..., None]] = {
     "to_integer": lambda e, x, *limits: _to_integer(e, e.text(x), *limits),
     "to_float": lambda e, x: _to_float(e, e.text(x)),
     "span": lambda e, start, end, x: e.give_part(e.text(x), start[0], end[0]),
-    "span_integer": lambda e, start, end, x, *limits: _to_integer(e, _span(e, start, end, x), *limits),
-    "span_float": lambda e, start, end, x: _to_float(e, _span(e, start, end, x)),
+    "span_integer": functools.partial(_span_number, _to_integer),
+    "span_float": functools.partial(_span_number, _to_float),
     "from_integer": _from_integer,
     "from_float": _from_float,
     "length": _length,

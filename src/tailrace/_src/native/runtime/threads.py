@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 from collections.abc import Iterator, Sequence
 
 from tailrace._src.core import hooks
@@ -46,6 +47,8 @@ class _Worker(Struct):
 
 class Pool(Struct):
     wanted, started, side_by_side = fields(3)
+    # Once a thread works alone: the function and the key that tell whether the caller is such a one.
+    lookup, alone_key = fields(2, PTR)
     busy = Field(at=8)
     workers = Embedded(_MOST_THREADS * _Worker.WORDS, at=16)
 
@@ -64,6 +67,21 @@ def set_threads(intra: int | None = None, inter: int | None = None) -> None:
 
 def get_threads() -> tuple[int, int]:
     return _chosen[0], _chosen[1]
+
+
+@functools.cache
+def _alone_key() -> ctypes.c_void_p:
+    key = ctypes.c_void_p(ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_tss_alloc", ctypes.pythonapi))())
+    ctypes.pythonapi.PyThread_tss_create(key)
+    return key
+
+
+def work_alone() -> None:
+    """Keep the calling thread's kernels to itself, as others like it already fill the cores."""
+    key = _alone_key()
+    ctypes.pythonapi.PyThread_tss_set(key, key)
+    _pool[Pool.alone_key.index] = key.value
+    _pool[Pool.lookup.index] = ctypes.cast(ctypes.pythonapi.PyThread_tss_get, ctypes.c_void_p).value
 
 
 @hooks.after_fork.add
@@ -113,6 +131,8 @@ def _locked(k: IRFunction, thread: _Worker) -> Iterator[None]:
 def _holding(k: IRFunction, wanted: V, taken: str) -> Iterator[V]:
     """Have the pool, and yield how many of the wanted threads there are. If it is taken, jump."""
     pool = the_pool(k)
+    with k.when(pool.lookup.ne(0), rare=True):
+        k.jump_if(k.call(pool.lookup, PTR, pool.alone_key).ne(0), taken)
     k.jump_if(k.atomic("xchg", Pool.busy.address(pool), 1).ne(0), taken)
     with k.when(pool.started + 1 < wanted, rare=True):
         k.call("tr_start", None, wanted)

@@ -55,15 +55,23 @@ class Rows:
         self.text, self.dialect = text, dialect
         self._bytes = data = np.frombuffer(text, np.uint8)
         ends = np.flatnonzero((data == dialect.delimiter[0]) | (data == _NEWLINE))
-        self.has_stray_quote = False
+        self.has_stray_quote = self._has_doubled_quotes = False
         self._quotes = None
         if dialect.has_quotes and b'"' in text:
             self._quotes = quotes = np.flatnonzero(data == _QUOTE)
             outer = np.concatenate([quotes[::2] - 1, quotes[1::2] + 1])
             outer = outer[(outer >= 0) & (outer < len(data))]
-            strays = outer[~np.isin(data[outer], (dialect.delimiter[0], _NEWLINE, _QUOTE))]
+            beside = data[outer]
+            strays = outer[(beside != dialect.delimiter[0]) & (beside != _NEWLINE) & (beside != _QUOTE)]
+            self._has_doubled_quotes = bool((beside == _QUOTE).any())
             self.has_stray_quote = bool(len(strays))
-            ends = ends[(np.searchsorted(quotes, ends) & 1 == 0) & (ends < strays.min(initial=len(data)))]
+            # A delimiter is inside quotes if an odd number of them come before it.
+            is_outside = np.zeros(len(quotes) + 1, bool)
+            is_outside[::2] = True
+            ends = ends[
+                is_outside.repeat(np.diff(np.searchsorted(ends, quotes), prepend=0, append=len(ends)))
+            ]
+            ends = ends[: np.searchsorted(ends, strays.min(initial=len(data)))]
         # Cell `i` lies between marks `i` and `i + 1`.
         self._marks = np.concatenate([[-1], ends])
         bounds = np.concatenate([[0], np.flatnonzero(data[ends] == _NEWLINE) + 1])
@@ -94,7 +102,7 @@ class Rows:
         strings, left = self._in_kernel("span", object, starts, ends)
         if left:
             strings[left] = [self.text[i:j] for i, j in zip(starts[left].tolist(), ends[left].tolist())]
-        if self._quotes is not None:
+        if self._quotes is not None and self._has_doubled_quotes:
             for i in np.flatnonzero(
                 np.searchsorted(self._quotes, starts) < np.searchsorted(self._quotes, ends)
             ):
@@ -105,7 +113,9 @@ class Rows:
         """Return the fields of one row."""
         return list(self._strings(*self._spans(self._firsts[index] + np.arange(self.widths[index]))))
 
-    def _numbers(self, starts: Array, ends: Array, dtype: DType) -> tuple[Array, dict[int, bytes]]:
+    def _numbers(
+        self, starts: Array, ends: Array, is_missing: Array, dtype: DType
+    ) -> tuple[Array, dict[int, bytes]]:
         """Return the numbers, and by position the cells that are none."""
         if dtype.is_integer:
             numbers, left = self._in_kernel(
@@ -114,7 +124,7 @@ class Rows:
         else:
             numbers, left = self._in_kernel("span_float", np.float64, starts, ends)
         failed = {}
-        if left:
+        if left and (left := np.compress(~is_missing[left], left).tolist()):
             assert TO_NUMBER.evaluate is not None
             cells = self._strings(starts[left], ends[left])
             try:
@@ -139,29 +149,35 @@ class Rows:
 
     def read(self, chosen: Array, columns: Sequence[Column], problems: dict[int, str]) -> list[Array]:
         """Read some rows, which must be wide enough. Note in `problems` those whose values mean nothing."""
-        results, firsts = [], self._firsts[chosen]
-        for position, default, dtype in columns:
-            starts, ends = self._spans(firsts + position)
-            is_missing = self._are_missing(starts, ends)
-            present = ~is_missing if (has_gaps := is_missing.any()) else slice(None)
-            if dtype is dtypes.string:
-                values = self._strings(starts[present], ends[present])
+        found = {}
+        for dtype in dict.fromkeys(column.dtype for column in columns):
+            alike = [column for column in columns if column.dtype is dtype]
+            found.update(
+                zip((column.position for column in alike), self._read_alike(chosen, alike, problems))
+            )
+        return [found[column.position] for column in columns]
+
+    def _read_alike(self, chosen: Array, columns: Sequence[Column], problems: dict[int, str]) -> Array:
+        """Return a row for each of some columns that have one dtype."""
+        dtype, shape = columns[0].dtype, (len(columns), len(chosen))
+        positions = np.array([column.position for column in columns])
+        starts, ends = self._spans((positions[:, None] + self._firsts[chosen]).ravel())
+        is_missing = self._are_missing(starts, ends)
+        if dtype is dtypes.string:
+            values = self._strings(starts, ends)
+        else:
+            values, failed = self._numbers(starts, ends, is_missing, dtype)
+            for i, cell in failed.items():
+                problem = f"Field {positions[i // len(chosen)]} is not a valid {dtype.name}: {_shown(cell)}."
+                problems.setdefault(int(chosen[i % len(chosen)]), problem)
+        values, is_missing = values.reshape(shape), is_missing.reshape(shape)
+        for i in np.flatnonzero(is_missing.any(1)):
+            if columns[i].default.size:
+                values[i, is_missing[i]] = columns[i].default.reshape(1)
             else:
-                values, failed = self._numbers(starts[present], ends[present], dtype)
-                rows = chosen[present]
-                for i, cell in failed.items():
-                    problem = f"Field {position} is not a valid {dtype.name}: {_shown(cell)}."
-                    problems.setdefault(int(rows[i]), problem)
-            if has_gaps:
-                values, given = np.empty(len(chosen), values.dtype), values
-                values[present] = given
-                if default.size:
-                    values[is_missing] = default.reshape(1)
-                else:
-                    for row in chosen[is_missing].tolist():
-                        problems.setdefault(row, f"Field {position} is required but missing.")
-            results.append(values)
-        return results
+                for row in chosen[is_missing[i]].tolist():
+                    problems.setdefault(row, f"Field {positions[i]} is required but missing.")
+        return values
 
     def wrong_width(self, index: int, expected: int | str) -> str:
         row = self.row(index)
