@@ -12,6 +12,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.gradients.tape import GradientTape as GradientTape
     from tailrace._src.function.inspection import Graph as Graph
     from tailrace._src.values.indexed_slices import IndexedSlices as IndexedSlices
+    from tailrace._src.values.specs import IndexedSlicesSpec as IndexedSlicesSpec
     from tailrace._src.values.module import Module as Module
     from tailrace._src.function.inspection import Operation as Operation
     from tailrace._src.function.program import RetracingWarning as RetracingWarning
@@ -20,6 +21,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.function.captures.operands import StaleCaptureWarning as StaleCaptureWarning
     from tailrace._src.core.tensor import Tensor as Tensor
     from tailrace._src.values.tensor_array import TensorArray as TensorArray
+    from tailrace._src.values.specs import TensorArraySpec as TensorArraySpec
     from tailrace._src.core.shapes import TensorShape as TensorShape
     from tailrace._src.values.specs import TensorSpec as TensorSpec
     from tailrace._src.values.type_spec import TypeSpec as TypeSpec
@@ -280,6 +282,7 @@ _public.install(globals(), {
     "GradientTape": "api.gradients.tape:GradientTape",
     "Graph": "function.inspection:Graph",
     "IndexedSlices": "values.indexed_slices:IndexedSlices",
+    "IndexedSlicesSpec": "values.specs:IndexedSlicesSpec",
     "Module": "values.module:Module",
     "Operation": "function.inspection:Operation",
     "RetracingWarning": "function.program:RetracingWarning",
@@ -288,6 +291,7 @@ _public.install(globals(), {
     "StaleCaptureWarning": "function.captures.operands:StaleCaptureWarning",
     "Tensor": "core.tensor:Tensor",
     "TensorArray": "values.tensor_array:TensorArray",
+    "TensorArraySpec": "values.specs:TensorArraySpec",
     "TensorShape": "core.shapes:TensorShape",
     "TensorSpec": "values.specs:TensorSpec",
     "TypeSpec": "values.type_spec:TypeSpec",

@@ -137,3 +137,95 @@ def test_a_loop_refuses_another_type():
 
     with pytest.raises(TypeError, match="must stay the same"):
         tf.function(relabel)(Masked([1.0]))
+
+
+def test_specs_of_slices_and_arrays_in_signatures():
+    @tf.function(input_signature=[tf.IndexedSlicesSpec([None, 2], indices_dtype=tf.int32)])
+    def total(slices):
+        return tf.reduce_sum(slices.values)
+
+    @tf.function(input_signature=[tf.TensorArraySpec([None], dynamic_size=True)])
+    def longer(array):
+        return array.write(array.size(), [5.0]).concat()
+
+    assert [total(tf.IndexedSlices(tf.ones([n, 2]), tf.range(n))) for n in (1, 3)] == [2, 6]
+    for size in (1, 2):
+        array = tf.TensorArray(tf.float32, 0, dynamic_size=True).unstack(tf.ones([size, 1]))
+        assert longer(array).numpy().tolist() == [1] * size + [5]
+    assert total.experimental_get_tracing_count() == longer.experimental_get_tracing_count() == 1
+    assert tf.type_spec_from_value(array) == tf.TensorArraySpec([1], dynamic_size=True)
+    with pytest.raises(TypeError, match="TensorArraySpec"):
+        longer(tf.TensorArray(tf.int32, 1, dynamic_size=True))
+
+
+both_ways = pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "graph"])
+ROWS = np.array([[1.0, -2.0, 0.0], [0.0, 0.0, 0.0], [3.0, 0.0, 4.0]], np.float32)
+
+
+@both_ways
+def test_gradients_of_and_by_composites(wrap):
+    @tf.custom_gradient
+    def tripled_gradient(x):
+        return Masked(x.values, x.mask), lambda g: Masked(3 * g.values, g.mask)
+
+    def f(x):
+        with tf.GradientTape(persistent=True) as tape:
+            tape.watch(x)
+            total, doubled = tripled_gradient(x).total(), x.doubled()
+        return tape.gradient(total, x), tape.gradient(doubled, x.values), tape.gradient(tf.ones(()), x)
+
+    by, of, absent = wrap(f)(Masked([1.0, -2.0]))
+    assert by.values.numpy().tolist() == [3, 0] and of.numpy().tolist() == [2, 2] and absent is None
+
+
+@both_ways
+@pytest.mark.parametrize("mapping", [tf.map_fn, tf.vectorized_map])
+def test_mapping_over_rows(mapping, wrap):
+    mapped = wrap(lambda x: mapping(lambda row: Masked(-row.values), x))(Masked(ROWS))
+    np.testing.assert_array_equal(mapped.mask, ROWS < 0)
+
+
+@both_ways
+@pytest.mark.parametrize("count", [0, 3])
+def test_mapping_over_sparse_rows(count, wrap):
+    sparse = tf.sparse.from_dense(ROWS[:count])
+    doubled = wrap(lambda x: tf.map_fn(lambda row: row.with_values(2 * row.values), x))(sparse)
+    np.testing.assert_array_equal(tf.sparse.to_dense(doubled), 2 * ROWS[:count])
+
+
+@pytest.mark.parametrize(
+    ("make", "dense"), [(Masked, lambda x: x.values), (tf.sparse.from_dense, tf.sparse.to_dense)]
+)
+def test_elements_of_datasets(make, dense):
+    rows = tf.data.Dataset.from_tensor_slices({"x": make(ROWS), "n": [0, 1, 2]}).filter(lambda _: True)
+    assert rows.element_spec["x"].shape == [3]
+    batches = rows.map(lambda e: (e["x"], e["n"])).cache().batch(2)
+    assert [dense(x).numpy().tolist() for x, _ in batches] == [ROWS[:2].tolist(), ROWS[2:].tolist()]
+    np.testing.assert_array_equal([dense(x) for x, _ in batches.unbatch()], ROWS)
+    generated = tf.data.Dataset.from_generator(
+        lambda: map(make, ROWS), output_signature=rows.element_spec["x"]
+    )
+
+    @tf.function
+    def total(dataset):
+        found = 0.0
+        for x in dataset:
+            found += tf.reduce_sum(dense(x))
+        return found
+
+    assert total(generated.batch(2)) == total(tf.data.Dataset.from_tensors(make(ROWS))) == 6
+
+
+def test_saved_functions_take_and_return_composites(tmp_path):
+    module = tf.Module()
+    module.scale = tf.Variable([2.0, 3.0])
+    module.doubled = tf.function(lambda x: {"y": x.doubled()}, input_signature=[MaskedSpec([None])])
+    module.operator = tf.function(lambda: tf.linalg.LinearOperatorDiag(module.scale), input_signature=[])
+    module.scaled = tf.function(lambda x: x * 2.0)
+    module.scaled(tf.sparse.from_dense(ROWS))
+    for folder in ("first", "again"):
+        tf.saved_model.save(module, str(tmp_path / folder))
+        module = tf.saved_model.load(str(tmp_path / folder))
+        assert module.doubled(Masked([1.0, -1.0, 2.0]))["y"].total() == 6
+        assert module.operator().determinant() == 6
+        np.testing.assert_array_equal(tf.sparse.to_dense(module.scaled(tf.sparse.from_dense(ROWS))), 2 * ROWS)

@@ -23,6 +23,7 @@ from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.sizes import dims, product
 from tailrace._src.values.indexed_slices import IndexedSlices
 from tailrace._src.values.structures import SOURCES
+from tailrace._src.values.type_spec import CompositeTensor
 from tailrace._src.values.variable import Variable, has_storage
 
 
@@ -45,7 +46,7 @@ def as_source(value: Any) -> Tensor:
     """Return the tensor that tapes follow for a value. For a variable that is its cell."""
     if has_storage(value):
         return value._handle
-    if isinstance(value, Variable):
+    if isinstance(value, Variable) or (isinstance(value, CompositeTensor) and is_tensor_like(value)):
         raise TypeError(
             f"A {type(value).__name__} has no storage. Differentiate by the variables that it reads."
         )

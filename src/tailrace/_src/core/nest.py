@@ -129,7 +129,7 @@ class View:
             if expand_composites:
                 first, second = tree.expanded(a), tree.expanded(b)
                 if first is not None and second is not None:
-                    if type(first) is not type(second) or first._joined(second) is None:
+                    if type(first) is type(second) and first._joined(second) is None:
                         raise ValueError(problem("their composite tensors have no common TypeSpec"))
                     a, b = first._components(), second._components()
             if self.is_nested(a) != self.is_nested(b):

@@ -368,7 +368,7 @@ def rule_of(kind: type) -> Rule | None:
 @_by_class
 def _splitter(kind: Any) -> Callable[[Any], Split | None] | None:
     rule = rule_of(kind)
-    if rule is None or (issubclass(kind, tuple(_OPAQUE)) and rule.family not in _SELF_MADE):
+    if rule is None or (is_opaque(kind) and rule.family not in _SELF_MADE):
         return None
     # A dataclass that compares by identity is an object like any other.
     return None if rule.family is Family.DATACLASS and kind.__eq__ is object.__eq__ else rule.split
@@ -384,6 +384,11 @@ def register_opaque(kind: type) -> None:
     """Say that it matters which instance of a class one has, so `split` opens one only if it says how."""
     _OPAQUE.append(kind)
     _forget()
+
+
+def is_opaque(kind: type) -> bool:
+    """Whether it matters which instance of a class one has."""
+    return issubclass(kind, tuple(_OPAQUE))
 
 
 def family_of(value: Any) -> Family | None:

@@ -23,6 +23,7 @@ from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.sizes import Size, as_size, smaller
 from tailrace._src.values import structures
 from tailrace._src.values.specs import TensorSpec
+from tailrace._src.values.type_spec import TypeSpec
 
 
 def insist(holds: Any, message: str) -> None:
@@ -93,7 +94,7 @@ def signature(output_types: Any, output_shapes: Any, output_signature: Any) -> A
     if output_signature is not None:
         if output_types is not None or output_shapes is not None:
             raise TypeError("`output_signature` cannot be given with `output_types` or `output_shapes`.")
-        if not all(isinstance(leaf, TensorSpec) for leaf in structures.flatten(output_signature)):
+        if not all(isinstance(leaf, TypeSpec) for leaf in structures.flatten(output_signature)):
             raise TypeError(
                 f"`output_signature` must be made of `TensorSpec`s, but is {output_signature!r:.200}."
             )

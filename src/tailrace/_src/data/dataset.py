@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from tailrace._src.api.control.rows import shared_length
+from tailrace._src.api.control.rows import RowsOf, shared_length
 from tailrace._src.autograph.conversion import converted
 from tailrace._src.autograph.runtime.iteration import Steps
 from tailrace._src.core import dtypes, types
@@ -16,7 +16,17 @@ from tailrace._src.core.dispatch import static_value
 from tailrace._src.core.tensor import Tensor, static_dims
 from tailrace._src.core.tree import Composite
 from tailrace._src.core.types import TensorType
-from tailrace._src.data import caching, checks, elements, files, folds, indexed, iterators, streams
+from tailrace._src.data import (
+    caching,
+    checks,
+    composites,
+    elements,
+    files,
+    folds,
+    indexed,
+    iterators,
+    streams,
+)
 from tailrace._src.data.elements import DatasetSpec, as_element, map_specs, scalar_result, traced
 from tailrace._src.data.functions import Map
 from tailrace._src.data.interleaving import Interleave
@@ -78,13 +88,16 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
             stages, spec = checks.datasets(tensors, "from_tensor_slices")
             return Dataset(indexed.Slices([ix.stack([x.handle() for x in stages])]), DatasetSpec(spec))
         structure = as_element(tensors)
-        elements.tensor_specs(elements.spec_of(structure), "from_tensor_slices")
+        whole = elements.spec_of(structure)
+        if not composites.are_stackable(whole, "from_tensor_slices"):
+            rows = RowsOf(structure)
+            sliced = Dataset.range(rows.count).map(lambda i: rows[as_size(i)])
+            return Dataset(sliced._stage, map_specs(lambda s: s._unbatch(), whole))
         flat = elements.flat(structure)
-        if not is_known(count := shared_length(flat)) or None in (x.shape[0] for x in flat):
+        if not is_known(count := shared_length(flat)) or None in [static_dims(x)[0] for x in flat]:
             for x in flat:
                 checks.insist(dim(x, 0) == count, "All tensors of a dataset must have as many rows.")
-        spec = map_specs(lambda x: TensorSpec(static_dims(x)[1:], x.dtype), structure)
-        return Dataset(indexed.Slices(flat), spec)
+        return Dataset(indexed.Slices(flat), map_specs(lambda s: s._unbatch(), whole))
 
     @staticmethod
     def from_tensors(tensors: Any, name: str | None = None) -> Dataset:
@@ -208,7 +221,9 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
     ) -> Dataset:
         """Stack consecutive elements. The last batch may be short, unless it is dropped."""
         size, drops = checks.positive(batch_size, "Batch size"), checks.flag(drop_remainder, "drop_remainder")
-        elements.tensor_specs(self._spec, "batch")
+        if not composites.are_stackable(self._spec, "batch"):
+            rows = size if drops and is_known(size) else None
+            return self._batched(composites.batched(self._stage, self._spec, size, drops, rows), rows)
         if drops and is_known(size):
             return self._batched(indexed.FixedBatch(self._stage, size), size)
         kind = indexed.FullBatch if drops else indexed.Batch
@@ -216,7 +231,7 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
 
     def _batched(self, stage: Stage, rows: int | None) -> Dataset:
         """Return the dataset of a stage that stacks these elements."""
-        return self._then(stage, map_specs(lambda s: TensorSpec([rows] + s.shape, s.dtype), self._spec))
+        return self._then(stage, map_specs(lambda s: s._batch(rows), self._spec))
 
     def padded_batch(
         self,
@@ -236,13 +251,15 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
 
     def unbatch(self, name: str | None = None) -> Dataset:
         """Split each element into its rows."""
-        shapes = [s.shape for s in elements.tensor_specs(self._spec, "unbatch")]
+        if not composites.are_stackable(self._spec, "unbatch"):
+            return self.flat_map(composites.of_whole(Dataset.from_tensor_slices, self._spec))
+        shapes = [s.shape for s in elements.flat_specs(self._spec, "unbatch")]
         if any(shape.rank == 0 for shape in shapes):
             raise ValueError("Cannot unbatch an input with scalar components.")
         rows = {shape[0] for shape in shapes if shape.rank} - {None}
         if len(rows) > 1:
             raise ValueError(f"Cannot unbatch components with different numbers of rows: {sorted(rows)}.")
-        spec = map_specs(lambda s: TensorSpec(s.shape[1:], s.dtype), self._spec)
+        spec = map_specs(lambda s: s._unbatch(), self._spec)
         return self._then(streams.Unbatch(self._stage, rows.pop() if rows else None), spec)
 
     def rebatch(self, batch_size: Any, drop_remainder: bool = False, name: str | None = None) -> Dataset:
@@ -250,6 +267,8 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
         if not (sizes := convert(batch_size, None, dtypes.int64)).shape.rank:
             return self.unbatch().batch(batch_size, drop_remainder)
         known = checks.common_batch_size(sizes)
+        if not composites.are_stackable(self._spec, "rebatch"):
+            raise TypeError(f"`rebatch` takes only one size for elements of {self._spec}.")
         rows = self.unbatch()
         drops = checks.flag(drop_remainder, "drop_remainder")
         return rows._batched(streams.Rebatch(rows._stage, sizes, drops), known if drops else None)
@@ -266,6 +285,8 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
         size, stride = checks.positive(size, "Window size"), checks.positive(stride, "Window stride")
         shift = size if shift is None else checks.positive(shift, "Window shift")
         drops = checks.flag(drop_remainder, "drop_remainder")
+        if any(leaf._as_composite() for leaf in elements.leaves(self._spec)):
+            raise TypeError(f"`window` cannot take composite tensors, as in {self._spec}. Use `batch`.")
         stage = Window(self._stage, size, shift, stride, drops)
         return self._then(stage, map_specs(DatasetSpec, self._spec))
 
@@ -293,7 +314,7 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
         if isinstance(filename, (str, bytes)) and not filename:
             layout = tuple(elements.types_of(self._spec))
             return self._then(caching.Cache(self._stage, made(caching.CacheContents), layout))
-        layout = tuple(spec._type for spec in elements.tensor_specs(self._spec, "cache"))
+        layout = tuple(spec._type for spec in elements.flat_specs(self._spec, "cache"))
         return self._then(caching.FileCache(self._stage, checks.paths(filename, "filename"), layout))
 
     def take(self, count: Any, name: str | None = None) -> Dataset:

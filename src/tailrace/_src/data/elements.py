@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tailrace._src.autograph.conversion import converted
-from tailrace._src.core import dtypes, tree, types
+from tailrace._src.core import dtypes, nest, tree, types
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.types import TensorType
@@ -19,8 +19,8 @@ from tailrace._src.data.stages import Listed, Opaque, Stage
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.convert import convert
 from tailrace._src.values import structures
-from tailrace._src.values.specs import TensorSpec
-from tailrace._src.values.type_spec import TypeSpec
+from tailrace._src.values.specs import TensorSpec, type_spec_from_value
+from tailrace._src.values.type_spec import CompositeTensor, TypeSpec
 
 
 class Elements:
@@ -112,16 +112,18 @@ def is_structure(value: Any) -> bool:
 
 
 def as_element(value: Any) -> Any:
-    """Convert the leaves of an element to tensors. Datasets and None stay."""
+    """Convert the leaves of an element to tensors. Composite tensors, datasets and None stay."""
     if is_structure(value):
         return structures.rebuild(value, [as_element(part) for part in structures.children(value)])
+    if isinstance(value, CompositeTensor):
+        return value._convert_variables_to_tensors()
     return value if value is None or isinstance(value, Elements) else convert(value)
 
 
 def spec_of(element: Any) -> Any:
     """Describe a converted element."""
     return map_specs(
-        lambda x: DatasetSpec(x._spec) if isinstance(x, Elements) else TensorSpec.from_tensor(x), element
+        lambda x: DatasetSpec(x._spec) if isinstance(x, Elements) else type_spec_from_value(x), element
     )
 
 
@@ -135,21 +137,33 @@ def leaves(structure: Any) -> list[Any]:
     return [leaf for leaf in structures.flatten(structure) if leaf is not None]
 
 
+def _expanded(leaf: Any) -> list[Any]:
+    return [x for x in nest.flatten(leaf, expand_composites=True) if x is not None]
+
+
 def flat(element: Any) -> Element:
     """Return the tensors of a converted element, with a handle for each dataset."""
-    return [x._stage.handle() if isinstance(x, Elements) else x for x in leaves(element)]
+    return [
+        y for x in leaves(element) for y in ([x._stage.handle()] if isinstance(x, Elements) else _expanded(x))
+    ]
 
 
 def types_of(spec: Any) -> list[TensorType]:
     """Return the types of a flat element."""
-    return [HANDLE if isinstance(leaf, DatasetSpec) else leaf._type for leaf in leaves(spec)]
+    return [HANDLE if isinstance(leaf, DatasetSpec) else leaf._type for leaf in _expanded(leaves(spec))]
 
 
 def tensor_specs(spec: Any, method: str) -> list[TensorSpec]:
-    """Return the leaves of a spec, for a method that cannot take datasets in elements."""
+    """Return the leaves of a spec, for a method that cannot take datasets or composites in elements."""
     if not all(isinstance(leaf, TensorSpec) for leaf in leaves(spec)):
-        raise TypeError(f"`{method}` needs elements made of tensors, not {spec}. Use `flat_map` first.")
+        advice = " Use `flat_map` first." if any(isinstance(x, DatasetSpec) for x in leaves(spec)) else ""
+        raise TypeError(f"`{method}` needs elements made of tensors, not {spec}.{advice}")
     return leaves(spec)
+
+
+def flat_specs(spec: Any, method: str) -> list[TensorSpec]:
+    """Return the specs of a flat element, for a method that cannot take datasets in elements."""
+    return tensor_specs(_expanded(leaves(spec)), method)
 
 
 def packer(spec: Any) -> Callable[[Sequence[Tensor]], Any]:
@@ -161,14 +175,17 @@ def packer(spec: Any) -> Callable[[Sequence[Tensor]], Any]:
 
     def pack(tensors: Sequence[Tensor]) -> Any:
         fill = iter(tensors)
-        return map_specs(lambda leaf: _unpacked(next(fill), leaf), spec)
+        return map_specs(lambda leaf: _unpacked(fill, leaf), spec)
 
     return pack
 
 
-def _unpacked(x: Tensor, spec: Any) -> Any:
+def _unpacked(tensors: Iterator[Tensor], spec: Any) -> Any:
+    if type(spec) is TensorSpec:
+        return next(tensors)
     if not isinstance(spec, DatasetSpec):
-        return x
+        return spec._from_compatible_tensor_list([next(tensors) for _ in spec._flat_tensor_specs])
+    x = next(tensors)
     return _dataset_class()(unboxed(x) if type(x) is EagerTensor else Opaque(x), spec.element_spec)
 
 
@@ -180,7 +197,7 @@ def common_spec(a: Any, b: Any) -> Any:
             return None
         if isinstance(x, DatasetSpec) and isinstance(y, DatasetSpec):
             return DatasetSpec(structures.map_structure(join, x.element_spec, y.element_spec))
-        if not isinstance(x, TensorSpec):
+        if not isinstance(x, TypeSpec):
             raise TypeError
         return x.most_specific_compatible_type(y)
 
@@ -212,13 +229,25 @@ def along(spec: Any, value: Any) -> list[Any]:
     return parts + [leaf for name in names for leaf in along(described[name], attributes[name])]
 
 
+def _yielded(spec: Any, value: Any) -> list[Any]:
+    if isinstance(spec, TensorSpec):
+        return [value]
+    if not spec.is_compatible_with(value := spec.cast(value, None)):
+        raise TypeError(f"`generator` yielded {value!r:.200} where an element of {spec} was expected.")
+    return spec._to_tensor_list(value)  # type: ignore[no-any-return]
+
+
 def conformer(spec: Any) -> Callable[[Any], Element]:
     """Return the function that converts what a generator yields."""
-    expected = [leaf._type for leaf in tensor_specs(spec, "from_generator")]
+    expected = [leaf._type for leaf in flat_specs(spec, "from_generator")]
+    specs = leaves(spec)
+    is_plain = all(isinstance(leaf, TensorSpec) for leaf in specs)
 
     def conform(value: Any) -> Element:
-        element = []
-        for part, (dtype, shape) in zip(along(spec, value), expected):
+        element, parts = [], along(spec, value)
+        if not is_plain:
+            parts = [x for leaf, part in zip(specs, parts) for x in _yielded(leaf, part)]
+        for part, (dtype, shape) in zip(parts, expected):
             x = convert(part, dtype)
             if not types.compatible(x._value.shape, shape):
                 raise TypeError(

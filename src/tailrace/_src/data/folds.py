@@ -23,7 +23,7 @@ from tailrace._src.values.tensor_array import TensorArray
 def _as_state(value: Any) -> Any:
     if elements.is_structure(value):
         return structures.rebuild(value, [_as_state(part) for part in structures.children(value)])
-    return value if value is None or isinstance(value, TensorArray) else convert(value)
+    return value if isinstance(value, TensorArray) else elements.as_element(value)
 
 
 def reduced(dataset: elements.Elements, initial: Any, function: Any) -> Any:

@@ -333,7 +333,7 @@ class NumpyIterator:
     """An iterator whose elements have NumPy arrays in place of tensors."""
 
     def __init__(self, dataset: Any) -> None:
-        elements.tensor_specs(dataset.element_spec, "as_numpy_iterator")
+        elements.flat_specs(dataset.element_spec, "as_numpy_iterator")
         if context.builder is not None:
             raise RuntimeError("`as_numpy_iterator` cannot be used while a function is traced.")
         self._elements = iter(dataset)
@@ -345,7 +345,7 @@ class NumpyIterator:
         element = next(self._elements)
         if type(element) is EagerTensor:
             return element.numpy()
-        return structures.map_structure(lambda x: None if x is None else x.numpy(), element)
+        return structures.map_structure(lambda x: x.numpy() if hasattr(x, "numpy") else x, element)
 
     next = __next__
 

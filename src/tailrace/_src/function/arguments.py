@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tailrace._src.core import types
+from tailrace._src.core import nest, types
 from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.tree import NOTE_DEFAULTS, is_cached, notes_of, split, split_tensor
 from tailrace._src.core.types import TensorType
@@ -139,6 +139,10 @@ def conform(call: Call, value: Any, key: Key, name: str, is_final: bool = False)
         for part, inner in zip(parts, key.parts):
             conform(call, part, inner, name, is_final and part is not value)
         return
+    if type(key) is types.ListType and isinstance(value, Tensor) and isinstance(value._type, types.ListType):
+        # The spec of its TensorArray has been found to fit.
+        call.tensors.append(value)
+        return
     if type(key) is keys.CustomKey:
         value = key.trace_type.cast(value, None)
     is_kept = type(key) is keys.ObjectKey or (
@@ -172,10 +176,11 @@ def _parts_for(value: Any, key: StructureKey) -> list[Any] | None:
     """Return the parts of a structure in the order of a key, if it fits. A list may stand for a tuple."""
     wanted = key.form
     if (spec := spec_in(wanted)) is not None:
-        found = split(value if isinstance(value, Disassembled) else spec.cast(value, None))
-        own = found and spec_in(found.form)
-        fits = found and own and spec.is_compatible_with(own) and len(found.parts) == len(key.parts)
-        return list(found.parts) if found and fits else None
+        if isinstance(value, Disassembled):
+            return value._components() if spec.is_compatible_with(value.spec) else None
+        value = spec.cast(value, None)
+        fits = isinstance(value, spec.value_type) and spec.is_compatible_with(value)
+        return nest.flatten(spec._to_components(value)) if fits else None
     found = split_tensor(value) if isinstance(value, Tensor) and wanted.kind is Tensor else split(value)
     if found is None:
         return None

@@ -16,6 +16,7 @@ from tailrace._src.core.tensor import Cell, Reference, Tensor
 from tailrace._src.core.types import Type
 from tailrace._src.function.keys import Key, LiteralKey, ObjectKey, StructureKey
 from tailrace._src.primitives.convert import convert
+from tailrace._src.values.type_spec import spec_in, variables_as_tensors
 from tailrace._src.values.variable import itself
 
 Packer: TypeAlias = Callable[[Sequence[Any]], Any]
@@ -79,7 +80,11 @@ class Results:
         if id(value) in self._path:
             self._cyclic.add(id(value))
             return _python_value(value)
-        if not is_tensor and (found := tree.split(value)):
+        found = None if is_tensor else tree.split(value)
+        if found and spec_in(found.form) is not None and (read := variables_as_tensors(value)) is not value:
+            # As for a variable that is returned by itself.
+            value, found = read, tree.split(read)
+        if found:
             return self._take_structure(value, found, keeps_python or isinstance(value, tree.Composite))
         if value is None or type(value) is Cell or (keeps_python and not is_tensor):
             return _python_value(itself(value))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -33,12 +34,18 @@ def _items(structure: Any) -> list[tuple[Any, Any]]:
 def _leaves(value: Any, path: Path, expand_composites: bool) -> Iterator[tuple[Path, Any]]:
     # The variables in a dataset or its iterator are not the module's.
     if expand_composites and isinstance(value, tree.Composite) and not hasattr(type(value), "_loop_source"):
-        value = found.parts if (found := tree.split(value)) and not isinstance(value, Module) else value
+        # One that has no spec is searched as the module that it may also be.
+        with contextlib.suppress(NotImplementedError, TypeError, ValueError):
+            value = value._as_composite()._components()
     if isinstance(value, Module) or not nest.is_nested(value):
         yield path, value
         return
     for key, item in _items(value):
         yield from _leaves(item, (*path, key), expand_composites)
+
+
+def _variables(module: Module) -> Iterator[Variable]:
+    return module._flatten(predicate=lambda x: isinstance(x, Variable), expand_composites=True)
 
 
 class Module:
@@ -69,17 +76,17 @@ class Module:
     @property
     def variables(self) -> tuple[Variable, ...]:
         """This module's variables by attribute name, and then those of its submodules."""
-        return tuple(self._flatten(predicate=lambda x: isinstance(x, Variable)))
+        return tuple(_variables(self))
 
     @property
     def trainable_variables(self) -> tuple[Variable, ...]:
         """The trainable ones among `variables`."""
-        return tuple(self._flatten(predicate=lambda x: isinstance(x, Variable) and x.trainable))
+        return tuple(x for x in _variables(self) if x.trainable)
 
     @property
     def non_trainable_variables(self) -> tuple[Variable, ...]:
         """The ones among `variables` that are not trainable."""
-        return tuple(self._flatten(predicate=lambda x: isinstance(x, Variable) and not x.trainable))
+        return tuple(x for x in _variables(self) if not x.trainable)
 
     @property
     def submodules(self) -> tuple[Module, ...]:

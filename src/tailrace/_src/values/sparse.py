@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tailrace._src.core import dtypes, hooks
+from tailrace._src.core import dtypes, errors, hooks
 from tailrace._src.core.dispatch import static_size
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.primitives.array import indexing as ix
-from tailrace._src.primitives.control.effects import require
+from tailrace._src.primitives.array.search import search
+from tailrace._src.primitives.control.effects import check, require
 from tailrace._src.primitives.convert import convert
-from tailrace._src.primitives.sizes import as_sizes
+from tailrace._src.primitives.math import elementwise as ew
+from tailrace._src.primitives.math.reductions import reduce, running
+from tailrace._src.primitives.sizes import Size, as_sizes, dim, larger
 from tailrace._src.values.specs import TensorSpec
 from tailrace._src.values.type_spec import BatchableTypeSpec, CompositeTensor, register
 
@@ -121,6 +125,12 @@ class SparseTensor(CompositeTensor):
         return f"SparseTensor({parts})"
 
 
+def _places(ordered: Tensor, values: Tensor) -> Tensor:
+    """Count, for each value, the smaller elements of a sorted vector."""
+    found = search(ix.insert_axes(ordered, [0]), ix.insert_axes(values, [0]), False)
+    return ew.cast(ix.take(found, 0), dtypes.int64)
+
+
 def _declared(dense_shape: Tensor, shape: TensorShape) -> Tensor:
     """Return a vector of sizes with constants for those that `shape` knows."""
     if shape.rank is None:
@@ -183,6 +193,36 @@ class SparseTensorSpec(BatchableTypeSpec):
         if self._shape.rank == 0:
             raise ValueError("Unbatching a tensor is only supported for rank >= 1")
         return SparseTensorSpec(self._shape[1:], self._dtype)
+
+    _is_stackable = False
+
+    def _row_count(self, value: SparseTensor) -> Size:
+        rows, count = ix.take(value.indices, 0, 1), as_sizes(value.dense_shape)[0]
+        pairs = larger(dim(rows, 0) - 1, 0)
+        falls = ix.slice_axis(rows, 0, dim(rows, 0) - pairs, pairs) < ix.slice_axis(rows, 0, 0, pairs)
+        is_ordered = reduce(ew.cast(falls, dtypes.int64), [0]) == 0
+        message = "The rows of a sparse tensor must be in order to be taken apart. Use `tf.sparse.reorder`."
+        check(is_ordered, lambda: errors.invalid(message))
+        return count
+
+    def _row(self, value: SparseTensor, index: Size) -> SparseTensor:
+        bounds = ix.size_tensor((index, index + 1), dtypes.int64)
+        start, end = as_sizes(_places(ix.take(value.indices, 0, 1), bounds))
+        indices, values = (ix.slice_axis(x, 0, start, end - start) for x in (value.indices, value.values))
+        return SparseTensor(indices[:, 1:], values, value.dense_shape[1:])
+
+    def _to_pieces(self, value: SparseTensor) -> list[Tensor]:
+        length = ix.size_tensor((dim(value.values, 0),), dtypes.int64)
+        return [value.indices, value.values, length, ix.insert_axes(value.dense_shape, [0])]
+
+    def _from_pieces(self, pieces: Iterator[Tensor], count: int | None) -> SparseTensor:
+        indices, values, lengths, shapes = itertools.islice(pieces, 4)
+        rows = _places(running(lengths, 0, "add"), ix.iota(dim(values, 0)) + 1)
+        least = convert([n or 0 for n in self._shape] if self._shape else 0, dtypes.int64)
+        largest = ew.maximum(reduce(shapes, [0], "maximum"), least)
+        dense_shape = ix.concat([ix.size_tensor((dim(lengths, 0),), dtypes.int64), largest], 0)
+        indices = ix.concat([ix.insert_axes(rows, [1]), indices], 1)
+        return self._batch(count)._from_components([indices, values, dense_shape])
 
 
 EXPORTS = {"SparseTensor": "SparseTensor sparse.SparseTensor", "SparseTensorSpec": "SparseTensorSpec"}

@@ -1,8 +1,8 @@
-"""The specs of tensors and variables."""
+"""The specs of tensors, variables and the library's own composites."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tailrace._src.core import dtypes, nest, types
@@ -11,9 +11,12 @@ from tailrace._src.core.dtypes import DType
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.tree import Composite
-from tailrace._src.core.types import CellType, TensorType
+from tailrace._src.core.types import CellType, ListType, TensorType
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.convert import convert, is_tensor_like
+from tailrace._src.primitives.sizes import Size, dim
+from tailrace._src.values.indexed_slices import IndexedSlices
+from tailrace._src.values.tensor_array import TensorArray
 from tailrace._src.values.type_spec import BatchableTypeSpec, TypeSpec
 from tailrace._src.values.variable import Variable, has_storage
 
@@ -93,6 +96,20 @@ class TensorSpec(DenseSpec, BatchableTypeSpec):
         if self._shape.rank == 0:
             raise ValueError("Unbatching a tensor is only supported for rank >= 1")
         return TensorSpec(self._shape[1:], self._dtype)
+
+    _is_stackable = True
+
+    def _row_count(self, value: Tensor) -> Size:
+        return ix.row_count(value) if value._type.shape is None else dim(value, 0)
+
+    def _row(self, value: Tensor, index: Size) -> Tensor:
+        return ix.take_row(value, index)
+
+    def _to_pieces(self, value: Tensor) -> list[Tensor]:
+        return [ix.insert_axes(value, [0])]
+
+    def _from_pieces(self, pieces: Iterator[Tensor], count: int | None) -> Tensor:
+        return ix.refine(next(pieces), self._batch(count)._shape._dims)
 
     def _without_tensor_names(self) -> TensorSpec:
         return TensorSpec(self._shape, self._dtype)
@@ -180,8 +197,125 @@ class VariableSpec(DenseSpec):
         return f"VariableSpec({facts}, alias_id={self.alias_id})"
 
 
+class IndexedSlicesSpec(TypeSpec):
+    """Describes `IndexedSlices`. Without a `dense_shape_dtype` they have no `dense_shape`."""
+
+    value_type = IndexedSlices
+
+    def __init__(
+        self,
+        shape: Any = None,
+        dtype: Any = dtypes.float32,
+        indices_dtype: Any = dtypes.int64,
+        dense_shape_dtype: Any = None,
+        indices_shape: Any = None,
+    ) -> None:
+        self._shape, self._indices_shape = TensorShape(shape), TensorShape(indices_shape).with_rank(1)
+        self._dtype, self._indices_dtype = dtypes.as_dtype(dtype), dtypes.as_dtype(indices_dtype)
+        self._dense_shape_dtype = None if dense_shape_dtype is None else dtypes.as_dtype(dense_shape_dtype)
+
+    @classmethod
+    def of(cls, values: Any, indices: Any, dense_shape: Any = None) -> IndexedSlicesSpec:
+        """Describe the slices whose parts have these types."""
+        rows = TensorShape(values.shape)[:1].merge_with(indices.shape)
+        shape = TensorShape([None]).concatenate(TensorShape(values.shape)[1:])
+        return cls(shape, values.dtype, indices.dtype, dense_shape and dense_shape.dtype, rows)
+
+    @classmethod
+    def from_value(cls, value: IndexedSlices) -> IndexedSlicesSpec:
+        """Describe some slices."""
+        spec = cls.of(*(convert(x)._type for x in value._components()))
+        spec._shape = spec._shape.merge_with(value.shape)
+        return spec
+
+    def _serialize(self) -> Any:
+        return self._shape, self._dtype, self._indices_dtype, self._dense_shape_dtype, self._indices_shape
+
+    @property
+    def _component_specs(self) -> list[TensorSpec]:
+        values = TensorSpec(self._indices_shape.concatenate(self._shape[1:]), self._dtype)
+        specs = [values, TensorSpec(self._indices_shape, self._indices_dtype)]
+        if self._dense_shape_dtype is not None:
+            specs.append(TensorSpec([self._shape.rank], self._dense_shape_dtype))
+        return specs
+
+    def _to_components(self, value: IndexedSlices) -> list[Any]:
+        return value._components()
+
+    def _from_components(self, components: Any) -> IndexedSlices:
+        return IndexedSlices(*components)
+
+    def is_compatible_with(self, spec_or_value: Any) -> bool:
+        """Whether some slices fit both this spec and the given spec or value."""
+        is_value = isinstance(spec_or_value, IndexedSlices)
+        return super().is_compatible_with(self.from_value(spec_or_value) if is_value else spec_or_value)
+
+
+class _FlowSpec(TensorSpec):
+    """Describes the one tensor that holds the entries of a TensorArray."""
+
+    def __init__(self, element: TensorSpec) -> None:
+        super().__init__((), dtypes.variant)
+        self._element = element
+
+    @property
+    def _type(self) -> Any:
+        return ListType(self._element._type)
+
+    def _serialize(self) -> Any:
+        return (self._element,)
+
+
+class TensorArraySpec(TypeSpec):
+    """Describes `TensorArray`s of any size."""
+
+    value_type = TensorArray
+
+    def __init__(
+        self,
+        element_shape: Any = None,
+        dtype: Any = dtypes.float32,
+        dynamic_size: bool = False,
+        infer_shape: bool = True,
+    ) -> None:
+        self._element = TensorSpec(element_shape, dtype)
+        self._dynamic_size, self._infer_shape = bool(dynamic_size), bool(infer_shape)
+
+    @staticmethod
+    def from_value(value: Any) -> TensorArraySpec:
+        """Describe an array."""
+        if not isinstance(value, TensorArray):
+            raise TypeError(f"Expected value to be a TensorArray, but got: `{type(value)}`")
+        return TensorArraySpec(value.element_shape, value.dtype, value.dynamic_size, value._infer_shape)
+
+    def _serialize(self) -> Any:
+        return self._element.shape, self._element.dtype, self._dynamic_size, self._infer_shape
+
+    @property
+    def _component_specs(self) -> list[TensorSpec]:
+        return [_FlowSpec(self._element)]
+
+    def _to_components(self, value: TensorArray) -> list[Tensor]:
+        return [value.flow]
+
+    def _from_components(self, components: Any) -> TensorArray:
+        shape, dtype, dynamic_size, infer_shape = self._serialize()
+        return TensorArray(
+            dtype, dynamic_size=dynamic_size, flow=components[0], infer_shape=infer_shape, element_shape=shape
+        )
+
+    def is_compatible_with(self, other: Any) -> bool:
+        """Whether some array fits both this spec and the given spec or array."""
+        other = self.from_value(other) if isinstance(other, TensorArray) else other
+        return (
+            isinstance(other, TensorArraySpec)
+            and self._dynamic_size == other._dynamic_size
+            and self._element.is_compatible_with(other._element)
+        )
+
+
 class CompositeSpec(TypeSpec):
-    """Describes objects made of tensors, such as `IndexedSlices`, that are like a given one."""
+    """Describes objects made of tensors, such as iterators, that are like a given one."""
 
     def __init__(self, example: Any) -> None:
         self._example = example
@@ -225,6 +359,10 @@ def type_spec_from_value(value: Any) -> Any:
     if has_storage(value):
         return VariableSpec.of(value._cell._type)
     if isinstance(value, Composite):
+        if isinstance(value, IndexedSlices):
+            return IndexedSlicesSpec.from_value(value)
+        if isinstance(value, TensorArray):
+            return TensorArraySpec.from_value(value)
         return getattr(value, "_type_spec", None) or CompositeSpec(value)
     try:
         return TensorSpec.from_tensor(convert(value))
@@ -233,6 +371,8 @@ def type_spec_from_value(value: Any) -> Any:
 
 
 EXPORTS = {
+    "IndexedSlicesSpec": "IndexedSlicesSpec",
+    "TensorArraySpec": "TensorArraySpec",
     "TensorSpec": "TensorSpec",
     "type_spec_from_value": "type_spec_from_value",
 }

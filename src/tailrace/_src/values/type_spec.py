@@ -7,7 +7,7 @@ pair to the structure protocol, so that the class needs no names but TensorFlow'
 from __future__ import annotations
 
 import abc
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -128,16 +128,19 @@ class TypeSpec(TraceType, tree.Expandable):
 
     @property
     def _flat_tensor_specs(self) -> list[Any]:
-        return nest.flatten(self, expand_composites=True)
+        return [x for x in nest.flatten(self, expand_composites=True) if x is not None]
 
     def _to_tensor_list(self, value: Any) -> list[Any]:
-        return nest.flatten(self._to_components(value), expand_composites=True)
+        return [x for x in nest.flatten(self._to_components(value), expand_composites=True) if x is not None]
 
     def _from_tensor_list(self, tensor_list: Sequence[Any]) -> Any:
         return self._from_compatible_tensor_list(tensor_list)
 
     def _from_compatible_tensor_list(self, tensor_list: Sequence[Any]) -> Any:
-        return nest.pack_sequence_as(self, tensor_list, expand_composites=True)
+        remaining = iter(tensor_list)
+        return nest.map_structure(
+            lambda x: None if x is None else next(remaining), self, expand_composites=True
+        )
 
     def is_subtype_of(self, other: Any) -> bool:
         """Whether every value that fits this spec also fits the other."""
@@ -215,7 +218,10 @@ class TypeSpec(TraceType, tree.Expandable):
 
 
 class BatchableTypeSpec(TypeSpec):
-    """Describes values that can be stacked along a new first axis, and taken apart along it."""
+    """Describes values that can be stacked along a new first axis, and taken apart along it.
+
+    Unless a subclass says otherwise, that is done to each component.
+    """
 
     def _batch(self, batch_size: int | None) -> Any:
         """Return the spec of `batch_size` such values, stacked."""
@@ -225,9 +231,41 @@ class BatchableTypeSpec(TypeSpec):
         """Return the spec of one row."""
         raise NotImplementedError(f"{type(self).__name__} must define `_unbatch`.")
 
-    def _to_batched_tensor_list(self, value: Any) -> list[Any]:
-        """Return tensors whose rows `_unbatch()._from_compatible_tensor_list` makes the value's rows of."""
-        return self._to_tensor_list(value)
+    def _batchable_components(self) -> list[Any]:
+        specs = [spec for spec in nest.flatten(self._component_specs) if spec is not None]
+        if not specs or not all(isinstance(spec, BatchableTypeSpec) for spec in specs):
+            raise TypeError(f"A {self.value_type.__name__} made of {specs} cannot be batched.")
+        return specs
+
+    def _with_specs(self, value: Any) -> list[tuple[Any, Any]]:
+        parts = [part for part in nest.flatten(self._to_components(value)) if part is not None]
+        return list(zip(self._batchable_components(), parts))
+
+    def _made_of(self, parts: Iterator[Any]) -> Any:
+        return self._from_components(
+            nest.map_structure(lambda x: None if x is None else next(parts), self._component_specs)
+        )
+
+    @property
+    def _is_stackable(self) -> bool:
+        """Whether each tensor of a batch is the stack of those of its rows."""
+        return all(spec._is_stackable for spec in self._batchable_components())
+
+    def _row_count(self, value: Any) -> Any:
+        spec, part = self._with_specs(value)[0]
+        return spec._row_count(part)
+
+    def _row(self, value: Any, index: Any) -> Any:
+        return self._unbatch()._made_of(spec._row(part, index) for spec, part in self._with_specs(value))
+
+    def _to_pieces(self, value: Any) -> list[Any]:
+        """Return tensors for one row. Joined along axis 0 with the other rows', they make a batch."""
+        return [piece for spec, part in self._with_specs(value) for piece in spec._to_pieces(part)]
+
+    def _from_pieces(self, pieces: Iterator[Any], count: int | None) -> Any:
+        """Return the batch of `count` rows, taking as many joined pieces as `_to_pieces` gives."""
+        parts = (spec._from_pieces(pieces, count) for spec in self._batchable_components())
+        return self._batch(count)._made_of(parts)
 
 
 class CompositeTensor(tree.Composite, metaclass=abc.ABCMeta):
@@ -314,6 +352,9 @@ def _split(value: CompositeTensor | Disassembled) -> tree.Split | None:
         return None
     assert isinstance(opened, Disassembled)
     spec = opened.spec
+    if tree.is_opaque(type(value)) and type(value) is not spec.value_type:
+        # It has inherited its spec, which would make a module of another class of it.
+        return None
     kind = spec.value_type if issubclass(spec.value_type, tree.Composite) else CompositeTensor
     # The form outlives the value, so it keeps the structure of the components and not their tensors.
     hollow = Disassembled(spec, nest.map_structure(lambda _: None, opened.components))

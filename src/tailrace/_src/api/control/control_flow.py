@@ -67,20 +67,28 @@ def replacing(structure: Any, tensors: Sequence[Tensor]) -> Any:
     )
 
 
-def next_state(state: Any, result: Any, what: str) -> list[Tensor]:
-    """Flatten what a loop body returned. It must have the structure and dtypes of the state."""
+def next_state(state: Any, result: Any, what: str, widens: bool = False) -> list[Tensor]:
+    """Flatten what a loop body returned. It must have the structure and dtypes of the state.
+
+    Unless the loop `widens` them, so must the specs of its composite tensors.
+    """
     structures.assert_same_structure(state, result, check_types=False)
     tensors = []
     for before, after in zip(structures.flatten(state), structures.flatten(result)):
         if isinstance(before, Tensor) and after is not None and not isinstance(after, TensorArray):
             after = convert(after, None, before.dtype)
-        old, new = tensors_of(before), tensors_of(with_tensors(after))
+        after = with_tensors(after)
+        old, new = tensors_of(before), tensors_of(after)
         if type(before) is not type(after) and not (isinstance(before, Tensor) and isinstance(after, Tensor)):
             change = f"a {type(before).__name__} but is a {type(after).__name__}"
         elif getattr(before, "dtype", None) != getattr(after, "dtype", None):
             change = f"{before.dtype.name} but is {after.dtype.name}"
         elif [x.dtype for x in old] != [x.dtype for x in new]:
             change = f"{before!r} but is {after!r}"
+        elif isinstance(before, CompositeTensor) and not (
+            widens or before._type_spec.is_compatible_with(after)
+        ):
+            change = f"{before._type_spec} but is {after._type_spec}"
         else:
             tensors += new
             continue
@@ -91,7 +99,13 @@ def next_state(state: Any, result: Any, what: str) -> list[Tensor]:
 
 def without_gradients(structure: Any) -> Any:
     """Apply `stop_gradient` to the tensors of a structure, for `back_prop=False`."""
-    return structures.map_structure(lambda x: ew.stop_gradient(x) if isinstance(x, Tensor) else x, structure)
+
+    def stopped(x: Any) -> Any:
+        if isinstance(x, CompositeTensor):
+            return replacing(x, list(map(ew.stop_gradient, tensors_of(x))))
+        return ew.stop_gradient(x) if isinstance(x, Tensor) else x
+
+    return structures.map_structure(stopped, structure)
 
 
 def _scalar(value: Any, name: str) -> Tensor:
@@ -317,7 +331,7 @@ def _traced_loop(test: Any, step: Any, state: Any, shape_invariants: Any, limit:
 
     def flat_step(*carries: Tensor) -> list[Tensor]:
         result = _reading_variables(step(rebuilt(carries)))
-        following = next_state(state, result, "A loop variable")
+        following = next_state(state, result, "A loop variable", widens=True)
         templates.cover(structures.flatten(result))
         return _kept_to(invariants, following) + notes.following(following)
 

@@ -15,6 +15,7 @@ from tailrace._src.api.control.control_flow import (
 )
 from tailrace._src.autograph.values.notes import Notes
 from tailrace._src.core import dtypes, errors
+from tailrace._src.core.builder import trace
 from tailrace._src.core.context import at_user_line, context, current_line
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.primitives.array import indexing as ix
@@ -26,7 +27,8 @@ from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.sizes import Size, as_size, choose, dim, dims, is_known, larger
 from tailrace._src.values import structures
-from tailrace._src.values.specs import TensorSpec
+from tailrace._src.values.specs import TensorSpec, type_spec_from_value
+from tailrace._src.values.type_spec import BatchableTypeSpec, CompositeTensor, TypeSpec
 
 
 @op(result=rank_like("stacked"))
@@ -49,7 +51,11 @@ def shared_length(tensors: Sequence[Tensor]) -> Size:
     if not tensors or any(x._type.shape == () for x in tensors):
         message = "Expected tensors of 1 or more dimensions to take rows from, not scalars."
         raise ValueError(at_user_line(message))
-    counts = [ix.row_count(x) if x._type.shape is None else dim(x, 0) for x in tensors]
+    return same_length([ix.row_count(x) if x._type.shape is None else dim(x, 0) for x in tensors])
+
+
+def same_length(counts: Sequence[Size]) -> Size:
+    """Return a number of rows, which must be the same for all."""
     count, *others = sorted(counts, key=lambda n: not is_known(n))
     for other in others:
         message = "Dimensions {} and {} are not compatible: all tensors must have as many rows."
@@ -60,19 +66,65 @@ def shared_length(tensors: Sequence[Tensor]) -> Size:
     return count
 
 
-class _RowsOf:
-    """A structure of tensors, taken apart along their first axis."""
+def batchable_spec(value: Any) -> Any:
+    """Return the spec of a tensor, or of a composite that has rows."""
+    spec = value if isinstance(value, TypeSpec) else type_spec_from_value(value)
+    if not isinstance(spec, BatchableTypeSpec):
+        raise TypeError(at_user_line(f"The values of {spec!r:.200} have no rows, and cannot be stacked."))
+    return spec
 
-    def __init__(self, elems: Any) -> None:
-        self.structure = structures.map_structure(convert, elems)
-        self.tensors = structures.flatten(self.structure)
-        self.count = shared_length(self.tensors)
-        self._eager = [lists.rows(x) for x in self.tensors] if context.builder is None else None
+
+def stackable_spec(value: Any, function: str) -> Any:
+    """Return the spec of a tensor, or of a composite whose batches are the stacks of its components."""
+    if not (spec := batchable_spec(value))._is_stackable:
+        raise TypeError(at_user_line(f"`{function}` cannot stack a {type(value).__name__}. Use `tf.map_fn`."))
+    return spec
+
+
+def as_rows(value: Any) -> Any:
+    """Convert a value to a tensor, unless it is a composite tensor."""
+    return with_tensors(value) if isinstance(value, CompositeTensor) else convert(value)
+
+
+class RowsOf:
+    """A structure of tensors and composites, taken apart along their first axis."""
+
+    def __init__(self, structure: Any) -> None:
+        self.structure = structure
+        self._leaves = [(batchable_spec(x), x) for x in structures.flatten(structure) if x is not None]
+        tensors = [x for spec, value in self._leaves if spec._is_stackable for x in tensors_of(value)]
+        counts = [spec._row_count(value) for spec, value in self._leaves if not spec._is_stackable]
+        self.count = same_length([*counts, shared_length(tensors)] if tensors or not counts else counts)
+        is_plain = context.builder is None and all(isinstance(x, Tensor) for _, x in self._leaves)
+        self._eager = [lists.rows(x) for x in tensors] if is_plain else None
 
     def __getitem__(self, index: Size) -> Any:
-        if self._eager is None:
-            return structures.pack_sequence_as(self.structure, [ix.take_row(x, index) for x in self.tensors])
-        return structures.pack_sequence_as(self.structure, [rows[index] for rows in self._eager])
+        if self._eager is None or context.builder is not None:
+            rows = (spec._row(value, index) for spec, value in self._leaves)
+        else:
+            rows = (each[index] for each in self._eager)
+        return structures.map_structure(lambda x: None if x is None else next(rows), self.structure)
+
+
+def _no_rows(specs: Sequence[Any], joins: bool) -> list[Tensor]:
+    """Return what a loop of no steps gives for results with these specs."""
+    flat = [x._type for spec in specs for x in spec._flat_tensor_specs]
+    if not joins:
+        return [ix.zeros([0, *(n or 0 for n in t.shape or ())], t.dtype) for t in flat]
+
+    def pieces(*tensors: Tensor) -> list[Tensor]:
+        return [x for spec, value in zip(specs, replacing(specs, tensors)) for x in spec._to_pieces(value)]
+
+    found = trace(pieces, flat).graph.results
+    return [ix.zeros([0, *(n or 0 for n in (y._type.shape or ())[1:])], y.dtype) for y in found]
+
+
+def _covering(spec: Any, value: Any) -> Any:
+    if isinstance(spec, TensorSpec):
+        return spec
+    return (
+        spec.most_specific_common_supertype([type_spec_from_value(value)]) or spec._with_tensor_ranks_only()
+    )
 
 
 def map_fn(
@@ -90,13 +142,26 @@ def map_fn(
 
     `fn_output_signature` gives their dtypes or specs, where these differ from those of `elems`.
     """
-    function, rows = user_function(fn, "fn"), _RowsOf(elems)
+    function, rows = user_function(fn, "fn"), RowsOf(structures.map_structure(as_rows, elems))
     signature = dtype if fn_output_signature is None else fn_output_signature
     if signature is None:
-        signature = structures.map_structure(lambda x: TensorSpec(None, x.dtype), rows.structure)
-    specs = [s if isinstance(s, TensorSpec) else TensorSpec(None, s) for s in structures.flatten(signature)]
+        signature = structures.map_structure(
+            lambda x: TensorSpec(None, x.dtype) if isinstance(x, Tensor) else x._type_spec._unbatch(),
+            rows.structure,
+        )
+    specs = [
+        batchable_spec(s) if isinstance(s, TypeSpec) else TensorSpec(None, s)
+        for s in structures.flatten(signature)
+    ]
+    joins = not all(spec._is_stackable for spec in specs)
 
-    def fitted(value: Any, spec: TensorSpec) -> Tensor:
+    def fitted(value: Any, spec: Any) -> Any:
+        if not isinstance(spec, TensorSpec):
+            value = as_rows(spec.cast(value, None))
+            if not spec._with_tensor_ranks_only().is_compatible_with(value):
+                message = f"map_fn: `fn` returned {type_spec_from_value(value)} where {spec} was expected."
+                raise ValueError(at_user_line(f"{message} Give its spec as `fn_output_signature`."))
+            return value
         tensor = convert(value, None, spec.dtype)
         if tensor.dtype is not spec.dtype:
             message = (
@@ -113,17 +178,27 @@ def map_fn(
         except ValueError as error:
             advice = "map_fn: give the structure that `fn` returns as `fn_output_signature`."
             raise ValueError(at_user_line(f"{advice} {error}")) from None
-        return (), list(map(fitted, structures.flatten(result), specs))
+        values = list(map(fitted, structures.flatten(result), specs))
+        if fn_output_signature is None:
+            # The shapes of the results need not be those of the rows.
+            specs[:] = [_covering(spec, value) for spec, value in zip(specs, values)]
+        if joins:
+            return (), [piece for spec, value in zip(specs, values) for piece in spec._to_pieces(value)]
+        return (), tensors_of(values)
 
-    stacked = scan_loop(rows.count, step)[1]
-    stacked = stacked or [ix.zeros([0, *(n or 0 for n in s.shape._dims or ())], s.dtype) for s in specs]
-    result = structures.pack_sequence_as(signature, stacked)
+    stacked = scan_loop(rows.count, step, joins=joins)[1] or _no_rows(specs, joins)
+    count, remaining = rows.count if is_known(rows.count) else None, iter(stacked)
+    if joins:
+        leaves = [spec._from_pieces(remaining, count) for spec in specs]
+    else:
+        leaves = replacing([spec._batch(count) for spec in specs], stacked)
+    result = structures.pack_sequence_as(signature, leaves)
     return result if back_prop else without_gradients(result)
 
 
 def _accumulate(fn: Any, elems: Any, initializer: Any, reverse: bool, keep: bool) -> Any:
     """Fold over rows. Returns every accumulator, stacked, if `keep`, and otherwise the last."""
-    function, rows = user_function(fn, "fn"), _RowsOf(elems)
+    function, rows = user_function(fn, "fn"), RowsOf(structures.map_structure(as_rows, elems))
     count, offset = rows.count, 0
     if initializer is None:
         message = "There are no rows to start from. Pass an `initializer`."
@@ -159,7 +234,11 @@ def _accumulate(fn: Any, elems: Any, initializer: Any, reverse: bool, keep: bool
     stacked = list(map(_shaped_if_empty, stacked, initial))
     if initializer is None:
         stacked = [_with_first(first, rest, reverse) for first, rest in zip(initial, stacked)]
-    return replacing(state, stacked)
+    return replacing(structures.map_structure(_stacked_spec, state), stacked)
+
+
+def _stacked_spec(leaf: Any) -> Any:
+    return stackable_spec(leaf, "scan")._batch(None) if isinstance(leaf, CompositeTensor) else leaf
 
 
 def scan(

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Sequence
 from typing import Any
 
+from tailrace._src.api.control.control_flow import replacing, tensors_of
+from tailrace._src.api.control.rows import as_rows, stackable_spec
 from tailrace._src.autodiff.origins import whole_gradients
 from tailrace._src.autograph.conversion import maybe_converted
 from tailrace._src.core import dtypes
@@ -66,23 +68,29 @@ def vectorized_map(
     `elems` may be a structure, whose first dimensions broadcast. If `fn` writes variables, draws random
     numbers or prints, the rows are taken in order by a compiled loop.
     """
-    elements = [convert(x) for x in structures.flatten(elems)]
+    elems = structures.map_structure(as_rows, elems)
+    elements = tensors_of(elems)
     if not elements:
         raise ValueError("`vectorized_map` needs at least one tensor in `elems`.")
     (size,) = broadcast_sizes(*([_length(x)] for x in elements))
     if len(elements) > 1:
         elements = [_stretch(x, size) for x in elements]
+    row_specs = structures.map_structure(lambda x: stackable_spec(x, "vectorized_map")._unbatch(), elems)
     result: Any = None
 
     def one_example(*rows: Tensor) -> list[Tensor]:
         nonlocal result
-        result = maybe_converted(fn)(structures.pack_sequence_as(elems, rows))
-        return [convert(y) for y in structures.flatten(result) if y is not None]
+        result = maybe_converted(fn)(replacing(row_specs, rows))
+        result = structures.map_structure(lambda y: None if y is None else as_rows(y), result)
+        return tensors_of(result)
 
     row_types = [TensorType(x.dtype, x._type.shape and x._type.shape[1:]) for x in elements]
     closure = trace(one_example, row_types, "loop")
-    stacked = iter(_run_batched(closure, elements, size, has_ordered_effects(closure.graph)))
-    return structures.map_structure(lambda y: None if y is None else next(stacked), result)
+    count = size if is_known(size) else None
+    specs = structures.map_structure(
+        lambda y: None if y is None else stackable_spec(y, "vectorized_map")._batch(count), result
+    )
+    return replacing(specs, _run_batched(closure, elements, size, has_ordered_effects(closure.graph)))
 
 
 @op(result=())

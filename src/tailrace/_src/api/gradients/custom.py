@@ -8,10 +8,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tailrace._src.autodiff.backprop import Gradient, Recorder, or_zeros, pull_back, recording
+from tailrace._src.autodiff.composites import differentiable_parts, with_parts
 from tailrace._src.autodiff.custom import with_gradient
 from tailrace._src.autodiff.sources import as_source, from_user, variables_among
 from tailrace._src.autograph.conversion import maybe_converted
-from tailrace._src.core import nest
+from tailrace._src.core import nest, tree
 from tailrace._src.core.context import context, using
 from tailrace._src.core.records import Record
 from tailrace._src.core.reruns import StateLog
@@ -20,6 +21,8 @@ from tailrace._src.core.types import CellType
 from tailrace._src.primitives.convert import convert, is_tensor_like
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.values import structures
+from tailrace._src.values.type_spec import CompositeTensor
+from tailrace._src.values.variable import Variable, has_storage
 
 
 class _CellWatcher(Recorder):
@@ -48,11 +51,27 @@ class _CellWatcher(Recorder):
 def _replace_tensors(structure: Any, tensors: Sequence[Tensor]) -> Any:
     """Put these tensors in the places of a structure's leaves that are not None."""
     remaining = iter(tensors)
-    return structures.map_structure(lambda leaf: None if leaf is None else next(remaining), structure)
+    return structures.map_structure(
+        lambda leaf: None if leaf is None else with_parts(leaf, remaining), structure
+    )
 
 
 def _tensors_of(structure: Any) -> list[Tensor]:
-    return [convert(leaf) for leaf in structures.flatten(structure) if leaf is not None]
+    return [
+        convert(x)
+        for leaf in structures.flatten(structure)
+        if leaf is not None
+        for x in differentiable_parts(leaf)
+    ]
+
+
+def _is_computed(value: Any) -> bool:
+    """Whether a value stands for a tensor that is computed from variables on each use."""
+    return is_tensor_like(value) and isinstance(value, (Variable, CompositeTensor)) and not has_storage(value)
+
+
+def _parts(leaf: Any) -> list[Any]:
+    return differentiable_parts(leaf) if isinstance(leaf, CompositeTensor) and tree.split(leaf) else [leaf]
 
 
 def _takes_variables(function: Callable[..., Any]) -> bool:
@@ -72,12 +91,14 @@ class _CustomGradient:
         return self if instance is None else _CustomGradient(self._function.__get__(instance, owner))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if any(map(_is_computed, nest.flatten((args, kwargs)))):
+            args, kwargs = nest.map_structure(lambda x: convert(x) if _is_computed(x) else x, (args, kwargs))
         with _CellWatcher() as watcher:
             returned = maybe_converted(self._function)(*args, **kwargs)
         if not isinstance(returned, (tuple, list)) or len(returned) != 2 or not callable(returned[1]):
             raise TypeError("A `custom_gradient` function must return its result and a gradient function.")
         result, grad_fn = returned
-        leaves = nest.flatten(args)
+        leaves = [x for leaf in nest.flatten(args) for x in _parts(leaf)]
         places = [i for i, leaf in enumerate(leaves) if is_tensor_like(leaf)]
         inputs = [as_source(leaves[i]) for i in places]
         passed = {id(as_source(x)) for x in nest.flatten(kwargs) if is_tensor_like(x)} | set(map(id, inputs))
@@ -93,7 +114,13 @@ class _CustomGradient:
 
         def backward(gs: Sequence[Tensor | None], wanted: Sequence[bool]) -> list[Gradient | None]:
             seeds = list(map(or_zeros, gs, results))
-            for_args, for_variables = _call_gradient(grad_fn, seeds, len(leaves), variables)
+            given = [x for x in structures.flatten(_replace_tensors(result, seeds)) if x is not None]
+            returned, for_variables = _call_gradient(grad_fn, given, len(nest.flatten(args)), variables)
+            for_args = [
+                x
+                for leaf, g in zip(nest.flatten(args), returned)
+                for x in ([None] * len(_parts(leaf)) if g is None else _parts(g))
+            ]
             found = [*(for_args[i] for i in places), *for_variables]
             return [from_user(g, x) if want else None for g, x, want in zip(found, inputs, wanted)]
 

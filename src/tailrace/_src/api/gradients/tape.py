@@ -9,6 +9,7 @@ from typing import Any, Self
 from tailrace._src.api.control.vectorized_map import jacobians
 from tailrace._src.api.gradients.twins import Twins
 from tailrace._src.autodiff.backprop import Recorder, pull_back, recording
+from tailrace._src.autodiff.composites import differentiable_parts, with_parts
 from tailrace._src.autodiff.control import read_ahead
 from tailrace._src.autodiff.origins import list_refusal, whole_gradients, with_aliases
 from tailrace._src.autodiff.sources import (
@@ -84,7 +85,7 @@ def _options(leaf: Any) -> list[Any]:
     """Return what a source may be, depending on a tensor condition."""
     if type(leaf) is choices.Choice:
         return [x for x in leaf._options if is_tensor_like(x)]
-    return [leaf]
+    return [leaf] if isinstance(leaf, (Tensor, Variable)) else differentiable_parts(leaf)
 
 
 def _source_leaves(structure: Any) -> list[Any]:
@@ -177,7 +178,7 @@ class _Tape:
             raise TypeError("Argument `target` should be a tensor, or a structure of them, but has None.")
         others = tuple(tape for tape in context.tapes if tape is not self._recorder)
         with using(context.builder, (*others, self._recorder)):
-            return [convert(leaf) for leaf in leaves]
+            return [convert(x) for leaf in leaves for x in differentiable_parts(leaf)]
 
 
 class GradientTape(_Tape):
@@ -358,13 +359,17 @@ class GradientTape(_Tape):
 def _gradient_of(leaf: Any, found: Iterator[Any]) -> Any:
     """Take the gradients for a source's `_options`, and return the one for the option that it is."""
     if type(leaf) is not choices.Choice:
-        return next(found)
+        return next(found) if isinstance(leaf, (Tensor, Variable)) else with_parts(leaf, found)
     gradients = {id(option): next(found) for option in _options(leaf)}
     return choices.each(choices.without_none(leaf), lambda option: gradients[id(option)])
 
 
+def _flat_parts(structure: Any) -> list[Any]:
+    return [x for leaf in nest.flatten(structure) for x in differentiable_parts(leaf)]
+
+
 def _seeds(targets: Sequence[Tensor], given: Any) -> list[Tensor | None]:
-    weights = [None] * len(targets) if given is None else nest.flatten(given)
+    weights = [None] * len(targets) if given is None else _flat_parts(given)
     if len(weights) != len(targets):
         raise ValueError(f"Got {len(weights)} output gradients for {len(targets)} targets.")
     return [seed(y, weight) for y, weight in zip(targets, weights)]
@@ -380,7 +385,10 @@ class ForwardAccumulator(_Tape):
 
     def __init__(self, primals: Any, tangents: Any) -> None:
         super().__init__(watch_variables=False)
-        self._primals, given = as_sources(primals), SOURCES.flatten(tangents)
+        self._primals, given = (
+            as_sources(_flat_parts(SOURCES.flatten(primals))),
+            _flat_parts(SOURCES.flatten(tangents)),
+        )
         _check_distinct(self._primals)
         if len(given) != len(self._primals):
             raise ValueError(f"Got {len(given)} tangents for {len(self._primals)} primals.")
@@ -415,12 +423,13 @@ class ForwardAccumulator(_Tape):
             sums = pull_back(tape.records, [g for g, _ in pairs], [t for _, t in pairs], present)
             found = [None if u is None else sums.get(u) for u in seeds]
         products = [lists.zeros_like(y) if g is None and zeros else g for y, g in zip(targets, found)]
-        return nest.pack_sequence_as(primals, products)
+        remaining = iter(products)
+        return nest.map_structure(lambda leaf: with_parts(leaf, remaining), primals)
 
 
 def stop_gradient(input: Any, name: str | None = None) -> Any:
     """Return the same value, but as a constant to every derivative."""
-    if isinstance(input, Composite):
+    if isinstance(input, Composite) and not getattr(input, "is_tensor_like", False):
         return nest.map_structure(stop_gradient, input, expand_composites=True)
     return ew.stop_gradient(convert(input))
 

@@ -9,9 +9,6 @@ _DATA_TYPES = (
     "QINT16 QUINT16 UINT16 COMPLEX128 HALF RESOURCE VARIANT UINT32 UINT64"
 )
 
-# Two values of a TypeSpecProto's `type_spec_class`.
-INDEXED_SLICES_SPEC, VARIABLE_SPEC = 2, 9
-
 # The values of each enumeration count up from 0.
 ENUMS = {
     "DataType": " ".join(f"DT_{name}" for name in _DATA_TYPES.split()),

@@ -18,19 +18,20 @@ Step = Callable[[Size, Sequence[Tensor]], tuple[Sequence[Tensor], Sequence[Tenso
 
 
 def scan_loop(
-    count: Size, step: Step, state: Sequence[Tensor] = (), reverse: bool = False
+    count: Size, step: Step, state: Sequence[Tensor] = (), reverse: bool = False, joins: bool = False
 ) -> tuple[list[Tensor], list[Tensor]]:
     """Apply `step(i, state) -> (state, outputs)` for each size `i` below `count`.
 
-    Returns the last state, and each output stacked in the order of `i`. An eager loop of no steps
-    cannot know its outputs, and returns none.
+    Returns the last state, and each output stacked in the order of `i`, or if it `joins`, concatenated.
+    An eager loop of no steps cannot know its outputs, and returns none.
     """
     if context.builder is None:
         found = []
         for turn in range(count):
             state, outputs = step(count - 1 - turn if reverse else turn, state)
             found.append(outputs)
-        return list(state), [ix.stack(column) for column in zip(*(found[::-1] if reverse else found))]
+        columns = zip(*(found[::-1] if reverse else found))
+        return list(state), [ix.concat(column, 0) if joins else ix.stack(column) for column in columns]
 
     width = len(state)
 
@@ -41,7 +42,7 @@ def scan_loop(
     (graph, captured), _ = settle(flat_step, [x._type for x in state], [SIZE])
     # An output of one fixed shape goes straight to its place. The others wait in lists.
     made = [y._type for y in graph.results[width:]]
-    fixed = [types.is_static(t.shape) for t in made]
+    fixed = [types.is_static(t.shape) and not joins for t in made]
     stores = [
         lists.canvas([count, *filter(is_known, t.shape or ())], t.dtype) if direct else lists.new(t, count)
         for t, direct in zip(made, fixed)
@@ -56,4 +57,6 @@ def scan_loop(
         ]
 
     final = repeat(count, body, [*state, *stores])
+    if joins:
+        return final[:width], [lists.concat(x, 0, count) for x in final[width:]]
     return final[:width], [x if direct else lists.stack(x, count) for x, direct in zip(final[width:], fixed)]

@@ -10,7 +10,7 @@ from tailrace._src.core.shapes import TensorShape
 from tailrace._src.formats.graphdef.read.library import LibraryReader
 from tailrace._src.formats.protos.tensors import read_shape
 from tailrace._src.formats.saved_model.read.stored import StoredModel, graph_names, read_dtype
-from tailrace._src.formats.saved_model.read.structures import SlicesSpec, decode
+from tailrace._src.formats.saved_model.read.structures import decode, is_composite
 from tailrace._src.values.specs import TensorSpec, VariableSpec
 
 # A long chain of objects must not make the listing grow with the square of its length.
@@ -25,8 +25,8 @@ def _tensor(dtype: Any, shape: TensorShape) -> str:
 def _value(value: Any) -> str:
     if isinstance(value, (TensorSpec, VariableSpec)):
         return ("variable " if isinstance(value, VariableSpec) else "") + _tensor(value.dtype, value.shape)
-    if isinstance(value, SlicesSpec):
-        return f"IndexedSlices{_value(value.parts)}"
+    if is_composite(value):
+        return f"{value.value_type.__name__}{_value(tuple(value._flat_tensor_specs))}"
     if isinstance(value, dict):
         return "{" + ", ".join(f"{key}: {_value(item)}" for key, item in value.items()) + "}"
     if isinstance(value, (list, tuple)):

@@ -10,18 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from tailrace._src.core import errors, tree, types
+from tailrace._src.core import errors, nest, tree, types
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.formats.graphdef.read.handles import Value, is_array, settled
 from tailrace._src.formats.graphdef.read.library import MalformedError
 from tailrace._src.formats.saved_model.objects import UNSUPPORTED
-from tailrace._src.formats.saved_model.read.structures import SlicesSpec, decode, has_slices, leaves, rebuilt
+from tailrace._src.formats.saved_model.read.structures import decode, is_composite, leaves, rebuilt
 from tailrace._src.function.arguments import refuse_notes
 from tailrace._src.function.concrete import ConcreteFunction
 from tailrace._src.function.polymorphic import Function, function
 from tailrace._src.primitives.array.indexing import refine
 from tailrace._src.primitives.convert import convert, is_tensor_like
-from tailrace._src.values.indexed_slices import IndexedSlices
 from tailrace._src.values.specs import TensorSpec, VariableSpec
 from tailrace._src.values.variable import Variable
 
@@ -90,9 +89,11 @@ class _Binding:
             return self._tensor(value, saved)
         if isinstance(saved, VariableSpec):
             return isinstance(value, Variable) and self._variable(value, saved)
-        if isinstance(saved, SlicesSpec):
-            parts = value._components() if isinstance(value, IndexedSlices) else ()
-            return self._all([x for x in parts if x is not None], saved.parts)
+        if is_composite(saved):
+            value = value if self._exact else saved.cast(value, None)
+            if not isinstance(value, saved.value_type) or not saved.is_compatible_with(value):
+                return False
+            return self._all(saved._to_tensor_list(value), saved._flat_tensor_specs)
         if isinstance(saved, dict):
             same_keys = isinstance(value, Mapping) and value.keys() == saved.keys()
             return same_keys and self._all([value[key] for key in saved], list(saved.values()))
@@ -243,8 +244,9 @@ def _trace(revived: Function, graph: SavedGraph) -> ConcreteFunction | None:
 def revive_function(name: str, spec: Any, graphs: Sequence[SavedGraph], problems: Sequence[str]) -> Function:
     """Return the `tf.function` that has these graphs. `problems` say why it lacks any others."""
     fixed = decode(spec.input_signature) if spec.input_signature.WhichOneof("kind") else None
-    is_plain = isinstance(fixed, (list, tuple)) and not has_slices(fixed)
-    if not is_plain or not all(isinstance(leaf, TensorSpec) for leaf in leaves(fixed)):
+    if not isinstance(fixed, (list, tuple)) or not all(
+        isinstance(leaf, TensorSpec) for leaf in leaves(fixed)
+    ):
         fixed = None
     chooser = _chooser(name, read_signature(spec), graphs, problems)
     revived = function(chooser, fixed, autograph=False, on_stale="ignore")
@@ -267,7 +269,7 @@ def revive_concrete(name: str, proto: Any, graph: SavedGraph) -> ConcreteFunctio
     def named(leaf: Any) -> Any:
         return TensorSpec.from_spec(leaf, next(keywords, None)) if isinstance(leaf, TensorSpec) else leaf
 
-    if not has_slices((graph.args, graph.kwargs)):
+    if not any(map(is_composite, nest.flatten((graph.args, graph.kwargs)))):
         args, kwargs = rebuilt((graph.args, graph.kwargs), named)
         graph = dataclasses.replace(graph, args=args, kwargs=kwargs)
     chooser = _chooser(name, read_signature(proto.function_spec), [graph])

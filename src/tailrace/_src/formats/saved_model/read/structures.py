@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator
@@ -12,18 +11,11 @@ from tailrace._src.core import errors
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import EagerTensor
 from tailrace._src.formats.graphdef.read.library import MalformedError
-from tailrace._src.formats.protos.schema import INDEXED_SLICES_SPEC, VARIABLE_SPEC
 from tailrace._src.formats.protos.tensors import read_shape, read_tensor
+from tailrace._src.formats.saved_model import spec_classes
 from tailrace._src.formats.saved_model.read.stored import read_dtype
-from tailrace._src.values.indexed_slices import IndexedSlices
-from tailrace._src.values.specs import TensorSpec, VariableSpec
-
-
-@dataclasses.dataclass(frozen=True)
-class SlicesSpec:
-    """Describes IndexedSlices by their values, their indices and perhaps their dense shape."""
-
-    parts: tuple[TensorSpec, ...]
+from tailrace._src.values.specs import TensorSpec
+from tailrace._src.values.type_spec import TypeSpec
 
 
 class _Record(tuple[Any, ...]):
@@ -59,20 +51,21 @@ def _record_class(name: str, fields: tuple[str, ...]) -> type[_Record]:
 
 
 def _type_spec(proto: Any) -> Any:
-    if proto.type_spec_class not in (INDEXED_SLICES_SPEC, VARIABLE_SPEC):
-        name = proto.type_spec_class_name
+    name = proto.type_spec_class_name
+    if (kind := spec_classes.labelled(proto.type_spec_class, name)) is None:
         message = (
-            f"A function of the model takes or returns a {name!r:.100}, which tailrace does not support."
+            f"A function of the model takes or returns a {name!r:.100}, which tailrace does not support. If a"
+            " library defines it, import that before loading the model."
         )
         raise errors.UnimplementedError(None, None, message)
-    match proto.type_spec_class == VARIABLE_SPEC, decode(proto.type_state):
-        case True, [TensorShape() as shape, dtype, bool(trainable), int() | None as alias]:
-            return VariableSpec(shape, dtype, trainable, alias)
-        case False, [TensorShape() as shape, dtype, index_dtype, shape_dtype, TensorShape() as rows]:
-            values = TensorSpec(rows.concatenate(shape[1:]), dtype)
-            dense = [] if shape_dtype is None else [TensorSpec([shape.rank], shape_dtype)]
-            return SlicesSpec((values, TensorSpec(rows, index_dtype), *dense))
-    raise MalformedError("the description of an argument is not valid")
+    state = decode(proto.type_state)
+    try:
+        spec = kind._deserialize(state)
+        # What the file gave must serve for all that a spec is asked later.
+        hash((spec, *spec._flat_tensor_specs))
+    except Exception as error:
+        raise MalformedError(f"the description of a {name!r:.100} is not valid: {error}") from error
+    return spec
 
 
 def _named_tuple(proto: Any) -> Any:
@@ -122,7 +115,7 @@ def leaves(structure: Any) -> Iterator[Any]:
         for item in structure:
             yield from leaves(item)
     else:
-        yield from structure.parts if isinstance(structure, SlicesSpec) else [structure]
+        yield from structure._flat_tensor_specs if is_composite(structure) else [structure]
 
 
 def rebuilt(structure: Any, leaf: Callable[[Any], Any]) -> Any:
@@ -132,11 +125,11 @@ def rebuilt(structure: Any, leaf: Callable[[Any], Any]) -> Any:
     if isinstance(structure, (list, tuple)):
         items = [rebuilt(item, leaf) for item in structure]
         return structure._make(items) if isinstance(structure, _Record) else type(structure)(items)
-    if isinstance(structure, SlicesSpec):
-        return IndexedSlices(*map(leaf, structure.parts))
+    if is_composite(structure):
+        return structure._from_compatible_tensor_list(list(map(leaf, structure._flat_tensor_specs)))
     return leaf(structure)
 
 
-def has_slices(structure: Any) -> bool:
-    """Whether a decoded value describes any IndexedSlices."""
-    return any(isinstance(leaf, IndexedSlices) for leaf in leaves(rebuilt(structure, lambda leaf: leaf)))
+def is_composite(value: Any) -> bool:
+    """Whether a decoded value is the spec of a composite."""
+    return isinstance(value, TypeSpec) and value._as_composite() is not None

@@ -17,12 +17,13 @@ from tailrace._src.core.tree import Form
 from tailrace._src.core.types import CellType, TensorType, Type
 from tailrace._src.data import Dataset, DatasetIterator
 from tailrace._src.formats import protos
-from tailrace._src.formats.protos.schema import INDEXED_SLICES_SPEC, VARIABLE_SPEC
 from tailrace._src.formats.protos.tensors import shape_proto, tensor_proto
+from tailrace._src.formats.saved_model import spec_classes
 from tailrace._src.function import keys
 from tailrace._src.function.keys import CustomKey, Key, LiteralKey, StructureKey, VariableKey
 from tailrace._src.values.indexed_slices import IndexedSlices
-from tailrace._src.values.specs import TensorSpec, VariableSpec
+from tailrace._src.values.specs import IndexedSlicesSpec, TensorSpec, VariableSpec
+from tailrace._src.values.type_spec import TypeSpec, spec_in
 
 # Stands for a default that no file can hold, such as a function.
 DEFAULT = "<default>"
@@ -53,10 +54,11 @@ class NamedFields(NamedTuple):
     fields: dict[str, Any]
 
 
-class SlicesOutline(NamedTuple):
-    """The values, the indices and maybe the dense shape of `IndexedSlices`."""
+class CompositeOutline(NamedTuple):
+    """A composite tensor, and the outlines of its components."""
 
-    parts: list[TensorSlot]
+    spec: TypeSpec
+    parts: list[Any]
 
 
 @dataclasses.dataclass
@@ -86,6 +88,8 @@ class Outliner:
             kind = key.form.kind if isinstance(key, StructureKey) else key.kind
         if issubclass(kind, (Dataset, DatasetIterator)):
             raise Refused("a Dataset. Pass its elements instead")
+        if isinstance(key, StructureKey) and (spec := spec_in(key.form)) is not None:
+            return self._composite(spec, key.parts)
         if isinstance(key, StructureKey):
             return self._with_attributes(key.form, key.parts)
         if isinstance(key, LiteralKey):
@@ -97,6 +101,17 @@ class Outliner:
         if isinstance(key, CustomKey):
             raise Refused(f"an object with its own trace type, {kind.__name__}. Pass its tensors instead")
         return self._unwritable(kind, None)
+
+    def _composite(self, spec: TypeSpec, parts: Sequence[Key]) -> CompositeOutline:
+        outline = CompositeOutline(spec, list(map(self.outline, parts)))
+        described = f"a {spec.value_type.__name__}"
+        try:
+            encode(spec)
+        except (Unwritable, ValueError) as error:
+            raise Refused(f"{described}, whose TypeSpec no file can hold ({error})") from None
+        if len({slot.position for slot in slots(outline)}) != len(spec._flat_tensor_specs):
+            raise Refused(f"{described} with a variable twice, or with a part that is no tensor")
+        return outline
 
     def _unwritable(self, kind: type, instead: Any) -> Any:
         if not self.lenient:
@@ -125,7 +140,7 @@ class Outliner:
 
     def _structure(self, kind: type, names: Any, parts: list[Any]) -> Any:
         if issubclass(kind, IndexedSlices) and all(isinstance(part, TensorSlot) for part in parts):
-            return SlicesOutline(parts)
+            return CompositeOutline(IndexedSlicesSpec.of(*(part.type for part in parts)), parts)
         if names is None:
             plain = (list if issubclass(kind, list) else tuple)(parts)
             return plain if issubclass(kind, Sequence) else self._unwritable(kind, plain)
@@ -146,32 +161,30 @@ def slots(value: Any) -> list[TensorSlot]:
     return [slot for part in value for slot in slots(part)] if isinstance(value, (list, tuple)) else []
 
 
-def _type_spec(kind: int, name: str, state: tuple[Any, ...], count: int) -> Any:
-    spec = protos.TypeSpecProto(
-        type_spec_class=kind, type_spec_class_name=name, type_state=encode(state), num_flat_components=count
+def _type_spec(spec: TypeSpec) -> Any:
+    number, name = spec_classes.label(type(spec))
+    proto = protos.TypeSpecProto(
+        type_spec_class=number,
+        type_spec_class_name=name,
+        type_state=encode(spec._serialize()),
+        num_flat_components=len(spec._flat_tensor_specs),
     )
-    return protos.StructuredValue(type_spec_value=spec)
+    return protos.StructuredValue(type_spec_value=proto)
 
 
 def encode(value: Any) -> Any:
     """Return the StructuredValue of a structure."""
     new = protos.StructuredValue
-    if isinstance(value, (TensorSpec, VariableSpec)):
-        name, alias = getattr(value, "name", None), getattr(value, "alias_id", None)
-        value = TensorSlot(0, value._type, name or "", alias or 0)
+    if isinstance(value, TensorSpec):
+        value = TensorSlot(0, value._type, value.name or "")
     if isinstance(value, TensorSlot):
         dtype, shape = value.type.dtype, value.type.shape
         if isinstance(value.type, CellType):
-            state = TensorShape(shape), dtype, value.type.trainable, value.alias
-            return _type_spec(VARIABLE_SPEC, "VariableSpec", state, 1)
+            return _type_spec(VariableSpec.of(value.type, value.alias))
         spec = protos.TensorSpecProto(name=value.name, shape=shape_proto(shape), dtype=dtype.as_datatype_enum)
         return new(tensor_spec_value=spec)
-    if isinstance(value, SlicesOutline):
-        values, indices, *whole = (slot.type for slot in value.parts)
-        dense = TensorShape(values.shape and (None, *values.shape[1:]))
-        shape_dtype = whole[0].dtype if whole else None
-        facts = dense, values.dtype, indices.dtype, shape_dtype, TensorShape(indices.shape)
-        return _type_spec(INDEXED_SLICES_SPEC, "IndexedSlicesSpec", facts, len(value.parts))
+    if isinstance(value, (TypeSpec, CompositeOutline)):
+        return _type_spec(value if isinstance(value, TypeSpec) else value.spec)
     if isinstance(value, tuple) and hasattr(value, "_asdict") and not isinstance(value, NamedFields):
         value = NamedFields(type(value).__name__, value._asdict())
     if isinstance(value, NamedFields):
@@ -209,7 +222,7 @@ def is_writable(value: Any) -> bool:
     """Whether a value has a StructuredValue."""
     try:
         encode(value)
-    except Unwritable:
+    except (Unwritable, ValueError):
         return False
     return True
 
