@@ -86,7 +86,9 @@ def operators(tf, dtype, wrap):
         "tridiag sequence": lambda: tf.linalg.LinearOperatorTridiag(
             [array(4), array(2, 4), array(1, 4)], "sequence"
         ),
-        "tridiag matrix": lambda: tf.linalg.LinearOperatorTridiag(array(2, 4, 4), "matrix"),
+        "tridiag matrix": lambda: tf.linalg.LinearOperatorTridiag(
+            tf.linalg.band_part(array(2, 4, 4), 1, 1), "matrix"
+        ),
         "diag @ diag": lambda: diag(2, 4) @ positive(4),
         "scaled @ scaled": lambda: scaled(3) @ scaled(3),
         "diag @ tril": lambda: diag(2, 4) @ tril(4, 4),

@@ -376,7 +376,7 @@ class LinearOperator(Module, CompositeTensor):
             return ew.exp(self.log_abs_determinant())
         return factorizations.det(self.to_dense())
 
-    def _log_abs_determinant(self) -> Tensor:
+    def _log_abs_determinant(self) -> Any:
         if self._can_use_cholesky():
             return 2 * reduce_sum(
                 mx.log_abs(structure.diag_part(factorizations.cholesky(self.to_dense()))), -1

@@ -319,7 +319,7 @@ class LinearOperatorKronecker(Structured):
             return super()._diag_part()
         return self._outer([x.diag_part() for x in self._operators])
 
-    def _trace(self) -> Tensor:
+    def _trace(self) -> Any:
         if not all_have(self._operators, "is_square"):
             return super()._trace()
         return mx.product(x.trace() for x in self._operators)
@@ -337,10 +337,10 @@ class LinearOperatorKronecker(Structured):
             for i, x in enumerate(self._operators)
         ]
 
-    def _determinant(self) -> Tensor:
+    def _determinant(self) -> Any:
         return mx.product(x.determinant() ** count for x, count in self._repeats())
 
-    def _log_abs_determinant(self) -> Tensor:
+    def _log_abs_determinant(self) -> Any:
         return mx.total(cast(x.log_abs_determinant(), self.dtype) * count for x, count in self._repeats())
 
     def _assert_non_singular(self) -> None:

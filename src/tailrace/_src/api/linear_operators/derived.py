@@ -47,16 +47,16 @@ class LinearOperatorAdjoint(Structured):
     def _matrix_shape(self, measure: mx.Measure) -> list[Any]:
         return [measure(self._operator, -1), measure(self._operator, -2)]
 
-    def _matmul(self, x: Tensor, adjoint: bool = False, adjoint_arg: bool = False) -> Tensor:
+    def _matmul(self, x: Tensor, adjoint: bool = False, adjoint_arg: bool = False) -> Any:
         return self._operator.matmul(x, adjoint=not adjoint, adjoint_arg=adjoint_arg)
 
-    def _matvec(self, x: Tensor, adjoint: bool = False) -> Tensor:
+    def _matvec(self, x: Tensor, adjoint: bool = False) -> Any:
         return self._operator.matvec(x, adjoint=not adjoint)
 
-    def _solve(self, rhs: Tensor, adjoint: bool = False, adjoint_arg: bool = False) -> Tensor:
+    def _solve(self, rhs: Tensor, adjoint: bool = False, adjoint_arg: bool = False) -> Any:
         return self._operator.solve(rhs, adjoint=not adjoint, adjoint_arg=adjoint_arg)
 
-    def _solvevec(self, rhs: Tensor, adjoint: bool = False) -> Tensor:
+    def _solvevec(self, rhs: Tensor, adjoint: bool = False) -> Any:
         return self._operator.solvevec(rhs, adjoint=not adjoint)
 
     def _to_dense(self) -> Tensor:
@@ -120,10 +120,10 @@ class LinearOperatorInversion(Structured):
     def _matrix_shape(self, measure: mx.Measure) -> list[Any]:
         return [measure(self._operator, -1), measure(self._operator, -2)]
 
-    def _matmul(self, x: Tensor, adjoint: bool = False, adjoint_arg: bool = False) -> Tensor:
+    def _matmul(self, x: Tensor, adjoint: bool = False, adjoint_arg: bool = False) -> Any:
         return self._operator.solve(x, adjoint=adjoint, adjoint_arg=adjoint_arg)
 
-    def _solve(self, rhs: Tensor, adjoint: bool = False, adjoint_arg: bool = False) -> Tensor:
+    def _solve(self, rhs: Tensor, adjoint: bool = False, adjoint_arg: bool = False) -> Any:
         return self._operator.matmul(rhs, adjoint=adjoint, adjoint_arg=adjoint_arg)
 
     def _determinant(self) -> Tensor:
@@ -222,12 +222,12 @@ class LinearOperatorComposition(Structured):
             dense = factor.matmul(dense)
         return dense
 
-    def _determinant(self) -> Tensor:
+    def _determinant(self) -> Any:
         if not self._has_square_factors():
             return super()._determinant()
         return mx.product(x.determinant() for x in self._operators)
 
-    def _log_abs_determinant(self) -> Tensor:
+    def _log_abs_determinant(self) -> Any:
         if not self._has_square_factors():
             return super()._log_abs_determinant()
         return mx.total(cast(x.log_abs_determinant(), self.dtype) for x in self._operators)
@@ -353,12 +353,12 @@ class LinearOperatorLowRankUpdate(Structured):
         """Return `I + q^H @ base^-1 @ p`, given `base^-1 @ p`. This form allows a zero weight."""
         return products.matmul(q, solved, adjoint_a=True) + eye(mx.length(q, -1), dtype=self.dtype)
 
-    def _matmul(self, x: Tensor, adjoint: bool = False, adjoint_arg: bool = False) -> Tensor:
+    def _matmul(self, x: Tensor, adjoint: bool = False, adjoint_arg: bool = False) -> Any:
         p, q = self._factors(adjoint)
         update = products.matmul(p, products.matmul(q, x, adjoint_a=True, adjoint_b=adjoint_arg))
         return self._base_operator.matmul(x, adjoint=adjoint, adjoint_arg=adjoint_arg) + update
 
-    def _solve(self, rhs: Tensor, adjoint: bool = False, adjoint_arg: bool = False) -> Tensor:
+    def _solve(self, rhs: Tensor, adjoint: bool = False, adjoint_arg: bool = False) -> Any:
         if self._base_operator.is_non_singular is False:
             return self._dense_solve(rhs, adjoint, adjoint_arg)
         # Woodbury's identity.
@@ -375,7 +375,7 @@ class LinearOperatorLowRankUpdate(Structured):
         small = self._capacitance(self._base_operator.solve(p), q)
         return self._base_operator.determinant() * factorizations.det(small)
 
-    def _log_abs_determinant(self) -> Tensor:
+    def _log_abs_determinant(self) -> Any:
         if self._base_operator.is_non_singular is False:
             return super()._log_abs_determinant()
         p, q = self._factors()

@@ -195,14 +195,14 @@ class LinearOperatorScaledIdentity(Diagonal):
     def _scales(self) -> Tensor:
         return convert(self._multiplier)[..., None]
 
-    def _determinant(self) -> Tensor:
+    def _determinant(self) -> Any:
         return convert(self._multiplier) ** cast(self._num_rows, self.dtype)
 
-    def _log_abs_determinant(self) -> Tensor:
+    def _log_abs_determinant(self) -> Any:
         logs = ew.log(abs(convert(self._multiplier)))
         return logs * cast(self._num_rows, logs.dtype)
 
-    def _trace(self) -> Tensor:
+    def _trace(self) -> Any:
         return convert(self._multiplier) * cast(self._num_rows, self.dtype)
 
     def _mapped(self, function: Callable[[Tensor], Tensor]) -> LinearOperator:
@@ -251,7 +251,7 @@ class LinearOperatorIdentity(_Constant, Diagonal):
     ) -> None:
         self._num_rows = _sizes(num_rows, "num_rows", 0, assert_proper_shapes)
         self._set_batch(batch_shape, assert_proper_shapes)
-        self._start(dtype or dtypes.float32, locals(), **dict.fromkeys(HINTS, True))
+        self._start(dtype or dtypes.float32, locals(), name, **dict.fromkeys(HINTS, True))
 
     @property
     def _composite_tensor_prefer_static_fields(self) -> tuple[str, ...]:

@@ -162,7 +162,7 @@ def plus_diagonal(x: Tensor, diagonal: Tensor) -> Tensor:
     return set_diag(spread(x, shape(sums)[:-1], 2), sums)
 
 
-def log_abs(x: Tensor) -> Tensor:
+def log_abs(x: Tensor) -> Any:
     """Return the logarithms of magnitudes, in the dtype of `x`."""
     return cast(ew.log(abs(x)), x.dtype)
 

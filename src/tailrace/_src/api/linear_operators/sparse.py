@@ -151,20 +151,20 @@ class LinearOperatorPermutation(_Unitary):
         perm = convert(self._perm)
         return _rows_at(mx.oriented(x, adjoint_arg), argsort(perm) if adjoint else perm)
 
-    def _to_dense(self) -> Tensor:
+    def _to_dense(self) -> Any:
         return cast(ew.equal(convert(self._perm)[..., None], self._places()), self.dtype)
 
-    def _diag_part(self) -> Tensor:
+    def _diag_part(self) -> Any:
         return cast(ew.equal(convert(self._perm), self._places()), self.dtype)
 
-    def _determinant(self) -> Tensor:
+    def _determinant(self) -> Any:
         # Each pair that is out of order changes the sign.
         perm, places = convert(self._perm), self._places()
         is_inverted = (perm[..., None] > perm[..., None, :]) & (places[:, None] < places)
         return cast(1 - 2 * (reduce_sum(cast(is_inverted, dtypes.int64), [-2, -1]) % 2), self.dtype)
 
 
-_FORMAT_RANKS: ClassVar = {"compact": 2, "matrix": 2, "sequence": 1}
+_FORMAT_RANKS = {"compact": 2, "matrix": 2, "sequence": 1}
 
 
 @make_composite_tensor
@@ -190,6 +190,7 @@ class LinearOperatorTridiag(Structured):
             )
         self._diagonals_format = diagonals_format
         self._diagonals: Any
+        count: int | None
         if diagonals_format == "sequence":
             self._diagonals = [mx.kept(x, "diagonals", 1) for x in diagonals]
             count, dtype = len(self._diagonals), self._diagonals[0].dtype
