@@ -54,7 +54,11 @@ def measure(preset, length):
 def run(backend, args):
     command = [sys.executable, __file__, "--child", "--preset", args.preset, "--length", str(args.length)]
     with tempfile.TemporaryDirectory() as cache:
-        settings = {"KERAS_BACKEND": backend, "KERAS_ALLOW_UNOFFICIAL_BACKEND": "1", "TAILRACE_CACHE_DIR": cache}
+        settings = {
+            "KERAS_BACKEND": backend,
+            "KERAS_ALLOW_UNOFFICIAL_BACKEND": "1",
+            "TAILRACE_CACHE_DIR": cache,
+        }
         done = subprocess.run(command, env=os.environ | settings, stdout=subprocess.PIPE, check=True)
     return json.loads(done.stdout.splitlines()[-1])
 

@@ -15,6 +15,8 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.values.specs import IndexedSlicesSpec as IndexedSlicesSpec
     from tailrace._src.values.module import Module as Module
     from tailrace._src.function.inspection import Operation as Operation
+    from tailrace._src.api.ragged.tensor import RaggedTensor as RaggedTensor
+    from tailrace._src.api.ragged.spec import RaggedTensorSpec as RaggedTensorSpec
     from tailrace._src.function.program import RetracingWarning as RetracingWarning
     from tailrace._src.values.sparse import SparseTensor as SparseTensor
     from tailrace._src.values.sparse import SparseTensorSpec as SparseTensorSpec
@@ -180,6 +182,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.math.arithmetic import pow_ as _pow; pow = _pow
     from tailrace._src.api.debugging.printing import print_ as _print; print = _print
     from tailrace._src.api.control.callbacks import py_function as py_function
+    from tailrace import ragged as ragged
     from tailrace import random as random
     from tailrace._src.api.random.initializers import RandomNormal as _random_normal_initializer; random_normal_initializer = _random_normal_initializer
     from tailrace._src.api.random.initializers import RandomUniform as _random_uniform_initializer; random_uniform_initializer = _random_uniform_initializer
@@ -285,6 +288,8 @@ _public.install(globals(), {
     "IndexedSlicesSpec": "values.specs:IndexedSlicesSpec",
     "Module": "values.module:Module",
     "Operation": "function.inspection:Operation",
+    "RaggedTensor": "api.ragged.tensor:RaggedTensor",
+    "RaggedTensorSpec": "api.ragged.spec:RaggedTensorSpec",
     "RetracingWarning": "function.program:RetracingWarning",
     "SparseTensor": "values.sparse:SparseTensor",
     "SparseTensorSpec": "values.sparse:SparseTensorSpec",
@@ -450,6 +455,7 @@ _public.install(globals(), {
     "pow": "api.math.arithmetic:pow_",
     "print": "api.debugging.printing:print_",
     "py_function": "api.control.callbacks:py_function",
+    "ragged": "",
     "random": "",
     "random_normal_initializer": "api.random.initializers:RandomNormal",
     "random_uniform_initializer": "api.random.initializers:RandomUniform",

@@ -17,9 +17,9 @@ from keras.src.utils import python_utils, traceback_utils
 
 import tailrace as tf
 from keras_tailrace.src import (
-    generation,
     absent_gradients,
     distribution,
+    generation,
     pipelines,
     replica_patches,
     user_code,

@@ -35,7 +35,10 @@ _UNARY = {
         bessel_j0 bessel_j1 bessel_k0 bessel_k0e bessel_k1 bessel_k1e bessel_y0 bessel_y1 dawsn
     """,
     "nn": "elu gelu leaky_relu relu relu6 selu silu softsign",
-    "strings": "as_string length lower regex_full_match regex_replace strip substr to_number upper",
+    "strings": """
+        as_string length lower regex_full_match regex_replace strip substr to_hash_bucket to_hash_bucket_fast
+        to_hash_bucket_strong to_number upper
+    """,
 }
 # The same for their first two arguments, which broadcast.
 _BINARY = {
@@ -78,7 +81,7 @@ def _test_for(annotation: Any) -> _Test:
     if origin is None and isinstance(annotation, type):
         return lambda value: isinstance(value, annotation)
     raise ValueError(
-        f"Type annotation {annotation} is not currently supported by dispatch. Use a class, a Union or a List."
+        f"Type annotation {annotation} is not supported by dispatch. Use a class, a Union or a List."
     )
 
 

@@ -19,7 +19,7 @@ import numpy as np
 
 from tailrace._src.autograph.libraries import is_library_class
 from tailrace._src.autograph.values.choices import Choice, Returned
-from tailrace._src.core import tree, types
+from tailrace._src.core import nest, tree, types
 from tailrace._src.core.builder import out_of_scope
 from tailrace._src.core.context import context
 from tailrace._src.core.dispatch import STATIC_LIMIT
@@ -259,7 +259,7 @@ class Call:
 
     def _parts(self, value: Any, found: tree.Split, kept: Kept) -> tuple[Key, ...]:
         if isinstance(value, tree.Composite):
-            return self.keys(found.parts)
+            return _as_declared(self.keys(found.parts), spec_in(found.form))
         if tree.family_of(value) is tree.Family.DATACLASS:
             kept = max(kept, Kept.SCALARS)
         items = self._inside(value, found.items, kept)
@@ -288,6 +288,18 @@ class Call:
             return value if hashable else Reference(value)
         self.objects.append(value)
         return held
+
+
+def _as_declared(keys: tuple[Key, ...], spec: Any) -> tuple[Key, ...]:
+    """Leave open the sizes that a composite tensor's spec does, such as the number of ragged values."""
+    if spec is None or len(declared := nest.flatten(spec._component_specs)) != len(keys):
+        return keys
+    return tuple(
+        TensorType(key.dtype, types.join_shapes(key.shape, part.shape._dims))
+        if type(key) is TensorType and isinstance(part, TensorSpec)
+        else key
+        for key, part in zip(keys, declared)
+    )
 
 
 def _has_own_equality(kind: Any) -> bool:

@@ -26,7 +26,8 @@ class Destination(enum.Flag):
 _BACK_ENDS = Destination.NATIVE | Destination.C | Destination.XLA | Destination.ONNX
 _OF_STRINGS = """as_string to_number string_length string_case string_strip substr string_join reduce_join
     decode_csv regex_full_match regex_replace hash_bucket fingerprint"""
-_OF_WHOLE_STRINGS = "string_split string_format string_ranks segment_join characters decode_raw"
+_OF_WHOLE_STRINGS = """string_split split_rows character_rows encode_rows
+    string_format string_ranks segment_join characters decode_raw"""
 _CODECS = "decode_image jpeg_shape encode_png encode_jpeg decode_wav encode_wav"
 _OF_TABLES = "table_size table_export table_insert table_remove table_import"
 _ROOTS = "sylvester sqrtm logm"

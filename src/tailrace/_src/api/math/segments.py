@@ -44,7 +44,7 @@ def _add_at(start: Tensor, terms: Tensor, indices: list[Tensor]) -> Tensor:
     return ew.cast(scatter(start, wide, indices, 0, "add"), terms.dtype)
 
 
-def _combine_segments(data: Tensor, ids: Tensor, count: Size, combine: str, start: Any) -> Tensor:
+def combine_segments(data: Tensor, ids: Tensor, count: Size, combine: str, start: Any) -> Tensor:
     """Combine each segment's rows, beginning with `start`. No id may be negative."""
     initial = ix.broadcast(convert(start, data.dtype), [count, *dims(data)[rank_of(ids) :]])
     if combine == "add":
@@ -66,7 +66,7 @@ def _unsorted(name: str, combine: str, data: Any, segment_ids: Any, num_segments
     # A row with a negative id is dropped: it joins segment 0 with a value that changes nothing.
     kept = ew.select(_against_rows(ids < 0, rank_of(data)), start, data)
     kept = ix.reshape(kept, dims(data))
-    return _combine_segments(kept, ew.maximum(ids, 0), as_size(num_segments), combine, start)
+    return combine_segments(kept, ew.maximum(ids, 0), as_size(num_segments), combine, start)
 
 
 def unsorted_segment_sum(data: Any, segment_ids: Any, num_segments: Any, name: str | None = None) -> Tensor:
@@ -133,9 +133,9 @@ def _sorted(name: str, combine: str, data: Any, segment_ids: Any) -> Tensor:
     data, ids = _operands(name, combine, data, segment_ids)
     ids, count = _sorted_ids(name, ids)
     if combine in ("add", "multiply"):
-        return _combine_segments(data, ids, count, combine, 1 if combine == "multiply" else 0)
-    extremes = _combine_segments(data, ids, count, combine, identity_of(combine, data.dtype))
-    filled = _combine_segments(ix.full_like(ids, 1), ids, count, "maximum", 0) == 1
+        return combine_segments(data, ids, count, combine, 1 if combine == "multiply" else 0)
+    extremes = combine_segments(data, ids, count, combine, identity_of(combine, data.dtype))
+    filled = combine_segments(ix.full_like(ids, 1), ids, count, "maximum", 0) == 1
     return ew.select(_against_rows(filled, rank_of(data)), extremes, 0)
 
 
@@ -270,7 +270,7 @@ def histogram_fixed_width(
     """Count the values in each of `nbins` equal bins. Values out of range count in the end bins."""
     bins = _bins(values, value_range, nbins, precise=True)
     ones = ix.broadcast(convert(1, dtypes.as_dtype(dtype)), dims(bins))
-    return _combine_segments(ones, bins, as_size(nbins), "add", 0)
+    return combine_segments(ones, bins, as_size(nbins), "add", 0)
 
 
 EXPORTS = {

@@ -172,15 +172,8 @@ def substr(input: Any, pos: Any, len: Any, unit: str = "BYTE", name: str | None 
     )
 
 
-@uses(Use.TEXT)
-@op(input=0, sep=0)
-def split(input: Any, sep: Any = None, maxsplit: int = -1, name: str | None = None) -> Tensor:
-    """Split one string at a separator, by default at runs of white space, into a vector."""
-    text, separator = as_text(input, "split"), _scalar("" if sep is None else sep, "sep", "split")
-    return apply(string_ops.SPLIT, text, separator, most=maxsplit if maxsplit > 0 else -1)
-
-
-def _scalar(value: Any, what: str, name: str) -> Tensor:
+def scalar_text(value: Any, what: str, name: str) -> Tensor:
+    """Convert an operand that must be one string."""
     x = as_text(value, name)
     if rank_of(x):
         raise _bad_argument(name, f"`{what}` must be a scalar, but has shape {x.shape}")
@@ -192,7 +185,7 @@ def _scalar(value: Any, what: str, name: str) -> Tensor:
 def regex_full_match(input: Any, pattern: Any, name: str | None = None) -> Tensor:
     """Whether all of each string matches a pattern in RE2's syntax."""
     name = "regex_full_match"
-    return apply(string_ops.FULL_MATCH, as_text(input, name), _scalar(pattern, "pattern", name))
+    return apply(string_ops.FULL_MATCH, as_text(input, name), scalar_text(pattern, "pattern", name))
 
 
 @uses(Use.TEXT)
@@ -202,7 +195,11 @@ def regex_replace(
 ) -> Tensor:
     r"""Replace the matches of a pattern in RE2's syntax. In `rewrite`, `\1` to `\9` stand for its groups."""
     name = "regex_replace"
-    operands = as_text(input, name), _scalar(pattern, "pattern", name), _scalar(rewrite, "rewrite", name)
+    operands = (
+        as_text(input, name),
+        scalar_text(pattern, "pattern", name),
+        scalar_text(rewrite, "rewrite", name),
+    )
     return apply(string_ops.REPLACE, *operands, everywhere=bool(replace_global))
 
 
@@ -217,7 +214,6 @@ EXPORTS = {
     "upper": "strings.upper",
     "strip": "strings.strip",
     "substr": "strings.substr",
-    "split": "strings.split",
     "regex_full_match": "strings.regex_full_match",
     "regex_replace": "strings.regex_replace",
 }

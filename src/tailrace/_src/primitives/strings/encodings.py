@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
+import sys
+
 import numpy as np
 
 from tailrace._src.core import dtypes, errors, types
@@ -18,7 +21,7 @@ _SHORT_TEXT = 64
 
 def _infer_characters(text: Type, encoding: str, on_error: str, replacement: int, dtype: DType) -> TensorType:
     if not types.compatible(text.shape, ()):
-        raise ShapeError("only a scalar string can be split, since there are no ragged tensors")
+        raise ShapeError("the text must be a scalar")
     return TensorType(dtype, (None,))
 
 
@@ -39,8 +42,8 @@ def pieces_of(text: str, encoding: str) -> Array:
     return pieces[points]
 
 
-def _characters(text: Array, encoding: str, on_error: str, replacement: int, dtype: DType) -> Array:
-    rest, decoded = text.item(), ""
+def _decoded(rest: bytes, encoding: str, on_error: str, replacement: int) -> str:
+    decoded = ""
     while rest:
         try:
             rest, decoded = b"", decoded + rest.decode(encoding)
@@ -50,14 +53,72 @@ def _characters(text: Array, encoding: str, on_error: str, replacement: int, dty
             decoded += rest[: error.start].decode(encoding)
             decoded += chr(replacement) if on_error == "replace" else ""
             rest = rest[error.end :]
-    return (
-        pieces_of(decoded, encoding) if dtype is dtypes.string else _code_points(decoded).astype(dtype.numpy)
-    )
+    return decoded
+
+
+def _as_vector(text: str, encoding: str, dtype: DType) -> Array:
+    return pieces_of(text, encoding) if dtype is dtypes.string else _code_points(text).astype(dtype.numpy)
+
+
+def _characters(text: Array, encoding: str, on_error: str, replacement: int, dtype: DType) -> Array:
+    return _as_vector(_decoded(text.item(), encoding, on_error, replacement), encoding, dtype)
 
 
 # The characters of one string: each as a string in the same encoding, or as its code point.
 CHARACTERS = Primitive(
     "characters", _infer_characters, _characters, (), kind=Kind.LIBRARY, checks_values=True
+)
+
+
+def _character_rows(
+    texts: Array, encoding: str, on_error: str, replacement: int, dtype: DType
+) -> tuple[Array, Array]:
+    rows = [_decoded(text, encoding, on_error, replacement) for text in texts.tolist()]
+    return _as_vector("".join(rows), encoding, dtype), np.fromiter(map(len, rows), np.int64, len(rows))
+
+
+# The same for a vector of strings. Returns all the characters, and how many each string has.
+CHARACTER_ROWS = Primitive(
+    "character_rows",
+    lambda texts, dtype, **_: (TensorType(dtype, (None,)), TensorType(dtypes.int64, texts.shape)),
+    _character_rows,
+    (),
+    multiple=True,
+    kind=Kind.LIBRARY,
+    checks_values=True,
+)
+
+
+def _encode_rows(points: Array, lengths: Array, encoding: str, on_error: str, replacement: int) -> Array:
+    ends = lengths.cumsum()
+    is_surrogate, is_reserved = (
+        (points >= 0xD800) & (points < 0xE000),
+        (points >= 0xFDD0) & (points <= 0xFDEF),
+    )
+    is_bad = (
+        (points < 0) | (points > sys.maxunicode) | is_surrogate | is_reserved | (points & 0xFFFE == 0xFFFE)
+    )
+    if on_error == "strict" and is_bad.any():
+        raise errors.invalid(
+            f"Code point {points[is_bad][0]} is out of range for Unicode, or a noncharacter."
+        )
+    if on_error == "ignore":
+        points, ends = points[~is_bad], np.concatenate([[0], np.cumsum(~is_bad)])[ends]
+    else:
+        points = np.where(is_bad, replacement, points)
+    text = points.astype("<u4").tobytes().decode("utf-32-le")
+    rows = [text[start:end].encode(encoding) for start, end in itertools.pairwise([0, *ends.tolist()])]
+    return objects(rows, [len(rows)])
+
+
+# Makes a string of each row of code points. The rows lie end to end, and have these lengths.
+ENCODE_ROWS = Primitive(
+    "encode_rows",
+    lambda points, lengths, **_: TensorType(dtypes.string, lengths.shape),
+    _encode_rows,
+    (),
+    kind=Kind.LIBRARY,
+    checks_values=True,
 )
 
 

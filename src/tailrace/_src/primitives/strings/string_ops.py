@@ -188,7 +188,7 @@ REDUCE_JOIN = Primitive(
 
 def _infer_split(text: Type, separator: Type, most: int) -> TensorType:
     if not types.compatible(text.shape, ()) or not types.compatible(separator.shape, ()):
-        raise ShapeError("only a scalar string can be split, since there are no ragged tensors")
+        raise ShapeError("the text and the separator must be scalars")
     return TensorType(dtypes.string, (None,))
 
 
@@ -197,6 +197,18 @@ def _split(text: Array, separator: Array, most: int) -> Array:
 
 
 SPLIT = Primitive("string_split", _infer_split, _split, gradient=(), kind=Kind.LIBRARY)
+# Splits a vector of strings. Returns all the pieces, and how many each string has.
+SPLIT_ROWS = Primitive(
+    "split_rows",
+    lambda texts, separator, most: (
+        TensorType(dtypes.string, (None,)),
+        TensorType(dtypes.int64, texts.shape),
+    ),
+    lambda texts, separator, most: kernels.split(texts, separator.item(), most),
+    gradient=(),
+    multiple=True,
+    kind=Kind.LIBRARY,
+)
 
 
 class UnevenSplit(Exception):

@@ -67,6 +67,7 @@ _OUTPUTS = {
     "SoftmaxCrossEntropyWithLogits": "loss backprop",
     "SparseSoftmaxCrossEntropyWithLogits": "loss backprop",
     "StatelessRandomGetKeyCounter": "key counter",
+    "StringSplit": "indices values shape",
     "StringSplitV2": "indices values shape",
     "Svd": "s u v",
     "TensorListConcatV2": "tensor lengths",
@@ -98,7 +99,7 @@ _LIMITS: dict[str, dict[str, Limit]] = {
     "ResizeArea": {"align_corners": _OFF},
     "ResizeBicubic": _CENTRED,
     "ResizeBicubicGrad": _CENTRED,
-    "UnicodeEncode": {"output_encoding": Limit(None, ("UTF-8", "LATIN-1"))},
+    "UnicodeEncode": {"output_encoding": Limit(None, ("UTF-8", "UTF-16-BE", "UTF-32-BE", "LATIN-1"))},
 }
 
 # Hints, and counts that the inputs show. Types need not be read either, where the inputs have them.

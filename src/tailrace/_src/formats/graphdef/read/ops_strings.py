@@ -7,6 +7,8 @@ from typing import Any
 
 from tailrace._src.api.debugging import assertions
 from tailrace._src.api.debugging.printing import print_
+from tailrace._src.api.ragged import strings as ragged
+from tailrace._src.api.ragged.tensor import RaggedTensor
 from tailrace._src.api.strings import encodings, hashing, segments
 from tailrace._src.api.strings import text as strings
 from tailrace._src.core import dtypes
@@ -16,13 +18,8 @@ from tailrace._src.core.tensor import Tensor
 from tailrace._src.core.types import TensorType
 from tailrace._src.formats.graphdef.read.adapters import Converter, binary, unary
 from tailrace._src.primitives.array import indexing as ix
-from tailrace._src.primitives.array.gather import gather
 from tailrace._src.primitives.control.effects import INVALID, require
-from tailrace._src.primitives.control.scan import scan_loop
-from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
-from tailrace._src.primitives.math.reductions import reduce
-from tailrace._src.primitives.sizes import Size, as_size, dim
 
 # Wider numbers than this are not text that anyone meant to write.
 _WIDEST = 1 << 16
@@ -42,16 +39,21 @@ def _as_string(
     return strings.as_string(x, precision, scientific, shortest, width, fill)
 
 
-def _only_string(text: Tensor, op: str) -> Tensor:
-    text = ix.refine(text, (None,))
-    return ix.take(require(text, dim(text, 0) == 1, f"{op} is supported for one string only"), 0)
+def _as_sparse(rows: Any) -> list[Tensor]:
+    """Return the indices, values and shape of a sparse matrix with a row of pieces for each string."""
+    matrix = rows.to_sparse()
+    return [matrix.indices, matrix.values, matrix.dense_shape]
 
 
 def _split(text: Tensor, separator: Tensor, *, maxsplit: int = -1) -> list[Tensor]:
-    """Return the indices, values and shape of a sparse matrix with a row of words for each string."""
-    words = strings.split(_only_string(text, "StringSplitV2"), separator, maxsplit)
-    places = ix.iota(count := dim(words, 0))
-    return [ix.stack([ix.full_like(places), places], 1), words, ix.size_tensor((1, count), dtypes.int64)]
+    return _as_sparse(ragged.split(ix.refine(text, (None,)), separator, maxsplit))
+
+
+def _split_bytes(text: Tensor, delimiter: Tensor, *, skip_empty: bool = True) -> list[Tensor]:
+    text = require(
+        ix.refine(text, (None,)), delimiter == "", "StringSplit is supported with no delimiter only"
+    )
+    return _as_sparse(ragged.bytes_split(text))
 
 
 def _decode(
@@ -59,26 +61,16 @@ def _decode(
     *,
     input_encoding: str,
     errors: str = "replace",
-    replacement_char: int = encodings.REPLACEMENT,
+    replacement_char: int = ragged.REPLACEMENT,
     replace_control_characters: bool = False,
     Tsplits: DType = dtypes.int64,
 ) -> list[Tensor]:
-    """Return where the one row of code points starts and ends, the code points, and their offsets."""
-    one = _only_string(text, "UnicodeDecode")
-    points = encodings.unicode_decode(
-        one, input_encoding, errors, replacement_char, replace_control_characters
-    )
+    """Return where the rows of code points start and end, the code points, and their offsets."""
+    text = ix.refine(text, (None,))
+    points = ragged.unicode_decode(text, input_encoding, errors, replacement_char, replace_control_characters)
     message = "The offsets of UnicodeDecodeWithOffsets are not supported"
     offsets = apply_all(INVALID, types=(TensorType(dtypes.int64, (None,)),), message=message)
-    return [ix.size_tensor((0, dim(points, 0)), Tsplits), points, *offsets]
-
-
-def _utf8(points: Tensor) -> list[Tensor]:
-    """Return the four bytes that a code point may need, with -1 for each that it does not."""
-    extra = sum(ew.cast(points >= limit, dtypes.int32) for limit in (0x80, 0x800, 0x10000))
-    lead = gather(convert([0, 0xC0, 0xE0, 0xF0]), [convert(extra)]) | ew.right_shift(points, 6 * extra)
-    rest = [0x80 | ew.right_shift(points, 6 * ew.maximum(extra - i, 0)) & 0x3F for i in (1, 2, 3)]
-    return [lead, *(ew.select(extra >= i, byte, -1) for i, byte in enumerate(rest, 1))]
+    return [ew.cast(points.row_splits, Tsplits), points.values, *offsets]
 
 
 def _encode(
@@ -87,22 +79,10 @@ def _encode(
     *,
     output_encoding: str,
     errors: str = "replace",
-    replacement_char: int = encodings.REPLACEMENT,
+    replacement_char: int = ragged.REPLACEMENT,
 ) -> Tensor:
-    is_valid = (points >= 0) & (points <= 0x10FFFF) & ((points < 0xD800) | (points > 0xDFFF))
-    if errors == "strict":
-        points = require(points, reduce(is_valid, [0], "minimum"), "Invalid Unicode code point")
-    points = ew.select(is_valid, points, replacement_char)
-    columns = _utf8(points) if output_encoding == "UTF-8" else [points]
-    table = convert([b"", *(bytes([byte]) for byte in range(256))])
-    kept = is_valid | (errors != "ignore")
-    characters = strings.join([gather(table, [ew.select(kept, byte + 1, 0)]) for byte in columns])
-
-    def row(i: Size, _: Any) -> tuple[list[Tensor], list[Tensor]]:
-        start, end = as_size(ix.take(splits, i)), as_size(ix.take(splits, i + 1))
-        return [], [strings.reduce_join(ix.slice_axis(characters, 0, start, end - start))]
-
-    return scan_loop(dim(splits, 0) - 1, row)[1][0]
+    rows = RaggedTensor.from_row_splits(ix.refine(points, (None,)), splits)
+    return ragged.encoded(rows, output_encoding, errors, replacement_char)
 
 
 def _print(text: Tensor, *, output_stream: str = "stderr", end: str = "\n") -> None:
@@ -133,6 +113,7 @@ OPS: dict[str, Converter] = {
     "StringUpper": lambda x, *, encoding="": strings.upper(x, encoding),
     "StringStrip": unary(strings.strip),
     "Substr": lambda x, start, count, *, unit="BYTE": strings.substr(x, start, count, unit),
+    "StringSplit": _split_bytes,
     "StringSplitV2": _split,
     "RegexFullMatch": binary(strings.regex_full_match),
     "StaticRegexFullMatch": lambda x, *, pattern: strings.regex_full_match(x, pattern),

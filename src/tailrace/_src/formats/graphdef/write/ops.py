@@ -114,6 +114,7 @@ _SIGNATURES = {
     "StringJoin": "inputs:string* > output:string",
     "StringLength": "input:string > output:int32",
     "StringLower StringStrip StringUpper": "input:string > output:string",
+    "StringSplit": "input:string delimiter:string > indices:int64 values:string shape:int64",
     "StringSplitV2": "input:string sep:string > indices:int64 values:string shape:int64",
     "StringToHashBucket": "string_tensor:string > output:int64",
     "StringToHashBucketFast StringToHashBucketStrong": "input:string > output:int64",

@@ -21,11 +21,13 @@ from tailrace._src.formats.graphdef.write.rules import (
     vector,
 )
 from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.array.gather import scatter
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.linalg.matmul import transposed
 from tailrace._src.primitives.linalg.matrices import identity_like
 from tailrace._src.primitives.linalg.solvers import solve
 from tailrace._src.primitives.math import elementwise as ew
+from tailrace._src.primitives.math.reductions import running
 from tailrace._src.primitives.sizes import Size, broadcast_sizes, dims, product
 
 RULES["cholesky"] = lambda a: tf_op("Cholesky", a)
@@ -139,6 +141,13 @@ def _string_split(text: Tensor, separator: Tensor, most: int) -> Tensor:
     return pieces
 
 
+@rule("split_rows")
+def _split_rows(texts: Tensor, separator: Tensor, most: int) -> list[Tensor]:
+    places, pieces, _ = tf_ops("StringSplitV2", texts, separator, maxsplit=most)
+    rows = ix.take(ix.refine(places, (None, 2)), 0, 1)
+    return [pieces, scatter(ix.zeros(dims(texts), dtypes.int64), ix.full_like(rows, 1), [rows], 0, "add")]
+
+
 @rule("as_string")
 def _as_string(x: Tensor, spec: bytes) -> Tensor:
     parts = re.fullmatch(r"([ +\-0#]?)(\d*)(?:\.(\d+))?(.)", spec.decode())
@@ -201,15 +210,32 @@ def _string_ranks(x: Tensor) -> Tensor:
     return ix.reshape(ranks, dims(x))
 
 
-@rule("characters")
-def _characters(text: Tensor, encoding: str, on_error: str, replacement: int, dtype: DType) -> Tensor:
+@rule("character_rows")
+def _character_rows(
+    texts: Tensor, encoding: str, on_error: str, replacement: int, dtype: DType
+) -> list[Tensor]:
     how: dict[str, Any] = {"errors": on_error, "replacement_char": replacement, "Tsplits": dtypes.int64}
-    _, codes, _ = tf_ops(
-        "UnicodeDecodeWithOffsets", _as_row(text), input_encoding=encoding, known=(None,), **how
+    splits, codes, _ = tf_ops(
+        "UnicodeDecodeWithOffsets", texts, input_encoding=encoding, known=(None,), **how
     )
+    (count,) = dims(texts)
+    lengths = ix.slice_axis(splits, 0, 1, count) - ix.slice_axis(splits, 0, 0, count)
     if dtype is not dtypes.string:
-        return ew.cast(codes, dtype)
-    return tf_op("UnicodeEncode", codes, ix.iota(dims(codes)[0] + 1), output_encoding=encoding.upper())
+        return [ew.cast(codes, dtype), lengths]
+    if encoding == "latin-1":
+        # TensorFlow encodes only Unicode's own forms, and splits bytes at an empty delimiter.
+        return [tf_ops("StringSplit", texts, convert(""), skip_empty=False)[1], lengths]
+    each = ix.iota(dims(codes)[0] + 1)
+    return [tf_op("UnicodeEncode", codes, each, output_encoding=encoding.upper()), lengths]
+
+
+RULES["characters"] = lambda text, **how: _character_rows(ix.reshape(text, [1]), **how)[0]
+
+
+@rule("encode_rows")
+def _encode_rows(points: Tensor, lengths: Tensor, encoding: str, on_error: str, replacement: int) -> Tensor:
+    how: dict[str, Any] = {"errors": on_error, "replacement_char": replacement, "output_encoding": encoding}
+    return tf_op("UnicodeEncode", points, ix.pad(running(lengths, 0), [1], [0]), **how)
 
 
 @rule("decode_raw")

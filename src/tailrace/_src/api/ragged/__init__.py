@@ -1,0 +1,1 @@
+"""`tf.RaggedTensor` and `tf.ragged`, over flat values and row splits. Start at `partition.py`."""

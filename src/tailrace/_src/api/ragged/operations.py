@@ -1,0 +1,25 @@
+"""Every operation on ragged tensors. Importing this overloads the public functions."""
+
+from tailrace._src.api.ragged import (
+    creation,
+    dense,
+    elementwise,
+    indexing,
+    joining,
+    products,
+    reductions,
+    shaping,
+    spec,
+)
+
+__all__ = [
+    "creation",
+    "dense",
+    "elementwise",
+    "indexing",
+    "joining",
+    "products",
+    "reductions",
+    "shaping",
+    "spec",
+]

@@ -1,0 +1,95 @@
+"""Ragged tensors against nested lists, and compiled against eager. `make interop` adds TensorFlow."""
+
+import numpy as np
+import pytest
+from support import ragged_programs as programs
+
+import tailrace as tf
+
+ROWS = [[3, 1, 4, 1], [], [5, 9, 2], [6]]
+Invalid = tf.errors.InvalidArgumentError
+
+
+@pytest.mark.parametrize("group", programs.PROGRAMS)
+def test_compiled_code_agrees_with_eager_mode(group):
+    lines, values = programs.PROGRAMS[group], programs.inputs(tf)
+    wanted = [programs.evaluate(tf, line, values) for line in lines]
+    # Compiling all of them takes too long for this suite, so `make interop` does that.
+    function = tf.function(
+        lambda x: [programs.evaluate(tf, line, x) for line in lines[1::6]],
+        programs.signature(tf),
+        autograph=False,
+    )
+    programs.assert_same(function(values), wanted[1::6])
+
+
+def test_slices_agree_with_lists():
+    x = tf.ragged.constant(ROWS)
+    for key in [
+        slice(start, stop, step)
+        for start in (None, -5, -1, 2)
+        for stop in (None, -2, 0, 9)
+        for step in (None, 2, -1)
+    ]:
+        assert x[key].to_list() == ROWS[key]
+        assert x[:, key].to_list() == [row[key] for row in ROWS]
+
+
+def test_members_and_specs():
+    x = tf.ragged.constant([[[1, 2]], [], [[3, 4], [5, 6]]], ragged_rank=1)
+    assert x.shape.as_list() == x.get_shape().as_list() == [3, None, 2]
+    assert [row.shape for row in x.numpy()] == [(1, 2), (0, 2), (2, 2)]
+    assert [len(row) for row in x] == [1, 0, 2]
+    assert repr(tf.ragged.constant(ROWS)) == "<tf.RaggedTensor [[3, 1, 4, 1], [], [5, 9, 2], [6]]>"
+    spec = tf.RaggedTensorSpec.from_value(x)
+    assert (spec.dtype, spec.ragged_rank, spec.row_splits_dtype) == (tf.int32, 1, tf.int64)
+    assert repr(spec) == "RaggedTensorSpec(TensorShape([3, None, 2]), tf.int32, 1, tf.int64)"
+    assert tf.RaggedTensorSpec(None, tf.int32, 1).is_compatible_with(x)
+    assert not tf.RaggedTensorSpec([3, None, 2], tf.int32).is_compatible_with(x)
+
+
+@pytest.mark.parametrize(
+    ("expression", "error", "message"),
+    [
+        ("R.from_row_splits([1, 2], [1, 2])", Invalid, "start with 0"),
+        ("R.from_row_splits([1, 2], [0, 3, 2])", Invalid, "sorted"),
+        ("R.from_row_lengths([1, 2], [1, 2])", Invalid, "hold 3 values, but 2"),
+        ("R.from_row_lengths([1, 2], [3, -1])", Invalid, "nonnegative"),
+        ("R.from_value_rowids([1, 2], [0, 2], nrows=2)", Invalid, r"in \[0, 2\)"),
+        ("R.from_row_splits([1, 2], [0, 5], validate=False).value_rowids()", Invalid, "do not rise"),
+        ("R.from_row_splits([1], [0.0, 1.0])", ValueError, "int32 or int64"),
+        ("tf.ragged.constant([[1], 2])", ValueError, "same nesting depth"),
+        ("a + b", Invalid, "Unable to broadcast"),
+        ("a + d", Invalid, "Unable to broadcast"),
+        ("a[4]", IndexError, "out of bounds"),
+        ("a[:, 0]", ValueError, "inner ragged dimension"),
+        ("tf.gather(a, i, batch_dims=1)", Invalid, "outside its row"),
+        ("tf.concat([a, b[:2]], 1)", Invalid, "numbers of rows"),
+        ("tf.ragged.map_flat_values(tf.add, a, b)", Invalid, "differ in length"),
+        ("tf.sort(a)", TypeError, "to_tensor"),
+        ("bool(a)", TypeError, "boolean"),
+    ],
+)
+def test_errors(expression, error, message):
+    with pytest.raises(error, match=message):
+        programs.evaluate(tf, expression, programs.inputs(tf))
+
+
+def test_a_graph_checks_rows_when_it_runs():
+    add = tf.function(tf.add, [tf.RaggedTensorSpec([None, None], tf.int32)] * 2)
+    x = tf.ragged.constant(ROWS)
+    assert add(x, x).to_list() == [[2 * n for n in row] for row in ROWS]
+    for other in (x[::-1], x[1:]):
+        with pytest.raises(Invalid, match="Unable to broadcast"):
+            add(x, other)
+
+
+def test_one_trace_serves_rows_of_any_length():
+    @tf.function
+    def pool(x):
+        return tf.reduce_sum(tf.nn.softmax(x) * x[:, ::-1], 1)
+
+    for rows in ([[1.0, 2.0], []], [[3.0], [1.0, 1.0, 4.0]]):
+        wanted = [np.sum(np.exp(row) * row[::-1]) / max(np.exp(row).sum(), 1) for row in rows]
+        np.testing.assert_allclose(pool(tf.ragged.constant(rows)), wanted, rtol=1e-5)
+    assert pool.experimental_get_tracing_count() == 1
