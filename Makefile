@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LIBRARIES := tests/libraries/requirements.txt
+# The Keras 2 that those libraries import on TensorFlow itself.
+KERAS_2 := tf-keras==2.22.0
 
-.PHONY: demo test test-full interop lint api bench
+.PHONY: demo test test-full interop libraries lint api bench
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -19,9 +22,10 @@ test: .venv/ready
 test-full: .venv/ready
 	TAILRACE_OPS=full $(BIN)/pytest -q -n auto
 
-.venv-interop/ready: pyproject.toml
+.venv-interop/ready: pyproject.toml $(LIBRARIES)
 	$(PYTHON) -m venv .venv-interop
-	.venv-interop/bin/pip install --quiet --editable ".[keras,onnx,mpi]" pillow "jax>=0.10.2" onnxruntime pytest pytest-xdist tensorboard "tensorflow-cpu==2.22.*"
+	.venv-interop/bin/pip install --quiet --editable ".[keras,onnx,mpi,remote]" "jax>=0.10.2" onnxruntime pytest pytest-xdist tensorboard "tensorflow-cpu==2.22.*"
+	.venv-interop/bin/pip install --quiet --no-deps -r $(LIBRARIES) $(KERAS_2)
 	touch $@
 
 # Compares with TensorFlow itself, which is kept out of the main environment. Its CPU kernels take
@@ -31,6 +35,17 @@ interop: .venv-interop/ready
 	sh tools/install_cross_tools.sh
 	TF_CPP_MIN_LOG_LEVEL=2 TF_ENABLE_ONEDNN_OPTS=1 .venv-interop/bin/pytest -q -rs -n auto --dist loadfile tests/interop --ignore tests/interop/test_whole_layers.py
 	TF_CPP_MIN_LOG_LEVEL=2 TF_ENABLE_ONEDNN_OPTS=0 .venv-interop/bin/pytest -q -rs tests/interop/test_whole_layers.py
+	.venv-interop/bin/pytest -q -rs -n auto tests/libraries/test_cases.py
+
+.venv-libraries/ready: pyproject.toml $(LIBRARIES)
+	$(PYTHON) -m venv .venv-libraries
+	.venv-libraries/bin/pip install --quiet --editable ".[keras,onnx,remote]" pytest pytest-xdist gast networkx opt_einsum requests setuptools six sympy termcolor wrapt
+	.venv-libraries/bin/pip install --quiet --no-deps -r $(LIBRARIES)
+	touch $@
+
+# Runs TensorFlow Probability, GPflow and the other libraries, with no TensorFlow installed.
+libraries: .venv-libraries/ready
+	.venv-libraries/bin/pytest -q -rs -n auto --dist loadfile tests/libraries
 
 lint: .venv/ready
 	$(BIN)/ruff check .
@@ -41,10 +56,11 @@ lint: .venv/ready
 api:
 	$(PYTHON) tools/generate_api.py
 
-.venv-bench/ready: pyproject.toml
+.venv-bench/ready: pyproject.toml $(LIBRARIES)
 	$(PYTHON) -m venv .venv-bench
 	.venv-bench/bin/pip install --quiet --editable ".[keras,onnx]" "tensorflow-cpu==2.22.*" jax numba torch==2.13.0 matplotlib onnxruntime
 	.venv-bench/bin/pip install --quiet --no-deps openvino  # Its dependencies are telemetry.
+	.venv-bench/bin/pip install --quiet --no-deps -r $(LIBRARIES) $(KERAS_2) numpyro==0.22.0
 	.venv-bench/bin/python -m compileall -q src
 	touch $@
 
@@ -53,6 +69,8 @@ bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/run.py
 	.venv-bench/bin/python benchmarks/run.py --suite benchmarks/more --who tailrace,jax.jit
 	.venv-bench/bin/python benchmarks/run.py --suite benchmarks/wide
+	.venv-bench/bin/python benchmarks/run.py --suite benchmarks/libraries
+	.venv-bench/bin/python benchmarks/run.py --suite benchmarks/inputs --who tailrace,scipy
 	.venv-bench/bin/python benchmarks/models.py
 	.venv-bench/bin/python benchmarks/sweep.py
 	.venv-bench/bin/python benchmarks/costs.py
