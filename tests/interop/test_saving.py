@@ -32,6 +32,7 @@ def test_the_table_of_operations_is_tensorflows():
 
     for name, (inputs, outputs) in OPS.items():
         real = op_def_registry.get(name)
+        outputs = [x._replace(many="*") if "*" in x.many else x for x in outputs]
         assert (inputs, outputs) == (
             list(map(described, real.input_arg)),
             list(map(described, real.output_arg)),

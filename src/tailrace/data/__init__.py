@@ -14,6 +14,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.data.iterators import DatasetIterator as _Iterator; Iterator = _Iterator
     from tailrace._src.data.iterators import NumpyIterator as NumpyIterator
     from tailrace._src.data.options import Options as Options
+    from tailrace._src.data.readers import TFRecordDataset as TFRecordDataset
     from tailrace._src.data.readers import TextLineDataset as TextLineDataset
     from tailrace._src.data.dataset import UNKNOWN_CARDINALITY as UNKNOWN_CARDINALITY
     from tailrace.data import experimental as experimental
@@ -27,6 +28,7 @@ _public.install(globals(), {
     "Iterator": "data.iterators:DatasetIterator",
     "NumpyIterator": "data.iterators:NumpyIterator",
     "Options": "data.options:Options",
+    "TFRecordDataset": "data.readers:TFRecordDataset",
     "TextLineDataset": "data.readers:TextLineDataset",
     "UNKNOWN_CARDINALITY": "data.dataset:UNKNOWN_CARDINALITY",
     "experimental": "",

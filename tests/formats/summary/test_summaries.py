@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import tailrace as tf
+from tailrace._src.core.checksums import masked_crc
 from tailrace._src.formats import protos
-from tailrace._src.formats.checksums import masked_crc
 from tailrace._src.formats.protos.tensors import read_tensor
 
 both_modes = pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "graph"])

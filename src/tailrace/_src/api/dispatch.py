@@ -25,6 +25,7 @@ _UNARY = {
     "image": """
         adjust_brightness adjust_gamma convert_image_dtype random_brightness stateless_random_brightness
     """,
+    "io": "decode_base64 decode_compressed encode_base64",
     "math": """
         abs acos acosh angle asin asinh atan atanh bessel_i0 bessel_i0e bessel_i1 bessel_i1e ceil conj cos
         cosh digamma erf erfc erfcinv erfinv exp expm1 floor imag is_finite is_inf is_nan lgamma log log1p

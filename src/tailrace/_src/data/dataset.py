@@ -31,6 +31,7 @@ from tailrace._src.data.elements import DatasetSpec, as_element, map_specs, scal
 from tailrace._src.data.functions import Map
 from tailrace._src.data.interleaving import Interleave
 from tailrace._src.data.options import Options
+from tailrace._src.data.parsing import mapped
 from tailrace._src.data.parts import made
 from tailrace._src.data.seeds import Random, Seed
 from tailrace._src.data.shuffling import Shuffle
@@ -356,7 +357,7 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
         calls = 1 if num_parallel_calls is None or synchronous else checks.size(num_parallel_calls)
         checks.insist((calls > 0) | (calls == AUTOTUNE), "num_parallel_calls must be greater than zero.")
         threads = calls if function.suits_threads and is_known(calls) else 1
-        return self._then(Map(self._stage, function, threads), spec)
+        return self._then(mapped(self._stage, function, threads), spec)
 
     def filter(self, predicate: Any, name: str | None = None) -> Dataset:
         """Keep the elements for which a function, which is traced now, is true."""

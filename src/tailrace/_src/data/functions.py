@@ -192,6 +192,22 @@ class Applied(Part):
         return Applied(code, tensors, [Seed.of(None) if seed is None else DrawSeed.of(seed) for seed in own])
 
     @property
+    def element_width(self) -> int:
+        """The number of tensors in an element."""
+        return self.code.width - bool(self.seeds)
+
+    def after(self, done: Sequence[Node], given: Sequence[Tensor]) -> Applied:
+        """Return what is left to do after some nodes. Its element is the `given` values of the graph."""
+        graph, cells = self.code.closure
+        shared = graph.parameters[self.element_width : len(graph.parameters) - len(cells)]
+        nodes = [node for node in graph.nodes if node not in done]
+        rest = Graph([*given, *graph.parameters[self.element_width :]], nodes, graph.results)
+        with using(None):
+            closure = trace(lambda *xs: replay(rest, [*xs, *cells]), [x._type for x in (*given, *shared)])
+        code = _Code(closure, len(given) + bool(self.seeds), self.code.name)
+        return Applied(code, self.captured, self.seeds)
+
+    @property
     def has_effects(self) -> bool:
         return self.code.has_effects
 

@@ -8,7 +8,7 @@ from typing import Any
 from tailrace._src.api.array.shaping import reshape
 from tailrace._src.core import dtypes
 from tailrace._src.core.tensor import Tensor
-from tailrace._src.data import checks, files
+from tailrace._src.data import checks, files, tfrecords
 from tailrace._src.data.chunks import Stream
 from tailrace._src.data.dataset import INFINITE_CARDINALITY, Dataset
 from tailrace._src.data.interleaving import EachFile, Interleave
@@ -49,6 +49,20 @@ class TextLineDataset(Dataset):
         super().__init__(contents(files.lines, filenames, compression_type, num_parallel_reads), _TEXT)
 
 
+class TFRecordDataset(Dataset):
+    """The records of TFRecord files. `num_parallel_reads` files take turns, a record each."""
+
+    def __init__(
+        self,
+        filenames: Any,
+        compression_type: Any = None,
+        buffer_size: Any = None,
+        num_parallel_reads: Any = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(_contents(tfrecords.records, filenames, compression_type, num_parallel_reads), _TEXT)
+
+
 class FixedLengthRecordDataset(Dataset):
     """The records of binary files, each of `record_bytes`."""
 
@@ -83,6 +97,7 @@ def assert_cardinality(expected_cardinality: Any) -> Callable[[Dataset], Dataset
 
 
 EXPORTS = {
+    "TFRecordDataset": "data.TFRecordDataset",
     "TextLineDataset": "data.TextLineDataset",
     "FixedLengthRecordDataset": "data.FixedLengthRecordDataset",
     "cardinality": "data.experimental.cardinality",

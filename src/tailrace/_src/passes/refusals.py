@@ -28,6 +28,8 @@ _OF_STRINGS = """as_string to_number string_length string_case string_strip subs
     decode_csv regex_full_match regex_replace hash_bucket fingerprint"""
 _OF_WHOLE_STRINGS = """string_split split_rows character_rows encode_rows
     string_format string_ranks segment_join characters decode_raw"""
+_OF_RECORDS = "encode_base64 decode_base64 inflate parse_example"
+_OF_TENSOR_PROTOS = "serialize_tensor parse_tensor"
 _CODECS = "decode_image jpeg_shape encode_png encode_jpeg decode_wav encode_wav"
 _OF_TABLES = "table_size table_export table_insert table_remove table_import"
 _ROOTS = "sylvester sqrtm logm"
@@ -51,6 +53,8 @@ REFUSALS: list[tuple[Destination, str, str]] = [
     (~Destination.ONNX, "operator", "is only there to be written to ONNX"),
     (_BACK_ENDS | Destination.BATCHING, "rank", "becomes a constant once its graph is loaded"),
     (_BACK_ENDS, f"{_OF_STRINGS} {_OF_WHOLE_STRINGS}", "works on strings"),
+    (_BACK_ENDS, _OF_RECORDS, "works on strings"),
+    (_BACK_ENDS | Destination.BATCHING, _OF_TENSOR_PROTOS, "works on the string of one whole tensor"),
     (_BACK_ENDS | Destination.BATCHING, _CODECS, "calls a codec for one file"),
     (_BACK_ENDS, f"table_find {_OF_TABLES}", "uses a lookup table that Python holds"),
     (Destination.BATCHING, _OF_TABLES, "works on a whole table"),

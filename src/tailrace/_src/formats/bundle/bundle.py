@@ -14,6 +14,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from tailrace._src.core import dtypes, errors, files, forking
+from tailrace._src.core.checksums import masked_crc
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.paths import file_errors
 from tailrace._src.core.tensor import Array
@@ -21,7 +22,6 @@ from tailrace._src.formats import locks, protos
 from tailrace._src.formats.bundle import sorted_table
 from tailrace._src.formats.bundle.slice_keys import slice_key
 from tailrace._src.formats.bundle.sorted_table import Damage, read_varints, varint
-from tailrace._src.formats.checksums import masked_crc
 from tailrace._src.formats.protos.tensors import MAX_RANK, shape_proto
 
 _INDEX_BYTES = 1 << 28

@@ -22,6 +22,8 @@ def __getattr__(name: str) -> Any:
     # Messages of two pools cannot be mixed, so two threads must not each build one.
     with _building:
         found = message_factory.GetMessageClass(_pool().FindMessageTypeByName(f"{_PACKAGE}.{name}"))
+    # Pickle finds a message's class by this.
+    found.__module__ = __name__
     globals()[name] = found
     return found
 

@@ -137,4 +137,16 @@ _EVENTS = {
     "RunMetadata": "[GraphDef] partition_graphs 3, [FunctionGraphs] function_graphs 4",
 }
 
-MESSAGES = _GRAPHS | _STRUCTURES | _CHECKPOINTS | _MODELS | _EVENTS
+_EXAMPLES = {
+    "BytesList": "[bytes] value 1",
+    "FloatList": "[float] value 1",
+    "Int64List": "[int64] value 1",
+    "Feature": "BytesList bytes_list 1 @kind, FloatList float_list 2 @kind, Int64List int64_list 3 @kind",
+    "Features": "{string:Feature} feature 1",
+    "FeatureList": "[Feature] feature 1",
+    "FeatureLists": "{string:FeatureList} feature_list 1",
+    "Example": "Features features 1",
+    "SequenceExample": "Features context 1, FeatureLists feature_lists 2",
+}
+
+MESSAGES = _EXAMPLES | _GRAPHS | _STRUCTURES | _CHECKPOINTS | _MODELS | _EVENTS

@@ -48,18 +48,22 @@ def _listed_as(dtype: DType) -> np.dtype[Any]:
     return np.dtype(np.uint16) if dtype.kind == "f" and dtype.size == 2 else dtype.real_dtype.numpy
 
 
+def listed_proto(array: Array, dtype: DType, shape: Shape) -> Any:
+    """Return a TensorProto that lists its values one by one."""
+    proto = protos.TensorProto(dtype=dtype.as_datatype_enum, tensor_shape=shape_proto(shape))
+    values = array.flatten() if dtype is dtypes.string else array.flatten().view(_listed_as(dtype))
+    getattr(proto, _FIELDS.get(dtype.name, "int_val")).extend(values.tolist())
+    return proto
+
+
 def tensor_proto(array: Array, dtype: DType) -> Any:
     """Return the TensorProto of an array. Strings are an object array of bytes."""
     array = np.asarray(array, dtype.numpy)
-    proto = protos.TensorProto(dtype=dtype.as_datatype_enum, tensor_shape=shape_proto(array.shape))
-    if dtype is dtypes.string:
-        proto.string_val.extend(array.flat)
-    elif array.size == 1:
-        values = array.reshape(1).copy().view(_listed_as(dtype))
-        getattr(proto, _FIELDS.get(dtype.name, "int_val")).extend(values.tolist())
-    else:
-        proto.tensor_content = array.tobytes()
-    return proto
+    if dtype is dtypes.string or array.size == 1:
+        return listed_proto(array, dtype, array.shape)
+    return protos.TensorProto(
+        dtype=dtype.as_datatype_enum, tensor_shape=shape_proto(array.shape), tensor_content=array.tobytes()
+    )
 
 
 def read_tensor(proto: Any) -> tuple[Array, DType]:

@@ -8,8 +8,8 @@ reader skips it, and whatever writes the message again drops it.
 
 from __future__ import annotations
 
+from tailrace._src.core.checksums import crc32c
 from tailrace._src.formats.bundle.sorted_table import varint
-from tailrace._src.formats.checksums import crc32c
 
 # The one version of the format that there has been.
 SCHEMA_VERSION = 1

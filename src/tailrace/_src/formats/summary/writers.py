@@ -7,15 +7,14 @@ import itertools
 import math
 import os
 import platform
-import struct
 import time
 import weakref
 from typing import Any
 
 from tailrace._src.core import files, forking, paths
 from tailrace._src.core.paths import as_path, file_errors
+from tailrace._src.data.tfrecords import framed
 from tailrace._src.formats import protos
-from tailrace._src.formats.checksums import masked_crc
 from tailrace._src.formats.summary import scopes
 
 _FLUSH_MILLIS = 120_000
@@ -90,12 +89,10 @@ class _FileWriter(SummaryWriter):
                 self._file.flush()
 
     def _write(self, **fields: Any) -> bool:
-        data = protos.Event(wall_time=time.time(), **fields).SerializeToString()
-        size = struct.pack("<Q", len(data))
-        record = [size, struct.pack("<I", masked_crc(size)), data, struct.pack("<I", masked_crc(data))]
+        record = framed(protos.Event(wall_time=time.time(), **fields).SerializeToString())
         with self._lock, file_errors(self._path):
             self._check_open()
-            self._file.write(b"".join(record))
+            self._file.write(record)
             if (now := time.monotonic()) >= self._due:
                 self._file.flush()
                 self._due = now + self._pause

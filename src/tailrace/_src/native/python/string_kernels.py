@@ -17,7 +17,7 @@ import numpy as np
 from tailrace._src.core.tensor import Array
 from tailrace._src.native.jit import linker
 from tailrace._src.native.jit.builder import BOOL, F64, I32, I64, PTR, U64, IRFunction, IRModule, Slot, T, V
-from tailrace._src.native.python import cpython_abi, regex_kernels
+from tailrace._src.native.python import cpython_abi, example_kernels, regex_kernels
 from tailrace._src.native.python.cpython_abi import DATA, SIZE
 from tailrace._src.native.python.string_elements import (
     BYTE,
@@ -442,6 +442,9 @@ _BODIES: dict[str, Callable[..., None]] = {
     "find": _find,
     "full_match": regex_kernels.full_match,
     "replace": regex_kernels.replace,
+    "locate_features": example_kernels.locate_features,
+    "count_values": example_kernels.count_values,
+    "read_values": example_kernels.read_values,
 }
 
 

@@ -21,6 +21,7 @@ from tailrace._src.formats.graphdef.read import (
     ops_media,
     ops_nn,
     ops_random,
+    ops_records,
     ops_state,
     ops_strings,
     ops_tables,
@@ -37,6 +38,7 @@ _CONVERTERS: dict[str, Converter] = {
     **ops_media.OPS,
     **ops_nn.OPS,
     **ops_random.OPS,
+    **ops_records.OPS,
     **ops_strings.OPS,
     **_ON_HANDLES,
 }
@@ -45,7 +47,8 @@ _BATCH_NORM = "y batch_mean batch_variance reserve_space_1 reserve_space_2"
 _CANDIDATES = "sampled_candidates true_expected_count sampled_expected_count"
 _BATCH_NORM_GRAD = "x_backprop scale_backprop offset_backprop"
 
-# Nodes refer to outputs by name. That matters only for the ops that have several.
+# Nodes refer to outputs by name. That matters only for the ops that have several. A list of outputs
+# is followed by `*` and the attribute that has an item for each.
 _OUTPUTS = {
     "BroadcastGradientArgs": "r0 r1",
     "ComputeAccidentalHits": "indices ids weights",
@@ -62,6 +65,19 @@ _OUTPUTS = {
     "Lu": "lu p",
     "MaxPoolWithArgmax": "output argmax",
     "NonMaxSuppressionV5": "selected_indices selected_scores valid_outputs",
+    "ParseExampleV2": """sparse_indices*sparse_types sparse_values*sparse_types sparse_shapes*sparse_types
+        dense_values*dense_shapes ragged_values*ragged_value_types ragged_row_splits*ragged_value_types""",
+    "ParseSequenceExampleV2": """context_sparse_indices*context_sparse_types
+        context_sparse_values*context_sparse_types context_sparse_shapes*context_sparse_types
+        context_dense_values*context_dense_shapes context_ragged_values*context_ragged_value_types
+        context_ragged_row_splits*context_ragged_value_types
+        feature_list_sparse_indices*feature_list_sparse_types
+        feature_list_sparse_values*feature_list_sparse_types
+        feature_list_sparse_shapes*feature_list_sparse_types
+        feature_list_dense_values*feature_list_dense_types feature_list_dense_lengths*feature_list_dense_types
+        feature_list_ragged_values*feature_list_ragged_value_types
+        feature_list_ragged_outer_splits*feature_list_ragged_value_types
+        feature_list_ragged_inner_splits*feature_list_ragged_value_types""",
     "Qr": "q r",
     "SelfAdjointEigV2": "e v",
     "SoftmaxCrossEntropyWithLogits": "loss backprop",

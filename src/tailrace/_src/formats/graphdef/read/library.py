@@ -226,9 +226,15 @@ class LibraryReader:
         outputs = self._output_names(nodes[name].op) if name in nodes and len(rest) == 2 else ()
         if len(outputs) < 2:
             return name, int(rest[-1])
-        if rest[0] not in outputs:
-            raise MalformedError(f"{text!r:.200} does not name a tensor")
-        return name, outputs.index(rest[0])
+        first, attrs = 0, nodes[name].attr
+        for label, _, listed in (output.partition("*") for output in outputs):
+            if label == rest[0]:
+                return name, first + (int(rest[-1]) if listed else 0)
+            if not listed:
+                first += 1
+            elif listed in attrs:
+                first += len(attrs[listed].list.type) + len(attrs[listed].list.shape)
+        raise MalformedError(f"{text!r:.200} does not name a tensor")
 
     def _output_names(self, op: str) -> Sequence[str]:
         if op in self._protos:

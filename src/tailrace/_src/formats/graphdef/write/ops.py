@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
 # Inputs, then outputs, as `name:type`. The type is a dtype or the attribute that holds one.
-# `*` marks any number of one type, and `[]` any number of any types.
+# `*` marks any number of one type, and `[]` any number of any types. After the `*` of an output comes the
+# attribute that counts it.
 _SIGNATURES = {
     """Abs Acos Acosh Asin Asinh Atan Atanh BesselI0 BesselI0e BesselI1
     BesselI1e BesselJ0 BesselJ1 BesselK0 BesselK0e BesselK1 BesselK1e
@@ -46,6 +48,8 @@ _SIGNATURES = {
     "DecodeBmp DecodeGif DecodeJpeg": "contents:string > image:uint8",
     "DecodeCSV": "records:string record_defaults:OUT_TYPE[] > output:OUT_TYPE[]",
     "DecodeImage DecodePng DecodeWebP": "contents:string > image:dtype",
+    "DecodeBase64 EncodeBase64": "input:string > output:string",
+    "DecodeCompressed": "bytes:string > output:string",
     "DecodeRaw": "bytes:string > output:out_type",
     "DecodeWav": "contents:string > audio:float32 sample_rate:int32",
     "EncodeJpeg": "image:uint8 > contents:string",
@@ -83,6 +87,26 @@ _SIGNATURES = {
     "Max Min Prod Sum": "input:T reduction_indices:Tidx > output:T",
     "MaxPoolGrad": "orig_input:T orig_output:T grad:T > output:T",
     "NoOp": ">",
+    "ParseExampleV2": """serialized:string names:string sparse_keys:string dense_keys:string
+    ragged_keys:string dense_defaults:Tdense[] > sparse_indices:int64*num_sparse sparse_values:sparse_types[]
+    sparse_shapes:int64*num_sparse dense_values:Tdense[] ragged_values:ragged_value_types[]
+    ragged_row_splits:ragged_split_types[]""",
+    "ParseSequenceExampleV2": """serialized:string debug_name:string context_sparse_keys:string
+    context_dense_keys:string context_ragged_keys:string feature_list_sparse_keys:string
+    feature_list_dense_keys:string feature_list_ragged_keys:string
+    feature_list_dense_missing_assumed_empty:bool context_dense_defaults:Tcontext_dense[] >
+    context_sparse_indices:int64*Ncontext_sparse context_sparse_values:context_sparse_types[]
+    context_sparse_shapes:int64*Ncontext_sparse context_dense_values:Tcontext_dense[]
+    context_ragged_values:context_ragged_value_types[] context_ragged_row_splits:context_ragged_split_types[]
+    feature_list_sparse_indices:int64*Nfeature_list_sparse
+    feature_list_sparse_values:feature_list_sparse_types[]
+    feature_list_sparse_shapes:int64*Nfeature_list_sparse feature_list_dense_values:feature_list_dense_types[]
+    feature_list_dense_lengths:int64*Nfeature_list_dense
+    feature_list_ragged_values:feature_list_ragged_value_types[]
+    feature_list_ragged_outer_splits:feature_list_ragged_split_types[]
+    feature_list_ragged_inner_splits:feature_list_ragged_split_types[]""",
+    "ParseTensor": "serialized:string > output:out_type",
+    "SerializeTensor": "tensor:T > serialized:string",
     "Pack": "values:T* > output:T",
     "PadV2": "input:T paddings:Tpaddings constant_values:T > output:T",
     "PrintV2": "input:string >",
@@ -107,7 +131,7 @@ _SIGNATURES = {
     "Softmax": "logits:T > softmax:T",
     "SoftmaxCrossEntropyWithLogits": "features:T labels:T > loss:T backprop:T",
     "SparseSoftmaxCrossEntropyWithLogits": "features:T labels:Tlabels > loss:T backprop:T",
-    "SplitV": "value:T size_splits:Tlen split_dim:int32 > output:T*",
+    "SplitV": "value:T size_splits:Tlen split_dim:int32 > output:T*num_split",
     "StatefulPartitionedCall": "args:Tin[] > output:Tout[]",
     "StridedSlice": "input:T begin:Index end:Index strides:Index > output:T",
     "StringFormat": "inputs:T[] > output:string",
@@ -151,7 +175,7 @@ class Argument(NamedTuple):
 
     name: str
     type: str
-    # "", "*" or "[]".
+    # "", "[]", or "*" and perhaps the attribute that counts them.
     many: str
 
 
@@ -163,8 +187,7 @@ class Signature(NamedTuple):
 
 
 def _arguments(text: str) -> list[Argument]:
-    pairs = (word.split(":") for word in text.split())
-    return [Argument(name, (base := type_.rstrip("*[]")), type_[len(base) :]) for name, type_ in pairs]
+    return [Argument(*parts) for parts in re.findall(r"(\w+):(\w+)(\S*)", text)]
 
 
 OPS = {
@@ -191,6 +214,26 @@ NODE_NAMES = {
     "FloorDiv": "floordiv",
     "FloorMod": "mod",
     "Mul": "mul",
+    "ParseExampleV2": """serialized:string names:string sparse_keys:string dense_keys:string
+    ragged_keys:string dense_defaults:Tdense[] > sparse_indices:int64*num_sparse sparse_values:sparse_types[]
+    sparse_shapes:int64*num_sparse dense_values:Tdense[] ragged_values:ragged_value_types[]
+    ragged_row_splits:ragged_split_types[]""",
+    "ParseSequenceExampleV2": """serialized:string debug_name:string context_sparse_keys:string
+    context_dense_keys:string context_ragged_keys:string feature_list_sparse_keys:string
+    feature_list_dense_keys:string feature_list_ragged_keys:string
+    feature_list_dense_missing_assumed_empty:bool context_dense_defaults:Tcontext_dense[] >
+    context_sparse_indices:int64*Ncontext_sparse context_sparse_values:context_sparse_types[]
+    context_sparse_shapes:int64*Ncontext_sparse context_dense_values:Tcontext_dense[]
+    context_ragged_values:context_ragged_value_types[] context_ragged_row_splits:context_ragged_split_types[]
+    feature_list_sparse_indices:int64*Nfeature_list_sparse
+    feature_list_sparse_values:feature_list_sparse_types[]
+    feature_list_sparse_shapes:int64*Nfeature_list_sparse feature_list_dense_values:feature_list_dense_types[]
+    feature_list_dense_lengths:int64*Nfeature_list_dense
+    feature_list_ragged_values:feature_list_ragged_value_types[]
+    feature_list_ragged_outer_splits:feature_list_ragged_split_types[]
+    feature_list_ragged_inner_splits:feature_list_ragged_split_types[]""",
+    "ParseTensor": "serialized:string > output:out_type",
+    "SerializeTensor": "tensor:T > serialized:string",
     "Pack": "stack",
     "Pow": "pow",
     "Range": "range",

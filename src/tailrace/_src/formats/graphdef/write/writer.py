@@ -91,7 +91,7 @@ def output_types(op: str, attrs: dict[str, Any]) -> list[tuple[str, int, DType]]
     found: list[tuple[str, int, DType]] = []
     for name, type_, many in OPS[op].outputs:
         dtype: Any = dtypes.as_dtype(type_) if type_ in _FIXED_TYPES else attrs[type_]
-        each = dtype if many == "[]" else [dtype] * (attrs["num_split"] if many else 1)
+        each = dtype if many == "[]" else [dtype] * (attrs[many[1:]] if many else 1)
         found += [(name, i, dtype) for i, dtype in enumerate(each)]
     return found
 

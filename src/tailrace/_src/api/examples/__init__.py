@@ -1,0 +1,1 @@
+"""The functions of `tf.io` that parse records. Start at `parsing.py`."""

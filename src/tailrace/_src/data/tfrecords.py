@@ -1,0 +1,95 @@
+"""TFRecord files. A record is its length, that length's checksum, its bytes, and their checksum."""
+
+from __future__ import annotations
+
+import os
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tailrace._src.core import dtypes, errors
+from tailrace._src.core.checksums import masked_crc, masked_crcs
+from tailrace._src.core.compression import reading
+from tailrace._src.core.tensor import EagerTensor
+from tailrace._src.data.chunks import Stream
+from tailrace._src.primitives.strings.kernels import objects
+
+# No protocol buffer is larger.
+MOST_RECORD_BYTES = 2**31
+_HEADER, _CHECKSUM = struct.Struct("<QI"), struct.Struct("<I")
+_LENGTH_BYTES = 8
+_READ_BYTES = 2**18
+# Records have few distinct lengths, so checked headers are remembered, up to this many.
+_MOST_HEADERS = 2**12
+_MAGIC = {b"\x1f\x8b": "GZIP", b"\x78\x01": "ZLIB", b"\x78\x9c": "ZLIB", b"\x78\xda": "ZLIB"}
+
+
+def framed(record: bytes) -> bytes:
+    """Return a record as a file has it."""
+    if len(record) > MOST_RECORD_BYTES:
+        raise errors.invalid(f"A record has at most {MOST_RECORD_BYTES:,} bytes, not {len(record):,}.")
+    length = len(record).to_bytes(_LENGTH_BYTES, "little")
+    return b"".join([length, _CHECKSUM.pack(masked_crc(length)), record, _CHECKSUM.pack(masked_crc(record))])
+
+
+def _fault_of(header: bytes, offset: int) -> str | None:
+    length, checksum = _HEADER.unpack(header)
+    if checksum != masked_crc(header[:_LENGTH_BYTES]):
+        if offset:
+            return f"corrupted record at {offset}"
+        if kind := _MAGIC.get(header[:2]):
+            return f"corrupted record at 0. The file looks compressed: pass compression_type={kind!r}"
+        return "corrupted record at 0. Is it a TFRecord file?"
+    if length > MOST_RECORD_BYTES:
+        return f"the record at {offset} has {length:,} bytes, and the limit is {MOST_RECORD_BYTES:,}"
+    return None
+
+
+def _intact(found: Sequence[bytes], checksums: Sequence[bytes]) -> int:
+    """Return how many records come before the first that is damaged."""
+    differ = masked_crcs(found) != np.frombuffer(b"".join(checksums), "<u4")
+    return int(differ.argmax()) if differ.any() else len(found)
+
+
+def _more(file: Any, needed: int) -> bytes:
+    """Read the bytes that are needed, and others that come cheaply. Damage further on stays unseen."""
+    return file.read(needed) if needed > _READ_BYTES else file.read1(_READ_BYTES)  # type: ignore[no-any-return]
+
+
+def records(name: bytes, compression: bytes) -> Stream:
+    """Give the records of a file, in chunks, up to its first fault."""
+    header_bytes, checksum_bytes = _HEADER.size, _CHECKSUM.size
+    lengths: dict[bytes, int] = {}
+    # The block starts with a record, at this offset in the file.
+    block, offset, needed, fault = b"", 0, 0, None
+    with reading(name, compression) as file:
+        while fault is None and (more := _more(file, needed)):
+            block += more
+            found, checksums, at, size, needed = [], [], 0, len(block), 0
+            while (start := at + header_bytes) <= size:
+                if (length := lengths.get(header := block[at:start])) is None:
+                    if fault := _fault_of(header, offset + at):
+                        break
+                    if len(lengths) == _MOST_HEADERS:
+                        lengths.clear()
+                    length = lengths[header] = _HEADER.unpack(header)[0]
+                end = start + length
+                if end + checksum_bytes > size:
+                    needed = end + checksum_bytes - size
+                    break
+                at = end + checksum_bytes
+                found.append(block[start:end])
+                checksums.append(block[end:at])
+            if (count := _intact(found, checksums)) < len(found):
+                del found[count:]
+                before = sum(map(len, found)) + count * (header_bytes + checksum_bytes)
+                fault = f"corrupted record at {offset + before}"
+            block, offset = block[at:], offset + at
+            if found:
+                yield [EagerTensor(objects(found, [count]), dtypes.string)]
+    if fault or block:
+        raise errors.DataLossError(
+            None, None, f"{os.fsdecode(name)}; {fault or f'truncated record at {offset}'}"
+        )
