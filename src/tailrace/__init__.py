@@ -152,8 +152,8 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.math.logic import logical_or as logical_or
     from tailrace import lookup as lookup
     from tailrace._src.standin.keras_loader import losses as losses
-    from tailrace._src.formats.tensor_protos import make_ndarray as make_ndarray
-    from tailrace._src.formats.tensor_protos import make_tensor_proto as make_tensor_proto
+    from tailrace._src.formats.serialized_tensors import make_ndarray as make_ndarray
+    from tailrace._src.formats.serialized_tensors import make_tensor_proto as make_tensor_proto
     from tailrace._src.api.control.rows import map_fn as map_fn
     from tailrace import math as math
     from tailrace._src.api.linalg.products import matmul as matmul
@@ -425,8 +425,8 @@ _public.install(globals(), {
     "logical_or": "api.math.logic:logical_or",
     "lookup": "",
     "losses": "standin.keras_loader:losses",
-    "make_ndarray": "formats.tensor_protos:make_ndarray",
-    "make_tensor_proto": "formats.tensor_protos:make_tensor_proto",
+    "make_ndarray": "formats.serialized_tensors:make_ndarray",
+    "make_tensor_proto": "formats.serialized_tensors:make_tensor_proto",
     "map_fn": "api.control.rows:map_fn",
     "math": "",
     "matmul": "api.linalg.products:matmul",

@@ -130,3 +130,42 @@ def test_without_fsspec_the_scheme_is_refused_with_the_install_line(monkeypatch)
     with pytest.raises(tf.errors.UnimplementedError, match=r"scheme 'memory'.*tailrace\[remote\]"):
         gfile.exists(ROOT)
     assert gfile.get_registered_schemes() == ["", "file"]
+
+
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_gfile(is_remote, tmp_path_factory):
+    root = tf.io.gfile.join(ROOT if is_remote else tmp_path_factory.mktemp("gfile"), "a[1]")
+    tf.io.gfile.makedirs(f"{root}/b")
+    tf.io.gfile.mkdir(f"{root}/c")
+    with tf.io.gfile.GFile(path := f"{root}/b/x.txt", "w") as file:
+        file.write("é1\r\n")
+        file.flush()
+        assert tf.io.gfile.stat(path).length == file.size() == file.tell() == 5
+    with gfile.GFile(path, "ab") as file:
+        file.write(b"two\nthree")
+    file = gfile.GFile(path)
+    assert [file.read(1), file.readline(), file.seek(-5, 2), file.readlines()] == ["é", "1\n", 9, ["three"]]
+    file.close()
+    assert file.closed and file.seekable() and (file.name, file.mode) == (path, "r")
+    tf.io.gfile.copy(path, f"{root}/y")
+    with pytest.raises(tf.errors.AlreadyExistsError):
+        tf.io.gfile.rename(path, f"{root}/y")
+    gfile.rename(path, path, overwrite=True)
+    gfile.rename(f"{root}/b", f"{root}/d")
+    found = sorted((top[len(root) :], sorted(inner), names) for top, inner, names in tf.io.gfile.walk(root))
+    assert found == [("", ["c", "d"], ["y"]), ("/c", [], []), ("/d", [], ["x.txt"])]
+    assert tf.io.gfile.glob(root.replace("[", "[[]") + "/*/?.txt") == [f"{root}/d/x.txt"]
+    tf.io.gfile.remove(f"{root}/y")
+    assert sorted(tf.io.gfile.listdir(root)) == ["c", "d"] and tf.io.gfile.isdir(f"{root}/d")
+    tf.io.gfile.rmtree(root)
+    assert not tf.io.gfile.exists(root) and "memory" in tf.io.gfile.get_registered_schemes()
+    for use in (gfile.listdir, gfile.remove, gfile.rmtree, gfile.stat):
+        with pytest.raises(tf.errors.NotFoundError):
+            use(root)
+
+
+def test_records_and_saved_datasets():
+    with tf.io.TFRecordWriter(f"{ROOT}/a", "GZIP") as writer:
+        writer.write(b"one")
+    tf.data.TFRecordDataset(f"{ROOT}/a", "GZIP").save(f"{ROOT}/saved")
+    assert list(tf.data.Dataset.load(f"{ROOT}/saved")) == [b"one"]

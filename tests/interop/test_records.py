@@ -51,9 +51,9 @@ PARSERS = {
     "partitions": (EXAMPLES, lambda tf, x: tf.io.parse_example(x, records.partitioned(tf))),
     "sequence": (
         SEQUENCES,
-        lambda tf, x: (
-            tf.io.parse_sequence_example if x.shape.rank else tf.io.parse_single_sequence_example
-        )(x, records.fixed(tf) | records.varying(tf), records.lists(tf)),
+        lambda tf, x: (tf.io.parse_sequence_example if x.shape.rank else tf.io.parse_single_sequence_example)(
+            x, records.fixed(tf) | records.varying(tf), records.lists(tf)
+        ),
     ),
 }
 
@@ -95,7 +95,9 @@ def test_errors():
             {"ids": tf.int64},
         ]
         found = [outcome(io.parse_example, EXAMPLES, x) for x in wanted]
-        found += [outcome(io.parse_example, x, records.fixed(tf)) for x in (["junk"], [""], [EXAMPLES[0][:-1]])]
+        found += [
+            outcome(io.parse_example, x, records.fixed(tf)) for x in (["junk"], [""], [EXAMPLES[0][:-1]])
+        ]
         found.append(outcome(io.parse_single_example, EXAMPLES, records.fixed(tf)))
         for key, size in [("name", 1), ("pair", 1), ("words", 1)]:
             dense = io.FixedLenSequenceFeature([size], tf.float32 if key == "pair" else tf.string)

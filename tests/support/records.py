@@ -83,7 +83,9 @@ def partitioned(tf):
         "twice": [kind.RowLengths("all"), kind.RowLengths("lengths")],
     }
     found = {key: kind(tf.float32, "values", own, tf.int64) for key, own in partitions.items()}
-    return found | {"in twos": kind(tf.int64, "doubled", [kind.RowLengths("lengths"), kind.UniformRowLength(2)])}
+    return found | {
+        "in twos": kind(tf.int64, "doubled", [kind.RowLengths("lengths"), kind.UniformRowLength(2)])
+    }
 
 
 def features(tf):

@@ -15,6 +15,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.image.files import decode_and_crop_jpeg as decode_and_crop_jpeg
     from tailrace._src.api.strings.codings import decode_base64 as decode_base64
     from tailrace._src.api.image.files import decode_bmp as decode_bmp
+    from tailrace._src.api.strings.codings import decode_compressed as decode_compressed
     from tailrace._src.api.strings.csv import decode_csv as decode_csv
     from tailrace._src.api.image.files import decode_gif as decode_gif
     from tailrace._src.api.image.files import decode_image as decode_image
@@ -49,6 +50,7 @@ _public.install(globals(), {
     "decode_and_crop_jpeg": "api.image.files:decode_and_crop_jpeg",
     "decode_base64": "api.strings.codings:decode_base64",
     "decode_bmp": "api.image.files:decode_bmp",
+    "decode_compressed": "api.strings.codings:decode_compressed",
     "decode_csv": "api.strings.csv:decode_csv",
     "decode_gif": "api.image.files:decode_gif",
     "decode_image": "api.image.files:decode_image",

@@ -57,6 +57,9 @@ eager_kernel: Service[[Any, Sequence[Any], dict[str, Any]], list[Tensor] | None]
 string_kernel: Service[[str, int], Callable[..., None] | None] = Service(
     "tailrace._src.native.python.string_kernels", "compiled"
 )
+# `Dataset.save` and `Dataset.load`.
+save_dataset: Service[..., None] = Service("tailrace._src.formats.saved_datasets", "save")
+load_dataset: Service[..., Any] = Service("tailrace._src.formats.saved_datasets", "load")
 # Gets a variable's cell before an operation uses it. A checkpoint may have a value waiting for it.
 before_variable_use: Hook[[Any]] = Hook()
 # Gets each trace that is about to run, for `tf.summary.trace_on`. Only a detoured call reaches it.

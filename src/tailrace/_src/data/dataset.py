@@ -11,7 +11,7 @@ import numpy as np
 from tailrace._src.api.control.rows import RowsOf, shared_length
 from tailrace._src.autograph.conversion import converted
 from tailrace._src.autograph.runtime.iteration import Steps
-from tailrace._src.core import dtypes, types
+from tailrace._src.core import dtypes, hooks, types
 from tailrace._src.core.dispatch import static_value
 from tailrace._src.core.tensor import Tensor, static_dims
 from tailrace._src.core.tree import Composite
@@ -27,12 +27,14 @@ from tailrace._src.data import (
     iterators,
     streams,
 )
+from tailrace._src.data import options as settings
 from tailrace._src.data.elements import DatasetSpec, as_element, map_specs, scalar_result, traced
 from tailrace._src.data.functions import Map
 from tailrace._src.data.interleaving import Interleave
 from tailrace._src.data.options import Options
 from tailrace._src.data.parsing import mapped
 from tailrace._src.data.parts import made
+from tailrace._src.data.resampling import resampled
 from tailrace._src.data.seeds import Random, Seed
 from tailrace._src.data.shuffling import Shuffle
 from tailrace._src.data.stages import ENDLESS, Opaque, Stage
@@ -308,7 +310,7 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
         """Compute up to `buffer_size` elements ahead, on another thread."""
         depth = AUTOTUNE if buffer_size is None else checks.size(buffer_size)
         checks.insist(depth >= AUTOTUNE, "buffer_size must be >= 0 or `tf.data.AUTOTUNE`.")
-        return self._then(Prefetch(self._stage, depth))
+        return self if settings.is_debugging else self._then(Prefetch(self._stage, depth))
 
     def cache(self, filename: Any = "", name: str | None = None) -> Dataset:
         """Keep the elements of the first whole pass, in memory or in a file that starts with `filename`."""
@@ -356,7 +358,7 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
             num_parallel_calls = AUTOTUNE
         calls = 1 if num_parallel_calls is None or synchronous else checks.size(num_parallel_calls)
         checks.insist((calls > 0) | (calls == AUTOTUNE), "num_parallel_calls must be greater than zero.")
-        threads = calls if function.suits_threads and is_known(calls) else 1
+        threads = calls if function.suits_threads and is_known(calls) and not settings.is_debugging else 1
         return self._then(mapped(self._stage, function, threads), spec)
 
     def filter(self, predicate: Any, name: str | None = None) -> Dataset:
@@ -387,7 +389,8 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
         cycle = AUTOTUNE if cycle_length is None else checks.size(cycle_length)
         checks.insist((cycle > 0) | (cycle == AUTOTUNE), "cycle_length must be greater than zero.")
         block = 1 if block_length is None else checks.positive(block_length, "block_length")
-        stage = Interleave(Map(self._stage, function), cycle, block, num_parallel_calls is not None)
+        reads_ahead = num_parallel_calls is not None and not settings.is_debugging
+        stage = Interleave(Map(self._stage, function), cycle, block, reads_ahead)
         return self._then(stage, spec.element_spec)
 
     def scan(self, initial_state: Any, scan_func: Any, name: str | None = None) -> Dataset:
@@ -459,6 +462,40 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
             return window.padded_batch(ix.take(sizes, key), shapes, padding_values, drop_remainder)
 
         return self.group_by_window(bucket, batches, window_size_func=lambda key: ix.take(sizes, key))
+
+    def rejection_resample(
+        self,
+        class_func: Any,
+        target_dist: Any,
+        initial_dist: Any = None,
+        seed: Any = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """Leave out elements at random until the classes have the target's shares. Gives (class, element)."""
+        kept: Dataset = resampled(self, class_func, target_dist, initial_dist, seed)
+        return kept
+
+    def save(
+        self, path: Any, compression: str | None = None, shard_func: Any = None, checkpoint_args: Any = None
+    ) -> None:
+        """Write the elements to a folder, for `Dataset.load`. `shard_func` gives each one's file a number."""
+        if checkpoint_args:
+            raise NotImplementedError("`checkpoint_args` is not supported: a save cannot be resumed.")
+        hooks.save_dataset(self, path, compression, shard_func)
+
+    @staticmethod
+    def load(
+        path: Any,
+        element_spec: Any = None,
+        compression: str | None = None,
+        reader_func: Any = None,
+        wait: bool = False,
+    ) -> Dataset:
+        """Read what `save` wrote. `reader_func` makes one dataset of the dataset of the shards."""
+        if wait:
+            raise NotImplementedError("`wait` is for distributed snapshots, which are not supported.")
+        loaded: Dataset = hooks.load_dataset(path, element_spec, compression, reader_func)
+        return loaded
 
     def apply(self, transformation_func: Callable[[Dataset], Dataset]) -> Dataset:
         """Return `transformation_func(self)`, which must be a dataset."""

@@ -7,16 +7,20 @@ import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from tailrace._src.api.control.callbacks import Callback
 from tailrace._src.autograph.conversion import converted
 from tailrace._src.core import dtypes, nest, tree, types
+from tailrace._src.core.context import context
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.types import TensorType
+from tailrace._src.data import options
 from tailrace._src.data.chunks import Element
 from tailrace._src.data.functions import Applied
 from tailrace._src.data.parts import HANDLE, unboxed
 from tailrace._src.data.stages import Listed, Opaque, Stage
 from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.control.effects import callback
 from tailrace._src.primitives.convert import convert
 from tailrace._src.values import structures
 from tailrace._src.values.specs import TensorSpec, type_spec_from_value
@@ -269,7 +273,7 @@ def traced(
     """
     if not callable(function):
         raise TypeError(f"`{argument}` must be callable, but is {function!r:.80}.")
-    specs = []
+    specs: list[Any] = []
 
     def flat_function(*tensors: Tensor) -> Element:
         element = packer(spec)(tensors)
@@ -277,10 +281,15 @@ def traced(
         result = converted(function)(*arguments)
         result = tuple(result) if isinstance(result, list) else result
         result = as_element(finish(result) if finish else result)
-        specs.append(spec_of(result))
+        specs[:] = [spec_of(result)]
         return flat(result)
 
-    return Applied.of(flat_function, types_of(spec), getattr(function, "__name__", argument)), specs[0]
+    name = getattr(function, "__name__", argument)
+    applied, result_spec = Applied.of(flat_function, types_of(spec), name), specs[0]
+    if options.is_debugging and context.builder is None:
+        eagerly = Callback(flat_function, results := types_of(result_spec), on_tensors=True)
+        applied = Applied.of(lambda *tensors: callback(eagerly, tensors, results), types_of(spec), name)
+    return applied, result_spec
 
 
 def scalar_result(dtype: dtypes.DType, argument: str) -> Callable[[Any], Tensor]:

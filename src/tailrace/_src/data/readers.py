@@ -1,4 +1,4 @@
-"""The datasets that read files, and the functions of `tf.data.experimental`."""
+"""The datasets that read files."""
 
 from __future__ import annotations
 
@@ -7,15 +7,12 @@ from typing import Any
 
 from tailrace._src.api.array.shaping import reshape
 from tailrace._src.core import dtypes
-from tailrace._src.core.tensor import Tensor
 from tailrace._src.data import checks, files, tfrecords
 from tailrace._src.data.chunks import Stream
-from tailrace._src.data.dataset import INFINITE_CARDINALITY, Dataset
+from tailrace._src.data.dataset import Dataset
 from tailrace._src.data.interleaving import EachFile, Interleave
-from tailrace._src.data.stages import ENDLESS, Stage
-from tailrace._src.data.streams import Counted
+from tailrace._src.data.stages import Stage
 from tailrace._src.primitives.convert import convert
-from tailrace._src.primitives.sizes import choose
 from tailrace._src.values.specs import TensorSpec
 
 _TEXT = TensorSpec((), dtypes.string)
@@ -60,7 +57,7 @@ class TFRecordDataset(Dataset):
         num_parallel_reads: Any = None,
         name: str | None = None,
     ) -> None:
-        super().__init__(_contents(tfrecords.records, filenames, compression_type, num_parallel_reads), _TEXT)
+        super().__init__(contents(tfrecords.records, filenames, compression_type, num_parallel_reads), _TEXT)
 
 
 class FixedLengthRecordDataset(Dataset):
@@ -84,22 +81,8 @@ class FixedLengthRecordDataset(Dataset):
         super().__init__(stage, _TEXT)
 
 
-def cardinality(dataset: Dataset) -> Tensor:
-    """Return the number of elements of a dataset, or `INFINITE_CARDINALITY` or `UNKNOWN_CARDINALITY`."""
-    return dataset.cardinality()
-
-
-def assert_cardinality(expected_cardinality: Any) -> Callable[[Dataset], Dataset]:
-    """Return a function for `Dataset.apply` that gives a dataset a length, which each pass checks."""
-    length = checks.size(expected_cardinality)
-    length = choose(length == INFINITE_CARDINALITY, ENDLESS, length)
-    return lambda dataset: dataset._then(Counted(dataset._stage, length))
-
-
 EXPORTS = {
     "TFRecordDataset": "data.TFRecordDataset",
     "TextLineDataset": "data.TextLineDataset",
     "FixedLengthRecordDataset": "data.FixedLengthRecordDataset",
-    "cardinality": "data.experimental.cardinality",
-    "assert_cardinality": "data.experimental.assert_cardinality",
 }

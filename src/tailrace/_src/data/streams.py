@@ -15,6 +15,7 @@ from tailrace._src.core.tracebacks import warn
 from tailrace._src.data.chunks import (
     LEAST_ROWS,
     Element,
+    Reader,
     Stream,
     as_chunk,
     first,
@@ -43,6 +44,20 @@ class Produced(Stage):
 
     def elements(self) -> Stream:
         return self.produce(*(x.numpy() for x in self.arguments))
+
+
+@dataclasses.dataclass(eq=False)
+class Given(Stage):
+    """Elements whose tensors are listed one after another, so many for each."""
+
+    tensors: list[Tensor]
+    width: int
+
+    def measure(self) -> Size:
+        return len(self.tensors) // self.width
+
+    def elements(self) -> Stream:
+        return (self.tensors[i : i + self.width] for i in range(0, len(self.tensors), self.width))
 
 
 @dataclasses.dataclass(eq=False)
@@ -177,15 +192,30 @@ class Counted(Stage):
         return self.length
 
     def elements(self) -> Stream:
-        source, done = self.source.stream(), 0
+        source = self.source.stream()
+        return self._checked(lambda _: next(source, None), lambda _: 1)
+
+    @property
+    def streams_chunks(self) -> bool:
+        return self.source.has_chunks
+
+    @property
+    def may_run_early(self) -> bool:
+        return self.source.may_run_early
+
+    def stream_chunks(self) -> Stream:
+        return self._checked(Reader(self.source.chunks()).take, row_count)
+
+    def _checked(self, take: Callable[[int], Element | None], size_of: Callable[[Element], int]) -> Stream:
+        done = 0
 
         def pull() -> Element | None:
             nonlocal done
-            element = next(source, None)
+            element = take(max(int(self.length) - done, 1))
             if element is None and done == self.length:
                 return None
             if element is not None and done != self.length:
-                done += 1
+                done += size_of(element)
                 return element
             found = done if element is None else "more"
             done = int(self.length)

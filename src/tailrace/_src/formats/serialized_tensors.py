@@ -29,7 +29,8 @@ from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.strings.kernels import objects
 
 
-def _serialize(x: Array) -> Array:
+def serialized(x: Array) -> bytes:
+    """Return the bytes of an array's `TensorProto`."""
     if x.nbytes >= MAX_BYTES:
         raise errors.invalid(f"serialize_tensor: {x.nbytes:,} bytes are more than a message can hold")
     proto = protos.TensorProto(
@@ -39,7 +40,7 @@ def _serialize(x: Array) -> Array:
         proto.string_val.extend(x.flat)
     else:
         proto.tensor_content = x.tobytes()
-    return objects([proto.SerializeToString()], ())
+    return bytes(proto.SerializeToString())
 
 
 def _infer_parse(text: Type, dtype: DType) -> TensorType:
@@ -63,7 +64,11 @@ def _parse(text: Array, dtype: DType) -> Array:
 
 
 SERIALIZE_TENSOR = Primitive(
-    "serialize_tensor", lambda x: TensorType(dtypes.string, ()), _serialize, gradient=(), kind=Kind.LIBRARY
+    "serialize_tensor",
+    lambda x: TensorType(dtypes.string, ()),
+    lambda x: objects([serialized(x)], ()),
+    gradient=(),
+    kind=Kind.LIBRARY,
 )
 PARSE_TENSOR = Primitive("parse_tensor", _infer_parse, _parse, (), kind=Kind.LIBRARY, checks_values=True)
 

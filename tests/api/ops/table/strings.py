@@ -1,5 +1,8 @@
 """Functions of strings."""
 
+import base64
+import zlib
+
 import numpy as np
 from api.ops.rows import BOOL, COMPLEX, INTEGERS, STRING, WIDE_FLOATS, Row, T
 
@@ -49,6 +52,17 @@ ROWS = [
     text("to_hash_bucket_strong", T(), num_buckets=97, key=[5, -6]),
     Row("fingerprint", T("a b"), dtypes=("string", "float32", "int64", "bool"), gradients=0),
     text("unsorted_segment_join", T("A B"), T("A", 0, 3, "int32"), num_segments=4, separator="+"),
+    Row("io.encode_base64", T(), pad=True, dtypes=STRING, like=each(base64.urlsafe_b64encode)),
+    Row("io.decode_base64", T(then=each(base64.urlsafe_b64encode)), dtypes=STRING),
+    Row("io.decode_compressed", T(then=each(zlib.compress)), compression_type="ZLIB", dtypes=STRING),
+    Row(
+        "io.serialize_tensor io.parse_tensor",
+        lambda tf, x: tf.ensure_shape(tf.io.parse_tensor(tf.io.serialize_tensor(x), x.dtype), x.shape),
+        T(),
+        dtypes=("float32", "int64", "bool", "string"),
+        gradients=0,
+        like=lambda x: x,
+    ),
     text("length", T(), like=each(len)),
     text("length", T(), unit="UTF8_CHAR", like=each(lambda s: len(s.decode()))),
     text("lower", T(), like=each(bytes.lower)),

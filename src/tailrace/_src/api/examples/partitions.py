@@ -89,7 +89,8 @@ def _divided(key: str, partition: Any, numbers: Tensor, own: Tensor, groups: Ten
 
 def ragged(key: str, feature: RaggedFeature, parts: Sequence[Sequence[Tensor]]) -> Any:
     """Return a feature's value, given the parsed results of its values and of each of `keys_of`."""
-    from tailrace._src.values.ragged import RaggedTensor
+
+    from tailrace._src.api.ragged.tensor import RaggedTensor
 
     def nested(values: Any, splits: Tensor) -> Any:
         return RaggedTensor.from_row_splits(values, ew.cast(splits, feature.row_splits_dtype), validate=False)

@@ -137,7 +137,7 @@ _EVENTS = {
     "RunMetadata": "[GraphDef] partition_graphs 3, [FunctionGraphs] function_graphs 4",
 }
 
-_EXAMPLES = {
+_DATA = {
     "BytesList": "[bytes] value 1",
     "FloatList": "[float] value 1",
     "Int64List": "[int64] value 1",
@@ -145,8 +145,10 @@ _EXAMPLES = {
     "Features": "{string:Feature} feature 1",
     "FeatureList": "[Feature] feature 1",
     "FeatureLists": "{string:FeatureList} feature_list 1",
+    "SnapshotMetadataRecord": """string run_id 2, int64 creation_timestamp 3, int64 version 4,
+        [DataType] dtype 5, int64 num_elements 6, bool finalized 1000""",
     "Example": "Features features 1",
     "SequenceExample": "Features context 1, FeatureLists feature_lists 2",
 }
 
-MESSAGES = _EXAMPLES | _GRAPHS | _STRUCTURES | _CHECKPOINTS | _MODELS | _EVENTS
+MESSAGES = _DATA | _GRAPHS | _STRUCTURES | _CHECKPOINTS | _MODELS | _EVENTS

@@ -1,5 +1,6 @@
 """Shapes and arrays as TensorShapeProto and TensorProto messages, and back."""
 
+import itertools
 import math
 from typing import Any
 
@@ -10,6 +11,7 @@ from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import Array
 from tailrace._src.core.types import Shape
 from tailrace._src.formats import protos
+from tailrace._src.primitives.strings.wire import read_varint
 
 # A few bytes can describe an array of any size, because the last value repeats. No message is larger.
 MAX_BYTES = 2**31
@@ -66,6 +68,19 @@ def tensor_proto(array: Array, dtype: DType) -> Any:
     )
 
 
+def _strings_in(content: bytes, count: int) -> Array:
+    """All the lengths come first, and then all the bytes."""
+    lengths: list[int] = []
+    start = 0
+    while len(lengths) < count:
+        length, start = read_varint(content, start)
+        lengths.append(length)
+    limits = list(itertools.accumulate(lengths, initial=start))
+    if limits[-1] != len(content):
+        raise ValueError(f"a constant of {count} strings holds {len(content)} bytes")
+    return np.fromiter((content[a:b] for a, b in itertools.pairwise(limits)), object, count)
+
+
 def read_tensor(proto: Any) -> tuple[Array, DType]:
     """Return the array in a TensorProto and its type. Raise ValueError if it is not a sound one."""
     try:
@@ -80,8 +95,10 @@ def read_tensor(proto: Any) -> tuple[Array, DType]:
     if math.prod(n or 1 for n in shape) * dtype.size > MAX_BYTES:
         raise ValueError(f"a constant of shape {shape} is larger than the format allows")
     size, content = math.prod(shape), proto.tensor_content
+    if content and dtype is dtypes.string:
+        return _strings_in(content, size).reshape(shape), dtype
     if content:
-        if dtype is dtypes.string or len(content) != size * dtype.size:
+        if len(content) != size * dtype.size:
             raise ValueError(f"a {dtype.name} constant of shape {shape} holds {len(content)} bytes")
         flat = np.frombuffer(content, np.uint8)
         return (flat != 0 if dtype.is_bool else flat.copy().view(dtype.numpy)).reshape(shape), dtype

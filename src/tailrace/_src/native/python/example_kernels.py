@@ -81,7 +81,10 @@ def locate_features(e: Element, x: V, spans: V, count: V, field: V, keys: V, slo
             k.jump_if(position < 0, done)
             wanted = keys.pointer(position)
             is_as_long = wanted[SIZE].eq(length)
-            with k.when(is_as_long), k.when(k.call("memcmp", I32, data_of(wanted), key[0].to(PTR), length).eq(0)):
+            with (
+                k.when(is_as_long),
+                k.when(k.call("memcmp", I32, data_of(wanted), key[0].to(PTR), length).eq(0)),
+            ):
                 spans.at(2 * position * count[0], I64).store_words(value)
                 k.jump(done)
             advance(place)

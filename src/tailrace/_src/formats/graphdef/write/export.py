@@ -23,8 +23,8 @@ from tailrace._src.formats.graphdef.write import (
     rules_library,  # noqa: F401
     rules_lists,
     rules_media,  # noqa: F401
-    rules_tables,  # noqa: F401
     rules_records,  # noqa: F401
+    rules_tables,  # noqa: F401
     rules_windows,  # noqa: F401
 )
 from tailrace._src.formats.graphdef.write.ranks import for_each_rank

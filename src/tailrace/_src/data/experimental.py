@@ -1,0 +1,141 @@
+"""The functions of `tf.data.experimental`. Most are older spellings of the methods of `Dataset`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from tailrace._src.api.examples.parsing import parse_example
+from tailrace._src.core import dtypes, types
+from tailrace._src.core.tensor import Tensor
+from tailrace._src.data import checks, elements
+from tailrace._src.data.dataset import INFINITE_CARDINALITY, Dataset
+from tailrace._src.data.indexed import Slices
+from tailrace._src.data.stages import ENDLESS
+from tailrace._src.data.streams import Counted, Given
+from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.sizes import choose
+from tailrace._src.values.specs import TensorSpec
+
+# What `Dataset.apply` takes.
+Transformation: TypeAlias = Callable[[Dataset], Dataset]
+
+
+def cardinality(dataset: Dataset) -> Tensor:
+    """Return the number of elements of a dataset, or `INFINITE_CARDINALITY` or `UNKNOWN_CARDINALITY`."""
+    return dataset.cardinality()
+
+
+def assert_cardinality(expected_cardinality: Any) -> Transformation:
+    """Return a function for `Dataset.apply` that gives a dataset a length, which each pass checks."""
+    length = checks.size(expected_cardinality)
+    length = choose(length == INFINITE_CARDINALITY, ENDLESS, length)
+    return lambda dataset: dataset._then(Counted(dataset._stage, length))
+
+
+def Counter(start: Any = 0, step: Any = 1, dtype: Any = dtypes.int64) -> Dataset:
+    """The same as `Dataset.counter`."""
+    return Dataset.counter(start, step, dtype)
+
+
+def choose_from_datasets(datasets: Any, choice_dataset: Any, stop_on_empty_dataset: bool = False) -> Dataset:
+    """`Dataset.choose_from_datasets`, which by default goes on when one dataset has ended."""
+    return Dataset.choose_from_datasets(datasets, choice_dataset, stop_on_empty_dataset)
+
+
+def sample_from_datasets(
+    datasets: Any, weights: Any = None, seed: Any = None, stop_on_empty_dataset: bool = False
+) -> Dataset:
+    """The same as `Dataset.sample_from_datasets`."""
+    return Dataset.sample_from_datasets(datasets, weights, seed, stop_on_empty_dataset)
+
+
+def get_single_element(dataset: Dataset) -> Any:
+    """The same as `Dataset.get_single_element`."""
+    if not isinstance(dataset, Dataset):
+        raise TypeError(f"`dataset` must be a `tf.data.Dataset`, not {dataset!r:.80}.")
+    return dataset.get_single_element()
+
+
+def bucket_by_sequence_length(
+    element_length_func: Any,
+    bucket_boundaries: Any,
+    bucket_batch_sizes: Any,
+    padded_shapes: Any = None,
+    padding_values: Any = None,
+    pad_to_bucket_boundary: bool = False,
+    no_padding: bool = False,
+    drop_remainder: bool = False,
+) -> Transformation:
+    """`Dataset.bucket_by_sequence_length`, for `Dataset.apply`."""
+    padding = padded_shapes, padding_values, pad_to_bucket_boundary, no_padding
+    return lambda dataset: dataset.bucket_by_sequence_length(
+        element_length_func, bucket_boundaries, bucket_batch_sizes, *padding, drop_remainder
+    )
+
+
+def group_by_window(
+    key_func: Any, reduce_func: Any, window_size: Any = None, window_size_func: Any = None
+) -> Transformation:
+    """`Dataset.group_by_window`, for `Dataset.apply`."""
+    return lambda dataset: dataset.group_by_window(key_func, reduce_func, window_size, window_size_func)
+
+
+def ignore_errors(log_warning: bool = False) -> Transformation:
+    """`Dataset.ignore_errors`, for `Dataset.apply`."""
+    return lambda dataset: dataset.ignore_errors(log_warning)
+
+
+def prefetch_to_device(device: Any, buffer_size: Any = None) -> Transformation:
+    """`Dataset.prefetch`, for `Dataset.apply`. An element moves to a device when a function there uses it."""
+    return lambda dataset: dataset.prefetch(buffer_size)
+
+
+def parse_example_dataset(
+    features: Mapping[str, Any], num_parallel_calls: Any = 1, deterministic: bool | None = None
+) -> Transformation:
+    """Return a function for `Dataset.apply` that parses each batch of records with `tf.io.parse_example`."""
+    if features is None:
+        raise ValueError("Argument `features` is required, but not specified.")
+
+    def parsed(dataset: Dataset) -> Dataset:
+        if not TensorSpec([None], dtypes.string).is_compatible_with(dataset.element_spec):
+            raise TypeError(f"The dataset must give vectors of strings, but gives {dataset.element_spec}.")
+        return dataset.map(lambda records: parse_example(records, features), num_parallel_calls)
+
+    return parsed
+
+
+def _from_elements(given: Sequence[Any]) -> Dataset:
+    converted = list(map(elements.as_element, given))
+    spec = functools.reduce(elements.common_spec, map(elements.spec_of, converted))
+    if spec is None:
+        raise TypeError("All the elements of `from_list` must have one structure and the same dtypes.")
+    rows, layout = list(map(elements.flat, converted)), elements.types_of(spec)
+    if all(types.is_static(type_.shape) for type_ in layout):
+        return Dataset(Slices([ix.stack(column) for column in zip(*rows)]), spec)
+    return Dataset(Given([x for row in rows for x in row], len(layout)), spec)
+
+
+def from_list(elements: Any, name: str | None = None) -> Dataset:
+    """Make a dataset of the items of a list, whose shapes may differ."""
+    if not isinstance(elements, list) or not elements:
+        raise ValueError(f"`elements` must be a list that is not empty, but is {elements!r:.80}.")
+    return _from_elements(elements)
+
+
+EXPORTS = {
+    "Counter": "data.experimental.Counter",
+    "assert_cardinality": "data.experimental.assert_cardinality",
+    "bucket_by_sequence_length": "data.experimental.bucket_by_sequence_length",
+    "cardinality": "data.experimental.cardinality",
+    "choose_from_datasets": "data.experimental.choose_from_datasets",
+    "from_list": "data.experimental.from_list",
+    "get_single_element": "data.experimental.get_single_element",
+    "group_by_window": "data.experimental.group_by_window",
+    "ignore_errors": "data.experimental.ignore_errors",
+    "parse_example_dataset": "data.experimental.parse_example_dataset",
+    "prefetch_to_device": "data.experimental.prefetch_to_device",
+    "sample_from_datasets": "data.experimental.sample_from_datasets",
+}
