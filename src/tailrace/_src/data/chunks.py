@@ -247,11 +247,16 @@ class Reader:
         self._chunk: Element = []
         self._start = self._end = 0
 
+    @property
+    def held(self) -> int:
+        """How many rows can be taken without reading on."""
+        return self._end - self._start
+
     def ready(self) -> int:
         """Return how many rows can be taken, which is 0 only at the end, or raise the next one's error."""
         if self._start == self._end and (chunk := next(self._chunks, None)) is not None:
             self._chunk, self._start, self._end = chunk, 0, row_count(chunk)
-        return self._end - self._start
+        return self.held
 
     def take(self, most: int) -> Element | None:
         """Take up to so many rows, as long as they are in one chunk."""

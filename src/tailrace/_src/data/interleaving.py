@@ -7,6 +7,8 @@ import os
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from tailrace._src.core.tensor import Array, Tensor
 from tailrace._src.data.chunks import (
     LEAST_ROWS,
@@ -19,7 +21,10 @@ from tailrace._src.data.chunks import (
     first,
     flattened,
     gathered,
+    merged,
+    picked,
     pulling,
+    row_count,
     rows_in,
     rows_of,
 )
@@ -155,22 +160,32 @@ class Interleave(Stage):
     def stream_chunks(self) -> Stream:
         if self.cycle == 1:
             return flattened(map(self._chunks_of, self._inner()))
-        return gathered(self._turns(marks_ends=True))
+        if self._has_families:
+            return gathered(self._turns(flattened(map(self._streams_of, self._inner())), marks_ends=True))
+        return gathered(
+            self._turns(map(Reader, map(self._chunks_of, self._inner())), marks_ends=True), merged
+        )
 
     def elements(self) -> Stream:
-        return self._turns(marks_ends=False)
+        return self._turns(flattened(map(self._streams_of, self._inner())), marks_ends=False)
 
-    def _turns(self, marks_ends: bool) -> Stream:
-        """Give the elements. With `marks_ends` an empty one follows each dataset, so every step is short."""
-        streams = flattened(map(self._streams_of, self._inner()))
+    def _turns(self, streams: Iterator[Stream | Reader], marks_ends: bool) -> Stream:
+        """Give the elements of streams, or the chunks of readers.
+
+        With `marks_ends` an empty one follows each dataset, so every step is short.
+        """
         cycle = int(self.cycle) if self.cycle > 0 else os.cpu_count() or 1
-        slots: list[Stream | None] = []
+        block = int(self.block)
+        slots: list[Stream | Reader | None] = []
         turn, taken, is_spent = 0, 0, False
 
         def pull() -> Element | None:
             nonlocal turn, taken, is_spent
             while self.reads_ahead and len(slots) < cycle and (early := next(streams, None)) is not None:
                 slots.append(early)
+            is_steady = not (turn or taken) and (is_spent or (len(slots) == cycle and None not in slots))
+            if is_steady and (rounds := _whole_rounds([x for x in slots if isinstance(x, Reader)], block)):
+                return rounds
             while not is_spent or any(slot is not None for slot in slots):
                 if turn == len(slots):
                     slots.append(None)
@@ -178,11 +193,15 @@ class Interleave(Stage):
                     slots[turn] = next(streams, None)
                     is_spent = slots[turn] is None
                 stream = slots[turn]
-                element = None if stream is None else next(stream, None)
-                taken += 1
+                if isinstance(stream, Reader):
+                    element = stream.take(block - taken)
+                    taken += row_count(element) if element else 0
+                else:
+                    element = None if stream is None else next(stream, None)
+                    taken += 1
                 if element is None:
                     slots[turn] = None
-                if element is None or taken == self.block:
+                if element is None or taken == block:
                     turn = (turn + 1) % (len(slots) if is_spent else cycle)
                     taken = 0
                 if element is not None:
@@ -192,6 +211,15 @@ class Interleave(Stage):
             return None
 
         return pulling(pull)
+
+
+def _whole_rounds(readers: list[Reader], block: int) -> Element | None:
+    """Take a block from each reader in turn, as often as the chunks that they hold allow."""
+    if not (rounds := min((reader.held for reader in readers), default=0) // block):
+        return None
+    chunk = merged([reader.take(rounds * block) or [] for reader in readers])
+    places = np.arange(row_count(chunk)).reshape(len(readers), rounds, block)
+    return picked(chunk, places.swapaxes(0, 1).ravel())
 
 
 def _held(element: Element) -> Stage:

@@ -18,6 +18,7 @@ from tailrace._src.api.examples.features import (
     UniformRowLength,
     ValueRowIds,
 )
+from tailrace._src.api.ragged.tensor import RaggedTensor
 from tailrace._src.core import dtypes
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.primitives.array import indexing as ix
@@ -89,8 +90,6 @@ def _divided(key: str, partition: Any, numbers: Tensor, own: Tensor, groups: Ten
 
 def ragged(key: str, feature: RaggedFeature, parts: Sequence[Sequence[Tensor]]) -> Any:
     """Return a feature's value, given the parsed results of its values and of each of `keys_of`."""
-
-    from tailrace._src.api.ragged.tensor import RaggedTensor
 
     def nested(values: Any, splits: Tensor) -> Any:
         return RaggedTensor.from_row_splits(values, ew.cast(splits, feature.row_splits_dtype), validate=False)
