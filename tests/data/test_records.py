@@ -117,9 +117,7 @@ def test_messages_can_be_pickled():
 
 
 def test_values_are_those_that_protobuf_reads():
-    parsed = tf.function(tf.io.parse_example)(
-        tf.constant(EXAMPLES), records.features(tf) | records.partitioned(tf)
-    )
+    parsed = tf.io.parse_example(tf.constant(EXAMPLES), records.features(tf) | records.partitioned(tf))
     for i, text in enumerate(EXAMPLES):
         own = tf.train.Example.FromString(text).features.feature
         assert parsed["pair"][i].numpy().tolist() == own["pair"].float_list.value

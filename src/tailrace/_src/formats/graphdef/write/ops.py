@@ -214,26 +214,6 @@ NODE_NAMES = {
     "FloorDiv": "floordiv",
     "FloorMod": "mod",
     "Mul": "mul",
-    "ParseExampleV2": """serialized:string names:string sparse_keys:string dense_keys:string
-    ragged_keys:string dense_defaults:Tdense[] > sparse_indices:int64*num_sparse sparse_values:sparse_types[]
-    sparse_shapes:int64*num_sparse dense_values:Tdense[] ragged_values:ragged_value_types[]
-    ragged_row_splits:ragged_split_types[]""",
-    "ParseSequenceExampleV2": """serialized:string debug_name:string context_sparse_keys:string
-    context_dense_keys:string context_ragged_keys:string feature_list_sparse_keys:string
-    feature_list_dense_keys:string feature_list_ragged_keys:string
-    feature_list_dense_missing_assumed_empty:bool context_dense_defaults:Tcontext_dense[] >
-    context_sparse_indices:int64*Ncontext_sparse context_sparse_values:context_sparse_types[]
-    context_sparse_shapes:int64*Ncontext_sparse context_dense_values:Tcontext_dense[]
-    context_ragged_values:context_ragged_value_types[] context_ragged_row_splits:context_ragged_split_types[]
-    feature_list_sparse_indices:int64*Nfeature_list_sparse
-    feature_list_sparse_values:feature_list_sparse_types[]
-    feature_list_sparse_shapes:int64*Nfeature_list_sparse feature_list_dense_values:feature_list_dense_types[]
-    feature_list_dense_lengths:int64*Nfeature_list_dense
-    feature_list_ragged_values:feature_list_ragged_value_types[]
-    feature_list_ragged_outer_splits:feature_list_ragged_split_types[]
-    feature_list_ragged_inner_splits:feature_list_ragged_split_types[]""",
-    "ParseTensor": "serialized:string > output:out_type",
-    "SerializeTensor": "tensor:T > serialized:string",
     "Pack": "stack",
     "Pow": "pow",
     "Range": "range",
