@@ -61,3 +61,13 @@ def test_a_narrowing_store_of_one_lane_leaves_its_neighbour(wide, narrow):
 
     operands = tf.ones([3, 32], narrow), tf.ones([3, 65], wide)
     np.testing.assert_array_equal(tf.function(joined)(*operands), joined(*operands))
+
+
+@pytest.mark.parametrize("rows", [3, 9])
+def test_the_mask_of_a_last_vector_is_right_when_registers_are_scarce(rows):
+    def flags(x):
+        return (tf.range(4, dtype=tf.int64) < x[0][:, None]) & (tf.transpose(x) != 2)
+
+    x = tf.constant(np.random.default_rng(0).integers(0, 3, (4, rows)))
+    compiled = tf.function(flags, input_signature=[tf.TensorSpec([4, None], tf.int64)])
+    np.testing.assert_array_equal(compiled(x), flags(x))

@@ -131,7 +131,20 @@ class V:
     def bits_as(self, t: T) -> V:
         """Read the same bits as lanes of the scalar type `t`."""
         new = t.times(self.t.bits * self.t.lanes // t.bits)
+        if self.t.kind == "b" and 1 < self.t.lanes == t.bits <= 32 and processor().free_masks:
+            return self._through_mask_register().to(new)
         return self.k.emit(new, f"bitcast {self} to {new}")
+
+    def _through_mask_register(self) -> V:
+        """Return a mask of AVX-512 as an integer, without showing LLVM where it came from.
+
+        LLVM 22 would take a mask of sign bits straight from their vector, with an instruction that can name
+        only the first 16 registers, and so read the wrong one if the vector is in any other.
+        """
+        lanes = max(self.t.lanes, 8)
+        wide = self if lanes == self.t.lanes else self.shuffle([min(i, self.t.lanes) for i in range(lanes)])
+        held = self.k.emit(wide.t, f'call {wide.t} asm "", "=k,0"({wide}) nounwind memory(none)')
+        return self.k.emit(T("u", lanes), f"bitcast {held} to i{lanes}")
 
     def at(self, offset: Int, t: T = I8) -> V:
         """Return this pointer advanced by `offset` elements of type `t`."""
