@@ -92,6 +92,7 @@ if _typing.TYPE_CHECKING:
     from tailrace import dtypes as dtypes
     from tailrace._src.api.array.gathering import dynamic_partition as dynamic_partition
     from tailrace._src.api.array.gathering import dynamic_stitch as dynamic_stitch
+    from tailrace._src.api.sparse.sequences import edit_distance as edit_distance
     from tailrace._src.api.linalg.factorizations import eig as eig
     from tailrace._src.api.linalg.factorizations import eigvals as eigvals
     from tailrace._src.api.linalg.einsum import einsum as einsum
@@ -365,6 +366,7 @@ _public.install(globals(), {
     "dtypes": "",
     "dynamic_partition": "api.array.gathering:dynamic_partition",
     "dynamic_stitch": "api.array.gathering:dynamic_stitch",
+    "edit_distance": "api.sparse.sequences:edit_distance",
     "eig": "api.linalg.factorizations:eig",
     "eigvals": "api.linalg.factorizations:eigvals",
     "einsum": "api.linalg.einsum:einsum",

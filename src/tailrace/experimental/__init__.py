@@ -10,6 +10,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.dispatch import dispatch_for_binary_elementwise_apis as dispatch_for_binary_elementwise_apis
     from tailrace._src.api.dispatch import dispatch_for_binary_elementwise_assert_apis as dispatch_for_binary_elementwise_assert_apis
     from tailrace._src.api.dispatch import dispatch_for_unary_elementwise_apis as dispatch_for_unary_elementwise_apis
+    from tailrace.experimental import dlpack as dlpack
     from tailrace.experimental import numpy as numpy
     from tailrace._src.api.dispatch import unregister_dispatch_for as unregister_dispatch_for
 
@@ -18,6 +19,7 @@ _public.install(globals(), {
     "dispatch_for_binary_elementwise_apis": "api.dispatch:dispatch_for_binary_elementwise_apis",
     "dispatch_for_binary_elementwise_assert_apis": "api.dispatch:dispatch_for_binary_elementwise_assert_apis",
     "dispatch_for_unary_elementwise_apis": "api.dispatch:dispatch_for_unary_elementwise_apis",
+    "dlpack": "",
     "numpy": "",
     "unregister_dispatch_for": "api.dispatch:unregister_dispatch_for",
 })

@@ -14,6 +14,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.image.files import adjust_jpeg_quality as adjust_jpeg_quality
     from tailrace._src.api.image.color import adjust_saturation as adjust_saturation
     from tailrace._src.api.image.geometry import central_crop as central_crop
+    from tailrace._src.api.image.detections import combined_non_max_suppression as combined_non_max_suppression
     from tailrace._src.api.image.color import convert_image_dtype as convert_image_dtype
     from tailrace._src.api.image.regions import crop_and_resize as crop_and_resize
     from tailrace._src.api.image.geometry import crop_to_bounding_box as crop_to_bounding_box
@@ -24,6 +25,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.image.files import decode_jpeg as decode_jpeg
     from tailrace._src.api.image.files import decode_png as decode_png
     from tailrace._src.api.image.files import decode_webp as decode_webp
+    from tailrace._src.api.image.bounding_boxes import draw_bounding_boxes as draw_bounding_boxes
     from tailrace._src.api.image.files import encode_jpeg as encode_jpeg
     from tailrace._src.api.image.files import encode_png as encode_png
     from tailrace._src.api.image.files import extract_jpeg_shape as extract_jpeg_shape
@@ -36,6 +38,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.image.files import is_jpeg as is_jpeg
     from tailrace._src.api.image.boxes import non_max_suppression as non_max_suppression
     from tailrace._src.api.image.boxes import non_max_suppression_overlaps as non_max_suppression_overlaps
+    from tailrace._src.api.image.detections import non_max_suppression_padded as non_max_suppression_padded
     from tailrace._src.api.image.boxes import non_max_suppression_with_scores as non_max_suppression_with_scores
     from tailrace._src.api.image.geometry import pad_to_bounding_box as pad_to_bounding_box
     from tailrace._src.api.image.color import per_image_standardization as per_image_standardization
@@ -56,8 +59,10 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.image.color import rgb_to_yiq as rgb_to_yiq
     from tailrace._src.api.image.color import rgb_to_yuv as rgb_to_yuv
     from tailrace._src.api.image.geometry import rot90 as rot90
+    from tailrace._src.api.image.bounding_boxes import sample_distorted_bounding_box as sample_distorted_bounding_box
     from tailrace._src.api.image.measures import sobel_edges as sobel_edges
     from tailrace._src.api.image.measures import ssim as ssim
+    from tailrace._src.api.image.measures import ssim_multiscale as ssim_multiscale
     from tailrace._src.api.image.augmentation import stateless_random_brightness as stateless_random_brightness
     from tailrace._src.api.image.augmentation import stateless_random_contrast as stateless_random_contrast
     from tailrace._src.api.image.augmentation import stateless_random_crop as stateless_random_crop
@@ -66,6 +71,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.image.augmentation import stateless_random_hue as stateless_random_hue
     from tailrace._src.api.image.files import stateless_random_jpeg_quality as stateless_random_jpeg_quality
     from tailrace._src.api.image.augmentation import stateless_random_saturation as stateless_random_saturation
+    from tailrace._src.api.image.bounding_boxes import stateless_sample_distorted_bounding_box as stateless_sample_distorted_bounding_box
     from tailrace._src.api.image.measures import total_variation as total_variation
     from tailrace._src.api.image.geometry import transpose as transpose
     from tailrace._src.api.image.color import yiq_to_rgb as yiq_to_rgb
@@ -80,6 +86,7 @@ _public.install(globals(), {
     "adjust_jpeg_quality": "api.image.files:adjust_jpeg_quality",
     "adjust_saturation": "api.image.color:adjust_saturation",
     "central_crop": "api.image.geometry:central_crop",
+    "combined_non_max_suppression": "api.image.detections:combined_non_max_suppression",
     "convert_image_dtype": "api.image.color:convert_image_dtype",
     "crop_and_resize": "api.image.regions:crop_and_resize",
     "crop_to_bounding_box": "api.image.geometry:crop_to_bounding_box",
@@ -90,6 +97,7 @@ _public.install(globals(), {
     "decode_jpeg": "api.image.files:decode_jpeg",
     "decode_png": "api.image.files:decode_png",
     "decode_webp": "api.image.files:decode_webp",
+    "draw_bounding_boxes": "api.image.bounding_boxes:draw_bounding_boxes",
     "encode_jpeg": "api.image.files:encode_jpeg",
     "encode_png": "api.image.files:encode_png",
     "extract_jpeg_shape": "api.image.files:extract_jpeg_shape",
@@ -102,6 +110,7 @@ _public.install(globals(), {
     "is_jpeg": "api.image.files:is_jpeg",
     "non_max_suppression": "api.image.boxes:non_max_suppression",
     "non_max_suppression_overlaps": "api.image.boxes:non_max_suppression_overlaps",
+    "non_max_suppression_padded": "api.image.detections:non_max_suppression_padded",
     "non_max_suppression_with_scores": "api.image.boxes:non_max_suppression_with_scores",
     "pad_to_bounding_box": "api.image.geometry:pad_to_bounding_box",
     "per_image_standardization": "api.image.color:per_image_standardization",
@@ -122,8 +131,10 @@ _public.install(globals(), {
     "rgb_to_yiq": "api.image.color:rgb_to_yiq",
     "rgb_to_yuv": "api.image.color:rgb_to_yuv",
     "rot90": "api.image.geometry:rot90",
+    "sample_distorted_bounding_box": "api.image.bounding_boxes:sample_distorted_bounding_box",
     "sobel_edges": "api.image.measures:sobel_edges",
     "ssim": "api.image.measures:ssim",
+    "ssim_multiscale": "api.image.measures:ssim_multiscale",
     "stateless_random_brightness": "api.image.augmentation:stateless_random_brightness",
     "stateless_random_contrast": "api.image.augmentation:stateless_random_contrast",
     "stateless_random_crop": "api.image.augmentation:stateless_random_crop",
@@ -132,6 +143,7 @@ _public.install(globals(), {
     "stateless_random_hue": "api.image.augmentation:stateless_random_hue",
     "stateless_random_jpeg_quality": "api.image.files:stateless_random_jpeg_quality",
     "stateless_random_saturation": "api.image.augmentation:stateless_random_saturation",
+    "stateless_sample_distorted_bounding_box": "api.image.bounding_boxes:stateless_sample_distorted_bounding_box",
     "total_variation": "api.image.measures:total_variation",
     "transpose": "api.image.geometry:transpose",
     "yiq_to_rgb": "api.image.color:yiq_to_rgb",

@@ -112,6 +112,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.math.arithmetic import sign as sign
     from tailrace._src.api.math.elementary import sin as sin
     from tailrace._src.api.math.elementary import sinh as sinh
+    from tailrace._src.api.math.sobol import sobol_sample as sobol_sample
     from tailrace._src.api.nn.activations import softmax as softmax
     from tailrace._src.api.math.elementary import softplus as softplus
     from tailrace._src.api.nn.activations import softsign as softsign
@@ -243,6 +244,7 @@ _public.install(globals(), {
     "sign": "api.math.arithmetic:sign",
     "sin": "api.math.elementary:sin",
     "sinh": "api.math.elementary:sinh",
+    "sobol_sample": "api.math.sobol:sobol_sample",
     "softmax": "api.nn.activations:softmax",
     "softplus": "api.math.elementary:softplus",
     "softsign": "api.nn.activations:softsign",

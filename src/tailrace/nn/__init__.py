@@ -24,12 +24,17 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.nn.convolution import conv_transpose as conv_transpose
     from tailrace._src.api.nn.convolution import convolution as convolution
     from tailrace._src.api.nn.activations import crelu as crelu
+    from tailrace._src.api.nn.ctc_decoders import ctc_beam_search_decoder as ctc_beam_search_decoder
+    from tailrace._src.api.nn.ctc_decoders import ctc_greedy_decoder as ctc_greedy_decoder
     from tailrace._src.api.nn.ctc import ctc_loss as ctc_loss
     from tailrace._src.api.nn.layers import depth_to_space as depth_to_space
     from tailrace._src.api.nn.convolution import depthwise_conv2d as depthwise_conv2d
+    from tailrace._src.api.nn.morphology import dilation2d as dilation2d
     from tailrace._src.api.nn.layers import dropout as dropout
     from tailrace._src.api.nn.activations import elu as elu
     from tailrace._src.api.nn.layers import embedding_lookup as embedding_lookup
+    from tailrace._src.api.nn.bags import embedding_lookup_sparse as embedding_lookup_sparse
+    from tailrace._src.api.nn.morphology import erosion2d as erosion2d
     from tailrace.nn import experimental as experimental
     from tailrace._src.api.nn.activations import gelu as gelu
     from tailrace._src.api.math.ranking import in_top_k as in_top_k
@@ -50,6 +55,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.nn.pooling import pool as pool
     from tailrace._src.api.nn.activations import relu as relu
     from tailrace._src.api.nn.activations import relu6 as relu6
+    from tailrace._src.api.nn.bags import safe_embedding_lookup_sparse as safe_embedding_lookup_sparse
     from tailrace._src.api.nn.sampling import sampled_softmax_loss as sampled_softmax_loss
     from tailrace._src.distribute.losses import scale_regularization_loss as scale_regularization_loss
     from tailrace._src.api.nn.activations import selu as selu
@@ -90,12 +96,17 @@ _public.install(globals(), {
     "conv_transpose": "api.nn.convolution:conv_transpose",
     "convolution": "api.nn.convolution:convolution",
     "crelu": "api.nn.activations:crelu",
+    "ctc_beam_search_decoder": "api.nn.ctc_decoders:ctc_beam_search_decoder",
+    "ctc_greedy_decoder": "api.nn.ctc_decoders:ctc_greedy_decoder",
     "ctc_loss": "api.nn.ctc:ctc_loss",
     "depth_to_space": "api.nn.layers:depth_to_space",
     "depthwise_conv2d": "api.nn.convolution:depthwise_conv2d",
+    "dilation2d": "api.nn.morphology:dilation2d",
     "dropout": "api.nn.layers:dropout",
     "elu": "api.nn.activations:elu",
     "embedding_lookup": "api.nn.layers:embedding_lookup",
+    "embedding_lookup_sparse": "api.nn.bags:embedding_lookup_sparse",
+    "erosion2d": "api.nn.morphology:erosion2d",
     "experimental": "",
     "gelu": "api.nn.activations:gelu",
     "in_top_k": "api.math.ranking:in_top_k",
@@ -116,6 +127,7 @@ _public.install(globals(), {
     "pool": "api.nn.pooling:pool",
     "relu": "api.nn.activations:relu",
     "relu6": "api.nn.activations:relu6",
+    "safe_embedding_lookup_sparse": "api.nn.bags:safe_embedding_lookup_sparse",
     "sampled_softmax_loss": "api.nn.sampling:sampled_softmax_loss",
     "scale_regularization_loss": "distribute.losses:scale_regularization_loss",
     "selu": "api.nn.activations:selu",

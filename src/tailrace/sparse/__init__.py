@@ -10,6 +10,8 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.sparse.arithmetic import add as add
     from tailrace._src.api.sparse.counting import bincount as bincount
     from tailrace._src.api.sparse.shaping import concat as concat
+    from tailrace._src.api.strings.crosses import cross as cross
+    from tailrace._src.api.strings.crosses import cross_hashed as cross_hashed
     from tailrace._src.api.sparse.shaping import expand_dims as expand_dims
     from tailrace._src.api.sparse.conversion import eye as eye
     from tailrace._src.api.sparse.shaping import fill_empty_rows as fill_empty_rows
@@ -24,6 +26,9 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.sparse.shaping import reset_shape as reset_shape
     from tailrace._src.api.sparse.shaping import reshape as reshape
     from tailrace._src.api.sparse.shaping import retain as retain
+    from tailrace._src.api.sparse.segments import segment_mean as segment_mean
+    from tailrace._src.api.sparse.segments import segment_sqrt_n as segment_sqrt_n
+    from tailrace._src.api.sparse.segments import segment_sum as segment_sum
     from tailrace._src.api.sparse.shaping import slice_ as _slice; slice = _slice
     from tailrace._src.api.sparse.arithmetic import softmax as softmax
     from tailrace._src.api.sparse.arithmetic import sparse_dense_matmul as sparse_dense_matmul
@@ -37,6 +42,8 @@ _public.install(globals(), {
     "add": "api.sparse.arithmetic:add",
     "bincount": "api.sparse.counting:bincount",
     "concat": "api.sparse.shaping:concat",
+    "cross": "api.strings.crosses:cross",
+    "cross_hashed": "api.strings.crosses:cross_hashed",
     "expand_dims": "api.sparse.shaping:expand_dims",
     "eye": "api.sparse.conversion:eye",
     "fill_empty_rows": "api.sparse.shaping:fill_empty_rows",
@@ -51,6 +58,9 @@ _public.install(globals(), {
     "reset_shape": "api.sparse.shaping:reset_shape",
     "reshape": "api.sparse.shaping:reshape",
     "retain": "api.sparse.shaping:retain",
+    "segment_mean": "api.sparse.segments:segment_mean",
+    "segment_sqrt_n": "api.sparse.segments:segment_sqrt_n",
+    "segment_sum": "api.sparse.segments:segment_sum",
     "slice": "api.sparse.shaping:slice_",
     "softmax": "api.sparse.arithmetic:softmax",
     "sparse_dense_matmul": "api.sparse.arithmetic:sparse_dense_matmul",

@@ -7,12 +7,18 @@ from collections.abc import Callable
 from typing import Any
 
 from tailrace._src.api.control.rows import batchable_spec
+from tailrace._src.api.sparse.entries import every_element
+from tailrace._src.core import dtypes, errors
+from tailrace._src.core.tensor import Tensor
 from tailrace._src.data import elements
 from tailrace._src.data.chunks import Element, Stream, concatenated, first, pulling
 from tailrace._src.data.functions import Map
 from tailrace._src.data.indexed import batch_count
 from tailrace._src.data.stages import Stage
+from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.control.effects import check
 from tailrace._src.primitives.sizes import Size
+from tailrace._src.values.sparse import SparseTensor
 
 
 @dataclasses.dataclass(eq=False)
@@ -63,3 +69,23 @@ def batched(source: Stage, spec: Any, size: Size, drops: bool, rows: int | None)
     joined_specs = tuple(piece._unbatch()._batch(None) for piece in piece_specs)
     join, _ = elements.traced(from_pieces, "batch", joined_specs)
     return Map(JoinedBatch(Map(source, cut), size, drops), join)
+
+
+def as_sparse_row(row_shape: Any) -> Callable[[Tensor], SparseTensor]:
+    """Return a function that makes an entry of each of a tensor's elements, in a shape that holds them."""
+    wanted = [-1 if n is None else int(n) for n in row_shape]
+
+    def too_large(shape: Any) -> Exception:
+        problem = f"Input element had shape ({shape.tolist()}) that is larger than the row shape ({wanted})."
+        return errors.DataLossError(None, None, problem)
+
+    def convert_row(x: Tensor) -> SparseTensor:
+        entries = every_element(ix.refine(x, (None,) * len(wanted)))
+        for found, most in zip(entries.sizes, wanted):
+            if most >= 0 and (fits := found <= most) is not True:
+                check(fits, too_large, ix.size_tensor(tuple(entries.sizes), dtypes.int64))
+        return entries._replace(
+            sizes=[n if most < 0 else most for n, most in zip(entries.sizes, wanted)]
+        ).sparse()
+
+    return convert_row

@@ -252,6 +252,12 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
         spec = map_specs(lambda s: TensorSpec([outer, *next(inner)], s.dtype), self._spec)
         return self._then(streams.PaddedBatch(self._stage, size, drops, sizes, fills), spec)
 
+    def sparse_batch(self, batch_size: Any, row_shape: Any, name: str | None = None) -> Dataset:
+        """Batch dense elements of different shapes as sparse tensors. A size of -1 is the batch's largest."""
+        if not isinstance(self._spec, TensorSpec):
+            raise TypeError(f"`sparse_batch` needs elements that are single tensors, not {self._spec}.")
+        return self.map(composites.as_sparse_row(row_shape), name=name).batch(batch_size)
+
     def unbatch(self, name: str | None = None) -> Dataset:
         """Split each element into its rows."""
         if not composites.are_stackable(self._spec, "unbatch"):

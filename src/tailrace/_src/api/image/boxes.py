@@ -20,7 +20,7 @@ from tailrace._src.primitives.math.reductions import reduce
 from tailrace._src.primitives.sizes import Size, as_size, dim, dims, expect, larger, smaller
 
 _NAME = "non_max_suppression"
-_GONE = -math.inf
+GONE = -math.inf
 
 
 def _operands(matrix: Any, scores: Any, columns: int | None) -> tuple[Tensor, Tensor]:
@@ -39,32 +39,39 @@ def _operands(matrix: Any, scores: Any, columns: int | None) -> tuple[Tensor, Te
     return ix.reshape(table, [count, wanted]), values
 
 
-def _greedy(
+def padded_choices(
     scores: Tensor, max_output_size: Any, score_threshold: Any, lower: Callable[[Tensor, Size], Tensor]
-) -> tuple[Tensor, Tensor]:
-    """Keep taking the best score. After each, `lower(scores, index)` gives the others' new scores."""
+) -> list[Tensor]:
+    """Keep taking the best score. After each, `lower(scores, index)` gives the others' new scores.
+
+    Return how many were taken, and their indices and scores, padded with zeros.
+    """
     most, count = as_size(max_output_size), dim(scores, 0)
     scores = expect(scores, most >= 0, _NAME, "the output size must be non-negative, not {}", most)
     most, places = larger(smaller(most, count), 0), ix.iota(count, dtypes.int32)
     threshold = ew.widened(convert(score_threshold, None, scores.dtype))
 
     def carries(scores: Tensor, taken: Tensor, *chosen: Tensor) -> list[Tensor]:
-        scores = ew.select(scores > threshold, scores, _GONE)
+        scores = ew.select(scores > threshold, scores, GONE)
         best = reduce(scores, [0], "maximum")
-        return [(best > _GONE) & (taken < most), best, scores, taken, *chosen]
+        return [(best > GONE) & (taken < most), best, scores, taken, *chosen]
 
     def step(_: Tensor, best: Tensor, scores: Tensor, taken: Tensor, *chosen: Tensor) -> list[Tensor]:
         index = reduce(ew.select(scores == best, places, dtypes.int32.max), [0], "minimum")
         longer = [ix.update_slice(x, ix.reshape(new, [1]), [taken]) for x, new in zip(chosen, (index, best))]
-        left = (places != index) & (scores > _GONE)
-        return carries(ew.select(left, lower(scores, as_size(index)), _GONE), taken + 1, *longer)
+        left = (places != index) & (scores > GONE)
+        return carries(ew.select(left, lower(scores, as_size(index)), GONE), taken + 1, *longer)
 
     blank = ix.zeros([most], dtypes.int32), ix.zeros([most], scores.dtype)
-    *_, taken, indices, values = loop(step, carries(scores, convert(0, dtypes.int64), *blank))
+    return loop(step, carries(scores, convert(0, dtypes.int64), *blank))[-3:]
+
+
+def _greedy(*arguments: Any) -> tuple[Tensor, Tensor]:
+    taken, indices, values = padded_choices(*arguments)
     return ix.slice_axis(indices, 0, 0, taken), ix.slice_axis(values, 0, 0, taken)
 
 
-def _overlap_with(boxes: Tensor) -> Callable[[Size], Tensor]:
+def overlap_with(boxes: Tensor) -> Callable[[Size], Tensor]:
     """Return a function from a box's index to its intersection over union with every box."""
     y1, x1, y2, x2 = (ix.take(boxes, i, 1) for i in range(4))
     spans = [(ew.minimum(a, b), ew.maximum(a, b)) for a, b in ((y1, y2), (x1, x2))]
@@ -100,11 +107,11 @@ def non_max_suppression_with_scores(
     limit, sigma = (ew.widened(convert(x, None, values.dtype)) for x in (iou_threshold, soft_nms_sigma))
     values = require(values, (limit >= 0) & (limit <= 1), f"{_NAME}: iou_threshold must be in [0, 1]")
     values = require(values, sigma >= 0, f"{_NAME}: soft_nms_sigma must be >= 0")
-    overlap = _overlap_with(corners)
+    overlap = overlap_with(corners)
 
     def lower(scores: Tensor, index: Size) -> Tensor:
         iou = overlap(index)
-        hard = ew.select(iou > limit, _GONE, scores)
+        hard = ew.select(iou > limit, GONE, scores)
         if isinstance(soft_nms_sigma, float) and not soft_nms_sigma:
             return hard
         return ew.select(sigma > 0, scores * ew.exp(-0.5 / sigma * iou * iou), hard)
@@ -141,7 +148,7 @@ def non_max_suppression_overlaps(
     table, values = _operands(overlaps, scores, None)
 
     def lower(scores: Tensor, index: Size) -> Tensor:
-        return ew.select(ix.take(table, index, 1) > overlap_threshold, _GONE, scores)
+        return ew.select(ix.take(table, index, 1) > overlap_threshold, GONE, scores)
 
     return _greedy(values, max_output_size, score_threshold, lower)[0]
 

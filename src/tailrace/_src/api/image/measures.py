@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from tailrace._src.api.array.joining import pad
@@ -13,6 +14,7 @@ from tailrace._src.api.nn.activations import softmax
 from tailrace._src.core import dtypes
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.array.gather import gather
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
@@ -77,6 +79,20 @@ def sobel_edges(image: Any) -> Tensor:
     return ix.stack([_filtered(x, slope, mean), _filtered(x, mean, slope)], 4)
 
 
+def _similarities(
+    x: Tensor, y: Tensor, peak: Tensor, filter_size: int, filter_sigma: float, k1: float, k2: float
+) -> tuple[Tensor, Tensor]:
+    """Return how alike each pair of windows is in brightness, and in contrast and structure."""
+    fits = (dim(x, HEIGHT) >= filter_size) & (dim(x, WIDTH) >= filter_size)
+    x = expect(x, fits, "ssim", "the images must be at least as large as the filter, {}", filter_size)
+    offsets = (ix.iota(filter_size, x.dtype) - (filter_size - 1) / 2) / filter_sigma
+    bell = softmax(-0.5 * offsets * offsets)
+    mean_x, mean_y, products, squares = (_filtered(t, bell, bell) for t in (x, y, x * y, x * x + y * y))
+    shared, separate = 2 * mean_x * mean_y, mean_x * mean_x + mean_y * mean_y
+    c1, c2 = (k1 * peak) ** 2, (k2 * peak) ** 2
+    return (shared + c1) / (separate + c1), (2 * products - shared + c2) / (squares - separate + c2)
+
+
 @op
 def ssim(
     img1: Any,
@@ -90,20 +106,46 @@ def ssim(
 ) -> Tensor:
     """Return the structural similarity (Wang and others, 2004) of each pair of images, or of each window."""
     x, y, peak = _comparable(img1, img2, max_val)
-    fits = (dim(x, HEIGHT) >= filter_size) & (dim(x, WIDTH) >= filter_size)
-    x = expect(x, fits, "ssim", "the images must be at least as large as the filter, {}", filter_size)
-    offsets = (ix.iota(filter_size, x.dtype) - (filter_size - 1) / 2) / filter_sigma
-    bell = softmax(-0.5 * offsets * offsets)
-    mean_x, mean_y, products, squares = (_filtered(t, bell, bell) for t in (x, y, x * y, x * x + y * y))
-    shared, separate = 2 * mean_x * mean_y, mean_x * mean_x + mean_y * mean_y
-    c1, c2 = (k1 * peak) ** 2, (k2 * peak) ** 2
-    similarity = (shared + c1) / (separate + c1) * ((2 * products - shared + c2) / (squares - separate + c2))
-    return reduce_mean(similarity, -1 if return_index_map else _IMAGE_AXES)
+    brightness, contrast = _similarities(x, y, peak, filter_size, filter_sigma, k1, k2)
+    return reduce_mean(brightness * contrast, -1 if return_index_map else _IMAGE_AXES)
+
+
+def _halved(x: Tensor) -> Tensor:
+    """Average squares of four pixels. An odd side first repeats its last pixel."""
+    for axis in rank_of(x) + HEIGHT, rank_of(x) + WIDTH:
+        even = ix.iota((dim(x, axis) + 1) // 2) * 2
+        x = (gather(x, [even], axis) + gather(x, [ew.minimum(even + 1, dim(x, axis) - 1)], axis)) / 2
+    return x
+
+
+@op
+def ssim_multiscale(
+    img1: Any,
+    img2: Any,
+    max_val: Any,
+    power_factors: Sequence[float] = (0.0448, 0.2856, 0.3001, 0.2363, 0.1333),
+    filter_size: int = 11,
+    filter_sigma: float = 1.5,
+    k1: float = 0.01,
+    k2: float = 0.03,
+) -> Tensor:
+    """Return the multiscale structural similarity (Wang and others, 2003), with a scale for each power."""
+    x, y, peak = _comparable(img1, img2, max_val)
+    result = convert(1.0)
+    for scale, power in enumerate(power_factors):
+        if scale:
+            x, y = _halved(ew.identity(x)), _halved(ew.identity(y))
+        brightness, contrast = _similarities(x, y, peak, filter_size, filter_sigma, k1, k2)
+        # Only the coarsest scale compares brightness.
+        similarity = brightness * contrast if scale == len(power_factors) - 1 else contrast
+        result = result * ew.relu(reduce_mean(similarity, (HEIGHT, WIDTH))) ** power
+    return reduce_mean(result, -1)
 
 
 EXPORTS = {
     "sobel_edges": "image.sobel_edges",
     "ssim": "image.ssim",
+    "ssim_multiscale": "image.ssim_multiscale",
     "total_variation": "image.total_variation",
     "image_gradients": "image.image_gradients",
     "psnr": "image.psnr",

@@ -35,7 +35,7 @@ def _counts(
     bins = ew.cast(ew.operands("bincount", ew.INTEGERS, entries.values)[0], dtypes.int64)
     bins = require_none(bins, bins < 0, "bincount: Input values must all be non-negative, unlike number {}")
     if weights is None:
-        amounts = ix.broadcast(convert(1, dtypes.as_dtype(dtype)), dims(bins))
+        amounts = ix.broadcast(convert(1, dtypes.as_dtype(dtype or entries.values.dtype)), dims(bins))
     elif isinstance(weights, SparseTensor) != isinstance(values, SparseTensor):
         raise ValueError("`weights` must be the same kind of tensor as the values: dense, sparse or ragged.")
     elif isinstance(weights, SparseTensor):
@@ -77,7 +77,7 @@ def bincount(
     name: str | None = None,
 ) -> SparseTensor:
     """Like `tf.math.bincount`, for a dense, sparse or ragged tensor, but the result is sparse."""
-    counts = _checked_counts(values, weights, axis, minlength, maxlength, binary_output, dtypes.int64)
+    counts = _checked_counts(values, weights, axis, minlength, maxlength, binary_output, None)
     if maxlength is None:
         return counts
     # Unlike the dense function, this one has `maxlength` bins even if no value is as large.

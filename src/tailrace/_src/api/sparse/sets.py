@@ -23,7 +23,7 @@ from tailrace._src.primitives.array.gather import gather, nonzero, scatter
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.sizes import expect_same, product
-from tailrace._src.primitives.strings.string_ops import RANKS
+from tailrace._src.primitives.strings.string_ops import ORDER
 from tailrace._src.values.sparse import SparseTensor
 
 
@@ -42,7 +42,7 @@ def _members(value: Any, name: str, validates: bool) -> tuple[Entries, Tensor]:
 
 def _distinct(sets: Tensor, values: Tensor) -> Groups:
     """Group the members by their set, and then by their value."""
-    ranks = apply(RANKS, values) if values.dtype is dtypes.string else Groups.of(values).ids
+    ranks = apply(ORDER, values) if values.dtype is dtypes.string else Groups.of(values).ids
     return Groups.of(Groups.of(sets).ids * bound_of(ranks) + ranks)
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import logging
 import os
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from tailrace._src.core import errors, files, paths
@@ -25,6 +26,9 @@ def sole_writer(folder: str) -> Iterator[None]:
         if is_alone:
             files.remove_leftovers(path)
         yield
+
+
+_POLL_SECONDS = 1.0
 
 
 def exists(prefix: str) -> bool:
@@ -87,6 +91,32 @@ def latest_checkpoint(checkpoint_dir: Any, latest_filename: str | None = None) -
     return None
 
 
+def checkpoints_iterator(
+    checkpoint_dir: Any,
+    min_interval_secs: float = 0,
+    timeout: float | None = None,
+    timeout_fn: Callable[[], bool] | None = None,
+) -> Iterator[str]:
+    """Yield the latest checkpoint of a folder whenever there is a new one, at most once in an interval.
+
+    It ends after `timeout` seconds with no new one, unless `timeout_fn` then returns False.
+    """
+    last, since = None, time.monotonic()
+    while True:
+        latest = latest_checkpoint(checkpoint_dir)
+        if latest is not None and latest != last:
+            last, due = latest, time.monotonic() + min_interval_secs
+            yield latest
+            time.sleep(max(due - time.monotonic(), 0))
+            since = time.monotonic()
+        elif timeout is None or (left := since + timeout - time.monotonic()) > 0:
+            time.sleep(_POLL_SECONDS if timeout is None else min(left, _POLL_SECONDS))
+        elif timeout_fn is None or timeout_fn():
+            return
+        else:
+            since = time.monotonic()
+
+
 def open_latest(folder: str) -> BundleReader | None:
     """Open the checkpoint that was last saved in a folder, though a manager may be deleting old ones."""
     prefix = latest_checkpoint(folder)
@@ -144,6 +174,7 @@ def load_variable(ckpt_dir_or_file: Any, name: str) -> Any:
 
 
 EXPORTS = {
+    "checkpoints_iterator": "train.checkpoints_iterator",
     "get_checkpoint_state": "train.get_checkpoint_state",
     "latest_checkpoint": "train.latest_checkpoint",
     "list_variables": "train.list_variables",

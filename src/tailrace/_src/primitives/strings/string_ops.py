@@ -251,6 +251,15 @@ FORMAT = Primitive(
     kind=Kind.LIBRARY,
 )
 
+# Replaces each string of a vector with the number of distinct ones that sort before it.
+ORDER = Primitive(
+    "string_order",
+    lambda x: TensorType(dtypes.int64, x.shape),
+    lambda x: np.unique(x, return_inverse=True)[1].astype(np.int64),
+    gradient=(),
+    kind=Kind.LIBRARY,
+)
+
 # Replaces strings with integers below their count, which are equal where the strings are.
 RANKS = Primitive(
     "string_ranks",

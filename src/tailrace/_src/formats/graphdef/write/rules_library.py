@@ -210,6 +210,14 @@ def _string_ranks(x: Tensor) -> Tensor:
     return ix.reshape(ranks, dims(x))
 
 
+@rule("string_order")
+def _string_order(x: Tensor) -> Tensor:
+    # Only its operations on sets sort strings.
+    row = ix.insert_axes(x, [0])
+    ordered = tf_ops("DenseToDenseSetOperation", row, row, set_operation="union", known=(None,))[1]
+    return ix.slice_axis(_string_ranks(ix.concat([ordered, x], 0)), 0, dims(ordered)[0], dims(x)[0])
+
+
 @rule("character_rows")
 def _character_rows(
     texts: Tensor, encoding: str, on_error: str, replacement: int, dtype: DType

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from tailrace._src.api.lookup.tables import Table
-from tailrace._src.core import errors, paths
+from tailrace._src.core import errors, files, paths
 from tailrace._src.core.context import using
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import EagerTensor, Tensor
@@ -23,6 +24,7 @@ from tailrace._src.formats.graphdef.read.library import (
     unsupported_error,
 )
 from tailrace._src.formats.protos.tensors import read_shape
+from tailrace._src.formats.saved_model import folders
 from tailrace._src.formats.saved_model.objects import (
     CallableObject,
     LoadedObject,
@@ -218,11 +220,36 @@ class _Loader:
         return CustomGradient(names, backward)
 
 
+@dataclasses.dataclass
+class LoadOptions:
+    """Options for `tf.saved_model.load`. Those about devices change nothing.
+
+    Every variable needs a value, so a checkpoint that lacks one is an error even if it is allowed.
+    """
+
+    allow_partial_checkpoint: bool = False
+    experimental_io_device: str | None = None
+    experimental_skip_checkpoint: bool = False
+    experimental_variable_policy: Any = None
+    experimental_load_function_aliases: bool = False
+
+
+def contains_saved_model(export_dir: Any) -> bool:
+    """Whether a folder has the file that a SavedModel starts from. It may still fail to load."""
+    places = folders.places(paths.as_path(export_dir))
+    return any(
+        files.exists(paths.join(x, name)) for x in places for name in (folders.MODEL, "saved_model.pbtxt")
+    )
+
+
 def load(export_dir: Any, tags: Any = None, options: Any = None) -> Any:
     """Return the object that `saved_model.save` wrote to a folder, here or in TensorFlow.
 
     It has the saved variables and functions as attributes, and `signatures`. No code in the folder is run.
     """
+    for option in "experimental_skip_checkpoint", "experimental_load_function_aliases":
+        if getattr(options, option, False):
+            raise NotImplementedError(f"`LoadOptions({option}=True)` is not supported.")
     try:
         model = StoredModel(export_dir, tags)
         with using(None), model.blaming():
@@ -232,4 +259,10 @@ def load(export_dir: Any, tags: Any = None, options: Any = None) -> Any:
         raise
 
 
-EXPORTS = {"load": "saved_model.load"}
+SERVING = "serve"
+EXPORTS = {
+    "LoadOptions": "saved_model.LoadOptions",
+    "SERVING": "saved_model.SERVING",
+    "contains_saved_model": "saved_model.contains_saved_model",
+    "load": "saved_model.load",
+}
