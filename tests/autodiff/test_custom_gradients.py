@@ -298,3 +298,22 @@ def test_a_trace_that_needs_inner_gradient_functions_sets_up_once():
     for _ in range(2):
         close(curvature(wide(0.5)), 4 * np.exp(0.5))
     assert int(state["calls"]) == 2
+
+
+@pytest.mark.parametrize(("order", "deepest"), [(1, 2), (2, 2), (3, 5)])
+def test_tf_gradients_traces_few_levels_of_a_gradient_that_calls_itself(order, deepest):
+    levels = set()
+
+    def exponential(x, level=0):
+        levels.add(level)
+        return tf.custom_gradient(lambda x: (tf.exp(x), lambda g: g * exponential(x, level + 1)))(x)
+
+    @tf.function
+    def derivative(x):
+        y = exponential(x)
+        for _ in range(order):
+            (y,) = tf.gradients(y, x)
+        return y
+
+    assert derivative(tf.constant(1.0)).numpy() == pytest.approx(np.e)
+    assert max(levels) == deepest

@@ -31,6 +31,8 @@ class Untraced(Exception):
     """
 
     is_used = is_needed = False
+    # So many levels of them are traced with or without tapes.
+    levels = 0
 
 
 # Never applied: it only stands on eager tapes for something that was computed by other means.
@@ -96,7 +98,12 @@ def with_gradient(
     captured: list[Tensor] = []
     try:
         tapes_needed = 2 if context.custom_gradient_depth else 1
-        if (untraced := context.untraced) and count_open_tapes() < tapes_needed:
+        untraced = context.untraced
+        if (
+            untraced
+            and context.custom_gradient_depth >= untraced.levels
+            and count_open_tapes() < tapes_needed
+        ):
             untraced.is_used = True
             raise untraced
         if context.custom_gradient_depth >= MAX_NESTING:

@@ -57,6 +57,10 @@ class Options:
     on_stale: str
 
 
+# Enough for second derivatives. Each level of a solver's adjoint takes twice as long to trace.
+_USUAL_LEVELS = 2
+
+
 class Request(NamedTuple):
     """A call to be traced. `values` has one argument for each parameter in the key."""
 
@@ -114,9 +118,10 @@ class _Attempt:
             self.settled = settle(active.tracing)
         return results
 
-    def trace(self) -> Trace:
-        """Run the function, and return what it did."""
+    def trace(self, levels: int = 0) -> Trace:
+        """Run the function, and return what it did. See `Untraced` for the levels."""
         request, untraced = self.request, Untraced()
+        untraced.levels = levels
         # Without a journal, an attempt cannot be taken back. And saving has only the key to trace from.
         can_retrace = request.options.on_stale != "ignore" and is_repeatable(request.key)
         is_shallow = request.is_shallow and can_retrace
@@ -132,9 +137,9 @@ class _Attempt:
         assert self.outside is not None
         self.outside.undo()
         self.draws.undo()
-        self.request = self.request._replace(is_shallow=False)
+        self.request = self.request._replace(is_shallow=not levels)
         self._reset()
-        return self.trace()
+        return self.trace(_USUAL_LEVELS)
 
     def _trace(self) -> Trace:
         function, options, key, values, call, _ = self.request
