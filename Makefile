@@ -4,7 +4,7 @@ LIBRARIES := tests/libraries/requirements.txt
 # The Keras 2 that those libraries import on TensorFlow itself.
 KERAS_2 := tf-keras==2.22.0
 
-.PHONY: demo test test-full interop libraries lint api bench
+.PHONY: demo test test-full interop libraries lint api bench dist
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -79,3 +79,11 @@ bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/scaling.py
 	.venv-bench/bin/python benchmarks/keras_models.py
 	.venv-bench/bin/python benchmarks/replicas.py
+
+# Builds the source archive, and from it the wheel.
+dist:
+	$(PYTHON) -m venv .venv-dist
+	.venv-dist/bin/pip install --quiet build twine
+	rm -rf dist
+	.venv-dist/bin/python -m build
+	.venv-dist/bin/twine check --strict dist/*

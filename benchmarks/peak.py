@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import tailrace as tf
 from tailrace._src.native.jit import linker
 from tailrace._src.native.jit.builder import F32, I64, PTR, IRModule
-from tailrace._src.native.jit.target import available_cores, processor
+from tailrace._src.native.jit.limits import available_cores
+from tailrace._src.native.jit.target import processor
 
 CHAINS, STEPS = 12, 5_000_000
 

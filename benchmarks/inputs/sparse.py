@@ -7,7 +7,9 @@ from on_scipy import _random_product
 
 def _sparse(matrix):
     entries = matrix.tocoo()
-    return tf.SparseTensor(np.stack([entries.row, entries.col], 1).astype(np.int64), entries.data, matrix.shape)
+    return tf.SparseTensor(
+        np.stack([entries.row, entries.col], 1).astype(np.int64), entries.data, matrix.shape
+    )
 
 
 def sparse_product(folder):

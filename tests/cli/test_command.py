@@ -120,3 +120,19 @@ def test_stand_in_for_tensorflow(launch):
     """
     done = launch(sys.executable, "main.py", main=main)
     assert (done.stderr, done.stdout.count("does not have tf.lite")) == ("", 3)
+
+
+def test_info(launch, monkeypatch):
+    monkeypatch.setenv("TF_NUM_INTRAOP_THREADS", "3")
+    done = launch(*COMMAND, "info")
+    assert done.returncode == 0 and done.stdout.endswith("Native code: works\n")
+    assert "3 intra-op" in done.stdout and "llvmlite" in done.stdout
+    monkeypatch.setenv("TAILRACE_CPU", "pentium9")
+    done = launch(*COMMAND, "info")
+    assert done.returncode == 1 and "Native code: fails with ValueError: TAILRACE_CPU" in done.stdout
+
+
+def test_taking_our_keras_chooses_the_backend_for_a_plain_import(launch, monkeypatch):
+    monkeypatch.delenv("KERAS_BACKEND", raising=False)
+    main = "from tailrace import keras\nfrom keras import backend\nprint(backend.backend())"
+    assert launch(sys.executable, "main.py", main=main).stdout == "tailrace\n"

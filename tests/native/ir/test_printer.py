@@ -6,7 +6,7 @@ import tailrace as tf
 from tailrace._src.native.jit.target import Target, compiling_for
 from tailrace._src.native.pipeline import printed
 
-_AVX2 = Target("haswell", "", 32, 16, False, True)
+_AVX2 = Target("haswell", "+fma", 32, 16, False, True)
 
 
 def _texts(function, *arguments):

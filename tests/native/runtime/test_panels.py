@@ -9,7 +9,7 @@ import pytest
 from support.plans import assert_same_bits
 
 import tailrace as tf
-from tailrace._src.native.jit import target
+from tailrace._src.native.jit import limits
 from tailrace._src.native.runtime import heap, panels
 
 # Enough for a review after any of the changes below.
@@ -138,7 +138,9 @@ def test_panels_keep_to_a_share_of_the_cgroups_memory(name, limit, count, tmp_pa
     (tmp_path / name).write_text(f"{limit}\n")
     w, product = tf.constant(_integers(_K, _N)), tf.function(lambda x, w: x @ w)
     product(_X, w)
-    monkeypatch.setattr(target, "_CGROUP", tmp_path)
+    (tmp_path / "own").write_text("4:memory:/\n0::/\n")
+    monkeypatch.setattr(limits, "_CGROUP", tmp_path)
+    monkeypatch.setattr(limits, "_MEMBERSHIPS", tmp_path / "own")
     monkeypatch.setattr(heap, "memory_limit", heap.memory_limit.__wrapped__)
     _settle(product, _X, w)
     assert _kept() == count

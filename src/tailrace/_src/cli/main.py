@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from tailrace._src.cli.compile import add_arguments, compile_model
+from tailrace._src.cli.info import info
 from tailrace._src.cli.run import run
 from tailrace._src.cli.show import show
 from tailrace._src.public import VERSION
@@ -45,6 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     shower = commands.add_parser("show", help="list a SavedModel's signatures, functions and variables")
     shower.add_argument("model", metavar="SAVED_MODEL", help="the model's folder")
     commands.add_parser("demo", help="run a few programs eagerly and compiled, and compare them")
+    commands.add_parser("info", help="print versions, processor, threads and cache, and try native code")
 
     # What follows `run` belongs to the program, so argparse must not see it.
     if arguments[:1] == ["run"] and arguments[1:2] not in (["-h"], ["--help"]):
@@ -54,6 +56,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return compile_model(options)
     if options.command == "show":
         return show(options.model)
+    if options.command == "info":
+        return info()
     from tailrace._src.cli.demo import demo
 
     return demo()

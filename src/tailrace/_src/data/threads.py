@@ -118,7 +118,7 @@ def in_parallel(jobs: Iterator[Callable[[], Element]], calls: int, only_computes
 
     Those that only compute, and never wait, go to threads in groups, or stay on this one if they are quick.
     """
-    from tailrace._src.native.jit.target import available_cores
+    from tailrace._src.native.jit.limits import available_cores
     from tailrace._src.native.runtime.threads import work_alone
 
     if calls <= 0:

@@ -93,16 +93,15 @@ class Ranks:
 
     def _share_cores(self) -> None:
         """Ranks that may run on the same cores divide them, unless the program chose its threads."""
-        from tailrace._src.native.jit import target
+        from tailrace._src.native.jit import limits
         from tailrace._src.native.runtime import threads
 
         mine = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
         machine = self._world.Split_type(self._mpi.COMM_TYPE_SHARED)
         sharing = sum(bool(mine & theirs) for theirs in machine.allgather(mine))
         machine.Free()
-        threads.set_threads(
-            *(n or max(1, target.available_cores() // sharing) for n in threads.get_threads())
-        )
+        share = max(1, limits.available_cores() // sharing)
+        threads.set_threads(*(n or share for n in threads.asked_threads()))
 
     def _handles(self, dtype: DType, combine: str) -> Tensor:
         if (dtype, combine) not in self._cells:

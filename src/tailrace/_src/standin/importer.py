@@ -30,8 +30,7 @@ def _lacking(path: Sequence[str]) -> ModuleNotFoundError:
 
 def _find_keras() -> ModuleSpec | None:
     """Find the real Keras. It runs on tailrace unless the program chose a backend other than TensorFlow."""
-    if os.environ.get("KERAS_BACKEND", "") in ("", "tensorflow", "tailrace"):
-        keras_loader.select_backend()
+    keras_loader.prefer_backend()
     spec = PathFinder.find_spec("keras", [folder for folder in sys.path if folder != _SHIM])
     if spec is None and _SHIM in sys.path:
         keras_loader.check_installed()
@@ -47,7 +46,7 @@ class _Importer:
         if fullname == "keras":
             return _find_keras()
         top, *rest = fullname.split(".")
-        if top == "tailrace" and rest and isinstance(vars(ROOT).get(rest[0]), type(keras_loader.keras)):
+        if top == "tailrace" and rest and isinstance(vars(ROOT).get(rest[0]), keras_loader.Lazy):
             top = "tensorflow"
         if top == "tailrace" and rest and PathFinder.find_spec(fullname, path) is None:
             # `from tensorflow import name` asks for a missing name under the module's real name.

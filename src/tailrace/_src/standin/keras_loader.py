@@ -17,6 +17,12 @@ def select_backend() -> None:
     os.environ.update(KERAS_BACKEND="tailrace", KERAS_ALLOW_UNOFFICIAL_BACKEND="1")
 
 
+def prefer_backend() -> None:
+    """Choose tailrace, unless the program chose a backend other than TensorFlow."""
+    if os.environ.get("KERAS_BACKEND", "") in ("", "tensorflow", "tailrace"):
+        select_backend()
+
+
 def check_installed() -> None:
     """Raise unless the Keras that the backend is written for is installed."""
     from importlib import metadata
@@ -45,7 +51,7 @@ def _load() -> ModuleType:
     return importlib.import_module("keras._tf_keras.keras")
 
 
-class _Lazy(ModuleType):
+class Lazy(ModuleType):
     """A module of Keras. Listing tailrace's names must neither import Keras nor need it."""
 
     def __init__(self, part: str = "") -> None:
@@ -74,9 +80,18 @@ def _version() -> str:
     return metadata.version("keras")
 
 
-keras = _Lazy()
-vars(keras)["version"] = _version
-initializers, losses, metrics, optimizers = map(_Lazy, ("initializers", "losses", "metrics", "optimizers"))
+vars(_KERAS)["version"] = _version
+_KERAS = Lazy()
+initializers, losses, metrics, optimizers = map(Lazy, ("initializers", "losses", "metrics", "optimizers"))
+
+
+def __getattr__(name: str) -> Lazy:
+    """Taking `tailrace.keras` makes a later `from keras import layers` choose this backend too."""
+    if name != "keras":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    prefer_backend()
+    return _KERAS
+
 
 EXPORTS = {
     "keras": "keras",

@@ -5,31 +5,7 @@ from __future__ import annotations
 import platform
 from typing import NamedTuple
 
-from tailrace._src.native.jit.target import Target, processor
-
-
-def _x86(cpu: str, vector_bytes: int) -> Target:
-    is_wide = vector_bytes == 64
-    return Target(
-        cpu, "+fma,+f16c" if vector_bytes > 16 else "", vector_bytes, 32 if is_wide else 16, is_wide, True
-    )
-
-
-def _arm(cpu: str) -> Target:
-    return Target(cpu, "", 16, 32, False, False)
-
-
-# LLVM may end the process on a name that it does not know, so only these reach it.
-_X86 = {
-    16: "x86-64 x86-64-v2 nehalem goldmont",
-    32: "x86-64-v3 haswell broadwell skylake alderlake znver1 znver2 znver3",
-    64: "x86-64-v4 skylake-avx512 cascadelake icelake-server sapphirerapids znver4 znver5",
-}
-_ARM = (
-    "cortex-a53 cortex-a55 cortex-a72 cortex-a76 cortex-a78 neoverse-n1 neoverse-n2 neoverse-v1 neoverse-v2"
-)
-NAMED = {cpu: _x86(cpu, size) for size, names in _X86.items() for cpu in names.split()}
-NAMED |= {"aarch64": _arm("generic"), **{cpu: _arm(cpu) for cpu in _ARM.split()}}
+from tailrace._src.native.jit.target import NAMED, Target, processor
 
 
 class Machine(NamedTuple):
@@ -49,7 +25,7 @@ class Machine(NamedTuple):
     def __str__(self) -> str:
         if self.faster:
             return "any x86-64 processor. It uses AVX2 and AVX-512 where it finds them"
-        if self.base.cpu == "generic":
+        if self.base == NAMED["aarch64"]:
             return "any aarch64 processor"
         return f"{self.base.cpu} ({self.architecture})"
 

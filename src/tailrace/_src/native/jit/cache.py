@@ -14,7 +14,7 @@ LIMIT_BYTES = 256 << 20
 _DIGEST = 32
 
 
-def _folder() -> Path | None:
+def private_folder() -> Path | None:
     """Return the folder, if it is private to this user: what is in it gets run."""
     root = os.environ.get("TAILRACE_CACHE_DIR")
     try:
@@ -37,7 +37,7 @@ def _checksum(key: str, code: bytes) -> bytes:
 def load(key: str) -> list[bytes]:
     """Return the objects stored under a key, or none unless they are there and whole."""
     objects: list[bytes] = []
-    if folder := _folder():
+    if folder := private_folder():
         with contextlib.suppress(OSError):
             stored = (folder / key).read_bytes()
             digest, rest = stored[:_DIGEST], stored[_DIGEST:]
@@ -52,7 +52,7 @@ def load(key: str) -> list[bytes]:
 
 def store(key: str, objects: Sequence[bytes]) -> None:
     """Keep object code under a key, which is a hash in hexadecimal."""
-    if folder := _folder():
+    if folder := private_folder():
         code = b"".join(len(each).to_bytes(8, "little") + each for each in objects)
         draft = folder / f"{key}.{os.getpid()}.{threading.get_ident()}"
         with contextlib.suppress(OSError):

@@ -11,7 +11,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tailrace._src.native.jit.builder import COLD_SPEEDUP, is_cold
-from tailrace._src.native.jit.target import Target, available_cores, processor
+from tailrace._src.native.jit.limits import available_cores
+from tailrace._src.native.jit.target import Target, processor
 
 _MOST_THREADS = 8
 # The text is already vectorised and hoisted, and processors reorder instructions themselves. Leaving out

@@ -15,8 +15,8 @@ from typing import Any
 
 from tailrace._src.native.jit import linker
 from tailrace._src.native.jit.builder import BOOL, I32, I64, PTR, U64, Int, IRFunction, IRModule, V
+from tailrace._src.native.jit.limits import available_memory
 from tailrace._src.native.jit.structs import SELF, Embedded, Field, Struct, fields
-from tailrace._src.native.jit.target import available_memory
 
 _HEADER_BYTES = 64
 # There are four classes of size for each power of two, and none for blocks of more than this many bytes.

@@ -16,8 +16,9 @@ from tailrace._src.core import hooks
 from tailrace._src.core.arrays import CACHE_LINE
 from tailrace._src.native.jit import linker
 from tailrace._src.native.jit.builder import I32, I64, PTR, Int, IRFunction, IRModule, V
+from tailrace._src.native.jit.limits import available_cores, threads_in
 from tailrace._src.native.jit.structs import Embedded, Field, Struct, fields
-from tailrace._src.native.jit.target import available_cores, processor
+from tailrace._src.native.jit.target import processor
 
 _MOST_THREADS = 256
 # A worker looks for work this many times, which takes 0.5 to 1.5 milliseconds, before it sleeps. That
@@ -61,8 +62,18 @@ _chosen = [0, 0]
 def set_threads(intra: int | None = None, inter: int | None = None) -> None:
     """Choose how many threads share a kernel, and how many independent parts run at once. 0 is all."""
     _chosen[:] = [old if new is None else new for old, new in zip(_chosen, (intra, inter))]
-    for field, count in zip((Pool.wanted, Pool.side_by_side), _chosen):
-        _pool[field.index] = min(count or available_cores(), _MOST_THREADS)
+    _pool[Pool.wanted.index], _pool[Pool.side_by_side.index] = thread_counts()
+
+
+def asked_threads() -> tuple[int, int]:
+    """Return the two counts that the program chose, or else its environment. 0 means that neither did."""
+    intra, inter = _chosen
+    return intra or threads_in("TF_NUM_INTRAOP_THREADS"), inter or threads_in("TF_NUM_INTEROP_THREADS")
+
+
+def thread_counts() -> list[int]:
+    """Return the two counts that are in force."""
+    return [min(count or available_cores(), _MOST_THREADS) for count in asked_threads()]
 
 
 def get_threads() -> tuple[int, int]:
