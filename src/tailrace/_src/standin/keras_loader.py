@@ -80,8 +80,8 @@ def _version() -> str:
     return metadata.version("keras")
 
 
-vars(_KERAS)["version"] = _version
 _KERAS = Lazy()
+vars(_KERAS)["version"] = _version
 initializers, losses, metrics, optimizers = map(Lazy, ("initializers", "losses", "metrics", "optimizers"))
 
 
