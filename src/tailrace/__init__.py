@@ -8,6 +8,7 @@ from tailrace._src import public as _public
 if _typing.TYPE_CHECKING:
     from tailrace._src.api.debugging.assertions import Assert as Assert
     from tailrace._src.core.dtypes import DType as DType
+    from tailrace._src.api.devices import DeviceSpec as DeviceSpec
     from tailrace._src.core.errors import FallbackWarning as FallbackWarning
     from tailrace._src.api.gradients.tape import GradientTape as GradientTape
     from tailrace._src.function.inspection import Graph as Graph
@@ -125,6 +126,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.math.logic import greater as greater
     from tailrace._src.api.math.logic import greater_equal as greater_equal
     from tailrace._src.api.control.control_flow import group as group
+    from tailrace._src.api.array.creation import guarantee_const as guarantee_const
     from tailrace._src.core.dtypes import float16 as _half; half = _half
     from tailrace._src.api.gradients.tape import hessians as hessians
     from tailrace._src.api.math.segments import histogram_fixed_width as histogram_fixed_width
@@ -282,6 +284,7 @@ if _typing.TYPE_CHECKING:
 _public.install(globals(), {
     "Assert": "api.debugging.assertions:Assert",
     "DType": "core.dtypes:DType",
+    "DeviceSpec": "api.devices:DeviceSpec",
     "FallbackWarning": "core.errors:FallbackWarning",
     "GradientTape": "api.gradients.tape:GradientTape",
     "Graph": "function.inspection:Graph",
@@ -399,6 +402,7 @@ _public.install(globals(), {
     "greater": "api.math.logic:greater",
     "greater_equal": "api.math.logic:greater_equal",
     "group": "api.control.control_flow:group",
+    "guarantee_const": "api.array.creation:guarantee_const",
     "half": "core.dtypes:float16",
     "hessians": "api.gradients.tape:hessians",
     "histogram_fixed_width": "api.math.segments:histogram_fixed_width",

@@ -10,6 +10,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.function.concrete import FunctionType as FunctionType
     from tailrace._src.function.polymorphic import Function as _GenericFunction; GenericFunction = _GenericFunction
     from tailrace._src.function.polymorphic import Function as _PolymorphicFunction; PolymorphicFunction = _PolymorphicFunction
+    from tailrace._src.api.array.creation import TensorLike as TensorLike
     from tailrace._src.values.type_spec import TraceType as TraceType
 
 _public.install(globals(), {
@@ -17,5 +18,6 @@ _public.install(globals(), {
     "FunctionType": "function.concrete:FunctionType",
     "GenericFunction": "function.polymorphic:Function",
     "PolymorphicFunction": "function.polymorphic:Function",
+    "TensorLike": "api.array.creation:TensorLike",
     "TraceType": "values.type_spec:TraceType",
 })

@@ -15,7 +15,7 @@ from tailrace._src.core.dispatch import rejection, static_value
 from tailrace._src.core.dtypes import DType, as_dtype
 from tailrace._src.core.errors import DTypeError, ShapeError
 from tailrace._src.core.shortcuts import shortcut
-from tailrace._src.core.tensor import SymbolicTensor, Tensor, rank_of
+from tailrace._src.core.tensor import Operators, SymbolicTensor, Tensor, rank_of
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import as_indices
 from tailrace._src.primitives.control.effects import require
@@ -82,6 +82,11 @@ def is_tensor(x: Any) -> bool:
     """Whether `x` is a tensor or stands for one, as a variable does. NumPy arrays do not count."""
     # A Python number whose value the graph decides is still a Python number.
     return is_tensor_like(x) and not isinstance(x, numbers.Number)
+
+
+def guarantee_const(input: Any, name: str | None = None) -> Tensor:
+    """Return the same tensor. That it is constant is only a hint."""
+    return convert(input)
 
 
 def is_symbolic_tensor(tensor: Any) -> bool:
@@ -334,7 +339,11 @@ def sequence_mask(
     return ew.cast(mask, as_dtype(dtype))
 
 
+TensorLike = Operators | int | float | complex | str | bytes | tuple | list | np.ndarray | np.generic  # type: ignore[type-arg]
+
 EXPORTS = {
+    "TensorLike": "types.experimental.TensorLike",
+    "guarantee_const": "guarantee_const",
     "constant": "constant",
     "convert_to_tensor": "convert_to_tensor",
     "is_tensor": "is_tensor",

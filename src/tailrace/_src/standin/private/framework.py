@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import abc
 import functools
 from collections.abc import Iterable
 from typing import Any
 
 import tailrace as tf
 from tailrace._src.core.context import context
-from tailrace._src.core.tensor import Tensor
+from tailrace._src.core.placement import thread
+from tailrace._src.core.tensor import Operators, Tensor
 from tailrace._src.function.inspection import view_of
 
 ENABLE_CONTROL_FLOW_V2 = True
@@ -42,6 +44,24 @@ def _outer_graph() -> tf.Graph:
 def get_default_graph() -> tf.Graph:
     """Return the graph that is being traced, or else an empty one."""
     return _outer_graph() if context.builder is None else view_of(context.builder)
+
+
+class Context:
+    """The mode and the device of this thread."""
+
+    executing_eagerly = staticmethod(tf.executing_eagerly)
+
+    @property
+    def device_spec(self) -> tf.DeviceSpec:
+        """The device that `tf.device` has chosen."""
+        return tf.DeviceSpec.from_string(thread.device or "")
+
+
+class AnyTensor(abc.ABC):  # noqa: B024
+    """The base of all that acts as a tensor."""
+
+
+AnyTensor.register(Operators)
 
 
 def is_in_xla_context(graph: Any) -> bool:

@@ -24,6 +24,8 @@ _ASSERTIONS = """
 """
 
 MODULES: dict[str, dict[str | Refused, str]] = {
+    "tf": {Refused("tailrace has no quantized dtypes."): "qint8 qint16 qint32 quint8 quint16"},
+    "tf.distribute": {Refused("tailrace does not run on TPUs. Use MirroredStrategy."): "TPUStrategy"},
     "tf.python.ops.linalg.linear_operator": {
         f"{_OPERATORS}.base": "LinearOperator",
         f"{_OPERATORS}.specs": "make_composite_tensor",
@@ -62,7 +64,7 @@ MODULES: dict[str, dict[str | Refused, str]] = {
     },
     "tf.raw_ops": {
         ".raw_ops": """
-            BroadcastGradientArgs FusedBatchNormV2 IgammaGradA MatrixDiagPartV2 RandomGammaGrad
+            BroadcastGradientArgs CudnnRNN FusedBatchNormV2 IgammaGradA MatrixDiagPartV2 RandomGammaGrad
             ResourceApplyGradientDescent UniqueWithCountsV2
         """
     },
@@ -81,7 +83,7 @@ MODULES: dict[str, dict[str | Refused, str]] = {
     "tf.python.autograph.pyct.templates": _AUTOGRAPH,
     "tf.python.autograph.pyct.transformer": _AUTOGRAPH,
     "tf.python.data.ops.iterator_ops": {"tf.data": "OwnedIterator=Iterator"},
-    "tf.python.eager.context": {"tf": "executing_eagerly"},
+    "tf.python.eager.context": {"tf": "executing_eagerly", ".framework": "context=Context"},
     "tf.python.eager.record": {".framework": "should_record_backprop"},
     "tf.python.eager.tape": {".framework": "should_record_backprop"},
     "tf.python.framework.composite_tensor": {_TYPE_SPEC: "CompositeTensor"},
@@ -107,7 +109,7 @@ MODULES: dict[str, dict[str | Refused, str]] = {
     "tf.python.framework.type_spec_registry": {
         _TYPE_SPEC: "get_name lookup register _NAME_TO_TYPE_SPEC=_CLASSES _TYPE_SPEC_TO_NAME=_NAMES"
     },
-    "tf.python.ops.array_ops": {".ops": "prevent_gradient"},
+    "tf.python.ops.array_ops": {".ops": "prevent_gradient _SliceHelperVar=slice_variable"},
     "tf.python.ops.control_flow_case": {".ops": "_case_helper=case_helper"},
     "tf.python.ops.control_flow_util": {
         ".framework": "ENABLE_CONTROL_FLOW_V2 GraphOrParentsInXlaContext=is_in_xla_context"
@@ -116,8 +118,10 @@ MODULES: dict[str, dict[str | Refused, str]] = {
     "tf.python.ops.parallel_for.control_flow_ops": {"tf": "vectorized_map", ".ops": "pfor"},
     "tf.python.ops.random_ops": {".ops": "parameterized_truncated_normal"},
     "tf.python.ops.resource_variable_ops": {"tf": "ResourceVariable=Variable", _SPECS: "VariableSpec"},
+    "tf.python.ops.tensor_getitem_override": {".ops": "_slice_helper_var=slice_variable"},
     "tf.python.ops.variables": {"tf": "Variable"},
     "tf.python.trackable.data_structures": {".framework": "sticky_attribute_assignment"},
+    "tf.python.types.core": {"tf.types.experimental": "TensorLike", ".framework": "Tensor=AnyTensor"},
     "tf.python.util.all_util": {".decorators": "remove_undocumented"},
     "tf.python.util.deprecation": {
         ".deprecation": "deprecated deprecated_alias deprecated_arg_values deprecated_args silence"
@@ -131,6 +135,7 @@ MODULES: dict[str, dict[str | Refused, str]] = {
             _sequence_like=sequence_like _yield_sorted_items=sorted_items _yield_value=values
         """,
     },
+    "tf.python.util.object_identity": {f"{_SRC}.core.tensor": "Reference"},
     "tf.python.util.tf_inspect": {".decorators": "getfullargspec _inspect=inspect", "inspect": "*"},
     "tf.python.util.variable_utils": {_TYPE_SPEC: "convert_variables_to_tensors=variables_as_tensors"},
     "tf_keras": {_KERAS_2: "Input Model Sequential"},

@@ -18,6 +18,11 @@ def prevent_gradient(input: Any, message: str = "", name: str | None = None) -> 
     return guarded
 
 
+def slice_variable(var: Any, slice_spec: Any) -> tf.Tensor:
+    """Return `var[slice_spec]`, for a class that has `value()`."""
+    return tf.convert_to_tensor(var.value())[slice_spec]
+
+
 def case_helper(
     cond_fn: Any,
     pred_fn_pairs: Sequence[tuple[Any, Callable[[], Any]]],

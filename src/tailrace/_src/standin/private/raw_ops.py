@@ -121,3 +121,31 @@ def FusedBatchNormV2(
         wide, *(tf.reshape(each, shape) for each in (*used, offset, scale)), epsilon
     )
     return _Normalized(tf.cast(y, x.dtype), *reported, *used)
+
+
+class _Recurrent(NamedTuple):
+    output: tf.Tensor
+    output_h: tf.Tensor
+    output_c: tf.Tensor
+    reserve_space: tf.Tensor
+
+
+def CudnnRNN(
+    *, input: Any, input_h: Any, input_c: Any, params: Any, rnn_mode: str = "lstm", name: str | None = None
+) -> _Recurrent:
+    """Run one LSTM layer over `[time, batch, features]`. `params` has two kernels and two biases, flat."""
+    if rnn_mode != "lstm" or input_h.shape[0] != 1:
+        raise NotImplementedError("tailrace's CudnnRNN runs only one layer of an LSTM, in one direction.")
+    features, units = input.shape[-1], input_h.shape[-1]
+    kernel, recurrent, biases = tf.split(params, [4 * units * n for n in (features, units, 2)])
+    bias = tf.reduce_sum(tf.reshape(biases, [2, -1]), 0)
+    driven = tf.matmul(input, tf.reshape(kernel, [4 * units, -1]), transpose_b=True) + bias
+
+    def step(state: tuple[tf.Tensor, tf.Tensor], drive: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        gates = drive + tf.matmul(state[0], tf.reshape(recurrent, [4 * units, -1]), transpose_b=True)
+        admit, keep, candidate, emit = tf.split(gates, 4, axis=1)
+        cell = tf.sigmoid(keep) * state[1] + tf.sigmoid(admit) * tf.tanh(candidate)
+        return tf.sigmoid(emit) * tf.tanh(cell), cell
+
+    hidden, cells = tf.scan(step, driven, (input_h[0], input_c[0]))
+    return _Recurrent(hidden, hidden[-1:], cells[-1:], tf.zeros([0], hidden.dtype))
