@@ -203,6 +203,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.math.reductions import reduce_sum as reduce_sum
     from tailrace._src.core.conversions import register_tensor_conversion_function as register_tensor_conversion_function
     from tailrace._src.api.array.joining import repeat as repeat
+    from tailrace._src.api.array.blocks import required_space_to_batch_paddings as required_space_to_batch_paddings
     from tailrace._src.api.array.shaping import reshape as reshape
     from tailrace._src.core.dtypes import resource as resource
     from tailrace._src.api.array.joining import reverse as reverse
@@ -479,6 +480,7 @@ _public.install(globals(), {
     "reduce_sum": "api.math.reductions:reduce_sum",
     "register_tensor_conversion_function": "core.conversions:register_tensor_conversion_function",
     "repeat": "api.array.joining:repeat",
+    "required_space_to_batch_paddings": "api.array.blocks:required_space_to_batch_paddings",
     "reshape": "api.array.shaping:reshape",
     "resource": "core.dtypes:resource",
     "reverse": "api.array.joining:reverse",

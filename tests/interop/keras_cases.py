@@ -252,6 +252,7 @@ VOCABULARIES = [
     (WORDS, "StringLookup(vocabulary=['a', 'b'], output_mode='one_hot')"),
     (NUMBERS, "StringLookup(vocabulary=['a', 'b', 'c'], invert=True)"),
     (NUMBERS, "IntegerLookup(num_oov_indices=2, max_tokens=5, mask_token=0)"),
+    (WORDS, "StringLookup(max_tokens=5, num_oov_indices=3)"),
     (NUMBERS, "IntegerLookup(vocabulary=[7, 3], output_mode='multi_hot')"),
 ]
 

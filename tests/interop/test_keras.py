@@ -56,7 +56,8 @@ def test_whole_programs():
 
 EXCHANGE = """
 import importlib, os, sys, numpy as np
-own, other = sys.argv[1:]
+own, other, tests = sys.argv[1:]
+sys.path.append(tests)
 tf = importlib.import_module(own)
 keras, layers = tf.keras, tf.keras.layers
 x = np.random.default_rng(0).standard_normal((8, 4, 3)).astype("float32")
@@ -88,9 +89,18 @@ if os.path.exists(f"{other}.keras"):
     model.optimizer.build(model.trainable_weights)
     tf.train.Checkpoint(model=model, optimizer=model.optimizer).read(f"{other}_checkpoint").expect_partial()
     np.testing.assert_allclose(train(model), after, atol=1e-4)
+
+from support import preprocessing_models
+words, rows = preprocessing_models.make(tf, keras, "."), preprocessing_models.inputs(tf)
+words.export(f"{own}_words")
+os.remove("fruit.txt")
+if os.path.exists(f"{other}_words"):
+    exported = tf.saved_model.load(f"{other}_words")
+    for found, expected in zip(exported.serve(rows), words(rows), strict=True):
+        np.testing.assert_allclose(found, expected, 1e-6, strict=True)
 """
 
 
 def test_models_exports_and_checkpoints_pass_both_ways(tmp_path):
     for own, other in (BACKENDS[::-1], BACKENDS, BACKENDS[::-1]):
-        finish(start(own, "-c", EXCHANGE, own, other, folder=tmp_path))
+        finish(start(own, "-c", EXCHANGE, own, other, HERE.parent, folder=tmp_path))

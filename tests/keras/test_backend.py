@@ -33,8 +33,6 @@ def test_what_is_lacking_is_refused_by_name():
         backend.ops.numpy.new_op(1)
     with pytest.raises(NotImplementedError, match="ctc_decode"):
         ops.ctc_decode(np.ones((1, 2, 3)), [2], "beam_search")
-    with pytest.raises(ValueError, match="sparse=True"):
-        ops.one_hot([1], 2, sparse=True)
 
 
 def test_a_variable_works_in_tf_ops():

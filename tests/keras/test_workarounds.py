@@ -95,8 +95,7 @@ def test_optimizers_metrics_and_seeds_are_in_checkpoints(tmp_path):
 def test_vocabulary_layers():
     words = layers.TextVectorization(standardize=tf.strings.upper, output_mode="count", vocabulary=["A", "B"])
     assert words(["a b a", "c"]).numpy().tolist() == [[0, 2, 1], [1, 0, 0]]
-    with pytest.raises(NotImplementedError, match="no hash functions"):
-        layers.Hashing(3)(["a"])
+    assert isinstance(layers.TextVectorization(vocabulary=["a"], ragged=True)(["a a", ""]), tf.RaggedTensor)
 
 
 def test_the_tensorboard_callback_writes_our_summaries(tmp_path):
@@ -119,5 +118,5 @@ def test_text_layers_refuse_numbers_for_strings():
     numbers = tf.ones([2, 3], tf.int64)
     with pytest.raises((TypeError, ValueError), match="string"):
         layers.StringLookup(vocabulary=["a"]).lookup_table.lookup(numbers)
-    with pytest.raises(TypeError, match="N-grams are made of strings"):
+    with pytest.raises(tf.errors.InvalidArgumentError, match="ngrams: int64 operands"):
         layers.TextVectorization(vocabulary=["a"], ngrams=2, split=lambda _: numbers)(["a", "b"])

@@ -16,8 +16,8 @@ from keras_tailrace.src.variable import Variable
 IS_THREAD_SAFE = False
 SUPPORTS_COMPLEX_DTYPES = True
 SUPPORTS_GRADIENT = True
-SUPPORTS_RAGGED_TENSORS = False
-SUPPORTS_SPARSE_TENSORS = False
+SUPPORTS_RAGGED_TENSORS = True
+SUPPORTS_SPARSE_TENSORS = True
 distribution_lib = None
 
 workarounds.adjust_core()

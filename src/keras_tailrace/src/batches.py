@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from keras.src import tree
 from keras.src.backend import config
 from keras.src.trainers.data_adapters import data_adapter_utils
 from keras.src.trainers.data_adapters.array_data_adapter import ArrayDataAdapter
@@ -13,10 +14,12 @@ from keras.src.trainers.data_adapters.data_adapter import DataAdapter
 from keras.src.trainers.epoch_iterator import EpochIterator
 
 import tailrace as tf
+from keras_tailrace.src.composites import is_composite
 from keras_tailrace.src.tensors import convert_to_numpy, tensor
 from tailrace._src.core.tensor import EagerTensor
 
-# A form is this, None, or a container's class, its keys and the forms of its parts.
+# A form is this, None, or a container's class, its keys and the forms of its parts. For a sparse or
+# ragged tensor, it is `tf.TypeSpec`, the spec of any such batch, and a leaf for each component.
 _LEAF = object()
 
 
@@ -40,8 +43,19 @@ def _take_apart(data: Any, leaves: list[Any]) -> Any:
             return kind, None, tuple([_take_apart(part, leaves) for part in data])
         if isinstance(data, Mapping):
             return dict, tuple(data), tuple([_take_apart(part, leaves) for part in data.values()])
+        if is_composite(data):
+            parts, spec = tf.nest.flatten(data, expand_composites=True), tf.type_spec_from_value(data)
+            leaves += parts
+            return tf.TypeSpec, _with_any_batch_size(spec), (_LEAF,) * len(parts)
     leaves.append(data)
     return _LEAF
+
+
+def _with_any_batch_size(spec: Any) -> Any:
+    shape = [None, *spec.shape[1:]]
+    if isinstance(spec, tf.RaggedTensorSpec):
+        return tf.RaggedTensorSpec(shape, spec.dtype, spec.ragged_rank, spec.row_splits_dtype)
+    return tf.SparseTensorSpec(shape, spec.dtype)
 
 
 def _rebuild(form: Any, leaves: Iterator[Any]) -> Any:
@@ -51,6 +65,8 @@ def _rebuild(form: Any, leaves: Iterator[Any]) -> Any:
         return None
     kind, keys, forms = form
     parts = [_rebuild(part, leaves) for part in forms]
+    if kind is tf.TypeSpec:
+        return tf.nest.pack_sequence_as(keys, parts, expand_composites=True)
     if kind is dict:
         return dict(zip(keys, parts))
     return kind(*parts) if hasattr(kind, "_fields") else kind(parts)
@@ -137,6 +153,8 @@ def _whole_arrays(adapter: Any) -> tuple[Any, list[tuple[Any, tf.DType]]] | None
         return None
     leaves: list[Any] = []
     form = _take_apart(adapter._inputs, leaves)
+    if any(map(is_composite, tree.flatten(adapter._inputs))):
+        return None
     arrays = [x._value if type(x) is EagerTensor else x for x in leaves]
     if not all(type(x) is np.ndarray and x.dtype.kind in "biufOSU" and x.dtype.isnative for x in arrays):
         return None

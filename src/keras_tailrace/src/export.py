@@ -1,11 +1,12 @@
-"""`model.export()` and `keras.export.ExportArchive`, which write a SavedModel."""
+"""`model.export()` and `keras.export.ExportArchive`, which write a SavedModel or ONNX."""
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
-from keras.src import layers, tree
-from keras.src.export.export_utils import make_tf_tensor_spec
+from keras.src import layers, models, tree
+from keras.src.export.export_utils import get_input_signature, make_tf_tensor_spec
 from keras.src.export.saved_model_export_archive import BaseSavedModelExportArchive
 from keras.src.utils import io_utils
 
@@ -92,3 +93,38 @@ def _traced(function: Function) -> Any:
     if function.input_signature is not None:
         return function.get_concrete_function()
     return concrete_function(next(iter(function._state.cache.traces.values())), None)
+
+
+def _export_onnx(
+    model: Any,
+    filepath: Any,
+    verbose: Any = None,
+    input_signature: Any = None,
+    opset_version: int | None = None,
+) -> None:
+    """Write a model's forward pass with `tf.export.to_onnx`."""
+    given = get_input_signature(model) if input_signature is None else input_signature
+
+    def serve(*inputs: Any) -> Any:
+        return model(*inputs)
+
+    function = tf.function(serve, input_signature=tree.map_structure(make_tf_tensor_spec, given))
+    tf.export.to_onnx(function, filepath, opset_version)
+    if verbose or verbose is None:
+        io_utils.print_msg(f"Saved artifact at '{filepath}'.")
+
+
+def _let_models_export_onnx() -> None:
+    """Keras knows how to write ONNX only for some backends, by name."""
+    keras_export = models.Model.export
+
+    @functools.wraps(keras_export)
+    def export(self: Any, filepath: Any, format: str = "tf_saved_model", *args: Any, **kwargs: Any) -> Any:
+        if format == "onnx":
+            return _export_onnx(self, filepath, *args, **kwargs)
+        return keras_export(self, filepath, format, *args, **kwargs)
+
+    models.Model.export = export
+
+
+_let_models_export_onnx()

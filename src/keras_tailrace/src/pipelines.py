@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import types
 from typing import Any
 
 from keras.src import tree
@@ -32,14 +31,10 @@ def _slice_strings_and_tensors() -> None:
 
 
 def _let_layers_see_traces() -> None:
-    """These take the values of tensors, unless they find that TensorFlow is tracing."""
-    from keras.src.layers.preprocessing import feature_space
+    """`AugMix` takes the values of tensors, unless it finds that TensorFlow is tracing."""
     from keras.src.layers.preprocessing.image_preprocessing.aug_mix import AugMix
 
     AugMix._is_tracing = lambda self, choice: tf.is_symbolic_tensor(choice)
-    feature_space.backend_utils = types.SimpleNamespace(
-        TFGraphScope=feature_space.backend_utils.TFGraphScope, in_tf_graph=lambda: not tf.executing_eagerly()
-    )
 
 
 def _cast_images_in_datasets() -> None:

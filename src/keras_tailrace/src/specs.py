@@ -10,12 +10,20 @@ from keras.src.backend.common.keras_tensor import KerasTensor
 from keras.src.backend.common.stateless_scope import StatelessScope
 from keras.src.backend.common.symbolic_scope import SymbolicScope
 
-from keras_tailrace.src.tensors import as_dtype, is_tensor, refuse_sparse, tensor
+import tailrace as tf
+from keras_tailrace.src.composites import is_ragged, is_sparse
+from keras_tailrace.src.tensors import as_dtype, convert_to_tensor, is_tensor
 from tailrace._src.autograph import conversion
 from tailrace._src.autograph.state.tracing import new_tracing
 from tailrace._src.core.builder import GraphBuilder
 from tailrace._src.core.context import using
 from tailrace._src.core.types import TensorType
+
+
+def _composite_spec(x: KerasTensor) -> Any:
+    if x.sparse:
+        return tf.SparseTensorSpec(x.shape, as_dtype(x.dtype))
+    return tf.RaggedTensorSpec(x.shape, as_dtype(x.dtype), x.ragged_rank, as_dtype(x.row_splits_dtype))
 
 
 def compute_output_spec(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -25,14 +33,22 @@ def compute_output_spec(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> An
     def stand_in(x: Any) -> Any:
         if not isinstance(x, KerasTensor):
             return x
-        refuse_sparse(x.sparse, x.ragged)
+        if x.sparse or x.ragged:
+            spec = _composite_spec(x)
+            parts = [builder.parameter(part._type) for part in tf.nest.flatten(spec, expand_composites=True)]
+            return tf.nest.pack_sequence_as(spec, parts, expand_composites=True)
         return builder.parameter(TensorType(as_dtype(x.dtype), tuple(x.shape)))
 
     def describe(y: Any) -> Any:
         if not is_tensor(y):
             return y
-        y = tensor(y)
-        return KerasTensor(y.shape, y.dtype.name)
+        y = convert_to_tensor(y)
+        if is_ragged(y):
+            splits = y.row_splits.dtype.name
+            return KerasTensor(
+                y.shape, y.dtype.name, ragged=True, ragged_rank=y.ragged_rank, row_splits_dtype=splits
+            )
+        return KerasTensor(y.shape, y.dtype.name, sparse=is_sparse(y))
 
     def run() -> None:
         given, named = tree.map_structure(stand_in, (args, kwargs))

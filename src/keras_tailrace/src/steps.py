@@ -10,6 +10,7 @@ from keras.src import tree
 
 import tailrace as tf
 from keras_tailrace.src.batches import FlatBatch, as_batch
+from keras_tailrace.src.composites import is_ragged, is_sparse
 from keras_tailrace.src.reports import MetricsReport
 from tailrace._src.autograph.conversion import maybe_converted
 from tailrace._src.core.types import join_shapes
@@ -92,6 +93,10 @@ def joined(outputs: Sequence[Any]) -> Any:
     """Make one batch of several outputs of `predict_step`. Scalars become a vector."""
 
     def join(*parts: Any) -> Any:
+        if is_sparse(parts[0]):
+            return tf.sparse.concat(0, list(parts))
+        if is_ragged(parts[0]):
+            return tf.concat(list(parts), 0)
         tensors = [tf.convert_to_tensor(part) for part in parts]
         return tf.concat(tensors, 0) if tensors[0].shape.rank else tf.stack(tensors)
 

@@ -12,6 +12,7 @@ from keras.src.backend import config
 from keras.src.backend.common import dtypes as keras_dtypes
 
 import tailrace as tf
+from keras_tailrace.src.composites import as_dense, is_composite, on_values
 from tailrace import DType, Tensor
 from tailrace._src.api.numpy.axes import along as along
 from tailrace._src.api.numpy.axes import as_axes as as_axes
@@ -29,21 +30,14 @@ def as_dtype(dtype: Any) -> DType:
     return dtype if isinstance(dtype, DType) else tf.as_dtype(keras_dtypes.standardize_dtype(dtype))
 
 
-def refuse_sparse(sparse: Any, ragged: Any = False) -> None:
-    """Raise if a sparse or ragged tensor is asked for."""
-    if sparse or ragged:
-        option = "sparse" if sparse else "ragged"
-        raise ValueError(f"`{option}=True` is not supported: tailrace has only dense tensors.")
-
-
-def convert_to_tensor(x: Any, dtype: Any = None, sparse: Any = None, ragged: Any = None) -> Tensor:
-    """Make a tensor, casting it if it has another dtype."""
-    if sparse or ragged:
-        refuse_sparse(sparse, ragged)
+def tensor(x: Any, dtype: Any = None) -> Tensor:
+    """Make a dense tensor, casting it if it has another dtype."""
     wanted = None if dtype is None else as_dtype(dtype)
     if type(x) is not EagerTensor and type(x) is not SymbolicTensor:
         if hasattr(x, "toarray"):
             x = x.toarray()
+        elif is_composite(x):
+            x = as_dense(x)
         if type(x) is float and wanted is None:
             wanted = as_dtype(None)
         # A hint keeps the digits of a Python number that float32 or int32 would lose.
@@ -51,7 +45,15 @@ def convert_to_tensor(x: Any, dtype: Any = None, sparse: Any = None, ragged: Any
     return x if wanted is None or x.dtype is wanted else tf.cast(x, wanted)
 
 
-tensor = convert_to_tensor
+def convert_to_tensor(x: Any, dtype: Any = None, sparse: Any = None, ragged: Any = None) -> Any:
+    """Make a tensor. A sparse or ragged one stays so, unless that option is False."""
+    if type(x) is EagerTensor or not is_composite(x):
+        return tensor(x, dtype)
+    if isinstance(x, tf.RaggedTensor) and ragged is False:
+        return tensor(x.to_tensor(), dtype)
+    if isinstance(x, tf.SparseTensor) and sparse is False:
+        return tensor(x, dtype)
+    return x if dtype is None else on_values(lambda values: tensor(values, dtype), x)
 
 
 def cast(x: Any, dtype: Any) -> Tensor:
@@ -60,17 +62,23 @@ def cast(x: Any, dtype: Any) -> Tensor:
 
 
 def convert_to_numpy(x: Any) -> Any:
-    """Return a copy of the value as an array."""
+    """Return a copy of the value as an array. Ragged rows are padded."""
+    if is_composite(x):
+        x = convert_to_tensor(x, sparse=False, ragged=False)
     return np.array(convert(x) if is_tensor_like(x) else x)
 
 
 def is_tensor(x: Any) -> bool:
     """Whether `x` is a tensor or a variable, as `tf.is_tensor` would say."""
-    return isinstance(x, (Tensor, tf.Variable, tf.IndexedSlices)) or hasattr(type(x), "_trackable_variable")
+    is_dense = isinstance(x, (Tensor, tf.Variable, tf.IndexedSlices))
+    return is_dense or hasattr(type(x), "_trackable_variable") or is_composite(x)
 
 
 def shape(x: Any) -> tuple[Any, ...]:
     """Return the sizes: integers, with a scalar tensor for each that is not known while tracing."""
+    if is_composite(x):
+        found = x.dense_shape if isinstance(x, tf.SparseTensor) else x.bounding_shape()
+        return tuple(tf.cast(found[i], tf.int32) if n is None else n for i, n in enumerate(x.shape))
     x = tensor(x)
     return tuple(n if isinstance(n, int) else tf.cast(n, tf.int32) for n in sizes.dims(x))
 

@@ -26,6 +26,7 @@ from keras_tailrace.src import (
     workarounds,
 )
 from keras_tailrace.src.batches import Epochs, FlatBatch, as_batch, with_class_weight
+from keras_tailrace.src.composites import is_composite
 from keras_tailrace.src.reports import MetricsReport, python_logs
 from keras_tailrace.src.steps import CompiledStep, PredictStep, execute, joined
 from keras_tailrace.src.tensors import convert_to_numpy, shape
@@ -374,7 +375,9 @@ class _CompiledMetrics:
 def _as_arrays(result: Any) -> Any:
     if type(result) is EagerTensor and result._value.ndim:
         return result._value.copy()
-    return tree.map_structure(lambda x: convert_to_numpy(x)[()], result, none_is_leaf=False)
+    return tree.map_structure(
+        lambda x: x if is_composite(x) else convert_to_numpy(x)[()], result, none_is_leaf=False
+    )
 
 
 def _hears_batches(callbacks: Any, mode: str) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 from keras.src.backend.common.variables import Variable as KerasVariable
 
 import tailrace as tf
-from keras_tailrace.src.tensors import convert_to_tensor
+from keras_tailrace.src.tensors import tensor
 from tailrace._src.autograph.captures import following
 from tailrace._src.core.context import context, using
 from tailrace._src.core.tensor import Reference
@@ -26,7 +26,7 @@ class Variable(KerasVariable):
     def _initialize(self, value: Any) -> None:
         # Keras makes the global seed's state on first use, which may be in any trace.
         with using(None) if self.name == "seed_generator_state" else contextlib.nullcontext():
-            initial = convert_to_tensor(value, self._dtype)
+            initial = tensor(value, self._dtype)
             self._value = tf.Variable(
                 initial,
                 trainable=self._trainable,
@@ -38,14 +38,14 @@ class Variable(KerasVariable):
 
     def _initialize_with_initializer(self, initializer: Callable[..., Any]) -> None:
         with using(None):
-            value = convert_to_tensor(initializer(self._shape, dtype=self._dtype), self._dtype)
+            value = tensor(initializer(self._shape, dtype=self._dtype), self._dtype)
         self._initialize(value)
 
     def _direct_assign(self, value: Any) -> None:
         self._value.assign(value)
 
     def _convert_to_tensor(self, value: Any, dtype: Any = None) -> tf.Tensor:
-        return convert_to_tensor(value, dtype)
+        return tensor(value, dtype)
 
     def _trackable_variable(self) -> Any:
         """Return what tapes and checkpoints follow in place of this."""

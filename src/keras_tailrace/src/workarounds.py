@@ -14,7 +14,7 @@ from typing import Any
 import keras
 
 import tailrace as tf
-from keras_tailrace.src import facade, masks, ops, saving, tracking, user_code
+from keras_tailrace.src import legacy_names, masks, ops, saving, tracking, user_code
 from keras_tailrace.src.settings import follow_helpers, note_settings
 from tailrace._src.core import source
 
@@ -60,7 +60,8 @@ def _be_keras_tensorflow() -> None:
     """Keras uses `tensorflow` for shapes, dtypes, seeds and datasets. These must be ours."""
     from keras.src.utils.module_utils import tensorflow
 
-    tensorflow.module, tensorflow._available = facade.tensorflow, True
+    tensorflow.module, tensorflow._available = tf, True
+    vars(tensorflow).update(legacy_names.NAMES)
 
 
 def _keep_errors_whole() -> None:
@@ -112,16 +113,21 @@ def _join_checkpoints() -> None:
 
 
 def _run_vocabulary_layers_here() -> None:
-    """They import the TensorFlow backend's ops, and on other backends give a standardizer NumPy arrays."""
+    """They import the TensorFlow backend's ops, and keep sparse and ragged results for that backend."""
     from keras.src import backend
-    from keras.src.layers.preprocessing.text_vectorization import TextVectorization
-
-    def standardize(self: Any, texts: Any) -> Any:
-        return self._standardize(tf.convert_to_tensor(texts, tf.string))
+    from keras.src.layers.preprocessing import (
+        feature_space,
+        hashed_crossing,
+        integer_lookup,
+        string_lookup,
+        text_vectorization,
+    )
 
     # By this name Keras counts tokens with `bincount`, instead of summing one-hot rows.
     backend.tensorflow = types.SimpleNamespace(__name__="tensorflow", ops=ops)
-    TextVectorization._apply_standardize_with_np_arrays = standardize
+    as_on_tensorflow = types.SimpleNamespace(**vars(backend.config) | {"backend": lambda: "tensorflow"})
+    for module in (feature_space, hashed_crossing, integer_lookup, string_lookup, text_vectorization):
+        module.config = as_on_tensorflow
 
 
 def _split_our_datasets() -> None:

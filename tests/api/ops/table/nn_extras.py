@@ -37,6 +37,13 @@ ROWS = [
         paddings=[[1, 1], [0, 2]],
         dtypes=NUMBERS,
     ),
+    Row(
+        "required_space_to_batch_paddings",
+        lambda tf, sizes: tf.required_space_to_batch_paddings(sizes, [2, 3], [[1, 0], [0, 4]]),
+        T("2", 0, 9),
+        dtypes=("int32",),
+        any_rank=False,
+    ),
     Row("space_to_batch_nd", T("b 2*N"), block_shape=[2], paddings=[[0, 0]], dtypes=WIDE_FLOATS),
     Row("batch_to_space", T("6*b H+1 W c"), block_shape=[2, 3], crops=[[1, 1], [0, 2]], dtypes=NUMBERS),
     Row("batch_to_space", T("4*b H W c"), block_shape=2, crops=[[0, 0], [0, 1]], dtypes=WIDE_FLOATS),

@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 import tailrace as tf
+from keras_tailrace.src.composites import is_ragged, on_values, sparse_one_hot
 from keras_tailrace.src.tensors import (
     as_dtype,
     as_indices,
@@ -13,7 +14,6 @@ from keras_tailrace.src.tensors import (
     floating,
     promote,
     rank,
-    refuse_sparse,
     shape,
     tensor,
 )
@@ -21,14 +21,24 @@ from tailrace import Tensor
 from tailrace._src.primitives.nn.attention import attention
 
 
-def one_hot(x: Any, num_classes: Any, axis: int = -1, dtype: Any = None, sparse: bool = False) -> Tensor:
-    refuse_sparse(sparse)
+def one_hot(x: Any, num_classes: Any, axis: int = -1, dtype: Any = None, sparse: bool = False) -> Any:
+    if is_ragged(x) and axis == -1 and not sparse:
+        return on_values(lambda values: one_hot(values, num_classes, axis, dtype), x)
+    if sparse:
+        return sparse_one_hot(as_indices(x), num_classes, axis, as_dtype(dtype))
     return cast(tf.one_hot(as_indices(x), num_classes, True, False, axis), as_dtype(dtype))
 
 
-def multi_hot(x: Any, num_classes: Any, axis: int = -1, dtype: Any = None, sparse: bool = False) -> Tensor:
-    x = tensor(x)
-    return cast(tf.reduce_any(one_hot(x, num_classes, axis, tf.bool, sparse), 1 if rank(x) > 1 else 0), dtype)
+def multi_hot(x: Any, num_classes: Any, axis: int = -1, dtype: Any = None, sparse: bool = False) -> Any:
+    x = x if is_ragged(x) else tensor(x)
+    rows, merged = (
+        one_hot(x, num_classes, axis, tf.int32 if sparse else tf.bool, sparse),
+        1 if rank(x) > 1 else 0,
+    )
+    return cast(
+        tf.sparse.reduce_max(rows, merged, output_is_sparse=True) if sparse else tf.reduce_any(rows, merged),
+        dtype,
+    )
 
 
 def moments(x: Any, axes: Any, keepdims: bool = False, synchronized: bool = False) -> tuple[Tensor, Tensor]:

@@ -10,17 +10,18 @@ from typing import Any
 import numpy as np
 
 import tailrace as tf
+from keras_tailrace.src.composites import is_composite, on_values
 from keras_tailrace.src.tensors import (
     as_axes,
     as_indices,
     cast,
+    convert_to_tensor,
     counting,
     floating,
     moved,
     of_tensor,
     promote,
     rank,
-    refuse_sparse,
     shape,
     tensor,
 )
@@ -56,7 +57,9 @@ def searchsorted(sorted_sequence: Any, values: Any, side: str = "left") -> Tenso
     return tf.reshape(tf.searchsorted(edges, tf.reshape(values, [-1]), side), shape(values))
 
 
-def digitize(x: Any, bins: Any) -> Tensor:
+def digitize(x: Any, bins: Any) -> Any:
+    if is_composite(x):
+        return on_values(lambda values: digitize(values, bins), x)
     x, bins = promote(x, bins)
     if bins.shape[0] in (0, 1):
         return searchsorted(bins, x, "right")
@@ -70,8 +73,12 @@ def isin(x1: Any, x2: Any, assume_unique: bool = False, invert: bool = False) ->
     return ~found if invert else found
 
 
-def bincount(x: Any, weights: Any = None, minlength: Any = 0, sparse: bool = False) -> Tensor:
-    refuse_sparse(sparse)
+def bincount(x: Any, weights: Any = None, minlength: Any = 0, sparse: bool = False) -> Any:
+    if sparse or is_composite(x):
+        x = cast(x, tf.int32)
+        amounts = on_values(tf.ones_like, x) if weights is None else convert_to_tensor(weights)
+        counts = tf.sparse.bincount(x, amounts, axis=-1, minlength=minlength or None)
+        return counts if sparse else tensor(counts)
     x = tensor(x)
     amounts = tf.ones_like(x, tf.int32) if weights is None else promote(tensor(weights), x)[0]
     if amounts.dtype.size < 4:

@@ -8,6 +8,7 @@ from keras.src.backend.common.backend_utils import vectorize_impl
 
 import tailrace as tf
 from keras_tailrace.src import tensors
+from keras_tailrace.src.composites import is_ragged, on_values
 from keras_tailrace.src.ops.core import vectorized_map
 from keras_tailrace.src.tensors import (
     as_indices,
@@ -80,7 +81,9 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: Any = N
     return tnp.pad(tensor(x), pad_width, mode, 0 if constant_values is None else constant_values)
 
 
-def take(x: Any, indices: Any, axis: int | None = None) -> Tensor:
+def take(x: Any, indices: Any, axis: int | None = None) -> Any:
+    if is_ragged(indices) and not axis:
+        return on_values(lambda values: take(x, values, axis), indices)
     return tnp.take(tensor(x), as_indices(indices), axis, mode="raise")
 
 

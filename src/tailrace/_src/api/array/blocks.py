@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from tailrace._src.api.array.joining import as_pairs
+from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.tensor import Tensor, rank_of
@@ -66,7 +67,20 @@ def batch_to_space(input: Any, block_shape: Any, crops: Any, name: str | None = 
     return x
 
 
+def required_space_to_batch_paddings(
+    input_shape: Any, block_shape: Any, base_paddings: Any = None, name: str | None = None
+) -> tuple[Tensor, Tensor]:
+    """Return the `paddings` that make sizes multiples of a block's, and the `crops` that undo the excess."""
+    sizes, blocks = convert(input_shape, dtypes.int32), convert(block_shape, dtypes.int32)
+    zeros = ix.full_like(blocks)
+    base = ix.stack([zeros, zeros], 1) if base_paddings is None else convert(base_paddings, dtypes.int32)
+    before, after = ix.take(base, 0, 1), ix.take(base, 1, 1)
+    excess = -(sizes + before + after) % blocks
+    return ix.stack([before, after + excess], 1), ix.stack([zeros, excess], 1)
+
+
 EXPORTS = {
+    "required_space_to_batch_paddings": "required_space_to_batch_paddings",
     "space_to_batch": "space_to_batch nn.space_to_batch",
     "space_to_batch_nd": "space_to_batch_nd",
     "batch_to_space": "batch_to_space",

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from tailrace._src.formats.graphdef.read import (
     ops_arrays,
     ops_control,
+    ops_features,
     ops_images,
     ops_linalg,
     ops_lists,
@@ -32,6 +33,7 @@ from tailrace._src.formats.graphdef.read.adapters import Converter
 _ON_HANDLES = {**ops_control.OPS, **ops_lists.OPS, **ops_state.OPS, **ops_tables.OPS}
 _CONVERTERS: dict[str, Converter] = {
     **ops_arrays.OPS,
+    **ops_features.OPS,
     **ops_images.OPS,
     **ops_linalg.OPS,
     **ops_math.OPS,
@@ -81,9 +83,11 @@ _OUTPUTS = {
     "Qr": "q r",
     "SelfAdjointEigV2": "e v",
     "SoftmaxCrossEntropyWithLogits": "loss backprop",
+    "SparseCross": "output_indices output_values output_shape",
     "SparseSoftmaxCrossEntropyWithLogits": "loss backprop",
     "StatelessRandomGetKeyCounter": "key counter",
     "StringSplit": "indices values shape",
+    "StringNGrams": "ngrams ngrams_splits",
     "StringSplitV2": "indices values shape",
     "Svd": "s u v",
     "TensorListConcatV2": "tensor lengths",
@@ -121,7 +125,8 @@ _LIMITS: dict[str, dict[str, Limit]] = {
 # Hints, and counts that the inputs show. Types need not be read either, where the inputs have them.
 HARMLESS = frozenset(
     "N config config_proto executor_type grad_a grad_b grad_x grad_y parallel_iterations partial_pivoting"
-    " use_cudnn_on_gpu use_locking validate_indices validate_shape sparse_gradient".split()
+    " use_cudnn_on_gpu use_locking validate_indices validate_shape sparse_gradient"
+    " num_row_partition_tensors".split()
 )
 
 

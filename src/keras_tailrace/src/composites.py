@@ -1,0 +1,74 @@
+"""Sparse and ragged tensors in Keras's ops.
+
+A few ops take them as they are. The others make a sparse tensor dense, and refuse a ragged one.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import tailrace as tf
+from tailrace._src.values.type_spec import CompositeTensor
+
+Op = Callable[..., Any]
+
+
+def is_composite(x: Any) -> bool:
+    """Whether a value is a sparse or a ragged tensor."""
+    return CompositeTensor in type(x).__mro__ and isinstance(x, (tf.SparseTensor, tf.RaggedTensor))
+
+
+def is_sparse(x: Any) -> bool:
+    """Whether a value is a sparse tensor."""
+    return is_composite(x) and isinstance(x, tf.SparseTensor)
+
+
+def is_ragged(x: Any) -> bool:
+    """Whether a value is a ragged tensor."""
+    return is_composite(x) and isinstance(x, tf.RaggedTensor)
+
+
+def as_dense(x: Any) -> Any:
+    """Return a sparse tensor as a dense one, for an op that needs that."""
+    if isinstance(x, tf.RaggedTensor):
+        raise TypeError(
+            "This Keras op or layer takes no `tf.RaggedTensor`. Pad the rows with `to_tensor()`, or use the"
+            " function in `tf`."
+        )
+    return tf.sparse.to_dense(x, validate_indices=False)
+
+
+def on_values(function: Op, x: Any) -> Any:
+    """Apply a function to the values that a sparse or ragged tensor stores."""
+    return x.with_values(on_values(function, x.values)) if is_composite(x) else function(x)
+
+
+def ragged_reduction(reduce: Op) -> Callable[[Op], Op]:
+    """Let a reduction take a ragged tensor, by way of the function in `tf`."""
+
+    def decorate(op: Op) -> Op:
+        @functools.wraps(op)
+        def wrapper(x: Any, axis: Any = None, keepdims: bool = False, **kwargs: Any) -> Any:
+            if is_ragged(x) and all(value is None for value in kwargs.values()):
+                return reduce(x, axis, keepdims)
+            return op(x, axis, keepdims, **kwargs)
+
+        return wrapper
+
+    return decorate
+
+
+def sparse_one_hot(x: tf.Tensor, depth: Any, axis: int, dtype: tf.DType) -> Any:
+    """Return one-hot rows without ever holding their zeros."""
+    is_class = (x >= 0) & (x < tf.cast(depth, x.dtype))
+    places = tf.where(is_class)
+    classes = tf.cast(tf.boolean_mask(x[None], is_class[None]), tf.int64)
+    axis, sizes = axis % (len(x.shape) + 1), tf.shape(x, tf.int64)
+    indices = tf.concat([places[:, :axis], classes[:, None], places[:, axis:]], 1)
+    shape = tf.concat([sizes[:axis], [tf.cast(depth, tf.int64)], sizes[axis:]], 0)
+    found = tf.SparseTensor(indices, tf.ones_like(classes, dtype), shape)
+    found = found if axis == len(x.shape) else tf.sparse.reorder(found)
+    found.set_shape([*x.shape[:axis], tf.get_static_value(depth), *x.shape[axis:]])
+    return found
