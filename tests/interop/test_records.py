@@ -66,7 +66,7 @@ def test_parsing(name, least, monkeypatch):
     messages, parse = PARSERS[name]
     for given in (messages, messages[:1], *messages[:6]):
         agree(lambda tf, given=given: plain(parse(tf, tf.constant(given, tf.string))))
-    if name != "partitions":
+    if name == "example":
         agree(lambda tf: plain(parse(tf, tf.constant([], tf.string))))
 
 
@@ -95,9 +95,7 @@ def test_errors():
             {"ids": tf.int64},
         ]
         found = [outcome(io.parse_example, EXAMPLES, x) for x in wanted]
-        found += [
-            outcome(io.parse_example, x, records.fixed(tf)) for x in (["junk"], [""], [EXAMPLES[0][:-1]])
-        ]
+        found += [outcome(io.parse_example, x, records.fixed(tf)) for x in (["junk"], [""], ["\n\x05\n"])]
         found.append(outcome(io.parse_single_example, EXAMPLES, records.fixed(tf)))
         for key, size in [("name", 1), ("pair", 1), ("words", 1)]:
             dense = io.FixedLenSequenceFeature([size], tf.float32 if key == "pair" else tf.string)

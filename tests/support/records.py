@@ -84,7 +84,7 @@ def partitioned(tf):
     }
     found = {key: kind(tf.float32, "values", own, tf.int64) for key, own in partitions.items()}
     return found | {
-        "in twos": kind(tf.int64, "doubled", [kind.RowLengths("lengths"), kind.UniformRowLength(2)])
+        "in twos": kind(tf.int64, "doubled", [kind.RowLengths("lengths"), kind.UniformRowLength(2)], tf.int64)
     }
 
 

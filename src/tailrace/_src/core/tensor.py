@@ -181,6 +181,9 @@ class EagerTensor(Tensor):
         value = self._value
         return value.copy() if value.ndim else value[()]
 
+    # Libraries call this to spare TensorFlow a copy.
+    _numpy = numpy
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
             view: Array = np.asarray(self._value, dtype, copy=False).view()

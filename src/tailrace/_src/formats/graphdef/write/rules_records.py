@@ -15,7 +15,7 @@ from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.formats.graphdef.write.rules import RULES, rule, tf_op, tf_ops, vector
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.convert import constant
-from tailrace._src.primitives.sizes import dims, product
+from tailrace._src.primitives.sizes import dim, dims, product
 from tailrace._src.primitives.strings.examples import (
     DENSE,
     PADDED,
@@ -83,7 +83,10 @@ def _parse_example(serialized: Tensor, *defaults: Tensor, fields: Any, in_lists:
         ]
         results.update(zip(group, map(list, zip(*places))))
     for field, own in results.items():
-        if field.form == RAGGED:
+        if field.form == RAGGED and not outer and not in_lists:
+            # For one message, TensorFlow leaves the splits empty.
+            own[1] = ix.size_tensor(dim(ix.refine(own[0], (None,)), 0), dtypes.int64)
+        elif field.form == RAGGED:
             own[1:] = [lengths_of(ix.refine(splits, (None,))) for splits in own[1:]]
             own[1] = ix.reshape(own[1], outer)
         elif messages is not serialized:
