@@ -222,6 +222,43 @@ def test_a_map_parses_many_at_once_with_errors_in_their_places(
     assert plain(list(elements)) == expected[5:]
 
 
+def test_small_batches_are_parsed_together_and_fail_alone(tmp_path, monkeypatch):
+    def parse(number, texts):
+        return (
+            number,
+            tf.io.parse_example(texts, records.features(tf)),
+            tf.io.parse_sequence_example(texts, None, records.lists(tf)),
+        )
+
+    def batches(messages):
+        return (
+            tf.data.TFRecordDataset(written(tmp_path / "a", messages))
+            .map(lambda x: (tf.strings.length(x), x))
+            .batch(5)
+        )
+
+    expected = [plain(parse(*batch)) for batch in batches(SEQUENCES * 4)]
+    sizes, call = [], wire.Parser.__call__
+    monkeypatch.setattr(wire.Parser, "__call__", lambda self, xs: sizes.append(len(xs)) or call(self, xs))
+    assert plain(list(batches(SEQUENCES * 4).map(parse))) == expected and max(sizes) > 5
+    damaged = [*SEQUENCES[:7], b"bad", *(SEQUENCES * 4)[8:]]
+    assert plain(list(batches(damaged).map(parse).ignore_errors())) == expected[:1] + expected[2:]
+
+
+def test_tensors_of_any_rank_in_records(tmp_path):
+    arrays = [np.float32([1, 2]), np.float32([[3], [4]]), np.float32([5])] * 3
+    texts = tf.data.TFRecordDataset(
+        written(tmp_path / "a", [tf.io.serialize_tensor(x).numpy() for x in arrays])
+    )
+    assert plain(list(texts.map(lambda x: tf.io.parse_tensor(x, tf.float32)))) == plain(
+        list(map(tf.constant, arrays))
+    )
+    pairs = texts.map(lambda x: tf.reshape(tf.io.parse_tensor(x, tf.float32), [2]) + 1).ignore_errors()
+    assert [x.numpy().tolist() for x in pairs] == [[2, 3], [4, 5]] * 3
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"(?s)Type mismatch.*tf\.int32"):
+        list(texts.map(lambda x: tf.io.parse_tensor(x, tf.int32)))
+
+
 def test_a_model_that_parses_is_saved_as_operations_too(tmp_path):
     def serve(texts):
         results = (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -176,6 +177,11 @@ def packer(spec: Any) -> Callable[[Sequence[Tensor]], Any]:
         return operator.itemgetter(0)
     if type(spec) is tuple and all(type(leaf) is TensorSpec for leaf in spec):
         return tuple
+    if type(spec) is dict and all(type(leaf) is TensorSpec for leaf in spec.values()):
+        # The result has the order of the spec's keys, and the flat element has the sorted one.
+        places = itertools.count()
+        order = list(map_specs(lambda _: next(places), spec).items())
+        return lambda tensors: {key: tensors[i] for key, i in order}
 
     def pack(tensors: Sequence[Tensor]) -> Any:
         fill = iter(tensors)

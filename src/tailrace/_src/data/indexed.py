@@ -131,7 +131,7 @@ class Batch(Following):
         least = size if self.drops_remainder else 1
         if (blocks := self.source.blocks(size)) is None:
             if self.source.has_chunks:
-                return _batches(Reader(self.source.chunks()), size, least)
+                return batches_of(Reader(self.source.chunks()), size, least)
             source = self.source.stream()
             return pulling(lambda: stacked(group) if len(group := first(source, size)) >= least else None)
         waiting: list[Element] = []
@@ -154,7 +154,9 @@ class Batch(Following):
         return pulling(pull)
 
 
-def _batches(reader: Reader, size: int, least: int) -> Stream:
+def batches_of(reader: Reader, size: int, least: int) -> Stream:
+    """Give batches of a reader's rows. One with fewer than `least` ends the stream."""
+
     def pull() -> Element | None:
         pieces, count = [], 0
         while count < size and (piece := reader.take(size - count)) is not None:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import struct
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -20,18 +20,22 @@ from tailrace._src.primitives.strings.kernels import objects
 MOST_RECORD_BYTES = 2**31
 _HEADER, _CHECKSUM = struct.Struct("<QI"), struct.Struct("<I")
 _LENGTH_BYTES = 8
-_READ_BYTES = 2**18
+_READ_BYTES, _MOST_READ_BYTES, _RECORDS_PER_READ = 2**18, 2**21, 16
 # Records have few distinct lengths, so checked headers are remembered, up to this many.
 _MOST_HEADERS = 2**12
 _MAGIC = {b"\x1f\x8b": "GZIP", b"\x78\x01": "ZLIB", b"\x78\x9c": "ZLIB", b"\x78\xda": "ZLIB"}
 
 
+@functools.lru_cache(_MOST_HEADERS)
+def _header(size: int) -> bytes:
+    if size > MOST_RECORD_BYTES:
+        raise errors.invalid(f"A record has at most {MOST_RECORD_BYTES:,} bytes, not {size:,}.")
+    return _HEADER.pack(size, masked_crc(size.to_bytes(_LENGTH_BYTES, "little")))
+
+
 def framed(record: bytes) -> bytes:
     """Return a record as a file has it."""
-    if len(record) > MOST_RECORD_BYTES:
-        raise errors.invalid(f"A record has at most {MOST_RECORD_BYTES:,} bytes, not {len(record):,}.")
-    length = len(record).to_bytes(_LENGTH_BYTES, "little")
-    return b"".join([length, _CHECKSUM.pack(masked_crc(length)), record, _CHECKSUM.pack(masked_crc(record))])
+    return b"".join((_header(len(record)), record, _CHECKSUM.pack(masked_crc(record))))
 
 
 def _fault_of(header: bytes, offset: int) -> str | None:
@@ -53,19 +57,16 @@ def _intact(found: Sequence[bytes], checksums: Sequence[bytes]) -> int:
     return int(differ.argmax()) if differ.any() else len(found)
 
 
-def _more(file: Any, needed: int) -> bytes:
-    """Read the bytes that are needed, and others that come cheaply. Damage further on stays unseen."""
-    return file.read(needed) if needed > _READ_BYTES else file.read1(_READ_BYTES)  # type: ignore[no-any-return]
-
-
 def records(name: bytes, compression: bytes) -> Stream:
     """Give the records of a file, in chunks, up to its first fault."""
     header_bytes, checksum_bytes = _HEADER.size, _CHECKSUM.size
     lengths: dict[bytes, int] = {}
     # The block starts with a record, at this offset in the file.
     block, offset, needed, fault = b"", 0, 0, None
+    wanted = _READ_BYTES
     with reading(name, compression) as file:
-        while fault is None and (more := _more(file, needed)):
+        # Unless the record at hand is large, no more is inflated than comes cheaply, so later damage waits.
+        while fault is None and (more := file.read(needed) if needed > wanted else file.read1(wanted)):
             block += more
             found, checksums, at, size, needed = [], [], 0, len(block), 0
             while (start := at + header_bytes) <= size:
@@ -88,6 +89,7 @@ def records(name: bytes, compression: bytes) -> Stream:
                 fault = f"corrupted record at {offset + before}"
             block, offset = block[at:], offset + at
             if found:
+                wanted = min(max(_READ_BYTES, _RECORDS_PER_READ * len(found[-1])), _MOST_READ_BYTES)
                 yield [EagerTensor(objects(found, [count]), dtypes.string)]
     if fault or block:
         raise errors.DataLossError(

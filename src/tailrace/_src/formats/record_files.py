@@ -81,15 +81,20 @@ class TFRecordWriter:
 
     def write(self, record: Any) -> None:
         """Add a record: bytes, or text as UTF-8."""
-        if isinstance(record, str):
-            record = record.encode()
-        elif not isinstance(record, (bytes, bytearray)):
-            raise TypeError(
-                f"A record must be bytes, not {record!r:.80}. Call SerializeToString() or numpy()."
-            )
-        data = framed(bytes(record))
-        with self._lock, file_errors(self._path):
-            self._open_file().write(self._compressor.compress(data) if self._compressor else data)
+        if type(record) is not bytes:
+            if not isinstance(record, (str, bytes, bytearray)):
+                raise TypeError(
+                    f"A record is bytes, not {record!r:.80}. Call SerializeToString() or numpy()."
+                )
+            record = record.encode() if isinstance(record, str) else bytes(record)
+        data = framed(record)
+        try:
+            with self._lock:
+                self._open_file().write(self._compressor.compress(data) if self._compressor else data)
+        except OSError:
+            # Entering this for each record would double the time of a short one.
+            with file_errors(self._path):
+                raise
 
     def flush(self) -> None:
         """Let readers see the records so far."""

@@ -136,8 +136,9 @@ def _raw(text: Array, dtype: DType, little_endian: bool, length: int | None) -> 
     if length % dtype.size:
         raise errors.invalid(f"decode_raw: {length} bytes are not a whole number of {dtype.name}")
     # NumPy's own strings are cut or padded with zeros.
-    numbers = np.frombuffer(np.array(items, f"S{length}").tobytes() if length else b"", dtype.numpy)
-    numbers = numbers.copy() if little_endian == np.little_endian else numbers.byteswap()
+    padded = np.array(items, f"S{length}").view(np.uint8) if length else np.empty(0, np.uint8)
+    numbers = padded.view(dtype.numpy)
+    numbers = numbers if little_endian == np.little_endian else numbers.byteswap()
     return numbers.reshape(*text.shape, length // dtype.size)
 
 

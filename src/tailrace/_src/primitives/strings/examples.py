@@ -205,25 +205,43 @@ def _padded(rows: Rows, fill: Array) -> Array:
     return result
 
 
+def _of_batch(field: Field, default: Array, results: Sequence[Any]) -> list[Array]:
+    """Put together a field's results for each message."""
+    first, *rest = results
+    if field.form == PADDED:
+        return [_padded(first, default), *rest]
+    if field.form != SPARSE:
+        return [x.joined if isinstance(x, Rows) else x for x in results]
+    values, shapes = rest
+    owners = np.arange(len(shapes), dtype=np.int64).repeat(first.lengths)
+    shape = np.array([len(shapes), *shapes.max(0, initial=0)], np.int64)
+    return [np.column_stack([owners, first.joined]), values.joined, shape]
+
+
+def _in_batches(each: Each, size: int) -> Sequence[Any]:
+    if not isinstance(each, Rows):
+        return list(each.reshape(len(each) // size, size, *each.shape[1:]))
+    lengths = each.lengths.reshape(-1, size)
+    ends = lengths.sum(1).cumsum().tolist()
+    return [Rows(each.joined[start:end], own) for start, end, own in zip([0, *ends], ends, lengths)]
+
+
+def parse_batches(messages: Array, *defaults: Array, size: int, fields: Any, in_lists: bool) -> list[Any]:
+    """Return each result of `PARSE_EXAMPLE` for every run of so many messages."""
+    outputs: list[Any] = []
+    for field, default, results in _by_field(messages, defaults, fields, in_lists):
+        cut = [_in_batches(x, size) for x in results]
+        outputs += cut if field.form == DENSE else zip(*(_of_batch(field, default, own) for own in zip(*cut)))
+    return outputs
+
+
 def _parse(serialized: Array, *defaults: Array, fields: Any, in_lists: bool) -> list[Array]:
     messages = serialized.reshape(-1)
     if not serialized.ndim:
         each = parse_each(messages, *defaults, fields=fields, in_lists=in_lists)
         return [x.joined if isinstance(x, Rows) else x[0, ...] for x in each]
-    outputs = []
-    for field, default, (first, *rest) in _by_field(messages, defaults, fields, in_lists):
-        if field.form == DENSE:
-            outputs.append(first.reshape(serialized.shape + field.shape))
-        elif field.form == PADDED:
-            outputs += [_padded(first, default), *rest]
-        elif field.form == RAGGED:
-            outputs += [x.joined if isinstance(x, Rows) else x for x in (first, *rest)]
-        else:
-            values, shapes = rest
-            owners = np.arange(len(messages), dtype=np.int64).repeat(first.lengths)
-            shape = np.array([len(messages), *shapes.max(0, initial=0)], np.int64)
-            outputs += [np.column_stack([owners, first.joined]), values.joined, shape]
-    return outputs
+    outputs = [y for parts in _by_field(messages, defaults, fields, in_lists) for y in _of_batch(*parts)]
+    return outputs if serialized.ndim == 1 else [y.reshape(serialized.shape + y.shape[1:]) for y in outputs]
 
 
 def _batch(batch: Batching, *operands: Tensor, fields: Any, in_lists: bool) -> list[Tensor]:

@@ -51,6 +51,7 @@ MODULES: dict[str, dict[str | Refused, str]] = {
             disable_v2_behavior get_variable global_variables_initializer make_template placeholder
         """,
     },
+    "tf.compat.v1.data": {".v1": "get_output_shapes get_output_types"},
     "tf.compat.v1.debugging": {
         "tf.debugging": "Assert",
         "tf.math": "is_strictly_increasing",

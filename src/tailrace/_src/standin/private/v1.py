@@ -24,6 +24,16 @@ def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None)
     return tf.where(condition, x, y)
 
 
+def get_output_shapes(dataset_or_iterator: Any) -> Any:
+    """Return the shapes in an element, with its structure."""
+    return tf.nest.map_structure(lambda spec: spec.shape, dataset_or_iterator.element_spec)
+
+
+def get_output_types(dataset_or_iterator: Any) -> Any:
+    """Return the dtypes in an element, with its structure."""
+    return tf.nest.map_structure(lambda spec: spec.dtype, dataset_or_iterator.element_spec)
+
+
 def name_scope(name: str | None, default_name: str | None = None, values: Any = None) -> Any:
     """Open a name scope, which is `default_name` if `name` is None."""
     return tf.name_scope(name or default_name or "")
