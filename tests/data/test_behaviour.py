@@ -356,7 +356,7 @@ def ragged():
         (lambda: plain(tf.data.TextLineDataset(__file__, "GZIP")), tf.errors.DataLossError, "gzip"),
         (lambda: Dataset.from_generator(list), TypeError, "output_signature"),
         (lambda: Dataset.range(3).snapshot, AttributeError, "does not have tf.data.Dataset.snapshot"),
-        (lambda: Dataset.load, AttributeError, "does not have tf.data.Dataset.load"),
+        (lambda: Dataset.snapshot, AttributeError, "does not have tf.data.Dataset.snapshot"),
         (tf.function(lambda: list(Dataset.range(3)), autograph=False), TypeError, "Python cannot iterate"),
     ],
 )
