@@ -16,6 +16,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.values.specs import IndexedSlicesSpec as IndexedSlicesSpec
     from tailrace._src.values.module import Module as Module
     from tailrace._src.function.inspection import Operation as Operation
+    from tailrace._src.data.optional import OptionalSpec as OptionalSpec
     from tailrace._src.api.ragged.tensor import RaggedTensor as RaggedTensor
     from tailrace._src.api.ragged.spec import RaggedTensorSpec as RaggedTensorSpec
     from tailrace._src.function.program import RetracingWarning as RetracingWarning
@@ -293,6 +294,7 @@ _public.install(globals(), {
     "IndexedSlicesSpec": "values.specs:IndexedSlicesSpec",
     "Module": "values.module:Module",
     "Operation": "function.inspection:Operation",
+    "OptionalSpec": "data.optional:OptionalSpec",
     "RaggedTensor": "api.ragged.tensor:RaggedTensor",
     "RaggedTensorSpec": "api.ragged.spec:RaggedTensorSpec",
     "RetracingWarning": "function.program:RetracingWarning",

@@ -1,6 +1,7 @@
-"""Ragged tensors against TensorFlow's. Run by `make interop`."""
+"""Ragged tensors, extension types and optionals against TensorFlow's. Run by `make interop`."""
 
 import pytest
+from support import composite_programs
 from support import ragged_programs as programs
 
 import tailrace
@@ -16,3 +17,8 @@ def test_eager_and_compiled_results(expression):
         lambda x: programs.evaluate(tailrace, expression, x), programs.signature(tailrace), autograph=False
     )
     programs.assert_same(compiled(programs.inputs(tailrace)), theirs)
+
+
+@pytest.mark.parametrize("program", composite_programs.PROGRAMS, ids=lambda program: program.__name__)
+def test_programs(program):
+    assert composite_programs.plain(program(tailrace)) == composite_programs.plain(program(tensorflow))

@@ -54,17 +54,24 @@ GROUPS = {
         c.with_row_splits_dtype(tf.int32).nested_row_splits
         a[None].uniform_row_length
         (a.to_tensor(), c.to_tensor(-1.0), v.to_tensor([9.0, 8.0]), w.to_tensor("?"), e.to_tensor())
-        (a.to_tensor(shape=[None, 2]), c.to_tensor(shape=[6, 2, 4]), v.to_tensor(shape=[3, None, 3]))
+        (a.to_tensor(shape=[None, 2]), c.to_tensor(shape=[6, 2, 4]), v.to_tensor(7.0, shape=[3, None, 2]))
         a.to_tensor(shape=tf.shape(d))
         (tf.sparse.to_dense(c.to_sparse()), v.to_sparse().indices)
         (tf.size(c), tf.rank(v))
+    """,
+    "shapes": """
+        (tf.shape(a)[0], tf.shape(v)[-1], tf.shape(v).inner_shape)
+        (tf.zeros(tf.shape(c)), tf.ones(tf.shape(v), tf.int32), tf.fill(tf.shape(a), "x"))
+        (tf.reshape(tf.range(8), tf.shape(a)), tf.reshape(v, [-1]))
+        tf.broadcast_to(d[:, :1], tf.shape(a))
+        tf.ones(tf.experimental.DynamicRaggedShape.from_lengths([2, (1, 2), 3]))
     """,
     "subscripts": """
         (a[0], a[-1], a[n[0]], c[0], c[0, 2, 0], v[3, 1], a[2, 1:])
         (a[1:], a[:-1], a[::-1], a[9:], c[1::2], a[n[3] : n[2]])
         (a[:, :2], a[:, -2:], a[:, ::-1], a[:, 1::2], a[:, 2:0:-1], a[:, : n[0]], e[:, 1:])
         (c[:, 1:, :1], c[..., -1:], v[:, :, 0], v[..., ::-1], c[0, :, 1:])
-        (a[None], a[:, None], a[:, :, None], a[None][:, 2])
+        (a[None], a[:, None], a[:, :, None], v[:, :, None, 1])
     """,
     "gathers": """
         (tf.gather(a, n), tf.gather(c, [[3, 0], [0, 1]]), tf.gather(a, 2), tf.gather(w, n))
@@ -143,6 +150,8 @@ GROUPS = {
         (tf.strings.ngrams(w, 3, preserve_short_sequences=True), tf.strings.ngrams(w.to_tensor(), 2))
         [tf.strings.reduce_join(w, axis, separator="-") for axis in (None, 0, 1)]
         (tf.strings.join([w, w, "!"], "_"), w + "s", tf.strings.length(w), tf.strings.as_string(i))
+        (tf.strings.format("{} and {}", (i, n)), tf.strings.format("{}", c, summarize=1))
+        tf.strings.format("{}", w)
         (tf.strings.upper(w), tf.strings.substr(w, 0, 1), tf.strings.to_hash_bucket_fast(w, 100))
     """,
 }

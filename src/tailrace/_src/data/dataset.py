@@ -236,6 +236,18 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
         """Return the dataset of a stage that stacks these elements."""
         return self._then(stage, map_specs(lambda s: s._batch(rows), self._spec))
 
+    def ragged_batch(
+        self,
+        batch_size: Any,
+        drop_remainder: bool = False,
+        row_splits_dtype: Any = dtypes.int64,
+        name: str | None = None,
+    ) -> Dataset:
+        """Like `batch`, but tensors whose shapes are not fully known become ragged tensors."""
+        from tailrace._src.data.ragged_batches import as_rows
+
+        return as_rows(self, row_splits_dtype).batch(batch_size, drop_remainder)  # type: ignore[no-any-return]
+
     def padded_batch(
         self,
         batch_size: Any,

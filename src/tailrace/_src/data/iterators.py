@@ -22,6 +22,7 @@ from tailrace._src.data import elements, refilling
 from tailrace._src.data.caching import Filling
 from tailrace._src.data.chunks import Element
 from tailrace._src.data.cursors import Cursor
+from tailrace._src.data.optional import Optional, blank
 from tailrace._src.data.parts import made, unboxed
 from tailrace._src.data.seeds import Seed, counter, in_step, with_seeds
 from tailrace._src.data.shuffling import has_known_sizes, with_stores
@@ -86,31 +87,6 @@ def steps_of(stage: Stage, spec: Any) -> Steps:
         return DatasetIterator._over(stage, spec)._loop_source()
     opened, pack = stage.opened(), elements.packer(spec)
     return Steps(opened.known_count(), lambda i: pack(_element_at(opened, i)), memos=opened.memos)
-
-
-class Optional(Composite):
-    """The next element of an iterator, or nothing at its end."""
-
-    def __init__(self, is_there: Tensor, tensors: Sequence[Tensor], spec: Any) -> None:
-        self._is_there, self._tensors, self.element_spec = is_there, tensors, spec
-
-    def has_value(self, name: str | None = None) -> Tensor:
-        """Return whether there is an element."""
-        return self._is_there
-
-    def get_value(self, name: str | None = None) -> Any:
-        """Return the element, or raise InvalidArgumentError."""
-        check(self._is_there, lambda: errors.invalid("The given optional does not have a value."))
-        return elements.packer(self.element_spec)(self._tensors)
-
-    def _components(self) -> list[Tensor]:
-        return [self._is_there, *self._tensors]
-
-    def _with_components(self, components: Sequence[Tensor]) -> Optional:
-        return Optional(components[0], components[1:], self.element_spec)
-
-    def _static_key(self) -> Hashable:
-        return structures.fingerprint(self.element_spec)
 
 
 class DatasetIterator(Composite):
@@ -233,12 +209,8 @@ class DatasetIterator(Composite):
 
     def get_next_as_optional(self) -> Optional:
         """Return the next element as an optional, which is empty at the end."""
-
-        def nothing() -> Element:
-            return [ix.zeros([n or 0 for n in t.shape or ()], t.dtype) for t in elements.types_of(self._spec)]
-
         is_there = self._has_next()
-        return Optional(is_there, cond(is_there, self._take, nothing), self._spec)
+        return Optional(is_there, cond(is_there, self._take, lambda: blank(self._spec)), self._spec)
 
     def _has_next(self) -> Tensor:
         if (stage := self._stage) is None:

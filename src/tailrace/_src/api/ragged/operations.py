@@ -6,8 +6,10 @@ from tailrace._src.api.ragged import (
     elementwise,
     indexing,
     joining,
+    printing,
     products,
     reductions,
+    shapes,
     shaping,
     spec,
 )
@@ -18,8 +20,10 @@ __all__ = [
     "elementwise",
     "indexing",
     "joining",
+    "printing",
     "products",
     "reductions",
+    "shapes",
     "shaping",
     "spec",
 ]

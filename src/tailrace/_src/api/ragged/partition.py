@@ -148,7 +148,7 @@ class RowPartition:
 
     @property
     def static_nrows(self) -> int | None:
-        known = self.stored.shape.num_elements()
+        (known,) = self.stored._type.shape or (None,)
         return None if known is None else known - 1
 
     @property

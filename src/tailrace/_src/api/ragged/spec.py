@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Iterator
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 from tailrace._src.api.ragged.creation import constant
 from tailrace._src.api.ragged.partition import RowPartition
 from tailrace._src.api.ragged.tensor import RaggedTensor, Values, divided, lifted, nrows_of
-from tailrace._src.core import dtypes
+from tailrace._src.core import dtypes, types
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import Tensor
@@ -49,6 +50,8 @@ class RaggedTensorSpec(BatchableTypeSpec):
         if rank is not None and ragged_rank >= rank:
             raise ValueError(f"Argument `ragged_rank` ({ragged_rank}) must be less than rank ({rank}).")
         self._ragged_rank = ragged_rank
+        # Each call of a function compares specs, which `TypeSpec` does some times more slowly.
+        self._form = self._dtype, ragged_rank, self._row_splits_dtype
 
     @classmethod
     def from_value(cls, value: Any) -> RaggedTensorSpec:
@@ -84,12 +87,21 @@ class RaggedTensorSpec(BatchableTypeSpec):
         """Whether some value fits both this spec and the given spec or value."""
         if self._ragged_rank <= 0 and isinstance(spec_or_value, (Tensor, TensorSpec)):
             return TensorSpec(self._shape, self._dtype).is_compatible_with(spec_or_value)
-        return super().is_compatible_with(spec_or_value)
+        other = getattr(spec_or_value, "_type_spec", spec_or_value)
+        is_alike = type(other) is RaggedTensorSpec and self._form == other._form
+        return is_alike and types.compatible(self._shape._dims, other._shape._dims)
+
+    def __eq__(self, other: Any) -> bool:
+        is_alike = type(other) is RaggedTensorSpec and self._form == other._form
+        return is_alike and self._shape._dims == other._shape._dims
+
+    def __hash__(self) -> int:
+        return hash((self._shape._dims, self._ragged_rank))
 
     def _serialize(self) -> tuple[Any, ...]:
         return self._shape, self._dtype, self._ragged_rank, self._row_splits_dtype
 
-    @property
+    @functools.cached_property
     def _component_specs(self) -> list[TensorSpec]:
         if self._ragged_rank <= 0:
             return [TensorSpec(self._shape, self._dtype)]
@@ -103,7 +115,7 @@ class RaggedTensorSpec(BatchableTypeSpec):
 
     def _from_components(self, components: Any) -> Any:
         flat, *splits = components
-        lengths = self._shape[1:] if self._shape.rank else itertools.repeat(None)
+        lengths = self._shape._dims[1:] if self._shape._dims else itertools.repeat(None)
         return divided(flat, *map(RowPartition, splits, lengths))
 
     def _batch(self, batch_size: int | None) -> RaggedTensorSpec:
@@ -115,6 +127,8 @@ class RaggedTensorSpec(BatchableTypeSpec):
 
     def cast(self, value: Any, cast_context: Any) -> Any:
         """Convert lists, or a ragged tensor with too few partitions. Another value is returned as it is."""
+        if type(value) is RaggedTensor and value._type_spec._form == self._form:
+            return value
         if isinstance(value, (list, tuple, np.ndarray)):
             return constant(value, self._dtype, self._ragged_rank, row_splits_dtype=self._row_splits_dtype)
         if isinstance(value, RaggedTensor) and (value.shape.rank or 0) > self._ragged_rank:
@@ -145,5 +159,8 @@ class RaggedTensorSpec(BatchableTypeSpec):
     def __repr__(self) -> str:
         return f"RaggedTensorSpec({', '.join(map(repr, self._serialize()))})"
 
+
+# The specs of values, which are asked for on each call of a function.
+described = functools.lru_cache(maxsize=256)(RaggedTensorSpec)
 
 EXPORTS = {"RaggedTensorSpec": "RaggedTensorSpec"}

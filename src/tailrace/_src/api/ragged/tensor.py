@@ -26,8 +26,9 @@ from tailrace._src.core import dtypes
 from tailrace._src.core.context import at_user_line
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import NotStaticError, OperatorNotAllowedInGraphError
-from tailrace._src.core.shapes import TensorShape
+from tailrace._src.core.shapes import TensorShape, shape_of
 from tailrace._src.core.tensor import EagerTensor, Tensor
+from tailrace._src.core.types import Shape
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.control.effects import require
 from tailrace._src.primitives.convert import convert
@@ -243,9 +244,12 @@ class RaggedTensor(CompositeTensor):
     @property
     def shape(self) -> TensorShape:
         """The shape, with None for ragged axes and for sizes that are not known."""
-        return TensorShape([self._rows.static_nrows, self._rows.static_length]).concatenate(
-            self._values.shape[1:]
-        )
+        return shape_of(self._dims)
+
+    @property
+    def _dims(self) -> Shape:
+        inner = self._values._dims if isinstance(self._values, RaggedTensor) else self._values._type.shape
+        return None if inner is None else (self._rows.static_nrows, self._rows.static_length, *inner[1:])
 
     def get_shape(self) -> TensorShape:
         """Return `shape`."""
@@ -430,7 +434,7 @@ class RaggedTensor(CompositeTensor):
 
     @property
     def _type_spec(self) -> Any:
-        return self._shape_invariant_to_type_spec(self.shape)
+        return operations().spec.described(self._dims, self.dtype, self.ragged_rank, self._rows.dtype)
 
     def _shape_invariant_to_type_spec(self, shape: Any) -> Any:
         return operations().spec.RaggedTensorSpec(shape, self.dtype, self.ragged_rank, self._rows.dtype)

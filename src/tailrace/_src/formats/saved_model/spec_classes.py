@@ -5,11 +5,12 @@ from __future__ import annotations
 import importlib
 from typing import Any
 
+from tailrace._src.api.extension_types.classes import AnonymousExtensionTypeSpec, ExtensionTypeSpec
 from tailrace._src.values import type_spec
 from tailrace._src.values.specs import VariableSpec
 
 # The values of `type_spec_class` for the classes that need no registered name.
-_BUILT_IN = {1: "SparseTensorSpec", 2: "IndexedSlicesSpec", 3: "RaggedTensorSpec", 7: "OptionalSpec"}
+_BUILT_IN = {1: "SparseTensorSpec", 2: "IndexedSlicesSpec", 3: "RaggedTensorSpec"}
 _VARIABLE, _REGISTERED, _EXTENSION_TYPE = 9, 12, 13
 _LINEAR_OPERATORS = "tf.linalg."
 # Its names are imported on first use.
@@ -23,8 +24,7 @@ def label(kind: type) -> tuple[int, str]:
     for number, name in _BUILT_IN.items():
         if kind.__name__ == name and kind is getattr(_PUBLIC, name):
             return number, name
-    is_extension = any(base.__name__ == "ExtensionTypeSpec" for base in kind.__mro__)
-    return _EXTENSION_TYPE if is_extension else _REGISTERED, type_spec.get_name(kind)
+    return _EXTENSION_TYPE if issubclass(kind, ExtensionTypeSpec) else _REGISTERED, type_spec.get_name(kind)
 
 
 def labelled(number: int, name: str) -> Any:
@@ -37,4 +37,4 @@ def labelled(number: int, name: str) -> Any:
     try:
         return type_spec.lookup(name)
     except ValueError:
-        return None
+        return AnonymousExtensionTypeSpec if number == _EXTENSION_TYPE else None

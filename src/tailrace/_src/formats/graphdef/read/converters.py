@@ -21,6 +21,7 @@ from tailrace._src.formats.graphdef.read import (
     ops_math,
     ops_media,
     ops_nn,
+    ops_ragged,
     ops_random,
     ops_records,
     ops_state,
@@ -39,6 +40,7 @@ _CONVERTERS: dict[str, Converter] = {
     **ops_math.OPS,
     **ops_media.OPS,
     **ops_nn.OPS,
+    **ops_ragged.OPS,
     **ops_random.OPS,
     **ops_records.OPS,
     **ops_strings.OPS,
@@ -50,7 +52,7 @@ _CANDIDATES = "sampled_candidates true_expected_count sampled_expected_count"
 _BATCH_NORM_GRAD = "x_backprop scale_backprop offset_backprop"
 
 # Nodes refer to outputs by name. That matters only for the ops that have several. A list of outputs
-# is followed by `*` and the attribute that has an item for each.
+# is followed by `*` and the attribute that counts them, or has an item for each.
 _OUTPUTS = {
     "BroadcastGradientArgs": "r0 r1",
     "ComputeAccidentalHits": "indices ids weights",
@@ -81,6 +83,9 @@ _OUTPUTS = {
         feature_list_ragged_outer_splits*feature_list_ragged_value_types
         feature_list_ragged_inner_splits*feature_list_ragged_value_types""",
     "Qr": "q r",
+    "RaggedGather": "output_nested_splits*OUTPUT_RAGGED_RANK output_dense_values",
+    "RaggedRange": "rt_nested_splits rt_dense_values",
+    "RaggedTensorToSparse": "sparse_indices sparse_values sparse_dense_shape",
     "SelfAdjointEigV2": "e v",
     "SoftmaxCrossEntropyWithLogits": "loss backprop",
     "SparseCross": "output_indices output_values output_shape",

@@ -233,7 +233,7 @@ class LibraryReader:
             if not listed:
                 first += 1
             elif listed in attrs:
-                first += len(attrs[listed].list.type) + len(attrs[listed].list.shape)
+                first += len(attrs[listed].list.type) + len(attrs[listed].list.shape) + attrs[listed].i
         raise MalformedError(f"{text!r:.200} does not name a tensor")
 
     def _output_names(self, op: str) -> Sequence[str]:
