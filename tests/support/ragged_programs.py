@@ -152,6 +152,7 @@ GROUPS = {
         (tf.strings.join([w, w, "!"], "_"), w + "s", tf.strings.length(w), tf.strings.as_string(i))
         (tf.strings.format("{} and {}", (i, n)), tf.strings.format("{}", c, summarize=1))
         tf.strings.format("{}", w)
+        (tf.ragged.cross([w, i.to_sparse(), s[:, None]]), tf.ragged.cross_hashed([i, w], 100))
         (tf.strings.upper(w), tf.strings.substr(w, 0, 1), tf.strings.to_hash_bucket_fast(w, 100))
     """,
 }

@@ -8,6 +8,8 @@ from tailrace._src import public as _public
 if _typing.TYPE_CHECKING:
     from tailrace._src.api.ragged.indexing import boolean_mask as boolean_mask
     from tailrace._src.api.ragged.creation import constant as constant
+    from tailrace._src.api.ragged.crosses import cross as cross
+    from tailrace._src.api.ragged.crosses import cross_hashed as cross_hashed
     from tailrace._src.api.ragged.elementwise import map_flat_values as map_flat_values
     from tailrace._src.api.ragged.creation import range_ as _range; range = _range
     from tailrace._src.api.ragged.creation import row_splits_to_segment_ids as row_splits_to_segment_ids
@@ -18,6 +20,8 @@ if _typing.TYPE_CHECKING:
 _public.install(globals(), {
     "boolean_mask": "api.ragged.indexing:boolean_mask",
     "constant": "api.ragged.creation:constant",
+    "cross": "api.ragged.crosses:cross",
+    "cross_hashed": "api.ragged.crosses:cross_hashed",
     "map_flat_values": "api.ragged.elementwise:map_flat_values",
     "range": "api.ragged.creation:range_",
     "row_splits_to_segment_ids": "api.ragged.creation:row_splits_to_segment_ids",

@@ -125,12 +125,20 @@ def from_list(elements: Any, name: str | None = None) -> Dataset:
     return _from_elements(elements)
 
 
+def dense_to_ragged_batch(
+    batch_size: Any, drop_remainder: bool = False, row_splits_dtype: Any = dtypes.int64
+) -> Transformation:
+    """Return `Dataset.ragged_batch` as a function for `Dataset.apply`."""
+    return lambda dataset: dataset.ragged_batch(batch_size, drop_remainder, row_splits_dtype)
+
+
 EXPORTS = {
     "Counter": "data.experimental.Counter",
     "assert_cardinality": "data.experimental.assert_cardinality",
     "bucket_by_sequence_length": "data.experimental.bucket_by_sequence_length",
     "cardinality": "data.experimental.cardinality",
     "choose_from_datasets": "data.experimental.choose_from_datasets",
+    "dense_to_ragged_batch": "data.experimental.dense_to_ragged_batch",
     "from_list": "data.experimental.from_list",
     "get_single_element": "data.experimental.get_single_element",
     "group_by_window": "data.experimental.group_by_window",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from tailrace._src.api.ragged.spec import RaggedTensorSpec
@@ -35,13 +34,3 @@ def as_rows(dataset: Any, row_splits_dtype: Any) -> Any:
     if elements.types_of(specs) != elements.types_of(dataset._spec):
         dataset = dataset.map(composites.of_whole(lambda x: structures.map_structure(row, specs, x), specs))
     return dataset._then(dataset._stage, specs)
-
-
-def dense_to_ragged_batch(
-    batch_size: Any, drop_remainder: bool = False, row_splits_dtype: Any = dtypes.int64
-) -> Callable[[Any], Any]:
-    """Return `Dataset.ragged_batch` as a transformation for `Dataset.apply`."""
-    return lambda dataset: dataset.ragged_batch(batch_size, drop_remainder, row_splits_dtype)
-
-
-EXPORTS = {"dense_to_ragged_batch": "data.experimental.dense_to_ragged_batch"}

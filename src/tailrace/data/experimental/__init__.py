@@ -18,7 +18,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.data.experimental import bucket_by_sequence_length as bucket_by_sequence_length
     from tailrace._src.data.experimental import cardinality as cardinality
     from tailrace._src.data.experimental import choose_from_datasets as choose_from_datasets
-    from tailrace._src.data.ragged_batches import dense_to_ragged_batch as dense_to_ragged_batch
+    from tailrace._src.data.experimental import dense_to_ragged_batch as dense_to_ragged_batch
     from tailrace._src.data.options import enable_debug_mode as enable_debug_mode
     from tailrace._src.data.experimental import from_list as from_list
     from tailrace._src.data.experimental import get_single_element as get_single_element
@@ -42,7 +42,7 @@ _public.install(globals(), {
     "bucket_by_sequence_length": "data.experimental:bucket_by_sequence_length",
     "cardinality": "data.experimental:cardinality",
     "choose_from_datasets": "data.experimental:choose_from_datasets",
-    "dense_to_ragged_batch": "data.ragged_batches:dense_to_ragged_batch",
+    "dense_to_ragged_batch": "data.experimental:dense_to_ragged_batch",
     "enable_debug_mode": "data.options:enable_debug_mode",
     "from_list": "data.experimental:from_list",
     "get_single_element": "data.experimental:get_single_element",

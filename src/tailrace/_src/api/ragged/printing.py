@@ -56,17 +56,12 @@ def _format(
 
 
 @overload(printing.print_, RaggedTensor)
-def _print(*inputs: Any, **options: Any) -> Any:
-    def is_symbolic(x: Any) -> bool:
-        return isinstance(x, RaggedTensor) and not x._is_eager()
-
-    def shown(x: Any) -> Any:
-        if type(x) in (list, tuple):
-            return type(x)(map(shown, x))
-        if not is_symbolic(x):
-            return x
-        return text.join(["<tf.RaggedTensor ", _as_text(x, options.get("summarize", 3), True), ">"])
-
-    if not any(is_symbolic(x) for each in inputs for x in (each if type(each) in (list, tuple) else [each])):
+def _print(*inputs: Any, sep: str = " ", end: str = "\n", **options: Any) -> Any:
+    if not any(isinstance(x, RaggedTensor) and not x._is_eager() for x in inputs):
         return NotImplemented
-    return printing.print_(*map(shown, inputs), **options)
+    # Only a string tensor that is printed alone is shown without quotes.
+    for position, x in enumerate(inputs, 1):
+        if isinstance(x, RaggedTensor):
+            x = text.join(["<tf.RaggedTensor ", _as_text(x, options.get("summarize", 3), True), ">"])
+        printing.print_(x, end=end if position == len(inputs) else sep, **options)
+    return None

@@ -83,6 +83,7 @@ _OUTPUTS = {
         feature_list_ragged_outer_splits*feature_list_ragged_value_types
         feature_list_ragged_inner_splits*feature_list_ragged_value_types""",
     "Qr": "q r",
+    "RaggedCross": "output_values output_row_splits",
     "RaggedGather": "output_nested_splits*OUTPUT_RAGGED_RANK output_dense_values",
     "RaggedRange": "rt_nested_splits rt_dense_values",
     "RaggedTensorToSparse": "sparse_indices sparse_values sparse_dense_shape",

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tailrace._src.api.ragged import creation, strings
+from tailrace._src.api.ragged import creation, crosses, strings
 from tailrace._src.api.ragged.tensor import RaggedTensor, Values, operations
 from tailrace._src.core import dtypes
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.formats.graphdef.read.adapters import Converter
 from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.values.sparse import SparseTensor
 
 
 def _parts(x: Values) -> list[Tensor]:
@@ -78,7 +79,28 @@ def _ngrams(
     return _parts(strings.ngrams(rows, ngram_widths, separator, pads, width, preserve_short_sequences))[::-1]
 
 
+def _cross(
+    *inputs: Tensor,
+    input_order: str,
+    hashed_output: bool,
+    num_buckets: int,
+    hash_key: int,
+    Nsparse: int,
+    out_row_splits_type: DType,
+) -> list[Tensor]:
+    """The inputs are grouped: values and splits of ragged ones, the three parts of sparse ones, and dense."""
+    rest, count = iter(inputs), input_order.count("R")
+    values, splits, *sparse = ([next(rest) for _ in range(n)] for n in (count, count, *[Nsparse] * 3))
+    kinds = {"R": map(_ragged, splits, values), "S": map(SparseTensor, *sparse), "D": rest}
+    features = [next(kinds[letter]) for letter in input_order]
+    found = (
+        crosses.cross_hashed(features, num_buckets, hash_key) if hashed_output else crosses.cross(features)
+    )
+    return _parts(found.with_row_splits_dtype(out_row_splits_type))[::-1]
+
+
 OPS: dict[str, Converter] = {
+    "RaggedCross": _cross,
     "RaggedGather": _gather,
     "RaggedRange": _range,
     "RaggedTensorToSparse": _to_sparse,
