@@ -63,6 +63,14 @@ def test_deprecations_warn_unless_silenced():
             f(mode="other")
 
 
+def test_arguments_are_seen_through_our_wrappers():
+    def f(a, b=1):
+        pass
+
+    for wrapped in (tf.function(f), tf.custom_gradient(f), deprecation.deprecated(None, "")(f)):
+        assert python.util.tf_inspect.getfullargspec(wrapped).args == ["a", "b"]
+
+
 def test_a_prevented_gradient_raises():
     x = tf.Variable(2.0)
     with tf.GradientTape() as tape:

@@ -107,7 +107,8 @@ class View:
         self, structure: Any, flat_sequence: Sequence[Any], expand_composites: bool = False
     ) -> Any:
         """Return a structure like the given one whose leaves are `flat_sequence`."""
-        if not self.is_nested(flat_sequence) and not hasattr(flat_sequence, "__array__"):
+        is_sequence = self.is_nested(flat_sequence) or isinstance(flat_sequence, range)
+        if not is_sequence and not hasattr(flat_sequence, "__array__"):
             raise TypeError(f"`flat_sequence` must be a sequence, not {type(flat_sequence).__name__}.")
         count = len(self.flatten(structure, expand_composites))
         if count != len(flat_sequence):

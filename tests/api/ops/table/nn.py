@@ -226,6 +226,13 @@ DRAWS = [
         gradients=2,
     ),
     drawn(
+        "random.stateless_parameterized_truncated_normal",
+        lambda tf, seed, x: tf.random.stateless_parameterized_truncated_normal(
+            tf.shape(x), seed, x, x, -x, 2 * x
+        ),
+        X,
+    ),
+    drawn(
         "random.stateless_uniform",
         lambda tf, seed, x: tf.random.stateless_uniform(tf.shape(x), seed, x, 5, x.dtype),
         X,

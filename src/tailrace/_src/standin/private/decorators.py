@@ -5,18 +5,29 @@ from __future__ import annotations
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
+
+from tailrace._src.core.source import LIBRARY
+
+
+def _shows_itself(wrapper: Any) -> bool:
+    if hasattr(wrapper, "__signature__"):
+        return True
+    if inspect.isfunction(wrapper):
+        return not wrapper.__code__.co_filename.startswith(LIBRARY)
+    return not type(wrapper).__module__.startswith("tailrace.")
 
 
 def getfullargspec(obj: Any) -> inspect.FullArgSpec:
-    """Return the arguments of a function, looking through its wrappers. A bound method's include `self`."""
+    """Return a function's arguments, looking through our wrappers only. A bound method's include `self`."""
     target = obj.__func__ if inspect.ismethod(obj) else obj
-    return inspect.getfullargspec(inspect.unwrap(target, stop=lambda each: hasattr(each, "__signature__")))
+    return inspect.getfullargspec(inspect.unwrap(target, stop=_shows_itself))
 
 
-def make_decorator(target: Any, decorator_func: Callable[..., Any], *_: Any, **__: Any) -> Callable[..., Any]:
+def make_decorator(target: Any, decorator_func: Any, *_: Any, **__: Any) -> Any:
     """Make a wrapper look like the function that it wraps."""
+    decorator_func.__signature__ = inspect.signature(target)
     return functools.update_wrapper(decorator_func, target, updated=())
 
 

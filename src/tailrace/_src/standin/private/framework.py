@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import abc
+import contextlib
 import functools
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import tailrace as tf
@@ -67,6 +69,13 @@ AnyTensor.register(Operators)
 def is_in_xla_context(graph: Any) -> bool:
     """Whether a graph is held to XLA's limits, such as fixed sizes. Native code has none of them."""
     return False
+
+
+def jit_scope(
+    compile_ops: bool = True, separate_compiled_gradients: bool = False
+) -> AbstractContextManager[None]:
+    """Hint that a block should be compiled, as every graph is."""
+    return contextlib.nullcontext()
 
 
 def should_record_backprop(tensors: Iterable[Any]) -> bool:

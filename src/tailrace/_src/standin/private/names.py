@@ -58,11 +58,13 @@ MODULES: dict[str, dict[str | Refused, str]] = {
         ".v1": _ASSERTIONS,
     },
     "tf.compat.v1.flags.tf_decorator": {".decorators": "make_decorator"},
+    "tf.compat.v1.train": {".optimizers": "AdamOptimizer=adam_of_version_1"},
     "tf.compat.v1.logging": {
         Refused(
             "use the methods of tf.get_logger()."
         ): "TaskLevelStatusMessage flush log_every_n log_first_n log_if vlog"
     },
+    "tf.xla.experimental": {".framework": "jit_scope"},
     "tf.raw_ops": {
         ".raw_ops": """
             BroadcastGradientArgs CudnnRNN FusedBatchNormV2 IgammaGradA MatrixDiagPartV2 RandomGammaGrad

@@ -78,6 +78,18 @@ def _adapted(base: Any) -> type:
     return Adapted
 
 
+def adam_of_version_1(
+    learning_rate: Any = 0.001,
+    beta1: float = 0.9,
+    beta2: float = 0.999,
+    epsilon: float = 1e-8,
+    use_locking: bool = False,
+    name: str = "Adam",
+) -> Any:
+    """Return Adam, given the arguments of `tf.compat.v1.train.AdamOptimizer`."""
+    return _adapted(tf.keras.optimizers.Adam)(learning_rate, beta1, beta2, epsilon, name=name)
+
+
 def __getattr__(name: str) -> Any:
     if name.startswith("__"):
         raise AttributeError(name)

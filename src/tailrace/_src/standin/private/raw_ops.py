@@ -18,7 +18,7 @@ def BroadcastGradientArgs(*, s0: Any, s1: Any, name: str | None = None) -> _Axes
     s0, s1 = tf.convert_to_tensor(s0), tf.convert_to_tensor(s1)
     rank = tf.maximum(tf.size(s0), tf.size(s1))
     first, second = (tf.concat([tf.ones([rank - tf.size(s)], s.dtype), s], 0) for s in (s0, s1))
-    differ = tf.reduce_any(tf.not_equal(first, second))
+    differ = tf.reduce_any(tf.not_equal(first, second)) | tf.not_equal(tf.size(s0), tf.size(s1))
     masks = [tf.equal(sizes, 1) & differ for sizes in (first, second)]
     return _Axes(*(_positions(mask, s0.dtype) for mask in masks))
 
