@@ -68,7 +68,8 @@ class Storage(Emitter):
 
     def _load(self, buffer: Buffer, index: Index, guard: Expr | None) -> V:
         is_plain = buffer.kind == "constant" and buffer.dtype.kind in "biuf" and buffer.dtype.size != 2
-        position = self.index(index) if is_plain and guard is None else None
+        # The index of a vector is only that of its first lane.
+        position = self.index(index) if is_plain and guard is None and self._step(index) == 0 else None
         if type(position) is int and 0 <= position < buffer.values.size <= MOST_EMBEDDED:
             return self.value(ex.constant(buffer.values.flat[position].item(), buffer.dtype))
         return super()._load(buffer, index, guard)
