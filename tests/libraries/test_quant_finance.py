@@ -63,7 +63,7 @@ def by_regression():
 def by_finite_differences():
     pde = tff.math.pde
     grid = pde.grids.uniform_grid([0.0], [300.0], [301], dtype=F64)
-    model = tff.models.GeometricBrownianMotion(0.0, VOL, dtype=F64)
+    model = tff.models.GenericItoProcess(1, lambda t, x: 0 * x, lambda t, x: VOL * x[..., None], F64)
     values = tf.nn.relu(grid[0] - STRIKES[:, None])
     return model.fd_solver_backward(1.0, 0.0, grid, values, num_steps=50, dtype=F64)[0][:, 100]
 
@@ -96,7 +96,9 @@ def bond_curve():
 
 
 def business_days():
-    calendar = tff.datetime.create_holiday_calendar(tff.datetime.WeekendMask.SATURDAY_SUNDAY, [(2024, 1, 1)])
+    calendar = tff.datetime.create_holiday_calendar(
+        tff.datetime.WeekendMask.SATURDAY_SUNDAY, [(2023, 1, 2), (2024, 1, 1)]
+    )
     return calendar.add_business_days(
         tff.datetime.dates_from_tuples([(2023, 12, 29), (2024, 2, 28)]), 2
     ).day()
@@ -138,7 +140,11 @@ KNOWN = {
         scipy.interpolate.CubicSpline(range(5), np.arange(5) ** 3, 0, "natural")(STRIKES / 50),
         1e-9,
     ),
-    "brent": (lambda: tff.math.root_search.brentq(lambda x: x * x - 2, F64(0), F64(2))[0], 2**0.5, 1e-6),
+    "brent": (
+        lambda: tff.math.root_search.brentq(lambda x: x * x - 2, F64(0), F64(2)).estimated_root,
+        2**0.5,
+        1e-6,
+    ),
     "integral": (lambda: tff.math.integration.integrate(tf.exp, 0.0, 1.0, dtype=F64), np.e - 1, 1e-6),
     "conjugate gradient": (descent, STRIKES, 1e-6),
 }

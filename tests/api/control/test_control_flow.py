@@ -1,4 +1,5 @@
 import collections
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -126,6 +127,30 @@ def test_stable_loops_trace_each_function_once():
 def test_while_loop_misuse(body, invariants, error, message):
     with pytest.raises(error, match=message):
         tf.function(lambda x: tf.while_loop(lambda x: x[0] < 1, body, [x], invariants))(tf.zeros([1]))
+
+
+def test_an_invariant_of_the_wrong_rank_is_passed_over():
+    shorten = tf.function(lambda x: tf.while_loop(lambda x: x[0] < 2, lambda x: [x[1:]], [x], [[5, None]]))
+    assert shorten(tf.range(4))[0].numpy().tolist() == [2, 3]
+
+
+def test_loop_variables_in_a_record(run):
+    class Record:
+        __attrs_attrs__ = (SimpleNamespace(name="i"), SimpleNamespace(name="total"))
+
+        def __init__(self, i, total):
+            self.i, self.total = i, total
+
+        def __iter__(self):
+            return iter((self.i, self.total))
+
+        def __len__(self):
+            return 2
+
+    def total(n):
+        return tf.while_loop(lambda i, _: i < n, lambda i, s: Record(i + 1, s + i), Record(0, 0)).total
+
+    assert run(total, tf.constant(4)) == 6
 
 
 @pytest.mark.parametrize("back_prop", [True, False])

@@ -230,7 +230,7 @@ DRAWS = [
         lambda tf, seed, x: tf.random.stateless_parameterized_truncated_normal(
             tf.shape(x), seed, x, x, -x, 2 * x
         ),
-        X,
+        T(low=0.5, high=2),
     ),
     drawn(
         "random.stateless_uniform",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from typing import Any
 
 from tailrace._src.autograph.conversion import maybe_converted
@@ -266,7 +266,9 @@ def _leaf_invariants(state: Any, invariants: Any) -> list[Any]:
     if invariants is None or not isinstance(state, (Tensor, CompositeTensor)):
         return [None]
     if isinstance(state, Tensor):
-        return [TensorSpec(getattr(invariants, "shape", invariants), state.dtype)]
+        spec = TensorSpec(getattr(invariants, "shape", invariants), state.dtype)
+        # TensorFlow never holds a first value to its invariant, and programs give some of the wrong rank.
+        return [None if len({spec.shape.rank, state.shape.rank} - {None}) > 1 else spec]
     if not isinstance(invariants, TypeSpec):
         invariants = state._shape_invariant_to_type_spec(TensorShape(invariants))
     _check_invariant(invariants, state)
@@ -358,6 +360,10 @@ def _traced_loop(test: Any, step: Any, state: Any, shape_invariants: Any, limit:
     return rebuilt(control_flow.bind_while(start, closure)[2:])
 
 
+def _is_iterable_record(value: Any) -> bool:
+    return hasattr(value, "__attrs_attrs__") and isinstance(value, Iterable) and isinstance(value, Sized)
+
+
 def while_loop(
     cond: Any,
     body: Any,
@@ -371,7 +377,7 @@ def while_loop(
 ) -> Any:
     """Replace `loop_vars` by `body(*loop_vars)` while `cond(*loop_vars)` holds. Their shapes may change."""
     test, function = user_function(cond, "cond"), user_function(body, "body")
-    if not isinstance(loop_vars, Sequence):
+    if not isinstance(loop_vars, Sequence) and not _is_iterable_record(loop_vars):
         raise TypeError(f"`loop_vars` must be a list or tuple, not a {type(loop_vars).__name__}.")
     if not loop_vars:
         raise ValueError("`loop_vars` must not be empty.")
@@ -382,7 +388,8 @@ def while_loop(
     def step(state: Any) -> Any:
         result = function(*state)
         # A body may return its only variable bare.
-        bare = len(state) == 1 and not (isinstance(result, (list, tuple)) and len(result) == 1)
+        is_listed = isinstance(result, (list, tuple, type(loop_vars)))
+        bare = len(state) == 1 and not (is_listed and len(result) == 1)
         result = [result] if bare else result
         structures.assert_same_structure(loop_vars, result, check_types=False)
         return structures.rebuild(loop_vars, list(result))
