@@ -49,8 +49,9 @@ def test_file_urls(model, tmp_path):
 
 
 def test_remote_storage(model):
-    for name in ("m.keras", "m.weights.h5"):
-        (model.save if name.endswith("keras") else model.save_weights)(f"memory://keras/{name}")
+    for name in ("m.keras", "m.h5", "m.weights.h5"):
+        (model.save_weights if "weights" in name else model.save)(f"memory://keras/{name}")
+    assert keras.models.load_model("memory://keras/m.h5")(X) == model(X)
     loaded = keras.models.load_model("memory://keras/m.keras")
     loaded.set_weights([0 * w for w in loaded.get_weights()])
     loaded.load_weights("memory://keras/m.weights.h5")

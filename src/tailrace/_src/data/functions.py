@@ -196,7 +196,7 @@ class Applied(Part):
         """The number of tensors in an element."""
         return self.code.width - bool(self.seeds)
 
-    def after(self, done: Sequence[Node], given: Sequence[Tensor]) -> Applied:
+    def after(self, done: Sequence[Node], given: Sequence[SymbolicTensor]) -> Applied:
         """Return what is left to do after some nodes. Its element is the `given` values of the graph."""
         graph, cells = self.code.closure
         shared = graph.parameters[self.element_width : len(graph.parameters) - len(cells)]

@@ -69,7 +69,7 @@ class IteratorSpec(TypeSpec):
 
     def is_subtype_of(self, other: Any) -> bool:
         """Whether every iterator that fits this spec also fits the other."""
-        return self.most_specific_common_supertype([other]) == other
+        return bool(self.most_specific_common_supertype([other]) == other)
 
     def most_specific_common_supertype(self, others: Sequence[Any]) -> Any:
         """Return the narrowest spec that covers this one and the others, or None."""

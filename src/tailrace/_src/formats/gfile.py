@@ -22,7 +22,7 @@ class GFile:
         self._reader: BinaryIO | None = None
         self._writer: BinaryIO | None = None
         self._name, self._is_binary, self._mode = name, "b" in mode, mode.replace("b", "")
-        self._is_closed = False
+        self._is_closed = self._has_written = False
         if self._mode not in _MODES:
             raise errors.invalid("mode is not 'r' or 'w' or 'a' or 'r+' or 'w+' or 'a+'")
 
@@ -54,10 +54,13 @@ class GFile:
             if not self.writable():
                 raise errors.PermissionDeniedError(None, None, "File isn't open for writing")
             # Writing after `close` must not empty the file.
-            appends = "a" in self._mode or self._is_closed
+            appends = "a" in self._mode or self._has_written
             self._writer = files.open_file(as_path(self._name), "ab" if appends else "wb")
-            self._is_closed = False
+            self._is_closed, self._has_written = False, True
         return self._writer
+
+    def _placed(self) -> BinaryIO:
+        return self._for_reading() if self.readable() else self._for_writing()
 
     def readable(self) -> bool:
         """Whether the mode allows reading."""
@@ -99,17 +102,17 @@ class GFile:
         return list(self)
 
     def seek(self, offset: int | None = None, whence: int = 0, position: int | None = None) -> int:
-        """Move the place of reading: from the start (0), from here (1) or from the end (2)."""
+        """Move the place that `tell` gives: from the start (0), from here (1) or from the end (2)."""
         if (offset is None) == (position is None):
             raise TypeError("seek() takes exactly one of `offset` and `position`.")
         if whence not in (0, 1, 2):
             raise errors.invalid(f"Invalid whence argument: {whence}. Valid values are 0, 1, or 2.")
         with file_errors(self._name):
-            return self._for_reading().seek(offset or position or 0, whence)
+            return self._placed().seek(offset or position or 0, whence)
 
     def tell(self) -> int:
         """Return the place of reading, or of writing in a file that cannot be read."""
-        return (self._for_reading() if self.readable() else self._for_writing()).tell()
+        return self._placed().tell()
 
     def write(self, file_content: Any) -> int:
         """Add bytes or text, and return their length."""
@@ -127,7 +130,7 @@ class GFile:
     def close(self) -> None:
         """Flush and close the file."""
         opened, self._reader, self._writer = (self._reader, self._writer), None, None
-        self._is_closed = self._is_closed or any(opened) or not self.writable()
+        self._is_closed = True
         for file in filter(None, opened):
             with file_errors(self._name):
                 file.close()

@@ -51,7 +51,7 @@ class TFRecordOptions:
     def _compressor(self) -> Any:
         if not (name := self.get_compression_type_string(self)):
             return None
-        given = {
+        given: dict[str, Any] = {
             "level": self.compression_level,
             "method": self.compression_method,
             "wbits": self.window_bits or WINDOW_BITS[name],

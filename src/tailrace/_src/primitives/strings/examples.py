@@ -84,7 +84,8 @@ def result_count(field: Field, in_lists: bool) -> int:
 
 
 def _infer(serialized: Type, *defaults: Type, fields: Any, in_lists: bool) -> list[TensorType]:
-    outer, wanted, kinds = ix.known_dims(serialized), fields_of(fields), {}
+    outer, wanted = ix.known_dims(serialized), fields_of(fields)
+    kinds: dict[bytes, DType] = {}
     if serialized.dtype is not dtypes.string:
         raise DTypeError(f"`serialized` must be a string tensor, not {serialized.dtype.name}")
     if len(outer) > 1 and any(field.form != DENSE for field in wanted):
