@@ -36,6 +36,7 @@ _KINDS = {
     "strings": "string_programs",
     "pipelines": "pipeline_programs",
     "products": "product_programs",
+    "sparse": "sparse_programs",
 }
 
 

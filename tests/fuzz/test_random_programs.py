@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from fuzz import capture_programs, comparison, product_programs, programs
+from fuzz import capture_programs, comparison, product_programs, programs, sparse_programs
 from hypothesis import HealthCheck, given, note, settings
 from hypothesis import strategies as st
 from support.plans import output_of, start_script
@@ -78,6 +78,13 @@ def test_captured_values_and_object_arguments_are_followed(seed):
 @pytest.mark.parametrize("seed", range(12))
 def test_products_follow_their_weights(seed):
     product_programs.check(seed)
+
+
+def test_sparse_products_of_every_width_and_order():
+    programs = {seed: sparse_programs.show(seed) for seed in range(150)}
+    for seed, program in programs.items():
+        if program.dtype == "float32" and not program.adjoint and not program.is_static:
+            sparse_programs.check(seed)
 
 
 @needs_mprotect

@@ -400,7 +400,7 @@ def test_converter_agrees_with_the_op_definition(name):
 
     definition, op = op_def_registry.get(name), converters.find(name)
     outputs = tuple(y.name for y in definition.output_arg)
-    assert op.outputs == (outputs if len(outputs) > 1 else ())
+    assert tuple(y.partition("*")[0] for y in op.outputs) == (outputs if len(outputs) > 1 else ())
     parameters = inspect.signature(op.convert).parameters
     for attribute in definition.attr:
         key, default = attribute.name, attribute.default_value

@@ -102,7 +102,7 @@ class SparseTensor(CompositeTensor):
 
     @property
     def _type_spec(self) -> SparseTensorSpec:
-        return SparseTensorSpec(self._shape, self.dtype)
+        return _shared_spec(self._shape._dims, self.dtype)
 
     def _shape_invariant_to_type_spec(self, shape: Any) -> SparseTensorSpec:
         # As in TensorFlow, the invariant is that of `dense_shape`.
@@ -175,9 +175,7 @@ class SparseTensorSpec(BatchableTypeSpec):
 
     @property
     def _component_specs(self) -> list[TensorSpec]:
-        rank = self._shape.rank
-        indices, dense_shape = TensorSpec([None, rank], dtypes.int64), TensorSpec([rank], dtypes.int64)
-        return [indices, TensorSpec([None], self._dtype), dense_shape]
+        return list(_specs_of_parts(self._shape.rank, self._dtype))
 
     def _to_components(self, value: SparseTensor) -> list[Tensor]:
         return [value.indices, value.values, value.dense_shape]
@@ -223,6 +221,15 @@ class SparseTensorSpec(BatchableTypeSpec):
         dense_shape = ix.concat([ix.size_tensor((dim(lengths, 0),), dtypes.int64), largest], 0)
         indices = ix.concat([ix.insert_axes(rows, [1]), indices], 1)
         return self._batch(count)._from_components([indices, values, dense_shape])
+
+
+# A call of a function asks for these, and making them would take a third of its time.
+_shared_spec = functools.lru_cache(maxsize=64)(SparseTensorSpec)
+
+
+@functools.cache
+def _specs_of_parts(rank: int | None, dtype: DType) -> tuple[TensorSpec, ...]:
+    return TensorSpec([None, rank], dtypes.int64), TensorSpec([None], dtype), TensorSpec([rank], dtypes.int64)
 
 
 EXPORTS = {"SparseTensor": "SparseTensor sparse.SparseTensor", "SparseTensorSpec": "SparseTensorSpec"}

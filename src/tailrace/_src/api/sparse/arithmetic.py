@@ -16,6 +16,7 @@ from tailrace._src.primitives.linalg.sparse import sparse_product
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.sizes import (
     as_axis,
+    as_sizes,
     choose,
     dim,
     dims,
@@ -163,13 +164,14 @@ def softmax(sp_input: Any, name: str | None = None) -> SparseTensor:
 
 
 def _times_dense(sparse: SparseTensor, b: Tensor, transposes: bool) -> Tensor:
-    name, entries = "sparse_dense_matmul", Entries.of(sparse, "sparse_dense_matmul")
-    if entries.rank != 2 or rank_of(b) != 2:
+    name = "sparse_dense_matmul"
+    if sparse.shape.rank not in (None, 2) or rank_of(b) != 2:
         raise rejection(ShapeError(f"needs two matrices, not shapes {sparse.shape} and {b.shape}"), name)
-    rows, inner = entries.sizes[::-1] if transposes else entries.sizes
+    sizes = as_sizes(ix.refine(sparse.dense_shape, (2,)))
+    rows, inner = sizes[::-1] if transposes else sizes
     problem = "Cannot multiply A and B because inner dimension does not match: {} vs. {}"
     b = expect(b, inner is dim(b, 0) or inner == dim(b, 0), name, problem, inner, dim(b, 0))
-    values, b = ew.operands(name, ew.NUMBERS, entries.values, b)
+    values, b = ew.operands(name, ew.NUMBERS, ix.refine(sparse.values, (None,)), b)
     indices = ix.refine(sparse.indices, (None, 2))
     return ew.cast(sparse_product(indices, ew.widened(values), ew.widened(b), rows, transposes), b.dtype)
 

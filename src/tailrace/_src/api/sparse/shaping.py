@@ -73,11 +73,8 @@ def reshape(sp_input: Any, shape: Any, name: str | None = None) -> SparseTensor:
         raise ValueError(f"At most one dimension can be set to -1. Got: shape={list(wanted)}")
     elements, given = product(entries.sizes), product([choose(n == -1, 1, n) for n in wanted])
     sizes = [choose(n == -1, elements // larger(given, 1), n) for n in wanted]
-    message = "Cannot reshape a tensor with {} elements to a shape with {} elements."
-    fits = elements == product(sizes)
-    if fits is False:
-        raise ValueError(message.format(elements, product(sizes)))
-    keys = require(entries.keys("reshape"), fits, f"reshape: {message}", elements, product(sizes))
+    message, found = "Cannot reshape a tensor with {} elements to a shape with {}", product(sizes)
+    keys = expect(entries.keys("reshape"), elements == found, "reshape", message, elements, found)
     for n in sizes:
         keys = expect(keys, n >= 0, "reshape", "size {} must not be negative", n)
     return unravelled(keys, entries.values, sizes).sparse()

@@ -1,8 +1,8 @@
 """The routines that multiply a sparse matrix by a dense one.
 
-Each row of the result takes its terms in the order of the entries, in both routines and on any number of
-threads. The first expects entries that are sorted by row, and keeps a row's totals in registers. It gives up
-if they are not, and then the second does the whole product again, with its totals in memory.
+One thread sums each row of the result, in an order that follows from the entries alone. The first routine
+expects entries that are sorted by row, and keeps a row's totals in registers. It gives up if they are not,
+and then the second does the whole product again, with its totals in memory.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from tailrace._src.core.arrays import CACHE_LINE
 from tailrace._src.native.jit import linker
-from tailrace._src.native.jit.builder import I8, I64, PTR, U64, Int, IRFunction, IRModule, T, V
+from tailrace._src.native.jit.builder import I8, I64, PTR, U64, Int, IRFunction, IRModule, Slot, T, V
 from tailrace._src.native.jit.structs import Struct, fields
 from tailrace._src.native.jit.target import processor
 
@@ -52,6 +52,9 @@ class _Operands:
     def source(self, entry: Int) -> V:
         return self.sources[2 * entry]  # type: ignore[no-any-return]
 
+    def value(self, entry: Int) -> V:
+        return self.values.at(entry, self.t).load(self.t)
+
     def is_outside(self, entry: Int) -> V:
         return _is_outside(self.target(entry), self.rows) | _is_outside(self.source(entry), self.inner)
 
@@ -65,7 +68,7 @@ class _Tile(NamedTuple):
 
     b: V
     result: V
-    width: V
+    width: Int
     vector: T
     offsets: Sequence[Int]
 
@@ -80,10 +83,12 @@ class _Tile(NamedTuple):
         for address, vector in zip(self.addresses(self.result, row), vectors):
             address.store(vector)
 
-    def fetch(self, matrix: V, row: V) -> None:
-        each = self.vector.lanes * self.vector.bits // 8
-        for address in self.addresses(matrix, row)[:: max(CACHE_LINE // each, 1)]:
-            matrix.k.prefetch(address)
+    def fetch(self, matrix: V, indices: V, entry: V) -> None:
+        """Start to fetch the row that an entry names. For a single column that costs more than it saves."""
+        if self.vector.lanes > 1:
+            each = self.vector.lanes * self.vector.bits // 8
+            for address in self.addresses(matrix, indices[2 * entry])[:: max(CACHE_LINE // each, 1)]:
+                matrix.k.prefetch(address)
 
 
 def _each_tile(words: SparseProduct, x: _Operands, run: Callable[[_Tile], None]) -> None:
@@ -92,6 +97,9 @@ def _each_tile(words: SparseProduct, x: _Operands, run: Callable[[_Tile], None])
     most = processor().vector_bytes * 8 // t.bits
     narrow = [(1 << i, count) for i in range(most.bit_length()) for count in (1, 2)]
     shapes = [(1, 1), *narrow[2:], *((most, count) for count in _VECTORS)]
+    with k.when(x.width.eq(1)):
+        run(_Tile(words.b, words.result, 1, t, [0]))
+        first.set(1)
     with k.forever() as done:
         k.jump_if(first.get() >= x.width, done)
         count, following = k.min(x.width - first.get(), most * _VECTORS[-1]), k.label()
@@ -108,43 +116,62 @@ def _each_tile(words: SparseProduct, x: _Operands, run: Callable[[_Tile], None])
         k.jump(following, following)
 
 
-def _start_of_part(x: _Operands, part: V, parts: V) -> tuple[V, V]:
-    """Return the first entry and the first row of a part. Its even share moves on to the start of a row."""
-    k = x.k
-    entry, row, done = k.slot(part * x.length // parts), k.slot(k.select(part > 0, x.rows, 0)), k.label()
-    k.jump_if(part.eq(0), done)
+def _start_of_row(x: _Operands, first: V, end: V) -> V:
+    """Return the first entry from `first` on that starts a row, or `end` if there is none before that."""
+    k, entry = x.k, x.k.slot(first)
     with k.forever() as found:
-        k.jump_if(entry.get() >= x.length, done)
-        k.jump_if(entry.get().eq(0), found)
+        k.jump_if((entry.get() >= end) | entry.get().eq(0), found)
         k.jump_if(x.target(entry.get()).ne(x.target(entry.get() - 1)), found)
         entry.set(entry.get() + 1)
-    row.set(x.target(entry.get()))
-    k.jump(done, done)
-    return entry.get(), row.get()
+    return entry.get()
+
+
+def _add_in_fours(x: _Operands, b: V, row: V, entry: Slot, end: V, total: Slot) -> None:
+    """For a matrix times a vector: take four entries at a time, so that their sums do not wait in turn."""
+    k = x.k
+    with k.forever() as rest:
+        # The last entry is left to the plain loop, which takes at least one.
+        k.jump_if(entry.get() + 4 >= end, rest, rare=True)
+        k.jump_if(x.target(entry.get() + 4).ne(row), rest)
+        four = [entry.get() + i for i in range(4)]
+        strays = functools.reduce(V.__or__, (x.target(i) ^ row for i in four[1:]))
+        k.jump_if(strays.ne(0), rest, rare=True)
+        terms = []
+        for i in four:
+            k.jump_if(_is_outside(source := x.source(i), x.inner), rest, rare=True)
+            terms.append(x.value(i) * b.at(source, x.t).load(x.t))
+        total.set(total.get() + ((terms[0] + terms[1]) + (terms[2] + terms[3])))
+        entry.set(entry.get() + 4)
 
 
 def _in_order(k: IRFunction, words: SparseProduct, x: _Operands, part: V) -> None:
-    (begin, low), (end, high) = (_start_of_part(x, i, words.parts) for i in (part, part + 1))
-    gives_up = k.label()
+    """A part has the rows that start in its even share of the entries, and the empty ones after them."""
+    first, last = (i * x.length // words.parts for i in (part, part + 1))
+    begin, finished, gives_up = _start_of_row(x, first, last), k.label(), k.label()
+    k.jump_if(begin.eq(last) & (part > 0), finished)
+    end = _start_of_row(x, last, x.length)
+    low, high = (k.load(x.targets.at(2 * i, I64), I64, i < x.length) for i in (begin, end))
+    low, high = k.select(part > 0, low, 0), k.select(end < x.length, high, x.rows)
     words.report.at(part).store(k.value(0, I8))
     k.jump_if((low < 0) | (low > high) | (high > x.rows) | x.width.eq(0), gives_up)
 
     def run(tile: _Tile) -> None:
         zeros = [k.value(0, tile.vector)] * len(tile.offsets)
         entry, unwritten, totals = k.slot(begin), k.slot(low), [k.slot(zero) for zero in zeros]
-        with k.forever() as finished:
-            k.jump_if(entry.get() >= end, finished)
+        with k.forever() as exhausted:
+            k.jump_if(entry.get() >= end, exhausted)
             row = x.target(entry.get())
             k.jump_if((row < unwritten.get()) | (row >= high), gives_up, rare=True)
             with k.loop(unwritten.get(), row) as empty:
                 tile.store(empty, zeros)
             for total in totals:
                 total.set(0)
+            if type(tile.width) is int:
+                _add_in_fours(x, tile.b, row, entry, end, totals[0])
             with k.forever() as complete:
-                source, value = x.source(entry.get()), x.values.at(entry.get(), x.t).load(x.t)
+                source, value = x.source(entry.get()), x.value(entry.get())
                 k.jump_if(_is_outside(source, x.inner), gives_up, rare=True)
-                if tile.vector.lanes > 1:
-                    tile.fetch(tile.b, x.source(k.min(entry.get() + _AHEAD, end - 1)))
+                tile.fetch(tile.b, x.sources, k.min(entry.get() + _AHEAD, end - 1))
                 for total, vector in zip(totals, tile.load(tile.b, source)):
                     total.set(k.fma(value, vector, total.get()))
                 entry.set(entry.get() + 1)
@@ -156,6 +183,7 @@ def _in_order(k: IRFunction, words: SparseProduct, x: _Operands, part: V) -> Non
             tile.store(empty, zeros)
 
     _each_tile(words, x, run)
+    k.jump(finished, finished)
     words.report.at(part).store(k.value(1, I8))
     k.jump(gives_up, gives_up)
 
@@ -169,8 +197,10 @@ def _in_any_order(k: IRFunction, words: SparseProduct, x: _Operands, part: V) ->
         words.report[0] = -1
     k.jump_if(x.width.eq(0), refuses)
 
-    def add(tile: _Tile, entry: V) -> None:
-        row, value = x.target(entry), x.values.at(entry, x.t).load(x.t)
+    def add(tile: _Tile, entry: V, later: V) -> None:
+        tile.fetch(tile.b, x.sources, later)
+        tile.fetch(tile.result, x.targets, later)
+        row, value = x.target(entry), x.value(entry)
         pairs = zip(tile.load(tile.b, x.source(entry)), tile.load(tile.result, row))
         tile.store(row, [k.fma(value, vector, total) for vector, total in pairs])
 
@@ -178,7 +208,7 @@ def _in_any_order(k: IRFunction, words: SparseProduct, x: _Operands, part: V) ->
         with k.when(words.parts.eq(1)) as otherwise:
             with k.loop(0, x.length) as entry:
                 k.jump_if(x.is_outside(entry), refuses, rare=True)
-                add(tile, entry)
+                add(tile, entry, k.min(entry + _AHEAD, x.length - 1))
             otherwise()
             with k.loop(0, x.length, _BLOCK) as first:
                 # Without a branch, as whose an entry is cannot be predicted.
@@ -189,7 +219,7 @@ def _in_any_order(k: IRFunction, words: SparseProduct, x: _Operands, part: V) ->
                     own[count.get()] = entry
                     count.set(count.get() + is_own.to(I64))
                 with k.loop(0, count.get()) as i:
-                    add(tile, own[i])
+                    add(tile, own[i], own[k.min(i + _AHEAD, count.get() - 1)])
 
     _each_tile(words, x, run)
     k.jump(done, refuses)

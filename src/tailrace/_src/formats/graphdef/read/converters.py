@@ -24,6 +24,7 @@ from tailrace._src.formats.graphdef.read import (
     ops_ragged,
     ops_random,
     ops_records,
+    ops_sparse,
     ops_state,
     ops_strings,
     ops_tables,
@@ -43,6 +44,7 @@ _CONVERTERS: dict[str, Converter] = {
     **ops_ragged.OPS,
     **ops_random.OPS,
     **ops_records.OPS,
+    **ops_sparse.OPS,
     **ops_strings.OPS,
     **_ON_HANDLES,
 }
@@ -54,7 +56,9 @@ _BATCH_NORM_GRAD = "x_backprop scale_backprop offset_backprop"
 # Nodes refer to outputs by name. That matters only for the ops that have several. A list of outputs
 # is followed by `*` and the attribute that counts them, or has an item for each.
 _OUTPUTS = {
+    **ops_sparse.OUTPUTS,
     "BroadcastGradientArgs": "r0 r1",
+    "CombinedNonMaxSuppression": "nmsed_boxes nmsed_scores nmsed_classes valid_detections",
     "ComputeAccidentalHits": "indices ids weights",
     "DecodeWav": "audio sample_rate",
     "Eig": "e v",
@@ -118,6 +122,7 @@ _OFF = Limit(False, (False,))
 _CENTRED = {"align_corners": _OFF, "half_pixel_centers": Limit(False, (True,))}
 _STREAMS = ("stderr", "stdout", "log(info)", "log(warning)", "log(error)")
 _LIMITS: dict[str, dict[str, Limit]] = {
+    "CTCBeamSearchDecoder": {"merge_repeated": Limit(True, (False,))},
     "Cast": {"Truncate": _OFF},
     "NonMaxSuppressionV5": {"pad_to_max_output_size": _OFF},
     # Any other stream is a path, and a model must not choose where to write.

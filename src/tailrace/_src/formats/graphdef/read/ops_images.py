@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 from tailrace._src.api.array.joining import concat
 from tailrace._src.api.array.shaping import shape as shape_of
 from tailrace._src.api.array.shaping import size as size_of
-from tailrace._src.api.image import boxes, color
+from tailrace._src.api.image import bounding_boxes, boxes, color, detections
 from tailrace._src.api.image.geometry import extract_patches
 from tailrace._src.api.image.regions import crop_and_resize
 from tailrace._src.api.image.resize import resize
+from tailrace._src.api.nn.morphology import dilation2d
 from tailrace._src.core import dtypes
 from tailrace._src.core.tensor import Tensor
-from tailrace._src.formats.graphdef.read.adapters import Converter, binary, unary
+from tailrace._src.formats.graphdef.read.adapters import Converter, binary, ternary, unary
 from tailrace._src.formats.graphdef.read.adjoints import gradient, transposed
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import gather
@@ -145,6 +147,10 @@ def _patches(x: Tensor, *, ksizes: Sequence[int], strides: Any, rates: Any, padd
     return extract_patches(x, ksizes, strides, rates, padding)
 
 
+def _dilation(x: Tensor, w: Tensor, *, strides: Any, rates: Any, padding: str) -> Tensor:
+    return dilation2d(x, w, strides, padding, "NHWC", rates)
+
+
 def _suppress_softly(*inputs: Any) -> list[Tensor]:
     indices, scores = boxes.non_max_suppression_with_scores(*inputs)
     return [indices, scores, size_of(indices)]
@@ -169,6 +175,17 @@ OPS: dict[str, Converter] = {
     "AdjustSaturation": binary(color.adjust_saturation),
     "RGBToHSV": unary(color.rgb_to_hsv),
     "HSVToRGB": unary(color.hsv_to_rgb),
+    "Dilation2D": _dilation,
+    "Dilation2DBackpropInput": lambda x, w, g, *, strides, rates, padding: gradient(
+        functools.partial(_dilation, strides=strides, rates=rates, padding=padding), x, g, after=[w]
+    ),
+    "Dilation2DBackpropFilter": lambda x, w, g, *, strides, rates, padding: gradient(
+        functools.partial(_dilation, strides=strides, rates=rates, padding=padding), w, g, [x]
+    ),
+    "DrawBoundingBoxesV2": ternary(bounding_boxes.draw_bounding_boxes),
+    "CombinedNonMaxSuppression": lambda *inputs, pad_per_class=False, clip_boxes=True: (
+        detections.combined_non_max_suppression(*inputs, pad_per_class=pad_per_class, clip_boxes=clip_boxes)
+    ),
     "NonMaxSuppressionV3": lambda *inputs: boxes.non_max_suppression(*inputs),
     "NonMaxSuppressionV5": _suppress_softly,
     "NonMaxSuppressionWithOverlaps": lambda *inputs: boxes.non_max_suppression_overlaps(*inputs),

@@ -17,6 +17,7 @@ from tailrace._src.api.math import (
     special,
 )
 from tailrace._src.api.math.clipping import clip_by_value
+from tailrace._src.api.math.sobol import sobol_sample
 from tailrace._src.core import dtypes, types
 from tailrace._src.core.dispatch import apply, static_value
 from tailrace._src.core.dtypes import DType
@@ -154,6 +155,7 @@ def _population_count(x: Tensor) -> Tensor:
 
 
 OPS: dict[str, Converter] = {
+    "SobolSample": lambda dim, count, skip, *, dtype=dtypes.float32: sobol_sample(dim, count, skip, dtype),
     **_by_name(
         arithmetic, "Abs=abs_ ComplexAbs=abs_ Neg=negative Sign Reciprocal Inv=reciprocal Square", unary
     ),
@@ -224,8 +226,6 @@ OPS: dict[str, Converter] = {
         f"UnsortedSegment{kind}": ternary(getattr(segments, f"unsorted_segment_{kind.lower()}"))
         for kind in ("Sum", "Prod", "Max", "Min")
     },
-    "SparseSegmentSum": lambda x, rows, ids: segments.segment_sum(gather(x, [rows]), ids),
-    "SparseSegmentMean": lambda x, rows, ids: segments.segment_mean(gather(x, [rows]), ids),
     "Bincount": lambda x, size, weights: _bincount(x, size, weights, False, False),
     "DenseBincount": lambda x, size, weights, *, binary_output=False: _bincount(
         x, size, weights, True, binary_output

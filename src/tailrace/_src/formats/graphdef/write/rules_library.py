@@ -210,6 +210,16 @@ def _string_ranks(x: Tensor) -> Tensor:
     return ix.reshape(ranks, dims(x))
 
 
+@rule("sparse_product")
+def _sparse_product(indices: Tensor, values: Tensor, b: Tensor, rows: Any, transposes: bool) -> Tensor | None:
+    if not b.dtype.is_floating:
+        return None
+    inner, width = dims(b)
+    shape = ix.size_tensor((inner, *rows) if transposes else (*rows, inner), dtypes.int64)
+    known = static([*rows, width])
+    return tf_op("SparseTensorDenseMatMul", indices, values, shape, b, adjoint_a=transposes, known=known)
+
+
 @rule("string_order")
 def _string_order(x: Tensor) -> Tensor:
     # Only its operations on sets sort strings.
