@@ -92,7 +92,8 @@ def _finishing(initialize: Callable[..., None]) -> Callable[..., None]:
         if missing := [name for name in self._defaults if name not in state]:
             raise ValueError(f"Missing required fields: {missing}")
         is_spec = isinstance(self, TypeSpec)
-        for name, annotation in _annotations(self.value_type if is_spec else type(self)).items():
+        kind: Any = self.value_type if is_spec else type(self)
+        for name, annotation in _annotations(kind).items():
             state[name] = converted(state[name], annotation, name, is_spec)
         self.__validate__()
 
@@ -100,7 +101,8 @@ def _finishing(initialize: Callable[..., None]) -> Callable[..., None]:
 
 
 def _usual_constructor(defaults: Mapping[str, Any]) -> Callable[..., None]:
-    parameters, kind = [], inspect.Parameter.POSITIONAL_OR_KEYWORD
+    parameters: list[inspect.Parameter] = []
+    kind: Any = inspect.Parameter.POSITIONAL_OR_KEYWORD
     for name, default in {"self": _REQUIRED, **defaults}.items():
         # A field without a default after one that has one can only be named.
         if default is _REQUIRED and any(p.default is not _REQUIRED for p in parameters):
@@ -117,7 +119,7 @@ def _usual_constructor(defaults: Mapping[str, Any]) -> Callable[..., None]:
     return __init__
 
 
-def _spec_class(kind: Any, custom: type | None) -> type:
+def _spec_class(kind: Any, custom: type | None) -> Any:
     """Make the class of an extension type's specs, with the members of any `class Spec` inside it."""
     base = next(base.Spec for base in kind.__mro__[1:] if "Spec" in vars(base))
     members = {

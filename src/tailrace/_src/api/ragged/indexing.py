@@ -144,7 +144,7 @@ def getitem(x: RaggedTensor, key: Any) -> Any:
     """Return `x[key]`, for integers, scalar tensors, slices, `...` and `tf.newaxis`."""
     keys = list(key) if isinstance(key, (tuple, list)) else [key]
     for each in keys:
-        if isinstance(each, (list, tuple, str, float, RaggedTensor)) or getattr(each, "ndim", 0):
+        if isinstance(each, (list, tuple, str, float, RaggedTensor)) or getattr(each, "ndim", None):
             raise TypeError(
                 at_user_line(
                     f"A ragged tensor takes integers and slices as keys, not {each!r:.60}. Use `tf.gather`."

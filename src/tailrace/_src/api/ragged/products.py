@@ -49,7 +49,7 @@ def _batch_product(a: _Matrices, b: _Matrices) -> Any:
     left, right = a.padded, b.padded
     if a.widths is not None or b.heights is not None:
         widths = dim(left, 2) if a.widths is None else a.widths
-        fits = widths == (dim(right, 1) if b.heights is None else b.heights)
+        fits: Any = widths == (dim(right, 1) if b.heights is None else b.heights)
         # A ragged matrix with no rows has no width to compare.
         for sizes in (a.heights, b.widths):
             fits = fits if sizes is None else fits | (sizes == 0)

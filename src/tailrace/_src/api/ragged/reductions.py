@@ -204,7 +204,7 @@ for _name in ("sum", "prod", "max", "min", "mean", "sqrt_n"):
 
 @overload(reductions.cumsum, RaggedTensor)
 def _cumsum(
-    x: RaggedTensor, axis: Any = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None
+    x: Any, axis: Any = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None
 ) -> Any:
     axis = axis_of(x, axis)
     if axis > x.ragged_rank:

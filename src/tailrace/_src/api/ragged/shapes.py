@@ -25,7 +25,8 @@ class DynamicRaggedShape(Composite):
 
     def __init__(self, mould: Values, dtype: DType = dtypes.int64) -> None:
         # A tensor of this shape, whose values are never read.
-        self._mould, self.dtype = mould, dtype
+        self._mould: Values = mould.with_row_splits_dtype(dtype) if isinstance(mould, RaggedTensor) else mould
+        self.dtype = dtype
 
     @classmethod
     def from_tensor(cls, t: Any, dtype: Any = None) -> DynamicRaggedShape:

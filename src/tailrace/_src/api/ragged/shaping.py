@@ -37,8 +37,8 @@ def merged(x: Values, outer: int, inner: int) -> Any:
     if outer > 1:
         return divided(merged(x.values, outer - 1, inner - 1), x._rows)
     rows, below = x._rows, lifted(x.values, 1, x._rows.dtype)
-    lengths = rows.uniform, below._rows.uniform
-    uniform = None if any(n is None for n in lengths) else product(lengths)
+    height, width = rows.uniform, below._rows.uniform
+    uniform = None if height is None or width is None else product([height, width])
     both = RowPartition(pick(below.row_splits, rows.splits), uniform, rows.nrows)
     return merged(divided(below.values, both), 1, inner - 1)
 
@@ -51,7 +51,8 @@ def expand_dims(input: Values, axis: Any, name: str | None = None) -> Any:
     if axis > 1:
         return divided(expand_dims(input.values, axis - 1), input._rows)
     count = input._rows.nrows
-    return divided(input, RowPartition.even(*((count, 1) if axis else (1, count)), input._rows.dtype))
+    nrows, length = (count, 1) if axis else (1, count)
+    return divided(input, RowPartition.even(nrows, length, input._rows.dtype))
 
 
 def _without_axis(x: Values, axis: int) -> Any:
