@@ -70,6 +70,12 @@ def _holds_state(value: Any) -> bool:
     return nest.is_nested(value) and any(map(_holds_state, nest.children(value)))
 
 
+def _makes_attributes(owner: Any) -> bool:
+    """Whether asking for a missing attribute would run code, such as a module's lazy import."""
+    is_lazy_module = isinstance(owner, ModuleType) and "__getattr__" in vars(owner)
+    return is_lazy_module or hasattr(type(owner), "__getattr__")
+
+
 def note_variables(reads: Reads, module: Module, seen: set[int] | None = None) -> None:
     """Note the attributes that decide which variables a module has. Its other state may change freely."""
     seen = set() if seen is None else seen
@@ -196,7 +202,7 @@ class CodeScan:
         is_stored = not hasattr(type(found), "__get__") or name in getattr(owner, "__dict__", ())
         if found is MISSING:
             # Only code that asks can tell that an attribute is missing.
-            if {"getattr", "hasattr"}.isdisjoint(self.globals) or hasattr(type(owner), "__getattr__"):
+            if {"getattr", "hasattr"}.isdisjoint(self.globals) or _makes_attributes(owner):
                 return
         elif isinstance(owner, type) or not (is_stored or type(found) is MemberDescriptorType):
             self._waiting.append(found)
