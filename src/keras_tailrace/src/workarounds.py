@@ -78,7 +78,7 @@ def _keep_errors_whole() -> None:
 
     traceback_utils._build_augmented_exception = rebuild
     source.pass_over(os.path.dirname(keras.__file__))
-    if not os.environ.get("TAILRACE_FULL_TRACEBACK"):
+    if tf.debugging.is_traceback_filtering_enabled():
         traceback_utils._EXCLUDED_PATHS += (source.LIBRARY, source.KERAS_BACKEND)
 
 

@@ -30,8 +30,13 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.debugging.assertions import assert_type as assert_type
     from tailrace._src.api.debugging.assertions import check_numerics as check_numerics
     from tailrace._src.function.diagnostics.modes import compare_modes as compare_modes
+    from tailrace._src.api.debugging.numerics import disable_check_numerics as disable_check_numerics
+    from tailrace._src.core.tracebacks import disable_traceback_filtering as disable_traceback_filtering
+    from tailrace._src.api.debugging.numerics import enable_check_numerics as enable_check_numerics
+    from tailrace._src.core.tracebacks import enable_traceback_filtering as enable_traceback_filtering
     from tailrace._src.api.config import get_log_device_placement as get_log_device_placement
     from tailrace._src.api.debugging.assertions import is_numeric_tensor as is_numeric_tensor
+    from tailrace._src.core.tracebacks import is_traceback_filtering_enabled as is_traceback_filtering_enabled
     from tailrace._src.api.config import set_log_device_placement as set_log_device_placement
 
 _public.install(globals(), {
@@ -59,7 +64,12 @@ _public.install(globals(), {
     "assert_type": "api.debugging.assertions:assert_type",
     "check_numerics": "api.debugging.assertions:check_numerics",
     "compare_modes": "function.diagnostics.modes:compare_modes",
+    "disable_check_numerics": "api.debugging.numerics:disable_check_numerics",
+    "disable_traceback_filtering": "core.tracebacks:disable_traceback_filtering",
+    "enable_check_numerics": "api.debugging.numerics:enable_check_numerics",
+    "enable_traceback_filtering": "core.tracebacks:enable_traceback_filtering",
     "get_log_device_placement": "api.config:get_log_device_placement",
     "is_numeric_tensor": "api.debugging.assertions:is_numeric_tensor",
+    "is_traceback_filtering_enabled": "core.tracebacks:is_traceback_filtering_enabled",
     "set_log_device_placement": "api.config:set_log_device_placement",
 })

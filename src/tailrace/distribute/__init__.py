@@ -22,6 +22,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.distribute.strategy import ReplicaContext as ReplicaContext
     from tailrace._src.distribute.options import RunOptions as RunOptions
     from tailrace._src.distribute.strategy import Strategy as Strategy
+    from tailrace.distribute import cluster_resolver as cluster_resolver
     from tailrace.distribute import experimental as experimental
     from tailrace._src.distribute.strategy import get_replica_context as get_replica_context
     from tailrace._src.distribute.strategy import get_strategy as get_strategy
@@ -45,6 +46,7 @@ _public.install(globals(), {
     "ReplicaContext": "distribute.strategy:ReplicaContext",
     "RunOptions": "distribute.options:RunOptions",
     "Strategy": "distribute.strategy:Strategy",
+    "cluster_resolver": "",
     "experimental": "",
     "get_replica_context": "distribute.strategy:get_replica_context",
     "get_strategy": "distribute.strategy:get_strategy",

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import logging
+import numbers
 import os
 from typing import Any
 
 from tailrace._src.api.config import get_logger
 
 DEBUG, INFO, WARN, ERROR, FATAL = logging.DEBUG, logging.INFO, logging.WARNING, logging.ERROR, logging.FATAL
+# NumPy's scalars are registered with these.
+integral_types, real_types, complex_types = (numbers.Integral,), (numbers.Real,), (numbers.Complex,)
+bytes_or_text_types = (bytes, str)
 
 
 def _check_text(value: Any) -> None:
@@ -91,6 +95,8 @@ EXPORTS = {
     "as_bytes": "compat.as_bytes",
     "as_str_any": "compat.as_str_any",
     "as_text": "compat.as_str compat.as_text",
+    "bytes_or_text_types": "compat.bytes_or_text_types",
+    "complex_types": "compat.complex_types",
     "debug": "compat.v1.logging.debug",
     # `tf.compat.v2` is `tf` itself.
     "enable_v2_behavior": "enable_v2_behavior",
@@ -98,8 +104,10 @@ EXPORTS = {
     "fatal": "compat.v1.logging.fatal",
     "get_verbosity": "compat.v1.logging.get_verbosity",
     "info": "compat.v1.logging.info",
+    "integral_types": "compat.integral_types",
     "log": "compat.v1.logging.log",
     "path_to_str": "compat.path_to_str",
+    "real_types": "compat.real_types",
     "set_verbosity": "compat.v1.logging.set_verbosity",
     "warning": "compat.v1.logging.warn compat.v1.logging.warning",
 }

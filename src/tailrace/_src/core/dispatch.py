@@ -13,7 +13,7 @@ from tailrace._src.core.arrays import QUIET
 from tailrace._src.core.builder import GraphBuilder, out_of_scope
 from tailrace._src.core.context import context, current_line, using
 from tailrace._src.core.errors import DTypeError, OpError, ShapeError
-from tailrace._src.core.hooks import detours, eager_kernel
+from tailrace._src.core.hooks import after_operation, detours, eager_kernel
 from tailrace._src.core.primitive import Effect, Kind, Primitive
 from tailrace._src.core.records import notify
 from tailrace._src.core.shortcuts import GIVING_UP, MEDIUM
@@ -34,8 +34,11 @@ def apply(primitive: Primitive, /, *operands: Tensor, **attrs: Any) -> Tensor:
         except GIVING_UP:
             output = None
         if output is not None:
-            if detours and context.tapes:
-                notify(primitive, operands, attrs, (output,))
+            if detours:
+                if context.tapes:
+                    notify(primitive, operands, attrs, (output,))
+                if after_operation:
+                    after_operation(primitive, attrs, (output,))
             return output
     assert not primitive.multiple, "Use `apply_all`."
     return _dispatch(primitive, operands, attrs)[0]
@@ -69,6 +72,8 @@ def _dispatch(primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str,
         raise
     if context.tapes:
         notify(primitive, operands, attrs, outputs)
+    if after_operation:
+        after_operation(primitive, attrs, outputs)
     return outputs
 
 

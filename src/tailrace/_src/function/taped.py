@@ -26,6 +26,7 @@ from tailrace._src.core.builder import trace
 from tailrace._src.core.context import context, current_line, using
 from tailrace._src.core.dispatch import wrap
 from tailrace._src.core.graph import Closure, Graph, Node
+from tailrace._src.core.hooks import after_operation
 from tailrace._src.core.lending import Reservation
 from tailrace._src.core.primitive import Effect, Primitive
 from tailrace._src.core.records import Record, notify
@@ -358,6 +359,8 @@ def _call_backward(
         return []
     call: _TapedCall = record.attrs["call"]
     gradients, found = call.backward(gs, wanted, asked)
+    if after_operation:
+        after_operation(_CALL, {}, [g for g in gradients if isinstance(g, Tensor)])
     sums.origins.update({id(record.outputs[i]): origin for i, origin in zip(asked, found)})
     return gradients
 

@@ -85,6 +85,7 @@ MODULES: dict[str, dict[str | Refused, str]] = {
     "tf.python.autograph.pyct.static_analysis.activity": _AUTOGRAPH,
     "tf.python.autograph.pyct.templates": _AUTOGRAPH,
     "tf.python.autograph.pyct.transformer": _AUTOGRAPH,
+    "tf.python.client.device_lib": {".devices": "list_local_devices"},
     "tf.python.data.ops.iterator_ops": {"tf.data": "OwnedIterator=Iterator"},
     "tf.python.eager.context": {"tf": "executing_eagerly", ".framework": "context=Context"},
     "tf.python.eager.record": {".framework": "should_record_backprop"},

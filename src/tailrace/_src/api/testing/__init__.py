@@ -1,0 +1,1 @@
+"""`tf.test`: what users' own test suites are written with. Start at `case`."""
