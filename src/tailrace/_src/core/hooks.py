@@ -62,7 +62,7 @@ save_dataset: Service[..., None] = Service("tailrace._src.formats.saved_datasets
 load_dataset: Service[..., Any] = Service("tailrace._src.formats.saved_datasets", "load")
 # Gets a variable's cell before an operation uses it. A checkpoint may have a value waiting for it.
 before_variable_use: Hook[[Any]] = Hook()
-# Gets a primitive that was applied, its attributes and its results. Only a detoured thread is sure to reach it.
+# Gets an applied primitive, its attributes and its results. Only a detoured thread is sure to reach it.
 after_operation: Hook[[Any, dict[str, Any], Sequence[Tensor]]] = Hook()
 # Gets each trace that is about to run, for `tf.summary.trace_on`. Only a detoured call reaches it.
 before_trace_run: Hook[[Any]] = Hook()
