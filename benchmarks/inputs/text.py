@@ -1,5 +1,8 @@
 """Turning text into ids: 20,000 reviews of about 40 words, drawn by Zipf's law from 30,000."""
 
+import contextlib
+import io
+
 import numpy as np
 import tensorflow as tf
 
@@ -7,7 +10,7 @@ import tensorflow as tf
 def _reviews():
     rng = np.random.default_rng(0)
     letters = np.array(list("abcdefghijklmnopqrstuvwxyz"))
-    words = ["".join(rng.choice(letters, n)) for n in rng.integers(2, 10, 30_000)]
+    words = ["".join(row[:n]) for row, n in zip(rng.choice(letters, [30_000, 9]).tolist(), rng.integers(2, 10, 30_000))]
     words += [word.title() + mark for word, mark in zip(words, ",.!" * 1000)]
     shares = 1 / rng.permutation(np.arange(1, len(words) + 1))
     drawn = rng.choice(np.array(words, object), 800_000, p=shares / shares.sum())
@@ -20,6 +23,11 @@ def _lines(folder):
     return tf.data.TextLineDataset(path)
 
 
+def _adapt(layer, batches):
+    with contextlib.redirect_stdout(io.StringIO()):
+        layer.adapt(batches)
+
+
 def _total(batches):
     return lambda: sum(x.numpy().sum(0) for x in batches)
 
@@ -27,7 +35,7 @@ def _total(batches):
 def text_vectorization(folder):
     lines = _lines(folder)
     vectorize = tf.keras.layers.TextVectorization(10_000, output_sequence_length=64)
-    vectorize.adapt(lines.batch(1024))
+    _adapt(vectorize, lines.batch(1024))
     return _total(lines.batch(128).map(vectorize, tf.data.AUTOTUNE).prefetch(tf.data.AUTOTUNE))
 
 
@@ -35,7 +43,7 @@ def text_adapt(folder):
     batches, vectorize = _lines(folder).batch(256), tf.keras.layers.TextVectorization(10_000)
 
     def adapt():
-        vectorize.adapt(batches)
+        _adapt(vectorize, batches)
         return [len(word) for word in vectorize.get_vocabulary()[:100]]
 
     return adapt

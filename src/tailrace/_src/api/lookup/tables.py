@@ -19,6 +19,7 @@ from tailrace._src.primitives.convert import convert, is_tensor_like
 from tailrace._src.primitives.lookup import tables
 from tailrace._src.primitives.lookup.entries import Entries, FixedEntries, MutableEntries
 from tailrace._src.primitives.math import elementwise as ew
+from tailrace._src.primitives.strings.hashes import HASH_BUCKET
 
 _KEY_TYPES = (dtypes.string, dtypes.int32, dtypes.int64)
 
@@ -192,11 +193,13 @@ class StaticVocabularyTable:
     def _ids(self, keys: Any) -> Tensor:
         keys = _typed(keys, self.key_dtype, "keys")
         is_text = keys.dtype is dtypes.string
-        buckets = to_hash_bucket_fast(keys if is_text else as_string(keys), self._buckets)
+        texts = keys if is_text else as_string(keys)
         if self._table is None:
-            return buckets
+            return to_hash_bucket_fast(texts, self._buckets)
         found = self._table.lookup(keys if is_text else ew.cast(keys, dtypes.int64))
-        return ew.select(ew.equal(found, -1), buckets + self._word_count(self._table), found)
+        is_absent = ew.equal(found, -1)
+        buckets = apply(HASH_BUCKET, texts, is_absent, method="fast", buckets=self._buckets, key=())
+        return ew.select(is_absent, buckets + self._word_count(self._table), found)
 
     def lookup(self, keys: Any, name: str | None = None) -> Any:
         """Return the id of each key. The keys may be ragged or sparse."""

@@ -45,7 +45,7 @@ class Entries:
         if not len(values):
             return np.broadcast_to(default, (len(rows), *self.value_shape)).copy()
         is_missing = (rows < 0).reshape(-1, *[1] * len(self.value_shape))
-        return np.where(is_missing, default, values[rows])
+        return np.where(is_missing, default, values.take(rows, 0))
 
 
 class FixedEntries(Entries):

@@ -55,7 +55,11 @@ def _siphash(texts: list[bytes], key: tuple[int, ...]) -> Array:
     return np.frombuffer(b"".join([siphash24(text, key=secret).digest() for text in texts]), "<u8")
 
 
-def _bucket(x: Array, method: str, buckets: int, key: tuple[int, ...]) -> Array:
+def _bucket(x: Array, wanted: Array | None = None, *, method: str, buckets: int, key: tuple[int, ...]) -> Array:
+    if wanted is not None:
+        found = np.zeros(x.shape, np.int64)
+        found[wanted] = _bucket(x[wanted], method=method, buckets=buckets, key=key)
+        return found
     texts = x.ravel().tolist()
     if method == "fast":
         hashes = _farmhash(texts)
@@ -64,10 +68,11 @@ def _bucket(x: Array, method: str, buckets: int, key: tuple[int, ...]) -> Array:
     return (hashes % np.uint64(buckets)).astype(np.int64).reshape(x.shape)
 
 
-# `method` is "fast", "strong" or "plain". Only the strong one has a key, of two unsigned words.
+# `method` is "fast", "strong" or "plain". Only the strong one has a key, of two unsigned words. A mask may
+# follow the strings, and then only the results that it marks mean anything.
 HASH_BUCKET = Primitive(
     "hash_bucket",
-    lambda x, method, buckets, key: TensorType(dtypes.int64, x.shape),
+    lambda x, *wanted, method, buckets, key: TensorType(dtypes.int64, x.shape),
     _bucket,
     gradient=(),
     batch=leading_axes,

@@ -186,7 +186,7 @@ def _segment_join(x: Tensor, ids: Tensor, count: tuple[Size], separator: bytes) 
 
 
 @rule("hash_bucket")
-def _hash_bucket(x: Tensor, method: str, buckets: int, key: tuple[int, ...]) -> Tensor:
+def _hash_bucket(x: Tensor, *wanted: Tensor, method: str, buckets: int, key: tuple[int, ...]) -> Tensor:
     if method == "strong":
         signed = [word - 2**64 if word >= 2**63 else word for word in key]
         return tf_op("StringToHashBucketStrong", x, num_buckets=buckets, key=signed)
