@@ -10,7 +10,10 @@ import tensorflow as tf
 def _reviews():
     rng = np.random.default_rng(0)
     letters = np.array(list("abcdefghijklmnopqrstuvwxyz"))
-    words = ["".join(row[:n]) for row, n in zip(rng.choice(letters, [30_000, 9]).tolist(), rng.integers(2, 10, 30_000))]
+    words = [
+        "".join(row[:n])
+        for row, n in zip(rng.choice(letters, [30_000, 9]).tolist(), rng.integers(2, 10, 30_000))
+    ]
     words += [word.title() + mark for word, mark in zip(words, ",.!" * 1000)]
     shares = 1 / rng.permutation(np.arange(1, len(words) + 1))
     drawn = rng.choice(np.array(words, object), 800_000, p=shares / shares.sum())

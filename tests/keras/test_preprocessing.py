@@ -25,6 +25,16 @@ def test_a_model_that_holds_them_is_exported_with_its_assets(tmp_path):
         np.testing.assert_allclose(found, expected)
 
 
+def test_a_feature_space_is_exported(tmp_path):
+    rows = {"size": tf.constant([[1.0], [3.0]]), "town": tf.constant([["a"], ["b"]])}
+    space = keras.utils.FeatureSpace(
+        {"size": "float_discretized", "town": "string_hashed"}, crosses=[tuple(rows)]
+    )
+    space.adapt(tf.data.Dataset.from_tensors(rows))
+    keras.Model(space.get_inputs(), space.get_encoded_features()).export(tmp_path, verbose=False)
+    np.testing.assert_equal(tf.saved_model.load(tmp_path).serve(rows).numpy(), space(rows).numpy())
+
+
 @pytest.mark.parametrize("mode", ["one_hot", "multi_hot", "count", "tf_idf"])
 def test_sparse_results_are_the_dense_ones(mode):
     words = np.array([["a", "b", "a"], ["c", "a", "z"]])
@@ -69,6 +79,18 @@ def test_ragged_rows_pass_through_an_embedding():
     assert totals.tolist() == [[7], [4], [0], [1]]
     with pytest.raises(TypeError, match="to_tensor"):
         ops.sort(ids(TEXTS))
+
+
+def test_whole_sparse_and_ragged_tensors_are_batched_without_padding():
+    rows = tf.ragged.constant([[1], [2, 0, 2], [], [1, 2], [2]])
+    counts = [[0, 1, 0], [1, 0, 2], [0, 0, 0], [0, 1, 1], [0, 0, 1]]
+    for x, kind in ((rows, "ragged"), (rows.to_sparse(), "sparse")):
+        given = keras.Input([None], dtype="int32", **{kind: True})
+        model = keras.Model(given, layers.CategoryEncoding(3, "count")(given))
+        model.compile(loss="mse", run_eagerly=True)
+        assert model.predict(x, batch_size=3, verbose=0).tolist() == counts
+        assert model.evaluate(x, np.array(counts), batch_size=3, verbose=0) == 0
+    assert dense(layers.CategoryEncoding(3, "count", sparse=True)(rows)).tolist() == counts
 
 
 def test_export_to_onnx(tmp_path):

@@ -40,6 +40,27 @@ def as_dense(x: Any) -> Any:
     return tf.sparse.to_dense(x, validate_indices=False)
 
 
+def composite_shape(x: Any) -> tuple[Any, ...]:
+    """Return sizes as `keras.ops.shape` does. A ragged axis has None."""
+    if isinstance(x, tf.SparseTensor):
+        found, ragged_axes = x.dense_shape, range(0)
+    else:
+        found, ragged_axes = x.bounding_shape(), range(1, 1 + x.ragged_rank)
+    return tuple(
+        tf.cast(found[i], tf.int32) if n is None and i not in ragged_axes else n
+        for i, n in enumerate(x.shape)
+    )
+
+
+def sparse_rows(x: Any, key: Any) -> Any:
+    """Take the rows of a sparse tensor that a slice or some indices pick."""
+    rows = tf.range(x.dense_shape[0])[key] if isinstance(key, slice) else tf.cast(key, tf.int64)
+    starts, limits = (tf.searchsorted(x.indices[:, 0], rows, side, tf.int64) for side in ("left", "right"))
+    entries = tf.ragged.range(starts, limits)
+    indices = tf.concat([entries.value_rowids()[:, None], tf.gather(x.indices, entries.values)[:, 1:]], 1)
+    return tf.SparseTensor(indices, tf.gather(x.values, entries.values), [len(rows), *x.shape[1:]])
+
+
 def on_values(function: Op, x: Any) -> Any:
     """Apply a function to the values that a sparse or ragged tensor stores."""
     return x.with_values(on_values(function, x.values)) if is_composite(x) else function(x)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from keras.src import layers, models, tree
-from keras.src.export.export_utils import get_input_signature, make_tf_tensor_spec
+from keras.src import layers, models
+from keras.src.export.export_utils import get_input_signature
 from keras.src.export.saved_model_export_archive import BaseSavedModelExportArchive
 from keras.src.utils import io_utils
 
 import tailrace as tf
+from keras_tailrace.src.specs import tensor_specs
 from tailrace._src.formats import trackable
 from tailrace._src.function.concrete import concrete_function
 from tailrace._src.function.polymorphic import Function
@@ -42,7 +43,7 @@ class SavedModelExportArchive(BaseSavedModelExportArchive):
         if kwargs:
             raise ValueError(f"The tailrace backend takes no export options. Received: {sorted(kwargs)}")
         if input_signature is not None:
-            fn = tf.function(fn, input_signature=tree.map_structure(make_tf_tensor_spec, input_signature))
+            fn = tf.function(fn, input_signature=tensor_specs(input_signature))
         elif not isinstance(fn, Function) or not (fn.input_signature or fn.experimental_get_tracing_count()):
             raise ValueError(
                 "Pass `input_signature`, or a `tf.function` that has one or has been called, so that the"
@@ -108,7 +109,7 @@ def _export_onnx(
     def serve(*inputs: Any) -> Any:
         return model(*inputs)
 
-    function = tf.function(serve, input_signature=tree.map_structure(make_tf_tensor_spec, given))
+    function = tf.function(serve, input_signature=tensor_specs(given))
     tf.export.to_onnx(function, filepath, opset_version)
     if verbose or verbose is None:
         io_utils.print_msg(f"Saved artifact at '{filepath}'.")

@@ -20,6 +20,22 @@ from tailrace._src.core.context import using
 from tailrace._src.core.types import TensorType
 
 
+def tensor_specs(signature: Any) -> Any:
+    """Return an input signature as `tf.TensorSpec`s in plain containers. No file can hold Keras's own."""
+    from keras.src.export.export_utils import make_tf_tensor_spec
+
+    if isinstance(signature, dict):
+        return {key: tensor_specs(part) for key, part in signature.items()}
+    if isinstance(signature, list):
+        return list(map(tensor_specs, signature))
+    if isinstance(signature, tuple):
+        parts = map(tensor_specs, signature)
+        return type(signature)(*parts) if hasattr(signature, "_fields") else tuple(parts)
+    if isinstance(signature, (tf.SparseTensorSpec, tf.RaggedTensorSpec)):
+        return signature
+    return make_tf_tensor_spec(signature)
+
+
 def _composite_spec(x: KerasTensor) -> Any:
     if x.sparse:
         return tf.SparseTensorSpec(x.shape, as_dtype(x.dtype))

@@ -12,7 +12,7 @@ from keras.src.backend import config
 from keras.src.backend.common import dtypes as keras_dtypes
 
 import tailrace as tf
-from keras_tailrace.src.composites import as_dense, is_composite, on_values
+from keras_tailrace.src.composites import as_dense, composite_shape, is_composite, on_values
 from tailrace import DType, Tensor
 from tailrace._src.api.numpy.axes import along as along
 from tailrace._src.api.numpy.axes import as_axes as as_axes
@@ -77,8 +77,7 @@ def is_tensor(x: Any) -> bool:
 def shape(x: Any) -> tuple[Any, ...]:
     """Return the sizes: integers, with a scalar tensor for each that is not known while tracing."""
     if is_composite(x):
-        found = x.dense_shape if isinstance(x, tf.SparseTensor) else x.bounding_shape()
-        return tuple(tf.cast(found[i], tf.int32) if n is None else n for i, n in enumerate(x.shape))
+        return composite_shape(x)
     x = tensor(x)
     return tuple(n if isinstance(n, int) else tf.cast(n, tf.int32) for n in sizes.dims(x))
 

@@ -8,6 +8,7 @@ from typing import Any
 import keras
 
 import tailrace as tf
+from keras_tailrace.src.specs import tensor_specs
 
 # Keras's own bookkeeping, which holds nothing that the other attributes do not.
 _SKIPPED = frozenset(
@@ -31,12 +32,12 @@ def trackable_children(self: Any, save_type: str) -> dict[str, Any]:
 
 
 def _inference(model: Any) -> Any:
-    from keras.src.export.export_utils import get_input_signature, make_tf_tensor_spec
+    from keras.src.export.export_utils import get_input_signature
 
     def serving_default(inputs: Any) -> Any:
         return model(inputs)
 
-    specs = keras.tree.map_structure(make_tf_tensor_spec, get_input_signature(model))
+    specs = tensor_specs(get_input_signature(model))
     function = tf.function(serving_default, input_signature=specs)
     function.get_concrete_function()
     return function

@@ -77,7 +77,7 @@ class TextFileInitializer(TableInitializer):
         value_dtype: Any,
         value_index: int,
         vocab_size: int | None = None,
-        delimiter: str = "\t",
+        delimiter: str | bytes = "\t",
         name: str | None = None,
         value_index_offset: int = 0,
     ) -> None:
@@ -120,7 +120,7 @@ class TextFileInitializer(TableInitializer):
 
     def _lines(self) -> list[bytes]:
         with reading(self._filename.asset_path) as file:
-            text = file.read().removeprefix(codecs.BOM_UTF8)
+            text: bytes = file.read().removeprefix(codecs.BOM_UTF8)
         if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             raise self._invalid(0, "the file is UTF-16. Save it as UTF-8")
         if not (text := text.rstrip(b"\r\n")):

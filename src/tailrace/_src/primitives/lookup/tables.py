@@ -48,13 +48,13 @@ def entries_in(table: Tensor) -> Entries | None:
     return held if isinstance(held, Entries) else None
 
 
-def _entries(table: Cell, keys: Any, values: Any = None, kind: type[Entries] = Entries) -> Any:
-    """Return a table's entries, if they have these NumPy dtypes. A loaded graph may claim anything."""
+def _entries(table: Cell, *given_types: Any, kind: type[Entries] = Entries) -> Any:
+    """Return a table's entries, if keys and values have these NumPy dtypes. A file may claim anything."""
     found = entries_in(table)
     if found is None or not isinstance(found, kind):
         raise errors.invalid("The operation needs a lookup table, or one that is mutable.")
-    for given, own in ((keys, found.key_dtype), (values, found.value_dtype)):
-        if given is not None and given != own.numpy:
+    for given, own in zip(given_types, (found.key_dtype, found.value_dtype)):
+        if given != own.numpy:
             raise errors.invalid(f"Expected a tensor of {own.name} for the table, got {given}.")
     return found
 
@@ -92,7 +92,7 @@ FIND = _reader("table_find", _infer_find, _find, batch=_batch_find, checks_value
 SIZE = _reader(
     "table_size",
     lambda table: TensorType(dtypes.int64, ()),
-    lambda table: np.array(len(_entries(table, None)), np.int64),
+    lambda table: np.array(len(_entries(table)), np.int64),
 )
 EXPORT = _reader(
     "table_export",

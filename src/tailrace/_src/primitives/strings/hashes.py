@@ -55,7 +55,9 @@ def _siphash(texts: list[bytes], key: tuple[int, ...]) -> Array:
     return np.frombuffer(b"".join([siphash24(text, key=secret).digest() for text in texts]), "<u8")
 
 
-def _bucket(x: Array, wanted: Array | None = None, *, method: str, buckets: int, key: tuple[int, ...]) -> Array:
+def _bucket(
+    x: Array, wanted: Array | None = None, *, method: str, buckets: int, key: tuple[int, ...]
+) -> Array:
     if wanted is not None:
         found = np.zeros(x.shape, np.int64)
         found[wanted] = _bucket(x[wanted], method=method, buckets=buckets, key=key)

@@ -105,13 +105,13 @@ class TableReader:
             case [Tensor() as keys, Tensor() as values] if step.op in _FROM_TENSORS:
                 table._fill(keys, values)
             case [Asset() as file] if step.op == _FROM_FILE:
-                keys, values = (
+                key, value = (
                     (table.key_dtype, attrs["key_index"].i),
                     (table.value_dtype, attrs["value_index"].i),
                 )
                 size = attrs["vocab_size"].i if attrs["vocab_size"].i > 0 else None
                 delimiter, offset = attrs["delimiter"].s or b"\t", attrs["offset"].i
-                TextFileInitializer(file, *keys, *values, size, delimiter, None, offset).initialize(table)
+                TextFileInitializer(file, *key, *value, size, delimiter, None, offset).initialize(table)
             case _:
                 return False
         return True
