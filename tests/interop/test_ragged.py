@@ -22,3 +22,34 @@ def test_eager_and_compiled_results(expression):
 @pytest.mark.parametrize("program", composite_programs.PROGRAMS, ids=lambda program: program.__name__)
 def test_programs(program):
     assert composite_programs.plain(program(tailrace)) == composite_programs.plain(program(tensorflow))
+
+
+@pytest.mark.parametrize(("writer", "reader"), [(tailrace, tensorflow), (tensorflow, tailrace)])
+def test_saved_models(writer, reader, tmp_path):
+    # TensorFlow computes the products and the text with variants, which we do not read.
+    lines = [line for line in programs.EXPRESSIONS[::4] if "matmul" not in line and "format" not in line]
+    lines += ["tf.ragged.cross_hashed([i, s[:, None], w.to_sparse()], 7)", "tf.strings.bytes_split(s)"]
+    model = writer.Module()
+    model.run = writer.function(
+        lambda x: [programs.evaluate(writer, line, x) for line in lines],
+        programs.signature(writer),
+        autograph=False,
+    )
+    writer.saved_model.save(model, str(tmp_path), signatures={})
+    found = reader.saved_model.load(str(tmp_path)).run(programs.inputs(reader))
+    for line, result in zip(lines, found, strict=True):
+        programs.assert_same(result, programs.evaluate(writer, line, programs.inputs(writer)), line)
+
+
+@pytest.mark.parametrize(("writer", "reader"), [(tailrace, tensorflow), (tensorflow, tailrace)])
+def test_saved_extension_types(writer, reader, tmp_path):
+    name = f"tests.from_{writer.__name__}"
+    masked, model = composite_programs.masked_class(writer, name), writer.Module()
+    model.make = writer.function(lambda x: masked(x, x > 0), [writer.TensorSpec([None])])
+    model.flip = writer.function(lambda x: masked(-x.values, x.mask), [masked.Spec([None])])
+    writer.saved_model.save(model, str(tmp_path), signatures={})
+    loaded = reader.saved_model.load(str(tmp_path))
+    anonymous = loaded.flip(loaded.make(reader.constant([1.0, -2.0])))
+    assert composite_programs.plain([anonymous.values, anonymous.unit]) == [[-1.0, 2.0], "mm"]
+    own = composite_programs.masked_class(reader, name)
+    assert isinstance(reader.saved_model.load(str(tmp_path)).flip(own([1.0], [True])), own)

@@ -48,6 +48,9 @@ def ragged_maps_and_loops(tf):
             tf.map_fn(lambda rows: rows[:, :1], tf.stack([x, x * 2])),
             tf.cond(total > 0, lambda: x[:, 1:], lambda: x),
             total,
+            tf.py_function(lambda rows, n: rows * n, [x, 2.0], tf.RaggedTensorSpec([None, None])),
+            tf.image.resize(tf.ragged.stack([tf.ones([2, 3, 1]), tf.zeros([4, 2, 1])]), [1, 2]),
+            tf.is_tensor(x),
         )
 
     x = tf.ragged.constant(ROWS)

@@ -93,3 +93,9 @@ def test_one_trace_serves_rows_of_any_length():
         wanted = [np.sum(np.exp(row) * row[::-1]) / max(np.exp(row).sum(), 1) for row in rows]
         np.testing.assert_allclose(pool(tf.ragged.constant(rows)), wanted, rtol=1e-5)
     assert pool.experimental_get_tracing_count() == 1
+
+
+def test_the_rank_of_the_values_may_be_unknown():
+    spec = tf.RaggedTensorSpec(None, tf.int32, ragged_rank=1)
+    totals = tf.function(lambda x: tf.reduce_sum(tf.gather(x * 2, [2, 0]), 1), [spec])
+    assert totals(tf.ragged.constant(ROWS)).numpy().tolist() == [32, 18]

@@ -12,14 +12,15 @@ import numpy as np
 
 from tailrace._src.autodiff.callbacks import differentiable_callback
 from tailrace._src.autograph.captures import following
-from tailrace._src.core import errors, types
+from tailrace._src.core import errors, nest, types
 from tailrace._src.core.context import as_replica, context, using
 from tailrace._src.core.dtypes import BY_NUMPY, float64
 from tailrace._src.core.errors import OpError
 from tailrace._src.core.tensor import Array, EagerTensor, Tensor
 from tailrace._src.core.types import TensorType
-from tailrace._src.primitives.convert import convert
-from tailrace._src.values.specs import TensorSpec
+from tailrace._src.primitives.convert import convert, is_tensor_like
+from tailrace._src.values.specs import TensorSpec, type_spec_from_value
+from tailrace._src.values.type_spec import CompositeTensor, TypeSpec
 
 _ERROR_CLASSES: dict[type[Exception], type[OpError]] = {
     ValueError: errors.InvalidArgumentError,
@@ -91,6 +92,34 @@ class Callback:
         return tensors
 
 
+def _is_composite(x: Any) -> bool:
+    """Whether a value or a spec is that of a composite tensor which does not convert to a plain one."""
+    if isinstance(x, TypeSpec):
+        return not isinstance(x, TensorSpec)
+    return isinstance(x, CompositeTensor) and not is_tensor_like(x)
+
+
+def _on_components(func: Any, inp: Sequence[Any], declared: Sequence[Any]) -> list[Any]:
+    """Call a function that takes or returns composite tensors. The graph sees their components."""
+    arguments = [x if _is_composite(x) else convert(x) for x in inp]
+    taken = list(map(type_spec_from_value, arguments))
+    given = [t if isinstance(t, TypeSpec) else TensorSpec(None, t) for t in declared]
+
+    def on_tensors(*tensors: Tensor) -> list[Any]:
+        result = func(*nest.pack_sequence_as(taken, tensors, expand_composites=True))
+        values = result if isinstance(result, (list, tuple)) and len(result) == len(given) else [result]
+        parts = []
+        for spec, value in zip(given, values):
+            if _is_composite(spec) and not spec.is_compatible_with(value):
+                raise ValueError(f"the function returned {value!r:.200}, but `Tout` says {spec}")
+            parts += spec._to_tensor_list(value) if _is_composite(spec) else [value]
+        return parts
+
+    flat = nest.flatten(arguments, expand_composites=True)
+    results = _call(on_tensors, flat, nest.flatten(given, expand_composites=True), on_tensors=True)
+    return nest.pack_sequence_as(given, results, expand_composites=True)  # type: ignore[no-any-return]
+
+
 def _call(func: Any, inp: Any, declared: Any, on_tensors: bool) -> Any:
     if declared is None:
         raise TypeError("Missing required argument: `Tout`, the dtypes that the function returns.")
@@ -103,6 +132,9 @@ def _call(func: Any, inp: Any, declared: Any, on_tensors: bool) -> Any:
     if not isinstance(inp, (list, tuple)):
         raise TypeError(f"`inp` must be a list of tensors, not a {type(inp).__name__}.")
     several = isinstance(declared, (list, tuple))
+    if on_tensors and any(map(_is_composite, [*inp, *(declared if several else [declared])])):
+        results = _on_components(func, inp, declared if several else [declared])
+        return results if several else results[0]
     specs = [
         t if isinstance(t, TensorSpec) else TensorSpec(None, t) for t in (declared if several else [declared])
     ]

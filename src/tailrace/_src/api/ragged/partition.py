@@ -13,6 +13,7 @@ from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import as_indices, gather, scatter
 from tailrace._src.primitives.array.rows import row_ids
 from tailrace._src.primitives.control.effects import require
+from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert, is_tensor_like
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.math.reductions import reduce, running
@@ -21,6 +22,7 @@ from tailrace._src.primitives.sizes import Size, as_size, dim, expect, larger, p
 SPLITS_DTYPES = (dtypes.int32, dtypes.int64)
 
 
+@op
 def pick(x: Tensor, index: Tensor) -> Tensor:
     """Gather rows. The identity makes the gradient a tensor, and not a set of rows."""
     return gather(ew.identity(x) if x.dtype.kind in ew.INEXACT else x, [index])

@@ -24,6 +24,7 @@ from tailrace._src.core.overloads import overload
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import nonzero, scatter
+from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.sizes import Size, as_size, dims, product, static_ints
 
@@ -36,6 +37,7 @@ class _Reduction(NamedTuple):
 
 
 def _scattering(along: Callable[..., Tensor], combine: str, kinds: str) -> _Reduction:
+    @op
     def by_segment(x: Tensor, ids: Tensor, count: Size) -> Tensor:
         (x,) = ew.operands(along.__name__, kinds, x)
         if x.dtype is dtypes.bool_:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tailrace._src.api.array import shaping
+from tailrace._src.api.array import creation, shaping
 from tailrace._src.api.ragged.partition import RowPartition, everywhere, pick
 from tailrace._src.api.ragged.tensor import RaggedTensor, Values, axis_of, divided, known_rank, lifted
 from tailrace._src.core import dtypes
@@ -82,6 +82,11 @@ def _size(input: RaggedTensor, out_type: Any = dtypes.int32, name: str | None = 
 @overload(shaping.rank, RaggedTensor)
 def _rank(input: RaggedTensor, name: str | None = None) -> Tensor:
     return shaping.rank(input.flat_values) + input.ragged_rank
+
+
+@overload(creation.is_tensor, RaggedTensor)
+def _is_tensor(x: Any) -> bool:
+    return isinstance(x, RaggedTensor)
 
 
 def coordinates(x: RaggedTensor) -> list[Tensor]:

@@ -213,7 +213,10 @@ class RaggedTensor(CompositeTensor):
             raise ValueError("`nested_nrows` must have the same length as `nested_value_rowids`.")
         levels = list(zip(nested_value_rowids, counts))
         return _nested(
-            lambda x, level: cls.from_value_rowids(x, level[0], level[1], None, validate), flat_values, levels, ""
+            lambda x, level: cls.from_value_rowids(x, level[0], level[1], None, validate),
+            flat_values,
+            levels,
+            "",
         )
 
     @classmethod
