@@ -1,4 +1,4 @@
-"""Pipelines that read TFRecord files: 20,000 examples of numbers, words and a list of ids."""
+"""Pipelines that read TFRecord files: 20,000 examples of numbers, words and ids, or 512 of pictures."""
 
 import numpy as np
 import tensorflow as tf
@@ -62,3 +62,21 @@ def records_of_varying_length(folder):
         return {"ids": tf.cast(tf.sparse.to_dense(found["ids"]), tf.int32), "label": found["label"]}
 
     return _summed(tf.data.TFRecordDataset(_shards(folder)).map(parse, AUTOTUNE).padded_batch(64), "ids")
+
+
+def records_of_pictures(folder):
+    rng, path = np.random.default_rng(0), f"{folder}/pictures.tfrecord"
+    with tf.io.TFRecordWriter(path) as writer:
+        for label in range(512):
+            pixels = tf.image.resize(rng.uniform(0, 255, [12, 16, 3]), [192, 256]).numpy().astype(np.uint8)
+            jpeg = {"bytes_list": {"value": [tf.io.encode_jpeg(pixels).numpy()]}}
+            values = {"jpeg": jpeg, "label": {"int64_list": {"value": [label]}}}
+            writer.write(tf.train.Example(features={"feature": values}).SerializeToString())
+
+    def parse(record):
+        wanted = {"jpeg": tf.io.FixedLenFeature([], tf.string), "label": FIXED["label"]}
+        found = tf.io.parse_single_example(record, wanted)
+        image = tf.image.resize(tf.io.decode_jpeg(found["jpeg"], 3), [128, 128]) / 255
+        return {"image": image, "label": found["label"]}
+
+    return _summed(tf.data.TFRecordDataset(path).map(parse, AUTOTUNE).batch(32), "label")
