@@ -79,6 +79,18 @@ def test_partitions_in_lists():
     agree(parse)
 
 
+def test_damaged_messages_are_never_read_otherwise():
+    rng, both = np.random.default_rng(0), 0
+    wanted = [records.varying(tf) for tf in MODULES]
+    for i in range(400):
+        text = records.mutated(rng, EXAMPLES[i % len(EXAMPLES)])
+        found = [outcome(tf.io.parse_example, [text], own) for tf, own in zip(MODULES, wanted)]
+        if all(isinstance(x, dict) for x in found):
+            both += 1
+            assert plain(found[0]) == plain(found[1])
+    assert both > 50
+
+
 def test_errors():
     def attempts(tf):
         io = tf.io
@@ -186,6 +198,19 @@ def test_older_names_of_datasets():
         return plain([*map(list, made), older.get_single_element(numbers.take(1))])
 
     agree(pipelines)
+
+
+def test_resampling_specs_and_options():
+    def facts(tf):
+        pairs = tf.data.Dataset.range(40).map(lambda n: (n, tf.cast(n % 2, tf.int32)))
+        kept = pairs.rejection_resample(lambda _, label: label, [0.5, 0.5], [0.5, 0.5], seed=1)
+        spec = tf.data.IteratorSpec(pairs.element_spec)
+        first = tf.function(lambda iterator: iterator.get_next(), [spec])(iter(pairs))
+        groups = tf.data.ThreadingOptions(), tf.data.experimental.OptimizationOptions()
+        settings = [{x: getattr(group, x) for x in dir(group) if x[0] != "_"} for group in groups]
+        return plain([list(kept), first]), repr(spec), settings
+
+    agree(facts)
 
 
 def test_gfile(tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ from tailrace._src.core import dtypes, errors
 from tailrace._src.core.checksums import masked_crc, masked_crcs
 from tailrace._src.core.compression import reading
 from tailrace._src.core.tensor import EagerTensor
-from tailrace._src.data.chunks import Stream
+from tailrace._src.data.chunks import Stream, gathered, merged
 from tailrace._src.primitives.strings.kernels import objects
 
 # No protocol buffer is larger.
@@ -21,6 +21,8 @@ MOST_RECORD_BYTES = 2**31
 _HEADER, _CHECKSUM = struct.Struct("<QI"), struct.Struct("<I")
 _LENGTH_BYTES = 8
 _READ_BYTES, _MOST_READ_BYTES, _RECORDS_PER_READ = 2**18, 2**21, 16
+# Damage loses all that one read inflates, so no more is asked for than the record at hand needs, or this.
+_INFLATED_BYTES = 2**15
 # Records have few distinct lengths, so checked headers are remembered, up to this many.
 _MOST_HEADERS = 2**12
 _MAGIC = {b"\x1f\x8b": "GZIP", b"\x78\x01": "ZLIB", b"\x78\x9c": "ZLIB", b"\x78\xda": "ZLIB"}
@@ -59,13 +61,16 @@ def _intact(found: Sequence[bytes], checksums: Sequence[bytes]) -> int:
 
 def records(name: bytes, compression: bytes) -> Stream:
     """Give the records of a file, in chunks, up to its first fault."""
+    return gathered(_records(name, compression), merged) if compression else _records(name, compression)
+
+
+def _records(name: bytes, compression: bytes) -> Stream:
     header_bytes, checksum_bytes = _HEADER.size, _CHECKSUM.size
     lengths: dict[bytes, int] = {}
     # The block starts with a record, at this offset in the file.
     block, offset, needed, fault = b"", 0, 0, None
-    wanted = _READ_BYTES
+    wanted = _INFLATED_BYTES if compression else _READ_BYTES
     with reading(name, compression) as file:
-        # Unless the record at hand is large, no more is inflated than comes cheaply, so later damage waits.
         while fault is None and (more := file.read(needed) if needed > wanted else file.read1(wanted)):
             block += more
             found, checksums, at, size, needed = [], [], 0, len(block), 0
@@ -88,8 +93,9 @@ def records(name: bytes, compression: bytes) -> Stream:
                 before = sum(map(len, found)) + count * (header_bytes + checksum_bytes)
                 fault = f"corrupted record at {offset + before}"
             block, offset = block[at:], offset + at
-            if found:
+            if found and not compression:
                 wanted = min(max(_READ_BYTES, _RECORDS_PER_READ * len(found[-1])), _MOST_READ_BYTES)
+            if found:
                 yield [EagerTensor(objects(found, [count]), dtypes.string)]
     if fault or block:
         raise errors.DataLossError(
