@@ -120,6 +120,23 @@ def test_a_mutable_table_follows_a_dictionary(wrap):
     )
 
 
+def test_tables_tell_their_types():
+    pairs = tf.lookup.KeyValueTensorInitializer(["a"], [0], value_dtype=tf.int64)
+    fixed, mutable = (
+        tf.lookup.StaticHashTable(pairs, -1),
+        tf.lookup.experimental.MutableHashTable("string", "int64", 0),
+    )
+    for table in (fixed, mutable, tf.lookup.StaticVocabularyTable(pairs, 1)):
+        assert (table.key_dtype, table.value_dtype) == (tf.string, tf.int64)
+    assert (fixed.default_value.dtype, fixed.default_value) == (tf.int64, -1)
+
+
+def test_ragged_and_sparse_keys_keep_their_structure():
+    table, rows = static(["a"], [1], -1), tf.ragged.constant([[["a", "b"], []], [["a"]]])
+    assert tf.function(table.lookup)(rows).to_list() == [[[1, -1], []], [[1]]]
+    assert tf.sparse.to_dense(table[rows[0].to_sparse()]).numpy().tolist() == [[1, -1], [0, 0]]
+
+
 def test_defaults_for_each_key():
     table = tf.lookup.experimental.MutableHashTable(tf.string, tf.int32, 0)
     table.insert("a", 1)

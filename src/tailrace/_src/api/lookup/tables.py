@@ -168,7 +168,7 @@ class StaticVocabularyTable:
         if num_oov_buckets <= 0:
             raise ValueError(f"`num_oov_buckets` must be > 0; got {num_oov_buckets}.")
         own = None if initializer is None else dtypes.as_dtype(initializer.key_dtype)
-        self.key_dtype = dtypes.as_dtype(lookup_key_dtype or own or dtypes.string)
+        self._key_dtype = dtypes.as_dtype(lookup_key_dtype or own or dtypes.string)
         if own not in (None, dtypes.int64, dtypes.string) or self.key_dtype not in _KEY_TYPES:
             raise TypeError(
                 f"Invalid `key_dtype`, expected int64 or string, but got {own or self.key_dtype!r}."
@@ -179,6 +179,11 @@ class StaticVocabularyTable:
             raise TypeError(f"Invalid `value_dtype`, expected int64 but got {initializer.value_dtype!r}.")
         self._table = None if initializer is None else StaticHashTable(initializer, -1)
         self._buckets, self.name = operator.index(num_oov_buckets), name
+
+    @property
+    def key_dtype(self) -> DType:
+        """The dtype of the keys that `lookup` takes."""
+        return self._key_dtype
 
     def size(self, name: str | None = None) -> Tensor:
         """Return the number of ids: those of the words, and the buckets."""
