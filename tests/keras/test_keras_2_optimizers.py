@@ -1,5 +1,7 @@
 """The optimizers that the stand-in gives as `tf_keras.optimizers`."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -23,5 +25,7 @@ def test_minimize(stage):
     assert int(sgd.iterations) == 2 and float(sgd.lr) == 0.25
     assert len(sgd.variables()) == len(sgd.variables)
     assert isinstance(sgd, optimizers.Optimizer) and isinstance(sgd, tf.keras.optimizers.SGD)
+    copy = pickle.loads(pickle.dumps(sgd))
+    assert type(copy) is type(sgd) and int(copy.iterations) == 2
     with pytest.raises(ValueError, match="`tape` is required"):
         sgd.minimize(tf.reduce_sum(x), [x])

@@ -217,3 +217,23 @@ def test_keras_2_layers_refuse():
     for make in (tfp.layers.DenseFlipout, tfp.layers.IndependentNormal, tfb.AutoregressiveNetwork):
         with pytest.raises(NotImplementedError, match="none of Keras 2's layers"):
             make(2)
+
+
+def test_one_graph_samples_for_any_amount_of_data():
+    @tf.function(input_signature=[tf.TensorSpec([None]), tf.TensorSpec([None])])
+    def run(seen, start):
+        def target(m):
+            return tfd.Normal(0.0, 1.0).log_prob(m) + tf.reduce_sum(
+                tfd.Normal(m[:, None], 1.0).log_prob(seen), 1
+            )
+
+        kernel = mcmc.NoUTurnSampler(target, 0.3)
+        return mcmc.sample_chain(300, start, kernel=kernel, num_burnin_steps=50, trace_fn=None, seed=SEED)
+
+    check_draws(run(SEEN, tf.zeros(8)))
+
+
+def test_a_bad_argument_is_reported_at_the_users_line():
+    density = tf.function(lambda scale: tfd.Normal(0.0, scale, validate_args=True).log_prob(1.0))
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"(?s)must be positive.*test_tfp_sampling\.py"):
+        density(tf.constant(-1.0))

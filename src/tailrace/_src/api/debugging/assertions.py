@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import sys
+import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from tailrace._src.autograph.libraries import is_library_file
 from tailrace._src.core import dtypes, errors, types
-from tailrace._src.core.context import at_user_line, context
+from tailrace._src.core.context import at_user_line, context, setting
 from tailrace._src.core.dispatch import rejection
 from tailrace._src.core.errors import DTypeError, InvalidArgumentError
+from tailrace._src.core.source import Source
 from tailrace._src.core.tensor import Array, Tensor, rank_of
 from tailrace._src.passes.options import OPTIONS, enabled
 from tailrace._src.primitives.control.effects import check
@@ -38,10 +42,20 @@ def _summary(array: Array, summarize: int | None) -> str:
     return ", ".join([*map(str, shown), *(["..."] if shown.size < array.size else [])])
 
 
+def _line_outside_libraries() -> Source | None:
+    """A library's assertion is about what the user gave it, and in a graph no traceback leads there."""
+    for frame, line in traceback.walk_stack(sys._getframe()) if context.builder is not None else ():
+        # Libraries wrap their methods with this package, which AutoGraph does convert.
+        if not is_library_file(frame.f_code.co_filename) and frame.f_globals.get("__name__") != "decorator":
+            return Source(frame.f_code.co_filename, line, frame.f_code.co_name)
+    return None
+
+
 def _check(ok: Tensor, error: Callable[..., BaseException], *data: Tensor) -> None:
     """Check a scalar, unless the "debug_stripper" option leaves checks out of graphs."""
     if context.builder is None or not (OPTIONS.get("debug_stripper") and enabled("debug_stripper")):
-        check(ok, error, *data)
+        with setting(source=context.source or _line_outside_libraries()):
+            check(ok, error, *data)
 
 
 def assert_that(holds: Any, message: Any, describe: Callable[..., str], *data: Tensor) -> None:

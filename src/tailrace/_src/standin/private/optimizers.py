@@ -72,10 +72,20 @@ def _adapted(base: Any) -> type:
         def variables(self) -> _Variables:
             return _Variables(super().variables)
 
-    # Keras saves an optimizer by these names, so a saved model gets Keras 3's own back.
-    Adapted.__name__ = Adapted.__qualname__ = base.__name__
-    Adapted.__doc__, Adapted.__module__ = base.__doc__, __name__
+        def __reduce__(self) -> tuple[Any, ...]:
+            load, arguments = super().__reduce__()
+            return _reloaded, (base, load.__name__, arguments)
+
+    # Keras saves an optimizer by its class's names, so a saved model gets Keras 3's own back.
+    for name in ("__module__", "__name__", "__qualname__", "__doc__"):
+        setattr(Adapted, name, getattr(base, name))
     return Adapted
+
+
+def _reloaded(base: type, method: str, arguments: tuple[Any, ...]) -> Any:
+    optimizer = getattr(base, method)(*arguments)
+    optimizer.__class__ = _adapted(base)
+    return optimizer
 
 
 def adam_of_version_1(
