@@ -159,13 +159,13 @@ def method(owner: Any, name: str, holder: type) -> None:
     watch.reads.bake(
         Access.ITEM, watch.reads.namespace_of(holder), name, f"attribute {holder.__name__}.{name}"
     )
-    if not isinstance(owner, type) and hasattr(owner, "__dict__"):
+    if not isinstance(owner, type):
         not_own(owner, name)
 
 
 def not_own(owner: Any, name: str) -> None:
     """Hear that the trace depends on whether an object has an attribute of its own by this name."""
-    if (watch := current()) is not None and watch.reads.is_outside(owner):
+    if (watch := current()) is not None and watch.reads.is_outside(owner) and hasattr(owner, "__dict__"):
         own = watch.reads.bake(Access.ATTRIBUTE, owner, "__dict__", f"attribute vars({type(owner).__name__})")
         watch.reads.bake(Access.MEMBERSHIP, own, name)
 

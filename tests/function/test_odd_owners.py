@@ -1,4 +1,4 @@
-"""Looking for what unconverted code reads must run none of a module's own code."""
+"""Following what a function reads from objects that have no ordinary `__dict__`."""
 
 import types
 
@@ -17,3 +17,15 @@ def test_a_lazy_import_that_the_code_does_not_reach_is_not_started():
         return package.extra(x) if hasattr(x, "tracer") else 2 * x
 
     assert double(tf.constant(1)) == 2
+
+
+def test_asking_for_a_slot():
+    class Options:
+        __slots__ = ("scale",)
+
+    options = Options()
+    options.scale = 2
+    scaled = tf.function(lambda x: x * getattr(options, "scale", 1))
+    assert scaled(tf.constant(1)) == 2
+    options.scale = 3
+    assert scaled(tf.constant(1)) == 3
