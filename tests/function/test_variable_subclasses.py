@@ -121,3 +121,21 @@ def test_the_graph_of_a_tensor_while_tracing():
         return tape.gradient(y, x)
 
     assert f(tf.constant(3.0)) == 6
+
+
+def test_what_libraries_expect_of_tensors():
+    x, y = tf.constant(1.0), tf.Variable(2.0)
+    assert isinstance(y, tf.types.experimental.TensorLike) and tf.guarantee_const(x) == 1
+    assert sorted(map(float, tf.nest.flatten({x.ref(): x, y.ref(): y}))) == [1, 2]
+    assert tf.numpy_function(lambda a, b: a if b is None else b, [x, None], tf.float32) == 1
+    assert tf.experimental.numpy.reshape([1, 2], [x, 2]).shape == [1, 2]
+    with pytest.raises(TypeError):
+        x["type"]
+
+
+def test_device_specs():
+    spec = tf.DeviceSpec.from_string(tf.constant(1).device)
+    assert spec == tf.DeviceSpec("localhost", 0, 0, "CPU", 0)
+    assert spec.replace(job=None, device_index=None).to_string() == "/replica:0/task:0/device:CPU:*"
+    with tf.device(spec):
+        assert tf.constant(1).device == spec.to_string()

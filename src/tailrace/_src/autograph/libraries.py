@@ -31,13 +31,12 @@ def is_library_file(path: str) -> bool:
     return inside.partition(os.sep)[0] in _PACKAGES if installed else path.startswith(_STANDARD)
 
 
-def is_for_tensorflow(function: FunctionType) -> bool:
-    """Whether a function is of an installed package that takes this library for TensorFlow.
+def is_for_tensorflow(path: str) -> bool:
+    """Whether a file is of an installed package that takes this library for TensorFlow.
 
     Such a package expects a graph to keep the Python values that it was traced with, and traces again itself.
     """
-    is_installed = "-packages" + os.sep in function.__code__.co_filename
-    return is_installed and sys.modules.get("tensorflow") is sys.modules["tailrace"]
+    return "-packages" + os.sep in path and sys.modules.get("tensorflow") is sys.modules["tailrace"]
 
 
 def is_library_module(module: ModuleType | None) -> bool:

@@ -70,6 +70,10 @@ class Reference:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Reference) and self._wrapped is other._wrapped
 
+    def __lt__(self, other: Reference) -> bool:
+        # So that `tf.nest` can sort the keys of a dict.
+        return id(self._wrapped) < id(other._wrapped) if isinstance(other, Reference) else NotImplemented
+
     def __hash__(self) -> int:
         return id(self._wrapped)
 

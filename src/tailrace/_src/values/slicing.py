@@ -196,4 +196,8 @@ def getitem(x: Any, key: Any) -> Tensor:
     parts = key if isinstance(key, (tuple, list)) else (key,)
     if any(type(part) is list for part in parts):
         _index(key)
+    for part in parts:
+        # Code that tries a value as a mapping expects this TypeError, even of a scalar.
+        if isinstance(part, str):
+            _index(part)
     return _sliced(x, list(map(_key_part, parts)))

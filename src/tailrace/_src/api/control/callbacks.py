@@ -138,12 +138,12 @@ def _call(func: Any, inp: Any, declared: Any, on_tensors: bool) -> Any:
     specs = [
         t if isinstance(t, TensorSpec) else TensorSpec(None, t) for t in (declared if several else [declared])
     ]
-    function, operands = Callback(func, [spec._type for spec in specs], on_tensors), list(map(convert, inp))
+    function = Callback(func, [spec._type for spec in specs], on_tensors)
     if context.builder is None and not on_tensors:
-        # As in TensorFlow, this is a plain call: errors and dtypes are the function's own.
-        results = function.on_arrays(*(np.array(x._value) for x in operands))
+        # As in TensorFlow, this is a plain call: errors and dtypes are the function's own, and None passes.
+        results = function.on_arrays(*(np.array(x if x is None else convert(x)._value) for x in inp))
     else:
-        results = differentiable_callback(function, operands, function.results)
+        results = differentiable_callback(function, list(map(convert, inp)), function.results)
     return results if several else results[0]
 
 

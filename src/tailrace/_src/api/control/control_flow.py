@@ -47,6 +47,8 @@ def with_tensors(structure: Any) -> Any:
 
     def converted(x: Any) -> Any:
         if isinstance(x, CompositeTensor):
+            if getattr(x, "is_tensor_like", False):
+                return convert(x)
             # Putting it together again would run its constructor for nothing.
             return x._convert_variables_to_tensors()
         return structures.map_structure(lambda y: y if y is None else convert(y), x, expand_composites=True)

@@ -54,6 +54,11 @@ def reshape(a: Any, newshape: Any, order: str = "C") -> Tensor:
     """Give the elements another shape. With `order="F"` the first axis varies fastest."""
     if order not in ("C", "F"):
         raise ValueError(f"`order` must be 'C' or 'F', not {order!r}.")
+    if isinstance(newshape, (list, tuple)):
+        # As in TensorFlow, a tensor among the sizes is cast.
+        newshape = [
+            ew.cast(n, dtypes.int64) if isinstance(n, Tensor) and n.dtype.is_floating else n for n in newshape
+        ]
     if order == "F":
         return transpose(reshape(transpose(a), as_sizes(newshape)[::-1]))
     return shaping.reshape(asarray(a), as_sizes(newshape))

@@ -169,7 +169,7 @@ class CodeScan:
     def _function(self, function: FunctionType) -> None:
         if not libraries.is_user_function(function) or function.__code__ in self._skipped:
             return
-        if libraries.is_for_tensorflow(function):
+        if libraries.is_for_tensorflow(function.__code__.co_filename):
             # Its names reach the whole package, whose counters and caches would make each call a new trace.
             return
         for code in codes_in(function.__code__, self._skipped):

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from tailrace._src.autograph.libraries import is_for_tensorflow
 from tailrace._src.autograph.state import key_order
 from tailrace._src.autograph.state.tracing import UNBOUND, active, attributes_of, new, refusal
 from tailrace._src.core.builder import GraphBuilder
@@ -199,7 +200,9 @@ class TracedBlock(GraphBuilder):
             if tracing.age(place.owner) < 0 and place.identity not in tracing.adopted:
                 # Building a model on first use is one Python side effect, and keeping a log is another.
                 is_log = place.kind == SEQUENCE and _is_unchanged(SEQUENCE, old, value[: len(old)])
-                if (self.made_variable or is_log) and not is_symbolic(value):
+                # A library may park a tensor in an attribute. Reading it after the block is an error.
+                is_parked = place.source is not None and is_for_tensorflow(place.source.file)
+                if is_parked if is_symbolic(value) else self.made_variable or is_log:
                     tracing.keep(place, value)
                     continue
                 raise refusal(
