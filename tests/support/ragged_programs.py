@@ -153,6 +153,8 @@ GROUPS = {
         (tf.strings.format("{} and {}", (i, n)), tf.strings.format("{}", c, summarize=1))
         tf.strings.format("{}", w)
         (tf.ragged.cross([w, i.to_sparse(), s[:, None]]), tf.ragged.cross_hashed([i, w], 100))
+        tf.strings.unicode_split_with_offsets(s, "UTF-8")
+        tf.strings.unicode_decode_with_offsets(w + bytes([255, 65]), "UTF-8")
         (tf.strings.upper(w), tf.strings.substr(w, 0, 1), tf.strings.to_hash_bucket_fast(w, 100))
     """,
 }

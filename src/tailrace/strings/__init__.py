@@ -24,8 +24,10 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.strings.hashing import to_hash_bucket_strong as to_hash_bucket_strong
     from tailrace._src.api.strings.text import to_number as to_number
     from tailrace._src.api.ragged.strings import unicode_decode as unicode_decode
+    from tailrace._src.api.ragged.strings import unicode_decode_with_offsets as unicode_decode_with_offsets
     from tailrace._src.api.ragged.strings import unicode_encode as unicode_encode
     from tailrace._src.api.ragged.strings import unicode_split as unicode_split
+    from tailrace._src.api.ragged.strings import unicode_split_with_offsets as unicode_split_with_offsets
     from tailrace._src.api.strings.segments import unsorted_segment_join as unsorted_segment_join
     from tailrace._src.api.strings.text import upper as upper
 
@@ -48,8 +50,10 @@ _public.install(globals(), {
     "to_hash_bucket_strong": "api.strings.hashing:to_hash_bucket_strong",
     "to_number": "api.strings.text:to_number",
     "unicode_decode": "api.ragged.strings:unicode_decode",
+    "unicode_decode_with_offsets": "api.ragged.strings:unicode_decode_with_offsets",
     "unicode_encode": "api.ragged.strings:unicode_encode",
     "unicode_split": "api.ragged.strings:unicode_split",
+    "unicode_split_with_offsets": "api.ragged.strings:unicode_split_with_offsets",
     "unsorted_segment_join": "api.strings.segments:unsorted_segment_join",
     "upper": "api.strings.text:upper",
 })

@@ -19,18 +19,23 @@ from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import EagerTensor, SymbolicTensor
 
 F = TypeVar("F", bound=Callable[..., Any])
-# No overload is asked about a call that has only these, and lists of them.
-_PLAIN = frozenset({EagerTensor, SymbolicTensor, np.ndarray, DType, int, float, bool, str, bytes, type(None)})
+# No overload is asked about a call that has only these, and lists of them. `values` adds Variable.
+PLAIN: set[type] = {EagerTensor, SymbolicTensor, np.ndarray, DType, int, float, bool, str, bytes, type(None)}
 # A function's code must have as many free variables as the function has cells.
 _ENTRY = """
 def outer({cells}):
     def entry(*args, _overloads, **kwargs):
         if False:
             [{cells}]
-        for x in args:
-            if x.__class__ not in _overloads.plain:
-                return _overloads.call(args, kwargs)
-        return _overloads.call(args, kwargs) if kwargs else _overloads.original(*args)
+        plain = _overloads.plain
+        for x in (*args, *kwargs.values()) if kwargs else args:
+            kind = x.__class__
+            if kind in plain or (kind in _overloads.lists and plain.issuperset([y.__class__ for y in x])):
+                continue
+            if (result := _overloads.offer(args, kwargs)) is not NotImplemented:
+                return result
+            break
+        return _overloads.original(*args, **kwargs)
     return entry
 """
 _lock = threading.Lock()
@@ -48,15 +53,11 @@ class Overload(NamedTuple):
     owner: Any
 
 
-def _is_plain(value: Any) -> bool:
-    kind = type(value)
-    return kind in _PLAIN or ((kind is list or kind is tuple) and _PLAIN.issuperset(map(type, value)))
-
-
 class _Overloads:
     """The overloads of one function, the latest first."""
 
-    plain = _PLAIN
+    # The entry runs with its function's globals, in which even `type` and `list` may mean something else.
+    plain, lists = PLAIN, (list, tuple)
 
     def __init__(self, function: FunctionType) -> None:
         self.entries: list[Overload] = []
@@ -75,13 +76,6 @@ class _Overloads:
             if entry.accepts(args, kwargs) and (result := entry.run(*args, **kwargs)) is not NotImplemented:
                 return result
         return NotImplemented
-
-    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if not (all(map(_is_plain, args)) and all(map(_is_plain, kwargs.values()))):
-            result = self.offer(args, kwargs)
-            if result is not NotImplemented:
-                return result
-        return self.original(*args, **kwargs)
 
 
 _ALL: dict[Callable[..., Any], _Overloads] = {}

@@ -26,7 +26,7 @@ class Destination(enum.Flag):
 _BACK_ENDS = Destination.NATIVE | Destination.C | Destination.XLA | Destination.ONNX
 _OF_STRINGS = """as_string to_number string_length string_case string_strip substr string_join reduce_join
     decode_csv regex_full_match regex_replace hash_bucket fingerprint"""
-_OF_WHOLE_STRINGS = """string_split string_order split_rows character_rows encode_rows
+_OF_WHOLE_STRINGS = """string_split string_order split_rows character_rows character_offsets encode_rows
     string_format string_ranks segment_join characters decode_raw"""
 _OF_RECORDS = "encode_base64 decode_base64 inflate parse_example"
 _OF_TENSOR_PROTOS = "serialize_tensor parse_tensor"

@@ -15,6 +15,7 @@ from tailrace._src.primitives.convert import convert, convert_all
 from tailrace._src.primitives.linalg.matmul import matmul
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.values.slicing import getitem
+from tailrace._src.values.variable import Variable
 
 
 def true_divide(x: Any, y: Any) -> Tensor:
@@ -155,6 +156,7 @@ _OTHERS: dict[str, Callable[..., Any]] = {
     "round": round_half_even,
     "getitem": getitem,
 }
+overloads.PLAIN.add(Variable)
 for _name, _function in _BINARY.items():
     setattr(Operators, f"__{_name}__", _method(_name, _function))
     setattr(Operators, f"__r{_name}__", _reflected(_name, _function))

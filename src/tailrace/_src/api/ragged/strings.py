@@ -7,6 +7,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+from tailrace._src.api.array.shaping import reshape
 from tailrace._src.api.ragged.partition import RowPartition, pick
 from tailrace._src.api.ragged.tensor import RaggedTensor, Values, divided, known_rank, lifted, operations
 from tailrace._src.api.strings.text import as_text, join, reduce_join, scalar_text
@@ -20,7 +21,12 @@ from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.math import elementwise as ew
 from tailrace._src.primitives.sizes import dims
-from tailrace._src.primitives.strings.encodings import CHARACTER_ROWS, CHARACTERS, ENCODE_ROWS
+from tailrace._src.primitives.strings.encodings import (
+    CHARACTER_OFFSETS,
+    CHARACTER_ROWS,
+    CHARACTERS,
+    ENCODE_ROWS,
+)
 from tailrace._src.primitives.strings.string_ops import SPLIT, SPLIT_ROWS
 
 REPLACEMENT = 0xFFFD
@@ -103,6 +109,41 @@ def unicode_decode(
     flat = points.flat_values if isinstance(points, RaggedTensor) else points
     flat = ew.select(flat < ord(" "), convert(replacement_char, dtypes.int32), flat)
     return points.with_flat_values(flat) if isinstance(points, RaggedTensor) else flat
+
+
+def _offsets(input: Any, characters: Values, encoding: str, on_error: str) -> Any:
+    """Return where each of the characters of some strings starts."""
+    x = _operand(input, dtypes.string)
+    texts = reshape(x.flat_values if isinstance(x, RaggedTensor) else x, [-1])
+    starts = apply(CHARACTER_OFFSETS, texts, encoding=encoding, on_error=on_error)
+    return characters.with_flat_values(starts) if isinstance(characters, RaggedTensor) else starts
+
+
+@uses(Use.TEXT)
+def unicode_split_with_offsets(
+    input: Any,
+    input_encoding: str,
+    errors: str = "replace",
+    replacement_char: int = REPLACEMENT,
+    name: str | None = None,
+) -> tuple[Any, Any]:
+    """Like `unicode_split`, and also return the byte at which each character starts."""
+    pieces = unicode_split(input, input_encoding, errors, replacement_char)
+    return pieces, _offsets(input, pieces, input_encoding, errors)
+
+
+@uses(Use.TEXT)
+def unicode_decode_with_offsets(
+    input: Any,
+    input_encoding: str,
+    errors: str = "replace",
+    replacement_char: int = REPLACEMENT,
+    replace_control_characters: bool = False,
+    name: str | None = None,
+) -> tuple[Any, Any]:
+    """Like `unicode_decode`, and also return the byte at which each character starts."""
+    points = unicode_decode(input, input_encoding, errors, replacement_char, replace_control_characters)
+    return points, _offsets(input, points, input_encoding, errors)
 
 
 def _innermost(x: Values) -> tuple[list[RowPartition], RaggedTensor]:
@@ -197,6 +238,8 @@ EXPORTS = {
     "ngrams": "strings.ngrams",
     "split": "strings.split",
     "unicode_decode": "strings.unicode_decode",
+    "unicode_decode_with_offsets": "strings.unicode_decode_with_offsets",
+    "unicode_split_with_offsets": "strings.unicode_split_with_offsets",
     "unicode_encode": "strings.unicode_encode",
     "unicode_split": "strings.unicode_split",
 }

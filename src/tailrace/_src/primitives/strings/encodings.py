@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import sys
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -86,6 +87,40 @@ CHARACTER_ROWS = Primitive(
     multiple=True,
     kind=Kind.LIBRARY,
     checks_values=True,
+)
+
+
+def _starts(text: bytes, encoding: str, on_error: str) -> Iterator[int]:
+    """Yield the position at which each character of `_decoded` starts."""
+    # Some codecs put a byte order mark before whatever they encode.
+    place, mark = 0, len("".encode(encoding))
+    while place < len(text):
+        try:
+            end = resumed = len(text)
+            valid = text[place:].decode(encoding)
+        except UnicodeDecodeError as error:
+            end, resumed = place + error.start, place + error.end
+            valid = text[place:end].decode(encoding)
+        sizes = [len(character.encode(encoding)) - mark for character in valid]
+        yield from list(itertools.accumulate(sizes, initial=end - sum(sizes)))[:-1]
+        if end < resumed and on_error != "ignore":
+            yield end
+        place = resumed
+
+
+def _character_offsets(texts: Array, encoding: str, on_error: str) -> Array:
+    return np.array(
+        [start for text in texts.tolist() for start in _starts(text, encoding, on_error)], np.int64
+    )
+
+
+# For each character of `CHARACTER_ROWS`, where in its string it starts.
+CHARACTER_OFFSETS = Primitive(
+    "character_offsets",
+    lambda texts, **_: TensorType(dtypes.int64, (None,)),
+    _character_offsets,
+    (),
+    kind=Kind.LIBRARY,
 )
 
 

@@ -12,13 +12,11 @@ from tailrace._src.api.ragged.tensor import RaggedTensor
 from tailrace._src.api.strings import encodings, hashing, segments
 from tailrace._src.api.strings import text as strings
 from tailrace._src.core import dtypes
-from tailrace._src.core.dispatch import apply_all
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.tensor import Tensor
-from tailrace._src.core.types import TensorType
 from tailrace._src.formats.graphdef.read.adapters import Converter, binary, unary
 from tailrace._src.primitives.array import indexing as ix
-from tailrace._src.primitives.control.effects import INVALID, require
+from tailrace._src.primitives.control.effects import require
 from tailrace._src.primitives.math import elementwise as ew
 
 # Wider numbers than this are not text that anyone meant to write.
@@ -67,10 +65,10 @@ def _decode(
 ) -> list[Tensor]:
     """Return where the rows of code points start and end, the code points, and their offsets."""
     text = ix.refine(text, (None,))
-    points = ragged.unicode_decode(text, input_encoding, errors, replacement_char, replace_control_characters)
-    message = "The offsets of UnicodeDecodeWithOffsets are not supported"
-    offsets = apply_all(INVALID, types=(TensorType(dtypes.int64, (None,)),), message=message)
-    return [ew.cast(points.row_splits, Tsplits), points.values, *offsets]
+    points, offsets = ragged.unicode_decode_with_offsets(
+        text, input_encoding, errors, replacement_char, replace_control_characters
+    )
+    return [ew.cast(points.row_splits, Tsplits), points.values, offsets.values]
 
 
 def _encode(

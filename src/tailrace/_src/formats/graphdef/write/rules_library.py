@@ -250,6 +250,12 @@ def _character_rows(
 RULES["characters"] = lambda text, **how: _character_rows(ix.reshape(text, [1]), **how)[0]
 
 
+@rule("character_offsets")
+def _character_offsets(texts: Tensor, encoding: str, on_error: str) -> Tensor:
+    how: dict[str, Any] = {"input_encoding": encoding, "errors": on_error, "Tsplits": dtypes.int64}
+    return tf_ops("UnicodeDecodeWithOffsets", texts, known=(None,), **how)[2]
+
+
 @rule("encode_rows")
 def _encode_rows(points: Tensor, lengths: Tensor, encoding: str, on_error: str, replacement: int) -> Tensor:
     how: dict[str, Any] = {"errors": on_error, "replacement_char": replacement, "output_encoding": encoding}
