@@ -5,6 +5,7 @@ import copy
 import itertools
 import threading
 import time
+import types
 
 import numpy as np
 import pytest
@@ -118,6 +119,28 @@ def test_the_thread_of_a_loop_in_a_function_ends_with_the_call():
 
     assert int(tf.function(lambda d: next(iter(d)))(generated(generator).prefetch(1))) == 1
     assert_end(seen)
+
+
+def test_a_quick_reader_computes_for_itself_until_it_pauses(monkeypatch):
+    from tailrace._src.data.threads import AheadIfWorthwhile
+
+    clock = types.SimpleNamespace(now=0.0, perf_counter=lambda: clock.now, thread_time=lambda: 0.0)
+    monkeypatch.setattr("tailrace._src.data.threads.time", clock)
+    stream = AheadIfWorthwhile(((i, threading.current_thread()) for i in range(300)), 2)
+    found = [next(stream) for _ in range(100)]
+    clock.now += 1
+    found += stream
+    assert [i for i, _ in found] == list(range(300))
+    is_own = [thread is threading.current_thread() for _, thread in found]
+    assert [is_own[i] for i in (0, 99, 100, 299)] == [False, True, False, True]
+    assert list(stream) == []
+
+
+def test_a_prefetched_generator_stays_on_one_thread():
+    def generator():
+        return (hash(threading.current_thread()) % 2**31 for _ in range(500))
+
+    assert len(set(plain(generated(generator).map(lambda x: x).prefetch(2)))) == 1
 
 
 def test_slow_elements_from_memory_are_prefetched(monkeypatch):

@@ -18,7 +18,7 @@ from typing import Any, TypeAlias
 
 from tailrace._src.core import errors
 from tailrace._src.data.chunks import Element, Stream, flattened, raised
-from tailrace._src.data.stages import Following
+from tailrace._src.data.stages import Following, Stage
 from tailrace._src.primitives.sizes import Size
 
 # What `AUTOTUNE` stands for as a number of elements.
@@ -29,6 +29,8 @@ _MOST_DEPTH = 2**16
 _GROUP_SECONDS, _LARGEST_GROUP = 0.002, 16
 # Most of a job this quick is Python, and threads would only pass its lock to and fro.
 _QUICK_SECONDS = 130e-6
+# A reader is taken to be slow at first, for so many elements. Its pauses count for so many times its buffer.
+_FIRST_AHEAD, _MOST_BUFFERS = 8, 16
 Job: TypeAlias = Callable[[], Element] | Exception
 _RUNNING: weakref.WeakSet[Ahead] = weakref.WeakSet()
 
@@ -51,12 +53,19 @@ class Ahead:
         self._room: queue.SimpleQueue[bool] = queue.SimpleQueue()
         self._ready: queue.SimpleQueue[Element | BaseException | None] = queue.SimpleQueue()
         self._stopped, self._process = threading.Event(), os.getpid()
-        for _ in range(min(depth, _MOST_DEPTH) if depth > 0 else _USUAL_DEPTH):
-            self._room.put(True)
+        self._depth = min(depth, _MOST_DEPTH) if depth > 0 else _USUAL_DEPTH
+        # How many elements the thread has been asked for that have not been taken.
+        self._ordered = 0
+        self._order()
         args = source, self._room, self._ready, self._stopped
         self._thread = threading.Thread(target=_produce, args=args, name="tailrace-prefetch", daemon=True)
         self._thread.start()
         _RUNNING.add(self)
+
+    def _order(self) -> None:
+        while self._ordered < self._depth:
+            self._ordered += 1
+            self._room.put(True)
 
     def __iter__(self) -> Ahead:
         return self
@@ -71,7 +80,8 @@ class Ahead:
         if item is None:
             self._ready.put(None)
             raise StopIteration
-        self._room.put(True)
+        self._ordered -= 1
+        self._order()
         if isinstance(item, BaseException):
             try:
                 raise item
@@ -88,6 +98,36 @@ class Ahead:
     def __del__(self) -> None:
         self._stopped.set()
         self._room.put(False)
+
+
+class AheadIfWorthwhile(Ahead):
+    """Reads ahead only while the reader has work of its own to overlap, and else on the reader's thread.
+
+    Passing Python's lock between two cores for each element made a text pipeline 2.5 times slower.
+    """
+
+    def __init__(self, source: Stream, depth: int) -> None:
+        self._source, self._clock = source, time.thread_time
+        self._left_at = self._clock()
+        # The reader's recent time between elements, beyond what handing them over takes.
+        self._spare = _FIRST_AHEAD * _QUICK_SECONDS
+        super().__init__(source, depth)
+
+    def _order(self) -> None:
+        if self._spare:
+            super()._order()
+
+    def __next__(self) -> Element:
+        spare = self._spare + self._clock() - self._left_at - _QUICK_SECONDS
+        self._spare = min(max(spare, 0), _MOST_BUFFERS * self._depth * _QUICK_SECONDS)
+        self._order()
+        try:
+            # With nothing ordered, the thread is idle.
+            return super().__next__() if self._ordered else next(self._source)
+        finally:
+            # While the thread works, the reader's waits for Python's lock must not count as its own time.
+            self._clock = time.thread_time if self._ordered else time.perf_counter
+            self._left_at = self._clock()
 
 
 @atexit.register
@@ -153,6 +193,13 @@ def in_parallel(jobs: Iterator[Callable[[], Element]], calls: int, only_computes
     return map(raised, flattened(iter(pull, None)))
 
 
+def _runs_anywhere(stage: Stage) -> bool:
+    """Whether a stream may change threads on the way. The user's Python may not: it could hold a cursor."""
+    if isinstance(stage, Following) and not stage.has_effects:
+        return _runs_anywhere(stage.source)
+    return stage.may_run_early
+
+
 @dataclasses.dataclass(eq=False)
 class Prefetch(Following):
     """Elements that are computed ahead. For an indexed source, the iterator sees to that."""
@@ -161,7 +208,7 @@ class Prefetch(Following):
     sizes = ("depth",)
 
     def elements(self) -> Stream:
-        return Ahead(self.source.stream(), int(self.depth)) if self.depth else self.source.stream()
+        return self._ahead(self.source.stream(), int(self.depth))
 
     @property
     def may_run_early(self) -> bool:
@@ -173,4 +220,9 @@ class Prefetch(Following):
         return self.source.has_chunks and self.source.may_run_early
 
     def stream_chunks(self) -> Stream:
-        return Ahead(self.source.chunks(), 1) if self.depth else self.source.chunks()
+        return self._ahead(self.source.chunks(), 1)
+
+    def _ahead(self, stream: Stream, depth: int) -> Stream:
+        if not self.depth:
+            return stream
+        return AheadIfWorthwhile(stream, depth) if _runs_anywhere(self.source) else Ahead(stream, depth)
