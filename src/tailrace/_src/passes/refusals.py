@@ -56,7 +56,7 @@ REFUSALS: list[tuple[Destination, str, str]] = [
     (_BACK_ENDS, _OF_RECORDS, "works on strings"),
     (_BACK_ENDS | Destination.BATCHING, _OF_TENSOR_PROTOS, "works on the string of one whole tensor"),
     (_BACK_ENDS | Destination.BATCHING, _CODECS, "calls a codec for one file"),
-    (_BACK_ENDS, f"table_find {_OF_TABLES}", "uses a lookup table that Python holds"),
+    (_BACK_ENDS, f"table_find fixed_table_find {_OF_TABLES}", "uses a lookup table that Python holds"),
     (Destination.BATCHING, _OF_TABLES, "works on a whole table"),
     (Destination.XLA, f"{_ROOTS} {_BESSEL}", "has no counterpart in XLA"),
     (Destination.ONNX, f"{_FACTORS} {_SPECIAL} {_SERIES}", "has no ONNX operator"),

@@ -76,7 +76,7 @@ def _find(table: Cell, keys: Array, default: Array, shape: tuple[int, ...]) -> A
 def _batch_find(batch: Batching, table: Tensor, keys: Tensor, default: Tensor, shape: Any) -> Tensor:
     if batch.flags[2] or len(dims(default)) != len(shape):
         raise Unbatchable
-    return apply(FIND, table, keys, default, shape=shape)
+    return apply(batch.primitive, table, keys, default, shape=shape)
 
 
 def _reader(name: str, infer: Callable[..., Any], evaluate: Callable[..., Any], **traits: Any) -> Primitive:
@@ -89,6 +89,10 @@ def _infer_export(table: Type, keys: DType, values: DType, shape: tuple[int, ...
 
 # `shape` is that of one value. The default has it too, or else has a value for each key.
 FIND = _reader("table_find", _infer_find, _find, batch=_batch_find, checks_values=True)
+# The same for entries that never change. With no effect, it may leave a loop, or run on a dataset's chunks.
+FIND_FIXED = Primitive(
+    "fixed_table_find", _infer_find, _find, (), batch=_batch_find, kind=Kind.LIBRARY, checks_values=True
+)
 SIZE = _reader(
     "table_size",
     lambda table: TensorType(dtypes.int64, ()),
@@ -141,13 +145,14 @@ def export(table: Tensor, entries: Entries) -> tuple[Tensor, Tensor]:
 
 def find(table: Tensor, entries: Entries, keys: Tensor, default: Tensor) -> Tensor:
     """Return the values of keys. A graph holds fixed entries with integer keys as constants."""
-    if isinstance(entries, FixedEntries) and keys.dtype.is_integer and context.builder and len(entries):
+    is_fixed = isinstance(entries, FixedEntries)
+    if is_fixed and keys.dtype.is_integer and context.builder and len(entries):
         return _find_in_constants(entries, keys, default)
-    return apply(FIND, table, keys, default, shape=entries.value_shape)
+    return apply(FIND_FIXED if is_fixed else FIND, table, keys, default, shape=entries.value_shape)
 
 
 @op(result="keys")
-def _find_in_constants(entries: FixedEntries, keys: Tensor, default: Tensor) -> Tensor:
+def _find_in_constants(entries: Entries, keys: Tensor, default: Tensor) -> Tensor:
     known, values = entries.export()
     first, last = int(known[0]), int(known[-1])
     if last - first < _SLOTS_PER_KEY * len(known) + _SPARE_SLOTS:
