@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from api.ops import checks
 from api.ops.rows import all_rows
-from api.ops.samples import Sizes, generator
+from api.ops.samples import FULL, Sizes, generator
 
 import tailrace as tf
 
@@ -13,7 +13,7 @@ def over(rows):
     return pytest.mark.parametrize("row", rows, ids=lambda row: row.id)
 
 
-@over([row for row in all_rows() if row.inputs])
+@over([row for row in all_rows() if row.inputs and (FULL or not row.costly)])
 def test_a_batch_gives_what_each_example_gives(row):
     rng = generator(row, "batch")
     sizes = Sizes(row, rng)

@@ -73,6 +73,12 @@ PROGRAMS = {
     ),
     # TensorFlow prunes as it goes, so it may drop other prefixes, and the chances differ a little.
     "narrow beam": lambda tf, x: tf.nn.ctc_beam_search_decoder(3 * LOGITS, [12, 5, 9], 8, 2)[0],
+    "sampled": lambda tf, x: [
+        tf.sparse.sampled_addmm(tf.cast(x.indices, tf.int32), x.values, [3, 3], TABLE.T, TABLE, 0.5, 2.0),
+        tf.sparse.sampled_addmm(
+            [[[0, 1]], [[1, 0]]], [[1.0], [2.0]], [2, 2], LOGITS[:2, :2, :3], LOGITS[:2, :, :2]
+        ),
+    ],
     "greedy": lambda tf, x: tf.nn.ctc_greedy_decoder(LOGITS, [12, 0, 9], False, 0),
     "capsule": lambda tf, x: tf.experimental.dlpack.from_dlpack(
         tensorflow.experimental.dlpack.to_dlpack(tensorflow.constant(DENSE))

@@ -26,6 +26,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.sparse.shaping import reset_shape as reset_shape
     from tailrace._src.api.sparse.shaping import reshape as reshape
     from tailrace._src.api.sparse.shaping import retain as retain
+    from tailrace._src.api.sparse.arithmetic import sampled_addmm as sampled_addmm
     from tailrace._src.api.sparse.segments import segment_mean as segment_mean
     from tailrace._src.api.sparse.segments import segment_sqrt_n as segment_sqrt_n
     from tailrace._src.api.sparse.segments import segment_sum as segment_sum
@@ -58,6 +59,7 @@ _public.install(globals(), {
     "reset_shape": "api.sparse.shaping:reset_shape",
     "reshape": "api.sparse.shaping:reshape",
     "retain": "api.sparse.shaping:retain",
+    "sampled_addmm": "api.sparse.arithmetic:sampled_addmm",
     "segment_mean": "api.sparse.segments:segment_mean",
     "segment_sqrt_n": "api.sparse.segments:segment_sqrt_n",
     "segment_sum": "api.sparse.segments:segment_sum",

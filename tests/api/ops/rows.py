@@ -76,6 +76,7 @@ class Row:
     any_rank: False if the row cannot be traced without knowing its inputs' ranks.
     differs: why the values are not TensorFlow's, if they are not.
     refused: whether TensorFlow refuses the call altogether.
+    costly: whether compiling it takes so long that only `make test-full` compiles and batches it.
     sound_orders: how many orders of TensorFlow's gradient are right for complex inputs. Beyond these it
         leaves out a conjugate, and disagrees with finite differences.
     """
@@ -91,12 +92,13 @@ class Row:
         any_rank=True,
         differs=None,
         refused=False,
+        costly=False,
         sound_orders=2,
         **keywords,
     ):
         self.names, self.dtypes, self.gradients = names.split(), tuple(dtypes), gradients
         self.tolerance, self.like, self.any_rank, self.differs = tolerance, like, any_rank, differs
-        self.refused, self.sound_orders = refused, sound_orders
+        self.refused, self.costly, self.sound_orders = refused, costly, sound_orders
         if inputs and callable(inputs[0]):
             assert not keywords, f"the row for {names} has its own call, so {list(keywords)} would be ignored"
             self.call, self.inputs = inputs[0], inputs[1:]

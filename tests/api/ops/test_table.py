@@ -59,7 +59,7 @@ def trace(row, variants, signature):
     return tf.function(run, autograph=False).get_concrete_function(signature)
 
 
-@over(all_rows())
+@over([row for row in all_rows() if FULL or not row.costly])
 def test_compiled_matches_eager(row):
     rng = generator(row, "compiled")
     if FULL:

@@ -26,6 +26,13 @@ def test_the_class_and_its_spec():
     assert dense(tf.sparse.eye(2, 3, tf.int32)) == [[1, 0, 0], [0, 1, 0]]
 
 
+def test_a_graph_prints_the_parts(capsys):
+    x = tf.sparse.from_dense([0, 7])
+    assert tf.is_tensor(x)
+    tf.function(lambda x: tf.print("x:", x))(x)
+    assert capsys.readouterr().err == "x: 'SparseTensor(indices=[[1]], values=[7], shape=[2])'\n"
+
+
 def test_one_trace_serves_any_number_of_entries_and_checks_a_declared_shape():
     @tf.function(input_signature=[tf.SparseTensorSpec(None)])
     def totals(x):
@@ -81,6 +88,12 @@ def test_embeddings_have_sparse_gradients_and_rows_can_be_masked():
     assert kinds == [True, False, True]
     kept = tf.sparse.mask(tape.gradient(bags, table), [0, 7])
     assert tf.convert_to_tensor(kept).numpy().tolist() == [[0] * 3, [0] * 3, [2] * 3]
+
+
+def test_a_product_is_sampled_at_the_entries():
+    x = tf.sparse.from_dense(DENSE)
+    _, values, _ = tf.sparse.sampled_addmm(x.indices, x.values, x.dense_shape, DENSE, DENSE.T, 2.0, 3.0)
+    np.testing.assert_array_equal(values, (2 * DENSE + 3 * DENSE @ DENSE.T)[DENSE != 0])
 
 
 def test_datasets_batch_and_unbatch():

@@ -39,7 +39,8 @@ class SparseTensor(CompositeTensor):
         count, rank = indices.shape.with_rank(2)
         values.shape.with_rank(1).assert_is_compatible_with([count])
         (rank,) = dense_shape.shape.with_rank(1).merge_with([rank])
-        self._indices, self._values = ix.refine(indices, (None, rank)), values
+        self._indices: Tensor = ix.refine(indices, (None, rank))
+        self._values: Tensor = values
         self._set_dense_shape(ix.refine(dense_shape, (rank,)))
 
     def _set_dense_shape(self, dense_shape: Tensor) -> None:

@@ -109,18 +109,26 @@ ROWS = [
         *(*masked("A B"), *masked("A B")),
         count=2,
         gradients=0,
+        costly=True,
     ),
     on_sparse(
         "sparse.reduce_sum sparse.softmax",
         lambda tf, a, x: (tf.sparse.reduce_sum(a * x, [0, -1]), tf.sparse.softmax(a / (x * x + 1))),
         *(*masked("A B C"), T("B 1")),
         dtypes=WIDE_FLOATS,
+        costly=True,
     ),
     on_sparse(
         "sparse.reshape sparse.transpose sparse.expand_dims sparse.reset_shape", reshaped, *masked("A 2 B")
     ),
     on_sparse(
-        "sparse.concat sparse.split sparse.slice", cut, *masked("A B"), *masked("C D"), count=2, gradients=0
+        "sparse.concat sparse.split sparse.slice",
+        cut,
+        *masked("A B"),
+        *masked("C D"),
+        count=2,
+        gradients=0,
+        costly=True,
     ),
     on_sparse(
         "sparse.fill_empty_rows sparse.retain sparse.map_values",
@@ -128,12 +136,14 @@ ROWS = [
             tf.sparse.map_values(tf.square, tf.sparse.retain(a, a.values > 0)), 7
         ),
         *masked("A B"),
+        costly=True,
     ),
     on_sparse(
         "nn.embedding_lookup_sparse nn.safe_embedding_lookup_sparse",
         lambda tf, ids, weights, table: bags(tf, ids, sparse(tf, weights, tf.ones_like(weights)), table),
         *(*masked("A B", low=-1, high=4, dtype="int64"), T("A B", 0.5, 2), T("4 C")),
         dtypes=WIDE_FLOATS,
+        costly=True,
     ),
     Row(
         "sparse.segment_sum sparse.segment_mean sparse.segment_sqrt_n",
@@ -147,13 +157,21 @@ ROWS = [
         sets,
         *(*masked("A B C"), T("A B D")),
         dtypes=INDICES + STRING,
+        costly=True,
     ),
-    on_sparse("sparse.bincount sparse.to_indicator", counted, *masked("A B", low=0, high=5), dtypes=INDICES),
+    on_sparse(
+        "sparse.bincount sparse.to_indicator",
+        counted,
+        *masked("A B", low=0, high=5),
+        dtypes=INDICES,
+        costly=True,
+    ),
     on_sparse(
         "sparse.cross sparse.cross_hashed",
         lambda tf, a, b: (tf.sparse.cross([a, b]), tf.sparse.cross_hashed([b, a, a], 1000)),
         *(*masked("A B"), T("A C", dtype="int64")),
         dtypes=STRING + INDICES,
+        costly=True,
     ),
     on_sparse(
         "edit_distance",
@@ -161,6 +179,7 @@ ROWS = [
         *(*masked("A B+3", low=0), *masked("A C+3", low=0)),
         count=2,
         dtypes=INDICES + STRING,
+        costly=True,
     ),
     Row(
         "nn.ctc_greedy_decoder nn.ctc_beam_search_decoder",
@@ -169,5 +188,6 @@ ROWS = [
         dtypes=["float32"],
         gradients=0,
         tolerance=10,
+        costly=True,
     ),
 ]

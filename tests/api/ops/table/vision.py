@@ -33,14 +33,15 @@ ROWS = [
         dtypes=(*WIDE_FLOATS, "int32"),
         gradients=1,
     ),
-    Row("image.non_max_suppression_padded", suppressed, boxes("B N"), T("B N", 0, 1), **SINGLE),
+    Row("image.non_max_suppression_padded", suppressed, boxes("B N"), T("B N", 0, 1), **SINGLE, costly=True),
     Row(
         "image.combined_non_max_suppression",
         *(boxes("B N C"), T("B N C", 0, 1)),
         **{"max_output_size_per_class": 2, "max_total_size": 5, "iou_threshold": 0.2, "score_threshold": 0.2},
         **SINGLE,
+        costly=True,
     ),
-    Row("image.draw_bounding_boxes", T("B H W 3"), boxes("B n", -0.3), T("k 4"), **SINGLE),
+    Row("image.draw_bounding_boxes", T("B H W 3"), boxes("B n", -0.3), T("k 4"), **SINGLE, costly=True),
     Row(
         "image.ssim_multiscale",
         lambda tf, x, noise: tf.image.ssim_multiscale(x, x + noise, 1.0, (0.3, 0.7), filter_size=3),
@@ -48,6 +49,7 @@ ROWS = [
         dtypes=["float32"],
         gradients=1,
         tolerance=30,
+        costly=True,
     ),
     Row(
         "math.sobol_sample",

@@ -17,6 +17,7 @@ from tailrace._src.core.argument_use import Use, uses
 from tailrace._src.core.tensor import Array, Tensor
 from tailrace._src.primitives.control.effects import emit
 from tailrace._src.primitives.convert import convert, is_tensor_like
+from tailrace._src.values.sparse import SparseTensor
 
 _ESCAPES = {code: f"\\{code:03o}" for code in (*range(32), 127)} | {
     ord(char): "\\" + letter for char, letter in zip("\n\r\t\"'\\", "nrt\"'\\")
@@ -156,6 +157,16 @@ def print_(
     emit(Printer(stream, Template(texts, ends), end), *tensors)
 
 
+class _Verbatim:
+    """Text that `pprint` neither quotes nor breaks."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def __repr__(self) -> str:
+        return self._text
+
+
 def _lay_out(value: Any, tensors: list[Tensor]) -> list[str]:
     """Return the text around the tensors of a structure, and add those to `tensors` in the same order."""
     found: list[Tensor] = []
@@ -163,6 +174,9 @@ def _lay_out(value: Any, tensors: list[Tensor]) -> list[str]:
     def hole(leaf: Any) -> Any:
         if hasattr(type(leaf), "_map_replicas"):
             return leaf._map_replicas(lambda part: nest.map_structure(hole, part))
+        if isinstance(leaf, SparseTensor):
+            parts = map(hole, (leaf.indices, leaf.values, leaf.dense_shape))
+            return _Verbatim("'SparseTensor(indices={!r}, values={!r}, shape={!r})'".format(*parts))
         if not is_tensor_like(leaf):
             return leaf
         found.append(convert(leaf))

@@ -11,9 +11,11 @@ from tailrace._src.core.errors import DTypeError, ShapeError
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import gather, nonzero, scatter
+from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.linalg.sparse import sparse_product
 from tailrace._src.primitives.math import elementwise as ew
+from tailrace._src.primitives.math.reductions import reduce
 from tailrace._src.primitives.sizes import (
     as_axis,
     as_sizes,
@@ -199,7 +201,41 @@ def sparse_dense_matmul(
     return flipped(_times_dense(conjugate(b, adjoint_b), dense, not adjoint_b), True)
 
 
+@op(dense_shape=1)
+def sampled_addmm(
+    indices: Any,
+    values: Any,
+    dense_shape: Any,
+    mat1: Any,
+    mat2: Any,
+    beta: Any = 1.0,
+    alpha: Any = 1.0,
+    output_type: Any = dtypes.float32,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the parts of `beta * sparse + alpha * mat1 @ mat2` at the entries alone, for each of a batch."""
+    name, dtype, pairs, shape = (
+        "sampled_addmm",
+        dtypes.as_dtype(output_type),
+        convert(indices),
+        convert(dense_shape),
+    )
+    old, a, b = (ew.cast(convert(x), dtype) for x in (values, mat1, mat2))
+    if not rank_of(a) == rank_of(b) == rank_of(pairs) >= 2:
+        raise rejection(
+            ShapeError(f"shapes {pairs.shape}, {a.shape} and {b.shape} need one rank of 2 or more"), name
+        )
+    (*outer, rows, inner), (*others, depth, columns) = dims(a), dims(b)
+    a = expect_same(a, [*outer, inner], [*others, depth], name, "the batch and inner sizes")
+    a = expect_same(a, as_sizes(shape)[-2:], [rows, columns], name, "`dense_shape` and the product's shape")
+    batch = [ix.positions(old, axis) for axis in range(len(outer))]
+    left, right = (
+        gather(x, [*batch, ix.take(pairs, i, -1)]) for i, x in enumerate((a, ix.move_axis(b, -1, -2)))
+    )
+    return pairs, old * beta + reduce(left * right, [len(outer) + 1]) * alpha, shape
+
+
 EXPORTS = {
+    "sampled_addmm": "sparse.sampled_addmm",
     "add": "sparse.add",
     "maximum": "sparse.maximum",
     "minimum": "sparse.minimum",

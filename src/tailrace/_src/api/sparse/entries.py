@@ -199,7 +199,7 @@ class Entries(NamedTuple):
         if not self.places:
             return ix.zeros([self.count], dtypes.int64)
         keys, *rest = self.inside(name).places
-        elements: Any = math.prod(n if is_known(n) else as_float(n) for n in self.sizes)  # type: ignore[misc]
+        elements: Any = math.prod(n if is_known(n) else as_float(n) for n in self.sizes)
         limit = 2**63 if type(elements) is int else 2.0**63
         keys = expect(keys, elements < limit, name, "the dense shape has more than 2**63 elements")
         for x, n in zip(rest, self.sizes[1:]):

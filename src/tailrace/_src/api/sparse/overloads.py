@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from tailrace._src.api.array import shaping
+from tailrace._src.api.array import creation, shaping
 from tailrace._src.api.math import arithmetic, segments
 from tailrace._src.api.sparse import counting
 from tailrace._src.core import dtypes
@@ -57,6 +57,7 @@ def _multiply(x: Any, y: Any, name: str | None = None) -> Any:
 def install() -> None:
     """Give the functions their overloads."""
     table: dict[Any, Callable[..., Any]] = {
+        creation.is_tensor: lambda x: isinstance(x, SparseTensor),
         shaping.shape: _shape,
         shaping.size: _size,
         shaping.rank: _rank,

@@ -8,6 +8,7 @@ and then the second does the whole product again, with its totals in memory.
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -53,7 +54,7 @@ class _Operands:
         return self.sources[2 * entry]  # type: ignore[no-any-return]
 
     def value(self, entry: Int) -> V:
-        return self.values.at(entry, self.t).load(self.t)
+        return self.values.at(entry, self.t).load(self.t)  # type: ignore[no-any-return]
 
     def is_outside(self, entry: Int) -> V:
         return _is_outside(self.target(entry), self.rows) | _is_outside(self.source(entry), self.inner)
@@ -134,7 +135,7 @@ def _add_in_fours(x: _Operands, b: V, row: V, entry: Slot, end: V, total: Slot) 
         k.jump_if(entry.get() + 4 >= end, rest, rare=True)
         k.jump_if(x.target(entry.get() + 4).ne(row), rest)
         four = [entry.get() + i for i in range(4)]
-        strays = functools.reduce(V.__or__, (x.target(i) ^ row for i in four[1:]))
+        strays = functools.reduce(operator.or_, (x.target(i) ^ row for i in four[1:]))
         k.jump_if(strays.ne(0), rest, rare=True)
         terms = []
         for i in four:

@@ -41,7 +41,8 @@ def _evaluate(indices: Array, values: Array, b: Array, rows: tuple[int], transpo
     shape = (len(b), *rows) if transposes else (*rows, len(b))
     if (outside := (indices < 0) | (indices >= shape)).any():
         position = int(outside.any(1).argmax())
-        raise out_of_bounds(position, *indices[position], *shape)
+        row, column = indices[position]
+        raise out_of_bounds(position, row, column, *shape)
     targets, sources = indices.T[::-1] if transposes else indices.T
     start = np.zeros((*rows, b.shape[1]), b.dtype)
     return scatter_into(start, values[:, None] * b[sources], targets, axis=0, combine="add")

@@ -151,6 +151,11 @@ def _dilation(x: Tensor, w: Tensor, *, strides: Any, rates: Any, padding: str) -
     return dilation2d(x, w, strides, padding, "NHWC", rates)
 
 
+def _suppress_by_class(*inputs: Any, pad_per_class: bool = False, clip_boxes: bool = True) -> Any:
+    arguments: list[Any] = [*inputs, pad_per_class, clip_boxes]
+    return detections.combined_non_max_suppression(*arguments)
+
+
 def _suppress_softly(*inputs: Any) -> list[Tensor]:
     indices, scores = boxes.non_max_suppression_with_scores(*inputs)
     return [indices, scores, size_of(indices)]
@@ -183,9 +188,7 @@ OPS: dict[str, Converter] = {
         functools.partial(_dilation, strides=strides, rates=rates, padding=padding), w, g, [x]
     ),
     "DrawBoundingBoxesV2": ternary(bounding_boxes.draw_bounding_boxes),
-    "CombinedNonMaxSuppression": lambda *inputs, pad_per_class=False, clip_boxes=True: (
-        detections.combined_non_max_suppression(*inputs, pad_per_class=pad_per_class, clip_boxes=clip_boxes)
-    ),
+    "CombinedNonMaxSuppression": _suppress_by_class,
     "NonMaxSuppressionV3": lambda *inputs: boxes.non_max_suppression(*inputs),
     "NonMaxSuppressionV5": _suppress_softly,
     "NonMaxSuppressionWithOverlaps": lambda *inputs: boxes.non_max_suppression_overlaps(*inputs),

@@ -163,8 +163,10 @@ def _sparse_counts(
 ) -> list[Tensor]:
     *parts, weights = inputs
     sparse = SparseTensor(*parts) if len(parts) > 1 else every_element(parts[0]).sparse()
-    lengths = (None if n < 0 else n for n in (minlength, maxlength))
-    counts = counting.bincount(sparse, _weighted(sparse, weights, binary_output), -1, *lengths, binary_output)
+    least, most = (None if n < 0 else n for n in (minlength, maxlength))
+    counts = counting.bincount(
+        sparse, _weighted(sparse, weights, binary_output), -1, least, most, binary_output
+    )
     return [counts.indices, ew.cast(counts.values, weights.dtype), counts.dense_shape]
 
 
