@@ -296,3 +296,16 @@ def test_options_that_multiply(n):
     for _ in range(n):
         z = z * z + (0.1 + 0.2j)
     return abs(z)
+
+
+def test_a_division_that_cannot_fail_may_be_in_a_try():
+    @tf.function
+    def quarter(n, divisor):
+        try:
+            return n // divisor
+        except Exception:
+            return None
+
+    assert quarter(tf.constant(9), 4) == 2
+    with pytest.raises(tf.errors.OperatorNotAllowedInGraphError, match="cannot catch errors"):
+        quarter(tf.constant(9), tf.constant(4))

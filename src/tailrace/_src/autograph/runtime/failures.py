@@ -18,7 +18,7 @@ from tailrace._src.autograph.state.tracing import Unreachable, active, refusal
 from tailrace._src.autograph.values.numbers import Number
 from tailrace._src.core import errors, types
 from tailrace._src.core.context import attributed_to, current_line
-from tailrace._src.core.dispatch import when_run
+from tailrace._src.core.dispatch import static_value, when_run
 from tailrace._src.core.dtypes import as_dtype
 from tailrace._src.core.graph import Node
 from tailrace._src.core.primitive import Effect, Kind
@@ -224,7 +224,11 @@ def can_fail(node: Node) -> bool:
     if primitive.restage or not primitive.checks_values:
         return False
     if primitive.kind is Kind.ELEMENTWISE:
-        return not node.operands[0].dtype.is_floating
+        if node.operands[0].dtype.is_floating:
+            return False
+        # Integers fail only by their divisor or exponent.
+        known = static_value(node.operands[-1])
+        return known is None or not (known > 0).all()
     if primitive.sizes and all(None not in node.attrs[name] for name in primitive.sizes):
         return not all(types.is_static(x._type.shape) and x._type.shape != () for x in node.operands)
     return True
