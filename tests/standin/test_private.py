@@ -88,3 +88,8 @@ def test_truncated_normals(bounds):
     assert scipy.stats.kstest(found, scipy.stats.truncnorm(*bounds, 1, 2).cdf).pvalue > 0.01
     with pytest.raises(tf.errors.InvalidArgumentError, match="minvals < maxvals"):
         draw(np.float64(1), 2, high, low)
+
+
+def test_truncated_normals_take_parameters_by_row():
+    draws = python.ops.random_ops.parameterized_truncated_normal([2, 50], minvals=[0, 3], maxvals=[1, 4])
+    np.testing.assert_array_equal(np.floor(draws), np.repeat([[0], [3]], 50, 1))

@@ -13,7 +13,9 @@ _SRC = "tailrace._src"
 _TYPE_SPEC, _SPECS = f"{_SRC}.values.type_spec", f"{_SRC}.values.specs"
 _OPERATORS = f"{_SRC}.api.linear_operators"
 _SESSIONS = Refused("tailrace has no sessions or global graph. Use tf.function and tf.Variable.")
-_AUTOGRAPH = {Refused("tailrace's AutoGraph is not built of TensorFlow's passes."): "*"}
+_AUTOGRAPH: dict[str | Refused, str] = {
+    Refused("tailrace's AutoGraph is not built of TensorFlow's passes."): "*"
+}
 _KERAS_2 = Refused(
     "tailrace runs Keras 3, and has none of Keras 2's layers or models. Use a layer of tf.keras, and make the"
     " distribution from its output, or write a tf.Module."

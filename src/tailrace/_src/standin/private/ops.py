@@ -61,6 +61,7 @@ def parameterized_truncated_normal(
 ) -> tf.Tensor:
     """Draw from normal distributions cut to intervals. A vector of parameters has one for each row."""
     column = tf.concat([[-1], tf.ones([tf.size(shape) - 1], tf.int32)], 0)
-    parameters = [tf.reshape(tf.cast(x, dtype), column) for x in (means, stddevs, minvals, maxvals)]
+    given = means, stddevs, minvals, maxvals
+    mean, stddev, low, high = (tf.reshape(tf.convert_to_tensor(x, dtype), column) for x in given)
     key = tf.random.uniform([2], maxval=tf.int32.max, dtype=tf.int32, seed=seed)
-    return tf.random.stateless_parameterized_truncated_normal(shape, key, *parameters)
+    return tf.random.stateless_parameterized_truncated_normal(shape, key, mean, stddev, low, high)

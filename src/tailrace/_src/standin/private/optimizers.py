@@ -122,9 +122,10 @@ class LegacyOptimizer(Optimizer, tf.Module):
     def add_slot(self, var: Any, slot_name: str, initializer: str = "zeros") -> tf.Variable:
         """Return the slot with this name, which is first made like `var` and full of "zeros" or "ones"."""
         if (var.ref(), slot_name) not in self._positions:
-            fill = {"zeros": tf.zeros, "ones": tf.ones}[initializer]
+            value = {"zeros": 0, "ones": 1}[initializer]
             with tf.init_scope():
-                self._slots.append(tf.Variable(fill(var.shape, var.dtype), trainable=False, name=slot_name))
+                first = tf.constant(value, var.dtype, var.shape)
+                self._slots.append(tf.Variable(first, trainable=False, name=slot_name))
             self._positions[var.ref(), slot_name] = len(self._slots) - 1
         return self.get_slot(var, slot_name)
 

@@ -25,7 +25,8 @@ def BroadcastGradientArgs(*, s0: Any, s1: Any, name: str | None = None) -> _Axes
 
 def _positions(mask: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     known = tf.get_static_value(mask)
-    return tf.cast(tf.where(mask)[:, 0] if known is None else known.nonzero()[0], dtype)
+    positions: tf.Tensor = tf.cast(tf.where(mask)[:, 0] if known is None else known.nonzero()[0], dtype)
+    return positions
 
 
 def IgammaGradA(*, a: Any, x: Any, name: str | None = None) -> tf.Tensor:
@@ -108,7 +109,7 @@ def FusedBatchNormV2(
     wide = tf.cast(x, scale.dtype)
     axes, shape = ([0, 1, 2], [-1]) if data_format == "NHWC" else ([0, 2, 3], [-1, 1, 1])
     if is_training:
-        used = tf.nn.moments(wide, axes)
+        used = list(tf.nn.moments(wide, axes))
         count = tf.cast(tf.size(x) // tf.size(scale), scale.dtype)
         reported = [used[0], used[1] * count / tf.maximum(count - 1, 1)]
         if exponential_avg_factor != 1:
@@ -117,9 +118,8 @@ def FusedBatchNormV2(
             ]
     else:
         used = reported = [tf.convert_to_tensor(mean), tf.convert_to_tensor(variance)]
-    y = tf.nn.batch_normalization(
-        wide, *(tf.reshape(each, shape) for each in (*used, offset, scale)), epsilon
-    )
+    centre, spread, shift, gain = (tf.reshape(each, shape) for each in (*used, offset, scale))
+    y = tf.nn.batch_normalization(wide, centre, spread, shift, gain, epsilon)
     return _Normalized(tf.cast(y, x.dtype), *reported, *used)
 
 
