@@ -368,7 +368,8 @@ def test_what_is_not_supported_blocks_only_its_own_functions(tmp_path):
     loaded, words = tailrace.saved_model.load(tmp_path / "model"), tailrace.constant(["tail"])
     assert loaded.scale(tailrace.constant(3.0)) == 6
     assert loaded.look(words).numpy().tolist() == [0]
-    for blocked in (loaded.count, loaded.rows, loaded.signatures["count"]):
+    assert loaded.rows(tailrace.ragged.constant([[], [1.0]])).numpy().tolist() == [1.0]
+    for blocked in (loaded.count, loaded.signatures["count"]):
         with pytest.raises(tailrace.errors.UnimplementedError, match="not support"):
             blocked(words)
     kept = tailrace.train.Checkpoint(file=loaded.file, w=loaded.w)

@@ -30,7 +30,7 @@ def outer({cells}):
         plain = _overloads.plain
         for x in (*args, *kwargs.values()) if kwargs else args:
             kind = x.__class__
-            if kind in plain or (kind in _overloads.lists and plain.issuperset([y.__class__ for y in x])):
+            if kind in plain or ((kind is list or kind is tuple) and plain.issuperset(map(type, x))):
                 continue
             if (result := _overloads.offer(args, kwargs)) is not NotImplemented:
                 return result
@@ -56,8 +56,8 @@ class Overload(NamedTuple):
 class _Overloads:
     """The overloads of one function, the latest first."""
 
-    # The entry runs with its function's globals, in which even `type` and `list` may mean something else.
-    plain, lists = PLAIN, (list, tuple)
+    # The entry runs with its function's globals, so it cannot name this module's.
+    plain = PLAIN
 
     def __init__(self, function: FunctionType) -> None:
         self.entries: list[Overload] = []

@@ -200,6 +200,10 @@ class TypeSpec(TraceType, tree.Expandable):
         pairs = zip(nest.flatten(self._component_specs), nest.flatten(self._to_components(value)))
         return [x for spec, part in pairs if spec is not None for x in spec.to_tensors(part)]
 
+    def cast(self, value: Any, casting_context: Any) -> Any:
+        """Convert a value to this spec. Unless a subclass says otherwise, it stays as it is."""
+        return value
+
     # Subclasses in libraries call these two by their mangled names.
     @staticmethod
     def __is_compatible(a: Any, b: Any) -> bool:

@@ -125,7 +125,7 @@ class RaggedTensorSpec(BatchableTypeSpec):
     def _unbatch(self) -> RaggedTensorSpec:
         return RaggedTensorSpec(self._shape[1:], self._dtype, self._ragged_rank - 1, self._row_splits_dtype)
 
-    def cast(self, value: Any, cast_context: Any) -> Any:
+    def cast(self, value: Any, casting_context: Any) -> Any:
         """Convert lists, or a ragged tensor with too few partitions. Another value is returned as it is."""
         if type(value) is RaggedTensor and value._type_spec._form == self._form:
             return value
