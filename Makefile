@@ -3,6 +3,8 @@ BIN := .venv/bin
 LIBRARIES := tests/libraries/requirements.txt
 # The Keras 2 that those libraries import on TensorFlow itself.
 KERAS_2 := tf-keras==2.22.0
+KERAS_HUB := keras-hub==0.32.0
+FOR_KERAS_HUB := huggingface_hub regex safetensors sentencepiece "tokenizers<1"
 
 .PHONY: demo test test-full interop libraries lint api bench dist
 
@@ -39,8 +41,8 @@ interop: .venv-interop/ready
 
 .venv-libraries/ready: pyproject.toml $(LIBRARIES)
 	$(PYTHON) -m venv .venv-libraries
-	.venv-libraries/bin/pip install --quiet --editable ".[keras,onnx,remote]" pytest pytest-xdist gast networkx opt_einsum requests setuptools six sympy termcolor wrapt
-	.venv-libraries/bin/pip install --quiet --no-deps -r $(LIBRARIES)
+	.venv-libraries/bin/pip install --quiet --editable ".[keras,onnx,remote]" pytest pytest-xdist gast networkx opt_einsum requests setuptools six sympy termcolor wrapt $(FOR_KERAS_HUB)
+	.venv-libraries/bin/pip install --quiet --no-deps -r $(LIBRARIES) $(KERAS_HUB)
 	touch $@
 
 # Runs TensorFlow Probability, GPflow and the other libraries, with no TensorFlow installed.
@@ -58,9 +60,9 @@ api:
 
 .venv-bench/ready: pyproject.toml $(LIBRARIES)
 	$(PYTHON) -m venv .venv-bench
-	.venv-bench/bin/pip install --quiet --editable ".[keras,onnx]" "tensorflow-cpu==2.22.*" jax numba torch==2.13.0 matplotlib onnxruntime
+	.venv-bench/bin/pip install --quiet --editable ".[keras,onnx]" "tensorflow-cpu==2.22.*" jax numba torch==2.13.0 matplotlib onnxruntime $(FOR_KERAS_HUB)
 	.venv-bench/bin/pip install --quiet --no-deps openvino  # Its dependencies are telemetry.
-	.venv-bench/bin/pip install --quiet --no-deps -r $(LIBRARIES) $(KERAS_2) numpyro==0.22.0
+	.venv-bench/bin/pip install --quiet --no-deps -r $(LIBRARIES) $(KERAS_2) $(KERAS_HUB) numpyro==0.22.0
 	.venv-bench/bin/python -m compileall -q src
 	touch $@
 
@@ -72,6 +74,7 @@ bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/run.py --suite benchmarks/libraries
 	.venv-bench/bin/python benchmarks/run.py --suite benchmarks/inputs --who tailrace,scipy
 	.venv-bench/bin/python benchmarks/models.py
+	.venv-bench/bin/python benchmarks/generate.py
 	.venv-bench/bin/python benchmarks/sweep.py
 	.venv-bench/bin/python benchmarks/costs.py
 	.venv-bench/bin/python benchmarks/peak.py
