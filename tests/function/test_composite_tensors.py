@@ -105,6 +105,12 @@ def test_variables_inside_stay_variables():
     assert [step(x) for x in (first, second, first)] == [2, 6, 3]
 
 
+def test_a_signature_with_variables_reads_the_callers():
+    spec = tf.type_spec_from_value(tf.Variable(0.0))
+    f = tf.function(lambda pair: pair["a"] - pair["b"], input_signature=[{"a": spec, "b": spec}])
+    assert [f({"b": tf.Variable(1.0), "a": tf.Variable(x)}) for x in (3.0, 5.0)] == [2, 4]
+
+
 def grown_by_autograph(x, n):
     for _ in tf.range(n):
         x = x.doubled()

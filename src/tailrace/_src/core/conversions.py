@@ -42,10 +42,12 @@ def register_tensor_conversion_function(
     functions_for.cache_clear()
 
 
-@functools.lru_cache(maxsize=1024)
-def functions_for(kind: type) -> tuple[Callable[..., Any], ...]:
+def _functions_for(kind: Any) -> tuple[Callable[..., Any], ...]:
     """Return the functions that apply to a class, in the order in which they are asked."""
     return tuple(x.function for x in REGISTERED if issubclass(kind, x.kinds))
+
+
+functions_for: Any = functools.lru_cache(maxsize=1024)(_functions_for)
 
 
 def _asked(value: Any, dtype: DType | None) -> Tensor | None:

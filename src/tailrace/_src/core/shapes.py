@@ -44,7 +44,7 @@ class Dimension:
     __mod__, __rmod__ = _on_sizes(operator.mod), _on_sizes(operator.mod, True)
     __lt__, __le__ = _on_sizes(operator.lt), _on_sizes(operator.le)
     __gt__, __ge__ = _on_sizes(operator.gt), _on_sizes(operator.ge)
-    __eq__, __ne__ = _on_sizes(operator.eq), _on_sizes(operator.ne)  # type: ignore[assignment]
+    __eq__, __ne__ = _on_sizes(operator.eq), _on_sizes(operator.ne)
 
     def is_compatible_with(self, other: Any) -> bool:
         """Whether the sizes can be equal."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
 
-from tailrace._src.core import lending, types
+from tailrace._src.core import hooks, lending, types
 from tailrace._src.core.buffers import export_buffers
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import NotStaticError, OperatorNotAllowedInGraphError
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
+_view_of = hooks.Service[[Any], Any]("tailrace._src.function.inspection", "view_of")
 
 
 def device_name(array: Any) -> str:
@@ -363,9 +364,7 @@ class SymbolicTensor(Tensor):
     @property
     def graph(self) -> Any:
         """The `tf.Graph` that this tensor is in."""
-        from tailrace._src.function.inspection import view_of
-
-        return view_of(self._owner)
+        return _view_of(self._owner)
 
     @property
     def op(self) -> Any:

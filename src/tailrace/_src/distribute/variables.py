@@ -32,7 +32,7 @@ def adopt(variable: Variable, strategy: Strategy) -> None:
         cell.set(array)
         cell.variable = variable._cell.variable
     vars(variable).update(_strategy=strategy, _cells=cells)
-    variable.__class__ = _distributed(variable.__class__)  # type: ignore[arg-type]
+    variable.__class__ = _distributed(variable.__class__)
 
 
 @functools.cache

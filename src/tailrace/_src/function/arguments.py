@@ -158,11 +158,26 @@ def conform_with_notes(call: Call, value: Any, example: Any, key: Key, name: str
         noted = call.key(_as_tensor(call, value, key, name))
         assert isinstance(noted, StructureKey)
         return StructureKey(noted.form, (key, *map(_any_size, noted.parts[1:]))), value
-    if type(key) is StructureKey and (found := split(example)) and (parts := _parts_for(value, key)):
+    found = None if isinstance(example, Disassembled) else split(example)
+    if type(key) is StructureKey and found and (parts := _parts_for(value, key)):
         pairs = [conform_with_notes(call, *part, name) for part in zip(parts, found.parts, key.parts)]
         return StructureKey(key.form, tuple(inner for inner, _ in pairs)), found.join([x for _, x in pairs])
     conform(call, value, key, name)
     return key, example
+
+
+def with_variables(example: Any, value: Any, key: Key) -> Any:
+    """Return a signature's example with the variables of a value that fits it, in place of its own."""
+    if type(key) is keys.VariableKey:
+        return value
+    if type(key) is not StructureKey or keys.VariableKey not in map(type, keys.leaves(key)):
+        return example
+    found = split(example)
+    assert found is not None
+    parts = list(map(with_variables, found.parts, _parts_for(value, key) or (), key.parts))
+    if isinstance(example, Disassembled):
+        return Disassembled(example.spec, nest.pack_sequence_as(example.components, parts))
+    return found.join(parts)
 
 
 def _any_size(key: Key) -> Key:

@@ -238,6 +238,9 @@ class Call:
         if structure := tree.split(value):
             self.structures.append(value)
             return _new(StructureKey, (structure.form, self._parts(value, structure, kept)))
+        if isinstance(value, tree.Composite):
+            # It has no spec. Converting it, as it may allow, would cut it off from its variables.
+            return ObjectKey(kind, self._hold(value))
         stays = kept is Kept.EVERYTHING or (kept is Kept.SCALARS and isinstance(value, np.generic))
         if stays and isinstance(value, (np.generic, np.ndarray)):
             return LiteralKey(kind, NumpyValue.of(value))

@@ -146,6 +146,8 @@ class Function(Callee):
                 conform(call, value, part, name)
         except Mismatch as error:
             raise TypeError(f"Binding inputs to tf.function `{self.name}` failed: {error}.") from None
+        if call.cells:
+            specs = list(map(arguments.with_variables, specs, values, key.parts))
         if not call.abstract and any(map(vars, call.tensors)):
             call.tensors.clear()
             pairs = [

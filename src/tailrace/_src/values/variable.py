@@ -76,6 +76,9 @@ class Variable(Operators, metaclass=VariableMetaclass):
     _cell: Cell
     _name: str
     dtype: DType
+    constraint: Callable[[Any], Any] | None
+    synchronization: VariableSynchronization
+    aggregation: VariableAggregation
     # What `_trainable` was last set to, as a plain attribute that native guards can read.
     _was_trainable = True
 
