@@ -99,3 +99,36 @@ def test_the_rank_of_the_values_may_be_unknown():
     spec = tf.RaggedTensorSpec(None, tf.int32, ragged_rank=1)
     totals = tf.function(lambda x: tf.reduce_sum(tf.gather(x * 2, [2, 0]), 1), [spec])
     assert totals(tf.ragged.constant(ROWS)).numpy().tolist() == [32, 18]
+
+
+def weighted_total(expression, flats):
+    """Return a scalar that depends on every finite float of the results."""
+    values = programs.inputs(tf)
+    for name, flat in flats.items():
+        values[name] = flat if name == "d" else values[name].with_flat_values(flat)
+    total = tf.constant(0.0, tf.float64)
+    for result in tf.nest.flatten(programs.evaluate(tf, expression, values), expand_composites=True):
+        if result.dtype == tf.float32:
+            finite = tf.cast(tf.where(tf.abs(result) < 1e6, result, 0.0), tf.float64)
+            total += tf.reduce_sum(finite * np.cos(np.arange(np.prod(result.shape))).reshape(result.shape))
+    return total
+
+
+@pytest.mark.parametrize("group", ["subscripts", "gathers", "joins", "reductions", "products"])
+def test_gradients_agree_with_finite_differences(group):
+    rng, step, values = np.random.default_rng(0), 2e-3, programs.inputs(tf)
+    flats = {name: getattr(values[name], "flat_values", values[name]) for name in "abcvd"}
+    # The noise breaks ties.
+    flats = {name: x + rng.normal(0, 0.1, x.shape) for name, x in flats.items()}
+    direction = {name: rng.normal(size=x.shape) for name, x in flats.items()}
+    for line in programs.PROGRAMS[group]:
+        with tf.GradientTape() as tape:
+            tape.watch(flats)
+            total = weighted_total(line, flats)
+        gradients = tape.gradient(total, flats, unconnected_gradients="zero")
+        slope = sum(np.sum(tf.convert_to_tensor(gradients[name]) * direction[name]) for name in flats)
+        after, before = (
+            weighted_total(line, {name: x + h * direction[name] for name, x in flats.items()})
+            for h in (step, -step)
+        )
+        assert slope == pytest.approx(float(after - before) / (2 * step), rel=0.02, abs=0.02), line

@@ -166,7 +166,7 @@ def _variance(
 def _std(
     input_tensor: RaggedTensor, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Any:
-    return _mapped(ew.sqrt, _variance(input_tensor, axis, keepdims))
+    return _mapped(reductions.safe_sqrt, _variance(input_tensor, axis, keepdims))
 
 
 @overload(text.reduce_join, RaggedTensor)
