@@ -46,7 +46,7 @@ def _warning(instructions: str, subjects: Callable[[Any, Any, Any], list[str]]) 
     return decorate
 
 
-def _given(function: Any, args: Any, kwargs: Any) -> dict[str, Any]:
+def _given(function: Any, args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
     return dict(zip(inspect.signature(function).parameters, args)) | kwargs
 
 
