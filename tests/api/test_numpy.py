@@ -227,3 +227,16 @@ def test_without_promotion_there_are_still_methods_and_indexing(enable):
         tf.constant(FLOATS) + tf.constant(INTEGERS)
     with pytest.raises(NotImplementedError, match="weakly typed"):
         enable(dtype_conversion_mode="all")
+
+
+def test_lists_that_grow_in_a_graph_loop():
+    def run(x, n):
+        rows, numbers = [], []
+        for i in range(n):
+            rows.append(x * 2)
+            numbers.append(i / 2)
+        return tnp.stack(rows, 1), tnp.concatenate(rows), tnp.asarray(rows), tnp.asarray(numbers)
+
+    x = tf.constant(FLOATS)
+    for found, wanted in zip(tf.function(run)(x, tf.constant(3)), run(x, 3), strict=True):
+        assert_same(found, wanted.numpy())

@@ -28,6 +28,8 @@ NOT_CONSTRUCTED |= {"experimental.DynamicRaggedShape"}
 # Methods that only TensorFlow's own machinery calls with the arguments that differ.
 INTERNAL = {"Graph.as_graph_def"}
 INTERNAL |= {f"types.experimental.FunctionType.{member}" for member in ("__init__", "from_callable")}
+# These come from unittest, and absl gives them other arguments.
+INTERNAL |= {f"test.TestCase.{member}" for member in ("assertDictEqual", "assertRaisesRegexp", "fail")}
 SHARED = sorted(set(exported()) - OUR_OWN)
 
 

@@ -68,5 +68,5 @@ def outcomes(tf):
 
 def jacobians(tf):
     """Return `compute_gradient` of a real function and of a complex one."""
-    real = tf.test.compute_gradient(lambda x, i: tf.gather(x, i) ** 2, [np.array([1.0, 2.0]), [1, 1, 0]])
+    real = tf.test.compute_gradient(lambda x: tf.gather(x, [1, 1, 0]) ** 2, [np.array([1.0, 2.0])])
     return [real[0][0], real[1][0], *tf.test.compute_gradient(lambda z: z * z, [np.array(1 + 2j)])]

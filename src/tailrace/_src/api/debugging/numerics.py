@@ -33,7 +33,7 @@ _checking = _Checking()
 
 def _check_result(name: str, y: Tensor) -> None:
     def describe(values: Array) -> str:
-        tests = {"-Inf": np.isneginf, "+Inf": np.isposinf, "NaN": np.isnan}
+        tests: dict[str, Any] = {"-Inf": np.isneginf, "+Inf": np.isposinf, "NaN": np.isnan}
         counts = {word: np.count_nonzero(test(values.astype(np.float64))) for word, test in tests.items()}
         found = ", ".join(f"{count} {word}" for word, count in counts.items() if count)
         return (

@@ -11,6 +11,7 @@ from tailrace._src.api.numpy.promotion import asarray, promote
 from tailrace._src.api.numpy.shaping import atleast_1d, atleast_2d, atleast_3d, ravel
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.primitives.control.unknown_rank import op
+from tailrace._src.primitives.convert import is_tensor_like
 from tailrace._src.primitives.sizes import as_sizes, static_ints
 
 
@@ -22,6 +23,9 @@ def _parts(arrays: Any) -> list[Tensor]:
 
 def concatenate(arys: Any, axis: int | None = 0) -> Tensor:
     """Join along an axis. With None, the parts are flattened first."""
+    if axis is not None and hasattr(type(arys), "_concatenated"):
+        # Only the graph knows how long this list is.
+        return joining.concat(arys, axis)
     parts = _parts(arys)
     return joining.concat([ravel(x) for x in parts], 0) if axis is None else joining.concat(parts, axis)
 
@@ -33,7 +37,7 @@ def append(arr: Any, values: Any, axis: int | None = None) -> Tensor:
 
 def stack(arrays: Any, axis: int = 0) -> Tensor:
     """Join along a new axis."""
-    return joining.stack(_parts(arrays), axis)
+    return joining.stack(asarray(arrays) if is_tensor_like(arrays) else _parts(arrays), axis)
 
 
 @op
