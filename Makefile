@@ -6,7 +6,7 @@ KERAS_2 := tf-keras==2.22.0
 KERAS_HUB := keras-hub==0.32.0
 FOR_KERAS_HUB := huggingface_hub regex safetensors sentencepiece "tokenizers<1"
 
-.PHONY: demo test test-full interop libraries lint api bench dist
+.PHONY: demo test test-full interop libraries platforms lint api bench dist
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -48,6 +48,10 @@ interop: .venv-interop/ready
 # Runs TensorFlow Probability, GPflow and the other libraries, with no TensorFlow installed.
 libraries: .venv-libraries/ready
 	.venv-libraries/bin/pytest -q -rs -n auto --dist loadfile tests/libraries
+
+# Runs the cases natively on Windows under Wine, on Arm under qemu, and on other Pythons. ON=windows picks one.
+platforms:
+	$(PYTHON) tools/platforms.py $(ON)
 
 lint: .venv/ready
 	$(BIN)/ruff check .
