@@ -95,14 +95,15 @@ class RowsOf:
         tensors = [x for spec, value in self._leaves if spec._is_stackable for x in tensors_of(value)]
         counts = [spec._row_count(value) for spec, value in self._leaves if not spec._is_stackable]
         self.count = same_length([*counts, shared_length(tensors)] if tensors or not counts else counts)
-        is_plain = context.builder is None and all(isinstance(x, Tensor) for _, x in self._leaves)
+        is_plain = context.builder is None and all(
+            isinstance(x, Tensor) for x in structures.flatten(structure)
+        )
         self._eager = [lists.rows(x) for x in tensors] if is_plain else None
 
     def __getitem__(self, index: Size) -> Any:
-        if self._eager is None or context.builder is not None:
-            rows = (spec._row(value, index) for spec, value in self._leaves)
-        else:
-            rows = (each[index] for each in self._eager)
+        if self._eager is not None and context.builder is None:
+            return structures.pack_sequence_as(self.structure, [rows[index] for rows in self._eager])
+        rows = (spec._row(value, index) for spec, value in self._leaves)
         return structures.map_structure(lambda x: None if x is None else next(rows), self.structure)
 
 
@@ -154,6 +155,7 @@ def map_fn(
         for s in structures.flatten(signature)
     ]
     joins = not all(spec._is_stackable for spec in specs)
+    is_plain = all(isinstance(spec, TensorSpec) for spec in specs)
 
     def fitted(value: Any, spec: Any) -> Any:
         if not isinstance(spec, TensorSpec):
@@ -179,6 +181,8 @@ def map_fn(
             advice = "map_fn: give the structure that `fn` returns as `fn_output_signature`."
             raise ValueError(at_user_line(f"{advice} {error}")) from None
         values = list(map(fitted, structures.flatten(result), specs))
+        if is_plain:
+            return (), values
         if fn_output_signature is None:
             # The shapes of the results need not be those of the rows.
             specs[:] = [_covering(spec, value) for spec, value in zip(specs, values)]
