@@ -58,7 +58,7 @@ def install(*arguments):
     if not (tools / "bin/uv").exists():
         run(sys.executable, "-m", "venv", tools)
         run(tools / "bin/pip", "install", "--quiet", "uv")
-    run(tools / "bin/uv", "pip", "install", "--quiet", "--native-tls", "--only-binary", ":all:", *arguments)
+    run(tools / "bin/uv", "pip", "install", "--quiet", "--system-certs", "--only-binary", ":all:", *arguments)
 
 
 def install_foreign(target, platform, version):
@@ -124,7 +124,8 @@ def arm(folder):
     return f"""
         # With -0 this script is `sys.executable`, so subprocesses are emulated too.
         exec qemu-aarch64-static -cpu "${{QEMU_CPU:-neoverse-n1}}" -L {quoted(system)} -0 "$0" \\
-            -E PYTHONHOME={quoted(system / "usr")} -E LD_LIBRARY_PATH={quoted(libraries)} {quoted(executable)} "$@"
+            -E PYTHONHOME={quoted(system / "usr")} -E LD_LIBRARY_PATH={quoted(libraries)} \\
+            {quoted(executable)} "$@"
     """
 
 
