@@ -187,3 +187,25 @@ def test_conjugate_gradient(dtype, wrap):
     assert (plain.i, helped.i) == (3, 1)
     assert_close(plain.x, operator.solvevec(rhs))
     assert_close(helped.x, plain.x)
+
+
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in ("identity", "zeros", "permutation")])
+def test_gradients_agree_with_finite_differences(kind):
+    def measure(step):
+        def moved(x):
+            # A multiple of a self-adjoint matrix is self-adjoint, which the hints may promise.
+            return tf.convert_to_tensor(x) * tf.cast(tf.exp(step), x.dtype)
+
+        operator = operators(tf, np.float64, moved)[kind]()
+        x = noise(0, (operator.shape[-1], 2), np.float64)
+        total = tf.reduce_sum(tf.sin(operator.matmul(x)))
+        if operator.is_square:
+            total += tf.reduce_sum(tf.atan(operator.solve(x))) + tf.reduce_sum(operator.log_abs_determinant())
+        return total
+
+    step = tf.constant(0.0, tf.float64)
+    with tf.GradientTape() as tape:
+        tape.watch(step)
+        total = measure(step)
+    slope = (measure(step + 1e-6) - measure(step - 1e-6)) / 2e-6
+    np.testing.assert_allclose(tape.gradient(total, step), slope, 1e-5, 1e-6)
