@@ -152,7 +152,9 @@ def case_likelihoods():
             for each, y in family
         ]
 
-    return measures(mean)
+    *others, ordinal = measures(mean)
+    # TensorFlow gives NaN for whatever involves the infinite edges of the outer classes, as the mean does.
+    return [*others, ordinal[:2]]
 
 
 def case_sparse_bounds():
