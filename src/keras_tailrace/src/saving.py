@@ -12,6 +12,7 @@ from typing import Any
 
 from tailrace._src.core import errors, files
 from tailrace._src.core.paths import as_path, is_remote
+from tailrace._src.core.system import host
 from tailrace._src.formats import gfile
 
 _SUFFIXES = (".keras", ".h5", ".hdf5", ".weights.json")
@@ -19,7 +20,7 @@ _SUFFIXES = (".keras", ".h5", ".hdf5", ".weights.json")
 
 def _put_in_place(written: str, path: str) -> None:
     with open(written, "rb+") as file:
-        os.fsync(file.fileno())
+        host.sync(file.fileno())
     with contextlib.suppress(FileNotFoundError):
         shutil.copymode(path, written)
     files.replace(written, path)

@@ -9,11 +9,12 @@ from __future__ import annotations
 import importlib.util
 import os
 import shutil
-import subprocess
 import sys
 import sysconfig
 from collections.abc import Sequence
 from pathlib import Path
+
+from tailrace._src.core.system import host
 
 SHIM = Path(__file__).parents[1] / "standin" / "shim"
 _WATCHER = [sys.executable, "-I", str(Path(__file__).with_name("rank.py"))]
@@ -65,6 +66,4 @@ def run(arguments: Sequence[str], ranks: int = 1) -> int:
         environment = _OPEN_MPI | environment
     elif _needs_watching():
         command = _WATCHER + command
-    if os.name == "posix":
-        os.execve(command[0], command, environment)
-    return subprocess.run(command, env=environment, check=False).returncode
+    return host.become(command, environment)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import errno
 import glob
 import os
 import secrets
@@ -16,6 +15,7 @@ from typing import BinaryIO
 
 from tailrace._src.core import errors, storage
 from tailrace._src.core.paths import file_errors, is_remote, resolved
+from tailrace._src.core.system import host
 
 
 def damaged(path: str, problem: str) -> errors.DataLossError:
@@ -96,21 +96,10 @@ def read_bytes(path: str, limit: int) -> bytes:
         return read_all(file, limit)
 
 
-def is_still_at(handle: int, path: str) -> bool:
-    """Whether an open file has been neither deleted nor replaced."""
-    try:
-        return os.path.samestat(os.fstat(handle), os.stat(path))
-    except OSError as error:
-        # NFS says ESTALE of a file that another machine has deleted.
-        if error.errno not in (errno.ENOENT, errno.ESTALE):
-            raise
-        return False
-
-
 def is_current(file: BinaryIO) -> bool:
     """Whether a file that is open for reading is still the one at its path."""
     if not is_remote(file.name):
-        return is_still_at(file.fileno(), file.name)
+        return host.is_still_at(file.fileno(), file.name)
     with file_errors(file.name), contextlib.suppress(FileNotFoundError):
         return bool(file.raw.version == storage.REMOTE.version(file.name))  # type: ignore[attr-defined]
     return False
@@ -158,7 +147,7 @@ def synced(path: str) -> Iterator[BinaryIO]:
     with open(path, "xb") as file:
         yield file
         file.flush()
-        os.fsync(file.fileno())
+        host.sync(file.fileno())
 
 
 def duplicate(source: str, path: str) -> None:
@@ -176,14 +165,8 @@ def replace(source: str, path: str) -> None:
         storage.REMOTE.upload(source, path)
         os.unlink(source)
         return
-    os.replace(source, path)
-    # Not every system can open or sync a folder.
-    with contextlib.suppress(OSError):
-        folder = os.open(os.path.dirname(path) or ".", os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+    host.replace(source, path)
+    host.sync_folder(os.path.dirname(path) or ".")
 
 
 def write_atomically(path: str, data: bytes) -> None:

@@ -12,9 +12,10 @@ import shutil
 import stat
 import tempfile
 from collections.abc import Iterator
-from typing import Any, BinaryIO, NamedTuple, cast
+from typing import Any, BinaryIO, NamedTuple
 
 from tailrace._src.core.paths import is_remote
+from tailrace._src.core.system import host
 
 # Each read of remote storage is a request, so it should be worth the wait.
 _REQUEST_BYTES = 1 << 22
@@ -37,7 +38,7 @@ class Disk:
     """The operating system's files."""
 
     def open(self, path: str, mode: str) -> BinaryIO:
-        return cast("BinaryIO", open(path, mode))
+        return host.open_file(path, mode)
 
     def status(self, path: str) -> Status:
         found = os.stat(path)
@@ -53,7 +54,7 @@ class Disk:
         os.makedirs(path, exist_ok=True)
 
     def remove(self, path: str) -> None:
-        os.unlink(path)
+        host.remove(path)
 
     def remove_tree(self, path: str) -> None:
         if os.path.isdir(path) and not os.path.islink(path):
@@ -62,7 +63,7 @@ class Disk:
             os.unlink(path)
 
     def rename(self, source: str, path: str) -> None:
-        os.replace(source, path)
+        host.replace(source, path)
 
 
 @contextlib.contextmanager

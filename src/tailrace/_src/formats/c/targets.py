@@ -40,7 +40,7 @@ def machine_named(name: str) -> Machine:
         return Machine(NAMED[name])
     if name in ("portable", "native") and this_architecture() in ("x86_64", "aarch64"):
         if name == "native":
-            return Machine(processor())
+            return Machine(processor()._replace(system="linux"))
         if processor().is_x86:
             return Machine(NAMED["x86-64"], (NAMED["x86-64-v3"], NAMED["x86-64-v4"]))
         return Machine(NAMED["aarch64"])

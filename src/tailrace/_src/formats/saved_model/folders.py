@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import glob
 import os
 import secrets
 import shutil
-import sys
 import tempfile
 from collections.abc import Callable, Iterator
 
 from tailrace._src.core import files, paths, storage
 from tailrace._src.core.paths import file_errors
+from tailrace._src.core.system import host
 from tailrace._src.formats import locks
 
 MODEL = "saved_model.pb"
@@ -23,8 +22,6 @@ EXACT = os.path.join("assets.extra", "tailrace_graphs.json")
 _PENDING = ".tailrace-pending"
 _DRAFT = ".tailrace-draft"
 _SCRATCH = ".tailrace-scratch-"
-# Linux's AT_FDCWD, and its RENAME_EXCHANGE, which has the value of macOS's RENAME_SWAP.
-_CURRENT_FOLDER, _EXCHANGE = -100, 2
 
 
 def places(folder: str) -> list[str]:
@@ -64,17 +61,6 @@ def _can_be_swapped(folder: str) -> bool:
     )
 
 
-def _swap(first: str, second: str) -> bool:
-    """Exchange two names in one step, if the system and the file system can."""
-    old, new = os.fsencode(first), os.fsencode(second)
-    with contextlib.suppress(OSError, AttributeError, TypeError):
-        system = ctypes.CDLL(None)
-        if sys.platform == "darwin":
-            return bool(system.renamex_np(old, new, _EXCHANGE) == 0)
-        return bool(system.renameat2(_CURRENT_FOLDER, old, _CURRENT_FOLDER, new, _EXCHANGE) == 0)
-    return False
-
-
 def _install(folder: str) -> None:
     """Bring a pending model out. Readers that know nothing of it find no model meanwhile, never a mix."""
     pending = os.path.join(folder, _PENDING)
@@ -83,7 +69,7 @@ def _install(folder: str) -> None:
     old = [os.path.join("variables", name) for name in names]
     for path in filter(_is_of_a_model, [MODEL, *os.listdir(folder), EXACT, *old]):
         with contextlib.suppress(FileNotFoundError):
-            os.unlink(os.path.join(folder, path))
+            host.remove(os.path.join(folder, path))
     os.mkdir(scratch := os.path.join(folder, _SCRATCH + secrets.token_hex(6)))
     for path in list(_contents(pending)):
         # By way of the scratch folder, since an asset may take the place of an older one.
@@ -164,7 +150,7 @@ def _publish(folder: str, write: Callable[[str], None], is_alone: bool) -> None:
             files.replace(draft, folder)
             return
         shutil.copymode(folder, draft)
-        if not (is_whole and _swap(draft, folder)):
+        if not (is_whole and host.exchange(draft, folder)):
             files.replace(draft, os.path.join(folder, _PENDING))
             _install(folder)
     finally:

@@ -44,7 +44,10 @@ class T(NamedTuple):
 _FLOATS = {16: "half", 32: "float", 64: "double"}
 BOOL, I8, I32, I64, U64 = T("b", 1), T("i", 8), T("i", 32), T("i", 64), T("u", 64)
 BF16, F32, F64, PTR = T("bfloat", 16), T("f", 32), T("f", 64), T("p", 64)
-_ATTRIBUTES = 'noinline nounwind "min-legal-vector-width"="512" "probe-stack"="inline-asm"'
+_ATTRIBUTES = 'noinline nounwind "min-legal-vector-width"="512"'
+# A large frame touches each of its pages, so that it cannot leap over the stack's guard. On Windows LLVM
+# always sees to that, with `__chkstk`, and would take this for the name of another function.
+_PROBES = ' "probe-stack"="inline-asm"'
 # In lines: the fewest that are worth a module of their own, and what any function costs to compile.
 _LEAST_PART, _FUNCTION_OVERHEAD = 120, 20
 # How many times faster a function compiles if it is not optimised. Among others like it, that doubles.
@@ -285,7 +288,8 @@ class IRFunction:
     def render(self, name: str) -> str:
         end = "unreachable" if self.result else "ret void"
         head = f"define {self.result or 'void'} @{name}({', '.join(map(str, self.parameters))})"
-        attributes = f"{_ATTRIBUTES} optnone" if self.is_cold else _ATTRIBUTES
+        attributes = _ATTRIBUTES if processor().system == "win32" else _ATTRIBUTES + _PROBES
+        attributes += " optnone" if self.is_cold else ""
         return "\n".join([f"{head} {attributes} {{", *self._entry, "br label %start", *self._lines, end, "}"])
 
     @property

@@ -5,10 +5,11 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-import sys
 import threading
 from collections.abc import Sequence
 from pathlib import Path
+
+from tailrace._src.core.system import host
 
 LIMIT_BYTES = 256 << 20
 _DIGEST = 32
@@ -16,18 +17,13 @@ _DIGEST = 32
 
 def private_folder() -> Path | None:
     """Return the folder, if it is private to this user: what is in it gets run."""
-    root = os.environ.get("TAILRACE_CACHE_DIR")
+    root = os.environ.get("TAILRACE_CACHE_DIR") or os.path.join(host.cache_folder(), "tailrace")
+    folder = Path(root, "code")
     try:
-        if not root:
-            default = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
-            root = os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser(default), "tailrace")
-        folder = Path(root, "code")
         folder.mkdir(0o700, parents=True, exist_ok=True)
-        status = folder.stat()
+        return folder if host.is_private(folder.stat()) else None
     except OSError:
         return None
-    shared = hasattr(os, "geteuid") and (status.st_uid != os.geteuid() or status.st_mode & 0o022)
-    return None if shared else folder
 
 
 def _checksum(key: str, code: bytes) -> bytes:

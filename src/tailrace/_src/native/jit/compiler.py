@@ -12,6 +12,7 @@ from typing import Any
 
 from tailrace._src.native.jit.builder import COLD_SPEEDUP, is_cold
 from tailrace._src.native.jit.limits import available_cores
+from tailrace._src.native.jit.system import system
 from tailrace._src.native.jit.target import Target, processor
 
 _MOST_THREADS = 8
@@ -30,18 +31,19 @@ _TRIED_VERSIONS = (22,)
 _idle_machines: dict[tuple[Target, int], list[Any]] = {}
 
 
-def _new_machine(cpu: str, features: str, level: int) -> Any:
+def new_machine(target: Target, level: int, triple: str = "") -> Any:
+    """Return a machine whose code can be linked into a running process, by default into this one."""
     import llvmlite.binding as llvm
 
-    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-        cpu, features, opt=level, reloc="pic", codemodel="small", jit=True
+    loader = system(target)
+    return llvm.Target.from_triple(triple or llvm.get_process_triple()).create_target_machine(
+        target.cpu, target.features, level, loader.relocation, loader.code_model, jit=True
     )
 
 
 def linking_machine() -> Any:
     """Return a machine for an engine to own. It need not know the processor, and so is quick to make."""
-    processor()
-    return _new_machine("", "", 0)
+    return new_machine(processor()._replace(cpu="", features=""), 0)
 
 
 @contextlib.contextmanager
@@ -53,7 +55,7 @@ def _machine_for(target: Target, text: str) -> Iterator[Any]:
     try:
         machine = idle.pop()
     except IndexError:
-        machine = _new_machine(target.cpu, target.features, level)
+        machine = new_machine(target, level)
     yield machine
     idle.append(machine)
 

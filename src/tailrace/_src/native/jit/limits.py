@@ -8,6 +8,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
+from tailrace._src.core.system import host
+
 _CGROUP, _MEMBERSHIPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
@@ -45,7 +47,7 @@ def threads_in(variable: str) -> int:
 
 def available_memory() -> int:
     """Return how many bytes this process may use, given the machine's memory and its cgroups' limits."""
-    size = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    size = host.physical_memory()
     for folder in _cgroups("memory"):
         for name in ("memory.max", "memory.limit_in_bytes"):
             with contextlib.suppress(OSError, ValueError):

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
-import ctypes
+import functools
 import hashlib
-import sys
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from tailrace._src.core import forking
 from tailrace._src.core.source import Source
+from tailrace._src.core.system import host
 from tailrace._src.native.jit import cache, compiler
 from tailrace._src.native.jit.builder import IRModule
+from tailrace._src.native.jit.system import system
 from tailrace._src.native.jit.target import processor
 
 # One graph is compiled at a time.
@@ -79,14 +79,10 @@ def address_of(name: str) -> int:
 def _from_process(name: str) -> int:
     if name in _FINDERS:
         return _FINDERS[name]()
-    function = getattr(ctypes.pythonapi, name, None)
-    if function is None and sys.platform == "linux":
-        with contextlib.suppress(OSError):
-            function = getattr(ctypes.CDLL("libm.so.6"), name, None)
-    if function is None:
+    if (address := host.symbol(name)) is None:
         # MCJIT would accept the missing symbol, and crash on the call.
         raise UnsupportedError(f"this system's C library has no `{name}`")
-    return ctypes.cast(function, ctypes.c_void_p).value or 0
+    return address
 
 
 class Piece(NamedTuple):
@@ -118,7 +114,7 @@ def _room_for_calls(number: int, text: str) -> str:
     reserve rounds every section up to the largest alignment, so a section of one word spares nearly a page.
     """
     lines = [f"@writable{number} = global i64 0, align 4096\n"]
-    sections = text.count("declare ") // _CALLS_IN_A_PAGE if sys.platform == "linux" else 0
+    sections = text.count("declare ") // _CALLS_IN_A_PAGE if processor().system == "linux" else 0
     for i in range(sections):
         lines.append(f'@writable{number}.{i} = global i64 0, section ".data.spare{i}"\n')
     return "".join(lines)
@@ -132,13 +128,24 @@ def toolchain() -> str:
     return f"{_FORMAT} {llvmlite.__version__} {llvm.get_process_triple()} {processor()}"
 
 
+@functools.cache
+def _check_executable_memory() -> None:
+    """SELinux and macOS's hardened runtime can forbid it. MCJIT would not notice, and calls would crash."""
+    import llvmlite.binding as llvm
+
+    try:
+        llvm.check_jit_execution()
+    except OSError as error:
+        raise UnsupportedError(f"this process may not run code that it writes ({error.strerror})") from None
+
+
 def _link(externals: Sequence[str], objects: Sequence[bytes]) -> Any:
     import llvmlite.binding as llvm
 
-    for name in externals:
+    _check_executable_memory()
+    for name in (*externals, *system().implied_symbols):
         if name not in _ADDRESSES:
             provide(name, _from_process(name))
-    # llvmlite's memory manager keeps code and constants close, as the small code model needs.
     empty, machine = llvm.parse_assembly(""), compiler.linking_machine()
     engine = llvm.create_mcjit_compiler(empty, machine, use_lmm=True)
     # An engine must start with a module, and to compile that would take longer than all the rest.

@@ -6,7 +6,7 @@ import contextlib
 import contextvars
 import functools
 import os
-import platform
+import sys
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -27,6 +27,8 @@ class Target(NamedTuple):
     # Whether a masked load or store costs no more than a plain one.
     free_masks: bool
     is_x86: bool
+    # Its `sys.platform`.
+    system: str = "linux"
 
 
 def _x86(cpu: str, vector_bytes: int) -> Target:
@@ -85,8 +87,10 @@ def _detected() -> Target:
     except RuntimeError:
         # Some systems on Arm do not say.
         found = {}
-    is_x86 = platform.machine().lower() in ("x86_64", "amd64")
-    return described(is_x86, llvm.get_host_cpu_name(), found, os.environ.get("TAILRACE_CPU", ""))
+    # Not `platform.machine()`: that is Arm for a Python for x86 that Windows emulates.
+    is_x86 = llvm.get_process_triple().startswith("x86_64")
+    target = described(is_x86, llvm.get_host_cpu_name(), found, os.environ.get("TAILRACE_CPU", ""))
+    return target._replace(system=sys.platform)
 
 
 def described(is_x86: bool, cpu: str, found: Mapping[str, bool], model: str = "") -> Target:

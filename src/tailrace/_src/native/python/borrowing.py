@@ -18,6 +18,7 @@ from tailrace._src.core.arrays import CACHE_LINE, aligned_copy
 from tailrace._src.core.tensor import Cell, EagerTensor
 from tailrace._src.native.jit import linker
 from tailrace._src.native.jit.builder import I32, I64, PTR, IRFunction, IRModule, V
+from tailrace._src.native.jit.system import system
 from tailrace._src.native.python import cpython_abi
 from tailrace._src.native.python.cpython_abi import BASE, DATA, DIMS, FLAGS, RANK, REFERENCES, SIZE, TYPE
 from tailrace._src.native.python.tables import (
@@ -253,7 +254,7 @@ def _define_recall(module: IRModule) -> None:
         k.atomic("xchg", CallRecord.stopping.address(call), 1)
         with k.forever() as stopped:
             k.jump_if(k.atomic_load(CallRecord.running.address(call)).eq(0), stopped)
-            k.call("usleep", I32, k.value(_NAP, I32))
+            system().sleep(k, _NAP)
         with each_operand(k, call) as (operand, row, _, borrowed), k.when(row.has_mode(IS_CELL)):
             array, unpinned = current(k, operand, row, borrowed), k.label()
             # A driver copies what it reads from the others, and does not say which it watches.

@@ -11,13 +11,13 @@ import contextlib
 import ctypes
 import functools
 import threading
-import time
 from collections.abc import Iterator
 from typing import Any
 
 from tailrace._src.core import hooks
 from tailrace._src.native.jit import linker
-from tailrace._src.native.jit.builder import I32, I64, PTR, IRFunction, IRModule, V
+from tailrace._src.native.jit.builder import I32, I64, PTR, IRFunction, IRModule
+from tailrace._src.native.jit.system import system
 from tailrace._src.native.python import borrowing
 from tailrace._src.native.python.cpython_abi import TYPE
 from tailrace._src.native.python.tables import CallRecord
@@ -48,12 +48,6 @@ def register(k: IRFunction, call: CallRecord) -> None:
     call.older, newest[0] = newest[0], call
 
 
-def _nanoseconds(k: IRFunction) -> V:
-    now = k.alloca(I64, 2)
-    k.call("clock_gettime", I32, k.value(time.CLOCK_MONOTONIC, I32), now)
-    return now[0] * 1_000_000_000 + now[1]
-
-
 def _release_gil(k: IRFunction, call: CallRecord) -> None:
     with k.when(call.thread.eq(0)):
         call.thread = k.call("PyEval_SaveThread", PTR)
@@ -61,14 +55,14 @@ def _release_gil(k: IRFunction, call: CallRecord) -> None:
 
 @contextlib.contextmanager
 def _in_python(k: IRFunction, call: CallRecord) -> Iterator[None]:
-    call.in_python = k.call("PyThread_get_thread_ident", I64)
+    call.in_python = system().this_thread(k)
     yield
     call.in_python = 0
 
 
 def _define_poll(module: IRModule) -> None:
     with module.function("tr_poll", I64, CallRecord) as k:
-        (call,), start = k.parameters, _nanoseconds(k)
+        (call,), start = k.parameters, system().nanoseconds(k)
         run, last_pause = start - call.pause_end, call.pause_length
         is_wanted = borrowing.has_cells(call) & borrowing.others_wait(k)
         usual_run = k.max(last_pause * _RUN_PER_PAUSE, _SHORTEST_RUN)
@@ -81,7 +75,7 @@ def _define_poll(module: IRModule) -> None:
             with k.when(borrowing.others_wait(k) | k.call("tr_is_outdated", I64, call).ne(0)):
                 k.call("tr_recall", None, call)
             k.return_if(k.call("tr_resume", I64, call).ne(0), 1)
-            call.pause_end = end = _nanoseconds(k)
+            call.pause_end = end = system().nanoseconds(k)
             call.pause_length = end - start
         # In a loop that calls Python, Python sees to the switching of threads.
         with k.when(call.has_called_python.eq(0)):

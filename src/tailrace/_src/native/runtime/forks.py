@@ -14,8 +14,9 @@ import contextlib
 from collections.abc import Iterator
 
 from tailrace._src.native.jit import linker
-from tailrace._src.native.jit.builder import I32, I64, PTR, IRFunction, IRModule, V
+from tailrace._src.native.jit.builder import I64, PTR, IRFunction, IRModule, V
 from tailrace._src.native.jit.structs import Embedded, Field, Struct, fields
+from tailrace._src.native.jit.system import system
 from tailrace._src.native.runtime import heap, threads
 
 OUT_OF_MEMORY = -1
@@ -55,7 +56,7 @@ def branch_of(fork: Forked, number: V) -> BranchTask:
 
 
 def _is_caller(k: IRFunction, fork: Forked) -> V:
-    return k.call("pthread_self", I64).eq(fork.caller)  # type: ignore[no-any-return]
+    return system().this_thread(k).eq(fork.caller)
 
 
 def _stand_still(k: IRFunction, fork: Forked) -> None:
@@ -69,7 +70,7 @@ def _go_on(k: IRFunction, fork: Forked) -> None:
         k.jump_if(k.atomic_load(heap.BaseRecord.stopping.address(call)).eq(0), allowed)
         _stand_still(k, fork)
         with k.forever() as resumed:
-            k.call("usleep", I32, k.value(_NAP, I32))
+            system().sleep(k, _NAP)
             k.jump_if(k.atomic_load(heap.BaseRecord.stopping.address(call)).eq(0), resumed)
 
 
@@ -85,7 +86,7 @@ def _poll(k: IRFunction, fork: Forked) -> None:
 def forking(k: IRFunction) -> Iterator[Forked]:
     """Write a function of a call and a fork, around the code that has the branches run."""
     call, fork = k.parameters
-    fork.call, fork.caller, fork.failed = call, k.call("pthread_self", I64), _NO_FAILURE
+    fork.call, fork.caller, fork.failed = call, system().this_thread(k), _NO_FAILURE
     fork.claimed = fork.done = fork.started = fork.job = call.stopping = 0
     last = k.slot(call)
     with k.loop(0, fork.count) as number:
@@ -122,7 +123,7 @@ def _run(k: IRFunction, fork: Forked, number: V) -> None:
 
 def _nap(k: IRFunction, fork: Forked) -> None:
     _poll(k, fork)
-    k.call("usleep", I32, k.value(_NAP, I32))
+    system().sleep(k, _NAP)
 
 
 def _define_loops(module: IRModule) -> None:
@@ -133,7 +134,7 @@ def _define_loops(module: IRModule) -> None:
             k.jump_if(k.atomic_load(Forked.done.address(fork)).eq(fork.count), ended)
             _nap(k, fork)
         with k.loop(0, fork.started) as number:
-            k.call("pthread_join", I32, branch_of(fork, number).thread, k.value(0, PTR))
+            system().join_thread(k, branch_of(fork, number).thread)
 
 
 def _define_poll(module: IRModule) -> None:
@@ -155,9 +156,9 @@ def _define_poll(module: IRModule) -> None:
             with k.when(fork.started < 0):
                 fork.started = 0
                 with k.loop(0, k.min(fork.count - fork.claimed, threads.the_pool(k).side_by_side - 1)):
-                    handle, null = BranchTask.thread.address(branch_of(fork, fork.started)), k.value(0, PTR)
-                    status = k.call("pthread_create", I32, handle, null, k.address("tr_fork_thread"), fork)
-                    fork.started = fork.started + status.eq(0).to(I64)
+                    handle = BranchTask.thread.address(branch_of(fork, fork.started))
+                    has_started = system().start_thread(k, handle, k.address("tr_fork_thread"), fork)
+                    fork.started = fork.started + has_started.to(I64)
             _poll(k, fork)
         _go_on(k, fork)
         k.ret((k.atomic_load(Forked.failed.address(fork)) < record.number).to(I64))

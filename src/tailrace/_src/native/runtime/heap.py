@@ -9,14 +9,14 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
-import sys
 from collections.abc import Iterator
 from typing import Any
 
 from tailrace._src.native.jit import linker
-from tailrace._src.native.jit.builder import BOOL, I32, I64, PTR, U64, Int, IRFunction, IRModule, V
+from tailrace._src.native.jit.builder import BOOL, I64, PTR, U64, Int, IRFunction, IRModule, V
 from tailrace._src.native.jit.limits import available_memory
 from tailrace._src.native.jit.structs import SELF, Embedded, Field, Struct, fields
+from tailrace._src.native.jit.system import system
 
 _HEADER_BYTES = 64
 # There are four classes of size for each power of two, and none for blocks of more than this many bytes.
@@ -27,7 +27,6 @@ _MOST_KEPT, _STALE = 1 << 29, 1 << 26
 # Or they are kept up to one part in this many of the memory that the process may use, which the host puts in
 # the word `tr_memory`. Fresh pages for its activations double the time of a large training step.
 _KEPT_SHARE = 8
-_HUGE_PAGE, _MADV_HUGEPAGE = 1 << 21, 14
 
 
 class Header(Struct):
@@ -127,16 +126,12 @@ def _blocks(module: IRModule) -> None:
             otherwise()
             with k.when(call.kept > rounded * 2 + _STALE):
                 k.call("tr_trim", None, call)
-            memory, is_huge = k.alloca(PTR), rounded >= 2 * _HUGE_PAGE
             with k.forever() as granted:
-                alignment = k.select(is_huge, _HUGE_PAGE, 64)
-                k.jump_if(k.call("posix_memalign", I32, memory, alignment, rounded).eq(0), granted)
+                memory = system().allocate(k, rounded)
+                k.jump_if(memory.ne(0), granted)
                 k.return_if(call.kept.eq(0), 0)
                 k.call("tr_trim", None, call)
-            if sys.platform == "linux":
-                with k.when(is_huge):
-                    k.call("madvise", I32, memory.pointer(), rounded, k.value(_MADV_HUGEPAGE, I32))
-            found.set(new := Header(memory.pointer().at(_HEADER_BYTES)))
+            found.set(new := Header(memory.at(_HEADER_BYTES)))
             new.size_class, new.size = kind, rounded
         block = Header(found.get())
         block.count, block.is_list, block.home = 1, 0, 0
@@ -149,7 +144,7 @@ def _blocks(module: IRModule) -> None:
             block = Header(call.free_lists.pointer(kind))
             k.jump_if(block.eq(0), done)
             call.free_lists[kind] = block.next
-            k.call("free", None, block.at(-_HEADER_BYTES))
+            system().free(k, block.at(-_HEADER_BYTES))
         call.kept = 0
 
     with module.function("tr_discard", None, BaseRecord, Header) as k:
@@ -159,7 +154,7 @@ def _blocks(module: IRModule) -> None:
         kept, kind = call.kept + block.size, block.size_class
         most = k.max(k.external("tr_memory")[0] // _KEPT_SHARE, _MOST_KEPT)
         with k.when(kept > most, rare=True) as otherwise:
-            k.call("free", None, block.at(-_HEADER_BYTES))
+            system().free(k, block.at(-_HEADER_BYTES))
             otherwise()
             block.next, call.free_lists[kind] = call.free_lists[kind], block
             call.kept = kept

@@ -18,6 +18,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tailrace._src.core import hooks
+from tailrace._src.core.system import host
 from tailrace._src.native.jit import linker
 from tailrace._src.native.jit.builder import I32, I64, PTR, IRFunction, IRModule
 from tailrace._src.native.jit.structs import Struct, fields
@@ -82,12 +83,11 @@ def _check_integers() -> None:
 
 def _state_address() -> int:
     _check_integers()
-    # A library's handle also finds the symbols of those that it depends on.
-    library = ctypes.CDLL(_extension("cython_lapack").__file__)
+    library = _extension("cython_lapack").__file__
     for names in _CONTROLS:
-        if all(hasattr(library, name) for name in names):
-            for field, name in zip((_Threads.get, _Threads.set), names):
-                _state[field.index] = ctypes.cast(getattr(library, name), ctypes.c_void_p).value or 0
+        getter, setter = (host.symbol_used_by(library, name) for name in names)
+        if getter and setter:
+            _state[_Threads.get.index], _state[_Threads.set.index] = getter, setter
             break
     return ctypes.addressof(_state)
 

@@ -18,6 +18,7 @@ from tailrace._src.native.jit import linker
 from tailrace._src.native.jit.builder import I32, I64, PTR, Int, IRFunction, IRModule, V
 from tailrace._src.native.jit.limits import available_cores, threads_in
 from tailrace._src.native.jit.structs import Embedded, Field, Struct, fields
+from tailrace._src.native.jit.system import system
 from tailrace._src.native.jit.target import processor
 
 _MOST_THREADS = 256
@@ -56,6 +57,8 @@ class Pool(Struct):
 
 _memory = (ctypes.c_int64 * (Pool.WORDS + 8))()
 _pool = (ctypes.c_int64 * Pool.WORDS).from_buffer(_memory, -ctypes.addressof(_memory) % 64)
+# Workers still read it while Python shuts down, so it is never freed.
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(_memory))
 _chosen = [0, 0]
 
 
@@ -124,7 +127,7 @@ def _thread(pool: Pool, number: V) -> _Worker:
 def pause(k: IRFunction, count: V) -> None:
     """Wait a moment. Now and then give way, as the thread that is waited for may need this core."""
     with k.when((count & (_SPINS_BETWEEN_YIELDS - 1)).eq(0), rare=True):
-        k.call("sched_yield", I32)
+        system().give_way(k)
     if processor().is_x86:
         k.call("llvm.x86.sse2.pause", None)
     else:
@@ -133,9 +136,9 @@ def pause(k: IRFunction, count: V) -> None:
 
 @contextlib.contextmanager
 def _locked(k: IRFunction, thread: _Worker) -> Iterator[None]:
-    k.call("pthread_mutex_lock", I32, thread.mutex)
+    system().acquire(k, thread.mutex)
     yield
-    k.call("pthread_mutex_unlock", I32, thread.mutex)
+    system().release(k, thread.mutex)
 
 
 @contextlib.contextmanager
@@ -173,7 +176,7 @@ def _post(k: IRFunction, job: Job, first: Int, step: Int, sharers: V, each: Int)
         # A worker that is just falling asleep misses this job, and the others do its share.
         with k.when(k.atomic_load(_Worker.asleep.address(thread)).ne(0), rare=True), _locked(k, thread):
             thread.asleep = 0
-            k.call("pthread_cond_signal", I32, thread.condition)
+            system().wake(k, thread.condition)
 
 
 @contextlib.contextmanager
@@ -242,20 +245,18 @@ def _define(module: IRModule) -> None:
             with k.when(idle.get() > _SPINS, rare=True), _locked(k, thread):
                 k.publish(_Worker.asleep.address(thread), 1)
                 with k.forever() as woken:
-                    k.call("pthread_cond_wait", I32, thread.condition, thread.mutex)
+                    system().wait(k, thread.condition, thread.mutex)
                     k.jump_if(thread.asleep.eq(0), woken)
                 idle.set(0)
 
     with module.function("tr_start", None, I64) as k:
         (wanted,), pool = k.parameters, the_pool(k)
         with k.loop(pool.started + 1, wanted) as number:
-            thread, null = _thread(pool, number), k.value(0, PTR)
+            thread = _thread(pool, number)
             thread.number = number
-            k.call("pthread_mutex_init", I32, thread.mutex, null)
-            k.call("pthread_cond_init", I32, thread.condition, null)
+            system().prepare(k, thread.mutex, thread.condition)
             k.publish(Pool.started.address(pool), number)
-            status = k.call("pthread_create", I32, thread.handle, null, k.address("tr_worker"), thread)
-            with k.when(status.ne(0)):
+            with k.when(~system().start_thread(k, thread.handle, k.address("tr_worker"), thread)):
                 pool.started, pool.wanted = number - 1, number
                 k.ret()
 
