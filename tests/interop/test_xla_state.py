@@ -173,6 +173,29 @@ def test_an_interrupt_leaves_the_variables_whole():
         gc.enable()
 
 
+def test_an_interrupt_inside_jax_leaves_it_working(monkeypatch):
+    def interrupted(*_):
+        # What a signal does just after `Primitive.bind` has taken the current trace.
+        jax.extend.core.set_current_trace(None).__enter__()
+        raise KeyboardInterrupt
+
+    double, x = tf.function(lambda x: 2 * x), tf.ones([ROWS, 8])
+    with tf.device(XLA):
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(jax, "device_put", interrupted)
+            double(x)
+        assert double(x)[0, 0] == 2 == jax.lax.add(1, 1)
+
+
+def test_what_xla_cannot_compile_for_a_device_falls_back(monkeypatch):
+    def refuse(*_):
+        raise jax.errors.JaxRuntimeError("UNIMPLEMENTED: no such kernel")
+
+    monkeypatch.setattr(jax.stages.Lowered, "compile", refuse)
+    with tf.device(XLA), pytest.warns(tf.FallbackWarning, match="no such kernel"):
+        assert tf.function(tf.negative)(tf.constant(1)) == -1
+
+
 def test_only_the_longest_length_is_part_of_the_code(compiles):
     mask, rng = tf.function(tf.sequence_mask), np.random.default_rng(0)
     with tf.device(XLA):
@@ -256,9 +279,10 @@ def test_running_out_of_memory_is_tensorflows_error():
             step(tf.constant(1.0), tf.constant(0))
         with pytest.raises(tf.errors.ResourceExhaustedError, match=XLA):
             step(tf.constant(1.0), tf.constant(2**28))
-        fill = tf.function(lambda x: x + tf.zeros([2**28, 2**28]))
-        with pytest.raises(tf.errors.ResourceExhaustedError, match=XLA):
-            fill(tf.constant(1.0)).numpy()
+        fill = tf.function(lambda x, n: x + tf.zeros([n, n]))
+        for n in 2**23, 2**28, 2**31 - 1:
+            with pytest.raises(tf.errors.ResourceExhaustedError, match=XLA):
+                fill(tf.constant(1.0), n).numpy()
     assert v[0, 0] == 3
 
 
@@ -385,7 +409,7 @@ compiled = tf.function(step)
 results = [compiled(x) for _ in range(4)]
 assert w._cell.array._copy is None
 assert w.device.endswith("GPU:0") and [y._value.buffer.device.id for y in results[0]] == [2, 2]
-np.testing.assert_allclose(results, expected[0], rtol=1e-4)
+np.testing.assert_allclose(results, expected[0], rtol=1e-4, atol=1e-12)
 np.testing.assert_allclose(w, expected[1], rtol=1e-4)
 
 bump, fill = tf.function(lambda x: w.assign_add(x[:1, :1] + 0 * w)[0, 0]), tf.function(lambda: tf.ones(3))

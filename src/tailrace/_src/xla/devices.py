@@ -6,12 +6,16 @@ import dataclasses
 import functools
 import importlib.util
 import os
+import re
 from typing import Any
 
 from tailrace._src.core import errors
 from tailrace._src.core.context import current_line
 
 INSTALL = 'Install it with `pip install "tailrace[gpu]"`, or `pip install jax` for XLA_CPU alone.'
+_OUT_OF_MEMORY = re.compile(
+    r"RESOURCE_EXHAUSTED|Out of memory|OUT_OF_MEMORY|elements in shape \S+ is too large"
+)
 
 
 @dataclasses.dataclass
@@ -23,10 +27,16 @@ class _Settings:
 settings = _Settings()
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    """Whether an error of JAX's says that memory is short. Only its text tells."""
+    if isinstance(error, RuntimeError | ValueError):
+        return _OUT_OF_MEMORY.search(str(error)) is not None
+    return isinstance(error, MemoryError)
+
+
 def device_failure(what: str, placement: str, error: Exception) -> Exception:
     """Return TensorFlow's error for one of XLA's."""
-    is_full = "EXHAUSTED" in str(error) or "Out of memory" in str(error)
-    kind = errors.ResourceExhaustedError if is_full else errors.InternalError
+    kind = errors.ResourceExhaustedError if is_out_of_memory(error) else errors.InternalError
     return errors.at(kind(None, None, f"{what} failed on {placement}: {error}"), current_line())
 
 

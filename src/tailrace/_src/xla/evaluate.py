@@ -47,6 +47,8 @@ _RESULT_GUARDS = library.RESULT_GUARDS
 _MOST_UNROLLED = 256
 # Each size that is compiled case by case multiplies the code.
 _MOST_PINNED = 3
+# XLA aborts the process if a count of bytes overflows.
+_MOST_BYTES = 1 << 60
 _DEPENDS_ON_DATA = "has a shape that depends on the values of tensors"
 OK, FITS = "ok", "fits"
 Inner = Callable[[], list[Value]]
@@ -198,6 +200,9 @@ class Evaluator:
                 raise CertainFailureError from None
         if not is_static:
             raise NotInXlaError(_DEPENDS_ON_DATA)
+        for t in made:
+            if math.prod(t.shape) * t.dtype.size > _MOST_BYTES:
+                raise MemoryError(f"there is no memory for a tensor of shape {list(t.shape)}")
         if made and all(0 in t.shape for t in made) and name not in _RESULT_GUARDS:
             return [np.zeros(t.shape, t.dtype.numpy) for t in made]
         if name not in _RULES and (graph := expansion(primitive, given, attrs)):

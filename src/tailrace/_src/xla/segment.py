@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
+from jax.extend.core import find_top_trace, set_current_trace
 
 from tailrace._src.core import errors, forking, hooks, lending, types
 from tailrace._src.core.graph import Graph, Node
@@ -21,7 +22,7 @@ from tailrace._src.core.tracebacks import warn
 from tailrace._src.core.types import CellType, ListType
 from tailrace._src.interpreter import interpret
 from tailrace._src.xla import transfers
-from tailrace._src.xla.devices import client_device, device_failure
+from tailrace._src.xla.devices import client_device, device_failure, is_out_of_memory
 from tailrace._src.xla.evaluate import CertainFailureError
 from tailrace._src.xla.resident import Resident, ResidentList, to_numpy
 from tailrace._src.xla.shapes.probe import Probe
@@ -80,7 +81,7 @@ def _need(code: Any) -> int:
 @functools.lru_cache(_MOST_VERSIONS)
 def _trial(size: int, placement: str) -> Callable[[], bool]:
     """Return a test of whether a device has this many bytes free."""
-    where = jax.sharding.SingleDeviceSharding(client_device(placement))
+    where = jax.sharding.make_single_device_sharding(client_device(placement))
     allocate = jax.jit(lambda: jax.lax.empty((size,), "uint8"), out_shardings=where)
 
     def has_room() -> bool:
@@ -125,14 +126,16 @@ class Segment:
 
     def __call__(self, operands: Sequence[Tensor]) -> list[Tensor]:
         try:
-            with jax.enable_x64(True):
+            # A signal inside one of JAX's operations can leave it without its trace, so that all later ones
+            # fail. Setting the trace that it has already puts that back at the end.
+            with jax.enable_x64(True), set_current_trace(find_top_trace(())):
                 while (found := self._attempt(operands)) is None:
                     pass
-        except (jax.errors.JaxRuntimeError, ValueError) as error:
-            # A call that is refused its memory at once raises the second kind.
-            if isinstance(error, ValueError) and "RESOURCE_EXHAUSTED" not in str(error):
-                raise
-            raise device_failure(f"`{self._caller.name}`", self._placement, error) from None
+        except Exception as error:
+            # A call that is refused its memory at once raises ValueError.
+            if isinstance(error, jax.errors.JaxRuntimeError) or is_out_of_memory(error):
+                raise device_failure(f"`{self._caller.name}`", self._placement, error) from None
+            raise
         if type(found) is list:
             return found
         results = self._on_host(operands)

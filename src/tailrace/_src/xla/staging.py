@@ -19,6 +19,8 @@ from tailrace._src.xla.rules import lists
 from tailrace._src.xla.shapes.loop_bounds import Hints
 from tailrace._src.xla.values import NotInXlaError, Value, both, is_known
 
+_PRODUCTS_ONLY = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_INDIVIDUAL_CONVOLUTION"
+
 
 @dataclasses.dataclass(eq=False)
 class Staged:
@@ -62,14 +64,22 @@ class Draft(NamedTuple):
     def compile(self) -> Any:
         """Return the code."""
         # XLA would otherwise skip the rounding of a cast to half precision and back.
-        options = {"xla_allow_excess_precision": False}
+        options: dict[str, Any] = {"xla_allow_excess_precision": False}
+        if jax.__version_info__ < (0, 12, 2):
+            # The CPU client's library for reductions loses a NaN in a large maximum, minimum or pool.
+            options["xla_cpu_experimental_ynn_fusion_type"] = _PRODUCTS_ONLY
         if settings.is_deterministic:
             options["xla_gpu_deterministic_ops"] = True
         try:
             lowered = self.traced.lower()
         except NotImplementedError as error:
             raise NotInXlaError(f"needs what JAX lacks for this device ({error})") from None
-        return lowered.compile(options)
+        try:
+            return lowered.compile(options)
+        except jax.errors.JaxRuntimeError as error:
+            if not str(error).startswith("UNIMPLEMENTED"):
+                raise
+            raise NotInXlaError(f"needs what XLA lacks for this device ({error})") from None
 
 
 class Stager:
@@ -77,7 +87,7 @@ class Stager:
 
     def __init__(self, graph: Graph, device: Any, donated: Sequence[int]) -> None:
         self._graph, self._donated, self.hints = graph, tuple(donated), Hints()
-        self._sharding = jax.sharding.SingleDeviceSharding(device)
+        self._sharding = jax.sharding.make_single_device_sharding(device)
 
     def trace(self, arguments: Sequence[Value], known: dict[int, Array], slack: int) -> Draft:
         """Trace with these values known, by id."""

@@ -19,6 +19,10 @@ def _how(rank: int, inverse: bool, scaled: bool) -> dict[str, Any]:
 
 
 def _irfft(x: Value, length: tuple[int], rank: int, scaled: bool) -> Value:
+    if rank == 1:
+        # NumPy ignores the imaginary parts of these terms, but cuFFT requires zeros. JAX does other ranks.
+        terms = np.arange(x.shape[-1])
+        x = jnp.where((terms == 0) | (2 * terms == length[0]), jnp.real(x), x)
     return jnp.fft.irfftn(x, (x.shape[:-1] + length)[-rank:], **_how(rank, True, scaled))
 
 
