@@ -6,7 +6,7 @@ KERAS_2 := tf-keras==2.22.0
 KERAS_HUB := keras-hub==0.32.0
 FOR_KERAS_HUB := huggingface_hub regex safetensors sentencepiece "tokenizers<1"
 
-.PHONY: demo test test-full interop libraries platforms lint api bench dist
+.PHONY: demo test test-full interop libraries platforms lint api bench dist gpu-check
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -86,6 +86,10 @@ bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/scaling.py
 	.venv-bench/bin/python benchmarks/keras_models.py
 	.venv-bench/bin/python benchmarks/replicas.py
+
+# Checks and times GPU:0, or else XLA_CPU:0, in under 8 minutes. It installs nothing: $(PYTHON) must have JAX.
+gpu-check:
+	$(PYTHON) tools/gpu_check.py
 
 # Builds the source archive, and from it the wheel.
 dist:

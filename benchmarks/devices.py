@@ -15,6 +15,9 @@ from typing import Any
 from run import agrees, load, measure
 
 import tailrace as tf
+from tailrace._src.xla.devices import client_device
+
+SUITE = Path(__file__).parent / "suite"
 
 
 def waiting(step: Callable[[], Any]) -> Callable[[], Any]:
@@ -24,6 +27,22 @@ def waiting(step: Callable[[], Any]) -> Callable[[], Any]:
         return result
 
     return run
+
+
+def beside_jax(name: str, device: str) -> tuple[float, float]:
+    """Return the microseconds that a step of one workload takes with tailrace, and with `jax.jit`."""
+    import jax
+
+    # This comes first, because it has a setting that must precede JAX's first use of the CPU.
+    theirs = load("jax.jit", SUITE)[name]
+    with tf.device(device):
+        ours = measure(waiting(load("tailrace", SUITE)[name]()))
+    # Products get the precision that tailrace always uses.
+    with jax.default_device(client_device(device)), jax.default_matmul_precision("highest"):
+        peer = measure(theirs())
+    if not agrees(ours["sample"], peer["sample"]):
+        raise AssertionError(f"the results differ: {ours['sample'][:4]} and JAX's {peer['sample'][:4]}")
+    return ours["step"] * 1e6, peer["step"] * 1e6
 
 
 def main() -> None:
@@ -37,22 +56,14 @@ def main() -> None:
         return
     import jax
 
-    suite = Path(__file__).parent / "suite"
-    ours, theirs = load("tailrace", suite), load("jax.jit", suite)
-    if unknown := set(options.workloads) - set(ours):
+    names = load("jax.jit", SUITE)
+    if unknown := set(options.workloads) - set(names):
         parser.error(f"there is no workload {min(unknown)}")
-    device = jax.local_devices(backend="gpu" if kind == "GPU" else "cpu")[0]
-    print(f"{options.device} ({device.device_kind}), JAX {jax.__version__}, microseconds a step\n")
+    model = client_device(options.device).device_kind
+    print(f"{options.device} ({model}), JAX {jax.__version__}, microseconds a step\n")
     print("| Workload | tailrace | jax.jit | jax.jit / tailrace |\n|---|---|---|---|")
-    for name in options.workloads or ours:
-        with tf.device(options.device):
-            mine = measure(waiting(ours[name]()))
-        # Products get the precision that tailrace always uses.
-        with jax.default_device(device), jax.default_matmul_precision("highest"):
-            peer = measure(theirs[name]())
-        if not agrees(mine["sample"], peer["sample"]):
-            raise SystemExit(f"{name}: the results differ")
-        a, b = mine["step"] * 1e6, peer["step"] * 1e6
+    for name in options.workloads or names:
+        a, b = beside_jax(name, options.device)
         print(f"| {name} | {a:,.0f} | {b:,.0f} | {b / a:.2f} |", flush=True)
 
 

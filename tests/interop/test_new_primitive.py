@@ -1,8 +1,8 @@
 """The primitive that docs/architecture.md adds runs on XLA, and TensorFlow loads a model that uses it."""
 
 import pytest
+from api.ops.graphs import compare_in_one_graph
 from api.ops.samples import generator
-from api.ops.test_table import compare_in_one_graph
 from formats.export.table import Case
 from support.new_primitive import documented_primitive
 

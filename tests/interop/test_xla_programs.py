@@ -2,21 +2,19 @@
 
 import functools
 import sys
-import warnings
 from pathlib import Path
 
 import numpy as np
 import pytest
 from api.ops.samples import FULL
-from cases.test_cases import assert_matches, cases, load, recorded
+from cases.test_cases import cases, load
+from support.on_device import check_program
 
 import tailrace as tf
 
 pytest.importorskip("jax")
 
 SUITE = Path(__file__).parents[2] / "benchmarks" / "suite"
-# The programs that may leave the device, and why.
-LEAVING = {"beam_search": "shape varies", "box_suppression": "`nonzero`", "word2vec": "`nonzero`"}
 PROGRAMS = [
     case
     for case in cases("programs/*.py")
@@ -34,13 +32,8 @@ def workloads():
 
 @pytest.mark.parametrize(("path", "name"), PROGRAMS)
 def test_program(path, name, record_property):
-    module = load.__wrapped__(path)
-    with warnings.catch_warnings(record=True) as caught, tf.device("XLA_CPU:0"):
-        warnings.simplefilter("always", tf.FallbackWarning)
-        assert_matches(getattr(module, name)(), recorded(path)[name], getattr(module, "RTOL", 1e-4))
-    for reason in {str(w.message) for w in caught if w.category is tf.FallbackWarning}:
+    for reason in check_program(load.__wrapped__(path), name, "XLA_CPU:0"):
         record_property("fallback", reason)
-        assert LEAVING[path.stem] in reason
 
 
 @pytest.mark.parametrize("name", workloads() if FULL else ["collatz", "lstm_train", "cnn_train"])
