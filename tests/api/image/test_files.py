@@ -142,3 +142,13 @@ def test_a_map_decodes_on_several_threads(calls, monkeypatch):
     monkeypatch.setattr(library, "decode", meeting)
     dataset = tf.data.Dataset.from_tensor_slices(files).map(tf.io.decode_image, num_parallel_calls=calls)
     assert np.array_equal(next(iter(dataset.ignore_errors().batch(4))), [photo()] * 3)
+
+
+def test_a_png_s_metadata_does_not_matter():
+    def chunk(body, checksum=None):
+        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", checksum or zlib.crc32(body))
+
+    png = pictures()["color.png"]
+    history = chunk(b"zTXtRaw profile\0\0" + zlib.compress(b"x" * 3_000_000))
+    for extra in history, chunk(b"tEXtComment\0edited", checksum=1):
+        assert np.array_equal(tf.io.decode_png(png[:33] + extra + png[33:]), photo())

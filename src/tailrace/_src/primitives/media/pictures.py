@@ -22,8 +22,8 @@ _SIGNATURES = {b"\xff\xd8\xff": "Jpeg", b"\x89PNG\r\n\x1a\n": "Png", b"GIF8": "G
 _HARMLESS = ("extraneous bytes", "unknown JFIF revision", "Invalid SOS parameters", "Unknown Adobe color")
 # The shares of red, green and blue in a PNG's gray, in 32768ths.
 _LUMA = np.array([9797, 19234, 3737])
-# Where a PNG's header has the number of bits in a sample, and the kind of pixel.
-_PNG_DEPTH, _PNG_KIND = 24, 25
+# The name of a PNG's first chunk, the width, the height, and the kind of pixel.
+_PNG_HEADER = struct.Struct(">12x4sIIxB")
 _PNG_CHANNELS = {0: 1, 2: 3, 4: 2, 6: 4}
 _LARGEST_JPEG_SIDE = 65500
 
@@ -134,17 +134,13 @@ def _samples(image: Any, mode: str) -> Array:
 
 
 def _png(data: bytes, channels: int) -> Array:
-    image, depth = _opened("Png", data), data[_PNG_DEPTH]
-    clear = image.info.get("transparency")
-    channels = channels or _PNG_CHANNELS.get(data[_PNG_KIND], 3 if clear is None else 4)
-    if depth == 16:
-        # Pillow keeps only the high byte of a color.
-        return _with_channels(np.atleast_3d(_library("imagecodecs").png_decode(data)), channels)
-    if image.mode == "L" and clear is not None:
-        # Pillow scales gray to 8 bits, but not the gray that is transparent.
-        image.info["transparency"] = clear * 255 // (2**depth - 1)
-    mode = image.mode if clear is None and image.mode in ("L", "LA", "RGB") else "RGBA"
-    return _with_channels(_samples(image, mode), channels)
+    # Pillow keeps only the high byte of a color, and refuses a file whose metadata is large or damaged.
+    chunk, width, height, kind = _PNG_HEADER.unpack_from(data)
+    if chunk != b"IHDR":
+        raise ValueError("it does not start with its header")
+    _check_size(height, width)
+    pixels = np.atleast_3d(_library("imagecodecs").png_decode(data))
+    return _with_channels(pixels, channels or _PNG_CHANNELS.get(kind, 0))
 
 
 def _frames(kind: str, data: bytes, channels: int, most: float) -> Array:
