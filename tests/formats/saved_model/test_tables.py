@@ -56,6 +56,24 @@ def test_a_model_cannot_fill_a_table_from_a_file_outside_it(tmp_path):
         tf.saved_model.load(folder).ids("a")
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Links need a privilege.")
+def test_an_asset_may_be_a_link_only_to_where_the_model_is(tmp_path):
+    (path := tmp_path / "words.txt").write_text("a")
+    tf.saved_model.save(vocabulary_model(path), folder := tmp_path / "model")
+    (store := tmp_path / "store").mkdir()
+    (asset := folder / "assets/words.txt").rename(store / "1")
+    asset.symlink_to(store / "1")
+    with pytest.raises(tf.errors.DataLossError, match="a link to a file outside the model"):
+        tf.saved_model.load(folder)
+    (folder / "saved_model.pb").rename(store / "2")
+    (folder / "saved_model.pb").symlink_to(store / "2")
+    assert tf.saved_model.load(folder).ids("a") == 0
+    (store / "1").unlink()
+    os.mkfifo(store / "1")
+    with pytest.raises(tf.errors.DataLossError, match="not a regular file"):
+        tf.saved_model.load(folder)
+
+
 def test_checkpoints_hold_mutable_tables(tmp_path):
     table, scratch = Mutable(tf.string, tf.int32, 0), Mutable(tf.string, tf.int32, 0, checkpoint=False)
     table.insert(["a", "b"], [1, 2])

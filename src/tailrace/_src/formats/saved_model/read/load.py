@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import os
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -154,7 +155,14 @@ class _Loader:
         name = listed[index].filename if 0 <= index < len(listed) else ""
         if name in ("", ".", "..") or any(c in name for c in "/\\:\0"):
             raise MalformedError(f"the asset {name!r:.200} is not a file of the model")
-        return Asset(paths.absolute(paths.join(self._model.folder, "assets", name)))
+        path = paths.absolute(paths.join(self._model.folder, "assets", name))
+        # An archive can hold a link to any file. Caches of models link every file into one store.
+        homes = paths.resolved(self._model.folder), os.path.dirname(paths.resolved(self._model.file))
+        if not paths.resolved(path).startswith(tuple(paths.join(home, "") for home in homes)):
+            raise MalformedError(f"the asset {name!r:.200} is a link to a file outside the model")
+        if files.exists(path) and not files.is_file(path):
+            raise MalformedError(f"the asset {name!r:.200} is not a regular file")
+        return Asset(path)
 
     def _capture(self, number: int) -> Callable[[], Tensor]:
         """Return a function that gives, while tracing, the input that a graph has for an object."""
