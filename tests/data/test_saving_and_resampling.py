@@ -9,6 +9,7 @@ from support.records import plain
 
 import tailrace as tf
 from tailrace._src.data import options
+from tailrace._src.formats import protos
 
 Dataset = tf.data.Dataset
 
@@ -37,6 +38,27 @@ def test_a_save_that_fails_leaves_the_old_dataset(tmp_path):
     shard.write_bytes(b"")
     with pytest.raises(tf.errors.FailedPreconditionError, match="3 elements but contained 0"):
         list(Dataset.load(tmp_path))
+
+
+def test_a_save_that_fails_at_its_last_step_leaves_the_old_spec(tmp_path, monkeypatch):
+    def replace_all_but_metadata(source, path, replace=os.replace):
+        if path.endswith(".metadata"):
+            raise OSError("The disk is full")
+        replace(source, path)
+
+    Dataset.from_tensors({"old": 1}).save(tmp_path)
+    monkeypatch.setattr(os, "replace", replace_all_but_metadata)
+    with pytest.raises(tf.errors.UnknownError, match="full"):
+        Dataset.from_tensors({"new": 2}).save(tmp_path)
+    assert list(Dataset.load(tmp_path)) == [{"old": 1}]
+
+
+def test_a_saved_spec_must_describe_tensors(tmp_path):
+    Dataset.range(1).save(tmp_path)
+    for path in tmp_path.rglob("dataset_spec.pb"):
+        path.write_bytes(protos.StructuredValue(int64_value=3).SerializeToString())
+    with pytest.raises(tf.errors.DataLossError, match="does not describe tensors"):
+        Dataset.load(tmp_path)
 
 
 @pytest.mark.parametrize("initial", [None, [0.8, 0.2]])

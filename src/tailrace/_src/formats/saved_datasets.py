@@ -1,7 +1,8 @@
 """`Dataset.save` and `Dataset.load`, in TensorFlow's format.
 
 Each save writes a new *run*: a folder of shards, which are TFRecord files with a record for each tensor of
-each element. The metadata, which names the run, is replaced last.
+each element. The metadata, which names the run, is replaced last. The elements' spec lies beside it, where
+TensorFlow looks, and also in the run, so that a save that fails cannot pair the old run with the new spec.
 """
 
 from __future__ import annotations
@@ -32,10 +33,11 @@ from tailrace._src.formats.checkpoint.checkpoint import only_eagerly
 from tailrace._src.formats.graphdef.read.library import MalformedError
 from tailrace._src.formats.protos.tensors import read_tensor
 from tailrace._src.formats.record_files import TFRecordWriter
-from tailrace._src.formats.saved_model.read.structures import decode
+from tailrace._src.formats.saved_model.read.structures import decode, leaves
 from tailrace._src.formats.saved_model.write.structures import Unwritable, encode
 from tailrace._src.formats.serialized_tensors import serialized
 from tailrace._src.primitives.convert import convert
+from tailrace._src.values.specs import TensorSpec
 
 _METADATA, _SPEC = "snapshot.metadata", "dataset_spec.pb"
 _VERSION = 2
@@ -86,6 +88,8 @@ def save(dataset: Dataset, path: Any, compression: str | None, shard_func: Any) 
         spec = None
     try:
         count = _write_run(dataset, paths.join(folder, run), kind, shard_func)
+        if spec is not None:
+            files.write_atomically(paths.join(folder, run, _SPEC), spec)
     except BaseException:
         with contextlib.suppress(OSError):
             storage.of(folder).remove_tree(paths.join(folder, run))
@@ -150,13 +154,17 @@ def _message(kind: Any, path: str) -> Any:
         raise files.damaged(path, "it cannot be decoded") from None
 
 
-def _saved_spec(folder: str) -> Any:
-    if not files.exists(path := paths.join(folder, _SPEC)):
+def _saved_spec(folder: str, run: str) -> Any:
+    own = paths.join(run, _SPEC)
+    if not files.exists(path := own if files.exists(own) else paths.join(folder, _SPEC)):
         raise errors.NotFoundError(None, None, f"There is no {path}. Pass `element_spec`.")
     try:
-        return decode(_message(protos.StructuredValue, path))
+        spec = decode(_message(protos.StructuredValue, path))
     except MalformedError as error:
         raise files.damaged(path, str(error)) from None
+    if not all(leaf is None or isinstance(leaf, TensorSpec) for leaf in leaves(spec)):
+        raise files.damaged(path, "it does not describe tensors")
+    return spec
 
 
 def load(path: Any, element_spec: Any, compression: str | None, reader_func: Any) -> Dataset:
@@ -170,7 +178,8 @@ def load(path: Any, element_spec: Any, compression: str | None, reader_func: Any
         raise errors.UnimplementedError(
             None, None, f"{file} has the version {metadata.version} of the format."
         )
-    spec = _saved_spec(folder) if element_spec is None else element_spec
+    run = paths.join(folder, metadata.run_id)
+    spec = _saved_spec(folder, run) if element_spec is None else element_spec
     layout = elements.types_of(spec)
     if dtypes.variant.as_datatype_enum in metadata.dtype:
         message = f"{folder} has sparse or ragged tensors as TensorFlow saves them, which is not supported."
@@ -184,7 +193,6 @@ def load(path: Any, element_spec: Any, compression: str | None, reader_func: Any
         names = Dataset.from_tensor_slices(convert(list(map(os.fsencode, found)), dtypes.string))
         return Dataset(Interleave(EachFile(names._stage, read, settings), 1, 1), spec)
 
-    run = paths.join(folder, metadata.run_id)
     # A dataset without elements has no shard.
     shards = list(map(shard, files.matching(paths.join(glob.escape(run), "*.shard")) or [run]))
     if reader_func is not None:
