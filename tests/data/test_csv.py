@@ -70,6 +70,7 @@ def test_a_file_as_people_save_it_gives_the_clean_rows(read, text, saved):
         ("sep=,\n" + CLEAN, "line 1: 'sep=' looks like a title"),
         (CLEAN.encode("cp1252"), "line 2: The byte 0xf8 is not valid utf-8"),
         (CLEAN.encode("utf-16"), "line 1: .*UTF-16"),
+        (gzip.compress(CLEAN.encode(), mtime=0), "line 1: The file is compressed"),
         (CLEAN.replace("1.5", '"1,5"'), "line 2: Field 1 is .*'1,5'"),
         (CLEAN + "x,1\n", "line 6: Expect 3 fields but have 2"),
         (CLEAN + 'x",1,2\n', "line 6: A quote"),
@@ -79,6 +80,17 @@ def test_a_file_as_people_save_it_gives_the_clean_rows(read, text, saved):
 def test_a_file_that_could_be_misread_is_refused_by_line(read, text, message, saved):
     with pytest.raises(Invalid, match=f"table.csv, {message}"):
         read(saved(text))
+
+
+@pytest.mark.parametrize("text", ["a\nb\n", "\ufeffa\r\nb\r\n", "a\rb\r", "\ufeffa\rb", "a\r\r\nb\r"])
+def test_lines_as_people_save_them(text, saved):
+    assert list(tf.data.TextLineDataset(saved(text)).as_numpy_iterator()) == [b"a", b"b"]
+
+
+@pytest.mark.parametrize("text", [CLEAN.encode("utf-16"), gzip.compress(CLEAN.encode(), mtime=0)])
+def test_a_file_that_is_not_lines_of_bytes_is_refused(text, saved):
+    with pytest.raises(Invalid, match=r"table.csv, line 1: The file is (UTF-16|compressed)"):
+        list(tf.data.TextLineDataset(saved(text)))
 
 
 def test_options(saved):
@@ -94,7 +106,9 @@ def test_options(saved):
 
 def test_inferred_types(saved):
     path = saved("a,b,c,d,e,f\n1,1,1,1,1,\n2,3000000000,2.5,1e300,x,\n")
-    features, label = make_csv_dataset(path, 2, label_name="c").element_spec
+    with pytest.warns(UserWarning, match="table.csv, line 3: Field 4 is 'x', so the numbers") as caught:
+        features, label = make_csv_dataset(path, 2, label_name="c").element_spec
+    assert [warning.filename for warning in caught] == [__file__]
     assert [x.dtype.name for x in features.values()] == ["int32", "int64", "float64", "string", "string"]
     assert label == tf.TensorSpec([2], tf.float32)
 

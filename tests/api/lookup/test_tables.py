@@ -190,7 +190,7 @@ def test_columns_sizes_and_offsets(tmp_path):
     [
         (b"a\n\nb", {}, "words, line 2: empty line"),
         (b"a\nb\na", {}, "Key b'a' has 0 and trying to add value 2, in .*words"),
-        ("a\nb".encode("utf-16"), {}, "words, line 1: the file is UTF-16"),
+        ("a\nb".encode("utf-16"), {}, "words, line 1: The file is UTF-16"),
         (b"\n", {}, "words is empty"),
         (b"a", {"vocab_size": 2}, "expected 2 but got 1"),
         (b"a\t1\nb 2", {"value": (tf.int64, 1)}, "words, line 2: expected at least 2 columns"),

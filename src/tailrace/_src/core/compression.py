@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import contextlib
 import gzip
 import io
@@ -14,6 +15,7 @@ from tailrace._src.core import errors, files
 from tailrace._src.core.paths import as_path, file_errors
 
 _PACKED_BYTES = 2**16
+_GZIP_START = b"\x1f\x8b\x08"
 # What zlib takes as `wbits` for each format.
 WINDOW_BITS = {"GZIP": 16 + zlib.MAX_WBITS, "ZLIB": zlib.MAX_WBITS}
 
@@ -44,6 +46,16 @@ class _Inflated(io.RawIOBase):
             if not packed and not self._inflater.eof:
                 raise EOFError("the compressed data is cut short")
         return 0
+
+
+def without_mark(start: bytes, name: str | bytes) -> bytes:
+    """Drop the byte order mark from the start of a text file, and refuse one that is not lines of bytes."""
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise errors.invalid(f"{os.fsdecode(name)}, line 1: The file is UTF-16. Save it as UTF-8.")
+    if start.startswith(_GZIP_START):
+        advice = 'Unpack it, or give a dataset `compression_type="GZIP"`.'
+        raise errors.invalid(f"{os.fsdecode(name)}, line 1: The file is compressed. {advice}")
+    return start.removeprefix(codecs.BOM_UTF8)
 
 
 @contextlib.contextmanager

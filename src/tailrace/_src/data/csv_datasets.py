@@ -6,6 +6,7 @@ import collections
 import itertools
 import os
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -133,18 +134,28 @@ def _narrowest(cells: Sequence[bytes]) -> DType:
     )
 
 
+def _check_text(cells: Sequence[bytes], places: Sequence[tuple[Block, int]], position: int) -> None:
+    """Object to a column that is about to be read as text, if it was probably meant as numbers."""
+    others = [i for i, cell in enumerate(cells) if not _FLOAT.fullmatch(cell)]
+    block, row = places[others[0]]
+    found = f"Field {position} is {cells[others[0]][:100].decode(errors='replace')!r}"
+    if all(_LOCAL_NUMBER.fullmatch(cells[i]) for i in others):
+        advice = "Use points, or `column_defaults` to read it as text."
+        raise block.error(row, f"{found}, a number with a comma. {advice}")
+    # Codes, as on tickets, may be numbers or not. Those that are not then differ.
+    if len({cells[i] for i in others}) == 1 and 2 * len(others) <= len(cells):
+        advice = "Pass `na_value` if it stands for a missing value, or `column_defaults` to choose the dtype."
+        problem = f"{found}, so the numbers in its column are read as text. {advice}"
+        warnings.warn(block.error(row, problem).message, stacklevel=4)
+
+
 def _inferred(sample: Sequence[tuple[Block, int]], positions: Sequence[int], missing: bytes) -> list[Any]:
     rows, defaults = [block.rows.cells(row) for block, row in sample], []
     for position in positions:
-        cells = [row[position] for row in rows if row[position] not in (b"", missing)]
-        dtype = _narrowest(cells)
-        if dtype is dtypes.string and all(_FLOAT.fullmatch(x) or _LOCAL_NUMBER.fullmatch(x) for x in cells):
-            for (block, index), row in zip(sample, rows):
-                if _LOCAL_NUMBER.fullmatch(row[position]):
-                    problem = f"Field {position} is {row[position].decode()!r}, a number with a comma."
-                    raise block.error(
-                        index, f"{problem} Use points, or `column_defaults` to read it as text."
-                    )
+        filled = [i for i, row in enumerate(rows) if row[position] not in (b"", missing)]
+        cells = [rows[i][position] for i in filled]
+        if (dtype := _narrowest(cells)) is dtypes.string and cells:
+            _check_text(cells, [sample[i] for i in filled], position)
         defaults.append(convert([b"" if dtype is dtypes.string else 0], dtype))
     return defaults
 

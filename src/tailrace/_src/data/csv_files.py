@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import dataclasses
 import io
 import os
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tailrace._src.core import dtypes, errors
-from tailrace._src.core.compression import reading
+from tailrace._src.core.compression import reading, without_mark
 from tailrace._src.core.tensor import EagerTensor
 from tailrace._src.data.chunks import Element, Stream, raised
 from tailrace._src.primitives.strings.csv import STRAY_QUOTE, Column, Dialect, Rows
@@ -48,14 +47,14 @@ def _encoding_problem(text: bytes, encoding: str) -> tuple[int, str] | None:
     return None
 
 
-def _texts(file: Any) -> Iterator[bytes]:
+def _texts(file: Any, name: bytes) -> Iterator[bytes]:
     """Give a file's text in pieces, with no byte order mark, and with a newline at the end of each line."""
     # Latin-1 keeps each byte as it is.
-    text = io.TextIOWrapper(file, "latin-1")
-    piece, last = text.read(_BLOCK_BYTES).encode("latin-1").removeprefix(codecs.BOM_UTF8), b"\n"
-    while piece:
-        yield (last := piece)
-        piece = text.read(_BLOCK_BYTES).encode("latin-1")
+    with io.TextIOWrapper(file, "latin-1") as text:
+        piece, last = without_mark(text.read(_BLOCK_BYTES).encode("latin-1"), name), b"\n"
+        while piece:
+            yield (last := piece)
+            piece = text.read(_BLOCK_BYTES).encode("latin-1")
     if not last.endswith(b"\n"):
         yield b"\n"
 
@@ -63,7 +62,7 @@ def _texts(file: Any) -> Iterator[bytes]:
 def blocks(name: bytes, compression: bytes, dialect: Dialect, encoding: str) -> Iterator[Block | Exception]:
     """Give the rows of a file, and in its place the error for a line that is not a row."""
     with reading(name, compression) as file:
-        pieces, text, line, has_ended = _texts(file), b"", 1, False
+        pieces, text, line, has_ended = _texts(file, name), b"", 1, False
         while text or not has_ended:
             # What is left of the last block doubles, so that a long row is not scanned many times.
             wanted = min(max(2 * len(text), _BLOCK_BYTES), LONGEST_ROW)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tailrace._src.core import dtypes, errors, files
-from tailrace._src.core.compression import reading
+from tailrace._src.core.compression import reading, without_mark
 from tailrace._src.core.paths import as_path
 from tailrace._src.core.tensor import Array, EagerTensor
 from tailrace._src.data.chunks import Element, Stream, gathered
@@ -28,19 +28,23 @@ def matching(patterns: Array) -> list[Array]:
 
 
 def lines(name: bytes, compression: bytes) -> Stream:
-    """Give the lines of a file, in chunks. As in TensorFlow, every carriage return is dropped."""
+    """Give the lines of a file, in chunks.
+
+    As in TensorFlow, every carriage return is dropped, unless the file has no other line ends.
+    """
     with reading(name, compression) as file:
         begun: list[bytes] = []
+        is_first = True
         # Of damaged data, no more is inflated than reading one line would.
         while block := file.read1(len(file.peek(1)) if compression else _READ_BYTES):
             begun.append(block)
             if b"\n" in block:
-                text = b"".join(begun)
-                end = text.rindex(b"\n")
-                begun = [text[end + 1 :]]
-                yield _lines_in(text[:end])
-        if last := b"".join(begun):
-            yield _lines_in(last)
+                text, _, rest = b"".join(begun).rpartition(b"\n")
+                yield _lines_in(without_mark(text, name) if is_first else text)
+                begun, is_first = [rest], False
+        last = b"".join(begun)
+        if last := without_mark(last, name).replace(b"\r", b"\n") if is_first else last:
+            yield _lines_in(last.removesuffix(b"\n"))
 
 
 def _lines_in(text: bytes) -> Element:

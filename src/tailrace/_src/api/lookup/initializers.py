@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import codecs
 import operator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tailrace._src.core import dtypes, errors
-from tailrace._src.core.compression import reading
+from tailrace._src.core.compression import reading, without_mark
 from tailrace._src.core.context import using
 from tailrace._src.core.dispatch import apply, static_value
 from tailrace._src.core.dtypes import DType
@@ -120,9 +119,7 @@ class TextFileInitializer(TableInitializer):
 
     def _lines(self) -> list[bytes]:
         with reading(self._filename.asset_path) as file:
-            text: bytes = file.read().removeprefix(codecs.BOM_UTF8)
-        if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            raise self._invalid(0, "the file is UTF-16. Save it as UTF-8")
+            text = without_mark(file.read(), self._path)
         if not (text := text.rstrip(b"\r\n")):
             raise errors.OutOfRangeError(None, None, f"The vocabulary file {self._path} is empty.")
         # Where lines end with LF, a lone CR is part of an entry.
