@@ -15,6 +15,7 @@ tensorflow = pytest.importorskip("tensorflow")
 # Names that TensorFlow does not have.
 OUR_OWN = {
     "enable_v2_behavior",
+    "load_ipython_extension",
     "FallbackWarning",
     "RetracingWarning",
     "StaleCaptureWarning",

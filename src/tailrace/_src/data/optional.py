@@ -89,4 +89,4 @@ class OptionalSpec(TypeSpec):
         return Optional(components[0], components[1:], self._element_spec)
 
 
-EXPORTS = {"Optional": "experimental.Optional", "OptionalSpec": "OptionalSpec"}
+EXPORTS = {"Optional": "experimental.Optional data.experimental.Optional", "OptionalSpec": "OptionalSpec"}

@@ -55,6 +55,10 @@ class DenseSpec(TypeSpec):
 class TensorSpec(DenseSpec, BatchableTypeSpec):
     """Describes tensors by a dtype and a shape, parts of which may be unknown."""
 
+    def is_compatible_with(self, spec_or_tensor: Any) -> bool:
+        """Whether the given spec or tensor has this dtype, and can have this shape."""
+        return super().is_compatible_with(spec_or_tensor)
+
     @classmethod
     def from_tensor(cls, tensor: Any, name: str | None = None) -> TensorSpec:
         """Describe a tensor."""

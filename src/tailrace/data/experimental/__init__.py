@@ -12,6 +12,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.data.csv_datasets import CsvDataset as CsvDataset
     from tailrace._src.data.dataset import INFINITE_CARDINALITY as INFINITE_CARDINALITY
     from tailrace._src.data.options import OptimizationOptions as OptimizationOptions
+    from tailrace._src.data.optional import Optional as Optional
     from tailrace._src.data.options import ThreadingOptions as ThreadingOptions
     from tailrace._src.data.dataset import UNKNOWN_CARDINALITY as UNKNOWN_CARDINALITY
     from tailrace._src.data.experimental import assert_cardinality as assert_cardinality
@@ -36,6 +37,7 @@ _public.install(globals(), {
     "CsvDataset": "data.csv_datasets:CsvDataset",
     "INFINITE_CARDINALITY": "data.dataset:INFINITE_CARDINALITY",
     "OptimizationOptions": "data.options:OptimizationOptions",
+    "Optional": "data.optional:Optional",
     "ThreadingOptions": "data.options:ThreadingOptions",
     "UNKNOWN_CARDINALITY": "data.dataset:UNKNOWN_CARDINALITY",
     "assert_cardinality": "data.experimental:assert_cardinality",

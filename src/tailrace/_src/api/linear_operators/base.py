@@ -209,7 +209,7 @@ class LinearOperator(Module, CompositeTensor):
     def log_abs_determinant(self, name: str = "log_abs_det") -> Tensor:
         """Return the logarithm of the magnitude of each determinant."""
         self._require_square("A determinant")
-        return self._log_abs_determinant()
+        return convert(self._log_abs_determinant())
 
     def adjoint(self, name: str = "adjoint") -> LinearOperator:
         """Return the conjugate transpose, as an operator."""

@@ -158,7 +158,15 @@ def _measured(size: Any, measure: mx.Measure) -> Any:
 
 
 @make_composite_tensor
-class LinearOperatorScaledIdentity(Diagonal):
+class _Scalar(Structured):
+    """A multiple of the identity. TensorFlow gives an argument of these another name."""
+
+    def add_to_tensor(self, mat: Any, name: str = "add_to_tensor") -> Tensor:
+        """Return `A + mat` as a tensor."""
+        return super().add_to_tensor(mat, name)
+
+
+class LinearOperatorScaledIdentity(_Scalar, Diagonal):
     """A batch of multiples of the identity."""
 
     _RANKS: ClassVar = {"multiplier": 0}
@@ -211,7 +219,7 @@ class LinearOperatorScaledIdentity(Diagonal):
         )
 
 
-class _Constant(Structured):
+class _Constant(_Scalar):
     """An operator that holds no tensor, and is told its batch shape."""
 
     _batch_shape: Any

@@ -140,7 +140,9 @@ def _magic_bodies() -> Iterator[str]:
     """
     ipython = sys.modules.get("IPython")
     shell = ipython.get_ipython() if ipython else None
-    for path in reversed(list(linecache.cache)) if shell else ():
+    if shell is None:
+        return
+    for path in reversed(list(linecache.cache)):
         entry = linecache.cache.get(path, ())
         lines = entry[2] if len(entry) > 1 else ()
         for call in filter(None, (_MAGIC_CALL.search(line) for line in lines)):

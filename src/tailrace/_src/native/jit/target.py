@@ -108,8 +108,8 @@ def described(is_x86: bool, cpu: str, found: Mapping[str, bool], model: str = ""
     if model not in (allowed := older if is_x86 else ["aarch64"]):
         raise ValueError(f"TAILRACE_CPU is {model!r}. This processor can stand for: {', '.join(allowed)}.")
     # Another maker's model may have an instruction that this processor lacks.
-    features = [*NAMED[model].features.split(","), *(x for x in own.features.split(",") if x.startswith("-"))]
-    return NAMED[model]._replace(features=",".join(filter(None, features)))
+    named = [*NAMED[model].features.split(","), *(x for x in own.features.split(",") if x.startswith("-"))]
+    return NAMED[model]._replace(features=",".join(filter(None, named)))
 
 
 @functools.lru_cache(64)

@@ -94,8 +94,8 @@ def work_alone() -> None:
     """Keep the calling thread's kernels to itself, as others like it already fill the cores."""
     key = _alone_key()
     ctypes.pythonapi.PyThread_tss_set(key, key)
-    _pool[Pool.alone_key.index] = key.value
-    _pool[Pool.lookup.index] = ctypes.cast(ctypes.pythonapi.PyThread_tss_get, ctypes.c_void_p).value
+    _pool[Pool.alone_key.index] = key.value or 0
+    _pool[Pool.lookup.index] = ctypes.cast(ctypes.pythonapi.PyThread_tss_get, ctypes.c_void_p).value or 0
 
 
 @hooks.after_fork.add

@@ -149,7 +149,7 @@ class Rows:
 
     def read(self, chosen: Array, columns: Sequence[Column], problems: dict[int, str]) -> list[Array]:
         """Read some rows, which must be wide enough. Note in `problems` those whose values mean nothing."""
-        found = {}
+        found: dict[int, Array] = {}
         for dtype in dict.fromkeys(column.dtype for column in columns):
             alike = [column for column in columns if column.dtype is dtype]
             found.update(
@@ -171,7 +171,7 @@ class Rows:
                 problem = f"Field {positions[i // len(chosen)]} is not a valid {dtype.name}: {_shown(cell)}."
                 problems.setdefault(int(chosen[i % len(chosen)]), problem)
         values, is_missing = values.reshape(shape), is_missing.reshape(shape)
-        for i in np.flatnonzero(is_missing.any(1)):
+        for i in np.flatnonzero(is_missing.any(1)).tolist():
             if columns[i].default.size:
                 values[i, is_missing[i]] = columns[i].default.reshape(1)
             else:

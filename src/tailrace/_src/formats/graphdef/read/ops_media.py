@@ -26,6 +26,10 @@ def _op(function: Callable[..., Any], inputs: int = 1) -> Converter:
     return converter
 
 
+def _encode_jpeg(image: Tensor, quality: Tensor) -> Tensor:
+    return files.encode_jpeg(image, quality=quality)
+
+
 def _decode_csv(
     records: Tensor,
     *defaults: Tensor,
@@ -41,7 +45,6 @@ def _decode_csv(
 OPS: dict[str, Converter] = {
     "DecodeAndCropJpeg": _op(files.decode_and_crop_jpeg, 2),
     "DecodeBmp": _op(files.decode_bmp),
-    "DecodeCSV": _decode_csv,
     "DecodeGif": _op(files.decode_gif),
     "DecodeImage": _op(files.decode_image),
     "DecodeJpeg": _op(files.decode_jpeg),
@@ -49,8 +52,9 @@ OPS: dict[str, Converter] = {
     "DecodeWav": _op(audio.decode_wav),
     "DecodeWebP": _op(files.decode_webp),
     "EncodeJpeg": _op(files.encode_jpeg),
-    "EncodeJpegVariableQuality": lambda image, quality: files.encode_jpeg(image, quality=quality),
+    "EncodeJpegVariableQuality": _encode_jpeg,
     "EncodePng": _op(files.encode_png),
     "EncodeWav": _op(audio.encode_wav, 2),
     "ExtractJpegShape": _op(files.extract_jpeg_shape),
 }
+OPS["DecodeCSV"] = _decode_csv
