@@ -9,7 +9,8 @@ import pytest
 from support.plans import assert_same_bits, output_of, start_script
 
 import tailrace as tf
-from tailrace._src.native.python import borrowing
+from tailrace._src.native.python import borrowing, entry
+from tailrace._src.native.python.tables import CallRecord
 
 needs_posix = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork and timers")
 
@@ -121,6 +122,29 @@ def test_a_callback_may_wait_for_a_thread_that_writes_the_same_variable():
         return v.assign_add(tf.ones(100))
 
     assert [float(f()[0]) for _ in range(3)] == [5, 25, 105]
+
+
+def test_results_that_are_dropped_during_other_calls_do_not_pile_up():
+    def kept_bytes():
+        total, record = 0, entry._idle.value
+        while record:
+            total += CallRecord.kept.in_memory(record).value
+            record = CallRecord.next_idle.in_memory(record).value
+        return total
+
+    results, x = [], tf.zeros([2**16])
+    drop_results = results.clear
+
+    @tf.function
+    def step(x):
+        tf.numpy_function(drop_results, [], [])
+        return x + 1
+
+    results.append(step(x))
+    before = kept_bytes()
+    for _ in range(50):
+        results.append(step(x))
+    assert kept_bytes() - before < 5 * x.numpy().nbytes
 
 
 def test_a_loop_that_fails_beside_another_raises_and_spares_later_calls():

@@ -42,11 +42,17 @@ def _idle_call(k: IRFunction) -> CallRecord:
 def _define_results(module: IRModule) -> None:
     value, dtype = cpython_abi.slot_of(EagerTensor, "_value"), cpython_abi.slot_of(EagerTensor, "dtype")
 
+    # A block goes back to the record that made it. Any other would gather ever more that it never asks for.
     with module.function("tr_free_result", None, PTR) as k:
-        call = _idle_call(k)
-        with k.when(call.ne(0)):
-            block = k.call("PyCapsule_GetPointer", PTR, k.parameters[0], k.value(0, PTR))
-            k.call("tr_release", None, call, block)
+        (owner,) = k.parameters
+        block = heap.Header(k.call("PyCapsule_GetPointer", PTR, owner, k.value(0, PTR)))
+        maker, idle = k.call("PyCapsule_GetContext", PTR, owner), k.slot(k.external("tr_idle").pointer())
+        with k.forever() as done:
+            k.jump_if(idle.get().eq(maker) | idle.get().eq(0), done)
+            idle.set(CallRecord(idle.get()).next_idle)
+        # One that is not idle may be in use on another thread.
+        heap.keep_only_if(block, idle.get().ne(0))
+        k.call("tr_release", None, maker, block)
 
     # Makes a tensor of a block and its sizes.
     with module.function("tr_wrap", PTR, CallRecord, TypeRow, PTR) as k:
@@ -68,6 +74,7 @@ def _define_results(module: IRModule) -> None:
             with k.when(owner.eq(0)):
                 k.call("Py_DecRef", None, array)
                 k.ret(0)
+            k.call("PyCapsule_SetContext", I32, owner, call)
             heap.hand_out(heap.Header(block))
         tensor = k.call("PyType_GenericAlloc", PTR, k.external("tr_tensor"), 0)
         with k.when(tensor.eq(0)):

@@ -75,11 +75,16 @@ def _unlink(block: Header) -> None:
     block.previous = block.next = block
 
 
+def keep_only_if(block: Header, condition: V) -> None:
+    """Unless the condition holds, have a block go to the system when it is freed, and not to a record."""
+    block.size = block.k.select(condition, block.size, _MOST_BYTES)
+
+
 def hand_out(block: Header) -> None:
     """Let a block outlive its call. Doing so twice is harmless."""
     _unlink(block)
     # A branch's block is not kept: the call's record would gather ever more that it never asks for.
-    block.size = block.k.select(block.home.eq(0), block.size, _MOST_BYTES)
+    keep_only_if(block, block.home.eq(0))
     block.home = 0
 
 
