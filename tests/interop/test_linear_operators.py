@@ -16,6 +16,8 @@ HINTS = "is_non_singular", "is_self_adjoint", "is_positive_definite", "is_square
 # TensorFlow fails to broadcast in these, or takes the diagonal of a product for the product of diagonals.
 SKIPPED = {
     "block triangle": {"diag_part", "trace", "det", "log det"},
+    # Its adjoint of a circulant is complex64, whatever the operator's dtype.
+    **{kind: {"H"} for kind in ("circulant", "circulant 2D", "circulant 3D")},
     "wide kronecker": {"diag_part", "trace"},
     "tridiag": {"matmul", "adjoint matmul", "matvec"},
     "tridiag matrix": {"matmul", "adjoint matmul", "matvec"},

@@ -157,7 +157,6 @@ def _measured(size: Any, measure: mx.Measure) -> Any:
     return None if measure is mx.static_length and isinstance(size, Tensor) else size
 
 
-@make_composite_tensor
 class _Scalar(Structured):
     """A multiple of the identity. TensorFlow gives an argument of these another name."""
 
@@ -166,6 +165,7 @@ class _Scalar(Structured):
         return super().add_to_tensor(mat, name)
 
 
+@make_composite_tensor
 class LinearOperatorScaledIdentity(_Scalar, Diagonal):
     """A batch of multiples of the identity."""
 
