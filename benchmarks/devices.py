@@ -2,7 +2,7 @@
 """Time the suite's workloads on one of XLA's devices, beside `jax.jit` on the same device.
 
 Usage: devices.py [--device GPU:0 | XLA_CPU:0] [workload ...]. Both wait for the result of each step.
-Needs: pip install ".[gpu]", or plain jax for XLA_CPU:0.
+Needs: pip install ".[gpu]" or ".[gpu-cuda13]", or plain jax for XLA_CPU:0.
 """
 
 from __future__ import annotations

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib.util
 import itertools
+import os
 import platform
 import random
 import sys
@@ -49,6 +50,8 @@ def survey(_: str, machine: Machine) -> tuple[Machine, list[str], dict[str, list
 
     versions = f"tailrace {tf.version.VERSION}, Python {platform.python_version()}, JAX {jax.__version__}"
     facts = [f"{versions}, NumPy {np.__version__}, {platform.platform()}, {available_cores()} cores"]
+    if hasattr(os, "getloadavg") and (busy := os.getloadavg()[0]) > available_cores() / 2:
+        facts.append(f"The machine is busy (its load is {busy:.1f}), so the times may mean little.")
     if not (device := machine.device):
         try:
             jax.local_devices(backend="gpu")
