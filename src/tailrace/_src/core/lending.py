@@ -20,6 +20,7 @@ import numpy as np
 
 from tailrace._src.core import (
     forking,  # noqa: F401 (it must be there before a thread imports the rest)
+    gil,
     hooks,
 )
 from tailrace._src.core.arrays import aligned_copy
@@ -86,9 +87,10 @@ def _wait(ticket: _Ticket, cells: Sequence[Any]) -> None:
             naps_while_lent += 1
         elif not any(other.is_reservation for other in ahead):
             naps_while_free += 1
-        time.sleep(_NAP_SECONDS)
+        gil.unlocked(time.sleep, _NAP_SECONDS)
 
 
+@gil.atomic
 def wait_for(cells: Sequence[Any], written: Sequence[Any] = ()) -> None:
     """Wait until none of these cells is lent, and the threads that asked earlier have had their turn."""
     ticket = _Ticket(threading.get_ident(), set(map(id, cells)), set(map(id, written)))
@@ -106,6 +108,7 @@ class Reservation:
         self._cells = cells
         self._ticket = _Ticket(threading.get_ident(), set(map(id, cells)), set(map(id, written)), True)
 
+    @gil.atomic
     def __enter__(self) -> None:
         try:
             QUEUE[self._ticket] = None
@@ -134,6 +137,7 @@ def modify(cell: Cell, write: Callable[[Array], object]) -> None:
         pass
 
 
+@gil.atomic
 def _try_to_modify(cell: Cell, write: Callable[[Array], object]) -> bool:
     """Return False if a signal handler took the cell before the write, which the cell has then missed."""
     thread, taken = threading.get_ident(), []
@@ -162,7 +166,7 @@ def _try_to_modify(cell: Cell, write: Callable[[Array], object]) -> bool:
             shared |= type(owner) is not np.ndarray or owner.base is not None or not owner.flags.writeable
         if shared or not array.flags.writeable:
             array = aligned_copy(array)
-        write(array)
+        gil.unlocked(write, array)
     finally:
         if cell.array is thread:
             cell.array, cell.lent = array, None

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
 
-from tailrace._src.core import hooks, lending, types
+from tailrace._src.core import gil, hooks, lending, types
 from tailrace._src.core.buffers import export_buffers
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.errors import NotStaticError, OperatorNotAllowedInGraphError
@@ -289,12 +289,14 @@ class Cell(Tensor):
     def _value(self) -> Cell:
         return self
 
+    @gil.atomic
     def get(self) -> Array:
         """Return the current array, waiting for any other thread's call that is writing it."""
         while isinstance(array := self.array, int):
             lending.wait_for([self])
         return array
 
+    @gil.atomic
     def set(self, array: Array) -> None:
         """Replace the array."""
         if lending.QUEUE:
@@ -303,11 +305,13 @@ class Cell(Tensor):
             lending.wait_for([self], [self])
         self.array = array
 
+    @gil.atomic
     def get_borrowed(self) -> Array:
         """Like `get`, for the call that has borrowed the cell, which then keeps it."""
         thread = threading.get_ident()
         return self.lent if self.array.__class__ is int and self.array == thread else self.get()
 
+    @gil.atomic
     def set_borrowed(self, array: Array) -> None:
         """Like `set`, for the call that has borrowed the cell, which then keeps it."""
         thread = threading.get_ident()
@@ -316,6 +320,7 @@ class Cell(Tensor):
         else:
             self.set(array)
 
+    @gil.atomic
     def replace_borrowed(self, old: Array, new: Array) -> bool:
         """Like `replace`, for the call that has borrowed the cell, which then keeps it."""
         thread = threading.get_ident()
@@ -324,6 +329,7 @@ class Cell(Tensor):
             return True
         return self.replace(old, new)
 
+    @gil.atomic
     def replace(self, old: Array, new: Array) -> bool:
         """Replace the array if it is still `old`. Return whether it was."""
         if lending.QUEUE:

@@ -41,8 +41,10 @@ class Shortcuts(list[Any]):
         program = trace.program if inputs is None else trace.captures.program
         if program.direct is None or trace.first:
             return
-        from tailrace._src.native.python import fast_call
+        from tailrace._src.native.python import cpython_abi, fast_call
 
+        if cpython_abi.is_portable():
+            return
         names = trace.key.parameters.names
         leaves: list[Any] = []
         try:

@@ -55,8 +55,8 @@ class Executable:
         # Whether the entry alone can serve a call.
         self.is_direct = (operands, results) == (self._operands, self._results)
         with linker.LOCK:
-            cpython_abi.checked()
-            key = fingerprint(graph, (linker.toolchain(), enabled("remapping")))
+            cpython_abi.array_fields()
+            key = fingerprint(graph, (linker.toolchain(), enabled("remapping"), cpython_abi.is_portable()))
             if not (key and self._restore(graph, key)):
                 self._compile(graph, key)
             self._launch = entry.launcher()

@@ -19,8 +19,8 @@ from tailrace._src.core.tensor import Cell, EagerTensor
 from tailrace._src.native.jit import linker
 from tailrace._src.native.jit.builder import I32, I64, PTR, IRFunction, IRModule, V
 from tailrace._src.native.jit.system import system
-from tailrace._src.native.python import cpython_abi
-from tailrace._src.native.python.cpython_abi import BASE, DATA, DIMS, FLAGS, RANK, REFERENCES, SIZE, TYPE
+from tailrace._src.native.python import cpython_abi, objects
+from tailrace._src.native.python.objects import ndarray, references, type_of
 from tailrace._src.native.python.tables import (
     IS_CELL,
     IS_HIDDEN,
@@ -64,11 +64,11 @@ def has_cells(call: CallRecord) -> Any:
 
 
 def others_wait(k: IRFunction) -> V:
-    return k.external("tr_queue")[SIZE].ne(0)
+    return objects.length(k.external("tr_queue")).ne(0)
 
 
 def _has_flags(array: V, flags: int) -> V:
-    return (array[FLAGS] & flags).eq(flags)
+    return (ndarray(array).flags & flags).eq(flags)
 
 
 def _call_python(k: IRFunction, name: str, arguments: V, count: V | int) -> None:
@@ -80,11 +80,12 @@ def _call_python(k: IRFunction, name: str, arguments: V, count: V | int) -> None
 
 def _is_unshared(k: IRFunction, array: V, pinned: V) -> V:
     """The same test as in `Cell.modify`. The call's own pin does not count."""
-    owner = k.select(array[BASE].eq(0), array, array.pointer(BASE))
-    is_own = array[REFERENCES].eq(pinned.eq(array).to(I64) + 1) & _has_flags(array, cpython_abi.WRITEABLE)
-    is_own &= (owner.eq(array) | owner[REFERENCES].eq(1)) & owner[TYPE].eq(array[TYPE])
-    is_own &= (k.load(owner.at(FLAGS, I64), I64, is_own) & cpython_abi.WRITEABLE).ne(0)
-    return is_own & k.load(owner.at(BASE, I64), I64, is_own).eq(0)
+    owner = k.select(ndarray(array).base.eq(0), array, ndarray(array).base)
+    is_own = references(array).eq(pinned.eq(array).to(I64) + 1) & _has_flags(array, cpython_abi.WRITEABLE)
+    is_own &= (owner.eq(array) | references(owner).eq(1)) & type_of(owner).eq(type_of(array))
+    # Only an array has these fields.
+    owner = k.select(is_own, owner, array)
+    return is_own & _has_flags(owner, cpython_abi.WRITEABLE) & ndarray(owner).base.eq(0)
 
 
 def _new_array(k: IRFunction, row: TypeRow, descr: V, dims: V) -> tuple[V, V]:
@@ -104,18 +105,17 @@ def _new_array(k: IRFunction, row: TypeRow, descr: V, dims: V) -> tuple[V, V]:
     (length := k.alloca(I64)).store(count.get() + k.value(CACHE_LINE) // row.item_size)
     owner = array(k.value(1), length, null, 0)
     k.return_if(owner.eq(0), 1)
-    start = owner.pointer(DATA).at((CACHE_LINE - owner[DATA]) & (CACHE_LINE - 1))
+    data = ndarray(owner).data
+    start = data.at((CACHE_LINE - data.to(I64)) & (CACHE_LINE - 1))
     view = array(row.rank, dims, start, cpython_abi.WRITEABLE)
     with k.when(view.eq(0)):
         k.call("Py_DecRef", None, owner)
         k.ret(1)
-    view[BASE] = owner
+    ndarray(view).base = owner
     return view, count.get() * row.item_size
 
 
 def _define_borrow(module: IRModule) -> None:
-    value = cpython_abi.slot_of(EagerTensor, "_value")
-    held, lent, dtype = (cpython_abi.slot_of(Cell, name) for name in ("array", "lent", "dtype"))
     usable = cpython_abi.C_CONTIGUOUS | cpython_abi.ALIGNED
 
     with module.function("tr_wait", I64, CallRecord) as k:
@@ -132,6 +132,7 @@ def _define_borrow(module: IRModule) -> None:
     # Puts the operands into the call's words. It borrows all the cells at once, so calls cannot deadlock.
     with module.function("tr_borrow", I64, CallRecord) as k:
         (call,), unfit = k.parameters, k.label()
+        value, held, lent, dtype = (objects.slot(k, name) for name in ("_value", "array", "lent", "dtype"))
         must_wait = k.slot((has_cells(call) & others_wait(k)).to(I64))
         # Waiting and settling run Python, which lets other threads run. So it repeats until neither is due.
         with k.forever() as settled:
@@ -143,31 +144,32 @@ def _define_borrow(module: IRModule) -> None:
                 is_cell, unsettled, following = row.has_mode(IS_CELL), k.label(), k.label()
                 kind = k.select(is_cell, k.external("tr_cell"), k.external("tr_tensor"))
                 found = k.slot(operand)
-                with k.when(operand.pointer(TYPE).eq(kind)) as otherwise:
-                    found.set(operand.pointer(k.select(is_cell, held, value)))
-                    is_array = found.get().pointer(TYPE).eq(k.external("tr_array"))
+                with k.when(type_of(operand).eq(kind)) as otherwise:
+                    found.set(objects.get(operand, k.select(is_cell, held, value)))
+                    is_array = type_of(found.get()).eq(k.external("tr_array"))
                     with k.when(~is_array | row.has_mode(IS_HIDDEN), rare=True):
-                        is_lent = found.get().pointer(TYPE).eq(k.external("PyLong_Type"))
+                        is_lent = type_of(found.get()).eq(k.external("PyLong_Type"))
                         must_wait.set(must_wait.get() | is_lent.to(I64))
                         k.jump_if(is_lent | row.has_mode(IS_HIDDEN), following)
                         k.jump(unsettled)
-                    k.jump_if(operand.pointer(dtype).ne(row.dtype), unfit)
+                    k.jump_if(objects.get(operand, dtype).ne(row.dtype), unfit)
                     otherwise()
-                    k.jump_if(operand.pointer(TYPE).ne(k.external("tr_array")), unfit)
-                    is_other_dtype = operand.pointer(cpython_abi.DESCR).ne(row.descr)
+                    k.jump_if(type_of(operand).ne(k.external("tr_array")), unfit)
+                    is_other_dtype = ndarray(operand).descr.ne(row.descr)
                     k.jump_if(is_other_dtype | ~_has_flags(operand, usable), unfit)
                 array = found.get()
-                k.jump_if(array[RANK].to(I32).to(I64).ne(row.rank), unfit)
+                fields = ndarray(array)
+                k.jump_if(fields.rank.to(I32).to(I64).ne(row.rank), unfit)
                 with k.loop(0, row.rank) as axis:
-                    word[axis + 1] = size = array.pointer(DIMS)[axis]
+                    word[axis + 1] = size = fields.dims[axis]
                     k.jump_if(size.ne(wanted := row.sizes[axis]) & (wanted >= 0), unfit)
-                word[0] = array[DATA]
+                word[0] = fields.data
                 k.jump_if(~_has_flags(array, usable), unsettled, rare=True)
                 k.jump_if(~row.has_mode(IS_WRITTEN), following)
                 k.jump_if(_is_unshared(k, array, borrowed.pinned), following)
-                copy, length = _new_array(k, row, array.pointer(cpython_abi.DESCR), array.pointer(DIMS))
-                k.copy(copy.pointer(DATA), array.pointer(DATA), length)
-                operand[held] = copy
+                copy, length = _new_array(k, row, fields.descr, fields.dims)
+                k.copy(ndarray(copy).data, fields.data, length)
+                objects.put(operand, held, copy)
                 k.call("Py_DecRef", None, array)
                 is_ready.set(0)
                 k.jump(following, unsettled)
@@ -182,25 +184,27 @@ def _define_borrow(module: IRModule) -> None:
             thread = k.call("PyLong_FromUnsignedLong", PTR, k.call("PyThread_get_thread_ident", I64))
             k.return_if(thread.eq(0), 1)
             with each_operand(k, call) as (operand, row, _, borrowed), k.when(row.has_mode(IS_CELL)):
-                borrowed.array = array = operand.pointer(held)
+                borrowed.array = array = objects.get(operand, held)
                 # Others wait for a cell that is written. One that is only read they may replace.
-                operand[held] = stand_in = k.select(row.has_mode(IS_WRITTEN), thread, array)
+                stand_in = k.select(row.has_mode(IS_WRITTEN), thread, array)
+                objects.put(operand, held, stand_in)
                 k.call("Py_IncRef", None, stand_in)
                 with k.when(row.has_mode(IS_WRITTEN)):
-                    operand[lent] = array  # It takes over the cell's reference.
+                    objects.put(operand, lent, array)  # It takes over the cell's reference.
             k.call("Py_DecRef", None, thread)
         k.ret(0)
         k.jump(unfit, unfit)
         k.ret(UNFIT)
 
     with module.function("tr_return", None, CallRecord) as k:
-        (call,) = k.parameters
+        (call,), held, lent = k.parameters, objects.slot(k, "array"), objects.slot(k, "lent")
         with k.when(has_cells(call)):
             with each_operand(k, call) as (operand, row, _, borrowed):
                 is_lent = row.has_mode(IS_WRITTEN) & borrowed.array.ne(0)
                 with k.when(is_lent):
-                    operand[held], borrowed.array = operand[lent], operand[held]
-                    operand[lent] = k.external("tr_none")
+                    borrowed.array = objects.get(operand, held)
+                    objects.put(operand, held, objects.get(operand, lent))
+                    objects.put(operand, lent, k.external("tr_none"))
             # Freeing an array may run Python, so every cell is whole again first.
             with each_operand(k, call) as (_, _, _, borrowed):
                 array, borrowed.array = borrowed.array, 0
@@ -208,12 +212,16 @@ def _define_borrow(module: IRModule) -> None:
 
     # Gives the open cell that has these words an array of other sizes. It returns 0, or 1 after an exception.
     with module.function("tr_resize", I64, CallRecord, PTR, PTR) as k:
-        call, cell_words, dims = k.parameters
-        k.call("tr_hold", None, call)
+        k.call("tr_hold", None, k.parameters[0])
+        k.ret(objects.call_locked(k, "tr_replace_lent", I64, *k.parameters))
+
+    with module.function("tr_replace_lent", I64, CallRecord, PTR, PTR) as k:
+        (call, cell_words, dims), lent = k.parameters, objects.slot(k, "lent")
         with each_operand(k, call) as (operand, row, word, _), k.when(word.eq(cell_words)):
-            old = operand.pointer(lent)
-            new, _ = _new_array(k, row, old.pointer(cpython_abi.DESCR), dims)
-            operand[lent], word[0] = new, new[DATA]
+            old = objects.get(operand, lent)
+            new, _ = _new_array(k, row, ndarray(old).descr, dims)
+            objects.put(operand, lent, new)
+            word[0] = ndarray(new).data
             k.copy(word.at(1, I64), dims, row.rank * 8)
             k.call("Py_DecRef", None, old)
         k.ret(0)
@@ -225,7 +233,7 @@ def _define_borrow(module: IRModule) -> None:
     ):
         with each_operand(k, k.parameters[0]) as (operand, row, _, borrowed):
             is_read = row.has_mode(IS_CELL) & ~row.has_mode(IS_WRITTEN)
-            with k.when(is_read), k.when(operand.pointer(held).ne(borrowed.array)):
+            with k.when(is_read), k.when(objects.get(operand, objects.slot(k, "array")).ne(borrowed.array)):
                 k.ret(1)
         k.ret(0)
         otherwise()
@@ -233,17 +241,16 @@ def _define_borrow(module: IRModule) -> None:
 
 
 def _define_recall(module: IRModule) -> None:
-    lent, items = cpython_abi.slot_of(Cell, "lent"), cpython_abi.checked().list_items
-
     def current(k: IRFunction, operand: V, row: TypeRow, borrowed: Borrowed) -> V:
-        return k.select(row.has_mode(IS_WRITTEN), operand.pointer(lent), borrowed.array)
+        lent = objects.get(operand, objects.slot(k, "lent"))
+        return k.select(row.has_mode(IS_WRITTEN), lent, borrowed.array)
 
     # Whether a driver has a snapshot in an array.
     with module.function("tr_is_in_use", I64, CallRecord, PTR) as k:
         call, array = k.parameters
         with heap.with_branches(k, call) as each, k.when(each.in_use.ne(0)):
             addresses = each.in_use
-            with k.loop(0, addresses[0]) as i, k.when(addresses[i + 1].eq(array[DATA])):
+            with k.loop(0, addresses[0]) as i, k.when(addresses.pointer(i + 1).eq(ndarray(array).data)):
                 k.ret(1)
         k.ret(0)
 
@@ -277,8 +284,8 @@ def _define_recall(module: IRModule) -> None:
             status.set(status.get() | k.call("PyList_Append", I32, outdated, array))
 
         with k.when(before.ne(0)):
-            with k.loop(0, before[SIZE]) as i:
-                array = before.pointer(items).pointer(i)
+            with k.loop(0, objects.length(before)) as i:
+                array = objects.list_item(before, i)
                 with k.when(k.call("tr_is_in_use", I64, call, array).ne(0)):
                     keep(array)
             k.call("Py_DecRef", None, before)

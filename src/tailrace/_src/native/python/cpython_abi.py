@@ -9,14 +9,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tailrace._src.core import gil
+from tailrace._src.native.jit.builder import PTR
 from tailrace._src.native.jit.linker import UnsupportedError
+from tailrace._src.native.jit.structs import Field, Struct, fields
 
 # Bits of an array's flags.
 C_CONTIGUOUS, ALIGNED, WRITEABLE = 0x1, 0x100, 0x400
-# The words of an object, of an array, and of a tuple, list or dict.
+# The words of an object, and of a tuple, list or dict.
 REFERENCES, TYPE, SIZE, _ITEMS = range(4)
-DATA, RANK, DIMS, _STRIDES, BASE, DESCR, FLAGS = range(2, 9)
-_UNKNOWN_LAYOUT = "this build of Python or NumPy lays its objects out in a way that is not known"
+
+
+class NDArray(Struct):
+    """NumPy's fields of an array. Only the low 32 bits of the rank and of the flags count."""
+
+    data, rank = Field(PTR), Field()
+    dims, strides, base, descr = fields(4, PTR)
+    flags = Field()
 
 
 class Sequences(NamedTuple):
@@ -38,26 +47,47 @@ def slot_of(owner: type, name: str) -> int:
 
 
 @functools.cache
-def checked() -> Sequences:
-    """Raise UnsupportedError unless objects are laid out as the entry expects."""
+def array_fields() -> int:
+    """Return the word of an array at which its fields start, or raise UnsupportedError.
+
+    They follow Python's header, whatever its size, in an order that is part of NumPy's ABI.
+    """
     if sys.implementation.name != "cpython" or sys.maxsize < 2**32 or sys.byteorder != "little":
-        raise UnsupportedError(_UNKNOWN_LAYOUT)
-    base, marker = np.zeros((5, 3)), object()
-    array, pair, items = base[1:], (marker, None), [marker]
-    words = _words(array, FLAGS + 1)
-    expected = {TYPE: id(np.ndarray), DATA: array.ctypes.data, BASE: id(base), DESCR: id(array.dtype)}
+        raise UnsupportedError("native code needs a 64-bit, little-endian build of CPython")
+    base, first = np.zeros((5, 3)), object.__basicsize__ // 8
+    array = base[1:]
+    data, rank, dims, _, owner, descr, flags = _words(array, first + NDArray.WORDS)[first:]
     if not (
-        all(words[i] == word for i, word in expected.items())
-        and _words(base, 1)[REFERENCES] & 0xFFFFFFFF == 2 + _extra()
-        and words[RANK] & 0xFFFFFFFF == 2
-        and list((ctypes.c_int64 * 2).from_address(words[DIMS])) == [4, 3]
-        and words[FLAGS] & 0xFFFF == array.flags.num & 0xFFFF
-        and (_words(pair, SIZE + 1)[SIZE], _words({marker: None}, SIZE + 1)[SIZE]) == (2, 1)
-        and ctypes.c_int64.from_address(_words(items, _ITEMS + 1)[_ITEMS]).value == id(marker)
+        (data, owner, descr) == (array.ctypes.data, id(base), id(array.dtype))
+        and (rank & 0xFFFFFFFF, flags & 0xFFFF) == (2, array.flags.num & 0xFFFF)
+        and list((ctypes.c_int64 * 2).from_address(dims)) == [4, 3]
     ):
-        raise UnsupportedError(_UNKNOWN_LAYOUT)
-    tuple_items = _words(pair, sys.getsizeof(pair) // 8 - 2).index(id(marker))
-    return Sequences(tuple_items, _ITEMS, bytes.__basicsize__ // 8)
+        raise UnsupportedError("this build of NumPy lays its arrays out in a way that is not known")
+    return first
+
+
+@functools.cache
+def is_portable() -> bool:
+    """Whether native code must keep out of the memory of Python's own objects."""
+    if gil.IS_ABSENT or array_fields() != TYPE + 1:
+        return True
+    marker = object()
+    pair, items, text = (marker, None), [marker], b"bytes"
+    # Every word is checked before it is used as an address.
+    return not (
+        _words(marker, TYPE + 1)[TYPE] == id(object)
+        and _words(marker, 1)[REFERENCES] & 0xFFFFFFFF == 3 + _extra()
+        and [_words(x, SIZE + 1)[SIZE] for x in (pair, items, {0: 0}, text)] == [2, 1, 1, 5]
+        and _words(pair, tuple.__basicsize__ // 8 + 1)[sequences().tuple_items] == id(marker)
+        and ctypes.string_at(id(text) + 8 * sequences().bytes_data, 6) == b"bytes\0"
+        and list.__basicsize__ // 8 == _ITEMS + 2
+        and ctypes.c_int64.from_address(_words(items, _ITEMS + 1)[_ITEMS]).value == id(marker)
+    )
+
+
+def sequences() -> Sequences:
+    """Return the words at which sequences keep their items, unless `is_portable`."""
+    return Sequences(tuple.__basicsize__ // 8, _ITEMS, bytes.__basicsize__ // 8)
 
 
 def _extra() -> int:

@@ -15,8 +15,7 @@ import numpy as np
 from tailrace._src.core.tensor import Cell, EagerTensor
 from tailrace._src.native.jit import linker
 from tailrace._src.native.jit.builder import I32, I64, PTR, IRFunction, IRModule
-from tailrace._src.native.python import borrowing, cpython_abi, pauses
-from tailrace._src.native.python.cpython_abi import BASE, DATA
+from tailrace._src.native.python import borrowing, cpython_abi, objects, pauses
 from tailrace._src.native.python.tables import Borrowed, CallRecord, Table, TypeRow
 from tailrace._src.native.runtime import heap, panels
 
@@ -40,12 +39,11 @@ def _idle_call(k: IRFunction) -> CallRecord:
 
 
 def _define_results(module: IRModule) -> None:
-    value, dtype = cpython_abi.slot_of(EagerTensor, "_value"), cpython_abi.slot_of(EagerTensor, "dtype")
-
     # A block goes back to the record that made it. Any other would gather ever more that it never asks for.
     with module.function("tr_free_result", None, PTR) as k:
         (owner,) = k.parameters
         block = heap.Header(k.call("PyCapsule_GetPointer", PTR, owner, k.value(0, PTR)))
+        objects.lock(k)
         maker, idle = k.call("PyCapsule_GetContext", PTR, owner), k.slot(k.external("tr_idle").pointer())
         with k.forever() as done:
             k.jump_if(idle.get().eq(maker) | idle.get().eq(0), done)
@@ -53,6 +51,7 @@ def _define_results(module: IRModule) -> None:
         # One that is not idle may be in use on another thread.
         heap.keep_only_if(block, idle.get().ne(0))
         k.call("tr_release", None, maker, block)
+        objects.unlock(k)
 
     # Makes a tensor of a block and its sizes.
     with module.function("tr_wrap", PTR, CallRecord, TypeRow, PTR) as k:
@@ -67,10 +66,11 @@ def _define_results(module: IRModule) -> None:
         array = k.call("PyArray_NewFromDescr", PTR, *kind, *shape, data, k.value(0, I32), null)
         k.return_if(array.eq(0), 0)
         with k.when(is_copied) as otherwise:
-            k.copy(array.pointer(DATA), block, size.get())
+            k.copy(objects.ndarray(array).data, block, size.get())
             k.call("tr_release", None, call, block)
             otherwise()
-            array[BASE] = owner = k.call("PyCapsule_New", PTR, block, null, k.address("tr_free_result"))
+            owner = k.call("PyCapsule_New", PTR, block, null, k.address("tr_free_result"))
+            objects.ndarray(array).base = owner
             with k.when(owner.eq(0)):
                 k.call("Py_DecRef", None, array)
                 k.ret(0)
@@ -81,17 +81,16 @@ def _define_results(module: IRModule) -> None:
             k.call("Py_DecRef", None, array)
             k.ret(0)
         k.call("Py_IncRef", None, row.dtype)
-        tensor[value], tensor[dtype] = array, row.dtype
+        objects.fill(tensor, objects.slot(k, "_value"), array)
+        objects.fill(tensor, objects.slot(k, "dtype"), row.dtype)
         k.ret(tensor)
 
 
 def _define_launch(module: IRModule) -> None:
-    sequences = cpython_abi.checked()
-
     # Returns a list of tensors, or the only one if `alone`, or NotImplemented if the operands do not fit.
     with module.function("tr_launch", PTR, PTR, PTR, PTR, I64) as k:
         table, handler, operands, alone = k.parameters
-        table = Table(table.at(sequences.bytes_data, I64))
+        table = Table(objects.bytes_data(table))
         constants = table.at(table.constants, I64)
         panels.review_if_due(k, panels.sites_of(constants), operands, table.operands)
         call = _idle_call(k)
@@ -111,8 +110,10 @@ def _define_launch(module: IRModule) -> None:
             result.set(k.external("tr_not_implemented"))
             k.call("Py_IncRef", None, result.get())
         k.jump_if(status.ne(0), done)
+        objects.unlock(k)
         status = k.call(table.code, I64, words.at(table.hidden, I64), constants, call)
         k.call("tr_hold", None, call)
+        objects.lock(k)
         k.call("tr_return", None, call)
         with k.when(call.was_recalled.ne(0), rare=True):
             k.call("tr_unpin", None, call)
@@ -127,7 +128,7 @@ def _define_launch(module: IRModule) -> None:
         k.jump_if(result.get().eq(0), done)
         with k.loop(0, table.results) as i:
             tensor = k.call("tr_wrap", PTR, call, row := TypeRow.nth(rows, i), word.get())
-            result.get().pointer(sequences.list_items)[i] = tensor
+            objects.fill_item(result.get(), i, tensor)
             with k.when(tensor.eq(0)):
                 k.call("Py_DecRef", None, result.get())
                 result.set(0)
@@ -142,11 +143,11 @@ def _define_launch(module: IRModule) -> None:
     # launch(table, handler, *operands)
     with module.function("tr_entry", PTR, PTR, PTR, I64) as k:
         _, arguments, _ = k.parameters
-        k.ret(k.call("tr_launch", PTR, arguments.pointer(0), arguments.pointer(1), arguments.at(2, I64), 0))
+        table, handler, operands = arguments.pointer(0), arguments.pointer(1), arguments.at(2, I64)
+        k.ret(objects.call_locked(k, "tr_launch", PTR, table, handler, operands, 0))
 
 
 def _define(module: IRModule) -> None:
-    cpython_abi.checked()
     for part in (borrowing.define, pauses.define, _define_results, _define_launch):
         part(module)
 

@@ -9,12 +9,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from tailrace._src.native.jit.builder import I32, I64, PTR, U64, V
-from tailrace._src.native.python.cpython_abi import SIZE
+from tailrace._src.native.python import objects
 from tailrace._src.native.python.string_elements import (
     BYTE,
     Element,
     advance,
-    data_of,
     new_string,
     put,
     while_,
@@ -80,10 +79,10 @@ def locate_features(e: Element, x: V, spans: V, count: V, field: V, keys: V, slo
             position = slots[place.get() & last_slot[0]] - 1
             k.jump_if(position < 0, done)
             wanted = keys.pointer(position)
-            is_as_long = wanted[SIZE].eq(length)
+            is_as_long = objects.length(wanted).eq(length)
             with (
                 k.when(is_as_long),
-                k.when(k.call("memcmp", I32, data_of(wanted), key[0].to(PTR), length).eq(0)),
+                k.when(k.call("memcmp", I32, objects.bytes_data(wanted), key[0].to(PTR), length).eq(0)),
             ):
                 spans.at(2 * position * count[0], I64).store_words(value)
                 k.jump(done)

@@ -44,7 +44,7 @@ class Shortcut(NamedTuple):
 
 
 def _define(slot: int, module: IRModule) -> None:
-    sequences = cpython_abi.checked()
+    sequences = cpython_abi.sequences()
 
     def items(sequence: V) -> V:
         return sequence.at(sequences.tuple_items, I64)

@@ -18,8 +18,7 @@ from tailrace._src.core import hooks
 from tailrace._src.native.jit import linker
 from tailrace._src.native.jit.builder import I32, I64, PTR, IRFunction, IRModule
 from tailrace._src.native.jit.system import system
-from tailrace._src.native.python import borrowing
-from tailrace._src.native.python.cpython_abi import TYPE
+from tailrace._src.native.python import borrowing, cpython_abi, objects
 from tailrace._src.native.python.tables import CallRecord
 
 # Work of this many cycles is done without the GIL.
@@ -64,7 +63,8 @@ def _define_poll(module: IRModule) -> None:
     with module.function("tr_poll", I64, CallRecord) as k:
         (call,), start = k.parameters, system().nanoseconds(k)
         run, last_pause = start - call.pause_end, call.pause_length
-        is_wanted = borrowing.has_cells(call) & borrowing.others_wait(k)
+        # The portable entry could ask only with the GIL, so there the queue waits for the usual pause.
+        is_wanted = borrowing.has_cells(call) & (not cpython_abi.is_portable() and borrowing.others_wait(k))
         usual_run = k.max(last_pause * _RUN_PER_PAUSE, _SHORTEST_RUN)
         due = k.select(is_wanted | call.thread.eq(0), last_pause, usual_run)
         with k.when(run > k.min(due, _LONGEST_RUN)):
@@ -72,9 +72,12 @@ def _define_poll(module: IRModule) -> None:
             with _in_python(k, call):
                 has_raised = k.call("PyErr_CheckSignals", I32).ne(0)
             k.return_if(has_raised, 1)
+            objects.lock(k)
             with k.when(borrowing.others_wait(k) | k.call("tr_is_outdated", I64, call).ne(0)):
                 k.call("tr_recall", None, call)
-            k.return_if(k.call("tr_resume", I64, call).ne(0), 1)
+            status = k.call("tr_resume", I64, call)
+            objects.unlock(k)
+            k.return_if(status.ne(0), 1)
             call.pause_end = end = system().nanoseconds(k)
             call.pause_length = end - start
         # In a loop that calls Python, Python sees to the switching of threads.
@@ -104,7 +107,7 @@ def _define_poll_deferring(module: IRModule) -> None:
         for part in (kept, *map(parts.pointer, range(3))):
             k.call("Py_DecRef", None, part)
         k.return_if(kept.eq(0), 1)
-        k.ret(k.select(k.call("tr_resume", I64, call).eq(0), k.value(-1), k.value(1)))
+        k.ret(k.select(objects.call_locked(k, "tr_resume", I64, call).eq(0), k.value(-1), k.value(1)))
 
 
 def _define_host(module: IRModule) -> None:
@@ -113,7 +116,7 @@ def _define_host(module: IRModule) -> None:
         k.call("tr_hold", None, call)
         call.has_called_python = 1
         with k.when(uses_variables.ne(0)):
-            k.call("tr_recall", None, call)
+            objects.call_locked(k, "tr_recall", None, call)
         text = k.alloca(I32)
         text.store(k.value(int.from_bytes(b"LLL\0", "little"), I32))
         signature = "ptr (ptr, ptr, ...) @PyObject_CallFunction"
@@ -123,11 +126,11 @@ def _define_host(module: IRModule) -> None:
             error = k.emit(PTR, f"call {signature}({', '.join(map(str, arguments))})")
         k.return_if(error.eq(0), 1)
         with k.when(error.ne(k.external("tr_none"))):
-            k.call("PyErr_SetObject", None, error.pointer(TYPE), error)
+            k.call("PyErr_SetObject", None, objects.type_of(error), error)
             k.call("Py_DecRef", None, error)
             k.ret(1)
         k.call("Py_DecRef", None, error)
-        k.ret(k.call("tr_resume", I64, call))
+        k.ret(objects.call_locked(k, "tr_resume", I64, call))
 
 
 def define(module: IRModule) -> None:

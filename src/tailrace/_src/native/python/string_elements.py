@@ -6,9 +6,8 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from tailrace._src.native.jit.builder import I64, PTR, Int, IRFunction, Slot, T, V
-from tailrace._src.native.python import cpython_abi
-from tailrace._src.native.python.cpython_abi import SIZE, TYPE
+from tailrace._src.native.jit.builder import PTR, Int, IRFunction, Slot, T, V
+from tailrace._src.native.python import objects
 
 BYTE = T("u", 8)
 
@@ -35,8 +34,8 @@ class Element:
 
     def text(self, place: V) -> Text:
         item = place.pointer()
-        self.leave_if(item.pointer(TYPE).ne(self.k.external("PyBytes_Type")))
-        return Text(item, data_of(item), item[SIZE])
+        self.leave_if(objects.type_of(item).ne(self.k.external("PyBytes_Type")))
+        return Text(item, objects.bytes_data(item), objects.length(item))
 
     def give(self, value: V) -> None:
         self._results.at(self.index, value.t).store(value)
@@ -48,7 +47,7 @@ class Element:
         """Give a new string, and return the address of its bytes. Without a source they are to be written."""
         item = new_string(self.k.value(0, PTR) if source is None else source, length)
         self.give_object(item)
-        return data_of(item)
+        return objects.bytes_data(item)
 
     def give_same(self, text: Text) -> None:
         self.k.call("Py_IncRef", None, text.object)
@@ -72,10 +71,6 @@ def put(place: V, item: V) -> None:
     """Store a new reference in an array, in place of the None that NumPy put there."""
     place.k.call("Py_DecRef", None, place.pointer())
     place.store(item)
-
-
-def data_of(item: V) -> V:
-    return item.at(cpython_abi.checked().bytes_data, I64)
 
 
 @contextlib.contextmanager

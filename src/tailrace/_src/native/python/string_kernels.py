@@ -17,14 +17,12 @@ import numpy as np
 from tailrace._src.core.tensor import Array
 from tailrace._src.native.jit import linker
 from tailrace._src.native.jit.builder import BOOL, F64, I32, I64, PTR, U64, IRFunction, IRModule, Slot, T, V
-from tailrace._src.native.python import cpython_abi, example_kernels, regex_kernels
-from tailrace._src.native.python.cpython_abi import DATA, SIZE
+from tailrace._src.native.python import example_kernels, objects, regex_kernels
 from tailrace._src.native.python.string_elements import (
     BYTE,
     Element,
     Text,
     advance,
-    data_of,
     new_string,
     put,
     while_,
@@ -321,8 +319,8 @@ def _join(e: Element, row: V, count: V, separator: V) -> None:
     target = k.slot(e.give_new(total.get()))
 
     def append(item: V) -> None:
-        k.copy(target.get(), data_of(item), item[SIZE])
-        target.set(target.get().at(item[SIZE]))
+        k.copy(target.get(), objects.bytes_data(item), objects.length(item))
+        target.set(target.get().at(objects.length(item)))
 
     append(row.pointer(0))
     with k.loop(1, count[0]) as i:
@@ -418,8 +416,10 @@ def _find(e: Element, x: V, words: V, slots: V, shift: V, factor: V, inserts: V)
         with k.when(slot[0].to(U64).eq(key)):
             k.jump_if((key & 1).eq(0), done)
             other = words.pointer(position)
-            with k.when(other[SIZE].eq(text.length)):
-                k.jump_if(k.call("memcmp", I32, data_of(other), text.data, text.length).eq(0), done)
+            with k.when(objects.length(other).eq(text.length)):
+                k.jump_if(
+                    k.call("memcmp", I32, objects.bytes_data(other), text.data, text.length).eq(0), done
+                )
         place.set((place.get() + 1) & (k.value(-1, U64) >> unused_bits))
 
 
@@ -451,7 +451,7 @@ _BODIES: dict[str, Callable[..., None]] = {
 def _define(name: str, operands: int, module: IRModule) -> None:
     with module.function(f"tr_string_{name}", None, PTR, PTR, I64, *[PTR, I64] * operands) as k:
         results, flags, count, *rest = k.parameters
-        results, flags, *starts = (array.pointer(DATA) for array in (results, flags, *rest[::2]))
+        results, flags, *starts = (objects.ndarray(array).data for array in (results, flags, *rest[::2]))
         with k.loop(0, count) as i:
             leaving, following = k.label(), k.label()
             places = [start.at(i * stride) for start, stride in zip(starts, rest[1::2])]
@@ -466,7 +466,6 @@ def compiled(name: str, operands: int) -> Callable[..., None] | None:
     """Return a kernel, or None if this build of Python cannot have one."""
     try:
         with linker.LOCK:
-            cpython_abi.checked()
             linker.library(functools.partial(_define, name, operands), f"tr_string_{name}")
             address = linker.address_of(f"tr_string_{name}")
     except linker.UnsupportedError:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeVar
 
-from tailrace._src.core import dtypes, errors, types
+from tailrace._src.core import dtypes, errors, gil, types
 from tailrace._src.core.context import context
 from tailrace._src.core.dispatch import apply, apply_all
 from tailrace._src.core.errors import DTypeError, ShapeError
@@ -28,7 +28,9 @@ READ = Primitive(
     Cell.get,
     [lambda g, y, cell: g],
     # A cell that is lent holds a thread's id.
-    shortcut=lambda cell: None if type(array := cell.array) is int else eager_tensor(array, cell.dtype),
+    shortcut=gil.atomic(
+        lambda cell: None if type(array := cell.array) is int else eager_tensor(array, cell.dtype)
+    ),
     effect=Effect.READ,
 )
 
