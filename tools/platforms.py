@@ -15,6 +15,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tomllib
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -30,6 +31,7 @@ TESTS = [
     "-k",
     "test_result and (core/ or parity/ or programs/) or platforms and not test_cases",
 ]
+THREAD_TESTS = ("tests/native/python", "tests/native/runtime/test_concurrency.py")
 HOW_TO_GET = {
     "micromamba": "micromamba, from conda-forge",
     "wine": "Wine (on Debian: apt-get install wine wine64)",
@@ -42,6 +44,8 @@ class Platform(NamedTuple):
     # Fills an empty folder, and returns the shell script that starts its Python with the arguments "$@".
     set_up: Callable[[Path], str]
     programs: tuple[str, ...] = ("micromamba",)
+    # Further tests, of what is particular to it.
+    tests: tuple[str, ...] = ()
 
 
 def run(*command):
@@ -79,6 +83,20 @@ def python(package, folder, resolution="highest"):
     install("--python", executable, "--resolution", resolution, "-r", PROJECT)
     install("--python", executable, *TEST_PACKAGES)
     return f'exec {quoted(executable)} "$@"'
+
+
+def free_threaded(package, folder):
+    """Leave out the dependencies that have no such wheels. The core must run without them."""
+    create_environment(folder / "env", package)
+    executable, wanted = (
+        folder / "env/bin/python",
+        tomllib.loads(PROJECT.read_text())["project"]["dependencies"],
+    )
+    install("--python", executable, *(x for x in wanted if not x.startswith("google-")), *TEST_PACKAGES)
+    # Checkpoints need this one. Without a C library, its source installs as plain Python.
+    install("--python", executable, "--no-binary", "google-crc32c", "google-crc32c")
+    # No extension module may switch the GIL back on.
+    return f'PYTHON_GIL=0 exec {quoted(executable)} "$@"'
 
 
 def windows(folder):
@@ -133,6 +151,10 @@ PLATFORMS = {
     "windows": Platform(windows, ("micromamba", "wine")),
     "arm": Platform(arm, ("apt-get", "qemu-aarch64-static")),
     "python3.14": Platform(functools.partial(python, "python=3.14")),
+    "python3.14t": Platform(
+        functools.partial(free_threaded, "python-freethreading=3.14"), tests=THREAD_TESTS
+    ),
+    "lowest": Platform(functools.partial(python, "python=3.11", resolution="lowest-direct")),
 }
 
 
@@ -159,8 +181,10 @@ def outcome(name, arguments):
     except subprocess.CalledProcessError as error:
         return f"not run: its set-up failed at `{shlex.join(error.cmd)}`"
     print(f"Testing {name}", flush=True)
-    status = subprocess.run([script, "-m", "pytest", "-q", "-p", "no:cacheprovider", *arguments], cwd=ROOT)
-    return "failed" if status.returncode else "passed"
+    pytest = [script, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
+    runs = [arguments] if arguments else filter(None, [TESTS, PLATFORMS[name].tests])
+    statuses = [subprocess.run([*pytest, *words], cwd=ROOT).returncode for words in runs]
+    return "failed" if any(statuses) else "passed"
 
 
 def main():
@@ -173,7 +197,7 @@ def main():
         parser.error(f"there is no platform {unknown[0]!r}. Choose from: {', '.join(PLATFORMS)}")
     # Emulated, it takes minutes to import from source in every process.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    outcomes = {name: outcome(name, words[end + 1 :] or TESTS) for name in names}
+    outcomes = {name: outcome(name, words[end + 1 :]) for name in names}
     for name, text in outcomes.items():
         print(f"{name}: {text}")
     return any(text != "passed" for text in outcomes.values())

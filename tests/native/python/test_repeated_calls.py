@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import tailrace as tf
+from tailrace._src.native.python import cpython_abi
 
 X, Y = tf.constant([1.0, 2.0]), tf.constant([10.0, 20.0])
 SCALE = 2.0
@@ -16,6 +17,8 @@ SCALE = 2.0
 
 def python_calls(call):
     """Repeat a call, and return its last result and how many functions but guards that one ran."""
+    if cpython_abi.is_portable():
+        pytest.skip("the portable entry is called from Python")
     for _ in range(3):
         call()
     entered = []

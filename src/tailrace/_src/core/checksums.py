@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from tailrace._src.core import late
+
 
 @functools.cache
 def _library() -> Any:
-    import google_crc32c
-
-    return google_crc32c
+    return late.imported("google_crc32c")
 
 
 def crc32c(*parts: Any) -> int:

@@ -34,6 +34,8 @@ _IMPORTED_LATE = sys.stdlib_module_names.union(
         "google",
         "google_crc32c",
         "re2",
+        "farmhash",
+        "siphash24",
     ]
 )
 _NAP_SECONDS = 0.002

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from tailrace._src.core import dtypes
+from tailrace._src.core import dtypes, late
 from tailrace._src.core.primitive import Kind, Primitive
 from tailrace._src.core.tensor import Array, Tensor
 from tailrace._src.core.types import TensorType
@@ -43,15 +43,11 @@ def _murmur(texts: list[bytes]) -> Array:
 
 
 def _farmhash(texts: Iterable[bytes]) -> Array:
-    import farmhash
-
-    return np.fromiter(map(farmhash.Fingerprint64, texts), np.uint64)
+    return np.fromiter(map(late.imported("farmhash").Fingerprint64, texts), np.uint64)
 
 
 def _siphash(texts: list[bytes], key: tuple[int, ...]) -> Array:
-    from siphash24 import siphash24
-
-    secret = struct.pack("<QQ", *key)
+    siphash24, secret = late.imported("siphash24").siphash24, struct.pack("<QQ", *key)
     return np.frombuffer(b"".join([siphash24(text, key=secret).digest() for text in texts]), "<u8")
 
 

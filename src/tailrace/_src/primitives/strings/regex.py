@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tailrace._src.core import errors
+from tailrace._src.core import errors, late
 from tailrace._src.core.tensor import Array
 from tailrace._src.primitives.strings import kernels, regex_programs
 from tailrace._src.primitives.strings.kernels import Outcome
@@ -35,8 +35,7 @@ def _shown(text: bytes) -> str:
 
 @functools.lru_cache(maxsize=256)
 def _compiled(pattern: bytes) -> Any:
-    import re2
-
+    re2 = late.imported("re2")
     options = re2.Options()
     options.log_errors = False
     try:
