@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import inspect
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -13,6 +12,7 @@ import tailrace as tf
 from keras_tailrace.src.batches import DatasetAdapter
 from tailrace._src.autograph.conversion import maybe_converted
 from tailrace._src.core.context import context
+from tailrace._src.core.signatures import signature_of
 from tailrace._src.primitives.sizes import dim
 
 # During a step of `fit` or `evaluate`, the fraction of the batch that each replica has.
@@ -138,7 +138,7 @@ def _averaged(logs: Any, moved: list[tuple[Any, Any]], replica: Any) -> Any:
 
 def in_scope(method: Callable[..., Any]) -> Callable[..., Any]:
     """Make a method of a model run in the scope that the model was made in, with data fit for that."""
-    signature = inspect.signature(method)
+    signature = signature_of(method)
 
     @functools.wraps(method)
     def scoped(self: Any, *args: Any, **kwargs: Any) -> Any:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +11,7 @@ import tailrace as tf
 from keras_tailrace.src.distribution import SHARES, current_strategy, in_unison, scaled, unscaled
 from tailrace._src.core import hooks
 from tailrace._src.core.context import context
+from tailrace._src.core.signatures import signature_of
 from tailrace._src.values.gradients import with_presence_of
 
 
@@ -73,7 +73,7 @@ def _synchronise_statistics() -> None:
     from keras.src.layers.normalization.batch_normalization import BatchNormalization
 
     initialise, own_moments = BatchNormalization.__init__, BatchNormalization._moments
-    signature = inspect.signature(initialise)
+    signature = signature_of(initialise)
 
     @functools.wraps(initialise)
     def accepting(self: Any, *args: Any, **kwargs: Any) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import importlib
-import inspect
 import types
 import typing
 from collections.abc import Callable, Mapping, Sequence
@@ -12,6 +11,7 @@ from typing import Any, TypeVar
 
 from tailrace._src.core import overloads
 from tailrace._src.core.overloads import Overload
+from tailrace._src.core.signatures import signature_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 _Test = Callable[[Any], bool]
@@ -88,7 +88,7 @@ def _test_for(annotation: Any) -> _Test:
 
 def _accepting(api: Callable[..., Any], signatures: Sequence[Mapping[Any, Any]]) -> Callable[..., bool]:
     """Return a test for calls whose arguments have the types in one of the signatures."""
-    parameters = list(inspect.signature(api).parameters.values())
+    parameters = list(signature_of(api).parameters.values())
     names = [p.name for p in parameters]
     alternatives = []
     for signature in signatures:
@@ -113,7 +113,7 @@ def _accepting(api: Callable[..., Any], signatures: Sequence[Mapping[Any, Any]])
 
 def _adapted(api: Callable[..., Any], target: Callable[..., Any]) -> Callable[..., Any]:
     """Check that `target` has the arguments of `api`. It may leave out `name`."""
-    wanted, found = (list(inspect.signature(f).parameters.values()) for f in (api, target))
+    wanted, found = (list(signature_of(f).parameters.values()) for f in (api, target))
     if any(p.kind is p.VAR_POSITIONAL for p in found) and any(p.kind is p.VAR_KEYWORD for p in found):
         return target
     names, own = [p.name for p in wanted], [p.name for p in found]
@@ -121,8 +121,8 @@ def _adapted(api: Callable[..., Any], target: Callable[..., Any]) -> Callable[..
         return target
     if own != [name for name in names if name != "name"]:
         raise ValueError(
-            f"Dispatch function's signature {inspect.signature(target)} does not match API's signature"
-            f" {inspect.signature(api)}."
+            f"Dispatch function's signature {signature_of(target)} does not match API's signature"
+            f" {signature_of(api)}."
         )
     position = names.index("name")
 
@@ -159,7 +159,7 @@ def dispatch_for_api(api: Callable[..., Any], *signatures: Mapping[Any, Any]) ->
 
 def _on_operands(api: Callable[..., Any], count: int, handler: Callable[..., Any]) -> Callable[..., Any]:
     """Return an overload that gives `handler` the first operands, and `api` as a function of them alone."""
-    names = list(inspect.signature(api).parameters)[:count]
+    names = list(signature_of(api).parameters)[:count]
 
     def run(*args: Any, **kwargs: Any) -> Any:
         operands = [*args[:count], *(kwargs.pop(name) for name in names[len(args) :])]

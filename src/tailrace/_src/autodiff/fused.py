@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec
 
@@ -14,6 +13,7 @@ from tailrace._src.core.hooks import eager_kernel
 from tailrace._src.core.primitive import Primitive
 from tailrace._src.core.records import Record, notify
 from tailrace._src.core.shortcuts import MEDIUM
+from tailrace._src.core.signatures import signature_of
 from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.primitives.math import elementwise as ew
 
@@ -42,7 +42,7 @@ class _Fused:
     @functools.cached_property
     def name_keys(self) -> tuple[int | str, ...]:
         """How a call may give the operation's `name`, which makes no difference to a kernel."""
-        names = list(inspect.signature(self._function).parameters)
+        names = list(signature_of(self._function).parameters)
         return ("name", names.index("name")) if "name" in names else ()
 
     def forward(self, *operands: Tensor, arguments: _Arguments) -> Tensor:

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from tailrace._src.core.dtypes import DType
+from tailrace._src.core.signatures import signature_of
 from tailrace._src.core.tensor import EagerTensor, SymbolicTensor
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -97,7 +98,7 @@ def pin_signature(function: Any) -> None:
     Annotations are left out, since libraries compare the whole result with that of their own functions.
     """
     if type(function) is FunctionType and "__signature__" not in vars(function):
-        found = inspect.signature(function)
+        found = signature_of(function)
         bare = [p.replace(annotation=p.empty) for p in found.parameters.values()]
         vars(function)["__signature__"] = inspect.Signature(bare)
 

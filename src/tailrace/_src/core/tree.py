@@ -9,13 +9,14 @@ A class takes part by deriving from `Composite`, or through a `Rule` in the regi
 
 from __future__ import annotations
 
+import builtins
 import collections
 import contextlib
 import dataclasses
 import enum
 import functools
 from collections.abc import Callable, Hashable, Iterable, Mapping, MappingView, Sequence
-from types import BuiltinFunctionType, FunctionType, MemberDescriptorType
+from types import BuiltinFunctionType, FunctionType, MappingProxyType, MemberDescriptorType
 from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 from tailrace._src.core.dtypes import DType
@@ -24,6 +25,9 @@ from tailrace._src.core.tensor import SymbolicTensor, Tensor
 
 T = TypeVar("T")
 _forget: Hook[[]] = Hook()
+# Python has `frozendict` from 3.15.
+FROZEN_DICTS: tuple[Any, ...] = (vars(builtins)["frozendict"],) if "frozendict" in vars(builtins) else ()
+READ_ONLY_MAPPINGS = (MappingProxyType, *FROZEN_DICTS)
 
 
 class Marker:

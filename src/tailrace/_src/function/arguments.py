@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tailrace._src.core import nest, types
+from tailrace._src.core.signatures import signature_of
 from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.tree import NOTE_DEFAULTS, is_cached, notes_of, split, split_tensor
 from tailrace._src.core.types import TensorType
@@ -36,7 +37,7 @@ class Signature:
 
     def __init__(self, function: Callable[..., Any], name: str, look_through: bool) -> None:
         try:
-            self.python = inspect.signature(function, follow_wrapped=look_through)
+            self.python = signature_of(function, follow_wrapped=look_through)
         except ValueError:
             self.python = _ANYTHING
         self._name = name

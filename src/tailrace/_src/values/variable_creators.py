@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tailrace._src.core.context import context, setting
+from tailrace._src.core.signatures import signature_of
 
 
 class VariableMetaclass(abc.ABCMeta):
@@ -32,7 +33,7 @@ class VariableMetaclass(abc.ABCMeta):
     @property
     def __signature__(cls) -> inspect.Signature:
         # `inspect` would show that of `__call__`.
-        signature = inspect.signature(cls.__init__)  # type: ignore[misc]
+        signature = signature_of(cls.__init__)  # type: ignore[misc]
         return signature.replace(parameters=list(signature.parameters.values())[1:])
 
 

@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Self
 from tailrace._src.api.extension_types.fields import check_annotation, converted, mapped
 from tailrace._src.core import nest
 from tailrace._src.core.shapes import TensorShape
+from tailrace._src.core.signatures import annotations_of
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.control.control_flow import cond
@@ -145,7 +146,7 @@ class ExtensionTypeMetaclass(abc.ABCMeta):
         cls._defaults = {
             key: x for base in reversed(bases) for key, x in getattr(base, "_defaults", {}).items()
         }
-        for field, annotation in inspect.get_annotations(cls).items():
+        for field, annotation in annotations_of(cls).items():
             if field in _RESERVED:
                 raise ValueError(
                     f"The field annotations for {name} are invalid. Field {field!r} is reserved."

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,6 +15,7 @@ from tailrace._src.core import nest, tree
 from tailrace._src.core.context import context, using
 from tailrace._src.core.records import Record
 from tailrace._src.core.reruns import StateLog
+from tailrace._src.core.signatures import signature_of
 from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.core.types import CellType
 from tailrace._src.primitives.convert import convert, is_tensor_like
@@ -75,7 +75,7 @@ def _parts(leaf: Any) -> list[Any]:
 
 
 def _takes_variables(function: Callable[..., Any]) -> bool:
-    parameters = inspect.signature(function).parameters
+    parameters = signature_of(function).parameters
     return "variables" in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
 
 

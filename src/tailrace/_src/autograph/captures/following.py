@@ -256,7 +256,7 @@ def array_attribute(array: Array, name: str, value: Any) -> Any:
 
 def membership(container: Any, key: Any) -> None:
     """Hear that converted code asks if something is in a container."""
-    if (watch := _watch_of(container)) is not None and isinstance(container, (dict, set)):
+    if (watch := _watch_of(container)) is not None and isinstance(container, (*reads.MAPPINGS, set)):
         watch.reads.bake(Access.MEMBERSHIP, container, key)
         whole(key)
     else:

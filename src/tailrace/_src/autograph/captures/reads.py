@@ -15,7 +15,7 @@ import enum
 import marshal
 import pickle
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from types import CellType, MappingProxyType, SimpleNamespace
+from types import CellType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -23,12 +23,12 @@ import numpy as np
 from tailrace._src.autograph.state.tracing import Tracing
 from tailrace._src.core.source import Source, user_line
 from tailrace._src.core.tensor import EagerTensor, SymbolicTensor
-from tailrace._src.core.tree import Marker, attributes_of
+from tailrace._src.core.tree import READ_ONLY_MAPPINGS, Marker, attributes_of
 from tailrace._src.values.module import Module
 
 MISSING = Marker("<missing>")
 PLAIN = (int, float, complex, str, bytes, type(None), np.generic, range, Marker)
-MAPPINGS = (dict, MappingProxyType)
+MAPPINGS = (dict, *READ_ONLY_MAPPINGS)
 _CONTAINERS = (list, tuple, *MAPPINGS, set, collections.deque, bytearray, np.ndarray)
 _RECORDS = (SimpleNamespace, collections.UserDict, collections.UserList, collections.ChainMap)
 # Plain data with more items than this is compared in one step, and not item by item.
@@ -288,6 +288,8 @@ def own_parts(value: Any) -> Any:
     """Return what a container or record holds."""
     if isinstance(value, dict):
         return dict.values(value)
+    if isinstance(value, READ_ONLY_MAPPINGS):
+        return value.values()
     if isinstance(value, (list, tuple, collections.deque)):
         return value
     return attributes_of(value).values() if is_record(value) else ()

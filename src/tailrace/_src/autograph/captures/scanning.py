@@ -11,6 +11,7 @@ import dis
 import functools
 import inspect
 import itertools
+import types
 from collections.abc import Collection, Iterator
 from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, NamedTuple
@@ -46,6 +47,15 @@ def _own_names(code: CodeType) -> _LoadedNames:
         attributes |= {x for x in code.co_consts if isinstance(x, str)}
     loaded = {x.argval for x in instructions if x.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
     return _LoadedNames(frozenset(loaded), frozenset(attributes))
+
+
+def _global(namespace: dict[str, Any], name: str) -> Any:
+    """Return a global variable, after its `lazy import`. Python would replace it when the code first ran."""
+    if type(namespace[name]) is getattr(types, "LazyImportType", None):
+        # The code may never get to a use of it.
+        with contextlib.suppress(ImportError):
+            namespace[name] = namespace[name].resolve()
+    return namespace[name]
 
 
 def callables_in(function: Any) -> Iterator[Any]:
@@ -173,11 +183,13 @@ class CodeScan:
             # Its names reach the whole package, whose counters and caches would make each call a new trace.
             return
         for code in codes_in(function.__code__, self._skipped):
+            if code.co_name == "__annotate__":
+                continue
             names = _own_names(code)
             self.attributes |= names.attributes
             self.globals |= names.globals
             for name in sorted(names.globals & function.__globals__.keys()):
-                value = function.__globals__[name]
+                value = _global(function.__globals__, name)
                 if isinstance(value, ModuleType) and is_library_module(value):
                     self._waiting.append(value)
                 else:

@@ -49,7 +49,8 @@ class Accesses(s.Pass):
         own = set() if hasattr(node, "assigns") else s.local_names(node)
         # Finding them again, in the larger tree that this pass leaves, would take longer.
         vars(node)["own"] = own
-        return self._in_scope(node, (self.locals | own) - s.declared(node.body, ast.Global))
+        types = {parameter.name for parameter in getattr(node, "type_params", ())}
+        return self._in_scope(node, (self.locals | own | types) - s.declared(node.body, ast.Global))
 
     def Lambda(self, node: ast.Lambda) -> Any:
         return self._in_scope(node, self.locals | s.local_names(node))
@@ -67,9 +68,6 @@ class Accesses(s.Pass):
         if node.level or node.module is None:
             return [node]
         return [node, ast.Expr(s.call("imported", node.module, *(alias.name for alias in node.names)))]
-
-    def arg(self, node: ast.arg) -> ast.AST:
-        return node
 
     def _is_library(self, node: ast.expr) -> bool:
         while isinstance(node, ast.Attribute):

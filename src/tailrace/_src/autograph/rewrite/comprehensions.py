@@ -15,6 +15,22 @@ _CONSUMERS = {"sum", "min", "max", "list", "tuple", "sorted", "any", "all", "nex
 _INERT = (ast.Constant, ast.UnaryOp)
 
 
+def expand_unpacking(node: Any, names: s.Names) -> None:
+    """Write `[*xs for ...]` as `[x for ... for x in xs]`, and `{**entries for ...}` likewise."""
+    target: ast.expr
+    if isinstance(node, ast.DictComp) and node.value is None:
+        key, value, source = names.new("key"), names.new("value"), node.key
+        target = ast.Tuple([ast.Name(key, s.STORE), ast.Name(value, s.STORE)], s.STORE)
+        items: ast.expr = ast.Call(ast.Attribute(ast.Dict([None], [source]), "items", s.LOAD), [], [])
+        node.key, node.value = s.at(s.load(key), source), s.at(s.load(value), source)
+    elif isinstance(source := getattr(node, "elt", None), ast.Starred):
+        target, items = ast.Name(item := names.new("item"), s.STORE), source.value
+        node.elt = s.at(s.load(item), source)
+    else:
+        return
+    node.generators.append(ast.comprehension(s.at(target, source), s.at(items, source), [], 0))
+
+
 class Comprehensions(s.Pass):
     def __init__(self, names: s.Names, shadowed: Container[str]) -> None:
         super().__init__(names)

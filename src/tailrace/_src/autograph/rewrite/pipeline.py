@@ -16,7 +16,7 @@ from tailrace._src.autograph.rewrite import liveness
 from tailrace._src.autograph.rewrite import syntax as s
 from tailrace._src.autograph.rewrite.accesses import Accesses
 from tailrace._src.autograph.rewrite.asserts import Asserts
-from tailrace._src.autograph.rewrite.comprehensions import Comprehensions
+from tailrace._src.autograph.rewrite.comprehensions import Comprehensions, expand_unpacking
 from tailrace._src.autograph.rewrite.copying import lifted
 from tailrace._src.autograph.rewrite.directives import Directives
 from tailrace._src.autograph.rewrite.expressions import Expressions
@@ -45,6 +45,9 @@ def rewritten(
 
     bound = {getattr(x, "arg", None) or s.bound_by(x) or "" for x in [*nodes, *s.parameters(function.args)]}
     shadowed = bound | set(code.co_freevars) | (used & namespace.keys())
+    for node in nodes:
+        if isinstance(node, s.COMPREHENSIONS):
+            expand_unpacking(node, names)
     if any(map(s.reads_frame, nodes)):
         run(Frames(names, code, shadowed))
     run(Directives(names), *s.LOOPS)

@@ -150,6 +150,18 @@ def _magic_bodies() -> Iterator[str]:
                 yield shell.transform_cell(ast.literal_eval(call[1])[-1])
 
 
+def _typed_texts(path: str) -> Iterator[str]:
+    """Yield the code that was typed at a prompt under this name, or given to `python -c`.
+
+    From 3.13, Python keeps that by code object. Not every key is known here: a class that converted code
+    defines has other qualified names.
+    """
+    if path.startswith(_MAGIC_FILES):
+        yield from _magic_bodies()
+    entries = getattr(linecache, "_interactive_cache", {}).copy()
+    yield from {"".join(entry[2]) for key, entry in entries.items() if key[0] == path}
+
+
 def definition_of(function: FunctionType) -> Definition:
     """Return the tree of a function, or raise NoSource."""
     code, path, text = function.__code__, function.__code__.co_filename, ""
@@ -163,7 +175,7 @@ def definition_of(function: FunctionType) -> Definition:
         except (SyntaxError, ValueError):
             pass
         linecache.checkcache(path)
-    for body in _magic_bodies() if path.startswith(_MAGIC_FILES) else ():
+    for body in _typed_texts(path):
         with contextlib.suppress(SyntaxError, ValueError):
             if found := _parsed(path, body).find(code):
                 return found
@@ -173,6 +185,6 @@ def definition_of(function: FunctionType) -> Definition:
             " since it was imported. Reload the module or restart Python"
         )
     raise NoSource(
-        "its source code is not available, as happens at the plain Python prompt and with `exec`. Define it"
-        " in a file or a notebook"
+        "its source code is not available, as happens with `exec` and at the prompt of Python before 3.13."
+        " Define it in a file or a notebook"
     )

@@ -20,6 +20,8 @@ LOAD, STORE = ast.Load(), ast.Store()
 
 _POSITION = ("lineno", "col_offset", "end_lineno", "end_col_offset")
 _LEAVES = (ast.expr_context, ast.operator, ast.cmpop, ast.boolop, ast.unaryop)
+# These fields describe types. Python may evaluate them long after the trace, or never.
+_TYPES = ("annotation", "returns", "type_params")
 # With this many arguments, these functions look at the frame of their caller.
 _FRAME_READERS = {"locals": 0, "vars": 0, "dir": 0, "eval": 1, "exec": 1}
 
@@ -264,7 +266,7 @@ class Pass:
     def descend(self, node: N) -> N:
         """Rewrite the parts of a node."""
         for field in node._fields:
-            value = getattr(node, field, None)
+            value = None if field in _TYPES else getattr(node, field, None)
             if type(value) is list:
                 if value and isinstance(value[0], ast.stmt):
                     value[:] = self.block(value)
@@ -295,7 +297,7 @@ class Pass:
     def _keep(self, node: N) -> N:
         return node
 
-    ClassDef = AsyncFunctionDef = Constant = MatchValue = MatchClass = MatchMapping = _keep
+    ClassDef = AsyncFunctionDef = Constant = MatchValue = MatchClass = MatchMapping = TypeAlias = _keep
 
 
 def first_line(node: Any) -> int:

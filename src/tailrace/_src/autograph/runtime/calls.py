@@ -13,13 +13,14 @@ from tailrace._src.autograph import upcalls
 from tailrace._src.autograph.captures import following
 from tailrace._src.autograph.libraries import is_library_class, is_user_function
 from tailrace._src.autograph.rewrite import functions
-from tailrace._src.autograph.runtime import builtins, containers, identity, library_calls
+from tailrace._src.autograph.runtime import builtins, containers, identity, library_calls, subscripts
 from tailrace._src.autograph.state.journal import cell_value, kind_of
 from tailrace._src.autograph.state.tracing import active, is_mutable_class, new, note_parts
 from tailrace._src.autograph.values import choices, runtime_lists
 from tailrace._src.core.argument_use import Use, use_of
 from tailrace._src.core.context import context
 from tailrace._src.core.source import LIBRARY
+from tailrace._src.core.tree import READ_ONLY_MAPPINGS
 from tailrace._src.values.module import Module
 
 _DISPATCHER = functools.singledispatch(repr).__code__  # type: ignore[attr-defined]
@@ -54,6 +55,8 @@ def converted(function: Any) -> Any:
     elif kind in (BuiltinMethodType, MethodWrapperType):
         if kind_of(function.__self__):
             return functools.partial(containers.call_method, function)
+        if type(function.__self__) in READ_ONLY_MAPPINGS and function.__name__ == "get":
+            return functools.partial(subscripts.lookup, function.__self__)
         if isinstance(function.__self__, tuple) and function.__name__ in ("count", "index"):
             function = getattr(identity.revealed(function.__self__), function.__name__)
         if isinstance(function.__self__, str):

@@ -96,7 +96,7 @@ def may_ask(function: Any, arguments: Sequence[Any]) -> bool:
             return True
         if name == "LOAD_GLOBAL" and (argument in function.__globals__ or not hasattr(builtins, argument)):
             reached.append(function.__globals__.get(argument, tree.UNBOUND))
-        last_constant = argument if name == "LOAD_CONST" else tree.UNBOUND
+        last_constant = argument if name in ("LOAD_CONST", "LOAD_COMMON_CONSTANT") else tree.UNBOUND
     return not all(map(_is_inert, reached))
 
 

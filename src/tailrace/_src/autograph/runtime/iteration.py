@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -256,18 +256,33 @@ def _zipped_candidates(columns: Sequence[Sequence[tuple[Flag, Callable[[], Any]]
 
 def zip_(*iterables: Any, strict: bool = False) -> Any:
     """Return `zip(*iterables)`."""
+    return _zipped("zip", iterables, strict)
+
+
+def _python_rows(name: str, sources: Iterable[Any], strict: bool) -> Any:
+    """Zip iterators, so that an error has the name of the function that the user called."""
+    if name == "map" and strict:
+        return new(map(_row, *sources, strict=True))  # type: ignore[call-overload]
+    return new(zip(*sources, strict=strict))
+
+
+def _row(*items: Any) -> tuple[Any, ...]:
+    return items
+
+
+def _zipped(name: str, iterables: Sequence[Any], strict: bool) -> Any:
     if not _is_staged(*iterables):
-        return new(zip(*map(iterator_of, iterables), strict=strict))
+        return _python_rows(name, map(iterator_of, iterables), strict)
     tensors = [steps_of(items) for items in iterables]
     if all(steps is None or steps.is_short for steps in tensors):
         sources = [iterator_of(x) if steps is None else iter(steps) for x, steps in zip(iterables, tensors)]
-        return new(zip(*sources, strict=strict))
+        return _python_rows(name, sources, strict)
     # Asking a dataset for its steps begins a pass over it, so that is done only once.
     columns = [steps or _any_steps(items) for items, steps in zip(iterables, tensors)]
     count = columns[0].count
     for column in columns[1:]:
         if strict:
-            insist(column.count == count, ValueError, "zip() arguments have different lengths")
+            insist(column.count == count, ValueError, f"{name}() arguments have different lengths")
         count = smaller(count, column.count)
     rows = Steps(count, lambda i: tuple(column.item(i) for column in columns)).once(*columns)
     rows.memos = [memo for column in columns for memo in column.memos]
@@ -284,9 +299,11 @@ def reversed_(sequence: Any) -> Any:
     return _lazy(Steps(steps.count, lambda i: steps.item(steps.count - 1 - i)).once())
 
 
-def map_(function: Any, *iterables: Any) -> Any:
-    """Return `map(function, *iterables)`."""
-    rows = zip_(*iterables)
+def map_(function: Any, *iterables: Any, **options: Any) -> Any:
+    """Return `map(function, *iterables)`. From Python 3.14, it takes `strict`."""
+    # Python says whether it knows these options.
+    map(function, *[()] * len(iterables), **options)
+    rows = _zipped("map", iterables, options.get("strict", False))
     if type(rows) is Steps:
 
         def applied(row: Callable[..., Any], *position: Size) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 
 from tailrace._src.autograph import upcalls
 from tailrace._src.autograph.captures import following
-from tailrace._src.autograph.captures.reads import MISSING
+from tailrace._src.autograph.captures.reads import MAPPINGS, MISSING
 from tailrace._src.autograph.runtime import branches, folds, iteration, operators
 from tailrace._src.autograph.state import key_order
 from tailrace._src.autograph.state.journal import kind_of, may_write, will_write
@@ -103,7 +103,7 @@ def getitem(owner: Any, key: Any) -> Any:
         if isinstance(owner, np.ndarray):
             value = convert(owner)[_exact_key(key)]
             return Number(value, True) if value._type.shape == () and width_of(owner.dtype.type()) else value
-        if isinstance(owner, dict) and type(key) is Number:
+        if isinstance(owner, MAPPINGS) and type(key) is Number:
             return _by_key(owner, key, owner.__getitem__, lambda: _missing_key(key))
         if type(owner) is list and type(key) is slice:
             return runtime_lists.staged(new(list(owner)))[key]
@@ -119,7 +119,7 @@ def getitem(owner: Any, key: Any) -> Any:
     try:
         value = following.item(owner, key, owner[key])
     except LookupError:
-        if isinstance(owner, dict):
+        if isinstance(owner, MAPPINGS):
             following.item(owner, key, MISSING)
         else:
             following.length(owner)

@@ -43,7 +43,7 @@ def _split(value: Any) -> tree.Split | None:
         return tree.split(value)
     if _is_plain_object(value):
         return tree.split_object(value)
-    if isinstance(value, (list, tuple, dict, collections.deque)):
+    if isinstance(value, (list, tuple, dict, collections.deque, *tree.FROZEN_DICTS)):
         return None if isinstance(value, list) and store_of(value) else tree.split(value)
     # Of the rest, slices, views and the like have no attributes.
     return tree.split(value) if tree.family_of(value) and tree.attributes_of(value) else None

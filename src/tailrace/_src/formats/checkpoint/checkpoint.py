@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import os
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 from tailrace._src.core import dtypes, hooks
 from tailrace._src.core.context import at_user_line, context, using
 from tailrace._src.core.paths import as_path
+from tailrace._src.core.signatures import signature_of
 from tailrace._src.core.tensor import Array
 from tailrace._src.formats import trackable
 from tailrace._src.formats.bundle.bundle import BundleReader, write_bundle
@@ -46,7 +46,7 @@ class CheckpointOptions:
 
     def _after_write(self, path: str) -> None:
         for function in self.experimental_write_callbacks or ():
-            if inspect.signature(function).parameters:
+            if signature_of(function).parameters:
                 function(path)
             else:
                 function()

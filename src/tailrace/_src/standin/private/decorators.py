@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
+from tailrace._src.core.signatures import signature_of
 from tailrace._src.core.source import LIBRARY
 
 
@@ -22,12 +23,23 @@ def _shows_itself(wrapper: Any) -> bool:
 def getfullargspec(obj: Any) -> inspect.FullArgSpec:
     """Return a function's arguments, looking through our wrappers only. A bound method's include `self`."""
     target = obj.__func__ if inspect.ismethod(obj) else obj
-    return inspect.getfullargspec(inspect.unwrap(target, stop=_shows_itself))
+    target = inspect.unwrap(target, stop=_shows_itself)
+    try:
+        return inspect.getfullargspec(target)
+    except TypeError as error:
+        if not isinstance(error.__cause__, NameError):
+            raise
+    # Python has evaluated an annotation, which names something that is not defined.
+    if not inspect.isfunction(target) and not isinstance(target, functools.partial):
+        target = target.__init__ if isinstance(target, type) else type(target).__call__
+    shown = functools.partial(target)
+    vars(shown)["__signature__"] = signature_of(target, follow_wrapped=False)
+    return inspect.getfullargspec(shown)
 
 
 def make_decorator(target: Any, decorator_func: Any, *_: Any, **__: Any) -> Any:
     """Make a wrapper look like the function that it wraps."""
-    decorator_func.__signature__ = inspect.signature(target)
+    decorator_func.__signature__ = signature_of(target)
     return functools.update_wrapper(decorator_func, target, updated=())
 
 

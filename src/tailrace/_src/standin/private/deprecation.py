@@ -10,6 +10,8 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
+from tailrace._src.core.signatures import signature_of
+
 Decorator: TypeAlias = Callable[[Any], Any]
 _is_silenced = contextvars.ContextVar("is_silenced", default=False)
 
@@ -47,7 +49,7 @@ def _warning(instructions: str, subjects: Callable[[Any, Any, Any], list[str]]) 
 
 
 def _given(function: Any, args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
-    return dict(zip(inspect.signature(function).parameters, args)) | kwargs
+    return dict(zip(signature_of(function).parameters, args)) | kwargs
 
 
 def _is_same(value: Any, plain: Any) -> bool:
