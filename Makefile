@@ -37,7 +37,7 @@ interop: .venv-interop/ready
 	sh tools/install_cross_tools.sh
 	TF_CPP_MIN_LOG_LEVEL=2 TF_ENABLE_ONEDNN_OPTS=1 .venv-interop/bin/pytest -q -rs -n auto --dist loadfile tests/interop --ignore tests/interop/test_whole_layers.py
 	TF_CPP_MIN_LOG_LEVEL=2 TF_ENABLE_ONEDNN_OPTS=0 .venv-interop/bin/pytest -q -rs tests/interop/test_whole_layers.py
-	.venv-interop/bin/pytest -q -rs -n auto tests/libraries/test_cases.py
+	.venv-interop/bin/pytest -q -rs -n auto tests/libraries/test_cases.py -k "tfp or gpflow or deepxde or sonnet or protocols or dataset"
 
 .venv-libraries/ready: pyproject.toml $(LIBRARIES)
 	$(PYTHON) -m venv .venv-libraries
@@ -47,7 +47,8 @@ interop: .venv-interop/ready
 
 # Runs TensorFlow Probability, GPflow and the other libraries, with no TensorFlow installed.
 libraries: .venv-libraries/ready
-	.venv-libraries/bin/pytest -q -rs -n auto --dist loadfile tests/libraries
+	PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION=python .venv-libraries/bin/pytest -q -rs -n auto --dist loadfile tests/libraries
+	.venv-libraries/bin/python tests/libraries/sweep/run.py
 
 # Runs the cases natively on Windows under Wine, on Arm under qemu, and on other Pythons. ON=windows picks one.
 platforms:
