@@ -4,7 +4,7 @@
     python tools/platforms.py windows arm           # these
     python tools/platforms.py windows -- tests/cli  # other arguments for pytest
 
-It needs x86-64 Linux. Each platform is set up once, in .platforms/, and again when pyproject.toml changes.
+It needs x86-64 Linux. Each platform is set up once, in .platforms/, and again when the dependencies change.
 Only wheels are installed, since no user should need a C compiler.
 """
 
@@ -105,6 +105,8 @@ def windows(folder):
     install_foreign(home / "Lib/site-packages", "windows", "3.12")
     # With this module, Wine 8 hangs in `platform.machine()`.
     (home / "DLLs/_wmi.pyd").unlink()
+    # It also lacks this function, without which `shutil` copies files itself.
+    (home / "Lib/site-packages/wine.pth").write_text("import _winapi; del _winapi.CopyFile2\n")
     return f"""
         export WINEPREFIX={quoted(folder / "wine")} WINEPATH={quoted(f"Z:{home}/Library/bin")} WINEDEBUG=-all
         # Microsoft's own C library, which comes with that Python. The rest would open windows.
@@ -161,15 +163,16 @@ PLATFORMS = {
 def launcher(name):
     """Return the script that starts a platform's Python, after setting it up if need be."""
     folder = FOLDER / name
-    script, stamp = folder / "python", folder / "pyproject.toml"
-    if not stamp.exists() or stamp.read_bytes() != PROJECT.read_bytes():
+    script, stamp = folder / "python", folder / "ready"
+    wanted = "\n".join([*tomllib.loads(PROJECT.read_text())["project"]["dependencies"], *TEST_PACKAGES])
+    if not stamp.exists() or stamp.read_text() != wanted:
         print(f"Setting up {name} in {folder.relative_to(ROOT)}", flush=True)
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
         body = PLATFORMS[name].set_up(folder)
         script.write_text(f"#!/usr/bin/env bash\nexport PYTHONPATH={quoted(ROOT / 'src')}\n{body}\n")
         script.chmod(0o755)
-        shutil.copyfile(PROJECT, stamp)
+        stamp.write_text(wanted)
     return script
 
 
@@ -183,7 +186,8 @@ def outcome(name, arguments):
     print(f"Testing {name}", flush=True)
     pytest = [script, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
     runs = [arguments] if arguments else filter(None, [TESTS, PLATFORMS[name].tests])
-    statuses = [subprocess.run([*pytest, *words], cwd=ROOT).returncode for words in runs]
+    environment = os.environ | {"TAILRACE_PLATFORM": name}
+    statuses = [subprocess.run([*pytest, *words], cwd=ROOT, env=environment).returncode for words in runs]
     return "failed" if any(statuses) else "passed"
 
 

@@ -15,7 +15,7 @@ from tailrace._src.native.codegen.math import casts, draws, lanewise, special, v
 from tailrace._src.native.codegen.wide_lanes import interleaved
 from tailrace._src.native.ir.arithmetic import COMPLEX_OPS
 from tailrace._src.native.jit.builder import BOOL, F32, F64, I8, I32, U64, IRFunction, T, V
-from tailrace._src.native.jit.target import has
+from tailrace._src.native.jit.target import has, processor
 from tailrace._src.primitives.math.draws import ALGORITHMS
 
 _LIBM_NAMES = "exp expm1 log log1p sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh erf erfc"
@@ -174,10 +174,12 @@ def _integer_power(x: V, y: V) -> V:
 # Floats.
 
 
-def _float_extreme(beats: Callable[[V, V], V]) -> Callable[[V, V], V]:
-    """As in NumPy, NaN wins, and of two zeros the second does."""
+def _float_extreme(name: str, beats: Callable[[V, V], V]) -> Callable[[V, V], V]:
+    """As in NumPy, NaN wins. Of two zeros the second does on x86, while on Arm -0 is less than 0."""
 
     def extreme(a: V, b: V) -> V:
+        if not processor().is_x86:
+            return a.k.intrinsic(name, a, b)
         # `select(beats(a, b), a, b)` is one instruction, and passes on a NaN in `b`.
         if b.constant and b.constant == b.constant:
             a, b = b, a
@@ -263,6 +265,6 @@ _FLOAT: dict[str, Callable[..., V]] = {
     "power": _float_power,
     "absolute": _intrinsic("fabs"),
     "sign": _float_sign,
-    "maximum": _float_extreme(operator.gt),
-    "minimum": _float_extreme(operator.lt),
+    "maximum": _float_extreme("maximum", operator.gt),
+    "minimum": _float_extreme("minimum", operator.lt),
 }

@@ -57,6 +57,8 @@ def operate(name: str, *args: Expr) -> Expr:
     dtype = args[-1].dtype
     if name == "select":
         return ex.select(*args)
+    if is_half(dtype) and name in ("maximum", "minimum"):
+        return _half_extreme(name, *args)
     if is_half(dtype):
         wide = operate(name, *(cast(x, dtypes.float32) for x in args))
         return wide if name in _COMPARISONS else cast(wide, dtype)
@@ -70,6 +72,14 @@ def operate(name: str, *args: Expr) -> Expr:
     if dtype is dtypes.bool_ and name in ("maximum", "minimum"):
         name = "bitwise_or" if name == "maximum" else "bitwise_and"
     return make(name, dtypes.bool_ if name in _COMPARISONS else dtype, *args)
+
+
+def _half_extreme(name: str, a: Expr, b: Expr) -> Expr:
+    """NaN wins. Of two zeros NumPy gives the first float16 and the second bfloat16, on every processor."""
+    if a.dtype is dtypes.float16:
+        a, b = b, a
+    wins = operate("less", b, a) if name == "maximum" else operate("less", a, b)
+    return ex.select(operate("bitwise_or", wins, operate("not_equal", a, a)), a, b)
 
 
 def _parts(z: Expr) -> tuple[Expr, Expr]:
