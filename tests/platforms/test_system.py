@@ -1,14 +1,14 @@
 """What depends on the operating system. `make platforms` runs these on each platform, beside the cases."""
 
-import _thread
 import os
 import subprocess
 import sys
-import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from support.interrupts import ended_by_ctrl_c
 
 import tailrace as tf
 from tailrace._src.core import files
@@ -106,14 +106,11 @@ def test_ctrl_c_ends_a_compiled_loop():
         while steps >= 0:
             steps.assign_add(1)
 
-    def interrupt():
+    def wait_for_a_step():
         while int(steps) == 0:
-            pass
-        _thread.interrupt_main()
+            time.sleep(0.01)
 
-    endless.get_concrete_function()
-    threading.Thread(target=interrupt, daemon=True).start()
-    with pytest.raises(KeyboardInterrupt):
+    with ended_by_ctrl_c(wait_for_a_step):
         endless()
     assert steps.assign(7) == 7
 

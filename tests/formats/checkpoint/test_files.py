@@ -56,7 +56,7 @@ def test_a_manager_deletes_nothing_outside_its_folder(tmp_path):
     other = manager(tmp_path / "other").save()
     (tmp_path / "own").mkdir()
     listed = f'all_model_checkpoint_paths: "../other/ckpt-1" all_model_checkpoint_timestamps: {time.time()}'
-    (tmp_path / "own" / "checkpoint").write_text(f'model_checkpoint_path: "{other}" {listed}')
+    (tmp_path / "own" / "checkpoint").write_text(f"model_checkpoint_path: {other!r} {listed}")
     manager(tmp_path / "own", 1).save()
     assert tf.train.load_variable(other, KEY) == 0
 

@@ -2,7 +2,6 @@
 
 import concurrent.futures
 import contextlib
-import fcntl
 import itertools
 import os
 import signal
@@ -123,7 +122,10 @@ def test_a_reader_in_the_middle_of_a_write_gets_a_whole_one(store):
     assert {found for _, found in steps} == {1, 2}
 
 
+@pytest.mark.skipif(os.name != "posix", reason="watches `flock`")
 def test_a_second_writer_waits_for_the_first(store, monkeypatch):
+    import fcntl
+
     is_waiting, flock = threading.Event(), fcntl.flock
 
     def noting(handle, operation):
@@ -152,12 +154,12 @@ def test_a_signal_handler_that_saves_waits_for_the_save_that_it_interrupts(store
         found.append(store.read())
         store.write(3)
 
-    found, usual = [], signal.signal(signal.SIGUSR1, handler)
+    found, usual = [], signal.signal(signal.SIGTERM, handler)
     try:
-        with before_call(1, os, ["replace"], lambda: signal.raise_signal(signal.SIGUSR1)):
+        with before_call(1, os, ["replace"], lambda: signal.raise_signal(signal.SIGTERM)):
             store.write(2)
     finally:
-        assert signal.signal(signal.SIGUSR1, usual) is handler
+        assert signal.signal(signal.SIGTERM, usual) is handler
     assert found == [2] and store.read() == 3
 
 
@@ -195,7 +197,11 @@ def test_another_process_holds_the_lock_until_it_is_killed(tmp_path):
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         assert holder.stdout.readline() == b"held\n"
         (lock,) = tmp_path.iterdir()
-        with lock.open("a") as file, pytest.raises(BlockingIOError):
+        # Windows does not even open it.
+        refusal = BlockingIOError if os.name == "posix" else PermissionError
+        with pytest.raises(refusal), lock.open("a") as file:
+            import fcntl
+
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         holder.kill()
     with locks.sole_writer(str(tmp_path / "file")) as is_alone:

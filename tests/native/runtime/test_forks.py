@@ -1,9 +1,10 @@
 """Independent loops run on different threads, and give what they would one after the other."""
 
-import signal
+import time
 
 import numpy as np
 import pytest
+from support.interrupts import ended_by_ctrl_c
 
 import tailrace as tf
 from tailrace._src.native.ir.plan import Fork
@@ -80,11 +81,6 @@ def test_a_signal_stops_endless_branches(first):
     f = tf.function(lambda a, b: count_to(a) + count_to(b))
     small = tf.constant(3, tf.int64)
     assert int(f(small, small)) == 6
-    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            signal.setitimer(signal.ITIMER_REAL, 0.05)
-            f(tf.constant(first, tf.int64), -small)
-    finally:
-        signal.signal(signal.SIGALRM, previous)
+    with ended_by_ctrl_c(lambda: time.sleep(0.05)):
+        f(tf.constant(first, tf.int64), -small)
     assert int(f(small, small)) == 6

@@ -20,9 +20,9 @@ assert sys.platform == "win32"
 import msvcrt  # noqa: E402
 
 _READ, _WRITE, _DELETE = 0x80000000, 0x40000000, 0x10000
-_SHARE_NOTHING, _SHARE_ALL = 0, 7
+_SHARE_READING, _SHARE_ALL = 1, 7
 _OPEN_EXISTING, _OPEN_ALWAYS = 3, 4
-_DELETE_ON_CLOSE, _LINK_ITSELF = 0x04000000, 0x00200000
+_LINK_ITSELF = 0x00200000
 _IN_USE = 32
 _RENAME_INFO_EX, _REPLACE_AS_POSIX_DOES = 22, 3
 # A job's limits: their class and size, and the flags that end its process with it, but not the children.
@@ -176,9 +176,7 @@ def _open_alone(name: str) -> int:
     refusals = iter(_PAUSES)
     while True:
         try:
-            return _handle(
-                name, _WRITE | _DELETE, _SHARE_NOTHING, _OPEN_ALWAYS, _DELETE_ON_CLOSE | _LINK_ITSELF
-            )
+            return _handle(name, _WRITE, _SHARE_READING, _OPEN_ALWAYS, _LINK_ITSELF)
         except PermissionError as error:
             if (pause := _LOCK_PAUSE if error.winerror == _IN_USE else next(refusals, None)) is None:
                 raise
@@ -194,6 +192,9 @@ def locked(name: str) -> Iterator[bool]:
         yield True
     finally:
         _close(handle)
+        # This fails if the next holder has it already.
+        with contextlib.suppress(OSError):
+            os.unlink(name)
 
 
 # The process.
