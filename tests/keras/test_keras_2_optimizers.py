@@ -29,3 +29,38 @@ def test_minimize(stage):
     assert type(copy) is type(sgd) and int(copy.iterations) == 2
     with pytest.raises(ValueError, match="`tape` is required"):
         sgd.minimize(tf.reduce_sum(x), [x])
+
+
+@pytest.mark.parametrize("name", ["Adam", "Nadam", "RMSprop", "SGD"])
+def test_a_legacy_optimizer_takes_new_variables(name):
+    def steps(optimizer, knows_both):
+        a, b = tf.Variable(1.0), tf.Variable([2.0, 3.0])
+        if knows_both:
+            optimizer.build([a, b])
+        for chosen in [a], [b, a], [a], [b]:
+            optimizer.minimize(lambda: tf.reduce_sum(a * b * b), chosen)
+        return [a.numpy(), *b.numpy()]
+
+    wanted = steps(getattr(optimizers, name)(0.01), knows_both=True)
+    np.testing.assert_allclose(steps(getattr(optimizers.legacy, name)(0.01), knows_both=False), wanted)
+
+
+def test_a_rate_may_be_any_number_or_a_variable():
+    x, rate = tf.Variable(0.0), tf.Variable(1.0)
+    optimizers.SGD(np.float32(2)).minimize(lambda: -x, [x])
+    sgd = optimizers.legacy.SGD(learning_rate=rate)
+    step = tf.function(lambda: sgd.minimize(lambda: -x, [x]))
+    step()
+    rate.assign(4.0)
+    step()
+    assert x == 7
+
+
+def test_a_legacy_subclass_applies_constraints():
+    class Plain(optimizers.LegacyOptimizer):
+        def _resource_apply_dense(self, grad, var):
+            var.assign_sub(grad)
+
+    x = tf.Variable([1.0, 2.0], constraint=lambda value: tf.maximum(value, 0.5))
+    Plain("plain").minimize(lambda: tf.reduce_sum(x), [x])
+    np.testing.assert_array_equal(x, [0.5, 1.0])

@@ -47,7 +47,8 @@ def find(module: str, name: str) -> Any:
     elif _has_module(dotted):
         return module_named(dotted)
     elif _EVERY_NAME in origins and not name.startswith("__"):
-        origin, there = origins[_EVERY_NAME][0], name
+        origin, there = origins[_EVERY_NAME]
+        there = there.replace(_EVERY_NAME, name)
     else:
         misses.remember(dotted)
         raise public.lacking(dotted)

@@ -2,7 +2,8 @@
 
 Each module maps an origin to the names that come from it. An origin is a public module ("tf.nest"), a file
 of this package (".nest"), any other module by its full name, or a `Refused`. An entry `name=other` has
-another name at its origin, and `*` stands for every name that is not listed. A public name wins over these.
+another name at its origin, and `*`, on either side, stands for every name that is not listed. A public name
+wins over these.
 """
 
 from __future__ import annotations
@@ -158,7 +159,7 @@ MODULES: dict[str, dict[str | Refused, str]] = {
     "tf_keras.models": {_KERAS_2: "*"},
     "tf_keras.optimizers": {".optimizers": "*"},
     "tf_keras.optimizers.experimental": {".optimizers": "*"},
-    "tf_keras.optimizers.legacy": {".optimizers": "Optimizer=LegacyOptimizer *"},
+    "tf_keras.optimizers.legacy": {".optimizers": "Optimizer=LegacyOptimizer *=legacy.*"},
     "tf_keras.regularizers": {_KERAS_2: "*"},
     "tf_keras.utils": {".keras_2": "get_custom_objects"},
 }

@@ -6,6 +6,8 @@ The base classes need no Keras, so a library that only derives from them does no
 from __future__ import annotations
 
 import functools
+import itertools
+import numbers
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -50,15 +52,51 @@ class _Variables(list[Any]):
         return self
 
 
+def _admit(optimizer: Any, variables: Sequence[Any]) -> None:
+    """Give a built optimizer state for the variables that are new to it, and keep what it has for the rest."""
+    places = dict(optimizer._trainable_variables_indices)
+    new = {key: x for x in variables if (key := optimizer._var_key(x)) not in places}
+    if not new:
+        return
+    # Building replaces each list or dict that has an entry for every variable.
+    before = dict(vars(optimizer))
+    optimizer.built = False
+    optimizer.build(list(new.values()))
+    for name, old in before.items():
+        now = vars(optimizer)[name]
+        if now is not old and isinstance(old, list):
+            vars(optimizer)[name] = [*old, *now]
+        elif now is not old:
+            vars(optimizer)[name] = {**old, **now} if isinstance(old, dict) else old
+    optimizer._trainable_variables_indices.update(dict(zip(new, itertools.count(len(places)))))
+
+
 @functools.cache
-def _adapted(base: Any) -> type:
+def _adapted(base: Any, is_legacy: bool) -> type:
+    """Return the class that stands for Keras 2's version of one of Keras 3's optimizers."""
     class Adapted(base, Optimizer):  # type: ignore[misc]
         def __init__(self, *args: Any, jit_compile: bool | None = None, **kwargs: Any) -> None:
             if "lr" in kwargs:
                 kwargs["learning_rate"] = kwargs.pop("lr")
+            if args:
+                args = (self._as_rate(args[0]), *args[1:])
+            elif "learning_rate" in kwargs:
+                kwargs["learning_rate"] = self._as_rate(kwargs["learning_rate"])
             if kwargs.pop("decay", 0):
                 raise ValueError("`decay` is gone. Use schedules.InverseTimeDecay as the learning rate.")
             super().__init__(*args, **kwargs)
+
+        def _as_rate(self, rate: Any) -> Any:
+            """Keras 3 takes only a float or a function. A legacy optimizer reads a variable on each step."""
+            if is_legacy and isinstance(rate, tf.Variable):
+                return lambda: rate
+            return float(rate) if tf.is_tensor(rate) or isinstance(rate, numbers.Real) else rate
+
+        def apply(self, grads: Any, trainable_variables: Any = None) -> Any:
+            if is_legacy and self.built and trainable_variables is not None:
+                trainable_variables = list(trainable_variables)
+                _admit(self, trainable_variables)
+            return super().apply(grads, trainable_variables)
 
         @property
         def lr(self) -> Any:
@@ -74,7 +112,7 @@ def _adapted(base: Any) -> type:
 
         def __reduce__(self) -> tuple[Any, ...]:
             load, arguments = super().__reduce__()
-            return _reloaded, (base, load.__name__, arguments)
+            return _reloaded, (base, is_legacy, load.__name__, arguments)
 
     # Keras saves an optimizer by its class's names, so a saved model gets Keras 3's own back.
     for name in ("__module__", "__name__", "__qualname__", "__doc__"):
@@ -82,9 +120,9 @@ def _adapted(base: Any) -> type:
     return Adapted
 
 
-def _reloaded(base: type, method: str, arguments: tuple[Any, ...]) -> Any:
+def _reloaded(base: type, is_legacy: bool, method: str, arguments: tuple[Any, ...]) -> Any:
     optimizer = getattr(base, method)(*arguments)
-    optimizer.__class__ = _adapted(base)
+    optimizer.__class__ = _adapted(base, is_legacy)
     return optimizer
 
 
@@ -97,14 +135,28 @@ def adam_of_version_1(
     name: str = "Adam",
 ) -> Any:
     """Return Adam, given the arguments of `tf.compat.v1.train.AdamOptimizer`."""
-    return _adapted(tf.keras.optimizers.Adam)(learning_rate, beta1, beta2, epsilon, name=name)
+    return _adapted(tf.keras.optimizers.Adam, True)(learning_rate, beta1, beta2, epsilon, name=name)
 
 
 def __getattr__(name: str) -> Any:
+    return _named(name, is_legacy=False)
+
+
+class _Legacy:
+    """`tf_keras.optimizers.legacy`, whose optimizers take any variables on any step."""
+
+    def __getattr__(self, name: str) -> Any:
+        return _named(name, is_legacy=True)
+
+
+legacy = _Legacy()
+
+
+def _named(name: str, is_legacy: bool) -> Any:
     if name.startswith("__"):
         raise AttributeError(name)
     found = getattr(tf.keras.optimizers, name)
-    return _adapted(found) if isinstance(found, type) else found
+    return _adapted(found, is_legacy) if isinstance(found, type) else found
 
 
 class LegacyOptimizer(Optimizer, tf.Module):
@@ -148,6 +200,8 @@ class LegacyOptimizer(Optimizer, tf.Module):
                 self._resource_apply_sparse(totals, var, rows)
             else:
                 self._resource_apply_dense(tf.convert_to_tensor(grad), var)
+            if var.constraint is not None:
+                var.assign(var.constraint(var))
         return self.iterations.assign_add(1)
 
     def _create_slots(self, var_list: Sequence[Any]) -> None:
