@@ -317,3 +317,28 @@ def test_tf_gradients_traces_few_levels_of_a_gradient_that_calls_itself(order, d
 
     assert derivative(tf.constant(1.0)).numpy() == pytest.approx(np.e)
     assert max(levels) == deepest
+
+
+@pytest.mark.parametrize(("order", "deepest"), [(1, 2), (3, 5)])
+def test_an_inner_function_traces_few_levels_of_a_gradient_that_calls_itself(order, deepest):
+    levels = set()
+
+    def exponential(x, level=0):
+        levels.add(level)
+        return tf.custom_gradient(lambda x: (tf.exp(x), lambda g: g * exponential(x, level + 1)))(x)
+
+    inner = tf.function(exponential)
+    middle = tf.function(lambda x: inner(x))
+
+    def derivative(function, x, order):
+        if not order:
+            return function(x)
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = derivative(function, x, order - 1)
+        return tape.gradient(y, x)
+
+    x = tf.constant(1.0)
+    assert tf.function(lambda x: derivative(middle, x, order))(x).numpy() == pytest.approx(np.e)
+    assert max(levels) == deepest
+    assert derivative(middle, x, 4).numpy() == pytest.approx(np.e)

@@ -22,6 +22,8 @@ BackwardFunction: TypeAlias = Callable[[Sequence[Tensor | None], Sequence[bool]]
 
 # A gradient function may call the function that it belongs to, so tracing them has to stop somewhere.
 MAX_NESTING = 5
+# Enough for second derivatives. Each level of a solver's adjoint takes twice as long to trace.
+USUAL_NESTING = 2
 
 
 class Untraced(Exception):
@@ -52,7 +54,8 @@ def _custom_backward(
     found: list[Tensor | None] = [None] * len(record.operands)
     if any(wanted[i] for i in routes):
         if isinstance(gradient, Untraced):
-            gradient.is_needed = True
+            # If the node was inlined from another function, it is the caller that has to start again.
+            (context.untraced or gradient).is_needed = True
         if not isinstance(gradient, Graph):
             raise gradient
         seeds = list(map(or_zeros, gs, record.outputs))

@@ -80,8 +80,8 @@ class TraceCache:
         # Also has the keys that a more general trace was found to serve.
         self.dispatch: dict[_Slot, Trace] = {}
         self.calls = self.trace_count = 0
-        # Whether the function has only been called plainly: not under a tape, in a graph or for its graph.
-        self.is_shallow = True
+        # The most levels of custom gradients that a caller has needed. A plain call needs none.
+        self.levels = 0
         self.shortcuts = Shortcuts()
         self.reasons: collections.deque[str] = collections.deque(maxlen=TRACE_LIMIT)
         self._general: dict[_Slot, Trace] = {}
@@ -128,7 +128,7 @@ class TraceCache:
 
     def inputs_of(self, trace: Trace) -> Sequence[Any] | None:
         """Check a trace's guards. Return the values of its inputs, or None if it is stale."""
-        if trace.is_shallow and not self.is_shallow:
+        if trace.levels < self.levels:
             return None
         for frozen in trace.captures.frozen:
             frozen.warn_of_changes(self._warned)
@@ -154,7 +154,7 @@ class TraceCache:
                 failed = stale.captures.guards.examine()[1]
                 self._promotions.note(stale.captures.guards, failed)
                 reason, fix = _listed([guard.change(value) for guard, value in failed]), _FIX_STALE
-                if stale.is_shallow and not failed:
+                if stale.levels < self.levels and not failed:
                     reason = "a custom gradient that was left out may now be needed"
                 if failed and all(_may_come_back(guard) for guard, _ in failed):
                     variants = [stale, *self._variants.get(slot, ())][:_MOST_VARIANTS]

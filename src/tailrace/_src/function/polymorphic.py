@@ -9,6 +9,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
+from tailrace._src.autodiff.custom import MAX_NESTING, USUAL_NESTING
 from tailrace._src.core.context import context
 from tailrace._src.core.hooks import detours
 from tailrace._src.core.tracebacks import hide_library_frames
@@ -164,10 +165,14 @@ class Function(Callee):
         key, values = self._describe(call, args, kwargs)
         cache = self._state.cache
         if call.abstract or (detours and (context.tapes or context.builder)):
-            cache.is_shallow = False
-        if (trace := cache.find(key, call)) and (inputs := cache.inputs_of(trace)) is not None:
-            return trace, inputs
-        return cache.obtain(Request(self._python, self._options, key, values, call, cache.is_shallow))
+            # A caller whose own trace is shallow starts again if it needs more.
+            is_inlined = context.untraced and context.builder and not call.abstract
+            cache.levels = max(cache.levels, USUAL_NESTING if is_inlined else MAX_NESTING)
+        if not (trace := cache.find(key, call)) or (inputs := cache.inputs_of(trace)) is None:
+            trace, inputs = cache.obtain(Request(self._python, self._options, key, values, call, cache.levels))
+        if trace.levels < MAX_NESTING and context.untraced:
+            context.untraced.is_used = True
+        return trace, inputs
 
     def _trace_for(self, call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Trace:
         """Return a trace for a call, with today's captured values in its graph."""
@@ -177,7 +182,7 @@ class Function(Callee):
         """Return the traces with today's captured values. A stale one is made again, if it can be."""
         found = []
         for trace in list(self._state.cache.traces.values()):
-            if trace.captures.current() is not None and not trace.is_shallow:
+            if trace.captures.current() is not None and trace.levels == MAX_NESTING:
                 found.append(trace.snapshot())
             elif keys.is_repeatable(trace.key):
                 args, kwargs = trace.key.parameters.unflatten(trace.specs)

@@ -13,6 +13,7 @@ from tailrace._src.autograph.state.originals import Pattern, pattern_of
 from tailrace._src.autograph.state.tracing import active
 from tailrace._src.core import hooks
 from tailrace._src.core.builder import GraphBuilder
+from tailrace._src.autodiff.custom import MAX_NESTING
 from tailrace._src.core.context import at_user_line, context
 from tailrace._src.core.graph import Closure
 from tailrace._src.core.tensor import Array, Cell, SymbolicTensor, Tensor
@@ -98,8 +99,8 @@ class Trace:
     identities: list[Pattern]
     # The trace that made variables, if it did more than this one. The next call runs it instead.
     first: list[Trace] = dataclasses.field(default_factory=list)
-    # It lacks the custom gradients that others call, so it serves only calls that nothing differentiates.
-    is_shallow: bool = False
+    # How many levels of custom gradients it is sure to have. With fewer than all, it is *shallow*.
+    levels: int = MAX_NESTING
     # The public face of this trace, once it was asked for.
     concrete: Callable[[], Any] | None = None
     # The traces that differ from this one in the names of their specs.

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from tailrace._src.autodiff.custom import Untraced
+from tailrace._src.autodiff.custom import MAX_NESTING, USUAL_NESTING, Untraced
 from tailrace._src.autograph import conversion
 from tailrace._src.autograph.captures import following
 from tailrace._src.autograph.captures.draws import Draws, Policy
@@ -57,9 +57,6 @@ class Options:
     on_stale: str
 
 
-# Enough for second derivatives. Each level of a solver's adjoint takes twice as long to trace.
-_USUAL_LEVELS = 2
-
 
 class Request(NamedTuple):
     """A call to be traced. `values` has one argument for each parameter in the key."""
@@ -69,8 +66,8 @@ class Request(NamedTuple):
     key: CallKey
     values: Sequence[Any]
     call: Call
-    # Whether nothing outside the function will differentiate it. See `Untraced`.
-    is_shallow: bool = False
+    # How many levels of custom gradients its callers may need. See `Untraced`.
+    levels: int = MAX_NESTING
 
 
 class _Attempt:
@@ -118,13 +115,13 @@ class _Attempt:
             self.settled = settle(active.tracing)
         return results
 
-    def trace(self, levels: int = 0) -> Trace:
-        """Run the function, and return what it did. See `Untraced` for the levels."""
+    def trace(self) -> Trace:
+        """Run the function, and return what it did."""
         request, untraced = self.request, Untraced()
-        untraced.levels = levels
+        untraced.levels = request.levels
         # Without a journal, an attempt cannot be taken back. And saving has only the key to trace from.
         can_retrace = request.options.on_stale != "ignore" and is_repeatable(request.key)
-        is_shallow = request.is_shallow and can_retrace
+        is_shallow = request.levels < MAX_NESTING and can_retrace
         try:
             with setting(untraced=untraced if is_shallow else None):
                 trace = self._trace()
@@ -132,14 +129,14 @@ class _Attempt:
             if not untraced.is_needed:
                 raise
         if not untraced.is_needed:
-            trace.is_shallow = untraced.is_used
+            trace.levels = request.levels if untraced.is_used else MAX_NESTING
             return trace
         assert self.outside is not None
         self.outside.undo()
         self.draws.undo()
-        self.request = self.request._replace(is_shallow=not levels)
+        self.request = self.request._replace(levels=MAX_NESTING if request.levels else USUAL_NESTING)
         self._reset()
-        return self.trace(_USUAL_LEVELS)
+        return self.trace()
 
     def _trace(self) -> Trace:
         function, options, key, values, call, _ = self.request
