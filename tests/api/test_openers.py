@@ -129,3 +129,19 @@ def test_functions_follow_the_switch():
     finally:
         tf.debugging.disable_check_numerics()
     assert np.isnan(log(x))
+
+
+def test_checked_numerics_report_nothing_that_only_a_composite_sees():
+    x, boxes = tf.constant([0.0, -100.0, 100.0]), [[0.0, 0, 1, 1], [0, 0, 1, 0.9], [2, 2, 2, 2]]
+    tf.debugging.enable_check_numerics()
+    try:
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            totals = tf.math.cumulative_logsumexp(x)
+        slopes = tape.gradient(totals, x)
+        kept, _ = tf.image.non_max_suppression_with_scores(boxes, [0.9, 0.8, 0.7], 3, soft_nms_sigma=0.5)
+        (clipped,), _ = tf.clip_by_global_norm([x * 0], 1.0)
+    finally:
+        tf.debugging.disable_check_numerics()
+    np.testing.assert_allclose([totals, slopes, clipped], [[0, 0, 100], [2, 0, 1], [0, 0, 0]], atol=1e-6)
+    assert kept.numpy().tolist() == [0, 2, 1]

@@ -83,7 +83,8 @@ def overlap_with(boxes: Tensor) -> Callable[[Size], Tensor]:
             for low, high in spans
         )
         shared = height * width
-        return ew.select(shared > 0, shared / (areas + ix.take(areas, index) - shared), 0)
+        union = ew.select(shared > 0, areas + ix.take(areas, index) - shared, 1)
+        return ew.select(shared > 0, shared / union, 0)
 
     return overlap
 
@@ -114,7 +115,9 @@ def non_max_suppression_with_scores(
         hard = ew.select(iou > limit, GONE, scores)
         if isinstance(soft_nms_sigma, float) and not soft_nms_sigma:
             return hard
-        return ew.select(sigma > 0, scores * ew.exp(-0.5 / sigma * iou * iou), hard)
+        # No infinity is computed with, for the sake of `enable_check_numerics`.
+        weights = ew.exp(-0.5 / ew.select(sigma > 0, sigma, 1) * iou * iou)
+        return ew.select(sigma > 0, ew.select(scores > GONE, scores, 0) * weights, hard)
 
     indices, values = _greedy(values, max_output_size, score_threshold, lower)
     return indices, ew.cast(values, convert(scores).dtype)

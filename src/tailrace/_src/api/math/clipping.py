@@ -71,7 +71,7 @@ def clip_by_global_norm(
     items = _as_list(t_list)
     norm = global_norm(items) if use_norm is None else convert(use_norm)
     limit = convert(clip_norm, norm.dtype)
-    scale = ew.select(norm > limit, limit / norm, 1) + (norm - norm)
+    scale = ew.select(norm > limit, limit / ew.select(norm > limit, norm, 1), 1) + (norm - norm)
     clipped = []
     for t in items:
         values = None if t is None else _values(t)

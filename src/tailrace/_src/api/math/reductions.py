@@ -273,10 +273,10 @@ def _log_add_exp(x: Tensor, y: Tensor) -> Tensor:
     return peak + ew.log(total)
 
 
-def _delayed(x: Tensor, axis: int, count: Size) -> Tensor:
-    """Move the elements `count` places along an axis, and let minus infinity in behind them."""
+def _delayed(x: Tensor, axis: int, count: Size, filler: float) -> Tensor:
+    """Move the elements `count` places along an axis, and let `filler` in behind them."""
     low = [count if i == axis else 0 for i in range(rank_of(x))]
-    padded = ix.pad(x, low, [0] * len(low), convert(-math.inf, x.dtype))
+    padded = ix.pad(x, low, [0] * len(low), convert(filler, x.dtype))
     return ix.slice_axis(padded, axis, 0, dim(x, axis))
 
 
@@ -290,13 +290,17 @@ def cumulative_logsumexp(
     if reverse:
         return ix.flip(cumulative_logsumexp(ix.flip(total, [axis]), axis, exclusive), [axis])
     length = dim(total, axis)
+    places = ix.reshape(ix.iota(length, dtypes.int64), [length, *[1] * (rank_of(total) - axis - 1)])
 
     # No one shift suits every prefix, so each round doubles the span that an element has summed.
     def double(_: Tensor, span: Tensor, total: Tensor) -> list[Tensor]:
-        return [2 * span < length, 2 * span, _log_add_exp(total, _delayed(total, axis, as_size(span)))]
+        # A filler of minus infinity would need no mask, but `enable_check_numerics` would report it.
+        longer = _log_add_exp(total, _delayed(total, axis, as_size(span), 0.0))
+        return [2 * span < length, 2 * span, ew.select(places < span, total, longer)]
 
     span = convert(1, dtypes.int64)
-    return loop(double, [span < length, span, _delayed(total, axis, 1) if exclusive else total])[2]
+    total = loop(double, [span < length, span, total])[2]
+    return _delayed(total, axis, 1, -math.inf) if exclusive else total
 
 
 @op(x=FLAT)
