@@ -49,6 +49,15 @@ def is_library_module(module: ModuleType | None) -> bool:
     return module.__name__.partition(".")[0] in sys.stdlib_module_names
 
 
+@functools.lru_cache(maxsize=4096)
+def builds_graphs(module_name: str | None) -> bool:
+    """Whether a module is left unconverted, and has imported this library."""
+    module = sys.modules.get(module_name or "")
+    names = vars(module) if module is not None and is_library_module(module) else {}
+    is_own = str(names.get("__file__")).startswith((LIBRARY, KERAS_BACKEND))
+    return not is_own and any(value is sys.modules["tailrace"] for value in names.values())
+
+
 def _module_of(kind: type) -> str:
     """The stand-in gives a few classes TensorFlow's module, and notes their own."""
     return str(vars(kind).get("_own_module", kind.__module__))

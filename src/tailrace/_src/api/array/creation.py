@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import math
 import numbers
+import sys
 from typing import Any
 
 import numpy as np
 
 from tailrace._src.api.array import shortcuts
+from tailrace._src.autograph.libraries import builds_graphs
 from tailrace._src.core import dtypes, nest
 from tailrace._src.core.argument_use import Use, uses
+from tailrace._src.core.context import context
 from tailrace._src.core.dispatch import rejection, static_value
 from tailrace._src.core.dtypes import DType, as_dtype
 from tailrace._src.core.errors import DTypeError, ShapeError
+from tailrace._src.core.hooks import detours
 from tailrace._src.core.shortcuts import shortcut
-from tailrace._src.core.tensor import Operators, SymbolicTensor, Tensor, rank_of
+from tailrace._src.core.tensor import EagerTensor, Operators, SymbolicTensor, Tensor, rank_of
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import as_indices
 from tailrace._src.primitives.control.effects import require
@@ -75,7 +79,13 @@ def convert_to_tensor(
     value: Any, dtype: Any = None, dtype_hint: Any = None, name: str | None = None
 ) -> Tensor:
     """Return `value` as a tensor of `dtype`. A value with no dtype of its own takes the hint if it can."""
-    return convert(value, _optional_dtype(dtype), _optional_dtype(dtype_hint))
+    tensor = convert(value, _optional_dtype(dtype), _optional_dtype(dtype_hint))
+    if detours and context.builder is not None and type(tensor) is EagerTensor:
+        # Libraries cache results by the identity of a converted tensor. An eager one would give a graph the
+        # results of eager calls, and leave the graph's own tensors behind for later calls.
+        if builds_graphs(sys._getframe(1).f_globals.get("__name__")):
+            return ew.identity(tensor)
+    return tensor
 
 
 def is_tensor(x: Any) -> bool:
