@@ -209,3 +209,20 @@ def test_gradients_agree_with_finite_differences(kind):
         total = measure(step)
     slope = (measure(step + 1e-6) - measure(step - 1e-6)) / 2e-6
     np.testing.assert_allclose(tape.gradient(total, step), slope, 1e-5, 1e-6)
+
+
+def test_a_function_follows_what_a_subclass_reads():
+    class Multiple(tf.linalg.LinearOperator):
+        factor = 2.0
+
+        def _shape(self):
+            return tf.TensorShape([2, 2])
+
+        def _matmul(self, x, adjoint=False, adjoint_arg=False):
+            return self.factor * x
+
+    inner = Multiple(tf.float32)
+    outer = tf.linalg.LinearOperatorBlockDiag([inner, tf.linalg.LinearOperatorDiag([1.0])])
+    direct, held = tf.function(lambda: tf.matmul(inner, tf.eye(2))), tf.function(outer.to_dense)
+    for inner.factor in 2.0, 5.0:
+        assert direct()[0, 0] == held()[0, 0] == inner.factor

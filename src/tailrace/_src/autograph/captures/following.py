@@ -15,10 +15,11 @@ import numpy as np
 
 from tailrace._src.autograph.captures import reads
 from tailrace._src.autograph.captures.draws import SEEDING
+from tailrace._src.autograph.captures.holdings import is_holder, users_code_in, users_methods
 from tailrace._src.autograph.captures.inputs import Inputs
 from tailrace._src.autograph.captures.reads import Access, OuterRead, Reads, is_data
 from tailrace._src.autograph.captures.scanning import CodeScan, note_variables
-from tailrace._src.autograph.libraries import is_library_module
+from tailrace._src.autograph.libraries import builds_graphs, is_library_module
 from tailrace._src.autograph.state.tracing import Tracing, active, new, refusal
 from tailrace._src.core.dispatch import STATIC_LIMIT
 from tailrace._src.core.tensor import Array, Tensor
@@ -398,6 +399,24 @@ def given_to_library(function: Any, value: Any) -> None:
         for name in attributes_of(value):
             label = f"attribute {type(value).__name__}.{name}"
             watch.reads.bake_whole(watch.reads.bake(Access.ATTRIBUTE, value, name, label))
+
+
+def held_by_library(function: Any, arguments: Sequence[Any]) -> None:
+    """Hear of a call that may run the user's code which its object or its arguments hold."""
+    if (watch := current()) is None:
+        return
+    values = [getattr(function, "__self__", function), *arguments]
+    if not builds_graphs(getattr(function, "__module__", None)):
+        values = list(filter(is_holder, values))
+    if found := list(users_code_in(values, watch.scan.holders)):
+        unconverted(found[0], found[1:])
+
+
+def methods_run(value: Any) -> None:
+    """Hear that this library may call any method of an instance of the user's subclass, unconverted."""
+    if (watch := current()) is not None and id(value) not in watch.scan.holders:
+        watch.scan.holders[id(value)] = value
+        unconverted(value, list(users_methods(type(value))))
 
 
 def called_back(function: Any) -> None:

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 from tailrace._src.autograph import libraries
 from tailrace._src.autograph.captures.generator_states import generator_of, generators_in_module
+from tailrace._src.autograph.captures.holdings import is_holder, users_code_in
 from tailrace._src.autograph.captures.reads import MISSING, PLAIN, Access, Reads, is_record, own_parts
 from tailrace._src.autograph.libraries import is_library_class, is_library_module
 from tailrace._src.autograph.rewrite.syntax import codes_in
@@ -116,6 +117,8 @@ class CodeScan:
         self.globals: set[str] = set()
         # Python's and NumPy's random generators that the code can reach.
         self.generators: dict[int, Any] = {}
+        # By id, the libraries' objects that have been searched for the user's code.
+        self.holders: dict[int, Any] = {}
         self._seen: dict[int, Any] = {}
         # Objects with attributes, each with the names that it has been searched for.
         self._owners: list[tuple[Any, set[str]]] = []
@@ -159,6 +162,8 @@ class CodeScan:
         elif not is_record(value):
             self._waiting += own_parts(value)
         self._waiting += callables_in(value)
+        if is_holder(value):
+            self._waiting += users_code_in([value], self.holders)
         if isinstance(value, type):
             if not is_library_class(value):
                 self._owners.append((value, set()))

@@ -61,6 +61,8 @@ def note_users_code(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
                 following.unconverted(value)
             if not (is_library_class(type(value)) or is_own_class(type(function))):
                 following.given_to_library(function, value)
+        if not is_own_class(type(function)):
+            following.held_by_library(function, [*args, *kwargs.values()])
 
 
 def call_text(method: Any, /, *args: Any, **kwargs: Any) -> Any:
