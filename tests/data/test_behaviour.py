@@ -378,8 +378,8 @@ def ragged():
         (lambda: plain(tf.data.TextLineDataset("no such file")), tf.errors.NotFoundError, "no such file"),
         (lambda: plain(tf.data.TextLineDataset(__file__, "GZIP")), tf.errors.DataLossError, "gzip"),
         (lambda: Dataset.from_generator(list), TypeError, "output_signature"),
-        (lambda: Dataset.range(3).snapshot, AttributeError, "does not have tf.data.Dataset.snapshot"),
-        (lambda: Dataset.snapshot, AttributeError, "does not have tf.data.Dataset.snapshot"),
+        (lambda: Dataset.range(3).fingerprint, AttributeError, "does not have tf.data.Dataset.fingerprint"),
+        (lambda: Dataset.fingerprint, AttributeError, "does not have tf.data.Dataset.fingerprint"),
         (tf.function(lambda: list(Dataset.range(3)), autograph=False), TypeError, "Python cannot iterate"),
     ],
 )

@@ -93,6 +93,12 @@ def test_a_file_that_is_not_lines_of_bytes_is_refused(text, saved):
         list(tf.data.TextLineDataset(saved(text)))
 
 
+def test_lines_in_another_encoding(saved):
+    lines = tf.data.TextLineDataset(saved("Bodø\nMo\n".encode("latin-1")))
+    texts = lines.map(lambda line: tf.strings.unicode_transcode(line, "latin1", "UTF-8"))
+    assert list(texts.as_numpy_iterator()) == ["Bodø".encode(), b"Mo"]
+
+
 def test_options(saved):
     path = saved(gzip.compress(CLEAN.replace(",", ";").replace("; ", ", ").replace(";;", ";NA;").encode()))
     assert inferring(path, field_delim=";", na_value="NA", compression_type="GZIP") == ROWS

@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 import pytest
-from support import records
+from support import older_datasets, records
 from support.records import plain
 
 import tailrace as tf
@@ -119,6 +119,27 @@ def test_older_names():
         assert [x.numpy().tolist() for x in dataset] == expected
     parsed = texts.apply(tf.data.experimental.parse_example_dataset(records.fixed(tf)))
     assert tf.data.experimental.get_single_element(parsed)["pair"].shape == (2, 2) and len(rows) == 3
+
+
+def test_older_transformations():
+    assert older_datasets.transformed(tf) == [0, 0, 1, 2, 4, 6, 9, 12, 12, 13]
+
+
+def test_sparse_features_from_files(tmp_path):
+    ((first, labels), (last, _)), vectors = older_datasets.through_files(tf, tmp_path)
+    assert first["x"].indices.numpy().tolist() == [[0, 0, 3], [0, 2, 1]] and labels.numpy().tolist() == [0, 1]
+    assert last["x"].shape == [1, 3, 4] and vectors == [[6, 0, 5], [0, 0, 0], [0, 7, 0]]
+    uneven = [older_datasets.entries(tf, [0, 1], [], [5], 0), older_datasets.entries(tf, [], [], [6], 0)]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="one index for each axis"):
+        tf.io.parse_example(uneven, {"x": tf.io.SparseFeature("row", "value", tf.int64, 3)})
+
+
+def test_a_snapshot_repeats_its_own_first_pass(tmp_path):
+    noise = Dataset.range(3).map(lambda _: tf.random.uniform([])).snapshot(tmp_path)
+    assert list(noise) == list(noise) and len(os.listdir(tmp_path)) == 1
+    assert list(Dataset.range(2).snapshot(tmp_path)) == [0, 1]
+    with pytest.raises(NotImplementedError, match="snapshot"):
+        tf.function(lambda n: Dataset.range(n).snapshot(tmp_path))(tf.constant(1, tf.int64))
 
 
 def test_groups_of_options_are_merged():

@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 import pytest
-from support import records
+from support import older_datasets, records
 from support.records import plain
 
 import tailrace
@@ -265,3 +265,7 @@ def test_gfile(tmp_path, monkeypatch):
         return [outcome(*call) for call in calls]
 
     agree(steps)
+
+
+def test_older_names(tmp_path):
+    agree(lambda tf: older_datasets.outcomes(tf, tmp_path / tf.__name__))

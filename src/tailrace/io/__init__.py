@@ -9,6 +9,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.examples.features import FixedLenFeature as FixedLenFeature
     from tailrace._src.api.examples.features import FixedLenSequenceFeature as FixedLenSequenceFeature
     from tailrace._src.api.examples.features import RaggedFeature as RaggedFeature
+    from tailrace._src.api.examples.features import SparseFeature as SparseFeature
     from tailrace._src.formats.record_files import TFRecordOptions as TFRecordOptions
     from tailrace._src.formats.record_files import TFRecordWriter as TFRecordWriter
     from tailrace._src.api.examples.features import VarLenFeature as VarLenFeature
@@ -44,6 +45,7 @@ _public.install(globals(), {
     "FixedLenFeature": "api.examples.features:FixedLenFeature",
     "FixedLenSequenceFeature": "api.examples.features:FixedLenSequenceFeature",
     "RaggedFeature": "api.examples.features:RaggedFeature",
+    "SparseFeature": "api.examples.features:SparseFeature",
     "TFRecordOptions": "formats.record_files:TFRecordOptions",
     "TFRecordWriter": "formats.record_files:TFRecordWriter",
     "VarLenFeature": "api.examples.features:VarLenFeature",

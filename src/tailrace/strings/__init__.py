@@ -28,6 +28,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.ragged.strings import unicode_encode as unicode_encode
     from tailrace._src.api.ragged.strings import unicode_split as unicode_split
     from tailrace._src.api.ragged.strings import unicode_split_with_offsets as unicode_split_with_offsets
+    from tailrace._src.api.ragged.strings import unicode_transcode as unicode_transcode
     from tailrace._src.api.strings.segments import unsorted_segment_join as unsorted_segment_join
     from tailrace._src.api.strings.text import upper as upper
 
@@ -54,6 +55,7 @@ _public.install(globals(), {
     "unicode_encode": "api.ragged.strings:unicode_encode",
     "unicode_split": "api.ragged.strings:unicode_split",
     "unicode_split_with_offsets": "api.ragged.strings:unicode_split_with_offsets",
+    "unicode_transcode": "api.ragged.strings:unicode_transcode",
     "unsorted_segment_join": "api.strings.segments:unsorted_segment_join",
     "upper": "api.strings.text:upper",
 })

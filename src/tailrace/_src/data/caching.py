@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import atexit
 import collections
 import dataclasses
 import math
-from typing import TypeAlias
+import secrets
+from typing import Any, TypeAlias
 
-from tailrace._src.core import errors, files, types
+from tailrace._src.core import errors, files, paths, types
 from tailrace._src.core.context import using
 from tailrace._src.core.paths import as_path
 from tailrace._src.core.tensor import Tensor
@@ -18,6 +20,8 @@ from tailrace._src.data.indexed import Slices
 from tailrace._src.data.parts import unboxed
 from tailrace._src.data.seeds import Seed, counter, with_seeds
 from tailrace._src.data.stages import Following, Listed, Stage
+
+_SUFFIX = ".tailrace-cache"
 
 # An indexed source of up to so many numbers is computed when it is first used, so many at a time.
 _MOST_AT_ONCE, _BLOCK = 2**28, 2**18
@@ -135,7 +139,14 @@ class FileCache(Following):
     is_indexed = False
 
     def elements(self) -> Stream:
-        path = as_path(self.prefix) + ".tailrace-cache"
+        path = as_path(self.prefix) + _SUFFIX
         if files.exists(path):
             return cache_files.read(path, self.layout)
         return cache_files.write(path, self.layout, self.source.stream())
+
+
+def passing_prefix(folder: Any) -> str:
+    """Name a new cache that is deleted at exit. A later program could not tell which pipeline it is of."""
+    prefix = paths.join(paths.absolute(as_path(folder)), secrets.token_hex(8))
+    atexit.register(files.remove, prefix + _SUFFIX)
+    return prefix

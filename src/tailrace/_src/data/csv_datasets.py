@@ -16,9 +16,10 @@ from tailrace._src.api.strings.csv import as_defaults, as_dialect, as_positions
 from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import static_value
 from tailrace._src.core.dtypes import DType
-from tailrace._src.data import checks, csv_files, files
+from tailrace._src.data import csv_files
 from tailrace._src.data.csv_files import Block, Table
-from tailrace._src.data.dataset import AUTOTUNE, Dataset
+from tailrace._src.data.dataset import Dataset
+from tailrace._src.data.feeds import Passes, paths_of
 from tailrace._src.data.readers import contents
 from tailrace._src.primitives.convert import convert
 from tailrace._src.primitives.strings.csv import Column, Dialect
@@ -197,9 +198,7 @@ def make_csv_dataset(
     encoding: str = "utf-8",
 ) -> Dataset:
     """Read CSV files as batches of columns by name, paired with the column `label_name` if there is one."""
-    if (patterns := static_value(checks.paths(file_pattern, "file_pattern"))) is None:
-        raise TypeError("`file_pattern` must be known while tracing, as the files give the columns.")
-    paths, dialect = files.matching(patterns)[0], as_dialect(field_delim, use_quote_delim, na_value)
+    paths, dialect = paths_of(file_pattern), as_dialect(field_delim, use_quote_delim, na_value)
     sampler = _Sampler(compression_type, dialect, bool(header), encoding)
     if column_names is None and not header:
         raise ValueError("Without a `header`, there must be `column_names`.")
@@ -222,15 +221,10 @@ def make_csv_dataset(
         features = collections.OrderedDict(zip(keys, columns))
         return features if label_name is None else (features, features.pop(label_name))
 
-    sources = Dataset.from_tensor_slices(paths)
-    sources = sources.shuffle(len(paths), shuffle_seed) if shuffle and len(paths) > 1 else sources
     table = Table(dialect, _columns(column_defaults, positions), bool(header), len(names), encoding)
-    rows = Dataset(*_rows(table, sources, compression_type, num_parallel_reads))
-    rows = rows.ignore_errors() if ignore_errors else rows
-    rows = rows.shuffle(shuffle_buffer_size, shuffle_seed) if shuffle else rows
-    rows = rows if num_epochs == 1 else rows.repeat(num_epochs)
-    batches = rows.batch(batch_size, drop_remainder=num_epochs is None)
-    return batches.map(by_name).prefetch(AUTOTUNE if prefetch_buffer_size is None else prefetch_buffer_size)
+    passes = Passes(num_epochs, shuffle, shuffle_buffer_size, shuffle_seed, prefetch_buffer_size)
+    rows = Dataset(*_rows(table, passes.names(paths), compression_type, num_parallel_reads))
+    return passes.batches(rows.ignore_errors() if ignore_errors else rows, batch_size, by_name)
 
 
 EXPORTS = {

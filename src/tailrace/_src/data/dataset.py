@@ -12,6 +12,7 @@ from tailrace._src.api.control.rows import RowsOf, shared_length
 from tailrace._src.autograph.conversion import converted
 from tailrace._src.autograph.runtime.iteration import Steps
 from tailrace._src.core import dtypes, hooks, types
+from tailrace._src.core.context import context
 from tailrace._src.core.dispatch import static_value
 from tailrace._src.core.tensor import Tensor, static_dims
 from tailrace._src.core.tree import Composite
@@ -337,6 +338,21 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
             return self._then(caching.Cache(self._stage, made(caching.CacheContents), layout))
         layout = tuple(spec._type for spec in elements.flat_specs(self._spec, "cache"))
         return self._then(caching.FileCache(self._stage, checks.paths(filename, "filename"), layout))
+
+    def snapshot(
+        self,
+        path: Any,
+        compression: str | None = "AUTO",
+        reader_func: Any = None,
+        shard_func: Any = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """Keep the elements of the first whole pass in a folder, until the program ends."""
+        if reader_func is not None or shard_func is not None or context.builder is not None:
+            raise NotImplementedError(
+                "`snapshot` takes no functions, and is not made in one. Use `save` and `load`, or `cache`."
+            )
+        return self.cache(caching.passing_prefix(path))
 
     def take(self, count: Any, name: str | None = None) -> Dataset:
         """Keep the first `count` elements, or all for -1."""

@@ -10,7 +10,7 @@ from tailrace._src.api.examples.parsing import parse_example
 from tailrace._src.core import dtypes, types
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.data import checks, elements
-from tailrace._src.data.dataset import INFINITE_CARDINALITY, Dataset
+from tailrace._src.data.dataset import AUTOTUNE, INFINITE_CARDINALITY, Dataset
 from tailrace._src.data.indexed import Slices
 from tailrace._src.data.stages import ENDLESS
 from tailrace._src.data.streams import Counted, Given
@@ -87,6 +87,82 @@ def ignore_errors(log_warning: bool = False) -> Transformation:
     return lambda dataset: dataset.ignore_errors(log_warning)
 
 
+def unbatch() -> Transformation:
+    """`Dataset.unbatch`, for `Dataset.apply`."""
+    return lambda dataset: dataset.unbatch()
+
+
+def unique() -> Transformation:
+    """`Dataset.unique`, for `Dataset.apply`."""
+    return lambda dataset: dataset.unique()
+
+
+def scan(initial_state: Any, scan_func: Any) -> Transformation:
+    """`Dataset.scan`, for `Dataset.apply`."""
+    return lambda dataset: dataset.scan(initial_state, scan_func)
+
+
+def take_while(predicate: Any) -> Transformation:
+    """`Dataset.take_while`, for `Dataset.apply`."""
+    return lambda dataset: dataset.take_while(predicate)
+
+
+def rejection_resample(
+    class_func: Any, target_dist: Any, initial_dist: Any = None, seed: Any = None
+) -> Transformation:
+    """`Dataset.rejection_resample`, for `Dataset.apply`."""
+    return lambda dataset: dataset.rejection_resample(class_func, target_dist, initial_dist, seed)
+
+
+def shuffle_and_repeat(buffer_size: Any, count: Any = None, seed: Any = None) -> Transformation:
+    """`Dataset.shuffle` and then `repeat`, for `Dataset.apply`."""
+    return lambda dataset: dataset.shuffle(buffer_size, seed).repeat(count)
+
+
+def map_and_batch(
+    map_func: Any,
+    batch_size: Any,
+    num_parallel_batches: Any = None,
+    drop_remainder: bool = False,
+    num_parallel_calls: Any = None,
+) -> Transformation:
+    """`Dataset.map` and then `batch`, for `Dataset.apply`."""
+    if num_parallel_batches is not None and num_parallel_calls is not None:
+        raise ValueError("Give either `num_parallel_batches` or `num_parallel_calls`, not both.")
+    calls = AUTOTUNE if num_parallel_calls is None else num_parallel_calls
+    return lambda dataset: dataset.map(map_func, calls).batch(batch_size, drop_remainder)
+
+
+def parallel_interleave(
+    map_func: Any,
+    cycle_length: Any,
+    block_length: Any = 1,
+    sloppy: bool = False,
+    buffer_output_elements: Any = None,
+    prefetch_input_elements: Any = None,
+) -> Transformation:
+    """`Dataset.interleave` that reads ahead, for `Dataset.apply`."""
+    return lambda dataset: dataset.interleave(map_func, cycle_length, block_length, AUTOTUNE)
+
+
+def save(
+    dataset: Dataset,
+    path: Any,
+    compression: str | None = None,
+    shard_func: Any = None,
+    checkpoint_args: Any = None,
+) -> None:
+    """The same as `Dataset.save`."""
+    dataset.save(path, compression, shard_func, checkpoint_args)
+
+
+def load(
+    path: Any, element_spec: Any = None, compression: str | None = None, reader_func: Any = None
+) -> Dataset:
+    """The same as `Dataset.load`."""
+    return Dataset.load(path, element_spec, compression, reader_func)
+
+
 def prefetch_to_device(device: Any, buffer_size: Any = None) -> Transformation:
     """`Dataset.prefetch`, for `Dataset.apply`. An element moves to a device when a function there uses it."""
     return lambda dataset: dataset.prefetch(buffer_size)
@@ -143,7 +219,17 @@ EXPORTS = {
     "get_single_element": "data.experimental.get_single_element",
     "group_by_window": "data.experimental.group_by_window",
     "ignore_errors": "data.experimental.ignore_errors",
+    "load": "data.experimental.load",
+    "map_and_batch": "data.experimental.map_and_batch",
+    "parallel_interleave": "data.experimental.parallel_interleave",
     "parse_example_dataset": "data.experimental.parse_example_dataset",
     "prefetch_to_device": "data.experimental.prefetch_to_device",
+    "rejection_resample": "data.experimental.rejection_resample",
     "sample_from_datasets": "data.experimental.sample_from_datasets",
+    "save": "data.experimental.save",
+    "scan": "data.experimental.scan",
+    "shuffle_and_repeat": "data.experimental.shuffle_and_repeat",
+    "take_while": "data.experimental.take_while",
+    "unbatch": "data.experimental.unbatch",
+    "unique": "data.experimental.unique",
 }

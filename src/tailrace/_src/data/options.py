@@ -27,6 +27,14 @@ class AutoShardPolicy(enum.IntEnum):
     HINT = 3
 
 
+class ExternalStatePolicy(enum.Enum):
+    """What to do about state that an iterator's checkpoint cannot hold."""
+
+    WARN = 0
+    IGNORE = 1
+    FAIL = 2
+
+
 def _unset(names: str) -> dict[str, None]:
     return dict.fromkeys(names.split())
 
@@ -85,6 +93,7 @@ class Options:
 
 EXPORTS = {
     "AutoShardPolicy": "data.experimental.AutoShardPolicy",
+    "ExternalStatePolicy": "data.experimental.ExternalStatePolicy",
     "OptimizationOptions": "data.experimental.OptimizationOptions",
     "Options": "data.Options",
     "enable_debug_mode": "data.experimental.enable_debug_mode",

@@ -5,14 +5,17 @@ from __future__ import annotations
 import zlib
 from typing import Any, BinaryIO, Self
 
-from tailrace._src.core import errors, files, forking
+from tailrace._src.core import dtypes, errors, files, forking
 from tailrace._src.core.compression import WINDOW_BITS
 from tailrace._src.core.paths import as_path, file_errors
+from tailrace._src.data.dataset import Dataset
 from tailrace._src.data.tfrecords import framed
 from tailrace._src.formats import protos
+from tailrace._src.values.specs import TensorSpec
 
 # By their numbers in TensorFlow 1's `TFRecordCompressionType`.
 _COMPRESSIONS = ("", "ZLIB", "GZIP")
+_TEXT = TensorSpec((), dtypes.string)
 
 
 class TFRecordOptions:
@@ -122,6 +125,24 @@ class TFRecordWriter:
         self.close()
 
 
+class DatasetWriter:
+    """Writes a dataset of strings as a file of records."""
+
+    def __init__(self, filename: Any, compression_type: Any = None) -> None:
+        self._filename, self._options = filename, TFRecordOptions(compression_type)
+
+    def write(self, dataset: Dataset) -> None:
+        """Replace the file by one with a record for each element."""
+        if not isinstance(dataset, Dataset) or not _TEXT.is_compatible_with(dataset.element_spec):
+            raise TypeError(f"`dataset` must be a dataset of scalar strings, not {dataset!r:.200}.")
+        records = dataset.as_numpy_iterator()
+        with files.temporary(path := as_path(self._filename)) as draft:
+            with TFRecordWriter(draft, self._options) as writer:
+                for record in records:
+                    writer.write(record)
+            files.replace(draft, path)
+
+
 def __getattr__(name: str) -> Any:
     """The classes of messages are built when they are first used."""
     if name not in EXPORTS:
@@ -131,6 +152,7 @@ def __getattr__(name: str) -> Any:
 
 EXPORTS = {
     "BytesList": "train.BytesList",
+    "DatasetWriter": "data.experimental.TFRecordWriter",
     "Example": "train.Example",
     "Feature": "train.Feature",
     "FeatureList": "train.FeatureList",

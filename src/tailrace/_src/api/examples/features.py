@@ -31,6 +31,16 @@ class VarLenFeature(NamedTuple):
     dtype: Any
 
 
+class SparseFeature(NamedTuple):
+    """A `SparseTensor` of a known size. One feature has its values, and one for each axis their indices."""
+
+    index_key: Any
+    value_key: str
+    dtype: Any
+    size: Any
+    already_sorted: bool = False
+
+
 class RowSplits(NamedTuple):
     """The feature with this key says where rows start, and where the last ends."""
 
@@ -103,5 +113,6 @@ EXPORTS = {
     "FixedLenFeature": "io.FixedLenFeature",
     "FixedLenSequenceFeature": "io.FixedLenSequenceFeature",
     "RaggedFeature": "io.RaggedFeature",
+    "SparseFeature": "io.SparseFeature",
     "VarLenFeature": "io.VarLenFeature",
 }

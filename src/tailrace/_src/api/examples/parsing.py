@@ -7,21 +7,27 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tailrace._src.api.array.joining import repeat
 from tailrace._src.api.examples import partitions
 from tailrace._src.api.examples.features import (
     FixedLenFeature,
     FixedLenSequenceFeature,
     RaggedFeature,
+    SparseFeature,
     VarLenFeature,
 )
+from tailrace._src.api.sparse.shaping import reorder
 from tailrace._src.core import dtypes, types
 from tailrace._src.core.dispatch import apply_all, rejection
 from tailrace._src.core.errors import ShapeError
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.primitives.array import indexing as ix
+from tailrace._src.primitives.control.effects import require
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.convert import convert
+from tailrace._src.primitives.math.reductions import reduce
+from tailrace._src.primitives.sizes import dims
 from tailrace._src.primitives.strings.examples import (
     DENSE,
     PADDED,
@@ -77,6 +83,25 @@ def _with_operand(key: str, feature: Any, in_lists: bool) -> tuple[Field, Tensor
     return field, ix.reshape(default, wanted)
 
 
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, (list, tuple)) else [value]
+
+
+def _sparse(feature: SparseFeature, parts: Sequence[Sequence[Tensor]]) -> SparseTensor:
+    """Return a feature's value, given the values and counts of its `value_key` and each `index_key`."""
+    (values, counts), *others = parts
+    if len(sizes := _listed(feature.size)) != len(others):
+        raise ValueError(f"A SparseFeature needs one size for each `index_key`, but is {feature}.")
+    places, problem = [], "Each value of a SparseFeature must have one index for each axis."
+    for indices, own in others:
+        places.append(require(indices, reduce(own == counts, range(rank_of(counts)), "minimum"), problem))
+    if outer := dims(counts):
+        places.insert(0, repeat(ix.iota(outer[0]), counts))
+    shape = ix.stack([convert(size, dtypes.int64) for size in (*outer, *sizes)])
+    result = SparseTensor(ix.stack(places, 1), values, shape)
+    return result if feature.already_sorted else reorder(result)
+
+
 def _parse(
     serialized: Tensor, features: Mapping[str, Any], kinds: tuple[type, ...], in_lists: bool
 ) -> tuple[dict[str, Any], dict[str, Tensor]]:
@@ -94,6 +119,9 @@ def _parse(
         if isinstance(feature, RaggedFeature):
             wanted[key] = [Field((feature.value_key or key).encode(), feature.dtype, RAGGED)]
             wanted[key] += (Field(x.encode(), dtypes.int64, RAGGED) for x in partitions.keys_of(feature))
+        elif isinstance(feature, SparseFeature):
+            wanted[key] = [Field(feature.value_key.encode(), dtypes.as_dtype(feature.dtype), RAGGED)]
+            wanted[key] += (Field(x.encode(), dtypes.int64, RAGGED) for x in _listed(feature.index_key))
         elif isinstance(feature, VarLenFeature):
             wanted[key] = [Field(key.encode(), dtypes.as_dtype(feature.dtype), SPARSE)]
         else:
@@ -110,7 +138,9 @@ def _parse(
         if own[0].form == RAGGED:
             if serialized.shape.rank is None:
                 raise ValueError("serialized must have statically-known rank to parse ragged features.")
-            values[key] = partitions.ragged(key, features[key], [results[field] for field in own])
+            feature, parts = features[key], [results[field] for field in own]
+            is_sparse = isinstance(feature, SparseFeature)
+            values[key] = _sparse(feature, parts) if is_sparse else partitions.ragged(key, feature, parts)
         elif own[0].form == SPARSE:
             values[key] = SparseTensor(*first)
         else:
@@ -132,7 +162,7 @@ def parse_example(
     """Parse a vector of serialised `Example`s, or one, into a dictionary with the keys of `features`."""
     if not features:
         raise ValueError(f"Argument `features` cannot be None or empty. Got {features}")
-    kinds = (FixedLenFeature, FixedLenSequenceFeature, VarLenFeature, RaggedFeature)
+    kinds = (FixedLenFeature, FixedLenSequenceFeature, VarLenFeature, SparseFeature, RaggedFeature)
     return _parse(convert(serialized, dtypes.string), features, kinds, in_lists=False)[0]
 
 

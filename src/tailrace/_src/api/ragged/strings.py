@@ -181,6 +181,25 @@ def unicode_encode(
     return divided(texts, *outer) if isinstance(x, RaggedTensor) else ix.reshape(texts, dims(x)[:-1])
 
 
+@uses(Use.TEXT)
+def unicode_transcode(
+    input: Any,
+    input_encoding: str,
+    output_encoding: str,
+    errors: str = "replace",
+    replacement_char: int = REPLACEMENT,
+    replace_control_characters: bool = False,
+    name: str | None = None,
+) -> Any:
+    """Give strings another encoding: UTF-8, UTF-16-BE or UTF-32-BE."""
+    input = _operand(input, dtypes.string)
+    points = unicode_decode(input, input_encoding, errors, replacement_char, replace_control_characters)
+    texts = unicode_encode(points, output_encoding, errors, replacement_char)
+    if isinstance(input, Tensor) and isinstance(texts, RaggedTensor):
+        return ix.reshape(texts.flat_values, dims(input))
+    return texts
+
+
 def _padded(words: RaggedTensor, pads: Sequence[Any], width: int) -> Any:
     if not width:
         return words
@@ -242,4 +261,5 @@ EXPORTS = {
     "unicode_split_with_offsets": "strings.unicode_split_with_offsets",
     "unicode_encode": "strings.unicode_encode",
     "unicode_split": "strings.unicode_split",
+    "unicode_transcode": "strings.unicode_transcode",
 }

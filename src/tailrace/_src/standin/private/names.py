@@ -21,6 +21,7 @@ _KERAS_2 = Refused(
     "tailrace runs Keras 3, and has none of Keras 2's layers or models. Use a layer of tf.keras, and make the"
     " distribution from its output, or write a tf.Module."
 )
+_RECORDS: dict[str | Refused, str] = {"tf.io": "TFRecordOptions TFRecordWriter", ".v1": "tf_record_iterator"}
 _ASSERTIONS = """
     assert_equal assert_greater assert_greater_equal assert_less assert_less_equal assert_none_equal
     assert_negative assert_non_negative assert_non_positive assert_positive
@@ -61,6 +62,12 @@ MODULES: dict[str, dict[str | Refused, str]] = {
         ".v1": _ASSERTIONS,
     },
     "tf.compat.v1.flags.tf_decorator": {".decorators": "make_decorator"},
+    "tf.compat.v1.io": _RECORDS,
+    "tf.compat.v1.python_io": _RECORDS,
+    "tf.core.example.example_pb2": {"tf.train": "Example SequenceExample"},
+    "tf.core.example.feature_pb2": {
+        "tf.train": "BytesList Feature FeatureList FeatureLists Features FloatList Int64List"
+    },
     "tf.compat.v1.train": {".optimizers": "AdamOptimizer=adam_of_version_1"},
     "tf.compat.v1.logging": {
         Refused(

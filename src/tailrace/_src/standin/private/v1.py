@@ -34,6 +34,14 @@ def get_output_types(dataset_or_iterator: Any) -> Any:
     return tf.nest.map_structure(lambda spec: spec.dtype, dataset_or_iterator.element_spec)
 
 
+def tf_record_iterator(path: Any, options: Any = None) -> Iterator[bytes]:
+    """Give the records of a file."""
+    with tf.init_scope():
+        compression = tf.io.TFRecordOptions.get_compression_type_string(options)
+        records: Iterator[bytes] = tf.data.TFRecordDataset(path, compression).as_numpy_iterator()
+    return records
+
+
 def name_scope(name: str | None, default_name: str | None = None, values: Any = None) -> Any:
     """Open a name scope, which is `default_name` if `name` is None."""
     return tf.name_scope(name or default_name or "")
