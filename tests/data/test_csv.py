@@ -105,7 +105,7 @@ def test_options(saved):
     assert inferring(saved(CLEAN.encode("cp1252")), encoding="cp1252")[0][0] == b"Bod\xf8"
     path = saved("1,2,3\n,,\n")
     assert rows_of(CsvDataset(path, [9, 8], exclude_cols=[1])) == [(1, 3), (9, 8)]
-    assert rows_of(CsvDataset(path, [9], select_cols=[1])) == [(2,), (9,)]
+    assert rows_of(CsvDataset(path, [9], field_delim=tf.constant(","), select_cols=[1])) == [(2,), (9,)]
     with pytest.raises(Invalid, match="line 2: Field 0 is required"):
         list(CsvDataset(path, [tf.int32] * 3))
 

@@ -169,3 +169,26 @@ def test_records_and_saved_datasets():
         writer.write(b"one")
     tf.data.TFRecordDataset(f"{ROOT}/a", "GZIP").save(f"{ROOT}/saved")
     assert list(tf.data.Dataset.load(f"{ROOT}/saved")) == [b"one"]
+
+
+def test_closing_makes_a_file_that_nothing_was_written_to():
+    tf.io.write_file(path := f"{ROOT}/done", "old")
+    for mode, size in [("r+", 3), ("a", 3), ("w", 0)]:
+        gfile.GFile(path, mode).close()
+        assert gfile.stat(path).length == size
+
+
+@pytest.mark.parametrize(
+    ("pattern", "names"),
+    [
+        ("[^a]", ["^", "b"]),
+        ("[!a]", ["^", "b"]),
+        ("[a^]", ["^", "a"]),
+        (r"\[^a\]", ["[^a]"]),
+        ("[[]^*", ["[^a]"]),
+    ],
+)
+def test_patterns(pattern, names):
+    for name in "a", "b", "^", "[^a]":
+        tf.io.write_file(f"{ROOT}/{name}", "")
+    assert gfile.glob(f"{ROOT}/{pattern}") == [f"{ROOT}/{name}" for name in names]

@@ -248,6 +248,8 @@ def test_gfile(tmp_path, monkeypatch):
             (gfile.rename, "a/b/y.txt", "a/x.txt"),
             (gfile.rename, "a/b/y.txt", "a/b/.z.txt"),
             (lambda: sorted(gfile.glob(["a/*.txt", "a/*/*", "none*"])),),
+            (lambda: gfile.GFile("a/[1]", "w").close(),),
+            (lambda: [sorted(gfile.glob(pattern)) for pattern in ("a/[^x]*", r"a/\[1\]")],),
             (lambda: plain([tf.io.matching_files("a/*"), tf.io.matching_files(["none"])]),),
             (lambda: sorted(gfile.listdir("a")),),
             (gfile.listdir, "a/x.txt"),

@@ -152,3 +152,9 @@ def test_a_png_s_metadata_does_not_matter():
     history = chunk(b"zTXtRaw profile\0\0" + zlib.compress(b"x" * 3_000_000))
     for extra in history, chunk(b"tEXtComment\0edited", checksum=1):
         assert np.array_equal(tf.io.decode_png(png[:33] + extra + png[33:]), photo())
+
+
+def test_a_sound_file_s_outer_size_does_not_matter():
+    data = sound(NOISE)
+    unsized = data[:4] + bytes(4) + data[8:]
+    assert np.array_equal(tf.audio.decode_wav(unsized).audio, tf.audio.decode_wav(data).audio)

@@ -5,17 +5,20 @@ from __future__ import annotations
 import contextlib
 import glob
 import os
+import re
 import secrets
 import shutil
 import stat
 import tempfile
 import zlib
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from tailrace._src.core import errors, storage
-from tailrace._src.core.paths import file_errors, is_remote, resolved
+from tailrace._src.core.paths import as_path, file_errors, is_remote, resolved
 from tailrace._src.core.system import host
+
+_CHOICE, _ESCAPE = r"\[(?P<negated>\^)?(?P<members>[^/][^]/]*)]", r"\\(?P<escaped>[][*?\\])"
 
 
 def damaged(path: str, problem: str) -> errors.DataLossError:
@@ -59,6 +62,19 @@ def matching(pattern: str) -> list[str]:
     """Return the paths that match a pattern, sorted."""
     with file_errors(pattern):
         return sorted(storage.of(pattern).matching(pattern))
+
+
+def matching_user_pattern(pattern: Any) -> list[str]:
+    """Return the paths that match a pattern as TensorFlow has them, with `[^a-z]` and `\\[` too."""
+
+    def respelled(found: re.Match[str]) -> str:
+        if found["members"] is None:
+            return glob.escape(found["escaped"])
+        return f"[{'!' if found['negated'] else ''}{found['members']}]"
+
+    # Where a backslash separates folders, it escapes nothing.
+    has_escapes = is_remote(text := as_path(pattern)) or os.sep == "/"
+    return matching(re.sub(f"{_CHOICE}|{_ESCAPE}" if has_escapes else _CHOICE, respelled, text))
 
 
 def remove(path: str) -> None:

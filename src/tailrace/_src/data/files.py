@@ -10,7 +10,6 @@ import numpy as np
 
 from tailrace._src.core import dtypes, errors, files
 from tailrace._src.core.compression import reading, without_mark
-from tailrace._src.core.paths import as_path
 from tailrace._src.core.tensor import Array, EagerTensor
 from tailrace._src.data.chunks import Element, Stream, gathered
 from tailrace._src.data.parts import boxed
@@ -21,7 +20,7 @@ _READ_BYTES = 2**16
 
 def matching(patterns: Array) -> list[Array]:
     """Return the names that match any of some patterns, sorted for each pattern."""
-    names = [os.fsencode(name) for pattern in patterns.flat for name in files.matching(as_path(pattern))]
+    names = [os.fsencode(name) for pattern in patterns.flat for name in files.matching_user_pattern(pattern)]
     if not names:
         raise errors.invalid(f"No files matched pattern: {', '.join(map(os.fsdecode, patterns.flat))}")
     return [np.array(names, object)]

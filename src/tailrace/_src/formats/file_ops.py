@@ -43,7 +43,7 @@ def _match(patterns: Array) -> list[Array]:
         raise errors.invalid(
             f"Input patterns tensor must be scalar or vector, but had shape: {patterns.shape}"
         )
-    names = [os.fsencode(name) for pattern in patterns.flat for name in files.matching(as_path(pattern))]
+    names = [os.fsencode(name) for pattern in patterns.flat for name in files.matching_user_pattern(pattern)]
     return [np.array(sorted(names), object)]
 
 

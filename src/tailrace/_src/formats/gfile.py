@@ -128,7 +128,12 @@ class GFile:
                 self._writer.flush()
 
     def close(self) -> None:
-        """Flush and close the file."""
+        """Flush and close the file. One that is for writing then exists, even if nothing was written."""
+        if self._mode[0] in "wa" and not (self._has_written or self._is_closed):
+            self._for_writing()
+        self._release()
+
+    def _release(self) -> None:
         opened, self._reader, self._writer = (self._reader, self._writer), None, None
         self._is_closed = True
         for file in filter(None, opened):
@@ -136,7 +141,7 @@ class GFile:
                 file.close()
 
     def __del__(self) -> None:
-        self.close()
+        self._release()
 
     def __enter__(self) -> Self:
         return self
@@ -174,7 +179,7 @@ def stat(path: Any) -> storage.Status:
 def glob(pattern: Any) -> list[str]:
     """Return the paths that match a pattern, or each of several. It may hold `*`, `?` and `[a-z]`."""
     patterns = [pattern] if isinstance(pattern, (str, bytes, os.PathLike)) else pattern
-    return [path for one in patterns for path in files.matching(as_path(one))]
+    return [path for one in patterns for path in files.matching_user_pattern(one)]
 
 
 def join(path: Any, *names: Any) -> str:

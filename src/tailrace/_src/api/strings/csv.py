@@ -19,7 +19,8 @@ _COLUMN_TYPES = (dtypes.float32, dtypes.float64, dtypes.int32, dtypes.int64, dty
 
 def as_dialect(field_delim: Any, use_quote_delim: bool, na_value: Any) -> Dialect:
     """Check the arguments that say how a table is written."""
-    delimiter, missing = (x.encode() if isinstance(x, str) else bytes(x) for x in (field_delim, na_value))
+    given = (x.numpy() if isinstance(x, Tensor) else x for x in (field_delim, na_value))
+    delimiter, missing = (x.encode() if isinstance(x, str) else bytes(x) for x in given)
     if len(delimiter) != 1 or delimiter in (b'\r\n"' if use_quote_delim else b"\r\n"):
         problem = f"`field_delim` must be one character, and no quote or line break, got {field_delim!r}."
         raise ValueError(at_user_line(problem))

@@ -15,8 +15,10 @@ _FULL_SCALE = 2**15
 
 def _read(data: bytes) -> tuple[Array, int]:
     """Return [frames, channels, the bytes of a sample], and the rate."""
+    # Recorders that stream often leave the whole file's size wrong, and only the sound's own size matters.
+    unbounded = data[:4] + b"\xff" * 4 + data[8:]
     try:
-        with wave.open(io.BytesIO(data)) as file:
+        with wave.open(io.BytesIO(unbounded)) as file:
             channels, width, rate, count, *_ = file.getparams()
             samples = file.readframes(count)
     except (wave.Error, EOFError, RuntimeError) as error:
