@@ -127,7 +127,7 @@ class PythonSite(NamedTuple):
             sizes = words[place + 1 : place + 1 + len(shape)]
             # A lone handle that is not 0 is an array of one object as it stands.
             if dtype is dtypes.string and (sizes or not _WORDS.from_address(words[place])[0]):
-                array = strings_of(_array_at(words[place], sizes, HANDLE))
+                array = handles.strings(_array_at(words[place], sizes, HANDLE))
             else:
                 array = _array_at(words[place], sizes, dtype.numpy).copy()
             operands.append(EagerTensor(array, dtype))

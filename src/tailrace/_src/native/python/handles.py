@@ -23,6 +23,8 @@ from tailrace._src.primitives.strings.kernels import total_length
 LEAST_GARBAGE = 1 << 20
 # Roughly what a short string, an entry and the objects of a tensor take, in bytes.
 _STRING_BYTES, _ENTRY_BYTES, _TENSOR_BYTES = 48, 192, 384
+# Counting a reference up and down takes 5 ns, and comparing two arrays 1.5 µs.
+_WORTH_COMPARING, _RECENT = 512, 3
 # Stands for the number of elements of a carry that is a list.
 IS_LIST = -1
 # The word in which a `Collection` answers.
@@ -84,6 +86,15 @@ class Handles:
         if self.has_collections and self.first_temporary:
             self.next += _bytes_of(array)
         return _handles_of(array)
+
+    def strings(self, handles: Array) -> Array:
+        """Return the values of handles. Those that Python has just given need no new references."""
+        if handles.size >= _WORTH_COMPARING:
+            for entry in reversed(self.entries[-_RECENT:]):
+                held = entry.objects
+                if held.size == handles.size and np.array_equal(_handles_of(held).ravel(), handles.ravel()):
+                    return held.reshape(handles.shape)
+        return strings_of(handles)
 
     def add(self, tensor: Tensor) -> Array:
         """Hold a tensor, list or cell, and return its handle."""
