@@ -1,5 +1,6 @@
 """Settings for the whole suite."""
 
+import signal
 import tempfile
 
 import pytest
@@ -14,5 +15,7 @@ def pytest_configure(config):
     patch.setenv("TAILRACE_VERIFY", "1")
     # Eager mode is the oracle of most tests, so it stays on NumPy. Those of its kernels switch them on.
     patch.setenv("TAILRACE_EAGER_KERNELS", "0")
+    # A shell starts a background job with Ctrl-C ignored, and the tests that send it would wait for ever.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     config.add_cleanup(cache.cleanup)
     config.add_cleanup(patch.undo)

@@ -37,5 +37,5 @@ def assert_matches(got, want, rtol, where="result"):
         assert isinstance(got, float), where
         assert np.isclose(got, want, rtol=rtol, atol=rtol / 10, equal_nan=True), f"{where}: {got} != {want}"
     else:
-        got = got.decode() if isinstance(got, bytes) else got
+        got = got.decode() if isinstance(got, bytes) else str(got) if isinstance(got, np.str_) else got
         assert (type(got), got) == (type(want), want), where

@@ -12,12 +12,12 @@ import queue
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeAlias
 
 from tailrace._src.core import errors
-from tailrace._src.data.chunks import Element, Stream, flattened, raised
+from tailrace._src.data.chunks import Element, Stream, raised
 from tailrace._src.data.stages import Following, Stage
 from tailrace._src.primitives.sizes import Size
 
@@ -27,11 +27,14 @@ _USUAL_DEPTH = 4
 _MOST_DEPTH = 2**16
 # Handing work to a thread and back takes about 50 microseconds.
 _GROUP_SECONDS, _LARGEST_GROUP = 0.002, 16
+# Threads go on while the reader stacks a batch.
+_GROUPS_AHEAD, _GROUPS_BETWEEN_TIMINGS = 4, 64
 # Most of a job this quick is Python, and threads would only pass its lock to and fro.
-_QUICK_SECONDS = 130e-6
+_QUICK_JOB_SECONDS, _QUICK_SECONDS = 200e-6, 130e-6
 # A reader is taken to be slow at first, for so many elements. Its pauses count for so many times its buffer.
 _FIRST_AHEAD, _MOST_BUFFERS = 8, 16
 Job: TypeAlias = Callable[[], Element] | Exception
+Outcomes: TypeAlias = list[Element | Exception]
 _RUNNING: weakref.WeakSet[Ahead] = weakref.WeakSet()
 
 
@@ -147,10 +150,8 @@ def _outcome(job: Callable[[], Element]) -> Element | Exception:
         return error
 
 
-def _run_all(jobs: list[Job]) -> tuple[list[Element | Exception], float]:
-    """Return the outcomes of some jobs, and the processor time that they took."""
-    start = time.thread_time()
-    return [job if isinstance(job, Exception) else _outcome(job) for job in jobs], time.thread_time() - start
+def _run_all(jobs: list[Job]) -> Outcomes:
+    return [job if isinstance(job, Exception) else _outcome(job) for job in jobs]
 
 
 def in_parallel(jobs: Iterator[Callable[[], Element]], calls: int, only_computes: bool) -> Stream:
@@ -165,32 +166,39 @@ def in_parallel(jobs: Iterator[Callable[[], Element]], calls: int, only_computes
         calls = available_cores() if only_computes else max(available_cores(), _USUAL_DEPTH)
     # Its threads end when it is collected.
     pool = ThreadPoolExecutor(calls, "tailrace-map", work_alone if calls >= available_cores() else None)
-    groups: collections.deque[Future[Any]] = collections.deque()
-    # What each job has lately taken. The first ones are taken to be long.
-    seconds = _GROUP_SECONDS
 
     def take(count: int) -> list[Job]:
         group: list[Job] = []
         try:
             group.extend(itertools.islice(jobs, count))
-        except errors.OpError as error:
+        except Exception as error:
             group.append(error)
         return group
 
-    def pull() -> Iterator[Element | Exception] | None:
-        nonlocal seconds
-        count = min(math.ceil(_GROUP_SECONDS / seconds), _LARGEST_GROUP)
-        # A thread that ends a group finds another waiting.
-        while (
-            seconds > _QUICK_SECONDS and len(groups) < calls * (1 + only_computes) and (group := take(count))
-        ):
-            groups.append(pool.submit(_run_all, group))
-        outcomes, spent = groups.popleft().result() if groups else _run_all(take(count))
-        if only_computes and outcomes:
-            seconds = (seconds + max(spent / len(outcomes), _QUICK_SECONDS / 2)) / 2
-        return iter(outcomes) if outcomes else None
+    def on_threads(size: int, rounds: Iterable[int]) -> Iterator[Outcomes]:
+        waiting: collections.deque[Future[Outcomes]] = collections.deque()
+        for group in itertools.takewhile(bool, (take(size) for _ in rounds)):
+            waiting.append(pool.submit(_run_all, group))
+            if len(waiting) == calls * (_GROUPS_AHEAD if only_computes else 1):
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
 
-    return map(raised, flattened(iter(pull, None)))
+    def paced() -> Iterator[Outcomes]:
+        # Threads that share Python's lock take longer over each job, so the time is measured without them.
+        yield from on_threads(1, range(2 * calls))
+        size = 1
+        while group := take(size):
+            start = time.thread_time()
+            outcomes = _run_all(group)
+            seconds = max((time.thread_time() - start) / len(group), _GROUP_SECONDS / _LARGEST_GROUP)
+            yield outcomes
+            size = math.ceil(_GROUP_SECONDS / seconds)
+            if seconds > _QUICK_JOB_SECONDS:
+                yield from on_threads(size, range(_GROUPS_BETWEEN_TIMINGS * calls))
+
+    groups = paced() if only_computes else on_threads(1, itertools.count())
+    return map(raised, itertools.chain.from_iterable(groups))
 
 
 def _runs_anywhere(stage: Stage) -> bool:
