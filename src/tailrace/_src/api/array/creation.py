@@ -80,11 +80,11 @@ def convert_to_tensor(
 ) -> Tensor:
     """Return `value` as a tensor of `dtype`. A value with no dtype of its own takes the hint if it can."""
     tensor = convert(value, _optional_dtype(dtype), _optional_dtype(dtype_hint))
-    if detours and context.builder is not None and type(tensor) is EagerTensor:
+    is_captured = detours and context.builder is not None and type(tensor) is EagerTensor
+    if is_captured and builds_graphs(sys._getframe(1).f_globals.get("__name__")):
         # Libraries cache results by the identity of a converted tensor. An eager one would give a graph the
         # results of eager calls, and leave the graph's own tensors behind for later calls.
-        if builds_graphs(sys._getframe(1).f_globals.get("__name__")):
-            return ew.identity(tensor)
+        return ew.identity(tensor)
     return tensor
 
 

@@ -39,7 +39,7 @@ def users_code_in(values: Iterable[Any], seen: dict[int, Any]) -> Iterator[Any]:
             continue
         opened.add(id(value))
         if isinstance(value, (list, tuple)):
-            waiting += value
+            waiting.extend(value)
         elif is_holder(value):
             seen[id(value)] = value
             waiting += attributes_of(value).values()

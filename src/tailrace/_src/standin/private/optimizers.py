@@ -53,7 +53,7 @@ class _Variables(list[Any]):
 
 
 def _admit(optimizer: Any, variables: Sequence[Any]) -> None:
-    """Give a built optimizer state for the variables that are new to it, and keep what it has for the rest."""
+    """Give a built optimizer state for the variables that are new to it, and keep that of the rest."""
     places = dict(optimizer._trainable_variables_indices)
     new = {key: x for x in variables if (key := optimizer._var_key(x)) not in places}
     if not new:
@@ -74,6 +74,7 @@ def _admit(optimizer: Any, variables: Sequence[Any]) -> None:
 @functools.cache
 def _adapted(base: Any, is_legacy: bool) -> type:
     """Return the class that stands for Keras 2's version of one of Keras 3's optimizers."""
+
     class Adapted(base, Optimizer):  # type: ignore[misc]
         def __init__(self, *args: Any, jit_compile: bool | None = None, **kwargs: Any) -> None:
             if "lr" in kwargs:
