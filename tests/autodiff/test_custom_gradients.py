@@ -342,3 +342,16 @@ def test_an_inner_function_traces_few_levels_of_a_gradient_that_calls_itself(ord
     assert tf.function(lambda x: derivative(middle, x, order))(x).numpy() == pytest.approx(np.e)
     assert max(levels) == deepest
     assert derivative(middle, x, 4).numpy() == pytest.approx(np.e)
+
+
+@pytest.mark.parametrize("is_taped", [False, True])
+def test_a_lone_tape_and_a_variable_argument_need_two_levels(is_taped):
+    exponential, scale = counted_exponential(calls := []), tf.Variable(wide(3.0))
+    function = tf.function(lambda x, scale: exponential(x) * scale)
+
+    def call(x):
+        return function(x, scale)
+
+    close((slope(call) if is_taped else call)(wide(0.5)), (6 if is_taped else 3) * np.exp(0.5))
+    assert len(calls) == 3
+    close(slope(slope(slope(call)))(wide(0.5)), 24 * np.exp(0.5))

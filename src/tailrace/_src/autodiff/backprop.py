@@ -44,6 +44,9 @@ def _is_trainable(x: Tensor) -> bool:
 class Recorder:
     """Keeps the operations that depend on the tensors that it follows."""
 
+    # Whether the records serve only one derivative.
+    is_used_once = False
+
     def __init__(self, watch_variables: bool = False) -> None:
         self.records: list[Record] = []
         # Holding the tensors keeps their ids from being reused.

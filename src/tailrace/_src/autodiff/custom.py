@@ -36,6 +36,12 @@ class Untraced(Exception):
     # So many levels of them are traced with or without tapes.
     levels = 0
 
+    def __str__(self) -> str:
+        return (
+            "This derivative needs the gradient of a custom gradient's own gradient, which was not traced."
+            " Call the function under a persistent tape, or take all the derivatives inside it."
+        )
+
 
 # Never applied: it only stands on eager tapes for something that was computed by other means.
 OPAQUE = Primitive(
@@ -76,6 +82,15 @@ CUSTOM = Primitive(
     expand=lambda *operands, count, **_: operands[:count],
     multiple=True,
 )
+
+
+def levels_for_caller() -> int:
+    """Return how many levels of custom gradients a call needs, inside a graph or under a tape."""
+    if context.builder is not None:
+        # A caller whose own trace is shallow starts again if it needs more.
+        return USUAL_NESTING if context.untraced else MAX_NESTING
+    is_first_order = len(context.tapes) == 1 and getattr(context.tapes[0], "is_used_once", False)
+    return USUAL_NESTING if is_first_order else MAX_NESTING
 
 
 def with_gradient(

@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
-from tailrace._src.autodiff.custom import MAX_NESTING, USUAL_NESTING
+from tailrace._src.autodiff.custom import MAX_NESTING, levels_for_caller
 from tailrace._src.core.context import context
 from tailrace._src.core.hooks import detours
 from tailrace._src.core.tracebacks import hide_library_frames
@@ -165,11 +165,10 @@ class Function(Callee):
         key, values = self._describe(call, args, kwargs)
         cache = self._state.cache
         if call.abstract or (detours and (context.tapes or context.builder)):
-            # A caller whose own trace is shallow starts again if it needs more.
-            is_inlined = context.untraced and context.builder and not call.abstract
-            cache.levels = max(cache.levels, USUAL_NESTING if is_inlined else MAX_NESTING)
+            cache.levels = max(cache.levels, MAX_NESTING if call.abstract else levels_for_caller())
         if not (trace := cache.find(key, call)) or (inputs := cache.inputs_of(trace)) is None:
-            trace, inputs = cache.obtain(Request(self._python, self._options, key, values, call, cache.levels))
+            request = Request(self._python, self._options, key, values, call, cache.levels)
+            trace, inputs = cache.obtain(request)
         if trace.levels < MAX_NESTING and context.untraced:
             context.untraced.is_used = True
         return trace, inputs
@@ -182,9 +181,10 @@ class Function(Callee):
         """Return the traces with today's captured values. A stale one is made again, if it can be."""
         found = []
         for trace in list(self._state.cache.traces.values()):
-            if trace.captures.current() is not None and trace.levels == MAX_NESTING:
+            is_repeatable = keys.is_repeatable(trace.key)
+            if trace.captures.current() is not None and (trace.levels == MAX_NESTING or not is_repeatable):
                 found.append(trace.snapshot())
-            elif keys.is_repeatable(trace.key):
+            elif is_repeatable:
                 args, kwargs = trace.key.parameters.unflatten(trace.specs)
                 found.append(self.get_concrete_function(*args, **kwargs)._trace)
         return found

@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tailrace._src.autodiff.custom import MAX_NESTING
 from tailrace._src.autograph import conversion
 from tailrace._src.autograph.captures import following
 from tailrace._src.autograph.captures.inputs import elements_in
@@ -13,7 +14,6 @@ from tailrace._src.autograph.state.originals import Pattern, pattern_of
 from tailrace._src.autograph.state.tracing import active
 from tailrace._src.core import hooks
 from tailrace._src.core.builder import GraphBuilder
-from tailrace._src.autodiff.custom import MAX_NESTING
 from tailrace._src.core.context import at_user_line, context
 from tailrace._src.core.graph import Closure
 from tailrace._src.core.tensor import Array, Cell, SymbolicTensor, Tensor

@@ -57,7 +57,6 @@ class Options:
     on_stale: str
 
 
-
 class Request(NamedTuple):
     """A call to be traced. `values` has one argument for each parameter in the key."""
 
@@ -118,10 +117,10 @@ class _Attempt:
     def trace(self) -> Trace:
         """Run the function, and return what it did."""
         request, untraced = self.request, Untraced()
-        untraced.levels = request.levels
-        # Without a journal, an attempt cannot be taken back. And saving has only the key to trace from.
-        can_retrace = request.options.on_stale != "ignore" and is_repeatable(request.key)
-        is_shallow = request.levels < MAX_NESTING and can_retrace
+        # Saving has only the key to trace from, and otherwise takes the trace as it is.
+        untraced.levels = levels = max(request.levels, 0 if is_repeatable(request.key) else USUAL_NESTING)
+        # Without a journal, an attempt cannot be taken back.
+        is_shallow = levels < MAX_NESTING and request.options.on_stale != "ignore"
         try:
             with setting(untraced=untraced if is_shallow else None):
                 trace = self._trace()
@@ -129,12 +128,12 @@ class _Attempt:
             if not untraced.is_needed:
                 raise
         if not untraced.is_needed:
-            trace.levels = request.levels if untraced.is_used else MAX_NESTING
+            trace.levels = levels if untraced.is_used else MAX_NESTING
             return trace
         assert self.outside is not None
         self.outside.undo()
         self.draws.undo()
-        self.request = self.request._replace(levels=MAX_NESTING if request.levels else USUAL_NESTING)
+        self.request = self.request._replace(levels=MAX_NESTING if levels else USUAL_NESTING)
         self._reset()
         return self.trace()
 

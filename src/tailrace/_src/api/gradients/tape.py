@@ -190,6 +190,7 @@ class GradientTape(_Tape):
     def __init__(self, persistent: bool = False, watch_accessed_variables: bool = True) -> None:
         super().__init__(watch_accessed_variables)
         self._persistent, self._watch_accessed_variables = persistent, watch_accessed_variables
+        self._recorder.is_used_once = not persistent
         self._spent = False
         self._spent_cells: list[Tensor] = []
         self._twins: Twins | None = None
