@@ -11,6 +11,7 @@ import pytest
 import tailrace as tf
 from tailrace._src.data import csv_files
 from tailrace._src.primitives.strings import kernels
+from tailrace._src.primitives.strings.csv import Dialect
 
 Invalid = tf.errors.InvalidArgumentError
 CsvDataset, make_csv_dataset = tf.data.experimental.CsvDataset, tf.data.experimental.make_csv_dataset
@@ -122,6 +123,15 @@ def test_inferred_types(saved):
 def test_only_the_bad_rows_are_ignored(saved):
     path = saved(b'a,b\n1,2\nx,2\n3\n4",5\n6,7\n\xff,1\n8,9\n"')
     assert rows_of(CsvDataset(path, [0, 0], header=True).ignore_errors()) == [(1, 2), (6, 7), (8, 9)]
+
+
+@pytest.mark.parametrize("size", [5, 16, 64])
+def test_bad_rows_are_dropped_whole_and_do_not_make_blocks_grow(size, saved, monkeypatch):
+    monkeypatch.setattr(csv_files, "_BLOCK_BYTES", size)
+    path = saved(b'a 5" disk, or two\nb,1\n\xff,2\n\0,3\n' * 40)
+    assert rows_of(CsvDataset(path, ["", ""]).ignore_errors()) == [(b"b", b"1")] * 40
+    blocks = csv_files.blocks(path, b"", Dialect(b",", True, b""), "utf-8")
+    assert max(len(x.rows.text) for x in blocks if isinstance(x, csv_files.Block)) <= 64
 
 
 def test_a_quote_that_is_never_closed_does_not_take_the_whole_file(saved, monkeypatch):

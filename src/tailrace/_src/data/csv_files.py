@@ -17,6 +17,8 @@ from tailrace._src.data.chunks import Element, Stream, raised
 from tailrace._src.primitives.strings.csv import STRAY_QUOTE, Column, Dialect, Rows
 
 _BLOCK_BYTES = 2**18
+# What follows a fault in a block is scanned again, so blocks are short where faults are many.
+_BYTES_AFTER_FAULT = 2**12
 # A quote that is never closed would otherwise take the rest of the file into memory.
 LONGEST_ROW = 2**26
 
@@ -37,13 +39,14 @@ def _error(name: bytes, line: int, problem: str) -> errors.OpError:
 
 
 def _encoding_problem(text: bytes, encoding: str) -> tuple[int, str] | None:
-    if (offset := text.find(b"\0")) >= 0:
-        return offset, "It has a null byte, as UTF-16 and Excel's own files do. Save it as CSV in UTF-8."
+    before, null, _ = text.partition(b"\0")
     try:
-        text.decode(encoding)
+        before.decode(encoding)
     except UnicodeDecodeError as error:
         advice = "Save the file as UTF-8, or give `make_csv_dataset` its `encoding`."
         return error.start, f"The byte {text[error.start]:#x} is not valid {encoding}. {advice}"
+    if null:
+        return len(before), "It has a null byte, as UTF-16 and Excel's own files do. Save it as CSV in UTF-8."
     return None
 
 
@@ -62,26 +65,28 @@ def _texts(file: Any, name: bytes) -> Iterator[bytes]:
 def blocks(name: bytes, compression: bytes, dialect: Dialect, encoding: str) -> Iterator[Block | Exception]:
     """Give the rows of a file, and in its place the error for a line that is not a row."""
     with reading(name, compression) as file:
-        pieces, text, line, has_ended = _texts(file, name), b"", 1, False
+        pieces, text, line, has_ended, size = _texts(file, name), b"", 1, False, _BLOCK_BYTES
         while text or not has_ended:
-            # What is left of the last block doubles, so that a long row is not scanned many times.
-            wanted = min(max(2 * len(text), _BLOCK_BYTES), LONGEST_ROW)
-            while len(text) < wanted and not has_ended:
+            while len(text) < size and not has_ended:
                 piece = next(pieces, b"")
                 text, has_ended = text + piece, not piece
-            problem = _encoding_problem(text[: text.rfind(b"\n") + 1], encoding)
-            rows = Rows(text if problem is None else text[: problem[0]], dialect)
+            lines, is_last = text[: text.rfind(b"\n", 0, size) + 1], has_ended and len(text) <= size
+            problem = _encoding_problem(lines, encoding)
+            rows = Rows(lines if problem is None else lines[: problem[0]], dialect)
             if len(rows):
                 yield Block(name, rows, line)
             end = int(rows.offsets[-1])
             text, line = text[end:], line + text.count(b"\n", 0, end)
-            if problem or rows.has_stray_quote or (has_ended and text):
-                yield _error(name, line, problem[1] if problem else STRAY_QUOTE)
-                text, line = text.partition(b"\n")[2], line + 1
-            elif len(text) >= LONGEST_ROW:
+            if problem or rows.has_stray_quote or (is_last and text):
+                yield _error(name, line, problem[1] if problem and not rows.has_stray_quote else STRAY_QUOTE)
+                text, line, size = text.partition(b"\n")[2], line + 1, min(size, _BYTES_AFTER_FAULT)
+            elif not end and size >= LONGEST_ROW:
                 raise _error(
                     name, line, f"The row is longer than {LONGEST_ROW:,} bytes. Is a quote not closed?"
                 )
+            else:
+                # By doubling, a long row is not scanned many times.
+                size = min(2 * size, _BLOCK_BYTES if end else LONGEST_ROW)
 
 
 def filled(rows: Rows, has_header: bool) -> Any:

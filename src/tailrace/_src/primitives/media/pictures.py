@@ -22,8 +22,8 @@ _SIGNATURES = {b"\xff\xd8\xff": "Jpeg", b"\x89PNG\r\n\x1a\n": "Png", b"GIF8": "G
 _HARMLESS = ("extraneous bytes", "unknown JFIF revision", "Invalid SOS parameters", "Unknown Adobe color")
 # The shares of red, green and blue in a PNG's gray, in 32768ths.
 _LUMA = np.array([9797, 19234, 3737])
-# The name of a PNG's first chunk, the width, the height, and the kind of pixel.
-_PNG_HEADER = struct.Struct(">12x4sIIxB")
+# A PNG's width, height and kind of pixel.
+_PNG_HEADER = struct.Struct(">16xIIxB")
 _PNG_CHANNELS = {0: 1, 2: 3, 4: 2, 6: 4}
 _LARGEST_JPEG_SIDE = 65500
 
@@ -135,9 +135,9 @@ def _samples(image: Any, mode: str) -> Array:
 
 def _png(data: bytes, channels: int) -> Array:
     # Pillow keeps only the high byte of a color, and refuses a file whose metadata is large or damaged.
-    chunk, width, height, kind = _PNG_HEADER.unpack_from(data)
-    if chunk != b"IHDR":
-        raise ValueError("it does not start with its header")
+    if len(data) < _PNG_HEADER.size or data[12:16] != b"IHDR":
+        raise ValueError("its header is missing or cut short")
+    width, height, kind = _PNG_HEADER.unpack_from(data)
     _check_size(height, width)
     pixels = np.atleast_3d(_library("imagecodecs").png_decode(data))
     return _with_channels(pixels, channels or _PNG_CHANNELS.get(kind, 0))
