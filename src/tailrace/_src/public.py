@@ -11,7 +11,7 @@ import tailrace._src.autodiff.control
 import tailrace._src.values.operators  # noqa: F401
 from tailrace._src.core.overloads import pin_signature
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 # The release whose names and formats these are.
 TENSORFLOW_VERSION = "2.22.0"
 
