@@ -17,6 +17,7 @@ X = tf.constant(np.random.default_rng(0).normal(size=(3, 96, WIDTH)))
 
 
 # One team for all, fewer teams than replicas, a thread each, and teams of several.
+needs_timers = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs timers")
 any_threads = pytest.mark.parametrize("threads", [(2, 1), (2, 2), (3, 3), (7, 4)], ids=str, indirect=True)
 
 
@@ -194,6 +195,7 @@ def count_to(ends):
 
 @any_threads
 @pytest.mark.parametrize("ends", [[-1, -1, -1], [5, 5, -1], [-1, 5, 5]])
+@needs_timers
 def test_a_signal_or_a_failure_stops_endless_replicas(strategy, ends):
     run, fine = tf.function(lambda ends: strategy.run(count_to, (ends,))), tf.constant([1, 2, 3], tf.int64)
     assert forks(run, fine) and local(strategy, run(fine)) == [1, 1, 1]
@@ -209,6 +211,7 @@ def test_a_signal_or_a_failure_stops_endless_replicas(strategy, ends):
     assert local(strategy, run(fine)) == [1, 1, 1]
 
 
+@needs_timers
 def test_a_loop_around_forks_counts_their_work_towards_its_polls(strategy):
     with strategy.scope():
         steps = tf.Variable(0)

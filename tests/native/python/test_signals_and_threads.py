@@ -4,6 +4,7 @@ Nothing here waits for a time. Time limits only end a test that has failed.
 """
 
 import contextlib
+import functools
 import os
 import signal
 import sys
@@ -11,6 +12,7 @@ import threading
 
 import numpy as np
 import pytest
+from support.interrupts import ended_by_ctrl_c
 from support.plans import assert_same_bits, passes_over_memory, planned
 
 import tailrace as tf
@@ -18,7 +20,6 @@ from tailrace._src.api import config
 from tailrace._src.core import lending
 from tailrace._src.native.ir import plan
 
-needs_signals = pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")
 # The loops that something must stop end by themselves after this many iterations, so a failure is no hang.
 LONG = 2**31 - 2
 
@@ -60,8 +61,10 @@ def beside(task):
 def signalled(handler, when):
     """Send SIGTERM to this thread as soon as a condition holds."""
     old, main = signal.signal(signal.SIGTERM, lambda *_: handler()), threading.get_ident()
+    # On Windows a signal always arrives on another thread.
+    send = functools.partial(signal.pthread_kill, main) if os.name == "posix" else signal.raise_signal
     try:
-        with beside(lambda: (until(when), signal.pthread_kill(main, signal.SIGTERM))):
+        with beside(lambda: (until(when), send(signal.SIGTERM))):
             yield
     finally:
         signal.signal(signal.SIGTERM, old)
@@ -81,7 +84,6 @@ def an_inner_loop(x):
     tf.debugging.assert_non_negative(x[0])
 
 
-@needs_signals
 @pytest.mark.parametrize("more", [nothing_more, printing, an_inner_loop])
 @pytest.mark.parametrize("shape", [[200], [None]])
 def test_a_signal_handler_saves_a_whole_checkpoint_during_a_loop_and_stops_it(tmp_path, more, shape):
@@ -104,7 +106,6 @@ def test_a_signal_handler_saves_a_whole_checkpoint_during_a_loop_and_stops_it(tm
     assert set(w.numpy()) == {int(step)}
 
 
-@needs_signals
 def test_a_loop_goes_on_from_what_a_handler_assigns_and_its_snapshots_stay():
     w, rate, table = tf.Variable(tf.zeros(100)), tf.Variable(0.0), tf.Variable(tf.eye(100))
     steps = tf.Variable(0)
@@ -133,7 +134,6 @@ def test_a_loop_goes_on_from_what_a_handler_assigns_and_its_snapshots_stay():
     assert w.numpy()[:3].tolist() == [24, 12, 7]
 
 
-@needs_signals
 @pytest.mark.parametrize("restore", ["whole", "updated"])
 def test_a_snapshot_from_before_a_handler_can_be_assigned_back(restore):
     w, stop = tf.Variable(tf.ones(100)), tf.Variable(True)
@@ -152,7 +152,6 @@ def test_a_snapshot_from_before_a_handler_can_be_assigned_back(restore):
     assert set(w.numpy()) == {1}
 
 
-@needs_signals
 def test_a_handler_may_swap_variables_call_functions_and_wait_for_a_thread():
     a, b, stop = tf.Variable(tf.ones(100)), tf.Variable(tf.zeros(100)), tf.Variable(True)
     double, seen = tf.function(lambda: b.assign(b * 2)), []
@@ -178,7 +177,6 @@ def test_a_handler_may_swap_variables_call_functions_and_wait_for_a_thread():
     assert (seen, set(a.numpy()), set(b.numpy())) == ([2], {0}, {2})
 
 
-@needs_signals
 def test_a_handler_that_raises_leaves_its_assignments_and_a_working_function():
     w = tf.Variable(tf.zeros(100))
 
@@ -213,7 +211,6 @@ def test_a_handler_in_the_middle_of_an_eager_update_loses_nothing(is_before):
     assert v.numpy().tolist() == [1, 1]
 
 
-@needs_signals
 def test_a_handler_stops_replicas_that_loop_side_by_side(monkeypatch):
     monkeypatch.setattr(config._settings, "split", None)
     cpu = tf.config.list_physical_devices("CPU")[0]
@@ -568,15 +565,9 @@ def test_finally_blocks_run_when_a_handler_raises_in_a_loop():
         finally:
             log.assign(10 * log + 2)
 
-    def interrupt():
-        while steps.numpy() <= 9:
-            pass
-        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-
     spin(tf.constant(3, tf.int64))
     log.assign(0)
-    with pytest.raises(KeyboardInterrupt):
-        threading.Thread(target=interrupt).start()
+    with ended_by_ctrl_c(lambda: until(lambda: steps.numpy() > 9)):
         spin(tf.constant(2**62, tf.int64))
     assert int(log) == 12
     spin(tf.constant(3, tf.int64))
