@@ -37,6 +37,8 @@ _KINDS = {
     "pipelines": "pipeline_programs",
     "products": "product_programs",
     "sparse": "sparse_programs",
+    "tiny": "tiny_programs",
+    "values": "value_programs",
 }
 
 
@@ -169,6 +171,8 @@ def main():
         "attention: attention by strips, with masks and gradients\n"
         "convolutions: Winograd's, transposed and narrow convolutions\n"
         "products: matrix products and convolutions, with weights that change\n"
+        "tiny: a few elements of any dtype, with small constants\n"
+        "values: chains of operations on ragged and sparse tensors\n"
         "windows: depthwise convolutions and pools\n"
         "gradients: discarded values and sources inside control flow",
     )

@@ -8,7 +8,15 @@ import sys
 from pathlib import Path
 
 import pytest
-from fuzz import capture_programs, comparison, product_programs, programs, sparse_programs
+from fuzz import (
+    capture_programs,
+    comparison,
+    product_programs,
+    programs,
+    sparse_programs,
+    tiny_programs,
+    value_programs,
+)
 from hypothesis import HealthCheck, given, note, settings
 from hypothesis import strategies as st
 from support.plans import output_of, start_script
@@ -78,6 +86,16 @@ def test_captured_values_and_object_arguments_are_followed(seed):
 @pytest.mark.parametrize("seed", range(12))
 def test_products_follow_their_weights(seed):
     product_programs.check(seed)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_tiny_shapes_with_small_constants(seed):
+    tiny_programs.check(seed)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_chains_of_ragged_and_sparse_operations(seed):
+    value_programs.check(seed)
 
 
 def test_sparse_products_of_every_width_and_order():
