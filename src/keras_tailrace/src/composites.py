@@ -1,11 +1,7 @@
-"""Sparse and ragged tensors in Keras's ops.
-
-A few ops take them as they are. The others make a sparse tensor dense, and refuse a ragged one.
-"""
+"""Helpers for sparse and ragged tensors. `ops/overloads.py` says which ops take them."""
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -64,21 +60,6 @@ def sparse_rows(x: Any, key: Any) -> Any:
 def on_values(function: Op, x: Any) -> Any:
     """Apply a function to the values that a sparse or ragged tensor stores."""
     return x.with_values(on_values(function, x.values)) if is_composite(x) else function(x)
-
-
-def ragged_reduction(reduce: Op) -> Callable[[Op], Op]:
-    """Let a reduction take a ragged tensor, by way of the function in `tf`."""
-
-    def decorate(op: Op) -> Op:
-        @functools.wraps(op)
-        def wrapper(x: Any, axis: Any = None, keepdims: bool = False, **kwargs: Any) -> Any:
-            if is_ragged(x) and all(value is None for value in kwargs.values()):
-                return reduce(x, axis, keepdims)
-            return op(x, axis, keepdims, **kwargs)
-
-        return wrapper
-
-    return decorate
 
 
 def sparse_one_hot(x: tf.Tensor, depth: Any, axis: int, dtype: tf.DType) -> Any:

@@ -14,7 +14,7 @@ from typing import Any
 import keras
 
 import tailrace as tf
-from keras_tailrace.src import legacy_names, masks, ops, saving, tracking, user_code
+from keras_tailrace.src import legacy_names, masks, ops, ragged_layers, saving, tracking, user_code
 from keras_tailrace.src.settings import follow_helpers, note_settings
 from tailrace._src.core import source
 
@@ -34,6 +34,7 @@ def adjust_training() -> None:
     _convert_user_code()
     _join_checkpoints()
     _run_vocabulary_layers_here()
+    ragged_layers.install()
     _write_our_summaries()
     _split_our_datasets()
     saving.save_atomically()

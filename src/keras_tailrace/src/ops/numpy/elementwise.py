@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 import tailrace as tf
-from keras_tailrace.src.composites import is_sparse
 from keras_tailrace.src.tensors import (
     cast,
     counting,
@@ -52,7 +51,7 @@ sqrt, reciprocal = of_floats(tf.sqrt), of_floats(tf.math.reciprocal)
 i0 = of_floats(lambda x: tf.math.bessel_i0(x))
 
 add, subtract = _of_two(tf.add, tf.logical_or), _of_two(tf.subtract)
-_multiply = _of_two(tf.multiply, tf.logical_and)
+multiply = _of_two(tf.multiply, tf.logical_and)
 divide = true_divide = _of_two(tf.divide, at_least=float)
 divide_no_nan = _of_two(tf.math.divide_no_nan, at_least=float)
 floor_divide, mod, power = _of_two(tnp.floor_divide), _of_two(tf.math.floormod), _of_two(tf.pow)
@@ -128,10 +127,3 @@ def ldexp(x1: Any, x2: Any) -> Tensor:
         raise TypeError(f"ldexp exponent must be an integer type. Received: x2 dtype={tensor(x2).dtype.name}")
     x1 = floating(x1)
     return cast(cast(x1, tf.float64) * 2.0 ** cast(x2, tf.float64), x1.dtype)
-
-
-def multiply(x1: Any, x2: Any) -> Any:
-    if is_sparse(x1) and not is_sparse(x2) and len(getattr(x2, "shape", ())) <= len(x1.shape):
-        values, factors = promote(x1.values, x2)
-        return x1.with_values(values) * factors
-    return _multiply(x1, x2)

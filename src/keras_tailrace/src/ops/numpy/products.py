@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 import tailrace as tf
-from keras_tailrace.src.composites import is_sparse
 from keras_tailrace.src.ops.numpy import reductions, shaping
 from keras_tailrace.src.tensors import cast, counting, floating, of_pair, promote, tensor
 from tailrace import Tensor
@@ -35,9 +34,6 @@ tensordot, kron, cross = map(of_pair, (tnp.tensordot, tnp.kron, tnp.cross))
 
 
 def matmul(x1: Any, x2: Any) -> Tensor:
-    if is_sparse(x1) and len(x1.shape) == len(x2.shape) == 2 and x1.dtype.is_floating:
-        values, x2 = promote(x1.values, x2)
-        return tf.sparse.sparse_dense_matmul(x1.with_values(values), x2)
     factors, dtype = _factors(x1, x2)
     return cast(tnp.matmul(*factors), dtype)
 

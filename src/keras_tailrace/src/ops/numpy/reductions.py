@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 import tailrace as tf
-from keras_tailrace.src.composites import ragged_reduction
 from keras_tailrace.src.tensors import (
     along,
     cast,
@@ -29,7 +28,6 @@ def _widened(x: Any) -> Tensor:
     return x
 
 
-@ragged_reduction(tf.reduce_sum)
 def sum(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     return tf.reduce_sum(_widened(x), axis, keepdims)
 
@@ -38,7 +36,6 @@ def prod(x: Any, axis: Any = None, keepdims: bool = False, dtype: Any = None) ->
     return tf.reduce_prod(_widened(x) if dtype is None else cast(x, dtype), axis, keepdims)
 
 
-@ragged_reduction(tf.reduce_mean)
 def mean(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     return tf.reduce_mean(floating(x), axis, keepdims)
 
