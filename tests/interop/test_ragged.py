@@ -1,6 +1,7 @@
 """Ragged tensors, extension types and optionals against TensorFlow's. Run by `make interop`."""
 
 import pytest
+from fuzz import value_programs
 from support import composite_programs
 from support import ragged_programs as programs
 
@@ -17,6 +18,20 @@ def test_eager_and_compiled_results(expression):
         lambda x: programs.evaluate(tailrace, expression, x), programs.signature(tailrace), autograph=False
     )
     programs.assert_same(compiled(programs.inputs(tailrace)), theirs)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_random_chains(seed):
+    program = value_programs.show(seed)
+    ours, theirs = (value_programs.argument(tf, program, 0) for tf in (tailrace, tensorflow))
+    for step in program.steps:
+        try:
+            theirs = value_programs.evaluate(tensorflow, [step], theirs)
+        except (ValueError, TypeError, tensorflow.errors.OpError):
+            # We take more than TensorFlow does.
+            return
+        ours = value_programs.evaluate(tailrace, [step], ours)
+        programs.assert_same(value_programs.parts(ours), value_programs.parts(theirs), step)
 
 
 @pytest.mark.parametrize("program", composite_programs.PROGRAMS, ids=lambda program: program.__name__)

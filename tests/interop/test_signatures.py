@@ -25,7 +25,7 @@ OUR_OWN |= {"debugging.compare_modes", "export.to_c", "export.to_onnx", "export.
 OUR_OWN_ARGUMENTS = {"function": {"on_stale"}}
 NOT_CONSTRUCTED = {"Tensor", "DType", "dtypes.DType", "Operation", "data.Dataset", "data.Iterator"}
 NOT_CONSTRUCTED |= {"distribute.Strategy", "distribute.ReplicaContext"}
-NOT_CONSTRUCTED |= {"experimental.DynamicRaggedShape"}
+NOT_CONSTRUCTED |= {"experimental.DynamicRaggedShape", "experimental.RowPartition"}
 # Methods that only TensorFlow's own machinery calls with the arguments that differ.
 INTERNAL = {"Graph.as_graph_def"}
 INTERNAL |= {f"types.experimental.FunctionType.{member}" for member in ("__init__", "from_callable")}

@@ -65,6 +65,11 @@ GROUPS = {
         (tf.reshape(tf.range(8), tf.shape(a)), tf.reshape(v, [-1]))
         tf.broadcast_to(d[:, :1], tf.shape(a))
         tf.ones(tf.experimental.DynamicRaggedShape.from_lengths([2, (1, 2), 3]))
+        [tf.ones(tf.shape(c)[:count]) for count in (0, 1, 2, 3)] + [tf.ones(tf.shape(v)[:-1])]
+        tf.ones(Shape([Partition.from_row_lengths(n), Partition.from_value_rowids(i.values * 0, 6)], [6, 2]))
+        [(p.row_lengths(), p.nvals(), p.offsets_in_rows()) for p in [Partition.from_row_splits(a.row_splits)]]
+        tf.ones(Shape(tf.shape(c).row_partitions, tf.shape(c).inner_shape))
+        tf.ones(tf.broadcast_dynamic_shape(tf.shape(a[:, :, None]), tf.shape(v[:1, :1].to_tensor())))
     """,
     "subscripts": """
         (a[0], a[-1], a[n[0]], c[0], c[0, 2, 0], v[3, 1], a[2, 1:])
@@ -94,6 +99,7 @@ GROUPS = {
         tf.concat([tf.fill([4, 1], "#"), w], 1)
         (tf.stack([a, b]), tf.stack([a, b], 1), tf.stack([a, a * 2], 2))
         (tf.ragged.stack([a[0], a[1], b[1]]), tf.ragged.stack([d, d[:2, :1]]))
+        tf.ragged.stack([v.to_tensor(), v.to_tensor()[:2, :1]])
         (tf.tile(a, [2, 1]), tf.tile(c, [1, 2, 2]), tf.tile(v, [2, 0, 2]))
         (tf.reverse(a, [1]), tf.reverse(c, [0, -1]))
         (tf.expand_dims(a, 0), tf.expand_dims(c, 1), tf.expand_dims(c, 2), tf.expand_dims(a, -1))
@@ -126,11 +132,14 @@ GROUPS = {
         (tf.math.reduce_variance(a, 1), tf.math.reduce_std(a, 0), tf.math.reduce_variance(c, 1))
         (a - tf.reduce_mean(a, 1, keepdims=True), c / tf.reduce_sum(c, 2, keepdims=True))
         (tf.cumsum(a, 1), tf.cumsum(c, 2, exclusive=True, reverse=True), tf.cumsum(v, 2), tf.cumsum(a, 0))
+        (tf.cumsum(c, 0, reverse=True), tf.cumsum(c, 1, exclusive=True), tf.cumsum(i, 1), tf.cumsum(e, 1))
+        (tf.reduce_logsumexp(a, 1), tf.reduce_logsumexp(v * 50, 1, keepdims=True), tf.reduce_logsumexp(c))
         (tf.nn.softmax(a), tf.nn.softmax(v, 1), tf.nn.softmax(c), tf.nn.softmax(v))
         (tf.math.unsorted_segment_sum(a, n % 2, 3), tf.math.unsorted_segment_max(c, n % 2, 2))
         tf.math.unsorted_segment_mean(tf.cast(i, tf.float32), i, 4)
         (tf.math.bincount(i), tf.math.bincount(i, axis=-1, minlength=5))
         tf.math.bincount(i, axis=-1, binary_output=True)
+        tf.math.bincount(i, i * 2, maxlength=3, axis=-1)
     """,
     "products": """
         tf.matmul(v, tf.tile(d[None, :2], [4, 1, 1]))
@@ -155,6 +164,10 @@ GROUPS = {
         (tf.ragged.cross([w, i.to_sparse(), s[:, None]]), tf.ragged.cross_hashed([i, w], 100))
         tf.strings.unicode_split_with_offsets(s, "UTF-8")
         tf.strings.unicode_decode_with_offsets(w + bytes([255, 65]), "UTF-8")
+        tf.strings.unicode_script(tf.strings.unicode_decode(s, "UTF-8"))
+        tf.strings.unicode_script(n[:, None] * [55296, 400000] + [-1, 888])
+        tf.strings.unicode_transcode(s + bytes([255, 1]), "UTF-8", "UTF-16-BE", "replace", 63, True)
+        tf.strings.unicode_transcode(w, "ISO-8859-1", "UTF-8")
         (tf.strings.upper(w), tf.strings.substr(w, 0, 1), tf.strings.to_hash_bucket_fast(w, 100))
     """,
 }
@@ -183,7 +196,8 @@ def signature(tf):
 
 
 def evaluate(tf, expression, values):
-    return eval(expression, {"tf": tf, "R": tf.RaggedTensor, "np": np, **values})
+    classes = {"Shape": tf.experimental.DynamicRaggedShape, "Partition": tf.experimental.RowPartition}
+    return eval(expression, {"tf": tf, "R": tf.RaggedTensor, "np": np, **classes, **values})
 
 
 def assert_same(ours, theirs, label=""):

@@ -11,6 +11,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.extension_types.classes import ExtensionType as ExtensionType
     from tailrace._src.api.extension_types.classes import ExtensionTypeSpec as ExtensionTypeSpec
     from tailrace._src.data.optional import Optional as Optional
+    from tailrace._src.api.ragged.row_partition import RowPartition as RowPartition
     from tailrace._src.api.dispatch import dispatch_for_api as dispatch_for_api
     from tailrace._src.api.dispatch import dispatch_for_binary_elementwise_apis as dispatch_for_binary_elementwise_apis
     from tailrace._src.api.dispatch import dispatch_for_binary_elementwise_assert_apis as dispatch_for_binary_elementwise_assert_apis
@@ -26,6 +27,7 @@ _public.install(globals(), {
     "ExtensionType": "api.extension_types.classes:ExtensionType",
     "ExtensionTypeSpec": "api.extension_types.classes:ExtensionTypeSpec",
     "Optional": "data.optional:Optional",
+    "RowPartition": "api.ragged.row_partition:RowPartition",
     "dispatch_for_api": "api.dispatch:dispatch_for_api",
     "dispatch_for_binary_elementwise_apis": "api.dispatch:dispatch_for_binary_elementwise_apis",
     "dispatch_for_binary_elementwise_assert_apis": "api.dispatch:dispatch_for_binary_elementwise_assert_apis",

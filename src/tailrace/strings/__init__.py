@@ -26,6 +26,7 @@ if _typing.TYPE_CHECKING:
     from tailrace._src.api.ragged.strings import unicode_decode as unicode_decode
     from tailrace._src.api.ragged.strings import unicode_decode_with_offsets as unicode_decode_with_offsets
     from tailrace._src.api.ragged.strings import unicode_encode as unicode_encode
+    from tailrace._src.api.strings.scripts import unicode_script as unicode_script
     from tailrace._src.api.ragged.strings import unicode_split as unicode_split
     from tailrace._src.api.ragged.strings import unicode_split_with_offsets as unicode_split_with_offsets
     from tailrace._src.api.ragged.strings import unicode_transcode as unicode_transcode
@@ -53,6 +54,7 @@ _public.install(globals(), {
     "unicode_decode": "api.ragged.strings:unicode_decode",
     "unicode_decode_with_offsets": "api.ragged.strings:unicode_decode_with_offsets",
     "unicode_encode": "api.ragged.strings:unicode_encode",
+    "unicode_script": "api.strings.scripts:unicode_script",
     "unicode_split": "api.ragged.strings:unicode_split",
     "unicode_split_with_offsets": "api.ragged.strings:unicode_split_with_offsets",
     "unicode_transcode": "api.ragged.strings:unicode_transcode",

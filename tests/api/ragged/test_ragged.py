@@ -132,3 +132,16 @@ def test_gradients_agree_with_finite_differences(group):
             for h in (step, -step)
         )
         assert slope == pytest.approx(float(after - before) / (2 * step), rel=0.02, abs=0.02), line
+
+
+def test_one_long_row_among_many_is_not_padded_to():
+    # Padded, these rows would take 360 GB.
+    n = 300_000
+    ones = tf.RaggedTensor.from_row_lengths(tf.ones(n + 2, tf.int32), [n, *[0] * n, 2])
+    assert tf.cumsum(ones, 1).values[-3:].numpy().tolist() == [n, 1, 2]
+    assert tf.math.bincount(ones, axis=-1)[:: n + 1].numpy().tolist() == [[0, n], [0, 2]]
+
+
+def test_a_running_total_is_not_spoiled_by_other_rows():
+    x = tf.ragged.constant([[np.inf, 1e30], [1.0, 2.0]])
+    assert tf.function(tf.cumsum)(x, 1).to_list() == [[np.inf, np.inf], [1, 3]]

@@ -38,7 +38,7 @@ _UNARY = {
     "nn": "elu gelu leaky_relu relu relu6 selu silu softsign",
     "strings": """
         as_string length lower regex_full_match regex_replace strip substr to_hash_bucket to_hash_bucket_fast
-        to_hash_bucket_strong to_number upper
+        to_hash_bucket_strong to_number unicode_script upper
     """,
 }
 # The same for their first two arguments, which broadcast.

@@ -183,13 +183,28 @@ def bincount(
         raise ValueError("Give `weights` or `binary_output`, not both.")
     if axis not in (None, 0, -1):
         raise ValueError(f"`axis` must be None, 0 or -1, not {axis}.")
-    if type(minlength) is type(maxlength) is int and maxlength < minlength:
-        raise ValueError(f"`maxlength`, {maxlength}, must be at least `minlength`, {minlength}.")
-    bins = ew.cast(convert(arr), dtypes.int64)
+    bins = convert(arr)
     if axis == -1 and rank_of(bins) > 2:
         raise rejection(
             ShapeError(f"with `axis=-1` the rank must be 1 or 2, not {rank_of(bins)}"), "bincount"
         )
+    rows = (ix.positions(bins, 0), dims(bins)[0]) if axis == -1 and rank_of(bins) == 2 else None
+    return count_in_bins(bins, rows, weights, minlength, maxlength, dtype, binary_output)
+
+
+def count_in_bins(
+    arr: Tensor,
+    rows: tuple[Tensor, Size] | None,
+    weights: Any,
+    minlength: Any,
+    maxlength: Any,
+    dtype: Any,
+    binary_output: bool,
+) -> Tensor:
+    """Do the work of `bincount`. To count by rows, give the row of each value, and the number of rows."""
+    if type(minlength) is type(maxlength) is int and maxlength < minlength:
+        raise ValueError(f"`maxlength`, {maxlength}, must be at least `minlength`, {minlength}.")
+    bins = ew.cast(arr, dtypes.int64)
     bins = require(bins, reduce_all(bins >= 0), "bincount: Input arr must be non-negative")
     count = _count_through(bins)
     count = count if minlength is None else larger(count, as_size(minlength))
@@ -199,12 +214,12 @@ def bincount(
     else:
         amounts = ew.stop_gradient(weights)
         amounts = expect_same(amounts, dims(amounts), dims(bins), "bincount", "`weights` and `arr`")
-    rows = [ix.positions(bins, 0)] if axis == -1 and rank_of(bins) == 2 else []
+    owners, outer = ([], []) if rows is None else ([rows[0]], [rows[1]])
     # One more bin takes the values from `maxlength` on.
-    totals = ix.zeros([*dims(bins)[: len(rows)], count + 1], amounts.dtype)
-    places = [*rows, ew.minimum(bins, count)]
+    totals = ix.zeros([*outer, count + 1], amounts.dtype)
+    places = [*owners, ew.minimum(bins, count)]
     totals = scatter(totals, amounts, places) if binary_output else _add_at(totals, amounts, places)
-    return ix.slice_axis(totals, len(rows), 0, count)
+    return ix.slice_axis(totals, len(outer), 0, count)
 
 
 def _confusion_shape(call: Any) -> ShapeRule:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from tailrace._src.api.ragged.indexing import getitem
@@ -67,11 +66,6 @@ def to_tensor(x: RaggedTensor, default_value: Any = None, shape: Any = None) -> 
     if all(is_same[:outer]) and all(rows.uniform is not None for rows in x._partitions):
         return ix.reshape(flat, sizes)
     return scatter(ix.broadcast(filler, sizes), flat, coordinates(x))
-
-
-def through_dense(x: RaggedTensor, change: Callable[[Tensor], Tensor]) -> Any:
-    """Apply a function that keeps the shape to `x` padded with zeros, and drop the padding again."""
-    return with_flat(x, gather(change(to_tensor(x)), coordinates(x)))
 
 
 def cut_to(x: Tensor, lengths: Tensor, dtype: DType = dtypes.int64) -> Any:

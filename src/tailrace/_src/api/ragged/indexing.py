@@ -8,7 +8,7 @@ from typing import Any
 from tailrace._src.api.array import gathering
 from tailrace._src.api.ragged.creation import as_values
 from tailrace._src.api.ragged.partition import RowPartition, element, everywhere, pick, totals_before, wide
-from tailrace._src.api.ragged.shaping import expand_dims, flat_of, with_flat
+from tailrace._src.api.ragged.shaping import expand_dims, flat_of, partitions_of, with_flat
 from tailrace._src.api.ragged.tensor import (
     RaggedTensor,
     Values,
@@ -46,8 +46,9 @@ def take_rows(x: Values, index: Tensor) -> Any:
     if not isinstance(x, RaggedTensor):
         return pick(x, index)
     rows = x._rows
-    taken = RowPartition.from_lengths(pick(rows.lengths, index), rows.dtype, rows.uniform)
-    return divided(take_rows(x.values, taken.ranges(pick(rows.starts, index))), taken)
+    starts, lengths = rows.spans(index)
+    taken = RowPartition.from_lengths(lengths, rows.dtype, rows.uniform)
+    return divided(take_rows(x.values, taken.ranges(starts)), taken)
 
 
 def row_range(x: Values, start: Size, count: Size) -> Any:
@@ -55,7 +56,7 @@ def row_range(x: Values, start: Size, count: Size) -> Any:
     if not isinstance(x, RaggedTensor):
         return ix.slice_axis(x, 0, start, count)
     rows = x._rows
-    splits = ix.slice_axis(rows.splits, 0, start, count + 1)
+    splits = wide(ix.slice_axis(rows.stored, 0, start, count + 1))
     first, last = element(splits, 0), element(splits, count)
     kept = RowPartition(ew.cast(splits - first, rows.dtype), rows.uniform, count)
     return divided(row_range(x.values, first, last - first), kept)
@@ -73,7 +74,7 @@ def _inside(index: Size, count: Size) -> Size:
 
 def row(x: RaggedTensor, index: Size) -> Any:
     """Return one row."""
-    index, splits = _inside(index, x._rows.nrows), x._rows.splits
+    index, splits = _inside(index, x._rows.nrows), x._rows.stored
     start = element(splits, index)
     count = element(splits, index + 1) - start if x._rows.static_length is None else x._rows.static_length
     return row_range(x.values, start, count)
@@ -177,9 +178,7 @@ def _take(x: Values, index: Values) -> Any:
 def _in_rows(rows: RowPartition, owners: Tensor, index: Tensor, name: str) -> Tensor:
     """Return where in the values each index is, which counts from the start of the row that owns it."""
     index = wide(index)
-    starts, lengths = (
-        ix.insert_axes(pick(x, owners), range(1, rank_of(index))) for x in (rows.starts, rows.lengths)
-    )
+    starts, lengths = (ix.insert_axes(x, range(1, rank_of(index))) for x in rows.spans(owners))
     is_inside = everywhere((index >= 0) & (index < lengths))
     return starts + require(index, is_inside, f"{name}: an index is outside its row")
 
@@ -203,7 +202,7 @@ def _gather(x: Values, index: Values, axis: int, batch_dims: int) -> Any:
     if axis > 1:
         return divided(_gather(x.values, take_rows(with_flat(index, flat), rows.ids), axis - 1, 1), rows)
     owners = ix.iota(rows.nrows)
-    for level in index._partitions if isinstance(index, RaggedTensor) else ():
+    for level in partitions_of(index):
         owners = level.spread(owners)
     values = x.values if isinstance(x.values, RaggedTensor) else ew.identity(x.values)
     return _take(values, with_flat(index, _in_rows(rows, owners, flat, "gather")))

@@ -100,9 +100,8 @@ def stack(values: Any, axis: Any = 0, name: str | None = None) -> Any:
         # As in TensorFlow, the rows of vectors have int32 splits.
         lengths = ix.size_tensor(tuple(map(nrows_of, parts)), dtypes.int64)
         return divided(joined(parts, 0), RowPartition.from_lengths(lengths, dtypes.int32))
-    # Any axis that is not ragged yet may differ between dense parts.
-    is_dense = not any(isinstance(x, RaggedTensor) for x in parts)
-    parts = [lifted(x, known_rank(x) - 1) for x in parts] if is_dense else parts
+    # Dense parts may differ along their first two axes, as pictures do.
+    parts = [lifted(x, min(known_rank(x) - 1, 1)) for x in parts]
     return joined([lifted(expand_dims(x, axis)) for x in parts], axis)
 
 

@@ -208,6 +208,13 @@ class RowPartition:
         """The place of each value in its row."""
         return ix.iota(self.count) - self.spread(self.splits)
 
+    def spans(self, index: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the starts and the lengths of some rows, without any work on the others."""
+        starts, limits = (
+            wide(pick(ix.slice_axis(self.stored, 0, first, self.nrows), index)) for first in (0, 1)
+        )
+        return starts, limits - starts
+
     def spread(self, per_row: Tensor) -> Tensor:
         """Repeat each row of a tensor for every value of that row."""
         return pick(per_row, self.ids)

@@ -10,23 +10,24 @@ from tailrace._src.api.array import gathering
 from tailrace._src.api.math import reductions, segments
 from tailrace._src.api.nn import activations
 from tailrace._src.api.ragged.creation import as_values
-from tailrace._src.api.ragged.dense import through_dense, to_tensor
 from tailrace._src.api.ragged.elementwise import map_flat_values
 from tailrace._src.api.ragged.indexing import take_rows
 from tailrace._src.api.ragged.joining import by_ids
-from tailrace._src.api.ragged.partition import RowPartition, pick
-from tailrace._src.api.ragged.shaping import coordinates, expand_dims, flat_of, with_flat
+from tailrace._src.api.ragged.partition import RowPartition, greatest, pick
+from tailrace._src.api.ragged.shaping import coordinates, expand_dims, flat_of, partitions_of, with_flat
 from tailrace._src.api.ragged.tensor import RaggedTensor, Values, axis_of, divided, known_rank
+from tailrace._src.api.sparse.entries import places_in_runs
 from tailrace._src.api.strings import text
 from tailrace._src.api.strings.segments import unsorted_segment_join
 from tailrace._src.core import dtypes
 from tailrace._src.core.overloads import overload
 from tailrace._src.core.tensor import Tensor, rank_of
 from tailrace._src.primitives.array import indexing as ix
-from tailrace._src.primitives.array.gather import nonzero, scatter
+from tailrace._src.primitives.array.gather import argsort, nonzero, scatter
+from tailrace._src.primitives.control.control_flow import loop
 from tailrace._src.primitives.control.unknown_rank import op
 from tailrace._src.primitives.math import elementwise as ew
-from tailrace._src.primitives.sizes import Size, as_size, dims, product, static_ints
+from tailrace._src.primitives.sizes import Size, as_size, dim, dims, product, static_ints
 
 
 class _Reduction(NamedTuple):
@@ -65,7 +66,7 @@ def _segments_of(x: Values, ids: Tensor, count: Size) -> tuple[list[RowPartition
     Returns the partitions of the result, where in its flat values those of `x` go, and their number.
     """
     partitions = []
-    for rows in x._partitions if isinstance(x, RaggedTensor) else ():
+    for rows in partitions_of(x):
         if rows.uniform is None:
             lengths = scatter(ix.zeros([count], dtypes.int64), rows.lengths, [ids], 0, "maximum")
             result = RowPartition.from_lengths(lengths, rows.dtype)
@@ -140,14 +141,13 @@ def _mean(
     return _mapped(divide, totals, counts)
 
 
-def _centres(x: RaggedTensor, axis: Any) -> Tensor:
-    """Return, for each flat value, the mean that it has a part in."""
-    means = _mean(x, axis, keepdims=True)
+def _for_each_value(results: Values, x: RaggedTensor, axis: Any) -> Tensor:
+    """Return, for each flat value, the result that it has a part in, of a reduction that kept its axes."""
     if axis is None:
-        return ix.reshape(means, [])
+        return ix.reshape(flat_of(results), [])
     axes = {axis_of(x, each) for each in static_ints(axis, "axis")}
     columns = [ix.full_like(column) if i in axes else column for i, column in enumerate(coordinates(x))]
-    return gathering.gather_nd(means, ix.stack(columns, 1))
+    return gathering.gather_nd(results, ix.stack(columns, 1))
 
 
 @overload(reductions.reduce_variance, RaggedTensor)
@@ -157,9 +157,8 @@ def _variance(
     x = input_tensor
     if x.dtype.is_integer:
         x = with_flat(x, ew.cast(x.flat_values, dtypes.float64))
-    return _mean(
-        with_flat(x, reductions.squared_magnitude(x.flat_values - _centres(x, axis))), axis, keepdims
-    )
+    centres = _for_each_value(_mean(x, axis, keepdims=True), x, axis)
+    return _mean(with_flat(x, reductions.squared_magnitude(x.flat_values - centres)), axis, keepdims)
 
 
 @overload(reductions.reduce_std, RaggedTensor)
@@ -204,6 +203,25 @@ for _name in ("sum", "prod", "max", "min", "mean", "sqrt_n"):
     overload(_function, RaggedTensor)(functools.partial(_unsorted, _function))
 
 
+def _running_totals(x: Tensor, ids: Tensor, exclusive: bool) -> Tensor:
+    """Return totals that start again wherever the id changes.
+
+    Each pass doubles how far back they reach. Differences of one long total would lose small values.
+    """
+    count, places = dim(x, 0), places_in_runs(ids)
+    longest, places = greatest(places) + 1, ix.insert_axes(places, range(1, rank_of(x)))
+
+    def earlier(y: Tensor, distance: Size) -> Tensor:
+        moved = pick(y, ew.maximum(ix.iota(count) - distance, 0))
+        return ix.reshape(ew.select(places >= distance, moved, 0), dims(x))
+
+    def double(_: Tensor, reach: Tensor, totals: Tensor) -> list[Tensor]:
+        return [reach * 2 < longest, reach * 2, totals + earlier(totals, reach)]
+
+    one = ix.size_tensor(1, dtypes.int64)
+    return loop(double, [one < longest, one, earlier(x, 1) if exclusive else x])[2]
+
+
 @overload(reductions.cumsum, RaggedTensor)
 def _cumsum(
     x: Any, axis: Any = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None
@@ -213,7 +231,29 @@ def _cumsum(
         return with_flat(x, reductions.cumsum(x.flat_values, axis - x.ragged_rank, exclusive, reverse))
     if axis > 1:
         return divided(_cumsum(x.values, axis - 1, exclusive, reverse), x._rows)
-    return through_dense(x, lambda padded: reductions.cumsum(padded, axis, exclusive, reverse))
+    _, ids, _ = _segments_of(x.values, *_owners(x._rows, axis))
+    terms = ew.widened(ew.operands("cumsum", ew.NUMBERS, x.flat_values)[0])
+    order = ix.iota(dim(ids, 0)) if axis == x.ragged_rank else argsort(ids)
+    order = ix.flip(order, [0]) if reverse else order
+    totals = _running_totals(pick(terms, order), pick(ids, order), exclusive)
+    return with_flat(x, ew.cast(scatter(ix.full_like(totals), totals, [order]), x.dtype))
+
+
+@overload(reductions.reduce_logsumexp, RaggedTensor)
+def _logsumexp(
+    input_tensor: RaggedTensor, axis: Any = None, keepdims: bool = False, name: str | None = None
+) -> Any:
+    x = with_flat(input_tensor, ew.widened(ew.operands("logsumexp", ew.FLOATS, input_tensor.flat_values)[0]))
+
+    def peaks(keepdims: bool) -> Any:
+        found = _reduce(_MAX, _mapped(ew.stop_gradient, x), axis, keepdims)
+        return _mapped(lambda top: ew.select(abs(top) <= top.dtype.max, top, 0), found)
+
+    powers = with_flat(x, ew.exp(x.flat_values - _for_each_value(peaks(True), x, axis)))
+    totals = _reduce(_SUM, powers, axis, keepdims)
+    return _mapped(
+        lambda total, top: ew.cast(ew.log(total) + top, input_tensor.dtype), totals, peaks(keepdims)
+    )
 
 
 def _normalised(logits: Values, axis: int, logs: bool) -> Any:
@@ -253,13 +293,12 @@ def _bincount(
         if binary_output or not isinstance(weights, RaggedTensor):
             raise ValueError("The `weights` of a ragged tensor must be ragged, and exclude `binary_output`.")
         weights = map_flat_values(lambda _, amounts: amounts, arr, weights)
+    amounts = None if weights is None else weights.flat_values
     if axis != -1:
-        amounts = None if weights is None else weights.flat_values
         return segments.bincount(
             arr.flat_values, amounts, minlength, maxlength, dtype, None, axis, binary_output
         )
-    if weights is None:
-        weights = with_flat(arr, ew.cast(ix.full_like(arr.flat_values, 1), dtypes.as_dtype(dtype)))
-    # The padding counts in bin 0, with no weight.
-    counts = segments.bincount(to_tensor(arr), to_tensor(weights), minlength, maxlength, axis=-1)
-    return ew.minimum(counts, 1) if binary_output else counts
+    if known_rank(arr) != 2:
+        raise ValueError(f"bincount: with `axis=-1` the rank must be 2, not {known_rank(arr)}.")
+    rows = arr._rows.ids, arr._rows.nrows
+    return segments.count_in_bins(arr.flat_values, rows, amounts, minlength, maxlength, dtype, binary_output)

@@ -8,7 +8,8 @@ from typing import Any
 from tailrace._src.api.array import creation, shaping
 from tailrace._src.api.ragged.broadcasting import aligned
 from tailrace._src.api.ragged.creation import as_values
-from tailrace._src.api.ragged.shaping import flat_of, with_flat
+from tailrace._src.api.ragged.row_partition import RowPartition
+from tailrace._src.api.ragged.shaping import flat_of, partitions_of, with_flat
 from tailrace._src.api.ragged.tensor import RaggedTensor, Values, divided, known_rank, nrows_of
 from tailrace._src.core import dtypes
 from tailrace._src.core.dispatch import static_size, static_value
@@ -23,16 +24,36 @@ from tailrace._src.primitives.sizes import Size, as_sizes, dims
 class DynamicRaggedShape(Composite):
     """The shape of a ragged tensor: the lengths of its rows, and the sizes of its other axes."""
 
-    def __init__(self, mould: Values, dtype: DType = dtypes.int64) -> None:
-        # A tensor of this shape, whose values are never read.
-        self._mould: Values = mould.with_row_splits_dtype(dtype) if isinstance(mould, RaggedTensor) else mould
+    # A tensor of this shape, whose values are never read.
+    _mould: Values
+    dtype: DType
+
+    def __init__(
+        self,
+        row_partitions: Sequence[RowPartition],
+        inner_shape: Any,
+        dtype: Any = None,
+        validate: bool = False,
+    ) -> None:
+        mould: Values = ix.zeros(as_sizes(inner_shape), dtypes.bool_)
+        for partition in reversed(row_partitions):
+            mould = partition._applied(mould)
+        self._adopt(mould, dtypes.as_dtype(dtype or (row_partitions[0].dtype if row_partitions else "int64")))
+
+    def _adopt(self, mould: Values, dtype: DType) -> DynamicRaggedShape:
+        self._mould = mould.with_row_splits_dtype(dtype) if isinstance(mould, RaggedTensor) else mould
         self.dtype = dtype
+        return self
+
+    @classmethod
+    def _of(cls, mould: Values, dtype: DType) -> DynamicRaggedShape:
+        return cls.__new__(cls)._adopt(mould, dtype)
 
     @classmethod
     def from_tensor(cls, t: Any, dtype: Any = None) -> DynamicRaggedShape:
         """Return the shape of a tensor or a ragged tensor."""
         x = as_values(t)
-        return cls(
+        return cls._of(
             with_flat(x, ix.zeros(dims(flat_of(x)), dtypes.bool_)), dtypes.as_dtype(dtype or dtypes.int64)
         )
 
@@ -56,7 +77,7 @@ class DynamicRaggedShape(Composite):
                 mould = RaggedTensor.from_uniform_row_length(mould, lengths[axis], counts[axis - 1])
             if nrows_of(mould) != counts[axis - 1]:
                 raise ValueError(f"Axis {axis} of {lengths} needs {counts[axis - 1]} row lengths.")
-        return cls(mould, dtypes.as_dtype(dtype))
+        return cls._of(mould, dtypes.as_dtype(dtype))
 
     @property
     def rank(self) -> int:
@@ -73,11 +94,20 @@ class DynamicRaggedShape(Composite):
         """The shape of the flat values."""
         return ix.size_tensor(dims(flat_of(self._mould)), self.dtype)
 
+    @property
+    def inner_rank(self) -> int:
+        """The rank of the flat values."""
+        return self.rank - self.num_row_partitions
+
+    @property
+    def row_partitions(self) -> tuple[RowPartition, ...]:
+        """How each axis after the first divides values into rows, up to the last ragged one."""
+        return tuple(map(RowPartition, partitions_of(self._mould)))
+
     def _sizes(self) -> list[Size | None]:
-        partitions = self._mould._partitions if isinstance(self._mould, RaggedTensor) else []
         return [
             nrows_of(self._mould),
-            *(rows.uniform for rows in partitions),
+            *(rows.uniform for rows in partitions_of(self._mould)),
             *dims(flat_of(self._mould))[1:],
         ]
 
@@ -88,16 +118,23 @@ class DynamicRaggedShape(Composite):
     def static_lengths(self, ragged_lengths: bool = True) -> list[Any]:
         """Return what `from_lengths` takes, with None for what is not known while tracing."""
         found: list[Any] = [None if n is None else static_size(n) for n in self._sizes()]
-        for axis, rows in enumerate(
-            self._mould._partitions if isinstance(self._mould, RaggedTensor) else (), 1
-        ):
+        for axis, rows in enumerate(partitions_of(self._mould), 1):
             if ragged_lengths and rows.uniform is None and (splits := static_value(rows.stored)) is not None:
                 found[axis] = tuple((splits[1:] - splits[:-1]).tolist())
         return found
 
-    def __getitem__(self, index: int) -> Tensor:
+    def _first(self, count: int) -> DynamicRaggedShape:
+        partitions = partitions_of(self._mould)[: max(count - 1, 0)]
+        inner = dims(flat_of(self._mould))[1 : max(count - self.num_row_partitions, 0)]
+        outer = [partitions[-1].count if partitions else nrows_of(self._mould)] if count else []
+        return self._of(divided(ix.zeros([*outer, *inner], dtypes.bool_), *partitions), self.dtype)
+
+    def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):
-            raise TypeError("A ragged shape cannot be sliced. Take `tf.shape` of a slice of the tensor.")
+            start, stop, step = index.indices(self.rank)
+            if start or step != 1:
+                raise ValueError("A slice of a ragged shape must start at 0, and have no step.")
+            return self._first(stop)
         if (size := self._sizes()[index]) is None:
             raise ValueError(f"Index {index} is not uniform")
         return ix.size_tensor(size, self.dtype)
@@ -106,7 +143,7 @@ class DynamicRaggedShape(Composite):
         return [self._mould]
 
     def _with_components(self, components: Sequence[Any]) -> DynamicRaggedShape:
-        return DynamicRaggedShape(components[0], self.dtype)
+        return self._of(components[0], self.dtype)
 
     def __repr__(self) -> str:
         lengths, levels = self.static_lengths(), self.num_row_partitions
@@ -116,6 +153,15 @@ class DynamicRaggedShape(Composite):
 @overload(shaping.shape, RaggedTensor)
 def _shape(input: RaggedTensor, out_type: Any = None, name: str | None = None) -> DynamicRaggedShape:
     return DynamicRaggedShape.from_tensor(input, out_type or dtypes.int32)
+
+
+@overload(shaping.broadcast_dynamic_shape, DynamicRaggedShape)
+def _broadcast_shapes(shape_x: Any, shape_y: Any) -> DynamicRaggedShape:
+    x, y = (
+        shape if isinstance(shape, DynamicRaggedShape) else DynamicRaggedShape([], shape)
+        for shape in (shape_x, shape_y)
+    )
+    return DynamicRaggedShape._of(x._mould | y._mould, x.dtype if x is shape_x else y.dtype)
 
 
 @overload(creation.fill, DynamicRaggedShape)

@@ -20,9 +20,14 @@ def flat_of(x: Values) -> Tensor:
     return x.flat_values if isinstance(x, RaggedTensor) else x
 
 
+def partitions_of(x: Values) -> list[RowPartition]:
+    """Return the partitions from the outermost on. A dense tensor has none."""
+    return x._partitions if isinstance(x, RaggedTensor) else []
+
+
 def with_flat(x: Values, flat: Values) -> Any:
     """Return other flat values in the rows of `x`, if it has any."""
-    return divided(flat, *x._partitions) if isinstance(x, RaggedTensor) else flat
+    return divided(flat, *partitions_of(x))
 
 
 def merged(x: Values, outer: int, inner: int) -> Any:

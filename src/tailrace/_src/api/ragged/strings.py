@@ -7,7 +7,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from tailrace._src.api.array.shaping import reshape
+from tailrace._src.api.array.shaping import reshape, shape
 from tailrace._src.api.ragged.partition import RowPartition, pick
 from tailrace._src.api.ragged.tensor import RaggedTensor, Values, divided, known_rank, lifted, operations
 from tailrace._src.api.strings.text import as_text, join, reduce_join, scalar_text
@@ -191,13 +191,14 @@ def unicode_transcode(
     replace_control_characters: bool = False,
     name: str | None = None,
 ) -> Any:
-    """Give strings another encoding: UTF-8, UTF-16-BE or UTF-32-BE."""
-    input = _operand(input, dtypes.string)
-    points = unicode_decode(input, input_encoding, errors, replacement_char, replace_control_characters)
-    texts = unicode_encode(points, output_encoding, errors, replacement_char)
-    if isinstance(input, Tensor) and isinstance(texts, RaggedTensor):
-        return ix.reshape(texts.flat_values, dims(input))
-    return texts
+    """Change the encoding of strings, to UTF-8, UTF-16-BE or UTF-32-BE."""
+    x = _operand(input, dtypes.string)
+    texts = x.flat_values if isinstance(x, RaggedTensor) else x
+    points = unicode_decode(
+        reshape(texts, [-1]), input_encoding, errors, replacement_char, replace_control_characters
+    )
+    found = reshape(unicode_encode(points, output_encoding, errors, replacement_char), shape(texts))
+    return x.with_flat_values(found) if isinstance(x, RaggedTensor) else found
 
 
 def _padded(words: RaggedTensor, pads: Sequence[Any], width: int) -> Any:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import codecs
+import functools
 import itertools
 import sys
 from collections.abc import Iterator
@@ -43,18 +45,19 @@ def pieces_of(text: str, encoding: str) -> Array:
     return pieces[points]
 
 
-def _decoded(rest: bytes, encoding: str, on_error: str, replacement: int) -> str:
-    decoded = ""
-    while rest:
-        try:
-            rest, decoded = b"", decoded + rest.decode(encoding)
-        except UnicodeDecodeError as error:
-            if on_error == "strict":
-                raise errors.invalid(f"Invalid formatting on input string: {error}") from None
-            decoded += rest[: error.start].decode(encoding)
-            decoded += chr(replacement) if on_error == "replace" else ""
-            rest = rest[error.end :]
-    return decoded
+@functools.cache
+def _replacing(replacement: int) -> str:
+    """Return the name of a handler of errors that puts this character in their place."""
+    name = f"tailrace.replace.{replacement}"
+    codecs.register_error(name, lambda error: (chr(replacement), error.end))  # type: ignore[attr-defined]
+    return name
+
+
+def _decoded(text: bytes, encoding: str, on_error: str, replacement: int) -> str:
+    try:
+        return text.decode(encoding, _replacing(replacement) if on_error == "replace" else on_error)
+    except UnicodeDecodeError as error:
+        raise errors.invalid(f"Invalid formatting on input string: {error}") from None
 
 
 def _as_vector(text: str, encoding: str, dtype: DType) -> Array:
