@@ -123,8 +123,9 @@ class TraceCache:
 
     def is_certain(self, trace: Trace) -> bool:
         """Whether every call that fits a trace is meant for it, and not for a more specific one."""
-        is_unpinned = self.traces.get(trace.key) is trace
-        return is_unpinned and (len(self.traces) == 1 or trace.key not in self._general)
+        if self.traces.get(trace.key) is not trace:
+            return False
+        return len(self.traces) == 1 or trace.key not in self._general or not keys.has_open_tensor(trace.key)
 
     def inputs_of(self, trace: Trace) -> Sequence[Any] | None:
         """Check a trace's guards. Return the values of its inputs, or None if it is stale."""

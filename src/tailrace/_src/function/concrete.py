@@ -90,6 +90,11 @@ class ConcreteFunction(Callee):
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
         """Run the graph. Python arguments that the trace has fixed may be left out."""
         try:
+            if (
+                self._shortcuts.opens
+                and (y := self._shortcuts.serve_opened(args, kwargs)) is not NotImplemented
+            ):
+                return y
             operands = self._operands(args, kwargs)
             if not detours.hold_here():
                 if self._trace.landmarks is None:

@@ -336,6 +336,15 @@ def is_general(key: CallKey) -> bool:
     return CustomKey in map(type, leaves(key)) or not all(map(types.is_static, shapes))
 
 
+def has_open_tensor(key: AnyKey) -> bool:
+    """Like `is_general`, but leaves out composite tensors, whose specs a shortcut matches exactly."""
+    if isinstance(key, StructureKey) and spec_in(key.form) is not None:
+        return False
+    if isinstance(key, (StructureKey, CallKey)):
+        return any(map(has_open_tensor, key.parts))
+    return isinstance(key, CustomKey) or (isinstance(key, Type) and not types.is_static(key.shape))
+
+
 def is_repeatable(key: CallKey) -> bool:
     """Whether the key alone is enough to trace a call again."""
     return all(isinstance(x, Type | LiteralKey) for x in leaves(key))

@@ -86,6 +86,11 @@ class Function(Callee):
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
         """Run the graph for these arguments, tracing the function first if there is none."""
         try:
+            if (
+                self._shortcuts.opens
+                and (y := self._shortcuts.serve_opened(args, kwargs)) is not NotImplemented
+            ):
+                return y
             if detours and functions_run_eagerly() and context.builder is None:
                 return self._python(*args, **kwargs)
             if self._owners:

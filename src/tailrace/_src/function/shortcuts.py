@@ -17,6 +17,8 @@ from tailrace._src.function.keys import LITERALS
 from tailrace._src.function.traces import Trace
 
 _MOST_SHORTCUTS = 8
+# Starts the tuple that stands for a ragged or sparse argument, which no caller's own tuple can match.
+_OPENED = object()
 
 
 class Shortcuts(list[Any]):
@@ -24,6 +26,12 @@ class Shortcuts(list[Any]):
 
     def __init__(self) -> None:
         self.served = ctypes.c_int64()
+        # Whether one has been added for a ragged or sparse argument.
+        self.opens = False
+
+    def serve_opened(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Run a call whose ragged and sparse arguments native code cannot open, or return NotImplemented."""
+        return _OnlyShortcuts(self)(*_opened(args), **{name: _opened(x) for name, x in kwargs.items()})
 
     def add(
         self,
@@ -48,7 +56,7 @@ class Shortcuts(list[Any]):
         names = trace.key.parameters.names
         leaves: list[Any] = []
         try:
-            pattern = _pattern((*args, *kwargs.values()), objects, leaves)
+            pattern = _pattern(_opened((*args, *kwargs.values())), objects, leaves)
             places = [names.index(name) for name in kwargs]
         except (LookupError, ValueError):
             return
@@ -74,6 +82,21 @@ class Shortcuts(list[Any]):
         counter, owners = struct.pack("q", ctypes.addressof(self.served)), (executable, self.served)
         self.append(fast_call.Shortcut(executable.table, executable.handler, *call, counter, owners))
         fast_call.install(Callee, "_shortcuts", "_call")
+        self.opens |= _has_opened(pattern)
+
+
+def _opened(value: Any) -> Any:
+    """Put, in the place of each ragged or sparse tensor, a tuple of its shared spec and its tensors."""
+    if type(value) is tuple:
+        return tuple(map(_opened, value))
+    if type(value) is EagerTensor or "_has_shared_spec" not in vars(type(value)):
+        return value
+    spec = value._type_spec
+    return (_OPENED, spec, *spec._to_components(value))
+
+
+def _has_opened(pattern: Any) -> bool:
+    return pattern is _OPENED or (type(pattern) is tuple and any(map(_has_opened, pattern)))
 
 
 def _pattern(value: Any, objects: Sequence[Any], leaves: list[Any]) -> Any:
@@ -84,7 +107,8 @@ def _pattern(value: Any, objects: Sequence[Any], leaves: list[Any]) -> Any:
         leaves.append(value)
         return fast_call.TENSOR
     if type(value) is tuple:
-        return tuple(_pattern(item, objects, leaves) for item in value)
+        head = value[:2] if value and value[0] is _OPENED else ()
+        return (*head, *(_pattern(item, objects, leaves) for item in value[len(head) :]))
     if type(value) in LITERALS:
         return value
     is_held = any(value is other for other in objects)
@@ -114,3 +138,15 @@ class Callee:
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError
+
+
+class _OnlyShortcuts(Callee):
+    """Tries the shortcuts of another callee, and leaves the rest to it."""
+
+    __slots__ = ()
+
+    def __init__(self, shortcuts: Shortcuts) -> None:
+        self._shortcuts = shortcuts
+
+    def _call(self, /, *args: Any, **kwargs: Any) -> Any:
+        return NotImplemented

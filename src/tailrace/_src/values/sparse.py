@@ -11,7 +11,7 @@ from tailrace._src.core import dtypes, errors, hooks
 from tailrace._src.core.dispatch import static_size
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.shapes import TensorShape
-from tailrace._src.core.tensor import Tensor
+from tailrace._src.core.tensor import EagerTensor, Tensor
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.search import search
 from tailrace._src.primitives.control.effects import check, require
@@ -31,16 +31,21 @@ class SparseTensor(CompositeTensor):
 
     # Makes `array * sparse` call this class's operator instead of NumPy's.
     __array_priority__ = 100
+    # Alike values have the same spec object, so a repeated call can be matched by that.
+    _has_shared_spec = True
 
     def __init__(self, indices: Any, values: Any, dense_shape: Any) -> None:
         _add_overloads()
         indices, values = convert(indices, dtypes.int64), convert(values)
         dense_shape = convert(dense_shape, dtypes.int64)
+        if _are_fitting_arrays(indices, values, dense_shape):
+            self._indices, self._values, self._dense_shape = indices, values, dense_shape
+            self._shape = TensorShape(dense_shape._value.tolist())
+            return
         count, rank = indices.shape.with_rank(2)
         values.shape.with_rank(1).assert_is_compatible_with([count])
         (rank,) = dense_shape.shape.with_rank(1).merge_with([rank])
-        self._indices: Tensor = ix.refine(indices, (None, rank))
-        self._values: Tensor = values
+        self._indices, self._values = ix.refine(indices, (None, rank)), values
         self._set_dense_shape(ix.refine(dense_shape, (rank,)))
 
     def _set_dense_shape(self, dense_shape: Tensor) -> None:
@@ -126,6 +131,14 @@ class SparseTensor(CompositeTensor):
         return f"SparseTensor({parts})"
 
 
+def _are_fitting_arrays(indices: Tensor, values: Tensor, dense_shape: Tensor) -> bool:
+    """Whether eager parts fit each other. Finding that out with shapes would take ten times as long."""
+    if not type(indices) is type(values) is type(dense_shape) is EagerTensor:
+        return False
+    counts, ranks = values._value.shape, dense_shape._value.shape
+    return len(counts) == len(ranks) == 1 and indices._value.shape == counts + ranks
+
+
 def _places(ordered: Tensor, values: Tensor) -> Tensor:
     """Count, for each value, the smaller elements of a sorted vector."""
     found = search(ix.insert_axes(ordered, [0]), ix.insert_axes(values, [0]), False)
@@ -134,7 +147,7 @@ def _places(ordered: Tensor, values: Tensor) -> Tensor:
 
 def _declared(dense_shape: Tensor, shape: TensorShape) -> Tensor:
     """Return a vector of sizes with constants for those that `shape` knows."""
-    if shape.rank is None:
+    if shape.rank is None or (type(dense_shape) is EagerTensor and dense_shape.shape == [shape.rank]):
         return dense_shape
     found = as_sizes(dense_shape := ix.refine(dense_shape, (shape.rank,)))
     if all(n is None or static_size(m) is not None for m, n in zip(found, shape)):

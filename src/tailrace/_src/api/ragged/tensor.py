@@ -81,6 +81,8 @@ class RaggedTensor(CompositeTensor):
 
     __slots__ = ("__dict__", "__weakref__", "_rows", "_values")
     __array_priority__ = 100
+    # Alike values have the same spec object, so a repeated call can be matched by that.
+    _has_shared_spec = True
     __hash__ = None  # type: ignore[assignment]
 
     def __init__(self, values: Any, row_partition: RowPartition, internal: bool = False) -> None:

@@ -81,6 +81,8 @@ def _in_words(key: Key) -> tuple[str, str]:
 def _fix(new: Key, old: Key) -> str:
     if isinstance(new, Type):
         return _FIX_SHAPE if isinstance(old, Type) and new.dtype is old.dtype else _FIX_OTHER
+    if isinstance(new, StructureKey) and spec_in(new.form) is not None and keys.supertype(new, old):
+        return _FIX_SHAPE
     parts = new.parts if isinstance(new, StructureKey) else [new]
     if parts and all(isinstance(part, LiteralKey) for part in parts):
         return _FIX_NUMBER
