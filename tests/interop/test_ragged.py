@@ -56,6 +56,30 @@ def test_saved_models(writer, reader, tmp_path):
         programs.assert_same(result, programs.evaluate(writer, line, programs.inputs(writer)), line)
 
 
+def test_a_signature_returns_ragged_and_sparse_tensors(tmp_path):
+    def outputs(tf, texts):
+        words = tf.strings.split(texts)
+        return {"words": words, "count": tf.size(words), "entries": words.to_sparse()}
+
+    model, texts = tailrace.Module(), ["a b", "", "c"]
+    model.run = tailrace.function(lambda x: outputs(tailrace, x), [tailrace.TensorSpec([None], "string")])
+    tailrace.saved_model.save(model, str(tmp_path))
+    wanted = outputs(tensorflow, texts)
+    for tf in (tailrace, tensorflow):
+        found = tf.saved_model.load(str(tmp_path)).signatures["serving_default"](tf.constant(texts))
+        for name, y in wanted.items():
+            programs.assert_same(value_programs.parts(found[name]), value_programs.parts(y))
+    v1 = tensorflow.compat.v1
+    with v1.Session(graph=tensorflow.Graph()) as session:
+        signature = v1.saved_model.load(session, ["serve"], str(tmp_path)).signature_def["serving_default"]
+        fetches = {
+            name: v1.saved_model.get_tensor_from_tensor_info(x) for name, x in signature.outputs.items()
+        }
+        served = session.run(fetches, {signature.inputs["x"].name: texts})
+    assert served["words"].to_list() == wanted["words"].to_list()
+    assert served["entries"].indices.tolist() == [[0, 0], [0, 1], [2, 0]]
+
+
 @pytest.mark.parametrize(("writer", "reader"), [(tailrace, tensorflow), (tensorflow, tailrace)])
 def test_saved_extension_types(writer, reader, tmp_path):
     name = f"tests.from_{writer.__name__}"

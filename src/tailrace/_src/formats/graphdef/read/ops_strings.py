@@ -9,7 +9,7 @@ from tailrace._src.api.debugging import assertions
 from tailrace._src.api.debugging.printing import print_
 from tailrace._src.api.ragged import strings as ragged
 from tailrace._src.api.ragged.tensor import RaggedTensor
-from tailrace._src.api.strings import encodings, hashing, segments
+from tailrace._src.api.strings import encodings, hashing, scripts, segments
 from tailrace._src.api.strings import text as strings
 from tailrace._src.core import dtypes
 from tailrace._src.core.dtypes import DType
@@ -83,6 +83,20 @@ def _encode(
     return ragged.encoded(rows, output_encoding, errors, replacement_char)
 
 
+def _transcode(
+    text: Tensor,
+    *,
+    input_encoding: str,
+    output_encoding: str,
+    errors: str = "replace",
+    replacement_char: int = ragged.REPLACEMENT,
+    replace_control_characters: bool = False,
+) -> Any:
+    return ragged.unicode_transcode(
+        text, input_encoding, output_encoding, errors, replacement_char, replace_control_characters
+    )
+
+
 def _print(text: Tensor, *, output_stream: str = "stderr", end: str = "\n") -> None:
     print_(ix.refine(text, ()), output_stream=sys.stdout if output_stream == "stdout" else None, end=end)
 
@@ -128,6 +142,8 @@ OPS: dict[str, Converter] = {
     "UnicodeDecode": _decode,
     "UnicodeDecodeWithOffsets": _decode,
     "UnicodeEncode": _encode,
+    "UnicodeScript": unary(scripts.unicode_script),
+    "UnicodeTranscode": _transcode,
     "PrintV2": _print,
     "Assert": lambda holds, *data, summarize=3: assertions.Assert(holds, data, summarize),
     "CheckNumerics": lambda x, *, message: assertions.check_numerics(x, message),

@@ -18,6 +18,7 @@ from tailrace._src.formats.graphdef.write.ranks import for_each_rank
 from tailrace._src.formats.graphdef.write.writer import UniqueNames
 from tailrace._src.formats.saved_model.write.structures import (
     DEFAULT,
+    CompositeOutline,
     NamedFields,
     Outliner,
     Refused,
@@ -116,13 +117,14 @@ def as_signature(plain: Outline, key: str) -> Outline:
         parts = result if type(result) in (list, tuple) else [result]
         result = {f"output_{i}": part for i, part in enumerate(parts)}
     for name, part in result.items():
-        if not isinstance(part, TensorSlot):
+        if not isinstance(part, (TensorSlot, CompositeOutline)):
             raise ValueError(
                 f"{where}: its output {name!r} is not a tensor. A signature returns a tensor, or a flat"
                 " sequence or dictionary of tensors."
             )
     kwargs = {name: slot._replace(name=name) for name, slot in zip(plain.keywords, plain.inputs)}
-    return Outline(plain.trace, (), kwargs, {name: slot._replace(name=name) for name, slot in result.items()})
+    named = {name: x._replace(name=name) if isinstance(x, TensorSlot) else x for name, x in result.items()}
+    return Outline(plain.trace, (), kwargs, named)
 
 
 def _rebuilt(value: Any, type_: Type) -> Tensor:

@@ -13,7 +13,8 @@ from tailrace._src.formats import protos, trackable
 from tailrace._src.formats.graphdef.write.writer import FunctionName, Output, Writer, constant, identifier
 from tailrace._src.formats.protos.tensors import shape_proto
 from tailrace._src.formats.saved_model.write.functions import Outline
-from tailrace._src.formats.saved_model.write.structures import TensorSlot
+from tailrace._src.formats.saved_model.write.structures import CompositeOutline, TensorSlot, encode, slots
+from tailrace._src.values.sparse import SparseTensorSpec
 
 # The signature that names what a session must run after it has restored the variables.
 _INIT_OP = "__saved_model_init_op"
@@ -27,6 +28,20 @@ def _tensor_name(value: Output) -> str:
 def _describe(info: Any, value: Output, slot: TensorSlot) -> None:
     info.name, info.dtype = _tensor_name(value), value.dtype.as_datatype_enum
     info.tensor_shape.CopyFrom(shape_proto(slot.type.shape))
+
+
+def _describe_composite(info: Any, values: Sequence[Output], outline: CompositeOutline) -> None:
+    if isinstance(spec := outline.spec, SparseTensorSpec):
+        names = info.coo_sparse
+        names.indices_tensor_name, names.values_tensor_name, names.dense_shape_tensor_name = map(
+            _tensor_name, values
+        )
+        info.dtype = spec.dtype.as_datatype_enum
+        info.tensor_shape.CopyFrom(shape_proto(spec.shape._dims))
+        return
+    info.composite_tensor.type_spec.CopyFrom(encode(spec).type_spec_value)
+    for value, slot in zip(values, slots(outline)):
+        _describe(info.composite_tensor.components.add(), value, slot)
 
 
 class OuterGraph:
@@ -97,11 +112,14 @@ class OuterGraph:
         for slot in function.inputs:
             inputs.append(self._writer.parameter(f"{key}_{slot.name}", slot.type.dtype, slot.type.shape))
             _describe(signature.inputs[slot.name], inputs[-1], slot)
-        results = [function.result[label] for label in sorted(function.result)]
-        attrs = {"f": FunctionName(name), "Tout": [slot.type.dtype for slot in results]}
+        attrs = {"f": FunctionName(name), "Tout": [slot.type.dtype for slot in slots(function.result)]}
         outputs = self._writer.add("StatefulPartitionedCall", inputs + [self._value(i) for i in bound], attrs)
-        for slot, value in zip(results, outputs):
-            _describe(signature.outputs[slot.name], value, slot)
+        rest = iter(outputs)
+        for label, part in sorted(function.result.items()):
+            if isinstance(part, TensorSlot):
+                _describe(signature.outputs[label], next(rest), part)
+            else:
+                _describe_composite(signature.outputs[label], [next(rest) for _ in slots(part)], part)
 
     def add_saver(self) -> None:
         """Write the nodes that restore and save the variables and the mutable tables of a session."""
