@@ -145,3 +145,12 @@ def test_one_long_row_among_many_is_not_padded_to():
 def test_a_running_total_is_not_spoiled_by_other_rows():
     x = tf.ragged.constant([[np.inf, 1e30], [1.0, 2.0]])
     assert tf.function(tf.cumsum)(x, 1).to_list() == [[np.inf, np.inf], [1, 3]]
+
+
+def test_windows_of_ragged_and_sparse_rows():
+    x = tf.ragged.constant([[[1], []], [], [[2, 3]]])
+    rows = tf.data.Dataset.from_tensor_slices({"r": x, "n": [7, 8, 9], "s": x.to_sparse()})
+    found = list(rows.window(2, 1, drop_remainder=True).flat_map(lambda w: tf.data.Dataset.zip(w).batch(2)))
+    assert [each["r"].to_list() for each in found] == [x[:2].to_list(), x[1:].to_list()]
+    assert [each["n"].numpy().tolist() for each in found] == [[7, 8], [8, 9]]
+    assert [each["s"].values.numpy().tolist() for each in found] == [[1], [2, 3]]

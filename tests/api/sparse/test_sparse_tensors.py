@@ -58,7 +58,7 @@ def test_an_unknown_rank_waits_for_the_call():
         (lambda: tf.sparse.to_dense(tf.SparseTensor(*UNORDERED)), r"indices\[1\] is out of order"),
         (lambda: tf.sparse.to_dense(tf.SparseTensor([[1], [1]], [1, 2], [2])), r"indices\[1\] is repeated"),
         (lambda: tf.sparse.to_dense(tf.SparseTensor([[0, 2]], [1], [2, 2]), None, False), "out of bounds"),
-        (lambda: tf.sparse.reorder(tf.SparseTensor([[0, 2]], [1], [2**40, 2**40])), r"more than 2\*\*63"),
+        (lambda: tf.sparse.to_dense(tf.SparseTensor([[0, 2]], [1], [2**40, 2**40])), r"more than 2\*\*63"),
         (lambda: tf.sparse.add(tf.sparse.eye(2), tf.sparse.eye(3)), "shapes of the operands differ"),
         (lambda: tf.sparse.concat(0, [tf.sparse.eye(2), tf.sparse.eye(3)]), "other axes differ"),
         (lambda: tf.sparse.sparse_dense_matmul(tf.sparse.eye(2), DENSE), "inner dimension"),
@@ -127,3 +127,11 @@ def test_a_product_has_the_same_bits_on_any_number_of_threads():
     finally:
         threading.set_intra_op_parallelism_threads(before)
     assert found[0] == found[1] == found[2]
+
+
+def test_shapes_too_large_to_hold_or_to_number():
+    hashes = tf.SparseTensor([[1, 2**62], [0, 5], [1, 3]], [1.0, 2.0, 3.0], [4, 2**63 - 1])
+    assert tf.sparse.reorder(hashes).values.numpy().tolist() == [2, 3, 1]
+    turned = tf.function(tf.sparse.transpose)(hashes)
+    assert turned.indices.numpy().tolist() == [[3, 1], [5, 0], [2**62, 1]]
+    assert tf.sparse.softmax(turned).values.numpy().tolist() == [1, 1, 1]

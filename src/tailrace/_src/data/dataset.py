@@ -307,10 +307,22 @@ class Dataset(elements.Elements, Composite, metaclass=_DatasetClass):
         size, stride = checks.positive(size, "Window size"), checks.positive(stride, "Window stride")
         shift = size if shift is None else checks.positive(shift, "Window shift")
         drops = checks.flag(drop_remainder, "drop_remainder")
-        if any(leaf._as_composite() for leaf in elements.leaves(self._spec)):
-            raise TypeError(f"`window` cannot take composite tensors, as in {self._spec}. Use `batch`.")
         stage = Window(self._stage, size, shift, stride, drops)
-        return self._then(stage, map_specs(DatasetSpec, self._spec))
+        if not any(leaf._as_composite() for leaf in elements.leaves(self._spec)):
+            return self._then(stage, map_specs(DatasetSpec, self._spec))
+
+        def regrouped(*windows: Dataset) -> Any:
+            """Join the windows of each composite tensor's components."""
+            rest = iter(windows)
+
+            def window_of(leaf: Any) -> Dataset:
+                parts = Dataset.zip(tuple(next(rest) for _ in elements.types_of(leaf)))
+                return parts._then(parts._stage, leaf)
+
+            return map_specs(window_of, self._spec)
+
+        components = elements.flat_specs(self._spec, "window")
+        return self._then(stage, tuple(map(DatasetSpec, components))).map(regrouped)
 
     def shuffle(
         self,

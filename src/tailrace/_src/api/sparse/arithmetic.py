@@ -30,6 +30,9 @@ from tailrace._src.primitives.sizes import (
 )
 from tailrace._src.values.sparse import SparseTensor
 
+# Up to this many rows, keeping a total for each is no burden, and spares a sort.
+_MOST_TOTALS = 1 << 26
+
 
 def _union(name: str, a: Any, b: Any) -> tuple[Entries, Groups, Entries]:
     """Return the entries of both, their groups by place, and the entries of `a`."""
@@ -157,9 +160,9 @@ def softmax(sp_input: Any, name: str | None = None) -> SparseTensor:
         raise rejection(ShapeError(f"the input should have rank >= 2, not {entries.rank}"), "softmax")
     (values,) = ew.operands("softmax", ew.FLOATS, entries.values)
     rows, wide = entries.along(range(entries.rank - 1)), ew.widened(values)
-    # A matrix has few enough rows to keep a total for each, which spares a sort.
-    keys = rows.keys("softmax")
-    groups = Groups(ix.iota(rows.sizes[0]), keys) if rows.rank == 1 else Groups.of(keys)
+    keys, count = rows.keys("softmax"), rows.sizes[0]
+    has_few_rows = rows.rank == 1 and not (is_known(count) and count > _MOST_TOTALS)
+    groups = Groups(ix.iota(count), keys) if has_few_rows else Groups.of(keys)
     powers = ew.exp(wide - gather(groups.combined(ew.stop_gradient(wide), "maximum"), [groups.ids]))
     shares = powers / gather(groups.combined(powers), [groups.ids])
     return sp_input.with_values(ew.cast(shares, values.dtype))  # type: ignore[no-any-return]

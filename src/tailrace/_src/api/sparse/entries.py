@@ -208,7 +208,13 @@ class Entries(NamedTuple):
 
     def ordered(self, name: str) -> Entries:
         """Sort the entries row by row. Those that share a place keep their order."""
-        return self.picked(argsort(self.keys(name)))
+        if math.prod(filter(is_known, self.sizes)) < 2**63:
+            return self.picked(argsort(self.keys(name)))
+        # No key can number the elements, as when the columns are hashes.
+        entries = self.inside(name)
+        for axis in reversed(range(self.rank)):
+            entries = entries.picked(argsort(entries.places[axis]))
+        return entries
 
     def checked_keys(self, name: str) -> Tensor:
         """Return keys, which fail unless they ascend."""
