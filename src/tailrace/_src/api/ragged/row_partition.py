@@ -21,8 +21,8 @@ def _blank(count: Any) -> Tensor:
     return ix.zeros([larger(as_size(count), 0), 0], dtypes.bool_)
 
 
-def _vector(value: Any, name: str, dtype: Any) -> Tensor:
-    x = index_vector(value, name)
+def _vector(value: Any, name: str, dtype: Any, hint: Any) -> Tensor:
+    x = index_vector(value, name, dtypes.as_dtype(hint or dtypes.int64))
     return x if dtype is None else ew.cast(x, dtypes.as_dtype(dtype))
 
 
@@ -33,23 +33,32 @@ class RowPartition:
         self._rows = rows
 
     @classmethod
-    def from_row_splits(cls, row_splits: Any, validate: bool = True, dtype: Any = None) -> RowPartition:
+    def from_row_splits(
+        cls, row_splits: Any, validate: bool = True, dtype: Any = None, dtype_hint: Any = None
+    ) -> RowPartition:
         """Make row `i` reach from `row_splits[i]` up to `row_splits[i + 1]`."""
-        x = _vector(row_splits, "row_splits", dtype)
+        x = _vector(row_splits, "row_splits", dtype, dtype_hint)
         return cls(RaggedTensor.from_row_splits(_blank(partition.greatest(x)), x, None, validate)._rows)
 
     @classmethod
-    def from_row_lengths(cls, row_lengths: Any, validate: bool = True, dtype: Any = None) -> RowPartition:
+    def from_row_lengths(
+        cls, row_lengths: Any, validate: bool = True, dtype: Any = None, dtype_hint: Any = None
+    ) -> RowPartition:
         """Make rows of these lengths."""
-        x = _vector(row_lengths, "row_lengths", dtype)
+        x = _vector(row_lengths, "row_lengths", dtype, dtype_hint)
         return cls(RaggedTensor.from_row_lengths(_blank(reduce(wide(x), [0])), x, None, validate)._rows)
 
     @classmethod
     def from_value_rowids(
-        cls, value_rowids: Any, nrows: Any = None, validate: bool = True, dtype: Any = None
+        cls,
+        value_rowids: Any,
+        nrows: Any = None,
+        validate: bool = True,
+        dtype: Any = None,
+        dtype_hint: Any = None,
     ) -> RowPartition:
         """Put each value in the row that a sorted vector names."""
-        x = _vector(value_rowids, "value_rowids", dtype)
+        x = _vector(value_rowids, "value_rowids", dtype, dtype_hint)
         return cls(RaggedTensor.from_value_rowids(_blank(dim(x, 0)), x, nrows, None, validate)._rows)
 
     def _applied(self, values: Values) -> RaggedTensor:
