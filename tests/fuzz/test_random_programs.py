@@ -88,7 +88,7 @@ def test_products_follow_their_weights(seed):
     product_programs.check(seed)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(16))
 def test_tiny_shapes_with_small_constants(seed):
     tiny_programs.check(seed)
 

@@ -144,7 +144,23 @@ class _Writer:
             ways.append(lambda: f"tf.sort({sized(n)}, {axis})")
         return self.random.choice(ways)()
 
+    def flags(self):
+        """Compare wide operands that are read across their rows, which takes many registers."""
+        rows, width = self.random.choice(_SIZES), self.random.choice([2, 3, 4, 4, 4, 8])
+        terms = []
+        for _ in range(self.random.randint(2, 4)):
+            dtype = self.random.choice(["int64", "int64", "float64", "int32", "float32"])
+            x = self.argument((width, rows), dtype)
+            self.signature[-1] = tf.TensorSpec([width, None], dtype)
+            forms = "tf.transpose({x}) != 2 ; tf.transpose({x}) < {c} ; {c} < {x}[0][:, None]"
+            forms += " ; tf.range({width}, dtype={x}.dtype) < {x}[-1][:, None]"
+            terms.append(self.one_of(forms).format(x=x, c=self.constant((width,), dtype), width=width))
+        joined = f" {self.one_of('& ; | ; ^')} ".join(f"({term})" for term in terms)
+        return f"tf.cast({joined}, tf.{self.one_of('bool ; bool ; int8 ; int16 ; float16')})"
+
     def result(self):
+        if self.random.random() < 0.15:
+            return self.flags()
         shape, dtype = self.shape(self.random.choice([1, 1, 1, 2, 2, 3])), self.random.choice(_DTYPES)
         x = self.value(shape, dtype, self.random.choice([0, 1, 2, 2, 3]))
         if dtype in _FLOATS and self.random.random() < 0.6:
