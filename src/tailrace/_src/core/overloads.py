@@ -8,13 +8,13 @@ overload also serves those who imported it earlier, and the library's own calls.
 from __future__ import annotations
 
 import inspect
-import threading
 from collections.abc import Callable
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from tailrace._src.core import forking
 from tailrace._src.core.dtypes import DType
 from tailrace._src.core.signatures import signature_of
 from tailrace._src.core.tensor import EagerTensor, SymbolicTensor
@@ -39,7 +39,7 @@ def outer({cells}):
         return _overloads.original(*args, **kwargs)
     return entry
 """
-_lock = threading.Lock()
+_lock = forking.lock()
 _BEHIND_OPERATORS = ("tailrace._src.api.math.", "tailrace._src.api.linalg.products")
 # The overloads of those modules' functions, by name. An operator looks here for the one that it stands for.
 _BY_NAME: dict[str, _Overloads] = {}
