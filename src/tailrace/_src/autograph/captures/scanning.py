@@ -160,7 +160,7 @@ class CodeScan:
         elif id(value) in self._reads.reached and not is_record(value):
             self._reads.parts(value, self._take)
         elif not is_record(value):
-            self._waiting += own_parts(value)
+            self._waiting.extend(own_parts(value))
         self._waiting += callables_in(value)
         if is_holder(value):
             self._waiting += users_code_in([value], self.holders)
