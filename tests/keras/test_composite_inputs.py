@@ -67,3 +67,15 @@ def test_statistics_and_dropout_see_only_the_steps_that_exist():
 def test_sparse_tensors_stay_sparse(op):
     dense = tf.constant([[0.0, 2, 0], [-3, 0, 4]])
     np.testing.assert_allclose(tf.sparse.to_dense(op(tf.sparse.from_dense(dense))), op(dense))
+
+
+def test_losses_and_metrics_take_each_unmasked_step_for_an_example():
+    words = tf.ragged.constant([[3, 0, 4], [], [5, 2]])
+    model = tf.keras.Sequential([layers.Embedding(7, 2, mask_zero=True), layers.Dense(3, "softmax")])
+    model.compile(loss="sparse_categorical_crossentropy", metrics=["accuracy"], run_eagerly=True)
+    model(words)
+    ragged = model.test_on_batch(words, words % 3, np.float32([1, 5, 2]))
+    flat = np.array([[3], [4], [5], [2]])
+    np.testing.assert_allclose(ragged, model.test_on_batch(flat, flat % 3, np.float32([1, 1, 2, 2])), 1e-5)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="rows of the operands differ"):
+        model.test_on_batch(words, words[::-1] % 3)

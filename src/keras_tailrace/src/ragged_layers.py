@@ -1,4 +1,4 @@
-"""Ragged inputs for recurrent layers, and for those that work on each step but whose ops need a tensor."""
+"""Ragged inputs for recurrent layers, and for the layers, losses and metrics that work on each step."""
 
 from __future__ import annotations
 
@@ -48,8 +48,8 @@ def _on_steps(call: Call, layer: Any, inputs: Any, **options: Any) -> Any:
     if getattr(layer, "noise_shape", None) is not None:
         raise ValueError(f"{layer.name} cannot have a `noise_shape` for a ragged tensor.")
     first = (None,) * inputs.ragged_rank
-    if is_ragged(mask := options.get("mask")):
-        options["mask"] = mask.flat_values[first]
+    if is_ragged(options.get("mask")):
+        options["mask"] = options["mask"].flat_values[first]
     return inputs.with_flat_values(call(layer, inputs.flat_values[first], **options)[(0,) * len(first)])
 
 
@@ -65,15 +65,48 @@ def _let_take_ragged(kind: Any, own: Call) -> None:
     kind.call = wrapper
 
 
+def _flat(rows: Any, x: Any) -> Any:
+    """Return the flat values of a ragged tensor, which must have these rows."""
+    return tf.ragged.map_flat_values(lambda _, values: values, rows, x).flat_values
+
+
+def _let_compare_steps(kind: Any, name: str) -> None:
+    """Have a loss or a metric take each step of ragged targets and predictions for an example."""
+    from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
+
+    method = getattr(kind, name)
+
+    @functools.wraps(method)
+    def wrapper(self: Any, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
+        if not (is_ragged(y_pred) and is_ragged(y_true) and len(y_pred.flat_values.shape) > 1):
+            return method(self, y_true, y_pred, sample_weight)
+        if is_ragged(sample_weight):
+            sample_weight = _flat(y_pred, sample_weight)
+        elif sample_weight is not None and tf.convert_to_tensor(sample_weight).shape.rank:
+            sample_weight = tf.ensure_shape(sample_weight, y_pred.shape[:1])
+            for rows in y_pred.nested_value_rowids():
+                sample_weight = tf.gather(sample_weight, rows)
+        steps, mask = tf.identity(y_pred.flat_values), get_keras_mask(y_pred)
+        if mask is not None:
+            set_keras_mask(steps, _flat(y_pred, mask))
+        return method(self, _flat(y_pred, y_true), steps, sample_weight)
+
+    setattr(kind, name, wrapper)
+
+
 def install() -> None:
-    """Change the layers' classes."""
+    """Change Keras's classes."""
     from keras.src.layers.normalization.batch_normalization import BatchNormalization
     from keras.src.layers.normalization.layer_normalization import LayerNormalization
     from keras.src.layers.regularization.dropout import Dropout
     from keras.src.layers.rnn.rnn import RNN
     from keras.src.layers.rnn.time_distributed import TimeDistributed
+    from keras.src.losses.loss import Loss
+    from keras.src.metrics.reduction_metrics import MeanMetricWrapper
 
     _let_take_ragged(RNN, _recurrent)
     _let_take_ragged(TimeDistributed, _distributed)
     for kind in (BatchNormalization, Dropout, LayerNormalization):
         _let_take_ragged(kind, _on_steps)
+    _let_compare_steps(Loss, "__call__")
+    _let_compare_steps(MeanMetricWrapper, "update_state")

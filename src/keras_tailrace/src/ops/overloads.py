@@ -68,6 +68,10 @@ def _reduction(name: str) -> Op:
     return run
 
 
+def _concatenate(op: Op, xs: Any, axis: Any = 0) -> Any:
+    return NotImplemented if axis is None else tf.concat(_alike(xs), axis)
+
+
 def _flip(op: Op, x: Any, axis: Any = None) -> Any:
     return tf.reverse(x, range(len(x.shape)) if axis is None else [axis] if isinstance(axis, int) else axis)
 
@@ -94,6 +98,10 @@ def _sparse_matmul(op: Op, x1: Any, x2: Any) -> Any:
     return NotImplemented
 
 
+def _sparse_transpose(op: Op, x: Any, axes: Any = None) -> Any:
+    return tf.sparse.transpose(x, None if axes is None else [axis % len(x.shape) for axis in axes])
+
+
 def _sparse_concatenate(op: Op, xs: Any, axis: Any = 0) -> Any:
     return (
         tf.sparse.concat(axis, _alike(xs)) if axis is not None and all(map(is_sparse, xs)) else NotImplemented
@@ -107,12 +115,12 @@ _OF_RAGGED: dict[ModuleType, dict[str, Op]] = {
         **dict.fromkeys((_KEEP_ZEROS + _OF_ONE).split(), _on_stored),
         **dict.fromkeys(_BROADCASTING.split(), _broadcasting),
         **{name: _reduction(own) for name, own in _REDUCTIONS.items()},
-        "concatenate": lambda op, xs, axis=0: tf.concat(_alike(xs), axis),
+        "concatenate": _concatenate,
         "expand_dims": lambda op, x, axis: tf.expand_dims(x, axis),
         "flip": _flip,
         "matmul": lambda op, x1, x2: tf.matmul(*_alike([x1, x2])),
-        "squeeze": lambda op, x, axis=None: tf.squeeze(x, axis),
-        "stack": lambda op, x, axis=0: tf.stack(_alike(x), axis),
+        "squeeze": lambda op, *args, **kwargs: tf.squeeze(*args, **kwargs),
+        "stack": lambda op, x, *args, **kwargs: tf.stack(_alike(x), *args, **kwargs),
     },
     nn: {
         **dict.fromkeys([*_ACTIVATIONS.split(), "relu", "tanh"], _on_stored),
@@ -128,7 +136,7 @@ _OF_SPARSE: dict[ModuleType, dict[str, Op]] = {
         "matmul": _sparse_matmul,
         "multiply": _sparse_multiply,
         "reshape": lambda op, x, newshape: tf.sparse.reshape(x, as_shape(newshape)),
-        "transpose": lambda op, x, axes=None: tf.sparse.transpose(x, axes),
+        "transpose": _sparse_transpose,
     },
     nn: dict.fromkeys(["relu", "tanh"], _on_stored),
 }

@@ -31,6 +31,10 @@ class SparseTensor(CompositeTensor):
 
     # Makes `array * sparse` call this class's operator instead of NumPy's.
     __array_priority__ = 100
+    _indices: Tensor
+    _values: Tensor
+    _dense_shape: Tensor
+    _shape: TensorShape
     # Alike values have the same spec object, so a repeated call can be matched by that.
     _has_shared_spec = True
 

@@ -449,6 +449,7 @@ class RaggedTensor(CompositeTensor):
         def _binary(self, other: Any) -> Any: ...
 
         __add__ = __sub__ = __mul__ = __truediv__ = __radd__ = __rsub__ = __rmul__ = __rtruediv__ = _binary
+        __or__ = __ror__ = _binary
 
 
 Values: TypeAlias = Tensor | RaggedTensor

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tailrace._src.core import dtypes
+from tailrace._src.core import dtypes, late
 from tailrace._src.core.tensor import Array, Tensor
 from tailrace._src.primitives.array import indexing as ix
 from tailrace._src.primitives.array.gather import gather
@@ -44,8 +44,7 @@ _PLANES = (0, 1, 2, 3, 14)
 @functools.cache
 def _ranges() -> tuple[Array, Array]:
     """Return the code points at which the script changes, and the script before the first and from each."""
-    import re2
-
+    re2 = late.imported("re2")
     named = [(code, rf"\p{{{name}}}") for code, name in enumerate(_SCRIPTS.split()) if name != "-"]
     finder = re2.Set.MatchSet()
     for _, pattern in named:

@@ -49,7 +49,7 @@ def pieces_of(text: str, encoding: str) -> Array:
 def _replacing(replacement: int) -> str:
     """Return the name of a handler of errors that puts this character in their place."""
     name = f"tailrace.replace.{replacement}"
-    codecs.register_error(name, lambda error: (chr(replacement), error.end))  # type: ignore[attr-defined]
+    codecs.register_error(name, lambda error: (chr(replacement), error.end))
     return name
 
 
