@@ -1,5 +1,7 @@
 """What each method gives: eagerly, to a function as an argument, and when it is used inside one."""
 
+import os
+
 import pytest
 from support.data_pipelines import collect, pipelines, plain, write_files
 
@@ -45,6 +47,7 @@ def test_made_in_a_function(table, name):
     assert found == expected * 2
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows says of both that the path is not found.")
 @pytest.mark.parametrize(
     ("name", "error"),
     [("file/inside", tf.errors.FailedPreconditionError), ("x" * 400, tf.errors.InvalidArgumentError)],

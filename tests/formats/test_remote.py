@@ -1,6 +1,7 @@
 """Every reader and writer of paths works on remote storage, for which fsspec's memory stands."""
 
 import itertools
+import os
 import sys
 from pathlib import Path
 
@@ -153,8 +154,9 @@ def test_gfile(is_remote, tmp_path_factory):
     gfile.rename(path, path, overwrite=True)
     gfile.rename(f"{root}/b", f"{root}/d")
     found = sorted((top[len(root) :], sorted(inner), names) for top, inner, names in tf.io.gfile.walk(root))
-    assert found == [("", ["c", "d"], ["y"]), ("/c", [], []), ("/d", [], ["x.txt"])]
-    assert tf.io.gfile.glob(root.replace("[", "[[]") + "/*/?.txt") == [f"{root}/d/x.txt"]
+    slash = "/" if is_remote else os.sep
+    assert found == [("", ["c", "d"], ["y"]), (f"{slash}c", [], []), (f"{slash}d", [], ["x.txt"])]
+    assert tf.io.gfile.glob(root.replace("[", "[[]") + "/*/?.txt") == [slash.join([root, "d", "x.txt"])]
     tf.io.gfile.remove(f"{root}/y")
     assert sorted(tf.io.gfile.listdir(root)) == ["c", "d"] and tf.io.gfile.isdir(f"{root}/d")
     tf.io.gfile.rmtree(root)

@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+import os
 
 import numpy as np
 
@@ -11,14 +12,18 @@ from tailrace._src.native.jit.builder import I8, I32, I64, PTR, U64
 from tailrace._src.native.runtime import heap
 from tailrace._src.native.transform import memory
 
-_PAGE = mmap.PAGESIZE
+_PAGE, _NO_ACCESS = mmap.PAGESIZE, 1
 _CANARY = 0x5A5A5A5A5A5A5A5A
 # A word before the header. The header's last one keeps the canary, which shows a write before the block.
 _MAPPED = -9
-_protect = ctypes.CDLL(None).mprotect
-_protect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 # How many blocks are allocated.
 live = ctypes.c_int64()
+
+
+def _forbid(address, size):
+    if os.name == "nt":
+        return ctypes.windll.kernel32.VirtualProtect(address, size, _NO_ACCESS, ctypes.byref(ctypes.c_int()))
+    return ctypes.pythonapi.mprotect(address, size, 0) == 0
 
 
 def guarded(array, at_end=True):
@@ -26,7 +31,7 @@ def guarded(array, at_end=True):
     inside = -(-array.nbytes // _PAGE) * _PAGE
     whole = np.frombuffer(mmap.mmap(-1, inside + 2 * _PAGE), np.uint8)
     for offset in (0, _PAGE + inside):
-        assert _protect(whole.ctypes.data + offset, _PAGE, 0) == 0
+        assert _forbid(ctypes.c_void_p(whole.ctypes.data + offset), ctypes.c_size_t(_PAGE))
     start = _PAGE + (inside - array.nbytes) * at_end
     copy = np.ndarray(array.shape, array.dtype, whole, start)
     copy[...] = array

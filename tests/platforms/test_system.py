@@ -55,6 +55,8 @@ def test_saving_over_a_model_that_was_loaded(tmp_path):
         tf.saved_model.save(module, tmp_path / "model")
         loaded.append(tf.saved_model.load(tmp_path / "model"))
     assert [int(each.count) for each in loaded] == [1, 2, 3]
+    # Windows would refuse this if a file in it were still open.
+    (tmp_path / "model").rename(tmp_path / "moved")
 
 
 def test_an_open_file_can_be_replaced_and_removed(tmp_path):

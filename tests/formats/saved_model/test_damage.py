@@ -1,6 +1,7 @@
 """Damage to a model that tailrace wrote is an error. A deliberate change is not."""
 
 import random
+import re
 import shutil
 from pathlib import Path
 
@@ -29,7 +30,7 @@ def assert_flips_are_noticed(folder, name, bits):
         damaged = bytearray(whole)
         damaged[bit // 8] ^= 1 << bit % 8
         (folder / name).write_bytes(damaged)
-        with pytest.raises(tf.errors.DataLossError, match=f"{name} is damaged"):
+        with pytest.raises(tf.errors.DataLossError, match=re.escape(f"{name} is damaged")):
             tf.saved_model.load(folder)
 
 

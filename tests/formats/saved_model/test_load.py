@@ -153,7 +153,7 @@ def test_unsupported_ops_are_named_together(with_functions, tmp_path, capsys):
         "loop:output:0",
         node("python", "PyFunc", "x"),
         node("loop", "While", "python:output:0", "v", cond='func { name: "g" }', body='func { name: "g" }'),
-        node("write", "PrintV2", "x", output_stream=f's: "file://{tmp_path}/out"'),
+        node("write", "PrintV2", "x", output_stream=f's: "file://{tmp_path.as_posix()}/out"'),
         effects=["write"],
     )
     inner = function(

@@ -65,7 +65,12 @@ def test_reading_from_a_file_url(tmp_path):
     tf.io.write_file("a.txt", "one\ntwo")
     tf.saved_model.save(checkpoint(), "model")
     checkpoint().save("run/ckpt")
-    for url in (f"file://{tmp_path}", f"file://localhost{tmp_path}", Path(f"file://{tmp_path}")):
+    for url in (
+        f"file://{tmp_path}",
+        tmp_path.as_uri().replace("//", "//localhost", 1),
+        tmp_path.as_uri(),
+        Path(f"file://{tmp_path}"),
+    ):
         lines = tf.data.TextLineDataset(Dataset.list_files(f"{url}/*.txt"))
         assert list(lines) == list(tf.data.TextLineDataset(f"{url}/a.txt")) == [b"one", b"two"]
         assert tf.saved_model.load(f"{url}/model").v == 1
@@ -74,10 +79,17 @@ def test_reading_from_a_file_url(tmp_path):
         tf.saved_model.load("file://model/1")
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Names there have no colons.")
 @pytest.mark.parametrize("path", ["12:30/x", "run:1/x", "./gs:/x", "a/gs://x"])
 def test_other_colons_are_part_of_a_name(path):
     tf.io.write_file(path, "text")
     assert Path(path).read_text() == "text"
+
+
+@pytest.mark.skipif(os.name != "nt", reason="needs drives")
+def test_a_drive_is_no_scheme(tmp_path):
+    tf.io.write_file(f"{tmp_path}/out".replace(":\\", "://"), "text")
+    assert Path("out").read_text() == "text"
 
 
 def test_a_remote_checkpoint_in_a_list_is_not_taken_for_none():

@@ -195,7 +195,7 @@ with locks.sole_writer(sys.argv[1]):
 def test_another_process_holds_the_lock_until_it_is_killed(tmp_path):
     command = [sys.executable, "-c", HOLDER, tmp_path / "file"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
-        assert holder.stdout.readline() == b"held\n"
+        assert holder.stdout.readline().strip() == b"held"
         (lock,) = tmp_path.iterdir()
         # Windows does not even open it.
         refusal = BlockingIOError if os.name == "posix" else PermissionError

@@ -1,5 +1,6 @@
 """Compiles for macOS and Windows, and reads the objects for what their loaders would trip over."""
 
+import os
 import struct
 
 import llvmlite.binding as llvm
@@ -75,6 +76,7 @@ def undefined_in_elf(code):
     return {name.partition(b"\0")[0].decode() for name in names}
 
 
+@pytest.mark.skipif(os.name == "nt", reason="There llvmlite asks for ELF, whatever the triple.")
 @pytest.mark.parametrize(
     ("triple", "model", "processor", "far_reaching"),
     [

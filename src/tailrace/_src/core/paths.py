@@ -13,8 +13,10 @@ from typing import Any
 from tailrace._src.core import errors
 from tailrace._src.core.tensor import EagerTensor
 
-# One slash is enough, as `pathlib` and `normpath` turn "gs://b" into "gs:/b". "C:/" is a drive.
-_SCHEME = re.compile(r"([A-Za-z][\w+.-]+(?=:/)|[A-Za-z](?=://)):(?://([^/]*))?", re.ASCII)
+# One slash is enough, as `pathlib` and `normpath` turn "gs://b" into "gs:/b". "C:/" is a drive, and on
+# Windows so is "C://".
+_ONE_LETTER = "" if os.name == "nt" else "|[A-Za-z](?=://)"
+_SCHEME = re.compile(rf"([A-Za-z][\w+.-]+(?=:/){_ONE_LETTER}):(?://([^/]*))?", re.ASCII)
 _ERRORS = {
     errno.ENOENT: errors.NotFoundError,
     errno.EEXIST: errors.AlreadyExistsError,
@@ -71,12 +73,16 @@ def as_path(path: Any) -> str:
     text = os.fsdecode(path.numpy() if isinstance(path, EagerTensor) else path)
     if "\0" in text:
         raise errors.invalid(f"The path {text!r:.200} has a null character.")
-    if (found := _SCHEME.match(text)) is None:
+    # On Windows, `pathlib` and `os.path.join` put backslashes into URLs.
+    if (found := _SCHEME.match(text.replace(os.sep, "/"))) is None:
         return text
-    scheme, host = found.groups()
+    (scheme, host), text = found.groups(), found.string
     if scheme.lower() != "file":
         _check_reachable(scheme, text)
         return text if host is not None else f"{scheme}:/{text[found.end() :]}"
+    # A drive comes after two slashes or three.
+    if os.path.splitdrive(local := text[len("file:") :].removeprefix("//localhost").lstrip("/"))[0]:
+        return local
     if host and host != "localhost":
         problem = f"The path {text!r:.200} is on the host {host!r:.100}, which cannot be reached."
         advice = "A local one has three slashes, as in 'file:///tmp/run'."

@@ -134,7 +134,7 @@ class BundleReader:
         self._seen: dict[int, tuple[set[bytes], int]] = {}
         weakref.finalize(self, _close, self._open)
         while not self._open_files():
-            _close(self._open)
+            self.close()
 
     def _open_files(self) -> bool:
         """Read the index and open the data. Return whether they belong together."""
@@ -173,6 +173,11 @@ class BundleReader:
             raise files.damaged(path, str(error)) from None
         except (DecodeError, UnicodeDecodeError):
             raise files.damaged(path, "an entry cannot be decoded") from None
+
+    def close(self) -> None:
+        """Close the files now. Each later read opens the one that is then at its path."""
+        with self._lock:
+            _close(self._open)
 
     def keys(self) -> list[str]:
         """Return the names, sorted."""

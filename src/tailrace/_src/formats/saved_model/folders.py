@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import glob
 import os
 import secrets
@@ -80,8 +81,20 @@ def _install(folder: str) -> None:
             files.make_parent(os.path.join(folder, path))
             files.replace(staged, os.path.join(folder, path))
     files.replace(os.path.join(scratch, MODEL), os.path.join(folder, MODEL))
-    files.replace(pending, os.path.join(scratch, _PENDING))
     shutil.rmtree(scratch)
+    files.replace(os.path.join(pending, MODEL), os.path.join(pending, _SCRATCH))
+    _clear_pending(folder)
+
+
+def _clear_pending(folder: str) -> None:
+    """Delete what was pending. File by file, as Windows keeps a folder in which a reader has one open."""
+    pending = os.path.join(folder, _PENDING)
+    os.mkdir(scratch := os.path.join(folder, _SCRATCH + secrets.token_hex(6)))
+    for number, path in enumerate(list(_contents(pending))):
+        if not os.path.isdir(source := os.path.join(pending, path)):
+            host.replace(source, os.path.join(scratch, str(number)))
+    shutil.rmtree(pending)
+    shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _remove_drafts(folder: str, prefix: str) -> None:
@@ -134,6 +147,8 @@ def _publish(folder: str, write: Callable[[str], None], is_alone: bool) -> None:
     # Folders whose names start alike have different locks, so they must not share the names of drafts.
     beside = _DRAFT + os.path.basename(files.hidden_stem(name))
     is_new = not os.path.exists(folder)
+    if not is_new and not os.path.isdir(folder):
+        raise storage.failure(errno.ENOTDIR)
     if is_alone:
         # What killed saves left behind.
         _remove_drafts(parent, beside)
@@ -141,6 +156,8 @@ def _publish(folder: str, write: Callable[[str], None], is_alone: bool) -> None:
         _remove_drafts(folder, beside)
     if os.path.isfile(os.path.join(folder, _PENDING, MODEL)):
         _install(folder)
+    elif os.path.isdir(os.path.join(folder, _PENDING)):
+        _clear_pending(folder)
     is_whole = is_new or _can_be_swapped(folder)
     draft = os.path.join(parent if is_whole else folder, beside + secrets.token_hex(6))
     os.mkdir(draft)

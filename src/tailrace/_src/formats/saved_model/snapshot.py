@@ -51,6 +51,10 @@ class Snapshot:
                     return snapshot
         return None
 
+    def close(self) -> None:
+        if isinstance(self._variables, BundleReader):
+            self._variables.close()
+
     @property
     def variables(self) -> BundleReader:
         """The bundle. Only those who need it hear that it is missing or damaged."""

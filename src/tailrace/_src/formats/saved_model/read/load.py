@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import os
@@ -260,7 +261,8 @@ def load(export_dir: Any, tags: Any = None, options: Any = None) -> Any:
             raise NotImplementedError(f"`LoadOptions({option}=True)` is not supported.")
     try:
         model = StoredModel(export_dir, tags)
-        with using(None), model.blaming():
+        # Windows cannot move a folder in which a file is open, so that is not left to the collector.
+        with contextlib.closing(model), using(None), model.blaming():
             return _Loader(model).load()
     except Exception as error:
         hide_library_frames(error)

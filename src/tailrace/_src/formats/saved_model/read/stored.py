@@ -175,6 +175,10 @@ class StoredModel:
             raise MalformedError("two of its variables have one entry in the checkpoint")
         return found
 
+    def close(self) -> None:
+        """Close the files of the variables."""
+        self._snapshot.close()
+
     def table_entries(self, number: int, table: Table) -> tuple[Array, Array] | None:
         """Return the keys and values of the mutable table at a position, if the checkpoint has them."""
         key = trackable.value_key(self._twins[number], trackable.TABLE) if number in self._twins else None
