@@ -154,3 +154,11 @@ def test_windows_of_ragged_and_sparse_rows():
     assert [each["r"].to_list() for each in found] == [x[:2].to_list(), x[1:].to_list()]
     assert [each["n"].numpy().tolist() for each in found] == [[7, 8], [8, 9]]
     assert [each["s"].values.numpy().tolist() for each in found] == [[1], [2, 3]]
+
+
+def test_a_long_text_in_the_wrong_encoding():
+    points, offsets = tf.strings.unicode_decode_with_offsets(
+        "é ".encode("latin-1") * 30_000, "UTF-8", "ignore"
+    )
+    assert set(points.numpy()) == {ord(" ")}
+    assert offsets.numpy().tolist() == list(range(1, 60_000, 2))

@@ -7,6 +7,7 @@ import functools
 import itertools
 import sys
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,8 @@ from tailrace._src.primitives.strings.kernels import objects
 
 # Up to this many characters, encoding each is quicker than making a table.
 _SHORT_TEXT = 64
+# This handler of errors tells the number of bad bytes by a surrogate, which no valid text decodes to.
+_MEASURE, _SURROGATES = "tailrace.measure", range(0xD800, 0xE000)
 
 
 def _infer_characters(text: Type, encoding: str, on_error: str, replacement: int, dtype: DType) -> TensorType:
@@ -93,22 +96,24 @@ CHARACTER_ROWS = Primitive(
 )
 
 
+def _measured(error: Any) -> tuple[str, int]:
+    return chr(_SURROGATES.start + error.end - error.start), error.end
+
+
+codecs.register_error(_MEASURE, _measured)
+
+
 def _starts(text: bytes, encoding: str, on_error: str) -> Iterator[int]:
-    """Yield the position at which each character of `_decoded` starts."""
+    """Return the position at which each character of `_decoded` starts."""
     # Some codecs put a byte order mark before whatever they encode.
-    place, mark = 0, len("".encode(encoding))
-    while place < len(text):
-        try:
-            end = resumed = len(text)
-            valid = text[place:].decode(encoding)
-        except UnicodeDecodeError as error:
-            end, resumed = place + error.start, place + error.end
-            valid = text[place:end].decode(encoding)
-        sizes = [len(character.encode(encoding)) - mark for character in valid]
-        yield from list(itertools.accumulate(sizes, initial=end - sum(sizes)))[:-1]
-        if end < resumed and on_error != "ignore":
-            yield end
-        place = resumed
+    characters, mark = text.decode(encoding, _MEASURE), len("".encode(encoding))
+    bad = [ord(character) in _SURROGATES for character in characters]
+    sizes = [
+        ord(character) - _SURROGATES.start if is_bad else len(character.encode(encoding)) - mark
+        for character, is_bad in zip(characters, bad)
+    ]
+    starts = itertools.accumulate(sizes, initial=len(text) - sum(sizes))
+    return (start for start, is_bad in zip(starts, bad) if not is_bad or on_error != "ignore")
 
 
 def _character_offsets(texts: Array, encoding: str, on_error: str) -> Array:
