@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
-FOLDER = ROOT / ".platforms"
+FOLDER, SOURCE = ROOT / ".platforms", ROOT / "src"
 PROJECT = ROOT / "pyproject.toml"
 TEST_PACKAGES = ("pytest", "hypothesis")
 # The suite makes FallbackWarning an error, so whatever passes has run as machine code.
@@ -111,7 +111,7 @@ def windows(folder):
         export WINEPREFIX={quoted(folder / "wine")} WINEPATH={quoted(f"Z:{home}/Library/bin")} WINEDEBUG=-all
         # Microsoft's own C library, which comes with that Python. The rest would open windows.
         export WINEDLLOVERRIDES='ucrtbase=n,b;mscoree=;mshtml=;winemenubuilder.exe=;winedbg.exe='
-        export PYTHONPATH="Z:$PYTHONPATH"
+        export PYTHONPATH={quoted(f"Z:{SOURCE}")}
         # Python does not start under Wine unless its standard streams are pipes.
         set -o pipefail
         true | wine {quoted(home / "python.exe")} "$@" 2>&1 | cat
@@ -137,13 +137,18 @@ def arm(folder):
     for package in apt.glob("archives/*.deb"):
         run("dpkg", "--extract", package, system)
     shutil.rmtree(apt)
+    # LLVM would read the real machine's. This one's name implies SVE, which it hides, as virtual machines do.
+    (system / "proc").mkdir(exist_ok=True)
+    (system / "proc/cpuinfo").write_text(
+        "Features : fp asimd atomics\nCPU implementer : 0x41\nCPU part : 0xd4f\n"
+    )
     executable = (system / "usr/bin/python3").resolve()
     version = executable.name.removeprefix("python")
     install_foreign(system / "usr/lib/python3/dist-packages", "aarch64-manylinux_2_34", version)
     libraries = f"{system}/lib/aarch64-linux-gnu:{system}/usr/lib/aarch64-linux-gnu"
     return f"""
         # With -0 this script is `sys.executable`, so subprocesses are emulated too.
-        exec qemu-aarch64-static -cpu "${{QEMU_CPU:-neoverse-n1}}" -L {quoted(system)} -0 "$0" \\
+        exec qemu-aarch64-static -cpu neoverse-n1 -L {quoted(system)} -0 "$0" \\
             -E PYTHONHOME={quoted(system / "usr")} -E LD_LIBRARY_PATH={quoted(libraries)} \\
             {quoted(executable)} "$@"
     """
@@ -170,7 +175,9 @@ def launcher(name):
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
         body = PLATFORMS[name].set_up(folder)
-        script.write_text(f"#!/usr/bin/env bash\nexport PYTHONPATH={quoted(ROOT / 'src')}\n{body}\n")
+        # Under qemu, subprocesses start through the script too, with paths of their own.
+        path = "${PYTHONPATH:+$PYTHONPATH:}" + quoted(SOURCE)
+        script.write_text(f"#!/usr/bin/env bash\nexport PYTHONPATH={path}\n{body}\n")
         script.chmod(0o755)
         stamp.write_text(wanted)
     return script
