@@ -139,3 +139,20 @@ def test_device_specs():
     assert spec.replace(job=None, device_index=None).to_string() == "/replica:0/task:0/device:CPU:*"
     with tf.device(spec):
         assert tf.constant(1).device == spec.to_string()
+
+
+def test_a_function_follows_what_a_conversion_reads():
+    class Scaled(tf.Variable):
+        factor, steps = 1.0, 0
+
+        def value(self):
+            return self.read_value() * self.factor
+
+        def report(self):
+            return self.steps
+
+    scaled, warmth = Scaled(2.0), Celsius(0)
+    total = tf.function(lambda: tf.add(scaled, tf.cast(warmth, tf.float32)))
+    for scaled.factor, warmth.degrees, scaled.steps in (1.0, 0, 0), (3.0, 0, 1), (3.0, 5, 2), (3.0, 5, 3):
+        assert total() == 2 * scaled.factor + warmth.degrees + 273
+    assert total.experimental_get_tracing_count() == 3

@@ -62,3 +62,11 @@ def test_a_subclass_inside_another_distribution_is_followed():
     staged = tf.function(outer.log_prob)
     for inner.heat in 1.0, 4.0:
         np.testing.assert_allclose(staged([0.5, 0.5]), outer.log_prob([0.5, 0.5]), rtol=1e-6)
+
+
+def test_a_deferred_tensor_follows_what_its_function_reads():
+    settings = {"gain": 2.0}
+    deferred = tfp.util.DeferredTensor(tf.Variable(1.0), lambda x: x * settings["gain"])
+    staged = tf.function(lambda: tf.add(deferred, 1.0))
+    for settings["gain"] in 2.0, 3.0:
+        assert staged() == settings["gain"] + 1

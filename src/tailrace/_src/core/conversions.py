@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tailrace._src.core.context import context
 from tailrace._src.core.dtypes import DType
+from tailrace._src.core.hooks import methods_run
 from tailrace._src.core.tensor import Tensor
 
 _NUMBERS = (int, float, bool, complex)
@@ -51,6 +53,8 @@ functions_for: Any = functools.lru_cache(maxsize=1024)(_functions_for)
 
 
 def _asked(value: Any, dtype: DType | None) -> Tensor | None:
+    if context.builder is not None:
+        methods_run(value, *functions_for(type(value)))
     for function in functions_for(type(value)):
         result = function(value, dtype=dtype, name=None, as_ref=False)
         if result is NotImplemented:

@@ -60,6 +60,8 @@ string_kernel: Service[[str, int], Callable[..., None] | None] = Service(
 # `Dataset.save` and `Dataset.load`.
 save_dataset: Service[..., None] = Service("tailrace._src.formats.saved_datasets", "save")
 load_dataset: Service[..., Any] = Service("tailrace._src.formats.saved_datasets", "load")
+# Gets an object, and functions that take it. They and its overriding methods are about to run unconverted.
+methods_run: Service[..., None] = Service("tailrace._src.autograph.captures.following", "methods_run")
 # Gets a variable's cell before an operation uses it. A checkpoint may have a value waiting for it.
 before_variable_use: Hook[[Any]] = Hook()
 # Gets an applied primitive, its attributes and its results. Only a detoured thread is sure to reach it.

@@ -11,7 +11,7 @@ from typing import Any, NoReturn, Self, TypeGuard
 from tailrace._src.core import dtypes, errors, types
 from tailrace._src.core.context import at_user_line, context
 from tailrace._src.core.dtypes import DType
-from tailrace._src.core.hooks import before_variable_use
+from tailrace._src.core.hooks import before_variable_use, methods_run
 from tailrace._src.core.shapes import TensorShape
 from tailrace._src.core.tensor import (
     Array,
@@ -227,7 +227,11 @@ class Variable(Operators, metaclass=VariableMetaclass):
     read_value_no_copy = initialized_value = value
 
     def __tf_tensor__(self, dtype: DType | None = None, name: str | None = None) -> Tensor:
-        return self.read_value() if type(self) is Variable else self.value()
+        if type(self) is Variable:
+            return self.read_value()
+        if context.builder is not None:
+            methods_run(self)
+        return self.value()
 
     def numpy(self) -> Any:
         """Return a copy of the current value."""

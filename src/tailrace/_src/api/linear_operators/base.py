@@ -17,11 +17,10 @@ from tailrace._src.api.linear_operators import matrices as mx
 from tailrace._src.api.linear_operators.specs import spec_of
 from tailrace._src.api.math.casts import cast, real
 from tailrace._src.api.math.reductions import reduce_max, reduce_min, reduce_sum
-from tailrace._src.autograph.captures import following
-from tailrace._src.autograph.libraries import is_own_class
 from tailrace._src.core import dtypes, nest
 from tailrace._src.core.context import context
 from tailrace._src.core.dtypes import DType
+from tailrace._src.core.hooks import methods_run
 from tailrace._src.core.shapes import Dimension, TensorShape
 from tailrace._src.core.tensor import Tensor
 from tailrace._src.primitives.convert import convert
@@ -132,8 +131,8 @@ class LinearOperator(Module, CompositeTensor):
     def shape(self) -> TensorShape:
         """What is known while tracing of the shape `[..., M, N]`."""
         # Every use of an operator asks this, and goes on to call a subclass's methods unconverted.
-        if context.builder is not None and not is_own_class(type(self)):
-            following.methods_run(self)
+        if context.builder is not None:
+            methods_run(self)
         return TensorShape(self._shape())
 
     @property

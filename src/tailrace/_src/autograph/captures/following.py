@@ -15,11 +15,11 @@ import numpy as np
 
 from tailrace._src.autograph.captures import reads
 from tailrace._src.autograph.captures.draws import SEEDING
-from tailrace._src.autograph.captures.holdings import is_holder, users_code_in, users_methods
+from tailrace._src.autograph.captures.holdings import is_holder, overriding_methods, users_code_in
 from tailrace._src.autograph.captures.inputs import Inputs
 from tailrace._src.autograph.captures.reads import Access, OuterRead, Reads, is_data
 from tailrace._src.autograph.captures.scanning import CodeScan, note_variables
-from tailrace._src.autograph.libraries import builds_graphs, is_library_module
+from tailrace._src.autograph.libraries import builds_graphs, is_library_class, is_library_module, is_own_class
 from tailrace._src.autograph.state.tracing import Tracing, active, new, refusal
 from tailrace._src.core.dispatch import STATIC_LIMIT
 from tailrace._src.core.tensor import Array, Tensor
@@ -412,11 +412,15 @@ def held_by_library(function: Any, arguments: Sequence[Any]) -> None:
         unconverted(found[0], found[1:])
 
 
-def methods_run(value: Any) -> None:
-    """Hear that this library may call any method of an instance of the user's subclass, unconverted."""
-    if (watch := current()) is not None and id(value) not in watch.scan.holders:
+def methods_run(value: Any, *functions: Any) -> None:
+    """Hear that this library calls an object's methods, and these functions of it, unconverted."""
+    if (watch := current()) is None or is_own_class(type(value)):
+        return
+    if is_holder(value):
+        held_by_library(value, ())
+    elif id(value) not in watch.scan.holders and not is_library_class(type(value)):
         watch.scan.holders[id(value)] = value
-        unconverted(value, list(users_methods(type(value))))
+        unconverted(value, [*functions, *overriding_methods(type(value))])
 
 
 def called_back(function: Any) -> None:

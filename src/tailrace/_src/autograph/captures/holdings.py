@@ -7,6 +7,7 @@ user's own class. The library calls these unconverted, so they have to be scanne
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Iterable, Iterator
 from types import FunctionType, MethodType
 from typing import Any
@@ -23,11 +24,16 @@ def is_holder(value: Any) -> bool:
     return any(builds_graphs(base.__module__) for base in type(value).__mro__)
 
 
-def users_methods(kind: type) -> Iterator[Any]:
-    """Yield the members that the user's classes give a class. Special methods are scanned in any case."""
-    for base in kind.__mro__:
-        if not is_library_class(base):
-            yield from (member for name, member in vars(base).items() if not name.startswith("__"))
+def overriding_methods(kind: type) -> Iterator[Any]:
+    """Yield the user's members that a library's base class may use: those that it has, and private ones.
+
+    Special methods are left out, since they are scanned in any case.
+    """
+    inherited = {name for base in filter(is_library_class, kind.__mro__) for name in vars(base)}
+    for base in itertools.filterfalse(is_library_class, kind.__mro__):
+        for name, member in vars(base).items():
+            if (name in inherited or name.startswith("_")) and not name.startswith("__"):
+                yield member
 
 
 def users_code_in(values: Iterable[Any], seen: dict[int, Any]) -> Iterator[Any]:
@@ -44,7 +50,7 @@ def users_code_in(values: Iterable[Any], seen: dict[int, Any]) -> Iterator[Any]:
             seen[id(value)] = value
             waiting += attributes_of(value).values()
             if not is_library_class(type(value)):
-                yield from (value, *users_methods(type(value)))
+                yield from (value, *overriding_methods(type(value)))
         elif isinstance(value, dict):
             waiting += value.values()
         elif isinstance(value, MethodType):

@@ -31,7 +31,7 @@ def getfullargspec(obj: Any) -> inspect.FullArgSpec:
             raise
     # Python has evaluated an annotation, which names something that is not defined.
     if not inspect.isfunction(target) and not isinstance(target, functools.partial):
-        target = target.__init__ if isinstance(target, type) else type(target).__call__
+        target = target.__init__ if isinstance(target, type) else type(target).__call__  # type: ignore[misc]
     shown = functools.partial(target)
     vars(shown)["__signature__"] = signature_of(target, follow_wrapped=False)
     return inspect.getfullargspec(shown)
