@@ -191,6 +191,8 @@ def test_closing_makes_a_file_that_nothing_was_written_to():
     ],
 )
 def test_patterns(pattern, names):
+    if os.sep in pattern:
+        pytest.skip("On Windows a backslash ends a folder's name.")
     for name in "a", "b", "^", "[^a]":
         tf.io.write_file(f"{ROOT}/{name}", "")
     assert gfile.glob(f"{ROOT}/{pattern}") == [f"{ROOT}/{name}" for name in names]

@@ -73,8 +73,8 @@ def matching_user_pattern(pattern: Any) -> list[str]:
         return f"[{'!' if found['negated'] else ''}{found['members']}]"
 
     # Where a backslash separates folders, it escapes nothing.
-    has_escapes = is_remote(text := as_path(pattern)) or os.sep == "/"
-    return matching(re.sub(f"{_CHOICE}|{_ESCAPE}" if has_escapes else _CHOICE, respelled, text))
+    special = f"{_CHOICE}|{_ESCAPE}" if os.sep == "/" else _CHOICE
+    return matching(re.sub(special, respelled, as_path(pattern)))
 
 
 def remove(path: str) -> None:

@@ -158,7 +158,7 @@ def physical_memory() -> int:
 
 
 def _address_in(library: ctypes.CDLL, name: str) -> int | None:
-    return ctypes.cast(getattr(library, name, None), ctypes.c_void_p).value
+    return ctypes.cast(getattr(library, name, 0), ctypes.c_void_p).value
 
 
 def symbol(name: str) -> int | None:
