@@ -72,6 +72,11 @@ def with_other_bytes(data, rng):
     )
 
 
+def is_repeated(field):
+    # Old releases of protobuf have only the label, and new ones only the property.
+    return field.is_repeated if hasattr(field, "is_repeated") else field.label == field.LABEL_REPEATED
+
+
 def fields_of(message):
     """Yield each field that is set, in a message and in all that it holds."""
     for field, value in message.ListFields():
@@ -79,7 +84,7 @@ def fields_of(message):
         if field.message_type and field.message_type.GetOptions().map_entry:
             inner = [value[key] for key in sorted(value)]
         else:
-            inner = value if field.is_repeated else [value]
+            inner = value if is_repeated(field) else [value]
         for item in inner:
             if hasattr(item, "ListFields"):
                 yield from fields_of(item)
@@ -90,17 +95,17 @@ def change_a_field(message, rng):
     found = list(fields_of(message))
     owner, field = rng.choice(found)
     value = getattr(owner, field.name)
-    if rng.random() < 0.1 or (field.message_type and not field.is_repeated):
+    if rng.random() < 0.1 or (field.message_type and not is_repeated(field)):
         owner.ClearField(field.name)
     elif field.message_type:
         del value[rng.choice(sorted(value) if hasattr(value, "keys") else range(len(value)))]
     else:
         alike = [getattr(other, f.name) for other, f in found if f is field]
-        alike = [x for items in alike for x in items] if field.is_repeated else alike
+        alike = [x for items in alike for x in items] if is_repeated(field) else alike
         odd = {str: TEXTS, bytes: [text.encode() for text in TEXTS]}.get(type(alike[0]), NUMBERS)
         new = rng.choice(rng.choice([alike, odd]))
         try:
-            if field.is_repeated:
+            if is_repeated(field):
                 value[rng.randrange(len(value))] = new
             else:
                 setattr(owner, field.name, new)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import jax
 from jax.extend.core import find_top_trace, set_current_trace
 
-from tailrace._src.core import errors, forking, hooks, lending, types
+from tailrace._src.core import errors, forking, gil, hooks, lending, types
 from tailrace._src.core.graph import Graph, Node
 from tailrace._src.core.source import Source, located
 from tailrace._src.core.tensor import Array, EagerList, EagerTensor, SymbolicTensor, Tensor
@@ -206,14 +206,8 @@ class Segment:
 
         try:
             hooks.recall_cells.append(recall)
-            if lending.QUEUE:
-                lending.wait_for([operands[i] for i in self._cells], [operands[i] for i in self._written])
-            for i in self._written:
-                cell = operands[i]
-                # Python does not switch threads between these lines, because they make no call.
-                if cell.array is not contents[i]:
-                    return None
-                cell.lent, cell.array = contents[i], thread
+            if not self._borrow(operands, contents, thread):
+                return None
             # For a new kind of arguments JAX goes through Python, where a signal could lose the outputs.
             kinds = tuple(map(type, arguments)) if self._donated else ()
             gets_copies = version.gets_copies or kinds not in version.calls
@@ -248,6 +242,20 @@ class Segment:
             finally:
                 hooks.recall_cells.remove(recall)
 
+    @gil.atomic
+    def _borrow(self, operands: Sequence[Any], contents: Any, thread: int) -> bool:
+        """Take the cells that are written, unless one has been given other contents."""
+        if lending.QUEUE:
+            lending.wait_for([operands[i] for i in self._cells], [operands[i] for i in self._written])
+        for i in self._written:
+            cell = operands[i]
+            # Python does not switch threads between these lines, because they make no call.
+            if cell.array is not contents[i]:
+                return False
+            cell.lent, cell.array = contents[i], thread
+        return True
+
+    @gil.atomic
     def _give_back(self, operands: Sequence[Any], outputs: Sequence[Any], succeeded: bool) -> None:
         thread, placement = threading.get_ident(), self._placement
         # A signal may have come before the flags were read, and a donation cannot be taken back.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 import functools
+import inspect
 import keyword
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -243,14 +244,17 @@ class Guards:
             lines.append(f"if {_failure(i, guard, name, values[i], constants)}: return None")
         body = "".join(f"  {line}\n" for line in [*lines, f"return {result}"])
         namespace = {"MISSING": MISSING, "is_same": is_same, "kind_of": kind_of, **constants}
-        exec(_code(f"def check():\n try:\n{body} except Exception:\n  return None\n"), namespace)
-        # Left among its own globals, it would be a cycle that keeps the variables until a collection.
-        return namespace.pop("check")  # type: ignore[no-any-return]
+        code = _code(f"def check():\n try:\n{body} except Exception:\n  return None\n")
+        # Among its own globals, it would be a cycle that keeps the variables until a collection.
+        return FunctionType(code, namespace)
 
 
 @functools.lru_cache(maxsize=64)
 def _code(text: str) -> CodeType:
-    return compile(text, "<tailrace guards>", "exec")
+    """Return the code of the function that a text defines."""
+    (code,) = (x for x in compile(text, "<tailrace guards>", "exec").co_consts if isinstance(x, CodeType))
+    # Without a GIL, only a collection frees a function that is not nested.
+    return code.replace(co_flags=code.co_flags | inspect.CO_NESTED)
 
 
 def _is_leaf(value: Any) -> bool:

@@ -67,7 +67,7 @@ def others_wait(k: IRFunction) -> V:
     return objects.length(k.external("tr_queue")).ne(0)
 
 
-def _has_flags(array: V, flags: int) -> V:
+def _has_flags(array: V, flags: int) -> Any:
     return (ndarray(array).flags & flags).eq(flags)
 
 
@@ -78,7 +78,7 @@ def _call_python(k: IRFunction, name: str, arguments: V, count: V | int) -> None
     k.call("Py_DecRef", None, result)
 
 
-def _is_unshared(k: IRFunction, array: V, pinned: V) -> V:
+def _is_unshared(k: IRFunction, array: V, pinned: V) -> Any:
     """The same test as in `Cell.modify`. The call's own pin does not count."""
     owner = k.select(ndarray(array).base.eq(0), array, ndarray(array).base)
     is_own = references(array).eq(pinned.eq(array).to(I64) + 1) & _has_flags(array, cpython_abi.WRITEABLE)
