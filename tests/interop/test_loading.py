@@ -340,14 +340,14 @@ def test_unsupported_ops_are_named_together(tmp_path):
     def read(text):
         tf.print(text, output_stream=f"file://{tmp_path}/log")
         for _ in tf.range(2):
-            text = tf.io.encode_base64(text)
-        return tf.io.decode_png(text)
+            text = tf.io.read_file(text)
+        return tf.io.decode_json_example(text)
 
     model = tf.Module()
     model.read = read
     tf.saved_model.save(model, str(tmp_path))
     loaded = tailrace.saved_model.load(tmp_path)
-    with pytest.raises(tailrace.errors.UnimplementedError, match="DecodePng, EncodeBase64, PrintV2 with out"):
+    with pytest.raises(tailrace.errors.UnimplementedError, match=r"JSONExample, PrintV2 with .*, ReadFile"):
         loaded.read("text")
 
 

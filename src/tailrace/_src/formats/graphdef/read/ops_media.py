@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -36,7 +37,7 @@ def _decode_csv(
     field_delim: str = ",",
     use_quote_delim: bool = True,
     na_value: str = "",
-    select_cols: Any = None,
+    select_cols: Any = (),
     OUT_TYPE: Any = None,
 ) -> list[Tensor]:
     return decode_csv(records, defaults, field_delim, use_quote_delim, na_value, select_cols)
@@ -46,7 +47,7 @@ OPS: dict[str, Converter] = {
     "DecodeAndCropJpeg": _op(files.decode_and_crop_jpeg, 2),
     "DecodeBmp": _op(files.decode_bmp),
     "DecodeGif": _op(files.decode_gif),
-    "DecodeImage": _op(files.decode_image),
+    "DecodeImage": _op(functools.partial(files.decode_image, channels=0)),
     "DecodeJpeg": _op(files.decode_jpeg),
     "DecodePng": _op(files.decode_png),
     "DecodeWav": _op(audio.decode_wav),

@@ -182,7 +182,11 @@ def _reduce_join(x: Tensor, count: int, separator: bytes) -> Tensor:
 @rule("segment_join")
 def _segment_join(x: Tensor, ids: Tensor, count: tuple[Size], separator: bytes) -> Tensor:
     ids = ew.cast(ids, dtypes.int64)
-    return tf_op("UnsortedSegmentJoin", x, ids, scalar(count[0], dtypes.int64), separator=separator)
+    # TensorFlow's leaves the separator out after empty strings. So each gets one, and the first goes.
+    glue = convert(separator)
+    joined = tf_op("UnsortedSegmentJoin", glue + x, ids, scalar(count[0], dtypes.int64), separator=b"")
+    joined = tf_op("SelectV2", tf_op("Equal", joined, convert(b"")), glue, joined)
+    return tf_op("Substr", joined, scalar(len(separator)), scalar(-1), unit="BYTE")
 
 
 @rule("hash_bucket")
