@@ -13,6 +13,11 @@ def adjoint(a):
     return a.conj().swapaxes(-1, -2)
 
 
+def on_each(function):
+    """The lowest SciPy takes no batches."""
+    return np.vectorize(function, signature="(n,n)->(n,n)")
+
+
 def eye(a):
     return np.eye(*a.shape[-2:])
 
@@ -260,8 +265,8 @@ ROWS = [
         **SOLVER,
     ),
     Row("linalg.expm", SQUARE, like=scipy.linalg.expm, dtypes=LAPACK, tolerance=10),
-    Row("linalg.sqrtm", DOMINANT, like=scipy.linalg.sqrtm, sound_orders=0, **SOLVER),
-    Row("linalg.logm", DOMINANT, like=scipy.linalg.logm, gradients=0, dtypes=COMPLEX, tolerance=4),
+    Row("linalg.sqrtm", DOMINANT, like=on_each(scipy.linalg.sqrtm), sound_orders=0, **SOLVER),
+    Row("linalg.logm", DOMINANT, like=on_each(scipy.linalg.logm), gradients=0, dtypes=COMPLEX, tolerance=4),
     Row("linalg.pinv", CONDITIONED, like=np.linalg.pinv, dtypes=WIDE_FLOATS, tolerance=20),
     Row("linalg.pinv", T("... M N", then=rank_one), rcond=1e-3, gradients=0, dtypes=WIDE_FLOATS),
     Row("linalg.matrix_rank", T("... M N", then=rank_one), like=np.linalg.matrix_rank, dtypes=WIDE_FLOATS),
