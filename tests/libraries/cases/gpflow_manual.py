@@ -1,6 +1,7 @@
 """GPflow: a model for each main section of its manual."""
 
 import copy
+import gc
 import pickle
 
 import gpflow
@@ -327,6 +328,8 @@ def case_checkpoints_and_copies():
     path = tf.train.CheckpointManager(tf.train.Checkpoint(model=model), "checkpoints", 2).save()
     tf.train.Checkpoint(model=restored).restore(path).assert_consumed()
     gpflow.utilities.multiple_assign(assigned, pickle.loads(pickle.dumps(values(model))))
+    # TFP's cache fails to clear itself if the collector frees one of its keys meanwhile.
+    gc.collect()
     others = [restored, assigned, gpflow.utilities.deepcopy(model), gpflow.utilities.freeze(model)]
     return [each.predict_f(NEW)[0] for each in others], [name for name, _ in tf.train.list_variables(path)]
 
