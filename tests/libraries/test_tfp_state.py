@@ -67,6 +67,7 @@ def test_a_subclass_inside_another_distribution_is_followed():
 def test_a_deferred_tensor_follows_what_its_function_reads():
     settings = {"gain": 2.0}
     deferred = tfp.util.DeferredTensor(tf.Variable(1.0), lambda x: x * settings["gain"])
-    staged = tf.function(lambda: tf.add(deferred, 1.0))
+    called, applied = tf.function(lambda: tf.add(deferred, 1.0)), tf.function(lambda: deferred + 1)
+    passed = tf.function(lambda x: x + 1)
     for settings["gain"] in 2.0, 3.0:
-        assert staged() == settings["gain"] + 1
+        assert called() == applied() == passed(deferred) == settings["gain"] + 1

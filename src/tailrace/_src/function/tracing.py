@@ -107,6 +107,8 @@ class _Attempt:
         function, options = self.request.function, self.request.options
         if not options.autograph:
             following.unconverted(function, args, kwargs)
+        for argument in (*args, *kwargs.values()):
+            following.operand(argument)
         target = conversion.converted(function) if options.autograph else function
         results = Results(target(*args, **kwargs), options.name)
         if active.tracing.watch:

@@ -49,6 +49,7 @@ class Watch:
 
     def taken(self, step: Access, owner: Any, key: Any, value: Any, name: str = "") -> Any:
         """Return what converted code gets for a step that has given this value."""
+        operand(value)
         if (read := self.reads.note(step, owner, key, value, name)) is None:
             return value
         if self.inputs is None:
@@ -410,6 +411,12 @@ def held_by_library(function: Any, arguments: Sequence[Any]) -> None:
         values = list(filter(is_holder, values))
     if found := list(users_code_in(values, watch.scan.holders)):
         unconverted(found[0], found[1:])
+
+
+def operand(value: Any) -> None:
+    """Hear of a value that converted code may apply an operator to, which no call would report."""
+    if hasattr(type(value), "__neg__") and is_holder(value):
+        held_by_library(value, ())
 
 
 def methods_run(value: Any, *functions: Any) -> None:
