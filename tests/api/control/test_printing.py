@@ -1,4 +1,5 @@
 import collections
+import io
 import logging
 import sys
 
@@ -65,3 +66,10 @@ def test_streams(run, capsys, tmp_path):
 def test_an_unknown_stream():
     with pytest.raises(ValueError, match="Unsupported output stream"):
         tf.print(1, output_stream="log.txt")
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tf.function])
+def test_letters_that_the_stream_lacks_are_escaped(monkeypatch, wrap):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(written := io.BytesIO(), "cp1252", newline=""))
+    wrap(lambda text: tf.print(text, output_stream=sys.stdout))(c("é数"))
+    assert written.getvalue() == b"\xe9\\u6570\n"

@@ -109,7 +109,12 @@ class Printer:
             return
         # Looked up for each call, so that a graph follows `contextlib.redirect_stdout`.
         stream = sys.stdout if self.stream == "stdout" else sys.stderr
-        stream.write(text + self.end)
+        try:
+            stream.write(text + self.end)
+        except UnicodeEncodeError:
+            # Output that is redirected on Windows has a code page with few letters.
+            escaped = (text + self.end).encode(stream.encoding, "backslashreplace")
+            stream.write(escaped.decode(stream.encoding))
         stream.flush()
 
 
