@@ -89,3 +89,21 @@ except ModuleNotFoundError as error:
 def test_it_runs_native_code(tmp_path):
     output = output_of(start_script(tmp_path, SCRIPT, TAILRACE_PORTABLE_ENTRY="1"))
     assert output.splitlines() == ["variables", "strings and callbacks", "threads", "Ctrl-C", "advice"]
+
+
+@pytest.mark.parametrize("is_held", [False, True])
+def test_a_result_may_be_freed_while_python_shuts_down(tmp_path, is_held):
+    source = f"""
+        import sys, threading
+
+        from tailrace._src.core import gil
+
+        # Python clears `sys` last of all.
+        sys.kept = tf.function(lambda x: x + 1)(tf.zeros(4096))
+        if {is_held}:
+            # As if Python had stopped a daemon thread in the middle of a call.
+            (thread := threading.Thread(target=gil.LOCK.acquire)).start()
+            thread.join()
+        print("done")
+    """
+    assert output_of(start_script(tmp_path, source, TAILRACE_PORTABLE_ENTRY="1")) == "done\n"

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import hashlib
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from tailrace._src.core import forking
 from tailrace._src.core.source import Source
@@ -15,6 +16,8 @@ from tailrace._src.native.jit import cache, compiler
 from tailrace._src.native.jit.builder import IRModule
 from tailrace._src.native.jit.system import system
 from tailrace._src.native.jit.target import processor
+
+T = TypeVar("T")
 
 # One graph is compiled at a time.
 LOCK = threading.RLock()
@@ -36,6 +39,12 @@ class UnsupportedError(Exception):
     """A graph cannot be compiled. The message says why."""
 
     source: Source | None = None
+
+
+def immortal(value: T) -> T:
+    """Never free an object, as machine code uses its address even after Python has cleared its modules."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
+    return value
 
 
 def provide(name: str, address: int) -> None:

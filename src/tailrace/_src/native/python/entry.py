@@ -25,7 +25,7 @@ _FASTCALL = 0x80
 # Its place in NumPy's table of C functions.
 _NEW_FROM_DESCR = 94
 
-_idle = ctypes.c_int64()
+_idle = linker.immortal(ctypes.c_int64())
 
 
 def _idle_call(k: IRFunction) -> CallRecord:
@@ -43,7 +43,7 @@ def _define_results(module: IRModule) -> None:
     with module.function("tr_free_result", None, PTR) as k:
         (owner,) = k.parameters
         block = heap.Header(k.call("PyCapsule_GetPointer", PTR, owner, k.value(0, PTR)))
-        objects.lock(k)
+        objects.lock_unless_exiting(k)
         maker, idle = k.call("PyCapsule_GetContext", PTR, owner), k.slot(k.external("tr_idle").pointer())
         with k.forever() as done:
             k.jump_if(idle.get().eq(maker) | idle.get().eq(0), done)
@@ -185,7 +185,7 @@ class MethodDefinition(ctypes.Structure):
     )
 
 
-_DEFINITION = MethodDefinition(b"launch", None, _FASTCALL, None)
+_DEFINITION = linker.immortal(MethodDefinition(b"launch", None, _FASTCALL, None))
 
 
 @functools.cache

@@ -97,6 +97,16 @@ def lock(k: IRFunction) -> None:
         k.call("tr_take_lock", None)
 
 
+def lock_unless_exiting(k: IRFunction) -> None:
+    """Return instead if Python is shutting down, when it may have stopped a thread that holds the lock."""
+    if gil.IS_ABSENT:
+        with _error_set_aside(k):
+            is_exiting = _call(k, "tr_is_finalizing")
+            k.call("Py_DecRef", None, is_exiting)
+        k.return_if(is_exiting.ne(k.external("tr_false")))
+    lock(k)
+
+
 def unlock(k: IRFunction) -> None:
     if gil.IS_ABSENT:
         k.call("tr_drop_lock", None)
@@ -163,6 +173,7 @@ def _define_lock(module: IRModule) -> None:
 _OBJECTS = {
     "tr_false": False,
     "tr_getrefcount": sys.getrefcount,
+    "tr_is_finalizing": sys.is_finalizing,
     "tr_get_ident": threading.get_ident,
     "tr_try_to_acquire": functools.partial(gil.LOCK.acquire, False),
     "tr_acquire_restore": gil.LOCK._acquire_restore,
@@ -170,6 +181,6 @@ _OBJECTS = {
     **{f"tr_name_{name}": sys.intern(name) for name in _SLOTS},
 }
 for _name, _value in _OBJECTS.items():
-    linker.provide_later(_name, functools.partial(id, _value))
+    linker.provide_later(_name, functools.partial(id, linker.immortal(_value)))
 linker.library(_define_slots, "tr_get_slot", "tr_set_slot", "tr_references")
 linker.library(_define_lock, "tr_take_lock", "tr_drop_lock")

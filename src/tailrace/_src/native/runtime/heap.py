@@ -114,7 +114,7 @@ def with_branches(k: IRFunction, call: BaseRecord) -> Iterator[BaseRecord]:
 @functools.cache
 def memory_limit() -> ctypes.c_int64:
     """Return the word that holds how many bytes this process may use."""
-    return ctypes.c_int64(available_memory())
+    return linker.immortal(ctypes.c_int64(available_memory()))
 
 
 def _blocks(module: IRModule) -> None:

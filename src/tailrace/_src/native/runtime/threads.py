@@ -58,7 +58,7 @@ class Pool(Struct):
 _memory = (ctypes.c_int64 * (Pool.WORDS + 8))()
 _pool = (ctypes.c_int64 * Pool.WORDS).from_buffer(_memory, -ctypes.addressof(_memory) % 64)
 # Workers still read it while Python shuts down, so it is never freed.
-ctypes.pythonapi.Py_IncRef(ctypes.py_object(_memory))
+linker.immortal(_memory)
 _chosen = [0, 0]
 
 
