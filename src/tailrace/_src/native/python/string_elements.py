@@ -26,8 +26,10 @@ class Text(NamedTuple):
 class Element:
     """One turn of a kernel's loop."""
 
-    def __init__(self, k: IRFunction, results: V, index: V, leaving: str) -> None:
+    def __init__(self, k: IRFunction, results: V, index: V, leaving: str, later: V) -> None:
         self.k, self._results, self.index, self._leaving = k, results, index, leaving
+        # The place of the first operand some turns from now, or of its last element.
+        self.later = later
 
     def leave_if(self, condition: V) -> None:
         self.k.jump_if(condition, self._leaving, rare=True)

@@ -27,10 +27,15 @@ from tailrace._src.native.python.string_elements import (
     put,
     while_,
 )
+from tailrace._src.primitives.strings.kernels import SLOT_WORDS
 
 _WIDE = T("u", 128)
 # So many bytes are searched at once. Every target has such vectors.
 _BLOCK = 16
+# A shorter string fits in two words with its length.
+_LONG = 16
+# Waiting for slots that had left the cache was an eighth of a text pipeline.
+_LOOK_AHEAD = 12
 # With such exponents, and up to 19 digits, a number is neither subnormal nor infinite.
 _MOST_EXPONENT = 280
 _MOST_EXACT_POWER = 22
@@ -373,48 +378,55 @@ def _split(e: Element, x: V, mark: V, first: V, pieces: V) -> None:
     _each_piece(e.k, text, mark[0], take)
 
 
-def _hash(k: IRFunction, text: Text, factor: V) -> V:
-    """Its low bit says that the string is too long for the hash to stand for it."""
+def _mixed(word: V, factor: V) -> V:
+    product = word * factor
+    return (product ^ (product >> 32)) * factor
 
-    def mixed(word: V) -> V:
-        product = word * factor
-        return (product ^ (product >> 32)) * factor
 
-    # An object's header comes before its bytes, so the last word can be read however few they are.
-    last = text.data.at(text.length - 8).load(U64)
-    result = k.slot(0, U64)
-    with k.when(text.length < 8) as otherwise:
-        own = ((last >> 8) >> (56 - 8 * text.length).to(U64)) << 8
-        result.set(own | (2 * text.length).to(U64))
-        otherwise()
-        result.set(last + text.length.to(U64))
+def _key(k: IRFunction, text: Text, factor: V) -> tuple[V, V]:
+    """Return two words. They are the bytes and the length of a short string, or else a hash and a mark."""
+
+    def before(end: V) -> V:
+        """The word that ends there. An object's header comes before its bytes, so it can be read."""
+        half = (4 * k.max(k.min(end, 8), 0)).to(U64)
+        return text.data.at(end - 8).load(U64) & ~(k.value(-1, U64) >> half >> half)
+
+    # Lengths are hard to predict, so short strings take no branch.
+    last, rest = k.slot(before(text.length)), k.slot(before(text.length - 8) | text.length.to(U64))
+    with k.when(text.length >= _LONG, rare=True):
+        last.set(last.get() + text.length.to(U64))
         with k.loop(0, text.length - 8, 8) as i:
-            result.set(mixed(result.get()) ^ text.data.at(i).load(U64))
-        result.set(mixed(result.get()) | 1)
-    return result.get()
+            last.set(_mixed(last.get(), factor) ^ text.data.at(i).load(U64))
+        rest.set(k.value(_LONG, U64))
+    return last.get(), rest.get()
 
 
 def _find(e: Element, x: V, words: V, slots: V, shift: V, factor: V, inserts: V) -> None:
     """Give the position of a string among some words, or -1. When inserting, the strings are those words.
 
-    A slot has a hash, and a position plus 1 or else 0. There are `2**(64 - shift)`, and some are empty.
+    A slot has a key, and a position plus 1 or else 0. There are `2**(64 - shift)`, and some are empty.
     """
     k, text = e.k, e.text(x)
     multiplier, unused_bits = factor[0].to(U64), shift[0].to(U64)
-    key = _hash(k, text, multiplier)
-    product = key * multiplier
-    place = k.slot(((product ^ (product >> 32)) * multiplier) >> unused_bits)
+
+    def home(last: V, rest: V) -> V:
+        return _mixed(last ^ (last >> 29) ^ _mixed(rest, multiplier), multiplier) >> unused_bits
+
+    k.prefetch(slots.at(SLOT_WORDS * home(*_key(k, e.text(e.later), multiplier)).to(I64), I64))
+    last, rest = _key(k, text, multiplier)
+    place = k.slot(home(last, rest))
     with k.forever() as done:
-        slot = slots.at(2 * place.get().to(I64), I64)
-        position = slot[1] - 1
+        slot = slots.at(SLOT_WORDS * place.get().to(I64), I64)
+        position = slot[2] - 1
         e.give(position)
-        with k.when(position < 0):
-            k.jump_if(inserts[0].eq(0), done)
-            slot.store_words([key, e.index + 1])
-            e.give(k.value(e.index))
-            k.jump(done)
-        with k.when(slot[0].to(U64).eq(key)):
-            k.jump_if((key & 1).eq(0), done)
+        is_same = ((slot[0].to(U64) ^ last) | (slot[1].to(U64) ^ rest)).eq(0)
+        # Whether a word is known is hard to predict too, so both ways out share a branch.
+        with k.when(is_same | (position < 0)):
+            with k.when(inserts[0].ne(0) & (position < 0), rare=True):
+                slot.store_words([last, rest, e.index + 1])
+                e.give(k.value(e.index))
+            k.jump_if(text.length < _LONG, done)
+            k.jump_if(position < 0, done)
             other = words.pointer(position)
             with k.when(objects.length(other).eq(text.length)):
                 k.jump_if(
@@ -455,7 +467,8 @@ def _define(name: str, operands: int, module: IRModule) -> None:
         with k.loop(0, count) as i:
             leaving, following = k.label(), k.label()
             places = [start.at(i * stride) for start, stride in zip(starts, rest[1::2])]
-            _BODIES[name](Element(k, results, i, leaving), *places)
+            later = starts[0].at(k.min(i + _LOOK_AHEAD, count - 1) * rest[1])
+            _BODIES[name](Element(k, results, i, leaving, later), *places)
             k.jump(following, leaving)
             flags.at(i).store(k.value(1, BYTE))
             k.jump(following, following)

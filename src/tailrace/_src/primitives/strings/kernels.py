@@ -22,6 +22,8 @@ WORTH_COMPILING = 250_000
 CHECKED_WORK, PLAIN_SHARE = 4, 3
 # A fuller hash table makes the first probe hard to predict.
 _SLOTS_PER_WORD = 3
+# A slot holds a key of two words, and a position.
+SLOT_WORDS = 3
 # A piece of a text is about this long.
 _PIECE_BYTES = 6
 # Stands for the separator of a split at runs of white space.
@@ -151,14 +153,14 @@ class Vocabulary:
         return dict(zip(self._words[::-1].tolist(), reversed(range(len(self._words)))))
 
     def _in_kernel(self, texts: Array, slots: Array, inserts: bool) -> Array | None:
-        shift = 64 - (len(slots) // 2 - 1).bit_length()
+        shift = 64 - (len(slots) // SLOT_WORDS - 1).bit_length()
         done = run("find", np.int64, texts, table(self._words), table(slots), shift, self._factor, inserts)
         return None if done is None or done.left else done.results
 
     @functools.cached_property
     def _hashed(self) -> tuple[Array, Array] | None:
         """A hash table, and the first position of each word."""
-        slots = np.zeros(2 << (_SLOTS_PER_WORD * len(self._words)).bit_length(), np.int64)
+        slots = np.zeros(SLOT_WORDS << (_SLOTS_PER_WORD * len(self._words)).bit_length(), np.int64)
         firsts = self._in_kernel(self._words, slots, inserts=True)
         return None if firsts is None else (slots, firsts)
 
