@@ -9,7 +9,7 @@ import pytest
 import tailrace as tf
 
 
-@pytest.mark.parametrize("name", ["compat.v1.Session", "data.Dataset.snapshot"])
+@pytest.mark.parametrize("name", ["compat.v1.Session", "data.Dataset.fingerprint"])
 def test_a_missing_name_points_to_the_compatibility_page(name):
     with pytest.raises(AttributeError, match=rf"does not have tf\.{name}; docs/compatibility\.md"):
         functools.reduce(getattr, name.split("."), tf)
