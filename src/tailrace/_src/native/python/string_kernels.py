@@ -389,7 +389,8 @@ def _key(k: IRFunction, text: Text, factor: V) -> tuple[V, V]:
     def before(end: V) -> V:
         """The word that ends there. An object's header comes before its bytes, so it can be read."""
         half = (4 * k.max(k.min(end, 8), 0)).to(U64)
-        return text.data.at(end - 8).load(U64) & ~(k.value(-1, U64) >> half >> half)
+        own: V = ~(k.value(-1, U64) >> half >> half)
+        return text.data.at(end - 8).load(U64) & own
 
     # Lengths are hard to predict, so short strings take no branch.
     last, rest = k.slot(before(text.length)), k.slot(before(text.length - 8) | text.length.to(U64))
