@@ -4,6 +4,7 @@ Each has a process of its own, because the libraries change settings such as Num
 """
 
 import os
+import random
 import subprocess
 import sys
 import warnings
@@ -31,6 +32,8 @@ def check(path):
 
     tf.stand_in_for_tensorflow()
     warnings.simplefilter("error", tf.FallbackWarning)
+    # DeepXDE's initializers take their seeds when it is imported, and from some starts L-BFGS fails.
+    random.seed(0)
     sys.path.insert(0, str(path.parent))
     program = vars(__import__(path.stem))
     assert {name for name in program if name.startswith("case_")} == set(recorded(path))
